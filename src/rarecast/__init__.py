@@ -1,0 +1,73 @@
+"""True probabilities, a fitting threshold and the evidence, for rare yes/no outcomes in tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rarecast import metrics as metrics
+    from rarecast._api.calibration import Calibrator, adjust_prevalence, correct_undersampling
+    from rarecast._api.classifier import RareEventClassifier
+    from rarecast._api.evaluate import evaluate, evaluate_regression
+    from rarecast._api.folds import UnderBaggingKFold
+    from rarecast._api.lightgbm import from_lightgbm
+    from rarecast._api.model import Model, load
+    from rarecast._api.report import Report
+    from rarecast._api.tables import read_table, scan_table
+    from rarecast._api.thresholds import choose_threshold
+    from rarecast._api.train import compare, train
+    from rarecast._core.errors import DataError, DataWarning, ModelFileError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Calibrator",
+    "DataError",
+    "DataWarning",
+    "Model",
+    "ModelFileError",
+    "RareEventClassifier",
+    "Report",
+    "UnderBaggingKFold",
+    "adjust_prevalence",
+    "choose_threshold",
+    "compare",
+    "correct_undersampling",
+    "evaluate",
+    "evaluate_regression",
+    "from_lightgbm",
+    "load",
+    "read_table",
+    "scan_table",
+    "train",
+]
+
+# Names load on first use, so that `rarecast --help` imports no numeric library and scoring
+# imports no training library.
+_HOMES = {
+    "_api.calibration": ("Calibrator", "adjust_prevalence", "correct_undersampling"),
+    "_api.classifier": ("RareEventClassifier",),
+    "_api.evaluate": ("evaluate", "evaluate_regression"),
+    "_api.folds": ("UnderBaggingKFold",),
+    "_api.lightgbm": ("from_lightgbm",),
+    "_api.model": ("Model", "load"),
+    "_api.report": ("Report",),
+    "_api.tables": ("read_table", "scan_table"),
+    "_api.thresholds": ("choose_threshold",),
+    "_api.train": ("compare", "train"),
+    "_core.errors": ("DataError", "DataWarning", "ModelFileError"),
+}
+
+if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept any name
+
+    def __getattr__(name: str) -> object:
+        if name == "metrics":
+            return import_module("rarecast.metrics")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"rarecast.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'rarecast' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "metrics"]

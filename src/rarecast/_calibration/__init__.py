@@ -1,0 +1,1 @@
+"""Maps from log-odds to probabilities."""

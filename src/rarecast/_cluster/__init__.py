@@ -1,0 +1,1 @@
+"""Running passes on Dask. Nothing here computes a statistic."""

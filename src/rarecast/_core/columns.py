@@ -1,0 +1,17 @@
+"""How one column of a table is read."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["number", "category", "date", "time"]
+
+
+class Column(Struct, frozen=True):
+    """A column's name and kind, with the spelling its text had where it came from a text file."""
+
+    name: str
+    kind: Kind
+    decimal: str | None = None
+    thousands: str | None = None
+    date_order: str | None = None

@@ -1,0 +1,34 @@
+"""The errors and the warning that users catch."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DataError(ValueError):
+    """The data cannot be used as given. The message has the place, the cause and the remedy."""
+
+
+class ModelFileError(ValueError):
+    """A model file is damaged, is not a rarecast model, or comes from a newer release."""
+
+
+class DataWarning(UserWarning):
+    """The work was done, but something in the data deserves a look."""
+
+
+class UsageError(ValueError):
+    """An argument is wrong whatever the data. The command line exits with 2 for it."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """Return a sentence naming the nearest known names, with a leading space, or nothing."""
+    by_key = {candidate.casefold(): candidate for candidate in known}
+    near = [f'"{by_key[key]}"' for key in get_close_matches(name.casefold(), by_key)]
+    return f" Did you mean {' or '.join(near)}?" if near else ""
+
+
+def check_choice(argument: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse a value that is not one of the choices."""
+    choices = tuple(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise UsageError(f"{argument} is {value!r}. Use one of: {', '.join(choices)}.")

@@ -1,0 +1,55 @@
+"""Where the tasks of a pass run: in this process's threads, or on a cluster."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Protocol, TypeVar
+
+from rarecast._core.errors import UsageError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Runner(Protocol):
+    """Runs independent tasks. On a cluster the function, items and results are pickled."""
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Yield the results in the order of the items."""
+
+
+@dataclass(frozen=True)
+class Threads:
+    """Runs tasks on threads, which is parallel because the heavy code releases the GIL."""
+
+    count: int = 1
+
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Yield the results in order, taking few items ahead so that memory stays bounded."""
+        if self.count == 1:
+            yield from map(function, items)
+            return
+        pool = ThreadPoolExecutor(self.count)
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > self.count:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve ``n_jobs``: None or -1 is every core that this process may use, -2 all but one."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise UsageError(f"n_jobs is {n_jobs!r}. Give a number of threads, or None for all cores.")
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, (cores or 1) + 1 + (n_jobs or -1))

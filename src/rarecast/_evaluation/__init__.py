@@ -1,0 +1,1 @@
+"""Estimates, intervals, curves and findings."""

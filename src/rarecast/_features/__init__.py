@@ -1,0 +1,1 @@
+"""From typed columns to the float matrix that models read."""

@@ -1,0 +1,103 @@
+"""Features computed from a row's other features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from msgspec import Struct, field
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.jit import kernel
+
+Operation = Literal[
+    "lookup", "deviation", "difference", "log_ratio", "weekday", "day_of_year", "hour", "day"
+]
+_LOOKUP, _DEVIATION, _DIFFERENCE, _LOG_RATIO, _WEEKDAY, _DAY_OF_YEAR, _HOUR, _DAY = range(8)
+_DAYS_A_YEAR = 365.2425
+
+
+class Derived(Struct, frozen=True, eq=False):
+    """One more column of the matrix, computed from columns to its left.
+
+    ``lookup`` is ``table[a]`` and ``deviation`` is ``b - table[a]``, for a category code ``a``;
+    the table's last entry serves unknown codes. ``difference`` is ``a - b`` and ``log_ratio`` is
+    ``log(a / b)``. The rest read ``a`` as days since 1970.
+    """
+
+    operation: Operation
+    operands: tuple[int, ...]
+    table: Floats = field(default_factory=lambda: np.empty(0))
+
+
+@dataclass(frozen=True)
+class Deriver:
+    """Derived features packed for the kernel."""
+
+    steps: Ints  # a row for each feature: operation, a, b, table start, table end
+    tables: Floats
+
+    @classmethod
+    def pack(cls, features: Sequence[Derived]) -> "Deriver":
+        """Pack features that follow the inputs in this order."""
+        ends = np.cumsum([len(feature.table) for feature in features], dtype=np.int64)
+        codes = get_args(Operation)
+        steps = [
+            (codes.index(f.operation), f.operands[0], f.operands[-1], end - len(f.table), end)
+            for f, end in zip(features, ends, strict=True)
+        ]
+        tables = np.concatenate([np.empty(0), *(feature.table for feature in features)])
+        return cls(np.array(steps, np.int64).reshape(-1, 5), tables)
+
+    def extend(self, inputs: Floats) -> Floats:
+        """Return the matrix (rows by features) with the derived columns appended."""
+        if not len(self.steps):
+            return inputs
+        rows, width = inputs.shape
+        columns = np.empty((width + len(self.steps), rows))
+        columns[:width] = inputs.T
+        _derive(columns, self.steps, self.tables)
+        return columns.T
+
+
+def input_shares(n_inputs: int, features: Sequence[Derived]) -> Floats:
+    """Return each feature's (row) share in each input (column); operands share equally."""
+    shares = list(np.eye(n_inputs))
+    for feature in features:
+        shares.append(np.mean([shares[operand] for operand in feature.operands], axis=0))
+    return np.array(shares)
+
+
+@kernel
+def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
+    first = len(columns) - len(steps)
+    for step in range(len(steps)):
+        operation, a, b, start, end = steps[step]
+        for row in range(columns.shape[1]):
+            x, y = columns[a, row], columns[b, row]
+            if operation <= _DEVIATION:
+                value = tables[start + int(x) if 0 <= x < end - start else end - 1]
+                if operation == _DEVIATION:
+                    value = y - value
+            elif operation == _DIFFERENCE:
+                value = x - y
+            elif operation == _LOG_RATIO:
+                value = np.log(x / y)
+            elif operation == _WEEKDAY:
+                value = (np.floor(x) + 3) % 7  # 1 January 1970 was a Thursday
+            elif operation == _DAY_OF_YEAR:
+                value = np.floor(x) % _DAYS_A_YEAR
+            elif operation == _HOUR:
+                value = np.rint(x % 1 * 1440) / 60
+            else:
+                value = _day_of_month(x)
+            columns[first + step, row] = value if np.isfinite(value) else np.nan
+
+
+@kernel
+def _day_of_month(days: float) -> float:
+    # Years that start on 1 March put the leap day last, so month lengths follow a formula.
+    of_era = (np.floor(days) + 719_468) % 146_097
+    year = (of_era - of_era // 1460 + of_era // 36_524 - of_era // 146_096) // 365
+    of_year = of_era - (365 * year + year // 4 - year // 100)
+    return float(of_year - (153 * ((5 * of_year + 2) // 153) + 2) // 5 + 1)

@@ -1,0 +1,1 @@
+"""Fitting one model and reducing it to plain arrays."""

@@ -1,0 +1,1 @@
+"""Array arithmetic behind the metrics."""

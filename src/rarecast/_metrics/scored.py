@@ -1,0 +1,84 @@
+"""Labelled scores: the one input of calibration, threshold search and evaluation."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from msgspec import Struct, structs
+
+from rarecast._core.arrays import Bools, Floats, Ints
+
+
+class Scored(Struct, frozen=True, eq=False):
+    """Entries that each stand for one row, or for several with the same score and label.
+
+    Pooled entries merge across the parts of a table, and still carry what every estimate and
+    variance needs. A field that is None means one row of weight 1, or no such information.
+    """
+
+    score: Floats
+    event: Bools
+    weight: Floats | None = None  # summed over the entry's rows
+    weight_squared: Floats | None = None  # summed likewise; None where entries are single rows
+    count: Ints | None = None
+    group: Ints | None = None
+    cost_fp: Floats | None = None
+    cost_fn: Floats | None = None
+
+    @property
+    def counts(self) -> Ints:
+        """The rows in each entry."""
+        return np.ones(len(self.score), np.int64) if self.count is None else self.count
+
+    @property
+    def weights(self) -> Floats:
+        """The total weight of each entry."""
+        return self.counts.astype(np.float64) if self.weight is None else self.weight
+
+    @property
+    def squared_weights(self) -> Floats:
+        """The sum of the squared weights of each entry's rows."""
+        if self.weight_squared is not None:
+            return self.weight_squared
+        return self.weights if self.weight is None else self.weight**2
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return len(self.score) if self.count is None else int(self.count.sum())
+
+    @property
+    def events(self) -> int:
+        """The number of rows that are events."""
+        return int(self.event.sum() if self.count is None else self.count[self.event].sum())
+
+    def with_score(self, score: Floats) -> Self:
+        """Return the same entries under other scores."""
+        return structs.replace(self, score=score)
+
+    def take(self, selection: Bools | Ints) -> Self:
+        """Return some of the entries."""
+        return type(self)(*(None if f is None else f[selection] for f in structs.astuple(self)))
+
+    def pooled(self) -> "Scored":
+        """Merge entries of equal label and score, sorted so. Groups and costs are dropped."""
+        order = np.argsort(self.score)
+        order = np.concatenate([order[~self.event[order]], order[self.event[order]]])
+        score, event = self.score[order], self.event[order]
+        first = np.ones(len(order), np.bool_)
+        first[1:] = (score[1:] != score[:-1]) | (event[1:] != event[:-1])
+        starts = np.flatnonzero(first)
+        weighted = self.weight is not None
+        return Scored(
+            score[starts],
+            event[starts],
+            np.add.reduceat(self.weights[order], starts) if weighted else None,
+            np.add.reduceat(self.squared_weights[order], starts) if weighted else None,
+            np.add.reduceat(self.counts[order], starts),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join collections that have the same fields."""
+        fields = zip(*map(structs.astuple, parts), strict=True)
+        return cls(*(None if field[0] is None else np.concatenate(field) for field in fields))  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Charts, HTML and text. Nothing here computes a statistic."""

@@ -1,0 +1,23 @@
+"""Additive terms: what a logistic model reduces to."""
+
+from msgspec import Struct
+
+from rarecast._core.arrays import Floats
+
+
+class Curve(Struct, frozen=True, eq=False):
+    """A number's effect: ``slope * x`` plus a line through the knots, level beyond their ends."""
+
+    feature: int
+    slope: float
+    knots: Floats  # strictly increasing; may be empty
+    values: Floats
+    missing: float  # the whole effect where x is not finite
+
+
+class Levels(Struct, frozen=True, eq=False):
+    """A category's effect, by its code."""
+
+    feature: int
+    values: Floats
+    missing: float  # the effect where the code is NaN or beyond the values

@@ -1,0 +1,1 @@
+"""Decision rules and the search for their thresholds."""
