@@ -13,6 +13,15 @@ Label = bool | int | float | str
 
 EVENT_KEYS = frozenset({"1", "true", "yes"})
 NON_EVENT_KEYS = frozenset({"0", "-1", "false", "no"})
+_OPPOSITE = {
+    "1": "0",
+    "0": "1",
+    "-1": "1",
+    "true": "false",
+    "false": "true",
+    "yes": "no",
+    "no": "yes",
+}
 _LARGEST_RARE_SHARE = 0.4
 
 
@@ -79,3 +88,24 @@ def choose_classes(
         "rows). If it is not, set pos_label (--pos-label)."
     )
     return by_rarity, [Finding("event-inferred", "info", message)]
+
+
+def complete_classes(label: Label, pos_label: object, place: str) -> Classes:
+    """Name both classes where every row has one label, if that label or ``pos_label`` tells."""
+    key = text_key(label)
+    absent: Label = _OPPOSITE.get(key, f"not {label}")
+    if isinstance(label, bool):
+        absent = not label
+    elif key in _OPPOSITE and not isinstance(label, str):
+        absent = type(label)(absent)
+    as_event, as_non_event = Classes(absent, label), Classes(label, absent)
+    if pos_label is not None:
+        if as_event.is_event(pos_label):
+            return as_event
+        return Classes(label, pos_label if isinstance(pos_label, Label) else str(pos_label))
+    if key not in _OPPOSITE:
+        raise DataError(
+            f'{place}: every row has the label "{label}", so the event is unclear. '
+            "Name it with pos_label (--pos-label), or give rows of both classes."
+        )
+    return as_event if key in EVENT_KEYS else as_non_event
