@@ -1,0 +1,135 @@
+"""Fitting a calibration to held-out log-odds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rarecast._calibration.maps import CalibrationMap
+from rarecast._core.arrays import Bools, Floats
+from rarecast._core.errors import DataError, check_choice
+from rarecast._core.odds import logit
+from rarecast._metrics.logistic import fit_logistic
+from rarecast._metrics.scored import Scored
+
+METHODS = ("auto", "sigmoid", "beta", "isotonic", "none")
+
+_LEAST_SLOPE = 0.01  # scores that tell nothing are flattened, but never turned round
+_RIDGE = 0.01  # keeps the slopes finite where the scores separate the classes
+_NOISE_PER_SLOPE = 2.0  # the deviance that a free parameter must save, as in Akaike's criterion
+
+
+def fit_calibration(scored_log_odds: Scored, method: str) -> CalibrationMap:
+    """Fit a map under which the weighted mean probability is the event rate ("none" aside)."""
+    check_choice("calibration", method, METHODS)
+    if method == "none":
+        return CalibrationMap()
+    scored = scored_log_odds.take(scored_log_odds.weights > 0)
+    if scored.event.all() or not scored.event.any():
+        raise DataError(
+            f"calibration: the {scored.rows:,} rows that carry weight hold {scored.events:,} "
+            "events. Give rows with both events and non-events."
+        )
+    if method == "isotonic":
+        return _isotonic(scored)
+    sample = _Sample.of(scored)
+    slopes = {"auto": sample.cautious, "sigmoid": sample.sigmoid, "beta": sample.beta}[method]()
+    lower, upper = slopes.tolist()
+    return CalibrationMap(method, sample.intercept(slopes), lower, upper - lower)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """Entries ready for fits of ``intercept + lower * log(p) - upper * log(1 - p)``.
+
+    The two slopes are those of the low and the high log-odds; the identity has both at 1.
+    """
+
+    columns: Floats  # log(p) and -log(1 - p)
+    event: Bools
+    weight: Floats
+
+    @classmethod
+    def of(cls, scored: Scored) -> "_Sample":
+        upper = np.logaddexp(0.0, scored.score)
+        columns = np.stack([scored.score - upper, upper], axis=1)
+        return cls(columns, scored.event, scored.weights * _worth_of_unit_weight(scored))
+
+    def sigmoid(self) -> Floats:
+        """Return the best pair of equal slopes."""
+        [slope] = self._slopes(self.columns.sum(axis=1, keepdims=True))
+        return np.full(2, max(slope, _LEAST_SLOPE))
+
+    def beta(self) -> Floats:
+        """Return the best pair of slopes, neither of them negative."""
+        slopes = self._slopes(self.columns)
+        if slopes.min() < _LEAST_SLOPE:
+            free = int(slopes.argmax())
+            held = _LEAST_SLOPE * self.columns[:, 1 - free]
+            slopes = np.full(2, _LEAST_SLOPE)
+            slopes[free] = max(self._slopes(self.columns[:, [free]], held)[0], _LEAST_SLOPE)
+        return slopes
+
+    def cautious(self) -> Floats:
+        """Go from the identity towards each richer fit by the share of its gain that is not noise.
+
+        This is James and Stein's shrinkage: slight evidence moves nothing, and strong evidence
+        gets nearly the full fit.
+        """
+        slopes = np.ones(2)
+        for parameters, richer in enumerate((self.sigmoid(), self.beta()), start=1):
+            gain, noise = self._deviance(slopes) - self._deviance(richer), _NOISE_PER_SLOPE
+            if gain > noise * parameters:
+                slopes += (1 - noise * parameters / gain) * (richer - slopes)
+        return slopes
+
+    def intercept(self, slopes: Floats) -> float:
+        """Return the intercept that makes the mean probability the event rate."""
+        log_odds = self.columns @ slopes
+        rate = np.average(self.event, weights=self.weight)
+        start = logit(rate) - np.average(log_odds, weights=self.weight)
+        ones = np.ones((len(log_odds), 1))
+        return float(start + fit_logistic(ones, self.event, self.weight, log_odds + start)[0])
+
+    def _slopes(self, columns: Floats, held: Floats | float = 0.0) -> Floats:
+        centred = columns - np.average(columns, axis=0, weights=self.weight)
+        # One scale for both columns, so that a tail with few rows cannot take a wild slope.
+        spread = float(np.sqrt(np.average(centred.sum(axis=1) ** 2, weights=self.weight)))
+        if spread < 1e-9:
+            return np.ones(columns.shape[1])
+        design = np.column_stack([np.ones(len(centred)), centred / spread])
+        offset = centred.sum(axis=1) + held + logit(np.average(self.event, weights=self.weight))
+        return 1 + fit_logistic(design, self.event, self.weight, offset, _RIDGE)[1:] / spread
+
+    def _deviance(self, slopes: Floats) -> float:
+        log_odds = self.columns @ slopes + self.intercept(slopes)
+        return 2 * float(self.weight @ np.logaddexp(0.0, np.where(self.event, -log_odds, log_odds)))
+
+
+def _worth_of_unit_weight(scored: Scored) -> float:
+    """Return the factor after which weights count as evidence: 1 for plain, independent rows."""
+    residual = scored.event - np.average(scored.event, weights=scored.weights)
+    variance = float(scored.squared_weights @ residual**2)
+    if scored.group is not None:
+        group = np.unique(scored.group, return_inverse=True)[1]
+        variance = max(variance, np.sum(np.bincount(group, scored.weights * residual) ** 2))
+    return float(scored.weights @ residual**2) / variance
+
+
+def _isotonic(scored: Scored) -> CalibrationMap:
+    from scipy.optimize import isotonic_regression
+
+    scores, entry = np.unique(scored.score, return_inverse=True)
+    weight = np.bincount(entry, scored.weights)
+    observed = np.bincount(entry, scored.weights * scored.event) / weight
+    fit = isotonic_regression(observed, weights=weight)
+    first, last = fit.blocks[:-1], fit.blocks[1:] - 1
+    rate = fit.x[first]
+    # A step with no events is given half of one, and likewise a step with nothing else.
+    rows = np.add.reduceat(np.bincount(entry, scored.counts), first)
+    if rate[0] == 0:
+        rate[0] = min(0.5 / (rows[0] + 1), rate[1] / 2)
+    if rate[-1] >= 1:
+        rate[-1] = 1 - min(0.5 / (rows[-1] + 1), (1 - rate[-2]) / 2)
+    ends = np.union1d(first, last)
+    values = logit(rate)[np.searchsorted(last, ends)]
+    return CalibrationMap("isotonic", knots=scores[ends], values=values)

@@ -1,0 +1,49 @@
+"""A fitted calibration: a rising map from log-odds to probabilities."""
+
+from typing import Self
+
+import numpy as np
+from msgspec import Struct, field, structs
+
+from rarecast._core.arrays import Floats
+
+# Beyond these log-odds a probability would round to 0 or to 1.
+_LOWEST, _HIGHEST = -700.0, 36.0
+
+
+class CalibrationMap(Struct, frozen=True, eq=False):
+    """Calibrated log-odds are ``intercept + slope * z + bend * log(1 + exp(z))``.
+
+    That is Platt's sigmoid where ``bend`` is 0, and beta calibration otherwise. An isotonic map
+    first replaces ``z`` by a line through its knots, level beyond their ends.
+    """
+
+    method: str = "none"
+    intercept: float = 0.0
+    slope: float = 1.0
+    bend: float = 0.0
+    knots: Floats = field(default_factory=lambda: np.empty(0))
+    values: Floats = field(default_factory=lambda: np.empty(0))
+
+    def log_odds(self, log_odds: Floats) -> Floats:
+        """Return the calibrated log-odds."""
+        return self._reshaped(np.clip(log_odds, -1e300, 1e300))  # type: ignore[return-value]
+
+    def apply(self, log_odds: Floats) -> Floats:
+        """Return calibrated probabilities, which are never exactly 0 or 1."""
+        return 1.0 / (1.0 + np.exp(-np.clip(self.log_odds(log_odds), _LOWEST, _HIGHEST)))
+
+    def apply_one(self, log_odds: float) -> float:
+        """Return the same bits as `apply`, for which it needs NumPy's exp and not the math one."""
+        calibrated = self._reshaped(min(max(log_odds, -1e300), 1e300))
+        return float(1.0 / (1.0 + np.exp(-min(max(float(calibrated), _LOWEST), _HIGHEST))))
+
+    def shifted(self, log_odds: float) -> Self:
+        """Return the map whose log-odds are higher by a constant."""
+        return structs.replace(self, intercept=self.intercept + log_odds)
+
+    def _reshaped(self, z: Floats | float) -> Floats | float:
+        if len(self.knots):
+            z = np.interp(z, self.knots, self.values)
+        line = self.intercept + self.slope * z
+        return line + self.bend * np.logaddexp(0.0, z) if self.bend else line

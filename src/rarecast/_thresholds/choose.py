@@ -1,0 +1,98 @@
+"""From a rule and labelled probabilities to a decision."""
+
+from rarecast._core.errors import DataError
+from rarecast._core.findings import Finding
+from rarecast._metrics.scored import Scored
+from rarecast._thresholds.clustering import Clustering, measure_clustering
+from rarecast._thresholds.costs import check_cost_columns
+from rarecast._thresholds.cuts import Cuts
+from rarecast._thresholds.decision import Decision
+from rarecast._thresholds.floors import Floor
+from rarecast._thresholds.optima import best_cut, fullest_cut
+from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._thresholds.shares import Share
+from rarecast._thresholds.shortfall import explain_shortfall
+
+_ONLY_A_DEFAULT = Finding(
+    "default-threshold",
+    "info",
+    "The threshold maximises F1, which is only a default: it knows nothing of what a miss or a "
+    "false alarm costs you. Say what you need with a rule such as min_precision=0.8, "
+    "max_flag_rate=0.01 or cost_fp=5,cost_fn=100.",
+)
+
+
+def decide(
+    rule: Rule | str | float,
+    scored_probabilities: Scored,
+    *,
+    fallback: bool = False,
+    clustering: Clustering | None = None,
+) -> tuple[Decision, list[Finding]]:
+    """Apply a rule to labelled probabilities.
+
+    A floor that the rows cannot support is an error; with ``fallback`` it gives the best floor
+    that they can, and a warning. ``clustering`` stands in for groups that pooling has dropped.
+    """
+    rule = parse_rule(rule)
+    scored = scored_probabilities
+    if scored.weight is not None:
+        scored = scored.take(scored.weight > 0)
+    clustering = measure_clustering(scored) or clustering
+    if not rule.is_fitted:
+        check_cost_columns(rule, scored)
+        return Decision(str(rule), stated_threshold(rule), clustering=clustering), []
+    _check_classes(rule, scored)
+    cuts = Cuts(scored)
+    promised, findings = None, [_ONLY_A_DEFAULT] if rule.name == "f1" else []
+    if rule.is_floor:
+        cut, promised, findings = _floor_cut(rule, cuts, clustering, fallback)
+    elif rule.name == "max_flag_rate":
+        cut = fullest_cut(rule.value, cuts.weight)
+    else:
+        cut = best_cut(rule, cuts.weight)
+    if cut == 0:
+        message = f"Under {rule} the threshold is above every score seen, so nothing is flagged."
+        findings.append(Finding("flags-nothing", "warning", message))
+    return Decision(str(rule), float(cuts.weight.threshold[cut]), promised, clustering), findings
+
+
+def stated_threshold(rule: Rule) -> float | None:
+    """Return the threshold of a rule that needs no rows; None where costs differ by row."""
+    if rule.costs is None:
+        return rule.value
+    false_alarm, miss = rule.costs
+    if isinstance(false_alarm, str) or isinstance(miss, str):
+        return None
+    return false_alarm / (false_alarm + miss)
+
+
+def _check_classes(rule: Rule, scored: Scored) -> None:
+    lacks_events = not scored.event.any() and rule.name not in ("max_fpr", "max_flag_rate")
+    lacks_others = scored.event.all() and rule.name not in ("min_recall", "max_flag_rate")
+    if lacks_events or lacks_others or not scored.rows:
+        raise DataError(
+            f"threshold rule {rule}: the {scored.rows:,} rows that carry weight hold "
+            f"{scored.events:,} events. Give rows with both events and non-events, or a number "
+            "as the threshold."
+        )
+
+
+def _floor_cut(
+    rule: Rule, cuts: Cuts, clustering: Clustering | None, fallback: bool
+) -> tuple[int, float | None, list[Finding]]:
+    floor, share = Floor.of(rule), Share.of(rule.name, cuts, clustering)
+    cut = floor.cut(share)
+    if cut is not None:
+        return cut, rule.value, []
+    weaker = floor.best_supported(share)
+    message = explain_shortfall(floor, weaker, share, cuts.scored)
+    if not fallback:
+        raise DataError(message)
+    cut = weaker.cut(share) if weaker else None
+    if weaker is None or cut is None:
+        cut, promised, used = best_cut(Rule("f1"), cuts.weight), None, "f1, and promises nothing"
+    else:
+        promised, used = weaker.rule.value, f"{weaker.rule} instead"
+    message = f"{message} The threshold follows {used}."
+    return cut, promised, [Finding("floor-not-supported", "warning", message)]

@@ -1,0 +1,156 @@
+"""The grammar of threshold rules."""
+
+import math
+import re
+from dataclasses import dataclass
+from numbers import Real
+
+from rarecast._core.errors import UsageError, did_you_mean
+
+OPTIMA = ("f1", "mcc", "youden", "accuracy")
+FLOORS = ("min_precision", "min_recall", "max_fpr")
+DEFAULT_CONFIDENCE = 0.9
+ABOVE_EVERY_PROBABILITY = math.nextafter(1.0, 2.0)
+
+_VALUED = ("fbeta", *FLOORS, "max_flag_rate")
+_COSTS = ("cost_fp", "cost_fn")
+_KEYS = (*OPTIMA, *_VALUED, *_COSTS, "confidence")
+_RANKING_METRICS = ("roc_auc", "auc", "average_precision", "pr_auc", "log_loss", "brier")
+_VALID = (
+    "The rules are: a number from 0 to 1; f1, fbeta=2, mcc, youden, accuracy; min_precision=0.8, "
+    "min_recall=0.9, max_fpr=0.01 (each may end in ,confidence=0.95 or ,confidence=none); "
+    "max_flag_rate=0.01; cost_fp=5,cost_fn=100 (either cost may be a column's name)."
+)
+# A comma ends a part only before another key, so that a column's name may hold commas.
+_BETWEEN_PARTS = re.compile(r",(?=\s*[\w-]+\s*=)")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A parsed rule. ``name`` is "fixed", "cost" or the rule's own word."""
+
+    name: str
+    value: float = 0.0  # the threshold, beta, floor or rate
+    confidence: float | None = None
+    costs: tuple[float | str, float | str] | None = None  # of a false alarm and of a miss
+
+    @property
+    def is_floor(self) -> bool:
+        """Whether the rule bounds precision, recall or the false-positive rate."""
+        return self.name in FLOORS
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether the threshold is chosen by looking at scored rows."""
+        return self.name not in ("fixed", "cost")
+
+    @property
+    def cost_columns(self) -> tuple[str, ...]:
+        """The columns that hold a cost for each row."""
+        return tuple(dict.fromkeys(cost for cost in self.costs or () if isinstance(cost, str)))
+
+    def __str__(self) -> str:
+        if self.costs:
+            return f"cost_fp={_spelt(self.costs[0])},cost_fn={_spelt(self.costs[1])}"
+        if self.name == "fixed":
+            return _spelt(self.value)
+        if self.name in OPTIMA:
+            return self.name
+        text = f"{self.name}={_spelt(self.value)}"
+        if self.is_floor and self.confidence != DEFAULT_CONFIDENCE:
+            return f"{text},confidence={_spelt(self.confidence or 'none')}"
+        return text
+
+
+def parse_rule(rule: "str | float | Rule") -> Rule:
+    """Read a rule, or say what is wrong with it and list the valid ones.
+
+    >>> str(parse_rule(" Min-Precision = 80% , confidence=0.95"))
+    'min_precision=0.8,confidence=0.95'
+    """
+    if isinstance(rule, Rule):
+        return rule
+    try:
+        if isinstance(rule, bool) or not isinstance(rule, str | Real):
+            raise UsageError("it is neither text nor a number.")
+        threshold = _number(rule) if isinstance(rule, str) else float(rule)
+        if threshold is None:
+            return _from_parts(_parts(str(rule)))
+        if not 0 <= threshold <= ABOVE_EVERY_PROBABILITY:
+            raise UsageError("a threshold is a probability, from 0 to 1.")
+    except UsageError as cause:
+        raise UsageError(f"threshold rule {rule!r}: {cause} {_VALID}") from None
+    return Rule("fixed", threshold)
+
+
+def _parts(text: str) -> dict[str, str]:
+    parts: dict[str, str] = {}
+    for part in _BETWEEN_PARTS.split(text):
+        written, _, value = part.partition("=")
+        key = written.strip().lower().replace("-", "_")
+        if key in _RANKING_METRICS:
+            raise UsageError(f"{key} is the same at every threshold, so it cannot choose one.")
+        if key not in _KEYS:
+            raise UsageError(f'"{written.strip()}" is not known.{did_you_mean(key, _KEYS)}')
+        if key in parts:
+            raise UsageError(f"{key} is given twice.")
+        parts[key] = value.strip()
+    return parts
+
+
+def _from_parts(parts: dict[str, str]) -> Rule:
+    confidence = parts.pop("confidence", None)
+    if confidence is not None and not parts.keys() & FLOORS:
+        raise UsageError(f"confidence goes with {', '.join(FLOORS)}.")
+    if parts and parts.keys() <= set(_COSTS):
+        return _cost_rule(parts)
+    if len(parts) != 1:
+        raise UsageError("give one rule at a time.")
+    [(name, text)] = parts.items()
+    if name in OPTIMA:
+        if text:
+            raise UsageError(f"{name} takes no value.")
+        return Rule(name)
+    value = _number(text)
+    if name == "fbeta":
+        if value is None or not 1e-100 < value < 1e100:
+            raise UsageError("fbeta needs a positive number.")
+        return Rule(name, value)
+    if value is None or not 0 <= value <= 1 or (value == 0 and name.startswith("min")):
+        raise UsageError(f"{name} needs a fraction between 0 and 1, such as 0.8 for 80%.")
+    return Rule(name, value, _confidence(confidence) if name in FLOORS else None)
+
+
+def _confidence(text: str | None) -> float | None:
+    if text is None:
+        return DEFAULT_CONFIDENCE
+    if text.lower() == "none":
+        return None
+    level = _number(text)
+    if level is None or not 0.5 <= level < 1:
+        raise UsageError("confidence is at least 0.5 and below 1, or none.")
+    return level
+
+
+def _cost_rule(parts: dict[str, str]) -> Rule:
+    costs: list[float | str] = []
+    for key in _COSTS:
+        if not parts.get(key):
+            raise UsageError(f"{key} is missing: both costs are needed.")
+        number = _number(parts[key])
+        if number is not None and not 0 < number < math.inf:
+            raise UsageError(f"{key} must be a positive number or a column's name.")
+        costs.append(parts[key] if number is None else number)
+    return Rule("cost", costs=(costs[0], costs[1]))
+
+
+def _number(text: str) -> float | None:
+    text = text.strip()
+    try:
+        return float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)
+    except ValueError:
+        return None
+
+
+def _spelt(value: float | str) -> str:
+    return value if isinstance(value, str) else repr(value).removesuffix(".0")
