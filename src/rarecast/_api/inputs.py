@@ -74,7 +74,7 @@ def read_classes(
     if len(rows) == 1:
         [present] = rows
         others = [o for o in count_labels(predicted) if text_key(o) != present] if predicted else []
-        if len(others) != 1:
+        if pos_label is None or len(others) != 1:
             return complete_classes(next(iter(counts)), pos_label, truth.name), []
         counts[others[0]] = 0
     if 2 < len(rows) <= _MOST_LABELS_TO_TRACE:
@@ -100,7 +100,16 @@ def read_events(labels: Vector, classes: Classes) -> Bools:
         )
     if sum(map(bool, is_event)) == 1:
         return np.asarray(codes == is_event.index(True))
-    return np.array(is_event)[codes]
+    return np.array(is_event, np.bool_).take(codes)
+
+
+def holds_labels(predicted: Vector, classes: Classes) -> bool:
+    """Say whether predictions are labels, not scores."""
+    head, _ = Vector(predicted.name, predicted.values[:64]).levels
+    known = [value for value in head if classes.is_event(value) is not None]
+    if any(isinstance(value, str) for value in known):
+        return True
+    return known == head and all(classes.is_event(v) is not None for v in predicted.levels[0])
 
 
 def read_weights(weights: Vector | None) -> Floats | None:
@@ -117,3 +126,14 @@ def read_weights(weights: Vector | None) -> Floats | None:
 def read_groups(groups: Vector | None) -> Ints | None:
     """Return a number for each row's group."""
     return None if groups is None else groups.codes()
+
+
+def read_probabilities(scores: Vector, purpose: str) -> Floats:
+    """Return scores that must be probabilities for some purpose."""
+    probability = scores.numbers()
+    scores.refuse(
+        (probability < 0) | (probability > 1),
+        "outside 0 to 1",
+        f"Give probabilities, which {purpose} needs.",
+    )
+    return probability

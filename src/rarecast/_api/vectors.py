@@ -26,7 +26,7 @@ class Vector:
         try:
             values = np.asarray(given)
             if np.ma.is_masked(given):
-                values = np.where(np.ma.getmaskarray(given), None, values.astype(object))  # type: ignore[arg-type,call-overload]
+                values = np.where(np.ma.getmaskarray(given), None, values.astype(object))  # type: ignore[call-overload]
             elif values.dtype.kind == "U" and isinstance(given, list | tuple):
                 values = np.array(given, dtype=object)  # or NaN would become the label "nan"
         except (TypeError, ValueError) as error:

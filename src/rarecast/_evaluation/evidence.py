@@ -75,6 +75,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     costs: tuple[Cost, ...] = ()
     findings: tuple[Finding, ...] = ()
     scored: dict[str, Scored] = {}  # pooled; every classification curve derives from these
+    mean_scores: dict[str, Floats] = {}  # of the rows in each entry of `scored`, if it is condensed
     pairs: dict[str, Pairs] = {}
     fit_seconds: dict[str, float] = {}  # set by `compare` alone
     importance: dict[str, float] = {}  # by column: its mean absolute effect on the log-odds

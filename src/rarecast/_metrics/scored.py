@@ -1,7 +1,7 @@
 """Labelled scores: the one input of calibration, threshold search and evaluation."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct, structs
@@ -33,7 +33,9 @@ class Scored(Struct, frozen=True, eq=False):
     @property
     def weights(self) -> Floats:
         """The total weight of each entry."""
-        return self.counts.astype(np.float64) if self.weight is None else self.weight
+        if self.weight is not None:
+            return self.weight
+        return np.ones(len(self.score)) if self.count is None else self.count.astype(np.float64)
 
     @property
     def squared_weights(self) -> Floats:
@@ -58,23 +60,42 @@ class Scored(Struct, frozen=True, eq=False):
 
     def take(self, selection: Bools | Ints) -> Self:
         """Return some of the entries."""
-        return type(self)(*(None if f is None else f[selection] for f in structs.astuple(self)))
+        fields: list[Any] = [None if f is None else f[selection] for f in structs.astuple(self)]
+        return type(self)(*fields)
+
+    def rank_order(self) -> Ints:
+        """Return the order that puts non-events before events, each by rising score."""
+        sides = np.flatnonzero(~self.event), np.flatnonzero(self.event)
+        return np.concatenate([side[np.argsort(self.score[side])] for side in sides])
+
+    def ranked(self) -> Self:
+        """Return the entries in `rank_order`."""
+        if any(field is not None for field in structs.astuple(self)[2:]):
+            return self.take(self.rank_order())
+        # With nothing to carry along, sorting the values is several times as fast as indexing.
+        events = np.sort(self.score[self.event])
+        split = len(self.score) - len(events)
+        score = np.where(self.event, np.inf, self.score)
+        score.sort()
+        score[split:] = events
+        event = np.zeros(len(score), np.bool_)
+        event[split:] = True
+        return type(self)(score, event)
 
     def pooled(self) -> "Scored":
         """Merge entries of equal label and score, sorted so. Groups and costs are dropped."""
-        order = np.argsort(self.score)
-        order = np.concatenate([order[~self.event[order]], order[self.event[order]]])
-        score, event = self.score[order], self.event[order]
-        first = np.ones(len(order), np.bool_)
+        ranked = structs.replace(self, group=None, cost_fp=None, cost_fn=None).ranked()
+        score, event = ranked.score, ranked.event
+        first = np.ones(len(score), np.bool_)
         first[1:] = (score[1:] != score[:-1]) | (event[1:] != event[:-1])
         starts = np.flatnonzero(first)
         weighted = self.weight is not None
         return Scored(
             score[starts],
             event[starts],
-            np.add.reduceat(self.weights[order], starts) if weighted else None,
-            np.add.reduceat(self.squared_weights[order], starts) if weighted else None,
-            np.add.reduceat(self.counts[order], starts),
+            np.add.reduceat(ranked.weights, starts) if weighted else None,
+            np.add.reduceat(ranked.squared_weights, starts) if weighted else None,
+            np.add.reduceat(ranked.counts, starts),
         )
 
     @classmethod

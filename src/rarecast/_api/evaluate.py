@@ -1,0 +1,191 @@
+"""Judging the predictions of any model."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import structs
+from numpy.typing import ArrayLike
+
+from rarecast._api.judging import judge_classifiers, judge_regressors, read_rule
+from rarecast._api.report import Report
+from rarecast._api.sheet import Sheet, read_vectors
+from rarecast._calibration.correction import checked_keep_rate
+from rarecast._core.columns import Kind
+from rarecast._core.errors import UsageError
+from rarecast._evaluation.readings import Settings
+
+
+def evaluate(
+    y_true: ArrayLike,
+    y_proba: ArrayLike | Mapping[str, ArrayLike],
+    *,
+    threshold: str | float = 0.5,
+    pos_label: object = None,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    by: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 1000,
+    random_state: int | None = 0,
+) -> Report:
+    """Measure a classifier's predictions: every metric, with an interval.
+
+    Parameters
+    ----------
+    y_true : array
+        What happened, as two labels.
+    y_proba : array, or dict of arrays
+        The probability of the event. Other scores give the ranking and threshold metrics, and
+        predicted labels the threshold metrics alone. A dict compares several models with its first.
+    threshold : float or str
+        Rows that score at least this are flagged. A rule such as ``"f1"``, ``"min_recall=0.9"`` or
+        ``"cost_fp=5,cost_fn=100"`` chooses it for each model.
+    pos_label : optional
+        The event's label. By default 1, true or yes, or else the rarer label.
+    sample_weight : array, optional
+        Sampling weights. Their scale changes no rate or interval.
+    groups : array, optional
+        Rows with the same value, such as one customer's, are not taken to be independent.
+    by : array, optional
+        Also give the metrics for each of its values.
+    confidence_level : float
+        The coverage of the intervals.
+    n_resamples : int
+        For the few intervals that need a bootstrap; 0 leaves those out.
+    random_state : int or None
+        Seeds the bootstrap.
+
+    Returns
+    -------
+    Report
+
+    Raises
+    ------
+    DataError
+        For missing values, unequal lengths, a third label, negative weights or no rows, and for a
+        floor that the rows cannot support.
+
+    Examples
+    --------
+    >>> import rarecast
+    >>> report = rarecast.evaluate([0, 0, 0, 1, 1], [0.1, 0.2, 0.6, 0.4, 0.9])
+    >>> auc = report.metrics.filter(metric="roc_auc").row(0, named=True)
+    >>> round(auc["estimate"], 3), auc["method"]
+    (0.833, 'delong')
+    """
+    rule, settings = read_rule(threshold), Settings(confidence_level, n_resamples, random_state)
+    sheet = Sheet.of_arrays(y_true, "y_proba", y_proba, sample_weight, groups, by)
+    return Report(judge_classifiers(sheet, rule, pos_label, settings))
+
+
+def evaluate_regression(
+    y_true: ArrayLike,
+    y_pred: ArrayLike | Mapping[str, ArrayLike],
+    *,
+    sample_weight: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    by: ArrayLike | None = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 1000,
+    random_state: int | None = 0,
+) -> Report:
+    """Measure numeric predictions: every metric, with an interval.
+
+    Parameters
+    ----------
+    y_true : array
+        The actual values.
+    y_pred : array, or dict of arrays
+        The predictions. A dict compares several models with its first.
+    sample_weight, groups, by, confidence_level
+        As in `evaluate`.
+    n_resamples : int
+        As in `evaluate`, though none of these intervals needs a bootstrap.
+    random_state : int or None
+        Seeds the choice of rows for the charts.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> import rarecast
+    >>> report = rarecast.evaluate_regression([0, 10, 20], [1, 10, 25])
+    >>> report.metrics.filter(metric="mape")["estimate"].item()
+    0.125
+    >>> [finding.code for finding in report.findings]
+    ['mape-skips-zeros']
+    """
+    settings = Settings(confidence_level, n_resamples, random_state)
+    sheet = Sheet.of_arrays(y_true, "y_pred", y_pred, sample_weight, groups, by)
+    return Report(judge_regressors(sheet, settings))
+
+
+def evaluate_columns(
+    data: object,
+    target: str,
+    *,
+    probability: Sequence[str] = (),
+    prediction: Sequence[str] = (),
+    regression: bool = False,
+    negative_keep_rate: float | None = None,
+    by: str | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+    threshold: str | float | None = None,
+    pos_label: object = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 1000,
+    random_state: int | None = 0,
+) -> Report:
+    """Evaluate the named columns of a table, reading no others. Each column is one model."""
+    from rarecast._tables.table import open_table
+
+    settings = Settings(confidence_level, n_resamples, random_state)
+    rule = read_rule(0.5 if threshold is None else threshold)
+    models = [*probability, *prediction]
+    if not models or len(set(models)) < len(models):
+        raise UsageError("Name each column to evaluate once, with --probability or --prediction.")
+    if regression and (probability or str(rule) != "0.5" or pos_label is not None):
+        raise UsageError(
+            "--regression goes with --prediction, not --probability, --threshold or --pos-label."
+        )
+    if negative_keep_rate is not None:
+        negative_keep_rate = checked_keep_rate(negative_keep_rate)
+        if not probability:
+            raise UsageError("--negative-keep-rate corrects probabilities: give --probability.")
+
+    # Identifiers are read as text, which keeps long ones apart.
+    kinds: dict[str, Kind | None] = {} if groups is None else {groups: "category"}
+    kinds |= {name: None for name in (target, by, *prediction) if name is not None}
+    numbers = [
+        *rule.cost_columns,
+        sample_weight,
+        *([target, *models] if regression else probability),
+    ]
+    kinds |= {name: "number" for name in numbers if name is not None}
+    table = open_table(data)
+    vectors, findings = read_vectors(table, kinds)
+    weights, grouping, segments = (
+        None if name is None else vectors[name] for name in (sample_weight, groups, by)
+    )
+    sheet = Sheet(
+        vectors[target],
+        {name: vectors[name] for name in models},
+        weights,
+        grouping,
+        segments,
+        {name: vectors[name] for name in rule.cost_columns},
+    )
+    origin = {"data": table.name, "target": target}
+    if regression:
+        evidence = judge_regressors(sheet, settings)
+    else:
+        evidence = judge_classifiers(
+            sheet, rule, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
+        )
+    if negative_keep_rate is not None:
+        origin["correction"] = f"for a keep rate of {negative_keep_rate:g}"
+    return Report(
+        structs.replace(evidence, findings=(*findings, *evidence.findings), origin=origin)
+    )

@@ -1,0 +1,105 @@
+"""The columns of one evaluation, whether they came as arrays or from a table."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from rarecast._api.inputs import beside
+from rarecast._api.vectors import Vector
+from rarecast._core.columns import Kind
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.findings import Finding
+
+if TYPE_CHECKING:
+    from rarecast._tables.table import Table
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Vectors of equal length."""
+
+    truth: Vector
+    predictions: dict[str, Vector]
+    weights: Vector | None = None
+    groups: Vector | None = None
+    by: Vector | None = None
+    costs: dict[str, Vector] = field(default_factory=dict)  # by the name of their column
+
+    @classmethod
+    def of_arrays(
+        cls,
+        y_true: object,
+        argument: str,
+        predicted: object,
+        sample_weight: object,
+        groups: object,
+        by: object,
+    ) -> "Sheet":
+        """Take a call's arguments. ``predicted``, called ``argument``, may map names to arrays."""
+        truth = Vector.of("y_true", y_true)
+        if not isinstance(predicted, Mapping):
+            predictions = {"model": Vector.of(argument, predicted)}
+        else:
+            predictions = {
+                str(name): Vector.of(f"{argument}[{name!r}]", values)
+                for name, values in predicted.items()
+            }
+            if not predictions or len(predictions) < len(predicted):
+                raise UsageError(f"{argument} needs at least one model, each under its own name.")
+        for vector in predictions.values():
+            vector.check_length(truth)
+        return cls(
+            truth,
+            predictions,
+            beside(truth, "sample_weight", sample_weight),
+            beside(truth, "groups", groups),
+            beside(truth, "by", by),
+        )
+
+    def segments(self) -> pl.Series | None:
+        """Return each row's value of ``by``."""
+        if self.by is None:
+            return None
+        distinct, codes = self.by.levels
+        if len({type(value) for value in distinct if value is not None}) > 1:
+            distinct = [None if value is None else str(value) for value in distinct]
+        return pl.Series(distinct).gather(codes)
+
+
+def read_vectors(
+    table: "Table", kinds: Mapping[str, Kind | None]
+) -> tuple[dict[str, Vector], list[Finding]]:
+    """Read some columns, each as the given kind or else as its cells suggest."""
+    spelling = {name: table.find(name) for name in kinds}
+    types = {spelling[name]: kind for name, kind in kinds.items() if kind}
+    columns, findings = table.infer(list(dict.fromkeys(spelling.values())), types)
+    batches = [batch for part in table.parts for batch in part.batches(columns) if batch.rows]
+    if not batches:
+        raise DataError(f"{table.name}: there are no rows. Give at least one.")
+    frame = pl.concat(batch.frame for batch in batches)
+    starts = [0]
+    for batch in batches:
+        starts.append(starts[-1] + batch.rows)
+
+    def locator(column: str) -> Callable[[int], str]:
+        def locate(row: int) -> str:
+            index = bisect_right(starts, row) - 1
+            return f'{batches[index].locate(row - starts[index])}, column "{column}"'
+
+        return locate
+
+    vectors = {
+        name: Vector(f'{table.name}, column "{own}"', _values(frame[own]), locator(own))
+        for name, own in spelling.items()
+    }
+    return vectors, [*table.findings, *findings]
+
+
+def _values(column: pl.Series) -> NDArray[Any]:
+    """Return whole numbers as integers, so that a label reads 1 and not 1.0."""
+    is_whole = column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < 2**53)).all()
+    return (column.cast(pl.Int64) if is_whole else column).to_numpy()

@@ -1,0 +1,161 @@
+"""From labelled scores to the evidence about one or more classifiers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.labels import Classes
+from rarecast._evaluation.condensing import condense
+from rarecast._evaluation.design import Design, renumbered
+from rarecast._evaluation.diagnosis import classifier_findings, sample_findings
+from rarecast._evaluation.evidence import Cost, Evidence, Segment
+from rarecast._evaluation.judge import ClassifierJudge
+from rarecast._evaluation.readings import Settings, read_all
+from rarecast._evaluation.segments import segment_rows
+from rarecast._metrics.catalogue import CLASSIFICATION
+from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
+from rarecast._metrics.scored import Scored
+from rarecast._thresholds.decision import checked_cost
+
+_ONLY_LABELS = "the predictions are labels, not scores"
+
+
+def evaluate_scored(
+    models: Mapping[str, Scored],
+    *,
+    thresholds: Mapping[str, float | None],
+    classes: Classes | None,
+    threshold_rule: str | None = None,
+    costs: tuple[float | str, float | str] | None = None,
+    basis: Literal["given", "test", "out-of-fold"] = "given",
+    by: object = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 1000,
+    random_state: int | None = 0,
+    paired: bool = True,
+) -> Evidence:
+    """Measure models that scored the same rows; the first is the baseline.
+
+    With ``paired`` their entries match one to one; without it, differences get no intervals.
+    ``by`` has a value for each entry. ``costs`` supplies whichever of the two costs the entries do
+    not carry. A threshold of None flags the rows where that has the lower expected cost.
+    """
+    settings = Settings(confidence_level, n_resamples, random_state)
+    subjects = {
+        name: _Subject.of(scored, thresholds[name], costs) for name, scored in models.items()
+    }
+    first = next(iter(models.values()))
+    segments = () if by is None else _segments(subjects, by, settings)
+
+    paired = paired and len(models) > 1
+    judges = {name: subject.judge(settings, paired) for name, subject in subjects.items()}
+    estimates, comparisons = read_all(judges, CLASSIFICATION, confidence_level, paired=paired)
+    condensed = {name: condense(judge.ranked, thresholds[name]) for name, judge in judges.items()}
+
+    baseline = next(iter(judges.values()))
+    findings = sample_findings(baseline.design, baseline.ranked.event, classes)
+    for name, judge in judges.items():
+        own = {e.metric: e for e in estimates if e.model == name}
+        opening = f'Model "{name}": ' if len(models) > 1 else ""
+        findings += classifier_findings(own, judge.ranked, classes, opening)
+    return Evidence(
+        task="classification",
+        basis=basis,
+        rows=first.rows,
+        events=first.events,
+        classes=classes,
+        confidence_level=float(confidence_level),
+        threshold_rule=threshold_rule,
+        thresholds={name: thresholds[name] for name in models},
+        estimates=estimates,
+        comparisons=comparisons,
+        segments=segments,
+        costs=tuple(cost for name, subject in subjects.items() for cost in subject.costs(name)),
+        findings=tuple(findings),
+        scored={name: scored for name, (scored, _) in condensed.items()},
+        mean_scores={name: means for name, (_, means) in condensed.items()},
+    )
+
+
+@dataclass(frozen=True)
+class _Subject:
+    """One model's entries, with what was settled about them before any were left out."""
+
+    scored: Scored
+    threshold: float | None
+    fixed_costs: tuple[float | str, float | str] | None
+    unavailable: dict[str, str]
+
+    @classmethod
+    def of(
+        cls, scored: Scored, threshold: float | None, costs: tuple[float | str, float | str] | None
+    ) -> "_Subject":
+        counted = scored.score if scored.weight is None else scored.score[scored.weight > 0]
+        unavailable = {}
+        if only_zero_and_one(counted):
+            unavailable = {"ranking": _ONLY_LABELS, "probability": _ONLY_LABELS}
+        elif reason := why_not_probabilities(counted):
+            unavailable = {"probability": reason}
+        return cls(scored, threshold, costs, unavailable)
+
+    def judge(self, settings: Settings, paired: bool) -> ClassifierJudge:
+        scored = self.scored
+        if scored.weight is not None and not scored.weight.all():
+            scored = scored.take(scored.weight > 0)
+        scored = structs.replace(scored, group=renumbered(scored.group))
+        order = scored.rank_order() if paired else None
+        ranked = scored.ranked() if order is None else scored.take(order)
+        weight = ranked.weights
+        squared = weight if ranked.weight is None else ranked.squared_weights
+        design = Design(weight, squared, ranked.group, order)
+        return ClassifierJudge(ranked, self._flag(ranked), design, self.unavailable, settings)
+
+    def among(self, rows: Ints) -> "_Subject":
+        return replace(self, scored=self.scored.take(rows))
+
+    def costs(self, model: str) -> list[Cost]:
+        scored = self.scored
+        if self.fixed_costs is None and (scored.cost_fp is None or scored.cost_fn is None):
+            return []
+        false_alarm, miss = self._costs_of(scored)
+        if_wrong = scored.weights * np.where(scored.event, miss, false_alarm)
+
+        def total(flagged: Bools | bool) -> float:
+            return float(if_wrong[scored.event != flagged].sum())
+
+        return [
+            Cost(model, "rule", total(self._flag(scored))),
+            Cost(model, "flag_nothing", total(False)),
+            Cost(model, "flag_everything", total(True)),
+            Cost(model, "cut_at_half", total(scored.score >= 0.5)),
+        ]
+
+    def _flag(self, scored: Scored) -> Bools:
+        if self.threshold is not None:
+            return scored.score >= self.threshold
+        false_alarm, miss = self._costs_of(scored)
+        return scored.score * miss >= (1 - scored.score) * false_alarm
+
+    def _costs_of(self, scored: Scored) -> tuple[Floats | float, Floats | float]:
+        false_alarm, miss = self.fixed_costs or ("cost_fp", "cost_fn")
+        return _cost(scored.cost_fp, false_alarm), _cost(scored.cost_fn, miss)
+
+
+def _cost(by_row: Floats | None, fixed: float | str) -> Floats | float:
+    return checked_cost(fixed, None) if by_row is None else by_row
+
+
+def _segments(subjects: dict[str, _Subject], by: object, settings: Settings) -> tuple[Segment, ...]:
+    segments = []
+    for value, rows in segment_rows(by):
+        parts = {name: subject.among(rows) for name, subject in subjects.items()}
+        first = next(iter(parts.values())).scored
+        if first.weights.any():
+            judges = {name: part.judge(settings, paired=False) for name, part in parts.items()}
+            estimates, _ = read_all(judges, CLASSIFICATION, settings.confidence_level, paired=False)
+            segments.append(Segment(value, first.rows, first.events, estimates))
+    return tuple(segments)

@@ -1,0 +1,195 @@
+"""Curves as frames, from the evidence alone.
+
+Each frame opens with ``model``. Rates are weighted, ``rows`` and ``events`` are plain counts, and
+an undefined value is null. The other columns are:
+
+roc
+    threshold, fpr, tpr. From (0, 0) at an infinite threshold to (1, 1).
+precision_recall
+    threshold, recall, precision. The threshold falls.
+thresholds
+    threshold, then every metric at the threshold, from tp to lift. The threshold falls.
+reliability
+    kind, predicted (x), observed (y), lower, upper, rows, events. Kind "isotonic" is the CORP
+    curve; its bounds are the band around the diagonal in which a calibrated model's curve would
+    lie, and it has no counts. Kind "bin" is a quantile bin; its bounds are those of ``observed``.
+histogram
+    lower, upper, rows, events, share (of the weight). Bins of probability are even in log-odds and
+    common to all models; the outermost reach 0 or 1 only if some score is that extreme.
+gain
+    threshold, flag_rate, recall, lift. From (0, 0) at an infinite threshold.
+net_benefit
+    threshold, net_benefit, flag_everything. The threshold rises; flagging nothing is worth 0.
+importance
+    feature, importance (the mean absolute effect on the log-odds). Largest first.
+actual
+    predicted, actual. For up to 5,000 rows.
+residuals
+    predicted, residual (actual less predicted). For the same rows.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats
+from rarecast._core.errors import UsageError, check_choice
+from rarecast._evaluation.condensing import DECISION_GRID, PROBABILITY_GRID, score_grid
+from rarecast._evaluation.evidence import Evidence
+from rarecast._evaluation.reliability import reliability
+from rarecast._metrics.confusion import FORMULAS
+from rarecast._metrics.probability import why_not_probabilities
+from rarecast._metrics.statistic import NO_EVENTS, NO_NON_EVENTS
+from rarecast._metrics.sweep import sweep
+
+_MOST_BINS = 40
+
+
+def curve(evidence: Evidence, name: str) -> pl.DataFrame:
+    """Return the points of a curve, for every model that has it."""
+    check_choice("The curve's name", name, CURVES)
+    reasons = {model: _why_not(evidence, model, name) for model in _models(evidence)}
+    frames = [
+        _MAKERS[name](evidence, model).select(pl.lit(model).alias("model"), pl.all())
+        for model, reason in reasons.items()
+        if reason is None
+    ]
+    if not frames:
+        raise UsageError(
+            f"There is no {name} curve: {next(iter(reasons.values()), 'there is no model')}. "
+            f"This report has: {', '.join(available_curves(evidence))}."
+        )
+    return pl.concat(frames).fill_nan(None)
+
+
+def available_curves(evidence: Evidence) -> tuple[str, ...]:
+    """Return the names that `curve` accepts for this evidence."""
+    models = _models(evidence)
+    return tuple(n for n in CURVES if any(_why_not(evidence, m, n) is None for m in models))
+
+
+def _models(evidence: Evidence) -> list[str]:
+    return [*evidence.scored, *evidence.pairs]
+
+
+def _why_not(evidence: Evidence, model: str, name: str) -> str | None:
+    if (name in ("actual", "residuals")) != (evidence.task == "regression"):
+        return f"this is a report on {evidence.task}"
+    if evidence.task == "regression":
+        return None
+    scored = evidence.scored[model]
+    if name == "importance":
+        is_known = evidence.importance and model == _models(evidence)[0]
+        return None if is_known else "only the report of a trained model has one"
+    if name in ("reliability", "net_benefit"):
+        return why_not_probabilities(scored.score)
+    if name in ("roc", "precision_recall", "gain") and not scored.event.any():
+        return NO_EVENTS
+    return NO_NON_EVENTS if name == "roc" and scored.event.all() else None
+
+
+def _from_nothing_flagged(evidence: Evidence, model: str) -> pl.DataFrame:
+    swept = sweep(evidence.scored[model])
+    tp, fp = np.append(0, swept.tp), np.append(0, swept.fp)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        metrics = {name: f(tp, fp, fp[-1] - fp, tp[-1] - tp) for name, f in FORMULAS.items()}
+    return pl.DataFrame({"threshold": np.append(np.inf, swept.threshold), **metrics})
+
+
+def _roc(evidence: Evidence, model: str) -> pl.DataFrame:
+    fpr = pl.col("fp") / pl.col("fp").last()
+    return _from_nothing_flagged(evidence, model).select("threshold", fpr=fpr, tpr="recall")
+
+
+def _thresholds(evidence: Evidence, model: str) -> pl.DataFrame:
+    return _from_nothing_flagged(evidence, model)[1:]
+
+
+def _precision_recall(evidence: Evidence, model: str) -> pl.DataFrame:
+    return _thresholds(evidence, model).select("threshold", "recall", "precision")
+
+
+def _gain(evidence: Evidence, model: str) -> pl.DataFrame:
+    return _from_nothing_flagged(evidence, model).select("threshold", "flag_rate", "recall", "lift")
+
+
+def _reliability(evidence: Evidence, model: str) -> pl.DataFrame:
+    scored = evidence.scored[model]
+    means = evidence.mean_scores.get(model, scored.score)
+    return reliability(scored, means, evidence.confidence_level)
+
+
+def _net_benefit(evidence: Evidence, model: str) -> pl.DataFrame:
+    swept = sweep(evidence.scored[model])
+    total = swept.tp[-1] + swept.fp[-1]
+    tp, fp = np.append(0, swept.tp) / total, np.append(0, swept.fp) / total
+    # Steps of 0.01, and finer ones down to a tenth of the event rate.
+    grid = DECISION_GRID[(DECISION_GRID == 0) | (min(tp[-1] / 10, 0.01) <= DECISION_GRID)]
+    reached, odds = (-swept.threshold).searchsorted(-grid, "right"), grid / (1 - grid)
+    return pl.DataFrame(
+        {
+            "threshold": grid,
+            "net_benefit": tp[reached] - fp[reached] * odds,
+            "flag_everything": tp[-1] - fp[-1] * odds,
+        }
+    )
+
+
+def _histogram(evidence: Evidence, model: str) -> pl.DataFrame:
+    scored = evidence.scored[model]
+    is_probability = not why_not_probabilities(scored.score)
+    edges = _probability_edges(evidence) if is_probability else score_grid(scored.score)
+    index = edges[1:-1].searchsorted(scored.score, "right")
+    rows, events, weight = (
+        np.bincount(index, values, len(edges) - 1)
+        for values in (scored.counts, scored.counts * scored.event, scored.weights)
+    )
+    return pl.DataFrame(
+        {
+            "lower": edges[:-1],
+            "upper": edges[1:],
+            "rows": rows.astype(np.int64),
+            "events": events.astype(np.int64),
+            "share": weight / weight.sum(),
+        }
+    )
+
+
+def _probability_edges(evidence: Evidence) -> Floats:
+    scores = [s.score for s in evidence.scored.values() if not why_not_probabilities(s.score)]
+    grid = np.concatenate([[0], PROBABILITY_GRID, [1]])
+    cells = grid[:-1].searchsorted(np.concatenate(scores), "right") - 1
+    first, last = int(cells.min()), int(cells.max()) + 1
+    step = -(-(last - first) // _MOST_BINS)
+    return grid.take(np.arange(first, last + step, step), mode="clip")
+
+
+def _importance(evidence: Evidence, model: str) -> pl.DataFrame:
+    ranked = sorted(evidence.importance.items(), key=lambda item: -item[1])
+    return pl.DataFrame(ranked, {"feature": pl.String, "importance": pl.Float64}, orient="row")
+
+
+def _actual(evidence: Evidence, model: str) -> pl.DataFrame:
+    pairs = evidence.pairs[model]
+    return pl.DataFrame({"predicted": pairs.predicted, "actual": pairs.actual})
+
+
+def _residuals(evidence: Evidence, model: str) -> pl.DataFrame:
+    residual = pl.col("actual") - pl.col("predicted")
+    return _actual(evidence, model).select("predicted", residual=residual)
+
+
+_MAKERS: dict[str, Callable[[Evidence, str], pl.DataFrame]] = {
+    "roc": _roc,
+    "precision_recall": _precision_recall,
+    "thresholds": _thresholds,
+    "reliability": _reliability,
+    "histogram": _histogram,
+    "gain": _gain,
+    "net_benefit": _net_benefit,
+    "importance": _importance,
+    "actual": _actual,
+    "residuals": _residuals,
+}
+CURVES = tuple(_MAKERS)

@@ -1,0 +1,134 @@
+"""Estimates and paired comparisons, for any task whose metrics have influence functions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import hypot, isfinite
+from numbers import Integral, Real
+from typing import Protocol
+
+from rarecast._core.arrays import Floats
+from rarecast._core.errors import UsageError
+from rarecast._evaluation.design import Design, Spread
+from rarecast._evaluation.evidence import Comparison, Estimate
+from rarecast._evaluation.intervals import Interval
+from rarecast._metrics.catalogue import COUNTS, METRICS
+from rarecast._metrics.statistic import Undefined
+
+_NOT_COMPARED = (*COUNTS, "event_rate", "uncertainty")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How intervals are to be made."""
+
+    confidence_level: float = 0.95
+    n_resamples: int = 1000
+    random_state: int | None = 0
+
+    def __post_init__(self) -> None:
+        level: object = self.confidence_level
+        if not isinstance(level, Real) or not 0 < float(level) < 1:
+            raise UsageError(
+                f"confidence_level is {level!r}. Give a number between 0 and 1, such as 0.95."
+            )
+        if not _is_count(self.n_resamples):
+            raise UsageError(
+                f"n_resamples is {self.n_resamples!r}. Give a whole number, or 0 for none."
+            )
+        if self.random_state is not None and not _is_count(self.random_state):
+            raise UsageError(
+                f"random_state is {self.random_state!r}. Give a whole number, 0 or more."
+            )
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= 0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One metric of one model, with what is needed to compare it with another's."""
+
+    value: float
+    influence: Floats
+    interval: Interval | None
+
+
+class Judge(Protocol):
+    """Measures one model on one set of rows."""
+
+    @property
+    def design(self) -> Design:
+        """How the rows were sampled."""
+
+    def read(self, metric: str) -> Reading:
+        """Measure a metric, or raise Undefined."""
+
+
+def read_all(
+    judges: Mapping[str, Judge], metrics: Sequence[str], level: float, *, paired: bool
+) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
+    """Estimate each metric for each model, and its difference from the first model's.
+
+    Going metric by metric keeps only two influence arrays alive at a time.
+    """
+    baseline = next(iter(judges))
+    estimates: dict[str, list[Estimate]] = {model: [] for model in judges}
+    comparisons: dict[str, list[Comparison]] = {model: [] for model in judges}
+    for metric in metrics:
+        first = None
+        for model, judge in judges.items():
+            estimate, reading = _estimate(model, judge, metric)
+            estimates[model].append(estimate)
+            if model == baseline:
+                first = reading
+            elif metric not in _NOT_COMPARED:
+                difference = reading.value - first.value if reading and first else None
+                test: tuple[float, ...] = ()
+                if reading and first and paired and not judge.design.is_one_unit:
+                    test = _test(reading, judge.design, first, judges[baseline].design, level)
+                comparisons[model].append(Comparison(model, baseline, metric, difference, *test))
+    return (
+        tuple(estimate for own in estimates.values() for estimate in own),
+        tuple(comparison for own in comparisons.values() for comparison in own),
+    )
+
+
+def _estimate(model: str, judge: Judge, metric: str) -> tuple[Estimate, Reading | None]:
+    try:
+        reading = judge.read(metric)
+    except Undefined as reason:
+        return Estimate(model, metric, None, reason=str(reason)), None
+    least, most = METRICS[metric].range
+    value, interval = min(max(reading.value, least), most), reading.interval
+    if (
+        interval is None
+        or judge.design.is_one_unit
+        or not isfinite(interval.upper - interval.lower)
+    ):
+        return Estimate(model, metric, value), reading
+    lower, upper = max(min(interval.lower, value), least), min(max(interval.upper, value), most)
+    return Estimate(model, metric, value, lower, upper, interval.method), reading
+
+
+def _test(
+    own: Reading, design: Design, first: Reading, first_design: Design, level: float
+) -> tuple[float, ...]:
+    """Return the bounds and the p-value of a paired difference, where they can be had."""
+    difference = own.value - first.value
+    spread = design.combine(
+        design.contributions(own.influence) - first_design.contributions(first.influence)
+    )
+    for reading, its_design in ((own, design), (first, first_design)):
+        # Two alerts that are both right show no spread, but their interval knows better.
+        if reading.interval and _is_at_an_edge(reading, its_design):
+            unseen = (reading.interval.upper - reading.interval.lower) / Spread(1).margin(level)
+            spread = Spread(hypot(spread.error, unseen), spread.freedom)
+    if not 0 < spread.error < float("inf"):
+        return () if difference else (0.0, 0.0, 1.0)
+    margin = spread.margin(level)
+    return difference - margin, difference + margin, spread.p_value(difference)
+
+
+def _is_at_an_edge(reading: Reading, design: Design) -> bool:
+    return reading.value in (0, 1) and design.error_of_independent_rows(reading.influence) < 1e-12

@@ -1,0 +1,122 @@
+"""From numeric predictions to the evidence about one or more models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.findings import Finding
+from rarecast._evaluation import intervals
+from rarecast._evaluation.design import Design, renumbered
+from rarecast._evaluation.diagnosis import group_findings
+from rarecast._evaluation.evidence import Estimate, Evidence, Pairs, Segment
+from rarecast._evaluation.intervals import Interval
+from rarecast._evaluation.readings import Reading, Settings, read_all
+from rarecast._evaluation.segments import segment_rows
+from rarecast._metrics.catalogue import REGRESSION
+from rarecast._metrics.regression import Errors
+from rarecast._metrics.statistic import mean
+
+_MOST_PAIRS = 5_000
+
+
+@dataclass(frozen=True)
+class RegressionJudge:
+    """Measures one model's errors."""
+
+    errors: Errors
+    design: Design
+    level: float
+
+    def read(self, metric: str) -> Reading:
+        """Measure a metric, or raise Undefined."""
+        statistic = self.errors.statistic(metric)
+        value, influence = statistic.value, statistic.influence()
+        margin = self.design.spread(influence).margin(self.level)
+        interval: Interval | None
+        if metric == "median_absolute_error":
+            interval = self._median_interval(value)
+        elif metric == "bias":
+            interval = intervals.symmetric(value, margin)
+        elif metric == "r2":
+            interval = intervals.of_skill(value, margin)
+        else:
+            interval = intervals.on_log_scale(value, margin)
+        return Reading(value, influence, interval)
+
+    def _median_interval(self, median: float) -> Interval | None:
+        """Bound the share of errors under the median, and read off those quantiles (Woodruff)."""
+        below = mean((self.errors.sizes <= median).astype(np.float64), self.design.weight)
+        margin = self.design.spread(below.influence()).margin(self.level)
+        trials = intervals.effective_trials(below.value, margin, self.level)
+        trials = trials or self.design.size(self.design.weight > 0)
+        if 0.5**trials > (1 - self.level) / 2:
+            return None  # even the least and the greatest error bound it too seldom
+        shares = intervals.binomial(0.5, trials, self.level)
+        lower, upper = self.errors.quantiles.lowest(shares[:2]).tolist()
+        return Interval(lower, upper, "quantile")
+
+
+def evaluate_predictions(
+    actual: Floats,
+    models: Mapping[str, Floats],
+    *,
+    weight: Floats | None,
+    group: Ints | None,
+    by: object,
+    settings: Settings,
+) -> Evidence:
+    """Measure models that predicted the same rows; the first is the baseline."""
+    weights = np.ones(len(actual)) if weight is None else weight
+    level = settings.confidence_level
+
+    def judges_of(rows: Ints) -> dict[str, RegressionJudge]:
+        truth, share = actual[rows], weights[rows]
+        groups = None if group is None else renumbered(group[rows])
+        design = Design(share, share**2, groups, student=True)
+        return {
+            name: RegressionJudge(Errors(truth, predicted[rows], share), design, level)
+            for name, predicted in models.items()
+        }
+
+    segments = []
+    for value, rows in () if by is None else segment_rows(by):
+        if len(counted := rows[weights[rows] > 0]):
+            own, _ = read_all(judges_of(counted), REGRESSION, level, paired=False)
+            segments.append(Segment(value, len(rows), None, own))
+
+    counted = np.flatnonzero(weights)
+    judges = judges_of(counted)
+    estimates, comparisons = read_all(judges, REGRESSION, level, paired=True)
+    first = next(iter(judges.values()))
+    skipped = first.errors.skipped_by_mape()
+    random = np.random.default_rng(settings.random_state)
+    shown = np.sort(random.choice(counted, min(len(counted), _MOST_PAIRS), replace=False))
+    return Evidence(
+        task="regression",
+        rows=len(actual),
+        confidence_level=float(level),
+        estimates=estimates,
+        comparisons=comparisons,
+        segments=tuple(segments),
+        findings=(
+            *group_findings(first.design),
+            *([Finding("mape-skips-zeros", "info", skipped)] if skipped else []),
+            *_skill_findings([e for e in estimates if e.metric == "r2"]),
+        ),
+        pairs={name: Pairs(actual[shown], predicted[shown]) for name, predicted in models.items()},
+    )
+
+
+def _skill_findings(r2_of_models: list[Estimate]) -> list[Finding]:
+    findings = []
+    for r2 in r2_of_models:
+        if r2.estimate is not None and r2.estimate < -1e-9:
+            opening = f'Model "{r2.model}": ' if len(r2_of_models) > 1 else ""
+            message = (
+                f"{opening}The predictions are worse than giving every row the mean: R² is "
+                f"{r2.estimate:.3g}. Check their units, and that the rows are in the same order."
+            )
+            findings.append(Finding("worse-than-constant", "warning", message))
+    return findings

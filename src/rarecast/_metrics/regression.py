@@ -1,0 +1,100 @@
+"""The metrics of numeric predictions."""
+
+from functools import cached_property
+
+import numpy as np
+
+from rarecast._core.arrays import Floats
+from rarecast._metrics.statistic import Quantiles, Statistic, Undefined, mean
+
+_ALL_ZERO = "every actual value is zero"
+
+
+class Errors:
+    """Predictions beside actual values, all of positive weight. Each metric is a method."""
+
+    def __init__(self, actual: Floats, predicted: Floats, weight: Floats) -> None:
+        self._actual, self._weight = actual, weight
+        self._error = predicted - actual
+        self.sizes = np.abs(self._error)
+
+    def statistic(self, metric: str) -> Statistic:
+        """Compute a metric by name."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            statistic: Statistic = getattr(self, metric)()
+        if not np.isfinite(statistic.value):
+            raise Undefined("it is too large for floating point")
+        return statistic
+
+    def bias(self) -> Statistic:
+        """Return mean(predicted - actual)."""
+        return mean(self._error, self._weight)
+
+    def mse(self) -> Statistic:
+        """Return mean(error²)."""
+        return mean(self._error**2, self._weight)
+
+    def rmse(self) -> Statistic:
+        """Return the root of mean(error²)."""
+        mse = self.mse()
+        root = float(np.sqrt(mse.value))
+        return mse.through(root, 0.5 / root if root else 0.0)
+
+    def mae(self) -> Statistic:
+        """Return mean(|error|)."""
+        return mean(self.sizes, self._weight)
+
+    def median_absolute_error(self) -> Statistic:
+        """Return median(|error|)."""
+        median = self.quantiles.median()
+
+        def influence() -> Floats:
+            # How far the median moves for a given share of the weight is read off its neighbours.
+            total = self._weight.sum()
+            reach = min(0.5, float(np.linalg.norm(self._weight / total)))
+            low, high = self.quantiles.lowest([0.5 - reach, 0.5 + reach])
+            side = mean(np.sign(self.sizes - median) / 2, self._weight)
+            return np.asarray(side.influence() * (high - low) / (2 * reach))
+
+        return Statistic(median, influence)
+
+    def mape(self, epsilon: float | None = None) -> Statistic:
+        """Return mean(|error| / |actual|) over non-zero actuals, or with |actual| >= epsilon."""
+        divisor = np.abs(self._actual).clip(epsilon or 0)
+        counted = divisor > 0
+        if not counted.any():
+            raise Undefined(_ALL_ZERO)
+        share = mean(self.sizes / np.where(counted, divisor, 1), self._weight * counted)
+        return Statistic(share.value, lambda: share.influence() * counted)
+
+    def skipped_by_mape(self) -> str | None:
+        """Count the rows that MAPE leaves out, if there are any."""
+        rows = len(self._actual)
+        if zeros := rows - np.count_nonzero(self._actual):
+            return (
+                f"MAPE leaves out {zeros:,} of {rows:,} rows, whose actual value is zero. "
+                "WAPE covers every row."
+            )
+        return None
+
+    def wape(self) -> Statistic:
+        """Return sum(|error|) / sum(|actual|)."""
+        size = mean(np.abs(self._actual), self._weight)
+        if not size.value:
+            raise Undefined(_ALL_ZERO)
+        return self.mae().over(size)
+
+    def r2(self) -> Statistic:
+        """Return 1 - mean(error²) / variance(actual)."""
+        # Shifting by one of the values makes a constant's variance exactly zero, not 1e-34.
+        shifted = self._actual - self._actual[0]
+        variance = mean((shifted - mean(shifted, self._weight).value) ** 2, self._weight)
+        if not variance.value:
+            raise Undefined("the actual values do not vary")
+        unexplained = self.mse().over(variance)
+        return unexplained.through(1 - unexplained.value, -1)
+
+    @cached_property
+    def quantiles(self) -> Quantiles:
+        """The quantiles of the absolute errors."""
+        return Quantiles(self.sizes, self._weight)

@@ -1,0 +1,116 @@
+"""Each metric as a function that returns one float, fit for scikit-learn's ``make_scorer``.
+
+The threshold metrics take predicted labels, and the others scores. For intervals, use `evaluate`.
+"""
+
+from numpy.typing import ArrayLike as _ArrayLike
+
+from rarecast._api import scorers as _scorers
+from rarecast._metrics import confusion as _confusion
+
+__all__ = [
+    "accuracy", "average_precision", "balanced_accuracy", "bias", "brier", "brier_skill",
+    "calibration_intercept", "calibration_slope", "discrimination", "ece", "event_rate", "f1",
+    "fbeta", "flag_rate", "fn", "fp", "ks", "lift", "log_loss", "mae", "mape", "mcc",
+    "mean_probability", "median_absolute_error", "miscalibration", "mse", "npv", "precision", "r2",
+    "recall", "rmse", "roc_auc", "specificity", "tn", "tp", "uncertainty", "wape",
+]  # fmt: skip
+
+tp = _scorers.of_labels("tp", example=2.0)
+fp = _scorers.of_labels("fp", example=1.0)
+tn = _scorers.of_labels("tn", example=2.0)
+fn = _scorers.of_labels("fn", example=0.0)
+accuracy = _scorers.of_labels("accuracy", example=0.8)
+balanced_accuracy = _scorers.of_labels("balanced_accuracy", example=0.833)
+precision = _scorers.of_labels("precision", example=0.667)
+recall = _scorers.of_labels("recall", example=1.0)
+specificity = _scorers.of_labels("specificity", example=0.667)
+npv = _scorers.of_labels("npv", example=1.0)
+f1 = _scorers.of_labels("f1", example=0.8)
+mcc = _scorers.of_labels("mcc", example=0.667)
+flag_rate = _scorers.of_labels("flag_rate", example=0.6)
+lift = _scorers.of_labels("lift", example=1.667)
+
+roc_auc = _scorers.of_scores("roc_auc", example=0.833)
+average_precision = _scorers.of_scores("average_precision", example=0.833)
+ks = _scorers.of_scores("ks", example=0.667)
+
+log_loss = _scorers.of_scores("log_loss", example=0.453)
+brier = _scorers.of_scores("brier", example=0.156)
+brier_skill = _scorers.of_scores("brier_skill", example=0.35)
+miscalibration = _scorers.of_scores("miscalibration", example=0.056)
+discrimination = _scorers.of_scores("discrimination", example=0.14)
+uncertainty = _scorers.of_scores("uncertainty", example=0.24)
+calibration_slope = _scorers.of_scores("calibration_slope", example=1.179)
+calibration_intercept = _scorers.of_scores("calibration_intercept", example=-0.248)
+ece = _scorers.of_scores("ece", example=0.32)
+mean_probability = _scorers.of_scores("mean_probability", example=0.44)
+event_rate = _scorers.of_scores("event_rate", example=0.4)
+
+mse = _scorers.of_numbers("mse", example=13.667)
+rmse = _scorers.of_numbers("rmse", example=3.697)
+mae = _scorers.of_numbers("mae", example=3.0)
+median_absolute_error = _scorers.of_numbers("median_absolute_error", example=2.0)
+wape = _scorers.of_numbers("wape", example=0.129)
+r2 = _scorers.of_numbers("r2", example=0.912)
+bias = _scorers.of_numbers("bias", example=1.667)
+
+
+def fbeta(
+    y_true: _ArrayLike,
+    y_pred: _ArrayLike,
+    *,
+    beta: float,
+    pos_label: object = None,
+    sample_weight: _ArrayLike | None = None,
+) -> float:
+    """F-beta. A harmonic mean of precision and recall that favours one of them.
+
+    Parameters
+    ----------
+    y_true, y_pred, pos_label, sample_weight
+        As in `f1`.
+    beta : float
+        How many times as important recall is as precision.
+
+    Examples
+    --------
+    >>> from rarecast import metrics
+    >>> round(metrics.fbeta([0, 0, 0, 1, 1], [0, 0, 1, 1, 1], beta=2), 3)
+    0.909
+    """
+    formula = _confusion.fbeta(_scorers.checked_positive("beta", beta))
+    counts = _scorers.confusion("fbeta", y_true, y_pred, pos_label, sample_weight)
+    return _scorers.value_of("fbeta", lambda: counts.statistic("f1", formula))
+
+
+def mape(
+    y_true: _ArrayLike,
+    y_pred: _ArrayLike,
+    *,
+    epsilon: float | None = None,
+    sample_weight: _ArrayLike | None = None,
+) -> float:
+    """MAPE. The mean of |error| / |actual|, as a fraction.
+
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight
+        As in `mae`.
+    epsilon : float, optional
+        Divide by max(epsilon, |actual|), on every row. Without it, the rows whose actual value is
+        zero are left out, and a DataWarning counts them.
+
+    Examples
+    --------
+    >>> from rarecast import metrics
+    >>> metrics.mape([10, -20], [11, -28])
+    0.25
+    >>> metrics.mape([0, 10], [1, 10], epsilon=2)
+    0.25
+    """
+    floor = None if epsilon is None else _scorers.checked_positive("epsilon", epsilon)
+    errors = _scorers.errors(y_true, y_pred, sample_weight)
+    if floor is None and (skipped := errors.skipped_by_mape()):
+        _scorers.warn(skipped)
+    return _scorers.value_of("mape", lambda: errors.mape(floor))
