@@ -11,9 +11,9 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.jit import kernel
 
 Operation = Literal[
-    "lookup", "deviation", "difference", "log_ratio", "weekday", "day_of_year", "hour", "day"
+    "lookup", "deviation", "difference", "ratio", "log_ratio", "weekday", "day_of_year", "hour", "day"
 ]
-_LOOKUP, _DEVIATION, _DIFFERENCE, _LOG_RATIO, _WEEKDAY, _DAY_OF_YEAR, _HOUR, _DAY = range(8)
+_LOOKUP, _DEVIATION, _DIFFERENCE, _RATIO, _LOG_RATIO, _WEEKDAY, _DAY_OF_YEAR, _HOUR = range(8)
 _DAYS_A_YEAR = 365.2425
 
 
@@ -21,8 +21,9 @@ class Derived(Struct, frozen=True, eq=False):
     """One more column of the matrix, computed from columns to its left.
 
     ``lookup`` is ``table[a]`` and ``deviation`` is ``b - table[a]``, for a category code ``a``;
-    the table's last entry serves unknown codes. ``difference`` is ``a - b`` and ``log_ratio`` is
-    ``log(a / b)``. The rest read ``a`` as days since 1970.
+    the table's last entry serves unknown codes. ``difference`` is ``a - b``, ``ratio`` is ``a / b``
+    and ``log_ratio`` its logarithm. The rest read ``a`` as days since 1970. A result that is not
+    finite is missing.
     """
 
     operation: Operation
@@ -81,6 +82,8 @@ def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
                     value = y - value
             elif operation == _DIFFERENCE:
                 value = x - y
+            elif operation == _RATIO:
+                value = x / y
             elif operation == _LOG_RATIO:
                 value = np.log(x / y)
             elif operation == _WEEKDAY:

@@ -46,6 +46,14 @@ class Forest(Struct, frozen=True, eq=False):
         """The number of trees."""
         return len(self.splits)
 
+    def head(self, trees: int) -> Self:
+        """Return the first trees."""
+        splits = int(self.splits[:trees].sum())
+        leaves, codes = splits + len(self.splits[:trees]), self.listed[:splits].sum()
+        ends = {"splits": trees, "codes": codes, "value": leaves, "cover": leaves}
+        fields = structs.asdict(self).items()
+        return type(self)(**{name: array[: ends.get(name, splits)] for name, array in fields})
+
     def scaled(self, factor: float) -> Self:
         """Return the forest with every leaf value multiplied."""
         return structs.replace(self, value=self.value * factor)
