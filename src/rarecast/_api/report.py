@@ -1,13 +1,18 @@
 """The results of training, comparing or evaluating."""
 
-from typing import Any
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
-from msgspec.structs import astuple
 
 from rarecast._core.findings import Finding
 from rarecast._evaluation.evidence import Evidence
 from rarecast._render.data import evidence_dict
+from rarecast._render.formats import report_writer
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _METRIC_COLUMNS = {
     "model": pl.String,
@@ -21,15 +26,30 @@ _METRIC_COLUMNS = {
 
 
 class Report:
-    """Metrics with intervals, findings and curves for one or more models on one set of rows."""
+    """Metrics with intervals, findings and curves, for one or more models on one set of rows.
+
+    `evaluate`, `evaluate_regression` and `compare` return one, and a trained model keeps one as
+    ``model.report``. Printed, or last in a notebook's cell, it gives a summary in plain words.
+
+    Examples
+    --------
+    >>> import rarecast
+    >>> report = rarecast.evaluate([0, 0, 0, 1, 1], [0.1, 0.2, 0.6, 0.4, 0.9])
+    >>> report.metrics.filter(metric="recall")["estimate"].item()
+    0.5
+    >>> [finding.code for finding in report.findings if finding.level == "warning"]
+    ['few-events']
+    """
+
+    # Drawing and templating load on first use, because scoring a model must not import them.
 
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
 
     @property
     def metrics(self) -> pl.DataFrame:
-        """A row for each model and metric; ``reason`` says why an estimate is null."""
-        rows = [astuple(e)[: len(_METRIC_COLUMNS)] for e in self._evidence.estimates]
+        """A row for each model and metric, with its interval; ``reason`` explains a null."""
+        rows = [[getattr(e, name) for name in _METRIC_COLUMNS] for e in self._evidence.estimates]
         return pl.DataFrame(rows, schema=_METRIC_COLUMNS, orient="row")
 
     @property
@@ -38,14 +58,94 @@ class Report:
         return list(self._evidence.findings)
 
     def curve(self, name: str) -> pl.DataFrame:
-        """Return the points of a curve."""
+        """Return the points of a curve.
+
+        Parameters
+        ----------
+        name : str
+            ``roc``, ``precision_recall``, ``thresholds``, ``reliability``, ``histogram``,
+            ``gain``, ``net_benefit`` or ``importance``; for regression, ``actual`` or
+            ``residuals``.
+
+        Returns
+        -------
+        polars.DataFrame
+            The first column names the model.
+
+        Examples
+        --------
+        >>> import rarecast
+        >>> rarecast.evaluate([0, 1], [0.2, 0.7]).curve("roc").select("fpr", "tpr").rows()
+        [(0.0, 0.0), (0.0, 1.0), (1.0, 1.0)]
+        """
         from rarecast._evaluation.curves import curve
 
         return curve(self._evidence, name)
 
+    def plot(self, name: str, ax: "Axes | None" = None) -> "Axes":
+        """Draw a curve with Matplotlib.
+
+        Parameters
+        ----------
+        name : str
+            As for `curve`.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default a new figure, in which ``reliability`` has the histogram
+            in a second panel below it.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> import rarecast
+        >>> report = rarecast.evaluate([0, 0, 0, 1, 1], [0.1, 0.2, 0.6, 0.4, 0.9])
+        >>> report.plot("precision_recall").figure.savefig("precision_recall.png")
+        """
+        from rarecast._render.charts.drawing import plot
+        from rarecast._render.lookup import Lookup
+
+        return plot(Lookup(self._evidence), name, ax)
+
     def to_dict(self) -> dict[str, Any]:
-        """Return the results as strict JSON values."""
+        """Return the results as strict JSON values, with None for what is undefined.
+
+        Examples
+        --------
+        >>> import rarecast
+        >>> results = rarecast.evaluate([0, 0, 1], [0.1, 0.2, 0.9]).to_dict()
+        >>> results["rows"], results["events"], results["threshold"]
+        (3, 1, 0.5)
+        """
         return evidence_dict(self._evidence)
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the report to a file, whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path
+            Ends in ``.html`` for a page that needs no network, ``.json`` for `to_dict`, or
+            ``.md`` for Markdown.
+
+        Examples
+        --------
+        >>> import rarecast
+        >>> rarecast.evaluate([0, 0, 0, 1, 1], [0.1, 0.2, 0.6, 0.4, 0.9]).save("report.html")
+        """
+        from rarecast._core.outputs import atomic_output
+
+        write = report_writer(Path(path))
+        with atomic_output(path) as file:
+            file.write(write(self._evidence).encode())
+
     def __repr__(self) -> str:
-        return "\n".join(f"{e.model} {e.metric} {e.estimate}" for e in self._evidence.estimates)
+        from rarecast._render.summary import summary_text
+
+        return summary_text(self._evidence)
+
+    def _repr_html_(self) -> str:
+        from rarecast._render.notebook import summary_html
+
+        return summary_html(self._evidence)

@@ -1,15 +1,89 @@
 """What a model holds."""
 
-from html import escape
+from typing import Any
 
+from rarecast._render import grids, numbers, text
+from rarecast._render.answer import answer
+from rarecast._render.blocks import Figure, Grid
+from rarecast._render.data import SCHEMA, evidence_dict, plain_data
+from rarecast._render.lookup import Lookup
+from rarecast._scoring.ensemble import Ensemble
 from rarecast._training.trained import Trained
 
+_MOST_COLUMNS = 15
 
-def model_text(trained: Trained) -> str:
-    """Describe a model for a terminal."""
-    return f"rarecast model of {len(trained.model.schema.inputs)} columns"
+
+def model_text(trained: Trained, width: int = text.WIDTH, *, whole: bool = False) -> str:
+    """Describe a model for a terminal; ``whole`` adds every column and the model's origin."""
+    blocks = [text.grid_text(_facts(trained), width)]
+    blocks.append(text.grid_text(_columns(trained, None if whole else _MOST_COLUMNS), width))
+    if evidence := trained.evidence:
+        blocks.append(text.answer_text(answer(Lookup(evidence)), width))
+        if whole:
+            blocks.append(text.grid_text(grids.origin_grid(evidence), width))
+        blocks.append(text.findings_text(evidence.findings, width))
+    return text.join(blocks)
 
 
 def model_html(trained: Trained) -> str:
     """Describe a model for a notebook."""
-    return f"<pre>{escape(model_text(trained))}</pre>"
+    from rarecast._render.html import render
+
+    evidence = trained.evidence
+    return render(
+        "cell.html",
+        answer=evidence and answer(Lookup(evidence)),
+        grids=[_facts(trained), _columns(trained, _MOST_COLUMNS)],
+        findings=evidence.findings if evidence else (),
+    )
+
+
+def model_dict(trained: Trained) -> dict[str, Any]:
+    """Describe a model for a program."""
+    model = trained.model
+    return plain_data(
+        {
+            "schema": SCHEMA,
+            "kind": "model",
+            "target": trained.roles and trained.roles.target.name,
+            "classes": model.classes,
+            "threshold": model.decision.threshold,
+            "threshold_rule": model.decision.rule,
+            "calibration": model.calibration.method,
+            "columns": [{"name": c.name, "kind": c.kind} for c in model.schema.columns],
+            "report": trained.evidence and evidence_dict(trained.evidence),
+        }
+    )
+
+
+def _facts(trained: Trained) -> Grid:
+    model = trained.model
+    target = f' in "{trained.roles.target.name}"' if trained.roles else ""
+    rows = [
+        ("Predicts", f'"{model.classes.positive}" against "{model.classes.negative}"{target}'),
+        ("Threshold", f"{numbers.cut(model.decision.threshold)} (rule: {model.decision.rule})"),
+        ("Calibration", model.calibration.method),
+    ]
+    if isinstance(model.ensemble, Ensemble):
+        bags = model.ensemble.bags
+        sizes = {
+            "bag": len(bags),
+            "tree": sum(bag.forest.n_trees for bag in bags if bag.forest),
+            "additive term": sum(len(bag.terms) for bag in bags),
+        }
+        rows.append(("Holds", ", ".join(numbers.plural(n, s) for s, n in sizes.items() if n)))
+    return Grid("rarecast model", (), rows)
+
+
+def _columns(trained: Trained, most: int | None) -> Grid:
+    importance = trained.evidence.importance if trained.evidence else {}
+    inputs = sorted(trained.model.schema.inputs, key=lambda i: -importance.get(i.column.name, 0))
+    rows = []
+    for each in inputs[:most]:
+        name, kind = each.column.name, each.column.kind
+        levels = f" ({numbers.plural(len(each.levels), 'level')})" if each.levels else ""
+        effect = [Figure(f"{importance.get(name, 0):.3f}")] if importance else []
+        rows.append([name, kind + levels, *effect])
+    rest = len(inputs) - len(rows)
+    header = ["Column", "Kind", *(["Importance"] if importance else [])]
+    return Grid("", header, rows, f"and {rest:,} more" if rest else "")

@@ -1,0 +1,61 @@
+"""Column importance, and the charts of a regression."""
+
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from rarecast._render.charts import style
+from rarecast._render.charts.style import REFERENCE, Key
+from rarecast._render.lookup import Lookup
+
+_MOST_COLUMNS = 15
+_MARKERS = "os^Dv<>P"
+
+
+def importance(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
+    """Draw the columns that move the score most."""
+    top = frame.head(_MOST_COLUMNS).reverse()
+    names = [style.shortened(name) for name in top["feature"]]
+    ax.barh(range(top.height), top["importance"], height=0.62, color=style.BLUE)
+    ax.set_yticks(range(top.height), names, **style.as_written(names))
+    rest = f" (top {top.height} of {frame.height:,})" if frame.height > top.height else ""
+    style.finish(ax, f"Mean effect on the log-odds{rest}", "")
+    ax.grid(False, axis="y")
+
+
+def actual(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
+    """Draw the actual values against the predicted ones."""
+    key = _scatter(ax, frame, results, "actual")
+    start = frame["predicted"][0]
+    key.append((ax.axline((start, start), slope=1, **REFERENCE | {"zorder": 3}), "perfect"))
+    style.finish(ax, "Predicted", "Actual", key)
+
+
+def residuals(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
+    """Draw the errors against the predicted values."""
+    key = _scatter(ax, frame, results, "residual")
+    key.append((ax.axhline(0, **REFERENCE | {"zorder": 3}), "perfect"))
+    style.finish(ax, "Predicted", "Actual less predicted", key)
+
+
+def _scatter(ax: Axes, frame: pl.DataFrame, results: Lookup, y: str) -> Key:
+    key: Key = []
+    for index, (model, points, line) in enumerate(style.by_model(frame, results)):
+        look = {"color": line["color"], "marker": _MARKERS[index % len(_MARKERS)], "linestyle": ""}
+        opacity = min(0.8, max(0.2, 300 / frame.height))
+        # As an image, thousands of dots take a few kilobytes of the page.
+        ax.plot(
+            points["predicted"],
+            points[y],
+            markersize=3.5,
+            markeredgewidth=0,
+            alpha=opacity,
+            rasterized=True,
+            **look,
+        )
+        key.append((Line2D([], [], markersize=4, **look), model))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(5))
+        axis.set_major_formatter(FuncFormatter(style.decimal))
+    return key

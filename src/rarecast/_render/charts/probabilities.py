@@ -1,0 +1,143 @@
+"""Charts of the probabilities themselves, on a log-odds scale that spreads out the rare ones."""
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FixedLocator
+
+from rarecast._core.arrays import Floats
+from rarecast._core.odds import logit, sigmoid
+from rarecast._render import numbers
+from rarecast._render.charts import style
+from rarecast._render.charts.style import BLUE, GREY, REFERENCE, VERMILION, Key
+from rarecast._render.lookup import Lookup
+
+_EXTREMES = (1e-7, 0.999)
+_LABEL_SPACING = 1 / 22  # of the axis
+
+Span = tuple[float, float]
+
+
+def reliability(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
+    """Draw the observed event rate against the predicted probability."""
+    bins = frame.filter(kind="bin")
+    rates = np.concatenate([bins["predicted"], bins.filter(pl.col("observed") > 0)["observed"]])
+    span = _padded(np.append(rates, frame["predicted"].to_numpy().max()))
+    _log_odds_scale(ax, ax.xaxis, span)
+    _log_odds_scale(ax, ax.yaxis, span)
+    key: Key = []
+    if len(results.models) == 1:
+        key += _with_uncertainty(ax, frame, span, results.confidence)
+    else:
+        for model, points, line in style.by_model(frame.filter(kind="isotonic"), results):
+            x, y = (points[name].to_numpy().clip(*span) for name in ("predicted", "observed"))
+            key.append((ax.plot(x, y, marker="s" if len(x) == 1 else "", **line)[0], model))
+    key.append((ax.plot(span, span, **REFERENCE)[0], "perfect"))
+    style.finish(ax, "Predicted probability", "Observed event rate", key)
+
+
+def histogram(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span | None = None) -> None:
+    """Draw where the scores fall: for one model by class, and for several a row each."""
+    edges = np.concatenate([frame["lower"], frame["upper"]])
+    if are_probabilities := bool(edges.min() >= 0 and edges.max() <= 1):
+        span = span or _padded(edges[(edges > 0) & (edges < 1)])
+        _log_odds_scale(ax, ax.xaxis, span)
+    else:
+        span = (edges.min(), edges.max())
+    if len(results.models) == 1:
+        key, y_label = _by_class(ax, frame, results, span), "Share of the class"
+    else:
+        key, y_label = _row_for_each_model(ax, frame, results, span), ""
+    if are_probabilities and (rate := results.value("event_rate")):
+        line = ax.axvline(rate, **REFERENCE | {"zorder": 3, "color": "black"})
+        key.append((line, f"event rate {numbers.percent(rate)}"))
+    style.finish(ax, "Predicted probability" if are_probabilities else "Score", y_label, key)
+
+
+def _with_uncertainty(ax: Axes, frame: pl.DataFrame, span: Span, confidence: str) -> Key:
+    names = ("predicted", "observed", "lower", "upper")
+    x, y, lower, upper = frame.filter(kind="isotonic").select(names).to_numpy().T.clip(*span)
+    band = ax.fill_between(x, lower, upper, color=BLUE, alpha=0.13, linewidth=0)
+    (fit,) = ax.plot(x, y, color=BLUE, linewidth=1.6)
+    bins = frame.filter(kind="bin")
+    x, y, lower, upper = bins.select(names).to_numpy().T.clip(*span)
+    ax.vlines(x, lower, upper, color=VERMILION, linewidth=1, alpha=0.7)
+    (dots,) = ax.plot(x, y, "o", color=VERMILION, markersize=4, clip_on=False, zorder=4)
+    last, spacing = np.inf, np.ptp(logit(span)) * _LABEL_SPACING
+    for index in reversed(range(len(x))):
+        if last - logit(x[index]) >= spacing:
+            last = float(logit(x[index]))
+            ax.annotate(
+                f"{bins['events'][index]:,}",
+                (x[index], upper[index]),
+                (0, 2),
+                textcoords="offset points",
+                horizontalalignment="center",
+                fontsize="x-small",
+                color=GREY,
+            )
+    return [
+        (fit, "fitted curve"),
+        (band, f"{confidence} band if perfect"),
+        (dots, "bins, with their events"),
+    ]
+
+
+def _by_class(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span) -> Key:
+    events, others = frame["events"].to_numpy(), (frame["rows"] - frame["events"]).to_numpy()
+    key: Key = []
+    for name, rows, look in (
+        ("non-event", others, {"fill": True, "color": BLUE, "alpha": 0.3, "linewidth": 0}),
+        ("event", events, {"color": VERMILION, "linewidth": 1.5}),
+    ):
+        if rows.any():
+            bars = ax.stairs(*_within(frame, rows / rows.sum(), span), **look)
+            key.append((bars, numbers.plural(int(rows.sum()), name)))
+    if (mean := results.value("mean_probability")) is not None:
+        key.append((ax.axvline(mean, color=BLUE, linewidth=1.6), f"mean {numbers.percent(mean)}"))
+    style.in_percent(ax.yaxis)
+    return key
+
+
+def _row_for_each_model(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span) -> Key:
+    names = []
+    for row, (model, points, line) in enumerate(style.by_model(frame, results)):
+        shares, edges = _within(points, points["share"].to_numpy(), span)
+        heights = 0.8 * shares / shares.max() - row
+        ax.stairs(heights, edges, baseline=-row, fill=True, color=line["color"], alpha=0.4)
+        if (mean := results.value("mean_probability", model)) is not None:
+            ax.vlines(mean, -row, 0.85 - row, color=line["color"], linewidth=2.2, zorder=2.5)
+        names.append(style.shortened(model))
+    ax.set_yticks(
+        -np.arange(len(names)), names, verticalalignment="bottom", **style.as_written(names)
+    )
+    ax.set_ylim(1 - len(names), 1)
+    return [(Line2D([], [], color=GREY, linewidth=2.2), "mean probability")]
+
+
+def _within(frame: pl.DataFrame, shares: Floats, span: Span) -> tuple[Floats, Floats]:
+    """Return bars and their edges, with those beyond the axis gathered into the outermost."""
+    inner = frame["upper"].to_numpy()[:-1]
+    inner = inner[(span[0] < inner) & (inner < span[1])]
+    bar = inner.searchsorted(frame["lower"].to_numpy(), "right")
+    ends = np.clip([frame["lower"][0], frame["upper"][-1]], *span)
+    return np.bincount(bar, shares, len(inner) + 1), np.concatenate([ends[:1], inner, ends[1:]])
+
+
+def _padded(probabilities: Floats) -> Span:
+    log_odds = logit(np.clip(probabilities if len(probabilities) else [0.5], *_EXTREMES))
+    return float(sigmoid(log_odds.min() - 0.7)), float(sigmoid(log_odds.max() + 0.3))
+
+
+def _log_odds_scale(ax: Axes, axis: Axis, span: Span) -> None:
+    ax.set(**{f"{axis.axis_name}scale": "logit", f"{axis.axis_name}lim": span})
+    width = np.ptp(logit(span))
+    steps = (1, 2, 5) if width < 4 else (1, 3) if width < 7 else (1,)
+    decades = range(1, 8, 1 if width < 16 else 2)
+    small = [step / 10**decade for decade in decades for step in steps if step / 10**decade < 0.3]
+    axis.set_major_locator(
+        FixedLocator(sorted({*small, 0.5, 0.9, *([0.99] if width < 16 else [])}))
+    )
+    style.in_percent(axis)

@@ -1,0 +1,114 @@
+"""A report as one HTML file that needs nothing else."""
+
+from typing import Any
+
+from msgspec import structs
+
+from rarecast import __version__
+from rarecast._evaluation.curves import available_curves, curve
+from rarecast._evaluation.evidence import Evidence
+from rarecast._render import grids, numbers
+from rarecast._render.answer import answer
+from rarecast._render.blocks import Figure, Grid
+from rarecast._render.charts.drawing import drawing
+from rarecast._render.charts.style import MOST_MODELS
+from rarecast._render.html import render
+from rarecast._render.lookup import Lookup
+from rarecast._render.slider import MARKED, slider_stops
+from rarecast._thresholds.rules import parse_rule
+
+
+def report_page(evidence: Evidence) -> str:
+    """Return the page. Its size follows the models shown, and not the rows."""
+    results = Lookup(evidence)
+    charted = _charted(results)
+    drawings = {name: drawing(charted, name) for name in _chart_names(charted)}
+    urgent = [finding for finding in results.lead_findings() if finding.level == "warning"]
+    return render(
+        "page.html",
+        title=_title(results),
+        version=__version__,
+        answer=answer(results),
+        warnings=urgent,
+        notes=[finding for finding in evidence.findings if finding not in urgent],
+        models=results.models,
+        uncharted=len(results.models) - len(charted.models),
+        confidence=results.confidence,
+        compares_recipes=results.compares_recipes,
+        charts={name: each.svg for name, each in drawings.items()},
+        slider=_slider(charted, drawings) if evidence.task == "classification" else None,
+        weighted=any(scored.weight is not None for scored in evidence.scored.values()),
+        main=grids.main_grid(results),
+        decisions=grids.confusion_grid(results) if evidence.task == "classification" else None,
+        costs=grids.cost_grid(results),
+        bins=_bin_grid(charted) if "reliability" in drawings else None,
+        metrics=grids.metric_grids(results),
+        differences=grids.difference_grid(results),
+        segments=grids.segment_grid(results),
+        origin=grids.origin_grid(evidence),
+    )
+
+
+def _title(results: Lookup) -> str:
+    if results.compares_recipes:
+        return "Recipes compared"
+    if len(results.models) > 1:
+        return "Models compared"
+    if results.evidence.task == "regression":
+        return "Regression report"
+    return "Evaluation report" if results.evidence.basis == "given" else "Model report"
+
+
+def _charted(results: Lookup) -> Lookup:
+    """Keep as many models as there are colours to tell apart, the lead among them."""
+    kept = list(dict.fromkeys([results.lead, *results.models]))[:MOST_MODELS]
+    evidence = results.evidence
+    return Lookup(
+        structs.replace(
+            evidence,
+            estimates=tuple(e for e in evidence.estimates if e.model in kept),
+            scored={model: s for model, s in evidence.scored.items() if model in kept},
+            pairs={model: p for model, p in evidence.pairs.items() if model in kept},
+        )
+    )
+
+
+def _chart_names(results: Lookup) -> list[str]:
+    names = list(available_curves(results.evidence))
+    if results.evidence.task == "regression":
+        return names
+    if all(results.value("roc_auc", model) is None for model in results.models):
+        return [name for name in names if name == "importance"]  # labels, or a single class
+    return [name for name in names if name != "histogram" or "reliability" not in names]
+
+
+def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:
+    models = slider_stops(results, drawings)
+    lead = [model["name"] for model in models].index(results.lead)
+    rule = results.evidence.threshold_rule
+    costs = parse_rule(rule).costs if rule and rule.startswith("cost") else None
+    cost = models[lead]["homeCost"]
+    return {
+        "data": {"models": models, "lead": lead},
+        "movable": bool(drawings.keys() & MARKED),
+        "now": models[lead]["text"][models[lead]["home"]],
+        "cost": numbers.UNDEFINED if cost is None else numbers.amount(cost),
+        "prices": [f"{c:.15g}" if isinstance(c, float) else "" for c in costs or ("", "")],
+    }
+
+
+def _bin_grid(results: Lookup) -> Grid:
+    bins = curve(results.evidence, "reliability").filter(kind="bin", model=results.lead)
+    rows = [
+        [
+            numbers.percent(row["predicted"]),
+            Figure(
+                numbers.percent(row["observed"]),
+                numbers.interval("event_rate", row["lower"], row["upper"]),
+            ),
+            Figure(f"{row['rows']:,}"),
+            Figure(f"{row['events']:,}"),
+        ]
+        for row in bins.iter_rows(named=True)
+    ]
+    return Grid("", ["Predicted", "Observed", "Rows", "Events"], rows)

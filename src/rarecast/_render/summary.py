@@ -1,0 +1,21 @@
+"""A report for a terminal: the answer and one table."""
+
+from rarecast._evaluation.evidence import Evidence
+from rarecast._render import grids, text
+from rarecast._render.answer import answer
+from rarecast._render.lookup import Lookup
+
+
+def summary_text(evidence: Evidence, width: int = text.WIDTH, *, warnings: bool = True) -> str:
+    """Summarise the results. Leave out the ``warnings`` where they are shown apart."""
+    results = Lookup(evidence)
+    return text.join(
+        [
+            text.answer_text(answer(results), width),
+            text.grid_text(grids.main_grid(results), width),
+            text.grid_text(grids.segment_grid(results), width),
+            text.findings_text(
+                (f for f in evidence.findings if warnings or f.level != "warning"), width
+            ),
+        ]
+    )
