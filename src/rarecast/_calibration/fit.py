@@ -77,9 +77,10 @@ class _Sample:
         """
         slopes = np.ones(2)
         for parameters, richer in enumerate((self.sigmoid(), self.beta()), start=1):
-            gain, noise = self._deviance(slopes) - self._deviance(richer), _NOISE_PER_SLOPE
-            if gain > noise * parameters:
-                slopes += (1 - noise * parameters / gain) * (richer - slopes)
+            gain = self._deviance(slopes) - self._deviance(richer)
+            noise = _NOISE_PER_SLOPE * parameters
+            if gain > noise:
+                slopes += (1 - noise / gain) * (richer - slopes)
         return slopes
 
     def intercept(self, slopes: Floats) -> float:
@@ -111,7 +112,7 @@ def _worth_of_unit_weight(scored: Scored) -> float:
     variance = float(scored.squared_weights @ residual**2)
     if scored.group is not None:
         group = np.unique(scored.group, return_inverse=True)[1]
-        variance = max(variance, np.sum(np.bincount(group, scored.weights * residual) ** 2))
+        variance = max(variance, float(np.sum(np.bincount(group, scored.weights * residual) ** 2)))
     return float(scored.weights @ residual**2) / variance
 
 

@@ -1,87 +1,83 @@
-"""Two sets of rows side by side: which differences are both large and beyond chance."""
+"""Old rows beside new ones: which differences are both large and beyond chance."""
 
 import math
-from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from rarecast._core.arrays import Floats
 from rarecast._features.bins import BINS, MISSING, Bins
 
-_FALSE_ALARMS = 0.005  # allowed to the bins together, and to each of the two rates
+_FALSE_ALARMS = 0.005  # allowed to all the columns together, and to each check of the scores
 _LARGE_RATIO = 1.5
 
 # What is tested: each bin of a category; for a number, the runs of bins from either end.
 _SINGLES = [(b, b) for b in range(BINS)]
 _RUNS = [
-    _SINGLES[MISSING],
-    *((0, b) for b in range(MISSING)),
-    *((b, MISSING - 1) for b in range(1, MISSING)),
+    (MISSING, MISSING),
+    *((0, last) for last in range(MISSING)),
+    *((first, MISSING - 1) for first in range(1, MISSING)),
 ]
 
 
-class Tally(Struct, frozen=True, eq=False):
-    """Weighted totals over some rows. Tallies add."""
+class Histograms(Struct, frozen=True, eq=False):
+    """The weight in each bin of some columns. Histograms add."""
 
-    counts: Floats  # for each column and then the probability, the weight in each of its bins
-    probability: float
-    flagged: float
+    counts: Floats  # each column's bins in turn
     weight: float
-    weight_squared: float  # of the rows behind ``counts``
-    rows: int
+    weight_squared: float
 
-    def __add__(self, other: "Tally") -> "Tally":
-        pairs = zip(structs.astuple(self), structs.astuple(other), strict=True)
-        return Tally(*(mine + theirs for mine, theirs in pairs))
+    @classmethod
+    def of(
+        cls, bins: tuple[Bins, ...], columns: Floats, weight: Floats, squared: Floats | None = None
+    ) -> Self:
+        """Count an array of columns by rows."""
+        counts = np.empty((len(bins), BINS))
+        for index, each in enumerate(bins):
+            counts[index] = np.bincount(each.place(columns[index]), weight, BINS)
+        squares = weight @ weight if squared is None else squared.sum()
+        return cls(counts.ravel(), float(weight.sum()), float(squares))
+
+    def __add__(self, other: Self) -> Self:
+        squares = self.weight_squared + other.weight_squared
+        return type(self)(self.counts + other.counts, self.weight + other.weight, squares)
+
+    def shares(self, index: int) -> Floats:
+        """Return the share of the weight in each bin of one column."""
+        return self.counts[index * BINS : (index + 1) * BINS] / self.weight
 
     @property
-    def effective_rows(self) -> float:
-        """How many equal rows would give the bins' shares as precisely."""
+    def rows(self) -> float:
+        """How many equal rows would give shares as precise as these."""
         return self.weight**2 / self.weight_squared if self.weight else 0.0
 
 
-@dataclass(frozen=True)
-class Contrast:
-    """Training rows against new ones. Each method describes a change, or returns nothing."""
+def shift(old: Histograms, new: Histograms, index: int, bins: Bins, large: float) -> str:
+    """Describe how one column has moved, if it has.
 
-    old: Tally
-    new: Tally
+    The size of a move is the angle between the roots of the shares: Cohen's h for two bins, and
+    close to the distance in standard deviations for a normal variable.
+    """
+    shares = old.shares(index), new.shares(index)
+    if np.sqrt(shares[0] * shares[1]).sum() > math.cos(large / 2):
+        return ""
+    runs = _RUNS if bins.of_code is None else _SINGLES
+    inside = np.array([[first <= b <= last for b in range(BINS)] for first, last in runs])
+    before, after = inside @ shares[0], inside @ shares[1]
+    surprise = _surprise(before, old.rows, after, new.rows)
+    if surprise.max() < math.log(2 * old.counts.size / _FALSE_ALARMS):
+        return ""
+    most = int(np.argmax(surprise >= surprise.max() * (1 - 1e-9)))
+    return _went(f"the share of rows {bins.describe(*runs[most])}", before[most], after[most])
 
-    def shift(self, index: int, bins: Bins, large: float) -> str:
-        """Compare one column's bins.
 
-        The size is the angle between the roots of the shares: Cohen's h for two bins, and close
-        to the distance in standard deviations for a normal variable that has moved.
-        """
-        own = slice(index * BINS, (index + 1) * BINS)
-        old, new = self.old.counts[own] / self.old.weight, self.new.counts[own] / self.new.weight
-        if np.sqrt(old * new).sum() > math.cos(large / 2):
-            return ""
-        runs = _RUNS if bins.of_code is None else _SINGLES
-        before, after = (np.array([s[a : b + 1].sum() for a, b in runs]) for s in (old, new))
-        surprise = _surprise(before, self.old.effective_rows, after, self.new.effective_rows)
-        if surprise.max() < math.log(2 * len(self.old.counts) / _FALSE_ALARMS):
-            return ""
-        most = int(np.argmax(surprise >= surprise.max() * (1 - 1e-9)))
-        return _went(f"the share of rows {bins.describe(*runs[most])}", before[most], after[most])
-
-    def mean_probability(self) -> str:
-        """Compare the mean probabilities."""
-        return self._rate("the mean probability", self.old.probability, self.new.probability)
-
-    def alert_rate(self) -> str:
-        """Compare the shares of rows flagged."""
-        return self._rate("the share of rows flagged", self.old.flagged, self.new.flagged)
-
-    def _rate(self, what: str, old_total: float, new_total: float) -> str:
-        old, new = old_total / self.old.weight, new_total / self.new.weight
-        if max(old, new) <= _LARGE_RATIO * min(old, new):
-            return ""
-        [surprise] = _surprise(
-            np.array([old]), self.old.effective_rows, np.array([new]), self.new.rows
-        )
-        return _went(what, old, new) if surprise >= math.log(2 / _FALSE_ALARMS) else ""
+def rate_change(what: str, old: float, old_rows: float, new: float, new_rows: float) -> str:
+    """Describe how the mean of values between 0 and 1 has moved, if it has."""
+    if max(old, new) <= _LARGE_RATIO * min(old, new):
+        return ""
+    [surprise] = _surprise(np.array([old]), old_rows, np.array([new]), new_rows)
+    return _went(what, old, new) if surprise >= math.log(2 / _FALSE_ALARMS) else ""
 
 
 def _surprise(old: Floats, old_rows: float, new: Floats, new_rows: float) -> Floats:
@@ -100,4 +96,4 @@ def _surprise(old: Floats, old_rows: float, new: Floats, new_rows: float) -> Flo
 
 
 def _went(what: str, old: float, new: float) -> str:
-    return f"{what} went from {old * 100:.3g}% in training to {new * 100:.3g}%"
+    return f"{what} went from {old * 100:.3g}% to {new * 100:.3g}%"

@@ -5,36 +5,61 @@ raising alarms over trifles, the second a short one from raising them over luck.
 """
 
 import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from msgspec import Struct, structs
 
-from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.findings import Finding
-from rarecast._features.bins import BINS, Bins, choose_bins, number_bins
-from rarecast._features.contrast import Contrast, Tally
+from rarecast._features.bins import Bins, choose_bins, number_bins
+from rarecast._features.contrast import Histograms, rate_change, shift
 from rarecast._features.schema import Schema
-
-__all__ = ["Profile", "Tally", "build_profile", "drift_findings", "tally"]
+from rarecast._metrics.scored import Scored
 
 _MOST_TALLIED = 2048  # rows of a batch; enough to see any shift that counts as large
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _FEWEST_JUDGED = 5
 _LARGE_SHIFT = 0.3  # about so many standard deviations; or a share going from 50% to 65%
-_LARGE_SCORE_SHIFT = 0.6  # held-out scores come from single bags, and spread more than the model's
+_LARGE_SCORE_SHIFT = 0.8  # held-out scores come from single bags, and spread more than the model's
 _MOST_DESCRIBED = 5
 _CHECK = "Once these rows have labels, evaluate the model on them."
+
+
+class Scores(Struct, frozen=True, eq=False):
+    """What the model made of the held-out rows."""
+
+    histogram: Histograms
+    mean: float
+    flag_rate: float | None  # None where it depends on costs that were not kept
 
 
 class Profile(Struct, frozen=True, eq=False):
     """Bins and their shares in the training data. It holds no rows.
 
-    With weights there are two references, as new rows may be drawn like the table's rows or like
-    the population that they stand for.
+    Weighted data has two of each summary, as new rows may be drawn like the table's rows or like
+    the population that those stand for. A change must show against both.
     """
 
-    bins: tuple[Bins, ...]
-    references: tuple[Tally, ...]
+    column_bins: tuple[Bins, ...]
+    columns: tuple[Histograms, ...]
+    score_bins: Bins
+    scores: tuple[Scores, ...]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Totals over new rows. Tallies add."""
+
+    columns: Histograms
+    scores: Histograms
+    probability: float
+    flagged: int
+    rows: int
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(value + getattr(other, name) for name, value in vars(self).items()))
 
 
 def build_profile(
@@ -45,79 +70,102 @@ def build_profile(
     weight: Floats | None = None,
 ) -> Profile:
     """Summarise a uniform sample of the training rows, with their held-out probabilities."""
-    # Bins that are counted on the rows that chose them look fuller than they are.
-    choosing = np.random.default_rng(0).permutation(len(matrix)) < len(matrix) / 3
-    bins = (
-        *(choose_bins(source, matrix[choosing, i]) for i, source in enumerate(schema.inputs)),
-        number_bins("probability", probability[choosing]),
-    )
-    rows = np.flatnonzero(~choosing)
-    weightings = [np.ones(len(rows))]
-    if weight is not None and weight[rows].any():
-        weightings.append(weight[rows])
-    return Profile(
-        bins, tuple(_count(bins, matrix, probability, flagged, rows, w) for w in weightings)
+    # Bins look fuller than they are on the rows that chose them, so other rows are counted.
+    chooses = np.random.default_rng(0).permutation(len(matrix)) < len(matrix) // 3
+    bins = tuple(choose_bins(source, matrix[chooses, i]) for i, source in enumerate(schema.inputs))
+    weightings = [np.ones(len(matrix))] if weight is None else [np.ones(len(matrix)), weight]
+    columns = [Histograms.of(bins, matrix[~chooses].T, w[~chooses]) for w in weightings]
+    scores = _summarise(Scored(probability, flagged, weight), flagged)
+    return Profile(bins, tuple(each for each in columns if each.weight), *scores)
+
+
+def rescored(profile: Profile, probabilities: Scored, flagged: Bools | None) -> Profile:
+    """Return the profile of the same model under another calibration or threshold."""
+    score_bins, scores = _summarise(probabilities, flagged)
+    return structs.replace(profile, score_bins=score_bins, scores=scores)
+
+
+def _summarise(scored: Scored, flagged: Bools | None) -> tuple[Bins, tuple[Scores, ...]]:
+    sample = np.random.default_rng(0).choice(scored.score, 2000, p=scored.counts / scored.rows)
+    bins = number_bins("probability", sample)
+    unweighted = structs.replace(scored, weight=None, weight_squared=None)
+    return bins, tuple(
+        Scores(
+            Histograms.of((bins,), rows.score[None], rows.weights, rows.squared_weights),
+            float(np.average(rows.score, weights=rows.weights)),
+            None if flagged is None else float(np.average(flagged, weights=rows.weights)),
+        )
+        for rows in ([scored] if scored.weight is None else [unweighted, scored])
+        if rows.weights.any()
     )
 
 
 def tally(profile: Profile, matrix: Floats, probability: Floats, flagged: Bools) -> Tally:
-    """Count a batch. Columns are counted on a fixed, evenly spread sample of a long one."""
-    rows = np.arange(min(len(matrix), _MOST_TALLIED))
-    if len(matrix) > _MOST_TALLIED:  # an irrational stride cannot fall in step with a cycle
-        rows = np.sort((rows * _GOLDEN_RATIO % 1 * len(matrix)).astype(np.int64))
-    weight = np.full(len(rows), len(matrix) / max(len(rows), 1))
-    sampled = _count(profile.bins, matrix, probability, flagged, rows, weight)
-    # Alerts are too rare for a sample, and cheap to count in full.
-    return structs.replace(
-        sampled,
-        probability=float(probability.sum()),
-        flagged=float(np.count_nonzero(flagged)),
-        rows=len(matrix),
+    """Count a batch. The histograms of a long one come from a fixed, evenly spread sample."""
+    rows = len(matrix)
+    sample = np.arange(min(rows, _MOST_TALLIED))
+    if rows > _MOST_TALLIED:  # an irrational stride cannot fall in step with a cycle in the rows
+        sample = np.sort((sample * _GOLDEN_RATIO % 1 * rows).astype(np.int64))
+    weight = np.full(len(sample), rows / max(len(sample), 1))
+    return Tally(
+        Histograms.of(profile.column_bins, matrix[sample].T, weight),
+        Histograms.of((profile.score_bins,), probability[None, sample], weight),
+        float(probability.sum()),
+        int(np.count_nonzero(flagged)),
+        rows,
     )
-
-
-def _count(
-    bins: tuple[Bins, ...],
-    matrix: Floats,
-    probability: Floats,
-    flagged: Bools,
-    rows: Ints,
-    weight: Floats,
-) -> Tally:
-    columns = [*matrix[rows].T[: len(bins) - 1], probability[rows]]
-    counts = [np.bincount(b.place(c), weight, BINS) for b, c in zip(bins, columns, strict=True)]
-    totals = (weight @ probability[rows], weight @ flagged[rows], weight.sum(), weight @ weight)
-    return Tally(np.concatenate(counts).astype(np.float64), *map(float, totals), len(rows))
 
 
 def drift_findings(profile: Profile, tally: Tally) -> list[Finding]:
     """Warn of the columns, the scores and the alert rate, where they have moved."""
-    if tally.effective_rows < _FEWEST_JUDGED:
+    if tally.rows < _FEWEST_JUDGED:
         return []
-    *columns, scores = profile.bins
-    contrasts = [Contrast(reference, tally) for reference in profile.references]
     moved = {
-        bins.name: shifts[-1]
-        for index, bins in enumerate(columns)
-        if all(shifts := [each.shift(index, bins, _LARGE_SHIFT) for each in contrasts])
+        bins.name: _agreed(
+            shift(old, tally.columns, i, bins, _LARGE_SHIFT) for old in profile.columns
+        )
+        for i, bins in enumerate(profile.column_bins)
     }
-    findings = [_column_finding(moved)] if moved else []
-    means = [each.mean_probability() for each in contrasts]
-    spreads = [each.shift(len(columns), scores, _LARGE_SCORE_SHIFT) for each in contrasts]
-    if all(means) or all(spreads):
-        message = f"The scores have moved: {means[-1] or spreads[-1]}. {_CHECK}"
-        findings.append(Finding("score-drift", "warning", message))
-    if all(rates := [each.alert_rate() for each in contrasts]):
-        message = f"The alert rate has moved: {rates[-1]}. {_CHECK}"
+    findings = _column_findings({name: how for name, how in moved.items() if how})
+
+    def change(what: str, old: Scores, rate: float | None, total: float) -> str:
+        if rate is None:
+            return ""
+        return rate_change(what, rate, old.histogram.rows, total / tally.rows, tally.rows)
+
+    if how := _agreed(
+        change("the mean probability", old, old.mean, tally.probability)
+        or shift(old.histogram, tally.scores, 0, profile.score_bins, _LARGE_SCORE_SHIFT)
+        for old in profile.scores
+    ):
+        findings.append(
+            Finding("score-drift", "warning", f"The scores have moved: {how}. {_CHECK}")
+        )
+    if how := _agreed(
+        change("the share of rows flagged", old, old.flag_rate, tally.flagged)
+        for old in profile.scores
+    ):
+        message = f"The alert rate has moved: {how}. {_CHECK}"
         findings.append(Finding("alert-rate-drift", "warning", message))
     return findings
 
 
-def _column_finding(moved: dict[str, str]) -> Finding:
+def _agreed(descriptions: Iterable[str]) -> str:
+    """Return the last description of a change, if every reference gave one."""
+    found = list(descriptions)
+    return found[-1] if found and all(found) else ""
+
+
+def _column_findings(moved: dict[str, str]) -> list[Finding]:
+    if not moved:
+        return []
     names = list(moved)
     told = [f'In "{name}", {moved[name]}.' for name in names[:_MOST_DESCRIBED]]
     if others := ", ".join(f'"{name}"' for name in names[_MOST_DESCRIBED:]):
         told.append(f"Also moved: {others}.")
     count = "A column has" if len(names) == 1 else f"{len(names)} columns have"
-    remedy = "Look for a changed unit, spelling or source; if the change is real, train again."
-    return Finding("column-drift", "warning", f"{count} moved. {' '.join(told)} {remedy}")
+    message = (
+        f"{count} moved since training. {' '.join(told)} Look for a changed unit, spelling or "
+        "source; if the change is real, train again."
+    )
+    return [Finding("column-drift", "warning", message)]

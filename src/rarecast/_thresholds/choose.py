@@ -51,9 +51,6 @@ def decide(
         cut = fullest_cut(rule.value, cuts.weight)
     else:
         cut = best_cut(rule, cuts.weight)
-    if cut == 0:
-        message = f"Under {rule} the threshold is above every score seen, so nothing is flagged."
-        findings.append(Finding("flags-nothing", "warning", message))
     return Decision(str(rule), float(cuts.weight.threshold[cut]), promised, clustering), findings
 
 

@@ -32,7 +32,7 @@ class Cuts:
     @cached_property
     def row_share(self) -> Floats:
         """The share of the rows flagged, whatever their weights."""
-        rows = self.weight if self.scored.weight is None else self._swept(self.scored.counts * 1.0)
+        rows = self._swept(self.scored.counts.astype(np.float64))
         return (rows.tp + rows.fp) / self.scored.rows
 
     def _swept(self, amount: Floats) -> Sweep:

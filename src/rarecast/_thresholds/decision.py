@@ -1,12 +1,14 @@
 """What a model keeps of its threshold rule."""
 
+from dataclasses import replace
+
 import numpy as np
 from msgspec import Struct
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.errors import DataError
 from rarecast._thresholds.clustering import Clustering
-from rarecast._thresholds.rules import parse_rule
+from rarecast._thresholds.rules import Rule, parse_rule
 
 
 class Decision(Struct, frozen=True):
@@ -16,6 +18,13 @@ class Decision(Struct, frozen=True):
     threshold: float | None  # finite; None where costs differ by row
     promised: float | None = None  # the floor that the rows supported: the rule's, or a weaker one
     clustering: Clustering | None = None  # outlives the groups, which pooled scores do not keep
+
+    @property
+    def promise(self) -> Rule | None:
+        """The floor that should hold on new rows, if there is one."""
+        if self.promised is None:
+            return None
+        return replace(parse_rule(self.rule), value=self.promised)
 
     def flag(
         self, probability: Floats, cost_fp: Floats | None = None, cost_fn: Floats | None = None

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rarecast._core.arrays import Bools
 from rarecast._thresholds.optima import ROUNDING
 from rarecast._thresholds.rules import Rule
 from rarecast._thresholds.shares import Share
 
-_STARTS = 4
+_BLOCK = 1024  # cuts tested at a time, since a run may end long before the last
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,14 @@ class Floor:
         value = round(1 - self.level, 12) if self.name == "max_fpr" else self.level
         return Rule(self.name, value, self.confidence)
 
+    def is_met(self, share: Share) -> Bools:
+        """Say at which cuts the rows themselves reach the floor."""
+        return share.observed >= self.level * (1 - ROUNDING)
+
     def cut(self, share: Share) -> int | None:
         """Return the most useful cut that supports the floor, if any does."""
         if self.confidence is None:
-            met = np.flatnonzero(share.observed >= self.level * (1 - ROUNDING))
+            met = np.flatnonzero(self.is_met(share))
             return int(met[0 if self.name == "min_recall" else -1]) if len(met) else None
         if self.name == "min_precision":
             return _precision_cut(share, self.level, 1 - self.confidence)
@@ -55,21 +60,36 @@ class Floor:
 def _monotone_cut(share: Share, level: float, risk: float, rises: bool) -> int | None:
     """Test from the safe end until a cut fails; the cuts are nested, so the risk is spent once."""
     cuts = range(len(share.worth))[:: -1 if rises else 1]
-    passed = bisect_left(cuts, True, key=lambda c: share.p_values(level, slice(c, c + 1))[0] > risk)
+    passed = bisect_left(cuts, True, key=lambda c: share.p_value(level, c) > risk)
     return cuts[passed - 1] if passed else None
 
 
 def _precision_cut(share: Share, level: float, risk: float) -> int | None:
+    """Test cuts from strict to loose, in two runs that share the risk (Wiens's fallback method).
+
+    Precision need not fall steadily, so every cut of a run must pass. The first run starts as soon
+    as a flawless record could pass, where one false alarm can end it; the second starts half-way,
+    on a log scale, to the most alerts that the floor allows. A first run that lasts hands its risk
+    on, so with enough events the last cut is tested as if it were the only one.
+    """
     flagged = share.good.weight + share.bad.weight
-    limit = share.good.weight[-1] / level
-    end = int(np.searchsorted(flagged, limit, side="right"))
-    chance = share.p_values(level, slice(end))
-    starts = np.searchsorted(flagged, limit * np.array([0.1, 0.2, 0.4, 0.8])).tolist()
-    best, budget = None, 0.0
-    for start, stop in zip(starts, [*starts[1:], end], strict=True):
-        budget += risk / _STARTS
-        failed = np.flatnonzero(chance[start:stop] > budget)
-        reached = start + int(failed[0]) if len(failed) else min(stop, end)
-        best = reached - 1 if reached > start else best
-        budget = 0.0 if len(failed) else budget
-    return best
+    most = share.good.weight[-1] / level
+    end = int(np.searchsorted(flagged, most, side="right"))
+    flawless = share.flawless()
+    first = bisect_left(range(end), True, key=lambda c: flawless.p_value(level, c) <= risk / 2)
+    if first == end:
+        return None
+    second = min(int(np.searchsorted(flagged, np.sqrt(flagged[first] * most))), end)
+    reached = _first_failure(share, level, risk / 2, first, second)
+    further = _first_failure(share, level, risk if reached == second else risk / 2, second, end)
+    if further > second:
+        return further - 1
+    return reached - 1 if reached > first else None
+
+
+def _first_failure(share: Share, level: float, risk: float, start: int, stop: int) -> int:
+    for block in range(start, stop, _BLOCK):
+        failed = share.p_values(level, slice(block, min(block + _BLOCK, stop))) > risk
+        if failed.any():
+            return block + int(failed.argmax())
+    return stop

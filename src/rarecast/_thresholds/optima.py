@@ -22,8 +22,9 @@ def fullest_cut(flag_rate: float, flagged: Sweep) -> int:
 
 
 def _objective(rule: Rule, flagged: Sweep) -> Floats:
-    total = flagged.tp[-1] + flagged.fp[-1]
-    tp, fp = flagged.tp / total, flagged.fp / total
+    total = float(flagged.tp[-1] + flagged.fp[-1])
+    tp: Floats = flagged.tp / total
+    fp: Floats = flagged.fp / total
     events, others = float(tp[-1]), float(fp[-1])
     if rule.name == "accuracy":
         return tp - fp
@@ -31,6 +32,6 @@ def _objective(rule: Rule, flagged: Sweep) -> Floats:
         return tp / events - fp / others
     if rule.name == "mcc":
         spread = np.sqrt(events * others * (tp + fp) * ((events - tp) + (others - fp)))
-        return np.divide(tp * others - fp * events, spread, out=np.zeros_like(tp), where=spread > 0)
+        return np.asarray((tp * others - fp * events) / np.where(spread > 0, spread, np.inf))
     beta_squared = rule.value**2 if rule.name == "fbeta" else 1.0
     return (1 + beta_squared) * tp / (beta_squared * events + tp + fp)

@@ -68,6 +68,16 @@ class Share:
         """Return the same rates, seen in more rows."""
         return replace(self, worth=self.worth * times)
 
+    def flawless(self) -> Self:
+        """Return the record in which every row counted is a good one."""
+        good, bad, none = self.good, self.bad, np.zeros(len(self.worth))
+        every = replace(good, weight=good.weight + bad.weight, squares=good.squares + bad.squares)
+        return replace(self, good=every, bad=replace(bad, weight=none, squares=none))
+
+    def p_value(self, floor: float, cut: int) -> float:
+        """Return `p_values` at one cut."""
+        return float(self.p_values(floor, slice(cut, cut + 1))[0])
+
     def p_values(self, floor: float, at: slice) -> Floats:
         """Return the chance of a record this good at each cut, were the true share only the floor.
 

@@ -1,0 +1,85 @@
+"""Whether a saved model's calibration and promise still hold on newly labelled rows."""
+
+import numpy as np
+
+from rarecast._core.findings import Finding
+from rarecast._evaluation.evidence import Evidence
+from rarecast._metrics.scored import Scored
+from rarecast._thresholds.clustering import measure_clustering
+from rarecast._thresholds.cuts import Cuts
+from rarecast._thresholds.decision import Decision
+from rarecast._thresholds.floors import Floor
+from rarecast._thresholds.shares import Share
+
+_LEVEL_CODES = frozenset({"probabilities-too-high", "probabilities-too-low"})
+_SLOPE_CODE = "calibration-slope"
+# What an evaluation says of any model's calibration; these findings say it of a saved one.
+SUPERSEDED_CODES = _LEVEL_CODES | {_SLOPE_CODE}
+
+_FALSE_ALARMS = 0.05
+_FEWEST_EVENTS = 10
+_TITLES = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "false-positive rate"}
+_REFIT = "retune(data) (rarecast retune MODEL DATA)"
+
+
+def monitoring_findings(
+    decision: Decision, scored_probabilities: Scored, evidence: Evidence
+) -> list[Finding]:
+    """Judge a model's own decision on new rows, given the evidence from those same rows."""
+    return _calibration(evidence) + _promise(decision, scored_probabilities)
+
+
+def _calibration(evidence: Evidence) -> list[Finding]:
+    value = {each.metric: each.estimate for each in evidence.estimates}
+    mean, rate, slope = value["mean_probability"], value["event_rate"], value["calibration_slope"]
+    if not mean or not rate:
+        return []
+    level = f"the probabilities average {_percent(mean)} where the event rate is {_percent(rate)}"
+    codes = {finding.code for finding in evidence.findings}
+    if _SLOPE_CODE in codes:
+        message = (
+            f"The calibration no longer holds: its slope is {slope:.2f}, not 1, and {level}. "
+            f"To refit it on these rows, use {_REFIT}."
+        )
+    elif codes & _LEVEL_CODES:
+        message = (
+            f"The calibration no longer holds: {level}. To refit it on these rows, use {_REFIT}; "
+            f"if only the event rate has changed, retune(prevalence={rate:.3g}) (--prevalence) "
+            "needs no rows."
+        )
+    elif (evidence.events or 0) >= _FEWEST_EVENTS and "auc-below-half" not in codes:
+        message = f"These rows show no clear fault in the calibration: {level}."
+        return [Finding("calibration-holds", "info", message)]
+    else:
+        return []
+    return [Finding("calibration-drift", "warning", message)]
+
+
+def _promise(decision: Decision, scored: Scored) -> list[Finding]:
+    if decision.promise is None:
+        return []
+    floor = Floor.of(decision.promise)
+    decided = scored.with_score(decision.flag(scored.score).astype(np.float64))
+    cuts = Cuts(decided)
+    cut = int(decided.score.any())
+    share = Share.of(floor.name, cuts, measure_clustering(decided))
+    if not share.good.weight[cut] + share.bad.weight[cut]:
+        message = f"The promise {floor.rule} cannot be checked: no row here counts towards it."
+        return [Finding("promise-unclear", "info", message)]
+    observed = float(share.observed[cut])
+    shown = _percent(1 - observed if floor.name == "max_fpr" else observed)
+    found = f"the {_TITLES[floor.name]} on these rows is {shown}"
+    if floor.is_met(share)[cut]:
+        return [Finding("promise-holds", "info", f"The promise {floor.rule} holds: {found}.")]
+    if share.reversed().p_value(1 - floor.level, cut) > _FALSE_ALARMS:
+        message = f"The promise {floor.rule} is missed, but by no more than chance allows: {found}."
+        return [Finding("promise-unclear", "info", message)]
+    message = (
+        f"The promise {floor.rule} no longer holds: {found}, which is beyond chance. To choose "
+        f"the threshold again on these rows, use {_REFIT}."
+    )
+    return [Finding("promise-broken", "warning", message)]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
