@@ -68,7 +68,8 @@ def shift(old: Histograms, new: Histograms, index: int, bins: Bins, large: float
     surprise = _surprise(before, old.rows, after, new.rows)
     if surprise.max() < math.log(2 * old.counts.size / _FALSE_ALARMS):
         return ""
-    most = int(np.argmax(surprise >= surprise.max() * (1 - 1e-9)))
+    # Of the two sides of an edge, the one that filled up says more.
+    most = int(np.argmax(surprise * (1 + 1e-6 * (after > before))))
     return _went(f"the share of rows {bins.describe(*runs[most])}", before[most], after[most])
 
 

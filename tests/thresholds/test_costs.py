@@ -1,0 +1,62 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from rarecast import DataError
+from rarecast._metrics.scored import Scored
+from rarecast._thresholds.choose import decide
+
+RULE = "cost_fp=5,cost_fn=amount"
+RANDOM = np.random.default_rng(0)
+P = RANDOM.beta(1, 20, 5_000)
+EVENT = RANDOM.random(5_000) < P
+AMOUNT = RANDOM.lognormal(4, 1, 5_000)
+
+
+def test_fixed_costs_cut_where_the_expected_losses_meet():
+    assert decide("cost_fp=5,cost_fn=95", Scored(P, EVENT))[0].threshold == 0.05
+
+
+def test_a_cost_column_gives_each_row_its_cheaper_action():
+    decision, _ = decide(RULE, Scored(P, EVENT, cost_fn=AMOUNT))
+    assert decision.threshold is None
+    cheaper = np.argmin([P * AMOUNT, (1 - P) * 5], axis=0)
+    np.testing.assert_array_equal(decision.flag(P, cost_fn=AMOUNT), cheaper)
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        AMOUNT * EVENT,
+        AMOUNT * ~EVENT,
+        AMOUNT * EVENT * (AMOUNT > 30),
+        np.where(EVENT, AMOUNT, np.nan),
+        AMOUNT + 1e5 * EVENT,
+    ],
+)
+def test_a_cost_that_gives_the_label_away_is_refused(cost):
+    with pytest.raises(DataError, match=r'"amount".*after the outcome'):
+        decide(RULE, Scored(P, EVENT, cost_fn=cost))
+
+
+@pytest.mark.parametrize(
+    "cost", [AMOUNT * (1 + 9 * EVENT), np.full(5_000, 7.0), AMOUNT * (P > 0.1)]
+)
+def test_a_cost_that_merely_predicts_is_taken(cost):
+    assert decide(RULE, Scored(P, EVENT, cost_fn=cost))[0].rule == RULE
+
+
+@pytest.mark.parametrize("bad", [np.nan, -1, np.inf])
+def test_an_unusable_cost_is_an_error_and_not_a_row_left_unflagged(bad):
+    decision, _ = decide(RULE, Scored(P, EVENT, cost_fn=AMOUNT))
+    with pytest.raises(DataError, match='"amount": 1 of the costs'):
+        decision.flag(P[:2], cost_fn=np.array([1, bad]))
+
+
+def test_the_claim_amount_of_car_claims_is_refused_and_the_vehicle_value_is_not(shared):
+    [path] = [p for p in shared.glob("tables/car_claims.*") if ".original." not in p.name]
+    table = pl.read_parquet(path) if path.suffix == ".parquet" else pl.read_csv(path)
+    p, event = np.full(table.height, 0.07), table["clm"].to_numpy() == 1
+    assert decide(RULE, Scored(p, event, cost_fn=table["veh_value"].to_numpy()))[0].rule == RULE
+    with pytest.raises(DataError, match="after the outcome"):
+        decide(RULE, Scored(p, event, cost_fn=table["claimcst0"].to_numpy()))
