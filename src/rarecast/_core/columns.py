@@ -15,3 +15,4 @@ class Column(Struct, frozen=True):
     decimal: str | None = None
     thousands: str | None = None
     date_order: str | None = None
+    missing: tuple[str, ...] | None = None

@@ -1,0 +1,156 @@
+"""Dates and times of day as people write them, in microseconds.
+
+A date is cut into its day, clock and zone. Each has few distinct spellings in a column, so one
+Python function for each serves a single cell and a whole column alike.
+"""
+
+import re
+from collections.abc import Callable
+from datetime import date
+from functools import partial
+
+import polars as pl
+
+DAY = 86_400_000_000
+HOUR = 3_600_000_000
+_EPOCH = date(1970, 1, 1).toordinal()
+_LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4])
+}
+
+_MONTH = f"(?:{'|'.join(_MONTHS)})"
+_N, _NN, _YEAR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
+_NTH = f"{_N}(?:st|nd|rd|th)?"
+SHORT_YEAR = f"{_N}/{_N}/{_NN}|{_NN}-{_NN}-{_NN}|{_NN}[.]{_NN}[.]{_NN}"
+_DAYS = (
+    *(f"{_YEAR}{mark}{_N}{mark}{_N}|{_N}{mark}{_N}{mark}{_YEAR}" for mark in ("-", "/", "[.] ?")),
+    SHORT_YEAR,
+    f"{_YEAR}[年년] ?{_N}[月월] ?{_N}[日일]",
+    f"{_NTH}[-/. ]*{_MONTH}[-/., ]*(?:{_YEAR}|{_NN})",
+    f"{_MONTH}[-/. ]+{_NTH}[-/, ]+{_YEAR}",
+    f"{_YEAR}[-/ ]{_MONTH}[-/ ]{_N}",
+)
+# These could as well be numbers or codes, so they are dates only in a column known to hold dates.
+_DOUBTFUL_DAY = f"[0-9]{{8}}|{_YEAR}-{_NN}"
+_CLOCK = (
+    f"(?P<clock>{_N}:{_NN}(?::{_NN})?)(?:[.,](?P<fraction>[0-9]{{1,9}}))? ?(?P<half>[ap][.]?m[.]?)?"
+)
+_ZONE = f" ?(?P<zone>z|utc|gmt|[+-]{_NN}(?::?{_NN})?)?"
+_WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DATE = re.compile(
+    f"^{_WEEKDAY}(?P<day>{'|'.join(_DAYS)}|{_DOUBTFUL_DAY})(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
+)
+_TIME = re.compile(f"^{_CLOCK}$")
+_ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
+
+
+def read_date(text: str, order: str) -> int | None:
+    """Return microseconds since 1970 in UTC, or None. ``order`` rules dates such as 1/2/2024.
+
+    >>> read_date("2/1/1970", "dmy") == read_date("1970-01-02T01:00+01:00", "mdy") == DAY
+    True
+    """
+    found = _DATE.match(text.lower())
+    if not found:
+        return None
+    day, clock, zone = _day(found["day"], order), _time_of(found), _zone(found["zone"] or "z")
+    return None if day is None or clock is None or zone is None else day + clock - zone
+
+
+def read_time(text: str) -> int | None:
+    """Return microseconds since midnight, or None."""
+    found = _TIME.match(text.lower())
+    return _time_of(found) if found else None
+
+
+def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series]:
+    """Apply ``read_date`` to every cell, in each order."""
+    if cells.str.contains(_ISO_STAMP).all():
+        stamps = cells.str.strip_suffix("Z").str.replace(" ", "T", literal=True)
+        moments = stamps.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
+        return dict.fromkeys(orders, moments.cast(pl.Int64))
+    distinct, pieces = _pieces(cells, _DATE)
+    within_day = _times_of(pieces) - _each(pieces["zone"].fill_null("z"), _zone)
+    return {
+        order: _spread(
+            cells, distinct, _each(pieces["day"], partial(_day, order=order)) + within_day
+        )
+        for order in orders
+    }
+
+
+def read_times(cells: pl.Series) -> pl.Series:
+    """Apply ``read_time`` to every cell."""
+    distinct, pieces = _pieces(cells, _TIME)
+    return _spread(cells, distinct, _times_of(pieces))
+
+
+def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.DataFrame]:
+    distinct = cells.unique()
+    distinct = distinct.filter(distinct.str.to_lowercase().str.contains(pattern.pattern))
+    return distinct, distinct.str.to_lowercase().str.extract_groups(pattern.pattern).struct.unnest()
+
+
+def _spread(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
+    if distinct.is_empty():
+        return pl.Series(dtype=pl.Int64).extend_constant(None, len(cells))
+    return cells.replace_strict(distinct, values, default=None, return_dtype=pl.Int64)
+
+
+def _each(cells: pl.Series, read: Callable[[str], int | None]) -> pl.Series:
+    distinct = cells.drop_nulls().unique()
+    return _spread(cells, distinct, pl.Series([read(text) for text in distinct], dtype=pl.Int64))
+
+
+def _time_of(found: re.Match[str]) -> int | None:
+    clock = _clock((found["clock"] or "0:00") + (found["half"] or ""))
+    return None if clock is None else clock + int((found["fraction"] or "").ljust(6, "0")[:6])
+
+
+def _times_of(pieces: pl.DataFrame) -> pl.Series:
+    clock = _each(pieces["clock"].fill_null("0:00") + pieces["half"].fill_null(""), _clock)
+    return clock + pieces["fraction"].fill_null("").str.pad_end(6, "0").str.head(6).cast(pl.Int64)
+
+
+def _clock(text: str) -> int | None:
+    hour, minute, second = [*map(int, re.findall("[0-9]+", text)), 0][:3]
+    if "m" in text:
+        if hour > 12:
+            return None
+        hour = hour % 12 + (12 if "p" in text else 0)
+    valid = hour < 24 and minute < 60 and second < 60
+    return (hour * 3600 + minute * 60 + second) * 1_000_000 if valid else None
+
+
+def _zone(text: str) -> int | None:
+    if text.isalpha():
+        return 0
+    offset = _clock(f"{text[1:3]}:{text[3:].lstrip(':') or 0}")
+    return -offset if offset and text[0] == "-" else offset
+
+
+def _day(text: str, order: str) -> int | None:
+    fields = re.findall(f"[0-9]+|{_MONTH}", text)
+    if len(fields) == 1:
+        fields = [text[:4], text[4:6], text[6:]]
+    if len(fields[0]) == 4 and fields[0].isdigit():
+        fields, order = [*fields, "1"][:3], "ymd"
+    elif fields[0] in _MONTHS or fields[1] in _MONTHS:
+        order = "mdy" if fields[0] in _MONTHS else "dmy"
+    field = dict(zip(order, fields, strict=True))
+    if len(field["y"]) == 1:
+        return None
+    year = int(field["y"])
+    if len(field["y"]) == 2:
+        year += 2000 if year <= _LAST_SHORT_YEAR else 1900
+    try:
+        day = date(year, _MONTHS.get(field["m"]) or int(field["m"]), int(field["d"]))
+    except ValueError:
+        return None
+    return (day.toordinal() - _EPOCH) * DAY

@@ -1,0 +1,25 @@
+"""Sizes far above real use, past which a file is refused before it can exhaust memory."""
+
+from rarecast._core.errors import DataError
+
+MAX_COLUMNS = 20_000
+MAX_ROW_BYTES = 16 * 2**20
+MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_SHEET_CELLS = 50_000_000
+
+
+def check_width(name: str, columns: int) -> None:
+    """Refuse a table with too many columns."""
+    if columns > MAX_COLUMNS:
+        raise DataError(
+            f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Check that it has one row for each case, or leave some columns out."
+        )
+
+
+def row_too_long(place: str) -> DataError:
+    """Return the refusal of a row that does not end."""
+    return DataError(
+        f"{place}: the row is longer than the limit of {MAX_ROW_BYTES // 2**20} MiB. "
+        "Look for a quote that is never closed, and check that the file is a table."
+    )

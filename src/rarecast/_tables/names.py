@@ -1,0 +1,80 @@
+"""Column names: made unique, and found whatever their padding and letter case."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+
+from rarecast._core.errors import DataError, did_you_mean
+from rarecast._core.findings import Finding
+from rarecast._core.text import text_key
+from rarecast._tables.limits import check_width
+
+_NAMES_SHOWN = 12
+
+
+class Names:
+    """The column names of one table. A column with none is ``column_N``, counting from 1."""
+
+    def __init__(self, table: str, header: Iterable[object]) -> None:
+        given = [str(name) or f"column_{place}" for place, name in enumerate(header, 1)]
+        check_width(table, len(given))
+        self._table = table
+        # No copy keeps a repeated name, so that asking for it can never pick the wrong one.
+        self._repeats: dict[str, list[str]] = {n: [] for n, k in Counter(given).items() if k > 1}
+        taken = set(given)
+        for place, name in enumerate(given):
+            if name in self._repeats:
+                copy = f"{name}_{len(self._repeats[name]) + 1}"
+                while copy in taken:
+                    copy += "_"
+                taken.add(copy)
+                self._repeats[name].append(copy)
+                given[place] = copy
+        self.columns = tuple(given)
+        self.places = {name: place for place, name in enumerate(given)}
+        self.findings = [
+            Finding(
+                "duplicate-columns",
+                "warning",
+                f'{table} has {len(copies)} columns named "{name}", read as {listed(copies)}.',
+            )
+            for name, copies in self._repeats.items()
+        ]
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        by_key = defaultdict(list)
+        for name in self.columns:
+            by_key[text_key(name)].append(name)
+        for name, copies in self._repeats.items():
+            by_key[text_key(name)].extend(copies)
+        return dict(by_key)
+
+    def find(self, name: object) -> str:
+        """Return the table's own spelling of a name."""
+        if str(name) in self.places:
+            return str(name)
+        matches = self._by_key.get(text_key(name), [])
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise DataError(
+                f'{self._table} has more than one column named "{name}": {listed(matches)}. '
+                "Rename or remove the duplicates, or ask for one of these."
+            )
+        hint = did_you_mean(str(name), self.columns) or f" Its columns are {listed(self.columns)}."
+        raise DataError(f'{self._table} has no column "{name}".{hint}')
+
+
+def listed(names: Iterable[str]) -> str:
+    """Return the first few names, quoted, for a message."""
+    shown = [quoted(name) for name in names]
+    more = len(shown) - _NAMES_SHOWN
+    return ", ".join(shown[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def quoted(text: object) -> str:
+    """Return a cell in quotes, short and free of control characters, for a message."""
+    text = str(text)
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:60])
+    return f'"{shown}{"..." if len(text) > 60 else ""}"'

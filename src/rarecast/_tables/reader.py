@@ -1,0 +1,179 @@
+"""Stored values to the one type that each kind of column has."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+
+import polars as pl
+
+from rarecast._core.columns import Column, Kind
+from rarecast._core.errors import DataError, DataWarning
+from rarecast._tables import faults
+from rarecast._tables.cells import date_orders, missing_numbers
+from rarecast._tables.dates import read_dates, read_times
+from rarecast._tables.numbers import read_numbers, usual_mark
+from rarecast._tables.options import ReadOptions
+from rarecast._tables.source import Source
+from rarecast._tables.spelling import all_as_text, missing_words, trim_all
+
+
+def kind_of(dtype: pl.DataType) -> Kind | None:
+    """Return the kind that a stored type has, or None for text and for types that have none."""
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Duration):
+        return "number"
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if dtype in (pl.Categorical, pl.Enum):
+        return "category"
+    return "time" if dtype == pl.Time else None
+
+
+def is_readable(dtype: pl.DataType) -> bool:
+    """Say whether a stored type holds single values."""
+    return dtype in (pl.String, pl.Null) or kind_of(dtype) is not None
+
+
+class Reader:
+    """Reads one column of one source, chunk after chunk.
+
+    A *style* is a decimal mark or a date order. An option fixes it, and so does the column when
+    reading is strict. Otherwise a cell with one reading gets that one, and a cell with two gets
+    the saved style, unless the source plainly has another, which is never passed over in silence.
+    """
+
+    def __init__(self, column: Column, source: Source, options: ReadOptions, strict: bool) -> None:
+        self._column, self._source, self._strict = column, source, strict
+        is_number = column.kind == "number"
+        self._saved = column.decimal if is_number else column.date_order
+        given = options.decimal_mark if is_number else options.date_order
+        self._fixed = given or (self._saved if strict else None)
+        self._shown = source.decimal if is_number else None
+        self._votes: Counter[str] = Counter()
+        self._assumed: tuple[str, faults.Cell] | None = None
+        spellings = options.missing_spellings
+        self._missing = missing_words(column.kind, column.missing) | {
+            spelling.lower() for spelling in spellings or ()
+        }
+        self._sentinels = [*missing_numbers(column.missing), *missing_numbers(spellings)]
+
+    @property
+    def takes_plain_numbers(self) -> bool:
+        """Whether 1.234 is known to have a decimal point, so that any parser may read it."""
+        style = self._fixed or self._shown or self._saved or usual_mark(".", self._source.separator)
+        return self._column.kind == "number" and style == "."
+
+    def read(self, stored: pl.Series, locate: Callable[[int], str]) -> tuple[pl.Series, int]:
+        """Return the values and the number of unreadable cells, which are null."""
+        kind, unreadable = self._column.kind, 0
+        if not is_readable(stored.dtype):
+            raise faults.unsupported(self._source.name, self._column.name, stored.dtype)
+        if kind == "category":
+            values = trim_all(all_as_text(stored), self._missing)
+        elif kind_of(stored.dtype) == kind:
+            values = _retyped(stored)
+        else:
+            values, unreadable = self._parse(all_as_text(stored), locate)
+        if kind == "number":
+            if values.is_nan().any():
+                values = values.fill_nan(None)
+            if self._sentinels:
+                values = values.set(values.is_in(self._sentinels), None)
+        return values.alias(self._column.name), unreadable
+
+    def _parse(self, text: pl.Series, locate: Callable[[int], str]) -> tuple[pl.Series, int]:
+        kind = self._column.kind
+        if self.takes_plain_numbers:
+            values = text.cast(pl.Float64, strict=False)
+            if trim_all(text.filter(values.is_null()), self._missing).count() == 0:
+                return values, 0
+        text = trim_all(text, self._missing)
+
+        def cell(where: pl.Series) -> faults.Cell:
+            row = where.arg_true()[0]
+            return faults.Cell(locate(row), self._column.name, text[row])
+
+        if kind == "time":
+            readings = {"": (read_times(text) * 1000).cast(pl.Time)}
+            values = readings[""]
+        elif kind == "date":
+            readings = read_dates(text, date_orders(self._fixed or self._saved))
+            values = self._choose(readings, cell).cast(pl.Datetime("us"))
+        else:
+            readings = read_numbers(text)
+            values = self._choose(readings, cell)
+        unreadable = values.null_count() - text.null_count()
+        if unreadable and self._strict:
+            failed = values.is_null() & text.is_not_null()
+            row = failed.arg_true()[0]
+            has_other_style = any(other[row] is not None for other in readings.values())
+            raise faults.stray(cell(failed), kind, self._fixed if has_other_style else None)
+        return values, unreadable
+
+    def _choose(
+        self, readings: dict[str, pl.Series], cell: Callable[[pl.Series], faults.Cell]
+    ) -> pl.Series:
+        if self._fixed:
+            return readings[self._fixed]
+        if self._saved == "ymd":
+            return readings["ymd"].fill_null(self._choose_from_two(readings, cell, "ymd"))
+        return self._choose_from_two(readings, cell, None)
+
+    def _choose_from_two(
+        self,
+        readings: dict[str, pl.Series],
+        cell: Callable[[pl.Series], faults.Cell],
+        settled_by: str | None,
+    ) -> pl.Series:
+        (one, first), (other, second) = list(readings.items())[:2]
+        self._votes[one] += int((first.is_not_null() & second.is_null()).sum())
+        self._votes[other] += int((second.is_not_null() & first.is_null()).sum())
+        lead = self._votes[one] - self._votes[other]
+        style = one if lead > 0 else other if lead < 0 else self._shown
+        if self._assumed and style and style != self._assumed[0]:
+            assumed, earlier = self._assumed
+            raise DataError(
+                f'{earlier}: "{earlier.text}" was read with {faults.STYLES[assumed]}, but later '
+                f"rows have {faults.STYLES[style]}. Pass {faults.OPTIONS[self._column.kind]}."
+            )
+        two_ways = first != second
+        if settled_by:
+            two_ways &= readings[settled_by].is_null()
+        if not self._assumed and two_ways.any():
+            self._assumed = self._assume(style, cell(two_ways)), cell(two_ways)
+        if self._assumed and self._assumed[0] == other:
+            first, second = second, first
+        return first.fill_null(second)
+
+    def _assume(self, shown: str | None, cell: faults.Cell) -> str:
+        """Return the style for cells with two readings, given the one that the source shows."""
+        kind = self._column.kind
+        expected, usual = self._saved, None
+        if kind == "number":
+            expected = expected or usual_mark(cell.text, None)
+            if not (self._column.thousands and self._column.thousands in cell.text):
+                usual = usual_mark(cell.text, self._source.separator)
+        style = shown or usual or self._saved
+        if style is None or style == "ymd":
+            raise faults.ambiguous(cell, kind)
+        if style != expected:
+            warnings.warn(
+                f"{self._source.name}: {kind}s that could be read in two ways are read with "
+                f"{faults.STYLES[style]}, going by the rest of the table. To settle it, pass "
+                f"{faults.OPTIONS[kind]}.",
+                DataWarning,
+                stacklevel=2,
+            )
+        return style
+
+
+def _retyped(stored: pl.Series) -> pl.Series:
+    dtype = stored.dtype
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        stored = stored.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype in (pl.Date, pl.Datetime):
+        return stored.cast(pl.Datetime("us"), strict=False)
+    if dtype == pl.Duration:
+        return pl.Series(stored.dt.total_microseconds().to_numpy() / 1e6)
+    if dtype == pl.Decimal:  # through its digits, to round exactly as the same text would
+        stored = stored.cast(pl.String)
+    return stored if dtype in (pl.Time, pl.Float64) else stored.cast(pl.Float64)

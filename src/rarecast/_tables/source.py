@@ -1,0 +1,57 @@
+"""What every format offers: column names, and the stored values a chunk at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from rarecast._core.findings import Finding
+from rarecast._tables.names import Names
+
+CHUNK_ROWS = 131_072
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows as stored. Columns are looked up here, as Polars takes names as patterns."""
+
+    columns: dict[str, pl.Series]
+    rows: int
+    locate: Callable[[int], str]
+    findings: Sequence[Finding] = ()
+
+
+class Source(ABC):
+    """One file, or one slice of a frame. It is picklable and can be read many times."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    """The decimal mark that the numbers in the first rows agree on."""
+
+    def __init__(
+        self,
+        name: str,
+        names: Names,
+        dtypes: Sequence[pl.DataType] | None,
+        details: dict[str, str],
+        findings: Sequence[Finding] = (),
+    ) -> None:
+        self.name = name
+        self.names = names
+        self.dtypes = dict(zip(names.columns, dtypes, strict=True)) if dtypes else {}
+        self.details = details
+        self.findings = [*findings, *names.findings]
+
+    @abstractmethod
+    def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        """Yield at least one chunk of the named columns.
+
+        A text format may hand over a column in ``numbers`` already parsed, in any chunk where
+        it holds nothing but plain numbers.
+        """
+
+
+def counted_from(name: str, unit: str, first: int) -> Callable[[int], str]:
+    """Return the ``locate`` of rows that are numbered without gaps."""
+    return lambda row: f"{name}, {unit} {first + row}"

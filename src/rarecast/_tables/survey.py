@@ -1,0 +1,173 @@
+"""What the cells of a column look like: a summary that merges across chunks and parts."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from rarecast._tables.cells import date_orders
+from rarecast._tables.dates import SHORT_YEAR, read_dates, read_times
+from rarecast._tables.faults import Cell
+from rarecast._tables.numbers import BOOLEANS, CURRENCY, TWO_READINGS, read_numbers
+from rarecast._tables.options import ReadOptions
+from rarecast._tables.reader import kind_of
+from rarecast._tables.spelling import MISSING, PLACEHOLDERS, missing_words, trim_all
+
+MANY = 21
+"""Distinct numbers and words are collected up to this count."""
+
+_EXACT_INTEGERS = 2**53
+# 007 and 12E3 would not survive as numbers.
+_CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
+
+
+@dataclass
+class Survey:
+    """The count and the first example of each trait, such as "number", "word" or "code".
+
+    The traits ".", ",", "dmy" and "mdy" count the cells that can be read only in that style.
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    first: dict[str, Cell] = field(default_factory=dict)
+    numbers: set[float] = field(default_factory=set)
+    words: set[str] = field(default_factory=set)
+    units: set[str] = field(default_factory=set)
+
+    def merge(self, later: "Survey") -> None:
+        """Add the rows that follow these."""
+        self.counts.update(later.counts)
+        self.first = later.first | self.first
+        self.units |= later.units
+        if len(self.numbers) < MANY:
+            self.numbers |= later.numbers
+        if len(self.words) < MANY:
+            self.words |= later.words
+
+
+def survey(
+    name: str, cells: pl.Series, locate: Callable[[int], str], options: ReadOptions
+) -> Survey:
+    """Summarise one chunk of one column."""
+    found = Survey()
+    if cells.dtype != pl.String:
+        _note_typed(found, name, cells, locate)
+        return found
+    if _shows_decimal_points(cells):
+        plain = cells.cast(pl.Float64, strict=False)
+        _note_typed(found, name, plain, locate)
+        cells = cells.set(plain.is_not_null(), None)
+    distinct = (
+        cells.to_frame("text")
+        .with_row_index("row")
+        .drop_nulls()
+        .group_by("text", maintain_order=True)
+        .agg(pl.col("row").first(), pl.len())
+    )
+    given = options.missing_spellings or ()
+    text = trim_all(distinct["text"], MISSING | missing_words("category", given))
+    rest = _Distinct(found, name, distinct.with_columns(text=text).drop_nulls(), locate)
+    rest.take("placeholder", rest.text.str.to_lowercase().is_in(list(PLACEHOLDERS)))
+    rest.take("boolean", rest.text.str.to_lowercase().is_in(list(BOOLEANS)))
+    if rest.text.str.contains(r"\d|(?i:inf)").any():
+        _take_numbers(rest)
+        _take_dates(rest, options.date_order)
+        rest.take("time", read_times(rest.text).is_not_null())
+    found.words = set(rest.text.head(50 * MANY).unique(maintain_order=True).head(MANY))
+    rest.take("word", rest.text.is_not_null())
+    return found
+
+
+def _shows_decimal_points(cells: pl.Series) -> bool:
+    head = cells.head(200)
+    fractions = head.cast(pl.Float64, strict=False) % 1 > 0
+    return (fractions & ~head.str.contains(TWO_READINGS) & head.str.contains("[.]")).any()
+
+
+def _note_typed(found: Survey, name: str, values: pl.Series, locate: Callable[[int], str]) -> None:
+    def note(trait: str, where: pl.Series) -> None:
+        if count := int(where.sum()):
+            row = where.arg_max() or 0
+            found.counts[trait] += count
+            found.first.setdefault(trait, Cell(locate(row), name, str(values[row])))
+
+    kind = kind_of(values.dtype)
+    if not values.dtype.is_numeric():
+        if kind:
+            note("boolean" if values.dtype == pl.Boolean else kind, values.is_not_null())
+        return
+    numbers = values.cast(pl.Float64)
+    note("number", numbers.is_not_nan())
+    # One fraction settles the column, and the first rows nearly always have it.
+    for some in (numbers.head(100), numbers):
+        note("fraction", (some != some.floor()) & some.is_not_nan())
+        if found.counts["fraction"]:
+            found.counts["."] += found.counts["number"]
+            found.first["."] = found.first["fraction"]
+            break
+    if values.dtype.is_integer():
+        note("code", numbers.abs() >= _EXACT_INTEGERS)
+    found.units = {""} if (numbers.abs() > 0).any() else set()
+    found.numbers = set(numbers.head(50 * MANY).drop_nans().drop_nulls().unique().head(MANY))
+    if len(found.numbers) < MANY:
+        found.numbers = set(numbers.unique().drop_nans().drop_nulls().sort().head(MANY))
+
+
+class _Distinct:
+    """The distinct cells of a chunk that no kind has claimed yet."""
+
+    def __init__(
+        self, found: Survey, name: str, cells: pl.DataFrame, locate: Callable[[int], str]
+    ) -> None:
+        self.found, self._name, self._cells, self._locate = found, name, cells, locate
+
+    @property
+    def text(self) -> pl.Series:
+        return self._cells["text"]
+
+    def note(self, trait: str, where: pl.Series) -> None:
+        if where.any():
+            text, row, _ = self._cells.row(where.arg_true()[0])
+            self.found.counts[trait] += int(self._cells["len"].filter(where).sum())
+            self.found.first.setdefault(trait, Cell(self._locate(row), self._name, text))
+
+    def take(self, trait: str, where: pl.Series) -> None:
+        if where.any():
+            self.note(trait, where)
+            self._cells = self._cells.filter(~where)
+
+    def note_styles(self, kind: str, readings: dict[str, pl.Series]) -> pl.Series:
+        """Note which style each cell needs, and return a reading of every cell that has one."""
+        (one, first), (other, second) = list(readings.items())[:2]
+        self.note(one, first.is_not_null() & second.is_null())
+        self.note(other, second.is_not_null() & first.is_null())
+        self.note(f"ambiguous {kind}", first != second)
+        return first.fill_null(second)
+
+
+def _take_numbers(rest: _Distinct) -> None:
+    text = rest.text
+    values = rest.note_styles("number", read_numbers(text))
+    is_number = values.is_not_null()
+    if not is_number.any():
+        return
+    long = text.str.contains("^[+-]?[0-9]+$") & (values.abs() >= _EXACT_INTEGERS)
+    rest.note("code", text.str.contains(_CODE) | long)
+    rest.note("fraction", values != values.floor())
+    for mark in ".,":
+        rest.note(f"has {mark}", is_number & text.str.contains(mark, literal=True))
+    units = text.filter(values != 0).str.extract(f"({CURRENCY}|%)").fill_null("")
+    rest.found.units |= set(units.unique())
+    rest.found.numbers |= set(values.drop_nulls().unique(maintain_order=True).head(MANY))
+    rest.take("number", is_number)
+
+
+def _take_dates(rest: _Distinct, order: str | None) -> None:
+    readings = read_dates(rest.text, date_orders(order))
+    is_date = rest.note_styles("date", readings).is_not_null()
+    if order:
+        is_date |= readings[order].is_not_null()
+    is_date &= ~rest.text.str.contains("^[0-9]{4}-[0-9]{2}$")  # as likely a season or a code
+    rest.note("short year", is_date & rest.text.str.contains(f"^(?:{SHORT_YEAR})(?:[ ,T]|$)"))
+    rest.take("date", is_date)

@@ -1,0 +1,199 @@
+"""A table of any origin, read part by part and batch by batch."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import cast
+
+import polars as pl
+
+from rarecast._core.columns import Column, Kind
+from rarecast._core.errors import DataError, DataWarning
+from rarecast._core.findings import Finding
+from rarecast._core.runner import Runner, Threads
+from rarecast._tables import faults
+from rarecast._tables.files import open_files
+from rarecast._tables.frames import open_frame
+from rarecast._tables.kinds import decide
+from rarecast._tables.options import ReadOptions, check_types
+from rarecast._tables.reader import Reader, is_readable, kind_of
+from rarecast._tables.source import Chunk, Source
+from rarecast._tables.survey import Survey, survey
+
+_DETECT = ReadOptions()
+_SERIAL = Threads()
+# These can hold identifiers that a float cannot, so their values decide their kind.
+_LONG_INTEGERS = (pl.Int64, pl.UInt64, pl.Int128)
+
+Surveyed = tuple[dict[str, Survey], list[Finding]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows: the columns by kind in ``frame``, and those kept as stored in ``raw``."""
+
+    frame: pl.DataFrame
+    raw: pl.DataFrame
+    rows: int
+    locate: Callable[[int], str]
+    unreadable: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file, or one slice of a frame: the unit of parallel work. It is picklable."""
+
+    source: Source
+    options: ReadOptions
+
+    @property
+    def name(self) -> str:
+        """The part's name in messages."""
+        return self.source.name
+
+    def batches(
+        self, columns: Sequence[Column], *, raw: Sequence[str] = (), strict: bool = True
+    ) -> Iterator[Batch]:
+        """Stream the rows in order. A part with no rows gives one empty batch.
+
+        An unreadable cell raises DataError if ``strict``; otherwise it is null, and counted.
+        """
+        own = [self.source.names.find(column.name) for column in columns]
+        self._check_distinct(columns, own)
+        kept = {name: self.source.names.find(name) for name in raw}
+        readers = [Reader(column, self.source, self.options, strict) for column in columns]
+        numbers = {name for name, r in zip(own, readers, strict=True) if r.takes_plain_numbers}
+        names = list(dict.fromkeys([*own, *kept.values()]))
+        for chunk in self.source.chunks(names, numbers - set(kept.values())):
+            if not strict:  # strict reading follows `infer`, which has reported these
+                for finding in chunk.findings:
+                    warnings.warn(str(finding), DataWarning, stacklevel=2)
+            read = [
+                r.read(chunk.columns[n], chunk.locate) for n, r in zip(own, readers, strict=True)
+            ]
+            yield Batch(
+                frame=pl.DataFrame([values for values, _ in read]),
+                raw=pl.DataFrame([chunk.columns[n].alias(asked) for asked, n in kept.items()]),
+                rows=chunk.rows,
+                locate=chunk.locate,
+                unreadable={values.name: count for values, count in read if count},
+            )
+
+    def _check_distinct(self, columns: Sequence[Column], own: Sequence[str]) -> None:
+        asked: dict[str, str] = {}
+        for column, name in zip(columns, own, strict=True):
+            if asked.setdefault(name, column.name) != column.name:
+                raise DataError(
+                    f'{self.name} has one column "{name}", but both "{asked[name]}" and '
+                    f'"{column.name}" are needed. Add the other.'
+                )
+
+    def chunks_to_survey(self, names: Sequence[str]) -> Iterator[Chunk]:
+        """Stream the named columns as stored, with plain numbers parsed where that is safe."""
+        own = {name: self.source.names.find(name) for name in names}
+        probe = Reader(Column("", "number"), self.source, self.options, strict=True)
+        numbers = set(own.values()) if probe.takes_plain_numbers else set()
+        for chunk in self.source.chunks(list(own.values()), numbers):
+            yield replace(chunk, columns={name: chunk.columns[own[name]] for name in names})
+
+
+class Table:
+    """A table that is read only when it is needed. ``scan_table`` makes one."""
+
+    def __init__(
+        self, name: str, sources: Sequence[Source], paths: Sequence[Path], options: ReadOptions
+    ) -> None:
+        self.name = name
+        self.options = options
+        self.parts = tuple(Part(source, options) for source in sources)
+        self.paths = tuple(paths)
+        self.columns = sources[0].names.columns
+        self.details = sources[0].details
+        self.findings = list(dict.fromkeys(f for source in sources for f in source.findings))
+
+    def __repr__(self) -> str:
+        return f"<Table {self.name}: {len(self.columns):,} columns>"
+
+    def find(self, name: str) -> str:
+        """Return the table's own spelling of a column's name, whatever its padding and case."""
+        return self.parts[0].source.names.find(name)
+
+    def dtype(self, name: str) -> pl.DataType | None:
+        """Return the type that a column is stored as; None if it comes from text."""
+        return self.parts[0].source.dtypes.get(self.find(name))
+
+    def infer(
+        self,
+        names: Sequence[str],
+        types: Mapping[str, str] | None = None,
+        runner: Runner = _SERIAL,
+    ) -> tuple[tuple[Column, ...], list[Finding]]:
+        """Decide from every row how to read these columns. ``types`` adds to the options'."""
+        names = [self.find(name) for name in names]
+        asked = self.asked_kinds(types)
+        known = {name: self._known_kind(name, asked.get(name)) for name in names}
+        unknown = [name for name, kind in known.items() if kind is None]
+        surveyed = runner.map(partial(_survey_part, unknown), self.parts) if unknown else ()
+        return self.conclude(names, asked | {n: k for n, k in known.items() if k}, surveyed)
+
+    def asked_kinds(self, types: Mapping[str, str] | None = None) -> dict[str, Kind]:
+        """Return the kinds that the options and ``types`` ask for, by the table's own names."""
+        check_types(types)
+        given = [*(self.options.types or {}).items(), *(types or {}).items()]
+        return {self.find(name): cast(Kind, kind) for name, kind in given}
+
+    def conclude(
+        self, names: Sequence[str], kinds: Mapping[str, Kind], surveyed: Iterable[Surveyed]
+    ) -> tuple[tuple[Column, ...], list[Finding]]:
+        """Merge the surveys of the parts, in order, and decide each column."""
+        merged = {name: Survey() for name in names}
+        findings: list[Finding] = []
+        for surveys, remarks in surveyed:
+            findings += remarks
+            for name, found in surveys.items():
+                merged[name].merge(found)
+        source = self.parts[0].source
+        decided = [decide(n, merged[n], kinds.get(n), source, self.options) for n in names]
+        findings += [finding for _, remarks in decided for finding in remarks]
+        return tuple(column for column, _ in decided), findings
+
+    def _known_kind(self, name: str, asked: Kind | None) -> Kind | None:
+        """Return a column's kind where nothing is to be learnt by reading it."""
+        dtypes = {part.source.dtypes.get(part.source.names.find(name)) for part in self.parts}
+        for dtype in dtypes:
+            if dtype is not None and not is_readable(dtype):
+                raise faults.unsupported(self.name, name, dtype)
+        if asked in ("category", "time"):
+            return asked
+        kinds = {None if dtype is None else kind_of(dtype) for dtype in dtypes}
+        if len(kinds) > 1 or (not asked and any(dtype in _LONG_INTEGERS for dtype in dtypes)):
+            return None
+        return kinds.pop() if asked is None or asked in kinds else None
+
+
+def survey_chunks(chunks: Iterable[Chunk], options: ReadOptions) -> Surveyed:
+    """Summarise every column of consecutive chunks."""
+    surveys: dict[str, Survey] = {}
+    findings: list[Finding] = []
+    for chunk in chunks:
+        findings += chunk.findings
+        for name, cells in chunk.columns.items():
+            surveys.setdefault(name, Survey()).merge(survey(name, cells, chunk.locate, options))
+    return surveys, findings
+
+
+def _survey_part(names: Sequence[str], part: Part) -> Surveyed:
+    return survey_chunks(part.chunks_to_survey(names), part.options)
+
+
+def open_table(data: object, options: ReadOptions = _DETECT) -> Table:
+    """Open a path ("-" is standard input), an open file, a frame, an array or records."""
+    if isinstance(data, Table):
+        return data
+    if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
+        return Table(*open_files(data, options), options)
+    sources = open_frame(data, options)
+    return Table(sources[0].name, sources, (), options)
