@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from rarecast._core.findings import Finding
+from rarecast._core.outputs import atomic_output
 from rarecast._evaluation.evidence import Evidence
 from rarecast._render.data import evidence_dict
 from rarecast._render.formats import report_writer
@@ -134,8 +135,6 @@ class Report:
         >>> import rarecast
         >>> rarecast.evaluate([0, 0, 0, 1, 1], [0.1, 0.2, 0.6, 0.4, 0.9]).save("report.html")
         """
-        from rarecast._core.outputs import atomic_output
-
         write = report_writer(Path(path))
         with atomic_output(path) as file:
             file.write(write(self._evidence).encode())

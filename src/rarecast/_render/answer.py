@@ -5,6 +5,7 @@ from rarecast._render import numbers
 from rarecast._render.blocks import Answer, Figure, Point
 from rarecast._render.contrast import models_headline, recipes_answer
 from rarecast._render.lookup import Lookup
+from rarecast._thresholds.rules import Rule, parse_rule
 
 _FEWEST_EVENTS_SHOWN = 1
 _FLAWS = {
@@ -14,6 +15,17 @@ _FLAWS = {
     "worse-than-constant": "the plain event rate would do better",
     "auc-below-half": "they run the wrong way",
     "certain-and-wrong": "some claim certainty and are wrong",
+}
+_AIMS = {
+    "f1": "for the best F1",
+    "fbeta": "for the best F{rule.value:g}",
+    "mcc": "for the best Matthews correlation",
+    "youden": "for the best balanced accuracy",
+    "accuracy": "for the best accuracy",
+    "min_precision": "to aim at a precision of {share} or more",
+    "min_recall": "to aim at a recall of {share} or more",
+    "max_fpr": "to flag at most {share} of the non-events",
+    "max_flag_rate": "to flag at most {share} of the cases",
 }
 _ROWS = {
     "given": "rows",
@@ -25,8 +37,10 @@ _ROWS = {
 def answer(results: Lookup) -> Answer:
     """Say what the results mean for someone who has to decide."""
     subject, several = _subject(results.evidence), len(results.models) > 1
+    figures: list[Figure] = []
+    caption = ""
     if results.evidence.task == "regression":
-        headline, points, figures, caption = *_regression(results), [], ""
+        headline, points = _regression(results)
     else:
         headline, figures, caption = _per_thousand(results)
         found = (_threshold(results), _cost(results), _trust(results), _ranking(results))
@@ -65,7 +79,7 @@ def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:
     )
     headline = (
         f"Of every {base:,} cases, {flagged} {'is' if flagged == '1' else 'are'} flagged. "
-        f"That catches {caught} of the {events} events among them and misses {missed}."
+        f"That catches {caught} of the {events} events and misses {missed}."
     )
     figures = [
         Figure(flagged, "flagged"),
@@ -83,7 +97,7 @@ def _threshold(results: Lookup) -> Point:
         when = "When letting it pass is expected to cost more than flagging it"
     else:
         when = f"When it scores {numbers.cut(threshold)} or more"
-    named = f" (rule: {rule})" if rule and rule[0].isalpha() else ""
+    named = _aim(parse_rule(rule)) if rule and rule[0].isalpha() else ""
     precision, recall = results.value("precision"), results.value("recall")
     if precision is None or recall is None:
         outcome = "No case here is flagged." if precision is None else "There are no events here."
@@ -93,6 +107,13 @@ def _threshold(results: Lookup) -> Point:
         f"{numbers.percent(recall)} of the events are caught."
     )
     return Point("When is a case flagged?", f"{when}{named}. {outcome}")
+
+
+def _aim(rule: Rule) -> str:
+    if rule.costs:
+        false_alarm, miss = (f'"{c}"' if isinstance(c, str) else f"{c:,.10g}" for c in rule.costs)
+        return f", given that a false alarm costs {false_alarm} and a miss {miss}"
+    return f", chosen {_AIMS[rule.name].format(share=f'{rule.value * 100:g}%', rule=rule)}"
 
 
 def _cost(results: Lookup) -> Point | None:
@@ -147,6 +168,9 @@ def _regression(results: Lookup) -> tuple[str, list[Point]]:
         f"{results.shown('median_absolute_error')} or less."
     )
     points = []
+    if results.value("wape") is not None:
+        text = f"Together the errors come to {results.shown('wape')} of the actual total."
+        points.append(Point("How large is that?", text))
     if (r2 := results.value("r2")) is not None:
         explained = f"Yes. They explain {numbers.percent(r2)} of the variance."
         text = explained if r2 > 0 else f"No. R² is {results.shown('r2')}, and the mean gets 0."
@@ -161,7 +185,4 @@ def _regression(results: Lookup) -> tuple[str, list[Point]]:
             points.append(Point("Do they lean one way?", text, "good"))
         else:
             points.append(Point("Do they lean one way?", f"Yes, {side} on average.", "caution"))
-    if results.value("wape") is not None:
-        text = f"Together the errors come to {results.shown('wape')} of the actual total."
-        points.append(Point("How large is that?", text))
     return headline, points

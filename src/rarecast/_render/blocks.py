@@ -17,13 +17,16 @@ class Figure:
         return self.text
 
 
+Row = Sequence[str | Figure]
+
+
 @dataclass(frozen=True)
 class Grid:
     """A table whose first column names its rows. Columns of figures are set flush right."""
 
     title: str
     header: Sequence[str]  # empty for a list of names and values
-    rows: Sequence[Sequence[str | Figure]]
+    rows: Sequence[Row]
     note: str = ""
 
     @property

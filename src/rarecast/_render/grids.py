@@ -1,11 +1,9 @@
 """The tables of a report."""
 
-from collections.abc import Sequence
-
 from rarecast._evaluation.evidence import Estimate, Evidence
 from rarecast._metrics.catalogue import COUNTS, METRICS, Family
 from rarecast._render import numbers
-from rarecast._render.blocks import Figure, Grid
+from rarecast._render.blocks import Figure, Grid, Row
 from rarecast._render.lookup import Lookup
 
 MOST_SEGMENTS = 50
@@ -66,7 +64,7 @@ def metric_grids(results: Lookup) -> list[Grid]:
 def confusion_grid(results: Lookup) -> Grid:
     """Return the four counts of each model."""
     order = ("tp", "fn", "fp", "tn")
-    rows = [
+    rows: list[Row] = [
         [
             model,
             Figure(numbers.cut(results.evidence.thresholds.get(model))),
@@ -82,7 +80,7 @@ def cost_grid(results: Lookup) -> Grid:
     """Return what the errors cost under the rule, and under the obvious alternatives."""
     totals = {(cost.model, cost.policy): cost.total for cost in results.evidence.costs}
     policies = list(dict.fromkeys(policy for _, policy in totals))
-    rows = [
+    rows: list[Row] = [
         [model, *(Figure(numbers.amount(totals[model, policy])) for policy in policies)]
         for model in dict.fromkeys(model for model, _ in totals)
     ]
@@ -102,7 +100,7 @@ def difference_grid(results: Lookup) -> Grid:
         span = numbers.interval(metric, c.lower, c.upper)
         return Figure(text, span, best=results.verdict(metric, model) == "better")
 
-    rows = [
+    rows: list[Row] = [
         [model, *(cell(model, metric) for metric in metrics)]
         for model in dict.fromkeys(c.model for c in comparisons)
     ]
@@ -120,7 +118,7 @@ def segment_grid(results: Lookup) -> Grid:
     metrics = _BY_SEGMENT[evidence.task]
     by_size = sorted(evidence.segments, key=lambda segment: -segment.rows)
     largest = {segment.segment for segment in by_size[:MOST_SEGMENTS]}
-    rows: list[Sequence[str | Figure]] = []
+    rows: list[Row] = []
     for segment in evidence.segments:
         if segment.segment not in largest:
             continue

@@ -4,7 +4,7 @@ from typing import Any
 
 from rarecast._render import grids, numbers, text
 from rarecast._render.answer import answer
-from rarecast._render.blocks import Figure, Grid
+from rarecast._render.blocks import Figure, Grid, Row
 from rarecast._render.data import SCHEMA, evidence_dict, plain_data
 from rarecast._render.lookup import Lookup
 from rarecast._scoring.ensemble import Ensemble
@@ -14,14 +14,18 @@ _MOST_COLUMNS = 15
 
 
 def model_text(trained: Trained, width: int = text.WIDTH, *, whole: bool = False) -> str:
-    """Describe a model for a terminal; ``whole`` adds every column and the model's origin."""
+    """Describe a model for a terminal.
+
+    ``whole`` is for the command line: every column and the origin, with warnings left to stderr.
+    """
     blocks = [text.grid_text(_facts(trained), width)]
     blocks.append(text.grid_text(_columns(trained, None if whole else _MOST_COLUMNS), width))
     if evidence := trained.evidence:
         blocks.append(text.answer_text(answer(Lookup(evidence)), width))
         if whole:
             blocks.append(text.grid_text(grids.origin_grid(evidence), width))
-        blocks.append(text.findings_text(evidence.findings, width))
+        shown = (f for f in evidence.findings if f.level == "info" or not whole)
+        blocks.append(text.findings_text(shown, width))
     return text.join(blocks)
 
 
@@ -59,7 +63,7 @@ def model_dict(trained: Trained) -> dict[str, Any]:
 def _facts(trained: Trained) -> Grid:
     model = trained.model
     target = f' in "{trained.roles.target.name}"' if trained.roles else ""
-    rows = [
+    rows: list[Row] = [
         ("Predicts", f'"{model.classes.positive}" against "{model.classes.negative}"{target}'),
         ("Threshold", f"{numbers.cut(model.decision.threshold)} (rule: {model.decision.rule})"),
         ("Calibration", model.calibration.method),
@@ -78,7 +82,7 @@ def _facts(trained: Trained) -> Grid:
 def _columns(trained: Trained, most: int | None) -> Grid:
     importance = trained.evidence.importance if trained.evidence else {}
     inputs = sorted(trained.model.schema.inputs, key=lambda i: -importance.get(i.column.name, 0))
-    rows = []
+    rows: list[Row] = []
     for each in inputs[:most]:
         name, kind = each.column.name, each.column.kind
         levels = f" ({numbers.plural(len(each.levels), 'level')})" if each.levels else ""

@@ -9,7 +9,7 @@ from rarecast._evaluation.curves import available_curves, curve
 from rarecast._evaluation.evidence import Evidence
 from rarecast._render import grids, numbers
 from rarecast._render.answer import answer
-from rarecast._render.blocks import Figure, Grid
+from rarecast._render.blocks import Figure, Grid, Row
 from rarecast._render.charts.drawing import drawing
 from rarecast._render.charts.style import MOST_MODELS
 from rarecast._render.html import render
@@ -99,16 +99,14 @@ def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:
 
 def _bin_grid(results: Lookup) -> Grid:
     bins = curve(results.evidence, "reliability").filter(kind="bin", model=results.lead)
-    rows = [
+    rows: list[Row] = [
         [
             numbers.percent(row["predicted"]),
-            Figure(
-                numbers.percent(row["observed"]),
-                numbers.interval("event_rate", row["lower"], row["upper"]),
-            ),
+            Figure(numbers.percent(row["observed"])),
+            Figure(numbers.interval("event_rate", row["lower"], row["upper"])),
             Figure(f"{row['rows']:,}"),
             Figure(f"{row['events']:,}"),
         ]
         for row in bins.iter_rows(named=True)
     ]
-    return Grid("", ["Predicted", "Observed", "Rows", "Events"], rows)
+    return Grid("", ["Predicted", "Observed", "Interval", "Rows", "Events"], rows)

@@ -88,7 +88,9 @@ def net_benefit(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     key.append((ax.axhline(0, color=style.GREY, linewidth=1, zorder=1.8), "flag nothing"))
     rate = results.value("event_rate") or 1 / _PER
     useful = frame.filter(pl.col("net_benefit") > 0)["threshold"].to_numpy()
-    _from_rare_to(ax, results, min(1, 1.5 * max(useful.max(initial=0), 4 * rate)), 0)
+    _from_rare_to(
+        ax, results, min(1, 1.5 * max(useful.max(initial=0), 4 * rate)), first["threshold"][1]
+    )
     ax.set_ylim(-0.15 * rate * _PER, 1.05 * rate * _PER)
     style.finish(ax, "Threshold", f"Net benefit in {_PER:,} cases", key)
 

@@ -1,0 +1,105 @@
+"""The command that judges predictions."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rarecast._cli import options
+from rarecast._cli.options import READING, given, take
+from rarecast._cli.terminal import watch_warnings
+
+if TYPE_CHECKING:
+    from rarecast._api.report import Report
+    from rarecast._tables.table import Table
+
+_FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate", "pos_label")
+
+
+@click.command()
+@click.argument("data")
+@options.column("--target", "The column that holds the outcome.  [default: the model's]")
+@click.option("--model", metavar="MODEL", help="Score DATA with this model.")
+@options.column("--probability", "A column of probabilities or scores. Repeatable.", multiple=True)
+@options.column("--prediction", "A column of predicted labels. Repeatable.", multiple=True)
+@click.option("--regression", is_flag=True, default=None, help="The predictions are numbers.")
+@options.threshold
+@click.option(
+    "--negative-keep-rate",
+    type=float,
+    metavar="SHARE",
+    help="First correct the probabilities for training on this share of the non-events.",
+)
+@options.column("--by", "Also give the metrics for each value of this column.")
+@options.roles
+@click.option(
+    "--confidence-level", type=float, metavar="LEVEL", help="Of the intervals.  [default: 0.95]"
+)
+@click.option("--n-resamples", type=int, metavar="N", help="Of a bootstrap.  [default: 1000]")
+@options.together(options.random_state, options.reporting, options.computing, options.reading)
+def evaluate(
+    data: str,
+    model: str | None,
+    reports: tuple[str, ...],
+    as_json: bool,
+    strict: bool,
+    progress: bool,
+    **keywords: Any,
+) -> None:
+    """Judge a model, or any predictions, on labelled rows.
+
+    Give --model, or the columns of DATA that hold the predictions. Several columns are compared
+    with the first. The threshold is the model's own, or else 0.5.
+    """
+    reading = take(keywords, *READING)
+    keywords = given(**keywords)
+    _check_together(model, keywords)
+
+    from rarecast._api.evaluate import evaluate_columns
+    from rarecast._cli import steps
+
+    with watch_warnings(strict) as warnings:
+        table = steps.open_data(data, reading)
+        steps.check_outputs([], reports, table, model)
+        if model is None:
+            keywords.pop("n_jobs", None)
+            report = evaluate_columns(table, **keywords)
+        else:
+            report = _of_model(model, table, progress, **keywords)
+        steps.deliver(report, warnings, reports=reports, as_json=as_json)
+
+
+def _check_together(model: str | None, keywords: dict[str, Any]) -> None:
+    if model is not None:
+        if stray := [name.replace("_", "-") for name in _FOR_COLUMNS if name in keywords]:
+            raise click.UsageError(f"--{stray[0]} does not go with --model.")
+    elif not keywords.keys() & {"probability", "prediction"}:
+        raise click.UsageError("Say what to evaluate: --model, --probability or --prediction.")
+    elif "target" not in keywords:
+        raise click.UsageError("Name the column that holds the outcome with --target.")
+    elif keywords.keys() & {"scheduler", "workers"}:
+        raise click.UsageError("--scheduler and --workers go with --model.")
+
+
+def _of_model(
+    model: str,
+    table: "Table",
+    progress: bool,
+    *,
+    n_jobs: int | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    **keywords: Any,
+) -> "Report":
+    from rarecast._api.report import Report
+    from rarecast._cli import steps
+    from rarecast._cluster.runner import cluster_runner
+    from rarecast._core.runner import Threads, thread_count
+    from rarecast._render.progress import terminal_progress
+    from rarecast._storage.archive import load_model
+    from rarecast._training.assessment import assess
+
+    trained = load_model(model)
+    with steps.cluster(scheduler, workers) as client, terminal_progress(progress) as advance:
+        advance("Scoring and evaluating", 0, 0)
+        runner = Threads(thread_count(n_jobs)) if client is None else cluster_runner(client)
+        return Report(assess(trained, table, runner=runner, **keywords))

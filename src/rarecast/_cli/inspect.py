@@ -1,0 +1,51 @@
+"""The command that shows how a table is read, or what a model holds."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rarecast._cli import options
+from rarecast._cli.options import given
+from rarecast._cli.terminal import complain, watch_warnings, width
+
+
+@click.command()
+@click.argument("file")
+@options.together(options.as_json, options.strict, options.reading)
+def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
+    """Show how a table is read, or what a model holds.
+
+    For a table, an option overrides each decision that is shown.
+    """
+    from rarecast._cli import steps
+    from rarecast._cli.overview import overview, overview_dict, overview_text
+    from rarecast._render.data import json_text
+    from rarecast._render.model import model_dict, model_text
+    from rarecast._storage.archive import load_model
+
+    with watch_warnings(strict) as warnings:
+        if _is_model(Path(file).expanduser()):
+            model = load_model(file)
+            text = (
+                json_text(model_dict(model)) if as_json else model_text(model, width(), whole=True)
+            )
+            click.echo(text)
+            warnings.add(model.evidence.findings if model.evidence else ())
+            return
+        seen = overview(steps.open_data(file, given(**reading)))
+        click.echo(json_text(overview_dict(seen)) if as_json else overview_text(seen, width()))
+        warnings.add(seen.findings)
+        for problem in seen.problems.values():
+            complain("error", problem)
+        if seen.problems:
+            raise click.exceptions.Exit(1)
+
+
+def _is_model(path: Path) -> bool:
+    """Go by the first entry's name, since a workbook is a ZIP file too."""
+    if not path.is_file():
+        return path.suffix == ".rarecast"
+    with path.open("rb") as file:
+        start = file.read(64)
+    return path.suffix == ".rarecast" or (start.startswith(b"PK") and b"rarecast" in start)

@@ -1,0 +1,95 @@
+"""The entry point: every way a command can end becomes a message and an exit status."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from rarecast import __version__
+from rarecast._cli.demo import demo
+from rarecast._cli.evaluate import evaluate
+from rarecast._cli.inspect import inspect
+from rarecast._cli.predict import predict
+from rarecast._cli.retune import retune
+from rarecast._cli.terminal import complain
+from rarecast._cli.train import compare, train
+from rarecast._core.errors import DataError, ModelFileError, UsageError
+
+FAILED, BAD_USAGE = 1, 2
+INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
+
+
+class _InWorkingOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    "rarecast",
+    cls=_InWorkingOrder,
+    commands=[demo, inspect, train, compare, predict, evaluate, retune],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="New here? Run `rarecast demo`. For a command's options, `rarecast COMMAND --help`.",
+)
+@click.version_option(__version__, message="rarecast %(version)s")
+def cli() -> None:
+    """Get true probabilities, a fitting threshold and the evidence for a rare yes/no outcome."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot encode
+    try:
+        return _run(list(sys.argv[1:] if arguments is None else arguments))
+    except KeyboardInterrupt:
+        complain("error", "Interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except BaseException as error:  # a panic in Polars is not an Exception
+        if sys.flags.dev_mode or isinstance(error, SystemExit):
+            raise
+        complain("error", _explain(error))
+        return BAD_USAGE if isinstance(error, UsageError) else FAILED
+    finally:
+        _drop_unwritable_output()
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        with cli.make_context("rarecast", arguments) as context:
+            cli.invoke(context)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    return 0
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, DataError | ModelFileError | UsageError | ImportError):
+        return str(error)
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        return f"{place}{error.strerror}." if error.strerror else str(error)
+    if isinstance(error, MemoryError):
+        return "Out of memory. Try fewer threads (--n-jobs) or fewer columns (--ignore)."
+    return (
+        f"Unexpected {type(error).__name__}: {error}. This is a fault in rarecast; "
+        "set PYTHONDEVMODE=1 to see where it arose."
+    )
+
+
+def _drop_unwritable_output() -> None:
+    """Keep Python from flushing to a closed pipe or full disk at exit, and saying so."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            with suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,149 @@
+"""Options that several commands share. One that is not given keeps the library's default."""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+Decorator = Callable[[F], F]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """Keep the options that were set."""
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    """Remove some options, and return those of them that were set."""
+    return given(**{name: options.pop(name) for name in names})
+
+
+def together(*options: Decorator[Any]) -> Decorator[Any]:
+    """Apply several options as one, listed in this order."""
+
+    def apply(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def column(name: str, help: str, **settings: Any) -> Decorator[Any]:
+    """Declare an option that names a column."""
+    return click.option(name, metavar="COL", help=help, **settings)
+
+
+def _pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
+    if stray := [value for value in values if "=" not in value]:
+        raise click.BadParameter(f"{stray[0]!r} is not of the form {option.metavar}.")
+    return dict(value.rsplit("=", 1) for value in values) or None
+
+
+def _parameters(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
+    def literal(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text
+
+    pairs = _pairs(context, option, values)
+    return pairs and {name: literal(text) for name, text in pairs.items()}
+
+
+def _auto_or(number: click.ParamType[Any]) -> Callable[..., Any]:
+    def convert(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+        return text if text in (None, "auto") else number.convert(text, option, context)
+
+    return convert
+
+
+def _header(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
+    words = {None: None, "none": False, "false": False, "true": True}
+    key = text and text.lower()
+    return words[key] if key in words else click.INT(text, option, context)
+
+
+READING = (
+    *("types", "encoding", "separator", "decimal", "thousands"),
+    *("date_order", "missing", "sheet", "header"),
+)
+
+# fmt: off
+reading = together(
+    click.option("--types", metavar="COL=KIND", multiple=True, callback=_pairs,
+                 help="Read a column as number, category, date or time. Repeatable."),
+    click.option("--encoding", metavar="NAME", help="The text encoding.  [default: detect]"),
+    click.option("--separator", metavar="CHAR",
+                 help="The mark between fields, or 'tab'.  [default: detect]"),
+    click.option("--decimal", metavar="CHAR", help="The decimal mark.  [default: detect]"),
+    click.option("--thousands", metavar="CHAR", help="The thousands mark.  [default: detect]"),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]),
+                 help="The order in dates such as 01/02/2024.  [default: detect]"),
+    click.option("--missing", metavar="TEXT", multiple=True,
+                 help="A spelling of a missing value. Repeatable."),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, or its number."),
+    click.option("--header", metavar="LINE|none", callback=_header,
+                 help="The line that holds the column names.  [default: detect]"),
+)
+
+threshold = click.option(
+    "--threshold", metavar="RULE",
+    help="A number, or a rule: f1, fbeta=2, mcc, youden, accuracy, min_precision=0.8, "
+         "min_recall=0.9, max_fpr=0.01, max_flag_rate=0.01, cost_fp=5,cost_fn=100.",
+)
+calibration = click.option(
+    "--calibration", type=click.Choice(["auto", "sigmoid", "beta", "isotonic", "none"]),
+    help="How scores are mapped to probabilities.",
+)
+random_state = click.option("--random-state", type=click.IntRange(min=0), metavar="SEED",
+                            help="The seed of every random draw.  [default: 0]")
+roles = together(
+    click.option("--pos-label", metavar="LABEL",
+                 help="The label of the event.  [default: 1, true, yes, or else the rarer]"),
+    column("--sample-weight", "A column of sampling weights."),
+    column("--groups", "A column that ties rows together, such as a customer."),
+)
+recipe = together(
+    column("--target", "The column that holds the outcome.", required=True),
+    column("--ignore", "A column not to learn from. Repeatable.", multiple=True),
+    threshold,
+    roles,
+    column("--time", "A column of dates: test on the latest rows."),
+    click.option("--learner", type=click.Choice(["auto", "lightgbm", "logistic"]),
+                 help="The kind of model."),
+    click.option("--learner-params", metavar="NAME=VALUE", multiple=True, callback=_parameters,
+                 help="A setting of the learner. Repeatable."),
+    click.option("--sampling", type=click.Choice(["auto", "guided", "uniform", "none"]),
+                 help="How non-events are drawn."),
+    click.option("--negatives-per-positive", metavar="RATIO|auto", callback=_auto_or(click.FLOAT),
+                 help="Non-events drawn for each event."),
+    click.option("--n-bags", metavar="N|auto", callback=_auto_or(click.INT),
+                 help="The number of samples to fit and average."),
+    calibration,
+    click.option("--test-size", type=float, metavar="SHARE",
+                 help="The share of rows kept back for the report.  [default: 0.2]"),
+    random_state,
+)
+
+n_jobs = click.option("--n-jobs", type=int, metavar="N", help="Threads.  [default: every core]")
+computing = together(
+    n_jobs,
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+    click.option("--workers", type=click.IntRange(min=1), metavar="N",
+                 help="Run on a local Dask cluster of so many processes."),
+    click.option("--progress/--no-progress", default=True,
+                 help="Draw progress bars, in a terminal.  [default: progress]"),
+)
+
+strict = click.option("--strict", is_flag=True, help="Exit with 1 if there is any warning.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
+reporting = together(
+    click.option("--report", "reports", metavar="FILE", multiple=True,
+                 help="Write a report: .html, .json or .md. Repeatable."),
+    as_json,
+    strict,
+)
+# fmt: on

@@ -1,0 +1,71 @@
+"""The command that scores rows."""
+
+from typing import Any
+
+import click
+
+from rarecast._cli import options
+from rarecast._cli.options import READING, given, take
+from rarecast._cli.terminal import watch_warnings, wrote
+
+_COUNT = click.IntRange(min=0)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@click.option(
+    "-o",
+    "--out",
+    metavar="OUT",
+    default="-",
+    help="A .csv, .tsv, .jsonl or .parquet file; on a cluster, a folder.  [default: CSV on stdout]",
+)
+@options.column("--keep", "A column to copy to the output. Repeatable.", multiple=True)
+@click.option("--top", type=_COUNT, metavar="K", help="Flag exactly the K riskiest rows.")
+@click.option("--reasons", type=_COUNT, metavar="K", help="Give each row's K strongest columns.")
+@click.option(
+    "--escape-formulas/--no-escape-formulas",
+    default=True,
+    show_default=True,
+    help="Put an apostrophe before text that a spreadsheet would run.",
+)
+@options.together(options.strict, options.computing, options.reading)
+def predict(
+    model: str,
+    data: str,
+    out: str,
+    strict: bool,
+    scheduler: str | None,
+    workers: int | None,
+    progress: bool,
+    **keywords: Any,
+) -> None:
+    """Score new rows, and warn if they have drifted.
+
+    Writes a probability and a prediction for each row of DATA, in order.
+    """
+    from rarecast._api.scoring import score_file
+    from rarecast._cli import steps
+    from rarecast._render.progress import terminal_progress
+    from rarecast._storage.archive import load_model
+    from rarecast._tables.writing import output_format
+
+    is_local = scheduler is None and workers is None
+    if out == "-" and not is_local:
+        raise click.UsageError("A cluster writes a folder of parts. Name it with -o.")
+    with watch_warnings(strict) as warnings:
+        trained = load_model(model)
+        table = steps.open_data(data, take(keywords, *READING))
+        if is_local and out != "-":
+            steps.check_outputs([out], [], table, model)
+            output_format(out)
+        # Bars would garble rows that are streaming to the same screen.
+        bars = terminal_progress(progress and out != "-")
+        with steps.cluster(scheduler, workers) as client, bars as advance:
+            findings = score_file(
+                trained, table, out, client=client, progress=advance, **given(**keywords)
+            )
+        warnings.add(findings)
+        if out != "-":
+            wrote(out)

@@ -1,0 +1,54 @@
+"""The command that changes a model's threshold or calibration."""
+
+from typing import Any
+
+import click
+
+from rarecast._cli import options
+from rarecast._cli.options import READING, given, take
+from rarecast._cli.terminal import watch_warnings, width, wrote
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data", required=False)
+@click.option("-o", "--out", metavar="MODEL", required=True, help="The file for the new model.")
+@options.together(options.threshold, options.calibration)
+@click.option("--prevalence", type=float, metavar="RATE", help="The event rate to expect from now.")
+@options.together(options.reporting, options.reading)
+def retune(
+    model: str,
+    data: str | None,
+    out: str,
+    reports: tuple[str, ...],
+    as_json: bool,
+    strict: bool,
+    **keywords: Any,
+) -> None:
+    """Change the threshold or calibration without retraining.
+
+    With DATA, labelled rows that the model was not trained on, the calibration is fitted to them.
+    Without, the held-out scores that the model keeps are used.
+    """
+    reading, changes = take(keywords, *READING), given(**keywords)
+    if data is None and not changes:
+        raise click.UsageError("Give DATA, --threshold, --calibration or --prevalence.")
+
+    from rarecast._api.model import load
+    from rarecast._cli import steps
+    from rarecast._render.data import json_text
+    from rarecast._render.model import model_dict, model_text
+
+    with watch_warnings(strict) as warnings:
+        table = None if data is None else steps.open_data(data, reading)
+        steps.check_outputs([out], reports, table, model)
+        retuned = load(model).retune(table, **changes)
+        trained = retuned._trained
+        if reports and trained.evidence is None:
+            raise click.UsageError("This model has no labelled scores to report on. Give DATA.")
+        retuned.save(out)
+        if trained.evidence is None:
+            click.echo(json_text(model_dict(trained)) if as_json else model_text(trained, width()))
+            wrote(out)
+        else:
+            steps.deliver(retuned.report, warnings, reports=reports, as_json=as_json, written=[out])

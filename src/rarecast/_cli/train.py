@@ -1,0 +1,74 @@
+"""The commands that fit models."""
+
+from typing import Any
+
+import click
+
+from rarecast._cli import options
+from rarecast._cli.options import READING, given, take
+from rarecast._cli.terminal import watch_warnings
+
+
+@click.command()
+@click.argument("data")
+@click.option("-o", "--out", metavar="MODEL", required=True, help="The file to save the model in.")
+@options.together(options.recipe, options.reporting, options.computing, options.reading)
+def train(
+    data: str,
+    out: str,
+    reports: tuple[str, ...],
+    as_json: bool,
+    strict: bool,
+    scheduler: str | None,
+    workers: int | None,
+    **keywords: Any,
+) -> None:
+    """Fit a model, choose its threshold and test it.
+
+    DATA is a table (CSV, TSV, Parquet, xlsx or JSON Lines), a folder of parts, or - for standard
+    input.
+    """
+    from rarecast._api.train import train
+    from rarecast._cli import steps
+
+    with watch_warnings(strict) as warnings:
+        table = steps.open_data(data, take(keywords, *READING))
+        steps.check_outputs([out], reports, table)
+        with steps.cluster(scheduler, workers) as client:
+            model = train(table, client=client, **given(**keywords))
+        model.save(out)
+        steps.deliver(model.report, warnings, reports=reports, as_json=as_json, written=[out])
+
+
+@click.command()
+@click.argument("data")
+@click.option("--test", metavar="DATA", help="Test on this table, not on a share of DATA.")
+@options.together(options.recipe, options.reporting, options.computing, options.reading)
+def compare(
+    data: str,
+    test: str | None,
+    reports: tuple[str, ...],
+    as_json: bool,
+    strict: bool,
+    scheduler: str | None,
+    workers: int | None,
+    **keywords: Any,
+) -> None:
+    """Find out whether under-sampling helps on a table.
+
+    Fits several recipes on DATA, from all rows to under-sampled, bagged, corrected and calibrated,
+    and tests them on the same rows.
+    """
+    from rarecast._api.train import compare
+    from rarecast._cli import steps
+
+    if data == test == "-":
+        raise click.UsageError("DATA and --test cannot both be standard input.")
+    with watch_warnings(strict) as warnings:
+        reading = take(keywords, *READING)
+        table = steps.open_data(data, reading)
+        held_out = None if test is None else steps.open_data(test, reading)
+        steps.check_outputs([], reports, table, held_out)
+        with steps.cluster(scheduler, workers) as client:
+            report = compare(table, test=held_out, client=client, **given(**keywords))
+        steps.deliver(report, warnings, reports=reports, as_json=as_json)

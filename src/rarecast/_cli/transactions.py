@@ -1,0 +1,78 @@
+"""The demo's table: synthetic card payments, of which about one in seventy is fraud."""
+
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.odds import sigmoid
+
+# For each kind of merchant: share of payments, typical amount, share online, added log-odds.
+_MERCHANTS = {
+    "groceries": (0.30, 32, 0.08, -0.9),
+    "restaurants": (0.19, 24, 0.15, -0.5),
+    "fuel": (0.12, 48, 0.00, 0.1),
+    "clothing": (0.11, 58, 0.50, 0.0),
+    "pharmacy": (0.07, 17, 0.12, -0.7),
+    "digital goods": (0.08, 11, 1.00, 0.7),
+    "electronics": (0.06, 170, 0.60, 1.1),
+    "travel": (0.05, 240, 0.80, 0.5),
+    "gift cards": (0.02, 60, 0.70, 2.0),
+}
+_DEVICES = {"known phone": 0.55, "known computer": 0.30, "new device": 0.15}
+_DAYS = 30
+
+
+def synthetic_transactions(rows: int, *, start: datetime, first_id: int, seed: int) -> pl.DataFrame:
+    """Draw a month of payments in time order."""
+    random = np.random.default_rng(seed)
+    share, typical, online_share, merchant_risk = np.array(list(_MERCHANTS.values())).T
+    merchant = random.choice(len(share), rows, p=share)
+    online = random.random(rows) < online_share[merchant]
+    abroad = random.random(rows) < np.where(online, 0.12, 0.04)
+    device = random.choice(list(_DEVICES), rows, p=list(_DEVICES.values()))
+    hour = np.where(
+        random.random(rows) < 0.1, random.uniform(0, 24, rows), random.normal(14, 4, rows)
+    )
+    seconds = np.sort(random.integers(_DAYS, size=rows) * 86_400 + (hour % 24 * 3600).astype(int))
+    size = random.normal(0, 0.75, rows)
+    distance = np.exp(random.normal(np.where(abroad, 6.8, 1.6), np.where(abroad, 0.7, 1.1)))
+    card_age = np.ceil(random.gamma(1.6, 420, rows))
+    recent = random.negative_binomial(2, 0.55, rows)
+    declined = random.binomial(3, np.where(random.random(rows) < 0.05, 0.4, 0.005))
+
+    log_odds = (
+        -8.0
+        + merchant_risk[merchant]
+        + 0.8 * online
+        + 1.7 * abroad
+        + 2.8 * (online & (device == "new device"))
+        + 1.8 * (seconds % 86_400 < 5 * 3600)
+        + 1.9 * np.maximum(size - 0.3, 0)
+        + 0.35 * ~online * np.log1p(distance / 20)
+        + 1.6 * np.exp(-card_age / 90)
+        + 0.45 * recent
+        + 1.5 * declined
+    )
+    table = pl.DataFrame(
+        {
+            "transaction_id": [f"T{number:07d}" for number in range(first_id, first_id + rows)],
+            "timestamp": np.datetime64(start, "ms") + seconds.astype("timedelta64[s]"),
+            "amount": np.round(typical[merchant] * np.exp(size), 2),
+            "merchant": np.array(list(_MERCHANTS))[merchant],
+            "channel": np.where(online, "online", "in person"),
+            "country": np.where(abroad, "abroad", "home"),
+            "device": device,
+            "distance_km": np.round(distance, 1),
+            "card_age_days": card_age.astype(int),
+            "payments_last_day": recent,
+            "declines_last_hour": declined,
+            "fraud": (random.random(rows) < sigmoid(log_odds)).astype(int),
+        }
+    )
+    # A shop has no device to recognise, and a website has no place to measure to.
+    return table.with_columns(
+        pl.col("timestamp").dt.to_string("%Y-%m-%d %H:%M:%S"),
+        device=pl.when(pl.Series(online)).then("device"),
+        distance_km=pl.when(pl.Series(~online)).then("distance_km"),
+    )
