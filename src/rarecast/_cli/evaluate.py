@@ -7,6 +7,7 @@ import click
 from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings
+from rarecast._cluster.connect import connect
 
 if TYPE_CHECKING:
     from rarecast._api.report import Report
@@ -91,7 +92,6 @@ def _of_model(
     **keywords: Any,
 ) -> "Report":
     from rarecast._api.report import Report
-    from rarecast._cli import steps
     from rarecast._cluster.runner import cluster_runner
     from rarecast._core.runner import Threads, thread_count
     from rarecast._render.progress import terminal_progress
@@ -99,7 +99,6 @@ def _of_model(
     from rarecast._training.assessment import assess
 
     trained = load_model(model)
-    with steps.cluster(scheduler, workers) as client, terminal_progress(progress) as advance:
-        advance("Scoring and evaluating", 0, 0)
+    with connect(scheduler, workers) as client, terminal_progress(progress) as advance:
         runner = Threads(thread_count(n_jobs)) if client is None else cluster_runner(client)
-        return Report(assess(trained, table, runner=runner, **keywords))
+        return Report(assess(trained, table, runner=runner, progress=advance, **keywords))

@@ -7,6 +7,7 @@ import click
 from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings, wrote
+from rarecast._cluster.connect import connect
 
 _COUNT = click.IntRange(min=0)
 
@@ -62,7 +63,7 @@ def predict(
             output_format(out)
         # Bars would garble rows that are streaming to the same screen.
         bars = terminal_progress(progress and out != "-")
-        with steps.cluster(scheduler, workers) as client, bars as advance:
+        with connect(scheduler, workers) as client, bars as advance:
             findings = score_file(
                 trained, table, out, client=client, progress=advance, **given(**keywords)
             )

@@ -1,7 +1,6 @@
 """What commands do before and after their work. Importing this loads the numeric libraries."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,18 +39,6 @@ def check_outputs(
         written.add(path)
     for report in reports:
         report_writer(Path(report))
-
-
-@contextmanager
-def cluster(scheduler: str | None, workers: int | None) -> Iterator[Any]:
-    """Yield a Dask client where one is asked for, and otherwise None."""
-    if scheduler is None and workers is None:
-        yield None
-        return
-    from rarecast._cluster.connect import connect
-
-    with connect(scheduler, workers) as client:
-        yield client
 
 
 def deliver(

@@ -7,6 +7,7 @@ import click
 from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings
+from rarecast._cluster.connect import connect
 
 
 @click.command()
@@ -34,7 +35,7 @@ def train(
     with watch_warnings(strict) as warnings:
         table = steps.open_data(data, take(keywords, *READING))
         steps.check_outputs([out], reports, table)
-        with steps.cluster(scheduler, workers) as client:
+        with connect(scheduler, workers) as client:
             model = train(table, client=client, **given(**keywords))
         model.save(out)
         steps.deliver(model.report, warnings, reports=reports, as_json=as_json, written=[out])
@@ -69,6 +70,6 @@ def compare(
         table = steps.open_data(data, reading)
         held_out = None if test is None else steps.open_data(test, reading)
         steps.check_outputs([], reports, table, held_out)
-        with steps.cluster(scheduler, workers) as client:
+        with connect(scheduler, workers) as client:
             report = compare(table, test=held_out, client=client, **given(**keywords))
         steps.deliver(report, warnings, reports=reports, as_json=as_json)

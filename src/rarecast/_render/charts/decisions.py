@@ -1,5 +1,7 @@
 """Charts of what happens as the threshold moves."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -100,7 +102,7 @@ def _curves(
 ) -> Key:
     key: Key = []
     for model, points, line in style.by_model(frame, results):
-        lone = {"marker": "s", "markersize": 4} if points.height == 1 else {}
+        lone: dict[str, Any] = {"marker": "s", "markersize": 4} if points.height == 1 else {}
         key.append((ax.plot(points[x], points[y], drawstyle=drawstyle, **line, **lone)[0], model))
     return key
 

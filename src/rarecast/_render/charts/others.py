@@ -6,7 +6,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rarecast._render.charts import style
-from rarecast._render.charts.style import REFERENCE, Key
+from rarecast._render.charts.style import OVERLAY, Key
 from rarecast._render.lookup import Lookup
 
 _MOST_COLUMNS = 15
@@ -28,14 +28,14 @@ def actual(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw the actual values against the predicted ones."""
     key = _scatter(ax, frame, results, "actual")
     start = frame["predicted"][0]
-    key.append((ax.axline((start, start), slope=1, **REFERENCE | {"zorder": 3}), "perfect"))
+    key.append((ax.axline((start, start), slope=1, **OVERLAY), "perfect"))
     style.finish(ax, "Predicted", "Actual", key)
 
 
 def residuals(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw the errors against the predicted values."""
     key = _scatter(ax, frame, results, "residual")
-    key.append((ax.axhline(0, **REFERENCE | {"zorder": 3}), "perfect"))
+    key.append((ax.axhline(0, **OVERLAY), "perfect"))
     style.finish(ax, "Predicted", "Actual less predicted", key)
 
 

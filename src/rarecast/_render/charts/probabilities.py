@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator
 
@@ -11,7 +10,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.odds import logit, sigmoid
 from rarecast._render import numbers
 from rarecast._render.charts import style
-from rarecast._render.charts.style import BLUE, GREY, REFERENCE, VERMILION, Key
+from rarecast._render.charts.style import BLUE, GREY, OVERLAY, REFERENCE, VERMILION, Key
 from rarecast._render.lookup import Lookup
 
 _EXTREMES = (1e-7, 0.999)
@@ -25,8 +24,8 @@ def reliability(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     bins = frame.filter(kind="bin")
     rates = np.concatenate([bins["predicted"], bins.filter(pl.col("observed") > 0)["observed"]])
     span = _padded(np.append(rates, frame["predicted"].to_numpy().max()))
-    _log_odds_scale(ax, ax.xaxis, span)
-    _log_odds_scale(ax, ax.yaxis, span)
+    _log_odds_scale(ax, "x", span)
+    _log_odds_scale(ax, "y", span)
     key: Key = []
     if len(results.models) == 1:
         key += _with_uncertainty(ax, frame, span, results.confidence)
@@ -43,7 +42,7 @@ def histogram(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span | None 
     edges = np.concatenate([frame["lower"], frame["upper"]])
     if are_probabilities := bool(edges.min() >= 0 and edges.max() <= 1):
         span = span or _padded(edges[(edges > 0) & (edges < 1)])
-        _log_odds_scale(ax, ax.xaxis, span)
+        _log_odds_scale(ax, "x", span)
     else:
         span = (edges.min(), edges.max())
     if len(results.models) == 1:
@@ -51,7 +50,7 @@ def histogram(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span | None 
     else:
         key, y_label = _row_for_each_model(ax, frame, results, span), ""
     if are_probabilities and (rate := results.value("event_rate")):
-        line = ax.axvline(rate, **REFERENCE | {"zorder": 3, "color": "black"})
+        line = ax.axvline(rate, **OVERLAY)
         key.append((line, f"event rate {numbers.percent(rate)}"))
     style.finish(ax, "Predicted probability" if are_probabilities else "Score", y_label, key)
 
@@ -88,12 +87,10 @@ def _with_uncertainty(ax: Axes, frame: pl.DataFrame, span: Span, confidence: str
 def _by_class(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span) -> Key:
     events, others = frame["events"].to_numpy(), (frame["rows"] - frame["events"]).to_numpy()
     key: Key = []
-    for name, rows, look in (
-        ("non-event", others, {"fill": True, "color": BLUE, "alpha": 0.3, "linewidth": 0}),
-        ("event", events, {"color": VERMILION, "linewidth": 1.5}),
-    ):
+    for name, rows, colour in (("non-event", others, "#b3d5e8"), ("event", events, VERMILION)):
         if rows.any():
-            bars = ax.stairs(*_within(frame, rows / rows.sum(), span), **look)
+            shares, edges = _within(frame, rows / rows.sum(), span)
+            bars = ax.stairs(shares, edges, fill=rows is others, color=colour, linewidth=1.5)
             key.append((bars, numbers.plural(int(rows.sum()), name)))
     if (mean := results.value("mean_probability")) is not None:
         key.append((ax.axvline(mean, color=BLUE, linewidth=1.6), f"mean {numbers.percent(mean)}"))
@@ -123,7 +120,8 @@ def _within(frame: pl.DataFrame, shares: Floats, span: Span) -> tuple[Floats, Fl
     inner = inner[(span[0] < inner) & (inner < span[1])]
     bar = inner.searchsorted(frame["lower"].to_numpy(), "right")
     ends = np.clip([frame["lower"][0], frame["upper"][-1]], *span)
-    return np.bincount(bar, shares, len(inner) + 1), np.concatenate([ends[:1], inner, ends[1:]])
+    heights = np.bincount(bar, shares, len(inner) + 1).astype(np.float64)
+    return heights, np.concatenate([ends[:1], inner, ends[1:]])
 
 
 def _padded(probabilities: Floats) -> Span:
@@ -131,8 +129,9 @@ def _padded(probabilities: Floats) -> Span:
     return float(sigmoid(log_odds.min() - 0.7)), float(sigmoid(log_odds.max() + 0.3))
 
 
-def _log_odds_scale(ax: Axes, axis: Axis, span: Span) -> None:
-    ax.set(**{f"{axis.axis_name}scale": "logit", f"{axis.axis_name}lim": span})
+def _log_odds_scale(ax: Axes, name: str, span: Span) -> None:
+    ax.set(**{f"{name}scale": "logit", f"{name}lim": span})
+    axis = ax.xaxis if name == "x" else ax.yaxis
     width = np.ptp(logit(span))
     steps = (1, 2, 5) if width < 4 else (1, 3) if width < 7 else (1,)
     decades = range(1, 8, 1 if width < 16 else 2)

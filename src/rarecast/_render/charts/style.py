@@ -22,6 +22,7 @@ _COLOURS = (BLUE, VERMILION, "#E69F00", "#56B4E9", GREEN, "#222222", "#CC79A7", 
 _DASHES = ("-", (0, (4, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.5, 1.2, 1.5)), "-", "-", (0, (4, 1.5)))
 MOST_MODELS = len(_COLOURS)
 REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": (0, (4, 3)), "zorder": 1.8}
+OVERLAY: dict[str, Any] = {**REFERENCE, "color": "#222222", "zorder": 3}
 _LONGEST_NAME = 26
 
 Key = list[tuple[Artist, str]]
