@@ -5,106 +5,119 @@ given only the blocks that this check has passed.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rarecast._core.arrays import Bools, Ints
+from rarecast._core.arrays import Ints
+from rarecast._tables.bits import Bits, Bytes, after, between_pairs, count_before, places, where
 
-_LF, _CR, _SPACE, _QUOTE, _ZERO, _NINE, _E = b'\n\r "09E'
-_LONG_FIELD = 16
+_LF, _CR, _QUOTE, _ZERO, _E = b'\n\r"0E'
 
 
 @dataclass(frozen=True)
 class Grid:
-    """``ends[row, column]`` is the place of the separator or line feed after each field."""
+    """The whole rows of a block. A field ends at a separator or a line feed outside quotes."""
 
-    data: NDArray[np.uint8]
-    ends: Ints
-    lines: int
+    data: Bytes
+    width: int
+    row_ends: Ints
+    field_ends: Bits
+    line_ends: Bits
+    returns: Bits
 
     @property
     def size(self) -> int:
-        """The bytes that the whole rows take."""
-        return int(self.ends[-1, -1]) + 1
+        """The bytes that the rows take."""
+        return int(self.row_ends[-1]) + 1
 
-    def starts(self, column: int) -> Ints:
-        """Return the place of each field's first byte."""
-        before = self.ends[:, column - 1] if column else np.append(-1, self.ends[:-1, -1])
-        return before + 1
+    @cached_property
+    def row_starts(self) -> Ints:
+        """The place of each row's first byte."""
+        return np.append(0, self.row_ends[:-1] + 1)
 
-    def empty(self, column: int) -> Bools:
-        """Return which fields have no bytes at all."""
-        starts = self.starts(column)
-        return np.asarray((starts == self.ends[:, column]) | (self.data[starts] == _CR))
+    @cached_property
+    def lines(self) -> int:
+        """The lines that the rows take."""
+        return int(count_before(self.line_ends, self.row_ends[-1:])[0]) + 1
 
-    def may_hold_codes(self, column: int, has_capital_e: bool) -> bool:
-        """Say whether numbers in this column may be spelt like 007 or 12E3, or be too long."""
-        starts, ends = self.starts(column), self.ends[:, column]
-        first = self.data[starts]
-        second = self.data[starts[first == _ZERO] + 1]
-        if ((second >= _ZERO) & (second <= _NINE)).any() or (ends - starts).max() >= _LONG_FIELD:
-            return True
-        if (((first <= _SPACE) | (first == _QUOTE)) & ~self.empty(column)).any():
-            return True
-        if not has_capital_e:
-            return False
-        places = np.flatnonzero(self.data == _E)
-        return bool((np.searchsorted(places, starts) != np.searchsorted(places, ends)).any())
-
-    def line_offsets(self) -> Ints:
+    def lines_above(self) -> Ints:
         """Return the number of lines above each row."""
-        return np.searchsorted(np.flatnonzero(self.data == _LF), self.starts(0)).astype(np.int64)
+        return count_before(self.line_ends, self.row_starts)
+
+    @cached_property
+    def empty_fields(self) -> Ints:
+        """For each column, the fields with no bytes at all."""
+        return self._by_column(self._field_starts & (self.field_ends | self.returns))
+
+    @cached_property
+    def possible_codes(self) -> Ints:
+        """For each column, the signs of a field such as 007 or 12E3, perhaps padded or quoted."""
+        zeros, digits, capitals, wrappers = where(
+            self.data,
+            [
+                lambda byte: byte == _ZERO,
+                lambda byte: byte - _ZERO < 10,
+                lambda byte: byte == _E,
+                lambda byte: byte <= _QUOTE,
+            ],
+        )
+        starts = self._field_starts & ~(self.field_ends | self.returns)
+        return self._by_column(
+            (after(starts & zeros) & digits) | (after(digits) & capitals) | (starts & wrappers)
+        )
+
+    @cached_property
+    def _field_starts(self) -> Bits:
+        starts = after(self.field_ends)
+        starts[0] |= np.uint64(1)
+        return starts
+
+    def _by_column(self, marks: Bits) -> Ints:
+        found = places(marks)
+        fields = count_before(self.field_ends, found[found < self.size])
+        return np.bincount(fields % self.width, minlength=self.width)
 
 
 def find_grid(block: bytes, separator: str, columns: int) -> Grid | None:
     """Return the grid of the block's whole rows, or None if anything in it is irregular."""
     data = np.frombuffer(block, np.uint8, block.rfind(b"\n") + 1)
-    is_line_end = data == _LF
-    is_end = data == ord(separator)
-    is_end |= is_line_end
-    has_quotes = b'"' in block
-    if has_quotes:
-        is_end &= ~np.bitwise_xor.accumulate(data == _QUOTE)
-    ends = np.flatnonzero(is_end)
-    row_ends = np.flatnonzero(is_end & is_line_end if has_quotes else is_line_end)
-    if not len(row_ends):
+
+    mark = ord(separator)
+    line_ends, separators = where(data, [lambda byte: byte == _LF, lambda byte: byte == mark])
+    field_ends, returns = line_ends | separators, np.zeros_like(line_ends)
+    if _CR in block:
+        (returns,) = where(data, [lambda byte: byte == _CR])
+        if (after(returns) & ~line_ends).any():
+            return None
+    if _QUOTE in block:
+        (quotes,) = where(data, [lambda byte: byte == _QUOTE])
+        inside = between_pairs(quotes)
+        field_ends &= ~inside
+        may_open = after(field_ends | quotes)
+        may_open[0] |= np.uint64(1)
+        badly_closed = after(quotes & ~inside) & ~(field_ends | quotes | returns)
+        if (badly_closed | (quotes & inside & ~may_open)).any():
+            return None
+    row_ends = places(line_ends & field_ends)
+    widths = np.diff(count_before(field_ends, row_ends), prepend=-1)
+    if not len(widths) or widths[0] < columns or (widths != widths[0]).any():
         return None
-    size = int(row_ends[-1]) + 1
-    data, ends = data[:size], ends[: np.searchsorted(ends, size)]
-    width, extra = divmod(len(ends), len(row_ends))
-    if extra or width < columns or not np.array_equal(ends[width - 1 :: width], row_ends):
-        return None
-    if has_quotes and not _quotes_wrap_fields(data, ord(separator)):
-        return None
-    if b"\r" in block and (data[np.flatnonzero(data == _CR) + 1] != _LF).any():
-        return None
-    lines = int(np.count_nonzero(is_line_end[:size])) if has_quotes else len(row_ends)
-    grid = Grid(data, ends.reshape(-1, width), lines)
-    if not all(grid.empty(column).all() for column in range(columns, width)):
+    grid = Grid(data, int(widths[0]), row_ends, field_ends, line_ends, returns)
+    if grid.width > columns and (grid.empty_fields[columns:] != len(row_ends)).any():
         return None
     return None if _has_blank_rows(grid, block, separator) else grid
-
-
-def _quotes_wrap_fields(data: NDArray[np.uint8], separator: int) -> bool:
-    quotes = np.flatnonzero(data == _QUOTE)
-    borders = np.zeros(256, bool)
-    borders[[separator, _LF, _CR, _QUOTE]] = True
-    # Before the first byte, the index wraps round to the last, which is a line feed.
-    return bool(borders[data[quotes[0::2] - 1]].all() and borders[data[quotes[1::2] + 1]].all())
 
 
 def _has_blank_rows(grid: Grid, block: bytes, separator: str) -> bool:
     filler = b' \t\r\n\x1a\0"' + separator.encode()
     is_filler = np.zeros(256, bool)
     is_filler[list(filler)] = True
-    places, ends = grid.starts(0), grid.ends[:, -1]
-    while len(places):  # step along the rows that have shown nothing but filler so far
-        blank_so_far = is_filler[grid.data[places]]
-        places, ends = places[blank_so_far], ends[blank_so_far]
-        if (places == ends).any():
+    at, ends = grid.row_starts, grid.row_ends
+    while len(at) > 100:  # step along the rows that have shown nothing but filler so far
+        blank_so_far = is_filler[grid.data[at]]
+        at, ends = at[blank_so_far], ends[blank_so_far]
+        if (at == ends).any():
             return True
-        if len(places) < 100:
-            return any(not block[a:b].strip(filler) for a, b in zip(places, ends, strict=True))
-        places = places + 1
-    return False
+        at = at + 1
+    return any(not block[start:end].strip(filler) for start, end in zip(at, ends, strict=True))

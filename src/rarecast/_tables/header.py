@@ -38,7 +38,8 @@ def find_header(name: str, rows: Sequence[Record], given: bool | int | None, uni
         if place is None:
             message = (
                 f"{name} starts with values, so its columns are named column_1, column_2 and so "
-                f"on. If {unit} {rows[0].line} does hold names, pass header={rows[0].line} (--header)."
+                f"on. If {unit} {rows[0].line} does hold names, pass "
+                f"header={rows[0].line} (--header)."
             )
             findings.append(Finding("no-header", "warning", message))
         elif place:
@@ -62,6 +63,14 @@ def find_header(name: str, rows: Sequence[Record], given: bool | int | None, uni
     names = [" ".join(trim(cell).splitlines()) for cell in rows[place].fields]
     used = max(_used(row.fields) for row in rows[place:])
     return Header(names[:used], rows[place].line, findings)
+
+
+def blank_rows(name: str, unit: str, places: Sequence[int]) -> list[Finding]:
+    """Report rows that were skipped though they might be cases with every value missing."""
+    if not places:
+        return []
+    message = f"{name}, {unit} {places[0]}: rows with no values are skipped ({len(places):,} here)."
+    return [Finding("blank-rows", "info", message)]
 
 
 def totals_finding(

@@ -16,7 +16,8 @@ from rarecast._tables.spelling import trim
 SAMPLE_ROWS = 100
 SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
 _SEP_LINE = re.compile(r'"?sep=([ -/:-@\[-`{-~\t])"?[,;\t]*(?:\r\n?|\n)', re.I)
-_CELLS_FOR_DECIMAL = 5000
+_PLAIN = re.compile(r" *[-+.0-9eE]*")
+_CELLS_FOR_DECIMAL = 2000
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,16 @@ class Layout:
     offset: int
     line: int
     decimal: str | None
+    plain_numbers: frozenset[int]
+    """The places of the columns whose first cells are all empty or plain numbers."""
+
+    @property
+    def details(self) -> dict[str, str]:
+        """The layout in words."""
+        return {
+            "separator": SEPARATORS.get(self.separator, self.separator),
+            "header": f"line {self.header.line}" if self.header.line else "none",
+        }
 
 
 def find_layout(name: str, head: str, is_whole: bool, options: ReadOptions) -> Layout:
@@ -56,7 +67,9 @@ def find_layout(name: str, head: str, is_whole: bool, options: ReadOptions) -> L
         next(row for row in splitter.records(final=False) if row.line == header.line)
     offset = len(head[: len(head) - len(text) + splitter.offset].encode())
     data = [row for row in rows if row.line > (header.line or 0)]
-    return Layout(separator, quote, header, offset, splitter.line, _shown_decimal(data))
+    columns = enumerate(zip(*(row.fields for row in data[:20]), strict=False))
+    plain = frozenset(place for place, cells in columns if all(map(_PLAIN.fullmatch, cells)))
+    return Layout(separator, quote, header, offset, splitter.line, _shown_decimal(data), plain)
 
 
 def unclosed_quote(name: str, line: int) -> DataError:

@@ -8,6 +8,9 @@ import re
 
 import polars as pl
 
+EXACT_INTEGERS = 2**53
+"""From here up, a float cannot tell neighbouring integers apart."""
+
 BOOLEANS = {"true": 1.0, "false": 0.0}
 _SIGNS = "$€£¥₹₩₽₺₪₫฿₴₦₱"
 CURRENCY = (

@@ -15,6 +15,7 @@ _PADDING = " \t\r\n\v\f\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 # Single quotes, and the ="007" that keeps a spreadsheet from dropping zeros.
 _WRAPPED = r"""^(?:'([^']*)'|="([^"]*)")$"""
 _WRAPPED_CELL = re.compile(_WRAPPED)
+_GLANCE = 1000
 
 MISSING = frozenset({"", "na", "n/a", "null", "nan", "nat", "?", "#n/a", "<na>", "\\n"})
 PLACEHOLDERS = frozenset(
@@ -40,6 +41,16 @@ def trim(text: str) -> str:
 
 def trim_all(cells: pl.Series, missing: Iterable[str]) -> pl.Series:
     """Apply ``trim`` to every cell, and make the spellings of missing null."""
+    if len(cells) > 4 * _GLANCE and cells.head(_GLANCE).n_unique() < _GLANCE / 2:
+        distinct = cells.unique()  # far quicker than trimming every cell, and most need none
+        trimmed = _trim_each(distinct, missing)
+        if trimmed.equals(distinct):
+            return cells
+        return cells.replace_strict(distinct, trimmed, return_dtype=pl.String)
+    return _trim_each(cells, missing)
+
+
+def _trim_each(cells: pl.Series, missing: Iterable[str]) -> pl.Series:
     cells = cells.str.strip_chars(_PADDING)
     if cells.str.ends_with("'").any() or cells.str.starts_with("=").any():
         cells = cells.str.replace(_WRAPPED, "${1}${2}").str.strip_chars(_PADDING)

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Bools, Floats
 from rarecast._tables.cells import date_orders
 from rarecast._tables.dates import SHORT_YEAR, read_dates, read_times
 from rarecast._tables.faults import Cell
-from rarecast._tables.numbers import BOOLEANS, CURRENCY, TWO_READINGS, read_numbers
+from rarecast._tables.numbers import BOOLEANS, CURRENCY, EXACT_INTEGERS, TWO_READINGS, read_numbers
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.reader import kind_of
 from rarecast._tables.spelling import MISSING, PLACEHOLDERS, missing_words, trim_all
@@ -17,7 +19,6 @@ from rarecast._tables.spelling import MISSING, PLACEHOLDERS, missing_words, trim
 MANY = 21
 """Distinct numbers and words are collected up to this count."""
 
-_EXACT_INTEGERS = 2**53
 # 007 and 12E3 would not survive as numbers.
 _CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
 
@@ -86,32 +87,40 @@ def _shows_decimal_points(cells: pl.Series) -> bool:
 
 
 def _note_typed(found: Survey, name: str, values: pl.Series, locate: Callable[[int], str]) -> None:
-    def note(trait: str, where: pl.Series) -> None:
-        if count := int(where.sum()):
-            row = where.arg_max() or 0
+    def note(trait: str, where: Bools, count: int) -> None:
+        if where.any():
+            row = int(where.argmax())
             found.counts[trait] += count
-            found.first.setdefault(trait, Cell(locate(row), name, str(values[row])))
+            found.first[trait] = Cell(locate(row), name, str(values[row]))
 
     kind = kind_of(values.dtype)
     if not values.dtype.is_numeric():
-        if kind:
-            note("boolean" if values.dtype == pl.Boolean else kind, values.is_not_null())
+        trait = "boolean" if values.dtype == pl.Boolean else kind or "unsupported"
+        note(trait, values.is_not_null().to_numpy(), values.count())
         return
-    numbers = values.cast(pl.Float64)
-    note("number", numbers.is_not_nan())
-    # One fraction settles the column, and the first rows nearly always have it.
-    for some in (numbers.head(100), numbers):
-        note("fraction", (some != some.floor()) & some.is_not_nan())
-        if found.counts["fraction"]:
-            found.counts["."] += found.counts["number"]
-            found.first["."] = found.first["fraction"]
+    # A fraction and many distinct values settle a column, and the first rows nearly always do.
+    for some in (values.head(4 * MANY), values):
+        numbers = (some.cast(pl.Float64) if some.dtype != pl.Float64 else some).to_numpy()
+        fractions = np.floor(numbers) < numbers
+        found.numbers = _some_distinct(numbers)
+        if fractions.any() and len(found.numbers) == MANY:
             break
+    present = numbers == numbers
+    count = values.count() if len(numbers) < len(values) else int(present.sum())
+    note("number", present, count)
+    note("fraction", fractions, count)
+    note(".", fractions, count)
     if values.dtype.is_integer():
-        note("code", numbers.abs() >= _EXACT_INTEGERS)
-    found.units = {""} if (numbers.abs() > 0).any() else set()
-    found.numbers = set(numbers.head(50 * MANY).drop_nans().drop_nulls().unique().head(MANY))
-    if len(found.numbers) < MANY:
-        found.numbers = set(numbers.unique().drop_nans().drop_nulls().sort().head(MANY))
+        note("code", np.abs(numbers) >= EXACT_INTEGERS, 1)
+    found.units = {""} if any(found.numbers) else set()
+
+
+def _some_distinct(numbers: Floats) -> set[float]:
+    distinct = {number for number in numbers[: 4 * MANY].tolist() if number == number}
+    if len(distinct) < MANY < len(numbers) / 4:
+        rest = numbers[~np.isin(numbers, list(distinct)) & (numbers == numbers)]
+        distinct |= set(np.unique(rest)[:MANY].tolist())
+    return set(sorted(distinct)[:MANY])
 
 
 class _Distinct:
@@ -152,7 +161,7 @@ def _take_numbers(rest: _Distinct) -> None:
     is_number = values.is_not_null()
     if not is_number.any():
         return
-    long = text.str.contains("^[+-]?[0-9]+$") & (values.abs() >= _EXACT_INTEGERS)
+    long = text.str.contains("^[+-]?[0-9]+$") & (values.abs() >= EXACT_INTEGERS)
     rest.note("code", text.str.contains(_CODE) | long)
     rest.note("fraction", values != values.floor())
     for mark in ".,":

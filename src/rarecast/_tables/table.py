@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,8 +27,6 @@ _DETECT = ReadOptions()
 _SERIAL = Threads()
 # These can hold identifiers that a float cannot, so their values decide their kind.
 _LONG_INTEGERS = (pl.Int64, pl.UInt64, pl.Int128)
-
-Surveyed = tuple[dict[str, Survey], list[Finding]]
 
 
 @dataclass(frozen=True)
@@ -136,8 +134,16 @@ class Table:
         asked = self.asked_kinds(types)
         known = {name: self._known_kind(name, asked.get(name)) for name in names}
         unknown = [name for name, kind in known.items() if kind is None]
+        merged = {name: Survey() for name in names}
+        findings: list[Finding] = []
         surveyed = runner.map(partial(_survey_part, unknown), self.parts) if unknown else ()
-        return self.conclude(names, asked | {n: k for n, k in known.items() if k}, surveyed)
+        for surveys, remarks in surveyed:
+            findings += remarks
+            for name, found in surveys.items():
+                merged[name].merge(found)
+        decided = [self.decide(n, merged[n], known[n] or asked.get(n)) for n in names]
+        findings += [finding for _, remarks in decided for finding in remarks]
+        return tuple(column for column, _ in decided), findings
 
     def asked_kinds(self, types: Mapping[str, str] | None = None) -> dict[str, Kind]:
         """Return the kinds that the options and ``types`` ask for, by the table's own names."""
@@ -145,20 +151,9 @@ class Table:
         given = [*(self.options.types or {}).items(), *(types or {}).items()]
         return {self.find(name): cast(Kind, kind) for name, kind in given}
 
-    def conclude(
-        self, names: Sequence[str], kinds: Mapping[str, Kind], surveyed: Iterable[Surveyed]
-    ) -> tuple[tuple[Column, ...], list[Finding]]:
-        """Merge the surveys of the parts, in order, and decide each column."""
-        merged = {name: Survey() for name in names}
-        findings: list[Finding] = []
-        for surveys, remarks in surveyed:
-            findings += remarks
-            for name, found in surveys.items():
-                merged[name].merge(found)
-        source = self.parts[0].source
-        decided = [decide(n, merged[n], kinds.get(n), source, self.options) for n in names]
-        findings += [finding for _, remarks in decided for finding in remarks]
-        return tuple(column for column, _ in decided), findings
+    def decide(self, name: str, found: Survey, kind: Kind | None) -> tuple[Column, list[Finding]]:
+        """Return how to read a column, given the survey of all its rows."""
+        return decide(name, found, kind, self.parts[0].source, self.options)
 
     def _known_kind(self, name: str, asked: Kind | None) -> Kind | None:
         """Return a column's kind where nothing is to be learnt by reading it."""
@@ -174,19 +169,14 @@ class Table:
         return kinds.pop() if asked is None or asked in kinds else None
 
 
-def survey_chunks(chunks: Iterable[Chunk], options: ReadOptions) -> Surveyed:
-    """Summarise every column of consecutive chunks."""
-    surveys: dict[str, Survey] = {}
+def _survey_part(names: Sequence[str], part: Part) -> tuple[dict[str, Survey], list[Finding]]:
+    surveys = {name: Survey() for name in names}
     findings: list[Finding] = []
-    for chunk in chunks:
+    for chunk in part.chunks_to_survey(names):
         findings += chunk.findings
         for name, cells in chunk.columns.items():
-            surveys.setdefault(name, Survey()).merge(survey(name, cells, chunk.locate, options))
+            surveys[name].merge(survey(name, cells, chunk.locate, part.options))
     return surveys, findings
-
-
-def _survey_part(names: Sequence[str], part: Part) -> Surveyed:
-    return survey_chunks(part.chunks_to_survey(names), part.options)
 
 
 def open_table(data: object, options: ReadOptions = _DETECT) -> Table:

@@ -7,7 +7,7 @@ from datetime import datetime, time
 
 import polars as pl
 
-from rarecast._tables.numbers import TWO_READINGS
+from rarecast._tables.numbers import EXACT_INTEGERS, TWO_READINGS
 from rarecast._tables.spelling import as_text, plain_value
 
 _NONE = type(None)
@@ -29,7 +29,9 @@ def column_of(values: Sequence[object], decimal: str | None) -> pl.Series:
     if types not in _DTYPES or datetime in types or types == {int, float}:
         values = [plain_value(value) for value in values]
         types = frozenset(map(type, values)) - {_NONE}
-    rounds = types == {int, float} and any(type(v) is int and abs(v) >= 2**53 for v in values)
+    rounds = types == {int, float} and any(
+        type(v) is int and abs(v) >= EXACT_INTEGERS for v in values
+    )
     if types in _DTYPES and not rounds:
         with suppress(OverflowError, TypeError, ValueError):  # an integer beyond 64 bits
             return pl.Series(values, dtype=_DTYPES[types])

@@ -10,11 +10,11 @@ import polars as pl
 from rarecast._core.errors import DataError
 from rarecast._core.findings import Finding
 from rarecast._core.text import text_key
-from rarecast._tables.delimited import blank_rows
-from rarecast._tables.header import find_header, totals_finding
+from rarecast._tables.header import blank_rows, find_header, totals_finding
 from rarecast._tables.layout import SAMPLE_ROWS
 from rarecast._tables.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES
 from rarecast._tables.names import Names, listed, quoted
+from rarecast._tables.numbers import EXACT_INTEGERS
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.records import Record
 from rarecast._tables.source import Chunk, Source
@@ -134,7 +134,10 @@ def _choose(
         raise DataError(
             f"{name} has tables on the sheets {listed(tables)}. Choose one with sheet (--sheet)."
         )
-    message = f"{name}: read the sheet {quoted(main)} of {listed(used)}. Pass sheet (--sheet) for another."
+    message = (
+        f"{name}: of the sheets {listed(used)}, {quoted(main)} is read. "
+        "For another, pass sheet (--sheet)."
+    )
     level: Literal["info", "warning"] = "warning" if others else "info"
     return main, texts[main], [Finding("sheet-chosen", level, message)] if len(used) > 1 else []
 
@@ -149,7 +152,7 @@ def _column(
     """
     is_number = truths.is_not_null() & numbers.is_not_null() & ~text.is_in(["true", "false"])
     if is_number.sum() == text.count():
-        whole = ((numbers == numbers.floor()) & (numbers.abs() < 2**53)).all()
+        whole = ((numbers == numbers.floor()) & (numbers.abs() < EXACT_INTEGERS)).all()
         return numbers.cast(pl.Int64) if whole else numbers
     text = text.str.replace(_DAY_ZERO, "${1}").str.replace(_MIDNIGHT, "${1}")
     cells = zip(is_number, numbers, text, strict=True)
