@@ -11,7 +11,15 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.jit import kernel
 
 Operation = Literal[
-    "lookup", "deviation", "difference", "ratio", "log_ratio", "weekday", "day_of_year", "hour", "day"
+    "lookup",
+    "deviation",
+    "difference",
+    "ratio",
+    "log_ratio",
+    "weekday",
+    "day_of_year",
+    "hour",
+    "day",
 ]
 _LOOKUP, _DEVIATION, _DIFFERENCE, _RATIO, _LOG_RATIO, _WEEKDAY, _DAY_OF_YEAR, _HOUR = range(8)
 _DAYS_A_YEAR = 365.2425

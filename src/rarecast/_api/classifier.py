@@ -1,0 +1,206 @@
+"""rarecast as a scikit-learn estimator."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+import narwhals.dependencies as frames
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from rarecast._api.train import fit_model, recipe_of
+from rarecast._core.arrays import Floats
+from rarecast._core.errors import DataError
+from rarecast._core.labels import choose_classes
+from rarecast._tables.table import open_table
+from rarecast._training.settings import Question
+
+
+class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`train` as a scikit-learn classifier, for pipelines, searches and cross-validation.
+
+    Every row trains, as with ``test_size=0``. `predict` uses the chosen threshold, not 0.5. The
+    parameters are those of `train`, except that ``learner`` may also be any classifier, which
+    then gets corrected under-bagging, calibration and a threshold.
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model, with its report.
+    classes_ : ndarray
+        The two labels, sorted, in the order of `predict_proba`'s columns.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_classification
+    >>> from rarecast import RareEventClassifier
+    >>> X, y = make_classification(2000, weights=[0.95], random_state=0)
+    >>> classifier = RareEventClassifier(learner="logistic").fit(X, y)
+    >>> bool(abs(classifier.predict_proba(X)[:, 1].mean() - y.mean()) < 0.005)
+    True
+    """
+
+    def __init__(
+        self,
+        *,
+        pos_label: object = None,
+        learner: Any = "auto",
+        learner_params: Mapping[str, Any] | None = None,
+        sampling: str = "auto",
+        negatives_per_positive: float | Literal["auto"] = "auto",
+        n_bags: int | Literal["auto"] = "auto",
+        calibration: str = "auto",
+        threshold: str | float = "f1",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.pos_label = pos_label
+        self.learner = learner
+        self.learner_params = learner_params
+        self.sampling = sampling
+        self.negatives_per_positive = negatives_per_positive
+        self.n_bags = n_bags
+        self.calibration = calibration
+        self.threshold = threshold
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit on a frame, whose text and dates are understood, or on an array of numbers."""
+        recipe = recipe_of(
+            self.learner,
+            self.learner_params,
+            self.sampling,
+            self.negatives_per_positive,
+            self.n_bags,
+            self.calibration,
+            self.threshold,
+        )
+        features = self._frame(X, reset=True)
+        labels = self._labels(y)
+        given = {"y": labels, "sample_weight": sample_weight, "groups": groups}
+        roles = {
+            role: _column(role, values, features)
+            for role, values in given.items()
+            if values is not None
+        }
+        names = {role: column.name for role, column in roles.items()}
+        question = Question(
+            names["y"],
+            self._event(labels),
+            sample_weight=names.get("sample_weight"),
+            groups=names.get("groups"),
+            test_size=0,
+            seed=self._seed(),
+        )
+        # A search's inner folds can be tiny, and it is better scored badly than stopped.
+        rarer = int(np.unique(labels, return_counts=True)[1].min())
+        question = replace(question, folds=max(2, min(question.folds, rarer)))
+        table = features.hstack(list(roles.values()))
+        self.model_ = fit_model(table, question, recipe, self.n_jobs)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return a column of probabilities for each of ``classes_``."""
+        check_is_fitted(self, "model_")
+        both = self.model_.predict_proba(self._frame(X, reset=False), n_jobs=self.n_jobs)
+        return both if self._event_index else both[:, ::-1]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the event's label where its probability reaches the threshold."""
+        check_is_fitted(self, "model_")
+        labels = self.model_.predict(self._frame(X, reset=False), n_jobs=self.n_jobs)
+        flagged = labels == self.model_.classes[1]
+        return np.asarray(
+            self.classes_[np.where(flagged, self._event_index, 1 - self._event_index)]
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write ``model_`` for `load`. A model with a foreign learner can only be pickled."""
+        check_is_fitted(self, "model_")
+        self.model_.save(path)
+
+    @property
+    def _event_index(self) -> int:
+        return int(bool(self.model_._trained.model.classes.is_event(self.classes_.tolist()[1])))
+
+    def _frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
+        if not frames.is_into_dataframe(X):
+            X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+            frame = pl.DataFrame(X, orient="row")
+        else:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            table = open_table(X)
+            batches = (b for part in table.parts for b in part.batches((), raw=table.columns))
+            frame = pl.concat(batch.raw for batch in batches)
+        if reset:
+            named = hasattr(self, "feature_names_in_")
+            self._names = frame.columns if named else [f"x{j}" for j in range(frame.width)]
+        return pl.DataFrame(dict(zip(self._names, frame, strict=True)))
+
+    def _labels(self, y: ArrayLike | None) -> NDArray[Any]:
+        if y is None:
+            raise DataError(
+                "RareEventClassifier requires y to be passed, but the target y is None."
+            )
+        labels = column_or_1d(
+            check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True
+        )
+        check_classification_targets(labels)
+        self.classes_ = np.unique(labels)
+        if len(self.classes_) != 2:
+            raise DataError(
+                f"Only binary classification is supported, and y has {len(self.classes_)} "
+                f"class{'es' * (len(self.classes_) > 1)}. Give events and non-events."
+            )
+        return np.asarray(labels)
+
+    def _event(self, labels: NDArray[Any]) -> object:
+        """Where neither label is rare, follow scikit-learn, which takes the last."""
+        counts = dict(
+            zip(*(each.tolist() for each in np.unique(labels, return_counts=True)), strict=True)
+        )
+        try:
+            choose_classes(counts, self.pos_label, "y")
+        except DataError:
+            if self.pos_label is None:
+                return self.classes_.tolist()[1]
+            raise
+        return self.pos_label
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, int | np.integer):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+def _column(role: str, values: ArrayLike, features: pl.DataFrame) -> pl.Series:
+    """Return the values as a column, under a name that no feature has."""
+    array = np.asarray(values)
+    if array.shape != (features.height,):
+        raise DataError(
+            f"{role} has the shape {array.shape}, but X has {features.height:,} rows. "
+            "Give one value for each row."
+        )
+    name = role
+    while name in {column.strip().casefold() for column in features.columns}:
+        name += "_"
+    return pl.Series(name, array.tolist() if array.dtype == object else array, strict=False)

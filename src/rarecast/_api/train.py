@@ -1,0 +1,223 @@
+"""Training a model, and comparing the recipes for one."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+from rarecast._api.model import Model
+from rarecast._api.report import Report
+from rarecast._cluster.runner import runner_for
+from rarecast._core.errors import DataWarning, check_choice
+from rarecast._core.findings import Finding
+from rarecast._learners.roster import LEARNERS, learners_for
+from rarecast._render.progress import terminal_progress
+from rarecast._tables.table import open_table
+from rarecast._thresholds.rules import parse_rule
+from rarecast._training.comparison import compare_recipes
+from rarecast._training.settings import Question, Recipe
+from rarecast._training.study import prepare
+from rarecast._training.training import train_model
+
+# What a program must hear even if it never reads the report.
+_RAISED_AS_WARNINGS = ("floor-not-supported", "leakage", "unlabelled-rows")
+
+
+def train(
+    data: object,
+    target: str,
+    *,
+    pos_label: object = None,
+    ignore: str | Iterable[str] = (),
+    types: Mapping[str, str] | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+    time: str | None = None,
+    learner: str = "auto",
+    learner_params: Mapping[str, Any] | None = None,
+    sampling: str = "auto",
+    negatives_per_positive: float | Literal["auto"] = "auto",
+    n_bags: int | Literal["auto"] = "auto",
+    calibration: str = "auto",
+    threshold: str | float = "f1",
+    test_size: float = 0.2,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    client: Any = None,
+    progress: bool = False,
+) -> Model:
+    """Train a model with true probabilities and a threshold, and measure it on unseen rows.
+
+    Parameters
+    ----------
+    data
+        A file, a folder of parts, the result of `scan_table`, or a Polars, pandas or Arrow frame.
+        Of a file, only the sampled rows are held in memory.
+    target
+        The column with the two labels. Rows with no label are left out, and counted.
+    pos_label
+        The event. By default it is 1, true or yes, or else the rarer label.
+    ignore
+        Columns not to learn from.
+    types
+        Kinds for some columns: "number", "category", "date" or "time".
+    sample_weight
+        A column of sampling weights, for the fit, the calibration, the threshold and the metrics.
+    groups
+        A column whose rows stay on one side of every split.
+    time
+        A column of dates or numbers. The latest rows test, and validation runs forward only.
+    learner
+        "auto" blends three kinds of trees and an additive model; or "lightgbm", or "logistic".
+    learner_params
+        LightGBM's parameters, or ``{"C": ...}`` for the logistic learner.
+    sampling
+        How a bag draws its non-events: "guided" by a pilot model, "uniform", or "none" to keep all.
+    negatives_per_positive
+        The non-events in a bag for each event. "auto" is 5, or more while a bag is small.
+    n_bags
+        The number of models averaged. "auto" keeps the model of each validation fold.
+    calibration
+        "auto", "sigmoid", "beta", "isotonic" or "none". The sampling correction always applies.
+    threshold
+        A number or a rule, such as "f1", "min_precision=0.8" or "cost_fp=5,cost_fn=100".
+    test_size
+        The share of rows kept for the report. With 0, the report's figures are out-of-fold.
+    random_state
+        The seed. The same data and seed give the same model, whatever ``n_jobs`` or ``client``.
+    n_jobs
+        Threads; by default, one for each core.
+    client
+        A Dask client whose workers can read ``data``.
+    progress
+        Whether to draw progress bars.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import numpy as np, polars as pl, rarecast
+    >>> amount, noise = np.random.default_rng(0).logistic(size=(2, 4000))
+    >>> table = pl.DataFrame({"amount": amount, "fraud": amount + noise > 4})
+    >>> model = rarecast.train(table, "fraud", learner="logistic", threshold="min_recall=0.8")
+    >>> model.predict([{"amount": -2.0}, {"amount": 5.0}]).tolist()
+    [False, True]
+    """
+    check_choice("learner", learner, LEARNERS)
+    question = Question.of(
+        target, pos_label, ignore, types, sample_weight, groups, time, test_size, random_state
+    )
+    recipe = recipe_of(
+        learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
+    )
+    return fit_model(data, question, recipe, n_jobs, client, progress)
+
+
+def compare(
+    data: object,
+    target: str,
+    *,
+    test: object = None,
+    pos_label: object = None,
+    ignore: str | Iterable[str] = (),
+    types: Mapping[str, str] | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+    time: str | None = None,
+    learner: str = "auto",
+    learner_params: Mapping[str, Any] | None = None,
+    sampling: str = "auto",
+    negatives_per_positive: float | Literal["auto"] = "auto",
+    n_bags: int | Literal["auto"] = "auto",
+    calibration: str = "auto",
+    threshold: str | float = "f1",
+    test_size: float = 0.2,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    client: Any = None,
+    progress: bool = False,
+) -> Report:
+    """Find out whether under-sampling helps on a table.
+
+    One learner is fitted on "all rows"; "under-sampled" to 1:1; "under-bagged"; those bags
+    "corrected"; and then "calibrated". They are judged on one split, beside the "default" model
+    that `train` would return and a "constant". Each gets its own threshold under the rule.
+
+    Parameters
+    ----------
+    test
+        A table to judge on, in place of a share of ``data``. The rest are as for `train`.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> import numpy as np, polars as pl, rarecast
+    >>> amount, noise = np.random.default_rng(0).logistic(size=(2, 4000))
+    >>> table = pl.DataFrame({"amount": amount, "fraud": amount + noise > 4})
+    >>> metrics = rarecast.compare(table, "fraud", learner="logistic").metrics
+    >>> mean = dict(metrics.filter(metric="mean_probability").select("model", "estimate").rows())
+    >>> mean["under-bagged"] > 3 * mean["corrected"]
+    True
+    """
+    check_choice("learner", learner, LEARNERS)
+    share = test_size if test is None else 0
+    question = Question.of(
+        target, pos_label, ignore, types, sample_weight, groups, time, share, random_state
+    )
+    recipe = recipe_of(
+        learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
+    )
+    table, test_table = open_table(data), None if test is None else open_table(test)
+    with terminal_progress(progress) as show:
+        study = prepare(table, question, recipe.rule, runner_for(client, n_jobs), show)
+        evidence = compare_recipes(study, recipe, test_table)
+    _warn(evidence.findings, stacklevel=3)
+    return Report(evidence)
+
+
+def recipe_of(
+    learner: object,
+    learner_params: Mapping[str, Any] | None,
+    sampling: str,
+    negatives_per_positive: float | Literal["auto"],
+    n_bags: int | Literal["auto"],
+    calibration: str,
+    threshold: str | float,
+) -> Recipe:
+    """Check the arguments that say how to make a model."""
+    return Recipe(
+        learners_for(learner, learner_params),
+        parse_rule(threshold),
+        sampling,
+        None if negatives_per_positive == "auto" else negatives_per_positive,
+        None if n_bags == "auto" else n_bags,
+        calibration,
+    )
+
+
+def fit_model(
+    data: object,
+    question: Question,
+    recipe: Recipe,
+    n_jobs: int | None,
+    client: Any = None,
+    progress: bool = False,
+) -> Model:
+    """Train with arguments that have been checked."""
+    runner = runner_for(client, n_jobs)
+    with terminal_progress(progress) as show:
+        trained = train_model(
+            prepare(open_table(data), question, recipe.rule, runner, show), recipe
+        )
+    _warn(trained.evidence.findings if trained.evidence else (), stacklevel=4)
+    return Model(trained)
+
+
+def _warn(findings: Iterable[Finding], stacklevel: int) -> None:
+    for finding in findings:
+        if finding.code in _RAISED_AS_WARNINGS:
+            warnings.warn(str(finding), DataWarning, stacklevel=stacklevel)

@@ -1,0 +1,108 @@
+"""How a logistic model sees each column: a few basis functions, most of them zero in any row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import ndtri
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._scoring.terms import Curve, Levels
+
+# Knots crowd towards the ends, where the risk often changes fastest.
+_KNOT_QUANTILES = (0.002, 0.02, 0.07, 0.15, 0.27, 0.42, 0.58, 0.73, 0.85, 0.93, 0.98, 0.998)
+_MOST_BENDS = 6
+
+
+class Shape(IntEnum):
+    """What a coefficient describes. Coefficients of one shape are alike in size."""
+
+    TREND = 0
+    BEND = 1
+    LEVEL = 2
+    MISSING = 3
+
+
+@dataclass(frozen=True)
+class Basis:
+    """One column's part of the design.
+
+    A row's effect is ``sum(amounts * values[slots])``, with ``values = expand @ coefficients``.
+    """
+
+    slots: Ints
+    amounts: Floats
+    expand: Floats
+    shapes: list[Shape]  # for each coefficient
+    term: Callable[[Floats], Curve | Levels]  # from the values
+
+
+def level_basis(feature: int, codes: Floats, levels: int) -> Basis:
+    """One coefficient for each level. A level that training never met has no effect."""
+    known = ~np.isnan(codes)
+    return Basis(
+        np.where(known, codes, 0).astype(np.int64)[:, None],
+        known.astype(np.float64)[:, None],
+        np.eye(levels),
+        [Shape.LEVEL] * levels,
+        lambda values: Levels(feature, values, 0.0),
+    )
+
+
+def line_basis(feature: int, x: Floats) -> Basis | None:
+    """Standardise a number, and give missing values a coefficient of their own."""
+    known = np.isfinite(x)
+    if not known.any():
+        return None
+    size = np.abs(x[known]).max() or 1.0  # squares of the raw values could overflow
+    mean, spread = size * np.mean(x[known] / size), size * np.std(x[known] / size) or np.inf
+    return Basis(
+        (~known).astype(np.int64)[:, None],
+        np.where(known, (np.where(known, x, mean) - mean) / spread, 1.0)[:, None],
+        np.eye(2),
+        [Shape.TREND, Shape.MISSING],
+        lambda values: Curve(
+            feature,
+            float(values[0] / spread),
+            np.zeros(1),
+            np.array([-values[0] * (mean / spread)]),
+            float(values[1]),
+        ),
+    )
+
+
+def curve_basis(feature: int, x: Floats) -> Basis | None:
+    """Draw a line through quantiles: a trend in the rank, which tames heavy tails, and bends.
+
+    Faster bends are scaled down, so that a ridge penalty on the coefficients favours smoothness.
+    """
+    known = np.isfinite(x)
+    ordered = np.sort(x[known])
+    if not len(ordered):
+        return None
+    knots = np.unique(np.quantile(ordered, _KNOT_QUANTILES, method="nearest"))
+    rank = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / (2 * len(ordered))
+    trend = ndtri(rank.clip(_KNOT_QUANTILES[0], _KNOT_QUANTILES[-1]))
+    position = np.interp(np.where(known, x, knots[0]), knots, np.arange(len(knots)))
+    below, above_share = position.astype(np.int64), position % 1
+    slots = np.column_stack([below, below + 1])  # the slot after the last knot is for missing
+    slots[~known] = len(knots) - 1, len(knots)
+    amounts = np.column_stack([1 - above_share, above_share])
+    amounts[~known] = 0, 1
+
+    usage = np.bincount(slots[known].ravel(), amounts[known].ravel())[: len(knots)] / len(ordered)
+    waves = np.arange(1, min(len(knots) - 2, _MOST_BENDS) + 1)
+    along = (trend - trend[0]) / (np.ptp(trend) or 1)
+    spread = np.sqrt(usage @ (trend - usage @ trend) ** 2) or 1
+    functions = np.column_stack(
+        [trend / spread, np.sin(np.pi * np.outer(along, waves)) / waves**1.5]
+    )
+    return Basis(
+        slots,
+        amounts,
+        block_diag(functions - usage @ functions, 1.0),
+        [Shape.TREND, *[Shape.BEND] * len(waves), Shape.MISSING],
+        lambda values: Curve(feature, 0.0, knots, values[:-1], float(values[-1])),
+    )

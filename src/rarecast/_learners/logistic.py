@@ -1,0 +1,94 @@
+"""Logistic regression: on straight lines, or on smooth curves that choose their own stiffness."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from rarecast._core.arrays import Floats
+from rarecast._learners.basis import Basis, Shape, curve_basis, level_basis, line_basis
+from rarecast._learners.learner import Examples, OneStep
+from rarecast._learners.newton import Newton
+
+_FREE = 1e-8  # the intercept's penalty
+_MOST_STEPS = 200
+_CONVERGED = 1e-10
+
+_TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5])  # of a coefficient of each Shape
+_TRUST_IN_PEERS = 5.0  # in degrees of freedom
+_TUNING_STEPS = 7
+_MOST_CURVES = 100
+
+
+@dataclass(frozen=True)
+class Logistic:
+    """Standardised numbers and one-hot categories, with a ridge penalty of 1 / strength."""
+
+    strength: float = 1.0
+    name: str = "logistic regression"
+
+    def fit(self, train: Examples, until: Examples | int, seed: int) -> OneStep:
+        """Fit to convergence."""
+        newton = Newton(_bases(train, line_basis), train)
+        penalty = np.full(len(newton.coefficients), 1 / self.strength)
+        penalty[0] = _FREE
+        for _ in range(_MOST_STEPS):
+            if newton.step(penalty)[0] < _CONVERGED:
+                break
+        return OneStep(newton.bag())
+
+
+@dataclass(frozen=True)
+class Curves:
+    """An additive model. Each column's penalties are estimated from the rows, by empirical Bayes.
+
+    A group of coefficients gets the variance that it shows, sum of squares over degrees of
+    freedom (MacKay 1992), drawn towards that of all the groups of its shape.
+    """
+
+    name: str = "smooth curves"
+
+    def fit(self, train: Examples, until: Examples | int, seed: int) -> OneStep:
+        """Alternate Newton steps with updates of the penalties."""
+        bases = _strongest(_bases(train, curve_basis), train)
+        newton = Newton(bases, train)
+        shapes = np.array([shape for basis in bases for shape in basis.shapes], np.int64)
+        columns = np.repeat(np.arange(len(bases)), [len(basis.shapes) for basis in bases])
+        groups = columns * len(Shape) + shapes
+        variance = _TYPICAL_VARIANCE[shapes]
+        newton.step(np.append(_FREE, 1 / variance))
+        for _ in range(_TUNING_STEPS):
+            _, factor = newton.step(np.append(_FREE, 1 / variance))
+            posterior = np.square(lapack.dtrtri(factor, lower=True)[0]).sum(axis=0)[1:]
+            freedom, squares = 1 - posterior / variance, newton.coefficients[1:] ** 2
+            of_shape = (np.bincount(shapes, squares)[shapes] + _TYPICAL_VARIANCE[shapes]) / (
+                np.bincount(shapes, freedom)[shapes] + 1
+            )
+            variance = (np.bincount(groups, squares)[groups] + _TRUST_IN_PEERS * of_shape) / (
+                np.bincount(groups, freedom)[groups] + _TRUST_IN_PEERS
+            )
+        return OneStep(newton.bag())
+
+
+def _bases(train: Examples, of_number: Callable[[int, Floats], Basis | None]) -> list[Basis]:
+    bases = (
+        level_basis(feature, column, levels) if levels else of_number(feature, column)
+        for feature, (column, levels) in enumerate(zip(train.matrix.T, train.levels, strict=True))
+    )
+    return [basis for basis in bases if basis is not None]
+
+
+def _strongest(bases: list[Basis], train: Examples) -> list[Basis]:
+    """Keep the columns that say most alone, since a step's cost is cubic in their number."""
+    if len(bases) <= _MOST_CURVES:
+        return bases
+    residual = train.weight * (train.event - np.average(train.event, weights=train.weight))
+
+    def excess(basis: Basis) -> float:
+        slots, terms = basis.slots.ravel(), (basis.amounts * residual[:, None]).ravel()
+        return float(
+            np.sum(np.bincount(slots, terms) ** 2 / (np.bincount(slots, terms**2) + 1) - 1)
+        )
+
+    return sorted(bases, key=excess)[-_MOST_CURVES:]

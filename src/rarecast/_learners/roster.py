@@ -1,0 +1,43 @@
+"""The learners behind each value of ``learner``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rarecast._core.errors import UsageError, check_choice
+from rarecast._learners.boosting import Boosting
+from rarecast._learners.foreign import Foreign
+from rarecast._learners.learner import Learner
+from rarecast._learners.logistic import Curves, Logistic
+from rarecast._learners.parameters import boosting_parameters, logistic_strength
+
+LEARNERS = ("auto", "lightgbm", "logistic")
+
+# Each is good where another is weak: at interactions, at weak signal, at smooth boundaries.
+_TREES: dict[str, dict[str, Any]] = {
+    "deep trees": {
+        "num_leaves": 31,
+        "lambda_l2": 1.0,
+        "min_sum_hessian_in_leaf": 0.01,
+        "learning_rate": 0.08,
+    },
+    "shallow trees": {"num_leaves": 6},
+    "randomised trees": {"num_leaves": 31, "extra_trees": True},
+}
+
+
+def learners_for(learner: object, parameters: Mapping[str, Any] | None) -> list[Learner]:
+    """Return the candidates for a blend, or the one learner asked for."""
+    parameters = {} if parameters is None else parameters
+    if not isinstance(parameters, Mapping):
+        raise UsageError(f"learner_params is {parameters!r}. Give a dict of names and values.")
+    if hasattr(learner, "predict_proba") or hasattr(learner, "decision_function"):
+        from sklearn.base import clone
+
+        return [Foreign(clone(learner).set_params(**parameters))]
+    check_choice("learner", learner, LEARNERS)
+    if learner == "logistic":
+        return [Logistic(logistic_strength(parameters))]
+    given = boosting_parameters(parameters)
+    if learner == "lightgbm":
+        return [Boosting("LightGBM", {"num_leaves": 15, **given})]
+    return [*(Boosting(name, {**own, **given}) for name, own in _TREES.items()), Curves()]

@@ -1,0 +1,207 @@
+"""Judging a finished model on a labelled table."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from typing import Any
+
+import polars as pl
+from msgspec import structs
+
+from rarecast._core.columns import Column
+from rarecast._core.errors import DataError, DataWarning
+from rarecast._core.findings import Finding
+from rarecast._core.progress import Progress, silent
+from rarecast._core.runner import Runner, Threads
+from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.diagnosis import optimistic_threshold
+from rarecast._evaluation.evidence import Evidence
+from rarecast._evaluation.monitoring import SUPERSEDED_CODES, monitoring_findings
+from rarecast._features.drift import tally
+from rarecast._metrics.scored import Scored
+from rarecast._scoring.pipeline import Pipeline
+from rarecast._scoring.planning import probability_job
+from rarecast._scoring.surprises import Surprises, count_surprises
+from rarecast._tables.table import Batch, Table
+from rarecast._thresholds.choose import decide
+from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._training.census import take_census
+from rarecast._training.outcomes import OutcomeReader, Outcomes, cost_columns
+from rarecast._training.passes import Source
+from rarecast._training.scores import Gatherer
+from rarecast._training.trained import Roles, Trained
+
+_SERIAL = Threads()
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A table's log-odds, with what was noticed on the way."""
+
+    log_odds: Scored
+    segments: pl.Series | None
+    surprises: Surprises
+
+
+def assess(
+    trained: Trained,
+    table: Table,
+    *,
+    runner: Runner = _SERIAL,
+    progress: Progress = silent,
+    target: str | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+    threshold: str | float | None = None,
+    by: str | None = None,
+    **settings: Any,
+) -> Evidence:
+    """Measure the model, under its own threshold or another rule, and check that it still holds."""
+    model = trained.model
+    rule = parse_rule(model.decision.rule if threshold is None else threshold)
+    roles = find_roles(trained, table, target, sample_weight, groups)
+    rows, findings = score_labelled(trained, table, roles, rule, runner, progress, by)
+    scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
+    decision = model.decision
+    if threshold is not None:
+        decision, on_rule = decide(rule, scored)
+        findings += [*on_rule, optimistic_threshold(str(rule))] if rule.is_fitted else on_rule
+    evidence = evaluate_scored(
+        {"model": scored},
+        thresholds={"model": decision.threshold},
+        classes=model.classes,
+        threshold_rule=decision.rule,
+        costs=rule.costs,
+        by=rows.segments,
+        **settings,
+    )
+    findings += monitoring_findings(model.decision, scored, evidence)
+    findings += [each for each in evidence.findings if each.code not in SUPERSEDED_CODES]
+    origin = {"data": table.name, "target": roles.target.name}
+    return structs.replace(evidence, findings=tuple(findings), origin=origin)
+
+
+def labelled_log_odds(
+    trained: Trained,
+    table: Table,
+    *,
+    runner: Runner = _SERIAL,
+    rule: Rule | None = None,
+    target: str | None = None,
+) -> Scored:
+    """Return the log-odds before calibration, with the costs that a rule needs."""
+    rule = rule or parse_rule(trained.model.decision.rule)
+    rows, findings = score_labelled(
+        trained, table, find_roles(trained, table, target), rule, runner
+    )
+    for finding in findings:
+        # Drift is why one retunes, so it is no news here.
+        if finding.level == "warning" and not finding.code.endswith("-drift"):
+            warnings.warn(str(finding), DataWarning, stacklevel=3)
+    return rows.log_odds
+
+
+def find_roles(
+    trained: Trained,
+    table: Table,
+    target: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+) -> Roles:
+    """Use the columns named, or else those that had the role in training, if the table has them."""
+
+    def inherited(column: Column | None) -> Column | None:
+        try:
+            return column and structs.replace(column, name=table.find(column.name))
+        except DataError:
+            return None
+
+    if trained.roles:
+        old = trained.roles
+    else:
+        features = {
+            column.name for column in probability_job(Pipeline(trained.model), table).columns
+        }
+        others = [target] if target else [name for name in table.columns if name not in features]
+        if len(others) != 1:
+            raise DataError(
+                f"{table.name}: the model was trained elsewhere and does not know which column "
+                "holds the labels. Name it with target (--target)."
+            )
+        old = Roles(Column(others[0], "category"))
+    return Roles(
+        Column(table.find(target or old.target.name), "category"),
+        Column(table.find(weight), "number") if weight else inherited(old.weight),
+        Column(table.find(group), "category") if group else inherited(old.group),
+    )
+
+
+def score_labelled(
+    trained: Trained,
+    table: Table,
+    roles: Roles,
+    rule: Rule,
+    runner: Runner,
+    progress: Progress = silent,
+    by: str | None = None,
+) -> tuple[Labelled, list[Finding]]:
+    """Score every labelled row."""
+    model, pipeline = trained.model, Pipeline(trained.model)
+    census = take_census(table, roles.target, runner)
+    reader = OutcomeReader(roles, model.classes, cost_columns(table, rule, runner))
+    source = Source(table.name, census.parts, reader, runner, progress)
+    columns, by = probability_job(pipeline, table).columns, by and table.find(by)
+    gatherer = Gatherer.of(0 if by else census.rows, reader, model)
+    summarise = partial(_score_batch, pipeline, columns, gatherer, by)
+    raw = [by] if by else []
+    rows = source.scan(
+        "Scoring", columns, summarise, partial(_merge, gatherer), raw=raw, strict=False
+    )
+    findings = [
+        *table.findings,
+        *census.findings(roles.target.name),
+        *rows.surprises.findings(model),
+    ]
+    if trained.roles and trained.roles.weight and not roles.weight:
+        message = (
+            f'The model was trained with the weights in "{trained.roles.weight.name}", which this '
+            "table lacks, so each row counts once. Add the column if these rows were sampled too."
+        )
+        findings.append(Finding("weights-absent", "warning", message))
+    return rows, findings
+
+
+def _score_batch(
+    pipeline: Pipeline,
+    columns: Sequence[Column],
+    gatherer: Gatherer,
+    by: str | None,
+    outcomes: Outcomes,
+    batch: Batch,
+) -> Labelled:
+    model = pipeline.model
+    names = {mine.name: own.name for mine, own in zip(columns, model.schema.columns, strict=True)}
+    frame = pl.DataFrame({own: batch.frame[mine] for mine, own in names.items()})
+    inputs = pipeline.encoder.matrix(frame)
+    log_odds, drift = pipeline.log_odds(inputs), None
+    if model.profile and (model.decision.threshold is not None or outcomes.cost_fp is not None):
+        probability = model.calibration.apply(log_odds)
+        flagged = model.decision.flag(probability, outcomes.cost_fp, outcomes.cost_fn)
+        drift = tally(model.profile, inputs, probability, flagged)
+    unreadable = ((names[name], count) for name, count in batch.unreadable.items() if name in names)
+    return Labelled(
+        gatherer.gather(outcomes, log_odds),
+        batch.raw[by] if by else None,
+        count_surprises(model.schema, frame, inputs, unreadable, drift),
+    )
+
+
+def _merge(gatherer: Gatherer, parts: Sequence[Labelled]) -> Labelled:
+    segments = [part.segments for part in parts if part.segments is not None]
+    return Labelled(
+        gatherer.merge([part.log_odds for part in parts]),
+        pl.concat(segments) if segments else None,
+        reduce(add, (part.surprises for part in parts)),
+    )

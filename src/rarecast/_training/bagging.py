@@ -1,0 +1,166 @@
+"""Fitting each learner on each fold's bag, and blending those that earn their place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from rarecast._core.arrays import Floats
+from rarecast._learners.learner import Examples, Fit, Learner
+from rarecast._scoring.ensemble import Bag
+from rarecast._training.blending import Blend, fit_blend
+from rarecast._training.member import Member, ensemble_of, weighted_sum
+from rarecast._training.passes import Source, tracked
+from rarecast._training.sample import Layout, Lesson, Sample
+from rarecast._training.split import Split
+
+_TRIAL_FOLDS = 2
+_EVENTS_TO_JUDGE = 300
+_LEAST_WORTH = 3e-4  # the share of the loss that a learner must save
+
+
+@dataclass(frozen=True)
+class Bagged:
+    """The model of each validated fold, and the members of the final model."""
+
+    by_fold: dict[int, Member]
+    final: list[Member]
+    weights: dict[str, float]  # of every learner that was tried
+
+
+@dataclass(frozen=True)
+class _Task:
+    learner: Learner
+    bag: int
+    steps: int | None = None  # None: validate on the fold of the bag's number
+
+
+def fit_bags(
+    source: Source,
+    sample: Sample,
+    layout: Layout,
+    split: Split,
+    learners: Sequence[Learner],
+    n_bags: int | None,
+) -> Bagged:
+    """Fit and blend. The fold models are the final bags, unless time or ``n_bags`` rules it out."""
+    fit = partial(_fit, sample, layout, split)
+
+    def run(stage: str, tasks: list[_Task]) -> list[Fit]:
+        return list(tracked(source.progress, stage, source.runner.map(fit, tasks), len(tasks)))
+
+    folds = list(split.validated)[
+        ::-1
+    ]  # latest first: under time, those have the most to learn from
+    race = _Race(sample, layout, split, list(learners))
+    stages = {"Trying learners": folds[:_TRIAL_FOLDS], "Fitting bags": folds[_TRIAL_FOLDS:]}
+    for stage, batch in (stages if len(learners) > 1 else {"Fitting bags": folds}).items():
+        race.drop_idle()
+        race.enter(batch, run(stage, [_Task(each, k) for each in race.learners for k in batch]))
+    blend = race.blend()
+    kept = [(each, float(w)) for each, w in zip(race.learners, blend.weights, strict=True) if w > 0]
+    kept = kept or [(race.learners[0], 0.0)]
+
+    def blended(bags: Sequence[Bag]) -> Bag:
+        return weighted_sum(bags, [weight for _, weight in kept], blend.intercept)
+
+    by_fold = {
+        fold: Member(blended([race.bag(each, fold) for each, _ in kept]), race.risks[fold])
+        for fold in split.validated
+    }
+    final = list(by_fold.values())
+    if split.forward or n_bags not in (None, len(folds)):
+        bags = range(n_bags or len(folds))
+        tasks = [_Task(each, bag, race.steps(each)) for bag in bags for each, _ in kept]
+        refits = zip(tasks, run("Refitting on all training rows", tasks), strict=True)
+        fitted = [refit.bag(task.steps or 1) for task, refit in refits]
+        everything = split.teaches(sample.slots, None)
+        final = [
+            Member(
+                blended(fitted[bag * len(kept) :][: len(kept)]),
+                Lesson.of(sample, layout, everything, bag).risks,
+            )
+            for bag in bags
+        ]
+    weights = {each.name: 0.0 for each in learners} | {each.name: w for each, w in kept}
+    return Bagged(by_fold, final, weights)
+
+
+def _lesson(sample: Sample, layout: Layout, split: Split, fold: int) -> tuple[Lesson, Examples]:
+    lesson = Lesson.of(sample, layout, split.teaches(sample.slots, fold), fold)
+    return lesson, lesson.unseen(sample, (sample.slots == fold) & sample.drawn_by(fold))
+
+
+def _fit(sample: Sample, layout: Layout, split: Split, task: _Task) -> Fit:
+    seed = (sample.seed * 1009 + task.bag) % 2**31
+    with threadpool_limits(1, "blas"):  # the last bits of a threaded sum depend on the threads
+        if task.steps is None:
+            lesson, valid = _lesson(sample, layout, split, task.bag)
+            return task.learner.fit(lesson.train, valid, seed)
+        lesson = Lesson.of(sample, layout, split.teaches(sample.slots, None), task.bag)
+        return task.learner.fit(lesson.train, task.steps, seed)
+
+
+class _Race:
+    """The learners still in the running, and their fits on the folds so far."""
+
+    def __init__(self, sample: Sample, layout: Layout, split: Split, learners: list[Learner]):
+        self.learners = learners
+        self.risks = {}
+        self._valid: dict[int, Examples] = {}
+        for fold in split.validated:
+            lesson, self._valid[fold] = _lesson(sample, layout, split, fold)
+            self.risks[fold] = lesson.risks
+        self._fits: dict[str, dict[int, Fit]] = {each.name: {} for each in learners}
+        self._folds: list[int] = []
+
+    def enter(self, folds: list[int], fits: list[Fit]) -> None:
+        """Record fits, given learner by learner."""
+        self._folds += folds
+        remaining = iter(fits)
+        for learner in self.learners:
+            self._fits[learner.name].update(zip(folds, remaining, strict=False))
+
+    def steps(self, learner: Learner, fold: int | None = None) -> int:
+        """Return the best number of steps on the other folds, so that a fold stays unseen."""
+        fits = self._fits[learner.name]
+        curves = [fit.losses for k, fit in fits.items() if k != fold or len(fits) == 1]
+        longest = max(map(len, curves))
+        return 1 + int(np.argmin(sum(np.pad(c, (0, longest - len(c)), "edge") for c in curves)))
+
+    def bag(self, learner: Learner, fold: int) -> Bag:
+        """Return a learner's model for a fold."""
+        return self._fits[learner.name][fold].bag(self.steps(learner, fold))
+
+    def blend(self) -> Blend:
+        """Weigh the learners."""
+        if len(self._fits) == 1:
+            return Blend(np.ones(1), 0.0, np.nan)
+        return fit_blend(self._log_odds(), [self._valid[fold] for fold in self._folds])
+
+    def drop_idle(self) -> None:
+        """Drop, one by one, the learners that the blend would not miss, if enough events say so."""
+        valid = [self._valid[fold] for fold in self._folds]
+        if sum(fold.event.sum() for fold in valid) < _EVENTS_TO_JUDGE:
+            return
+        log_odds = self._log_odds()
+        tolerated = fit_blend(log_odds, valid).loss * (1 + _LEAST_WORTH)
+        while len(self.learners) > 1:
+            rest = [np.delete(log_odds, index, axis=1) for index in range(len(self.learners))]
+            losses = [fit_blend(others, valid).loss for others in rest]
+            if min(losses) > tolerated:
+                return
+            log_odds = rest[np.argmin(losses)]
+            del self.learners[np.argmin(losses)]
+
+    def _log_odds(self) -> Floats:
+        def scores(learner: Learner, fold: int) -> Floats:
+            return (
+                ensemble_of([self.bag(learner, fold)]).scorer().log_odds(self._valid[fold].matrix)
+            )
+
+        return np.column_stack(
+            [np.concatenate([scores(each, fold) for fold in self._folds]) for each in self.learners]
+        )

@@ -1,0 +1,110 @@
+"""Signs in a training table that its results will not hold up."""
+
+import numpy as np
+import polars as pl
+from scipy.stats import chi2_contingency, rankdata
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.findings import Finding
+from rarecast._features.encodings import level_indices
+from rarecast._features.schema import Schema
+from rarecast._training.sample import Sample
+from rarecast._training.split import Split
+from rarecast._training.trained import Roles
+
+_MOST_OF_A_CLASS = 15_000
+_FEWEST_EVENTS = 10
+_LEAK_AUC = 0.985
+_LEAK_PURITY, _LEAK_SHARE = 0.99, 0.2
+_MANY_DUPLICATES = 0.1
+_PERIODS, _LARGE_RATIO, _CHANCE = 5, 1.5, 0.001
+
+
+def table_findings(survey: Sample, schema: Schema, roles: Roles, split: Split) -> list[Finding]:
+    """Look for leaking columns, repeated rows and an event rate that moves with time."""
+    findings = _leaks(survey, schema) + ([] if roles.group else _duplicates(survey))
+    if roles.time and not split.forward:
+        message = (
+            f'The training events share one value of "{roles.time.name}", so validation could not '
+            "run forward in time and used random folds."
+        )
+        findings.append(Finding("validation-not-forward", "warning", message))
+    return findings + (_rate_drift(survey, roles.time.name) if roles.time else [])
+
+
+def _leaks(survey: Sample, schema: Schema) -> list[Finding]:
+    rows, share = survey.thinned(_MOST_OF_A_CLASS, _MOST_OF_A_CLASS)
+    event = survey.outcomes.event[rows]
+    if event.sum() < _FEWEST_EVENTS:
+        return []
+    findings = []
+    for each, values in zip(schema.inputs, survey.matrix[rows].T, strict=True):
+        cells = level_indices(values, len(each.levels)) if each.levels else _cells(values, event)
+        if _gives_away(cells, event, 1 / share):
+            message = (
+                f'The column "{each.column.name}" nearly gives the answer away on its own. If it '
+                "is not known until after the outcome, the figures here will not hold in use: "
+                "leave it out with ignore (--ignore)."
+            )
+            findings.append(Finding("leakage", "warning", message))
+    return findings
+
+
+def _cells(values: Floats, event: Bools) -> Ints:
+    """Cut a number at the quantiles of each class, with a cell for each cut and one for missing."""
+    cuts = [np.sort(values[rows])[:: 1 + rows.sum() // 12] for rows in (event, ~event)]
+    edges = np.unique(np.concatenate([*cuts, [np.inf]]))
+    return np.asarray(edges.searchsorted(values) + edges.searchsorted(values, "right"))
+
+
+def _gives_away(cells: Ints, event: Bools, rows_each: Floats) -> bool:
+    """Say whether half of the rows' cell rates all but settle the other half, or a part of it."""
+    half = np.arange(len(cells)) % 2
+    shape = 2 * (cells.max() + 1)
+    events = np.bincount(2 * cells + half, rows_each * event, shape)
+    rows = np.bincount(2 * cells + half, rows_each, shape)
+    rate = events.sum() / rows.sum()
+    other = 2 * cells + 1 - half
+    risk = (events[other] + rate * 1e-3) / (rows[other] + 1e-3)
+    ranks = rankdata(risk)
+    auc = 0.5 + (ranks[event].mean() - ranks[~event].mean()) / len(ranks)
+    certain = risk >= _LEAK_PURITY
+    settles_a_part = (certain & event).sum() >= max(_FEWEST_EVENTS, _LEAK_SHARE * event.sum())
+    is_pure = rows_each[certain & event].sum() >= _LEAK_PURITY * rows_each[certain].sum()
+    return bool(auc >= _LEAK_AUC or (settles_a_part and is_pure and rate < _LEAK_SHARE))
+
+
+def _duplicates(survey: Sample) -> list[Finding]:
+    """Count among the events, which are all here, and allow for repeats that chance would give."""
+    events = survey.matrix[survey.outcomes.event][:_MOST_OF_A_CLASS]
+    shuffled = np.random.default_rng(0).permuted(events, axis=0)
+    repeats, by_chance = (
+        len(m) - pl.DataFrame(m, orient="row").n_unique() for m in (events, shuffled)
+    )
+    if repeats - by_chance < max(_FEWEST_EVENTS, _MANY_DUPLICATES * len(events)):
+        return []
+    message = (
+        f"{repeats / len(events):.0%} of the events repeat another row exactly. Copies that fall "
+        "on both sides of a split flatter the figures: remove them, or name a column that keeps "
+        "them together in groups (--groups)."
+    )
+    return [Finding("duplicate-rows", "warning", message)]
+
+
+def _rate_drift(survey: Sample, name: str) -> list[Finding]:
+    time, event, rows_each = survey.outcomes.time, survey.outcomes.event, survey.rows_each()
+    assert time is not None
+    shares = np.arange(1, _PERIODS) / _PERIODS
+    ends = np.quantile(time, shares, weights=rows_each, method="inverted_cdf")
+    period = np.unique(ends.searchsorted(time), return_inverse=True)[1]
+    weight = rows_each * survey.weights()
+    rate = np.bincount(period, weight * event) / np.bincount(period, weight)
+    counts = [np.bincount(period, event), np.bincount(period, ~event)]
+    if rate.max() < _LARGE_RATIO * rate.min() or chi2_contingency(counts).pvalue > _CHANCE:
+        return []
+    message = (
+        f'The event rate moves with "{name}": {", ".join(f"{100 * r:.3g}%" for r in rate)} from '
+        "the earliest rows to the latest. Probabilities may be off in the next period too, so "
+        "evaluate on new rows and retune."
+    )
+    return [Finding("event-rate-drift", "warning", message)]

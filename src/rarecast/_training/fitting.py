@@ -1,0 +1,96 @@
+"""From a study and a recipe to a calibrated model with its threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rarecast._calibration.fit import fit_calibration
+from rarecast._core.errors import UsageError
+from rarecast._core.findings import Finding
+from rarecast._learners.foreign import Foreign
+from rarecast._learners.logistic import Logistic
+from rarecast._metrics.scored import Scored
+from rarecast._scoring.frozen import FrozenModel
+from rarecast._thresholds.choose import decide
+from rarecast._training.bagging import fit_bags
+from rarecast._training.member import Member, Predictor, Scoring
+from rarecast._training.pilot import enriched, fit_pilot, plain_layout
+from rarecast._training.sample import Layout
+from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
+from rarecast._training.scores import Gatherer, score_slots
+from rarecast._training.settings import Recipe
+from rarecast._training.study import Study
+
+_MOST_LEVELS_SPLIT, _MOST_LEVELS_ONE_HOT = 40, 200
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """Bags that are yet to be calibrated, and how they were made."""
+
+    layout: Layout
+    by_fold: dict[int, Member]
+    final: list[Member]
+    sampling: str
+    keep_rate: float
+    weights: dict[str, float]
+
+    @property
+    def fold_scorers(self) -> dict[int, Scoring]:
+        """For each validated fold, the model that has not seen it."""
+        return {k: Scoring(Predictor.of(self.layout, [m])) for k, m in self.by_fold.items()}
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A model, and the out-of-fold log-odds that set its calibration and threshold."""
+
+    model: FrozenModel
+    held_out: Scored
+    findings: list[Finding]
+
+
+def fit(study: Study, recipe: Recipe) -> Fitted:
+    """Make the features, draw the bags and fit them."""
+    first, is_blend = recipe.learners[0], len(recipe.learners) > 1
+    takes_offset = not isinstance(first, Foreign)
+    if recipe.sampling == "guided" and not takes_offset:
+        raise UsageError(
+            f'sampling="guided" needs a learner that takes an offset, and {first.name} does not. '
+            'Use "uniform" or "auto".'
+        )
+    rate = (
+        1.0 if recipe.sampling == "none" else mean_keep_rate(study, recipe.negatives_per_positive)
+    )
+    guided = rate < 1 and takes_offset and recipe.sampling != "uniform"
+    most_levels = _MOST_LEVELS_ONE_HOT if isinstance(first, Logistic) else _MOST_LEVELS_SPLIT
+    layout, sampler = plain_layout(study, most_levels), Sampler(rate)
+    if guided or is_blend:
+        study.source.progress("Fitting a pilot model", 0, 0)
+        pilot = fit_pilot(study, layout)
+        sampler = guided_sampler(study, pilot, rate) if guided else sampler
+        layout = enriched(study, layout, pilot) if is_blend else layout
+    sample = draw_sample(study, sampler, max(study.split.folds, recipe.n_bags or 0))
+    bagged = fit_bags(study.source, sample, layout, study.split, recipe.learners, recipe.n_bags)
+    sampling = "guided" if guided else "uniform" if rate < 1 else "none"
+    return Fitted(layout, bagged.by_fold, bagged.final, sampling, rate, bagged.weights)
+
+
+def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
+    """Calibrate and choose the threshold on all training rows: the sampled ones are biased."""
+    reader = study.source.reader
+    gatherer = Gatherer.of(np.sum(study.survey.rows_each()), reader)
+    held_out = score_slots(study, "Scoring held-out rows", fitted.fold_scorers, gatherer)
+    calibration = fit_calibration(held_out, recipe.calibration)
+    probabilities = held_out.with_score(calibration.apply(held_out.score))
+    decision, findings = decide(recipe.rule, probabilities, fallback=True)
+    predictor = Predictor.of(fitted.layout, fitted.final)
+    model = FrozenModel(
+        study.schema,
+        predictor.derived,
+        predictor.ensemble,
+        calibration,
+        decision,
+        reader.classes,
+    )
+    return Finished(model, held_out, findings)

@@ -1,0 +1,98 @@
+"""Fitted bags placed among the model's features, alone and joined."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._features.derived import Derived, Deriver
+from rarecast._learners.foreign import ForeignBag, ForeignEnsemble
+from rarecast._scoring.ensemble import Bag, Ensemble
+from rarecast._scoring.forest import Forest
+from rarecast._scoring.terms import Curve, Levels
+from rarecast._training.sample import Layout
+
+
+@dataclass(frozen=True)
+class Member:
+    """A bag as its learner returned it, with the risk tables that it was fitted on."""
+
+    bag: Bag
+    risks: tuple[Derived, ...]
+
+    def shifted(self, log_odds: float) -> "Member":
+        """Return the member with all its log-odds raised."""
+        return Member(
+            structs.replace(self.bag, intercept=self.bag.intercept + log_odds), self.risks
+        )
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """From encoded inputs to log-odds."""
+
+    derived: tuple[Derived, ...]
+    ensemble: Ensemble
+
+    @classmethod
+    def of(cls, layout: Layout, members: Sequence[Member]) -> "Predictor":
+        """Average members. Each one's risk tables follow the shared features in turn."""
+        own = (layout.places >= layout.width) * len(layout.crowded)
+        bags = [_placed(m.bag, layout.places + turn * own) for turn, m in enumerate(members)]
+        risks = [risk for member in members for risk in member.risks]
+        return cls((*layout.derived, *risks), ensemble_of(bags))
+
+
+class Scoring:
+    """A predictor prepared for scoring. It travels to a worker as the predictor alone."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self._deriver, self._scorer = Deriver.pack(predictor.derived), predictor.ensemble.scorer()
+
+    def __reduce__(self) -> tuple[type["Scoring"], tuple[Predictor]]:
+        return Scoring, (self._predictor,)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        """Return the log-odds of each row."""
+        return self._scorer.log_odds(self._deriver.extend(inputs))
+
+
+def ensemble_of(bags: Sequence[Bag]) -> Ensemble:
+    """Return what averages these bags' probabilities."""
+    foreign = tuple(bag for bag in bags if isinstance(bag, ForeignBag))
+    # A foreign ensemble scores like ours, and whatever needs more asks which it is.
+    return cast(Ensemble, ForeignEnsemble(foreign)) if foreign else Ensemble(tuple(bags))
+
+
+def weighted_sum(bags: Sequence[Bag], weights: Sequence[float], intercept: float) -> Bag:
+    """Return one bag whose log-odds are a weighted sum of these, plus an intercept."""
+    if list(weights) == [1] and not intercept:
+        return bags[0]
+    weighted = list(zip(bags, weights, strict=True))
+    forests = [bag.forest.scaled(weight) for bag, weight in weighted if bag.forest is not None]
+    return Bag(
+        float(intercept + sum(weight * bag.intercept for bag, weight in weighted)),
+        Forest.join(forests) if forests else None,
+        tuple(_scaled(term, weight) for bag, weight in weighted for term in bag.terms),
+    )
+
+
+def _scaled(term: Curve | Levels, factor: float) -> Curve | Levels:
+    slope = {"slope": term.slope * factor} if isinstance(term, Curve) else {}
+    return structs.replace(
+        term, values=term.values * factor, missing=term.missing * factor, **slope
+    )
+
+
+def _placed(bag: Bag, places: Ints) -> Bag:
+    if isinstance(bag, ForeignBag):
+        return structs.replace(bag, places=np.asarray(places))
+    return Bag(
+        bag.intercept,
+        None if bag.forest is None else bag.forest.renumbered(places),
+        tuple(structs.replace(term, feature=int(places[term.feature])) for term in bag.terms),
+    )

@@ -1,0 +1,80 @@
+"""How a model was made, in words for its report."""
+
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from rarecast._features.derived import Derived
+from rarecast._scoring.frozen import FrozenModel
+from rarecast._training.fitting import Fitted
+from rarecast._training.study import Study
+
+_PACKAGES = ("rarecast", "lightgbm", "numpy", "polars")
+_SAMPLING = {
+    "none": "none: every row is used",
+    "uniform": "every event, and {:.3g}% of the non-events at random, corrected bag by bag",
+    "guided": "every event, and {:.3g}% of the non-events, mostly hard ones, corrected row by row",
+}
+_FORMULAS = {
+    "difference": "{} - {}",
+    "ratio": "{} / {}",
+    "log_ratio": "log({} / {})",
+    "deviation": "{1} against the median for its {0}",
+    "lookup": "how common {} is",
+    "weekday": "weekday of {}",
+    "day_of_year": "day of the year of {}",
+    "day": "day of the month of {}",
+    "hour": "hour of {}",
+}
+
+
+def describe_study(study: Study, test_rows: int) -> dict[str, str]:
+    """Describe the data and the split."""
+    split, roles = study.split, study.source.reader.roles
+    used = len(study.schema.inputs)
+    which = f'the latest by "{roles.time.name}"' if roles.time else "drawn at random"
+    parts = [f"{test_rows:,} test rows, {which}" if test_rows else "no test rows"]
+    parts.append(f"{len(split.validated)} validation folds" + ", forward in time" * split.forward)
+    if roles.group:
+        parts.append(f'each "{roles.group.name}" kept on one side')
+    return {
+        "data": f"{study.name}: {study.rows:,} labelled rows, {used:,} columns used",
+        "target": roles.target.name,
+        **({"weights": roles.weight.name} if roles.weight else {}),
+        "split": "; ".join(parts),
+        "seed": str(split.seed),
+        "versions": ", ".join(
+            [
+                *(f"{name} {version(name)}" for name in _PACKAGES),
+                f"Python {platform.python_version()}",
+            ]
+        ),
+    }
+
+
+def describe_recipe(study: Study, fitted: Fitted, model: FrozenModel) -> dict[str, str]:
+    """Describe what was chosen."""
+    kept = {name: weight for name, weight in fitted.weights.items() if weight}
+    learner = ", ".join(
+        f"{name} ({weight / sum(kept.values()):.0%})" for name, weight in kept.items()
+    )
+    if dropped := [name for name in fitted.weights if name not in kept]:
+        learner += f"; tried and dropped: {', '.join(dropped)}"
+    derived = _formulas([column.name for column in study.schema.columns], fitted.layout.derived)
+    derived += [f"event rate of {study.schema.columns[j].name}" for j in fitted.layout.crowded]
+    return {
+        "learner": f"a blend of {learner}"
+        if len(fitted.weights) > 1
+        else next(iter(fitted.weights)),
+        "sampling": _SAMPLING[fitted.sampling].format(100 * fitted.keep_rate),
+        "bags": str(len(fitted.final)),
+        **({"derived_features": "; ".join(derived)} if derived else {}),
+        "calibration": model.calibration.method,
+    }
+
+
+def _formulas(inputs: list[str], derived: Sequence[Derived]) -> list[str]:
+    names = list(inputs)
+    for feature in derived:
+        names.append(_FORMULAS[feature.operation].format(*(names[j] for j in feature.operands)))
+    return names[len(inputs) :]

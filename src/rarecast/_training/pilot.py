@@ -1,0 +1,92 @@
+"""A cheap first model, which guides the sampling and shows what the features lack."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._features.derived import Derived, Deriver
+from rarecast._features.discovery import Errors, discover
+from rarecast._features.encodings import calendar_features, level_counts, level_indices
+from rarecast._learners.boosting import Boosting
+from rarecast._training.member import Member, Predictor, Scoring
+from rarecast._training.sample import Layout, Lesson, Sample
+from rarecast._training.study import Study
+
+_LEARNER = Boosting("pilot", {"num_leaves": 10, "learning_rate": 0.2, "max_bin": 63})
+_ROUNDS_AN_EVENT, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.1, 10, 60
+_MOST_EVENTS = 10_000
+_NON_EVENTS_AN_EVENT, _FEWEST_NON_EVENTS = 3, 5000
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """Two models, each scoring the folds that taught the other.
+
+    A pilot that remembered the rows it guides would keep them for their labels, and shift the
+    level of every bag.
+    """
+
+    halves: tuple[Scoring, ...]
+    sample: Sample | None = None  # what it learnt from
+    usage: Floats | None = None  # how often it split on each shared feature
+
+    def log_odds(self, matrix: Floats, slots: Ints) -> Floats:
+        """Score training rows."""
+        result = np.empty(len(slots))
+        for half, scoring in enumerate(self.halves):
+            rows = slots % 2 == half
+            result[rows] = scoring(matrix[rows])
+        return result
+
+
+def plain_layout(study: Study, most_levels: int) -> Layout:
+    """Return the inputs, the cycles of their dates, and the counts of their crowded categories."""
+    typical = study.survey.matrix[study.label_blind]
+    layout = Layout(tuple(len(each.levels) for each in study.schema.inputs), (), most_levels)
+    counts = [
+        Derived("lookup", (j,), level_counts(level_indices(typical[:, j], n), n))
+        for j, n in enumerate(layout.levels)
+        if j in layout.crowded
+    ]
+    return replace(layout, derived=(*calendar_features(study.schema, typical), *counts))
+
+
+def fit_pilot(study: Study, layout: Layout) -> Pilot:
+    """Fit both halves on a thinned survey."""
+    events = min(int(study.survey.outcomes.event.sum()), _MOST_EVENTS)
+    rows, share = study.survey.thinned(
+        events, max(_NON_EVENTS_AN_EVENT * events, _FEWEST_NON_EVENTS)
+    )
+    thin = study.survey.take(rows)
+    event = thin.outcomes.event
+    thin = replace(thin, keep_rate=np.full(len(event), share[~event][0] / share[event][0]))
+    rounds = int(np.clip(_ROUNDS_AN_EVENT * events, _FEWEST_ROUNDS, _MOST_ROUNDS))
+    members = list(study.source.runner.map(partial(_fit_half, thin, layout, rounds), (0, 1)))
+    used = np.concatenate([m.bag.forest.feature for m in members if m.bag.forest is not None])
+    usage = np.bincount(layout.places[used], minlength=layout.width).astype(np.float64)
+    return Pilot(tuple(Scoring(Predictor.of(layout, [m])) for m in members), thin, usage)
+
+
+def enriched(study: Study, layout: Layout, pilot: Pilot) -> Layout:
+    """Add the combinations of columns that explain the pilot's errors."""
+    sample, usage = pilot.sample, pilot.usage
+    assert sample is not None
+    assert usage is not None
+    log_odds = pilot.log_odds(sample.matrix, sample.slots) - np.log(sample.keep_rate)
+    deriver = Deriver.pack(layout.derived)
+    numbers = [j for j, column in enumerate(study.schema.columns) if column.kind == "number"]
+    found = discover(
+        deriver.extend(sample.matrix),
+        Errors(log_odds, sample.outcomes.event, sample.weights()),
+        deriver.extend(study.survey.matrix[study.label_blind]),
+        sorted(numbers, key=lambda j: -usage[j]),
+        {j: count for j, count in enumerate(layout.levels) if count},
+    )
+    return replace(layout, derived=(*layout.derived, *found))
+
+
+def _fit_half(sample: Sample, layout: Layout, rounds: int, half: int) -> Member:
+    lesson = Lesson.of(sample, layout, sample.slots % 2 != half, bag=0)
+    return Member(_LEARNER.fit(lesson.train, rounds, half).bag(rounds), lesson.risks)

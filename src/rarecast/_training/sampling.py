@@ -1,0 +1,81 @@
+"""The third pass: draw the non-events of every bag."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.odds import sigmoid
+from rarecast._features.schema import Encoder
+from rarecast._tables.table import Batch
+from rarecast._training.outcomes import Outcomes
+from rarecast._training.pilot import Pilot
+from rarecast._training.sample import Sample, drawn
+from rarecast._training.split import TEST, Split
+from rarecast._training.study import Study
+
+_NON_EVENTS_AN_EVENT = 5
+_FEWEST_NON_EVENTS = 15_000  # a bag this size is quick to fit, so nothing is gained by going lower
+_NOT_WORTH_THINNING = 0.7
+_UNIFORM_SHARE = 0.2  # of a guided draw, so that rows the pilot thinks safe are still seen
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """The chance that a bag keeps a non-event: a floor, plus a multiple of the pilot's risk."""
+
+    floor: float
+    pilot: Pilot | None = None
+    per_risk: float = 0.0
+
+    def keep_rate(self, matrix: Floats, slots: Ints) -> Floats:
+        """Return each row's chance."""
+        if self.pilot is None:
+            return np.full(len(slots), self.floor)
+        return np.minimum(
+            1, self.floor + self.per_risk * sigmoid(self.pilot.log_odds(matrix, slots))
+        )
+
+
+def mean_keep_rate(study: Study, negatives_per_positive: float | None) -> float:
+    """Return kept non-events over all non-events."""
+    event = study.survey.outcomes.event
+    events, non_events = event.sum(), study.survey.rows_each()[~event].sum()
+    if negatives_per_positive is not None:
+        return float(min(1, negatives_per_positive * events / non_events))
+    rate = float(max(_NON_EVENTS_AN_EVENT * events, _FEWEST_NON_EVENTS) / non_events)
+    return rate if rate < _NOT_WORTH_THINNING else 1.0
+
+
+def guided_sampler(study: Study, pilot: Pilot, mean_rate: float) -> Sampler:
+    """Scale the pilot's risks so that the mean chance, after the cap at 1, is the one asked for."""
+    from scipy.optimize import brentq
+
+    others = study.survey.take(~study.survey.outcomes.event)
+    risk, floor = sigmoid(pilot.log_odds(others.matrix, others.slots)), _UNIFORM_SHARE * mean_rate
+    power = brentq(lambda x: np.minimum(1, floor + np.exp(x) * risk).mean() - mean_rate, -50, 200)
+    return Sampler(floor, Pilot(pilot.halves), float(np.exp(power)))
+
+
+def draw_sample(study: Study, sampler: Sampler, bags: int) -> Sample:
+    """Keep the training rows that any bag draws."""
+    summarise = partial(_sample_batch, Encoder(study.schema), study.split, sampler, bags)
+    survey = study.survey
+    if survey.keep_rate[0] == 1:  # the survey holds every row
+        return _drawn(survey, sampler, bags)
+    return study.source.scan("Sampling", study.schema.columns, summarise, Sample.concatenate)
+
+
+def _sample_batch(
+    encoder: Encoder, split: Split, sampler: Sampler, bags: int, outcomes: Outcomes, batch: Batch
+) -> Sample:
+    slots = split.slots(outcomes)
+    rows = Sample(outcomes, slots, encoder.matrix(batch.frame), np.ones(len(slots)), 0, split.seed)
+    return _drawn(rows, sampler, bags)
+
+
+def _drawn(rows: Sample, sampler: Sampler, bags: int) -> Sample:
+    rate = sampler.keep_rate(rows.matrix, rows.slots)
+    by_any = np.any([drawn(rows.outcomes, rate, rows.seed, bag) for bag in range(bags)], axis=0)
+    return replace(rows, keep_rate=rate, bags=bags).take(by_any & (rows.slots != TEST))
