@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
@@ -16,7 +15,7 @@ from rarecast._scoring.terms import Curve, Levels
 from rarecast._scoring.walk import Walker
 
 _CHUNK = 8192  # rows whose features stay in cache from one bag to the next
-_FEW_ROWS = 16  # below this, a walk is quicker than a replay
+_FEW_ROWS = 5  # below this, a walk is quicker than a replay
 _SATURATED = 700.0  # exp(-x) is still above 0
 
 
@@ -36,20 +35,6 @@ class Ensemble(Struct, frozen=True, eq=False):
     def scorer(self) -> "Scorer":
         """Return what scores rows with these bags."""
         return Scorer(self)
-
-
-class Scores(Protocol):
-    """What the pipeline needs of a scorer."""
-
-    def log_odds(self, matrix: Floats) -> Floats:
-        """Return the log-odds of each row."""
-
-
-class Learnt(Protocol):
-    """An Ensemble, or another library's model that stands in for one."""
-
-    def scorer(self) -> Scores:
-        """Return what scores rows."""
 
 
 class Scorer:

@@ -14,7 +14,8 @@ from rarecast._thresholds.decision import Decision
 class FrozenModel(Struct, frozen=True, eq=False):
     """The steps from a row to a decision, in order.
 
-    Any ``Learnt`` object may stand in for the ensemble, at the price of saving and of reasons.
+    Any object whose ``scorer()`` has ``log_odds(matrix)`` may stand in for the ensemble, at the
+    price of saving and of reasons.
     """
 
     schema: Schema

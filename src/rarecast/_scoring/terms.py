@@ -5,7 +5,7 @@ from msgspec import Struct
 from rarecast._core.arrays import Floats
 
 
-class Curve(Struct, frozen=True, eq=False):
+class Curve(Struct, frozen=True, eq=False, tag="curve"):
     """A number's effect: ``slope * x`` plus a line through the knots, level beyond their ends."""
 
     feature: int
@@ -15,7 +15,7 @@ class Curve(Struct, frozen=True, eq=False):
     missing: float  # the whole effect where x is not finite
 
 
-class Levels(Struct, frozen=True, eq=False):
+class Levels(Struct, frozen=True, eq=False, tag="levels"):
     """A category's effect, by its code."""
 
     feature: int

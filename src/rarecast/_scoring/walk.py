@@ -1,4 +1,10 @@
-"""Following each row down each tree: the quick way for a few rows, and the way to reasons."""
+"""Following a row down every tree: the quick way for a few rows, and the way to reasons.
+
+All the trees take each step together, and no step branches on the row. So the processor overlaps
+their memory reads and has no jumps to guess.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,63 +20,84 @@ from rarecast._scoring.forest import (
     offsets,
 )
 
-# What a step needs lies together. A link is the place of a split, or ~ the place of a leaf.
+# What a step needs lies together. A link is the place of a split, or of a leaf after all splits.
 _NODE = np.dtype(
     [
-        ("threshold", "f8"),
+        ("threshold", "f8"),  # NaN at a category, which no number is at most
         ("feature", "u4"),
-        ("stay", "i4"),
-        ("move", "i4"),
-        ("first_code", "u4"),
-        ("listed", "u4"),
-        ("reading", "u1"),
+        ("next", "u4", 2),  # for a row that moves, and for one that stays
+        ("first_bit", "u4"),
+        ("bits", "u4"),  # 0 at a number, which lists no code
+        ("zero_is_missing", "?"),
         ("missing_stays", "?"),
     ],
     align=True,
 )
 Nodes = NDArray[np.void]
+Links = NDArray[np.uint32]
+
+MOST_CATEGORY_BITS = 2**31
+_NO_CODE = 2**32 - 1
+
+
+class _Trees(NamedTuple):
+    roots: Links
+    nodes: Nodes
+    listed: NDArray[np.uint8]  # for each split, a bit for each code and a clear one for all others
+    expected: Floats  # by link: the mean output of the training rows that got there
+
+
+def category_bits(forest: Forest) -> Ints:
+    """Return the length of each split's set of bits: its largest code and one."""
+    bits = np.zeros(len(forest.listed), np.int64)
+    lists = forest.listed > 0
+    bits[lists] = forest.codes[offsets(forest.listed)[1:][lists] - 1].astype(np.int64) + 1
+    return bits
 
 
 class Walker:
     """A forest with each split linked to what follows it."""
 
     def __init__(self, forest: Forest) -> None:
+        is_category = forest.reading == CATEGORY
         nodes = np.zeros(len(forest.parent), _NODE)
-        for name in ("threshold", "feature", "listed", "reading", "missing_stays"):
-            nodes[name] = getattr(forest, name)
-        nodes["first_code"] = offsets(forest.listed)[:-1]
-        roots, self._means = _link(
+        nodes["threshold"] = np.where(is_category, np.nan, forest.threshold)
+        nodes["feature"] = forest.feature
+        nodes["zero_is_missing"] = forest.reading == NUMBER_OR_ZERO_MISSING
+        nodes["missing_stays"] = forest.missing_stays & ~is_category
+        nodes["bits"] = bits = category_bits(forest)
+        starts = offsets(bits + 1)
+        nodes["first_bit"] = starts[:-1]
+        byte, bit = np.divmod(np.repeat(starts[:-1], forest.listed) + forest.codes, 8)
+        listed = np.zeros(starts[-1] // 8 + 1, np.uint8)
+        np.bitwise_or.at(listed, byte, (1 << bit).astype(np.uint8))
+        roots, means = _link(
             offsets(forest.splits), forest.parent, forest.value, forest.cover, nodes
         )
-        self._trees = roots, nodes, forest.codes, forest.value
-
-    @property
-    def base(self) -> float:
-        """The forest's mean output over its training rows."""
-        roots, _, _, value = self._trees
-        return float(self._means[roots[roots >= 0]].sum() + value[~roots[roots < 0]].sum())
+        self._trees = _Trees(roots, nodes, listed, np.concatenate([means, forest.value]))
+        self.base = float(self._trees.expected[roots].sum())
 
     def add(self, columns: Floats, total: Floats) -> None:
         """Add each row's leaf values to its total, in tree order."""
-        _add_leaves(*self._trees, columns, total)
+        _walk(*self._trees, columns, total, None)
 
     def credit(self, columns: Floats, effects: Floats) -> None:
         """Add to each feature's effect the changes in the expected output at its splits."""
-        _credit_splits(*self._trees, self._means, columns, effects)
+        _walk(*self._trees, columns, np.zeros(columns.shape[1]), effects)
 
 
 @kernel
 def _link(
     starts: Ints, parent: Int32s, value: Floats, cover: NDArray[np.float32], nodes: Nodes
-) -> tuple[Ints, Floats]:
+) -> tuple[Links, Floats]:
     """Undo the splits, last first. Return each tree's root and the mean output under each split."""
-    roots, means = np.empty(len(starts) - 1, np.int64), np.empty(len(nodes))
-    link, mean, rows = ~np.arange(len(value)), value.copy(), cover.astype(np.float64)
+    roots, means = np.empty(len(starts) - 1, np.uint32), np.empty(len(nodes))
+    link, mean, rows = len(nodes) + np.arange(len(value)), value.copy(), cover.astype(np.float64)
     for tree in range(len(roots)):
         first_leaf = starts[tree] + tree
         for split in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
             old, new = first_leaf + parent[split], split + tree + 1
-            nodes[split]["stay"], nodes[split]["move"] = link[old], link[new]
+            nodes[split]["next"][0], nodes[split]["next"][1] = link[new], link[old]
             rows[old] += rows[new]
             mean[old] += (mean[new] - mean[old]) * (rows[new] / rows[old] if rows[old] else 0.5)
             link[old], means[split] = split, mean[old]
@@ -79,44 +106,43 @@ def _link(
 
 
 @kernel
-def _follow(node: np.void, x: float, codes: Int32s) -> int:
-    if node["reading"] == CATEGORY:
-        code, stays = np.trunc(x), False
-        for place in range(node["first_code"], node["first_code"] + node["listed"]):
-            stays |= codes[place] == code
-    elif np.isnan(x) or (node["reading"] == NUMBER_OR_ZERO_MISSING and abs(x) <= ZERO_WIDTH):
-        stays = node["missing_stays"]
-    else:
-        stays = x <= node["threshold"]
-    return int(node["stay"] if stays else node["move"])
-
-
-@kernel
-def _add_leaves(
-    roots: Ints, nodes: Nodes, codes: Int32s, value: Floats, columns: Floats, total: Floats
-) -> None:
-    for root in roots:
-        for row in range(len(total)):
-            link = root
-            while link >= 0:
-                link = _follow(nodes[link], columns[nodes[link]["feature"], row], codes)
-            total[row] += value[~link]
-
-
-@kernel
-def _credit_splits(
-    roots: Ints,
+def _walk(
+    roots: Links,
     nodes: Nodes,
-    codes: Int32s,
-    value: Floats,
-    means: Floats,
+    listed: NDArray[np.uint8],
+    expected: Floats,
     columns: Floats,
-    effects: Floats,
+    total: Floats,
+    effects: Floats | None,
 ) -> None:
-    for root in roots:
-        for row in range(columns.shape[1]):
-            link = root
-            while link >= 0:
-                feature, before = nodes[link]["feature"], means[link]
-                link = _follow(nodes[link], columns[feature, row], codes)
-                effects[feature, row] += (means[link] if link >= 0 else value[~link]) - before
+    links, unfinished = np.empty_like(roots), np.empty_like(roots)
+    values, codes = np.empty(len(columns)), np.empty(len(columns), np.uint32)
+    for row in range(len(total)):
+        for feature in range(len(columns)):
+            x = values[feature] = columns[feature, row]
+            codes[feature] = np.int64(x) if -1 < x < _NO_CODE else _NO_CODE
+        count = np.uint64(0)
+        for tree in range(len(roots)):
+            links[tree], unfinished[count] = roots[tree], tree
+            count += np.uint64(roots[tree] < len(nodes))
+        while count:
+            going, count = unfinished[:count], np.uint64(0)
+            for tree in going:
+                node = nodes[links[tree]]
+                link = _follow(node, values[node["feature"]], codes[node["feature"]], listed)
+                if effects is not None:
+                    effects[node["feature"], row] += expected[link] - expected[links[tree]]
+                links[tree], unfinished[count] = link, tree
+                count += np.uint64(link < len(nodes))
+        for link in links:
+            total[row] += expected[link]
+
+
+@kernel
+def _follow(node: np.void, x: float, code: int, listed: NDArray[np.uint8]) -> np.uint32:
+    # Arithmetic on the conditions, where `if` would read better, is what keeps the jumps out.
+    missing = np.isnan(x) | (node["zero_is_missing"] & (abs(x) <= ZERO_WIDTH))
+    place = np.uint64(node["first_bit"] + min(code, node["bits"]))
+    is_listed = listed[place >> np.uint64(3)] >> (place & np.uint64(7)) & 1 != 0
+    stays = (missing & node["missing_stays"]) | (~missing & (x <= node["threshold"])) | is_listed
+    return np.uint32(node["next"][np.uint8(stays)])

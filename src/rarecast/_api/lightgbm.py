@@ -1,0 +1,106 @@
+"""Taking over models that were trained with LightGBM itself."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rarecast._api.model import Model, warn_of
+from rarecast._calibration.correction import checked_keep_rate
+from rarecast._calibration.maps import CalibrationMap
+from rarecast._core.errors import UsageError
+from rarecast._core.labels import Classes
+from rarecast._learners.imported import Imported, combine, read_booster
+from rarecast._scoring.frozen import FrozenModel
+from rarecast._thresholds.choose import stated_threshold
+from rarecast._thresholds.decision import Decision
+from rarecast._thresholds.rules import parse_rule
+from rarecast._training.trained import Trained
+
+
+def from_lightgbm(
+    models: object,
+    *,
+    negative_keep_rate: float | Sequence[float] = 1.0,
+    threshold: str | float = 0.5,
+) -> Model:
+    """Turn LightGBM models into a `Model`: quicker to score, safe to save, and open to `retune`.
+
+    Parameters
+    ----------
+    models : Booster, CVBooster, LGBMClassifier, or a list of them
+        Binary models of the same columns, each taken up to its best iteration. Several are bags:
+        each is corrected for its keep rate, and then their probabilities are averaged.
+    negative_keep_rate : float, or one for each bag
+        The non-events that a bag was trained on, divided by all non-events.
+    threshold : float or str
+        A probability, or costs such as ``"cost_fp=5,cost_fn=100"``. The other rules need labelled
+        rows: give those to `Model.retune`.
+
+    Returns
+    -------
+    Model
+        The event is LightGBM's class 1. It has no report until it is evaluated.
+
+    Examples
+    --------
+    >>> import lightgbm, numpy as np, rarecast
+    >>> X = np.random.default_rng(0).normal(size=(500, 3))
+    >>> data = lightgbm.Dataset(X, X[:, 0] > 1)
+    >>> booster = lightgbm.train({"objective": "binary", "verbose": -1}, data, 20)
+    >>> model = rarecast.from_lightgbm(booster)
+    >>> np.allclose(model.predict_proba(X)[:, 1], booster.predict(X))
+    True
+    """
+    rule = parse_rule(threshold)
+    if rule.is_fitted:
+        raise UsageError(
+            f"threshold rule {threshold!r} needs labelled rows. Give a number or costs here, and "
+            "then the rule to model.retune(rows, threshold=...)."
+        )
+    found = list(_boosters(models))
+    if not found:
+        raise UsageError("models is empty. Give at least one LightGBM model.")
+    labels = {classes for _, classes in found if classes} or {Classes(0, 1)}
+    if len(labels) > 1:
+        raise UsageError("The classifiers have different labels. Bags need the same.")
+    boosters = [booster for booster, _ in found]
+    parts = combine(boosters, _keep_rates(negative_keep_rate, len(boosters)))
+    warn_of(dict.fromkeys(finding for booster in boosters for finding in booster.findings))
+    decision = Decision(str(rule), stated_threshold(rule))
+    return Model(Trained(FrozenModel(*parts, CalibrationMap(), decision, labels.pop())))
+
+
+def _boosters(models: Any) -> Iterator[tuple[Imported, Classes | None]]:
+    import lightgbm
+
+    if isinstance(models, list | tuple):
+        for model in models:
+            yield from _boosters(model)
+    elif isinstance(models, lightgbm.Booster):
+        yield read_booster(models), None
+    elif isinstance(models, lightgbm.CVBooster):
+        best = models.best_iteration if models.best_iteration > 0 else None
+        yield from ((read_booster(booster, best), None) for booster in models.boosters)
+    elif isinstance(models, lightgbm.LGBMClassifier):
+        if not models.__sklearn_is_fitted__():
+            raise UsageError("The LGBMClassifier is not fitted. Call its fit method first.")
+        booster, labels = read_booster(models.booster_), models.classes_.tolist()
+        if len(labels) != 2:
+            raise UsageError(f"The LGBMClassifier saw only the label {labels[0]!r}. It needs two.")
+        yield booster, Classes(*labels)
+    else:
+        raise UsageError(
+            f"models holds a {type(models).__name__}. Give a Booster, a CVBooster, an "
+            "LGBMClassifier or a list of them; lightgbm.Booster(model_file=...) reads a file."
+        )
+
+
+def _keep_rates(given: object, bags: int) -> list[float]:
+    rates = list(given) if isinstance(given, Iterable) and np.ndim(given) else [given] * bags  # type: ignore[arg-type]
+    if len(rates) != bags:
+        raise UsageError(
+            f"negative_keep_rate has {len(rates)} values for {bags} bags. "
+            "Give one number, or one for each bag."
+        )
+    return [checked_keep_rate(rate) for rate in rates]

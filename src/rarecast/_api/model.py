@@ -1,0 +1,256 @@
+"""A trained model: scoring with it, checking it, retuning it and saving it."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rarecast._api.scoring import as_table, flags, probabilities, score_file, score_table
+from rarecast._core.arrays import Floats
+from rarecast._core.errors import DataWarning, UsageError
+from rarecast._core.findings import Finding
+from rarecast._core.labels import Label
+from rarecast._core.runner import Threads, thread_count
+from rarecast._scoring.pipeline import Pipeline
+from rarecast._storage.archive import load_model, save_model
+from rarecast._training.trained import Trained
+
+if TYPE_CHECKING:
+    from rarecast._api.report import Report
+
+
+class Model:
+    """Probabilities and decisions for new rows, with the evidence for both.
+
+    `train`, `load` and `from_lightgbm` make one. It never changes, so threads may share it, and
+    it pickles.
+
+    Every ``data`` is a path (a file or a folder of parts), a `scan_table`, a Polars, pandas or
+    Arrow frame, a dict of one record, a list of those, or a 2-D array in the order of `features`.
+    Columns are found by name and others are ignored. Unseen categories, unreadable cells and values
+    that are missing for the first time are scored as unknown, and counted in a `DataWarning`.
+    Every ``n_jobs`` is a number of threads, or None for all cores; it never changes a result.
+
+    Examples
+    --------
+    >>> import numpy as np, polars as pl, rarecast
+    >>> rng = np.random.default_rng(0)
+    >>> amount = rng.normal(size=3000)
+    >>> rows = pl.DataFrame({"amount": amount, "fraud": amount + rng.normal(size=3000) > 2.3})
+    >>> model = rarecast.train(rows, "fraud", learner="logistic")
+    >>> model.predict([{"amount": -1.0}, {"amount": 3.0}]).tolist()
+    [False, True]
+    >>> model.predict_table(rows, top=20)["prediction"].sum()
+    20
+    >>> model.retune(threshold=0.25).save("fraud.rarecast")
+    >>> rarecast.load("fraud.rarecast").threshold
+    0.25
+    """
+
+    def __init__(self, trained: Trained) -> None:
+        if not isinstance(trained, Trained):
+            raise UsageError("A Model comes from rarecast.train, load or from_lightgbm.")
+        self._trained = trained
+        self._pipeline = Pipeline(trained.model)
+
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which a row is flagged; None where costs differ by row."""
+        return self._trained.model.decision.threshold
+
+    @property
+    def threshold_rule(self) -> str:
+        """The rule that the threshold follows."""
+        return self._trained.model.decision.rule
+
+    @property
+    def classes(self) -> tuple[Label, Label]:
+        """The labels of a non-event and of an event, as in the training data."""
+        classes = self._trained.model.classes
+        return classes.negative, classes.positive
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that the model reads, in the order that an array must have."""
+        return [column.name for column in self._trained.model.schema.columns]
+
+    @property
+    def report(self) -> "Report":
+        """How the model did on rows that it was not fitted on."""
+        from rarecast._api.report import Report
+
+        if self._trained.evidence is None:
+            raise AttributeError(
+                "This model has no report, as it has not been judged on labelled rows under its "
+                "rule. Call model.evaluate(data) for one."
+            )
+        return Report(self._trained.evidence)
+
+    def predict_proba(self, data: object, *, n_jobs: int | None = None) -> Floats:
+        """Return two columns: the probability of no event, and of the event."""
+        probability, findings = probabilities(self._pipeline, data, n_jobs)
+        warn_of(findings)
+        both = np.empty((len(probability), 2))
+        both[:, 0], both[:, 1] = 1 - probability, probability
+        return both
+
+    def predict(self, data: object, *, n_jobs: int | None = None) -> NDArray[Any]:
+        """Return each row's label: the event's where the row is flagged."""
+        flagged, findings = flags(self._pipeline, data, n_jobs)
+        warn_of(findings)
+        return np.array(self.classes).take(flagged)
+
+    def predict_table(
+        self,
+        data: object,
+        *,
+        keep: str | Sequence[str] = (),
+        top: int | None = None,
+        reasons: int = 0,
+        n_jobs: int | None = None,
+    ) -> pl.DataFrame:
+        """Score rows in their order, and warn if they have drifted from the training data.
+
+        Parameters
+        ----------
+        data : path, frame, records or array
+            The rows.
+        keep : column names
+            Columns to copy to the output untouched, such as an identifier.
+        top : int, optional
+            Flag exactly so many rows, whatever the threshold: those of highest probability, and
+            among equals the earliest. The others stay in the output.
+        reasons : int
+            How many of each row's strongest columns to give.
+        n_jobs : int, optional
+            Threads; by default all cores.
+
+        Returns
+        -------
+        polars.DataFrame
+            The kept columns, ``probability`` and ``prediction``; then ``reason_1`` (a column's
+            name), ``reason_1_value``, ``reason_1_effect`` (on the log-odds), and so on.
+        """
+        frame, findings = score_table(self._pipeline, data, keep, top, reasons, n_jobs)
+        warn_of(findings)
+        return frame
+
+    def predict_file(
+        self,
+        data: object,
+        out: str | os.PathLike[str],
+        *,
+        keep: str | Sequence[str] = (),
+        top: int | None = None,
+        reasons: int = 0,
+        client: object = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        """Write what `predict_table` returns, a batch at a time, so that any size fits in memory.
+
+        ``out`` is written atomically, as CSV, TSV, Parquet or JSON Lines by its suffix. With a
+        Dask ``client`` it is a folder, with a part for each part of the input; after an
+        interruption, the same call finishes the job.
+        """
+        options = {"keep": keep, "top": top, "reasons": reasons, "n_jobs": n_jobs}
+        warn_of(score_file(self._trained, data, out, client=client, **options))  # type: ignore[arg-type]
+
+    def evaluate(self, data: object) -> "Report":
+        """Judge the model on labelled rows, and say if its calibration and promise still hold."""
+        from rarecast._api.report import Report
+        from rarecast._training.assessment import assess
+
+        table = as_table(self._pipeline, data)
+        return Report(assess(self._trained, table, runner=Threads(thread_count(None))))
+
+    def retune(
+        self,
+        data: object = None,
+        *,
+        threshold: str | float | None = None,
+        calibration: str | None = None,
+        prevalence: float | None = None,
+    ) -> "Model":
+        """Return a model with another rule, calibration or event rate, without training again.
+
+        Parameters
+        ----------
+        data : path or frame, optional
+            Labelled rows that the model was not trained on; the calibration is fitted to them.
+            Without them, the held-out scores that the model keeps are used.
+        threshold : str or float, optional
+            A threshold rule; by default the model's own is applied again.
+        calibration : {"auto", "sigmoid", "beta", "isotonic", "none"}, optional
+            The kind of calibration to fit.
+        prevalence : float, optional
+            The event rate to move the probabilities to.
+        """
+        from rarecast._thresholds.rules import parse_rule
+        from rarecast._training.retuning import retune
+
+        new = None
+        if data is not None:
+            from rarecast._training.assessment import labelled_log_odds
+
+            rule = parse_rule(self.threshold_rule if threshold is None else threshold)
+            table, runner = as_table(self._pipeline, data), Threads(thread_count(None))
+            new = labelled_log_odds(self._trained, table, runner=runner, rule=rule)
+        return Model(
+            retune(
+                self._trained,
+                new,
+                threshold=threshold,
+                calibration=calibration,
+                prevalence=prevalence,
+            )
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model atomically, to a file that holds no code and no rows."""
+        save_model(self._trained, path)
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Trained]]:
+        return Model, (self._trained,)
+
+    def __repr__(self) -> str:
+        from rarecast._render.model import model_text
+
+        return model_text(self._trained)
+
+    def _repr_html_(self) -> str:
+        from rarecast._render.model import model_html
+
+        return model_html(self._trained)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote, with this release or an earlier one.
+
+    Loading runs no code from the file.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, is not a rarecast model, or comes from a newer release.
+
+    Examples
+    --------
+    >>> import polars as pl, rarecast
+    >>> rows = pl.DataFrame({"x": [i % 50 + 0.5 for i in range(2000)]})
+    >>> rows = rows.with_columns(y=(pl.col("x") > 40) & (pl.int_range(2000) % 3 == 0))
+    >>> rarecast.train(rows, "y", learner="logistic").save("y.rarecast")
+    >>> rarecast.load("y.rarecast").features
+    ['x']
+    """
+    return Model(load_model(path))
+
+
+def warn_of(findings: Iterable[Finding]) -> None:
+    """Raise the warnings among some findings, at the line that called the public function."""
+    for finding in findings:
+        if finding.level == "warning":
+            warnings.warn(str(finding), DataWarning, stacklevel=3)

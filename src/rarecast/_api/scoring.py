@@ -1,0 +1,141 @@
+"""From a caller's data and arguments to a scoring job. Findings are returned, not raised."""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Bools, Floats
+from rarecast._core.errors import DataError
+from rarecast._core.findings import Finding
+from rarecast._core.outputs import check_output
+from rarecast._core.progress import Progress, silent
+from rarecast._core.runner import Threads, thread_count
+from rarecast._scoring.ensemble import Ensemble
+from rarecast._scoring.folder import score_into_folder
+from rarecast._scoring.job import Job
+from rarecast._scoring.local import Scoring
+from rarecast._scoring.pipeline import Pipeline
+from rarecast._scoring.planning import checked_count, decision_job, probability_job, table_job
+from rarecast._scoring.shortcuts import score_array, score_record
+from rarecast._storage.codec import encode
+from rarecast._tables.table import Table, open_table
+from rarecast._tables.writing import write_table
+from rarecast._training.trained import Trained
+
+
+def as_table(pipeline: Pipeline, data: object) -> Table:
+    """Open any kind of data. Rows that have no names take the model's, in order."""
+    names = [column.name for column in pipeline.model.schema.columns]
+    if isinstance(data, list | tuple) and not data:
+        return open_table({name: [] for name in names})
+    if isinstance(data, list | tuple) and isinstance(data[0], list | tuple | np.ndarray):
+        data = np.array(data, dtype=object)
+    if isinstance(data, np.ndarray) and data.dtype.names is None:
+        if data.ndim != 2 or data.shape[1] != len(names):
+            raise DataError(
+                f"The array has shape {data.shape}, and the model reads {len(names)} columns. "
+                "Give a row for each case, with its values in the order of model.features."
+            )
+        columns = np.asarray(data).T if isinstance(data, np.matrix) else data.T
+        return open_table(dict(zip(names, columns, strict=True)))
+    return open_table(data)
+
+
+def probabilities(
+    pipeline: Pipeline, data: object, n_jobs: int | None
+) -> tuple[Floats, list[Finding]]:
+    """Return each row's probability."""
+    found = None
+    if type(data) is dict:
+        thread_count(1 if n_jobs is None else n_jobs)  # a mistake is refused, however few the rows
+        found = score_record(pipeline, data)
+    elif type(data) is np.ndarray:
+        found = score_array(pipeline, data, Threads(thread_count(n_jobs)))
+    if found:
+        return found[0], found[1].findings(pipeline.model)
+    table = as_table(pipeline, data)
+    scoring = _scoring(probability_job(pipeline, table), table, n_jobs)
+    probability = np.concatenate([result.probability for result in scoring.results()])
+    return probability, [*table.findings, *scoring.surprises.findings(pipeline.model)]
+
+
+def flags(pipeline: Pipeline, data: object, n_jobs: int | None) -> tuple[Bools, list[Finding]]:
+    """Say which rows are flagged."""
+    decision = pipeline.model.decision
+    if decision.threshold is not None:
+        probability, findings = probabilities(pipeline, data, n_jobs)
+        return decision.flag(probability), findings
+    table = as_table(pipeline, data)
+    scoring = _scoring(decision_job(pipeline, table), table, n_jobs)
+    flagged = np.concatenate([result.flagged for result in scoring.results()])
+    return flagged, [*table.findings, *scoring.surprises.findings(pipeline.model)]
+
+
+def score_table(
+    pipeline: Pipeline,
+    data: object,
+    keep: str | Sequence[str],
+    top: int | None,
+    reasons: int,
+    n_jobs: int | None,
+) -> tuple[pl.DataFrame, list[Finding]]:
+    """Return the whole output as a frame."""
+    top = None if top is None else checked_count("top", top)
+    table = as_table(pipeline, data)
+    scoring = _scoring(table_job(pipeline, table, keep, reasons), table, n_jobs)
+    return scoring.table(top), [*table.findings, *scoring.surprises.findings(pipeline.model)]
+
+
+def score_file(
+    trained: Trained,
+    data: object,
+    out: str | os.PathLike[str],
+    *,
+    keep: str | Sequence[str] = (),
+    top: int | None = None,
+    reasons: int = 0,
+    client: object = None,
+    n_jobs: int | None = None,
+    escape_formulas: bool = True,
+    progress: Progress = silent,
+) -> list[Finding]:
+    """Write the output to a file, or with a client to a folder of parts."""
+    top = None if top is None else checked_count("top", top)
+    pipeline = Pipeline(trained.model)
+    table = as_table(pipeline, data)
+    job = table_job(pipeline, table, keep, reasons)
+    if client is None:
+        check_output(out, table.paths)
+        scoring = _scoring(job, table, n_jobs, progress)
+        write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
+        surprises = scoring.surprises
+    else:
+        from rarecast._cluster.runner import cluster_runner
+
+        surprises = score_into_folder(
+            job,
+            table,
+            Path(out),
+            cluster_runner(client),
+            model_digest=_digest(trained),
+            top=top,
+            escape_formulas=escape_formulas,
+            progress=progress,
+        )
+    return [*table.findings, *surprises.findings(trained.model)]
+
+
+def _scoring(job: Job, table: Table, n_jobs: int | None, progress: Progress = silent) -> Scoring:
+    return Scoring(job, table.parts, Threads(thread_count(n_jobs)), progress)
+
+
+def _digest(trained: Trained) -> str:
+    """Identify a model, in the same way before and after it is saved."""
+    is_plain = isinstance(trained.model.ensemble, Ensemble)
+    content = b"".join(encode(Trained(trained.model))) if is_plain else pickle.dumps(trained.model)
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,48 @@
+"""Each row's strongest columns, with their values and their effects on the log-odds."""
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats
+
+
+def reason_names(count: int) -> list[str]:
+    """Return the names of the columns that hold so many reasons."""
+    return [f"reason_{k + 1}{part}" for k in range(count) for part in ("", "_value", "_effect")]
+
+
+def strongest(frame: pl.DataFrame, effects: Floats, count: int) -> list[pl.Series]:
+    """Pick the largest effects of either sign; among equals, the earlier column.
+
+    ``effects`` has a column for each of the frame's first columns.
+    """
+    rows, width = effects.shape
+    chosen = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
+    names = pl.Series(frame.columns[:width], dtype=pl.String)
+    # Only the chosen cells are turned into text, column by column, and then put back in order.
+    order = np.argsort(chosen, axis=None, kind="stable")
+    bounds = np.searchsorted(chosen.ravel()[order], np.arange(1, width))
+    texts = pl.concat(
+        _as_text(frame.to_series(column).gather(cells // count))
+        for column, cells in enumerate(np.split(order, bounds))
+    )
+    places = np.argsort(order).reshape(rows, count)
+    sizes = np.take_along_axis(effects, chosen, axis=1)
+    columns = [
+        column
+        for k in range(count)
+        for column in (
+            names.gather(chosen[:, k]),
+            texts.gather(places[:, k]),
+            pl.Series(sizes[:, k]),
+        )
+    ]
+    return [column.alias(name) for column, name in zip(columns, reason_names(count), strict=True)]
+
+
+def _as_text(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.Float64:
+        return values.cast(pl.String).str.strip_suffix(".0")
+    if values.dtype == pl.Datetime:
+        return values.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    return values.cast(pl.String)

@@ -1,0 +1,169 @@
+"""Models from LightGBM score as they do there."""
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+
+import rarecast
+from rarecast import DataWarning
+from rarecast._core.errors import UsageError
+
+pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+PARAMS = {"objective": "binary", "verbose": -1, "num_threads": 1, "min_data_per_group": 5}
+
+
+def numbers(seed=0, rows=1500):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(rows, 4))
+    x[:, 3] = rng.integers(0, 9, rows) * 10
+    y = x[:, 0] + np.sin(x[:, 3]) + rng.logistic(size=rows) > 2
+    x[rng.random(x.shape) < 0.05] = np.nan
+    return x, y
+
+
+def frame(levels, seed=0, ordered=False):
+    rng = np.random.default_rng(seed)
+    codes, size = rng.integers(-1, len(levels), 1500), rng.normal(size=1500)
+    kind = pd.Categorical.from_codes(codes, levels, ordered=ordered)
+    y = size + 2 * np.sin(2 * codes) + rng.logistic(size=1500) > 2
+    return pd.DataFrame({"loan size": size, "kind": kind}), y
+
+
+def fit(x, y, categorical="auto", **params):
+    data = lightgbm.Dataset(x, y, categorical_feature=categorical)
+    return lightgbm.train(PARAMS | params, data, 20)
+
+
+def assert_scores(model, x, expected):
+    np.testing.assert_allclose(model.predict_proba(x)[:, 1], expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {},
+        {"sigmoid": 0.4},
+        {"objective": "cross_entropy"},
+        {"boosting": "rf", "bagging_fraction": 0.5, "bagging_freq": 1},
+    ],
+)
+def test_a_booster_scores_as_it_does_in_lightgbm(params, tmp_path):
+    x, y = numbers()
+    booster = fit(x, y, [3], **params)
+    rarecast.from_lightgbm(booster).save(tmp_path / "m.rarecast")
+    model = rarecast.load(tmp_path / "m.rarecast")
+    for data in (x, x[:1], np.tile(x, (25, 1)), x.astype(np.float32)):
+        assert_scores(model, data, booster.predict(data))
+    assert_scores(model, dict(zip(model.features, x.T, strict=True)), booster.predict(x))
+    assert model.classes == (0, 1)
+    assert not hasattr(model, "report")
+    assert "Column_3" in repr(model)
+
+
+@pytest.mark.parametrize("rate", [0.1, [0.1, 0.5, 1.0], np.array([0.2, 0.3, 0.4])])
+def test_each_bag_is_corrected_before_the_average(rate):
+    bags, (x, _) = [fit(*numbers(seed)) for seed in range(3)], numbers(9)
+    q, beta = np.column_stack([bag.predict(x) for bag in bags]), np.asarray(rate)
+    expected = np.mean(beta * q / (beta * q + 1 - q), axis=1)
+    assert_scores(rarecast.from_lightgbm(bags, negative_keep_rate=rate), x, expected)
+
+
+def test_a_cv_booster_stops_at_its_best_iteration():
+    x, y = numbers()
+    stop = [lightgbm.early_stopping(5, verbose=False)]
+    data = lightgbm.Dataset(x, y)
+    cv = lightgbm.cv(PARAMS, data, 200, nfold=3, callbacks=stop, return_cvbooster=True)["cvbooster"]
+    assert cv.best_iteration < cv.boosters[0].num_trees()
+    expected = np.mean(cv.predict(x, num_iteration=cv.best_iteration), axis=0)
+    assert_scores(rarecast.from_lightgbm(cv), x, expected)
+
+
+def test_a_classifier_keeps_its_labels():
+    x, y = frame(["a", "b", "c"])
+    classifier = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1)
+    model = rarecast.from_lightgbm(classifier.fit(x, np.where(y, "yes", "no")))
+    assert_scores(model, x, classifier.predict_proba(x)[:, 1])
+    np.testing.assert_array_equal(model.predict(x), classifier.predict(x))
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [30, 10, 20],
+        [0.5, 1.0, 2.25],
+        [False, True],
+        ["us", "US", "Us", "De"],
+        ["NA", "ZA", "null"],
+        ["1", "1.0", "01"],
+    ],
+)
+def test_pandas_categories_are_matched_by_value(levels, ordered):
+    x, y = frame(levels, ordered=ordered)
+    booster = fit(x, y)
+    model, expected = rarecast.from_lightgbm(booster), booster.predict(x)
+    assert booster.feature_importance()[1] > 0
+    assert_scores(model, x, expected)
+    assert_scores(model, x.astype({"kind": object})[["kind", "loan size"]], expected)
+    for row, record in enumerate(x.head(20).to_dict("records")):
+        assert_scores(model, {"loan_size": record["loan size"], **record}, expected[row])
+
+
+def test_bags_may_number_their_categories_differently():
+    bags = [fit(*frame(levels)) for levels in (["a", "b", "c"], ["d", "c", "A", "b"])]
+    x, _ = frame(["A", "a", "b", "c", "d"], seed=1)
+    expected = np.mean([bag.predict(x) for bag in bags], axis=0)
+    assert_scores(rarecast.from_lightgbm(bags), x, expected)
+
+
+def test_a_whole_number_may_be_a_category_beside_a_pandas_one():
+    x, y = frame(["a", "b", "c"])
+    x.insert(0, "shop", np.where(y, 70, 0) + np.arange(1500) % 90)
+    booster = fit(x, y, ["shop", "kind"])
+    assert_scores(rarecast.from_lightgbm(booster), x, booster.predict(x))
+
+
+def test_an_imported_model_is_retuned_and_evaluated_on_labelled_rows():
+    model = rarecast.from_lightgbm(fit(*frame(["a", "b", "c"])), threshold="cost_fp=1,cost_fn=3")
+    assert model.threshold == 0.25
+    x, y = frame(["a", "b", "c"], seed=1)
+    rows = x.assign(default=y)
+    assert model.evaluate(rows).to_dict()["events"] == y.sum()
+    tuned = model.retune(rows, threshold="max_flag_rate=0.1")
+    assert 130 <= tuned.predict(x).sum() <= 150
+
+
+def test_what_changes_the_probabilities_is_warned_of():
+    with pytest.warns(DataWarning, match="is_unbalance"):
+        rarecast.from_lightgbm(fit(*numbers(), is_unbalance=True))
+    with pytest.warns(DataWarning, match="blank category"):
+        rarecast.from_lightgbm(fit(*frame(["", "a"])))
+
+
+def ambiguous():
+    x, y = frame(["a", "b", "c"], ordered=True)
+    return fit(x.assign(flag=np.arange(1500) % 2), y)
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "message"),
+    [
+        (lambda: fit(*numbers(), linear_tree=True), {}, "linear trees"),
+        (lambda: fit(*numbers(), objective="multiclass", num_class=2), {}, "multiclass"),
+        (lambda: fit(*numbers(), objective="l2"), {}, "regression"),
+        (lambda: fit(*numbers(), objective=lambda p, d: (p - d.label, p * 0 + 1)), {}, "custom"),
+        (lambda: [fit(*numbers()), fit(*frame(["a"]))], {}, "different columns"),
+        (lambda: fit(*frame(["a", "a "])), {}, "padding"),
+        (ambiguous, {}, "more than one choice"),
+        (lambda: fit(*numbers()), {"negative_keep_rate": 0}, "above 0"),
+        (lambda: fit(*numbers()), {"negative_keep_rate": [0.1, 0.2]}, "2 values for 1"),
+        (lambda: fit(*numbers()), {"threshold": "f1"}, "needs labelled rows"),
+        (lightgbm.LGBMClassifier, {}, "not fitted"),
+        (lambda: "model.txt", {}, "holds a str"),
+        (list, {}, "empty"),
+    ],
+)
+def test_what_cannot_be_reproduced_is_refused_by_name(make, options, message):
+    with pytest.raises(UsageError, match=message):
+        rarecast.from_lightgbm(make(), **options)

@@ -1,0 +1,172 @@
+"""Streamed output, the top K, and the folder that a rerun finishes."""
+
+import os
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import rarecast
+from rarecast._api.scoring import score_file
+from rarecast._calibration.maps import CalibrationMap
+from rarecast._core.errors import UsageError
+from rarecast._scoring.capacity import highest, quotas
+from tests.scoring.models import changed, model, rows, trained
+
+pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+
+
+@pytest.fixture
+def parts(tmp_path):
+    """Return a folder of four parts, in which every row's features occur four times."""
+    (tmp_path / "in").mkdir()
+    for index in range(4):
+        part = rows(300).with_columns(id=pl.format("{}-{}", pl.lit(index), "id"))
+        part.write_parquet(tmp_path / "in" / f"{index}.parquet")
+    return tmp_path / "in"
+
+
+@given(st.lists(st.lists(st.integers(0, 4), max_size=12), min_size=1), st.integers(0, 30))
+def test_quotas_flag_what_a_stable_sort_would(runs, top):
+    runs = [np.array(run) / 4 for run in runs]
+    every = np.concatenate(runs)
+    expected = np.zeros(len(every), bool)
+    expected[np.argsort(-every, kind="stable")[:top]] = True
+    shares = quotas(top, (highest(top, [run]) for run in runs), len(runs))
+    flagged = np.concatenate([share.flag(run) for share, run in zip(shares, runs, strict=True)])
+    np.testing.assert_array_equal(flagged, expected)
+
+
+@pytest.mark.parametrize("top", [0, 1, 42, 1200, 5000])
+def test_top_flags_exactly_so_many_with_ties_to_the_earliest(parts, top):
+    table = model().predict_table(parts, top=top).with_row_index()
+    best = table.sort("probability", "index", descending=[True, False]).head(top)
+    assert table.filter(prediction="fraud")["index"].to_list() == sorted(best["index"])
+    assert table.height == 1200
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl"])
+@pytest.mark.parametrize("top", [None, 42])
+def test_a_file_holds_what_the_table_does(parts, tmp_path, suffix, top):
+    options, out = {"keep": ["id"], "top": top, "reasons": 1}, tmp_path / f"out{suffix}"
+    model().predict_file(parts, out, **options)
+    expected = model().predict_table(parts, **options)
+    read = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".jsonl": pl.read_ndjson}[suffix]
+    assert_frame_equal(read(out).cast(expected.schema), expected, check_exact=True)
+
+
+def test_an_output_never_replaces_an_input(parts):
+    with pytest.raises(UsageError, match="overwrite an input"):
+        model().predict_file(parts, parts / "2.parquet")
+
+
+def test_the_command_lines_way_in(tmp_path):
+    frame, events = rows(3).with_columns(id=pl.lit("=1+1"), city=pl.lit("Paris")), []
+    for escape, cell in ((True, "'=1+1"), (False, "=1+1")):
+        findings = score_file(
+            trained(),
+            frame,
+            tmp_path / "out.csv",
+            keep=["id"],
+            escape_formulas=escape,
+            progress=lambda *event: events.append(event),
+        )
+        assert pl.read_csv(tmp_path / "out.csv")["id"][0] == cell
+    assert [finding.code for finding in findings] == ["unseen-category"]
+    assert events[-1] == ("Scoring", 1, 1)
+
+
+@dataclass
+class Cluster:
+    """A runner that pickles as a cluster does, and stops after so many tasks."""
+
+    lifetime: int = 1000
+    tasks: int = 0
+
+    def map(self, function, items):
+        for item in items:
+            if self.tasks == self.lifetime:
+                raise KeyboardInterrupt
+            self.tasks += 1
+            copy, item = pickle.loads(pickle.dumps((function, item)))
+            yield pickle.loads(pickle.dumps(copy(item)))
+
+
+@pytest.fixture
+def run(monkeypatch, parts, tmp_path):
+    monkeypatch.setattr("rarecast._cluster.runner.cluster_runner", lambda client: client)
+
+    def run(cluster=None, model=None, data=parts, out="out", **options):
+        options = {"keep": ["id"], "client": cluster or Cluster()} | options
+        return score_file(model or trained(), data, tmp_path / out, **options)
+
+    return run
+
+
+def read_parts(folder):
+    return pl.concat(map(pl.read_parquet, sorted(folder.glob("part-*"))))
+
+
+@pytest.mark.parametrize(("top", "ranking"), [(None, 0), (42, 4)])
+def test_a_rerun_finishes_an_interrupted_job(run, parts, tmp_path, top, ranking):
+    rows(300).with_columns(city=pl.lit("Paris")).write_parquet(parts / "0.parquet")
+    with pytest.raises(KeyboardInterrupt):
+        run(Cluster(lifetime=ranking + 3), top=top)
+    assert not (tmp_path / "out" / "_SUCCESS").exists()
+    (draft := tmp_path / "out" / ".part-00003-0.parquet.0a1b2c3d.tmp").write_text("half a part")
+    model().save(tmp_path / "m.rarecast")
+    findings = run(rest := Cluster(), rarecast.load(tmp_path / "m.rarecast")._trained, top=top)
+    assert rest.tasks == ranking + 1
+    assert (tmp_path / "out" / "_SUCCESS").exists()
+    assert not draft.exists()
+    expected = model().predict_table(parts, keep=["id"], top=top)
+    assert_frame_equal(read_parts(tmp_path / "out"), expected, check_exact=True)
+    assert findings == score_file(trained(), parts, tmp_path / "local.csv", top=top)
+    assert "300 of 1,200 rows" in findings[0].message
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"model": changed(calibration=CalibrationMap())},
+        {"keep": []},
+        {"reasons": 1},
+        {"top": 5},
+        {"data": rows(10)},
+    ],
+)
+def test_parts_of_another_job_are_never_mixed_in(run, tmp_path, other):
+    run()
+    before = read_parts(tmp_path / "out")
+    with pytest.raises(UsageError, match="did not come from this model"):
+        run(**other)
+    assert_frame_equal(read_parts(tmp_path / "out"), before)
+
+
+def test_a_changed_input_is_noticed(run, parts, tmp_path):
+    run()
+    os.utime(parts / "1.parquet", (0, 0))
+    with pytest.raises(UsageError, match="holds part-00001"):
+        run()
+    run(data=rows(10), out="frame")
+    run(again := Cluster(), data=rows(10), out="frame")
+    assert again.tasks == 0
+    with pytest.raises(UsageError, match="holds part-00000"):
+        run(data=rows(10, seed=1), out="frame")
+
+
+def test_the_folders_suffix_chooses_the_format(run, tmp_path):
+    run(out="scores.csv")
+    assert len(list((tmp_path / "scores.csv").glob("part-*.csv"))) == 4
+    assert rarecast.read_table(tmp_path / "scores.csv").height == 1200
+
+
+@pytest.mark.parametrize("out", ["in/scores", "in", "in/0.parquet", "absent/scores"])
+def test_a_bad_folder_is_refused(run, out):
+    with pytest.raises(UsageError, match="Cannot write"):
+        run(out=out)
