@@ -92,13 +92,12 @@ def _of_model(
     **keywords: Any,
 ) -> "Report":
     from rarecast._api.report import Report
-    from rarecast._cluster.runner import cluster_runner
-    from rarecast._core.runner import Threads, thread_count
+    from rarecast._cluster.runner import runner_for
     from rarecast._render.progress import terminal_progress
     from rarecast._storage.archive import load_model
     from rarecast._training.assessment import assess
 
     trained = load_model(model)
     with connect(scheduler, workers) as client, terminal_progress(progress) as advance:
-        runner = Threads(thread_count(n_jobs)) if client is None else cluster_runner(client)
+        runner = runner_for(client, n_jobs)
         return Report(assess(trained, table, runner=runner, progress=advance, **keywords))

@@ -8,7 +8,9 @@ from rarecast._render.lookup import Lookup
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _FEWEST_EVENTS_SHOWN = 1
+_WIDE = 0.1
 _FLAWS = {
+    "calibration-drift": "they no longer match what happens",
     "probabilities-too-high": "they are too high",
     "probabilities-too-low": "they are too low",
     "calibration-slope": "the risks do not differ as they say",
@@ -60,7 +62,8 @@ def _subject(evidence: Evidence) -> str:
     rows = f"Measured on {evidence.rows:,} {_ROWS[evidence.basis]}"
     if evidence.events is None:
         return f"{rows}."
-    label = f' (label "{evidence.classes.positive}")' if evidence.classes else ""
+    target = evidence.origin.get("target", "the label")
+    label = f' (where {target} is "{evidence.classes.positive}")' if evidence.classes else ""
     return f"{rows}, with {numbers.plural(evidence.events, 'event')}{label}."
 
 
@@ -91,7 +94,7 @@ def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:
 
 
 def _threshold(results: Lookup) -> Point:
-    evidence = results.evidence
+    evidence, question = results.evidence, "When is a case flagged?"
     threshold, rule = evidence.thresholds.get(results.lead), evidence.threshold_rule
     if threshold is None:
         when = "When letting it pass is expected to cost more than flagging it"
@@ -101,12 +104,18 @@ def _threshold(results: Lookup) -> Point:
     precision, recall = results.value("precision"), results.value("recall")
     if precision is None or recall is None:
         outcome = "No case here is flagged." if precision is None else "There are no events here."
-        return Point("When is a case flagged?", f"{when}{named}. {outcome}", "caution")
-    outcome = (
-        f"Then {numbers.percent(precision)} of the alerts are real and "
-        f"{numbers.percent(recall)} of the events are caught."
-    )
-    return Point("When is a case flagged?", f"{when}{named}. {outcome}")
+        return Point(question, f"{when}{named}. {outcome}", "caution")
+    real, caught = _with_doubt(results, "precision"), _with_doubt(results, "recall")
+    outcome = f"Then {real} of the alerts are real and {caught} of the events are caught."
+    return Point(question, f"{when}{named}. {outcome}", "plain" if recall else "caution")
+
+
+def _with_doubt(results: Lookup, metric: str) -> str:
+    """Show a rate, with its interval where that is wide enough to change a decision."""
+    found = results.estimate(metric)
+    if found.lower is None or found.upper is None or found.upper - found.lower < _WIDE:
+        return results.shown(metric)
+    return f"{results.shown(metric)} (perhaps {found.lower:.0%} to {found.upper:.0%})"
 
 
 def _aim(rule: Rule) -> str:

@@ -5,26 +5,29 @@ from rarecast._render import numbers
 from rarecast._render.blocks import Point
 from rarecast._render.lookup import Lookup, Verdict
 
+_BASELINE = "all rows"
+_DECIDING = {"average_precision": "average precision", "f1": "F1", "mae": "mean absolute error"}
 _HELPS: dict[Verdict, str] = {
-    "better": "Yes. Once corrected and calibrated, it predicts better than fitting all rows.",
-    "worse": "No. Even corrected and calibrated, it predicts worse than fitting all rows.",
-    "unclear": "Not clearly. Once corrected and calibrated, it is level with fitting all rows.",
+    "better": "Yes. Corrected and calibrated, its log loss is {change} than with all rows.",
+    "worse": "No. Even corrected and calibrated, its log loss is {change} than with all rows.",
+    "unclear": "Not clearly. Corrected and calibrated, it is within chance of using all rows.",
+    "untested": "Corrected and calibrated, its log loss is {change} than with all rows.",
 }
 _CHANGE: dict[Verdict, str] = {
-    "better": "a clear gain",
-    "worse": "a clear loss",
-    "unclear": "a difference that may be chance",
+    "better": "Yes",
+    "worse": "No, worse",
+    "unclear": "Not clearly",
+    "untested": "There is no test of that here",
 }
 
 
 def models_headline(results: Lookup) -> str:
     """Name the leading model, and say whether its lead is clear."""
-    regression = results.evidence.task == "regression"
-    metric = "mae" if regression else "average_precision"
-    title = "mean absolute error" if regression else "average precision"
+    metric = results.deciding_metric
+    title = _DECIDING[metric]
     baseline, lead = results.models[0], results.lead
-    if not results.best(metric):
-        return f"No model is ahead on {title}."
+    if len(results.best(metric)) != 1:
+        return f"No one model is ahead on {title}."
     ahead = f'"{lead}" has the best {title}, {results.shown(metric)}'
     if lead != baseline:
         clear = results.verdict(metric, lead) == "better"
@@ -36,12 +39,15 @@ def models_headline(results: Lookup) -> str:
 def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
     """Answer the question that `compare` is asked."""
 
-    def against_all_rows(metric: str, model: str) -> str:
-        return (
-            f'{METRICS[metric].title} is {results.shown(metric, model)} for "{model}" against '
-            f'{results.shown(metric, "all rows")} for "all rows": '
-            f"{_CHANGE[results.verdict(metric, model)]}."
+    def against_all_rows(question: str, metric: str, model: str) -> Point:
+        verdict = results.verdict(metric, model)
+        text = (
+            f"{_CHANGE[verdict]}. {METRICS[metric].title} is {results.shown(metric, model)} for "
+            f'"{model}" and {results.shown(metric, _BASELINE)} for "{_BASELINE}".'
         )
+        if verdict in ("better", "worse"):
+            return Point(question, text, "good" if verdict == "better" else "caution")
+        return Point(question, text)
 
     def time(model: str) -> str:
         return numbers.seconds(results.evidence.fit_seconds[model])
@@ -50,19 +56,22 @@ def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
         return results.shown("mean_probability", model)
 
     points = [
-        Point("Are the probabilities better?", against_all_rows("log_loss", "calibrated")),
-        Point("Is the ranking better?", against_all_rows("average_precision", "under-bagged")),
+        against_all_rows("Are its probabilities better?", "log_loss", "calibrated"),
+        against_all_rows("Does it rank the cases better?", "average_precision", "under-bagged"),
         Point(
-            "Does it need correcting?",
-            f"Under-sampled probabilities average {mean('under-sampled')}, where the event rate "
+            "What does correcting do?",
+            f"Under-bagged probabilities average {mean('under-bagged')}, where the event rate "
             f"is {results.shown('event_rate')}. Corrected, they average {mean('corrected')}.",
         ),
         Point(
-            "Is it quicker?",
-            f"Fitting took {time('all rows')} on all rows, {time('under-sampled')} on one "
-            f"sample and {time('under-bagged')} on the bags.",
+            "How long does fitting take?",
+            f"{time(_BASELINE)} on all rows, {time('under-bagged')} under-bagged and "
+            f"{time('default')} for the default recipe.",
         ),
-        Point("And the default recipe?", against_all_rows("log_loss", "default")),
+        against_all_rows("Is the default recipe better?", "log_loss", "default"),
     ]
-    verdict = _HELPS[results.verdict("log_loss", "calibrated")]
+    ours, theirs = results.value("log_loss", "calibrated"), results.value("log_loss", _BASELINE)
+    ratio = ours / theirs if ours and theirs else 1
+    change = f"{numbers.percent(abs(ratio - 1))} {'higher' if ratio > 1 else 'lower'}"
+    verdict = _HELPS[results.verdict("log_loss", "calibrated")].format(change=change)
     return f"Does under-sampling help on this table? {verdict}", points

@@ -21,6 +21,7 @@ _MAIN = {
     ),
     "regression": ("mae", "rmse", "mape", "r2", "bias"),
 }
+_LEVELS = ("mean_probability", "event_rate", "bias")  # where neither more nor less is better
 _BY_SEGMENT = {
     "classification": ("event_rate", "mean_probability", "precision", "recall", "roc_auc"),
     "regression": ("mae", "rmse", "r2", "bias"),
@@ -90,7 +91,7 @@ def cost_grid(results: Lookup) -> Grid:
 def difference_grid(results: Lookup) -> Grid:
     """Return each model's metrics less the baseline's."""
     comparisons = results.evidence.comparisons
-    metrics = list(dict.fromkeys(c.metric for c in comparisons))
+    metrics = [m for m in _MAIN[results.evidence.task] if m not in _LEVELS]
 
     def cell(model: str, metric: str) -> Figure:
         c = results.comparison(metric, model)
@@ -108,7 +109,8 @@ def difference_grid(results: Lookup) -> Grid:
         f'Differences from "{results.models[0]}"',
         ["Model", *(METRICS[metric].title for metric in metrics)],
         rows,
-        "A difference whose interval includes 0 may be chance. Clear gains are in bold.",
+        "Percentages are subtracted. A difference whose interval includes 0 may be chance; clear "
+        "gains are in bold.",
     )
 
 
@@ -146,7 +148,9 @@ def origin_grid(evidence: Evidence) -> Grid:
 def _metric_row(results: Lookup, metric: str) -> list[str | Figure]:
     about, first = METRICS[metric], results.estimate(metric, results.models[0])
     reasons = dict.fromkeys(results.estimate(metric, model).reason for model in results.models)
-    meaning = " ".join([about.meaning, *(f"({reason})" for reason in reasons if reason)])
+    meaning = " ".join(
+        [about.meaning, *(f"Undefined: {reason}." for reason in reasons if reason)]
+    )
     if len(results.models) > 1:
         return [about.title, *_across_models(results, metric), meaning]
     figure = _figure(first)

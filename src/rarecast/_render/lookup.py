@@ -8,7 +8,7 @@ from rarecast._evaluation.evidence import Comparison, Estimate, Evidence
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.numbers import metric_value
 
-Verdict = Literal["better", "worse", "unclear"]
+Verdict = Literal["better", "worse", "unclear", "untested"]
 
 
 class Lookup:
@@ -31,8 +31,15 @@ class Lookup:
         """The model that a reader would take away, which the summary therefore describes."""
         if self.compares_recipes:
             return "default"
-        metric = "mae" if self.evidence.task == "regression" else "average_precision"
-        return (self.best(metric) or self.models)[0]
+        return (self.best(self.deciding_metric) or self.models)[0]
+
+    @property
+    def deciding_metric(self) -> str:
+        """The metric that picks the lead: one that predicted labels have too, if there are any."""
+        if self.evidence.task == "regression":
+            return "mae"
+        are_scores = all(self.value("average_precision", m) is not None for m in self.models)
+        return "average_precision" if are_scores else "f1"
 
     def estimate(self, metric: str, model: str | None = None) -> Estimate:
         """Return a model's estimate, by default the lead's; a missing one counts as undefined."""
@@ -71,6 +78,8 @@ class Lookup:
     def verdict(self, metric: str, model: str) -> Verdict:
         """Say on which side of zero the interval of that difference lies."""
         c = self.comparison(metric, model)
-        if c is None or c.lower is None or c.upper is None or c.lower <= 0 <= c.upper:
+        if c is None or c.lower is None or c.upper is None:
+            return "untested"
+        if c.lower <= 0 <= c.upper:
             return "unclear"
         return "better" if (c.lower > 0) == (METRICS[metric].direction == "higher") else "worse"

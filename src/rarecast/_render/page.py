@@ -26,7 +26,7 @@ def report_page(evidence: Evidence) -> str:
     urgent = [finding for finding in results.lead_findings() if finding.level == "warning"]
     return render(
         "page.html",
-        title=_title(results),
+        title=": ".join(filter(None, [_title(results), evidence.origin.get("target")])),
         version=__version__,
         answer=answer(results),
         warnings=urgent,

@@ -5,134 +5,138 @@ from typing import Any
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.charts import style
-from rarecast._render.charts.style import REFERENCE, Key
+from rarecast._render.charts.style import BLUE, GREEN, GREY, REFERENCE, VERMILION, Key
 from rarecast._render.lookup import Lookup
 
 _RARE = 0.05  # below this event rate, decisions crowd into a corner of linear axes
+_FAINT = 0.1  # likewise below this average precision
 _PER = 1000
+_METRIC_LINES = {"precision": (BLUE, "-"), "recall": (VERMILION, "--"), "f1": (GREEN, ":")}
 
 
 def roc(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw recall against the false-positive rate."""
-    key = _curves(ax, frame, results, "fpr", "tpr")
-    for model, _, line in style.by_model(frame, results):
-        specificity = results.value("specificity", model)
-        rate = None if specificity is None else 1 - specificity
-        dot = style.mark(ax, rate, results.value("recall", model), line["color"])
-    key += (dot if len(results.models) == 1 else []) + _against_chance(ax, results)
+    key = _against_chance(ax, frame.rename({"tpr": "recall"}), results, "fpr")
     style.finish(ax, "Non-events flagged (false-positive rate)", "Events caught (recall)", key)
 
 
 def gain(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw recall against the share of rows flagged."""
-    key = _curves(ax, frame, results, "flag_rate", "recall")
-    key += _dots(ax, frame, results, "flag_rate", "recall") + _against_chance(ax, results)
+    key = _against_chance(ax, frame, results, "flag_rate")
     style.finish(ax, "Cases flagged, riskiest first", "Events caught (recall)", key)
 
 
 def precision_recall(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw precision against recall, in steps: a straight line between points is not reachable."""
-    rate = results.value("event_rate") or 0
-    key = _curves(
-        ax, frame.filter(pl.col("recall") > 0), results, "recall", "precision", "steps-pre"
-    )
-    key += _dots(ax, frame, results, "recall", "precision")
-    key.append((ax.axhline(rate, **REFERENCE), "guessing"))
-    if rate and (results.value("average_precision") or 1) < 2 * _RARE:
-        ax.set(yscale="log", ylim=(rate / 2, 1.1))
-    else:
-        ax.set_ylim(0, 1.02)
+    frame = frame.filter(pl.col("recall") > 0)
+    key = _curves(ax, frame, results, "recall", "precision", drawstyle="steps-pre")
+    key += _dots(ax, results, "recall", "precision")
+    key.append((ax.axhline(results.value("event_rate") or 0, **REFERENCE), "guessing"))
     ax.set_xlim(0, 1.01)
-    style.in_percent(ax.xaxis, ax.yaxis)
+    style.in_percent(ax.xaxis)
+    _scale_for_precision(ax, results)
     style.finish(ax, "Events caught (recall)", "Alerts that are real (precision)", key)
 
 
 def thresholds(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw precision, recall and F1 against the threshold; for several models, F1 alone."""
-    if len(results.models) > 1:
-        key = _curves(ax, frame, results, "threshold", "f1", "steps-post")
-        for model, _, line in style.by_model(frame, results):
-            chosen = results.evidence.thresholds[model]
-            style.mark(ax, chosen, results.value("f1", model), line["color"])
+    if several := len(results.models) > 1:
+        key = _curves(ax, frame, results, "threshold", "f1", drawstyle="steps-post")
+        _dots(ax, results, "threshold", "f1")
+        ax.set_ylim(bottom=0)
     else:
-        lines = {
-            "precision": (style.BLUE, "-"),
-            "recall": (style.VERMILION, "--"),
-            "f1": (style.GREEN, ":"),
-        }
         key = []
-        for metric, (colour, dashes) in lines.items():
-            (line_,) = ax.step(
-                frame["threshold"], frame[metric], dashes, where="post", color=colour
-            )
+        for metric, (colour, dashes) in _METRIC_LINES.items():
+            (line,) = ax.step(frame["threshold"], frame[metric], dashes, where="post", color=colour)
             style.mark(ax, results.evidence.thresholds[results.lead], results.value(metric), colour)
-            key.append((line_, METRICS[metric].title))
-        style.in_percent(ax.yaxis)
+            key.append((line, METRICS[metric].title))
+        _scale_for_precision(ax, results)
     cuts = frame["threshold"].to_numpy()
     if 0 <= cuts.min() < cuts.max() <= 1:
-        _from_rare_to(ax, results, float(cuts.max()), float(cuts.min()))
-    ax.set_ylim(bottom=0)
-    style.finish(ax, "Threshold", "F1" if len(results.models) > 1 else "", key)
+        _scale_for_thresholds(ax, results, cuts.min(), cuts.max())
+    style.finish(ax, "Threshold", "F1" if several else "", key)
 
 
 def net_benefit(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw the decision curve, in events for every 1,000 cases."""
     frame = frame.with_columns(pl.col("net_benefit", "flag_everything") * _PER)
     key = _curves(ax, frame, results, "threshold", "net_benefit")
-    first = frame.filter(pl.col("model") == frame["model"][0])
-    key.append(
-        (ax.plot(first["threshold"], first["flag_everything"], **REFERENCE)[0], "flag everything")
-    )
-    key.append((ax.axhline(0, color=style.GREY, linewidth=1, zorder=1.8), "flag nothing"))
+    first = frame.filter(model=frame["model"][0])
+    (everything,) = ax.plot(first["threshold"], first["flag_everything"], **REFERENCE)
+    nothing = ax.axhline(0, color=GREY, linewidth=1, zorder=REFERENCE["zorder"])
+    key += [(everything, "flag everything"), (nothing, "flag nothing")]
     rate = results.value("event_rate") or 1 / _PER
     useful = frame.filter(pl.col("net_benefit") > 0)["threshold"].to_numpy()
-    _from_rare_to(
-        ax, results, min(1, 1.5 * max(useful.max(initial=0), 4 * rate)), first["threshold"][1]
-    )
+    highest = min(1, 1.5 * useful.max(initial=4 * rate))
+    _scale_for_thresholds(ax, results, first["threshold"][1], highest)
     ax.set_ylim(-0.15 * rate * _PER, 1.05 * rate * _PER)
     style.finish(ax, "Threshold", f"Net benefit in {_PER:,} cases", key)
 
 
-def _curves(
-    ax: Axes, frame: pl.DataFrame, results: Lookup, x: str, y: str, drawstyle: str = "default"
-) -> Key:
+def _curves(ax: Axes, frame: pl.DataFrame, results: Lookup, x: str, y: str, **look: Any) -> Key:
     key: Key = []
     for model, points, line in style.by_model(frame, results):
-        lone: dict[str, Any] = {"marker": "s", "markersize": 4} if points.height == 1 else {}
-        key.append((ax.plot(points[x], points[y], drawstyle=drawstyle, **line, **lone)[0], model))
+        marker = "s" if points.height == 1 else ""
+        key.append((ax.plot(points[x], points[y], marker=marker, ms=4, **line, **look)[0], model))
     return key
 
 
-def _dots(ax: Axes, frame: pl.DataFrame, results: Lookup, x: str, y: str) -> Key:
+def _dots(ax: Axes, results: Lookup, x: str, y: str) -> Key:
     dots = [
-        style.mark(ax, results.value(x, model), results.value(y, model), line["color"])
-        for model, _, line in style.by_model(frame, results)
+        style.mark(ax, _at_threshold(results, x, model), results.value(y, model), line["color"])
+        for model, line in style.lines(results).items()
     ]
-    return dots[0] if len(results.models) == 1 else []
+    return dots[0] if len(dots) == 1 else []
 
 
-def _against_chance(ax: Axes, results: Lookup) -> Key:
+def _at_threshold(results: Lookup, quantity: str, model: str) -> float | None:
+    if quantity == "threshold":
+        return results.evidence.thresholds[model]
+    if quantity == "fpr":
+        specificity = results.value("specificity", model)
+        return None if specificity is None else 1 - specificity
+    return results.value(quantity, model)
+
+
+def _against_chance(ax: Axes, frame: pl.DataFrame, results: Lookup, x: str) -> Key:
+    """Draw recall against a share of the rows, from where the first few events are caught."""
     rate = results.value("event_rate") or 1
-    if rate < _RARE:
-        ax.set(xscale="log", xlim=(rate / 20, 1))
-    else:
-        ax.set_xlim(0, 1)
+    start = frame.filter(pl.col("recall") >= 0.03)[x].to_numpy().min()
+    chosen = [_at_threshold(results, x, model) or 1 for model in results.models]
+    lowest = max(rate / 20, min(start, 0.02, *chosen) / 2)
+    steps = np.append(0, np.geomspace(lowest, 1, 60))
+    key: Key = []
+    for model, points, line in style.by_model(frame, results):
+        # Tied scores give a straight stretch, which bends on a logarithmic axis.
+        between = pl.DataFrame({x: steps, "recall": np.interp(steps, points[x], points["recall"])})
+        path = pl.concat([points.select(x, "recall"), between]).sort(x, "recall")
+        key.append((ax.plot(path[x], path["recall"], **line)[0], model))
+    key += _dots(ax, results, x, "recall")
+    ax.set(xscale="log" if rate < _RARE else "linear", xlim=(lowest if rate < _RARE else 0, 1))
     ax.set_ylim(0, 1.02)
     style.in_percent(ax.xaxis, ax.yaxis)
-    chance = np.append(0, np.geomspace(rate / 20, 1, 60))
-    return [(ax.plot(chance, chance, **REFERENCE)[0], "guessing")]
+    return [*key, (ax.plot(steps, steps, **REFERENCE)[0], "guessing")]
 
 
-def _from_rare_to(ax: Axes, results: Lookup, highest: float, lowest: float) -> None:
-    """Scale an axis of thresholds."""
+def _scale_for_precision(ax: Axes, results: Lookup) -> None:
+    rate = results.value("event_rate")
+    if rate and (results.value("average_precision") or 1) < _FAINT:
+        ax.set(yscale="log", ylim=(rate / 2, 1.1))
+    else:
+        ax.set_ylim(0, 1.02)
+    style.in_percent(ax.yaxis)
+
+
+def _scale_for_thresholds(ax: Axes, results: Lookup, lowest: float, highest: float) -> None:
     rate = results.value("event_rate") or 1
     lowest = max(lowest, rate / 10)
     if rate < _RARE and highest > 10 * lowest:
         ax.set(xscale="log", xlim=(lowest, highest))
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 3) if highest < 300 * lowest else (1,)))
         ax.xaxis.set_minor_locator(NullLocator())
     else:
         ax.set_xlim(0, highest)

@@ -23,7 +23,7 @@ def reliability(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw the observed event rate against the predicted probability."""
     bins = frame.filter(kind="bin")
     rates = np.concatenate([bins["predicted"], bins.filter(pl.col("observed") > 0)["observed"]])
-    span = _padded(np.append(rates, frame["predicted"].to_numpy().max()))
+    span = _padded(rates[rates < 1])
     _log_odds_scale(ax, "x", span)
     _log_odds_scale(ax, "y", span)
     key: Key = []
@@ -31,7 +31,7 @@ def reliability(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
         key += _with_uncertainty(ax, frame, span, results.confidence)
     else:
         for model, points, line in style.by_model(frame.filter(kind="isotonic"), results):
-            x, y = (points[name].to_numpy().clip(*span) for name in ("predicted", "observed"))
+            x, y = _step_centres(points).clip(*span)
             key.append((ax.plot(x, y, marker="s" if len(x) == 1 else "", **line)[0], model))
     key.append((ax.plot(span, span, **REFERENCE)[0], "perfect"))
     style.finish(ax, "Predicted probability", "Observed event rate", key)
@@ -53,6 +53,18 @@ def histogram(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span | None 
         line = ax.axvline(rate, **OVERLAY)
         key.append((line, f"event rate {numbers.percent(rate)}"))
     style.finish(ax, "Predicted probability" if are_probabilities else "Score", y_label, key)
+
+
+def _step_centres(points: pl.DataFrame) -> Floats:
+    """Reduce a staircase to a point for each step, as several staircases would tangle."""
+    steps = points.group_by("observed", maintain_order=True).agg(pl.col("predicted").median())
+    on_the_scale = steps.filter(pl.col("observed").is_between(0, 1, closed="none"))
+    return (
+        (on_the_scale if on_the_scale.height > 1 else steps)
+        .select("predicted", "observed")
+        .to_numpy()
+        .T
+    )
 
 
 def _with_uncertainty(ax: Axes, frame: pl.DataFrame, span: Span, confidence: str) -> Key:
@@ -126,7 +138,7 @@ def _within(frame: pl.DataFrame, shares: Floats, span: Span) -> tuple[Floats, Fl
 
 def _padded(probabilities: Floats) -> Span:
     log_odds = logit(np.clip(probabilities if len(probabilities) else [0.5], *_EXTREMES))
-    return float(sigmoid(log_odds.min() - 0.7)), float(sigmoid(log_odds.max() + 0.3))
+    return float(sigmoid(log_odds.min() - 0.7)), float(sigmoid(log_odds.max() + 0.9))
 
 
 def _log_odds_scale(ax: Axes, name: str, span: Span) -> None:

@@ -25,17 +25,24 @@ REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": (0, (4,
 OVERLAY: dict[str, Any] = {**REFERENCE, "color": "#222222", "zorder": 3}
 _LONGEST_NAME = 26
 
+Line = dict[str, Any]
 Key = list[tuple[Artist, str]]
 
 
-def by_model(
-    frame: pl.DataFrame, results: Lookup
-) -> Iterator[tuple[str, pl.DataFrame, dict[str, Any]]]:
-    """Yield each model's points with its line style, which is the same in every chart."""
+def lines(results: Lookup) -> dict[str, Line]:
+    """Return each model's line style, which is the same in every chart."""
+    styles = zip(results.models, cycle(_COLOURS), cycle(_DASHES))
+    return {
+        m: {"color": colour, "linestyle": dashes, "linewidth": 1.6} for m, colour, dashes in styles
+    }
+
+
+def by_model(frame: pl.DataFrame, results: Lookup) -> Iterator[tuple[str, pl.DataFrame, Line]]:
+    """Yield the points and the line style of each model that has the curve."""
     parts = frame.partition_by("model", as_dict=True)
-    for model, colour, dashes in zip(results.models, cycle(_COLOURS), cycle(_DASHES)):
+    for model, line in lines(results).items():
         if (model,) in parts:
-            yield model, parts[(model,)], {"color": colour, "linestyle": dashes, "linewidth": 1.6}
+            yield model, parts[(model,)], line
 
 
 def finish(ax: Axes, x_label: str, y_label: str, key: Key | None = None) -> None:
