@@ -4,19 +4,22 @@ A candidate is kept if it explains a pilot model's held-out errors far better th
 many useless candidates would.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._features.derived import Derived, Deriver
-from rarecast._features.encodings import level_indices, level_medians
+from rarecast._features.encodings import Encoding, Rows
+
+T = TypeVar("T")
 
 _BIN_EDGES = np.array([0.02, 0.06, 0.14, 0.26, 0.42, 0.58, 0.74, 0.86, 0.94, 0.98])
 _CELLS = 3e7  # candidates times rows: the search's budget
-_FEWEST_DISTINCT = 20
+_DEPARTURE_COST = 20  # in candidates of the plain kind
 _FEWEST_LEVELS = 8
 _SHORTLIST = 40
 _MOST_KEPT = 8
@@ -52,62 +55,57 @@ class Errors:
         return Errors(self.log_odds + step[bins], self.event, self.weight)
 
 
-def discover(
-    matrix: Floats, errors: Errors, typical: Floats, numbers: Sequence[int], levels: dict[int, int]
-) -> list[Derived]:
-    """Return features to append. ``typical`` holds rows drawn without regard to their labels.
-
-    ``numbers`` are the numeric columns, most useful first, and ``levels`` sizes the categories.
-    """
-    budget = int(_CELLS / len(matrix))
-    numbers = [j for j in numbers if len(np.unique(matrix[:, j])) >= _FEWEST_DISTINCT]
-    numbers = numbers[: int(np.sqrt(budget))]
-    positive = {j for j in numbers if not (typical[:, j] <= 0).any()}
-    pairs = [
-        Derived("log_ratio" if positive.issuperset(pair) else "ratio", pair)
+def find_pairs(rows: Rows, errors: Errors, numbers: Sequence[int]) -> tuple[list[Derived], Errors]:
+    """Choose among ratios and differences of the numbers, which come most useful first."""
+    numbers = numbers[: int(np.sqrt(_CELLS / len(rows.event)))]
+    positive = {j for j in numbers if not (rows.matrix[:, j] <= 0).any()}
+    candidates = [
+        Derived(operation, pair)
         for pair in combinations(numbers, 2)
+        for operation in ("log_ratio" if positive.issuperset(pair) else "ratio", "difference")
     ]
-    pairs += [Derived("difference", pair) for pair in combinations(numbers, 2)]
-    found, errors = _select(pairs, matrix, errors)
 
-    width, deriver = matrix.shape[1], Deriver.pack(found)
-    matrix, typical = deriver.extend(matrix), deriver.extend(typical)
-    categories = {j: count for j, count in levels.items() if count >= _FEWEST_LEVELS}
-    measures = [*range(width, width + len(found)), *numbers]
-    typical = typical[:: 1 + len(typical) // 30_000]
-    departures = [
-        Derived(
-            "deviation", (c, j), level_medians(level_indices(typical[:, c], n), n, typical[:, j])
-        )
-        for j in measures[: budget // (20 * len(categories) + 1)]
-        for c, n in categories.items()
-    ]
-    return found + _select(departures, matrix, errors)[0]
+    def values(feature: Derived) -> Floats:
+        alone = Deriver.pack([Derived(feature.operation, (0, 1))])
+        return alone.extend(rows.matrix[:, list(feature.operands)])[:, -1]
+
+    return _select(candidates, values, errors)
+
+
+def find_departures(
+    rows: Rows, errors: Errors, numbers: Sequence[int], levels: Sequence[int]
+) -> list[Encoding]:
+    """Choose among the numbers' departures from what is usual for a category's level."""
+    categories = [j for j, count in enumerate(levels) if count >= _FEWEST_LEVELS]
+    candidates = [Encoding("departure", c, levels[c], j) for j in numbers for c in categories]
+    affordable = int(_CELLS / _DEPARTURE_COST / len(rows.event))
+    return _select(candidates[:affordable], lambda each: each.learn(rows)[1], errors)[0]
 
 
 def _select(
-    candidates: list[Derived], matrix: Floats, errors: Errors
-) -> tuple[list[Derived], Errors]:
+    candidates: Sequence[T], values: Callable[[T], Floats], errors: Errors
+) -> tuple[list[T], Errors]:
     from scipy.special import chdtri
-
-    def bins(feature: Derived) -> Ints:
-        alone = Derived(feature.operation, (0, 1), feature.table)
-        values = Deriver.pack([alone]).extend(matrix[:, list(feature.operands)])[:, -1]
-        ordered = np.sort(values[:: 1 + len(values) // 2000])
-        ordered = ordered[~np.isnan(ordered)]
-        edges = ordered[(_BIN_EDGES * len(ordered)).astype(int)] if len(ordered) else ordered
-        return np.searchsorted(np.append(edges, np.inf), values)
 
     chance = chdtri(len(_BIN_EDGES) + 2, _FALSE_DISCOVERY / max(len(candidates), 1))
     bar = max(chance, _LEAST_GAIN * errors.deviance)
-    ranked = sorted(candidates, key=lambda feature: -errors.explained_by(bins(feature)))
-    shortlist = {feature: bins(feature) for feature in ranked[:_SHORTLIST]}
-    kept: list[Derived] = []
+    gains = {each: errors.explained_by(_bins(values(each))) for each in candidates}
+    passed = sorted((each for each in gains if gains[each] >= bar), key=lambda each: -gains[each])
+    shortlist = {each: _bins(values(each)) for each in passed[:_SHORTLIST]}
+    kept: list[T] = []
     while shortlist and len(kept) < _MOST_KEPT:
-        gains = {feature: errors.explained_by(each) for feature, each in shortlist.items()}
+        gains = {each: errors.explained_by(bins) for each, bins in shortlist.items()}
         best = max(gains, key=gains.__getitem__)
         if gains[best] < bar:
             break
         kept.append(best)
         errors = errors.after(shortlist.pop(best))
     return kept, errors
+
+
+def _bins(values: Floats) -> Ints:
+    """Cut at quantiles, with a last bin for missing values."""
+    ordered = np.sort(values[:: 1 + len(values) // 2000])
+    ordered = ordered[~np.isnan(ordered)]
+    edges = ordered[(_BIN_EDGES * len(ordered)).astype(int)] if len(ordered) else ordered
+    return np.searchsorted(np.append(edges, np.inf), values)

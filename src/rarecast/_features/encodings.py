@@ -1,33 +1,61 @@
-"""Numbers that stand in for dates, and for categories with too many levels to split on."""
+"""Numbers that describe a category's levels, learnt from the rows that have them.
 
-from itertools import combinations
+A row that helped to set its own value would teach a model to trust the value too much. So rows are
+cut into slices, and a training row gets its value from the other slices.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._features.derived import Derived, Deriver, Operation
-from rarecast._features.schema import Schema
+from rarecast._features.derived import Derived
 
 _PRIOR_EVENTS = np.geomspace(0.5, 500, 25)
-_MOST_DATES_COMPARED = 4
-_DAYS_FOR_A_CYCLE: dict[Operation, int] = {"weekday": 7, "day": 31, "day_of_year": 366}
 
 
-def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
-    """Return the cycles that each date column spans, and the intervals between the columns."""
-    dates = [index for index, column in enumerate(schema.columns) if column.kind == "date"]
-    features = [
-        Derived("difference", pair) for pair in combinations(dates[:_MOST_DATES_COMPARED], 2)
-    ]
-    for index in dates:
-        days = matrix[~np.isnan(matrix[:, index]), index]
-        span = np.ptp(days) if len(days) else 0
-        features += [
-            Derived(part, (index,)) for part, least in _DAYS_FOR_A_CYCLE.items() if span >= least
-        ]
-        features.append(Derived("hour", (index,)))
-    values = Deriver.pack(features).extend(matrix)[:, matrix.shape[1] :]
-    return [f for f, column in zip(features, values.T, strict=True) if len(np.unique(column)) > 1]
+@dataclass(frozen=True)
+class Rows:
+    """Training rows, with the weight that each stands for and the slice that it is in."""
+
+    matrix: Floats
+    event: Bools
+    weight: Floats
+    slices: Ints
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A level's event rate, its size, or how far a number is from the level's usual value."""
+
+    kind: Literal["risk", "count", "departure"]
+    category: int
+    levels: int
+    number: int | None = None
+
+    def learn(self, rows: Rows) -> tuple[Derived, Floats]:
+        """Return the feature for new rows, and its values for these."""
+        indices = level_indices(rows.matrix[:, self.category], self.levels)
+        # A table for each slice, from the rows outside it; the last is from all the rows.
+        outside = (rows.slices != each for each in range(rows.slices.max() + 2))
+        if self.number is not None:
+            values = rows.matrix[:, self.number]
+            medians = _Medians(indices, self.levels, values)
+            tables = np.array([medians(rows.weight * (used & ~rows.event)) for used in outside])
+            feature = Derived("deviation", (self.category, self.number), tables[-1])
+            return feature, values - tables[rows.slices, indices]
+        sizes, events = np.array(
+            [
+                [
+                    np.bincount(indices, rows.weight * which, self.levels + 1)
+                    for which in (used, used & rows.event)
+                ]
+                for used in outside
+            ]
+        ).swapaxes(0, 1)
+        tables = np.log1p(sizes) if self.kind == "count" else _log_risks(events, sizes)
+        return Derived("lookup", (self.category,), tables[-1]), tables[rows.slices, indices]
 
 
 def level_indices(codes: Floats, levels: int) -> Ints:
@@ -35,39 +63,29 @@ def level_indices(codes: Floats, levels: int) -> Ints:
     return np.where(np.isnan(codes), levels, codes).astype(np.int64)
 
 
-def level_counts(indices: Ints, levels: int) -> Floats:
-    """Return a table of how common each level is."""
-    return np.log(np.maximum(np.bincount(indices, minlength=levels + 1), 1))
-
-
-def level_medians(indices: Ints, levels: int, values: Floats) -> Floats:
-    """Return a table of each level's median, missing where under two rows have a value."""
-    indices, values = indices[~np.isnan(values)], values[~np.isnan(values)]
-    ordered = values[np.lexsort((values, indices))]
-    counts = np.bincount(indices, minlength=levels + 1)
-    enough = counts >= 2
-    starts, counts = (np.cumsum(counts) - counts)[enough], counts[enough]
-    medians = np.full(levels + 1, np.nan)
-    medians[enough] = ordered[starts + (counts - 1) // 2] / 2 + ordered[starts + counts // 2] / 2
-    return medians
-
-
-def level_risks(
-    indices: Ints, levels: int, event: Bools, weight: Floats, slices: Ints
-) -> tuple[Floats, Floats]:
-    """Return a table of each level's log relative risk, and each row's from the other slices.
-
-    A row whose own label went into its value would teach the model to trust the value too much.
-    Risks are shrunk by a gamma prior, whose strength is the one most likely to give these counts.
-    """
+def _log_risks(events: Floats, sizes: Floats) -> Floats:
+    """Shrink relative risks by the gamma prior that is most likely to give these counts."""
     from scipy.special import gammaln
 
-    cells, size = slices * (levels + 1) + indices, (slices.max() + 1) * (levels + 1)
-    rate = np.average(event, weights=weight)
-    observed = np.bincount(cells, weight * event, size).reshape(-1, levels + 1)
-    expected = np.bincount(cells, weight * rate, size).reshape(-1, levels + 1)
-    seen, due, a = observed.sum(axis=0), expected.sum(axis=0), _PRIOR_EVENTS[:, None]
+    expected = sizes * events[-1].sum() / sizes[-1].sum()
+    seen, due, a = events[-1], expected[-1], _PRIOR_EVENTS[:, None]
     likelihood = gammaln(seen + a) - gammaln(a) + a * np.log(a) - (seen + a) * np.log(due + a)
     prior = _PRIOR_EVENTS[likelihood.sum(axis=1).argmax()]
-    from_others = np.log((seen - observed + prior) / (due - expected + prior))
-    return np.log((seen + prior) / (due + prior)), from_others.ravel()[cells]
+    return np.asarray(np.log((events + prior) / (expected + prior)))
+
+
+class _Medians:
+    """Each level's median of some values, sorted once for any number of weightings."""
+
+    def __init__(self, indices: Ints, levels: int, values: Floats) -> None:
+        known = np.flatnonzero(np.isfinite(values))
+        self._order = known[np.lexsort((values[known], indices[known]))]
+        self._values = np.append(values[self._order], np.nan)
+        self._starts = indices[self._order].searchsorted(np.arange(levels + 2))
+
+    def __call__(self, weight: Floats) -> Floats:
+        below = np.append(0, np.cumsum(weight[self._order]))
+        start, end = below[self._starts[:-1]], below[self._starts[1:]]
+        half = (start + end) / 2
+        low, high = below[1:].searchsorted(half), below[1:].searchsorted(half, "right")
+        return np.where(end > start, self._values[low] / 2 + self._values[high] / 2, np.nan)

@@ -11,9 +11,10 @@ from rarecast._core.arrays import Floats
 from rarecast._learners.learner import Examples, Fit, Learner
 from rarecast._scoring.ensemble import Bag
 from rarecast._training.blending import Blend, fit_blend
+from rarecast._training.lesson import Layout, Lesson
 from rarecast._training.member import Member, ensemble_of, weighted_sum
 from rarecast._training.passes import Source, tracked
-from rarecast._training.sample import Layout, Lesson, Sample
+from rarecast._training.sample import Sample
 from rarecast._training.split import Split
 
 _TRIAL_FOLDS = 2
@@ -67,7 +68,7 @@ def fit_bags(
         return weighted_sum(bags, [weight for _, weight in kept], blend.intercept)
 
     by_fold = {
-        fold: Member(blended([race.bag(each, fold) for each, _ in kept]), race.risks[fold])
+        fold: Member(blended([race.bag(each, fold) for each, _ in kept]), race.tables[fold])
         for fold in split.validated
     }
     final = list(by_fold.values())
@@ -80,7 +81,7 @@ def fit_bags(
         final = [
             Member(
                 blended(fitted[bag * len(kept) :][: len(kept)]),
-                Lesson.of(sample, layout, everything, bag).risks,
+                Lesson.of(sample, layout, everything, bag).tables,
             )
             for bag in bags
         ]
@@ -108,11 +109,11 @@ class _Race:
 
     def __init__(self, sample: Sample, layout: Layout, split: Split, learners: list[Learner]):
         self.learners = learners
-        self.risks = {}
+        self.tables = {}
         self._valid: dict[int, Examples] = {}
         for fold in split.validated:
             lesson, self._valid[fold] = _lesson(sample, layout, split, fold)
-            self.risks[fold] = lesson.risks
+            self.tables[fold] = lesson.tables
         self._fits: dict[str, dict[int, Fit]] = {each.name: {} for each in learners}
         self._folds: list[int] = []
 

@@ -13,9 +13,9 @@ from rarecast._metrics.scored import Scored
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
+from rarecast._training.lesson import Layout
 from rarecast._training.member import Member, Predictor, Scoring
 from rarecast._training.pilot import enriched, fit_pilot, plain_layout
-from rarecast._training.sample import Layout
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
 from rarecast._training.scores import Gatherer, score_slots
 from rarecast._training.settings import Recipe

@@ -13,20 +13,20 @@ from rarecast._learners.foreign import ForeignBag, ForeignEnsemble
 from rarecast._scoring.ensemble import Bag, Ensemble
 from rarecast._scoring.forest import Forest
 from rarecast._scoring.terms import Curve, Levels
-from rarecast._training.sample import Layout
+from rarecast._training.lesson import Layout
 
 
 @dataclass(frozen=True)
 class Member:
-    """A bag as its learner returned it, with the risk tables that it was fitted on."""
+    """A bag as its learner returned it, with the encodings that it was fitted on."""
 
     bag: Bag
-    risks: tuple[Derived, ...]
+    tables: tuple[Derived, ...]
 
     def shifted(self, log_odds: float) -> "Member":
         """Return the member with all its log-odds raised."""
         return Member(
-            structs.replace(self.bag, intercept=self.bag.intercept + log_odds), self.risks
+            structs.replace(self.bag, intercept=self.bag.intercept + log_odds), self.tables
         )
 
 
@@ -39,11 +39,11 @@ class Predictor:
 
     @classmethod
     def of(cls, layout: Layout, members: Sequence[Member]) -> "Predictor":
-        """Average members. Each one's risk tables follow the shared features in turn."""
-        own = (layout.places >= layout.width) * len(layout.crowded)
+        """Average members. Each one's encodings follow the shared features in turn."""
+        own = (layout.places >= layout.width) * len(layout.encodings)
         bags = [_placed(m.bag, layout.places + turn * own) for turn, m in enumerate(members)]
-        risks = [risk for member in members for risk in member.risks]
-        return cls((*layout.derived, *risks), ensemble_of(bags))
+        tables = [table for member in members for table in member.tables]
+        return cls((*layout.derived, *tables), ensemble_of(bags))
 
 
 class Scoring:

@@ -1,12 +1,11 @@
 """How a model was made, in words for its report."""
 
 import platform
-from collections.abc import Sequence
 from importlib.metadata import version
 
-from rarecast._features.derived import Derived
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._training.fitting import Fitted
+from rarecast._training.lesson import Layout
 from rarecast._training.study import Study
 
 _PACKAGES = ("rarecast", "lightgbm", "numpy", "polars")
@@ -19,8 +18,9 @@ _FORMULAS = {
     "difference": "{} - {}",
     "ratio": "{} / {}",
     "log_ratio": "log({} / {})",
-    "deviation": "{1} against the median for its {0}",
-    "lookup": "how common {} is",
+    "departure": "{1} against the usual for its {0}",
+    "count": "size of each {}",
+    "risk": "event rate of each {}",
     "weekday": "weekday of {}",
     "day_of_year": "day of the year of {}",
     "day": "day of the month of {}",
@@ -60,8 +60,7 @@ def describe_recipe(study: Study, fitted: Fitted, model: FrozenModel) -> dict[st
     )
     if dropped := [name for name in fitted.weights if name not in kept]:
         learner += f"; tried and dropped: {', '.join(dropped)}"
-    derived = _formulas([column.name for column in study.schema.columns], fitted.layout.derived)
-    derived += [f"event rate of {study.schema.columns[j].name}" for j in fitted.layout.crowded]
+    derived = _formulas([column.name for column in study.schema.columns], fitted.layout)
     return {
         "learner": f"a blend of {learner}"
         if len(fitted.weights) > 1
@@ -73,8 +72,11 @@ def describe_recipe(study: Study, fitted: Fitted, model: FrozenModel) -> dict[st
     }
 
 
-def _formulas(inputs: list[str], derived: Sequence[Derived]) -> list[str]:
+def _formulas(inputs: list[str], layout: Layout) -> list[str]:
     names = list(inputs)
-    for feature in derived:
+    for feature in layout.derived:
         names.append(_FORMULAS[feature.operation].format(*(names[j] for j in feature.operands)))
+    for each in layout.encodings:
+        number = "" if each.number is None else names[each.number]
+        names.append(_FORMULAS[each.kind].format(names[each.category], number))
     return names[len(inputs) :]

@@ -6,16 +6,18 @@ from functools import partial
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._features.derived import Derived, Deriver
-from rarecast._features.discovery import Errors, discover
-from rarecast._features.encodings import calendar_features, level_counts, level_indices
+from rarecast._features.calendar import calendar_features
+from rarecast._features.discovery import Errors, find_departures, find_pairs
+from rarecast._features.encodings import Encoding
 from rarecast._learners.boosting import Boosting
+from rarecast._training.lesson import Layout, Lesson, sliced_rows
 from rarecast._training.member import Member, Predictor, Scoring
-from rarecast._training.sample import Layout, Lesson, Sample
+from rarecast._training.sample import Sample
 from rarecast._training.study import Study
 
 _LEARNER = Boosting("pilot", {"num_leaves": 10, "learning_rate": 0.2, "max_bin": 63})
 _ROUNDS_AN_EVENT, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.1, 10, 60
+_FEWEST_DISTINCT = 20
 _MOST_EVENTS = 10_000
 _NON_EVENTS_AN_EVENT, _FEWEST_NON_EVENTS = 3, 5000
 
@@ -42,15 +44,14 @@ class Pilot:
 
 
 def plain_layout(study: Study, most_levels: int) -> Layout:
-    """Return the inputs, the cycles of their dates, and the counts of their crowded categories."""
-    typical = study.survey.matrix[study.label_blind]
-    layout = Layout(tuple(len(each.levels) for each in study.schema.inputs), (), most_levels)
-    counts = [
-        Derived("lookup", (j,), level_counts(level_indices(typical[:, j], n), n))
-        for j, n in enumerate(layout.levels)
-        if j in layout.crowded
-    ]
-    return replace(layout, derived=(*calendar_features(study.schema, typical), *counts))
+    """Return the inputs, the cycles of their dates, and encodings of their crowded categories."""
+    levels = tuple(len(each.levels) for each in study.schema.inputs)
+    crowded = [(index, count) for index, count in enumerate(levels) if count > most_levels]
+    return Layout(
+        levels,
+        tuple(calendar_features(study.schema, study.survey.matrix)),
+        tuple(Encoding(kind, *each) for each in crowded for kind in ("risk", "count")),
+    )
 
 
 def fit_pilot(study: Study, layout: Layout) -> Pilot:
@@ -75,18 +76,22 @@ def enriched(study: Study, layout: Layout, pilot: Pilot) -> Layout:
     assert sample is not None
     assert usage is not None
     log_odds = pilot.log_odds(sample.matrix, sample.slots) - np.log(sample.keep_rate)
-    deriver = Deriver.pack(layout.derived)
-    numbers = [j for j, column in enumerate(study.schema.columns) if column.kind == "number"]
-    found = discover(
-        deriver.extend(sample.matrix),
-        Errors(log_odds, sample.outcomes.event, sample.weights()),
-        deriver.extend(study.survey.matrix[study.label_blind]),
-        sorted(numbers, key=lambda j: -usage[j]),
-        {j: count for j, count in enumerate(layout.levels) if count},
-    )
-    return replace(layout, derived=(*layout.derived, *found))
+    errors = Errors(log_odds, sample.outcomes.event, sample.weights())
+    numbers = [
+        j
+        for j, column in enumerate(study.schema.columns)
+        if column.kind == "number" and len(np.unique(sample.matrix[:, j])) >= _FEWEST_DISTINCT
+    ]
+    numbers.sort(key=lambda j: -usage[j])
+    everything = np.ones(len(log_odds), np.bool_)
+    pairs, errors = find_pairs(sliced_rows(sample, (), everything, 0), errors, numbers)
+    derived = (*layout.derived, *pairs)
+    numbers = [*range(layout.width, layout.width + len(pairs)), *numbers]
+    rows = sliced_rows(sample, derived, everything, 0)
+    departures = find_departures(rows, errors, numbers, layout.levels)
+    return Layout(layout.levels, derived, (*layout.encodings, *departures))
 
 
 def _fit_half(sample: Sample, layout: Layout, rounds: int, half: int) -> Member:
     lesson = Lesson.of(sample, layout, sample.slots % 2 != half, bag=0)
-    return Member(_LEARNER.fit(lesson.train, rounds, half).bag(rounds), lesson.risks)
+    return Member(_LEARNER.fit(lesson.train, rounds, half).bag(rounds), lesson.tables)
