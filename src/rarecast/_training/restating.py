@@ -9,7 +9,7 @@ from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.diagnosis import classifier_findings, optimistic_threshold
 from rarecast._evaluation.evidence import Evidence
 from rarecast._metrics.scored import Scored
-from rarecast._thresholds.decision import Decision
+from rarecast._scoring.frozen import FrozenModel
 from rarecast._thresholds.rules import parse_rule
 from rarecast._training.trained import Trained
 
@@ -24,7 +24,7 @@ _ABOUT_THE_RULE = (
 
 def restated(
     trained: Trained,
-    decision: Decision,
+    model: FrozenModel,
     scored: Scored,
     changes: Sequence[str],
     findings: Sequence[Finding],
@@ -36,12 +36,13 @@ def restated(
     The old test rows cannot serve, as a report keeps too little of them to count exactly at
     another threshold.
     """
-    old, rule = trained.evidence, parse_rule(decision.rule)
+    old, decision = trained.evidence, model.decision
+    rule = parse_rule(decision.rule)
     given = fresh or (old is not None and old.basis == "given")
     evidence = evaluate_scored(
         {"model": scored},
         thresholds={"model": decision.threshold},
-        classes=trained.model.classes,
+        classes=model.classes,
         threshold_rule=decision.rule,
         costs=rule.costs,
         basis="given" if given else "out-of-fold",
@@ -65,7 +66,7 @@ def restated(
         evidence,
         findings=(*found, *_about_training(old)),
         importance=old.importance,
-        origin=old.origin | {"retuned": history},
+        origin=old.origin | {"calibration": model.calibration.method, "retuned": history},
     )
 
 

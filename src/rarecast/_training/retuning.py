@@ -20,8 +20,6 @@ from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._training.restating import restated
 from rarecast._training.trained import Trained
 
-_STEPS_A_UNIT = 1024  # of log-odds, in the scores that a model keeps
-
 
 def retune(
     trained: Trained,
@@ -69,9 +67,8 @@ def retune(
     evidence = None
     if not lacks_costs:
         changes = (*state.changes, f"threshold rule {rule}")
-        evidence = restated(trained, decision, scored, changes, findings, fresh=new is not None)
-    held_out = state.rows if new is None else _compact(state.rows)
-    return structs.replace(trained, model=model, evidence=evidence, held_out=held_out)
+        evidence = restated(trained, model, scored, changes, findings, fresh=new is not None)
+    return structs.replace(trained, model=model, evidence=evidence, held_out=state.rows.pooled())
 
 
 @dataclass(frozen=True)
@@ -139,8 +136,3 @@ def _voided(old: Decision, new: Decision, moved: bool) -> list[Finding]:
         message = f"The earlier promise {promise} no longer applies to this model."
         return [Finding("promise-void", "info", message)]
     return []
-
-
-def _compact(rows: Scored) -> Scored:
-    """Pool near scores. Rounding down keeps the counts at or above each that remains true."""
-    return rows.with_score(np.floor(rows.score * _STEPS_A_UNIT) / _STEPS_A_UNIT).pooled()

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.monitoring import monitoring_findings
+from rarecast._metrics.scored import Scored
+from rarecast._thresholds.choose import decide
+from rarecast._thresholds.decision import Decision
+
+
+def month(seed, truth=lambda z: z, rows=20_000):
+    random = np.random.default_rng(seed)
+    z = random.normal(-5, 2.5, rows)
+    return Scored(expit(z), random.random(rows) < expit(truth(z)))
+
+
+def checked(decision, rows):
+    evidence = evaluate_scored(
+        {"model": rows}, thresholds={"model": decision.threshold}, classes=None, n_resamples=0
+    )
+    return {finding.code: finding for finding in monitoring_findings(decision, rows, evidence)}
+
+
+@pytest.mark.parametrize("rule", ["min_precision=0.6", "min_recall=0.8", "max_fpr=0.02"])
+def test_an_unchanged_population_seldom_draws_a_warning(rule):
+    decision, _ = decide(rule, month(0))
+    months = [checked(decision, month(seed, rows=4_000)) for seed in range(1, 41)]
+    assert sum(any(f.level == "warning" for f in found.values()) for found in months) <= 4
+    assert sum(found.keys() == {"calibration-holds", "promise-holds"} for found in months) >= 20
+
+
+def test_fewer_events_break_a_precision_floor_and_point_to_prevalence():
+    found = checked(decide("min_precision=0.6", month(0))[0], month(1, lambda z: z - 1))
+    assert found.keys() == {"calibration-drift", "promise-broken"}
+    assert "retune(prevalence=0.02" in found["calibration-drift"].message
+
+
+@pytest.mark.parametrize("rule", ["min_recall=0.8", "max_fpr=0.02"])
+def test_a_weaker_signal_breaks_the_other_floors_and_points_to_a_refit(rule):
+    found = checked(decide(rule, month(0))[0], month(1, lambda z: 0.3 * z - 1.5))
+    assert found.keys() == {"calibration-drift", "promise-broken"}
+    assert "slope" in found["calibration-drift"].message
+    assert "prevalence" not in found["calibration-drift"].message
+
+
+@pytest.mark.parametrize(
+    ("real", "code"), [(8, "promise-holds"), (6, "promise-unclear"), (5, "promise-broken")]
+)
+def test_a_promise_is_broken_only_beyond_the_binomial_tail(real, code):
+    # Of 10 alerts at precision 0.8, at most 6 are real with chance 12%, and at most 5 with 3%.
+    rows = Scored(np.repeat([0.7, 0.01], 10), np.arange(20) < real)
+    assert code in checked(Decision("min_precision=0.95", 0.5, promised=0.8), rows)
+
+
+def test_nothing_is_claimed_without_alerts_events_or_a_promise():
+    rows = Scored(np.full(20, 0.01), np.zeros(20, bool))
+    assert checked(Decision("min_precision=0.8", 0.5, 0.8), rows).keys() == {"promise-unclear"}
+    assert checked(Decision("f1", 0.5), rows) == {}
