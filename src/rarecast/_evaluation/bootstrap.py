@@ -26,13 +26,9 @@ class Bootstrap:
     level: float
     inflation: float = 1.0
 
-    def of_counts(self, formula: Formula, counts: Floats, squares: Floats) -> Interval:
-        """Return the percentile interval of a formula in tp, fp, tn and fn."""
-        # Half a row in each cell (Jeffreys' prior) keeps an empty one from seeming certain. Such
-        # a row weighs what those of the cell do, or else those of its class.
-        row = np.full(4, squares.sum() / counts.sum())
-        for total, square in ((counts + counts[::-1], squares + squares[::-1]), (counts, squares)):
-            np.divide(square, total, out=row, where=total > 0)
+    def of_counts(self, formula: Formula, counts: Floats, row: Floats) -> Interval:
+        """Return the percentile interval of a formula in four counts, whose rows weigh ``row``."""
+        # Half a row in each cell (Jeffreys' prior) keeps an empty one from seeming certain.
         padded = counts + row * self.inflation / 2
         values = formula(*self._draw(padded, padded * row).T)
         lower, upper = np.quantile(values, [(1 - self.level) / 2, (1 + self.level) / 2]).tolist()

@@ -111,7 +111,7 @@ class _Subject:
         ranked = scored.ranked() if order is None else scored.take(order)
         weight = ranked.weights
         squared = weight if ranked.weight is None else ranked.squared_weights
-        design = Design(weight, squared, ranked.group, order)
+        design = Design(weight, squared, ranked.group, order, ranked.count)
         return ClassifierJudge(ranked, self._flag(ranked), design, self.unavailable, settings)
 
     def among(self, rows: Ints) -> "_Subject":

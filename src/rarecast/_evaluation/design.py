@@ -37,7 +37,7 @@ class Design:
     squared_weight: Floats
     group: Ints | None = None  # numbered from 0 with none skipped
     order: Ints | None = None  # where each entry stood before ranking, to pair models up
-    student: bool = False  # allow for the error in a standard error even without groups
+    count: Ints | None = None  # the rows in each entry, where they are pooled
 
     def contributions(self, influence: Floats) -> Floats:
         """Return what each unit adds to an estimate's error, in an order common to all models."""
@@ -50,21 +50,24 @@ class Design:
         contributions[self.order] = own
         return contributions
 
-    def spread(self, influence: Floats) -> Spread:
-        """Return the spread of an estimate."""
-        if self.group is None and not self.student:
-            return Spread(self.error_of_independent_rows(influence))
-        return self.combine(self.contributions(influence))
+    def spread(self, influence: Floats, *, student: bool = True) -> Spread:
+        """Return the spread of an estimate.
 
-    def combine(self, contributions: Floats) -> Spread:
+        ``student`` allows for the error in the standard error itself; with groups that is always
+        done, as they may be few.
+        """
+        if self.group is not None:
+            return _student(self.contributions(influence) ** 2)
+        if not student:
+            return Spread(self.error_of_independent_rows(influence))
+        return _student(self.squared_weight * influence**2, self.count)
+
+    def spread_of_sum(self, contributions: Floats, *, student: bool) -> Spread:
         """Return the spread of a sum over the units."""
-        variance, units = float(contributions @ contributions), len(contributions)
-        if (self.group is None and not self.student) or not 0 < variance < inf or units < 2:
-            return Spread(sqrt(variance))
-        # Satterthwaite: a variance that a few units dominate is itself poorly known.
-        shares = contributions**2 / variance
-        unevenness = max(float(shares @ shares) - 1 / units, 2 / (units - 1))
-        return Spread(sqrt(variance * units / (units - 1)), 2 / unevenness)
+        squares = contributions**2
+        return (
+            _student(squares) if student or self.group is not None else Spread(sqrt(squares.sum()))
+        )
 
     def error_of_independent_rows(self, influence: Floats) -> float:
         """Return the standard error that ignores the groups."""
@@ -72,25 +75,36 @@ class Design:
 
     def size(self, among: Bools) -> float:
         """Return how many units of equal weight some of the entries are worth (Kish)."""
-        weight = self.weight[among]
+        weight = float(self.weight.sum(where=among))
         if self.group is None:
-            squares = float(self.squared_weight[among].sum())
+            squares = float(self.squared_weight.sum(where=among))
         else:
-            squares = float((np.bincount(self.group[among], weight) ** 2).sum())
-        return float(weight.sum()) ** 2 / squares if squares else 0.0
+            squares = float((np.bincount(self.group[among], self.weight[among]) ** 2).sum())
+        return weight**2 / squares if squares else 0.0
 
     @cached_property
     def is_one_unit(self) -> bool:
         """Whether there is nothing to estimate a spread from."""
         if self.group is not None:
             return not self.group.any()
-        return self.student and len(self.weight) == 1
+        return (len(self.weight) if self.count is None else int(self.count.sum())) == 1
 
     @cached_property
     def common_weight(self) -> float | None:
         """The weight of every row, if the rows are independent and weigh the same."""
         each = self.squared_weight / self.weight
         return float(each[0]) if self.group is None and np.ptp(each) <= 1e-9 * each[0] else None
+
+
+def _student(squares: Floats, count: Ints | None = None) -> Spread:
+    """Use Satterthwaite's degrees of freedom: a variance that few units dominate is ill known."""
+    variance, units = float(squares.sum()), len(squares) if count is None else int(count.sum())
+    if not 0 < variance < inf or units < 2:
+        return Spread(sqrt(variance))
+    squares /= variance
+    squares *= squares if count is None else squares / count
+    unevenness = max(float(squares.sum()) - 1 / units, 2 / (units - 1))
+    return Spread(sqrt(variance * units / (units - 1)), 2 / unevenness)
 
 
 def renumbered(group: Ints | None) -> Ints | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from math import sqrt
+from math import hypot, sqrt
 
 import numpy as np
 
@@ -13,22 +13,15 @@ from rarecast._evaluation.bootstrap import Bootstrap
 from rarecast._evaluation.design import Design, Spread
 from rarecast._evaluation.intervals import Interval
 from rarecast._evaluation.readings import Reading, Settings
-from rarecast._metrics.catalogue import COUNTS, METRICS
-from rarecast._metrics.confusion import FN, FORMULAS, FP, TN, TP, Confusion
+from rarecast._evaluation.shares import SHARES, Shares
+from rarecast._metrics.catalogue import METRICS
+from rarecast._metrics.confusion import FORMULAS, Confusion
 from rarecast._metrics.probability import Coefficient, Forecasts
-from rarecast._metrics.ranking import RANKING, Ladder
+from rarecast._metrics.ranking import RANKING, Ladder, average_precision, isotonic_loss
 from rarecast._metrics.scored import Scored
 from rarecast._metrics.statistic import Statistic, Undefined
 
-_ALL_CELLS = (TP, FP, TN, FN)
-_SHARE_OF = {
-    "accuracy": _ALL_CELLS,
-    "flag_rate": _ALL_CELLS,
-    "precision": (TP, FP),
-    "recall": (TP, FN),
-    "specificity": (TN, FP),
-    "npv": (TN, FN),
-}
+_AS_GOOD_AS_NORMAL = 100  # degrees of freedom, beyond which DeLong's interval is the published one
 
 
 class ClassifierJudge:
@@ -47,6 +40,8 @@ class ClassifierJudge:
         self._level = settings.confidence_level
         self._bootstrap = Bootstrap(settings.n_resamples, settings.random_state, self._level)
         self._confusion = Confusion(ranked.event, flagged, ranked.weights)
+        self._shares = Shares(self._confusion, design, self._level)
+        self._optimism: dict[Bootstrap, Floats] = {}
         self._ladder = Ladder(ranked)
         self._forecasts = Forecasts(ranked, self._ladder)
 
@@ -54,7 +49,8 @@ class ClassifierJudge:
         """Measure a metric, or raise Undefined."""
         family = METRICS[metric].family
         if metric in ("event_rate", "uncertainty"):
-            return self._read_labels(metric)
+            # These need no scores.
+            return _reading(self._forecasts.statistic(metric), self._shares.interval(metric))
         if family in self._unavailable:
             raise Undefined(self._unavailable[family])
         if family == "threshold":
@@ -63,36 +59,12 @@ class ClassifierJudge:
             return self._read_ranking(metric)
         return self._read_forecasts(metric)
 
-    def _read_labels(self, metric: str) -> Reading:
-        rate = self._share(self._forecasts.event_rate(), _ALL_CELLS)
-        if metric == "event_rate" or not rate.interval:
-            return rate
-        lower, upper, method = rate.interval.through(lambda r: r * (1 - r))
-        if rate.interval.lower < 0.5 < rate.interval.upper:
-            upper = 0.25
-        return _reading(self._forecasts.uncertainty(), lambda _: Interval(lower, upper, method))
-
     def _read_decisions(self, metric: str) -> Reading:
-        confusion, formula = self._confusion, FORMULAS[metric]
-        statistic = confusion.statistic(metric)
-        if metric in _SHARE_OF:
-            return self._share(statistic, _SHARE_OF[metric])
-        if metric in COUNTS:
-            total = float(confusion.counts.sum())
-            share = self._share(confusion.apply(lambda *c: formula(*c) / sum(c)), _ALL_CELLS)
-            interval = share.interval and share.interval.through(lambda part: part * total)
-            return replace(share, value=statistic.value, interval=interval)
-        if metric == "f1":
-            # F1 is a rising function of tp / (tp + fp + fn), which is a binomial share.
-            overlap = confusion.apply(lambda tp, fp, tn, fn: tp / (tp + fp + fn))
-            bounds = self._share(overlap, (TP, FP, FN)).interval
-            return _reading(
-                statistic, lambda _: bounds and bounds.through(lambda j: 2 * j / (1 + j))
-            )
-        return self._resampled(
-            statistic,
-            lambda bootstrap, _: bootstrap.of_counts(formula, confusion.counts, self._cell_squares),
-        )
+        statistic = self._confusion.statistic(metric)
+        if metric in SHARES:
+            return _reading(statistic, self._shares.interval(metric))
+        cells = self._confusion.counts, self._shares.row_weights
+        return self._resampled(statistic, lambda b, _: b.of_counts(FORMULAS[metric], *cells))
 
     def _read_ranking(self, metric: str) -> Reading:
         statistic = RANKING[metric](self._ladder)
@@ -100,47 +72,47 @@ class ClassifierJudge:
         if value == 1 or (value == 0 and metric == "roc_auc"):
             # A perfect ranking shows no spread, but it has won that many independent contests.
             interval = intervals.binomial(value, fewest, self._level) if fewest else None
-            return _reading(statistic, lambda _: interval)
+            return _reading(statistic, interval)
         if metric == "ks":
             return self._maximum(statistic, lambda b: b.ks_optimism(*self._rungs))
         influence = statistic.influence()
         if round(fewest, 9) <= 1:
             return Reading(value, influence, None)
-        if metric == "roc_auc":
-            # DeLong's variance divides by one less than the size of each class.
-            others, events = (sqrt(size / (size - 1)) for size in self._class_sizes)
-            influence *= np.where(self.ranked.event, events, others)
-        method = "delong" if metric == "roc_auc" else "logit"
-        return Reading(
-            value, influence, intervals.on_logit_scale(value, self._margin(influence), method)
-        )
+        if metric == "average_precision":
+            return Reading(value, influence, self._precision_interval(value, influence))
+        # DeLong's variance divides by one less than the size of each class.
+        others, events = (sqrt(size / (size - 1)) for size in self._class_sizes)
+        influence *= np.where(self.ranked.event, events, others)
+        spread = self.design.spread(influence)
+        if spread.freedom > _AS_GOOD_AS_NORMAL:
+            spread = self.design.spread(influence, student=False)
+        interval = intervals.on_logit_scale(value, spread.margin(self._level), "delong")
+        return Reading(value, influence, interval)
+
+    def _precision_interval(self, value: float, influence: Floats) -> Interval:
+        margin = self._margin(influence)
+        wary = average_precision(self._ladder.under_a_non_event(self._unseen_weight)).value
+        lower = intervals.on_logit_scale(wary, hypot(margin, value - wary) * wary / value).lower
+        return intervals.on_logit_scale(value, margin)._replace(lower=lower)
 
     def _read_forecasts(self, metric: str) -> Reading:
         statistic = self._forecasts.statistic(metric)
-        value = statistic.value
-        if isinstance(statistic, Coefficient):
-            if weight := self.design.common_weight:
-                margin = Spread(sqrt(statistic.inverse_information * weight)).margin(self._level)
-                return _reading(statistic, lambda _: intervals.symmetric(value, margin, "wald"))
-            return _reading(statistic, lambda u: intervals.symmetric(value, self._margin(u)))
         if metric != "mean_probability" and not min(self._class_sizes):
-            # The spread of a loss comes from the very class that was not seen.
-            return _reading(statistic, lambda _: None)
+            return _reading(statistic, None)  # the spread would come from the class not seen
         if metric in ("miscalibration", "discrimination"):
-            return self._maximum(statistic, lambda b: b.isotonic_optimism(*self._rungs))
+            return self._maximum(statistic, self._isotonic_optimism)
         if metric == "ece":
             return self._maximum(statistic, lambda b: b.absolute_noise(self._decile_variances()))
-        if metric == "brier_skill":
-            return _reading(statistic, lambda u: intervals.of_skill(value, self._margin(u)))
-        return _reading(statistic, lambda u: intervals.on_log_scale(value, self._margin(u)))
-
-    def _share(self, statistic: Statistic, cells: tuple[int, ...]) -> Reading:
-        """Read a share of the weight in some cells of the confusion matrix."""
-        share, influence = min(statistic.value, 1.0), statistic.influence()
-        trials = intervals.effective_trials(share, self._margin(influence), self._level)
-        if trials is None:
-            trials = self.design.size(np.isin(_ALL_CELLS, cells)[self._confusion.cell])
-        return Reading(share, influence, intervals.binomial(share, trials, self._level))
+        if isinstance(statistic, Coefficient) and (weight := self.design.common_weight):
+            margin = Spread(sqrt(statistic.inverse_information * weight)).margin(self._level)
+            return _reading(statistic, intervals.symmetric(statistic.value, margin, "wald"))
+        influence = statistic.influence()
+        formula = intervals.of_skill if metric == "brier_skill" else intervals.on_log_scale
+        if isinstance(statistic, Coefficient):
+            formula = intervals.symmetric
+        return Reading(
+            statistic.value, influence, formula(statistic.value, self._margin(influence))
+        )
 
     def _maximum(self, statistic: Statistic, optimism: Callable[[Bootstrap], Floats]) -> Reading:
         """Read a statistic that is the best of many, and so is biased upwards."""
@@ -164,6 +136,13 @@ class ClassifierJudge:
         bootstrap = replace(self._bootstrap, inflation=inflation)
         return Reading(statistic.value, influence, resample(bootstrap, margin))
 
+    def _isotonic_optimism(self, bootstrap: Bootstrap) -> Floats:
+        if bootstrap not in self._optimism:  # two metrics share it
+            wary = self._ladder.under_a_non_event(self._unseen_weight)
+            unseen = (isotonic_loss(wary) - isotonic_loss(self._ladder)) / self.design.weight.sum()
+            self._optimism[bootstrap] = bootstrap.isotonic_optimism(*self._rungs) + unseen
+        return self._optimism[bootstrap]
+
     def _margin(self, influence: Floats) -> float:
         return self.design.spread(influence).margin(self._level)
 
@@ -178,8 +157,12 @@ class ClassifierJudge:
         return self.design.size(~self.ranked.event), self.design.size(self.ranked.event)
 
     @cached_property
-    def _cell_squares(self) -> Floats:
-        return self._confusion.totals(self.design.squared_weight)
+    def _unseen_weight(self) -> float:
+        """A quarter of a typical non-event, for bounds that must allow for one at the very top.
+
+        Such a row costs a great deal and is easily missed, above all when non-events are sampled.
+        """
+        return float(self._ladder.non_events.sum()) / self._class_sizes[0] / 4
 
     @cached_property
     def _rungs(self) -> tuple[Floats, Floats]:
@@ -187,6 +170,5 @@ class ClassifierJudge:
         return weights, self._ladder.totals(self.design.squared_weight)
 
 
-def _reading(statistic: Statistic, interval: Callable[[Floats], Interval | None]) -> Reading:
-    influence = statistic.influence()
-    return Reading(statistic.value, influence, interval(influence))
+def _reading(statistic: Statistic, interval: Interval | None) -> Reading:
+    return Reading(statistic.value, statistic.influence(), interval)

@@ -6,6 +6,8 @@ from math import hypot, isfinite
 from numbers import Integral, Real
 from typing import Protocol
 
+import numpy as np
+
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
 from rarecast._evaluation.design import Design, Spread
@@ -65,6 +67,7 @@ class Judge(Protocol):
         """Measure a metric, or raise Undefined."""
 
 
+@np.errstate(over="ignore")  # an interval that overflows is left out
 def read_all(
     judges: Mapping[str, Judge], metrics: Sequence[str], level: float, *, paired: bool
 ) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
@@ -116,9 +119,10 @@ def _test(
 ) -> tuple[float, ...]:
     """Return the bounds and the p-value of a paired difference, where they can be had."""
     difference = own.value - first.value
-    spread = design.combine(
-        design.contributions(own.influence) - first_design.contributions(first.influence)
-    )
+    gaps = design.contributions(own.influence) - first_design.contributions(first.influence)
+    # DeLong's test is defined with the normal distribution.
+    is_delong = any(r.interval and r.interval.method == "delong" for r in (own, first))
+    spread = design.spread_of_sum(gaps, student=not is_delong and design.count is None)
     for reading, its_design in ((own, design), (first, first_design)):
         # Two alerts that are both right show no spread, but their interval knows better.
         if reading.interval and _is_at_an_edge(reading, its_design):

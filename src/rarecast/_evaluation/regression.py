@@ -48,7 +48,7 @@ class RegressionJudge:
     def _median_interval(self, median: float) -> Interval | None:
         """Bound the share of errors under the median, and read off those quantiles (Woodruff)."""
         below = mean((self.errors.sizes <= median).astype(np.float64), self.design.weight)
-        margin = self.design.spread(below.influence()).margin(self.level)
+        margin = self.design.spread(below.influence(), student=False).margin(self.level)
         trials = intervals.effective_trials(below.value, margin, self.level)
         trials = trials or self.design.size(self.design.weight > 0)
         if 0.5**trials > (1 - self.level) / 2:
@@ -74,7 +74,7 @@ def evaluate_predictions(
     def judges_of(rows: Ints) -> dict[str, RegressionJudge]:
         truth, share = actual[rows], weights[rows]
         groups = None if group is None else renumbered(group[rows])
-        design = Design(share, share**2, groups, student=True)
+        design = Design(share, share**2, groups)
         return {
             name: RegressionJudge(Errors(truth, predicted[rows], share), design, level)
             for name, predicted in models.items()

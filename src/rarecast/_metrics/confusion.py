@@ -76,10 +76,7 @@ class Confusion:
         for cells in _DIVISORS.get(metric, ()):
             if not self.counts[list(cells)].any():
                 raise Undefined(_EMPTY[cells])
-        return self.apply(formula or FORMULAS[metric])
-
-    def apply(self, formula: Formula) -> Statistic:
-        """Compute a formula that is defined for these counts."""
+        formula = formula or FORMULAS[metric]
 
         def influence() -> Floats:
             # A tiny imaginary step differentiates any of the formulas to full precision.

@@ -133,7 +133,10 @@ class Forecasts:
     def _last_coefficient(self, columns: Floats, offset: Floats, weight: Floats) -> Coefficient:
         coefficients = fit_logistic(columns.T, self._event, weight, offset)
         fitted = sigmoid(offset + coefficients @ columns)
-        inverse = np.linalg.pinv((columns * (weight * fitted * (1 - fitted))) @ columns.T)[-1]
+        information = (columns * (weight * fitted * (1 - fitted))) @ columns.T
+        if information[0, 0] < 1e-14 * weight.sum():
+            raise Undefined("the probabilities are too near 0 and 1 to determine it")
+        inverse = np.linalg.pinv(information)[-1]
         return Coefficient(
             float(coefficients[-1]),
             lambda: (inverse @ columns) * (self._event - fitted) * (weight > 0),

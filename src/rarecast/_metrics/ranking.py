@@ -1,5 +1,7 @@
 """The metrics that depend only on the order of the scores."""
 
+from copy import copy
+
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
@@ -34,6 +36,12 @@ class Ladder:
     def spread(self, for_non_events: Floats, for_events: Floats) -> Floats:
         """Give each entry the value of its rung and class."""
         return np.repeat(np.concatenate([for_non_events, for_events]), self._sizes.ravel())
+
+    def under_a_non_event(self, weight: float) -> "Ladder":
+        """Return the ladder with one more non-event, which outscores everything."""
+        ladder = copy(self)
+        ladder.non_events = np.append(self.non_events[:-1], self.non_events[-1] + weight)
+        return ladder
 
     def class_totals(self) -> tuple[float, float]:
         """Return the weight of the non-events and of the events, neither of which may be zero."""
@@ -116,6 +124,13 @@ def isotonic(events: Floats, weight: Floats) -> Floats:
     fit, used = np.zeros(len(weight)), weight > 0
     fit[used] = isotonic_regression(events[used] / weight[used], weights=weight[used]).x
     return fit
+
+
+def isotonic_loss(ladder: Ladder) -> float:
+    """Return the sum of the squared errors that the isotonic fit leaves."""
+    weight = ladder.events + ladder.non_events
+    fit = isotonic(ladder.events, weight)
+    return float((weight * fit * (1 - fit)).sum())
 
 
 RANKING = {"roc_auc": roc_auc, "average_precision": average_precision, "ks": ks}

@@ -1,0 +1,80 @@
+import re
+
+import numpy as np
+import pytest
+
+from rarecast import evaluate, evaluate_regression
+from rarecast._core.odds import logit, sigmoid
+from tests.evaluation.reading import calibrated, findings, rows, values
+
+Y, P = calibrated(20_000)
+
+
+def test_a_sound_model_gets_no_warning():
+    assert [f for f in evaluate(Y, P, threshold=0.2).findings if f.level == "warning"] == []
+
+
+@pytest.mark.parametrize(
+    ("scores", "code", "words"),
+    [
+        (P / 4, "accuracy-no-better", "always saying no"),
+        (P / 4, "nothing-flagged", "every event is missed"),
+        (P / 4, "probabilities-too-low", "too low"),
+        (sigmoid(2 * logit(P) + 2), "calibration-slope", "too extreme"),
+        (sigmoid(logit(P) / 2 - 1), "calibration-slope", "too timid"),
+        (1 - P, "auc-below-half", "pos_label"),
+        (np.sqrt(np.sqrt(P)), "worse-than-constant", "log loss"),
+        (P.round(1), "certain-and-wrong", f"on {(Y[P < 0.05] == 1).sum()} rows"),
+        (logit(P), "not-probabilities", "scores run from"),
+        (P > 0.2, "hard-labels", "only 0 and 1"),
+    ],
+)
+def test_each_flaw_is_named_for_its_model(scores, code, words):
+    report = evaluate(Y, {"flawed": scores, "sound": P}, n_resamples=0)
+    [message] = [f.message for f in report.findings if f.code == code]
+    assert message.startswith('Model "flawed": ')
+    assert words in message
+
+
+def test_under_sampling_is_traced_to_its_keep_rate():
+    message = findings(evaluate(Y, sigmoid(logit(P) - np.log(0.05))))["probabilities-too-high"]
+    assert float(re.search(r"rate=([\d.]+)", message)[1]) == pytest.approx(0.05, rel=0.1)
+
+
+def test_few_events_are_counted_by_their_groups():
+    y, p = Y[:300], P[:300]
+    assert f"only {y.sum()} events." in findings(evaluate(y, p))["few-events"]
+    groups = np.arange(300).repeat(10)
+    assert "few-events" not in findings(evaluate(y[groups], p[groups]))
+    report = evaluate(y[groups], p[groups], groups=groups)
+    assert f"only {y.sum()} events, once" in findings(report)["few-events"]
+
+
+def test_one_class_leaves_metrics_undefined_with_the_reason():
+    report = evaluate([0, 0, 0], [0.1, 0.2, 0.7])
+    assert values(report, "tp", "fp", "tn", "fn", "precision") == [0, 1, 2, 0, 0]
+    for name in ("average_precision", "roc_auc", "recall", "calibration_slope"):
+        assert rows(report)[name]["reason"] == "there are no events"
+    assert 'no events ("1")' in findings(report)["one-class"]
+
+
+def test_labels_and_raw_scores_give_what_they_can():
+    def defined(report):
+        return {name for name, row in rows(report).items() if row["estimate"] is not None}
+
+    full, raw = evaluate(Y, P, threshold=0.2), evaluate(Y, logit(P), threshold=logit(0.2).item())
+    labels = evaluate(Y, P >= 0.2)
+    assert defined(raw) - defined(labels) == {"roc_auc", "average_precision", "ks"}
+    assert values(raw, "roc_auc", "f1") == values(full, "roc_auc", "f1")
+    assert values(labels, "mcc", "event_rate") == values(full, "mcc", "event_rate")
+    assert "not probabilities" in rows(raw)["log_loss"]["reason"]
+    assert "labels" in rows(labels)["roc_auc"]["reason"]
+
+
+def test_regression_traps():
+    report = evaluate_regression([0, 10], [1, 10])
+    assert values(report, "mape", "wape") == [0, 0.1]
+    assert "1 of 2 rows" in findings(report)["mape-skips-zeros"]
+    constant = evaluate_regression([0.1, 0.1, 0.1], [0.1, 0.2, 0.3])
+    assert rows(constant)["r2"]["reason"] == "the actual values do not vary"
+    assert "R² is -3" in findings(evaluate_regression([1, 2], [2, 1]))["worse-than-constant"]
