@@ -10,7 +10,7 @@ from rarecast._core.arrays import Bools, Ints
 Bytes = NDArray[np.uint8]
 Bits = NDArray[np.uint64]
 
-_CACHED_BYTES = 2**17
+_CACHED_BYTES = 2**18
 
 
 def where(data: Bytes, tests: Sequence[Callable[[Bytes], Bools]]) -> list[Bits]:
@@ -43,9 +43,15 @@ def between_pairs(bits: Bits) -> Bits:
 
 def places(bits: Bits) -> Ints:
     """Return the places in the set, in order."""
-    words = np.flatnonzero(bits != 0)
-    found = np.flatnonzero(np.unpackbits(bits[words].view(np.uint8), bitorder="little").view(bool))
-    return np.asarray(words[found >> 6] * 64 + (found & 63))
+    at = np.flatnonzero(bits != 0)
+    words, found = bits[at], [at[:0]]
+    while len(words):  # take the lowest bit of every word that has one left
+        lower = words - np.uint64(1)
+        found.append(at * 64 + np.bitwise_count(lower & ~words))
+        words &= lower
+        left = np.flatnonzero(words != 0)
+        at, words = at[left], words[left]
+    return np.sort(np.concatenate(found), kind="stable")
 
 
 def count_before(bits: Bits, at: Ints) -> Ints:

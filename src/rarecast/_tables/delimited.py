@@ -1,13 +1,14 @@
 """CSV and its relatives, streamed in blocks: regular ones through Polars, the rest in Python."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
+import polars as pl
 
 from rarecast._core.findings import Finding
+from rarecast._core.runner import Threads
 from rarecast._tables.decoding import Decoded
 from rarecast._tables.grid import Grid, find_grid
 from rarecast._tables.header import totals_finding
@@ -21,7 +22,7 @@ from rarecast._tables.regular import parse_block
 from rarecast._tables.source import Chunk, Source, counted_from
 from rarecast._tables.stored import StoredFile
 
-BLOCK_BYTES = 8 * 2**20
+BLOCK_BYTES = 6 * 2**20
 _TAIL_BYTES = 2**14
 
 
@@ -55,19 +56,18 @@ class Delimited(Source):
         """Yield a chunk for each block. Every row is checked, whichever columns are asked for."""
         places = {name: self.names.places[name] for name in names}
         floats = {places[name] for name in numbers} & self._layout.plain_numbers
-        # The next block is unpacked and checked while Polars parses this one.
-        with ThreadPoolExecutor(1) as thread:
-            checking = self._check(places)
-            upcoming = thread.submit(next, checking, None)
-            while checked := upcoming.result():
-                upcoming = thread.submit(next, checking, None)
-                if checked.grid is None:
-                    yield checked.chunk
-                    continue
-                columns = parse_block(
-                    checked.block, checked.grid, self._layout.separator, places.values(), floats
-                )
-                yield replace(checked.chunk, columns={n: columns[p] for n, p in places.items()})
+
+        def parse(checked: _Checked) -> Chunk:
+            if checked.grid is None:
+                return checked.chunk
+            columns = parse_block(
+                checked.block, checked.grid, self._layout.separator, places.values(), set(floats)
+            )
+            floats.difference_update([p for p in columns if columns[p].dtype == pl.String])
+            return replace(checked.chunk, columns={n: columns[p] for n, p in places.items()})
+
+        # The next block is unpacked and checked while Polars parses the last.
+        return Threads(2).map(parse, self._check(places))
 
     def _check(self, places: dict[str, int]) -> Iterator[_Checked]:
         decoded = Decoded(self._file, self._encoding)

@@ -5,6 +5,7 @@ the same in both; "1,234" has two, and something outside the cell has to choose.
 """
 
 import re
+from typing import cast
 
 import polars as pl
 
@@ -95,6 +96,12 @@ def _read_dressed(cells: pl.Series, decimal: str) -> pl.Series:
     return values.scatter(
         places, matched.select((digits + scale).cast(pl.Float64) * sign).to_series()
     )
+
+
+def is_exact(values: pl.Series) -> bool:
+    """Say whether all the numbers are small enough for a float to hold them as exact integers."""
+    bounds = cast("tuple[float | None, ...]", (values.min(), values.max()))
+    return all(abs(bound or 0) < EXACT_INTEGERS for bound in bounds)
 
 
 def usual_mark(cell: str, separator: str | None) -> str | None:

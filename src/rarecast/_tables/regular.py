@@ -1,12 +1,11 @@
 """The rows of a block whose grid has been checked, parsed by Polars."""
 
 from collections.abc import Collection
-from typing import cast
 
 import polars as pl
 
 from rarecast._tables.grid import Grid
-from rarecast._tables.numbers import EXACT_INTEGERS
+from rarecast._tables.numbers import is_exact
 
 
 def parse_block(
@@ -14,13 +13,13 @@ def parse_block(
 ) -> dict[int, pl.Series]:
     """Return the columns at these places: those in ``numbers`` as floats, the rest as text.
 
-    A column that loses something as floats is read as text, and taken out of ``numbers``.
+    A column that loses something as floats is read as text after all.
     """
     keys = [f"c{place}" for place in range(grid.width)]
     # Our own first line also stops Polars from taking a row such as "x^2" for compressed data.
     text = b"".join([separator.join(keys).encode(), b"\n", memoryview(block)[: grid.size]])
 
-    def read(places: Collection[int]) -> dict[int, pl.Series]:
+    def read(places: Collection[int], numbers: Collection[int]) -> dict[int, pl.Series]:
         if not places:
             return {}
         schema = {key: pl.Float64 if i in numbers else pl.String for i, key in enumerate(keys)}
@@ -29,10 +28,9 @@ def parse_block(
         )
         return {place: frame[keys[place]] for place in places}
 
-    columns = read(places)
+    columns = read(places, numbers)
     lossy = [place for place in numbers if not _is_faithful(columns[place], grid, place)]
-    numbers.difference_update(lossy)
-    return columns | read(lossy)
+    return columns | read(lossy, ())
 
 
 def _is_faithful(values: pl.Series, grid: Grid, place: int) -> bool:
@@ -40,5 +38,4 @@ def _is_faithful(values: pl.Series, grid: Grid, place: int) -> bool:
         return False
     if any(value and value % 1 > 0 for value in values.head(20).to_list()):
         return True  # codes have no fractions
-    largest = max(abs(cast(float, bound or 0)) for bound in (values.min(), values.max()))
-    return largest < EXACT_INTEGERS and not grid.possible_codes[place]
+    return is_exact(values) and not grid.possible_codes[place]

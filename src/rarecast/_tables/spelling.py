@@ -39,9 +39,14 @@ def trim(text: str) -> str:
     return (wrapped[1] or wrapped[2] or "").strip(_PADDING) if wrapped else text
 
 
+def mostly_repeats(cells: pl.Series) -> bool:
+    """Say, at a glance, whether it pays to work on the distinct cells alone."""
+    return len(cells) > 2 * _GLANCE and cells.head(_GLANCE).n_unique() < _GLANCE / 2
+
+
 def trim_all(cells: pl.Series, missing: Iterable[str]) -> pl.Series:
     """Apply ``trim`` to every cell, and make the spellings of missing null."""
-    if len(cells) > 4 * _GLANCE and cells.head(_GLANCE).n_unique() < _GLANCE / 2:
+    if mostly_repeats(cells):
         distinct = cells.unique()  # far quicker than trimming every cell, and most need none
         trimmed = _trim_each(distinct, missing)
         if trimmed.equals(distinct):

@@ -14,7 +14,7 @@ from rarecast._tables.faults import Cell
 from rarecast._tables.numbers import BOOLEANS, CURRENCY, EXACT_INTEGERS, TWO_READINGS, read_numbers
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.reader import kind_of
-from rarecast._tables.spelling import MISSING, PLACEHOLDERS, missing_words, trim_all
+from rarecast._tables.spelling import MISSING, PLACEHOLDERS, missing_words, mostly_repeats, trim_all
 
 MANY = 21
 """Distinct numbers and words are collected up to this count."""
@@ -59,16 +59,7 @@ def survey(
         plain = cells.cast(pl.Float64, strict=False)
         _note_typed(found, name, plain, locate)
         cells = cells.set(plain.is_not_null(), None)
-    distinct = (
-        cells.to_frame("text")
-        .with_row_index("row")
-        .drop_nulls()
-        .group_by("text", maintain_order=True)
-        .agg(pl.col("row").first(), pl.len())
-    )
-    given = options.missing_spellings or ()
-    text = trim_all(distinct["text"], MISSING | missing_words("category", given))
-    rest = _Distinct(found, name, distinct.with_columns(text=text).drop_nulls(), locate)
+    rest = _Unclaimed(found, name, cells, locate, options.missing_spellings or ())
     rest.take("placeholder", rest.text.str.to_lowercase().is_in(list(PLACEHOLDERS)))
     rest.take("boolean", rest.text.str.to_lowercase().is_in(list(BOOLEANS)))
     if rest.text.str.contains(r"\d|(?i:inf)").any():
@@ -123,28 +114,47 @@ def _some_distinct(numbers: Floats) -> set[float]:
     return set(sorted(distinct)[:MANY])
 
 
-class _Distinct:
-    """The distinct cells of a chunk that no kind has claimed yet."""
+class _Unclaimed:
+    """The cells of a chunk that no kind has claimed yet, each spelling once if they repeat."""
 
     def __init__(
-        self, found: Survey, name: str, cells: pl.DataFrame, locate: Callable[[int], str]
+        self,
+        found: Survey,
+        name: str,
+        cells: pl.Series,
+        locate: Callable[[int], str],
+        missing: tuple[str, ...],
     ) -> None:
         self.found, self._name, self._cells, self._locate = found, name, cells, locate
-
-    @property
-    def text(self) -> pl.Series:
-        return self._cells["text"]
+        self._repeat = mostly_repeats(cells)
+        spellings = cells.unique(maintain_order=True) if self._repeat else cells
+        self.text = trim_all(spellings, MISSING | missing_words("category", missing))
+        self._is_all = self.text.null_count() == spellings.null_count()
+        found.counts["untidy"] = int(not self.text.equals(spellings))
+        # What finds each text among the cells: its spelling, or else its row.
+        self._keys = spellings if self._repeat else pl.int_range(len(cells), eager=True)
+        self._keep(self.text.is_not_null())
 
     def note(self, trait: str, where: pl.Series) -> None:
-        if where.any():
-            text, row, _ = self._cells.row(where.arg_true()[0])
-            self.found.counts[trait] += int(self._cells["len"].filter(where).sum())
-            self.found.first.setdefault(trait, Cell(self._locate(row), self._name, text))
+        if not where.any():
+            return
+        keys = self._keys.filter(where)
+        count, row = len(keys), keys[0]
+        if self._repeat:
+            is_all = self._is_all and len(keys) == len(self._keys)
+            rows = self._cells.is_not_null() if is_all else self._cells.is_in(keys.implode())
+            count, row = int(rows.sum()), rows.arg_max()
+        self.found.counts[trait] += count
+        self.found.first[trait] = Cell(self._locate(row), self._name, self.text.filter(where)[0])
 
     def take(self, trait: str, where: pl.Series) -> None:
         if where.any():
             self.note(trait, where)
-            self._cells = self._cells.filter(~where)
+            self._keep(~where)
+            self._is_all = False
+
+    def _keep(self, where: pl.Series) -> None:
+        self.text, self._keys = self.text.filter(where), self._keys.filter(where)
 
     def note_styles(self, kind: str, readings: dict[str, pl.Series]) -> pl.Series:
         """Note which style each cell needs, and return a reading of every cell that has one."""
@@ -155,7 +165,7 @@ class _Distinct:
         return first.fill_null(second)
 
 
-def _take_numbers(rest: _Distinct) -> None:
+def _take_numbers(rest: _Unclaimed) -> None:
     text = rest.text
     values = rest.note_styles("number", read_numbers(text))
     is_number = values.is_not_null()
@@ -172,7 +182,7 @@ def _take_numbers(rest: _Distinct) -> None:
     rest.take("number", is_number)
 
 
-def _take_dates(rest: _Distinct, order: str | None) -> None:
+def _take_dates(rest: _Unclaimed, order: str | None) -> None:
     readings = read_dates(rest.text, date_orders(order))
     is_date = rest.note_styles("date", readings).is_not_null()
     if order:

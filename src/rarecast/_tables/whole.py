@@ -9,6 +9,7 @@ import polars as pl
 from rarecast._core.columns import Column, Kind
 from rarecast._core.findings import Finding
 from rarecast._core.runner import Threads, thread_count
+from rarecast._tables.numbers import is_exact
 from rarecast._tables.reader import Reader, kind_of
 from rarecast._tables.source import Chunk
 from rarecast._tables.survey import Survey, survey
@@ -59,12 +60,20 @@ def _read_column(
     for chunk in chunks:
         found.merge(survey(name, chunk.columns[name], chunk.locate, table.options))
     column, findings = table.decide(name, found, asked)
+    is_text = all(piece.dtype == pl.String for piece in pieces)
+    if column.kind == "category" and is_text and not found.counts["untidy"]:
+        return pl.concat(pieces).alias(name), findings
     values = pl.concat([v for part, chunks in stored for v in _read(part, chunks, column)])
-    if column.kind == "number" and not asked and not found.counts["fraction"]:
+    # A cell such as 1.234 has a fraction in one reading only, so there the values decide.
+    if found.counts["ambiguous number"]:
+        has_fractions = column.kind == "number" and (values != values.floor()).any()
+    else:
+        has_fractions = bool(found.counts["fraction"])
+    if column.kind == "number" and not asked and not has_fractions:
         if found.counts["boolean"] and not found.counts["number"]:
             return values.cast(pl.Boolean), findings
-        if values.count() and (integers := values.cast(pl.Int64, strict=False)).equals(values):
-            return integers, findings
+        if values.count() and is_exact(values):
+            return values.cast(pl.Int64), findings
     if column.kind == "date" and (values == values.dt.truncate("1d")).all():
         return values.cast(pl.Date), findings
     return values, findings

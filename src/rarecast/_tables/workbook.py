@@ -14,7 +14,7 @@ from rarecast._tables.header import blank_rows, find_header, totals_finding
 from rarecast._tables.layout import SAMPLE_ROWS
 from rarecast._tables.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES
 from rarecast._tables.names import Names, listed, quoted
-from rarecast._tables.numbers import EXACT_INTEGERS
+from rarecast._tables.numbers import is_exact
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.records import Record
 from rarecast._tables.source import Chunk, Source
@@ -152,7 +152,7 @@ def _column(
     """
     is_number = truths.is_not_null() & numbers.is_not_null() & ~text.is_in(["true", "false"])
     if is_number.sum() == text.count():
-        whole = ((numbers == numbers.floor()) & (numbers.abs() < EXACT_INTEGERS)).all()
+        whole = (numbers == numbers.floor()).all() and is_exact(numbers)
         return numbers.cast(pl.Int64) if whole else numbers
     text = text.str.replace(_DAY_ZERO, "${1}").str.replace(_MIDNIGHT, "${1}")
     cells = zip(is_number, numbers, text, strict=True)
