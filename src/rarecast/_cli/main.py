@@ -65,9 +65,13 @@ def _run(arguments: list[str]) -> int:
             cli.invoke(context)
     except click.exceptions.Exit as stop:
         return stop.exit_code
-    except click.ClickException as error:
+    except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        return error.exit_code
+        return BAD_USAGE
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "rarecast"
+        complain("error", f"{error.format_message()} See `{command} --help`.")
+        return BAD_USAGE
     return 0
 
 

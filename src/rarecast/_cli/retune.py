@@ -15,11 +15,13 @@ from rarecast._cli.terminal import watch_warnings, width, wrote
 @click.option("-o", "--out", metavar="MODEL", required=True, help="The file for the new model.")
 @options.together(options.threshold, options.calibration)
 @click.option("--prevalence", type=float, metavar="RATE", help="The event rate to expect from now.")
+@options.column("--target", "The column of DATA that holds the outcome.  [default: the model's]")
 @options.together(options.reporting, options.reading)
 def retune(
     model: str,
     data: str | None,
     out: str,
+    target: str | None,
     reports: tuple[str, ...],
     as_json: bool,
     strict: bool,
@@ -30,25 +32,36 @@ def retune(
     With DATA, labelled rows that the model was not trained on, the calibration is fitted to them.
     Without, the held-out scores that the model keeps are used.
     """
-    reading, changes = take(keywords, *READING), given(**keywords)
-    if data is None and not changes:
+    reading = take(keywords, *READING)
+    if data is None and not given(**keywords):
         raise click.UsageError("Give DATA, --threshold, --calibration or --prevalence.")
 
-    from rarecast._api.model import load
+    from rarecast._api.report import Report
     from rarecast._cli import steps
+    from rarecast._core.runner import Threads, thread_count
     from rarecast._render.data import json_text
     from rarecast._render.model import model_dict, model_text
+    from rarecast._storage.archive import load_model, save_model
+    from rarecast._thresholds.rules import parse_rule
+    from rarecast._training import assessment, retuning
 
     with watch_warnings(strict) as warnings:
         table = None if data is None else steps.open_data(data, reading)
         steps.check_outputs([out], reports, table, model)
-        retuned = load(model).retune(table, **changes)
-        trained = retuned._trained
+        trained, new = load_model(model), None
+        if table is not None:
+            rule = parse_rule(keywords["threshold"] or trained.model.decision.rule)
+            threads = Threads(thread_count(None))
+            new = assessment.labelled_log_odds(
+                trained, table, runner=threads, rule=rule, target=target
+            )
+        trained = retuning.retune(trained, new, **keywords)
         if reports and trained.evidence is None:
             raise click.UsageError("This model has no labelled scores to report on. Give DATA.")
-        retuned.save(out)
+        save_model(trained, out)
         if trained.evidence is None:
             click.echo(json_text(model_dict(trained)) if as_json else model_text(trained, width()))
             wrote(out)
         else:
-            steps.deliver(retuned.report, warnings, reports=reports, as_json=as_json, written=[out])
+            report = Report(trained.evidence)
+            steps.deliver(report, warnings, reports=reports, as_json=as_json, written=[out])

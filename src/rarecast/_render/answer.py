@@ -5,30 +5,9 @@ from rarecast._render import numbers
 from rarecast._render.blocks import Answer, Figure, Point
 from rarecast._render.contrast import models_headline, recipes_answer
 from rarecast._render.lookup import Lookup
-from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._render.questions import classifier_points, cost_point
 
 _FEWEST_EVENTS_SHOWN = 1
-_WIDE = 0.1
-_FLAWS = {
-    "calibration-drift": "they no longer match what happens",
-    "probabilities-too-high": "they are too high",
-    "probabilities-too-low": "they are too low",
-    "calibration-slope": "the risks do not differ as they say",
-    "worse-than-constant": "the plain event rate would do better",
-    "auc-below-half": "they run the wrong way",
-    "certain-and-wrong": "some claim certainty and are wrong",
-}
-_AIMS = {
-    "f1": "for the best F1",
-    "fbeta": "for the best F{rule.value:g}",
-    "mcc": "for the best Matthews correlation",
-    "youden": "for the best balanced accuracy",
-    "accuracy": "for the best accuracy",
-    "min_precision": "to aim at a precision of {share} or more",
-    "min_recall": "to aim at a recall of {share} or more",
-    "max_fpr": "to flag at most {share} of the non-events",
-    "max_flag_rate": "to flag at most {share} of the cases",
-}
 _ROWS = {
     "given": "rows",
     "test": "test rows that training never saw",
@@ -45,16 +24,14 @@ def answer(results: Lookup) -> Answer:
         headline, points = _regression(results)
     else:
         headline, figures, caption = _per_thousand(results)
-        found = (_threshold(results), _cost(results), _trust(results), _ranking(results))
-        points = [point for point in found if point]
+        points = classifier_points(results)
     if not several:
         return Answer(subject, headline, points, figures, caption)
     caption = f'{caption}, with "{results.lead}"' if caption else ""
     lead = Point(f'What does "{results.lead}" do?', headline)
     if results.compares_recipes:
         headline, points = recipes_answer(results)
-        cost = [point for point in [_cost(results)] if point]
-        return Answer(subject, headline, [*points, lead, *cost], figures, caption)
+        return Answer(subject, headline, [*points, *filter(None, [lead, cost_point(results)])])
     return Answer(subject, models_headline(results), [lead, *points], figures, caption)
 
 
@@ -72,13 +49,8 @@ def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:
     total, base = sum(results.counts()), 1000
     while 0 < (tp + fn) / total * base < _FEWEST_EVENTS_SHOWN:
         base *= 10
-    shares = [cases / total * base for cases in (tp, fp, fn)]
-    # Rounded before they are added, so that the parts shown make the totals shown.
-    fewest = 0 if shares[0] + shares[2] >= 30 else 1
-    places = next((n for n in range(fewest, 3) if all(round(s, n) for s in shares if s)), 3)
-    tp, fp, fn = (round(share, places) for share in shares)
-    flagged, caught, false_alarms, missed, events = (
-        f"{cases:,.{places}f}".removesuffix(".0") for cases in (tp + fp, tp, fp, fn, tp + fn)
+    flagged, caught, false_alarms, missed, events = _rounded(
+        *(n / total * base for n in (tp, fp, fn))
     )
     headline = (
         f"Of every {base:,} cases, {flagged} {'is' if flagged == '1' else 'are'} flagged. "
@@ -93,82 +65,14 @@ def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:
     return headline, figures, f"Of every {base:,} cases"
 
 
-def _threshold(results: Lookup) -> Point:
-    evidence, question = results.evidence, "When is a case flagged?"
-    threshold, rule = evidence.thresholds.get(results.lead), evidence.threshold_rule
-    if threshold is None:
-        when = "When letting it pass is expected to cost more than flagging it"
-    else:
-        when = f"When it scores {numbers.cut(threshold)} or more"
-    named = _aim(parse_rule(rule)) if rule and rule[0].isalpha() else ""
-    precision, recall = results.value("precision"), results.value("recall")
-    if precision is None or recall is None:
-        outcome = "No case here is flagged." if precision is None else "There are no events here."
-        return Point(question, f"{when}{named}. {outcome}", "caution")
-    real, caught = _with_doubt(results, "precision"), _with_doubt(results, "recall")
-    outcome = f"Then {real} of the alerts are real and {caught} of the events are caught."
-    return Point(question, f"{when}{named}. {outcome}", "plain" if recall else "caution")
-
-
-def _with_doubt(results: Lookup, metric: str) -> str:
-    """Show a rate, with its interval where that is wide enough to change a decision."""
-    found = results.estimate(metric)
-    if found.lower is None or found.upper is None or found.upper - found.lower < _WIDE:
-        return results.shown(metric)
-    return f"{results.shown(metric)} (perhaps {found.lower:.0%} to {found.upper:.0%})"
-
-
-def _aim(rule: Rule) -> str:
-    if rule.costs:
-        false_alarm, miss = (f'"{c}"' if isinstance(c, str) else f"{c:,.10g}" for c in rule.costs)
-        return f", given that a false alarm costs {false_alarm} and a miss {miss}"
-    return f", chosen {_AIMS[rule.name].format(share=f'{rule.value * 100:g}%', rule=rule)}"
-
-
-def _cost(results: Lookup) -> Point | None:
-    totals = {c.policy: c.total for c in results.evidence.costs if c.model == results.lead}
-    if not totals:
-        return None
-    ours, nothing, everything = (
-        numbers.amount(totals[policy] / sum(results.counts()) * 1000)
-        for policy in ("rule", "flag_nothing", "flag_everything")
-    )
-    saves = totals["rule"] < min(totals["flag_nothing"], totals["flag_everything"])
-    text = (
-        f"{ours} for every 1,000 cases, against {nothing} for flagging nothing and "
-        f"{everything} for flagging everything."
-    )
-    return Point("What do the errors cost?", text, "good" if saves else "caution")
-
-
-def _trust(results: Lookup) -> Point:
-    question = "Can the probabilities be trusted?"
-    if results.value("mean_probability") is None:
-        return Point(question, "These predictions are not probabilities.")
-    level = (
-        f"They average {results.shown('mean_probability')}, and "
-        f"{results.shown('event_rate')} of the cases are events."
-    )
-    codes = {finding.code for finding in results.lead_findings()}
-    if flaws := [flaw for code, flaw in _FLAWS.items() if code in codes]:
-        return Point(question, f"No: {flaws[0]}. {level}", "caution")
-    if codes & {"few-events", "one-class"}:
-        return Point(question, f"There is too little here to tell. {level}", "caution")
-    return Point(question, f"Yes, as far as these rows can show. {level}", "good")
-
-
-def _ranking(results: Lookup) -> Point | None:
-    auc = results.estimate("roc_auc")
-    if auc.estimate is None:
-        return None
-    question = "Does it tell events from the rest?"
-    text = f"An event outscores a non-event {auc.estimate:.0%} of the time; guessing gives 50%."
-    if auc.lower is not None and auc.lower > 0.5:
-        return Point(question, f"Yes. {text}", "good")
-    backwards = auc.upper is not None and auc.upper < 0.5
-    return Point(
-        question, f"{'It ranks them backwards' if backwards else 'Not clearly'}. {text}", "caution"
-    )
+def _rounded(tp: float, fp: float, fn: float) -> list[str]:
+    """Round so that the parts shown make the totals shown, and nothing that happens shows as 0."""
+    for places in range(0 if tp + fn >= 30 else 1, 6):
+        flagged, caught, events = (round(n, places) for n in (tp + fp, tp, tp + fn))
+        parts = caught, flagged - caught, events - caught
+        if all(shown or not exact for shown, exact in zip(parts, (tp, fp, fn), strict=True)):
+            break
+    return [f"{n:,.{places}f}".removesuffix("." + "0" * places) for n in (flagged, *parts, events)]
 
 
 def _regression(results: Lookup) -> tuple[str, list[Point]]:

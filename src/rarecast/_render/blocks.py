@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+Tone = Literal["plain", "good", "caution"]
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -41,7 +43,7 @@ class Point:
 
     question: str
     answer: str
-    tone: Literal["plain", "good", "caution"] = "plain"
+    tone: Tone = "plain"
 
 
 @dataclass(frozen=True)

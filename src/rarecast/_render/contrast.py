@@ -8,8 +8,8 @@ from rarecast._render.lookup import Lookup, Verdict
 _BASELINE = "all rows"
 _DECIDING = {"average_precision": "average precision", "f1": "F1", "mae": "mean absolute error"}
 _HELPS: dict[Verdict, str] = {
-    "better": "Yes. Corrected and calibrated, its log loss is {change} than with all rows.",
-    "worse": "No. Even corrected and calibrated, its log loss is {change} than with all rows.",
+    "better": "Yes. Corrected and calibrated, it beats using all rows: log loss is {change}.",
+    "worse": "No. Even corrected and calibrated, it trails using all rows: log loss is {change}.",
     "unclear": "Not clearly. Corrected and calibrated, it is within chance of using all rows.",
     "untested": "Corrected and calibrated, its log loss is {change} than with all rows.",
 }
@@ -72,6 +72,6 @@ def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
     ]
     ours, theirs = results.value("log_loss", "calibrated"), results.value("log_loss", _BASELINE)
     ratio = ours / theirs if ours and theirs else 1
-    change = f"{numbers.percent(abs(ratio - 1))} {'higher' if ratio > 1 else 'lower'}"
+    change = f"{numbers.number(100 * abs(ratio - 1), 2)}% {'higher' if ratio > 1 else 'lower'}"
     verdict = _HELPS[results.verdict("log_loss", "calibrated")].format(change=change)
     return f"Does under-sampling help on this table? {verdict}", points

@@ -148,9 +148,7 @@ def origin_grid(evidence: Evidence) -> Grid:
 def _metric_row(results: Lookup, metric: str) -> list[str | Figure]:
     about, first = METRICS[metric], results.estimate(metric, results.models[0])
     reasons = dict.fromkeys(results.estimate(metric, model).reason for model in results.models)
-    meaning = " ".join(
-        [about.meaning, *(f"Undefined: {reason}." for reason in reasons if reason)]
-    )
+    meaning = " ".join([about.meaning, *(f"Undefined: {reason}." for reason in reasons if reason)])
     if len(results.models) > 1:
         return [about.title, *_across_models(results, metric), meaning]
     figure = _figure(first)

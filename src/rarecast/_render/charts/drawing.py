@@ -33,7 +33,7 @@ _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
 _INK = "#39424c"
 _PAGE_STYLE = {
     "svg.fonttype": "none",  # the browser sets the text, so it can be searched and any script shows
-    "font.size": 10,
+    "font.size": 10.5,
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], _INK),
 }
 _STYLE_LOCK = threading.Lock()  # Matplotlib's style is global while it is in force

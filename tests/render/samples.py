@@ -1,0 +1,28 @@
+"""Synthetic predictions, and names that some format would take for markup."""
+
+import numpy as np
+import polars as pl
+
+AWKWARD = [
+    "</script><script>alert(1)</script>",
+    '"><img src=x onerror=alert(1)>',
+    r"$\frac{a$ and $b$",
+    "[red]x[/] *a* `b` | [c](d)",
+    "\x1b[2Jwipe\r\nnext\u202e",
+    "_北海道の金額",
+]
+
+
+def true_probabilities(rows, centre=-5.0, seed=0):
+    random = np.random.default_rng(seed)
+    probability = 1 / (1 + np.exp(-random.normal(centre, 1.8, rows)))
+    return random.random(rows) < probability, probability
+
+
+def scaled_odds(probability, factor):
+    return factor * probability / (1 - probability + factor * probability)
+
+
+def table(rows=3000):
+    amount, noise = np.random.default_rng(0).logistic(size=(2, rows))
+    return pl.DataFrame({"amount": amount, "price": np.exp(amount / 2), "y": amount + noise > 4})

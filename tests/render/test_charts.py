@@ -1,0 +1,102 @@
+import io
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import font_manager, pyplot
+from matplotlib.figure import Figure
+
+import rarecast
+from tests.render.samples import AWKWARD, scaled_odds, table, true_probabilities
+
+CLASSIFICATION = [
+    "roc",
+    "precision_recall",
+    "thresholds",
+    "reliability",
+    "histogram",
+    "gain",
+    "net_benefit",
+]
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    pyplot.close("all")
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def report():
+    y, p = true_probabilities(30_000)
+    return rarecast.evaluate(y, scaled_odds(p, 10), n_resamples=0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", CLASSIFICATION)
+def test_a_chart_goes_on_the_axes_given_and_leaves_the_style_alone(report, name):
+    before, ax = dict(matplotlib.rcParams), Figure().add_subplot()
+    assert report.plot(name, ax=ax) is ax
+    ax.figure.savefig(io.BytesIO(), format="png")
+    assert ax.figure.axes == [ax]
+    assert ax.get_xlabel()
+    assert (dict(matplotlib.rcParams), pyplot.get_fignums()) == (before, [])
+
+
+def test_probabilities_that_are_too_high_fall_below_the_diagonal(report):
+    ax = report.plot("reliability")
+    predicted, observed = ax.lines[0].get_data()
+    assert np.median(observed / predicted) < 0.3
+    assert ax.get_ylabel() == "Observed event rate"
+
+
+def test_the_compare_figure_has_a_line_at_each_mean_and_at_the_event_rate():
+    report = rarecast.compare(table(), "y", learner="logistic")
+    above, below = report.plot("reliability").figure.axes
+    means = report.metrics.filter(metric="mean_probability")
+    assert [label.get_text() for label in below.get_yticklabels()] == means["model"].to_list()
+    assert [c.get_segments()[0][0, 0] for c in below.collections] == means["estimate"].to_list()
+    rate = report.metrics.filter(metric="event_rate")["estimate"][0]
+    assert [line.get_xdata()[0] for line in below.lines] == [rate]
+    assert above.get_xlim() == below.get_xlim()
+
+
+@pytest.mark.parametrize("name", ["roc", "gain"])
+def test_a_constant_follows_chance_on_a_logarithmic_axis(name):
+    y, p = true_probabilities(5000)
+    ax = rarecast.evaluate(y, {"constant": np.full(len(y), 0.02), "real": p}).plot(name)
+    x, recall = ax.lines[0].get_data()
+    assert ax.get_xscale() == "log"
+    assert len(x) > 20
+    assert recall == pytest.approx(x)
+
+
+def test_names_are_drawn_as_written():
+    y, p = true_probabilities(600, -2.0)
+    names = [AWKWARD[2], "_hidden"]
+    ax = rarecast.evaluate(y, dict.fromkeys(names, p)).plot("reliability")
+    ax.figure.savefig(io.BytesIO(), format="png")  # would fail on the broken formula
+    assert [text.get_text() for text in ax.get_legend().get_texts()][:2] == names
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_japanese_column_names_have_glyphs():
+    if not any("CJK" in font.name for font in font_manager.fontManager.ttflist):
+        pytest.skip("no CJK font is installed")
+    model = rarecast.train(table().rename({"amount": "金額"}), "y", learner="logistic")
+    ax = model.report.plot("importance")
+    ax.figure.savefig(io.BytesIO(), format="png")
+    assert "金額" in [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_residuals_are_actual_less_predicted():
+    report = rarecast.evaluate_regression([1, 2, 4], [2, 2, 1])
+    assert report.plot("actual").lines[0].get_xydata().tolist() == [[2, 1], [2, 2], [1, 4]]
+    assert report.plot("residuals").lines[0].get_xydata().tolist() == [[2, -1], [2, 0], [1, 3]]
+
+
+def test_a_chart_that_does_not_exist_opens_no_figure(report):
+    with pytest.raises(ValueError, match="This report has: roc"):
+        report.plot("residuals")
+    assert pyplot.get_fignums() == []
