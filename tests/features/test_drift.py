@@ -126,3 +126,14 @@ def test_the_profile_is_small_and_holds_no_value_of_a_row(profile):
     assert len(msgspec.json.encode(profile, enc_hook=np.ndarray.tolist)) < 40_000
     edges = profile.column_bins[AT["amount"]].edges
     assert not np.isin(edges, population(0, 20_000)).any()
+
+
+def test_scores_that_narrow_as_bags_are_averaged_pass_but_ones_that_spread_do_not():
+    matrix, random = population(9, 5_000), np.random.default_rng(9)
+
+    def batch(spread):
+        return matrix, random.normal(0.05, spread, 5_000), np.zeros(5_000, bool)
+
+    profile = build_profile(SCHEMA, *batch(0.002))
+    assert findings(profile, *batch(0.0005)) == {}
+    assert findings(profile, *batch(0.01)).keys() == {"score-drift"}

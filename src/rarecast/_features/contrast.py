@@ -1,6 +1,7 @@
 """Old rows beside new ones: which differences are both large and beyond chance."""
 
 import math
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,9 @@ from rarecast._core.arrays import Floats
 from rarecast._features.bins import BINS, MISSING, Bins
 
 _FALSE_ALARMS = 0.005  # allowed to all the columns together, and to each check of the scores
+_LARGE_ANGLE = 0.3  # about so many standard deviations; or a share going from 50% to 65%
 _LARGE_RATIO = 1.5
+_TAIL, _LARGE_SPILL = 0.15, 0.2  # shares of the rows
 
 # What is tested: each bin of a category; for a number, the runs of bins from either end.
 _SINGLES = [(b, b) for b in range(BINS)]
@@ -53,24 +56,40 @@ class Histograms(Struct, frozen=True, eq=False):
         return self.weight**2 / self.weight_squared if self.weight else 0.0
 
 
-def shift(old: Histograms, new: Histograms, index: int, bins: Bins, large: float) -> str:
+def shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> str:
     """Describe how one column has moved, if it has.
 
     The size of a move is the angle between the roots of the shares: Cohen's h for two bins, and
     close to the distance in standard deviations for a normal variable.
     """
-    shares = old.shares(index), new.shares(index)
-    if np.sqrt(shares[0] * shares[1]).sum() > math.cos(large / 2):
+    before, after = old.shares(index), new.shares(index)
+    if np.sqrt(before * after).sum() > math.cos(_LARGE_ANGLE / 2):
         return ""
-    runs = _RUNS if bins.of_code is None else _SINGLES
-    inside = np.array([[first <= b <= last for b in range(BINS)] for first, last in runs])
-    before, after = inside @ shares[0], inside @ shares[1]
+    return _clearest(old, new, index, bins, _RUNS if bins.of_code is None else _SINGLES)
+
+
+def spill(old: Histograms, new: Histograms, bins: Bins) -> str:
+    """Describe how a number has moved into one of its tails. A narrower spread does not count."""
+    before, after = (_shares_of(_RUNS, each.shares(0)) for each in (old, new))
+    filled = (before < _TAIL) & (after > before + _LARGE_SPILL)
+    return _clearest(old, new, 0, bins, list(compress(_RUNS, filled))) if filled.any() else ""
+
+
+def _clearest(
+    old: Histograms, new: Histograms, index: int, bins: Bins, runs: list[tuple[int, int]]
+) -> str:
+    before, after = (_shares_of(runs, each.shares(index)) for each in (old, new))
     surprise = _surprise(before, old.rows, after, new.rows)
     if surprise.max() < math.log(2 * old.counts.size / _FALSE_ALARMS):
         return ""
     # Of the two sides of an edge, the one that filled up says more.
     most = int(np.argmax(surprise * (1 + 1e-6 * (after > before))))
     return _went(f"the share of rows {bins.describe(*runs[most])}", before[most], after[most])
+
+
+def _shares_of(runs: list[tuple[int, int]], shares: Floats) -> Floats:
+    (first, last), below = np.transpose(runs), np.append(0, np.cumsum(shares))
+    return np.asarray(below[last + 1] - below[first])
 
 
 def rate_change(what: str, old: float, old_rows: float, new: float, new_rows: float) -> str:

@@ -14,15 +14,13 @@ from msgspec import Struct, structs
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.findings import Finding
 from rarecast._features.bins import Bins, choose_bins, number_bins
-from rarecast._features.contrast import Histograms, rate_change, shift
+from rarecast._features.contrast import Histograms, rate_change, shift, spill
 from rarecast._features.schema import Schema
 from rarecast._metrics.scored import Scored
 
 _MOST_TALLIED = 2048  # rows of a batch; enough to see any shift that counts as large
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _FEWEST_JUDGED = 5
-_LARGE_SHIFT = 0.3  # about so many standard deviations; or a share going from 50% to 65%
-_LARGE_SCORE_SHIFT = 0.8  # held-out scores come from single bags, and spread more than the model's
 _MOST_DESCRIBED = 5
 _CHECK = "Once these rows have labels, evaluate the model on them."
 
@@ -121,9 +119,7 @@ def drift_findings(profile: Profile, tally: Tally) -> list[Finding]:
     if tally.rows < _FEWEST_JUDGED:
         return []
     moved = {
-        bins.name: _agreed(
-            shift(old, tally.columns, i, bins, _LARGE_SHIFT) for old in profile.columns
-        )
+        bins.name: _agreed(shift(old, tally.columns, i, bins) for old in profile.columns)
         for i, bins in enumerate(profile.column_bins)
     }
     findings = _column_findings({name: how for name, how in moved.items() if how})
@@ -133,9 +129,10 @@ def drift_findings(profile: Profile, tally: Tally) -> list[Finding]:
             return ""
         return rate_change(what, rate, old.histogram.rows, total / tally.rows, tally.rows)
 
+    # Held-out scores come from single bags, so the model's own are narrower without any drift.
     if how := _agreed(
         change("the mean probability", old, old.mean, tally.probability)
-        or shift(old.histogram, tally.scores, 0, profile.score_bins, _LARGE_SCORE_SHIFT)
+        or spill(old.histogram, tally.scores, profile.score_bins)
         for old in profile.scores
     ):
         findings.append(
