@@ -40,9 +40,11 @@ class Encoder:
 
     def __init__(self, schema: Schema) -> None:
         self._columns = schema.columns
-        self._codes = [
-            {level: float(code) for code, level in enumerate(each.levels)} for each in schema.inputs
-        ]
+        self._coders = {
+            index: _Coder(each.levels)
+            for index, each in enumerate(schema.inputs)
+            if each.column.kind == "category"
+        }
 
     def matrix(self, frame: pl.DataFrame) -> Floats:
         """Encode a frame that has the schema's columns, as rows by inputs."""
@@ -50,7 +52,7 @@ class Encoder:
         for index, column in enumerate(self._columns):
             series = frame.get_column(column.name)
             if column.kind == "category":
-                columns[index] = self._category(index, series)
+                columns[index] = self._coders[index].codes(series)
             elif column.kind == "number":
                 columns[index] = series.to_numpy()
             else:
@@ -60,12 +62,38 @@ class Encoder:
 
     def code(self, index: int, text: str | None) -> float:
         """Return the code of one cell of a category."""
-        codes = self._codes[index]
-        exact = codes.get(text or "")
-        return codes.get(text_key(text or ""), np.nan) if exact is None else exact
+        return self._coders[index].code(text or "")
 
-    def _category(self, index: int, series: pl.Series) -> Floats:
-        spellings = series.drop_nulls().unique()
-        codes = [self.code(index, text) for text in (*spellings.to_list(), None)]
-        places = series.cast(pl.Enum(spellings)).to_physical().cast(pl.UInt32)
-        return np.array(codes).take(places.fill_null(len(spellings)).to_numpy())
+
+class _Coder:
+    """The codes of one category. To save time, it remembers the spellings that it meets."""
+
+    def __init__(self, levels: tuple[str, ...]) -> None:
+        self._by_level = {level: float(code) for code, level in enumerate(levels)}
+        self._by_spelling: dict[str, float] = {}
+        self._memory = 4 * len(levels) + 1000
+        # Replaced whole, so that threads always see a pair that belongs together.
+        self._met = pl.Enum([]), np.array([self.code("")])
+
+    def code(self, text: str) -> float:
+        code = self._by_spelling.get(text)
+        if code is None:
+            code = self._by_level.get(text if text in self._by_level else text_key(text), np.nan)
+            if len(self._by_spelling) < self._memory:
+                self._by_spelling[text] = code
+        return code
+
+    def codes(self, texts: pl.Series) -> Floats:
+        spellings, codes = self._met  # the last code is that of missing
+        places = texts.cast(spellings, strict=False)
+        if places.null_count() > texts.null_count():
+            new = texts.filter(places.is_null()).drop_nulls().unique()
+            spellings = pl.Enum(pl.concat([spellings.categories, new]))
+            codes = np.insert(codes, -1, [self.code(text) for text in new.to_list()])
+            if len(codes) < self._memory:
+                self._met = spellings, codes
+            places = texts.cast(spellings)
+        places = places.to_physical()
+        if places.has_nulls():
+            places = places.cast(pl.Int64).fill_null(-1)
+        return codes.take(places.to_numpy())

@@ -115,7 +115,7 @@ def combine(
     first = boosters[0]
     if any((b.names, set(b.categories)) != (first.names, set(first.categories)) for b in boosters):
         raise UsageError("The models have different columns. Bags need the same, in one order.")
-    inputs, derived = [], []
+    inputs, derived = list[Input](), list[Derived]()
     places = np.tile(np.arange(len(first.names)), (len(boosters), 1))
     for column, name in enumerate(first.names):
         if column not in first.categories:

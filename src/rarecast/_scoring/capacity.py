@@ -54,5 +54,5 @@ def _prune(top: int, values: list[Floats], owners: list[Ints]) -> tuple[Floats, 
     if len(value) <= top:
         return value, owner
     cut = np.partition(value, -top)[-top] if top else np.inf
-    chosen = Quota(cut, top - np.count_nonzero(value > cut)).flag(value)
+    chosen = Quota(cut, top - int((value > cut).sum())).flag(value)
     return value[chosen], owner[chosen]

@@ -66,7 +66,7 @@ class Forest(Struct, frozen=True, eq=False):
     @classmethod
     def join(cls, forests: Sequence[Self]) -> Self:
         """Return the sum of one or more forests."""
-        return cls(*map(np.concatenate, zip(*map(structs.astuple, forests), strict=True)))  # type: ignore[arg-type]
+        return cls(*map(np.concatenate, zip(*map(structs.astuple, forests), strict=True)))
 
 
 def offsets(counts: ArrayLike) -> NDArray[np.int64]:

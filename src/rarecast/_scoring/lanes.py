@@ -118,7 +118,7 @@ def _fill_number(values: Floats, ranks: Ranks, lanes: Bytes) -> None:
     for pair in range(len(lanes) // 2):
         below = np.int32(pair * _THRESHOLDS_A_LANE)
         for row in range(len(values)):
-            byte = np.uint8(min(max(np.int32(ranks[row] - below), 0), 255))
+            byte = np.uint8(min(max(int(np.int32(ranks[row] - below)), 0), 255))
             lanes[2 * pair, row] = byte
             lanes[2 * pair + 1, row] = np.uint8(255) if np.isnan(values[row]) else byte
 

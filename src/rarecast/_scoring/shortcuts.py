@@ -63,6 +63,6 @@ def score_array(pipeline: Pipeline, array: NDArray[Any], threads: Threads) -> Fo
 
     runs = even_runs(len(array))
     probabilities, gaps = zip(*(threads.map if runs[1:] else map)(score, runs), strict=True)
-    counts = zip(watched, sum(gaps).tolist(), strict=True)
+    counts = zip(watched, np.sum(gaps, axis=0).tolist(), strict=True)
     missing = {inputs[index].column.name: count for index, count in counts if count}
     return np.concatenate(probabilities), Surprises(len(array), missing=missing)

@@ -74,7 +74,7 @@ def load_model(path: str | os.PathLike[str]) -> Trained:
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"path is a {type(path).__name__}. Give the path of a model file.")
     try:
-        file = Path(path).expanduser().open("rb")  # noqa: SIM115
+        file = Path(path).expanduser().open("rb")
     except OSError as cause:
         raise ModelFileError(f"{path}: {cause.strerror}. Give the path of a model file.") from None
     with file:
