@@ -21,6 +21,7 @@ _BIN_EDGES = np.array([0.02, 0.06, 0.14, 0.26, 0.42, 0.58, 0.74, 0.86, 0.94, 0.9
 _CELLS = 3e7  # candidates times rows: the search's budget
 _DEPARTURE_COST = 20  # in candidates of the plain kind
 _FEWEST_LEVELS = 8
+_MOST_DIVIDED = 5
 _SHORTLIST = 40
 _MOST_KEPT = 8
 _FALSE_DISCOVERY = 1e-3
@@ -70,6 +71,12 @@ def find_pairs(rows: Rows, errors: Errors, numbers: Sequence[int]) -> tuple[list
         return alone.extend(rows.matrix[:, list(feature.operands)])[:, -1]
 
     return _select(candidates, values, errors)
+
+
+def log_ratios(matrix: Floats, numbers: Sequence[int]) -> list[Derived]:
+    """Return the log ratios of the first few numbers that are always positive."""
+    positive = [j for j in numbers if not (matrix[:, j] <= 0).any()]
+    return [Derived("log_ratio", pair) for pair in combinations(positive[:_MOST_DIVIDED], 2)]
 
 
 def find_departures(

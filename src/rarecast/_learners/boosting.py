@@ -18,7 +18,6 @@ _DEFAULTS = {
     "learning_rate": 0.1,
     "num_iterations": 1000,
     "early_stopping_round": 30,
-    "feature_fraction_bynode": 0.6,
     "min_data_in_leaf": 10,
     # A leaf of a few events has almost no curvature, and LightGBM's own defaults leap from it.
     "lambda_l2": 5.0,
@@ -30,6 +29,7 @@ _DEFAULTS = {
     "feature_pre_filter": False,
     "verbosity": -1,
 }
+_MANY_COLUMNS = 20
 
 
 def import_lightgbm() -> ModuleType:
@@ -67,7 +67,8 @@ class Boosting:
     def fit(self, train: Examples, until: Examples | int, seed: int) -> Rounds:
         """Boost from the best constant."""
         lightgbm = import_lightgbm()
-        parameters: dict[str, Any] = {**_DEFAULTS, **self.parameters, "seed": seed}
+        parameters: dict[str, Any] = {**_DEFAULTS, **_column_draws(train), **self.parameters}
+        parameters["seed"] = seed
         rounds, patience = parameters.pop("num_iterations"), parameters.pop("early_stopping_round")
         base = train.base_log_odds()
 
@@ -98,3 +99,10 @@ class Boosting:
             if exhausted or done - best >= patience:
                 break
         return Rounds(base, freeze(booster), np.array(losses) * until.weight.sum())
+
+
+def _column_draws(train: Examples) -> dict[str, float]:
+    """Draw columns for each tree, which is quicker; but of few columns, every tree needs all."""
+    if len(train.levels) >= _MANY_COLUMNS:
+        return {"feature_fraction": 0.6}
+    return {"feature_fraction_bynode": 0.6}

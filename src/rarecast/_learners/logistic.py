@@ -16,7 +16,7 @@ _MOST_STEPS = 200
 _CONVERGED = 1e-10
 
 _TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5])  # of a coefficient of each Shape
-_TRUST_IN_PEERS = 5.0  # in degrees of freedom
+_TRUST_IN_PEERS = 2.0  # in degrees of freedom
 _TUNING_STEPS = 7
 _MOST_CURVES = 100
 

@@ -20,8 +20,8 @@ _TREES: dict[str, dict[str, Any]] = {
         "min_sum_hessian_in_leaf": 0.01,
         "learning_rate": 0.08,
     },
-    "shallow trees": {"num_leaves": 6},
-    "randomised trees": {"num_leaves": 31, "extra_trees": True},
+    "shallow trees": {"num_leaves": 6, "max_bin": 127},
+    "randomised trees": {"num_leaves": 31, "extra_trees": True, "max_bin": 63},
 }
 
 

@@ -46,7 +46,7 @@ class Source:
         )
         for merged in _reduce(merge, (summary for part in summaries for summary in part)):
             return merged
-        raise DataError(f"{self.name}: no row has both a label and a weight above 0. Give some.")
+        raise DataError(f"{self.name}: every row has a weight of zero or no label. Give some.")
 
 
 def tracked(progress: Progress, stage: str, results: Iterable[S], total: int) -> Iterable[S]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._features.calendar import calendar_features
-from rarecast._features.discovery import Errors, find_departures, find_pairs
+from rarecast._features.discovery import Errors, find_departures, find_pairs, log_ratios
 from rarecast._features.encodings import Encoding
 from rarecast._learners.boosting import Boosting
 from rarecast._training.lesson import Layout, Lesson, sliced_rows
@@ -85,11 +85,24 @@ def enriched(study: Study, layout: Layout, pilot: Pilot) -> Layout:
     numbers.sort(key=lambda j: -usage[j])
     everything = np.ones(len(log_odds), np.bool_)
     pairs, errors = find_pairs(sliced_rows(sample, (), everything, 0), errors, numbers)
-    derived = (*layout.derived, *pairs)
-    numbers = [*range(layout.width, layout.width + len(pairs)), *numbers]
-    rows = sliced_rows(sample, derived, everything, 0)
-    departures = find_departures(rows, errors, numbers, layout.levels)
-    return Layout(layout.levels, derived, (*layout.encodings, *departures))
+    # A unit price may say nothing until it is set beside its product's usual one.
+    chosen = {pair.operands for pair in pairs}
+    ratios = [r for r in log_ratios(sample.matrix, numbers) if r.operands not in chosen]
+    measures = dict(enumerate([*pairs, *ratios], start=layout.width))
+    rows = sliced_rows(sample, (*layout.derived, *measures.values()), everything, 0)
+    departures = find_departures(rows, errors, [*measures, *numbers], layout.levels)
+
+    needed = {each.number for each in departures}
+    kept = [j for j, measure in measures.items() if measure in pairs or j in needed]
+    place: dict[int | None, int] = {j: new for new, j in enumerate(kept, start=layout.width)}
+    return Layout(
+        layout.levels,
+        (*layout.derived, *(measures[j] for j in kept)),
+        (
+            *layout.encodings,
+            *(replace(e, number=place.get(e.number, e.number)) for e in departures),
+        ),
+    )
 
 
 def _fit_half(sample: Sample, layout: Layout, rounds: int, half: int) -> Member:

@@ -11,6 +11,7 @@ from rarecast._training.draws import draw
 from rarecast._training.outcomes import Outcomes
 
 TEST = -1
+_FEW_UNITS = 2000
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,9 @@ class Split:
         else:
             edges = np.cumsum(self.shares)[:-1]
             slots = np.searchsorted(edges, draw(self.seed, "split", rows.unit), side="right") - 1
-            which = np.flatnonzero(rows.event if rows.group is None else np.ones_like(rows.event))
-            at = np.searchsorted(self.dealt, rows.unit[which]).clip(max=len(self.dealt) - 1)
-            found = self.dealt[at] == rows.unit[which]
-            slots[which[found]] = self.dealt_slots[at[found]]
+            at = np.searchsorted(self.dealt, rows.unit).clip(max=len(self.dealt) - 1)
+            found = self.dealt[at] == rows.unit
+            slots[found] = self.dealt_slots[at[found]]
         if rows.time is not None:
             slots[rows.time >= self.test_from] = TEST
         return slots
@@ -78,11 +78,17 @@ def plan_split(rows: Outcomes, keep_rate: float, folds: int, test_size: float, s
         rows, test_size = rows.take(rows.time < test_from), 0.0
     shares = np.array([test_size, *[(1 - test_size) / folds] * folds])
     units, sizes = np.unique(rows.unit[rows.event], return_counts=True)
-    return Split(seed, shares, units, _deal(units, sizes, shares, seed), time_cuts, test_from)
+    slots = _deal(units, sizes, shares, seed)
+    others = np.setdiff1d(rows.unit, units)
+    if len(others) <= _FEW_UNITS:  # too few to leave to chance
+        units = np.append(units, others)
+        slots = np.append(slots, _deal(others, np.ones_like(others), shares, seed))
+    order = np.argsort(units)
+    return Split(seed, shares, units[order], slots[order], time_cuts, test_from)
 
 
 def _deal(units: Ints, sizes: Ints, shares: Floats, seed: int) -> Ints:
-    """Hand each unit with events, largest first, to the slot that is furthest behind its share."""
+    """Hand each unit, largest first, to the slot that is furthest behind its share."""
     slots = np.empty(len(units), np.int64)
     queue = [
         (0.5 / share, slot, share) for slot, share in enumerate(shares.tolist(), TEST) if share

@@ -133,6 +133,6 @@ def _check_folds(survey: Survey, slots: np.ndarray, split: Split, place: str) ->
             raise DataError(
                 f"{place}: too few {kind} to train on. There are {rows.sum():,}{units}, and "
                 f"{in_fold.sum():,} are left after the test split; each of the {split.folds} "
-                "validation folds needs at least one, and a useful model some dozens in all. "
+                "validation folds needs both classes, and a useful model dozens of each. "
                 "Add rows, or lower test_size (--test-size)."
             )

@@ -1,0 +1,156 @@
+"""A real scheduler and worker processes, on loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from unittest import mock
+
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster, SchedulerPlugin
+from polars.testing import assert_frame_equal
+
+import rarecast
+from rarecast._cluster.connect import connect, local_settings
+from tests.training.tables import claims, in_parts
+
+# Enough non-events that the survey and the bags are both samples.
+TABLE = claims(80_000, intercept=-5)[0].with_row_index("row")
+OPTIONS = {"ignore": "row", "learner_params": {"num_iterations": 20}}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return in_parts(TABLE, tmp_path_factory.mktemp("cluster") / "parts", 6)
+
+
+@pytest.fixture(scope="module")
+def local(folder):
+    return rarecast.train(folder, "y", **OPTIONS)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        mock.patch.dict(os.environ),
+        LocalCluster(**local_settings(2)) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def assert_same(model, local):
+    assert np.abs(model.predict_proba(TABLE) - local.predict_proba(TABLE)).max() <= 1e-9
+    assert_frame_equal(model.report.metrics, local.report.metrics, rel_tol=0, abs_tol=1e-9)
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "rarecast", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+
+
+class KillOnce(SchedulerPlugin):
+    """Kills the worker that is handed the nth task."""
+
+    name = "kill-once"
+
+    def __init__(self, pids, nth):
+        self.pids, self.left = pids, nth
+
+    def start(self, scheduler):
+        self.scheduler = scheduler
+
+    def transition(self, key, start, finish, *args, **kwargs):
+        if finish == "processing":
+            self.left -= 1
+            if self.left == 0:
+                os.kill(self.pids[self.scheduler.tasks[key].processing_on.address], signal.SIGKILL)
+
+
+def test_two_workers_give_the_local_model(client, folder, local):
+    assert_same(rarecast.train(folder, "y", client=client, **OPTIONS), local)
+
+
+@pytest.mark.parametrize("nth", [18, 40])
+def test_a_worker_killed_midway_changes_nothing(client, folder, local, nth):
+    before = client.run(os.getpid)
+    client.register_plugin(KillOnce(before, nth))
+    assert_same(rarecast.train(folder, "y", client=client, **OPTIONS), local)
+    client.wait_for_workers(2)
+    assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
+
+
+def test_scoring_writes_a_part_for_each_part_and_a_rerun_finishes_it(
+    client, folder, local, tmp_path
+):
+    out = tmp_path / "scored"
+    local.predict_file(folder, out, keep=["row"], client=client)
+    parts = sorted(out.glob("*.parquet"))
+    untouched = parts[0].stat().st_mtime_ns
+    parts[3].unlink()
+    local.predict_file(folder, out, keep=["row"], client=client)
+    assert (len(parts), parts[0].stat().st_mtime_ns) == (6, untouched)
+    assert_frame_equal(pl.read_parquet(parts), local.predict_table(TABLE, keep=["row"]))
+
+
+def test_the_command_line_joins_a_scheduler(client, folder, local, tmp_path):
+    local.save(tmp_path / "model")
+    command = ("evaluate", folder, "--target", "y", "--model", tmp_path / "model", "--json")
+    there = run(*command, "--scheduler", client.scheduler.address)
+    assert there.returncode == 0, there.stderr
+    assert there.stdout == run(*command).stdout
+
+
+def test_a_bad_part_is_named(client, tmp_path):
+    for part in range(3):
+        (tmp_path / f"part-{part}.csv").write_text(
+            "x,y\n" + "1.5,0\n2.5,1\n" * 50 + "1,0,7\n" * (part == 2)
+        )
+    with pytest.raises(rarecast.DataError, match=r"part-2\.csv, line 102"):
+        rarecast.train(tmp_path, "y", client=client)
+
+
+def test_a_worker_with_another_version_is_refused(client, folder):
+    def set_version(version):
+        import rarecast
+
+        rarecast.__version__ = version
+
+    [worker, _] = client.nthreads()
+    client.run(set_version, "0.0.1", workers=[worker])
+    try:
+        with pytest.raises(ConnectionError, match=f"{worker} has rarecast 0.0.1"):
+            rarecast.train(folder, "y", client=client)
+    finally:
+        client.run(set_version, rarecast.__version__)
+
+
+def test_one_local_worker_gives_the_same_model_and_listens_on_loopback_only(folder, local):
+    import psutil
+
+    with mock.patch.dict(os.environ), connect(None, 1) as client:
+        processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
+        sockets = [each for process in processes for each in process.net_connections()]
+        assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        assert_same(rarecast.train(folder, "y", client=client, **OPTIONS), local)
+
+
+def test_an_unreachable_scheduler_is_explained(monkeypatch):
+    monkeypatch.setattr("rarecast._cluster.connect._CONNECT_SECONDS", 0.5)
+    with socket.socket() as reserved:  # ours, and not listening
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        with (
+            pytest.raises(ConnectionError, match="No Dask scheduler answers"),
+            connect(address, None),
+        ):
+            pass
+
+
+def test_a_missing_extra_is_explained(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(ImportError, match=r"\[dask\]"), connect(None, 2):
+        pass

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+
+from rarecast._learners.learner import Examples
+from rarecast._learners.logistic import Curves, Logistic
+from rarecast._scoring.ensemble import Ensemble
+
+
+def log_odds(learner, matrix, event, levels=None, weight=None, offset=0.0):
+    levels = np.zeros(matrix.shape[1], int) if levels is None else np.array(levels)
+    ones = np.ones(len(event))
+    examples = Examples(matrix, levels, event, ones if weight is None else weight, offset * ones)
+    return Ensemble((learner.fit(examples, 1, 0).bag(1),)).scorer().log_odds(matrix)
+
+
+def test_logistic_equals_scikit_learn_on_standardised_and_one_hot_columns():
+    rng = np.random.default_rng(0)
+    x, code, weight = rng.normal(size=4000), rng.integers(0, 3, 4000), rng.uniform(0.5, 2, 4000)
+    unix_time = 1.7e9 + 1e6 * rng.normal(size=4000)
+    event = rng.random(4000) < expit(x + code - 4 + (unix_time - 1.7e9) / 1e6)
+    x[::9] = np.nan
+    standard = [np.nan_to_num((c - np.nanmean(c)) / np.nanstd(c)) for c in (x, unix_time)]
+    design = np.column_stack([*standard, np.isnan(x), np.eye(3)[code]])
+    theirs = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-12).fit(
+        design, event, weight
+    )
+    ours = log_odds(Logistic(0.5), np.column_stack([x, unix_time, code]), event, [0, 0, 3], weight)
+    assert ours == pytest.approx(theirs.decision_function(design), abs=1e-6)
+
+
+def test_logistic_converges_with_a_few_dozen_events_in_100_000():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100_000, 2))
+    event = rng.random(100_000) < expit(x @ [1.3, 0.6] - 9.2)
+    fitted = log_odds(Logistic(1e8), x, event)
+    assert event.sum() < 50
+    assert (event - expit(fitted)) @ x == pytest.approx([0, 0], abs=1e-5)
+
+
+def test_the_offset_is_left_out_of_the_model():
+    rng = np.random.default_rng(0)
+    x, event = rng.normal(size=(500, 1)), rng.random(500) < 0.4
+    shifted = log_odds(Logistic(), x, event, offset=3.0)
+    assert shifted == pytest.approx(log_odds(Logistic(), x, event) - 3, abs=1e-6)
+
+
+@pytest.mark.parametrize("useless_columns", [3, 110])
+def test_curves_follow_a_bend_and_flatten_noise(useless_columns):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 1 + useless_columns))
+    truth = 1.5 * np.abs(x[:, 0]) - 3
+    fitted = log_odds(Curves(), x, rng.random(6000) < expit(truth))
+    assert np.std(fitted - truth) < 0.3 * np.std(truth)

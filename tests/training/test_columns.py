@@ -1,0 +1,70 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import rarecast
+from tests.training.tables import claims, codes
+
+pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+ROW = pl.int_range(pl.len())
+
+
+def trained(learner="logistic", types=None, **columns):
+    table = claims(3000)[0].with_columns(**columns)
+    return rarecast.train(table, "y", learner=learner, types=types)
+
+
+def test_a_clean_table_raises_no_suspicion():
+    assert not {"leakage", "duplicate-rows", "identifier-column"} & set(codes(trained()))
+
+
+def test_identifiers_and_empty_columns_are_left_out_but_measures_are_kept():
+    model = trained(
+        code=pl.format("c{}", ROW),
+        serial=ROW + 5000,
+        customer_id=ROW * 7919 % 1_000_003,
+        income=ROW * 7919 % 1_000_003,
+        one=pl.lit(1),
+        nothing=pl.lit(None, pl.Float64),
+    )
+    assert model.features == ["a", "b", "noise", "region", "income"]
+    assert '"code", "serial", "customer_id"' in codes(model)["identifier-column"].message
+    assert '"one", "nothing"' in codes(model)["constant-column"].message
+    assert "serial" in trained(types={"serial": "number"}, serial=ROW).features
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        pl.col("y") * pl.col("a").exp(),
+        pl.col("y") * 6 + pl.col("noise"),
+        pl.when("y").then(pl.lit("closed")).otherwise(pl.lit("open")),
+        pl.when(~pl.col("y") | (ROW % 3 > 0)).then(pl.col("noise")),
+    ],
+)
+def test_a_column_that_gives_the_answer_away_is_named(leak):
+    assert '"later"' in codes(trained(later=leak))["leakage"].message
+
+
+def test_repeated_rows_are_noticed_unless_chance_explains_them():
+    table = claims(1500)[0]
+    assert "duplicate-rows" in codes(
+        rarecast.train(pl.concat([table] * 2), "y", learner="logistic")
+    )
+    coarse = claims()[0].select("region", "y", pl.col("noise") > 0)
+    assert "duplicate-rows" not in codes(rarecast.train(coarse, "y", learner="logistic"))
+
+
+@pytest.mark.parametrize("learner", ["auto", "logistic", "lightgbm"])
+def test_wild_numbers_give_finite_probabilities(learner):
+    wild = {
+        "tail": (pl.col("a") * 40).exp(),
+        "huge": pl.col("b") * 1e300,
+        "tiny": pl.col("b") * 1e-300,
+        "gaps": pl.when(ROW % 500 == 0).then(pl.col("a")),
+        "endless": pl.when(ROW % 50 == 0).then(np.inf).otherwise(pl.col("noise")),
+    }
+    model = trained(learner, **wild)
+    probability = model.predict_proba(claims(3000, seed=1)[0].with_columns(**wild))[:, 1]
+    assert ((probability > 0) & (probability < 1)).all()
+    assert probability.mean() == pytest.approx(0.07, abs=0.02)
