@@ -25,7 +25,7 @@ class Slice(Source):
 
     def __init__(self, names: Names, columns: Sequence[pl.Series], start: int, form: str) -> None:
         super().__init__(_NAME, names, [column.dtype for column in columns], {"format": form})
-        self._columns = [column.slice(start, CHUNK_ROWS) for column in columns]
+        self._columns = [column.alias("").slice(start, CHUNK_ROWS) for column in columns]
         self._start = start
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:

@@ -35,7 +35,10 @@ class Parquet(Source):
                 columns = scan.slice(start, step).collect().get_columns() if names else []
             for offset in range(0, min(step, self._rows - start) or 1, CHUNK_ROWS):
                 yield Chunk(
-                    {n: c.slice(offset, CHUNK_ROWS) for n, c in zip(names, columns, strict=True)},
+                    {
+                        n: c.alias("").slice(offset, CHUNK_ROWS)
+                        for n, c in zip(names, columns, strict=True)
+                    },
                     min(CHUNK_ROWS, self._rows - start - offset),
                     counted_from(self.name, "row", start + offset + 1),
                 )

@@ -78,7 +78,7 @@ class Reader:
                 values = values.fill_nan(None)
             if self._sentinels:
                 values = values.set(values.is_in(self._sentinels), None)
-        return values.alias(self._column.name), unreadable
+        return values.alias(""), unreadable
 
     def _parse(self, text: pl.Series, locate: Callable[[int], str]) -> tuple[pl.Series, int]:
         kind = self._column.kind

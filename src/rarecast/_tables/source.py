@@ -14,7 +14,11 @@ CHUNK_ROWS = 131_072
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows as stored. Columns are looked up here, as Polars takes names as patterns."""
+    """Consecutive rows as stored.
+
+    The series have no names of their own: even in a series' methods, Polars takes a name such as
+    ``^a.*$`` for a pattern.
+    """
 
     columns: dict[str, pl.Series]
     rows: int

@@ -69,15 +69,16 @@ class Part:
             if not strict:  # strict reading follows `infer`, which has reported these
                 for finding in chunk.findings:
                     warnings.warn(str(finding), DataWarning, stacklevel=2)
-            read = [
-                r.read(chunk.columns[n], chunk.locate) for n, r in zip(own, readers, strict=True)
-            ]
+            read = {
+                column.name: reader.read(chunk.columns[name], chunk.locate)
+                for column, name, reader in zip(columns, own, readers, strict=True)
+            }
             yield Batch(
-                frame=pl.DataFrame([values for values, _ in read]),
-                raw=pl.DataFrame([chunk.columns[n].alias(asked) for asked, n in kept.items()]),
+                frame=pl.DataFrame({name: values for name, (values, _) in read.items()}),
+                raw=pl.DataFrame({asked: chunk.columns[name] for asked, name in kept.items()}),
                 rows=chunk.rows,
                 locate=chunk.locate,
-                unreadable={values.name: count for values, count in read if count},
+                unreadable={name: count for name, (_, count) in read.items() if count},
             )
 
     def _check_distinct(self, columns: Sequence[Column], own: Sequence[str]) -> None:

@@ -23,13 +23,15 @@ def read_whole(table: Table) -> tuple[pl.DataFrame, list[Finding]]:
     asked = table.asked_kinds()
     stored = [(part, _joined(part.chunks_to_survey(table.columns))) for part in table.parts]
     findings = [f for _, chunks in stored for chunk in chunks for f in chunk.findings]
-    columns = []
-    for values, remarks in Threads(thread_count(None)).map(
-        lambda name: _read_column(table, stored, name, asked.get(name)), table.columns
-    ):
-        columns.append(values)
-        findings += remarks
-    return pl.DataFrame(columns), [*table.findings, *findings]
+    read = list(
+        Threads(thread_count(None)).map(
+            lambda name: _read_column(table, stored, name, asked.get(name)), table.columns
+        )
+    )
+    frame = pl.DataFrame(
+        {name: values for name, (values, _) in zip(table.columns, read, strict=True)}
+    )
+    return frame, [*table.findings, *findings, *(f for _, remarks in read for f in remarks)]
 
 
 def _joined(chunks: Iterable[Chunk]) -> list[Chunk]:
@@ -55,14 +57,14 @@ def _read_column(
     chunks = [chunk for _, chunks in stored for chunk in chunks]
     pieces = [chunk.columns[name] for chunk in chunks]
     if not asked and _stays_as_stored(table, name, pieces):
-        return pl.concat(pieces).alias(name), []
+        return pl.concat(pieces), []
     found = Survey()
     for chunk in chunks:
         found.merge(survey(name, chunk.columns[name], chunk.locate, table.options))
     column, findings = table.decide(name, found, asked)
     is_text = all(piece.dtype == pl.String for piece in pieces)
     if column.kind == "category" and is_text and not found.counts["untidy"]:
-        return pl.concat(pieces).alias(name), findings
+        return pl.concat(pieces), findings
     values = pl.concat([v for part, chunks in stored for v in _read(part, chunks, column)])
     # A cell such as 1.234 has a fraction in one reading only, so there the values decide.
     if found.counts["ambiguous number"]:
@@ -92,5 +94,5 @@ def _read(part: Part, chunks: list[Chunk], column: Column) -> list[pl.Series]:
     reader = Reader(column, part.source, part.options, strict=True)
     parsed = any(chunk.columns[column.name].dtype != pl.String for chunk in chunks)
     if parsed and not part.source.dtypes and not reader.takes_plain_numbers:
-        return [batch.frame.to_series() for batch in part.batches([column])]
+        return [batch.frame.to_series().alias("") for batch in part.batches([column])]
     return [reader.read(chunk.columns[column.name], chunk.locate)[0] for chunk in chunks]

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -79,7 +80,7 @@ def _as_lines(frame: pl.DataFrame, form: str, is_first: bool, escape: bool) -> s
     separator = "\t" if form == "tsv" else ","
     names = pl.Series(frame.columns, dtype=pl.String)
     header = pl.DataFrame([(_escaped(names) if escape else names).to_list()], orient="row")
-    columns = [_for_csv(column, escape).alias(f"c{place}") for place, column in enumerate(frame)]
+    columns = [_for_csv(column.alias(f"c{place}"), escape) for place, column in enumerate(frame)]
     pieces = [header, pl.DataFrame(columns)] if is_first else [pl.DataFrame(columns)]
     return "".join(piece.write_csv(include_header=False, separator=separator) for piece in pieces)
 
@@ -100,16 +101,21 @@ def _escaped(text: pl.Series) -> pl.Series:
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     first = next(frames, pl.DataFrame())
+    # Polars pulls the frames and writes the file, and would wrap what either raises in its own.
     failures: list[BaseException] = []
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
         try:
             for frame in chain([first], frames):
                 yield _conformed(frame, first)
-        except BaseException as error:  # Polars would wrap it in an error of its own
+        except BaseException as error:
             failures.append(error)
 
-    register_io_source(source, schema=first.schema).sink_parquet(file)
+    try:
+        register_io_source(source, schema=first.schema).sink_parquet(file)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        code = re.search(r"os error (\d+)", str(error))
+        failures.append(OSError(int(code[1]), os.strerror(int(code[1]))) if code else error)
     if failures:
         raise failures[0]
 
