@@ -76,6 +76,8 @@ def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series
         moments = stamps.str.to_datetime("%Y-%m-%dT%H:%M:%S%.f", time_unit="us", strict=False)
         return dict.fromkeys(orders, moments.cast(pl.Int64))
     distinct, pieces = _pieces(cells, _DATE)
+    if distinct.is_empty():
+        return dict.fromkeys(orders, _spread(cells, distinct, distinct))
     within_day = _times_of(pieces) - _each(pieces["zone"].fill_null("z"), _zone)
     return {
         order: _spread(

@@ -44,6 +44,7 @@ class Delimited(Source):
         self._file, self._encoding = file, decoded.encoding
         self._layout = layout = find_layout(file.name, head, is_whole, options)
         self.separator, self.decimal = layout.separator, layout.decimal
+        self._threads = 1 if is_whole else 2
         details = {
             "format": "CSV" + (f" ({file.compression})" if file.compression else ""),
             "encoding": decoded.encoding or "utf-8",
@@ -67,7 +68,7 @@ class Delimited(Source):
             return replace(checked.chunk, columns={n: columns[p] for n, p in places.items()})
 
         # The next block is unpacked and checked while Polars parses the last.
-        return Threads(2).map(parse, self._check(places))
+        return Threads(self._threads).map(parse, self._check(places))
 
     def _check(self, places: dict[str, int]) -> Iterator[_Checked]:
         decoded = Decoded(self._file, self._encoding)

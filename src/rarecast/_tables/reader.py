@@ -59,7 +59,8 @@ class Reader:
     @property
     def takes_plain_numbers(self) -> bool:
         """Whether 1.234 is known to have a decimal point, so that any parser may read it."""
-        style = self._fixed or self._shown or self._saved or usual_mark(".", self._source.separator)
+        style = self._shown or self._saved or usual_mark(".", self._source.separator)
+        style = self._fixed or (None if self._saved == "," else style)
         return self._column.kind == "number" and style == "."
 
     def read(self, stored: pl.Series, locate: Callable[[int], str]) -> tuple[pl.Series, int]:
@@ -84,7 +85,8 @@ class Reader:
         kind = self._column.kind
         if self.takes_plain_numbers:
             values = text.cast(pl.Float64, strict=False)
-            if trim_all(text.filter(values.is_null()), self._missing).count() == 0:
+            all_read = values.null_count() == text.null_count()
+            if all_read or not trim_all(text.filter(values.is_null()), self._missing).count():
                 return values, 0
         text = trim_all(text, self._missing)
 

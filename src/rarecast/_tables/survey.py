@@ -19,6 +19,7 @@ from rarecast._tables.spelling import MISSING, PLACEHOLDERS, missing_words, most
 MANY = 21
 """Distinct numbers and words are collected up to this count."""
 
+_SPECIAL_WORD = f"(?i)^(?:{'|'.join(map(pl.escape_regex, [*PLACEHOLDERS, *BOOLEANS]))})$"
 # 007 and 12E3 would not survive as numbers.
 _CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
 
@@ -60,11 +61,14 @@ def survey(
         _note_typed(found, name, plain, locate)
         cells = cells.set(plain.is_not_null(), None)
     rest = _Unclaimed(found, name, cells, locate, options.missing_spellings or ())
-    rest.take("placeholder", rest.text.str.to_lowercase().is_in(list(PLACEHOLDERS)))
-    rest.take("boolean", rest.text.str.to_lowercase().is_in(list(BOOLEANS)))
-    if rest.text.str.contains(r"\d|(?i:inf)").any():
+    if rest.has(_SPECIAL_WORD):
+        rest.take("placeholder", rest.text.str.to_lowercase().is_in(list(PLACEHOLDERS)))
+        rest.take("boolean", rest.text.str.to_lowercase().is_in(list(BOOLEANS)))
+    if rest.has(r"\d|(?i:inf)"):
         _take_numbers(rest)
+    if rest.has(r"[0-9].+[0-9]"):
         _take_dates(rest, options.date_order)
+    if rest.has("[0-9]:"):
         rest.take("time", read_times(rest.text).is_not_null())
     found.words = set(rest.text.head(50 * MANY).unique(maintain_order=True).head(MANY))
     rest.take("word", rest.text.is_not_null())
@@ -135,6 +139,9 @@ class _Unclaimed:
         self._keys = spellings if self._repeat else pl.int_range(len(cells), eager=True)
         self._keep(self.text.is_not_null())
 
+    def has(self, pattern: str) -> bool:
+        return not self.text.is_empty() and self.text.str.contains(pattern).any()
+
     def note(self, trait: str, where: pl.Series) -> None:
         if not where.any():
             return
@@ -184,6 +191,8 @@ def _take_numbers(rest: _Unclaimed) -> None:
 
 def _take_dates(rest: _Unclaimed, order: str | None) -> None:
     readings = read_dates(rest.text, date_orders(order))
+    if not any(reading.count() for reading in readings.values()):
+        return
     is_date = rest.note_styles("date", readings).is_not_null()
     if order:
         is_date |= readings[order].is_not_null()

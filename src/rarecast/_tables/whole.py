@@ -15,6 +15,8 @@ from rarecast._tables.source import Chunk
 from rarecast._tables.survey import Survey, survey
 from rarecast._tables.table import Part, Table
 
+_CELLS_WORTH_THREADS = 100_000
+
 Stored = list[tuple[Part, list[Chunk]]]
 
 
@@ -23,11 +25,9 @@ def read_whole(table: Table) -> tuple[pl.DataFrame, list[Finding]]:
     asked = table.asked_kinds()
     stored = [(part, _joined(part.chunks_to_survey(table.columns))) for part in table.parts]
     findings = [f for _, chunks in stored for chunk in chunks for f in chunk.findings]
-    read = list(
-        Threads(thread_count(None)).map(
-            lambda name: _read_column(table, stored, name, asked.get(name)), table.columns
-        )
-    )
+    cells = len(table.columns) * sum(chunk.rows for _, chunks in stored for chunk in chunks)
+    runner = Threads(thread_count(None) if cells > _CELLS_WORTH_THREADS else 1)
+    read = list(runner.map(lambda n: _read_column(table, stored, n, asked.get(n)), table.columns))
     frame = pl.DataFrame(
         {name: values for name, (values, _) in zip(table.columns, read, strict=True)}
     )

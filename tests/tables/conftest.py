@@ -1,0 +1,64 @@
+import warnings
+
+import polars as pl
+import pytest
+
+from rarecast import DataWarning, read_table
+from rarecast._tables import delimited
+from rarecast._tables.options import ReadOptions
+from rarecast._tables.table import open_table
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Return a function that saves text or bytes as a file."""
+
+    def save(content, name="t.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def read(write):
+    """Return a function that reads text as lists by column, whatever it warns of."""
+
+    def columns(content, name="t.csv", **options):
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            return read_table(write(content, name), **options).to_dict(as_series=False)
+
+    return columns
+
+
+@pytest.fixture
+def streamed():
+    """Return a function that reads as training does, or as scoring does if given columns."""
+
+    def frame(data, columns=None, **options):
+        table = open_table(data, ReadOptions(**options))
+        strict = columns is None
+        columns = columns or table.infer(table.columns)[0]
+        batches = [batch for part in table.parts for batch in part.batches(columns, strict=strict)]
+        return pl.concat([batch.frame for batch in batches])
+
+    return frame
+
+
+@pytest.fixture
+def codes():
+    """Return a function that gives the codes of all the findings on a table."""
+
+    def found(data, **options):
+        table = open_table(data, ReadOptions(**options))
+        return [finding.code for finding in table.findings + table.infer(table.columns)[1]]
+
+    return found
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Make a small file cross many block boundaries."""
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)

@@ -1,0 +1,299 @@
+"""Ways to lay out and encode delimited text, and what Polars alone would make of them."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import pickle
+import sys
+import threading
+
+import pytest
+
+from rarecast import DataError, DataWarning, read_table
+from rarecast._core.columns import Column
+from rarecast._core.errors import UsageError
+from rarecast._tables.limits import MAX_COLUMNS, MAX_ROW_BYTES
+from rarecast._tables.table import open_table
+
+CLEAN = "id,city,amount\n1,Köln,2.5\n2,New York,-3\n3,Nice,\n"
+VALUES = {"id": [1, 2, 3], "city": ["Köln", "New York", "Nice"], "amount": [2.5, -3.0, None]}
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "sep line": "sep=:\n" + CLEAN.replace(",", ":"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "CR CRLF": CLEAN.replace("\n", "\r\r\n"),
+    "mixed line ends": CLEAN.replace("2.5\n", "2.5\r").replace("3\n", "3\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "DOS end mark": CLEAN + "\x1a",
+    "title": "Loans of March\n\n" + CLEAN,
+    "padded title": "Loans,,\nExported:,2024-01-31,\n,,\n" + CLEAN,
+    "comments": "# exported on Monday, by hand\n# version 2\n" + CLEAN,
+    "two-row header": "Who,,Money\n" + CLEAN,
+    "blank lines": "\n" + CLEAN.replace("\n", "\n\n") + "  \n",
+    "rows of separators": CLEAN.replace("2.5\n", "2.5\n,,\n") + ",,\n,,\n",
+    "trailing empty columns": CLEAN.replace("\n", ",,\n"),
+    "trailing separator below the header": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+    "padding": CLEAN.replace(",", " , "),
+    "padding before quotes": CLEAN.replace(",", ", ").replace("Köln", '"Köln" '),
+    "double quotes": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
+    "single quotes": "'" + CLEAN.replace(",", "','").replace("\n", "'\n'")[:-1],
+    "BOM": CLEAN.encode("utf-8-sig"),
+    "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "UTF-16 big-endian": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip of Windows-1252": gzip.compress(CLEAN.encode("cp1252")),
+    "gzip in two members": gzip.compress(CLEAN[:9].encode()) + gzip.compress(CLEAN[9:].encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_as_the_clean_file(read, write, streamed, form):
+    assert read(FORMS[form]) == VALUES
+    assert streamed(write(FORMS[form])).to_dict(as_series=False) == VALUES
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("shift_jis", ["東京都", "大阪府", "ソフトウェア", "表示"]),
+        ("shift_jis", ["男", "女"]),
+        ("cp1252", ["5 €", "Crème brûlée", "Größe"]),
+        ("cp1251", ["Москва", "Санкт-Петербург", "Нижний Новгород"]),
+        ("cp1250", ["Łódź", "Częstochowa", "Białystok", "Gdańsk"]),
+    ],
+)
+def test_legacy_encodings_are_detected_and_reported(read, write, codes, encoding, words):
+    text = "n,place\n" + "".join(f"{n},{word}\n" for n, word in enumerate(words))
+    assert read(text.encode(encoding))["place"] == words
+    assert codes(write(text.encode(encoding))) == ["encoding-guessed"]
+
+
+def test_an_encoding_that_shows_only_late_is_found(read):
+    text = "n,city\n" + "1,Paris\n" * 40_000 + "2,Köln\n"
+    assert read(text.encode("cp1252"))["city"][-1] == "Köln"
+
+
+def test_bad_bytes_in_utf8_are_refused_with_their_line(read):
+    with pytest.raises(DataError, match=r"line 1: the text is not valid utf-8"):
+        read(b"n,ci\xffty\n" + "1,Köln\n".encode() * 5)
+    with pytest.raises(DataError, match=r"line 7: .*--encoding"):
+        read(("n,city\n" + "1,Köln\n" * 5).encode() + b"2,K\xf6ln\n")
+
+
+def test_options_override_the_layout(read):
+    assert read("a b\n1 é\n".encode("cp850"), separator="space", encoding="cp850") == {
+        "a": [1],
+        "b": ["é"],
+    }
+    assert read("a,b\n1,2\n", header=False) == {"column_1": ["a", "1"], "column_2": ["b", "2"]}
+    assert read("7,9\n1,2\n", header=True) == {"7": [1], "9": [2]}
+    assert read("x,y\n\na,b\n1,2\n", header=3) == {"a": [1], "b": [2]}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"header": 0},
+        {"separator": ";;"},
+        {"encoding": "base64"},
+        {"decimal": ",", "thousands": ","},
+        {"date_order": "us"},
+        {"types": {"id": "integer"}},
+        {"types": ["id"]},
+        {"sheet": 0},
+    ],
+)
+def test_bad_options_are_usage_errors(read, options):
+    with pytest.raises(UsageError):
+        read(CLEAN, **options)
+
+
+def test_a_file_with_no_header_loses_no_row(write):
+    with pytest.warns(DataWarning, match="no-header"):
+        frame = read_table(write("1.5,a,0\n2.5,b,1\n"))
+    assert frame.columns == ["column_1", "column_2", "column_3"]
+    assert frame.rows() == [(1.5, "a", 0), (2.5, "b", 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("0,1,2\n.5,.1,7\n.2,.3,8\n", ["0", "1", "2"]),
+        ("0,1,y\n.5,.1,7\n.2,.3,8\n", ["0", "1", "y"]),
+        ("name,2023,2024\na,1,2\nb,3,4\n", ["name", "2023", "2024"]),
+        (",a\n0,5\n1,6\n", ["column_1", "a"]),
+        (",a,b\n0,x,y\n1,x,y\n", ["column_1", "a", "b"]),
+        ("a,b\nx,y\nz,w\n", ["a", "b"]),
+        ('^a.*$,*,"x\ny"\n1,2,3\n4,5,6\n', ["^a.*$", "*", "x y"]),
+    ],
+)
+def test_odd_headers(read, text, names):
+    found = read(text)
+    assert list(found) == names
+    assert len(found[names[0]]) == 2
+
+
+def test_a_header_alone_is_an_empty_table(read):
+    assert read("a,b\n") == {"a": [], "b": []}
+
+
+def test_one_column(read):
+    assert read("x\n1,5\n2\n3,25\n") == {"x": [1.5, 2.0, 3.25]}
+    assert read('x\n1\n""\n\n2\n') == {"x": [1, None, 2]}
+
+
+def test_duplicate_headers_are_reported_and_never_picked_by_chance(write):
+    path = write("a,b,a\n1,2,3\n")
+    with pytest.warns(DataWarning, match='2 columns named "a"'):
+        assert read_table(path).row(0, named=True) == {"a_1": 1, "b": 2, "a_2": 3}
+    with pytest.raises(DataError, match='more than one column named "a"'):
+        open_table(path).find("a")
+
+
+def test_names_are_found_whatever_their_case_and_padding(write):
+    table = open_table(write(" Loan ID ,amount\n1,2\n"))
+    assert table.find("loan  id") == "Loan ID"
+    with pytest.raises(DataError, match='no column "amuont". Did you mean "amount"'):
+        table.find("amuont")
+
+
+def test_brackets_in_a_path_are_not_a_pattern(write, read):
+    write("a\n1\n", "d1.csv")
+    assert read("a\n2\n", "d[1].csv") == {"a": [2]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ('"two\nlines, and a comma"', "two\nlines, and a comma"),
+        ('"two\r\nlines"', "two\r\nlines"),
+        ('"say ""x"""', 'say "x"'),
+        (r'"say \"x\", twice"', 'say "x", twice'),
+        (r'"5\" disk"', '5" disk'),
+        (r'"C:\dir\"', "C:\\dir\\"),
+        ('5" disk', '5" disk'),
+        ('"Big" Joe', '"Big" Joe'),
+        ("O'Brien", "O'Brien"),
+        ("'a, b'", "a, b"),
+        ("x^2", "x^2"),
+        ("#1", "#1"),
+    ],
+)
+def test_quotes(read, cell, value):
+    assert read(f"text,n\n{cell},1\n{cell},2\n") == {"text": [value] * 2, "n": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("4,x\n", "line 5: expected 3 fields, found 2"),
+        ("4,x,1,9\n", "line 5: expected 3 fields, found 4"),
+        ("4,x,1,9\n5,x\n", "line 5: expected 3 fields, found 4"),
+        ('4,"x,1\n5,y,2\n', "line 5: a quote opens"),
+        ('4,"x,1\n5,y,2\n6,z",3\n', "line 5: a quote opens here and closes on line 7"),
+        ('4,"x,1\n5,"y,2\n', "line 5: a quote opens"),
+    ],
+)
+def test_broken_rows_are_refused_even_when_one_column_is_read(write, rows, message):
+    part = open_table(write(CLEAN + rows + "7,z,1\n")).parts[0]
+    with pytest.raises(DataError, match=message):
+        list(part.batches([Column("id", "number")], strict=False))
+
+
+def test_a_header_that_is_one_name_short_is_refused(read):
+    with pytest.raises(DataError, match="line 2: expected 2 fields, found 3"):
+        read('"a","b"\n"1",5,6\n"2",7,8\n')
+
+
+def test_lines_are_counted_across_blocks_breaks_and_blanks(write, small_blocks):
+    text, lines = "Title\n\nn,note\n", []
+    for n in range(60):
+        lines.append(text.count("\n") + 1)
+        text += f'{n},"a\nb"\n' if n % 3 else f"{n},é\n" + "\n" * (n % 2)
+    batches = list(open_table(write(text)).parts[0].batches([Column("n", "number")]))
+    found = [
+        (b.frame["n"][i], int(b.locate(i).split()[-1])) for b in batches for i in range(b.rows)
+    ]
+    assert len(batches) > 5
+    assert found == list(enumerate(lines))
+
+
+def test_skipped_and_suspect_rows_are_reported(write, codes):
+    assert codes(write("Loans\n" + CLEAN)) == ["title-skipped"]
+    assert codes(write("a,b\n1,2\n,\n3,4\n")) == ["blank-rows"]
+    assert codes(write("a,b\n1,2\n3,4\n,\n\n")) == []
+    assert codes(write("a,b\nx,2\ny,4\nTotal,6\n")) == ["totals-row"]
+    assert codes(write("loss,b\ntotal,2\npartial,4\ntotal,6\n")) == []
+    with pytest.warns(DataWarning, match="line 3: rows with no values"):
+        list(open_table(write("a,b\n1,2\n,\n3,4\n")).parts[0].batches([], strict=False))
+
+
+def test_raw_columns_are_untouched(write):
+    part = open_table(write("id,x\n 007,1.50\nNA,2\n")).parts[0]
+    (batch,) = pickle.loads(pickle.dumps(part)).batches([Column("X", "number")], raw=["id", "x"])
+    assert batch.frame.to_dict(as_series=False) == {"X": [1.5, 2.0]}
+    assert batch.raw.rows() == [(" 007", "1.50"), ("NA", "2")]
+
+
+def test_standard_input_can_be_read_twice(monkeypatch, streamed):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FORMS["gzip"])))
+    assert streamed("-").to_dict(as_series=False) == VALUES
+
+
+def test_open_files_and_pipes(tmp_path):
+    assert read_table(io.StringIO(CLEAN)).to_dict(as_series=False) == VALUES
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(pipe := tmp_path / "pipe")
+        threading.Thread(target=pipe.write_bytes, args=[CLEAN.encode()], daemon=True).start()
+        assert read_table(pipe).to_dict(as_series=False) == VALUES
+
+
+def test_a_file_that_changes_between_passes_is_refused(write):
+    table = open_table(write(CLEAN))
+    write(CLEAN + "4,Rome,1\n")
+    with pytest.raises(DataError, match="has changed"):
+        table.infer(["id"])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"\n \n", "is empty"),
+        (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete"),
+        (b"%PDF-1.7", "is a PDF"),
+        (b"\xd0\xcf\x11\xe0\xa1", "old .xls"),
+        (bytes(range(256)) * 9, "not text"),
+    ],
+    ids=range(6),
+)
+def test_what_is_not_a_table(read, content, message):
+    with pytest.raises(DataError, match=message):
+        read(content)
+
+
+def test_a_wrong_path_suggests_the_right_one(write):
+    with pytest.raises(DataError, match='Did you mean "loans.csv"'):
+        read_table(write(CLEAN, "loans.csv").with_name("loan.csv"))
+
+
+def test_limits(read):
+    with pytest.raises(DataError, match=f"the limit is {MAX_COLUMNS:,}"):
+        read("x," * MAX_COLUMNS + "x\n")
+    with pytest.raises(DataError, match="line 1: the row is longer than the limit"):
+        read(gzip.compress(b"x" * 2 * MAX_ROW_BYTES, 1))
+    with pytest.raises(DataError, match="line 5: the row is longer than the limit"):
+        read(CLEAN.encode() + b'4,"' + b"xxxxxxx\n" * (MAX_ROW_BYTES // 4))
+    assert len(read(f"a,b\n1,{'x' * 10**6}\n")["b"][0]) == 10**6
