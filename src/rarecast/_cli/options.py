@@ -99,7 +99,7 @@ calibration = click.option(
     help="How scores are mapped to probabilities.",
 )
 random_state = click.option("--random-state", type=click.IntRange(min=0), metavar="SEED",
-                            help="The seed of every random draw.  [default: 0]")
+                            help="Seeds every random draw; 0 unless given.")
 roles = together(
     click.option("--pos-label", metavar="LABEL",
                  help="The label of the event.  [default: 1, true, yes, or else the rarer]"),

@@ -27,7 +27,7 @@ def train(
     """Fit a model, choose its threshold and test it.
 
     DATA is a table (CSV, TSV, Parquet, xlsx or JSON Lines), a folder of parts, or - for standard
-    input.
+    input. The default threshold rule is f1.
     """
     from rarecast._api.train import train
     from rarecast._cli import steps

@@ -44,7 +44,7 @@ def report_page(evidence: Evidence) -> str:
         bins=_bin_grid(charted) if "reliability" in drawings else None,
         metrics=grids.metric_grids(results),
         differences=grids.difference_grid(results),
-        segments=grids.segment_grid(results),
+        segments=grids.segment_grid(charted),
         origin=grids.origin_grid(evidence),
     )
 

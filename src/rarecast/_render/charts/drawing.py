@@ -38,6 +38,8 @@ _PAGE_STYLE = {
 }
 _STYLE_LOCK = threading.Lock()  # Matplotlib's style is global while it is in force
 _NOT_FOR_INLINE_USE = re.compile(r'<style.*?</style>|(?<=<g) id="[^"]*"', re.DOTALL)
+_PATH = re.compile(r'<path d="[^"]*"')
+_UNSEEN_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 
 
 def plot(results: Lookup, name: str, ax: Axes | None) -> Axes:
@@ -75,7 +77,7 @@ def drawing(results: Lookup, name: str) -> Drawing:
         ax = _fill(figure, results, name, frame, width=5.0)
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
         figure.savefig(out, format="svg", dpi=160, metadata=no_metadata, transparent=True)
-    svg = out.getvalue()
+    svg = _PATH.sub(lambda path: _UNSEEN_DIGITS.sub("", path[0]), out.getvalue())
     box = re.search(r'viewBox="[^"]*"', svg)
     body = _NOT_FOR_INLINE_USE.sub("", svg[svg.index(">", svg.index("<svg")) :])
     return Drawing(f'<svg {box[0] if box else ""} aria-hidden="true"{body}', ax)
