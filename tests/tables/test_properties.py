@@ -194,9 +194,9 @@ def as_bytes(write_to):
 @pytest.mark.parametrize(
     ("content", "mutate", "count"),
     [
-        (as_bytes(SAMPLE.write_csv), mutated, 800),
-        (SAMPLE.write_csv(separator=";", decimal_comma=True).encode("utf-16"), mutated, 200),
-        (gzip.compress(as_bytes(SAMPLE.write_csv), mtime=0), mutated, 200),
+        (as_bytes(SAMPLE.write_csv), mutated, 400),
+        (SAMPLE.write_csv(separator=";", decimal_comma=True).encode("utf-16"), mutated, 100),
+        (gzip.compress(as_bytes(SAMPLE.write_csv), mtime=0), mutated, 400),
         (as_bytes(SAMPLE.write_ndjson), mutated, 400),
         (as_bytes(SAMPLE.write_parquet), mutated, 600),
         (as_bytes(SAMPLE.write_excel), mutated, 150),

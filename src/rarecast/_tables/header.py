@@ -101,7 +101,7 @@ def cell_kind(cell: str) -> str | None:
 
 
 def _used(fields: Sequence[str]) -> int:
-    return next((n for n in range(len(fields), 0, -1) if fields[n - 1].strip()), 0)
+    return next((n for n in range(len(fields), 0, -1) if fields[n - 1].strip()), 1)
 
 
 def _detect(rows: list[list[str]]) -> int | None:

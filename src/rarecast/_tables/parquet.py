@@ -6,9 +6,12 @@ import polars as pl
 
 from rarecast._tables.names import Names
 from rarecast._tables.source import CHUNK_ROWS, Chunk, Source, counted_from
-from rarecast._tables.stored import StoredFile, refusing_damage
+from rarecast._tables.stored import StoredFile, damaged, refusing_damage
 
-_CELLS_A_READ = 2**24
+_CELLS_A_STEP = 2**24
+# Polars loads a whole row group of each column that it reads, however few rows are wanted,
+# so a long file is read a few columns at a time.
+_READS_A_STEP = 6
 
 
 class Parquet(Source):
@@ -28,11 +31,17 @@ class Parquet(Source):
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield chunks of one size, whatever the row groups."""
         self._file.check_unchanged()
-        scan = self._scan().select(pl.nth([self.names.places[name] for name in names]))
-        step = CHUNK_ROWS * min(8, max(1, _CELLS_A_READ // (CHUNK_ROWS * max(1, len(names)))))
+        places = [self.names.places[name] for name in names]
+        step = CHUNK_ROWS * min(8, max(1, _CELLS_A_STEP // (CHUNK_ROWS * max(1, len(names)))))
+        width = max(1, len(places) // _READS_A_STEP) if self._rows > step else len(places) or 1
         for start in range(0, self._rows or 1, step):
-            with refusing_damage(self.name, "Parquet file"):
-                columns = scan.slice(start, step).collect().get_columns() if names else []
+            columns: list[pl.Series] = []
+            for first in range(0, len(places), width):
+                scan = self._scan().select(pl.nth(places[first : first + width]))
+                with refusing_damage(self.name, "Parquet file"):
+                    columns += scan.slice(start, step).collect().get_columns()
+            if any(len(column) != min(step, self._rows - start) for column in columns):
+                raise damaged(self.name, "Parquet file", ValueError("its row counts disagree"))
             for offset in range(0, min(step, self._rows - start) or 1, CHUNK_ROWS):
                 yield Chunk(
                     {
