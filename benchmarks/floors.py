@@ -17,11 +17,9 @@ import rarecast
 RATE, APART = 0.02, 2.5
 SCORE_RULES = ["min_precision=0.5", "min_precision=0.8", "min_recall=0.9", "max_fpr=0.01"]
 MODEL_RULES = [
-    "min_precision=0.5",
-    "min_recall=0.9",
-    "min_recall=0.5",
-    "max_fpr=0.01",
-    "max_fpr=0.2",
+    *("min_precision=0.5", "min_precision=0.2"),
+    *("min_recall=0.9", "min_recall=0.5", "min_recall=0.2"),
+    *("max_fpr=0.01", "max_fpr=0.2"),
 ]
 
 
@@ -95,40 +93,43 @@ def given_scores(runs, rows):
 
 
 def population(random, rows):
-    """Return a table of six columns, and each row's true risk (about 5% on average)."""
+    """Return a table of six columns, and each row's true risk (about 4% on average)."""
     x = random.normal(size=(6, rows))
     risk = expit(-7 + 2.5 * x[0] + 1.4 * np.abs(x[1]) + 1.1 * x[2] * x[3])
     return pl.DataFrame({f"x{i}": column for i, column in enumerate(x)}), risk
 
 
 def saved_models(runs, rows, learner, folder):
-    """Train, save and load a model for each rule, and score new rows whose risks are known."""
-    for rule in MODEL_RULES:
-        outcomes = []
-        for run in range(runs):
-            random = np.random.default_rng(run)
-            table, risk = population(random, rows)
-            table = table.with_columns(y=random.random(rows) < risk)
-            model = rarecast.train(
-                table, "y", learner=learner, threshold=rule, random_state=run, n_jobs=1
-            )
-            if any(f.code == "floor-not-supported" for f in model.report.findings):
-                outcomes.append(None)
+    """Train, save and load a model, and score new rows whose risks are known.
+
+    One training serves every rule, since `retune` gives the threshold that `train` would have.
+    """
+    outcomes = {rule: [] for rule in MODEL_RULES}
+    for run in range(runs):
+        random = np.random.default_rng(run)
+        table, risk = population(random, rows)
+        table = table.with_columns(y=random.random(rows) < risk)
+        settings = {"learner": learner, "threshold": "min_recall=0.9", "random_state": run}
+        rarecast.train(table, "y", n_jobs=1, **settings).save(folder / "model")
+        model = rarecast.load(folder / "model")
+        new, risk = population(random, 100_000)
+        probability = model.predict_proba(new, n_jobs=1)[:, 1]
+        for rule, found in outcomes.items():
+            try:
+                flagged = probability >= model.retune(threshold=rule).threshold
+            except rarecast.DataError:
+                found.append(None)
                 continue
-            model.save(folder / "model")
-            new, risk = population(random, 200_000)
-            flagged = rarecast.load(folder / "model").predict(new, n_jobs=1).astype(bool)
-            outcomes.append(
-                rates(np.mean(risk * flagged), np.mean((1 - risk) * flagged), risk.mean())
-            )
-        yield line(rule, "saved model", outcomes)
+            found.append(rates(np.mean(risk * flagged), np.mean((1 - risk) * flagged), risk.mean()))
+    for rule, found in outcomes.items():
+        yield line(rule, "saved model", found)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="runs on given scores")
     parser.add_argument("--rows", type=int, default=20_000)
-    parser.add_argument("--model-runs", type=int, default=100, help="trainings for each rule")
+    parser.add_argument("--model-runs", type=int, default=200, help="trainings")
     parser.add_argument("--model-rows", type=int, default=5_000)
     parser.add_argument("--learner", default="lightgbm")
     options = parser.parse_args()
