@@ -5,6 +5,7 @@ import pytest
 
 from rarecast import DataWarning, read_table
 from rarecast._tables import delimited
+from rarecast._tables.names import as_written
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import open_table
 
@@ -42,7 +43,7 @@ def streamed():
         strict = columns is None
         columns = columns or table.infer(table.columns)[0]
         batches = [batch for part in table.parts for batch in part.batches(columns, strict=strict)]
-        return pl.concat([batch.frame for batch in batches])
+        return as_written(pl.concat([batch.frame for batch in batches]))
 
     return frame
 

@@ -120,6 +120,11 @@ def test_bad_options_are_usage_errors(read, options):
         read(CLEAN, **options)
 
 
+def test_options_for_a_table_that_is_already_open_are_not_ignored(write):
+    with pytest.raises(UsageError, match="already open"):
+        read_table(open_table(write(CLEAN)), decimal=",")
+
+
 def test_a_file_with_no_header_loses_no_row(write):
     with pytest.warns(DataWarning, match="no-header"):
         frame = read_table(write("1.5,a,0\n2.5,b,1\n"))
@@ -165,7 +170,7 @@ def test_duplicate_headers_are_reported_and_never_picked_by_chance(write):
 def test_names_are_found_whatever_their_case_and_padding(write):
     table = open_table(write(" Loan ID ,amount\n1,2\n"))
     assert table.find("loan  id") == "Loan ID"
-    with pytest.raises(DataError, match='no column "amuont". Did you mean "amount"'):
+    with pytest.raises(DataError, match=r'no column "amuont". Did you mean "amount"'):
         table.find("amuont")
 
 
@@ -285,7 +290,7 @@ def test_what_is_not_a_table(read, content, message):
 
 
 def test_a_wrong_path_suggests_the_right_one(write):
-    with pytest.raises(DataError, match='Did you mean "loans.csv"'):
+    with pytest.raises(DataError, match=r'Did you mean "loans.csv"'):
         read_table(write(CLEAN, "loans.csv").with_name("loan.csv"))
 
 

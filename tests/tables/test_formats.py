@@ -10,7 +10,6 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
@@ -163,7 +162,7 @@ def test_a_float_among_text_is_never_read_as_thousands(streamed):
 def test_lists_are_refused_only_when_they_are_needed():
     table = open_table(pl.DataFrame({"tags": [[1]], "x": [1.0]}))
     assert table.infer(["x"])[0] == (Column("x", "number"),)
-    with pytest.raises(DataError, match='column "tags".*--ignore'):
+    with pytest.raises(DataError, match=r'column "tags".*--ignore'):
         table.infer(["tags"])
 
 
@@ -206,7 +205,7 @@ class TestWorkbook:
     def test_text_after_many_numbers_is_not_lost(self, tmp_path):
         rows = [["x"], *([n + 1 / 3] for n in range(1200)), ["n.d."]]
         path = save_workbook(tmp_path / "t.xlsx", {"s": rows})
-        with pytest.raises(DataError, match='row 1202, column "x": found "n.d."'):
+        with pytest.raises(DataError, match=r'row 1202, column "x": found "n.d."'):
             read_table(path)
         assert read_table(path, missing="n.d.")["x"][0] == pytest.approx(1 / 3, rel=1e-15)
 
@@ -221,7 +220,7 @@ class TestWorkbook:
         sheets = {"Notes": [["Read me"], ["soon"]], "Data": [["a", "b"], [1, 2]]}
         assert read_table(save_workbook(tmp_path / "t.xlsx", sheets)).row(0) == (1, 2)
         path = save_workbook(tmp_path / "u.xlsx", sheets | {"More": [["a", "b"], [3, 4]]})
-        with pytest.raises(DataError, match='"Data", "More". Choose one with sheet'):
+        with pytest.raises(DataError, match=r'"Data", "More". Choose one with sheet'):
             read_table(path)
         assert read_table(path, sheet="more").row(0) == read_table(path, sheet=3).row(0) == (3, 4)
         with pytest.raises(DataError, match='no sheet "Less"'):
@@ -274,7 +273,7 @@ class TestFolder:
             read_table(tmp_path)
         write("a,b\n1,2\n", "1.csv")
         write("a\n1\n", "2.csv")
-        with pytest.raises(DataError, match='2.csv lacks "b"'):
+        with pytest.raises(DataError, match=r'2.csv lacks "b"'):
             read_table(tmp_path)
         write('{"a": 1}', "3.jsonl")
         with pytest.raises(DataError, match="CSV and JSON Lines"):

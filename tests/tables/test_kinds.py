@@ -127,7 +127,7 @@ def test_options_settle_a_column(read, cells, options, values):
 
 
 def test_a_cell_that_contradicts_an_option_is_refused(read):
-    with pytest.raises(DataError, match='"1.5" among numbers with a decimal comma'):
+    with pytest.raises(DataError, match=r'"1.5" among numbers with a decimal comma'):
         read(table_of(["1.5"]), decimal=",")
     with pytest.raises(DataError, match="among dates with the day first"):
         read(table_of(["12/31/2024"]), date_order="dmy")
@@ -189,7 +189,7 @@ class TestScoring:
 
     def test_evidence_that_comes_too_late_is_an_error(self, write, streamed, small_blocks):
         path = write(table_of(["1/2/2024"] * 30 + ["13/2/2024"]))
-        with pytest.raises(DataError, match="line 2.*later rows have the day first"):
+        with pytest.raises(DataError, match=r"line 2.*later rows have the day first"):
             streamed(path, [self.AMERICAN])
         assert streamed(path, [self.AMERICAN], date_order="dmy")["x"][0] == datetime(2024, 2, 1)
 

@@ -1,8 +1,11 @@
 """Column names: made unique, and found whatever their padding and letter case."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+
+import polars as pl
 
 from rarecast._core.errors import DataError, did_you_mean
 from rarecast._core.findings import Finding
@@ -10,13 +13,14 @@ from rarecast._core.text import text_key
 from rarecast._tables.limits import check_width
 
 _NAMES_SHOWN = 12
+_PATTERN = re.compile(r"\^.*\$|\*", re.DOTALL)
 
 
 class Names:
     """The column names of one table. A column with none is ``column_N``, counting from 1."""
 
     def __init__(self, table: str, header: Iterable[object]) -> None:
-        given = [str(name) or f"column_{place}" for place, name in enumerate(header, 1)]
+        given = [_disarmed(str(name)) or f"column_{place}" for place, name in enumerate(header, 1)]
         check_width(table, len(given))
         self._table = table
         # No copy keeps a repeated name, so that asking for it can never pick the wrong one.
@@ -64,6 +68,17 @@ class Names:
             )
         hint = did_you_mean(str(name), self.columns) or f" Its columns are {listed(self.columns)}."
         raise DataError(f'{self._table} has no column "{name}".{hint}')
+
+
+def _disarmed(name: str) -> str:
+    """Pad a name that Polars would take for a pattern, which makes it safe in every later stage."""
+    return f"{name} " if _PATTERN.fullmatch(name) else name
+
+
+def as_written(frame: pl.DataFrame) -> pl.DataFrame:
+    """Return a frame for the user, without the padding that made some of its names safe."""
+    names = [n[:-1] if n.endswith(" ") and _PATTERN.fullmatch(n[:-1]) else n for n in frame.columns]
+    return frame if names == frame.columns else pl.DataFrame(dict(zip(names, frame, strict=True)))
 
 
 def listed(names: Iterable[str]) -> str:

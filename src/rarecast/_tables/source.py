@@ -14,11 +14,7 @@ CHUNK_ROWS = 131_072
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows as stored.
-
-    The series have no names of their own: even in a series' methods, Polars takes a name such as
-    ``^a.*$`` for a pattern.
-    """
+    """Consecutive rows as stored."""
 
     columns: dict[str, pl.Series]
     rows: int

@@ -11,7 +11,7 @@ from typing import cast
 import polars as pl
 
 from rarecast._core.columns import Column, Kind
-from rarecast._core.errors import DataError, DataWarning
+from rarecast._core.errors import DataError, DataWarning, UsageError
 from rarecast._core.findings import Finding
 from rarecast._core.runner import Runner, Threads
 from rarecast._tables import faults
@@ -183,6 +183,8 @@ def _survey_part(names: Sequence[str], part: Part) -> tuple[dict[str, Survey], l
 def open_table(data: object, options: ReadOptions = _DETECT) -> Table:
     """Open a path ("-" is standard input), an open file, a frame, an array or records."""
     if isinstance(data, Table):
+        if options not in (_DETECT, data.options):
+            raise UsageError(f"{data.name} is already open. Give the options to scan_table.")
         return data
     if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
         return Table(*open_files(data, options), options)

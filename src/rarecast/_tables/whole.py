@@ -9,6 +9,7 @@ import polars as pl
 from rarecast._core.columns import Column, Kind
 from rarecast._core.findings import Finding
 from rarecast._core.runner import Threads, thread_count
+from rarecast._tables.names import as_written
 from rarecast._tables.numbers import is_exact
 from rarecast._tables.reader import Reader, kind_of
 from rarecast._tables.source import Chunk
@@ -31,7 +32,11 @@ def read_whole(table: Table) -> tuple[pl.DataFrame, list[Finding]]:
     frame = pl.DataFrame(
         {name: values for name, (values, _) in zip(table.columns, read, strict=True)}
     )
-    return frame, [*table.findings, *findings, *(f for _, remarks in read for f in remarks)]
+    return as_written(frame), [
+        *table.findings,
+        *findings,
+        *(f for _, remarks in read for f in remarks),
+    ]
 
 
 def _joined(chunks: Iterable[Chunk]) -> list[Chunk]:

@@ -15,7 +15,7 @@ from polars.io.plugins import register_io_source
 
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.outputs import StrPath, atomic_output
-from rarecast._tables.names import quoted
+from rarecast._tables.names import as_written, quoted
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".txt", ""), "csv"),
@@ -46,7 +46,7 @@ def write_table(
 
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    form = output_format(out)
+    form, frames = output_format(out), map(as_written, frames)
     with ExitStack() as stack:
         if out == "-":
             sys.stdout.flush()
@@ -57,7 +57,7 @@ def write_table(
             packed = gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0)
             file = cast(IO[bytes], stack.enter_context(packed))
         if form == "parquet":
-            _write_parquet(iter(frames), file)
+            _write_parquet(frames, file)
             return
         for number, frame in enumerate(frames):
             text = _as_lines(frame, form, number == 0, escape_formulas)
