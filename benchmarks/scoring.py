@@ -4,6 +4,7 @@
 
 Install onnxruntime and onnxmltools. lleaves needs an older llvmlite than Numba does, so give it
 an environment of its own (pip install lleaves "llvmlite<0.45") and pass that one's Python.
+It takes minutes to compile the model.
 
 The peers get a float matrix with the categories already coded, and are compiled before the clock
 starts. rarecast gets that matrix too, and then a frame whose categories are still text.

@@ -3,12 +3,14 @@
 import pickle
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, time
 
 import numpy as np
 import polars as pl
 import pytest
+from msgspec import structs
 from polars.testing import assert_frame_equal
 from scipy.special import logit
 
@@ -16,8 +18,9 @@ import rarecast
 from rarecast import DataError, DataWarning
 from rarecast._calibration.maps import CalibrationMap
 from rarecast._core.errors import UsageError
+from rarecast._features.schema import Schema
 from rarecast._thresholds.decision import Decision
-from tests.scoring.models import model, rows
+from tests.scoring.models import SCHEMA, model, rows
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
 RECORD = {"amount": 80.5, "age": 33, "city": "Oslo", "day": date(2024, 3, 1), "at": time(9, 30)}
@@ -247,3 +250,29 @@ def test_scoring_imports_no_training_library(frame, tmp_path):
     # Numba itself looks for SciPy's BLAS, so SciPy is judged by the parts that training uses.
     training = {"lightgbm", "sklearn", "scipy.stats", "scipy.optimize", "pandas"}
     assert not loaded & (training | {"matplotlib", "jinja2"})
+
+
+@pytest.mark.parametrize("name", ["*", "^a.*$", "^("])
+def test_a_name_is_never_taken_for_a_pattern(frame, name):
+    frame = frame.with_columns(pl.col("city").shift(3).replace("Oslo", "Paris"))
+    with pytest.warns(DataWarning):
+        expected = model().predict_table(frame, reasons=5).drop("^reason_.$")
+    for place, old in enumerate(model().features):
+        inputs = list(SCHEMA.inputs)
+        column = structs.replace(inputs[place].column, name=name)
+        inputs[place] = structs.replace(inputs[place], column=column)
+        data = {name if key == old else key: values for key, values in frame.to_dict().items()}
+        with pytest.warns(DataWarning):
+            table = model(schema=Schema(tuple(inputs))).predict_table(data, keep=name, reasons=5)
+        assert table.get_column(name).to_list() == frame[old].to_list()
+        assert all(table.get_column(column.name).equals(column) for column in expected)
+
+
+def test_reasons_of_a_trained_model_name_the_driver_through_bags_and_blend():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(6000, 4))
+    frame = pl.DataFrame(x, schema=["a", "b", "the driver", "d"])
+    trained = rarecast.train(frame.with_columns(y=2 * x[:, 2] + rng.logistic(size=6000) > 5), "y")
+    with warnings.catch_warnings(action="ignore"):
+        alerts = trained.predict_table(frame, top=100, reasons=1).filter("prediction")
+    assert (alerts["reason_1"] == "the driver").mean() >= 0.95

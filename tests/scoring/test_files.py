@@ -60,6 +60,12 @@ def test_a_file_holds_what_the_table_does(parts, tmp_path, suffix, top):
     assert_frame_equal(read(out).cast(expected.schema), expected, check_exact=True)
 
 
+def test_parts_may_store_a_kept_column_differently(parts):
+    rows(300).with_columns(id=7).write_parquet(parts / "0.parquet")
+    kept = model().predict_table(parts, keep="id")["id"]
+    assert (kept[0], kept[300]) == ("7", "1-000000")
+
+
 def test_an_output_never_replaces_an_input(parts):
     with pytest.raises(UsageError, match="overwrite an input"):
         model().predict_file(parts, parts / "2.parquet")

@@ -50,7 +50,8 @@ class Encoder:
         """Encode a frame that has the schema's columns, as rows by inputs."""
         columns = np.empty((len(self._columns), frame.height))
         for index, column in enumerate(self._columns):
-            series = frame.get_column(column.name)
+            # Nameless, as Polars takes a name such as ^a.*$ for a pattern.
+            series = frame.get_column(column.name).alias("")
             if column.kind == "category":
                 columns[index] = self._coders[index].codes(series)
             elif column.kind == "number":

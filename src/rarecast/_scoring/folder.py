@@ -117,7 +117,7 @@ def _stamp(job: Job, table: Table, index: int) -> object:
     digest = hashlib.sha256()
     for batch in table.parts[index].batches(job.columns, raw=job.keep, strict=False):
         for column in (*batch.frame, *batch.raw):
-            digest.update(column.hash().to_numpy().tobytes())
+            digest.update(column.alias("").hash().to_numpy().tobytes())
     return digest.hexdigest()
 
 

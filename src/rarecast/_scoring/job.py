@@ -107,7 +107,7 @@ def _cost(run: Run, frame: pl.DataFrame, place: int | None) -> Floats | None:
     if place is None:
         return None
     column = frame.to_series(place)
-    values = column.cast(pl.Float64, strict=False).to_numpy()
+    values = column.alias("").cast(pl.Float64, strict=False).to_numpy()
     unusable = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
     if unusable.size:
         raise DataError(

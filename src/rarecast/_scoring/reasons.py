@@ -23,7 +23,7 @@ def strongest(frame: pl.DataFrame, effects: Floats, count: int) -> list[pl.Serie
     order = np.argsort(chosen, axis=None, kind="stable")
     bounds = np.searchsorted(chosen.ravel()[order], np.arange(1, width))
     texts = pl.concat(
-        _as_text(frame.to_series(column).gather(cells // count))
+        _as_text(frame.to_series(column).alias("").gather(cells // count))
         for column, cells in enumerate(np.split(order, bounds))
     )
     places = np.argsort(order).reshape(rows, count)

@@ -91,7 +91,7 @@ def count_surprises(
         if each.had_missing and not is_category:
             continue
         name = each.column.name
-        series = frame.get_column(name)
+        series = frame.get_column(name).alias("")
         if series.has_nulls() and not each.had_missing:
             missing[name] = series.null_count()
         if is_category and (unknown := np.flatnonzero(np.isnan(inputs[:, index]))).size:
