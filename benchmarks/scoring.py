@@ -15,6 +15,7 @@ import os
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 os.environ["POLARS_MAX_THREADS"] = "1"  # or "one thread" would not be
@@ -100,10 +101,11 @@ def batches(arguments, booster, model, by_code):
         ("pandas", model, frame),
         ("Polars with text", model, text),
     ):
-        for threads in (1, 2):
-            results[f"rarecast, {form}, {threads} thread{'s' * (threads > 1)}"] = best_of(
-                7, lambda m=own, d=data, n=threads: m.predict_proba(d, n_jobs=n)[:, 1]
-            )
+        # In turns, so that a busy spell on the machine slows both alike.
+        for threads in (1, 2) * 7:
+            name = f"rarecast, {form}, {threads} thread{'s' * (threads > 1)}"
+            seconds, both = best_of(1, partial(own.predict_proba, data, n_jobs=threads))
+            results[name] = min(seconds, results.get(name, [seconds])[0]), both[:, 1]
     peers = [name for name in ("LightGBM", "lleaves") if name in results]
     titles = ["seconds", *(f"times {peer}'s speed" for peer in peers), "largest difference"]
     print(f"| {arguments.rows:,} rows | {' | '.join(titles)} |\n{'|---' * (len(titles) + 1)}|")

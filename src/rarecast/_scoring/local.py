@@ -32,7 +32,8 @@ class Scoring:
         """Return the whole output."""
         results = list(self.results())
         quota = None if top is None else _quota(top, results)
-        return _stack(list(self.frames(results, quota)))
+        # Relaxed, as the parts of a folder may store a kept column in different types.
+        return pl.concat(self.frames(results, quota), how="vertical_relaxed", rechunk=True)
 
     def stream(self, top: int | None) -> Iterator[pl.DataFrame]:
         """Yield the output piece by piece. The best rows are found first, in another pass."""
@@ -59,13 +60,3 @@ class Scoring:
 def _quota(top: int, results: Iterable[Result]) -> Quota:
     best = highest(top, (result.probability for result in results))
     return quotas(top, [best], 1)[0]
-
-
-def _stack(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """Join frames, whose kept columns may have other types in other parts of a folder."""
-    names = frames[0].columns
-    for frame in frames:  # finding a common type would take some names for patterns
-        frame.columns = [str(place) for place in range(len(names))]
-    whole = pl.concat(frames, how="vertical_relaxed", rechunk=True)
-    whole.columns = names
-    return whole
