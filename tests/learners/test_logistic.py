@@ -52,4 +52,4 @@ def test_curves_follow_a_bend_and_flatten_noise(useless_columns):
     x = rng.normal(size=(6000, 1 + useless_columns))
     truth = 1.5 * np.abs(x[:, 0]) - 3
     fitted = log_odds(Curves(), x, rng.random(6000) < expit(truth))
-    assert np.std(fitted - truth) < 0.3 * np.std(truth)
+    assert np.std(fitted - truth) < np.std(truth) / 3

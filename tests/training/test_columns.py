@@ -68,3 +68,16 @@ def test_wild_numbers_give_finite_probabilities(learner):
     probability = model.predict_proba(claims(3000, seed=1)[0].with_columns(**wild))[:, 1]
     assert ((probability > 0) & (probability < 1)).all()
     assert probability.mean() == pytest.approx(0.07, abs=0.02)
+
+
+def test_a_date_counts_as_such_only_if_the_event_rate_moves_with_it():
+    def risks(table):
+        model = rarecast.train(table, "y", learner="lightgbm", test_size=0)
+        moved = [table.with_columns(day=pl.lit(day).cast(pl.Date)) for day in (20_000, 20_700)]
+        return [model.predict_proba(rows)[:, 1].mean() for rows in moved]
+
+    steady = claims(4000)[0].with_columns(day=(20_000 + ROW // 100).cast(pl.Date))
+    first, later = risks(steady)
+    assert later == first
+    first, later = risks(steady.with_columns(pl.col("y") & ((ROW > 2000) | (ROW % 3 == 0))))
+    assert later > 1.5 * first

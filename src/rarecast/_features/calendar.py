@@ -4,12 +4,13 @@ from itertools import combinations
 
 import numpy as np
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._features.derived import Derived, Deriver, Operation
 from rarecast._features.schema import Schema
 
 _MOST_DATES_COMPARED = 4
-_DAYS_A_CYCLE: dict[Operation, int] = {"hour": 0, "weekday": 7, "day": 31, "day_of_year": 366}
+_PERIODS, _CHANCE = 20, 0.01
+_LEAST_DAYS: dict[Operation, int] = {"hour": 0, "weekday": 7, "day": 62, "day_of_year": 366}
 
 
 def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
@@ -21,6 +22,25 @@ def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
     for index in dates:
         days = matrix[~np.isnan(matrix[:, index]), index]
         span = np.ptp(days) if len(days) else 0
-        features += [Derived(part, (index,)) for part, n in _DAYS_A_CYCLE.items() if span >= n]
+        features += [Derived(part, (index,)) for part, n in _LEAST_DAYS.items() if span >= n]
     values = Deriver.pack(features).extend(matrix)[:, matrix.shape[1] :]
     return [f for f, column in zip(features, values.T, strict=True) if len(np.unique(column)) > 1]
+
+
+def idle_dates(schema: Schema, matrix: Floats, event: Bools) -> list[int]:
+    """Return the dates along which the event rate shows neither a trend nor steps.
+
+    New rows are later than all the training rows, so whatever noise a model fits to its last days
+    would be applied to every one of them.
+    """
+    from scipy.stats import chi2_contingency, mannwhitneyu
+
+    idle = []
+    for index in (j for j, column in enumerate(schema.columns) if column.kind == "date"):
+        days = np.nan_to_num(matrix[:, index], nan=np.finfo(float).max)
+        ends = np.quantile(days, np.arange(1, _PERIODS) / _PERIODS, method="lower")
+        period = np.unique(ends.searchsorted(days), return_inverse=True)[1]
+        steps = chi2_contingency([np.bincount(period, event), np.bincount(period, ~event)])
+        if min(steps.pvalue, mannwhitneyu(days[event], days[~event]).pvalue) > _CHANCE:
+            idle.append(index)
+    return idle if len(idle) < len(schema.columns) else []

@@ -17,6 +17,7 @@ _CONVERGED = 1e-10
 
 _TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5])  # of a coefficient of each Shape
 _TRUST_IN_PEERS = 2.0  # in degrees of freedom
+_OUTLIER = 6.0
 _TUNING_STEPS = 7
 _MOST_CURVES = 100
 
@@ -55,19 +56,21 @@ class Curves:
         newton = Newton(bases, train)
         shapes = np.array([shape for basis in bases for shape in basis.shapes], np.int64)
         columns = np.repeat(np.arange(len(bases)), [len(basis.shapes) for basis in bases])
-        groups = columns * len(Shape) + shapes
-        variance = _TYPICAL_VARIANCE[shapes]
-        newton.step(np.append(_FREE, 1 / variance))
+        keys, groups = np.unique(columns * len(Shape) + shapes, return_inverse=True)
+        shapes = keys % len(Shape)
+        usual = variance = _TYPICAL_VARIANCE[shapes]  # for each group
+        newton.step(np.append(_FREE, 1 / variance[groups]))
         for _ in range(_TUNING_STEPS):
-            _, factor = newton.step(np.append(_FREE, 1 / variance))
+            _, factor = newton.step(np.append(_FREE, 1 / variance[groups]))
             posterior = np.square(lapack.dtrtri(factor, lower=True)[0]).sum(axis=0)[1:]
-            freedom, squares = 1 - posterior / variance, newton.coefficients[1:] ** 2
-            of_shape = (np.bincount(shapes, squares)[shapes] + _TYPICAL_VARIANCE[shapes]) / (
+            freedom = np.bincount(groups, 1 - posterior / variance[groups])
+            squares = np.bincount(groups, newton.coefficients[1:] ** 2)
+            # One strong column must not loosen the penalty on a hundred useless ones.
+            capped = np.minimum(squares, _OUTLIER * usual * freedom)
+            usual = (np.bincount(shapes, capped)[shapes] + usual) / (
                 np.bincount(shapes, freedom)[shapes] + 1
             )
-            variance = (np.bincount(groups, squares)[groups] + _TRUST_IN_PEERS * of_shape) / (
-                np.bincount(groups, freedom)[groups] + _TRUST_IN_PEERS
-            )
+            variance = (squares + _TRUST_IN_PEERS * usual) / (freedom + _TRUST_IN_PEERS)
         return OneStep(newton.bag())
 
 

@@ -22,6 +22,7 @@ class Layout:
     levels: tuple[int, ...]  # of each input; 0 for a number
     derived: tuple[Derived, ...]
     encodings: tuple[Encoding, ...]
+    hidden: tuple[int, ...]  # inputs that learners see only through what is derived from them
 
     @property
     def width(self) -> int:
@@ -30,9 +31,8 @@ class Layout:
 
     @property
     def places(self) -> Ints:
-        """The features that a learner sees: all but the categories that their risk replaces."""
-        replaced = [each.category for each in self.encodings if each.kind == "risk"]
-        return np.delete(np.arange(self.width + len(self.encodings)), replaced)
+        """The features that a learner sees."""
+        return np.delete(np.arange(self.width + len(self.encodings)), list(self.hidden))
 
 
 @dataclass(frozen=True)

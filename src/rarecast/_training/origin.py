@@ -2,7 +2,9 @@
 
 import platform
 from importlib.metadata import version
+from pathlib import PurePath
 
+from rarecast._calibration.maps import CalibrationMap
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._training.fitting import Fitted
 from rarecast._training.lesson import Layout
@@ -38,7 +40,7 @@ def describe_study(study: Study, test_rows: int) -> dict[str, str]:
     if roles.group:
         parts.append(f'each "{roles.group.name}" kept on one side')
     return {
-        "data": f"{study.name}: {study.rows:,} labelled rows, {used:,} columns used",
+        "data": f"{PurePath(study.name).name}: {study.rows:,} labelled rows, {used:,} columns used",
         "target": roles.target.name,
         **({"weights": roles.weight.name} if roles.weight else {}),
         "split": "; ".join(parts),
@@ -68,7 +70,7 @@ def describe_recipe(study: Study, fitted: Fitted, model: FrozenModel) -> dict[st
         "sampling": _SAMPLING[fitted.sampling].format(100 * fitted.keep_rate),
         "bags": str(len(fitted.final)),
         **({"derived_features": "; ".join(derived)} if derived else {}),
-        "calibration": model.calibration.method,
+        "calibration": _calibration(model.calibration),
     }
 
 
@@ -80,3 +82,16 @@ def _formulas(inputs: list[str], layout: Layout) -> list[str]:
         number = "" if each.number is None else names[each.number]
         names.append(_FORMULAS[each.kind].format(names[each.category], number))
     return names[len(inputs) :]
+
+
+def _calibration(fitted: CalibrationMap) -> str:
+    if fitted.method != "auto":
+        return fitted.method
+    shape = (
+        "a beta curve"
+        if fitted.bend
+        else "a sigmoid"
+        if fitted.slope != 1
+        else "a change of level alone"
+    )
+    return f"auto, which chose {shape}"

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._features.calendar import calendar_features
+from rarecast._features.calendar import calendar_features, idle_dates
 from rarecast._features.discovery import Errors, find_departures, find_pairs, log_ratios
 from rarecast._features.encodings import Encoding
 from rarecast._learners.boosting import Boosting
@@ -51,6 +51,10 @@ def plain_layout(study: Study, most_levels: int) -> Layout:
         levels,
         tuple(calendar_features(study.schema, study.survey.matrix)),
         tuple(Encoding(kind, *each) for each in crowded for kind in ("risk", "count")),
+        (
+            *dict(crowded),
+            *idle_dates(study.schema, study.survey.matrix, study.survey.outcomes.event),
+        ),
     )
 
 
@@ -95,10 +99,10 @@ def enriched(study: Study, layout: Layout, pilot: Pilot) -> Layout:
     needed = {each.number for each in departures}
     kept = [j for j, measure in measures.items() if measure in pairs or j in needed]
     place: dict[int | None, int] = {j: new for new, j in enumerate(kept, start=layout.width)}
-    return Layout(
-        layout.levels,
-        (*layout.derived, *(measures[j] for j in kept)),
-        (
+    return replace(
+        layout,
+        derived=(*layout.derived, *(measures[j] for j in kept)),
+        encodings=(
             *layout.encodings,
             *(replace(e, number=place.get(e.number, e.number)) for e in departures),
         ),
