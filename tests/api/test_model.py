@@ -264,7 +264,7 @@ def test_a_name_is_never_taken_for_a_pattern(frame, name):
         data = {name if key == old else key: values for key, values in frame.to_dict().items()}
         with pytest.warns(DataWarning):
             table = model(schema=Schema(tuple(inputs))).predict_table(data, keep=name, reasons=5)
-        assert table.to_series(0).to_list() == frame[old].to_list()
+        assert table.get_column(name).to_list() == frame[old].to_list()
         assert all(table.get_column(column.name).equals(column) for column in expected)
 
 

@@ -10,6 +10,7 @@ from rarecast._core.runner import Threads
 from rarecast._scoring.capacity import Quota, highest, quotas
 from rarecast._scoring.job import Job, Result
 from rarecast._scoring.surprises import Surprises
+from rarecast._tables.names import as_written
 from rarecast._tables.table import Part
 
 
@@ -33,7 +34,8 @@ class Scoring:
         results = list(self.results())
         quota = None if top is None else _quota(top, results)
         # Relaxed, as the parts of a folder may store a kept column in different types.
-        return pl.concat(self.frames(results, quota), how="vertical_relaxed", rechunk=True)
+        whole = pl.concat(self.frames(results, quota), how="vertical_relaxed", rechunk=True)
+        return as_written(whole)
 
     def stream(self, top: int | None) -> Iterator[pl.DataFrame]:
         """Yield the output piece by piece. The best rows are found first, in another pass."""
