@@ -56,7 +56,8 @@ def whole(options):
     y, p = sample(options.small)
     ours, _ = timed(partial(rarecast.evaluate, y, p, threshold=0.1), 5)
     for method in options.sampling:
-        peer = rapidstats.Bootstrap(iterations=1000, sampling_method=method, seed=0)
+        # Without chunks its memory grows with each resample, and at a million rows it crashes.
+        peer = rapidstats.Bootstrap(iterations=1000, sampling_method=method, seed=0, chunksize=50)
         theirs, _ = timed(partial(peer.roc_auc, y, p), 1)
         task = f"evaluate, {options.small:,} rows, 1,000 resamples"
         row(task, ours, f"rapidstats, {method} bootstrap of AUC alone", theirs)
