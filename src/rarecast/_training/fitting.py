@@ -14,6 +14,7 @@ from rarecast._scoring.frozen import FrozenModel
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.lesson import Layout
+from rarecast._training.matching import Matching
 from rarecast._training.member import Member, Predictor, Scoring
 from rarecast._training.pilot import enriched, fit_pilot, plain_layout
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
@@ -22,6 +23,7 @@ from rarecast._training.settings import Recipe
 from rarecast._training.study import Study
 
 _MOST_LEVELS_SPLIT, _MOST_LEVELS_ONE_HOT = 40, 200
+_MATCHING_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Finished:
     model: FrozenModel
     held_out: Scored
     findings: list[Finding]
+    matching: Matching
 
 
 def fit(study: Study, recipe: Recipe) -> Fitted:
@@ -81,10 +84,13 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
     reader = study.source.reader
     gatherer = Gatherer.of(np.sum(study.survey.rows_each()), reader)
     held_out = score_slots(study, "Scoring held-out rows", fitted.fold_scorers, gatherer)
+    predictor = Predictor.of(fitted.layout, fitted.final)
+    typical = study.typical_rows(_MATCHING_ROWS).matrix
+    matching = Matching.of(fitted.fold_scorers.values(), Scoring(predictor), typical)
+    held_out = held_out.with_score(matching(held_out.score))
     calibration = fit_calibration(held_out, recipe.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))
     decision, findings = decide(recipe.rule, probabilities, fallback=True)
-    predictor = Predictor.of(fitted.layout, fitted.final)
     model = FrozenModel(
         study.schema,
         predictor.derived,
@@ -93,4 +99,4 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
         decision,
         reader.classes,
     )
-    return Finished(model, held_out, findings)
+    return Finished(model, held_out, findings, matching)

@@ -48,6 +48,11 @@ class Study:
         survey = self.survey
         return draw(survey.seed, "survey", survey.outcomes.position) < survey.keep_rate
 
+    def typical_rows(self, most: int) -> Sample:
+        """Return a uniform sample of the training rows."""
+        rows = np.flatnonzero(self.label_blind)
+        return self.survey.take(np.sort(np.random.default_rng(0).permutation(rows)[:most]))
+
 
 def prepare(
     table: Table, question: Question, rule: Rule, runner: Runner, progress: Progress

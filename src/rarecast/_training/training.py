@@ -10,7 +10,7 @@ from rarecast._metrics.scored import Scored
 from rarecast._scoring.ensemble import Ensemble
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._scoring.pipeline import Pipeline
-from rarecast._training.fitting import Fitted, finish, fit
+from rarecast._training.fitting import Finished, Fitted, finish, fit
 from rarecast._training.member import Predictor, Scoring
 from rarecast._training.origin import describe_recipe, describe_study
 from rarecast._training.sample import Sample
@@ -46,10 +46,10 @@ def train_model(study: Study, recipe: Recipe) -> Trained:
     evidence = structs.replace(
         evidence,
         findings=tuple(findings),
-        importance=_importance(model, _typical_rows(study, _IMPORTANCE_ROWS)),
+        importance=_importance(model, study.typical_rows(_IMPORTANCE_ROWS)),
         origin=about_data | describe_recipe(study, fitted, model),
     )
-    model = structs.replace(model, profile=_profile(study, fitted, model))
+    model = structs.replace(model, profile=_profile(study, fitted, finished))
     return Trained(model, evidence, finished.held_out.pooled(), study.source.reader.roles)
 
 
@@ -60,15 +60,12 @@ def score_test_rows(study: Study, model: FrozenModel) -> Scored:
     return score_slots(study, "Testing", scorers, Gatherer.of(rows, study.source.reader, model))
 
 
-def _typical_rows(study: Study, most: int) -> Sample:
-    rows = np.flatnonzero(study.label_blind)
-    return study.survey.take(np.sort(np.random.default_rng(0).permutation(rows)[:most]))
-
-
-def _profile(study: Study, fitted: Fitted, model: FrozenModel) -> Profile:
-    rows = _typical_rows(study, _PROFILE_ROWS)
+def _profile(study: Study, fitted: Fitted, finished: Finished) -> Profile:
+    model = finished.model
+    rows = study.typical_rows(_PROFILE_ROWS)
     slots = rows.slots.clip(min=study.split.validated[0])
-    probability = model.calibration.apply(log_odds_by_slot(fitted.fold_scorers, rows.matrix, slots))
+    log_odds = log_odds_by_slot(fitted.fold_scorers, rows.matrix, slots)
+    probability = model.calibration.apply(finished.matching(log_odds))
     flagged = model.decision.flag(probability, rows.outcomes.cost_fp, rows.outcomes.cost_fn)
     return build_profile(model.schema, rows.matrix, probability, flagged, rows.outcomes.weight)
 
