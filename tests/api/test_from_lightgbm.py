@@ -167,3 +167,23 @@ def ambiguous():
 def test_what_cannot_be_reproduced_is_refused_by_name(make, options, message):
     with pytest.raises(UsageError, match=message):
         rarecast.from_lightgbm(make(), **options)
+
+
+def test_the_event_is_the_rare_label_even_where_it_sorts_first():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 2))
+    fraud = x[:, 0] + rng.logistic(size=3000) > 2.5
+    options = {"n_estimators": 10, "verbose": -1}
+    worded = lightgbm.LGBMClassifier(**options).fit(x, np.where(fraud, "fraud", "ok"))
+    model = rarecast.from_lightgbm(worded, negative_keep_rate=0.1)
+    expected = rarecast.correct_undersampling(worded.predict_proba(x)[:, 0], negative_keep_rate=0.1)
+    assert model.classes == ("ok", "fraud")
+    assert model.predict_proba(x)[:, 1] == pytest.approx(expected)
+    rows = {"Column_0": x[:, 0], "Column_1": x[:, 1], "id": range(3000)}
+    report = model.evaluate(rows | {"truth": np.where(fraud, "fraud", "ok")}, target="truth")
+    assert report.to_dict()["events"] == fraud.sum()
+
+    balanced = lightgbm.LGBMClassifier(**options).fit(x, np.where(x[:, 0] > 0, "fraud", "ok"))
+    with pytest.raises(ValueError, match="pos_label"):
+        rarecast.from_lightgbm(balanced)
+    assert rarecast.from_lightgbm(balanced, pos_label="fraud").classes == ("ok", "fraud")

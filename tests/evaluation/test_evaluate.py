@@ -193,3 +193,12 @@ def test_the_evidence_in_a_model_file_needs_no_heavy_import():
         "sys.exit(bool({'scipy', 'polars', 'numba', 'sklearn'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_segments_may_be_pandas_intervals_and_keep_their_order():
+    import pandas as pd
+
+    age = pd.Series([5, 50, 500] * 10)
+    by = pd.cut(age, [0, 9, 100, 1000])
+    segments = evaluate([0, 1] * 15, [0.2, 0.7] * 15, by=by).to_dict()["segments"]
+    assert [each["segment"] for each in segments] == ["(0, 9]", "(9, 100]", "(100, 1000]"]

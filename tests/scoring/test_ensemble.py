@@ -43,7 +43,7 @@ def test_terms_have_a_value_for_what_they_cannot_read():
     x = np.array([[np.nan, np.inf, -np.inf, -1, 3, 0, 2]]).T
     curve = Curve(0, 1.0, np.empty(0), np.empty(0), 9.0)
     levels = Levels(0, np.array([10.0, 20.0, 30.0]), 9.0)
-    assert log_odds(x, Bag(0.0, None, (curve,))).tolist() == [9, 9, 9, -1, 3, 0, 2]
+    assert log_odds(x, Bag(0.0, None, (curve,))).tolist() == [9, 1e100, -1e100, -1, 3, 0, 2]
     assert log_odds(x, Bag(0.0, None, (levels,))).tolist() == [9, 9, 9, 9, 9, 10, 30]
 
 

@@ -81,3 +81,15 @@ def test_a_date_counts_as_such_only_if_the_event_rate_moves_with_it():
     assert later == first
     first, later = risks(steady.with_columns(pl.col("y") & ((ROW > 2000) | (ROW % 3 == 0))))
     assert later > 1.5 * first
+
+
+@pytest.mark.parametrize("learner", ["auto", "logistic"])
+@pytest.mark.parametrize("seen_in_training", [False, True])
+def test_infinity_scores_as_a_very_large_number(learner, seen_in_training):
+    model = trained(
+        learner, a=pl.when(seen_in_training & (pl.col("a") > 2)).then(np.inf).otherwise("a")
+    )
+    rows = [{"a": a, "b": 0.0, "noise": 0.0, "region": "east"} for a in (np.inf, 1e9, 0.0)]
+    endless, large, usual = model.predict_proba(rows)[:, 1]
+    assert endless == pytest.approx(large, rel=0.5)
+    assert endless > 4 * usual

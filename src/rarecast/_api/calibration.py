@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rarecast._api.inputs import labelled_scores
+from rarecast._api.inputs import labelled_scores, read_probabilities
 from rarecast._api.vectors import Vector
 from rarecast._calibration.correction import (
     checked_event_rate,
@@ -121,11 +121,4 @@ def _with_odds_scaled(y_proba: ArrayLike, factor: float) -> Floats:
 
 
 def _probabilities(y_proba: ArrayLike) -> Floats:
-    given = Vector.of("y_proba", y_proba)
-    probability = given.numbers()
-    given.refuse(
-        (probability < 0) | (probability > 1),
-        "outside 0 to 1",
-        "Give probabilities, not percentages or raw scores.",
-    )
-    return probability
+    return read_probabilities(Vector.of("y_proba", y_proba), "calibrating or correcting")

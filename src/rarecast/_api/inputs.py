@@ -96,7 +96,7 @@ def read_events(labels: Vector, classes: Classes) -> Bools:
         labels.refuse(
             np.array([known is None for known in is_event])[codes],
             f'neither "{classes.negative}" nor "{classes.positive}"',
-            "Give labels here, spelt as the true ones are.",
+            "Give labels here, spelt as the true ones are; scores go in y_proba (--probability).",
         )
     if sum(map(bool, is_event)) == 1:
         return np.asarray(codes == is_event.index(True))

@@ -1,17 +1,22 @@
 """Taking over models that were trained with LightGBM itself."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rarecast._api.model import Model, warn_of
+from rarecast._api.model import Model
 from rarecast._calibration.correction import checked_keep_rate
 from rarecast._calibration.maps import CalibrationMap
-from rarecast._core.errors import UsageError
-from rarecast._core.labels import Classes
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.findings import warn_of
+from rarecast._core.labels import Classes, choose_classes
+from rarecast._core.odds import sigmoid
 from rarecast._learners.imported import Imported, combine, read_booster
+from rarecast._scoring.forest import Forest
 from rarecast._scoring.frozen import FrozenModel
+from rarecast._scoring.walk import Walker
 from rarecast._thresholds.choose import stated_threshold
 from rarecast._thresholds.decision import Decision
 from rarecast._thresholds.rules import parse_rule
@@ -23,6 +28,7 @@ def from_lightgbm(
     *,
     negative_keep_rate: float | Sequence[float] = 1.0,
     threshold: str | float = 0.5,
+    pos_label: object = None,
 ) -> Model:
     """Turn LightGBM models into a `Model`: quicker to score, safe to save, and open to `retune`.
 
@@ -36,11 +42,13 @@ def from_lightgbm(
     threshold : float or str
         A probability, or costs such as ``"cost_fp=5,cost_fn=100"``. The other rules need labelled
         rows: give those to `Model.retune`.
+    pos_label : optional
+        The event's label. By default 1, true or yes, or else the label that was rare in training.
 
     Returns
     -------
     Model
-        The event is LightGBM's class 1. It has no report until it is evaluated.
+        It has no report until it is evaluated.
 
     Examples
     --------
@@ -64,11 +72,14 @@ def from_lightgbm(
     labels = {classes for _, classes in found if classes} or {Classes(0, 1)}
     if len(labels) > 1:
         raise UsageError("The classifiers have different labels. Bags need the same.")
-    boosters = [booster for booster, _ in found]
+    boosters, as_trained = [booster for booster, _ in found], labels.pop()
+    classes = _event_last(as_trained, boosters[0].forest, pos_label)
+    if classes != as_trained:
+        boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
     parts = combine(boosters, _keep_rates(negative_keep_rate, len(boosters)))
     warn_of(dict.fromkeys(finding for booster in boosters for finding in booster.findings))
     decision = Decision(str(rule), stated_threshold(rule))
-    return Model(Trained(FrozenModel(*parts, CalibrationMap(), decision, labels.pop())))
+    return Model(Trained(FrozenModel(*parts, CalibrationMap(), decision, classes)))
 
 
 def _boosters(models: Any) -> Iterator[tuple[Imported, Classes | None]]:
@@ -94,6 +105,19 @@ def _boosters(models: Any) -> Iterator[tuple[Imported, Classes | None]]:
             f"models holds a {type(models).__name__}. Give a Booster, a CVBooster, an "
             "LGBMClassifier or a list of them; lightgbm.Booster(model_file=...) reads a file."
         )
+
+
+def _event_last(classes: Classes, forest: Forest, pos_label: object) -> Classes:
+    """Name the event. LightGBM's class 1 is just the label that sorts last, as "ok" does."""
+    labels = classes.negative, classes.positive
+    # Boosting starts from the mean label, so the first tree tells each label's share in 1,000.
+    last = round(1000 * float(sigmoid(Walker(forest.head(1)).base)))
+    try:
+        return choose_classes({labels[0]: 1000 - last, labels[1]: last}, pos_label, "")[0]
+    except DataError:
+        raise UsageError(
+            f'The labels are "{labels[0]}" and "{labels[1]}". Name the event with pos_label.'
+        ) from None
 
 
 def _keep_rates(given: object, bags: int) -> list[float]:

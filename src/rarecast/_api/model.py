@@ -1,8 +1,7 @@
 """A trained model: scoring with it, checking it, retuning it and saving it."""
 
 import os
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from numpy.typing import NDArray
 
 from rarecast._api.scoring import as_table, flags, probabilities, score_file, score_table
 from rarecast._core.arrays import Floats
-from rarecast._core.errors import DataWarning, UsageError
-from rarecast._core.findings import Finding
+from rarecast._core.errors import UsageError
+from rarecast._core.findings import warn_of
 from rarecast._core.labels import Label
 from rarecast._core.runner import Threads, thread_count
 from rarecast._scoring.pipeline import Pipeline
@@ -159,13 +158,18 @@ class Model:
         options = {"keep": keep, "top": top, "reasons": reasons, "n_jobs": n_jobs}
         warn_of(score_file(self._trained, data, out, client=client, **options))  # type: ignore[arg-type]
 
-    def evaluate(self, data: object) -> "Report":
-        """Judge the model on labelled rows, and say if its calibration and promise still hold."""
+    def evaluate(self, data: object, *, target: str | None = None) -> "Report":
+        """Judge the model on labelled rows, and say if its calibration and promise still hold.
+
+        ``target`` names the labels' column, where it is not the one that the model was trained on.
+        """
         from rarecast._api.report import Report
         from rarecast._training.assessment import assess
 
         table = as_table(self._pipeline, data)
-        return Report(assess(self._trained, table, runner=Threads(thread_count(None))))
+        return Report(
+            assess(self._trained, table, runner=Threads(thread_count(None)), target=target)
+        )
 
     def retune(
         self,
@@ -174,6 +178,7 @@ class Model:
         threshold: str | float | None = None,
         calibration: str | None = None,
         prevalence: float | None = None,
+        target: str | None = None,
     ) -> "Model":
         """Return a model with another rule, calibration or event rate, without training again.
 
@@ -188,6 +193,8 @@ class Model:
             The kind of calibration to fit.
         prevalence : float, optional
             The event rate to move the probabilities to.
+        target : str, optional
+            As in `evaluate`.
         """
         from rarecast._thresholds.rules import parse_rule
         from rarecast._training.retuning import retune
@@ -198,7 +205,7 @@ class Model:
 
             rule = parse_rule(self.threshold_rule if threshold is None else threshold)
             table, runner = as_table(self._pipeline, data), Threads(thread_count(None))
-            new = labelled_log_odds(self._trained, table, runner=runner, rule=rule)
+            new = labelled_log_odds(self._trained, table, runner=runner, rule=rule, target=target)
         return Model(
             retune(
                 self._trained,
@@ -247,10 +254,3 @@ def load(path: str | os.PathLike[str]) -> Model:
     ['x']
     """
     return Model(load_model(path))
-
-
-def warn_of(findings: Iterable[Finding]) -> None:
-    """Raise the warnings among some findings, at the line that called the public function."""
-    for finding in findings:
-        if finding.level == "warning":
-            warnings.warn(str(finding), DataWarning, stacklevel=3)

@@ -2,7 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -65,8 +67,16 @@ class Sheet:
         if self.by is None:
             return None
         distinct, codes = self.by.levels
-        if len({type(value) for value in distinct if value is not None}) > 1:
-            distinct = [None if value is None else str(value) for value in distinct]
+        present = [value for value in distinct if value is not None]
+        types = set(map(type, present))
+        if len(types) > 1 or not types <= {str, bool, int, float, date, datetime}:
+            # Intervals, periods and the like become text, in their own order where they have one.
+            with suppress(TypeError):
+                present = sorted(present)
+            order = pl.Enum(list(dict.fromkeys(map(str, present))))
+            return pl.Series([None if v is None else str(v) for v in distinct], dtype=order).gather(
+                codes
+            )
         return pl.Series(distinct).gather(codes)
 
 

@@ -1,11 +1,10 @@
 """Reading tables."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from rarecast._core.errors import DataWarning
+from rarecast._core.findings import warn_of
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
 from rarecast._tables.whole import read_whole
@@ -73,9 +72,7 @@ def read_table(
         encoding, separator, decimal, thousands, date_order, missing, sheet, header, types
     )
     frame, findings = read_whole(open_table(source, options))
-    for finding in findings:
-        if finding.level == "warning":
-            warnings.warn(str(finding), DataWarning, stacklevel=2)
+    warn_of(findings)
     return frame
 
 

@@ -1,14 +1,15 @@
 """Training a model, and comparing the recipes for one."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from rarecast._api.model import Model
 from rarecast._api.report import Report
 from rarecast._cluster.runner import runner_for
-from rarecast._core.errors import DataWarning, check_choice
-from rarecast._core.findings import Finding
+from rarecast._core.errors import check_choice
+from rarecast._core.findings import Finding, warn_of
+from rarecast._evaluation.evidence import Evidence
+from rarecast._learners.learner import one_blas_thread
 from rarecast._learners.roster import LEARNERS, learners_for
 from rarecast._render.progress import terminal_progress
 from rarecast._tables.table import open_table
@@ -172,10 +173,10 @@ def compare(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
     )
     table, test_table = open_table(data), None if test is None else open_table(test)
-    with terminal_progress(progress) as show:
+    with one_blas_thread(), terminal_progress(progress) as show:
         study = prepare(table, question, recipe.rule, runner_for(client, n_jobs), show)
         evidence = compare_recipes(study, recipe, test_table)
-    _warn(evidence.findings, stacklevel=3)
+    warn_of(_urgent(evidence))
     return Report(evidence)
 
 
@@ -209,15 +210,13 @@ def fit_model(
 ) -> Model:
     """Train with arguments that have been checked."""
     runner = runner_for(client, n_jobs)
-    with terminal_progress(progress) as show:
+    with one_blas_thread(), terminal_progress(progress) as show:
         trained = train_model(
             prepare(open_table(data), question, recipe.rule, runner, show), recipe
         )
-    _warn(trained.evidence.findings if trained.evidence else (), stacklevel=4)
+    warn_of(_urgent(trained.evidence), depth=2)
     return Model(trained)
 
 
-def _warn(findings: Iterable[Finding], stacklevel: int) -> None:
-    for finding in findings:
-        if finding.code in _RAISED_AS_WARNINGS:
-            warnings.warn(str(finding), DataWarning, stacklevel=stacklevel)
+def _urgent(evidence: Evidence | None) -> list[Finding]:
+    return [f for f in evidence.findings if f.code in _RAISED_AS_WARNINGS] if evidence else []

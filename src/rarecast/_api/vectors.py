@@ -36,7 +36,7 @@ class Vector:
         if values.ndim != 1:
             found = f"shape {values.shape}" if values.ndim else f"one {type(given).__name__}"
             remedy = "Give an array with one value for each row."
-            if values.ndim == 2 and values.shape[1] == 2:
+            if values.ndim == 2 and values.shape[1] == 2 and name.startswith("y_proba"):
                 remedy = "If this is from predict_proba, give the event's column alone."
             raise DataError(f"{name}: found {found}. {remedy}")
         if not len(values):

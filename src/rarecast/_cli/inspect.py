@@ -22,10 +22,10 @@ def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
     from rarecast._cli.overview import overview, overview_dict, overview_text
     from rarecast._render.data import json_text
     from rarecast._render.model import model_dict, model_text
-    from rarecast._storage.archive import load_model
+    from rarecast._storage.archive import is_model_file, load_model
 
     with watch_warnings(strict) as warnings:
-        if _is_model(Path(file).expanduser()):
+        if file.endswith(".rarecast") or is_model_file(Path(file).expanduser()):
             model = load_model(file)
             text = (
                 json_text(model_dict(model)) if as_json else model_text(model, width(), whole=True)
@@ -40,12 +40,3 @@ def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
             complain("error", problem)
         if seen.problems:
             raise click.exceptions.Exit(1)
-
-
-def _is_model(path: Path) -> bool:
-    """Go by the first entry's name, since a workbook is a ZIP file too."""
-    if not path.is_file():
-        return path.suffix == ".rarecast"
-    with path.open("rb") as file:
-        start = file.read(64)
-    return path.suffix == ".rarecast" or (start.startswith(b"PK") and b"rarecast" in start)

@@ -9,6 +9,7 @@ import polars as pl
 from rarecast._core.columns import Column
 from rarecast._core.errors import DataError
 from rarecast._core.findings import Finding
+from rarecast._core.wording import plural
 from rarecast._render import numbers, text
 from rarecast._render.blocks import Figure, Grid, Row
 from rarecast._render.data import SCHEMA, plain_data
@@ -86,7 +87,7 @@ def _infer(seen: Overview, names: Sequence[str]) -> None:
 def overview_text(seen: Overview, width: int) -> str:
     """Set the overview for a terminal."""
     table = seen.table
-    size = f"{numbers.plural(seen.rows, 'row')}, {numbers.plural(len(table.columns), 'column')}"
+    size = f"{plural(seen.rows, 'row')}, {plural(len(table.columns), 'column')}"
     details = Grid(
         f"{table.name}: {size}", (), [(k.capitalize(), v) for k, v in table.details.items()]
     )

@@ -19,7 +19,7 @@ from rarecast._evaluation.segments import segment_rows
 from rarecast._metrics.catalogue import CLASSIFICATION
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scored import Scored
-from rarecast._thresholds.decision import checked_cost
+from rarecast._thresholds.decision import checked_cost, worth_flagging
 
 _ONLY_LABELS = "the predictions are labels, not scores"
 
@@ -137,8 +137,7 @@ class _Subject:
     def _flag(self, scored: Scored) -> Bools:
         if self.threshold is not None:
             return scored.score >= self.threshold
-        false_alarm, miss = self._costs_of(scored)
-        return scored.score * miss >= (1 - scored.score) * false_alarm
+        return worth_flagging(scored.score, *self._costs_of(scored))
 
     def _costs_of(self, scored: Scored) -> tuple[Floats | float, Floats | float]:
         false_alarm, miss = self.fixed_costs or ("cost_fp", "cost_fn")

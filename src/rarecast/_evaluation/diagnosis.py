@@ -8,6 +8,7 @@ import numpy as np
 from rarecast._core.arrays import Bools
 from rarecast._core.findings import Finding
 from rarecast._core.labels import Classes
+from rarecast._core.wording import percentage, plural
 from rarecast._evaluation.design import Design
 from rarecast._evaluation.evidence import Estimate
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
@@ -29,7 +30,7 @@ def group_findings(design: Design) -> list[Finding]:
         return []
     effect = "there are no intervals" if groups == 1 else "the intervals are only rough"
     message = (
-        f"The rows fall in only {_counted(groups, 'group')}, so {effect}. A group should be one "
+        f"The rows fall in only {plural(groups, 'group')}, so {effect}. A group should be one "
         "customer, patient or the like; for results by segment, use by (--by)."
     )
     return [Finding("few-groups", "warning", message)]
@@ -51,7 +52,7 @@ def sample_findings(design: Design, event: Bools, classes: Classes | None) -> li
     elif round(size) < _FEW_EVENTS:
         allowance = "" if design.common_weight else ", once weights and groups are allowed for"
         message = (
-            f"The figures rest on only {_counted(round(size), kind)}{allowance}. Go by the "
+            f"The figures rest on only {plural(round(size), kind)}{allowance}. Go by the "
             "intervals, not the estimates, and evaluate on more rows if you can."
         )
         findings.append(Finding("few-events", "warning", message))
@@ -99,7 +100,7 @@ def _kind_of_scores(scored: Scored) -> Iterator[Finding]:
     elif len(wrong := np.flatnonzero(scored.score == ~scored.event)):
         message = (
             f"A probability of exactly 0 or 1 proved wrong on "
-            f"{_counted(scored.take(wrong).rows, 'row')}. The true log loss is infinite; the one "
+            f"{plural(scored.take(wrong).rows, 'row')}. The true log loss is infinite; the one "
             "shown charges 36 for each such row. Calibrating the model would mend this."
         )
         yield Finding("certain-and-wrong", "warning", message)
@@ -137,7 +138,7 @@ def _level(estimates: Estimates) -> Iterator[Finding]:
     mean, rate = estimates["mean_probability"].estimate, estimates["event_rate"].estimate
     if shift.estimate is None or not _is_far(shift, 0, log(_LEVEL_RATIO)) or not (mean and rate):
         return
-    gap = f"they average {_percent(mean)} where the event rate is {_percent(rate)}"
+    gap = f"they average {percentage(mean)} where the event rate is {percentage(rate)}"
     if mean > rate:
         keep_rate = f"{exp(shift.estimate):.3g}"
         message = (
@@ -191,11 +192,3 @@ def _is_far(found: Estimate, ideal: float, distance: float) -> bool:
     if found.estimate is None or found.lower is None or found.upper is None:
         return False
     return abs(found.estimate - ideal) > distance and not found.lower <= ideal <= found.upper
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%"

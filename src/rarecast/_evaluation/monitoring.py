@@ -3,6 +3,7 @@
 import numpy as np
 
 from rarecast._core.findings import Finding
+from rarecast._core.wording import percentage
 from rarecast._evaluation.evidence import Evidence
 from rarecast._metrics.scored import Scored
 from rarecast._thresholds.clustering import measure_clustering
@@ -34,7 +35,9 @@ def _calibration(evidence: Evidence) -> list[Finding]:
     mean, rate, slope = value["mean_probability"], value["event_rate"], value["calibration_slope"]
     if not mean or not rate:
         return []
-    level = f"the probabilities average {_percent(mean)} where the event rate is {_percent(rate)}"
+    level = (
+        f"the probabilities average {percentage(mean)} where the event rate is {percentage(rate)}"
+    )
     codes = {finding.code for finding in evidence.findings}
     if _SLOPE_CODE in codes:
         message = (
@@ -67,7 +70,7 @@ def _promise(decision: Decision, scored: Scored) -> list[Finding]:
         message = f"The promise {floor.rule} cannot be checked: no row here counts towards it."
         return [Finding("promise-unclear", "info", message)]
     observed = float(share.observed[cut])
-    shown = _percent(1 - observed if floor.name == "max_fpr" else observed)
+    shown = percentage(1 - observed if floor.name == "max_fpr" else observed)
     found = f"the {_TITLES[floor.name]} on these rows is {shown}"
     if floor.is_met(share)[cut]:
         return [Finding("promise-holds", "info", f"The promise {floor.rule} holds: {found}.")]
@@ -79,7 +82,3 @@ def _promise(decision: Decision, scored: Scored) -> list[Finding]:
         f"the threshold again on these rows, use {_REFIT}."
     )
     return [Finding("promise-broken", "warning", message)]
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:.3g}%"

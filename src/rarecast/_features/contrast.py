@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from rarecast._core.arrays import Floats
+from rarecast._core.wording import percentage
 from rarecast._features.bins import BINS, MISSING, Bins
 
 _FALSE_ALARMS = 0.005  # allowed to all the columns together, and to each check of the scores
@@ -116,4 +117,4 @@ def _surprise(old: Floats, old_rows: float, new: Floats, new_rows: float) -> Flo
 
 
 def _went(what: str, old: float, new: float) -> str:
-    return f"{what} went from {old * 100:.3g}% to {new * 100:.3g}%"
+    return f"{what} went from {percentage(old)} to {percentage(new)}"

@@ -53,24 +53,22 @@ def level_basis(feature: int, codes: Floats, levels: int) -> Basis:
 
 def line_basis(feature: int, x: Floats) -> Basis | None:
     """Standardise a number, and give missing values a coefficient of their own."""
-    known = np.isfinite(x)
-    if not known.any():
+    finite, known = x[np.isfinite(x)], ~np.isnan(x)
+    if not len(finite):
         return None
-    size = np.abs(x[known]).max() or 1.0  # squares of the raw values could overflow
-    mean, spread = size * np.mean(x[known] / size), size * np.std(x[known] / size) or np.inf
-    return Basis(
-        (~known).astype(np.int64)[:, None],
-        np.where(known, (np.where(known, x, mean) - mean) / spread, 1.0)[:, None],
-        np.eye(2),
-        [Shape.TREND, Shape.MISSING],
-        lambda values: Curve(
-            feature,
-            float(values[0] / spread),
-            np.zeros(1),
-            np.array([-values[0] * (mean / spread)]),
-            float(values[1]),
-        ),
-    )
+    size = np.abs(finite).max() or 1.0  # squares of the raw values could overflow
+    mean, spread = size * np.mean(finite / size), size * np.std(finite / size) or np.inf
+    ends = np.unique([finite.min(), finite.max()])
+
+    def term(values: Floats) -> Curve:
+        slope, missing = float(values[0] / spread), float(values[1])
+        if np.isinf(x).any():  # which was fitted as the nearest finite value, and must score so
+            return Curve(feature, 0.0, ends, slope * (ends - mean), missing)
+        return Curve(feature, slope, np.zeros(1), np.array([-slope * mean]), missing)
+
+    amounts = np.where(known, (x.clip(ends[0], ends[-1]) - mean) / spread, 1.0)
+    slots = (~known).astype(np.int64)
+    return Basis(slots[:, None], amounts[:, None], np.eye(2), [Shape.TREND, Shape.MISSING], term)
 
 
 def curve_basis(feature: int, x: Floats) -> Basis | None:
@@ -78,8 +76,7 @@ def curve_basis(feature: int, x: Floats) -> Basis | None:
 
     Faster bends are scaled down, so that a ridge penalty on the coefficients favours smoothness.
     """
-    known = np.isfinite(x)
-    ordered = np.sort(x[known])
+    known, ordered = ~np.isnan(x), np.sort(x[np.isfinite(x)])
     if not len(ordered):
         return None
     knots = np.unique(np.quantile(ordered, _KNOT_QUANTILES, method="nearest"))
@@ -92,7 +89,7 @@ def curve_basis(feature: int, x: Floats) -> Basis | None:
     amounts = np.column_stack([1 - above_share, above_share])
     amounts[~known] = 0, 1
 
-    usage = np.bincount(slots[known].ravel(), amounts[known].ravel())[: len(knots)] / len(ordered)
+    usage = np.bincount(slots[known].ravel(), amounts[known].ravel())[: len(knots)] / known.sum()
     waves = np.arange(1, min(len(knots) - 2, _MOST_BENDS) + 1)
     along = (trend - trend[0]) / (np.ptp(trend) or 1)
     spread = np.sqrt(usage @ (trend - usage @ trend) ** 2) or 1

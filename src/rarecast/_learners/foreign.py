@@ -16,6 +16,7 @@ from rarecast._core.odds import logit, sigmoid
 from rarecast._learners.learner import Examples, OneStep
 from rarecast._scoring.ensemble import Bag
 
+_VAST = 1e30  # scikit-learn refuses infinity, and its trees anything beyond single precision
 _CERTAINTY = 1e-6  # forests and neighbours give exact 0 and 1, which have no log-odds
 
 
@@ -98,4 +99,4 @@ class Foreign:
 
 
 def _finite(matrix: Floats) -> Floats:
-    return np.where(np.isfinite(matrix), matrix, np.nan)
+    return matrix.clip(-_VAST, _VAST)

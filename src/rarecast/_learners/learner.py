@@ -1,14 +1,24 @@
 """What a learner is given, and what it returns."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.odds import logit
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._scoring.ensemble import Bag
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Hold linear algebra to one thread, as the last bits of a threaded sum depend on how many.
+
+    The limit is the whole process's, so it is set around a training, and again on a worker.
+    """
+    return cast(AbstractContextManager[object], threadpool_limits(1, "blas"))
 
 
 @dataclass(frozen=True)

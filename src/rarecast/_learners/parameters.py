@@ -25,6 +25,7 @@ _REFUSED = {
         "num_threads tree_learner num_machines machines machine_list_filename local_listen_port"
     ),
     "random_state sets the seed": "seed",
+    'it belongs to learner="logistic"': "C",
 }
 
 

@@ -1,5 +1,6 @@
 """The plain words that a report opens with."""
 
+from rarecast._core.wording import plural
 from rarecast._evaluation.evidence import Evidence
 from rarecast._render import numbers
 from rarecast._render.blocks import Answer, Figure, Point
@@ -41,7 +42,7 @@ def _subject(evidence: Evidence) -> str:
         return f"{rows}."
     target = evidence.origin.get("target", "the label")
     label = f' (where {target} is "{evidence.classes.positive}")' if evidence.classes else ""
-    return f"{rows}, with {numbers.plural(evidence.events, 'event')}{label}."
+    return f"{rows}, with {plural(evidence.events, 'event')}{label}."
 
 
 def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:

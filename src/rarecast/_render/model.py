@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rarecast._core.wording import plural
 from rarecast._render import grids, numbers, text
 from rarecast._render.answer import answer
 from rarecast._render.blocks import Figure, Grid, Row
@@ -75,7 +76,7 @@ def _facts(trained: Trained) -> Grid:
             "tree": sum(bag.forest.n_trees for bag in bags if bag.forest),
             "additive term": sum(len(bag.terms) for bag in bags),
         }
-        rows.append(("Holds", ", ".join(numbers.plural(n, s) for s, n in sizes.items() if n)))
+        rows.append(("Holds", ", ".join(plural(n, s) for s, n in sizes.items() if n)))
     return Grid("rarecast model", (), rows)
 
 
@@ -85,7 +86,7 @@ def _columns(trained: Trained, most: int | None) -> Grid:
     rows: list[Row] = []
     for each in inputs[:most]:
         name, kind = each.column.name, each.column.kind
-        levels = f" ({numbers.plural(len(each.levels), 'level')})" if each.levels else ""
+        levels = f" ({plural(len(each.levels), 'level')})" if each.levels else ""
         effect = [Figure(f"{importance.get(name, 0):.3f}")] if importance else []
         rows.append([name, kind + levels, *effect])
     rest = len(inputs) - len(rows)

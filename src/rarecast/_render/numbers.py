@@ -50,11 +50,6 @@ def seconds(value: float) -> str:
     return f"{value:.2f} s" if value < 10 else f"{value:,.0f} s"
 
 
-def plural(n: int, noun: str) -> str:
-    """Join a count and its noun."""
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
 def metric_value(metric: str, value: float | None) -> str:
     """Show a value in the way that suits its metric."""
     if value is None or math.isnan(value):

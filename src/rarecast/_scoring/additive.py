@@ -11,6 +11,7 @@ from rarecast._scoring.search import count_below
 from rarecast._scoring.terms import Curve, Levels
 
 _BLOCK = 1024
+_VAST = 1e300  # stands in for infinity, which a level line would turn into NaN
 LARGEST_EFFECT = 1e100  # far beyond any real one, and no sum of them overflows
 
 
@@ -80,6 +81,7 @@ def _add_terms(
             count_below(knot[1:], values, ranks)
             for row in range(len(values)):
                 x, segment = values[row], ranks[row]
+                x = np.sign(x) * _VAST if np.isinf(x) else x
                 effect = slope * x + value[segment] + gradient[segment] * (x - knot[segment])
                 effect = effect if effect < LARGEST_EFFECT else LARGEST_EFFECT
-                total[row] += max(effect, -LARGEST_EFFECT) if np.isfinite(x) else missing
+                total[row] += max(effect, -LARGEST_EFFECT) if x == x else missing

@@ -6,11 +6,10 @@ atomically. So a name that is present is work done, and any other name is anothe
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -19,7 +18,7 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
 from rarecast._core.outputs import atomic_output
-from rarecast._core.progress import Progress, silent
+from rarecast._core.progress import Progress, silent, tracked
 from rarecast._core.runner import Runner, Threads
 from rarecast._scoring.capacity import Quota, highest, quotas
 from rarecast._scoring.job import Job
@@ -27,8 +26,6 @@ from rarecast._scoring.local import Scoring
 from rarecast._scoring.surprises import Surprises
 from rarecast._tables.table import Part, Table
 from rarecast._tables.writing import write_table
-
-T = TypeVar("T")
 
 _FINISHED = "_SUCCESS"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
@@ -62,7 +59,7 @@ def score_into_folder(
     shares: list[Quota | None] = [None] * count
     if top is not None:
         best = runner.map(partial(_highest_of_part, job.bare(), top), table.parts)
-        shares[:] = quotas(top, _tracked(progress, "Ranking", best, count), count)
+        shares[:] = quotas(top, tracked(progress, "Ranking", best, count), count)
     suffix = out.suffix.lower() if out.suffix.lower() in _TEXT_SUFFIXES else ".parquet"
     settings = (model_digest, job.columns, job.keep, job.reasons, table.options, escape_formulas)
     tasks = []
@@ -76,7 +73,7 @@ def score_into_folder(
     found = [_finished(task) for task in tasks]
     todo = [task for task, surprises in zip(tasks, found, strict=True) if surprises is None]
     results = runner.map(partial(_score_part, job, escape_formulas), todo)
-    fresh = iter(list(_tracked(progress, "Scoring", results, len(todo))))
+    fresh = iter(list(tracked(progress, "Scoring", results, len(todo))))
     for draft in folder.glob(".*part-*.tmp"):  # left by a worker that was killed
         draft.unlink(missing_ok=True)
     (folder / _FINISHED).touch()
@@ -143,10 +140,3 @@ def _refuse_strangers(folder: Path, own: set[str]) -> None:
             "model, these options and this input as it is now. Remove what is out of date, or "
             "choose another folder."
         )
-
-
-def _tracked(progress: Progress, stage: str, results: Iterable[T], total: int) -> Iterator[T]:
-    progress(stage, 0, total)
-    for done, result in enumerate(results, 1):
-        progress(stage, done, total)
-        yield result

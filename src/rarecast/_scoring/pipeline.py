@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from rarecast._core.arrays import Floats
-from rarecast._features.derived import Deriver, input_shares
+from rarecast._features.derived import input_shares
 from rarecast._features.schema import Encoder
 from rarecast._scoring.frozen import FrozenModel
+from rarecast._scoring.predictor import Predictor
 
 
 class Pipeline:
@@ -16,17 +17,10 @@ class Pipeline:
     def __init__(self, model: FrozenModel) -> None:
         self.model = model
         self.encoder = Encoder(model.schema)
-        self._deriver = Deriver.pack(model.derived)
-        self._scorer = model.ensemble.scorer()
+        self.log_odds = Predictor(model.derived, model.ensemble)
 
     def __reduce__(self) -> tuple[type["Pipeline"], tuple[FrozenModel]]:
         return Pipeline, (self.model,)
-
-    def log_odds(self, inputs: Floats) -> Floats:
-        """Return the log-odds, before calibration, of encoded rows."""
-        if not len(inputs):  # which another library's learner may refuse
-            return np.empty(0)
-        return self._scorer.log_odds(self._deriver.extend(inputs))
 
     def probability(self, inputs: Floats) -> Floats:
         """Return the calibrated probabilities of encoded rows."""
@@ -34,7 +28,7 @@ class Pipeline:
 
     def effects(self, inputs: Floats) -> tuple[float, Floats]:
         """Return a base, and each input's effect in each row: they add up to the log-odds."""
-        base, effects = self._scorer.contributions(self._deriver.extend(inputs))
+        base, effects = self.log_odds.contributions(inputs)
         width = inputs.shape[1]
         # Not a matrix product, whose rounding would depend on the number of rows.
         for feature, target, share in self._shares:

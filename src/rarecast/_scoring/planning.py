@@ -36,7 +36,9 @@ def decision_job(pipeline: Pipeline, table: Table) -> Job:
     return Job(pipeline, tuple(columns), tuple(costs), decides=True)
 
 
-def table_job(pipeline: Pipeline, table: Table, keep: str | Iterable[str], reasons: int) -> Job:
+def table_job(
+    pipeline: Pipeline, table: Table, keep: str | Iterable[str] | None, reasons: int
+) -> Job:
     """Plan for the whole output: kept columns, scores, decisions, reasons and the drift check."""
     count = min(checked_count("reasons", reasons), len(pipeline.model.schema.inputs))
     if count and not isinstance(pipeline.model.ensemble, Ensemble):
@@ -44,7 +46,8 @@ def table_job(pipeline: Pipeline, table: Table, keep: str | Iterable[str], reaso
             "Reasons come from the model's own trees and terms, and this model holds another "
             'library\'s learner. Use learner="auto", or leave reasons at 0.'
         )
-    kept = tuple(dict.fromkeys(map(table.find, [keep] if isinstance(keep, str) else keep)))
+    names = [keep] if isinstance(keep, str) else () if keep is None else keep
+    kept = tuple(dict.fromkeys(map(table.find, names)))
     for name in {"probability", "prediction", *reason_names(count)}.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
     job = decision_job(pipeline, table)

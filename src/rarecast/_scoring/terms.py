@@ -12,7 +12,7 @@ class Curve(Struct, frozen=True, eq=False, tag="curve"):
     slope: float
     knots: Floats  # strictly increasing; may be empty
     values: Floats
-    missing: float  # the whole effect where x is not finite
+    missing: float  # the whole effect where x is NaN
 
 
 class Levels(Struct, frozen=True, eq=False, tag="levels"):

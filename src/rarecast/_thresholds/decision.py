@@ -34,7 +34,12 @@ class Decision(Struct, frozen=True):
             return probability >= self.threshold
         costs = parse_rule(self.rule).costs or ()
         false_alarm, miss = map(checked_cost, costs, (cost_fp, cost_fn))
-        return np.asarray(probability * miss >= (1 - probability) * false_alarm)
+        return worth_flagging(probability, false_alarm, miss)
+
+
+def worth_flagging(probability: Floats, false_alarm: Floats | float, miss: Floats | float) -> Bools:
+    """Say where letting a row pass is expected to cost at least as much as flagging it."""
+    return np.asarray(probability * miss >= (1 - probability) * false_alarm)
 
 
 def checked_cost(cost: float | str, column: Floats | None) -> Floats | float:

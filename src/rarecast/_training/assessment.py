@@ -1,6 +1,5 @@
 """Judging a finished model on a labelled table."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -11,8 +10,8 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._core.columns import Column
-from rarecast._core.errors import DataError, DataWarning
-from rarecast._core.findings import Finding
+from rarecast._core.errors import DataError
+from rarecast._core.findings import Finding, warn_of
 from rarecast._core.progress import Progress, silent
 from rarecast._core.runner import Runner, Threads
 from rarecast._evaluation.classification import evaluate_scored
@@ -96,10 +95,8 @@ def labelled_log_odds(
     rows, findings = score_labelled(
         trained, table, find_roles(trained, table, target), rule, runner
     )
-    for finding in findings:
-        # Drift is why one retunes, so it is no news here.
-        if finding.level == "warning" and not finding.code.endswith("-drift"):
-            warnings.warn(str(finding), DataWarning, stacklevel=3)
+    # Drift is why one retunes, so it is no news here.
+    warn_of((each for each in findings if not each.code.endswith("-drift")), depth=2)
     return rows.log_odds
 
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from rarecast._core.arrays import Floats
-from rarecast._learners.learner import Examples, Fit, Learner
+from rarecast._core.progress import tracked
+from rarecast._learners.learner import Examples, Fit, Learner, one_blas_thread
 from rarecast._scoring.ensemble import Bag
 from rarecast._training.blending import Blend, fit_blend
 from rarecast._training.lesson import Layout, Lesson
 from rarecast._training.member import Member, ensemble_of, weighted_sum
-from rarecast._training.passes import Source, tracked
+from rarecast._training.passes import Source
 from rarecast._training.sample import Sample
 from rarecast._training.split import Split
 
@@ -96,7 +96,7 @@ def _lesson(sample: Sample, layout: Layout, split: Split, fold: int) -> tuple[Le
 
 def _fit(sample: Sample, layout: Layout, split: Split, task: _Task) -> Fit:
     seed = (sample.seed * 1009 + task.bag) % 2**31
-    with threadpool_limits(1, "blas"):  # the last bits of a threaded sum depend on the threads
+    with one_blas_thread():
         if task.steps is None:
             lesson, valid = _lesson(sample, layout, split, task.bag)
             return task.learner.fit(lesson.train, valid, seed)

@@ -6,6 +6,7 @@ from scipy.stats import chi2_contingency, rankdata
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.findings import Finding
+from rarecast._core.wording import percentage
 from rarecast._features.encodings import level_indices
 from rarecast._features.schema import Schema
 from rarecast._training.sample import Sample
@@ -103,7 +104,7 @@ def _rate_drift(survey: Sample, name: str) -> list[Finding]:
     if rate.max() < _LARGE_RATIO * rate.min() or chi2_contingency(counts).pvalue > _CHANCE:
         return []
     message = (
-        f'The event rate moves with "{name}": {", ".join(f"{100 * r:.3g}%" for r in rate)} from '
+        f'The event rate moves with "{name}": {", ".join(map(percentage, rate))} from '
         "the earliest rows to the latest. Probabilities may be off in the next period too, so "
         "evaluate on new rows and retune."
     )

@@ -1,6 +1,7 @@
 """From a study and a recipe to a calibrated model with its threshold."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,11 +12,12 @@ from rarecast._learners.foreign import Foreign
 from rarecast._learners.logistic import Logistic
 from rarecast._metrics.scored import Scored
 from rarecast._scoring.frozen import FrozenModel
+from rarecast._scoring.predictor import Predictor
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.lesson import Layout
 from rarecast._training.matching import Matching
-from rarecast._training.member import Member, Predictor, Scoring
+from rarecast._training.member import Member, averaged
 from rarecast._training.pilot import enriched, fit_pilot, plain_layout
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
 from rarecast._training.scores import Gatherer, score_slots
@@ -37,10 +39,10 @@ class Fitted:
     keep_rate: float
     weights: dict[str, float]
 
-    @property
-    def fold_scorers(self) -> dict[int, Scoring]:
+    @cached_property
+    def fold_scorers(self) -> dict[int, Predictor]:
         """For each validated fold, the model that has not seen it."""
-        return {k: Scoring(Predictor.of(self.layout, [m])) for k, m in self.by_fold.items()}
+        return {k: averaged(self.layout, [m]) for k, m in self.by_fold.items()}
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def fit(study: Study, recipe: Recipe) -> Fitted:
     if guided or is_blend:
         study.source.progress("Fitting a pilot model", 0, 0)
         pilot = fit_pilot(study, layout)
-        sampler = guided_sampler(study, pilot, rate) if guided else sampler
+        sampler = guided_sampler(study, pilot.guide, rate) if guided else sampler
         layout = enriched(study, layout, pilot) if is_blend else layout
     sample = draw_sample(study, sampler, max(study.split.folds, recipe.n_bags or 0))
     bagged = fit_bags(study.source, sample, layout, study.split, recipe.learners, recipe.n_bags)
@@ -84,9 +86,9 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
     reader = study.source.reader
     gatherer = Gatherer.of(np.sum(study.survey.rows_each()), reader)
     held_out = score_slots(study, "Scoring held-out rows", fitted.fold_scorers, gatherer)
-    predictor = Predictor.of(fitted.layout, fitted.final)
+    predictor = averaged(fitted.layout, fitted.final)
     typical = study.typical_rows(_MATCHING_ROWS).matrix
-    matching = Matching.of(fitted.fold_scorers.values(), Scoring(predictor), typical)
+    matching = Matching.of(fitted.fold_scorers.values(), predictor, typical)
     held_out = held_out.with_score(matching(held_out.score))
     calibration = fit_calibration(held_out, recipe.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rarecast._core.arrays import Floats
-from rarecast._training.member import Scoring
+from rarecast._scoring.predictor import Predictor
 
 _FEWEST_BEYOND = 5  # rows outside the outermost knots
 _KNOTS_A_SIDE = 24
@@ -25,7 +25,7 @@ class Matching:
     moves: Floats
 
     @classmethod
-    def of(cls, bags: Iterable[Scoring], final: Scoring, matrix: Floats) -> "Matching":
+    def of(cls, bags: Iterable[Predictor], final: Predictor, matrix: Floats) -> "Matching":
         """Compare quantiles on a uniform sample of rows."""
         tail = np.geomspace(min(_FEWEST_BEYOND / len(matrix), 0.5), 0.5, _KNOTS_A_SIDE)
         shares = np.union1d(tail, 1 - tail)

@@ -7,11 +7,12 @@ from typing import cast
 import numpy as np
 from msgspec import structs
 
-from rarecast._core.arrays import Floats, Ints
-from rarecast._features.derived import Derived, Deriver
+from rarecast._core.arrays import Ints
+from rarecast._features.derived import Derived
 from rarecast._learners.foreign import ForeignBag, ForeignEnsemble
 from rarecast._scoring.ensemble import Bag, Ensemble
 from rarecast._scoring.forest import Forest
+from rarecast._scoring.predictor import Predictor
 from rarecast._scoring.terms import Curve, Levels
 from rarecast._training.lesson import Layout
 
@@ -30,35 +31,12 @@ class Member:
         )
 
 
-@dataclass(frozen=True)
-class Predictor:
-    """From encoded inputs to log-odds."""
-
-    derived: tuple[Derived, ...]
-    ensemble: Ensemble
-
-    @classmethod
-    def of(cls, layout: Layout, members: Sequence[Member]) -> "Predictor":
-        """Average members. Each one's encodings follow the shared features in turn."""
-        own = (layout.places >= layout.width) * len(layout.encodings)
-        bags = [_placed(m.bag, layout.places + turn * own) for turn, m in enumerate(members)]
-        tables = [table for member in members for table in member.tables]
-        return cls((*layout.derived, *tables), ensemble_of(bags))
-
-
-class Scoring:
-    """A predictor prepared for scoring. It travels to a worker as the predictor alone."""
-
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
-        self._deriver, self._scorer = Deriver.pack(predictor.derived), predictor.ensemble.scorer()
-
-    def __reduce__(self) -> tuple[type["Scoring"], tuple[Predictor]]:
-        return Scoring, (self._predictor,)
-
-    def __call__(self, inputs: Floats) -> Floats:
-        """Return the log-odds of each row."""
-        return self._scorer.log_odds(self._deriver.extend(inputs))
+def averaged(layout: Layout, members: Sequence[Member]) -> Predictor:
+    """Join members. Each one's encodings follow the shared features in turn."""
+    own = (layout.places >= layout.width) * len(layout.encodings)
+    bags = [_placed(m.bag, layout.places + turn * own) for turn, m in enumerate(members)]
+    tables = [table for member in members for table in member.tables]
+    return Predictor((*layout.derived, *tables), ensemble_of(bags))
 
 
 def ensemble_of(bags: Sequence[Bag]) -> Ensemble:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from rarecast._core.columns import Column
 from rarecast._core.errors import DataError
-from rarecast._core.progress import Progress
+from rarecast._core.progress import Progress, tracked
 from rarecast._core.runner import Runner
 from rarecast._tables.table import Batch, Part
 from rarecast._training.outcomes import OutcomeReader, Outcomes
@@ -47,14 +47,6 @@ class Source:
         for merged in _reduce(merge, (summary for part in summaries for summary in part)):
             return merged
         raise DataError(f"{self.name}: every row has a weight of zero or no label. Give some.")
-
-
-def tracked(progress: Progress, stage: str, results: Iterable[S], total: int) -> Iterable[S]:
-    """Pass results through, sending a progress event for each."""
-    progress(stage, 0, total)
-    for done, result in enumerate(results, 1):
-        progress(stage, done, total)
-        yield result
 
 
 def _scan_part(

@@ -10,9 +10,11 @@ from rarecast._features.calendar import calendar_features, idle_dates
 from rarecast._features.discovery import Errors, find_departures, find_pairs, log_ratios
 from rarecast._features.encodings import Encoding
 from rarecast._learners.boosting import Boosting
+from rarecast._scoring.predictor import Predictor
 from rarecast._training.lesson import Layout, Lesson, sliced_rows
-from rarecast._training.member import Member, Predictor, Scoring
+from rarecast._training.member import Member, averaged
 from rarecast._training.sample import Sample
+from rarecast._training.scores import log_odds_by_slot
 from rarecast._training.study import Study
 
 _LEARNER = Boosting("pilot", {"num_leaves": 10, "learning_rate": 0.2, "max_bin": 63})
@@ -23,24 +25,27 @@ _NON_EVENTS_AN_EVENT, _FEWEST_NON_EVENTS = 3, 5000
 
 
 @dataclass(frozen=True)
-class Pilot:
+class Guide:
     """Two models, each scoring the folds that taught the other.
 
     A pilot that remembered the rows it guides would keep them for their labels, and shift the
     level of every bag.
     """
 
-    halves: tuple[Scoring, ...]
-    sample: Sample | None = None  # what it learnt from
-    usage: Floats | None = None  # how often it split on each shared feature
+    halves: dict[int, Predictor]
 
     def log_odds(self, matrix: Floats, slots: Ints) -> Floats:
         """Score training rows."""
-        result = np.empty(len(slots))
-        for half, scoring in enumerate(self.halves):
-            rows = slots % 2 == half
-            result[rows] = scoring(matrix[rows])
-        return result
+        return log_odds_by_slot(self.halves, matrix, slots % 2)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A guide, with what its fitting showed."""
+
+    guide: Guide
+    sample: Sample  # what it learnt from
+    usage: Floats  # how often it split on each shared feature
 
 
 def plain_layout(study: Study, most_levels: int) -> Layout:
@@ -71,15 +76,15 @@ def fit_pilot(study: Study, layout: Layout) -> Pilot:
     members = list(study.source.runner.map(partial(_fit_half, thin, layout, rounds), (0, 1)))
     used = np.concatenate([m.bag.forest.feature for m in members if m.bag.forest is not None])
     usage = np.bincount(layout.places[used], minlength=layout.width).astype(np.float64)
-    return Pilot(tuple(Scoring(Predictor.of(layout, [m])) for m in members), thin, usage)
+    return Pilot(
+        Guide({half: averaged(layout, [m]) for half, m in enumerate(members)}), thin, usage
+    )
 
 
 def enriched(study: Study, layout: Layout, pilot: Pilot) -> Layout:
     """Add the combinations of columns that explain the pilot's errors."""
     sample, usage = pilot.sample, pilot.usage
-    assert sample is not None
-    assert usage is not None
-    log_odds = pilot.log_odds(sample.matrix, sample.slots) - np.log(sample.keep_rate)
+    log_odds = pilot.guide.log_odds(sample.matrix, sample.slots) - np.log(sample.keep_rate)
     errors = Errors(log_odds, sample.outcomes.event, sample.weights())
     numbers = [
         j

@@ -1,7 +1,6 @@
 """A new calibration, event rate or threshold for a model, without training it again."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +9,9 @@ from msgspec import structs
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration
 from rarecast._calibration.maps import CalibrationMap
-from rarecast._core.errors import DataError, DataWarning, UsageError
-from rarecast._core.findings import Finding
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.findings import Finding, warn_of
+from rarecast._core.wording import percentage
 from rarecast._features.drift import rescored
 from rarecast._metrics.scored import Scored
 from rarecast._thresholds.choose import decide, stated_threshold
@@ -56,9 +56,7 @@ def retune(
         )
         flagged = decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
     findings += _voided(old, decision, moved=prevalence is not None)
-    for finding in findings:
-        if finding.level == "warning":
-            warnings.warn(str(finding), DataWarning, stacklevel=3)
+    warn_of(findings, depth=2)
 
     profile = model.profile and rescored(model.profile, scored, flagged)
     model = structs.replace(
@@ -98,7 +96,7 @@ class _State:
         return _State(
             structs.replace(rows, weight=rows.weights * factor, weight_squared=squared),
             self.calibration.shifted(math.log(prevalence_factor(old, new))),
-            (*self.changes, f"event rate moved from {old * 100:.3g}% to {new * 100:.3g}%"),
+            (*self.changes, f"event rate moved from {percentage(old)} to {percentage(new)}"),
         )
 
 

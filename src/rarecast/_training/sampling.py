@@ -10,7 +10,7 @@ from rarecast._core.odds import sigmoid
 from rarecast._features.schema import Encoder
 from rarecast._tables.table import Batch
 from rarecast._training.outcomes import Outcomes
-from rarecast._training.pilot import Pilot
+from rarecast._training.pilot import Guide
 from rarecast._training.sample import Sample, drawn
 from rarecast._training.split import TEST, Split
 from rarecast._training.study import Study
@@ -26,15 +26,15 @@ class Sampler:
     """The chance that a bag keeps a non-event: a floor, plus a multiple of the pilot's risk."""
 
     floor: float
-    pilot: Pilot | None = None
+    guide: Guide | None = None
     per_risk: float = 0.0
 
     def keep_rate(self, matrix: Floats, slots: Ints) -> Floats:
         """Return each row's chance."""
-        if self.pilot is None:
+        if self.guide is None:
             return np.full(len(slots), self.floor)
         return np.minimum(
-            1, self.floor + self.per_risk * sigmoid(self.pilot.log_odds(matrix, slots))
+            1, self.floor + self.per_risk * sigmoid(self.guide.log_odds(matrix, slots))
         )
 
 
@@ -48,14 +48,14 @@ def mean_keep_rate(study: Study, negatives_per_positive: float | None) -> float:
     return rate if rate < _NOT_WORTH_THINNING else 1.0
 
 
-def guided_sampler(study: Study, pilot: Pilot, mean_rate: float) -> Sampler:
+def guided_sampler(study: Study, guide: Guide, mean_rate: float) -> Sampler:
     """Scale the pilot's risks so that the mean chance, after the cap at 1, is the one asked for."""
     from scipy.optimize import brentq
 
     others = study.survey.take(~study.survey.outcomes.event)
-    risk, floor = sigmoid(pilot.log_odds(others.matrix, others.slots)), _UNIFORM_SHARE * mean_rate
+    risk, floor = sigmoid(guide.log_odds(others.matrix, others.slots)), _UNIFORM_SHARE * mean_rate
     power = brentq(lambda x: np.minimum(1, floor + np.exp(x) * risk).mean() - mean_rate, -50, 200)
-    return Sampler(floor, Pilot(pilot.halves), float(np.exp(power)))
+    return Sampler(floor, guide, float(np.exp(power)))
 
 
 def draw_sample(study: Study, sampler: Sampler, bags: int) -> Sample:

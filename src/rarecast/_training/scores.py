@@ -10,8 +10,8 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._features.schema import Encoder
 from rarecast._metrics.scored import Scored
 from rarecast._scoring.frozen import FrozenModel
+from rarecast._scoring.predictor import Predictor
 from rarecast._tables.table import Batch
-from rarecast._training.member import Scoring
 from rarecast._training.outcomes import OutcomeReader, Outcomes
 from rarecast._training.split import Split
 from rarecast._training.study import Study
@@ -51,14 +51,14 @@ class Gatherer:
 
 
 def score_slots(
-    study: Study, stage: str, scorers: Mapping[int, Scoring], gatherer: Gatherer
+    study: Study, stage: str, scorers: Mapping[int, Predictor], gatherer: Gatherer
 ) -> Scored:
     """Score every row of some slots, each slot with its own model."""
     summarise = partial(_score_batch, Encoder(study.schema), study.split, scorers, gatherer)
     return study.source.scan(stage, study.schema.columns, summarise, gatherer.merge)
 
 
-def log_odds_by_slot(scorers: Mapping[int, Scoring], matrix: Floats, slots: Ints) -> Floats:
+def log_odds_by_slot(scorers: Mapping[int, Predictor], matrix: Floats, slots: Ints) -> Floats:
     """Score rows that are in memory."""
     log_odds = np.empty(len(slots))
     for slot, scoring in scorers.items():
@@ -70,7 +70,7 @@ def log_odds_by_slot(scorers: Mapping[int, Scoring], matrix: Floats, slots: Ints
 def _score_batch(
     encoder: Encoder,
     split: Split,
-    scorers: Mapping[int, Scoring],
+    scorers: Mapping[int, Predictor],
     gatherer: Gatherer,
     outcomes: Outcomes,
     batch: Batch,

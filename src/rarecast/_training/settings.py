@@ -32,7 +32,7 @@ class Question:
         cls,
         target: str,
         pos_label: object,
-        ignore: str | Iterable[str],
+        ignore: str | Iterable[str] | None,
         types: Mapping[str, str] | None,
         sample_weight: str | None,
         groups: str | None,
@@ -52,7 +52,9 @@ class Question:
         return cls(
             str(target),
             pos_label,
-            [ignore] if isinstance(ignore, str) else [str(name) for name in ignore],
+            [ignore]
+            if isinstance(ignore, str)
+            else list(map(str, () if ignore is None else ignore)),
             types or {},
             weight,
             group,

@@ -117,7 +117,8 @@ def _read_columns(
     if time and by_name[time].kind == "category":
         raise DataError(
             f'{table.name}, column "{time}": time needs dates or numbers, and this holds text. '
-            "Write the times as 2024-03-31 or as numbers that grow."
+            f'If these are dates, say so with types (--types "{time}=date"); or else write them as '
+            "2024-03-31, or as numbers that grow."
         )
     roles = Roles(
         Column(str(target), "category"),
@@ -132,12 +133,18 @@ def _check_folds(survey: Survey, slots: np.ndarray, split: Split, place: str) ->
     event = survey.outcomes.event
     for kind, rows in (("events", event), ("non-events", ~event)):
         in_fold = np.bincount(slots[rows & (slots != TEST)], minlength=split.folds)
-        if not in_fold.all():
-            grouped = survey.outcomes.group is not None
-            units = f" in {len(np.unique(survey.outcomes.unit[rows])):,} groups" if grouped else ""
+        if in_fold.all():
+            continue
+        groups = len(np.unique(survey.outcomes.unit[rows]))
+        if groups < rows.sum() and not split.forward:
             raise DataError(
-                f"{place}: too few {kind} to train on. There are {rows.sum():,}{units}, and "
-                f"{in_fold.sum():,} are left after the test split; each of the {split.folds} "
-                "validation folds needs both classes, and a useful model dozens of each. "
-                "Add rows, or lower test_size (--test-size)."
+                f"{place}: too few groups. The {kind} are in {groups:,} groups, and a group stays "
+                f"whole: each of the {split.folds} validation folds needs one, and so do any test "
+                "rows. Group by something finer, such as the customer."
             )
+        raise DataError(
+            f"{place}: too few {kind} to train on. There are {rows.sum():,}, and {in_fold.sum():,} "
+            f"are left after the test split; each of the {split.folds} validation folds needs both "
+            f"classes, and a useful model dozens of each. Add rows"
+            f"{', or lower test_size (--test-size)' if split.has_test else ''}."
+        )

@@ -10,8 +10,8 @@ from rarecast._metrics.scored import Scored
 from rarecast._scoring.ensemble import Ensemble
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._scoring.pipeline import Pipeline
+from rarecast._scoring.predictor import Predictor
 from rarecast._training.fitting import Finished, Fitted, finish, fit
-from rarecast._training.member import Predictor, Scoring
 from rarecast._training.origin import describe_recipe, describe_study
 from rarecast._training.sample import Sample
 from rarecast._training.scores import Gatherer, log_odds_by_slot, score_slots
@@ -56,7 +56,7 @@ def train_model(study: Study, recipe: Recipe) -> Trained:
 def score_test_rows(study: Study, model: FrozenModel) -> Scored:
     """Return the log-odds of the test rows, from the model as it will be saved."""
     rows = study.rows - study.survey.rows_each().sum()
-    scorers = {TEST: Scoring(Predictor(model.derived, model.ensemble))}
+    scorers = {TEST: Predictor(model.derived, model.ensemble)}
     return score_slots(study, "Testing", scorers, Gatherer.of(rows, study.source.reader, model))
 
 

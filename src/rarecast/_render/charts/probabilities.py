@@ -8,6 +8,7 @@ from matplotlib.ticker import FixedLocator
 
 from rarecast._core.arrays import Floats
 from rarecast._core.odds import logit, sigmoid
+from rarecast._core.wording import plural
 from rarecast._render import numbers
 from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, GREY, OVERLAY, REFERENCE, VERMILION, Key
@@ -103,7 +104,7 @@ def _by_class(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span) -> Key
         if rows.any():
             shares, edges = _within(frame, rows / rows.sum(), span)
             bars = ax.stairs(shares, edges, fill=rows is others, color=colour, linewidth=1.5)
-            key.append((bars, numbers.plural(int(rows.sum()), name)))
+            key.append((bars, plural(int(rows.sum()), name)))
     if (mean := results.value("mean_probability")) is not None:
         key.append((ax.axvline(mean, color=BLUE, linewidth=1.6), f"mean {numbers.percent(mean)}"))
     style.in_percent(ax.yaxis)

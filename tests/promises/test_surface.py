@@ -1,0 +1,100 @@
+"""Programs rely on every line of surface.txt, so a line may be added but never changed or lost."""
+
+import inspect
+import json
+from pathlib import Path
+
+import numpy as np
+from click.testing import CliRunner
+
+import rarecast
+from rarecast._cli.main import cli
+from tests.training.tables import claims
+
+SNAPSHOT = Path(__file__).with_name("surface.txt")
+
+
+def signature(name, function):
+    """Yield a line for each parameter, so that adding one changes no line."""
+    yield name
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if each.default is each.empty else f"={each.default!r}"
+        position = "*" if each.kind is each.KEYWORD_ONLY else place
+        if each.name != "self":
+            yield f"{name}({position}: {each.name}{default})"
+
+
+def python_surface():
+    for name in rarecast.metrics.__all__:
+        yield from signature(f"metrics.{name}", getattr(rarecast.metrics, name))
+    for name in rarecast.__all__:
+        public = getattr(rarecast, name)
+        if not inspect.isclass(public):
+            yield from signature(name, public)
+        elif issubclass(public, Exception):
+            yield f"{name} is a {public.__base__.__name__}"
+        else:
+            if name not in ("Model", "Report"):  # which users do not construct
+                yield from signature(name, public)
+            for member, value in vars(public).items():
+                if isinstance(value, property) and member[0] != "_":
+                    yield f"{name}.{member}"
+                elif inspect.isfunction(value) and member[0] != "_":
+                    yield from signature(f"{name}.{member}", value)
+
+
+def command_surface():
+    for name, command in cli.commands.items():
+        for each in command.params:
+            for spelling in (*each.opts, *each.secondary_opts):
+                yield f"rarecast {name} {spelling}"
+
+
+def keys(path, value):
+    if isinstance(value, list):
+        for item in value:
+            yield from keys(f"{path}[]", item)
+    # The keys of these are users' names or a description, and not part of the format.
+    elif isinstance(value, dict) and not path.endswith(
+        ("thresholds", "importance", "origin", "details")
+    ):
+        for key, item in value.items():
+            yield f"{path}.{key}"
+            yield from keys(f"{path}.{key}", item) if key != "report" else ()
+
+
+def data_surface(folder):
+    table, truth = claims(2000)
+    scores = {"a": truth, "b": np.sqrt(truth)}
+    report = rarecast.evaluate(
+        table["y"], scores, by=table["region"], threshold="cost_fp=1,cost_fn=9"
+    )
+    regression = rarecast.evaluate_regression(truth, scores)
+    model = rarecast.train(table, "y", learner="logistic")
+    yield from keys("json report", report.to_dict())
+    yield from (
+        f"metric {name}" for each in (report, regression) for name in each.metrics["metric"]
+    )
+    yield from (f"Report.metrics column {name}" for name in report.metrics.columns)
+    yield from (
+        f"predict_table column {name}" for name in model.predict_table(table, reasons=1).columns
+    )
+    curves = "roc precision_recall thresholds reliability histogram gain net_benefit importance"
+    for source, names in ((model.report, curves), (regression, "actual residuals")):
+        for name in names.split():
+            yield from (f"curve {name} column {column}" for column in source.curve(name).columns)
+    table.write_csv(folder / "table")
+    model.save(folder / "model")
+    for name in ("table", "model"):
+        printed = CliRunner().invoke(cli, ["inspect", str(folder / name), "--json"]).stdout
+        yield from keys(f"json inspect {name}", json.loads(printed))
+
+
+def surface(folder):
+    return {*python_surface(), *command_surface(), *data_surface(folder)}
+
+
+def test_the_public_surface_is_the_promised_one(tmp_path):
+    promised, offered = set(SNAPSHOT.read_text().splitlines()), surface(tmp_path)
+    assert not promised - offered, "These are promised for ever."
+    assert not offered - promised, "If these are meant to be public for ever, add them."
