@@ -81,3 +81,9 @@ def test_weights_and_groups_reach_the_model_whatever_the_features_are_called():
     classifier.fit(named, Y, sample_weight=np.where(Y, 1, 3), groups=np.arange(8000) // 4)
     assert classifier.predict_proba(named)[:, 1].mean() < 0.5 * Y.mean()
     assert "kept on one side" in classifier.model_.report.to_dict()["origin"]["split"]
+
+
+def test_a_learner_that_gives_exact_zeros_keeps_the_level_on_new_rows():
+    classifier = RareEventClassifier(learner=RandomForestClassifier(5)).fit(X, Y)
+    fresh = claims(20_000, seed=1)[0].drop("y").to_pandas()
+    assert classifier.predict_proba(fresh)[:, 1].mean() == pytest.approx(Y.mean(), rel=0.06)

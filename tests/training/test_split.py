@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from scipy import stats
 from rarecast import DataError
 from rarecast._training.draws import draw
 from rarecast._training.outcomes import Outcomes
+from rarecast._training.panel import plan_panel
 from rarecast._training.split import TEST, plan_split
 
 
@@ -63,3 +66,19 @@ def test_nothing_later_teaches_or_validates(seed, distinct):
 def test_one_time_for_all_leaves_nothing_to_test_on():
     with pytest.raises(DataError, match="no later rows"):
         plan_split(rows(20, 80, time=np.zeros(100)), 1, 5, 0.2, 0)
+
+
+@given(st.integers(0, 99), st.sampled_from([30, 1000]))
+def test_by_groups_and_time_unseen_rows_are_later_and_from_other_groups(seed, lifetime):
+    rng = np.random.default_rng(seed)
+    group = rng.integers(0, 200, 2000)
+    time = rng.integers(0, 1000 - lifetime + 1, 200)[group] + rng.uniform(0, lifetime, 2000)
+    table = rows(200, 1800, seed, group=group, time=time)
+    source = SimpleNamespace(scan=lambda stage, columns, summarise, merge: summarise(table, None))
+    split = plan_panel(source, table, plan_split(table, 1, 5, 0.2, seed), 0.2)
+    slots = split.slots(table)
+    for fold, unseen in [(None, slots == TEST), *((k, slots == k) for k in split.validated)]:
+        seen = split.teaches(slots, fold)
+        assert time[seen].max() < time[unseen].min()
+        assert not set(group[seen]) & set(group[unseen])
+    assert split.teaches(slots, None).mean() > (0.75 if lifetime == 30 else 0.55)

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import rarecast
@@ -133,10 +133,47 @@ def test_time_tests_on_the_latest_rows_and_notices_a_moving_rate():
     assert "event-rate-drift" not in codes(quick(claims()[0].with_row_index("t"), time="t"))
 
 
-def test_with_groups_and_time_a_group_is_dated_by_its_last_row():
-    table = claims(4000)[0].with_columns(t=pl.int_range(4000), g=pl.int_range(4000) % 2000)
-    report = quick(table, time="t", groups="g").report.to_dict()
-    assert (report["rows"], report["events"]) == (800, table.filter(pl.col("g") >= 1600)["y"].sum())
+@pytest.mark.parametrize("test_size", [0, 0.2])
+def test_groups_that_end_with_their_event_do_not_bias_a_split_by_groups_and_time(test_size):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    hazard = expit(-4.5 + 0.8 * x)
+    default = rng.random((3000, 24)) < hazard[:, None]
+    loan, month = np.nonzero(np.cumsum(default, axis=1) == default)
+    table = pl.DataFrame({"loan": loan, "month": month, "x": x[loan], "y": default[loan, month]})
+    model = quick(table, time="month", groups="loan", test_size=test_size)
+    assert risk(model, table).mean() == pytest.approx(hazard[loan].mean(), rel=0.12)
+    assert ("rows-unused" in codes(model)) == bool(test_size)
+
+
+def test_a_level_that_only_events_made_known_is_no_sign_of_an_event(monkeypatch):
+    monkeypatch.setattr(survey, "_NON_EVENTS", 1500)
+    monkeypatch.setattr(survey, "_MOST_LEVELS", 1000)
+    rng = np.random.default_rng(0)
+    device = [f"d{code}" for code in rng.integers(0, 4000, 12_000)]
+    table = pl.DataFrame({"device": device, "y": rng.random(12_000) < 0.05})
+    assert estimate(quick(table, learner="lightgbm").report, "roc_auc") < 0.58
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_threshold_does_not_part_rows_that_the_model_scores_alike(monkeypatch, pooled, seed):
+    monkeypatch.setattr(scores, "_MOST_EXACT_ROWS", 100 if pooled else 10**6)
+    table = claims(seed=seed)[0].select("y", pl.col("a", "b") > 0)
+    model = quick(table, threshold="min_recall=0.7", test_size=0)
+    assert estimate(model.report, "flag_rate") == pytest.approx(model.predict(table).mean())
+
+
+def test_new_groups_from_the_same_population_are_no_drift():
+    def branches(seed):
+        rng = np.random.default_rng(seed)
+        branch = rng.integers(0, 40, 3000)
+        return claims(3000, seed)[0].with_columns(branch=branch, size=rng.normal(size=40)[branch])
+
+    model = quick(branches(0), groups="branch")
+    assert "column-drift" not in [each.code for each in model.evaluate(branches(1)).findings]
+    with pytest.warns(DataWarning, match='"size"'):
+        model.predict_table(branches(1).with_columns(pl.col("size") + 100))
 
 
 @pytest.mark.parametrize(
@@ -186,6 +223,8 @@ def test_costs_by_row_reach_the_report():
         (pl.lit(0).alias("w"), {"sample_weight": "w"}, "weight of zero"),
         (pl.when(pl.col("a") > 0).then(1).alias("g"), {"groups": "g"}, "needs a group"),
         (pl.int_range(1000).alias("g") % 3, {"groups": "g"}, "in 3 groups"),
+        (pl.col("a"), {"test_size": 1e-5}, "no row falls in the test"),
+        (pl.lit(1e200).alias("w"), {"sample_weight": "w"}, "Rescale"),
         (pl.col("a"), {"time": "region"}, "time needs dates or numbers"),
         (pl.col("a"), {"ignore": ["regoin"]}, 'Did you mean "region"'),
         (pl.col("a"), {"ignore": ["a", "b", "noise", "region"]}, "no column is left"),

@@ -19,18 +19,22 @@ SUPERSEDED_CODES = _LEVEL_CODES | {_SLOPE_CODE}
 
 _FALSE_ALARMS = 0.05
 _FEWEST_EVENTS = 10
+_EVENTS_FOR_A_FIRM_CALIBRATION = 400  # whose level is then known to a tenth
 _TITLES = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "false-positive rate"}
 _REFIT = "retune(data) (rarecast retune MODEL DATA)"
 
 
 def monitoring_findings(
-    decision: Decision, scored_probabilities: Scored, evidence: Evidence
+    decision: Decision, scored_probabilities: Scored, evidence: Evidence, fitted_on: int = 0
 ) -> list[Finding]:
-    """Judge a model's own decision on new rows, given the evidence from those same rows."""
-    return _calibration(evidence) + _promise(decision, scored_probabilities)
+    """Judge a model's own decision on new rows, given the evidence from those same rows.
+
+    ``fitted_on`` is the number of events that set the calibration, where that is known.
+    """
+    return _calibration(evidence, fitted_on) + _promise(decision, scored_probabilities)
 
 
-def _calibration(evidence: Evidence) -> list[Finding]:
+def _calibration(evidence: Evidence, fitted_on: int) -> list[Finding]:
     value = {each.metric: each.estimate for each in evidence.estimates}
     mean, rate, slope = value["mean_probability"], value["event_rate"], value["calibration_slope"]
     if not mean or not rate:
@@ -41,12 +45,12 @@ def _calibration(evidence: Evidence) -> list[Finding]:
     codes = {finding.code for finding in evidence.findings}
     if _SLOPE_CODE in codes:
         message = (
-            f"The calibration no longer holds: its slope is {slope:.2f}, not 1, and {level}. "
+            f"The calibration is off here: its slope is {slope:.2f}, not 1, and {level}. "
             f"To refit it on these rows, use {_REFIT}."
         )
     elif codes & _LEVEL_CODES:
         message = (
-            f"The calibration no longer holds: {level}. To refit it on these rows, use {_REFIT}; "
+            f"The calibration is off here: {level}. To refit it on these rows, use {_REFIT}; "
             f"if only the event rate has changed, retune(prevalence={rate:.3g}) (--prevalence) "
             "needs no rows."
         )
@@ -55,6 +59,8 @@ def _calibration(evidence: Evidence) -> list[Finding]:
         return [Finding("calibration-holds", "info", message)]
     else:
         return []
+    if 0 < fitted_on < _EVENTS_FOR_A_FIRM_CALIBRATION:
+        message += f" It rests on only {fitted_on} events, so the data need not have changed."
     return [Finding("calibration-drift", "warning", message)]
 
 

@@ -47,6 +47,10 @@ class Histograms(Struct, frozen=True, eq=False):
         squares = self.weight_squared + other.weight_squared
         return type(self)(self.counts + other.counts, self.weight + other.weight, squares)
 
+    def worth_at_most(self, rows: float) -> Self:
+        """Return the same shares, trusted no further than those of so many independent rows."""
+        return type(self)(self.counts, self.weight, max(self.weight_squared, self.weight**2 / rows))
+
     def shares(self, index: int) -> Floats:
         """Return the share of the weight in each bin of one column."""
         return self.counts[index * BINS : (index + 1) * BINS] / self.weight

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct, structs
 
-from rarecast._core.arrays import Bools, Floats
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.findings import Finding
 from rarecast._features.bins import Bins, choose_bins, number_bins
 from rarecast._features.contrast import Histograms, rate_change, shift, spill
@@ -66,6 +66,7 @@ def build_profile(
     probability: Floats,
     flagged: Bools,
     weight: Floats | None = None,
+    group: Ints | None = None,
 ) -> Profile:
     """Summarise a uniform sample of the training rows, with their held-out probabilities."""
     # Bins look fuller than they are on the rows that chose them, so other rows are counted.
@@ -73,23 +74,34 @@ def build_profile(
     bins = tuple(choose_bins(source, matrix[chooses, i]) for i, source in enumerate(schema.inputs))
     weightings = [np.ones(len(matrix))] if weight is None else [np.ones(len(matrix)), weight]
     columns = [Histograms.of(bins, matrix[~chooses].T, w[~chooses]) for w in weightings]
-    scores = _summarise(Scored(probability, flagged, weight), flagged)
-    return Profile(bins, tuple(each for each in columns if each.weight), *scores)
+    worth = math.inf
+    if group is not None:
+        # A group may move as one row. Half of their number allows for the new rows' groups too.
+        sizes = np.unique(group, return_counts=True)[1]
+        worth = float(sizes.sum() ** 2 / (sizes @ sizes) / 2)
+    scores = _summarise(Scored(probability, flagged, weight), flagged, worth)
+    return Profile(
+        bins, tuple(each.worth_at_most(worth) for each in columns if each.weight), *scores
+    )
 
 
 def rescored(profile: Profile, probabilities: Scored, flagged: Bools | None) -> Profile:
     """Return the profile of the same model under another calibration or threshold."""
-    score_bins, scores = _summarise(probabilities, flagged)
+    score_bins, scores = _summarise(probabilities, flagged, profile.scores[0].histogram.rows)
     return structs.replace(profile, score_bins=score_bins, scores=scores)
 
 
-def _summarise(scored: Scored, flagged: Bools | None) -> tuple[Bins, tuple[Scores, ...]]:
+def _summarise(
+    scored: Scored, flagged: Bools | None, worth: float
+) -> tuple[Bins, tuple[Scores, ...]]:
     sample = np.random.default_rng(0).choice(scored.score, 2000, p=scored.counts / scored.rows)
     bins = number_bins("probability", sample)
     unweighted = structs.replace(scored, weight=None, weight_squared=None)
     return bins, tuple(
         Scores(
-            Histograms.of((bins,), rows.score[None], rows.weights, rows.squared_weights),
+            Histograms.of(
+                (bins,), rows.score[None], rows.weights, rows.squared_weights
+            ).worth_at_most(worth),
             float(np.average(rows.score, weights=rows.weights)),
             None if flagged is None else float(np.average(flagged, weights=rows.weights)),
         )

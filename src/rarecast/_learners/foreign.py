@@ -26,14 +26,17 @@ class ForeignBag(Bag, frozen=True, eq=False, kw_only=True):
     encoder: Any
     classifier: Any
     places: Ints
+    slope: float = 1.0
 
     def log_odds(self, matrix: Floats) -> Floats:
         """Score the rows."""
         encoded = self.encoder.transform(_finite(matrix[:, self.places]))
         if not hasattr(self.classifier, "predict_proba"):
-            return np.ravel(self.classifier.decision_function(encoded)) + self.intercept
+            return (
+                self.slope * np.ravel(self.classifier.decision_function(encoded)) + self.intercept
+            )
         probability = np.asarray(self.classifier.predict_proba(encoded)[:, 1], np.float64)
-        return logit(probability.clip(_CERTAINTY, 1 - _CERTAINTY)) + self.intercept
+        return self.slope * logit(probability.clip(_CERTAINTY, 1 - _CERTAINTY)) + self.intercept
 
 
 @dataclass(frozen=True)

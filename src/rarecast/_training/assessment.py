@@ -76,7 +76,8 @@ def assess(
         by=rows.segments,
         **settings,
     )
-    findings += monitoring_findings(model.decision, scored, evidence)
+    fitted_on = trained.held_out.events if trained.held_out else 0
+    findings += monitoring_findings(model.decision, scored, evidence, fitted_on)
     findings += [each for each in evidence.findings if each.code not in SUPERSEDED_CODES]
     origin = {"data": table.name, "target": roles.target.name}
     return structs.replace(evidence, findings=tuple(findings), origin=origin)

@@ -10,7 +10,7 @@ from rarecast._core.wording import percentage
 from rarecast._features.encodings import level_indices
 from rarecast._features.schema import Schema
 from rarecast._training.sample import Sample
-from rarecast._training.split import Split
+from rarecast._training.split import UNUSED, Split
 from rarecast._training.trained import Roles
 
 _MOST_OF_A_CLASS = 15_000
@@ -30,6 +30,13 @@ def table_findings(survey: Sample, schema: Schema, roles: Roles, split: Split) -
             "run forward in time and used random folds."
         )
         findings.append(Finding("validation-not-forward", "warning", message))
+    if (unused := survey.slots == UNUSED).any():
+        message = (
+            f"About {percentage(np.average(unused, weights=survey.rows_each()))} of the rows "
+            "neither train nor test: their groups run across the start of the test period, and a "
+            "group stays on one side. To train on every row, set test_size=0."
+        )
+        findings.append(Finding("rows-unused", "info", message))
     return findings + (_rate_drift(survey, roles.time.name) if roles.time else [])
 
 

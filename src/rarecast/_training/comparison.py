@@ -96,9 +96,7 @@ def _recipes(study: Study, default: Recipe) -> Iterator[tuple[str, Fitted, Finis
 
 def _uncorrected(fitted: Fitted) -> Fitted:
     """Put back what uniform sampling added to the log-odds."""
-    bias = -float(np.log(fitted.keep_rate))
-    by_fold = {fold: member.shifted(bias) for fold, member in fitted.by_fold.items()}
-    return replace(fitted, by_fold=by_fold, final=[member.shifted(bias) for member in fitted.final])
+    return fitted.rescaled(1.0, -float(np.log(fitted.keep_rate)))
 
 
 def _constant(study: Study, fitted: Fitted) -> Fitted:

@@ -1,6 +1,6 @@
 """From a study and a recipe to a calibrated model with its threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,11 +16,11 @@ from rarecast._scoring.predictor import Predictor
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.lesson import Layout
-from rarecast._training.matching import Matching
+from rarecast._training.matching import Matched, Matching
 from rarecast._training.member import Member, averaged
 from rarecast._training.pilot import enriched, fit_pilot, plain_layout
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
-from rarecast._training.scores import Gatherer, score_slots
+from rarecast._training.scores import Gatherer, Scorers, score_slots
 from rarecast._training.settings import Recipe
 from rarecast._training.study import Study
 
@@ -39,6 +39,13 @@ class Fitted:
     keep_rate: float
     weights: dict[str, float]
 
+    def rescaled(self, slope: float, intercept: float) -> "Fitted":
+        """Return the bags with a line applied to each one's log-odds."""
+        by_fold = {k: member.rescaled(slope, intercept) for k, member in self.by_fold.items()}
+        return replace(
+            self, by_fold=by_fold, final=[m.rescaled(slope, intercept) for m in self.final]
+        )
+
     @cached_property
     def fold_scorers(self) -> dict[int, Predictor]:
         """For each validated fold, the model that has not seen it."""
@@ -52,7 +59,7 @@ class Finished:
     model: FrozenModel
     held_out: Scored
     findings: list[Finding]
-    matching: Matching
+    fold_scorers: Scorers
 
 
 def fit(study: Study, recipe: Recipe) -> Fitted:
@@ -85,11 +92,15 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
     """Calibrate and choose the threshold on all training rows: the sampled ones are biased."""
     reader = study.source.reader
     gatherer = Gatherer.of(np.sum(study.survey.rows_each()), reader)
-    held_out = score_slots(study, "Scoring held-out rows", fitted.fold_scorers, gatherer)
-    predictor = averaged(fitted.layout, fitted.final)
-    typical = study.typical_rows(_MATCHING_ROWS).matrix
-    matching = Matching.of(fitted.fold_scorers.values(), predictor, typical)
-    held_out = held_out.with_score(matching(held_out.score))
+    is_foreign = isinstance(recipe.learners[0], Foreign)
+    if is_foreign and recipe.calibration != "none":
+        fitted = _each_bag_calibrated(study, fitted, gatherer)
+    predictor, bags = averaged(fitted.layout, fitted.final), fitted.fold_scorers
+    scorers: Scorers = bags
+    if not is_foreign:  # which may remember its rows, and then they say nothing of new ones
+        matching = Matching.of(bags.values(), predictor, study.typical_rows(_MATCHING_ROWS).matrix)
+        scorers = {fold: Matched(bag, matching) for fold, bag in bags.items()}
+    held_out = score_slots(study, "Scoring held-out rows", scorers, gatherer)
     calibration = fit_calibration(held_out, recipe.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))
     decision, findings = decide(recipe.rule, probabilities, fallback=True)
@@ -101,4 +112,11 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
         decision,
         reader.classes,
     )
-    return Finished(model, held_out, findings, matching)
+    return Finished(model, held_out, findings, scorers)
+
+
+def _each_bag_calibrated(study: Study, fitted: Fitted, gatherer: Gatherer) -> Fitted:
+    """Calibrate before averaging, as an average lacks the exact zeros of a single forest."""
+    held_out = score_slots(study, "Calibrating the bags", fitted.fold_scorers, gatherer)
+    line = fit_calibration(held_out, "sigmoid")
+    return fitted.rescaled(line.slope, line.intercept)

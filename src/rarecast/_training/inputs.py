@@ -60,6 +60,7 @@ def _identifies_rows(values: pl.Series, keep_rate: float) -> bool:
 
 
 def _levels(survey: Survey, name: str) -> tuple[str, ...]:
-    spellings = survey.spellings[name] or survey.frame[name].unique().drop_nulls().to_list()
+    # Of too many levels, those of a label-blind draw: or being known would mark the events.
+    spellings = survey.spellings[name] or survey.frame[name].filter(survey.label_blind).drop_nulls()
     missing = [""] if name in survey.has_missing else []
     return tuple(sorted({*map(text_key, spellings), *missing}))

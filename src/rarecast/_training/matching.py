@@ -10,6 +10,7 @@ from rarecast._scoring.predictor import Predictor
 
 _FEWEST_BEYOND = 5  # rows outside the outermost knots
 _KNOTS_A_SIDE = 24
+_FEWEST_TIED = 5
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,44 @@ class Matching:
 
     knots: Floats
     moves: Floats
+    # Each span of single scores becomes exactly one of the final model's tied scores, or a
+    # threshold could part rows that the final model cannot. A row for each: first, last, score.
+    ties: Floats
 
     @classmethod
     def of(cls, bags: Iterable[Predictor], final: Predictor, matrix: Floats) -> "Matching":
         """Compare quantiles on a uniform sample of rows."""
+        single, averaged = np.concatenate([bag(matrix) for bag in bags]), np.sort(final(matrix))
         tail = np.geomspace(min(_FEWEST_BEYOND / len(matrix), 0.5), 0.5, _KNOTS_A_SIDE)
         shares = np.union1d(tail, 1 - tail)
-        single = np.quantile(np.concatenate([bag(matrix) for bag in bags]), shares)
-        knots, first = np.unique(single, return_index=True)
-        return cls(knots, np.quantile(final(matrix), shares[first]) - knots)
+        knots, first = np.unique(np.quantile(single, shares), return_index=True)
+        return cls(knots, np.quantile(averaged, shares[first]) - knots, _ties(single, averaged))
 
     def __call__(self, log_odds: Floats) -> Floats:
         """Return the moved log-odds."""
-        return log_odds + np.interp(log_odds, self.knots, self.moves)
+        moved = log_odds + np.interp(log_odds, self.knots, self.moves)
+        if not len(self.ties):
+            return moved
+        first, last, tied = self.ties[self.ties[:, 0].searchsorted(log_odds, "right") - 1].T
+        return np.where((first <= log_odds) & (log_odds <= last), tied, moved)
+
+
+def _ties(single: Floats, averaged: Floats) -> Floats:
+    scores, counts = np.unique(single, return_counts=True)
+    middle_ranks = (np.cumsum(counts) - counts / 2) / len(single)
+    targets = averaged[(middle_ranks * len(averaged)).astype(np.int64)]
+    tied, first, spans = np.unique(targets, return_index=True, return_counts=True)
+    common = averaged.searchsorted(tied, "right") - averaged.searchsorted(tied) >= _FEWEST_TIED
+    return np.column_stack([scores[first], scores[first + spans - 1], tied])[common]
+
+
+@dataclass(frozen=True)
+class Matched:
+    """A fold's model, giving scores on the final model's scale."""
+
+    bag: Predictor
+    matching: Matching
+
+    def __call__(self, inputs: Floats) -> Floats:
+        """Return the moved log-odds of each row."""
+        return self.matching(self.bag(inputs))

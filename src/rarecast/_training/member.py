@@ -24,11 +24,9 @@ class Member:
     bag: Bag
     tables: tuple[Derived, ...]
 
-    def shifted(self, log_odds: float) -> "Member":
-        """Return the member with all its log-odds raised."""
-        return Member(
-            structs.replace(self.bag, intercept=self.bag.intercept + log_odds), self.tables
-        )
+    def rescaled(self, slope: float, intercept: float) -> "Member":
+        """Return the member with a line applied to its log-odds."""
+        return Member(weighted_sum([self.bag], [slope], intercept), self.tables)
 
 
 def averaged(layout: Layout, members: Sequence[Member]) -> Predictor:
@@ -48,8 +46,9 @@ def ensemble_of(bags: Sequence[Bag]) -> Ensemble:
 
 def weighted_sum(bags: Sequence[Bag], weights: Sequence[float], intercept: float) -> Bag:
     """Return one bag whose log-odds are a weighted sum of these, plus an intercept."""
-    if list(weights) == [1] and not intercept:
-        return bags[0]
+    if isinstance(alone := bags[0], ForeignBag):
+        intercept += weights[0] * alone.intercept
+        return structs.replace(alone, intercept=intercept, slope=weights[0] * alone.slope)
     weighted = list(zip(bags, weights, strict=True))
     forests = [bag.forest.scaled(weight) for bag, weight in weighted if bag.forest is not None]
     return Bag(

@@ -33,14 +33,14 @@ _FORMULAS = {
 def describe_study(study: Study, test_rows: int) -> dict[str, str]:
     """Describe the data and the split."""
     split, roles = study.split, study.source.reader.roles
-    used = len(study.schema.inputs)
+    name, used = PurePath(study.source.name).name, len(study.schema.inputs)
     which = f'the latest by "{roles.time.name}"' if roles.time else "drawn at random"
     parts = [f"{test_rows:,} test rows, {which}" if test_rows else "no test rows"]
     parts.append(f"{len(split.validated)} validation folds" + ", forward in time" * split.forward)
     if roles.group:
         parts.append(f'each "{roles.group.name}" kept on one side')
     return {
-        "data": f"{PurePath(study.name).name}: {study.rows:,} labelled rows, {used:,} columns used",
+        "data": f"{name}: {study.rows:,} labelled rows, {used:,} columns used",
         "target": roles.target.name,
         **({"weights": roles.weight.name} if roles.weight else {}),
         "split": "; ".join(parts),

@@ -64,21 +64,12 @@ class Outcomes:
 
 
 @dataclass(frozen=True)
-class GroupEnds:
-    """The latest time of each group, sorted by group."""
-
-    groups: Ints
-    times: Floats
-
-
-@dataclass(frozen=True)
 class OutcomeReader:
     """Reads outcomes. Rows with no label or a weight of zero do not count, and are passed over."""
 
     roles: Roles
     classes: Classes
     costs: tuple[Cost, ...] = ()  # a false alarm's and a miss's, where either differs by row
-    group_ends: GroupEnds | None = None  # where given, a row takes the time of its group
 
     @property
     def columns(self) -> list[Column]:
@@ -122,10 +113,7 @@ class OutcomeReader:
             cost_fp,
             cost_fn,
         )
-        outcomes = outcomes if counts.all() else outcomes.take(counts)
-        if ends := self.group_ends:
-            return replace(outcomes, time=ends.times[ends.groups.searchsorted(outcomes.unit)])
-        return outcomes
+        return outcomes if counts.all() else outcomes.take(counts)
 
     def _events(self, batch: Batch, labels: pl.Series) -> Bools:
         meaning = {text: self.classes.is_event(text) for text in labels.unique().drop_nulls()}
@@ -160,6 +148,8 @@ def _amounts(batch: Batch, source: Cost, needed: Bools, meaning: str) -> Floats:
     values: Floats = batch.frame[source.name].to_numpy()
     valid = np.isfinite(values) & (values >= 0)
     _refuse(batch, source, needed & ~valid, f"Each row needs a {meaning} of zero or more.")
+    unsquarable = (values > 1e100) | ((values > 0) & (values < 1e-100))
+    _refuse(batch, source, needed & unsquarable, "Rescale the column to nearer 1.")
     return values
 
 

@@ -12,11 +12,12 @@ from rarecast._tables.table import Batch
 from rarecast._training.outcomes import Outcomes
 from rarecast._training.pilot import Guide
 from rarecast._training.sample import Sample, drawn
-from rarecast._training.split import TEST, Split
+from rarecast._training.split import Split
 from rarecast._training.study import Study
 
 _NON_EVENTS_AN_EVENT = 5
 _FEWEST_NON_EVENTS = 15_000  # a bag this size is quick to fit, so nothing is gained by going lower
+_FEWEST_TO_FIT = 20
 _NOT_WORTH_THINNING = 0.7
 _UNIFORM_SHARE = 0.2  # of a guided draw, so that rows the pilot thinks safe are still seen
 
@@ -43,7 +44,7 @@ def mean_keep_rate(study: Study, negatives_per_positive: float | None) -> float:
     event = study.survey.outcomes.event
     events, non_events = event.sum(), study.survey.rows_each()[~event].sum()
     if negatives_per_positive is not None:
-        return float(min(1, negatives_per_positive * events / non_events))
+        return float(min(1, max(negatives_per_positive * events, _FEWEST_TO_FIT) / non_events))
     rate = float(max(_NON_EVENTS_AN_EVENT * events, _FEWEST_NON_EVENTS) / non_events)
     return rate if rate < _NOT_WORTH_THINNING else 1.0
 
@@ -78,4 +79,4 @@ def _sample_batch(
 def _drawn(rows: Sample, sampler: Sampler, bags: int) -> Sample:
     rate = sampler.keep_rate(rows.matrix, rows.slots)
     by_any = np.any([drawn(rows.outcomes, rate, rows.seed, bag) for bag in range(bags)], axis=0)
-    return replace(rows, keep_rate=rate, bags=bags).take(by_any & (rows.slots != TEST))
+    return replace(rows, keep_rate=rate, bags=bags).take(by_any & (rows.slots >= 0))

@@ -1,6 +1,6 @@
 """Scores of rows that a model has not seen, gathered in a form whose size is bounded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,11 +10,12 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._features.schema import Encoder
 from rarecast._metrics.scored import Scored
 from rarecast._scoring.frozen import FrozenModel
-from rarecast._scoring.predictor import Predictor
 from rarecast._tables.table import Batch
 from rarecast._training.outcomes import OutcomeReader, Outcomes
 from rarecast._training.split import Split
 from rarecast._training.study import Study
+
+Scorers = Mapping[int, Callable[[Floats], Floats]]
 
 _MOST_EXACT_ROWS = 250_000
 _STEPS_A_UNIT = 2048
@@ -36,7 +37,9 @@ class Gatherer:
         """Summarise some rows."""
         if not self.pools:
             return outcomes.scored(log_odds)
-        rounded = np.rint(log_odds * _STEPS_A_UNIT) / _STEPS_A_UNIT
+        # Down where a threshold is yet to be chosen, so that the counts at every cut are true.
+        rounding = np.floor if self.model is None else np.rint
+        rounded = rounding(log_odds * _STEPS_A_UNIT) / _STEPS_A_UNIT
         if self.model is not None:
             flag, calibrate = self.model.decision.flag, self.model.calibration.apply
             rounded = np.where(
@@ -50,15 +53,13 @@ class Gatherer:
         return joined.pooled() if self.pools else joined
 
 
-def score_slots(
-    study: Study, stage: str, scorers: Mapping[int, Predictor], gatherer: Gatherer
-) -> Scored:
+def score_slots(study: Study, stage: str, scorers: Scorers, gatherer: Gatherer) -> Scored:
     """Score every row of some slots, each slot with its own model."""
     summarise = partial(_score_batch, Encoder(study.schema), study.split, scorers, gatherer)
     return study.source.scan(stage, study.schema.columns, summarise, gatherer.merge)
 
 
-def log_odds_by_slot(scorers: Mapping[int, Predictor], matrix: Floats, slots: Ints) -> Floats:
+def log_odds_by_slot(scorers: Scorers, matrix: Floats, slots: Ints) -> Floats:
     """Score rows that are in memory."""
     log_odds = np.empty(len(slots))
     for slot, scoring in scorers.items():
@@ -70,7 +71,7 @@ def log_odds_by_slot(scorers: Mapping[int, Predictor], matrix: Floats, slots: In
 def _score_batch(
     encoder: Encoder,
     split: Split,
-    scorers: Mapping[int, Predictor],
+    scorers: Scorers,
     gatherer: Gatherer,
     outcomes: Outcomes,
     batch: Batch,

@@ -10,7 +10,7 @@ from rarecast._core.errors import DataError
 from rarecast._training.draws import draw
 from rarecast._training.outcomes import Outcomes
 
-TEST = -1
+TEST, UNUSED = -1, -2
 _FEW_UNITS = 2000
 
 
@@ -51,17 +51,27 @@ class Split:
             return slots >= 0
         return (slots >= 0) & ((slots < fold) if self.forward else (slots != fold))
 
+    def scored_by(self, slots: Ints) -> Ints:
+        """Return a validated fold for each training row: one that has not seen it, if any."""
+        return slots.clip(min=self.validated[0])
+
+    def sides(self, units: Ints) -> Ints:
+        """Return the slot that each unit was dealt, or else draws."""
+        edges = np.cumsum(self.shares)[:-1]
+        slots = np.searchsorted(edges, draw(self.seed, "split", units), side="right") - 1
+        at = np.searchsorted(self.dealt, units).clip(max=len(self.dealt) - 1)
+        if len(self.dealt):
+            found = self.dealt[at] == units
+            slots[found] = self.dealt_slots[at[found]]
+        return slots
+
     def slots(self, rows: Outcomes) -> Ints:
         """Place rows."""
         if self.forward:
             assert rows.time is not None
             slots = np.searchsorted(self.time_cuts, rows.time, side="right")
         else:
-            edges = np.cumsum(self.shares)[:-1]
-            slots = np.searchsorted(edges, draw(self.seed, "split", rows.unit), side="right") - 1
-            at = np.searchsorted(self.dealt, rows.unit).clip(max=len(self.dealt) - 1)
-            found = self.dealt[at] == rows.unit
-            slots[found] = self.dealt_slots[at[found]]
+            slots = self.sides(rows.unit)
         if rows.time is not None:
             slots[rows.time >= self.test_from] = TEST
         return slots
@@ -74,7 +84,7 @@ def plan_split(rows: Outcomes, keep_rate: float, folds: int, test_size: float, s
         if test_size:
             test_from = _test_start(rows.time, np.where(rows.event, 1, 1 / keep_rate), test_size)
         event_times = rows.time[rows.event & (rows.time < test_from)]
-        time_cuts = _period_starts(event_times, folds + 1)
+        time_cuts = period_starts(event_times, folds + 1)
         rows, test_size = rows.take(rows.time < test_from), 0.0
     shares = np.array([test_size, *[(1 - test_size) / folds] * folds])
     units, sizes = np.unique(rows.unit[rows.event], return_counts=True)
@@ -106,14 +116,14 @@ def _test_start(times: Floats, rows_each: Floats, test_size: float) -> float:
     distinct, index = np.unique(times, return_inverse=True)
     if len(distinct) < 2:
         raise DataError(
-            "The time column leaves no later rows to test on: every row, or the last row of every "
-            "group, has the same time. Leave out time or groups, or set test_size=0."
+            "The time column leaves no later rows to test on: every row has the same time. "
+            "Leave out time, or set test_size=0."
         )
     earlier = np.cumsum(np.bincount(index, rows_each))[:-1] / rows_each.sum()
     return float(distinct[1 + np.abs(1 - earlier - test_size).argmin()])
 
 
-def _period_starts(event_times: Floats, periods: int) -> Floats:
+def period_starts(event_times: Floats, periods: int) -> Floats:
     """Cut time into periods with equal numbers of events, as far as ties allow."""
     if not len(event_times):
         return event_times

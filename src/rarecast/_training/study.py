@@ -1,11 +1,11 @@
 """Everything that is settled before a model is fitted: roles, labels, inputs and the split."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from rarecast._core.arrays import Bools
+from rarecast._core.arrays import Bools, Ints
 from rarecast._core.columns import Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.findings import Finding
@@ -18,15 +18,14 @@ from rarecast._thresholds.costs import check_cost_columns
 from rarecast._thresholds.rules import Rule
 from rarecast._training.census import take_census
 from rarecast._training.checks import table_findings
-from rarecast._training.draws import draw
 from rarecast._training.inputs import choose_inputs
 from rarecast._training.outcomes import OutcomeReader, cost_columns
+from rarecast._training.panel import plan_panel
 from rarecast._training.passes import Source
 from rarecast._training.sample import Sample
 from rarecast._training.settings import Question
 from rarecast._training.split import TEST, Split, plan_split
 from rarecast._training.survey import Survey, take_survey
-from rarecast._training.timeline import group_ends
 from rarecast._training.trained import Roles
 
 
@@ -34,19 +33,13 @@ from rarecast._training.trained import Roles
 class Study:
     """A table, profiled and split. Any number of recipes may be fitted on it."""
 
-    name: str
     source: Source
     schema: Schema
     split: Split
     survey: Sample  # of the training rows: every event, and a uniform draw of the rest
+    label_blind: Bools  # of those, a uniform draw
     rows: int  # with a label, in the whole table
     findings: tuple[Finding, ...]
-
-    @property
-    def label_blind(self) -> Bools:
-        """Mark the survey's rows that would have been drawn whatever their label."""
-        survey = self.survey
-        return draw(survey.seed, "survey", survey.outcomes.position) < survey.keep_rate
 
     def typical_rows(self, most: int) -> Sample:
         """Return a uniform sample of the training rows."""
@@ -70,14 +63,13 @@ def prepare(
             f"threshold rule {rule}: the target cannot be a cost. Name another column."
         )
     source = Source(table.name, census.parts, reader, runner, progress)
-    if roles.group and roles.time:
-        source = replace(source, reader=replace(reader, group_ends=group_ends(source)))
-
     survey = take_survey(source, features, max(non_events, 1), question.seed)
     check_cost_columns(rule, survey.outcomes.scored(np.zeros(len(survey.outcomes))))
     split = plan_split(
         survey.outcomes, survey.keep_rate, question.folds, question.test_size, question.seed
     )
+    if roles.group and roles.time:
+        split = plan_panel(source, survey.outcomes, split, question.test_size)
     slots = split.slots(survey.outcomes)
     _check_folds(survey, slots, split, place)
     stated = {table.find(name) for name in question.types}
@@ -91,8 +83,8 @@ def prepare(
     whole = Sample(survey.outcomes, slots, matrix, rates, 0, question.seed)
     findings += [*census.findings(roles.target.name), *on_labels, *on_inputs]
     findings += table_findings(whole, schema, roles, split)
-    training = whole.take(slots != TEST)
-    return Study(table.name, source, schema, split, training, census.rows, tuple(findings))
+    training, blind = whole.take(slots >= 0), survey.label_blind[slots >= 0]
+    return Study(source, schema, split, training, blind, census.rows, tuple(findings))
 
 
 def _read_columns(
@@ -129,21 +121,23 @@ def _read_columns(
     return roles, columns[: len(names)], [*table.findings, *findings]
 
 
-def _check_folds(survey: Survey, slots: np.ndarray, split: Split, place: str) -> None:
+def _check_folds(survey: Survey, slots: Ints, split: Split, place: str) -> None:
+    if split.has_test and not (slots == TEST).any():
+        raise DataError(f"{place}: no row falls in the test. Raise test_size, or set it to 0.")
     event = survey.outcomes.event
     for kind, rows in (("events", event), ("non-events", ~event)):
-        in_fold = np.bincount(slots[rows & (slots != TEST)], minlength=split.folds)
-        if in_fold.all():
+        sides = [side for k in split.validated for side in (slots == k, split.teaches(slots, k))]
+        if all((rows & side).any() for side in sides):
             continue
-        groups = len(np.unique(survey.outcomes.unit[rows]))
-        if groups < rows.sum() and not split.forward:
+        groups, left = len(np.unique(survey.outcomes.unit[rows])), (rows & (slots >= 0)).sum()
+        if groups < rows.sum():
             raise DataError(
                 f"{place}: too few groups. The {kind} are in {groups:,} groups, and a group stays "
                 f"whole: each of the {split.folds} validation folds needs one, and so do any test "
                 "rows. Group by something finer, such as the customer."
             )
         raise DataError(
-            f"{place}: too few {kind} to train on. There are {rows.sum():,}, and {in_fold.sum():,} "
+            f"{place}: too few {kind} to train on. There are {rows.sum():,}, and {left:,} "
             f"are left after the test split; each of the {split.folds} validation folds needs both "
             f"classes, and a useful model dozens of each. Add rows"
             f"{', or lower test_size (--test-size)' if split.has_test else ''}."

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Bools
 from rarecast._core.columns import Column
 from rarecast._tables.table import Batch
 from rarecast._training.draws import draw
@@ -24,6 +25,7 @@ class Survey:
     outcomes: Outcomes
     frame: pl.DataFrame
     keep_rate: float
+    label_blind: Bools  # the rows that would have been drawn whatever their label
     has_missing: frozenset[str]
     spellings: dict[str, frozenset[str] | None]  # of each category; None where there are too many
 
@@ -38,11 +40,13 @@ def _survey_batch(
     columns: Sequence[Column], keep_rate: float, seed: int, outcomes: Outcomes, batch: Batch
 ) -> Survey:
     frame = pl.DataFrame([batch.frame[column.name] for column in columns])
-    kept = np.flatnonzero(outcomes.event | (draw(seed, "survey", outcomes.position) < keep_rate))
+    drawn = draw(seed, "survey", outcomes.position) < keep_rate
+    kept = np.flatnonzero(outcomes.event | drawn)
     return Survey(
         outcomes.take(kept),
         frame[kept],
         keep_rate,
+        drawn[kept],
         frozenset(series.name for series in frame if series.has_nulls()),
         {
             column.name: _capped(frozenset(frame[column.name].unique().drop_nulls().to_list()))
@@ -62,6 +66,7 @@ def _merge(surveys: Sequence[Survey]) -> Survey:
         Outcomes.concatenate([survey.outcomes for survey in surveys]),
         pl.concat([survey.frame for survey in surveys], rechunk=True),
         surveys[0].keep_rate,
+        np.concatenate([survey.label_blind for survey in surveys]),
         frozenset().union(*(survey.has_missing for survey in surveys)),
         spellings,
     )

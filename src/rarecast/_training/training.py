@@ -11,7 +11,7 @@ from rarecast._scoring.ensemble import Ensemble
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._scoring.pipeline import Pipeline
 from rarecast._scoring.predictor import Predictor
-from rarecast._training.fitting import Finished, Fitted, finish, fit
+from rarecast._training.fitting import Finished, finish, fit
 from rarecast._training.origin import describe_recipe, describe_study
 from rarecast._training.sample import Sample
 from rarecast._training.scores import Gatherer, log_odds_by_slot, score_slots
@@ -49,7 +49,7 @@ def train_model(study: Study, recipe: Recipe) -> Trained:
         importance=_importance(model, study.typical_rows(_IMPORTANCE_ROWS)),
         origin=about_data | describe_recipe(study, fitted, model),
     )
-    model = structs.replace(model, profile=_profile(study, fitted, finished))
+    model = structs.replace(model, profile=_profile(study, finished))
     return Trained(model, evidence, finished.held_out.pooled(), study.source.reader.roles)
 
 
@@ -60,14 +60,16 @@ def score_test_rows(study: Study, model: FrozenModel) -> Scored:
     return score_slots(study, "Testing", scorers, Gatherer.of(rows, study.source.reader, model))
 
 
-def _profile(study: Study, fitted: Fitted, finished: Finished) -> Profile:
+def _profile(study: Study, finished: Finished) -> Profile:
     model = finished.model
     rows = study.typical_rows(_PROFILE_ROWS)
-    slots = rows.slots.clip(min=study.split.validated[0])
-    log_odds = log_odds_by_slot(fitted.fold_scorers, rows.matrix, slots)
-    probability = model.calibration.apply(finished.matching(log_odds))
+    slots = study.split.scored_by(rows.slots)
+    probability = model.calibration.apply(
+        log_odds_by_slot(finished.fold_scorers, rows.matrix, slots)
+    )
     flagged = model.decision.flag(probability, rows.outcomes.cost_fp, rows.outcomes.cost_fn)
-    return build_profile(model.schema, rows.matrix, probability, flagged, rows.outcomes.weight)
+    weight, group = rows.outcomes.weight, rows.outcomes.group
+    return build_profile(model.schema, rows.matrix, probability, flagged, weight, group)
 
 
 def _importance(model: FrozenModel, rows: Sample) -> dict[str, float]:

@@ -1,0 +1,44 @@
+"""A model that a release saved opens whole in every later one. These files are never replaced.
+
+Each folder holds synthetic rows, models in one released format, and what that release made of them.
+"""
+
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import rarecast
+from rarecast._storage.archive import FORMAT
+
+HERE = Path(__file__).parent
+MODELS = sorted(HERE.glob("format_*/*.rarecast"))
+pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+
+
+def test_every_format_has_its_models():
+    assert {path.parent.name for path in MODELS} == {f"format_{n + 1}" for n in range(FORMAT)}
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("path", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_model_opens_whole(path, saved_again, tmp_path):
+    expected = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+    model = rarecast.load(path)
+    if saved_again:
+        model.save(tmp_path / "again")
+        model = rarecast.load(tmp_path / "again")
+
+    assert list(model.classes) == expected["classes"]
+    for name in ("features", "threshold", "threshold_rule"):
+        assert getattr(model, name) == expected[name]
+    scores = model.predict_table(path.with_name("rows.csv"), reasons=1)
+    then = pl.DataFrame(expected["scores"])
+    assert_frame_equal(scores.select(then.columns), then, rel_tol=1e-10, abs_tol=0)
+    if "report" in expected:
+        report = model.report.to_dict()
+        assert {key: report[key] for key in expected["report"]} == expected["report"]
+        assert model.retune(threshold="youden").threshold == pytest.approx(expected["youden"])
+        model.report.save(tmp_path / "report.html")
