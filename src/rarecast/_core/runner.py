@@ -37,7 +37,7 @@ class Threads:
         try:
             for item in items:
                 pending.append(pool.submit(function, item))
-                if len(pending) > self.count:
+                if len(pending) > 2 * self.count:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

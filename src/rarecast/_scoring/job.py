@@ -99,7 +99,7 @@ class Job:
 
 def even_runs(rows: int) -> list[slice]:
     """Cut so many rows into one or more runs of about one length."""
-    count = max(1, -(-rows // _RUN))
+    count = 2 * -(-rows // (2 * _RUN)) if rows > _RUN else 1  # even, to share out evenly
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
