@@ -25,21 +25,24 @@ class Cluster:
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Yield the results in order, taking few items ahead so that memory stays bounded."""
         client = self.client
-        with warnings.catch_warnings():
-            # Scattering would spare the scheduler the bytes, but is lost for good with a worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            shared = client.submit(bytes, dumps(function), pure=False)
+        shared = self._submit(bytes, dumps(function))
         ahead = _TASKS_AHEAD_A_THREAD * max(1, sum(client.nthreads().values()))
         pending: deque[Any] = deque()
         try:
             for item in items:
-                pending.append(client.submit(_run, shared, dumps(item), pure=False))
+                pending.append(self._submit(_run, shared, dumps(item)))
                 if len(pending) > ahead:
                     yield loads(pending.popleft().result())
             while pending:
                 yield loads(pending.popleft().result())
         finally:
             client.cancel([*pending, shared])
+
+    def _submit(self, function: Callable[..., bytes], *arguments: object) -> Any:
+        with warnings.catch_warnings():
+            # Scattering would spare the scheduler the bytes, but is lost for good with a worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(function, *arguments, pure=False)
 
 
 def runner_for(client: Any, n_jobs: int | None) -> Runner:

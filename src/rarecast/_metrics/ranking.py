@@ -52,7 +52,10 @@ class Ladder:
 
 
 def _rung_sizes(scores: Floats, steps: Floats) -> Ints:
-    bounds = np.column_stack([scores.searchsorted(steps), scores.searchsorted(steps, "right")])
+    bounds = np.repeat(scores.searchsorted(steps)[:, None], 2, axis=1)
+    if len(scores):  # a second search is needed only where a score ties with the step
+        tied = scores.take(bounds[:, 0], mode="clip") == steps
+        bounds[tied, 1] = scores.searchsorted(steps[tied], "right")
     return np.diff(bounds.ravel(), prepend=0, append=len(scores))
 
 
