@@ -262,3 +262,14 @@ def test_learner_params_reach_the_learner_under_any_alias():
     parameters = {"max_leaves": 2, "n_estimators": 7}
     model = quick(claims()[0], learner="lightgbm", learner_params=parameters)
     assert model._trained.model.ensemble.bags[0].forest.splits.tolist() == [1] * 7
+
+
+def test_a_calibration_from_few_events_is_not_taken_for_drift():
+    def verdicts(intercept):
+        fresh = claims(20_000, seed=99, intercept=intercept)[0]
+        return [each.code for model in models for each in model.evaluate(fresh).findings]
+
+    models = [quick(claims(1000, seed)[0]) for seed in range(10)]
+    assert verdicts(-3.6).count("calibration-drift") <= 2
+    assert "calibration-imprecise" in verdicts(-3.6)
+    assert verdicts(-2.6).count("calibration-drift") == 10

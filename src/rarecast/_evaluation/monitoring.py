@@ -1,5 +1,7 @@
 """Whether a saved model's calibration and promise still hold on newly labelled rows."""
 
+import math
+
 import numpy as np
 
 from rarecast._core.findings import Finding
@@ -19,7 +21,6 @@ SUPERSEDED_CODES = _LEVEL_CODES | {_SLOPE_CODE}
 
 _FALSE_ALARMS = 0.05
 _FEWEST_EVENTS = 10
-_EVENTS_FOR_A_FIRM_CALIBRATION = 400  # whose level is then known to a tenth
 _TITLES = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "false-positive rate"}
 _REFIT = "retune(data) (rarecast retune MODEL DATA)"
 
@@ -43,6 +44,13 @@ def _calibration(evidence: Evidence, fitted_on: int) -> list[Finding]:
         f"the probabilities average {percentage(mean)} where the event rate is {percentage(rate)}"
     )
     codes = {finding.code for finding in evidence.findings}
+    if codes & SUPERSEDED_CODES and fitted_on and _within_both_errors(evidence, fitted_on):
+        shape = f"its slope is {slope:.2f}, and " if _SLOPE_CODE in codes else ""
+        message = (
+            f"The calibration is off here: {shape}{level}. One fitted on {fitted_on:,} "
+            f"events can miss by that much with no change in the data. To refit it, use {_REFIT}."
+        )
+        return [Finding("calibration-imprecise", "info", message)]
     if _SLOPE_CODE in codes:
         message = (
             f"The calibration is off here: its slope is {slope:.2f}, not 1, and {level}. "
@@ -59,9 +67,21 @@ def _calibration(evidence: Evidence, fitted_on: int) -> list[Finding]:
         return [Finding("calibration-holds", "info", message)]
     else:
         return []
-    if 0 < fitted_on < _EVENTS_FOR_A_FIRM_CALIBRATION:
-        message += f" It rests on only {fitted_on} events, so the data need not have changed."
     return [Finding("calibration-drift", "warning", message)]
+
+
+def _within_both_errors(evidence: Evidence, fitted_on: int) -> bool:
+    """Say whether chance explains the faults, once the rows that set the calibration count too."""
+    widening = math.sqrt(1 + (evidence.events or 0) / fitted_on)
+    ideals = {"calibration_intercept": 0, "calibration_slope": 1}
+    return all(
+        abs(each.estimate - ideals[each.metric]) <= widening * (each.upper - each.lower) / 2
+        for each in evidence.estimates
+        if each.metric in ideals
+        and each.estimate is not None
+        and each.lower is not None
+        and each.upper is not None
+    )
 
 
 def _promise(decision: Decision, scored: Scored) -> list[Finding]:

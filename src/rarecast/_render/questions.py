@@ -7,7 +7,7 @@ from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE = 0.1
 _FLAWS = {
-    "calibration-drift": "they no longer match what happens",
+    "calibration-drift": "they do not match what happens here",
     "probabilities-too-high": "they are too high",
     "probabilities-too-low": "they are too low",
     "calibration-slope": "the risks do not differ as they say",
@@ -115,6 +115,8 @@ def _trust(results: Lookup) -> Point:
     codes = {finding.code for finding in results.lead_findings()}
     if flaws := [flaw for code, flaw in _FLAWS.items() if code in codes]:
         return Point(question, f"No: {flaws[0]}. {level}", "caution")
+    if "calibration-imprecise" in codes:
+        return Point(question, f"Roughly: they are off by no more than chance allows. {level}")
     if codes & {"few-events", "one-class"}:
         return Point(question, f"There is too little here to tell. {level}", "caution")
     return Point(question, f"Yes, as far as these rows can show. {level}", "good")
