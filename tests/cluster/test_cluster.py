@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
@@ -32,13 +33,19 @@ def local(folder):
     return rarecast.train(folder, "y", **OPTIONS)
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def two_workers():
     with (
         mock.patch.dict(os.environ),
         LocalCluster(**local_settings(2)) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with two_workers() as client:
         yield client
 
 
@@ -75,12 +82,13 @@ def test_two_workers_give_the_local_model(client, folder, local):
 
 
 @pytest.mark.parametrize("nth", [18, 40])
-def test_a_worker_killed_midway_changes_nothing(client, folder, local, nth):
-    before = client.run(os.getpid)
-    client.register_plugin(KillOnce(before, nth))
-    assert_same(rarecast.train(folder, "y", client=client, **OPTIONS), local)
-    client.wait_for_workers(2)
-    assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
+def test_a_worker_killed_midway_changes_nothing(folder, local, nth):
+    # A cluster of its own, because Dask does not always replace a killed worker.
+    with two_workers() as client:
+        before = client.run(os.getpid)
+        client.register_plugin(KillOnce(before, nth))
+        assert_same(rarecast.train(folder, "y", client=client, **OPTIONS), local)
+        assert len(set(before.values()) - set(client.run(os.getpid).values())) == 1
 
 
 def test_scoring_writes_a_part_for_each_part_and_a_rerun_finishes_it(
