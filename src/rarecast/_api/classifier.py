@@ -95,7 +95,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.threshold,
         )
         features = self._frame(X, reset=True)
-        labels = self._labels(y)
+        labels, counts = self._labels(y)
         given = {"y": labels, "sample_weight": sample_weight, "groups": groups}
         roles = {
             role: _column(role, values, features)
@@ -105,15 +105,14 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         names = {role: column.name for role, column in roles.items()}
         question = Question(
             names["y"],
-            self._event(labels),
+            self._event(counts),
             sample_weight=names.get("sample_weight"),
             groups=names.get("groups"),
             test_size=0,
             seed=self._seed(),
         )
         # A search's inner folds can be tiny, and it is better scored badly than stopped.
-        rarer = int(np.unique(labels, return_counts=True)[1].min())
-        question = replace(question, folds=max(2, min(question.folds, rarer)))
+        question = replace(question, folds=max(2, min(question.folds, *counts.values())))
         table = features.hstack(list(roles.values()))
         self.model_ = fit_model(table, question, recipe, self.n_jobs)
         return self
@@ -156,7 +155,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self._names = frame.columns if named else [f"x{j}" for j in range(frame.width)]
         return pl.DataFrame(dict(zip(self._names, frame, strict=True)))
 
-    def _labels(self, y: ArrayLike | None) -> NDArray[Any]:
+    def _labels(self, y: ArrayLike | None) -> tuple[NDArray[Any], dict[Any, int]]:
         if y is None:
             raise DataError(
                 "RareEventClassifier requires y to be passed, but the target y is None."
@@ -165,19 +164,16 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True
         )
         check_classification_targets(labels)
-        self.classes_ = np.unique(labels)
+        self.classes_, rows = np.unique(labels, return_counts=True)
         if len(self.classes_) != 2:
             raise DataError(
                 f"Only binary classification is supported, and y has {len(self.classes_)} "
                 f"class{'es' * (len(self.classes_) > 1)}. Give events and non-events."
             )
-        return np.asarray(labels)
+        return np.asarray(labels), dict(zip(self.classes_.tolist(), rows.tolist(), strict=True))
 
-    def _event(self, labels: NDArray[Any]) -> object:
+    def _event(self, counts: dict[Any, int]) -> object:
         """Where neither label is rare, follow scikit-learn, which takes the last."""
-        counts = dict(
-            zip(*(each.tolist() for each in np.unique(labels, return_counts=True)), strict=True)
-        )
         try:
             choose_classes(counts, self.pos_label, "y")
         except DataError:

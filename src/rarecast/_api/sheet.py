@@ -1,6 +1,5 @@
 """The columns of one evaluation, whether they came as arrays or from a table."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from rarecast._api.vectors import Vector
 from rarecast._core.columns import Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.findings import Finding
+from rarecast._tables.source import counted_across
 
 if TYPE_CHECKING:
     from rarecast._tables.table import Table
@@ -91,16 +91,10 @@ def read_vectors(
     if not batches:
         raise DataError(f"{table.name}: there are no rows. Give at least one.")
     frame = pl.concat(batch.frame for batch in batches)
-    starts = [0]
-    for batch in batches:
-        starts.append(starts[-1] + batch.rows)
+    locate = counted_across([(batch.rows, batch.locate) for batch in batches])
 
     def locator(column: str) -> Callable[[int], str]:
-        def locate(row: int) -> str:
-            index = bisect_right(starts, row) - 1
-            return f'{batches[index].locate(row - starts[index])}, column "{column}"'
-
-        return locate
+        return lambda row: f'{locate(row)}, column "{column}"'
 
     vectors = {
         name: Vector(f'{table.name}, column "{own}"', _values(frame[own]), locator(own))

@@ -7,7 +7,7 @@ import numpy as np
 from rarecast._calibration.maps import CalibrationMap
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.errors import DataError, check_choice
-from rarecast._core.odds import logit
+from rarecast._core.odds import logit, total_log_loss
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._metrics.scored import Scored
 
@@ -103,7 +103,7 @@ class _Sample:
 
     def _deviance(self, slopes: Floats) -> float:
         log_odds = self.columns @ slopes + self.intercept(slopes)
-        return 2 * float(self.weight @ np.logaddexp(0.0, np.where(self.event, -log_odds, log_odds)))
+        return 2 * total_log_loss(log_odds, self.event, self.weight)
 
 
 def _worth_of_unit_weight(scored: Scored) -> float:

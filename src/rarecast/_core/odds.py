@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 
 
 def sigmoid(log_odds: ArrayLike) -> Floats:
@@ -17,3 +17,8 @@ def logit(probability: ArrayLike) -> Floats:
     p = np.asarray(probability, dtype=np.float64)
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(p) - np.log1p(-p))
+
+
+def total_log_loss(log_odds: Floats, event: Bools, weight: Floats) -> float:
+    """Return the weighted sum of -log(the chance given to what happened), without overflow."""
+    return float(weight @ np.logaddexp(0.0, np.where(event, -log_odds, log_odds)))

@@ -12,6 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.odds import sigmoid, total_log_loss
 from rarecast._features.derived import Derived, Deriver
 from rarecast._features.encodings import Encoding, Rows
 
@@ -37,12 +38,11 @@ class Errors:
     weight: Floats
 
     def __post_init__(self) -> None:
-        p = 1 / (1 + np.exp(-self.log_odds))
+        p = sigmoid(self.log_odds)
         self._residual = self.weight * (self.event - p)
         # The larger of the expected and the seen variance, so that one surprise proves nothing.
         self._variances = self.weight**2 * p * (1 - p), self._residual**2
-        misses = np.logaddexp(0, np.where(self.event, -self.log_odds, self.log_odds))
-        self.deviance = 2 * float(self.weight @ misses)
+        self.deviance = 2 * total_log_loss(self.log_odds, self.event, self.weight)
 
     def explained_by(self, bins: Ints) -> float:
         """Return the score statistic for giving each bin a level of its own."""

@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 
 from rarecast._core.arrays import Floats
 from rarecast._core.jit import kernel
-from rarecast._core.odds import sigmoid
+from rarecast._core.odds import sigmoid, total_log_loss
 from rarecast._learners.basis import Basis
 from rarecast._learners.learner import Examples
 from rarecast._scoring.ensemble import Bag
@@ -63,8 +63,8 @@ class Newton:
         return _row_sums(self._slots, self._amounts, self._expand @ coefficients)
 
     def _loss(self, coefficients: Floats, log_odds: Floats, penalty: Floats) -> float:
-        misses = np.logaddexp(0, np.where(self._examples.event, -log_odds, log_odds))
-        return float(self._examples.weight @ misses + penalty @ coefficients**2 / 2)
+        misses = total_log_loss(log_odds, self._examples.event, self._examples.weight)
+        return misses + float(penalty @ coefficients**2 / 2)
 
 
 @kernel

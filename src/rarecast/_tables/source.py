@@ -1,8 +1,10 @@
 """What every format offers: column names, and the stored values a chunk at a time."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import polars as pl
 
@@ -55,3 +57,14 @@ class Source(ABC):
 def counted_from(name: str, unit: str, first: int) -> Callable[[int], str]:
     """Return the ``locate`` of rows that are numbered without gaps."""
     return lambda row: f"{name}, {unit} {first + row}"
+
+
+def counted_across(pieces: Sequence[tuple[int, Callable[[int], str]]]) -> Callable[[int], str]:
+    """Return the ``locate`` of joined pieces, given each one's rows and its own ``locate``."""
+    starts = [0, *accumulate(rows for rows, _ in pieces)]
+
+    def locate(row: int) -> str:
+        place = bisect_right(starts, row) - 1
+        return pieces[place][1](row - starts[place])
+
+    return locate

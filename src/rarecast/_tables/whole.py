@@ -1,8 +1,7 @@
 """A whole table as one frame, with each column in its most natural type."""
 
-from bisect import bisect_right
 from collections.abc import Iterable
-from itertools import accumulate, groupby
+from itertools import groupby
 
 import polars as pl
 
@@ -12,7 +11,7 @@ from rarecast._core.runner import Threads, thread_count
 from rarecast._tables.names import as_written
 from rarecast._tables.numbers import is_exact
 from rarecast._tables.reader import Reader, kind_of
-from rarecast._tables.source import Chunk
+from rarecast._tables.source import Chunk, counted_across
 from rarecast._tables.survey import Survey, survey
 from rarecast._tables.table import Part, Table
 
@@ -46,14 +45,14 @@ def _joined(chunks: Iterable[Chunk]) -> list[Chunk]:
 
 
 def _join(run: list[Chunk]) -> Chunk:
-    starts = [0, *accumulate(chunk.rows for chunk in run)]
-
-    def locate(row: int) -> str:
-        place = bisect_right(starts, row) - 1
-        return run[place].locate(row - starts[place])
-
+    locate = counted_across([(chunk.rows, chunk.locate) for chunk in run])
     columns = {name: pl.concat([chunk.columns[name] for chunk in run]) for name in run[0].columns}
-    return Chunk(columns, starts[-1], locate, [f for chunk in run for f in chunk.findings])
+    return Chunk(
+        columns,
+        sum(chunk.rows for chunk in run),
+        locate,
+        [f for chunk in run for f in chunk.findings],
+    )
 
 
 def _read_column(

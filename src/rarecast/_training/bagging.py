@@ -52,9 +52,8 @@ def fit_bags(
     def run(stage: str, tasks: list[_Task]) -> list[Fit]:
         return list(tracked(source.progress, stage, source.runner.map(fit, tasks), len(tasks)))
 
-    folds = list(split.validated)[
-        ::-1
-    ]  # latest first: under time, those have the most to learn from
+    # Latest first: under time, those have the most to learn from.
+    folds = list(reversed(split.validated))
     race = _Race(sample, layout, split, list(learners))
     stages = {"Trying learners": folds[:_TRIAL_FOLDS], "Fitting bags": folds[_TRIAL_FOLDS:]}
     for stage, batch in (stages if len(learners) > 1 else {"Fitting bags": folds}).items():

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from rarecast._core.arrays import Floats
-from rarecast._core.odds import sigmoid
+from rarecast._core.odds import sigmoid, total_log_loss
 from rarecast._learners.learner import Examples
 
 # With few events the data cannot tell learners apart, and a plain average is the safest blend.
@@ -35,8 +35,7 @@ def fit_blend(log_odds: Floats, folds: Sequence[Examples]) -> Blend:
     design = np.column_stack([np.ones(len(event)), log_odds - centre])
 
     def loss(parameters: Floats) -> float:
-        blended = design @ parameters + centre + offset
-        return float(weight @ np.logaddexp(0, np.where(event, -blended, blended)))
+        return total_log_loss(design @ parameters + centre + offset, event, weight)
 
     def penalised(parameters: Floats) -> tuple[float, Floats]:
         gradient = (weight * (sigmoid(design @ parameters + centre + offset) - event)) @ design

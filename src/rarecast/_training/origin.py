@@ -87,11 +87,6 @@ def _formulas(inputs: list[str], layout: Layout) -> list[str]:
 def _calibration(fitted: CalibrationMap) -> str:
     if fitted.method != "auto":
         return fitted.method
-    shape = (
-        "a beta curve"
-        if fitted.bend
-        else "a sigmoid"
-        if fitted.slope != 1
-        else "a change of level alone"
-    )
-    return f"auto, which chose {shape}"
+    if fitted.bend:
+        return "auto, which chose a beta curve"
+    return f"auto, which chose {'a sigmoid' if fitted.slope != 1 else 'a change of level alone'}"

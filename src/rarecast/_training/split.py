@@ -59,8 +59,8 @@ class Split:
         """Return the slot that each unit was dealt, or else draws."""
         edges = np.cumsum(self.shares)[:-1]
         slots = np.searchsorted(edges, draw(self.seed, "split", units), side="right") - 1
-        at = np.searchsorted(self.dealt, units).clip(max=len(self.dealt) - 1)
         if len(self.dealt):
+            at = np.searchsorted(self.dealt, units).clip(max=len(self.dealt) - 1)
             found = self.dealt[at] == units
             slots[found] = self.dealt_slots[at[found]]
         return slots

@@ -125,8 +125,8 @@ def _check_folds(survey: Survey, slots: Ints, split: Split, place: str) -> None:
     if split.has_test and not (slots == TEST).any():
         raise DataError(f"{place}: no row falls in the test. Raise test_size, or set it to 0.")
     event = survey.outcomes.event
+    sides = [side for k in split.validated for side in (slots == k, split.teaches(slots, k))]
     for kind, rows in (("events", event), ("non-events", ~event)):
-        sides = [side for k in split.validated for side in (slots == k, split.teaches(slots, k))]
         if all((rows & side).any() for side in sides):
             continue
         groups, left = len(np.unique(survey.outcomes.unit[rows])), (rows & (slots >= 0)).sum()

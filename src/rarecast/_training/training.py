@@ -77,9 +77,8 @@ def _importance(model: FrozenModel, rows: Sample) -> dict[str, float]:
         return {}
     _, effects = Pipeline(model).effects(rows.matrix)
     weights = rows.outcomes.weight
-    effects -= np.average(
-        effects, axis=0, weights=weights
-    )  # from the table's mean, not the sample's
+    # Effects count from the table's mean, not from the sample's.
+    effects -= np.average(effects, axis=0, weights=weights)
     sizes = np.average(np.abs(effects), axis=0, weights=weights)
     return {
         model.schema.columns[j].name: float(sizes[j]) for j in np.argsort(-sizes, kind="stable")
