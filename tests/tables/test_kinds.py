@@ -2,6 +2,7 @@
 
 import math
 from datetime import date, datetime, time
+from itertools import permutations, product
 
 import polars as pl
 import pytest
@@ -178,18 +179,50 @@ class TestScoring:
         assert streamed(write(table_of(["1,5", "2"])), [self.POINT])["x"].to_list() == [1.5, 2]
         assert streamed([{"x": "2024-02-01"}], [self.AMERICAN]).item() == datetime(2024, 2, 1)
 
-    def test_other_rows_never_change_a_value_in_silence(self, write, streamed):
-        with pytest.warns(DataWarning, match="decimal comma"):
-            assert streamed(write(table_of(["1,234", "0,5"])), [self.POINT])["x"][0] == 1.234
-        with pytest.warns(DataWarning, match="decimal point"):
-            assert streamed(write("x,y\n1.234,0.5\n"), [self.COMMA]).item() == 1.234
+    def test_other_rows_refuse_the_saved_style_and_do_not_change_it(self, write, streamed):
+        with pytest.raises(DataError, match=r"line 2.*decimal comma, but.*point.*--decimal"):
+            streamed(write("x,y\n1.234,0.5\n"), [self.COMMA])
+        with pytest.raises(DataError, match=r"row 1.*month first, but.*day first.*--date-order"):
+            streamed([{"x": "1/2/2024"}, {"x": "13/2/2024"}], [self.AMERICAN])
+
+    def test_the_table_settles_what_training_never_met(self, write, streamed):
+        for separator in ";\t":
+            with pytest.warns(DataWarning, match="decimal comma"):
+                numbers = streamed(write(table_of(["1,234", "0,5"], separator)), [self.POINT])
+            assert numbers["x"].to_list() == [1.234, 0.5]
         with pytest.warns(DataWarning, match="day first"):
-            dates = streamed([{"x": "1/2/2024"}, {"x": "13/2/2024"}], [self.AMERICAN])
+            dates = streamed([{"x": "1/2/2024"}, {"x": "13/2/2024"}], [Column("x", "date")])
         assert dates["x"][0] == datetime(2024, 2, 1)
+
+    @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+    @pytest.mark.parametrize("separator", ",;\t")
+    def test_a_cell_reads_the_same_alone_as_beside_any_other(self, write, streamed, separator):
+        marks = [(None, None), (".", None), (".", ","), (",", None), (",", ".")]
+        numbers = [Column("x", "number", *each) for each in marks]
+        dates = [Column("x", "date", date_order=order) for order in ("dmy", "mdy", "ymd")]
+
+        def values(cells, column):
+            try:
+                return streamed(write(table_of(cells, separator)), [column])["x"].to_list()
+            except DataError:
+                return None
+
+        compared = 0
+        for columns, cells in (
+            (numbers, ["1.234", "1,234", "0.5", "0,5", "7"]),
+            (dates, ["01/02/2024", "01/02/03", "13/02/2024", "02/13/2024"]),
+        ):
+            for column, pair in product(columns, permutations(cells, 2)):
+                together = values(pair, column)
+                for place, cell in enumerate(pair if together else ()):
+                    if alone := values([cell], column):
+                        assert alone == [together[place]], (column, pair)
+                        compared += 1
+        assert compared > 150
 
     def test_evidence_that_comes_too_late_is_an_error(self, write, streamed, small_blocks):
         path = write(table_of(["1/2/2024"] * 30 + ["13/2/2024"]))
-        with pytest.raises(DataError, match=r"line 2.*later rows have the day first"):
+        with pytest.raises(DataError, match=r"line 2.*other cells have the day first"):
             streamed(path, [self.AMERICAN])
         assert streamed(path, [self.AMERICAN], date_order="dmy")["x"][0] == datetime(2024, 2, 1)
 

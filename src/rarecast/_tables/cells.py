@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from rarecast._core.columns import Column
 from rarecast._tables.dates import DAY, HOUR, read_date, read_time
-from rarecast._tables.numbers import read_number, usual_mark
+from rarecast._tables.numbers import expected_mark, read_number
 from rarecast._tables.spelling import as_text, missing_words, plain_value, trim
 
 _EPOCH = datetime(1970, 1, 1)
@@ -60,7 +60,7 @@ def _read_text(text: str, column: Column) -> float | str | None:
         return text
     if column.kind == "number":
         readings = {mark: read_number(text, mark) for mark in ".,"}
-        return _number(_one(readings, column.decimal or usual_mark(text, None), text), column)
+        return _number(_one(readings, expected_mark(text, column, None), text), column)
     if column.kind == "time":
         return _one({"": read_time(text)}, None, text) / HOUR
     orders = date_orders(column.date_order)

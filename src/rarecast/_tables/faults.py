@@ -53,6 +53,14 @@ def ambiguous(cell: Cell, kind: Kind) -> DataError:
     )
 
 
+def contradicted(cell: Cell, kind: Kind, expected: str, shown: str) -> DataError:
+    """Return the error for a cell with two readings, in a table that belies the expected one."""
+    return DataError(
+        f"{cell}: {quoted(cell.text)} is ambiguous: it would be read with {STYLES[expected]}, but "
+        f"other cells have {STYLES[shown]}. Pass {OPTIONS[kind]}."
+    )
+
+
 def mixed(cells: dict[str, Cell]) -> DataError:
     """Return the error for a column written in two styles. The rarer comes first."""
     (style, cell), (other_style, other) = cells.items()

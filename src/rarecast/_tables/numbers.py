@@ -9,6 +9,8 @@ from typing import cast
 
 import polars as pl
 
+from rarecast._core.columns import Column
+
 EXACT_INTEGERS = 2**53
 """From here up, a float cannot tell neighbouring integers apart."""
 
@@ -109,3 +111,9 @@ def usual_mark(cell: str, separator: str | None) -> str | None:
     if "," in cell:
         return {",": ".", ";": ","}.get(separator or "")
     return None if separator == ";" else "."
+
+
+def expected_mark(cell: str, column: Column, separator: str | None) -> str | None:
+    """Return the saved decimal mark if training met this cell's mark, or else the usual one."""
+    was_met = any(mark and mark in cell for mark in (column.decimal, column.thousands))
+    return column.decimal if was_met else usual_mark(cell, separator)

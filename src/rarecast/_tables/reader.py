@@ -7,11 +7,11 @@ from collections.abc import Callable
 import polars as pl
 
 from rarecast._core.columns import Column, Kind
-from rarecast._core.errors import DataError, DataWarning
+from rarecast._core.errors import DataWarning
 from rarecast._tables import faults
 from rarecast._tables.cells import date_orders, missing_numbers
 from rarecast._tables.dates import read_dates, read_times
-from rarecast._tables.numbers import read_numbers, usual_mark
+from rarecast._tables.numbers import expected_mark, read_numbers, usual_mark
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.source import Source
 from rarecast._tables.spelling import all_as_text, missing_words, trim_all
@@ -38,7 +38,8 @@ class Reader:
 
     A *style* is a decimal mark or a date order. An option fixes it, and so does the column when
     reading is strict. Otherwise a cell with one reading gets that one, and a cell with two gets
-    the saved style, unless the source plainly has another, which is never passed over in silence.
+    the style that training or custom gives it. Other rows can refuse that reading but never change
+    it; they choose only where nothing else does.
     """
 
     def __init__(self, column: Column, source: Source, options: ReadOptions, strict: bool) -> None:
@@ -49,7 +50,7 @@ class Reader:
         self._fixed = given or (self._saved if strict else None)
         self._shown = source.decimal if is_number else None
         self._votes: Counter[str] = Counter()
-        self._assumed: tuple[str, faults.Cell] | None = None
+        self._assumed: dict[str, faults.Cell] = {}  # each style, and the first cell read by it
         spellings = options.missing_spellings
         self._missing = missing_words(column.kind, column.missing) | {
             spelling.lower() for spelling in spellings or ()
@@ -99,10 +100,10 @@ class Reader:
             values = readings[""]
         elif kind == "date":
             readings = read_dates(text, date_orders(self._fixed or self._saved))
-            values = self._choose(readings, cell).cast(pl.Datetime("us"))
+            values = self._choose(text, readings, cell).cast(pl.Datetime("us"))
         else:
             readings = read_numbers(text)
-            values = self._choose(readings, cell)
+            values = self._choose(text, readings, cell)
         unreadable = values.null_count() - text.null_count()
         if unreadable and self._strict:
             failed = values.is_null() & text.is_not_null()
@@ -112,60 +113,53 @@ class Reader:
         return values, unreadable
 
     def _choose(
-        self, readings: dict[str, pl.Series], cell: Callable[[pl.Series], faults.Cell]
-    ) -> pl.Series:
-        if self._fixed:
-            return readings[self._fixed]
-        if self._saved == "ymd":
-            return readings["ymd"].fill_null(self._choose_from_two(readings, cell, "ymd"))
-        return self._choose_from_two(readings, cell, None)
-
-    def _choose_from_two(
         self,
+        text: pl.Series,
         readings: dict[str, pl.Series],
         cell: Callable[[pl.Series], faults.Cell],
-        settled_by: str | None,
     ) -> pl.Series:
+        """Return one reading of each cell."""
+        if self._fixed:
+            return readings[self._fixed]
         (one, first), (other, second) = list(readings.items())[:2]
         self._votes[one] += int((first.is_not_null() & second.is_null()).sum())
         self._votes[other] += int((second.is_not_null() & first.is_null()).sum())
         lead = self._votes[one] - self._votes[other]
-        style = one if lead > 0 else other if lead < 0 else self._shown
-        if self._assumed and style and style != self._assumed[0]:
-            assumed, earlier = self._assumed
-            raise DataError(
-                f'{earlier}: "{earlier.text}" was read with {faults.STYLES[assumed]}, but later '
-                f"rows have {faults.STYLES[style]}. Pass {faults.OPTIONS[self._column.kind]}."
-            )
+        shown = one if lead > 0 else other if lead < 0 else self._shown
         two_ways = first != second
-        if settled_by:
-            two_ways &= readings[settled_by].is_null()
-        if not self._assumed and two_ways.any():
-            self._assumed = self._assume(style, cell(two_ways)), cell(two_ways)
-        if self._assumed and self._assumed[0] == other:
-            first, second = second, first
-        return first.fill_null(second)
+        if "ymd" in readings:
+            two_ways &= readings["ymd"].is_null()
+        if two_ways.any():
+            has_comma = text.str.contains(",", literal=True)  # 1,234 and 1.234 are judged apart
+            for alike in (two_ways & has_comma, two_ways & ~has_comma):
+                if alike.any():
+                    self._assume(cell(alike), shown)
+        for style, doubtful in self._assumed.items():
+            if style != (shown := shown or style):
+                raise faults.contradicted(doubtful, self._column.kind, style, shown)
+        values = second.fill_null(first) if other in self._assumed else first.fill_null(second)
+        return readings["ymd"].fill_null(values) if "ymd" in readings else values
 
-    def _assume(self, shown: str | None, cell: faults.Cell) -> str:
-        """Return the style for cells with two readings, given the one that the source shows."""
-        kind = self._column.kind
-        expected, usual = self._saved, None
+    def _assume(self, cell: faults.Cell, shown: str | None) -> None:
+        """Note the style of a cell with two readings, given the one that the source shows."""
+        column, kind = self._column, self._column.kind
         if kind == "number":
-            expected = expected or usual_mark(cell.text, None)
-            if not (self._column.thousands and self._column.thousands in cell.text):
-                usual = usual_mark(cell.text, self._source.separator)
-        style = shown or usual or self._saved
-        if style is None or style == "ymd":
+            style = expected_mark(cell.text, column, self._source.separator) or shown
+            familiar = self._saved or usual_mark(cell.text, None)
+        else:
+            style = self._saved if self._saved in ("dmy", "mdy") else shown
+            familiar = self._saved
+        if style is None:
             raise faults.ambiguous(cell, kind)
-        if style != expected:
+        if style != familiar and style not in self._assumed:
             warnings.warn(
                 f"{self._source.name}: {kind}s that could be read in two ways are read with "
-                f"{faults.STYLES[style]}, going by the rest of the table. To settle it, pass "
+                f"{faults.STYLES[style]}, going by how the table is written. To settle it, pass "
                 f"{faults.OPTIONS[kind]}.",
                 DataWarning,
                 stacklevel=2,
             )
-        return style
+        self._assumed.setdefault(style, cell)
 
 
 def _retyped(stored: pl.Series) -> pl.Series:
