@@ -41,7 +41,9 @@ def trim(text: str) -> str:
 
 def mostly_repeats(cells: pl.Series) -> bool:
     """Say, at a glance, whether it pays to work on the distinct cells alone."""
-    return len(cells) > 2 * _GLANCE and cells.head(_GLANCE).n_unique() < _GLANCE / 2
+    head = cells.head(_GLANCE)
+    # One repeat in ten among the first thousand means about 5,000 distinct cells in all.
+    return len(cells) > 2 * _GLANCE and head.n_unique() <= 0.9 * head.count() + 1
 
 
 def trim_all(cells: pl.Series, missing: Iterable[str]) -> pl.Series:
