@@ -1,6 +1,6 @@
 """Scoring speed beside LightGBM, lleaves and ONNX Runtime, on one synthetic model.
 
-    python benchmarks/scoring.py [--rows 200000] [--trees 500] [--lleaves PYTHON]
+    python benchmarks/scoring.py [--rows 200000] [--trees 500] [--levels N ...] [--lleaves PYTHON]
 
 Install onnxruntime and onnxmltools. lleaves needs an older llvmlite than Numba does, so give it
 an environment of its own (pip install lleaves "llvmlite<0.45") and pass that one's Python.
@@ -27,7 +27,7 @@ import polars as pl
 
 import rarecast
 
-NUMBERS, GAPPY, LEVELS = 26, 6, (5, 20, 100, 1000)
+FEATURES, GAPPY = 30, 6
 LLEAVES = """
 import time, lleaves, numpy as np
 model, x = lleaves.Model("model.txt"), np.load("x.npy")
@@ -42,15 +42,15 @@ print(min(times))
 """
 
 
-def synthetic(rows, seed):
+def synthetic(rows, levels, seed):
     """Return a pandas frame, the same as a matrix of floats, and labels."""
     rng = np.random.default_rng(seed)
-    numbers = rng.normal(size=(rows, NUMBERS))
-    codes = np.column_stack([rng.integers(0, count, rows) for count in LEVELS])
+    numbers = rng.normal(size=(rows, FEATURES - len(levels)))
+    codes = np.column_stack([rng.integers(0, count, rows) for count in levels])
     risk = 0.4 * (numbers[:, :10].sum(axis=1) + np.sin(codes).sum(axis=1)) - 2
     numbers[:, :GAPPY][rng.random((rows, GAPPY)) < 0.1] = np.nan
-    frame = pd.DataFrame(numbers, columns=[f"x{i}" for i in range(NUMBERS)])
-    for count, own in zip(LEVELS, codes.T, strict=True):
+    frame = pd.DataFrame(numbers, columns=[f"x{i}" for i in range(numbers.shape[1])])
+    for count, own in zip(levels, codes.T, strict=True):
         frame[f"c{count}"] = pd.Categorical.from_codes(own, [f"Level {i}" for i in range(count)])
     return frame, np.column_stack([numbers, codes]), risk + rng.logistic(size=rows) > 0
 
@@ -88,9 +88,12 @@ def with_onnx(booster, matrix):
 
 
 def batches(arguments, booster, model, by_code):
-    frame, matrix, _ = synthetic(arguments.rows, seed=1)
+    frame, matrix, _ = synthetic(arguments.rows, arguments.levels, seed=1)
     text = pl.from_pandas(frame).cast({pl.Categorical: pl.String})
-    results = {"LightGBM": best_of(2, lambda: booster.predict(matrix, num_threads=1))}
+    results = {
+        "LightGBM": best_of(2, lambda: booster.predict(matrix, num_threads=1)),
+        "LightGBM, 2 threads": best_of(2, lambda: booster.predict(matrix, num_threads=2)),
+    }
     if arguments.lleaves:
         cache = arguments.lleaves_cache
         results["lleaves"] = with_lleaves(arguments.lleaves, cache, booster, matrix)
@@ -115,8 +118,8 @@ def batches(arguments, booster, model, by_code):
         print(f"| {name} | {seconds:.3f} | {ratios} | {difference:.0e} |")
 
 
-def records(booster, model):
-    frame, matrix, _ = synthetic(1000, seed=2)
+def records(levels, booster, model):
+    frame, matrix, _ = synthetic(1000, levels, seed=2)
     dicts, rows = frame.to_dict("records"), [row[None] for row in matrix]
     theirs, _ = best_of(5, lambda: [booster.predict(row, num_threads=1) for row in rows])
     ours, _ = best_of(5, lambda: [model.predict_proba(record) for record in dicts])
@@ -129,18 +132,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--trees", type=int, default=500)
+    parser.add_argument("--levels", type=int, nargs="+", default=[5, 20, 100, 1000])
     parser.add_argument("--lleaves", metavar="PYTHON")
     parser.add_argument("--lleaves-cache", metavar="FILE", help="keeps its compiled model")
     parser.add_argument("--no-onnx", action="store_true")
     arguments = parser.parse_args()
 
-    frame, _, event = synthetic(30_000, seed=0)
+    frame, _, event = synthetic(30_000, arguments.levels, seed=0)
     params = {"objective": "binary", "num_leaves": 31, "verbose": -1, "num_threads": 1}
     booster = lightgbm.train(params, lightgbm.Dataset(frame, event), arguments.trees)
+    tests = booster.trees_to_dataframe()["decision_type"].dropna()
+    print(f"{(tests == '==').mean():.0%} of the splits are on categories.\n")
     model = rarecast.from_lightgbm(booster)
     booster.pandas_categorical = None  # from here on, a model of coded categories
     batches(arguments, booster, model, rarecast.from_lightgbm(booster))
-    records(booster, model)
+    records(arguments.levels, booster, model)
 
 
 if __name__ == "__main__":
