@@ -18,7 +18,7 @@ from rarecast._api.sheet import Sheet
 from rarecast._calibration.correction import scale_odds
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.findings import Finding
+from rarecast._core.findings import Finding, model_opening
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.diagnosis import optimistic_threshold
 from rarecast._evaluation.evidence import Evidence
@@ -124,7 +124,7 @@ def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | No
     thresholds = {}
     findings = [optimistic_threshold(str(rule))] if rule.is_fitted else []
     for name, scored in models.items():
-        opening = f'Model "{name}": ' if len(models) > 1 else ""
+        opening = model_opening(name, models)
         try:
             decision, found = decide(rule, scored)
         except DataError as error:

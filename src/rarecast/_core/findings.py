@@ -1,7 +1,7 @@
 """Findings: what a reader should know about the data or the model, in plain words."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -18,6 +18,17 @@ class Finding(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.message} [{self.code}]"
+
+
+def model_opening(name: str, models: Collection[object]) -> str:
+    """Return the words that open a message on one of several models; for a lone model, none."""
+    return f'Model "{name}": ' if len(models) > 1 else ""
+
+
+def bearing_on(name: str, models: Collection[str], findings: Iterable[Finding]) -> list[Finding]:
+    """Leave out the findings that are about the other models."""
+    others = tuple(model_opening(other, models) for other in models if other != name)
+    return [finding for finding in findings if not finding.message.startswith(others)]
 
 
 def warn_of(findings: Iterable[Finding], depth: int = 1) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.findings import model_opening
 from rarecast._core.labels import Classes
 from rarecast._evaluation.condensing import condense
 from rarecast._evaluation.design import Design, renumbered
@@ -60,8 +61,7 @@ def evaluate_scored(
     findings = sample_findings(baseline.design, baseline.ranked.event, classes)
     for name, judge in judges.items():
         own = {e.metric: e for e in estimates if e.model == name}
-        opening = f'Model "{name}": ' if len(models) > 1 else ""
-        findings += classifier_findings(own, judge.ranked, classes, opening)
+        findings += classifier_findings(own, judge.ranked, classes, model_opening(name, models))
     return Evidence(
         task="classification",
         basis=basis,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.findings import Finding
+from rarecast._core.findings import Finding, model_opening
 from rarecast._evaluation import intervals
 from rarecast._evaluation.design import Design, renumbered
 from rarecast._evaluation.diagnosis import group_findings
@@ -113,7 +113,7 @@ def _skill_findings(r2_of_models: list[Estimate]) -> list[Finding]:
     findings = []
     for r2 in r2_of_models:
         if r2.estimate is not None and r2.estimate < -1e-9:
-            opening = f'Model "{r2.model}": ' if len(r2_of_models) > 1 else ""
+            opening = model_opening(r2.model, r2_of_models)
             message = (
                 f"{opening}The predictions are worse than giving every row the mean: R² is "
                 f"{r2.estimate:.3g}. Check their units, and that the rows are in the same order."

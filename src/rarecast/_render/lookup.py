@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Literal
 
-from rarecast._core.findings import Finding
+from rarecast._core.findings import Finding, bearing_on
 from rarecast._evaluation.evidence import Comparison, Estimate, Evidence
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.numbers import metric_value
@@ -60,8 +60,7 @@ class Lookup:
 
     def lead_findings(self) -> list[Finding]:
         """Return the findings, less those that open by naming another model than the lead."""
-        others = tuple(f'Model "{model}": ' for model in self.models if model != self.lead)
-        return [f for f in self.evidence.findings if not f.message.startswith(others)]
+        return bearing_on(self.lead, self.models, self.evidence.findings)
 
     def best(self, metric: str) -> list[str]:
         """Return the models with the best value; none where all tie or none is better."""

@@ -26,6 +26,11 @@ class Run:
     start: int
     rows: int
 
+    @property
+    def frame(self) -> pl.DataFrame:
+        """The typed columns of these rows."""
+        return self.batch.frame.slice(self.start, self.rows)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -61,23 +66,28 @@ class Job:
                 for rows in even_runs(batch.rows):
                     yield Run(batch, rows.start, rows.stop - rows.start)
 
+    def encode(self, run: Run) -> tuple[pl.DataFrame, Floats, Surprises]:
+        """Return a run's inputs under the model's names, their matrix, and the odd cells."""
+        schema, typed = self.pipeline.model.schema, run.frame
+        pairs = zip(self.columns, schema.columns, strict=False)
+        names = {found.name: own.name for found, own in pairs}
+        if list(names) != list(names.values()):
+            typed = pl.DataFrame({own: typed[found] for found, own in names.items()})
+        inputs = self.pipeline.encoder.matrix(typed)
+        unreadable = run.batch.unreadable if run.start == 0 else {}
+        counts = ((names[name], count) for name, count in unreadable.items() if name in names)
+        return typed, inputs, count_surprises(schema, typed, inputs, counts)
+
     def score(self, run: Run) -> Result:
         """Score one run."""
         model = self.pipeline.model
-        typed = run.batch.frame.slice(run.start, run.rows)
-        pairs = zip(self.columns, model.schema.columns, strict=False)
-        names = {found.name: own.name for found, own in pairs}
-        frame = typed if list(names) == list(names.values()) else typed.rename(names)
-        inputs = self.pipeline.encoder.matrix(frame)
+        frame, inputs, surprises = self.encode(run)
         probability = self.pipeline.probability(inputs)
         flagged = np.zeros(run.rows, np.bool_)
         if self.decides:
-            flagged = model.decision.flag(probability, *(_cost(run, typed, c) for c in self.costs))
-        drift = None
+            flagged = model.decision.flag(probability, *(_cost(run, c) for c in self.costs))
         if self.watches_drift and model.profile and run.rows:
-            drift = tally(model.profile, inputs, probability, flagged)
-        unreadable = run.batch.unreadable if run.start == 0 else {}
-        counts = ((names[name], count) for name, count in unreadable.items() if name in names)
+            surprises += Surprises(drift=tally(model.profile, inputs, probability, flagged))
         return Result(
             probability,
             flagged,
@@ -85,7 +95,7 @@ class Job:
             strongest(frame, self.pipeline.effects(inputs)[1], self.reasons)
             if self.reasons
             else (),
-            count_surprises(model.schema, frame, inputs, counts, drift),
+            surprises,
         )
 
     def frame(self, result: Result) -> pl.DataFrame:
@@ -103,10 +113,10 @@ def even_runs(rows: int) -> list[slice]:
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
-def _cost(run: Run, frame: pl.DataFrame, place: int | None) -> Floats | None:
+def _cost(run: Run, place: int | None) -> Floats | None:
     if place is None:
         return None
-    column = frame.to_series(place)
+    column = run.frame.to_series(place)
     values = column.alias("").cast(pl.Float64, strict=False).to_numpy()
     unusable = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
     if unusable.size:

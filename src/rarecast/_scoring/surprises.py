@@ -78,11 +78,7 @@ class Surprises(Struct, frozen=True, eq=False):
 
 
 def count_surprises(
-    schema: Schema,
-    frame: pl.DataFrame,
-    inputs: Floats,
-    unreadable: Iterable[tuple[str, int]],
-    drift: Tally | None,
+    schema: Schema, frame: pl.DataFrame, inputs: Floats, unreadable: Iterable[tuple[str, int]]
 ) -> Surprises:
     """Compare typed columns with their encoding."""
     unseen, missing, examples = {}, {}, {}
@@ -99,4 +95,4 @@ def count_surprises(
             if len(texts):
                 unseen[name], examples[name] = len(texts), texts[0]
     counted = {name: count for name, count in unreadable if count}
-    return Surprises(frame.height, unseen, counted, missing, examples, drift)
+    return Surprises(frame.height, unseen, counted, missing, examples)

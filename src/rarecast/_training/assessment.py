@@ -20,9 +20,10 @@ from rarecast._evaluation.evidence import Evidence
 from rarecast._evaluation.monitoring import SUPERSEDED_CODES, monitoring_findings
 from rarecast._features.drift import tally
 from rarecast._metrics.scored import Scored
+from rarecast._scoring.job import Job, Run
 from rarecast._scoring.pipeline import Pipeline
 from rarecast._scoring.planning import probability_job
-from rarecast._scoring.surprises import Surprises, count_surprises
+from rarecast._scoring.surprises import Surprises
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.rules import Rule, parse_rule
@@ -146,16 +147,16 @@ def score_labelled(
     by: str | None = None,
 ) -> tuple[Labelled, list[Finding]]:
     """Score every labelled row."""
-    model, pipeline = trained.model, Pipeline(trained.model)
+    model = trained.model
     census = take_census(table, roles.target, runner)
     reader = OutcomeReader(roles, model.classes, cost_columns(table, rule, runner))
     source = Source(table.name, census.parts, reader, runner, progress)
-    columns, by = probability_job(pipeline, table).columns, by and table.find(by)
+    job, by = probability_job(Pipeline(model), table), by and table.find(by)
     gatherer = Gatherer.of(0 if by else census.rows, reader, model)
-    summarise = partial(_score_batch, pipeline, columns, gatherer, by)
+    summarise = partial(_score_batch, job, gatherer, by)
     raw = [by] if by else []
     rows = source.scan(
-        "Scoring", columns, summarise, partial(_merge, gatherer), raw=raw, strict=False
+        "Scoring", job.columns, summarise, partial(_merge, gatherer), raw=raw, strict=False
     )
     findings = [
         *table.findings,
@@ -172,28 +173,16 @@ def score_labelled(
 
 
 def _score_batch(
-    pipeline: Pipeline,
-    columns: Sequence[Column],
-    gatherer: Gatherer,
-    by: str | None,
-    outcomes: Outcomes,
-    batch: Batch,
+    job: Job, gatherer: Gatherer, by: str | None, outcomes: Outcomes, batch: Batch
 ) -> Labelled:
-    model = pipeline.model
-    names = {mine.name: own.name for mine, own in zip(columns, model.schema.columns, strict=True)}
-    frame = pl.DataFrame({own: batch.frame[mine] for mine, own in names.items()})
-    inputs = pipeline.encoder.matrix(frame)
-    log_odds, drift = pipeline.log_odds(inputs), None
+    model = job.pipeline.model
+    _, inputs, surprises = job.encode(Run(batch, 0, batch.rows))
+    log_odds = job.pipeline.log_odds(inputs)
     if model.profile and (model.decision.threshold is not None or outcomes.cost_fp is not None):
         probability = model.calibration.apply(log_odds)
         flagged = model.decision.flag(probability, outcomes.cost_fp, outcomes.cost_fn)
-        drift = tally(model.profile, inputs, probability, flagged)
-    unreadable = ((names[name], count) for name, count in batch.unreadable.items() if name in names)
-    return Labelled(
-        gatherer.gather(outcomes, log_odds),
-        batch.raw[by] if by else None,
-        count_surprises(model.schema, frame, inputs, unreadable, drift),
-    )
+        surprises += Surprises(drift=tally(model.profile, inputs, probability, flagged))
+    return Labelled(gatherer.gather(outcomes, log_odds), batch.raw[by] if by else None, surprises)
 
 
 def _merge(gatherer: Gatherer, parts: Sequence[Labelled]) -> Labelled:

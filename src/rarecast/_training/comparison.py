@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.errors import UsageError
-from rarecast._core.findings import Finding
+from rarecast._core.findings import Finding, bearing_on
 from rarecast._core.odds import logit
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.evidence import Evidence
@@ -58,8 +58,7 @@ def compare_recipes(study: Study, recipe: Recipe, test: Table | None) -> Evidenc
         paired=first.count is None,
     )
     # The uncorrected recipes and the constant are here to be faulted, so their faults are no news.
-    shown_up = tuple(f'Model "{name}"' for name in scored if name != "default")
-    findings += [each for each in evidence.findings if not each.message.startswith(shown_up)]
+    findings += bearing_on("default", scored, evidence.findings)
     origin = describe_study(study, 0 if test else first.rows)
     origin |= {"test": f"{test.name}: {first.rows:,} rows"} if test else {}
     origin |= {f"default_{key}": text for key, text in about_default.items()}

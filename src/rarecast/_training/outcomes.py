@@ -88,7 +88,10 @@ class OutcomeReader:
             if len(outcomes) < batch.rows:
                 kept = outcomes.position - start
                 untouched = batch.raw[kept] if raw else batch.raw
-                yield outcomes, replace(batch, frame=batch.frame[kept], raw=untouched)
+                yield (
+                    outcomes,
+                    replace(batch, frame=batch.frame[kept], raw=untouched, rows=len(kept)),
+                )
             else:
                 yield outcomes, batch
             start += batch.rows
