@@ -39,6 +39,16 @@ def test_logistic_converges_with_a_few_dozen_events_in_100_000():
     assert (event - expit(fitted)) @ x == pytest.approx([0, 0], abs=1e-5)
 
 
+def test_a_line_runs_one_range_beyond_its_rows_and_then_levels_off():
+    x = np.linspace(0, 1, 500)[:, None]
+    event = np.random.default_rng(0).random(500) < x[:, 0]
+    examples = Examples(x, np.zeros(1, int), event, np.ones(500), np.zeros(500))
+    scorer = Ensemble((Logistic().fit(examples, 1, 0).bag(1),)).scorer()
+    steps = np.diff(scorer.log_odds(np.array([[-np.inf, -1, 0, 1, 2, 3]]).T))
+    assert steps[2] > 3
+    assert steps / steps[2] == pytest.approx([0, 1, 1, 1, 0])
+
+
 def test_the_offset_is_left_out_of_the_model():
     rng = np.random.default_rng(0)
     x, event = rng.normal(size=(500, 1)), rng.random(500) < 0.4

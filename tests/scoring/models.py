@@ -65,7 +65,7 @@ def trained():
     matrix, event = Deriver.pack(DERIVED).extend(inputs), (frame["outcome"] == "fraud").to_numpy()
     params = {"objective": "binary", "verbose": -1, "num_threads": 1, "num_leaves": 5}
     terms = (
-        Curve(0, 0.002, np.array([10.0, 50.0, 200.0]), np.array([-0.2, -0.1, 0.3]), 0.0),
+        Curve(0, np.array([10.0, 50.0, 200.0]), np.array([-0.2, -0.1, 0.3]), 0.0),
         Levels(2, np.array([-0.1, 0.2, -0.1]), 0.0),
     )
     halves = (lightgbm.Dataset(matrix[i::2], event[i::2], categorical_feature=[2]) for i in (0, 1))

@@ -22,34 +22,34 @@ def mixed():
     rng = np.random.default_rng(0)
 
     def bag(part):
-        curve = Curve(0, 0.3, np.sort(rng.normal(size=9)), rng.normal(size=9), 0.1)
+        curve = Curve(0, np.sort(rng.normal(size=9)), rng.normal(size=9), 0.1)
         terms = curve, Levels(5, rng.normal(size=10), -0.2)
         return Bag(-3.0 + part, freeze(fit(x[part::9], y[part::9], 12)), terms)
 
     return x, tuple(map(bag, range(3)))
 
 
-@given(seed=st.integers(0, 1000), knots=st.integers(0, 40), slope=st.sampled_from([0.0, -1.5]))
-def test_a_curve_is_a_slope_plus_numpys_interpolation(seed, knots, slope):
+@given(seed=st.integers(0, 1000), knots=st.integers(1, 40))
+def test_a_curve_is_numpys_interpolation(seed, knots):
     rng = np.random.default_rng(seed)
     at, values = np.sort(rng.normal(size=knots)), rng.normal(size=knots)
     x = np.concatenate([2 * rng.normal(size=1500), at])
-    line = np.interp(x, at, values) if knots else 0.0
-    scores = log_odds(x[:, None], Bag(1.0, None, (Curve(0, slope, at, values, 7.0),)))
-    np.testing.assert_allclose(scores, 1 + slope * x + line, atol=1e-12)
+    scores = log_odds(x[:, None], Bag(1.0, None, (Curve(0, at, values, 7.0),)))
+    np.testing.assert_allclose(scores, 1 + np.interp(x, at, values), atol=1e-12)
 
 
 def test_terms_have_a_value_for_what_they_cannot_read():
     x = np.array([[np.nan, np.inf, -np.inf, -1, 3, 0, 2]]).T
-    curve = Curve(0, 1.0, np.empty(0), np.empty(0), 9.0)
+    curve = Curve(0, np.array([-4.0, 4.0]), np.array([-4.0, 4.0]), 9.0)
     levels = Levels(0, np.array([10.0, 20.0, 30.0]), 9.0)
-    assert log_odds(x, Bag(0.0, None, (curve,))).tolist() == [9, 1e100, -1e100, -1, 3, 0, 2]
+    assert log_odds(x, Bag(0.0, None, (curve,))).tolist() == [9, 4, -4, -1, 3, 0, 2]
     assert log_odds(x, Bag(0.0, None, (levels,))).tolist() == [9, 9, 9, 9, 9, 10, 30]
 
 
 def test_huge_values_never_give_nan():
-    terms = tuple(Curve(i, s, np.zeros(1), np.zeros(1), 0.0) for i, s in enumerate([50.0, -50.0]))
-    x = np.array([[1e308, 1e308], [1e308, 0], [0, 1e308]])
+    knots, values = np.array([0, 1e-300]), np.array([0, 1e100])
+    terms = Curve(0, knots, values, 0.0), Curve(1, knots, -values, 0.0)
+    x = np.array([[1e308, 1e308], [1e308, -1e308], [-np.inf, 1e-301]])
     assert np.sign(log_odds(x, Bag(0.0, None, terms), Bag(0.0, None, terms))).tolist() == [0, 1, -1]
 
 

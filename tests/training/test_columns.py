@@ -70,6 +70,16 @@ def test_wild_numbers_give_finite_probabilities(learner):
     assert probability.mean() == pytest.approx(0.07, abs=0.02)
 
 
+@pytest.mark.parametrize("learner", ["auto", "logistic"])
+@pytest.mark.parametrize("wild", [np.inf, -np.inf, 1e300, 999_999_999, -9999])
+def test_one_wild_cell_does_not_spoil_the_model(learner, wild):
+    table, (new, truth) = claims(4000)[0], claims(3000, seed=1)
+    belying = table["y"].arg_true()[0] if wild < 0 else (~table["y"]).arg_true()[0]
+    table = table.with_columns(a=pl.when(belying == ROW).then(wild).otherwise("a"))
+    probability = rarecast.train(table, "y", learner=learner, test_size=0).predict_proba(new)[:, 1]
+    assert np.abs(probability - truth).mean() < 0.012  # without column a, it is 0.05
+
+
 def test_a_date_counts_as_such_only_if_the_event_rate_moves_with_it():
     def risks(table):
         model = rarecast.train(table, "y", learner="lightgbm", test_size=0)

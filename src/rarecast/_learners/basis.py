@@ -1,5 +1,6 @@
 """How a logistic model sees each column: a few basis functions, most of them zero in any row."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,6 +15,9 @@ from rarecast._scoring.terms import Curve, Levels
 # Knots crowd towards the ends, where the risk often changes fastest.
 _KNOT_QUANTILES = (0.002, 0.02, 0.07, 0.15, 0.27, 0.42, 0.58, 0.73, 0.85, 0.93, 0.98, 0.998)
 _MOST_BENDS = 6
+_WILD_SPANS = 20  # how far a wild value lies beyond the central 98% of the distinct ones
+_FEWEST_TO_JUDGE = 10
+_VAST = 1e305  # so that no span overflows
 
 
 class Shape(IntEnum):
@@ -53,22 +57,38 @@ def level_basis(feature: int, codes: Floats, levels: int) -> Basis:
 
 def line_basis(feature: int, x: Floats) -> Basis | None:
     """Standardise a number, and give missing values a coefficient of their own."""
-    finite, known = x[np.isfinite(x)], ~np.isnan(x)
+    known, finite = ~np.isnan(x), x[np.isfinite(x)]
     if not len(finite):
         return None
-    size = np.abs(finite).max() or 1.0  # squares of the raw values could overflow
-    mean, spread = size * np.mean(finite / size), size * np.std(finite / size) or np.inf
-    ends = np.unique([finite.min(), finite.max()])
+    ends = _reach(finite)
+    size = np.abs(ends).max() or 1.0  # squares of the raw values could overflow
+    scaled = x.clip(ends[0], ends[-1]) / size
+    mean, spread = np.mean(scaled[known]), np.std(scaled[known]) or np.inf
+    amounts = np.where(known, (scaled - mean) / spread, 1.0)
+    return Basis(
+        (~known).astype(np.int64)[:, None],
+        amounts[:, None],
+        np.eye(2),
+        [Shape.TREND, Shape.MISSING],
+        lambda values: Curve(
+            feature, ends, values[0] * (ends / size - mean) / spread, float(values[1])
+        ),
+    )
 
-    def term(values: Floats) -> Curve:
-        slope, missing = float(values[0] / spread), float(values[1])
-        if np.isinf(x).any():  # which was fitted as the nearest finite value, and must score so
-            return Curve(feature, 0.0, ends, slope * (ends - mean), missing)
-        return Curve(feature, slope, np.zeros(1), np.array([-slope * mean]), missing)
 
-    amounts = np.where(known, (x.clip(ends[0], ends[-1]) - mean) / spread, 1.0)
-    slots = (~known).astype(np.int64)
-    return Basis(slots[:, None], amounts[:, None], np.eye(2), [Shape.TREND, Shape.MISSING], term)
+def _reach(finite: Floats) -> Floats:
+    """Return where a line levels off: one whole range beyond the values that are not wild.
+
+    On an endless line, one cell such as 999999999 would set the slope, or when held out the
+    calibration.
+    """
+    values = np.unique(finite.clip(-_VAST, _VAST))
+    if len(values) >= _FEWEST_TO_JUDGE:
+        tail = math.ceil(len(values) / 100)
+        low, high = values[tail], values[-1 - tail]
+        margin = _WILD_SPANS * (high - low)
+        values = values[(low - margin <= values) & (values <= high + margin)]
+    return np.unique(values[[0, -1]] + np.ptp(values) * np.array([-1, 1]))
 
 
 def curve_basis(feature: int, x: Floats) -> Basis | None:
@@ -101,5 +121,5 @@ def curve_basis(feature: int, x: Floats) -> Basis | None:
         amounts,
         block_diag(functions - usage @ functions, 1.0),
         [Shape.TREND, *[Shape.BEND] * len(waves), Shape.MISSING],
-        lambda values: Curve(feature, 0.0, knots, values[:-1], float(values[-1])),
+        lambda values: Curve(feature, knots, values[:-1], float(values[-1])),
     )

@@ -11,7 +11,6 @@ from rarecast._scoring.search import count_below
 from rarecast._scoring.terms import Curve, Levels
 
 _BLOCK = 1024
-_VAST = 1e300  # stands in for infinity, which a level line would turn into NaN
 LARGEST_EFFECT = 1e100  # far beyond any real one, and no sum of them overflows
 
 
@@ -25,10 +24,9 @@ class Adder:
             (term.feature, isinstance(term, Curve), starts[i], starts[i + 1])
             for i, term in enumerate(terms)
         ]
-        constants = [(t.slope if isinstance(t, Curve) else 0.0, t.missing) for t in terms]
         self._terms = (
             np.array(layout, np.int64),
-            np.array(constants, np.float64),
+            np.array([term.missing for term in terms], np.float64),
             np.ascontiguousarray(np.hstack(tables)),
         )
 
@@ -45,8 +43,6 @@ class Adder:
 
 def _segments(curve: Curve) -> Floats:
     """Return the start, value and gradient of the line below, between and above the knots."""
-    if not len(curve.knots):
-        return np.zeros((3, 1))
     table = np.zeros((3, len(curve.knots) + 1))
     table[:2, 1:] = curve.knots, curve.values
     table[:2, 0] = table[:2, 1]
@@ -63,13 +59,13 @@ def _levels(levels: Levels) -> Floats:
 
 @kernel
 def _add_terms(
-    layout: Ints, constants: Floats, table: Floats, columns: Floats, out: Floats, by_feature: bool
+    layout: Ints, missings: Floats, table: Floats, columns: Floats, out: Floats, by_feature: bool
 ) -> None:
     ranks = np.empty(min(_BLOCK, columns.shape[1]), np.uint32)
     for start in range(0, columns.shape[1], _BLOCK):
         for term in range(len(layout)):
             feature, is_curve, first, end = layout[term]
-            slope, missing = constants[term]
+            missing = missings[term]
             knot, value, gradient = table[0, first:end], table[1, first:end], table[2, first:end]
             values = columns[feature, start : start + _BLOCK]
             total = out[feature if by_feature else 0, start : start + _BLOCK]
@@ -81,7 +77,7 @@ def _add_terms(
             count_below(knot[1:], values, ranks)
             for row in range(len(values)):
                 x, segment = values[row], ranks[row]
-                x = np.sign(x) * _VAST if np.isinf(x) else x
-                effect = slope * x + value[segment] + gradient[segment] * (x - knot[segment])
+                rise = gradient[segment] * (x - knot[segment]) if gradient[segment] else 0.0
+                effect = value[segment] + rise
                 effect = effect if effect < LARGEST_EFFECT else LARGEST_EFFECT
                 total[row] += max(effect, -LARGEST_EFFECT) if x == x else missing

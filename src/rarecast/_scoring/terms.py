@@ -6,11 +6,10 @@ from rarecast._core.arrays import Floats
 
 
 class Curve(Struct, frozen=True, eq=False, tag="curve"):
-    """A number's effect: ``slope * x`` plus a line through the knots, level beyond their ends."""
+    """A number's effect: a line through the knots, level beyond their ends."""
 
     feature: int
-    slope: float
-    knots: Floats  # strictly increasing; may be empty
+    knots: Floats  # strictly increasing; one or more
     values: Floats
     missing: float  # the whole effect where x is NaN
 

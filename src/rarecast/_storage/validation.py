@@ -107,6 +107,7 @@ def _check_bag(bag: Bag, width: int) -> None:
         _require(0 <= term.feature < width, "a term reads a feature that does not exist")
         _require(_moderate(term.values, term.missing), "a term's effect is out of range")
         if isinstance(term, Curve):
+            _require(len(term.knots) > 0, "a curve has no knots")
             _require(_is_line(term.knots, term.values), "a curve's knots are out of order")
     if bag.forest:
         _check_forest(bag.forest, width)

@@ -59,10 +59,7 @@ def weighted_sum(bags: Sequence[Bag], weights: Sequence[float], intercept: float
 
 
 def _scaled(term: Curve | Levels, factor: float) -> Curve | Levels:
-    slope = {"slope": term.slope * factor} if isinstance(term, Curve) else {}
-    return structs.replace(
-        term, values=term.values * factor, missing=term.missing * factor, **slope
-    )
+    return structs.replace(term, values=term.values * factor, missing=term.missing * factor)
 
 
 def _placed(bag: Bag, places: Ints) -> Bag:
