@@ -202,3 +202,33 @@ def test_segments_may_be_pandas_intervals_and_keep_their_order():
     by = pd.cut(age, [0, 9, 100, 1000])
     segments = evaluate([0, 1] * 15, [0.2, 0.7] * 15, by=by).to_dict()["segments"]
     assert [each["segment"] for each in segments] == ["(0, 9]", "(9, 100]", "(100, 1000]"]
+
+
+@pytest.mark.parametrize("rule", ["min_recall=0.9", "max_fpr=0.01", "accuracy", "f1"])
+def test_a_rule_leaves_predicted_labels_as_they_stand(rule):
+    rng = np.random.default_rng(0)
+    event = rng.random(3000) < 0.1
+    score = rng.normal(size=3000) + 1.5 * event
+    labels = (score > 1).astype(int)
+    report = evaluate(event, {"old": labels, "new": score}, threshold=rule)
+    counts = dict(report.metrics.filter(model="old").select("metric", "estimate").rows())
+    assert (counts["tp"], counts["fp"]) == (labels[event].sum(), labels[~event].sum())
+    alone = {f.code for f in evaluate(event, labels, threshold=rule).findings}
+    assert "rule-not-applied" in alone
+    assert "optimistic-threshold" not in alone
+
+
+def test_single_precision_scores_reach_a_threshold_that_they_equal():
+    def caught(scores, threshold):
+        report = evaluate([0, 1, 1, 1], scores, threshold=threshold)
+        return report.metrics.filter(metric="tp")["estimate"].item()
+
+    assert caught(np.array([0.1, 0.7, 0.7, 0.9], np.float32), 0.7) == 3
+    assert caught([0.1, 0.5, 0.5, 0.9], 0.5 + 1e-12) == 1
+
+
+@pytest.mark.parametrize("unit", ["ns", "s"])
+def test_durations_are_not_taken_in_a_hidden_unit(unit):
+    waits = np.array([1, 2, 3], f"m8[{unit}]")
+    with pytest.raises(DataError, match="Convert them to numbers"):
+        evaluate_regression(waits, waits)

@@ -213,3 +213,8 @@ def test_misuse_is_named():
         metrics.recall([0, 1], [0.3, 1])
     with pytest.raises(ValueError, match="beta is 0"):
         metrics.fbeta([0, 1], [0, 1], beta=0)
+
+
+def test_a_symmetric_metric_gives_its_reason_from_the_events_side():
+    with pytest.warns(DataWarning, match="no row is flagged"):
+        metrics.mcc([0, 1, 0], [0, 0, 0])

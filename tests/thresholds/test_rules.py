@@ -55,6 +55,8 @@ def test_costs_are_numbers_or_columns():
         ("cost_fp=5", "cost_fn is missing"),
         ("cost_fp=-5,cost_fn=1", "positive number"),
         ("cost_fp=5,cost_fn=inf", "positive number"),
+        ("cost_fp=5,cost_fn=1,000", "plain number"),
+        ("cost_fp=$5,cost_fn=100", "plain number"),
     ],
 )
 def test_a_mistake_gets_its_cause_and_the_valid_rules(written, cause):

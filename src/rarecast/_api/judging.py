@@ -65,6 +65,8 @@ def judge_classifiers(
             score = (
                 read_probabilities(predicted, "a cost rule") if rule.costs else predicted.numbers()
             )
+        if rule.name == "fixed":
+            score = _widened(score, rule.value)
         models[name] = Scored(score, event, weight, group=group, cost_fp=cost_fp, cost_fn=cost_fn)
 
     thresholds, on_thresholds = _choose(rule, models)
@@ -108,6 +110,15 @@ def _read_cost(sheet: Sheet, cost: float | str) -> Floats | None:
     return values
 
 
+def _widened(score: Floats, threshold: float) -> Floats:
+    """Let a single-precision 0.7, which is 0.69999999, reach the threshold 0.7."""
+    with np.errstate(over="ignore"):
+        single = np.float32(threshold)
+    if float(single) >= threshold or float(str(single)) != threshold:
+        return score
+    return np.where(score == float(single), threshold, score)
+
+
 def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | None], list[Finding]]:
     """Give each model its own threshold under the rule."""
     if rule.name == "fixed":
@@ -121,10 +132,20 @@ def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | No
             name: cut_of_labels if only_zero_and_one(scored.score) else rule.value
             for name, scored in models.items()
         }, []
-    thresholds = {}
-    findings = [optimistic_threshold(str(rule))] if rule.is_fitted else []
+    labels = [
+        n for n, scored in models.items() if rule.is_fitted and only_zero_and_one(scored.score)
+    ]
+    thresholds: dict[str, float | None] = dict.fromkeys(labels, 0.5)
+    is_optimistic = rule.is_fitted and len(labels) < len(models)
+    findings = [optimistic_threshold(str(rule))] if is_optimistic else []
     for name, scored in models.items():
         opening = model_opening(name, models)
+        if name in labels:
+            message = (
+                f"Predicted labels are judged as they stand: {rule} needs scores to choose from."
+            )
+            findings.append(Finding("rule-not-applied", "warning", opening + message))
+            continue
         try:
             decision, found = decide(rule, scored)
         except DataError as error:

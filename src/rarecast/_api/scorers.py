@@ -153,7 +153,10 @@ def confusion(
     """Check and count predicted labels."""
     truth, predicted, weight = _vectors(y_true, "y_pred", y_pred, sample_weight)
     if pos_label is None and name in _SAME_FOR_EITHER_EVENT:
-        pos_label = truth.levels[0][0]
+        try:  # the usual event where there is one, so that a reason names the right side
+            pos_label = inputs.read_classes(truth, None, predicted)[0].positive
+        except DataError:
+            pos_label = truth.levels[0][0]
     classes = _classes(truth, pos_label, predicted)
     event, flagged = (inputs.read_events(labels, classes) for labels in (truth, predicted))
     return Confusion(event, flagged, weight)

@@ -36,8 +36,11 @@ class Vector:
         if values.ndim != 1:
             found = f"shape {values.shape}" if values.ndim else f"one {type(given).__name__}"
             remedy = "Give an array with one value for each row."
-            if values.ndim == 2 and values.shape[1] == 2 and name.startswith("y_proba"):
-                remedy = "If this is from predict_proba, give the event's column alone."
+            if values.ndim == 2 and name.startswith("y_proba"):
+                remedy = (
+                    "If this is from predict_proba, give the event's column alone. "
+                    "To compare models, give evaluate a dict of names and columns."
+                )
             raise DataError(f"{name}: found {found}. {remedy}")
         if not len(values):
             raise DataError(f"{name}: there are no rows. Give at least one.")
@@ -72,6 +75,8 @@ class Vector:
 
     def numbers(self) -> Floats:
         """Return the values as finite floats."""
+        if self.values.dtype.kind in "mM":
+            raise DataError(f"{self.name}: found times. Convert them to numbers, such as of days.")
         if self.is_numeric:
             numbers = self.values.astype(np.float64, copy=False)
         else:

@@ -140,6 +140,8 @@ def _cost_rule(parts: dict[str, str]) -> Rule:
         number = _number(parts[key])
         if number is not None and not 0 < number < math.inf:
             raise UsageError(f"{key} must be a positive number or a column's name.")
+        if number is None and not any(map(str.isalpha, parts[key])):
+            raise UsageError(f"write {key} as a plain number, such as 1000 or 2.5.")
         costs.append(parts[key] if number is None else number)
     return Rule("cost", costs=(costs[0], costs[1]))
 
