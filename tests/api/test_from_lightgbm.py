@@ -180,8 +180,9 @@ def test_the_event_is_the_rare_label_even_where_it_sorts_first():
     assert model.classes == ("ok", "fraud")
     assert model.predict_proba(x)[:, 1] == pytest.approx(expected)
     rows = {"Column_0": x[:, 0], "Column_1": x[:, 1], "id": range(3000)}
-    report = model.evaluate(rows | {"truth": np.where(fraud, "fraud", "ok")}, target="truth")
-    assert report.to_dict()["events"] == fraud.sum()
+    rows["truth"] = np.where(fraud, "fraud", "ok")
+    assert model.evaluate(rows, target="truth").to_dict()["events"] == fraud.sum()
+    assert model.retune(rows, target="truth").evaluate(rows).to_dict()["events"] == fraud.sum()
 
     balanced = lightgbm.LGBMClassifier(**options).fit(x, np.where(x[:, 0] > 0, "fraud", "ok"))
     with pytest.raises(ValueError, match="pos_label"):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date, time
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from msgspec import structs
@@ -276,3 +277,7 @@ def test_reasons_of_a_trained_model_name_the_driver_through_bags_and_blend():
     with warnings.catch_warnings(action="ignore"):
         alerts = trained.predict_table(frame, top=100, reasons=1).filter("prediction")
     assert (alerts["reason_1"] == "the driver").mean() >= 0.95
+
+
+def test_one_row_of_a_pandas_frame_is_a_record():
+    assert (model().predict_proba(pd.Series(RECORD)) == model().predict_proba(RECORD)).all()

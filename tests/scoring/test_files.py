@@ -3,15 +3,20 @@
 import os
 import pickle
 from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import rarecast
+from rarecast import DataError, DataWarning
 from rarecast._api.scoring import score_file
 from rarecast._calibration.maps import CalibrationMap
 from rarecast._core.errors import UsageError
@@ -176,3 +181,33 @@ def test_the_folders_suffix_chooses_the_format(run, tmp_path):
 def test_a_bad_folder_is_refused(run, out):
     with pytest.raises(UsageError, match="Cannot write"):
         run(out=out)
+
+
+def test_a_blank_row_of_a_sheet_is_not_skipped_in_silence(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet, frame = book.add_worksheet(), rows(2).drop_nulls().cast(pl.String)
+        for place, cells in zip(
+            (0, 1, 3), (frame.columns, frame.row(0), frame.row(0)), strict=True
+        ):
+            sheet.write_row(place, 0, cells)
+    with pytest.warns(DataWarning, match=r"row 3.*blank-rows"):
+        assert model().predict_table(tmp_path / "t.xlsx").height == 2
+
+
+def test_kept_columns_of_a_pandas_frame_keep_their_values(tmp_path):
+    kept = {
+        "zoned": pd.to_datetime(["2024-08-13 22:00", None]).tz_localize("Asia/Tokyo"),
+        "fine": pd.to_datetime([1_700_000_000_000_000_001, 1_700_000_000_000_000_002]),
+        "money": [Decimal("1234567890123456.78"), None],
+        "born": [date(2024, 1, 1), None],
+        "blob": [b"\0", None],
+    }
+    frame = rows(2).to_pandas().assign(**kept, tags=[[1], [2]])
+    model().predict_file(frame, tmp_path / "o.parquet", keep=list(kept))
+    assert_frame_equal(
+        pl.read_parquet(tmp_path / "o.parquet", columns=list(kept)),
+        pl.from_pandas(frame[list(kept)]).cast({"money": pl.Decimal(38, 2)}),
+    )
+    for name in ("o.parquet", "o.csv"):
+        with pytest.raises(DataError, match=r'"tags" holds Python objects.*convert it'):
+            model().predict_file(frame, tmp_path / name, keep="tags")

@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import re
+import subprocess
 import warnings
 import zipfile
 from pathlib import Path
@@ -229,3 +230,8 @@ def test_the_page_on_the_format_names_every_field():
         owner = name or owner
         documented |= {f"{owner}.{key}" for key in re.findall(r"`(\w+)`", keys)}
     assert fields == documented
+
+
+def test_a_model_loads_from_a_pipe(path):
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+        assert rarecast.load(f"/dev/fd/{cat.stdout.fileno()}").threshold == model().threshold

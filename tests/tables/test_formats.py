@@ -109,7 +109,8 @@ frame = pd.DataFrame({
     "b": pd.array([True, None], dtype="boolean"), "o": [1.234, "2"], "t": ["12.5", "NA"],
     "d": pd.to_datetime(["2024-01-31 01:00+01:00", None]),
 }, index=[5, 3])
-print(rarecast.read_table(frame).rows())
+table = rarecast.read_table(frame)
+print(table.with_columns(table["d"].dt.replace_time_zone(None)).rows())
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     rows = [

@@ -119,7 +119,7 @@ class Model:
         data : path, frame, records or array
             The rows.
         keep : column names
-            Columns to copy to the output untouched, such as an identifier.
+            Columns to copy to the output, such as an identifier.
         top : int, optional
             Flag exactly so many rows, whatever the threshold: those of highest probability, and
             among equals the earliest. The others stay in the output.
@@ -199,20 +199,18 @@ class Model:
         from rarecast._thresholds.rules import parse_rule
         from rarecast._training.retuning import retune
 
-        new = None
+        trained, new = self._trained, None
         if data is not None:
             from rarecast._training.assessment import labelled_log_odds
 
             rule = parse_rule(self.threshold_rule if threshold is None else threshold)
             table, runner = as_table(self._pipeline, data), Threads(thread_count(None))
-            new = labelled_log_odds(self._trained, table, runner=runner, rule=rule, target=target)
+            trained, new = labelled_log_odds(
+                trained, table, runner=runner, rule=rule, target=target
+            )
         return Model(
             retune(
-                self._trained,
-                new,
-                threshold=threshold,
-                calibration=calibration,
-                prevalence=prevalence,
+                trained, new, threshold=threshold, calibration=calibration, prevalence=prevalence
             )
         )
 

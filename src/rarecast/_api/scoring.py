@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.errors import DataError
@@ -22,6 +23,7 @@ from rarecast._scoring.local import Scoring
 from rarecast._scoring.pipeline import Pipeline
 from rarecast._scoring.planning import checked_count, decision_job, probability_job, table_job
 from rarecast._scoring.shortcuts import score_array, score_record
+from rarecast._scoring.surprises import Surprises
 from rarecast._storage.codec import encode
 from rarecast._tables.table import Table, open_table
 from rarecast._tables.writing import write_table
@@ -61,7 +63,7 @@ def probabilities(
     table = as_table(pipeline, data)
     scoring = _scoring(probability_job(pipeline, table), table, n_jobs)
     probability = np.concatenate([result.probability for result in scoring.results()])
-    return probability, [*table.findings, *scoring.surprises.findings(pipeline.model)]
+    return probability, _findings(pipeline, table, scoring.surprises)
 
 
 def flags(pipeline: Pipeline, data: object, n_jobs: int | None) -> tuple[Bools, list[Finding]]:
@@ -73,7 +75,7 @@ def flags(pipeline: Pipeline, data: object, n_jobs: int | None) -> tuple[Bools, 
     table = as_table(pipeline, data)
     scoring = _scoring(decision_job(pipeline, table), table, n_jobs)
     flagged = np.concatenate([result.flagged for result in scoring.results()])
-    return flagged, [*table.findings, *scoring.surprises.findings(pipeline.model)]
+    return flagged, _findings(pipeline, table, scoring.surprises)
 
 
 def score_table(
@@ -88,7 +90,7 @@ def score_table(
     top = None if top is None else checked_count("top", top)
     table = as_table(pipeline, data)
     scoring = _scoring(table_job(pipeline, table, keep, reasons), table, n_jobs)
-    return scoring.table(top), [*table.findings, *scoring.surprises.findings(pipeline.model)]
+    return scoring.table(top), _findings(pipeline, table, scoring.surprises)
 
 
 def score_file(
@@ -127,7 +129,16 @@ def score_file(
             escape_formulas=escape_formulas,
             progress=progress,
         )
-    return [*table.findings, *surprises.findings(trained.model)]
+    return _findings(pipeline, table, surprises)
+
+
+def _findings(pipeline: Pipeline, table: Table, surprises: Surprises) -> list[Finding]:
+    """Gather what was noticed. A skipped row is a warning here, as it shifts the output's rows."""
+    of_table = (
+        structs.replace(each, level="warning") if each.code == "blank-rows" else each
+        for each in table.findings
+    )
+    return [*of_table, *surprises.findings(pipeline.model)]
 
 
 def _scoring(job: Job, table: Table, n_jobs: int | None, progress: Progress = silent) -> Scoring:

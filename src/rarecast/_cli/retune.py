@@ -52,7 +52,7 @@ def retune(
         if table is not None:
             rule = parse_rule(keywords["threshold"] or trained.model.decision.rule)
             threads = Threads(thread_count(None))
-            new = assessment.labelled_log_odds(
+            trained, new = assessment.labelled_log_odds(
                 trained, table, runner=threads, rule=rule, target=target
             )
         trained = retuning.retune(trained, new, **keywords)

@@ -23,7 +23,7 @@ class UsageError(ValueError):
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return a sentence naming the nearest known names, with a leading space, or nothing."""
     by_key = {candidate.casefold(): candidate for candidate in known}
-    near = [f'"{by_key[key]}"' for key in get_close_matches(name.casefold(), by_key)]
+    near = [f'"{by_key[key]}"' for key in get_close_matches(name.casefold(), by_key, cutoff=0.65)]
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 

@@ -1,6 +1,7 @@
 """The model file: a ZIP of a header, a manifest and arrays. docs/model-format.md describes it."""
 
 import hashlib
+import io
 import os
 import zipfile
 import zlib
@@ -79,7 +80,9 @@ def load_model(path: str | os.PathLike[str]) -> Trained:
         raise ModelFileError(f"{path}: {cause.strerror}. Give the path of a model file.") from None
     with file:
         try:
-            return _read(file, str(path))
+            # A ZIP is read from its end, which a pipe does not allow.
+            whole = file if file.seekable() else io.BytesIO(file.read(sum(MOST_BYTES.values())))
+            return _read(whole, str(path))
         except ModelFileError:
             raise
         except _DAMAGE as cause:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,8 @@ def _columns(data: Any, decimal: str | None) -> tuple[str, Named]:
         return "Polars frame", [(column.name, _column(column, decimal)) for column in data]
     if pandas and isinstance(data, pandas.DataFrame):
         return "pandas frame", [(name, _column(column, decimal)) for name, column in data.items()]
+    if pandas and isinstance(data, pandas.Series) and data.index.inferred_type == "string":
+        data = [data.to_dict()]  # one row of a frame
     if isinstance(data, np.ndarray):
         return "NumPy array", _from_array(data, decimal)
     if isinstance(data, Mapping):
@@ -125,7 +128,8 @@ def _column(values: Any, decimal: str | None) -> pl.Series:
             values.astype(str).tolist() if values.dtype.kind == "S" else values.tolist(), decimal
         )
     if values.dtype.kind in "mM":
-        return pl.Series(values.astype(f"{values.dtype.char}8[us]"))
+        unit = "ns" if np.datetime_data(values.dtype)[0] == "ns" else "us"
+        return pl.Series(values.astype(f"{values.dtype.char}8[{unit}]"))
     odd_float = values.dtype.kind == "f" and values.dtype.itemsize not in (4, 8)
     native = np.dtype(np.float64) if odd_float else values.dtype.newbyteorder("=")
     return pl.Series(np.ascontiguousarray(values, dtype=native))
@@ -143,7 +147,11 @@ def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(column.array.__arrow_array__())
     if getattr(dtype, "tz", None):
-        return _column(column.dt.tz_convert(None).to_numpy(), decimal)
+        moments = _column(column.dt.tz_convert(None).to_numpy(), decimal)
+        moments = moments.dt.replace_time_zone("UTC")
+        with suppress(pl.exceptions.PolarsError):  # a zone with no name stays as UTC
+            return moments.dt.convert_time_zone(str(dtype.tz))
+        return moments
     if hasattr(dtype, "numpy_dtype"):  # numbers or booleans beside a mask
         filled = pl.Series(column.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)))
         return filled.clone().set(pl.Series(column.isna().to_numpy()), None)

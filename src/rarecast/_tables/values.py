@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, time
+from datetime import date, datetime, time
+from decimal import Decimal
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from rarecast._tables.numbers import EXACT_INTEGERS, TWO_READINGS
 from rarecast._tables.spelling import as_text, plain_value
 
 _NONE = type(None)
+_MOST_DIGITS = 38
 _DTYPES: dict[frozenset[type], pl.DataType] = {
     frozenset(): pl.Null(),
     frozenset({str}): pl.String(),
@@ -18,6 +20,8 @@ _DTYPES: dict[frozenset[type], pl.DataType] = {
     frozenset({int}): pl.Int64(),
     frozenset({float}): pl.Float64(),
     frozenset({int, float}): pl.Float64(),
+    frozenset({bytes}): pl.Binary(),
+    frozenset({date}): pl.Date(),
     frozenset({datetime}): pl.Datetime("us"),
     frozenset({time}): pl.Time(),
 }
@@ -26,6 +30,8 @@ _DTYPES: dict[frozenset[type], pl.DataType] = {
 def column_of(values: Sequence[object], decimal: str | None) -> pl.Series:
     """Return a typed column where the values agree, and text that loses nothing otherwise."""
     types = frozenset(map(type, values)) - {_NONE}
+    if types == {Decimal} and (exact := _decimals(values)) is not None:
+        return exact
     if types not in _DTYPES or datetime in types or types == {int, float}:
         values = [plain_value(value) for value in values]
         types = frozenset(map(type, values)) - {_NONE}
@@ -38,6 +44,17 @@ def column_of(values: Sequence[object], decimal: str | None) -> pl.Series:
     if any(issubclass(kind, list | tuple | dict | set | bytes) for kind in types):
         return pl.Series(values, dtype=pl.Object)
     return pl.Series([_among_text(value, decimal) for value in values], dtype=pl.String)
+
+
+def _decimals(values: Sequence[object]) -> pl.Series | None:
+    """Return decimals as such, if Polars can hold every one exactly."""
+    present = [value for value in values if isinstance(value, Decimal)]
+    if not all(value.is_finite() for value in present):
+        return None
+    scale = max(0, -min(int(value.as_tuple().exponent) for value in present))
+    if scale + max(0, *(value.adjusted() + 1 for value in present)) > _MOST_DIGITS:
+        return None
+    return pl.Series(values, dtype=pl.Decimal(_MOST_DIGITS, scale))
 
 
 def _among_text(value: object, decimal: str | None) -> str | None:

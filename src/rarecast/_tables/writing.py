@@ -46,7 +46,8 @@ def write_table(
 
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    form, frames = output_format(out), map(as_written, frames)
+    form = output_format(out)
+    frames = (_writable(as_written(frame), form) for frame in frames)
     with ExitStack() as stack:
         if out == "-":
             sys.stdout.flush()
@@ -68,13 +69,24 @@ def write_table(
                 file.flush()
 
 
-def _as_lines(frame: pl.DataFrame, form: str, is_first: bool, escape: bool) -> str:
-    for column in frame:
-        if column.dtype in (pl.Binary, pl.Object) or (form != "jsonl" and column.dtype.is_nested()):
+def _writable(frame: pl.DataFrame, form: str) -> pl.DataFrame:
+    for name, dtype in frame.schema.items():
+        if dtype == pl.Object:
             raise DataError(
-                f"Column {quoted(column.name)} holds {column.dtype}, which this format cannot. "
+                f"Column {quoted(name)} holds Python objects, such as lists, which a file cannot. "
+                "Leave it out, or convert it to text."
+            )
+        if (dtype == pl.Binary and form != "parquet") or (
+            dtype.is_nested() and form in ("csv", "tsv")
+        ):
+            raise DataError(
+                f"Column {quoted(name)} holds {dtype}, which this format cannot. "
                 "Leave it out, or write Parquet."
             )
+    return frame
+
+
+def _as_lines(frame: pl.DataFrame, form: str, is_first: bool, escape: bool) -> str:
     if form == "jsonl":
         return frame.write_ndjson()
     separator = "\t" if form == "tsv" else ","
@@ -108,6 +120,8 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         try:
             for frame in chain([first], frames):
                 yield _conformed(frame, first)
+        except GeneratorExit:  # Polars has stopped asking, and raises the reason itself
+            raise
         except BaseException as error:
             failures.append(error)
 

@@ -91,15 +91,17 @@ def labelled_log_odds(
     runner: Runner = _SERIAL,
     rule: Rule | None = None,
     target: str | None = None,
-) -> Scored:
-    """Return the log-odds before calibration, with the costs that a rule needs."""
+) -> tuple[Trained, Scored]:
+    """Return the log-odds before calibration, with the costs that a rule needs.
+
+    The model comes back too, since one that was trained elsewhere learns here where its labels are.
+    """
     rule = rule or parse_rule(trained.model.decision.rule)
-    rows, findings = score_labelled(
-        trained, table, find_roles(trained, table, target), rule, runner
-    )
+    roles = find_roles(trained, table, target)
+    rows, findings = score_labelled(trained, table, roles, rule, runner)
     # Drift is why one retunes, so it is no news here.
     warn_of((each for each in findings if not each.code.endswith("-drift")), depth=2)
-    return rows.log_odds
+    return structs.replace(trained, roles=trained.roles or roles), rows.log_odds
 
 
 def find_roles(
