@@ -124,3 +124,20 @@ def test_one_class_and_unknown_methods_are_refused():
         fit_calibration(scored, "auto")
     with pytest.raises(UsageError, match="sigmoid, beta"):
         fit_calibration(scored, "platt")
+
+
+@pytest.mark.parametrize("method", FITTED)
+@pytest.mark.parametrize("wild", [-230.0, -690.0, 1e5, 1e100])
+def test_one_far_and_wrong_score_does_not_flatten_the_map(method, wild):
+    scored = draw(3)
+    score = scored.score.copy()
+    score[np.flatnonzero(scored.event == (wild < 0))[0]] = wild
+    fitted = [fit_calibration(each, method) for each in (scored, scored.with_score(score))]
+    clean, spoilt = (excess_loss(each, lambda z: z) for each in fitted)
+    assert spoilt < clean + 2e-4
+
+
+def test_scores_that_are_all_extreme_are_not_mistaken_for_outliers():
+    scored = draw(4)
+    fitted = fit_calibration(scored.with_score(20 * scored.score), "sigmoid")
+    assert 20 * fitted.slope == pytest.approx(fit_calibration(scored, "sigmoid").slope, rel=1e-3)

@@ -1,5 +1,6 @@
 """Fitting a calibration to held-out log-odds."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ METHODS = ("auto", "sigmoid", "beta", "isotonic", "none")
 _LEAST_SLOPE = 0.01  # scores that tell nothing are flattened, but never turned round
 _RIDGE = 0.01  # keeps the slopes finite where the scores separate the classes
 _NOISE_PER_SLOPE = 2.0  # the deviance that a free parameter must save, as in Akaike's criterion
+_PLAUSIBLE = 15.0  # log-odds that are never reined in: a probability of 3e-7
+_SATURATED = 700.0  # further from the middle, a probability is 0 or 1 whatever the intercept
 
 
 def fit_calibration(scored_log_odds: Scored, method: str) -> CalibrationMap:
@@ -31,10 +34,33 @@ def fit_calibration(scored_log_odds: Scored, method: str) -> CalibrationMap:
         )
     if method == "isotonic":
         return _isotonic(scored)
-    sample = _Sample.of(scored)
+    sample = _Sample.of(_reined_in(scored))
     slopes = {"auto": sample.cautious, "sigmoid": sample.sigmoid, "beta": sample.beta}[method]()
     lower, upper = slopes.tolist()
-    return CalibrationMap(method, sample.intercept(slopes), lower, upper - lower)
+    intercept = _Sample.of(scored).intercept(slopes)
+    return CalibrationMap(method, intercept, lower, upper - lower)
+
+
+def _reined_in(scored: Scored) -> Scored:
+    """Bound the log-odds that lie far from the rest, or one wrong row would flatten the slope."""
+    if np.abs(scored.score).max() <= _PLAUSIBLE:
+        return scored
+    ends = [_central(scored.take(side)) for side in (scored.event, ~scored.event)]
+    low, high = np.min(ends), np.max(ends)
+    span = high - low
+    return scored.with_score(
+        scored.score.clip(min(low - span, -_PLAUSIBLE), max(high + span, _PLAUSIBLE))
+    )
+
+
+def _central(scored: Scored) -> Floats:
+    """Return the lowest and highest score, once 1% of the rows, or one, have left each end."""
+    order, tail = (
+        np.argsort(scored.score),
+        min(math.ceil(scored.rows / 100), (scored.rows - 1) // 2),
+    )
+    places = np.cumsum(scored.counts[order]).searchsorted([tail + 1, scored.rows - tail])
+    return np.asarray(scored.score[order[places]])
 
 
 @dataclass(frozen=True)
@@ -86,6 +112,8 @@ class _Sample:
     def intercept(self, slopes: Floats) -> float:
         """Return the intercept that makes the mean probability the event rate."""
         log_odds = self.columns @ slopes
+        middle = np.median(log_odds)
+        log_odds = log_odds.clip(middle - _SATURATED, middle + _SATURATED)
         rate = np.average(self.event, weights=self.weight)
         start = logit(rate) - np.average(log_odds, weights=self.weight)
         ones = np.ones((len(log_odds), 1))
