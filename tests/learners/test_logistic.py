@@ -49,6 +49,16 @@ def test_a_line_runs_one_range_beyond_its_rows_and_then_levels_off():
     assert steps / steps[2] == pytest.approx([0, 1, 1, 1, 0])
 
 
+@pytest.mark.parametrize("values", [[0, 1], [0] * 50 + [1], range(1, 6), range(18, 90)])
+def test_codes_for_missing_do_not_set_the_slope(values):
+    rng = np.random.default_rng(0)
+    x = rng.choice(values, (8000, 1)).astype(float)
+    event = rng.random(8000) < expit(3 * (x[:, 0] - x.min()) / np.ptp(x) - 3)
+    clean = log_odds(Logistic(), x, event)
+    x[:2, 0] = 999_999_998, 999_999_999
+    assert log_odds(Logistic(), x, event)[2:] == pytest.approx(clean[2:], abs=0.25)
+
+
 def test_the_offset_is_left_out_of_the_model():
     rng = np.random.default_rng(0)
     x, event = rng.normal(size=(500, 1)), rng.random(500) < 0.4

@@ -15,7 +15,7 @@ from rarecast._scoring.terms import Curve, Levels
 # Knots crowd towards the ends, where the risk often changes fastest.
 _KNOT_QUANTILES = (0.002, 0.02, 0.07, 0.15, 0.27, 0.42, 0.58, 0.73, 0.85, 0.93, 0.98, 0.998)
 _MOST_BENDS = 6
-_WILD_SPANS = 20  # how far a wild value lies beyond the central 98% of the distinct ones
+_WILD_SPANS = 20  # how far a wild value lies beyond the central 98% of the rows
 _FEWEST_TO_JUDGE = 10
 _VAST = 1e305  # so that no span overflows
 
@@ -82,10 +82,12 @@ def _reach(finite: Floats) -> Floats:
     On an endless line, one cell such as 999999999 would set the slope, or when held out the
     calibration.
     """
-    values = np.unique(finite.clip(-_VAST, _VAST))
-    if len(values) >= _FEWEST_TO_JUDGE:
-        tail = math.ceil(len(values) / 100)
-        low, high = values[tail], values[-1 - tail]
+    values = np.sort(finite.clip(-_VAST, _VAST))
+    median = values[len(values) // 2]
+    others = values[values != median]  # or a column of nearly all zeros would have no span
+    if len(others) >= _FEWEST_TO_JUDGE:
+        tail = math.ceil(len(others) / 100)
+        low, high = min(others[tail], median), max(others[-1 - tail], median)
         margin = _WILD_SPANS * (high - low)
         values = values[(low - margin <= values) & (values <= high + margin)]
     return np.unique(values[[0, -1]] + np.ptp(values) * np.array([-1, 1]))
