@@ -99,7 +99,7 @@ def population(random, rows):
     return pl.DataFrame({f"x{i}": column for i, column in enumerate(x)}), risk
 
 
-def saved_models(runs, rows, learner, folder):
+def saved_models(runs, rows, learner, forward, folder):
     """Train, save and load a model, and score new rows whose risks are known.
 
     One training serves every rule, since `retune` gives the threshold that `train` would have.
@@ -110,6 +110,8 @@ def saved_models(runs, rows, learner, folder):
         table, risk = population(random, rows)
         table = table.with_columns(y=random.random(rows) < risk)
         settings = {"learner": learner, "threshold": "min_recall=0.9", "random_state": run}
+        if forward:
+            table, settings["time"] = table.with_row_index("t"), "t"
         rarecast.train(table, "y", n_jobs=1, **settings).save(folder / "model")
         model = rarecast.load(folder / "model")
         new, risk = population(random, 100_000)
@@ -132,6 +134,7 @@ def main():
     parser.add_argument("--model-runs", type=int, default=200, help="trainings")
     parser.add_argument("--model-rows", type=int, default=5_000)
     parser.add_argument("--learner", default="lightgbm")
+    parser.add_argument("--time", action="store_true", help="validate forward in time")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     print("| rule | method | promise made | promise missed | mean reached | mean recall |")
@@ -139,7 +142,9 @@ def main():
     for row in given_scores(options.runs, options.rows) if options.runs else ():
         print(row, flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        models = saved_models(options.model_runs, options.model_rows, options.learner, Path(folder))
+        models = saved_models(
+            options.model_runs, options.model_rows, options.learner, options.time, Path(folder)
+        )
         for row in models if options.model_runs else ():
             print(row, flush=True)
 

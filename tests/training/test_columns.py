@@ -103,3 +103,13 @@ def test_infinity_scores_as_a_very_large_number(learner, seen_in_training):
     endless, large, usual = model.predict_proba(rows)[:, 1]
     assert endless == pytest.approx(large, rel=0.5)
     assert endless > 4 * usual
+
+
+@pytest.mark.parametrize("learner", ["auto", "logistic"])
+def test_a_change_long_past_does_not_bias_the_calibration_under_time(learner):
+    before, after = claims(2400, seed=2, intercept=-2.5)[0], claims(9600, intercept=-5)[0]
+    table = pl.concat([before, after]).with_columns(t=ROW, new_policy=ROW >= 2400)
+    new, truth = claims(5000, seed=1, intercept=-5)
+    model = rarecast.train(table, "y", learner=learner, time="t", test_size=0)
+    probability = model.predict_proba(new.with_columns(new_policy=True))[:, 1]
+    assert probability.mean() == pytest.approx(truth.mean(), rel=0.2)

@@ -25,7 +25,7 @@ from rarecast._training.settings import Recipe
 from rarecast._training.study import Study
 
 _MOST_LEVELS_SPLIT, _MOST_LEVELS_ONE_HOT = 40, 200
-_MATCHING_ROWS = 10_000
+_MATCHING_ROWS, _FEWEST_TO_MATCH = 10_000, 50
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,7 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
     predictor, bags = averaged(fitted.layout, fitted.final), fitted.fold_scorers
     scorers: Scorers = bags
     if not is_foreign:  # which may remember its rows, and then they say nothing of new ones
-        matching = Matching.of(bags.values(), predictor, study.typical_rows(_MATCHING_ROWS).matrix)
-        scorers = {fold: Matched(bag, matching) for fold, bag in bags.items()}
+        scorers = _matched(study, bags, predictor)
     held_out = score_slots(study, "Scoring held-out rows", scorers, gatherer)
     calibration = fit_calibration(held_out, recipe.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))
@@ -113,6 +112,19 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
         reader.classes,
     )
     return Finished(model, held_out, findings, scorers)
+
+
+def _matched(study: Study, bags: dict[int, Predictor], final: Predictor) -> Scorers:
+    """Put each fold's scores on the final model's scale."""
+    if not study.split.forward:
+        matching = Matching.of(bags.values(), final, study.typical_rows(_MATCHING_ROWS).matrix)
+        return {fold: Matched(bag, matching) for fold, bag in bags.items()}
+    # A period's model may be far off in later periods, which it is never asked to score.
+    typical, scorers = study.typical_rows(_MATCHING_ROWS * len(bags)), {}
+    for fold, bag in bags.items():
+        rows = typical if np.sum(typical.slots == fold) >= _FEWEST_TO_MATCH else study.survey
+        scorers[fold] = Matched(bag, Matching.of([bag], final, rows.matrix[rows.slots == fold]))
+    return scorers
 
 
 def _each_bag_calibrated(study: Study, fitted: Fitted, gatherer: Gatherer) -> Fitted:
