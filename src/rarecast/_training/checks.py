@@ -112,7 +112,7 @@ def _rate_drift(survey: Sample, name: str) -> list[Finding]:
         return []
     message = (
         f'The event rate moves with "{name}": {", ".join(map(percentage, rate))} from '
-        "the earliest rows to the latest. Probabilities may be off in the next period too, so "
-        "evaluate on new rows and retune."
+        "the earliest rows to the latest. Probabilities may be off in the next period too, and a "
+        "floor on the threshold may not hold, so evaluate on new rows and retune."
     )
     return [Finding("event-rate-drift", "warning", message)]

@@ -119,11 +119,13 @@ def _matched(study: Study, bags: dict[int, Predictor], final: Predictor) -> Scor
     if not study.split.forward:
         matching = Matching.of(bags.values(), final, study.typical_rows(_MATCHING_ROWS).matrix)
         return {fold: Matched(bag, matching) for fold, bag in bags.items()}
-    # A period's model may be far off in later periods, which it is never asked to score.
+    # Later periods are left out, as a bag may be far off there. Its own period alone would not
+    # do either: the final model remembers those rows and the bag does not.
     typical, scorers = study.typical_rows(_MATCHING_ROWS * len(bags)), {}
     for fold, bag in bags.items():
-        rows = typical if np.sum(typical.slots == fold) >= _FEWEST_TO_MATCH else study.survey
-        scorers[fold] = Matched(bag, Matching.of([bag], final, rows.matrix[rows.slots == fold]))
+        met = study.split.teaches(typical.slots, fold) | (typical.slots == fold)
+        matrix = typical.matrix[met] if met.sum() >= _FEWEST_TO_MATCH else typical.matrix
+        scorers[fold] = Matched(bag, Matching.of([bag], final, matrix))
     return scorers
 
 
