@@ -27,7 +27,7 @@ import polars as pl
 
 import rarecast
 
-FEATURES, GAPPY = 30, 6
+FEATURES, GAPPY, LEVELS = 30, 6, (5, 20, 100, 1000)
 LLEAVES = """
 import time, lleaves, numpy as np
 model, x = lleaves.Model("model.txt"), np.load("x.npy")
@@ -132,7 +132,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--trees", type=int, default=500)
-    parser.add_argument("--levels", type=int, nargs="+", default=[5, 20, 100, 1000])
+    parser.add_argument("--levels", type=int, nargs="+", default=LEVELS)
     parser.add_argument("--lleaves", metavar="PYTHON")
     parser.add_argument("--lleaves-cache", metavar="FILE", help="keeps its compiled model")
     parser.add_argument("--no-onnx", action="store_true")

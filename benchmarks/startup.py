@@ -16,7 +16,7 @@ from pathlib import Path
 
 import lightgbm
 import pandas as pd
-from scoring import synthetic
+from scoring import LEVELS, synthetic
 
 import rarecast
 
@@ -42,7 +42,7 @@ def main():
     arguments = parser.parse_args()
     del os.environ["POLARS_MAX_THREADS"]  # which importing the other benchmark set
 
-    frame, _, event = synthetic(20_000, seed=0)
+    frame, _, event = synthetic(20_000, LEVELS, seed=0)
     params = {"objective": "binary", "num_leaves": 31, "verbose": -1}
     booster = lightgbm.train(params, lightgbm.Dataset(frame, event), 500)
     program = Path(sys.executable).with_name("rarecast")
@@ -55,7 +55,7 @@ def main():
         folder = Path(name)
         booster.save_model(folder / "model.txt")
         rarecast.from_lightgbm(booster).save(folder / "m.rarecast")
-        synthetic(arguments.rows, seed=1)[0].to_csv(folder / "rows.csv", index=False)
+        synthetic(arguments.rows, LEVELS, seed=1)[0].to_csv(folder / "rows.csv", index=False)
         _, *rounds = (
             [seconds(command, folder) for command in commands.values()]
             for _ in range(arguments.repeats + 1)
