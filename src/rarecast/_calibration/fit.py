@@ -55,10 +55,8 @@ def _reined_in(scored: Scored) -> Scored:
 
 def _central(scored: Scored) -> Floats:
     """Return the lowest and highest score, once 1% of the rows, or one, have left each end."""
-    order, tail = (
-        np.argsort(scored.score),
-        min(math.ceil(scored.rows / 100), (scored.rows - 1) // 2),
-    )
+    order = np.argsort(scored.score)
+    tail = min(math.ceil(scored.rows / 100), (scored.rows - 1) // 2)
     places = np.cumsum(scored.counts[order]).searchsorted([tail + 1, scored.rows - tail])
     return np.asarray(scored.score[order[places]])
 
