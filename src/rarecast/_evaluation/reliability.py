@@ -34,7 +34,7 @@ class _Bins:
             for values in (scored.weights, scored.squared_weights, scored.counts)
         )
         predicted = np.bincount(index, scored.weights * mean_score) / weight.sum(axis=0)
-        return cls(weight, squares, rows, predicted.clip(0, 1))  # type: ignore[arg-type]
+        return cls(weight, squares, rows, predicted.clip(0, 1))  # type: ignore[arg-type, unused-ignore]
 
     def trials(self, rate: Floats) -> Floats:
         """Return the unweighted rows that would measure each bin's rate as well as its own do."""

@@ -43,7 +43,7 @@ def measure_clustering(scored: Scored) -> Clustering | None:
         # With no failure to judge by, the half row makes whole groups count as one row each.
         residual = won - (w @ won + w.mean() / 2) / (w.sum() + w.mean())
         together = np.sum(np.bincount(member, w * residual) ** 2)
-        groups = np.count_nonzero(np.bincount(member))
+        groups = int(np.count_nonzero(np.bincount(member)))
         ratio = together / (squared[among] @ residual**2) * groups / max(groups - 1, 1)
         return max(float(ratio), 1.0)
 

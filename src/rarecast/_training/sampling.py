@@ -42,7 +42,7 @@ class Sampler:
 def mean_keep_rate(study: Study, negatives_per_positive: float | None) -> float:
     """Return kept non-events over all non-events."""
     event = study.survey.outcomes.event
-    events, non_events = event.sum(), study.survey.rows_each()[~event].sum()
+    events, non_events = int(event.sum()), study.survey.rows_each()[~event].sum()
     if negatives_per_positive is not None:
         return float(min(1, max(negatives_per_positive * events, _FEWEST_TO_FIT) / non_events))
     rate = float(max(_NON_EVENTS_AN_EVENT * events, _FEWEST_NON_EVENTS) / non_events)
