@@ -121,6 +121,7 @@ def _widened(score: Floats, threshold: float) -> Floats:
 
 def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | None], list[Finding]]:
     """Give each model its own threshold under the rule."""
+    labels = {name for name, scored in models.items() if only_zero_and_one(scored.score)}
     if rule.name == "fixed":
         if not 0 <= rule.value <= 1 and not any(
             why_not_probabilities(scored.score) for scored in models.values()
@@ -128,19 +129,14 @@ def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | No
             parse_rule(rule.value)  # refuses a number that no probability can be cut at
         # Labels are decisions already, whatever the cut for the scores beside them.
         cut_of_labels = rule.value if 0 < rule.value <= 1 else 0.5
-        return {
-            name: cut_of_labels if only_zero_and_one(scored.score) else rule.value
-            for name, scored in models.items()
-        }, []
-    labels = [
-        n for n, scored in models.items() if rule.is_fitted and only_zero_and_one(scored.score)
-    ]
-    thresholds: dict[str, float | None] = dict.fromkeys(labels, 0.5)
+        return {name: cut_of_labels if name in labels else rule.value for name in models}, []
+    thresholds: dict[str, float | None] = {}
     is_optimistic = rule.is_fitted and len(labels) < len(models)
     findings = [optimistic_threshold(str(rule))] if is_optimistic else []
     for name, scored in models.items():
         opening = model_opening(name, models)
-        if name in labels:
+        if rule.is_fitted and name in labels:
+            thresholds[name] = 0.5
             message = (
                 f"Predicted labels are judged as they stand: {rule} needs scores to choose from."
             )

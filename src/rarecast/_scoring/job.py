@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.columns import Column
@@ -87,7 +88,8 @@ class Job:
         if self.decides:
             flagged = model.decision.flag(probability, *(_cost(run, c) for c in self.costs))
         if self.watches_drift and model.profile and run.rows:
-            surprises += Surprises(drift=tally(model.profile, inputs, probability, flagged))
+            drift = tally(model.profile, inputs, probability, flagged)
+            surprises = structs.replace(surprises, drift=drift)
         return Result(
             probability,
             flagged,

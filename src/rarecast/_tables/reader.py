@@ -135,7 +135,8 @@ class Reader:
                 if alike.any():
                     self._assume(cell(alike), shown)
         for style, doubtful in self._assumed.items():
-            if style != (shown := shown or style):
+            shown = shown or style  # where no cell shows one, the assumed styles must agree
+            if style != shown:
                 raise faults.contradicted(doubtful, self._column.kind, style, shown)
         values = second.fill_null(first) if other in self._assumed else first.fill_null(second)
         return readings["ymd"].fill_null(values) if "ymd" in readings else values

@@ -183,7 +183,8 @@ def _score_batch(
     if model.profile and (model.decision.threshold is not None or outcomes.cost_fp is not None):
         probability = model.calibration.apply(log_odds)
         flagged = model.decision.flag(probability, outcomes.cost_fp, outcomes.cost_fn)
-        surprises += Surprises(drift=tally(model.profile, inputs, probability, flagged))
+        drift = tally(model.profile, inputs, probability, flagged)
+        surprises = structs.replace(surprises, drift=drift)
     return Labelled(gatherer.gather(outcomes, log_odds), batch.raw[by] if by else None, surprises)
 
 
