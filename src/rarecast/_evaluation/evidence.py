@@ -62,16 +62,21 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     """Everything known about one or more models on one set of rows. Dicts are keyed by model."""
 
     task: Literal["classification", "regression"]
+    # What was judged: any model's predictions; a Model, in its own report; a Model, on new rows.
+    subject: Literal["predictions", "own report", "model"] = "predictions"
     basis: Literal["given", "test", "out-of-fold"] = "given"
     rows: int
     events: int | None = None
     classes: Classes | None = None
     confidence_level: float = 0.95
     threshold_rule: str | None = None
+    fallback_rules: dict[str, str] = {}  # in force where the rows could not support the rule
     thresholds: dict[str, float | None] = {}  # None where costs differ by row
     estimates: tuple[Estimate, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
+    lead: Comparison | None = None  # the best model less the runner-up
     segments: tuple[Segment, ...] = ()
+    segment_column: str | None = None
     costs: tuple[Cost, ...] = ()
     findings: tuple[Finding, ...] = ()
     scored: dict[str, Scored] = {}  # pooled; every classification curve derives from these
@@ -80,3 +85,5 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     fit_seconds: dict[str, float] = {}  # set by `compare` alone
     importance: dict[str, float] = {}  # by column: its mean absolute effect on the log-odds
     origin: dict[str, str] = {}  # how the model was made: data, split, recipe, seed, versions
+    model_file: str | None = None  # like the next, as the user named it; never stored in a model
+    data_file: str | None = None
