@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from rarecast._evaluation.classification import evaluate_scored
-from rarecast._evaluation.monitoring import monitoring_findings
+from rarecast._evaluation.monitoring import calibration_findings, promise_findings
 from rarecast._metrics.scored import Scored
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.decision import Decision
@@ -19,7 +19,7 @@ def checked(decision, rows):
     evidence = evaluate_scored(
         {"model": rows}, thresholds={"model": decision.threshold}, classes=None, n_resamples=0
     )
-    return {finding.code: finding for finding in monitoring_findings(decision, rows, evidence)}
+    return {f.code: f for f in calibration_findings(evidence) + promise_findings(decision, rows)}
 
 
 @pytest.mark.parametrize("rule", ["min_precision=0.6", "min_recall=0.8", "max_fpr=0.02"])

@@ -43,13 +43,17 @@ def scored(matrix, shift=0.0):
     return matrix, probability, probability > 0.2
 
 
+def profile_of(matrix, probability, flagged, weight=None):
+    return build_profile(SCHEMA, matrix, probability, flagged, flagged, weight)
+
+
 def findings(profile, *batch):
     return {f.code: f.message for f in drift_findings(profile, tally(profile, *batch))}
 
 
 @pytest.fixture(scope="module")
 def profile():
-    return build_profile(SCHEMA, *scored(population(0, 20_000)))
+    return profile_of(*scored(population(0, 20_000)))
 
 
 @pytest.mark.parametrize("trained_on", [150, 20_000])
@@ -57,7 +61,7 @@ def profile():
 def test_fresh_samples_from_a_later_month_raise_no_alarm(trained_on, rows):
     alarms = 0
     for seed in range(0, 100, 20):
-        profile = build_profile(SCHEMA, *scored(population(1000 + seed, trained_on)))
+        profile = profile_of(*scored(population(1000 + seed, trained_on)))
         for fresh in range(seed, seed + 12):
             alarms += bool(findings(profile, *scored(population(fresh, rows, month=3))))
     assert alarms <= 1  # of 60
@@ -116,7 +120,7 @@ def test_after_weighted_training_the_table_and_its_population_both_pass():
     everyone = population(6, 60_000)
     chance = np.where(everyone[:, AT["x0"]] > 1, 1, 0.1)
     kept = np.random.default_rng(7).random(60_000) < chance
-    profile = build_profile(SCHEMA, *scored(everyone[kept]), 1 / chance[kept])
+    profile = profile_of(*scored(everyone[kept]), 1 / chance[kept])
     assert findings(profile, *scored(everyone[kept])) == {}
     assert findings(profile, *scored(population(8, 5_000))) == {}
     assert "column-drift" in findings(profile, *scored(population(8, 5_000) - [50, *[0] * 58]))
@@ -134,6 +138,6 @@ def test_scores_that_narrow_as_bags_are_averaged_pass_but_ones_that_spread_do_no
     def batch(spread):
         return matrix, random.normal(0.05, spread, 5_000), np.zeros(5_000, bool)
 
-    profile = build_profile(SCHEMA, *batch(0.002))
+    profile = profile_of(*batch(0.002))
     assert findings(profile, *batch(0.0005)) == {}
     assert findings(profile, *batch(0.01)).keys() == {"score-drift"}

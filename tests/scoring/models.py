@@ -83,7 +83,7 @@ def trained():
             calibration,
             Decision("0.3", 0.3),
             classes,
-            build_profile(SCHEMA, inputs, scored.score, scored.score >= 0.3),
+            build_profile(SCHEMA, inputs, scored.score, scored.score >= 0.3, scored.event),
         ),
         evaluate_scored(
             {"model": scored}, thresholds={"model": 0.3}, classes=classes, n_resamples=100

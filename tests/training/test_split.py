@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rarecast import DataError
-from rarecast._training.draws import draw
+from rarecast._core.hashing import draw
 from rarecast._training.outcomes import Outcomes
 from rarecast._training.panel import plan_panel
 from rarecast._training.split import TEST, plan_split

@@ -8,7 +8,7 @@ from rarecast._api.vectors import Vector
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.errors import DataError
 from rarecast._core.findings import Finding
-from rarecast._core.labels import Classes, Label, choose_classes, complete_classes
+from rarecast._core.labels import Classes, Label, choose_classes, complete_classes, too_many_labels
 from rarecast._core.text import text_key
 from rarecast._metrics.scored import Scored
 
@@ -83,7 +83,7 @@ def read_classes(
         truth.refuse(
             np.array([text_key(label) not in (first, second) for label in distinct])[codes],
             f'neither of the two commonest labels, "{first}" and "{second}"',
-            "Expected two labels: fix the others, or check that this is the outcome.",
+            f"Expected two labels. {too_many_labels(rows)}",
         )
     return choose_classes(counts, pos_label, truth.name)
 

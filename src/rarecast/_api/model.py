@@ -16,6 +16,7 @@ from rarecast._core.labels import Label
 from rarecast._core.runner import Threads, thread_count
 from rarecast._scoring.pipeline import Pipeline
 from rarecast._storage.archive import load_model, save_model
+from rarecast._storage.upgrade import upgraded
 from rarecast._training.trained import Trained
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Model:
     def __init__(self, trained: Trained) -> None:
         if not isinstance(trained, Trained):
             raise UsageError("A Model comes from rarecast.train, load or from_lightgbm.")
-        self._trained = trained
+        self._trained = upgraded(trained)
         self._pipeline = Pipeline(trained.model)
 
     @property
@@ -196,23 +197,19 @@ class Model:
         target : str, optional
             As in `evaluate`.
         """
-        from rarecast._thresholds.rules import parse_rule
         from rarecast._training.retuning import retune
 
-        trained, new = self._trained, None
-        if data is not None:
-            from rarecast._training.assessment import labelled_log_odds
-
-            rule = parse_rule(self.threshold_rule if threshold is None else threshold)
-            table, runner = as_table(self._pipeline, data), Threads(thread_count(None))
-            trained, new = labelled_log_odds(
-                trained, table, runner=runner, rule=rule, target=target
-            )
-        return Model(
-            retune(
-                trained, new, threshold=threshold, calibration=calibration, prevalence=prevalence
-            )
+        trained, findings = retune(
+            self._trained,
+            None if data is None else as_table(self._pipeline, data),
+            Threads(thread_count(None)),
+            target=target,
+            threshold=threshold,
+            calibration=calibration,
+            prevalence=prevalence,
         )
+        warn_of(findings)
+        return Model(trained)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model atomically, to a file that holds no code and no rows."""

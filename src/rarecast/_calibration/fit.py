@@ -34,11 +34,16 @@ def fit_calibration(scored_log_odds: Scored, method: str) -> CalibrationMap:
         )
     if method == "isotonic":
         return _isotonic(scored)
-    sample = _Sample.of(_reined_in(scored))
+    whole, bounded = _Sample.of(scored), _reined_in(scored)
+    sample = whole if bounded is scored else _Sample.of(bounded)
     slopes = {"auto": sample.cautious, "sigmoid": sample.sigmoid, "beta": sample.beta}[method]()
     lower, upper = slopes.tolist()
-    intercept = _Sample.of(scored).intercept(slopes)
-    return CalibrationMap(method, intercept, lower, upper - lower)
+    return CalibrationMap(method, whole.intercept(slopes), lower, upper - lower)
+
+
+def fit_level(scored_log_odds: Scored) -> CalibrationMap:
+    """Return the map that only shifts the log-odds, until the mean probability is the rate."""
+    return CalibrationMap(intercept=_Sample.of(scored_log_odds).intercept(np.ones(2)))
 
 
 def _reined_in(scored: Scored) -> Scored:

@@ -42,20 +42,14 @@ def retune(
     from rarecast._render.data import json_text
     from rarecast._render.model import model_dict, model_text
     from rarecast._storage.archive import load_model, save_model
-    from rarecast._thresholds.rules import parse_rule
-    from rarecast._training import assessment, retuning
+    from rarecast._training.retuning import retune
 
     with watch_warnings(strict) as warnings:
         table = None if data is None else steps.open_data(data, reading)
         steps.check_outputs([out], reports, table, model)
-        trained, new = load_model(model), None
-        if table is not None:
-            rule = parse_rule(keywords["threshold"] or trained.model.decision.rule)
-            threads = Threads(thread_count(None))
-            trained, new = assessment.labelled_log_odds(
-                trained, table, runner=threads, rule=rule, target=target
-            )
-        trained = retuning.retune(trained, new, **keywords)
+        threads = Threads(thread_count(None))
+        trained, findings = retune(load_model(model), table, threads, target=target, **keywords)
+        warnings.add(findings)
         if reports and trained.evidence is None:
             raise click.UsageError("This model has no labelled scores to report on. Give DATA.")
         save_model(trained, out)

@@ -23,6 +23,7 @@ _OPPOSITE = {
     "no": "yes",
 }
 _LARGEST_RARE_SHARE = 0.4
+_MOST_SLIPS = 5
 
 
 class Classes(Struct, frozen=True):
@@ -56,9 +57,7 @@ def choose_classes(
     found = ", ".join(f'"{spelling[key]}" ({count:,})' for key, count in rows.most_common(5))
     if len(rows) != 2:
         remedy = (
-            "Fix the stray labels, or check that this is the outcome column."
-            if len(rows) > 2
-            else "Both events and non-events are needed."
+            too_many_labels(rows) if len(rows) > 2 else "Both events and non-events are needed."
         )
         raise DataError(
             f"{place}: expected two labels, found {len(rows):,}"
@@ -88,6 +87,17 @@ def choose_classes(
         "rows). If it is not, set pos_label (--pos-label)."
     )
     return by_rarity, [Finding("event-inferred", "info", message)]
+
+
+def too_many_labels(rows: Counter[str]) -> str:
+    """Return the remedy for more than two labels, which may be slips or real classes."""
+    counts = [count for _, count in rows.most_common()]
+    if sum(counts[2:]) <= max(_MOST_SLIPS, counts[1] / 20):
+        return "Fix the stray labels, or check that this is the outcome column."
+    return (
+        "If these are real classes, add a column that says whether a row is the one to predict, "
+        "and use that as the target."
+    )
 
 
 def complete_classes(label: Label, pos_label: object, place: str) -> Classes:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 from msgspec import structs
@@ -13,7 +12,7 @@ from rarecast._core.labels import Classes
 from rarecast._evaluation.condensing import condense
 from rarecast._evaluation.design import Design, renumbered
 from rarecast._evaluation.diagnosis import classifier_findings, sample_findings
-from rarecast._evaluation.evidence import Cost, Evidence, Segment
+from rarecast._evaluation.evidence import Basis, Cost, Estimate, Evidence, Segment, Subject
 from rarecast._evaluation.judge import ClassifierJudge
 from rarecast._evaluation.readings import Settings, read_all
 from rarecast._evaluation.segments import segment_rows
@@ -32,7 +31,8 @@ def evaluate_scored(
     classes: Classes | None,
     threshold_rule: str | None = None,
     costs: tuple[float | str, float | str] | None = None,
-    basis: Literal["given", "test", "out-of-fold"] = "given",
+    subject: Subject = "predictions",
+    basis: Basis = "given",
     by: object = None,
     confidence_level: float = 0.95,
     n_resamples: int = 1000,
@@ -53,7 +53,7 @@ def evaluate_scored(
     segments = () if by is None else _segments(subjects, by, settings)
 
     paired = paired and len(models) > 1
-    judges = {name: subject.judge(settings, paired) for name, subject in subjects.items()}
+    judges = {name: each.judge(settings, paired) for name, each in subjects.items()}
     estimates, comparisons = read_all(judges, CLASSIFICATION, confidence_level, paired=paired)
     condensed = {name: condense(judge.ranked, thresholds[name]) for name, judge in judges.items()}
 
@@ -61,9 +61,11 @@ def evaluate_scored(
     findings = sample_findings(baseline.design, baseline.ranked.event, classes)
     for name, judge in judges.items():
         own = {e.metric: e for e in estimates if e.model == name}
-        findings += classifier_findings(own, judge.ranked, classes, model_opening(name, models))
+        opening = model_opening(name, models)
+        findings += classifier_findings(own, judge.ranked, classes, opening, subject)
     return Evidence(
         task="classification",
+        subject=subject,
         basis=basis,
         rows=first.rows,
         events=first.events,
@@ -74,11 +76,18 @@ def evaluate_scored(
         estimates=estimates,
         comparisons=comparisons,
         segments=segments,
-        costs=tuple(cost for name, subject in subjects.items() for cost in subject.costs(name)),
+        costs=tuple(cost for name, each in subjects.items() for cost in each.costs(name)),
         findings=tuple(findings),
         scored={name: scored for name, (scored, _) in condensed.items()},
         mean_scores={name: means for name, (_, means) in condensed.items()},
     )
+
+
+def estimate_roc_auc(log_odds: Scored) -> Estimate:
+    """Return ROC AUC alone, with its 95% interval."""
+    settings = Settings()
+    judges = {"model": _Subject(log_odds, 0.0, None, {}).judge(settings, paired=False)}
+    return read_all(judges, ["roc_auc"], settings.confidence_level, paired=False)[0][0]
 
 
 @dataclass(frozen=True)

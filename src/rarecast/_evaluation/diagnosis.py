@@ -10,7 +10,7 @@ from rarecast._core.findings import Finding
 from rarecast._core.labels import Classes
 from rarecast._core.wording import percentage, plural
 from rarecast._evaluation.design import Design
-from rarecast._evaluation.evidence import Estimate
+from rarecast._evaluation.evidence import Estimate, Subject
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scored import Scored
 
@@ -22,6 +22,9 @@ _FEW_GROUPS = 20
 _LEVEL_RATIO = 1.1
 _SLOPE_RATIO = 1.25
 _LOSS_RATIO = 1.01
+# A model of ours is already corrected and calibrated, so its faults have other causes and remedies.
+_RETUNE = "Retune the model on recent rows whose labels are complete."
+_WHY_TOO_HIGH = "Events may have become rarer, or the latest ones may not be labelled yet."
 
 
 def group_findings(design: Design) -> list[Finding]:
@@ -50,10 +53,14 @@ def sample_findings(design: Design, event: Bools, classes: Classes | None) -> li
         )
         findings.append(Finding("one-class", "warning", message))
     elif round(size) < _FEW_EVENTS:
-        allowance = "" if design.common_weight else ", once weights and groups are allowed for"
+        few = f"only {plural(round(size), kind)}"
+        among = event if kind == "event" else ~event
+        rows = int(among.sum() if design.count is None else design.count[among].sum())
+        if rows > round(size):
+            few = f"{plural(rows, kind)}, which are worth {few} once weights and groups count"
         message = (
-            f"The figures rest on only {plural(round(size), kind)}{allowance}. Go by the "
-            "intervals, not the estimates, and evaluate on more rows if you can."
+            f"The figures rest on {few}. Go by the intervals, not the estimates, and evaluate on "
+            "more rows if you can."
         )
         findings.append(Finding("few-events", "warning", message))
     return findings
@@ -69,16 +76,17 @@ def optimistic_threshold(rule: str) -> Finding:
 
 
 def classifier_findings(
-    estimates: Estimates, scored: Scored, classes: Classes | None, opening: str
+    estimates: Estimates, scored: Scored, classes: Classes | None, opening: str, subject: Subject
 ) -> list[Finding]:
     """Diagnose one model. ``opening`` names it, where there are several."""
+    is_ours = subject != "predictions"
     found = (
         *_kind_of_scores(scored),
         *_decisions(estimates),
-        *_ranking(estimates, classes),
-        *_level(estimates),
-        *_slope(estimates["calibration_slope"]),
-        *_loss(estimates),
+        *_ranking(estimates, classes, is_ours),
+        *_level(estimates, is_ours),
+        *_slope(estimates["calibration_slope"], is_ours),
+        *_loss(estimates, is_ours),
     )
     return [Finding(f.code, f.level, opening + f.message) for f in found]
 
@@ -122,18 +130,22 @@ def _decisions(estimates: Estimates) -> Iterator[Finding]:
         yield Finding("nothing-flagged", "warning", message)
 
 
-def _ranking(estimates: Estimates, classes: Classes | None) -> Iterator[Finding]:
-    auc = estimates["roc_auc"].estimate
-    if auc is not None and auc < 0.5 - 1e-12:
+def _ranking(estimates: Estimates, classes: Classes | None, is_ours: bool) -> Iterator[Finding]:
+    auc = estimates["roc_auc"]
+    if auc.upper is not None and auc.upper < 0.5:
         event = f'"{classes.positive}"' if classes else "the event"
-        message = (
-            f"ROC AUC is {auc:.3f}, under the 0.5 of guessing. Are these the scores of the other "
-            f"label? A high score should mean {event}; if not, set pos_label (--pos-label)."
+        remedy = (
+            "What the model learnt does not hold on these rows. Check that their labels mean "
+            "what the training labels did."
+            if is_ours
+            else f"Are these the scores of the other label? A high score should mean {event}; if "
+            "not, set pos_label (--pos-label)."
         )
+        message = f"ROC AUC is {auc.estimate:.3f}, under the 0.5 of guessing. {remedy}"
         yield Finding("auc-below-half", "warning", message)
 
 
-def _level(estimates: Estimates) -> Iterator[Finding]:
+def _level(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
     shift = estimates["calibration_intercept"]
     mean, rate = estimates["mean_probability"].estimate, estimates["event_rate"].estimate
     if shift.estimate is None or not _is_far(shift, 0, log(_LEVEL_RATIO)) or not (mean and rate):
@@ -141,34 +153,38 @@ def _level(estimates: Estimates) -> Iterator[Finding]:
     gap = f"they average {percentage(mean)} where the event rate is {percentage(rate)}"
     if mean > rate:
         keep_rate = f"{exp(shift.estimate):.3g}"
-        message = (
-            f"The probabilities are too high on the whole: {gap}. Training on a share {keep_rate} "
-            "of the non-events, or class weights to that effect, would explain it. If so, use "
-            f"correct_undersampling(negative_keep_rate={keep_rate}) (--negative-keep-rate)."
+        remedy = (
+            f"Training on a share {keep_rate} of the non-events, or class weights to that effect, "
+            f"would explain it. If so, use correct_undersampling(negative_keep_rate={keep_rate}) "
+            "(--negative-keep-rate)."
         )
+        remedy = f"{_WHY_TOO_HIGH} {_RETUNE}" if is_ours else remedy
+        message = f"The probabilities are too high on the whole: {gap}. {remedy}"
         yield Finding("probabilities-too-high", "warning", message)
     else:
+        remedy = ", or these rows may be a sample rich in events that needs sample_weight."
         message = (
             f"The probabilities are too low on the whole: {gap}. Events may have become more "
-            "common, or these rows may be a sample rich in events that needs sample_weight."
+            f"common{f'. {_RETUNE}' if is_ours else remedy}"
         )
         yield Finding("probabilities-too-low", "warning", message)
 
 
-def _slope(slope: Estimate) -> Iterator[Finding]:
+def _slope(slope: Estimate, is_ours: bool) -> Iterator[Finding]:
     if slope.estimate is None or slope.estimate <= 0:
         return  # an inverted ranking has its own finding
     steep = slope.estimate > 1
     if _is_far(slope, 1, _SLOPE_RATIO - 1 if steep else 1 - 1 / _SLOPE_RATIO):
         meaning = "timid: the risks differ more" if steep else "extreme: the risks differ less"
+        remedy = _RETUNE if is_ours else "Calibrate them on rows that the model has not seen."
         message = (
             f"The calibration slope is {slope.estimate:.2f}, not 1. The probabilities are too "
-            f"{meaning} than they say. Calibrate them on rows that the model has not seen."
+            f"{meaning} than they say. {remedy}"
         )
         yield Finding("calibration-slope", "warning", message)
 
 
-def _loss(estimates: Estimates) -> Iterator[Finding]:
+def _loss(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
     rate = estimates["event_rate"].estimate or 0
     if not 0 < rate < 1:
         return
@@ -181,7 +197,8 @@ def _loss(estimates: Estimates) -> Iterator[Finding]:
         if loss is not None and loss > _LOSS_RATIO * constant:
             message = (
                 f"The probabilities are worse than giving every row the event rate: the {title} "
-                f"is {loss:.3g} against {constant:.3g}. If the ranking is good, calibrate them."
+                f"is {loss:.3g} against {constant:.3g}. If the ranking is good, "
+                f"{'retune the model on recent rows' if is_ours else 'calibrate them'}."
             )
             yield Finding("worse-than-constant", "warning", message)
             return

@@ -9,6 +9,10 @@ from rarecast._core.findings import Finding
 from rarecast._core.labels import Classes
 from rarecast._metrics.scored import Scored
 
+# What was judged: any model's predictions; a Model, in its own report; a Model, on new rows.
+Subject = Literal["predictions", "own report", "model"]
+Basis = Literal["given", "test", "out-of-fold"]
+
 
 class Estimate(Struct, frozen=True):
     """One metric of one model. Where it is undefined, ``reason`` says why."""
@@ -62,9 +66,8 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     """Everything known about one or more models on one set of rows. Dicts are keyed by model."""
 
     task: Literal["classification", "regression"]
-    # What was judged: any model's predictions; a Model, in its own report; a Model, on new rows.
-    subject: Literal["predictions", "own report", "model"] = "predictions"
-    basis: Literal["given", "test", "out-of-fold"] = "given"
+    subject: Subject = "predictions"
+    basis: Basis = "given"
     rows: int
     events: int | None = None
     classes: Classes | None = None
@@ -87,3 +90,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     origin: dict[str, str] = {}  # how the model was made: data, split, recipe, seed, versions
     model_file: str | None = None  # like the next, as the user named it; never stored in a model
     data_file: str | None = None
+
+    def find(self, metric: str) -> Estimate | None:
+        """Return the first model's estimate of a metric."""
+        return next((each for each in self.estimates if each.metric == metric), None)

@@ -1,12 +1,13 @@
-"""Whether a saved model's calibration and promise still hold on newly labelled rows."""
+"""Whether a saved model's ranking, calibration and promise still hold on newly labelled rows."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
 from rarecast._core.findings import Finding
 from rarecast._core.wording import percentage
-from rarecast._evaluation.evidence import Evidence
+from rarecast._evaluation.evidence import Basis, Estimate, Evidence
 from rarecast._metrics.scored import Scored
 from rarecast._thresholds.clustering import measure_clustering
 from rarecast._thresholds.cuts import Cuts
@@ -21,21 +22,36 @@ SUPERSEDED_CODES = _LEVEL_CODES | {_SLOPE_CODE}
 
 _FALSE_ALARMS = 0.05
 _FEWEST_EVENTS = 10
+_LARGE_DECAY = 0.1
 _TITLES = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "false-positive rate"}
 _REFIT = "retune(data) (rarecast retune MODEL DATA)"
 
 
-def monitoring_findings(
-    decision: Decision, scored_probabilities: Scored, evidence: Evidence, fitted_on: int = 0
-) -> list[Finding]:
-    """Judge a model's own decision on new rows, given the evidence from those same rows.
+def ranking_findings(before: Estimate | None, now: Estimate | None, where: str) -> list[Finding]:
+    """Warn if ROC AUC has fallen both far and beyond chance."""
+    if not (before and before.estimate and before.lower and now and now.estimate and now.upper):
+        return []
+    # The normal quantile of ROC AUC is the distance between the classes, so that a fall from 0.99
+    # to 0.98 counts like one from 0.75 to 0.72.
+    then, distance = (NormalDist().inv_cdf(min(auc.estimate or 0, 0.999)) for auc in (before, now))
+    chance = math.hypot(before.estimate - before.lower, now.upper - now.estimate)
+    is_far = before.lower > 0.5 and distance < (1 - _LARGE_DECAY) * then
+    if not is_far or before.estimate - now.estimate <= chance:
+        return []
+    message = (
+        f"The model tells events from the rest less well than it did: ROC AUC has fallen from "
+        f"{before.estimate:.3f} to {now.estimate:.3f} {where}, which chance does not explain. "
+        "Retuning cannot mend that. Check that the columns and labels still mean the same, and "
+        "train again on recent rows."
+    )
+    return [Finding("ranking-decayed", "warning", message)]
+
+
+def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding]:
+    """Judge a saved model's calibration, from the evidence of new rows.
 
     ``fitted_on`` is the number of events that set the calibration, where that is known.
     """
-    return _calibration(evidence, fitted_on) + _promise(decision, scored_probabilities)
-
-
-def _calibration(evidence: Evidence, fitted_on: int) -> list[Finding]:
     value = {each.metric: each.estimate for each in evidence.estimates}
     mean, rate, slope = value["mean_probability"], value["event_rate"], value["calibration_slope"]
     if not mean or not rate:
@@ -84,27 +100,29 @@ def _within_both_errors(evidence: Evidence, fitted_on: int) -> bool:
     )
 
 
-def _promise(decision: Decision, scored: Scored) -> list[Finding]:
+def promise_findings(decision: Decision, scored: Scored, basis: Basis = "given") -> list[Finding]:
+    """Judge a model's floor on probabilities that did not choose its threshold."""
     if decision.promise is None:
         return []
     floor = Floor.of(decision.promise)
     decided = scored.with_score(decision.flag(scored.score).astype(np.float64))
     cuts = Cuts(decided)
     cut = int(decided.score.any())
-    share = Share.of(floor.name, cuts, measure_clustering(decided))
+    share = Share.of(floor.name, cuts, measure_clustering(decided) or decision.clustering)
     if not share.good.weight[cut] + share.bad.weight[cut]:
         message = f"The promise {floor.rule} cannot be checked: no row here counts towards it."
         return [Finding("promise-unclear", "info", message)]
     observed = float(share.observed[cut])
     shown = percentage(1 - observed if floor.name == "max_fpr" else observed)
-    found = f"the {_TITLES[floor.name]} on these rows is {shown}"
+    rows = "the test rows" if basis == "test" else "these rows"
+    found = f"the {_TITLES[floor.name]} on {rows} is {shown}"
     if floor.is_met(share)[cut]:
         return [Finding("promise-holds", "info", f"The promise {floor.rule} holds: {found}.")]
     if share.reversed().p_value(1 - floor.level, cut) > _FALSE_ALARMS:
         message = f"The promise {floor.rule} is missed, but by no more than chance allows: {found}."
         return [Finding("promise-unclear", "info", message)]
     message = (
-        f"The promise {floor.rule} no longer holds: {found}, which is beyond chance. To choose "
-        f"the threshold again on these rows, use {_REFIT}."
+        f"The promise {floor.rule} is broken: {found}, a miss too large to be chance. To choose "
+        f"the threshold again on {'recent' if basis == 'test' else 'these'} rows, use {_REFIT}."
     )
     return [Finding("promise-broken", "warning", message)]

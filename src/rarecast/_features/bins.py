@@ -38,9 +38,15 @@ class Bins(Struct, frozen=True):
             return f'that are "{self.labels[first]}"' if own else "in its rarer categories"
         if first == MISSING:
             return "that are missing"
-        if first == 0:
-            return f"below {self.edges[last]:.4g}" if self.edges else "that are filled in"
-        return f"above {self.edges[first - 1]:.4g}"
+        return f"above {self.edges[first - 1]:.4g}" if first else f"below {self.edges[last]:.4g}"
+
+    @property
+    def runs(self) -> list[tuple[int, int]]:
+        """The first and last bin of each set of values to test: a category's bins, or the tails."""
+        if self.of_code is not None:
+            return [(each, each) for each in range(MISSING)]
+        top = len(self.edges)
+        return [*((0, last) for last in range(top)), *((first + 1, top) for first in range(top))]
 
 
 def choose_bins(source: Input, values: Floats) -> Bins:
@@ -58,7 +64,9 @@ def number_bins(name: str, values: Floats) -> Bins:
         return Bins(name)
     distinct, place, counts = np.unique(values, return_inverse=True, return_counts=True)
     margin = np.abs(distinct[[0, -1]]).max() * 1e-3 or 1e-9
-    between = [distinct[0] - margin, *(distinct[1:] / 2 + distinct[:-1] / 2), distinct[-1] + margin]
+    with np.errstate(over="ignore"):
+        below, above = np.nan_to_num([distinct[0] - margin, distinct[-1] + margin])
+    between = [below, *(distinct[1:] / 2 + distinct[:-1] / 2), above]
     # The commonest value is set apart, or a column of mostly zeros would have no other edge.
     commonest = int(counts.argmax())
     chosen = {0, commonest, commonest + 1, len(distinct)}

@@ -4,9 +4,10 @@ from itertools import combinations
 
 import numpy as np
 
-from rarecast._core.arrays import Bools, Floats
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._features.derived import Derived, Deriver, Operation
 from rarecast._features.schema import Schema
+from rarecast._metrics.association import p_value_of_steps, p_value_of_trend
 
 _MOST_DATES_COMPARED = 4
 _PERIODS, _CHANCE = 20, 0.01
@@ -27,20 +28,18 @@ def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
     return [f for f, column in zip(features, values.T, strict=True) if len(np.unique(column)) > 1]
 
 
-def idle_dates(schema: Schema, matrix: Floats, event: Bools) -> list[int]:
+def idle_dates(schema: Schema, matrix: Floats, event: Bools, group: Ints | None) -> list[int]:
     """Return the dates along which the event rate shows neither a trend nor steps.
 
     New rows are later than all the training rows, so whatever noise a model fits to its last days
     would be applied to every one of them.
     """
-    from scipy.stats import chi2_contingency, mannwhitneyu
-
     idle = []
     for index in (j for j, column in enumerate(schema.columns) if column.kind == "date"):
         days = np.nan_to_num(matrix[:, index], nan=np.finfo(float).max)
         ends = np.quantile(days, np.arange(1, _PERIODS) / _PERIODS, method="lower")
         period = np.unique(ends.searchsorted(days), return_inverse=True)[1]
-        steps = chi2_contingency([np.bincount(period, event), np.bincount(period, ~event)])
-        if min(steps.pvalue, mannwhitneyu(days[event], days[~event]).pvalue) > _CHANCE:
+        steps = p_value_of_steps(period, event, group)
+        if min(steps, p_value_of_trend(days, period, event, group)) > _CHANCE:
             idle.append(index)
     return idle if len(idle) < len(schema.columns) else []

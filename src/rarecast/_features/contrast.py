@@ -16,14 +16,6 @@ _LARGE_ANGLE = 0.3  # about so many standard deviations; or a share going from 5
 _LARGE_RATIO = 1.5
 _TAIL, _LARGE_SPILL = 0.15, 0.2  # shares of the rows
 
-# What is tested: each bin of a category; for a number, the runs of bins from either end.
-_SINGLES = [(b, b) for b in range(BINS)]
-_RUNS = [
-    (MISSING, MISSING),
-    *((0, last) for last in range(MISSING)),
-    *((first, MISSING - 1) for first in range(1, MISSING)),
-]
-
 
 class Histograms(Struct, frozen=True, eq=False):
     """The weight in each bin of some columns. Histograms add."""
@@ -46,6 +38,11 @@ class Histograms(Struct, frozen=True, eq=False):
     def __add__(self, other: Self) -> Self:
         squares = self.weight_squared + other.weight_squared
         return type(self)(self.counts + other.counts, self.weight + other.weight, squares)
+
+    def scaled_to(self, weight: float) -> Self:
+        """Return the same rows, reweighted to another total."""
+        factor = weight / self.weight
+        return type(self)(self.counts * factor, weight, self.weight_squared * factor**2)
 
     def worth_at_most(self, rows: float) -> Self:
         """Return the same shares, trusted no further than those of so many independent rows."""
@@ -70,26 +67,39 @@ def shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> str:
     before, after = old.shares(index), new.shares(index)
     if np.sqrt(before * after).sum() > math.cos(_LARGE_ANGLE / 2):
         return ""
-    return _clearest(old, new, index, bins, _RUNS if bins.of_code is None else _SINGLES)
+    return _clearest(old, new, index, bins, [(MISSING, MISSING), *bins.runs])
 
 
 def spill(old: Histograms, new: Histograms, bins: Bins) -> str:
     """Describe how a number has moved into one of its tails. A narrower spread does not count."""
-    before, after = (_shares_of(_RUNS, each.shares(0)) for each in (old, new))
+    before, after = (_shares_of(bins.runs, each.shares(0)) for each in (old, new))
     filled = (before < _TAIL) & (after > before + _LARGE_SPILL)
-    return _clearest(old, new, 0, bins, list(compress(_RUNS, filled))) if filled.any() else ""
+    return _clearest(old, new, 0, bins, list(compress(bins.runs, filled))) if filled.any() else ""
 
 
 def _clearest(
     old: Histograms, new: Histograms, index: int, bins: Bins, runs: list[tuple[int, int]]
 ) -> str:
-    before, after = (_shares_of(runs, each.shares(index)) for each in (old, new))
-    surprise = _surprise(before, old.rows, after, new.rows)
+    """Describe the run that has moved most surely, if any has moved beyond chance.
+
+    Values are compared among the rows that have one, so that more or fewer gaps do not move them.
+    """
+    of_values = np.array([first != MISSING for first, _ in runs])
+
+    def measured(histograms: Histograms) -> tuple[Floats, Floats]:
+        shares = histograms.shares(index)
+        among = np.where(of_values, max(shares[:MISSING].sum(), 1e-300), 1)
+        return _shares_of(runs, shares) / among, histograms.rows * among
+
+    (before, old_rows), (after, new_rows) = measured(old), measured(new)
+    surprise = _surprise(before, old_rows, after, new_rows)
     if surprise.max() < math.log(2 * old.counts.size / _FALSE_ALARMS):
         return ""
     # Of the two sides of an edge, the one that filled up says more.
     most = int(np.argmax(surprise * (1 + 1e-6 * (after > before))))
-    return _went(f"the share of rows {bins.describe(*runs[most])}", before[most], after[most])
+    has_gaps = old.shares(index)[MISSING] + new.shares(index)[MISSING] > 0
+    rows = "filled rows" if has_gaps and of_values[most] else "rows"
+    return _went(f"the share of {rows} {bins.describe(*runs[most])}", before[most], after[most])
 
 
 def _shares_of(runs: list[tuple[int, int]], shares: Floats) -> Floats:
@@ -105,7 +115,9 @@ def rate_change(what: str, old: float, old_rows: float, new: float, new_rows: fl
     return _went(what, old, new) if surprise >= math.log(2 / _FALSE_ALARMS) else ""
 
 
-def _surprise(old: Floats, old_rows: float, new: Floats, new_rows: float) -> Floats:
+def _surprise(
+    old: Floats, old_rows: Floats | float, new: Floats, new_rows: Floats | float
+) -> Floats:
     """Return the log likelihood ratio of two shares against one.
 
     Chance exceeds s with probability about exp(-s) at most (Chernoff's bound), even in samples

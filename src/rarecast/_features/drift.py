@@ -18,6 +18,7 @@ from rarecast._features.contrast import Histograms, rate_change, shift, spill
 from rarecast._features.schema import Schema
 from rarecast._metrics.scored import Scored
 
+DRIFT_CODES = ("column-drift", "score-drift", "alert-rate-drift")
 _MOST_TALLIED = 2048  # rows of a batch; enough to see any shift that counts as large
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _FEWEST_JUDGED = 5
@@ -44,6 +45,7 @@ class Profile(Struct, frozen=True, eq=False):
     columns: tuple[Histograms, ...]
     score_bins: Bins
     scores: tuple[Scores, ...]
+    by_class: tuple[Histograms, ...] = ()  # the columns of the non-events, then of the events
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ def build_profile(
     matrix: Floats,
     probability: Floats,
     flagged: Bools,
+    event: Bools,
     weight: Floats | None = None,
     group: Ints | None = None,
 ) -> Profile:
@@ -80,9 +83,23 @@ def build_profile(
         sizes = np.unique(group, return_counts=True)[1]
         worth = float(sizes.sum() ** 2 / (sizes @ sizes) / 2)
     scores = _summarise(Scored(probability, flagged, weight), flagged, worth)
+    classes = [~chooses & ~event, ~chooses & event]
+    by_class = tuple(Histograms.of(bins, matrix[rows].T, weightings[-1][rows]) for rows in classes)
     return Profile(
-        bins, tuple(each.worth_at_most(worth) for each in columns if each.weight), *scores
+        bins,
+        tuple(each.worth_at_most(worth) for each in columns if each.weight),
+        *scores,
+        by_class if all(each.weight for each in by_class) else (),
     )
+
+
+def at_event_rate(profile: Profile, rate: float) -> Profile:
+    """Return the profile whose population has the same two classes, mixed at another rate."""
+    if not profile.by_class:
+        return profile
+    (others, events), table = profile.by_class, profile.columns[0]
+    mixed = others.scaled_to(1 - rate) + events.scaled_to(rate)
+    return structs.replace(profile, columns=(table, mixed.worth_at_most(table.rows)))
 
 
 def rescored(profile: Profile, probabilities: Scored, flagged: Bools | None) -> Profile:

@@ -16,7 +16,7 @@ from rarecast._scoring.frozen import FrozenModel
 _MOST_NAMED = 8
 _MESSAGES = {
     "unseen-category": (
-        "Categories that the model never saw were scored as unknown: {}. "
+        "Categories that the model does not know were scored as unknown: {}. "
         "Check their spelling; if they are new and common, train again."
     ),
     "unreadable-value": (

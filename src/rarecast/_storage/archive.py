@@ -15,6 +15,7 @@ from rarecast._core.errors import ModelFileError, UsageError
 from rarecast._core.outputs import atomic_output
 from rarecast._scoring.ensemble import Ensemble
 from rarecast._storage.codec import decode, encode
+from rarecast._storage.upgrade import upgraded
 from rarecast._storage.validation import validate
 from rarecast._training.trained import Trained
 
@@ -126,7 +127,7 @@ def _read(file: IO[bytes], place: str) -> Trained:
             raise ValueError(f"{name} does not match its checksum")
     trained = decode(*members.values())
     validate(trained)
-    return trained
+    return upgraded(trained)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -47,8 +47,13 @@ def validate(trained: Trained) -> None:
     _require(model.classes.negative != model.classes.positive, "its two labels are the same")
     if model.profile:
         _check_profile(model.profile, model.schema)
-    if trained.held_out:
-        _check_scored(trained.held_out)
+    for scored in filter(None, (trained.held_out, trained.test)):
+        _check_scored(scored)
+    _require(trained.prevalence is None or 0 < trained.prevalence < 1, "a rate is out of range")
+    for sketch in (
+        each.events for each in (trained.record, trained.tuning) if each and each.events
+    ):
+        _require(len(sketch.bits) and 0 <= sketch.repeated <= 1, "its row sketch is out of range")
     if trained.evidence:
         _check_evidence(trained.evidence)
 
@@ -164,8 +169,9 @@ def _check_profile(profile: Profile, schema: Schema) -> None:
             and len(bins.edges) < BINS - 1,
             "its profile has a bin that does not exist",
         )
+    _require(len(profile.by_class) in (0, 2), "its profile is not of two classes")
     _require(profile.columns and profile.scores, "its profile has no counts")
-    histograms = [(each, len(sizes)) for each in profile.columns]
+    histograms = [(each, len(sizes)) for each in (*profile.columns, *profile.by_class)]
     for each, columns in [*histograms, *((scores.histogram, 1) for scores in profile.scores)]:
         _require(
             len(each.counts) == BINS * columns

@@ -1,7 +1,9 @@
 """From a rule and labelled probabilities to a decision."""
 
+from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError
 from rarecast._core.findings import Finding
+from rarecast._core.odds import logit, sigmoid
 from rarecast._metrics.scored import Scored
 from rarecast._thresholds.clustering import Clustering, measure_clustering
 from rarecast._thresholds.costs import check_cost_columns
@@ -13,6 +15,7 @@ from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._thresholds.shares import Share
 from rarecast._thresholds.shortfall import explain_shortfall
 
+_WIDE_GAP = 0.01  # in log-odds; far more than the rounding of pooled scores
 _ONLY_A_DEFAULT = Finding(
     "default-threshold",
     "info",
@@ -27,12 +30,14 @@ def decide(
     scored_probabilities: Scored,
     *,
     fallback: bool = False,
+    centred: bool = False,
     clustering: Clustering | None = None,
 ) -> tuple[Decision, list[Finding]]:
     """Apply a rule to labelled probabilities.
 
     A floor that the rows cannot support is an error; with ``fallback`` it gives the best floor
-    that they can, and a warning. ``clustering`` stands in for groups that pooling has dropped.
+    that they can, and a warning. The threshold is the lowest score flagged, or if ``centred`` the
+    middle of any wide gap below it. ``clustering`` stands in for groups that pooling has dropped.
     """
     rule = parse_rule(rule)
     scored = scored_probabilities
@@ -51,7 +56,18 @@ def decide(
         cut = fullest_cut(rule.value, cuts.weight)
     else:
         cut = best_cut(rule, cuts.weight)
-    return Decision(str(rule), float(cuts.weight.threshold[cut]), promised, clustering), findings
+    scores = cuts.weight.threshold
+    threshold = _middle_of_gap(scores, cut) if centred else float(scores[cut])
+    return Decision(str(rule), threshold, promised, clustering), findings
+
+
+def _middle_of_gap(scores: Floats, cut: int) -> float:
+    """Flag the same rows, but leave room for new ones that score a little lower."""
+    if 0 < cut < len(scores) - 1:
+        flagged, passed = logit(scores[cut : cut + 2])
+        if flagged - passed > _WIDE_GAP:
+            return float(sigmoid((flagged + passed) / 2))
+    return float(scores[cut])
 
 
 def stated_threshold(rule: Rule) -> float | None:

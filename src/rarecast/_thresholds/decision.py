@@ -26,6 +26,14 @@ class Decision(Struct, frozen=True):
             return None
         return replace(parse_rule(self.rule), value=self.promised)
 
+    @property
+    def fallback_rule(self) -> str | None:
+        """The rule that the threshold follows instead, where the rows could not support a floor."""
+        rule = parse_rule(self.rule)
+        if not rule.is_floor or self.promised == rule.value:
+            return None
+        return str(self.promise or "f1")
+
     def flag(
         self, probability: Floats, cost_fp: Floats | None = None, cost_fn: Floats | None = None
     ) -> Bools:

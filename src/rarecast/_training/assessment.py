@@ -6,18 +6,19 @@ from functools import partial, reduce
 from operator import add
 from typing import Any
 
+import numpy as np
 import polars as pl
 from msgspec import structs
 
 from rarecast._core.columns import Column
 from rarecast._core.errors import DataError
-from rarecast._core.findings import Finding, warn_of
+from rarecast._core.findings import Finding
+from rarecast._core.hashing import Hashes, hash_rows
 from rarecast._core.progress import Progress, silent
 from rarecast._core.runner import Runner, Threads
-from rarecast._evaluation.classification import evaluate_scored
-from rarecast._evaluation.diagnosis import optimistic_threshold
 from rarecast._evaluation.evidence import Evidence
-from rarecast._evaluation.monitoring import SUPERSEDED_CODES, monitoring_findings
+from rarecast._evaluation.monitoring import SUPERSEDED_CODES, calibration_findings, ranking_findings
+from rarecast._evaluation.overlap import RowSketch
 from rarecast._features.drift import tally
 from rarecast._metrics.scored import Scored
 from rarecast._scoring.job import Job, Run
@@ -28,10 +29,11 @@ from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._training.census import take_census
+from rarecast._training.measuring import measure
 from rarecast._training.outcomes import OutcomeReader, Outcomes, cost_columns
 from rarecast._training.passes import Source
 from rarecast._training.scores import Gatherer
-from rarecast._training.trained import Roles, Trained
+from rarecast._training.trained import Record, Roles, Trained
 
 _SERIAL = Threads()
 
@@ -41,6 +43,7 @@ class Labelled:
     """A table's log-odds, with what was noticed on the way."""
 
     log_odds: Scored
+    events: Hashes  # of their inputs
     segments: pl.Series | None
     surprises: Surprises
 
@@ -59,49 +62,48 @@ def assess(
     **settings: Any,
 ) -> Evidence:
     """Measure the model, under its own threshold or another rule, and check that it still holds."""
-    model = trained.model
+    model, record = trained.model, trained.record or Record()
     rule = parse_rule(model.decision.rule if threshold is None else threshold)
     roles = find_roles(trained, table, target, sample_weight, groups)
     rows, findings = score_labelled(trained, table, roles, rule, runner, progress, by)
-    scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
-    decision = model.decision
+    findings += seen_findings(trained.tuning.events if trained.tuning else None, rows, "tuned on")
     if threshold is not None:
-        decision, on_rule = decide(rule, scored)
-        findings += [*on_rule, optimistic_threshold(str(rule))] if rule.is_fitted else on_rule
-    evidence = evaluate_scored(
-        {"model": scored},
-        thresholds={"model": decision.threshold},
-        classes=model.classes,
-        threshold_rule=decision.rule,
-        costs=rule.costs,
+        scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
+        decision, on_rule = decide(rule, scored, centred=True)
+        model, findings = structs.replace(model, decision=decision), [*findings, *on_rule]
+    evidence = measure(
+        model,
+        rows.log_odds,
+        record,
+        findings,
+        subject="model",
+        basis="given",
+        chose_threshold=threshold is not None,
         by=rows.segments,
         **settings,
     )
     fitted_on = trained.held_out.events if trained.held_out else 0
-    findings += monitoring_findings(model.decision, scored, evidence, fitted_on)
-    findings += [each for each in evidence.findings if each.code not in SUPERSEDED_CODES]
-    origin = {"data": table.name, "target": roles.target.name}
-    return structs.replace(evidence, findings=tuple(findings), origin=origin)
+    return structs.replace(
+        evidence,
+        findings=(
+            *ranking_findings(record.roc_auc, evidence.find("roc_auc"), "on these rows"),
+            *calibration_findings(evidence, fitted_on),
+            *(each for each in evidence.findings if each.code not in SUPERSEDED_CODES),
+        ),
+        segment_column=by and table.find(by),
+        origin={"data": table.name, "target": roles.target.name},
+    )
 
 
-def labelled_log_odds(
-    trained: Trained,
-    table: Table,
-    *,
-    runner: Runner = _SERIAL,
-    rule: Rule | None = None,
-    target: str | None = None,
-) -> tuple[Trained, Scored]:
-    """Return the log-odds before calibration, with the costs that a rule needs.
-
-    The model comes back too, since one that was trained elsewhere learns here where its labels are.
-    """
-    rule = rule or parse_rule(trained.model.decision.rule)
-    roles = find_roles(trained, table, target)
-    rows, findings = score_labelled(trained, table, roles, rule, runner)
-    # Drift is why one retunes, so it is no news here.
-    warn_of((each for each in findings if not each.code.endswith("-drift")), depth=2)
-    return structs.replace(trained, roles=trained.roles or roles), rows.log_odds
+def seen_findings(sketch: RowSketch | None, rows: Labelled, use: str) -> list[Finding]:
+    """Warn where some of the events are among those that the model was trained or tuned on."""
+    if sketch is None or not (share := sketch.share_seen(rows.events)):
+        return []
+    message = (
+        f"About {share:.0%} of these events are rows that the model was {use}, so it will look "
+        "better on them than it is. Give only rows that it has not seen."
+    )
+    return [Finding("seen-rows", "warning", message)]
 
 
 def find_roles(
@@ -164,6 +166,7 @@ def score_labelled(
         *table.findings,
         *census.findings(roles.target.name),
         *rows.surprises.findings(model),
+        *seen_findings(trained.record.events if trained.record else None, rows, "trained on"),
     ]
     if trained.roles and trained.roles.weight and not roles.weight:
         message = (
@@ -185,13 +188,15 @@ def _score_batch(
         flagged = model.decision.flag(probability, outcomes.cost_fp, outcomes.cost_fn)
         drift = tally(model.profile, inputs, probability, flagged)
         surprises = structs.replace(surprises, drift=drift)
-    return Labelled(gatherer.gather(outcomes, log_odds), batch.raw[by] if by else None, surprises)
+    events, segments = hash_rows(inputs[outcomes.event]), batch.raw[by] if by else None
+    return Labelled(gatherer.gather(outcomes, log_odds), events, segments, surprises)
 
 
 def _merge(gatherer: Gatherer, parts: Sequence[Labelled]) -> Labelled:
     segments = [part.segments for part in parts if part.segments is not None]
     return Labelled(
         gatherer.merge([part.log_odds for part in parts]),
+        np.concatenate([part.events for part in parts]),
         pl.concat(segments) if segments else None,
         reduce(add, (part.surprises for part in parts)),
     )

@@ -1,7 +1,7 @@
 """Fitting each learner on each fold's bag, and blending those that earn their place."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -35,7 +35,9 @@ class Bagged:
 class _Task:
     learner: Learner
     bag: int
-    steps: int | None = None  # None: validate on the fold of the bag's number
+    fold: int | None  # that the model must not learn from
+    steps: int | None = None  # None: stop when that fold no longer improves
+    start: Bag | None = None  # a model to add the steps to
 
 
 def fit_bags(
@@ -58,7 +60,9 @@ def fit_bags(
     stages = {"Trying learners": folds[:_TRIAL_FOLDS], "Fitting bags": folds[_TRIAL_FOLDS:]}
     for stage, batch in (stages if len(learners) > 1 else {"Fitting bags": folds}).items():
         race.drop_idle()
-        race.enter(batch, run(stage, [_Task(each, k) for each in race.learners for k in batch]))
+        race.enter(batch, run(stage, [_Task(each, k, k) for each in race.learners for k in batch]))
+    if further := race.unfinished():
+        race.extend(further, run("Finishing bags", further))
     blend = race.blend()
     kept = [(each, float(w)) for each, w in zip(race.learners, blend.weights, strict=True) if w > 0]
     kept = kept or [(race.learners[0], 0.0)]
@@ -73,7 +77,7 @@ def fit_bags(
     final = list(by_fold.values())
     if split.forward or n_bags not in (None, len(folds)):
         bags = range(n_bags or len(folds))
-        tasks = [_Task(each, bag, race.steps(each)) for bag in bags for each, _ in kept]
+        tasks = [_Task(each, bag, None, race.steps(each)) for bag in bags for each, _ in kept]
         refits = zip(tasks, run("Refitting on all training rows", tasks), strict=True)
         fitted = [refit.bag(task.steps or 1) for task, refit in refits]
         everything = split.teaches(sample.slots, None)
@@ -99,8 +103,11 @@ def _fit(sample: Sample, layout: Layout, split: Split, task: _Task) -> Fit:
         if task.steps is None:
             lesson, valid = _lesson(sample, layout, split, task.bag)
             return task.learner.fit(lesson.train, valid, seed)
-        lesson = Lesson.of(sample, layout, split.teaches(sample.slots, None), task.bag)
-        return task.learner.fit(lesson.train, task.steps, seed)
+        train = Lesson.of(sample, layout, split.teaches(sample.slots, task.fold), task.bag).train
+        if task.start is not None:
+            so_far = ensemble_of([task.start]).scorer().log_odds(train.matrix)
+            train, seed = replace(train, offset=train.offset + so_far), seed + 1
+        return task.learner.fit(train, task.steps, seed % 2**31)
 
 
 class _Race:
@@ -114,6 +121,7 @@ class _Race:
             lesson, self._valid[fold] = _lesson(sample, layout, split, fold)
             self.tables[fold] = lesson.tables
         self._fits: dict[str, dict[int, Fit]] = {each.name: {} for each in learners}
+        self._extended: dict[tuple[str, int], Bag] = {}
         self._folds: list[int] = []
 
     def enter(self, folds: list[int], fits: list[Fit]) -> None:
@@ -132,7 +140,27 @@ class _Race:
 
     def bag(self, learner: Learner, fold: int) -> Bag:
         """Return a learner's model for a fold."""
-        return self._fits[learner.name][fold].bag(self.steps(learner, fold))
+        own = self._fits[learner.name][fold].bag(self.steps(learner, fold))
+        return self._extended.get((learner.name, fold), own)
+
+    def unfinished(self) -> list[_Task]:
+        """Return the steps that are missing where a fold stopped before the others' best step.
+
+        Without them, a fold's own labels would have chosen the length of its model.
+        """
+        return [
+            _Task(learner, fold, fold, missing, self.bag(learner, fold))
+            for learner in self.learners
+            for fold, fit in self._fits[learner.name].items()
+            if (missing := self.steps(learner, fold) - len(fit.losses)) > 0
+        ]
+
+    def extend(self, tasks: list[_Task], fits: list[Fit]) -> None:
+        """Add the steps that `unfinished` asked for."""
+        for task, fit in zip(tasks, fits, strict=True):
+            assert task.start is not None
+            both = [task.start, fit.bag(task.steps or 1)]
+            self._extended[task.learner.name, task.bag] = weighted_sum(both, [1, 1], 0)
 
     def blend(self) -> Blend:
         """Weigh the learners."""

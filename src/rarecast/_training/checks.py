@@ -1,14 +1,15 @@
 """Signs in a training table that its results will not hold up."""
 
 import numpy as np
-import polars as pl
-from scipy.stats import chi2_contingency, rankdata
+from scipy.stats import rankdata
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.findings import Finding
+from rarecast._core.hashing import draw, hash_rows
 from rarecast._core.wording import percentage
 from rarecast._features.encodings import level_indices
 from rarecast._features.schema import Schema
+from rarecast._metrics.association import p_value_of_steps
 from rarecast._training.sample import Sample
 from rarecast._training.split import UNUSED, Split
 from rarecast._training.trained import Roles
@@ -23,7 +24,7 @@ _PERIODS, _LARGE_RATIO, _CHANCE = 5, 1.5, 0.001
 
 def table_findings(survey: Sample, schema: Schema, roles: Roles, split: Split) -> list[Finding]:
     """Look for leaking columns, repeated rows and an event rate that moves with time."""
-    findings = _leaks(survey, schema) + ([] if roles.group else _duplicates(survey))
+    findings = _leaks(survey, schema) + _duplicates(survey)
     if roles.time and not split.forward:
         message = (
             f'The training events share one value of "{roles.time.name}", so validation could not '
@@ -45,10 +46,11 @@ def _leaks(survey: Sample, schema: Schema) -> list[Finding]:
     event = survey.outcomes.event[rows]
     if event.sum() < _FEWEST_EVENTS:
         return []
+    half = (draw(survey.seed, "leak check", survey.outcomes.unit[rows]) < 0.5).astype(np.int64)
     findings = []
     for each, values in zip(schema.inputs, survey.matrix[rows].T, strict=True):
         cells = level_indices(values, len(each.levels)) if each.levels else _cells(values, event)
-        if _gives_away(cells, event, 1 / share):
+        if _gives_away(cells, event, 1 / share, half):
             message = (
                 f'The column "{each.column.name}" nearly gives the answer away on its own. If it '
                 "is not known until after the outcome, the figures here will not hold in use: "
@@ -65,9 +67,8 @@ def _cells(values: Floats, event: Bools) -> Ints:
     return np.asarray(edges.searchsorted(values) + edges.searchsorted(values, "right"))
 
 
-def _gives_away(cells: Ints, event: Bools, rows_each: Floats) -> bool:
+def _gives_away(cells: Ints, event: Bools, rows_each: Floats, half: Ints) -> bool:
     """Say whether half of the rows' cell rates all but settle the other half, or a part of it."""
-    half = np.arange(len(cells)) % 2
     shape = 2 * (cells.max() + 1)
     events = np.bincount(2 * cells + half, rows_each * event, shape)
     rows = np.bincount(2 * cells + half, rows_each, shape)
@@ -84,15 +85,17 @@ def _gives_away(cells: Ints, event: Bools, rows_each: Floats) -> bool:
 
 def _duplicates(survey: Sample) -> list[Finding]:
     """Count among the events, which are all here, and allow for repeats that chance would give."""
-    events = survey.matrix[survey.outcomes.event][:_MOST_OF_A_CLASS]
-    shuffled = np.random.default_rng(0).permuted(events, axis=0)
-    repeats, by_chance = (
-        len(m) - pl.DataFrame(m, orient="row").n_unique() for m in (events, shuffled)
-    )
-    if repeats - by_chance < max(_FEWEST_EVENTS, _MANY_DUPLICATES * len(events)):
+    events = survey.take(np.flatnonzero(survey.outcomes.event)[:_MOST_OF_A_CLASS])
+    # Copies within one group stay on one side of a split, and do no harm.
+    keys = np.column_stack([hash_rows(events.matrix).view(np.int64), events.outcomes.unit])
+    matrix = events.matrix[np.unique(keys, axis=0, return_index=True)[1]]
+    shuffled = np.random.default_rng(0).permuted(matrix, axis=0)
+    repeats, by_chance = (len(m) - len(np.unique(hash_rows(m))) for m in (matrix, shuffled))
+    if repeats - by_chance < max(_FEWEST_EVENTS, _MANY_DUPLICATES * len(matrix)):
         return []
+    other = "another row" if events.outcomes.group is None else "a row of another group"
     message = (
-        f"{repeats / len(events):.0%} of the events repeat another row exactly. Copies that fall "
+        f"{repeats / len(matrix):.0%} of the events repeat {other} exactly. Copies that fall "
         "on both sides of a split flatter the figures: remove them, or name a column that keeps "
         "them together in groups (--groups)."
     )
@@ -107,8 +110,8 @@ def _rate_drift(survey: Sample, name: str) -> list[Finding]:
     period = np.unique(ends.searchsorted(time), return_inverse=True)[1]
     weight = rows_each * survey.weights()
     rate = np.bincount(period, weight * event) / np.bincount(period, weight)
-    counts = [np.bincount(period, event), np.bincount(period, ~event)]
-    if rate.max() < _LARGE_RATIO * rate.min() or chi2_contingency(counts).pvalue > _CHANCE:
+    is_large = rate.max() >= _LARGE_RATIO * rate.min()
+    if not is_large or p_value_of_steps(period, event, survey.outcomes.group) > _CHANCE:
         return []
     message = (
         f'The event rate moves with "{name}": {", ".join(map(percentage, rate))} from '

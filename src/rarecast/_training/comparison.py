@@ -12,6 +12,7 @@ from rarecast._core.findings import Finding, bearing_on
 from rarecast._core.odds import logit
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.evidence import Evidence
+from rarecast._evaluation.monitoring import promise_findings
 from rarecast._metrics.scored import Scored
 from rarecast._scoring.ensemble import Bag
 from rarecast._tables.table import Table
@@ -21,8 +22,8 @@ from rarecast._training.member import Member
 from rarecast._training.origin import describe_recipe, describe_study
 from rarecast._training.settings import Recipe
 from rarecast._training.study import Study
-from rarecast._training.trained import Trained
-from rarecast._training.training import score_test_rows
+from rarecast._training.trained import Record, Trained
+from rarecast._training.training import score_test_rows, sketch_events
 
 
 def compare_recipes(study: Study, recipe: Recipe, test: Table | None) -> Evidence:
@@ -31,19 +32,23 @@ def compare_recipes(study: Study, recipe: Recipe, test: Table | None) -> Evidenc
         raise UsageError("compare needs rows to test on. Give test_size above 0, or a test table.")
     scored, thresholds, seconds = {}, {}, {}
     on_test: list[Finding] = []
+    record, fallback_rules = Record(events=sketch_events(study)), {}
     findings, about_default = list(study.findings), {}
     for name, fitted, finished, taken in _recipes(study, recipe):
         model, source = finished.model, study.source
         if test is None:
             log_odds = score_test_rows(study, model)
         else:
-            trained = Trained(model, roles=source.reader.roles)
+            trained = Trained(model, roles=source.reader.roles, record=record)
             roles = find_roles(trained, test)
             rows, on_test = score_labelled(trained, test, roles, recipe.rule, source.runner)
             log_odds = rows.log_odds
         scored[name] = log_odds.with_score(model.calibration.apply(log_odds.score))
         thresholds[name], seconds[name] = model.decision.threshold, taken
+        if model.decision.fallback_rule:
+            fallback_rules[name] = model.decision.fallback_rule
         if name == "default":
+            on_test += promise_findings(model.decision, scored[name], "test")
             findings += [*finished.findings, *on_test]
             about_default = describe_recipe(study, fitted, model)
     first: Scored = next(iter(scored.values()))
@@ -53,6 +58,7 @@ def compare_recipes(study: Study, recipe: Recipe, test: Table | None) -> Evidenc
         classes=study.source.reader.classes,
         threshold_rule=str(recipe.rule),
         costs=recipe.rule.costs,
+        subject="own report",
         basis="test",
         random_state=study.split.seed,
         paired=first.count is None,
@@ -62,7 +68,13 @@ def compare_recipes(study: Study, recipe: Recipe, test: Table | None) -> Evidenc
     origin = describe_study(study, 0 if test else first.rows)
     origin |= {"test": f"{test.name}: {first.rows:,} rows"} if test else {}
     origin |= {f"default_{key}": text for key, text in about_default.items()}
-    return structs.replace(evidence, findings=tuple(findings), fit_seconds=seconds, origin=origin)
+    return structs.replace(
+        evidence,
+        findings=tuple(findings),
+        fallback_rules=fallback_rules,
+        fit_seconds=seconds,
+        origin=origin,
+    )
 
 
 def _recipes(study: Study, default: Recipe) -> Iterator[tuple[str, Fitted, Finished, float]]:

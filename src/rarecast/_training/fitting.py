@@ -82,7 +82,8 @@ def fit(study: Study, recipe: Recipe) -> Fitted:
         pilot = fit_pilot(study, layout)
         sampler = guided_sampler(study, pilot.guide, rate) if guided else sampler
         layout = enriched(study, layout, pilot) if is_blend else layout
-    sample = draw_sample(study, sampler, max(study.split.folds, recipe.n_bags or 0))
+    bags = max(study.split.folds, recipe.n_bags or 0)
+    sample = draw_sample(study, sampler, bags, for_encodings=bool(layout.encodings))
     bagged = fit_bags(study.source, sample, layout, study.split, recipe.learners, recipe.n_bags)
     sampling = "guided" if guided else "uniform" if rate < 1 else "none"
     return Fitted(layout, bagged.by_fold, bagged.final, sampling, rate, bagged.weights)
@@ -102,7 +103,7 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
     held_out = score_slots(study, "Scoring held-out rows", scorers, gatherer)
     calibration = fit_calibration(held_out, recipe.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))
-    decision, findings = decide(recipe.rule, probabilities, fallback=True)
+    decision, findings = decide(recipe.rule, probabilities, fallback=True, centred=True)
     model = FrozenModel(
         study.schema,
         predictor.derived,

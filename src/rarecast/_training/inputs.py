@@ -2,44 +2,63 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
+from rarecast._core.arrays import Bools
 from rarecast._core.columns import Column
 from rarecast._core.findings import Finding
 from rarecast._core.text import text_key
 from rarecast._features.schema import Input, Schema
-from rarecast._training.survey import Survey
+from rarecast._training.survey import Contents, Survey
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid)($|[\W_]))|[a-z]I[Dd]$|^ID[a-z]")
 _FEWEST_ROWS_TO_TELL = 50
-_REASONS = {
+_MESSAGES = {
     "identifier-column": (
         "Left out, because nearly every row has a value of its own, as an identifier does: {}. "
         "To use one anyway, state its kind in types (--types)."
     ),
-    "constant-column": "Left out, because they are empty or hold one value: {}.",
+    "constant-column": "Left out, because they are empty or constant in training: {}.",
+    "levels-dropped": (
+        "There are too many categories to keep in {}, so the model knows only those in a random "
+        "sample of the rows. It scores the rest, which are the rarer ones, as unknown."
+    ),
 }
 
 
 def choose_inputs(
-    survey: Survey, columns: Sequence[Column], stated: Collection[str]
+    survey: Survey,
+    training: Bools,
+    contents: Mapping[str, Contents],
+    columns: Sequence[Column],
+    stated: Collection[str],
 ) -> tuple[Schema, list[Finding]]:
-    """Keep the columns that can carry information. One whose kind was stated is no identifier."""
-    inputs, left_out = [], defaultdict(list)
+    """Keep the columns that can carry information. One whose kind was stated is no identifier.
+
+    ``training`` marks the survey's training rows, and ``contents`` is of all such rows.
+    """
+    inputs, noted = [], defaultdict(list)
     for column in columns:
-        values = survey.frame[column.name]
-        if values.n_unique() == 1:
-            left_out["constant-column"].append(f'"{column.name}"')
+        values, own = survey.frame[column.name], contents[column.name]
+        if values.filter(training).n_unique() == 1:
+            noted["constant-column"].append(f'"{column.name}"')
         elif column.name not in stated and _identifies_rows(values, survey.keep_rate):
-            left_out["identifier-column"].append(f'"{column.name}"')
+            noted["identifier-column"].append(f'"{column.name}"')
+        elif column.kind != "category":
+            inputs.append(Input(column, (), own.has_missing))
         else:
-            levels = _levels(survey, column.name) if column.kind == "category" else ()
-            inputs.append(Input(column, levels, column.name in survey.has_missing))
+            # Too many levels are cut to those of a uniform sample: the event-rich one would leak
+            # the label.
+            spellings = own.spellings or values.filter(survey.label_blind & training).drop_nulls()
+            levels = {*map(text_key, spellings), *([""] if own.has_missing else [])}
+            inputs.append(Input(column, tuple(sorted(levels)), own.has_missing))
+            if own.spellings is None and survey.keep_rate < 1:
+                noted["levels-dropped"].append(f'"{column.name}"')
     findings = [
-        Finding(code, "info", _REASONS[code].format(", ".join(names)))
-        for code, names in left_out.items()
+        Finding(code, "info", _MESSAGES[code].format(", ".join(names)))
+        for code, names in noted.items()
     ]
     return Schema(tuple(inputs)), findings
 
@@ -57,10 +76,3 @@ def _identifies_rows(values: pl.Series, keep_rate: float) -> bool:
     numbers = present.to_numpy()
     counts_rows = numbers.max() - numbers.min() < 2 * len(numbers) / keep_rate
     return bool(counts_rows or _IDENTIFIER_NAME.search(values.name))
-
-
-def _levels(survey: Survey, name: str) -> tuple[str, ...]:
-    # Of too many levels, those of a label-blind draw: or being known would mark the events.
-    spellings = survey.spellings[name] or survey.frame[name].filter(survey.label_blind).drop_nulls()
-    missing = [""] if name in survey.has_missing else []
-    return tuple(sorted({*map(text_key, spellings), *missing}))

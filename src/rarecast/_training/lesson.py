@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rarecast._core.arrays import Bools, Ints
+from rarecast._core.hashing import draw
 from rarecast._features.derived import Derived, Deriver
 from rarecast._features.encodings import Encoding, Rows
 from rarecast._learners.learner import Examples
-from rarecast._training.draws import draw
 from rarecast._training.sample import Sample
 
 _SLICES = 10

@@ -1,16 +1,20 @@
 """How a model was made, in words for its report."""
 
 import platform
-from importlib.metadata import version
+from contextlib import suppress
 from pathlib import PurePath
 
+import numpy as np
+import polars as pl
+
+import rarecast
 from rarecast._calibration.maps import CalibrationMap
+from rarecast._learners.boosting import import_lightgbm
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._training.fitting import Fitted
 from rarecast._training.lesson import Layout
 from rarecast._training.study import Study
 
-_PACKAGES = ("rarecast", "lightgbm", "numpy", "polars")
 _SAMPLING = {
     "none": "none: every row is used",
     "uniform": "every event, and {:.3g}% of the non-events at random, corrected bag by bag",
@@ -45,13 +49,17 @@ def describe_study(study: Study, test_rows: int) -> dict[str, str]:
         **({"weights": roles.weight.name} if roles.weight else {}),
         "split": "; ".join(parts),
         "seed": str(split.seed),
-        "versions": ", ".join(
-            [
-                *(f"{name} {version(name)}" for name in _PACKAGES),
-                f"Python {platform.python_version()}",
-            ]
-        ),
+        "versions": _versions(),
     }
+
+
+def _versions() -> str:
+    """Ask the modules, as a package may be bundled or installed under another name."""
+    modules = [rarecast, np, pl]
+    with suppress(ImportError):  # the logistic learner can do without it
+        modules.insert(1, import_lightgbm())
+    named = [f"{module.__name__} {module.__version__}" for module in modules]
+    return ", ".join([*named, f"Python {platform.python_version()}"])
 
 
 def describe_recipe(study: Study, fitted: Fitted, model: FrozenModel) -> dict[str, str]:

@@ -10,6 +10,7 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.columns import Column
 from rarecast._core.errors import DataError
+from rarecast._core.hashing import hash_texts
 from rarecast._core.labels import Classes
 from rarecast._core.runner import Runner
 from rarecast._metrics.scored import Scored
@@ -160,7 +161,7 @@ def _group_keys(batch: Batch, column: Column, needed: Bools) -> Ints:
     groups = batch.frame[column.name]
     remedy = "Each row needs a group: give a lone row one of its own."
     _refuse(batch, column, needed & groups.is_null().to_numpy(), remedy)
-    return groups.cast(pl.String).str.to_lowercase().hash().to_numpy().view(np.int64)
+    return hash_texts(groups.cast(pl.String).str.to_lowercase())
 
 
 def _times(batch: Batch, column: Column, needed: Bools) -> Floats:

@@ -50,16 +50,14 @@ class Pilot:
 
 def plain_layout(study: Study, most_levels: int) -> Layout:
     """Return the inputs, the cycles of their dates, and encodings of their crowded categories."""
+    matrix, outcomes = study.survey.matrix, study.survey.outcomes
     levels = tuple(len(each.levels) for each in study.schema.inputs)
     crowded = [(index, count) for index, count in enumerate(levels) if count > most_levels]
     return Layout(
         levels,
-        tuple(calendar_features(study.schema, study.survey.matrix)),
+        tuple(calendar_features(study.schema, matrix)),
         tuple(Encoding(kind, *each) for each in crowded for kind in ("risk", "count")),
-        (
-            *dict(crowded),
-            *idle_dates(study.schema, study.survey.matrix, study.survey.outcomes.event),
-        ),
+        (*dict(crowded), *idle_dates(study.schema, matrix, outcomes.event, outcomes.group)),
     )
 
 
@@ -71,7 +69,7 @@ def fit_pilot(study: Study, layout: Layout) -> Pilot:
     )
     thin = study.survey.take(rows)
     event = thin.outcomes.event
-    thin = replace(thin, keep_rate=np.full(len(event), share[~event][0] / share[event][0]))
+    thin = replace(thin, uniform_rate=float(share[~event][0] / share[event][0]))
     rounds = int(np.clip(_ROUNDS_AN_EVENT * events, _FEWEST_ROUNDS, _MOST_ROUNDS))
     members = list(study.source.runner.map(partial(_fit_half, thin, layout, rounds), (0, 1)))
     used = np.concatenate([m.bag.forest.feature for m in members if m.bag.forest is not None])

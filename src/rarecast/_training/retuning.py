@@ -1,103 +1,195 @@
 """A new calibration, event rate or threshold for a model, without training it again."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from msgspec import structs
 
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
-from rarecast._calibration.fit import fit_calibration
-from rarecast._calibration.maps import CalibrationMap
+from rarecast._calibration.fit import fit_calibration, fit_level
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.findings import Finding, warn_of
+from rarecast._core.findings import Finding
+from rarecast._core.runner import Runner
 from rarecast._core.wording import percentage
-from rarecast._features.drift import rescored
+from rarecast._evaluation.classification import estimate_roc_auc
+from rarecast._evaluation.evidence import Basis
+from rarecast._evaluation.monitoring import ranking_findings
+from rarecast._evaluation.overlap import RowSketch
+from rarecast._features.drift import DRIFT_CODES, at_event_rate, rescored
 from rarecast._metrics.scored import Scored
+from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, stated_threshold
 from rarecast._thresholds.decision import Decision
 from rarecast._thresholds.rules import Rule, parse_rule
-from rarecast._training.restating import restated
-from rarecast._training.trained import Trained
+from rarecast._training.assessment import find_roles, score_labelled
+from rarecast._training.measuring import measure
+from rarecast._training.trained import Record, Trained, Tuning
+
+_SAME_LEVEL = 1.25  # a ratio of mean probabilities
+_NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
+_SOURCES = {
+    "test": "The figures come from the same test rows as before.",
+    "out-of-fold": f"The figures come from the held-out training rows, {_NOT_INDEPENDENT}",
+    "given": f"The figures come from the rows given to retune, {_NOT_INDEPENDENT}",
+}
 
 
 def retune(
     trained: Trained,
-    new: Scored | None,
+    table: Table | None,
+    runner: Runner,
     *,
+    target: str | None = None,
     threshold: str | float | None = None,
     calibration: str | None = None,
     prevalence: float | None = None,
-) -> Trained:
+) -> tuple[Trained, list[Finding]]:
     """Calibrate, move to an event rate and apply the rule, in that order.
 
-    ``new`` holds log-odds before calibration. It takes the place of the held-out scores, and
-    always refits the calibration.
+    A table takes the place of the scores that the model keeps, and always refits the calibration.
+    The findings returned are those of this retuning.
     """
-    model, old = trained.model, trained.model.decision
-    rule = parse_rule(old.rule if threshold is None else threshold)
-    if new is None and threshold is None and calibration is None and prevalence is None:
+    old = trained
+    rule = parse_rule(old.model.decision.rule if threshold is None else threshold)
+    if table is None and threshold is None and calibration is None and prevalence is None:
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
-    rows = trained.held_out if new is None else new
-    if rows is None:
-        return _without_rows(trained, rule, calibration is not None or prevalence is not None)
-    if new is not None and calibration is None:
-        calibration = "auto" if model.calibration.method == "none" else model.calibration.method
-    state = _State(rows, model.calibration).calibrated(calibration).moved(prevalence)
-    scored = state.rows.with_score(state.calibration.apply(state.rows.score))
+    of_table: tuple[Finding, ...] = ()
+    if table is not None:
+        trained = _with_rows_of(table, trained, rule, runner, target)
+        of_table = trained.tuning.findings if trained.tuning else ()
+        method = old.model.calibration.method
+        calibration = calibration or ("auto" if method == "none" else method)
+    if trained.held_out is None:
+        return _without_rows(trained, rule, calibration is not None or prevalence is not None), []
 
-    if lacks_costs := new is None and bool(rule.cost_columns):
-        decision, flagged = Decision(str(rule), None, clustering=old.clustering), None
+    changes = [] if calibration is None else [f"calibration {calibration}"]
+    if prevalence is not None:
+        prevalence = checked_event_rate("prevalence", prevalence)
+        before = percentage(_event_rate(trained.held_out))
+        changes.append(f"event rate moved from {before} to {percentage(prevalence)}")
+    trained = _calibrated(trained, calibration, prevalence)
+    # A rule that was only inherited must not stand in the way of the change that was asked for.
+    trained, findings = _decided(trained, rule, fallback=threshold is None)
+    findings += _voided(old.model.decision, trained.model.decision, bool(prevalence))
+    findings += _prevalence_dropped(old, trained)
+    summary = "; ".join([*changes, f"threshold rule {rule}"])
+    return _reported(trained, summary, findings), [*of_table, *findings]
+
+
+def _with_rows_of(
+    table: Table, trained: Trained, rule: Rule, runner: Runner, target: str | None
+) -> Trained:
+    """Put a table's log-odds in the place of all those that the model keeps."""
+    roles = find_roles(trained, table, target)
+    rows, findings = score_labelled(trained, table, roles, rule, runner)
+    log_odds, model = rows.log_odds, trained.model
+    sketch = None
+    if log_odds.event.any():
+        groups = None if log_odds.group is None else log_odds.group[log_odds.event]
+        sketch = RowSketch.of(rows.events, groups)
+        profile = model.profile and at_event_rate(model.profile, _event_rate(log_odds))
+        model = structs.replace(model, profile=profile)
+    roc_auc = estimate_roc_auc(log_odds)
+    # A model that was trained elsewhere learns here where its labels are, and how well it ranks.
+    roles, record = trained.roles or roles, trained.record or Record(roc_auc=roc_auc)
+    # Drift is why one retunes, so it is no news here.
+    findings = [each for each in findings if each.code not in DRIFT_CODES]
+    findings += ranking_findings(record.roc_auc, roc_auc, "on the rows given to retune")
+    return Trained(model, None, log_odds, roles, record, tuning=Tuning(sketch, tuple(findings)))
+
+
+def _calibrated(trained: Trained, method: str | None, prevalence: float | None) -> Trained:
+    """Refit the calibration, shift it to an event rate, and weigh the rows to that rate."""
+    model, rows, test = trained.model, trained.held_out, trained.test
+    assert rows is not None
+    calibration = model.calibration if method is None else fit_calibration(rows, method)
+    if prevalence is not None:
+        rate = _event_rate(rows)
+        if not 0 < rate < 1:
+            raise DataError("prevalence: the rows need both events and non-events. Give more.")
+        factors = prevalence / rate, (1 - prevalence) / (1 - rate)
+        rows, test = _reweighted(rows, *factors), test and _reweighted(test, *factors)
+        calibration = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
+        profile = model.profile and at_event_rate(model.profile, prevalence)
+        model = structs.replace(model, profile=profile)
+    prevalence = prevalence or trained.prevalence
+    if prevalence and calibration.method == "none":  # nothing else has set the level
+        calibration = fit_level(rows)
+    model = structs.replace(model, calibration=calibration)
+    return structs.replace(trained, model=model, held_out=rows, test=test, prevalence=prevalence)
+
+
+def _decided(trained: Trained, rule: Rule, fallback: bool) -> tuple[Trained, list[Finding]]:
+    model, rows, clustering = trained.model, trained.held_out, trained.model.decision.clustering
+    assert rows is not None
+    scored = rows.with_score(model.calibration.apply(rows.score))
+    if _lacks_costs(rule, rows):
+        decision, flagged = Decision(str(rule), None, clustering=clustering), None
         findings = [_costs_unseen(rule)]
     else:
-        # A rule that was only inherited must not stand in the way of the change that was asked for.
         decision, findings = decide(
-            rule, scored, fallback=threshold is None, clustering=old.clustering
+            rule, scored, fallback=fallback, centred=True, clustering=clustering
         )
         flagged = decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
-    findings += _voided(old, decision, moved=prevalence is not None)
-    warn_of(findings, depth=2)
-
     profile = model.profile and rescored(model.profile, scored, flagged)
-    model = structs.replace(
-        model, calibration=state.calibration, decision=decision, profile=profile
-    )
-    evidence = None
-    if not lacks_costs:
-        changes = (*state.changes, f"threshold rule {rule}")
-        evidence = restated(trained, model, scored, changes, findings, fresh=new is not None)
-    return structs.replace(trained, model=model, evidence=evidence, held_out=state.rows.pooled())
+    model = structs.replace(model, decision=decision, profile=profile)
+    return structs.replace(trained, model=model), findings
 
 
-@dataclass(frozen=True)
-class _State:
-    """Labelled log-odds, the map that suits them, and how it came about."""
-
-    rows: Scored
-    calibration: CalibrationMap
-    changes: tuple[str, ...] = ()
-
-    def calibrated(self, method: str | None) -> "_State":
-        if method is None:
-            return self
-        fitted = fit_calibration(self.rows, method)
-        return _State(self.rows, fitted, (*self.changes, f"calibration {method}"))
-
-    def moved(self, prevalence: float | None) -> "_State":
-        """Shift the map, and weigh the rows so that they stand for the new population."""
-        if prevalence is None:
-            return self
-        rows, new = self.rows, checked_event_rate("prevalence", prevalence)
-        old = float(np.average(rows.event, weights=rows.weights))
-        if not 0 < old < 1:
-            raise DataError("prevalence: the rows need both events and non-events. Give more.")
-        factor = np.where(rows.event, new / old, (1 - new) / (1 - old))
-        squared = None if rows.count is None else rows.squared_weights * factor**2
-        return _State(
-            structs.replace(rows, weight=rows.weights * factor, weight_squared=squared),
-            self.calibration.shifted(math.log(prevalence_factor(old, new))),
-            (*self.changes, f"event rate moved from {percentage(old)} to {percentage(new)}"),
+def _reported(trained: Trained, changes: str, findings: list[Finding]) -> Trained:
+    """Note the changes, and measure the model on its test rows or else on those that tuned it."""
+    model, rows, record = trained.model, trained.held_out, trained.record or Record()
+    assert rows is not None
+    history = ", then ".join(filter(None, (record.origin.get("retuned"), changes)))
+    origin = record.origin | {"calibration": model.calibration.method, "retuned": history}
+    record, evidence = structs.replace(record, origin=origin), None
+    if not _lacks_costs(parse_rule(model.decision.rule), rows):
+        judged = trained.test or rows
+        basis: Basis = "test" if trained.test else "given" if trained.tuning else "out-of-fold"
+        message = f"The model was retuned ({changes}). {_SOURCES[basis]}"
+        if trained.roles and trained.roles.group and judged.group is None:
+            message += " The groups were not kept, so the intervals may be too narrow."
+        of_rows = trained.tuning.findings if trained.tuning else ()
+        evidence = measure(
+            model,
+            judged,
+            record,
+            [*of_rows, *findings, Finding("retuned", "info", message)],
+            subject="own report",
+            basis=basis,
+            chose_threshold=basis != "test",
         )
+    return structs.replace(trained, evidence=evidence, held_out=rows.pooled(), record=record)
+
+
+def _lacks_costs(rule: Rule, rows: Scored) -> bool:
+    return bool(rule.cost_columns) and rows.cost_fp is None
+
+
+def _event_rate(rows: Scored) -> float:
+    return float(np.average(rows.event, weights=rows.weights))
+
+
+def _reweighted(rows: Scored, of_events: float, of_others: float) -> Scored:
+    factor = np.where(rows.event, of_events, of_others)
+    squared = None if rows.count is None else rows.squared_weights * factor**2
+    return structs.replace(rows, weight=rows.weights * factor, weight_squared=squared)
+
+
+def _prevalence_dropped(old: Trained, new: Trained) -> list[Finding]:
+    """Warn where new rows have moved the probabilities away from an event rate that was set."""
+    rows = new.held_out
+    if old.prevalence is None or new.prevalence is not None or rows is None:
+        return []
+    mean = float(np.average(new.model.calibration.apply(rows.score), weights=rows.weights))
+    if 1 / _SAME_LEVEL < mean / old.prevalence < _SAME_LEVEL:
+        return []
+    message = (
+        f"The probabilities were set to an event rate of {percentage(old.prevalence)}, and on "
+        f"these rows they now average {percentage(mean)}. If the rows are not a fair sample of "
+        "those to be scored, give prevalence (--prevalence) again."
+    )
+    return [Finding("prevalence-dropped", "warning", message)]
 
 
 def _without_rows(trained: Trained, rule: Rule, recalibrates: bool) -> Trained:

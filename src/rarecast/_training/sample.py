@@ -1,48 +1,62 @@
 """The rows that training holds in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._training.draws import draw
+from rarecast._core.hashing import draw
 from rarecast._training.outcomes import Outcomes
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Every training event, and the non-events that any of several bags has drawn."""
+    """Every training event, a uniform draw of the non-events, and those that any bag has drawn."""
 
     outcomes: Outcomes
     slots: Ints
     matrix: Floats
-    keep_rate: Floats  # the chance that one bag draws a non-event with this row's features
-    bags: int  # 0 for a single draw that is used whole
+    uniform: Bools  # the events, and the uniform draw
+    uniform_rate: float  # a non-event's chance of being in that draw
     seed: int
+    # The chance that one bag draws a non-event with this row's features. None where there are no
+    # bags, and the uniform draw is used whole.
+    bag_rate: Floats | None = None
+
+    @property
+    def keep_rate(self) -> Floats:
+        """For each row, the chance that a model learns from a non-event like it."""
+        if self.bag_rate is None:
+            return np.full(len(self.slots), self.uniform_rate)
+        return self.bag_rate
 
     def drawn_by(self, bag: int) -> Bools:
-        """Mark the rows in one bag."""
-        if not self.bags:
-            return np.ones(len(self.slots), np.bool_)
-        return drawn(self.outcomes, self.keep_rate, self.seed, bag)
+        """Mark the rows in one bag: every event, and each non-event with its chance."""
+        if self.bag_rate is None:
+            return self.uniform
+        chance = draw(self.seed, f"bag {bag}", self.outcomes.position)
+        return self.outcomes.event | (chance < self.bag_rate)
 
     def take(self, rows: Bools | Ints) -> "Sample":
         """Return some of the rows."""
-        arrays = self.slots[rows], self.matrix[rows], self.keep_rate[rows]
-        return Sample(self.outcomes.take(rows), *arrays, self.bags, self.seed)
+        arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in self._array_names}
+        return replace(self, outcomes=self.outcomes.take(rows), **arrays)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sample"]) -> "Sample":
         """Join runs of rows."""
-        return cls(
-            Outcomes.concatenate([part.outcomes for part in parts]),
-            np.concatenate([part.slots for part in parts]),
-            np.concatenate([part.matrix for part in parts]),
-            np.concatenate([part.keep_rate for part in parts]),
-            parts[0].bags,
-            parts[0].seed,
-        )
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in parts[0]._array_names
+        }
+        outcomes = Outcomes.concatenate([part.outcomes for part in parts])
+        return replace(parts[0], outcomes=outcomes, **arrays)
+
+    @property
+    def _array_names(self) -> list[str]:
+        return [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
 
     def weights(self) -> Floats:
         """Return weights on the scale that penalties are set for, where an event weighs 1."""
@@ -53,8 +67,12 @@ class Sample:
         return np.asarray((weight / weight[self.outcomes.event].mean()).astype("f4"), np.float64)
 
     def rows_each(self) -> Floats:
-        """Return how many of the table's rows each row stands for."""
-        return np.where(self.outcomes.event, 1, 1 / (1 - (1 - self.keep_rate) ** (self.bags or 1)))
+        """Return how many of the table's rows each row stands for: 0 outside the uniform draw.
+
+        The guided draw must not count here. Its chances follow the pilot, which has learnt from
+        other rows' labels, so an encoding weighted by them would hand those rows their own labels.
+        """
+        return np.where(self.outcomes.event, 1, self.uniform / self.uniform_rate)
 
     def thinned(self, events: int, non_events: int) -> tuple[Bools, Floats]:
         """Mark about so many rows at most, and give the chance that each had of being marked."""
@@ -62,8 +80,3 @@ class Sample:
         chance = np.where(event, events / event.sum(), non_events / (~event).sum()).clip(max=1)
         rows = draw(self.seed, "thinning", self.outcomes.position) < chance
         return rows, (chance / self.rows_each())[rows]
-
-
-def drawn(outcomes: Outcomes, keep_rate: Floats, seed: int, bag: int) -> Bools:
-    """Mark every event, and each non-event with its chance."""
-    return outcomes.event | (draw(seed, f"bag {bag}", outcomes.position) < keep_rate)

@@ -1,17 +1,19 @@
 """The third pass: draw the non-events of every bag."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.hashing import draw
 from rarecast._core.odds import sigmoid
 from rarecast._features.schema import Encoder
 from rarecast._tables.table import Batch
 from rarecast._training.outcomes import Outcomes
 from rarecast._training.pilot import Guide
-from rarecast._training.sample import Sample, drawn
+from rarecast._training.sample import Sample
 from rarecast._training.split import Split
 from rarecast._training.study import Study
 
@@ -26,17 +28,16 @@ _UNIFORM_SHARE = 0.2  # of a guided draw, so that rows the pilot thinks safe are
 class Sampler:
     """The chance that a bag keeps a non-event: a floor, plus a multiple of the pilot's risk."""
 
-    floor: float
+    mean: float
     guide: Guide | None = None
     per_risk: float = 0.0
 
     def keep_rate(self, matrix: Floats, slots: Ints) -> Floats:
         """Return each row's chance."""
         if self.guide is None:
-            return np.full(len(slots), self.floor)
-        return np.minimum(
-            1, self.floor + self.per_risk * sigmoid(self.guide.log_odds(matrix, slots))
-        )
+            return np.full(len(slots), self.mean)
+        risk = sigmoid(self.guide.log_odds(matrix, slots))
+        return np.minimum(1, _UNIFORM_SHARE * self.mean + self.per_risk * risk)
 
 
 def mean_keep_rate(study: Study, negatives_per_positive: float | None) -> float:
@@ -56,27 +57,40 @@ def guided_sampler(study: Study, guide: Guide, mean_rate: float) -> Sampler:
     others = study.survey.take(~study.survey.outcomes.event)
     risk, floor = sigmoid(guide.log_odds(others.matrix, others.slots)), _UNIFORM_SHARE * mean_rate
     power = brentq(lambda x: np.minimum(1, floor + np.exp(x) * risk).mean() - mean_rate, -50, 200)
-    return Sampler(floor, guide, float(np.exp(power)))
+    return Sampler(mean_rate, guide, float(np.exp(power)))
 
 
-def draw_sample(study: Study, sampler: Sampler, bags: int) -> Sample:
-    """Keep the training rows that any bag draws."""
-    summarise = partial(_sample_batch, Encoder(study.schema), study.split, sampler, bags)
-    survey = study.survey
-    if survey.keep_rate[0] == 1:  # the survey holds every row
-        return _drawn(survey, sampler, bags)
+def draw_sample(study: Study, sampler: Sampler, bags: int, *, for_encodings: bool) -> Sample:
+    """Keep the training rows that any bag draws, and a uniform draw if encodings need one."""
+    survey, in_any_bag = study.survey, 1 - (1 - sampler.mean) ** bags
+    uniform_rate = max(survey.uniform_rate, in_any_bag) if for_encodings else 0.0
+    choose = partial(_drawn, sampler, bags, uniform_rate, survey.seed)
+    if survey.uniform_rate == 1:  # the survey holds every row
+        return choose(survey.outcomes, survey.slots, survey.matrix)
+    summarise = partial(_sample_batch, Encoder(study.schema), study.split, choose)
     return study.source.scan("Sampling", study.schema.columns, summarise, Sample.concatenate)
 
 
 def _sample_batch(
-    encoder: Encoder, split: Split, sampler: Sampler, bags: int, outcomes: Outcomes, batch: Batch
+    encoder: Encoder,
+    split: Split,
+    choose: Callable[[Outcomes, Ints, Floats], Sample],
+    outcomes: Outcomes,
+    batch: Batch,
 ) -> Sample:
-    slots = split.slots(outcomes)
-    rows = Sample(outcomes, slots, encoder.matrix(batch.frame), np.ones(len(slots)), 0, split.seed)
-    return _drawn(rows, sampler, bags)
+    return choose(outcomes, split.slots(outcomes), encoder.matrix(batch.frame))
 
 
-def _drawn(rows: Sample, sampler: Sampler, bags: int) -> Sample:
-    rate = sampler.keep_rate(rows.matrix, rows.slots)
-    by_any = np.any([drawn(rows.outcomes, rate, rows.seed, bag) for bag in range(bags)], axis=0)
-    return replace(rows, keep_rate=rate, bags=bags).take(by_any & (rows.slots >= 0))
+def _drawn(
+    sampler: Sampler,
+    bags: int,
+    uniform_rate: float,
+    seed: int,
+    outcomes: Outcomes,
+    slots: Ints,
+    matrix: Floats,
+) -> Sample:
+    uniform = outcomes.event | (draw(seed, "survey", outcomes.position) < uniform_rate)
+    bag_rate = sampler.keep_rate(matrix, slots)
+    rows = Sample(outcomes, slots, matrix, uniform, uniform_rate, seed, bag_rate)
+    return rows.take(np.any([uniform, *map(rows.drawn_by, range(bags))], axis=0) & (slots >= 0))

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._evaluation.design import renumbered
 from rarecast._features.schema import Encoder
 from rarecast._metrics.scored import Scored
 from rarecast._scoring.frozen import FrozenModel
@@ -51,6 +52,15 @@ class Gatherer:
         """Join summaries."""
         joined = Scored.concatenate(parts)
         return joined.pooled() if self.pools else joined
+
+
+def for_storage(scored: Scored) -> Scored:
+    """Drop the rows' order and costs. Unless the rows are many, groups stay, as plain numbers."""
+    if scored.group is None or len(scored.group) > _MOST_EXACT_ROWS:
+        return scored.pooled()
+    return Scored(
+        scored.score, scored.event, scored.weight, group=renumbered(scored.group)
+    ).ranked()
 
 
 def score_slots(study: Study, stage: str, scorers: Scorers, gatherer: Gatherer) -> Scored:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.errors import DataError
-from rarecast._training.draws import draw
+from rarecast._core.hashing import draw
 from rarecast._training.outcomes import Outcomes
 
 TEST, UNUSED = -1, -2

@@ -9,6 +9,7 @@ from rarecast._core.arrays import Bools, Ints
 from rarecast._core.columns import Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.findings import Finding
+from rarecast._core.hashing import draw
 from rarecast._core.labels import choose_classes
 from rarecast._core.progress import Progress
 from rarecast._core.runner import Runner
@@ -25,7 +26,7 @@ from rarecast._training.passes import Source
 from rarecast._training.sample import Sample
 from rarecast._training.settings import Question
 from rarecast._training.split import TEST, Split, plan_split
-from rarecast._training.survey import Survey, take_survey
+from rarecast._training.survey import Survey, take_survey, training_contents
 from rarecast._training.trained import Roles
 
 
@@ -44,7 +45,8 @@ class Study:
     def typical_rows(self, most: int) -> Sample:
         """Return a uniform sample of the training rows."""
         rows = np.flatnonzero(self.label_blind)
-        return self.survey.take(np.sort(np.random.default_rng(0).permutation(rows)[:most]))
+        order = np.argsort(draw(self.split.seed, "typical", self.survey.outcomes.position[rows]))
+        return self.survey.take(np.sort(rows[order[:most]]))
 
 
 def prepare(
@@ -73,14 +75,21 @@ def prepare(
     slots = split.slots(survey.outcomes)
     _check_folds(survey, slots, split, place)
     stated = {table.find(name) for name in question.types}
-    schema, on_inputs = choose_inputs(survey, features, stated)
+    contents = training_contents(source, survey, features, split)
+    schema, on_inputs = choose_inputs(survey, slots >= 0, contents, features, stated)
     if not schema.inputs:
         reasons = " ".join(finding.message for finding in on_inputs)
         raise DataError(f"{table.name}: no column is left to learn from. {reasons}")
 
-    rates = np.full(len(slots), survey.keep_rate)
     matrix = Encoder(schema).matrix(survey.frame)
-    whole = Sample(survey.outcomes, slots, matrix, rates, 0, question.seed)
+    whole = Sample(
+        survey.outcomes,
+        slots,
+        matrix,
+        np.ones(len(slots), np.bool_),
+        survey.keep_rate,
+        question.seed,
+    )
     findings += [*census.findings(roles.target.name), *on_labels, *on_inputs]
     findings += table_findings(whole, schema, roles, split)
     training, blind = whole.take(slots >= 0), survey.label_blind[slots >= 0]

@@ -3,7 +3,9 @@
 from msgspec import Struct
 
 from rarecast._core.columns import Column
-from rarecast._evaluation.evidence import Evidence
+from rarecast._core.findings import Finding
+from rarecast._evaluation.evidence import Estimate, Evidence
+from rarecast._evaluation.overlap import RowSketch
 from rarecast._metrics.scored import Scored
 from rarecast._scoring.frozen import FrozenModel
 
@@ -17,6 +19,23 @@ class Roles(Struct, frozen=True):
     time: Column | None = None
 
 
+class Record(Struct, frozen=True, eq=False):
+    """What stays true of a model however it is retuned, and the list of those retunings."""
+
+    origin: dict[str, str] = {}
+    importance: dict[str, float] = {}
+    findings: tuple[Finding, ...] = ()  # about the table and the split
+    roc_auc: Estimate | None = None  # as first measured, to compare new rows with
+    events: RowSketch | None = None  # of the training rows
+
+
+class Tuning(Struct, frozen=True, eq=False):
+    """What is known of the rows that were last given to retune."""
+
+    events: RowSketch | None = None
+    findings: tuple[Finding, ...] = ()
+
+
 class Trained(Struct, frozen=True, eq=False):
     """A frozen model with its evidence. A model that was trained elsewhere has only the first."""
 
@@ -24,3 +43,7 @@ class Trained(Struct, frozen=True, eq=False):
     evidence: Evidence | None = None
     held_out: Scored | None = None  # pooled log-odds before calibration, for retuning
     roles: Roles | None = None
+    record: Record | None = None
+    test: Scored | None = None  # likewise, of the test rows: they judge a retuned model
+    prevalence: float | None = None  # the event rate that both sets of rows are weighted to
+    tuning: Tuning | None = None  # where `held_out` is of rows that were given to retune

@@ -3,8 +3,10 @@
 import numpy as np
 from msgspec import structs
 
-from rarecast._evaluation.classification import evaluate_scored
-from rarecast._evaluation.diagnosis import optimistic_threshold
+from rarecast._core.hashing import hash_rows
+from rarecast._evaluation.classification import estimate_roc_auc
+from rarecast._evaluation.monitoring import ranking_findings
+from rarecast._evaluation.overlap import RowSketch
 from rarecast._features.drift import Profile, build_profile
 from rarecast._metrics.scored import Scored
 from rarecast._scoring.ensemble import Ensemble
@@ -12,13 +14,14 @@ from rarecast._scoring.frozen import FrozenModel
 from rarecast._scoring.pipeline import Pipeline
 from rarecast._scoring.predictor import Predictor
 from rarecast._training.fitting import Finished, finish, fit
+from rarecast._training.measuring import measure
 from rarecast._training.origin import describe_recipe, describe_study
 from rarecast._training.sample import Sample
-from rarecast._training.scores import Gatherer, log_odds_by_slot, score_slots
+from rarecast._training.scores import Gatherer, for_storage, log_odds_by_slot, score_slots
 from rarecast._training.settings import Recipe
 from rarecast._training.split import TEST
 from rarecast._training.study import Study
-from rarecast._training.trained import Trained
+from rarecast._training.trained import Record, Trained
 
 _PROFILE_ROWS, _IMPORTANCE_ROWS = 20_000, 1000
 
@@ -27,30 +30,43 @@ def train_model(study: Study, recipe: Recipe) -> Trained:
     """Return a model that has been judged on the test rows, or else out of fold."""
     fitted = fit(study, recipe)
     finished = finish(study, fitted, recipe)
-    model, tested = finished.model, study.split.has_test
-    judged = score_test_rows(study, model) if tested else finished.held_out
+    model, roles = finished.model, study.source.reader.roles
+    test = score_test_rows(study, model) if study.split.has_test else None
     study.source.progress("Gathering the evidence", 0, 0)
-    evidence = evaluate_scored(
-        {"model": judged.with_score(model.calibration.apply(judged.score))},
-        thresholds={"model": model.decision.threshold},
-        classes=model.classes,
-        threshold_rule=model.decision.rule,
-        costs=recipe.rule.costs,
-        basis="test" if tested else "out-of-fold",
+    findings = list(study.findings)
+    if test and roles.time:
+        earlier, later = map(estimate_roc_auc, (finished.held_out, test))
+        findings += ranking_findings(earlier, later, "in the test period")
+    record = Record(
+        describe_study(study, test.rows if test else 0) | describe_recipe(study, fitted, model),
+        _importance(model, study.typical_rows(_IMPORTANCE_ROWS)),
+        tuple(findings),
+        events=sketch_events(study),
+    )
+    evidence = measure(
+        model,
+        test or finished.held_out,
+        record,
+        finished.findings,
+        subject="own report",
+        basis="test" if test else "out-of-fold",
+        chose_threshold=not test,
         random_state=study.split.seed,
     )
-    findings = [*finished.findings, *study.findings, *evidence.findings]
-    if recipe.rule.is_fitted and not tested:
-        findings.append(optimistic_threshold(model.decision.rule))
-    about_data = describe_study(study, judged.rows if tested else 0)
-    evidence = structs.replace(
+    return Trained(
+        structs.replace(model, profile=_profile(study, finished)),
         evidence,
-        findings=tuple(findings),
-        importance=_importance(model, study.typical_rows(_IMPORTANCE_ROWS)),
-        origin=about_data | describe_recipe(study, fitted, model),
+        finished.held_out.pooled(),
+        roles,
+        structs.replace(record, roc_auc=evidence.find("roc_auc")),
+        test and for_storage(test),
     )
-    model = structs.replace(model, profile=_profile(study, finished))
-    return Trained(model, evidence, finished.held_out.pooled(), study.source.reader.roles)
+
+
+def sketch_events(study: Study) -> RowSketch:
+    """Summarise the training events, so that they can be recognised in a later table."""
+    events = study.survey.take(study.survey.outcomes.event)
+    return RowSketch.of(hash_rows(events.matrix), events.outcomes.group)
 
 
 def score_test_rows(study: Study, model: FrozenModel) -> Scored:
@@ -68,8 +84,8 @@ def _profile(study: Study, finished: Finished) -> Profile:
         log_odds_by_slot(finished.fold_scorers, rows.matrix, slots)
     )
     flagged = model.decision.flag(probability, rows.outcomes.cost_fp, rows.outcomes.cost_fn)
-    weight, group = rows.outcomes.weight, rows.outcomes.group
-    return build_profile(model.schema, rows.matrix, probability, flagged, weight, group)
+    event, weight, group = rows.outcomes.event, rows.outcomes.weight, rows.outcomes.group
+    return build_profile(model.schema, rows.matrix, probability, flagged, event, weight, group)
 
 
 def _importance(model: FrozenModel, rows: Sample) -> dict[str, float]:

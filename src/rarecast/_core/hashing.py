@@ -1,0 +1,61 @@
+"""Hashes and random draws that are the same on every machine and with every library's version.
+
+A draw depends on its key alone, so the division of a table into parts cannot change it.
+"""
+
+import zlib
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.jit import kernel
+
+Hashes = NDArray[np.uint64]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def draw(seed: int, purpose: str, keys: Ints) -> Floats:
+    """Return a uniform number in [0, 1) for each key, independent between purposes."""
+    stream = np.random.SeedSequence([seed, zlib.crc32(purpose.encode())]).generate_state(1, "u8")
+    bits = _mixed(keys.view(np.uint64) * _GOLDEN + stream)
+    return np.multiply((bits >> np.uint64(11)).view(np.int64), 2.0**-53, dtype=np.float64)
+
+
+def hash_texts(texts: pl.Series) -> Ints:
+    """Return the 64-bit FNV-1a hash of each text's UTF-8. Polars' own changes between versions."""
+    texts = texts.fill_null("")
+    content = np.frombuffer(texts.str.join().item().encode(), np.uint8)
+    return _fnv1a(content, texts.str.len_bytes().to_numpy().astype(np.int64)).view(np.int64)
+
+
+def hash_rows(matrix: Floats) -> Hashes:
+    """Return a hash of each row, at single precision so that a change of file format keeps it."""
+    hashes = np.zeros(len(matrix), np.uint64)
+    with np.errstate(over="ignore"):
+        for column in matrix.T:
+            # Zero and NaN each have several bit patterns.
+            values = np.where(np.isnan(column), np.nan, column).astype(np.float32) + np.float32(0)
+            hashes = _mixed((hashes ^ values.view(np.uint32)) + _GOLDEN)
+    return hashes ^ (hashes >> np.uint64(31))
+
+
+def _mixed(bits: Hashes) -> Hashes:
+    """Apply the two mixing rounds of SplitMix64, in place."""
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(multiplier)
+    return bits
+
+
+@kernel
+def _fnv1a(content: NDArray[np.uint8], lengths: Ints) -> Hashes:
+    hashes, start = np.empty(len(lengths), np.uint64), 0
+    for text in range(len(lengths)):
+        state = np.uint64(0xCBF29CE484222325)
+        for byte in content[start : start + lengths[text]]:
+            state = (state ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+        hashes[text], start = state, start + lengths[text]
+    return hashes

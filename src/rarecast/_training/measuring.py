@@ -1,0 +1,61 @@
+"""The evidence about a finished model, for training, retuning and evaluating alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import structs
+
+from rarecast._core.findings import Finding
+from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.diagnosis import optimistic_threshold
+from rarecast._evaluation.evidence import Basis, Evidence, Subject
+from rarecast._evaluation.monitoring import promise_findings
+from rarecast._metrics.scored import Scored
+from rarecast._scoring.frozen import FrozenModel
+from rarecast._thresholds.rules import parse_rule
+from rarecast._training.trained import Record
+
+
+def measure(
+    model: FrozenModel,
+    log_odds: Scored,
+    record: Record,
+    findings: Sequence[Finding],
+    *,
+    subject: Subject,
+    basis: Basis,
+    chose_threshold: bool,
+    **settings: Any,
+) -> Evidence:
+    """Judge a model on labelled log-odds, adding to the findings so far.
+
+    Rows that chose the threshold flatter it; any others test its promise.
+    """
+    decision, scored = model.decision, log_odds.with_score(model.calibration.apply(log_odds.score))
+    rule = parse_rule(decision.rule)
+    evidence = evaluate_scored(
+        {"model": scored},
+        thresholds={"model": decision.threshold},
+        classes=model.classes,
+        threshold_rule=decision.rule,
+        costs=rule.costs,
+        subject=subject,
+        basis=basis,
+        **settings,
+    )
+    found = list(findings)
+    if not chose_threshold:
+        found += promise_findings(decision, scored, basis)
+    found += evidence.findings
+    if chose_threshold and rule.is_fitted:
+        found.append(optimistic_threshold(decision.rule))
+    fallback = {"model": decision.fallback_rule} if decision.fallback_rule else {}
+    evidence = structs.replace(evidence, findings=tuple(found), fallback_rules=fallback)
+    if subject != "own report":
+        return evidence
+    return structs.replace(
+        evidence,
+        findings=(*found, *record.findings),
+        importance=record.importance,
+        origin=record.origin,
+    )
