@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 
-from rarecast import evaluate, evaluate_regression
+from rarecast import DataError, evaluate, evaluate_regression
 from rarecast._core.odds import logit, sigmoid
 from tests.evaluation.reading import calibrated, findings, rows, values
 
@@ -47,7 +47,24 @@ def test_few_events_are_counted_by_their_groups():
     groups = np.arange(300).repeat(10)
     assert "few-events" not in findings(evaluate(y[groups], p[groups]))
     report = evaluate(y[groups], p[groups], groups=groups)
-    assert f"only {y.sum()} events, once" in findings(report)["few-events"]
+    assert (
+        f"{10 * y.sum()} events, which are worth only {y.sum()} events"
+        in findings(report)["few-events"]
+    )
+
+
+def test_a_ranking_is_called_backwards_only_beyond_chance():
+    noise = [np.random.default_rng(seed).random(2000) for seed in range(20)]
+    reports = [evaluate(Y[:2000], scores, n_resamples=0) for scores in noise]
+    assert sum(values(report, "roc_auc")[0] < 0.5 for report in reports) >= 5
+    assert sum("auc-below-half" in findings(report) for report in reports) <= 1
+
+
+@pytest.mark.parametrize(("third", "remedy"), [(2, "stray labels"), (80, "real classes")])
+def test_a_third_label_is_told_from_a_third_class(third, remedy):
+    labels = ["ok"] * 500 + ["late"] * 100 + ["lost"] * third
+    with pytest.raises(DataError, match=remedy):
+        evaluate(labels, np.zeros(len(labels)))
 
 
 def test_one_class_leaves_metrics_undefined_with_the_reason():

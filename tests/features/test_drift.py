@@ -141,3 +141,23 @@ def test_scores_that_narrow_as_bags_are_averaged_pass_but_ones_that_spread_do_no
     profile = profile_of(*batch(0.002))
     assert findings(profile, *batch(0.0005)) == {}
     assert findings(profile, *batch(0.01)).keys() == {"score-drift"}
+
+
+@pytest.mark.parametrize("name", ["amount", "age", "flag", "constant", "region", "day"])
+@pytest.mark.parametrize(("before", "after"), [(0.3, 0), (0.6, 0.2), (0.1, 0.5), (0.98, 0)])
+def test_more_or_fewer_gaps_are_reported_as_gaps(name, before, after):
+    def with_gaps(seed, share):
+        matrix = population(seed, 4000)
+        matrix[np.random.default_rng(seed + 9).random(4000) < share, AT[name]] = np.nan
+        return scored(matrix)
+
+    message = findings(profile_of(*with_gaps(0, before)), *with_gaps(1, after))["column-drift"]
+    assert f'In "{name}", the share of rows that are missing' in message
+
+
+def test_values_that_move_among_gaps_are_measured_on_the_filled_rows(profile):
+    matrix = population(1, 3000)
+    matrix[:, AT["sparse"]] += 100
+    message = findings(profile, *scored(matrix))["column-drift"]
+    assert "the share of filled rows above" in message
+    assert "to 100%" in message

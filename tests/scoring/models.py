@@ -11,8 +11,10 @@ from msgspec import structs
 from rarecast._api.model import Model
 from rarecast._calibration.maps import CalibrationMap
 from rarecast._core.columns import Column
+from rarecast._core.hashing import hash_rows
 from rarecast._core.labels import Classes
 from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.overlap import RowSketch
 from rarecast._features.derived import Derived, Deriver
 from rarecast._features.drift import build_profile
 from rarecast._features.schema import Encoder, Input, Schema
@@ -22,7 +24,7 @@ from rarecast._scoring.ensemble import Bag, Ensemble
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._scoring.terms import Curve, Levels
 from rarecast._thresholds.decision import Decision
-from rarecast._training.trained import Roles, Trained
+from rarecast._training.trained import Record, Roles, Trained
 
 SCHEMA = Schema(
     (
@@ -86,10 +88,15 @@ def trained():
             build_profile(SCHEMA, inputs, scored.score, scored.score >= 0.3, scored.event),
         ),
         evaluate_scored(
-            {"model": scored}, thresholds={"model": 0.3}, classes=classes, n_resamples=100
+            {"model": scored},
+            thresholds={"model": 0.3},
+            classes=classes,
+            n_resamples=100,
+            subject="own report",
         ),
         held_out.pooled(),
         Roles(Column("outcome", "category")),
+        Record(events=RowSketch.of(hash_rows(inputs[event]), None)),
     )
 
 

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import rarecast
+from rarecast._training import survey
 from tests.training.tables import claims, codes
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
@@ -113,3 +114,67 @@ def test_a_change_long_past_does_not_bias_the_calibration_under_time(learner):
     model = rarecast.train(table, "y", learner=learner, time="t", test_size=0)
     probability = model.predict_proba(new.with_columns(new_policy=True))[:, 1]
     assert probability.mean() == pytest.approx(truth.mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_what_only_test_rows_hold_is_new_to_the_model(monkeypatch, is_long):
+    monkeypatch.setattr(survey, "_NON_EVENTS", 300 if is_long else 60_000)
+    late = ROW >= 2700
+    table = claims(3000)[0].with_columns(
+        t=ROW,
+        region=pl.when(late)
+        .then(pl.lit("west"))
+        .when(ROW == 5)
+        .then(pl.lit("isle"))
+        .otherwise("region"),
+        b=pl.when(~late).then("b"),
+        launched=late,
+    )
+    model = rarecast.train(table, "y", learner="logistic", time="t")
+    assert "launched" not in model.features
+    with pytest.warns(rarecast.DataWarning) as caught:
+        model.predict_proba(table)
+    unseen, missing = (str(each.message) for each in caught)
+    assert '"region" in 300 of 3,000 rows (such as "west")' in unseen
+    assert '"b" in 300 of' in missing
+
+
+def test_levels_that_were_too_many_to_keep_are_reported(monkeypatch):
+    monkeypatch.setattr(survey, "_NON_EVENTS", 1000)
+    shop = pl.format("s{}", ROW % 900)
+    assert "levels-dropped" not in codes(trained(shop=shop))
+    monkeypatch.setattr(survey, "_MOST_LEVELS", 500)
+    assert '"shop"' in codes(trained(shop=shop))["levels-dropped"].message
+
+
+def test_copies_are_noticed_across_groups_and_let_pass_within_them():
+    copies = pl.concat([claims(1500)[0].with_columns(person=ROW)] * 3)
+    within = rarecast.train(copies, "y", learner="logistic", groups="person")
+    across = rarecast.train(
+        copies.with_columns(person=ROW % 701), "y", learner="logistic", groups="person"
+    )
+    assert "duplicate-rows" not in codes(within)
+    assert "another group" in codes(across)["duplicate-rows"].message
+
+
+def outbreaks(seed, first_day=0):
+    """Return farms whose rows fall within a few days, and are all events or all not."""
+    random = np.random.default_rng(seed)
+    ill = np.arange(300) < 45
+    start = np.where(ill, random.uniform(first_day, 300, 300), random.uniform(0, 300, 300))
+    farms = pl.DataFrame({"farm": np.arange(300), "start": start, "y": ill})
+    table = pl.concat([farms] * 12).with_columns(x=pl.Series(random.normal(size=3600)))
+    day = (pl.col("start") + ROW // 1200).cast(pl.Int32)
+    return table.select(
+        "farm", "x", "y", t=day, day=day.cast(pl.Date), name=pl.format("f{}", "farm")
+    )
+
+
+def test_bursts_within_groups_are_no_drift_no_trend_and_no_leak():
+    def signs(table):
+        model = rarecast.train(table, "y", learner="logistic", groups="farm", time="t", test_size=0)
+        uses_day = any(term.feature == 1 for term in model._trained.model.ensemble.bags[0].terms)
+        return {*codes(model), *["trend"] * uses_day} & {"event-rate-drift", "trend", "leakage"}
+
+    assert sum(len(signs(outbreaks(seed))) for seed in range(8)) <= 1
+    assert signs(outbreaks(0, first_day=170)) == {"event-rate-drift", "trend"}

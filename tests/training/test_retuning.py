@@ -2,6 +2,7 @@ import lightgbm
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy.special import expit, logit
 
 import rarecast
@@ -44,8 +45,8 @@ def test_a_loaded_model_takes_a_new_rule_without_data(model, tmp_path):
     assert (model.threshold_rule, changed.threshold_rule) == ("min_precision=0.7", "min_recall=0.9")
     np.testing.assert_array_equal(risk(changed, table(1)), risk(model, table(1)))
     assert changed.report.to_dict()["threshold"] == changed.threshold
-    assert 0.9 < estimates(changed.report)["recall"] < 0.94
-    assert {"retuned", "optimistic-threshold", "promise-void"} <= codes(changed)
+    assert 0.9 < estimates(changed.evaluate(table(1, 100_000)))["recall"] < 0.94
+    assert {"retuned", "promise-void"} <= codes(changed)
     changed.predict_table(table(1))  # the alert rate that it expects is the new one
 
 
@@ -66,21 +67,25 @@ def test_new_rows_mend_the_calibration_and_the_promise(model):
     mended = model.retune(later)
     assert risk(mended, later).mean() == pytest.approx(later["y"].mean())
     assert estimates(mended.report) == pytest.approx(estimates(mended.evaluate(later)))
+    assert "seen-rows" in {finding.code for finding in mended.evaluate(later).findings}
     assert not [f for f in mended.evaluate(still_later).findings if f.level == "warning"]
     assert mended.retune(threshold="f1").report.to_dict()["rows"] == 40_000
 
 
 def test_a_new_event_rate_moves_every_log_odds_alike_and_voids_a_precision_floor(model, tmp_path):
+    untested = fit(table(0), threshold="min_precision=0.7", test_size=0)
     with pytest.warns(rarecast.DataWarning, match="min_precision=0.7 is void"):
         rarer = model.retune(prevalence=0.035)
     moves = logit(risk(rarer, table(1))) - logit(risk(model, table(1)))
     np.testing.assert_allclose(moves, logit(0.035) - logit(table(0)["y"].mean()), atol=0.02)
-    found = estimates(rarer.report)
+    with pytest.warns(rarecast.DataWarning, match="void"):
+        found = estimates(untested.retune(prevalence=0.035).report)
     assert (found["event_rate"], found["mean_probability"]) == pytest.approx(
         (0.035, 0.035), rel=0.03
     )
     assert found["precision"] > 0.7
-    assert found["recall"] < estimates(model.retune(threshold="min_precision=0.7").report)["recall"]
+    assert found["recall"] < estimates(untested.report)["recall"]
+    assert estimates(rarer.report)["event_rate"] == pytest.approx(0.035, rel=0.05)
     rarer.save(tmp_path / "m")
     assert "promise-void" in codes(rarecast.load(tmp_path / "m"))
 
@@ -126,8 +131,9 @@ def test_a_cost_column_is_checked_and_reported_when_there_are_rows(model):
 
 def test_a_floor_set_later_still_allows_for_the_groups():
     copies = pl.concat([table(6, 3_000).with_row_index("customer")] * 4)
-    later = fit(copies, groups="customer").retune(threshold="min_recall=0.8")
-    assert later.threshold == fit(copies, groups="customer", threshold="min_recall=0.8").threshold
+    options = {"groups": "customer", "test_size": 0}
+    later = fit(copies, **options).retune(threshold="min_recall=0.8")
+    assert later.threshold == fit(copies, threshold="min_recall=0.8", **options).threshold
     assert estimates(later.report)["recall"] > 0.835  # 0.82 would do for 4 times the events
 
 
@@ -159,3 +165,68 @@ def test_a_model_from_lightgbm_needs_rows_for_all_but_a_stated_threshold():
 def test_bad_arguments_are_named(model, change, cause):
     with pytest.raises(ValueError, match=cause):
         model.retune(**change)
+
+
+@pytest.mark.parametrize("roles", [{}, {"groups": "shop"}, {"time": "shop"}])
+def test_a_new_threshold_is_judged_on_the_test_rows(roles, tmp_path):
+    data = table(9).with_columns(shop=pl.int_range(pl.len()) // 7)
+    first = fit(data, **roles)
+    first.save(tmp_path / "m")
+    stop = first.report.curve("thresholds").row(150, named=True)
+    report = rarecast.load(tmp_path / "m").retune(threshold=stop["threshold"]).report
+    assert [estimates(report)[name] for name in ("tp", "fp")] == [stop["tp"], stop["fp"]]
+    again = fit(data, threshold=stop["threshold"], **roles).report
+    assert_frame_equal(report.metrics.drop("method"), again.metrics.drop("method"), rel_tol=0.02)
+
+
+def test_a_report_without_test_rows_says_that_it_is_optimistic():
+    changed = fit(table(0), test_size=0).retune(threshold="mcc")
+    assert changed.report.to_dict()["basis"] == "out-of-fold"
+    assert "optimistic-threshold" in codes(changed)
+
+
+def case_control(seed):
+    return table(seed, 30_000).filter(pl.col("y") | (pl.int_range(30_000) % 12 == 0))
+
+
+@pytest.mark.parametrize("calibration", ["none", "isotonic", "beta"])
+def test_an_event_rate_holds_whatever_the_calibration_and_the_order(calibration, tmp_path):
+    study, everyone = fit(case_control(10)), table(11, 30_000)
+    rate = everyone["y"].mean()
+    study.retune(prevalence=rate).save(tmp_path / "m")
+    for moved in (
+        rarecast.load(tmp_path / "m").retune(calibration=calibration),
+        study.retune(everyone, calibration=calibration, prevalence=rate),
+        study.retune(everyone, calibration=calibration).retune(prevalence=rate),
+        study.retune(case_control(12), calibration=calibration, prevalence=rate),
+    ):
+        assert risk(moved, everyone).mean() == pytest.approx(rate, rel=0.08)
+
+
+def test_new_rows_that_undo_an_event_rate_are_warned_of():
+    moved = fit(case_control(10)).retune(prevalence=0.055)
+    moved.retune(table(11))
+    with pytest.warns(rarecast.DataWarning, match="prevalence-dropped"):
+        moved.retune(case_control(12))
+
+
+def test_the_population_that_a_model_was_moved_to_is_no_drift():
+    study, everyone = fit(case_control(10)), table(11)
+    with pytest.warns(rarecast.DataWarning, match="drift"):
+        study.predict_table(everyone)
+    for moved in (study.retune(prevalence=everyone["y"].mean()), study.retune(table(13))):
+        moved.predict_table(everyone)
+        with pytest.warns(rarecast.DataWarning, match='"b"'):
+            moved.predict_table(everyone.with_columns(pl.col("b") - 0.5))
+
+
+def test_a_spell_without_a_report_loses_nothing_of_training(tmp_path):
+    first = fit(table(0).with_columns(same=pl.lit(1)))
+    with pytest.warns(rarecast.DataWarning, match="costs-unseen"):
+        first.retune(threshold="cost_fp=amount,cost_fn=900").save(tmp_path / "m")
+    back = rarecast.load(tmp_path / "m").retune(threshold="f1")
+    before, after = first.report.to_dict(), back.report.to_dict()
+    assert after["origin"].pop("retuned").count("threshold rule") == 2
+    assert after["origin"] | {"calibration": ""} == before["origin"] | {"calibration": ""}
+    assert after["importance"] == before["importance"]
+    assert "constant-column" in codes(back)

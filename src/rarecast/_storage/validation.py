@@ -192,6 +192,7 @@ def _check_scored(scored: Scored) -> None:
 
 def _check_evidence(evidence: Evidence) -> None:
     _require(evidence.task == "classification", "its report is not of a classification")
+    _require(evidence.estimates, "its report has no figures")
     _require(evidence.scored.keys() <= evidence.thresholds.keys(), "its report lacks a threshold")
     for scored in evidence.scored.values():
         _check_scored(scored)

@@ -15,7 +15,7 @@ from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._thresholds.shares import Share
 from rarecast._thresholds.shortfall import explain_shortfall
 
-_WIDE_GAP = 0.01  # in log-odds; far more than the rounding of pooled scores
+_WIDE_GAP = 1.0  # in log-odds
 _ONLY_A_DEFAULT = Finding(
     "default-threshold",
     "info",

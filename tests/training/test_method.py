@@ -1,0 +1,203 @@
+"""The central steps of training, each of which fails a test here if it is broken."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit, logit
+
+import rarecast
+from rarecast._core.progress import silent
+from rarecast._core.runner import Threads
+from rarecast._learners.boosting import Boosting
+from rarecast._learners.learner import OneStep
+from rarecast._learners.logistic import Logistic
+from rarecast._scoring.ensemble import Bag
+from rarecast._scoring.terms import Curve
+from rarecast._tables.table import open_table
+from rarecast._thresholds.rules import parse_rule
+from rarecast._training import survey
+from rarecast._training.bagging import fit_bags
+from rarecast._training.fitting import finish, fit
+from rarecast._training.lesson import Lesson
+from rarecast._training.pilot import fit_pilot, plain_layout
+from rarecast._training.sampling import Sampler, draw_sample, guided_sampler
+from rarecast._training.settings import Question, Recipe
+from rarecast._training.study import prepare
+from rarecast._training.trained import Trained
+from tests.training.tables import claims, estimate
+
+pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+F1 = parse_rule("f1")
+
+
+def prepared(table):
+    return prepare(open_table(table), Question("y", test_size=0), F1, Threads(), silent)
+
+
+def flipped(study, rows):
+    """Return the study with some labels turned round, and the split as it was."""
+    outcomes = replace(study.survey.outcomes, event=study.survey.outcomes.event ^ rows)
+    return replace(study, survey=replace(study.survey, outcomes=outcomes))
+
+
+def crowded_noise(seed, rows=8000):
+    random = np.random.default_rng(seed)
+    columns = {name: [f"k{k}" for k in random.integers(0, 2500, rows)] for name in ("card", "shop")}
+    return pl.DataFrame({**columns, "y": random.random(rows) < 0.07})
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+@pytest.mark.parametrize("learner", ["lightgbm", "logistic"])
+def test_guided_sampling_finds_nothing_in_categories_of_noise(monkeypatch, learner, is_long):
+    monkeypatch.setattr(survey, "_NON_EVENTS", 3000 if is_long else 60_000)
+    options = {"negatives_per_positive": 1, "test_size": 0, "threshold": "min_recall=0.8"}
+    models = [
+        rarecast.train(crowded_noise(seed), "y", learner=learner, **options) for seed in (0, 1)
+    ]
+    assert np.mean([estimate(m.report, "roc_auc") for m in models]) == pytest.approx(0.5, abs=0.025)
+    assert np.mean([model.predict(crowded_noise(9)).mean() for model in models]) > 0.75
+
+
+def test_guided_sampling_beats_uniform_at_the_same_budget():
+    def steep(seed, rows):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(rows, 12))
+        truth = expit(-10 + x @ np.append([3, -2], np.full(10, 0.3)))
+        return pl.DataFrame(x).with_columns(y=pl.Series(random.random(rows) < truth)), truth
+
+    def excess_loss(sampling, seed):
+        options = {"negatives_per_positive": 1, "n_bags": 1, "test_size": 0}
+        model = rarecast.train(
+            steep(seed, 40_000)[0], "y", learner="logistic", sampling=sampling, **options
+        )
+        p = model.predict_proba(fresh)[:, 1]
+        return np.mean(truth * np.log(truth / p) + (1 - truth) * np.log((1 - truth) / (1 - p)))
+
+    fresh, truth = steep(99, 50_000)
+    guided, uniform = (
+        sum(excess_loss(s, seed) for seed in range(3)) for s in ("guided", "uniform")
+    )
+    assert guided < 0.7 * uniform
+
+
+def test_a_guided_bag_keeps_its_budget():
+    study = prepared(claims(20_000)[0])
+    sampler = guided_sampler(study, fit_pilot(study, plain_layout(study, 40)).guide, 0.1)
+    sample = draw_sample(study, sampler, 5, for_encodings=True)
+    others = ~sample.outcomes.event
+    assert sample.drawn_by(3)[others].mean() == pytest.approx(0.1, rel=0.05)
+
+
+def test_no_rows_pilot_score_depends_on_its_own_label():
+    study = prepared(crowded_noise(0, 5000))
+    rows, layout = study.survey, plain_layout(study, 40)
+
+    def scores(study):
+        return fit_pilot(study, layout).guide.log_odds(rows.matrix, rows.slots)
+
+    # As many labels turn each way, so that the pilot's size stays the same.
+    half = rows.slots % 2 == 0
+    chosen = np.zeros(len(half), bool)
+    for side in (rows.outcomes.event, ~rows.outcomes.event):
+        chosen[np.flatnonzero(half & side)[:100]] = True
+    before, after = scores(study), scores(flipped(study, chosen))
+    np.testing.assert_array_equal(before[chosen], after[chosen])
+    assert not np.array_equal(before[~half], after[~half])
+
+
+@pytest.mark.parametrize("fold_of_row", [0, 1])
+def test_no_rows_encoding_depends_on_its_own_label(fold_of_row):
+    study = prepared(crowded_noise(0, 5000))
+    row = np.flatnonzero((study.survey.slots == fold_of_row) & ~study.survey.outcomes.event)[0]
+
+    def features(study):
+        layout = plain_layout(study, 40)
+        sampler = guided_sampler(study, fit_pilot(study, layout).guide, 0.2)
+        sample = draw_sample(study, sampler, 5, for_encodings=True)
+        sample = replace(
+            sample, bag_rate=np.where(sample.outcomes.position == row, 1, sample.bag_rate)
+        )
+        lesson, own = (
+            Lesson.of(sample, layout, sample.slots != 0, 0),
+            sample.outcomes.position == row,
+        )
+        if fold_of_row == 0:
+            return lesson.unseen(sample, own).matrix
+        return lesson.train.matrix[own[(sample.slots != 0) & sample.drawn_by(0)]]
+
+    # Only the overall event rate, which every level is shrunk towards, may feel one label.
+    turned = flipped(study, np.arange(5000) == row)
+    np.testing.assert_allclose(features(study), features(turned), atol=1e-3)
+
+
+@dataclass(frozen=True)
+class Misled:
+    """Trees whose validation labels are shuffled in the bag with some seed."""
+
+    seed: int | None
+    name: str = "trees"
+
+    def fit(self, train, until, seed):
+        if seed == self.seed and not isinstance(until, int):
+            until = replace(until, event=np.random.default_rng(0).permutation(until.event))
+        return Boosting("", {"num_leaves": 4, "learning_rate": 0.05}).fit(train, until, seed)
+
+
+def test_a_folds_labels_do_not_choose_the_rounds_of_the_model_that_scores_it():
+    study = prepared(claims(5000)[0])
+    sample = draw_sample(study, Sampler(1.0), 5, for_encodings=False)
+
+    def rounds(learner):
+        layout = plain_layout(study, 40)
+        bagged = fit_bags(study.source, sample, layout, study.split, [learner], None)
+        return [bagged.by_fold[fold].bag.forest.n_trees for fold in range(5)]
+
+    honest, misled = rounds(Misled(None)), rounds(Misled(seed=2))
+    assert misled[2] == honest[2] > 60
+    assert misled != honest
+
+
+@dataclass(frozen=True)
+class Guessing:
+    """A learner whose log-odds follow the column of noise."""
+
+    fits: list
+    name: str = "guessing"
+
+    def fit(self, train, until, seed):
+        self.fits.append(seed)
+        line = Curve(2, np.array([-5.0, 5.0]), np.array([-10.0, 10.0]), 0.0)
+        return OneStep(Bag(train.base_log_odds(), terms=(line,)))
+
+
+def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():
+    dropped_early = 0
+    for seed in range(6):
+        guessing = Guessing([])
+        fitted = fit(prepared(claims(15_000, seed)[0]), Recipe([guessing, Logistic()], F1))
+        assert fitted.weights["guessing"] < 0.04  # chance can lend it a sliver
+        assert fitted.weights["logistic regression"] == pytest.approx(1, abs=0.06)
+        dropped_early += len(guessing.fits) == 2 and not fitted.weights["guessing"]
+    assert dropped_early >= 4
+
+
+@pytest.mark.parametrize("calibration", ["auto", "sigmoid", "beta", "isotonic"])
+def test_calibration_mends_bags_that_are_too_sure_and_too_high(calibration):
+    study, (fresh, truth) = prepared(claims(15_000)[0]), claims(5000, seed=1)
+    recipe = Recipe([Logistic()], F1, negatives_per_positive=2, calibration=calibration)
+    finished = finish(study, fit(study, recipe).rescaled(2.0, 4.0), recipe)
+    probability = rarecast.Model(Trained(finished.model)).predict_proba(fresh)[:, 1]
+    assert probability.mean() == pytest.approx(truth.mean(), rel=0.07)
+    assert np.polyfit(logit(probability), logit(truth), 1)[0] == pytest.approx(1, abs=0.12)
+
+
+def test_the_threshold_flags_the_same_share_in_the_average_as_out_of_fold():
+    table, fresh = claims(5000)[0], claims(40_000, seed=1)[0]
+    noisy = {"num_leaves": 40, "learning_rate": 0.5, "early_stopping_round": 0, "n_estimators": 8}
+    options = {"learner_params": noisy, "negatives_per_positive": 1, "sampling": "uniform"}
+    model = rarecast.train(
+        table, "y", learner="lightgbm", threshold="max_flag_rate=0.05", test_size=0, **options
+    )
+    assert model.predict(fresh).mean() == pytest.approx(0.05, abs=0.008)
