@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import ndtr
 
 from rarecast import DataError
+from rarecast._calibration.fit import fit_calibration
 from rarecast._metrics.scored import Scored
 from rarecast._thresholds.choose import decide
 
@@ -133,3 +134,14 @@ def test_one_event_still_gives_a_model_a_threshold():
     rows = Scored(np.arange(50) / 50, np.arange(50) == 20)
     for rule in [*FLOORS, "min_recall=1", "max_fpr=0"]:
         assert 0 <= decide(rule, rows, fallback=True)[0].threshold <= 1
+
+
+def test_isotonic_steps_do_not_lend_noise_a_precision_floor():
+    missed = 0
+    for seed in range(150):
+        random = np.random.default_rng(seed)
+        noise = Scored(random.normal(size=1500), random.random(1500) < 0.05)
+        steps = noise.with_score(fit_calibration(noise, "isotonic").apply(noise.score))
+        decision, _ = decide("min_precision=0.3", steps, fallback=True, log_odds=noise.score)
+        missed += (decision.promised or 0) > 0.05
+    assert missed <= 15

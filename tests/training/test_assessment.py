@@ -121,3 +121,13 @@ def test_the_threshold_lies_inside_a_gap_between_the_classes(rule):
     first = fit(apart(800, 0), threshold=rule, test_size=0)
     for each in (first, first.retune(threshold="mcc"), first.retune(apart(400, 2), threshold="f1")):
         assert estimate(each.evaluate(apart(20_000, 1)), "f1") == 1
+
+
+def test_an_isotonic_calibration_finds_no_ranking_in_noise():
+    noise = claims(3000)[0].with_columns(pl.col("y").shuffle(0))
+    plain, stepped = (
+        fit(noise, calibration=method, test_size=0) for method in ("none", "isotonic")
+    )
+    for model in (stepped, plain.retune(calibration="isotonic")):
+        assert estimate(model.report, "roc_auc") == pytest.approx(estimate(plain.report, "roc_auc"))
+        assert "optimistic-calibration" in codes(model)

@@ -116,16 +116,11 @@ def test_no_rows_encoding_depends_on_its_own_label(fold_of_row):
         layout = plain_layout(study, 40)
         sampler = guided_sampler(study, fit_pilot(study, layout).guide, 0.2)
         sample = draw_sample(study, sampler, 5, for_encodings=True)
-        sample = replace(
-            sample, bag_rate=np.where(sample.outcomes.position == row, 1, sample.bag_rate)
-        )
         lesson, own = (
             Lesson.of(sample, layout, sample.slots != 0, 0),
             sample.outcomes.position == row,
         )
-        if fold_of_row == 0:
-            return lesson.unseen(sample, own).matrix
-        return lesson.train.matrix[own[(sample.slots != 0) & sample.drawn_by(0)]]
+        return lesson.examples(sample, own).matrix
 
     # Only the overall event rate, which every level is shrunk towards, may feel one label.
     turned = flipped(study, np.arange(5000) == row)
@@ -151,7 +146,7 @@ def test_a_folds_labels_do_not_choose_the_rounds_of_the_model_that_scores_it():
 
     def rounds(learner):
         layout = plain_layout(study, 40)
-        bagged = fit_bags(study.source, sample, layout, study.split, [learner], None)
+        bagged = fit_bags(study, sample, layout, [learner], None)
         return [bagged.by_fold[fold].bag.forest.n_trees for fold in range(5)]
 
     honest, misled = rounds(Misled(None)), rounds(Misled(seed=2))

@@ -18,6 +18,7 @@ from rarecast._evaluation.readings import Settings, read_all
 from rarecast._evaluation.segments import segment_rows
 from rarecast._metrics.catalogue import CLASSIFICATION
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
+from rarecast._metrics.ranking import RANKING
 from rarecast._metrics.scored import Scored
 from rarecast._thresholds.decision import checked_cost, worth_flagging
 
@@ -83,11 +84,12 @@ def evaluate_scored(
     )
 
 
-def estimate_roc_auc(log_odds: Scored) -> Estimate:
-    """Return ROC AUC alone, with its 95% interval."""
+def estimate_ranking(log_odds: Scored) -> dict[str, Estimate]:
+    """Return the ranking metrics alone, with their 95% intervals."""
     settings = Settings()
     judges = {"model": _Subject(log_odds, 0.0, None, {}).judge(settings, paired=False)}
-    return read_all(judges, ["roc_auc"], settings.confidence_level, paired=False)[0][0]
+    estimates, _ = read_all(judges, list(RANKING), settings.confidence_level, paired=False)
+    return {each.metric: each for each in estimates}
 
 
 @dataclass(frozen=True)

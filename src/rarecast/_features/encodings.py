@@ -44,7 +44,9 @@ class Encoding:
             medians = _Medians(indices, self.levels, values)
             tables = np.array([medians(rows.weight * (used & ~rows.event)) for used in outside])
             feature = Derived("deviation", (self.category, self.number), tables[-1])
-            return feature, values - tables[rows.slices, indices]
+            with np.errstate(over="ignore"):
+                residuals = values - tables[rows.slices, indices]
+            return feature, np.where(np.isfinite(residuals), residuals, np.nan)  # as in scoring
         sizes, events = np.array(
             [
                 [

@@ -1,5 +1,9 @@
 """From a rule and labelled probabilities to a decision."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError
 from rarecast._core.findings import Finding
@@ -30,19 +34,22 @@ def decide(
     scored_probabilities: Scored,
     *,
     fallback: bool = False,
-    centred: bool = False,
+    log_odds: Floats | None = None,
     clustering: Clustering | None = None,
 ) -> tuple[Decision, list[Finding]]:
     """Apply a rule to labelled probabilities.
 
     A floor that the rows cannot support is an error; with ``fallback`` it gives the best floor
-    that they can, and a warning. The threshold is the lowest score flagged, or if ``centred`` the
-    middle of any wide gap below it. ``clustering`` stands in for groups that pooling has dropped.
+    that they can, and a warning. ``clustering`` stands in for groups that pooling has dropped.
+
+    The threshold is the lowest score flagged. A model of ours also gives its ``log_odds`` before
+    calibration, and gets the middle of any wide gap below that score.
     """
     rule = parse_rule(rule)
     scored = scored_probabilities
     if scored.weight is not None:
-        scored = scored.take(scored.weight > 0)
+        counted = scored.weight > 0
+        scored, log_odds = scored.take(counted), None if log_odds is None else log_odds[counted]
     clustering = measure_clustering(scored) or clustering
     if not rule.is_fitted:
         check_cost_columns(rule, scored)
@@ -51,13 +58,13 @@ def decide(
     cuts = Cuts(scored)
     promised, findings = None, [_ONLY_A_DEFAULT] if rule.name == "f1" else []
     if rule.is_floor:
-        cut, promised, findings = _floor_cut(rule, cuts, clustering, fallback)
+        cut, promised, findings = _floor_cut(rule, cuts, log_odds, clustering, fallback)
     elif rule.name == "max_flag_rate":
         cut = fullest_cut(rule.value, cuts.weight)
     else:
         cut = best_cut(rule, cuts.weight)
     scores = cuts.weight.threshold
-    threshold = _middle_of_gap(scores, cut) if centred else float(scores[cut])
+    threshold = float(scores[cut]) if log_odds is None else _middle_of_gap(scores, cut)
     return Decision(str(rule), threshold, promised, clustering), findings
 
 
@@ -92,17 +99,28 @@ def _check_classes(rule: Rule, scored: Scored) -> None:
 
 
 def _floor_cut(
-    rule: Rule, cuts: Cuts, clustering: Clustering | None, fallback: bool
+    rule: Rule, cuts: Cuts, log_odds: Floats | None, clustering: Clustering | None, fallback: bool
 ) -> tuple[int, float | None, list[Finding]]:
-    floor, share = Floor.of(rule), Share.of(rule.name, cuts, clustering)
-    cut = floor.cut(share)
-    if cut is not None:
+    tested = cuts
+    if rule.name == "min_precision" and log_odds is not None:
+        # An isotonic calibration ends its steps where these rows' precision is luckiest, so the
+        # cuts between them must pass too.
+        tested = Cuts(cuts.scored.with_score(log_odds))
+    share = Share.of(rule.name, tested, clustering)
+    share = replace(share, available=np.isin(tested.row_share, cuts.row_share))
+
+    def cut_of(floor: Floor | None) -> int | None:
+        cut = floor.cut(share) if floor else None
+        return None if cut is None else int(cuts.row_share.searchsorted(tested.row_share[cut]))
+
+    floor = Floor.of(rule)
+    if (cut := cut_of(floor)) is not None:
         return cut, rule.value, []
     weaker = floor.best_supported(share)
     message = explain_shortfall(floor, weaker, share, cuts.scored)
     if not fallback:
         raise DataError(message)
-    cut = weaker.cut(share) if weaker else None
+    cut = cut_of(weaker)
     if weaker is None or cut is None:
         cut, promised, used = best_cut(Rule("f1"), cuts.weight), None, "f1, and promises nothing"
     else:

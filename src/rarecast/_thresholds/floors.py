@@ -40,7 +40,7 @@ class Floor:
     def cut(self, share: Share) -> int | None:
         """Return the most useful cut that supports the floor, if any does."""
         if self.confidence is None:
-            met = np.flatnonzero(self.is_met(share))
+            met = np.flatnonzero(self.is_met(share) & share.available)
             return int(met[0 if self.name == "min_recall" else -1]) if len(met) else None
         if self.name == "min_precision":
             return _precision_cut(share, self.level, 1 - self.confidence)
@@ -82,9 +82,9 @@ def _precision_cut(share: Share, level: float, risk: float) -> int | None:
     second = min(int(np.searchsorted(flagged, np.sqrt(flagged[first] * most))), end)
     reached = _first_failure(share, level, risk / 2, first, second)
     further = _first_failure(share, level, risk if reached == second else risk / 2, second, end)
-    if further > second:
-        return further - 1
-    return reached - 1 if reached > first else None
+    passed = np.r_[first:reached, second:further]
+    passed = passed[share.available[passed]]
+    return int(passed[-1]) if len(passed) else None
 
 
 def _first_failure(share: Share, level: float, risk: float, start: int, stop: int) -> int:

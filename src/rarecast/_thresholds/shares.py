@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._thresholds.clustering import Clustering
 from rarecast._thresholds.cuts import Cuts
 
@@ -39,6 +39,7 @@ class Share:
     good: Amount
     bad: Amount
     worth: Floats  # of a row, in independent rows
+    available: Bools  # whether the model can cut there
 
     @classmethod
     def of(cls, floor: str, cuts: Cuts, clustering: Clustering | None = None) -> Self:
@@ -52,7 +53,7 @@ class Share:
             "max_fpr": (fp.rest(), fp),
         }
         effect = clustering.at(floor, cuts.row_share) if clustering else np.ones(len(weight.tp))
-        return cls(*cells[floor], 1 / effect)
+        return cls(*cells[floor], 1 / effect, np.ones(len(effect), np.bool_))
 
     @property
     def observed(self) -> Floats:

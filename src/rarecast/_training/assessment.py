@@ -69,7 +69,7 @@ def assess(
     findings += seen_findings(trained.tuning.events if trained.tuning else None, rows, "tuned on")
     if threshold is not None:
         scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
-        decision, on_rule = decide(rule, scored, centred=True)
+        decision, on_rule = decide(rule, scored, log_odds=rows.log_odds.score)
         model, findings = structs.replace(model, decision=decision), [*findings, *on_rule]
     evidence = measure(
         model,

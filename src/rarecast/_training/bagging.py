@@ -13,9 +13,9 @@ from rarecast._scoring.ensemble import Bag
 from rarecast._training.blending import Blend, fit_blend
 from rarecast._training.lesson import Layout, Lesson
 from rarecast._training.member import Member, ensemble_of, weighted_sum
-from rarecast._training.passes import Source
 from rarecast._training.sample import Sample
 from rarecast._training.split import Split
+from rarecast._training.study import Study
 
 _TRIAL_FOLDS = 2
 _EVENTS_TO_JUDGE = 300
@@ -34,92 +34,88 @@ class Bagged:
 @dataclass(frozen=True)
 class _Task:
     learner: Learner
-    bag: int
-    fold: int | None  # that the model must not learn from
-    steps: int | None = None  # None: stop when that fold no longer improves
+    lesson: Lesson
+    steps: int | None = None  # None: stop when the bag's own fold no longer improves
     start: Bag | None = None  # a model to add the steps to
 
 
 def fit_bags(
-    source: Source,
-    sample: Sample,
-    layout: Layout,
-    split: Split,
-    learners: Sequence[Learner],
-    n_bags: int | None,
+    study: Study, sample: Sample, layout: Layout, learners: Sequence[Learner], n_bags: int | None
 ) -> Bagged:
     """Fit and blend. The fold models are the final bags, unless time or ``n_bags`` rules it out."""
-    fit = partial(_fit, sample, layout, split)
+    source, split = study.source, study.split
+    typical = np.isin(sample.outcomes.position, study.matching_rows.outcomes.position)
 
     def run(stage: str, tasks: list[_Task]) -> list[Fit]:
-        return list(tracked(source.progress, stage, source.runner.map(fit, tasks), len(tasks)))
+        fits = source.runner.map(partial(_fit, sample), tasks)
+        return list(tracked(source.progress, stage, fits, len(tasks)))
+
+    def prepare(folds_and_bags: list[tuple[int | None, int]]) -> list[Lesson]:
+        return list(source.runner.map(partial(_lesson, sample, layout, split), folds_and_bags))
 
     # Latest first: under time, those have the most to learn from.
     folds = list(reversed(split.validated))
-    race = _Race(sample, layout, split, list(learners))
+    lessons = dict(zip(folds, prepare([(fold, fold) for fold in folds]), strict=True))
+    race = _Race(sample, lessons, list(learners))
     stages = {"Trying learners": folds[:_TRIAL_FOLDS], "Fitting bags": folds[_TRIAL_FOLDS:]}
     for stage, batch in (stages if len(learners) > 1 else {"Fitting bags": folds}).items():
         race.drop_idle()
-        race.enter(batch, run(stage, [_Task(each, k, k) for each in race.learners for k in batch]))
-    if further := race.unfinished():
-        race.extend(further, run("Finishing bags", further))
+        tasks = [_Task(each, lessons[fold]) for each in race.learners for fold in batch]
+        race.enter(batch, run(stage, tasks))
+    if tasks := race.unfinished():
+        race.extend(tasks, run("Finishing bags", tasks))
     blend = race.blend()
     kept = [(each, float(w)) for each, w in zip(race.learners, blend.weights, strict=True) if w > 0]
     kept = kept or [(race.learners[0], 0.0)]
 
-    def blended(bags: Sequence[Bag]) -> Bag:
-        return weighted_sum(bags, [weight for _, weight in kept], blend.intercept)
+    def member(lesson: Lesson, bags: Sequence[Bag]) -> Member:
+        bag = weighted_sum(bags, [weight for _, weight in kept], blend.intercept)
+        encoded = lesson.features(sample, typical)[:, layout.width :].copy()
+        return Member(bag, lesson.tables, encoded if layout.encodings else None)
 
     by_fold = {
-        fold: Member(blended([race.bag(each, fold) for each, _ in kept]), race.tables[fold])
+        fold: member(lessons[fold], [race.bag(each, fold) for each, _ in kept])
         for fold in split.validated
     }
     final = list(by_fold.values())
     if split.forward or n_bags not in (None, len(folds)):
-        bags = range(n_bags or len(folds))
-        tasks = [_Task(each, bag, None, race.steps(each)) for bag in bags for each, _ in kept]
+        whole = prepare([(None, bag) for bag in range(n_bags or len(folds))])
+        tasks = [_Task(each, lesson, race.steps(each)) for lesson in whole for each, _ in kept]
         refits = zip(tasks, run("Refitting on all training rows", tasks), strict=True)
         fitted = [refit.bag(task.steps or 1) for task, refit in refits]
-        everything = split.teaches(sample.slots, None)
-        final = [
-            Member(
-                blended(fitted[bag * len(kept) :][: len(kept)]),
-                Lesson.of(sample, layout, everything, bag).tables,
-            )
-            for bag in bags
-        ]
+        final = [member(each, fitted[each.bag * len(kept) :][: len(kept)]) for each in whole]
     weights = {each.name: 0.0 for each in learners} | {each.name: w for each, w in kept}
     return Bagged(by_fold, final, weights)
 
 
-def _lesson(sample: Sample, layout: Layout, split: Split, fold: int) -> tuple[Lesson, Examples]:
-    lesson = Lesson.of(sample, layout, split.teaches(sample.slots, fold), fold)
-    return lesson, lesson.unseen(sample, (sample.slots == fold) & sample.drawn_by(fold))
-
-
-def _fit(sample: Sample, layout: Layout, split: Split, task: _Task) -> Fit:
-    seed = (sample.seed * 1009 + task.bag) % 2**31
+def _lesson(
+    sample: Sample, layout: Layout, split: Split, fold_and_bag: tuple[int | None, int]
+) -> Lesson:
+    fold, bag = fold_and_bag
     with one_blas_thread():
-        if task.steps is None:
-            lesson, valid = _lesson(sample, layout, split, task.bag)
-            return task.learner.fit(lesson.train, valid, seed)
-        train = Lesson.of(sample, layout, split.teaches(sample.slots, task.fold), task.bag).train
+        return Lesson.of(sample, layout, split.teaches(sample.slots, fold), bag)
+
+
+def _validation(sample: Sample, lesson: Lesson) -> Examples:
+    return lesson.examples(sample, (sample.slots == lesson.bag) & sample.drawn_by(lesson.bag))
+
+
+def _fit(sample: Sample, task: _Task) -> Fit:
+    seed = sample.seed * 1009 + task.lesson.bag
+    with one_blas_thread():
+        train = task.lesson.train(sample)
         if task.start is not None:
             so_far = ensemble_of([task.start]).scorer().log_odds(train.matrix)
             train, seed = replace(train, offset=train.offset + so_far), seed + 1
-        return task.learner.fit(train, task.steps, seed % 2**31)
+        return task.learner.fit(train, task.steps or _validation(sample, task.lesson), seed % 2**31)
 
 
 class _Race:
     """The learners still in the running, and their fits on the folds so far."""
 
-    def __init__(self, sample: Sample, layout: Layout, split: Split, learners: list[Learner]):
-        self.learners = learners
-        self.tables = {}
-        self._valid: dict[int, Examples] = {}
-        for fold in split.validated:
-            lesson, self._valid[fold] = _lesson(sample, layout, split, fold)
-            self.tables[fold] = lesson.tables
+    def __init__(self, sample: Sample, lessons: dict[int, Lesson], learners: list[Learner]):
+        self.learners, self._lessons = learners, lessons
+        self._valid = {fold: _validation(sample, lesson) for fold, lesson in lessons.items()}
         self._fits: dict[str, dict[int, Fit]] = {each.name: {} for each in learners}
         self._extended: dict[tuple[str, int], Bag] = {}
         self._folds: list[int] = []
@@ -149,7 +145,7 @@ class _Race:
         Without them, a fold's own labels would have chosen the length of its model.
         """
         return [
-            _Task(learner, fold, fold, missing, self.bag(learner, fold))
+            _Task(learner, self._lessons[fold], missing, self.bag(learner, fold))
             for learner in self.learners
             for fold, fit in self._fits[learner.name].items()
             if (missing := self.steps(learner, fold) - len(fit.losses)) > 0
@@ -160,7 +156,7 @@ class _Race:
         for task, fit in zip(tasks, fits, strict=True):
             assert task.start is not None
             both = [task.start, fit.bag(task.steps or 1)]
-            self._extended[task.learner.name, task.bag] = weighted_sum(both, [1, 1], 0)
+            self._extended[task.learner.name, task.lesson.bag] = weighted_sum(both, [1, 1], 0)
 
     def blend(self) -> Blend:
         """Weigh the learners."""

@@ -17,7 +17,7 @@ from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.lesson import Layout
 from rarecast._training.matching import Matched, Matching
-from rarecast._training.member import Member, averaged
+from rarecast._training.member import Member, averaged, typical_log_odds
 from rarecast._training.pilot import enriched, fit_pilot, plain_layout
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
 from rarecast._training.scores import Gatherer, Scorers, score_slots
@@ -25,7 +25,7 @@ from rarecast._training.settings import Recipe
 from rarecast._training.study import Study
 
 _MOST_LEVELS_SPLIT, _MOST_LEVELS_ONE_HOT = 40, 200
-_MATCHING_ROWS, _FEWEST_TO_MATCH = 10_000, 50
+_FEWEST_TO_MATCH = 50
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def fit(study: Study, recipe: Recipe) -> Fitted:
         layout = enriched(study, layout, pilot) if is_blend else layout
     bags = max(study.split.folds, recipe.n_bags or 0)
     sample = draw_sample(study, sampler, bags, for_encodings=bool(layout.encodings))
-    bagged = fit_bags(study.source, sample, layout, study.split, recipe.learners, recipe.n_bags)
+    bagged = fit_bags(study, sample, layout, recipe.learners, recipe.n_bags)
     sampling = "guided" if guided else "uniform" if rate < 1 else "none"
     return Fitted(layout, bagged.by_fold, bagged.final, sampling, rate, bagged.weights)
 
@@ -99,11 +99,11 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
     predictor, bags = averaged(fitted.layout, fitted.final), fitted.fold_scorers
     scorers: Scorers = bags
     if not is_foreign:  # which may remember its rows, and then they say nothing of new ones
-        scorers = _matched(study, bags, predictor)
+        scorers = _matched(study, fitted)
     held_out = score_slots(study, "Scoring held-out rows", scorers, gatherer)
     calibration = fit_calibration(held_out, recipe.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))
-    decision, findings = decide(recipe.rule, probabilities, fallback=True, centred=True)
+    decision, findings = decide(recipe.rule, probabilities, fallback=True, log_odds=held_out.score)
     model = FrozenModel(
         study.schema,
         predictor.derived,
@@ -115,18 +115,24 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
     return Finished(model, held_out, findings, scorers)
 
 
-def _matched(study: Study, bags: dict[int, Predictor], final: Predictor) -> Scorers:
+def _matched(study: Study, fitted: Fitted) -> Scorers:
     """Put each fold's scores on the final model's scale."""
-    if not study.split.forward:
-        matching = Matching.of(bags.values(), final, study.typical_rows(_MATCHING_ROWS).matrix)
-        return {fold: Matched(bag, matching) for fold, bag in bags.items()}
-    # Later periods are left out, as a bag may be far off there. Its own period alone would not
-    # do either: the final model remembers those rows and the bag does not.
-    typical, scorers = study.typical_rows(_MATCHING_ROWS * len(bags)), {}
-    for fold, bag in bags.items():
-        met = study.split.teaches(typical.slots, fold) | (typical.slots == fold)
-        matrix = typical.matrix[met] if met.sum() >= _FEWEST_TO_MATCH else typical.matrix
-        scorers[fold] = Matched(bag, Matching.of([bag], final, matrix))
+    typical, split = study.matching_rows, study.split
+    final = typical_log_odds(fitted.layout, fitted.final, typical.matrix)
+    single = {
+        fold: typical_log_odds(fitted.layout, [member], typical.matrix)
+        for fold, member in fitted.by_fold.items()
+    }
+    if not split.forward:
+        matching = Matching.of(np.concatenate(list(single.values())), final)
+        return {fold: Matched(bag, matching) for fold, bag in fitted.fold_scorers.items()}
+    scorers = {}
+    for fold, bag in fitted.fold_scorers.items():
+        # Later periods are left out, as a bag may be far off there. Its own period alone would not
+        # do either: the final model remembers those rows and the bag does not.
+        met = split.teaches(typical.slots, fold) | (typical.slots == fold)
+        met |= met.sum() < _FEWEST_TO_MATCH
+        scorers[fold] = Matched(bag, Matching.of(single[fold][met], final[met]))
     return scorers
 
 

@@ -74,5 +74,5 @@ def _identifies_rows(values: pl.Series, keep_rate: float) -> bool:
     if present.dtype != pl.Float64 or not (present == present.floor()).all():
         return False
     numbers = present.to_numpy()
-    counts_rows = numbers.max() - numbers.min() < 2 * len(numbers) / keep_rate
+    counts_rows = float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate
     return bool(counts_rows or _IDENTIFIER_NAME.search(values.name))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rarecast._core.arrays import Bools, Ints
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.hashing import draw
 from rarecast._features.derived import Derived, Deriver
 from rarecast._features.encodings import Encoding, Rows
@@ -37,28 +37,44 @@ class Layout:
 
 @dataclass(frozen=True)
 class Lesson:
-    """What one model learns from, and the encodings that it then needs in order to score."""
+    """The rows that one model may learn from, and the encodings that they give."""
 
     layout: Layout
-    train: Examples
+    allowed: Bools
+    bag: int
     tables: tuple[Derived, ...]
+    cross_fitted: Floats  # each allowed row's encodings, from other rows
 
     @classmethod
     def of(cls, sample: Sample, layout: Layout, allowed: Bools, bag: int) -> "Lesson":
-        """Take a bag's draw of the allowed rows. Encodings learn from all of those."""
-        chosen, learnt = sample.drawn_by(bag), []
-        if layout.encodings:
-            rows = sliced_rows(sample, layout.derived, allowed, bag)
-            learnt = [encoding.learn(rows) for encoding in layout.encodings]
-        tables = tuple(table for table, _ in learnt)
-        train = _examples(sample, layout, allowed & chosen, tables)
-        for column, (_, values) in enumerate(learnt, start=-len(learnt)):
-            train.matrix[:, column] = values[chosen[allowed]]
-        return cls(layout, train, tables)
+        """Fit the encodings."""
+        if not layout.encodings:
+            return cls(layout, allowed, bag, (), np.empty((allowed.sum(), 0)))
+        rows = sliced_rows(sample, layout.derived, allowed, bag)
+        tables, values = zip(*(each.learn(rows) for each in layout.encodings), strict=True)
+        return cls(layout, allowed, bag, tables, np.column_stack(values))
 
-    def unseen(self, sample: Sample, rows: Bools) -> Examples:
-        """Present rows that this lesson was not allowed as the fitted model will meet them."""
-        return _examples(sample, self.layout, rows, self.tables)
+    def train(self, sample: Sample) -> Examples:
+        """Return the bag's draw of the allowed rows."""
+        return self.examples(sample, self.allowed & sample.drawn_by(self.bag))
+
+    def examples(self, sample: Sample, rows: Bools) -> Examples:
+        """Return some rows as a learner sees them."""
+        matrix, places = self.features(sample, rows), self.layout.places
+        levels = np.pad(self.layout.levels, (0, matrix.shape[1] - len(self.layout.levels)))
+        return Examples(
+            matrix[:, places],
+            levels[places],
+            sample.outcomes.event[rows],
+            sample.weights()[rows],
+            -np.log(sample.keep_rate[rows]),
+        )
+
+    def features(self, sample: Sample, rows: Bools) -> Floats:
+        """Return all the features of some rows. No row's encodings include the row itself."""
+        matrix = Deriver.pack([*self.layout.derived, *self.tables]).extend(sample.matrix[rows])
+        matrix[self.allowed[rows], self.layout.width :] = self.cross_fitted[rows[self.allowed]]
+        return matrix
 
 
 def sliced_rows(sample: Sample, derived: Sequence[Derived], rows: Bools, bag: int) -> Rows:
@@ -69,16 +85,4 @@ def sliced_rows(sample: Sample, derived: Sequence[Derived], rows: Bools, bag: in
         sample.outcomes.event[rows],
         (sample.weights() * sample.rows_each())[rows],
         slices.astype(np.int64),
-    )
-
-
-def _examples(sample: Sample, layout: Layout, rows: Bools, tables: Sequence[Derived]) -> Examples:
-    matrix = Deriver.pack([*layout.derived, *tables]).extend(sample.matrix[rows])
-    levels = np.pad(layout.levels, (0, matrix.shape[1] - len(layout.levels)))
-    return Examples(
-        matrix[:, layout.places],
-        levels[layout.places],
-        sample.outcomes.event[rows],
-        sample.weights()[rows],
-        -np.log(sample.keep_rate[rows]),
     )

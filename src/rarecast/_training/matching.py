@@ -1,6 +1,5 @@
 """From the scores of single bags to the scale of the model that averages them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,10 +28,10 @@ class Matching:
     ties: Floats
 
     @classmethod
-    def of(cls, bags: Iterable[Predictor], final: Predictor, matrix: Floats) -> "Matching":
-        """Compare quantiles on a uniform sample of rows."""
-        single, averaged = np.concatenate([bag(matrix) for bag in bags]), np.sort(final(matrix))
-        tail = np.geomspace(min(_FEWEST_BEYOND / len(matrix), 0.5), 0.5, _KNOTS_A_SIDE)
+    def of(cls, single: Floats, final: Floats) -> "Matching":
+        """Compare the quantiles of both kinds of log-odds, on a uniform sample of rows."""
+        averaged = np.sort(final)
+        tail = np.geomspace(min(_FEWEST_BEYOND / len(final), 0.5), 0.5, _KNOTS_A_SIDE)
         shares = np.union1d(tail, 1 - tail)
         knots, first = np.unique(np.quantile(single, shares), return_index=True)
         return cls(knots, np.quantile(averaged, shares[first]) - knots, _ties(single, averaged))

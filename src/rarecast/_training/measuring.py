@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from rarecast._core.findings import Finding
-from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.diagnosis import optimistic_threshold
 from rarecast._evaluation.evidence import Basis, Evidence, Subject
 from rarecast._evaluation.monitoring import promise_findings
@@ -14,6 +14,13 @@ from rarecast._metrics.scored import Scored
 from rarecast._scoring.frozen import FrozenModel
 from rarecast._thresholds.rules import parse_rule
 from rarecast._training.trained import Record
+
+_OPTIMISTIC_CALIBRATION = Finding(
+    "optimistic-calibration",
+    "info",
+    "The isotonic calibration was fitted to the rows it is judged on, so the curves and the "
+    "probability metrics are optimistic. The ranking metrics come from the scores before it.",
+)
 
 
 def measure(
@@ -53,8 +60,15 @@ def measure(
     evidence = structs.replace(evidence, findings=tuple(found), fallback_rules=fallback)
     if subject != "own report":
         return evidence
+    estimates = evidence.estimates
+    if basis != "test" and model.calibration.method == "isotonic":
+        # Its steps were fitted to these labels, and tie exactly the rows that were ranked wrongly.
+        ranking = estimate_ranking(log_odds)
+        estimates = tuple(ranking.get(each.metric, each) for each in estimates)
+        found.append(_OPTIMISTIC_CALIBRATION)
     return structs.replace(
         evidence,
+        estimates=estimates,
         findings=(*found, *record.findings),
         importance=record.importance,
         origin=record.origin,

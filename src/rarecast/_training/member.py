@@ -1,14 +1,14 @@
 """Fitted bags placed among the model's features, alone and joined."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 from msgspec import structs
 
-from rarecast._core.arrays import Ints
-from rarecast._features.derived import Derived
+from rarecast._core.arrays import Floats, Ints
+from rarecast._features.derived import Derived, Deriver
 from rarecast._learners.foreign import ForeignBag, ForeignEnsemble
 from rarecast._scoring.ensemble import Bag, Ensemble
 from rarecast._scoring.forest import Forest
@@ -23,10 +23,12 @@ class Member:
 
     bag: Bag
     tables: tuple[Derived, ...]
+    # The encodings of the typical rows, cross-fitted so that they are like those of new rows.
+    typical: Floats | None = None
 
     def rescaled(self, slope: float, intercept: float) -> "Member":
         """Return the member with a line applied to its log-odds."""
-        return Member(weighted_sum([self.bag], [slope], intercept), self.tables)
+        return replace(self, bag=weighted_sum([self.bag], [slope], intercept))
 
 
 def averaged(layout: Layout, members: Sequence[Member]) -> Predictor:
@@ -35,6 +37,13 @@ def averaged(layout: Layout, members: Sequence[Member]) -> Predictor:
     bags = [_placed(m.bag, layout.places + turn * own) for turn, m in enumerate(members)]
     tables = [table for member in members for table in member.tables]
     return Predictor((*layout.derived, *tables), ensemble_of(bags))
+
+
+def typical_log_odds(layout: Layout, members: Sequence[Member], inputs: Floats) -> Floats:
+    """Score the typical rows with the average of some members, as if the rows were new."""
+    own = [member.typical for member in members if member.typical is not None]
+    matrix = np.hstack([Deriver.pack(layout.derived).extend(inputs), *own])
+    return averaged(layout, members).ensemble.scorer().log_odds(matrix)
 
 
 def ensemble_of(bags: Sequence[Bag]) -> Ensemble:

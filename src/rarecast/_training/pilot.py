@@ -114,4 +114,4 @@ def enriched(study: Study, layout: Layout, pilot: Pilot) -> Layout:
 
 def _fit_half(sample: Sample, layout: Layout, rounds: int, half: int) -> Member:
     lesson = Lesson.of(sample, layout, sample.slots % 2 != half, bag=0)
-    return Member(_LEARNER.fit(lesson.train, rounds, half).bag(rounds), lesson.tables)
+    return Member(_LEARNER.fit(lesson.train(sample), rounds, half).bag(rounds), lesson.tables)

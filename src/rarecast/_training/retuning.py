@@ -11,7 +11,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.findings import Finding
 from rarecast._core.runner import Runner
 from rarecast._core.wording import percentage
-from rarecast._evaluation.classification import estimate_roc_auc
+from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.evidence import Basis
 from rarecast._evaluation.monitoring import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
@@ -89,7 +89,7 @@ def _with_rows_of(
         sketch = RowSketch.of(rows.events, groups)
         profile = model.profile and at_event_rate(model.profile, _event_rate(log_odds))
         model = structs.replace(model, profile=profile)
-    roc_auc = estimate_roc_auc(log_odds)
+    roc_auc = estimate_ranking(log_odds)["roc_auc"]
     # A model that was trained elsewhere learns here where its labels are, and how well it ranks.
     roles, record = trained.roles or roles, trained.record or Record(roc_auc=roc_auc)
     # Drift is why one retunes, so it is no news here.
@@ -128,7 +128,7 @@ def _decided(trained: Trained, rule: Rule, fallback: bool) -> tuple[Trained, lis
         findings = [_costs_unseen(rule)]
     else:
         decision, findings = decide(
-            rule, scored, fallback=fallback, centred=True, clustering=clustering
+            rule, scored, fallback=fallback, log_odds=rows.score, clustering=clustering
         )
         flagged = decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
     profile = model.profile and rescored(model.profile, scored, flagged)

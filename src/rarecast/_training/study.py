@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,8 @@ from rarecast._training.split import TEST, Split, plan_split
 from rarecast._training.survey import Survey, take_survey, training_contents
 from rarecast._training.trained import Roles
 
+_MATCHING_ROWS = 10_000
+
 
 @dataclass(frozen=True)
 class Study:
@@ -41,6 +44,12 @@ class Study:
     label_blind: Bools  # of those, a uniform draw
     rows: int  # with a label, in the whole table
     findings: tuple[Finding, ...]
+
+    @cached_property
+    def matching_rows(self) -> Sample:
+        """The rows on which single bags are compared with their average."""
+        periods = len(self.split.validated) if self.split.forward else 1
+        return self.typical_rows(_MATCHING_ROWS * periods)
 
     def typical_rows(self, most: int) -> Sample:
         """Return a uniform sample of the training rows."""

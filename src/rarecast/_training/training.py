@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.hashing import hash_rows
-from rarecast._evaluation.classification import estimate_roc_auc
+from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.monitoring import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._features.drift import Profile, build_profile
@@ -35,7 +35,7 @@ def train_model(study: Study, recipe: Recipe) -> Trained:
     study.source.progress("Gathering the evidence", 0, 0)
     findings = list(study.findings)
     if test and roles.time:
-        earlier, later = map(estimate_roc_auc, (finished.held_out, test))
+        earlier, later = (estimate_ranking(rows)["roc_auc"] for rows in (finished.held_out, test))
         findings += ranking_findings(earlier, later, "in the test period")
     record = Record(
         describe_study(study, test.rows if test else 0) | describe_recipe(study, fitted, model),
