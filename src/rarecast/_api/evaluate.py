@@ -176,6 +176,7 @@ def evaluate_columns(
         grouping,
         segments,
         {name: vectors[name] for name in rule.cost_columns},
+        segment_column=None if by is None else table.find(by),
     )
     origin = {"data": table.name, "target": target}
     if regression:

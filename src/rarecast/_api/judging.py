@@ -81,12 +81,16 @@ def judge_classifiers(
         n_resamples=settings.n_resamples,
         random_state=settings.random_state,
     )
-    return structs.replace(evidence, findings=(*findings, *on_thresholds, *evidence.findings))
+    return structs.replace(
+        evidence,
+        findings=(*findings, *on_thresholds, *evidence.findings),
+        segment_column=sheet.segment_column,
+    )
 
 
 def judge_regressors(sheet: Sheet, settings: Settings) -> Evidence:
     """Evaluate numeric predictions."""
-    return evaluate_predictions(
+    evidence = evaluate_predictions(
         sheet.truth.numbers(),
         {name: predicted.numbers() for name, predicted in sheet.predictions.items()},
         weight=read_weights(sheet.weights),
@@ -94,6 +98,7 @@ def judge_regressors(sheet: Sheet, settings: Settings) -> Evidence:
         by=sheet.segments(),
         settings=settings,
     )
+    return structs.replace(evidence, segment_column=sheet.segment_column)
 
 
 def _read_cost(sheet: Sheet, cost: float | str) -> Floats | None:

@@ -30,6 +30,7 @@ class Sheet:
     groups: Vector | None = None
     by: Vector | None = None
     costs: dict[str, Vector] = field(default_factory=dict)  # by the name of their column
+    segment_column: str | None = None  # the name of `by`, if it has one
 
     @classmethod
     def of_arrays(
@@ -54,12 +55,14 @@ class Sheet:
                 raise UsageError(f"{argument} needs at least one model, each under its own name.")
         for vector in predictions.values():
             vector.check_length(truth)
+        name = getattr(by, "name", None)
         return cls(
             truth,
             predictions,
             beside(truth, "sample_weight", sample_weight),
             beside(truth, "groups", groups),
             beside(truth, "by", by),
+            segment_column=name if isinstance(name, str) and name else None,
         )
 
     def segments(self) -> pl.Series | None:

@@ -15,7 +15,7 @@ from rarecast._evaluation.design import Design, renumbered
 from rarecast._evaluation.diagnosis import classifier_findings, sample_findings
 from rarecast._evaluation.evidence import Cost, Evidence, Segment
 from rarecast._evaluation.judge import ClassifierJudge
-from rarecast._evaluation.readings import Settings, read_all
+from rarecast._evaluation.readings import Settings, read_all, read_lead
 from rarecast._evaluation.segments import segment_rows
 from rarecast._metrics.catalogue import CLASSIFICATION
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
@@ -73,6 +73,7 @@ def evaluate_scored(
         thresholds={name: thresholds[name] for name in models},
         estimates=estimates,
         comparisons=comparisons,
+        lead=read_lead(judges, estimates, confidence_level, paired=paired),
         segments=segments,
         costs=tuple(cost for name, subject in subjects.items() for cost in subject.costs(name)),
         findings=tuple(findings),

@@ -1,6 +1,6 @@
 """Estimates and paired comparisons, for any task whose metrics have influence functions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import hypot, isfinite
 from numbers import Integral, Real
@@ -86,15 +86,66 @@ def read_all(
             if model == baseline:
                 first = reading
             elif metric not in _NOT_COMPARED:
-                difference = reading.value - first.value if reading and first else None
-                test: tuple[float, ...] = ()
-                if reading and first and paired and not judge.design.is_one_unit:
-                    test = _test(reading, judge.design, first, judges[baseline].design, level)
-                comparisons[model].append(Comparison(model, baseline, metric, difference, *test))
+                found = _difference(reading, judge, first, judges[baseline], level, paired)
+                comparisons[model].append(Comparison(model, baseline, metric, *found))
     return (
         tuple(estimate for own in estimates.values() for estimate in own),
         tuple(comparison for own in comparisons.values() for comparison in own),
     )
+
+
+def deciding_metric(estimates: Iterable[Estimate]) -> str:
+    """Return the metric that ranks the models: F1 where some have no average precision."""
+    precisions = [e.estimate for e in estimates if e.metric == "average_precision"]
+    if not precisions:
+        return "mae"
+    return "f1" if None in precisions else "average_precision"
+
+
+@np.errstate(over="ignore")
+def read_lead(
+    judges: Mapping[str, Judge], estimates: Sequence[Estimate], level: float, *, paired: bool
+) -> Comparison | None:
+    """Compare the best model with the runner-up, whatever the order in which they were given.
+
+    Of several runners-up, the one that is hardest to tell from the best is taken. Names settle
+    any tie that remains.
+    """
+    metric = deciding_metric(estimates)
+    sign = -1 if METRICS[metric].direction == "higher" else 1
+    ranked = sorted(
+        (sign * e.estimate, e.model)
+        for e in estimates
+        if e.metric == metric and e.estimate is not None
+    )
+    if len(ranked) < 2:
+        return None
+    (_, best), *others = ranked
+    reading = judges[best].read(metric)
+
+    def against(model: str) -> Comparison:
+        other = judges[model]
+        found = _difference(reading, judges[best], other.read(metric), other, level, paired)
+        return Comparison(best, model, metric, *found)
+
+    comparisons = (against(model) for value, model in others if value == others[0][0])
+    return max(comparisons, key=lambda c: 1.0 if c.p_value is None else c.p_value)
+
+
+def _difference(
+    own: Reading | None,
+    judge: Judge,
+    other: Reading | None,
+    other_judge: Judge,
+    level: float,
+    paired: bool,
+) -> tuple[float | None, ...]:
+    """Return one reading less another, then its bounds and p-value where they can be had."""
+    if own is None or other is None:
+        return (None,)
+    can_test = paired and not judge.design.is_one_unit
+    test = _test(own, judge.design, other, other_judge.design, level) if can_test else ()
+    return (own.value - other.value, *test)
 
 
 def _estimate(model: str, judge: Judge, metric: str) -> tuple[Estimate, Reading | None]:

@@ -12,13 +12,14 @@ from rarecast._evaluation.design import Design, renumbered
 from rarecast._evaluation.diagnosis import group_findings
 from rarecast._evaluation.evidence import Estimate, Evidence, Pairs, Segment
 from rarecast._evaluation.intervals import Interval
-from rarecast._evaluation.readings import Reading, Settings, read_all
+from rarecast._evaluation.readings import Reading, Settings, read_all, read_lead
 from rarecast._evaluation.segments import segment_rows
 from rarecast._metrics.catalogue import REGRESSION
 from rarecast._metrics.regression import Errors
 from rarecast._metrics.statistic import mean
 
 _MOST_PAIRS = 5_000
+_ROUNDING = 1e-10  # of the mean absolute error
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,9 @@ class RegressionJudge:
         if metric == "median_absolute_error":
             interval = self._median_interval(value)
         elif metric == "bias":
+            # Errors that cancel leave a rounding error, which would be shown to three digits.
+            size = np.average(self.errors.sizes, weights=self.design.weight)
+            value = 0.0 if abs(value) < _ROUNDING * size else value
             interval = intervals.symmetric(value, margin)
         elif metric == "r2":
             interval = intervals.of_skill(value, margin)
@@ -99,6 +103,7 @@ def evaluate_predictions(
         confidence_level=float(level),
         estimates=estimates,
         comparisons=comparisons,
+        lead=read_lead(judges, estimates, level, paired=True),
         segments=tuple(segments),
         findings=(
             *group_findings(first.design),
