@@ -2,6 +2,9 @@
 
 import numpy as np
 import polars as pl
+from msgspec import structs
+
+from rarecast import Report
 
 AWKWARD = [
     "</script><script>alert(1)</script>",
@@ -10,6 +13,11 @@ AWKWARD = [
     "[red]x[/] *a* `b` | [c](d)",
     "\x1b[2Jwipe\r\nnext\u202e",
     "_北海道の金額",
+]
+
+LONG = [f"churn_model_release_{n}_with_isotonic_calibration_score" for n in (1, 2, 3)]
+LONG_JAPANESE = [
+    f"解約予測モデルの第{n}版による較正済みの予測確率と本番環境の記録" for n in "一二三"
 ]
 
 
@@ -21,6 +29,10 @@ def true_probabilities(rows, centre=-5.0, seed=0):
 
 def scaled_odds(probability, factor):
     return factor * probability / (1 - probability + factor * probability)
+
+
+def altered(report, **fields):
+    return Report(structs.replace(report._evidence, **fields))
 
 
 def table(rows=3000):

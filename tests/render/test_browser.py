@@ -1,10 +1,25 @@
+import json
+import re
+import shlex
 import shutil
 
 import numpy as np
+import polars as pl
 import pytest
+from click.testing import CliRunner
 
 import rarecast
-from tests.render.samples import AWKWARD, scaled_odds, table, true_probabilities
+from rarecast._cli.evaluate import evaluate
+from rarecast._cli.retune import retune
+from tests.render.samples import (
+    AWKWARD,
+    LONG,
+    LONG_JAPANESE,
+    altered,
+    scaled_odds,
+    table,
+    true_probabilities,
+)
 
 sync_api = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -132,6 +147,11 @@ def test_costs_by_row_are_shown_only_where_they_are_known(visit):
     cost = float(page.inner_text("#cost").replace(",", ""))
     assert cost == pytest.approx(total / results["rows"] * 1000, rel=0.006)
 
+    page.fill("#cost-fp", "3")
+    assert page.inner_text("#cost") == "enter both costs"
+    page.fill("#cost-fp", "1")
+    assert float(page.inner_text("#cost").replace(",", "")) == cost
+
     page.fill("#threshold", "0")
     assert page.inner_text("#cost") == "enter both costs"
     page.fill("#cost-fn", "7")
@@ -143,7 +163,7 @@ def test_without_scripts_on_a_phone_the_page_is_whole(visit):
     phone = {"width": 360, "height": 700}
     page = visit(rarecast.evaluate(y, p, threshold=0.1), java_script_enabled=False, viewport=phone)
     assert counts_on(page) == counts_at(0.1, y, p)
-    assert page.locator("svg:visible").count() == 6
+    assert page.locator(".chart svg:visible").count() == 6
     assert page.locator("input:visible").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == phone["width"]
 
@@ -152,4 +172,141 @@ def test_a_regression_page_loads_quietly(visit):
     actual = np.random.default_rng(0).gamma(2, 50, 500)
     page = visit(rarecast.evaluate_regression(actual, actual + 3))
     assert "off by 3.00 on average" in page.inner_text("h1")
-    assert page.locator("svg:visible").count() == 2
+    assert page.locator(".chart svg:visible").count() == 2
+
+
+def test_the_cost_belongs_to_the_boxes_or_is_not_shown(visit):
+    y, p = true_probabilities(1000, -3.0)
+    page = visit(rarecast.evaluate(y, p, threshold="cost_fp=2,cost_fn=30", n_resamples=0))
+    _, fp, fn, _ = counts_on(page)
+    for false_alarm, miss, expected in [
+        ("", "900", "enter both costs"),
+        ("-4", "900", "enter costs of 0 or more"),
+        ("0", "900", f"{900 * fn:,}"),
+        ("3", "40", f"{3 * fp + 40 * fn:,}"),
+    ]:
+        page.fill("#cost-fp", false_alarm)
+        page.fill("#cost-fn", miss)
+        assert page.inner_text("#cost") == expected
+
+
+@pytest.fixture(scope="module")
+def two_models():
+    y, p = true_probabilities(1000, -3.0)
+    models = {"plain": p, "rough": p.round(1)}
+    return rarecast.evaluate(y, models, threshold="cost_fp=2,cost_fn=30", n_resamples=0)
+
+
+def move_everything(page):
+    page.select_option("#model", "rough")
+    page.fill("#threshold", "3")
+    page.fill("#cost-fp", "7")
+    page.fill("#cost-fn", "11")
+
+
+def test_after_going_back_the_figures_agree_with_the_controls(visit, two_models):
+    page = visit(two_models)
+    move_everything(page)
+    page.goto("about:blank")
+    page.go_back()
+    on_return = shown(page)
+    page.dispatch_event("#threshold", "input")
+    assert shown(page) == on_return
+    assert page.inner_text("#chosen") == page.input_value("#model")
+
+
+def test_print_shows_the_reports_own_threshold_and_no_controls(visit, two_models):
+    page = visit(two_models)
+    own = page.inner_text(".on-screen .confusion"), page.inner_text(".on-screen .readout")
+    move_everything(page)
+    page.emulate_media(media="print")
+    assert (page.inner_text(".confusion:visible"), page.inner_text(".readout:visible")) == own
+    assert page.locator(":is(input, .marker, .offer):visible").count() == 0
+
+    page = visit(rarecast.evaluate(*true_probabilities(1000, -3.0), n_resamples=0))
+    page.emulate_media(media="print")
+    assert "cost" not in page.inner_text("#decision").lower()
+
+
+def offered(page):
+    return page.locator(".offer:visible code").all_inner_texts()
+
+
+def test_the_commands_for_a_saved_model_give_the_counts_on_the_slider(visit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    earlier, later = table(4000).rename({"y": "went bad"}).iter_slices(2000)
+    model = rarecast.train(earlier, "went bad", learner="logistic")
+    files = {"model_file": "-Ann's $model.rarecast", "data_file": "next month.csv"}
+    model.save(files["model_file"])
+    later.write_csv(files["data_file"])
+    page = visit(altered(model.evaluate(files["data_file"]), subject="model", **files))
+    assert files["model_file"] in page.inner_text(".subject")
+
+    page.fill("#threshold", "40")
+    retuning, judging = (shlex.split(command)[2:] for command in offered(page))
+    assert CliRunner().invoke(retune, retuning).exit_code == 0
+    results = json.loads(CliRunner().invoke(evaluate, [*judging, "--json"]).stdout)
+    again = {each["metric"]: each["estimate"] for each in results["metrics"]}
+    assert [again[cell] for cell in ("tp", "fp", "fn", "tn")] == counts_on(page)
+
+    page = visit(altered(model.report, subject="own report"))
+    page.fill("#threshold", "40")
+    assert offered(page) == [f"rarecast retune MODEL --threshold {shown(page)['exact']} -o NEW"]
+
+
+@pytest.mark.parametrize("has_test_table", [False, True])
+def test_compare_offers_a_threshold_only_for_the_model_that_train_gives(visit, has_test_table):
+    rows, test = table(4000).iter_slices(2000)
+    page = visit(
+        rarecast.compare(rows, "y", learner="logistic", test=test if has_test_table else None)
+    )
+    page.fill("#threshold", "40")
+    exact, rest = shown(page)["exact"], " --test-size 0" * has_test_table
+    assert offered(page) == [f"rarecast train DATA --target y --threshold {exact}{rest} -o NEW"]
+    size = {"test_size": 0} if has_test_table else {}
+    model = rarecast.train(rows, "y", learner="logistic", threshold=exact, **size)
+    again = dict((model.evaluate(test) if size else model.report).metrics[:, 1:3].rows())
+    assert [again[cell] for cell in ("tp", "fp", "fn", "tn")] == counts_on(page)
+
+    page.select_option("#model", "corrected")
+    page.fill("#threshold", "40")
+    assert offered(page) == []
+    assert "only for comparison" in page.inner_text("#adopt")
+
+
+def test_scores_are_offered_no_retuning_and_labels_no_threshold(visit):
+    y, p = true_probabilities(1000, -3.0)
+    models = {"points": 500 + 40 * np.log(p), "risk": p, "rule": p > 0.2}
+    page = visit(rarecast.evaluate(y, models, threshold="f1", n_resamples=0))
+    for model, is_drawn in [("risk", True), ("points", False)]:
+        page.select_option("#model", model)
+        assert page.is_visible('[data-chart="net_benefit"] .marker') == is_drawn
+    page.fill("#threshold", "40")
+    assert offered(page) == [exact := shown(page)["exact"], f"threshold={exact}"]
+    page.select_option("#model", "rule")
+    page.fill("#threshold", "0")
+    assert offered(page) == []
+
+
+@pytest.mark.parametrize("names", [LONG, LONG_JAPANESE], ids=["Latin", "Japanese"])
+def test_long_names_are_whole_and_squeeze_nothing(visit, names):
+    y, p = true_probabilities(1500, -3.0)
+    models = {name: scaled_odds(p, 1 + index) for index, name in enumerate(names)}
+    by = pl.Series("sales area", np.resize(names, len(y)))
+    page = visit(rarecast.evaluate(y, models, by=by, threshold=0.2, n_resamples=0))
+    assert page.inner_text("#segments h2") == 'Segments by "sales area"'
+    for figure in page.locator("figure").all():
+        assert figure.locator(".legend span").all_inner_texts()[:3] == names
+    chart = page.locator('[data-chart="reliability"]')
+    assert "".join(names) in re.sub(r"\s", "", chart.text_content())
+
+    for width, media in [(1100, "screen"), (390, "screen"), (320, "screen"), (720, "print")]:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(media=media)
+        overflowing = "parts => parts.filter(e => e.scrollWidth > e.clientWidth).length"
+        assert page.eval_on_selector_all("html, .scroll, .legend", overflowing) == 0
+        plot = chart.locator("svg > g > g > g > path").first.bounding_box()
+        assert plot["width"] > 0.75 * chart.bounding_box()["width"]
+        if media == "screen":
+            size = page.eval_on_selector(".legend span", "e => getComputedStyle(e).fontSize")
+            assert float(size.removesuffix("px")) >= 12

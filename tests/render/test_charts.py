@@ -4,10 +4,11 @@ import matplotlib
 import numpy as np
 import pytest
 from matplotlib import font_manager, pyplot
+from matplotlib.colors import rgb_to_hsv, to_rgb
 from matplotlib.figure import Figure
 
 import rarecast
-from tests.render.samples import AWKWARD, scaled_odds, table, true_probabilities
+from tests.render.samples import AWKWARD, LONG, altered, scaled_odds, table, true_probabilities
 
 CLASSIFICATION = [
     "roc",
@@ -100,3 +101,40 @@ def test_a_chart_that_does_not_exist_opens_no_figure(report):
     with pytest.raises(ValueError, match="This report has: roc"):
         report.plot("residuals")
     assert pyplot.get_fignums() == []
+
+
+def test_scores_on_different_scales_each_fill_the_chart():
+    y, p = true_probabilities(2000, -3.0)
+    report = rarecast.evaluate(y, {"risk": p, "points": 900 + 60 * np.log(p)}, threshold="f1")
+    ax = report.plot("thresholds")
+    shares = report.curve("thresholds").filter(model="risk")["flag_rate"].to_numpy()
+    assert ax.get_xlabel() == "Cases flagged, riskiest first"
+    for line in ax.lines[:2]:
+        assert line.get_xdata() == pytest.approx(shares)
+    for bars in report.plot("histogram").patches:
+        assert bars.get_data().edges[[0, -1]].tolist() == [0, 1]
+    assert rarecast.evaluate(y, {"a": p, "b": p / 2}).plot("thresholds").get_xlabel() == "Threshold"
+
+
+@pytest.mark.parametrize("name", ["precision_recall", "thresholds"])
+def test_a_precision_of_zero_is_drawn_at_zero(name):
+    y, p = true_probabilities(20_000, -7.0)
+    ax = rarecast.evaluate(y, np.roll(p, 1), n_resamples=0).plot(name)
+    assert ax.get_yscale() != "linear"
+    assert ax.get_ylim()[0] == ax.get_yticks()[0] == 0
+
+
+def test_long_column_names_are_whole_among_the_importances():
+    report = rarecast.evaluate(*true_probabilities(600, -2.0))
+    ax = altered(report, importance=dict(zip(LONG, (1.0, 2.0, 3.0), strict=True))).plot(
+        "importance"
+    )
+    assert [label.get_text().replace("\n", "") for label in ax.get_yticklabels()] == LONG
+    assert [bar.get_width() for bar in ax.patches] == [1, 2, 3]
+
+
+def test_the_first_models_have_colours_far_apart():
+    y, p = true_probabilities(600, -2.0)
+    lines = rarecast.evaluate(y, dict.fromkeys("abcd", p)).plot("roc").lines[:4]
+    hues = np.sort([rgb_to_hsv(to_rgb(line.get_color()))[0] for line in lines])
+    assert np.diff(hues).min() > 0.1

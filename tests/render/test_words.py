@@ -1,6 +1,8 @@
+import itertools
 import re
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,12 +11,14 @@ from msgspec import structs
 from rich.cells import cell_len
 
 import rarecast
+from rarecast._api.evaluate import evaluate_columns
+from rarecast._core.findings import Finding
 from rarecast._render import numbers
 from rarecast._render.answer import answer
 from rarecast._render.escapes import for_markdown, visible
 from rarecast._render.lookup import Lookup
 from rarecast._render.summary import summary_text
-from tests.render.samples import AWKWARD, scaled_odds, table, true_probabilities
+from tests.render.samples import AWKWARD, altered, scaled_odds, table, true_probabilities
 
 
 def opening(report):
@@ -73,7 +77,7 @@ def test_trust_follows_the_calibration():
         (p, len(y), "Yes"),
         (scaled_odds(p, 5), len(y), "No: they are too high"),
         (scaled_odds(p, 0.2), len(y), "No: they are too low"),
-        (p, 300, "There is too little"),
+        (p, 300, "Too few events to tell"),
         (p * 100, len(y), "These predictions are not probabilities"),
     ]:
         report = rarecast.evaluate(y[:rows], scores[:rows], n_resamples=0)
@@ -81,8 +85,8 @@ def test_trust_follows_the_calibration():
 
 
 def test_a_saved_model_is_not_trusted_once_the_rate_has_moved():
-    rows = table(20_000)
-    model = rarecast.train(rows, "y", learner="logistic", threshold="min_precision=0.5")
+    earlier, rows = table(40_000).iter_slices(20_000)
+    model = rarecast.train(earlier, "y", learner="logistic", threshold="min_precision=0.5")
     assert reply(model.evaluate(rows), "trusted").tone == "good"
     assert reply(model.evaluate(rows), "promise").tone == "good"
     moved = model.evaluate(rows.filter(~rows["y"].to_numpy() | (np.arange(rows.height) % 5 == 0)))
@@ -138,3 +142,136 @@ def test_a_percentage_is_near_and_never_rounds_to_none_or_all(fraction):
     shown = float(numbers.percent(fraction)[:-1]) / 100
     assert 0 < shown < 1
     assert shown == pytest.approx(fraction, rel=0.05)
+
+
+def headlines(evaluate, truth, models):
+    """Return the different headlines that the orders of the models give."""
+    reports = (
+        evaluate(truth, {name: models[name] for name in order}, n_resamples=0)
+        for order in itertools.permutations(models)
+    )
+    return {opening(report).headline for report in reports}
+
+
+@pytest.mark.parametrize("with_labels", [False, True])
+def test_the_best_classifier_is_tested_against_the_runner_up_in_any_order(with_labels):
+    y, p = true_probabilities(1500, -2.0)
+    close = scaled_odds(p, np.random.default_rng(1).lognormal(0, 0.1, len(p)))
+    poor = np.roll(p, 1)
+    models = {"exact": p, "close": close, "poor": poor > 0.5 if with_labels else poor}
+    [headline] = headlines(rarecast.evaluate, y, models)
+    assert ("best F1" in headline) == with_labels
+    assert set(re.findall('"(.*?)"', headline)) == {"exact", "close"}
+    assert headline.endswith("may be chance.")
+
+
+def test_the_best_regression_is_tested_against_the_runner_up_in_any_order():
+    actual, noise, other = np.random.default_rng(0).normal(size=(3, 200))
+    near = noise / np.abs(noise).mean()
+    models = {"best": actual + near, "poor": actual + 5 * near}
+    models["next"] = actual + 1.01 * other / np.abs(other).mean()
+    assert headlines(rarecast.evaluate_regression, actual, models) == {
+        '"best" has the best mean absolute error, 1.00. Its lead over "next" may be chance.'
+    }
+    lead = rarecast.evaluate_regression(actual, models)._evidence.lead
+    alone = rarecast.evaluate_regression(actual, {name: models[name] for name in ("next", "best")})
+    assert lead.difference == pytest.approx(-0.01)
+    assert lead in alone._evidence.comparisons
+
+
+def test_ties_do_not_let_the_order_decide():
+    actual, ones = np.zeros(40), np.ones(40)
+    # Both runners-up are off by 2 on average, but only one is surely worse than the best.
+    models = {"best": ones, "even": np.tile([1.5, 2.5], 20), "uneven": np.append(80.0, actual[1:])}
+    assert headlines(rarecast.evaluate_regression, actual, models) == {
+        '"best" has the best mean absolute error, 1.00. Its lead over "uneven" may be chance.'
+    }
+    tied = [{"over": ones, "under": -ones}, {"under": -ones, "over": ones}]
+    first, second = (opening(rarecast.evaluate_regression(actual, each)) for each in tied)
+    assert first == second
+    assert first.headline == "No one model is ahead on mean absolute error."
+
+
+@pytest.fixture(scope="module")
+def sound():
+    return rarecast.evaluate(*true_probabilities(8000, -3.0), threshold=0.2, n_resamples=0)
+
+
+def finding(report, *codes, **fields):
+    return altered(report, findings=tuple(Finding(c, "info", "") for c in codes), **fields)
+
+
+@pytest.mark.parametrize(
+    ("code", "tone"),
+    [("promise-holds", "good"), ("promise-unclear", "plain"), ("promise-broken", "caution")],
+)
+def test_the_floor_in_force_is_the_one_stated(sound, code, tone):
+    rules = {"threshold_rule": "max_fpr=0.001", "fallback_rules": {"model": "max_fpr=0.004"}}
+    report = finding(sound, code, **rules)
+    assert "flag at most 0.4% of the non-events" in reply(report, "flagged").answer
+    promise = reply(report, "promise")
+    assert "false-positive rate of 0.4% or less, not the 0.1% asked for" in promise.answer
+    assert promise.tone == tone
+
+
+def test_no_floor_is_stated_that_was_not_promised(sound):
+    rule = "min_precision=0.9"
+    report = finding(sound, threshold_rule=rule, fallback_rules={"model": "f1"})
+    assert "best F1, as a precision of 90% or more could not" in reply(report, "flagged").answer
+    assert reply(report, "promise").answer.startswith("There is none")
+    overridden = finding(sound, "promise-holds", "optimistic-threshold", threshold_rule=rule)
+    assert "90%" not in reply(overridden, "promise").answer
+
+
+@pytest.mark.filterwarnings("ignore:.*floor-not-supported")
+def test_a_model_states_the_floor_in_force():
+    model = rarecast.train(table(), "y", learner="logistic", threshold="min_recall=0.9999")
+    promise = model._trained.model.decision.promise
+    assert f"(rule: {promise}, as min_recall=0.9999 could not" in repr(model)
+
+
+def test_nothing_is_a_plain_yes_on_seen_rows_or_beside_a_decayed_ranking(sound, comparison):
+    def good(report):
+        points = opening(report).points
+        return [p.question for p in points if p.tone == "good" or p.answer.startswith("Yes")]
+
+    assert len(good(finding(sound, "promise-holds"))) == 3
+    assert good(finding(sound, "promise-holds", "seen-rows")) == []
+    assert good(finding(sound, "ranking-decayed")) == ["Can the probabilities be trusted?"]
+    gains = tuple(structs.replace(c, lower=-2, upper=-1) for c in comparison._evidence.comparisons)
+    seen = finding(comparison, "seen-rows", comparisons=gains)
+    assert good(seen) == []
+    assert "Yes" not in opening(seen).headline
+    assert "never saw" not in opening(seen).subject
+
+
+def test_one_event_gives_no_verdict_unless_the_fault_is_gross():
+    p = np.linspace(0.001, 0.008, 1000)
+    y = np.arange(1000) == 950
+    report = rarecast.evaluate(y, p, n_resamples=0)
+    assert "worse-than-constant" in [each.code for each in report.findings]
+    assert reply(report, "trusted").answer.startswith("Too few events to tell.")
+    assert reply(report, "tell events").answer.startswith("Too few events to tell. Here an event")
+    gross = rarecast.evaluate(y, 100 * p, n_resamples=0)
+    assert reply(gross, "trusted").answer.startswith("No: they are too high")
+
+
+def test_rounding_errors_show_as_zero_and_small_units_do_not():
+    assert numbers.metric_value("discrimination", 3e-17) == "0"
+    assert numbers.change("log_loss", 3e-17) == "0"
+    actual = np.random.default_rng(0).gamma(2, 0.1, 300)
+    report = rarecast.evaluate_regression(actual, np.full(300, actual.mean()))
+    assert Lookup(report._evidence).shown("bias") == "0"
+    tiny = rarecast.evaluate_regression(actual * 1e-15, actual * 1e-15 + 2e-17)
+    assert Lookup(tiny._evidence).shown("bias") == "2.00e-17"
+
+
+def test_segments_are_headed_by_their_column():
+    rows = table(300).with_columns(Shop=pl.int_range(300) % 2)
+    for report in (
+        evaluate_columns(rows, "y", probability=["amount"], by="shop"),
+        rarecast.evaluate_regression(rows["price"], rows["amount"], by=rows["Shop"]),
+    ):
+        assert 'Segments by "Shop"' in repr(report)
+    unnamed = rarecast.evaluate(rows["y"], rows["amount"], by=rows["Shop"].to_numpy())
+    assert "Segments\n" in repr(unnamed)

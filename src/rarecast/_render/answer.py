@@ -1,7 +1,6 @@
 """The plain words that a report opens with."""
 
 from rarecast._core.wording import plural
-from rarecast._evaluation.evidence import Evidence
 from rarecast._render import numbers
 from rarecast._render.blocks import Answer, Figure, Point
 from rarecast._render.contrast import models_headline, recipes_answer
@@ -18,7 +17,7 @@ _ROWS = {
 
 def answer(results: Lookup) -> Answer:
     """Say what the results mean for someone who has to decide."""
-    subject, several = _subject(results.evidence), len(results.models) > 1
+    subject, several = _subject(results), len(results.models) > 1
     figures: list[Figure] = []
     caption = ""
     if results.evidence.task == "regression":
@@ -36,13 +35,16 @@ def answer(results: Lookup) -> Answer:
     return Answer(subject, models_headline(results), [lead, *points], figures, caption)
 
 
-def _subject(evidence: Evidence) -> str:
-    rows = f"Measured on {evidence.rows:,} {_ROWS[evidence.basis]}"
+def _subject(results: Lookup) -> str:
+    evidence = results.evidence
+    rows = _ROWS["given" if results.has_finding("seen-rows") else evidence.basis]
+    measured = f"Measured on {evidence.rows:,} {rows}"
     if evidence.events is None:
-        return f"{rows}."
+        return f"{measured}."
     target = evidence.origin.get("target", "the label")
     label = f' (where {target} is "{evidence.classes.positive}")' if evidence.classes else ""
-    return f"{rows}, with {plural(evidence.events, 'event')}{label}."
+    model = f' The model is "{evidence.model_file}".' if evidence.model_file else ""
+    return f"{measured}, with {plural(evidence.events, 'event')}{label}.{model}"
 
 
 def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:

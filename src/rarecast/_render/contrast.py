@@ -1,20 +1,21 @@
 """The plain words for several models: which is ahead, and whether that could be chance."""
 
+from rarecast._evaluation.readings import deciding_metric
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render import numbers
-from rarecast._render.blocks import Point
-from rarecast._render.lookup import Lookup, Verdict
+from rarecast._render.blocks import Point, Tone
+from rarecast._render.lookup import Lookup, Verdict, verdict_of
+from rarecast._render.questions import affirmed
 
 _BASELINE = "all rows"
 _DECIDING = {"average_precision": "average precision", "f1": "F1", "mae": "mean absolute error"}
 _HELPS: dict[Verdict, str] = {
-    "better": "Yes. Corrected and calibrated, it beats using all rows: log loss is {change}.",
+    "better": "Corrected and calibrated, it beats using all rows: log loss is {change}.",
     "worse": "No. Even corrected and calibrated, it trails using all rows: log loss is {change}.",
     "unclear": "Not clearly. Corrected and calibrated, it is within chance of using all rows.",
     "untested": "Corrected and calibrated, its log loss is {change} than with all rows.",
 }
 _CHANGE: dict[Verdict, str] = {
-    "better": "Yes",
     "worse": "No, worse",
     "unclear": "Not clearly",
     "untested": "There is no test of that here",
@@ -23,17 +24,15 @@ _CHANGE: dict[Verdict, str] = {
 
 def models_headline(results: Lookup) -> str:
     """Name the leading model, and say whether its lead is clear."""
-    metric = results.deciding_metric
+    metric, lead = deciding_metric(results.evidence.estimates), results.evidence.lead
     title = _DECIDING[metric]
-    baseline, lead = results.models[0], results.lead
     if len(results.best(metric)) != 1:
         return f"No one model is ahead on {title}."
-    ahead = f'"{lead}" has the best {title}, {results.shown(metric)}'
-    if lead != baseline:
-        clear = results.verdict(metric, lead) == "better"
-        return f'{ahead}. Its lead over "{baseline}" {"is clear" if clear else "may be chance"}.'
-    clear = all(results.verdict(metric, model) == "worse" for model in results.models[1:])
-    return f"{ahead}. Its lead {'is clear' if clear else 'may be chance'}."
+    ahead = f'"{results.lead}" has the best {title}, {results.shown(metric)}.'
+    if lead is None:  # a report pickled by an earlier release
+        return ahead
+    verdict = "is clear" if verdict_of(lead) == "better" else "may be chance"
+    return f'{ahead} Its lead over "{lead.baseline}" {verdict}.'
 
 
 def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
@@ -42,12 +41,13 @@ def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
     def against_all_rows(question: str, metric: str, model: str) -> Point:
         verdict = results.verdict(metric, model)
         text = (
-            f"{_CHANGE[verdict]}. {METRICS[metric].title} is {results.shown(metric, model)} for "
+            f"{METRICS[metric].title} is {results.shown(metric, model)} for "
             f'"{model}" and {results.shown(metric, _BASELINE)} for "{_BASELINE}".'
         )
-        if verdict in ("better", "worse"):
-            return Point(question, text, "good" if verdict == "better" else "caution")
-        return Point(question, text)
+        if verdict == "better":
+            return affirmed(results, question, text)
+        tone: Tone = "caution" if verdict == "worse" else "plain"
+        return Point(question, f"{_CHANGE[verdict]}. {text}", tone)
 
     def time(model: str) -> str:
         return numbers.seconds(results.evidence.fit_seconds[model])
@@ -73,5 +73,9 @@ def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
     ours, theirs = results.value("log_loss", "calibrated"), results.value("log_loss", _BASELINE)
     ratio = ours / theirs if ours and theirs else 1
     change = f"{numbers.number(100 * abs(ratio - 1), 2)}% {'higher' if ratio > 1 else 'lower'}"
-    verdict = _HELPS[results.verdict("log_loss", "calibrated")].format(change=change)
-    return f"Does under-sampling help on this table? {verdict}", points
+    question = "Does under-sampling help on this table?"
+    verdict = results.verdict("log_loss", "calibrated")
+    reply = _HELPS[verdict].format(change=change)
+    if verdict == "better":
+        reply = affirmed(results, question, reply).answer
+    return f"{question} {reply}", points

@@ -97,7 +97,7 @@ def difference_grid(results: Lookup) -> Grid:
         c = results.comparison(metric, model)
         if c is None or c.difference is None:
             return Figure(numbers.UNDEFINED)
-        text = f"{'+' if c.difference > 0 else ''}{numbers.metric_value(metric, c.difference)}"
+        text = numbers.change(metric, c.difference)
         span = numbers.interval(metric, c.lower, c.upper)
         return Figure(text, span, best=results.verdict(metric, model) == "better")
 
@@ -131,9 +131,10 @@ def segment_grid(results: Lookup) -> Grid:
             rows.append([name, *sizes, *(_figure(estimates.get((model, m))) for m in metrics)])
     counted = ["Rows"] if evidence.events is None else ["Rows", "Events"]
     note = f"The largest {MOST_SEGMENTS} of {len(by_size):,} segments. The JSON report has all."
+    column = evidence.segment_column
     return Grid(
-        "Segments",
-        ["Segment", *counted, *(METRICS[metric].title for metric in metrics)],
+        f'Segments by "{column}"' if column else "Segments",
+        [column or "Segment", *counted, *(METRICS[metric].title for metric in metrics)],
         rows,
         note if len(by_size) > MOST_SEGMENTS else "",
     )

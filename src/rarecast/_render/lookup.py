@@ -5,6 +5,7 @@ from typing import Literal
 
 from rarecast._core.findings import Finding, bearing_on
 from rarecast._evaluation.evidence import Comparison, Estimate, Evidence
+from rarecast._evaluation.readings import deciding_metric
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.numbers import metric_value
 
@@ -31,15 +32,9 @@ class Lookup:
         """The model that a reader would take away, which the summary therefore describes."""
         if self.compares_recipes:
             return "default"
-        return (self.best(self.deciding_metric) or self.models)[0]
-
-    @property
-    def deciding_metric(self) -> str:
-        """The metric that picks the lead: one that predicted labels have too, if there are any."""
-        if self.evidence.task == "regression":
-            return "mae"
-        are_scores = all(self.value("average_precision", m) is not None for m in self.models)
-        return "average_precision" if are_scores else "f1"
+        if self.evidence.lead:
+            return self.evidence.lead.model
+        return (self.best(deciding_metric(self.evidence.estimates)) or self.models)[0]
 
     def estimate(self, metric: str, model: str | None = None) -> Estimate:
         """Return a model's estimate, by default the lead's; a missing one counts as undefined."""
@@ -62,6 +57,10 @@ class Lookup:
         """Return the findings, less those that open by naming another model than the lead."""
         return bearing_on(self.lead, self.models, self.evidence.findings)
 
+    def has_finding(self, *codes: str) -> bool:
+        """Say whether any of these findings bears on the lead."""
+        return any(finding.code in codes for finding in self.lead_findings())
+
     def best(self, metric: str) -> list[str]:
         """Return the models with the best value; none where all tie or none is better."""
         pick = {"higher": max, "lower": min}.get(METRICS[metric].direction or "")
@@ -76,9 +75,13 @@ class Lookup:
 
     def verdict(self, metric: str, model: str) -> Verdict:
         """Say on which side of zero the interval of that difference lies."""
-        c = self.comparison(metric, model)
-        if c is None or c.lower is None or c.upper is None:
-            return "untested"
-        if c.lower <= 0 <= c.upper:
-            return "unclear"
-        return "better" if (c.lower > 0) == (METRICS[metric].direction == "higher") else "worse"
+        return verdict_of(self.comparison(metric, model))
+
+
+def verdict_of(c: Comparison | None) -> Verdict:
+    """Say whether a comparison's model is better than its baseline, beyond chance."""
+    if c is None or c.lower is None or c.upper is None:
+        return "untested"
+    if c.lower <= 0 <= c.upper:
+        return "unclear"
+    return "better" if (c.lower > 0) == (METRICS[c.metric].direction == "higher") else "worse"

@@ -9,6 +9,8 @@ from rarecast._render.blocks import Figure, Grid, Row
 from rarecast._render.data import SCHEMA, evidence_dict, plain_data
 from rarecast._render.lookup import Lookup
 from rarecast._scoring.ensemble import Ensemble
+from rarecast._thresholds.decision import Decision
+from rarecast._thresholds.rules import parse_rule
 from rarecast._training.trained import Trained
 
 _MOST_COLUMNS = 15
@@ -66,7 +68,7 @@ def _facts(trained: Trained) -> Grid:
     target = f' in "{trained.roles.target.name}"' if trained.roles else ""
     rows: list[Row] = [
         ("Predicts", f'"{model.classes.positive}" against "{model.classes.negative}"{target}'),
-        ("Threshold", f"{numbers.cut(model.decision.threshold)} (rule: {model.decision.rule})"),
+        ("Threshold", f"{numbers.cut(model.decision.threshold)} (rule: {_rule(model.decision)})"),
         ("Calibration", model.calibration.method),
     ]
     if isinstance(model.ensemble, Ensemble):
@@ -78,6 +80,13 @@ def _facts(trained: Trained) -> Grid:
         }
         rows.append(("Holds", ", ".join(plural(n, s) for s, n in sizes.items() if n)))
     return Grid("rarecast model", (), rows)
+
+
+def _rule(decision: Decision) -> str:
+    asked = parse_rule(decision.rule)
+    if not asked.is_floor or decision.promise == asked:
+        return decision.rule
+    return f"{decision.promise or 'f1'}, as {asked} could not be promised"
 
 
 def _columns(trained: Trained, most: int | None) -> Grid:

@@ -5,6 +5,7 @@ import math
 from rarecast._metrics.catalogue import COUNTS, METRICS
 
 UNDEFINED = "\N{EN DASH}"
+_ROUNDING = 1e-12
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -56,6 +57,8 @@ def metric_value(metric: str, value: float | None) -> str:
         return UNDEFINED
     if metric in COUNTS:
         return count(value)
+    if METRICS[metric].family != "regression" and abs(value) < _ROUNDING:
+        value = 0.0  # these have no unit, so this is what a subtraction left of zero
     if METRICS[metric].percent:
         return percent(value)
     if metric == "calibration_intercept":
@@ -63,6 +66,12 @@ def metric_value(metric: str, value: float | None) -> str:
     if METRICS[metric].range[1] == 1 and metric not in {"brier", "miscalibration", "ece"}:
         return f"{value:z.3f}" if abs(value) >= 0.01 or abs(value) < 1e-6 else number(value, 2)
     return number(value, 4 if metric in {"log_loss", "brier"} else 3)
+
+
+def change(metric: str, difference: float) -> str:
+    """Show a difference with its sign, unless it shows as zero."""
+    text = metric_value(metric, difference)
+    return f"+{text}" if difference > 0 and text.strip("0.%") else text
 
 
 def interval(metric: str, lower: float | None, upper: float | None) -> str:

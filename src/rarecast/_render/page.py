@@ -10,10 +10,12 @@ from rarecast._evaluation.evidence import Evidence
 from rarecast._render import grids, numbers
 from rarecast._render.answer import answer
 from rarecast._render.blocks import Figure, Grid, Row
+from rarecast._render.charts.decisions import threshold_axis
 from rarecast._render.charts.drawing import drawing
 from rarecast._render.charts.style import MOST_MODELS
 from rarecast._render.html import render
 from rarecast._render.lookup import Lookup
+from rarecast._render.offers import offer
 from rarecast._render.slider import MARKED, slider_stops
 from rarecast._thresholds.rules import parse_rule
 
@@ -35,7 +37,8 @@ def report_page(evidence: Evidence) -> str:
         uncharted=len(results.models) - len(charted.models),
         confidence=results.confidence,
         compares_recipes=results.compares_recipes,
-        charts={name: each.svg for name, each in drawings.items()},
+        charts=drawings,
+        by_share=threshold_axis(charted) == "flag_rate",
         slider=_slider(charted, drawings) if evidence.task == "classification" else None,
         weighted=any(scored.weight is not None for scored in evidence.scored.values()),
         main=grids.main_grid(results),
@@ -93,6 +96,8 @@ def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:
         "movable": bool(drawings.keys() & MARKED),
         "now": models[lead]["text"][models[lead]["home"]],
         "cost": numbers.UNDEFINED if cost is None else numbers.amount(cost),
+        "offers": [offer(results, model["name"]) for model in models],
+        "by_row": [isinstance(c, str) for c in costs or (0, 0)],
         "prices": [f"{c:.15g}" if isinstance(c, float) else "" for c in costs or ("", "")],
     }
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from rarecast._evaluation.curves import curve
 from rarecast._render import numbers
+from rarecast._render.charts.decisions import threshold_axis
 from rarecast._render.charts.drawing import Drawing
 from rarecast._render.lookup import Lookup
 
@@ -27,11 +28,14 @@ MARKED = {
 def slider_stops(results: Lookup, drawings: Mapping[str, Drawing]) -> list[dict[str, Any]]:
     """Return each model's stops from the lowest threshold up, and which is the report's own."""
     sweeps = curve(results.evidence, "thresholds").partition_by("model", as_dict=True)
+    marked = MARKED | {"thresholds": (threshold_axis(results), None)}
     models = []
     for (model,), sweep in sweeps.items():
         stops = _with_own_threshold(_spaced(sweep), results, model)
         marks = {
-            name: _marks(stops, d, *MARKED[name]) for name, d in drawings.items() if name in MARKED
+            name: _marks(stops, drawing, *marked[name])
+            for name, drawing in drawings.items()
+            if name in marked and model in drawing.models
         }
         total = sum(results.counts(model))
         cost = [c.total for c in results.evidence.costs if (c.model, c.policy) == (model, "rule")]
@@ -80,7 +84,7 @@ def _text(stop: dict[str, Any]) -> dict[str, str]:
 
 
 def _marks(stops: pl.DataFrame, drawing: Drawing, x: str, y: str | None) -> list[Any]:
-    """Return left, top and height in percent of the chart, or None where a stop is undefined."""
+    """Return left, top and height in percent of the chart, or None for a stop that is off it."""
     across = stops[x].to_numpy()
     ends = [stops[y].to_numpy()] * 2 if y else np.full((2, len(across)), [[np.inf], [-np.inf]])
     top, bottom = (drawing.locate(across, end) for end in ends)

@@ -42,11 +42,18 @@ def precision_recall(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     style.finish(ax, "Events caught (recall)", "Alerts that are real (precision)", key)
 
 
+def threshold_axis(results: Lookup) -> str:
+    """Return the x of the thresholds chart: the share flagged, unless the scores share a scale."""
+    are_probabilities = (results.value("mean_probability", m) is not None for m in results.models)
+    return "threshold" if len(results.models) == 1 or all(are_probabilities) else "flag_rate"
+
+
 def thresholds(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw precision, recall and F1 against the threshold; for several models, F1 alone."""
+    x = threshold_axis(results)
     if several := len(results.models) > 1:
-        key = _curves(ax, frame, results, "threshold", "f1", drawstyle="steps-post")
-        _dots(ax, results, "threshold", "f1")
+        key = _curves(ax, frame, results, x, "f1", drawstyle="steps-post")
+        _dots(ax, results, x, "f1")
         ax.set_ylim(bottom=0)
     else:
         key = []
@@ -55,10 +62,13 @@ def thresholds(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
             style.mark(ax, results.evidence.thresholds[results.lead], results.value(metric), colour)
             key.append((line, METRICS[metric].title))
         _scale_for_precision(ax, results)
-    cuts = frame["threshold"].to_numpy()
+    cuts = frame[x].to_numpy()
     if 0 <= cuts.min() < cuts.max() <= 1:
         _scale_for_thresholds(ax, results, cuts.min(), cuts.max())
-    style.finish(ax, "Threshold", "F1" if several else "", key)
+    if x == "flag_rate":
+        style.in_percent(ax.xaxis)
+    x_label = "Threshold" if x == "threshold" else "Cases flagged, riskiest first"
+    style.finish(ax, x_label, "F1" if several else "", key)
 
 
 def net_benefit(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
@@ -125,7 +135,9 @@ def _against_chance(ax: Axes, frame: pl.DataFrame, results: Lookup, x: str) -> K
 def _scale_for_precision(ax: Axes, results: Lookup) -> None:
     rate = results.value("event_rate")
     if rate and (results.value("average_precision") or 1) < _FAINT:
-        ax.set(yscale="log", ylim=(rate / 2, 1.1))
+        # Linear below the last decade, so that a precision of 0 has a place of its own.
+        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(rate)), linscale=0.5)
+        ax.set_ylim(0, 1.1)
     else:
         ax.set_ylim(0, 1.02)
     style.in_percent(ax.yaxis)

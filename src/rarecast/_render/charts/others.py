@@ -1,5 +1,6 @@
 """Column importance, and the charts of a regression."""
 
+import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -10,15 +11,19 @@ from rarecast._render.charts.style import OVERLAY, Key
 from rarecast._render.lookup import Lookup
 
 _MOST_COLUMNS = 15
+_NAME_WIDTH = 22
 _MARKERS = "os^Dv<>P"
 
 
 def importance(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
-    """Draw the columns that move the score most."""
+    """Draw the columns that move the score most. A unit of the y axis is a line of text."""
     top = frame.head(_MOST_COLUMNS).reverse()
-    names = [style.shortened(name) for name in top["feature"]]
-    ax.barh(range(top.height), top["importance"], height=0.62, color=style.BLUE)
-    ax.set_yticks(range(top.height), names, **style.as_written(names))
+    names = [style.wrapped(name, _NAME_WIDTH) for name in top["feature"]]
+    heights = np.array([style.line_count(name) + 0.3 for name in names])
+    centres = heights.cumsum() - heights / 2
+    ax.barh(centres, top["importance"], height=0.8, color=style.BLUE)
+    ax.set_yticks(centres, names, **style.as_written(names))
+    ax.set_ylim(0, heights.sum())
     rest = f" (top {top.height} of {frame.height:,})" if frame.height > top.height else ""
     style.finish(ax, f"Mean effect on the log-odds{rest}", "")
     ax.grid(False, axis="y")

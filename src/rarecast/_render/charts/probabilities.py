@@ -15,7 +15,8 @@ from rarecast._render.charts.style import BLUE, GREY, OVERLAY, REFERENCE, VERMIL
 from rarecast._render.lookup import Lookup
 
 _EXTREMES = (1e-7, 0.999)
-_LABEL_SPACING = 1 / 22  # of the axis
+_LABEL_SPACING = 1 / 20  # of the axis
+_BAR_HEIGHT, _ROW_GAP = 1.3, 0.4  # in lines of text
 
 Span = tuple[float, float]
 
@@ -46,14 +47,25 @@ def histogram(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span | None 
         _log_odds_scale(ax, "x", span)
     else:
         span = (edges.min(), edges.max())
+    x_label = "Predicted probability" if are_probabilities else "Score"
     if len(results.models) == 1:
         key, y_label = _by_class(ax, frame, results, span), "Share of the class"
-    else:
+    elif are_probabilities:
         key, y_label = _row_for_each_model(ax, frame, results, span), ""
+    else:
+        # Scores need not share a scale, and on one axis the narrower would collapse.
+        low, high = pl.col("lower").min().over("model"), pl.col("upper").max().over("model")
+        frame = frame.with_columns(((pl.col("lower", "upper") - low) / (high - low)).fill_nan(0.5))
+        _row_for_each_model(ax, frame, results, (0, 1), means=False)
+        ax.set(xlim=(0, 1), xticks=[0, 1], xticklabels=["lowest", "highest"])
+        key, x_label, y_label = [], "Score, within each model's own range", ""
     if are_probabilities and (rate := results.value("event_rate")):
         line = ax.axvline(rate, **OVERLAY)
         key.append((line, f"event rate {numbers.percent(rate)}"))
-    style.finish(ax, "Predicted probability" if are_probabilities else "Score", y_label, key)
+    style.finish(ax, x_label, y_label, key)
+    if len(results.models) > 1:
+        ax.tick_params(axis="y", pad=-4)
+        ax.grid(False, axis="y")
 
 
 def _step_centres(points: pl.DataFrame) -> Floats:
@@ -87,7 +99,7 @@ def _with_uncertainty(ax: Axes, frame: pl.DataFrame, span: Span, confidence: str
                 (0, 2),
                 textcoords="offset points",
                 horizontalalignment="center",
-                fontsize="x-small",
+                fontsize="small",
                 color=GREY,
             )
     return [
@@ -111,19 +123,23 @@ def _by_class(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span) -> Key
     return key
 
 
-def _row_for_each_model(ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span) -> Key:
-    names = []
-    for row, (model, points, line) in enumerate(style.by_model(frame, results)):
+def _row_for_each_model(
+    ax: Axes, frame: pl.DataFrame, results: Lookup, span: Span, *, means: bool = True
+) -> Key:
+    """Set each name above its bars, where it takes no width. A unit of y is a line of text."""
+    names, tops, base = [], [], 0.0
+    for model, points, line in style.by_model(frame, results):
+        names.append(style.wrapped(model, style.FULL_LINE))
+        tops.append(base - _ROW_GAP)
+        base = tops[-1] - style.line_count(names[-1]) - _BAR_HEIGHT
         shares, edges = _within(points, points["share"].to_numpy(), span)
-        heights = 0.8 * shares / shares.max() - row
-        ax.stairs(heights, edges, baseline=-row, fill=True, color=line["color"], alpha=0.4)
-        if (mean := results.value("mean_probability", model)) is not None:
-            ax.vlines(mean, -row, 0.85 - row, color=line["color"], linewidth=2.2, zorder=2.5)
-        names.append(style.shortened(model))
-    ax.set_yticks(
-        -np.arange(len(names)), names, verticalalignment="bottom", **style.as_written(names)
-    )
-    ax.set_ylim(1 - len(names), 1)
+        heights = base + 0.9 * _BAR_HEIGHT * shares / shares.max()
+        ax.stairs(heights, edges, baseline=base, fill=True, color=line["color"], alpha=0.4)
+        if means and (mean := results.value("mean_probability", model)) is not None:
+            top = base + 0.9 * _BAR_HEIGHT
+            ax.vlines(mean, base, top, color=line["color"], linewidth=2.2, zorder=2.5)
+    ax.set_yticks(tops, names, ha="left", va="top", **style.as_written(names))
+    ax.set_ylim(base, 0)
     return [(Line2D([], [], color=GREY, linewidth=2.2), "mean probability")]
 
 
@@ -149,7 +165,7 @@ def _log_odds_scale(ax: Axes, name: str, span: Span) -> None:
     steps = (1, 2, 5) if width < 4 else (1, 3) if width < 7 else (1,)
     decades = range(1, 8, 1 if width < 16 else 2)
     small = [step / 10**decade for decade in decades for step in steps if step / 10**decade < 0.3]
-    axis.set_major_locator(
-        FixedLocator(sorted({*small, 0.5, 0.9, *([0.99] if width < 16 else [])}))
-    )
+    ticks = np.unique([*small, 0.5, 0.9, *([0.99] if width < 16 else [])])
+    # Zero is drawn at the lower end, where a tick would give it another value.
+    axis.set_major_locator(FixedLocator(ticks[logit(ticks) > logit(span[0]) + width / 25].tolist()))
     style.in_percent(axis)

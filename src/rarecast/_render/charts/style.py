@@ -1,5 +1,6 @@
 """What the charts have in common. It is set on each Axes, so a user's own style is left alone."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import cycle
@@ -11,19 +12,22 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, NullLocator
+from rich.cells import cell_len, chop_cells
 
 from rarecast._render.escapes import visible
 from rarecast._render.lookup import Lookup
 
-# Okabe and Ito's colours stay distinct under the common kinds of colour blindness.
+# Okabe and Ito's colours stay distinct under the common kinds of colour blindness. Their orange
+# is close to the vermilion, so it comes late.
 BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
 GREY, PALE = "#66707a", "#e4e7ea"
-_COLOURS = (BLUE, VERMILION, "#E69F00", "#56B4E9", GREEN, "#222222", "#CC79A7", "#8a7b00")
+_COLOURS = (BLUE, VERMILION, GREEN, "#CC79A7", "#56B4E9", "#222222", "#E69F00", "#5D3A9B")
 _DASHES = ("-", (0, (4, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.5, 1.2, 1.5)), "-", "-", (0, (4, 1.5)))
 MOST_MODELS = len(_COLOURS)
 REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": (0, (4, 3)), "zorder": 1.8}
 OVERLAY: dict[str, Any] = {**REFERENCE, "color": "#222222", "zorder": 3}
-_LONGEST_NAME = 26
+FULL_LINE = 44  # the characters that fit across a chart
+_PIECES = re.compile(r"[^\s_]*[\s_]|[^\s_]+")
 
 Line = dict[str, Any]
 Key = list[tuple[Artist, str]]
@@ -53,13 +57,14 @@ def finish(ax: Axes, x_label: str, y_label: str, key: Key | None = None) -> None
     ax.tick_params(length=0, pad=5)
     ax.grid(color=PALE, linewidth=0.7)
     if key:
-        labels = [shortened(label) for _, label in key]
+        labels = [wrapped(label, FULL_LINE) for _, label in key]
+        longest = max(map(cell_len, labels))
         legend = ax.legend(
             [artist for artist, _ in key],
             labels,
             loc="lower left",
             bbox_to_anchor=(0, 1.01),
-            ncols=3 if max(map(len, labels)) <= 15 else 2,
+            ncols=3 if longest <= 15 else 2 if longest <= 26 else 1,
             frameon=False,
             fontsize="small",
             borderaxespad=0,
@@ -92,10 +97,24 @@ def decimal(value: float, _: object = None) -> str:
     return f"{value:,.8f}".rstrip("0").rstrip(".")
 
 
-def shortened(name: str) -> str:
-    """Cut the middle out of a name that would squeeze the chart."""
-    name, half = visible(name), _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
+def wrapped(name: str, width: int) -> str:
+    """Break a name into lines, after a space or an underscore if possible. Nothing is left out.
+
+    >>> wrapped("days_since_last_payment", 12).splitlines()
+    ['days_since_', 'last_payment']
+    """
+    lines = [""]
+    for piece in _PIECES.findall(visible(name)):
+        for part in chop_cells(piece, width):
+            if cell_len(lines[-1] + part) > width:
+                lines.append("")
+            lines[-1] += part
+    return "\n".join(lines)
+
+
+def line_count(text: str) -> int:
+    """Count the lines of a wrapped name."""
+    return text.count("\n") + 1
 
 
 def as_written(names: Sequence[str]) -> dict[str, Any]:
@@ -103,7 +122,7 @@ def as_written(names: Sequence[str]) -> dict[str, Any]:
     families = list(rcParams["font.family"])
     default = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     for character in dict.fromkeys("".join(names)):
-        if not default.get_char_index(ord(character)):
+        if not default.get_char_index(ord(character)) and character != "\n":
             families += [f for f, known in _installed_fonts() if ord(character) in known][:1]
     return {"parse_math": False, "usetex": False, "fontfamily": list(dict.fromkeys(families))}
 

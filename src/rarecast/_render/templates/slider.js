@@ -8,11 +8,13 @@
   const prices = [find("#cost-fp"), find("#cost-fn")];
 
   const cost = (model, stop) => {
+    if (prices.some((price) => !price.validity.valid)) return "enter costs of 0 or more";
     const [falseAlarm, miss] = prices.map((price) => price.valueAsNumber);
     const [falseAlarms, misses] = model.errors[stop];
     let total = falseAlarm * falseAlarms + miss * misses;
-    // Costs that differ by row are known only at the report's own threshold.
-    if (Number.isNaN(total) && stop === model.home) total = model.homeCost ?? NaN;
+    // Costs that differ by row are known only under the report's own rule.
+    const isOwnRule = stop === model.home && prices.every((price) => price.value === price.defaultValue);
+    if (Number.isNaN(total) && isOwnRule) total = model.homeCost ?? NaN;
     if (Number.isNaN(total)) return "enter both costs";
     const digits = total >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
     return total.toLocaleString("en", digits);
@@ -23,15 +25,17 @@
     const stop = slider.valueAsNumber;
     const text = model.text[stop];
     for (const place of all("[data-show]")) place.textContent = text[place.dataset.show];
-    for (const [chart, marks] of Object.entries(model.marks)) {
-      const marker = find(`[data-chart="${chart}"] .marker`);
-      marker.hidden = !marks[stop];
-      const [left, top, height] = marks[stop] ?? [0, 0, 0];
+    for (const chart of all("[data-chart]")) {
+      const marker = chart.querySelector(".marker");
+      const mark = model.marks[chart.dataset.chart]?.[stop];
+      marker.hidden = !mark;
+      const [left, top, height] = mark ?? [0, 0, 0];
       marker.classList.toggle("line", height > 0);
       Object.assign(marker.style, { left: `${left}%`, top: `${top}%`, height: height ? `${height}%` : "" });
     }
     find("#cost").textContent = cost(model, stop);
     find("#adopt").hidden = find("#restore").disabled = stop === model.home;
+    all(".offer").forEach((offer, index) => (offer.hidden = index !== picker.selectedIndex));
     slider.setAttribute(
       "aria-valuetext",
       `${text.threshold}: ${text.alerts} alerts, precision ${text.precision}, recall ${text.recall}`,
