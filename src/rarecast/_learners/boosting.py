@@ -68,7 +68,7 @@ class Boosting:
         """Boost from the best constant."""
         lightgbm = import_lightgbm()
         parameters: dict[str, Any] = {**_DEFAULTS, **_column_draws(train), **self.parameters}
-        parameters["seed"] = seed
+        parameters = with_enough_rows(parameters, len(train.event)) | {"seed": seed}
         rounds, patience = parameters.pop("num_iterations"), parameters.pop("early_stopping_round")
         base = train.base_log_odds()
 
@@ -99,6 +99,13 @@ class Boosting:
             if exhausted or done - best >= patience:
                 break
         return Rounds(base, freeze(booster), np.array(losses) * until.weight.sum())
+
+
+def with_enough_rows(parameters: Mapping[str, Any], rows: int) -> dict[str, Any]:
+    """Raise a ``bagging_fraction`` that comes to less than one row, on which LightGBM fails."""
+    least = 1.5 / rows  # it rounds the count down
+    is_too_small = float(parameters.get("bagging_fraction", 1)) < least
+    return {**parameters, "bagging_fraction": least} if is_too_small else dict(parameters)
 
 
 def _column_draws(train: Examples) -> dict[str, float]:

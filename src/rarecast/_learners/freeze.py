@@ -32,6 +32,11 @@ def freeze(booster: "Booster", num_iteration: int | None = None) -> Forest:
     return read_trees(booster.model_to_string(num_iteration=num_iteration))
 
 
+def read_settings(text: str) -> dict[str, str]:
+    """Return the parameters that LightGBM's text form records, under their main names."""
+    return dict(re.findall(r"^\[(\w+): (.*)\]$", text[text.index("\nend of trees") :], re.M))
+
+
 def read_trees(text: str) -> Forest:
     """Read LightGBM's text form, which is exact and many times quicker than its JSON."""
     text = text[: text.index("\nend of trees")]
