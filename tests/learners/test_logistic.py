@@ -73,3 +73,27 @@ def test_curves_follow_a_bend_and_flatten_noise(useless_columns):
     truth = 1.5 * np.abs(x[:, 0]) - 3
     fitted = log_odds(Curves(), x, rng.random(6000) < expit(truth))
     assert np.std(fitted - truth) < np.std(truth) / 3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("learner", [Logistic(), Curves()])
+@pytest.mark.parametrize("mark", [np.finfo(float).max, np.finfo(float).min, np.inf, -np.inf])
+def test_the_largest_floats_hide_neither_the_other_values_nor_themselves(learner, mark):
+    rng = np.random.default_rng(0)
+    x, marked = rng.normal(size=3000), rng.random(3000) < 0.1
+    event = rng.random(3000) < np.where(marked, expit(4 * np.sign(mark)), expit(x - 2))
+    fitted = log_odds(learner, np.where(marked, mark, x)[:, None], event)
+    assert np.corrcoef(fitted[~marked], x[~marked])[0, 1] > 0.9
+
+    for other in (0.0, -mark):
+        fitted = expit(log_odds(learner, np.where(marked, mark, other)[:, None], event))
+        assert fitted[marked].mean() == pytest.approx(event[marked].mean(), abs=0.05)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("learner", [Logistic(), Curves()])
+def test_values_that_have_underflowed_count_as_zero(learner):
+    rng = np.random.default_rng(0)
+    x, event = rng.normal(size=2000), rng.random(2000) < 0.1
+    tiny = np.column_stack([x, rng.integers(0, 50, 2000) * 5e-324])
+    assert log_odds(learner, tiny, event) == pytest.approx(log_odds(learner, tiny * [1, 0], event))

@@ -18,6 +18,7 @@ _MOST_BENDS = 6
 _WILD_SPANS = 20  # how far a wild value lies beyond the central 98% of the rows
 _FEWEST_TO_JUDGE = 10
 _VAST = 1e305  # so that no span overflows
+_TINY = 1e-250  # so that no gradient does
 
 
 class Shape(IntEnum):
@@ -57,10 +58,10 @@ def level_basis(feature: int, codes: Floats, levels: int) -> Basis:
 
 def line_basis(feature: int, x: Floats) -> Basis | None:
     """Standardise a number, and give missing values a coefficient of their own."""
-    known, finite = ~np.isnan(x), x[np.isfinite(x)]
-    if not len(finite):
+    known, ordered = ~np.isnan(x), _knot_values(x)
+    if not len(ordered):
         return None
-    ends = _reach(finite)
+    ends = _reach(ordered)
     size = np.abs(ends).max() or 1.0  # squares of the raw values could overflow
     scaled = x.clip(ends[0], ends[-1]) / size
     mean, spread = np.mean(scaled[known]), np.std(scaled[known]) or np.inf
@@ -76,13 +77,23 @@ def line_basis(feature: int, x: Floats) -> Basis | None:
     )
 
 
-def _reach(finite: Floats) -> Floats:
+def _knot_values(x: Floats) -> Floats:
+    """Return, sorted, the values from which knots are chosen.
+
+    Vast and infinite ones fall beyond the last knot, unless the others do not vary.
+    """
+    values = np.sort(x[~np.isnan(x)])
+    values[np.abs(values) < _TINY] = 0
+    moderate = values[np.abs(values) <= _VAST]
+    return moderate if len(moderate) and np.ptp(moderate) else values.clip(-_VAST, _VAST)
+
+
+def _reach(values: Floats) -> Floats:
     """Return where a line levels off: one whole range beyond the values that are not wild.
 
     On an endless line, one cell such as 999999999 would set the slope, or when held out the
     calibration.
     """
-    values = np.sort(finite.clip(-_VAST, _VAST))
     median = values[len(values) // 2]
     others = values[values != median]  # or a column of nearly all zeros would have no span
     if len(others) >= _FEWEST_TO_JUDGE:
@@ -98,7 +109,7 @@ def curve_basis(feature: int, x: Floats) -> Basis | None:
 
     Faster bends are scaled down, so that a ridge penalty on the coefficients favours smoothness.
     """
-    known, ordered = ~np.isnan(x), np.sort(x[np.isfinite(x)])
+    known, ordered = ~np.isnan(x), _knot_values(x)
     if not len(ordered):
         return None
     knots = np.unique(np.quantile(ordered, _KNOT_QUANTILES, method="nearest"))
