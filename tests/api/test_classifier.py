@@ -2,8 +2,10 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
+from scipy import sparse
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict
@@ -13,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rarecast
 from rarecast import RareEventClassifier
+from rarecast._api import classifier as module
 from tests.training.tables import claims
 
 TABLE, TRUTH = claims(8000)
@@ -20,6 +23,7 @@ X, Y = TABLE.drop("y").to_pandas(), TABLE["y"].to_numpy()
 DECLARED = {
     "check_classifiers_train": "predict cuts at the chosen threshold, not at 0.5",
     "check_sample_weight_equivalence_on_dense_data": "a weight is no count of repeated rows",
+    "check_sample_weight_equivalence_on_sparse_data": "a weight is no count of repeated rows",
 }
 
 
@@ -87,3 +91,62 @@ def test_a_learner_that_gives_exact_zeros_keeps_the_level_on_new_rows():
     classifier = RareEventClassifier(learner=RandomForestClassifier(5)).fit(X, Y)
     fresh = claims(20_000, seed=1)[0].drop("y").to_pandas()
     assert classifier.predict_proba(fresh)[:, 1].mean() == pytest.approx(Y.mean(), rel=0.06)
+
+
+def quick(learner="logistic"):
+    return RareEventClassifier(learner=learner, n_jobs=1)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    "settings", [{"transform_output": "polars"}, {"enable_metadata_routing": True}]
+)
+def test_scikit_learns_settings_do_not_reach_a_foreign_learner(settings):
+    x, y, weight = X[:1500], Y[:1500], 1 + np.arange(1500) % 2
+    learner = BaggingClassifier(LogisticRegression(), n_estimators=2)
+    outside = quick(learner).fit(x, y, sample_weight=weight)
+    with sklearn.config_context(**settings):
+        inside = quick(learner).fit(x, y, sample_weight=weight)
+        scores = [outside.predict_proba(x), inside.predict_proba(x)]
+    for each in (*scores, inside.predict_proba(x)):
+        np.testing.assert_array_equal(each, outside.predict_proba(x))
+
+
+@pytest.mark.parametrize("form", [sparse.csc_matrix, sparse.coo_array])
+def test_a_sparse_matrix_scores_as_its_dense_form(form, monkeypatch):
+    dense = X[["a", "b"]].to_numpy().clip(0)
+    expected = quick().fit(dense, Y)
+    monkeypatch.setattr(module, "_CELLS_SCORED_AT_ONCE", 6000)
+    fitted = quick().fit(form(dense), Y)
+    np.testing.assert_array_equal(fitted.predict_proba(form(dense)), expected.predict_proba(dense))
+    np.testing.assert_array_equal(fitted.predict(form(dense)), expected.predict(dense))
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((10**6, 10**4), "74.5 GiB"), ((100, 2**18), "262,144 columns")]
+)
+def test_a_sparse_matrix_that_is_too_large_is_refused(shape, message):
+    with pytest.raises(rarecast.DataError, match=message):
+        quick().fit(sparse.csr_array(shape), np.arange(shape[0]) % 9 == 0)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_rows_of_mixed_types_are_read_as_the_frame_is():
+    x = X[:2000].assign(
+        b=X["b"].where(X["noise"] < 1),
+        region=X["region"].where(X["noise"] > -1),
+        branch=np.where(X["a"][:2000] > 0, "007", "07"),
+        opened=np.datetime64("2024-01-01") + np.arange(2000) % 90,
+    )
+    on_frame = quick().fit(x, Y[:2000])
+    expected = on_frame.predict_proba(x)
+    for rows in (x.to_numpy(), x.to_numpy().tolist()):
+        np.testing.assert_array_equal(on_frame.predict_proba(rows), expected)
+        np.testing.assert_allclose(quick().fit(rows, Y[:2000]).predict_proba(rows), expected)
+
+
+@pytest.mark.parametrize("learner", ["logistic", RandomForestClassifier(5, min_samples_leaf=20)])
+def test_an_array_may_hold_extreme_values(learner):
+    x = X[["a", "b"]].to_numpy().copy()
+    x[:200, 1] = np.tile([np.inf, -np.inf, 1e308, -1e308], 50)
+    assert roc_auc_score(Y, quick(learner).fit(x, Y).predict_proba(x)[:, 1]) > 0.7

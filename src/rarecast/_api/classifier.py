@@ -1,7 +1,8 @@
 """rarecast as a scikit-learn estimator."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, Self
 
@@ -9,6 +10,7 @@ import narwhals.dependencies as frames
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
@@ -18,8 +20,12 @@ from rarecast._api.train import fit_model, recipe_of
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError
 from rarecast._core.labels import choose_classes
+from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table
 from rarecast._training.settings import Question
+
+_MOST_DENSE_CELLS = 2**27  # a GiB of floats, which training copies several times
+_CELLS_SCORED_AT_ONCE = 2**24
 
 
 class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -75,6 +81,8 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
         return tags
 
     def fit(
@@ -84,7 +92,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Fit on a frame, whose text and dates are understood, or on an array of numbers."""
+        """Fit on a frame or an array, whose text and dates are understood, or a sparse matrix."""
         recipe = recipe_of(
             self.learner,
             self.learner_params,
@@ -94,7 +102,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.calibration,
             self.threshold,
         )
-        features = self._frame(X, reset=True)
+        features = self._training_frame(X)
         labels, counts = self._labels(y)
         given = {"y": labels, "sample_weight": sample_weight, "groups": groups}
         roles = {
@@ -120,13 +128,17 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Return a column of probabilities for each of ``classes_``."""
         check_is_fitted(self, "model_")
-        both = self.model_.predict_proba(self._frame(X, reset=False), n_jobs=self.n_jobs)
+        both = np.concatenate(
+            [self.model_.predict_proba(rows, n_jobs=self.n_jobs) for rows in self._frames(X)]
+        )
         return both if self._event_index else both[:, ::-1]
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the event's label where its probability reaches the threshold."""
         check_is_fitted(self, "model_")
-        labels = self.model_.predict(self._frame(X, reset=False), n_jobs=self.n_jobs)
+        labels = np.concatenate(
+            [self.model_.predict(rows, n_jobs=self.n_jobs) for rows in self._frames(X)]
+        )
         flagged = labels == self.model_.classes[1]
         return np.asarray(
             self.classes_[np.where(flagged, self._event_index, 1 - self._event_index)]
@@ -141,18 +153,38 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _event_index(self) -> int:
         return int(bool(self.model_._trained.model.classes.is_event(self.classes_.tolist()[1])))
 
-    def _frame(self, X: Any, *, reset: bool) -> pl.DataFrame:
-        if not frames.is_into_dataframe(X):
-            X = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
-            frame = pl.DataFrame(X, orient="row")
-        else:
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            table = open_table(X)
-            batches = (b for part in table.parts for b in part.batches((), raw=table.columns))
-            frame = pl.concat(batch.raw for batch in batches)
-        if reset:
-            named = hasattr(self, "feature_names_in_")
-            self._names = frame.columns if named else [f"x{j}" for j in range(frame.width)]
+    def _training_frame(self, X: Any) -> pl.DataFrame:
+        X = self._validated(X, reset=True)
+        if sparse.issparse(X):
+            _check_dense_size(*X.shape)
+        elif isinstance(X, np.ndarray):
+            with suppress(TypeError, ValueError):  # if it holds text or dates
+                X = X.astype(np.float64, copy=False)
+        frame = _as_frame(X)
+        named = hasattr(self, "feature_names_in_")
+        self._names = frame.columns if named else [f"x{j}" for j in range(frame.width)]
+        return self._named(frame)
+
+    def _frames(self, X: Any) -> Iterator[pl.DataFrame]:
+        """Yield the rows to score: those of a sparse matrix in runs, so that any number fit."""
+        X = self._validated(X, reset=False)
+        if not sparse.issparse(X):
+            yield self._named(_as_frame(X))
+            return
+        step = max(1, _CELLS_SCORED_AT_ONCE // X.shape[1])
+        for start in range(0, X.shape[0], step):
+            yield self._named(_as_frame(X[start : start + step]))
+
+    def _validated(self, X: Any, *, reset: bool) -> Any:
+        if frames.is_into_dataframe(X):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        # NumPy would turn the numbers of a list into text, if it held any text.
+        dtype = object if isinstance(X, list | tuple) else None
+        return validate_data(
+            self, X, reset=reset, dtype=dtype, accept_sparse="csr", ensure_all_finite=False
+        )
+
+    def _named(self, frame: pl.DataFrame) -> pl.DataFrame:
         return pl.DataFrame(dict(zip(self._names, frame, strict=True)))
 
     def _labels(self, y: ArrayLike | None) -> tuple[NDArray[Any], dict[Any, int]]:
@@ -186,6 +218,26 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(self.random_state, int | np.integer):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+
+def _check_dense_size(rows: int, columns: int) -> None:
+    check_width("X", columns)
+    if rows * columns > _MOST_DENSE_CELLS:
+        raise DataError(
+            f"X is a sparse matrix of {rows:,} rows and {columns:,} columns. Training needs it "
+            f"dense, which would take {rows * columns / 2**27:,.1f} GiB. Give categories as "
+            "columns of text, not one-hot; or use fewer columns; or pass X.toarray() if it fits."
+        )
+
+
+def _as_frame(X: Any) -> pl.DataFrame:
+    if sparse.issparse(X):
+        X = X.toarray()
+    if isinstance(X, np.ndarray) and X.dtype.kind not in "OSU":
+        return pl.DataFrame(X.astype(np.float64, copy=False), orient="row")
+    table = open_table(X)
+    batches = (b for part in table.parts for b in part.batches((), raw=table.columns))
+    return pl.concat(batch.raw for batch in batches)
 
 
 def _column(role: str, values: ArrayLike, features: pl.DataFrame) -> pl.Series:

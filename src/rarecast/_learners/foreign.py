@@ -1,9 +1,11 @@
 """Any scikit-learn classifier as a learner."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -19,6 +21,15 @@ from rarecast._scoring.ensemble import Bag
 _VAST = 1e30  # scikit-learn refuses infinity, and its trees anything beyond single precision
 _CERTAINTY = 1e-6  # forests and neighbours give exact 0 and 1, which have no log-odds
 
+# scikit-learn's settings belong to a thread, so without this they would differ with n_jobs, and
+# between fitting and scoring.
+_usual_settings = partial(
+    config_context,
+    transform_output="default",
+    enable_metadata_routing=False,
+    array_api_dispatch=False,
+)
+
 
 class ForeignBag(Bag, frozen=True, eq=False, kw_only=True):
     """A fitted classifier. The intercept takes out what sampling added to its log-odds."""
@@ -30,12 +41,12 @@ class ForeignBag(Bag, frozen=True, eq=False, kw_only=True):
 
     def log_odds(self, matrix: Floats) -> Floats:
         """Score the rows."""
-        encoded = self.encoder.transform(_finite(matrix[:, self.places]))
-        if not hasattr(self.classifier, "predict_proba"):
-            return (
-                self.slope * np.ravel(self.classifier.decision_function(encoded)) + self.intercept
-            )
-        probability = np.asarray(self.classifier.predict_proba(encoded)[:, 1], np.float64)
+        with _usual_settings():
+            encoded = self.encoder.transform(_finite(matrix[:, self.places]))
+            if not hasattr(self.classifier, "predict_proba"):
+                margin = np.ravel(self.classifier.decision_function(encoded))
+                return self.slope * margin + self.intercept
+            probability = np.asarray(self.classifier.predict_proba(encoded)[:, 1], np.float64)
         return self.slope * logit(probability.clip(_CERTAINTY, 1 - _CERTAINTY)) + self.intercept
 
 
@@ -91,9 +102,9 @@ class Foreign:
             ),
             sparse_threshold=0,
         )
-        classifier.fit(
-            encoder.fit_transform(_finite(train.matrix)), train.event.astype(int), **weights
-        )
+        with _usual_settings():
+            encoded = encoder.fit_transform(_finite(train.matrix))
+            classifier.fit(encoded, train.event.astype(int), **weights)
         places = np.arange(len(train.levels))
         correction = -float(train.offset[0])
         return OneStep(
