@@ -63,12 +63,13 @@ def fbeta(
     beta: float,
     pos_label: object = None,
     sample_weight: _ArrayLike | None = None,
+    zero_division: _scorers.ZeroDivision = "warn",
 ) -> float:
     """F-beta. A harmonic mean of precision and recall that favours one of them.
 
     Parameters
     ----------
-    y_true, y_pred, pos_label, sample_weight
+    y_true, y_pred, pos_label, sample_weight, zero_division
         As in `f1`.
     beta : float
         How many times as important recall is as precision.
@@ -81,7 +82,7 @@ def fbeta(
     """
     formula = _confusion.fbeta(_scorers.checked_positive("beta", beta))
     counts = _scorers.confusion("fbeta", y_true, y_pred, pos_label, sample_weight)
-    return _scorers.value_of("fbeta", lambda: counts.statistic("f1", formula))
+    return _scorers.label_value_of("fbeta", lambda: counts.statistic("f1", formula), zero_division)
 
 
 def mape(

@@ -218,3 +218,20 @@ def test_misuse_is_named():
 def test_a_symmetric_metric_gives_its_reason_from_the_events_side():
     with pytest.warns(DataWarning, match="no row is flagged"):
         metrics.mcc([0, 1, 0], [0, 0, 0])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("stated", [0, 1.0, np.nan])
+def test_zero_division_stands_in_only_for_an_undefined_value(stated):
+    for metric in (metrics.precision, metrics.mcc, metrics.lift):
+        np.testing.assert_equal(metric([0, 1, 0], [0, 0, 0], zero_division=stated), stated)
+    np.testing.assert_equal(metrics.fbeta([0, 0], [0, 0], beta=2, zero_division=stated), stated)
+    assert metrics.precision([0, 1, 0], [1, 1, 0], zero_division=stated) == 0.5
+
+
+def test_zero_division_is_named_in_the_warning_and_checked():
+    with pytest.warns(DataWarning, match="every row is flagged.*zero_division=0"):
+        assert np.isnan(metrics.npv([0, 1], [1, 1]))
+    for wrong in ("0", 2, None):
+        with pytest.raises(ValueError, match="zero_division is"):
+            metrics.recall([0, 1], [0, 1], zero_division=wrong)

@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Callable
-from math import inf, nan
+from math import inf, isnan, nan
 from numbers import Real
-from typing import Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ from rarecast._metrics.scored import Scored
 from rarecast._metrics.statistic import Statistic, Undefined
 
 F = TypeVar("F", bound=Callable[..., float])
+ZeroDivision = float | Literal["warn"]
 
 _SAME_FOR_EITHER_EVENT = ("accuracy", "balanced_accuracy", "mcc")
 
@@ -34,7 +35,7 @@ y_true : array
     What happened.
 {predicted}
 sample_weight : array, optional
-    Sampling weights.
+    Sampling weights.{more}
 
 Returns
 -------
@@ -50,6 +51,11 @@ Examples
 _POS_LABEL = """
 pos_label : optional
     The event's label. Needed where the event is not the last label in sorted order."""
+_ZERO_DIVISION = """
+zero_division : "warn", 0, 1 or NaN
+    What to return, with no warning, where the metric is undefined. Give 0 in a search, which may
+    take NaN for the best score. Unlike scikit-learn's, "warn" returns NaN."""
+_SEARCH_REMEDY = " A search may take NaN for the best score: pass zero_division=0 to get 0 instead."
 
 
 class LabelMetric(Protocol):
@@ -62,6 +68,7 @@ class LabelMetric(Protocol):
         *,
         pos_label: object = None,
         sample_weight: ArrayLike | None = None,
+        zero_division: ZeroDivision = "warn",
     ) -> float: ...
 
 
@@ -95,12 +102,14 @@ def of_labels(name: str, *, example: float) -> LabelMetric:
         *,
         pos_label: object = None,
         sample_weight: ArrayLike | None = None,
+        zero_division: ZeroDivision = "warn",
     ) -> float:
         counts = confusion(name, y_true, y_pred, pos_label, sample_weight)
-        return value_of(name, lambda: counts.statistic(name))
+        return label_value_of(name, lambda: counts.statistic(name), zero_division)
 
     predicted = f"y_pred : array\n    The predicted labels.{_POS_LABEL}"
-    return _published(metric, name, predicted, "[0, 0, 0, 1, 1], [0, 0, 1, 1, 1]", example)
+    arguments = "[0, 0, 0, 1, 1], [0, 0, 1, 1, 1]"
+    return _published(metric, name, predicted, arguments, example, _ZERO_DIVISION)
 
 
 def of_scores(name: str, *, example: float) -> ScoreMetric:
@@ -179,6 +188,20 @@ def value_of(name: str, compute: Callable[[], Statistic]) -> float:
         return nan
 
 
+def label_value_of(name: str, compute: Callable[[], Statistic], zero_division: object) -> float:
+    """Return a threshold metric's value, or else what ``zero_division`` asks for."""
+    stated = float(zero_division) if isinstance(zero_division, Real) else None
+    if not (zero_division == "warn" if stated is None else stated in (0, 1) or isnan(stated)):
+        raise UsageError(f'zero_division is {zero_division!r}. Give "warn", 0, 1 or NaN.')
+    try:
+        return compute().value
+    except Undefined as reason:
+        if stated is not None:
+            return stated
+        warn(f"{name} is undefined: {reason}.{_SEARCH_REMEDY}", depth=2)
+        return nan
+
+
 def warn(message: str, depth: int = 1) -> None:
     """Warn at the line that called the public function, ``depth`` frames above this one."""
     warnings.warn(message, DataWarning, stacklevel=depth + 2)
@@ -216,11 +239,13 @@ def _classes(truth: Vector, pos_label: object, predicted: Vector | None) -> Clas
     return classes
 
 
-def _published(function: F, name: str, predicted: str, arguments: str, example: float) -> F:
+def _published(
+    function: F, name: str, predicted: str, arguments: str, example: float, more: str = ""
+) -> F:
     """Give a function the name and home by which help, pickle and scikit-learn find it."""
     function.__name__ = function.__qualname__ = name
     function.__module__ = "rarecast.metrics"
     function.__doc__ = _DOCSTRING.format(
-        metric=METRICS[name], predicted=predicted, arguments=arguments, result=example
+        metric=METRICS[name], predicted=predicted, arguments=arguments, result=example, more=more
     )
     return function
