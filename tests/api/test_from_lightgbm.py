@@ -143,7 +143,7 @@ def test_what_changes_the_probabilities_is_warned_of():
 
 def ambiguous():
     x, y = frame(["a", "b", "c"], ordered=True)
-    return fit(x.assign(flag=np.arange(1500) % 2), y)
+    return fit(x.assign(visits=np.arange(1500) % 3), y)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,10 @@ def ambiguous():
         (lambda: fit(*numbers(), objective=lambda p, d: (p - d.label, p * 0 + 1)), {}, "custom"),
         (lambda: [fit(*numbers()), fit(*frame(["a"]))], {}, "different columns"),
         (lambda: fit(*frame(["a", "a "])), {}, "padding"),
-        (ambiguous, {}, "more than one choice"),
+        (ambiguous, {}, "more than one choice.*categorical_feature"),
+        (ambiguous, {"categorical_feature": ["kinds"]}, 'Did you mean "kind"'),
+        (ambiguous, {"categorical_feature": [1, 2]}, "names 2 of the columns"),
+        (ambiguous, {"categorical_feature": "loan size"}, "not the codes of 3"),
         (lambda: fit(*numbers()), {"negative_keep_rate": 0}, "above 0"),
         (lambda: fit(*numbers()), {"negative_keep_rate": [0.1, 0.2]}, "2 values for 1"),
         (lambda: fit(*numbers()), {"threshold": "f1"}, "needs labelled rows"),
@@ -188,3 +191,83 @@ def test_the_event_is_the_rare_label_even_where_it_sorts_first():
     with pytest.raises(ValueError, match="pos_label"):
         rarecast.from_lightgbm(balanced)
     assert rarecast.from_lightgbm(balanced, pos_label="fraud").classes == ("ok", "fraud")
+
+
+def worded(rare, common, sample_weight=None, **options):
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(4000, 2))
+    event = x[:, 0] + rng.logistic(size=4000) > 5.5
+    classifier = lightgbm.LGBMClassifier(n_estimators=30, n_jobs=1, verbose=-1, **options)
+    weights = None if sample_weight is None else np.where(event, sample_weight, 1)
+    return classifier.fit(x, np.where(event, rare, common), sample_weight=weights), x
+
+
+@pytest.mark.parametrize("rare", ["churned", "trouble"])
+@pytest.mark.parametrize("how", ["class_weight", "is_unbalance"])
+def test_rebalancing_does_not_swap_the_labels(rare, how):
+    options = {"class_weight": {rare: 900}} if how == "class_weight" else {"is_unbalance": True}
+    classifier, x = worded(rare, "stayed", **options)
+    with pytest.warns(DataWarning) as caught:
+        model = rarecast.from_lightgbm(classifier)
+    assert model.classes == ("stayed", rare)
+    assert any(f"trained with {how}" in str(each.message) for each in caught)
+    expected = classifier.predict_proba(x)[:, list(classifier.classes_).index(rare)]
+    assert model.predict_proba(x)[:, 1] == pytest.approx(expected)
+
+
+def test_the_event_of_a_model_with_row_weights_is_in_doubt_until_it_is_named():
+    classifier, _ = worded("churned", "stayed", sample_weight=900)
+    with pytest.warns(DataWarning, match="weights.*pos_label"):
+        rarecast.from_lightgbm(classifier)
+    assert rarecast.from_lightgbm(classifier, pos_label="churned").classes[1] == "churned"
+    assert rarecast.from_lightgbm(worded("yes", "no", sample_weight=900)[0]).classes[1] == "yes"
+
+
+def test_the_event_of_a_random_forest_is_its_rare_label():
+    options = {"boosting_type": "rf", "subsample": 0.5, "subsample_freq": 1}
+    classifier, _ = worded("churned", "stayed", **options)
+    assert rarecast.from_lightgbm(classifier).classes[1] == "churned"
+
+
+def test_ordered_and_unordered_categories_are_found_among_flags():
+    x, y = frame(["low", "fair", "good", "top"], ordered=True)
+    row = np.arange(1500)
+    x = x.assign(new=row % 2, side=pd.Categorical(np.where(y ^ (row % 5 == 0), "l", "r")))
+    x = x.assign(late=row // 2 % 2)
+    booster = fit(x, y)
+    assert_scores(rarecast.from_lightgbm(booster), x, booster.predict(x))
+
+
+@pytest.mark.parametrize("stated", [["kind"], "kind", [1], pd.Index(["kind"])])
+def test_categories_that_could_be_on_the_wrong_column_are_placed_by_name(stated):
+    x, y = frame([10, 20, 30, 40, 50], ordered=True)
+    x["store"] = np.arange(1500) % 3
+    booster = fit(x, y, ["store"])
+    with pytest.raises(UsageError, match=r'"store" or to "kind".*categorical_feature'):
+        rarecast.from_lightgbm(booster)
+    model = rarecast.from_lightgbm([booster, booster], categorical_feature=stated)
+    assert_scores(model, x, booster.predict(x))
+
+
+@pytest.mark.parametrize(("levels", "unused"), [([1, 2, 3], []), (["a", "b"], ["c"])])
+def test_unordered_categories_keep_their_column_with_a_warning_if_another_fits(levels, unused):
+    x, y = frame(levels)
+    x = x.assign(kind=x["kind"].cat.add_categories(unused), visits=np.arange(1500) % 3)
+    booster = fit(x, y)
+    with pytest.warns(DataWarning, match='"kind" or to "visits"'):
+        model = rarecast.from_lightgbm(booster)
+    assert_scores(model, x, booster.predict(x))
+
+
+@pytest.mark.parametrize("start", [20_240_101, -3 * 10**12])
+def test_training_on_rounded_integers_is_warned_of_with_a_remedy_that_works(start):
+    rng = np.random.default_rng(0)
+    steps = rng.integers(0, 3000, 1500)
+    x = np.column_stack([steps % 7, start + steps * (1 + abs(start) // 10**8)])
+    y = np.sin(steps / 100) + rng.logistic(size=1500) > 1.5
+    booster = fit(x, y)
+    with pytest.warns(DataWarning, match='on "Column_1" rounded to float32'):
+        model = rarecast.from_lightgbm(booster)
+    assert_scores(model, x.astype(np.float32), booster.predict(x))
+    exact = fit(x.astype(float), y)
+    assert_scores(rarecast.from_lightgbm(exact), x, exact.predict(x.astype(float)))

@@ -1,6 +1,6 @@
 """Taking over models that were trained with LightGBM itself."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,11 @@ from rarecast._api.model import Model
 from rarecast._calibration.correction import checked_keep_rate
 from rarecast._calibration.maps import CalibrationMap
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.findings import warn_of
+from rarecast._core.findings import Finding, warn_of
 from rarecast._core.labels import Classes, choose_classes
 from rarecast._core.odds import sigmoid
 from rarecast._learners.imported import Imported, combine, read_booster
-from rarecast._scoring.forest import Forest
 from rarecast._scoring.frozen import FrozenModel
-from rarecast._scoring.walk import Walker
 from rarecast._thresholds.choose import stated_threshold
 from rarecast._thresholds.decision import Decision
 from rarecast._thresholds.rules import parse_rule
@@ -29,6 +27,7 @@ def from_lightgbm(
     negative_keep_rate: float | Sequence[float] = 1.0,
     threshold: str | float = 0.5,
     pos_label: object = None,
+    categorical_feature: Sequence[str | int] | None = None,
 ) -> Model:
     """Turn LightGBM models into a `Model`: quicker to score, safe to save, and open to `retune`.
 
@@ -44,6 +43,10 @@ def from_lightgbm(
         rows: give those to `Model.retune`.
     pos_label : optional
         The event's label. By default 1, true or yes, or else the label that was rare in training.
+    categorical_feature : list of names or positions, optional
+        The columns that had pandas' category dtype in training, ordered or not. Unlike LightGBM's
+        argument, it leaves out plain numbers that were treated as categories. LightGBM does not
+        record these columns; by default they are inferred.
 
     Returns
     -------
@@ -66,37 +69,50 @@ def from_lightgbm(
             f"threshold rule {threshold!r} needs labelled rows. Give a number or costs here, and "
             "then the rule to model.retune(rows, threshold=...)."
         )
-    found = list(_boosters(models))
+    found = list(_boosters(models, _as_list(categorical_feature)))
     if not found:
         raise UsageError("models is empty. Give at least one LightGBM model.")
     labels = {classes for _, classes in found if classes} or {Classes(0, 1)}
     if len(labels) > 1:
         raise UsageError("The classifiers have different labels. Bags need the same.")
     boosters, as_trained = [booster for booster, _ in found], labels.pop()
-    classes = _event_last(as_trained, boosters[0].forest, pos_label)
+    classes, doubts = _event_last(as_trained, boosters[0], pos_label)
     if classes != as_trained:
         boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
     parts = combine(boosters, _keep_rates(negative_keep_rate, len(boosters)))
-    warn_of(dict.fromkeys(finding for booster in boosters for finding in booster.findings))
+    warn_of(dict.fromkeys([*doubts, *(each for booster in boosters for each in booster.findings)]))
     decision = Decision(str(rule), stated_threshold(rule))
     return Model(Trained(FrozenModel(*parts, CalibrationMap(), decision, classes)))
 
 
-def _boosters(models: Any) -> Iterator[tuple[Imported, Classes | None]]:
+def _as_list(columns: Any) -> list[str | int] | None:
+    if columns is None:
+        return None
+    return (
+        [columns] if isinstance(columns, str) or not isinstance(columns, Iterable) else [*columns]
+    )
+
+
+def _boosters(
+    models: Any, category_columns: Sequence[str | int] | None
+) -> Iterator[tuple[Imported, Classes | None]]:
     import lightgbm
 
     if isinstance(models, list | tuple):
         for model in models:
-            yield from _boosters(model)
+            yield from _boosters(model, category_columns)
     elif isinstance(models, lightgbm.Booster):
-        yield read_booster(models), None
+        yield read_booster(models, category_columns), None
     elif isinstance(models, lightgbm.CVBooster):
         best = models.best_iteration if models.best_iteration > 0 else None
-        yield from ((read_booster(booster, best), None) for booster in models.boosters)
+        yield from ((read_booster(each, category_columns, best), None) for each in models.boosters)
     elif isinstance(models, lightgbm.LGBMClassifier):
         if not models.__sklearn_is_fitted__():
             raise UsageError("The LGBMClassifier is not fitted. Call its fit method first.")
-        booster, labels = read_booster(models.booster_), models.classes_.tolist()
+        labels = models.classes_.tolist()
+        by_label = models.class_weight if isinstance(models.class_weight, Mapping) else {}
+        weights = [by_label.get(label, 1) for label in (labels[0], labels[-1])]
+        booster = read_booster(models.booster_, category_columns, class_weights=weights)
         if len(labels) != 2:
             raise UsageError(f"The LGBMClassifier saw only the label {labels[0]!r}. It needs two.")
         yield booster, Classes(*labels)
@@ -107,17 +123,24 @@ def _boosters(models: Any) -> Iterator[tuple[Imported, Classes | None]]:
         )
 
 
-def _event_last(classes: Classes, forest: Forest, pos_label: object) -> Classes:
+def _event_last(
+    classes: Classes, booster: Imported, pos_label: object
+) -> tuple[Classes, list[Finding]]:
     """Name the event. LightGBM's class 1 is just the label that sorts last, as "ok" does."""
     labels = classes.negative, classes.positive
-    # Boosting starts from the mean label, so the first tree tells each label's share in 1,000.
-    last = round(1000 * float(sigmoid(Walker(forest.head(1)).base)))
+    last = round(1000 * float(sigmoid(booster.label_log_odds)))  # its rows in 1,000
     try:
-        return choose_classes({labels[0]: 1000 - last, labels[1]: last}, pos_label, "")[0]
+        chosen, by_rarity = choose_classes({labels[0]: 1000 - last, labels[1]: last}, pos_label, "")
     except DataError:
         raise UsageError(
             f'The labels are "{labels[0]}" and "{labels[1]}". Name the event with pos_label.'
         ) from None
+    message = (
+        f'"{chosen.positive}" is taken as the event, as it seems the rarer label; but the model '
+        "was trained with weights, which can make either seem so. Name the event with pos_label."
+    )
+    is_doubtful = by_rarity and booster.weighted
+    return chosen, [Finding("event-inferred", "warning", message)] if is_doubtful else []
 
 
 def _keep_rates(given: object, bags: int) -> list[float]:

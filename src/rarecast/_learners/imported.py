@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -15,13 +15,16 @@ from rarecast._core.findings import Finding
 from rarecast._core.text import text_key
 from rarecast._features.derived import Derived
 from rarecast._features.schema import Input, Schema
-from rarecast._learners.freeze import read_trees
+from rarecast._learners.categories import place_categories
+from rarecast._learners.freeze import read_settings, read_trees
 from rarecast._scoring.ensemble import Bag, Ensemble
 from rarecast._scoring.forest import Forest
 from rarecast._tables.spelling import MISSING, as_text, trim
 
 if TYPE_CHECKING:
     from lightgbm import Booster
+
+_EXACT_IN_FLOAT32 = 2**24  # every whole number up to this
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,23 @@ class Imported:
     names: tuple[str, ...]
     categories: dict[int, list[object]]  # by column: the pandas categories, in code order
     findings: tuple[Finding, ...]
+    label_log_odds: float  # of label 1 among the training rows, as far as the first tree tells
+    weighted: bool  # if so, those log-odds may be far off
 
 
-def read_booster(booster: "Booster", num_iteration: int | None = None) -> Imported:
-    """Freeze a booster, or say by name what it has that cannot be reproduced."""
+def read_booster(
+    booster: "Booster",
+    category_columns: Sequence[str | int] | None,
+    num_iteration: int | None = None,
+    class_weights: Sequence[float] = (1, 1),
+) -> Imported:
+    """Freeze a booster, or say by name what it has that cannot be reproduced.
+
+    ``class_weights`` are those of labels 0 and 1, which the booster itself does not record.
+    """
     text = booster.model_to_string(num_iteration=num_iteration)
     head = dict(re.findall(r"^(\w+)=?(.*)$", text[: text.index("\ntree_sizes=")], re.MULTILINE))
-    settings = dict(re.findall(r"^\[(\w+): (.*)\]$", text[text.index("\nend of trees") :], re.M))
+    settings = read_settings(text)
     objective, *options = head.get("objective", "custom").split()
     if objective not in ("binary", "cross_entropy"):
         raise UsageError(
@@ -47,19 +60,51 @@ def read_booster(booster: "Booster", num_iteration: int | None = None) -> Import
         )
     forest = read_trees(text)
     scale = next((float(o[8:]) for o in options if o.startswith("sigmoid:")), 1.0)
+    log_odds, weighted = _label_log_odds(text, scale, settings)
+    log_odds -= math.log(class_weights[1] / class_weights[0]) if all(class_weights) else 0
     if "average_output" in head:
         scale /= forest.n_trees
-    categories = _place_categories(booster.pandas_categorical or [], head["feature_infos"].split())
-    names = tuple(head["feature_names"].split(" "))
-    findings = (*_rebalancing(settings), *_blanks(names, categories))
-    return Imported(forest.scaled(scale), names, categories, findings)
+    names, seen = tuple(head["feature_names"].split(" ")), head["feature_infos"].split()
+    lists = booster.pandas_categorical or []
+    categories, doubts = place_categories(lists, names, seen, category_columns)
+    findings = (
+        *_rebalancing(settings, class_weights),
+        *doubts,
+        *_blanks(names, categories),
+        *_rounded(names, seen, forest),
+    )
+    return Imported(forest.scaled(scale), names, categories, findings, log_odds, weighted)
 
 
-def _rebalancing(settings: dict[str, str]) -> tuple[Finding, ...]:
+def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tuple[float, bool]:
+    """Return the log-odds that boosting started from, and whether the rows had unequal weights.
+
+    The start is the weighted mean label, and the first tree's steps from it average to zero.
+    Every row has the same curvature there, so a leaf's curvature a row shows its rows' weight.
+    """
+    value, curvature, rows = (
+        np.array(text.partition(f"\n{field}=")[2].partition("\n")[0].split(), np.float64)
+        for field in ("leaf_value", "leaf_weight", "leaf_count")
+    )
+    if len(value) < 2:
+        return scale * float(value.sum()), False
+    start, weight = np.average(value, weights=curvature), curvature / np.maximum(rows, 1)
+    weighted = not np.allclose(weight, weight[0], rtol=0.01, atol=0)
+    if weighted and settings.get("is_unbalance") == "1":
+        # The steps can then outweigh the start; but the heavier label is the rarer, by design.
+        towards_heavier = start - np.average(value, weights=rows)
+        return -math.copysign(math.inf, towards_heavier), True
+    return scale * float(start), weighted
+
+
+def _rebalancing(
+    settings: Mapping[str, str], class_weights: Sequence[float]
+) -> tuple[Finding, ...]:
     neutral = {"is_unbalance": 0, "scale_pos_weight": 1}
     if settings.get("bagging_freq", "0") != "0":
         neutral |= {"pos_bagging_fraction": 1, "neg_bagging_fraction": 1}
     used = [name for name, value in neutral.items() if float(settings.get(name, value)) != value]
+    used += ["class_weight"] * (class_weights[0] != class_weights[1])
     message = (
         f"The model was trained with {' and '.join(used)}, which distorts its probabilities in a "
         'way that no keep rate undoes. Mend them with retune(labelled_rows, calibration="auto").'
@@ -77,35 +122,26 @@ def _blanks(names: Sequence[str], categories: dict[int, list[object]]) -> Iterat
             yield Finding("blank-category", "warning", message)
 
 
-def _place_categories(lists: Sequence[list[object]], seen: list[str]) -> dict[int, list[object]]:
-    """Work out whose each list of pandas categories is: LightGBM keeps only their order.
-
-    ``seen`` has for each column its codes ("0:2:1"), its range as a number ("[0:2]"), or "none"
-    where it was of no use.
-    """
-    coded = [i for i, values in enumerate(seen) if values != "none" and values[0] != "["]
-    if len(coded) == len(lists) and all(map(_could_hold, lists, [seen[i] for i in coded])):
-        return dict(zip(coded, lists, strict=True))
-
-    # Ordered categories were read as numbers, and whole numbers may have been named as categories.
-    def first_fit(columns: Sequence[int], lists: Sequence[list[object]]) -> list[int | None]:
-        rest = iter(columns)
-        return [next((i for i in rest if _could_hold(each, seen[i])), None) for each in lists]
-
-    earliest = first_fit(range(len(seen)), lists)
-    latest = first_fit(range(len(seen))[::-1], lists[::-1])[::-1]
-    if None in earliest or earliest != latest:
-        raise UsageError(
-            "The model does not record which of its columns were pandas categories, and more than "
-            "one choice fits: it has ordered or unused categories, or categorical_feature names "
-            "other columns. Train it with those columns as plain numbers or unordered categories."
+def _rounded(names: Sequence[str], seen: Sequence[str], forest: Forest) -> Iterator[Finding]:
+    """Find the columns whose whole numbers LightGBM had rounded to float32 when it trained."""
+    beyond = np.abs(forest.threshold)
+    large = (beyond > _EXACT_IN_FLOAT32) & (beyond < np.finfo(np.float32).max)
+    rounded = []
+    for column in np.unique(forest.feature[large]):
+        ends = np.array(seen[column].strip("[]").split(":"), np.float64)
+        # A threshold is the float64 just above the midpoint of two values of the column.
+        middle = np.nextafter(forest.threshold[large & (forest.feature == column)], -np.inf)
+        on_grid = middle % (np.spacing(np.abs(middle).astype(np.float32)) / 2) == 0
+        with np.errstate(over="ignore"):
+            if (ends.astype(np.float32) == ends).all() and on_grid.mean() > 0.5:
+                rounded.append(f'"{names[column]}"')
+    if rounded:
+        message = (
+            f"The model seems to have been trained on {', '.join(rounded)} rounded to float32, as "
+            "LightGBM rounds an array of integers. rarecast does not round, so a value near a "
+            "split may score otherwise. For the same scores, cast the values to float32 first."
         )
-    return {i: each for i, each in zip(earliest, lists, strict=True) if i is not None}
-
-
-def _could_hold(categories: list[object], seen: str) -> bool:
-    values = [] if seen == "none" else map(float, seen.strip("[]").split(":"))
-    return all(value.is_integer() and -1 <= value < len(categories) for value in values)
+        yield Finding("rounded-inputs", "warning", message)
 
 
 def combine(
