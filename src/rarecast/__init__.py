@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+import rarecast._core.forks as _forks  # noqa: F401  (it must see a fork that precedes any use)
+
 if TYPE_CHECKING:
     from rarecast import metrics as metrics
     from rarecast._api.calibration import Calibrator, adjust_prevalence, correct_undersampling

@@ -58,6 +58,36 @@ def test_train_gives_what_the_library_gives(run):
     assert rarecast.load("new").threshold == expected.threshold
 
 
+def test_the_same_value_twice_is_harmless(run):
+    twice = "--top 3 --top 03 --strict --strict --types amount=number --types amount=number"
+    assert run(f"predict m t.csv {twice}") == run("predict m t.csv --top 3")
+
+
+def test_a_stated_type_keeps_an_identifier(run, payments):
+    payments.head(3000).with_row_index("serial").write_csv("t.csv")
+    table = rarecast.scan_table("t.csv", types={"Serial": "number"})
+    features = rarecast.train(table, "fraud", learner="logistic").features
+    assert {"serial", "transaction_id"}.intersection(features) == {"serial"}
+
+
+def test_a_report_knows_its_files_and_a_model_does_not(run, monkeypatch):
+    def files(line):
+        assert run(f"{line} --report r.html").status == 0
+        return saved[-1].model_file, saved[-1].data_file
+
+    saved = []
+    monkeypatch.setattr(rarecast.Report, "save", lambda self, _: saved.append(self._evidence))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path("t.csv").read_bytes())))
+    assert files(f"train {QUICK} -o ./a") == ("./a", "t.csv")
+    assert files("retune a t.csv -o b") == ("b", "t.csv")
+    assert files("retune b --threshold 0.2 -o c") == ("c", None)
+    assert files("evaluate - --model c") == ("c", None)
+    assert files("evaluate t.csv --target fraud --probability amount") == (None, "t.csv")
+    for name in "abc":
+        stored = rarecast.load(name).report._evidence
+        assert (stored.model_file, stored.data_file) == (None, None)
+
+
 def test_learner_params_keep_their_types():
     pairs = ["num_leaves=7", "learning_rate=0.5", "extra_trees=true", "boosting=gbdt"]
     line = ["t.csv", "--target=y", "-om", *(f"--learner-params={pair}" for pair in pairs)]

@@ -36,6 +36,16 @@ def files():
         ("evaluate t.csv --probability amount", 2, "--target"),
         ("evaluate t.csv --model m --probability amount", 2, "does not go with"),
         ("predict m t.csv --workers 1", 2, "-o"),
+        ("evaluate t.csv --model m --model other", 2, "--model is given as both 'm' and 'other'"),
+        ("predict m t.csv -o a.csv --out=b.csv", 2, "--out is given as both"),
+        ("predict m t.csv --progress --no-progress", 2, "--progress/--no-progress"),
+        ("train t.csv --target fraud --target amount -o new", 2, "--target is given"),
+        ("compare t.csv --target fraud --n-bags 2 --n-bags 3", 2, "--n-bags is given"),
+        ("retune m --threshold 0.1 --threshold f1 -o new", 2, "--threshold is given"),
+        ("demo -o a -o b", 2, "--out is given"),
+        ("inspect t.csv --types amount=number --types amount=date", 2, "amount is given"),
+        ("inspect t.csv --types amount=number --types Amount=date", 2, "both number and date"),
+        ("compare t.csv --target y --learner-params C=1 --learner-params C=2", 2, "C is given"),
         ("retune m -o new", 2, "--threshold"),
         ("compare - --test - --target fraud", 2, "standard input"),
         # The target is wrong too, so these show that outputs are checked before any work.
@@ -131,6 +141,58 @@ def test_a_terminal_gets_bars_and_ctrl_c_keeps_the_earlier_model(run):
     assert b"Interrupted." in shown
     assert b"Traceback" not in shown
     assert files() == before
+
+
+@posix
+@pytest.mark.parametrize(("name", "out"), [("SIGTERM", "s.parquet"), ("SIGHUP", "s.csv.gz")])
+def test_a_signal_leaves_neither_a_draft_nor_a_copy_of_the_input(run, name, out):
+    # The reading goes on for ever, so that only the signal can end the command.
+    script = """
+import itertools, os, signal, sys, threading
+from rarecast._cli.main import main
+from rarecast._scoring.local import Scoring
+def stream(self, top, real=Scoring.stream):
+    yield (first := next(real(self, top)).head(5))
+    assert os.listdir("scratch") and [name for name in os.listdir() if name.endswith(".tmp")]
+    signal.pthread_kill(threading.main_thread().ident, number)
+    yield from itertools.repeat(first)
+Scoring.stream, number = stream, signal.Signals[sys.argv.pop()]
+signal.signal(number, signal.SIG_DFL)
+raise SystemExit(main())
+"""
+    Path("scratch").mkdir()
+    before = files()
+    done = subprocess.run(
+        [sys.executable, "-c", script, "predict", "m", "-", "-o", out, name],
+        input=Path("t.csv").read_bytes(),
+        capture_output=True,
+        env=os.environ | {"TMPDIR": str(Path("scratch").resolve())},
+        timeout=120,
+    )
+    assert (done.returncode, done.stderr) == (-signal.Signals[name], b"")
+    assert (files(), list(Path("scratch").iterdir())) == (before, [])
+
+
+@posix
+def test_an_ignored_hangup_stays_ignored(run, monkeypatch):
+    during = []
+    monkeypatch.setattr(
+        "rarecast._cli.main._run", lambda _: during.append(signal.getsignal(signal.SIGHUP))
+    )
+    before = signal.signal(signal.SIGHUP, signal.SIG_IGN), signal.getsignal(signal.SIGTERM)
+    run("inspect m")
+    assert during == [signal.signal(signal.SIGHUP, before[0])] == [signal.SIG_IGN]
+    assert signal.getsignal(signal.SIGTERM) == before[1]
+
+
+@posix
+def test_a_model_on_standard_output_is_the_model_alone(run):
+    assert run("retune m --threshold 0.3 -o expected").status == 0
+    Path("log").write_bytes(b"earlier")
+    with Path("log").open("ab") as log:
+        line = [*PROGRAM, "retune", "m", "--threshold", "0.3", "-o", "/dev/stdout"]
+        subprocess.run(line, stdout=log, stderr=subprocess.DEVNULL, check=True)
+    assert Path("log").read_bytes() == b"earlier" + Path("expected").read_bytes()
 
 
 def test_names_survive_a_terminal_that_cannot_encode_them(run):

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from unittest import mock
 
@@ -110,6 +111,42 @@ def test_the_command_line_joins_a_scheduler(client, folder, local, tmp_path):
     there = run(*command, "--scheduler", client.scheduler.address)
     assert there.returncode == 0, there.stderr
     assert there.stdout == run(*command).stdout
+
+
+def test_evaluate_warns_of_what_a_worker_noticed(client, local, tmp_path):
+    local.save(tmp_path / "model")
+    lines = TABLE.head(3000).write_csv().splitlines()
+    lines.insert(9, "," * (TABLE.width - 1))
+    (tmp_path / "new.csv").write_text("\n".join(lines))
+    there = ("--scheduler", client.scheduler.address, "--n-jobs", "3", "--json")
+    done = run("evaluate", tmp_path / "new.csv", "--model", tmp_path / "model", *there)
+    assert done.stderr.count("new.csv, line 10: rows with no values") == 1
+    assert '"blank-rows"' in done.stdout
+    assert "n_jobs (--n-jobs) is ignored" in done.stderr
+
+
+def test_sigterm_stops_the_local_workers_and_leaves_no_file(local, tmp_path):
+    import psutil
+
+    local.save(tmp_path / "model")
+    pl.concat([TABLE] * 4).write_parquet(tmp_path / "long.parquet")
+    (scratch := tmp_path / "scratch").mkdir()
+    line = "predict model long.parquet -o out.csv --reasons 3 --workers 1"
+    with subprocess.Popen(
+        [sys.executable, "-m", "rarecast", *line.split()],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        stderr=subprocess.PIPE,
+    ) as process:
+        while not list(tmp_path.glob("out.csv/.part-*.tmp")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        workers = psutil.Process(process.pid).children()
+        process.terminate()
+        assert (process.stderr.read(), process.wait()) == (b"", -signal.SIGTERM)
+    alive = psutil.wait_procs(workers, timeout=5)[1]
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+    assert [*scratch.iterdir(), *tmp_path.glob("out.csv/*.tmp")] == []
 
 
 def test_a_bad_part_is_named(client, tmp_path):

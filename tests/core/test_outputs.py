@@ -72,6 +72,30 @@ def test_an_input_is_never_overwritten_under_any_name(earlier):
             check_output(alias, ["absent.csv", earlier])
 
 
+@posix
+@pytest.mark.parametrize(("mode", "kept"), [("ab", "earlier"), ("wb", "")])
+@pytest.mark.parametrize("by_link", [False, True])
+def test_an_open_file_is_written_where_it_stands(earlier, mode, kept, by_link):
+    with earlier.open(mode, buffering=0) as log:
+        path = f"/dev/fd/{log.fileno()}"
+        if by_link:
+            earlier.with_name("link.json").symlink_to(path)
+            path = earlier.with_name("link.json")
+        log.write(b" one")
+        with atomic_output(path) as file:
+            file.write(b" two")
+        log.write(b" three")
+        with pytest.raises(UsageError, match="overwrite an input"):
+            check_output(path, [earlier])
+    assert earlier.read_text() == f"{kept} one two three"
+
+
+@posix
+def test_a_descriptor_that_is_open_for_reading_is_refused(earlier):
+    with earlier.open() as file, pytest.raises(UsageError, match="Cannot write /dev/fd"):
+        check_output(f"/dev/fd/{file.fileno()}")
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [("", "is a folder"), ("no/out.csv", "does not exist"), ("x" * 300, "too long")],

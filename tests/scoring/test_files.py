@@ -159,6 +159,23 @@ def test_parts_of_another_job_are_never_mixed_in(run, tmp_path, other):
     assert_frame_equal(read_parts(tmp_path / "out"), before)
 
 
+def test_what_reading_noticed_comes_back_from_a_cluster_and_from_a_rerun(run, tmp_path):
+    (folder := tmp_path / "text").mkdir()
+    table = rows(3).drop_nulls().head(1).cast(pl.String)
+    header, line = table.write_csv(separator=";").splitlines()
+    (folder / "0.csv").write_text(f"{header}\n{line}\n{';' * (table.width - 1)}\n{line}\n")
+    table.with_columns(amount=pl.lit("1,250")).select(
+        pl.all().str.replace(".", ",", literal=True)
+    ).write_csv(folder / "1.csv", separator=";")
+    here = score_file(trained(), folder, tmp_path / "local.csv")
+    assert [(each.code, each.level) for each in here[:2]] == [
+        ("blank-rows", "warning"),
+        ("decimal-assumed", "warning"),
+    ]
+    assert run(data=folder, keep=()) == here
+    assert (run(again := Cluster(), data=folder, keep=()), again.tasks) == (here, 0)
+
+
 def test_a_changed_input_is_noticed(run, parts, tmp_path):
     run()
     os.utime(parts / "1.parquet", (0, 0))

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from rarecast import DataWarning, read_table
+from rarecast._core.findings import warn_of
 from rarecast._tables import delimited
 from rarecast._tables.names import as_written
 from rarecast._tables.options import ReadOptions
@@ -43,6 +44,7 @@ def streamed():
         strict = columns is None
         columns = columns or table.infer(table.columns)[0]
         batches = [batch for part in table.parts for batch in part.batches(columns, strict=strict)]
+        warn_of(finding for batch in batches if not strict for finding in batch.findings)
         return as_written(pl.concat([batch.frame for batch in batches]))
 
     return frame

@@ -241,8 +241,10 @@ def test_skipped_and_suspect_rows_are_reported(write, codes):
     assert codes(write("a,b\n1,2\n3,4\n,\n\n")) == []
     assert codes(write("a,b\nx,2\ny,4\nTotal,6\n")) == ["totals-row"]
     assert codes(write("loss,b\ntotal,2\npartial,4\ntotal,6\n")) == []
-    with pytest.warns(DataWarning, match="line 3: rows with no values"):
-        list(open_table(write("a,b\n1,2\n,\n3,4\n")).parts[0].batches([], strict=False))
+    (batch,) = open_table(write("a,b\n1,2\n,\n3,4\n")).parts[0].batches([])
+    assert "line 3: rows with no values" in batch.findings[0].message
+    stated = {"a": "category", "b": "category"}
+    assert codes(write("a,b\nx,2\ny,4\nTotal,6\n"), types=stated) == ["totals-row"]
 
 
 def test_raw_columns_are_untouched(write):

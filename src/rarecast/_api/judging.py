@@ -18,7 +18,7 @@ from rarecast._api.sheet import Sheet
 from rarecast._calibration.correction import scale_odds
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.findings import Finding, model_opening
+from rarecast._core.findings import Finding, model_opening, option_ignored, warn_of
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.diagnosis import optimistic_threshold
 from rarecast._evaluation.evidence import Evidence
@@ -86,6 +86,8 @@ def judge_classifiers(
 
 def judge_regressors(sheet: Sheet, settings: Settings) -> Evidence:
     """Evaluate numeric predictions."""
+    if settings.n_resamples not in (0, Settings().n_resamples):
+        warn_of([option_ignored("n_resamples", "a regression needs no bootstrap")], depth=2)
     return evaluate_predictions(
         sheet.truth.numbers(),
         {name: predicted.numbers() for name, predicted in sheet.predictions.items()},

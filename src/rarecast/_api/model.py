@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rarecast._api.scoring import as_table, flags, probabilities, score_file, score_table
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
-from rarecast._core.findings import warn_of
+from rarecast._core.findings import option_ignored, warn_of
 from rarecast._core.labels import Label
 from rarecast._core.runner import Threads, thread_count
 from rarecast._scoring.pipeline import Pipeline
@@ -208,6 +208,8 @@ class Model:
             trained, new = labelled_log_odds(
                 trained, table, runner=runner, rule=rule, target=target
             )
+        elif target is not None:
+            warn_of([option_ignored("target", "no data is given")])
         return Model(
             retune(
                 trained, new, threshold=threshold, calibration=calibration, prevalence=prevalence

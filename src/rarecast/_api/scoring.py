@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.errors import DataError
@@ -25,6 +24,7 @@ from rarecast._scoring.planning import checked_count, decision_job, probability_
 from rarecast._scoring.shortcuts import score_array, score_record
 from rarecast._scoring.surprises import Surprises
 from rarecast._storage.codec import encode
+from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table, open_table
 from rarecast._tables.writing import write_table
 from rarecast._training.trained import Trained
@@ -61,9 +61,10 @@ def probabilities(
     if found:
         return found[0], found[1].findings(pipeline.model)
     table = as_table(pipeline, data)
-    scoring = _scoring(probability_job(pipeline, table), table, n_jobs)
+    job = probability_job(pipeline, table)
+    scoring = _scoring(job, table, n_jobs)
     probability = np.concatenate([result.probability for result in scoring.results()])
-    return probability, _findings(pipeline, table, scoring.surprises)
+    return probability, _findings(job, table, scoring.surprises)
 
 
 def flags(pipeline: Pipeline, data: object, n_jobs: int | None) -> tuple[Bools, list[Finding]]:
@@ -73,9 +74,10 @@ def flags(pipeline: Pipeline, data: object, n_jobs: int | None) -> tuple[Bools, 
         probability, findings = probabilities(pipeline, data, n_jobs)
         return decision.flag(probability), findings
     table = as_table(pipeline, data)
-    scoring = _scoring(decision_job(pipeline, table), table, n_jobs)
+    job = decision_job(pipeline, table)
+    scoring = _scoring(job, table, n_jobs)
     flagged = np.concatenate([result.flagged for result in scoring.results()])
-    return flagged, _findings(pipeline, table, scoring.surprises)
+    return flagged, _findings(job, table, scoring.surprises)
 
 
 def score_table(
@@ -89,8 +91,9 @@ def score_table(
     """Return the whole output as a frame."""
     top = None if top is None else checked_count("top", top)
     table = as_table(pipeline, data)
-    scoring = _scoring(table_job(pipeline, table, keep, reasons), table, n_jobs)
-    return scoring.table(top), _findings(pipeline, table, scoring.surprises)
+    job = table_job(pipeline, table, keep, reasons)
+    scoring = _scoring(job, table, n_jobs)
+    return scoring.table(top), _findings(job, table, scoring.surprises)
 
 
 def score_file(
@@ -117,28 +120,24 @@ def score_file(
         write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
         surprises = scoring.surprises
     else:
-        from rarecast._cluster.runner import cluster_runner
+        from rarecast._cluster.runner import runner_for
 
         surprises = score_into_folder(
             job,
             table,
             Path(out),
-            cluster_runner(client),
+            runner_for(client, n_jobs),
             model_digest=_digest(trained),
             top=top,
             escape_formulas=escape_formulas,
             progress=progress,
         )
-    return _findings(pipeline, table, surprises)
+    return _findings(job, table, surprises)
 
 
-def _findings(pipeline: Pipeline, table: Table, surprises: Surprises) -> list[Finding]:
-    """Gather what was noticed. A skipped row is a warning here, as it shifts the output's rows."""
-    of_table = (
-        structs.replace(each, level="warning") if each.code == "blank-rows" else each
-        for each in table.findings
-    )
-    return [*of_table, *surprises.findings(pipeline.model)]
+def _findings(job: Job, table: Table, surprises: Surprises) -> list[Finding]:
+    ignored = ignored_types(table, job.columns, job.keep)
+    return [*ignored, *table.findings, *surprises.findings(job.pipeline.model)]
 
 
 def _scoring(job: Job, table: Table, n_jobs: int | None, progress: Progress = silent) -> Scoring:

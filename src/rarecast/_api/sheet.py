@@ -84,6 +84,8 @@ def read_vectors(
     table: "Table", kinds: Mapping[str, Kind | None]
 ) -> tuple[dict[str, Vector], list[Finding]]:
     """Read some columns, each as the given kind or else as its cells suggest."""
+    from rarecast._tables.ignored import ignored_types
+
     spelling = {name: table.find(name) for name in kinds}
     types = {spelling[name]: kind for name, kind in kinds.items() if kind}
     columns, findings = table.infer(list(dict.fromkeys(spelling.values())), types)
@@ -100,7 +102,7 @@ def read_vectors(
         name: Vector(f'{table.name}, column "{own}"', _values(frame[own]), locator(own))
         for name, own in spelling.items()
     }
-    return vectors, [*table.findings, *findings]
+    return vectors, [*ignored_types(table, columns), *table.findings, *findings]
 
 
 def _values(column: pl.Series) -> NDArray[Any]:

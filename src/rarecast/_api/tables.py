@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from rarecast._core.findings import warn_of
+from rarecast._tables.ignored import ignored_options
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
 from rarecast._tables.whole import read_whole
@@ -24,6 +25,8 @@ def read_table(
     types: Mapping[str, str] | None = None,
 ) -> pl.DataFrame:
     r"""Read a whole table as training would see it. Whatever is left as None is detected.
+
+    An option that the format has no use for, such as ``sheet`` for a CSV, gives a `DataWarning`.
 
     Parameters
     ----------
@@ -71,7 +74,9 @@ def read_table(
     options = ReadOptions(
         encoding, separator, decimal, thousands, date_order, missing, sheet, header, types
     )
-    frame, findings = read_whole(open_table(source, options))
+    table = open_table(source, options)
+    warn_of(ignored_options(table))
+    frame, findings = read_whole(table)
     warn_of(findings)
     return frame
 
@@ -107,4 +112,6 @@ def scan_table(
     options = ReadOptions(
         encoding, separator, decimal, thousands, date_order, missing, sheet, header, types
     )
-    return open_table(source, options)
+    table = open_table(source, options)
+    warn_of(ignored_options(table))
+    return table

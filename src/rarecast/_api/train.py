@@ -7,7 +7,7 @@ from rarecast._api.model import Model
 from rarecast._api.report import Report
 from rarecast._cluster.runner import runner_for
 from rarecast._core.errors import check_choice
-from rarecast._core.findings import Finding, warn_of
+from rarecast._core.findings import Finding, option_ignored, warn_of
 from rarecast._evaluation.evidence import Evidence
 from rarecast._learners.learner import one_blas_thread
 from rarecast._learners.roster import LEARNERS, learners_for
@@ -20,7 +20,7 @@ from rarecast._training.study import prepare
 from rarecast._training.training import train_model
 
 # What a program must hear even if it never reads the report.
-_RAISED_AS_WARNINGS = ("floor-not-supported", "leakage", "unlabelled-rows")
+_RAISED_AS_WARNINGS = ("floor-not-supported", "leakage", "option-ignored", "unlabelled-rows")
 
 
 def train(
@@ -166,6 +166,8 @@ def compare(
     """
     check_choice("learner", learner, LEARNERS)
     share = test_size if test is None else 0
+    if test is not None and test_size not in (0, 0.2):
+        warn_of([option_ignored("test_size", "the rows of test (--test) are the test rows")])
     question = Question.of(
         target, pos_label, ignore, types, sample_weight, groups, time, share, random_state
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from rarecast._cli import options
 from rarecast._cli.terminal import watch_warnings
 from rarecast._core.errors import UsageError
 from rarecast._render.escapes import visible
@@ -25,7 +26,7 @@ _NEXT = (
 )
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.option(
     "-o",
     "--out",
@@ -59,7 +60,7 @@ def demo(out: str) -> None:
             progress=True,
         )
         model.save(model_file)
-        model.report.save(page)
+        steps.named(model.report, str(model_file), str(transactions)).save(page)
         model.predict_file(next_month, scored, keep=["transaction_id", "amount"], reasons=2)
         steps.deliver(model.report, warnings, reports=(), as_json=False)
 

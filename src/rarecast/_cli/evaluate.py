@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate", "pos_label")
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("data")
 @options.column("--target", "The column that holds the outcome.  [default: the model's]")
 @click.option("--model", metavar="MODEL", help="Score DATA with this model.")
@@ -62,11 +62,12 @@ def evaluate(
         table = steps.open_data(data, reading)
         steps.check_outputs([], reports, table, model)
         if model is None:
-            keywords.pop("n_jobs", None)
+            if keywords.pop("n_jobs", 1) != 1:
+                warnings.ignore(["n_jobs"], "without --model, the work is done on one thread")
             report = evaluate_columns(table, **keywords)
         else:
             report = _of_model(model, table, progress, **keywords)
-        steps.deliver(report, warnings, reports=reports, as_json=as_json)
+        steps.deliver(report, warnings, reports=reports, as_json=as_json, model=model, data=data)
 
 
 def _check_together(model: str | None, keywords: dict[str, Any]) -> None:

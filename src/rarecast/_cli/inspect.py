@@ -10,7 +10,7 @@ from rarecast._cli.options import given
 from rarecast._cli.terminal import complain, watch_warnings, width
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("file")
 @options.together(options.as_json, options.strict, options.reading)
 def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
@@ -27,6 +27,7 @@ def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
     with watch_warnings(strict) as warnings:
         if file.endswith(".rarecast") or is_model_file(Path(file).expanduser()):
             model = load_model(file)
+            warnings.ignore(given(**reading), f"{file} is a model, not a table")
             text = (
                 json_text(model_dict(model)) if as_json else model_text(model, width(), whole=True)
             )

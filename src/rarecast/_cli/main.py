@@ -17,6 +17,7 @@ from rarecast._cli.retune import retune
 from rarecast._cli.terminal import complain
 from rarecast._cli.train import compare, train
 from rarecast._core.errors import DataError, ModelFileError, UsageError
+from rarecast._core.termination import clean_termination
 
 FAILED, BAD_USAGE = 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
@@ -44,7 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names that the terminal cannot encode
     try:
-        return _run(list(sys.argv[1:] if arguments is None else arguments))
+        with clean_termination():
+            return _run(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
         complain("error", "Interrupted.")
         return INTERRUPTED

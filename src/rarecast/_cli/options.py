@@ -2,12 +2,33 @@
 
 import json
 from collections.abc import Callable
+from copy import copy
 from typing import Any, TypeVar
 
 import click
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
+
+
+class Command(click.Command):
+    """A command that refuses two values for an option that takes one. Click would keep the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Parse as usual, and then again with every option repeatable."""
+        rest = super().parse_args(ctx, list(args))
+        repeatable = [copy(param) for param in self.params]
+        single = [p for p in repeatable if isinstance(p, click.Option) and not p.multiple]
+        for option in single:
+            option.multiple = True
+        found, *_ = click.Command(self.name, params=repeatable).make_parser(ctx).parse_args(args)
+        for option in single:
+            texts = found.get(str(option.name), ())
+            values = list(dict.fromkeys(option.type(text, option, ctx) for text in texts))
+            if len(values) > 1:
+                name = "/".join([option.opts[-1], *option.secondary_opts])
+                ctx.fail(f"{name} is given as both {values[0]!r} and {values[1]!r}. Give one.")
+        return rest
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -36,21 +57,29 @@ def column(name: str, help: str, **settings: Any) -> Decorator[Any]:
     return click.option(name, metavar="COL", help=help, **settings)
 
 
-def _pairs(_: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
-    if stray := [value for value in values if "=" not in value]:
-        raise click.BadParameter(f"{stray[0]!r} is not of the form {option.metavar}.")
-    return dict(value.rsplit("=", 1) for value in values) or None
+def _pairs(read: Callable[[str], Any]) -> Callable[..., Any]:
+    def convert(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+        pairs: dict[str, Any] = {}
+        for text in texts:
+            name, equals, written = text.rpartition("=")
+            if not equals:
+                raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
+            value = read(written)
+            if name in pairs and pairs[name] != value:
+                raise click.BadParameter(
+                    f"{name} is given as both {pairs[name]!r} and {value!r}. Give one."
+                )
+            pairs[name] = value
+        return pairs or None
+
+    return convert
 
 
-def _parameters(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
-    def literal(text: str) -> Any:
-        try:
-            return json.loads(text)
-        except ValueError:
-            return text
-
-    pairs = _pairs(context, option, values)
-    return pairs and {name: literal(text) for name, text in pairs.items()}
+def _literal(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def _auto_or(number: click.ParamType[Any]) -> Callable[..., Any]:
@@ -73,7 +102,7 @@ READING = (
 
 # fmt: off
 reading = together(
-    click.option("--types", metavar="COL=KIND", multiple=True, callback=_pairs,
+    click.option("--types", metavar="COL=KIND", multiple=True, callback=_pairs(str),
                  help="Read a column as number, category, date or time. Repeatable."),
     click.option("--encoding", metavar="NAME", help="The text encoding.  [default: detect]"),
     click.option("--separator", metavar="CHAR",
@@ -114,8 +143,8 @@ recipe = together(
     column("--time", "A column of dates: test on the latest rows."),
     click.option("--learner", type=click.Choice(["auto", "lightgbm", "logistic"]),
                  help="The kind of model."),
-    click.option("--learner-params", metavar="NAME=VALUE", multiple=True, callback=_parameters,
-                 help="A setting of the learner. Repeatable."),
+    click.option("--learner-params", metavar="NAME=VALUE", multiple=True,
+                 callback=_pairs(_literal), help="A setting of the learner. Repeatable."),
     click.option("--sampling", type=click.Choice(["auto", "guided", "uniform", "none"]),
                  help="How non-events are drawn."),
     click.option("--negatives-per-positive", metavar="RATIO|auto", callback=_auto_or(click.FLOAT),

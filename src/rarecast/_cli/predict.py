@@ -1,5 +1,6 @@
 """The command that scores rows."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,11 +9,13 @@ from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings, wrote
 from rarecast._cluster.connect import connect
+from rarecast._core.errors import UsageError
+from rarecast._core.outputs import own_descriptor
 
 _COUNT = click.IntRange(min=0)
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("model")
 @click.argument("data")
 @click.option(
@@ -49,6 +52,7 @@ def predict(
     from rarecast._api.scoring import score_file
     from rarecast._cli import steps
     from rarecast._render.progress import terminal_progress
+    from rarecast._scoring.folder import remove_drafts
     from rarecast._storage.archive import load_model
     from rarecast._tables.writing import output_format
 
@@ -62,11 +66,17 @@ def predict(
             steps.check_outputs([out], [], table, model)
             output_format(out)
         # Bars would garble rows that are streaming to the same screen.
-        bars = terminal_progress(progress and out != "-")
-        with connect(scheduler, workers) as client, bars as advance:
-            findings = score_file(
-                trained, table, out, client=client, progress=advance, **given(**keywords)
-            )
+        bars = terminal_progress(progress and out != "-" and own_descriptor(out) is None)
+        try:
+            with connect(scheduler, workers) as client, bars as advance:
+                findings = score_file(
+                    trained, table, out, client=client, progress=advance, **given(**keywords)
+                )
+        except BaseException as error:
+            # Our workers were stopped midway. A folder that was refused may be another job's.
+            if workers and not isinstance(error, UsageError):
+                remove_drafts(Path(out).expanduser())
+            raise
         warnings.add(findings)
         if out != "-":
             wrote(out)

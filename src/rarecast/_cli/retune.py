@@ -9,7 +9,7 @@ from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings, width, wrote
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("model")
 @click.argument("data", required=False)
 @click.option("-o", "--out", metavar="MODEL", required=True, help="The file for the new model.")
@@ -46,6 +46,8 @@ def retune(
     from rarecast._training import assessment, retuning
 
     with watch_warnings(strict) as warnings:
+        if data is None:
+            warnings.ignore(given(target=target, **reading), "no data is given")
         table = None if data is None else steps.open_data(data, reading)
         steps.check_outputs([out], reports, table, model)
         trained, new = load_model(model), None
@@ -60,8 +62,17 @@ def retune(
             raise click.UsageError("This model has no labelled scores to report on. Give DATA.")
         save_model(trained, out)
         if trained.evidence is None:
-            click.echo(json_text(model_dict(trained)) if as_json else model_text(trained, width()))
+            text = json_text(model_dict(trained)) if as_json else model_text(trained, width())
+            steps.show(text, out)
             wrote(out)
         else:
             report = Report(trained.evidence)
-            steps.deliver(report, warnings, reports=reports, as_json=as_json, written=[out])
+            steps.deliver(
+                report,
+                warnings,
+                reports=reports,
+                as_json=as_json,
+                written=[out],
+                model=out,
+                data=data,
+            )

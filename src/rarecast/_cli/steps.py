@@ -1,25 +1,39 @@
 """What commands do before and after their work. Importing this loads the numeric libraries."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import structs
 
 from rarecast._api.report import Report
 from rarecast._cli import terminal
 from rarecast._core.errors import UsageError
-from rarecast._core.outputs import check_output
+from rarecast._core.findings import warn_of
+from rarecast._core.outputs import check_output, own_descriptor
 from rarecast._render.data import json_text
 from rarecast._render.formats import report_writer
 from rarecast._render.summary import summary_text
+from rarecast._tables.ignored import ignored_options
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
 
 
 def open_data(data: str, reading: dict[str, Any]) -> Table:
-    """Open a table without reading its rows."""
-    return open_table(data, ReadOptions(**reading))
+    """Open a table without reading its rows, and warn of the options that do not suit it."""
+    table = open_table(data, ReadOptions(**reading))
+    warn_of(ignored_options(table))
+    return table
+
+
+def open_with_test(data: str, test: str, reading: dict[str, Any]) -> tuple[Table, Table]:
+    """Open two tables. An option may suit just one, and the kinds are settled in the first."""
+    options = ReadOptions(**reading)
+    tables = open_table(data, options), open_table(test, replace(options, types=None))
+    warn_of(ignored_options(*tables))
+    return tables
 
 
 def check_outputs(
@@ -48,13 +62,31 @@ def deliver(
     reports: Sequence[str],
     as_json: bool,
     written: Sequence[str] = (),
+    model: str | None = None,
+    data: str | None = None,
 ) -> None:
     """Save the reports and then print the results, so that a closed pipe cannot cost a file."""
+    report = named(report, model, data)
     for path in reports:
         report.save(path)
     if as_json:
-        click.echo(json_text(report.to_dict()))
+        show(json_text(report.to_dict()), *written, *reports)
     else:
-        click.echo(summary_text(report._evidence, terminal.width(), warnings=False))
+        show(summary_text(report._evidence, terminal.width(), warnings=False), *written, *reports)
     warnings.add(report.findings)
     terminal.wrote(*written, *reports)
+
+
+def show(results: str, *written: str) -> None:
+    """Print the results: on standard error, if a file that was written took standard output."""
+    click.echo(results, err=1 in map(own_descriptor, written))
+
+
+def named(report: Report, model: str | None, data: str | None) -> Report:
+    """Return a copy of a report that knows its files, for the commands that it suggests."""
+    return Report(structs.replace(report._evidence, model_file=_file(model), data_file=_file(data)))
+
+
+def _file(path: str | None) -> str | None:
+    """Return a path as it was typed, unless it names a stream that a later command cannot read."""
+    return path if path not in (None, "-") and own_descriptor(str(path)) is None else None

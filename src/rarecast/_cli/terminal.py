@@ -10,7 +10,7 @@ from typing import Literal
 import click
 
 from rarecast._core.errors import DataWarning
-from rarecast._core.findings import Finding
+from rarecast._core.findings import Finding, option_ignored
 from rarecast._render.escapes import visible
 
 _WIDEST = 100
@@ -47,6 +47,10 @@ class Warnings:
         for finding in findings:
             if finding.level == "warning":
                 self.show(str(finding), DataWarning)
+
+    def ignore(self, keywords: Iterable[str], reason: str) -> None:
+        """Say that some options have no effect, and why."""
+        self.add(option_ignored(keyword, reason) for keyword in keywords)
 
     def show(self, message: Warning | str, category: type[Warning], *_: object) -> None:
         """Stand in for ``warnings.showwarning``."""

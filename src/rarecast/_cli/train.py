@@ -10,7 +10,7 @@ from rarecast._cli.terminal import watch_warnings
 from rarecast._cluster.connect import connect
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("data")
 @click.option("-o", "--out", metavar="MODEL", required=True, help="The file to save the model in.")
 @options.together(options.recipe, options.reporting, options.computing, options.reading)
@@ -38,10 +38,18 @@ def train(
         with connect(scheduler, workers) as client:
             model = train(table, client=client, **given(**keywords))
         model.save(out)
-        steps.deliver(model.report, warnings, reports=reports, as_json=as_json, written=[out])
+        steps.deliver(
+            model.report,
+            warnings,
+            reports=reports,
+            as_json=as_json,
+            written=[out],
+            model=out,
+            data=data,
+        )
 
 
-@click.command()
+@click.command(cls=options.Command)
 @click.argument("data")
 @click.option("--test", metavar="DATA", help="Test on this table, not on a share of DATA.")
 @options.together(options.recipe, options.reporting, options.computing, options.reading)
@@ -67,8 +75,12 @@ def compare(
         raise click.UsageError("DATA and --test cannot both be standard input.")
     with watch_warnings(strict) as warnings:
         reading = take(keywords, *READING)
-        table = steps.open_data(data, reading)
-        held_out = None if test is None else steps.open_data(test, reading)
+        if test is None:
+            table, held_out = steps.open_data(data, reading), None
+        else:
+            table, held_out = steps.open_with_test(data, test, reading)
+            if keywords.pop("test_size"):  # also the default, which `compare` cannot tell is given
+                warnings.ignore(["test_size"], "the rows of test (--test) are the test rows")
         steps.check_outputs([], reports, table, held_out)
         with connect(scheduler, workers) as client:
             report = compare(table, test=held_out, client=client, **given(**keywords))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from rarecast._core.errors import UsageError
@@ -27,7 +28,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
         ) from None
     dask: Any = distributed
     with ExitStack() as stack:
-        address = scheduler or stack.enter_context(dask.LocalCluster(**local_settings(workers)))
+        address = scheduler or stack.enter_context(_local_cluster(dask, workers))
         try:
             client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -36,6 +37,19 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
                 "and that the address has the form tcp://HOST:8786."
             ) from None
         yield stack.enter_context(client)
+
+
+@contextmanager
+def _local_cluster(distributed: Any, workers: int | None) -> Iterator[Any]:
+    """Yield a cluster whose scratch files go when it does."""
+    from dask import config
+
+    with (
+        TemporaryDirectory(prefix="rarecast-", ignore_cleanup_errors=True) as scratch,
+        config.set(temporary_directory=scratch),
+        distributed.LocalCluster(**local_settings(workers)) as cluster,
+    ):
+        yield cluster
 
 
 def local_settings(workers: int | None) -> dict[str, Any]:

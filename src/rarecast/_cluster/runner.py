@@ -8,6 +8,7 @@ from pickle import dumps, loads
 from typing import Any, TypeVar
 
 from rarecast._core.errors import UsageError
+from rarecast._core.findings import option_ignored, warn_of
 from rarecast._core.runner import Runner, Threads, thread_count
 
 T = TypeVar("T")
@@ -47,7 +48,11 @@ class Cluster:
 
 def runner_for(client: Any, n_jobs: int | None) -> Runner:
     """Return the cluster if there is one, or else threads."""
-    return Threads(thread_count(n_jobs)) if client is None else cluster_runner(client)
+    if client is None:
+        return Threads(thread_count(n_jobs))
+    if n_jobs not in (None, 1, -1):  # one thread for a task, and every thread of the workers
+        warn_of([option_ignored("n_jobs", "a cluster's workers have their own threads")], depth=3)
+    return cluster_runner(client)
 
 
 def cluster_runner(client: Any) -> Runner:

@@ -1,16 +1,22 @@
 """Outputs that appear whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from rarecast._core.errors import UsageError
+from rarecast._core.termination import mark_temporary, remove_temporary
 
 StrPath = str | os.PathLike[str]
+
+_DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
+_MOST_LINKS = 40
 
 
 def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
@@ -31,14 +37,15 @@ def _fault(path: StrPath, inputs: Iterable[StrPath]) -> str | None:
     target = Path(path).expanduser()
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         return "it is a folder. Give the path of a file"
+    sources = (Path(source).expanduser() for source in inputs)
+    if target.is_file() and any(each.exists() and target.samefile(each) for each in sources):
+        return "it would overwrite an input. Choose another name"
+    if (descriptor := own_descriptor(target)) is not None:
+        os.write(descriptor, b"")  # fails unless it is open for writing
     if _is_stream(target):
         return None
-    if target.exists():
-        sources = (Path(source).expanduser() for source in inputs)
-        if any(source.exists() and target.samefile(source) for source in sources):
-            return "it would overwrite an input. Choose another name"
-        if not os.access(target, os.W_OK):
-            return "the file is read-only. Choose another name"
+    if target.exists() and not os.access(target, os.W_OK):
+        return "the file is read-only. Choose another name"
     folder = target.resolve().parent
     if not folder.is_dir():
         return f"the folder {Path(path).parent} does not exist. Create it, or choose another"
@@ -48,21 +55,50 @@ def _fault(path: StrPath, inputs: Iterable[StrPath]) -> str | None:
 
 
 def _is_stream(path: Path) -> bool:
-    """Say whether the path is a pipe or a device, which a rename would destroy."""
-    return path.exists() and not path.is_file()
+    """Say whether the path is a pipe, a device or an open file, which a rename would destroy."""
+    return bool(_descriptor(path)) or (path.exists() and not path.is_file())
+
+
+def _descriptor(path: Path) -> re.Match[str] | None:
+    """Follow links one at a time, as the last would lead on to the file behind the descriptor."""
+    for _ in range(_MOST_LINKS):
+        path = path.parent.resolve() / path.name
+        if (found := _DESCRIPTOR.fullmatch(path.as_posix())) or not path.is_symlink():
+            return found
+        path = path.parent / path.readlink()
+    return None
+
+
+def own_descriptor(path: StrPath) -> int | None:
+    """Return the descriptor of this process that a path such as /dev/stdout names, if any."""
+    found = _descriptor(Path(path).expanduser())
+    is_own = found and found["process"] in (None, Path("/proc/self").resolve().name)
+    return int(found["number"]) if found and is_own else None
+
+
+def _open_stream(path: Path) -> BinaryIO:
+    """Open a stream at the place that it has reached."""
+    if (descriptor := own_descriptor(path)) is None:
+        return path.open("ab")
+    for printed in filter(None, (sys.stdout, sys.stderr)):
+        printed.flush()
+    return os.fdopen(descriptor, "wb", closefd=False)
 
 
 @contextmanager
 def atomic_output(path: StrPath) -> Iterator[BinaryIO]:
-    """Yield a binary file that takes the place of ``path`` only when the block ends well."""
+    """Yield a binary file that takes the place of ``path`` only when the block ends well.
+
+    A stream is written to directly, in order: the caller must not seek.
+    """
     check_output(path)
     target = Path(path).expanduser()
     if _is_stream(target):
-        with target.open("wb") as stream:
+        with _open_stream(target) as stream:
             yield stream
         return
     target = target.resolve()  # a link keeps pointing at the new file
-    draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+    draft = mark_temporary(target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp"))
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -77,4 +113,4 @@ def atomic_output(path: StrPath) -> Iterator[BinaryIO]:
             error.filename = os.fspath(path)
         raise
     finally:
-        draft.unlink(missing_ok=True)
+        remove_temporary(draft)

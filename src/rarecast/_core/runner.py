@@ -1,6 +1,7 @@
 """Where the tasks of a pass run: in this process's threads, or on a cluster."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,7 @@ from numbers import Integral
 from typing import Protocol, TypeVar
 
 from rarecast._core.errors import UsageError
+from rarecast._core.termination import Terminated
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -42,7 +44,8 @@ class Threads:
             while pending:
                 yield pending.popleft().result()
         finally:
-            pool.shutdown(cancel_futures=True)
+            # A fit can take minutes, and a process that is ending has no use for it.
+            pool.shutdown(wait=not isinstance(sys.exception(), Terminated), cancel_futures=True)
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -35,6 +35,7 @@ import polars as pl
 
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
+from rarecast._core.forks import require_polars_threads
 from rarecast._evaluation.condensing import DECISION_GRID, PROBABILITY_GRID, score_grid
 from rarecast._evaluation.evidence import Evidence
 from rarecast._evaluation.reliability import reliability
@@ -49,6 +50,7 @@ _MOST_BINS = 40
 def curve(evidence: Evidence, name: str) -> pl.DataFrame:
     """Return the points of a curve, for every model that has it."""
     check_choice("The curve's name", name, CURVES)
+    require_polars_threads("Drawing a curve")
     reasons = {model: _why_not(evidence, model, name) for model in _models(evidence)}
     frames = [
         _MAKERS[name](evidence, model).select(pl.lit(model).alias("model"), pl.all())

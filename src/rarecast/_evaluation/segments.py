@@ -7,6 +7,7 @@ import polars as pl
 
 from rarecast._core.arrays import Ints
 from rarecast._core.errors import DataError
+from rarecast._core.forks import require_polars_threads
 
 MISSING = "(missing)"
 _MOST_SEGMENTS = 1_000
@@ -14,6 +15,7 @@ _MOST_SEGMENTS = 1_000
 
 def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
     """Yield each value as text, in sorted order with missing last, and the positions it has."""
+    require_polars_threads("Evaluating by segment")
     values = by if isinstance(by, pl.Series) else pl.Series(_as_list(by), strict=False)
     if values.dtype.is_float():
         values = values.fill_nan(None)

@@ -96,5 +96,5 @@ class _Coder:
             places = texts.cast(spellings)
         places = places.to_physical()
         if places.has_nulls():
-            places = places.cast(pl.Int64).fill_null(-1)
+            places = places.cast(pl.Int64).set(places.is_null(), -1)  # fill_null hangs after a fork
         return codes.take(places.to_numpy())

@@ -74,10 +74,15 @@ def score_into_folder(
     todo = [task for task, surprises in zip(tasks, found, strict=True) if surprises is None]
     results = runner.map(partial(_score_part, job, escape_formulas), todo)
     fresh = iter(list(tracked(progress, "Scoring", results, len(todo))))
-    for draft in folder.glob(".*part-*.tmp"):  # left by a worker that was killed
-        draft.unlink(missing_ok=True)
+    remove_drafts(folder)
     (folder / _FINISHED).touch()
     return sum((surprises or next(fresh) for surprises in found), Surprises())
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove the unfinished parts of workers that were stopped."""
+    for draft in folder.glob(".*part-*.tmp"):
+        draft.unlink(missing_ok=True)
 
 
 def _highest_of_part(job: Job, top: int, part: Part) -> Floats:

@@ -77,7 +77,12 @@ class Job:
         inputs = self.pipeline.encoder.matrix(typed)
         unreadable = run.batch.unreadable if run.start == 0 else {}
         counts = ((names[name], count) for name, count in unreadable.items() if name in names)
-        return typed, inputs, count_surprises(schema, typed, inputs, counts)
+        surprises = count_surprises(schema, typed, inputs, counts)
+        if noticed := dict.fromkeys(run.batch.findings):
+            # All are warnings here: a skipped row, for one, shifts the rows of the output.
+            reading = tuple(structs.replace(each, level="warning") for each in noticed)
+            surprises = structs.replace(surprises, reading=reading)
+        return typed, inputs, surprises
 
     def score(self, run: Run) -> Result:
         """Score one run."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import polars as pl
 
@@ -33,9 +34,9 @@ class Scoring:
         """Return the whole output."""
         results = list(self.results())
         quota = None if top is None else _quota(top, results)
-        # Relaxed, as the parts of a folder may store a kept column in different types.
-        whole = pl.concat(self.frames(results, quota), how="vertical_relaxed", rechunk=True)
-        return as_written(whole)
+        # Column by column, and by vstack, as these need no threads in a forked process.
+        whole = reduce(_stacked, self.frames(results, quota))
+        return as_written(pl.DataFrame([column.rechunk() for column in whole]))
 
     def stream(self, top: int | None) -> Iterator[pl.DataFrame]:
         """Yield the output piece by piece. The best rows are found first, in another pass."""
@@ -57,6 +58,13 @@ class Scoring:
             self._progress(stage, done, total)
             yield part
         self._progress(stage, len(self._parts), len(self._parts))
+
+
+def _stacked(above: pl.DataFrame, below: pl.DataFrame) -> pl.DataFrame:
+    if above.dtypes == below.dtypes:
+        return above.vstack(below)
+    # The parts of a folder may store a kept column in different types.
+    return pl.concat([above, below], how="vertical_relaxed")
 
 
 def _quota(top: int, results: Iterable[Result]) -> Quota:

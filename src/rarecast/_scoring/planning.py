@@ -7,6 +7,7 @@ from msgspec import structs
 
 from rarecast._core.columns import Column
 from rarecast._core.errors import DataError, UsageError
+from rarecast._core.forks import require_polars_threads
 from rarecast._scoring.ensemble import Ensemble
 from rarecast._scoring.job import Job
 from rarecast._scoring.pipeline import Pipeline
@@ -46,6 +47,8 @@ def table_job(
             "Reasons come from the model's own trees and terms, and this model holds another "
             'library\'s learner. Use learner="auto", or leave reasons at 0.'
         )
+    if count:
+        require_polars_threads("Giving reasons", unless_single=True)
     names = [keep] if isinstance(keep, str) else () if keep is None else keep
     kept = tuple(dict.fromkeys(map(table.find, names)))
     for name in {"probability", "prediction", *reason_names(count)}.intersection(kept):

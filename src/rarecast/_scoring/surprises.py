@@ -39,6 +39,7 @@ class Surprises(Struct, frozen=True, eq=False):
     missing: dict[str, int] = {}  # with the unreadable cells, which become missing
     examples: dict[str, str] = {}  # the first unseen category of each column
     drift: Tally | None = None
+    reading: tuple[Finding, ...] = ()  # what the batches carried, each once
 
     def __add__(self, later: "Surprises") -> "Surprises":
         return Surprises(
@@ -48,12 +49,13 @@ class Surprises(Struct, frozen=True, eq=False):
             dict(Counter(self.missing) + Counter(later.missing)),
             later.examples | self.examples,
             self.drift + later.drift if self.drift and later.drift else self.drift or later.drift,
+            self.reading + tuple(each for each in later.reading if each not in self.reading),
         )
 
     def findings(self, model: FrozenModel) -> list[Finding]:
         """Describe the counts, and any drift from the model's training data."""
         if not (self.unseen or self.unreadable or self.missing or self.drift):
-            return []
+            return list(self.reading)
         blank = Counter(self.missing) - Counter(self.unreadable)
         findings = [
             self._finding(code, counts, model.schema)
@@ -62,7 +64,7 @@ class Surprises(Struct, frozen=True, eq=False):
         ]
         if model.profile and self.drift:
             findings += drift_findings(model.profile, self.drift)
-        return findings
+        return [*self.reading, *findings]
 
     def _finding(self, code: str, counts: dict[str, int], schema: Schema) -> Finding:
         names = [column.name for column in schema.columns if column.name in counts]

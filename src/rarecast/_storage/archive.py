@@ -63,11 +63,14 @@ def save_model(trained: Trained, path: str | os.PathLike[str]) -> None:
         raise ModelFileError(f"{path}: the model cannot be saved: {cause}.") from None
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in members.items()}
     header = msgspec.json.encode(_Header(FORMAT, __version__, digests))
-    with atomic_output(path) as file, zipfile.ZipFile(file, "w") as archive:
+    packed = io.BytesIO()  # zipfile seeks back, which a stream that is appended to ignores
+    with zipfile.ZipFile(packed, "w") as archive:
         for name, content in {_HEADER: header, **members}.items():
             entry = zipfile.ZipInfo(name)  # dated 1980, not now
             entry.create_system, entry.external_attr = 3, 0o644 << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    with atomic_output(path) as file:
+        file.write(packed.getbuffer())
 
 
 def load_model(path: str | os.PathLike[str]) -> Trained:

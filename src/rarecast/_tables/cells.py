@@ -3,6 +3,9 @@
 import math
 from datetime import datetime, time, timedelta
 from functools import lru_cache
+from typing import Any
+
+import polars as pl
 
 from rarecast._core.columns import Column
 from rarecast._tables.dates import DAY, HOUR, read_date, read_time
@@ -10,6 +13,10 @@ from rarecast._tables.numbers import expected_mark, read_number
 from rarecast._tables.spelling import as_text, missing_words, plain_value, trim
 
 _EPOCH = datetime(1970, 1, 1)
+
+
+class AmbiguousCellError(ValueError):
+    """A cell has two readings, and its column does not say which is meant."""
 
 
 def read_cell(value: object, column: Column) -> float | str | None:
@@ -35,6 +42,24 @@ def read_cell(value: object, column: Column) -> float | str | None:
         raise ValueError(f"{value!r} is not a single value")
     text = as_text(value)
     return None if text is None else _read_text(text, column)
+
+
+def read_cells(texts: pl.Series, column: Column) -> tuple[pl.Series, int]:
+    """Read numbers, dates or times as if each stood alone, and count the unreadable cells."""
+    values, unreadable = list[Any](), 0
+    for text in texts:
+        try:
+            values.append(read_cell(text, column))
+        except AmbiguousCellError:
+            raise
+        except ValueError:
+            values.append(None)
+            unreadable += 1
+    if column.kind == "number":
+        return pl.Series(values, dtype=pl.Float64), unreadable
+    unit, dtype = (DAY, pl.Datetime("us")) if column.kind == "date" else (1000 * HOUR, pl.Time())
+    ticks = [None if value is None else round(value * unit) for value in values]
+    return pl.Series(ticks, dtype=pl.Int64).cast(dtype), unreadable
 
 
 @lru_cache(maxsize=64)
@@ -79,5 +104,5 @@ def _one(readings: dict[str, float | None], preferred: str | None, text: str) ->
     if not values:
         raise ValueError(f"cannot read {text!r}")
     if values[0] < values[-1] or values[0] > values[-1]:
-        raise ValueError(f"{text!r} can be read in two ways")
+        raise AmbiguousCellError(f"{text!r} can be read in two ways")
     return values[0]

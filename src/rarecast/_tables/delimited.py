@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.findings import Finding
+from rarecast._core.forks import require_polars_threads
 from rarecast._core.runner import Threads
 from rarecast._tables.decoding import Decoded
 from rarecast._tables.grid import Grid, find_grid
@@ -37,6 +38,9 @@ class _Checked:
 
 class Delimited(Source):
     """A delimited text file."""
+
+    file_options = ("encoding", "separator", "header")
+    checks_rows = True
 
     def __init__(self, file: StoredFile, options: ReadOptions) -> None:
         decoded = Decoded(file, options.encoding)
@@ -71,6 +75,7 @@ class Delimited(Source):
         return Threads(self._threads).map(parse, self._check(places))
 
     def _check(self, places: dict[str, int]) -> Iterator[_Checked]:
+        require_polars_threads(f"Reading {self.name}")
         decoded = Decoded(self._file, self._encoding)
         blocks = _from(decoded.blocks(BLOCK_BYTES), self._layout.offset)
         line, block, is_empty = self._layout.line, next(blocks, b""), True

@@ -160,6 +160,7 @@ class _Partition(Source):
         dtypes = [*file.dtypes.values(), *[pl.String()] * len(constants)] if file.dtypes else None
         super().__init__(file.name, names, dtypes, file.details, file.findings)
         self.separator, self.decimal = file.separator, file.decimal
+        self.file_options, self.checks_rows = file.file_options, file.checks_rows
         self._file = file
         self._constants = {
             name: None if value == "__HIVE_DEFAULT_PARTITION__" else value

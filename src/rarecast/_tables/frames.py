@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.errors import DataError, UsageError
+from rarecast._core.forks import require_polars_threads
 from rarecast._tables.limits import check_width
 from rarecast._tables.names import Names
 from rarecast._tables.options import ReadOptions
@@ -54,6 +55,7 @@ def open_frame(data: Any, options: ReadOptions) -> list[Source]:
 def _columns(data: Any, decimal: str | None) -> tuple[str, Named]:
     pandas = sys.modules.get("pandas")  # whoever has a pandas frame has imported it
     if isinstance(data, pl.LazyFrame):
+        require_polars_threads("Collecting a LazyFrame")
         data = data.collect()
     if isinstance(data, pl.DataFrame):
         return "Polars frame", [(column.name, _column(column, decimal)) for column in data]
@@ -148,7 +150,7 @@ def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
         return pl.Series(column.array.__arrow_array__())
     if getattr(dtype, "tz", None):
         moments = _column(column.dt.tz_convert(None).to_numpy(), decimal)
-        moments = moments.dt.replace_time_zone("UTC")
+        moments = moments.dt.convert_time_zone("UTC")
         with suppress(pl.exceptions.PolarsError):  # a zone with no name stays as UTC
             return moments.dt.convert_time_zone(str(dtype.tz))
         return moments

@@ -8,6 +8,7 @@ import msgspec
 import polars as pl
 
 from rarecast._core.errors import DataError
+from rarecast._core.forks import require_polars_threads
 from rarecast._tables.decoding import Decoded
 from rarecast._tables.limits import MAX_ROW_BYTES, MAX_UNPACKED_BYTES, check_width, row_too_long
 from rarecast._tables.names import Names
@@ -25,6 +26,8 @@ Records = dict[int, dict[str, Any]]
 
 class JsonLines(Source):
     """A JSON Lines file. Its columns are the keys that any line has, so opening reads it all."""
+
+    file_options = ("encoding",)
 
     def __init__(self, file: StoredFile, options: ReadOptions, is_array: bool) -> None:
         self._file, self._options, self._is_array = file, options, is_array
@@ -61,6 +64,7 @@ class JsonLines(Source):
                 texts = [json.dumps(v) if isinstance(v, list | dict) else v for v in values]
                 column = column_of(texts, self._options.decimal_mark)
             if name not in numbers and column.dtype == pl.Float64 and self._options.decimal_mark:
+                require_polars_threads(f"Reading {self.name} with a decimal mark")
                 column = all_as_text(column).str.replace(
                     ".", self._options.decimal_mark, literal=True
                 )

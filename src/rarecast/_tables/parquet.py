@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
+from rarecast._core.forks import require_polars_threads
 from rarecast._tables.names import Names
 from rarecast._tables.source import CHUNK_ROWS, Chunk, Source, counted_from
 from rarecast._tables.stored import StoredFile, damaged, refusing_damage
@@ -18,8 +19,9 @@ class Parquet(Source):
     """A Parquet file."""
 
     def __init__(self, file: StoredFile) -> None:
+        require_polars_threads(f"Reading {file.name}")
         self._file = file
-        with refusing_damage(file.name, "Parquet file"):
+        with file.unchanged(), refusing_damage(file.name, "Parquet file"):
             schema = self._scan().collect_schema()
             self._rows: int = self._scan().select(pl.len()).collect().item()
         names = Names(file.name, schema.names())
@@ -30,7 +32,7 @@ class Parquet(Source):
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield chunks of one size, whatever the row groups."""
-        self._file.check_unchanged()
+        require_polars_threads(f"Reading {self.name}")
         places = [self.names.places[name] for name in names]
         step = CHUNK_ROWS * min(8, max(1, _CELLS_A_STEP // (CHUNK_ROWS * max(1, len(names)))))
         width = max(1, len(places) // _READS_A_STEP) if self._rows > step else len(places) or 1
@@ -38,7 +40,7 @@ class Parquet(Source):
             columns: list[pl.Series] = []
             for first in range(0, len(places), width):
                 scan = self._scan().select(pl.nth(places[first : first + width]))
-                with refusing_damage(self.name, "Parquet file"):
+                with self._file.unchanged(), refusing_damage(self.name, "Parquet file"):
                     columns += scan.slice(start, step).collect().get_columns()
             if any(len(column) != min(step, self._rows - start) for column in columns):
                 raise damaged(self.name, "Parquet file", ValueError("its row counts disagree"))

@@ -1,16 +1,19 @@
 """Stored values to the one type that each kind of column has."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 
+import numpy as np
 import polars as pl
 
 from rarecast._core.columns import Column, Kind
-from rarecast._core.errors import DataWarning
+from rarecast._core.findings import Finding
+from rarecast._core.forks import lacks_polars_threads, require_polars_threads
 from rarecast._tables import faults
-from rarecast._tables.cells import date_orders, missing_numbers
+from rarecast._tables.cells import AmbiguousCellError, date_orders, missing_numbers, read_cells
 from rarecast._tables.dates import read_dates, read_times
+from rarecast._tables.names import quoted
 from rarecast._tables.numbers import expected_mark, read_numbers, usual_mark
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.source import Source
@@ -51,6 +54,7 @@ class Reader:
         self._shown = source.decimal if is_number else None
         self._votes: Counter[str] = Counter()
         self._assumed: dict[str, faults.Cell] = {}  # each style, and the first cell read by it
+        self.findings: list[Finding] = []  # on all the chunks so far
         spellings = options.missing_spellings
         self._missing = missing_words(column.kind, column.missing) | {
             spelling.lower() for spelling in spellings or ()
@@ -76,10 +80,11 @@ class Reader:
         else:
             values, unreadable = self._parse(all_as_text(stored), locate)
         if kind == "number":
-            if values.is_nan().any():
-                values = values.fill_nan(None)
+            # Not fill_nan or is_in, which need Polars' threads: see `forks`.
+            if (is_nan := values.is_nan()).any():
+                values = values.set(is_nan, None)
             if self._sentinels:
-                values = values.set(values.is_in(self._sentinels), None)
+                values = values.set(pl.Series(np.isin(values.to_numpy(), self._sentinels)), None)
         return values.alias(""), unreadable
 
     def _parse(self, text: pl.Series, locate: Callable[[int], str]) -> tuple[pl.Series, int]:
@@ -90,6 +95,11 @@ class Reader:
             if all_read or not trim_all(text.filter(values.is_null()), self._missing).count():
                 return values, 0
         text = trim_all(text, self._missing)
+        if lacks_polars_threads():
+            with suppress(AmbiguousCellError):
+                if not self._fixed:
+                    return read_cells(text, self._column)
+            require_polars_threads(f"Reading the text of {quoted(self._column.name)} as {kind}s")
 
         def cell(where: pl.Series) -> faults.Cell:
             row = where.arg_true()[0]
@@ -153,20 +163,20 @@ class Reader:
         if style is None:
             raise faults.ambiguous(cell, kind)
         if style != familiar and style not in self._assumed:
-            warnings.warn(
+            message = (
                 f"{self._source.name}: {kind}s that could be read in two ways are read with "
                 f"{faults.STYLES[style]}, going by how the table is written. To settle it, pass "
-                f"{faults.OPTIONS[kind]}.",
-                DataWarning,
-                stacklevel=2,
+                f"{faults.OPTIONS[kind]}."
             )
+            code = "decimal-assumed" if kind == "number" else "date-order-assumed"
+            self.findings.append(Finding(code, "warning", message))
         self._assumed.setdefault(style, cell)
 
 
 def _retyped(stored: pl.Series) -> pl.Series:
     dtype = stored.dtype
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-        stored = stored.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        stored = stored.to_physical().cast(pl.Datetime(dtype.time_unit))  # which is in UTC
     if dtype in (pl.Date, pl.Datetime):
         return stored.cast(pl.Datetime("us"), strict=False)
     if dtype == pl.Duration:

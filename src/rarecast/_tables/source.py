@@ -30,6 +30,10 @@ class Source(ABC):
     separator: str | None = None
     decimal: str | None = None
     """The decimal mark that the numbers in the first rows agree on."""
+    file_options: tuple[str, ...] = ()
+    """Which of encoding, separator, sheet and header the format takes."""
+    checks_rows = False
+    """Whether its chunks can have findings."""
 
     def __init__(
         self,

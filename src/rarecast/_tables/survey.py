@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Floats
+from rarecast._core.forks import require_polars_threads
 from rarecast._tables.cells import date_orders
 from rarecast._tables.dates import SHORT_YEAR, read_dates, read_times
 from rarecast._tables.faults import Cell
@@ -56,6 +57,7 @@ def survey(
     if cells.dtype != pl.String:
         _note_typed(found, name, cells, locate)
         return found
+    require_polars_threads("Finding the kind of a text column")
     if _shows_decimal_points(cells):
         plain = cells.cast(pl.Float64, strict=False)
         _note_typed(found, name, plain, locate)

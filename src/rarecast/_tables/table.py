@@ -1,7 +1,6 @@
 """A table of any origin, read part by part and batch by batch."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,8 +10,9 @@ from typing import cast
 import polars as pl
 
 from rarecast._core.columns import Column, Kind
-from rarecast._core.errors import DataError, DataWarning, UsageError
+from rarecast._core.errors import DataError, UsageError
 from rarecast._core.findings import Finding
+from rarecast._core.forks import require_polars_threads
 from rarecast._core.runner import Runner, Threads
 from rarecast._tables import faults
 from rarecast._tables.files import open_files
@@ -38,6 +38,7 @@ class Batch:
     rows: int
     locate: Callable[[int], str]
     unreadable: dict[str, int]
+    findings: tuple[Finding, ...]  # on these rows, and on the styles that they were read in
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,6 @@ class Part:
         numbers = {name for name, r in zip(own, readers, strict=True) if r.takes_plain_numbers}
         names = list(dict.fromkeys([*own, *kept.values()]))
         for chunk in self.source.chunks(names, numbers - set(kept.values())):
-            if not strict:  # strict reading follows `infer`, which has reported these
-                for finding in chunk.findings:
-                    warnings.warn(str(finding), DataWarning, stacklevel=2)
             read = {
                 column.name: reader.read(chunk.columns[name], chunk.locate)
                 for column, name, reader in zip(columns, own, readers, strict=True)
@@ -79,6 +77,7 @@ class Part:
                 rows=chunk.rows,
                 locate=chunk.locate,
                 unreadable={name: count for name, (_, count) in read.items() if count},
+                findings=(*chunk.findings, *(f for reader in readers for f in reader.findings)),
             )
 
     def _check_distinct(self, columns: Sequence[Column], own: Sequence[str]) -> None:
@@ -131,13 +130,15 @@ class Table:
         runner: Runner = _SERIAL,
     ) -> tuple[tuple[Column, ...], list[Finding]]:
         """Decide from every row how to read these columns. ``types`` adds to the options'."""
+        require_polars_threads("Training, or finding the kinds of columns,")
         names = [self.find(name) for name in names]
         asked = self.asked_kinds(types)
         known = {name: self._known_kind(name, asked.get(name)) for name in names}
         unknown = [name for name, kind in known.items() if kind is None]
         merged = {name: Survey() for name in names}
         findings: list[Finding] = []
-        surveyed = runner.map(partial(_survey_part, unknown), self.parts) if unknown else ()
+        must_read = unknown or any(part.source.checks_rows for part in self.parts)
+        surveyed = runner.map(partial(_survey_part, unknown), self.parts) if must_read else ()
         for surveys, remarks in surveyed:
             findings += remarks
             for name, found in surveys.items():
@@ -149,8 +150,14 @@ class Table:
     def asked_kinds(self, types: Mapping[str, str] | None = None) -> dict[str, Kind]:
         """Return the kinds that the options and ``types`` ask for, by the table's own names."""
         check_types(types)
-        given = [*(self.options.types or {}).items(), *(types or {}).items()]
-        return {self.find(name): cast(Kind, kind) for name, kind in given}
+        return self._by_own_name(self.options.types) | self._by_own_name(types)
+
+    def _by_own_name(self, types: Mapping[str, str] | None) -> dict[str, Kind]:
+        kinds: dict[str, Kind] = {}
+        for name, kind in (types or {}).items():
+            if (first := kinds.setdefault(self.find(name), cast(Kind, kind))) != kind:
+                raise UsageError(f'types gives "{name}" as both {first} and {kind}. Give one.')
+        return kinds
 
     def decide(self, name: str, found: Survey, kind: Kind | None) -> tuple[Column, list[Finding]]:
         """Return how to read a column, given the survey of all its rows."""

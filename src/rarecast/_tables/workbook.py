@@ -9,6 +9,7 @@ import polars as pl
 
 from rarecast._core.errors import DataError
 from rarecast._core.findings import Finding
+from rarecast._core.forks import require_polars_threads
 from rarecast._core.text import text_key
 from rarecast._tables.header import blank_rows, find_header, totals_finding
 from rarecast._tables.layout import SAMPLE_ROWS
@@ -34,10 +35,14 @@ _MAIN_SHEET_RATIO = 5
 class Sheet(Source):
     """The sheet that was asked for, or the one that plainly holds the table."""
 
+    file_options = ("sheet", "header")
+    checks_rows = True
+
     def __init__(self, file: StoredFile, options: ReadOptions) -> None:
         import fastexcel
 
-        with refusing_damage(file.name, "workbook"):
+        require_polars_threads(f"Reading {file.name}")
+        with file.unchanged(), refusing_damage(file.name, "workbook"):
             _check_size(file)
             book = fastexcel.read_excel(file.path.read_bytes())
             sheet, text, findings = _choose(file.name, book, options.sheet)
@@ -55,11 +60,12 @@ class Sheet(Source):
         while len(names) > 1 and not names[-1] and not self._columns[len(names) - 1].count():
             names.pop()
         findings += header.findings
+        self._on_rows: list[Finding] = []
         if self._rows:
             skipped = sorted(set(range(self._rows[0], self._rows[-1])) - set(self._rows))
             *above, last = text[places[-200:]].fill_null("").rows()
-            findings += blank_rows(file.name, "row", skipped)
-            findings += totals_finding(f"{file.name}, row {self._rows[-1]}", last, above)
+            self._on_rows += blank_rows(file.name, "row", skipped)
+            self._on_rows += totals_finding(f"{file.name}, row {self._rows[-1]}", last, above)
         details = {
             "format": "xlsx",
             "sheet": sheet,
@@ -71,7 +77,8 @@ class Sheet(Source):
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield the sheet as one chunk. Messages give the row numbers that a spreadsheet shows."""
         columns = {name: self._columns[self.names.places[name]] for name in names}
-        yield Chunk(columns, len(self._rows), lambda row: f"{self.name}, row {self._rows[row]}")
+        rows = self._rows
+        yield Chunk(columns, len(rows), lambda row: f"{self.name}, row {rows[row]}", self._on_rows)
 
 
 def _check_size(file: StoredFile) -> None:

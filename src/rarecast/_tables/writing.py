@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -14,6 +15,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from rarecast._core.errors import DataError, UsageError
+from rarecast._core.forks import require_polars_threads
 from rarecast._core.outputs import StrPath, atomic_output
 from rarecast._tables.names import as_written, quoted
 
@@ -46,6 +48,7 @@ def write_table(
 
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
+    require_polars_threads("Writing a table")
     form = output_format(out)
     frames = (_writable(as_written(frame), form) for frame in frames)
     with ExitStack() as stack:
@@ -119,17 +122,24 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     def source(*_: object) -> Iterator[pl.DataFrame]:
         try:
             for frame in chain([first], frames):
+                if failures:
+                    return
                 yield _conformed(frame, first)
         except GeneratorExit:  # Polars has stopped asking, and raises the reason itself
             raise
         except BaseException as error:
             failures.append(error)
 
-    try:
-        register_io_source(source, schema=first.schema).sink_parquet(file)
-    except (pl.exceptions.PolarsError, OSError) as error:
-        code = re.search(r"os error (\d+)", str(error))
-        failures.append(OSError(int(code[1]), os.strerror(int(code[1]))) if code else error)
+    # On another thread, as Python handles no signal while its main thread is inside Polars.
+    with ThreadPoolExecutor(1) as writer:
+        try:
+            lazy = register_io_source(source, schema=first.schema)
+            writer.submit(lambda: lazy.sink_parquet(file)).result()
+        except (pl.exceptions.PolarsError, OSError) as error:
+            code = re.search(r"os error (\d+)", str(error))
+            failures.append(OSError(int(code[1]), os.strerror(int(code[1]))) if code else error)
+        except BaseException as error:
+            failures.append(error)
     if failures:
         raise failures[0]
 

@@ -24,6 +24,7 @@ from rarecast._scoring.job import Job, Run
 from rarecast._scoring.pipeline import Pipeline
 from rarecast._scoring.planning import probability_job
 from rarecast._scoring.surprises import Surprises
+from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.rules import Rule, parse_rule
@@ -44,6 +45,10 @@ class Labelled:
     segments: pl.Series | None
     surprises: Surprises
 
+    def on_reading(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Pick the findings on how the table was read, which a program must hear of."""
+        return [f for f in findings if f in self.surprises.reading or f.code == "option-ignored"]
+
 
 def assess(
     trained: Trained,
@@ -63,6 +68,7 @@ def assess(
     rule = parse_rule(model.decision.rule if threshold is None else threshold)
     roles = find_roles(trained, table, target, sample_weight, groups)
     rows, findings = score_labelled(trained, table, roles, rule, runner, progress, by)
+    warn_of(rows.on_reading(findings), depth=2)
     scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
     decision = model.decision
     if threshold is not None:
@@ -161,6 +167,7 @@ def score_labelled(
         "Scoring", job.columns, summarise, partial(_merge, gatherer), raw=raw, strict=False
     )
     findings = [
+        *ignored_types(table, [*reader.columns, *job.columns], raw),
         *table.findings,
         *census.findings(roles.target.name),
         *rows.surprises.findings(model),

@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from rarecast._core.columns import Column
 from rarecast._core.findings import Finding
+from rarecast._core.forks import require_polars_threads
 from rarecast._core.labels import Label
 from rarecast._core.runner import Runner
 from rarecast._core.text import text_key
@@ -38,6 +39,7 @@ class Census:
 
 def take_census(table: Table, target: Column, runner: Runner) -> Census:
     """Read the target column alone."""
+    require_polars_threads("Reading labels", unless_single=True)
     by_part = list(runner.map(partial(_count_part, target), table.parts))
     starts = accumulate((counts.total() for counts in by_part), initial=0)
     counts = sum(by_part, Counter())

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.errors import UsageError
-from rarecast._core.findings import Finding, bearing_on
+from rarecast._core.findings import Finding, bearing_on, warn_of
 from rarecast._core.odds import logit
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.evidence import Evidence
@@ -41,6 +41,7 @@ def compare_recipes(study: Study, recipe: Recipe, test: Table | None) -> Evidenc
             roles = find_roles(trained, test)
             rows, on_test = score_labelled(trained, test, roles, recipe.rule, source.runner)
             log_odds = rows.log_odds
+            warn_of(rows.surprises.reading if name == "default" else (), depth=2)
         scored[name] = log_odds.with_score(model.calibration.apply(log_odds.score))
         thresholds[name], seconds[name] = model.decision.threshold, taken
         if name == "default":

@@ -10,6 +10,7 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.columns import Column
 from rarecast._core.errors import DataError
+from rarecast._core.forks import require_polars_threads
 from rarecast._core.labels import Classes
 from rarecast._core.runner import Runner
 from rarecast._metrics.scored import Scored
@@ -86,6 +87,7 @@ class OutcomeReader:
         for batch in part.batches(list(columns.values()), raw=raw, strict=strict):
             outcomes = self._read(batch, start)
             if len(outcomes) < batch.rows:
+                require_polars_threads("Leaving out rows")
                 kept = outcomes.position - start
                 untouched = batch.raw[kept] if raw else batch.raw
                 yield (

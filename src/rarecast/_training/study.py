@@ -13,6 +13,7 @@ from rarecast._core.labels import choose_classes
 from rarecast._core.progress import Progress
 from rarecast._core.runner import Runner
 from rarecast._features.schema import Encoder, Schema
+from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table
 from rarecast._thresholds.costs import check_cost_columns
 from rarecast._thresholds.rules import Rule
@@ -62,6 +63,7 @@ def prepare(
         raise UsageError(
             f"threshold rule {rule}: the target cannot be a cost. Name another column."
         )
+    findings += ignored_types(table, [*features, *reader.columns], types=question.types)
     source = Source(table.name, census.parts, reader, runner, progress)
     survey = take_survey(source, features, max(non_events, 1), question.seed)
     check_cost_columns(rule, survey.outcomes.scored(np.zeros(len(survey.outcomes))))
@@ -72,7 +74,7 @@ def prepare(
         split = plan_panel(source, survey.outcomes, split, question.test_size)
     slots = split.slots(survey.outcomes)
     _check_folds(survey, slots, split, place)
-    stated = {table.find(name) for name in question.types}
+    stated = table.asked_kinds(question.types)
     schema, on_inputs = choose_inputs(survey, features, stated)
     if not schema.inputs:
         reasons = " ".join(finding.message for finding in on_inputs)

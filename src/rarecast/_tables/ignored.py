@@ -1,0 +1,84 @@
+"""Reading options that can have no effect on a table, or on what is read of it."""
+
+import codecs
+from collections.abc import Iterable, Mapping
+
+import polars as pl
+
+from rarecast._core.columns import Column
+from rarecast._core.errors import DataError
+from rarecast._core.findings import Finding, option_ignored
+from rarecast._tables.names import quoted
+from rarecast._tables.reader import kind_of
+from rarecast._tables.source import Source
+from rarecast._tables.table import Table
+
+_APPLIES_TO = {
+    "encoding": "CSV and JSON files",
+    "separator": "CSV files",
+    "sheet": "xlsx workbooks",
+    "header": "CSV files and xlsx workbooks",
+}
+_FOR_TEXT = ("decimal", "thousands", "date_order")
+
+
+def ignored_options(*tables: Table) -> list[Finding]:
+    """Name the options that suit none of these tables, which were opened with the same."""
+    options, sources = tables[0].options, [part.source for table in tables for part in table.parts]
+    forms = " and ".join(f"{table.name} ({table.details['format']})" for table in tables)
+    fine = {keyword for source in sources for keyword in source.file_options}
+    # These two say what is so anyway in a format that has no such choice.
+    if options.encoding and codecs.lookup(options.encoding).name == "utf-8":
+        fine.add("encoding")
+    if options.header == 1 and tables[0].columns[0] != "column_1":
+        fine.add("header")
+    reasons = {
+        keyword: f"it applies to {formats}, not to {forms}"
+        for keyword, formats in _APPLIES_TO.items()
+        if keyword not in fine
+    }
+    if not any(map(_has_text, sources)):
+        reasons |= dict.fromkeys(_FOR_TEXT, f"it applies to text, and there is none in {forms}")
+    return [option_ignored(k, why) for k, why in reasons.items() if getattr(options, k) is not None]
+
+
+def _has_text(source: Source) -> bool:
+    stored = source.dtypes.values()
+    return not stored or any(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in stored)
+
+
+def ignored_types(
+    table: Table,
+    read: Iterable[Column],
+    copied: Iterable[str] = (),
+    types: Mapping[str, str] | None = None,
+) -> list[Finding]:
+    """Name the stated types that differ from how columns are read, or are copied as stored.
+
+    ``types`` adds to the options'.
+    """
+    asked = {**(table.options.types or {}), **(types or {})}
+    if not asked:
+        return []
+    kinds = {table.find(column.name): column.kind for column in read}
+    stored = {table.find(name): table.dtype(name) for name in copied}
+
+    def reason(name: str, kind: str) -> str | None:
+        try:
+            own = table.find(name)
+        except DataError:
+            return f"no single column of {table.name} has that name"
+        if own in kinds:
+            fixed = f"the model, or the column's role, has it read as a {kinds[own]}"
+            return None if kinds[own] == kind else fixed
+        if own not in stored:
+            return "that column is not used"
+        dtype = stored[own]
+        agrees = kind == ((dtype and kind_of(dtype)) or "category")
+        return None if agrees else "that column is taken as it is stored"
+
+    return [
+        option_ignored("types", f"{quoted(name)} is given as a {kind}, but {why}")
+        for name, kind in asked.items()
+        if (why := reason(name, kind))
+    ]
