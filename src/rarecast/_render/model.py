@@ -10,7 +10,6 @@ from rarecast._render.data import SCHEMA, evidence_dict, plain_data
 from rarecast._render.lookup import Lookup
 from rarecast._scoring.ensemble import Ensemble
 from rarecast._thresholds.decision import Decision
-from rarecast._thresholds.rules import parse_rule
 from rarecast._training.trained import Trained
 
 _MOST_COLUMNS = 15
@@ -83,10 +82,9 @@ def _facts(trained: Trained) -> Grid:
 
 
 def _rule(decision: Decision) -> str:
-    asked = parse_rule(decision.rule)
-    if not asked.is_floor or decision.promise == asked:
+    if decision.fallback_rule is None:
         return decision.rule
-    return f"{decision.promise or 'f1'}, as {asked} could not be promised"
+    return f"{decision.fallback_rule}, as {decision.rule} could not be promised"
 
 
 def _columns(trained: Trained, most: int | None) -> Grid:

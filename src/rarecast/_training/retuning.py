@@ -8,7 +8,7 @@ from msgspec import structs
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration, fit_level
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.findings import Finding
+from rarecast._core.findings import Finding, option_ignored
 from rarecast._core.runner import Runner
 from rarecast._core.wording import percentage
 from rarecast._evaluation.classification import estimate_ranking
@@ -54,13 +54,16 @@ def retune(
     if table is None and threshold is None and calibration is None and prevalence is None:
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
     of_table: tuple[Finding, ...] = ()
+    if table is None and target is not None:
+        of_table = (option_ignored("target", "no data is given"),)
     if table is not None:
         trained = _with_rows_of(table, trained, rule, runner, target)
         of_table = trained.tuning.findings if trained.tuning else ()
         method = old.model.calibration.method
         calibration = calibration or ("auto" if method == "none" else method)
     if trained.held_out is None:
-        return _without_rows(trained, rule, calibration is not None or prevalence is not None), []
+        recalibrates = calibration is not None or prevalence is not None
+        return _without_rows(trained, rule, recalibrates), list(of_table)
 
     changes = [] if calibration is None else [f"calibration {calibration}"]
     if prevalence is not None:
