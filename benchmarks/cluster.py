@@ -19,8 +19,8 @@ from distributed import Client
 from population import draw, write_parts
 
 import rarecast
-from rarecast._cluster import runner
-from rarecast._cluster.connect import connect
+from rarecast import _cluster as runner
+from rarecast._cluster import connect
 
 
 def peak_gib():

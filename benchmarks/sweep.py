@@ -125,7 +125,7 @@ def keywords(options):
 
 def floor_missed(model, flagged, truth):
     """Say whether the floor in force fails in the population; None where there is none."""
-    promise = model._trained.model.decision.promise
+    promise = model._artifact.model.decision.promise
     if promise is None:
         return None
     caught, false_alarms = truth[flagged].sum(), (1 - truth)[flagged].sum()

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import rarecast
 from rarecast import RareEventClassifier
 from rarecast._api import classifier as module
-from tests.training.tables import claims
+from tests.synthetic import claims
 
 TABLE, TRUTH = claims(8000)
 X, Y = TABLE.drop("y").to_pandas(), TABLE["y"].to_numpy()

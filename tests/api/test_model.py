@@ -17,11 +17,11 @@ from scipy.special import logit
 
 import rarecast
 from rarecast import DataError, DataWarning
-from rarecast._calibration.maps import CalibrationMap
+from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.errors import UsageError
-from rarecast._features.schema import Schema
-from rarecast._thresholds.decision import Decision
-from tests.scoring.models import SCHEMA, model, rows
+from rarecast._features.inputs import Schema
+from rarecast._thresholds.decisions import Decision
+from tests.model.models import SCHEMA, model, rows
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
 RECORD = {"amount": 80.5, "age": 33, "city": "Oslo", "day": date(2024, 3, 1), "at": time(9, 30)}
@@ -220,7 +220,7 @@ def test_reasons_name_the_column_that_drives_the_outcome(frame, tmp_path):
     assert by_amount["reason_1_effect"].min() > 0
 
 
-class Foreign:
+class SklearnLearner:
     def scorer(self):
         return self
 
@@ -229,7 +229,7 @@ class Foreign:
 
 
 def test_a_foreign_learner_scores_but_neither_saves_nor_explains(tmp_path):
-    m = model(ensemble=Foreign(), calibration=CalibrationMap())
+    m = model(ensemble=SklearnLearner(), calibration=CalibrationMap())
     assert logit(m.predict_proba([RECORD])[0, 1]) == pytest.approx(0.805)
     with pytest.raises(UsageError, match="another library's learner"):
         m.save(tmp_path / "m.rarecast")
@@ -273,9 +273,9 @@ def test_reasons_of_a_trained_model_name_the_driver_through_bags_and_blend():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(6000, 4))
     frame = pl.DataFrame(x, schema=["a", "b", "the driver", "d"])
-    trained = rarecast.train(frame.with_columns(y=2 * x[:, 2] + rng.logistic(size=6000) > 5), "y")
+    artifact = rarecast.train(frame.with_columns(y=2 * x[:, 2] + rng.logistic(size=6000) > 5), "y")
     with warnings.catch_warnings(action="ignore"):
-        alerts = trained.predict_table(frame, top=100, reasons=1).filter("prediction")
+        alerts = artifact.predict_table(frame, top=100, reasons=1).filter("prediction")
     assert (alerts["reason_1"] == "the driver").mean() >= 0.95
 
 

@@ -150,7 +150,7 @@ def test_a_signal_leaves_neither_a_draft_nor_a_copy_of_the_input(run, name, out)
     script = """
 import itertools, os, signal, sys, threading
 from rarecast._cli.main import main
-from rarecast._scoring.local import Scoring
+from rarecast._scoring.stream import Scoring
 def stream(self, top, real=Scoring.stream):
     yield (first := next(real(self, top)).head(5))
     assert os.listdir("scratch") and [name for name in os.listdir() if name.endswith(".tmp")]

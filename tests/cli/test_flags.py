@@ -14,8 +14,8 @@ import rarecast
 from rarecast._cli.main import cli, main
 from rarecast._cli.options import READING
 from rarecast._storage.archive import load_model
-from rarecast._training import comparison
-from rarecast._training.assessment import assess
+from rarecast._workflows import compare
+from rarecast._workflows.labelled import assess
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
@@ -240,8 +240,8 @@ def test_every_flag_has_an_entry(command):
 def test_a_flag_gives_what_its_keyword_gives(command, name, folder, without, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     # The bootstrap is half of the time that compare takes, and no flag of compare sets it.
-    quick = partial(comparison.evaluate_scored, n_resamples=0)
-    monkeypatch.setattr(comparison, "evaluate_scored", quick)
+    quick = partial(compare.evaluate_scored, n_resamples=0)
+    monkeypatch.setattr(compare, "evaluate_scored", quick)
     flag = FLAGS[command][name]
     usual = USUAL[command] | flag.beside
     before = ["model"] if command in ("predict", "retune") else []

@@ -16,8 +16,8 @@ from distributed import Client, LocalCluster, SchedulerPlugin
 from polars.testing import assert_frame_equal
 
 import rarecast
-from rarecast._cluster.connect import connect, local_settings
-from tests.training.tables import claims, in_parts
+from rarecast._cluster import connect, local_settings
+from tests.synthetic import claims, in_parts
 
 # Enough non-events that the survey and the bags are both samples.
 TABLE = claims(80_000, intercept=-5)[0].with_row_index("row")
@@ -184,7 +184,7 @@ def test_one_local_worker_gives_the_same_model_and_listens_on_loopback_only(fold
 
 
 def test_an_unreachable_scheduler_is_explained(monkeypatch):
-    monkeypatch.setattr("rarecast._cluster.connect._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("rarecast._cluster._CONNECT_SECONDS", 0.5)
     with socket.socket() as reserved:  # ours, and not listening
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"

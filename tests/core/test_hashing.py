@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import rarecast
 from rarecast._core.hashing import draw, hash_rows, hash_texts
-from tests.training.tables import claims
+from tests.synthetic import claims
 
 
 def test_text_hashes_are_the_published_ones_of_fnv_1a():

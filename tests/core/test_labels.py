@@ -1,7 +1,7 @@
 import pytest
 
 from rarecast import DataError
-from rarecast._core.labels import Classes, choose_classes, complete_classes
+from rarecast._core.label import Classes, choose_classes, complete_classes
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rarecast import Report, evaluate, evaluate_regression
-from rarecast._core.labels import Classes
+from rarecast._core.label import Classes
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._metrics.catalogue import COUNTS, METRICS
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 from tests.evaluation.reading import bounds, calibrated, comparison, findings, rows, values
 
 Y, P = calibrated()

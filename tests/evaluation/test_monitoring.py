@@ -4,9 +4,9 @@ from scipy.special import expit
 
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.monitoring import calibration_findings, promise_findings
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 from rarecast._thresholds.choose import decide
-from rarecast._thresholds.decision import Decision
+from rarecast._thresholds.decisions import Decision
 
 
 def month(seed, truth=lambda z: z, rows=20_000):

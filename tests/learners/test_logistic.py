@@ -3,15 +3,15 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from rarecast._learners.learner import Examples
-from rarecast._learners.logistic import Curves, Logistic
-from rarecast._scoring.ensemble import Ensemble
+from rarecast._learners.base import TrainingSet
+from rarecast._learners.linear.learners import GamLearner, LogisticLearner
+from rarecast._model.ensemble import Ensemble
 
 
 def log_odds(learner, matrix, event, levels=None, weight=None, offset=0.0):
     levels = np.zeros(matrix.shape[1], int) if levels is None else np.array(levels)
     ones = np.ones(len(event))
-    examples = Examples(matrix, levels, event, ones if weight is None else weight, offset * ones)
+    examples = TrainingSet(matrix, levels, event, ones if weight is None else weight, offset * ones)
     return Ensemble((learner.fit(examples, 1, 0).bag(1),)).scorer().log_odds(matrix)
 
 
@@ -26,7 +26,9 @@ def test_logistic_equals_scikit_learn_on_standardised_and_one_hot_columns():
     theirs = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-12).fit(
         design, event, weight
     )
-    ours = log_odds(Logistic(0.5), np.column_stack([x, unix_time, code]), event, [0, 0, 3], weight)
+    ours = log_odds(
+        LogisticLearner(0.5), np.column_stack([x, unix_time, code]), event, [0, 0, 3], weight
+    )
     assert ours == pytest.approx(theirs.decision_function(design), abs=1e-6)
 
 
@@ -34,7 +36,7 @@ def test_logistic_converges_with_a_few_dozen_events_in_100_000():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(100_000, 2))
     event = rng.random(100_000) < expit(x @ [1.3, 0.6] - 9.2)
-    fitted = log_odds(Logistic(1e8), x, event)
+    fitted = log_odds(LogisticLearner(1e8), x, event)
     assert event.sum() < 50
     assert (event - expit(fitted)) @ x == pytest.approx([0, 0], abs=1e-5)
 
@@ -42,8 +44,8 @@ def test_logistic_converges_with_a_few_dozen_events_in_100_000():
 def test_a_line_runs_one_range_beyond_its_rows_and_then_levels_off():
     x = np.linspace(0, 1, 500)[:, None]
     event = np.random.default_rng(0).random(500) < x[:, 0]
-    examples = Examples(x, np.zeros(1, int), event, np.ones(500), np.zeros(500))
-    scorer = Ensemble((Logistic().fit(examples, 1, 0).bag(1),)).scorer()
+    examples = TrainingSet(x, np.zeros(1, int), event, np.ones(500), np.zeros(500))
+    scorer = Ensemble((LogisticLearner().fit(examples, 1, 0).bag(1),)).scorer()
     steps = np.diff(scorer.log_odds(np.array([[-np.inf, -1, 0, 1, 2, 3]]).T))
     assert steps[2] > 3
     assert steps / steps[2] == pytest.approx([0, 1, 1, 1, 0])
@@ -54,16 +56,16 @@ def test_codes_for_missing_do_not_set_the_slope(values):
     rng = np.random.default_rng(0)
     x = rng.choice(values, (8000, 1)).astype(float)
     event = rng.random(8000) < expit(3 * (x[:, 0] - x.min()) / np.ptp(x) - 3)
-    clean = log_odds(Logistic(), x, event)
+    clean = log_odds(LogisticLearner(), x, event)
     x[:2, 0] = 999_999_998, 999_999_999
-    assert log_odds(Logistic(), x, event)[2:] == pytest.approx(clean[2:], abs=0.25)
+    assert log_odds(LogisticLearner(), x, event)[2:] == pytest.approx(clean[2:], abs=0.25)
 
 
 def test_the_offset_is_left_out_of_the_model():
     rng = np.random.default_rng(0)
     x, event = rng.normal(size=(500, 1)), rng.random(500) < 0.4
-    shifted = log_odds(Logistic(), x, event, offset=3.0)
-    assert shifted == pytest.approx(log_odds(Logistic(), x, event) - 3, abs=1e-6)
+    shifted = log_odds(LogisticLearner(), x, event, offset=3.0)
+    assert shifted == pytest.approx(log_odds(LogisticLearner(), x, event) - 3, abs=1e-6)
 
 
 @pytest.mark.parametrize("useless_columns", [3, 110])
@@ -71,12 +73,12 @@ def test_curves_follow_a_bend_and_flatten_noise(useless_columns):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(6000, 1 + useless_columns))
     truth = 1.5 * np.abs(x[:, 0]) - 3
-    fitted = log_odds(Curves(), x, rng.random(6000) < expit(truth))
+    fitted = log_odds(GamLearner(), x, rng.random(6000) < expit(truth))
     assert np.std(fitted - truth) < np.std(truth) / 3
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("learner", [Logistic(), Curves()])
+@pytest.mark.parametrize("learner", [LogisticLearner(), GamLearner()])
 @pytest.mark.parametrize("mark", [np.finfo(float).max, np.finfo(float).min, np.inf, -np.inf])
 def test_the_largest_floats_hide_neither_the_other_values_nor_themselves(learner, mark):
     rng = np.random.default_rng(0)
@@ -91,7 +93,7 @@ def test_the_largest_floats_hide_neither_the_other_values_nor_themselves(learner
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("learner", [Logistic(), Curves()])
+@pytest.mark.parametrize("learner", [LogisticLearner(), GamLearner()])
 def test_values_that_have_underflowed_count_as_zero(learner):
     rng = np.random.default_rng(0)
     x, event = rng.normal(size=2000), rng.random(2000) < 0.1

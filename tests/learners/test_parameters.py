@@ -9,8 +9,12 @@ import pytest
 
 import rarecast
 from rarecast._core.errors import UsageError
-from rarecast._learners.parameters import _main_name, boosting_parameters, logistic_strength
-from tests.training.tables import claims
+from rarecast._learners.lightgbm.parameters import (
+    _main_name,
+    boosting_parameters,
+    logistic_strength,
+)
+from tests.synthetic import claims
 
 TABLE = claims(2000)[0]
 

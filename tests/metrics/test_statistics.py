@@ -10,8 +10,7 @@ from rarecast._metrics.confusion import Confusion
 from rarecast._metrics.probability import Forecasts
 from rarecast._metrics.ranking import RANKING, Ladder
 from rarecast._metrics.regression import Errors
-from rarecast._metrics.scored import Scored
-from rarecast._metrics.sweep import sweep
+from rarecast._metrics.scores import Scored, sweep
 
 RANDOM = np.random.default_rng(0)
 SCORE = RANDOM.integers(1, 20, 60) / 20.3

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import rarecast
 from rarecast._cli.main import cli
-from tests.training.tables import claims
+from tests.synthetic import claims
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 

@@ -12,12 +12,12 @@ from rich.cells import cell_len
 
 import rarecast
 from rarecast._api.evaluate import evaluate_columns
-from rarecast._core.findings import Finding
-from rarecast._render import numbers
-from rarecast._render.answer import answer
+from rarecast._core.finding import Finding
+from rarecast._render.content import numbers
+from rarecast._render.content.answer import answer
+from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import for_markdown, visible
-from rarecast._render.lookup import Lookup
-from rarecast._render.summary import summary_text
+from rarecast._render.text import summary_text
 from tests.render.samples import AWKWARD, altered, scaled_odds, table, true_probabilities
 
 
@@ -226,7 +226,7 @@ def test_no_floor_is_stated_that_was_not_promised(sound):
 @pytest.mark.filterwarnings("ignore:.*floor-not-supported")
 def test_a_model_states_the_floor_in_force():
     model = rarecast.train(table(), "y", learner="logistic", threshold="min_recall=0.9999")
-    promise = model._trained.model.decision.promise
+    promise = model._artifact.model.decision.promise
     assert f"(rule: {promise}, as min_recall=0.9999 could not" in repr(model)
 
 

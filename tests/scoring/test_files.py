@@ -17,11 +17,11 @@ from polars.testing import assert_frame_equal
 
 import rarecast
 from rarecast import DataError, DataWarning
-from rarecast._api.scoring import score_file
-from rarecast._calibration.maps import CalibrationMap
+from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.errors import UsageError
-from rarecast._scoring.capacity import highest, quotas
-from tests.scoring.models import changed, model, rows, trained
+from rarecast._scoring.top_k import highest, top_k_cutoffs
+from rarecast._workflows.predict import score_file
+from tests.model.models import artifact, changed, model, rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
@@ -42,7 +42,7 @@ def test_quotas_flag_what_a_stable_sort_would(runs, top):
     every = np.concatenate(runs)
     expected = np.zeros(len(every), bool)
     expected[np.argsort(-every, kind="stable")[:top]] = True
-    shares = quotas(top, (highest(top, [run]) for run in runs), len(runs))
+    shares = top_k_cutoffs(top, (highest(top, [run]) for run in runs), len(runs))
     flagged = np.concatenate([share.flag(run) for share, run in zip(shares, runs, strict=True)])
     np.testing.assert_array_equal(flagged, expected)
 
@@ -80,7 +80,7 @@ def test_the_command_lines_way_in(tmp_path):
     frame, events = rows(3).with_columns(id=pl.lit("=1+1"), city=pl.lit("Paris")), []
     for escape, cell in ((True, "'=1+1"), (False, "=1+1")):
         findings = score_file(
-            trained(),
+            artifact(),
             frame,
             tmp_path / "out.csv",
             keep=["id"],
@@ -110,11 +110,11 @@ class Cluster:
 
 @pytest.fixture
 def run(monkeypatch, parts, tmp_path):
-    monkeypatch.setattr("rarecast._cluster.runner.cluster_runner", lambda client: client)
+    monkeypatch.setattr("rarecast._cluster.cluster_runner", lambda client: client)
 
     def run(cluster=None, model=None, data=parts, out="out", **options):
         options = {"keep": ["id"], "client": cluster or Cluster()} | options
-        return score_file(model or trained(), data, tmp_path / out, **options)
+        return score_file(model or artifact(), data, tmp_path / out, **options)
 
     return run
 
@@ -131,13 +131,13 @@ def test_a_rerun_finishes_an_interrupted_job(run, parts, tmp_path, top, ranking)
     assert not (tmp_path / "out" / "_SUCCESS").exists()
     (draft := tmp_path / "out" / ".part-00003-0.parquet.0a1b2c3d.tmp").write_text("half a part")
     model().save(tmp_path / "m.rarecast")
-    findings = run(rest := Cluster(), rarecast.load(tmp_path / "m.rarecast")._trained, top=top)
+    findings = run(rest := Cluster(), rarecast.load(tmp_path / "m.rarecast")._artifact, top=top)
     assert rest.tasks == ranking + 1
     assert (tmp_path / "out" / "_SUCCESS").exists()
     assert not draft.exists()
     expected = model().predict_table(parts, keep=["id"], top=top)
     assert_frame_equal(read_parts(tmp_path / "out"), expected, check_exact=True)
-    assert findings == score_file(trained(), parts, tmp_path / "local.csv", top=top)
+    assert findings == score_file(artifact(), parts, tmp_path / "local.csv", top=top)
     assert "300 of 1,200 rows" in findings[0].message
 
 
@@ -167,7 +167,7 @@ def test_what_reading_noticed_comes_back_from_a_cluster_and_from_a_rerun(run, tm
     table.with_columns(amount=pl.lit("1,250")).select(
         pl.all().str.replace(".", ",", literal=True)
     ).write_csv(folder / "1.csv", separator=";")
-    here = score_file(trained(), folder, tmp_path / "local.csv")
+    here = score_file(artifact(), folder, tmp_path / "local.csv")
     assert [(each.code, each.level) for each in here[:2]] == [
         ("blank-rows", "warning"),
         ("decimal-assumed", "warning"),

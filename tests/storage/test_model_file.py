@@ -18,11 +18,11 @@ import pytest
 import rarecast
 from rarecast import DataError, ModelFileError
 from rarecast._core.errors import UsageError
-from rarecast._scoring.ensemble import Bag, Ensemble
+from rarecast._model.artifact import Artifact
+from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._storage import archive
 from rarecast._storage.codec import encode
-from rarecast._training.trained import Trained
-from tests.scoring.models import model, rows, trained
+from tests.model.models import artifact, model, rows
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def write(path, manifest, arrays, **header):
 
 
 def pieces():
-    manifest, arrays = encode(trained())
+    manifest, arrays = encode(artifact())
     return json.loads(manifest), bytearray(arrays)
 
 
@@ -66,7 +66,7 @@ def test_the_same_model_gives_the_same_bytes(path, tmp_path):
 def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
     before = path.read_bytes()
     with pytest.raises(ModelFileError, match="cannot be saved"):
-        model(ensemble=Ensemble((Bag(float("nan")),))).save(path)
+        model(ensemble=Ensemble((BagModel(float("nan")),))).save(path)
 
     def full(_):
         raise OSError(28, "No space left on device")
@@ -178,7 +178,7 @@ def test_damaged_bytes_give_an_error_or_the_same_model(path):
         content[at : rng.choice([at + 1] * 9 + [None])] = damage
         path.write_bytes(content)
         try:
-            assert encode(archive.load_model(path)) == encode(trained())
+            assert encode(archive.load_model(path)) == encode(artifact())
         except ModelFileError:
             refused += 1
     assert 1500 < refused < 2000
@@ -222,7 +222,7 @@ def test_edits_under_right_checksums_give_an_error_or_probabilities(path):
 
 def test_the_page_on_the_format_names_every_field():
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text()
-    _, shapes = msgspec.json.schema_components([Trained], schema_hook=lambda _: {"type": "array"})
+    _, shapes = msgspec.json.schema_components([Artifact], schema_hook=lambda _: {"type": "array"})
     fields = {f"{name}.{key}" for name, shape in shapes.items() for key in shape["properties"]}
     rows = re.findall(r"^\| (\w*) ?\| (`.*?) \|", page, re.MULTILINE)
     documented, owner = set(), ""

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from rarecast import DataWarning, read_table
-from rarecast._core.findings import warn_of
-from rarecast._tables import delimited
+from rarecast._core.finding import warn_of
+from rarecast._tables.formats.csv import file as delimited
 from rarecast._tables.names import as_written
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import open_table

@@ -10,9 +10,13 @@ import pytest
 
 import rarecast
 from rarecast import DataError
-from rarecast._tables import delimited, json_lines, parquet, table, workbook
+from rarecast._tables import table
+from rarecast._tables.formats import excel as workbook
+from rarecast._tables.formats import jsonl as json_lines
+from rarecast._tables.formats import parquet
+from rarecast._tables.formats.csv import file as delimited
 from rarecast._tables.table import open_table
-from tests.scoring.models import model, rows
+from tests.model.models import model, rows
 
 ROWS = pl.DataFrame({"x": np.random.default_rng(0).normal(size=6000)})
 WRITERS = {

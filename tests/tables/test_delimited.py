@@ -12,7 +12,7 @@ import threading
 import pytest
 
 from rarecast import DataError, DataWarning, read_table
-from rarecast._core.columns import Column
+from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._tables.limits import MAX_COLUMNS, MAX_ROW_BYTES
 from rarecast._tables.table import open_table

@@ -15,11 +15,11 @@ import xlsxwriter
 from polars.testing import assert_frame_equal
 
 from rarecast import DataError, read_table
-from rarecast._core.columns import Column
+from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.runner import Threads
-from rarecast._tables import workbook
-from rarecast._tables.source import CHUNK_ROWS
+from rarecast._tables.formats import excel as workbook
+from rarecast._tables.formats.source import CHUNK_ROWS
 from rarecast._tables.table import open_table
 
 FRAME = pl.DataFrame(

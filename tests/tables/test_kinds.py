@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from rarecast import DataError, DataWarning, read_table
-from rarecast._core.columns import Column
+from rarecast._core.column import Column
 from rarecast._tables.table import open_table
 
 

@@ -14,13 +14,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from rarecast import DataError, read_table
-from rarecast._core.columns import Column
-from rarecast._tables import delimited
-from rarecast._tables.cells import read_cell
-from rarecast._tables.dates import DAY, HOUR
-from rarecast._tables.grid import find_grid
-from rarecast._tables.records import Splitter
-from rarecast._tables.regular import parse_block
+from rarecast._core.column import Column
+from rarecast._tables.formats.csv import file as delimited
+from rarecast._tables.formats.csv.regular import find_grid, parse_block
+from rarecast._tables.formats.records import Splitter
+from rarecast._tables.parsing.cells import read_cell
+from rarecast._tables.parsing.dates import DAY, HOUR
 from rarecast._tables.table import open_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 import rarecast
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 from rarecast._thresholds.choose import decide
 
 ROW = st.tuples(

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from rarecast import DataError
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 from rarecast._thresholds.choose import decide
 
 RULE = "cost_fp=5,cost_fn=amount"

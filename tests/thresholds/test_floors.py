@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from rarecast import DataError
 from rarecast._calibration.fit import fit_calibration
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 from rarecast._thresholds.choose import decide
 
 RATE, APART = 0.05, 2.5
@@ -100,9 +100,9 @@ def test_scaled_weights_and_pooling_give_the_same_threshold(rule):
 @pytest.mark.parametrize("rule", FLOORS)
 def test_the_design_effect_outlives_the_groups(rule):
     rows = grouped(np.random.default_rng(5))
-    kept = decide("f1", rows)[0].clustering
+    kept = decide("f1", rows)[0].design_effects
     with_groups = decide(rule, rows)[0].threshold
-    assert decide(rule, rows.pooled(), clustering=kept)[0].threshold == with_groups
+    assert decide(rule, rows.pooled(), design_effects=kept)[0].threshold == with_groups
     assert decide(rule, rows.pooled())[0].threshold != with_groups
 
 

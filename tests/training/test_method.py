@@ -8,38 +8,37 @@ import pytest
 from scipy.special import expit, logit
 
 import rarecast
-from rarecast._core.progress import silent
-from rarecast._core.runner import Threads
-from rarecast._learners.boosting import Boosting
-from rarecast._learners.learner import OneStep
-from rarecast._learners.logistic import Logistic
-from rarecast._scoring.ensemble import Bag
-from rarecast._scoring.terms import Curve
+from rarecast._core.runner import Threads, silent
+from rarecast._dataset import profile as survey
+from rarecast._dataset.prepare import prepare
+from rarecast._learners.base import OneStep
+from rarecast._learners.lightgbm.learner import LightGbmLearner
+from rarecast._learners.linear.learners import LogisticLearner
+from rarecast._model.additive import Curve
+from rarecast._model.artifact import Artifact
+from rarecast._model.ensemble import BagModel
 from rarecast._tables.table import open_table
 from rarecast._thresholds.rules import parse_rule
-from rarecast._training import survey
 from rarecast._training.bagging import fit_bags
+from rarecast._training.config import DataConfig, TrainConfig
 from rarecast._training.fitting import finish, fit
-from rarecast._training.lesson import Lesson
-from rarecast._training.pilot import fit_pilot, plain_layout
+from rarecast._training.fold_data import FoldData
+from rarecast._training.pilot import fit_pilot, plain_spec
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler
-from rarecast._training.settings import Question, Recipe
-from rarecast._training.study import prepare
-from rarecast._training.trained import Trained
-from tests.training.tables import claims, estimate
+from tests.synthetic import claims, estimate
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 F1 = parse_rule("f1")
 
 
 def prepared(table):
-    return prepare(open_table(table), Question("y", test_size=0), F1, Threads(), silent)
+    return prepare(open_table(table), DataConfig("y", test_size=0), F1, Threads(), silent)
 
 
-def flipped(study, rows):
+def flipped(data, rows):
     """Return the study with some labels turned round, and the split as it was."""
-    outcomes = replace(study.survey.outcomes, event=study.survey.outcomes.event ^ rows)
-    return replace(study, survey=replace(study.survey, outcomes=outcomes))
+    targets = replace(data.survey.targets, event=data.survey.targets.event ^ rows)
+    return replace(data, survey=replace(data.survey, targets=targets))
 
 
 def crowded_noise(seed, rows=8000):
@@ -83,48 +82,48 @@ def test_guided_sampling_beats_uniform_at_the_same_budget():
 
 
 def test_a_guided_bag_keeps_its_budget():
-    study = prepared(claims(20_000)[0])
-    sampler = guided_sampler(study, fit_pilot(study, plain_layout(study, 40)).guide, 0.1)
-    sample = draw_sample(study, sampler, 5, for_encodings=True)
-    others = ~sample.outcomes.event
+    data = prepared(claims(20_000)[0])
+    sampler = guided_sampler(data, fit_pilot(data, plain_spec(data, 40)).guide, 0.1)
+    sample = draw_sample(data, sampler, 5, for_encodings=True)
+    others = ~sample.targets.event
     assert sample.drawn_by(3)[others].mean() == pytest.approx(0.1, rel=0.05)
 
 
 def test_no_rows_pilot_score_depends_on_its_own_label():
-    study = prepared(crowded_noise(0, 5000))
-    rows, layout = study.survey, plain_layout(study, 40)
+    data = prepared(crowded_noise(0, 5000))
+    rows, spec = data.survey, plain_spec(data, 40)
 
-    def scores(study):
-        return fit_pilot(study, layout).guide.log_odds(rows.matrix, rows.slots)
+    def scores(data):
+        return fit_pilot(data, spec).guide.log_odds(rows.matrix, rows.fold_ids)
 
     # As many labels turn each way, so that the pilot's size stays the same.
-    half = rows.slots % 2 == 0
+    half = rows.fold_ids % 2 == 0
     chosen = np.zeros(len(half), bool)
-    for side in (rows.outcomes.event, ~rows.outcomes.event):
+    for side in (rows.targets.event, ~rows.targets.event):
         chosen[np.flatnonzero(half & side)[:100]] = True
-    before, after = scores(study), scores(flipped(study, chosen))
+    before, after = scores(data), scores(flipped(data, chosen))
     np.testing.assert_array_equal(before[chosen], after[chosen])
     assert not np.array_equal(before[~half], after[~half])
 
 
 @pytest.mark.parametrize("fold_of_row", [0, 1])
 def test_no_rows_encoding_depends_on_its_own_label(fold_of_row):
-    study = prepared(crowded_noise(0, 5000))
-    row = np.flatnonzero((study.survey.slots == fold_of_row) & ~study.survey.outcomes.event)[0]
+    data = prepared(crowded_noise(0, 5000))
+    row = np.flatnonzero((data.survey.fold_ids == fold_of_row) & ~data.survey.targets.event)[0]
 
-    def features(study):
-        layout = plain_layout(study, 40)
-        sampler = guided_sampler(study, fit_pilot(study, layout).guide, 0.2)
-        sample = draw_sample(study, sampler, 5, for_encodings=True)
-        lesson, own = (
-            Lesson.of(sample, layout, sample.slots != 0, 0),
-            sample.outcomes.position == row,
+    def features(data):
+        spec = plain_spec(data, 40)
+        sampler = guided_sampler(data, fit_pilot(data, spec).guide, 0.2)
+        sample = draw_sample(data, sampler, 5, for_encodings=True)
+        fold_data, own = (
+            FoldData.of(sample, spec, sample.fold_ids != 0, 0),
+            sample.targets.position == row,
         )
-        return lesson.examples(sample, own).matrix
+        return fold_data.examples(sample, own).matrix
 
     # Only the overall event rate, which every level is shrunk towards, may feel one label.
-    turned = flipped(study, np.arange(5000) == row)
-    np.testing.assert_allclose(features(study), features(turned), atol=1e-3)
+    turned = flipped(data, np.arange(5000) == row)
+    np.testing.assert_allclose(features(data), features(turned), atol=1e-3)
 
 
 @dataclass(frozen=True)
@@ -137,16 +136,16 @@ class Misled:
     def fit(self, train, until, seed):
         if seed == self.seed and not isinstance(until, int):
             until = replace(until, event=np.random.default_rng(0).permutation(until.event))
-        return Boosting("", {"num_leaves": 4, "learning_rate": 0.05}).fit(train, until, seed)
+        return LightGbmLearner("", {"num_leaves": 4, "learning_rate": 0.05}).fit(train, until, seed)
 
 
 def test_a_folds_labels_do_not_choose_the_rounds_of_the_model_that_scores_it():
-    study = prepared(claims(5000)[0])
-    sample = draw_sample(study, Sampler(1.0), 5, for_encodings=False)
+    data = prepared(claims(5000)[0])
+    sample = draw_sample(data, Sampler(1.0), 5, for_encodings=False)
 
     def rounds(learner):
-        layout = plain_layout(study, 40)
-        bagged = fit_bags(study, sample, layout, [learner], None)
+        spec = plain_spec(data, 40)
+        bagged = fit_bags(data, sample, spec, [learner], None)
         return [bagged.by_fold[fold].bag.forest.n_trees for fold in range(5)]
 
     honest, misled = rounds(Misled(None)), rounds(Misled(seed=2))
@@ -164,14 +163,16 @@ class Guessing:
     def fit(self, train, until, seed):
         self.fits.append(seed)
         line = Curve(2, np.array([-5.0, 5.0]), np.array([-10.0, 10.0]), 0.0)
-        return OneStep(Bag(train.base_log_odds(), terms=(line,)))
+        return OneStep(BagModel(train.base_log_odds(), terms=(line,)))
 
 
 def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():
     dropped_early = 0
     for seed in range(6):
         guessing = Guessing([])
-        fitted = fit(prepared(claims(15_000, seed)[0]), Recipe([guessing, Logistic()], F1))
+        fitted = fit(
+            prepared(claims(15_000, seed)[0]), TrainConfig([guessing, LogisticLearner()], F1)
+        )
         assert fitted.weights["guessing"] < 0.04  # chance can lend it a sliver
         assert fitted.weights["logistic regression"] == pytest.approx(1, abs=0.06)
         dropped_early += len(guessing.fits) == 2 and not fitted.weights["guessing"]
@@ -180,10 +181,10 @@ def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():
 
 @pytest.mark.parametrize("calibration", ["auto", "sigmoid", "beta", "isotonic"])
 def test_calibration_mends_bags_that_are_too_sure_and_too_high(calibration):
-    study, (fresh, truth) = prepared(claims(15_000)[0]), claims(5000, seed=1)
-    recipe = Recipe([Logistic()], F1, negatives_per_positive=2, calibration=calibration)
-    finished = finish(study, fit(study, recipe).rescaled(2.0, 4.0), recipe)
-    probability = rarecast.Model(Trained(finished.model)).predict_proba(fresh)[:, 1]
+    data, (fresh, truth) = prepared(claims(15_000)[0]), claims(5000, seed=1)
+    config = TrainConfig([LogisticLearner()], F1, negatives_per_positive=2, calibration=calibration)
+    finished = finish(data, fit(data, config).rescaled(2.0, 4.0), config)
+    probability = rarecast.Model(Artifact(finished.model)).predict_proba(fresh)[:, 1]
     assert probability.mean() == pytest.approx(truth.mean(), rel=0.07)
     assert np.polyfit(logit(probability), logit(truth), 1)[0] == pytest.approx(1, abs=0.12)
 

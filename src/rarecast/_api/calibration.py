@@ -5,8 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rarecast._api.inputs import labelled_scores, read_probabilities
-from rarecast._api.vectors import Vector
+from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.correction import (
     checked_event_rate,
     checked_keep_rate,
@@ -14,10 +13,10 @@ from rarecast._calibration.correction import (
     scale_odds,
 )
 from rarecast._calibration.fit import METHODS, fit_calibration
-from rarecast._calibration.maps import CalibrationMap
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.odds import logit
+from rarecast._evaluation.inputs.arrays import Vector, labelled_scores, read_probabilities
 
 
 def correct_undersampling(y_proba: ArrayLike, *, negative_keep_rate: float) -> Floats:

@@ -16,13 +16,13 @@ from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from rarecast._api.train import fit_model, recipe_of
+from rarecast._api.train import fit_model, train_config
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError
-from rarecast._core.labels import choose_classes
+from rarecast._core.label import choose_classes
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table
-from rarecast._training.settings import Question
+from rarecast._training.config import DataConfig
 
 _MOST_DENSE_CELLS = 2**27  # a GiB of floats, which training copies several times
 _CELLS_SCORED_AT_ONCE = 2**24
@@ -93,7 +93,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit on a frame or an array, whose text and dates are understood, or a sparse matrix."""
-        recipe = recipe_of(
+        config = train_config(
             self.learner,
             self.learner_params,
             self.sampling,
@@ -111,7 +111,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if values is not None
         }
         names = {role: column.name for role, column in roles.items()}
-        question = Question(
+        data_config = DataConfig(
             names["y"],
             self._event(counts),
             sample_weight=names.get("sample_weight"),
@@ -120,9 +120,9 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed=self._seed(),
         )
         # A search's inner folds can be tiny, and it is better scored badly than stopped.
-        question = replace(question, folds=max(2, min(question.folds, *counts.values())))
+        data_config = replace(data_config, folds=max(2, min(data_config.folds, *counts.values())))
         table = features.hstack(list(roles.values()))
-        self.model_ = fit_model(table, question, recipe, self.n_jobs)
+        self.model_ = fit_model(table, data_config, config, self.n_jobs)
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -151,7 +151,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def _event_index(self) -> int:
-        return int(bool(self.model_._trained.model.classes.is_event(self.classes_.tolist()[1])))
+        return int(bool(self.model_._artifact.model.classes.is_event(self.classes_.tolist()[1])))
 
     def _training_frame(self, X: Any) -> pl.DataFrame:
         X = self._validated(X, reset=True)

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from msgspec import structs
 from numpy.typing import ArrayLike
 
-from rarecast._api.judging import judge_classifiers, judge_regressors, read_rule
 from rarecast._api.report import Report
-from rarecast._api.sheet import Sheet, read_vectors
 from rarecast._calibration.correction import checked_keep_rate
-from rarecast._core.columns import Kind
+from rarecast._core.column import Kind
 from rarecast._core.errors import UsageError
-from rarecast._evaluation.readings import Settings
+from rarecast._evaluation.estimates import Settings
+from rarecast._evaluation.inputs.columns import EvaluationColumns, read_vectors
+from rarecast._workflows.evaluate import judge_classifiers, judge_regressors, read_rule
 
 
 def evaluate(
@@ -73,8 +73,8 @@ def evaluate(
     (0.833, 'delong')
     """
     rule, settings = read_rule(threshold), Settings(confidence_level, n_resamples, random_state)
-    sheet = Sheet.of_arrays(y_true, "y_proba", y_proba, sample_weight, groups, by)
-    return Report(judge_classifiers(sheet, rule, pos_label, settings))
+    columns = EvaluationColumns.of_arrays(y_true, "y_proba", y_proba, sample_weight, groups, by)
+    return Report(judge_classifiers(columns, rule, pos_label, settings))
 
 
 def evaluate_regression(
@@ -117,8 +117,8 @@ def evaluate_regression(
     ['mape-skips-zeros']
     """
     settings = Settings(confidence_level, n_resamples, random_state)
-    sheet = Sheet.of_arrays(y_true, "y_pred", y_pred, sample_weight, groups, by)
-    return Report(judge_regressors(sheet, settings))
+    columns = EvaluationColumns.of_arrays(y_true, "y_pred", y_pred, sample_weight, groups, by)
+    return Report(judge_regressors(columns, settings))
 
 
 def evaluate_columns(
@@ -169,7 +169,7 @@ def evaluate_columns(
     weights, grouping, segments = (
         None if name is None else vectors[name] for name in (sample_weight, groups, by)
     )
-    sheet = Sheet(
+    columns = EvaluationColumns(
         vectors[target],
         {name: vectors[name] for name in models},
         weights,
@@ -180,10 +180,10 @@ def evaluate_columns(
     )
     origin = {"data": table.name, "target": target}
     if regression:
-        evidence = judge_regressors(sheet, settings)
+        evidence = judge_regressors(columns, settings)
     else:
         evidence = judge_classifiers(
-            sheet, rule, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
+            columns, rule, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
         )
     if negative_keep_rate is not None:
         origin["correction"] = f"for a keep rate of {negative_keep_rate:g}"

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rarecast._api.inputs import count_labels, read_classes, read_events
-from rarecast._api.vectors import Vector
 from rarecast._core.arrays import Ints
 from rarecast._core.errors import DataError, DataWarning, UsageError
-from rarecast._core.labels import EVENT_KEYS
+from rarecast._core.label import EVENT_KEYS
 from rarecast._core.text import text_key
+from rarecast._evaluation.inputs.arrays import Vector, count_labels, read_classes, read_events
 
 _NUMBER = (int, float, np.integer, np.floating)
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from rarecast._api.model import Model
+from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.correction import checked_keep_rate
-from rarecast._calibration.maps import CalibrationMap
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.findings import Finding, warn_of
-from rarecast._core.labels import Classes, choose_classes
+from rarecast._core.finding import Finding, warn_of
+from rarecast._core.label import Classes, choose_classes
 from rarecast._core.odds import sigmoid
-from rarecast._learners.imported import Imported, combine, read_booster
-from rarecast._scoring.frozen import FrozenModel
+from rarecast._learners.lightgbm.imported import Imported, combine, read_booster
+from rarecast._model.artifact import Artifact
+from rarecast._model.model import FrozenModel
 from rarecast._thresholds.choose import stated_threshold
-from rarecast._thresholds.decision import Decision
+from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import parse_rule
-from rarecast._training.trained import Trained
 
 
 def from_lightgbm(
@@ -82,7 +82,7 @@ def from_lightgbm(
     parts = combine(boosters, _keep_rates(negative_keep_rate, len(boosters)))
     warn_of(dict.fromkeys([*doubts, *(each for booster in boosters for each in booster.findings)]))
     decision = Decision(str(rule), stated_threshold(rule))
-    return Model(Trained(FrozenModel(*parts, CalibrationMap(), decision, classes)))
+    return Model(Artifact(FrozenModel(*parts, CalibrationMap(), decision, classes)))
 
 
 def _as_list(columns: Any) -> list[str | int] | None:

@@ -8,16 +8,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rarecast._api.scoring import as_table, flags, probabilities, score_file, score_table
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
-from rarecast._core.findings import warn_of
-from rarecast._core.labels import Label
+from rarecast._core.finding import warn_of
+from rarecast._core.label import Label
 from rarecast._core.runner import Threads, thread_count
-from rarecast._scoring.pipeline import Pipeline
+from rarecast._model.artifact import Artifact
+from rarecast._model.model import Pipeline
 from rarecast._storage.archive import load_model, save_model
 from rarecast._storage.upgrade import upgraded
-from rarecast._training.trained import Trained
+from rarecast._workflows.predict import as_table, flags, probabilities, score_file, score_table
 
 if TYPE_CHECKING:
     from rarecast._api.report import Report
@@ -51,44 +51,44 @@ class Model:
     0.25
     """
 
-    def __init__(self, trained: Trained) -> None:
-        if not isinstance(trained, Trained):
+    def __init__(self, artifact: Artifact) -> None:
+        if not isinstance(artifact, Artifact):
             raise UsageError("A Model comes from rarecast.train, load or from_lightgbm.")
-        self._trained = upgraded(trained)
-        self._pipeline = Pipeline(trained.model)
+        self._artifact = upgraded(artifact)
+        self._pipeline = Pipeline(artifact.model)
 
     @property
     def threshold(self) -> float | None:
         """The probability from which a row is flagged; None where costs differ by row."""
-        return self._trained.model.decision.threshold
+        return self._artifact.model.decision.threshold
 
     @property
     def threshold_rule(self) -> str:
         """The rule that the threshold follows."""
-        return self._trained.model.decision.rule
+        return self._artifact.model.decision.rule
 
     @property
     def classes(self) -> tuple[Label, Label]:
         """The labels of a non-event and of an event, as in the training data."""
-        classes = self._trained.model.classes
+        classes = self._artifact.model.classes
         return classes.negative, classes.positive
 
     @property
     def features(self) -> list[str]:
         """The columns that the model reads, in the order that an array must have."""
-        return [column.name for column in self._trained.model.schema.columns]
+        return [column.name for column in self._artifact.model.schema.columns]
 
     @property
     def report(self) -> "Report":
         """How the model did on rows that it was not fitted on."""
         from rarecast._api.report import Report
 
-        if self._trained.evidence is None:
+        if self._artifact.evidence is None:
             raise AttributeError(
                 "This model has no report, as it has not been judged on labelled rows under its "
                 "rule. Call model.evaluate(data) for one."
             )
-        return Report(self._trained.evidence)
+        return Report(self._artifact.evidence)
 
     def predict_proba(self, data: object, *, n_jobs: int | None = None) -> Floats:
         """Return two columns: the probability of no event, and of the event."""
@@ -157,7 +157,7 @@ class Model:
         interruption, the same call finishes the job.
         """
         options = {"keep": keep, "top": top, "reasons": reasons, "n_jobs": n_jobs}
-        warn_of(score_file(self._trained, data, out, client=client, **options))  # type: ignore[arg-type]
+        warn_of(score_file(self._artifact, data, out, client=client, **options))  # type: ignore[arg-type]
 
     def evaluate(self, data: object, *, target: str | None = None) -> "Report":
         """Judge the model on labelled rows, and say if its calibration and promise still hold.
@@ -165,11 +165,11 @@ class Model:
         ``target`` names the labels' column, where it is not the one that the model was trained on.
         """
         from rarecast._api.report import Report
-        from rarecast._training.assessment import assess
+        from rarecast._workflows.labelled import assess
 
         table = as_table(self._pipeline, data)
         return Report(
-            assess(self._trained, table, runner=Threads(thread_count(None)), target=target)
+            assess(self._artifact, table, runner=Threads(thread_count(None)), target=target)
         )
 
     def retune(
@@ -197,10 +197,10 @@ class Model:
         target : str, optional
             As in `evaluate`.
         """
-        from rarecast._training.retuning import retune
+        from rarecast._workflows.retune import retune
 
-        trained, findings = retune(
-            self._trained,
+        artifact, findings = retune(
+            self._artifact,
             None if data is None else as_table(self._pipeline, data),
             Threads(thread_count(None)),
             target=target,
@@ -209,24 +209,24 @@ class Model:
             prevalence=prevalence,
         )
         warn_of(findings)
-        return Model(trained)
+        return Model(artifact)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model atomically, to a file that holds no code and no rows."""
-        save_model(self._trained, path)
+        save_model(self._artifact, path)
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[Trained]]:
-        return Model, (self._trained,)
+    def __reduce__(self) -> tuple[type["Model"], tuple[Artifact]]:
+        return Model, (self._artifact,)
 
     def __repr__(self) -> str:
         from rarecast._render.model import model_text
 
-        return model_text(self._trained)
+        return model_text(self._artifact)
 
     def _repr_html_(self) -> str:
         from rarecast._render.model import model_html
 
-        return model_html(self._trained)
+        return model_html(self._artifact)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

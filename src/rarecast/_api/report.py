@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from rarecast._core.findings import Finding
+from rarecast._core.finding import Finding
 from rarecast._core.outputs import atomic_output
-from rarecast._evaluation.evidence import Evidence
+from rarecast._evaluation.results import Evidence
 from rarecast._render.data import evidence_dict
 from rarecast._render.formats import report_writer
 
@@ -105,7 +105,7 @@ class Report:
         >>> report.plot("precision_recall").figure.savefig("precision_recall.png")
         """
         from rarecast._render.charts.drawing import plot
-        from rarecast._render.lookup import Lookup
+        from rarecast._render.content.lookup import Lookup
 
         return plot(Lookup(self._evidence), name, ax)
 
@@ -140,11 +140,11 @@ class Report:
             file.write(write(self._evidence).encode())
 
     def __repr__(self) -> str:
-        from rarecast._render.summary import summary_text
+        from rarecast._render.text import summary_text
 
         return summary_text(self._evidence)
 
     def _repr_html_(self) -> str:
-        from rarecast._render.notebook import summary_html
+        from rarecast._render.html import summary_html
 
         return summary_html(self._evidence)

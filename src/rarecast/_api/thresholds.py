@@ -4,8 +4,8 @@ import warnings
 
 from numpy.typing import ArrayLike
 
-from rarecast._api.inputs import labelled_scores
 from rarecast._core.errors import DataError, DataWarning, UsageError
+from rarecast._evaluation.inputs.arrays import labelled_scores
 from rarecast._metrics.probability import why_not_probabilities
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.rules import parse_rule

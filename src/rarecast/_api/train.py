@@ -5,19 +5,19 @@ from typing import Any, Literal
 
 from rarecast._api.model import Model
 from rarecast._api.report import Report
-from rarecast._cluster.runner import runner_for
+from rarecast._cluster import runner_for
 from rarecast._core.errors import check_choice
-from rarecast._core.findings import Finding, option_ignored, warn_of
-from rarecast._evaluation.evidence import Evidence
-from rarecast._learners.learner import one_blas_thread
-from rarecast._learners.roster import LEARNERS, learners_for
+from rarecast._core.finding import Finding, option_ignored, warn_of
+from rarecast._dataset.prepare import prepare
+from rarecast._evaluation.results import Evidence
+from rarecast._learners.base import one_blas_thread
+from rarecast._learners.registry import LEARNERS, learners_for
 from rarecast._render.progress import terminal_progress
 from rarecast._tables.table import open_table
 from rarecast._thresholds.rules import parse_rule
-from rarecast._training.comparison import compare_recipes
-from rarecast._training.settings import Question, Recipe
-from rarecast._training.study import prepare
-from rarecast._training.training import train_model
+from rarecast._training.config import DataConfig, TrainConfig
+from rarecast._workflows.compare import compare_recipes
+from rarecast._workflows.train import train_model
 
 # What a program must hear even if it never reads the report.
 _RAISED_AS_WARNINGS = ("floor-not-supported", "leakage", "option-ignored", "unlabelled-rows")
@@ -106,13 +106,13 @@ def train(
     [False, True]
     """
     check_choice("learner", learner, LEARNERS)
-    question = Question.of(
+    data_config = DataConfig.of(
         target, pos_label, ignore, types, sample_weight, groups, time, test_size, random_state
     )
-    recipe = recipe_of(
+    config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
     )
-    return fit_model(data, question, recipe, n_jobs, client, progress)
+    return fit_model(data, data_config, config, n_jobs, client, progress)
 
 
 def compare(
@@ -168,21 +168,21 @@ def compare(
     share = test_size if test is None else 0
     if test is not None and test_size not in (0, 0.2):
         warn_of([option_ignored("test_size", "the rows of test (--test) are the test rows")])
-    question = Question.of(
+    data_config = DataConfig.of(
         target, pos_label, ignore, types, sample_weight, groups, time, share, random_state
     )
-    recipe = recipe_of(
+    config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
     )
     table, test_table = open_table(data), None if test is None else open_table(test)
     with one_blas_thread(), terminal_progress(progress) as show:
-        study = prepare(table, question, recipe.rule, runner_for(client, n_jobs), show)
-        evidence = compare_recipes(study, recipe, test_table)
+        data = prepare(table, data_config, config.rule, runner_for(client, n_jobs), show)
+        evidence = compare_recipes(data, config, test_table)
     warn_of(_urgent(evidence))
     return Report(evidence)
 
 
-def recipe_of(
+def train_config(
     learner: object,
     learner_params: Mapping[str, Any] | None,
     sampling: str,
@@ -190,9 +190,9 @@ def recipe_of(
     n_bags: int | Literal["auto"],
     calibration: str,
     threshold: str | float,
-) -> Recipe:
+) -> TrainConfig:
     """Check the arguments that say how to make a model."""
-    return Recipe(
+    return TrainConfig(
         learners_for(learner, learner_params),
         parse_rule(threshold),
         sampling,
@@ -204,8 +204,8 @@ def recipe_of(
 
 def fit_model(
     data: object,
-    question: Question,
-    recipe: Recipe,
+    data_config: DataConfig,
+    config: TrainConfig,
     n_jobs: int | None,
     client: Any = None,
     progress: bool = False,
@@ -213,11 +213,11 @@ def fit_model(
     """Train with arguments that have been checked."""
     runner = runner_for(client, n_jobs)
     with one_blas_thread(), terminal_progress(progress) as show:
-        trained = train_model(
-            prepare(open_table(data), question, recipe.rule, runner, show), recipe
+        artifact = train_model(
+            prepare(open_table(data), data_config, config.rule, runner, show), config
         )
-    warn_of(_urgent(trained.evidence), depth=2)
-    return Model(trained)
+    warn_of(_urgent(artifact.evidence), depth=2)
+    return Model(artifact)
 
 
 def _urgent(evidence: Evidence | None) -> list[Finding]:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rarecast._calibration.maps import CalibrationMap
+from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.errors import DataError, check_choice
 from rarecast._core.odds import logit, total_log_loss
 from rarecast._metrics.logistic import fit_logistic
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 
 METHODS = ("auto", "sigmoid", "beta", "isotonic", "none")
 
@@ -34,8 +34,8 @@ def fit_calibration(scored_log_odds: Scored, method: str) -> CalibrationMap:
         )
     if method == "isotonic":
         return _isotonic(scored)
-    whole, bounded = _Sample.of(scored), _reined_in(scored)
-    sample = whole if bounded is scored else _Sample.of(bounded)
+    whole, bounded = _CalibrationData.of(scored), _reined_in(scored)
+    sample = whole if bounded is scored else _CalibrationData.of(bounded)
     slopes = {"auto": sample.cautious, "sigmoid": sample.sigmoid, "beta": sample.beta}[method]()
     lower, upper = slopes.tolist()
     return CalibrationMap(method, whole.intercept(slopes), lower, upper - lower)
@@ -43,7 +43,7 @@ def fit_calibration(scored_log_odds: Scored, method: str) -> CalibrationMap:
 
 def fit_level(scored_log_odds: Scored) -> CalibrationMap:
     """Return the map that only shifts the log-odds, until the mean probability is the rate."""
-    return CalibrationMap(intercept=_Sample.of(scored_log_odds).intercept(np.ones(2)))
+    return CalibrationMap(intercept=_CalibrationData.of(scored_log_odds).intercept(np.ones(2)))
 
 
 def _reined_in(scored: Scored) -> Scored:
@@ -67,7 +67,7 @@ def _central(scored: Scored) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Sample:
+class _CalibrationData:
     """Entries ready for fits of ``intercept + lower * log(p) - upper * log(1 - p)``.
 
     The two slopes are those of the low and the high log-odds; the identity has both at 1.
@@ -78,7 +78,7 @@ class _Sample:
     weight: Floats
 
     @classmethod
-    def of(cls, scored: Scored) -> "_Sample":
+    def of(cls, scored: Scored) -> "_CalibrationData":
         upper = np.logaddexp(0.0, scored.score)
         columns = np.stack([scored.score - upper, upper], axis=1)
         return cls(columns, scored.event, scored.weights * _worth_of_unit_weight(scored))

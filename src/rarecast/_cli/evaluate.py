@@ -7,7 +7,7 @@ import click
 from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings
-from rarecast._cluster.connect import connect
+from rarecast._cluster import connect
 
 if TYPE_CHECKING:
     from rarecast._api.report import Report
@@ -93,12 +93,12 @@ def _of_model(
     **keywords: Any,
 ) -> "Report":
     from rarecast._api.report import Report
-    from rarecast._cluster.runner import runner_for
+    from rarecast._cluster import runner_for
     from rarecast._render.progress import terminal_progress
     from rarecast._storage.archive import load_model
-    from rarecast._training.assessment import assess
+    from rarecast._workflows.labelled import assess
 
-    trained = load_model(model)
+    artifact = load_model(model)
     with connect(scheduler, workers) as client, terminal_progress(progress) as advance:
         runner = runner_for(client, n_jobs)
-        return Report(assess(trained, table, runner=runner, progress=advance, **keywords))
+        return Report(assess(artifact, table, runner=runner, progress=advance, **keywords))

@@ -17,7 +17,7 @@ from rarecast._cli.retune import retune
 from rarecast._cli.terminal import complain
 from rarecast._cli.train import compare, train
 from rarecast._core.errors import DataError, ModelFileError, UsageError
-from rarecast._core.termination import clean_termination
+from rarecast._core.outputs import clean_termination
 
 FAILED, BAD_USAGE = 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE

@@ -6,12 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from rarecast._core.columns import Column
+from rarecast._core.column import Column
 from rarecast._core.errors import DataError
-from rarecast._core.findings import Finding
-from rarecast._core.wording import plural
-from rarecast._render import numbers, text
-from rarecast._render.blocks import Figure, Grid, Row
+from rarecast._core.finding import Finding
+from rarecast._core.text import plural
+from rarecast._render import text
+from rarecast._render.content import numbers
+from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.data import SCHEMA, plain_data
 from rarecast._tables.table import Table
 
@@ -19,7 +20,7 @@ _EXAMPLES, _LONGEST_EXAMPLE = 4, 20
 
 
 @dataclass
-class _Contents:
+class _ColumnSummary:
     """A column's missing cells, and its extremes or, for a category, its first few values."""
 
     column: Column
@@ -48,7 +49,7 @@ class Overview:
 
     table: Table
     rows: int = 0
-    contents: dict[str, _Contents] = field(default_factory=dict)
+    contents: dict[str, _ColumnSummary] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
@@ -80,7 +81,7 @@ def _infer(seen: Overview, names: Sequence[str]) -> None:
             _infer(seen, names[: len(names) // 2])
             _infer(seen, names[len(names) // 2 :])
         return
-    seen.contents |= {column.name: _Contents(column) for column in columns}
+    seen.contents |= {column.name: _ColumnSummary(column) for column in columns}
     seen.findings += findings
 
 
@@ -88,7 +89,7 @@ def overview_text(seen: Overview, width: int) -> str:
     """Set the overview for a terminal."""
     table = seen.table
     size = f"{plural(seen.rows, 'row')}, {plural(len(table.columns), 'column')}"
-    details = Grid(
+    details = ReportTable(
         f"{table.name}: {size}", (), [(k.capitalize(), v) for k, v in table.details.items()]
     )
     rows: list[Row] = []
@@ -104,9 +105,9 @@ def overview_text(seen: Overview, width: int) -> str:
             )
         else:
             rows.append([name, "unreadable", Figure(numbers.UNDEFINED), "see the error"])
-    columns = Grid("", ["Column", "Read as", "Missing", "Values"], rows)
+    columns = ReportTable("", ["Column", "Read as", "Missing", "Values"], rows)
     notes = text.findings_text((f for f in seen.findings if f.level == "info"), width)
-    return text.join([text.grid_text(details, width), text.grid_text(columns, width), notes])
+    return text.join([text.table_text(details, width), text.table_text(columns, width), notes])
 
 
 def overview_dict(seen: Overview) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import click
 from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings, wrote
-from rarecast._cluster.connect import connect
+from rarecast._cluster import connect
 from rarecast._core.errors import UsageError
 from rarecast._core.outputs import own_descriptor
 
@@ -49,18 +49,18 @@ def predict(
 
     Writes a probability and a prediction for each row of DATA, in order.
     """
-    from rarecast._api.scoring import score_file
     from rarecast._cli import steps
     from rarecast._render.progress import terminal_progress
-    from rarecast._scoring.folder import remove_drafts
+    from rarecast._scoring.partitioned import remove_drafts
     from rarecast._storage.archive import load_model
     from rarecast._tables.writing import output_format
+    from rarecast._workflows.predict import score_file
 
     is_local = scheduler is None and workers is None
     if out == "-" and not is_local:
         raise click.UsageError("A cluster writes a folder of parts. Name it with -o.")
     with watch_warnings(strict) as warnings:
-        trained = load_model(model)
+        artifact = load_model(model)
         table = steps.open_data(data, take(keywords, *READING))
         if is_local and out != "-":
             steps.check_outputs([out], [], table, model)
@@ -70,7 +70,7 @@ def predict(
         try:
             with connect(scheduler, workers) as client, bars as advance:
                 findings = score_file(
-                    trained, table, out, client=client, progress=advance, **given(**keywords)
+                    artifact, table, out, client=client, progress=advance, **given(**keywords)
                 )
         except BaseException as error:
             # Our workers were stopped midway. A folder that was refused may be another job's.

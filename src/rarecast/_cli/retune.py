@@ -42,7 +42,7 @@ def retune(
     from rarecast._render.data import json_text
     from rarecast._render.model import model_dict, model_text
     from rarecast._storage.archive import load_model, save_model
-    from rarecast._training.retuning import retune
+    from rarecast._workflows.retune import retune
 
     with watch_warnings(strict) as warnings:
         if data is None:
@@ -50,17 +50,17 @@ def retune(
         table = None if data is None else steps.open_data(data, reading)
         steps.check_outputs([out], reports, table, model)
         threads = Threads(thread_count(None))
-        trained, findings = retune(load_model(model), table, threads, target=target, **keywords)
+        artifact, findings = retune(load_model(model), table, threads, target=target, **keywords)
         warnings.add(findings)
-        if reports and trained.evidence is None:
+        if reports and artifact.evidence is None:
             raise click.UsageError("This model has no labelled scores to report on. Give DATA.")
-        save_model(trained, out)
-        if trained.evidence is None:
-            text = json_text(model_dict(trained)) if as_json else model_text(trained, width())
+        save_model(artifact, out)
+        if artifact.evidence is None:
+            text = json_text(model_dict(artifact)) if as_json else model_text(artifact, width())
             steps.show(text, out)
             wrote(out)
         else:
-            report = Report(trained.evidence)
+            report = Report(artifact.evidence)
             steps.deliver(
                 report,
                 warnings,

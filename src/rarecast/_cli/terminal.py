@@ -10,7 +10,7 @@ from typing import Literal
 import click
 
 from rarecast._core.errors import DataWarning
-from rarecast._core.findings import Finding, option_ignored
+from rarecast._core.finding import Finding, option_ignored
 from rarecast._render.escapes import visible
 
 _WIDEST = 100

@@ -7,7 +7,7 @@ import click
 from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings
-from rarecast._cluster.connect import connect
+from rarecast._cluster import connect
 
 
 @click.command(cls=options.Command)

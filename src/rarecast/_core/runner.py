@@ -1,4 +1,4 @@
-"""Where the tasks of a pass run: in this process's threads, or on a cluster."""
+"""Running tasks on threads or a cluster, and reporting their progress."""
 
 import os
 import sys
@@ -10,10 +10,14 @@ from numbers import Integral
 from typing import Protocol, TypeVar
 
 from rarecast._core.errors import UsageError
-from rarecast._core.termination import Terminated
+from rarecast._core.outputs import Terminated
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+Progress = Callable[[str, int, int], None]
+"""Called with a stage's name, the steps done and the steps in all (0 where unknown)."""
 
 
 class Runner(Protocol):
@@ -56,3 +60,15 @@ def thread_count(n_jobs: int | None) -> int:
         return int(n_jobs)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(1, (cores or 1) + 1 + (n_jobs or -1))
+
+
+def silent(stage: str, done: int, total: int) -> None:
+    """Ignore a progress event."""
+
+
+def tracked(progress: Progress, stage: str, results: Iterable[T], total: int) -> Iterator[T]:
+    """Pass results through, sending an event for each."""
+    progress(stage, 0, total)
+    for done, result in enumerate(results, 1):
+        progress(stage, done, total)
+        yield result

@@ -1,4 +1,4 @@
-"""One spelling for the values that people mean to be the same label or category."""
+"""Text: one spelling for values that people mean to be the same, and numbers in sentences."""
 
 import re
 import unicodedata
@@ -17,3 +17,13 @@ def text_key(value: object) -> str:
     text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
     whole = _ZERO_FRACTION.fullmatch(text)
     return whole[1] if whole else text
+
+
+def plural(count: int, noun: str) -> str:
+    """Join a count and its noun."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percentage(share: float) -> str:
+    """Show a share to three significant digits, however rare it is."""
+    return f"{100 * share:.3g}%"

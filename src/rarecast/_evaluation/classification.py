@@ -7,20 +7,20 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.findings import model_opening
-from rarecast._core.labels import Classes
+from rarecast._core.finding import model_opening
+from rarecast._core.label import Classes
 from rarecast._evaluation.condensing import condense
-from rarecast._evaluation.design import Design, renumbered
-from rarecast._evaluation.diagnosis import classifier_findings, sample_findings
-from rarecast._evaluation.evidence import Basis, Cost, Estimate, Evidence, Segment, Subject
-from rarecast._evaluation.judge import ClassifierJudge
-from rarecast._evaluation.readings import Settings, read_all, read_lead
+from rarecast._evaluation.estimates import Settings, read_all, read_lead
+from rarecast._evaluation.findings import classifier_findings, sample_findings
+from rarecast._evaluation.intervals.classification import ClassificationEstimator
+from rarecast._evaluation.intervals.design import Design, renumbered
+from rarecast._evaluation.results import Basis, Cost, Estimate, Evidence, Segment, Subject
 from rarecast._evaluation.segments import segment_rows
 from rarecast._metrics.catalogue import CLASSIFICATION
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.ranking import RANKING
-from rarecast._metrics.scored import Scored
-from rarecast._thresholds.decision import checked_cost, worth_flagging
+from rarecast._metrics.scores import Scored
+from rarecast._thresholds.decisions import checked_cost, worth_flagging
 
 _ONLY_LABELS = "the predictions are labels, not scores"
 
@@ -48,7 +48,7 @@ def evaluate_scored(
     """
     settings = Settings(confidence_level, n_resamples, random_state)
     subjects = {
-        name: _Subject.of(scored, thresholds[name], costs) for name, scored in models.items()
+        name: _Candidate.of(scored, thresholds[name], costs) for name, scored in models.items()
     }
     first = next(iter(models.values()))
     segments = () if by is None else _segments(subjects, by, settings)
@@ -88,13 +88,13 @@ def evaluate_scored(
 def estimate_ranking(log_odds: Scored) -> dict[str, Estimate]:
     """Return the ranking metrics alone, with their 95% intervals."""
     settings = Settings()
-    judges = {"model": _Subject(log_odds, 0.0, None, {}).judge(settings, paired=False)}
+    judges = {"model": _Candidate(log_odds, 0.0, None, {}).judge(settings, paired=False)}
     estimates, _ = read_all(judges, list(RANKING), settings.confidence_level, paired=False)
     return {each.metric: each for each in estimates}
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _Candidate:
     """One model's entries, with what was settled about them before any were left out."""
 
     scored: Scored
@@ -105,7 +105,7 @@ class _Subject:
     @classmethod
     def of(
         cls, scored: Scored, threshold: float | None, costs: tuple[float | str, float | str] | None
-    ) -> "_Subject":
+    ) -> "_Candidate":
         counted = scored.score if scored.weight is None else scored.score[scored.weight > 0]
         unavailable = {}
         if only_zero_and_one(counted):
@@ -114,7 +114,7 @@ class _Subject:
             unavailable = {"probability": reason}
         return cls(scored, threshold, costs, unavailable)
 
-    def judge(self, settings: Settings, paired: bool) -> ClassifierJudge:
+    def judge(self, settings: Settings, paired: bool) -> ClassificationEstimator:
         scored = self.scored
         if scored.weight is not None and not scored.weight.all():
             scored = scored.take(scored.weight > 0)
@@ -124,9 +124,11 @@ class _Subject:
         weight = ranked.weights
         squared = weight if ranked.weight is None else ranked.squared_weights
         design = Design(weight, squared, ranked.group, order, ranked.count)
-        return ClassifierJudge(ranked, self._flag(ranked), design, self.unavailable, settings)
+        return ClassificationEstimator(
+            ranked, self._flag(ranked), design, self.unavailable, settings
+        )
 
-    def among(self, rows: Ints) -> "_Subject":
+    def among(self, rows: Ints) -> "_Candidate":
         return replace(self, scored=self.scored.take(rows))
 
     def costs(self, model: str) -> list[Cost]:
@@ -160,7 +162,9 @@ def _cost(by_row: Floats | None, fixed: float | str) -> Floats | float:
     return checked_cost(fixed, None) if by_row is None else by_row
 
 
-def _segments(subjects: dict[str, _Subject], by: object, settings: Settings) -> tuple[Segment, ...]:
+def _segments(
+    subjects: dict[str, _Candidate], by: object, settings: Settings
+) -> tuple[Segment, ...]:
     segments = []
     for value, rows in segment_rows(by):
         parts = {name: subject.among(rows) for name, subject in subjects.items()}

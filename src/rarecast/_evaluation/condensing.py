@@ -5,7 +5,7 @@ import numpy as np
 from rarecast._core.arrays import Floats
 from rarecast._core.odds import sigmoid
 from rarecast._metrics.probability import why_not_probabilities
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 
 _MOST_EXACT = 4_000
 

@@ -37,12 +37,12 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.forks import require_polars_threads
 from rarecast._evaluation.condensing import DECISION_GRID, PROBABILITY_GRID, score_grid
-from rarecast._evaluation.evidence import Evidence
 from rarecast._evaluation.reliability import reliability
+from rarecast._evaluation.results import Evidence
 from rarecast._metrics.confusion import FORMULAS
 from rarecast._metrics.probability import why_not_probabilities
+from rarecast._metrics.scores import sweep
 from rarecast._metrics.statistic import NO_EVENTS, NO_NON_EVENTS
-from rarecast._metrics.sweep import sweep
 
 _MOST_BINS = 40
 

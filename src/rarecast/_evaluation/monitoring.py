@@ -5,15 +5,14 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rarecast._core.findings import Finding
-from rarecast._core.wording import percentage
-from rarecast._evaluation.evidence import Basis, Estimate, Evidence
-from rarecast._metrics.scored import Scored
-from rarecast._thresholds.clustering import measure_clustering
+from rarecast._core.finding import Finding
+from rarecast._core.text import percentage
+from rarecast._evaluation.results import Basis, Estimate, Evidence
+from rarecast._metrics.scores import Scored
 from rarecast._thresholds.cuts import Cuts
-from rarecast._thresholds.decision import Decision
+from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
-from rarecast._thresholds.shares import Share
+from rarecast._thresholds.proportions import Share, measure_design_effects
 
 _LEVEL_CODES = frozenset({"probabilities-too-high", "probabilities-too-low"})
 _SLOPE_CODE = "calibration-slope"
@@ -108,7 +107,7 @@ def promise_findings(decision: Decision, scored: Scored, basis: Basis = "given")
     decided = scored.with_score(decision.flag(scored.score).astype(np.float64))
     cuts = Cuts(decided)
     cut = int(decided.score.any())
-    share = Share.of(floor.name, cuts, measure_clustering(decided) or decision.clustering)
+    share = Share.of(floor.name, cuts, measure_design_effects(decided) or decision.design_effects)
     if not share.good.weight[cut] + share.bad.weight[cut]:
         message = f"The promise {floor.rule} cannot be checked: no row here counts towards it."
         return [Finding("promise-unclear", "info", message)]

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from rarecast._core.arrays import Ints
 from rarecast._core.hashing import Hashes
-from rarecast._evaluation.intervals import binomial
+from rarecast._evaluation.intervals.formulas import binomial
 
 _MOST_EVENTS = 4096
 _BITS_AN_EVENT = 16

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.findings import Finding, model_opening
-from rarecast._evaluation import intervals
-from rarecast._evaluation.design import Design, renumbered
-from rarecast._evaluation.diagnosis import group_findings
-from rarecast._evaluation.evidence import Estimate, Evidence, Pairs, Segment
-from rarecast._evaluation.intervals import Interval
-from rarecast._evaluation.readings import Reading, Settings, read_all, read_lead
+from rarecast._core.finding import Finding, model_opening
+from rarecast._evaluation.estimates import MetricResult, Settings, read_all, read_lead
+from rarecast._evaluation.findings import group_findings
+from rarecast._evaluation.intervals import formulas
+from rarecast._evaluation.intervals.design import Design, renumbered
+from rarecast._evaluation.intervals.formulas import Interval
+from rarecast._evaluation.results import Estimate, Evidence, Pairs, Segment
 from rarecast._evaluation.segments import segment_rows
 from rarecast._metrics.catalogue import REGRESSION
 from rarecast._metrics.regression import Errors
@@ -23,14 +23,14 @@ _ROUNDING = 1e-10  # of the mean absolute error
 
 
 @dataclass(frozen=True)
-class RegressionJudge:
+class RegressionEstimator:
     """Measures one model's errors."""
 
     errors: Errors
     design: Design
     level: float
 
-    def read(self, metric: str) -> Reading:
+    def read(self, metric: str) -> MetricResult:
         """Measure a metric, or raise Undefined."""
         statistic = self.errors.statistic(metric)
         value, influence = statistic.value, statistic.influence()
@@ -42,22 +42,22 @@ class RegressionJudge:
             # Errors that cancel leave a rounding error, which would be shown to three digits.
             size = np.average(self.errors.sizes, weights=self.design.weight)
             value = 0.0 if abs(value) < _ROUNDING * size else value
-            interval = intervals.symmetric(value, margin)
+            interval = formulas.symmetric(value, margin)
         elif metric == "r2":
-            interval = intervals.of_skill(value, margin)
+            interval = formulas.of_skill(value, margin)
         else:
-            interval = intervals.on_log_scale(value, margin)
-        return Reading(value, influence, interval)
+            interval = formulas.on_log_scale(value, margin)
+        return MetricResult(value, influence, interval)
 
     def _median_interval(self, median: float) -> Interval | None:
         """Bound the share of errors under the median, and read off those quantiles (Woodruff)."""
         below = mean((self.errors.sizes <= median).astype(np.float64), self.design.weight)
         margin = self.design.spread(below.influence(), student=False).margin(self.level)
-        trials = intervals.effective_trials(below.value, margin, self.level)
+        trials = formulas.effective_trials(below.value, margin, self.level)
         trials = trials or self.design.size(self.design.weight > 0)
         if 0.5**trials > (1 - self.level) / 2:
             return None  # even the least and the greatest error bound it too seldom
-        shares = intervals.binomial(0.5, trials, self.level)
+        shares = formulas.binomial(0.5, trials, self.level)
         lower, upper = self.errors.quantiles.lowest(shares[:2]).tolist()
         return Interval(lower, upper, "quantile")
 
@@ -75,12 +75,12 @@ def evaluate_predictions(
     weights = np.ones(len(actual)) if weight is None else weight
     level = settings.confidence_level
 
-    def judges_of(rows: Ints) -> dict[str, RegressionJudge]:
+    def judges_of(rows: Ints) -> dict[str, RegressionEstimator]:
         truth, share = actual[rows], weights[rows]
         groups = None if group is None else renumbered(group[rows])
         design = Design(share, share**2, groups)
         return {
-            name: RegressionJudge(Errors(truth, predicted[rows], share), design, level)
+            name: RegressionEstimator(Errors(truth, predicted[rows], share), design, level)
             for name, predicted in models.items()
         }
 

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._evaluation import intervals
+from rarecast._evaluation.intervals import formulas
 from rarecast._metrics.probability import DECILES
 from rarecast._metrics.ranking import isotonic
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import Quantiles
 
 _BAND_DRAWS = 400
@@ -18,7 +18,7 @@ _FEWEST_EVENTS_TO_SPLIT = 20
 
 
 @dataclass(frozen=True)
-class _Bins:
+class _BinTotals:
     """Sums over bins of rising score. The arrays of two rows hold non-events, then events."""
 
     weight: Floats
@@ -27,7 +27,7 @@ class _Bins:
     predicted: Floats
 
     @classmethod
-    def of(cls, scored: Scored, mean_score: Floats, key: Floats | Ints) -> "_Bins":
+    def of(cls, scored: Scored, mean_score: Floats, key: Floats | Ints) -> "_BinTotals":
         keys, index = np.unique(key, return_inverse=True)
         weight, squares, rows = (
             np.bincount(index + len(keys) * scored.event, values, 2 * len(keys)).reshape(2, -1)
@@ -55,7 +55,7 @@ def reliability(scored: Scored, mean_score: Floats, level: float) -> pl.DataFram
 
 
 def _isotonic(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
-    bins = _Bins.of(scored, mean_score, scored.score)
+    bins = _BinTotals.of(scored, mean_score, scored.score)
     weight, predicted = bins.weight.sum(axis=0), bins.predicted
     fit = isotonic(bins.weight[1], weight)
     steps = np.flatnonzero(np.diff(fit))
@@ -88,10 +88,10 @@ def _quantile_bins(scored: Scored, mean_score: Floats, level: float) -> pl.DataF
         if scored.take(scored.score > edges[-1]).events < _FEWEST_EVENTS_TO_SPLIT:
             break
         edges = np.append(edges, quantiles.lowest(1 - share))
-    bins = _Bins.of(scored, mean_score, edges.searchsorted(scored.score))
+    bins = _BinTotals.of(scored, mean_score, edges.searchsorted(scored.score))
     observed = bins.weight[1] / bins.weight.sum(axis=0)
     bounds = [
-        intervals.binomial(rate, trials, level)
+        formulas.binomial(rate, trials, level)
         for rate, trials in zip(observed, bins.trials(observed), strict=True)
     ]
     return pl.DataFrame(

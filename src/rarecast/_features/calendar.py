@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._features.derived import Derived, Deriver, Operation
-from rarecast._features.schema import Schema
+from rarecast._features.derivation import Derived, Deriver, Operation
+from rarecast._features.inputs import Schema
 from rarecast._metrics.association import p_value_of_steps, p_value_of_trend
 
 _MOST_DATES_COMPARED = 4

@@ -13,14 +13,14 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.odds import sigmoid, total_log_loss
-from rarecast._features.derived import Derived, Deriver
-from rarecast._features.encodings import Encoding, Rows
+from rarecast._features.derivation import Derived, Deriver
+from rarecast._features.encodings import Encoding, EncodingRows
 
 T = TypeVar("T")
 
 _BIN_EDGES = np.array([0.02, 0.06, 0.14, 0.26, 0.42, 0.58, 0.74, 0.86, 0.94, 0.98])
 _CELLS = 3e7  # candidates times rows: the search's budget
-_DEPARTURE_COST = 20  # in candidates of the plain kind
+_GROUP_RESIDUAL_COST = 20  # in candidates of the plain kind
 _FEWEST_LEVELS = 8
 _MOST_DIVIDED = 5
 _SHORTLIST = 40
@@ -30,7 +30,7 @@ _LEAST_GAIN = 0.01  # of the pilot's own deviance
 
 
 @dataclass
-class Errors:
+class PilotResiduals:
     """A pilot's held-out log-odds on sampled rows, offset included."""
 
     log_odds: Floats
@@ -49,14 +49,16 @@ class Errors:
         variance = np.maximum(*(np.bincount(bins, each) for each in self._variances))
         return float(np.sum(np.bincount(bins, self._residual) ** 2 / (variance + 1)))
 
-    def after(self, bins: Ints) -> "Errors":
+    def after(self, bins: Ints) -> "PilotResiduals":
         """Return the errors that would remain with those levels."""
         variance = np.maximum(*(np.bincount(bins, each) for each in self._variances))
         step = np.bincount(bins, self._residual) / (variance + 1)
-        return Errors(self.log_odds + step[bins], self.event, self.weight)
+        return PilotResiduals(self.log_odds + step[bins], self.event, self.weight)
 
 
-def find_pairs(rows: Rows, errors: Errors, numbers: Sequence[int]) -> tuple[list[Derived], Errors]:
+def find_pairs(
+    rows: EncodingRows, residuals: PilotResiduals, numbers: Sequence[int]
+) -> tuple[list[Derived], PilotResiduals]:
     """Choose among ratios and differences of the numbers, which come most useful first."""
     numbers = numbers[: int(np.sqrt(_CELLS / len(rows.event)))]
     positive = {j for j in numbers if not (rows.matrix[:, j] <= 0).any()}
@@ -70,7 +72,7 @@ def find_pairs(rows: Rows, errors: Errors, numbers: Sequence[int]) -> tuple[list
         alone = Deriver.pack([Derived(feature.operation, (0, 1))])
         return alone.extend(rows.matrix[:, list(feature.operands)])[:, -1]
 
-    return _select(candidates, values, errors)
+    return _select(candidates, values, residuals)
 
 
 def log_ratios(matrix: Floats, numbers: Sequence[int]) -> list[Derived]:
@@ -79,35 +81,35 @@ def log_ratios(matrix: Floats, numbers: Sequence[int]) -> list[Derived]:
     return [Derived("log_ratio", pair) for pair in combinations(positive[:_MOST_DIVIDED], 2)]
 
 
-def find_departures(
-    rows: Rows, errors: Errors, numbers: Sequence[int], levels: Sequence[int]
+def find_group_residuals(
+    rows: EncodingRows, residuals: PilotResiduals, numbers: Sequence[int], levels: Sequence[int]
 ) -> list[Encoding]:
     """Choose among the numbers' departures from what is usual for a category's level."""
     categories = [j for j, count in enumerate(levels) if count >= _FEWEST_LEVELS]
     candidates = [Encoding("departure", c, levels[c], j) for j in numbers for c in categories]
-    affordable = int(_CELLS / _DEPARTURE_COST / len(rows.event))
-    return _select(candidates[:affordable], lambda each: each.learn(rows)[1], errors)[0]
+    affordable = int(_CELLS / _GROUP_RESIDUAL_COST / len(rows.event))
+    return _select(candidates[:affordable], lambda each: each.learn(rows)[1], residuals)[0]
 
 
 def _select(
-    candidates: Sequence[T], values: Callable[[T], Floats], errors: Errors
-) -> tuple[list[T], Errors]:
+    candidates: Sequence[T], values: Callable[[T], Floats], residuals: PilotResiduals
+) -> tuple[list[T], PilotResiduals]:
     from scipy.special import chdtri
 
     chance = chdtri(len(_BIN_EDGES) + 2, _FALSE_DISCOVERY / max(len(candidates), 1))
-    bar = max(chance, _LEAST_GAIN * errors.deviance)
-    gains = {each: errors.explained_by(_bins(values(each))) for each in candidates}
+    bar = max(chance, _LEAST_GAIN * residuals.deviance)
+    gains = {each: residuals.explained_by(_bins(values(each))) for each in candidates}
     passed = sorted((each for each in gains if gains[each] >= bar), key=lambda each: -gains[each])
     shortlist = {each: _bins(values(each)) for each in passed[:_SHORTLIST]}
     kept: list[T] = []
     while shortlist and len(kept) < _MOST_KEPT:
-        gains = {each: errors.explained_by(bins) for each, bins in shortlist.items()}
+        gains = {each: residuals.explained_by(bins) for each, bins in shortlist.items()}
         best = max(gains, key=gains.__getitem__)
         if gains[best] < bar:
             break
         kept.append(best)
-        errors = errors.after(shortlist.pop(best))
-    return kept, errors
+        residuals = residuals.after(shortlist.pop(best))
+    return kept, residuals
 
 
 def _bins(values: Floats) -> Ints:

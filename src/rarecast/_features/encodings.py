@@ -10,19 +10,19 @@ from typing import Literal
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._features.derived import Derived
+from rarecast._features.derivation import Derived
 
 _PRIOR_EVENTS = np.geomspace(0.5, 500, 25)
 
 
 @dataclass(frozen=True)
-class Rows:
+class EncodingRows:
     """Training rows, with the weight that each stands for and the slice that it is in."""
 
     matrix: Floats
     event: Bools
     weight: Floats
-    slices: Ints
+    folds: Ints
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,18 @@ class Encoding:
     levels: int
     number: int | None = None
 
-    def learn(self, rows: Rows) -> tuple[Derived, Floats]:
+    def learn(self, rows: EncodingRows) -> tuple[Derived, Floats]:
         """Return the feature for new rows, and its values for these."""
         indices = level_indices(rows.matrix[:, self.category], self.levels)
         # A table for each slice, from the rows outside it; the last is from all the rows.
-        outside = (rows.slices != each for each in range(rows.slices.max() + 2))
+        outside = (rows.folds != each for each in range(rows.folds.max() + 2))
         if self.number is not None:
             values = rows.matrix[:, self.number]
             medians = _Medians(indices, self.levels, values)
             tables = np.array([medians(rows.weight * (used & ~rows.event)) for used in outside])
             feature = Derived("deviation", (self.category, self.number), tables[-1])
             with np.errstate(over="ignore"):
-                residuals = values - tables[rows.slices, indices]
+                residuals = values - tables[rows.folds, indices]
             return feature, np.where(np.isfinite(residuals), residuals, np.nan)  # as in scoring
         sizes, events = np.array(
             [
@@ -57,7 +57,7 @@ class Encoding:
             ]
         ).swapaxes(0, 1)
         tables = np.log1p(sizes) if self.kind == "count" else _log_risks(events, sizes)
-        return Derived("lookup", (self.category,), tables[-1]), tables[rows.slices, indices]
+        return Derived("lookup", (self.category,), tables[-1]), tables[rows.folds, indices]
 
 
 def level_indices(codes: Floats, levels: int) -> Ints:

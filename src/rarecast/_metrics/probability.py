@@ -9,7 +9,7 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.odds import logit, sigmoid
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._metrics.ranking import Ladder, isotonic
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import Quantiles, Statistic, Undefined, mean
 
 _SMALLEST_CHANCE = float(np.finfo(np.float64).eps)

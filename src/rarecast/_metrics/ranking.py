@@ -5,7 +5,7 @@ from copy import copy
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._metrics.scored import Scored
+from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import NO_EVENTS, NO_NON_EVENTS, Statistic, Undefined
 
 

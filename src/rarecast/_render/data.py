@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from rarecast._evaluation.evidence import Evidence
+from rarecast._evaluation.results import Evidence
 
 SCHEMA = 1
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rarecast._core.errors import UsageError
-from rarecast._evaluation.evidence import Evidence
+from rarecast._evaluation.results import Evidence
 from rarecast._render.data import evidence_dict, json_text
 
 

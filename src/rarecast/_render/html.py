@@ -1,9 +1,13 @@
-"""The templates, which escape every value that is not already markup."""
+"""HTML from the templates, which escape every value that is not already markup."""
 
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rarecast._evaluation.results import Evidence
+from rarecast._render.content import tables
+from rarecast._render.content.answer import answer
+from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import visible
 
 
@@ -22,3 +26,10 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+
+
+def summary_html(evidence: Evidence) -> str:
+    """Return the answer, the main metrics and the findings."""
+    results = Lookup(evidence)
+    shown = [tables.main_table(results), tables.segment_table(results)]
+    return render("cell.html", answer=answer(results), tables=shown, findings=evidence.findings)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from rarecast._evaluation.evidence import Evidence
-from rarecast._render import grids
-from rarecast._render.answer import answer
-from rarecast._render.blocks import Figure, Grid
+from rarecast._evaluation.results import Evidence
+from rarecast._render.content import tables
+from rarecast._render.content.answer import answer
+from rarecast._render.content.blocks import Figure, ReportTable
+from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import for_markdown
-from rarecast._render.lookup import Lookup
 from rarecast._render.text import join
 
 
@@ -17,14 +17,14 @@ def report_markdown(evidence: Evidence) -> str:
     opening = answer(results)
     points = (f"- **{for_markdown(p.question)}** {for_markdown(p.answer)}" for p in opening.points)
     findings = [f"- **{f.level}** `{f.code}`: {for_markdown(f.message)}" for f in evidence.findings]
-    tables = [
-        *([grids.main_grid(results)] if len(results.models) > 1 else []),
-        *([grids.confusion_grid(results)] if evidence.task == "classification" else []),
-        grids.cost_grid(results),
-        *grids.metric_grids(results),
-        grids.difference_grid(results),
-        grids.segment_grid(results),
-        grids.origin_grid(evidence),
+    shown = [
+        *([tables.main_table(results)] if len(results.models) > 1 else []),
+        *([tables.confusion_table(results)] if evidence.task == "classification" else []),
+        tables.cost_table(results),
+        *tables.metric_tables(results),
+        tables.difference_table(results),
+        tables.segment_table(results),
+        tables.origin_table(evidence),
     ]
     blocks = [
         "# rarecast report",
@@ -32,19 +32,19 @@ def report_markdown(evidence: Evidence) -> str:
         for_markdown(opening.subject),
         "\n".join(points),
         join(["## Findings", "\n".join(findings)]) if findings else "",
-        *(_table(grid) for grid in tables if grid.rows),
+        *(_table(table) for table in shown if table.rows),
     ]
     return join(blocks) + "\n"
 
 
-def _table(grid: Grid) -> str:
+def _table(table: ReportTable) -> str:
     lines = [
-        _row(map(for_markdown, grid.header or ("Item", "Value"))),
-        _row("---:" if right else "---" for right in grid.flush_right),
-        *(_row(map(_cell, row)) for row in grid.rows),
+        _row(map(for_markdown, table.header or ("Item", "Value"))),
+        _row("---:" if right else "---" for right in table.flush_right),
+        *(_row(map(_cell, row)) for row in table.rows),
     ]
-    title = f"## {for_markdown(grid.title or 'Side by side')}"
-    return join([title, "\n".join(lines), for_markdown(grid.note)])
+    title = f"## {for_markdown(table.title or 'Side by side')}"
+    return join([title, "\n".join(lines), for_markdown(table.note)])
 
 
 def _row(cells: Iterable[str]) -> str:

@@ -6,17 +6,16 @@ from msgspec import structs
 
 from rarecast import __version__
 from rarecast._evaluation.curves import available_curves, curve
-from rarecast._evaluation.evidence import Evidence
-from rarecast._render import grids, numbers
-from rarecast._render.answer import answer
-from rarecast._render.blocks import Figure, Grid, Row
+from rarecast._evaluation.results import Evidence
 from rarecast._render.charts.decisions import threshold_axis
 from rarecast._render.charts.drawing import drawing
 from rarecast._render.charts.style import MOST_MODELS
+from rarecast._render.content import numbers, tables
+from rarecast._render.content.answer import answer
+from rarecast._render.content.blocks import Figure, ReportTable, Row
+from rarecast._render.content.lookup import Lookup
 from rarecast._render.html import render
-from rarecast._render.lookup import Lookup
-from rarecast._render.offers import offer
-from rarecast._render.slider import MARKED, slider_stops
+from rarecast._render.slider import MARKED, offer, slider_stops
 from rarecast._thresholds.rules import parse_rule
 
 
@@ -41,14 +40,14 @@ def report_page(evidence: Evidence) -> str:
         by_share=threshold_axis(charted) == "flag_rate",
         slider=_slider(charted, drawings) if evidence.task == "classification" else None,
         weighted=any(scored.weight is not None for scored in evidence.scored.values()),
-        main=grids.main_grid(results),
-        decisions=grids.confusion_grid(results) if evidence.task == "classification" else None,
-        costs=grids.cost_grid(results),
-        bins=_bin_grid(charted) if "reliability" in drawings else None,
-        metrics=grids.metric_grids(results),
-        differences=grids.difference_grid(results),
-        segments=grids.segment_grid(charted),
-        origin=grids.origin_grid(evidence),
+        main=tables.main_table(results),
+        decisions=tables.confusion_table(results) if evidence.task == "classification" else None,
+        costs=tables.cost_table(results),
+        bins=_bin_table(charted) if "reliability" in drawings else None,
+        metrics=tables.metric_tables(results),
+        differences=tables.difference_table(results),
+        segments=tables.segment_table(charted),
+        origin=tables.origin_table(evidence),
     )
 
 
@@ -102,7 +101,7 @@ def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _bin_grid(results: Lookup) -> Grid:
+def _bin_table(results: Lookup) -> ReportTable:
     bins = curve(results.evidence, "reliability").filter(kind="bin", model=results.lead)
     rows: list[Row] = [
         [
@@ -114,4 +113,4 @@ def _bin_grid(results: Lookup) -> Grid:
         ]
         for row in bins.iter_rows(named=True)
     ]
-    return Grid("", ["Predicted", "Observed", "Interval", "Rows", "Events"], rows)
+    return ReportTable("", ["Predicted", "Observed", "Interval", "Rows", "Events"], rows)

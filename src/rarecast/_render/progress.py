@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rarecast._core.progress import Progress, silent
+from rarecast._core.runner import Progress, silent
 from rarecast._render.escapes import visible
 
 

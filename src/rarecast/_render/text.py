@@ -5,8 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-from rarecast._core.findings import Finding
-from rarecast._render.blocks import Answer, Grid
+from rarecast._core.finding import Finding
+from rarecast._evaluation.results import Evidence
+from rarecast._render.content import tables
+from rarecast._render.content.answer import answer
+from rarecast._render.content.blocks import Answer, ReportTable
+from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import visible
 
 WIDTH = 100
@@ -43,12 +47,12 @@ def findings_text(findings: Iterable[Finding], width: int) -> str:
     return "\n".join(paragraph(f"{labels[f.level]}: {f}", width, "  ") for f in findings)
 
 
-def grid_text(grid: Grid, width: int) -> str:
+def table_text(table: ReportTable, width: int) -> str:
     """Set a table. A last column of prose wraps; columns of figures continue further down."""
-    if not grid.rows:
+    if not table.rows:
         return ""
-    rows = [[visible(str(cell)) for cell in row] for row in grid.rows]
-    header = [visible(title) for title in grid.header] or [""] * len(rows[0])
+    rows = [[visible(str(cell)) for cell in row] for row in table.rows]
+    header = [visible(title) for title in table.header] or [""] * len(rows[0])
     widths = [
         max(map(cell_len, [*title.split(), *cells]))
         for title, *cells in zip(header, *rows, strict=True)
@@ -56,29 +60,31 @@ def grid_text(grid: Grid, width: int) -> str:
     roomy = [max(w, cell_len(title)) for w, title in zip(widths, header, strict=True)]
     if sum(roomy) + _GAP * (len(roomy) - 1) <= width:
         widths = roomy
-    if not grid.flush_right[-1]:
+    if not table.flush_right[-1]:
         room = width - sum(widths[:-1]) - _GAP * (len(widths) - 1)
         widths[-1] = min(widths[-1], max(room, _NARROWEST_PROSE))
 
     def line(cells: Sequence[str], columns: list[int], heading: bool = False) -> str:
-        return _row_text([(cells[c], widths[c], grid.flush_right[c]) for c in columns], heading)
+        return _row_text([(cells[c], widths[c], table.flush_right[c]) for c in columns], heading)
 
-    tables = []
+    parts = []
     for columns in _side_by_side(widths, width):
         top = [line(header, columns, True), line(["-" * w for w in widths], columns)]
-        tables.append("\n".join((top if grid.header else []) + [line(r, columns) for r in rows]))
-    return "\n".join(filter(None, [visible(grid.title), join(tables), paragraph(grid.note, width)]))
+        parts.append("\n".join((top if table.header else []) + [line(r, columns) for r in rows]))
+    return "\n".join(
+        filter(None, [visible(table.title), join(parts), paragraph(table.note, width)])
+    )
 
 
 def _side_by_side(widths: list[int], width: int) -> list[list[int]]:
     """Deal the columns into tables that fit, each led by the first column."""
-    tables = [[0]]
+    parts = [[0]]
     for column in range(1, len(widths)):
-        used = sum(widths[c] + _GAP for c in tables[-1])
-        if len(tables[-1]) > 1 and used + widths[column] > width:
-            tables.append([0])
-        tables[-1].append(column)
-    return tables
+        used = sum(widths[c] + _GAP for c in parts[-1])
+        if len(parts[-1]) > 1 and used + widths[column] > width:
+            parts.append([0])
+        parts[-1].append(column)
+    return parts
 
 
 def _row_text(cells: list[tuple[str, int, bool]], heading: bool) -> str:
@@ -99,3 +105,18 @@ def _row_text(cells: list[tuple[str, int, bool]], heading: bool) -> str:
 def _pad(text: str, width: int, right: bool) -> str:
     padding = " " * (width - cell_len(text))
     return padding + text if right else text + padding
+
+
+def summary_text(evidence: Evidence, width: int = WIDTH, *, warnings: bool = True) -> str:
+    """Summarise the results. Leave out the ``warnings`` where they are shown apart."""
+    results = Lookup(evidence)
+    urgent = [f for f in evidence.findings if warnings and f.level == "warning"]
+    notes = [f for f in results.lead_findings() if f.level == "info"]
+    return join(
+        [
+            answer_text(answer(results), width),
+            table_text(tables.main_table(results), width),
+            table_text(tables.segment_table(results), width),
+            findings_text([*urgent, *notes], width),
+        ]
+    )

@@ -1,1 +1,1 @@
-"""The frozen model and its kernels."""
+"""Running a model over a table: on threads, or part by part on a cluster."""

@@ -1,20 +1,24 @@
-"""Scoring a table: what each run of rows gives."""
+"""A scoring job: a model matched to one table's columns, and what each run of rows gives."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 import polars as pl
 from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats
-from rarecast._core.columns import Column
-from rarecast._core.errors import DataError
-from rarecast._features.drift import tally
-from rarecast._scoring.pipeline import Pipeline
-from rarecast._scoring.reasons import strongest
-from rarecast._scoring.surprises import Surprises, count_surprises
-from rarecast._tables.table import Batch, Part
+from rarecast._core.column import Column
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.forks import require_polars_threads
+from rarecast._drift.input_issues import InputIssues, count_input_issues
+from rarecast._drift.reference import drift_counts
+from rarecast._model.ensemble import Ensemble
+from rarecast._model.model import Pipeline
+from rarecast._scoring.reasons import reason_names, strongest
+from rarecast._tables.table import Batch, Part, Table
+from rarecast._thresholds.rules import parse_rule
 
 _RUN = 16_384  # rows to a task: enough to be worth a thread, few enough to share out evenly
 
@@ -41,7 +45,7 @@ class Result:
     flagged: Bools
     kept: Sequence[pl.Series]
     reasons: Sequence[pl.Series]
-    surprises: Surprises
+    issues: InputIssues
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,7 @@ class Job:
                 for rows in even_runs(batch.rows):
                     yield Run(batch, rows.start, rows.stop - rows.start)
 
-    def encode(self, run: Run) -> tuple[pl.DataFrame, Floats, Surprises]:
+    def encode(self, run: Run) -> tuple[pl.DataFrame, Floats, InputIssues]:
         """Return a run's inputs under the model's names, their matrix, and the odd cells."""
         schema, typed = self.pipeline.model.schema, run.frame
         pairs = zip(self.columns, schema.columns, strict=False)
@@ -77,24 +81,24 @@ class Job:
         inputs = self.pipeline.encoder.matrix(typed)
         unreadable = run.batch.unreadable if run.start == 0 else {}
         counts = ((names[name], count) for name, count in unreadable.items() if name in names)
-        surprises = count_surprises(schema, typed, inputs, counts)
+        issues = count_input_issues(schema, typed, inputs, counts)
         if noticed := dict.fromkeys(run.batch.findings):
             # All are warnings here: a skipped row, for one, shifts the rows of the output.
             reading = tuple(structs.replace(each, level="warning") for each in noticed)
-            surprises = structs.replace(surprises, reading=reading)
-        return typed, inputs, surprises
+            issues = structs.replace(issues, reading=reading)
+        return typed, inputs, issues
 
     def score(self, run: Run) -> Result:
         """Score one run."""
         model = self.pipeline.model
-        frame, inputs, surprises = self.encode(run)
+        frame, inputs, issues = self.encode(run)
         probability = self.pipeline.probability(inputs)
         flagged = np.zeros(run.rows, np.bool_)
         if self.decides:
             flagged = model.decision.flag(probability, *(_cost(run, c) for c in self.costs))
         if self.watches_drift and model.profile and run.rows:
-            drift = tally(model.profile, inputs, probability, flagged)
-            surprises = structs.replace(surprises, drift=drift)
+            drift = drift_counts(model.profile, inputs, probability, flagged)
+            issues = structs.replace(issues, drift=drift)
         return Result(
             probability,
             flagged,
@@ -102,7 +106,7 @@ class Job:
             strongest(frame, self.pipeline.effects(inputs)[1], self.reasons)
             if self.reasons
             else (),
-            surprises,
+            issues,
         )
 
     def frame(self, result: Result) -> pl.DataFrame:
@@ -132,3 +136,63 @@ def _cost(run: Run, place: int | None) -> Floats | None:
             "is missing, unreadable, infinite or negative. Give every row a cost of zero or more."
         )
     return values
+
+
+def probability_job(pipeline: Pipeline, table: Table) -> Job:
+    """Plan for probabilities alone."""
+    columns = pipeline.model.schema.columns
+    found = tuple(structs.replace(column, name=_name(table, column.name)) for column in columns)
+    return Job(pipeline, found)
+
+
+def decision_job(pipeline: Pipeline, table: Table) -> Job:
+    """Plan for decisions, which may need costs from the table."""
+    columns, costs = list(probability_job(pipeline, table).columns), list[int | None]()
+    for cost in parse_rule(pipeline.model.decision.rule).costs or ():
+        if not isinstance(cost, str):
+            costs.append(None)
+            continue
+        name, read = table.find(cost), [table.find(column.name) for column in columns]
+        if name not in read:
+            columns.append(Column(name, "number"))
+        costs.append([*read, name].index(name))
+    return Job(pipeline, tuple(columns), tuple(costs), decides=True)
+
+
+def table_job(
+    pipeline: Pipeline, table: Table, keep: str | Iterable[str] | None, reasons: int
+) -> Job:
+    """Plan for the whole output: kept columns, scores, decisions, reasons and the drift check."""
+    count = min(checked_count("reasons", reasons), len(pipeline.model.schema.inputs))
+    if count and not isinstance(pipeline.model.ensemble, Ensemble):
+        raise UsageError(
+            "Reasons come from the model's own trees and terms, and this model holds another "
+            'library\'s learner. Use learner="auto", or leave reasons at 0.'
+        )
+    if count:
+        require_polars_threads("Giving reasons", unless_single=True)
+    names = [keep] if isinstance(keep, str) else () if keep is None else keep
+    kept = tuple(dict.fromkeys(map(table.find, names)))
+    for name in {"probability", "prediction", *reason_names(count)}.intersection(kept):
+        raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
+    job = decision_job(pipeline, table)
+    return Job(pipeline, job.columns, job.costs, kept, count, decides=True, watches_drift=True)
+
+
+def checked_count(argument: str, value: object) -> int:
+    """Refuse what is not a whole number from 0 up."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 0:
+        raise UsageError(f"{argument} is {value!r}. Give a whole number, 0 or more.")
+    return int(value)
+
+
+def _name(table: Table, name: str) -> str:
+    """Return the name to ask the table for. LightGBM rewrites spaces, and a table does not."""
+    try:
+        table.find(name)
+    except DataError:
+        spaced = [column for column in table.columns if column.replace(" ", "_") == name]
+        if len(spaced) != 1:
+            raise
+        return spaced[0]
+    return name

@@ -13,11 +13,11 @@ import msgspec
 from rarecast import __version__
 from rarecast._core.errors import ModelFileError, UsageError
 from rarecast._core.outputs import atomic_output
-from rarecast._scoring.ensemble import Ensemble
+from rarecast._model.artifact import Artifact
+from rarecast._model.ensemble import Ensemble
 from rarecast._storage.codec import decode, encode
 from rarecast._storage.upgrade import upgraded
 from rarecast._storage.validation import validate
-from rarecast._training.trained import Trained
 
 FORMAT = 1
 _HEADER, _MANIFEST, _ARRAYS = "rarecast.json", "model.json", "arrays.bin"
@@ -43,19 +43,19 @@ class _Version(msgspec.Struct):
     written_by: str
 
 
-class _Header(_Version):
+class _FileHeader(_Version):
     sha256: dict[str, str]
 
 
-def save_model(trained: Trained, path: str | os.PathLike[str]) -> None:
+def save_model(artifact: Artifact, path: str | os.PathLike[str]) -> None:
     """Write a model atomically. The same model gives the same bytes."""
-    learner = trained.model.ensemble
+    learner = artifact.model.ensemble
     if not isinstance(learner, Ensemble):
         raise UsageError(
             "This model holds another library's learner, which a model file cannot store without "
             'running its code on loading. Use learner="auto", or pickle the classifier.'
         )
-    members = dict(zip((_MANIFEST, _ARRAYS), encode(trained), strict=True))
+    members = dict(zip((_MANIFEST, _ARRAYS), encode(artifact), strict=True))
     try:  # never replace a file with one that will not load
         for name, content in members.items():
             _check_size(name, len(content))
@@ -63,7 +63,7 @@ def save_model(trained: Trained, path: str | os.PathLike[str]) -> None:
     except ValueError as cause:
         raise ModelFileError(f"{path}: the model cannot be saved: {cause}.") from None
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in members.items()}
-    header = msgspec.json.encode(_Header(FORMAT, __version__, digests))
+    header = msgspec.json.encode(_FileHeader(FORMAT, __version__, digests))
     packed = io.BytesIO()  # zipfile seeks back, which a stream that is appended to ignores
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in {_HEADER: header, **members}.items():
@@ -74,7 +74,7 @@ def save_model(trained: Trained, path: str | os.PathLike[str]) -> None:
         file.write(packed.getbuffer())
 
 
-def load_model(path: str | os.PathLike[str]) -> Trained:
+def load_model(path: str | os.PathLike[str]) -> Artifact:
     """Read a model, trusting nothing in the file."""
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"path is a {type(path).__name__}. Give the path of a model file.")
@@ -106,7 +106,7 @@ def _starts_as_model(file: IO[bytes]) -> bool:
     return start.startswith(b"PK\3\4") and start.endswith(_HEADER.encode())
 
 
-def _read(file: IO[bytes], place: str) -> Trained:
+def _read(file: IO[bytes], place: str) -> Artifact:
     if not _starts_as_model(file):
         raise ModelFileError(
             f"{place}: this is not a rarecast model. Give a file that `rarecast train` or "
@@ -124,13 +124,13 @@ def _read(file: IO[bytes], place: str) -> Trained:
         if version.format < 1:
             raise ValueError(f"there is no format {version.format}")
         members = {name: _member(archive, name) for name in (_MANIFEST, _ARRAYS)}
-    digests = msgspec.json.decode(header, type=_Header).sha256
+    digests = msgspec.json.decode(header, type=_FileHeader).sha256
     for name, content in members.items():
         if hashlib.sha256(content).hexdigest() != digests.get(name):
             raise ValueError(f"{name} does not match its checksum")
-    trained = decode(*members.values())
-    validate(trained)
-    return upgraded(trained)
+    artifact = decode(*members.values())
+    validate(artifact)
+    return upgraded(artifact)
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from rarecast._training.trained import Trained
+from rarecast._model.artifact import Artifact
 
 
 class _Array(msgspec.Struct, forbid_unknown_fields=True):
@@ -18,7 +18,7 @@ class _Array(msgspec.Struct, forbid_unknown_fields=True):
     offset: Annotated[int, msgspec.Meta(ge=0)]
 
 
-def encode(trained: Trained) -> tuple[bytes, bytes]:
+def encode(artifact: Artifact) -> tuple[bytes, bytes]:
     """Return the manifest and the arrays, which are little-endian and follow one another."""
     arrays = bytearray()
 
@@ -31,10 +31,10 @@ def encode(trained: Trained) -> tuple[bytes, bytes]:
         arrays.extend(value.astype(value.dtype.newbyteorder("<")).tobytes())
         return entry
 
-    return msgspec.json.encode(trained, enc_hook=plain), bytes(arrays)
+    return msgspec.json.encode(artifact, enc_hook=plain), bytes(arrays)
 
 
-def decode(manifest: bytes, arrays: bytes) -> Trained:
+def decode(manifest: bytes, arrays: bytes) -> Artifact:
     """Rebuild what was encoded. Raise ValueError where anything is not of its declared type."""
     unread = len(arrays)
 
@@ -52,4 +52,4 @@ def decode(manifest: bytes, arrays: bytes) -> Trained:
         (wanted,) = get_args(get_args(declared)[-1]) or get_args(declared)  # by NumPy's version
         return values.astype(wanted, casting="safe")
 
-    return msgspec.json.decode(manifest, type=Trained, dec_hook=array)
+    return msgspec.json.decode(manifest, type=Artifact, dec_hook=array)

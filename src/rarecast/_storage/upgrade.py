@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import structs
 
-from rarecast._training.trained import Record, Trained, Tuning
+from rarecast._model.artifact import Artifact, TrainingRecord, TuningRecord
 
 # The first release kept these only in the report, among the findings that retuning outdates.
 _ABOUT_THE_TABLE = {
@@ -15,12 +15,12 @@ _ABOUT_THE_TABLE = {
 }  # fmt: skip
 
 
-def upgraded(trained: Trained) -> Trained:
+def upgraded(artifact: Artifact) -> Artifact:
     """Return the model with a record of its training, taken from its report if it has none."""
-    report, decision = trained.evidence, trained.model.decision
-    if trained.record is not None or report is None:
-        return trained
-    record = Record(
+    report, decision = artifact.evidence, artifact.model.decision
+    if artifact.record is not None or report is None:
+        return artifact
+    record = TrainingRecord(
         report.origin,
         report.importance,
         tuple(finding for finding in report.findings if finding.code in _ABOUT_THE_TABLE),
@@ -28,10 +28,10 @@ def upgraded(trained: Trained) -> Trained:
     )
     fallback = {"model": decision.fallback_rule} if decision.fallback_rule else {}
     report = structs.replace(report, subject="own report", fallback_rules=fallback)
-    tuning = Tuning() if report.basis == "given" else None
-    rows, prevalence = trained.held_out, None
+    tuning = TuningRecord() if report.basis == "given" else None
+    rows, prevalence = artifact.held_out, None
     if rows and "event rate moved" in report.origin.get("retuned", ""):
         prevalence = float(np.average(rows.event, weights=rows.weights))
     return structs.replace(
-        trained, evidence=report, record=record, prevalence=prevalence, tuning=tuning
+        artifact, evidence=report, record=record, prevalence=prevalence, tuning=tuning
     )

@@ -7,31 +7,30 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import ArrayLike, NDArray
 
-from rarecast._calibration.maps import CalibrationMap
-from rarecast._evaluation.evidence import Evidence
-from rarecast._features.bins import BINS
-from rarecast._features.derived import Derived
-from rarecast._features.drift import Profile
-from rarecast._features.schema import Schema
-from rarecast._metrics.scored import Scored
-from rarecast._scoring.additive import LARGEST_EFFECT
-from rarecast._scoring.ensemble import Bag
-from rarecast._scoring.forest import CATEGORY, Forest, offsets
-from rarecast._scoring.terms import Curve
-from rarecast._scoring.walk import MOST_CATEGORY_BITS, category_bits
-from rarecast._thresholds.decision import Decision
+from rarecast._calibration.calibration_map import CalibrationMap
+from rarecast._drift.bins import BINS
+from rarecast._drift.reference import DriftReference
+from rarecast._evaluation.results import Evidence
+from rarecast._features.derivation import Derived
+from rarecast._features.inputs import Schema
+from rarecast._metrics.scores import Scored
+from rarecast._model.additive import LARGEST_EFFECT, Curve
+from rarecast._model.artifact import Artifact
+from rarecast._model.ensemble import BagModel
+from rarecast._model.trees.arrays import CATEGORY, Forest, offsets
+from rarecast._model.trees.traversal import MOST_CATEGORY_BITS, category_bits
+from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import FLOORS, parse_rule
-from rarecast._training.trained import Trained
 
 MOST_FEATURES = 100_000
 MOST_BAGS = 10_000
 _TWO_OPERANDS = ("deviation", "difference", "ratio", "log_ratio")
 
 
-def validate(trained: Trained) -> None:
+def validate(artifact: Artifact) -> None:
     """Raise ValueError, with the cause, for the first fault."""
-    model = trained.model
-    _require(all(array.ndim == 1 for array in _arrays(trained)), "an array is not a vector")
+    model = artifact.model
+    _require(all(array.ndim == 1 for array in _arrays(artifact)), "an array is not a vector")
     width = len(model.schema.inputs) + len(model.derived)
     _require(width <= MOST_FEATURES, f"it has over {MOST_FEATURES:,} features")
     _check_schema(model.schema)
@@ -47,15 +46,15 @@ def validate(trained: Trained) -> None:
     _require(model.classes.negative != model.classes.positive, "its two labels are the same")
     if model.profile:
         _check_profile(model.profile, model.schema)
-    for scored in filter(None, (trained.held_out, trained.test)):
+    for scored in filter(None, (artifact.held_out, artifact.test)):
         _check_scored(scored)
-    _require(trained.prevalence is None or 0 < trained.prevalence < 1, "a rate is out of range")
+    _require(artifact.prevalence is None or 0 < artifact.prevalence < 1, "a rate is out of range")
     for sketch in (
-        each.events for each in (trained.record, trained.tuning) if each and each.events
+        each.events for each in (artifact.record, artifact.tuning) if each and each.events
     ):
         _require(len(sketch.bits) and 0 <= sketch.repeated <= 1, "its row sketch is out of range")
-    if trained.evidence:
-        _check_evidence(trained.evidence)
+    if artifact.evidence:
+        _check_evidence(artifact.evidence)
 
 
 def _require(condition: object, cause: str) -> None:
@@ -106,7 +105,7 @@ def _check_derived(derived: Derived, place: int) -> None:
     _require(len(derived.table) or not needs_table, "a lookup has no table")
 
 
-def _check_bag(bag: Bag, width: int) -> None:
+def _check_bag(bag: BagModel, width: int) -> None:
     _require(_moderate(bag.intercept), "an intercept is out of range")
     for term in bag.terms:
         _require(0 <= term.feature < width, "a term reads a feature that does not exist")
@@ -153,12 +152,12 @@ def _check_calibration(calibration: CalibrationMap) -> None:
 def _check_decision(decision: Decision) -> None:
     rule = parse_rule(decision.rule)
     _require(decision.threshold is not None or rule.costs, "it has neither threshold nor costs")
-    if clustering := decision.clustering:
-        lengths = {len(clustering.effects.get(floor, ())) for floor in FLOORS}
-        _require(lengths == {len(clustering.row_share)} != {0}, "its design effects are ragged")
+    if design_effects := decision.design_effects:
+        lengths = {len(design_effects.effects.get(floor, ())) for floor in FLOORS}
+        _require(lengths == {len(design_effects.row_share)} != {0}, "its design effects are ragged")
 
 
-def _check_profile(profile: Profile, schema: Schema) -> None:
+def _check_profile(profile: DriftReference, schema: Schema) -> None:
     _require(len(profile.column_bins) == len(schema.inputs), "its profile is of other columns")
     sizes = [len(i.levels) if i.column.kind == "category" else None for i in schema.inputs]
     for bins, size in zip([*profile.column_bins, profile.score_bins], [*sizes, None], strict=True):

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from rarecast._core.columns import Column
+from rarecast._core.column import Column
 from rarecast._core.errors import DataError
-from rarecast._core.findings import Finding, option_ignored
+from rarecast._core.finding import Finding, option_ignored
+from rarecast._tables.formats.source import Source
 from rarecast._tables.names import quoted
-from rarecast._tables.reader import kind_of
-from rarecast._tables.source import Source
+from rarecast._tables.parsing.reader import kind_of
 from rarecast._tables.table import Table
 
 _APPLIES_TO = {

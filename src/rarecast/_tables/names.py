@@ -8,7 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from rarecast._core.errors import DataError, did_you_mean
-from rarecast._core.findings import Finding
+from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
 from rarecast._tables.limits import check_width
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
-from rarecast._core.columns import Kind
+from rarecast._core.column import Kind
 from rarecast._core.errors import UsageError, check_choice
 
 OTHER_MARK = {".": ",", ",": "."}

@@ -9,19 +9,19 @@ from typing import cast
 
 import polars as pl
 
-from rarecast._core.columns import Column, Kind
+from rarecast._core.column import Column, Kind
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.findings import Finding
+from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.runner import Runner, Threads
-from rarecast._tables import faults
-from rarecast._tables.files import open_files
-from rarecast._tables.frames import open_frame
-from rarecast._tables.kinds import decide
+from rarecast._tables.formats.files import open_files
+from rarecast._tables.formats.frames import open_frame
+from rarecast._tables.formats.source import Chunk, Source
 from rarecast._tables.options import ReadOptions, check_types
-from rarecast._tables.reader import Reader, is_readable, kind_of
-from rarecast._tables.source import Chunk, Source
-from rarecast._tables.survey import Survey, survey
+from rarecast._tables.parsing import faults
+from rarecast._tables.parsing.column_stats import ColumnStats, survey
+from rarecast._tables.parsing.kinds import decide
+from rarecast._tables.parsing.reader import Reader, is_readable, kind_of
 
 _DETECT = ReadOptions()
 _SERIAL = Threads()
@@ -135,7 +135,7 @@ class Table:
         asked = self.asked_kinds(types)
         known = {name: self._known_kind(name, asked.get(name)) for name in names}
         unknown = [name for name, kind in known.items() if kind is None]
-        merged = {name: Survey() for name in names}
+        merged = {name: ColumnStats() for name in names}
         findings: list[Finding] = []
         must_read = unknown or any(part.source.checks_rows for part in self.parts)
         surveyed = runner.map(partial(_survey_part, unknown), self.parts) if must_read else ()
@@ -159,7 +159,9 @@ class Table:
                 raise UsageError(f'types gives "{name}" as both {first} and {kind}. Give one.')
         return kinds
 
-    def decide(self, name: str, found: Survey, kind: Kind | None) -> tuple[Column, list[Finding]]:
+    def decide(
+        self, name: str, found: ColumnStats, kind: Kind | None
+    ) -> tuple[Column, list[Finding]]:
         """Return how to read a column, given the survey of all its rows."""
         return decide(name, found, kind, self.parts[0].source, self.options)
 
@@ -177,8 +179,8 @@ class Table:
         return kinds.pop() if asked is None or asked in kinds else None
 
 
-def _survey_part(names: Sequence[str], part: Part) -> tuple[dict[str, Survey], list[Finding]]:
-    surveys = {name: Survey() for name in names}
+def _survey_part(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats], list[Finding]]:
+    surveys = {name: ColumnStats() for name in names}
     findings: list[Finding] = []
     for chunk in part.chunks_to_survey(names):
         findings += chunk.findings

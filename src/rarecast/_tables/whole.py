@@ -5,14 +5,14 @@ from itertools import groupby
 
 import polars as pl
 
-from rarecast._core.columns import Column, Kind
-from rarecast._core.findings import Finding
+from rarecast._core.column import Column, Kind
+from rarecast._core.finding import Finding
 from rarecast._core.runner import Threads, thread_count
+from rarecast._tables.formats.source import Chunk, counted_across
 from rarecast._tables.names import as_written
-from rarecast._tables.numbers import is_exact
-from rarecast._tables.reader import Reader, kind_of
-from rarecast._tables.source import Chunk, counted_across
-from rarecast._tables.survey import Survey, survey
+from rarecast._tables.parsing.column_stats import ColumnStats, survey
+from rarecast._tables.parsing.numbers import is_exact
+from rarecast._tables.parsing.reader import Reader, kind_of
 from rarecast._tables.table import Part, Table
 
 _CELLS_WORTH_THREADS = 100_000
@@ -62,7 +62,7 @@ def _read_column(
     pieces = [chunk.columns[name] for chunk in chunks]
     if not asked and _stays_as_stored(table, name, pieces):
         return pl.concat(pieces), []
-    found = Survey()
+    found = ColumnStats()
     for chunk in chunks:
         found.merge(survey(name, chunk.columns[name], chunk.locate, table.options))
     column, findings = table.decide(name, found, asked)

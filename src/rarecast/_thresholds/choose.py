@@ -6,18 +6,14 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError
-from rarecast._core.findings import Finding
+from rarecast._core.finding import Finding
 from rarecast._core.odds import logit, sigmoid
-from rarecast._metrics.scored import Scored
-from rarecast._thresholds.clustering import Clustering, measure_clustering
-from rarecast._thresholds.costs import check_cost_columns
-from rarecast._thresholds.cuts import Cuts
-from rarecast._thresholds.decision import Decision
-from rarecast._thresholds.floors import Floor
-from rarecast._thresholds.optima import best_cut, fullest_cut
+from rarecast._metrics.scores import Scored
+from rarecast._thresholds.cuts import Cuts, best_cut, fullest_cut
+from rarecast._thresholds.decisions import Decision, check_cost_columns
+from rarecast._thresholds.floors import Floor, explain_shortfall
+from rarecast._thresholds.proportions import DesignEffects, Share, measure_design_effects
 from rarecast._thresholds.rules import Rule, parse_rule
-from rarecast._thresholds.shares import Share
-from rarecast._thresholds.shortfall import explain_shortfall
 
 _WIDE_GAP = 1.0  # in log-odds
 _ONLY_A_DEFAULT = Finding(
@@ -35,12 +31,12 @@ def decide(
     *,
     fallback: bool = False,
     log_odds: Floats | None = None,
-    clustering: Clustering | None = None,
+    design_effects: DesignEffects | None = None,
 ) -> tuple[Decision, list[Finding]]:
     """Apply a rule to labelled probabilities.
 
     A floor that the rows cannot support is an error; with ``fallback`` it gives the best floor
-    that they can, and a warning. ``clustering`` stands in for groups that pooling has dropped.
+    that they can, and a warning. ``design_effects`` stands in for groups that pooling has dropped.
 
     The threshold is the lowest score flagged. A model of ours also gives its ``log_odds`` before
     calibration, and gets the middle of any wide gap below that score.
@@ -50,22 +46,22 @@ def decide(
     if scored.weight is not None:
         counted = scored.weight > 0
         scored, log_odds = scored.take(counted), None if log_odds is None else log_odds[counted]
-    clustering = measure_clustering(scored) or clustering
+    design_effects = measure_design_effects(scored) or design_effects
     if not rule.is_fitted:
         check_cost_columns(rule, scored)
-        return Decision(str(rule), stated_threshold(rule), clustering=clustering), []
+        return Decision(str(rule), stated_threshold(rule), design_effects=design_effects), []
     _check_classes(rule, scored)
     cuts = Cuts(scored)
     promised, findings = None, [_ONLY_A_DEFAULT] if rule.name == "f1" else []
     if rule.is_floor:
-        cut, promised, findings = _floor_cut(rule, cuts, log_odds, clustering, fallback)
+        cut, promised, findings = _floor_cut(rule, cuts, log_odds, design_effects, fallback)
     elif rule.name == "max_flag_rate":
         cut = fullest_cut(rule.value, cuts.weight)
     else:
         cut = best_cut(rule, cuts.weight)
     scores = cuts.weight.threshold
     threshold = float(scores[cut]) if log_odds is None else _middle_of_gap(scores, cut)
-    return Decision(str(rule), threshold, promised, clustering), findings
+    return Decision(str(rule), threshold, promised, design_effects), findings
 
 
 def _middle_of_gap(scores: Floats, cut: int) -> float:
@@ -99,14 +95,18 @@ def _check_classes(rule: Rule, scored: Scored) -> None:
 
 
 def _floor_cut(
-    rule: Rule, cuts: Cuts, log_odds: Floats | None, clustering: Clustering | None, fallback: bool
+    rule: Rule,
+    cuts: Cuts,
+    log_odds: Floats | None,
+    design_effects: DesignEffects | None,
+    fallback: bool,
 ) -> tuple[int, float | None, list[Finding]]:
     tested = cuts
     if rule.name == "min_precision" and log_odds is not None:
         # An isotonic calibration ends its steps where these rows' precision is luckiest, so the
         # cuts between them must pass too.
         tested = Cuts(cuts.scored.with_score(log_odds))
-    share = Share.of(rule.name, tested, clustering)
+    share = Share.of(rule.name, tested, design_effects)
     share = replace(share, available=np.isin(tested.row_share, cuts.row_share))
 
     def cut_of(floor: Floor | None) -> int | None:

@@ -1,4 +1,4 @@
-"""The four counts of the confusion matrix at every threshold, with what their variance needs."""
+"""The confusion matrix at every threshold, and the search for the best of them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,8 +7,10 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.arrays import Floats
-from rarecast._metrics.scored import Scored
-from rarecast._metrics.sweep import Sweep, sweep
+from rarecast._metrics.scores import Scored, Sweep, sweep
+from rarecast._thresholds.rules import Rule
+
+ROUNDING = 1e-12  # sums of weights that are equal on paper can differ by about this share
 
 
 @dataclass(frozen=True)
@@ -43,3 +45,31 @@ class Cuts:
             np.append(0.0, flagged.tp),
             np.append(0.0, flagged.fp),
         )
+
+
+def best_cut(rule: Rule, flagged: Sweep) -> int:
+    """Return the cut with the highest value of the rule's metric; of equals, the strictest."""
+    value = _objective(rule, flagged)
+    return int(np.argmax(value >= value.max() - ROUNDING))
+
+
+def fullest_cut(flag_rate: float, flagged: Sweep) -> int:
+    """Return the cut that flags the most without going over a share of the rows."""
+    total = flagged.tp + flagged.fp
+    return int(np.searchsorted(total, flag_rate * total[-1] * (1 + ROUNDING), side="right")) - 1
+
+
+def _objective(rule: Rule, flagged: Sweep) -> Floats:
+    total = float(flagged.tp[-1] + flagged.fp[-1])
+    tp: Floats = flagged.tp / total
+    fp: Floats = flagged.fp / total
+    events, others = float(tp[-1]), float(fp[-1])
+    if rule.name == "accuracy":
+        return tp - fp
+    if rule.name == "youden":
+        return tp / events - fp / others
+    if rule.name == "mcc":
+        spread = np.sqrt(events * others * (tp + fp) * ((events - tp) + (others - fp)))
+        return np.asarray((tp * others - fp * events) / np.where(spread > 0, spread, np.inf))
+    beta_squared = rule.value**2 if rule.name == "fbeta" else 1.0
+    return (1 + beta_squared) * tp / (beta_squared * events + tp + fp)

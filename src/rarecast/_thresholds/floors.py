@@ -1,16 +1,21 @@
-"""Thresholds at which a floor holds on new rows, with a stated confidence."""
+"""Thresholds at which a floor holds on new rows, and what to say where none does."""
 
+import math
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rarecast._core.arrays import Bools
-from rarecast._thresholds.optima import ROUNDING
+from rarecast._metrics.scores import Scored
+from rarecast._thresholds.cuts import ROUNDING
+from rarecast._thresholds.proportions import Share
 from rarecast._thresholds.rules import Rule
-from rarecast._thresholds.shares import Share
 
 _BLOCK = 1024  # cuts tested at a time, since a run may end long before the last
+
+_GROWTH = np.geomspace(1.05, 10_000, 200).tolist()
+_FEWEST_CAUGHT = 5  # a precision seen on fewer events says nothing about a larger table
 
 
 @dataclass(frozen=True)
@@ -93,3 +98,45 @@ def _first_failure(share: Share, level: float, risk: float, start: int, stop: in
         if failed.any():
             return block + int(failed.argmax())
     return stop
+
+
+def explain_shortfall(floor: Floor, weaker: Floor | None, share: Share, scored: Scored) -> str:
+    """Say what the rows can support, and how many more it would take to support the floor."""
+    noun, count = "events", scored.events
+    if floor.name == "max_fpr":
+        noun, count = "non-events", scored.rows - scored.events
+    best = f"The best that they support is {weaker.rule}." if weaker else "They support no floor."
+    if floor.confidence is None:
+        return f"No threshold meets {floor.rule} on these rows. {best}"
+    growth = _growth_needed(floor, share, scored.events)
+    if growth is not None:
+        more = _rounded_up((growth - 1) * count)
+        remedy = f"At the same rates it would take about {more:,} more {noun}."
+    elif floor.level == 1:
+        remedy = "No number of rows can show that a model never errs."
+    else:
+        remedy = "More rows are unlikely to help: it needs a model that ranks better."
+    return (
+        f"{floor.rule} cannot be promised with {floor.confidence * 100:.4g}% confidence from "
+        f"{count:,} {noun}. {best} {remedy}"
+    )
+
+
+def _growth_needed(floor: Floor, share: Share, events: int) -> float | None:
+    first = 0
+    if floor.name == "min_precision":
+        caught = share.good.weight / share.good.weight[-1] * events
+        first = int(np.searchsorted(caught, min(_FEWEST_CAUGHT, events) - 0.5))
+
+    def suffices(times: float) -> bool:
+        cut = floor.cut(share.repeated(times))
+        return cut is not None and cut >= first
+
+    step = bisect_left(_GROWTH, True, key=suffices)
+    return _GROWTH[step] if step < len(_GROWTH) else None
+
+
+def _rounded_up(count: float) -> int:
+    """Keep two significant figures."""
+    unit: int = 10 ** max(len(str(math.ceil(count))) - 2, 0)
+    return math.ceil(count / unit) * unit

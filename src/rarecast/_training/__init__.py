@@ -1,1 +1,1 @@
-"""Training as passes over a table's parts: split, sample, bag, blend, calibrate."""
+"""From prepared data to a calibrated model: sample, fit, blend, calibrate, decide."""

@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from rarecast._core.arrays import Floats
-from rarecast._core.progress import tracked
-from rarecast._learners.learner import Examples, Fit, Learner, one_blas_thread
-from rarecast._scoring.ensemble import Bag
-from rarecast._training.blending import Blend, fit_blend
-from rarecast._training.lesson import Layout, Lesson
-from rarecast._training.member import Member, ensemble_of, weighted_sum
-from rarecast._training.sample import Sample
-from rarecast._training.split import Split
-from rarecast._training.study import Study
+from rarecast._core.runner import tracked
+from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.sample import Sample
+from rarecast._dataset.split import Split
+from rarecast._learners.base import Fit, Learner, TrainingSet, one_blas_thread
+from rarecast._model.ensemble import BagModel
+from rarecast._training.fold_data import FeatureSpec, FoldData
+from rarecast._training.member import FittedBag, ensemble_of, weighted_sum
+from rarecast._training.stacking import Blend, fit_blend
 
 _TRIAL_FOLDS = 2
 _EVENTS_TO_JUDGE = 300
@@ -26,61 +26,73 @@ _LEAST_WORTH = 3e-4  # the share of the loss that a learner must save
 class Bagged:
     """The model of each validated fold, and the members of the final model."""
 
-    by_fold: dict[int, Member]
-    final: list[Member]
+    by_fold: dict[int, FittedBag]
+    final: list[FittedBag]
     weights: dict[str, float]  # of every learner that was tried
 
 
 @dataclass(frozen=True)
-class _Task:
+class _FitTask:
     learner: Learner
-    lesson: Lesson
+    fold_data: FoldData
     steps: int | None = None  # None: stop when the bag's own fold no longer improves
-    start: Bag | None = None  # a model to add the steps to
+    start: BagModel | None = None  # a model to add the steps to
 
 
 def fit_bags(
-    study: Study, sample: Sample, layout: Layout, learners: Sequence[Learner], n_bags: int | None
+    data: PreparedData,
+    sample: Sample,
+    spec: FeatureSpec,
+    learners: Sequence[Learner],
+    n_bags: int | None,
 ) -> Bagged:
     """Fit and blend. The fold models are the final bags, unless time or ``n_bags`` rules it out."""
-    source, split = study.source, study.split
-    typical = np.isin(sample.outcomes.position, study.matching_rows.outcomes.position)
+    source, split = data.source, data.split
+    typical = np.isin(sample.targets.position, data.mapping_rows.targets.position)
 
-    def run(stage: str, tasks: list[_Task]) -> list[Fit]:
+    def run(stage: str, tasks: list[_FitTask]) -> list[Fit]:
         fits = source.runner.map(partial(_fit, sample), tasks)
         return list(tracked(source.progress, stage, fits, len(tasks)))
 
-    def prepare(folds_and_bags: list[tuple[int | None, int]]) -> list[Lesson]:
-        return list(source.runner.map(partial(_lesson, sample, layout, split), folds_and_bags))
+    def prepare(folds_and_bags: list[tuple[int | None, int]]) -> list[FoldData]:
+        return list(source.runner.map(partial(_fold_data, sample, spec, split), folds_and_bags))
 
     # Latest first: under time, those have the most to learn from.
     folds = list(reversed(split.validated))
-    lessons = dict(zip(folds, prepare([(fold, fold) for fold in folds]), strict=True))
-    race = _Race(sample, lessons, list(learners))
+    fold_data_of = dict(zip(folds, prepare([(fold, fold) for fold in folds]), strict=True))
+    selection = _LearnerSelection(sample, fold_data_of, list(learners))
     stages = {"Trying learners": folds[:_TRIAL_FOLDS], "Fitting bags": folds[_TRIAL_FOLDS:]}
     for stage, batch in (stages if len(learners) > 1 else {"Fitting bags": folds}).items():
-        race.drop_idle()
-        tasks = [_Task(each, lessons[fold]) for each in race.learners for fold in batch]
-        race.enter(batch, run(stage, tasks))
-    if tasks := race.unfinished():
-        race.extend(tasks, run("Finishing bags", tasks))
-    blend = race.blend()
-    kept = [(each, float(w)) for each, w in zip(race.learners, blend.weights, strict=True) if w > 0]
-    kept = kept or [(race.learners[0], 0.0)]
+        selection.drop_idle()
+        tasks = [
+            _FitTask(each, fold_data_of[fold]) for each in selection.learners for fold in batch
+        ]
+        selection.enter(batch, run(stage, tasks))
+    if tasks := selection.unfinished():
+        selection.extend(tasks, run("Finishing bags", tasks))
+    blend = selection.blend()
+    kept = [
+        (each, float(w)) for each, w in zip(selection.learners, blend.weights, strict=True) if w > 0
+    ]
+    kept = kept or [(selection.learners[0], 0.0)]
 
-    def member(lesson: Lesson, bags: Sequence[Bag]) -> Member:
+    def member(fold_data: FoldData, bags: Sequence[BagModel]) -> FittedBag:
         bag = weighted_sum(bags, [weight for _, weight in kept], blend.intercept)
-        encoded = lesson.features(sample, typical)[:, layout.width :].copy()
-        return Member(bag, lesson.tables, encoded if layout.encodings else None)
+        encoded = fold_data.features(sample, typical)[:, spec.width :].copy()
+        return FittedBag(bag, fold_data.tables, encoded if spec.encodings else None)
 
     by_fold = {
-        fold: member(lessons[fold], [race.bag(each, fold) for each, _ in kept])
+        fold: member(fold_data_of[fold], [selection.bag(each, fold) for each, _ in kept])
         for fold in split.validated
     }
     final = list(by_fold.values())
     if split.forward or n_bags not in (None, len(folds)):
         whole = prepare([(None, bag) for bag in range(n_bags or len(folds))])
-        tasks = [_Task(each, lesson, race.steps(each)) for lesson in whole for each, _ in kept]
+        tasks = [
+            _FitTask(each, fold_data, selection.steps(each))
+            for fold_data in whole
+            for each, _ in kept
+        ]
         refits = zip(tasks, run("Refitting on all training rows", tasks), strict=True)
         fitted = [refit.bag(task.steps or 1) for task, refit in refits]
         final = [member(each, fitted[each.bag * len(kept) :][: len(kept)]) for each in whole]
@@ -88,36 +100,42 @@ def fit_bags(
     return Bagged(by_fold, final, weights)
 
 
-def _lesson(
-    sample: Sample, layout: Layout, split: Split, fold_and_bag: tuple[int | None, int]
-) -> Lesson:
+def _fold_data(
+    sample: Sample, spec: FeatureSpec, split: Split, fold_and_bag: tuple[int | None, int]
+) -> FoldData:
     fold, bag = fold_and_bag
     with one_blas_thread():
-        return Lesson.of(sample, layout, split.teaches(sample.slots, fold), bag)
+        return FoldData.of(sample, spec, split.train_mask(sample.fold_ids, fold), bag)
 
 
-def _validation(sample: Sample, lesson: Lesson) -> Examples:
-    return lesson.examples(sample, (sample.slots == lesson.bag) & sample.drawn_by(lesson.bag))
+def _validation(sample: Sample, fold_data: FoldData) -> TrainingSet:
+    return fold_data.examples(
+        sample, (sample.fold_ids == fold_data.bag) & sample.drawn_by(fold_data.bag)
+    )
 
 
-def _fit(sample: Sample, task: _Task) -> Fit:
-    seed = sample.seed * 1009 + task.lesson.bag
+def _fit(sample: Sample, task: _FitTask) -> Fit:
+    seed = sample.seed * 1009 + task.fold_data.bag
     with one_blas_thread():
-        train = task.lesson.train(sample)
+        train = task.fold_data.train(sample)
         if task.start is not None:
             so_far = ensemble_of([task.start]).scorer().log_odds(train.matrix)
             train, seed = replace(train, offset=train.offset + so_far), seed + 1
-        return task.learner.fit(train, task.steps or _validation(sample, task.lesson), seed % 2**31)
+        return task.learner.fit(
+            train, task.steps or _validation(sample, task.fold_data), seed % 2**31
+        )
 
 
-class _Race:
+class _LearnerSelection:
     """The learners still in the running, and their fits on the folds so far."""
 
-    def __init__(self, sample: Sample, lessons: dict[int, Lesson], learners: list[Learner]):
-        self.learners, self._lessons = learners, lessons
-        self._valid = {fold: _validation(sample, lesson) for fold, lesson in lessons.items()}
+    def __init__(self, sample: Sample, fold_data_of: dict[int, FoldData], learners: list[Learner]):
+        self.learners, self._lessons = learners, fold_data_of
+        self._valid = {
+            fold: _validation(sample, fold_data) for fold, fold_data in fold_data_of.items()
+        }
         self._fits: dict[str, dict[int, Fit]] = {each.name: {} for each in learners}
-        self._extended: dict[tuple[str, int], Bag] = {}
+        self._extended: dict[tuple[str, int], BagModel] = {}
         self._folds: list[int] = []
 
     def enter(self, folds: list[int], fits: list[Fit]) -> None:
@@ -134,29 +152,29 @@ class _Race:
         longest = max(map(len, curves))
         return 1 + int(np.argmin(sum(np.pad(c, (0, longest - len(c)), "edge") for c in curves)))
 
-    def bag(self, learner: Learner, fold: int) -> Bag:
+    def bag(self, learner: Learner, fold: int) -> BagModel:
         """Return a learner's model for a fold."""
         own = self._fits[learner.name][fold].bag(self.steps(learner, fold))
         return self._extended.get((learner.name, fold), own)
 
-    def unfinished(self) -> list[_Task]:
+    def unfinished(self) -> list[_FitTask]:
         """Return the steps that are missing where a fold stopped before the others' best step.
 
         Without them, a fold's own labels would have chosen the length of its model.
         """
         return [
-            _Task(learner, self._lessons[fold], missing, self.bag(learner, fold))
+            _FitTask(learner, self._lessons[fold], missing, self.bag(learner, fold))
             for learner in self.learners
             for fold, fit in self._fits[learner.name].items()
             if (missing := self.steps(learner, fold) - len(fit.losses)) > 0
         ]
 
-    def extend(self, tasks: list[_Task], fits: list[Fit]) -> None:
+    def extend(self, tasks: list[_FitTask], fits: list[Fit]) -> None:
         """Add the steps that `unfinished` asked for."""
         for task, fit in zip(tasks, fits, strict=True):
             assert task.start is not None
             both = [task.start, fit.bag(task.steps or 1)]
-            self._extended[task.learner.name, task.lesson.bag] = weighted_sum(both, [1, 1], 0)
+            self._extended[task.learner.name, task.fold_data.bag] = weighted_sum(both, [1, 1], 0)
 
     def blend(self) -> Blend:
         """Weigh the learners."""

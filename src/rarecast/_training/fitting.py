@@ -7,34 +7,38 @@ import numpy as np
 
 from rarecast._calibration.fit import fit_calibration
 from rarecast._core.errors import UsageError
-from rarecast._core.findings import Finding
-from rarecast._learners.foreign import Foreign
-from rarecast._learners.logistic import Logistic
-from rarecast._metrics.scored import Scored
-from rarecast._scoring.frozen import FrozenModel
-from rarecast._scoring.predictor import Predictor
+from rarecast._core.finding import Finding
+from rarecast._dataset.prepare import PreparedData
+from rarecast._learners.linear.learners import LogisticLearner
+from rarecast._learners.sklearn import SklearnLearner
+from rarecast._metrics.scores import Scored
+from rarecast._model.model import FrozenModel, Predictor
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
-from rarecast._training.lesson import Layout
-from rarecast._training.matching import Matched, Matching
-from rarecast._training.member import Member, averaged, typical_log_odds
-from rarecast._training.pilot import enriched, fit_pilot, plain_layout
+from rarecast._training.config import TrainConfig
+from rarecast._training.fold_data import FeatureSpec
+from rarecast._training.member import FittedBag, averaged, typical_log_odds
+from rarecast._training.out_of_fold import (
+    MappedPredictor,
+    QuantileMap,
+    ScoreAccumulator,
+    Scorers,
+    score_folds,
+)
+from rarecast._training.pilot import enriched, fit_pilot, plain_spec
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
-from rarecast._training.scores import Gatherer, Scorers, score_slots
-from rarecast._training.settings import Recipe
-from rarecast._training.study import Study
 
 _MOST_LEVELS_SPLIT, _MOST_LEVELS_ONE_HOT = 40, 200
-_FEWEST_TO_MATCH = 50
+_FEWEST_TO_MAP = 50
 
 
 @dataclass(frozen=True)
 class Fitted:
     """Bags that are yet to be calibrated, and how they were made."""
 
-    layout: Layout
-    by_fold: dict[int, Member]
-    final: list[Member]
+    spec: FeatureSpec
+    by_fold: dict[int, FittedBag]
+    final: list[FittedBag]
     sampling: str
     keep_rate: float
     weights: dict[str, float]
@@ -49,7 +53,7 @@ class Fitted:
     @cached_property
     def fold_scorers(self) -> dict[int, Predictor]:
         """For each validated fold, the model that has not seen it."""
-        return {k: averaged(self.layout, [m]) for k, m in self.by_fold.items()}
+        return {k: averaged(self.spec, [m]) for k, m in self.by_fold.items()}
 
 
 @dataclass(frozen=True)
@@ -62,50 +66,48 @@ class Finished:
     fold_scorers: Scorers
 
 
-def fit(study: Study, recipe: Recipe) -> Fitted:
+def fit(data: PreparedData, config: TrainConfig) -> Fitted:
     """Make the features, draw the bags and fit them."""
-    first, is_blend = recipe.learners[0], len(recipe.learners) > 1
-    takes_offset = not isinstance(first, Foreign)
-    if recipe.sampling == "guided" and not takes_offset:
+    first, is_blend = config.learners[0], len(config.learners) > 1
+    takes_offset = not isinstance(first, SklearnLearner)
+    if config.sampling == "guided" and not takes_offset:
         raise UsageError(
             f'sampling="guided" needs a learner that takes an offset, and {first.name} does not. '
             'Use "uniform" or "auto".'
         )
-    rate = (
-        1.0 if recipe.sampling == "none" else mean_keep_rate(study, recipe.negatives_per_positive)
-    )
-    guided = rate < 1 and takes_offset and recipe.sampling != "uniform"
-    most_levels = _MOST_LEVELS_ONE_HOT if isinstance(first, Logistic) else _MOST_LEVELS_SPLIT
-    layout, sampler = plain_layout(study, most_levels), Sampler(rate)
+    rate = 1.0 if config.sampling == "none" else mean_keep_rate(data, config.negatives_per_positive)
+    guided = rate < 1 and takes_offset and config.sampling != "uniform"
+    most_levels = _MOST_LEVELS_ONE_HOT if isinstance(first, LogisticLearner) else _MOST_LEVELS_SPLIT
+    spec, sampler = plain_spec(data, most_levels), Sampler(rate)
     if guided or is_blend:
-        study.source.progress("Fitting a pilot model", 0, 0)
-        pilot = fit_pilot(study, layout)
-        sampler = guided_sampler(study, pilot.guide, rate) if guided else sampler
-        layout = enriched(study, layout, pilot) if is_blend else layout
-    bags = max(study.split.folds, recipe.n_bags or 0)
-    sample = draw_sample(study, sampler, bags, for_encodings=bool(layout.encodings))
-    bagged = fit_bags(study, sample, layout, recipe.learners, recipe.n_bags)
+        data.source.progress("Fitting a pilot model", 0, 0)
+        pilot = fit_pilot(data, spec)
+        sampler = guided_sampler(data, pilot.guide, rate) if guided else sampler
+        spec = enriched(data, spec, pilot) if is_blend else spec
+    bags = max(data.split.folds, config.n_bags or 0)
+    sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings))
+    bagged = fit_bags(data, sample, spec, config.learners, config.n_bags)
     sampling = "guided" if guided else "uniform" if rate < 1 else "none"
-    return Fitted(layout, bagged.by_fold, bagged.final, sampling, rate, bagged.weights)
+    return Fitted(spec, bagged.by_fold, bagged.final, sampling, rate, bagged.weights)
 
 
-def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
+def finish(data: PreparedData, fitted: Fitted, config: TrainConfig) -> Finished:
     """Calibrate and choose the threshold on all training rows: the sampled ones are biased."""
-    reader = study.source.reader
-    gatherer = Gatherer.of(np.sum(study.survey.rows_each()), reader)
-    is_foreign = isinstance(recipe.learners[0], Foreign)
-    if is_foreign and recipe.calibration != "none":
-        fitted = _each_bag_calibrated(study, fitted, gatherer)
-    predictor, bags = averaged(fitted.layout, fitted.final), fitted.fold_scorers
+    reader = data.source.reader
+    accumulator = ScoreAccumulator.of(np.sum(data.survey.rows_each()), reader)
+    is_foreign = isinstance(config.learners[0], SklearnLearner)
+    if is_foreign and config.calibration != "none":
+        fitted = _each_bag_calibrated(data, fitted, accumulator)
+    predictor, bags = averaged(fitted.spec, fitted.final), fitted.fold_scorers
     scorers: Scorers = bags
     if not is_foreign:  # which may remember its rows, and then they say nothing of new ones
-        scorers = _matched(study, fitted)
-    held_out = score_slots(study, "Scoring held-out rows", scorers, gatherer)
-    calibration = fit_calibration(held_out, recipe.calibration)
+        scorers = _quantile_mapped(data, fitted)
+    held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
+    calibration = fit_calibration(held_out, config.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))
-    decision, findings = decide(recipe.rule, probabilities, fallback=True, log_odds=held_out.score)
+    decision, findings = decide(config.rule, probabilities, fallback=True, log_odds=held_out.score)
     model = FrozenModel(
-        study.schema,
+        data.schema,
         predictor.derived,
         predictor.ensemble,
         calibration,
@@ -115,29 +117,33 @@ def finish(study: Study, fitted: Fitted, recipe: Recipe) -> Finished:
     return Finished(model, held_out, findings, scorers)
 
 
-def _matched(study: Study, fitted: Fitted) -> Scorers:
+def _quantile_mapped(data: PreparedData, fitted: Fitted) -> Scorers:
     """Put each fold's scores on the final model's scale."""
-    typical, split = study.matching_rows, study.split
-    final = typical_log_odds(fitted.layout, fitted.final, typical.matrix)
+    typical, split = data.mapping_rows, data.split
+    final = typical_log_odds(fitted.spec, fitted.final, typical.matrix)
     single = {
-        fold: typical_log_odds(fitted.layout, [member], typical.matrix)
+        fold: typical_log_odds(fitted.spec, [member], typical.matrix)
         for fold, member in fitted.by_fold.items()
     }
     if not split.forward:
-        matching = Matching.of(np.concatenate(list(single.values())), final)
-        return {fold: Matched(bag, matching) for fold, bag in fitted.fold_scorers.items()}
+        quantile_map = QuantileMap.of(np.concatenate(list(single.values())), final)
+        return {
+            fold: MappedPredictor(bag, quantile_map) for fold, bag in fitted.fold_scorers.items()
+        }
     scorers = {}
     for fold, bag in fitted.fold_scorers.items():
         # Later periods are left out, as a bag may be far off there. Its own period alone would not
         # do either: the final model remembers those rows and the bag does not.
-        met = split.teaches(typical.slots, fold) | (typical.slots == fold)
-        met |= met.sum() < _FEWEST_TO_MATCH
-        scorers[fold] = Matched(bag, Matching.of(single[fold][met], final[met]))
+        met = split.train_mask(typical.fold_ids, fold) | (typical.fold_ids == fold)
+        met |= met.sum() < _FEWEST_TO_MAP
+        scorers[fold] = MappedPredictor(bag, QuantileMap.of(single[fold][met], final[met]))
     return scorers
 
 
-def _each_bag_calibrated(study: Study, fitted: Fitted, gatherer: Gatherer) -> Fitted:
+def _each_bag_calibrated(
+    data: PreparedData, fitted: Fitted, accumulator: ScoreAccumulator
+) -> Fitted:
     """Calibrate before averaging, as an average lacks the exact zeros of a single forest."""
-    held_out = score_slots(study, "Calibrating the bags", fitted.fold_scorers, gatherer)
+    held_out = score_folds(data, "Calibrating the bags", fitted.fold_scorers, accumulator)
     line = fit_calibration(held_out, "sigmoid")
     return fitted.rescaled(line.slope, line.intercept)

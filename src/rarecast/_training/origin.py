@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 import rarecast
-from rarecast._calibration.maps import CalibrationMap
-from rarecast._learners.boosting import import_lightgbm
-from rarecast._scoring.frozen import FrozenModel
+from rarecast._calibration.calibration_map import CalibrationMap
+from rarecast._dataset.prepare import PreparedData
+from rarecast._learners.lightgbm.learner import import_lightgbm
+from rarecast._model.model import FrozenModel
 from rarecast._training.fitting import Fitted
-from rarecast._training.lesson import Layout
-from rarecast._training.study import Study
+from rarecast._training.fold_data import FeatureSpec
 
 _SAMPLING = {
     "none": "none: every row is used",
@@ -34,17 +34,17 @@ _FORMULAS = {
 }
 
 
-def describe_study(study: Study, test_rows: int) -> dict[str, str]:
+def describe_study(data: PreparedData, test_rows: int) -> dict[str, str]:
     """Describe the data and the split."""
-    split, roles = study.split, study.source.reader.roles
-    name, used = PurePath(study.source.name).name, len(study.schema.inputs)
+    split, roles = data.split, data.source.reader.roles
+    name, used = PurePath(data.source.name).name, len(data.schema.inputs)
     which = f'the latest by "{roles.time.name}"' if roles.time else "drawn at random"
     parts = [f"{test_rows:,} test rows, {which}" if test_rows else "no test rows"]
     parts.append(f"{len(split.validated)} validation folds" + ", forward in time" * split.forward)
     if roles.group:
         parts.append(f'each "{roles.group.name}" kept on one side')
     return {
-        "data": f"{name}: {study.rows:,} labelled rows, {used:,} columns used",
+        "data": f"{name}: {data.rows:,} labelled rows, {used:,} columns used",
         "target": roles.target.name,
         **({"weights": roles.weight.name} if roles.weight else {}),
         "split": "; ".join(parts),
@@ -62,7 +62,7 @@ def _versions() -> str:
     return ", ".join([*named, f"Python {platform.python_version()}"])
 
 
-def describe_recipe(study: Study, fitted: Fitted, model: FrozenModel) -> dict[str, str]:
+def describe_recipe(data: PreparedData, fitted: Fitted, model: FrozenModel) -> dict[str, str]:
     """Describe what was chosen."""
     kept = {name: weight for name, weight in fitted.weights.items() if weight}
     learner = ", ".join(
@@ -70,7 +70,7 @@ def describe_recipe(study: Study, fitted: Fitted, model: FrozenModel) -> dict[st
     )
     if dropped := [name for name in fitted.weights if name not in kept]:
         learner += f"; tried and dropped: {', '.join(dropped)}"
-    derived = _formulas([column.name for column in study.schema.columns], fitted.layout)
+    derived = _formulas([column.name for column in data.schema.columns], fitted.spec)
     return {
         "learner": f"a blend of {learner}"
         if len(fitted.weights) > 1
@@ -82,11 +82,11 @@ def describe_recipe(study: Study, fitted: Fitted, model: FrozenModel) -> dict[st
     }
 
 
-def _formulas(inputs: list[str], layout: Layout) -> list[str]:
+def _formulas(inputs: list[str], spec: FeatureSpec) -> list[str]:
     names = list(inputs)
-    for feature in layout.derived:
+    for feature in spec.derived:
         names.append(_FORMULAS[feature.operation].format(*(names[j] for j in feature.operands)))
-    for each in layout.encodings:
+    for each in spec.encodings:
         number = "" if each.number is None else names[each.number]
         names.append(_FORMULAS[each.kind].format(names[each.category], number))
     return names[len(inputs) :]

@@ -6,18 +6,23 @@ from functools import partial
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.sample import Sample
 from rarecast._features.calendar import calendar_features, idle_dates
-from rarecast._features.discovery import Errors, find_departures, find_pairs, log_ratios
+from rarecast._features.discovery import (
+    PilotResiduals,
+    find_group_residuals,
+    find_pairs,
+    log_ratios,
+)
 from rarecast._features.encodings import Encoding
-from rarecast._learners.boosting import Boosting
-from rarecast._scoring.predictor import Predictor
-from rarecast._training.lesson import Layout, Lesson, sliced_rows
-from rarecast._training.member import Member, averaged
-from rarecast._training.sample import Sample
-from rarecast._training.scores import log_odds_by_slot
-from rarecast._training.study import Study
+from rarecast._learners.lightgbm.learner import LightGbmLearner
+from rarecast._model.model import Predictor
+from rarecast._training.fold_data import FeatureSpec, FoldData, encoding_rows
+from rarecast._training.member import FittedBag, averaged
+from rarecast._training.out_of_fold import log_odds_by_fold
 
-_LEARNER = Boosting("pilot", {"num_leaves": 10, "learning_rate": 0.2, "max_bin": 63})
+_LEARNER = LightGbmLearner("pilot", {"num_leaves": 10, "learning_rate": 0.2, "max_bin": 63})
 _ROUNDS_AN_EVENT, _FEWEST_ROUNDS, _MOST_ROUNDS = 0.1, 10, 60
 _FEWEST_DISTINCT = 20
 _MOST_EVENTS = 10_000
@@ -34,9 +39,9 @@ class Guide:
 
     halves: dict[int, Predictor]
 
-    def log_odds(self, matrix: Floats, slots: Ints) -> Floats:
+    def log_odds(self, matrix: Floats, fold_ids: Ints) -> Floats:
         """Score training rows."""
-        return log_odds_by_slot(self.halves, matrix, slots % 2)
+        return log_odds_by_fold(self.halves, matrix, fold_ids % 2)
 
 
 @dataclass(frozen=True)
@@ -48,70 +53,70 @@ class Pilot:
     usage: Floats  # how often it split on each shared feature
 
 
-def plain_layout(study: Study, most_levels: int) -> Layout:
+def plain_spec(data: PreparedData, most_levels: int) -> FeatureSpec:
     """Return the inputs, the cycles of their dates, and encodings of their crowded categories."""
-    matrix, outcomes = study.survey.matrix, study.survey.outcomes
-    levels = tuple(len(each.levels) for each in study.schema.inputs)
+    matrix, targets = data.survey.matrix, data.survey.targets
+    levels = tuple(len(each.levels) for each in data.schema.inputs)
     crowded = [(index, count) for index, count in enumerate(levels) if count > most_levels]
-    return Layout(
+    return FeatureSpec(
         levels,
-        tuple(calendar_features(study.schema, matrix)),
+        tuple(calendar_features(data.schema, matrix)),
         tuple(Encoding(kind, *each) for each in crowded for kind in ("risk", "count")),
-        (*dict(crowded), *idle_dates(study.schema, matrix, outcomes.event, outcomes.group)),
+        (*dict(crowded), *idle_dates(data.schema, matrix, targets.event, targets.group)),
     )
 
 
-def fit_pilot(study: Study, layout: Layout) -> Pilot:
+def fit_pilot(data: PreparedData, spec: FeatureSpec) -> Pilot:
     """Fit both halves on a thinned survey."""
-    events = min(int(study.survey.outcomes.event.sum()), _MOST_EVENTS)
-    rows, share = study.survey.thinned(
+    events = min(int(data.survey.targets.event.sum()), _MOST_EVENTS)
+    rows, share = data.survey.thinned(
         events, max(_NON_EVENTS_AN_EVENT * events, _FEWEST_NON_EVENTS)
     )
-    thin = study.survey.take(rows)
-    event = thin.outcomes.event
+    thin = data.survey.take(rows)
+    event = thin.targets.event
     thin = replace(thin, uniform_rate=float(share[~event][0] / share[event][0]))
     rounds = int(np.clip(_ROUNDS_AN_EVENT * events, _FEWEST_ROUNDS, _MOST_ROUNDS))
-    members = list(study.source.runner.map(partial(_fit_half, thin, layout, rounds), (0, 1)))
+    members = list(data.source.runner.map(partial(_fit_half, thin, spec, rounds), (0, 1)))
     used = np.concatenate([m.bag.forest.feature for m in members if m.bag.forest is not None])
-    usage = np.bincount(layout.places[used], minlength=layout.width).astype(np.float64)
-    return Pilot(
-        Guide({half: averaged(layout, [m]) for half, m in enumerate(members)}), thin, usage
-    )
+    usage = np.bincount(spec.places[used], minlength=spec.width).astype(np.float64)
+    return Pilot(Guide({half: averaged(spec, [m]) for half, m in enumerate(members)}), thin, usage)
 
 
-def enriched(study: Study, layout: Layout, pilot: Pilot) -> Layout:
+def enriched(data: PreparedData, spec: FeatureSpec, pilot: Pilot) -> FeatureSpec:
     """Add the combinations of columns that explain the pilot's errors."""
     sample, usage = pilot.sample, pilot.usage
-    log_odds = pilot.guide.log_odds(sample.matrix, sample.slots) - np.log(sample.keep_rate)
-    errors = Errors(log_odds, sample.outcomes.event, sample.weights())
+    log_odds = pilot.guide.log_odds(sample.matrix, sample.fold_ids) - np.log(sample.keep_rate)
+    residuals = PilotResiduals(log_odds, sample.targets.event, sample.weights())
     numbers = [
         j
-        for j, column in enumerate(study.schema.columns)
+        for j, column in enumerate(data.schema.columns)
         if column.kind == "number" and len(np.unique(sample.matrix[:, j])) >= _FEWEST_DISTINCT
     ]
     numbers.sort(key=lambda j: -usage[j])
     everything = np.ones(len(log_odds), np.bool_)
-    pairs, errors = find_pairs(sliced_rows(sample, (), everything, 0), errors, numbers)
+    pairs, residuals = find_pairs(encoding_rows(sample, (), everything, 0), residuals, numbers)
     # A unit price may say nothing until it is set beside its product's usual one.
     chosen = {pair.operands for pair in pairs}
     ratios = [r for r in log_ratios(sample.matrix, numbers) if r.operands not in chosen]
-    measures = dict(enumerate([*pairs, *ratios], start=layout.width))
-    rows = sliced_rows(sample, (*layout.derived, *measures.values()), everything, 0)
-    departures = find_departures(rows, errors, [*measures, *numbers], layout.levels)
+    measures = dict(enumerate([*pairs, *ratios], start=spec.width))
+    rows = encoding_rows(sample, (*spec.derived, *measures.values()), everything, 0)
+    group_residuals = find_group_residuals(rows, residuals, [*measures, *numbers], spec.levels)
 
-    needed = {each.number for each in departures}
+    needed = {each.number for each in group_residuals}
     kept = [j for j, measure in measures.items() if measure in pairs or j in needed]
-    place: dict[int | None, int] = {j: new for new, j in enumerate(kept, start=layout.width)}
+    place: dict[int | None, int] = {j: new for new, j in enumerate(kept, start=spec.width)}
     return replace(
-        layout,
-        derived=(*layout.derived, *(measures[j] for j in kept)),
+        spec,
+        derived=(*spec.derived, *(measures[j] for j in kept)),
         encodings=(
-            *layout.encodings,
-            *(replace(e, number=place.get(e.number, e.number)) for e in departures),
+            *spec.encodings,
+            *(replace(e, number=place.get(e.number, e.number)) for e in group_residuals),
         ),
     )
 
 
-def _fit_half(sample: Sample, layout: Layout, rounds: int, half: int) -> Member:
-    lesson = Lesson.of(sample, layout, sample.slots % 2 != half, bag=0)
-    return Member(_LEARNER.fit(lesson.train(sample), rounds, half).bag(rounds), lesson.tables)
+def _fit_half(sample: Sample, spec: FeatureSpec, rounds: int, half: int) -> FittedBag:
+    fold_data = FoldData.of(sample, spec, sample.fold_ids % 2 != half, bag=0)
+    return FittedBag(
+        _LEARNER.fit(fold_data.train(sample), rounds, half).bag(rounds), fold_data.tables
+    )

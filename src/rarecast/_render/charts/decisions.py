@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, GREEN, GREY, REFERENCE, VERMILION, Key
-from rarecast._render.lookup import Lookup
+from rarecast._render.content.lookup import Lookup
 
 _RARE = 0.05  # below this event rate, decisions crowd into a corner of linear axes
 _FAINT = 0.1  # likewise below this average precision

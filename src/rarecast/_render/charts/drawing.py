@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from rarecast._core.arrays import Floats
 from rarecast._evaluation.curves import curve
 from rarecast._render.charts import decisions, others, probabilities
-from rarecast._render.lookup import Lookup
+from rarecast._render.content.lookup import Lookup
 
 _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
     "roc": decisions.roc,

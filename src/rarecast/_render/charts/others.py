@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rarecast._render.charts import style
 from rarecast._render.charts.style import OVERLAY, Key
-from rarecast._render.lookup import Lookup
+from rarecast._render.content.lookup import Lookup
 
 _MOST_COLUMNS = 15
 _NAME_WIDTH = 22

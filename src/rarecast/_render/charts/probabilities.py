@@ -8,11 +8,11 @@ from matplotlib.ticker import FixedLocator
 
 from rarecast._core.arrays import Floats
 from rarecast._core.odds import logit, sigmoid
-from rarecast._core.wording import plural
-from rarecast._render import numbers
+from rarecast._core.text import plural
 from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, GREY, OVERLAY, REFERENCE, VERMILION, Key
-from rarecast._render.lookup import Lookup
+from rarecast._render.content import numbers
+from rarecast._render.content.lookup import Lookup
 
 _EXTREMES = (1e-7, 0.999)
 _LABEL_SPACING = 1 / 20  # of the axis

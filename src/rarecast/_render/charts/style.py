@@ -14,8 +14,8 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, NullLocator
 from rich.cells import cell_len, chop_cells
 
+from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import visible
-from rarecast._render.lookup import Lookup
 
 # Okabe and Ito's colours stay distinct under the common kinds of colour blindness. Their orange
 # is close to the vermilion, so it comes late.

@@ -1,1 +1,0 @@
-"""Running passes on Dask. Nothing here computes a statistic."""

@@ -1,0 +1,121 @@
+"""Which of two labels is the event."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
+from rarecast._core.text import text_key
+
+Label = bool | int | float | str
+
+EVENT_KEYS = frozenset({"1", "true", "yes"})
+NON_EVENT_KEYS = frozenset({"0", "-1", "false", "no"})
+_OPPOSITE = {
+    "1": "0",
+    "0": "1",
+    "-1": "1",
+    "true": "false",
+    "false": "true",
+    "yes": "no",
+    "no": "yes",
+}
+_LARGEST_RARE_SHARE = 0.4
+_MOST_SLIPS = 5
+
+
+class Classes(Struct, frozen=True):
+    """The two labels, as the data spelt them."""
+
+    negative: Label
+    positive: Label
+
+    def is_event(self, label: object) -> bool | None:
+        """Say whether a label is the event; None where it is neither class."""
+        key = text_key(label)
+        own = {text_key(self.negative): False, text_key(self.positive): True}
+        if key in own:
+            return own[key]
+        # A model trained on true/false still understands a file that says 1/0.
+        if key in EVENT_KEYS | NON_EVENT_KEYS and own.keys() <= EVENT_KEYS | NON_EVENT_KEYS:
+            alike = {own[k] for k in own if (k in EVENT_KEYS) == (key in EVENT_KEYS)}
+            return alike.pop() if len(alike) == 1 else None
+        return None
+
+
+def choose_classes(
+    counts: Mapping[Label, int], pos_label: object, place: str
+) -> tuple[Classes, list[Finding]]:
+    """Name the event, given the rows that carry each label. ``place`` opens any error."""
+    rows: Counter[str] = Counter()
+    spelling: dict[str, Label] = {}
+    for label, count in sorted(counts.items(), key=lambda item: (-item[1], str(item[0]))):
+        rows[text_key(label)] += count
+        spelling.setdefault(text_key(label), label)
+    found = ", ".join(f'"{spelling[key]}" ({count:,})' for key, count in rows.most_common(5))
+    if len(rows) != 2:
+        remedy = (
+            too_many_labels(rows) if len(rows) > 2 else "Both events and non-events are needed."
+        )
+        raise DataError(
+            f"{place}: expected two labels, found {len(rows):,}"
+            f"{': ' if found else ''}{found}{', ...' if len(rows) > 5 else ''}. {remedy}"
+        )
+
+    (common, _), (rare, rare_rows) = rows.most_common()
+    by_rarity = Classes(spelling[common], spelling[rare])
+    reversed_ = Classes(spelling[rare], spelling[common])
+    if pos_label is not None:
+        is_rare = by_rarity.is_event(pos_label)
+        if is_rare is None:
+            raise DataError(f'{place}: pos_label "{pos_label}" is not one of the labels {found}.')
+        return (by_rarity if is_rare else reversed_), []
+    if rare in EVENT_KEYS and common in NON_EVENT_KEYS:
+        return by_rarity, []
+    if common in EVENT_KEYS and rare in NON_EVENT_KEYS:
+        return reversed_, []
+    share = rare_rows / rows.total()
+    if share > _LARGEST_RARE_SHARE:
+        raise DataError(
+            f"{place}: neither of the labels {found} is rare, so the event is unclear. "
+            "Name it with pos_label (--pos-label)."
+        )
+    message = (
+        f'"{by_rarity.positive}" is taken as the event, being the rarer label ({share:.1%} of '
+        "rows). If it is not, set pos_label (--pos-label)."
+    )
+    return by_rarity, [Finding("event-inferred", "info", message)]
+
+
+def too_many_labels(rows: Counter[str]) -> str:
+    """Return the remedy for more than two labels, which may be slips or real classes."""
+    counts = [count for _, count in rows.most_common()]
+    if sum(counts[2:]) <= max(_MOST_SLIPS, counts[1] / 20):
+        return "Fix the stray labels, or check that this is the outcome column."
+    return (
+        "If these are real classes, add a column that says whether a row is the one to predict, "
+        "and use that as the target."
+    )
+
+
+def complete_classes(label: Label, pos_label: object, place: str) -> Classes:
+    """Name both classes where every row has one label, if that label or ``pos_label`` tells."""
+    key = text_key(label)
+    absent: Label = _OPPOSITE.get(key, f"not {label}")
+    if isinstance(label, bool):
+        absent = not label
+    elif key in _OPPOSITE and not isinstance(label, str):
+        absent = type(label)(absent)
+    as_event, as_non_event = Classes(absent, label), Classes(label, absent)
+    if pos_label is not None:
+        if as_event.is_event(pos_label):
+            return as_event
+        return Classes(label, pos_label if isinstance(pos_label, Label) else str(pos_label))
+    if key not in _OPPOSITE:
+        raise DataError(
+            f'{place}: every row has the label "{label}", so the event is unclear. '
+            "Name it with pos_label (--pos-label), or give rows of both classes."
+        )
+    return as_event if key in EVENT_KEYS else as_non_event

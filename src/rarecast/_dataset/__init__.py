@@ -1,0 +1,1 @@
+"""From a labelled table to a profile, a split and a sample of its rows."""

@@ -1,0 +1,121 @@
+"""Signs in a training table that its results will not hold up."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.finding import Finding
+from rarecast._core.hashing import draw, hash_rows
+from rarecast._core.text import percentage
+from rarecast._dataset.sample import Sample
+from rarecast._dataset.split import UNUSED, Split
+from rarecast._features.encodings import level_indices
+from rarecast._features.inputs import Schema
+from rarecast._metrics.association import p_value_of_steps
+from rarecast._model.artifact import Roles
+
+_MOST_OF_A_CLASS = 15_000
+_FEWEST_EVENTS = 10
+_LEAK_AUC = 0.985
+_LEAK_PURITY, _LEAK_SHARE = 0.99, 0.2
+_MANY_DUPLICATES = 0.1
+_PERIODS, _LARGE_RATIO, _CHANCE = 5, 1.5, 0.001
+
+
+def table_findings(survey: Sample, schema: Schema, roles: Roles, split: Split) -> list[Finding]:
+    """Look for leaking columns, repeated rows and an event rate that moves with time."""
+    findings = _leaks(survey, schema) + _duplicates(survey)
+    if roles.time and not split.forward:
+        message = (
+            f'The training events share one value of "{roles.time.name}", so validation could not '
+            "run forward in time and used random folds."
+        )
+        findings.append(Finding("validation-not-forward", "warning", message))
+    if (unused := survey.fold_ids == UNUSED).any():
+        message = (
+            f"About {percentage(np.average(unused, weights=survey.rows_each()))} of the rows "
+            "neither train nor test: their groups run across the start of the test period, and a "
+            "group stays on one side. To train on every row, set test_size=0."
+        )
+        findings.append(Finding("rows-unused", "info", message))
+    return findings + (_rate_drift(survey, roles.time.name) if roles.time else [])
+
+
+def _leaks(survey: Sample, schema: Schema) -> list[Finding]:
+    rows, share = survey.thinned(_MOST_OF_A_CLASS, _MOST_OF_A_CLASS)
+    event = survey.targets.event[rows]
+    if event.sum() < _FEWEST_EVENTS:
+        return []
+    half = (draw(survey.seed, "leak check", survey.targets.unit[rows]) < 0.5).astype(np.int64)
+    findings = []
+    for each, values in zip(schema.inputs, survey.matrix[rows].T, strict=True):
+        cells = level_indices(values, len(each.levels)) if each.levels else _cells(values, event)
+        if _gives_away(cells, event, 1 / share, half):
+            message = (
+                f'The column "{each.column.name}" nearly gives the answer away on its own. If it '
+                "is not known until after the outcome, the figures here will not hold in use: "
+                "leave it out with ignore (--ignore)."
+            )
+            findings.append(Finding("leakage", "warning", message))
+    return findings
+
+
+def _cells(values: Floats, event: Bools) -> Ints:
+    """Cut a number at the quantiles of each class, with a cell for each cut and one for missing."""
+    cuts = [np.sort(values[rows])[:: 1 + rows.sum() // 12] for rows in (event, ~event)]
+    edges = np.unique(np.concatenate([*cuts, [np.inf]]))
+    return np.asarray(edges.searchsorted(values) + edges.searchsorted(values, "right"))
+
+
+def _gives_away(cells: Ints, event: Bools, rows_each: Floats, half: Ints) -> bool:
+    """Say whether half of the rows' cell rates all but settle the other half, or a part of it."""
+    shape = 2 * (cells.max() + 1)
+    events = np.bincount(2 * cells + half, rows_each * event, shape)
+    rows = np.bincount(2 * cells + half, rows_each, shape)
+    rate = events.sum() / rows.sum()
+    other = 2 * cells + 1 - half
+    risk = (events[other] + rate * 1e-3) / (rows[other] + 1e-3)
+    ranks = rankdata(risk)
+    auc = 0.5 + (ranks[event].mean() - ranks[~event].mean()) / len(ranks)
+    certain = risk >= _LEAK_PURITY
+    settles_a_part = (certain & event).sum() >= max(_FEWEST_EVENTS, _LEAK_SHARE * event.sum())
+    is_pure = rows_each[certain & event].sum() >= _LEAK_PURITY * rows_each[certain].sum()
+    return bool(auc >= _LEAK_AUC or (settles_a_part and is_pure and rate < _LEAK_SHARE))
+
+
+def _duplicates(survey: Sample) -> list[Finding]:
+    """Count among the events, which are all here, and allow for repeats that chance would give."""
+    events = survey.take(np.flatnonzero(survey.targets.event)[:_MOST_OF_A_CLASS])
+    # Copies within one group stay on one side of a split, and do no harm.
+    keys = np.column_stack([hash_rows(events.matrix).view(np.int64), events.targets.unit])
+    matrix = events.matrix[np.unique(keys, axis=0, return_index=True)[1]]
+    shuffled = np.random.default_rng(0).permuted(matrix, axis=0)
+    repeats, by_chance = (len(m) - len(np.unique(hash_rows(m))) for m in (matrix, shuffled))
+    if repeats - by_chance < max(_FEWEST_EVENTS, _MANY_DUPLICATES * len(matrix)):
+        return []
+    other = "another row" if events.targets.group is None else "a row of another group"
+    message = (
+        f"{repeats / len(matrix):.0%} of the events repeat {other} exactly. Copies that fall "
+        "on both sides of a split flatter the figures: remove them, or name a column that keeps "
+        "them together in groups (--groups)."
+    )
+    return [Finding("duplicate-rows", "warning", message)]
+
+
+def _rate_drift(survey: Sample, name: str) -> list[Finding]:
+    time, event, rows_each = survey.targets.time, survey.targets.event, survey.rows_each()
+    assert time is not None
+    shares = np.arange(1, _PERIODS) / _PERIODS
+    ends = np.quantile(time, shares, weights=rows_each, method="inverted_cdf")
+    period = np.unique(ends.searchsorted(time), return_inverse=True)[1]
+    weight = rows_each * survey.weights()
+    rate = np.bincount(period, weight * event) / np.bincount(period, weight)
+    is_large = rate.max() >= _LARGE_RATIO * rate.min()
+    if not is_large or p_value_of_steps(period, event, survey.targets.group) > _CHANCE:
+        return []
+    message = (
+        f'The event rate moves with "{name}": {", ".join(map(percentage, rate))} from '
+        "the earliest rows to the latest. Probabilities may be off in the next period too, and a "
+        "floor on the threshold may not hold, so evaluate on new rows and retune."
+    )
+    return [Finding("event-rate-drift", "warning", message)]

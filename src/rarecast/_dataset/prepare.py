@@ -1,0 +1,162 @@
+"""Everything that is settled before a model is fitted: roles, labels, inputs and the split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Ints
+from rarecast._core.column import Column
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding
+from rarecast._core.hashing import draw
+from rarecast._core.label import choose_classes
+from rarecast._core.runner import Progress, Runner
+from rarecast._dataset.checks import table_findings
+from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
+from rarecast._dataset.sample import Sample
+from rarecast._dataset.scan import LabelledTable, count_table_labels
+from rarecast._dataset.split import TEST, Split, plan_group_time_split, plan_split
+from rarecast._dataset.targets import TargetReader, cost_columns
+from rarecast._features.inputs import Encoder, Schema
+from rarecast._model.artifact import Roles
+from rarecast._tables.ignored import ignored_types
+from rarecast._tables.table import Table
+from rarecast._thresholds.decisions import check_cost_columns
+from rarecast._thresholds.rules import Rule
+from rarecast._training.config import DataConfig
+
+_MAPPING_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    """A table, profiled and split. Any number of recipes may be fitted on it."""
+
+    source: LabelledTable
+    schema: Schema
+    split: Split
+    survey: Sample  # of the training rows: every event, and a uniform draw of the rest
+    label_blind: Bools  # of those, a uniform draw
+    rows: int  # with a label, in the whole table
+    findings: tuple[Finding, ...]
+
+    @cached_property
+    def mapping_rows(self) -> Sample:
+        """The rows on which single bags are compared with their average."""
+        periods = len(self.split.validated) if self.split.forward else 1
+        return self.typical_rows(_MAPPING_ROWS * periods)
+
+    def typical_rows(self, most: int) -> Sample:
+        """Return a uniform sample of the training rows."""
+        rows = np.flatnonzero(self.label_blind)
+        order = np.argsort(draw(self.split.seed, "typical", self.survey.targets.position[rows]))
+        return self.survey.take(np.sort(rows[order[:most]]))
+
+
+def prepare(
+    table: Table, data_config: DataConfig, rule: Rule, runner: Runner, progress: Progress
+) -> PreparedData:
+    """Read the table twice, and plan the split."""
+    progress("Reading the table", 0, 0)
+    roles, features, findings = _read_columns(table, data_config, runner)
+    label_counts = count_table_labels(table, roles.target, runner)
+    place = f'{table.name}, column "{roles.target.name}"'
+    classes, on_labels = choose_classes(label_counts.labels, data_config.pos_label, place)
+    non_events = sum(n for label, n in label_counts.labels.items() if not classes.is_event(label))
+    reader = TargetReader(roles, classes, cost_columns(table, rule, runner))
+    if any(cost == roles.target.name for cost in map(table.find, rule.cost_columns)):
+        raise UsageError(
+            f"threshold rule {rule}: the target cannot be a cost. Name another column."
+        )
+    findings += ignored_types(table, [*features, *reader.columns], types=data_config.types)
+    source = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
+    survey = profile_data(source, features, max(non_events, 1), data_config.seed)
+    check_cost_columns(rule, survey.targets.scored(np.zeros(len(survey.targets))))
+    split = plan_split(
+        survey.targets, survey.keep_rate, data_config.folds, data_config.test_size, data_config.seed
+    )
+    if roles.group and roles.time:
+        split = plan_group_time_split(source, survey.targets, split, data_config.test_size)
+    fold_ids = split.fold_ids(survey.targets)
+    _check_folds(survey, fold_ids, split, place)
+    stated = table.asked_kinds(data_config.types)
+    contents = training_contents(source, survey, features, split)
+    schema, on_inputs = choose_inputs(survey, fold_ids >= 0, contents, features, stated)
+    if not schema.inputs:
+        reasons = " ".join(finding.message for finding in on_inputs)
+        raise DataError(f"{table.name}: no column is left to learn from. {reasons}")
+
+    matrix = Encoder(schema).matrix(survey.frame)
+    whole = Sample(
+        survey.targets,
+        fold_ids,
+        matrix,
+        np.ones(len(fold_ids), np.bool_),
+        survey.keep_rate,
+        data_config.seed,
+    )
+    findings += [*label_counts.findings(roles.target.name), *on_labels, *on_inputs]
+    findings += table_findings(whole, schema, roles, split)
+    training, blind = whole.take(fold_ids >= 0), survey.label_blind[fold_ids >= 0]
+    return PreparedData(source, schema, split, training, blind, label_counts.rows, tuple(findings))
+
+
+def _read_columns(
+    table: Table, data_config: DataConfig, runner: Runner
+) -> tuple[Roles, Sequence[Column], list[Finding]]:
+    given = data_config.target, data_config.sample_weight, data_config.groups, data_config.time
+    target, weight, group, time = named = [name and table.find(name) for name in given]
+    if target in named[1:] or (weight and weight in named[2:]) or (group and group == time):
+        raise UsageError(
+            "target, sample_weight, groups and time name the same column twice. Give each its own."
+        )
+    aside = {*named, *map(table.find, data_config.ignore)}
+    names = [name for name in table.columns if name not in aside]
+    if not names:
+        raise DataError(
+            f"{table.name}: no column is left to learn from. Ignore fewer, or add some."
+        )
+    types = {table.find(name): kind for name, kind in data_config.types.items()}
+    types |= {weight: "number"} if weight else {}
+    columns, findings = table.infer([*names, *filter(None, (weight, time))], types, runner)
+    by_name = {column.name: column for column in columns}
+    if time and by_name[time].kind == "category":
+        raise DataError(
+            f'{table.name}, column "{time}": time needs dates or numbers, and this holds text. '
+            f'If these are dates, say so with types (--types "{time}=date"); or else write them as '
+            "2024-03-31, or as numbers that grow."
+        )
+    roles = Roles(
+        Column(str(target), "category"),
+        by_name[weight] if weight else None,
+        Column(group, "category") if group else None,
+        by_name[time] if time else None,
+    )
+    return roles, columns[: len(names)], [*table.findings, *findings]
+
+
+def _check_folds(survey: DataProfile, fold_ids: Ints, split: Split, place: str) -> None:
+    if split.has_test and not (fold_ids == TEST).any():
+        raise DataError(f"{place}: no row falls in the test. Raise test_size, or set it to 0.")
+    event = survey.targets.event
+    unit_folds = [
+        side for k in split.validated for side in (fold_ids == k, split.train_mask(fold_ids, k))
+    ]
+    for kind, rows in (("events", event), ("non-events", ~event)):
+        if all((rows & side).any() for side in unit_folds):
+            continue
+        groups, left = len(np.unique(survey.targets.unit[rows])), (rows & (fold_ids >= 0)).sum()
+        if groups < rows.sum():
+            raise DataError(
+                f"{place}: too few groups. The {kind} are in {groups:,} groups, and a group stays "
+                f"whole: each of the {split.folds} validation folds needs one, and so do any test "
+                "rows. Group by something finer, such as the customer."
+            )
+        raise DataError(
+            f"{place}: too few {kind} to train on. There are {rows.sum():,}, and {left:,} "
+            f"are left after the test split; each of the {split.folds} validation folds needs both "
+            f"classes, and a useful model dozens of each. Add rows"
+            f"{', or lower test_size (--test-size)' if split.has_test else ''}."
+        )

@@ -1,0 +1,188 @@
+"""The profile of a table: what its columns hold, a sample of its rows, and the inputs to use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import or_
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Bools
+from rarecast._core.column import Column
+from rarecast._core.finding import Finding
+from rarecast._core.hashing import draw
+from rarecast._core.text import text_key
+from rarecast._dataset.scan import LabelledTable
+from rarecast._dataset.split import Split
+from rarecast._dataset.targets import Targets
+from rarecast._features.inputs import Input, Schema
+from rarecast._tables.table import Batch
+
+_MOST_LEVELS = 50_000
+_NON_EVENTS = 60_000
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid)($|[\W_]))|[a-z]I[Dd]$|^ID[a-z]")
+_FEWEST_ROWS_TO_TELL = 50
+_MESSAGES = {
+    "identifier-column": (
+        "Left out, because nearly every row has a value of its own, as an identifier does: {}. "
+        "To use one anyway, state its kind in types (--types)."
+    ),
+    "constant-column": "Left out, because they are empty or constant in training: {}.",
+    "levels-dropped": (
+        "There are too many categories to keep in {}, so the model knows only those in a random "
+        "sample of the rows. It scores the rest, which are the rarer ones, as unknown."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class ColumnContents:
+    """What one column holds in some rows."""
+
+    has_missing: bool
+    spellings: frozenset[str] | None  # of a category; None where there are too many
+
+    @classmethod
+    def of(cls, values: pl.Series) -> "ColumnContents":
+        """Summarise a column that has been read as its kind."""
+        texts = values.unique().drop_nulls().to_list() if values.dtype == pl.String else ()
+        return cls(values.has_nulls(), _capped(frozenset(texts)))
+
+    def __or__(self, other: "ColumnContents") -> "ColumnContents":
+        own, more = self.spellings, other.spellings
+        spellings = None if own is None or more is None else _capped(own | more)
+        return ColumnContents(self.has_missing or other.has_missing, spellings)
+
+
+@dataclass(frozen=True)
+class DataProfile:
+    """What holds of all the rows, and a sample of them."""
+
+    targets: Targets
+    frame: pl.DataFrame
+    keep_rate: float
+    label_blind: Bools  # the rows that would have been drawn whatever their label
+    contents: dict[str, ColumnContents]
+
+
+def profile_data(
+    source: LabelledTable, columns: Sequence[Column], non_events: int, seed: int
+) -> DataProfile:
+    """Read every candidate column."""
+    summarise = partial(_profile_batch, columns, min(1.0, _NON_EVENTS / non_events), seed)
+    return source.scan("Profiling columns", columns, summarise, _merge)
+
+
+def training_contents(
+    source: LabelledTable, profile: DataProfile, columns: Sequence[Column], split: Split
+) -> dict[str, ColumnContents]:
+    """Return what the training rows alone hold, as a model knows nothing of the others.
+
+    A column is read again only if the table has a level or a gap that the survey's training rows
+    lack, so that it may be in test rows alone.
+    """
+    if not split.has_test:
+        return profile.contents
+    contents = _contents_of_training_rows(columns, split, profile.targets, profile.frame)
+    unsure = [c for c in columns if contents[c.name] != profile.contents[c.name]]
+    if unsure and profile.keep_rate < 1:
+        summarise = partial(_contents_of_batch, unsure, split)
+        contents |= source.scan("Listing the training levels", unsure, summarise, _union)
+    return contents
+
+
+def _contents_of_batch(
+    columns: Sequence[Column], split: Split, targets: Targets, batch: Batch
+) -> dict[str, ColumnContents]:
+    return _contents_of_training_rows(columns, split, targets, batch.frame)
+
+
+def _contents_of_training_rows(
+    columns: Sequence[Column], split: Split, targets: Targets, frame: pl.DataFrame
+) -> dict[str, ColumnContents]:
+    training = pl.Series(split.fold_ids(targets) >= 0)
+    return {
+        column.name: ColumnContents.of(frame[column.name].filter(training)) for column in columns
+    }
+
+
+def _profile_batch(
+    columns: Sequence[Column], keep_rate: float, seed: int, targets: Targets, batch: Batch
+) -> DataProfile:
+    frame = pl.DataFrame([batch.frame[column.name] for column in columns])
+    drawn = draw(seed, "survey", targets.position) < keep_rate
+    kept = np.flatnonzero(targets.event | drawn)
+    contents = {values.name: ColumnContents.of(values) for values in frame}
+    return DataProfile(targets.take(kept), frame[kept], keep_rate, drawn[kept], contents)
+
+
+def _merge(profiles: Sequence[DataProfile]) -> DataProfile:
+    return DataProfile(
+        Targets.concatenate([profile.targets for profile in profiles]),
+        pl.concat([profile.frame for profile in profiles], rechunk=True),
+        profiles[0].keep_rate,
+        np.concatenate([profile.label_blind for profile in profiles]),
+        _union([profile.contents for profile in profiles]),
+    )
+
+
+def _union(parts: Sequence[dict[str, ColumnContents]]) -> dict[str, ColumnContents]:
+    return {name: reduce(or_, (part[name] for part in parts)) for name in parts[0]}
+
+
+def _capped(spellings: frozenset[str]) -> frozenset[str] | None:
+    return spellings if len(spellings) <= _MOST_LEVELS else None
+
+
+def choose_inputs(
+    profile: DataProfile,
+    training: Bools,
+    contents: Mapping[str, ColumnContents],
+    columns: Sequence[Column],
+    stated: Collection[str],
+) -> tuple[Schema, list[Finding]]:
+    """Keep the columns that can carry information. One whose kind was stated is no identifier.
+
+    ``training`` marks the survey's training rows, and ``contents`` is of all such rows.
+    """
+    inputs, noted = [], defaultdict(list)
+    for column in columns:
+        values, own = profile.frame[column.name], contents[column.name]
+        if values.filter(training).n_unique() == 1:
+            noted["constant-column"].append(f'"{column.name}"')
+        elif column.name not in stated and _identifies_rows(values, profile.keep_rate):
+            noted["identifier-column"].append(f'"{column.name}"')
+        elif column.kind != "category":
+            inputs.append(Input(column, (), own.has_missing))
+        else:
+            # Too many levels are cut to those of a uniform sample: the event-rich one would leak
+            # the label.
+            spellings = own.spellings or values.filter(profile.label_blind & training).drop_nulls()
+            levels = {*map(text_key, spellings), *([""] if own.has_missing else [])}
+            inputs.append(Input(column, tuple(sorted(levels)), own.has_missing))
+            if own.spellings is None and profile.keep_rate < 1:
+                noted["levels-dropped"].append(f'"{column.name}"')
+    findings = [
+        Finding(code, "info", _MESSAGES[code].format(", ".join(names)))
+        for code, names in noted.items()
+    ]
+    return Schema(tuple(inputs)), findings
+
+
+def _identifies_rows(values: pl.Series, keep_rate: float) -> bool:
+    present = values.drop_nulls()
+    # A value that repeats in the table seldom repeats in a thin sample, so allow fewer repeats.
+    repeats_allowed = 0.05 * keep_rate * len(present)
+    if len(present) < _FEWEST_ROWS_TO_TELL or len(present) - present.n_unique() > repeats_allowed:
+        return False
+    if present.dtype == pl.String:
+        return True
+    if present.dtype != pl.Float64 or not (present == present.floor()).all():
+        return False
+    numbers = present.to_numpy()
+    counts_rows = float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate
+    return bool(counts_rows or _IDENTIFIER_NAME.search(values.name))

@@ -1,0 +1,135 @@
+"""Passes over a labelled table: each batch is summarised, and the summaries are merged in order."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import TypeVar
+
+from rarecast._core.column import Column
+from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
+from rarecast._core.forks import require_polars_threads
+from rarecast._core.label import Label
+from rarecast._core.runner import Progress, Runner, tracked
+from rarecast._core.text import text_key
+from rarecast._dataset.targets import TargetReader, Targets
+from rarecast._tables.table import Batch, Part, Table
+
+_MOST_LABELS = 1000  # past this the column is no outcome, and counting on would only fill memory
+
+S = TypeVar("S")
+Summarise = Callable[[Targets, Batch], S]
+Merge = Callable[[Sequence[S]], S]
+
+_MERGE_EVERY = 32
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    """How many rows carry each label, and where each part starts."""
+
+    parts: list[tuple[Part, int]]
+    labels: dict[Label, int]
+    unlabelled: int
+
+    @property
+    def rows(self) -> int:
+        """The rows that have a label."""
+        return sum(self.labels.values())
+
+    def findings(self, target: str) -> list[Finding]:
+        """Account for the rows that will be left out."""
+        message = f'Rows with no label in "{target}" were left out: {self.unlabelled:,}.'
+        return [Finding("unlabelled-rows", "warning", message)] if self.unlabelled else []
+
+
+def count_table_labels(table: Table, target: Column, runner: Runner) -> LabelCounts:
+    """Read the target column alone."""
+    require_polars_threads("Reading labels", unless_single=True)
+    by_part = list(runner.map(partial(_count_part, target), table.parts))
+    starts = accumulate((counts.total() for counts in by_part), initial=0)
+    counts = sum(by_part, Counter())
+    unlabelled = counts.pop(None, 0)
+    texts = {str(text): count for text, count in counts.items()}
+    labels: Counter[Label] = Counter()
+    for text, label in _as_written(texts, table, target).items():
+        labels[label] += texts[text]
+    return LabelCounts(list(zip(table.parts, starts, strict=False)), dict(labels), unlabelled)
+
+
+def _count_part(target: Column, part: Part) -> Counter[str | None]:
+    counts: Counter[str | None] = Counter()
+    for batch in part.batches([target]):
+        counts.update(dict(batch.frame.to_series().alias("label").value_counts().iter_rows()))
+        if len(counts) > _MOST_LABELS:
+            break
+    return counts
+
+
+def _as_written(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:
+    """Give labels, which are read as text, back the type that they had or that they spell."""
+    dtype, keys = table.dtype(target.name), {text: text_key(text) for text in texts}
+    if dtype is not None and dtype.is_float():
+        return {text: float(text) for text in texts}
+    if dtype is None or dtype.to_python() in (int, bool):
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key) for key in keys.values()):
+            return {text: int(key) for text, key in keys.items()}
+        if set(keys.values()) <= {"true", "false"}:
+            return {text: key == "true" for text, key in keys.items()}
+    return {text: text for text in texts}
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    """A labelled table, ready for passes."""
+
+    name: str
+    parts: Sequence[tuple[Part, int]]  # each with the position of its first row
+    reader: TargetReader
+    runner: Runner
+    progress: Progress
+
+    def scan(
+        self,
+        stage: str,
+        columns: Sequence[Column],
+        summarise: Summarise[S],
+        merge: Merge[S],
+        *,
+        raw: Sequence[str] = (),
+        strict: bool = True,
+    ) -> S:
+        """Summarise every row that counts."""
+        task = partial(_scan_part, self.reader, columns, summarise, merge, raw, strict)
+        summaries = tracked(
+            self.progress, stage, self.runner.map(task, self.parts), len(self.parts)
+        )
+        for merged in _reduce(merge, (summary for part in summaries for summary in part)):
+            return merged
+        raise DataError(f"{self.name}: every row has a weight of zero or no label. Give some.")
+
+
+def _scan_part(
+    reader: TargetReader,
+    columns: Sequence[Column],
+    summarise: Summarise[S],
+    merge: Merge[S],
+    raw: Sequence[str],
+    strict: bool,
+    part: tuple[Part, int],
+) -> list[S]:
+    batches = reader.batches(*part, columns, raw, strict)
+    return _reduce(merge, (summarise(rows, batch) for rows, batch in batches if len(rows)))
+
+
+def _reduce(merge: Merge[S], summaries: Iterable[S]) -> list[S]:
+    """Merge down to one summary, or none, without ever holding many."""
+    held: list[S] = []
+    for summary in summaries:
+        held.append(summary)
+        if len(held) == _MERGE_EVERY:
+            held = [merge(held)]
+    return [merge(held)] if len(held) > 1 else held

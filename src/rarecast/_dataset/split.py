@@ -1,0 +1,203 @@
+"""Which rows test, and which fold each of the others validates in."""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.errors import DataError
+from rarecast._core.hashing import draw
+from rarecast._dataset.scan import LabelledTable
+from rarecast._dataset.targets import Targets
+from rarecast._tables.table import Batch
+
+TEST, UNUSED = -1, -2
+_FEW_UNITS = 2000
+
+_EARLY = 100  # added to the slot of a row that is too early to validate; even, for the pilot's sake
+
+
+@dataclass(frozen=True)
+class Split:
+    """Gives each row a slot: ``TEST``, or a fold from 0 up. It needs no other row to do so."""
+
+    seed: int
+    shares: Floats  # of the units that were not dealt: the test's, then each fold's
+    assigned: Ints  # sorted keys of the units that were placed one by one
+    assigned_folds: Ints
+    time_cuts: Floats  # where each later fold starts; empty unless validation runs forward
+    test_from: float = np.inf
+
+    @property
+    def folds(self) -> int:
+        """The number of folds."""
+        return len(self.time_cuts) + 1 if self.forward else len(self.shares) - 1
+
+    @property
+    def forward(self) -> bool:
+        """Whether a fold's model learns from earlier folds only."""
+        return len(self.time_cuts) > 0
+
+    @property
+    def has_test(self) -> bool:
+        """Whether any row is kept for testing."""
+        return bool(self.shares[0] or self.test_from < np.inf)
+
+    @property
+    def validated(self) -> range:
+        """The folds that get a model of their own. Nothing comes before the first period."""
+        return range(1 if self.forward else 0, self.folds)
+
+    def train_mask(self, fold_ids: Ints, fold: int | None) -> Bools:
+        """Mark the rows that a fold's model learns from; with None, all the training rows."""
+        if fold is None:
+            return fold_ids >= 0
+        return (fold_ids >= 0) & ((fold_ids < fold) if self.forward else (fold_ids != fold))
+
+    def scored_by(self, fold_ids: Ints) -> Ints:
+        """Return a validated fold for each training row: one that has not seen it, if any."""
+        return fold_ids.clip(min=self.validated[0])
+
+    def unit_folds(self, units: Ints) -> Ints:
+        """Return the slot that each unit was dealt, or else draws."""
+        edges = np.cumsum(self.shares)[:-1]
+        fold_ids = np.searchsorted(edges, draw(self.seed, "split", units), side="right") - 1
+        if len(self.assigned):
+            at = np.searchsorted(self.assigned, units).clip(max=len(self.assigned) - 1)
+            found = self.assigned[at] == units
+            fold_ids[found] = self.assigned_folds[at[found]]
+        return fold_ids
+
+    def fold_ids(self, rows: Targets) -> Ints:
+        """Place rows."""
+        if self.forward:
+            assert rows.time is not None
+            fold_ids = np.searchsorted(self.time_cuts, rows.time, side="right")
+        else:
+            fold_ids = self.unit_folds(rows.unit)
+        if rows.time is not None:
+            fold_ids[rows.time >= self.test_from] = TEST
+        return fold_ids
+
+
+def plan_split(rows: Targets, keep_rate: float, folds: int, test_size: float, seed: int) -> Split:
+    """Plan from a sample that holds every event, and non-events at the keep rate."""
+    test_from, time_cuts = np.inf, np.empty(0)
+    if rows.time is not None:
+        if test_size:
+            test_from = _test_start(rows.time, np.where(rows.event, 1, 1 / keep_rate), test_size)
+        event_times = rows.time[rows.event & (rows.time < test_from)]
+        time_cuts = period_starts(event_times, folds + 1)
+        rows, test_size = rows.take(rows.time < test_from), 0.0
+    shares = np.array([test_size, *[(1 - test_size) / folds] * folds])
+    units, sizes = np.unique(rows.unit[rows.event], return_counts=True)
+    fold_ids = _assign(units, sizes, shares, seed)
+    others = np.setdiff1d(rows.unit, units)
+    if len(others) <= _FEW_UNITS:  # too few to leave to chance
+        units = np.append(units, others)
+        fold_ids = np.append(fold_ids, _assign(others, np.ones_like(others), shares, seed))
+    order = np.argsort(units)
+    return Split(seed, shares, units[order], fold_ids[order], time_cuts, test_from)
+
+
+def _assign(units: Ints, sizes: Ints, shares: Floats, seed: int) -> Ints:
+    """Hand each unit, largest first, to the slot that is furthest behind its share."""
+    fold_ids = np.empty(len(units), np.int64)
+    queue = [
+        (0.5 / share, fold_id, share)
+        for fold_id, share in enumerate(shares.tolist(), TEST)
+        if share
+    ]
+    heapq.heapify(queue)
+    for unit in np.lexsort((draw(seed, "split", units), -sizes)).tolist():
+        load, fold_id, share = queue[0]
+        fold_ids[unit] = fold_id
+        heapq.heapreplace(queue, (load + int(sizes[unit]) / share, fold_id, share))
+    return fold_ids
+
+
+def _test_start(times: Floats, rows_each: Floats, test_size: float) -> float:
+    """Return the time from which the share of rows is nearest the test's, never splitting a tie."""
+    distinct, index = np.unique(times, return_inverse=True)
+    if len(distinct) < 2:
+        raise DataError(
+            "The time column leaves no later rows to test on: every row has the same time. "
+            "Leave out time, or set test_size=0."
+        )
+    earlier = np.cumsum(np.bincount(index, rows_each))[:-1] / rows_each.sum()
+    return float(distinct[1 + np.abs(1 - earlier - test_size).argmin()])
+
+
+def period_starts(event_times: Floats, periods: int) -> Floats:
+    """Cut time into periods with equal numbers of events, as far as ties allow."""
+    if not len(event_times):
+        return event_times
+    cuts = np.unique(np.quantile(event_times, np.arange(1, periods) / periods, method="higher"))
+    return np.asarray(cuts[cuts > event_times.min()])
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupTimeSplit(Split):
+    """Folds of groups. Each validates its later rows on the other folds' earlier ones."""
+
+    newcomers: Ints  # the groups that have no row before the test period
+
+    @property
+    def folds(self) -> int:
+        """The number of folds."""
+        return len(self.shares) - 1
+
+    @property
+    def validated(self) -> range:
+        """Every fold."""
+        return range(self.folds)
+
+    def train_mask(self, fold_ids: Ints, fold: int | None) -> Bools:
+        """Mark the rows that a fold's model learns from; with None, all the training rows."""
+        if fold is None or not self.forward:
+            return super().train_mask(fold_ids, fold)
+        return np.asarray((fold_ids >= _EARLY) & (fold_ids != _EARLY + fold))
+
+    def scored_by(self, fold_ids: Ints) -> Ints:
+        """Return the fold of each row's group."""
+        return fold_ids % _EARLY
+
+    def fold_ids(self, rows: Targets) -> Ints:
+        """Place rows. Those on the wrong side of the test's start for their group go unused."""
+        assert rows.time is not None
+        side, late = self.unit_folds(rows.unit), rows.time >= self.test_from
+        side[np.isin(rows.unit, self.newcomers)] = TEST
+        early = (side != TEST) & (rows.time < self.time_cuts.max(initial=-np.inf))
+        return np.where(late == (side == TEST), side + _EARLY * early, UNUSED)
+
+
+def plan_group_time_split(
+    source: LabelledTable, rows: Targets, by_time: Split, test_size: float
+) -> GroupTimeSplit:
+    """Test on the groups that are new in the test period; if those are few, on old ones too."""
+    assert rows.time is not None
+    late, newcomers = rows.time >= by_time.test_from, np.empty(0, np.int64)
+    if late.any():
+        sort = partial(_groups_of_batch, by_time.test_from)
+        before, after = source.scan("Dating the groups", (), sort, _merge)
+        newcomers = np.setdiff1d(after, before)
+    suffice = 2 * np.isin(rows.unit[late], newcomers).sum() >= late.sum()
+    cuts = period_starts(rows.time[rows.event & ~late], 2)
+    validating = rows.take(~late & (rows.time >= cuts.max(initial=-np.inf)))
+    folds, share = len(by_time.shares) - 1, 0.0 if suffice else test_size
+    by_group = plan_split(replace(validating, time=None), 1.0, folds, share, by_time.seed)
+    timed = replace(by_group, time_cuts=cuts, test_from=by_time.test_from)
+    return GroupTimeSplit(**vars(timed), newcomers=newcomers)
+
+
+def _groups_of_batch(cut: float, rows: Targets, batch: Batch) -> tuple[Ints, Ints]:
+    assert rows.time is not None
+    return np.unique(rows.unit[rows.time < cut]), np.unique(rows.unit[rows.time >= cut])
+
+
+def _merge(parts: Sequence[tuple[Ints, Ints]]) -> tuple[Ints, Ints]:
+    before, after = (np.unique(np.concatenate(side)) for side in zip(*parts, strict=True))
+    return before, after

@@ -1,0 +1,100 @@
+"""Cells that a model was not trained for: counted as rows are scored, and told at the end."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+
+from rarecast._core.arrays import Floats
+from rarecast._core.finding import Finding
+from rarecast._drift.reference import DriftCounts, drift_findings
+from rarecast._features.inputs import Schema
+from rarecast._model.model import FrozenModel
+
+_MOST_NAMED = 8
+_MESSAGES = {
+    "unseen-category": (
+        "Categories that the model does not know were scored as unknown: {}. "
+        "Check their spelling; if they are new and common, train again."
+    ),
+    "unreadable-value": (
+        "Cells that could not be read as in training were scored as missing: {}. Fix the cells, or "
+        "say how they are written with decimal, thousands or date_order."
+    ),
+    "newly-missing": (
+        "Values are missing in columns that were always filled in training: {}. "
+        "The model had no such rows to learn from, so check their source."
+    ),
+}
+
+
+class InputIssues(Struct, frozen=True, eq=False):
+    """Counts of cells by column, over some rows. They add."""
+
+    rows: int = 0
+    unseen: dict[str, int] = {}
+    unreadable: dict[str, int] = {}
+    missing: dict[str, int] = {}  # with the unreadable cells, which become missing
+    examples: dict[str, str] = {}  # the first unseen category of each column
+    drift: DriftCounts | None = None
+    reading: tuple[Finding, ...] = ()  # what the batches carried, each once
+
+    def __add__(self, later: "InputIssues") -> "InputIssues":
+        return InputIssues(
+            self.rows + later.rows,
+            dict(Counter(self.unseen) + Counter(later.unseen)),
+            dict(Counter(self.unreadable) + Counter(later.unreadable)),
+            dict(Counter(self.missing) + Counter(later.missing)),
+            later.examples | self.examples,
+            self.drift + later.drift if self.drift and later.drift else self.drift or later.drift,
+            self.reading + tuple(each for each in later.reading if each not in self.reading),
+        )
+
+    def findings(self, model: FrozenModel) -> list[Finding]:
+        """Describe the counts, and any drift from the model's training data."""
+        if not (self.unseen or self.unreadable or self.missing or self.drift):
+            return list(self.reading)
+        blank = Counter(self.missing) - Counter(self.unreadable)
+        findings = [
+            self._finding(code, counts, model.schema)
+            for code, counts in zip(_MESSAGES, (self.unseen, self.unreadable, blank), strict=True)
+            if counts
+        ]
+        if model.profile and self.drift:
+            findings += drift_findings(model.profile, self.drift)
+        return [*self.reading, *findings]
+
+    def _finding(self, code: str, counts: dict[str, int], schema: Schema) -> Finding:
+        names = [column.name for column in schema.columns if column.name in counts]
+        names.sort(key=lambda name: -counts[name])
+        told = [
+            f'"{name}" in {counts[name]:,} of {self.rows:,} rows'
+            + (f' (such as "{self.examples[name][:40]}")' if counts is self.unseen else "")
+            for name in names[:_MOST_NAMED]
+        ]
+        if len(names) > _MOST_NAMED:
+            told.append(f"and {len(names) - _MOST_NAMED:,} more columns")
+        return Finding(code, "warning", _MESSAGES[code].format(", ".join(told)))
+
+
+def count_input_issues(
+    schema: Schema, frame: pl.DataFrame, inputs: Floats, unreadable: Iterable[tuple[str, int]]
+) -> InputIssues:
+    """Compare typed columns with their encoding."""
+    unseen, missing, examples = {}, {}, {}
+    for index, each in enumerate(schema.inputs):
+        is_category = each.column.kind == "category"
+        if each.had_missing and not is_category:
+            continue
+        name = each.column.name
+        series = frame.get_column(name).alias("")
+        if series.has_nulls() and not each.had_missing:
+            missing[name] = series.null_count()
+        if is_category and (unknown := np.flatnonzero(np.isnan(inputs[:, index]))).size:
+            texts = series.gather(unknown).drop_nulls()
+            if len(texts):
+                unseen[name], examples[name] = len(texts), texts[0]
+    counted = {name: count for name, count in unreadable if count}
+    return InputIssues(frame.height, unseen, counted, missing, examples)

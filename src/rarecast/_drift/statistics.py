@@ -1,0 +1,136 @@
+"""Old rows beside new ones: which differences are both large and beyond chance."""
+
+import math
+from itertools import compress
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+
+from rarecast._core.arrays import Floats
+from rarecast._core.text import percentage
+from rarecast._drift.bins import BINS, MISSING, Bins
+
+_FALSE_ALARMS = 0.005  # allowed to all the columns together, and to each check of the scores
+_LARGE_ANGLE = 0.3  # about so many standard deviations; or a share going from 50% to 65%
+_LARGE_RATIO = 1.5
+_TAIL, _LARGE_SPILL = 0.15, 0.2  # shares of the rows
+
+
+class Histograms(Struct, frozen=True, eq=False):
+    """The weight in each bin of some columns. Histograms add."""
+
+    counts: Floats  # each column's bins in turn
+    weight: float
+    weight_squared: float
+
+    @classmethod
+    def of(
+        cls, bins: tuple[Bins, ...], columns: Floats, weight: Floats, squared: Floats | None = None
+    ) -> Self:
+        """Count an array of columns by rows."""
+        counts = np.empty((len(bins), BINS))
+        for index, each in enumerate(bins):
+            counts[index] = np.bincount(each.place(columns[index]), weight, BINS)
+        squares = weight @ weight if squared is None else squared.sum()
+        return cls(counts.ravel(), float(weight.sum()), float(squares))
+
+    def __add__(self, other: Self) -> Self:
+        squares = self.weight_squared + other.weight_squared
+        return type(self)(self.counts + other.counts, self.weight + other.weight, squares)
+
+    def scaled_to(self, weight: float) -> Self:
+        """Return the same rows, reweighted to another total."""
+        factor = weight / self.weight
+        return type(self)(self.counts * factor, weight, self.weight_squared * factor**2)
+
+    def worth_at_most(self, rows: float) -> Self:
+        """Return the same shares, trusted no further than those of so many independent rows."""
+        return type(self)(self.counts, self.weight, max(self.weight_squared, self.weight**2 / rows))
+
+    def shares(self, index: int) -> Floats:
+        """Return the share of the weight in each bin of one column."""
+        return self.counts[index * BINS : (index + 1) * BINS] / self.weight
+
+    @property
+    def rows(self) -> float:
+        """How many equal rows would give shares as precise as these."""
+        return self.weight**2 / self.weight_squared if self.weight else 0.0
+
+
+def shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> str:
+    """Describe how one column has moved, if it has.
+
+    The size of a move is the angle between the roots of the shares: Cohen's h for two bins, and
+    close to the distance in standard deviations for a normal variable.
+    """
+    before, after = old.shares(index), new.shares(index)
+    if np.sqrt(before * after).sum() > math.cos(_LARGE_ANGLE / 2):
+        return ""
+    return _clearest(old, new, index, bins, [(MISSING, MISSING), *bins.runs])
+
+
+def spill(old: Histograms, new: Histograms, bins: Bins) -> str:
+    """Describe how a number has moved into one of its tails. A narrower spread does not count."""
+    before, after = (_shares_of(bins.runs, each.shares(0)) for each in (old, new))
+    filled = (before < _TAIL) & (after > before + _LARGE_SPILL)
+    return _clearest(old, new, 0, bins, list(compress(bins.runs, filled))) if filled.any() else ""
+
+
+def _clearest(
+    old: Histograms, new: Histograms, index: int, bins: Bins, runs: list[tuple[int, int]]
+) -> str:
+    """Describe the run that has moved most surely, if any has moved beyond chance.
+
+    Values are compared among the rows that have one, so that more or fewer gaps do not move them.
+    """
+    of_values = np.array([first != MISSING for first, _ in runs])
+
+    def measured(histograms: Histograms) -> tuple[Floats, Floats]:
+        shares = histograms.shares(index)
+        among = np.where(of_values, max(shares[:MISSING].sum(), 1e-300), 1)
+        return _shares_of(runs, shares) / among, histograms.rows * among
+
+    (before, old_rows), (after, new_rows) = measured(old), measured(new)
+    surprise = _surprise(before, old_rows, after, new_rows)
+    if surprise.max() < math.log(2 * old.counts.size / _FALSE_ALARMS):
+        return ""
+    # Of the two sides of an edge, the one that filled up says more.
+    most = int(np.argmax(surprise * (1 + 1e-6 * (after > before))))
+    has_gaps = old.shares(index)[MISSING] + new.shares(index)[MISSING] > 0
+    rows = "filled rows" if has_gaps and of_values[most] else "rows"
+    return _went(f"the share of {rows} {bins.describe(*runs[most])}", before[most], after[most])
+
+
+def _shares_of(runs: list[tuple[int, int]], shares: Floats) -> Floats:
+    (first, last), below = np.transpose(runs), np.append(0, np.cumsum(shares))
+    return np.asarray(below[last + 1] - below[first])
+
+
+def rate_change(what: str, old: float, old_rows: float, new: float, new_rows: float) -> str:
+    """Describe how the mean of values between 0 and 1 has moved, if it has."""
+    if max(old, new) <= _LARGE_RATIO * min(old, new):
+        return ""
+    [surprise] = _surprise(np.array([old]), old_rows, np.array([new]), new_rows)
+    return _went(what, old, new) if surprise >= math.log(2 / _FALSE_ALARMS) else ""
+
+
+def _surprise(
+    old: Floats, old_rows: Floats | float, new: Floats, new_rows: Floats | float
+) -> Floats:
+    """Return the log likelihood ratio of two shares against one.
+
+    Chance exceeds s with probability about exp(-s) at most (Chernoff's bound), even in samples
+    too small for a chi-squared test.
+    """
+    old, new = old.clip(1e-15, 1 - 1e-15), new.clip(1e-15, 1 - 1e-15)
+    common = (old * old_rows + new * new_rows) / (old_rows + new_rows)
+
+    def divergence(share: Floats) -> Floats:
+        return share * np.log(share / common) + (1 - share) * np.log((1 - share) / (1 - common))
+
+    return old_rows * divergence(old) + new_rows * divergence(new)
+
+
+def _went(what: str, old: float, new: float) -> str:
+    return f"{what} went from {percentage(old)} to {percentage(new)}"

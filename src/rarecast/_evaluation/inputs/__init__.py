@@ -1,0 +1,1 @@
+"""From a caller's arrays or columns to checked labels, scores and weights."""

@@ -1,0 +1,113 @@
+"""The columns of one evaluation, whether they came as arrays or from a table."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from rarecast._core.column import Kind
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding
+from rarecast._evaluation.inputs.arrays import Vector, beside
+from rarecast._tables.formats.source import counted_across
+
+if TYPE_CHECKING:
+    from rarecast._tables.table import Table
+
+
+@dataclass(frozen=True)
+class EvaluationColumns:
+    """Vectors of equal length."""
+
+    truth: Vector
+    predictions: dict[str, Vector]
+    weights: Vector | None = None
+    groups: Vector | None = None
+    by: Vector | None = None
+    costs: dict[str, Vector] = field(default_factory=dict)  # by the name of their column
+    segment_column: str | None = None  # the name of `by`, if it has one
+
+    @classmethod
+    def of_arrays(
+        cls,
+        y_true: object,
+        argument: str,
+        predicted: object,
+        sample_weight: object,
+        groups: object,
+        by: object,
+    ) -> "EvaluationColumns":
+        """Take a call's arguments. ``predicted``, called ``argument``, may map names to arrays."""
+        truth = Vector.of("y_true", y_true)
+        if not isinstance(predicted, Mapping):
+            predictions = {"model": Vector.of(argument, predicted)}
+        else:
+            predictions = {
+                str(name): Vector.of(f"{argument}[{name!r}]", values)
+                for name, values in predicted.items()
+            }
+            if not predictions or len(predictions) < len(predicted):
+                raise UsageError(f"{argument} needs at least one model, each under its own name.")
+        for vector in predictions.values():
+            vector.check_length(truth)
+        name = getattr(by, "name", None)
+        return cls(
+            truth,
+            predictions,
+            beside(truth, "sample_weight", sample_weight),
+            beside(truth, "groups", groups),
+            beside(truth, "by", by),
+            segment_column=name if isinstance(name, str) and name else None,
+        )
+
+    def segments(self) -> pl.Series | None:
+        """Return each row's value of ``by``."""
+        if self.by is None:
+            return None
+        distinct, codes = self.by.levels
+        present = [value for value in distinct if value is not None]
+        types = set(map(type, present))
+        if len(types) > 1 or not types <= {str, bool, int, float, date, datetime}:
+            # Intervals, periods and the like become text, in their own order where they have one.
+            with suppress(TypeError):
+                present = sorted(present)
+            order = pl.Enum(list(dict.fromkeys(map(str, present))))
+            return pl.Series([None if v is None else str(v) for v in distinct], dtype=order).gather(
+                codes
+            )
+        return pl.Series(distinct).gather(codes)
+
+
+def read_vectors(
+    table: "Table", kinds: Mapping[str, Kind | None]
+) -> tuple[dict[str, Vector], list[Finding]]:
+    """Read some columns, each as the given kind or else as its cells suggest."""
+    from rarecast._tables.ignored import ignored_types
+
+    spelling = {name: table.find(name) for name in kinds}
+    types = {spelling[name]: kind for name, kind in kinds.items() if kind}
+    columns, findings = table.infer(list(dict.fromkeys(spelling.values())), types)
+    batches = [batch for part in table.parts for batch in part.batches(columns) if batch.rows]
+    if not batches:
+        raise DataError(f"{table.name}: there are no rows. Give at least one.")
+    frame = pl.concat(batch.frame for batch in batches)
+    locate = counted_across([(batch.rows, batch.locate) for batch in batches])
+
+    def locator(column: str) -> Callable[[int], str]:
+        return lambda row: f'{locate(row)}, column "{column}"'
+
+    vectors = {
+        name: Vector(f'{table.name}, column "{own}"', _values(frame[own]), locator(own))
+        for name, own in spelling.items()
+    }
+    return vectors, [*ignored_types(table, columns), *table.findings, *findings]
+
+
+def _values(column: pl.Series) -> NDArray[Any]:
+    """Return whole numbers as integers, so that a label reads 1 and not 1.0."""
+    is_whole = column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < 2**53)).all()
+    return (column.cast(pl.Int64) if is_whole else column).to_numpy()

@@ -1,0 +1,63 @@
+"""Interval formulas. Each takes an estimate and its margin of error on the estimate's own scale."""
+
+from collections.abc import Callable
+from math import exp
+from typing import NamedTuple
+
+from rarecast._core.odds import logit, sigmoid
+from rarecast._evaluation.intervals.design import StandardError
+
+
+class Interval(NamedTuple):
+    """Two bounds, and the name that reports give to the method."""
+
+    lower: float
+    upper: float
+    method: str
+
+    def through(self, function: Callable[[float], float]) -> "Interval":
+        """Return the interval of a monotone function of the quantity."""
+        lower, upper = sorted((function(self.lower), function(self.upper)))
+        return Interval(lower, upper, self.method)
+
+
+def symmetric(value: float, margin: float, method: str = "sandwich") -> Interval:
+    """Return the estimate plus and minus the margin."""
+    return Interval(value - margin, value + margin, method)
+
+
+def on_log_scale(value: float, margin: float) -> Interval:
+    """Return an interval for a positive quantity, which reaches further up than down."""
+    factor = exp(min(margin / value, 700)) if value else 1.0
+    return Interval(value / factor, value * factor, "log")
+
+
+def of_skill(value: float, margin: float) -> Interval:
+    """Return an interval for 1 less a ratio of losses."""
+    return on_log_scale(1 - value, margin).through(lambda ratio: 1 - ratio)
+
+
+def on_logit_scale(value: float, margin: float, method: str = "logit") -> Interval:
+    """Return an interval for a quantity strictly between 0 and 1."""
+    reach = margin / (value * (1 - value))
+    lower, upper = sigmoid([logit(value) - reach, logit(value) + reach]).tolist()
+    return Interval(lower, upper, method)
+
+
+def binomial(share: float, trials: float, level: float) -> Interval:
+    """Return the Clopper-Pearson interval; the trials need not be a whole number."""
+    from scipy.special import betaincinv
+
+    hits, misses, tail = share * trials, (1 - share) * trials, (1 - level) / 2
+    lower = float(betaincinv(hits, misses + 1, tail)) if share > 0 else 0.0
+    upper = float(betaincinv(hits + 1, misses, 1 - tail)) if share < 1 else 1.0
+    return Interval(lower, upper, "binomial")
+
+
+def effective_trials(share: float, margin: float, level: float) -> float | None:
+    """Return the binomial trials that would give this margin (Korn and Graubard), if any would.
+
+    For independent rows of equal weight it is their number.
+    """
+    variance = (margin / StandardError(1).margin(level)) ** 2
+    return share * (1 - share) / variance if 0 < share * (1 - share) < 1e12 * variance else None

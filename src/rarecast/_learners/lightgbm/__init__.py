@@ -1,0 +1,1 @@
+"""Gradient-boosted trees, fitted here or imported."""

@@ -1,0 +1,115 @@
+"""Gradient-boosted trees, by LightGBM."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from rarecast._core.arrays import Floats
+from rarecast._learners.base import TrainingSet
+from rarecast._learners.lightgbm.parser import freeze
+from rarecast._model.ensemble import BagModel
+from rarecast._model.trees.arrays import Forest
+
+_DEFAULTS = {
+    "objective": "binary",
+    "learning_rate": 0.1,
+    "num_iterations": 1000,
+    "early_stopping_round": 30,
+    "min_data_in_leaf": 10,
+    # A leaf of a few events has almost no curvature, and LightGBM's own defaults leap from it.
+    "lambda_l2": 5.0,
+    "min_sum_hessian_in_leaf": 0.5,
+    "max_delta_step": 2.0,
+    # Bags run side by side, each on one thread, so scores cannot depend on the thread count.
+    "num_threads": 1,
+    "force_col_wise": True,
+    "feature_pre_filter": False,
+    "verbosity": -1,
+}
+_MANY_COLUMNS = 20
+
+
+def import_lightgbm() -> ModuleType:
+    """Import LightGBM, saying what to install where its system library is missing."""
+    try:
+        import lightgbm
+    except OSError as error:
+        raise ImportError(
+            f"LightGBM could not load ({error}). It needs the OpenMP library: "
+            "`apt install libgomp1` on Debian and Ubuntu, `brew install libomp` on macOS."
+        ) from error
+    return lightgbm
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """The trees of every round, and how well each round validated."""
+
+    base: float
+    forest: Forest
+    losses: Floats
+
+    def bag(self, steps: int) -> BagModel:
+        """Return the first trees."""
+        return BagModel(self.base, self.forest.head(steps))
+
+
+@dataclass(frozen=True)
+class LightGbmLearner:
+    """LightGBM, with defaults that are safe on rare events. Parameters go by their main names."""
+
+    name: str
+    parameters: Mapping[str, Any]
+
+    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> Rounds:
+        """Boost from the best constant."""
+        lightgbm = import_lightgbm()
+        parameters: dict[str, Any] = {**_DEFAULTS, **_column_draws(train), **self.parameters}
+        parameters = with_enough_rows(parameters, len(train.event)) | {"seed": seed}
+        rounds, patience = parameters.pop("num_iterations"), parameters.pop("early_stopping_round")
+        base = train.base_log_odds()
+
+        def dataset(examples: TrainingSet, reference: object = None) -> Any:
+            return lightgbm.Dataset(
+                examples.matrix,
+                examples.event,
+                reference=reference,
+                weight=None if (examples.weight == 1).all() else examples.weight,
+                init_score=examples.offset + base,
+                categorical_feature=np.flatnonzero(examples.levels).tolist(),
+                params=parameters,
+            )
+
+        learn_from = dataset(train)
+        booster = lightgbm.Booster(parameters, learn_from)
+        losses: list[float] = []
+        if isinstance(until, int) or not patience:
+            for _ in range(until if isinstance(until, int) else rounds):
+                booster.update()
+            return Rounds(base, freeze(booster), -np.arange(float(booster.current_iteration())))
+        booster.add_valid(dataset(until, learn_from), "valid")
+        best = 0
+        for done in range(rounds):
+            exhausted = booster.update()
+            losses.append(booster.eval_valid()[0][2])
+            best = done if losses[done] < losses[best] else best
+            if exhausted or done - best >= patience:
+                break
+        return Rounds(base, freeze(booster), np.array(losses) * until.weight.sum())
+
+
+def with_enough_rows(parameters: Mapping[str, Any], rows: int) -> dict[str, Any]:
+    """Raise a ``bagging_fraction`` that comes to less than one row, on which LightGBM fails."""
+    least = 1.5 / rows  # it rounds the count down
+    is_too_small = float(parameters.get("bagging_fraction", 1)) < least
+    return {**parameters, "bagging_fraction": least} if is_too_small else dict(parameters)
+
+
+def _column_draws(train: TrainingSet) -> dict[str, float]:
+    """Draw columns for each tree, which is quicker; but of few columns, every tree needs all."""
+    if len(train.levels) >= _MANY_COLUMNS:
+        return {"feature_fraction": 0.6}
+    return {"feature_fraction_bynode": 0.6}

@@ -1,0 +1,221 @@
+"""Checking ``learner_params``, since LightGBM ignores a misspelt one in silence."""
+
+from collections.abc import Mapping
+from functools import cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rarecast._core.errors import UsageError, did_you_mean
+from rarecast._learners.lightgbm.learner import import_lightgbm, with_enough_rows
+from rarecast._learners.lightgbm.parser import read_settings
+
+# Also here, with or without an alias: the parameters that a model's text does not record.
+ALIASES = {
+    "bagging_fraction": "bagging sub_row subsample",
+    "bagging_freq": "subsample_freq",
+    "bagging_seed": "bagging_fraction_seed",
+    "bin_construct_sample_cnt": "subsample_for_bin",
+    "boosting": "boost boosting_type",
+    "categorical_feature": "cat_column cat_feature categorical_column categorical_features",
+    "config": "config_file",
+    "convert_model": "convert_model_file",
+    "convert_model_language": "",
+    "data": "data_filename train train_data train_data_file",
+    "data_random_seed": "data_seed",
+    "device_type": "device",
+    "drop_rate": "rate_drop",
+    "early_stopping_round": "early_stopping early_stopping_rounds n_iter_no_change",
+    "enable_bundle": "bundle is_enable_bundle",
+    "eval_at": "map_at map_eval_at ndcg_at ndcg_eval_at",
+    "extra_trees": "extra_tree",
+    "feature_contri": "fc feature_contrib feature_penalty fp",
+    "feature_fraction": "colsample_bytree sub_feature",
+    "feature_fraction_bynode": "colsample_bynode sub_feature_bynode",
+    "forcedsplits_filename": "forced_splits forced_splits_file forced_splits_filename fs",
+    "group_column": "group group_id query query_column query_id",
+    "header": "has_header",
+    "histogram_pool_size": "hist_pool_size",
+    "ignore_column": "blacklist ignore_feature",
+    "input_model": "model_in model_input",
+    "is_enable_sparse": "enable_sparse is_sparse sparse",
+    "is_provide_training_metric": "is_training_metric train_metric training_metric",
+    "is_unbalance": "unbalance unbalanced_sets",
+    "label_column": "label",
+    "lambda_l1": "l1_regularization reg_alpha",
+    "lambda_l2": "l2_regularization lambda reg_lambda",
+    "learning_rate": "eta shrinkage_rate",
+    "linear_tree": "linear_trees",
+    "local_listen_port": "local_port port",
+    "machine_list_filename": "machine_list machine_list_file mlist",
+    "machines": "nodes workers",
+    "max_bin": "max_bins",
+    "max_delta_step": "max_leaf_output max_tree_output",
+    "metric": "metric_types metrics",
+    "metric_freq": "output_freq",
+    "min_data_in_leaf": "min_child_samples min_data min_data_per_leaf min_samples_leaf",
+    "min_gain_to_split": "min_split_gain",
+    "min_sum_hessian_in_leaf": (
+        "min_child_weight min_hessian min_sum_hessian min_sum_hessian_per_leaf"
+    ),
+    "monotone_constraints": "mc monotone_constraint monotonic_cst",
+    "monotone_constraints_method": "mc_method monotone_constraining_method",
+    "monotone_penalty": "mc_penalty monotone_splits_penalty ms_penalty",
+    "neg_bagging_fraction": "neg_bagging neg_sub_row neg_subsample",
+    "num_class": "num_classes",
+    "num_iteration_predict": "",
+    "num_iterations": (
+        "max_iter n_estimators n_iter nrounds num_boost_round num_iteration num_round num_rounds "
+        "num_tree num_trees"
+    ),
+    "num_leaves": "max_leaf max_leaf_nodes max_leaves num_leaf",
+    "num_machines": "num_machine",
+    "num_threads": "n_jobs nthread nthreads num_thread",
+    "objective": "app application loss objective_type",
+    "output_model": "model_out model_output",
+    "output_result": (
+        "name_pred pred_name predict_name predict_result prediction_name prediction_result"
+    ),
+    "pos_bagging_fraction": "pos_bagging pos_sub_row pos_subsample",
+    "pre_partition": "is_pre_partition",
+    "pred_early_stop": "",
+    "pred_early_stop_freq": "",
+    "pred_early_stop_margin": "",
+    "predict_contrib": "contrib is_predict_contrib",
+    "predict_disable_shape_check": "",
+    "predict_leaf_index": "is_predict_leaf_index leaf_index",
+    "predict_raw_score": "is_predict_raw_score predict_rawscore raw_score",
+    "save_binary": "is_save_binary is_save_binary_file",
+    "seed": "random_seed random_state",
+    "snapshot_freq": "save_period",
+    "start_iteration_predict": "",
+    "task": "task_type",
+    "top_k": "topk",
+    "tree_learner": "tree tree_learner_type tree_type",
+    "two_round": "two_round_loading use_two_round_loading",
+    "valid": "test test_data test_data_file valid_data valid_data_file valid_filenames",
+    "verbosity": "verbose",
+    "weight_column": "weight",
+}
+
+_REFUSED = {
+    "it would bias the probabilities, and sampling already deals with the imbalance": (
+        "is_unbalance scale_pos_weight neg_bagging_fraction pos_bagging_fraction class_weight"
+    ),
+    "the model must be a sum of plain trees that gives log-odds": (
+        "objective boosting num_class sigmoid linear_tree"
+    ),
+    "the number of rounds is chosen by log loss": "metric",
+    "it refers to columns by position, and LightGBM is given features of rarecast's making": (
+        "categorical_feature monotone_constraints interaction_constraints feature_contri "
+        "max_bin_by_feature forcedsplits_filename forcedbins_filename ignore_column "
+        "cegb_penalty_feature_lazy cegb_penalty_feature_coupled"
+    ),
+    "n_jobs and client say where the work runs": (
+        "num_threads tree_learner num_machines machines machine_list_filename local_listen_port"
+    ),
+    "random_state sets the seed": "seed",
+    'it belongs to learner="logistic"': "C",
+}
+# Values of those that ask for what happens anyway. Nor does an empty value ask for anything.
+_NEUTRAL: dict[str, tuple[object, ...]] = {
+    "is_unbalance": (False, "false"),
+    "scale_pos_weight": (1,),
+    "neg_bagging_fraction": (1,),
+    "pos_bagging_fraction": (1,),
+    "objective": ("binary",),
+    "boosting": ("gbdt", "gbrt"),
+    "num_class": (1,),
+    "sigmoid": (1,),
+    "linear_tree": (False, "false"),
+    "metric": ("binary_logloss", "binary"),
+    "categorical_feature": ("auto",),
+    "monotone_constraints": (0,),
+    "feature_contri": (1,),
+    "num_threads": (-1, 0, 1),
+    "tree_learner": ("serial",),
+    "num_machines": (1,),
+}
+_REASONS = {name: reason for reason, names in _REFUSED.items() for name in names.split()}
+_MAIN_NAMES = {alias: name for name, each in ALIASES.items() for alias in (name, *each.split())}
+_NOT_FOR_TRAINING = "importance_type"  # LGBMClassifier's, for its feature_importances_
+
+
+def boosting_parameters(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return LightGBM's parameters under their main names, less those that change nothing."""
+    if not given:
+        return {}
+    parameters: dict[str, Any] = {}
+    for key, value in given.items():
+        name = _main_name(key)
+        if value is None or name == _NOT_FOR_TRAINING:
+            continue
+        if name in _REASONS:
+            if not _is_neutral(name, value):
+                raise UsageError(f'learner_params: leave out "{key}", because {_REASONS[name]}.')
+        elif name not in parameters:
+            parameters[name] = value
+        elif not np.array_equal(parameters[name], value):
+            raise UsageError(f'learner_params: "{key}" sets {name} a second time. Keep one.')
+    for name, least in (("num_iterations", 1), ("early_stopping_round", 0)):
+        if not isinstance(value := parameters.get(name, least), Real) or value < least:
+            raise UsageError(f"learner_params: {name} is {value!r}. Give {least} or more.")
+    if parameters.get("force_row_wise") in (True, "true"):
+        parameters.setdefault("force_col_wise", False)  # our default, and LightGBM refuses both
+    _try_out(parameters)
+    return parameters
+
+
+def _main_name(key: str) -> str:
+    if key in _MAIN_NAMES or key in _REASONS or key == _NOT_FOR_TRAINING:
+        return _MAIN_NAMES.get(key, key)
+    if key not in _recorded_names():
+        raise UsageError(
+            f'learner_params: LightGBM has no parameter "{key}".'
+            + (
+                did_you_mean(str(key), sorted({*_MAIN_NAMES, *_recorded_names()}))
+                or " See its list of parameters."
+            )
+        )
+    return key
+
+
+@cache
+def _recorded_names() -> frozenset[str]:
+    """Ask the installed LightGBM, so that a parameter that it has gained is accepted."""
+    return frozenset(read_settings(_try_out({}).model_to_string()))
+
+
+def _is_neutral(name: str, value: object) -> bool:
+    items = value if isinstance(value, list | tuple | set | np.ndarray) else [value]
+    return all(
+        isinstance(item, str | Real | np.bool_)
+        and (item.lower() if isinstance(item, str) else item) in ("", *_NEUTRAL.get(name, ()))
+        for item in items
+    )
+
+
+def logistic_strength(given: Mapping[str, Any]) -> float:
+    """Return C, the inverse of the ridge penalty, as scikit-learn defines it."""
+    if unknown := [key for key in given if key != "C" and given[key] is not None]:
+        raise UsageError(
+            f'learner_params: the logistic learner has no parameter "{unknown[0]}". Its only one '
+            'is "C"; class weights would bias the probabilities.'
+        )
+    strength = given.get("C", 1.0)
+    if not isinstance(strength, Real) or not float(strength) > 0:
+        raise UsageError(f"learner_params: C is {strength!r}. Give a number above 0.")
+    return min(float(strength), 1e8)  # some penalty must remain, for one-hot columns are collinear
+
+
+def _try_out(parameters: Mapping[str, Any]) -> Any:
+    """Let LightGBM judge the values now, and not after the table has been read."""
+    lightgbm = import_lightgbm()
+    trial = {**parameters, "objective": "binary", "verbosity": -1, "num_threads": 1}
+    try:
+        rows = lightgbm.Dataset(np.eye(2), [0, 1], params=trial).construct()
+        return lightgbm.Booster(with_enough_rows(trial, 2), rows)
+    except (lightgbm.basic.LightGBMError, TypeError) as error:
+        reason = str(error).split(" at /")[0].strip()
+        raise UsageError(f"learner_params: LightGBM refuses a value: {reason}") from None

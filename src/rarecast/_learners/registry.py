@@ -1,0 +1,46 @@
+"""The learners behind each value of ``learner``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rarecast._core.errors import UsageError, check_choice
+from rarecast._learners.base import Learner
+from rarecast._learners.lightgbm.learner import LightGbmLearner
+from rarecast._learners.lightgbm.parameters import boosting_parameters, logistic_strength
+from rarecast._learners.linear.learners import GamLearner, LogisticLearner
+from rarecast._learners.sklearn import SklearnLearner
+
+LEARNERS = ("auto", "lightgbm", "logistic")
+
+# Each is good where another is weak: at interactions, at weak signal, at smooth boundaries.
+_TREES: dict[str, dict[str, Any]] = {
+    "deep trees": {
+        "num_leaves": 31,
+        "lambda_l2": 1.0,
+        "min_sum_hessian_in_leaf": 0.01,
+        "learning_rate": 0.08,
+    },
+    "shallow trees": {"num_leaves": 6, "max_bin": 127},
+    "randomised trees": {"num_leaves": 31, "extra_trees": True, "max_bin": 63},
+}
+
+
+def learners_for(learner: object, parameters: Mapping[str, Any] | None) -> list[Learner]:
+    """Return the candidates for a blend, or the one learner asked for."""
+    parameters = {} if parameters is None else parameters
+    if not isinstance(parameters, Mapping):
+        raise UsageError(f"learner_params is {parameters!r}. Give a dict of names and values.")
+    if hasattr(learner, "predict_proba") or hasattr(learner, "decision_function"):
+        from sklearn.base import clone
+
+        return [SklearnLearner(clone(learner).set_params(**parameters))]
+    check_choice("learner", learner, LEARNERS)
+    if learner == "logistic":
+        return [LogisticLearner(logistic_strength(parameters))]
+    given = boosting_parameters(parameters)
+    if learner == "lightgbm":
+        return [LightGbmLearner("LightGBM", {"num_leaves": 15, **given})]
+    return [
+        *(LightGbmLearner(name, {**own, **given}) for name, own in _TREES.items()),
+        GamLearner(),
+    ]

@@ -1,0 +1,123 @@
+"""Labelled scores: the one input of calibration, threshold search and evaluation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from msgspec import Struct, structs
+
+from rarecast._core.arrays import Bools, Floats, Ints
+
+
+class Scored(Struct, frozen=True, eq=False):
+    """Entries that each stand for one row, or for several with the same score and label.
+
+    Pooled entries merge across the parts of a table, and still carry what every estimate and
+    variance needs. A field that is None means one row of weight 1, or no such information.
+    """
+
+    score: Floats
+    event: Bools
+    weight: Floats | None = None  # summed over the entry's rows
+    weight_squared: Floats | None = None  # summed likewise; None where entries are single rows
+    count: Ints | None = None
+    group: Ints | None = None
+    cost_fp: Floats | None = None
+    cost_fn: Floats | None = None
+
+    @property
+    def counts(self) -> Ints:
+        """The rows in each entry."""
+        return np.ones(len(self.score), np.int64) if self.count is None else self.count
+
+    @property
+    def weights(self) -> Floats:
+        """The total weight of each entry."""
+        if self.weight is not None:
+            return self.weight
+        return np.ones(len(self.score)) if self.count is None else self.count.astype(np.float64)
+
+    @property
+    def squared_weights(self) -> Floats:
+        """The sum of the squared weights of each entry's rows."""
+        if self.weight_squared is not None:
+            return self.weight_squared
+        return self.weights if self.weight is None else self.weight**2
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return len(self.score) if self.count is None else int(self.count.sum())
+
+    @property
+    def events(self) -> int:
+        """The number of rows that are events."""
+        return int(self.event.sum() if self.count is None else self.count[self.event].sum())
+
+    def with_score(self, score: Floats) -> Self:
+        """Return the same entries under other scores."""
+        return structs.replace(self, score=score)
+
+    def take(self, selection: Bools | Ints) -> Self:
+        """Return some of the entries."""
+        fields: list[Any] = [None if f is None else f[selection] for f in structs.astuple(self)]
+        return type(self)(*fields)
+
+    def rank_order(self) -> Ints:
+        """Return the order that puts non-events before events, each by rising score."""
+        sides = np.flatnonzero(~self.event), np.flatnonzero(self.event)
+        return np.concatenate([side[np.argsort(self.score[side])] for side in sides])
+
+    def ranked(self) -> Self:
+        """Return the entries in `rank_order`."""
+        if any(field is not None for field in structs.astuple(self)[2:]):
+            return self.take(self.rank_order())
+        # With nothing to carry along, sorting the values is several times as fast as indexing.
+        events = np.sort(self.score[self.event])
+        split = len(self.score) - len(events)
+        score = np.where(self.event, np.inf, self.score)
+        score.sort()
+        score[split:] = events
+        event = np.zeros(len(score), np.bool_)
+        event[split:] = True
+        return type(self)(score, event)
+
+    def pooled(self) -> "Scored":
+        """Merge entries of equal label and score, sorted so. Groups and costs are dropped."""
+        ranked = structs.replace(self, group=None, cost_fp=None, cost_fn=None).ranked()
+        score, event = ranked.score, ranked.event
+        first = np.ones(len(score), np.bool_)
+        first[1:] = (score[1:] != score[:-1]) | (event[1:] != event[:-1])
+        starts = np.flatnonzero(first)
+        weighted = self.weight is not None
+        return Scored(
+            score[starts],
+            event[starts],
+            np.add.reduceat(ranked.weights, starts) if weighted else None,
+            np.add.reduceat(ranked.squared_weights, starts) if weighted else None,
+            np.add.reduceat(ranked.counts, starts),
+        )
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        """Join collections that have the same fields."""
+        fields = zip(*map(structs.astuple, parts), strict=True)
+        return cls(*(None if field[0] is None else np.concatenate(field) for field in fields))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The weight of the events and non-events that score at or above each threshold."""
+
+    threshold: Floats  # the distinct scores, highest first
+    tp: Floats
+    fp: Floats
+
+
+def sweep(scored: Scored) -> Sweep:
+    """Accumulate the weights from the highest score down."""
+    order = np.argsort(scored.score)[::-1]
+    score, event, weight = scored.score[order], scored.event[order], scored.weights[order]
+    last = np.append(score[1:] != score[:-1], True)
+    return Sweep(score[last], np.cumsum(weight * event)[last], np.cumsum(weight * ~event)[last])

@@ -1,0 +1,1 @@
+"""The fitted model, as plain arrays with the kernels that score them."""

@@ -1,0 +1,100 @@
+"""Additive terms: what a logistic model reduces to, and the kernel that adds them up."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.jit import kernel
+from rarecast._model.search import count_below
+from rarecast._model.trees.arrays import offsets
+
+_BLOCK = 1024
+LARGEST_EFFECT = 1e100  # far beyond any real one, and no sum of them overflows
+
+
+class Curve(Struct, frozen=True, eq=False, tag="curve"):
+    """A number's effect: a line through the knots, level beyond their ends."""
+
+    feature: int
+    knots: Floats  # strictly increasing; one or more
+    values: Floats
+    missing: float  # the whole effect where x is NaN
+
+
+class Levels(Struct, frozen=True, eq=False, tag="levels"):
+    """A category's effect, by its code."""
+
+    feature: int
+    values: Floats
+    missing: float  # the effect where the code is NaN or beyond the values
+
+
+class Adder:
+    """Terms packed for the kernel."""
+
+    def __init__(self, terms: Sequence[Curve | Levels]) -> None:
+        tables = [_segments(t) if isinstance(t, Curve) else _levels(t) for t in terms]
+        starts = offsets([table.shape[1] for table in tables])
+        layout = [
+            (term.feature, isinstance(term, Curve), starts[i], starts[i + 1])
+            for i, term in enumerate(terms)
+        ]
+        self._terms = (
+            np.array(layout, np.int64),
+            np.array([term.missing for term in terms], np.float64),
+            np.ascontiguousarray(np.hstack(tables)),
+        )
+
+    base = 0.0
+
+    def add(self, columns: Floats, total: Floats) -> None:
+        """Add every term to each row's total."""
+        _add_terms(*self._terms, columns, total.reshape(1, -1), False)
+
+    def credit(self, columns: Floats, effects: Floats) -> None:
+        """Add each term to the effect of its feature."""
+        _add_terms(*self._terms, columns, effects, True)
+
+
+def _segments(curve: Curve) -> Floats:
+    """Return the start, value and gradient of the line below, between and above the knots."""
+    table = np.zeros((3, len(curve.knots) + 1))
+    table[:2, 1:] = curve.knots, curve.values
+    table[:2, 0] = table[:2, 1]
+    with np.errstate(over="ignore"):
+        table[2, 1:-1] = np.diff(curve.values) / np.diff(curve.knots)
+    return table
+
+
+def _levels(levels: Levels) -> Floats:
+    table = np.zeros((3, len(levels.values)))
+    table[1] = levels.values
+    return table
+
+
+@kernel
+def _add_terms(
+    layout: Ints, missings: Floats, table: Floats, columns: Floats, out: Floats, by_feature: bool
+) -> None:
+    ranks = np.empty(min(_BLOCK, columns.shape[1]), np.uint32)
+    for start in range(0, columns.shape[1], _BLOCK):
+        for term in range(len(layout)):
+            feature, is_curve, first, end = layout[term]
+            missing = missings[term]
+            knot, value, gradient = table[0, first:end], table[1, first:end], table[2, first:end]
+            values = columns[feature, start : start + _BLOCK]
+            total = out[feature if by_feature else 0, start : start + _BLOCK]
+            if not is_curve:
+                for row in range(len(values)):
+                    x = values[row]
+                    total[row] += value[np.uint64(x)] if 0 <= x < len(value) else missing
+                continue
+            count_below(knot[1:], values, ranks)
+            for row in range(len(values)):
+                x, segment = values[row], ranks[row]
+                rise = gradient[segment] * (x - knot[segment]) if gradient[segment] else 0.0
+                effect = value[segment] + rise
+                effect = effect if effect < LARGEST_EFFECT else LARGEST_EFFECT
+                total[row] += max(effect, -LARGEST_EFFECT) if x == x else missing

@@ -1,0 +1,1 @@
+"""Decision trees: their arrays, and two ways to score them."""

@@ -1,0 +1,1 @@
+"""What a report says, before it is set as text, Markdown or HTML."""

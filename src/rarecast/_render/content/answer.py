@@ -1,0 +1,178 @@
+"""The plain words that a report opens with, for one model or for several."""
+
+from rarecast._core.text import plural
+from rarecast._evaluation.estimates import deciding_metric
+from rarecast._metrics.catalogue import METRICS
+from rarecast._render.content import numbers
+from rarecast._render.content.blocks import Answer, Figure, Point, Tone
+from rarecast._render.content.lookup import Lookup, Verdict, verdict_of
+from rarecast._render.content.questions import affirmed, classifier_points, cost_point
+
+_FEWEST_EVENTS_SHOWN = 1
+_ROWS = {
+    "given": "rows",
+    "test": "test rows that training never saw",
+    "out-of-fold": "training rows, each scored out of fold",
+}
+
+_BASELINE = "all rows"
+_DECIDING = {"average_precision": "average precision", "f1": "F1", "mae": "mean absolute error"}
+_HELPS: dict[Verdict, str] = {
+    "better": "Corrected and calibrated, it beats using all rows: log loss is {change}.",
+    "worse": "No. Even corrected and calibrated, it trails using all rows: log loss is {change}.",
+    "unclear": "Not clearly. Corrected and calibrated, it is within chance of using all rows.",
+    "untested": "Corrected and calibrated, its log loss is {change} than with all rows.",
+}
+_CHANGE: dict[Verdict, str] = {
+    "worse": "No, worse",
+    "unclear": "Not clearly",
+    "untested": "There is no test of that here",
+}
+
+
+def answer(results: Lookup) -> Answer:
+    """Say what the results mean for someone who has to decide."""
+    subject, several = _subject(results), len(results.models) > 1
+    figures: list[Figure] = []
+    caption = ""
+    if results.evidence.task == "regression":
+        headline, points = _regression(results)
+    else:
+        headline, figures, caption = _per_thousand(results)
+        points = classifier_points(results)
+    if not several:
+        return Answer(subject, headline, points, figures, caption)
+    caption = f'{caption}, with "{results.lead}"' if caption else ""
+    lead = Point(f'What does "{results.lead}" do?', headline)
+    if results.compares_recipes:
+        headline, points = recipes_answer(results)
+        return Answer(subject, headline, [*points, *filter(None, [lead, cost_point(results)])])
+    return Answer(subject, models_headline(results), [lead, *points], figures, caption)
+
+
+def _subject(results: Lookup) -> str:
+    evidence = results.evidence
+    rows = _ROWS["given" if results.has_finding("seen-rows") else evidence.basis]
+    measured = f"Measured on {evidence.rows:,} {rows}"
+    if evidence.events is None:
+        return f"{measured}."
+    target = evidence.origin.get("target", "the label")
+    label = f' (where {target} is "{evidence.classes.positive}")' if evidence.classes else ""
+    model = f' The model is "{evidence.model_file}".' if evidence.model_file else ""
+    return f"{measured}, with {plural(evidence.events, 'event')}{label}.{model}"
+
+
+def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:
+    tp, fp, fn, _ = results.counts()
+    total, base = sum(results.counts()), 1000
+    while 0 < (tp + fn) / total * base < _FEWEST_EVENTS_SHOWN:
+        base *= 10
+    flagged, caught, false_alarms, missed, events = _rounded(
+        *(n / total * base for n in (tp, fp, fn))
+    )
+    headline = (
+        f"Of every {base:,} cases, {flagged} {'is' if flagged == '1' else 'are'} flagged. "
+        f"That catches {caught} of the {events} events and misses {missed}."
+    )
+    figures = [
+        Figure(flagged, "flagged"),
+        Figure(caught, "events caught"),
+        Figure(false_alarms, "false alarms"),
+        Figure(missed, "events missed"),
+    ]
+    return headline, figures, f"Of every {base:,} cases"
+
+
+def _rounded(tp: float, fp: float, fn: float) -> list[str]:
+    """Round so that the parts shown make the totals shown, and nothing that happens shows as 0."""
+    for places in range(0 if tp + fn >= 30 else 1, 6):
+        flagged, caught, events = (round(n, places) for n in (tp + fp, tp, tp + fn))
+        parts = caught, flagged - caught, events - caught
+        if all(shown or not exact for shown, exact in zip(parts, (tp, fp, fn), strict=True)):
+            break
+    return [f"{n:,.{places}f}".removesuffix("." + "0" * places) for n in (flagged, *parts, events)]
+
+
+def _regression(results: Lookup) -> tuple[str, list[Point]]:
+    headline = (
+        f"Predictions are off by {results.shown('mae')} on average, and half of them by "
+        f"{results.shown('median_absolute_error')} or less."
+    )
+    points = []
+    if results.value("wape") is not None:
+        text = f"Together the errors come to {results.shown('wape')} of the actual total."
+        points.append(Point("How large is that?", text))
+    if (r2 := results.value("r2")) is not None:
+        explained = f"Yes. They explain {numbers.percent(r2)} of the variance."
+        text = explained if r2 > 0 else f"No. R² is {results.shown('r2')}, and the mean gets 0."
+        points.append(
+            Point("Do they beat guessing the mean?", text, "good" if r2 > 0 else "caution")
+        )
+    bias = results.estimate("bias")
+    if bias.estimate is not None and bias.lower is not None and bias.upper is not None:
+        side = f"{numbers.number(abs(bias.estimate))} too {'high' if bias.estimate > 0 else 'low'}"
+        if bias.lower <= 0 <= bias.upper:
+            text = f"Not clearly. Their mean error, {results.shown('bias')}, may be chance."
+            points.append(Point("Do they lean one way?", text, "good"))
+        else:
+            points.append(Point("Do they lean one way?", f"Yes, {side} on average.", "caution"))
+    return headline, points
+
+
+def models_headline(results: Lookup) -> str:
+    """Name the leading model, and say whether its lead is clear."""
+    metric, lead = deciding_metric(results.evidence.estimates), results.evidence.lead
+    title = _DECIDING[metric]
+    if len(results.best(metric)) != 1:
+        return f"No one model is ahead on {title}."
+    ahead = f'"{results.lead}" has the best {title}, {results.shown(metric)}.'
+    if lead is None:  # a report pickled by an earlier release
+        return ahead
+    verdict = "is clear" if verdict_of(lead) == "better" else "may be chance"
+    return f'{ahead} Its lead over "{lead.baseline}" {verdict}.'
+
+
+def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
+    """Answer the question that `compare` is asked."""
+
+    def against_all_rows(question: str, metric: str, model: str) -> Point:
+        verdict = results.verdict(metric, model)
+        text = (
+            f"{METRICS[metric].title} is {results.shown(metric, model)} for "
+            f'"{model}" and {results.shown(metric, _BASELINE)} for "{_BASELINE}".'
+        )
+        if verdict == "better":
+            return affirmed(results, question, text)
+        tone: Tone = "caution" if verdict == "worse" else "plain"
+        return Point(question, f"{_CHANGE[verdict]}. {text}", tone)
+
+    def time(model: str) -> str:
+        return numbers.seconds(results.evidence.fit_seconds[model])
+
+    def mean(model: str) -> str:
+        return results.shown("mean_probability", model)
+
+    points = [
+        against_all_rows("Are its probabilities better?", "log_loss", "calibrated"),
+        against_all_rows("Does it rank the cases better?", "average_precision", "under-bagged"),
+        Point(
+            "What does correcting do?",
+            f"Under-bagged probabilities average {mean('under-bagged')}, where the event rate "
+            f"is {results.shown('event_rate')}. Corrected, they average {mean('corrected')}.",
+        ),
+        Point(
+            "How long does fitting take?",
+            f"{time(_BASELINE)} on all rows, {time('under-bagged')} under-bagged and "
+            f"{time('default')} for the default recipe.",
+        ),
+        against_all_rows("Is the default recipe better?", "log_loss", "default"),
+    ]
+    ours, theirs = results.value("log_loss", "calibrated"), results.value("log_loss", _BASELINE)
+    ratio = ours / theirs if ours and theirs else 1
+    change = f"{numbers.number(100 * abs(ratio - 1), 2)}% {'higher' if ratio > 1 else 'lower'}"
+    question = "Does under-sampling help on this table?"
+    verdict = results.verdict("log_loss", "calibrated")
+    reply = _HELPS[verdict].format(change=change)
+    if verdict == "better":
+        reply = affirmed(results, question, reply).answer
+    return f"{question} {reply}", points

@@ -1,0 +1,87 @@
+"""Finding things in the evidence."""
+
+from functools import cached_property
+from typing import Literal
+
+from rarecast._core.finding import Finding, bearing_on
+from rarecast._evaluation.estimates import deciding_metric
+from rarecast._evaluation.results import Comparison, Estimate, Evidence
+from rarecast._metrics.catalogue import METRICS
+from rarecast._render.content.numbers import metric_value
+
+Verdict = Literal["better", "worse", "unclear", "untested"]
+
+
+class Lookup:
+    """Evidence indexed by model and metric."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.models = list(dict.fromkeys(estimate.model for estimate in evidence.estimates))
+        self.confidence = f"{evidence.confidence_level * 100:g}%"
+        self._estimates = {(e.metric, e.model): e for e in evidence.estimates}
+        self._comparisons = {(c.metric, c.model): c for c in evidence.comparisons}
+
+    @property
+    def compares_recipes(self) -> bool:
+        """Whether this is the result of `compare`, whose models have fixed names."""
+        return bool(self.evidence.fit_seconds)
+
+    @cached_property
+    def lead(self) -> str:
+        """The model that a reader would take away, which the summary therefore describes."""
+        if self.compares_recipes:
+            return "default"
+        if self.evidence.lead:
+            return self.evidence.lead.model
+        return (self.best(deciding_metric(self.evidence.estimates)) or self.models)[0]
+
+    def estimate(self, metric: str, model: str | None = None) -> Estimate:
+        """Return a model's estimate, by default the lead's; a missing one counts as undefined."""
+        model = self.lead if model is None else model
+        return self._estimates.get((metric, model), Estimate(model, metric, None))
+
+    def value(self, metric: str, model: str | None = None) -> float | None:
+        """Return the bare number."""
+        return self.estimate(metric, model).estimate
+
+    def shown(self, metric: str, model: str | None = None) -> str:
+        """Return the number as text."""
+        return metric_value(metric, self.value(metric, model))
+
+    def counts(self, model: str | None = None) -> list[float]:
+        """Return tp, fp, fn and tn."""
+        return [self.value(metric, model) or 0.0 for metric in ("tp", "fp", "fn", "tn")]
+
+    def lead_findings(self) -> list[Finding]:
+        """Return the findings, less those that open by naming another model than the lead."""
+        return bearing_on(self.lead, self.models, self.evidence.findings)
+
+    def has_finding(self, *codes: str) -> bool:
+        """Say whether any of these findings bears on the lead."""
+        return any(finding.code in codes for finding in self.lead_findings())
+
+    def best(self, metric: str) -> list[str]:
+        """Return the models with the best value; none where all tie or none is better."""
+        pick = {"higher": max, "lower": min}.get(METRICS[metric].direction or "")
+        values = {m: v for m in self.models if (v := self.value(metric, m)) is not None}
+        if pick is None or len(set(values.values())) < 2:
+            return []
+        return [model for model, value in values.items() if value == pick(values.values())]
+
+    def comparison(self, metric: str, model: str) -> Comparison | None:
+        """Return a model's difference from the baseline."""
+        return self._comparisons.get((metric, model))
+
+    def verdict(self, metric: str, model: str) -> Verdict:
+        """Say on which side of zero the interval of that difference lies."""
+        return verdict_of(self.comparison(metric, model))
+
+
+def verdict_of(c: Comparison | None) -> Verdict:
+    """Say whether a comparison's model is better than its baseline, beyond chance."""
+    if c is None or c.lower is None or c.upper is None:
+        return "untested"
+    if c.lower <= 0 <= c.upper:
+        return "unclear"
+    return "better" if (c.lower > 0) == (METRICS[c.metric].direction == "higher") else "worse"

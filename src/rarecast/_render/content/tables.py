@@ -1,0 +1,171 @@
+"""The tables of a report."""
+
+from rarecast._evaluation.results import Estimate, Evidence
+from rarecast._metrics.catalogue import COUNTS, METRICS, Family
+from rarecast._render.content import numbers
+from rarecast._render.content.blocks import Figure, ReportTable, Row
+from rarecast._render.content.lookup import Lookup
+
+MOST_SEGMENTS = 50
+
+_FAMILIES: dict[Family, str] = {
+    "threshold": "At the threshold",
+    "ranking": "Ranking",
+    "probability": "Probabilities",
+    "regression": "Errors",
+}
+_MAIN = {
+    "classification": (
+        *("precision", "recall", "f1", "roc_auc", "average_precision"),
+        *("log_loss", "mean_probability", "event_rate"),
+    ),
+    "regression": ("mae", "rmse", "mape", "r2", "bias"),
+}
+_LEVELS = ("mean_probability", "event_rate", "bias")  # where neither more nor less is better
+_BY_SEGMENT = {
+    "classification": ("event_rate", "mean_probability", "precision", "recall", "roc_auc"),
+    "regression": ("mae", "rmse", "r2", "bias"),
+}
+_POLICIES = {
+    "rule": "This threshold",
+    "cut_at_half": "Threshold 0.5",
+    "flag_nothing": "Flag nothing",
+    "flag_everything": "Flag everything",
+}
+
+
+def main_table(results: Lookup) -> ReportTable:
+    """Return the few metrics that matter most; for several models, a row each."""
+    metrics = _MAIN[results.evidence.task]
+    if len(results.models) == 1:
+        rows = [_metric_row(results, metric)[:-1] for metric in metrics]
+        return ReportTable("", ["Metric", "Estimate", f"{results.confidence} interval"], rows)
+    header = ["Model", *(METRICS[metric].title for metric in metrics)]
+    columns = [_across_models(results, metric) for metric in metrics]
+    if times := results.evidence.fit_seconds:
+        header.append("Fit time")
+        columns.append([Figure(numbers.seconds(times.get(m, 0.0))) for m in results.models])
+    return ReportTable("", header, list(zip(results.models, *columns, strict=True)))
+
+
+def metric_tables(results: Lookup) -> list[ReportTable]:
+    """Return every metric with its interval and meaning, a table for each family."""
+    single = len(results.models) == 1
+    values = ["Estimate", f"{results.confidence} interval"] if single else results.models
+    present = {estimate.metric for estimate in results.evidence.estimates} - set(COUNTS)
+    tables = []
+    for family, title in _FAMILIES.items():
+        metrics = [name for name, m in METRICS.items() if m.family == family and name in present]
+        if metrics:
+            rows = [_metric_row(results, metric) for metric in metrics]
+            tables.append(ReportTable(title, ["Metric", *values, "Meaning"], rows))
+    return tables
+
+
+def confusion_table(results: Lookup) -> ReportTable:
+    """Return the four counts of each model."""
+    order = ("tp", "fn", "fp", "tn")
+    rows: list[Row] = [
+        [
+            model,
+            Figure(numbers.cut(results.evidence.thresholds.get(model))),
+            *(Figure(results.shown(metric, model)) for metric in order),
+        ]
+        for model in results.models
+    ]
+    header = ["Model", "Threshold", "Caught", "Missed", "False alarms", "Rightly passed"]
+    return ReportTable("Decisions", header, rows)
+
+
+def cost_table(results: Lookup) -> ReportTable:
+    """Return what the errors cost under the rule, and under the obvious alternatives."""
+    totals = {(cost.model, cost.policy): cost.total for cost in results.evidence.costs}
+    policies = list(dict.fromkeys(policy for _, policy in totals))
+    rows: list[Row] = [
+        [model, *(Figure(numbers.amount(totals[model, policy])) for policy in policies)]
+        for model in dict.fromkeys(model for model, _ in totals)
+    ]
+    return ReportTable("Cost of the errors", ["Model", *(_POLICIES[p] for p in policies)], rows)
+
+
+def difference_table(results: Lookup) -> ReportTable:
+    """Return each model's metrics less the baseline's."""
+    comparisons = results.evidence.comparisons
+    metrics = [m for m in _MAIN[results.evidence.task] if m not in _LEVELS]
+
+    def cell(model: str, metric: str) -> Figure:
+        c = results.comparison(metric, model)
+        if c is None or c.difference is None:
+            return Figure(numbers.UNDEFINED)
+        text = numbers.change(metric, c.difference)
+        span = numbers.interval(metric, c.lower, c.upper)
+        return Figure(text, span, best=results.verdict(metric, model) == "better")
+
+    rows: list[Row] = [
+        [model, *(cell(model, metric) for metric in metrics)]
+        for model in dict.fromkeys(c.model for c in comparisons)
+    ]
+    return ReportTable(
+        f'Differences from "{results.models[0]}"',
+        ["Model", *(METRICS[metric].title for metric in metrics)],
+        rows,
+        "Percentages are subtracted. A difference whose interval includes 0 may be chance; clear "
+        "gains are in bold.",
+    )
+
+
+def segment_table(results: Lookup) -> ReportTable:
+    """Return the main metrics of the largest segments."""
+    evidence, several = results.evidence, len(results.models) > 1
+    metrics = _BY_SEGMENT[evidence.task]
+    by_size = sorted(evidence.segments, key=lambda segment: -segment.rows)
+    largest = {segment.segment for segment in by_size[:MOST_SEGMENTS]}
+    rows: list[Row] = []
+    for segment in evidence.segments:
+        if segment.segment not in largest:
+            continue
+        estimates = {(e.model, e.metric): e for e in segment.estimates}
+        sizes = [Figure(f"{n:,}") for n in (segment.rows, segment.events) if n is not None]
+        for model in results.models:
+            name = f"{segment.segment}: {model}" if several else segment.segment
+            rows.append([name, *sizes, *(_figure(estimates.get((model, m))) for m in metrics)])
+    counted = ["Rows"] if evidence.events is None else ["Rows", "Events"]
+    note = f"The largest {MOST_SEGMENTS} of {len(by_size):,} segments. The JSON report has all."
+    column = evidence.segment_column
+    return ReportTable(
+        f'Segments by "{column}"' if column else "Segments",
+        [column or "Segment", *counted, *(METRICS[metric].title for metric in metrics)],
+        rows,
+        note if len(by_size) > MOST_SEGMENTS else "",
+    )
+
+
+def origin_table(evidence: Evidence) -> ReportTable:
+    """Return the record of how the model was made."""
+    rows = [(key.replace("_", " ").capitalize(), value) for key, value in evidence.origin.items()]
+    return ReportTable("How it was made", (), rows)
+
+
+def _metric_row(results: Lookup, metric: str) -> list[str | Figure]:
+    about, first = METRICS[metric], results.estimate(metric, results.models[0])
+    reasons = dict.fromkeys(results.estimate(metric, model).reason for model in results.models)
+    meaning = " ".join([about.meaning, *(f"Undefined: {reason}." for reason in reasons if reason)])
+    if len(results.models) > 1:
+        return [about.title, *_across_models(results, metric), meaning]
+    figure = _figure(first)
+    return [about.title, Figure(figure.text), Figure(figure.detail), meaning]
+
+
+def _across_models(results: Lookup, metric: str) -> list[Figure]:
+    best = results.best(metric)
+    return [_figure(results.estimate(metric, model), model in best) for model in results.models]
+
+
+def _figure(estimate: Estimate | None, best: bool = False) -> Figure:
+    if estimate is None:
+        return Figure(numbers.UNDEFINED)
+    return Figure(
+        numbers.metric_value(estimate.metric, estimate.estimate),
+        numbers.interval(estimate.metric, estimate.lower, estimate.upper),
+        best,
+    )

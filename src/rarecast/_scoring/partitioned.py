@@ -1,0 +1,146 @@
+"""Scoring part by part into a folder, anywhere, so that a rerun finishes an interrupted job.
+
+A part's file name ends in a digest of all that its content depends on, and the file appears
+atomically. So a name that is present is work done, and any other name is another job's.
+"""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats
+from rarecast._core.errors import UsageError
+from rarecast._core.outputs import atomic_output
+from rarecast._core.runner import Progress, Runner, Threads, silent, tracked
+from rarecast._drift.input_issues import InputIssues
+from rarecast._scoring.job import Job
+from rarecast._scoring.stream import Scoring
+from rarecast._scoring.top_k import TopKCutoff, highest, top_k_cutoffs
+from rarecast._tables.table import Part, Table
+from rarecast._tables.writing import write_table
+
+_FINISHED = "_SUCCESS"
+_TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
+
+
+@dataclass(frozen=True)
+class _PartTask:
+    part: Part
+    cutoff: TopKCutoff | None
+    out: Path
+
+    @property
+    def receipt(self) -> Path:
+        """Where the part's counts are kept, for the findings of a later run."""
+        return self.out.with_name(f".{self.out.name}.json")
+
+
+def score_into_folder(
+    job: Job,
+    table: Table,
+    out: Path,
+    runner: Runner,
+    *,
+    model_digest: str,
+    top: int | None = None,
+    escape_formulas: bool = True,
+    progress: Progress = silent,
+) -> InputIssues:
+    """Write the parts that are not there yet: Parquet, unless the folder's suffix says text."""
+    folder, count = _make_folder(out, table), len(table.parts)
+    shares: list[TopKCutoff | None] = [None] * count
+    if top is not None:
+        best = runner.map(partial(_highest_of_part, job.bare(), top), table.parts)
+        shares[:] = top_k_cutoffs(top, tracked(progress, "Ranking", best, count), count)
+    suffix = out.suffix.lower() if out.suffix.lower() in _TEXT_SUFFIXES else ".parquet"
+    settings = (model_digest, job.columns, job.keep, job.reasons, table.options, escape_formulas)
+    tasks = []
+    for index, (part, cutoff) in enumerate(zip(table.parts, shares, strict=True)):
+        identity = repr((settings, cutoff, _stamp(job, table, index)))
+        digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
+        tasks.append(_PartTask(part, cutoff, folder / f"part-{index:05}-{digest}{suffix}"))
+    _refuse_strangers(folder, {task.out.name for task in tasks})
+
+    (folder / _FINISHED).unlink(missing_ok=True)
+    found = [_finished(task) for task in tasks]
+    todo = [task for task, issues in zip(tasks, found, strict=True) if issues is None]
+    results = runner.map(partial(_score_part, job, escape_formulas), todo)
+    fresh = iter(list(tracked(progress, "Scoring", results, len(todo))))
+    remove_drafts(folder)
+    (folder / _FINISHED).touch()
+    return sum((issues or next(fresh) for issues in found), InputIssues())
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove the unfinished parts of workers that were stopped."""
+    for draft in folder.glob(".*part-*.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+def _highest_of_part(job: Job, top: int, part: Part) -> Floats:
+    results = Scoring(job, [part], Threads()).results()
+    return highest(top, (result.probability for result in results))
+
+
+def _score_part(job: Job, escape_formulas: bool, task: _PartTask) -> InputIssues:
+    scoring = Scoring(job, [task.part], Threads())
+
+    def frames() -> Iterator[pl.DataFrame]:
+        # A copy, as flagging uses a quota up and a task may be run again.
+        yield from scoring.frames(scoring.results(), task.cutoff and replace(task.cutoff))
+        with atomic_output(task.receipt) as file:  # before the part appears
+            file.write(msgspec.json.encode(scoring.issues, enc_hook=lambda v: v.tolist()))
+
+    write_table(frames(), task.out, escape_formulas=escape_formulas)
+    return scoring.issues
+
+
+def _finished(task: _PartTask) -> InputIssues | None:
+    try:
+        receipt = task.receipt.read_bytes() if task.out.exists() else b""
+        return msgspec.json.decode(receipt, type=InputIssues, dec_hook=lambda _, v: np.array(v))
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _stamp(job: Job, table: Table, index: int) -> object:
+    """Return something that changes when a part does."""
+    if table.paths:
+        path = table.paths[index].resolve()
+        return str(path), path.stat().st_size, path.stat().st_mtime_ns
+    digest = hashlib.sha256()
+    for batch in table.parts[index].batches(job.columns, raw=job.keep, strict=False):
+        for column in (*batch.frame, *batch.raw):
+            digest.update(column.alias("").hash().to_numpy().tobytes())
+    return digest.hexdigest()
+
+
+def _make_folder(out: Path, table: Table) -> Path:
+    folder = out.expanduser().resolve()
+    if os.fspath(out) == "-" or folder.is_file():
+        raise UsageError(f"Cannot write {out}: on a cluster the output is a folder. Name one.")
+    if table.paths and folder.is_relative_to(Path(table.name).expanduser().resolve()):
+        raise UsageError(f"Cannot write {out}: it is inside the input. Choose another folder.")
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot write {out}: {error.strerror}. Choose another folder.") from None
+    return folder
+
+
+def _refuse_strangers(folder: Path, own: set[str]) -> None:
+    present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+    if strangers := sorted(present - own - {_FINISHED}):
+        more = f" and {len(strangers) - 1:,} more" if len(strangers) > 1 else ""
+        raise UsageError(
+            f"Cannot write {folder}: it holds {strangers[0]}{more}, which did not come from this "
+            "model, these options and this input as it is now. Remove what is out of date, or "
+            "choose another folder."
+        )

@@ -1,0 +1,73 @@
+"""Running a job on this machine's threads, in row order and in bounded memory."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import polars as pl
+
+from rarecast._core.runner import Progress, Threads, silent
+from rarecast._drift.input_issues import InputIssues
+from rarecast._scoring.job import Job, Result
+from rarecast._scoring.top_k import TopKCutoff, highest, top_k_cutoffs
+from rarecast._tables.names import as_written
+from rarecast._tables.table import Part
+
+
+class Scoring:
+    """One pass over some parts. ``issues`` grows as the results are taken."""
+
+    def __init__(
+        self, job: Job, parts: Sequence[Part], threads: Threads, progress: Progress = silent
+    ) -> None:
+        self._job, self._parts, self._threads, self._progress = job, parts, threads, progress
+        self.issues = InputIssues()
+
+    def results(self, stage: str = "Scoring") -> Iterator[Result]:
+        """Yield the results in order: at least one, so that even no rows have their columns."""
+        for result in self._threads.map(self._job.score, self._job.runs(self._tracked(stage))):
+            self.issues += result.issues
+            yield result
+
+    def table(self, top: int | None) -> pl.DataFrame:
+        """Return the whole output."""
+        results = list(self.results())
+        cutoff = None if top is None else _cutoff(top, results)
+        # Column by column, and by vstack, as these need no threads in a forked process.
+        whole = reduce(_stacked, self.frames(results, cutoff))
+        return as_written(pl.DataFrame([column.rechunk() for column in whole]))
+
+    def stream(self, top: int | None) -> Iterator[pl.DataFrame]:
+        """Yield the output piece by piece. The best rows are found first, in another pass."""
+        cutoff = None
+        if top is not None:
+            ranking = Scoring(self._job.bare(), self._parts, self._threads, self._progress)
+            cutoff = _cutoff(top, ranking.results("Ranking"))
+        yield from self.frames(self.results(), cutoff)
+
+    def frames(
+        self, results: Iterable[Result], cutoff: TopKCutoff | None
+    ) -> Iterator[pl.DataFrame]:
+        """Lay results out, flagged by a quota if there is one and otherwise by the model's rule."""
+        for result in results:
+            flagged = result.flagged if cutoff is None else cutoff.flag(result.probability)
+            yield self._job.frame(replace(result, flagged=flagged))
+
+    def _tracked(self, stage: str) -> Iterator[Part]:
+        total = len(self._parts) if len(self._parts) > 1 else 0
+        for done, part in enumerate(self._parts):
+            self._progress(stage, done, total)
+            yield part
+        self._progress(stage, len(self._parts), len(self._parts))
+
+
+def _stacked(above: pl.DataFrame, below: pl.DataFrame) -> pl.DataFrame:
+    if above.dtypes == below.dtypes:
+        return above.vstack(below)
+    # The parts of a folder may store a kept column in different types.
+    return pl.concat([above, below], how="vertical_relaxed")
+
+
+def _cutoff(top: int, results: Iterable[Result]) -> TopKCutoff:
+    best = highest(top, (result.probability for result in results))
+    return top_k_cutoffs(top, [best], 1)[0]

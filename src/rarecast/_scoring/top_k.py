@@ -1,0 +1,58 @@
+"""Flagging exactly K rows: the most probable, and among equals the earliest."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Floats, Ints
+
+
+@dataclass
+class TopKCutoff:
+    """Flags the rows above a cut, and so many at it. Rows must come in order."""
+
+    cut: float
+    ties: int
+
+    def flag(self, probability: Floats) -> Bools:
+        """Flag the next rows, and use up the ties among them."""
+        flagged = probability > self.cut
+        tied = np.flatnonzero(probability == self.cut)[: self.ties]
+        flagged[tied] = True
+        self.ties -= len(tied)
+        return flagged
+
+
+def highest(top: int, runs: Iterable[Floats]) -> Floats:
+    """Return the probabilities of the best rows, in row order."""
+    return _best(top, runs)[0]
+
+
+def top_k_cutoffs(top: int, runs: Iterable[Floats], count: int) -> list[TopKCutoff]:
+    """Share the places out among so many runs of rows, given at least the highest of each."""
+    best, owner = _best(top, runs)
+    cut = float(best.min(initial=np.inf))
+    return [TopKCutoff(cut, int(ties)) for ties in np.bincount(owner[best == cut], minlength=count)]
+
+
+def _best(top: int, runs: Iterable[Floats]) -> tuple[Floats, Ints]:
+    """Return the best rows' probabilities and runs, never holding many more rows than that."""
+    values, owners, held = [np.empty(0)], [np.empty(0, np.int64)], 0
+    for index, probability in enumerate(runs):
+        values.append(probability)
+        owners.append(np.full(len(probability), index))
+        held += len(probability)
+        if held > 2 * top:
+            best, owner = _prune(top, values, owners)
+            values, owners, held = [best], [owner], top
+    return _prune(top, values, owners)
+
+
+def _prune(top: int, values: list[Floats], owners: list[Ints]) -> tuple[Floats, Ints]:
+    value, owner = np.concatenate(values), np.concatenate(owners)
+    if len(value) <= top:
+        return value, owner
+    cut = np.partition(value, -top)[-top] if top else np.inf
+    chosen = TopKCutoff(cut, top - int((value > cut).sum())).flag(value)
+    return value[chosen], owner[chosen]

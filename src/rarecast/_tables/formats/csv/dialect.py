@@ -1,0 +1,133 @@
+"""The separator, quote and header of a delimited file, from its first lines."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+from rarecast._core.errors import DataError
+from rarecast._tables.formats.header import Header, cell_kind, find_header
+from rarecast._tables.formats.records import QuoteError, Record, Splitter
+from rarecast._tables.limits import check_width
+from rarecast._tables.options import ReadOptions
+from rarecast._tables.parsing.numbers import read_number
+from rarecast._tables.parsing.spelling import trim
+
+SAMPLE_ROWS = 100
+SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
+_SEP_LINE = re.compile(r'"?sep=([ -/:-@\[-`{-~\t])"?[,;\t]*(?:\r\n?|\n)', re.I)
+_PLAIN = re.compile(r" *[-+.0-9eE]*")
+_CELLS_FOR_DECIMAL = 2000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file is laid out. The data starts ``offset`` bytes in, on line ``line``."""
+
+    separator: str
+    quote: str
+    header: Header
+    offset: int
+    line: int
+    decimal: str | None
+    plain_numbers: frozenset[int]
+    """The places of the columns whose first cells are all empty or plain numbers."""
+
+    @property
+    def details(self) -> dict[str, str]:
+        """The layout in words."""
+        return {
+            "separator": SEPARATORS.get(self.separator, self.separator),
+            "header": f"line {self.header.line}" if self.header.line else "none",
+        }
+
+
+def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> Dialect:
+    """Work out the layout from the start of the text, which ends at a line end."""
+    declared = _SEP_LINE.match(head)
+    text, first_line = (head[declared.end() :], 2) if declared else (head, 1)
+    given = options.separator or (declared[1] if declared else None)
+    wanted = SAMPLE_ROWS + (options.header or 0)
+    samples = {
+        (separator, quote): _sample(Splitter(text, separator, quote, first_line), wanted, is_whole)
+        for quote in ("\"'" if "'" in text else '"')
+        for separator in (given or [mark for mark in SEPARATORS if mark == "," or mark in text])
+    }
+    separator, quote = _most_regular(samples)
+    rows = samples[separator, quote]
+    if not given and separator == "," and _is_one_column_of_numbers(rows):
+        separator = ";"
+        rows = [Record(row.line, [",".join(row.fields)]) for row in rows]
+    splitter = Splitter(text, separator, quote, first_line)
+    if not rows and text.strip(f" \t\r\n\0\x1a{separator}{quote}"):
+        raise unclosed_quote(name, first_line)
+    check_width(name, max((len(row.fields) for row in rows), default=0))
+    header = find_header(name, rows, options.header, "line")
+    if header.line:
+        next(row for row in splitter.records(final=False) if row.line == header.line)
+    offset = len(head[: len(head) - len(text) + splitter.offset].encode())
+    data = [row for row in rows if row.line > (header.line or 0)]
+    columns = enumerate(zip(*(row.fields for row in data[:20]), strict=False))
+    plain = frozenset(place for place, cells in columns if all(map(_PLAIN.fullmatch, cells)))
+    return Dialect(separator, quote, header, offset, splitter.line, _shown_decimal(data), plain)
+
+
+def unclosed_quote(name: str, line: int) -> DataError:
+    """Return the error for a quoted field that does not end as one."""
+    return DataError(
+        f"{name}, line {line}: a quote opens a field that is never closed before a separator. "
+        'Remove the stray quote, or double the quotes inside the field ("").'
+    )
+
+
+def _sample(splitter: Splitter, wanted: int, is_whole: bool) -> list[Record]:
+    rows: list[Record] = []
+    with suppress(QuoteError):  # reading will report it, if this is the right way to split
+        for row in splitter.records(final=is_whole):
+            if not row.is_blank:
+                rows.append(row)
+            if len(rows) == wanted:
+                break
+    return rows
+
+
+def _most_regular(samples: dict[tuple[str, str], list[Record]]) -> tuple[str, str]:
+    """Return the way to split that gives most rows one width, and then most cells a value."""
+
+    def regularity(way: tuple[str, str]) -> float:
+        rows = samples[way]
+        widths = Counter(len(row.fields) for row in rows if len(row.fields) > 1)
+        # A way that stopped at a quote it could not close is judged on the rows it missed too.
+        reach = max(row.line for sample in samples.values() for row in sample[-1:]) if rows else 0
+        stopped = rows and len(rows) < SAMPLE_ROWS and rows[-1].line < reach and way[1] == "'"
+        share = max(widths.values(), default=0) / (len(rows) or 1)
+        in_header = bool(rows) and len(rows[0].fields) > 1
+        return 0.0 if stopped or not (in_header or share >= 0.5) else share
+
+    def values(way: tuple[str, str]) -> tuple[bool, float, int]:
+        cells = [trim(cell) for row in samples[way][-5:] for cell in row.fields[:50]]
+        share = sum(cell_kind(cell) != "word" for cell in cells) / (len(cells) or 1)
+        return way[1] == '"', share, len(cells)
+
+    scores = {way: regularity(way) for way in samples}
+    best = [way for way in samples if scores[way] == max(scores.values())]
+    return max(best, key=values) if len(best) > 1 and scores[best[0]] else best[0]
+
+
+def _is_one_column_of_numbers(rows: list[Record]) -> bool:
+    """Say whether the commas below a lone name are decimal commas."""
+    return (
+        any(len(row.fields) > 1 for row in rows)
+        and len(rows[0].fields) == 1
+        and all(cell_kind(trim(",".join(row.fields))) in ("number", None) for row in rows[1:])
+    )
+
+
+def _shown_decimal(rows: list[Record]) -> str | None:
+    cells = [trim(cell) for row in rows for cell in row.fields if "." in cell or "," in cell]
+    marks = set()
+    for cell in cells[:_CELLS_FOR_DECIMAL]:
+        possible = [mark for mark in ".," if read_number(cell, mark) is not None]
+        if len(possible) == 1:
+            marks.add(possible[0])
+    return marks.pop() if len(marks) == 1 else None

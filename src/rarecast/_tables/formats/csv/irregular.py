@@ -1,0 +1,77 @@
+"""The rows of a block that Polars would misread: split in Python, and mended or refused."""
+
+import polars as pl
+
+from rarecast._core.errors import DataError
+from rarecast._tables.formats.csv.dialect import Dialect, unclosed_quote
+from rarecast._tables.formats.header import blank_rows, cell_kind
+from rarecast._tables.formats.records import LINE_END, QuoteError, Record, Splitter
+from rarecast._tables.formats.source import Chunk
+from rarecast._tables.parsing.spelling import trim
+
+
+def split_block(
+    name: str, block: bytes, line: int, dialect: Dialect, places: dict[str, int], final: bool
+) -> tuple[Chunk, int, int]:
+    """Return the block's whole rows as text, with the bytes and the lines that they take."""
+    # A carriage return at the very end may be half of a line end.
+    end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+    splitter = Splitter(block[:end].decode(), dialect.separator, dialect.quote, line)
+    width = len(dialect.header.names)
+    rows, blank, start = [], [], 0
+    try:
+        for row in splitter.records(final=final):
+            if not row.is_blank or (width == 1 and splitter.text.startswith('""', start)):
+                _check_width(name, row, dialect)
+                rows.append(row)
+            elif len(row.fields) >= width:
+                blank.append(row.line)
+            if splitter.line > row.line + 1:
+                check_not_merged(name, splitter.text[start : splitter.offset], row.line, dialect)
+            start = splitter.offset
+    except QuoteError as error:
+        raise unclosed_quote(name, error.line) from None
+    lines = [row.line for row in rows]
+    if final:  # spreadsheets leave rows of bare separators below the data
+        blank = [number for number in blank if lines and number < lines[-1]]
+    columns = {
+        column: pl.Series([row.fields[place] or None for row in rows], dtype=pl.String)
+        for column, place in places.items()
+    }
+    chunk = Chunk(
+        columns,
+        len(rows),
+        lambda row: f"{name}, line {lines[row]}",
+        blank_rows(name, "line", blank),
+    )
+    return chunk, len(splitter.text[: splitter.offset].encode()), splitter.line - line
+
+
+def _check_width(name: str, row: Record, dialect: Dialect) -> None:
+    width, found = len(dialect.header.names), len(row.fields)
+    if found < width or (found > width and "".join(row.fields[width:]).strip()):
+        remedy = (
+            "Complete or delete the row"
+            if found < width
+            else "Put quotes round any value that holds the separator"
+        )
+        raise DataError(
+            f"{name}, line {row.line}: expected {width} fields, found {found}. {remedy}. "
+            f"If the separator ({dialect.details['separator']}) or the header "
+            f"({dialect.details['header']}) is wrong, pass --separator or --header."
+        )
+
+
+def check_not_merged(name: str, record: str, line: int, dialect: Dialect) -> None:
+    """Refuse a record whose lines are each a whole row: two stray quotes have joined them."""
+    rows = [row.split(dialect.separator) for row in LINE_END.split(record.rstrip("\r\n"))]
+    if any(len(row) != len(dialect.header.names) for row in rows):
+        return
+    columns = [
+        {cell_kind(trim(cell.strip('"'))) for cell in cells} for cells in zip(*rows, strict=True)
+    ]
+    if {"number"} in columns and not any({"number", "word"} <= kinds for kinds in columns):
+        raise DataError(
+            f"{name}, line {line}: a quote opens here and closes on line {line + len(rows) - 1}, "
+            f"joining {len(rows)} complete rows into one. Remove the stray quotes."
+        )

@@ -1,0 +1,1 @@
+"""From stored cells to numbers, categories, dates and times."""

@@ -1,0 +1,108 @@
+"""One value of one record, read in plain Python to the same result as a whole column."""
+
+import math
+from datetime import datetime, time, timedelta
+from functools import lru_cache
+from typing import Any
+
+import polars as pl
+
+from rarecast._core.column import Column
+from rarecast._tables.parsing.dates import DAY, HOUR, read_date, read_time
+from rarecast._tables.parsing.numbers import expected_mark, read_number
+from rarecast._tables.parsing.spelling import as_text, missing_words, plain_value, trim
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+class AmbiguousCellError(ValueError):
+    """A cell has two readings, and its column does not say which is meant."""
+
+
+def read_cell(value: object, column: Column) -> float | str | None:
+    """Return a number, a category, days since 1970 or hours since midnight; None if missing.
+
+    Raises ValueError where the value is not of the column's kind.
+
+    >>> read_cell("1.234,5 €", Column("amount", "number")), read_cell(7.0, Column("a", "category"))
+    (1234.5, '7')
+    """
+    if type(value) is float and column.kind == "number" and not column.missing:
+        return value if value == value else None
+    if isinstance(value, str):
+        return _read_text(value, column)
+    value = plain_value(value)
+    if column.kind == "number" and isinstance(value, int | float):
+        return _number(value, column)
+    if column.kind == "date" and isinstance(value, datetime):
+        return (value - _EPOCH) // timedelta(microseconds=1) / DAY
+    if column.kind == "time" and isinstance(value, time):
+        value = value.replace(tzinfo=None)
+    if isinstance(value, list | tuple | dict | set | bytes):
+        raise ValueError(f"{value!r} is not a single value")
+    text = as_text(value)
+    return None if text is None else _read_text(text, column)
+
+
+def read_cells(texts: pl.Series, column: Column) -> tuple[pl.Series, int]:
+    """Read numbers, dates or times as if each stood alone, and count the unreadable cells."""
+    values, unreadable = list[Any](), 0
+    for text in texts:
+        try:
+            values.append(read_cell(text, column))
+        except AmbiguousCellError:
+            raise
+        except ValueError:
+            values.append(None)
+            unreadable += 1
+    if column.kind == "number":
+        return pl.Series(values, dtype=pl.Float64), unreadable
+    unit, dtype = (DAY, pl.Datetime("us")) if column.kind == "date" else (1000 * HOUR, pl.Time())
+    ticks = [None if value is None else round(value * unit) for value in values]
+    return pl.Series(ticks, dtype=pl.Int64).cast(dtype), unreadable
+
+
+@lru_cache(maxsize=64)
+def missing_numbers(spellings: tuple[str, ...] | None) -> tuple[float, ...]:
+    """Return the numbers among the spellings of missing, so that -999 covers -999.0 too."""
+    numbers = (read_number(spelling, ".") for spelling in spellings or ())
+    return tuple(number for number in numbers if number is not None)
+
+
+def _number(value: float, column: Column) -> float | None:
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf if value > 0 else -math.inf
+    return None if number != number or number in missing_numbers(column.missing) else number
+
+
+def _read_text(text: str, column: Column) -> float | str | None:
+    text = trim(text)
+    if text.lower() in missing_words(column.kind, column.missing):
+        return None
+    if column.kind == "category":
+        return text
+    if column.kind == "number":
+        readings = {mark: read_number(text, mark) for mark in ".,"}
+        return _number(_one(readings, expected_mark(text, column, None), text), column)
+    if column.kind == "time":
+        return _one({"": read_time(text)}, None, text) / HOUR
+    orders = date_orders(column.date_order)
+    return _one({order: read_date(text, order) for order in orders}, column.date_order, text) / DAY
+
+
+def date_orders(known: str | None) -> tuple[str, ...]:
+    """Return the orders worth trying. Year first with two digits is never assumed."""
+    return ("dmy", "mdy", "ymd") if known == "ymd" else ("dmy", "mdy")
+
+
+def _one(readings: dict[str, float | None], preferred: str | None, text: str) -> float:
+    if (value := readings.get(preferred or "")) is not None:
+        return value
+    values = [value for value in readings.values() if value is not None]
+    if not values:
+        raise ValueError(f"cannot read {text!r}")
+    if values[0] < values[-1] or values[0] > values[-1]:
+        raise AmbiguousCellError(f"{text!r} can be read in two ways")
+    return values[0]

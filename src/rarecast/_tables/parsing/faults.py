@@ -1,0 +1,79 @@
+"""What to say about a cell that cannot be read, or that can be read in two ways."""
+
+import shlex
+from dataclasses import dataclass
+
+from rarecast._core.column import Kind
+from rarecast._core.errors import DataError
+from rarecast._tables.names import quoted
+
+STYLES = {
+    ".": "a decimal point",
+    ",": "a decimal comma",
+    "dmy": "the day first",
+    "mdy": "the month first",
+    "ymd": "the year first",
+}
+OPTIONS = {
+    "number": 'decimal="." or "," (--decimal)',
+    "date": 'date_order="dmy" or "mdy" (--date-order)',
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One cell, to show in a message."""
+
+    place: str
+    column: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.place}, column {quoted(self.column)}"
+
+
+def stray(cell: Cell, kind: Kind, style: str | None = None) -> DataError:
+    """Return the error for a cell that is not of its column's kind."""
+    showable = quoted(cell.text) == f'"{cell.text}"'
+    spelling = shlex.quote(cell.text) if showable else "TEXT"
+    return DataError(
+        f"{cell}: found {quoted(cell.text)} among {kind}s"
+        f"{f' with {STYLES[style]}' if style else ''}. Fix the cell, or pass --missing {spelling} "
+        f"if it means no value, or --types {shlex.quote(f'{cell.column}=category')} "
+        "(missing= and types= in Python)."
+    )
+
+
+def ambiguous(cell: Cell, kind: Kind) -> DataError:
+    """Return the error for a cell with two readings and nothing to choose between them."""
+    doubt = "decimals or thousands" if kind == "number" else "the day or the month first"
+    return DataError(
+        f"{cell}: {quoted(cell.text)} is ambiguous: it could have {doubt}, and no other row "
+        f"settles it. Pass {OPTIONS[kind]}."
+    )
+
+
+def contradicted(cell: Cell, kind: Kind, expected: str, shown: str) -> DataError:
+    """Return the error for a cell with two readings, in a table that belies the expected one."""
+    return DataError(
+        f"{cell}: {quoted(cell.text)} is ambiguous: it would be read with {STYLES[expected]}, but "
+        f"other cells have {STYLES[shown]}. Pass {OPTIONS[kind]}."
+    )
+
+
+def mixed(cells: dict[str, Cell]) -> DataError:
+    """Return the error for a column written in two styles. The rarer comes first."""
+    (style, cell), (other_style, other) = cells.items()
+    return DataError(
+        f"{cell}: {quoted(cell.text)} has {STYLES[style]}, but {quoted(other.text)} "
+        f"({other.place}) has {STYLES[other_style]}. Write the column one way, or pass "
+        f"--types {shlex.quote(f'{cell.column}=category')} (types= in Python)."
+    )
+
+
+def unsupported(table: str, column: str, dtype: object) -> DataError:
+    """Return the error for a column of lists, records or bytes."""
+    return DataError(
+        f"{table}, column {quoted(column)}: values of type {dtype} are not numbers, categories, "
+        "dates or times. Convert the column, or leave it out with ignore (--ignore)."
+    )

@@ -1,0 +1,90 @@
+"""From sampled rows to the examples that one model learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.hashing import draw
+from rarecast._dataset.sample import Sample
+from rarecast._features.derivation import Derived, Deriver
+from rarecast._features.encodings import Encoding, EncodingRows
+from rarecast._learners.base import TrainingSet
+
+_ENCODING_FOLDS = 10
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """A model's features: the inputs, those derived from them, and then each bag's encodings."""
+
+    levels: tuple[int, ...]  # of each input; 0 for a number
+    derived: tuple[Derived, ...]
+    encodings: tuple[Encoding, ...]
+    hidden: tuple[int, ...]  # inputs that learners see only through what is derived from them
+
+    @property
+    def width(self) -> int:
+        """The number of features that the bags share."""
+        return len(self.levels) + len(self.derived)
+
+    @property
+    def places(self) -> Ints:
+        """The features that a learner sees."""
+        return np.delete(np.arange(self.width + len(self.encodings)), list(self.hidden))
+
+
+@dataclass(frozen=True)
+class FoldData:
+    """The rows that one model may learn from, and the encodings that they give."""
+
+    spec: FeatureSpec
+    allowed: Bools
+    bag: int
+    tables: tuple[Derived, ...]
+    cross_fitted: Floats  # each allowed row's encodings, from other rows
+
+    @classmethod
+    def of(cls, sample: Sample, spec: FeatureSpec, allowed: Bools, bag: int) -> "FoldData":
+        """Fit the encodings."""
+        if not spec.encodings:
+            return cls(spec, allowed, bag, (), np.empty((allowed.sum(), 0)))
+        rows = encoding_rows(sample, spec.derived, allowed, bag)
+        tables, values = zip(*(each.learn(rows) for each in spec.encodings), strict=True)
+        return cls(spec, allowed, bag, tables, np.column_stack(values))
+
+    def train(self, sample: Sample) -> TrainingSet:
+        """Return the bag's draw of the allowed rows."""
+        return self.examples(sample, self.allowed & sample.drawn_by(self.bag))
+
+    def examples(self, sample: Sample, rows: Bools) -> TrainingSet:
+        """Return some rows as a learner sees them."""
+        matrix, places = self.features(sample, rows), self.spec.places
+        levels = np.pad(self.spec.levels, (0, matrix.shape[1] - len(self.spec.levels)))
+        return TrainingSet(
+            matrix[:, places],
+            levels[places],
+            sample.targets.event[rows],
+            sample.weights()[rows],
+            -np.log(sample.keep_rate[rows]),
+        )
+
+    def features(self, sample: Sample, rows: Bools) -> Floats:
+        """Return all the features of some rows. No row's encodings include the row itself."""
+        matrix = Deriver.pack([*self.spec.derived, *self.tables]).extend(sample.matrix[rows])
+        matrix[self.allowed[rows], self.spec.width :] = self.cross_fitted[rows[self.allowed]]
+        return matrix
+
+
+def encoding_rows(
+    sample: Sample, derived: Sequence[Derived], rows: Bools, bag: int
+) -> EncodingRows:
+    """Return rows for encodings to learn from. A group stays in one slice."""
+    folds = draw(sample.seed, f"slice {bag}", sample.targets.unit[rows]) * _ENCODING_FOLDS
+    return EncodingRows(
+        Deriver.pack(derived).extend(sample.matrix[rows]),
+        sample.targets.event[rows],
+        (sample.weights() * sample.rows_each())[rows],
+        folds.astype(np.int64),
+    )

@@ -1,0 +1,154 @@
+"""Out-of-fold scores, and their quantile map onto the ensemble's scores."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.split import Split
+from rarecast._dataset.targets import TargetReader, Targets
+from rarecast._evaluation.intervals.design import renumbered
+from rarecast._features.inputs import Encoder
+from rarecast._metrics.scores import Scored
+from rarecast._model.model import FrozenModel, Predictor
+from rarecast._tables.table import Batch
+
+Scorers = Mapping[int, Callable[[Floats], Floats]]
+
+_MOST_EXACT_ROWS = 250_000
+_STEPS_A_UNIT = 2048
+
+_FEWEST_BEYOND = 5  # rows outside the outermost knots
+_KNOTS_A_SIDE = 24
+_FEWEST_TIED = 5
+
+
+@dataclass(frozen=True)
+class ScoreAccumulator:
+    """Keeps log-odds row by row, or for a long table rounds them to 1/2048 and pools them."""
+
+    pools: bool
+    model: FrozenModel | None = None  # whose decisions rounding must not change
+
+    @classmethod
+    def of(
+        cls, rows: float, reader: TargetReader, model: FrozenModel | None = None
+    ) -> "ScoreAccumulator":
+        """Pool where there are many rows, and none has a group or a cost of its own to keep."""
+        return cls(rows > _MOST_EXACT_ROWS and not (reader.roles.group or reader.costs), model)
+
+    def gather(self, targets: Targets, log_odds: Floats) -> Scored:
+        """Summarise some rows."""
+        if not self.pools:
+            return targets.scored(log_odds)
+        # Down where a threshold is yet to be chosen, so that the counts at every cut are true.
+        rounding = np.floor if self.model is None else np.rint
+        rounded = rounding(log_odds * _STEPS_A_UNIT) / _STEPS_A_UNIT
+        if self.model is not None:
+            flag, calibrate = self.model.decision.flag, self.model.calibration.apply
+            rounded = np.where(
+                flag(calibrate(rounded)) == flag(calibrate(log_odds)), rounded, log_odds
+            )
+        return targets.scored(rounded).pooled()
+
+    def merge(self, parts: Sequence[Scored]) -> Scored:
+        """Join summaries."""
+        joined = Scored.concatenate(parts)
+        return joined.pooled() if self.pools else joined
+
+
+def for_storage(scored: Scored) -> Scored:
+    """Drop the rows' order and costs. Unless the rows are many, groups stay, as plain numbers."""
+    if scored.group is None or len(scored.group) > _MOST_EXACT_ROWS:
+        return scored.pooled()
+    return Scored(
+        scored.score, scored.event, scored.weight, group=renumbered(scored.group)
+    ).ranked()
+
+
+def score_folds(
+    data: PreparedData, stage: str, scorers: Scorers, accumulator: ScoreAccumulator
+) -> Scored:
+    """Score every row of some slots, each slot with its own model."""
+    summarise = partial(_score_batch, Encoder(data.schema), data.split, scorers, accumulator)
+    return data.source.scan(stage, data.schema.columns, summarise, accumulator.merge)
+
+
+def log_odds_by_fold(scorers: Scorers, matrix: Floats, fold_ids: Ints) -> Floats:
+    """Score rows that are in memory."""
+    log_odds = np.empty(len(fold_ids))
+    for fold_id, scoring in scorers.items():
+        rows = np.flatnonzero(fold_ids == fold_id)
+        log_odds[rows] = scoring(matrix.T.take(rows, axis=1).T)
+    return log_odds
+
+
+def _score_batch(
+    encoder: Encoder,
+    split: Split,
+    scorers: Scorers,
+    accumulator: ScoreAccumulator,
+    targets: Targets,
+    batch: Batch,
+) -> Scored:
+    fold_ids = split.fold_ids(targets)
+    wanted = np.isin(fold_ids, list(scorers))
+    log_odds = log_odds_by_fold(scorers, encoder.matrix(batch.frame), fold_ids)
+    return accumulator.gather(targets.take(wanted), log_odds[wanted])
+
+
+@dataclass(frozen=True)
+class QuantileMap:
+    """Moves out-of-fold log-odds to where the final model has the same share of rows above them.
+
+    An average spreads less than its parts, so a threshold from single bags would flag another
+    share of the rows and break its floor. At an equal share the average ranks at least about as
+    well, and so keeps all three floors. The map is fitted without labels.
+    """
+
+    knots: Floats
+    moves: Floats
+    # Each span of single scores becomes exactly one of the final model's tied scores, or a
+    # threshold could part rows that the final model cannot. A row for each: first, last, score.
+    ties: Floats
+
+    @classmethod
+    def of(cls, single: Floats, final: Floats) -> "QuantileMap":
+        """Compare the quantiles of both kinds of log-odds, on a uniform sample of rows."""
+        averaged = np.sort(final)
+        tail = np.geomspace(min(_FEWEST_BEYOND / len(final), 0.5), 0.5, _KNOTS_A_SIDE)
+        shares = np.union1d(tail, 1 - tail)
+        knots, first = np.unique(np.quantile(single, shares), return_index=True)
+        return cls(knots, np.quantile(averaged, shares[first]) - knots, _ties(single, averaged))
+
+    def __call__(self, log_odds: Floats) -> Floats:
+        """Return the moved log-odds."""
+        moved = log_odds + np.interp(log_odds, self.knots, self.moves)
+        if not len(self.ties):
+            return moved
+        first, last, tied = self.ties[self.ties[:, 0].searchsorted(log_odds, "right") - 1].T
+        return np.where((first <= log_odds) & (log_odds <= last), tied, moved)
+
+
+def _ties(single: Floats, averaged: Floats) -> Floats:
+    scores, counts = np.unique(single, return_counts=True)
+    middle_ranks = (np.cumsum(counts) - counts / 2) / len(single)
+    targets = averaged[(middle_ranks * len(averaged)).astype(np.int64)]
+    tied, first, spans = np.unique(targets, return_index=True, return_counts=True)
+    common = averaged.searchsorted(tied, "right") - averaged.searchsorted(tied) >= _FEWEST_TIED
+    return np.column_stack([scores[first], scores[first + spans - 1], tied])[common]
+
+
+@dataclass(frozen=True)
+class MappedPredictor:
+    """A fold's model, giving scores on the final model's scale."""
+
+    bag: Predictor
+    quantile_map: QuantileMap
+
+    def __call__(self, inputs: Floats) -> Floats:
+        """Return the moved log-odds of each row."""
+        return self.quantile_map(self.bag(inputs))

@@ -1,0 +1,50 @@
+"""Weights for the learners' log-odds, from rows that none of them has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from rarecast._core.arrays import Floats
+from rarecast._core.odds import sigmoid, total_log_loss
+from rarecast._learners.base import TrainingSet
+
+# With few events the data cannot tell learners apart, and a plain average is the safest blend.
+_PULL_TO_EQUAL = 4.0
+_PULL_TO_SUM_OF_ONE = 20.0
+
+
+@dataclass(frozen=True)
+class Blend:
+    """A weighted sum of log-odds, and its total loss on the rows that it was fitted to."""
+
+    weights: Floats
+    intercept: float
+    loss: float
+
+
+def fit_blend(log_odds: Floats, folds: Sequence[TrainingSet]) -> Blend:
+    """Fit non-negative weights to log-odds, given as the folds' rows by learners."""
+    event, weight, offset = (
+        np.concatenate([getattr(fold, name) for fold in folds])
+        for name in ("event", "weight", "offset")
+    )
+    learners = log_odds.shape[1]
+    centre = np.average(log_odds.mean(axis=1), weights=weight)
+    design = np.column_stack([np.ones(len(event)), log_odds - centre])
+
+    def loss(parameters: Floats) -> float:
+        return total_log_loss(design @ parameters + centre + offset, event, weight)
+
+    def penalised(parameters: Floats) -> tuple[float, Floats]:
+        gradient = (weight * (sigmoid(design @ parameters + centre + offset) - event)) @ design
+        unequal, excess = parameters[1:] - 1 / learners, parameters[1:].sum() - 1
+        gradient[1:] += 2 * (_PULL_TO_EQUAL * unequal + _PULL_TO_SUM_OF_ONE * excess)
+        penalty = _PULL_TO_EQUAL * unequal @ unequal + _PULL_TO_SUM_OF_ONE * excess**2
+        return loss(parameters) + penalty, gradient
+
+    start = np.append(0, np.full(learners, 1 / learners))
+    bounds = [(None, None), *[(0, None)] * learners]
+    best = minimize(penalised, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return Blend(best[1:], float(best[0] + centre * (1 - best[1:].sum())), loss(best))

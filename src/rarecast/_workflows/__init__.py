@@ -1,0 +1,1 @@
+"""One file for each use case. The command line and the Python interface both call these."""
