@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 import rarecast._core.forks as _forks  # noqa: F401  (it must see a fork that precedes any use)
+import rarecast._storage.old_names as _old_names  # noqa: F401  (unpickling imports no more)
 
 if TYPE_CHECKING:
     from rarecast import metrics as metrics

@@ -191,7 +191,7 @@ def test_an_unusable_cost_is_located(frame, tmp_path):
 
 
 def test_reasons_add_up_and_come_strongest_first(frame):
-    table = model(calibration=CalibrationMap(), profile=None).predict_table(frame, reasons=99)
+    table = model(calibration=CalibrationMap(), reference=None).predict_table(frame, reasons=99)
     assert table.columns[2:6] == ["reason_1", "reason_1_value", "reason_1_effect", "reason_2"]
     effects = table.select("^.*_effect$").to_numpy()
     assert effects.shape == (700, 5)

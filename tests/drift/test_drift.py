@@ -47,12 +47,12 @@ def profile_of(matrix, probability, flagged, weight=None):
     return build_reference(SCHEMA, matrix, probability, flagged, flagged, weight)
 
 
-def findings(profile, *batch):
-    return {f.code: f.message for f in drift_findings(profile, drift_counts(profile, *batch))}
+def findings(reference, *batch):
+    return {f.code: f.message for f in drift_findings(reference, drift_counts(reference, *batch))}
 
 
 @pytest.fixture(scope="module")
-def profile():
+def reference():
     return profile_of(*scored(population(0, 20_000)))
 
 
@@ -61,9 +61,9 @@ def profile():
 def test_fresh_samples_from_a_later_month_raise_no_alarm(trained_on, rows):
     alarms = 0
     for seed in range(0, 100, 20):
-        profile = profile_of(*scored(population(1000 + seed, trained_on)))
+        reference = profile_of(*scored(population(1000 + seed, trained_on)))
         for fresh in range(seed, seed + 12):
-            alarms += bool(findings(profile, *scored(population(fresh, rows, month=3))))
+            alarms += bool(findings(reference, *scored(population(fresh, rows, month=3))))
     assert alarms <= 1  # of 60
 
 
@@ -86,49 +86,49 @@ def test_fresh_samples_from_a_later_month_raise_no_alarm(trained_on, rows):
         ("day", lambda v: v * np.nan, "missing"),
     ],
 )
-def test_a_changed_column_is_named_and_no_other(profile, rows, name, change, told):
+def test_a_changed_column_is_named_and_no_other(reference, rows, name, change, told):
     matrix = population(1, rows)
     matrix[:, AT[name]] = change(matrix[:, AT[name]])
-    [(code, message)] = findings(profile, *scored(matrix)).items()
+    [(code, message)] = findings(reference, *scored(matrix)).items()
     assert code == "column-drift"
     assert message.startswith(f'A column has moved since training. In "{name}"')
     assert told in message
 
 
-def test_a_trifle_in_a_long_file_is_let_pass(profile):
+def test_a_trifle_in_a_long_file_is_let_pass(reference):
     matrix = population(2, 100_000).astype(np.float32).astype(np.float64)
     matrix[:, AT["amount"]] *= 1.05
-    assert findings(profile, *scored(matrix, shift=0.1)) == {}
+    assert findings(reference, *scored(matrix, shift=0.1)) == {}
 
 
 @pytest.mark.parametrize("shift", [-1, 1])
-def test_moved_scores_and_alerts_are_reported(profile, shift):
-    found = findings(profile, *scored(population(3, 5_000), shift))
+def test_moved_scores_and_alerts_are_reported(reference, shift):
+    found = findings(reference, *scored(population(3, 5_000), shift))
     assert found.keys() == {"score-drift", "alert-rate-drift"}
 
 
-def test_parts_count_by_their_length_and_a_cycle_does_not_fool_the_sample(profile):
+def test_parts_count_by_their_length_and_a_cycle_does_not_fool_the_sample(reference):
     long, short = population(4, 2048 * 24), population(5, 2_000)
     long[:, AT["age"]] = np.sort(long[:, AT["age"]]).reshape(24, -1).T.ravel()
     short[:, AT["age"]] += 10
-    assert "column-drift" in findings(profile, *scored(short))
-    both = drift_counts(profile, *scored(long)) + drift_counts(profile, *scored(short))
-    assert drift_findings(profile, both + drift_counts(profile, *scored(long[:0]))) == []
+    assert "column-drift" in findings(reference, *scored(short))
+    both = drift_counts(reference, *scored(long)) + drift_counts(reference, *scored(short))
+    assert drift_findings(reference, both + drift_counts(reference, *scored(long[:0]))) == []
 
 
 def test_after_weighted_training_the_table_and_its_population_both_pass():
     everyone = population(6, 60_000)
     chance = np.where(everyone[:, AT["x0"]] > 1, 1, 0.1)
     kept = np.random.default_rng(7).random(60_000) < chance
-    profile = profile_of(*scored(everyone[kept]), 1 / chance[kept])
-    assert findings(profile, *scored(everyone[kept])) == {}
-    assert findings(profile, *scored(population(8, 5_000))) == {}
-    assert "column-drift" in findings(profile, *scored(population(8, 5_000) - [50, *[0] * 58]))
+    reference = profile_of(*scored(everyone[kept]), 1 / chance[kept])
+    assert findings(reference, *scored(everyone[kept])) == {}
+    assert findings(reference, *scored(population(8, 5_000))) == {}
+    assert "column-drift" in findings(reference, *scored(population(8, 5_000) - [50, *[0] * 58]))
 
 
-def test_the_profile_is_small_and_holds_no_value_of_a_row(profile):
-    assert len(msgspec.json.encode(profile, enc_hook=np.ndarray.tolist)) < 40_000
-    edges = profile.column_bins[AT["amount"]].edges
+def test_the_profile_is_small_and_holds_no_value_of_a_row(reference):
+    assert len(msgspec.json.encode(reference, enc_hook=np.ndarray.tolist)) < 40_000
+    edges = reference.column_bins[AT["amount"]].edges
     assert not np.isin(edges, population(0, 20_000)).any()
 
 
@@ -138,9 +138,9 @@ def test_scores_that_narrow_as_bags_are_averaged_pass_but_ones_that_spread_do_no
     def batch(spread):
         return matrix, random.normal(0.05, spread, 5_000), np.zeros(5_000, bool)
 
-    profile = profile_of(*batch(0.002))
-    assert findings(profile, *batch(0.0005)) == {}
-    assert findings(profile, *batch(0.01)).keys() == {"score-drift"}
+    reference = profile_of(*batch(0.002))
+    assert findings(reference, *batch(0.0005)) == {}
+    assert findings(reference, *batch(0.01)).keys() == {"score-drift"}
 
 
 @pytest.mark.parametrize("name", ["amount", "age", "flag", "constant", "region", "day"])
@@ -155,9 +155,9 @@ def test_more_or_fewer_gaps_are_reported_as_gaps(name, before, after):
     assert f'In "{name}", the share of rows that are missing' in message
 
 
-def test_values_that_move_among_gaps_are_measured_on_the_filled_rows(profile):
+def test_values_that_move_among_gaps_are_measured_on_the_filled_rows(reference):
     matrix = population(1, 3000)
     matrix[:, AT["sparse"]] += 100
-    message = findings(profile, *scored(matrix))["column-drift"]
+    message = findings(reference, *scored(matrix))["column-drift"]
     assert "the share of filled rows above" in message
     assert "to 100%" in message

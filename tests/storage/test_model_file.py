@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
+from rarecast._storage.codec import encode
 
 import rarecast
 from rarecast import DataError, ModelFileError
@@ -21,7 +22,6 @@ from rarecast._core.errors import UsageError
 from rarecast._model.artifact import Artifact
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._storage import archive
-from rarecast._storage.codec import encode
 from tests.model.models import artifact, model, rows
 
 
@@ -73,7 +73,7 @@ def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
-        model(profile=None).save(path)
+        model(reference=None).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
 

@@ -1,8 +1,9 @@
 """Correcting and calibrating the probabilities of any model."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import ArrayLike
 
 from rarecast._calibration.calibration_map import CalibrationMap
@@ -17,6 +18,9 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.odds import logit
 from rarecast._evaluation.inputs.arrays import Vector, labelled_scores, read_probabilities
+from rarecast._storage import format_1
+from rarecast._storage.conversion import from_stored, to_stored
+from rarecast._storage.pickles import pickled_by_public_name
 
 
 def correct_undersampling(y_proba: ArrayLike, *, negative_keep_rate: float) -> Floats:
@@ -61,6 +65,7 @@ def adjust_prevalence(y_proba: ArrayLike, *, old: float, new: float) -> Floats:
     return _with_odds_scaled(y_proba, factor)
 
 
+@pickled_by_public_name
 class Calibrator:
     """Learns, from rows that a model has not seen, how to make its probabilities true.
 
@@ -100,6 +105,18 @@ class Calibrator:
         if self._map is None:
             raise UsageError("This Calibrator has not been fitted. Call fit(y_proba, y_true).")
         return self._map.apply(logit(_probabilities(y_proba).clip(*self._range)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        fields = self._map and structs.asdict(to_stored(self._map))
+        return {"method": self._method, "map": fields, "range": self._range}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_map" in state:  # the first release pickled the attributes
+            self._method, stored, self._range = state["_method"], state["_map"], state["_range"]
+        else:
+            self._method, self._range = state["method"], state["range"]
+            stored = state["map"] and format_1.CalibrationMap(**state["map"])
+        self._map = from_stored(stored)
 
     def __repr__(self) -> str:
         return f"Calibrator(method={self._method!r})"

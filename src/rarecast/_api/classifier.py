@@ -20,14 +20,16 @@ from rarecast._api.train import fit_model, train_config
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError
 from rarecast._core.label import choose_classes
+from rarecast._dataset.prepare import DataConfig
+from rarecast._storage.pickles import pickled_by_public_name
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table
-from rarecast._training.config import DataConfig
 
 _MOST_DENSE_CELLS = 2**27  # a GiB of floats, which training copies several times
 _CELLS_SCORED_AT_ONCE = 2**24
 
 
+@pickled_by_public_name
 class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`train` as a scikit-learn classifier, for pipelines, searches and cross-validation.
 

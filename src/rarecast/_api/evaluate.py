@@ -1,17 +1,19 @@
 """Judging the predictions of any model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from msgspec import structs
 from numpy.typing import ArrayLike
 
 from rarecast._api.report import Report
-from rarecast._calibration.correction import checked_keep_rate
-from rarecast._core.column import Kind
-from rarecast._core.errors import UsageError
+from rarecast._core.finding import warn_of
 from rarecast._evaluation.estimates import Settings
-from rarecast._evaluation.inputs.columns import EvaluationColumns, read_vectors
-from rarecast._workflows.evaluate import judge_classifiers, judge_regressors, read_rule
+from rarecast._evaluation.inputs.columns import EvaluationColumns
+from rarecast._workflows.evaluate import (
+    evaluate_classifiers,
+    evaluate_regressors,
+    ignored_by_regression,
+    read_rule,
+)
 
 
 def evaluate(
@@ -74,7 +76,7 @@ def evaluate(
     """
     rule, settings = read_rule(threshold), Settings(confidence_level, n_resamples, random_state)
     columns = EvaluationColumns.of_arrays(y_true, "y_proba", y_proba, sample_weight, groups, by)
-    return Report(judge_classifiers(columns, rule, pos_label, settings))
+    return Report(evaluate_classifiers(columns, rule, pos_label, settings))
 
 
 def evaluate_regression(
@@ -118,75 +120,5 @@ def evaluate_regression(
     """
     settings = Settings(confidence_level, n_resamples, random_state)
     columns = EvaluationColumns.of_arrays(y_true, "y_pred", y_pred, sample_weight, groups, by)
-    return Report(judge_regressors(columns, settings))
-
-
-def evaluate_columns(
-    data: object,
-    target: str,
-    *,
-    probability: Sequence[str] = (),
-    prediction: Sequence[str] = (),
-    regression: bool = False,
-    negative_keep_rate: float | None = None,
-    by: str | None = None,
-    sample_weight: str | None = None,
-    groups: str | None = None,
-    threshold: str | float | None = None,
-    pos_label: object = None,
-    confidence_level: float = 0.95,
-    n_resamples: int = 1000,
-    random_state: int | None = 0,
-) -> Report:
-    """Evaluate the named columns of a table, reading no others. Each column is one model."""
-    from rarecast._tables.table import open_table
-
-    settings = Settings(confidence_level, n_resamples, random_state)
-    rule = read_rule(0.5 if threshold is None else threshold)
-    models = [*probability, *prediction]
-    if not models or len(set(models)) < len(models):
-        raise UsageError("Name each column to evaluate once, with --probability or --prediction.")
-    if regression and (probability or str(rule) != "0.5" or pos_label is not None):
-        raise UsageError(
-            "--regression goes with --prediction, not --probability, --threshold or --pos-label."
-        )
-    if negative_keep_rate is not None:
-        negative_keep_rate = checked_keep_rate(negative_keep_rate)
-        if not probability:
-            raise UsageError("--negative-keep-rate corrects probabilities: give --probability.")
-
-    # Identifiers are read as text, which keeps long ones apart.
-    kinds: dict[str, Kind | None] = {} if groups is None else {groups: "category"}
-    kinds |= {name: None for name in (target, by, *prediction) if name is not None}
-    numbers = [
-        *rule.cost_columns,
-        sample_weight,
-        *([target, *models] if regression else probability),
-    ]
-    kinds |= {name: "number" for name in numbers if name is not None}
-    table = open_table(data)
-    vectors, findings = read_vectors(table, kinds)
-    weights, grouping, segments = (
-        None if name is None else vectors[name] for name in (sample_weight, groups, by)
-    )
-    columns = EvaluationColumns(
-        vectors[target],
-        {name: vectors[name] for name in models},
-        weights,
-        grouping,
-        segments,
-        {name: vectors[name] for name in rule.cost_columns},
-        segment_column=None if by is None else table.find(by),
-    )
-    origin = {"data": table.name, "target": target}
-    if regression:
-        evidence = judge_regressors(columns, settings)
-    else:
-        evidence = judge_classifiers(
-            columns, rule, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
-        )
-    if negative_keep_rate is not None:
-        origin["correction"] = f"for a keep rate of {negative_keep_rate:g}"
-    return Report(
-        structs.replace(evidence, findings=(*findings, *evidence.findings), origin=origin)
-    )
+    warn_of(ignored_by_regression(n_resamples))
+    return Report(evaluate_regressors(columns, settings))

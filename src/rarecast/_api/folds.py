@@ -12,10 +12,12 @@ from rarecast._core.errors import DataError, DataWarning, UsageError
 from rarecast._core.label import EVENT_KEYS
 from rarecast._core.text import text_key
 from rarecast._evaluation.inputs.arrays import Vector, count_labels, read_classes, read_events
+from rarecast._storage.pickles import pickled_by_public_name
 
 _NUMBER = (int, float, np.integer, np.floating)
 
 
+@pickled_by_public_name
 class UnderBaggingKFold:
     """Splits that each hold every event and their own draw of non-events.
 

@@ -1,24 +1,10 @@
 """Taking over models that were trained with LightGBM itself."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
 
 from rarecast._api.model import Model
-from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._calibration.correction import checked_keep_rate
-from rarecast._core.errors import DataError, UsageError
-from rarecast._core.finding import Finding, warn_of
-from rarecast._core.label import Classes, choose_classes
-from rarecast._core.odds import sigmoid
-from rarecast._learners.lightgbm.imported import Imported, combine, read_booster
-from rarecast._model.artifact import Artifact
-from rarecast._model.model import FrozenModel
-from rarecast._thresholds.choose import stated_threshold
-from rarecast._thresholds.decisions import Decision
-from rarecast._thresholds.rules import parse_rule
+from rarecast._core.finding import warn_of
+from rarecast._workflows.from_lightgbm import import_models
 
 
 def from_lightgbm(
@@ -63,91 +49,8 @@ def from_lightgbm(
     >>> np.allclose(model.predict_proba(X)[:, 1], booster.predict(X))
     True
     """
-    rule = parse_rule(threshold)
-    if rule.is_fitted:
-        raise UsageError(
-            f"threshold rule {threshold!r} needs labelled rows. Give a number or costs here, and "
-            "then the rule to model.retune(rows, threshold=...)."
-        )
-    found = list(_boosters(models, _as_list(categorical_feature)))
-    if not found:
-        raise UsageError("models is empty. Give at least one LightGBM model.")
-    labels = {classes for _, classes in found if classes} or {Classes(0, 1)}
-    if len(labels) > 1:
-        raise UsageError("The classifiers have different labels. Bags need the same.")
-    boosters, as_trained = [booster for booster, _ in found], labels.pop()
-    classes, doubts = _event_last(as_trained, boosters[0], pos_label)
-    if classes != as_trained:
-        boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
-    parts = combine(boosters, _keep_rates(negative_keep_rate, len(boosters)))
-    warn_of(dict.fromkeys([*doubts, *(each for booster in boosters for each in booster.findings)]))
-    decision = Decision(str(rule), stated_threshold(rule))
-    return Model(Artifact(FrozenModel(*parts, CalibrationMap(), decision, classes)))
-
-
-def _as_list(columns: Any) -> list[str | int] | None:
-    if columns is None:
-        return None
-    return (
-        [columns] if isinstance(columns, str) or not isinstance(columns, Iterable) else [*columns]
+    artifact, findings = import_models(
+        models, negative_keep_rate, threshold, pos_label, categorical_feature
     )
-
-
-def _boosters(
-    models: Any, category_columns: Sequence[str | int] | None
-) -> Iterator[tuple[Imported, Classes | None]]:
-    import lightgbm
-
-    if isinstance(models, list | tuple):
-        for model in models:
-            yield from _boosters(model, category_columns)
-    elif isinstance(models, lightgbm.Booster):
-        yield read_booster(models, category_columns), None
-    elif isinstance(models, lightgbm.CVBooster):
-        best = models.best_iteration if models.best_iteration > 0 else None
-        yield from ((read_booster(each, category_columns, best), None) for each in models.boosters)
-    elif isinstance(models, lightgbm.LGBMClassifier):
-        if not models.__sklearn_is_fitted__():
-            raise UsageError("The LGBMClassifier is not fitted. Call its fit method first.")
-        labels = models.classes_.tolist()
-        by_label = models.class_weight if isinstance(models.class_weight, Mapping) else {}
-        weights = [by_label.get(label, 1) for label in (labels[0], labels[-1])]
-        booster = read_booster(models.booster_, category_columns, class_weights=weights)
-        if len(labels) != 2:
-            raise UsageError(f"The LGBMClassifier saw only the label {labels[0]!r}. It needs two.")
-        yield booster, Classes(*labels)
-    else:
-        raise UsageError(
-            f"models holds a {type(models).__name__}. Give a Booster, a CVBooster, an "
-            "LGBMClassifier or a list of them; lightgbm.Booster(model_file=...) reads a file."
-        )
-
-
-def _event_last(
-    classes: Classes, booster: Imported, pos_label: object
-) -> tuple[Classes, list[Finding]]:
-    """Name the event. LightGBM's class 1 is just the label that sorts last, as "ok" does."""
-    labels = classes.negative, classes.positive
-    last = round(1000 * float(sigmoid(booster.label_log_odds)))  # its rows in 1,000
-    try:
-        chosen, by_rarity = choose_classes({labels[0]: 1000 - last, labels[1]: last}, pos_label, "")
-    except DataError:
-        raise UsageError(
-            f'The labels are "{labels[0]}" and "{labels[1]}". Name the event with pos_label.'
-        ) from None
-    message = (
-        f'"{chosen.positive}" is taken as the event, as it seems the rarer label; but the model '
-        "was trained with weights, which can make either seem so. Name the event with pos_label."
-    )
-    is_doubtful = by_rarity and booster.weighted
-    return chosen, [Finding("event-inferred", "warning", message)] if is_doubtful else []
-
-
-def _keep_rates(given: object, bags: int) -> list[float]:
-    rates = list(given) if isinstance(given, Iterable) and np.ndim(given) else [given] * bags  # type: ignore[arg-type]
-    if len(rates) != bags:
-        raise UsageError(
-            f"negative_keep_rate has {len(rates)} values for {bags} bags. "
-            "Give one number, or one for each bag."
-        )
-    return [checked_keep_rate(rate) for rate in rates]
+    warn_of(findings)
+    return Model(artifact)

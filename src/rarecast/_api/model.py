@@ -14,15 +14,21 @@ from rarecast._core.finding import warn_of
 from rarecast._core.label import Label
 from rarecast._core.runner import Threads, thread_count
 from rarecast._model.artifact import Artifact
-from rarecast._model.model import Pipeline
+from rarecast._storage import format_1
 from rarecast._storage.archive import load_model, save_model
-from rarecast._storage.upgrade import upgraded
+from rarecast._storage.pickles import (
+    from_first_release,
+    model_from_state,
+    model_state,
+    pickled_by_public_name,
+)
 from rarecast._workflows.predict import as_table, flags, probabilities, score_file, score_table
 
 if TYPE_CHECKING:
     from rarecast._api.report import Report
 
 
+@pickled_by_public_name
 class Model:
     """Probabilities and decisions for new rows, with the evidence for both.
 
@@ -52,31 +58,32 @@ class Model:
     """
 
     def __init__(self, artifact: Artifact) -> None:
+        if isinstance(artifact, format_1.Trained):  # as the first release's pickles give it
+            artifact = from_first_release(artifact)
         if not isinstance(artifact, Artifact):
             raise UsageError("A Model comes from rarecast.train, load or from_lightgbm.")
-        self._artifact = upgraded(artifact)
-        self._pipeline = Pipeline(artifact.model)
+        self._artifact, self._model = artifact, artifact.model
 
     @property
     def threshold(self) -> float | None:
         """The probability from which a row is flagged; None where costs differ by row."""
-        return self._artifact.model.decision.threshold
+        return self._model.decision.threshold
 
     @property
     def threshold_rule(self) -> str:
         """The rule that the threshold follows."""
-        return self._artifact.model.decision.rule
+        return self._model.decision.rule
 
     @property
     def classes(self) -> tuple[Label, Label]:
         """The labels of a non-event and of an event, as in the training data."""
-        classes = self._artifact.model.classes
+        classes = self._model.classes
         return classes.negative, classes.positive
 
     @property
     def features(self) -> list[str]:
         """The columns that the model reads, in the order that an array must have."""
-        return [column.name for column in self._artifact.model.schema.columns]
+        return [column.name for column in self._model.schema.columns]
 
     @property
     def report(self) -> "Report":
@@ -92,7 +99,7 @@ class Model:
 
     def predict_proba(self, data: object, *, n_jobs: int | None = None) -> Floats:
         """Return two columns: the probability of no event, and of the event."""
-        probability, findings = probabilities(self._pipeline, data, n_jobs)
+        probability, findings = probabilities(self._model, data, n_jobs)
         warn_of(findings)
         both = np.empty((len(probability), 2))
         both[:, 0], both[:, 1] = 1 - probability, probability
@@ -100,7 +107,7 @@ class Model:
 
     def predict(self, data: object, *, n_jobs: int | None = None) -> NDArray[Any]:
         """Return each row's label: the event's where the row is flagged."""
-        flagged, findings = flags(self._pipeline, data, n_jobs)
+        flagged, findings = flags(self._model, data, n_jobs)
         warn_of(findings)
         return np.array(self.classes).take(flagged)
 
@@ -135,7 +142,7 @@ class Model:
             The kept columns, ``probability`` and ``prediction``; then ``reason_1`` (a column's
             name), ``reason_1_value``, ``reason_1_effect`` (on the log-odds), and so on.
         """
-        frame, findings = score_table(self._pipeline, data, keep, top, reasons, n_jobs)
+        frame, findings = score_table(self._model, data, keep, top, reasons, n_jobs)
         warn_of(findings)
         return frame
 
@@ -156,8 +163,17 @@ class Model:
         Dask ``client`` it is a folder, with a part for each part of the input; after an
         interruption, the same call finishes the job.
         """
-        options = {"keep": keep, "top": top, "reasons": reasons, "n_jobs": n_jobs}
-        warn_of(score_file(self._artifact, data, out, client=client, **options))  # type: ignore[arg-type]
+        findings = score_file(
+            self._model,
+            data,
+            out,
+            keep=keep,
+            top=top,
+            reasons=reasons,
+            client=client,
+            n_jobs=n_jobs,
+        )
+        warn_of(findings)
 
     def evaluate(self, data: object, *, target: str | None = None) -> "Report":
         """Judge the model on labelled rows, and say if its calibration and promise still hold.
@@ -165,12 +181,12 @@ class Model:
         ``target`` names the labels' column, where it is not the one that the model was trained on.
         """
         from rarecast._api.report import Report
-        from rarecast._workflows.labelled import assess
+        from rarecast._workflows.evaluate import evaluate_model
 
-        table = as_table(self._pipeline, data)
-        return Report(
-            assess(self._artifact, table, runner=Threads(thread_count(None)), target=target)
-        )
+        table, threads = as_table(self._model, data), Threads(thread_count(None))
+        evidence, on_reading = evaluate_model(self._artifact, table, threads, target=target)
+        warn_of(on_reading)
+        return Report(evidence)
 
     def retune(
         self,
@@ -201,7 +217,7 @@ class Model:
 
         artifact, findings = retune(
             self._artifact,
-            None if data is None else as_table(self._pipeline, data),
+            None if data is None else as_table(self._model, data),
             Threads(thread_count(None)),
             target=target,
             threshold=threshold,
@@ -215,8 +231,12 @@ class Model:
         """Write the model atomically, to a file that holds no code and no rows."""
         save_model(self._artifact, path)
 
-    def __reduce__(self) -> tuple[type["Model"], tuple[Artifact]]:
-        return Model, (self._artifact,)
+    def __getstate__(self) -> dict[str, Any]:
+        return model_state(self._artifact)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._artifact = model_from_state(state)
+        self._model = self._artifact.model
 
     def __repr__(self) -> str:
         from rarecast._render.model import model_text

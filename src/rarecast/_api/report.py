@@ -9,8 +9,11 @@ import polars as pl
 from rarecast._core.finding import Finding
 from rarecast._core.outputs import atomic_output
 from rarecast._evaluation.results import Evidence
-from rarecast._render.data import evidence_dict
-from rarecast._render.formats import report_writer
+from rarecast._render.formats import evidence_dict, report_writer
+from rarecast._storage import format_1
+from rarecast._storage.archive import decode, encode
+from rarecast._storage.conversion import from_stored, to_stored
+from rarecast._storage.pickles import pickled_by_public_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +29,7 @@ _METRIC_COLUMNS = {
 }
 
 
+@pickled_by_public_name
 class Report:
     """Metrics with intervals, findings and curves, for one or more models on one set of rows.
 
@@ -138,6 +142,17 @@ class Report:
         write = report_writer(Path(path))
         with atomic_output(path) as file:
             file.write(write(self._evidence).encode())
+
+    def __getstate__(self) -> dict[str, Any]:
+        manifest, arrays = encode(to_stored(self._evidence))
+        return {"manifest": manifest, "arrays": arrays}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # The first release pickled the attribute.
+        stored = state.get("_evidence") or decode(
+            state["manifest"], state["arrays"], format_1.Evidence
+        )
+        self._evidence = from_stored(stored)
 
     def __repr__(self) -> str:
         from rarecast._render.text import summary_text

@@ -8,16 +8,15 @@ from rarecast._api.report import Report
 from rarecast._cluster import runner_for
 from rarecast._core.errors import check_choice
 from rarecast._core.finding import Finding, option_ignored, warn_of
-from rarecast._dataset.prepare import prepare
+from rarecast._dataset.prepare import DataConfig
 from rarecast._evaluation.results import Evidence
-from rarecast._learners.base import one_blas_thread
 from rarecast._learners.registry import LEARNERS, learners_for
 from rarecast._render.progress import terminal_progress
 from rarecast._tables.table import open_table
 from rarecast._thresholds.rules import parse_rule
-from rarecast._training.config import DataConfig, TrainConfig
-from rarecast._workflows.compare import compare_recipes
-from rarecast._workflows.train import train_model
+from rarecast._training.config import TrainConfig
+from rarecast._workflows.compare import compare as compare_workflow
+from rarecast._workflows.train import train as train_workflow
 
 # What a program must hear even if it never reads the report.
 _RAISED_AS_WARNINGS = ("floor-not-supported", "leakage", "option-ignored", "unlabelled-rows")
@@ -175,10 +174,12 @@ def compare(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
     )
     table, test_table = open_table(data), None if test is None else open_table(test)
-    with one_blas_thread(), terminal_progress(progress) as show:
-        data = prepare(table, data_config, config.rule, runner_for(client, n_jobs), show)
-        evidence = compare_recipes(data, config, test_table)
-    warn_of(_urgent(evidence))
+    runner = runner_for(client, n_jobs)
+    with terminal_progress(progress) as show:
+        evidence, on_reading = compare_workflow(
+            table, test_table, data_config, config, runner, show
+        )
+    warn_of(dict.fromkeys([*on_reading, *_urgent(evidence)]))
     return Report(evidence)
 
 
@@ -212,10 +213,8 @@ def fit_model(
 ) -> Model:
     """Train with arguments that have been checked."""
     runner = runner_for(client, n_jobs)
-    with one_blas_thread(), terminal_progress(progress) as show:
-        artifact = train_model(
-            prepare(open_table(data), data_config, config.rule, runner, show), config
-        )
+    with terminal_progress(progress) as show:
+        artifact = train_workflow(open_table(data), data_config, config, runner, show)
     warn_of(_urgent(artifact.evidence), depth=2)
     return Model(artifact)
 

@@ -10,7 +10,7 @@ from rarecast._cli.terminal import watch_warnings
 from rarecast._cluster import connect
 
 if TYPE_CHECKING:
-    from rarecast._api.report import Report
+    from rarecast._evaluation.results import Evidence
     from rarecast._tables.table import Table
 
 _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate", "pos_label")
@@ -55,8 +55,9 @@ def evaluate(
     keywords = given(**keywords)
     _check_together(model, keywords)
 
-    from rarecast._api.evaluate import evaluate_columns
+    from rarecast._api.report import Report
     from rarecast._cli import steps
+    from rarecast._workflows.evaluate import evaluate_columns, ignored_by_regression
 
     with watch_warnings(strict) as warnings:
         table = steps.open_data(data, reading)
@@ -64,10 +65,14 @@ def evaluate(
         if model is None:
             if keywords.pop("n_jobs", 1) != 1:
                 warnings.ignore(["n_jobs"], "without --model, the work is done on one thread")
-            report = evaluate_columns(table, **keywords)
+            if "regression" in keywords:
+                warnings.add(ignored_by_regression(keywords.get("n_resamples", 0)))
+            evidence = evaluate_columns(table, **keywords)
         else:
-            report = _of_model(model, table, progress, **keywords)
-        steps.deliver(report, warnings, reports=reports, as_json=as_json, model=model, data=data)
+            evidence = _of_model(model, table, progress, **keywords)
+        steps.deliver(
+            Report(evidence), warnings, reports=reports, as_json=as_json, model=model, data=data
+        )
 
 
 def _check_together(model: str | None, keywords: dict[str, Any]) -> None:
@@ -91,14 +96,13 @@ def _of_model(
     scheduler: str | None = None,
     workers: int | None = None,
     **keywords: Any,
-) -> "Report":
-    from rarecast._api.report import Report
+) -> "Evidence":
     from rarecast._cluster import runner_for
     from rarecast._render.progress import terminal_progress
     from rarecast._storage.archive import load_model
-    from rarecast._workflows.labelled import assess
+    from rarecast._workflows.evaluate import evaluate_model
 
     artifact = load_model(model)
     with connect(scheduler, workers) as client, terminal_progress(progress) as advance:
         runner = runner_for(client, n_jobs)
-        return Report(assess(artifact, table, runner=runner, progress=advance, **keywords))
+        return evaluate_model(artifact, table, runner, advance, **keywords)[0]

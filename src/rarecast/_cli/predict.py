@@ -60,7 +60,7 @@ def predict(
     if out == "-" and not is_local:
         raise click.UsageError("A cluster writes a folder of parts. Name it with -o.")
     with watch_warnings(strict) as warnings:
-        artifact = load_model(model)
+        frozen = load_model(model).model
         table = steps.open_data(data, take(keywords, *READING))
         if is_local and out != "-":
             steps.check_outputs([out], [], table, model)
@@ -70,7 +70,7 @@ def predict(
         try:
             with connect(scheduler, workers) as client, bars as advance:
                 findings = score_file(
-                    artifact, table, out, client=client, progress=advance, **given(**keywords)
+                    frozen, table, out, client=client, progress=advance, **given(**keywords)
                 )
         except BaseException as error:
             # Our workers were stopped midway. A folder that was refused may be another job's.

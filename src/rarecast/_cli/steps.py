@@ -13,8 +13,7 @@ from rarecast._cli import terminal
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import warn_of
 from rarecast._core.outputs import check_output, own_descriptor
-from rarecast._render.data import json_text
-from rarecast._render.formats import report_writer
+from rarecast._render.formats import json_text, report_writer
 from rarecast._render.text import summary_text
 from rarecast._tables.ignored import ignored_options
 from rarecast._tables.options import ReadOptions

@@ -1,4 +1,4 @@
-"""How one column of a table is read."""
+"""How one column of a table is read, and the roles that columns can have."""
 
 from typing import Literal
 
@@ -16,3 +16,12 @@ class Column(Struct, frozen=True):
     thousands: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] | None = None
+
+
+class Roles(Struct, frozen=True):
+    """The columns that are not features, but say what happened and how to count it."""
+
+    target: Column
+    weight: Column | None = None
+    group: Column | None = None
+    time: Column | None = None

@@ -15,20 +15,24 @@ class Finding(Struct, frozen=True):
     code: str
     level: Literal["info", "warning"]
     message: str
+    model: str | None = None  # the one that it is about, in a report on several
 
     def __str__(self) -> str:
         return f"{self.message} [{self.code}]"
 
 
-def model_opening(name: str, models: Collection[object]) -> str:
-    """Return the words that open a message on one of several models; for a lone model, none."""
-    return f'Model "{name}": ' if len(models) > 1 else ""
+def about_model(
+    name: str, models: Collection[object], findings: Iterable[Finding]
+) -> list[Finding]:
+    """Mark findings as being about one of several models. Those of a lone model need no mark."""
+    if len(models) == 1:
+        return list(findings)
+    return [Finding(f.code, f.level, f'Model "{name}": {f.message}', name) for f in findings]
 
 
-def bearing_on(name: str, models: Collection[str], findings: Iterable[Finding]) -> list[Finding]:
-    """Leave out the findings that are about the other models."""
-    others = tuple(model_opening(other, models) for other in models if other != name)
-    return [finding for finding in findings if not finding.message.startswith(others)]
+def relevant_to(name: str, findings: Iterable[Finding]) -> list[Finding]:
+    """Leave out the findings that are about other models."""
+    return [finding for finding in findings if finding.model in (None, name)]
 
 
 def option_ignored(keyword: str, reason: str) -> Finding:

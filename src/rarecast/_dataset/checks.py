@@ -4,6 +4,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.column import Roles
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw, hash_rows
 from rarecast._core.text import percentage
@@ -12,7 +13,6 @@ from rarecast._dataset.split import UNUSED, Split
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Schema
 from rarecast._metrics.association import p_value_of_steps
-from rarecast._model.artifact import Roles
 
 _MOST_OF_A_CLASS = 15_000
 _FEWEST_EVENTS = 10

@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.column import Column
+from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.hashing import hash_texts
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._metrics.scores import Scored
-from rarecast._model.artifact import Roles
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.rules import Rule
 

@@ -29,17 +29,6 @@ class Bins(Struct, frozen=True):
         table = np.append(np.frombuffer(self.of_code, np.uint8), MISSING)
         return table[np.where(missing, -1, values).astype(np.int64)]
 
-    def describe(self, first: int, last: int) -> str:
-        """Name one bin, or a number's bins from one end, to follow "the share of rows"."""
-        if self.of_code is not None:
-            if first == MISSING:
-                return "that are missing, rare or new"
-            own = first < len(self.labels)
-            return f'that are "{self.labels[first]}"' if own else "in its rarer categories"
-        if first == MISSING:
-            return "that are missing"
-        return f"above {self.edges[first - 1]:.4g}" if first else f"below {self.edges[last]:.4g}"
-
     @property
     def runs(self) -> list[tuple[int, int]]:
         """The first and last bin of each set of values to test: a category's bins, or the tails."""

@@ -9,25 +9,8 @@ from msgspec import Struct
 
 from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
-from rarecast._drift.reference import DriftCounts, drift_findings
+from rarecast._drift.reference import DriftCounts
 from rarecast._features.inputs import Schema
-from rarecast._model.model import FrozenModel
-
-_MOST_NAMED = 8
-_MESSAGES = {
-    "unseen-category": (
-        "Categories that the model does not know were scored as unknown: {}. "
-        "Check their spelling; if they are new and common, train again."
-    ),
-    "unreadable-value": (
-        "Cells that could not be read as in training were scored as missing: {}. Fix the cells, or "
-        "say how they are written with decimal, thousands or date_order."
-    ),
-    "newly-missing": (
-        "Values are missing in columns that were always filled in training: {}. "
-        "The model had no such rows to learn from, so check their source."
-    ),
-}
 
 
 class InputIssues(Struct, frozen=True, eq=False):
@@ -51,32 +34,6 @@ class InputIssues(Struct, frozen=True, eq=False):
             self.drift + later.drift if self.drift and later.drift else self.drift or later.drift,
             self.reading + tuple(each for each in later.reading if each not in self.reading),
         )
-
-    def findings(self, model: FrozenModel) -> list[Finding]:
-        """Describe the counts, and any drift from the model's training data."""
-        if not (self.unseen or self.unreadable or self.missing or self.drift):
-            return list(self.reading)
-        blank = Counter(self.missing) - Counter(self.unreadable)
-        findings = [
-            self._finding(code, counts, model.schema)
-            for code, counts in zip(_MESSAGES, (self.unseen, self.unreadable, blank), strict=True)
-            if counts
-        ]
-        if model.profile and self.drift:
-            findings += drift_findings(model.profile, self.drift)
-        return [*self.reading, *findings]
-
-    def _finding(self, code: str, counts: dict[str, int], schema: Schema) -> Finding:
-        names = [column.name for column in schema.columns if column.name in counts]
-        names.sort(key=lambda name: -counts[name])
-        told = [
-            f'"{name}" in {counts[name]:,} of {self.rows:,} rows'
-            + (f' (such as "{self.examples[name][:40]}")' if counts is self.unseen else "")
-            for name in names[:_MOST_NAMED]
-        ]
-        if len(names) > _MOST_NAMED:
-            told.append(f"and {len(names) - _MOST_NAMED:,} more columns")
-        return Finding(code, "warning", _MESSAGES[code].format(", ".join(told)))
 
 
 def count_input_issues(

@@ -7,23 +7,29 @@ raising alarms over trifles, the second a short one from raising them over luck.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from msgspec import Struct, structs
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.finding import Finding
 from rarecast._drift.bins import Bins, choose_bins, number_bins
-from rarecast._drift.statistics import Histograms, rate_change, shift, spill
+from rarecast._drift.statistics import (
+    Change,
+    Histograms,
+    Shift,
+    find_change,
+    find_shift,
+    find_tail_shift,
+)
 from rarecast._features.inputs import Schema
 from rarecast._metrics.scores import Scored
 
-DRIFT_CODES = ("column-drift", "score-drift", "alert-rate-drift")
+C = TypeVar("C", bound=Change)
+
 _MOST_TALLIED = 2048  # rows of a batch; enough to see any shift that counts as large
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _FEWEST_JUDGED = 5
-_MOST_DESCRIBED = 5
-_CHECK = "Once these rows have labels, evaluate the model on them."
 
 
 class ScoreSummary(Struct, frozen=True, eq=False):
@@ -93,21 +99,21 @@ def build_reference(
     )
 
 
-def at_event_rate(profile: DriftReference, rate: float) -> DriftReference:
+def at_event_rate(reference: DriftReference, rate: float) -> DriftReference:
     """Return the profile whose population has the same two classes, mixed at another rate."""
-    if not profile.by_class:
-        return profile
-    (others, events), table = profile.by_class, profile.columns[0]
+    if not reference.by_class:
+        return reference
+    (others, events), table = reference.by_class, reference.columns[0]
     mixed = others.scaled_to(1 - rate) + events.scaled_to(rate)
-    return structs.replace(profile, columns=(table, mixed.worth_at_most(table.rows)))
+    return structs.replace(reference, columns=(table, mixed.worth_at_most(table.rows)))
 
 
 def rescored(
-    profile: DriftReference, probabilities: Scored, flagged: Bools | None
+    reference: DriftReference, probabilities: Scored, flagged: Bools | None
 ) -> DriftReference:
     """Return the profile of the same model under another calibration or threshold."""
-    score_bins, scores = _summarise(probabilities, flagged, profile.scores[0].histogram.rows)
-    return structs.replace(profile, score_bins=score_bins, scores=scores)
+    score_bins, scores = _summarise(probabilities, flagged, reference.scores[0].histogram.rows)
+    return structs.replace(reference, score_bins=score_bins, scores=scores)
 
 
 def _summarise(
@@ -130,7 +136,7 @@ def _summarise(
 
 
 def drift_counts(
-    profile: DriftReference, matrix: Floats, probability: Floats, flagged: Bools
+    reference: DriftReference, matrix: Floats, probability: Floats, flagged: Bools
 ) -> DriftCounts:
     """Count a batch. The histograms of a long one come from a fixed, evenly spread sample."""
     rows = len(matrix)
@@ -139,65 +145,50 @@ def drift_counts(
         sample = np.sort((sample * _GOLDEN_RATIO % 1 * rows).astype(np.int64))
     weight = np.full(len(sample), rows / max(len(sample), 1))
     return DriftCounts(
-        Histograms.of(profile.column_bins, matrix[sample].T, weight),
-        Histograms.of((profile.score_bins,), probability[None, sample], weight),
+        Histograms.of(reference.column_bins, matrix[sample].T, weight),
+        Histograms.of((reference.score_bins,), probability[None, sample], weight),
         float(probability.sum()),
         int(np.count_nonzero(flagged)),
         rows,
     )
 
 
-def drift_findings(profile: DriftReference, drift_counts: DriftCounts) -> list[Finding]:
-    """Warn of the columns, the scores and the alert rate, where they have moved."""
-    if drift_counts.rows < _FEWEST_JUDGED:
-        return []
-    moved = {
-        bins.name: _agreed(shift(old, drift_counts.columns, i, bins) for old in profile.columns)
-        for i, bins in enumerate(profile.column_bins)
-    }
-    findings = _column_findings({name: how for name, how in moved.items() if how})
+@dataclass(frozen=True)
+class Drift:
+    """What has moved since training."""
 
-    def change(what: str, old: ScoreSummary, rate: float | None, total: float) -> str:
+    columns: tuple[Shift, ...] = ()
+    scores: Change | None = None  # of their mean; or a Shift into one tail
+    alert_rate: Change | None = None
+
+
+def detect_drift(reference: DriftReference, counts: DriftCounts) -> Drift:
+    """Compare the columns, the scores and the alert rate of new rows with the reference."""
+    if counts.rows < _FEWEST_JUDGED:
+        return Drift()
+
+    def change(old: ScoreSummary, rate: float | None, total: float) -> Change | None:
         if rate is None:
-            return ""
-        return rate_change(
-            what, rate, old.histogram.rows, total / drift_counts.rows, drift_counts.rows
-        )
+            return None
+        return find_change(rate, old.histogram.rows, total / counts.rows, counts.rows)
 
-    # Held-out scores come from single bags, so the model's own are narrower without any drift.
-    if how := _agreed(
-        change("the mean probability", old, old.mean, drift_counts.probability)
-        or spill(old.histogram, drift_counts.scores, profile.score_bins)
-        for old in profile.scores
-    ):
-        findings.append(
-            Finding("score-drift", "warning", f"The scores have moved: {how}. {_CHECK}")
-        )
-    if how := _agreed(
-        change("the share of rows flagged", old, old.flag_rate, drift_counts.flagged)
-        for old in profile.scores
-    ):
-        message = f"The alert rate has moved: {how}. {_CHECK}"
-        findings.append(Finding("alert-rate-drift", "warning", message))
-    return findings
-
-
-def _agreed(descriptions: Iterable[str]) -> str:
-    """Return the last description of a change, if every reference gave one."""
-    found = list(descriptions)
-    return found[-1] if found and all(found) else ""
-
-
-def _column_findings(moved: dict[str, str]) -> list[Finding]:
-    if not moved:
-        return []
-    names = list(moved)
-    told = [f'In "{name}", {moved[name]}.' for name in names[:_MOST_DESCRIBED]]
-    if others := ", ".join(f'"{name}"' for name in names[_MOST_DESCRIBED:]):
-        told.append(f"Also moved: {others}.")
-    count = "A column has" if len(names) == 1 else f"{len(names)} columns have"
-    message = (
-        f"{count} moved since training. {' '.join(told)} Look for a changed unit, spelling or "
-        "source; if the change is real, train again."
+    columns = (
+        _against_all(find_shift(old, counts.columns, index, bins) for old in reference.columns)
+        for index, bins in enumerate(reference.column_bins)
     )
-    return [Finding("column-drift", "warning", message)]
+    # Out-of-fold scores come from single bags, so the ensemble's are narrower without any drift.
+    scores = _against_all(
+        change(old, old.mean, counts.probability)
+        or find_tail_shift(old.histogram, counts.scores, reference.score_bins)
+        for old in reference.scores
+    )
+    alert_rate = _against_all(
+        change(old, old.flag_rate, counts.flagged) for old in reference.scores
+    )
+    return Drift(tuple(filter(None, columns)), scores, alert_rate)
+
+
+def _against_all(changes: Iterable[C | None]) -> C | None:
+    """Return the last change, if there is one against every summary of the training rows."""
+    found = list(changes)
+    return found[-1] if found and all(found) else None

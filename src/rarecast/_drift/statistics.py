@@ -1,6 +1,7 @@
 """Old rows beside new ones: which differences are both large and beyond chance."""
 
 import math
+from dataclasses import dataclass
 from itertools import compress
 from typing import Self
 
@@ -8,13 +9,12 @@ import numpy as np
 from msgspec import Struct
 
 from rarecast._core.arrays import Floats
-from rarecast._core.text import percentage
 from rarecast._drift.bins import BINS, MISSING, Bins
 
 _FALSE_ALARMS = 0.005  # allowed to all the columns together, and to each check of the scores
 _LARGE_ANGLE = 0.3  # about so many standard deviations; or a share going from 50% to 65%
 _LARGE_RATIO = 1.5
-_TAIL, _LARGE_SPILL = 0.15, 0.2  # shares of the rows
+_TAIL, _LARGE_TAIL_GAIN = 0.15, 0.2  # shares of the rows
 
 
 class Histograms(Struct, frozen=True, eq=False):
@@ -58,29 +58,47 @@ class Histograms(Struct, frozen=True, eq=False):
         return self.weight**2 / self.weight_squared if self.weight else 0.0
 
 
-def shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> str:
-    """Describe how one column has moved, if it has.
+@dataclass(frozen=True)
+class Change:
+    """A share or a mean that has moved both far and beyond chance."""
+
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Shift(Change):
+    """A change in the share of a column's rows that fall from its ``first`` bin to its ``last``."""
+
+    bins: Bins
+    first: int
+    last: int
+    among_filled: bool  # whether rows with no value were left out
+
+
+def find_shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> Shift | None:
+    """Find how one column has moved, if it has.
 
     The size of a move is the angle between the roots of the shares: Cohen's h for two bins, and
     close to the distance in standard deviations for a normal variable.
     """
     before, after = old.shares(index), new.shares(index)
     if np.sqrt(before * after).sum() > math.cos(_LARGE_ANGLE / 2):
-        return ""
-    return _clearest(old, new, index, bins, [(MISSING, MISSING), *bins.runs])
+        return None
+    return _most_significant(old, new, index, bins, [(MISSING, MISSING), *bins.runs])
 
 
-def spill(old: Histograms, new: Histograms, bins: Bins) -> str:
-    """Describe how a number has moved into one of its tails. A narrower spread does not count."""
+def find_tail_shift(old: Histograms, new: Histograms, bins: Bins) -> Shift | None:
+    """Find how a number has moved into one of its tails. A narrower spread does not count."""
     before, after = (_shares_of(bins.runs, each.shares(0)) for each in (old, new))
-    filled = (before < _TAIL) & (after > before + _LARGE_SPILL)
-    return _clearest(old, new, 0, bins, list(compress(bins.runs, filled))) if filled.any() else ""
+    grown = list(compress(bins.runs, (before < _TAIL) & (after > before + _LARGE_TAIL_GAIN)))
+    return _most_significant(old, new, 0, bins, grown) if grown else None
 
 
-def _clearest(
+def _most_significant(
     old: Histograms, new: Histograms, index: int, bins: Bins, runs: list[tuple[int, int]]
-) -> str:
-    """Describe the run that has moved most surely, if any has moved beyond chance.
+) -> Shift | None:
+    """Return the run of bins that has moved most surely, if any has moved beyond chance.
 
     Values are compared among the rows that have one, so that more or fewer gaps do not move them.
     """
@@ -92,14 +110,13 @@ def _clearest(
         return _shares_of(runs, shares) / among, histograms.rows * among
 
     (before, old_rows), (after, new_rows) = measured(old), measured(new)
-    surprise = _surprise(before, old_rows, after, new_rows)
-    if surprise.max() < math.log(2 * old.counts.size / _FALSE_ALARMS):
-        return ""
-    # Of the two sides of an edge, the one that filled up says more.
-    most = int(np.argmax(surprise * (1 + 1e-6 * (after > before))))
+    log_ratio = _log_likelihood_ratio(before, old_rows, after, new_rows)
+    if log_ratio.max() < math.log(2 * old.counts.size / _FALSE_ALARMS):
+        return None
+    # Of the two sides of an edge, the one that grew says more.
+    most = int(np.argmax(log_ratio * (1 + 1e-6 * (after > before))))
     has_gaps = old.shares(index)[MISSING] + new.shares(index)[MISSING] > 0
-    rows = "filled rows" if has_gaps and of_values[most] else "rows"
-    return _went(f"the share of {rows} {bins.describe(*runs[most])}", before[most], after[most])
+    return Shift(before[most], after[most], bins, *runs[most], bool(has_gaps and of_values[most]))
 
 
 def _shares_of(runs: list[tuple[int, int]], shares: Floats) -> Floats:
@@ -107,15 +124,15 @@ def _shares_of(runs: list[tuple[int, int]], shares: Floats) -> Floats:
     return np.asarray(below[last + 1] - below[first])
 
 
-def rate_change(what: str, old: float, old_rows: float, new: float, new_rows: float) -> str:
-    """Describe how the mean of values between 0 and 1 has moved, if it has."""
+def find_change(old: float, old_rows: float, new: float, new_rows: float) -> Change | None:
+    """Find whether the mean of values between 0 and 1 has moved."""
     if max(old, new) <= _LARGE_RATIO * min(old, new):
-        return ""
-    [surprise] = _surprise(np.array([old]), old_rows, np.array([new]), new_rows)
-    return _went(what, old, new) if surprise >= math.log(2 / _FALSE_ALARMS) else ""
+        return None
+    [log_ratio] = _log_likelihood_ratio(np.array([old]), old_rows, np.array([new]), new_rows)
+    return Change(old, new) if log_ratio >= math.log(2 / _FALSE_ALARMS) else None
 
 
-def _surprise(
+def _log_likelihood_ratio(
     old: Floats, old_rows: Floats | float, new: Floats, new_rows: Floats | float
 ) -> Floats:
     """Return the log likelihood ratio of two shares against one.
@@ -130,7 +147,3 @@ def _surprise(
         return share * np.log(share / common) + (1 - share) * np.log((1 - share) / (1 - common))
 
     return old_rows * divergence(old) + new_rows * divergence(new)
-
-
-def _went(what: str, old: float, new: float) -> str:
-    return f"{what} went from {percentage(old)} to {percentage(new)}"

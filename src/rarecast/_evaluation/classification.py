@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.finding import model_opening
+from rarecast._core.finding import about_model
 from rarecast._core.label import Classes
 from rarecast._evaluation.condensing import condense
 from rarecast._evaluation.estimates import Settings, read_all, read_lead
@@ -62,8 +62,8 @@ def evaluate_scored(
     findings = sample_findings(baseline.design, baseline.ranked.event, classes)
     for name, judge in judges.items():
         own = {e.metric: e for e in estimates if e.model == name}
-        opening = model_opening(name, models)
-        findings += classifier_findings(own, judge.ranked, classes, opening, subject)
+        found = classifier_findings(own, judge.ranked, classes, subject)
+        findings += about_model(name, models, found)
     return Evidence(
         task="classification",
         subject=subject,

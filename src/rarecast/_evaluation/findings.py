@@ -76,9 +76,9 @@ def optimistic_threshold(rule: str) -> Finding:
 
 
 def classifier_findings(
-    estimates: Estimates, scored: Scored, classes: Classes | None, opening: str, subject: Subject
+    estimates: Estimates, scored: Scored, classes: Classes | None, subject: Subject
 ) -> list[Finding]:
-    """Diagnose one model. ``opening`` names it, where there are several."""
+    """Diagnose one model."""
     is_ours = subject != "predictions"
     found = (
         *_kind_of_scores(scored),
@@ -88,7 +88,7 @@ def classifier_findings(
         *_slope(estimates["calibration_slope"], is_ours),
         *_loss(estimates, is_ours),
     )
-    return [Finding(f.code, f.level, opening + f.message) for f in found]
+    return list(found)
 
 
 def _kind_of_scores(scored: Scored) -> Iterator[Finding]:

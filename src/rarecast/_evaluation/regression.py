@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.finding import Finding, model_opening
+from rarecast._core.finding import Finding, about_model
 from rarecast._evaluation.estimates import MetricResult, Settings, read_all, read_lead
 from rarecast._evaluation.findings import group_findings
 from rarecast._evaluation.intervals import formulas
@@ -118,10 +118,10 @@ def _skill_findings(r2_of_models: list[Estimate]) -> list[Finding]:
     findings = []
     for r2 in r2_of_models:
         if r2.estimate is not None and r2.estimate < -1e-9:
-            opening = model_opening(r2.model, r2_of_models)
             message = (
-                f"{opening}The predictions are worse than giving every row the mean: R² is "
+                "The predictions are worse than giving every row the mean: R² is "
                 f"{r2.estimate:.3g}. Check their units, and that the rows are in the same order."
             )
-            findings.append(Finding("worse-than-constant", "warning", message))
+            found = Finding("worse-than-constant", "warning", message)
+            findings += about_model(r2.model, r2_of_models, [found])
     return findings

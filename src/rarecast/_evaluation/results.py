@@ -7,10 +7,12 @@ from msgspec import Struct
 from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
+from rarecast._core.text import percentage
 from rarecast._metrics.scores import Scored
 
 # What was judged: any model's predictions; a Model, in its own report; a Model, on new rows.
 Subject = Literal["predictions", "own report", "model"]
+Sampling = Literal["none", "uniform", "guided"]
 Basis = Literal["given", "test", "out-of-fold"]
 
 
@@ -62,6 +64,56 @@ class Pairs(Struct, frozen=True, eq=False):
     predicted: Floats
 
 
+class Training(Struct, frozen=True, kw_only=True):
+    """How a model was trained: the data, the split, and what was chosen."""
+
+    rows: int  # that have a label
+    inputs: int
+    weight: str | None  # the column that had the role, like the next two
+    group: str | None
+    time: str | None
+    test_rows: int
+    folds: int
+    forward: bool  # whether validation ran forward in time
+    seed: int
+    versions: dict[str, str]
+    learners: dict[str, float]  # each one's weight in the blend; 0 if it was dropped
+    sampling: Sampling
+    keep_rate: float
+    bags: int
+    derived_features: tuple[str, ...]
+    calibration: str
+    calibration_shape: Literal["level", "sigmoid", "beta"]  # what "auto" chose
+
+
+class Retuning(Struct, frozen=True):
+    """One call of retune."""
+
+    rule: str
+    calibration: str  # the method in force afterwards
+    refitted: bool = False  # whether the calibration was fitted again
+    event_rates: tuple[float, float] | None = None  # before and after, if it moved the rate
+
+    def __str__(self) -> str:
+        changes = [f"calibration {self.calibration}"] if self.refitted else []
+        if self.event_rates:
+            before, after = map(percentage, self.event_rates)
+            changes.append(f"event rate moved from {before} to {after}")
+        return "; ".join([*changes, f"threshold rule {self.rule}"])
+
+
+class Provenance(Struct, frozen=True):
+    """Where a report's figures come from. A report shows it in words, as ``origin``."""
+
+    data: str | None = None  # the table's name
+    target: str | None = None
+    training: Training | None = None
+    retunings: tuple[Retuning, ...] = ()
+    test_table: str | None = None  # given to `compare`
+    negative_keep_rate: float | None = None  # that the probabilities were corrected for
+    text: dict[str, str] = {}  # all that the first release stored
+
+
 class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     """Everything known about one or more models on one set of rows. Dicts are keyed by model."""
 
@@ -87,7 +139,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     pairs: dict[str, Pairs] = {}
     fit_seconds: dict[str, float] = {}  # set by `compare` alone
     importance: dict[str, float] = {}  # by column: its mean absolute effect on the log-odds
-    origin: dict[str, str] = {}  # how the model was made: data, split, recipe, seed, versions
+    provenance: Provenance = Provenance()
     model_file: str | None = None  # like the next, as the user named it; never stored in a model
     data_file: str | None = None
 

@@ -9,6 +9,7 @@ from msgspec import Struct, field
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.jit import kernel
+from rarecast._features.inputs import Schema
 
 Operation = Literal[
     "lookup",
@@ -24,6 +25,42 @@ Operation = Literal[
 _LOOKUP, _DEVIATION, _DIFFERENCE, _RATIO, _LOG_RATIO, _WEEKDAY, _DAY_OF_YEAR, _HOUR = range(8)
 _DAYS_A_YEAR = 365.2425
 
+# Each operation's name in words, and its direction in each operand.
+OPERATIONS: dict[Operation, tuple[str, tuple[int, ...]]] = {
+    "lookup": ("encoding of {}", (0,)),
+    "deviation": ("{1} against the usual for its {0}", (0, 1)),
+    "difference": ("{} - {}", (1, -1)),
+    "ratio": ("{} / {}", (0, 0)),  # it depends on the operands' signs
+    "log_ratio": ("log({} / {})", (1, -1)),  # chosen only for operands that are positive
+    "weekday": ("weekday of {}", (0,)),
+    "day_of_year": ("day of the year of {}", (0,)),
+    "hour": ("hour of {}", (0,)),
+    "day": ("day of the month of {}", (0,)),
+}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """What one column of the matrix means. Its dicts are keyed by the places of its inputs."""
+
+    name: str  # in plain words
+    sources: dict[int, float]  # each input's share of the feature's effect; they add up to 1
+    direction: dict[int, int]  # 1 if it never falls as that input grows, -1 never rises, 0 neither
+
+    @classmethod
+    def of(cls, formula: str, operands: Sequence["Feature"], signs: Sequence[int]) -> "Feature":
+        """Describe a function of other features, given its direction in each of them."""
+        sources, direction = {}, {}
+        for source in sorted({source for operand in operands for source in operand.sources}):
+            sources[source] = sum(each.sources.get(source, 0) for each in operands) / len(operands)
+            ways = {
+                sign * operand.direction[source]
+                for operand, sign in zip(operands, signs, strict=True)
+                if source in operand.direction
+            }
+            direction[source] = ways.pop() if len(ways) == 1 else 0
+        return cls(formula.format(*(operand.name for operand in operands)), sources, direction)
+
 
 class Derived(Struct, frozen=True, eq=False):
     """One more column of the matrix, computed from columns to its left.
@@ -37,6 +74,22 @@ class Derived(Struct, frozen=True, eq=False):
     operation: Operation
     operands: tuple[int, ...]
     table: Floats = field(default_factory=lambda: np.empty(0))
+
+    def describe(self, earlier: Sequence[Feature]) -> Feature:
+        """Return what this feature means, given the features to its left."""
+        formula, signs = OPERATIONS[self.operation]
+        return Feature.of(formula, [earlier[place] for place in self.operands], signs)
+
+
+def describe_features(schema: Schema, derived: Sequence[Derived]) -> list[Feature]:
+    """Return the inputs, and then the derived features. A category has no direction."""
+    features = [
+        Feature(column.name, {place: 1.0}, {place: int(column.kind != "category")})
+        for place, column in enumerate(schema.columns)
+    ]
+    for each in derived:
+        features.append(each.describe(features))
+    return features
 
 
 @dataclass(frozen=True)
@@ -67,14 +120,6 @@ class Deriver:
         columns[:width] = inputs.T
         _derive(columns, self.steps, self.tables)
         return columns.T
-
-
-def input_shares(n_inputs: int, features: Sequence[Derived]) -> Floats:
-    """Return each feature's (row) share in each input (column); operands share equally."""
-    shares = list(np.eye(n_inputs))
-    for feature in features:
-        shares.append(np.mean([shares[operand] for operand in feature.operands], axis=0))
-    return np.array(shares)
 
 
 @kernel

@@ -86,7 +86,7 @@ def find_group_residuals(
 ) -> list[Encoding]:
     """Choose among the numbers' departures from what is usual for a category's level."""
     categories = [j for j, count in enumerate(levels) if count >= _FEWEST_LEVELS]
-    candidates = [Encoding("departure", c, levels[c], j) for j in numbers for c in categories]
+    candidates = [Encoding("group_residual", c, levels[c], j) for j in numbers for c in categories]
     affordable = int(_CELLS / _GROUP_RESIDUAL_COST / len(rows.event))
     return _select(candidates[:affordable], lambda each: each.learn(rows)[1], residuals)[0]
 

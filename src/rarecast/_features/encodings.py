@@ -4,13 +4,14 @@ A row that helped to set its own value would teach a model to trust the value to
 cut into slices, and a training row gets its value from the other slices.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._features.derivation import Derived
+from rarecast._features.derivation import Derived, Feature
 
 _PRIOR_EVENTS = np.geomspace(0.5, 500, 25)
 
@@ -29,10 +30,17 @@ class EncodingRows:
 class Encoding:
     """A level's event rate, its size, or how far a number is from the level's usual value."""
 
-    kind: Literal["risk", "count", "departure"]
+    kind: Literal["target", "count", "group_residual"]
     category: int
     levels: int
     number: int | None = None
+
+    def describe(self, earlier: Sequence[Feature]) -> Feature:
+        """Return what this feature means, given the features that all bags share."""
+        if self.number is not None:
+            return Derived("deviation", (self.category, self.number)).describe(earlier)
+        formula = "size of each {}" if self.kind == "count" else "event rate of each {}"
+        return Feature.of(formula, [earlier[self.category]], [0])
 
     def learn(self, rows: EncodingRows) -> tuple[Derived, Floats]:
         """Return the feature for new rows, and its values for these."""

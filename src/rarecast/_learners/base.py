@@ -1,8 +1,10 @@
 """What a learner is given, and what it returns."""
 
-from contextlib import AbstractContextManager
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol, cast
+from typing import ClassVar, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -13,12 +15,14 @@ from rarecast._metrics.logistic import fit_logistic
 from rarecast._model.ensemble import BagModel
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """Hold linear algebra to one thread, as the last bits of a threaded sum depend on how many.
 
     The limit is the whole process's, so it is set around a training, and again on a worker.
     """
-    return cast(AbstractContextManager[object], threadpool_limits(1, "blas"))
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @dataclass(frozen=True)
@@ -42,38 +46,48 @@ class TrainingSet:
 
 
 class Fit(Protocol):
-    """A fitted model that can be cut short after any step."""
+    """A fitted model that can be cut short after any step, such as a boosting round."""
 
     @property
     def losses(self) -> Floats:
         """The total validation loss after each step."""
 
-    def bag(self, steps: int) -> BagModel:
+    def model(self, steps: int) -> BagModel:
         """Return the model after so many steps, or after all where it has fewer."""
-
-
-class Learner(Protocol):
-    """Fits one model on one thread."""
-
-    @property
-    def name(self) -> str:
-        """What a report calls it."""
-
-    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> Fit:
-        """Fit until validation rows stop improving, or for a number of steps."""
 
 
 @dataclass(frozen=True)
 class OneStep:
     """The fit of a learner that has no steps to choose between."""
 
-    model: BagModel
+    fitted: BagModel
 
     @property
     def losses(self) -> Floats:
         """One loss, whose value cannot matter."""
         return np.zeros(1)
 
-    def bag(self, steps: int) -> BagModel:
+    def model(self, steps: int) -> BagModel:
         """Return the model."""
-        return self.model
+        return self.fitted
+
+
+class Learner(ABC):
+    """Fits one bag model, on one thread. registry.py says which learners each option stands for.
+
+    The class attributes tell training what a learner needs. A blend meets the needs of all its
+    learners.
+    """
+
+    name: str  # what a report calls it
+    # Without an offset, the correction is one constant, so the sample must be uniform.
+    takes_offset: ClassVar[bool] = True
+    # A category with more levels is replaced by its target and count encodings.
+    most_levels: ClassVar[int] = 40
+    # If it may give a training row exactly its label, its scores on those rows say nothing of new
+    # ones, and its bags are calibrated one by one instead of being quantile-mapped.
+    may_memorise: ClassVar[bool] = False
+
+    @abstractmethod
+    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> Fit:
+        """Fit until the validation rows stop improving, or for a number of steps."""

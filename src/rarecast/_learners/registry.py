@@ -33,7 +33,7 @@ def learners_for(learner: object, parameters: Mapping[str, Any] | None) -> list[
     if hasattr(learner, "predict_proba") or hasattr(learner, "decision_function"):
         from sklearn.base import clone
 
-        return [SklearnLearner(clone(learner).set_params(**parameters))]
+        return [SklearnLearner(type(learner).__name__, clone(learner).set_params(**parameters))]
     check_choice("learner", learner, LEARNERS)
     if learner == "logistic":
         return [LogisticLearner(logistic_strength(parameters))]

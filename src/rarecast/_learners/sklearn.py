@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from msgspec import structs
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -14,8 +15,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.errors import UsageError
-from rarecast._core.odds import logit, sigmoid
-from rarecast._learners.base import OneStep, TrainingSet
+from rarecast._core.odds import logit
+from rarecast._learners.base import Learner, OneStep, TrainingSet
+from rarecast._model.component import Component, is_within, require
 from rarecast._model.ensemble import BagModel
 
 _VAST = 1e30  # scikit-learn refuses infinity, and its trees anything beyond single precision
@@ -31,56 +33,48 @@ _usual_settings = partial(
 )
 
 
-class ForeignBag(BagModel, frozen=True, eq=False, kw_only=True):
-    """A fitted classifier. The intercept takes out what sampling added to its log-odds."""
+class SklearnComponent(Component, frozen=True, eq=False):
+    """A fitted classifier. Only a pickle can hold one, as loading it runs its code."""
+
+    can_credit: ClassVar[bool] = False
+    is_plain_data: ClassVar[bool] = False
 
     encoder: Any
     classifier: Any
-    places: Ints
+    places: Ints  # the features that the encoder takes
     slope: float = 1.0
 
-    def log_odds(self, matrix: Floats) -> Floats:
-        """Score the rows."""
+    def score(self, columns: Floats, total: Floats) -> None:
+        """Add the classifier's log-odds, or its margin if it gives no probabilities."""
         with _usual_settings():
-            encoded = self.encoder.transform(_finite(matrix[:, self.places]))
-            if not hasattr(self.classifier, "predict_proba"):
-                margin = np.ravel(self.classifier.decision_function(encoded))
-                return self.slope * margin + self.intercept
-            probability = np.asarray(self.classifier.predict_proba(encoded)[:, 1], np.float64)
-        return self.slope * logit(probability.clip(_CERTAINTY, 1 - _CERTAINTY)) + self.intercept
+            encoded = self.encoder.transform(_finite(columns[self.places].T))
+            if hasattr(self.classifier, "predict_proba"):
+                probability = np.asarray(self.classifier.predict_proba(encoded)[:, 1], np.float64)
+                total += self.slope * logit(probability.clip(_CERTAINTY, 1 - _CERTAINTY))
+            else:
+                total += self.slope * np.ravel(self.classifier.decision_function(encoded))
+
+    def rescaled(self, factor: float) -> Self:
+        """Return the component with its scores multiplied."""
+        return structs.replace(self, slope=factor * self.slope)
+
+    def renumbered(self, places: Ints) -> Self:
+        """Return the component for a matrix that has the features in other places."""
+        return structs.replace(self, places=places[self.places])
+
+    def validate(self, n_features: int) -> None:
+        """Check the features that it reads."""
+        require(is_within(self.places, 0, n_features), "a classifier reads an unknown feature")
 
 
 @dataclass(frozen=True)
-class ForeignEnsemble:
-    """Foreign bags whose corrected probabilities are averaged."""
+class SklearnLearner(Learner):
+    """Any classifier. It is given numbers only: categories one-hot, and gaps filled and marked."""
 
-    bags: tuple[ForeignBag, ...]
-
-    def scorer(self) -> "ForeignEnsemble":
-        """Return itself, as there is nothing to prepare."""
-        return self
-
-    def log_odds(self, matrix: Floats) -> Floats:
-        """Score the rows."""
-        if not len(matrix):
-            return np.empty(0)
-        each = np.clip([bag.log_odds(matrix) for bag in self.bags], -700, 700)
-        return np.asarray(np.log(sigmoid(each).sum(axis=0) / sigmoid(-each).sum(axis=0)))
-
-
-@dataclass(frozen=True)
-class SklearnLearner:
-    """A classifier that takes no offset, so that its sample must be uniform.
-
-    It is given numbers only, with categories one-hot and gaps filled and marked.
-    """
-
+    name: str
     classifier: Any
-
-    @property
-    def name(self) -> str:
-        """The classifier's class."""
-        return type(self.classifier).__name__
+    takes_offset = False
+    may_memorise = True
 
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> OneStep:
         """Fit a copy."""
@@ -105,11 +99,9 @@ class SklearnLearner:
         with _usual_settings():
             encoded = encoder.fit_transform(_finite(train.matrix))
             classifier.fit(encoded, train.event.astype(int), **weights)
-        places = np.arange(len(train.levels))
-        correction = -float(train.offset[0])
-        return OneStep(
-            ForeignBag(correction, encoder=encoder, classifier=classifier, places=places)
-        )
+        component = SklearnComponent(encoder, classifier, np.arange(len(train.levels)))
+        # The intercept takes out what uniform sampling added to the log-odds.
+        return OneStep(BagModel(-float(train.offset[0]), (component,)))
 
 
 def _finite(matrix: Floats) -> Floats:

@@ -1,17 +1,25 @@
 """Additive terms: what a logistic model reduces to, and the kernel that adds them up."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.jit import kernel
+from rarecast._model.component import (
+    LARGEST_EFFECT,
+    Component,
+    is_bounded,
+    is_piecewise_linear,
+    require,
+)
 from rarecast._model.search import count_below
 from rarecast._model.trees.arrays import offsets
 
 _BLOCK = 1024
-LARGEST_EFFECT = 1e100  # far beyond any real one, and no sum of them overflows
 
 
 class Curve(Struct, frozen=True, eq=False, tag="curve"):
@@ -31,31 +39,66 @@ class Levels(Struct, frozen=True, eq=False, tag="levels"):
     missing: float  # the effect where the code is NaN or beyond the values
 
 
-class Adder:
-    """Terms packed for the kernel."""
+class AdditiveTerms(Component, frozen=True, eq=False):
+    """One or more terms, each the effect of a single feature."""
 
-    def __init__(self, terms: Sequence[Curve | Levels]) -> None:
-        tables = [_segments(t) if isinstance(t, Curve) else _levels(t) for t in terms]
-        starts = offsets([table.shape[1] for table in tables])
-        layout = [
-            (term.feature, isinstance(term, Curve), starts[i], starts[i + 1])
-            for i, term in enumerate(terms)
-        ]
-        self._terms = (
-            np.array(layout, np.int64),
-            np.array([term.missing for term in terms], np.float64),
-            np.ascontiguousarray(np.hstack(tables)),
-        )
+    terms: tuple[Curve | Levels, ...]
 
-    base = 0.0
-
-    def add(self, columns: Floats, total: Floats) -> None:
+    def score(self, columns: Floats, total: Floats) -> None:
         """Add every term to each row's total."""
-        _add_terms(*self._terms, columns, total.reshape(1, -1), False)
+        _add_terms(*self._packed, columns, total.reshape(1, -1), False)
 
     def credit(self, columns: Floats, effects: Floats) -> None:
         """Add each term to the effect of its feature."""
-        _add_terms(*self._terms, columns, effects, True)
+        _add_terms(*self._packed, columns, effects, True)
+
+    @property
+    def size(self) -> dict[str, int]:
+        """The number of terms."""
+        return {"additive term": len(self.terms)}
+
+    def rescaled(self, factor: float) -> Self:
+        """Return the terms with their effects multiplied."""
+        scaled = (
+            structs.replace(term, values=term.values * factor, missing=term.missing * factor)
+            for term in self.terms
+        )
+        return type(self)(tuple(scaled))
+
+    def renumbered(self, places: Ints) -> Self:
+        """Return the terms for a matrix that has the features in other places."""
+        moved = (structs.replace(term, feature=int(places[term.feature])) for term in self.terms)
+        return type(self)(tuple(moved))
+
+    def validate(self, n_features: int) -> None:
+        """Check each term's feature, effects and knots."""
+        for term in self.terms:
+            require(0 <= term.feature < n_features, "a term reads a feature that does not exist")
+            require(is_bounded(term.values, term.missing), "a term's effect is out of range")
+            if isinstance(term, Curve):
+                require(len(term.knots) > 0, "a curve has no knots")
+                is_ordered = is_piecewise_linear(term.knots, term.values)
+                require(is_ordered, "a curve's knots are out of order")
+
+    @classmethod
+    def merged(cls, components: Sequence[Self]) -> Sequence[Self]:
+        """Return all the terms as one component."""
+        return [cls(tuple(term for each in components for term in each.terms))]
+
+    @cached_property
+    def _packed(self) -> tuple[Ints, Floats, Floats]:
+        """The terms as three arrays, for the kernel."""
+        tables = [_segments(t) if isinstance(t, Curve) else _levels(t) for t in self.terms]
+        starts = offsets([table.shape[1] for table in tables])
+        layout = [
+            (term.feature, isinstance(term, Curve), starts[i], starts[i + 1])
+            for i, term in enumerate(self.terms)
+        ]
+        return (
+            np.array(layout, np.int64),
+            np.array([term.missing for term in self.terms], np.float64),
+            np.ascontiguousarray(np.hstack(tables)),
+        )
 
 
 def _segments(curve: Curve) -> Floats:

@@ -2,27 +2,18 @@
 
 from msgspec import Struct
 
-from rarecast._core.column import Column
+from rarecast._core.column import Roles
 from rarecast._core.finding import Finding
 from rarecast._evaluation.overlap import RowSketch
-from rarecast._evaluation.results import Estimate, Evidence
+from rarecast._evaluation.results import Estimate, Evidence, Provenance
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
-
-
-class Roles(Struct, frozen=True):
-    """The columns that are not features, but say what happened and how to count it."""
-
-    target: Column
-    weight: Column | None = None
-    group: Column | None = None
-    time: Column | None = None
 
 
 class TrainingRecord(Struct, frozen=True, eq=False):
     """What stays true of a model however it is retuned, and the list of those retunings."""
 
-    origin: dict[str, str] = {}
+    provenance: Provenance = Provenance()
     importance: dict[str, float] = {}
     findings: tuple[Finding, ...] = ()  # about the table and the split
     roc_auc: Estimate | None = None  # as first measured, to compare new rows with
@@ -43,7 +34,7 @@ class Artifact(Struct, frozen=True, eq=False):
     evidence: Evidence | None = None
     held_out: Scored | None = None  # pooled log-odds before calibration, for retuning
     roles: Roles | None = None
-    record: TrainingRecord | None = None
+    record: TrainingRecord = TrainingRecord()
     test: Scored | None = None  # likewise, of the test rows: they judge a retuned model
     prevalence: float | None = None  # the event rate that both sets of rows are weighted to
     tuning: TuningRecord | None = None  # where `held_out` is of rows that were given to retune

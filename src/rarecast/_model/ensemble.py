@@ -1,104 +1,103 @@
-"""Bags of trees and terms, and the log-odds that they give together."""
+"""The model of one bag, which is a sum of components, and the ensemble that averages several."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.jit import kernel
-from rarecast._model.additive import Adder, Curve, Levels
-from rarecast._model.trees.arrays import Forest
-from rarecast._model.trees.traversal import Walker
-from rarecast._model.trees.vectorized import Replayer, suits_replay
+from rarecast._model.component import Component
 
-_CHUNK = 8192  # rows whose features stay in cache from one bag to the next
-_FEW_ROWS = 5  # below this, a walk is quicker than a replay
+_CHUNK = 8192  # rows whose features stay in cache from one bag model to the next
 _SATURATED = 700.0  # exp(-x) is still above 0
 
 
-class BagModel(Struct, frozen=True, eq=False):
-    """One model, whose log-odds are the sum of its pieces."""
+class BagModel(Struct, frozen=True, eq=False, dict=True):
+    """The model that was fitted on one bag. Its log-odds are an intercept plus its components."""
 
     intercept: float
-    forest: Forest | None = None
-    terms: tuple[Curve | Levels, ...] = ()
+    components: tuple[Component, ...] = ()
+
+    @cached_property
+    def base(self) -> float:
+        """The part of the log-odds that is credited to no feature."""
+        return self.intercept + sum(component.base for component in self.components)
+
+    def log_odds(self, columns: Floats) -> Floats:
+        """Score an array of features by rows."""
+        total = np.zeros(columns.shape[1])
+        for component in self.components:
+            component.score(columns, total)
+        return total + self.intercept
+
+    def effects(self, columns: Floats) -> Floats:
+        """Return each feature's effect in each row, as features by rows."""
+        effects = np.zeros_like(columns)
+        for component in self.components:
+            component.credit(columns, effects)
+        return effects
+
+    def renumbered(self, places: Ints) -> "BagModel":
+        """Return the model for a matrix in which feature ``j`` is at ``places[j]``."""
+        return BagModel(self.intercept, tuple(each.renumbered(places) for each in self.components))
+
+
+def weighted_sum(
+    models: Sequence[BagModel], weights: Sequence[float], intercept: float
+) -> BagModel:
+    """Return one model whose log-odds are a weighted sum of these, plus an intercept."""
+    weighted = list(zip(models, weights, strict=True))
+    by_kind: dict[type[Component], list[Component]] = defaultdict(list)
+    for model, weight in weighted:
+        for component in model.components:
+            by_kind[type(component)].append(component.rescaled(weight))
+    return BagModel(
+        float(intercept + sum(weight * model.intercept for model, weight in weighted)),
+        tuple(merged for kind, alike in by_kind.items() for merged in kind.merged(alike)),
+    )
 
 
 class Ensemble(Struct, frozen=True, eq=False):
-    """Bags whose probabilities are averaged."""
+    """Bag models whose probabilities are averaged. Scoring is serial, and threads may share it."""
 
-    bags: tuple[BagModel, ...]
+    models: tuple[BagModel, ...]
 
-    def scorer(self) -> "Scorer":
-        """Return what scores rows with these bags."""
-        return Scorer(self)
+    @property
+    def components(self) -> list[Component]:
+        """The components of all the bag models."""
+        return [component for model in self.models for component in model.components]
 
-
-class Scorer:
-    """An ensemble prepared for scoring. It is serial, and any number of threads may share it."""
-
-    def __init__(self, ensemble: Ensemble) -> None:
-        self._bags = [_BagScorer(bag) for bag in ensemble.bags]
+    @property
+    def can_credit(self) -> bool:
+        """Whether `contributions` is available."""
+        return all(component.can_credit for component in self.components)
 
     def log_odds(self, matrix: Floats) -> Floats:
         """Return the log-odds of each row, which do not depend on the other rows."""
         result = np.empty(len(matrix))
         for rows, columns in _chunks(matrix):
-            result[rows] = _combine([bag.log_odds(columns) for bag in self._bags])
+            result[rows] = _combine([model.log_odds(columns) for model in self.models])
         return result
 
     def contributions(self, matrix: Floats) -> tuple[float, Floats]:
         """Return a base, and effects (rows by features) that add up with it to the log-odds.
 
-        In a tree, each split's feature gets the change in the expected output. The average of the
-        bags is not linear, so each bag's effects are rescaled by the slope that it met on the way.
+        Averaging probabilities is not linear in the log-odds, so each bag model's effects are
+        multiplied by the sigmoid's mean slope between its base and its score.
         """
-        bases = [np.array([bag.base]) for bag in self._bags]
+        bases = [np.array([model.base]) for model in self.models]
         base = _combine(bases)
         effects = np.zeros(matrix.shape[::-1])
         for rows, columns in _chunks(matrix):
-            own = [bag.log_odds(columns) for bag in self._bags]
+            own = [model.log_odds(columns) for model in self.models]
             overall = _log_slope(_combine(own), base)
-            for bag, log_odds, own_base in zip(self._bags, own, bases, strict=True):
+            for model, log_odds, own_base in zip(self.models, own, bases, strict=True):
                 share = np.exp(_log_slope(log_odds, own_base) - overall) / len(own)
-                effects[:, rows] += share * bag.effects(columns)
+                effects[:, rows] += share * model.effects(columns)
         return float(base[0]), effects.T
-
-
-class _BagScorer:
-    """Prepares each way of scoring when it is first needed; a race would only repeat the work."""
-
-    def __init__(self, bag: BagModel) -> None:
-        self._intercept, self._forest = bag.intercept, bag.forest
-        self._terms = [Adder(bag.terms)] if bag.terms else []
-
-    @cached_property
-    def _for_few(self) -> list[Walker | Adder]:
-        return [*([] if self._forest is None else [Walker(self._forest)]), *self._terms]
-
-    @cached_property
-    def _for_many(self) -> list[Replayer | Walker | Adder]:
-        if self._forest is not None and suits_replay(self._forest):
-            return [Replayer(self._forest), *self._terms]
-        return [*self._for_few]
-
-    @cached_property
-    def base(self) -> float:
-        return self._intercept + sum(piece.base for piece in self._for_few)
-
-    def log_odds(self, columns: Floats) -> Floats:
-        total = np.zeros(columns.shape[1])
-        for piece in self._for_few if len(total) < _FEW_ROWS else self._for_many:
-            piece.add(columns, total)
-        return total + self._intercept
-
-    def effects(self, columns: Floats) -> Floats:
-        effects = np.zeros_like(columns)
-        for piece in self._for_few:
-            piece.credit(columns, effects)
-        return effects
 
 
 def _chunks(matrix: Floats) -> Iterator[tuple[slice, Floats]]:

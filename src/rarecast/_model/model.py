@@ -1,44 +1,42 @@
-"""Everything that scoring needs: from encoded rows to probabilities."""
+"""Everything that scoring needs: the steps from a row's inputs to its probability and decision."""
 
 from functools import cached_property
 
-import numpy as np
 from msgspec import Struct
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Floats
 from rarecast._core.label import Classes
 from rarecast._drift.reference import DriftReference
-from rarecast._features.derivation import Derived, Deriver, input_shares
+from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._model.ensemble import Ensemble
 from rarecast._thresholds.decisions import Decision
 
 
-class Predictor:
-    """Derived features and bags, ready to score. It pickles without what it prepared."""
+class Predictor(Struct, frozen=True, eq=False, dict=True):
+    """Derived features and an ensemble: a function from encoded inputs to log-odds."""
 
-    def __init__(self, derived: tuple[Derived, ...], ensemble: Ensemble) -> None:
-        self.derived, self.ensemble = derived, ensemble
-        self._deriver, self._scorer = Deriver.pack(derived), ensemble.scorer()
-
-    def __reduce__(self) -> tuple[type["Predictor"], tuple[tuple[Derived, ...], Ensemble]]:
-        return Predictor, (self.derived, self.ensemble)
+    derived: tuple[Derived, ...]
+    ensemble: Ensemble
 
     def __call__(self, inputs: Floats) -> Floats:
         """Return the log-odds of each row."""
-        return self._scorer.log_odds(self._deriver.extend(inputs))
+        return self.ensemble.log_odds(self._deriver.extend(inputs))
 
     def contributions(self, inputs: Floats) -> tuple[float, Floats]:
-        """Return a base, and the effect of each input and derived feature in each row."""
-        return self._scorer.contributions(self._deriver.extend(inputs))
+        """Return a base, and the effect of each feature in each row."""
+        return self.ensemble.contributions(self._deriver.extend(inputs))
+
+    @cached_property
+    def _deriver(self) -> Deriver:
+        return Deriver.pack(self.derived)
 
 
-class FrozenModel(Struct, frozen=True, eq=False):
-    """The steps from a row to a decision, in order.
+class FrozenModel(Struct, frozen=True, eq=False, dict=True):
+    """A fitted model, with its steps in order.
 
-    Any object whose ``scorer()`` has ``log_odds(matrix)`` may stand in for the ensemble, at the
-    price of saving and of reasons.
+    Any number of threads may share one. It pickles without what it has prepared for scoring.
     """
 
     schema: Schema
@@ -47,35 +45,33 @@ class FrozenModel(Struct, frozen=True, eq=False):
     calibration: CalibrationMap
     decision: Decision
     classes: Classes
-    profile: DriftReference | None = None
+    reference: DriftReference | None = None
 
+    @cached_property
+    def encoder(self) -> Encoder:
+        """What turns a frame's columns into the matrix of inputs."""
+        return Encoder(self.schema)
 
-class Pipeline:
-    """Any number of threads may share one. It pickles as its model, without what it prepared."""
+    @cached_property
+    def log_odds(self) -> Predictor:
+        """The function from that matrix to log-odds before calibration."""
+        return Predictor(self.derived, self.ensemble)
 
-    def __init__(self, model: FrozenModel) -> None:
-        self.model = model
-        self.encoder = Encoder(model.schema)
-        self.log_odds = Predictor(model.derived, model.ensemble)
-
-    def __reduce__(self) -> tuple[type["Pipeline"], tuple[FrozenModel]]:
-        return Pipeline, (self.model,)
+    @cached_property
+    def features(self) -> list[Feature]:
+        """The inputs, and then the derived features."""
+        return describe_features(self.schema, self.derived)
 
     def probability(self, inputs: Floats) -> Floats:
         """Return the calibrated probabilities of encoded rows."""
-        return self.model.calibration.apply(self.log_odds(inputs))
+        return self.calibration.apply(self.log_odds(inputs))
 
     def effects(self, inputs: Floats) -> tuple[float, Floats]:
         """Return a base, and each input's effect in each row: they add up to the log-odds."""
         base, effects = self.log_odds.contributions(inputs)
         width = inputs.shape[1]
         # Not a matrix product, whose rounding would depend on the number of rows.
-        for feature, target, share in self._shares:
-            effects[:, target] += share * effects[:, feature]
+        for place, feature in enumerate(self.features[width:], width):
+            for source, share in feature.sources.items():
+                effects[:, source] += share * effects[:, place]
         return base, effects[:, :width]
-
-    @cached_property
-    def _shares(self) -> list[tuple[int, int, float]]:
-        width = len(self.model.schema.inputs)
-        shares = input_shares(width, self.model.derived)[width:]
-        return [(width + f, target, shares[f, target]) for f, target in np.argwhere(shares)]

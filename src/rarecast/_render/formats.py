@@ -1,11 +1,73 @@
-"""The kinds of report file."""
+"""The kinds of report file, and evidence as the plain data of the JSON one."""
 
+import json
+import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from rarecast._core.errors import UsageError
+from rarecast._core.finding import Finding
 from rarecast._evaluation.results import Evidence
-from rarecast._render.data import evidence_dict, json_text
+from rarecast._render.content.provenance import origin_of
+
+SCHEMA = 1
+
+
+def evidence_dict(evidence: Evidence) -> dict[str, Any]:
+    """Return the results as strict JSON values, with None for what is undefined."""
+    thresholds = set(evidence.thresholds.values())
+    return plain_data(
+        {
+            "schema": SCHEMA,
+            "task": evidence.task,
+            "basis": evidence.basis,
+            "rows": evidence.rows,
+            "events": evidence.events,
+            "classes": evidence.classes,
+            "threshold": thresholds.pop() if len(thresholds) == 1 else None,
+            "threshold_rule": evidence.threshold_rule,
+            "thresholds": evidence.thresholds,
+            "confidence_level": evidence.confidence_level,
+            "metrics": evidence.estimates,
+            "comparisons": evidence.comparisons,
+            "segments": [
+                {"segment": s.segment, "rows": s.rows, "events": s.events, "metrics": s.estimates}
+                for s in evidence.segments
+            ],
+            "costs": evidence.costs,
+            "findings": evidence.findings,
+            "fit_seconds": evidence.fit_seconds,
+            "importance": evidence.importance,
+            "origin": origin_of(evidence),
+        }
+    )
+
+
+def plain_data(data: dict[str, Any]) -> dict[str, Any]:
+    """Reduce structs, tuples and NumPy scalars to what JSON holds."""
+    return {key: _plain(value) for key, value in data.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Finding):
+        return {"code": value.code, "level": value.level, "message": value.message}
+    if isinstance(value, msgspec.Struct):
+        return plain_data(msgspec.structs.asdict(value))
+    if isinstance(value, dict):
+        return plain_data(value)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value.item() if hasattr(value, "item") else value
+
+
+def json_text(data: dict[str, Any]) -> str:
+    """Write plain data as ASCII, which every terminal and encoding passes on unharmed."""
+    return json.dumps(data, indent=2, allow_nan=False)
 
 
 def report_writer(path: Path) -> Callable[[Evidence], str]:

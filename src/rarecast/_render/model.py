@@ -1,16 +1,16 @@
 """What a model holds."""
 
+from collections import Counter
 from typing import Any
 
 from rarecast._core.text import plural
 from rarecast._model.artifact import Artifact
-from rarecast._model.ensemble import Ensemble
 from rarecast._render import text
 from rarecast._render.content import numbers, tables
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
-from rarecast._render.data import SCHEMA, evidence_dict, plain_data
+from rarecast._render.formats import SCHEMA, evidence_dict, plain_data
 from rarecast._thresholds.decisions import Decision
 
 _MOST_COLUMNS = 15
@@ -71,14 +71,10 @@ def _facts(artifact: Artifact) -> ReportTable:
         ("Threshold", f"{numbers.cut(model.decision.threshold)} (rule: {_rule(model.decision)})"),
         ("Calibration", model.calibration.method),
     ]
-    if isinstance(model.ensemble, Ensemble):
-        bags = model.ensemble.bags
-        sizes = {
-            "bag": len(bags),
-            "tree": sum(bag.forest.n_trees for bag in bags if bag.forest),
-            "additive term": sum(len(bag.terms) for bag in bags),
-        }
-        rows.append(("Holds", ", ".join(plural(n, s) for s, n in sizes.items() if n)))
+    sizes = Counter({"bag": len(model.ensemble.models)})
+    for component in model.ensemble.components:
+        sizes.update(component.size)
+    rows.append(("Holds", ", ".join(plural(n, noun) for noun, n in sizes.items() if n)))
     return ReportTable("rarecast model", (), rows)
 
 

@@ -27,7 +27,7 @@ def report_page(evidence: Evidence) -> str:
     urgent = [finding for finding in results.lead_findings() if finding.level == "warning"]
     return render(
         "page.html",
-        title=": ".join(filter(None, [_title(results), evidence.origin.get("target")])),
+        title=": ".join(filter(None, [_title(results), evidence.provenance.target])),
         version=__version__,
         answer=answer(results),
         warnings=urgent,

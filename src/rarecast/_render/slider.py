@@ -138,7 +138,7 @@ def _through_retune(evidence: Evidence) -> list[Step]:
 
 def _through_train(evidence: Evidence) -> list[Step]:
     # Given a table to test on, compare fits on every row of the other.
-    rest = " --test-size 0" if "test" in evidence.origin else ""
+    rest = "" if evidence.provenance.test_table is None else " --test-size 0"
     words = "To use this threshold, add the other options that you gave compare"
     return [
         Step(
@@ -149,18 +149,18 @@ def _through_train(evidence: Evidence) -> list[Step]:
 
 
 def _for_predictions(evidence: Evidence) -> list[Step]:
-    score = "corrected probability" if "correction" in evidence.origin else "score"
+    score = "corrected probability" if evidence.provenance.negative_keep_rate else "score"
     return [
         Step(f"To use this threshold, flag each case whose {score} is at least:", ("", "")),
         Step(
             "To see these counts again, repeat the evaluation with:",
-            ("--threshold " if "data" in evidence.origin else "threshold=", ""),
+            ("--threshold " if evidence.provenance.data else "threshold=", ""),
         ),
     ]
 
 
 def _labelled(evidence: Evidence) -> str:
-    target = shlex.quote(evidence.origin.get("target", "COLUMN"))
+    target = shlex.quote(evidence.provenance.target or "COLUMN")
     return f"{_path(evidence.data_file, 'DATA')} --target {target}"
 
 

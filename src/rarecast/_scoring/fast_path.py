@@ -13,18 +13,18 @@ from numpy.typing import NDArray
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.runner import Threads
 from rarecast._drift.input_issues import InputIssues
-from rarecast._model.model import Pipeline
+from rarecast._model.model import FrozenModel
 from rarecast._scoring.job import even_runs
 from rarecast._tables.parsing.cells import read_cell
 
 Found = tuple[Floats, InputIssues] | None
 
 
-def score_record(pipeline: Pipeline, record: Mapping[Any, Any]) -> Found:
+def score_record(model: FrozenModel, record: Mapping[Any, Any]) -> Found:
     """Score a record whose keys are spelt as in training, and whose values can be read."""
     values: list[float] = []
     seen = InputIssues(rows=1)
-    for index, each in enumerate(pipeline.model.schema.inputs):
+    for index, each in enumerate(model.schema.inputs):
         column = each.column
         try:
             cell = record[column.name]
@@ -38,20 +38,20 @@ def score_record(pipeline: Pipeline, record: Mapping[Any, Any]) -> Found:
         if column.kind != "category":
             values.append(nan if cell is None else cell)
             continue
-        values.append(pipeline.encoder.code(index, cell))
+        values.append(model.encoder.code(index, cell))
         if cell is not None and isnan(values[-1]):
             seen.unseen[column.name], seen.examples[column.name] = 1, cell
-    log_odds = float(pipeline.log_odds(np.array([values]))[0])
-    return np.array([pipeline.model.calibration.apply_one(log_odds)]), seen
+    log_odds = float(model.log_odds(np.array([values]))[0])
+    return np.array([model.calibration.apply_one(log_odds)]), seen
 
 
 def _is_several(cell: object) -> bool:
     return isinstance(cell, Sized) and not isinstance(cell, str)
 
 
-def score_array(pipeline: Pipeline, array: NDArray[Any], threads: Threads) -> Found:
+def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> Found:
     """Score an array of numbers, for a model whose inputs are all numbers."""
-    inputs = pipeline.model.schema.inputs
+    inputs = model.schema.inputs
     is_plain = all(each.column.kind == "number" and not each.column.missing for each in inputs)
     if not is_plain or array.dtype.kind not in "biuf" or array.shape[1:] != (len(inputs),):
         return None
@@ -59,7 +59,7 @@ def score_array(pipeline: Pipeline, array: NDArray[Any], threads: Threads) -> Fo
 
     def score(rows: slice) -> tuple[Floats, Ints]:
         values = np.asarray(array[rows], np.float64)
-        return pipeline.probability(values), np.isnan(values[:, watched]).sum(axis=0)
+        return model.probability(values), np.isnan(values[:, watched]).sum(axis=0)
 
     runs = even_runs(len(array))
     probabilities, gaps = zip(*(threads.map if runs[1:] else map)(score, runs), strict=True)

@@ -14,8 +14,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.forks import require_polars_threads
 from rarecast._drift.input_issues import InputIssues, count_input_issues
 from rarecast._drift.reference import drift_counts
-from rarecast._model.ensemble import Ensemble
-from rarecast._model.model import Pipeline
+from rarecast._model.model import FrozenModel
 from rarecast._scoring.reasons import reason_names, strongest
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.rules import parse_rule
@@ -50,9 +49,9 @@ class Result:
 
 @dataclass(frozen=True)
 class Job:
-    """A pipeline matched to one table's columns. It pickles, to run wherever the parts are."""
+    """A model matched to one table's columns. It pickles, to run wherever the parts are."""
 
-    pipeline: Pipeline
+    model: FrozenModel
     columns: tuple[Column, ...]  # the inputs, and then any cost that is not one of them
     costs: tuple[int | None, ...] = ()  # places in `columns`: a false alarm's, then a miss's
     keep: tuple[str, ...] = ()
@@ -62,7 +61,7 @@ class Job:
 
     def bare(self) -> "Job":
         """Return the job that gives the probabilities alone."""
-        return Job(self.pipeline, self.columns)
+        return Job(self.model, self.columns)
 
     def runs(self, parts: Iterable[Part]) -> Iterator[Run]:
         """Read the parts, and cut them at places that depend on the table alone."""
@@ -73,12 +72,12 @@ class Job:
 
     def encode(self, run: Run) -> tuple[pl.DataFrame, Floats, InputIssues]:
         """Return a run's inputs under the model's names, their matrix, and the odd cells."""
-        schema, typed = self.pipeline.model.schema, run.frame
+        schema, typed = self.model.schema, run.frame
         pairs = zip(self.columns, schema.columns, strict=False)
         names = {found.name: own.name for found, own in pairs}
         if list(names) != list(names.values()):
             typed = pl.DataFrame({own: typed[found] for found, own in names.items()})
-        inputs = self.pipeline.encoder.matrix(typed)
+        inputs = self.model.encoder.matrix(typed)
         unreadable = run.batch.unreadable if run.start == 0 else {}
         counts = ((names[name], count) for name, count in unreadable.items() if name in names)
         issues = count_input_issues(schema, typed, inputs, counts)
@@ -90,28 +89,26 @@ class Job:
 
     def score(self, run: Run) -> Result:
         """Score one run."""
-        model = self.pipeline.model
+        model = self.model
         frame, inputs, issues = self.encode(run)
-        probability = self.pipeline.probability(inputs)
+        probability = self.model.probability(inputs)
         flagged = np.zeros(run.rows, np.bool_)
         if self.decides:
             flagged = model.decision.flag(probability, *(_cost(run, c) for c in self.costs))
-        if self.watches_drift and model.profile and run.rows:
-            drift = drift_counts(model.profile, inputs, probability, flagged)
+        if self.watches_drift and model.reference and run.rows:
+            drift = drift_counts(model.reference, inputs, probability, flagged)
             issues = structs.replace(issues, drift=drift)
         return Result(
             probability,
             flagged,
             run.batch.raw.slice(run.start, run.rows).get_columns() if self.keep else (),
-            strongest(frame, self.pipeline.effects(inputs)[1], self.reasons)
-            if self.reasons
-            else (),
+            strongest(frame, self.model.effects(inputs)[1], self.reasons) if self.reasons else (),
             issues,
         )
 
     def frame(self, result: Result) -> pl.DataFrame:
         """Lay out a result as rows of the output."""
-        classes = self.pipeline.model.classes
+        classes = self.model.classes
         labels = pl.Series("prediction", [classes.negative, classes.positive], strict=False)
         prediction = labels.gather(result.flagged.view(np.uint8))
         scores = pl.Series("probability", result.probability), prediction
@@ -138,17 +135,17 @@ def _cost(run: Run, place: int | None) -> Floats | None:
     return values
 
 
-def probability_job(pipeline: Pipeline, table: Table) -> Job:
+def probability_job(model: FrozenModel, table: Table) -> Job:
     """Plan for probabilities alone."""
-    columns = pipeline.model.schema.columns
+    columns = model.schema.columns
     found = tuple(structs.replace(column, name=_name(table, column.name)) for column in columns)
-    return Job(pipeline, found)
+    return Job(model, found)
 
 
-def decision_job(pipeline: Pipeline, table: Table) -> Job:
+def decision_job(model: FrozenModel, table: Table) -> Job:
     """Plan for decisions, which may need costs from the table."""
-    columns, costs = list(probability_job(pipeline, table).columns), list[int | None]()
-    for cost in parse_rule(pipeline.model.decision.rule).costs or ():
+    columns, costs = list(probability_job(model, table).columns), list[int | None]()
+    for cost in parse_rule(model.decision.rule).costs or ():
         if not isinstance(cost, str):
             costs.append(None)
             continue
@@ -156,15 +153,15 @@ def decision_job(pipeline: Pipeline, table: Table) -> Job:
         if name not in read:
             columns.append(Column(name, "number"))
         costs.append([*read, name].index(name))
-    return Job(pipeline, tuple(columns), tuple(costs), decides=True)
+    return Job(model, tuple(columns), tuple(costs), decides=True)
 
 
 def table_job(
-    pipeline: Pipeline, table: Table, keep: str | Iterable[str] | None, reasons: int
+    model: FrozenModel, table: Table, keep: str | Iterable[str] | None, reasons: int
 ) -> Job:
     """Plan for the whole output: kept columns, scores, decisions, reasons and the drift check."""
-    count = min(checked_count("reasons", reasons), len(pipeline.model.schema.inputs))
-    if count and not isinstance(pipeline.model.ensemble, Ensemble):
+    count = min(checked_count("reasons", reasons), len(model.schema.inputs))
+    if count and not model.ensemble.can_credit:
         raise UsageError(
             "Reasons come from the model's own trees and terms, and this model holds another "
             'library\'s learner. Use learner="auto", or leave reasons at 0.'
@@ -175,8 +172,8 @@ def table_job(
     kept = tuple(dict.fromkeys(map(table.find, names)))
     for name in {"probability", "prediction", *reason_names(count)}.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
-    job = decision_job(pipeline, table)
-    return Job(pipeline, job.columns, job.costs, kept, count, decides=True, watches_drift=True)
+    job = decision_job(model, table)
+    return Job(model, job.columns, job.costs, kept, count, decides=True, watches_drift=True)
 
 
 def checked_count(argument: str, value: object) -> int:

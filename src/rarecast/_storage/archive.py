@@ -2,22 +2,27 @@
 
 import hashlib
 import io
+import math
 import os
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO
+from typing import IO, Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
 
 from rarecast import __version__
 from rarecast._core.errors import ModelFileError, UsageError
 from rarecast._core.outputs import atomic_output
 from rarecast._model.artifact import Artifact
-from rarecast._model.ensemble import Ensemble
-from rarecast._storage.codec import decode, encode
-from rarecast._storage.upgrade import upgraded
+from rarecast._storage import format_1
+from rarecast._storage.conversion import from_stored, to_stored
 from rarecast._storage.validation import validate
+
+S = TypeVar("S", bound=Struct)
 
 FORMAT = 1
 _HEADER, _MANIFEST, _ARRAYS = "rarecast.json", "model.json", "arrays.bin"
@@ -47,31 +52,40 @@ class _FileHeader(_Version):
     sha256: dict[str, str]
 
 
+class _Array(msgspec.Struct, forbid_unknown_fields=True):
+    """What stands for an array in the manifest."""
+
+    dtype: Literal["bool", "uint8", "int32", "int64", "float32", "float64"]
+    shape: Annotated[tuple[Annotated[int, msgspec.Meta(ge=0)], ...], msgspec.Meta(max_length=2)]
+    offset: Annotated[int, msgspec.Meta(ge=0)]
+
+
 def save_model(artifact: Artifact, path: str | os.PathLike[str]) -> None:
-    """Write a model atomically. The same model gives the same bytes."""
-    learner = artifact.model.ensemble
-    if not isinstance(learner, Ensemble):
-        raise UsageError(
-            "This model holds another library's learner, which a model file cannot store without "
-            'running its code on loading. Use learner="auto", or pickle the classifier.'
-        )
-    members = dict(zip((_MANIFEST, _ARRAYS), encode(artifact), strict=True))
+    """Write a model atomically."""
+    content = to_bytes(artifact, str(path))
+    with atomic_output(path) as file:
+        file.write(content)
+
+
+def to_bytes(artifact: Artifact, place: str) -> bytes:
+    """Return the content of a model's file. The same model gives the same bytes."""
+    manifest, arrays = encode(to_stored(artifact))
+    members = {_MANIFEST: manifest, _ARRAYS: arrays}
     try:  # never replace a file with one that will not load
         for name, content in members.items():
             _check_size(name, len(content))
-        validate(decode(*members.values()))
+        _checked_artifact(manifest, arrays)
     except ValueError as cause:
-        raise ModelFileError(f"{path}: the model cannot be saved: {cause}.") from None
+        raise ModelFileError(f"{place}: the model cannot be saved: {cause}.") from None
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in members.items()}
     header = msgspec.json.encode(_FileHeader(FORMAT, __version__, digests))
-    packed = io.BytesIO()  # zipfile seeks back, which a stream that is appended to ignores
+    packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in {_HEADER: header, **members}.items():
             entry = zipfile.ZipInfo(name)  # dated 1980, not now
             entry.create_system, entry.external_attr = 3, 0o644 << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
-    with atomic_output(path) as file:
-        file.write(packed.getbuffer())
+    return packed.getvalue()
 
 
 def load_model(path: str | os.PathLike[str]) -> Artifact:
@@ -83,14 +97,19 @@ def load_model(path: str | os.PathLike[str]) -> Artifact:
     except OSError as cause:
         raise ModelFileError(f"{path}: {cause.strerror}. Give the path of a model file.") from None
     with file:
-        try:
-            # A ZIP is read from its end, which a pipe does not allow.
-            whole = file if file.seekable() else io.BytesIO(file.read(sum(MOST_BYTES.values())))
-            return _read(whole, str(path))
-        except ModelFileError:
-            raise
-        except _DAMAGE as cause:
-            raise ModelFileError(f"{path}: the model is damaged: {cause}. {_REMEDY}") from None
+        return read_model(file, str(path))
+
+
+def read_model(file: IO[bytes], place: str) -> Artifact:
+    """Read a model from an open file. ``place`` opens any error."""
+    try:
+        # A ZIP is read from its end, which a pipe does not allow.
+        whole = file if file.seekable() else io.BytesIO(file.read(sum(MOST_BYTES.values())))
+        return _read(whole, place)
+    except ModelFileError:
+        raise
+    except _DAMAGE as cause:
+        raise ModelFileError(f"{place}: the model is damaged: {cause}. {_REMEDY}") from None
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:
@@ -128,9 +147,13 @@ def _read(file: IO[bytes], place: str) -> Artifact:
     for name, content in members.items():
         if hashlib.sha256(content).hexdigest() != digests.get(name):
             raise ValueError(f"{name} does not match its checksum")
-    artifact = decode(*members.values())
+    return _checked_artifact(members[_MANIFEST], members[_ARRAYS])
+
+
+def _checked_artifact(manifest: bytes, arrays: bytes) -> Artifact:
+    artifact: Artifact = from_stored(decode(manifest, arrays, format_1.Trained))
     validate(artifact)
-    return upgraded(artifact)
+    return artifact
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -147,3 +170,42 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 def _check_size(name: str, size: int) -> None:
     if size > MOST_BYTES[name]:
         raise ValueError(f"{name} is {size:,} bytes, and the limit is {MOST_BYTES[name]:,}")
+
+
+def encode(stored: Struct) -> tuple[bytes, bytes]:
+    """Return the manifest and the arrays, which are little-endian and follow one another."""
+    arrays = bytearray()
+
+    def plain(value: object) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray):
+            raise NotImplementedError(f"a model file cannot hold a {type(value).__name__}")
+        entry = {"dtype": value.dtype.name, "shape": value.shape, "offset": len(arrays)}
+        arrays.extend(value.astype(value.dtype.newbyteorder("<")).tobytes())
+        return entry
+
+    return msgspec.json.encode(stored, enc_hook=plain), bytes(arrays)
+
+
+def decode(manifest: bytes, arrays: bytes, kind: type[S]) -> S:
+    """Rebuild what was encoded. Raise ValueError where anything is not of its declared type."""
+    unread = len(arrays)
+
+    def array(declared: Any, value: object) -> NDArray[Any]:
+        nonlocal unread
+        entry = msgspec.convert(value, _Array)
+        if len(entry.shape) != 1:
+            raise ValueError("an array is not a vector")
+        stored, count = np.dtype(entry.dtype).newbyteorder("<"), math.prod(entry.shape)
+        # Entries that shared their bytes could make a small file fill the memory.
+        unread -= count * stored.itemsize
+        if unread < 0 or entry.offset + count * stored.itemsize > len(arrays):
+            raise ValueError("an array lies beyond the end of the data")
+        values = np.frombuffer(arrays, stored, count, entry.offset).reshape(entry.shape)
+        if entry.dtype == "bool":
+            values = values.view(np.uint8) != 0
+        (wanted,) = get_args(get_args(declared)[-1]) or get_args(declared)  # by NumPy's version
+        return values.astype(wanted, casting="safe")
+
+    return msgspec.json.decode(manifest, type=kind, dec_hook=array)

@@ -12,9 +12,8 @@ from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
 from rarecast._learners.base import Fit, Learner, TrainingSet, one_blas_thread
-from rarecast._model.ensemble import BagModel
-from rarecast._training.fold_data import FeatureSpec, FoldData
-from rarecast._training.member import FittedBag, ensemble_of, weighted_sum
+from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
+from rarecast._training.fold_data import FeatureSpec, FittedBag, FoldData
 from rarecast._training.stacking import Blend, fit_blend
 
 _TRIAL_FOLDS = 2
@@ -82,7 +81,7 @@ def fit_bags(
         return FittedBag(bag, fold_data.tables, encoded if spec.encodings else None)
 
     by_fold = {
-        fold: member(fold_data_of[fold], [selection.bag(each, fold) for each, _ in kept])
+        fold: member(fold_data_of[fold], [selection.model(each, fold) for each, _ in kept])
         for fold in split.validated
     }
     final = list(by_fold.values())
@@ -94,7 +93,7 @@ def fit_bags(
             for each, _ in kept
         ]
         refits = zip(tasks, run("Refitting on all training rows", tasks), strict=True)
-        fitted = [refit.bag(task.steps or 1) for task, refit in refits]
+        fitted = [refit.model(task.steps or 1) for task, refit in refits]
         final = [member(each, fitted[each.bag * len(kept) :][: len(kept)]) for each in whole]
     weights = {each.name: 0.0 for each in learners} | {each.name: w for each, w in kept}
     return Bagged(by_fold, final, weights)
@@ -119,7 +118,7 @@ def _fit(sample: Sample, task: _FitTask) -> Fit:
     with one_blas_thread():
         train = task.fold_data.train(sample)
         if task.start is not None:
-            so_far = ensemble_of([task.start]).scorer().log_odds(train.matrix)
+            so_far = Ensemble((task.start,)).log_odds(train.matrix)
             train, seed = replace(train, offset=train.offset + so_far), seed + 1
         return task.learner.fit(
             train, task.steps or _validation(sample, task.fold_data), seed % 2**31
@@ -152,9 +151,9 @@ class _LearnerSelection:
         longest = max(map(len, curves))
         return 1 + int(np.argmin(sum(np.pad(c, (0, longest - len(c)), "edge") for c in curves)))
 
-    def bag(self, learner: Learner, fold: int) -> BagModel:
+    def model(self, learner: Learner, fold: int) -> BagModel:
         """Return a learner's model for a fold."""
-        own = self._fits[learner.name][fold].bag(self.steps(learner, fold))
+        own = self._fits[learner.name][fold].model(self.steps(learner, fold))
         return self._extended.get((learner.name, fold), own)
 
     def unfinished(self) -> list[_FitTask]:
@@ -163,7 +162,7 @@ class _LearnerSelection:
         Without them, a fold's own labels would have chosen the length of its model.
         """
         return [
-            _FitTask(learner, self._lessons[fold], missing, self.bag(learner, fold))
+            _FitTask(learner, self._lessons[fold], missing, self.model(learner, fold))
             for learner in self.learners
             for fold, fit in self._fits[learner.name].items()
             if (missing := self.steps(learner, fold) - len(fit.losses)) > 0
@@ -173,7 +172,7 @@ class _LearnerSelection:
         """Add the steps that `unfinished` asked for."""
         for task, fit in zip(tasks, fits, strict=True):
             assert task.start is not None
-            both = [task.start, fit.bag(task.steps or 1)]
+            both = [task.start, fit.model(task.steps or 1)]
             self._extended[task.learner.name, task.fold_data.bag] = weighted_sum(both, [1, 1], 0)
 
     def blend(self) -> Blend:
@@ -199,9 +198,7 @@ class _LearnerSelection:
 
     def _log_odds(self) -> Floats:
         def scores(learner: Learner, fold: int) -> Floats:
-            return (
-                ensemble_of([self.bag(learner, fold)]).scorer().log_odds(self._valid[fold].matrix)
-            )
+            return Ensemble((self.model(learner, fold),)).log_odds(self._valid[fold].matrix)
 
         return np.column_stack(
             [np.concatenate([scores(each, fold) for fold in self._folds]) for each in self.learners]

@@ -1,23 +1,24 @@
 """From a study and a recipe to a calibrated model with its threshold."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from rarecast._calibration.fit import fit_calibration
+from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._dataset.prepare import PreparedData
-from rarecast._learners.linear.learners import LogisticLearner
-from rarecast._learners.sklearn import SklearnLearner
+from rarecast._evaluation.results import Sampling
+from rarecast._features.derivation import Deriver
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel, Predictor
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.config import TrainConfig
-from rarecast._training.fold_data import FeatureSpec
-from rarecast._training.member import FittedBag, averaged, typical_log_odds
+from rarecast._training.fold_data import FeatureSpec, FittedBag, averaged
 from rarecast._training.out_of_fold import (
     MappedPredictor,
     QuantileMap,
@@ -28,7 +29,6 @@ from rarecast._training.out_of_fold import (
 from rarecast._training.pilot import enriched, fit_pilot, plain_spec
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
 
-_MOST_LEVELS_SPLIT, _MOST_LEVELS_ONE_HOT = 40, 200
 _FEWEST_TO_MAP = 50
 
 
@@ -39,7 +39,7 @@ class Fitted:
     spec: FeatureSpec
     by_fold: dict[int, FittedBag]
     final: list[FittedBag]
-    sampling: str
+    sampling: Sampling
     keep_rate: float
     weights: dict[str, float]
 
@@ -68,17 +68,17 @@ class Finished:
 
 def fit(data: PreparedData, config: TrainConfig) -> Fitted:
     """Make the features, draw the bags and fit them."""
-    first, is_blend = config.learners[0], len(config.learners) > 1
-    takes_offset = not isinstance(first, SklearnLearner)
-    if config.sampling == "guided" and not takes_offset:
+    learners, is_blend = config.learners, len(config.learners) > 1
+    without_offset = [learner.name for learner in learners if not learner.takes_offset]
+    if config.sampling == "guided" and without_offset:
         raise UsageError(
-            f'sampling="guided" needs a learner that takes an offset, and {first.name} does not. '
-            'Use "uniform" or "auto".'
+            f'sampling="guided" needs a learner that takes an offset, and {without_offset[0]} does '
+            'not. Use "uniform" or "auto".'
         )
     rate = 1.0 if config.sampling == "none" else mean_keep_rate(data, config.negatives_per_positive)
-    guided = rate < 1 and takes_offset and config.sampling != "uniform"
-    most_levels = _MOST_LEVELS_ONE_HOT if isinstance(first, LogisticLearner) else _MOST_LEVELS_SPLIT
-    spec, sampler = plain_spec(data, most_levels), Sampler(rate)
+    guided = rate < 1 and not without_offset and config.sampling != "uniform"
+    spec = plain_spec(data, min(learner.most_levels for learner in learners))
+    sampler = Sampler(rate)
     if guided or is_blend:
         data.source.progress("Fitting a pilot model", 0, 0)
         pilot = fit_pilot(data, spec)
@@ -87,7 +87,7 @@ def fit(data: PreparedData, config: TrainConfig) -> Fitted:
     bags = max(data.split.folds, config.n_bags or 0)
     sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings))
     bagged = fit_bags(data, sample, spec, config.learners, config.n_bags)
-    sampling = "guided" if guided else "uniform" if rate < 1 else "none"
+    sampling: Sampling = "guided" if guided else "uniform" if rate < 1 else "none"
     return Fitted(spec, bagged.by_fold, bagged.final, sampling, rate, bagged.weights)
 
 
@@ -95,13 +95,14 @@ def finish(data: PreparedData, fitted: Fitted, config: TrainConfig) -> Finished:
     """Calibrate and choose the threshold on all training rows: the sampled ones are biased."""
     reader = data.source.reader
     accumulator = ScoreAccumulator.of(np.sum(data.survey.rows_each()), reader)
-    is_foreign = isinstance(config.learners[0], SklearnLearner)
-    if is_foreign and config.calibration != "none":
-        fitted = _each_bag_calibrated(data, fitted, accumulator)
-    predictor, bags = averaged(fitted.spec, fitted.final), fitted.fold_scorers
-    scorers: Scorers = bags
-    if not is_foreign:  # which may remember its rows, and then they say nothing of new ones
+    scorers: Scorers
+    if any(learner.may_memorise for learner in config.learners):
+        if config.calibration != "none":
+            fitted = _each_bag_calibrated(data, fitted, accumulator)
+        scorers = fitted.fold_scorers
+    else:
         scorers = _quantile_mapped(data, fitted)
+    predictor = averaged(fitted.spec, fitted.final)
     held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
     calibration = fit_calibration(held_out, config.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))
@@ -120,11 +121,14 @@ def finish(data: PreparedData, fitted: Fitted, config: TrainConfig) -> Finished:
 def _quantile_mapped(data: PreparedData, fitted: Fitted) -> Scorers:
     """Put each fold's scores on the final model's scale."""
     typical, split = data.mapping_rows, data.split
-    final = typical_log_odds(fitted.spec, fitted.final, typical.matrix)
-    single = {
-        fold: typical_log_odds(fitted.spec, [member], typical.matrix)
-        for fold, member in fitted.by_fold.items()
-    }
+    shared = Deriver.pack(fitted.spec.derived).extend(typical.matrix)
+
+    def log_odds(bags: Sequence[FittedBag]) -> Floats:
+        own = [bag.of_mapping_rows for bag in bags if bag.of_mapping_rows is not None]
+        return averaged(fitted.spec, bags).ensemble.log_odds(np.hstack([shared, *own]))
+
+    final = log_odds(fitted.final)
+    single = {fold: log_odds([bag]) for fold, bag in fitted.by_fold.items()}
     if not split.forward:
         quantile_map = QuantileMap.of(np.concatenate(list(single.values())), final)
         return {

@@ -1,16 +1,19 @@
-"""From sampled rows to the examples that one model learns from."""
+"""The features of one bag: its cross-fitted encodings, and its place in the ensemble's matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.hashing import draw
 from rarecast._dataset.sample import Sample
-from rarecast._features.derivation import Derived, Deriver
+from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.encodings import Encoding, EncodingRows
+from rarecast._features.inputs import Schema
 from rarecast._learners.base import TrainingSet
+from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
+from rarecast._model.model import Predictor
 
 _ENCODING_FOLDS = 10
 
@@ -28,6 +31,11 @@ class FeatureSpec:
     def width(self) -> int:
         """The number of features that the bags share."""
         return len(self.levels) + len(self.derived)
+
+    def describe(self, schema: Schema) -> list[Feature]:
+        """Return what each feature means."""
+        shared = describe_features(schema, self.derived)
+        return [*shared, *(encoding.describe(shared) for encoding in self.encodings)]
 
     @property
     def places(self) -> Ints:
@@ -88,3 +96,25 @@ def encoding_rows(
         (sample.weights() * sample.rows_each())[rows],
         folds.astype(np.int64),
     )
+
+
+@dataclass(frozen=True)
+class FittedBag:
+    """A bag model as its learners returned it, with the encodings that it was fitted on."""
+
+    model: BagModel
+    tables: tuple[Derived, ...]
+    # The encodings of `PreparedData.mapping_rows`, cross-fitted so that they are like new rows'.
+    of_mapping_rows: Floats | None = None
+
+    def rescaled(self, slope: float, intercept: float) -> "FittedBag":
+        """Return the bag with a line applied to its log-odds."""
+        return replace(self, model=weighted_sum([self.model], [slope], intercept))
+
+
+def averaged(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Predictor:
+    """Join bags into an ensemble. Each one's encodings follow the shared features in turn."""
+    own = (spec.places >= spec.width) * len(spec.encodings)
+    models = tuple(bag.model.renumbered(spec.places + k * own) for k, bag in enumerate(bags))
+    tables = [table for bag in bags for table in bag.tables]
+    return Predictor((*spec.derived, *tables), Ensemble(models))

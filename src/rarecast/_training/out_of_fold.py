@@ -8,7 +8,7 @@ import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._dataset.prepare import PreparedData
-from rarecast._dataset.split import Split
+from rarecast._dataset.split import TEST, Split
 from rarecast._dataset.targets import TargetReader, Targets
 from rarecast._evaluation.intervals.design import renumbered
 from rarecast._features.inputs import Encoder
@@ -152,3 +152,10 @@ class MappedPredictor:
     def __call__(self, inputs: Floats) -> Floats:
         """Return the moved log-odds of each row."""
         return self.quantile_map(self.bag(inputs))
+
+
+def score_test_rows(data: PreparedData, model: FrozenModel) -> Scored:
+    """Return the log-odds of the test rows, from the model as it will be saved."""
+    rows = data.rows - data.survey.rows_each().sum()
+    accumulator = ScoreAccumulator.of(rows, data.source.reader, model)
+    return score_folds(data, "Testing", {TEST: model.log_odds}, accumulator)

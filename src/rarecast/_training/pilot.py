@@ -18,8 +18,8 @@ from rarecast._features.discovery import (
 from rarecast._features.encodings import Encoding
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._model.model import Predictor
-from rarecast._training.fold_data import FeatureSpec, FoldData, encoding_rows
-from rarecast._training.member import FittedBag, averaged
+from rarecast._model.trees.component import Trees
+from rarecast._training.fold_data import FeatureSpec, FittedBag, FoldData, averaged, encoding_rows
 from rarecast._training.out_of_fold import log_odds_by_fold
 
 _LEARNER = LightGbmLearner("pilot", {"num_leaves": 10, "learning_rate": 0.2, "max_bin": 63})
@@ -61,7 +61,7 @@ def plain_spec(data: PreparedData, most_levels: int) -> FeatureSpec:
     return FeatureSpec(
         levels,
         tuple(calendar_features(data.schema, matrix)),
-        tuple(Encoding(kind, *each) for each in crowded for kind in ("risk", "count")),
+        tuple(Encoding(kind, *each) for each in crowded for kind in ("target", "count")),
         (*dict(crowded), *idle_dates(data.schema, matrix, targets.event, targets.group)),
     )
 
@@ -76,10 +76,13 @@ def fit_pilot(data: PreparedData, spec: FeatureSpec) -> Pilot:
     event = thin.targets.event
     thin = replace(thin, uniform_rate=float(share[~event][0] / share[event][0]))
     rounds = int(np.clip(_ROUNDS_AN_EVENT * events, _FEWEST_ROUNDS, _MOST_ROUNDS))
-    members = list(data.source.runner.map(partial(_fit_half, thin, spec, rounds), (0, 1)))
-    used = np.concatenate([m.bag.forest.feature for m in members if m.bag.forest is not None])
+    halves = list(data.source.runner.map(partial(_fit_half, thin, spec, rounds), (0, 1)))
+    trees = [each for bag in halves for each in bag.model.components if isinstance(each, Trees)]
+    used = np.concatenate([each.forest.feature for each in trees])
     usage = np.bincount(spec.places[used], minlength=spec.width).astype(np.float64)
-    return Pilot(Guide({half: averaged(spec, [m]) for half, m in enumerate(members)}), thin, usage)
+    return Pilot(
+        Guide({half: averaged(spec, [bag]) for half, bag in enumerate(halves)}), thin, usage
+    )
 
 
 def enriched(data: PreparedData, spec: FeatureSpec, pilot: Pilot) -> FeatureSpec:
@@ -118,5 +121,5 @@ def enriched(data: PreparedData, spec: FeatureSpec, pilot: Pilot) -> FeatureSpec
 def _fit_half(sample: Sample, spec: FeatureSpec, rounds: int, half: int) -> FittedBag:
     fold_data = FoldData.of(sample, spec, sample.fold_ids % 2 != half, bag=0)
     return FittedBag(
-        _LEARNER.fit(fold_data.train(sample), rounds, half).bag(rounds), fold_data.tables
+        _LEARNER.fit(fold_data.train(sample), rounds, half).model(rounds), fold_data.tables
     )

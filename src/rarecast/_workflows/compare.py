@@ -1,4 +1,4 @@
-"""Does under-sampling help on this table? The textbook recipes, side by side on one split."""
+"""Compare: fit the textbook recipes on one split, to see whether under-sampling helps."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,74 +8,67 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.errors import UsageError
-from rarecast._core.finding import Finding, bearing_on, warn_of
+from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
-from rarecast._dataset.prepare import PreparedData
-from rarecast._evaluation.classification import evaluate_scored
-from rarecast._evaluation.monitoring import promise_findings
+from rarecast._core.runner import Progress, Runner
+from rarecast._dataset.prepare import DataConfig, PreparedData, prepare
 from rarecast._evaluation.results import Evidence
-from rarecast._metrics.scores import Scored
+from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.ensemble import BagModel
 from rarecast._tables.table import Table
 from rarecast._training.config import TrainConfig
 from rarecast._training.fitting import Finished, Fitted, finish, fit
-from rarecast._training.member import FittedBag
-from rarecast._training.origin import describe_recipe, describe_study
-from rarecast._workflows.labelled import find_roles, score_labelled
-from rarecast._workflows.train import score_test_rows, sketch_events
+from rarecast._training.fold_data import FittedBag
+from rarecast._training.out_of_fold import score_test_rows
+from rarecast._training.summaries import provenance_of, sketch_events
+from rarecast._workflows.evidence import model_evidence
+from rarecast._workflows.labelled import score_labelled
 
 
-def compare_recipes(data: PreparedData, config: TrainConfig, test: Table | None) -> Evidence:
-    """Fit every recipe, give each its own threshold under the rule, and judge them together."""
-    if test is None and not data.split.has_test:
-        raise UsageError("compare needs rows to test on. Give test_size above 0, or a test table.")
-    scored, thresholds, seconds = {}, {}, {}
-    on_test: list[Finding] = []
-    record, fallback_rules = TrainingRecord(events=sketch_events(data)), {}
-    findings, about_default = list(data.findings), {}
-    for name, fitted, finished, taken in _recipes(data, config):
-        model, source = finished.model, data.source
-        if test is None:
-            log_odds = score_test_rows(data, model)
-        else:
-            artifact = Artifact(model, roles=source.reader.roles, record=record)
-            roles = find_roles(artifact, test)
-            rows, on_test = score_labelled(artifact, test, roles, config.rule, source.runner)
-            log_odds = rows.log_odds
-            warn_of(rows.issues.reading if name == "default" else (), depth=2)
-        scored[name] = log_odds.with_score(model.calibration.apply(log_odds.score))
-        thresholds[name], seconds[name] = model.decision.threshold, taken
-        if model.decision.fallback_rule:
-            fallback_rules[name] = model.decision.fallback_rule
-        if name == "default":
-            on_test += promise_findings(model.decision, scored[name], "test")
-            findings += [*finished.findings, *on_test]
-            about_default = describe_recipe(data, fitted, model)
-    first: Scored = next(iter(scored.values()))
-    evidence = evaluate_scored(
-        scored,
-        thresholds=thresholds,
-        classes=data.source.reader.classes,
-        threshold_rule=str(config.rule),
-        costs=config.rule.costs,
-        subject="own report",
-        basis="test",
-        random_state=data.split.seed,
-        paired=first.count is None,
-    )
-    # The uncorrected recipes and the constant are here to be faulted, so their faults are no news.
-    findings += bearing_on("default", scored, evidence.findings)
-    origin = describe_study(data, 0 if test else first.rows)
-    origin |= {"test": f"{test.name}: {first.rows:,} rows"} if test else {}
-    origin |= {f"default_{key}": text for key, text in about_default.items()}
-    return structs.replace(
-        evidence,
-        findings=tuple(findings),
-        fallback_rules=fallback_rules,
-        fit_seconds=seconds,
-        origin=origin,
-    )
+def compare(
+    table: Table,
+    test: Table | None,
+    data_config: DataConfig,
+    config: TrainConfig,
+    runner: Runner,
+    progress: Progress,
+) -> tuple[Evidence, list[Finding]]:
+    """Fit every recipe, give each its own threshold under the rule, and measure them together.
+
+    Also return the findings on how the test table was read.
+    """
+    with one_blas_thread():
+        data = prepare(table, data_config, config.rule, runner, progress)
+        if test is None and not data.split.has_test:
+            raise UsageError(
+                "compare needs rows to test on. Give test_size above 0, or a test table."
+            )
+        roles, record = data.source.reader.roles, TrainingRecord(events=sketch_events(data))
+        artifacts, log_odds, seconds, findings, on_reading = {}, {}, {}, list(data.findings), []
+        for name, fitted, finished, taken in _recipes(data, config):
+            seconds[name] = taken
+            artifacts[name] = artifact = Artifact(finished.model, roles=roles, record=record)
+            rows = score_labelled(artifact, test, config.rule, runner) if test else None
+            log_odds[name] = rows.log_odds if rows else score_test_rows(data, finished.model)
+            # The other recipes are here to be faulted, so their faults are no news.
+            if name == "default":
+                findings += [*finished.findings, *(rows.findings if rows else ())]
+                on_reading = rows.on_reading if rows else []
+                tested = 0 if test else log_odds[name].rows
+                provenance = provenance_of(data, fitted, finished.model, tested)
+        evidence = model_evidence(
+            artifacts,
+            log_odds,
+            findings,
+            subject="own report",
+            basis="test",
+            chose_threshold=False,
+            main="default",
+            random_state=data.split.seed,
+        )
+    provenance = structs.replace(provenance, test_table=test.name if test else None)
+    return structs.replace(evidence, fit_seconds=seconds, provenance=provenance), on_reading
 
 
 def _recipes(
@@ -116,5 +109,5 @@ def _uncorrected(fitted: Fitted) -> Fitted:
 def _constant(data: PreparedData, fitted: Fitted) -> Fitted:
     survey = data.survey
     rate = np.average(survey.targets.event, weights=survey.weights() * survey.rows_each())
-    member = FittedBag(BagModel(float(logit(rate))), ())
-    return replace(fitted, by_fold=dict.fromkeys(fitted.by_fold, member), final=[member])
+    bag = FittedBag(BagModel(float(logit(rate))), ())
+    return replace(fitted, by_fold=dict.fromkeys(fitted.by_fold, bag), final=[bag])

@@ -1,15 +1,18 @@
-"""From a sheet of predictions to evidence: check them, settle the thresholds, and measure."""
+"""Evaluate: a model on labelled rows, or any model's predictions from columns or arrays."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from math import isfinite
+from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from rarecast._calibration.correction import scale_odds
+from rarecast._calibration.correction import checked_keep_rate, scale_odds
 from rarecast._core.arrays import Floats
+from rarecast._core.column import Kind
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.finding import Finding, model_opening, option_ignored, warn_of
+from rarecast._core.finding import Finding, about_model, option_ignored
+from rarecast._core.runner import Progress, Runner, silent
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.estimates import Settings
 from rarecast._evaluation.findings import optimistic_threshold
@@ -21,26 +24,140 @@ from rarecast._evaluation.inputs.arrays import (
     read_probabilities,
     read_weights,
 )
-from rarecast._evaluation.inputs.columns import EvaluationColumns
+from rarecast._evaluation.inputs.columns import EvaluationColumns, read_vectors
 from rarecast._evaluation.regression import evaluate_predictions
-from rarecast._evaluation.results import Evidence
+from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scores import Scored
+from rarecast._model.artifact import Artifact
+from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._workflows.evidence import model_evidence
+from rarecast._workflows.labelled import score_labelled, seen_findings
 
 
-def read_rule(threshold: str | float) -> Rule:
-    """Parse a rule, letting a number lie outside 0..1, as scores may."""
-    try:
-        number = float(threshold)
-    except (TypeError, ValueError):
-        return parse_rule(threshold)
-    is_cut = isfinite(number) and not isinstance(threshold, bool)
-    return Rule("fixed", number) if is_cut else parse_rule(threshold)
+def evaluate_model(
+    artifact: Artifact,
+    table: Table,
+    runner: Runner,
+    progress: Progress = silent,
+    *,
+    target: str | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+    threshold: str | float | None = None,
+    by: str | None = None,
+    **settings: Any,
+) -> tuple[Evidence, list[Finding]]:
+    """Measure a model, under its own threshold or another rule, and check that it still holds.
+
+    Also return the findings on how the table was read.
+    """
+    model = artifact.model
+    rule = parse_rule(model.decision.rule if threshold is None else threshold)
+    rows = score_labelled(
+        artifact,
+        table,
+        rule,
+        runner,
+        progress,
+        target=target,
+        weight=sample_weight,
+        group=groups,
+        by=by,
+    )
+    tuned_on = artifact.tuning.events if artifact.tuning else None
+    findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
+    if threshold is not None:
+        scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
+        decision, on_rule = decide(rule, scored, log_odds=rows.log_odds.score)
+        artifact = structs.replace(artifact, model=structs.replace(model, decision=decision))
+        findings += on_rule
+    evidence = model_evidence(
+        {"model": artifact},
+        {"model": rows.log_odds},
+        findings,
+        subject="model",
+        basis="given",
+        chose_threshold=threshold is not None,
+        by=rows.segments,
+        **settings,
+    )
+    provenance = Provenance(table.name, rows.roles.target.name)
+    evidence = structs.replace(
+        evidence, segment_column=by and table.find(by), provenance=provenance
+    )
+    return evidence, rows.on_reading
 
 
-def judge_classifiers(
+def evaluate_columns(
+    table: Table,
+    target: str,
+    *,
+    probability: Sequence[str] = (),
+    prediction: Sequence[str] = (),
+    regression: bool = False,
+    negative_keep_rate: float | None = None,
+    by: str | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+    threshold: str | float | None = None,
+    pos_label: object = None,
+    confidence_level: float = 0.95,
+    n_resamples: int = 1000,
+    random_state: int | None = 0,
+) -> Evidence:
+    """Evaluate the named columns of a table, reading no others. Each column is one model."""
+    settings = Settings(confidence_level, n_resamples, random_state)
+    rule = read_rule(0.5 if threshold is None else threshold)
+    models = [*probability, *prediction]
+    if not models or len(set(models)) < len(models):
+        raise UsageError("Name each column to evaluate once, with --probability or --prediction.")
+    if regression and (probability or str(rule) != "0.5" or pos_label is not None):
+        raise UsageError(
+            "--regression goes with --prediction, not --probability, --threshold or --pos-label."
+        )
+    if negative_keep_rate is not None:
+        negative_keep_rate = checked_keep_rate(negative_keep_rate)
+        if not probability:
+            raise UsageError("--negative-keep-rate corrects probabilities: give --probability.")
+
+    # Identifiers are read as text, which keeps long ones apart.
+    kinds: dict[str, Kind | None] = {} if groups is None else {groups: "category"}
+    kinds |= {name: None for name in (target, by, *prediction) if name is not None}
+    numbers = [
+        *rule.cost_columns,
+        sample_weight,
+        *([target, *models] if regression else probability),
+    ]
+    kinds |= {name: "number" for name in numbers if name is not None}
+    vectors, findings = read_vectors(table, kinds)
+    weights, grouping, segments = (
+        None if name is None else vectors[name] for name in (sample_weight, groups, by)
+    )
+    columns = EvaluationColumns(
+        vectors[target],
+        {name: vectors[name] for name in models},
+        weights,
+        grouping,
+        segments,
+        {name: vectors[name] for name in rule.cost_columns},
+        segment_column=None if by is None else table.find(by),
+    )
+    if regression:
+        evidence = evaluate_regressors(columns, settings)
+    else:
+        evidence = evaluate_classifiers(
+            columns, rule, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
+        )
+    provenance = Provenance(table.name, target, negative_keep_rate=negative_keep_rate)
+    return structs.replace(
+        evidence, findings=(*findings, *evidence.findings), provenance=provenance
+    )
+
+
+def evaluate_classifiers(
     columns: EvaluationColumns,
     rule: Rule,
     pos_label: object,
@@ -88,10 +205,8 @@ def judge_classifiers(
     )
 
 
-def judge_regressors(columns: EvaluationColumns, settings: Settings) -> Evidence:
+def evaluate_regressors(columns: EvaluationColumns, settings: Settings) -> Evidence:
     """Evaluate numeric predictions."""
-    if settings.n_resamples not in (0, Settings().n_resamples):
-        warn_of([option_ignored("n_resamples", "a regression needs no bootstrap")], depth=2)
     evidence = evaluate_predictions(
         columns.truth.numbers(),
         {name: predicted.numbers() for name, predicted in columns.predictions.items()},
@@ -101,6 +216,22 @@ def judge_regressors(columns: EvaluationColumns, settings: Settings) -> Evidence
         settings=settings,
     )
     return structs.replace(evidence, segment_column=columns.segment_column)
+
+
+def read_rule(threshold: str | float) -> Rule:
+    """Parse a rule, letting a number lie outside 0..1, as scores may."""
+    try:
+        number = float(threshold)
+    except (TypeError, ValueError):
+        return parse_rule(threshold)
+    is_cut = isfinite(number) and not isinstance(threshold, bool)
+    return Rule("fixed", number) if is_cut else parse_rule(threshold)
+
+
+def ignored_by_regression(n_resamples: int) -> list[Finding]:
+    """Say so if a number of resamples was asked for."""
+    is_asked = n_resamples not in (0, Settings().n_resamples)
+    return [option_ignored("n_resamples", "a regression needs no bootstrap")] if is_asked else []
 
 
 def _read_cost(columns: EvaluationColumns, cost: float | str) -> Floats | None:
@@ -141,23 +272,19 @@ def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | No
     is_optimistic = rule.is_fitted and len(labels) < len(models)
     findings = [optimistic_threshold(str(rule))] if is_optimistic else []
     for name, scored in models.items():
-        opening = model_opening(name, models)
         if rule.is_fitted and name in labels:
-            thresholds[name] = 0.5
             message = (
                 f"Predicted labels are judged as they stand: {rule} needs scores to choose from."
             )
-            findings.append(Finding("rule-not-applied", "warning", opening + message))
-            continue
-        try:
-            decision, found = decide(rule, scored)
-        except DataError as error:
-            raise DataError(f"{opening}{error}") from None
-        thresholds[name] = decision.threshold
+            thresholds[name], found = 0.5, [Finding("rule-not-applied", "warning", message)]
+        else:
+            try:
+                decision, found = decide(rule, scored)
+            except DataError as error:
+                raise DataError(
+                    f'Model "{name}": {error}' if len(models) > 1 else str(error)
+                ) from None
+            thresholds[name] = decision.threshold
         # Here the rule was asked for, so it is nobody's default.
-        findings += [
-            Finding(f.code, f.level, opening + f.message)
-            for f in found
-            if f.code != "default-threshold"
-        ]
+        findings += about_model(name, models, (f for f in found if f.code != "default-threshold"))
     return thresholds, findings

@@ -1,18 +1,22 @@
-"""The evidence about a finished model, for training, retuning and evaluating alike."""
+"""The evidence about finished models, assembled here for train, compare, retune and evaluate."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import structs
 
-from rarecast._core.finding import Finding
+from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.findings import optimistic_threshold
-from rarecast._evaluation.monitoring import promise_findings
+from rarecast._evaluation.monitoring import (
+    SUPERSEDED_CODES,
+    calibration_findings,
+    promise_findings,
+    ranking_findings,
+)
 from rarecast._evaluation.results import Basis, Evidence, Subject
 from rarecast._metrics.scores import Scored
-from rarecast._model.artifact import TrainingRecord
-from rarecast._model.model import FrozenModel
+from rarecast._model.artifact import Artifact
 from rarecast._thresholds.rules import parse_rule
 
 _OPTIMISTIC_CALIBRATION = Finding(
@@ -23,53 +27,80 @@ _OPTIMISTIC_CALIBRATION = Finding(
 )
 
 
-def measure(
-    model: FrozenModel,
-    log_odds: Scored,
-    record: TrainingRecord,
+def model_evidence(
+    artifacts: Mapping[str, Artifact],
+    log_odds: Mapping[str, Scored],
     findings: Sequence[Finding],
     *,
     subject: Subject,
     basis: Basis,
     chose_threshold: bool,
+    main: str = "model",
     **settings: Any,
 ) -> Evidence:
-    """Judge a model on labelled log-odds, adding to the findings so far.
+    """Measure models on their labelled log-odds, adding to the findings so far.
 
-    Rows that chose the threshold flatter it; any others test its promise.
+    Findings are kept for the ``main`` model alone. ``chose_threshold`` says that these rows chose
+    its threshold, and so flatter it; any other rows test its promise.
     """
-    decision, scored = model.decision, log_odds.with_score(model.calibration.apply(log_odds.score))
+    models = {name: artifact.model for name, artifact in artifacts.items()}
+    scored = {
+        name: rows.with_score(models[name].calibration.apply(rows.score))
+        for name, rows in log_odds.items()
+    }
+    decision = models[main].decision
     rule = parse_rule(decision.rule)
     evidence = evaluate_scored(
-        {"model": scored},
-        thresholds={"model": decision.threshold},
-        classes=model.classes,
+        scored,
+        thresholds={name: model.decision.threshold for name, model in models.items()},
+        classes=models[main].classes,
         threshold_rule=decision.rule,
         costs=rule.costs,
         subject=subject,
         basis=basis,
+        paired=scored[main].count is None,  # pooled entries do not match one to one
         **settings,
     )
     found = list(findings)
     if not chose_threshold:
-        found += promise_findings(decision, scored, basis)
-    found += evidence.findings
+        found += promise_findings(decision, scored[main], basis)
+    found += relevant_to(main, evidence.findings)
     if chose_threshold and rule.is_fitted:
         found.append(optimistic_threshold(decision.rule))
-    fallback = {"model": decision.fallback_rule} if decision.fallback_rule else {}
-    evidence = structs.replace(evidence, findings=tuple(found), fallback_rules=fallback)
-    if subject != "own report":
-        return evidence
-    estimates = evidence.estimates
-    if basis != "test" and model.calibration.method == "isotonic":
+    fallbacks = {name: model.decision.fallback_rule for name, model in models.items()}
+    evidence = structs.replace(
+        evidence,
+        findings=tuple(found),
+        fallback_rules={name: fallback for name, fallback in fallbacks.items() if fallback},
+    )
+    if subject == "model":
+        return _compared_with_training(evidence, artifacts[main])
+    return _as_own_report(evidence, artifacts[main], log_odds[main])
+
+
+def _compared_with_training(evidence: Evidence, artifact: Artifact) -> Evidence:
+    """Say whether the ranking and the calibration still hold on new rows."""
+    fitted_on = artifact.held_out.events if artifact.held_out else 0
+    findings = (
+        *ranking_findings(artifact.record.roc_auc, evidence.find("roc_auc"), "on these rows"),
+        *calibration_findings(evidence, fitted_on),
+        *(each for each in evidence.findings if each.code not in SUPERSEDED_CODES),
+    )
+    return structs.replace(evidence, findings=findings)
+
+
+def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> Evidence:
+    """Add what the model knows of its training."""
+    estimates, findings, record = evidence.estimates, evidence.findings, artifact.record
+    if evidence.basis != "test" and artifact.model.calibration.method == "isotonic":
         # Its steps were fitted to these labels, and tie exactly the rows that were ranked wrongly.
         ranking = estimate_ranking(log_odds)
         estimates = tuple(ranking.get(each.metric, each) for each in estimates)
-        found.append(_OPTIMISTIC_CALIBRATION)
+        findings = (*findings, _OPTIMISTIC_CALIBRATION)
     return structs.replace(
         evidence,
         estimates=estimates,
-        findings=(*found, *record.findings),
+        findings=(*findings, *record.findings),
         importance=record.importance,
-        origin=record.origin,
+        provenance=record.provenance,
     )

@@ -1,36 +1,34 @@
-"""From a caller's data and arguments to a scoring job. Findings are returned, not raised."""
+"""Predict: score any kind of data. Findings are returned, and the caller warns of them."""
 
-import hashlib
 import os
-import pickle
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from rarecast._cluster import runner_for
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.outputs import check_output
 from rarecast._core.runner import Progress, Threads, silent, thread_count
+from rarecast._drift.findings import drift_findings, input_findings
 from rarecast._drift.input_issues import InputIssues
-from rarecast._model.artifact import Artifact
-from rarecast._model.ensemble import Ensemble
-from rarecast._model.model import Pipeline
+from rarecast._model.model import FrozenModel
 from rarecast._scoring.fast_path import score_array, score_record
 from rarecast._scoring.job import Job, checked_count, decision_job, probability_job, table_job
 from rarecast._scoring.partitioned import score_into_folder
 from rarecast._scoring.stream import Scoring
-from rarecast._storage.codec import encode
+from rarecast._storage.pickles import model_digest
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table, open_table
 from rarecast._tables.writing import write_table
 
 
-def as_table(pipeline: Pipeline, data: object) -> Table:
+def as_table(model: FrozenModel, data: object) -> Table:
     """Open any kind of data. Rows that have no names take the model's, in order."""
-    names = [column.name for column in pipeline.model.schema.columns]
+    names = [column.name for column in model.schema.columns]
     if isinstance(data, list | tuple) and not data:
         return open_table({name: [] for name in names})
     if isinstance(data, list | tuple) and isinstance(data[0], list | tuple | np.ndarray):
@@ -47,39 +45,39 @@ def as_table(pipeline: Pipeline, data: object) -> Table:
 
 
 def probabilities(
-    pipeline: Pipeline, data: object, n_jobs: int | None
+    model: FrozenModel, data: object, n_jobs: int | None
 ) -> tuple[Floats, list[Finding]]:
     """Return each row's probability."""
     found = None
     if type(data) is dict:
         thread_count(1 if n_jobs is None else n_jobs)  # a mistake is refused, however few the rows
-        found = score_record(pipeline, data)
+        found = score_record(model, data)
     elif type(data) is np.ndarray:
-        found = score_array(pipeline, data, Threads(thread_count(n_jobs)))
+        found = score_array(model, data, Threads(thread_count(n_jobs)))
     if found:
-        return found[0], found[1].findings(pipeline.model)
-    table = as_table(pipeline, data)
-    job = probability_job(pipeline, table)
+        return found[0], input_findings(found[1], model.schema)
+    table = as_table(model, data)
+    job = probability_job(model, table)
     scoring = _scoring(job, table, n_jobs)
     probability = np.concatenate([result.probability for result in scoring.results()])
     return probability, _findings(job, table, scoring.issues)
 
 
-def flags(pipeline: Pipeline, data: object, n_jobs: int | None) -> tuple[Bools, list[Finding]]:
+def flags(model: FrozenModel, data: object, n_jobs: int | None) -> tuple[Bools, list[Finding]]:
     """Say which rows are flagged."""
-    decision = pipeline.model.decision
+    decision = model.decision
     if decision.threshold is not None:
-        probability, findings = probabilities(pipeline, data, n_jobs)
+        probability, findings = probabilities(model, data, n_jobs)
         return decision.flag(probability), findings
-    table = as_table(pipeline, data)
-    job = decision_job(pipeline, table)
+    table = as_table(model, data)
+    job = decision_job(model, table)
     scoring = _scoring(job, table, n_jobs)
     flagged = np.concatenate([result.flagged for result in scoring.results()])
     return flagged, _findings(job, table, scoring.issues)
 
 
 def score_table(
-    pipeline: Pipeline,
+    model: FrozenModel,
     data: object,
     keep: str | Sequence[str],
     top: int | None,
@@ -88,14 +86,14 @@ def score_table(
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return the whole output as a frame."""
     top = None if top is None else checked_count("top", top)
-    table = as_table(pipeline, data)
-    job = table_job(pipeline, table, keep, reasons)
+    table = as_table(model, data)
+    job = table_job(model, table, keep, reasons)
     scoring = _scoring(job, table, n_jobs)
     return scoring.table(top), _findings(job, table, scoring.issues)
 
 
 def score_file(
-    artifact: Artifact,
+    model: FrozenModel,
     data: object,
     out: str | os.PathLike[str],
     *,
@@ -109,23 +107,20 @@ def score_file(
 ) -> list[Finding]:
     """Write the output to a file, or with a client to a folder of parts."""
     top = None if top is None else checked_count("top", top)
-    pipeline = Pipeline(artifact.model)
-    table = as_table(pipeline, data)
-    job = table_job(pipeline, table, keep, reasons)
+    table = as_table(model, data)
+    job = table_job(model, table, keep, reasons)
     if client is None:
         check_output(out, table.paths)
         scoring = _scoring(job, table, n_jobs, progress)
         write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
         issues = scoring.issues
     else:
-        from rarecast._cluster import runner_for
-
         issues = score_into_folder(
             job,
             table,
             Path(out),
             runner_for(client, n_jobs),
-            model_digest=_digest(artifact),
+            model_digest=model_digest(model),
             top=top,
             escape_formulas=escape_formulas,
             progress=progress,
@@ -134,18 +129,13 @@ def score_file(
 
 
 def _findings(job: Job, table: Table, issues: InputIssues) -> list[Finding]:
-    ignored = ignored_types(table, job.columns, job.keep)
-    return [*ignored, *table.findings, *issues.findings(job.pipeline.model)]
+    return [
+        *ignored_types(table, job.columns, job.keep),
+        *table.findings,
+        *input_findings(issues, job.model.schema),
+        *drift_findings(job.model.reference, issues.drift),
+    ]
 
 
 def _scoring(job: Job, table: Table, n_jobs: int | None, progress: Progress = silent) -> Scoring:
     return Scoring(job, table.parts, Threads(thread_count(n_jobs)), progress)
-
-
-def _digest(artifact: Artifact) -> str:
-    """Identify a model, in the same way before and after it is saved."""
-    is_plain = isinstance(artifact.model.ensemble, Ensemble)
-    content = (
-        b"".join(encode(Artifact(artifact.model))) if is_plain else pickle.dumps(artifact.model)
-    )
-    return hashlib.sha256(content).hexdigest()

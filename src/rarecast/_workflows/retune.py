@@ -1,4 +1,4 @@
-"""A new calibration, event rate or threshold for a model, without training it again."""
+"""Retune: give a model a new calibration, event rate or threshold, without training it again."""
 
 import math
 
@@ -11,19 +11,19 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.runner import Runner
 from rarecast._core.text import percentage
-from rarecast._drift.reference import DRIFT_CODES, at_event_rate, rescored
+from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.monitoring import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
-from rarecast._evaluation.results import Basis
+from rarecast._evaluation.results import Basis, Retuning
 from rarecast._metrics.scores import Scored
-from rarecast._model.artifact import Artifact, TrainingRecord, TuningRecord
+from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, stated_threshold
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import Rule, parse_rule
-from rarecast._workflows.evidence import measure
-from rarecast._workflows.labelled import find_roles, score_labelled
+from rarecast._workflows.evidence import model_evidence
+from rarecast._workflows.labelled import score_labelled
 
 _SAME_LEVEL = 1.25  # a ratio of mean probabilities
 _NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
@@ -53,54 +53,51 @@ def retune(
     rule = parse_rule(old.model.decision.rule if threshold is None else threshold)
     if table is None and threshold is None and calibration is None and prevalence is None:
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
-    of_table: tuple[Finding, ...] = ()
-    if table is None and target is not None:
-        of_table = (option_ignored("target", "no data is given"),)
-    if table is not None:
-        artifact = _with_rows_of(table, artifact, rule, runner, target)
-        of_table = artifact.tuning.findings if artifact.tuning else ()
+    prevalence = None if prevalence is None else checked_event_rate("prevalence", prevalence)
+    if table is None:
+        on_table = [] if target is None else [option_ignored("target", "no data is given")]
+    else:
+        artifact, on_table = _with_rows_of(table, artifact, rule, runner, target)
         method = old.model.calibration.method
         calibration = calibration or ("auto" if method == "none" else method)
     if artifact.held_out is None:
         recalibrates = calibration is not None or prevalence is not None
-        return _without_rows(artifact, rule, recalibrates), list(of_table)
+        return _without_rows(artifact, rule, recalibrates), on_table
 
-    changes = [] if calibration is None else [f"calibration {calibration}"]
-    if prevalence is not None:
-        prevalence = checked_event_rate("prevalence", prevalence)
-        before = percentage(_event_rate(artifact.held_out))
-        changes.append(f"event rate moved from {before} to {percentage(prevalence)}")
+    rates = None if prevalence is None else (_event_rate(artifact.held_out), prevalence)
     artifact = _calibrated(artifact, calibration, prevalence)
     # A rule that was only inherited must not stand in the way of the change that was asked for.
     artifact, findings = _decided(artifact, rule, fallback=threshold is None)
-    findings += _voided(old.model.decision, artifact.model.decision, bool(prevalence))
+    findings += _voided(old.model.decision, artifact.model.decision, moved=rates is not None)
     findings += _prevalence_dropped(old, artifact)
-    summary = "; ".join([*changes, f"threshold rule {rule}"])
-    return _reported(artifact, summary, findings), [*of_table, *findings]
+    change = Retuning(str(rule), artifact.model.calibration.method, calibration is not None, rates)
+    return _reported(artifact, change, findings), [*on_table, *findings]
 
 
 def _with_rows_of(
     table: Table, artifact: Artifact, rule: Rule, runner: Runner, target: str | None
-) -> Artifact:
+) -> tuple[Artifact, list[Finding]]:
     """Put a table's log-odds in the place of all those that the model keeps."""
-    roles = find_roles(artifact, table, target)
-    rows, findings = score_labelled(artifact, table, roles, rule, runner)
-    log_odds, model = rows.log_odds, artifact.model
-    sketch = None
+    # Drift is why one retunes, so it is no news here.
+    rows = score_labelled(artifact, table, rule, runner, target=target, check_drift=False)
+    log_odds, model, sketch = rows.log_odds, artifact.model, None
     if log_odds.event.any():
         groups = None if log_odds.group is None else log_odds.group[log_odds.event]
         sketch = RowSketch.of(rows.events, groups)
-        profile = model.profile and at_event_rate(model.profile, _event_rate(log_odds))
-        model = structs.replace(model, profile=profile)
+        reference = model.reference and at_event_rate(model.reference, _event_rate(log_odds))
+        model = structs.replace(model, reference=reference)
     roc_auc = estimate_ranking(log_odds)["roc_auc"]
-    # A model that was trained elsewhere learns here where its labels are, and how well it ranks.
-    roles, record = artifact.roles or roles, artifact.record or TrainingRecord(roc_auc=roc_auc)
-    # Drift is why one retunes, so it is no news here.
-    findings = [each for each in findings if each.code not in DRIFT_CODES]
-    findings += ranking_findings(record.roc_auc, roc_auc, "on the rows given to retune")
-    return Artifact(
-        model, None, log_odds, roles, record, tuning=TuningRecord(sketch, tuple(findings))
+    decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
+    findings = [*rows.findings, *decay]
+    retuned = Artifact(
+        model,
+        held_out=log_odds,
+        # A model that was trained elsewhere learns here where its labels are, and how it ranks.
+        roles=artifact.roles or rows.roles,
+        record=structs.replace(artifact.record, roc_auc=artifact.record.roc_auc or roc_auc),
+        tuning=TuningRecord(sketch, tuple(findings)),
     )
+    return retuned, findings
 
 
 def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None) -> Artifact:
@@ -115,8 +112,8 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
         factors = prevalence / rate, (1 - prevalence) / (1 - rate)
         rows, test = _reweighted(rows, *factors), test and _reweighted(test, *factors)
         calibration = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
-        profile = model.profile and at_event_rate(model.profile, prevalence)
-        model = structs.replace(model, profile=profile)
+        reference = model.reference and at_event_rate(model.reference, prevalence)
+        model = structs.replace(model, reference=reference)
     prevalence = prevalence or artifact.prevalence
     if prevalence and calibration.method == "none":  # nothing else has set the level
         calibration = fit_level(rows)
@@ -125,11 +122,8 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
 
 
 def _decided(artifact: Artifact, rule: Rule, fallback: bool) -> tuple[Artifact, list[Finding]]:
-    model, rows, design_effects = (
-        artifact.model,
-        artifact.held_out,
-        artifact.model.decision.design_effects,
-    )
+    model, rows = artifact.model, artifact.held_out
+    design_effects = model.decision.design_effects
     assert rows is not None
     scored = rows.with_score(model.calibration.apply(rows.score))
     if _lacks_costs(rule, rows):
@@ -140,35 +134,37 @@ def _decided(artifact: Artifact, rule: Rule, fallback: bool) -> tuple[Artifact, 
             rule, scored, fallback=fallback, log_odds=rows.score, design_effects=design_effects
         )
         flagged = decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
-    profile = model.profile and rescored(model.profile, scored, flagged)
-    model = structs.replace(model, decision=decision, profile=profile)
+    reference = model.reference and rescored(model.reference, scored, flagged)
+    model = structs.replace(model, decision=decision, reference=reference)
     return structs.replace(artifact, model=model), findings
 
 
-def _reported(artifact: Artifact, changes: str, findings: list[Finding]) -> Artifact:
-    """Note the changes, and measure the model on its test rows or else on those that tuned it."""
-    model, rows, record = artifact.model, artifact.held_out, artifact.record or TrainingRecord()
+def _reported(artifact: Artifact, change: Retuning, findings: list[Finding]) -> Artifact:
+    """Record the change, and measure the model on its test rows or else on those that tuned it."""
+    rows, record = artifact.held_out, artifact.record
     assert rows is not None
-    history = ", then ".join(filter(None, (record.origin.get("retuned"), changes)))
-    origin = record.origin | {"calibration": model.calibration.method, "retuned": history}
-    record, evidence = structs.replace(record, origin=origin), None
-    if not _lacks_costs(parse_rule(model.decision.rule), rows):
-        judged = artifact.test or rows
-        basis: Basis = "test" if artifact.test else "given" if artifact.tuning else "out-of-fold"
-        message = f"The model was retuned ({changes}). {_SOURCES[basis]}"
-        if artifact.roles and artifact.roles.group and judged.group is None:
-            message += " The groups were not kept, so the intervals may be too narrow."
-        of_rows = artifact.tuning.findings if artifact.tuning else ()
-        evidence = measure(
-            model,
-            judged,
-            record,
-            [*of_rows, *findings, Finding("retuned", "info", message)],
-            subject="own report",
-            basis=basis,
-            chose_threshold=basis != "test",
-        )
-    return structs.replace(artifact, evidence=evidence, held_out=rows.pooled(), record=record)
+    provenance = structs.replace(
+        record.provenance, retunings=(*record.provenance.retunings, change)
+    )
+    record = structs.replace(record, provenance=provenance)
+    artifact = structs.replace(artifact, evidence=None, held_out=rows.pooled(), record=record)
+    if _lacks_costs(parse_rule(change.rule), rows):
+        return artifact
+    measured = artifact.test or rows
+    basis: Basis = "test" if artifact.test else "given" if artifact.tuning else "out-of-fold"
+    message = f"The model was retuned ({change}). {_SOURCES[basis]}"
+    if artifact.roles and artifact.roles.group and measured.group is None:
+        message += " The groups were not kept, so the intervals may be too narrow."
+    on_rows = artifact.tuning.findings if artifact.tuning else ()
+    evidence = model_evidence(
+        {"model": artifact},
+        {"model": measured},
+        [*on_rows, *findings, Finding("retuned", "info", message)],
+        subject="own report",
+        basis=basis,
+        chose_threshold=basis != "test",
+    )
+    return structs.replace(artifact, evidence=evidence)
 
 
 def _lacks_costs(rule: Rule, rows: Scored) -> bool:

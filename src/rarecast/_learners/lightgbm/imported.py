@@ -19,6 +19,7 @@ from rarecast._learners.lightgbm.categories import place_categories
 from rarecast._learners.lightgbm.parser import read_settings, read_trees
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.trees.arrays import Forest
+from rarecast._model.trees.component import Trees
 from rarecast._tables.parsing.spelling import MISSING, as_text, trim
 
 if TYPE_CHECKING:
@@ -169,7 +170,7 @@ def combine(
                 places[bag, column] = len(first.names) + len(derived)
                 derived.append(Derived("lookup", (column,), table))
     bags = tuple(
-        BagModel(math.log(rate), booster.forest.renumbered(place))
+        BagModel(math.log(rate), (Trees(booster.forest.renumbered(place)),))
         for booster, rate, place in zip(boosters, keep_rates, places, strict=True)
     )
     return Schema(tuple(inputs)), tuple(derived), Ensemble(bags)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from rarecast._core.arrays import Floats
-from rarecast._learners.base import TrainingSet
+from rarecast._learners.base import Learner, TrainingSet
 from rarecast._learners.lightgbm.parser import freeze
 from rarecast._model.ensemble import BagModel
 from rarecast._model.trees.arrays import Forest
+from rarecast._model.trees.component import Trees
 
 _DEFAULTS = {
     "objective": "binary",
@@ -52,13 +53,13 @@ class Rounds:
     forest: Forest
     losses: Floats
 
-    def bag(self, steps: int) -> BagModel:
+    def model(self, steps: int) -> BagModel:
         """Return the first trees."""
-        return BagModel(self.base, self.forest.head(steps))
+        return BagModel(self.base, (Trees(self.forest.head(steps)),))
 
 
 @dataclass(frozen=True)
-class LightGbmLearner:
+class LightGbmLearner(Learner):
     """LightGBM, with defaults that are safe on rare events. Parameters go by their main names."""
 
     name: str

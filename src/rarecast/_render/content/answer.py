@@ -56,7 +56,7 @@ def _subject(results: Lookup) -> str:
     measured = f"Measured on {evidence.rows:,} {rows}"
     if evidence.events is None:
         return f"{measured}."
-    target = evidence.origin.get("target", "the label")
+    target = evidence.provenance.target or "the label"
     label = f' (where {target} is "{evidence.classes.positive}")' if evidence.classes else ""
     model = f' The model is "{evidence.model_file}".' if evidence.model_file else ""
     return f"{measured}, with {plural(evidence.events, 'event')}{label}.{model}"

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Literal
 
-from rarecast._core.finding import Finding, bearing_on
+from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.estimates import deciding_metric
 from rarecast._evaluation.results import Comparison, Estimate, Evidence
 from rarecast._metrics.catalogue import METRICS
@@ -54,8 +54,8 @@ class Lookup:
         return [self.value(metric, model) or 0.0 for metric in ("tp", "fp", "fn", "tn")]
 
     def lead_findings(self) -> list[Finding]:
-        """Return the findings, less those that open by naming another model than the lead."""
-        return bearing_on(self.lead, self.models, self.evidence.findings)
+        """Return the findings, less those that are about another model than the lead."""
+        return relevant_to(self.lead, self.evidence.findings)
 
     def has_finding(self, *codes: str) -> bool:
         """Say whether any of these findings bears on the lead."""

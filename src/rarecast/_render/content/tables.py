@@ -5,6 +5,7 @@ from rarecast._metrics.catalogue import COUNTS, METRICS, Family
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.provenance import origin_of
 
 MOST_SEGMENTS = 50
 
@@ -142,7 +143,9 @@ def segment_table(results: Lookup) -> ReportTable:
 
 def origin_table(evidence: Evidence) -> ReportTable:
     """Return the record of how the model was made."""
-    rows = [(key.replace("_", " ").capitalize(), value) for key, value in evidence.origin.items()]
+    rows = [
+        (key.replace("_", " ").capitalize(), value) for key, value in origin_of(evidence).items()
+    ]
     return ReportTable("How it was made", (), rows)
 
 

@@ -1,4 +1,4 @@
-"""What was decided about each column of a table, and what the column then holds."""
+"""Inspect: what was decided about each column of a table, and what the column then holds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from rarecast._core.text import plural
 from rarecast._render import text
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, ReportTable, Row
-from rarecast._render.data import SCHEMA, plain_data
+from rarecast._render.formats import SCHEMA, plain_data
 from rarecast._tables.table import Table
 
 _EXAMPLES, _LONGEST_EXAMPLE = 4, 20

@@ -1,0 +1,91 @@
+"""Trees as a component of a model."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._model.component import Component, is_bounded, is_within, require
+from rarecast._model.trees.arrays import CATEGORY, Forest, offsets
+from rarecast._model.trees.traversal import Walker
+from rarecast._model.trees.vectorized import Replayer, suits_replay
+
+_FEW_ROWS = 5  # below this, a traversal is quicker than the vectorized kernel
+
+
+class Trees(Component, frozen=True, eq=False):
+    """Decision trees whose leaf values add up.
+
+    Each kernel's arrays are prepared on first use. Two threads that race only repeat that work.
+    """
+
+    forest: Forest
+
+    def score(self, columns: Floats, total: Floats) -> None:
+        """Add each row's leaf values, in tree order."""
+        (self._for_few_rows if len(total) < _FEW_ROWS else self._for_many_rows).add(columns, total)
+
+    def credit(self, columns: Floats, effects: Floats) -> None:
+        """Credit each split's feature with the change in the expected output (Saabas)."""
+        self._for_few_rows.credit(columns, effects)
+
+    @property
+    def base(self) -> float:
+        """The mean output over the training rows."""
+        return self._for_few_rows.base
+
+    @property
+    def size(self) -> dict[str, int]:
+        """The number of trees."""
+        return {"tree": self.forest.n_trees}
+
+    def rescaled(self, factor: float) -> Self:
+        """Return the trees with every leaf value multiplied."""
+        return type(self)(self.forest.scaled(factor))
+
+    def renumbered(self, places: Ints) -> Self:
+        """Return the trees for a matrix that has the features in other places."""
+        return type(self)(self.forest.renumbered(places))
+
+    def validate(self, n_features: int) -> None:
+        """Check the length of every array, and the range of every index."""
+        _check_forest(self.forest, n_features)
+
+    @classmethod
+    def merged(cls, components: Sequence[Self]) -> Sequence[Self]:
+        """Return all the trees as one component."""
+        return [cls(Forest.join([each.forest for each in components]))]
+
+    @cached_property
+    def _for_few_rows(self) -> Walker:
+        return Walker(self.forest)
+
+    @cached_property
+    def _for_many_rows(self) -> Replayer | Walker:
+        return Replayer(self.forest) if suits_replay(self.forest) else self._for_few_rows
+
+
+def _check_forest(forest: Forest, width: int) -> None:
+    count = int(forest.splits.sum(dtype=np.int64))
+    by_split = (forest.parent, forest.feature, forest.reading, forest.threshold)
+    require(
+        (forest.splits >= 0).all()
+        and (forest.listed >= 0).all()
+        and all(len(each) == count for each in (*by_split, forest.missing_stays, forest.listed))
+        and len(forest.value) == len(forest.cover) == count + forest.n_trees
+        and len(forest.codes) == forest.listed.sum(dtype=np.int64),
+        "a forest's arrays disagree in length",
+    )
+    earlier = np.arange(count) - np.repeat(offsets(forest.splits)[:-1], forest.splits)
+    require(is_within(forest.parent, 0, earlier + 1), "a split divides a leaf that does not exist")
+    require(is_within(forest.feature, 0, width), "a split reads a feature that does not exist")
+    require(is_within(forest.reading, 0, CATEGORY + 1), "a split is of an unknown kind")
+    require(not np.isnan(forest.threshold).any(), "a threshold is not a number")
+    require(not forest.listed[forest.reading != CATEGORY].any(), "a number's split lists codes")
+    owner = np.repeat(np.arange(count), forest.listed)
+    in_order = (forest.codes[1:] > forest.codes[:-1]) | (owner[1:] != owner[:-1])
+    require((forest.codes >= 0).all() and in_order.all(), "a split's codes are out of order")
+    require(is_bounded(forest.value), "a leaf's value is out of range")
+    require(is_within(forest.cover, 0, np.inf), "a leaf's row count is out of range")

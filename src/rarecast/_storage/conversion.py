@@ -1,0 +1,193 @@
+"""Between the classes that the program works with and the structs of the file's format."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, structs
+
+from rarecast._calibration.calibration_map import CalibrationMap
+from rarecast._core.column import Column, Roles
+from rarecast._core.errors import UsageError
+from rarecast._core.finding import Finding
+from rarecast._core.label import Classes
+from rarecast._drift.bins import Bins
+from rarecast._drift.reference import DriftReference, ScoreSummary
+from rarecast._drift.statistics import Histograms
+from rarecast._evaluation.overlap import RowSketch
+from rarecast._evaluation.results import (
+    Comparison,
+    Cost,
+    Estimate,
+    Evidence,
+    Pairs,
+    Provenance,
+    Retuning,
+    Segment,
+    Training,
+)
+from rarecast._features.derivation import Derived
+from rarecast._features.inputs import Input, Schema
+from rarecast._metrics.scores import Scored
+from rarecast._model.additive import AdditiveTerms, Curve, Levels
+from rarecast._model.artifact import Artifact, TrainingRecord, TuningRecord
+from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
+from rarecast._model.model import FrozenModel
+from rarecast._model.trees.arrays import Forest
+from rarecast._model.trees.component import Trees
+from rarecast._storage import format_1
+from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.proportions import DesignEffects
+
+_STORED_AS: dict[type[Struct], type[Struct]] = {
+    Artifact: format_1.Trained,
+    Bins: format_1.Bins,
+    CalibrationMap: format_1.CalibrationMap,
+    Classes: format_1.Classes,
+    Column: format_1.Column,
+    Comparison: format_1.Comparison,
+    Cost: format_1.Cost,
+    Curve: format_1.Curve,
+    Decision: format_1.Decision,
+    Derived: format_1.Derived,
+    DesignEffects: format_1.Clustering,
+    DriftReference: format_1.Profile,
+    Ensemble: format_1.Ensemble,
+    Estimate: format_1.Estimate,
+    Evidence: format_1.Evidence,
+    Finding: format_1.Finding,
+    Forest: format_1.Forest,
+    FrozenModel: format_1.FrozenModel,
+    Histograms: format_1.Histograms,
+    Input: format_1.Input,
+    Levels: format_1.Levels,
+    Pairs: format_1.Pairs,
+    Provenance: format_1.Provenance,
+    Retuning: format_1.Retuning,
+    Roles: format_1.Roles,
+    RowSketch: format_1.RowSketch,
+    Schema: format_1.Schema,
+    ScoreSummary: format_1.Scores,
+    Scored: format_1.Scored,
+    Segment: format_1.Segment,
+    Training: format_1.Training,
+    TrainingRecord: format_1.TrainingRecord,
+    TuningRecord: format_1.TuningRecord,
+}
+_LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
+
+# A stored field is copied to and from the attribute of its name, but for these. None: it has none.
+_ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
+    (format_1.Decision, "clustering"): "design_effects",
+    (format_1.Ensemble, "bags"): "models",
+    (format_1.Evidence, "origin"): None,
+    (format_1.FrozenModel, "profile"): "reference",
+}
+# The first release kept these only in the report, among the findings that retuning outdates.
+_ABOUT_THE_TABLE = {
+    "blank-rows", "codes-kept", "constant-column", "decimal-assumed", "duplicate-columns",
+    "duplicate-rows", "encoding-guessed", "event-inferred", "event-rate-drift", "files-skipped",
+    "identifier-column", "leakage", "mixed-units", "no-header", "numbers-as-categories",
+    "placeholders-as-missing", "rows-unused", "sheet-chosen", "title-skipped", "totals-row",
+    "two-digit-years", "unlabelled-rows", "validation-not-forward",
+}  # fmt: skip
+
+
+def to_stored(value: Any) -> Any:
+    """Return a value as format 1 has it."""
+    if isinstance(value, BagModel):
+        return _stored_bag(value)
+    if not isinstance(value, Struct):
+        return _each(to_stored, value)
+    stored = _STORED_AS[type(value)]
+    return stored(**{field: to_stored(getattr(value, name)) for field, name in _fields(stored)})
+
+
+def from_stored(value: Any) -> Any:
+    """Return what `to_stored` was given, filling in what the first release did not store."""
+    if isinstance(value, format_1.Bag):
+        return _bag_model(value)
+    if not isinstance(value, Struct):
+        return _each(from_stored, value)
+    if isinstance(value, format_1.Trained):
+        return _artifact(value)
+    return _loaded(_with_provenance(value) if isinstance(value, format_1.Evidence) else value)
+
+
+def _loaded(stored: Struct) -> Any:
+    fields = {name: from_stored(getattr(stored, field)) for field, name in _fields(type(stored))}
+    return _LOADED_AS[type(stored)](**fields)
+
+
+def _fields(stored: type[Struct]) -> list[tuple[str, str]]:
+    """Pair each stored field with its attribute."""
+    pairs = ((field, _ATTRIBUTES.get((stored, field), field)) for field in stored.__struct_fields__)
+    return [(field, name) for field, name in pairs if name]
+
+
+def _each(convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: convert(item) for key, item in value.items()}
+    # A tuple may hold 50,000 levels, which need no conversion.
+    holds_structs = isinstance(value, tuple) and value and isinstance(value[0], Struct)
+    return tuple(map(convert, value)) if holds_structs else value
+
+
+def _stored_bag(model: BagModel) -> format_1.Bag:
+    forest, terms = None, ()
+    for component in weighted_sum([model], [1.0], 0.0).components:  # at most one of each kind
+        match component:
+            case Trees():
+                forest = to_stored(component.forest)
+            case AdditiveTerms():
+                terms = to_stored(component.terms)
+            case _:
+                raise UsageError(
+                    "This model holds another library's learner, which a model file cannot store "
+                    'without running its code on loading. Use learner="auto", or pickle the '
+                    "classifier."
+                )
+    return format_1.Bag(model.intercept, forest, terms)
+
+
+def _bag_model(bag: format_1.Bag) -> BagModel:
+    trees = [Trees(from_stored(bag.forest))] if bag.forest else []
+    terms = [AdditiveTerms(from_stored(bag.terms))] if bag.terms else []
+    return BagModel(bag.intercept, (*trees, *terms))
+
+
+def _with_provenance(evidence: format_1.Evidence) -> format_1.Evidence:
+    """Take the words of ``origin`` as the provenance, where the first release stored no more."""
+    origin = evidence.origin
+    provenance = format_1.Provenance(origin.get("data"), origin.get("target"), text=origin)
+    return structs.replace(evidence, provenance=evidence.provenance or provenance)
+
+
+def _artifact(stored: format_1.Trained) -> Artifact:
+    """Load a model. One from the first release has its record taken from its report."""
+    artifact: Artifact = _loaded(stored)
+    if stored.record is not None:
+        return artifact
+    report, rows, fallback = (
+        artifact.evidence,
+        artifact.held_out,
+        artifact.model.decision.fallback_rule,
+    )
+    if report is None:
+        return structs.replace(artifact, record=TrainingRecord())
+    about_table = tuple(finding for finding in report.findings if finding.code in _ABOUT_THE_TABLE)
+    # These words are all that it stored of a new event rate.
+    was_moved = "event rate moved" in report.provenance.text.get("retuned", "")
+    return structs.replace(
+        artifact,
+        evidence=structs.replace(
+            report, subject="own report", fallback_rules={"model": fallback} if fallback else {}
+        ),
+        record=TrainingRecord(
+            report.provenance, report.importance, about_table, report.find("roc_auc")
+        ),
+        prevalence=float(np.average(rows.event, weights=rows.weights))
+        if rows and was_moved
+        else None,
+        tuning=TuningRecord() if report.basis == "given" else None,
+    )

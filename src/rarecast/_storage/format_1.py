@@ -1,0 +1,318 @@
+"""The structs of model format 1, which docs/model-format.md describes.
+
+They never change with the classes that the program works with; conversion.py goes between the two.
+Never rename, remove or reorder a field: files name them, and the first release's pickles give them
+by position. A new field goes last, has a default, and must not affect a score.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+from msgspec import Struct, field
+from numpy.typing import NDArray
+
+from rarecast._core.arrays import Bools, Floats, Ints
+
+# The page describes every struct, so none has a docstring.
+
+
+def _empty() -> Any:
+    return field(default_factory=lambda: np.empty(0))
+
+
+class Column(Struct, frozen=True):
+    name: str
+    kind: Literal["number", "category", "date", "time"]
+    decimal: str | None = None
+    thousands: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] | None = None
+
+
+class Roles(Struct, frozen=True):
+    target: Column
+    weight: Column | None = None
+    group: Column | None = None
+    time: Column | None = None
+
+
+class Classes(Struct, frozen=True):
+    negative: bool | int | float | str
+    positive: bool | int | float | str
+
+
+class Input(Struct, frozen=True):
+    column: Column
+    levels: tuple[str, ...] = ()
+    had_missing: bool = False
+
+
+class Schema(Struct, frozen=True):
+    inputs: tuple[Input, ...]
+
+
+class Derived(Struct, frozen=True):
+    operation: Literal[
+        "lookup", "deviation", "difference", "ratio", "log_ratio",
+        "weekday", "day_of_year", "hour", "day",
+    ]  # fmt: skip
+    operands: tuple[int, ...]
+    table: Floats = _empty()
+
+
+class Forest(Struct, frozen=True):
+    splits: NDArray[np.int32]
+    parent: NDArray[np.int32]
+    feature: NDArray[np.int32]
+    reading: NDArray[np.uint8]
+    threshold: Floats
+    missing_stays: Bools
+    listed: NDArray[np.int32]
+    codes: NDArray[np.int32]
+    value: Floats
+    cover: NDArray[np.float32]
+
+
+class Curve(Struct, frozen=True, tag="curve"):
+    feature: int
+    knots: Floats
+    values: Floats
+    missing: float
+
+
+class Levels(Struct, frozen=True, tag="levels"):
+    feature: int
+    values: Floats
+    missing: float
+
+
+class Bag(Struct, frozen=True):
+    intercept: float
+    forest: Forest | None = None
+    terms: tuple[Curve | Levels, ...] = ()
+
+
+class Ensemble(Struct, frozen=True):
+    bags: tuple[Bag, ...]
+
+
+class CalibrationMap(Struct, frozen=True):
+    method: str = "none"
+    intercept: float = 0.0
+    slope: float = 1.0
+    bend: float = 0.0
+    knots: Floats = _empty()
+    values: Floats = _empty()
+
+
+class Clustering(Struct, frozen=True):
+    row_share: tuple[float, ...]
+    effects: dict[str, tuple[float, ...]]
+
+
+class Decision(Struct, frozen=True):
+    rule: str
+    threshold: float | None
+    promised: float | None = None
+    clustering: Clustering | None = None
+
+
+class Bins(Struct, frozen=True):
+    name: str
+    edges: tuple[float, ...] = ()
+    of_code: bytes | None = None
+    labels: tuple[str, ...] = ()
+
+
+class Histograms(Struct, frozen=True):
+    counts: Floats
+    weight: float
+    weight_squared: float
+
+
+class Scores(Struct, frozen=True):
+    histogram: Histograms
+    mean: float
+    flag_rate: float | None
+
+
+class Profile(Struct, frozen=True):
+    column_bins: tuple[Bins, ...]
+    columns: tuple[Histograms, ...]
+    score_bins: Bins
+    scores: tuple[Scores, ...]
+    by_class: tuple[Histograms, ...] = ()
+
+
+class FrozenModel(Struct, frozen=True):
+    schema: Schema
+    derived: tuple[Derived, ...]
+    ensemble: Ensemble
+    calibration: CalibrationMap
+    decision: Decision
+    classes: Classes
+    profile: Profile | None = None
+
+
+class Scored(Struct, frozen=True):
+    score: Floats
+    event: Bools
+    weight: Floats | None = None
+    weight_squared: Floats | None = None
+    count: Ints | None = None
+    group: Ints | None = None
+    cost_fp: Floats | None = None
+    cost_fn: Floats | None = None
+
+
+class Finding(Struct, frozen=True):
+    code: str
+    level: Literal["info", "warning"]
+    message: str
+    model: str | None = None
+
+
+class Estimate(Struct, frozen=True):
+    model: str
+    metric: str
+    estimate: float | None
+    lower: float | None = None
+    upper: float | None = None
+    method: str | None = None
+    reason: str | None = None
+
+
+class Comparison(Struct, frozen=True):
+    model: str
+    baseline: str
+    metric: str
+    difference: float | None
+    lower: float | None = None
+    upper: float | None = None
+    p_value: float | None = None
+
+
+class Segment(Struct, frozen=True):
+    segment: str
+    rows: int
+    events: int | None
+    estimates: tuple[Estimate, ...]
+
+
+class Cost(Struct, frozen=True):
+    model: str
+    policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half"]
+    total: float
+
+
+class Pairs(Struct, frozen=True):
+    actual: Floats
+    predicted: Floats
+
+
+class Training(Struct, frozen=True):
+    rows: int
+    inputs: int
+    weight: str | None
+    group: str | None
+    time: str | None
+    test_rows: int
+    folds: int
+    forward: bool
+    seed: int
+    versions: dict[str, str]
+    learners: dict[str, float]
+    sampling: Literal["none", "uniform", "guided"]
+    keep_rate: float
+    bags: int
+    derived_features: tuple[str, ...]
+    calibration: str
+    calibration_shape: Literal["level", "sigmoid", "beta"]
+
+
+class Retuning(Struct, frozen=True):
+    rule: str
+    calibration: str
+    refitted: bool = False
+    event_rates: tuple[float, float] | None = None
+
+
+class Provenance(Struct, frozen=True):
+    data: str | None = None
+    target: str | None = None
+    training: Training | None = None
+    retunings: tuple[Retuning, ...] = ()
+    test_table: str | None = None
+    negative_keep_rate: float | None = None
+    text: dict[str, str] = {}
+
+
+class Evidence(Struct, frozen=True, kw_only=True):
+    task: Literal["classification", "regression"]
+    basis: Literal["given", "test", "out-of-fold"] = "given"
+    rows: int
+    events: int | None = None
+    classes: Classes | None = None
+    confidence_level: float = 0.95
+    threshold_rule: str | None = None
+    thresholds: dict[str, float | None] = {}
+    estimates: tuple[Estimate, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    costs: tuple[Cost, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    scored: dict[str, Scored] = {}
+    mean_scores: dict[str, Floats] = {}
+    pairs: dict[str, Pairs] = {}
+    fit_seconds: dict[str, float] = {}
+    importance: dict[str, float] = {}
+    origin: dict[str, str] = {}
+    subject: Literal["predictions", "own report", "model"] = "predictions"
+    fallback_rules: dict[str, str] = {}
+    lead: Comparison | None = None
+    segment_column: str | None = None
+    provenance: Provenance | None = None
+
+
+class RowSketch(Struct, frozen=True):
+    bits: NDArray[np.uint8]
+    sampled: float
+    repeated: float
+
+
+class TrainingRecord(Struct, frozen=True):
+    provenance: Provenance
+    importance: dict[str, float] = {}
+    findings: tuple[Finding, ...] = ()
+    roc_auc: Estimate | None = None
+    events: RowSketch | None = None
+
+
+class TuningRecord(Struct, frozen=True):
+    events: RowSketch | None = None
+    findings: tuple[Finding, ...] = ()
+
+
+class Trained(Struct, frozen=True):
+    model: FrozenModel
+    evidence: Evidence | None = None
+    held_out: Scored | None = None
+    roles: Roles | None = None
+    record: TrainingRecord | None = None
+    test: Scored | None = None
+    prevalence: float | None = None
+    tuning: TuningRecord | None = None
+
+
+# The last two occur only in the first release's pickles.
+
+
+class ForeignBag(Bag, frozen=True, kw_only=True):
+    encoder: Any
+    classifier: Any
+    places: Ints
+    slope: float = 1.0
+
+
+class ForeignEnsemble:
+    bags: tuple[ForeignBag, ...]

@@ -1,0 +1,97 @@
+"""What a model keeps of its training: provenance, importance, and summaries of the rows."""
+
+import platform
+from contextlib import suppress
+from pathlib import PurePath
+
+import numpy as np
+import polars as pl
+
+import rarecast
+from rarecast._core.hashing import hash_rows
+from rarecast._dataset.prepare import PreparedData
+from rarecast._drift.reference import DriftReference, build_reference
+from rarecast._evaluation.overlap import RowSketch
+from rarecast._evaluation.results import Provenance, Training
+from rarecast._learners.lightgbm.learner import import_lightgbm
+from rarecast._model.model import FrozenModel
+from rarecast._training.fitting import Finished, Fitted
+from rarecast._training.out_of_fold import log_odds_by_fold
+
+_REFERENCE_ROWS, _IMPORTANCE_ROWS = 20_000, 1000
+
+
+def provenance_of(
+    data: PreparedData, fitted: Fitted, model: FrozenModel, test_rows: int
+) -> Provenance:
+    """Record the data, the split and what was chosen."""
+    split, roles, calibration = data.split, data.source.reader.roles, model.calibration
+    weight, group, time = (
+        role.name if role else None for role in (roles.weight, roles.group, roles.time)
+    )
+    derived = fitted.spec.describe(data.schema)[len(data.schema.inputs) :]
+    training = Training(
+        rows=data.rows,
+        inputs=len(data.schema.inputs),
+        weight=weight,
+        group=group,
+        time=time,
+        test_rows=test_rows,
+        folds=len(split.validated),
+        forward=split.forward,
+        seed=int(split.seed),
+        versions=_versions(),
+        learners=fitted.weights,
+        sampling=fitted.sampling,
+        keep_rate=fitted.keep_rate,
+        bags=len(fitted.final),
+        derived_features=tuple(feature.name for feature in derived),
+        calibration=calibration.method,
+        calibration_shape="beta"
+        if calibration.bend
+        else "level"
+        if calibration.slope == 1
+        else "sigmoid",
+    )
+    return Provenance(PurePath(data.source.name).name, roles.target.name, training)
+
+
+def _versions() -> dict[str, str]:
+    """Ask the modules, as a package may be bundled or installed under another name."""
+    modules = [rarecast, np, pl]
+    with suppress(ImportError):  # the logistic learner can do without it
+        modules.insert(1, import_lightgbm())
+    packages = {module.__name__: module.__version__ for module in modules}
+    return packages | {"Python": platform.python_version()}
+
+
+def importance_of(data: PreparedData, model: FrozenModel) -> dict[str, float]:
+    """Return each input's mean absolute effect on the log-odds, largest first."""
+    if not model.ensemble.can_credit:
+        return {}
+    rows = data.typical_rows(_IMPORTANCE_ROWS)
+    _, effects = model.effects(rows.matrix)
+    weights = rows.targets.weight
+    # Effects count from the table's mean, not from that of the event-rich bags.
+    effects -= np.average(effects, axis=0, weights=weights)
+    sizes = np.average(np.abs(effects), axis=0, weights=weights)
+    return {
+        model.schema.columns[j].name: float(sizes[j]) for j in np.argsort(-sizes, kind="stable")
+    }
+
+
+def drift_reference(data: PreparedData, finished: Finished) -> DriftReference:
+    """Summarise a uniform sample of the training rows, with their out-of-fold probabilities."""
+    model, rows = finished.model, data.typical_rows(_REFERENCE_ROWS)
+    fold_ids = data.split.scored_by(rows.fold_ids)
+    log_odds = log_odds_by_fold(finished.fold_scorers, rows.matrix, fold_ids)
+    probability = model.calibration.apply(log_odds)
+    flagged = model.decision.flag(probability, rows.targets.cost_fp, rows.targets.cost_fn)
+    event, weight, group = rows.targets.event, rows.targets.weight, rows.targets.group
+    return build_reference(model.schema, rows.matrix, probability, flagged, event, weight, group)
+
+
+def sketch_events(data: PreparedData) -> RowSketch:
+    """Summarise the training events, so that they can be recognised in a later table."""
+    events = data.survey.take(data.survey.targets.event)
+    return RowSketch.of(hash_rows(events.matrix), events.targets.group)
