@@ -1,4 +1,4 @@
-"""Running tasks on Dask: reaching or starting a cluster, and a runner for it."""
+"""Running tasks on Dask: connecting to a cluster or starting one, and its ``Runner``."""
 
 import logging
 import warnings
@@ -14,12 +14,11 @@ from rarecast._core.errors import UsageError
 from rarecast._core.finding import option_ignored, warn_of
 from rarecast._core.runner import Runner, Threads, thread_count
 
-_CONNECT_SECONDS = 10
-
 T = TypeVar("T")
 R = TypeVar("R")
 
-_TASKS_AHEAD_A_THREAD = 4
+_CONNECT_SECONDS = 10
+_PENDING_TASKS_PER_THREAD = 4
 
 
 @contextmanager
@@ -52,7 +51,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
 
 @contextmanager
 def _local_cluster(distributed: Any, workers: int | None) -> Iterator[Any]:
-    """Yield a cluster whose scratch files go when it does."""
+    """Yield a local cluster, and delete its scratch files when it closes."""
     from dask import config
 
     with (
@@ -84,15 +83,15 @@ class Cluster:
     client: Any
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """Yield the results in order, taking few items ahead so that memory stays bounded."""
+        """Yield the results in order. Few tasks are pending at once, which bounds memory."""
         client = self.client
         shared = self._submit(bytes, dumps(function))
-        ahead = _TASKS_AHEAD_A_THREAD * max(1, sum(client.nthreads().values()))
+        max_pending = _PENDING_TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
         pending: deque[Any] = deque()
         try:
             for item in items:
                 pending.append(self._submit(_run, shared, dumps(item)))
-                if len(pending) > ahead:
+                if len(pending) > max_pending:
                     yield loads(pending.popleft().result())
             while pending:
                 yield loads(pending.popleft().result())
@@ -101,7 +100,7 @@ class Cluster:
 
     def _submit(self, function: Callable[..., bytes], *arguments: object) -> Any:
         with warnings.catch_warnings():
-            # Scattering would spare the scheduler the bytes, but is lost for good with a worker.
+            # Scattering would bypass the scheduler, but scattered data is lost if its worker dies.
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(function, *arguments, pure=False)
 
@@ -110,28 +109,29 @@ def runner_for(client: Any, n_jobs: int | None) -> Runner:
     """Return the cluster if there is one, or else threads."""
     if client is None:
         return Threads(thread_count(n_jobs))
-    if n_jobs not in (None, 1, -1):  # one thread for a task, and every thread of the workers
+    if n_jobs not in (None, 1, -1):  # these agree with what the workers do anyway
         warn_of([option_ignored("n_jobs", "a cluster's workers have their own threads")], depth=3)
     return cluster_runner(client)
 
 
 def cluster_runner(client: Any) -> Runner:
-    """Check that every worker runs this release, whose results must merge with ours."""
+    """Return a runner, after checking that every worker has this version of rarecast."""
     if not all(hasattr(client, name) for name in ("submit", "run", "nthreads")):
         raise UsageError(f"client is {client!r}. Give a distributed.Client, or None to work here.")
 
-    def installed() -> str:  # local, so that it is sent whole and needs no rarecast to arrive
+    # A nested function is pickled by value, so a worker without rarecast can still run it.
+    def installed() -> str:
         try:
             return f"rarecast {__import__('rarecast').__version__}"
         except ImportError:
             return "no rarecast"
 
-    theirs = client.run(installed)
-    if not theirs:
+    worker_versions = client.run(installed)
+    if not worker_versions:
         raise ConnectionError(
             "The cluster has no workers. Start some, and wait for them to join the scheduler."
         )
-    for address, found in theirs.items():
+    for address, found in worker_versions.items():
         if found != installed():
             raise ConnectionError(
                 f"The worker at {address} has {found}, and this machine has {installed()}. "
@@ -141,5 +141,5 @@ def cluster_runner(client: Any) -> Runner:
 
 
 def _run(function: bytes, item: bytes) -> bytes:
-    # Bytes both ways, or Dask would search the arguments for tasks and keys of its own.
+    # Arguments and results are pickled here, or Dask would search them for its own tasks and keys.
     return dumps(loads(function)(loads(item)))

@@ -19,7 +19,7 @@ import rarecast
 from rarecast._cluster import connect, local_settings
 from tests.synthetic import claims, in_parts
 
-# Enough non-events that the survey and the bags are both samples.
+# Enough non-events that the data profile and the bags are both samples.
 TABLE = claims(80_000, intercept=-5)[0].with_row_index("row")
 OPTIONS = {"ignore": "row", "learner_params": {"num_iterations": 20}}
 
@@ -108,18 +108,18 @@ def test_scoring_writes_a_part_for_each_part_and_a_rerun_finishes_it(
 def test_the_command_line_joins_a_scheduler(client, folder, local, tmp_path):
     local.save(tmp_path / "model")
     command = ("evaluate", folder, "--target", "y", "--model", tmp_path / "model", "--json")
-    there = run(*command, "--scheduler", client.scheduler.address)
-    assert there.returncode == 0, there.stderr
-    assert there.stdout == run(*command).stdout
+    on_cluster = run(*command, "--scheduler", client.scheduler.address)
+    assert on_cluster.returncode == 0, on_cluster.stderr
+    assert on_cluster.stdout == run(*command).stdout
 
 
-def test_evaluate_warns_of_what_a_worker_noticed(client, local, tmp_path):
+def test_evaluate_reports_findings_from_workers(client, local, tmp_path):
     local.save(tmp_path / "model")
     lines = TABLE.head(3000).write_csv().splitlines()
     lines.insert(9, "," * (TABLE.width - 1))
     (tmp_path / "new.csv").write_text("\n".join(lines))
-    there = ("--scheduler", client.scheduler.address, "--n-jobs", "3", "--json")
-    done = run("evaluate", tmp_path / "new.csv", "--model", tmp_path / "model", *there)
+    flags = ("--scheduler", client.scheduler.address, "--n-jobs", "3", "--json")
+    done = run("evaluate", tmp_path / "new.csv", "--model", tmp_path / "model", *flags)
     assert done.stderr.count("new.csv, line 10: rows with no values") == 1
     assert '"blank-rows"' in done.stdout
     assert "n_jobs (--n-jobs) is ignored" in done.stderr

@@ -1,4 +1,4 @@
-"""Kernels are cached where they can be, never stale, and work where they cannot be."""
+"""Kernels are cached where possible, are never stale, and work without a cache."""
 
 import os
 import subprocess
@@ -54,7 +54,7 @@ def run(package, before="", **env):
 
 @pytest.mark.parametrize("home_is_writable", [True, False])
 def test_a_read_only_install(package, tmp_path, home_is_writable):
-    # A file in a folder's place stops even root, whom permissions would not.
+    # Put a file where the folder would go: unlike permissions, that also stops root.
     (package / "__pycache__").touch()
     (package / "inner" / "__pycache__").touch()
     home = tmp_path / "home"
@@ -73,7 +73,7 @@ def test_a_change_in_another_file_reaches_a_cached_kernel(package):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="has no limit on a file's size")
-def test_a_failed_write_neither_stops_a_kernel_nor_revives_its_old_code(package):
+def test_a_failed_cache_write_neither_raises_nor_leaves_stale_code(package):
     run(package)
     (package / "caller.py").write_text(CALLER.replace("+ OFFSET", "- OFFSET"))
     assert run(package, FULL_DISK) == (38, False)
@@ -93,7 +93,7 @@ def test_a_damaged_cache_is_replaced(package):
     assert run(package) == (42, True)
 
 
-def test_an_unreadable_cache_is_passed_over(package):
+def test_an_unreadable_cache_is_ignored(package):
     run(package)
     [index] = package.glob("*/caller*.nbi")
     index.unlink()

@@ -38,7 +38,7 @@ def test_unclear_labels_are_refused(counts, pos_label, message):
         choose_classes(counts, pos_label, "y")
 
 
-def test_other_conventions_are_understood_but_strangers_are_not():
+def test_equivalent_labels_are_understood_and_unknown_ones_are_not():
     assert [Classes(False, True).is_event(x) for x in (1, "no", 2)] == [True, False, None]
     assert Classes("ok", "fraud").is_event(1) is None
     assert Classes(0, -1).is_event("no") is None
@@ -56,7 +56,7 @@ def test_other_conventions_are_understood_but_strangers_are_not():
         ("fraud", "fraud", ("not fraud", "fraud")),
     ],
 )
-def test_one_label_is_enough_where_its_side_is_known(label, pos_label, expected):
+def test_one_label_is_enough_if_its_class_is_known(label, pos_label, expected):
     assert repr(complete_classes(label, pos_label, "y")) == repr(Classes(*expected))
 
 

@@ -75,7 +75,7 @@ def test_an_input_is_never_overwritten_under_any_name(earlier):
 @posix
 @pytest.mark.parametrize(("mode", "kept"), [("ab", "earlier"), ("wb", "")])
 @pytest.mark.parametrize("by_link", [False, True])
-def test_an_open_file_is_written_where_it_stands(earlier, mode, kept, by_link):
+def test_an_open_file_is_written_at_its_current_position(earlier, mode, kept, by_link):
     with earlier.open(mode, buffering=0) as log:
         path = f"/dev/fd/{log.fileno()}"
         if by_link:

@@ -5,7 +5,6 @@ import pytest
 
 from rarecast import DataWarning, read_table
 from rarecast._core.finding import warn_of
-from rarecast._tables.formats.csv import file as delimited
 from rarecast._tables.names import as_written
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import open_table
@@ -26,7 +25,7 @@ def write(tmp_path):
 
 @pytest.fixture
 def read(write):
-    """Return a function that reads text as lists by column, whatever it warns of."""
+    """Return a function that reads text into a dict of lists, ignoring warnings."""
 
     def columns(content, name="t.csv", **options):
         with warnings.catch_warnings(action="ignore", category=DataWarning):
@@ -64,4 +63,4 @@ def codes():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a small file cross many block boundaries."""
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", 64)

@@ -11,10 +11,7 @@ import pytest
 import rarecast
 from rarecast import DataError
 from rarecast._tables import table
-from rarecast._tables.formats import excel as workbook
-from rarecast._tables.formats import jsonl as json_lines
-from rarecast._tables.formats import parquet
-from rarecast._tables.formats.csv import file as delimited
+from rarecast._tables.formats import excel, jsonl, parquet
 from rarecast._tables.table import open_table
 from tests.model.models import model, rows
 
@@ -46,8 +43,8 @@ def overwrite(path):
 
 @pytest.fixture(autouse=True)
 def _many_chunks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 4096)
-    monkeypatch.setattr(json_lines, "_BLOCK_BYTES", 4096)
+    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", 4096)
+    monkeypatch.setattr(jsonl, "_BLOCK_BYTES", 4096)
     monkeypatch.setattr(parquet, "CHUNK_ROWS", 100)
 
 
@@ -64,7 +61,7 @@ def test_a_change_during_a_pass_is_refused(tmp_path, name, change):
 
 def test_a_change_while_a_workbook_is_loaded_is_refused(tmp_path, monkeypatch):
     ROWS.head(5).write_excel(tmp_path / "t.xlsx")
-    monkeypatch.setattr(workbook, "_check_size", lambda file: truncate(file.path))
+    monkeypatch.setattr(excel, "_check_size", lambda file: truncate(file.path))
     with pytest.raises(DataError, match="has changed"):
         open_table(tmp_path / "t.xlsx")
 
@@ -77,7 +74,7 @@ def test_a_new_file_under_the_same_name_does_not_disturb_a_pass(write, tmp_path)
     assert first.rows + sum(batch.rows for batch in batches) == ROWS.height
 
 
-def test_no_output_is_left(tmp_path, monkeypatch):
+def test_a_change_during_scoring_leaves_no_output(tmp_path, monkeypatch):
     def batches(*arguments, real=table.Part.batches, **options):
         for batch in real(*arguments, **options):
             yield batch

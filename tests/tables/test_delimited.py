@@ -1,4 +1,4 @@
-"""Ways to lay out and encode delimited text, and what Polars alone would make of them."""
+"""Reading delimited text: dialects, encodings, headers, quoting and broken rows."""
 
 import bz2
 import gzip
@@ -80,7 +80,7 @@ def test_legacy_encodings_are_detected_and_reported(read, write, codes, encoding
     assert codes(write(text.encode(encoding))) == ["encoding-guessed"]
 
 
-def test_an_encoding_that_shows_only_late_is_found(read):
+def test_an_encoding_is_detected_from_late_rows(read):
     text = "n,city\n" + "1,Paris\n" * 40_000 + "2,Köln\n"
     assert read(text.encode("cp1252"))["city"][-1] == "Köln"
 
@@ -286,7 +286,7 @@ def test_a_file_that_changes_between_passes_is_refused(write):
     ],
     ids=range(6),
 )
-def test_what_is_not_a_table(read, content, message):
+def test_files_that_are_not_tables_are_refused(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content)
 

@@ -1,4 +1,4 @@
-"""The same values from every format."""
+"""Every format gives the same values."""
 
 import json
 import subprocess
@@ -18,7 +18,7 @@ from rarecast import DataError, read_table
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.runner import Threads
-from rarecast._tables.formats import excel as workbook
+from rarecast._tables.formats import excel
 from rarecast._tables.formats.source import CHUNK_ROWS
 from rarecast._tables.table import open_table
 
@@ -82,7 +82,7 @@ def test_every_format_gives_the_same_batch(tmp_path, streamed, form):
 
 @pytest.mark.parametrize("name", ["bank_marketing", "mammography", "ozone_1h", "stroke"])
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
-def test_files_as_published_read_as_their_clean_twins(shared, name):
+def test_files_as_published_read_as_their_cleaned_copies(shared, name):
     (original,) = (shared / "tables").glob(f"{name}.original.*")
     clean = read_table(shared / "tables" / f"{name}.csv.gz")
     assert read_table(original).rows() == clean.rows()
@@ -217,7 +217,7 @@ class TestWorkbook:
         path = save_workbook(path, {"s": rows})
         assert codes(path, missing="Total") == ["title-skipped", "blank-rows", "totals-row"]
 
-    def test_the_sheet_is_chosen_only_where_it_is_plain(self, tmp_path):
+    def test_a_sheet_is_chosen_only_if_it_is_the_obvious_one(self, tmp_path):
         sheets = {"Notes": [["Read me"], ["soon"]], "Data": [["a", "b"], [1, 2]]}
         assert read_table(save_workbook(tmp_path / "t.xlsx", sheets)).row(0) == (1, 2)
         path = save_workbook(tmp_path / "u.xlsx", sheets | {"More": [["a", "b"], [3, 4]]})
@@ -234,7 +234,7 @@ class TestWorkbook:
             sheet.write("XFD1048576", 1)
         with pytest.raises(DataError, match="1,048,576 rows by 16,384 columns"):
             read_table(path)
-        monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1000)
+        monkeypatch.setattr(excel, "MAX_UNPACKED_BYTES", 1000)
         with pytest.raises(DataError, match="unpacks to more than the limit"):
             read_table(path)
 
@@ -246,7 +246,7 @@ class TestWorkbook:
 
 
 class TestFolder:
-    def test_parts_come_in_natural_order_and_share_their_evidence(self, write, tmp_path, codes):
+    def test_parts_come_in_natural_order_and_share_one_date_order(self, write, tmp_path, codes):
         write("n,day\n10,13/2/2024\n", "part-10.csv")
         write("Day;N\n1/2/2024;2\n", "part-2.csv")
         for other in ("_SUCCESS", ".hidden.csv", "README.txt"):
@@ -269,7 +269,7 @@ class TestFolder:
         assert streamed(tmp_path)["x"].to_list() == [None, 1, 2.5, 3.5]
         assert read_table(tmp_path)["x"].to_list() == [None, 1, 2.5, 3.5]
 
-    def test_refusals(self, write, tmp_path):
+    def test_empty_and_inconsistent_folders_are_refused(self, write, tmp_path):
         with pytest.raises(DataError, match="no table files"):
             read_table(tmp_path)
         write("a,b\n1,2\n", "1.csv")

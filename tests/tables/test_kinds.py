@@ -1,4 +1,4 @@
-"""From the text of a column to its kind and its values."""
+"""Inferring a text column's kind, and parsing its values."""
 
 import math
 from datetime import date, datetime, time
@@ -17,7 +17,7 @@ def table_of(cells, separator="\t"):
 
 
 JAN_31, FEB_1 = date(2024, 1, 31), date(2024, 2, 1)
-READINGS = [
+PARSING_CASES = [
     (["1", " 2.5", "+3 ", "1e3", "-.5", "inf"], [1, 2.5, 3, 1000, -0.5, math.inf]),
     (["1,5", "1.234", "1.234,5", "1,5E+03"], [1.5, 1234, 1234.5, 1500]),
     (["1,234", "1,234.5", "12,34,567"], [1234, 1234.5, 1234567]),
@@ -61,20 +61,22 @@ READINGS = [
 ]
 
 
-@pytest.mark.parametrize(("cells", "values"), READINGS, ids=[cells[0] for cells, _ in READINGS])
-def test_readings(read, cells, values):
+@pytest.mark.parametrize(
+    ("cells", "values"), PARSING_CASES, ids=[cells[0] for cells, _ in PARSING_CASES]
+)
+def test_text_is_parsed_to_its_values(read, cells, values):
     assert read(table_of(cells))["x"] == values
 
 
 @pytest.mark.parametrize("late", ["007", " 007", "12E3", "9007199254740993"])
 @pytest.mark.parametrize("rows", [150, 9000])
-def test_a_code_that_shows_only_late_keeps_every_spelling(read, write, streamed, late, rows):
+def test_a_code_in_a_late_row_keeps_the_column_as_text(read, write, streamed, late, rows):
     text = "x,y\n" + "+5,0\n" * rows + f"{late},1\n"
     assert read(text) == {"x": ["+5"] * rows + [late.strip()], "y": [0] * rows + [1]}
     assert streamed(write(text))["x"][-1] == late.strip()
 
 
-def test_other_late_evidence(read, small_blocks):
+def test_late_rows_can_decide_the_kind_and_style(read, small_blocks):
     assert read("x,y\n" + ",a\n" * 150 + "2.5,a\n")["x"][-1] == 2.5
     assert read("x,y\n" + "1,a\n" * 150 + "2.5,a\nNA,a\n")["x"][-3:] == [1, 2.5, None]
     assert read("x,y\n" + "1/2/2024,a\n" * 150 + "13/2/2024,a\n")["x"][0] == FEB_1
@@ -101,7 +103,7 @@ def test_whole_numbers_are_integers(write):
         (["1.5", "2.5", "3,5"], 'line 4.*"3,5" has a decimal comma.*line 2'),
     ],
 )
-def test_strays_and_ambiguities_are_refused(read, write, streamed, cells, message):
+def test_bad_and_ambiguous_cells_are_refused(read, write, streamed, cells, message):
     with pytest.raises(DataError, match=message):
         read(table_of(cells))
     with pytest.raises(DataError, match=message):
@@ -175,17 +177,17 @@ class TestScoring:
         assert streamed([{"x": "2/1/2024"}], [self.AMERICAN]).item() == datetime(2024, 2, 1)
 
     @pytest.mark.filterwarnings("error")
-    def test_another_dialect_is_read_where_it_is_plain(self, write, streamed):
+    def test_another_style_is_read_where_it_is_unambiguous(self, write, streamed):
         assert streamed(write(table_of(["1,5", "2"])), [self.POINT])["x"].to_list() == [1.5, 2]
         assert streamed([{"x": "2024-02-01"}], [self.AMERICAN]).item() == datetime(2024, 2, 1)
 
-    def test_other_rows_refuse_the_saved_style_and_do_not_change_it(self, write, streamed):
+    def test_rows_that_contradict_the_saved_style_are_an_error(self, write, streamed):
         with pytest.raises(DataError, match=r"line 2.*decimal comma, but.*point.*--decimal"):
             streamed(write("x,y\n1.234,0.5\n"), [self.COMMA])
         with pytest.raises(DataError, match=r"row 1.*month first, but.*day first.*--date-order"):
             streamed([{"x": "1/2/2024"}, {"x": "13/2/2024"}], [self.AMERICAN])
 
-    def test_the_table_settles_what_training_never_met(self, write, streamed):
+    def test_other_rows_decide_a_style_that_training_never_saw(self, write, streamed):
         for separator in ";\t":
             with pytest.warns(DataWarning, match="decimal comma"):
                 numbers = streamed(write(table_of(["1,234", "0,5"], separator)), [self.POINT])
@@ -220,7 +222,7 @@ class TestScoring:
                         compared += 1
         assert compared > 150
 
-    def test_evidence_that_comes_too_late_is_an_error(self, write, streamed, small_blocks):
+    def test_a_contradiction_in_a_later_block_is_an_error(self, write, streamed, small_blocks):
         path = write(table_of(["1/2/2024"] * 30 + ["13/2/2024"]))
         with pytest.raises(DataError, match=r"line 2.*other cells have the day first"):
             streamed(path, [self.AMERICAN])

@@ -15,9 +15,8 @@ from hypothesis import strategies as st
 
 from rarecast import DataError, read_table
 from rarecast._core.column import Column
-from rarecast._tables.formats.csv import file as delimited
-from rarecast._tables.formats.csv.regular import find_grid, parse_block
-from rarecast._tables.formats.records import Splitter
+from rarecast._tables.formats.csv.regular import index_block, parse_block
+from rarecast._tables.formats.records import RecordSplitter
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.dates import DAY, HOUR
 from rarecast._tables.table import open_table
@@ -28,81 +27,83 @@ WORDS = ["red", "Köln", "a, b", "c; d", 'say "x"', "two\nlines", "O'Brien", "e|
 DAY_FORMATS = ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%Y/%m/%d"]
 
 
-def random_column(chance, rows, decimal):
+def random_column(rng, rows, decimal):
     """Return values and their text. One cell of each column settles its style."""
-    kind = chance.choice(["float", "integer", "word", "code", "date"])
+    kind = rng.choice(["float", "integer", "word", "code", "date"])
     if kind == "float":
-        values = [0.25] + [round(chance.uniform(-1e4, 1e4), 3) for _ in range(rows - 1)]
-        form = chance.choice(["{}", "{:,}", "{:,} €", "{:.8e}"])
-        marks = str.maketrans(".,", ".," if decimal == "." else "," + chance.choice(". "))
+        values = [0.25] + [round(rng.uniform(-1e4, 1e4), 3) for _ in range(rows - 1)]
+        form = rng.choice(["{}", "{:,}", "{:,} €", "{:.8e}"])
+        marks = str.maketrans(".,", ".," if decimal == "." else "," + rng.choice(". "))
         texts = [form.format(value).translate(marks) for value in values]
     elif kind == "date":
         first = date(2024, 1, 31)
-        values = [first] + [first - timedelta(chance.randrange(20_000)) for _ in range(rows - 1)]
-        form = chance.choice(DAY_FORMATS)
+        values = [first] + [first - timedelta(rng.randrange(20_000)) for _ in range(rows - 1)]
+        form = rng.choice(DAY_FORMATS)
         texts = [value.strftime(form) for value in values]
     else:
         draw = {
-            "integer": lambda: chance.randint(-99, 10**6),
-            "word": lambda: chance.choice(WORDS),
-            "code": lambda: f"{chance.randrange(1000):04}",
+            "integer": lambda: rng.randint(-99, 10**6),
+            "word": lambda: rng.choice(WORDS),
+            "code": lambda: f"{rng.randrange(1000):04}",
         }[kind]
         values = [draw() for _ in range(rows)]
         texts = [str(value) for value in values]
     cells = list(zip(values, texts, strict=True))
-    missing = (None, chance.choice(["", "NA", "N/A", "null", "?"]))
-    cells[1:] = [missing if chance.random() < 0.15 else cell for cell in cells[1:]]
-    chance.shuffle(cells)
+    missing = (None, rng.choice(["", "NA", "N/A", "null", "?"]))
+    cells[1:] = [missing if rng.random() < 0.15 else cell for cell in cells[1:]]
+    rng.shuffle(cells)
     return cells
 
 
 def random_file(seed):
-    chance = random.Random(seed)
-    rows, decimal = chance.randint(1, 25), chance.choice(".,")
+    rng = random.Random(seed)
+    rows, decimal = rng.randint(1, 25), rng.choice(".,")
     columns = {"id": [(n, str(n)) for n in range(1, rows + 1)]}
-    columns |= {f"v {i}": random_column(chance, rows, decimal) for i in range(chance.randint(1, 4))}
+    columns |= {f"v {i}": random_column(rng, rows, decimal) for i in range(rng.randint(1, 4))}
     text = io.StringIO()
     writer = csv.writer(
         text,
-        delimiter=chance.choice(",;\t|"),
-        quoting=chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-        lineterminator=chance.choice(["\n", "\r\n", "\r"]),
+        delimiter=rng.choice(",;\t|"),
+        quoting=rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        lineterminator=rng.choice(["\n", "\r\n", "\r"]),
     )
-    pad, extra = chance.choice(["", "", " "]), chance.choice([[], [], [""]])
-    writer.writerows(chance.choice([[], [], [["Monthly export"], []]]))
+    pad, extra = rng.choice(["", "", " "]), rng.choice([[], [], [""]])
+    writer.writerows(rng.choice([[], [], [["Monthly export"], []]]))
     writer.writerow([*columns, *extra])
     for row in zip(*columns.values(), strict=True):
         if any("\n" in cell for _, cell in row) and writer.dialect.lineterminator == "\r":
             return random_file(seed + 10**6)  # this writer would leave the line feed unquoted
         writer.writerow([*(pad + cell + pad for _, cell in row), *extra])
-        writer.writerows([[]] * (chance.random() < 0.03))
-    content = text.getvalue().encode(chance.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+        writer.writerows([[]] * (rng.random() < 0.03))
+    content = text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
     values = {name: [value for value, _ in cells] for name, cells in columns.items()}
-    return gzip.compress(content) if chance.random() < 0.2 else content, values
+    return gzip.compress(content) if rng.random() < 0.2 else content, values
 
 
 @pytest.mark.parametrize(("seeds", "block"), [(range(120), 2**20), (range(200, 225), 101)])
 def test_random_tables_in_random_dialects_read_back_equal(read, monkeypatch, seeds, block):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", block)
+    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", block)
     for seed in seeds:
         content, values = random_file(seed)
         assert read(content) == values, seed
 
 
 def test_polars_is_given_only_blocks_that_it_splits_as_python_does():
-    chance, accepted = random.Random(0), 0
+    rng, accepted = random.Random(0), 0
     cells = ["a", "", "1", '"a"', '"a,b"', '"a\nb"', '""', '"a""b"', " ", "é" * 20] * 6
     cells += ['"', 'a"b', '"a"b', ",", "\n", "\r", ' "a"', "\\"]
     for _ in range(1500):
-        end = chance.choice(["\n", "\r\n"])
-        text = "".join(",".join(chance.choices(cells, k=3)) + end for _ in range(5))
-        if grid := find_grid(text.encode(), ",", 3):
+        end = rng.choice(["\n", "\r\n"])
+        text = "".join(",".join(rng.choices(cells, k=3)) + end for _ in range(5))
+        if block_index := index_block(text.encode(), ",", 3):
             accepted += 1
-            columns = parse_block(text.encode(), grid, ",", range(3), set())
+            columns = parse_block(text.encode(), block_index, ",", range(3), set())
             ours = [[cell or "" for cell in row] for row in zip(*columns.values(), strict=True)]
-            whole = text.encode()[: grid.size].decode()
+            whole = text.encode()[: block_index.size].decode()
             assert ours == [row[:3] for row in csv.reader(io.StringIO(whole, newline=""))], text
-            assert ours == [r.fields[:3] for r in Splitter(whole, ",", '"').records(final=True)]
+            assert ours == [
+                r.fields[:3] for r in RecordSplitter(whole, ",", '"').records(final=True)
+            ]
     assert 100 < accepted < 1400
 
 
@@ -159,29 +160,29 @@ SAMPLE = pl.DataFrame(
 )
 
 
-def mutated(content, chance):
+def mutated(content, rng):
     content = bytearray(content)
-    for _ in range(chance.randint(1, 3)):
-        at = chance.randrange(len(content) + 1)
-        new = chance.choice(
+    for _ in range(rng.randint(1, 3)):
+        at = rng.randrange(len(content) + 1)
+        new = rng.choice(
             [
                 b"",
-                chance.randbytes(1),
-                chance.choice([b'"', b"'", b",", b"\n", b"\r", b"\0", b"\\", b"{", b"9" * 30]),
-                content[chance.randrange(at + 1) :][:40],
+                rng.randbytes(1),
+                rng.choice([b'"', b"'", b",", b"\n", b"\r", b"\0", b"\\", b"{", b"9" * 30]),
+                content[rng.randrange(at + 1) :][:40],
             ]
         )
-        content[at : at + chance.choice([0, 1, 1, len(new), 10, 10**6])] = new
+        content[at : at + rng.choice([0, 1, 1, len(new), 10, 10**6])] = new
     return bytes(content)
 
 
-def mutated_workbook(content, chance):
+def mutated_workbook(content, rng):
     """Damage a sheet inside the archive, where the checksums would otherwise catch everything."""
     result = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as book, zipfile.ZipFile(result, "w") as copy:
         for name in book.namelist():
             member = book.read(name)
-            copy.writestr(name, mutated(member, chance) if "sheet1.xml" in name else member)
+            copy.writestr(name, mutated(member, rng) if "sheet1.xml" in name else member)
     return result.getvalue()
 
 

@@ -64,7 +64,7 @@ def test_parquet_parts_of_another_type_are_converted_or_refused(tmp_path):
         write_table(parts, tmp_path / "t.parquet")
 
 
-def test_what_cannot_be_written(tmp_path):
+def test_unsupported_suffixes_and_types_are_refused(tmp_path):
     with pytest.raises(UsageError, match=r"End the name with \.csv"):
         write_table([FRAME], tmp_path / "t.xlsx")
     with pytest.raises(DataError, match='Column "tags" holds List'):

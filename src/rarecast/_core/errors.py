@@ -13,7 +13,7 @@ class ModelFileError(ValueError):
 
 
 class DataWarning(UserWarning):
-    """The work was done, but something in the data deserves a look."""
+    """The work was done, but the data has a possible problem."""
 
 
 class UsageError(ValueError):

@@ -1,6 +1,7 @@
-"""Hashes and random draws that are the same on every machine and with every library's version.
+"""Hashes and random draws that are the same on every machine and with every library version.
 
-A draw depends on its key alone, so the division of a table into parts cannot change it.
+A draw depends only on the seed, the purpose and its key, so it does not change with how a table is
+split into parts.
 """
 
 import zlib
@@ -25,14 +26,14 @@ def draw(seed: int, purpose: str, keys: Ints) -> Floats:
 
 
 def hash_texts(texts: pl.Series) -> Ints:
-    """Return the 64-bit FNV-1a hash of each text's UTF-8. Polars' own changes between versions."""
+    """Return the 64-bit FNV-1a hash of each text's UTF-8. Polars' hash varies between versions."""
     texts = texts.fill_null("")
     content = np.frombuffer(texts.str.join().item().encode(), np.uint8)
     return _fnv1a(content, texts.str.len_bytes().to_numpy().astype(np.int64)).view(np.int64)
 
 
 def hash_rows(matrix: Floats) -> Hashes:
-    """Return a hash of each row, at single precision so that a change of file format keeps it."""
+    """Return a hash of each row, in float32 so that it is the same from every file format."""
     hashes = np.zeros(len(matrix), np.uint64)
     with np.errstate(over="ignore"):
         for column in matrix.T:

@@ -1,4 +1,4 @@
-"""The one way that this package compiles a kernel, and the cache of what it compiled."""
+"""The ``kernel`` decorator, which compiles a function with Numba, and its on-disk cache."""
 
 # Numba's cache classes have no annotations.
 # mypy: allow-untyped-calls
@@ -33,8 +33,9 @@ def kernel(function: F) -> F:
 class _CheckedCode(CompileResultCacheImpl):
     """Compiled code, stored with a checksum of itself and of the whole package's source.
 
-    Numba checks only the kernel's own file, though the code includes kernels and constants from
-    others. It also runs damaged code, and old code that a failed write left under a new index.
+    Numba checks only the kernel's own file, though compiled code includes kernels and constants
+    from other files. It would also run a damaged cache file, or stale code that a failed write
+    left under a new index.
     """
 
     def __init__(self, function: Callable[..., object]) -> None:
@@ -57,7 +58,7 @@ class _CheckedCode(CompileResultCacheImpl):
 
 
 class _Cache(FunctionCache):
-    """A cache whose failure costs a compilation and nothing more."""
+    """A cache that recompiles, instead of raising, when it cannot be read or written."""
 
     _impl_class = _CheckedCode
 
@@ -66,7 +67,7 @@ class _Cache(FunctionCache):
             return super().load_overload(signature, context)
         except Exception:  # a damaged pickle can raise anything
             with suppress(OSError):
-                self.flush()  # saving reads the index too, so a damaged one would stay for ever
+                self.flush()  # saving also reads the index, so reset a damaged one
             return None
 
     def save_overload(self, signature: object, compiled: object) -> None:

@@ -1,4 +1,4 @@
-"""Which of two labels is the event."""
+"""Deciding which of two labels is the event."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -22,8 +22,8 @@ _OPPOSITE = {
     "yes": "no",
     "no": "yes",
 }
-_LARGEST_RARE_SHARE = 0.4
-_MOST_SLIPS = 5
+_MAX_RARE_FRACTION = 0.4
+_MAX_STRAY_LABELS = 5
 
 
 class Classes(Struct, frozen=True):
@@ -35,12 +35,12 @@ class Classes(Struct, frozen=True):
     def is_event(self, label: object) -> bool | None:
         """Say whether a label is the event; None where it is neither class."""
         key = text_key(label)
-        own = {text_key(self.negative): False, text_key(self.positive): True}
-        if key in own:
-            return own[key]
+        known = {text_key(self.negative): False, text_key(self.positive): True}
+        if key in known:
+            return known[key]
         # A model trained on true/false still understands a file that says 1/0.
-        if key in EVENT_KEYS | NON_EVENT_KEYS and own.keys() <= EVENT_KEYS | NON_EVENT_KEYS:
-            alike = {own[k] for k in own if (k in EVENT_KEYS) == (key in EVENT_KEYS)}
+        if key in EVENT_KEYS | NON_EVENT_KEYS and known.keys() <= EVENT_KEYS | NON_EVENT_KEYS:
+            alike = {known[k] for k in known if (k in EVENT_KEYS) == (key in EVENT_KEYS)}
             return alike.pop() if len(alike) == 1 else None
         return None
 
@@ -48,7 +48,7 @@ class Classes(Struct, frozen=True):
 def choose_classes(
     counts: Mapping[Label, int], pos_label: object, place: str
 ) -> tuple[Classes, list[Finding]]:
-    """Name the event, given the rows that carry each label. ``place`` opens any error."""
+    """Choose the event, given each label's row count. Error messages start with ``place``."""
     rows: Counter[str] = Counter()
     spelling: dict[str, Label] = {}
     for label, count in sorted(counts.items(), key=lambda item: (-item[1], str(item[0]))):
@@ -77,7 +77,7 @@ def choose_classes(
     if common in EVENT_KEYS and rare in NON_EVENT_KEYS:
         return reversed_, []
     share = rare_rows / rows.total()
-    if share > _LARGEST_RARE_SHARE:
+    if share > _MAX_RARE_FRACTION:
         raise DataError(
             f"{place}: neither of the labels {found} is rare, so the event is unclear. "
             "Name it with pos_label (--pos-label)."
@@ -90,9 +90,9 @@ def choose_classes(
 
 
 def too_many_labels(rows: Counter[str]) -> str:
-    """Return the remedy for more than two labels, which may be slips or real classes."""
+    """Return the remedy for more than two labels, which may be typos or real classes."""
     counts = [count for _, count in rows.most_common()]
-    if sum(counts[2:]) <= max(_MOST_SLIPS, counts[1] / 20):
+    if sum(counts[2:]) <= max(_MAX_STRAY_LABELS, counts[1] / 20):
         return "Fix the stray labels, or check that this is the outcome column."
     return (
         "If these are real classes, add a column that says whether a row is the one to predict, "
@@ -101,7 +101,7 @@ def too_many_labels(rows: Counter[str]) -> str:
 
 
 def complete_classes(label: Label, pos_label: object, place: str) -> Classes:
-    """Name both classes where every row has one label, if that label or ``pos_label`` tells."""
+    """Infer both classes when every row has the same label, from it or from ``pos_label``."""
     key = text_key(label)
     absent: Label = _OPPOSITE.get(key, f"not {label}")
     if isinstance(label, bool):

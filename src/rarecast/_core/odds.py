@@ -1,4 +1,4 @@
-"""Probabilities and log-odds, without SciPy, which scoring must not have to import."""
+"""Converting between probabilities and log-odds. Scoring uses this to avoid importing SciPy."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,5 +20,5 @@ def logit(probability: ArrayLike) -> Floats:
 
 
 def total_log_loss(log_odds: Floats, event: Bools, weight: Floats) -> float:
-    """Return the weighted sum of -log(the chance given to what happened), without overflow."""
+    """Return the weighted sum of the rows' log losses, without overflow."""
     return float(weight @ np.logaddexp(0.0, np.where(event, -log_odds, log_odds)))

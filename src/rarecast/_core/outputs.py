@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, even if a signal ends the process."""
+"""Atomic output files, and removing temporary files when a signal ends the process."""
 
 import os
 import re
@@ -17,10 +17,10 @@ from rarecast._core.errors import UsageError
 StrPath = str | os.PathLike[str]
 
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
-_MOST_LINKS = 40
+_MAX_SYMLINKS = 40
 
 _SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
-_temporary: dict[Path, int] = {}  # with the process that made each, as a fork inherits the rest
+_temporary: dict[Path, int] = {}  # each file's creator, since a fork inherits this dict
 
 
 def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
@@ -30,14 +30,14 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     if path == "-":
         return
     try:
-        fault = _fault(path, inputs)
+        problem = _why_unwritable(path, inputs)
     except (OSError, RuntimeError, ValueError) as error:
-        fault = f"{getattr(error, 'strerror', None) or error}. Choose another path"
-    if fault:
-        raise UsageError(f"Cannot write {path}: {fault}.")
+        problem = f"{getattr(error, 'strerror', None) or error}. Choose another path"
+    if problem:
+        raise UsageError(f"Cannot write {path}: {problem}.")
 
 
-def _fault(path: StrPath, inputs: Iterable[StrPath]) -> str | None:
+def _why_unwritable(path: StrPath, inputs: Iterable[StrPath]) -> str | None:
     target = Path(path).expanduser()
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         return "it is a folder. Give the path of a file"
@@ -64,8 +64,11 @@ def _is_stream(path: Path) -> bool:
 
 
 def _descriptor(path: Path) -> re.Match[str] | None:
-    """Follow links one at a time, as the last would lead on to the file behind the descriptor."""
-    for _ in range(_MOST_LINKS):
+    """Match a path that leads to /dev/fd/N or /proc/PID/fd/N.
+
+    Links are followed one at a time, since resolving them all would go on to the descriptor's file.
+    """
+    for _ in range(_MAX_SYMLINKS):
         path = path.parent.resolve() / path.name
         if (found := _DESCRIPTOR.fullmatch(path.as_posix())) or not path.is_symlink():
             return found
@@ -81,7 +84,7 @@ def own_descriptor(path: StrPath) -> int | None:
 
 
 def _open_stream(path: Path) -> BinaryIO:
-    """Open a stream at the place that it has reached."""
+    """Open a stream for writing at its current position."""
     if (descriptor := own_descriptor(path)) is None:
         return path.open("ab")
     for printed in filter(None, (sys.stdout, sys.stderr)):
@@ -91,7 +94,7 @@ def _open_stream(path: Path) -> BinaryIO:
 
 @contextmanager
 def atomic_output(path: StrPath) -> Iterator[BinaryIO]:
-    """Yield a binary file that takes the place of ``path`` only when the block ends well.
+    """Yield a binary file that replaces ``path`` only if the ``with`` block succeeds.
 
     A stream is written to directly, in order: the caller must not seek.
     """
@@ -125,7 +128,7 @@ class Terminated(BaseException):
 
 
 def mark_temporary(path: Path) -> Path:
-    """Note a file that must not outlast this process."""
+    """Register a file to be removed if a signal ends this process."""
     _temporary[path] = os.getpid()
     return path
 
@@ -153,19 +156,19 @@ def clean_termination() -> Iterator[None]:
         raise Terminated
 
     is_main = threading.current_thread() is threading.main_thread()
-    taken = [each for each in _SIGNALS if is_main and signal.getsignal(each) is signal.SIG_DFL]
+    handled = [each for each in _SIGNALS if is_main and signal.getsignal(each) is signal.SIG_DFL]
     try:
-        for each in taken:
+        for each in handled:
             signal.signal(each, stop)
         yield
     finally:
         if received:
             _remove_all()
-        for each in taken:
+        for each in handled:
             signal.signal(each, signal.SIG_DFL)
         if received:
             signal.raise_signal(received[0])
-            raise SystemExit(128 + received[0])  # a container's first process outlives the signal
+            raise SystemExit(128 + received[0])  # a container's PID 1 ignores the signal
 
 
 def _remove_all() -> None:

@@ -34,7 +34,7 @@ class Threads:
     count: int = 1
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        """Yield the results in order, taking few items ahead so that memory stays bounded."""
+        """Yield the results in order. Few tasks are pending at once, which bounds memory."""
         if self.count == 1:
             yield from map(function, items)
             return
@@ -48,7 +48,7 @@ class Threads:
             while pending:
                 yield pending.popleft().result()
         finally:
-            # A fit can take minutes, and a process that is ending has no use for it.
+            # After a termination signal, do not wait for running tasks: a fit can take minutes.
             pool.shutdown(wait=not isinstance(sys.exception(), Terminated), cancel_futures=True)
 
 
@@ -63,11 +63,11 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    """Ignore a progress event."""
+    """Ignore a progress report."""
 
 
 def tracked(progress: Progress, stage: str, results: Iterable[T], total: int) -> Iterator[T]:
-    """Pass results through, sending an event for each."""
+    """Yield the results, and report progress after each."""
     progress(stage, 0, total)
     for done, result in enumerate(results, 1):
         progress(stage, done, total)

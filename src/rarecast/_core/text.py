@@ -1,4 +1,4 @@
-"""Text: one spelling for values that people mean to be the same, and numbers in sentences."""
+"""Text helpers: a normalised key for comparing values, and number formatting for messages."""
 
 import re
 import unicodedata
@@ -25,5 +25,5 @@ def plural(count: int, noun: str) -> str:
 
 
 def percentage(share: float) -> str:
-    """Show a share to three significant digits, however rare it is."""
+    """Format a fraction as a percentage with three significant digits, however small."""
     return f"{100 * share:.3g}%"

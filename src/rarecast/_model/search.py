@@ -13,7 +13,7 @@ Ranks = NDArray[np.uint32]
 def count_below(edges: Floats, values: Floats, ranks: Ranks) -> None:
     """Set each value's rank to the number of the sorted edges below it; 0 for NaN.
 
-    All the values take each step together, so no step waits for another and none branches.
+    Each step is applied to all the values in turn, so the loads are independent and branch-free.
     """
     ranks[: len(values)] = 0
     remaining = len(edges)

@@ -1,4 +1,4 @@
-"""Reading options that can have no effect on a table, or on what is read of it."""
+"""Warnings about reading options that have no effect on a table, or on the columns in use."""
 
 import codecs
 from collections.abc import Iterable, Mapping
@@ -19,26 +19,28 @@ _APPLIES_TO = {
     "sheet": "xlsx workbooks",
     "header": "CSV files and xlsx workbooks",
 }
-_FOR_TEXT = ("decimal", "thousands", "date_order")
+_TEXT_OPTIONS = ("decimal", "thousands", "date_order")
 
 
 def ignored_options(*tables: Table) -> list[Finding]:
-    """Name the options that suit none of these tables, which were opened with the same."""
+    """Report the options that apply to none of these tables, which must share their options."""
     options, sources = tables[0].options, [part.source for table in tables for part in table.parts]
-    forms = " and ".join(f"{table.name} ({table.details['format']})" for table in tables)
-    fine = {keyword for source in sources for keyword in source.file_options}
-    # These two say what is so anyway in a format that has no such choice.
+    described = " and ".join(f"{table.name} ({table.details['format']})" for table in tables)
+    applicable = {keyword for source in sources for keyword in source.file_options}
+    # Accept UTF-8 and header=1 for any format, since they only state what is already true.
     if options.encoding and codecs.lookup(options.encoding).name == "utf-8":
-        fine.add("encoding")
+        applicable.add("encoding")
     if options.header == 1 and tables[0].columns[0] != "column_1":
-        fine.add("header")
+        applicable.add("header")
     reasons = {
-        keyword: f"it applies to {formats}, not to {forms}"
+        keyword: f"it applies to {formats}, not to {described}"
         for keyword, formats in _APPLIES_TO.items()
-        if keyword not in fine
+        if keyword not in applicable
     }
     if not any(map(_has_text, sources)):
-        reasons |= dict.fromkeys(_FOR_TEXT, f"it applies to text, and there is none in {forms}")
+        reasons |= dict.fromkeys(
+            _TEXT_OPTIONS, f"it applies to text, and there is none in {described}"
+        )
     return [option_ignored(k, why) for k, why in reasons.items() if getattr(options, k) is not None]
 
 
@@ -53,7 +55,7 @@ def ignored_types(
     copied: Iterable[str] = (),
     types: Mapping[str, str] | None = None,
 ) -> list[Finding]:
-    """Name the stated types that differ from how columns are read, or are copied as stored.
+    """Report each stated type that differs from how its column is read or copied.
 
     ``types`` adds to the options'.
     """
@@ -65,15 +67,15 @@ def ignored_types(
 
     def reason(name: str, kind: str) -> str | None:
         try:
-            own = table.find(name)
+            actual = table.find(name)
         except DataError:
             return f"no single column of {table.name} has that name"
-        if own in kinds:
-            fixed = f"the model, or the column's role, has it read as a {kinds[own]}"
-            return None if kinds[own] == kind else fixed
-        if own not in stored:
+        if actual in kinds:
+            fixed = f"the model, or the column's role, has it read as a {kinds[actual]}"
+            return None if kinds[actual] == kind else fixed
+        if actual not in stored:
             return "that column is not used"
-        dtype = stored[own]
+        dtype = stored[actual]
         agrees = kind == ((dtype and kind_of(dtype)) or "category")
         return None if agrees else "that column is taken as it is stored"
 

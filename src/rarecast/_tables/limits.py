@@ -1,4 +1,4 @@
-"""Sizes far above real use, past which a file is refused before it can exhaust memory."""
+"""Size limits, far above real use, that reject a file before it can exhaust memory."""
 
 from rarecast._core.errors import DataError
 
@@ -18,7 +18,7 @@ def check_width(name: str, columns: int) -> None:
 
 
 def row_too_long(place: str) -> DataError:
-    """Return the refusal of a row that does not end."""
+    """Return the error for a row longer than ``MAX_ROW_BYTES``."""
     return DataError(
         f"{place}: the row is longer than the limit of {MAX_ROW_BYTES // 2**20} MiB. "
         "Look for a quote that is never closed, and check that the file is a table."

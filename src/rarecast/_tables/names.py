@@ -16,26 +16,29 @@ _NAMES_SHOWN = 12
 _PATTERN = re.compile(r"\^.*\$|\*", re.DOTALL)
 
 
-class Names:
+class ColumnNames:
     """The column names of one table. A column with none is ``column_N``, counting from 1."""
 
     def __init__(self, table: str, header: Iterable[object]) -> None:
-        given = [_disarmed(str(name)) or f"column_{place}" for place, name in enumerate(header, 1)]
+        given = [
+            _escape_pattern(str(name)) or f"column_{position}"
+            for position, name in enumerate(header, 1)
+        ]
         check_width(table, len(given))
         self._table = table
-        # No copy keeps a repeated name, so that asking for it can never pick the wrong one.
+        # Every duplicate is renamed, so that asking for the shared name is an error, not a guess.
         self._repeats: dict[str, list[str]] = {n: [] for n, k in Counter(given).items() if k > 1}
         taken = set(given)
-        for place, name in enumerate(given):
+        for position, name in enumerate(given):
             if name in self._repeats:
                 copy = f"{name}_{len(self._repeats[name]) + 1}"
                 while copy in taken:
                     copy += "_"
                 taken.add(copy)
                 self._repeats[name].append(copy)
-                given[place] = copy
+                given[position] = copy
         self.columns = tuple(given)
-        self.places = {name: place for place, name in enumerate(given)}
+        self.positions = {name: position for position, name in enumerate(given)}
         self.findings = [
             Finding(
                 "duplicate-columns",
@@ -56,7 +59,7 @@ class Names:
 
     def find(self, name: object) -> str:
         """Return the table's own spelling of a name."""
-        if str(name) in self.places:
+        if str(name) in self.positions:
             return str(name)
         matches = self._by_key.get(text_key(name), [])
         if len(matches) == 1:
@@ -70,13 +73,13 @@ class Names:
         raise DataError(f'{self._table} has no column "{name}".{hint}')
 
 
-def _disarmed(name: str) -> str:
-    """Pad a name that Polars would take for a pattern, which makes it safe in every later stage."""
+def _escape_pattern(name: str) -> str:
+    """Append a space to a name that Polars would treat as a regex or a wildcard."""
     return f"{name} " if _PATTERN.fullmatch(name) else name
 
 
 def as_written(frame: pl.DataFrame) -> pl.DataFrame:
-    """Return a frame for the user, without the padding that made some of its names safe."""
+    """Return the frame with its original column names, undoing ``_escape_pattern``."""
     names = [n[:-1] if n.endswith(" ") and _PATTERN.fullmatch(n[:-1]) else n for n in frame.columns]
     return frame if names == frame.columns else pl.DataFrame(dict(zip(names, frame, strict=True)))
 

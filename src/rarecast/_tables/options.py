@@ -43,9 +43,11 @@ class ReadOptions:
         if self.date_order is not None:
             check_choice("date_order", self.date_order, ("dmy", "mdy", "ymd"))
         _check_marks(self.decimal, self.thousands)
-        if self.sheet is not None and not (isinstance(self.sheet, str) or _is_place(self.sheet)):
+        if self.sheet is not None and not (
+            isinstance(self.sheet, str) or _is_positive_int(self.sheet)
+        ):
             raise UsageError(f"sheet is {self.sheet!r}. Give its name, or its number from 1.")
-        if not (self.header is None or self.header is False or _is_place(self.header)):
+        if not (self.header is None or self.header is False or _is_positive_int(self.header)):
             raise UsageError(
                 f"header is {self.header!r}. Give the number of the line that holds the column "
                 "names, counting from 1, or False where there are none."
@@ -54,7 +56,7 @@ class ReadOptions:
 
     @property
     def decimal_mark(self) -> str | None:
-        """The decimal mark that was given, or that the thousands mark leaves."""
+        """The decimal mark that was given, or that the thousands mark implies."""
         return self.decimal or OTHER_MARK.get(self.thousands or "")
 
     @property
@@ -71,7 +73,7 @@ def check_types(types: Mapping[str, str] | None) -> None:
         check_choice(f'The type of "{name}"', kind, get_args(Kind))
 
 
-def _is_place(value: object) -> bool:
+def _is_positive_int(value: object) -> bool:
     return isinstance(value, int) and value >= 1
 
 

@@ -1,4 +1,4 @@
-"""A table of any origin, read part by part and batch by batch."""
+"""``Table``: one interface to every file and frame, read part by part and batch by batch."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,10 +18,10 @@ from rarecast._tables.formats.files import open_files
 from rarecast._tables.formats.frames import open_frame
 from rarecast._tables.formats.source import Chunk, Source
 from rarecast._tables.options import ReadOptions, check_types
-from rarecast._tables.parsing import faults
-from rarecast._tables.parsing.column_stats import ColumnStats, survey
+from rarecast._tables.parsing import errors
+from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
 from rarecast._tables.parsing.kinds import decide
-from rarecast._tables.parsing.reader import Reader, is_readable, kind_of
+from rarecast._tables.parsing.reader import ColumnReader, is_readable, kind_of
 
 _DETECT = ReadOptions()
 _SERIAL = Threads()
@@ -31,14 +31,14 @@ _LONG_INTEGERS = (pl.Int64, pl.UInt64, pl.Int128)
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows: the columns by kind in ``frame``, and those kept as stored in ``raw``."""
+    """Consecutive rows: parsed columns in ``frame``, and unparsed ones in ``raw``."""
 
     frame: pl.DataFrame
     raw: pl.DataFrame
     rows: int
     locate: Callable[[int], str]
     unreadable: dict[str, int]
-    findings: tuple[Finding, ...]  # on these rows, and on the styles that they were read in
+    findings: tuple[Finding, ...]  # about these rows, and their decimal marks and date orders
 
 
 @dataclass(frozen=True)
@@ -60,16 +60,18 @@ class Part:
 
         An unreadable cell raises DataError if ``strict``; otherwise it is null, and counted.
         """
-        own = [self.source.names.find(column.name) for column in columns]
-        self._check_distinct(columns, own)
+        actual_names = [self.source.names.find(column.name) for column in columns]
+        self._check_distinct(columns, actual_names)
         kept = {name: self.source.names.find(name) for name in raw}
-        readers = [Reader(column, self.source, self.options, strict) for column in columns]
-        numbers = {name for name, r in zip(own, readers, strict=True) if r.takes_plain_numbers}
-        names = list(dict.fromkeys([*own, *kept.values()]))
+        readers = [ColumnReader(column, self.source, self.options, strict) for column in columns]
+        numbers = {
+            name for name, r in zip(actual_names, readers, strict=True) if r.takes_plain_numbers
+        }
+        names = list(dict.fromkeys([*actual_names, *kept.values()]))
         for chunk in self.source.chunks(names, numbers - set(kept.values())):
             read = {
                 column.name: reader.read(chunk.columns[name], chunk.locate)
-                for column, name, reader in zip(columns, own, readers, strict=True)
+                for column, name, reader in zip(columns, actual_names, readers, strict=True)
             }
             yield Batch(
                 frame=pl.DataFrame({name: values for name, (values, _) in read.items()}),
@@ -80,22 +82,24 @@ class Part:
                 findings=(*chunk.findings, *(f for reader in readers for f in reader.findings)),
             )
 
-    def _check_distinct(self, columns: Sequence[Column], own: Sequence[str]) -> None:
+    def _check_distinct(self, columns: Sequence[Column], actual_names: Sequence[str]) -> None:
         asked: dict[str, str] = {}
-        for column, name in zip(columns, own, strict=True):
+        for column, name in zip(columns, actual_names, strict=True):
             if asked.setdefault(name, column.name) != column.name:
                 raise DataError(
                     f'{self.name} has one column "{name}", but both "{asked[name]}" and '
                     f'"{column.name}" are needed. Add the other.'
                 )
 
-    def chunks_to_survey(self, names: Sequence[str]) -> Iterator[Chunk]:
+    def stored_chunks(self, names: Sequence[str]) -> Iterator[Chunk]:
         """Stream the named columns as stored, with plain numbers parsed where that is safe."""
-        own = {name: self.source.names.find(name) for name in names}
-        probe = Reader(Column("", "number"), self.source, self.options, strict=True)
-        numbers = set(own.values()) if probe.takes_plain_numbers else set()
-        for chunk in self.source.chunks(list(own.values()), numbers):
-            yield replace(chunk, columns={name: chunk.columns[own[name]] for name in names})
+        actual_names = {name: self.source.names.find(name) for name in names}
+        probe = ColumnReader(Column("", "number"), self.source, self.options, strict=True)
+        numbers = set(actual_names.values()) if probe.takes_plain_numbers else set()
+        for chunk in self.source.chunks(list(actual_names.values()), numbers):
+            yield replace(
+                chunk, columns={name: chunk.columns[actual_names[name]] for name in names}
+            )
 
 
 class Table:
@@ -138,21 +142,21 @@ class Table:
         merged = {name: ColumnStats() for name in names}
         findings: list[Finding] = []
         must_read = unknown or any(part.source.checks_rows for part in self.parts)
-        surveyed = runner.map(partial(_survey_part, unknown), self.parts) if must_read else ()
-        for surveys, remarks in surveyed:
-            findings += remarks
-            for name, found in surveys.items():
-                merged[name].merge(found)
+        part_stats = runner.map(partial(_part_stats, unknown), self.parts) if must_read else ()
+        for stats_by_name, more_findings in part_stats:
+            findings += more_findings
+            for name, stats in stats_by_name.items():
+                merged[name].merge(stats)
         decided = [self.decide(n, merged[n], known[n] or asked.get(n)) for n in names]
-        findings += [finding for _, remarks in decided for finding in remarks]
+        findings += [finding for _, more_findings in decided for finding in more_findings]
         return tuple(column for column, _ in decided), findings
 
     def asked_kinds(self, types: Mapping[str, str] | None = None) -> dict[str, Kind]:
         """Return the kinds that the options and ``types`` ask for, by the table's own names."""
         check_types(types)
-        return self._by_own_name(self.options.types) | self._by_own_name(types)
+        return self._by_actual_name(self.options.types) | self._by_actual_name(types)
 
-    def _by_own_name(self, types: Mapping[str, str] | None) -> dict[str, Kind]:
+    def _by_actual_name(self, types: Mapping[str, str] | None) -> dict[str, Kind]:
         kinds: dict[str, Kind] = {}
         for name, kind in (types or {}).items():
             if (first := kinds.setdefault(self.find(name), cast(Kind, kind))) != kind:
@@ -160,17 +164,17 @@ class Table:
         return kinds
 
     def decide(
-        self, name: str, found: ColumnStats, kind: Kind | None
+        self, name: str, stats: ColumnStats, kind: Kind | None
     ) -> tuple[Column, list[Finding]]:
-        """Return how to read a column, given the survey of all its rows."""
-        return decide(name, found, kind, self.parts[0].source, self.options)
+        """Return how to read a column, given the statistics of all its rows."""
+        return decide(name, stats, kind, self.parts[0].source, self.options)
 
     def _known_kind(self, name: str, asked: Kind | None) -> Kind | None:
-        """Return a column's kind where nothing is to be learnt by reading it."""
+        """Return a column's kind if it is known without reading any rows, or else None."""
         dtypes = {part.source.dtypes.get(part.source.names.find(name)) for part in self.parts}
         for dtype in dtypes:
             if dtype is not None and not is_readable(dtype):
-                raise faults.unsupported(self.name, name, dtype)
+                raise errors.unsupported(self.name, name, dtype)
         if asked in ("category", "time"):
             return asked
         kinds = {None if dtype is None else kind_of(dtype) for dtype in dtypes}
@@ -179,14 +183,14 @@ class Table:
         return kinds.pop() if asked is None or asked in kinds else None
 
 
-def _survey_part(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats], list[Finding]]:
-    surveys = {name: ColumnStats() for name in names}
+def _part_stats(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats], list[Finding]]:
+    stats_by_name = {name: ColumnStats() for name in names}
     findings: list[Finding] = []
-    for chunk in part.chunks_to_survey(names):
+    for chunk in part.stored_chunks(names):
         findings += chunk.findings
         for name, cells in chunk.columns.items():
-            surveys[name].merge(survey(name, cells, chunk.locate, part.options))
-    return surveys, findings
+            stats_by_name[name].merge(collect_stats(name, cells, chunk.locate, part.options))
+    return stats_by_name, findings
 
 
 def open_table(data: object, options: ReadOptions = _DETECT) -> Table:

@@ -1,4 +1,4 @@
-"""A whole table as one frame, with each column in its most natural type."""
+"""Reading a whole table into one frame, with each column in its most natural type."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -10,23 +10,23 @@ from rarecast._core.finding import Finding
 from rarecast._core.runner import Threads, thread_count
 from rarecast._tables.formats.source import Chunk, counted_across
 from rarecast._tables.names import as_written
-from rarecast._tables.parsing.column_stats import ColumnStats, survey
+from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
 from rarecast._tables.parsing.numbers import is_exact
-from rarecast._tables.parsing.reader import Reader, kind_of
+from rarecast._tables.parsing.reader import ColumnReader, kind_of
 from rarecast._tables.table import Part, Table
 
-_CELLS_WORTH_THREADS = 100_000
+_MIN_CELLS_FOR_THREADS = 100_000
 
-Stored = list[tuple[Part, list[Chunk]]]
+StoredParts = list[tuple[Part, list[Chunk]]]
 
 
 def read_whole(table: Table) -> tuple[pl.DataFrame, list[Finding]]:
-    """Return the table and what was noticed, reading a clean file only once."""
+    """Return the table and the findings about it. A clean file is read only once."""
     asked = table.asked_kinds()
-    stored = [(part, _joined(part.chunks_to_survey(table.columns))) for part in table.parts]
+    stored = [(part, _joined(part.stored_chunks(table.columns))) for part in table.parts]
     findings = [f for _, chunks in stored for chunk in chunks for f in chunk.findings]
     cells = len(table.columns) * sum(chunk.rows for _, chunks in stored for chunk in chunks)
-    runner = Threads(thread_count(None) if cells > _CELLS_WORTH_THREADS else 1)
+    runner = Threads(thread_count(None) if cells > _MIN_CELLS_FOR_THREADS else 1)
     read = list(runner.map(lambda n: _read_column(table, stored, n, asked.get(n)), table.columns))
     frame = pl.DataFrame(
         {name: values for name, (values, _) in zip(table.columns, read, strict=True)}
@@ -34,12 +34,12 @@ def read_whole(table: Table) -> tuple[pl.DataFrame, list[Finding]]:
     return as_written(frame), [
         *table.findings,
         *findings,
-        *(f for _, remarks in read for f in remarks),
+        *(f for _, more_findings in read for f in more_findings),
     ]
 
 
 def _joined(chunks: Iterable[Chunk]) -> list[Chunk]:
-    """Join neighbours with the same types, since each call into Polars has a fixed cost."""
+    """Join adjacent chunks of the same types, since each call into Polars has a fixed cost."""
     runs = groupby(chunks, lambda chunk: [column.dtype for column in chunk.columns.values()])
     return [_join(list(run)) for _, run in runs]
 
@@ -56,27 +56,27 @@ def _join(run: list[Chunk]) -> Chunk:
 
 
 def _read_column(
-    table: Table, stored: Stored, name: str, asked: Kind | None
+    table: Table, stored: StoredParts, name: str, asked: Kind | None
 ) -> tuple[pl.Series, list[Finding]]:
     chunks = [chunk for _, chunks in stored for chunk in chunks]
     pieces = [chunk.columns[name] for chunk in chunks]
     if not asked and _stays_as_stored(table, name, pieces):
         return pl.concat(pieces), []
-    found = ColumnStats()
+    stats = ColumnStats()
     for chunk in chunks:
-        found.merge(survey(name, chunk.columns[name], chunk.locate, table.options))
-    column, findings = table.decide(name, found, asked)
+        stats.merge(collect_stats(name, chunk.columns[name], chunk.locate, table.options))
+    column, findings = table.decide(name, stats, asked)
     is_text = all(piece.dtype == pl.String for piece in pieces)
-    if column.kind == "category" and is_text and not found.counts["untidy"]:
+    if column.kind == "category" and is_text and not stats.counts["needs trimming"]:
         return pl.concat(pieces), findings
     values = pl.concat([v for part, chunks in stored for v in _read(part, chunks, column)])
-    # A cell such as 1.234 has a fraction in one reading only, so there the values decide.
-    if found.counts["ambiguous number"]:
+    # 1.234 is a fraction with a decimal point and 1234 with a comma, so check the parsed values.
+    if stats.counts["ambiguous number"]:
         has_fractions = column.kind == "number" and (values != values.floor()).any()
     else:
-        has_fractions = bool(found.counts["fraction"])
+        has_fractions = bool(stats.counts["fraction"])
     if column.kind == "number" and not asked and not has_fractions:
-        if found.counts["boolean"] and not found.counts["number"]:
+        if stats.counts["boolean"] and not stats.counts["number"]:
             return values.cast(pl.Boolean), findings
         if values.count() and is_exact(values):
             return values.cast(pl.Int64), findings
@@ -94,8 +94,8 @@ def _stays_as_stored(table: Table, name: str, pieces: list[pl.Series]) -> bool:
 
 
 def _read(part: Part, chunks: list[Chunk], column: Column) -> list[pl.Series]:
-    """Convert the chunks at hand, or go back to the file if its text was parsed too soon."""
-    reader = Reader(column, part.source, part.options, strict=True)
+    """Convert the loaded chunks, or read the file again if it was parsed with the wrong mark."""
+    reader = ColumnReader(column, part.source, part.options, strict=True)
     parsed = any(chunk.columns[column.name].dtype != pl.String for chunk in chunks)
     if parsed and not part.source.dtypes and not reader.takes_plain_numbers:
         return [batch.frame.to_series().alias("") for batch in part.batches([column])]

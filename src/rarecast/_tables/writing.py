@@ -1,4 +1,4 @@
-"""Tables written a frame at a time, to a file that appears only when it is complete."""
+"""Writing a table one frame at a time, to a file that appears only when it is complete."""
 
 import gzip
 import os
@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 import polars as pl
 from polars.io.plugins import register_io_source
@@ -26,19 +26,19 @@ _FORMATS = {
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
 }
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
-_HARMLESS = r"^ *(?:-+|[+-][$€£¥]?[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)? ?[%€]?) *$"
+_NOT_A_FORMULA = r"^ *(?:-+|[+-][$€£¥]?[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)? ?[%€]?) *$"
 
 
 def output_format(out: StrPath) -> str:
-    """Return the format that a name asks for, or refuse it."""
+    """Return the format that a file name's suffix selects. Raise UsageError if there is none."""
     name = Path(out).name.lower()
-    form = _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
-    if form is None or (form == "parquet" and name.endswith(".gz")):
+    file_format = _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
+    if file_format is None or (file_format == "parquet" and name.endswith(".gz")):
         raise UsageError(
             f"Cannot tell what to write to {os.fspath(out)}. End the name with .csv, .tsv, "
             ".jsonl (each also with .gz) or .parquet."
         )
-    return form
+    return file_format
 
 
 def write_table(
@@ -49,22 +49,24 @@ def write_table(
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     require_polars_threads("Writing a table")
-    form = output_format(out)
-    frames = (_writable(as_written(frame), form) for frame in frames)
+    file_format = output_format(out)
+    frames = (_writable(as_written(frame), file_format) for frame in frames)
+    if file_format == "parquet":
+        with atomic_output(out) as output:
+            _write_parquet(frames, output)
+        return
     with ExitStack() as stack:
+        file: IO[bytes] | gzip.GzipFile | None
         if out == "-":
             sys.stdout.flush()
-            file = cast(IO[bytes], getattr(sys.stdout, "buffer", None))
+            file = getattr(sys.stdout, "buffer", None)
         else:
             file = stack.enter_context(atomic_output(out))
         if os.fspath(out).lower().endswith(".gz"):
             packed = gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0)
-            file = cast(IO[bytes], stack.enter_context(packed))
-        if form == "parquet":
-            _write_parquet(frames, file)
-            return
+            file = stack.enter_context(packed)
         for number, frame in enumerate(frames):
-            text = _as_lines(frame, form, number == 0, escape_formulas)
+            text = _as_lines(frame, file_format, number == 0, escape_formulas)
             if file is None:  # a notebook's standard output takes only text
                 sys.stdout.write(text)
             else:
@@ -72,15 +74,15 @@ def write_table(
                 file.flush()
 
 
-def _writable(frame: pl.DataFrame, form: str) -> pl.DataFrame:
+def _writable(frame: pl.DataFrame, file_format: str) -> pl.DataFrame:
     for name, dtype in frame.schema.items():
         if dtype == pl.Object:
             raise DataError(
                 f"Column {quoted(name)} holds Python objects, such as lists, which a file cannot. "
                 "Leave it out, or convert it to text."
             )
-        if (dtype == pl.Binary and form != "parquet") or (
-            dtype.is_nested() and form in ("csv", "tsv")
+        if (dtype == pl.Binary and file_format != "parquet") or (
+            dtype.is_nested() and file_format in ("csv", "tsv")
         ):
             raise DataError(
                 f"Column {quoted(name)} holds {dtype}, which this format cannot. "
@@ -89,13 +91,15 @@ def _writable(frame: pl.DataFrame, form: str) -> pl.DataFrame:
     return frame
 
 
-def _as_lines(frame: pl.DataFrame, form: str, is_first: bool, escape: bool) -> str:
-    if form == "jsonl":
+def _as_lines(frame: pl.DataFrame, file_format: str, is_first: bool, escape: bool) -> str:
+    if file_format == "jsonl":
         return frame.write_ndjson()
-    separator = "\t" if form == "tsv" else ","
+    separator = "\t" if file_format == "tsv" else ","
     names = pl.Series(frame.columns, dtype=pl.String)
     header = pl.DataFrame([(_escaped(names) if escape else names).to_list()], orient="row")
-    columns = [_for_csv(column.alias(f"c{place}"), escape) for place, column in enumerate(frame)]
+    columns = [
+        _for_csv(column.alias(f"c{position}"), escape) for position, column in enumerate(frame)
+    ]
     pieces = [header, pl.DataFrame(columns)] if is_first else [pl.DataFrame(columns)]
     return "".join(piece.write_csv(include_header=False, separator=separator) for piece in pieces)
 
@@ -111,12 +115,15 @@ def _escaped(text: pl.Series) -> pl.Series:
     risky = text.str.contains(_FORMULA)
     if not risky.any():
         return text
-    return ("'" + text).zip_with((risky & ~text.str.contains(_HARMLESS)).fill_null(False), text)
+    return ("'" + text).zip_with(
+        (risky & ~text.str.contains(_NOT_A_FORMULA)).fill_null(False), text
+    )
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
     first = next(frames, pl.DataFrame())
-    # Polars pulls the frames and writes the file, and would wrap what either raises in its own.
+    # Polars iterates over the frames and writes the file, and would wrap an exception from either
+    # in one of its own. Keep the original, to raise it afterwards.
     failures: list[BaseException] = []
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
@@ -124,18 +131,19 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
             for frame in chain([first], frames):
                 if failures:
                     return
-                yield _conformed(frame, first)
-        except GeneratorExit:  # Polars has stopped asking, and raises the reason itself
+                yield _cast_like(frame, first)
+        except GeneratorExit:  # Polars stopped iterating, and raises its own error
             raise
         except BaseException as error:
             failures.append(error)
 
-    # On another thread, as Python handles no signal while its main thread is inside Polars.
+    # Write on another thread: Python handles no signal while its main thread is inside Polars.
     with ThreadPoolExecutor(1) as writer:
         try:
             lazy = register_io_source(source, schema=first.schema)
             writer.submit(lambda: lazy.sink_parquet(file)).result()
         except (pl.exceptions.PolarsError, OSError) as error:
+            # Polars reports a failed write only as text, without an errno attribute.
             code = re.search(r"os error (\d+)", str(error))
             failures.append(OSError(int(code[1]), os.strerror(int(code[1]))) if code else error)
         except BaseException as error:
@@ -144,8 +152,8 @@ def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
         raise failures[0]
 
 
-def _conformed(frame: pl.DataFrame, first: pl.DataFrame) -> pl.DataFrame:
-    """Give a frame the types of the first, which the parts of a folder may not share."""
+def _cast_like(frame: pl.DataFrame, first: pl.DataFrame) -> pl.DataFrame:
+    """Cast a frame to the types of the first one, since the parts of a folder may differ."""
     columns = []
     for column, dtype in zip(frame, first.dtypes, strict=True):
         if column.dtype != dtype:

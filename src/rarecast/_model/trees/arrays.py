@@ -12,34 +12,37 @@ from rarecast._core.arrays import Floats
 Int32s = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
 
-# How a split reads its feature.
+# The split types, stored in `Forest.reading`.
 NUMBER, NUMBER_OR_ZERO_MISSING, CATEGORY = range(3)
-ZERO_WIDTH = 1.0000000180025095e-35  # how near to zero LightGBM takes for zero
+ZERO_WIDTH = 1.0000000180025095e-35  # LightGBM treats magnitudes up to this as zero
 
 
 class Forest(Struct, frozen=True, eq=False):
     """Trees whose leaf values add up. Each array lists the first tree, then the second, and so on.
 
-    A tree is the story of its growth. Every row starts in leaf 0. Split ``k`` looks at the rows
-    in leaf ``parent[k]``, which is at most ``k``: they stay, or move to the new leaf ``k + 1``.
-    So a tree has one leaf more than it has splits, and there is no way to write a cycle.
+    Splits are stored in creation order. Every row starts in leaf 0. Split ``k`` tests the rows in
+    leaf ``parent[k]``, which is at most ``k``: each stays there, or moves to the new leaf ``k +
+    1``. So a tree has one more leaf than it has splits, and a cycle cannot be represented.
 
     A number stays if it is at most the threshold. A category stays if its code is listed.
     """
 
-    splits: Int32s  # for each tree: how many
+    # One entry for each tree.
+    splits: Int32s  # the number of splits
 
-    parent: Int32s  # for each split, like the next five
+    # One entry for each split.
+    parent: Int32s
     feature: Int32s
-    reading: Bytes
+    reading: Bytes  # the split type
     threshold: Floats
     missing_stays: NDArray[np.bool_]
-    listed: Int32s  # how many of `codes` are this split's
+    listed: Int32s  # the number of entries in `codes` that belong to this split
 
-    codes: Int32s  # increasing within each split
+    codes: Int32s  # the category codes that stay, increasing within each split
 
-    value: Floats  # for each leaf, like the next
-    cover: NDArray[np.float32]  # the training rows that it held
+    # One entry for each leaf.
+    value: Floats
+    cover: NDArray[np.float32]  # the training rows that reached it
 
     @property
     def n_trees(self) -> int:
@@ -59,9 +62,9 @@ class Forest(Struct, frozen=True, eq=False):
         return structs.replace(self, value=self.value * factor)
 
     def renumbered(self, new_index_of_each_feature: ArrayLike) -> Self:
-        """Return the forest for a matrix that has the features in other places."""
-        places = np.asarray(new_index_of_each_feature, np.int32)
-        return structs.replace(self, feature=places[self.feature])
+        """Return the forest for a matrix that has the features in other columns."""
+        new_index = np.asarray(new_index_of_each_feature, np.int32)
+        return structs.replace(self, feature=new_index[self.feature])
 
     @classmethod
     def join(cls, forests: Sequence[Self]) -> Self:
@@ -70,5 +73,5 @@ class Forest(Struct, frozen=True, eq=False):
 
 
 def offsets(counts: ArrayLike) -> NDArray[np.int64]:
-    """Return where each of some consecutive runs starts, and then where the last one ends."""
+    """Return the start of each run, given the runs' lengths, and then the end of the last."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

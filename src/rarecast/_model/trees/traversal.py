@@ -1,7 +1,7 @@
-"""Following a row down every tree: the quick way for a few rows, and the way to reasons.
+"""Scoring by tree traversal: the faster method for a few rows, and the one that gives reasons.
 
-All the trees take each step together, and no step branches on the row. So the processor overlaps
-their memory reads and has no jumps to guess.
+All the trees advance one level at a time, and no step branches on the row's values. So the
+processor can overlap their memory reads, and has no branches to mispredict.
 """
 
 from typing import NamedTuple
@@ -20,14 +20,15 @@ from rarecast._model.trees.arrays import (
     offsets,
 )
 
-# What a step needs lies together. A link is the place of a split, or of a leaf after all splits.
+# One record holds all that a step reads, for cache locality. A link is the index of a split, or the
+# number of splits plus the index of a leaf.
 _NODE = np.dtype(
     [
-        ("threshold", "f8"),  # NaN at a category, which no number is at most
+        ("threshold", "f8"),  # NaN at a category split, so that `<=` is always false
         ("feature", "u4"),
-        ("next", "u4", 2),  # for a row that moves, and for one that stays
+        ("next", "u4", 2),  # the links for a row that moves and for one that stays
         ("first_bit", "u4"),
-        ("bits", "u4"),  # 0 at a number, which lists no code
+        ("bits", "u4"),  # the length of the bitset; 0 at a numeric split
         ("zero_is_missing", "?"),
         ("missing_stays", "?"),
     ],
@@ -40,23 +41,23 @@ MOST_CATEGORY_BITS = 2**31
 _NO_CODE = 2**32 - 1
 
 
-class _Trees(NamedTuple):
+class _LinkedTrees(NamedTuple):
     roots: Links
     nodes: Nodes
-    listed: NDArray[np.uint8]  # for each split, a bit for each code and a clear one for all others
-    expected: Floats  # by link: the mean output of the training rows that got there
+    listed: NDArray[np.uint8]  # each split's bitset of codes, then a 0 for larger codes
+    expected: Floats  # for each link: the mean output of the training rows that reached it
 
 
 def category_bits(forest: Forest) -> Ints:
-    """Return the length of each split's set of bits: its largest code and one."""
+    """Return the length of each split's bitset: its largest category code plus one."""
     bits = np.zeros(len(forest.listed), np.int64)
-    lists = forest.listed > 0
-    bits[lists] = forest.codes[offsets(forest.listed)[1:][lists] - 1].astype(np.int64) + 1
+    has_codes = forest.listed > 0
+    bits[has_codes] = forest.codes[offsets(forest.listed)[1:][has_codes] - 1].astype(np.int64) + 1
     return bits
 
 
 class Walker:
-    """A forest with each split linked to what follows it."""
+    """A forest converted to linked nodes, for traversal."""
 
     def __init__(self, forest: Forest) -> None:
         is_category = forest.reading == CATEGORY
@@ -74,7 +75,7 @@ class Walker:
         roots, means = _link(
             offsets(forest.splits), forest.parent, forest.value, forest.cover, nodes
         )
-        self._trees = _Trees(roots, nodes, listed, np.concatenate([means, forest.value]))
+        self._trees = _LinkedTrees(roots, nodes, listed, np.concatenate([means, forest.value]))
         self.base = float(self._trees.expected[roots].sum())
 
     def add(self, columns: Floats, total: Floats) -> None:
@@ -90,7 +91,10 @@ class Walker:
 def _link(
     starts: Ints, parent: Int32s, value: Floats, cover: NDArray[np.float32], nodes: Nodes
 ) -> tuple[Links, Floats]:
-    """Undo the splits, last first. Return each tree's root and the mean output under each split."""
+    """Link each split to its children. Return each tree's root and each split's mean output.
+
+    The splits are visited from last to first, merging each one's two leaves again.
+    """
     roots, means = np.empty(len(starts) - 1, np.uint32), np.empty(len(nodes))
     link, mean, rows = len(nodes) + np.arange(len(value)), value.copy(), cover.astype(np.float64)
     for tree in range(len(roots)):
@@ -126,10 +130,10 @@ def _walk(
             links[tree], unfinished[count] = roots[tree], tree
             count += np.uint64(roots[tree] < len(nodes))
         while count:
-            going, count = unfinished[:count], np.uint64(0)
-            for tree in going:
+            active, count = unfinished[:count], np.uint64(0)
+            for tree in active:
                 node = nodes[links[tree]]
-                link = _follow(node, values[node["feature"]], codes[node["feature"]], listed)
+                link = _next_link(node, values[node["feature"]], codes[node["feature"]], listed)
                 if effects is not None:
                     effects[node["feature"], row] += expected[link] - expected[links[tree]]
                 links[tree], unfinished[count] = link, tree
@@ -139,10 +143,10 @@ def _walk(
 
 
 @kernel
-def _follow(node: np.void, x: float, code: int, listed: NDArray[np.uint8]) -> np.uint32:
-    # Arithmetic on the conditions, where `if` would read better, is what keeps the jumps out.
+def _next_link(node: np.void, x: float, code: int, listed: NDArray[np.uint8]) -> np.uint32:
+    # Bitwise operators instead of `if` keep the compiled code free of branches.
     missing = np.isnan(x) | (node["zero_is_missing"] & (abs(x) <= ZERO_WIDTH))
-    place = np.uint64(node["first_bit"] + min(code, node["bits"]))
-    is_listed = listed[place >> np.uint64(3)] >> (place & np.uint64(7)) & 1 != 0
+    position = np.uint64(node["first_bit"] + min(code, node["bits"]))
+    is_listed = listed[position >> np.uint64(3)] >> (position & np.uint64(7)) & 1 != 0
     stays = (missing & node["missing_stays"]) | (~missing & (x <= node["threshold"])) | is_listed
     return np.uint32(node["next"][np.uint8(stays)])

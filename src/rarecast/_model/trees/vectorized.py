@@ -1,4 +1,4 @@
-"""Scoring trees on a block of rows at once, without branches: the quick way for many rows.
+"""Vectorised scoring of a block of rows, without branches: the faster method for many rows.
 
 Features are first binned to bytes, so that every kind of split becomes one test on one byte. A
 *byte column* holds a byte for each row of the block, and a row moves at a split exactly when
@@ -29,134 +29,36 @@ from rarecast._model.trees.arrays import (
 )
 
 Words = NDArray[np.uint64]
-
-_THRESHOLDS_A_LANE = 255
-
 Leaves = NDArray[np.unsignedinteger[Any]]
 
-_BLOCK = 2048  # rows whose lanes stay in the processor's cache
-_VECTOR = 64
-_MOST_LEAVES = 4096  # a replay's time grows with the leaves, a walk's with their logarithm
-_MOST_ANSWER_BYTES = 2**27
+_THRESHOLDS_PER_COLUMN = 255
+_BLOCK_ROWS = 2048  # few enough for the byte columns to stay in the processor's cache
+_VECTOR_BYTES = 64
+_MAX_LEAVES = 4096  # time here is linear in the leaves, and a traversal's is logarithmic
+_MAX_OUTCOME_BYTES = 2**27
 
 
-class Recoding(NamedTuple):
-    """How to fill the lanes. A *source* is one feature under one way of reading it."""
+class BinningPlan(NamedTuple):
+    """How to compute the byte columns. A *group* is the splits of one feature and split type."""
 
-    sources: Ints  # a row for each: feature, reading
-    starts: Ints  # a row for each and one more: where its lanes, edges and answers start
-    edges: Floats  # the distinct thresholds or listed codes of each source, in order
-    answers: Words  # for each 64 category splits: a word for each code, and one for any other
+    groups: Ints  # a row for each group: feature, split type
+    starts: Ints  # a row for each group, plus one: its first byte column, edge and outcome
+    edges: Floats  # the distinct thresholds or listed codes of each group, in order
+    outcomes: Words  # per 64 category splits: a word for each code, and one for other codes
 
 
-class Tests(NamedTuple):
-    """The test of each split."""
+class SplitTests(NamedTuple):
+    """For each split, the test ``binned[byte_column, row] & mask > cut``."""
 
-    lane: NDArray[np.uint32]
+    byte_column: NDArray[np.uint32]
     mask: Bytes
     cut: Bytes
 
 
-def answer_bytes(forest: Forest) -> int:
-    """Return about how much memory the answers of the category splits would take."""
-    codes = min(len(forest.codes), int(forest.codes.max(initial=0)) + 1)
-    return int(np.count_nonzero(forest.listed)) * codes // 8
-
-
-def plan_lanes(forest: Forest) -> tuple[Recoding, Tests]:
-    """Give each split its lane and its test."""
-    count = len(forest.parent)
-    tests = Tests(np.zeros(count, np.uint32), np.full(count, 255, "u1"), np.zeros(count, "u1"))
-    key = forest.feature.astype(np.int64) * 3 + forest.reading
-    keys, sizes = np.unique(key, return_counts=True)
-    order, bounds = np.argsort(key, kind="stable"), offsets(sizes)
-    first_code = offsets(forest.listed)
-    starts, edges, answers = [(0, 0, 0)], [np.empty(0)], [np.empty(0, np.uint64)]
-    for source in range(len(keys)):
-        splits = order[bounds[source] : bounds[source + 1]]
-        lane, edge, answer = starts[-1]
-        if keys[source] % 3 == CATEGORY:
-            distinct, words = _answers(forest, splits, first_code)
-            byte, bit = np.divmod(np.arange(len(splits)), 8)
-            tests.lane[splits], tests.mask[splits] = lane + byte, 1 << bit
-            answers.append(words.ravel())
-            starts.append((lane + int(byte[-1]) + 1, edge + len(distinct), answer + words.size))
-        else:
-            distinct, rank = np.unique(forest.threshold[splits], return_inverse=True)
-            pair, tests.cut[splits] = np.divmod(rank, _THRESHOLDS_A_LANE)
-            tests.lane[splits] = lane + 2 * pair + ~forest.missing_stays[splits]
-            starts.append((lane + 2 * int(pair.max()) + 2, edge + len(distinct), answer))
-        edges.append(distinct)
-    sources = np.column_stack(np.divmod(keys, 3))
-    recoding = Recoding(sources, np.array(starts), np.concatenate(edges), np.concatenate(answers))
-    return recoding, tests
-
-
-def _answers(forest: Forest, splits: Ints, first_code: Ints) -> tuple[Floats, Words]:
-    """Return the codes that these splits list, and for each a set bit wherever it moves."""
-    listed = forest.listed[splits]
-    owner = np.repeat(np.arange(len(splits)), listed)
-    places = np.arange(len(owner)) + (first_code[splits] - offsets(listed)[:-1])[owner]
-    distinct, rank = np.unique(forest.codes[places], return_inverse=True)
-    stays = np.zeros(((len(splits) + 63) // 64, len(distinct) + 1), np.uint64)
-    np.bitwise_or.at(stays, (owner // 64, rank), np.uint64(1) << (owner % 64).astype(np.uint64))
-    return distinct.astype(np.float64), ~stays
-
-
-@kernel
-def fill_lanes(recoding: Recoding, columns: Floats, start: int, stop: int, lanes: Bytes) -> None:
-    """Recode the rows from ``start`` to ``stop``."""
-    ranks, read = np.empty(stop - start, np.uint32), np.empty(stop - start)
-    for source in range(len(recoding.sources)):
-        feature, reading = recoding.sources[source]
-        first, last = recoding.starts[source], recoding.starts[source + 1]
-        own, edges = lanes[first[0] : last[0]], recoding.edges[first[1] : last[1]]
-        values = columns[feature, start:stop]
-        if reading == CATEGORY:
-            np.trunc(values, read)
-            count_below(edges, read, ranks)
-            _fill_category(read, ranks, edges, recoding.answers[first[2] : last[2]], own)
-            continue
-        if reading == NUMBER_OR_ZERO_MISSING:
-            for row in range(len(values)):
-                read[row] = np.nan if abs(values[row]) <= ZERO_WIDTH else values[row]
-            values = read
-        count_below(edges, values, ranks)
-        _fill_number(values, ranks, own)
-
-
-@kernel
-def _fill_number(values: Floats, ranks: Ranks, lanes: Bytes) -> None:
-    for pair in range(len(lanes) // 2):
-        below = np.int32(pair * _THRESHOLDS_A_LANE)
-        for row in range(len(values)):
-            byte = np.uint8(min(max(int(np.int32(ranks[row] - below)), 0), 255))
-            lanes[2 * pair, row] = byte
-            lanes[2 * pair + 1, row] = np.uint8(255) if np.isnan(values[row]) else byte
-
-
-@kernel
-def _fill_category(
-    values: Floats, ranks: Ranks, codes: Floats, answers: Words, lanes: Bytes
-) -> None:
-    for row in range(len(values)):
-        if ranks[row] < len(codes) and codes[ranks[row]] != values[row]:
-            ranks[row] = len(codes)
-    words = np.empty(len(values), np.uint64)
-    for lane in range(len(lanes)):
-        if lane % 8 == 0:
-            by_code = answers[lane // 8 * (len(codes) + 1) :]
-            for row in range(len(values)):
-                words[row] = by_code[ranks[row]]
-        shift = np.uint64(lane % 8 * 8)
-        for row in range(len(values)):
-            lanes[lane, row] = words[row] >> shift
-
-
 def suits_replay(forest: Forest) -> bool:
-    """Say whether replaying is quicker than walking, and modest in memory."""
-    small_trees = forest.splits.max(initial=0) < _MOST_LEAVES
-    return bool(small_trees) and answer_bytes(forest) <= _MOST_ANSWER_BYTES
+    """Say whether vectorised scoring is faster than traversal and within its memory limit."""
+    small_trees = forest.splits.max(initial=0) < _MAX_LEAVES
+    return bool(small_trees) and _outcome_bytes(forest) <= _MAX_OUTCOME_BYTES
 
 
 class Replayer:
@@ -164,13 +66,13 @@ class Replayer:
 
     def __init__(self, forest: Forest) -> None:
         leaf_type = np.min_scalar_type(forest.splits.max(initial=0))
-        # Trees go in fours. Those that fill the last four have one leaf, worth 0.
-        spare = -forest.n_trees % 4
+        # Trees are scored four at a time, so pad with trees that have one leaf of value 0.
+        padding = -forest.n_trees % 4
         self._plan = (
-            *plan_lanes(forest),
-            offsets(np.pad(forest.splits, (0, spare))),
+            *_plan_binning(forest),
+            offsets(np.pad(forest.splits, (0, padding))),
             forest.parent.astype(leaf_type),
-            np.pad(forest.value, (0, spare)),
+            np.pad(forest.value, (0, padding)),
         )
 
     def add(self, columns: Floats, total: Floats) -> None:
@@ -178,27 +80,129 @@ class Replayer:
         _replay(*self._plan, columns, total)
 
 
+def _outcome_bytes(forest: Forest) -> int:
+    """Estimate the size of ``BinningPlan.outcomes``."""
+    codes = min(len(forest.codes), int(forest.codes.max(initial=0)) + 1)
+    return int(np.count_nonzero(forest.listed)) * codes // 8
+
+
+def _plan_binning(forest: Forest) -> tuple[BinningPlan, SplitTests]:
+    """Assign each split a byte column and a test on it."""
+    count = len(forest.parent)
+    tests = SplitTests(np.zeros(count, np.uint32), np.full(count, 255, "u1"), np.zeros(count, "u1"))
+    key = forest.feature.astype(np.int64) * 3 + forest.reading
+    keys, sizes = np.unique(key, return_counts=True)
+    order, bounds = np.argsort(key, kind="stable"), offsets(sizes)
+    first_code = offsets(forest.listed)
+    starts, edges, outcomes = [(0, 0, 0)], [np.empty(0)], [np.empty(0, np.uint64)]
+    for group in range(len(keys)):
+        splits = order[bounds[group] : bounds[group + 1]]
+        byte_column, edge, outcome = starts[-1]
+        if keys[group] % 3 == CATEGORY:
+            distinct, words = _category_outcomes(forest, splits, first_code)
+            byte, bit = np.divmod(np.arange(len(splits)), 8)
+            tests.byte_column[splits], tests.mask[splits] = byte_column + byte, 1 << bit
+            outcomes.append(words.ravel())
+            starts.append(
+                (byte_column + int(byte[-1]) + 1, edge + len(distinct), outcome + words.size)
+            )
+        else:
+            distinct, rank = np.unique(forest.threshold[splits], return_inverse=True)
+            pair, tests.cut[splits] = np.divmod(rank, _THRESHOLDS_PER_COLUMN)
+            tests.byte_column[splits] = byte_column + 2 * pair + ~forest.missing_stays[splits]
+            starts.append((byte_column + 2 * int(pair.max()) + 2, edge + len(distinct), outcome))
+        edges.append(distinct)
+    groups = np.column_stack(np.divmod(keys, 3))
+    binning = BinningPlan(groups, np.array(starts), np.concatenate(edges), np.concatenate(outcomes))
+    return binning, tests
+
+
+def _category_outcomes(forest: Forest, splits: Ints, first_code: Ints) -> tuple[Floats, Words]:
+    """Return the codes that these splits list, and for each a bitset of the splits that move it."""
+    listed = forest.listed[splits]
+    owner = np.repeat(np.arange(len(splits)), listed)
+    positions = np.arange(len(owner)) + (first_code[splits] - offsets(listed)[:-1])[owner]
+    distinct, rank = np.unique(forest.codes[positions], return_inverse=True)
+    stays = np.zeros(((len(splits) + 63) // 64, len(distinct) + 1), np.uint64)
+    np.bitwise_or.at(stays, (owner // 64, rank), np.uint64(1) << (owner % 64).astype(np.uint64))
+    return distinct.astype(np.float64), ~stays
+
+
+@kernel
+def _bin_rows(binning: BinningPlan, columns: Floats, start: int, stop: int, binned: Bytes) -> None:
+    """Fill the byte columns for the rows from ``start`` to ``stop``."""
+    ranks, cleaned = np.empty(stop - start, np.uint32), np.empty(stop - start)
+    for group in range(len(binning.groups)):
+        feature, split_type = binning.groups[group]
+        first, last = binning.starts[group], binning.starts[group + 1]
+        group_bytes, edges = binned[first[0] : last[0]], binning.edges[first[1] : last[1]]
+        values = columns[feature, start:stop]
+        if split_type == CATEGORY:
+            np.trunc(values, cleaned)
+            count_below(edges, cleaned, ranks)
+            _bin_categories(
+                cleaned, ranks, edges, binning.outcomes[first[2] : last[2]], group_bytes
+            )
+            continue
+        if split_type == NUMBER_OR_ZERO_MISSING:
+            for row in range(len(values)):
+                cleaned[row] = np.nan if abs(values[row]) <= ZERO_WIDTH else values[row]
+            values = cleaned
+        count_below(edges, values, ranks)
+        _bin_numbers(values, ranks, group_bytes)
+
+
+@kernel
+def _bin_numbers(values: Floats, ranks: Ranks, binned: Bytes) -> None:
+    for pair in range(len(binned) // 2):
+        below = np.int32(pair * _THRESHOLDS_PER_COLUMN)
+        for row in range(len(values)):
+            byte = np.uint8(min(max(int(np.int32(ranks[row] - below)), 0), 255))
+            binned[2 * pair, row] = byte
+            binned[2 * pair + 1, row] = np.uint8(255) if np.isnan(values[row]) else byte
+
+
+@kernel
+def _bin_categories(
+    values: Floats, ranks: Ranks, codes: Floats, outcomes: Words, binned: Bytes
+) -> None:
+    for row in range(len(values)):
+        if ranks[row] < len(codes) and codes[ranks[row]] != values[row]:
+            ranks[row] = len(codes)
+    words = np.empty(len(values), np.uint64)
+    for byte_column in range(len(binned)):
+        if byte_column % 8 == 0:
+            by_code = outcomes[byte_column // 8 * (len(codes) + 1) :]
+            for row in range(len(values)):
+                words[row] = by_code[ranks[row]]
+        shift = np.uint64(byte_column % 8 * 8)
+        for row in range(len(values)):
+            binned[byte_column, row] = words[row] >> shift
+
+
 @kernel
 def _replay(
-    recoding: Recoding,
-    tests: Tests,
+    binning: BinningPlan,
+    tests: SplitTests,
     starts: Ints,
     parent: Leaves,
     value: Floats,
     columns: Floats,
     total: Floats,
 ) -> None:
-    # Whole vectors only: the bytes beyond the last row reach some leaf, which nothing reads.
-    width = min(_BLOCK, -(-len(total) // _VECTOR) * _VECTOR)
-    lanes = np.zeros((recoding.starts[-1, 0], width), np.uint8)
+    # Round up to whole SIMD vectors. The extra rows reach some leaf, which is never read.
+    width = min(_BLOCK_ROWS, -(-len(total) // _VECTOR_BYTES) * _VECTOR_BYTES)
+    binned = np.zeros((binning.starts[-1, 0], width), np.uint8)
     leaves = np.empty((4, width), parent.dtype)
-    for start in range(0, len(total), _BLOCK):
-        stop = min(start + _BLOCK, len(total))
-        fill_lanes(recoding, columns, start, stop, lanes)
+    for start in range(0, len(total), _BLOCK_ROWS):
+        stop = min(start + _BLOCK_ROWS, len(total))
+        _bin_rows(binning, columns, start, stop, binned)
         block = total[start:stop]
         for tree in range(0, len(starts) - 1, 4):
             for i in range(4):
-                _grow(tests, parent, starts[tree + i], starts[tree + i + 1], lanes, leaves[i])
+                _find_leaves(
+                    tests, parent, starts[tree + i], starts[tree + i + 1], binned, leaves[i]
+                )
             a = value[starts[tree] + tree :]
             b = value[starts[tree + 1] + tree + 1 :]
             c = value[starts[tree + 2] + tree + 2 :]
@@ -209,29 +213,33 @@ def _replay(
 
 
 @kernel
-def _grow(tests: Tests, parent: Leaves, first: int, end: int, lanes: Bytes, leaves: Leaves) -> None:
-    """Find each row's leaf in one tree, four splits to a pass over the rows."""
+def _find_leaves(
+    tests: SplitTests, parent: Leaves, first: int, end: int, binned: Bytes, leaves: Leaves
+) -> None:
+    """Find each row's leaf in one tree, applying four splits in each pass over the rows."""
     leaves[:] = 0
     for split in range(first, end, 4):
-        # A split that is repeated moves nobody, so the last one can fill the last pass.
-        a = _step(tests, parent, first, split)
-        b = _step(tests, parent, first, min(split + 1, end - 1))
-        c = _step(tests, parent, first, min(split + 2, end - 1))
-        d = _step(tests, parent, first, min(split + 3, end - 1))
+        # Applying a split twice changes nothing, so the last split pads the last pass.
+        a = _load_split(tests, parent, first, split)
+        b = _load_split(tests, parent, first, min(split + 1, end - 1))
+        c = _load_split(tests, parent, first, min(split + 2, end - 1))
+        d = _load_split(tests, parent, first, min(split + 3, end - 1))
         for row in range(len(leaves)):
-            leaf = _apply(a, lanes[a[0], row], leaves[row])
-            leaf = _apply(b, lanes[b[0], row], leaf)
-            leaf = _apply(c, lanes[c[0], row], leaf)
-            leaves[row] = _apply(d, lanes[d[0], row], leaf)
+            leaf = _apply_split(a, binned[a[0], row], leaves[row])
+            leaf = _apply_split(b, binned[b[0], row], leaf)
+            leaf = _apply_split(c, binned[c[0], row], leaf)
+            leaves[row] = _apply_split(d, binned[d[0], row], leaf)
 
 
 @kernel
-def _step(tests: Tests, parent: Leaves, first: int, split: int) -> tuple[int, int, int, int, int]:
+def _load_split(
+    tests: SplitTests, parent: Leaves, first: int, split: int
+) -> tuple[int, int, int, int, int]:
     new = parent.dtype.type(split - first + 1)
-    return tests.lane[split], tests.mask[split], tests.cut[split], parent[split], new  # type: ignore[return-value]
+    return tests.byte_column[split], tests.mask[split], tests.cut[split], parent[split], new  # type: ignore[return-value]
 
 
 @kernel
-def _apply(step: tuple[int, int, int, int, int], byte: int, leaf: int) -> int:
-    _, mask, cut, old, new = step
+def _apply_split(loaded: tuple[int, int, int, int, int], byte: int, leaf: int) -> int:
+    _, mask, cut, old, new = loaded
     return new if (leaf == old) & (np.uint8(byte & mask) > cut) else leaf

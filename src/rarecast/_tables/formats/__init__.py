@@ -1,1 +1,1 @@
-"""One source for each kind of file or frame."""
+"""One ``Source`` subclass for each file format or frame. ``source.py`` says how to add one."""

@@ -15,9 +15,9 @@ from rarecast._tables.formats.csv.dialect import SAMPLE_ROWS
 from rarecast._tables.formats.header import blank_rows, find_header, totals_finding
 from rarecast._tables.formats.records import Record
 from rarecast._tables.formats.source import Chunk, Source
-from rarecast._tables.formats.stored import StoredFile, refusing_damage
+from rarecast._tables.formats.stored import StoredFile, reporting_damage
 from rarecast._tables.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES
-from rarecast._tables.names import Names, listed, quoted
+from rarecast._tables.names import ColumnNames, listed, quoted
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.numbers import is_exact
 from rarecast._tables.parsing.values import column_of
@@ -26,14 +26,14 @@ if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
-# A time of day is stored as a moment on the workbook's day zero.
+# Excel stores a time of day as a datetime on the workbook's day zero.
 _DAY_ZERO = r"^(?:1899-12-3[01]|1904-01-01) ([0-9:.]+)$"
 _MIDNIGHT = r"^([0-9]{4}-[0-9]{2}-[0-9]{2}) 00:00:00$"
 _MAIN_SHEET_RATIO = 5
 
 
 class Worksheet(Source):
-    """The sheet that was asked for, or the one that plainly holds the table."""
+    """The sheet that was asked for, or else the one that clearly holds the table."""
 
     file_options = ("sheet", "header")
     checks_rows = True
@@ -42,47 +42,49 @@ class Worksheet(Source):
         import fastexcel
 
         require_polars_threads(f"Reading {file.name}")
-        with file.unchanged(), refusing_damage(file.name, "workbook"):
+        with file.unchanged(), reporting_damage(file.name, "workbook"):
             _check_size(file)
             book = fastexcel.read_excel(file.path.read_bytes())
-            sheet, text, findings = _choose(file.name, book, options.sheet)
-            numbers, truths = _load(book, sheet, "float"), _load(book, sheet, "boolean")
+            sheet, text, findings = _choose_sheet(file.name, book, options.sheet)
+            numbers, booleans = _load(book, sheet, "float"), _load(book, sheet, "boolean")
         head = text.head(SAMPLE_ROWS + (options.header or 0)).fill_null("").iter_rows()
         rows = [Record(number, list(row)) for number, row in enumerate(head, 1)]
         header = find_header(file.name, [r for r in rows if not r.is_blank], options.header, "row")
         filled = text.select(pl.any_horizontal(pl.all().str.strip_chars() != "").fill_null(False))
-        places = filled.to_series().arg_true()
-        places = places.filter(places >= (header.line or 0))
-        self._rows = (places + 1).to_list()
-        cells = zip(text[places], numbers[places], truths[places], strict=True)
-        self._columns = [_column(*readings, options.decimal_mark) for readings in cells]
+        positions = filled.to_series().arg_true()
+        positions = positions.filter(positions >= (header.line or 0))
+        self._rows = (positions + 1).to_list()
+        cells = zip(text[positions], numbers[positions], booleans[positions], strict=True)
+        self._columns = [_column(*versions, options.decimal_mark) for versions in cells]
         names = header.names + [""] * (text.width - len(header.names))
         while len(names) > 1 and not names[-1] and not self._columns[len(names) - 1].count():
             names.pop()
         findings += header.findings
-        self._on_rows: list[Finding] = []
+        self._row_findings: list[Finding] = []
         if self._rows:
             skipped = sorted(set(range(self._rows[0], self._rows[-1])) - set(self._rows))
-            *above, last = text[places[-200:]].fill_null("").rows()
-            self._on_rows += blank_rows(file.name, "row", skipped)
-            self._on_rows += totals_finding(f"{file.name}, row {self._rows[-1]}", last, above)
+            *above, last = text[positions[-200:]].fill_null("").rows()
+            self._row_findings += blank_rows(file.name, "row", skipped)
+            self._row_findings += totals_finding(f"{file.name}, row {self._rows[-1]}", last, above)
         details = {
             "format": "xlsx",
             "sheet": sheet,
             "header": f"row {header.line}" if header.line else "none",
         }
         dtypes = [column.dtype for column in self._columns[: len(names)]]
-        super().__init__(file.name, Names(file.name, names), dtypes, details, findings)
+        super().__init__(file.name, ColumnNames(file.name, names), dtypes, details, findings)
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield the sheet as one chunk. Messages give the row numbers that a spreadsheet shows."""
-        columns = {name: self._columns[self.names.places[name]] for name in names}
+        columns = {name: self._columns[self.names.positions[name]] for name in names}
         rows = self._rows
-        yield Chunk(columns, len(rows), lambda row: f"{self.name}, row {rows[row]}", self._on_rows)
+        yield Chunk(
+            columns, len(rows), lambda row: f"{self.name}, row {rows[row]}", self._row_findings
+        )
 
 
 def _check_size(file: StoredFile) -> None:
-    """Refuse what would exhaust memory: the reader fills in the rectangle round a sheet's cells."""
+    """Reject a workbook too large for memory. fastexcel allocates each sheet's bounding box."""
     with zipfile.ZipFile(file.path) as archive:
         if not any(name.lower().endswith("workbook.xml") for name in archive.namelist()):
             raise DataError(
@@ -121,7 +123,7 @@ def _load(
     return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 
-def _choose(
+def _choose_sheet(
     name: str, book: "ExcelReader", given: str | int | None
 ) -> tuple[str, pl.DataFrame, list[Finding]]:
     sheets = book.sheet_names
@@ -150,17 +152,19 @@ def _choose(
 
 
 def _column(
-    text: pl.Series, numbers: pl.Series, truths: pl.Series, decimal: str | None
+    text: pl.Series, numbers: pl.Series, booleans: pl.Series, decimal: str | None
 ) -> pl.Series:
-    """Rebuild a column from three readings of it, since no single one is faithful.
+    """Rebuild a column from its text, float and boolean versions, since each loses something.
 
-    As text, numbers are rounded; as floats, "007" is 7; and only true numbers and booleans have
-    a truth value.
+    As text, numbers are rounded. As floats, the text "007" becomes 7. Only cells that really are
+    numbers or booleans have a boolean version, which tells them from text.
     """
-    is_number = truths.is_not_null() & numbers.is_not_null() & ~text.is_in(["true", "false"])
+    is_number = booleans.is_not_null() & numbers.is_not_null() & ~text.is_in(["true", "false"])
     if is_number.sum() == text.count():
         whole = (numbers == numbers.floor()).all() and is_exact(numbers)
         return numbers.cast(pl.Int64) if whole else numbers
     text = text.str.replace(_DAY_ZERO, "${1}").str.replace(_MIDNIGHT, "${1}")
     cells = zip(is_number, numbers, text, strict=True)
-    return column_of([number if is_one else cell for is_one, number, cell in cells], decimal)
+    return column_of(
+        [number if is_numeric else cell for is_numeric, number, cell in cells], decimal
+    )

@@ -1,4 +1,12 @@
-"""From a path, a folder of parts or a stream to the sources that read it."""
+"""Opening a path, a folder of parts or a stream, and detecting each file's format.
+
+Register a new ``Source`` subclass (see ``source.py``) in these places:
+
+- ``_open``: recognise the file by its first bytes, and return the source.
+- ``_FORMATS``: its suffixes, which select the parts of a folder.
+- ``_UNSUPPORTED``: remove its first bytes, if they are listed there.
+- The messages that list the formats: in ``_open``, and in ``stored.TextDecoder.blocks``.
+"""
 
 import os
 import re
@@ -14,13 +22,13 @@ import polars as pl
 from rarecast._core.errors import DataError, did_you_mean
 from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
-from rarecast._tables.formats.csv.file import Delimited
+from rarecast._tables.formats.csv.file import CsvFile
 from rarecast._tables.formats.excel import Worksheet
-from rarecast._tables.formats.jsonl import JsonLines
-from rarecast._tables.formats.parquet import Parquet
+from rarecast._tables.formats.jsonl import JsonLinesFile
+from rarecast._tables.formats.parquet import ParquetFile
 from rarecast._tables.formats.source import Chunk, Source
-from rarecast._tables.formats.stored import Decoded, StoredFile
-from rarecast._tables.names import Names, listed
+from rarecast._tables.formats.stored import StoredFile, TextDecoder
+from rarecast._tables.names import ColumnNames, listed
 from rarecast._tables.options import ReadOptions
 
 _FORMATS = {
@@ -29,9 +37,11 @@ _FORMATS = {
     **dict.fromkeys((".jsonl", ".ndjson"), "JSON Lines"),
     ".xlsx": "xlsx",
 }
-# In a folder these may be parts, but beside parts of a sure format they are notes.
-_DOUBTFUL_FORMATS = {".json": "JSON", ".txt": "text", ".data": "text", "": "text"}
-_FOREIGN = {
+# In a folder, these are parts only if no file has a suffix from `_FORMATS`. Otherwise they are
+# probably notes.
+_FALLBACK_FORMATS = {".json": "JSON", ".txt": "text", ".data": "text", "": "text"}
+# The first bytes of files that cannot be read, and what to call them in the error.
+_UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"ARROW1": "an Arrow file",
@@ -73,27 +83,27 @@ def _not_found(name: str, path: Path) -> str:
         return f"{name} is an address. Download the file, and give its path."
     if "*" in name:
         return f"There is no file {name}. To read several files as one table, give their folder."
-    beside = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
-    return f'There is no file "{name}".{did_you_mean(path.name, beside) or " Check the path."}'
+    siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
+    return f'There is no file "{name}".{did_you_mean(path.name, siblings) or " Check the path."}'
 
 
 def _open(file: StoredFile, options: ReadOptions) -> Source:
-    """Choose the format by content, since names mislead and a stream has none."""
+    """Detect the format from the content, since a name can mislead and a stream has none."""
     suffix = _suffix(Path(file.name))
     if file.magic.startswith(b"PAR1") and (suffix != ".csv" or not file.magic.isascii()):
-        return Parquet(file)
+        return ParquetFile(file)
     if file.magic.startswith(b"PK\3\4"):
         return Worksheet(file, options)
-    for magic, what in _FOREIGN.items():
+    for magic, what in _UNSUPPORTED.items():
         if file.magic.startswith(magic):
             raise DataError(
                 f"{file.name} is {what}. Save the table as CSV, Parquet, xlsx or JSON Lines."
             )
-    start = next(Decoded(file, options.encoding).blocks(4096)).lstrip()
+    start = next(TextDecoder(file, options.encoding).blocks(4096)).lstrip()
     is_json = suffix in (".json", ".jsonl", ".ndjson")
     if is_json or re.match(rb'(\[\s*)?\{\s*"', start):
-        return JsonLines(file, options, is_array=start.startswith(b"["))
-    return Delimited(file, options)
+        return JsonLinesFile(file, options, is_array=start.startswith(b"["))
+    return CsvFile(file, options)
 
 
 def _suffix(path: Path) -> str:
@@ -102,7 +112,7 @@ def _suffix(path: Path) -> str:
 
 def _open_folder(folder: Path, options: ReadOptions) -> tuple[list[Source], list[Path]]:
     files = sorted(_visible_files(folder), key=_natural_order)
-    formats = _FORMATS if any(_suffix(f) in _FORMATS for f in files) else _DOUBTFUL_FORMATS
+    formats = _FORMATS if any(_suffix(f) in _FORMATS for f in files) else _FALLBACK_FORMATS
     paths = [file for file in files if _suffix(file) in formats]
     found = sorted({formats[_suffix(path)] for path in paths})
     if len(found) != 1:
@@ -111,12 +121,12 @@ def _open_folder(folder: Path, options: ReadOptions) -> tuple[list[Source], list
             "Give one file, or a folder with the parts of one table."
         )
     sources = [_open(StoredFile(path, str(path)), options) for path in paths]
-    for place, path in enumerate(paths):
+    for position, path in enumerate(paths):
         pairs = (part.split("=", 1) for part in path.relative_to(folder).parts[:-1] if "=" in part)
-        own = sources[place].names.places
-        if constants := {key: unquote(value) for key, value in pairs if key not in own}:
-            sources[place] = _Partition(sources[place], constants)
-        _check_same_columns(sources[0], sources[place])
+        stored_names = sources[position].names.positions
+        if constants := {key: unquote(value) for key, value in pairs if key not in stored_names}:
+            sources[position] = _Partition(sources[position], constants)
+        _check_same_columns(sources[0], sources[position])
     if others := [file.name for file in files if _suffix(file) not in formats]:
         message = f"{folder}: not read, as they are not {found[0]} files: {listed(others)}."
         sources[0].findings.append(Finding("files-skipped", "info", message))
@@ -152,10 +162,10 @@ def _check_same_columns(first: Source, other: Source) -> None:
 
 
 class _Partition(Source):
-    """A file under folders such as ``year=2024``, each of which is a column of one value."""
+    """A file in Hive-style folders such as ``year=2024``, each of which adds a constant column."""
 
     def __init__(self, file: Source, constants: dict[str, str]) -> None:
-        names = Names(file.name, [*file.names.columns, *constants])
+        names = ColumnNames(file.name, [*file.names.columns, *constants])
         dtypes = [*file.dtypes.values(), *[pl.String()] * len(constants)] if file.dtypes else None
         super().__init__(file.name, names, dtypes, file.details, file.findings)
         self.separator, self.decimal = file.separator, file.decimal

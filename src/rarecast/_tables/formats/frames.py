@@ -10,38 +10,42 @@ import polars as pl
 
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.forks import require_polars_threads
-from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, counted_from
+from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, row_locator
 from rarecast._tables.limits import check_width
-from rarecast._tables.names import Names
+from rarecast._tables.names import ColumnNames
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.parsing.values import column_of
 
 _NAME = "the data"
 
-Named = list[tuple[object, pl.Series]]
+NamedColumns = list[tuple[object, pl.Series]]
 
 
-class Slice(Source):
+class FrameSlice(Source):
     """Consecutive rows of a frame. Messages count its rows from 1."""
 
-    def __init__(self, names: Names, columns: Sequence[pl.Series], start: int, form: str) -> None:
-        super().__init__(_NAME, names, [column.dtype for column in columns], {"format": form})
+    def __init__(
+        self, names: ColumnNames, columns: Sequence[pl.Series], start: int, description: str
+    ) -> None:
+        super().__init__(
+            _NAME, names, [column.dtype for column in columns], {"format": description}
+        )
         self._columns = [column.alias("").slice(start, CHUNK_ROWS) for column in columns]
         self._start = start
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield the slice as one chunk, without copying."""
-        columns = {name: self._columns[self.names.places[name]] for name in names}
-        yield Chunk(columns, len(self._columns[0]), counted_from(_NAME, "row", self._start + 1))
+        columns = {name: self._columns[self.names.positions[name]] for name in names}
+        yield Chunk(columns, len(self._columns[0]), row_locator(_NAME, "row", self._start + 1))
 
 
 def open_frame(data: Any, options: ReadOptions) -> list[Source]:
     """Return the slices of a frame, a 2-D array, a dict of columns, or one or more records."""
-    form, named = _columns(data, options.decimal_mark)
+    description, named = _columns(data, options.decimal_mark)
     if not named:
         raise DataError("The data has no columns. Give a table with at least one.")
-    names = Names(_NAME, [name for name, _ in named])
+    names = ColumnNames(_NAME, [name for name, _ in named])
     columns = [column for _, column in named]
     if len(lengths := {len(column) for column in columns}) > 1:
         raise DataError(
@@ -49,11 +53,11 @@ def open_frame(data: Any, options: ReadOptions) -> list[Source]:
             "Give each the same number."
         )
     starts = range(0, len(columns[0]) or 1, CHUNK_ROWS)
-    return [Slice(names, columns, start, form) for start in starts]
+    return [FrameSlice(names, columns, start, description) for start in starts]
 
 
-def _columns(data: Any, decimal: str | None) -> tuple[str, Named]:
-    pandas = sys.modules.get("pandas")  # whoever has a pandas frame has imported it
+def _columns(data: Any, decimal: str | None) -> tuple[str, NamedColumns]:
+    pandas = sys.modules.get("pandas")  # a caller with a pandas frame has imported it
     if isinstance(data, pl.LazyFrame):
         require_polars_threads("Collecting a LazyFrame")
         data = data.collect()
@@ -80,7 +84,7 @@ def _columns(data: Any, decimal: str | None) -> tuple[str, Named]:
     )
 
 
-def _from_array(array: np.ndarray, decimal: str | None) -> Named:
+def _from_array(array: np.ndarray, decimal: str | None) -> NamedColumns:
     if array.dtype.names and array.ndim == 1:
         return [(name, _column(array[name], decimal)) for name in array.dtype.names]
     if array.ndim != 2:
@@ -93,7 +97,7 @@ def _from_array(array: np.ndarray, decimal: str | None) -> Named:
     return [("", _column(column, decimal)) for column in array.T]
 
 
-def _from_mapping(data: Mapping[object, Any], decimal: str | None) -> Named:
+def _from_mapping(data: Mapping[object, Any], decimal: str | None) -> NamedColumns:
     def is_column(values: object) -> bool:
         return isinstance(values, list | tuple | range | pl.Series) or (
             getattr(values, "ndim", 0) == 1
@@ -104,7 +108,7 @@ def _from_mapping(data: Mapping[object, Any], decimal: str | None) -> Named:
     return _from_rows([data], decimal)
 
 
-def _from_rows(rows: Sequence[Any], decimal: str | None) -> Named:
+def _from_rows(rows: Sequence[Any], decimal: str | None) -> NamedColumns:
     if all(isinstance(row, Mapping) for row in rows):
         keys = dict.fromkeys(key for row in rows for key in row)
         check_width(_NAME, len(keys))
@@ -138,7 +142,7 @@ def _column(values: Any, decimal: str | None) -> pl.Series:
 
 
 def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
-    """Convert without Arrow, which pandas may be installed without."""
+    """Convert without pyarrow, which may not be installed."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype):
         return _column(column.to_numpy(), decimal)
@@ -149,12 +153,12 @@ def _from_pandas(column: Any, decimal: str | None) -> pl.Series:
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.Series(column.array.__arrow_array__())
     if getattr(dtype, "tz", None):
-        moments = _column(column.dt.tz_convert(None).to_numpy(), decimal)
-        moments = moments.dt.convert_time_zone("UTC")
+        datetimes = _column(column.dt.tz_convert(None).to_numpy(), decimal)
+        datetimes = datetimes.dt.convert_time_zone("UTC")
         with suppress(pl.exceptions.PolarsError):  # a zone with no name stays as UTC
-            return moments.dt.convert_time_zone(str(dtype.tz))
-        return moments
-    if hasattr(dtype, "numpy_dtype"):  # numbers or booleans beside a mask
+            return datetimes.dt.convert_time_zone(str(dtype.tz))
+        return datetimes
+    if hasattr(dtype, "numpy_dtype"):  # nullable numbers or booleans
         filled = pl.Series(column.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)))
         return filled.clone().set(pl.Series(column.isna().to_numpy()), None)
     if dtype.name.startswith("period"):

@@ -1,4 +1,4 @@
-"""Which of the first rows of a file or sheet names the columns, and where the data starts."""
+"""Finding the header row of a file or sheet, and reporting blank rows and totals rows."""
 
 import re
 from collections import Counter
@@ -34,42 +34,44 @@ def find_header(name: str, rows: Sequence[Record], given: bool | int | None, uni
         raise DataError(f"{name} is empty. Check the export that made it.")
     findings = []
     if given is None:
-        place = _detect([[trim(cell) for cell in row.fields] for row in rows])
-        if place is None:
+        position = _detect_header([[trim(cell) for cell in row.fields] for row in rows])
+        if position is None:
             message = (
                 f"{name} starts with values, so its columns are named column_1, column_2 and so "
                 f"on. If {unit} {rows[0].line} does hold names, pass "
                 f"header={rows[0].line} (--header)."
             )
             findings.append(Finding("no-header", "warning", message))
-        elif place:
+        elif position:
             message = (
-                f"{name}: the column names are taken from {unit} {rows[place].line}, and what is "
-                "above it is skipped. To choose another, pass header (--header)."
+                f"{name}: the column names are taken from {unit} {rows[position].line}, and what "
+                "is above it is skipped. To choose another, pass header (--header)."
             )
             findings.append(Finding("title-skipped", "info", message))
     elif isinstance(given, bool):
-        place = 0 if given else None
+        position = 0 if given else None
     else:
-        place = next((i for i, row in enumerate(rows) if row.line == given), None)
-        if place is None:
+        position = next((i for i, row in enumerate(rows) if row.line == given), None)
+        if position is None:
             raise DataError(
                 f"{name}: {unit} {given} holds no column names. Check header (--header)."
             )
-    if place is None:
+    if position is None:
         width = len(rows[0].fields)
-        used = max(_used(row.fields) for row in rows)
+        used = max(_used_width(row.fields) for row in rows)
         return Header([""] * min(width, used), None, findings)
-    names = [" ".join(trim(cell).splitlines()) for cell in rows[place].fields]
-    used = max(_used(row.fields) for row in rows[place:])
-    return Header(names[:used], rows[place].line, findings)
+    names = [" ".join(trim(cell).splitlines()) for cell in rows[position].fields]
+    used = max(_used_width(row.fields) for row in rows[position:])
+    return Header(names[:used], rows[position].line, findings)
 
 
-def blank_rows(name: str, unit: str, places: Sequence[int]) -> list[Finding]:
-    """Report rows that were skipped though they might be cases with every value missing."""
-    if not places:
+def blank_rows(name: str, unit: str, positions: Sequence[int]) -> list[Finding]:
+    """Report skipped blank rows, since they might be real rows with every value missing."""
+    if not positions:
         return []
-    message = f"{name}, {unit} {places[0]}: rows with no values are skipped ({len(places):,} here)."
+    message = (
+        f"{name}, {unit} {positions[0]}: rows with no values are skipped ({len(positions):,} here)."
+    )
     return [Finding("blank-rows", "info", message)]
 
 
@@ -96,45 +98,45 @@ def cell_kind(cell: str) -> str | None:
         return None
     if read_number(cell, ".") is not None or read_number(cell, ",") is not None:
         return "number"
-    moments = (read_date(cell, "dmy"), read_date(cell, "mdy"), read_time(cell))
-    return "word" if moments == (None, None, None) else "date"
+    dates = (read_date(cell, "dmy"), read_date(cell, "mdy"), read_time(cell))
+    return "word" if dates == (None, None, None) else "date"
 
 
-def _used(fields: Sequence[str]) -> int:
+def _used_width(fields: Sequence[str]) -> int:
     return next((n for n in range(len(fields), 0, -1) if fields[n - 1].strip()), 1)
 
 
-def _detect(rows: list[list[str]]) -> int | None:
-    """Return the place of the header: the fullest row above the first that looks like data."""
+def _detect_header(rows: list[list[str]]) -> int | None:
+    """Return the header's index: the fullest row above the first row that looks like data."""
     body = rows[len(rows) // 2 :][-_BODY_ROWS:]
     width = Counter(map(len, body)).most_common(1)[0][0]
-    breadth = sorted(sum(map(bool, row)) for row in body)[len(body) // 2]
+    typical_filled = sorted(sum(map(bool, row)) for row in body)[len(body) // 2]
     typed = _typed_columns(body, width)
 
     def is_full(row: list[str]) -> bool:
-        return 2 * sum(map(bool, row)) > breadth and 2 * len(row) > width
+        return 2 * sum(map(bool, row)) > typical_filled and 2 * len(row) > width
 
     def is_data(row: list[str]) -> bool:
         kinds = [(cell_kind(row[i]), kind) for i, kind in typed.items() if i < len(row)]
         fits = [found == kind for found, kind in kinds if found]
         return len(row) >= width and any(fits) and all(fits)
 
-    if _counts_up([rows[0][i] for i in typed if i < len(rows[0])], len(rows[0])):
+    if _are_numeric_names([rows[0][i] for i in typed if i < len(rows[0])], len(rows[0])):
         return 0
     if is_data(rows[0]) and (is_full(rows[0]) or not any(map(_is_all_words, rows[:_BODY_ROWS]))):
         return None
     above = list(takewhile(lambda row: not (is_data(row) and is_full(row)), rows))
     if not typed or len(above) == len(rows):
-        return next((place for place, row in enumerate(rows) if is_full(row)), 0)
+        return next((position for position, row in enumerate(rows) if is_full(row)), 0)
 
-    def fullness(place: int) -> float:
-        names = {cell for cell in above[place] if cell}
+    def header_score(position: int) -> float:
+        names = {cell for cell in above[position] if cell}
         values = sum(cell_kind(cell) in ("number", "date") for cell in names)
-        # An index column has no name, and a header must not lose to a row of data for that.
-        unnamed_index = len(above[place]) == width and not above[place][0] and len(names) > 1
+        # Count a pandas index column, which has no name, or a data row could outscore the header.
+        unnamed_index = len(above[position]) == width and not above[position][0] and len(names) > 1
         return len(names) + unnamed_index - values / 2
 
-    return max(range(len(above)), key=fullness)
+    return max(range(len(above)), key=header_score)
 
 
 def _is_all_words(row: list[str]) -> bool:
@@ -151,8 +153,8 @@ def _typed_columns(body: list[list[str]], width: int) -> dict[int, str]:
     return typed
 
 
-def _counts_up(cells: list[str], width: int) -> bool:
-    """Say whether the cells are names after all: 0, 1, 2 as pandas writes them, or years."""
+def _are_numeric_names(cells: list[str], width: int) -> bool:
+    """Say whether numeric cells are column names: pandas' 0, 1, 2, or consecutive years."""
     numbers = [int(cell) for cell in cells if re.fullmatch("[0-9]{1,4}", cell)]
     if len(numbers) < max(2, len(cells)) or numbers != list(range(numbers[0], numbers[-1] + 1)):
         return False

@@ -5,42 +5,44 @@ from collections.abc import Collection, Iterator, Sequence
 import polars as pl
 
 from rarecast._core.forks import require_polars_threads
-from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, counted_from
-from rarecast._tables.formats.stored import StoredFile, damaged, refusing_damage
-from rarecast._tables.names import Names
+from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, row_locator
+from rarecast._tables.formats.stored import StoredFile, damaged, reporting_damage
+from rarecast._tables.names import ColumnNames
 
-_CELLS_A_STEP = 2**24
+_CELLS_PER_STEP = 2**24
 # Polars loads a whole row group of each column that it reads, however few rows are wanted,
 # so a long file is read a few columns at a time.
-_READS_A_STEP = 6
+_READS_PER_STEP = 6
 
 
-class Parquet(Source):
+class ParquetFile(Source):
     """A Parquet file."""
 
     def __init__(self, file: StoredFile) -> None:
         require_polars_threads(f"Reading {file.name}")
         self._file = file
-        with file.unchanged(), refusing_damage(file.name, "Parquet file"):
+        with file.unchanged(), reporting_damage(file.name, "Parquet file"):
             schema = self._scan().collect_schema()
             self._rows: int = self._scan().select(pl.len()).collect().item()
-        names = Names(file.name, schema.names())
+        names = ColumnNames(file.name, schema.names())
         super().__init__(file.name, names, schema.dtypes(), {"format": "Parquet"})
 
     def _scan(self) -> pl.LazyFrame:
         return pl.scan_parquet(self._file.path, glob=False, hive_partitioning=False)
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
-        """Yield chunks of one size, whatever the row groups."""
+        """Yield chunks of ``CHUNK_ROWS`` rows, whatever the size of the row groups."""
         require_polars_threads(f"Reading {self.name}")
-        places = [self.names.places[name] for name in names]
-        step = CHUNK_ROWS * min(8, max(1, _CELLS_A_STEP // (CHUNK_ROWS * max(1, len(names)))))
-        width = max(1, len(places) // _READS_A_STEP) if self._rows > step else len(places) or 1
+        positions = [self.names.positions[name] for name in names]
+        step = CHUNK_ROWS * min(8, max(1, _CELLS_PER_STEP // (CHUNK_ROWS * max(1, len(names)))))
+        width = (
+            max(1, len(positions) // _READS_PER_STEP) if self._rows > step else len(positions) or 1
+        )
         for start in range(0, self._rows or 1, step):
             columns: list[pl.Series] = []
-            for first in range(0, len(places), width):
-                scan = self._scan().select(pl.nth(places[first : first + width]))
-                with self._file.unchanged(), refusing_damage(self.name, "Parquet file"):
+            for first in range(0, len(positions), width):
+                scan = self._scan().select(pl.nth(positions[first : first + width]))
+                with self._file.unchanged(), reporting_damage(self.name, "Parquet file"):
                     columns += scan.slice(start, step).collect().get_columns()
             if any(len(column) != min(step, self._rows - start) for column in columns):
                 raise damaged(self.name, "Parquet file", ValueError("its row counts disagree"))
@@ -51,5 +53,5 @@ class Parquet(Source):
                         for n, c in zip(names, columns, strict=True)
                     },
                     min(CHUNK_ROWS, self._rows - start - offset),
-                    counted_from(self.name, "row", start + offset + 1),
+                    row_locator(self.name, "row", start + offset + 1),
                 )

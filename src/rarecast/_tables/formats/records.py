@@ -1,4 +1,4 @@
-"""Delimited text split into records in Python: slow, exact, and forgiving where that is safe."""
+"""A CSV tokenizer in Python. It is slow but exact, and accepts bad quoting where that is safe."""
 
 import re
 from collections.abc import Iterator
@@ -26,8 +26,8 @@ class QuoteError(Exception):
         self.line = line
 
 
-class Splitter:
-    """Splits text that ends at a line end. ``offset`` and ``line`` follow the last whole record."""
+class RecordSplitter:
+    """Splits whole lines into records. ``offset`` and ``line`` point after the last record."""
 
     def __init__(self, text: str, separator: str, quote: str, line: int = 1) -> None:
         self.text, self.offset, self.line = text, 0, line
@@ -42,7 +42,7 @@ class Splitter:
         self._unclosed = re.compile(rf"{pad}{q}(?:[^{q}]++|{q}{q})*+\Z")
 
     def records(self, *, final: bool) -> Iterator[Record]:
-        """Yield the records. Unless ``final``, stop at one that the text ends inside."""
+        """Yield the records. Unless ``final``, stop before one that continues past the text."""
         while end := LINE_END.search(self.text, self.offset):
             row = self.text[self.offset : end.start()]
             if self._quote not in row:

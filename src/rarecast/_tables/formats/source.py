@@ -1,4 +1,17 @@
-"""What every format offers: column names, and the stored values a chunk at a time."""
+"""``Source``, the interface of every format: column names, and stored values a chunk at a time.
+
+To add a file format:
+
+1. Subclass ``Source`` in a new module of this folder; ``parquet.py`` is the shortest example.
+   ``__init__`` takes a ``StoredFile``, finds the column names and calls ``Source.__init__``.
+   ``chunks`` yields the cells as they are stored, and ``parsing/`` converts them. Keep no file open
+   between calls, since a source is pickled for cluster workers.
+2. Register it in ``files.py``, whose docstring lists the places.
+3. If it takes ``encoding``, ``separator``, ``sheet`` or ``header``, list them in ``file_options``,
+   and name the format in ``_APPLIES_TO`` in ``../ignored.py``.
+4. To write the format too, add it to ``_FORMATS`` and ``write_table`` in ``../writing.py``.
+5. Add it to ``FORMATS`` in tests/tables/test_formats.py, and to docs/input.md.
+"""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
@@ -9,14 +22,14 @@ from itertools import accumulate
 import polars as pl
 
 from rarecast._core.finding import Finding
-from rarecast._tables.names import Names
+from rarecast._tables.names import ColumnNames
 
 CHUNK_ROWS = 131_072
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows as stored."""
+    """Consecutive rows as stored. ``locate`` names a row for messages, as in "a.csv, line 7"."""
 
     columns: dict[str, pl.Series]
     rows: int
@@ -25,9 +38,14 @@ class Chunk:
 
 
 class Source(ABC):
-    """One file, or one slice of a frame. It is picklable and can be read many times."""
+    """One file, or one slice of a frame. It is picklable and can be read many times.
+
+    ``name`` identifies it in messages. ``dtypes`` has each column's stored type, and is None for a
+    text format. ``details`` is what ``rarecast inspect`` shows, and must have the key "format".
+    """
 
     separator: str | None = None
+    """The field separator, which suggests the decimal mark of an ambiguous number."""
     decimal: str | None = None
     """The decimal mark that the numbers in the first rows agree on."""
     file_options: tuple[str, ...] = ()
@@ -38,7 +56,7 @@ class Source(ABC):
     def __init__(
         self,
         name: str,
-        names: Names,
+        names: ColumnNames,
         dtypes: Sequence[pl.DataType] | None,
         details: dict[str, str],
         findings: Sequence[Finding] = (),
@@ -53,22 +71,22 @@ class Source(ABC):
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield at least one chunk of the named columns.
 
-        A text format may hand over a column in ``numbers`` already parsed, in any chunk where
+        A text format may return a column in ``numbers`` already parsed, in any chunk where
         it holds nothing but plain numbers.
         """
 
 
-def counted_from(name: str, unit: str, first: int) -> Callable[[int], str]:
-    """Return the ``locate`` of rows that are numbered without gaps."""
+def row_locator(name: str, unit: str, first: int) -> Callable[[int], str]:
+    """Return a ``locate`` function for rows that are numbered consecutively from ``first``."""
     return lambda row: f"{name}, {unit} {first + row}"
 
 
 def counted_across(pieces: Sequence[tuple[int, Callable[[int], str]]]) -> Callable[[int], str]:
-    """Return the ``locate`` of joined pieces, given each one's rows and its own ``locate``."""
+    """Return a ``locate`` function for joined pieces, given each one's row count and ``locate``."""
     starts = [0, *accumulate(rows for rows, _ in pieces)]
 
     def locate(row: int) -> str:
-        place = bisect_right(starts, row) - 1
-        return pieces[place][1](row - starts[place])
+        piece = bisect_right(starts, row) - 1
+        return pieces[piece][1](row - starts[piece])
 
     return locate

@@ -1,4 +1,4 @@
-"""The bytes of a file, on disk, compressed or copied from a stream, and their text."""
+"""Reading a file's bytes and text: decompression, encoding detection and change detection."""
 
 import bz2
 import codecs
@@ -27,7 +27,7 @@ _COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], io.BufferedIOBase]]]
     "xz": (b"\xfd7zXZ\0", lzma.LZMAFile),
 }
 
-_MARKS = {
+_BYTE_ORDER_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
     codecs.BOM_UTF16_LE: "utf-16",
@@ -48,8 +48,8 @@ class StoredFile:
     def __init__(self, path: Path, name: str) -> None:
         self.path = path.absolute()
         self.name = name
-        with self._guarded(), self.path.open("rb") as file:
-            self._stamp = _stamp(file.fileno())
+        with self._reporting_errors(), self.path.open("rb") as file:
+            self._state_at_open = _size_and_mtime(file.fileno())
             self.magic = file.read(16)
         magic = b"BZh9" + self.magic[4:] if self.magic.startswith(b"BZh") else self.magic
         self.compression = next(
@@ -75,11 +75,11 @@ class StoredFile:
         return stored
 
     def blocks(self, size: int) -> Iterator[bytes]:
-        """Yield the unpacked bytes."""
+        """Yield the decompressed bytes."""
         unpack = _COMPRESSIONS[self.compression][1] if self.compression else nullcontext
-        with self._guarded(), self.path.open("rb") as file, unpack(file) as unpacked:
+        with self._reporting_errors(), self.path.open("rb") as file, unpack(file) as unpacked:
             while True:
-                # By descriptor: a new file renamed over this one does not disturb the reading.
+                # Check by descriptor, so that a new file renamed over this one is not a change.
                 with self.unchanged(file.fileno()):
                     block = unpacked.read(size)
                 if not block:
@@ -88,24 +88,27 @@ class StoredFile:
 
     @contextmanager
     def unchanged(self, descriptor: int | None = None) -> Iterator[None]:
-        """Refuse what the block has read, or failed to read, if the file has changed."""
+        """Raise DataError after the ``with`` block, even a failed one, if the file has changed."""
         try:
             yield
         except Exception:
-            self._check_stamp(descriptor)
+            self._check_unchanged(descriptor)
             raise
-        self._check_stamp(descriptor)
+        self._check_unchanged(descriptor)
 
-    def _check_stamp(self, descriptor: int | None) -> None:
-        with self._guarded():
-            if _stamp(self.path if descriptor is None else descriptor) != self._stamp:
+    def _check_unchanged(self, descriptor: int | None) -> None:
+        with self._reporting_errors():
+            if (
+                _size_and_mtime(self.path if descriptor is None else descriptor)
+                != self._state_at_open
+            ):
                 raise DataError(
                     f"{self.name} has changed since it was opened. Wait until it is complete, "
                     "and start again."
                 ) from None
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -114,32 +117,38 @@ class StoredFile:
             raise damaged(self.name, "compressed file", error) from None
 
 
-def _stamp(file: Path | int) -> tuple[int, int]:
+def _size_and_mtime(file: Path | int) -> tuple[int, int]:
     status = os.fstat(file) if isinstance(file, int) else file.stat()
     return status.st_size, status.st_mtime_ns
 
 
-def damaged(name: str, form: str, error: BaseException) -> DataError:
+def damaged(name: str, description: str, error: BaseException) -> DataError:
     """Return the error for a file that its own format's reader rejects."""
     cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")
-    return DataError(f"{name} is a damaged or incomplete {form} ({cause}). Save or copy it again.")
+    return DataError(
+        f"{name} is a damaged or incomplete {description} ({cause}). Save or copy it again."
+    )
 
 
 @contextmanager
-def refusing_damage(name: str, form: str) -> Iterator[None]:
-    """Turn whatever a third-party reader raises, Rust panics included, into our error."""
+def reporting_damage(name: str, description: str) -> Iterator[None]:
+    """Turn any exception from a third-party reader, even a Rust panic, into DataError."""
     try:
         yield
     except (DataError, MemoryError):
         raise
     except BaseException as error:
         if isinstance(error, Exception) or type(error).__name__ == "PanicException":
-            raise damaged(name, form, error) from None
+            raise damaged(name, description, error) from None
         raise
 
 
-class Decoded:
-    """One reading of a text file. Without a mark, the first text beyond ASCII decides."""
+class TextDecoder:
+    """Decodes one pass over a text file.
+
+    With no stated encoding and no byte-order mark, the encoding is guessed from the first block
+    that is not ASCII.
+    """
 
     def __init__(self, file: StoredFile, encoding: str | None) -> None:
         self._file = file
@@ -150,7 +159,7 @@ class Decoded:
         """Yield valid UTF-8 with no byte-order mark."""
         blocks = self._file.blocks(size)
         first = next(blocks, b"")
-        self.encoding = self.encoding or _marked_encoding(first)
+        self.encoding = self.encoding or _unicode_encoding(first)
         if not self.encoding and len(_CONTROLS.findall(first[:1000])) > 10:
             raise DataError(
                 f"{self._file.name} is not text, or any other table that rarecast reads. "
@@ -160,7 +169,7 @@ class Decoded:
         start = 0
         for block in chain([first], blocks, [b""]):
             if self.encoding is None and not block.isascii():
-                block += next(blocks, b"")  # so that the evidence cannot be half a character
+                block += next(blocks, b"")  # so as not to guess from half a character
                 self.encoding = self._guess(block)
             if self.encoding is None:
                 yield block
@@ -174,7 +183,7 @@ class Decoded:
             start += len(block)
 
     def head(self, lines: int) -> tuple[str, bool]:
-        """Return at least so many whole lines, and whether they are all that there is."""
+        """Return at least this many whole lines, and whether they are the whole file."""
         head, found = bytearray(), 0
         for block in self.blocks(2 * _SAMPLE_BYTES):
             head += block
@@ -215,8 +224,9 @@ class Decoded:
         )
 
 
-def _marked_encoding(head: bytes) -> str | None:
-    for mark, encoding in _MARKS.items():
+def _unicode_encoding(head: bytes) -> str | None:
+    """Return the encoding that a byte-order mark, or UTF-16's zero bytes, indicates."""
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(mark):
             return encoding
     even, odd = head[0:2000:2], head[1:2000:2]
@@ -226,7 +236,7 @@ def _marked_encoding(head: bytes) -> str | None:
 
 
 def _legacy_encoding(block: bytes) -> str:
-    # Digits and separators say nothing about a language, and would drown the words that do.
+    # Use only non-ASCII cells: digits and separators would dilute the evidence of the language.
     cells = dict.fromkeys(cell for cell in re.split(rb'[,;\t\r\n"]', block) if not cell.isascii())
     sample = b"\n".join(cells)[:_SAMPLE_BYTES]
     runs = re.findall(r"[^\0-\x7f]+", sample.decode("cp1252", "replace"))

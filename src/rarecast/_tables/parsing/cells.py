@@ -1,4 +1,4 @@
-"""One value of one record, read in plain Python to the same result as a whole column."""
+"""Parsing a single value in plain Python, with the same result as ``reader`` gives for a column."""
 
 import math
 from datetime import datetime, time, timedelta
@@ -16,7 +16,7 @@ _EPOCH = datetime(1970, 1, 1)
 
 
 class AmbiguousCellError(ValueError):
-    """A cell has two readings, and its column does not say which is meant."""
+    """A cell can be parsed in two ways, and its column does not say which is meant."""
 
 
 def read_cell(value: object, column: Column) -> float | str | None:
@@ -45,7 +45,7 @@ def read_cell(value: object, column: Column) -> float | str | None:
 
 
 def read_cells(texts: pl.Series, column: Column) -> tuple[pl.Series, int]:
-    """Read numbers, dates or times as if each stood alone, and count the unreadable cells."""
+    """Parse numbers, dates or times one cell at a time, and count the unreadable cells."""
     values, unreadable = list[Any](), 0
     for text in texts:
         try:
@@ -84,23 +84,24 @@ def _read_text(text: str, column: Column) -> float | str | None:
     if column.kind == "category":
         return text
     if column.kind == "number":
-        readings = {mark: read_number(text, mark) for mark in ".,"}
-        return _number(_one(readings, expected_mark(text, column, None), text), column)
+        parsed = {mark: read_number(text, mark) for mark in ".,"}
+        return _number(_pick(parsed, expected_mark(text, column, None), text), column)
     if column.kind == "time":
-        return _one({"": read_time(text)}, None, text) / HOUR
+        return _pick({"": read_time(text)}, None, text) / HOUR
     orders = date_orders(column.date_order)
-    return _one({order: read_date(text, order) for order in orders}, column.date_order, text) / DAY
+    return _pick({order: read_date(text, order) for order in orders}, column.date_order, text) / DAY
 
 
 def date_orders(known: str | None) -> tuple[str, ...]:
-    """Return the orders worth trying. Year first with two digits is never assumed."""
+    """Return the date orders to try. Year first with two digits is tried only if stated."""
     return ("dmy", "mdy", "ymd") if known == "ymd" else ("dmy", "mdy")
 
 
-def _one(readings: dict[str, float | None], preferred: str | None, text: str) -> float:
-    if (value := readings.get(preferred or "")) is not None:
+def _pick(parsed: dict[str, float | None], preferred: str | None, text: str) -> float:
+    """Return the value in the preferred style, or else the one that all styles agree on."""
+    if (value := parsed.get(preferred or "")) is not None:
         return value
-    values = [value for value in readings.values() if value is not None]
+    values = [value for value in parsed.values() if value is not None]
     if not values:
         raise ValueError(f"cannot read {text!r}")
     if values[0] < values[-1] or values[0] > values[-1]:

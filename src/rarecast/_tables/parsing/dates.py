@@ -1,7 +1,7 @@
-"""Dates and times of day as people write them, in microseconds.
+"""Parsing dates and times of day, in their common spellings, to microseconds.
 
-A date is cut into its day, clock and zone. Each has few distinct spellings in a column, so one
-Python function for each serves a single cell and a whole column alike.
+A date is split into its day, clock time and zone. Each has few distinct spellings in a column, so
+the Python functions that parse a single cell are also fast enough for a whole column.
 """
 
 import re
@@ -37,36 +37,36 @@ _DAYS = (
     f"{_YEAR}[-/ ]{_MONTH}[-/ ]{_N}",
 )
 # These could as well be numbers or codes, so they are dates only in a column known to hold dates.
-_DOUBTFUL_DAY = f"[0-9]{{8}}|{_YEAR}-{_NN}"
+_NUMBER_LIKE_DAY = f"[0-9]{{8}}|{_YEAR}-{_NN}"
 _CLOCK = (
     f"(?P<clock>{_N}:{_NN}(?::{_NN})?)(?:[.,](?P<fraction>[0-9]{{1,9}}))? ?(?P<half>[ap][.]?m[.]?)?"
 )
 _ZONE = f" ?(?P<zone>z|utc|gmt|[+-]{_NN}(?::?{_NN})?)?"
 _WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DATE = re.compile(
-    f"^{_WEEKDAY}(?P<day>{'|'.join(_DAYS)}|{_DOUBTFUL_DAY})(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
+    f"^{_WEEKDAY}(?P<day>{'|'.join(_DAYS)}|{_NUMBER_LIKE_DAY})(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
 )
 _TIME = re.compile(f"^{_CLOCK}$")
 _ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
 
 
 def read_date(text: str, order: str) -> int | None:
-    """Return microseconds since 1970 in UTC, or None. ``order`` rules dates such as 1/2/2024.
+    """Return microseconds since 1970 in UTC, or None. ``order`` is for dates such as 1/2/2024.
 
     >>> read_date("2/1/1970", "dmy") == read_date("1970-01-02T01:00+01:00", "mdy") == DAY
     True
     """
-    found = _DATE.match(text.lower())
-    if not found:
+    match = _DATE.match(text.lower())
+    if not match:
         return None
-    day, clock, zone = _day(found["day"], order), _time_of(found), _zone(found["zone"] or "z")
+    day, clock, zone = _day(match["day"], order), _time_of(match), _zone(match["zone"] or "z")
     return None if day is None or clock is None or zone is None else day + clock - zone
 
 
 def read_time(text: str) -> int | None:
     """Return microseconds since midnight, or None."""
-    found = _TIME.match(text.lower())
-    return _time_of(found) if found else None
+    match = _TIME.match(text.lower())
+    return _time_of(match) if match else None
 
 
 def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series]:
@@ -77,11 +77,11 @@ def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series
         return dict.fromkeys(orders, moments.cast(pl.Int64))
     distinct, pieces = _pieces(cells, _DATE)
     if distinct.is_empty():
-        return dict.fromkeys(orders, _spread(cells, distinct, distinct))
-    within_day = _times_of(pieces) - _each(pieces["zone"].fill_null("z"), _zone)
+        return dict.fromkeys(orders, _map_back(cells, distinct, distinct))
+    within_day = _times_of(pieces) - _map_distinct(pieces["zone"].fill_null("z"), _zone)
     return {
-        order: _spread(
-            cells, distinct, _each(pieces["day"], partial(_day, order=order)) + within_day
+        order: _map_back(
+            cells, distinct, _map_distinct(pieces["day"], partial(_day, order=order)) + within_day
         )
         for order in orders
     }
@@ -90,7 +90,7 @@ def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series
 def read_times(cells: pl.Series) -> pl.Series:
     """Apply ``read_time`` to every cell."""
     distinct, pieces = _pieces(cells, _TIME)
-    return _spread(cells, distinct, _times_of(pieces))
+    return _map_back(cells, distinct, _times_of(pieces))
 
 
 def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.DataFrame]:
@@ -99,24 +99,24 @@ def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.D
     return distinct, distinct.str.to_lowercase().str.extract_groups(pattern.pattern).struct.unnest()
 
 
-def _spread(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
+def _map_back(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
     if distinct.is_empty():
         return pl.Series(dtype=pl.Int64).extend_constant(None, len(cells))
     return cells.replace_strict(distinct, values, default=None, return_dtype=pl.Int64)
 
 
-def _each(cells: pl.Series, read: Callable[[str], int | None]) -> pl.Series:
+def _map_distinct(cells: pl.Series, read: Callable[[str], int | None]) -> pl.Series:
     distinct = cells.drop_nulls().unique()
-    return _spread(cells, distinct, pl.Series([read(text) for text in distinct], dtype=pl.Int64))
+    return _map_back(cells, distinct, pl.Series([read(text) for text in distinct], dtype=pl.Int64))
 
 
-def _time_of(found: re.Match[str]) -> int | None:
-    clock = _clock((found["clock"] or "0:00") + (found["half"] or ""))
-    return None if clock is None else clock + int((found["fraction"] or "").ljust(6, "0")[:6])
+def _time_of(match: re.Match[str]) -> int | None:
+    clock = _clock((match["clock"] or "0:00") + (match["half"] or ""))
+    return None if clock is None else clock + int((match["fraction"] or "").ljust(6, "0")[:6])
 
 
 def _times_of(pieces: pl.DataFrame) -> pl.Series:
-    clock = _each(pieces["clock"].fill_null("0:00") + pieces["half"].fill_null(""), _clock)
+    clock = _map_distinct(pieces["clock"].fill_null("0:00") + pieces["half"].fill_null(""), _clock)
     return clock + pieces["fraction"].fill_null("").str.pad_end(6, "0").str.head(6).cast(pl.Int64)
 
 

@@ -1,7 +1,8 @@
-"""Numbers as people write them, for one cell and for a column, from the same patterns.
+"""Parsing numbers in their common spellings. One cell and a whole column use the same patterns.
 
-Text has two readings, with a decimal point and with a decimal comma. Most cells have only one, or
-the same in both; "1,234" has two, and something outside the cell has to choose.
+Text is parsed twice: with a decimal point and with a decimal comma. Most cells are valid in only
+one style, or have the same value in both. "1,234" is ambiguous, and needs evidence from outside the
+cell.
 """
 
 import re
@@ -28,26 +29,27 @@ _LOOKALIKES = {
     "\uffe5": "¥",
 }
 _TO_PLAIN = str.maketrans(_LOOKALIKES)
-TWO_READINGS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+AMBIGUOUS_NUMBER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
-def _bare(point: str) -> re.Pattern[str]:
+def _plain_pattern(point: str) -> re.Pattern[str]:
     digits = f"(?:[0-9]+(?:[{point}][0-9]*)?|[{point}][0-9]+)(?:[eE][+-]?[0-9]+)?"
     return re.compile(f"[+-]?(?:{digits}|(?i:inf|infinity|nan))", re.ASCII)
 
 
-def _dressed(point: str, group: str) -> re.Pattern[str]:
+def _formatted_pattern(point: str, group: str) -> re.Pattern[str]:
+    """Match a number with thousands marks, a currency, a percent sign or an accounting minus."""
     groups = "|".join(f"(?:[{mark}][0-9]{{3}})+" for mark in (group, " ", "'"))
     lakhs = f"[1-9][0-9]?(?:[{group}][0-9]{{2}})+[{group}][0-9]{{3}}"
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{groups})|{lakhs})"
-    size = f"(?:{whole}(?:[{point}][0-9]+)?|[{point}][0-9]+)"
-    amount = f"(?:{CURRENCY} *{size}|{size}(?: *(?:{CURRENCY}|%))?)"
-    negative = rf"{amount}-|\({amount}\)|{CURRENCY} *(?:-{size}|\({size}\))"
+    magnitude = f"(?:{whole}(?:[{point}][0-9]+)?|[{point}][0-9]+)"
+    amount = f"(?:{CURRENCY} *{magnitude}|{magnitude}(?: *(?:{CURRENCY}|%))?)"
+    negative = rf"{amount}-|\({amount}\)|{CURRENCY} *(?:-{magnitude}|\({magnitude}\))"
     return re.compile(f"^(?:[+-]?{amount}|{negative})$")
 
 
-_BARE = {mark: _bare(mark) for mark in ".,"}
-_DRESSED = {".": _dressed(".", ","), ",": _dressed(",", ".")}
+_PLAIN = {mark: _plain_pattern(mark) for mark in ".,"}
+_FORMATTED = {".": _formatted_pattern(".", ","), ",": _formatted_pattern(",", ".")}
 
 
 def read_number(text: str, decimal: str) -> float | None:
@@ -56,14 +58,14 @@ def read_number(text: str, decimal: str) -> float | None:
     >>> read_number("($1,234.50)", "."), read_number("12,5 %", ","), read_number("1.5", ",")
     (-1234.5, 0.125, None)
     """
-    if _BARE[decimal].fullmatch(text):
+    if _PLAIN[decimal].fullmatch(text):
         return float(text.replace(",", "."))
     text = text.translate(_TO_PLAIN)
-    if not _DRESSED[decimal].match(text):
+    if not _FORMATTED[decimal].match(text):
         return BOOLEANS.get(text.lower())
     digits = re.sub(f"[^0-9{decimal}]", "", text).replace(",", ".")
-    size = float(digits + ("e-2" if "%" in text else ""))
-    return -size if "-" in text or "(" in text else size
+    magnitude = float(digits + ("e-2" if "%" in text else ""))
+    return -magnitude if "-" in text or "(" in text else magnitude
 
 
 def read_numbers(cells: pl.Series) -> dict[str, pl.Series]:
@@ -71,32 +73,32 @@ def read_numbers(cells: pl.Series) -> dict[str, pl.Series]:
     point = cells.cast(pl.Float64, strict=False)
     swapped = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
     comma = swapped.cast(pl.Float64, strict=False)
-    rest = ((point.is_null() & comma.is_null()) | cells.str.contains(TWO_READINGS)) & (
+    rest = ((point.is_null() & comma.is_null()) | cells.str.contains(AMBIGUOUS_NUMBER)) & (
         cells.is_not_null()
     )
-    readings = {".": point, ",": comma}
+    parsed = {".": point, ",": comma}
     if rest.any():
-        places = rest.arg_true()
-        text = cells.gather(places).str.replace_many(_LOOKALIKES)
-        for mark, values in readings.items():
-            values.scatter(places, _read_dressed(text, mark))
-    return readings
+        positions = rest.arg_true()
+        text = cells.gather(positions).str.replace_many(_LOOKALIKES)
+        for mark, values in parsed.items():
+            values.scatter(positions, _read_formatted(text, mark))
+    return parsed
 
 
-def _read_dressed(cells: pl.Series, decimal: str) -> pl.Series:
+def _read_formatted(cells: pl.Series, decimal: str) -> pl.Series:
     values = cells.str.to_lowercase().replace_strict(
         BOOLEANS, default=None, return_dtype=pl.Float64
     )
-    places = cells.str.contains(_DRESSED[decimal].pattern).arg_true()
-    if places.is_empty():
+    positions = cells.str.contains(_FORMATTED[decimal].pattern).arg_true()
+    if positions.is_empty():
         return values
     text = pl.col("text")
     digits = text.str.replace_all(f"[^0-9{decimal}]", "").str.replace(",", ".", literal=True)
     scale = pl.when(text.str.contains("%")).then(pl.lit("e-2")).otherwise(pl.lit(""))
     sign = pl.when(text.str.contains("[-(]")).then(-1.0).otherwise(1.0)
-    matched = cells.gather(places).to_frame("text")
+    matched = cells.gather(positions).to_frame("text")
     return values.scatter(
-        places, matched.select((digits + scale).cast(pl.Float64) * sign).to_series()
+        positions, matched.select((digits + scale).cast(pl.Float64) * sign).to_series()
     )
 
 
@@ -107,13 +109,13 @@ def is_exact(values: pl.Series) -> bool:
 
 
 def usual_mark(cell: str, separator: str | None) -> str | None:
-    """Return the decimal mark that custom gives a cell with two readings, if there is one."""
+    """Return the conventional decimal mark for an ambiguous cell, given the field separator."""
     if "," in cell:
         return {",": ".", ";": ","}.get(separator or "")
     return None if separator == ";" else "."
 
 
 def expected_mark(cell: str, column: Column, separator: str | None) -> str | None:
-    """Return the saved decimal mark if training met this cell's mark, or else the usual one."""
-    was_met = any(mark and mark in cell for mark in (column.decimal, column.thousands))
-    return column.decimal if was_met else usual_mark(cell, separator)
+    """Return the saved decimal mark if training saw this cell's mark, or else the usual one."""
+    seen_in_training = any(mark and mark in cell for mark in (column.decimal, column.thousands))
+    return column.decimal if seen_in_training else usual_mark(cell, separator)

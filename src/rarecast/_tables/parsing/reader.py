@@ -1,4 +1,4 @@
-"""Stored values to the one type that each kind of column has."""
+"""Converting a column's stored values to the one Polars type that its kind uses."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from rarecast._core.forks import lacks_polars_threads, require_polars_threads
 from rarecast._tables.formats.source import Source
 from rarecast._tables.names import quoted
 from rarecast._tables.options import ReadOptions
-from rarecast._tables.parsing import faults
+from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.cells import (
     AmbiguousCellError,
     date_orders,
@@ -41,13 +41,14 @@ def is_readable(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Null) or kind_of(dtype) is not None
 
 
-class Reader:
+class ColumnReader:
     """Reads one column of one source, chunk after chunk.
 
-    A *style* is a decimal mark or a date order. An option fixes it, and so does the column when
-    reading is strict. Otherwise a cell with one reading gets that one, and a cell with two gets
-    the style that training or custom gives it. Other rows can refuse that reading but never change
-    it; they choose only where nothing else does.
+    A *style* is a decimal mark or a date order. An option fixes the style, and in strict mode so
+    does the ``Column``. Otherwise a cell that is valid in one style is read in that style, and an
+    ambiguous cell is read in the style seen in training, or the conventional one. If other rows
+    contradict that style, reading fails: they never change a cell's value. They decide the style
+    only when nothing else does.
     """
 
     def __init__(self, column: Column, source: Source, options: ReadOptions, strict: bool) -> None:
@@ -56,10 +57,10 @@ class Reader:
         self._saved = column.decimal if is_number else column.date_order
         given = options.decimal_mark if is_number else options.date_order
         self._fixed = given or (self._saved if strict else None)
-        self._shown = source.decimal if is_number else None
+        self._source_style = source.decimal if is_number else None
         self._votes: Counter[str] = Counter()
-        self._assumed: dict[str, faults.Cell] = {}  # each style, and the first cell read by it
-        self.findings: list[Finding] = []  # on all the chunks so far
+        self._assumed: dict[str, errors.Cell] = {}  # each style, and the first cell read by it
+        self.findings: list[Finding] = []  # about all the chunks so far
         spellings = options.missing_spellings
         self._missing = missing_words(column.kind, column.missing) | {
             spelling.lower() for spelling in spellings or ()
@@ -69,7 +70,7 @@ class Reader:
     @property
     def takes_plain_numbers(self) -> bool:
         """Whether 1.234 is known to have a decimal point, so that any parser may read it."""
-        style = self._shown or self._saved or usual_mark(".", self._source.separator)
+        style = self._source_style or self._saved or usual_mark(".", self._source.separator)
         style = self._fixed or (None if self._saved == "," else style)
         return self._column.kind == "number" and style == "."
 
@@ -77,11 +78,11 @@ class Reader:
         """Return the values and the number of unreadable cells, which are null."""
         kind, unreadable = self._column.kind, 0
         if not is_readable(stored.dtype):
-            raise faults.unsupported(self._source.name, self._column.name, stored.dtype)
+            raise errors.unsupported(self._source.name, self._column.name, stored.dtype)
         if kind == "category":
             values = trim_all(all_as_text(stored), self._missing)
         elif kind_of(stored.dtype) == kind:
-            values = _retyped(stored)
+            values = _to_standard_type(stored)
         else:
             values, unreadable = self._parse(all_as_text(stored), locate)
         if kind == "number":
@@ -106,79 +107,79 @@ class Reader:
                     return read_cells(text, self._column)
             require_polars_threads(f"Reading the text of {quoted(self._column.name)} as {kind}s")
 
-        def cell(where: pl.Series) -> faults.Cell:
+        def cell(where: pl.Series) -> errors.Cell:
             row = where.arg_true()[0]
-            return faults.Cell(locate(row), self._column.name, text[row])
+            return errors.Cell(locate(row), self._column.name, text[row])
 
         if kind == "time":
-            readings = {"": (read_times(text) * 1000).cast(pl.Time)}
-            values = readings[""]
+            parsed = {"": (read_times(text) * 1000).cast(pl.Time)}
+            values = parsed[""]
         elif kind == "date":
-            readings = read_dates(text, date_orders(self._fixed or self._saved))
-            values = self._choose(text, readings, cell).cast(pl.Datetime("us"))
+            parsed = read_dates(text, date_orders(self._fixed or self._saved))
+            values = self._choose(text, parsed, cell).cast(pl.Datetime("us"))
         else:
-            readings = read_numbers(text)
-            values = self._choose(text, readings, cell)
+            parsed = read_numbers(text)
+            values = self._choose(text, parsed, cell)
         unreadable = values.null_count() - text.null_count()
         if unreadable and self._strict:
             failed = values.is_null() & text.is_not_null()
             row = failed.arg_true()[0]
-            has_other_style = any(other[row] is not None for other in readings.values())
-            raise faults.stray(cell(failed), kind, self._fixed if has_other_style else None)
+            has_other_style = any(other[row] is not None for other in parsed.values())
+            raise errors.wrong_kind(cell(failed), kind, self._fixed if has_other_style else None)
         return values, unreadable
 
     def _choose(
         self,
         text: pl.Series,
-        readings: dict[str, pl.Series],
-        cell: Callable[[pl.Series], faults.Cell],
+        parsed: dict[str, pl.Series],
+        cell: Callable[[pl.Series], errors.Cell],
     ) -> pl.Series:
-        """Return one reading of each cell."""
+        """Choose each cell's value from its values in the candidate styles."""
         if self._fixed:
-            return readings[self._fixed]
-        (one, first), (other, second) = list(readings.items())[:2]
+            return parsed[self._fixed]
+        (one, first), (other, second) = list(parsed.items())[:2]
         self._votes[one] += int((first.is_not_null() & second.is_null()).sum())
         self._votes[other] += int((second.is_not_null() & first.is_null()).sum())
         lead = self._votes[one] - self._votes[other]
-        shown = one if lead > 0 else other if lead < 0 else self._shown
-        two_ways = first != second
-        if "ymd" in readings:
-            two_ways &= readings["ymd"].is_null()
-        if two_ways.any():
-            has_comma = text.str.contains(",", literal=True)  # 1,234 and 1.234 are judged apart
-            for alike in (two_ways & has_comma, two_ways & ~has_comma):
-                if alike.any():
-                    self._assume(cell(alike), shown)
-        for style, doubtful in self._assumed.items():
-            shown = shown or style  # where no cell shows one, the assumed styles must agree
-            if style != shown:
-                raise faults.contradicted(doubtful, self._column.kind, style, shown)
+        observed = one if lead > 0 else other if lead < 0 else self._source_style
+        is_ambiguous = first != second
+        if "ymd" in parsed:
+            is_ambiguous &= parsed["ymd"].is_null()
+        if is_ambiguous.any():
+            has_comma = text.str.contains(",", literal=True)  # decide 1,234 and 1.234 separately
+            for same_mark in (is_ambiguous & has_comma, is_ambiguous & ~has_comma):
+                if same_mark.any():
+                    self._assume(cell(same_mark), observed)
+        for style, ambiguous_cell in self._assumed.items():
+            observed = observed or style  # with no evidence, assumed styles must agree
+            if style != observed:
+                raise errors.contradicted(ambiguous_cell, self._column.kind, style, observed)
         values = second.fill_null(first) if other in self._assumed else first.fill_null(second)
-        return readings["ymd"].fill_null(values) if "ymd" in readings else values
+        return parsed["ymd"].fill_null(values) if "ymd" in parsed else values
 
-    def _assume(self, cell: faults.Cell, shown: str | None) -> None:
-        """Note the style of a cell with two readings, given the one that the source shows."""
+    def _assume(self, cell: errors.Cell, observed: str | None) -> None:
+        """Choose a style for an ambiguous cell. ``observed`` is the style of the other cells."""
         column, kind = self._column, self._column.kind
         if kind == "number":
-            style = expected_mark(cell.text, column, self._source.separator) or shown
-            familiar = self._saved or usual_mark(cell.text, None)
+            style = expected_mark(cell.text, column, self._source.separator) or observed
+            expected = self._saved or usual_mark(cell.text, None)
         else:
-            style = self._saved if self._saved in ("dmy", "mdy") else shown
-            familiar = self._saved
+            style = self._saved if self._saved in ("dmy", "mdy") else observed
+            expected = self._saved
         if style is None:
-            raise faults.ambiguous(cell, kind)
-        if style != familiar and style not in self._assumed:
+            raise errors.ambiguous(cell, kind)
+        if style != expected and style not in self._assumed:
             message = (
                 f"{self._source.name}: {kind}s that could be read in two ways are read with "
-                f"{faults.STYLES[style]}, going by how the table is written. To settle it, pass "
-                f"{faults.OPTIONS[kind]}."
+                f"{errors.STYLES[style]}, going by how the table is written. To settle it, pass "
+                f"{errors.OPTIONS[kind]}."
             )
             code = "decimal-assumed" if kind == "number" else "date-order-assumed"
             self.findings.append(Finding(code, "warning", message))
         self._assumed.setdefault(style, cell)
 
 
-def _retyped(stored: pl.Series) -> pl.Series:
+def _to_standard_type(stored: pl.Series) -> pl.Series:
     dtype = stored.dtype
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
         stored = stored.to_physical().cast(pl.Datetime(dtype.time_unit))  # which is in UTC
@@ -186,6 +187,6 @@ def _retyped(stored: pl.Series) -> pl.Series:
         return stored.cast(pl.Datetime("us"), strict=False)
     if dtype == pl.Duration:
         return pl.Series(stored.dt.total_microseconds().to_numpy() / 1e6)
-    if dtype == pl.Decimal:  # through its digits, to round exactly as the same text would
+    if dtype == pl.Decimal:  # via text, to round exactly as the same digits in a CSV would
         stored = stored.cast(pl.String)
     return stored if dtype in (pl.Time, pl.Float64) else stored.cast(pl.Float64)

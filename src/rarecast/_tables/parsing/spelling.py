@@ -1,4 +1,4 @@
-"""Text cells: their padding, the spellings of missing, and typed values as text."""
+"""Text cells: trimming, the spellings of missing, and converting typed values to text."""
 
 import re
 from collections.abc import Iterable
@@ -16,21 +16,21 @@ _PADDING = " \t\r\n\v\f\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 # Single quotes, and the ="007" that keeps a spreadsheet from dropping zeros.
 _WRAPPED = r"""^(?:'([^']*)'|="([^"]*)")$"""
 _WRAPPED_CELL = re.compile(_WRAPPED)
-_GLANCE = 1000
+_SAMPLE_CELLS = 1000
 
 MISSING = frozenset({"", "na", "n/a", "null", "nan", "nat", "?", "#n/a", "<na>", "\\n"})
 PLACEHOLDERS = frozenset(
     {"-", "--", "\u2013", "\u2014", ".", "none", "n.a.", "missing"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 )
-"""Missing among numbers, dates and times, but values in their own right among categories."""
+"""These mean missing in a column of numbers, dates or times, but are ordinary categories."""
 
 
 @lru_cache(maxsize=64)
 def missing_words(kind: Kind, given: tuple[str, ...] | None) -> frozenset[str]:
     """Return the lower-case spellings of missing in a column of this kind."""
-    own = MISSING if given is None else frozenset({"", *(word.lower() for word in given)})
-    return own if kind == "category" else own | MISSING | PLACEHOLDERS
+    words = MISSING if given is None else frozenset({"", *(word.lower() for word in given)})
+    return words if kind == "category" else words | MISSING | PLACEHOLDERS
 
 
 def trim(text: str) -> str:
@@ -41,10 +41,10 @@ def trim(text: str) -> str:
 
 
 def mostly_repeats(cells: pl.Series) -> bool:
-    """Say, at a glance, whether it pays to work on the distinct cells alone."""
-    head = cells.head(_GLANCE)
+    """Estimate from the first cells whether it is faster to process only the distinct ones."""
+    head = cells.head(_SAMPLE_CELLS)
     # One repeat in ten among the first thousand means about 5,000 distinct cells in all.
-    return len(cells) > 2 * _GLANCE and head.n_unique() <= 0.9 * head.count() + 1
+    return len(cells) > 2 * _SAMPLE_CELLS and head.n_unique() <= 0.9 * head.count() + 1
 
 
 def trim_all(cells: pl.Series, missing: Iterable[str]) -> pl.Series:

@@ -1,4 +1,4 @@
-"""The separator, quote and header of a delimited file, from its first lines."""
+"""Detecting the separator, quote and header of a delimited file from its first lines."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rarecast._core.errors import DataError
 from rarecast._tables.formats.header import Header, cell_kind, find_header
-from rarecast._tables.formats.records import QuoteError, Record, Splitter
+from rarecast._tables.formats.records import QuoteError, Record, RecordSplitter
 from rarecast._tables.limits import check_width
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.numbers import read_number
@@ -31,11 +31,11 @@ class Dialect:
     line: int
     decimal: str | None
     plain_numbers: frozenset[int]
-    """The places of the columns whose first cells are all empty or plain numbers."""
+    """The positions of the columns whose first cells are all empty or plain numbers."""
 
     @property
     def details(self) -> dict[str, str]:
-        """The layout in words."""
+        """The separator and the header line, for display."""
         return {
             "separator": SEPARATORS.get(self.separator, self.separator),
             "header": f"line {self.header.line}" if self.header.line else "none",
@@ -43,13 +43,15 @@ class Dialect:
 
 
 def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> Dialect:
-    """Work out the layout from the start of the text, which ends at a line end."""
+    """Detect the dialect from the first whole lines of a file."""
     declared = _SEP_LINE.match(head)
     text, first_line = (head[declared.end() :], 2) if declared else (head, 1)
     given = options.separator or (declared[1] if declared else None)
     wanted = SAMPLE_ROWS + (options.header or 0)
     samples = {
-        (separator, quote): _sample(Splitter(text, separator, quote, first_line), wanted, is_whole)
+        (separator, quote): _sample(
+            RecordSplitter(text, separator, quote, first_line), wanted, is_whole
+        )
         for quote in ("\"'" if "'" in text else '"')
         for separator in (given or [mark for mark in SEPARATORS if mark == "," or mark in text])
     }
@@ -58,7 +60,7 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
     if not given and separator == "," and _is_one_column_of_numbers(rows):
         separator = ";"
         rows = [Record(row.line, [",".join(row.fields)]) for row in rows]
-    splitter = Splitter(text, separator, quote, first_line)
+    splitter = RecordSplitter(text, separator, quote, first_line)
     if not rows and text.strip(f" \t\r\n\0\x1a{separator}{quote}"):
         raise unclosed_quote(name, first_line)
     check_width(name, max((len(row.fields) for row in rows), default=0))
@@ -68,21 +70,21 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
     offset = len(head[: len(head) - len(text) + splitter.offset].encode())
     data = [row for row in rows if row.line > (header.line or 0)]
     columns = enumerate(zip(*(row.fields for row in data[:20]), strict=False))
-    plain = frozenset(place for place, cells in columns if all(map(_PLAIN.fullmatch, cells)))
-    return Dialect(separator, quote, header, offset, splitter.line, _shown_decimal(data), plain)
+    plain = frozenset(position for position, cells in columns if all(map(_PLAIN.fullmatch, cells)))
+    return Dialect(separator, quote, header, offset, splitter.line, _observed_decimal(data), plain)
 
 
 def unclosed_quote(name: str, line: int) -> DataError:
-    """Return the error for a quoted field that does not end as one."""
+    """Return the error for a quoted field that is not closed properly."""
     return DataError(
         f"{name}, line {line}: a quote opens a field that is never closed before a separator. "
         'Remove the stray quote, or double the quotes inside the field ("").'
     )
 
 
-def _sample(splitter: Splitter, wanted: int, is_whole: bool) -> list[Record]:
+def _sample(splitter: RecordSplitter, wanted: int, is_whole: bool) -> list[Record]:
     rows: list[Record] = []
-    with suppress(QuoteError):  # reading will report it, if this is the right way to split
+    with suppress(QuoteError):  # reported later, if this dialect is chosen
         for row in splitter.records(final=is_whole):
             if not row.is_blank:
                 rows.append(row)
@@ -92,30 +94,37 @@ def _sample(splitter: Splitter, wanted: int, is_whole: bool) -> list[Record]:
 
 
 def _most_regular(samples: dict[tuple[str, str], list[Record]]) -> tuple[str, str]:
-    """Return the way to split that gives most rows one width, and then most cells a value."""
+    """Return the separator and quote that give the most rows of equal width.
 
-    def regularity(way: tuple[str, str]) -> float:
-        rows = samples[way]
+    Ties go to the double quote, and then to the split with the fewest cells that are words.
+    """
+
+    def regularity(candidate: tuple[str, str]) -> float:
+        rows = samples[candidate]
         widths = Counter(len(row.fields) for row in rows if len(row.fields) > 1)
-        # A way that stopped at a quote it could not close is judged on the rows it missed too.
-        reach = max(row.line for sample in samples.values() for row in sample[-1:]) if rows else 0
-        stopped = rows and len(rows) < SAMPLE_ROWS and rows[-1].line < reach and way[1] == "'"
-        share = max(widths.values(), default=0) / (len(rows) or 1)
+        # Reject the single quote if it stopped early, at a quote that is never closed.
+        last_line = (
+            max(row.line for sample in samples.values() for row in sample[-1:]) if rows else 0
+        )
+        stopped = (
+            rows and len(rows) < SAMPLE_ROWS and rows[-1].line < last_line and candidate[1] == "'"
+        )
+        fraction = max(widths.values(), default=0) / (len(rows) or 1)
         in_header = bool(rows) and len(rows[0].fields) > 1
-        return 0.0 if stopped or not (in_header or share >= 0.5) else share
+        return 0.0 if stopped or not (in_header or fraction >= 0.5) else fraction
 
-    def values(way: tuple[str, str]) -> tuple[bool, float, int]:
-        cells = [trim(cell) for row in samples[way][-5:] for cell in row.fields[:50]]
-        share = sum(cell_kind(cell) != "word" for cell in cells) / (len(cells) or 1)
-        return way[1] == '"', share, len(cells)
+    def tie_break(candidate: tuple[str, str]) -> tuple[bool, float, int]:
+        cells = [trim(cell) for row in samples[candidate][-5:] for cell in row.fields[:50]]
+        fraction = sum(cell_kind(cell) != "word" for cell in cells) / (len(cells) or 1)
+        return candidate[1] == '"', fraction, len(cells)
 
-    scores = {way: regularity(way) for way in samples}
-    best = [way for way in samples if scores[way] == max(scores.values())]
-    return max(best, key=values) if len(best) > 1 and scores[best[0]] else best[0]
+    scores = {candidate: regularity(candidate) for candidate in samples}
+    best = [candidate for candidate in samples if scores[candidate] == max(scores.values())]
+    return max(best, key=tie_break) if len(best) > 1 and scores[best[0]] else best[0]
 
 
 def _is_one_column_of_numbers(rows: list[Record]) -> bool:
-    """Say whether the commas below a lone name are decimal commas."""
+    """Say whether the file has one column name, and the commas below it are decimal commas."""
     return (
         any(len(row.fields) > 1 for row in rows)
         and len(rows[0].fields) == 1
@@ -123,7 +132,7 @@ def _is_one_column_of_numbers(rows: list[Record]) -> bool:
     )
 
 
-def _shown_decimal(rows: list[Record]) -> str | None:
+def _observed_decimal(rows: list[Record]) -> str | None:
     cells = [trim(cell) for row in rows for cell in row.fields if "." in cell or "," in cell]
     marks = set()
     for cell in cells[:_CELLS_FOR_DECIMAL]:

@@ -1,22 +1,22 @@
-"""The rows of a block that Polars would misread: split in Python, and mended or refused."""
+"""The slow path: blocks that Polars would misread are split in Python, and repaired or rejected."""
 
 import polars as pl
 
 from rarecast._core.errors import DataError
 from rarecast._tables.formats.csv.dialect import Dialect, unclosed_quote
 from rarecast._tables.formats.header import blank_rows, cell_kind
-from rarecast._tables.formats.records import LINE_END, QuoteError, Record, Splitter
+from rarecast._tables.formats.records import LINE_END, QuoteError, Record, RecordSplitter
 from rarecast._tables.formats.source import Chunk
 from rarecast._tables.parsing.spelling import trim
 
 
 def split_block(
-    name: str, block: bytes, line: int, dialect: Dialect, places: dict[str, int], final: bool
+    name: str, block: bytes, line: int, dialect: Dialect, positions: dict[str, int], final: bool
 ) -> tuple[Chunk, int, int]:
-    """Return the block's whole rows as text, with the bytes and the lines that they take."""
+    """Return the block's complete rows as text, and how many bytes and lines they span."""
     # A carriage return at the very end may be half of a line end.
     end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
-    splitter = Splitter(block[:end].decode(), dialect.separator, dialect.quote, line)
+    splitter = RecordSplitter(block[:end].decode(), dialect.separator, dialect.quote, line)
     width = len(dialect.header.names)
     rows, blank, start = [], [], 0
     try:
@@ -35,8 +35,8 @@ def split_block(
     if final:  # spreadsheets leave rows of bare separators below the data
         blank = [number for number in blank if lines and number < lines[-1]]
     columns = {
-        column: pl.Series([row.fields[place] or None for row in rows], dtype=pl.String)
-        for column, place in places.items()
+        column: pl.Series([row.fields[position] or None for row in rows], dtype=pl.String)
+        for column, position in positions.items()
     }
     chunk = Chunk(
         columns,

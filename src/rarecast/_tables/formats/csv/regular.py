@@ -1,4 +1,8 @@
-"""The fast path: blocks whose rows are all regular are indexed with NumPy and parsed by Polars."""
+"""The fast path: blocks whose rows are all regular are indexed with NumPy and parsed by Polars.
+
+A block is regular if its rows have one width, its quoting is standard and no row is blank. The
+index is made of bitsets, with one bit for each byte of the block.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -12,33 +16,33 @@ from rarecast._core.arrays import Bools, Ints
 from rarecast._tables.parsing.numbers import is_exact
 
 Bytes = NDArray[np.uint8]
-Bits = NDArray[np.uint64]
+Bitset = NDArray[np.uint64]
 
-_CACHED_BYTES = 2**18
+_CACHE_SIZED_BYTES = 2**18
 
 _LF, _CR, _QUOTE, _ZERO, _E = b'\n\r"0E'
 
 
-def where(data: Bytes, tests: Sequence[Callable[[Bytes], Bools]]) -> list[Bits]:
-    """Return, for each test, the set of places whose byte passes it."""
+def match_bytes(data: Bytes, tests: Sequence[Callable[[Bytes], Bools]]) -> list[Bitset]:
+    """Return, for each test, the bitset of the bytes that pass it."""
     packed = np.zeros((len(tests), (len(data) // 64 + 1) * 8), np.uint8)
-    for start in range(0, len(data), _CACHED_BYTES):
-        piece = data[start : start + _CACHED_BYTES]
+    for start in range(0, len(data), _CACHE_SIZED_BYTES):
+        piece = data[start : start + _CACHE_SIZED_BYTES]
         for row, test in zip(packed, tests, strict=True):
             bits = np.packbits(test(piece), bitorder="little")
             row[start // 8 : start // 8 + len(bits)] = bits
     return list(packed.view("<u8"))
 
 
-def after(bits: Bits) -> Bits:
-    """Return the places that follow those in the set."""
+def shift_forward(bits: Bitset) -> Bitset:
+    """Return the bitset with every position increased by one."""
     moved = bits << np.uint64(1)
     moved[1:] |= bits[:-1] >> np.uint64(63)
     return moved
 
 
-def between_pairs(bits: Bits) -> Bits:
-    """Return the places from the set's first up to its second, its third up to its fourth..."""
+def between_pairs(bits: Bitset) -> Bitset:
+    """Return the prefix XOR: the bits from the first set bit up to the second, and so on."""
     inside = bits.copy()
     for shift in (1, 2, 4, 8, 16, 32):
         inside ^= inside << np.uint64(shift)
@@ -47,8 +51,8 @@ def between_pairs(bits: Bits) -> Bits:
     return inside
 
 
-def places(bits: Bits) -> Ints:
-    """Return the places in the set, in order."""
+def set_positions(bits: Bitset) -> Ints:
+    """Return the positions of the set bits, in order."""
     at = np.flatnonzero(bits != 0)
     words, found = bits[at], [at[:0]]
     while len(words):  # take the lowest bit of every word that has one left
@@ -60,36 +64,36 @@ def places(bits: Bits) -> Ints:
     return np.sort(np.concatenate(found), kind="stable")
 
 
-def count_before(bits: Bits, at: Ints) -> Ints:
-    """Return how many of the set's places lie before each of ``at``."""
+def count_before(bits: Bitset, at: Ints) -> Ints:
+    """Return the number of set bits before each position in ``at``."""
     through = np.cumsum(np.bitwise_count(bits), dtype=np.int64)[at >> 6]
     return np.asarray(through - np.bitwise_count(bits[at >> 6] >> (at & 63).astype(np.uint64)))
 
 
 @dataclass(frozen=True)
-class Grid:
-    """The whole rows of a block. A field ends at a separator or a line feed outside quotes."""
+class BlockIndex:
+    """Where a block's complete rows and fields end: at separators and line feeds outside quotes."""
 
     data: Bytes
     width: int
     row_ends: Ints
-    field_ends: Bits
-    line_ends: Bits
-    returns: Bits
+    field_ends: Bitset
+    line_ends: Bitset
+    returns: Bitset
 
     @property
     def size(self) -> int:
-        """The bytes that the rows take."""
+        """The number of bytes that the rows span."""
         return int(self.row_ends[-1]) + 1
 
     @cached_property
     def row_starts(self) -> Ints:
-        """The place of each row's first byte."""
+        """The position of each row's first byte."""
         return np.append(0, self.row_ends[:-1] + 1)
 
     @cached_property
     def lines(self) -> int:
-        """The lines that the rows take."""
+        """The number of lines that the rows span."""
         return int(count_before(self.line_ends, self.row_ends[-1:])[0]) + 1
 
     def lines_above(self) -> Ints:
@@ -98,13 +102,13 @@ class Grid:
 
     @cached_property
     def empty_fields(self) -> Ints:
-        """For each column, the fields with no bytes at all."""
+        """For each column, the number of fields of zero length."""
         return self._by_column(self._field_starts & (self.field_ends | self.returns))
 
     @cached_property
     def possible_codes(self) -> Ints:
-        """For each column, the signs of a field such as 007 or 12E3, perhaps padded or quoted."""
-        zeros, digits, capitals, wrappers = where(
+        """For each column, nonzero if a field may be a code such as 007 or 12E3, even quoted."""
+        zeros, digits, capitals, wrappers = match_bytes(
             self.data,
             [
                 lambda byte: byte == _ZERO,
@@ -115,58 +119,60 @@ class Grid:
         )
         starts = self._field_starts & ~(self.field_ends | self.returns)
         return self._by_column(
-            (after(starts & zeros) & digits) | (after(digits) & capitals) | (starts & wrappers)
+            (shift_forward(starts & zeros) & digits)
+            | (shift_forward(digits) & capitals)
+            | (starts & wrappers)
         )
 
     @cached_property
-    def _field_starts(self) -> Bits:
-        starts = after(self.field_ends)
+    def _field_starts(self) -> Bitset:
+        starts = shift_forward(self.field_ends)
         starts[0] |= np.uint64(1)
         return starts
 
-    def _by_column(self, marks: Bits) -> Ints:
-        found = places(marks)
+    def _by_column(self, marks: Bitset) -> Ints:
+        found = set_positions(marks)
         fields = count_before(self.field_ends, found[found < self.size])
         return np.bincount(fields % self.width, minlength=self.width)
 
 
-def find_grid(block: bytes, separator: str, columns: int) -> Grid | None:
-    """Return the grid of the block's whole rows, or None if anything in it is irregular."""
+def index_block(block: bytes, separator: str, columns: int) -> BlockIndex | None:
+    """Return the index of the block's complete rows, or None if the block is irregular."""
     data = np.frombuffer(block, np.uint8, block.rfind(b"\n") + 1)
 
     mark = ord(separator)
-    line_ends, separators = where(data, [lambda byte: byte == _LF, lambda byte: byte == mark])
+    line_ends, separators = match_bytes(data, [lambda byte: byte == _LF, lambda byte: byte == mark])
     field_ends, returns = line_ends | separators, np.zeros_like(line_ends)
     if _CR in block:
-        (returns,) = where(data, [lambda byte: byte == _CR])
-        if (after(returns) & ~line_ends).any():
+        (returns,) = match_bytes(data, [lambda byte: byte == _CR])
+        if (shift_forward(returns) & ~line_ends).any():
             return None
     if _QUOTE in block:
-        (quotes,) = where(data, [lambda byte: byte == _QUOTE])
+        (quotes,) = match_bytes(data, [lambda byte: byte == _QUOTE])
         inside = between_pairs(quotes)
         field_ends &= ~inside
-        may_open = after(field_ends | quotes)
+        may_open = shift_forward(field_ends | quotes)
         may_open[0] |= np.uint64(1)
-        badly_closed = after(quotes & ~inside) & ~(field_ends | quotes | returns)
+        badly_closed = shift_forward(quotes & ~inside) & ~(field_ends | quotes | returns)
         if (badly_closed | (quotes & inside & ~may_open)).any():
             return None
-    row_ends = places(line_ends & field_ends)
+    row_ends = set_positions(line_ends & field_ends)
     widths = np.diff(count_before(field_ends, row_ends), prepend=-1)
     if not len(widths) or widths[0] < columns or (widths != widths[0]).any():
         return None
-    grid = Grid(data, int(widths[0]), row_ends, field_ends, line_ends, returns)
-    if grid.width > columns and (grid.empty_fields[columns:] != len(row_ends)).any():
+    block_index = BlockIndex(data, int(widths[0]), row_ends, field_ends, line_ends, returns)
+    if block_index.width > columns and (block_index.empty_fields[columns:] != len(row_ends)).any():
         return None
-    return None if _has_blank_rows(grid, block, separator) else grid
+    return None if _has_blank_rows(block_index, block, separator) else block_index
 
 
-def _has_blank_rows(grid: Grid, block: bytes, separator: str) -> bool:
+def _has_blank_rows(block_index: BlockIndex, block: bytes, separator: str) -> bool:
     filler = b' \t\r\n\x1a\0"' + separator.encode()
     is_filler = np.zeros(256, bool)
     is_filler[list(filler)] = True
-    at, ends = grid.row_starts, grid.row_ends
-    while len(at) > 100:  # step along the rows that have shown nothing but filler so far
-        blank_so_far = is_filler[grid.data[at]]
+    at, ends = block_index.row_starts, block_index.row_ends
+    while len(at) > 100:  # advance the rows that are blank so far
+        blank_so_far = is_filler[block_index.data[at]]
         at, ends = at[blank_so_far], ends[blank_so_far]
         if (at == ends).any():
             return True
@@ -175,33 +181,41 @@ def _has_blank_rows(grid: Grid, block: bytes, separator: str) -> bool:
 
 
 def parse_block(
-    block: bytes, grid: Grid, separator: str, places: Collection[int], numbers: set[int]
+    block: bytes,
+    block_index: BlockIndex,
+    separator: str,
+    positions: Collection[int],
+    numbers: set[int],
 ) -> dict[int, pl.Series]:
-    """Return the columns at these places: those in ``numbers`` as floats, the rest as text.
+    """Return the columns at these positions: those in ``numbers`` as floats, the rest as text.
 
-    A column that loses something as floats is read as text after all.
+    A column that loses something as floats is read again as text.
     """
-    keys = [f"c{place}" for place in range(grid.width)]
-    # Our own first line also stops Polars from taking a row such as "x^2" for compressed data.
-    text = b"".join([separator.join(keys).encode(), b"\n", memoryview(block)[: grid.size]])
+    keys = [f"c{position}" for position in range(block_index.width)]
+    # The added header also stops Polars from mistaking a first row like "x^2" for zlib data.
+    text = b"".join([separator.join(keys).encode(), b"\n", memoryview(block)[: block_index.size]])
 
-    def read(places: Collection[int], numbers: Collection[int]) -> dict[int, pl.Series]:
-        if not places:
+    def read(positions: Collection[int], numbers: Collection[int]) -> dict[int, pl.Series]:
+        if not positions:
             return {}
         schema = {key: pl.Float64 if i in numbers else pl.String for i, key in enumerate(keys)}
         frame = pl.read_csv(
-            text, separator=separator, schema=schema, columns=sorted(places), ignore_errors=True
+            text, separator=separator, schema=schema, columns=sorted(positions), ignore_errors=True
         )
-        return {place: frame[keys[place]] for place in places}
+        return {position: frame[keys[position]] for position in positions}
 
-    columns = read(places, numbers)
-    lossy = [place for place in numbers if not _is_faithful(columns[place], grid, place)]
+    columns = read(positions, numbers)
+    lossy = [
+        position
+        for position in numbers
+        if not _is_lossless(columns[position], block_index, position)
+    ]
     return columns | read(lossy, ())
 
 
-def _is_faithful(values: pl.Series, grid: Grid, place: int) -> bool:
-    if values.null_count() and values.null_count() != grid.empty_fields[place]:
+def _is_lossless(values: pl.Series, block_index: BlockIndex, position: int) -> bool:
+    if values.null_count() and values.null_count() != block_index.empty_fields[position]:
         return False
     if any(value and value % 1 > 0 for value in values.head(20).to_list()):
         return True  # codes have no fractions
-    return is_exact(values) and not grid.possible_codes[place]
+    return is_exact(values) and not block_index.possible_codes[position]

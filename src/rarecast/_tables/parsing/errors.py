@@ -1,4 +1,4 @@
-"""What to say about a cell that cannot be read, or that can be read in two ways."""
+"""The errors for a cell that cannot be parsed, or that can be parsed in two ways."""
 
 import shlex
 from dataclasses import dataclass
@@ -32,10 +32,10 @@ class Cell:
         return f"{self.place}, column {quoted(self.column)}"
 
 
-def stray(cell: Cell, kind: Kind, style: str | None = None) -> DataError:
+def wrong_kind(cell: Cell, kind: Kind, style: str | None = None) -> DataError:
     """Return the error for a cell that is not of its column's kind."""
-    showable = quoted(cell.text) == f'"{cell.text}"'
-    spelling = shlex.quote(cell.text) if showable else "TEXT"
+    is_printable = quoted(cell.text) == f'"{cell.text}"'
+    spelling = shlex.quote(cell.text) if is_printable else "TEXT"
     return DataError(
         f"{cell}: found {quoted(cell.text)} among {kind}s"
         f"{f' with {STYLES[style]}' if style else ''}. Fix the cell, or pass --missing {spelling} "
@@ -45,23 +45,23 @@ def stray(cell: Cell, kind: Kind, style: str | None = None) -> DataError:
 
 
 def ambiguous(cell: Cell, kind: Kind) -> DataError:
-    """Return the error for a cell with two readings and nothing to choose between them."""
-    doubt = "decimals or thousands" if kind == "number" else "the day or the month first"
+    """Return the error for an ambiguous cell that no other cell or option resolves."""
+    choices = "decimals or thousands" if kind == "number" else "the day or the month first"
     return DataError(
-        f"{cell}: {quoted(cell.text)} is ambiguous: it could have {doubt}, and no other row "
+        f"{cell}: {quoted(cell.text)} is ambiguous: it could have {choices}, and no other row "
         f"settles it. Pass {OPTIONS[kind]}."
     )
 
 
 def contradicted(cell: Cell, kind: Kind, expected: str, shown: str) -> DataError:
-    """Return the error for a cell with two readings, in a table that belies the expected one."""
+    """Return the error for an ambiguous cell whose assumed style other cells contradict."""
     return DataError(
         f"{cell}: {quoted(cell.text)} is ambiguous: it would be read with {STYLES[expected]}, but "
         f"other cells have {STYLES[shown]}. Pass {OPTIONS[kind]}."
     )
 
 
-def mixed(cells: dict[str, Cell]) -> DataError:
+def mixed_styles(cells: dict[str, Cell]) -> DataError:
     """Return the error for a column written in two styles. The rarer comes first."""
     (style, cell), (other_style, other) = cells.items()
     return DataError(
