@@ -1,7 +1,9 @@
 import numpy as np
+import polars as pl
 import pytest
 from scipy.special import expit
 
+from rarecast import train
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.monitoring import calibration_findings, promise_findings
 from rarecast._metrics.scores import Scored
@@ -57,3 +59,34 @@ def test_nothing_is_claimed_without_alerts_events_or_a_promise():
     rows = Scored(np.full(20, 0.01), np.zeros(20, bool))
     assert checked(Decision("min_precision=0.8", 0.5, 0.8), rows).keys() == {"promise-unclear"}
     assert checked(Decision("f1", 0.5), rows) == {}
+
+
+@pytest.mark.parametrize("weight", [None, 1e-6, 1e6])
+@pytest.mark.parametrize("group", [None, np.arange(40) // 2])
+@pytest.mark.parametrize(
+    ("rule", "all_events", "code"),
+    [
+        ("min_precision=0.8", False, "promise-broken"),
+        ("min_recall=0.8", False, "promise-unclear"),
+        ("max_fpr=0.01", False, "promise-broken"),
+        ("min_precision=0.8", True, "promise-holds"),
+        ("min_recall=0.8", True, "promise-broken"),
+        ("max_fpr=0.01", True, "promise-unclear"),
+    ],
+)
+def test_a_promise_is_checked_on_rows_of_one_class(rule, all_events, code, group, weight):
+    weights = None if weight is None else np.full(40, weight)
+    rows = Scored(np.repeat([0.7, 0.01], [10, 30]), np.full(40, all_events), weights, group=group)
+    decision = Decision(rule, 0.5, promised=float(rule.partition("=")[2]))
+    assert [finding.code for finding in promise_findings(decision, rows)] == [code]
+
+
+def test_a_precision_floor_is_broken_by_a_test_period_or_a_table_without_events():
+    random, day = np.random.default_rng(0), np.arange(3_000)
+    x = random.normal(size=3_000)
+    event = (random.random(3_000) < expit(4 * x - 5)) & (day < 2_300)
+    table = pl.DataFrame({"day": day, "x": x, "y": event})
+    model = train(table, "y", time="day", threshold="min_precision=0.5", learner="logistic")
+    for report in (model.report, model.evaluate(table[2_300:])):
+        assert report.to_dict()["events"] == 0
+        assert "promise-broken" in {finding.code for finding in report.findings}

@@ -94,8 +94,14 @@ class Share:
     def of(cls, floor: str, cuts: Cuts, design_effects: DesignEffects | None = None) -> Self:
         """Return precision, recall, or for max_fpr one less the false-positive rate."""
         weight, squares = cuts.weight, cuts.squares
-        tp = Amount(weight.tp, squares.tp, squares.tp[-1] / (weight.tp[-1] or 1) or 1)
-        fp = Amount(weight.fp, squares.fp, squares.fp[-1] / (weight.fp[-1] or 1) or 1)
+        # A class with no rows takes the other's typical weight, so that the scale of the weights
+        # still changes nothing.
+        event, non_event = (
+            float(square[-1] / total[-1]) if total[-1] else 0.0
+            for square, total in ((squares.tp, weight.tp), (squares.fp, weight.fp))
+        )
+        tp = Amount(weight.tp, squares.tp, event or non_event or 1.0)
+        fp = Amount(weight.fp, squares.fp, non_event or event or 1.0)
         cells = {
             "min_precision": (tp, fp),
             "min_recall": (tp, tp.rest()),
