@@ -76,7 +76,7 @@ def test_any_rows_give_a_rising_map_with_the_right_mean(rows, method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_no_map_gives_0_or_1_and_one_value_gets_the_bits_of_many(method):
+def test_no_map_gives_0_or_1_and_apply_one_equals_apply(method):
     fitted = fit_calibration(draw(4, truth=lambda z: 1.5 * z + 2), method)
     z = np.append(np.linspace(-20, 20, 1001), [-np.inf, -1e6, 1e6, np.inf])
     probability = fitted.apply(z)
@@ -84,7 +84,7 @@ def test_no_map_gives_0_or_1_and_one_value_gets_the_bits_of_many(method):
     assert probability.tolist() == [fitted.apply_one(value) for value in z.tolist()]
 
 
-def test_the_empty_map_is_the_sigmoid():
+def test_the_default_map_is_the_sigmoid():
     z = np.linspace(-30, 30, 61)
     np.testing.assert_allclose(CalibrationMap().apply(z), expit(z), rtol=1e-14)
 
@@ -103,13 +103,13 @@ def test_with_50_events_auto_harms_true_probabilities_less_than_a_free_fit():
     "truth",
     [lambda z: 0.4 * z - 2, lambda z: 2 * z + 4, lambda z: z - 3 * np.logaddexp(0, z) / 3.5],
 )
-def test_with_evidence_auto_mends_as_much_as_a_free_fit(truth):
+def test_with_many_events_auto_is_as_good_as_beta(truth):
     scored = draw(5, rows=50_000, truth=truth).pooled()
     auto, beta = (excess_loss(fit_calibration(scored, m), truth) for m in ("auto", "beta"))
     assert auto < beta + 5e-5
 
 
-def test_copies_within_a_group_are_not_evidence():
+def test_duplicates_within_a_group_do_not_change_the_fit():
     once = draw(6, rows=3_000, truth=lambda z: 0.8 * z - 1)
     group = np.tile(np.arange(3_000), 10)
     copies = Scored(once.score[group], once.event[group], group=group)
@@ -127,14 +127,14 @@ def test_one_class_and_unknown_methods_are_refused():
 
 
 @pytest.mark.parametrize("method", FITTED)
-@pytest.mark.parametrize("wild", [-230.0, -690.0, 1e5, 1e100])
-def test_one_far_and_wrong_score_does_not_flatten_the_map(method, wild):
+@pytest.mark.parametrize("outlier", [-230.0, -690.0, 1e5, 1e100])
+def test_one_wrong_outlier_does_not_flatten_the_map(method, outlier):
     scored = draw(3)
     score = scored.score.copy()
-    score[np.flatnonzero(scored.event == (wild < 0))[0]] = wild
+    score[np.flatnonzero(scored.event == (outlier < 0))[0]] = outlier
     fitted = [fit_calibration(each, method) for each in (scored, scored.with_score(score))]
-    clean, spoilt = (excess_loss(each, lambda z: z) for each in fitted)
-    assert spoilt < clean + 2e-4
+    clean, with_outlier = (excess_loss(each, lambda z: z) for each in fitted)
+    assert with_outlier < clean + 2e-4
 
 
 def test_scores_that_are_all_extreme_are_not_mistaken_for_outliers():

@@ -7,7 +7,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 
 from rarecast import evaluate, evaluate_regression
 from rarecast._evaluation.curves import CURVES, available_curves, curve
-from tests.evaluation.reading import calibrated, rows, values
+from tests.evaluation.helpers import calibrated, rows, values
 
 Y, P = calibrated(1500)
 TIED, WEIGHT = P.round(2), np.arange(1500) % 5 + 0.5
@@ -39,7 +39,7 @@ def test_reliability_has_predicted_on_x_and_observed_on_y():
 
 
 @pytest.mark.parametrize("keep_rate", [1, 0.2])
-def test_the_band_holds_a_calibrated_curve(keep_rate):
+def test_the_band_covers_a_calibrated_curve(keep_rate):
     inside = []
     for seed in range(12):
         y, p = calibrated(3000, seed=seed)
@@ -51,7 +51,7 @@ def test_the_band_holds_a_calibrated_curve(keep_rate):
     assert 0.88 < np.mean(inside) < 0.995
 
 
-def test_large_rare_tables_give_few_points_that_are_all_true():
+def test_large_rare_tables_give_few_points_that_are_all_exact():
     y, p = calibrated(500_000, centre=-8)
     report = evaluate(y, p, threshold=0.0123, n_resamples=0)
     points = report.curve("thresholds")

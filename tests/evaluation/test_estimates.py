@@ -13,7 +13,7 @@ import pytest
 from rarecast import DataError, choose_threshold, evaluate, evaluate_regression
 from rarecast._api.evaluate import evaluate_columns
 from rarecast._core.errors import UsageError
-from tests.evaluation.reading import calibrated, findings, values
+from tests.evaluation.helpers import calibrated, findings, values
 
 Y, P = calibrated(2000)
 LABELS = np.where(Y, "fraud", "ok")
@@ -59,7 +59,7 @@ def test_predicted_labels_are_read_as_labels():
         ({"y_proba": [1, 2, 3], "threshold": "cost_fp=1,cost_fn=9"}, "a cost rule needs"),
     ],
 )
-def test_bad_data_is_refused_by_place(changes, message):
+def test_bad_data_is_refused_with_its_position(changes, message):
     with pytest.raises(DataError, match=message):
         evaluate(**{"y_true": [0, 0, 1], "y_proba": [0.1, 0.2, 0.3], **changes})
 
@@ -205,7 +205,7 @@ def test_segments_may_be_pandas_intervals_and_keep_their_order():
 
 
 @pytest.mark.parametrize("rule", ["min_recall=0.9", "max_fpr=0.01", "accuracy", "f1"])
-def test_a_rule_leaves_predicted_labels_as_they_stand(rule):
+def test_a_rule_does_not_change_predicted_labels(rule):
     rng = np.random.default_rng(0)
     event = rng.random(3000) < 0.1
     score = rng.normal(size=3000) + 1.5 * event
@@ -228,7 +228,7 @@ def test_single_precision_scores_reach_a_threshold_that_they_equal():
 
 
 @pytest.mark.parametrize("unit", ["ns", "s"])
-def test_durations_are_not_taken_in_a_hidden_unit(unit):
+def test_durations_are_refused_as_their_unit_is_ambiguous(unit):
     waits = np.array([1, 2, 3], f"m8[{unit}]")
     with pytest.raises(DataError, match="Convert them to numbers"):
         evaluate_regression(waits, waits)

@@ -5,7 +5,7 @@ import pytest
 
 from rarecast import DataError, evaluate, evaluate_regression
 from rarecast._core.odds import logit, sigmoid
-from tests.evaluation.reading import calibrated, findings, rows, values
+from tests.evaluation.helpers import calibrated, findings, rows, values
 
 Y, P = calibrated(20_000)
 
@@ -21,7 +21,7 @@ def test_a_sound_model_gets_no_warning():
         (P / 4, "nothing-flagged", "every event is missed"),
         (P / 4, "probabilities-too-low", "too low"),
         (sigmoid(2 * logit(P) + 2), "calibration-slope", "too extreme"),
-        (sigmoid(logit(P) / 2 - 1), "calibration-slope", "too timid"),
+        (sigmoid(logit(P) / 2 - 1), "calibration-slope", "too moderate"),
         (1 - P, "auc-below-half", "pos_label"),
         (np.sqrt(np.sqrt(P)), "worse-than-constant", "log loss"),
         (P.round(1), "certain-and-wrong", f"on {(Y[P < 0.05] == 1).sum()} rows"),
@@ -48,12 +48,12 @@ def test_few_events_are_counted_by_their_groups():
     assert "few-events" not in findings(evaluate(y[groups], p[groups]))
     report = evaluate(y[groups], p[groups], groups=groups)
     assert (
-        f"{10 * y.sum()} events, which are worth only {y.sum()} events"
+        f"{10 * y.sum()} events, which count as only {y.sum()} events"
         in findings(report)["few-events"]
     )
 
 
-def test_a_ranking_is_called_backwards_only_beyond_chance():
+def test_an_auc_below_half_is_reported_only_if_significant():
     noise = [np.random.default_rng(seed).random(2000) for seed in range(20)]
     reports = [evaluate(Y[:2000], scores, n_resamples=0) for scores in noise]
     assert sum(values(report, "roc_auc")[0] < 0.5 for report in reports) >= 5
@@ -61,7 +61,7 @@ def test_a_ranking_is_called_backwards_only_beyond_chance():
 
 
 @pytest.mark.parametrize(("third", "remedy"), [(2, "stray labels"), (80, "real classes")])
-def test_a_third_label_is_told_from_a_third_class(third, remedy):
+def test_stray_labels_and_a_real_third_class_get_different_advice(third, remedy):
     labels = ["ok"] * 500 + ["late"] * 100 + ["lost"] * third
     with pytest.raises(DataError, match=remedy):
         evaluate(labels, np.zeros(len(labels)))
@@ -75,7 +75,7 @@ def test_one_class_leaves_metrics_undefined_with_the_reason():
     assert 'no events ("1")' in findings(report)["one-class"]
 
 
-def test_labels_and_raw_scores_give_what_they_can():
+def test_labels_and_raw_scores_give_only_the_metrics_defined_for_them():
     def defined(report):
         return {name for name, row in rows(report).items() if row["estimate"] is not None}
 
@@ -88,7 +88,7 @@ def test_labels_and_raw_scores_give_what_they_can():
     assert "labels" in rows(labels)["roc_auc"]["reason"]
 
 
-def test_regression_traps():
+def test_regression_with_zero_or_constant_actuals_or_negative_r2():
     report = evaluate_regression([0, 10], [1, 10])
     assert values(report, "mape", "wape") == [0, 0.1]
     assert "1 of 2 rows" in findings(report)["mape-skips-zeros"]

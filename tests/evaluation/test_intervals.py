@@ -11,7 +11,7 @@ from rarecast._core.label import Classes
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._metrics.catalogue import COUNTS, METRICS
 from rarecast._metrics.scores import Scored
-from tests.evaluation.reading import bounds, calibrated, comparison, findings, rows, values
+from tests.evaluation.helpers import bounds, calibrated, comparison, findings, rows, values
 
 Y, P = calibrated()
 WEIGHT = np.random.default_rng(1).exponential(size=len(Y))
@@ -27,7 +27,7 @@ def width(report, name):
     return np.ptp(bounds(report, name))
 
 
-def test_shares_have_exact_binomial_intervals():
+def test_proportions_have_exact_binomial_intervals():
     report = evaluate(Y, P, threshold=0.2, confidence_level=0.9)
     tp, fp, tn, fn = map(int, values(report, *COUNTS))
     for name, hits, trials, scale in (
@@ -44,14 +44,14 @@ def test_shares_have_exact_binomial_intervals():
         assert bounds(report, name) == pytest.approx(np.multiply(exact, scale)), name
 
 
-def test_two_right_alerts_and_a_perfect_ranking_are_not_certain():
+def test_two_correct_alerts_and_a_perfect_ranking_have_wide_intervals():
     report = evaluate([1, 1] + [0] * 50, [0.9, 0.8] + [0.1] * 50)
     for name in ("precision", "roc_auc", "average_precision", "ks"):
         assert bounds(report, name) == pytest.approx([0.025**0.5, 1])
     assert bounds(report, "mcc")[0] < 0.7
 
 
-def test_an_unseen_false_alarm_weighs_what_non_events_do():
+def test_an_empty_false_positive_cell_takes_the_weight_of_the_non_events():
     y, p = np.repeat([1, 0], [20, 200]), np.repeat([0.9, 0.1], [20, 200])
     report = evaluate(y, p, sample_weight=np.where(y, 1, 10))
     assert bounds(report, "precision") == pytest.approx([0.025**0.5, 1])
@@ -86,7 +86,7 @@ def test_pooled_entries_give_what_their_rows_do(weight):
     assert numbers(pooled) == pytest.approx(numbers(whole), rel=1e-9 if weight is None else 0.01)
 
 
-def test_repeating_rows_within_groups_adds_no_certainty():
+def test_repeating_rows_within_groups_does_not_narrow_intervals():
     groups = np.arange(len(Y)).repeat(9)
     plain, naive, grouped = (
         evaluate(Y[index], P[index], threshold=0.2, groups=g)
@@ -122,10 +122,10 @@ def test_a_difference_of_means_is_a_paired_t_test():
     assert comparison(evaluate(Y, {"a": P, "b": P}), "roc_auc")["p_value"] == 1
 
 
-def test_a_perfect_precision_on_two_alerts_beats_nobody():
+def test_a_perfect_precision_on_two_alerts_is_not_significantly_better():
     y = np.repeat([1, 0, 1, 0], [140, 60, 20, 500])
-    bold, shy = (np.where(np.arange(len(y)) < alerts, 0.9, 0.1) for alerts in (200, 2))
-    assert comparison(evaluate(y, {"bold": bold, "shy": shy}), "precision")["p_value"] > 0.3
+    many, few = (np.where(np.arange(len(y)) < alerts, 0.9, 0.1) for alerts in (200, 2))
+    assert comparison(evaluate(y, {"many": many, "few": few}), "precision")["p_value"] > 0.3
 
 
 def test_equally_good_models_seldom_differ():

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from rarecast import evaluate, evaluate_regression, metrics
-from tests.evaluation.reading import bounds, comparison, values
+from tests.evaluation.helpers import bounds, comparison, values
 
 
 def test_a_hundred_emails():

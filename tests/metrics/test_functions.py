@@ -130,7 +130,7 @@ def test_ks_ece_and_slope_follow_their_definitions(forecasts):
     assert metrics.calibration_slope(y, p, sample_weight=weight) == pytest.approx(fit.coef_[0, 0])
 
 
-def test_the_intercept_is_the_shift_that_makes_the_means_agree_even_with_certain_rows(forecasts):
+def test_the_intercept_makes_the_means_agree_even_with_probabilities_of_0_and_1(forecasts):
     y, p = np.append(forecasts[0], [1, 0, 0]), np.append(forecasts[1], [0, 0, 1])
     factor = np.exp(metrics.calibration_intercept(y, p))
     assert np.mean(factor * p / (factor * p + 1 - p)) == pytest.approx(y.mean())
@@ -204,7 +204,7 @@ def test_mape_leaves_out_zeros_and_says_so():
     assert metrics.mape([0, -10], [1, -12], epsilon=0.5) == pytest.approx((2 + 0.2) / 2)
 
 
-def test_misuse_is_named():
+def test_misuse_gets_a_specific_message():
     with pytest.warns(DataWarning, match="only 0 and 1"):
         assert metrics.roc_auc([0, 0, 1], [0, 1, 1]) == 0.75
     with pytest.raises(DataError, match=r"y_proba\[1\]: found 1.5.*Give probabilities"):
@@ -215,14 +215,14 @@ def test_misuse_is_named():
         metrics.fbeta([0, 1], [0, 1], beta=0)
 
 
-def test_a_symmetric_metric_gives_its_reason_from_the_events_side():
+def test_a_symmetric_metric_words_its_warning_for_the_inferred_event():
     with pytest.warns(DataWarning, match="no row is flagged"):
         metrics.mcc([0, 1, 0], [0, 0, 0])
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("stated", [0, 1.0, np.nan])
-def test_zero_division_stands_in_only_for_an_undefined_value(stated):
+def test_zero_division_replaces_only_an_undefined_value(stated):
     for metric in (metrics.precision, metrics.mcc, metrics.lift):
         np.testing.assert_equal(metric([0, 1, 0], [0, 0, 0], zero_division=stated), stated)
     np.testing.assert_equal(metrics.fbeta([0, 0], [0, 0], beta=2, zero_division=stated), stated)

@@ -1,4 +1,4 @@
-"""Influence functions against finite differences, and pooling against the rows it stands for."""
+"""Influence functions against finite differences, and pooled entries against their rows."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rarecast._metrics.catalogue import CLASSIFICATION, METRICS, REGRESSION
-from rarecast._metrics.confusion import Confusion
-from rarecast._metrics.probability import Forecasts
-from rarecast._metrics.ranking import RANKING, Ladder
-from rarecast._metrics.regression import Errors
+from rarecast._metrics.confusion import ConfusionMatrix
+from rarecast._metrics.probability import ProbabilityMetrics
+from rarecast._metrics.ranking import RANKING, RankBins
+from rarecast._metrics.regression import RegressionMetrics
 from rarecast._metrics.scores import Scored, sweep
 
 RANDOM = np.random.default_rng(0)
@@ -21,12 +21,12 @@ ACTUAL, PREDICTED = RANDOM.integers(-5, 9, 60).astype(float), RANDOM.normal(2, 3
 def statistic(metric, weight):
     family, ranked = METRICS[metric].family, Scored(RANKED.score, RANKED.event, weight)
     if family == "regression":
-        return Errors(ACTUAL, PREDICTED, weight).statistic(metric)
+        return RegressionMetrics(ACTUAL, PREDICTED, weight).statistic(metric)
     if family == "threshold":
-        return Confusion(ranked.event, ranked.score >= 0.5, weight).statistic(metric)
+        return ConfusionMatrix(ranked.event, ranked.score >= 0.5, weight).statistic(metric)
     if family == "ranking":
-        return RANKING[metric](Ladder(ranked))
-    return Forecasts(ranked, Ladder(ranked)).statistic(metric)
+        return RANKING[metric](RankBins(ranked))
+    return ProbabilityMetrics(ranked, RankBins(ranked)).statistic(metric)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def every_cut(table):
 
 @pytest.mark.parametrize("rule", ["f1", "fbeta=2", "fbeta=0.5", "mcc", "youden", "accuracy"])
 @given(tables())
-def test_an_optimum_equals_brute_force_and_ties_go_to_the_strictest(rule, table):
+def test_an_optimum_equals_brute_force_and_ties_go_to_the_highest_threshold(rule, table):
     cuts = every_cut(table)
     best = max(cut[rule] for cut in cuts)
     fewest = min(cut["flag_rate"] for cut in cuts if cut[rule] > best - 1e-9)
@@ -73,7 +73,9 @@ def test_an_optimum_equals_brute_force_and_ties_go_to_the_strictest(rule, table)
     ],
 )
 @given(table=tables(), bound=st.sampled_from([0.1, 0.25, 0.5, 0.8, 1]))
-def test_a_plain_bound_equals_brute_force(rule, bounded, sign, wanted, best, table, bound):
+def test_a_bound_without_confidence_equals_brute_force(
+    rule, bounded, sign, wanted, best, table, bound
+):
     allowed = [cut for cut in every_cut(table) if sign * (cut[bounded] - bound) > -1e-9]
     if not allowed:
         with pytest.raises(rarecast.DataError, match="No threshold meets"):

@@ -34,7 +34,7 @@ def test_a_cost_column_gives_each_row_its_cheaper_action():
         AMOUNT + 1e5 * EVENT,
     ],
 )
-def test_a_cost_that_gives_the_label_away_is_refused(cost):
+def test_a_cost_that_leaks_the_label_is_refused(cost):
     with pytest.raises(DataError, match=r'"amount".*after the outcome'):
         decide(RULE, Scored(P, EVENT, cost_fn=cost))
 
@@ -42,7 +42,7 @@ def test_a_cost_that_gives_the_label_away_is_refused(cost):
 @pytest.mark.parametrize(
     "cost", [AMOUNT * (1 + 9 * EVENT), np.full(5_000, 7.0), AMOUNT * (P > 0.1)]
 )
-def test_a_cost_that_merely_predicts_is_taken(cost):
+def test_a_cost_that_only_correlates_with_the_label_is_accepted(cost):
     assert decide(RULE, Scored(P, EVENT, cost_fn=cost))[0].rule == RULE
 
 

@@ -23,7 +23,7 @@ from rarecast._thresholds.rules import parse_rule
         ("cost_fp=5,cost_fn=Amount, in EUR", "cost_fp=5,cost_fn=Amount, in EUR"),
     ],
 )
-def test_a_rule_has_one_spelling_that_reads_back(written, canonical):
+def test_a_rule_has_a_canonical_form_that_round_trips(written, canonical):
     assert str(parse_rule(written)) == canonical
     assert parse_rule(canonical) == parse_rule(written)
 

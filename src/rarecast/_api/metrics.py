@@ -1,4 +1,4 @@
-"""The functions of `rarecast.metrics`, made from the catalogue so that all behave alike."""
+"""Builds the functions of `rarecast.metrics` from the catalogue, so that all behave alike."""
 
 import warnings
 from collections.abc import Callable
@@ -15,10 +15,10 @@ from rarecast._core.label import Classes
 from rarecast._evaluation.inputs import arrays
 from rarecast._evaluation.inputs.arrays import Vector
 from rarecast._metrics.catalogue import METRICS
-from rarecast._metrics.confusion import Confusion
-from rarecast._metrics.probability import Forecasts, only_zero_and_one
-from rarecast._metrics.ranking import RANKING, Ladder
-from rarecast._metrics.regression import Errors
+from rarecast._metrics.confusion import ConfusionMatrix
+from rarecast._metrics.probability import ProbabilityMetrics, only_zero_and_one
+from rarecast._metrics.ranking import RANKING, RankBins
+from rarecast._metrics.regression import RegressionMetrics
 from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import Statistic, Undefined
 
@@ -55,7 +55,9 @@ _ZERO_DIVISION = """
 zero_division : "warn", 0, 1 or NaN
     What to return, with no warning, where the metric is undefined. Give 0 in a search, which may
     take NaN for the best score. Unlike scikit-learn's, "warn" returns NaN."""
-_SEARCH_REMEDY = " A search may take NaN for the best score: pass zero_division=0 to get 0 instead."
+_ZERO_DIVISION_HINT = (
+    " A search may take NaN for the best score: pass zero_division=0 to get 0 instead."
+)
 
 
 class LabelMetric(Protocol):
@@ -109,7 +111,7 @@ def of_labels(name: str, *, example: float) -> LabelMetric:
 
     predicted = f"y_pred : array\n    The predicted labels.{_POS_LABEL}"
     arguments = "[0, 0, 0, 1, 1], [0, 0, 1, 1, 1]"
-    return _published(metric, name, predicted, arguments, example, _ZERO_DIVISION)
+    return _make_public(metric, name, predicted, arguments, example, _ZERO_DIVISION)
 
 
 def of_scores(name: str, *, example: float) -> ScoreMetric:
@@ -131,14 +133,14 @@ def of_scores(name: str, *, example: float) -> ScoreMetric:
             )
         scored = Scored(score, event, weight)
         ranked = (scored if weight is None else scored.take(weight > 0)).ranked()
-        ladder = Ladder(ranked)
+        bins = RankBins(ranked)
         if name in RANKING:
-            return value_of(name, lambda: RANKING[name](ladder))
-        return value_of(name, lambda: Forecasts(ranked, ladder).statistic(name))
+            return value_of(name, lambda: RANKING[name](bins))
+        return value_of(name, lambda: ProbabilityMetrics(ranked, bins).statistic(name))
 
     kind = "score" if name in RANKING else "probability"
     predicted = f"y_proba : array\n    The {kind} of the event.{_POS_LABEL}"
-    return _published(
+    return _make_public(
         metric, name, predicted, "[0, 0, 0, 1, 1], [0.1, 0.2, 0.6, 0.4, 0.9]", example
     )
 
@@ -153,30 +155,32 @@ def of_numbers(name: str, *, example: float) -> NumberMetric:
         return value_of(name, lambda: found.statistic(name))
 
     predicted = "y_pred : array\n    The predictions."
-    return _published(metric, name, predicted, "[10, 20, 40], [11, 18, 46]", example)
+    return _make_public(metric, name, predicted, "[10, 20, 40], [11, 18, 46]", example)
 
 
 def confusion(
     name: str, y_true: object, y_pred: object, pos_label: object, sample_weight: object
-) -> Confusion:
+) -> ConfusionMatrix:
     """Check and count predicted labels."""
     truth, predicted, weight = _vectors(y_true, "y_pred", y_pred, sample_weight)
     if pos_label is None and name in _SAME_FOR_EITHER_EVENT:
-        try:  # the usual event where there is one, so that a reason names the right side
+        try:  # prefer the inferred event, so that a warning names the right class
             pos_label = arrays.read_classes(truth, None, predicted)[0].positive
         except DataError:
             pos_label = truth.levels[0][0]
     classes = _classes(truth, pos_label, predicted)
     event, flagged = (arrays.read_events(labels, classes) for labels in (truth, predicted))
-    return Confusion(event, flagged, weight)
+    return ConfusionMatrix(event, flagged, weight)
 
 
-def errors(y_true: object, y_pred: object, sample_weight: object) -> Errors:
+def errors(y_true: object, y_pred: object, sample_weight: object) -> RegressionMetrics:
     """Check numeric predictions, and keep the rows that carry weight."""
     truth, predicted, weight = _vectors(y_true, "y_pred", y_pred, sample_weight)
     counted: Bools | slice = slice(None) if weight is None else weight > 0
     weight = np.ones(len(truth)) if weight is None else weight
-    return Errors(truth.numbers()[counted], predicted.numbers()[counted], weight[counted])
+    return RegressionMetrics(
+        truth.numbers()[counted], predicted.numbers()[counted], weight[counted]
+    )
 
 
 def value_of(name: str, compute: Callable[[], Statistic]) -> float:
@@ -198,7 +202,7 @@ def label_value_of(name: str, compute: Callable[[], Statistic], zero_division: o
     except Undefined as reason:
         if stated is not None:
             return stated
-        warn(f"{name} is undefined: {reason}.{_SEARCH_REMEDY}", depth=2)
+        warn(f"{name} is undefined: {reason}.{_ZERO_DIVISION_HINT}", depth=2)
         return nan
 
 
@@ -208,7 +212,7 @@ def warn(message: str, depth: int = 1) -> None:
 
 
 def checked_positive(argument: str, value: object) -> float:
-    """Refuse what is not a positive number."""
+    """Return the value as a float; raise UsageError unless it is a positive number."""
     if not isinstance(value, Real) or not 0 < float(value) < inf:
         raise UsageError(f"{argument} is {value!r}. Give a positive number.")
     return float(value)
@@ -219,7 +223,7 @@ def _vectors(
 ) -> tuple[Vector, Vector, Floats | None]:
     truth, predicted = Vector.of("y_true", y_true), Vector.of(argument, given)
     predicted.check_length(truth)
-    weight = arrays.read_weights(arrays.beside(truth, "sample_weight", sample_weight))
+    weight = arrays.read_weights(arrays.optional_vector(truth, "sample_weight", sample_weight))
     return truth, predicted, weight
 
 
@@ -239,10 +243,10 @@ def _classes(truth: Vector, pos_label: object, predicted: Vector | None) -> Clas
     return classes
 
 
-def _published(
+def _make_public(
     function: F, name: str, predicted: str, arguments: str, example: float, more: str = ""
 ) -> F:
-    """Give a function the name and home by which help, pickle and scikit-learn find it."""
+    """Set the name, module and docstring by which help, pickle and scikit-learn find a function."""
     function.__name__ = function.__qualname__ = name
     function.__module__ = "rarecast.metrics"
     function.__doc__ = _DOCSTRING.format(

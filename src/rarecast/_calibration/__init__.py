@@ -1,1 +1,1 @@
-"""Maps from log-odds to probabilities."""
+"""Calibration, and the correction of probabilities for under-sampling or a new event rate."""

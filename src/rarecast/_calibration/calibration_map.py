@@ -1,4 +1,4 @@
-"""A fitted calibration: a rising map from log-odds to probabilities."""
+"""A fitted calibration: an increasing map from log-odds to probabilities."""
 
 from typing import Self
 
@@ -15,7 +15,7 @@ class CalibrationMap(Struct, frozen=True, eq=False):
     """Calibrated log-odds are ``intercept + slope * z + bend * log(1 + exp(z))``.
 
     That is Platt's sigmoid where ``bend`` is 0, and beta calibration otherwise. An isotonic map
-    first replaces ``z`` by a line through its knots, level beyond their ends.
+    first replaces ``z`` by linear interpolation between its knots, constant beyond their ends.
     """
 
     method: str = "none"
@@ -27,22 +27,22 @@ class CalibrationMap(Struct, frozen=True, eq=False):
 
     def log_odds(self, log_odds: Floats) -> Floats:
         """Return the calibrated log-odds."""
-        return self._reshaped(np.clip(log_odds, -1e300, 1e300))  # type: ignore[return-value]
+        return self._transform(np.clip(log_odds, -1e300, 1e300))  # type: ignore[return-value]
 
     def apply(self, log_odds: Floats) -> Floats:
         """Return calibrated probabilities, which are never exactly 0 or 1."""
         return 1.0 / (1.0 + np.exp(-np.clip(self.log_odds(log_odds), _LOWEST, _HIGHEST)))
 
     def apply_one(self, log_odds: float) -> float:
-        """Return the same bits as `apply`, for which it needs NumPy's exp and not the math one."""
-        calibrated = self._reshaped(min(max(log_odds, -1e300), 1e300))
+        """Calibrate one value. It uses NumPy's exp, not math's, to match `apply` bit for bit."""
+        calibrated = self._transform(min(max(log_odds, -1e300), 1e300))
         return float(1.0 / (1.0 + np.exp(-min(max(float(calibrated), _LOWEST), _HIGHEST))))
 
     def shifted(self, log_odds: float) -> Self:
         """Return the map whose log-odds are higher by a constant."""
         return structs.replace(self, intercept=self.intercept + log_odds)
 
-    def _reshaped(self, z: Floats | float) -> Floats | float:
+    def _transform(self, z: Floats | float) -> Floats | float:
         if len(self.knots):
             z = np.interp(z, self.knots, self.values)
         line = self.intercept + self.slope * z

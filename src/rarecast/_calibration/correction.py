@@ -1,4 +1,4 @@
-"""Moving probabilities between populations that differ only in their share of events."""
+"""Correcting probabilities for a population that differs only in its event rate."""
 
 from numbers import Real
 
@@ -20,7 +20,7 @@ def prevalence_factor(old: float, new: float) -> float:
 
 
 def checked_event_rate(argument: str, rate: object) -> float:
-    """Refuse what is not a fraction strictly between 0 and 1."""
+    """Return the rate as a float; raise UsageError unless it is strictly between 0 and 1."""
     if not isinstance(rate, Real) or not 0 < float(rate) < 1:
         raise UsageError(
             f"{argument} is {rate!r}. Give an event rate between 0 and 1, such as 0.02 for 2%."
@@ -29,7 +29,7 @@ def checked_event_rate(argument: str, rate: object) -> float:
 
 
 def checked_keep_rate(rate: object) -> float:
-    """Refuse what cannot be a share of the non-events."""
+    """Return the keep rate as a float; raise UsageError unless it is above 0 and at most 1."""
     if not isinstance(rate, Real) or not 0 < float(rate) <= 1:
         raise UsageError(
             f"negative_keep_rate is {rate!r}. Give the non-events kept divided by all non-events: "

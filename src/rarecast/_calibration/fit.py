@@ -14,15 +14,15 @@ from rarecast._metrics.scores import Scored
 
 METHODS = ("auto", "sigmoid", "beta", "isotonic", "none")
 
-_LEAST_SLOPE = 0.01  # scores that tell nothing are flattened, but never turned round
+_MIN_SLOPE = 0.01  # uninformative scores are flattened, but their order is never reversed
 _RIDGE = 0.01  # keeps the slopes finite where the scores separate the classes
-_NOISE_PER_SLOPE = 2.0  # the deviance that a free parameter must save, as in Akaike's criterion
-_PLAUSIBLE = 15.0  # log-odds that are never reined in: a probability of 3e-7
-_SATURATED = 700.0  # further from the middle, a probability is 0 or 1 whatever the intercept
+_PENALTY_PER_PARAMETER = 2.0  # the deviance that a free parameter must save, as in AIC
+_NEVER_CLIPPED = 15.0  # log-odds within this are never clipped: a probability of 3e-7
+_SATURATED = 700.0  # this far from the median, a probability is 0 or 1 whatever the intercept
 
 
 def fit_calibration(scored_log_odds: Scored, method: str) -> CalibrationMap:
-    """Fit a map under which the weighted mean probability is the event rate ("none" aside)."""
+    """Fit a map. Except with "none", the weighted mean probability then equals the event rate."""
     check_choice("calibration", method, METHODS)
     if method == "none":
         return CalibrationMap()
@@ -34,36 +34,36 @@ def fit_calibration(scored_log_odds: Scored, method: str) -> CalibrationMap:
         )
     if method == "isotonic":
         return _isotonic(scored)
-    whole, bounded = _CalibrationData.of(scored), _reined_in(scored)
-    sample = whole if bounded is scored else _CalibrationData.of(bounded)
-    slopes = {"auto": sample.cautious, "sigmoid": sample.sigmoid, "beta": sample.beta}[method]()
+    unclipped, clipped = _CalibrationData.of(scored), _clip_outliers(scored)
+    data = unclipped if clipped is scored else _CalibrationData.of(clipped)
+    slopes = {"auto": data.shrunk, "sigmoid": data.sigmoid, "beta": data.beta}[method]()
     lower, upper = slopes.tolist()
-    return CalibrationMap(method, whole.intercept(slopes), lower, upper - lower)
+    return CalibrationMap(method, unclipped.intercept(slopes), lower, upper - lower)
 
 
 def fit_level(scored_log_odds: Scored) -> CalibrationMap:
-    """Return the map that only shifts the log-odds, until the mean probability is the rate."""
+    """Fit only an intercept, so that the mean probability equals the event rate."""
     return CalibrationMap(intercept=_CalibrationData.of(scored_log_odds).intercept(np.ones(2)))
 
 
-def _reined_in(scored: Scored) -> Scored:
-    """Bound the log-odds that lie far from the rest, or one wrong row would flatten the slope."""
-    if np.abs(scored.score).max() <= _PLAUSIBLE:
+def _clip_outliers(scored: Scored) -> Scored:
+    """Clip outlying log-odds, since one confidently wrong row would flatten the slope."""
+    if np.abs(scored.score).max() <= _NEVER_CLIPPED:
         return scored
-    ends = [_central(scored.take(side)) for side in (scored.event, ~scored.event)]
+    ends = [_trimmed_range(scored.take(of_class)) for of_class in (scored.event, ~scored.event)]
     low, high = np.min(ends), np.max(ends)
     span = high - low
     return scored.with_score(
-        scored.score.clip(min(low - span, -_PLAUSIBLE), max(high + span, _PLAUSIBLE))
+        scored.score.clip(min(low - span, -_NEVER_CLIPPED), max(high + span, _NEVER_CLIPPED))
     )
 
 
-def _central(scored: Scored) -> Floats:
-    """Return the lowest and highest score, once 1% of the rows, or one, have left each end."""
+def _trimmed_range(scored: Scored) -> Floats:
+    """Return the lowest and highest score after trimming 1% of the rows, or one, from each end."""
     order = np.argsort(scored.score)
     tail = min(math.ceil(scored.rows / 100), (scored.rows - 1) // 2)
-    places = np.cumsum(scored.counts[order]).searchsorted([tail + 1, scored.rows - tail])
-    return np.asarray(scored.score[order[places]])
+    positions = np.cumsum(scored.counts[order]).searchsorted([tail + 1, scored.rows - tail])
+    return np.asarray(scored.score[order[positions]])
 
 
 @dataclass(frozen=True)
@@ -81,33 +81,34 @@ class _CalibrationData:
     def of(cls, scored: Scored) -> "_CalibrationData":
         upper = np.logaddexp(0.0, scored.score)
         columns = np.stack([scored.score - upper, upper], axis=1)
-        return cls(columns, scored.event, scored.weights * _worth_of_unit_weight(scored))
+        return cls(columns, scored.event, scored.weights * _effective_weight_scale(scored))
 
     def sigmoid(self) -> Floats:
         """Return the best pair of equal slopes."""
         [slope] = self._slopes(self.columns.sum(axis=1, keepdims=True))
-        return np.full(2, max(slope, _LEAST_SLOPE))
+        return np.full(2, max(slope, _MIN_SLOPE))
 
     def beta(self) -> Floats:
         """Return the best pair of slopes, neither of them negative."""
         slopes = self._slopes(self.columns)
-        if slopes.min() < _LEAST_SLOPE:
+        if slopes.min() < _MIN_SLOPE:
             free = int(slopes.argmax())
-            held = _LEAST_SLOPE * self.columns[:, 1 - free]
-            slopes = np.full(2, _LEAST_SLOPE)
-            slopes[free] = max(self._slopes(self.columns[:, [free]], held)[0], _LEAST_SLOPE)
+            fixed_term = _MIN_SLOPE * self.columns[:, 1 - free]
+            slopes = np.full(2, _MIN_SLOPE)
+            slopes[free] = max(self._slopes(self.columns[:, [free]], fixed_term)[0], _MIN_SLOPE)
         return slopes
 
-    def cautious(self) -> Floats:
-        """Go from the identity towards each richer fit by the share of its gain that is not noise.
+    def shrunk(self) -> Floats:
+        """Shrink the sigmoid fit, and then the beta fit, towards the simpler map before it.
 
-        This is James and Stein's shrinkage: slight evidence moves nothing, and strong evidence
-        gets nearly the full fit.
+        Starting from the identity, the slopes move towards each fit by the share of its gain in
+        deviance that noise does not explain. This is James-Stein shrinkage: a small gain moves
+        nothing, and a large one gives nearly the full fit.
         """
         slopes = np.ones(2)
         for parameters, richer in enumerate((self.sigmoid(), self.beta()), start=1):
             gain = self._deviance(slopes) - self._deviance(richer)
-            noise = _NOISE_PER_SLOPE * parameters
+            noise = _PENALTY_PER_PARAMETER * parameters
             if gain > noise:
                 slopes += (1 - noise / gain) * (richer - slopes)
         return slopes
@@ -115,30 +116,35 @@ class _CalibrationData:
     def intercept(self, slopes: Floats) -> float:
         """Return the intercept that makes the mean probability the event rate."""
         log_odds = self.columns @ slopes
-        middle = np.median(log_odds)
-        log_odds = log_odds.clip(middle - _SATURATED, middle + _SATURATED)
+        median = np.median(log_odds)
+        log_odds = log_odds.clip(median - _SATURATED, median + _SATURATED)
         rate = np.average(self.event, weights=self.weight)
         start = logit(rate) - np.average(log_odds, weights=self.weight)
         ones = np.ones((len(log_odds), 1))
         return float(start + fit_logistic(ones, self.event, self.weight, log_odds + start)[0])
 
-    def _slopes(self, columns: Floats, held: Floats | float = 0.0) -> Floats:
+    def _slopes(self, columns: Floats, fixed_term: Floats | float = 0.0) -> Floats:
         centred = columns - np.average(columns, axis=0, weights=self.weight)
-        # One scale for both columns, so that a tail with few rows cannot take a wild slope.
-        spread = float(np.sqrt(np.average(centred.sum(axis=1) ** 2, weights=self.weight)))
-        if spread < 1e-9:
+        # Both columns share one scale, so that the ridge restrains the slope of a sparse tail.
+        scale = float(np.sqrt(np.average(centred.sum(axis=1) ** 2, weights=self.weight)))
+        if scale < 1e-9:
             return np.ones(columns.shape[1])
-        design = np.column_stack([np.ones(len(centred)), centred / spread])
-        offset = centred.sum(axis=1) + held + logit(np.average(self.event, weights=self.weight))
-        return 1 + fit_logistic(design, self.event, self.weight, offset, _RIDGE)[1:] / spread
+        design = np.column_stack([np.ones(len(centred)), centred / scale])
+        offset = (
+            centred.sum(axis=1) + fixed_term + logit(np.average(self.event, weights=self.weight))
+        )
+        return 1 + fit_logistic(design, self.event, self.weight, offset, _RIDGE)[1:] / scale
 
     def _deviance(self, slopes: Floats) -> float:
         log_odds = self.columns @ slopes + self.intercept(slopes)
         return 2 * total_log_loss(log_odds, self.event, self.weight)
 
 
-def _worth_of_unit_weight(scored: Scored) -> float:
-    """Return the factor after which weights count as evidence: 1 for plain, independent rows."""
+def _effective_weight_scale(scored: Scored) -> float:
+    """Return the factor that scales the weights to sum to the effective sample size.
+
+    It is 1 for independent, unweighted rows.
+    """
     residual = scored.event - np.average(scored.event, weights=scored.weights)
     variance = float(scored.squared_weights @ residual**2)
     if scored.group is not None:
@@ -156,7 +162,8 @@ def _isotonic(scored: Scored) -> CalibrationMap:
     fit = isotonic_regression(observed, weights=weight)
     first, last = fit.blocks[:-1], fit.blocks[1:] - 1
     rate = fit.x[first]
-    # A step with no events is given half of one, and likewise a step with nothing else.
+    # To avoid 0 and 1, a step with no events gets half an event, and a step with only events gets
+    # half a non-event.
     rows = np.add.reduceat(np.bincount(entry, scored.counts), first)
     if rate[0] == 0:
         rate[0] = min(0.5 / (rows[0] + 1), rate[1] / 2)

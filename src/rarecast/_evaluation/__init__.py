@@ -1,1 +1,1 @@
-"""Estimates, intervals, curves and findings."""
+"""Evaluating predictions: estimates, intervals, curves and findings."""

@@ -1,4 +1,4 @@
-"""From labelled scores to the evidence about one or more classifiers."""
+"""Evaluating one or more classifiers from their labelled scores."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,17 +10,17 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import model_opening
 from rarecast._core.label import Classes
 from rarecast._evaluation.condensing import condense
-from rarecast._evaluation.estimates import Settings, read_all, read_lead
+from rarecast._evaluation.estimates import Settings, compare_best, estimate_all
 from rarecast._evaluation.findings import classifier_findings, sample_findings
 from rarecast._evaluation.intervals.classification import ClassificationEstimator
-from rarecast._evaluation.intervals.design import Design, renumbered
+from rarecast._evaluation.intervals.design import SamplingDesign, renumbered
 from rarecast._evaluation.results import Basis, Cost, Estimate, Evidence, Segment, Subject
 from rarecast._evaluation.segments import segment_rows
 from rarecast._metrics.catalogue import CLASSIFICATION
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.ranking import RANKING
 from rarecast._metrics.scores import Scored
-from rarecast._thresholds.decisions import checked_cost, worth_flagging
+from rarecast._thresholds.decisions import checked_cost, flag_by_cost
 
 _ONLY_LABELS = "the predictions are labels, not scores"
 
@@ -44,23 +44,27 @@ def evaluate_scored(
 
     With ``paired`` their entries match one to one; without it, differences get no intervals.
     ``by`` has a value for each entry. ``costs`` supplies whichever of the two costs the entries do
-    not carry. A threshold of None flags the rows where that has the lower expected cost.
+    not carry. With a threshold of None, a row is flagged if flagging has the lower expected cost.
     """
     settings = Settings(confidence_level, n_resamples, random_state)
-    subjects = {
-        name: _Candidate.of(scored, thresholds[name], costs) for name, scored in models.items()
+    model_scores = {
+        name: _ModelScores.of(scored, thresholds[name], costs) for name, scored in models.items()
     }
     first = next(iter(models.values()))
-    segments = () if by is None else _segments(subjects, by, settings)
+    segments = () if by is None else _segments(model_scores, by, settings)
 
     paired = paired and len(models) > 1
-    judges = {name: each.judge(settings, paired) for name, each in subjects.items()}
-    estimates, comparisons = read_all(judges, CLASSIFICATION, confidence_level, paired=paired)
-    condensed = {name: condense(judge.ranked, thresholds[name]) for name, judge in judges.items()}
+    estimators = {name: each.estimator(settings, paired) for name, each in model_scores.items()}
+    estimates, comparisons = estimate_all(
+        estimators, CLASSIFICATION, confidence_level, paired=paired
+    )
+    condensed = {
+        name: condense(estimator.ranked, thresholds[name]) for name, estimator in estimators.items()
+    }
 
-    baseline = next(iter(judges.values()))
+    baseline = next(iter(estimators.values()))
     findings = sample_findings(baseline.design, baseline.ranked.event, classes)
-    for name, judge in judges.items():
+    for name, judge in estimators.items():
         own = {e.metric: e for e in estimates if e.model == name}
         opening = model_opening(name, models)
         findings += classifier_findings(own, judge.ranked, classes, opening, subject)
@@ -76,9 +80,9 @@ def evaluate_scored(
         thresholds={name: thresholds[name] for name in models},
         estimates=estimates,
         comparisons=comparisons,
-        lead=read_lead(judges, estimates, confidence_level, paired=paired),
+        lead=compare_best(estimators, estimates, confidence_level, paired=paired),
         segments=segments,
-        costs=tuple(cost for name, each in subjects.items() for cost in each.costs(name)),
+        costs=tuple(cost for name, each in model_scores.items() for cost in each.costs(name)),
         findings=tuple(findings),
         scored={name: scored for name, (scored, _) in condensed.items()},
         mean_scores={name: means for name, (_, means) in condensed.items()},
@@ -88,14 +92,17 @@ def evaluate_scored(
 def estimate_ranking(log_odds: Scored) -> dict[str, Estimate]:
     """Return the ranking metrics alone, with their 95% intervals."""
     settings = Settings()
-    judges = {"model": _Candidate(log_odds, 0.0, None, {}).judge(settings, paired=False)}
-    estimates, _ = read_all(judges, list(RANKING), settings.confidence_level, paired=False)
+    estimators = {"model": _ModelScores(log_odds, 0.0, None, {}).estimator(settings, paired=False)}
+    estimates, _ = estimate_all(estimators, list(RANKING), settings.confidence_level, paired=False)
     return {each.metric: each for each in estimates}
 
 
 @dataclass(frozen=True)
-class _Candidate:
-    """One model's entries, with what was settled about them before any were left out."""
+class _ModelScores:
+    """One model's entries, threshold and costs.
+
+    ``unavailable`` is decided on all the entries, so that every segment has the same metrics.
+    """
 
     scored: Scored
     threshold: float | None
@@ -105,7 +112,7 @@ class _Candidate:
     @classmethod
     def of(
         cls, scored: Scored, threshold: float | None, costs: tuple[float | str, float | str] | None
-    ) -> "_Candidate":
+    ) -> "_ModelScores":
         counted = scored.score if scored.weight is None else scored.score[scored.weight > 0]
         unavailable = {}
         if only_zero_and_one(counted):
@@ -114,7 +121,7 @@ class _Candidate:
             unavailable = {"probability": reason}
         return cls(scored, threshold, costs, unavailable)
 
-    def judge(self, settings: Settings, paired: bool) -> ClassificationEstimator:
+    def estimator(self, settings: Settings, paired: bool) -> ClassificationEstimator:
         scored = self.scored
         if scored.weight is not None and not scored.weight.all():
             scored = scored.take(scored.weight > 0)
@@ -123,12 +130,12 @@ class _Candidate:
         ranked = scored.ranked() if order is None else scored.take(order)
         weight = ranked.weights
         squared = weight if ranked.weight is None else ranked.squared_weights
-        design = Design(weight, squared, ranked.group, order, ranked.count)
+        design = SamplingDesign(weight, squared, ranked.group, order, ranked.count)
         return ClassificationEstimator(
             ranked, self._flag(ranked), design, self.unavailable, settings
         )
 
-    def among(self, rows: Ints) -> "_Candidate":
+    def take(self, rows: Ints) -> "_ModelScores":
         return replace(self, scored=self.scored.take(rows))
 
     def costs(self, model: str) -> list[Cost]:
@@ -151,7 +158,7 @@ class _Candidate:
     def _flag(self, scored: Scored) -> Bools:
         if self.threshold is not None:
             return scored.score >= self.threshold
-        return worth_flagging(scored.score, *self._costs_of(scored))
+        return flag_by_cost(scored.score, *self._costs_of(scored))
 
     def _costs_of(self, scored: Scored) -> tuple[Floats | float, Floats | float]:
         false_alarm, miss = self.fixed_costs or ("cost_fp", "cost_fn")
@@ -163,14 +170,18 @@ def _cost(by_row: Floats | None, fixed: float | str) -> Floats | float:
 
 
 def _segments(
-    subjects: dict[str, _Candidate], by: object, settings: Settings
+    model_scores: dict[str, _ModelScores], by: object, settings: Settings
 ) -> tuple[Segment, ...]:
     segments = []
     for value, rows in segment_rows(by):
-        parts = {name: subject.among(rows) for name, subject in subjects.items()}
-        first = next(iter(parts.values())).scored
+        subsets = {name: each.take(rows) for name, each in model_scores.items()}
+        first = next(iter(subsets.values())).scored
         if first.weights.any():
-            judges = {name: part.judge(settings, paired=False) for name, part in parts.items()}
-            estimates, _ = read_all(judges, CLASSIFICATION, settings.confidence_level, paired=False)
+            estimators = {
+                name: subset.estimator(settings, paired=False) for name, subset in subsets.items()
+            }
+            estimates, _ = estimate_all(
+                estimators, CLASSIFICATION, settings.confidence_level, paired=False
+            )
             segments.append(Segment(value, first.rows, first.events, estimates))
     return tuple(segments)

@@ -1,7 +1,7 @@
-"""Curves as frames, from the evidence alone.
+"""The points of each curve as a Polars frame, computed from the evidence.
 
-Each frame opens with ``model``. Rates are weighted, ``rows`` and ``events`` are plain counts, and
-an undefined value is null. The other columns are:
+The first column is ``model``. Rates are weighted, ``rows`` and ``events`` are unweighted counts,
+and an undefined value is null. The other columns are:
 
 roc
     threshold, fpr, tpr. From (0, 0) at an infinite threshold to (1, 1).
@@ -19,13 +19,13 @@ histogram
 gain
     threshold, flag_rate, recall, lift. From (0, 0) at an infinite threshold.
 net_benefit
-    threshold, net_benefit, flag_everything. The threshold rises; flagging nothing is worth 0.
+    threshold, net_benefit, flag_everything. The threshold rises; flagging nothing scores 0.
 importance
     feature, importance (the mean absolute effect on the log-odds). Largest first.
 actual
     predicted, actual. For up to 5,000 rows.
 residuals
-    predicted, residual (actual less predicted). For the same rows.
+    predicted, residual (actual minus predicted). For the same rows.
 """
 
 from collections.abc import Callable
@@ -36,7 +36,7 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.forks import require_polars_threads
-from rarecast._evaluation.condensing import DECISION_GRID, PROBABILITY_GRID, score_grid
+from rarecast._evaluation.condensing import NET_BENEFIT_GRID, PROBABILITY_GRID, score_grid
 from rarecast._evaluation.reliability import reliability
 from rarecast._evaluation.results import Evidence
 from rarecast._metrics.confusion import FORMULAS
@@ -44,16 +44,16 @@ from rarecast._metrics.probability import why_not_probabilities
 from rarecast._metrics.scores import sweep
 from rarecast._metrics.statistic import NO_EVENTS, NO_NON_EVENTS
 
-_MOST_BINS = 40
+_MAX_BINS = 40
 
 
 def curve(evidence: Evidence, name: str) -> pl.DataFrame:
     """Return the points of a curve, for every model that has it."""
     check_choice("The curve's name", name, CURVES)
     require_polars_threads("Drawing a curve")
-    reasons = {model: _why_not(evidence, model, name) for model in _models(evidence)}
+    reasons = {model: _why_unavailable(evidence, model, name) for model in _models(evidence)}
     frames = [
-        _MAKERS[name](evidence, model).select(pl.lit(model).alias("model"), pl.all())
+        _BUILDERS[name](evidence, model).select(pl.lit(model).alias("model"), pl.all())
         for model, reason in reasons.items()
         if reason is None
     ]
@@ -68,14 +68,14 @@ def curve(evidence: Evidence, name: str) -> pl.DataFrame:
 def available_curves(evidence: Evidence) -> tuple[str, ...]:
     """Return the names that `curve` accepts for this evidence."""
     models = _models(evidence)
-    return tuple(n for n in CURVES if any(_why_not(evidence, m, n) is None for m in models))
+    return tuple(n for n in CURVES if any(_why_unavailable(evidence, m, n) is None for m in models))
 
 
 def _models(evidence: Evidence) -> list[str]:
     return [*evidence.scored, *evidence.pairs]
 
 
-def _why_not(evidence: Evidence, model: str, name: str) -> str | None:
+def _why_unavailable(evidence: Evidence, model: str, name: str) -> str | None:
     if (name in ("actual", "residuals")) != (evidence.task == "regression"):
         return f"this is a report on {evidence.task}"
     if evidence.task == "regression":
@@ -91,7 +91,7 @@ def _why_not(evidence: Evidence, model: str, name: str) -> str | None:
     return NO_NON_EVENTS if name == "roc" and scored.event.all() else None
 
 
-def _from_nothing_flagged(evidence: Evidence, model: str) -> pl.DataFrame:
+def _metrics_by_threshold(evidence: Evidence, model: str) -> pl.DataFrame:
     swept = sweep(evidence.scored[model])
     tp, fp = np.append(0, swept.tp), np.append(0, swept.fp)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -101,11 +101,11 @@ def _from_nothing_flagged(evidence: Evidence, model: str) -> pl.DataFrame:
 
 def _roc(evidence: Evidence, model: str) -> pl.DataFrame:
     fpr = pl.col("fp") / pl.col("fp").last()
-    return _from_nothing_flagged(evidence, model).select("threshold", fpr=fpr, tpr="recall")
+    return _metrics_by_threshold(evidence, model).select("threshold", fpr=fpr, tpr="recall")
 
 
 def _thresholds(evidence: Evidence, model: str) -> pl.DataFrame:
-    return _from_nothing_flagged(evidence, model)[1:]
+    return _metrics_by_threshold(evidence, model)[1:]
 
 
 def _precision_recall(evidence: Evidence, model: str) -> pl.DataFrame:
@@ -113,7 +113,7 @@ def _precision_recall(evidence: Evidence, model: str) -> pl.DataFrame:
 
 
 def _gain(evidence: Evidence, model: str) -> pl.DataFrame:
-    return _from_nothing_flagged(evidence, model).select("threshold", "flag_rate", "recall", "lift")
+    return _metrics_by_threshold(evidence, model).select("threshold", "flag_rate", "recall", "lift")
 
 
 def _reliability(evidence: Evidence, model: str) -> pl.DataFrame:
@@ -127,7 +127,7 @@ def _net_benefit(evidence: Evidence, model: str) -> pl.DataFrame:
     total = swept.tp[-1] + swept.fp[-1]
     tp, fp = np.append(0, swept.tp) / total, np.append(0, swept.fp) / total
     # Steps of 0.01, and finer ones down to a tenth of the event rate.
-    grid = DECISION_GRID[(DECISION_GRID == 0) | (min(tp[-1] / 10, 0.01) <= DECISION_GRID)]
+    grid = NET_BENEFIT_GRID[(NET_BENEFIT_GRID == 0) | (min(tp[-1] / 10, 0.01) <= NET_BENEFIT_GRID)]
     reached, odds = (-swept.threshold).searchsorted(-grid, "right"), grid / (1 - grid)
     return pl.DataFrame(
         {
@@ -163,7 +163,7 @@ def _probability_edges(evidence: Evidence) -> Floats:
     grid = np.concatenate([[0], PROBABILITY_GRID, [1]])
     cells = grid[:-1].searchsorted(np.concatenate(scores), "right") - 1
     first, last = int(cells.min()), int(cells.max()) + 1
-    step = -(-(last - first) // _MOST_BINS)
+    step = -(-(last - first) // _MAX_BINS)
     return grid.take(np.arange(first, last + step, step), mode="clip")
 
 
@@ -182,7 +182,7 @@ def _residuals(evidence: Evidence, model: str) -> pl.DataFrame:
     return _actual(evidence, model).select("predicted", residual=residual)
 
 
-_MAKERS: dict[str, Callable[[Evidence, str], pl.DataFrame]] = {
+_BUILDERS: dict[str, Callable[[Evidence, str], pl.DataFrame]] = {
     "roc": _roc,
     "precision_recall": _precision_recall,
     "thresholds": _thresholds,
@@ -194,4 +194,4 @@ _MAKERS: dict[str, Callable[[Evidence, str], pl.DataFrame]] = {
     "actual": _actual,
     "residuals": _residuals,
 }
-CURVES = tuple(_MAKERS)
+CURVES = tuple(_BUILDERS)

@@ -10,7 +10,7 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
-from rarecast._evaluation.intervals.design import Design, StandardError
+from rarecast._evaluation.intervals.design import SamplingDesign, StandardError
 from rarecast._evaluation.intervals.formulas import Interval
 from rarecast._evaluation.results import Comparison, Estimate
 from rarecast._metrics.catalogue import COUNTS, METRICS
@@ -21,7 +21,7 @@ _NOT_COMPARED = (*COUNTS, "event_rate", "uncertainty")
 
 @dataclass(frozen=True)
 class Settings:
-    """How intervals are to be made."""
+    """The confidence level of the intervals, and the bootstrap's options."""
 
     confidence_level: float = 0.95
     n_resamples: int = 1000
@@ -57,36 +57,36 @@ class MetricResult:
 
 
 class MetricEstimator(Protocol):
-    """Measures one model on one set of rows."""
+    """Estimates the metrics of one model on one set of rows."""
 
     @property
-    def design(self) -> Design:
+    def design(self) -> SamplingDesign:
         """How the rows were sampled."""
 
-    def read(self, metric: str) -> MetricResult:
-        """Measure a metric, or raise Undefined."""
+    def estimate(self, metric: str) -> MetricResult:
+        """Estimate a metric, or raise Undefined."""
 
 
 @np.errstate(over="ignore")  # an interval that overflows is left out
-def read_all(
-    judges: Mapping[str, MetricEstimator], metrics: Sequence[str], level: float, *, paired: bool
+def estimate_all(
+    estimators: Mapping[str, MetricEstimator], metrics: Sequence[str], level: float, *, paired: bool
 ) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
     """Estimate each metric for each model, and its difference from the first model's.
 
     Going metric by metric keeps only two influence arrays alive at a time.
     """
-    baseline = next(iter(judges))
-    estimates: dict[str, list[Estimate]] = {model: [] for model in judges}
-    comparisons: dict[str, list[Comparison]] = {model: [] for model in judges}
+    baseline = next(iter(estimators))
+    estimates: dict[str, list[Estimate]] = {model: [] for model in estimators}
+    comparisons: dict[str, list[Comparison]] = {model: [] for model in estimators}
     for metric in metrics:
         first = None
-        for model, judge in judges.items():
-            estimate, reading = _estimate(model, judge, metric)
+        for model, estimator in estimators.items():
+            estimate, result = _estimate(model, estimator, metric)
             estimates[model].append(estimate)
             if model == baseline:
-                first = reading
+                first = result
             elif metric not in _NOT_COMPARED:
-                found = _difference(reading, judge, first, judges[baseline], level, paired)
+                found = _difference(result, estimator, first, estimators[baseline], level, paired)
                 comparisons[model].append(Comparison(model, baseline, metric, *found))
     return (
         tuple(estimate for own in estimates.values() for estimate in own),
@@ -103,8 +103,8 @@ def deciding_metric(estimates: Iterable[Estimate]) -> str:
 
 
 @np.errstate(over="ignore")
-def read_lead(
-    judges: Mapping[str, MetricEstimator],
+def compare_best(
+    estimators: Mapping[str, MetricEstimator],
     estimates: Sequence[Estimate],
     level: float,
     *,
@@ -112,8 +112,7 @@ def read_lead(
 ) -> Comparison | None:
     """Compare the best model with the runner-up, whatever the order in which they were given.
 
-    Of several runners-up, the one that is hardest to tell from the best is taken. Names settle
-    any tie that remains.
+    Of tied runners-up, the one with the highest p-value is taken. Names break any remaining tie.
     """
     metric = deciding_metric(estimates)
     sign = -1 if METRICS[metric].direction == "higher" else 1
@@ -125,11 +124,11 @@ def read_lead(
     if len(ranked) < 2:
         return None
     (_, best), *others = ranked
-    reading = judges[best].read(metric)
+    result = estimators[best].estimate(metric)
 
     def against(model: str) -> Comparison:
-        other = judges[model]
-        found = _difference(reading, judges[best], other.read(metric), other, level, paired)
+        other = estimators[model]
+        found = _difference(result, estimators[best], other.estimate(metric), other, level, paired)
         return Comparison(best, model, metric, *found)
 
     comparisons = (against(model) for value, model in others if value == others[0][0])
@@ -138,60 +137,73 @@ def read_lead(
 
 def _difference(
     own: MetricResult | None,
-    judge: MetricEstimator,
+    estimator: MetricEstimator,
     other: MetricResult | None,
-    other_judge: MetricEstimator,
+    other_estimator: MetricEstimator,
     level: float,
     paired: bool,
 ) -> tuple[float | None, ...]:
-    """Return one reading less another, then its bounds and p-value where they can be had."""
+    """Return one result minus another, then its bounds and p-value if they can be computed."""
     if own is None or other is None:
         return (None,)
-    can_test = paired and not judge.design.is_one_unit
-    test = _test(own, judge.design, other, other_judge.design, level) if can_test else ()
+    can_test = paired and not estimator.design.is_one_unit
+    test = (
+        _paired_test(own, estimator.design, other, other_estimator.design, level)
+        if can_test
+        else ()
+    )
     return (own.value - other.value, *test)
 
 
 def _estimate(
-    model: str, judge: MetricEstimator, metric: str
+    model: str, estimator: MetricEstimator, metric: str
 ) -> tuple[Estimate, MetricResult | None]:
     try:
-        reading = judge.read(metric)
+        result = estimator.estimate(metric)
     except Undefined as reason:
         return Estimate(model, metric, None, reason=str(reason)), None
-    least, most = METRICS[metric].range
-    value, interval = min(max(reading.value, least), most), reading.interval
+    minimum, maximum = METRICS[metric].range
+    value, interval = min(max(result.value, minimum), maximum), result.interval
     if (
         interval is None
-        or judge.design.is_one_unit
+        or estimator.design.is_one_unit
         or not isfinite(interval.upper - interval.lower)
     ):
-        return Estimate(model, metric, value), reading
-    lower, upper = max(min(interval.lower, value), least), min(max(interval.upper, value), most)
-    return Estimate(model, metric, value, lower, upper, interval.method), reading
+        return Estimate(model, metric, value), result
+    lower, upper = (
+        max(min(interval.lower, value), minimum),
+        min(max(interval.upper, value), maximum),
+    )
+    return Estimate(model, metric, value, lower, upper, interval.method), result
 
 
-def _test(
-    own: MetricResult, design: Design, first: MetricResult, first_design: Design, level: float
+def _paired_test(
+    own: MetricResult,
+    design: SamplingDesign,
+    first: MetricResult,
+    first_design: SamplingDesign,
+    level: float,
 ) -> tuple[float, ...]:
-    """Return the bounds and the p-value of a paired difference, where they can be had."""
+    """Return the bounds and the p-value of a paired difference, if they can be computed."""
     difference = own.value - first.value
-    gaps = design.contributions(own.influence) - first_design.contributions(first.influence)
+    differences = design.contributions(own.influence) - first_design.contributions(first.influence)
     # DeLong's test is defined with the normal distribution.
     is_delong = any(r.interval and r.interval.method == "delong" for r in (own, first))
-    spread = design.spread_of_sum(gaps, student=not is_delong and design.count is None)
-    for reading, its_design in ((own, design), (first, first_design)):
-        # Two alerts that are both right show no spread, but their interval knows better.
-        if reading.interval and _is_at_an_edge(reading, its_design):
-            unseen = (reading.interval.upper - reading.interval.lower) / StandardError(1).margin(
-                level
-            )
-            spread = StandardError(hypot(spread.error, unseen), spread.freedom)
-    if not 0 < spread.error < float("inf"):
+    combined = design.standard_error_of_sum(
+        differences, student=not is_delong and design.count is None
+    )
+    for result, its_design in ((own, design), (first, first_design)):
+        # A value of exactly 0 or 1, such as the precision of two correct alerts, has zero estimated
+        # variance, so take its standard error from the width of its interval.
+        if result.interval and _is_degenerate(result, its_design):
+            width = result.interval.upper - result.interval.lower
+            implied_error = width / StandardError(1).margin(level)
+            combined = StandardError(hypot(combined.error, implied_error), combined.freedom)
+    if not 0 < combined.error < float("inf"):
         return () if difference else (0.0, 0.0, 1.0)
-    margin = spread.margin(level)
-    return difference - margin, difference + margin, spread.p_value(difference)
+    margin = combined.margin(level)
+    return difference - margin, difference + margin, combined.p_value(difference)
 
 
-def _is_at_an_edge(reading: MetricResult, design: Design) -> bool:
-    return reading.value in (0, 1) and design.error_of_independent_rows(reading.influence) < 1e-12
+def _is_degenerate(result: MetricResult, design: SamplingDesign) -> bool:
+    return result.value in (0, 1) and design.error_of_independent_rows(result.influence) < 1e-12

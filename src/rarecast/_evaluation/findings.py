@@ -1,4 +1,4 @@
-"""What the estimates mean, in plain words."""
+"""The findings of an evaluation: problems with the sample, and with each model's scores."""
 
 from collections.abc import Iterator, Mapping
 from math import exp, log
@@ -9,7 +9,7 @@ from rarecast._core.arrays import Bools
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.text import percentage, plural
-from rarecast._evaluation.intervals.design import Design
+from rarecast._evaluation.intervals.design import SamplingDesign
 from rarecast._evaluation.results import Estimate, Subject
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scores import Scored
@@ -22,13 +22,14 @@ _FEW_GROUPS = 20
 _LEVEL_RATIO = 1.1
 _SLOPE_RATIO = 1.25
 _LOSS_RATIO = 1.01
-# A model of ours is already corrected and calibrated, so its faults have other causes and remedies.
+# A rarecast model (`is_ours`) is already corrected and calibrated, so its faults have other causes
+# and remedies.
 _RETUNE = "Retune the model on recent rows whose labels are complete."
 _WHY_TOO_HIGH = "Events may have become rarer, or the latest ones may not be labelled yet."
 
 
-def group_findings(design: Design) -> list[Finding]:
-    """Warn where the groups are too few to measure a spread by."""
+def group_findings(design: SamplingDesign) -> list[Finding]:
+    """Warn where there are too few groups to estimate a variance."""
     if design.group is None or (groups := int(design.group.max()) + 1) >= _FEW_GROUPS:
         return []
     effect = "there are no intervals" if groups == 1 else "the intervals are only rough"
@@ -39,10 +40,12 @@ def group_findings(design: Design) -> list[Finding]:
     return [Finding("few-groups", "warning", message)]
 
 
-def sample_findings(design: Design, event: Bools, classes: Classes | None) -> list[Finding]:
-    """Say what the rows cannot show, whatever the model."""
+def sample_findings(design: SamplingDesign, event: Bools, classes: Classes | None) -> list[Finding]:
+    """Warn of too few groups, events or non-events, which limit the evaluation of any model."""
     findings = group_findings(design)
-    size, kind = min((design.size(event), "event"), (design.size(~event), "non-event"))
+    size, kind = min(
+        (design.effective_size(event), "event"), (design.effective_size(~event), "non-event")
+    )
     if not size:
         label = (
             f' ("{classes.positive if kind == "event" else classes.negative}")' if classes else ""
@@ -57,7 +60,7 @@ def sample_findings(design: Design, event: Bools, classes: Classes | None) -> li
         among = event if kind == "event" else ~event
         rows = int(among.sum() if design.count is None else design.count[among].sum())
         if rows > round(size):
-            few = f"{plural(rows, kind)}, which are worth {few} once weights and groups count"
+            few = f"{plural(rows, kind)}, which count as {few} given the weights and groups"
         message = (
             f"The figures rest on {few}. Go by the intervals, not the estimates, and evaluate on "
             "more rows if you can."
@@ -67,9 +70,9 @@ def sample_findings(design: Design, event: Bools, classes: Classes | None) -> li
 
 
 def optimistic_threshold(rule: str) -> Finding:
-    """Label the figures at a threshold that was chosen on the rows it is judged on."""
+    """Return the finding for a threshold that was chosen on the rows being evaluated."""
     message = (
-        f"The threshold was chosen ({rule}) on the rows it is judged on, so the metrics at the "
+        f"The threshold was chosen ({rule}) on the rows being evaluated, so the metrics at the "
         "threshold are optimistic. For fair ones, give it as a number and evaluate on other rows."
     )
     return Finding("optimistic-threshold", "info", message)
@@ -175,7 +178,7 @@ def _slope(slope: Estimate, is_ours: bool) -> Iterator[Finding]:
         return  # an inverted ranking has its own finding
     steep = slope.estimate > 1
     if _is_far(slope, 1, _SLOPE_RATIO - 1 if steep else 1 - 1 / _SLOPE_RATIO):
-        meaning = "timid: the risks differ more" if steep else "extreme: the risks differ less"
+        meaning = "moderate: the risks differ more" if steep else "extreme: the risks differ less"
         remedy = _RETUNE if is_ours else "Calibrate them on rows that the model has not seen."
         message = (
             f"The calibration slope is {slope.estimate:.2f}, not 1. The probabilities are too "
@@ -205,7 +208,7 @@ def _loss(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
 
 
 def _is_far(found: Estimate, ideal: float, distance: float) -> bool:
-    """Say whether an estimate is both surely and materially off."""
+    """Say whether an estimate is significantly off ``ideal``, and by more than ``distance``."""
     if found.estimate is None or found.lower is None or found.upper is None:
         return False
     return abs(found.estimate - ideal) > distance and not found.lower <= ideal <= found.upper

@@ -12,14 +12,14 @@ from rarecast._metrics.scores import Scored
 from rarecast._thresholds.cuts import Cuts
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
-from rarecast._thresholds.proportions import Share, measure_design_effects
+from rarecast._thresholds.proportions import Proportion, measure_design_effects
 
 _LEVEL_CODES = frozenset({"probabilities-too-high", "probabilities-too-low"})
 _SLOPE_CODE = "calibration-slope"
 # What an evaluation says of any model's calibration; these findings say it of a saved one.
 SUPERSEDED_CODES = _LEVEL_CODES | {_SLOPE_CODE}
 
-_FALSE_ALARMS = 0.05
+_ALPHA = 0.05
 _FEWEST_EVENTS = 10
 _LARGE_DECAY = 0.1
 _TITLES = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "false-positive rate"}
@@ -27,15 +27,15 @@ _REFIT = "retune(data) (rarecast retune MODEL DATA)"
 
 
 def ranking_findings(before: Estimate | None, now: Estimate | None, where: str) -> list[Finding]:
-    """Warn if ROC AUC has fallen both far and beyond chance."""
+    """Warn if ROC AUC has fallen by an amount that is both large and significant."""
     if not (before and before.estimate and before.lower and now and now.estimate and now.upper):
         return []
-    # The normal quantile of ROC AUC is the distance between the classes, so that a fall from 0.99
-    # to 0.98 counts like one from 0.75 to 0.72.
-    then, distance = (NormalDist().inv_cdf(min(auc.estimate or 0, 0.999)) for auc in (before, now))
-    chance = math.hypot(before.estimate - before.lower, now.upper - now.estimate)
-    is_far = before.lower > 0.5 and distance < (1 - _LARGE_DECAY) * then
-    if not is_far or before.estimate - now.estimate <= chance:
+    # The normal quantile of ROC AUC measures the separation of the classes. On that scale, a fall
+    # from 0.99 to 0.98 is like one from 0.75 to 0.72.
+    old, new = (NormalDist().inv_cdf(min(auc.estimate or 0, 0.999)) for auc in (before, now))
+    margin = math.hypot(before.estimate - before.lower, now.upper - now.estimate)
+    is_large = before.lower > 0.5 and new < (1 - _LARGE_DECAY) * old
+    if not is_large or before.estimate - now.estimate <= margin:
         return []
     message = (
         f"The model tells events from the rest less well than it did: ROC AUC has fallen from "
@@ -100,24 +100,26 @@ def _within_both_errors(evidence: Evidence, fitted_on: int) -> bool:
 
 
 def promise_findings(decision: Decision, scored: Scored, basis: Basis = "given") -> list[Finding]:
-    """Judge a model's floor on probabilities that did not choose its threshold."""
+    """Check a model's promised floor on rows that were not used to choose its threshold."""
     if decision.promise is None:
         return []
     floor = Floor.of(decision.promise)
     decided = scored.with_score(decision.flag(scored.score).astype(np.float64))
     cuts = Cuts(decided)
     cut = int(decided.score.any())
-    share = Share.of(floor.name, cuts, measure_design_effects(decided) or decision.design_effects)
-    if not share.good.weight[cut] + share.bad.weight[cut]:
+    proportion = Proportion.of(
+        floor.name, cuts, measure_design_effects(decided) or decision.design_effects
+    )
+    if not proportion.successes.weight[cut] + proportion.failures.weight[cut]:
         message = f"The promise {floor.rule} cannot be checked: no row here counts towards it."
         return [Finding("promise-unclear", "info", message)]
-    observed = float(share.observed[cut])
+    observed = float(proportion.observed[cut])
     shown = percentage(1 - observed if floor.name == "max_fpr" else observed)
     rows = "the test rows" if basis == "test" else "these rows"
     found = f"the {_TITLES[floor.name]} on {rows} is {shown}"
-    if floor.is_met(share)[cut]:
+    if floor.is_met(proportion)[cut]:
         return [Finding("promise-holds", "info", f"The promise {floor.rule} holds: {found}.")]
-    if share.reversed().p_value(1 - floor.level, cut) > _FALSE_ALARMS:
+    if proportion.complement().p_value(1 - floor.level, cut) > _ALPHA:
         message = f"The promise {floor.rule} is missed, but by no more than chance allows: {found}."
         return [Finding("promise-unclear", "info", message)]
     message = (

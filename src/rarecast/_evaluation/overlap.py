@@ -1,4 +1,4 @@
-"""Whether rows that a model is judged on are rows that it was fitted to."""
+"""Detecting whether the rows that a model is evaluated on include its training rows."""
 
 import numpy as np
 from msgspec import Struct
@@ -9,16 +9,16 @@ from rarecast._core.hashing import Hashes
 from rarecast._evaluation.intervals.formulas import binomial
 
 _MOST_EVENTS = 4096
-_BITS_AN_EVENT = 16
-_FALSE_ALARMS = 0.001
-_NOTABLE_SHARE = 0.05
+_BITS_PER_EVENT = 16
+_ALPHA = 0.001
+_MIN_SHARE = 0.05
 
 
 class RowSketch(Struct, frozen=True, eq=False):
-    """A Bloom filter of one hash over some rows, which holds none of their values.
+    """A Bloom filter, with one hash function, of some rows. It holds none of their values.
 
-    One other row in 16 matches by chance, so it can show that a table overlaps them, but cannot
-    confirm any one row.
+    About one unrelated row in 16 matches by chance, so it can show that a table overlaps the rows,
+    but cannot confirm any one row.
     """
 
     bits: NDArray[np.uint8]
@@ -27,32 +27,32 @@ class RowSketch(Struct, frozen=True, eq=False):
 
     @classmethod
     def of(cls, hashes: Hashes, group: Ints | None) -> "RowSketch":
-        """Summarise rows. Copies within a group are no sign that new rows will be copies."""
+        """Build the filter. Duplicates within a group count once, as new rows are of new groups."""
         if group is not None:
             hashes = np.unique(np.column_stack([hashes, group.view(np.uint64)]), axis=0)[:, 0]
         distinct, copies = np.unique(hashes, return_counts=True)
-        # The share of rows that have a twin estimates that chance (Good and Turing).
+        # The share of rows that have a duplicate estimates `repeated` (Good-Turing).
         repeated = binomial(float(copies[copies > 1].sum() / len(hashes)), len(hashes), 0.99)
         sampled = min(1.0, _MOST_EVENTS / len(distinct))
-        size = _BITS_AN_EVENT * min(len(distinct), _MOST_EVENTS)
+        size = _BITS_PER_EVENT * min(len(distinct), _MOST_EVENTS)
         bits = np.zeros(size, np.bool_)
-        bits[_places(distinct, sampled, size)] = True
+        bits[_bit_positions(distinct, sampled, size)] = True
         return cls(np.packbits(bits), sampled, repeated.upper)
 
     def share_seen(self, hashes: Hashes) -> float:
-        """Estimate the share of these rows that it holds; 0 unless notable and beyond chance."""
+        """Estimate the share of these rows that it holds; 0 unless large and significant."""
         from scipy.special import bdtrc
 
         bits = np.unpackbits(self.bits)
-        matched = bits[_places(np.unique(hashes), self.sampled, len(bits))]
+        matched = bits[_bit_positions(np.unique(hashes), self.sampled, len(bits))]
         false_match = float(bits.mean())
         by_chance = self.repeated + (1 - self.repeated) * false_match
-        if not matched.any() or matched.mean() < by_chance + _NOTABLE_SHARE * (1 - by_chance):
+        if not matched.any() or matched.mean() < by_chance + _MIN_SHARE * (1 - by_chance):
             return 0.0
-        if bdtrc(int(matched.sum()) - 1, len(matched), by_chance) > _FALSE_ALARMS:
+        if bdtrc(int(matched.sum()) - 1, len(matched), by_chance) > _ALPHA:
             return 0.0
         return float((matched.mean() - false_match) / (1 - false_match))
 
 
-def _places(hashes: Hashes, sampled: float, size: int) -> Hashes:
+def _bit_positions(hashes: Hashes, sampled: float, size: int) -> Hashes:
     return hashes[hashes * 2.0**-64 <= sampled] % np.uint64(size)

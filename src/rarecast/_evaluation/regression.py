@@ -1,4 +1,4 @@
-"""From numeric predictions to the evidence about one or more models."""
+"""Evaluating one or more regression models from their predictions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,41 +7,41 @@ import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.finding import Finding, model_opening
-from rarecast._evaluation.estimates import MetricResult, Settings, read_all, read_lead
+from rarecast._evaluation.estimates import MetricResult, Settings, compare_best, estimate_all
 from rarecast._evaluation.findings import group_findings
 from rarecast._evaluation.intervals import formulas
-from rarecast._evaluation.intervals.design import Design, renumbered
+from rarecast._evaluation.intervals.design import SamplingDesign, renumbered
 from rarecast._evaluation.intervals.formulas import Interval
 from rarecast._evaluation.results import Estimate, Evidence, Pairs, Segment
 from rarecast._evaluation.segments import segment_rows
 from rarecast._metrics.catalogue import REGRESSION
-from rarecast._metrics.regression import Errors
+from rarecast._metrics.regression import RegressionMetrics
 from rarecast._metrics.statistic import mean
 
-_MOST_PAIRS = 5_000
+_MAX_PAIRS = 5_000
 _ROUNDING = 1e-10  # of the mean absolute error
 
 
 @dataclass(frozen=True)
 class RegressionEstimator:
-    """Measures one model's errors."""
+    """Estimates the regression metrics of one model."""
 
-    errors: Errors
-    design: Design
+    errors: RegressionMetrics
+    design: SamplingDesign
     level: float
 
-    def read(self, metric: str) -> MetricResult:
-        """Measure a metric, or raise Undefined."""
+    def estimate(self, metric: str) -> MetricResult:
+        """Estimate a metric, or raise Undefined."""
         statistic = self.errors.statistic(metric)
         value, influence = statistic.value, statistic.influence()
-        margin = self.design.spread(influence).margin(self.level)
+        margin = self.design.standard_error(influence).margin(self.level)
         interval: Interval | None
         if metric == "median_absolute_error":
             interval = self._median_interval(value)
         elif metric == "bias":
             # Errors that cancel leave a rounding error, which would be shown to three digits.
-            size = np.average(self.errors.sizes, weights=self.design.weight)
-            value = 0.0 if abs(value) < _ROUNDING * size else value
+            mae = np.average(self.errors.absolute_errors, weights=self.design.weight)
+            value = 0.0 if abs(value) < _ROUNDING * mae else value
             interval = formulas.symmetric(value, margin)
         elif metric == "r2":
             interval = formulas.of_skill(value, margin)
@@ -50,15 +50,15 @@ class RegressionEstimator:
         return MetricResult(value, influence, interval)
 
     def _median_interval(self, median: float) -> Interval | None:
-        """Bound the share of errors under the median, and read off those quantiles (Woodruff)."""
-        below = mean((self.errors.sizes <= median).astype(np.float64), self.design.weight)
-        margin = self.design.spread(below.influence(), student=False).margin(self.level)
+        """Bound the share of errors under the median, and convert that to quantiles (Woodruff)."""
+        below = mean((self.errors.absolute_errors <= median).astype(np.float64), self.design.weight)
+        margin = self.design.standard_error(below.influence(), student=False).margin(self.level)
         trials = formulas.effective_trials(below.value, margin, self.level)
-        trials = trials or self.design.size(self.design.weight > 0)
+        trials = trials or self.design.effective_size(self.design.weight > 0)
         if 0.5**trials > (1 - self.level) / 2:
-            return None  # even the least and the greatest error bound it too seldom
+            return None  # too few rows: even the full range of the errors has too little coverage
         shares = formulas.binomial(0.5, trials, self.level)
-        lower, upper = self.errors.quantiles.lowest(shares[:2]).tolist()
+        lower, upper = self.errors.quantiles.at(shares[:2]).tolist()
         return Interval(lower, upper, "quantile")
 
 
@@ -75,35 +75,37 @@ def evaluate_predictions(
     weights = np.ones(len(actual)) if weight is None else weight
     level = settings.confidence_level
 
-    def judges_of(rows: Ints) -> dict[str, RegressionEstimator]:
-        truth, share = actual[rows], weights[rows]
+    def estimators_of(rows: Ints) -> dict[str, RegressionEstimator]:
+        truth, row_weights = actual[rows], weights[rows]
         groups = None if group is None else renumbered(group[rows])
-        design = Design(share, share**2, groups)
+        design = SamplingDesign(row_weights, row_weights**2, groups)
         return {
-            name: RegressionEstimator(Errors(truth, predicted[rows], share), design, level)
+            name: RegressionEstimator(
+                RegressionMetrics(truth, predicted[rows], row_weights), design, level
+            )
             for name, predicted in models.items()
         }
 
     segments = []
     for value, rows in () if by is None else segment_rows(by):
         if len(counted := rows[weights[rows] > 0]):
-            own, _ = read_all(judges_of(counted), REGRESSION, level, paired=False)
+            own, _ = estimate_all(estimators_of(counted), REGRESSION, level, paired=False)
             segments.append(Segment(value, len(rows), None, own))
 
     counted = np.flatnonzero(weights)
-    judges = judges_of(counted)
-    estimates, comparisons = read_all(judges, REGRESSION, level, paired=True)
-    first = next(iter(judges.values()))
+    estimators = estimators_of(counted)
+    estimates, comparisons = estimate_all(estimators, REGRESSION, level, paired=True)
+    first = next(iter(estimators.values()))
     skipped = first.errors.skipped_by_mape()
     random = np.random.default_rng(settings.random_state)
-    shown = np.sort(random.choice(counted, min(len(counted), _MOST_PAIRS), replace=False))
+    shown = np.sort(random.choice(counted, min(len(counted), _MAX_PAIRS), replace=False))
     return Evidence(
         task="regression",
         rows=len(actual),
         confidence_level=float(level),
         estimates=estimates,
         comparisons=comparisons,
-        lead=read_lead(judges, estimates, level, paired=True),
+        lead=compare_best(estimators, estimates, level, paired=True),
         segments=tuple(segments),
         findings=(
             *group_findings(first.design),

@@ -1,4 +1,4 @@
-"""Observed event rates against predicted probabilities."""
+"""The reliability diagram: observed event rates against predicted probabilities."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from rarecast._metrics.statistic import Quantiles
 
 _BAND_DRAWS = 400
 _BAND_POINTS = 150
-_FEWEST_EVENTS_TO_SPLIT = 20
+_MIN_EVENTS_TO_SPLIT = 20
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,15 @@ class _BinTotals:
         return cls(weight, squares, rows, predicted.clip(0, 1))  # type: ignore[arg-type, unused-ignore]
 
     def trials(self, rate: Floats) -> Floats:
-        """Return the unweighted rows that would measure each bin's rate as well as its own do."""
+        """Return the effective number of binomial trials in each bin, at these event rates."""
         # A bin that lacks a class takes that class's typical weight from all the bins.
-        row = np.full(self.weight.shape, self.squares.sum() / self.weight.sum())
+        row_weight = np.full(self.weight.shape, self.squares.sum() / self.weight.sum())
         overall = (sums.sum(axis=1, keepdims=True) for sums in (self.squares, self.weight))
         for squares, weight in (overall, (self.squares, self.weight)):
-            np.divide(squares, weight, out=row, where=weight > 0)
-        return np.asarray(self.weight.sum(axis=0) / (rate * row[0] + (1 - rate) * row[1]))
+            np.divide(squares, weight, out=row_weight, where=weight > 0)
+        return np.asarray(
+            self.weight.sum(axis=0) / (rate * row_weight[0] + (1 - rate) * row_weight[1])
+        )
 
 
 def reliability(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
@@ -62,11 +64,14 @@ def _isotonic(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
     even = np.linspace(0, len(fit) - 1, _BAND_POINTS).astype(np.int64)
     shown = np.unique(np.concatenate([steps, steps + 1, even]))
 
-    # The band is where the curve would fall if the probabilities were true.
+    # The band is where the curve would fall if the probabilities were calibrated.
     trials = bins.trials(predicted).round(9)
-    whole = np.ceil(trials).clip(1)
+    whole_trials = np.ceil(trials).clip(1)
     random = np.random.default_rng(0)
-    draws = random.binomial(whole.astype(np.int64), predicted, (_BAND_DRAWS, len(fit))) / whole
+    draws = (
+        random.binomial(whole_trials.astype(np.int64), predicted, (_BAND_DRAWS, len(fit)))
+        / whole_trials
+    )
     curves = [isotonic(rates * weight, weight)[shown] for rates in draws]
     lower, upper = np.quantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
     return pl.DataFrame(
@@ -82,12 +87,12 @@ def _isotonic(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
 
 def _quantile_bins(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
     quantiles = Quantiles(scored.score, scored.weights)
-    edges = quantiles.lowest(DECILES)
-    # Rare events crowd into the top tenth, so that is halved for as long as it has plenty.
+    edges = quantiles.at(DECILES)
+    # Most rare events are in the top decile, so the top bin is halved while it has enough events.
     for share in 0.1 / 2 ** np.arange(1, 20):
-        if scored.take(scored.score > edges[-1]).events < _FEWEST_EVENTS_TO_SPLIT:
+        if scored.take(scored.score > edges[-1]).events < _MIN_EVENTS_TO_SPLIT:
             break
-        edges = np.append(edges, quantiles.lowest(1 - share))
+        edges = np.append(edges, quantiles.at(1 - share))
     bins = _BinTotals.of(scored, mean_score, edges.searchsorted(scored.score))
     observed = bins.weight[1] / bins.weight.sum(axis=0)
     bounds = [

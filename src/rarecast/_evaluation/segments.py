@@ -1,4 +1,4 @@
-"""The rows that share each value of ``by``."""
+"""Splitting the rows into segments by the value of ``by``."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,19 +10,19 @@ from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
 
 MISSING = "(missing)"
-_MOST_SEGMENTS = 1_000
+_MAX_SEGMENTS = 1_000
 
 
 def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
-    """Yield each value as text, in sorted order with missing last, and the positions it has."""
+    """Yield each value as text, with the indices of its rows, sorted and with missing last."""
     require_polars_threads("Evaluating by segment")
     values = by if isinstance(by, pl.Series) else pl.Series(_as_list(by), strict=False)
     if values.dtype.is_float():
         values = values.fill_nan(None)
     found = values.n_unique()
-    if found > _MOST_SEGMENTS:
+    if found > _MAX_SEGMENTS:
         raise DataError(
-            f"by: found {found:,} distinct values, and the limit is {_MOST_SEGMENTS:,}. "
+            f"by: found {found:,} distinct values, and the limit is {_MAX_SEGMENTS:,}. "
             "Merge them into fewer segments."
         )
     segments = (
@@ -33,7 +33,7 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
         .sort("value", nulls_last=True)
     )
     for value, rows in zip(segments["value"], segments["row"], strict=True):
-        yield _spelt(value), rows.cast(pl.Int64).to_numpy()
+        yield _segment_name(value), rows.cast(pl.Int64).to_numpy()
 
 
 def _as_list(by: Any) -> Any:
@@ -41,7 +41,7 @@ def _as_list(by: Any) -> Any:
     return by.tolist() if getattr(by, "dtype", None) == "O" else by
 
 
-def _spelt(value: object) -> str:
+def _segment_name(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return MISSING if value is None else str(value).removesuffix(" 00:00:00")

@@ -1,1 +1,1 @@
-"""Array arithmetic behind the metrics."""
+"""The metrics as computations on arrays, each with its influence function."""

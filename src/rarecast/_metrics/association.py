@@ -14,7 +14,7 @@ def p_value_of_steps(period: Ints, event: Bools, group: Ints | None) -> float:
 
 
 def p_value_of_trend(values: Floats, period: Ints, event: Bools, group: Ints | None) -> float:
-    """Test that events have neither higher nor lower values than the rest (Mann-Whitney)."""
+    """Test that events and non-events have the same distribution of values (Mann-Whitney)."""
     from scipy.stats import mannwhitneyu, norm
 
     independent = mannwhitneyu(values[event], values[~event]).pvalue
@@ -23,10 +23,10 @@ def p_value_of_trend(values: Floats, period: Ints, event: Bools, group: Ints | N
 
 
 def _design_effect(period: Ints, event: Bools, group: Ints | None) -> float:
-    """Return how many rows are worth one independent row, as events come in bursts (Rao-Scott)."""
+    """Return the design effect of events that cluster within a group and period (Rao-Scott)."""
     if group is None:
         return 1.0
     residual = event - event.mean()
     cell = np.unique(group, return_inverse=True)[1] * (period.max() + 1) + period
-    together = np.bincount(np.unique(cell, return_inverse=True)[1], residual)
-    return max(1.0, float(together @ together / (residual @ residual)))
+    cluster_sums = np.bincount(np.unique(cell, return_inverse=True)[1], residual)
+    return max(1.0, float(cluster_sums @ cluster_sums / (residual @ residual)))

@@ -10,7 +10,7 @@ Direction = Literal["higher", "lower", "zero", "one"]
 
 @dataclass(frozen=True)
 class Metric:
-    """One metric. ``direction`` is where better lies, and None for one that only describes."""
+    """One metric. ``direction`` says which values are better; None if it is only descriptive."""
 
     name: str
     family: Family
@@ -34,7 +34,7 @@ _ALL = (
     Metric("fn", "threshold", "False negatives",
            "Events that were not flagged: misses.", "lower", _POSITIVE, False),
     Metric("accuracy", "threshold", "Accuracy",
-           "The share of rows decided rightly.", "higher", _UNIT, True),
+           "The share of rows classified correctly.", "higher", _UNIT, True),
     Metric("balanced_accuracy", "threshold", "Balanced accuracy",
            "The mean of recall and specificity.", "higher", _UNIT, True),
     Metric("precision", "threshold", "Precision",
@@ -72,7 +72,7 @@ _ALL = (
     Metric("uncertainty", "probability", "Uncertainty",
            "The Brier score of always giving the event rate.", None, (0.0, 0.25), False),
     Metric("calibration_slope", "probability", "Calibration slope",
-           "Under 1 the probabilities are too extreme; over 1, too timid.", "one", _REAL, False),
+           "Under 1 the probabilities vary too much; over 1, too little.", "one", _REAL, False),
     Metric("calibration_intercept", "probability", "Calibration intercept",
            "Under 0 the probabilities are too high; over 0, too low.", "zero", _REAL, False),
     Metric("ece", "probability", "Expected calibration error",
@@ -96,7 +96,7 @@ _ALL = (
     Metric("r2", "regression", "R²",
            "The share of the variance that is explained.", "higher", _SKILL, False),
     Metric("bias", "regression", "Bias",
-           "The mean of predicted less actual.", "zero", _REAL, False),
+           "The mean of predicted minus actual.", "zero", _REAL, False),
 )
 # fmt: on
 

@@ -1,4 +1,4 @@
-"""The metrics of yes/no decisions, as formulas in the four counts."""
+"""The metrics at a threshold, as formulas in the four cells of the confusion matrix."""
 
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +15,7 @@ TP, FP, TN, FN = range(4)
 
 
 def fbeta(beta: float) -> Formula:
-    """Return the F-score that holds recall to be ``beta`` times as important as precision."""
+    """Return the formula of the F-score that weights recall ``beta`` times as much as precision."""
     square = beta**2
     return lambda tp, fp, tn, fn: (1 + square) * tp / ((1 + square) * tp + fp + square * fn)
 
@@ -39,13 +39,14 @@ FORMULAS: dict[str, Formula] = {
     "lift": lambda tp, fp, tn, fn: tp / (tp + fp) * (tp + fp + tn + fn) / (tp + fn),
 }
 
-_EMPTY = {
+_WHY_ZERO = {
     (TP, FN): NO_EVENTS,
     (TN, FP): NO_NON_EVENTS,
     (TP, FP): "no row is flagged",
     (TN, FN): "every row is flagged",
     (TP, FP, FN): "there are no events and no row is flagged",
 }
+# The sums of cells that each metric divides by. It is undefined if one of them is zero.
 _DIVISORS: dict[str, tuple[tuple[int, ...], ...]] = {
     "balanced_accuracy": ((TP, FN), (TN, FP)),
     "precision": ((TP, FP),),
@@ -58,8 +59,8 @@ _DIVISORS: dict[str, tuple[tuple[int, ...], ...]] = {
 }
 
 
-class Confusion:
-    """The four counts of some flags. ``cell`` says which of them each entry falls in."""
+class ConfusionMatrix:
+    """The weighted counts tp, fp, tn and fn. ``cell`` is the index of each entry's cell."""
 
     def __init__(self, event: Bools, flagged: Bools, weight: Floats | None) -> None:
         self.cell = ((event != flagged).view(np.int8) + 2 * (~flagged).view(np.int8)).astype(
@@ -68,18 +69,18 @@ class Confusion:
         self.counts = self.totals(weight)
 
     def totals(self, values: Floats | None) -> Floats:
-        """Sum a value of each entry over each of the four cells."""
+        """Sum the entries' values within each of the four cells."""
         return np.bincount(self.cell, values, 4).astype(np.float64)
 
     def statistic(self, metric: str, formula: Formula | None = None) -> Statistic:
-        """Compute a metric, or another formula that is undefined where that metric is."""
+        """Compute a metric, or else ``formula``, which is undefined wherever the metric is."""
         for cells in _DIVISORS.get(metric, ()):
             if not self.counts[list(cells)].any():
-                raise Undefined(_EMPTY[cells])
+                raise Undefined(_WHY_ZERO[cells])
         formula = formula or FORMULAS[metric]
 
         def influence() -> Floats:
-            # A tiny imaginary step differentiates any of the formulas to full precision.
+            # Complex-step differentiation gives the gradient of any formula to full precision.
             step = 1e-30 * self.counts.sum()
             gradient = formula(*(self.counts[:, None] + 1j * step * np.eye(4))).imag / step
             return np.asarray(gradient.take(self.cell))

@@ -1,4 +1,4 @@
-"""The metrics that take scores to be probabilities."""
+"""The metrics that need the scores to be probabilities: losses and calibration."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,11 +8,11 @@ import numpy as np
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.odds import logit, sigmoid
 from rarecast._metrics.logistic import fit_logistic
-from rarecast._metrics.ranking import Ladder, isotonic
+from rarecast._metrics.ranking import RankBins, isotonic
 from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import Quantiles, Statistic, Undefined, mean
 
-_SMALLEST_CHANCE = float(np.finfo(np.float64).eps)
+_MIN_PROBABILITY = float(np.finfo(np.float64).eps)
 _CERTAIN_LOG_ODDS = 750.0  # beyond those of any probability that is not 0 or 1
 _SEPARATED = "the probabilities separate the classes completely"
 DECILES = np.arange(1, 10) / 10
@@ -20,17 +20,17 @@ DECILES = np.arange(1, 10) / 10
 
 @dataclass(frozen=True)
 class Coefficient(Statistic):
-    """A coefficient of a logistic fit, with its entry in the inverse of the information."""
+    """A logistic regression coefficient, with its entry in the inverse information matrix."""
 
     inverse_information: float
 
 
-class Forecasts:
-    """Ranked entries whose scores lie in 0..1. Each metric is the method of its name."""
+class ProbabilityMetrics:
+    """The probability metrics of ranked entries. Each metric is the method of the same name."""
 
-    def __init__(self, ranked: Scored, ladder: Ladder) -> None:
+    def __init__(self, ranked: Scored, bins: RankBins) -> None:
         self._probability, self._event, self._weight = ranked.score, ranked.event, ranked.weights
-        self._ladder = ladder
+        self._bins = bins
 
     def statistic(self, metric: str) -> Statistic:
         """Compute a metric by name."""
@@ -46,9 +46,9 @@ class Forecasts:
         return mean(self._probability, self._weight)
 
     def log_loss(self) -> Statistic:
-        """Return -mean(log of the chance given to the outcome), that chance being at least eps."""
-        chance = np.where(self._event, self._probability, 1 - self._probability)
-        return mean(-np.log(chance.clip(_SMALLEST_CHANCE)), self._weight)
+        """Return -mean(log of the probability given to the true class), clipped at eps."""
+        of_true_class = np.where(self._event, self._probability, 1 - self._probability)
+        return mean(-np.log(of_true_class.clip(_MIN_PROBABILITY)), self._weight)
 
     def brier(self) -> Statistic:
         """Return mean((y - p)²)."""
@@ -57,20 +57,20 @@ class Forecasts:
     def uncertainty(self) -> Statistic:
         """Return r(1 - r) for the event rate r."""
         rate = self.event_rate()
-        return rate.through(rate.value * (1 - rate.value), 1 - 2 * rate.value)
+        return rate.transform(rate.value * (1 - rate.value), 1 - 2 * rate.value)
 
     def brier_skill(self) -> Statistic:
         """Return 1 - brier / uncertainty."""
-        self._ladder.class_totals()
-        ratio = self.brier().over(self.uncertainty())
-        return ratio.through(1 - ratio.value, -1)
+        self._bins.class_totals()  # raises Undefined unless both classes are present
+        ratio = self.brier().divided_by(self.uncertainty())
+        return ratio.transform(1 - ratio.value, -1)
 
     def miscalibration(self) -> Statistic:
-        """Return the Brier score less that of the isotonic recalibration."""
+        """Return the Brier score minus the Brier score after isotonic recalibration."""
         return _not_negative(self.brier().minus(self._recalibrated_brier()))
 
     def discrimination(self) -> Statistic:
-        """Return the uncertainty less the Brier score of the isotonic recalibration."""
+        """Return the uncertainty minus the Brier score after isotonic recalibration."""
         return _not_negative(self.uncertainty().minus(self._recalibrated_brier()))
 
     def ece(self) -> Statistic:
@@ -81,7 +81,7 @@ class Forecasts:
 
     def calibration_intercept(self) -> Coefficient:
         """Return a in: log-odds of the event = a + logit(p). That shift makes the means agree."""
-        _, events = self._ladder.class_totals()
+        _, events = self._bins.class_totals()
         least, most = (
             self._weight @ part for part in (self._probability == 1, self._probability > 0)
         )
@@ -92,20 +92,20 @@ class Forecasts:
 
     def calibration_slope(self) -> Coefficient:
         """Return b in: log-odds of the event = a + b logit(p)."""
-        self._ladder.class_totals()
+        self._bins.class_totals()  # raises Undefined unless both classes are present
         certain = np.isinf(self._log_odds)
         if (self._probability[certain] != self._event[certain]).any():
             raise Undefined("a probability of exactly 0 or 1 proved wrong")
-        # A row that was rightly certain is fitted perfectly by any slope, so it is left out.
+        # A correct probability of exactly 0 or 1 fits any slope perfectly, so its row is left out.
         log_odds, weight = np.where(certain, 0, self._log_odds), self._weight * ~certain
-        events, others = log_odds[self._event & ~certain], log_odds[~self._event & ~certain]
-        if not (len(events) and len(others)):
+        events, non_events = log_odds[self._event & ~certain], log_odds[~self._event & ~certain]
+        if not (len(events) and len(non_events)):
             raise Undefined(_SEPARATED)
-        if events.min() == events.max() == others.min() == others.max():
+        if events.min() == events.max() == non_events.min() == non_events.max():
             raise Undefined("the probabilities do not vary")
-        if events.min() >= others.max() or events.max() <= others.min():
+        if events.min() >= non_events.max() or events.max() <= non_events.min():
             raise Undefined(_SEPARATED)
-        # With logit(p) as the offset, the search starts at a slope of 1 and finds the excess.
+        # With logit(p) as the offset, the fit starts at a slope of 1 and estimates slope - 1.
         columns = np.stack([np.ones(len(log_odds)), log_odds - events.mean()])
         excess = self._last_coefficient(columns, log_odds, weight)
         return Coefficient(1 + excess.value, excess.influence, excess.inverse_information)
@@ -116,15 +116,15 @@ class Forecasts:
 
     @cached_property
     def decile(self) -> Ints:
-        """Each entry's tenth of the weight by rising probability; ties stay together."""
-        edges = Quantiles(self._probability, self._weight, nearly_sorted=True).lowest(DECILES)
+        """The weighted decile of each entry's probability. Tied entries share a decile."""
+        edges = Quantiles(self._probability, self._weight, nearly_sorted=True).at(DECILES)
         return edges.searchsorted(self._probability)
 
     def _recalibrated_brier(self) -> Statistic:
-        ladder = self._ladder
-        fit = isotonic(ladder.events, ladder.events + ladder.non_events)
-        # The fit minimises this score, so its own response to the weights drops out.
-        return mean(ladder.spread(fit**2, (1 - fit) ** 2), self._weight)
+        bins = self._bins
+        fit = isotonic(bins.events, bins.events + bins.non_events)
+        # The fit minimises this score, so its own derivative adds nothing to the influence.
+        return mean(bins.broadcast(fit**2, (1 - fit) ** 2), self._weight)
 
     @cached_property
     def _log_odds(self) -> Floats:
@@ -145,7 +145,7 @@ class Forecasts:
 
 
 def _not_negative(statistic: Statistic) -> Statistic:
-    """Undo the rounding that can take a difference of equal scores just under zero."""
+    """Clip at zero, since rounding can make a difference of equal scores slightly negative."""
     return Statistic(max(statistic.value, 0.0), statistic.influence)
 
 
@@ -158,6 +158,6 @@ def why_not_probabilities(score: Floats) -> str | None:
 
 
 def only_zero_and_one(score: Floats) -> bool:
-    """Say whether scores are really decisions."""
-    # The head settles it at once for real scores.
+    """Say whether every score is 0 or 1, as predicted labels are."""
+    # Checking the first few scores avoids a full pass in the usual case.
     return all(((part == 0) | (part == 1)).all() for part in (score[:64], score))

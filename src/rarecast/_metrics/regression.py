@@ -10,13 +10,13 @@ from rarecast._metrics.statistic import Quantiles, Statistic, Undefined, mean
 _ALL_ZERO = "every actual value is zero"
 
 
-class Errors:
-    """Predictions beside actual values, all of positive weight. Each metric is a method."""
+class RegressionMetrics:
+    """The regression metrics of rows of positive weight. Each is the method of the same name."""
 
     def __init__(self, actual: Floats, predicted: Floats, weight: Floats) -> None:
         self._actual, self._weight = actual, weight
         self._error = predicted - actual
-        self.sizes = np.abs(self._error)
+        self.absolute_errors = np.abs(self._error)
 
     def statistic(self, metric: str) -> Statistic:
         """Compute a metric by name."""
@@ -38,23 +38,23 @@ class Errors:
         """Return the root of mean(error²)."""
         mse = self.mse()
         root = float(np.sqrt(mse.value))
-        return mse.through(root, 0.5 / root if root else 0.0)
+        return mse.transform(root, 0.5 / root if root else 0.0)
 
     def mae(self) -> Statistic:
         """Return mean(|error|)."""
-        return mean(self.sizes, self._weight)
+        return mean(self.absolute_errors, self._weight)
 
     def median_absolute_error(self) -> Statistic:
         """Return median(|error|)."""
         median = self.quantiles.median()
 
         def influence() -> Floats:
-            # How far the median moves for a given share of the weight is read off its neighbours.
+            # The slope of the quantile function at the median is estimated from nearby quantiles.
             total = self._weight.sum()
-            reach = min(0.5, float(np.linalg.norm(self._weight / total)))
-            low, high = self.quantiles.lowest([0.5 - reach, 0.5 + reach])
-            side = mean(np.sign(self.sizes - median) / 2, self._weight)
-            return np.asarray(side.influence() * (high - low) / (2 * reach))
+            bandwidth = min(0.5, float(np.linalg.norm(self._weight / total)))
+            low, high = self.quantiles.at([0.5 - bandwidth, 0.5 + bandwidth])
+            side = mean(np.sign(self.absolute_errors - median) / 2, self._weight)
+            return np.asarray(side.influence() * (high - low) / (2 * bandwidth))
 
         return Statistic(median, influence)
 
@@ -64,11 +64,13 @@ class Errors:
         counted = divisor > 0
         if not counted.any():
             raise Undefined(_ALL_ZERO)
-        share = mean(self.sizes / np.where(counted, divisor, 1), self._weight * counted)
-        return Statistic(share.value, lambda: share.influence() * counted)
+        relative = mean(
+            self.absolute_errors / np.where(counted, divisor, 1), self._weight * counted
+        )
+        return Statistic(relative.value, lambda: relative.influence() * counted)
 
     def skipped_by_mape(self) -> str | None:
-        """Count the rows that MAPE leaves out, if there are any."""
+        """Return a message that counts the rows that MAPE leaves out, if there are any."""
         rows = len(self._actual)
         if zeros := rows - np.count_nonzero(self._actual):
             return (
@@ -79,10 +81,10 @@ class Errors:
 
     def wape(self) -> Statistic:
         """Return sum(|error|) / sum(|actual|)."""
-        size = mean(np.abs(self._actual), self._weight)
-        if not size.value:
+        mean_actual = mean(np.abs(self._actual), self._weight)
+        if not mean_actual.value:
             raise Undefined(_ALL_ZERO)
-        return self.mae().over(size)
+        return self.mae().divided_by(mean_actual)
 
     def r2(self) -> Statistic:
         """Return 1 - mean(error²) / variance(actual)."""
@@ -91,10 +93,10 @@ class Errors:
         variance = mean((shifted - mean(shifted, self._weight).value) ** 2, self._weight)
         if not variance.value:
             raise Undefined("the actual values do not vary")
-        unexplained = self.mse().over(variance)
-        return unexplained.through(1 - unexplained.value, -1)
+        unexplained = self.mse().divided_by(variance)
+        return unexplained.transform(1 - unexplained.value, -1)
 
     @cached_property
     def quantiles(self) -> Quantiles:
         """The quantiles of the absolute errors."""
-        return Quantiles(self.sizes, self._weight)
+        return Quantiles(self.absolute_errors, self._weight)

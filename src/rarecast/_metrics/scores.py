@@ -1,4 +1,4 @@
-"""Labelled scores: the one input of calibration, threshold search and evaluation."""
+"""Scores with their labels and weights: the input of calibration, thresholds and evaluation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +11,11 @@ from rarecast._core.arrays import Bools, Floats, Ints
 
 
 class Scored(Struct, frozen=True, eq=False):
-    """Entries that each stand for one row, or for several with the same score and label.
+    """Labelled scores. An entry is one row, or several pooled rows with the same score and label.
 
-    Pooled entries merge across the parts of a table, and still carry what every estimate and
-    variance needs. A field that is None means one row of weight 1, or no such information.
+    Pooled entries can be merged across the parts of a table, and keep the sums that every estimate
+    and variance needs. Where ``weight`` or ``count`` is None, it is 1 for each row or entry. Where
+    the groups or costs are None, there are none.
     """
 
     score: Floats
@@ -56,7 +57,7 @@ class Scored(Struct, frozen=True, eq=False):
         return int(self.event.sum() if self.count is None else self.count[self.event].sum())
 
     def with_score(self, score: Floats) -> Self:
-        """Return the same entries under other scores."""
+        """Return the same entries with other scores."""
         return structs.replace(self, score=score)
 
     def take(self, selection: Bools | Ints) -> Self:
@@ -66,14 +67,14 @@ class Scored(Struct, frozen=True, eq=False):
 
     def rank_order(self) -> Ints:
         """Return the order that puts non-events before events, each by rising score."""
-        sides = np.flatnonzero(~self.event), np.flatnonzero(self.event)
-        return np.concatenate([side[np.argsort(self.score[side])] for side in sides])
+        by_class = np.flatnonzero(~self.event), np.flatnonzero(self.event)
+        return np.concatenate([rows[np.argsort(self.score[rows])] for rows in by_class])
 
     def ranked(self) -> Self:
         """Return the entries in `rank_order`."""
         if any(field is not None for field in structs.astuple(self)[2:]):
             return self.take(self.rank_order())
-        # With nothing to carry along, sorting the values is several times as fast as indexing.
+        # With no other fields to reorder, sorting the values is several times as fast as argsort.
         events = np.sort(self.score[self.event])
         split = len(self.score) - len(events)
         score = np.where(self.event, np.inf, self.score)
@@ -84,7 +85,7 @@ class Scored(Struct, frozen=True, eq=False):
         return type(self)(score, event)
 
     def pooled(self) -> "Scored":
-        """Merge entries of equal label and score, sorted so. Groups and costs are dropped."""
+        """Merge entries of equal label and score, in `rank_order`. Groups and costs are dropped."""
         ranked = structs.replace(self, group=None, cost_fp=None, cost_fn=None).ranked()
         score, event = ranked.score, ranked.event
         first = np.ones(len(score), np.bool_)

@@ -1,4 +1,4 @@
-"""A metric's value with its influence function, from which every interval and test derives."""
+"""A metric's value with its influence function, from which intervals and tests are computed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,24 +18,24 @@ class Undefined(Exception):
 
 @dataclass(frozen=True)
 class Statistic:
-    """A value, and how it responds to each entry.
+    """A metric's value and its influence function.
 
-    ``influence()`` is the derivative of the value by each entry's weight. It is a function because
-    a bare value should not pay for an array as long as the data.
+    ``influence()`` is the derivative of the value with respect to each entry's weight. It is
+    computed on demand, because it is as long as the data and many callers need only the value.
     """
 
     value: float
     influence: Callable[[], Floats]
 
-    def through(self, value: float, derivative: float) -> "Statistic":
-        """Return a function of this statistic, given its value and derivative here."""
+    def transform(self, value: float, derivative: float) -> "Statistic":
+        """Return f(statistic) by the chain rule, given the value and the derivative of f."""
         return Statistic(value, lambda: derivative * self.influence())
 
     def minus(self, other: "Statistic") -> "Statistic":
         """Return the difference of two statistics of the same entries."""
         return Statistic(self.value - other.value, lambda: self.influence() - other.influence())
 
-    def over(self, other: "Statistic") -> "Statistic":
+    def divided_by(self, other: "Statistic") -> "Statistic":
         """Return the ratio of two statistics of the same entries."""
         ratio = self.value / other.value
         return Statistic(
@@ -58,12 +58,12 @@ class Quantiles:
         self._values = values[order]
         self._cumulative = np.cumsum(weight[order])
 
-    def lowest(self, share: ArrayLike) -> Floats:
-        """Return the lowest values that have these shares of the weight at or below them."""
-        # The allowance stops rounding, and so the scale of the weights, from deciding a draw.
+    def at(self, share: ArrayLike) -> Floats:
+        """Return, for each share, the lowest value with that share of the weight at or below it."""
+        # The tolerance keeps rounding, and so the scale of the weights, from breaking a tie.
         wanted = (np.asarray(share) - 1e-11) * self._cumulative[-1]
         return np.asarray(self._values.take(self._cumulative.searchsorted(wanted), mode="clip"))
 
     def median(self) -> float:
         """Return the median, which is a midpoint where the weight divides exactly in two."""
-        return float(self.lowest([0.5, 0.5 + 2e-11]).mean())
+        return float(self.at([0.5, 0.5 + 2e-11]).mean())

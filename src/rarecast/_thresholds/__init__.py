@@ -1,1 +1,1 @@
-"""Decision rules and the search for their thresholds."""
+"""Threshold rules, and the search for the threshold that each one asks for."""

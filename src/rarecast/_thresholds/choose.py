@@ -1,4 +1,4 @@
-"""From a rule and labelled probabilities to a decision."""
+"""Choosing the threshold that a rule asks for, from labelled probabilities."""
 
 from dataclasses import replace
 
@@ -9,14 +9,14 @@ from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit, sigmoid
 from rarecast._metrics.scores import Scored
-from rarecast._thresholds.cuts import Cuts, best_cut, fullest_cut
+from rarecast._thresholds.cuts import Cuts, best_cut, flag_rate_cut
 from rarecast._thresholds.decisions import Decision, check_cost_columns
 from rarecast._thresholds.floors import Floor, explain_shortfall
-from rarecast._thresholds.proportions import DesignEffects, Share, measure_design_effects
+from rarecast._thresholds.proportions import DesignEffects, Proportion, measure_design_effects
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE_GAP = 1.0  # in log-odds
-_ONLY_A_DEFAULT = Finding(
+_DEFAULT_THRESHOLD = Finding(
     "default-threshold",
     "info",
     "The threshold maximises F1, which is only a default: it knows nothing of what a miss or a "
@@ -35,11 +35,11 @@ def decide(
 ) -> tuple[Decision, list[Finding]]:
     """Apply a rule to labelled probabilities.
 
-    A floor that the rows cannot support is an error; with ``fallback`` it gives the best floor
-    that they can, and a warning. ``design_effects`` stands in for groups that pooling has dropped.
+    A floor that the rows cannot support is an error; with ``fallback`` it gives the best floor that
+    they can, and a warning. ``design_effects`` is used where pooling has dropped the groups.
 
-    The threshold is the lowest score flagged. A model of ours also gives its ``log_odds`` before
-    calibration, and gets the middle of any wide gap below that score.
+    The threshold is the lowest score flagged. For a rarecast model, pass the ``log_odds`` before
+    calibration too: the threshold then moves to the middle of any wide gap below that score.
     """
     rule = parse_rule(rule)
     scored = scored_probabilities
@@ -52,11 +52,11 @@ def decide(
         return Decision(str(rule), stated_threshold(rule), design_effects=design_effects), []
     _check_classes(rule, scored)
     cuts = Cuts(scored)
-    promised, findings = None, [_ONLY_A_DEFAULT] if rule.name == "f1" else []
+    promised, findings = None, [_DEFAULT_THRESHOLD] if rule.name == "f1" else []
     if rule.is_floor:
         cut, promised, findings = _floor_cut(rule, cuts, log_odds, design_effects, fallback)
     elif rule.name == "max_flag_rate":
-        cut = fullest_cut(rule.value, cuts.weight)
+        cut = flag_rate_cut(rule.value, cuts.weight)
     else:
         cut = best_cut(rule, cuts.weight)
     scores = cuts.weight.threshold
@@ -67,9 +67,9 @@ def decide(
 def _middle_of_gap(scores: Floats, cut: int) -> float:
     """Flag the same rows, but leave room for new ones that score a little lower."""
     if 0 < cut < len(scores) - 1:
-        flagged, passed = logit(scores[cut : cut + 2])
-        if flagged - passed > _WIDE_GAP:
-            return float(sigmoid((flagged + passed) / 2))
+        flagged, unflagged = logit(scores[cut : cut + 2])
+        if flagged - unflagged > _WIDE_GAP:
+            return float(sigmoid((flagged + unflagged) / 2))
     return float(scores[cut])
 
 
@@ -85,8 +85,8 @@ def stated_threshold(rule: Rule) -> float | None:
 
 def _check_classes(rule: Rule, scored: Scored) -> None:
     lacks_events = not scored.event.any() and rule.name not in ("max_fpr", "max_flag_rate")
-    lacks_others = scored.event.all() and rule.name not in ("min_recall", "max_flag_rate")
-    if lacks_events or lacks_others or not scored.rows:
+    lacks_non_events = scored.event.all() and rule.name not in ("min_recall", "max_flag_rate")
+    if lacks_events or lacks_non_events or not scored.rows:
         raise DataError(
             f"threshold rule {rule}: the {scored.rows:,} rows that carry weight hold "
             f"{scored.events:,} events. Give rows with both events and non-events, or a number "
@@ -103,21 +103,21 @@ def _floor_cut(
 ) -> tuple[int, float | None, list[Finding]]:
     tested = cuts
     if rule.name == "min_precision" and log_odds is not None:
-        # An isotonic calibration ends its steps where these rows' precision is luckiest, so the
-        # cuts between them must pass too.
+        # The steps of an isotonic calibration end where the precision on these rows is high by
+        # chance, so the cuts inside the steps must pass the test too.
         tested = Cuts(cuts.scored.with_score(log_odds))
-    share = Share.of(rule.name, tested, design_effects)
-    share = replace(share, available=np.isin(tested.row_share, cuts.row_share))
+    proportion = Proportion.of(rule.name, tested, design_effects)
+    proportion = replace(proportion, available=np.isin(tested.row_share, cuts.row_share))
 
     def cut_of(floor: Floor | None) -> int | None:
-        cut = floor.cut(share) if floor else None
+        cut = floor.cut(proportion) if floor else None
         return None if cut is None else int(cuts.row_share.searchsorted(tested.row_share[cut]))
 
     floor = Floor.of(rule)
     if (cut := cut_of(floor)) is not None:
         return cut, rule.value, []
-    weaker = floor.best_supported(share)
-    message = explain_shortfall(floor, weaker, share, cuts.scored)
+    weaker = floor.best_supported(proportion)
+    message = explain_shortfall(floor, weaker, proportion, cuts.scored)
     if not fallback:
         raise DataError(message)
     cut = cut_of(weaker)

@@ -1,4 +1,4 @@
-"""What a model keeps of its threshold rule, and the costs that a rule may need."""
+"""A model's threshold rule and threshold, and the checks on a cost rule's columns."""
 
 from dataclasses import replace
 
@@ -11,19 +11,17 @@ from rarecast._metrics.scores import Scored, sweep
 from rarecast._thresholds.proportions import DesignEffects
 from rarecast._thresholds.rules import Rule, parse_rule
 
-_FEWEST_TO_JUDGE = 5
+_MIN_CLASS_ROWS = 5
 _NEARLY_ALL = 0.99
 
 
 class Decision(Struct, frozen=True):
-    """A rule and the threshold that it led to."""
+    """A rule and the threshold that was chosen for it."""
 
     rule: str
     threshold: float | None  # finite; None where costs differ by row
     promised: float | None = None  # the floor that the rows supported: the rule's, or a weaker one
-    design_effects: DesignEffects | None = (
-        None  # outlives the groups, which pooled scores do not keep
-    )
+    design_effects: DesignEffects | None = None  # kept because pooled scores have no groups
 
     @property
     def promise(self) -> Rule | None:
@@ -48,11 +46,11 @@ class Decision(Struct, frozen=True):
             return probability >= self.threshold
         costs = parse_rule(self.rule).costs or ()
         false_alarm, miss = map(checked_cost, costs, (cost_fp, cost_fn))
-        return worth_flagging(probability, false_alarm, miss)
+        return flag_by_cost(probability, false_alarm, miss)
 
 
-def worth_flagging(probability: Floats, false_alarm: Floats | float, miss: Floats | float) -> Bools:
-    """Say where letting a row pass is expected to cost at least as much as flagging it."""
+def flag_by_cost(probability: Floats, false_alarm: Floats | float, miss: Floats | float) -> Bools:
+    """Flag the rows where not flagging has at least the expected cost of flagging."""
     return np.asarray(probability * miss >= (1 - probability) * false_alarm)
 
 
@@ -72,9 +70,9 @@ def checked_cost(cost: float | str, column: Floats | None) -> Floats | float:
 
 
 def check_cost_columns(rule: Rule, scored: Scored) -> None:
-    """Refuse costs that are unusable, or that can only have been written down afterwards."""
+    """Refuse cost columns that have invalid values, or that leak the label."""
     for cost, column in zip(rule.costs or (), (scored.cost_fp, scored.cost_fn), strict=False):
-        if isinstance(cost, str) and column is not None and _reveals(column, scored.event):
+        if isinstance(cost, str) and column is not None and _leaks_label(column, scored.event):
             raise DataError(
                 f'column "{cost}": its values alone tell events from non-events, so it seems to '
                 "be filled in after the outcome. A cost must be known when a row is scored: use "
@@ -83,14 +81,18 @@ def check_cost_columns(rule: Rule, scored: Scored) -> None:
         checked_cost(cost, column)
 
 
-def _reveals(cost: Floats, event: Bools) -> bool:
-    if min(event.sum(), (~event).sum()) < _FEWEST_TO_JUDGE:
+def _leaks_label(cost: Floats, event: Bools) -> bool:
+    if min(event.sum(), (~event).sum()) < _MIN_CLASS_ROWS:
         return False
     cost = np.nan_to_num(cost, nan=-1.0)
-    for side in (event, ~event):
+    for of_class in (event, ~event):
         # One value for nearly all of a class, such as 0 wherever nothing happened.
-        usual = cost == np.median(cost[side])
-        if usual[side].mean() >= _NEARLY_ALL and usual[~side].mean() <= 0.5 and side.sum() >= 30:
+        usual = cost == np.median(cost[of_class])
+        if (
+            usual[of_class].mean() >= _NEARLY_ALL
+            and usual[~of_class].mean() <= 0.5
+            and of_class.sum() >= 30
+        ):
             return True
     above = sweep(Scored(cost, event))
     return bool(np.abs(above.tp / above.tp[-1] - above.fp / above.fp[-1]).max() >= _NEARLY_ALL)

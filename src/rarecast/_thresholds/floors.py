@@ -1,4 +1,4 @@
-"""Thresholds at which a floor holds on new rows, and what to say where none does."""
+"""Finding a threshold at which a floor holds on new rows, or explaining why there is none."""
 
 import math
 from bisect import bisect_left
@@ -9,18 +9,18 @@ import numpy as np
 from rarecast._core.arrays import Bools
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.cuts import ROUNDING
-from rarecast._thresholds.proportions import Share
+from rarecast._thresholds.proportions import Proportion
 from rarecast._thresholds.rules import Rule
 
-_BLOCK = 1024  # cuts tested at a time, since a run may end long before the last
+_BLOCK_CUTS = 1024  # cuts tested at a time, since testing stops at the first failure
 
-_GROWTH = np.geomspace(1.05, 10_000, 200).tolist()
-_FEWEST_CAUGHT = 5  # a precision seen on fewer events says nothing about a larger table
+_GROWTH_FACTORS = np.geomspace(1.05, 10_000, 200).tolist()  # multiples of the sample size to try
+_MIN_TRUE_POSITIVES = 5  # precision on fewer true positives cannot be extrapolated
 
 
 @dataclass(frozen=True)
 class Floor:
-    """A share that must be at least ``level``, which for max_fpr is one less the rate."""
+    """A lower bound on precision, recall or specificity. For max_fpr, ``level`` is 1 - rate."""
 
     name: str
     level: float
@@ -38,20 +38,20 @@ class Floor:
         value = round(1 - self.level, 12) if self.name == "max_fpr" else self.level
         return Rule(self.name, value, self.confidence)
 
-    def is_met(self, share: Share) -> Bools:
-        """Say at which cuts the rows themselves reach the floor."""
-        return share.observed >= self.level * (1 - ROUNDING)
+    def is_met(self, proportion: Proportion) -> Bools:
+        """Say at which cuts the observed proportion reaches the floor."""
+        return proportion.observed >= self.level * (1 - ROUNDING)
 
-    def cut(self, share: Share) -> int | None:
-        """Return the most useful cut that supports the floor, if any does."""
+    def cut(self, proportion: Proportion) -> int | None:
+        """Return a cut that supports the floor: the first for min_recall, or else the last."""
         if self.confidence is None:
-            met = np.flatnonzero(self.is_met(share) & share.available)
+            met = np.flatnonzero(self.is_met(proportion) & proportion.available)
             return int(met[0 if self.name == "min_recall" else -1]) if len(met) else None
         if self.name == "min_precision":
-            return _precision_cut(share, self.level, 1 - self.confidence)
-        return _monotone_cut(share, self.level, 1 - self.confidence, self.name == "min_recall")
+            return _precision_cut(proportion, self.level, 1 - self.confidence)
+        return _monotone_cut(proportion, self.level, 1 - self.confidence, self.name == "min_recall")
 
-    def best_supported(self, share: Share) -> "Floor | None":
+    def best_supported(self, proportion: Proportion) -> "Floor | None":
         """Return the highest floor below this one that some cut supports, in round figures."""
         steps = np.arange(1, 100)
         small = np.concatenate([steps[:9] / 10**digits for digits in (6, 5, 4, 3)])
@@ -59,48 +59,60 @@ class Floor:
         weaker = (
             replace(self, level=level) for level in levels[levels < self.level].tolist()[::-1]
         )
-        return next((floor for floor in weaker if floor.cut(share) is not None), None)
+        return next((floor for floor in weaker if floor.cut(proportion) is not None), None)
 
 
-def _monotone_cut(share: Share, level: float, risk: float, rises: bool) -> int | None:
-    """Test from the safe end until a cut fails; the cuts are nested, so the risk is spent once."""
-    cuts = range(len(share.worth))[:: -1 if rises else 1]
-    passed = bisect_left(cuts, True, key=lambda c: share.p_value(level, c) > risk)
+def _monotone_cut(proportion: Proportion, level: float, alpha: float, rises: bool) -> int | None:
+    """Return the last cut that passes a fixed-sequence test, starting where the metric is best.
+
+    The hypotheses are nested, so no correction for multiple testing is needed.
+    """
+    cuts = range(len(proportion.size_ratio))[:: -1 if rises else 1]
+    passed = bisect_left(cuts, True, key=lambda c: proportion.p_value(level, c) > alpha)
     return cuts[passed - 1] if passed else None
 
 
-def _precision_cut(share: Share, level: float, risk: float) -> int | None:
-    """Test cuts from strict to loose, in two runs that share the risk (Wiens's fallback method).
+def _precision_cut(proportion: Proportion, level: float, alpha: float) -> int | None:
+    """Test cuts from the highest threshold down, in two sequences (Wiens's fallback procedure).
 
-    Precision need not fall steadily, so every cut of a run must pass. The first run starts as soon
-    as a flawless record could pass, where one false alarm can end it; the second starts half-way,
-    on a log scale, to the most alerts that the floor allows. A first run that lasts hands its risk
-    on, so with enough events the last cut is tested as if it were the only one.
+    Precision is not monotone in the threshold, so a sequence ends at its first failing cut. Each
+    sequence gets half of ``alpha``. The first starts at the first cut that could pass with no false
+    alarms, where a single one can end it. The second starts half-way, on a log scale, from there to
+    the most alerts that the floor allows. If the first reaches the second, it passes its alpha on,
+    so with enough events the last cut is tested at the full alpha.
     """
-    flagged = share.good.weight + share.bad.weight
-    most = share.good.weight[-1] / level
-    end = int(np.searchsorted(flagged, most, side="right"))
-    flawless = share.flawless()
-    first = bisect_left(range(end), True, key=lambda c: flawless.p_value(level, c) <= risk / 2)
+    flagged = proportion.successes.weight + proportion.failures.weight
+    max_alerts = proportion.successes.weight[-1] / level
+    end = int(np.searchsorted(flagged, max_alerts, side="right"))
+    without_failures = proportion.without_failures()
+    first = bisect_left(
+        range(end), True, key=lambda c: without_failures.p_value(level, c) <= alpha / 2
+    )
     if first == end:
         return None
-    second = min(int(np.searchsorted(flagged, np.sqrt(flagged[first] * most))), end)
-    reached = _first_failure(share, level, risk / 2, first, second)
-    further = _first_failure(share, level, risk if reached == second else risk / 2, second, end)
-    passed = np.r_[first:reached, second:further]
-    passed = passed[share.available[passed]]
+    second = min(int(np.searchsorted(flagged, np.sqrt(flagged[first] * max_alerts))), end)
+    first_end = _first_failure(proportion, level, alpha / 2, first, second)
+    second_end = _first_failure(
+        proportion, level, alpha if first_end == second else alpha / 2, second, end
+    )
+    passed = np.r_[first:first_end, second:second_end]
+    passed = passed[proportion.available[passed]]
     return int(passed[-1]) if len(passed) else None
 
 
-def _first_failure(share: Share, level: float, risk: float, start: int, stop: int) -> int:
-    for block in range(start, stop, _BLOCK):
-        failed = share.p_values(level, slice(block, min(block + _BLOCK, stop))) > risk
+def _first_failure(
+    proportion: Proportion, level: float, alpha: float, start: int, stop: int
+) -> int:
+    for block in range(start, stop, _BLOCK_CUTS):
+        failed = proportion.p_values(level, slice(block, min(block + _BLOCK_CUTS, stop))) > alpha
         if failed.any():
             return block + int(failed.argmax())
     return stop
 
 
-def explain_shortfall(floor: Floor, weaker: Floor | None, share: Share, scored: Scored) -> str:
+def explain_shortfall(
+    floor: Floor, weaker: Floor | None, proportion: Proportion, scored: Scored
+) -> str:
     """Say what the rows can support, and how many more it would take to support the floor."""
     noun, count = "events", scored.events
     if floor.name == "max_fpr":
@@ -108,7 +120,7 @@ def explain_shortfall(floor: Floor, weaker: Floor | None, share: Share, scored: 
     best = f"The best that they support is {weaker.rule}." if weaker else "They support no floor."
     if floor.confidence is None:
         return f"No threshold meets {floor.rule} on these rows. {best}"
-    growth = _growth_needed(floor, share, scored.events)
+    growth = _growth_needed(floor, proportion, scored.events)
     if growth is not None:
         more = _rounded_up((growth - 1) * count)
         remedy = f"At the same rates it would take about {more:,} more {noun}."
@@ -122,21 +134,22 @@ def explain_shortfall(floor: Floor, weaker: Floor | None, share: Share, scored: 
     )
 
 
-def _growth_needed(floor: Floor, share: Share, events: int) -> float | None:
+def _growth_needed(floor: Floor, proportion: Proportion, events: int) -> float | None:
+    """Return how many times as many rows would support the floor at the same rates, if any."""
     first = 0
     if floor.name == "min_precision":
-        caught = share.good.weight / share.good.weight[-1] * events
-        first = int(np.searchsorted(caught, min(_FEWEST_CAUGHT, events) - 0.5))
+        caught = proportion.successes.weight / proportion.successes.weight[-1] * events
+        first = int(np.searchsorted(caught, min(_MIN_TRUE_POSITIVES, events) - 0.5))
 
     def suffices(times: float) -> bool:
-        cut = floor.cut(share.repeated(times))
+        cut = floor.cut(proportion.scaled(times))
         return cut is not None and cut >= first
 
-    step = bisect_left(_GROWTH, True, key=suffices)
-    return _GROWTH[step] if step < len(_GROWTH) else None
+    step = bisect_left(_GROWTH_FACTORS, True, key=suffices)
+    return _GROWTH_FACTORS[step] if step < len(_GROWTH_FACTORS) else None
 
 
 def _rounded_up(count: float) -> int:
-    """Keep two significant figures."""
+    """Round up to two significant figures."""
     unit: int = 10 ** max(len(str(math.ceil(count))) - 2, 0)
     return math.ceil(count / unit) * unit

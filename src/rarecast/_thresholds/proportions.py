@@ -11,15 +11,15 @@ from rarecast._metrics.scores import Scored
 from rarecast._thresholds.cuts import Cuts
 from rarecast._thresholds.rules import FLOORS
 
-_POINTS = 16
-_FEWEST_FLAGGED = 10
+_TABLE_POINTS = 16
+_MIN_FLAGGED = 10
 
 
 class DesignEffects(Struct, frozen=True):
-    """Design effects: each floor's variance with groups, over its variance without.
+    """For each floor's metric, its variance with groups divided by its variance without.
 
-    They are tabulated by the share of the rows flagged, which no calibration or change of event
-    rate alters.
+    They are tabulated by the share of the rows flagged, because no calibration or change of event
+    rate alters that.
     """
 
     row_share: tuple[float, ...]
@@ -36,19 +36,20 @@ def measure_design_effects(scored: Scored) -> DesignEffects | None:
         return None
     group = np.unique(scored.group, return_inverse=True)[1]
     last = len(group) - 1
-    ranks = np.geomspace(min(_FEWEST_FLAGGED, last + 1), last + 1, _POINTS).astype(np.int64) - 1
+    ranks = np.geomspace(min(_MIN_FLAGGED, last + 1), last + 1, _TABLE_POINTS).astype(np.int64) - 1
     thresholds = np.unique(np.sort(scored.score)[last - ranks])[::-1]
     weight, squared = scored.weights, scored.squared_weights
 
     def effect(among: Bools, success: Bools) -> float:
         if not among.any():
             return 1.0
-        w, won, member = weight[among], success[among], group[among]
-        # With no failure to judge by, the half row makes whole groups count as one row each.
-        residual = won - (w @ won + w.mean() / 2) / (w.sum() + w.mean())
-        together = np.sum(np.bincount(member, w * residual) ** 2)
-        groups = int(np.count_nonzero(np.bincount(member)))
-        ratio = together / (squared[among] @ residual**2) * groups / max(groups - 1, 1)
+        w, succeeded, in_group = weight[among], success[among], group[among]
+        # Half a row of smoothing keeps the residuals from being zero when every outcome is the
+        # same. Each group then counts as one row.
+        residual = succeeded - (w @ succeeded + w.mean() / 2) / (w.sum() + w.mean())
+        cluster_variance = np.sum(np.bincount(in_group, w * residual) ** 2)
+        groups = int(np.count_nonzero(np.bincount(in_group)))
+        ratio = cluster_variance / (squared[among] @ residual**2) * groups / max(groups - 1, 1)
         return max(float(ratio), 1.0)
 
     row_share, table = [], []
@@ -60,39 +61,42 @@ def measure_design_effects(scored: Scored) -> DesignEffects | None:
 
 
 @dataclass(frozen=True)
-class Amount:
-    """One cell of the confusion matrix at each cut."""
+class CellWeights:
+    """The sums of the weights and squared weights in one confusion-matrix cell, at each cut."""
 
     weight: Floats
     squares: Floats
-    typical: float  # the weight of a row of its class, averaged by weight
+    typical_weight: float  # sum(w²) / sum(w) over the rows of its class
 
-    def rest(self) -> Self:
+    def unflagged(self) -> Self:
         """Return the rows of the same class that are not flagged."""
         weight, squares = self.weight[-1] - self.weight, self.squares[-1] - self.squares
         return replace(self, weight=weight, squares=squares)
 
-    def as_rows(self, at: slice, extra: int) -> tuple[Floats, Floats]:
-        """Return a number of equal rows, and their weight, that have this mean and variance."""
-        weight = self.weight[at] + extra * self.typical
-        squares = self.squares[at] + extra * self.typical**2
-        each = np.full(len(weight), self.typical)
-        np.divide(squares, weight, out=each, where=(weight > 0) & (squares > 0))
-        return weight / each, each
+    def effective_rows(self, at: slice, extra: int) -> tuple[Floats, Floats]:
+        """Return the number and weight of equal rows that have the same two sums.
+
+        ``extra`` rows of typical weight are added first.
+        """
+        weight = self.weight[at] + extra * self.typical_weight
+        squares = self.squares[at] + extra * self.typical_weight**2
+        row_weight = np.full(len(weight), self.typical_weight)
+        np.divide(squares, weight, out=row_weight, where=(weight > 0) & (squares > 0))
+        return weight / row_weight, row_weight
 
 
 @dataclass(frozen=True)
-class Share:
-    """What a floor bounds from below, at each cut."""
+class Proportion:
+    """The proportion that a floor bounds from below, as successes and failures at each cut."""
 
-    good: Amount
-    bad: Amount
-    worth: Floats  # of a row, in independent rows
-    available: Bools  # whether the model can cut there
+    successes: CellWeights
+    failures: CellWeights
+    size_ratio: Floats  # effective sample size divided by actual, at each cut
+    available: Bools  # whether a threshold on the model's probabilities can give this cut
 
     @classmethod
     def of(cls, floor: str, cuts: Cuts, design_effects: DesignEffects | None = None) -> Self:
-        """Return precision, recall, or for max_fpr one less the false-positive rate."""
+        """Return precision, recall, or for max_fpr the specificity."""
         weight, squares = cuts.weight, cuts.squares
         # A class with no rows takes the other's typical weight, so that the scale of the weights
         # still changes nothing.
@@ -100,12 +104,12 @@ class Share:
             float(square[-1] / total[-1]) if total[-1] else 0.0
             for square, total in ((squares.tp, weight.tp), (squares.fp, weight.fp))
         )
-        tp = Amount(weight.tp, squares.tp, event or non_event or 1.0)
-        fp = Amount(weight.fp, squares.fp, non_event or event or 1.0)
+        tp = CellWeights(weight.tp, squares.tp, event or non_event or 1.0)
+        fp = CellWeights(weight.fp, squares.fp, non_event or event or 1.0)
         cells = {
             "min_precision": (tp, fp),
-            "min_recall": (tp, tp.rest()),
-            "max_fpr": (fp.rest(), fp),
+            "min_recall": (tp, tp.unflagged()),
+            "max_fpr": (fp.unflagged(), fp),
         }
         effect = (
             design_effects.at(floor, cuts.row_share) if design_effects else np.ones(len(weight.tp))
@@ -114,40 +118,56 @@ class Share:
 
     @property
     def observed(self) -> Floats:
-        """The share on these rows; 0 where there are none to count."""
-        total = self.good.weight + self.bad.weight
-        return np.divide(self.good.weight, total, out=np.zeros_like(total), where=total > 0)
+        """The proportion on these rows; 0 where its denominator is 0."""
+        total = self.successes.weight + self.failures.weight
+        return np.divide(self.successes.weight, total, out=np.zeros_like(total), where=total > 0)
 
-    def reversed(self) -> Self:
-        """Return the share of bad rows."""
-        return replace(self, good=self.bad, bad=self.good)
+    def complement(self) -> Self:
+        """Return one minus the proportion, by swapping successes and failures."""
+        return replace(self, successes=self.failures, failures=self.successes)
 
-    def repeated(self, times: float) -> Self:
-        """Return the same rates, seen in more rows."""
-        return replace(self, worth=self.worth * times)
+    def scaled(self, times: float) -> Self:
+        """Return the same rates in a sample that is ``times`` as large."""
+        return replace(self, size_ratio=self.size_ratio * times)
 
-    def flawless(self) -> Self:
-        """Return the record in which every row counted is a good one."""
-        good, bad, none = self.good, self.bad, np.zeros(len(self.worth))
-        every = replace(good, weight=good.weight + bad.weight, squares=good.squares + bad.squares)
-        return replace(self, good=every, bad=replace(bad, weight=none, squares=none))
+    def without_failures(self) -> Self:
+        """Return the proportion with every failure turned into a success."""
+        successes, failures, zeros = (
+            self.successes,
+            self.failures,
+            np.zeros(len(self.size_ratio)),
+        )
+        combined = replace(
+            successes,
+            weight=successes.weight + failures.weight,
+            squares=successes.squares + failures.squares,
+        )
+        return replace(
+            self, successes=combined, failures=replace(failures, weight=zeros, squares=zeros)
+        )
 
     def p_value(self, floor: float, cut: int) -> float:
         """Return `p_values` at one cut."""
         return float(self.p_values(floor, slice(cut, cut + 1))[0])
 
     def p_values(self, floor: float, at: slice) -> Floats:
-        """Return the chance of a record this good at each cut, were the true share only the floor.
+        """Return, at each cut, the one-sided p-value for a true proportion above ``floor``.
 
-        For equal, independent rows this is the exact binomial test. Its form, one more bad row
-        than was seen, carries over to weights: a cut that happens to flag no heavy row is still
-        charged for one.
+        For independent rows of equal weight this is the exact binomial test. Its beta form adds one
+        failure to those observed. With weights, that failure has the typical weight, so a cut that
+        happens to flag no heavy row still allows for one.
         """
         from scipy.special import betainc
 
-        good, good_weight = self.good.as_rows(at, extra=0)
-        bad, bad_weight = self.bad.as_rows(at, extra=1)
-        floor_in_rows = floor * bad_weight / (floor * bad_weight + (1 - floor) * good_weight)
-        worth = self.worth[at]
-        chance = betainc(good * worth, np.maximum(bad - 1, 0) * worth + 1, floor_in_rows)
-        return np.where(good > 0, chance, 1.0)
+        successes, success_weight = self.successes.effective_rows(at, extra=0)
+        failures, failure_weight = self.failures.effective_rows(at, extra=1)
+        floor_in_rows = (
+            floor * failure_weight / (floor * failure_weight + (1 - floor) * success_weight)
+        )
+        size_ratio = self.size_ratio[at]
+        p_value = betainc(
+            successes * size_ratio,
+            np.maximum(failures - 1, 0) * size_ratio + 1,
+            floor_in_rows,
+        )
+        return np.where(successes > 0, p_value, 1.0)

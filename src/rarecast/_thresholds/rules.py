@@ -1,4 +1,4 @@
-"""The grammar of threshold rules."""
+"""Parsing and formatting threshold rules, such as "min_precision=0.8"."""
 
 import math
 import re
@@ -7,16 +7,16 @@ from numbers import Real
 
 from rarecast._core.errors import UsageError, did_you_mean
 
-OPTIMA = ("f1", "mcc", "youden", "accuracy")
+MAXIMISED_METRICS = ("f1", "mcc", "youden", "accuracy")
 FLOORS = ("min_precision", "min_recall", "max_fpr")
 DEFAULT_CONFIDENCE = 0.9
 ABOVE_EVERY_PROBABILITY = math.nextafter(1.0, 2.0)
 
-_VALUED = ("fbeta", *FLOORS, "max_flag_rate")
+_TAKE_A_VALUE = ("fbeta", *FLOORS, "max_flag_rate")
 _COSTS = ("cost_fp", "cost_fn")
-_KEYS = (*OPTIMA, *_VALUED, *_COSTS, "confidence")
+_KEYS = (*MAXIMISED_METRICS, *_TAKE_A_VALUE, *_COSTS, "confidence")
 _RANKING_METRICS = ("roc_auc", "auc", "average_precision", "pr_auc", "log_loss", "brier")
-_VALID = (
+_LIST_OF_RULES = (
     "The rules are: a number from 0 to 1; f1, fbeta=2, mcc, youden, accuracy; min_precision=0.8, "
     "min_recall=0.9, max_fpr=0.01 (each may end in ,confidence=0.95 or ,confidence=none); "
     "max_flag_rate=0.01; cost_fp=5,cost_fn=100 (either cost may be a column's name)."
@@ -27,7 +27,7 @@ _BETWEEN_PARTS = re.compile(r",(?=\s*[\w-]+\s*=)")
 
 @dataclass(frozen=True)
 class Rule:
-    """A parsed rule. ``name`` is "fixed", "cost" or the rule's own word."""
+    """A parsed rule. ``name`` is "fixed", "cost" or a key such as "f1" or "min_recall"."""
 
     name: str
     value: float = 0.0  # the threshold, beta, floor or rate
@@ -51,14 +51,14 @@ class Rule:
 
     def __str__(self) -> str:
         if self.costs:
-            return f"cost_fp={_spelt(self.costs[0])},cost_fn={_spelt(self.costs[1])}"
+            return f"cost_fp={_format(self.costs[0])},cost_fn={_format(self.costs[1])}"
         if self.name == "fixed":
-            return _spelt(self.value)
-        if self.name in OPTIMA:
+            return _format(self.value)
+        if self.name in MAXIMISED_METRICS:
             return self.name
-        text = f"{self.name}={_spelt(self.value)}"
+        text = f"{self.name}={_format(self.value)}"
         if self.is_floor and self.confidence != DEFAULT_CONFIDENCE:
-            return f"{text},confidence={_spelt(self.confidence or 'none')}"
+            return f"{text},confidence={_format(self.confidence or 'none')}"
         return text
 
 
@@ -79,7 +79,7 @@ def parse_rule(rule: "str | float | Rule") -> Rule:
         if not 0 <= threshold <= ABOVE_EVERY_PROBABILITY:
             raise UsageError("a threshold is a probability, from 0 to 1.")
     except UsageError as cause:
-        raise UsageError(f"threshold rule {rule!r}: {cause} {_VALID}") from None
+        raise UsageError(f"threshold rule {rule!r}: {cause} {_LIST_OF_RULES}") from None
     return Rule("fixed", threshold)
 
 
@@ -107,7 +107,7 @@ def _from_parts(parts: dict[str, str]) -> Rule:
     if len(parts) != 1:
         raise UsageError("give one rule at a time.")
     [(name, text)] = parts.items()
-    if name in OPTIMA:
+    if name in MAXIMISED_METRICS:
         if text:
             raise UsageError(f"{name} takes no value.")
         return Rule(name)
@@ -154,5 +154,5 @@ def _number(text: str) -> float | None:
         return None
 
 
-def _spelt(value: float | str) -> str:
+def _format(value: float | str) -> str:
     return value if isinstance(value, str) else repr(value).removesuffix(".0")

@@ -1,1 +1,1 @@
-"""From a caller's arrays or columns to checked labels, scores and weights."""
+"""Converting and validating the labels, scores and weights that a caller gives."""

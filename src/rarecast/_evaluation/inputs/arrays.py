@@ -1,4 +1,4 @@
-"""From a caller's labels, scores and weights, in any array library, to checked arrays."""
+"""Converting labels, scores and weights from any array library to validated NumPy arrays."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,12 +16,12 @@ from rarecast._core.label import Classes, Label, choose_classes, complete_classe
 from rarecast._core.text import text_key
 from rarecast._metrics.scores import Scored
 
-_MOST_LABELS_TO_TRACE = 20
+_MAX_LABELS_TO_LOCATE = 20  # up to this many labels, the error names the first stray row
 
 
 @dataclass(frozen=True)
 class Vector:
-    """One value for each row."""
+    """An argument or column with one value for each row, and its name for error messages."""
 
     name: str
     values: NDArray[Any]
@@ -119,7 +119,7 @@ class Vector:
             except TypeError as error:
                 raise DataError(f"{self.name}: {error}. Give one plain value a row.") from None
             distinct = list(index)
-        return [_plain(value) for value in distinct], codes
+        return [_python_value(value) for value in distinct], codes
 
     def codes(self) -> Ints:
         """Return an index that is equal where the values are; none may be missing."""
@@ -137,8 +137,8 @@ def _number(value: Any) -> float:
         return np.nan
 
 
-def _plain(value: Any) -> Any:
-    """Return a Python value, with None for each library's way of saying that there is none."""
+def _python_value(value: Any) -> Any:
+    """Return a Python value, with None for any library's missing value."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, bytes):
@@ -156,9 +156,10 @@ def labelled_scores(
     sample_weight: object = None,
     groups: object = None,
 ) -> tuple[Scored, Classes, list[Finding]]:
-    """Check arrays of any library, and name the event.
+    """Validate arrays of any library, and decide which label is the event.
 
-    Scores may be any finite numbers. One class alone passes where it is clear which it is.
+    Scores may be any finite numbers. Labels of only one class are accepted if it is clear which
+    class that is.
     """
     truth = Vector.of("y_true", y_true)
     scores = Vector.of("y_proba", y_proba)
@@ -167,14 +168,14 @@ def labelled_scores(
     scored = Scored(
         scores.numbers(),
         read_events(truth, classes),
-        read_weights(beside(truth, "sample_weight", sample_weight)),
-        group=read_groups(beside(truth, "groups", groups)),
+        read_weights(optional_vector(truth, "sample_weight", sample_weight)),
+        group=read_groups(optional_vector(truth, "groups", groups)),
     )
     return scored, classes, findings
 
 
-def beside(truth: Vector, name: str, given: object) -> Vector | None:
-    """Take an optional argument that has a value for each row of the truth."""
+def optional_vector(truth: Vector, name: str, given: object) -> Vector | None:
+    """Convert an optional argument, which must be as long as the true labels."""
     if given is None:
         return None
     vector = Vector.of(name, given)
@@ -199,7 +200,7 @@ def count_labels(labels: Vector) -> Counter[Label]:
 def read_classes(
     truth: Vector, pos_label: object, predicted: Vector | None = None
 ) -> tuple[Classes, list[Finding]]:
-    """Name the event. Predicted labels can supply a class that the truth lacks."""
+    """Decide which label is the event. Predicted labels can supply a class that ``truth`` lacks."""
     counts = count_labels(truth)
     rows: Counter[str] = Counter()
     for label, count in counts.items():
@@ -210,7 +211,7 @@ def read_classes(
         if pos_label is None or len(others) != 1:
             return complete_classes(next(iter(counts)), pos_label, truth.name), []
         counts[others[0]] = 0
-    if 2 < len(rows) <= _MOST_LABELS_TO_TRACE:
+    if 2 < len(rows) <= _MAX_LABELS_TO_LOCATE:
         first, second = (key for key, _ in rows.most_common(2))
         distinct, codes = truth.levels
         truth.refuse(

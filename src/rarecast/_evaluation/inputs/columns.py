@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rarecast._core.column import Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._evaluation.inputs.arrays import Vector, beside
+from rarecast._evaluation.inputs.arrays import Vector, optional_vector
 from rarecast._tables.formats.source import counted_across
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class EvaluationColumns:
-    """Vectors of equal length."""
+    """The true values, predictions and optional columns, all of the same length."""
 
     truth: Vector
     predictions: dict[str, Vector]
@@ -58,9 +58,9 @@ class EvaluationColumns:
         return cls(
             truth,
             predictions,
-            beside(truth, "sample_weight", sample_weight),
-            beside(truth, "groups", groups),
-            beside(truth, "by", by),
+            optional_vector(truth, "sample_weight", sample_weight),
+            optional_vector(truth, "groups", groups),
+            optional_vector(truth, "by", by),
             segment_column=name if isinstance(name, str) and name else None,
         )
 
@@ -85,12 +85,12 @@ class EvaluationColumns:
 def read_vectors(
     table: "Table", kinds: Mapping[str, Kind | None]
 ) -> tuple[dict[str, Vector], list[Finding]]:
-    """Read some columns, each as the given kind or else as its cells suggest."""
+    """Read some columns, each as the given kind, or as the inferred kind where that is None."""
     from rarecast._tables.ignored import ignored_types
 
-    spelling = {name: table.find(name) for name in kinds}
-    types = {spelling[name]: kind for name, kind in kinds.items() if kind}
-    columns, findings = table.infer(list(dict.fromkeys(spelling.values())), types)
+    table_names = {name: table.find(name) for name in kinds}
+    types = {table_names[name]: kind for name, kind in kinds.items() if kind}
+    columns, findings = table.infer(list(dict.fromkeys(table_names.values())), types)
     batches = [batch for part in table.parts for batch in part.batches(columns) if batch.rows]
     if not batches:
         raise DataError(f"{table.name}: there are no rows. Give at least one.")
@@ -101,8 +101,10 @@ def read_vectors(
         return lambda row: f'{locate(row)}, column "{column}"'
 
     vectors = {
-        name: Vector(f'{table.name}, column "{own}"', _values(frame[own]), locator(own))
-        for name, own in spelling.items()
+        name: Vector(
+            f'{table.name}, column "{table_name}"', _values(frame[table_name]), locator(table_name)
+        )
+        for name, table_name in table_names.items()
     }
     return vectors, [*ignored_types(table, columns), *table.findings, *findings]
 

@@ -1,8 +1,8 @@
-"""Intervals by resampling, for the metrics that have no good formula.
+"""Bootstrap intervals, for the metrics that have no good formula.
 
-A resample draws one weight for each cell of like rows, not one for each row, so its cost does not
-grow with the table. A cell's weight is gamma distributed with the mean and variance of its sum,
-which for rows of equal weight is the Bayesian bootstrap.
+A resample draws one weight for each cell (of the confusion matrix, or a rank bin and class), not
+one for each row, so its cost does not grow with the table. A cell's weight is gamma distributed
+with the mean and variance of its sum, which for rows of equal weight is the Bayesian bootstrap.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from rarecast._evaluation.intervals.formulas import Interval
 from rarecast._metrics.confusion import Formula
 from rarecast._metrics.ranking import isotonic, separation
 
-_MOST_RUNGS = 512
+_MAX_BINS = 512
 
 
 @dataclass(frozen=True)
@@ -26,36 +26,39 @@ class Bootstrap:
     level: float
     inflation: float = 1.0
 
-    def of_counts(self, formula: Formula, counts: Floats, row: Floats) -> Interval:
-        """Return the percentile interval of a formula in four counts, whose rows weigh ``row``."""
-        # Half a row in each cell (Jeffreys' prior) keeps an empty one from seeming certain.
-        padded = counts + row * self.inflation / 2
-        values = formula(*self._draw(padded, padded * row).T)
+    def of_counts(self, formula: Formula, counts: Floats, row_weight: Floats) -> Interval:
+        """Return the percentile interval of a formula in tp, fp, tn and fn.
+
+        ``row_weight`` is the typical weight of a row in each cell.
+        """
+        # Half a row in each cell (Jeffreys' prior) gives an empty cell some variance.
+        padded = counts + row_weight * self.inflation / 2
+        values = formula(*self._draw(padded, padded * row_weight).T)
         lower, upper = np.quantile(values, [(1 - self.level) / 2, (1 + self.level) / 2]).tolist()
         return Interval(lower, upper, "bootstrap")
 
-    def less_optimism(self, value: float, margin: float, optimism: Floats) -> Interval:
-        """Return an interval for a maximum, which noise alone raises by ``optimism``."""
-        usual = float(optimism.mean())
-        unusual = float(np.quantile(optimism, (1 + self.level) / 2)) - usual
-        reach = float(np.hypot(margin, unusual))
-        return Interval(value - usual - reach, value + reach, "bootstrap")
+    def bias_corrected(self, value: float, margin: float, optimism: Floats) -> Interval:
+        """Return an interval for a maximised statistic, given resamples of its upward bias."""
+        bias = float(optimism.mean())
+        bias_margin = float(np.quantile(optimism, (1 + self.level) / 2)) - bias
+        half_width = float(np.hypot(margin, bias_margin))
+        return Interval(value - bias - half_width, value + half_width, "bootstrap")
 
-    def ks_optimism(self, rungs: Floats, squares: Floats) -> Floats:
-        """Return what each resample gains by moving the cut to its own best place."""
-        rungs, squares = _merged(rungs, squares)
-        cut = np.abs(separation(*rungs)).round(12).argmax()
-        distance = np.abs(separation(*self._draw(rungs, squares).swapaxes(0, 1)))
+    def ks_optimism(self, bins: Floats, squares: Floats) -> Floats:
+        """Return how much KS rises in each resample when its threshold is chosen again."""
+        bins, squares = _merge_bins(bins, squares)
+        cut = np.abs(separation(*bins)).round(12).argmax()
+        distance = np.abs(separation(*self._draw(bins, squares).swapaxes(0, 1)))
         return np.asarray(distance.max(axis=1) - distance[:, cut])
 
-    def isotonic_optimism(self, rungs: Floats, squares: Floats) -> Floats:
+    def isotonic_optimism(self, bins: Floats, squares: Floats) -> Floats:
         """Return the Brier score that each resample saves by fitting its own isotonic curve."""
-        rungs, squares = _merged(rungs, squares)
-        draws = self._draw(rungs, squares)
+        bins, squares = _merge_bins(bins, squares)
+        draws = self._draw(bins, squares)
         events, weight = draws[:, 1], draws.sum(axis=1)
-        fit = isotonic(rungs[1], rungs.sum(axis=0))
-        own = np.array([isotonic(*draw) for draw in zip(events, weight, strict=True)])
-        saved = (fit - own) * (weight * (fit + own) - 2 * events)
+        fit = isotonic(bins[1], bins.sum(axis=0))
+        refits = np.array([isotonic(*draw) for draw in zip(events, weight, strict=True)])
+        saved = (fit - refits) * (weight * (fit + refits) - 2 * events)
         return np.asarray(saved.sum(axis=1) / weight.sum(axis=1))
 
     def absolute_noise(self, variances: Floats) -> Floats:
@@ -72,7 +75,7 @@ class Bootstrap:
         return np.asarray(draws.clip(1e-100 * (totals > 0)) * scale)
 
 
-def _merged(rungs: Floats, squares: Floats) -> tuple[Floats, Floats]:
-    """Merge neighbouring rungs, where there are so many that each matters little."""
-    starts = np.arange(0, rungs.shape[1], -(-rungs.shape[1] // _MOST_RUNGS))
-    return np.add.reduceat(rungs, starts, axis=1), np.add.reduceat(squares, starts, axis=1)
+def _merge_bins(bins: Floats, squares: Floats) -> tuple[Floats, Floats]:
+    """Merge neighbouring bins down to `_MAX_BINS`; with so many, each matters little."""
+    starts = np.arange(0, bins.shape[1], -(-bins.shape[1] // _MAX_BINS))
+    return np.add.reduceat(bins, starts, axis=1), np.add.reduceat(squares, starts, axis=1)

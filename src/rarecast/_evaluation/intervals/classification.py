@@ -1,4 +1,4 @@
-"""One classifier on one set of rows: each metric, with the interval that suits it."""
+"""Each metric of one classifier, with the interval method that suits it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,27 +11,31 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._evaluation.estimates import MetricResult, Settings
 from rarecast._evaluation.intervals import formulas
 from rarecast._evaluation.intervals.bootstrap import Bootstrap
-from rarecast._evaluation.intervals.design import Design, StandardError
+from rarecast._evaluation.intervals.design import SamplingDesign, StandardError
 from rarecast._evaluation.intervals.formulas import Interval
-from rarecast._evaluation.intervals.proportions import SHARES, Shares
+from rarecast._evaluation.intervals.proportions import PROPORTIONS, BinomialIntervals
 from rarecast._metrics.catalogue import METRICS
-from rarecast._metrics.confusion import FORMULAS, Confusion
-from rarecast._metrics.probability import Coefficient, Forecasts
-from rarecast._metrics.ranking import RANKING, Ladder, average_precision, isotonic_loss
+from rarecast._metrics.confusion import FORMULAS, ConfusionMatrix
+from rarecast._metrics.probability import Coefficient, ProbabilityMetrics
+from rarecast._metrics.ranking import RANKING, RankBins, average_precision, isotonic_loss
 from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import Statistic, Undefined
 
-_AS_GOOD_AS_NORMAL = 100  # degrees of freedom, beyond which DeLong's interval is the published one
+# Degrees of freedom beyond which DeLong's interval uses the normal quantile, as published.
+_NORMAL_FREEDOM = 100
 
 
 class ClassificationEstimator:
-    """Measures ranked entries. ``unavailable`` gives the reason for each family that is not."""
+    """Estimates the metrics of ranked entries.
+
+    ``unavailable`` maps each family of metrics that these scores cannot give to the reason.
+    """
 
     def __init__(
         self,
         ranked: Scored,
         flagged: Bools,
-        design: Design,
+        design: SamplingDesign,
         unavailable: dict[str, str],
         settings: Settings,
     ) -> None:
@@ -39,73 +43,84 @@ class ClassificationEstimator:
         self._unavailable = unavailable
         self._level = settings.confidence_level
         self._bootstrap = Bootstrap(settings.n_resamples, settings.random_state, self._level)
-        self._confusion = Confusion(ranked.event, flagged, ranked.weights)
-        self._shares = Shares(self._confusion, design, self._level)
+        self._confusion = ConfusionMatrix(ranked.event, flagged, ranked.weights)
+        self._binomial = BinomialIntervals(self._confusion, design, self._level)
         self._optimism: dict[Bootstrap, Floats] = {}
-        self._ladder = Ladder(ranked)
-        self._forecasts = Forecasts(ranked, self._ladder)
+        self._bins = RankBins(ranked)
+        self._probability_metrics = ProbabilityMetrics(ranked, self._bins)
 
-    def read(self, metric: str) -> MetricResult:
-        """Measure a metric, or raise Undefined."""
+    def estimate(self, metric: str) -> MetricResult:
+        """Estimate a metric, or raise Undefined."""
         family = METRICS[metric].family
         if metric in ("event_rate", "uncertainty"):
             # These need no scores.
-            return _reading(self._forecasts.statistic(metric), self._shares.interval(metric))
+            return _result(
+                self._probability_metrics.statistic(metric), self._binomial.interval(metric)
+            )
         if family in self._unavailable:
             raise Undefined(self._unavailable[family])
         if family == "threshold":
-            return self._read_decisions(metric)
+            return self._threshold_metric(metric)
         if family == "ranking":
-            return self._read_ranking(metric)
-        return self._read_forecasts(metric)
+            return self._ranking_metric(metric)
+        return self._probability_metric(metric)
 
-    def _read_decisions(self, metric: str) -> MetricResult:
+    def _threshold_metric(self, metric: str) -> MetricResult:
         statistic = self._confusion.statistic(metric)
-        if metric in SHARES:
-            return _reading(statistic, self._shares.interval(metric))
-        cells = self._confusion.counts, self._shares.row_weights
+        if metric in PROPORTIONS:
+            return _result(statistic, self._binomial.interval(metric))
+        cells = self._confusion.counts, self._binomial.row_weights
         return self._resampled(statistic, lambda b, _: b.of_counts(FORMULAS[metric], *cells))
 
-    def _read_ranking(self, metric: str) -> MetricResult:
-        statistic = RANKING[metric](self._ladder)
-        value, fewest = statistic.value, min(self._class_sizes)
+    def _ranking_metric(self, metric: str) -> MetricResult:
+        statistic = RANKING[metric](self._bins)
+        value, smaller_class = statistic.value, min(self._class_sizes)
         if value == 1 or (value == 0 and metric == "roc_auc"):
-            # A perfect ranking shows no spread, but it has won that many independent contests.
-            interval = formulas.binomial(value, fewest, self._level) if fewest else None
-            return _reading(statistic, interval)
+            # A perfect ranking has zero estimated variance. Treat each row of the smaller class as
+            # one binomial trial instead.
+            interval = (
+                formulas.binomial(value, smaller_class, self._level) if smaller_class else None
+            )
+            return _result(statistic, interval)
         if metric == "ks":
-            return self._maximum(statistic, lambda b: b.ks_optimism(*self._rungs))
+            return self._maximised_metric(statistic, lambda b: b.ks_optimism(*self._bin_totals))
         influence = statistic.influence()
-        if round(fewest, 9) <= 1:
+        if round(smaller_class, 9) <= 1:
             return MetricResult(value, influence, None)
         if metric == "average_precision":
-            return MetricResult(value, influence, self._precision_interval(value, influence))
+            return MetricResult(
+                value, influence, self._average_precision_interval(value, influence)
+            )
         # DeLong's variance divides by one less than the size of each class.
-        others, events = (sqrt(size / (size - 1)) for size in self._class_sizes)
-        influence *= np.where(self.ranked.event, events, others)
-        spread = self.design.spread(influence)
-        if spread.freedom > _AS_GOOD_AS_NORMAL:
-            spread = self.design.spread(influence, student=False)
-        interval = formulas.on_logit_scale(value, spread.margin(self._level), "delong")
+        non_events, events = (sqrt(size / (size - 1)) for size in self._class_sizes)
+        influence *= np.where(self.ranked.event, events, non_events)
+        error = self.design.standard_error(influence)
+        if error.freedom > _NORMAL_FREEDOM:
+            error = self.design.standard_error(influence, student=False)
+        interval = formulas.on_logit_scale(value, error.margin(self._level), "delong")
         return MetricResult(value, influence, interval)
 
-    def _precision_interval(self, value: float, influence: Floats) -> Interval:
+    def _average_precision_interval(self, value: float, influence: Floats) -> Interval:
         margin = self._margin(influence)
-        wary = average_precision(self._ladder.under_a_non_event(self._unseen_weight)).value
-        lower = formulas.on_logit_scale(wary, hypot(margin, value - wary) * wary / value).lower
+        pessimistic = average_precision(self._bins.with_top_non_event(self._unseen_weight)).value
+        lower = formulas.on_logit_scale(
+            pessimistic, hypot(margin, value - pessimistic) * pessimistic / value
+        ).lower
         return formulas.on_logit_scale(value, margin)._replace(lower=lower)
 
-    def _read_forecasts(self, metric: str) -> MetricResult:
-        statistic = self._forecasts.statistic(metric)
+    def _probability_metric(self, metric: str) -> MetricResult:
+        statistic = self._probability_metrics.statistic(metric)
         if metric != "mean_probability" and not min(self._class_sizes):
-            return _reading(statistic, None)  # the spread would come from the class not seen
+            return _result(statistic, None)  # the variance depends on the absent class
         if metric in ("miscalibration", "discrimination"):
-            return self._maximum(statistic, self._isotonic_optimism)
+            return self._maximised_metric(statistic, self._isotonic_optimism)
         if metric == "ece":
-            return self._maximum(statistic, lambda b: b.absolute_noise(self._decile_variances()))
+            return self._maximised_metric(
+                statistic, lambda b: b.absolute_noise(self._decile_variances())
+            )
         if isinstance(statistic, Coefficient) and (weight := self.design.common_weight):
             margin = StandardError(sqrt(statistic.inverse_information * weight)).margin(self._level)
-            return _reading(statistic, formulas.symmetric(statistic.value, margin, "wald"))
+            return _result(statistic, formulas.symmetric(statistic.value, margin, "wald"))
         influence = statistic.influence()
         formula = formulas.of_skill if metric == "brier_skill" else formulas.on_log_scale
         if isinstance(statistic, Coefficient):
@@ -114,12 +129,12 @@ class ClassificationEstimator:
             statistic.value, influence, formula(statistic.value, self._margin(influence))
         )
 
-    def _maximum(
+    def _maximised_metric(
         self, statistic: Statistic, optimism: Callable[[Bootstrap], Floats]
     ) -> MetricResult:
-        """Read a statistic that is the best of many, and so is biased upwards."""
+        """Estimate a statistic that is a maximum over many choices, and so is biased upwards."""
         return self._resampled(
-            statistic, lambda b, margin: b.less_optimism(statistic.value, margin, optimism(b))
+            statistic, lambda b, margin: b.bias_corrected(statistic.value, margin, optimism(b))
         )
 
     def _resampled(
@@ -134,43 +149,50 @@ class ClassificationEstimator:
             if independent.error > 1e-12:
                 inflation = max(1.0, (margin / independent.margin(self._level)) ** 2)
             elif events := self._class_sizes[1]:
-                inflation = replace(self.design, group=None).size(self.ranked.event) / events
+                inflation = (
+                    replace(self.design, group=None).effective_size(self.ranked.event) / events
+                )
         bootstrap = replace(self._bootstrap, inflation=inflation)
         return MetricResult(statistic.value, influence, resample(bootstrap, margin))
 
     def _isotonic_optimism(self, bootstrap: Bootstrap) -> Floats:
         if bootstrap not in self._optimism:  # two metrics share it
-            wary = self._ladder.under_a_non_event(self._unseen_weight)
-            unseen = (isotonic_loss(wary) - isotonic_loss(self._ladder)) / self.design.weight.sum()
-            self._optimism[bootstrap] = bootstrap.isotonic_optimism(*self._rungs) + unseen
+            pessimistic = self._bins.with_top_non_event(self._unseen_weight)
+            unseen = (
+                isotonic_loss(pessimistic) - isotonic_loss(self._bins)
+            ) / self.design.weight.sum()
+            self._optimism[bootstrap] = bootstrap.isotonic_optimism(*self._bin_totals) + unseen
         return self._optimism[bootstrap]
 
     def _margin(self, influence: Floats) -> float:
-        return self.design.spread(influence).margin(self._level)
+        return self.design.standard_error(influence).margin(self._level)
 
     def _decile_variances(self) -> Floats:
-        squares = self.design.squared_weight * self._forecasts.residuals() ** 2
+        squares = self.design.squared_weight * self._probability_metrics.residuals() ** 2
         return np.asarray(
-            np.bincount(self._forecasts.decile, squares) / self.design.weight.sum() ** 2
+            np.bincount(self._probability_metrics.decile, squares) / self.design.weight.sum() ** 2
         )
 
     @cached_property
     def _class_sizes(self) -> tuple[float, float]:
-        return self.design.size(~self.ranked.event), self.design.size(self.ranked.event)
+        return self.design.effective_size(~self.ranked.event), self.design.effective_size(
+            self.ranked.event
+        )
 
     @cached_property
     def _unseen_weight(self) -> float:
-        """A quarter of a typical non-event, for bounds that must allow for one at the very top.
+        """The weight of the unseen top-scoring non-event that some bounds allow for.
 
-        Such a row costs a great deal and is easily missed, above all when non-events are sampled.
+        It is a quarter of a typical non-event's. Such a row changes the metrics greatly, and a
+        sample can easily lack one, above all when non-events are sampled.
         """
-        return float(self._ladder.non_events.sum()) / self._class_sizes[0] / 4
+        return float(self._bins.non_events.sum()) / self._class_sizes[0] / 4
 
     @cached_property
-    def _rungs(self) -> tuple[Floats, Floats]:
-        weights = np.stack([self._ladder.non_events, self._ladder.events])
-        return weights, self._ladder.totals(self.design.squared_weight)
+    def _bin_totals(self) -> tuple[Floats, Floats]:
+        weights = np.stack([self._bins.non_events, self._bins.events])
+        return weights, self._bins.totals(self.design.squared_weight)
 
 
-def _reading(statistic: Statistic, interval: Interval | None) -> MetricResult:
+def _result(statistic: Statistic, interval: Interval | None) -> MetricResult:
     return MetricResult(statistic.value, statistic.influence(), interval)

@@ -1,4 +1,4 @@
-"""From an influence function to a margin of error, given how the rows were sampled."""
+"""Standard errors from influence functions, allowing for weights and groups."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,50 +23,50 @@ class StandardError:
         return self.error * float(stdtrit(self.freedom, (1 + level) / 2))
 
     def p_value(self, difference: float) -> float:
-        """Return the two-sided chance of so large a difference where there is none."""
+        """Return the two-sided p-value of a difference, against a true difference of zero."""
         from scipy.special import stdtr
 
         return 2 * float(stdtr(self.freedom, -abs(difference) / self.error))
 
 
 @dataclass(frozen=True)
-class Design:
+class SamplingDesign:
     """The independent units of a sample: its groups if it has any, or else its rows."""
 
     weight: Floats
     squared_weight: Floats
     group: Ints | None = None  # numbered from 0 with none skipped
-    order: Ints | None = None  # where each entry stood before ranking, to pair models up
+    order: Ints | None = None  # each entry's position before ranking, for paired comparisons
     count: Ints | None = None  # the rows in each entry, where they are pooled
 
     def contributions(self, influence: Floats) -> Floats:
         """Return what each unit adds to an estimate's error, in an order common to all models."""
         if self.group is not None:
             return np.bincount(self.group, self.weight * influence).astype(np.float64, copy=False)
-        own = np.sqrt(self.squared_weight) * influence
+        by_entry = np.sqrt(self.squared_weight) * influence
         if self.order is None:
-            return own
-        contributions = np.empty(len(own))
-        contributions[self.order] = own
+            return by_entry
+        contributions = np.empty(len(by_entry))
+        contributions[self.order] = by_entry
         return contributions
 
-    def spread(self, influence: Floats, *, student: bool = True) -> StandardError:
-        """Return the spread of an estimate.
+    def standard_error(self, influence: Floats, *, student: bool = True) -> StandardError:
+        """Return the standard error of an estimate.
 
-        ``student`` allows for the error in the standard error itself; with groups that is always
-        done, as they may be few.
+        ``student`` uses a t distribution, to allow for the error in the standard error itself. With
+        groups that is always done, as they may be few.
         """
         if self.group is not None:
-            return _student(self.contributions(influence) ** 2)
+            return _satterthwaite(self.contributions(influence) ** 2)
         if not student:
             return StandardError(self.error_of_independent_rows(influence))
-        return _student(self.squared_weight * influence**2, self.count)
+        return _satterthwaite(self.squared_weight * influence**2, self.count)
 
-    def spread_of_sum(self, contributions: Floats, *, student: bool) -> StandardError:
-        """Return the spread of a sum over the units."""
+    def standard_error_of_sum(self, contributions: Floats, *, student: bool) -> StandardError:
+        """Return the standard error of a sum over the units."""
         squares = contributions**2
         return (
-            _student(squares)
+            _satterthwaite(squares)
             if student or self.group is not None
             else StandardError(sqrt(squares.sum()))
         )
@@ -75,8 +75,8 @@ class Design:
         """Return the standard error that ignores the groups."""
         return sqrt(np.einsum("i,i,i", self.squared_weight, influence, influence))
 
-    def size(self, among: Bools) -> float:
-        """Return how many units of equal weight some of the entries are worth (Kish)."""
+    def effective_size(self, among: Bools) -> float:
+        """Return the effective sample size of some of the entries, in independent units (Kish)."""
         weight = float(self.weight.sum(where=among))
         if self.group is None:
             squares = float(self.squared_weight.sum(where=among))
@@ -86,7 +86,7 @@ class Design:
 
     @cached_property
     def is_one_unit(self) -> bool:
-        """Whether there is nothing to estimate a spread from."""
+        """Whether there is only one unit, so that no variance can be estimated."""
         if self.group is not None:
             return not self.group.any()
         return (len(self.weight) if self.count is None else int(self.count.sum())) == 1
@@ -94,12 +94,19 @@ class Design:
     @cached_property
     def common_weight(self) -> float | None:
         """The weight of every row, if the rows are independent and weigh the same."""
-        each = self.squared_weight / self.weight
-        return float(each[0]) if self.group is None and np.ptp(each) <= 1e-9 * each[0] else None
+        row_weight = self.squared_weight / self.weight
+        return (
+            float(row_weight[0])
+            if self.group is None and np.ptp(row_weight) <= 1e-9 * row_weight[0]
+            else None
+        )
 
 
-def _student(squares: Floats, count: Ints | None = None) -> StandardError:
-    """Use Satterthwaite's degrees of freedom: a variance that few units dominate is ill known."""
+def _satterthwaite(squares: Floats, count: Ints | None = None) -> StandardError:
+    """Return a standard error with Satterthwaite's degrees of freedom.
+
+    They are low when a few units dominate the variance, which is then poorly estimated.
+    """
     variance, units = float(squares.sum()), len(squares) if count is None else int(count.sum())
     if not 0 < variance < inf or units < 2:
         return StandardError(sqrt(variance))
@@ -110,5 +117,5 @@ def _student(squares: Floats, count: Ints | None = None) -> StandardError:
 
 
 def renumbered(group: Ints | None) -> Ints | None:
-    """Return the groups, numbered as a design needs them."""
+    """Return the groups numbered from 0, with no number skipped."""
     return None if group is None else np.unique(group, return_inverse=True)[1]

@@ -15,7 +15,7 @@ class Interval(NamedTuple):
     upper: float
     method: str
 
-    def through(self, function: Callable[[float], float]) -> "Interval":
+    def transform(self, function: Callable[[float], float]) -> "Interval":
         """Return the interval of a monotone function of the quantity."""
         lower, upper = sorted((function(self.lower), function(self.upper)))
         return Interval(lower, upper, self.method)
@@ -27,37 +27,41 @@ def symmetric(value: float, margin: float, method: str = "sandwich") -> Interval
 
 
 def on_log_scale(value: float, margin: float) -> Interval:
-    """Return an interval for a positive quantity, which reaches further up than down."""
+    """Return an interval for a positive quantity, symmetric on the log scale."""
     factor = exp(min(margin / value, 700)) if value else 1.0
     return Interval(value / factor, value * factor, "log")
 
 
 def of_skill(value: float, margin: float) -> Interval:
-    """Return an interval for 1 less a ratio of losses."""
-    return on_log_scale(1 - value, margin).through(lambda ratio: 1 - ratio)
+    """Return an interval for a skill score, which is 1 minus a ratio of losses."""
+    return on_log_scale(1 - value, margin).transform(lambda ratio: 1 - ratio)
 
 
 def on_logit_scale(value: float, margin: float, method: str = "logit") -> Interval:
     """Return an interval for a quantity strictly between 0 and 1."""
-    reach = margin / (value * (1 - value))
-    lower, upper = sigmoid([logit(value) - reach, logit(value) + reach]).tolist()
+    half_width = margin / (value * (1 - value))
+    lower, upper = sigmoid([logit(value) - half_width, logit(value) + half_width]).tolist()
     return Interval(lower, upper, method)
 
 
-def binomial(share: float, trials: float, level: float) -> Interval:
+def binomial(proportion: float, trials: float, level: float) -> Interval:
     """Return the Clopper-Pearson interval; the trials need not be a whole number."""
     from scipy.special import betaincinv
 
-    hits, misses, tail = share * trials, (1 - share) * trials, (1 - level) / 2
-    lower = float(betaincinv(hits, misses + 1, tail)) if share > 0 else 0.0
-    upper = float(betaincinv(hits + 1, misses, 1 - tail)) if share < 1 else 1.0
+    successes, failures, tail = proportion * trials, (1 - proportion) * trials, (1 - level) / 2
+    lower = float(betaincinv(successes, failures + 1, tail)) if proportion > 0 else 0.0
+    upper = float(betaincinv(successes + 1, failures, 1 - tail)) if proportion < 1 else 1.0
     return Interval(lower, upper, "binomial")
 
 
-def effective_trials(share: float, margin: float, level: float) -> float | None:
+def effective_trials(proportion: float, margin: float, level: float) -> float | None:
     """Return the binomial trials that would give this margin (Korn and Graubard), if any would.
 
     For independent rows of equal weight it is their number.
     """
     variance = (margin / StandardError(1).margin(level)) ** 2
-    return share * (1 - share) / variance if 0 < share * (1 - share) < 1e12 * variance else None
+    return (
+        proportion * (1 - proportion) / variance
+        if 0 < proportion * (1 - proportion) < 1e12 * variance
+        else None
+    )

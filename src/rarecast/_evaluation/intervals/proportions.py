@@ -1,4 +1,4 @@
-"""Binomial intervals for the metrics that are one part of the confusion matrix over another."""
+"""Binomial intervals for the metrics that are proportions of confusion-matrix cells."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -8,13 +8,13 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._evaluation.intervals import formulas
-from rarecast._evaluation.intervals.design import Design, StandardError
+from rarecast._evaluation.intervals.design import SamplingDesign, StandardError
 from rarecast._evaluation.intervals.formulas import Interval
 from rarecast._metrics.catalogue import COUNTS
-from rarecast._metrics.confusion import FN, FP, TN, TP, Confusion
+from rarecast._metrics.confusion import FN, FP, TN, TP, ConfusionMatrix
 
 # The cells that count as successes, and those that count as failures.
-SHARES = {
+PROPORTIONS = {
     "tp": ([TP], [FP, TN, FN]),
     "fp": ([FP], [TP, TN, FN]),
     "tn": ([TN], [TP, FP, FN]),
@@ -31,27 +31,31 @@ SHARES = {
 }
 
 
-class Shares:
-    """Bounds the metrics in SHARES, each of which is a function of one binomial share."""
+class BinomialIntervals:
+    """Intervals for the metrics in PROPORTIONS, each a function of one binomial proportion."""
 
-    def __init__(self, confusion: Confusion, design: Design, level: float) -> None:
+    def __init__(self, confusion: ConfusionMatrix, design: SamplingDesign, level: float) -> None:
         self._confusion, self._design, self._level = confusion, design, level
 
     def interval(self, metric: str) -> Interval:
         """Return the interval of a metric that is defined on these rows."""
-        share = self._binomial(*SHARES[metric])
+        proportion = self._binomial(*PROPORTIONS[metric])
         if metric in COUNTS:
-            return share.through(lambda part: part * float(self._confusion.counts.sum()))
+            return proportion.transform(
+                lambda fraction: fraction * float(self._confusion.counts.sum())
+            )
         if metric == "f1":
-            return share.through(lambda overlap: 2 * overlap / (1 + overlap))
+            return proportion.transform(lambda jaccard: 2 * jaccard / (1 + jaccard))
         if metric == "uncertainty":
-            bounds = share.through(lambda rate: rate * (1 - rate))
-            return bounds._replace(upper=0.25) if share.lower < 0.5 < share.upper else bounds
-        return share
+            bounds = proportion.transform(lambda rate: rate * (1 - rate))
+            return (
+                bounds._replace(upper=0.25) if proportion.lower < 0.5 < proportion.upper else bounds
+            )
+        return proportion
 
     @cached_property
     def row_weights(self) -> Floats:
-        """What a row of each cell weighs. An empty cell goes by its class, or else by all rows."""
+        """The typical row weight in each cell. An empty cell takes its class's, or all rows'."""
         counts, squares = self._confusion.counts, self._squares
         row = np.full(4, squares.sum() / counts.sum())
         for total, square in ((counts + counts[::-1], squares + squares[::-1]), (counts, squares)):
@@ -61,21 +65,23 @@ class Shares:
     def _binomial(self, successes: list[int], failures: list[int]) -> Interval:
         counts, design = self._confusion.counts, self._design
         total = float(counts[successes].sum() + counts[failures].sum())
-        share = float(counts[successes].sum()) / total
+        proportion = float(counts[successes].sum()) / total
         influence = np.zeros(4)
-        influence[successes], influence[failures] = (1 - share) / total, -share / total
+        influence[successes], influence[failures] = (1 - proportion) / total, -proportion / total
         if design.group is None:
-            spread = StandardError(sqrt(self._squares @ influence**2))
+            error = StandardError(sqrt(self._squares @ influence**2))
         else:
-            spread = design.spread(influence[self._confusion.cell])
-        trials = formulas.effective_trials(share, spread.margin(self._level), self._level)
+            error = design.standard_error(influence[self._confusion.cell])
+        trials = formulas.effective_trials(proportion, error.margin(self._level), self._level)
         if trials is None:
-            # One outcome was never seen, so ask how many chances a row of that kind had to appear.
-            trials = total / float(self.row_weights[failures if share else successes].max())
+            # One outcome never occurred, so count the trials in rows of that outcome's weight.
+            trials = total / float(self.row_weights[failures if proportion else successes].max())
             if design.group is not None:
                 among = np.isin(range(4), successes + failures)[self._confusion.cell]
-                trials *= design.size(among) / replace(design, group=None).size(among)
-        return formulas.binomial(share, trials, self._level)
+                trials *= design.effective_size(among) / replace(design, group=None).effective_size(
+                    among
+                )
+        return formulas.binomial(proportion, trials, self._level)
 
     @cached_property
     def _squares(self) -> Floats:

@@ -1,4 +1,4 @@
-"""From a curve's name to its drawing, on a user's Axes or as SVG for the page."""
+"""Drawing a curve by name, on a user's Axes or as SVG for the HTML page."""
 
 import io
 import re
@@ -31,17 +31,17 @@ _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
     "actual": others.actual,
     "residuals": others.residuals,
 }
-_INK = "#39424c"
+_TEXT_COLOUR = "#39424c"
 _PAGE_STYLE = {
-    "svg.fonttype": "none",  # the browser sets the text, so it can be searched and any script shows
+    "svg.fonttype": "none",  # the browser renders text: it is searchable, in any script
     "font.size": 10.5,
-    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], _INK),
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], _TEXT_COLOUR),
 }
-_LINE = 0.19  # inches for a line of text
+_LINE_HEIGHT = 0.19  # inches for a line of text
 _STYLE_LOCK = threading.Lock()  # Matplotlib's style is global while it is in force
 _NOT_FOR_INLINE_USE = re.compile(r'<style.*?</style>|(?<=<g) id="[^"]*"', re.DOTALL)
 _PATH = re.compile(r'<path d="[^"]*"')
-_UNSEEN_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
+_EXCESS_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 
 
 def plot(results: Lookup, name: str, ax: Axes | None) -> Axes:
@@ -53,19 +53,19 @@ def plot(results: Lookup, name: str, ax: Axes | None) -> Axes:
     from matplotlib import pyplot
 
     figure = pyplot.figure()
-    ax = _fill(figure, results, name, frame, width=6.4)
+    ax = _draw_figure(figure, results, name, frame, width=6.4)
     legends = filter(None, (each.get_legend() for each in figure.axes))
-    key_height = sum(legend.get_window_extent().height for legend in legends) / figure.dpi
-    figure.set_figheight(figure.get_figheight() + key_height)
+    legend_height = sum(legend.get_window_extent().height for legend in legends) / figure.dpi
+    figure.set_figheight(figure.get_figheight() + legend_height)
     return ax
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """A chart as inline SVG, which can say where on it a value lies.
+    """A chart as inline SVG, which can convert data coordinates to positions on it.
 
-    Its keys are apart from it, a list of swatches and labels for each panel, so that the browser
-    can wrap the labels and keep them at a readable size.
+    The legends are kept outside the SVG, as a list of swatches and labels for each panel, so that
+    the browser can wrap the labels and keep them at a readable size.
     """
 
     svg: str
@@ -83,18 +83,20 @@ class Drawing:
 
 
 def drawing(results: Lookup, name: str) -> Drawing:
-    """Draw for the page, alike whatever style the user has set."""
+    """Draw a chart for the page, independently of the user's Matplotlib style."""
     frame = curve(results.evidence, name)
-    look = _PAGE_STYLE | {"svg.hashsalt": name}  # fixed, and distinct, ids
-    with _STYLE_LOCK, matplotlib.style.context(["default", look]), warnings.catch_warnings():
+    properties = _PAGE_STYLE | {
+        "svg.hashsalt": name
+    }  # ids are reproducible, and differ between charts
+    with _STYLE_LOCK, matplotlib.style.context(["default", properties]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure()
-        ax = _fill(figure, results, name, frame, width=5.0)
-        keys = [_take_key(each) for each in figure.axes]
+        ax = _draw_figure(figure, results, name, frame, width=5.0)
+        keys = [_extract_legend(each) for each in figure.axes]
         return Drawing(_svg(figure), keys, frozenset(frame["model"]), ax)
 
 
-def _take_key(ax: Axes) -> list[tuple[str, str]]:
+def _extract_legend(ax: Axes) -> list[tuple[str, str]]:
     if (legend := ax.get_legend()) is None:
         return []
     legend.remove()
@@ -114,36 +116,40 @@ def _swatch(handle: Artist) -> str:
 def _svg(figure: Figure) -> str:
     out, no_metadata = io.StringIO(), dict.fromkeys(["Creator", "Date", "Format", "Type"])
     figure.savefig(out, format="svg", dpi=160, metadata=no_metadata, transparent=True)
-    svg = _PATH.sub(lambda path: _UNSEEN_DIGITS.sub("", path[0]), out.getvalue())
+    svg = _PATH.sub(lambda path: _EXCESS_DIGITS.sub("", path[0]), out.getvalue())
     box = re.search(r'viewBox="[^"]*"', svg)
     body = _NOT_FOR_INLINE_USE.sub("", svg[svg.index(">", svg.index("<svg")) :])
     return f'<svg {box[0] if box else ""} aria-hidden="true"{body}'
 
 
-def _fill(figure: Figure, results: Lookup, name: str, frame: pl.DataFrame, width: float) -> Axes:
-    """Draw a chart, and size its figure. Room for the keys is left to the caller."""
+def _draw_figure(
+    figure: Figure, results: Lookup, name: str, frame: pl.DataFrame, width: float
+) -> Axes:
+    """Draw a chart, and size its figure. The caller adds any room for the legends."""
     figure.set_layout_engine("constrained")
-    several, usual = len(results.models) > 1, 0.66 * width
+    several, usual_height = len(results.models) > 1, 0.66 * width
     if name != "reliability":
         ax = figure.add_subplot()
         _DRAW[name](ax, frame, results)
         has_rows = name == "importance" or (name == "histogram" and several)
-        figure.set_size_inches(width, max(usual, _height_of_rows(ax) + 0.6 if has_rows else 0))
+        figure.set_size_inches(
+            width, max(usual_height, _height_of_rows(ax) + 0.6 if has_rows else 0)
+        )
         return ax
     grid = figure.add_gridspec(2)
     above, below = figure.add_subplot(grid[0]), figure.add_subplot(grid[1])
     probabilities.reliability(above, frame, results)
-    spread = curve(results.evidence, "histogram").join(
+    histogram = curve(results.evidence, "histogram").join(
         frame, "model", "semi", maintain_order="left"
     )
-    probabilities.histogram(below, spread, results, above.get_xlim())
+    probabilities.histogram(below, histogram, results, above.get_xlim())
     above.set_xlabel("")
-    heights = [usual, _height_of_rows(below) if several else 0.3 * width]
+    heights = [usual_height, _height_of_rows(below) if several else 0.3 * width]
     grid.set_height_ratios(heights)
     figure.set_size_inches(width, sum(heights) + 0.9)
     return above
 
 
 def _height_of_rows(ax: Axes) -> float:
-    """Return the inches that a chart needs whose y axis counts lines of text."""
-    return _LINE * float(np.ptp(ax.get_ylim()))
+    """Return the height in inches of a chart whose y axis is in lines of text."""
+    return _LINE_HEIGHT * float(np.ptp(ax.get_ylim()))

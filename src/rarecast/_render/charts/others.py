@@ -1,4 +1,4 @@
-"""Column importance, and the charts of a regression."""
+"""The column importance chart, and the regression charts."""
 
 import numpy as np
 import polars as pl
@@ -7,22 +7,22 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rarecast._render.charts import style
-from rarecast._render.charts.style import OVERLAY, Key
+from rarecast._render.charts.style import OVERLAY, LegendEntries
 from rarecast._render.content.lookup import Lookup
 
-_MOST_COLUMNS = 15
+_MAX_COLUMNS = 15
 _NAME_WIDTH = 22
 _MARKERS = "os^Dv<>P"
 
 
 def importance(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw the columns that move the score most. A unit of the y axis is a line of text."""
-    top = frame.head(_MOST_COLUMNS).reverse()
+    top = frame.head(_MAX_COLUMNS).reverse()
     names = [style.wrapped(name, _NAME_WIDTH) for name in top["feature"]]
     heights = np.array([style.line_count(name) + 0.3 for name in names])
     centres = heights.cumsum() - heights / 2
     ax.barh(centres, top["importance"], height=0.8, color=style.BLUE)
-    ax.set_yticks(centres, names, **style.as_written(names))
+    ax.set_yticks(centres, names, **style.literal_text(names))
     ax.set_ylim(0, heights.sum())
     rest = f" (top {top.height} of {frame.height:,})" if frame.height > top.height else ""
     style.finish(ax, f"Mean effect on the log-odds{rest}", "")
@@ -31,25 +31,29 @@ def importance(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
 
 def actual(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw the actual values against the predicted ones."""
-    key = _scatter(ax, frame, results, "actual")
+    entries = _scatter(ax, frame, results, "actual")
     start = frame["predicted"][0]
-    key.append((ax.axline((start, start), slope=1, **OVERLAY), "perfect"))
-    style.finish(ax, "Predicted", "Actual", key)
+    entries.append((ax.axline((start, start), slope=1, **OVERLAY), "perfect"))
+    style.finish(ax, "Predicted", "Actual", entries)
 
 
 def residuals(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw the errors against the predicted values."""
-    key = _scatter(ax, frame, results, "residual")
-    key.append((ax.axhline(0, **OVERLAY), "perfect"))
-    style.finish(ax, "Predicted", "Actual less predicted", key)
+    entries = _scatter(ax, frame, results, "residual")
+    entries.append((ax.axhline(0, **OVERLAY), "perfect"))
+    style.finish(ax, "Predicted", "Actual minus predicted", entries)
 
 
-def _scatter(ax: Axes, frame: pl.DataFrame, results: Lookup, y: str) -> Key:
-    key: Key = []
+def _scatter(ax: Axes, frame: pl.DataFrame, results: Lookup, y: str) -> LegendEntries:
+    entries: LegendEntries = []
     for index, (model, points, line) in enumerate(style.by_model(frame, results)):
-        look = {"color": line["color"], "marker": _MARKERS[index % len(_MARKERS)], "linestyle": ""}
+        properties = {
+            "color": line["color"],
+            "marker": _MARKERS[index % len(_MARKERS)],
+            "linestyle": "",
+        }
         opacity = min(0.8, max(0.2, 300 / frame.height))
-        # As an image, thousands of dots take a few kilobytes of the page.
+        # Rasterised, thousands of points add only a few kilobytes to the page.
         ax.plot(
             points["predicted"],
             points[y],
@@ -57,10 +61,10 @@ def _scatter(ax: Axes, frame: pl.DataFrame, results: Lookup, y: str) -> Key:
             markeredgewidth=0,
             alpha=opacity,
             rasterized=True,
-            **look,
+            **properties,
         )
-        key.append((Line2D([], [], markersize=4, **look), model))
+        entries.append((Line2D([], [], markersize=4, **properties), model))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(5))
         axis.set_major_formatter(FuncFormatter(style.decimal))
-    return key
+    return entries

@@ -1,4 +1,4 @@
-"""What the charts have in common. It is set on each Axes, so a user's own style is left alone."""
+"""The charts' shared style. It is set on each Axes, so a user's own style is left alone."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,11 +26,11 @@ _DASHES = ("-", (0, (4, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.5, 1.2, 1.5)), "-", "-
 MOST_MODELS = len(_COLOURS)
 REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": (0, (4, 3)), "zorder": 1.8}
 OVERLAY: dict[str, Any] = {**REFERENCE, "color": "#222222", "zorder": 3}
-FULL_LINE = 44  # the characters that fit across a chart
+CHARACTERS_PER_LINE = 44  # the characters that fit across a chart
 _PIECES = re.compile(r"[^\s_]*[\s_]|[^\s_]+")
 
 Line = dict[str, Any]
-Key = list[tuple[Artist, str]]
+LegendEntries = list[tuple[Artist, str]]
 
 
 def lines(results: Lookup) -> dict[str, Line]:
@@ -49,18 +49,18 @@ def by_model(frame: pl.DataFrame, results: Lookup) -> Iterator[tuple[str, pl.Dat
             yield model, parts[(model,)], line
 
 
-def finish(ax: Axes, x_label: str, y_label: str, key: Key | None = None) -> None:
-    """Label and tidy a chart. The key goes above it, where it can hide no curve."""
+def finish(ax: Axes, x_label: str, y_label: str, entries: LegendEntries | None = None) -> None:
+    """Label and style a chart. The legend goes above it, where it hides no curve."""
     ax.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(length=0, pad=5)
     ax.grid(color=PALE, linewidth=0.7)
-    if key:
-        labels = [wrapped(label, FULL_LINE) for _, label in key]
+    if entries:
+        labels = [wrapped(label, CHARACTERS_PER_LINE) for _, label in entries]
         longest = max(map(cell_len, labels))
         legend = ax.legend(
-            [artist for artist, _ in key],
+            [artist for artist, _ in entries],
             labels,
             loc="lower left",
             bbox_to_anchor=(0, 1.01),
@@ -72,10 +72,10 @@ def finish(ax: Axes, x_label: str, y_label: str, key: Key | None = None) -> None
             columnspacing=1.4,
         )
         for text in legend.get_texts():
-            text.set(**as_written(labels))
+            text.set(**literal_text(labels))
 
 
-def mark(ax: Axes, x: float | None, y: float | None, colour: str) -> Key:
+def mark(ax: Axes, x: float | None, y: float | None, colour: str) -> LegendEntries:
     """Put a dot where the report's own threshold falls."""
     if x is None or y is None:
         return []
@@ -117,8 +117,8 @@ def line_count(text: str) -> int:
     return text.count("\n") + 1
 
 
-def as_written(names: Sequence[str]) -> dict[str, Any]:
-    """Return the text properties under which users' names show, and are never read as TeX."""
+def literal_text(names: Sequence[str]) -> dict[str, Any]:
+    """Return text properties that show users' names literally: no TeX, and fonts that fit them."""
     families = list(rcParams["font.family"])
     default = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
     for character in dict.fromkeys("".join(names)):

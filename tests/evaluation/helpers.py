@@ -1,4 +1,4 @@
-"""Short ways to read a report."""
+"""Helpers that read values from a report, and synthetic calibrated data."""
 
 import numpy as np
 
