@@ -13,9 +13,10 @@ import xlsxwriter
 import rarecast
 from rarecast._cli.main import cli, main
 from rarecast._cli.options import READING
+from rarecast._core.runner import Threads
 from rarecast._storage.archive import load_model
-from rarecast._workflows import compare
-from rarecast._workflows.labelled import assess
+from rarecast._workflows import evidence
+from rarecast._workflows.evaluate import evaluate_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
@@ -183,7 +184,8 @@ def in_python(command, data, keywords):
             report = model.retune(table, **keywords).report
         case "evaluate":  # Model.evaluate has only `target`, and calls this
             keywords.pop("n_jobs", None)
-            report = rarecast.Report(assess(load_model(keywords.pop("model")), table, **keywords))
+            artifact = load_model(keywords.pop("model"))
+            report = rarecast.Report(evaluate_model(artifact, table, Threads(), **keywords)[0])
         case _:
             return of_arrays(rarecast.read_table(table), **keywords)
     return comparable(report.to_dict())
@@ -240,8 +242,8 @@ def test_every_flag_has_an_entry(command):
 def test_a_flag_gives_what_its_keyword_gives(command, name, folder, without, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     # The bootstrap is half of the time that compare takes, and no flag of compare sets it.
-    quick = partial(compare.evaluate_scored, n_resamples=0)
-    monkeypatch.setattr(compare, "evaluate_scored", quick)
+    quick = partial(evidence.evaluate_scored, n_resamples=0)
+    monkeypatch.setattr(evidence, "evaluate_scored", quick)
     flag = FLAGS[command][name]
     usual = USUAL[command] | flag.beside
     before = ["model"] if command in ("predict", "retune") else []

@@ -173,7 +173,9 @@ def outbreaks(seed, first_day=0):
 def test_bursts_within_groups_are_no_drift_no_trend_and_no_leak():
     def signs(table):
         model = rarecast.train(table, "y", learner="logistic", groups="farm", time="t", test_size=0)
-        uses_day = any(term.feature == 1 for term in model._artifact.model.ensemble.bags[0].terms)
+        uses_day = any(
+            term.feature == 1 for term in model._artifact.model.ensemble.components[0].terms
+        )
         return {*codes(model), *["trend"] * uses_day} & {"event-rate-drift", "trend", "leakage"}
 
     assert sum(len(signs(outbreaks(seed))) for seed in range(8)) <= 1

@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 from rarecast._core.column import Column
-from rarecast._drift.reference import build_reference, drift_counts, drift_findings
+from rarecast._drift.bins import MISSING
+from rarecast._drift.findings import drift_findings
+from rarecast._drift.reference import build_reference, detect_drift, drift_counts
 from rarecast._features.inputs import Input, Schema
 
 REGIONS, SHOPS = ("north", "south", "east", "west", ""), tuple(f"shop {n}" for n in range(3_000))
@@ -45,6 +47,16 @@ def scored(matrix, shift=0.0):
 
 def profile_of(matrix, probability, flagged, weight=None):
     return build_reference(SCHEMA, matrix, probability, flagged, flagged, weight)
+
+
+def test_drift_is_found_as_data_before_it_is_put_into_words(reference):
+    matrix = population(1, 3000)
+    matrix[:1500, AT["age"]] = np.nan
+    drift = detect_drift(reference, drift_counts(reference, *scored(matrix)))
+    [shift] = drift.columns
+    assert (shift.bins.name, shift.first, shift.before) == ("age", MISSING, 0)
+    assert shift.after == pytest.approx(0.5, abs=0.01)
+    assert (drift.scores, drift.alert_rate) == (None, None)
 
 
 def findings(reference, *batch):

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rarecast._features.derivation import Derived, Deriver
+from rarecast._core.column import Column
+from rarecast._features.derivation import Derived, Deriver, describe_features
 from rarecast._features.encodings import Encoding, EncodingRows
+from rarecast._features.inputs import Input, Schema
 
 
 def derived(feature, *rows):
@@ -58,3 +60,21 @@ def test_a_rows_own_label_does_not_reach_its_risk():
     )
     assert abs(np.corrcoef(own, event)[0, 1]) < 0.03
     assert np.corrcoef(derived(feature, *code), event)[0, 1] > 0.4
+
+
+def test_a_feature_knows_its_name_its_inputs_and_its_direction():
+    kinds = {"paid": "number", "billed": "number", "shop": "category", "day": "date"}
+    schema = Schema(tuple(Input(Column(name, kind)) for name, kind in kinds.items()))
+    derived = [
+        Derived("log_ratio", (0, 1)),
+        Derived("deviation", (2, 4)),
+        Derived("difference", (1, 4)),
+        Derived("difference", (0, 4)),
+        Derived("weekday", (3,)),
+    ]
+    _, residual, agreeing, opposed, weekday = describe_features(schema, derived)[4:]
+    assert residual.name == "log(paid / billed) against the usual for its shop"
+    assert residual.sources == {0: 0.25, 1: 0.25, 2: 0.5}
+    assert residual.direction == {0: 1, 1: -1, 2: 0}
+    assert (agreeing.direction, opposed.direction) == ({0: -1, 1: 1}, {0: 0, 1: 1})
+    assert (weekday.sources, weekday.direction) == ({3: 1}, {3: 0})

@@ -12,7 +12,7 @@ def log_odds(learner, matrix, event, levels=None, weight=None, offset=0.0):
     levels = np.zeros(matrix.shape[1], int) if levels is None else np.array(levels)
     ones = np.ones(len(event))
     examples = TrainingSet(matrix, levels, event, ones if weight is None else weight, offset * ones)
-    return Ensemble((learner.fit(examples, 1, 0).bag(1),)).scorer().log_odds(matrix)
+    return Ensemble((learner.fit(examples, 1, 0).model(1),)).log_odds(matrix)
 
 
 def test_logistic_equals_scikit_learn_on_standardised_and_one_hot_columns():
@@ -45,7 +45,7 @@ def test_a_line_runs_one_range_beyond_its_rows_and_then_levels_off():
     x = np.linspace(0, 1, 500)[:, None]
     event = np.random.default_rng(0).random(500) < x[:, 0]
     examples = TrainingSet(x, np.zeros(1, int), event, np.ones(500), np.zeros(500))
-    scorer = Ensemble((LogisticLearner().fit(examples, 1, 0).bag(1),)).scorer()
+    scorer = Ensemble((LogisticLearner().fit(examples, 1, 0).model(1),))
     steps = np.diff(scorer.log_odds(np.array([[-np.inf, -1, 0, 1, 2, 3]]).T))
     assert steps[2] > 3
     assert steps / steps[2] == pytest.approx([0, 1, 1, 1, 0])

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from rarecast._api.model import Model
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.column import Column
+from rarecast._core.column import Column, Roles
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
 from rarecast._drift.reference import build_reference
@@ -20,10 +20,11 @@ from rarecast._features.derivation import Derived, Deriver
 from rarecast._features.inputs import Encoder, Input, Schema
 from rarecast._learners.lightgbm.parser import freeze
 from rarecast._metrics.scores import Scored
-from rarecast._model.additive import Curve, Levels
-from rarecast._model.artifact import Artifact, Roles, TrainingRecord
+from rarecast._model.additive import AdditiveTerms, Curve, Levels
+from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.model import FrozenModel
+from rarecast._model.trees.component import Trees
 from rarecast._thresholds.decisions import Decision
 
 SCHEMA = Schema(
@@ -72,10 +73,13 @@ def artifact():
     )
     halves = (lightgbm.Dataset(matrix[i::2], event[i::2], categorical_feature=[2]) for i in (0, 1))
     ensemble = Ensemble(
-        tuple(BagModel(0.1, freeze(lightgbm.train(params, half, 15)), terms) for half in halves)
+        tuple(
+            BagModel(0.1, (Trees(freeze(lightgbm.train(params, half, 15))), AdditiveTerms(terms)))
+            for half in halves
+        )
     )
     calibration, classes = CalibrationMap("sigmoid", 0.2, 1.1), Classes("ok", "fraud")
-    held_out = Scored(ensemble.scorer().log_odds(matrix), event)
+    held_out = Scored(ensemble.log_odds(matrix), event)
     scored = held_out.with_score(calibration.apply(held_out.score))
     return Artifact(
         FrozenModel(

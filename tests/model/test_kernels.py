@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rarecast._learners.lightgbm.parser import freeze
-from rarecast._model.ensemble import BagModel, Ensemble, Scorer
+from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.trees.arrays import CATEGORY, ZERO_WIDTH, Forest
-from rarecast._model.trees.traversal import Walker
-from rarecast._model.trees.vectorized import Replayer, suits_replay
+from rarecast._model.trees.component import Trees
+from rarecast._model.trees.traversal import TraversalScorer
+from rarecast._model.trees.vectorized import VectorizedScorer, can_vectorize
 
 ODD_VALUES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-36, -1e-36, ZERO_WIDTH, -ZERO_WIDTH, -0.5, -1]
 ODD_VALUES += [2.9, 1e300, -1e300, 2.0**31, 2.0**32, 2.0**32 + 1, 5e-324]
@@ -54,12 +55,12 @@ def assert_same_bits(booster, x, rows):
     forest = freeze(booster)
     matrix = edge_rows(forest, x, rows)
     expected = booster.predict(matrix, raw_score=True, num_threads=1)
-    for way in (Replayer, Walker):
+    for way in (VectorizedScorer, TraversalScorer):
         total = np.zeros(rows)
         way(forest).add(np.ascontiguousarray(matrix.T), total)
         np.testing.assert_array_equal(total, expected, err_msg=way.__name__)
     np.testing.assert_array_equal(
-        Scorer(Ensemble((BagModel(0.0, forest),))).log_odds(matrix), expected
+        Ensemble((BagModel(0.0, (Trees(forest),)),)).log_odds(matrix), expected
     )
     return forest
 
@@ -111,7 +112,7 @@ def test_large_trees(leaves):
     y = np.random.default_rng(2).random(len(x))
     forest = assert_same_bits(fit(x, y, 2, num_leaves=leaves, objective="l2"), x, 2500)
     assert forest.splits.max() + 1 == leaves
-    assert suits_replay(forest) == (leaves <= 4096)
+    assert can_vectorize(forest) == (leaves <= 4096)
 
 
 def test_a_model_that_never_split():
@@ -130,5 +131,5 @@ def test_forests_are_cut_scaled_renumbered_and_joined():
     expected = 0.25 * first.predict(x, num_iteration=4, raw_score=True)
     expected += second.predict(x, raw_score=True)
     assert forest.n_trees == 9
-    scores = Scorer(Ensemble((BagModel(0.0, forest),))).log_odds(wider)
+    scores = Ensemble((BagModel(0.0, (Trees(forest),)),)).log_odds(wider)
     np.testing.assert_allclose(scores, expected, atol=1e-14)

@@ -11,13 +11,13 @@ from msgspec import structs
 from rich.cells import cell_len
 
 import rarecast
-from rarecast._api.evaluate import evaluate_columns
 from rarecast._core.finding import Finding
 from rarecast._render.content import numbers
 from rarecast._render.content.answer import answer
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import for_markdown, visible
 from rarecast._render.text import summary_text
+from rarecast._workflows.evaluate import evaluate_columns
 from tests.render.samples import AWKWARD, altered, scaled_odds, table, true_probabilities
 
 

@@ -14,14 +14,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import pytest
-from rarecast._storage.codec import encode
 
 import rarecast
 from rarecast import DataError, ModelFileError
 from rarecast._core.errors import UsageError
-from rarecast._model.artifact import Artifact
 from rarecast._model.ensemble import BagModel, Ensemble
-from rarecast._storage import archive
+from rarecast._storage import archive, format_1
+from rarecast._storage.archive import encode
+from rarecast._storage.conversion import to_stored
 from tests.model.models import artifact, model, rows
 
 
@@ -42,7 +42,7 @@ def write(path, manifest, arrays, **header):
 
 
 def pieces():
-    manifest, arrays = encode(artifact())
+    manifest, arrays = encode(to_stored(artifact()))
     return json.loads(manifest), bytearray(arrays)
 
 
@@ -178,7 +178,7 @@ def test_damaged_bytes_give_an_error_or_the_same_model(path):
         content[at : rng.choice([at + 1] * 9 + [None])] = damage
         path.write_bytes(content)
         try:
-            assert encode(archive.load_model(path)) == encode(artifact())
+            assert encode(to_stored(archive.load_model(path))) == encode(to_stored(artifact()))
         except ModelFileError:
             refused += 1
     assert 1500 < refused < 2000
@@ -222,7 +222,9 @@ def test_edits_under_right_checksums_give_an_error_or_probabilities(path):
 
 def test_the_page_on_the_format_names_every_field():
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text()
-    _, shapes = msgspec.json.schema_components([Artifact], schema_hook=lambda _: {"type": "array"})
+    _, shapes = msgspec.json.schema_components(
+        [format_1.Trained], schema_hook=lambda _: {"type": "array"}
+    )
     fields = {f"{name}.{key}" for name, shape in shapes.items() for key in shape["properties"]}
     rows = re.findall(r"^\| (\w*) ?\| (`.*?) \|", page, re.MULTILINE)
     documented, owner = set(), ""

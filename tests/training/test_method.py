@@ -9,18 +9,18 @@ from scipy.special import expit, logit
 
 import rarecast
 from rarecast._core.runner import Threads, silent
-from rarecast._dataset import profile as survey
-from rarecast._dataset.prepare import prepare
-from rarecast._learners.base import OneStep
+from rarecast._dataset import profile
+from rarecast._dataset.prepare import DataConfig, prepare
+from rarecast._learners.base import Learner, OneStep
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._learners.linear.learners import LogisticLearner
-from rarecast._model.additive import Curve
+from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.artifact import Artifact
 from rarecast._model.ensemble import BagModel
 from rarecast._tables.table import open_table
 from rarecast._thresholds.rules import parse_rule
 from rarecast._training.bagging import fit_bags
-from rarecast._training.config import DataConfig, TrainConfig
+from rarecast._training.config import TrainConfig
 from rarecast._training.fitting import finish, fit
 from rarecast._training.fold_data import FoldData
 from rarecast._training.pilot import fit_pilot, plain_spec
@@ -50,7 +50,7 @@ def crowded_noise(seed, rows=8000):
 @pytest.mark.parametrize("is_long", [False, True])
 @pytest.mark.parametrize("learner", ["lightgbm", "logistic"])
 def test_guided_sampling_finds_nothing_in_categories_of_noise(monkeypatch, learner, is_long):
-    monkeypatch.setattr(survey, "_NON_EVENTS", 3000 if is_long else 60_000)
+    monkeypatch.setattr(profile, "_NON_EVENTS", 3000 if is_long else 60_000)
     options = {"negatives_per_positive": 1, "test_size": 0, "threshold": "min_recall=0.8"}
     models = [
         rarecast.train(crowded_noise(seed), "y", learner=learner, **options) for seed in (0, 1)
@@ -127,7 +127,7 @@ def test_no_rows_encoding_depends_on_its_own_label(fold_of_row):
 
 
 @dataclass(frozen=True)
-class Misled:
+class Misled(Learner):
     """Trees whose validation labels are shuffled in the bag with some seed."""
 
     seed: int | None
@@ -146,7 +146,7 @@ def test_a_folds_labels_do_not_choose_the_rounds_of_the_model_that_scores_it():
     def rounds(learner):
         spec = plain_spec(data, 40)
         bagged = fit_bags(data, sample, spec, [learner], None)
-        return [bagged.by_fold[fold].bag.forest.n_trees for fold in range(5)]
+        return [bagged.by_fold[fold].model.components[0].size["tree"] for fold in range(5)]
 
     honest, misled = rounds(Misled(None)), rounds(Misled(seed=2))
     assert misled[2] == honest[2] > 60
@@ -154,7 +154,7 @@ def test_a_folds_labels_do_not_choose_the_rounds_of_the_model_that_scores_it():
 
 
 @dataclass(frozen=True)
-class Guessing:
+class Guessing(Learner):
     """A learner whose log-odds follow the column of noise."""
 
     fits: list
@@ -163,7 +163,7 @@ class Guessing:
     def fit(self, train, until, seed):
         self.fits.append(seed)
         line = Curve(2, np.array([-5.0, 5.0]), np.array([-10.0, 10.0]), 0.0)
-        return OneStep(BagModel(train.base_log_odds(), terms=(line,)))
+        return OneStep(BagModel(train.base_log_odds(), (AdditiveTerms((line,)),)))
 
 
 def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():

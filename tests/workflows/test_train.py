@@ -28,7 +28,7 @@ def test_the_correction_alone_gives_the_population_level(learner, sampling, n_ba
     table, _ = claims(30_000)
     options = {"negatives_per_positive": 1, "calibration": "none", "test_size": 0}
     model = quick(table, learner=learner, sampling=sampling, n_bags=n_bags, **options)
-    assert len(model._artifact.model.ensemble.bags) == (5 if n_bags == "auto" else 2)
+    assert len(model._artifact.model.ensemble.models) == (5 if n_bags == "auto" else 2)
     assert risk(model).mean() == pytest.approx(TRUTH.mean(), rel=0.08)
     assert np.polyfit(logit(risk(model)), logit(TRUTH), 1)[0] == pytest.approx(1, abs=0.12)
 
@@ -262,7 +262,7 @@ def test_bad_arguments_fail_before_any_data_is_read(options, message):
 def test_learner_params_reach_the_learner_under_any_alias():
     parameters = {"max_leaves": 2, "n_estimators": 7}
     model = quick(claims()[0], learner="lightgbm", learner_params=parameters)
-    assert model._artifact.model.ensemble.bags[0].forest.splits.tolist() == [1] * 7
+    assert model._artifact.model.ensemble.components[0].forest.splits.tolist() == [1] * 7
 
 
 def test_a_calibration_from_few_events_is_not_taken_for_drift():

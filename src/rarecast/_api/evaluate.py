@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from rarecast._api.report import Report
 from rarecast._core.finding import warn_of
-from rarecast._evaluation.estimates import Settings
+from rarecast._evaluation.estimates import IntervalSettings
 from rarecast._evaluation.inputs.columns import EvaluationColumns
 from rarecast._workflows.evaluate import (
     evaluate_classifiers,
@@ -74,7 +74,10 @@ def evaluate(
     >>> round(auc["estimate"], 3), auc["method"]
     (0.833, 'delong')
     """
-    rule, settings = read_rule(threshold), Settings(confidence_level, n_resamples, random_state)
+    rule, settings = (
+        read_rule(threshold),
+        IntervalSettings(confidence_level, n_resamples, random_state),
+    )
     columns = EvaluationColumns.of_arrays(y_true, "y_proba", y_proba, sample_weight, groups, by)
     return Report(evaluate_classifiers(columns, rule, pos_label, settings))
 
@@ -118,7 +121,7 @@ def evaluate_regression(
     >>> [finding.code for finding in report.findings]
     ['mape-skips-zeros']
     """
-    settings = Settings(confidence_level, n_resamples, random_state)
+    settings = IntervalSettings(confidence_level, n_resamples, random_state)
     columns = EvaluationColumns.of_arrays(y_true, "y_pred", y_pred, sample_weight, groups, by)
     warn_of(ignored_by_regression(n_resamples))
     return Report(evaluate_regressors(columns, settings))

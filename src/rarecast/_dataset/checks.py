@@ -12,7 +12,7 @@ from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import UNUSED, Split
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Schema
-from rarecast._metrics.association import p_value_of_steps
+from rarecast._metrics.association import p_value_of_periods
 
 _MOST_OF_A_CLASS = 15_000
 _FEWEST_EVENTS = 10
@@ -111,7 +111,7 @@ def _rate_drift(survey: Sample, name: str) -> list[Finding]:
     weight = rows_each * survey.weights()
     rate = np.bincount(period, weight * event) / np.bincount(period, weight)
     is_large = rate.max() >= _LARGE_RATIO * rate.min()
-    if not is_large or p_value_of_steps(period, event, survey.targets.group) > _CHANCE:
+    if not is_large or p_value_of_periods(period, event, survey.targets.group) > _CHANCE:
         return []
     message = (
         f'The event rate moves with "{name}": {", ".join(map(percentage, rate))} from '

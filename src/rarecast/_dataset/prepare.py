@@ -143,7 +143,7 @@ def prepare(
         split = plan_group_time_split(source, survey.targets, split, data_config.test_size)
     fold_ids = split.fold_ids(survey.targets)
     _check_folds(survey, fold_ids, split, place)
-    stated = table.asked_kinds(data_config.types)
+    stated = table.stated_kinds(data_config.types)
     contents = training_contents(source, survey, features, split)
     schema, on_inputs = choose_inputs(survey, fold_ids >= 0, contents, features, stated)
     if not schema.inputs:

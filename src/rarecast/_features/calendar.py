@@ -7,7 +7,7 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._features.derivation import Derived, Deriver, Operation
 from rarecast._features.inputs import Schema
-from rarecast._metrics.association import p_value_of_steps, p_value_of_trend
+from rarecast._metrics.association import p_value_of_periods, p_value_of_trend
 
 _MOST_DATES_COMPARED = 4
 _PERIODS, _CHANCE = 20, 0.01
@@ -39,7 +39,7 @@ def idle_dates(schema: Schema, matrix: Floats, event: Bools, group: Ints | None)
         days = np.nan_to_num(matrix[:, index], nan=np.finfo(float).max)
         ends = np.quantile(days, np.arange(1, _PERIODS) / _PERIODS, method="lower")
         period = np.unique(ends.searchsorted(days), return_inverse=True)[1]
-        steps = p_value_of_steps(period, event, group)
+        steps = p_value_of_periods(period, event, group)
         if min(steps, p_value_of_trend(days, period, event, group)) > _CHANCE:
             idle.append(index)
     return idle if len(idle) < len(schema.columns) else []

@@ -17,7 +17,7 @@ from rarecast._model.component import (
     require,
 )
 from rarecast._model.search import count_below
-from rarecast._model.trees.arrays import offsets
+from rarecast._model.trees.arrays import run_starts
 
 _BLOCK = 1024
 
@@ -89,7 +89,7 @@ class AdditiveTerms(Component, frozen=True, eq=False):
     def _packed(self) -> tuple[Ints, Floats, Floats]:
         """The terms as three arrays, for the kernel."""
         tables = [_segments(t) if isinstance(t, Curve) else _levels(t) for t in self.terms]
-        starts = offsets([table.shape[1] for table in tables])
+        starts = run_starts([table.shape[1] for table in tables])
         layout = [
             (term.feature, isinstance(term, Curve), starts[i], starts[i + 1])
             for i, term in enumerate(self.terms)

@@ -20,7 +20,7 @@ from rarecast._model.component import (
 )
 from rarecast._model.ensemble import Ensemble
 from rarecast._model.trees.component import Trees
-from rarecast._model.trees.traversal import MOST_CATEGORY_BITS, category_bits
+from rarecast._model.trees.traversal import MOST_CATEGORY_BITS, bitset_lengths
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import FLOORS, parse_rule
 
@@ -78,7 +78,7 @@ def _check_ensemble(ensemble: Ensemble, width: int) -> None:
     for component in ensemble.components:
         component.validate(width)
     forests = [each.forest for each in ensemble.components if isinstance(each, Trees)]
-    bits = sum(int(category_bits(forest).sum()) for forest in forests)
+    bits = sum(int(bitset_lengths(forest).sum()) for forest in forests)
     require(bits <= MOST_CATEGORY_BITS, "its category splits list codes that are too large")
 
 

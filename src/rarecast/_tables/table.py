@@ -136,7 +136,7 @@ class Table:
         """Decide from every row how to read these columns. ``types`` adds to the options'."""
         require_polars_threads("Training, or finding the kinds of columns,")
         names = [self.find(name) for name in names]
-        asked = self.asked_kinds(types)
+        asked = self.stated_kinds(types)
         known = {name: self._known_kind(name, asked.get(name)) for name in names}
         unknown = [name for name, kind in known.items() if kind is None]
         merged = {name: ColumnStats() for name in names}
@@ -151,7 +151,7 @@ class Table:
         findings += [finding for _, more_findings in decided for finding in more_findings]
         return tuple(column for column, _ in decided), findings
 
-    def asked_kinds(self, types: Mapping[str, str] | None = None) -> dict[str, Kind]:
+    def stated_kinds(self, types: Mapping[str, str] | None = None) -> dict[str, Kind]:
         """Return the kinds that the options and ``types`` ask for, by the table's own names."""
         check_types(types)
         return self._by_actual_name(self.options.types) | self._by_actual_name(types)

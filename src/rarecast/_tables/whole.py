@@ -8,7 +8,7 @@ import polars as pl
 from rarecast._core.column import Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Threads, thread_count
-from rarecast._tables.formats.source import Chunk, counted_across
+from rarecast._tables.formats.source import Chunk, joined_locator
 from rarecast._tables.names import as_written
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
 from rarecast._tables.parsing.numbers import is_exact
@@ -22,7 +22,7 @@ StoredParts = list[tuple[Part, list[Chunk]]]
 
 def read_whole(table: Table) -> tuple[pl.DataFrame, list[Finding]]:
     """Return the table and the findings about it. A clean file is read only once."""
-    asked = table.asked_kinds()
+    asked = table.stated_kinds()
     stored = [(part, _joined(part.stored_chunks(table.columns))) for part in table.parts]
     findings = [f for _, chunks in stored for chunk in chunks for f in chunk.findings]
     cells = len(table.columns) * sum(chunk.rows for _, chunks in stored for chunk in chunks)
@@ -45,7 +45,7 @@ def _joined(chunks: Iterable[Chunk]) -> list[Chunk]:
 
 
 def _join(run: list[Chunk]) -> Chunk:
-    locate = counted_across([(chunk.rows, chunk.locate) for chunk in run])
+    locate = joined_locator([(chunk.rows, chunk.locate) for chunk in run])
     columns = {name: pl.concat([chunk.columns[name] for chunk in run]) for name in run[0].columns}
     return Chunk(
         columns,

@@ -10,7 +10,7 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import TEST, Split
 from rarecast._dataset.targets import TargetReader, Targets
-from rarecast._evaluation.intervals.design import renumbered
+from rarecast._evaluation.intervals.design import renumber_groups
 from rarecast._features.inputs import Encoder
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel, Predictor
@@ -65,7 +65,7 @@ def for_storage(scored: Scored) -> Scored:
     if scored.group is None or len(scored.group) > _MOST_EXACT_ROWS:
         return scored.pooled()
     return Scored(
-        scored.score, scored.event, scored.weight, group=renumbered(scored.group)
+        scored.score, scored.event, scored.weight, group=renumber_groups(scored.group)
     ).ranked()
 
 

@@ -14,7 +14,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, about_model, option_ignored
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._evaluation.classification import evaluate_scored
-from rarecast._evaluation.estimates import Settings
+from rarecast._evaluation.estimates import IntervalSettings
 from rarecast._evaluation.findings import optimistic_threshold
 from rarecast._evaluation.inputs.arrays import (
     holds_labels,
@@ -25,7 +25,7 @@ from rarecast._evaluation.inputs.arrays import (
     read_weights,
 )
 from rarecast._evaluation.inputs.columns import EvaluationColumns, read_vectors
-from rarecast._evaluation.regression import evaluate_predictions
+from rarecast._evaluation.regression import evaluate_numeric
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scores import Scored
@@ -109,7 +109,7 @@ def evaluate_columns(
     random_state: int | None = 0,
 ) -> Evidence:
     """Evaluate the named columns of a table, reading no others. Each column is one model."""
-    settings = Settings(confidence_level, n_resamples, random_state)
+    settings = IntervalSettings(confidence_level, n_resamples, random_state)
     rule = read_rule(0.5 if threshold is None else threshold)
     models = [*probability, *prediction]
     if not models or len(set(models)) < len(models):
@@ -161,7 +161,7 @@ def evaluate_classifiers(
     columns: EvaluationColumns,
     rule: Rule,
     pos_label: object,
-    settings: Settings,
+    settings: IntervalSettings,
     *,
     labelled: Collection[str] | None = None,
     keep_rate: float | None = None,
@@ -205,9 +205,9 @@ def evaluate_classifiers(
     )
 
 
-def evaluate_regressors(columns: EvaluationColumns, settings: Settings) -> Evidence:
+def evaluate_regressors(columns: EvaluationColumns, settings: IntervalSettings) -> Evidence:
     """Evaluate numeric predictions."""
-    evidence = evaluate_predictions(
+    evidence = evaluate_numeric(
         columns.truth.numbers(),
         {name: predicted.numbers() for name, predicted in columns.predictions.items()},
         weight=read_weights(columns.weights),
@@ -230,7 +230,7 @@ def read_rule(threshold: str | float) -> Rule:
 
 def ignored_by_regression(n_resamples: int) -> list[Finding]:
     """Say so if a number of resamples was asked for."""
-    is_asked = n_resamples not in (0, Settings().n_resamples)
+    is_asked = n_resamples not in (0, IntervalSettings().n_resamples)
     return [option_ignored("n_resamples", "a regression needs no bootstrap")] if is_asked else []
 
 

@@ -15,7 +15,7 @@ from rarecast._core.odds import sigmoid
 from rarecast._learners.lightgbm.imported import Imported, combine, read_booster
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
-from rarecast._thresholds.choose import stated_threshold
+from rarecast._thresholds.choose import fixed_threshold
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import parse_rule
 
@@ -46,7 +46,7 @@ def import_models(
         boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
     parts = combine(boosters, _keep_rates(negative_keep_rate, len(boosters)))
     findings = dict.fromkeys([*doubts, *(f for booster in boosters for f in booster.findings)])
-    decision = Decision(str(rule), stated_threshold(rule))
+    decision = Decision(str(rule), fixed_threshold(rule))
     return Artifact(FrozenModel(*parts, CalibrationMap(), decision, classes)), list(findings)
 
 

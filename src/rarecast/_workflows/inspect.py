@@ -58,7 +58,7 @@ def overview(table: Table) -> Overview:
     """Read every row."""
     seen = Overview(table, findings=list(table.findings))
     # A fault of the whole file, or of the options, ends here rather than once for each column.
-    table.asked_kinds()
+    table.stated_kinds()
     seen.rows = sum(b.rows for part in table.parts for b in part.batches([], raw=table.columns[:1]))
     _infer(seen, table.columns)
     columns = [contents.column for contents in seen.contents.values()]

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
-from rarecast._calibration.fit import fit_calibration, fit_level
+from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.runner import Runner
@@ -19,7 +19,7 @@ from rarecast._evaluation.results import Basis, Retuning
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._tables.table import Table
-from rarecast._thresholds.choose import decide, stated_threshold
+from rarecast._thresholds.choose import decide, fixed_threshold
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._workflows.evidence import model_evidence
@@ -116,7 +116,7 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
         model = structs.replace(model, reference=reference)
     prevalence = prevalence or artifact.prevalence
     if prevalence and calibration.method == "none":  # nothing else has set the level
-        calibration = fit_level(rows)
+        calibration = fit_intercept(rows)
     model = structs.replace(model, calibration=calibration)
     return structs.replace(artifact, model=model, held_out=rows, test=test, prevalence=prevalence)
 
@@ -203,7 +203,7 @@ def _without_rows(artifact: Artifact, rule: Rule, recalibrates: bool) -> Artifac
             "This model was trained elsewhere and has seen no labelled rows, so only a number or "
             "costs can be set. Give retune labelled data that the model was not trained on."
         )
-    decision = Decision(str(rule), stated_threshold(rule))
+    decision = Decision(str(rule), fixed_threshold(rule))
     return structs.replace(artifact, model=structs.replace(artifact.model, decision=decision))
 
 

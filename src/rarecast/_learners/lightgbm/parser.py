@@ -16,7 +16,7 @@ from rarecast._model.trees.arrays import (
     ZERO_WIDTH,
     Forest,
     Int32s,
-    offsets,
+    run_starts,
 )
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def read_trees(text: str) -> Forest:
     )
     return Forest(
         splits=splits,
-        parent=_parents(offsets(splits), field("left_child", np.int32)),
+        parent=_parents(run_starts(splits), field("left_child", np.int32)),
         feature=field("split_feature", np.int32),
         reading=np.where(is_category, CATEGORY, reading).astype(np.uint8),
         threshold=threshold,
@@ -86,7 +86,7 @@ def _widen_zero(threshold: Floats) -> Floats:
 def _listed_codes(boundaries: Ints, words: NDArray[np.uint32]) -> tuple[Ints, Int32s]:
     """Unpack the bit set of each category split: how many codes it lists, and the codes."""
     lengths = np.diff(boundaries)
-    starts = offsets(lengths[lengths > 0])  # boundaries fall back to 0 at each new tree
+    starts = run_starts(lengths[lengths > 0])  # boundaries fall back to 0 at each new tree
     used = np.flatnonzero(words)
     bits = np.unpackbits(words[used].astype("<u4").view(np.uint8), bitorder="little")
     index, bit = np.divmod(np.flatnonzero(bits), 32)

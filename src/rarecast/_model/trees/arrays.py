@@ -72,6 +72,6 @@ class Forest(Struct, frozen=True, eq=False):
         return cls(*map(np.concatenate, zip(*map(structs.astuple, forests), strict=True)))
 
 
-def offsets(counts: ArrayLike) -> NDArray[np.int64]:
+def run_starts(counts: ArrayLike) -> NDArray[np.int64]:
     """Return the start of each run, given the runs' lengths, and then the end of the last."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

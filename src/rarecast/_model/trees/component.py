@@ -8,9 +8,9 @@ import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._model.component import Component, is_bounded, is_within, require
-from rarecast._model.trees.arrays import CATEGORY, Forest, offsets
-from rarecast._model.trees.traversal import Walker
-from rarecast._model.trees.vectorized import Replayer, suits_replay
+from rarecast._model.trees.arrays import CATEGORY, Forest, run_starts
+from rarecast._model.trees.traversal import TraversalScorer
+from rarecast._model.trees.vectorized import VectorizedScorer, can_vectorize
 
 _FEW_ROWS = 5  # below this, a traversal is quicker than the vectorized kernel
 
@@ -59,12 +59,12 @@ class Trees(Component, frozen=True, eq=False):
         return [cls(Forest.join([each.forest for each in components]))]
 
     @cached_property
-    def _for_few_rows(self) -> Walker:
-        return Walker(self.forest)
+    def _for_few_rows(self) -> TraversalScorer:
+        return TraversalScorer(self.forest)
 
     @cached_property
-    def _for_many_rows(self) -> Replayer | Walker:
-        return Replayer(self.forest) if suits_replay(self.forest) else self._for_few_rows
+    def _for_many_rows(self) -> VectorizedScorer | TraversalScorer:
+        return VectorizedScorer(self.forest) if can_vectorize(self.forest) else self._for_few_rows
 
 
 def _check_forest(forest: Forest, width: int) -> None:
@@ -78,7 +78,7 @@ def _check_forest(forest: Forest, width: int) -> None:
         and len(forest.codes) == forest.listed.sum(dtype=np.int64),
         "a forest's arrays disagree in length",
     )
-    earlier = np.arange(count) - np.repeat(offsets(forest.splits)[:-1], forest.splits)
+    earlier = np.arange(count) - np.repeat(run_starts(forest.splits)[:-1], forest.splits)
     require(is_within(forest.parent, 0, earlier + 1), "a split divides a leaf that does not exist")
     require(is_within(forest.feature, 0, width), "a split reads a feature that does not exist")
     require(is_within(forest.reading, 0, CATEGORY + 1), "a split is of an unknown kind")

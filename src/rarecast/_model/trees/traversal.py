@@ -17,7 +17,7 @@ from rarecast._model.trees.arrays import (
     ZERO_WIDTH,
     Forest,
     Int32s,
-    offsets,
+    run_starts,
 )
 
 # One record holds all that a step reads, for cache locality. A link is the index of a split, or the
@@ -48,15 +48,17 @@ class _LinkedTrees(NamedTuple):
     expected: Floats  # for each link: the mean output of the training rows that reached it
 
 
-def category_bits(forest: Forest) -> Ints:
+def bitset_lengths(forest: Forest) -> Ints:
     """Return the length of each split's bitset: its largest category code plus one."""
     bits = np.zeros(len(forest.listed), np.int64)
     has_codes = forest.listed > 0
-    bits[has_codes] = forest.codes[offsets(forest.listed)[1:][has_codes] - 1].astype(np.int64) + 1
+    bits[has_codes] = (
+        forest.codes[run_starts(forest.listed)[1:][has_codes] - 1].astype(np.int64) + 1
+    )
     return bits
 
 
-class Walker:
+class TraversalScorer:
     """A forest converted to linked nodes, for traversal."""
 
     def __init__(self, forest: Forest) -> None:
@@ -66,14 +68,14 @@ class Walker:
         nodes["feature"] = forest.feature
         nodes["zero_is_missing"] = forest.reading == NUMBER_OR_ZERO_MISSING
         nodes["missing_stays"] = forest.missing_stays & ~is_category
-        nodes["bits"] = bits = category_bits(forest)
-        starts = offsets(bits + 1)
+        nodes["bits"] = bits = bitset_lengths(forest)
+        starts = run_starts(bits + 1)
         nodes["first_bit"] = starts[:-1]
         byte, bit = np.divmod(np.repeat(starts[:-1], forest.listed) + forest.codes, 8)
         listed = np.zeros(starts[-1] // 8 + 1, np.uint8)
         np.bitwise_or.at(listed, byte, (1 << bit).astype(np.uint8))
         roots, means = _link(
-            offsets(forest.splits), forest.parent, forest.value, forest.cover, nodes
+            run_starts(forest.splits), forest.parent, forest.value, forest.cover, nodes
         )
         self._trees = _LinkedTrees(roots, nodes, listed, np.concatenate([means, forest.value]))
         self.base = float(self._trees.expected[roots].sum())

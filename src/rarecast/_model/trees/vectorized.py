@@ -25,7 +25,7 @@ from rarecast._model.trees.arrays import (
     ZERO_WIDTH,
     Bytes,
     Forest,
-    offsets,
+    run_starts,
 )
 
 Words = NDArray[np.uint64]
@@ -55,13 +55,13 @@ class SplitTests(NamedTuple):
     cut: Bytes
 
 
-def suits_replay(forest: Forest) -> bool:
+def can_vectorize(forest: Forest) -> bool:
     """Say whether vectorised scoring is faster than traversal and within its memory limit."""
     small_trees = forest.splits.max(initial=0) < _MAX_LEAVES
     return bool(small_trees) and _outcome_bytes(forest) <= _MAX_OUTCOME_BYTES
 
 
-class Replayer:
+class VectorizedScorer:
     """A forest with each split reduced to a test on one byte."""
 
     def __init__(self, forest: Forest) -> None:
@@ -70,7 +70,7 @@ class Replayer:
         padding = -forest.n_trees % 4
         self._plan = (
             *_plan_binning(forest),
-            offsets(np.pad(forest.splits, (0, padding))),
+            run_starts(np.pad(forest.splits, (0, padding))),
             forest.parent.astype(leaf_type),
             np.pad(forest.value, (0, padding)),
         )
@@ -92,8 +92,8 @@ def _plan_binning(forest: Forest) -> tuple[BinningPlan, SplitTests]:
     tests = SplitTests(np.zeros(count, np.uint32), np.full(count, 255, "u1"), np.zeros(count, "u1"))
     key = forest.feature.astype(np.int64) * 3 + forest.reading
     keys, sizes = np.unique(key, return_counts=True)
-    order, bounds = np.argsort(key, kind="stable"), offsets(sizes)
-    first_code = offsets(forest.listed)
+    order, bounds = np.argsort(key, kind="stable"), run_starts(sizes)
+    first_code = run_starts(forest.listed)
     starts, edges, outcomes = [(0, 0, 0)], [np.empty(0)], [np.empty(0, np.uint64)]
     for group in range(len(keys)):
         splits = order[bounds[group] : bounds[group + 1]]
@@ -121,7 +121,7 @@ def _category_outcomes(forest: Forest, splits: Ints, first_code: Ints) -> tuple[
     """Return the codes that these splits list, and for each a bitset of the splits that move it."""
     listed = forest.listed[splits]
     owner = np.repeat(np.arange(len(splits)), listed)
-    positions = np.arange(len(owner)) + (first_code[splits] - offsets(listed)[:-1])[owner]
+    positions = np.arange(len(owner)) + (first_code[splits] - run_starts(listed)[:-1])[owner]
     distinct, rank = np.unique(forest.codes[positions], return_inverse=True)
     stays = np.zeros(((len(splits) + 63) // 64, len(distinct) + 1), np.uint64)
     np.bitwise_or.at(stays, (owner // 64, rank), np.uint64(1) << (owner % 64).astype(np.uint64))

@@ -81,7 +81,7 @@ def row_locator(name: str, unit: str, first: int) -> Callable[[int], str]:
     return lambda row: f"{name}, {unit} {first + row}"
 
 
-def counted_across(pieces: Sequence[tuple[int, Callable[[int], str]]]) -> Callable[[int], str]:
+def joined_locator(pieces: Sequence[tuple[int, Callable[[int], str]]]) -> Callable[[int], str]:
     """Return a ``locate`` function for joined pieces, given each one's row count and ``locate``."""
     starts = [0, *accumulate(rows for rows, _ in pieces)]
 
