@@ -271,3 +271,14 @@ def test_training_on_rounded_integers_is_warned_of_with_a_remedy_that_works(star
     assert_scores(model, x.astype(np.float32), booster.predict(x))
     exact = fit(x.astype(float), y)
     assert_scores(rarecast.from_lightgbm(exact), x, exact.predict(x.astype(float)))
+
+
+def test_balanced_weights_and_an_event_guessed_from_a_sample_are_warned_of():
+    x = np.random.default_rng(0).normal(size=(600, 2))
+    quick = {"n_estimators": 3, "n_jobs": 1, "verbose": -1}
+    balanced = lightgbm.LGBMClassifier(class_weight="balanced", **quick).fit(x, x[:, 0] > 1)
+    with pytest.warns(rarecast.DataWarning, match="class_weight.*rebalanced-model"):
+        rarecast.from_lightgbm(balanced)
+    sampled = lightgbm.LGBMClassifier(**quick).fit(x, np.where(x[:, 0] > -0.5, "fraud", "ok"))
+    with pytest.warns(rarecast.DataWarning, match="on a sample.*pos_label"):
+        rarecast.from_lightgbm(sampled, negative_keep_rate=0.03)

@@ -86,3 +86,18 @@ def test_a_keyword_that_cannot_apply_is_named_too(run, model, payments):
     assert said(rarecast.train, "t.csv", "fraud", types={"fraud": "date"}, **quick) == ["types"]
     found = said(rarecast.compare, "t.csv", "fraud", test="t.csv", test_size=0.5, **quick)
     assert found == ["test_size"]
+
+
+@pytest.mark.parametrize(
+    ("line", "first", "last"),
+    [
+        ("retune m -o new --json", "--threshold f1", "--threshold 0.1"),
+        ("predict m t.csv", "--top 3", "--top=5"),
+        ("inspect t.csv", "--types amount=number", "--types amount=category"),
+    ],
+)
+def test_of_two_values_the_last_is_used_with_a_warning(run, line, first, last):
+    both, alone = run(f"{line} {first} {last} --strict"), run(f"{line} {last} {last}")
+    assert (both.status, both.out) == (1, alone.out)
+    assert "the first is ignored. [option-ignored]" in both.err
+    assert "option-ignored" not in alone.err

@@ -37,7 +37,9 @@ def test_what_cannot_be_computed_is_missing():
 def rows(seed):
     rng = np.random.default_rng(seed)
     matrix = np.column_stack([rng.integers(0, 6, 200), rng.normal(size=200)])
-    return EncodingRows(matrix, rng.random(200) < 0.3, np.ones(200), rng.integers(0, 4, 200))
+    return EncodingRows(
+        matrix, rng.random(200) < 0.3, np.ones(200), rng.integers(0, 4, 200), np.arange(200) // 3
+    )
 
 
 @given(st.integers(0, 999))
@@ -56,7 +58,7 @@ def test_a_rows_own_label_does_not_reach_its_risk():
     rng = np.random.default_rng(0)
     event, code = rng.random(20_000) < 0.2, rng.integers(0, 8000, (20_000, 1)).astype(float)
     feature, own = Encoding("target", 0, 8000).learn(
-        EncodingRows(code, event, np.ones(20_000), rng.integers(0, 10, 20_000))
+        EncodingRows(code, event, np.ones(20_000), rng.integers(0, 10, 20_000), np.arange(20_000))
     )
     assert abs(np.corrcoef(own, event)[0, 1]) < 0.03
     assert np.corrcoef(derived(feature, *code), event)[0, 1] > 0.4
@@ -78,3 +80,11 @@ def test_a_feature_knows_its_name_its_inputs_and_its_direction():
     assert residual.direction == {0: 1, 1: -1, 2: 0}
     assert (agreeing.direction, opposed.direction) == ({0: -1, 1: 1}, {0: 0, 1: 1})
     assert (weekday.sources, weekday.direction) == ({3: 1}, {3: 0})
+
+
+def test_a_count_that_leaves_one_out_is_that_of_the_other_units():
+    rng = np.random.default_rng(0)
+    code, weight, unit = rng.integers(0, 9, 60), rng.uniform(1, 3, 60), np.arange(60) // 4
+    rows = EncodingRows(code[:, None] * 1.0, rng.random(60) < 0.3, weight, unit % 2, unit)
+    others = [weight[(code == c) & (unit != u)].sum() for c, u in zip(code, unit, strict=True)]
+    np.testing.assert_allclose(np.expm1(Encoding("count", 0, 9).leave_one_out(rows)), others)

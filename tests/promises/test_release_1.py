@@ -101,3 +101,8 @@ def test_a_new_pickle_names_nothing_private_and_holds_the_file(tmp_path):
 def test_no_module_has_taken_an_old_name():
     source = Path(rarecast.__file__).parents[1]
     assert not [name for name in OLD_MODULES if list(source.glob(name.replace(".", "/") + ".py"))]
+
+
+def test_an_old_models_page_says_that_retuning_will_count_other_rows(tmp_path):
+    rarecast.load(HERE / "blend.rarecast").report.save(tmp_path / "page.html")
+    assert "kept no test scores" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -197,3 +197,13 @@ def test_the_threshold_flags_the_same_share_in_the_average_as_out_of_fold():
         table, "y", learner="lightgbm", threshold="max_flag_rate=0.05", test_size=0, **options
     )
     assert model.predict(fresh).mean() == pytest.approx(0.05, abs=0.008)
+
+
+def test_bags_of_few_trees_keep_a_false_positive_floor_under_time():
+    def noise(seed, rows):
+        table = claims(rows, seed)[0].with_columns(pl.col("y").shuffle(seed))
+        return table.with_row_index("t")
+
+    options = {"learner": "lightgbm", "time": "t", "test_size": 0, "threshold": "max_fpr=0.02"}
+    models = [rarecast.train(noise(seed, 4000), "y", **options) for seed in range(10)]
+    assert sum(model.predict(noise(99, 20_000)).mean() > 0.02 for model in models) <= 2

@@ -1,5 +1,6 @@
 """What is said of a finished model, on its test rows and on new ones."""
 
+import lightgbm
 import numpy as np
 import polars as pl
 import pytest
@@ -131,3 +132,20 @@ def test_an_isotonic_calibration_finds_no_ranking_in_noise():
     for model in (stepped, plain.retune(calibration="isotonic")):
         assert estimate(model.report, "roc_auc") == pytest.approx(estimate(plain.report, "roc_auc"))
         assert "optimistic-calibration" in codes(model)
+
+
+def test_the_calibration_gets_no_verdict_on_seen_rows_or_on_one_class(model):
+    def verdicts(table):
+        return [code for code in found(model.evaluate(table)) if code.startswith("calibration")]
+
+    new = claims(seed=1)[0]
+    assert len(verdicts(new)) == 1
+    assert verdicts(new.filter("y")) == verdicts(claims(10_000)[0]) == []
+
+
+def test_an_imported_model_is_compared_with_the_rows_that_last_tuned_it():
+    own, new, newer = (claims(3000, seed)[0].drop("region") for seed in range(3))
+    fitted = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1).fit(own.drop("y").to_pandas(), own["y"])
+    tuned = rarecast.from_lightgbm(fitted).retune(own).retune(new)
+    assert "ranking-decayed" not in found(tuned.evaluate(newer))
+    assert "ranking-decayed" in found(tuned.evaluate(blurred(newer)))

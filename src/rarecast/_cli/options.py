@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import click
 
+from rarecast._cli.terminal import OVERRIDDEN
+
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
 
 
 class Command(click.Command):
-    """A command that refuses two values for an option that takes one. Click would keep the last."""
+    """A command that notices two values for an option that takes one. Click keeps the last."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Parse as usual, and then again with every option repeatable."""
@@ -23,12 +25,20 @@ class Command(click.Command):
             option.multiple = True
         found, *_ = click.Command(self.name, params=repeatable).make_parser(ctx).parse_args(args)
         for option in single:
-            texts = found.get(str(option.name), ())
-            values = list(dict.fromkeys(option.type(text, option, ctx) for text in texts))
-            if len(values) > 1:
-                name = "/".join([option.opts[-1], *option.secondary_opts])
-                ctx.fail(f"{name} is given as both {values[0]!r} and {values[1]!r}. Give one.")
+            values = [option.type(text, option, ctx) for text in found.get(str(option.name), ())]
+            for value in values[:-1]:
+                if value != values[-1] and option.name == "model":
+                    ctx.fail(f"--model is given as both {value!r} and {values[-1]!r}. Give one.")
+                _note_overridden(ctx, option, value, values[-1])
         return rest
+
+
+def _note_overridden(ctx: click.Context, option: click.Parameter, old: object, new: object) -> None:
+    """Leave a warning for `watch_warnings`. It is no error, as scripts override their defaults."""
+    if old != new:
+        name = "/".join([option.opts[-1], *option.secondary_opts])
+        message = f"{name} is given as both {old!r} and {new!r}, and the first is ignored."
+        ctx.meta.setdefault(OVERRIDDEN, []).append(message)
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -58,17 +68,15 @@ def column(name: str, help: str, **settings: Any) -> Decorator[Any]:
 
 
 def _pairs(read: Callable[[str], Any]) -> Callable[..., Any]:
-    def convert(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    def convert(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
         pairs: dict[str, Any] = {}
         for text in texts:
             name, equals, written = text.rpartition("=")
             if not equals:
                 raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
             value = read(written)
-            if name in pairs and pairs[name] != value:
-                raise click.BadParameter(
-                    f"{name} is given as both {pairs[name]!r} and {value!r}. Give one."
-                )
+            if name in pairs:
+                _note_overridden(ctx, option, f"{name}={pairs[name]}", f"{name}={value}")
             pairs[name] = value
         return pairs or None
 

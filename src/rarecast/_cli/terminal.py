@@ -14,6 +14,7 @@ from rarecast._core.finding import Finding, option_ignored
 from rarecast._render.escapes import visible
 
 _WIDEST = 100
+OVERRIDDEN = "rarecast.overridden"  # in Click's context: messages on options that were given twice
 
 
 def width() -> int:
@@ -63,7 +64,10 @@ class Warnings:
 @contextmanager
 def watch_warnings(strict: bool) -> Iterator[Warnings]:
     """Show warnings as plain lines. When strict, fail once the work is done if any concern data."""
-    seen = Warnings()
+    seen, context = Warnings(), click.get_current_context()
+    seen.add(
+        Finding("option-ignored", "warning", text) for text in context.meta.get(OVERRIDDEN, ())
+    )
     with warnings.catch_warnings(action="always", category=DataWarning):
         warnings.showwarning = seen.show  # type: ignore[assignment]
         yield seen

@@ -84,4 +84,4 @@ def compare(
         steps.check_outputs([], reports, table, held_out)
         with connect(scheduler, workers) as client:
             report = compare(table, test=held_out, client=client, **given(**keywords))
-        steps.deliver(report, warnings, reports=reports, as_json=as_json)
+        steps.deliver(report, warnings, reports=reports, as_json=as_json, data=data)

@@ -53,12 +53,13 @@ def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding
     """
     value = {each.metric: each.estimate for each in evidence.estimates}
     mean, rate, slope = value["mean_probability"], value["event_rate"], value["calibration_slope"]
-    if not mean or not rate:
+    codes = {finding.code for finding in evidence.findings}
+    # A model looks miscalibrated on its own training rows, and retuning on them would make it so.
+    if not mean or not rate or codes & {"one-class", "seen-rows"}:
         return []
     level = (
         f"the probabilities average {percentage(mean)} where the event rate is {percentage(rate)}"
     )
-    codes = {finding.code for finding in evidence.findings}
     if codes & SUPERSEDED_CODES and fitted_on and _within_both_errors(evidence, fitted_on):
         shape = f"its slope is {slope:.2f}, and " if _SLOPE_CODE in codes else ""
         message = (

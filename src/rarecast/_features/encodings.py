@@ -24,6 +24,7 @@ class EncodingRows:
     event: Bools
     weight: Floats
     folds: Ints
+    units: Ints  # each row's group, or else the row, numbered from 0
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,29 @@ class Encoding:
                 for used in outside
             ]
         ).swapaxes(0, 1)
-        tables = np.log1p(sizes) if self.kind == "count" else _log_risks(events, sizes)
+        tables = self._from_counts(events, sizes, events[-1], sizes[-1])
         return Derived("lookup", (self.category,), tables[-1]), tables[rows.folds, indices]
+
+    def leave_one_out(self, rows: EncodingRows) -> Floats:
+        """Return each row's count or target encoding without its own unit, as if the row were new.
+
+        Cross-fitted counts are a tenth lower than a new row's. These are not, but no model may
+        learn from them: what is subtracted from a level's total would give the label away.
+        """
+        indices = level_indices(rows.matrix[:, self.category], self.levels)
+        cell = np.unique(rows.units * (self.levels + 1) + indices, return_inverse=True)[1]
+        weights = rows.weight * rows.event, rows.weight
+        totals = np.array([np.bincount(indices, each, self.levels + 1) for each in weights], float)
+        events, sizes = (
+            (total[indices] - np.bincount(cell, each)[cell]).clip(0)
+            for total, each in zip(totals, weights, strict=True)
+        )
+        return self._from_counts(events, sizes, *totals)
+
+    def _from_counts(self, events: Floats, sizes: Floats, *by_level: Floats) -> Floats:
+        if self.kind == "count":
+            return np.log1p(sizes)
+        return _log_relative_risks(events, sizes, *by_level)
 
 
 def level_indices(codes: Floats, levels: int) -> Ints:
@@ -73,12 +95,14 @@ def level_indices(codes: Floats, levels: int) -> Ints:
     return np.where(np.isnan(codes), levels, codes).astype(np.int64)
 
 
-def _log_risks(events: Floats, sizes: Floats) -> Floats:
-    """Shrink relative risks by the gamma prior that is most likely to give these counts."""
+def _log_relative_risks(
+    events: Floats, sizes: Floats, level_events: Floats, level_sizes: Floats
+) -> Floats:
+    """Shrink relative risks by the gamma prior that is most likely to give the levels' counts."""
     from scipy.special import gammaln
 
-    expected = sizes * events[-1].sum() / sizes[-1].sum()
-    seen, due, a = events[-1], expected[-1], _PRIOR_EVENTS[:, None]
+    seen, a = level_events, _PRIOR_EVENTS[:, None]
+    due, expected = (each * seen.sum() / level_sizes.sum() for each in (level_sizes, sizes))
     likelihood = gammaln(seen + a) - gammaln(a) + a * np.log(a) - (seen + a) * np.log(due + a)
     prior = _PRIOR_EVENTS[likelihood.sum(axis=1).argmax()]
     return np.asarray(np.log((events + prior) / (expected + prior)))

@@ -130,6 +130,12 @@ def _through_retune(evidence: Evidence) -> list[Step]:
     # Retune is given no data, as it would then refit the calibration and so move every score.
     retune = f"rarecast retune {_path(evidence.model_file, 'MODEL')} --threshold "
     steps = [Step("To use this threshold:", (retune, " -o NEW"))]
+    if evidence.basis == "test" and evidence.provenance.text:
+        words = (
+            "This model is from a release that kept no test scores, so the new one's report will "
+            "count the held-out training rows instead."
+        )
+        steps.append(Step(words))
     if evidence.subject == "model":
         words = "To see these counts again, with the same reading options and weights:"
         steps.append(Step(words, (f"rarecast evaluate {_labelled(evidence)} --model NEW",)))

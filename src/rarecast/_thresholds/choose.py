@@ -16,6 +16,10 @@ from rarecast._thresholds.proportions import DesignEffects, Proportion, measure_
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE_GAP = 1.0  # in log-odds
+# The quantile map from single bags to the ensemble is itself estimated from the training rows,
+# which about doubles the variance of a false-positive rate. Beside the error of the other floors,
+# which rest on the few events, it is small.
+_WORTH_OF_MAPPED_ROW = 0.5
 _DEFAULT_THRESHOLD = Finding(
     "default-threshold",
     "info",
@@ -31,6 +35,7 @@ def decide(
     *,
     fallback: bool = False,
     log_odds: Floats | None = None,
+    out_of_fold: bool = False,
     design_effects: DesignEffects | None = None,
 ) -> tuple[Decision, list[Finding]]:
     """Apply a rule to labelled probabilities.
@@ -39,7 +44,8 @@ def decide(
     they can, and a warning. ``design_effects`` is used where pooling has dropped the groups.
 
     The threshold is the lowest score flagged. For a rarecast model, pass the ``log_odds`` before
-    calibration too: the threshold then moves to the middle of any wide gap below that score.
+    calibration too: the threshold then moves to the middle of any wide gap below that score. Scores
+    that are ``out_of_fold`` come from other models than the one that will use the threshold.
     """
     rule = parse_rule(rule)
     scored = scored_probabilities
@@ -54,7 +60,10 @@ def decide(
     cuts = Cuts(scored)
     promised, findings = None, [_DEFAULT_THRESHOLD] if rule.name == "f1" else []
     if rule.is_floor:
-        cut, promised, findings = _floor_cut(rule, cuts, log_odds, design_effects, fallback)
+        row_worth = _WORTH_OF_MAPPED_ROW if out_of_fold and rule.name == "max_fpr" else 1.0
+        cut, promised, findings = _floor_cut(
+            rule, cuts, log_odds, design_effects, row_worth, fallback
+        )
     elif rule.name == "max_flag_rate":
         cut = flag_rate_cut(rule.value, cuts.weight)
     else:
@@ -99,6 +108,7 @@ def _floor_cut(
     cuts: Cuts,
     log_odds: Floats | None,
     design_effects: DesignEffects | None,
+    row_worth: float,
     fallback: bool,
 ) -> tuple[int, float | None, list[Finding]]:
     tested = cuts
@@ -106,7 +116,7 @@ def _floor_cut(
         # The steps of an isotonic calibration end where the precision on these rows is high by
         # chance, so the cuts inside the steps must pass the test too.
         tested = Cuts(cuts.scored.with_score(log_odds))
-    proportion = Proportion.of(rule.name, tested, design_effects)
+    proportion = Proportion.of(rule.name, tested, design_effects).scaled(row_worth)
     proportion = replace(proportion, available=np.isin(tested.row_share, cuts.row_share))
 
     def cut_of(floor: Floor | None) -> int | None:

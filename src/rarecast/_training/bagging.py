@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.runner import tracked
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
@@ -47,14 +47,18 @@ def fit_bags(
 ) -> Bagged:
     """Fit and blend. The fold models are the final bags, unless time or ``n_bags`` rules it out."""
     source, split = data.source, data.split
-    typical = np.isin(sample.targets.position, data.mapping_rows.targets.position)
+    mapping_rows = np.isin(sample.targets.position, data.mapping_rows.targets.position)
 
     def run(stage: str, tasks: list[_FitTask]) -> list[Fit]:
         fits = source.runner.map(partial(_fit, sample), tasks)
         return list(tracked(source.progress, stage, fits, len(tasks)))
 
     def prepare(folds_and_bags: list[tuple[int | None, int]]) -> list[FoldData]:
-        return list(source.runner.map(partial(_fold_data, sample, spec, split), folds_and_bags))
+        return list(
+            source.runner.map(
+                partial(_fold_data, sample, spec, split, mapping_rows), folds_and_bags
+            )
+        )
 
     # Latest first: under time, those have the most to learn from.
     folds = list(reversed(split.validated))
@@ -77,8 +81,7 @@ def fit_bags(
 
     def member(fold_data: FoldData, bags: Sequence[BagModel]) -> FittedBag:
         bag = weighted_sum(bags, [weight for _, weight in kept], blend.intercept)
-        encoded = fold_data.features(sample, typical)[:, spec.width :].copy()
-        return FittedBag(bag, fold_data.tables, encoded if spec.encodings else None)
+        return FittedBag(bag, fold_data.tables, fold_data.of_mapping_rows)
 
     by_fold = {
         fold: member(fold_data_of[fold], [selection.model(each, fold) for each, _ in kept])
@@ -100,11 +103,15 @@ def fit_bags(
 
 
 def _fold_data(
-    sample: Sample, spec: FeatureSpec, split: Split, fold_and_bag: tuple[int | None, int]
+    sample: Sample,
+    spec: FeatureSpec,
+    split: Split,
+    mapping_rows: Bools,
+    fold_and_bag: tuple[int | None, int],
 ) -> FoldData:
     fold, bag = fold_and_bag
     with one_blas_thread():
-        return FoldData.of(sample, spec, split.train_mask(sample.fold_ids, fold), bag)
+        return FoldData.of(sample, spec, split.train_mask(sample.fold_ids, fold), bag, mapping_rows)
 
 
 def _validation(sample: Sample, fold_data: FoldData) -> TrainingSet:

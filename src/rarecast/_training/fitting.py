@@ -106,7 +106,9 @@ def finish(data: PreparedData, fitted: Fitted, config: TrainConfig) -> Finished:
     held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
     calibration = fit_calibration(held_out, config.calibration)
     probabilities = held_out.with_score(calibration.apply(held_out.score))
-    decision, findings = decide(config.rule, probabilities, fallback=True, log_odds=held_out.score)
+    decision, findings = decide(
+        config.rule, probabilities, fallback=True, log_odds=held_out.score, out_of_fold=True
+    )
     model = FrozenModel(
         data.schema,
         predictor.derived,

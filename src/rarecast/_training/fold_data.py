@@ -51,16 +51,34 @@ class FoldData:
     allowed: Bools
     bag: int
     tables: tuple[Derived, ...]
-    cross_fitted: Floats  # each allowed row's encodings, from other rows
+    cross_fitted: Floats  # each allowed row's encodings, from the other folds of those rows
+    of_mapping_rows: Floats | None = None  # see FittedBag
 
     @classmethod
-    def of(cls, sample: Sample, spec: FeatureSpec, allowed: Bools, bag: int) -> "FoldData":
-        """Fit the encodings."""
+    def of(
+        cls,
+        sample: Sample,
+        spec: FeatureSpec,
+        allowed: Bools,
+        bag: int,
+        mapping_rows: Bools | None = None,
+    ) -> "FoldData":
+        """Fit the encodings, once for all the learners."""
         if not spec.encodings:
             return cls(spec, allowed, bag, (), np.empty((allowed.sum(), 0)))
         rows = encoding_rows(sample, spec.derived, allowed, bag)
         tables, values = zip(*(each.learn(rows) for each in spec.encodings), strict=True)
-        return cls(spec, allowed, bag, tables, np.column_stack(values))
+        fold_data = cls(spec, allowed, bag, tables, np.column_stack(values))
+        if mapping_rows is None:
+            return fold_data
+        as_new = [
+            each.leave_one_out(rows) if each.number is None else cross_fitted
+            for each, cross_fitted in zip(spec.encodings, values, strict=True)
+        ]
+        features = replace(fold_data, cross_fitted=np.column_stack(as_new)).features(
+            sample, mapping_rows
+        )
+        return replace(fold_data, of_mapping_rows=features[:, spec.width :].copy())
 
     def train(self, sample: Sample) -> TrainingSet:
         """Return the bag's draw of the allowed rows."""
@@ -95,6 +113,7 @@ def encoding_rows(
         sample.targets.event[rows],
         (sample.weights() * sample.rows_each())[rows],
         folds.astype(np.int64),
+        np.unique(sample.targets.unit[rows], return_inverse=True)[1],
     )
 
 
@@ -104,7 +123,7 @@ class FittedBag:
 
     model: BagModel
     tables: tuple[Derived, ...]
-    # The encodings of `PreparedData.mapping_rows`, cross-fitted so that they are like new rows'.
+    # The encodings of `PreparedData.mapping_rows`, each without the row itself, like a new row's.
     of_mapping_rows: Floats | None = None
 
     def rescaled(self, slope: float, intercept: float) -> "FittedBag":

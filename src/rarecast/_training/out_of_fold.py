@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.hashing import draw, hash_rows
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import TEST, Split
 from rarecast._dataset.targets import TargetReader, Targets
@@ -114,31 +115,45 @@ class QuantileMap:
     # Each span of single scores becomes exactly one of the final model's tied scores, or a
     # threshold could part rows that the final model cannot. A row for each: first, last, score.
     ties: Floats
+    # Rows that a single bag ties are spread over the final scores of the same ranks, or a bag of
+    # few trees would put too few rows in the tails. A row for each: score, lowest rank, ranks.
+    single_ties: Floats
+    final: Floats  # sorted
 
     @classmethod
     def of(cls, single: Floats, final: Floats) -> "QuantileMap":
         """Compare the quantiles of both kinds of log-odds, on a uniform sample of rows."""
-        averaged = np.sort(final)
+        final = np.sort(final)
         tail = np.geomspace(min(_FEWEST_BEYOND / len(final), 0.5), 0.5, _KNOTS_A_SIDE)
         shares = np.union1d(tail, 1 - tail)
         knots, first = np.unique(np.quantile(single, shares), return_index=True)
-        return cls(knots, np.quantile(averaged, shares[first]) - knots, _ties(single, averaged))
+        scores, counts = np.unique(single, return_counts=True)
+        ranks = np.column_stack([np.cumsum(counts) - counts, counts]) / len(single)
+        return cls(
+            knots,
+            np.quantile(final, shares[first]) - knots,
+            _ties(scores, ranks[:, 0] + ranks[:, 1] / 2, final),
+            np.column_stack([scores, ranks])[counts >= _FEWEST_TIED],
+            final,
+        )
 
-    def __call__(self, log_odds: Floats) -> Floats:
-        """Return the moved log-odds."""
+    def __call__(self, log_odds: Floats, inputs: Floats) -> Floats:
+        """Return the mapped log-odds. A hash of a row's inputs breaks its tie."""
         moved = log_odds + np.interp(log_odds, self.knots, self.moves)
-        if not len(self.ties):
-            return moved
-        first, last, tied = self.ties[self.ties[:, 0].searchsorted(log_odds, "right") - 1].T
-        return np.where((first <= log_odds) & (log_odds <= last), tied, moved)
+        if len(self.ties):
+            first, last, tied = self.ties[self.ties[:, 0].searchsorted(log_odds, "right") - 1].T
+            moved = np.where((first <= log_odds) & (log_odds <= last), tied, moved)
+        rows = np.flatnonzero(np.isin(log_odds, self.single_ties[:, 0]))
+        _, lowest, span = self.single_ties[self.single_ties[:, 0].searchsorted(log_odds[rows])].T
+        rank = lowest + span * draw(0, "tie", hash_rows(inputs[rows]).view(np.int64))
+        moved[rows] = self.final.take((rank * len(self.final)).astype(np.int64), mode="clip")
+        return moved
 
 
-def _ties(single: Floats, averaged: Floats) -> Floats:
-    scores, counts = np.unique(single, return_counts=True)
-    middle_ranks = (np.cumsum(counts) - counts / 2) / len(single)
-    targets = averaged[(middle_ranks * len(averaged)).astype(np.int64)]
+def _ties(scores: Floats, middle_ranks: Floats, final: Floats) -> Floats:
+    targets = final[(middle_ranks * len(final)).astype(np.int64)]
     tied, first, spans = np.unique(targets, return_index=True, return_counts=True)
-    common = averaged.searchsorted(tied, "right") - averaged.searchsorted(tied) >= _FEWEST_TIED
+    common = final.searchsorted(tied, "right") - final.searchsorted(tied) >= _FEWEST_TIED
     return np.column_stack([scores[first], scores[first + spans - 1], tied])[common]
 
 
@@ -151,7 +166,7 @@ class MappedPredictor:
 
     def __call__(self, inputs: Floats) -> Floats:
         """Return the moved log-odds of each row."""
-        return self.quantile_map(self.bag(inputs))
+        return self.quantile_map(self.bag(inputs), inputs)
 
 
 def score_test_rows(data: PreparedData, model: FrozenModel) -> Scored:

@@ -41,10 +41,11 @@ def import_models(
     if len(labels) > 1:
         raise UsageError("The classifiers have different labels. Bags need the same.")
     boosters, as_trained = [booster for booster, _ in found], labels.pop()
-    classes, doubts = _event_last(as_trained, boosters[0], pos_label)
+    keep_rates = _keep_rates(negative_keep_rate, len(boosters))
+    classes, doubts = _event_last(as_trained, boosters[0], keep_rates[0], pos_label)
     if classes != as_trained:
         boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
-    parts = combine(boosters, _keep_rates(negative_keep_rate, len(boosters)))
+    parts = combine(boosters, keep_rates)
     findings = dict.fromkeys([*doubts, *(f for booster in boosters for f in booster.findings)])
     decision = Decision(str(rule), fixed_threshold(rule))
     return Artifact(FrozenModel(*parts, CalibrationMap(), decision, classes)), list(findings)
@@ -77,7 +78,11 @@ def _boosters(
         labels = models.classes_.tolist()
         by_label = models.class_weight if isinstance(models.class_weight, Mapping) else {}
         weights = [by_label.get(label, 1) for label in (labels[0], labels[-1])]
-        booster = read_booster(models.booster_, category_columns, class_weights=weights)
+        booster = read_booster(
+            models.booster_,
+            category_columns,
+            class_weights=None if models.class_weight == "balanced" else weights,
+        )
         if len(labels) != 2:
             raise UsageError(f"The LGBMClassifier saw only the label {labels[0]!r}. It needs two.")
         yield booster, Classes(*labels)
@@ -89,7 +94,7 @@ def _boosters(
 
 
 def _event_last(
-    classes: Classes, booster: Imported, pos_label: object
+    classes: Classes, booster: Imported, keep_rate: float, pos_label: object
 ) -> tuple[Classes, list[Finding]]:
     """Name the event. LightGBM's class 1 is just the label that sorts last, as "ok" does."""
     labels = classes.negative, classes.positive
@@ -102,9 +107,10 @@ def _event_last(
         ) from None
     message = (
         f'"{chosen.positive}" is taken as the event, as it seems the rarer label; but the model '
-        "was trained with weights, which can make either seem so. Name the event with pos_label."
+        f"was trained {'with weights' if booster.weighted else 'on a sample'}, which can make "
+        "either seem so. Name the event with pos_label."
     )
-    is_doubtful = by_rarity and booster.weighted
+    is_doubtful = by_rarity and (booster.weighted or keep_rate < 1)
     return chosen, [Finding("event-inferred", "warning", message)] if is_doubtful else []
 
 

@@ -89,12 +89,15 @@ def _with_rows_of(
     roc_auc = estimate_ranking(log_odds)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
     findings = [*rows.findings, *decay]
+    # A model that was trained elsewhere learns here where its labels are, and how well it ranks.
+    # Its latest rows serve, as nothing can tell whether earlier ones were its training rows.
+    is_imported = artifact.record.provenance.target is None
+    record = structs.replace(artifact.record, roc_auc=roc_auc) if is_imported else artifact.record
     retuned = Artifact(
         model,
         held_out=log_odds,
-        # A model that was trained elsewhere learns here where its labels are, and how it ranks.
         roles=artifact.roles or rows.roles,
-        record=structs.replace(artifact.record, roc_auc=artifact.record.roc_auc or roc_auc),
+        record=record,
         tuning=TuningRecord(sketch, tuple(findings)),
     )
     return retuned, findings
@@ -131,7 +134,12 @@ def _decided(artifact: Artifact, rule: Rule, fallback: bool) -> tuple[Artifact, 
         findings = [_costs_unseen(rule)]
     else:
         decision, findings = decide(
-            rule, scored, fallback=fallback, log_odds=rows.score, design_effects=design_effects
+            rule,
+            scored,
+            fallback=fallback,
+            log_odds=rows.score,
+            out_of_fold=artifact.tuning is None,
+            design_effects=design_effects,
         )
         flagged = decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
     reference = model.reference and rescored(model.reference, scored, flagged)

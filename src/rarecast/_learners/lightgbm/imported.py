@@ -44,11 +44,12 @@ def read_booster(
     booster: "Booster",
     category_columns: Sequence[str | int] | None,
     num_iteration: int | None = None,
-    class_weights: Sequence[float] = (1, 1),
+    class_weights: Sequence[float] | None = (1, 1),
 ) -> Imported:
     """Freeze a booster, or say by name what it has that cannot be reproduced.
 
-    ``class_weights`` are those of labels 0 and 1, which the booster itself does not record.
+    ``class_weights`` are those of labels 0 and 1, which the booster itself does not record; None
+    where they were set to balance the classes.
     """
     text = booster.model_to_string(num_iteration=num_iteration)
     head = dict(re.findall(r"^(\w+)=?(.*)$", text[: text.index("\ntree_sizes=")], re.MULTILINE))
@@ -62,7 +63,8 @@ def read_booster(
     forest = read_trees(text)
     scale = next((float(o[8:]) for o in options if o.startswith("sigmoid:")), 1.0)
     log_odds, weighted = _label_log_odds(text, scale, settings)
-    log_odds -= math.log(class_weights[1] / class_weights[0]) if all(class_weights) else 0
+    if class_weights and all(class_weights):
+        log_odds -= math.log(class_weights[1] / class_weights[0])
     if "average_output" in head:
         scale /= forest.n_trees
     names, seen = tuple(head["feature_names"].split(" ")), head["feature_infos"].split()
@@ -99,13 +101,13 @@ def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tup
 
 
 def _rebalancing(
-    settings: Mapping[str, str], class_weights: Sequence[float]
+    settings: Mapping[str, str], class_weights: Sequence[float] | None
 ) -> tuple[Finding, ...]:
     neutral = {"is_unbalance": 0, "scale_pos_weight": 1}
     if settings.get("bagging_freq", "0") != "0":
         neutral |= {"pos_bagging_fraction": 1, "neg_bagging_fraction": 1}
     used = [name for name, value in neutral.items() if float(settings.get(name, value)) != value]
-    used += ["class_weight"] * (class_weights[0] != class_weights[1])
+    used += ["class_weight"] * (class_weights is None or class_weights[0] != class_weights[1])
     message = (
         f"The model was trained with {' and '.join(used)}, which distorts its probabilities in a "
         'way that no keep rate undoes. Mend them with retune(labelled_rows, calibration="auto").'

@@ -1,0 +1,22 @@
+"""A quick slice of benchmarks/sweep.py: one round, which holds every pair of options."""
+
+import numpy as np
+
+from benchmarks import sweep
+
+
+def test_a_round_holds_every_pair_of_options():
+    met = set().union(*map(sweep.pairs_of, sweep.covering(np.random.default_rng(0))))
+    sizes = [len(values) for values in sweep.OPTIONS.values()]
+    assert len(met) == (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2
+
+
+def test_one_round_passes_every_check_and_faulty_results_would_not():
+    results = sweep.sweep(rounds=1, rows=2000, seed=7)
+    assert [title for title, *_, passed in sweep.checks(results) if not passed] == []
+    faults = {"covered": False, "floor_missed": True, "alike": False}
+    off = [
+        each | faults | {name: each[name] + 0.3 for name in ("auc_error", "level_error")}
+        for each in results
+    ]
+    assert not any(passed for *_, passed in sweep.checks(off))
