@@ -178,7 +178,8 @@ def test_the_event_is_the_rare_label_even_where_it_sorts_first():
     fraud = x[:, 0] + rng.logistic(size=3000) > 2.5
     options = {"n_estimators": 10, "verbose": -1}
     worded = lightgbm.LGBMClassifier(**options).fit(x, np.where(fraud, "fraud", "ok"))
-    model = rarecast.from_lightgbm(worded, negative_keep_rate=0.1)
+    with pytest.warns(rarecast.DataWarning, match="event-inferred"):
+        model = rarecast.from_lightgbm(worded, negative_keep_rate=0.1)
     expected = rarecast.correct_undersampling(worded.predict_proba(x)[:, 0], negative_keep_rate=0.1)
     assert model.classes == ("ok", "fraud")
     assert model.predict_proba(x)[:, 1] == pytest.approx(expected)

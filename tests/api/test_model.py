@@ -14,12 +14,16 @@ import pytest
 from msgspec import structs
 from polars.testing import assert_frame_equal
 from scipy.special import logit
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import FunctionTransformer
 
 import rarecast
 from rarecast import DataError, DataWarning
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.errors import UsageError
 from rarecast._features.inputs import Schema
+from rarecast._learners.sklearn import SklearnComponent
+from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._thresholds.decisions import Decision
 from tests.model.models import SCHEMA, model, rows
 
@@ -220,17 +224,12 @@ def test_reasons_name_the_column_that_drives_the_outcome(frame, tmp_path):
     assert by_amount["reason_1_effect"].min() > 0
 
 
-class SklearnLearner:
-    def scorer(self):
-        return self
-
-    def log_odds(self, matrix):
-        return matrix[:, 0] / 100
-
-
 def test_a_foreign_learner_scores_but_neither_saves_nor_explains(tmp_path):
-    m = model(ensemble=SklearnLearner(), calibration=CalibrationMap())
-    assert logit(m.predict_proba([RECORD])[0, 1]) == pytest.approx(0.805)
+    amounts = np.array([[1.0], [50.0], [60.0], [200.0]])
+    fitted = LogisticRegression().fit(amounts, [0, 1, 0, 1])
+    component = SklearnComponent(FunctionTransformer(), fitted, np.array([0]))
+    m = model(ensemble=Ensemble((BagModel(0.0, (component,)),)), calibration=CalibrationMap())
+    assert m.predict_proba([RECORD]) == pytest.approx(fitted.predict_proba([[80.5]]))
     with pytest.raises(UsageError, match="another library's learner"):
         m.save(tmp_path / "m.rarecast")
     with pytest.raises(UsageError, match="another library's learner"):

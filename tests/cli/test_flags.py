@@ -91,7 +91,7 @@ FLAGS = {
         "calibration": same("isotonic"),
         "prevalence": same(0.02),
         "target": same("other"),
-        **READ_FOR_MODEL,
+        **READ,  # as for evaluate
     },
     "evaluate": {
         "model": same("other-model"),

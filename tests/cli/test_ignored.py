@@ -52,7 +52,7 @@ def run(run, payments):
             "n_resamples",
         ),
         ("retune m t.csv -o new --types amount=category", "types"),
-        ("retune m --threshold 0.2 -o new --target fraud --decimal ,", "target decimal"),
+        ("retune m --threshold 0.2 -o new --target fraud --decimal ,", "decimal target"),
         (f"train t.csv {QUICK} -o new --types transaction_id=number --sheet 2", "sheet types"),
         (
             f"compare t.parquet {QUICK} --test t.csv --test-size 0.2 --separator , --sheet 1",

@@ -144,7 +144,7 @@ def test_a_rerun_finishes_an_interrupted_job(run, parts, tmp_path, top, ranking)
 @pytest.mark.parametrize(
     "other",
     [
-        {"model": changed(calibration=CalibrationMap())},
+        {"model": changed(calibration=CalibrationMap()).model},
         {"keep": []},
         {"reasons": 1},
         {"top": 5},

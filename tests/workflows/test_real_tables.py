@@ -7,19 +7,48 @@ from tests.synthetic import codes, estimate
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
+# ROC AUC and log loss on the test rows, as measured with the brief training below.
+MEASURED = {
+    "bank_marketing": (0.804, 0.2781),
+    "mammography": (0.919, 0.04801),
+    "ozone_1h": (0.924, 0.08328),
+    "car_claims": (0.672, 0.237),
+    "motorcycle_claims": (0.790, 0.0515),
+    "belgian_bodily_injury": (0.652, 0.09419),
+    "french_motor_fire": (0.778, 0.01121),
+    "french_pricing_2016": (0.703, 0.1821),
+    "flights_cancelled": (0.882, 0.07952),
+    "stroke": (0.848, 0.1509),
+    "polish_bankruptcy": (0.997, 0.02357),
+    "vehicle_claim_fraud": (0.829, 0.1785),
+    "sales_fraud": (0.993, 0.05377),
+    "caravan": (0.777, 0.1928),
+    "lending_club": (0.752, 0.1816),
+    "amazon_access": (0.819, 0.173),
+    "give_me_some_credit": (0.866, 0.1774),
+    "car_auction_kick": (0.772, 0.2946),
+    "taiwan_bankruptcy": (0.954, 0.07903),
+}
 
-@pytest.mark.parametrize("index", range(13))
-def test_every_real_table_trains_saves_and_scores(shared, tmp_path, index):
-    entry = json.loads((shared / "tables" / "index.json").read_text())[index]
-    path = shared / "tables" / entry["file"]
-    brief = {"num_iterations": 15, "learning_rate": 0.3}
-    model = rarecast.train(path, entry["target"], ignore=entry["drop"], learner_params=brief)
+
+@pytest.mark.parametrize("name", MEASURED)
+def test_every_real_table_reaches_its_figures_saves_and_scores(shared, tmp_path, name):
+    index = json.loads((shared / "tables" / "index.json").read_text())
+    [entry] = [each for each in index if each["name"] == name]
+    path, brief = shared / "tables" / entry["file"], {"num_iterations": 15, "learning_rate": 0.3}
+    # In amazon_access the rare label is 0, which no convention takes for the event.
+    event = {"pos_label": 0} if entry["positive_label"] == 0 else {}
+    model = rarecast.train(
+        path, entry["target"], ignore=entry["drop"], learner_params=brief, **event
+    )
     model.save(tmp_path / "model")
     probability = rarecast.load(tmp_path / "model").predict_proba(path)[:, 1]
     assert model.classes[1] == entry["positive_label"]
     assert len(probability) == entry["rows"]
     assert probability.sum() == pytest.approx(entry["positives"], rel=0.08)
-    assert estimate(model.report, "roc_auc") > 0.55
+    roc_auc, log_loss = MEASURED[name]
+    assert estimate(model.report, "roc_auc") == pytest.approx(roc_auc, abs=0.015)
+    assert estimate(model.report, "log_loss") < 1.03 * log_loss
     assert "leakage" not in codes(model)
 
 
