@@ -24,7 +24,7 @@ MEASURED = {
     "sales_fraud": (0.993, 0.05377),
     "caravan": (0.777, 0.1928),
     "lending_club": (0.752, 0.1816),
-    "amazon_access": (0.819, 0.173),
+    "amazon_access": (0.819, 0.171),
     "give_me_some_credit": (0.866, 0.1774),
     "car_auction_kick": (0.772, 0.2946),
     "taiwan_bankruptcy": (0.954, 0.07903),
