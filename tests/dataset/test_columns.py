@@ -143,7 +143,7 @@ def test_levels_that_were_too_many_to_keep_are_reported(monkeypatch):
     monkeypatch.setattr(profile, "_NON_EVENTS", 1000)
     shop = pl.format("s{}", ROW % 900)
     assert "levels-dropped" not in codes(artifact(shop=shop))
-    monkeypatch.setattr(profile, "_MOST_LEVELS", 500)
+    monkeypatch.setattr(profile, "_MAX_LEVELS", 500)
     assert '"shop"' in codes(artifact(shop=shop))["levels-dropped"].message
 
 

@@ -46,7 +46,7 @@ def rows(seed):
 def test_a_departure_is_from_the_median_of_the_non_events_in_other_slices(seed):
     table = rows(seed)
     code, value = table.matrix.T
-    feature, own = Encoding("group_residual", 0, 6, 1).learn(table)
+    feature, own = Encoding("group_residual", 0, 6, 1).fit(table)
     peers = (code == code[0]) & ~table.event
     assert own[0] == pytest.approx(
         value[0] - np.median(value[peers & (table.folds != table.folds[0])])
@@ -57,7 +57,7 @@ def test_a_departure_is_from_the_median_of_the_non_events_in_other_slices(seed):
 def test_a_rows_own_label_does_not_reach_its_risk():
     rng = np.random.default_rng(0)
     event, code = rng.random(20_000) < 0.2, rng.integers(0, 8000, (20_000, 1)).astype(float)
-    feature, own = Encoding("target", 0, 8000).learn(
+    feature, own = Encoding("target", 0, 8000).fit(
         EncodingRows(code, event, np.ones(20_000), rng.integers(0, 10, 20_000), np.arange(20_000))
     )
     assert abs(np.corrcoef(own, event)[0, 1]) < 0.03

@@ -18,7 +18,7 @@ from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._features.derivation import Derived, Deriver
 from rarecast._features.inputs import Encoder, Input, Schema
-from rarecast._learners.lightgbm.parser import freeze
+from rarecast._learners.lightgbm.parser import forest_from_booster
 from rarecast._metrics.scores import Scored
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.artifact import Artifact, TrainingRecord
@@ -74,7 +74,13 @@ def artifact():
     halves = (lightgbm.Dataset(matrix[i::2], event[i::2], categorical_feature=[2]) for i in (0, 1))
     ensemble = Ensemble(
         tuple(
-            BagModel(0.1, (Trees(freeze(lightgbm.train(params, half, 15))), AdditiveTerms(terms)))
+            BagModel(
+                0.1,
+                (
+                    Trees(forest_from_booster(lightgbm.train(params, half, 15))),
+                    AdditiveTerms(terms),
+                ),
+            )
             for half in halves
         )
     )

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, logit
 
-from rarecast._learners.lightgbm.parser import freeze
+from rarecast._learners.lightgbm.parser import forest_from_booster
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.trees.component import Trees
@@ -30,7 +30,8 @@ def mixed():
         curve = Curve(0, np.sort(rng.normal(size=9)), rng.normal(size=9), 0.1)
         terms = curve, Levels(5, rng.normal(size=10), -0.2)
         return BagModel(
-            -3.0 + part, (Trees(freeze(fit(x[part::9], y[part::9], 12))), AdditiveTerms(terms))
+            -3.0 + part,
+            (Trees(forest_from_booster(fit(x[part::9], y[part::9], 12))), AdditiveTerms(terms)),
         )
 
     return x, tuple(map(bag, range(3)))
@@ -94,7 +95,9 @@ def test_effects_of_stumps_are_lightgbms_shapley_values():
     # With one split a tree, crediting the path and TreeSHAP are the same thing.
     x, y = synthetic(0)
     booster = fit(x, y, 40, num_leaves=2)
-    base, effects = Ensemble((BagModel(0.0, (Trees(freeze(booster)),)),)).contributions(x)
+    base, effects = Ensemble(
+        (BagModel(0.0, (Trees(forest_from_booster(booster)),)),)
+    ).contributions(x)
     expected = booster.predict(x, pred_contrib=True)
     np.testing.assert_allclose(effects, expected[:, :-1], atol=1e-12)
     assert base == pytest.approx(expected[0, -1])
@@ -103,5 +106,7 @@ def test_effects_of_stumps_are_lightgbms_shapley_values():
 def test_the_base_of_deep_trees_is_their_mean_over_the_training_rows():
     x, y = synthetic(0)
     booster = fit(x, y, 10)
-    base, _ = Ensemble((BagModel(0.0, (Trees(freeze(booster)),)),)).contributions(x[:1])
+    base, _ = Ensemble((BagModel(0.0, (Trees(forest_from_booster(booster)),)),)).contributions(
+        x[:1]
+    )
     assert base == pytest.approx(booster.predict(x, raw_score=True).mean())

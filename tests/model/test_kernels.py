@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rarecast._learners.lightgbm.parser import freeze
+from rarecast._learners.lightgbm.parser import forest_from_booster
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.trees.arrays import CATEGORY, ZERO_WIDTH, Forest
 from rarecast._model.trees.component import Trees
@@ -52,7 +52,7 @@ def edge_rows(forest, x, rows):
 
 
 def assert_same_bits(booster, x, rows):
-    forest = freeze(booster)
+    forest = forest_from_booster(booster)
     matrix = edge_rows(forest, x, rows)
     expected = booster.predict(matrix, raw_score=True, num_threads=1)
     for way in (VectorizedScorer, TraversalScorer):
@@ -97,7 +97,7 @@ def test_a_category_may_have_thousands_of_levels():
     x, y = synthetic(0, rows=20_000, levels=4000)
     forest = assert_same_bits(fit(x, y, 30, max_bin=5000, max_cat_threshold=500), x, 3000)
     assert len(np.unique(forest.codes)) > 2000
-    assert np.count_nonzero((forest.reading == CATEGORY) & (forest.feature == 5)) > 128
+    assert np.count_nonzero((forest.split_type == CATEGORY) & (forest.feature == 5)) > 128
 
 
 def test_category_codes_may_be_far_apart():
@@ -111,14 +111,14 @@ def test_large_trees(leaves):
     x, _ = synthetic(1, rows=max(3000, 5 * leaves))
     y = np.random.default_rng(2).random(len(x))
     forest = assert_same_bits(fit(x, y, 2, num_leaves=leaves, objective="l2"), x, 2500)
-    assert forest.splits.max() + 1 == leaves
+    assert forest.split_counts.max() + 1 == leaves
     assert can_vectorize(forest) == (leaves <= 4096)
 
 
 def test_a_model_that_never_split():
     x, y = synthetic(0)
     forest = assert_same_bits(fit(x, y, 3, min_gain_to_split=1e9), x, 100)
-    assert forest.splits.tolist() == [0]
+    assert forest.split_counts.tolist() == [0]
 
 
 def test_forests_are_cut_scaled_renumbered_and_joined():
@@ -127,7 +127,9 @@ def test_forests_are_cut_scaled_renumbered_and_joined():
     places = np.array([6, 0, 3, 1, 5, 2])
     wider = np.zeros((len(x), 7))
     wider[:, places] = x
-    forest = Forest.join([freeze(first, 4).scaled(0.25), freeze(second)]).renumbered(places)
+    forest = Forest.join(
+        [forest_from_booster(first, 4).scaled(0.25), forest_from_booster(second)]
+    ).renumbered(places)
     expected = 0.25 * first.predict(x, num_iteration=4, raw_score=True)
     expected += second.predict(x, raw_score=True)
     assert forest.n_trees == 9

@@ -110,7 +110,7 @@ def test_checksums_are_checked(path):
 
 
 def test_the_unpacked_size_is_limited(path, monkeypatch):
-    monkeypatch.setitem(archive.MOST_BYTES, "arrays.bin", 1000)
+    monkeypatch.setitem(archive.MAX_BYTES, "arrays.bin", 1000)
     with pytest.raises(ModelFileError, match="the limit is 1,000"):
         rarecast.load(path)
 

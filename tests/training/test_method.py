@@ -11,7 +11,7 @@ import rarecast
 from rarecast._core.runner import Threads, silent
 from rarecast._dataset import profile
 from rarecast._dataset.prepare import DataConfig, prepare
-from rarecast._learners.base import Learner, OneStep
+from rarecast._learners.base import Learner, SingleStepFit
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._learners.linear.learners import LogisticLearner
 from rarecast._model.additive import AdditiveTerms, Curve
@@ -21,9 +21,9 @@ from rarecast._tables.table import open_table
 from rarecast._thresholds.rules import parse_rule
 from rarecast._training.bagging import fit_bags
 from rarecast._training.config import TrainConfig
-from rarecast._training.fitting import finish, fit
+from rarecast._training.fitting import calibrate_and_choose_threshold, fit
 from rarecast._training.fold_data import FoldData
-from rarecast._training.pilot import fit_pilot, plain_spec
+from rarecast._training.pilot import base_spec, fit_pilot
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler
 from tests.synthetic import claims, estimate
 
@@ -36,9 +36,9 @@ def prepared(table):
 
 
 def flipped(data, rows):
-    """Return the study with some labels turned round, and the split as it was."""
-    targets = replace(data.survey.targets, event=data.survey.targets.event ^ rows)
-    return replace(data, survey=replace(data.survey, targets=targets))
+    """Return the data with some labels turned round, and the split as it was."""
+    targets = replace(data.uniform_sample.targets, event=data.uniform_sample.targets.event ^ rows)
+    return replace(data, uniform_sample=replace(data.uniform_sample, targets=targets))
 
 
 def crowded_noise(seed, rows=8000):
@@ -83,7 +83,7 @@ def test_guided_sampling_beats_uniform_at_the_same_budget():
 
 def test_a_guided_bag_keeps_its_budget():
     data = prepared(claims(20_000)[0])
-    sampler = guided_sampler(data, fit_pilot(data, plain_spec(data, 40)).guide, 0.1)
+    sampler = guided_sampler(data, fit_pilot(data, base_spec(data, 40)).model, 0.1)
     sample = draw_sample(data, sampler, 5, for_encodings=True)
     others = ~sample.targets.event
     assert sample.drawn_by(3)[others].mean() == pytest.approx(0.1, rel=0.05)
@@ -91,10 +91,10 @@ def test_a_guided_bag_keeps_its_budget():
 
 def test_no_rows_pilot_score_depends_on_its_own_label():
     data = prepared(crowded_noise(0, 5000))
-    rows, spec = data.survey, plain_spec(data, 40)
+    rows, spec = data.uniform_sample, base_spec(data, 40)
 
     def scores(data):
-        return fit_pilot(data, spec).guide.log_odds(rows.matrix, rows.fold_ids)
+        return fit_pilot(data, spec).model.log_odds(rows.matrix, rows.fold_ids)
 
     # As many labels turn each way, so that the pilot's size stays the same.
     half = rows.fold_ids % 2 == 0
@@ -109,17 +109,19 @@ def test_no_rows_pilot_score_depends_on_its_own_label():
 @pytest.mark.parametrize("fold_of_row", [0, 1])
 def test_no_rows_encoding_depends_on_its_own_label(fold_of_row):
     data = prepared(crowded_noise(0, 5000))
-    row = np.flatnonzero((data.survey.fold_ids == fold_of_row) & ~data.survey.targets.event)[0]
+    row = np.flatnonzero(
+        (data.uniform_sample.fold_ids == fold_of_row) & ~data.uniform_sample.targets.event
+    )[0]
 
     def features(data):
-        spec = plain_spec(data, 40)
-        sampler = guided_sampler(data, fit_pilot(data, spec).guide, 0.2)
+        spec = base_spec(data, 40)
+        sampler = guided_sampler(data, fit_pilot(data, spec).model, 0.2)
         sample = draw_sample(data, sampler, 5, for_encodings=True)
         fold_data, own = (
             FoldData.of(sample, spec, sample.fold_ids != 0, 0),
             sample.targets.position == row,
         )
-        return fold_data.examples(sample, own).matrix
+        return fold_data.training_set(sample, own).matrix
 
     # Only the overall event rate, which every level is shrunk towards, may feel one label.
     turned = flipped(data, np.arange(5000) == row)
@@ -144,7 +146,7 @@ def test_a_folds_labels_do_not_choose_the_rounds_of_the_model_that_scores_it():
     sample = draw_sample(data, Sampler(1.0), 5, for_encodings=False)
 
     def rounds(learner):
-        spec = plain_spec(data, 40)
+        spec = base_spec(data, 40)
         bagged = fit_bags(data, sample, spec, [learner], None)
         return [bagged.by_fold[fold].model.components[0].size["tree"] for fold in range(5)]
 
@@ -163,7 +165,7 @@ class Guessing(Learner):
     def fit(self, train, until, seed):
         self.fits.append(seed)
         line = Curve(2, np.array([-5.0, 5.0]), np.array([-10.0, 10.0]), 0.0)
-        return OneStep(BagModel(train.base_log_odds(), (AdditiveTerms((line,)),)))
+        return SingleStepFit(BagModel(train.base_log_odds(), (AdditiveTerms((line,)),)))
 
 
 def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():
@@ -183,8 +185,8 @@ def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():
 def test_calibration_mends_bags_that_are_too_sure_and_too_high(calibration):
     data, (fresh, truth) = prepared(claims(15_000)[0]), claims(5000, seed=1)
     config = TrainConfig([LogisticLearner()], F1, negatives_per_positive=2, calibration=calibration)
-    finished = finish(data, fit(data, config).rescaled(2.0, 4.0), config)
-    probability = rarecast.Model(Artifact(finished.model)).predict_proba(fresh)[:, 1]
+    calibrated = calibrate_and_choose_threshold(data, fit(data, config).rescaled(2.0, 4.0), config)
+    probability = rarecast.Model(Artifact(calibrated.model)).predict_proba(fresh)[:, 1]
     assert probability.mean() == pytest.approx(truth.mean(), rel=0.07)
     assert np.polyfit(logit(probability), logit(truth), 1)[0] == pytest.approx(1, abs=0.12)
 

@@ -74,7 +74,7 @@ def test_the_weekday_of_a_date_is_used():
 def test_threads_and_partitions_change_no_score(tmp_path, monkeypatch, small_limits):
     if small_limits:  # take the paths of a long table
         monkeypatch.setattr(profile, "_NON_EVENTS", 1500)
-        monkeypatch.setattr(out_of_fold, "_MOST_EXACT_ROWS", 100)
+        monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 100)
     table = claims(5000)[0].with_columns(shop=pl.format("s{}", pl.int_range(5000) * 7 % 90))
     options = {"negatives_per_positive": 3, "learner_params": {"num_iterations": 25}}
     whole = rarecast.train(table, "y", n_jobs=1, **options)
@@ -87,8 +87,8 @@ def test_threads_and_partitions_change_no_score(tmp_path, monkeypatch, small_lim
 
 def test_pooled_scores_keep_the_counts_at_the_threshold_exact(monkeypatch):
     model = quick(claims()[0])
-    monkeypatch.setattr(out_of_fold, "_MOST_EXACT_ROWS", 100)
-    monkeypatch.setattr(out_of_fold, "_STEPS_A_UNIT", 16)
+    monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 100)
+    monkeypatch.setattr(out_of_fold, "_STEPS_PER_UNIT", 16)
     report, flagged = model.evaluate(FRESH), model.predict(FRESH)
     assert estimate(report, "fp") == (flagged & ~FRESH["y"].to_numpy()).sum()
     exact = roc_auc_score(FRESH["y"], risk(model))
@@ -149,7 +149,7 @@ def test_groups_that_end_with_their_event_do_not_bias_a_split_by_groups_and_time
 
 def test_a_level_that_only_events_made_known_is_no_sign_of_an_event(monkeypatch):
     monkeypatch.setattr(profile, "_NON_EVENTS", 1500)
-    monkeypatch.setattr(profile, "_MOST_LEVELS", 1000)
+    monkeypatch.setattr(profile, "_MAX_LEVELS", 1000)
     rng = np.random.default_rng(0)
     device = [f"d{code}" for code in rng.integers(0, 4000, 12_000)]
     table = pl.DataFrame({"device": device, "y": rng.random(12_000) < 0.05})
@@ -159,7 +159,7 @@ def test_a_level_that_only_events_made_known_is_no_sign_of_an_event(monkeypatch)
 @pytest.mark.parametrize("pooled", [False, True])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_threshold_does_not_part_rows_that_the_model_scores_alike(monkeypatch, pooled, seed):
-    monkeypatch.setattr(out_of_fold, "_MOST_EXACT_ROWS", 100 if pooled else 10**6)
+    monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 100 if pooled else 10**6)
     table = claims(seed=seed)[0].select("y", pl.col("a", "b") > 0)
     model = quick(table, threshold="min_recall=0.7", test_size=0)
     assert estimate(model.report, "flag_rate") == pytest.approx(model.predict(table).mean())
@@ -262,7 +262,7 @@ def test_bad_arguments_fail_before_any_data_is_read(options, message):
 def test_learner_params_reach_the_learner_under_any_alias():
     parameters = {"max_leaves": 2, "n_estimators": 7}
     model = quick(claims()[0], learner="lightgbm", learner_params=parameters)
-    assert model._artifact.model.ensemble.components[0].forest.splits.tolist() == [1] * 7
+    assert model._artifact.model.ensemble.components[0].forest.split_counts.tolist() == [1] * 7
 
 
 def test_a_calibration_from_few_events_is_not_taken_for_drift():

@@ -123,7 +123,7 @@ class Calibrator:
 
 
 def _finite_range(probability: Floats) -> tuple[float, float]:
-    """Stand an exact 0 or 1 just beyond the other values, where it cannot dominate the fit."""
+    """Return bounds that move an exact 0 or 1 just beyond the other values, to limit its pull."""
     inner = probability[(probability > 0) & (probability < 1)]
     low = max(inner.min(initial=0.5) / 2, 5e-324)
     high = min((1 + inner.max(initial=0.5)) / 2, np.nextafter(1, 0))

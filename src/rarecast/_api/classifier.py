@@ -25,7 +25,7 @@ from rarecast._storage.pickles import pickled_by_public_name
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table
 
-_MOST_DENSE_CELLS = 2**27  # a GiB of floats, which training copies several times
+_MAX_DENSE_CELLS = 2**27  # a GiB of floats, which training copies several times
 _CELLS_SCORED_AT_ONCE = 2**24
 
 
@@ -121,7 +121,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             test_size=0,
             seed=self._seed(),
         )
-        # A search's inner folds can be tiny, and it is better scored badly than stopped.
+        # A search's inner folds can be tiny, and a poor score there is better than an error.
         data_config = replace(data_config, folds=max(2, min(data_config.folds, *counts.values())))
         table = features.hstack(list(roles.values()))
         self.model_ = fit_model(table, data_config, config, self.n_jobs)
@@ -147,7 +147,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write ``model_`` for `load`. A model with a foreign learner can only be pickled."""
+        """Write ``model_`` for `load`. With a scikit-learn learner, it can only be pickled."""
         check_is_fitted(self, "model_")
         self.model_.save(path)
 
@@ -168,7 +168,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._named(frame)
 
     def _frames(self, X: Any) -> Iterator[pl.DataFrame]:
-        """Yield the rows to score: those of a sparse matrix in runs, so that any number fit."""
+        """Yield the rows to score: those of a sparse matrix in chunks, to bound the memory."""
         X = self._validated(X, reset=False)
         if not sparse.issparse(X):
             yield self._named(_as_frame(X))
@@ -224,7 +224,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 def _check_dense_size(rows: int, columns: int) -> None:
     check_width("X", columns)
-    if rows * columns > _MOST_DENSE_CELLS:
+    if rows * columns > _MAX_DENSE_CELLS:
         raise DataError(
             f"X is a sparse matrix of {rows:,} rows and {columns:,} columns. Training needs it "
             f"dense, which would take {rows * columns / 2**27:,.1f} GiB. Give categories as "

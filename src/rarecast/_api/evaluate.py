@@ -1,4 +1,4 @@
-"""Judging the predictions of any model."""
+"""Evaluating the predictions of any model."""
 
 from collections.abc import Mapping
 

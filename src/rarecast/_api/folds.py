@@ -120,7 +120,8 @@ def _positions(X: object, y: ArrayLike) -> tuple[Ints, Ints]:
     if X is not None and (rows := np.shape(X)[0]) != len(labels):  # type: ignore[call-overload]
         raise DataError(f"X has {rows:,} rows, but y has {len(labels):,}. Give a label a row.")
     counts = count_labels(labels)
-    # There is no pos_label to ask for, so the rarer label serves however slight its lead.
+    # There is no pos_label argument, so the rarer label is the event, however slight the
+    # difference.
     named = EVENT_KEYS & set(map(text_key, counts))
     classes, _ = read_classes(labels, None if named else min(counts, key=counts.__getitem__))
     event = read_events(labels, classes)

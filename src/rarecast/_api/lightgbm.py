@@ -1,4 +1,4 @@
-"""Taking over models that were trained with LightGBM itself."""
+"""Importing models that were trained with LightGBM itself."""
 
 from collections.abc import Sequence
 

@@ -92,7 +92,7 @@ class Model:
 
         if self._artifact.evidence is None:
             raise AttributeError(
-                "This model has no report, as it has not been judged on labelled rows under its "
+                "This model has no report, as it has not been evaluated on labelled rows under its "
                 "rule. Call model.evaluate(data) for one."
             )
         return Report(self._artifact.evidence)
@@ -129,7 +129,7 @@ class Model:
         keep : column names
             Columns to copy to the output, such as an identifier.
         top : int, optional
-            Flag exactly so many rows, whatever the threshold: those of highest probability, and
+            Flag exactly this many rows, whatever the threshold: those of highest probability, and
             among equals the earliest. The others stay in the output.
         reasons : int
             How many of each row's strongest columns to give.
@@ -176,7 +176,7 @@ class Model:
         warn_of(findings)
 
     def evaluate(self, data: object, *, target: str | None = None) -> "Report":
-        """Judge the model on labelled rows, and say if its calibration and promise still hold.
+        """Evaluate on labelled rows, and say whether the calibration and promise still hold.
 
         ``target`` names the labels' column, where it is not the one that the model was trained on.
         """
@@ -184,8 +184,8 @@ class Model:
         from rarecast._workflows.evaluate import evaluate_model
 
         table, threads = as_table(self._model, data), Threads(thread_count(None))
-        evidence, on_reading = evaluate_model(self._artifact, table, threads, target=target)
-        warn_of(on_reading)
+        evidence, read_findings = evaluate_model(self._artifact, table, threads, target=target)
+        warn_of(read_findings)
         return Report(evidence)
 
     def retune(

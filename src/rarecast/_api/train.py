@@ -18,7 +18,7 @@ from rarecast._training.config import TrainConfig
 from rarecast._workflows.compare import compare as compare_workflow
 from rarecast._workflows.train import train as train_workflow
 
-# What a program must hear even if it never reads the report.
+# The findings that are also raised as Python warnings, as a program may never read the report.
 _RAISED_AS_WARNINGS = ("floor-not-supported", "leakage", "option-ignored", "unlabelled-rows")
 
 
@@ -141,13 +141,13 @@ def compare(
     """Find out whether under-sampling helps on a table.
 
     One learner is fitted on "all rows"; "under-sampled" to 1:1; "under-bagged"; those bags
-    "corrected"; and then "calibrated". They are judged on one split, beside the "default" model
+    "corrected"; and then "calibrated". They are tested on one split, beside the "default" model
     that `train` would return and a "constant". Each gets its own threshold under the rule.
 
     Parameters
     ----------
     test
-        A table to judge on, in place of a share of ``data``. The rest are as for `train`.
+        A table to test on, in place of a share of ``data``. The rest are as for `train`.
 
     Returns
     -------
@@ -176,10 +176,10 @@ def compare(
     table, test_table = open_table(data), None if test is None else open_table(test)
     runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
-        evidence, on_reading = compare_workflow(
+        evidence, read_findings = compare_workflow(
             table, test_table, data_config, config, runner, show
         )
-    warn_of(dict.fromkeys([*on_reading, *_urgent(evidence)]))
+    warn_of(dict.fromkeys([*read_findings, *_findings_to_warn_of(evidence)]))
     return Report(evidence)
 
 
@@ -215,9 +215,9 @@ def fit_model(
     runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
         artifact = train_workflow(open_table(data), data_config, config, runner, show)
-    warn_of(_urgent(artifact.evidence), depth=2)
+    warn_of(_findings_to_warn_of(artifact.evidence), depth=2)
     return Model(artifact)
 
 
-def _urgent(evidence: Evidence | None) -> list[Finding]:
+def _findings_to_warn_of(evidence: Evidence | None) -> list[Finding]:
     return [f for f in evidence.findings if f.code in _RAISED_AS_WARNINGS] if evidence else []

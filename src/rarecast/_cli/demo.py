@@ -46,7 +46,7 @@ def demo(out: str) -> None:
     paths = transactions, next_month, model_file, page, scored = [folder / name for name in _FILES]
     first = synthetic_transactions(30_000, start=datetime(2025, 3, 1), first_id=1, seed=0)
     second = synthetic_transactions(30_000, start=datetime(2025, 4, 1), first_id=30_001, seed=1)
-    _claim(folder, first.columns)
+    _make_folder(folder, first.columns)
     steps.check_outputs([str(path) for path in paths], [])
     write_table([first], transactions)
     write_table([second], next_month)
@@ -74,8 +74,8 @@ def demo(out: str) -> None:
     click.echo("\n".join(map(visible, lines)))
 
 
-def _claim(folder: Path, columns: list[str]) -> None:
-    """Make the folder. Files of the demo's names are replaced only if an earlier demo left them."""
+def _make_folder(folder: Path, columns: list[str]) -> None:
+    """Make the folder. Existing files are replaced only if an earlier demo wrote them."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""The command that judges predictions."""
+"""The command that evaluates predictions."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +46,7 @@ def evaluate(
     progress: bool,
     **keywords: Any,
 ) -> None:
-    """Judge a model, or any predictions, on labelled rows.
+    """Evaluate a model, or any predictions, on labelled rows.
 
     Give --model, or the columns of DATA that hold the predictions. Several columns are compared
     with the first. The threshold is the model's own, or else 0.5.

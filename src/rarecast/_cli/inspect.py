@@ -7,7 +7,7 @@ import click
 
 from rarecast._cli import options
 from rarecast._cli.options import given
-from rarecast._cli.terminal import complain, watch_warnings, width
+from rarecast._cli.terminal import print_message, watch_warnings, width
 
 
 @click.command(cls=options.Command)
@@ -38,6 +38,6 @@ def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
         click.echo(json_text(overview_dict(seen)) if as_json else overview_text(seen, width()))
         warnings.add(seen.findings)
         for problem in seen.problems.values():
-            complain("error", problem)
+            print_message("error", problem)
         if seen.problems:
             raise click.exceptions.Exit(1)

@@ -14,7 +14,7 @@ from rarecast._cli.evaluate import evaluate
 from rarecast._cli.inspect import inspect
 from rarecast._cli.predict import predict
 from rarecast._cli.retune import retune
-from rarecast._cli.terminal import complain
+from rarecast._cli.terminal import print_message
 from rarecast._cli.train import compare, train
 from rarecast._core.errors import DataError, ModelFileError, UsageError
 from rarecast._core.outputs import clean_termination
@@ -23,14 +23,14 @@ FAILED, BAD_USAGE = 1, 2
 INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
 
 
-class _InWorkingOrder(click.Group):
+class _OrderedGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
 
 @click.group(
     "rarecast",
-    cls=_InWorkingOrder,
+    cls=_OrderedGroup,
     commands=[demo, inspect, train, compare, predict, evaluate, retune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Run `rarecast demo`. For a command's options, `rarecast COMMAND --help`.",
@@ -48,14 +48,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with clean_termination():
             return _run(list(sys.argv[1:] if arguments is None else arguments))
     except KeyboardInterrupt:
-        complain("error", "Interrupted.")
+        print_message("error", "Interrupted.")
         return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED
     except BaseException as error:  # a panic in Polars is not an Exception
         if sys.flags.dev_mode or isinstance(error, SystemExit):
             raise
-        complain("error", _explain(error))
+        print_message("error", _explain(error))
         return BAD_USAGE if isinstance(error, UsageError) else FAILED
     finally:
         _drop_unwritable_output()
@@ -72,7 +72,7 @@ def _run(arguments: list[str]) -> int:
         return BAD_USAGE
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "rarecast"
-        complain("error", f"{error.format_message()} See `{command} --help`.")
+        print_message("error", f"{error.format_message()} See `{command} --help`.")
         return BAD_USAGE
     return 0
 

@@ -170,7 +170,7 @@ computing = together(
     n_jobs,
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option("--workers", type=click.IntRange(min=1), metavar="N",
-                 help="Run on a local Dask cluster of so many processes."),
+                 help="Run on a local Dask cluster of this many processes."),
     click.option("--progress/--no-progress", default=True,
                  help="Draw progress bars, in a terminal.  [default: progress]"),
 )

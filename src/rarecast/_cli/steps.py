@@ -28,7 +28,7 @@ def open_data(data: str, reading: dict[str, Any]) -> Table:
 
 
 def open_with_test(data: str, test: str, reading: dict[str, Any]) -> tuple[Table, Table]:
-    """Open two tables. An option may suit just one, and the kinds are settled in the first."""
+    """Open two tables. An option may suit just one, and ``types`` applies only to the first."""
     options = ReadOptions(**reading)
     tables = open_table(data, options), open_table(test, replace(options, types=None))
     warn_of(ignored_options(*tables))
@@ -64,7 +64,7 @@ def deliver(
     model: str | None = None,
     data: str | None = None,
 ) -> None:
-    """Save the reports and then print the results, so that a closed pipe cannot cost a file."""
+    """Save the reports before printing the results, so that a closed pipe cannot lose a file."""
     report = named(report, model, data)
     for path in reports:
         report.save(path)
@@ -82,7 +82,7 @@ def show(results: str, *written: str) -> None:
 
 
 def named(report: Report, model: str | None, data: str | None) -> Report:
-    """Return a copy of a report that knows its files, for the commands that it suggests."""
+    """Return a copy of a report with its file names set, for the commands that it suggests."""
     return Report(structs.replace(report._evidence, model_file=_file(model), data_file=_file(data)))
 
 

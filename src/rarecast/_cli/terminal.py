@@ -13,17 +13,17 @@ from rarecast._core.errors import DataWarning
 from rarecast._core.finding import Finding, option_ignored
 from rarecast._render.escapes import visible
 
-_WIDEST = 100
+_MAX_WIDTH = 100
 OVERRIDDEN = "rarecast.overridden"  # in Click's context: messages on options that were given twice
 
 
 def width() -> int:
     """Return the columns to wrap text at; output to a file does not depend on the window."""
     in_terminal = sys.stdout is not None and sys.stdout.isatty()
-    return min(shutil.get_terminal_size().columns, _WIDEST) if in_terminal else _WIDEST
+    return min(shutil.get_terminal_size().columns, _MAX_WIDTH) if in_terminal else _MAX_WIDTH
 
 
-def complain(level: Literal["warning", "error"], message: str) -> None:
+def print_message(level: Literal["warning", "error"], message: str) -> None:
     """Write one line to standard error."""
     label = click.style(f"{level}:", fg="red" if level == "error" else "yellow", bold=True)
     with suppress(OSError):  # there is nowhere left to say so
@@ -58,7 +58,7 @@ class Warnings:
         if str(message) not in self._shown:
             self._shown.add(str(message))
             self.about_data += issubclass(category, DataWarning)
-            complain("warning", str(message))
+            print_message("warning", str(message))
 
 
 @contextmanager
@@ -72,5 +72,7 @@ def watch_warnings(strict: bool) -> Iterator[Warnings]:
         warnings.showwarning = seen.show  # type: ignore[assignment]
         yield seen
     if strict and seen.about_data:
-        complain("error", f"The work is done, but --strict allows no warnings ({seen.about_data}).")
+        print_message(
+            "error", f"The work is done, but --strict allows no warnings ({seen.about_data})."
+        )
         raise click.exceptions.Exit(1)

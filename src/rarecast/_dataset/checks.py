@@ -1,4 +1,4 @@
-"""Signs in a training table that its results will not hold up."""
+"""Checks on a training table for problems that would make its results misleading."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -14,43 +14,47 @@ from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Schema
 from rarecast._metrics.association import p_value_of_periods
 
-_MOST_OF_A_CLASS = 15_000
-_FEWEST_EVENTS = 10
+_MAX_ROWS_PER_CLASS = 15_000
+_MIN_EVENTS = 10
 _LEAK_AUC = 0.985
 _LEAK_PURITY, _LEAK_SHARE = 0.99, 0.2
 _MANY_DUPLICATES = 0.1
-_PERIODS, _LARGE_RATIO, _CHANCE = 5, 1.5, 0.001
+_PERIODS, _LARGE_RATIO, _SIGNIFICANCE = 5, 1.5, 0.001
 
 
-def table_findings(survey: Sample, schema: Schema, roles: Roles, split: Split) -> list[Finding]:
+def table_findings(sample: Sample, schema: Schema, roles: Roles, split: Split) -> list[Finding]:
     """Look for leaking columns, repeated rows and an event rate that moves with time."""
-    findings = _leaks(survey, schema) + _duplicates(survey)
+    findings = _leaks(sample, schema) + _duplicates(sample)
     if roles.time and not split.forward:
         message = (
             f'The training events share one value of "{roles.time.name}", so validation could not '
             "run forward in time and used random folds."
         )
         findings.append(Finding("validation-not-forward", "warning", message))
-    if (unused := survey.fold_ids == UNUSED).any():
+    if (unused := sample.fold_ids == UNUSED).any():
         message = (
-            f"About {percentage(np.average(unused, weights=survey.rows_each()))} of the rows "
-            "neither train nor test: their groups run across the start of the test period, and a "
-            "group stays on one side. To train on every row, set test_size=0."
+            f"About {percentage(np.average(unused, weights=sample.rows_represented()))} of the "
+            "rows neither train nor test: their groups run across the start of the test period, "
+            "and a group stays on one side. To train on every row, set test_size=0."
         )
         findings.append(Finding("rows-unused", "info", message))
-    return findings + (_rate_drift(survey, roles.time.name) if roles.time else [])
+    return findings + (_rate_drift(sample, roles.time.name) if roles.time else [])
 
 
-def _leaks(survey: Sample, schema: Schema) -> list[Finding]:
-    rows, share = survey.thinned(_MOST_OF_A_CLASS, _MOST_OF_A_CLASS)
-    event = survey.targets.event[rows]
-    if event.sum() < _FEWEST_EVENTS:
+def _leaks(sample: Sample, schema: Schema) -> list[Finding]:
+    rows, probability = sample.subsample(_MAX_ROWS_PER_CLASS, _MAX_ROWS_PER_CLASS)
+    event = sample.targets.event[rows]
+    if event.sum() < _MIN_EVENTS:
         return []
-    half = (draw(survey.seed, "leak check", survey.targets.unit[rows]) < 0.5).astype(np.int64)
+    half = (draw(sample.seed, "leak check", sample.targets.unit[rows]) < 0.5).astype(np.int64)
     findings = []
-    for each, values in zip(schema.inputs, survey.matrix[rows].T, strict=True):
-        cells = level_indices(values, len(each.levels)) if each.levels else _cells(values, event)
-        if _gives_away(cells, event, 1 / share, half):
+    for each, values in zip(schema.inputs, sample.matrix[rows].T, strict=True):
+        bins = (
+            level_indices(values, len(each.levels))
+            if each.levels
+            else _quantile_bins(values, event)
+        )
+        if _predicts_label(bins, event, 1 / probability, half):
             message = (
                 f'The column "{each.column.name}" nearly gives the answer away on its own. If it '
                 "is not known until after the outcome, the figures here will not hold in use: "
@@ -60,38 +64,44 @@ def _leaks(survey: Sample, schema: Schema) -> list[Finding]:
     return findings
 
 
-def _cells(values: Floats, event: Bools) -> Ints:
-    """Cut a number at the quantiles of each class, with a cell for each cut and one for missing."""
+def _quantile_bins(values: Floats, event: Bools) -> Ints:
+    """Bin a number at each class's quantiles. Each edge, and missing, gets a bin of its own."""
     cuts = [np.sort(values[rows])[:: 1 + rows.sum() // 12] for rows in (event, ~event)]
     edges = np.unique(np.concatenate([*cuts, [np.inf]]))
     return np.asarray(edges.searchsorted(values) + edges.searchsorted(values, "right"))
 
 
-def _gives_away(cells: Ints, event: Bools, rows_each: Floats, half: Ints) -> bool:
-    """Say whether half of the rows' cell rates all but settle the other half, or a part of it."""
-    shape = 2 * (cells.max() + 1)
-    events = np.bincount(2 * cells + half, rows_each * event, shape)
-    rows = np.bincount(2 * cells + half, rows_each, shape)
+def _predicts_label(bins: Ints, event: Bools, rows_represented: Floats, half: Ints) -> bool:
+    """Say whether the bins' event rates predict the label almost perfectly, out of sample.
+
+    Each half of the rows is predicted from the other. A leak shows as a ROC AUC near 1, or as bins
+    that hold only events and cover a large share of them.
+    """
+    shape = 2 * (bins.max() + 1)
+    events = np.bincount(2 * bins + half, rows_represented * event, shape)
+    rows = np.bincount(2 * bins + half, rows_represented, shape)
     rate = events.sum() / rows.sum()
-    other = 2 * cells + 1 - half
+    other = 2 * bins + 1 - half
     risk = (events[other] + rate * 1e-3) / (rows[other] + 1e-3)
     ranks = rankdata(risk)
     auc = 0.5 + (ranks[event].mean() - ranks[~event].mean()) / len(ranks)
     certain = risk >= _LEAK_PURITY
-    settles_a_part = (certain & event).sum() >= max(_FEWEST_EVENTS, _LEAK_SHARE * event.sum())
-    is_pure = rows_each[certain & event].sum() >= _LEAK_PURITY * rows_each[certain].sum()
-    return bool(auc >= _LEAK_AUC or (settles_a_part and is_pure and rate < _LEAK_SHARE))
+    covers_many_events = (certain & event).sum() >= max(_MIN_EVENTS, _LEAK_SHARE * event.sum())
+    is_pure = (
+        rows_represented[certain & event].sum() >= _LEAK_PURITY * rows_represented[certain].sum()
+    )
+    return bool(auc >= _LEAK_AUC or (covers_many_events and is_pure and rate < _LEAK_SHARE))
 
 
-def _duplicates(survey: Sample) -> list[Finding]:
-    """Count among the events, which are all here, and allow for repeats that chance would give."""
-    events = survey.take(np.flatnonzero(survey.targets.event)[:_MOST_OF_A_CLASS])
+def _duplicates(sample: Sample) -> list[Finding]:
+    """Count duplicates among the events, which are all in the sample, beyond those of chance."""
+    events = sample.take(np.flatnonzero(sample.targets.event)[:_MAX_ROWS_PER_CLASS])
     # Copies within one group stay on one side of a split, and do no harm.
     keys = np.column_stack([hash_rows(events.matrix).view(np.int64), events.targets.unit])
     matrix = events.matrix[np.unique(keys, axis=0, return_index=True)[1]]
     shuffled = np.random.default_rng(0).permuted(matrix, axis=0)
     repeats, by_chance = (len(m) - len(np.unique(hash_rows(m))) for m in (matrix, shuffled))
-    if repeats - by_chance < max(_FEWEST_EVENTS, _MANY_DUPLICATES * len(matrix)):
+    if repeats - by_chance < max(_MIN_EVENTS, _MANY_DUPLICATES * len(matrix)):
         return []
     other = "another row" if events.targets.group is None else "a row of another group"
     message = (
@@ -102,16 +112,20 @@ def _duplicates(survey: Sample) -> list[Finding]:
     return [Finding("duplicate-rows", "warning", message)]
 
 
-def _rate_drift(survey: Sample, name: str) -> list[Finding]:
-    time, event, rows_each = survey.targets.time, survey.targets.event, survey.rows_each()
+def _rate_drift(sample: Sample, name: str) -> list[Finding]:
+    time, event, rows_represented = (
+        sample.targets.time,
+        sample.targets.event,
+        sample.rows_represented(),
+    )
     assert time is not None
     shares = np.arange(1, _PERIODS) / _PERIODS
-    ends = np.quantile(time, shares, weights=rows_each, method="inverted_cdf")
+    ends = np.quantile(time, shares, weights=rows_represented, method="inverted_cdf")
     period = np.unique(ends.searchsorted(time), return_inverse=True)[1]
-    weight = rows_each * survey.weights()
+    weight = rows_represented * sample.weights()
     rate = np.bincount(period, weight * event) / np.bincount(period, weight)
     is_large = rate.max() >= _LARGE_RATIO * rate.min()
-    if not is_large or p_value_of_periods(period, event, survey.targets.group) > _CHANCE:
+    if not is_large or p_value_of_periods(period, event, sample.targets.group) > _SIGNIFICANCE:
         return []
     message = (
         f'The event rate moves with "{name}": {", ".join(map(percentage, rate))} from '

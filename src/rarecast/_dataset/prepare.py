@@ -1,4 +1,4 @@
-"""Everything that is settled before a model is fitted: roles, labels, inputs and the split."""
+"""Everything that is decided before a model is fitted: roles, labels, inputs and the split."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -59,7 +59,7 @@ class DataConfig:
         test_size: float,
         random_state: int | None,
     ) -> "DataConfig":
-        """Take the arguments as users give them."""
+        """Build the configuration from the public arguments."""
         roles = {"target": target, "sample_weight": sample_weight, "groups": groups, "time": time}
         for role, name in roles.items():
             if not isinstance(name, str | int) and (name is not None or role == "target"):
@@ -94,27 +94,29 @@ class DataConfig:
 
 @dataclass(frozen=True)
 class PreparedData:
-    """A table, profiled and split. Any number of recipes may be fitted on it."""
+    """A table, profiled and split. Any number of models may be fitted on it."""
 
-    source: LabelledTable
+    table: LabelledTable
     schema: Schema
     split: Split
-    survey: Sample  # of the training rows: every event, and a uniform draw of the rest
-    label_blind: Bools  # of those, a uniform draw
+    uniform_sample: Sample  # every training event, and a uniform sample of the training non-events
+    unstratified: Bools  # marks the rows of that sample that were drawn regardless of their label
     rows: int  # with a label, in the whole table
     findings: tuple[Finding, ...]
 
     @cached_property
     def mapping_rows(self) -> Sample:
-        """The rows on which single bags are compared with their average."""
+        """The rows on which the quantile map from fold models to the ensemble is fitted."""
         periods = len(self.split.validated) if self.split.forward else 1
-        return self.typical_rows(_MAPPING_ROWS * periods)
+        return self.random_rows(_MAPPING_ROWS * periods)
 
-    def typical_rows(self, most: int) -> Sample:
-        """Return a uniform sample of the training rows."""
-        rows = np.flatnonzero(self.label_blind)
-        order = np.argsort(draw(self.split.seed, "typical", self.survey.targets.position[rows]))
-        return self.survey.take(np.sort(rows[order[:most]]))
+    def random_rows(self, max_rows: int) -> Sample:
+        """Return a simple random sample of the training rows, with events at their true rate."""
+        rows = np.flatnonzero(self.unstratified)
+        order = np.argsort(
+            draw(self.split.seed, "typical", self.uniform_sample.targets.position[rows])
+        )
+        return self.uniform_sample.take(np.sort(rows[order[:max_rows]]))
 
 
 def prepare(
@@ -125,7 +127,7 @@ def prepare(
     roles, features, findings = _read_columns(table, data_config, runner)
     label_counts = count_table_labels(table, roles.target, runner)
     place = f'{table.name}, column "{roles.target.name}"'
-    classes, on_labels = choose_classes(label_counts.labels, data_config.pos_label, place)
+    classes, label_findings = choose_classes(label_counts.labels, data_config.pos_label, place)
     non_events = sum(n for label, n in label_counts.labels.items() if not classes.is_event(label))
     reader = TargetReader(roles, classes, cost_columns(table, rule, runner))
     if any(cost == roles.target.name for cost in map(table.find, rule.cost_columns)):
@@ -133,36 +135,42 @@ def prepare(
             f"threshold rule {rule}: the target cannot be a cost. Name another column."
         )
     findings += ignored_types(table, [*features, *reader.columns], types=data_config.types)
-    source = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
-    survey = profile_data(source, features, max(non_events, 1), data_config.seed)
-    check_cost_columns(rule, survey.targets.scored(np.zeros(len(survey.targets))))
+    labelled = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
+    profile = profile_data(labelled, features, max(non_events, 1), data_config.seed)
+    check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
     split = plan_split(
-        survey.targets, survey.keep_rate, data_config.folds, data_config.test_size, data_config.seed
+        profile.targets,
+        profile.keep_rate,
+        data_config.folds,
+        data_config.test_size,
+        data_config.seed,
     )
     if roles.group and roles.time:
-        split = plan_group_time_split(source, survey.targets, split, data_config.test_size)
-    fold_ids = split.fold_ids(survey.targets)
-    _check_folds(survey, fold_ids, split, place)
+        split = plan_group_time_split(labelled, profile.targets, split, data_config.test_size)
+    fold_ids = split.fold_ids(profile.targets)
+    _check_folds(profile, fold_ids, split, place)
     stated = table.stated_kinds(data_config.types)
-    contents = training_contents(source, survey, features, split)
-    schema, on_inputs = choose_inputs(survey, fold_ids >= 0, contents, features, stated)
+    contents = training_contents(labelled, profile, features, split)
+    schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
     if not schema.inputs:
-        reasons = " ".join(finding.message for finding in on_inputs)
+        reasons = " ".join(finding.message for finding in column_findings)
         raise DataError(f"{table.name}: no column is left to learn from. {reasons}")
 
-    matrix = Encoder(schema).matrix(survey.frame)
-    whole = Sample(
-        survey.targets,
+    matrix = Encoder(schema).matrix(profile.frame)
+    all_rows = Sample(
+        profile.targets,
         fold_ids,
         matrix,
         np.ones(len(fold_ids), np.bool_),
-        survey.keep_rate,
+        profile.keep_rate,
         data_config.seed,
     )
-    findings += [*label_counts.findings(roles.target.name), *on_labels, *on_inputs]
-    findings += table_findings(whole, schema, roles, split)
-    training, blind = whole.take(fold_ids >= 0), survey.label_blind[fold_ids >= 0]
-    return PreparedData(source, schema, split, training, blind, label_counts.rows, tuple(findings))
+    findings += [*label_counts.findings(roles.target.name), *label_findings, *column_findings]
+    findings += table_findings(all_rows, schema, roles, split)
+    training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
+    return PreparedData(
+        labelled, schema, split, training, unstratified, label_counts.rows, tuple(findings)
+    )
 
 
 def _read_columns(
@@ -174,8 +182,8 @@ def _read_columns(
         raise UsageError(
             "target, sample_weight, groups and time name the same column twice. Give each its own."
         )
-    aside = {*named, *map(table.find, data_config.ignore)}
-    names = [name for name in table.columns if name not in aside]
+    excluded = {*named, *map(table.find, data_config.ignore)}
+    names = [name for name in table.columns if name not in excluded]
     if not names:
         raise DataError(
             f"{table.name}: no column is left to learn from. Ignore fewer, or add some."
@@ -199,17 +207,17 @@ def _read_columns(
     return roles, columns[: len(names)], [*table.findings, *findings]
 
 
-def _check_folds(survey: DataProfile, fold_ids: Ints, split: Split, place: str) -> None:
+def _check_folds(profile: DataProfile, fold_ids: Ints, split: Split, place: str) -> None:
     if split.has_test and not (fold_ids == TEST).any():
         raise DataError(f"{place}: no row falls in the test. Raise test_size, or set it to 0.")
-    event = survey.targets.event
-    unit_folds = [
+    event = profile.targets.event
+    sides = [
         side for k in split.validated for side in (fold_ids == k, split.train_mask(fold_ids, k))
     ]
     for kind, rows in (("events", event), ("non-events", ~event)):
-        if all((rows & side).any() for side in unit_folds):
+        if all((rows & side).any() for side in sides):
             continue
-        groups, left = len(np.unique(survey.targets.unit[rows])), (rows & (fold_ids >= 0)).sum()
+        groups, left = len(np.unique(profile.targets.unit[rows])), (rows & (fold_ids >= 0)).sum()
         if groups < rows.sum():
             raise DataError(
                 f"{place}: too few groups. The {kind} are in {groups:,} groups, and a group stays "

@@ -21,11 +21,11 @@ from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema
 from rarecast._tables.table import Batch
 
-_MOST_LEVELS = 50_000
+_MAX_LEVELS = 50_000
 _NON_EVENTS = 60_000
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid)($|[\W_]))|[a-z]I[Dd]$|^ID[a-z]")
-_FEWEST_ROWS_TO_TELL = 50
+_MIN_IDENTIFIER_ROWS = 50
 _MESSAGES = {
     "identifier-column": (
         "Left out, because nearly every row has a value of its own, as an identifier does: {}. "
@@ -41,7 +41,7 @@ _MESSAGES = {
 
 @dataclass(frozen=True)
 class ColumnContents:
-    """What one column holds in some rows."""
+    """Whether a column has missing values in some rows, and which categories."""
 
     has_missing: bool
     spellings: frozenset[str] | None  # of a category; None where there are too many
@@ -60,30 +60,30 @@ class ColumnContents:
 
 @dataclass(frozen=True)
 class DataProfile:
-    """What holds of all the rows, and a sample of them."""
+    """The contents of each column over all the rows, and a sample of the rows."""
 
     targets: Targets
     frame: pl.DataFrame
     keep_rate: float
-    label_blind: Bools  # the rows that would have been drawn whatever their label
+    unstratified: Bools  # marks the rows that would have been drawn whatever their label
     contents: dict[str, ColumnContents]
 
 
 def profile_data(
-    source: LabelledTable, columns: Sequence[Column], non_events: int, seed: int
+    table: LabelledTable, columns: Sequence[Column], non_events: int, seed: int
 ) -> DataProfile:
-    """Read every candidate column."""
+    """Summarise every candidate column, and keep every event and a sample of the non-events."""
     summarise = partial(_profile_batch, columns, min(1.0, _NON_EVENTS / non_events), seed)
-    return source.scan("Profiling columns", columns, summarise, _merge)
+    return table.scan("Profiling columns", columns, summarise, _merge)
 
 
 def training_contents(
-    source: LabelledTable, profile: DataProfile, columns: Sequence[Column], split: Split
+    table: LabelledTable, profile: DataProfile, columns: Sequence[Column], split: Split
 ) -> dict[str, ColumnContents]:
-    """Return what the training rows alone hold, as a model knows nothing of the others.
+    """Return the columns' contents in the training rows alone, so that no test row leaks in.
 
-    A column is read again only if the table has a level or a gap that the survey's training rows
-    lack, so that it may be in test rows alone.
+    A column is read again only if the table has a level or a missing value that the sampled
+    training rows lack, as it may then occur only in test rows.
     """
     if not split.has_test:
         return profile.contents
@@ -91,7 +91,7 @@ def training_contents(
     unsure = [c for c in columns if contents[c.name] != profile.contents[c.name]]
     if unsure and profile.keep_rate < 1:
         summarise = partial(_contents_of_batch, unsure, split)
-        contents |= source.scan("Listing the training levels", unsure, summarise, _union)
+        contents |= table.scan("Listing the training levels", unsure, summarise, _union)
     return contents
 
 
@@ -114,6 +114,7 @@ def _profile_batch(
     columns: Sequence[Column], keep_rate: float, seed: int, targets: Targets, batch: Batch
 ) -> DataProfile:
     frame = pl.DataFrame([batch.frame[column.name] for column in columns])
+    # The purpose string seeds the draw. `draw_sample` uses the same one, to extend this sample.
     drawn = draw(seed, "survey", targets.position) < keep_rate
     kept = np.flatnonzero(targets.event | drawn)
     contents = {values.name: ColumnContents.of(values) for values in frame}
@@ -125,7 +126,7 @@ def _merge(profiles: Sequence[DataProfile]) -> DataProfile:
         Targets.concatenate([profile.targets for profile in profiles]),
         pl.concat([profile.frame for profile in profiles], rechunk=True),
         profiles[0].keep_rate,
-        np.concatenate([profile.label_blind for profile in profiles]),
+        np.concatenate([profile.unstratified for profile in profiles]),
         _union([profile.contents for profile in profiles]),
     )
 
@@ -135,7 +136,7 @@ def _union(parts: Sequence[dict[str, ColumnContents]]) -> dict[str, ColumnConten
 
 
 def _capped(spellings: frozenset[str]) -> frozenset[str] | None:
-    return spellings if len(spellings) <= _MOST_LEVELS else None
+    return spellings if len(spellings) <= _MAX_LEVELS else None
 
 
 def choose_inputs(
@@ -145,44 +146,45 @@ def choose_inputs(
     columns: Sequence[Column],
     stated: Collection[str],
 ) -> tuple[Schema, list[Finding]]:
-    """Keep the columns that can carry information. One whose kind was stated is no identifier.
+    """Drop constant and identifier columns. A column with a stated kind is never an identifier.
 
-    ``training`` marks the survey's training rows, and ``contents`` is of all such rows.
+    ``training`` marks the training rows of the profile's sample. ``contents`` covers all the
+    training rows of the table.
     """
-    inputs, noted = [], defaultdict(list)
+    inputs, columns_by_code = [], defaultdict(list)
     for column in columns:
         values, own = profile.frame[column.name], contents[column.name]
         if values.filter(training).n_unique() == 1:
-            noted["constant-column"].append(f'"{column.name}"')
-        elif column.name not in stated and _identifies_rows(values, profile.keep_rate):
-            noted["identifier-column"].append(f'"{column.name}"')
+            columns_by_code["constant-column"].append(f'"{column.name}"')
+        elif column.name not in stated and _is_identifier(values, profile.keep_rate):
+            columns_by_code["identifier-column"].append(f'"{column.name}"')
         elif column.kind != "category":
             inputs.append(Input(column, (), own.has_missing))
         else:
             # Too many levels are cut to those of a uniform sample: the event-rich one would leak
             # the label.
-            spellings = own.spellings or values.filter(profile.label_blind & training).drop_nulls()
+            spellings = own.spellings or values.filter(profile.unstratified & training).drop_nulls()
             levels = {*map(text_key, spellings), *([""] if own.has_missing else [])}
             inputs.append(Input(column, tuple(sorted(levels)), own.has_missing))
             if own.spellings is None and profile.keep_rate < 1:
-                noted["levels-dropped"].append(f'"{column.name}"')
+                columns_by_code["levels-dropped"].append(f'"{column.name}"')
     findings = [
         Finding(code, "info", _MESSAGES[code].format(", ".join(names)))
-        for code, names in noted.items()
+        for code, names in columns_by_code.items()
     ]
     return Schema(tuple(inputs)), findings
 
 
-def _identifies_rows(values: pl.Series, keep_rate: float) -> bool:
+def _is_identifier(values: pl.Series, keep_rate: float) -> bool:
     present = values.drop_nulls()
-    # A value that repeats in the table seldom repeats in a thin sample, so allow fewer repeats.
+    # A value that repeats in the table seldom repeats in a small sample, so allow fewer repeats.
     repeats_allowed = 0.05 * keep_rate * len(present)
-    if len(present) < _FEWEST_ROWS_TO_TELL or len(present) - present.n_unique() > repeats_allowed:
+    if len(present) < _MIN_IDENTIFIER_ROWS or len(present) - present.n_unique() > repeats_allowed:
         return False
     if present.dtype == pl.String:
         return True
     if present.dtype != pl.Float64 or not (present == present.floor()).all():
         return False
     numbers = present.to_numpy()
-    counts_rows = float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate
-    return bool(counts_rows or _IDENTIFIER_NAME.search(values.name))
+    is_row_number = float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate
+    return bool(is_row_number or _IDENTIFIER_NAME.search(values.name))

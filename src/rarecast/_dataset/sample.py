@@ -13,7 +13,7 @@ from rarecast._dataset.targets import Targets
 
 @dataclass(frozen=True)
 class Sample:
-    """Every training event, a uniform draw of the non-events, and those that any bag has drawn."""
+    """Every training event, a uniform sample of the non-events, and the non-events of every bag."""
 
     targets: Targets
     fold_ids: Ints
@@ -21,32 +21,32 @@ class Sample:
     uniform: Bools  # the events, and the uniform draw
     uniform_rate: float  # a non-event's chance of being in that draw
     seed: int
-    # The chance that one bag draws a non-event with this row's features. None where there are no
-    # bags, and the uniform draw is used whole.
+    # Each row's keep rate: the chance that one bag draws a non-event with this row's features. None
+    # where there are no bags, and the whole uniform sample is used.
     bag_rate: Floats | None = None
 
     @property
     def keep_rate(self) -> Floats:
-        """For each row, the chance that a model learns from a non-event like it."""
+        """For each row, the chance that a non-event with the same features is in a bag."""
         if self.bag_rate is None:
             return np.full(len(self.fold_ids), self.uniform_rate)
         return self.bag_rate
 
     def drawn_by(self, bag: int) -> Bools:
-        """Mark the rows in one bag: every event, and each non-event with its chance."""
+        """Mark the rows in one bag: every event, and each non-event at its keep rate."""
         if self.bag_rate is None:
             return self.uniform
         chance = draw(self.seed, f"bag {bag}", self.targets.position)
         return self.targets.event | (chance < self.bag_rate)
 
     def take(self, rows: Bools | Ints) -> "Sample":
-        """Return some of the rows."""
+        """Return the selected rows."""
         arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in self._array_names}
         return replace(self, targets=self.targets.take(rows), **arrays)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sample"]) -> "Sample":
-        """Join runs of rows."""
+        """Concatenate samples, in order."""
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in parts[0]._array_names
@@ -59,24 +59,28 @@ class Sample:
         return [name for name, value in vars(self).items() if isinstance(value, np.ndarray)]
 
     def weights(self) -> Floats:
-        """Return weights on the scale that penalties are set for, where an event weighs 1."""
+        """Return the sample weights, scaled to a mean of 1 over the events, as penalties assume."""
         weight = self.targets.weight
         if weight is None:
             return np.ones(len(self.fold_ids))
         # Single precision hides the rounding that rescaling the weights would leave.
         return np.asarray((weight / weight[self.targets.event].mean()).astype("f4"), np.float64)
 
-    def rows_each(self) -> Floats:
-        """Return how many of the table's rows each row stands for: 0 outside the uniform draw.
+    def rows_represented(self) -> Floats:
+        """Return how many of the table's rows each row represents: 0 outside the uniform sample.
 
-        The guided draw must not count here. Its chances follow the pilot, which has learnt from
-        other rows' labels, so an encoding weighted by them would hand those rows their own labels.
+        Rows from guided sampling must not count here. Their keep rates come from the pilot, which
+        was fitted on other rows' labels, so an encoding weighted by them would leak those labels
+        back to those rows.
         """
         return np.where(self.targets.event, 1, self.uniform / self.uniform_rate)
 
-    def thinned(self, events: int, non_events: int) -> tuple[Bools, Floats]:
-        """Mark about so many rows at most, and give the chance that each had of being marked."""
+    def subsample(self, events: int, non_events: int) -> tuple[Bools, Floats]:
+        """Subsample to about this many events and non-events, at most.
+
+        Return the mask of the chosen rows, and each one's probability of selection from the table.
+        """
         event = self.targets.event
         chance = np.where(event, events / event.sum(), non_events / (~event).sum()).clip(max=1)
         rows = draw(self.seed, "thinning", self.targets.position) < chance
-        return rows, (chance / self.rows_each())[rows]
+        return rows, (chance / self.rows_represented())[rows]

@@ -18,7 +18,8 @@ from rarecast._core.text import text_key
 from rarecast._dataset.targets import TargetReader, Targets
 from rarecast._tables.table import Batch, Part, Table
 
-_MOST_LABELS = 1000  # past this the column is no outcome, and counting on would only fill memory
+# beyond this the column is not a target, and counting on would only fill memory
+_MAX_LABELS = 1000
 
 S = TypeVar("S")
 Summarise = Callable[[Targets, Batch], S]
@@ -41,13 +42,13 @@ class LabelCounts:
         return sum(self.labels.values())
 
     def findings(self, target: str) -> list[Finding]:
-        """Account for the rows that will be left out."""
+        """Report the rows that will be left out for having no label."""
         message = f'Rows with no label in "{target}" were left out: {self.unlabelled:,}.'
         return [Finding("unlabelled-rows", "warning", message)] if self.unlabelled else []
 
 
 def count_table_labels(table: Table, target: Column, runner: Runner) -> LabelCounts:
-    """Read the target column alone."""
+    """Count the labels, reading only the target column."""
     require_polars_threads("Reading labels", unless_single=True)
     by_part = list(runner.map(partial(_count_part, target), table.parts))
     starts = accumulate((counts.total() for counts in by_part), initial=0)
@@ -55,7 +56,7 @@ def count_table_labels(table: Table, target: Column, runner: Runner) -> LabelCou
     unlabelled = counts.pop(None, 0)
     texts = {str(text): count for text, count in counts.items()}
     labels: Counter[Label] = Counter()
-    for text, label in _as_written(texts, table, target).items():
+    for text, label in _typed_labels(texts, table, target).items():
         labels[label] += texts[text]
     return LabelCounts(list(zip(table.parts, starts, strict=False)), dict(labels), unlabelled)
 
@@ -64,13 +65,13 @@ def _count_part(target: Column, part: Part) -> Counter[str | None]:
     counts: Counter[str | None] = Counter()
     for batch in part.batches([target]):
         counts.update(dict(batch.frame.to_series().alias("label").value_counts().iter_rows()))
-        if len(counts) > _MOST_LABELS:
+        if len(counts) > _MAX_LABELS:
             break
     return counts
 
 
-def _as_written(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:
-    """Give labels, which are read as text, back the type that they had or that they spell."""
+def _typed_labels(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:
+    """Convert labels from text to the column's stored type, or to the type that they spell."""
     dtype, keys = table.dtype(target.name), {text: text_key(text) for text in texts}
     if dtype is not None and dtype.is_float():
         return {text: float(text) for text in texts}
@@ -84,7 +85,7 @@ def _as_written(texts: Collection[str], table: Table, target: Column) -> dict[st
 
 @dataclass(frozen=True)
 class LabelledTable:
-    """A labelled table, ready for passes."""
+    """A table with a target, which can be scanned any number of times."""
 
     name: str
     parts: Sequence[tuple[Part, int]]  # each with the position of its first row
@@ -102,7 +103,7 @@ class LabelledTable:
         raw: Sequence[str] = (),
         strict: bool = True,
     ) -> S:
-        """Summarise every row that counts."""
+        """Summarise each batch of usable rows, and merge the summaries in order."""
         task = partial(_scan_part, self.reader, columns, summarise, merge, raw, strict)
         summaries = tracked(
             self.progress, stage, self.runner.map(task, self.parts), len(self.parts)
@@ -126,7 +127,7 @@ def _scan_part(
 
 
 def _reduce(merge: Merge[S], summaries: Iterable[S]) -> list[S]:
-    """Merge down to one summary, or none, without ever holding many."""
+    """Merge into at most one summary, holding only a few in memory at a time."""
     held: list[S] = []
     for summary in summaries:
         held.append(summary)

@@ -1,4 +1,4 @@
-"""Which rows test, and which fold each of the others validates in."""
+"""The split of the rows into a test set and validation folds."""
 
 import heapq
 from collections.abc import Sequence
@@ -15,18 +15,25 @@ from rarecast._dataset.targets import Targets
 from rarecast._tables.table import Batch
 
 TEST, UNUSED = -1, -2
-_FEW_UNITS = 2000
+_MAX_UNITS_TO_ASSIGN = 2000
 
-_EARLY = 100  # added to the slot of a row that is too early to validate; even, for the pilot's sake
+# Added to the fold id of a row that is too early to be validated. Must be even: the pilot splits on
+# `fold_ids % 2`.
+_EARLY = 100
 
 
 @dataclass(frozen=True)
 class Split:
-    """Gives each row a slot: ``TEST``, or a fold from 0 up. It needs no other row to do so."""
+    """Gives each row a fold id: ``TEST``, or a fold from 0 up. It needs no other row to do so.
+
+    A unit is a group, or a row if there are no groups. Units with events, and the others if they
+    are few, are assigned in advance to balance the folds. The rest get a fold from a hash of their
+    key.
+    """
 
     seed: int
-    shares: Floats  # of the units that were not dealt: the test's, then each fold's
-    assigned: Ints  # sorted keys of the units that were placed one by one
+    shares: Floats  # the fraction of the units for the test set, then for each fold
+    assigned: Ints  # sorted keys of the units that were assigned in advance
     assigned_folds: Ints
     time_cuts: Floats  # where each later fold starts; empty unless validation runs forward
     test_from: float = np.inf
@@ -48,7 +55,7 @@ class Split:
 
     @property
     def validated(self) -> range:
-        """The folds that get a model of their own. Nothing comes before the first period."""
+        """The folds that get a model. Under time, the first has no earlier rows to train on."""
         return range(1 if self.forward else 0, self.folds)
 
     def train_mask(self, fold_ids: Ints, fold: int | None) -> Bools:
@@ -58,11 +65,11 @@ class Split:
         return (fold_ids >= 0) & ((fold_ids < fold) if self.forward else (fold_ids != fold))
 
     def scored_by(self, fold_ids: Ints) -> Ints:
-        """Return a validated fold for each training row: one that has not seen it, if any."""
+        """Return the fold whose model scores each training row: out of fold, where possible."""
         return fold_ids.clip(min=self.validated[0])
 
     def unit_folds(self, units: Ints) -> Ints:
-        """Return the slot that each unit was dealt, or else draws."""
+        """Return each unit's fold id: the assigned one, or else one from its hash."""
         edges = np.cumsum(self.shares)[:-1]
         fold_ids = np.searchsorted(edges, draw(self.seed, "split", units), side="right") - 1
         if len(self.assigned):
@@ -72,7 +79,7 @@ class Split:
         return fold_ids
 
     def fold_ids(self, rows: Targets) -> Ints:
-        """Place rows."""
+        """Return each row's fold id."""
         if self.forward:
             assert rows.time is not None
             fold_ids = np.searchsorted(self.time_cuts, rows.time, side="right")
@@ -96,7 +103,7 @@ def plan_split(rows: Targets, keep_rate: float, folds: int, test_size: float, se
     units, sizes = np.unique(rows.unit[rows.event], return_counts=True)
     fold_ids = _assign(units, sizes, shares, seed)
     others = np.setdiff1d(rows.unit, units)
-    if len(others) <= _FEW_UNITS:  # too few to leave to chance
+    if len(others) <= _MAX_UNITS_TO_ASSIGN:  # too few for a random assignment to be balanced
         units = np.append(units, others)
         fold_ids = np.append(fold_ids, _assign(others, np.ones_like(others), shares, seed))
     order = np.argsort(units)
@@ -104,7 +111,7 @@ def plan_split(rows: Targets, keep_rate: float, folds: int, test_size: float, se
 
 
 def _assign(units: Ints, sizes: Ints, shares: Floats, seed: int) -> Ints:
-    """Hand each unit, largest first, to the slot that is furthest behind its share."""
+    """Assign each unit, largest first, to the fold that is furthest below its share."""
     fold_ids = np.empty(len(units), np.int64)
     queue = [
         (0.5 / share, fold_id, share)
@@ -119,15 +126,15 @@ def _assign(units: Ints, sizes: Ints, shares: Floats, seed: int) -> Ints:
     return fold_ids
 
 
-def _test_start(times: Floats, rows_each: Floats, test_size: float) -> float:
-    """Return the time from which the share of rows is nearest the test's, never splitting a tie."""
+def _test_start(times: Floats, rows_represented: Floats, test_size: float) -> float:
+    """Return the start time that gives the test set nearest its size, never splitting a tie."""
     distinct, index = np.unique(times, return_inverse=True)
     if len(distinct) < 2:
         raise DataError(
             "The time column leaves no later rows to test on: every row has the same time. "
             "Leave out time, or set test_size=0."
         )
-    earlier = np.cumsum(np.bincount(index, rows_each))[:-1] / rows_each.sum()
+    earlier = np.cumsum(np.bincount(index, rows_represented))[:-1] / rows_represented.sum()
     return float(distinct[1 + np.abs(1 - earlier - test_size).argmin()])
 
 
@@ -141,9 +148,9 @@ def period_starts(event_times: Floats, periods: int) -> Floats:
 
 @dataclass(frozen=True, kw_only=True)
 class GroupTimeSplit(Split):
-    """Folds of groups. Each validates its later rows on the other folds' earlier ones."""
+    """Folds of groups. A fold's later rows are scored by a model of other folds' earlier rows."""
 
-    newcomers: Ints  # the groups that have no row before the test period
+    new_groups: Ints  # the groups that have no row before the test period
 
     @property
     def folds(self) -> int:
@@ -166,31 +173,31 @@ class GroupTimeSplit(Split):
         return fold_ids % _EARLY
 
     def fold_ids(self, rows: Targets) -> Ints:
-        """Place rows. Those on the wrong side of the test's start for their group go unused."""
+        """Return each row's fold id, or ``UNUSED`` if its time and its group are on two sides."""
         assert rows.time is not None
         side, late = self.unit_folds(rows.unit), rows.time >= self.test_from
-        side[np.isin(rows.unit, self.newcomers)] = TEST
+        side[np.isin(rows.unit, self.new_groups)] = TEST
         early = (side != TEST) & (rows.time < self.time_cuts.max(initial=-np.inf))
         return np.where(late == (side == TEST), side + _EARLY * early, UNUSED)
 
 
 def plan_group_time_split(
-    source: LabelledTable, rows: Targets, by_time: Split, test_size: float
+    table: LabelledTable, rows: Targets, by_time: Split, test_size: float
 ) -> GroupTimeSplit:
-    """Test on the groups that are new in the test period; if those are few, on old ones too."""
+    """Test on the groups that are new in the test period, and on older ones if those are few."""
     assert rows.time is not None
-    late, newcomers = rows.time >= by_time.test_from, np.empty(0, np.int64)
+    late, new_groups = rows.time >= by_time.test_from, np.empty(0, np.int64)
     if late.any():
-        sort = partial(_groups_of_batch, by_time.test_from)
-        before, after = source.scan("Dating the groups", (), sort, _merge)
-        newcomers = np.setdiff1d(after, before)
-    suffice = 2 * np.isin(rows.unit[late], newcomers).sum() >= late.sum()
+        summarise = partial(_groups_of_batch, by_time.test_from)
+        before, after = table.scan("Dating the groups", (), summarise, _merge)
+        new_groups = np.setdiff1d(after, before)
+    enough_new = 2 * np.isin(rows.unit[late], new_groups).sum() >= late.sum()
     cuts = period_starts(rows.time[rows.event & ~late], 2)
     validating = rows.take(~late & (rows.time >= cuts.max(initial=-np.inf)))
-    folds, share = len(by_time.shares) - 1, 0.0 if suffice else test_size
+    folds, share = len(by_time.shares) - 1, 0.0 if enough_new else test_size
     by_group = plan_split(replace(validating, time=None), 1.0, folds, share, by_time.seed)
     timed = replace(by_group, time_cuts=cuts, test_from=by_time.test_from)
-    return GroupTimeSplit(**vars(timed), newcomers=newcomers)
+    return GroupTimeSplit(**vars(timed), new_groups=new_groups)
 
 
 def _groups_of_batch(cut: float, rows: Targets, batch: Batch) -> tuple[Ints, Ints]:

@@ -1,4 +1,4 @@
-"""Reading the columns that say what happened in a row and how it counts."""
+"""Reading each row's target, and its weight, group, time and costs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
@@ -18,12 +18,12 @@ from rarecast._metrics.scores import Scored
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.rules import Rule
 
-Cost = float | Column
+CostSource = float | Column
 
 
 @dataclass(frozen=True)
 class Targets:
-    """For each row that counts, its place in the table, its label and its role columns."""
+    """For each usable row: its position in the table, its label, weight, group, time and costs."""
 
     position: Ints
     event: Bools
@@ -38,11 +38,11 @@ class Targets:
 
     @property
     def unit(self) -> Ints:
-        """The key of what a split must keep whole: the group, or else the row."""
+        """The key of each row's sampling unit, which a split keeps whole: its group, or the row."""
         return self.position if self.group is None else self.group
 
     def take(self, selection: Bools | Ints) -> Self:
-        """Return some of the rows."""
+        """Return the selected rows."""
         present = {name: array for name, array in vars(self).items() if array is not None}
         return replace(self, **{name: array[selection] for name, array in present.items()})
 
@@ -59,18 +59,20 @@ class Targets:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        """Join runs of rows."""
+        """Concatenate the rows, in order."""
         names = [field.name for field in fields(cls) if getattr(parts[0], field.name) is not None]
         return cls(**{n: np.concatenate([getattr(part, n) for part in parts]) for n in names})
 
 
 @dataclass(frozen=True)
 class TargetReader:
-    """Reads outcomes. Rows with no label or a weight of zero do not count, and are passed over."""
+    """Reads `Targets` from batches, skipping rows that have no label or a weight of zero."""
 
     roles: Roles
     classes: Classes
-    costs: tuple[Cost, ...] = ()  # a false alarm's and a miss's, where either differs by row
+    costs: tuple[
+        CostSource, ...
+    ] = ()  # the costs of a false alarm and a miss, if either is a column
 
     @property
     def columns(self) -> list[Column]:
@@ -82,17 +84,17 @@ class TargetReader:
     def batches(
         self, part: Part, start: int, features: Sequence[Column], raw: Sequence[str], strict: bool
     ) -> Iterator[tuple[Targets, Batch]]:
-        """Yield each batch's outcomes, with the batch cut down to the rows that count."""
+        """Yield each batch's targets, and the batch without the skipped rows."""
         columns = {column.name: column for column in (*self.columns, *features)}
         for batch in part.batches(list(columns.values()), raw=raw, strict=strict):
             targets = self._read(batch, start)
             if len(targets) < batch.rows:
                 require_polars_threads("Leaving out rows")
                 kept = targets.position - start
-                untouched = batch.raw[kept] if raw else batch.raw
+                raw_rows = batch.raw[kept] if raw else batch.raw
                 yield (
                     targets,
-                    replace(batch, frame=batch.frame[kept], raw=untouched, rows=len(kept)),
+                    replace(batch, frame=batch.frame[kept], raw=raw_rows, rows=len(kept)),
                 )
             else:
                 yield targets, batch
@@ -100,12 +102,12 @@ class TargetReader:
 
     def _read(self, batch: Batch, start: int) -> Targets:
         roles, labels = self.roles, batch.frame[self.roles.target.name]
-        counts = labels.is_not_null().to_numpy()
-        weight = _amounts(batch, roles.weight, counts, "weight") if roles.weight else None
+        usable = labels.is_not_null().to_numpy()
+        weight = _read_non_negative(batch, roles.weight, usable, "weight") if roles.weight else None
         if weight is not None:
-            counts = counts & (weight > 0)
+            usable = usable & (weight > 0)
         cost_fp, cost_fn = (
-            [_amounts(batch, cost, counts, "cost") for cost in self.costs]
+            [_read_non_negative(batch, cost, usable, "cost") for cost in self.costs]
             if self.costs
             else (None, None)
         )
@@ -113,17 +115,17 @@ class TargetReader:
             np.arange(start, start + batch.rows),
             self._events(batch, labels),
             weight,
-            _group_keys(batch, roles.group, counts) if roles.group else None,
-            _times(batch, roles.time, counts) if roles.time else None,
+            _group_keys(batch, roles.group, usable) if roles.group else None,
+            _times(batch, roles.time, usable) if roles.time else None,
             cost_fp,
             cost_fn,
         )
-        return targets if counts.all() else targets.take(counts)
+        return targets if usable.all() else targets.take(usable)
 
     def _events(self, batch: Batch, labels: pl.Series) -> Bools:
         meaning = {text: self.classes.is_event(text) for text in labels.unique().drop_nulls()}
-        if strays := [text for text, is_event in meaning.items() if is_event is None]:
-            row = int(labels.is_in(strays).arg_true()[0])
+        if unknown := [text for text, is_event in meaning.items() if is_event is None]:
+            row = int(labels.is_in(unknown).arg_true()[0])
             raise DataError(
                 f'{batch.locate(row)}, column "{labels.name}": found "{labels[row]}", but the '
                 f'labels are "{self.classes.negative}" and "{self.classes.positive}". '
@@ -137,7 +139,7 @@ class TargetReader:
         )
 
 
-def cost_columns(table: Table, rule: Rule, runner: Runner) -> tuple[Cost, ...]:
+def cost_columns(table: Table, rule: Rule, runner: Runner) -> tuple[CostSource, ...]:
     """Return a rule's two costs, if either comes from a column."""
     names = {cost: table.find(cost) for cost in rule.cost_columns}
     if not names or rule.costs is None:
@@ -147,31 +149,33 @@ def cost_columns(table: Table, rule: Rule, runner: Runner) -> tuple[Cost, ...]:
     return tuple(columns[names[cost]] if isinstance(cost, str) else cost for cost in rule.costs)
 
 
-def _amounts(batch: Batch, source: Cost, needed: Bools, meaning: str) -> Floats:
+def _read_non_negative(batch: Batch, source: CostSource, needed: Bools, meaning: str) -> Floats:
     if not isinstance(source, Column):
         return np.full(batch.rows, float(source))
     values: Floats = batch.frame[source.name].to_numpy()
     valid = np.isfinite(values) & (values >= 0)
-    _refuse(batch, source, needed & ~valid, f"Each row needs a {meaning} of zero or more.")
-    unsquarable = (values > 1e100) | ((values > 0) & (values < 1e-100))
-    _refuse(batch, source, needed & unsquarable, "Rescale the column to nearer 1.")
+    _raise_at_first(batch, source, needed & ~valid, f"Each row needs a {meaning} of zero or more.")
+    too_extreme = (values > 1e100) | ((values > 0) & (values < 1e-100))  # to be squared
+    _raise_at_first(batch, source, needed & too_extreme, "Rescale the column to nearer 1.")
     return values
 
 
 def _group_keys(batch: Batch, column: Column, needed: Bools) -> Ints:
     groups = batch.frame[column.name]
     remedy = "Each row needs a group: give a lone row one of its own."
-    _refuse(batch, column, needed & groups.is_null().to_numpy(), remedy)
+    _raise_at_first(batch, column, needed & groups.is_null().to_numpy(), remedy)
     return hash_texts(groups.cast(pl.String).str.to_lowercase())
 
 
 def _times(batch: Batch, column: Column, needed: Bools) -> Floats:
     times: Floats = batch.frame[column.name].to_physical().cast(pl.Float64).to_numpy()
-    _refuse(batch, column, needed & np.isnan(times), "Each row needs a time: fill it or drop it.")
+    _raise_at_first(
+        batch, column, needed & np.isnan(times), "Each row needs a time: fill it or drop it."
+    )
     return times
 
 
-def _refuse(batch: Batch, column: Column, bad: Bools, remedy: str) -> None:
+def _raise_at_first(batch: Batch, column: Column, bad: Bools, remedy: str) -> None:
     if bad.any():
         row = int(bad.argmax())
         value = batch.frame[column.name][row]

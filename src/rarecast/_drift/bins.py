@@ -1,4 +1,4 @@
-"""A column cut into a few bins, whose shares say how its values are spread."""
+"""The histogram bins of a column, for the drift check."""
 
 import numpy as np
 from msgspec import Struct
@@ -6,11 +6,11 @@ from msgspec import Struct
 from rarecast._core.arrays import Floats, Ints
 from rarecast._features.inputs import Input
 
-BINS = 18  # for every column, so that tallies are one array; unused bins stay empty
+BINS = 18  # for every column, so that the counts are one array; unused bins stay empty
 MISSING = BINS - 1
 _QUANTILES = (0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99)
-_OWN_BINS = 12
-_FEWEST_SIGHTINGS = 3
+_MAX_NAMED_BINS = 12
+_MIN_CATEGORY_ROWS = 3
 
 
 class Bins(Struct, frozen=True):
@@ -21,7 +21,7 @@ class Bins(Struct, frozen=True):
     of_code: bytes | None = None
     labels: tuple[str, ...] = ()  # of the categories that have a bin to themselves
 
-    def place(self, values: Floats) -> Ints:
+    def bin_of(self, values: Floats) -> Ints:
         """Return the bin of each value."""
         missing = np.isnan(values)
         if self.of_code is None:
@@ -30,28 +30,28 @@ class Bins(Struct, frozen=True):
         return table[np.where(missing, -1, values).astype(np.int64)]
 
     @property
-    def runs(self) -> list[tuple[int, int]]:
-        """The first and last bin of each set of values to test: a category's bins, or the tails."""
+    def ranges(self) -> list[tuple[int, int]]:
+        """The ranges of bins to test, as first and last: each category bin, or each tail."""
         if self.of_code is not None:
             return [(each, each) for each in range(MISSING)]
         top = len(self.edges)
         return [*((0, last) for last in range(top)), *((first + 1, top) for first in range(top))]
 
 
-def choose_bins(source: Input, values: Floats) -> Bins:
-    """Cut a column so that its bulk and its tails can both be followed."""
-    name, known = source.column.name, values[np.isfinite(values)]
-    if source.column.kind == "category":
-        return _category_bins(name, source.levels, known.astype(np.int64))
-    # Dates move on by their nature, so only their absence is news.
-    return Bins(name) if source.column.kind == "date" else number_bins(name, known)
+def choose_bins(spec: Input, values: Floats) -> Bins:
+    """Choose bins that cover both the bulk of a column and its tails."""
+    name, known = spec.column.name, values[np.isfinite(values)]
+    if spec.column.kind == "category":
+        return _category_bins(name, spec.levels, known.astype(np.int64))
+    # New dates are always later, so only the share of missing ones is checked.
+    return Bins(name) if spec.column.kind == "date" else number_bins(name, known)
 
 
 def number_bins(name: str, values: Floats) -> Bins:
     """Put edges between the values, where a change of float format cannot carry one across."""
     if not len(values):
         return Bins(name)
-    distinct, place, counts = np.unique(values, return_inverse=True, return_counts=True)
+    distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     margin = np.abs(distinct[[0, -1]]).max() * 1e-3 or 1e-9
     with np.errstate(over="ignore"):
         below, above = np.nan_to_num([distinct[0] - margin, distinct[-1] + margin])
@@ -60,7 +60,7 @@ def number_bins(name: str, values: Floats) -> Bins:
     commonest = int(counts.argmax())
     chosen = {0, commonest, commonest + 1, len(distinct)}
     if len(distinct) > 1:
-        chosen.update(np.quantile(place[place != commonest], _QUANTILES, method="lower") + 1)
+        chosen.update(np.quantile(inverse[inverse != commonest], _QUANTILES, method="lower") + 1)
     return Bins(name, tuple(float(between[index]) for index in sorted(chosen)))
 
 
@@ -68,11 +68,13 @@ def _category_bins(name: str, levels: tuple[str, ...], codes: Ints) -> Bins:
     counts = np.bincount(codes, minlength=len(levels))
     if "" in levels:
         counts[levels.index("")] = 0
-    # Categories that are hardly seen join the unseen ones, as their like will in new rows.
-    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _FEWEST_SIGHTINGS)]
-    own, pooled = order[:_OWN_BINS], order[_OWN_BINS:]
+    # Very rare categories share the bin of unseen ones, as similar ones in new rows will be unseen.
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _MIN_CATEGORY_ROWS)]
+    own, pooled = order[:_MAX_NAMED_BINS], order[_MAX_NAMED_BINS:]
     of_code = np.full(len(levels), MISSING, np.uint8)
     of_code[own] = np.arange(len(own))
     before = np.cumsum(counts[pooled]) - counts[pooled]
-    of_code[pooled] = _OWN_BINS + before * (MISSING - _OWN_BINS) // max(counts[pooled].sum(), 1)
+    of_code[pooled] = _MAX_NAMED_BINS + before * (MISSING - _MAX_NAMED_BINS) // max(
+        counts[pooled].sum(), 1
+    )
     return Bins(name, of_code=of_code.tobytes(), labels=tuple(levels[code] for code in own))

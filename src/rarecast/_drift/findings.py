@@ -1,4 +1,4 @@
-"""Input issues and drift, in words."""
+"""The findings on input issues and on drift."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,9 +11,9 @@ from rarecast._drift.reference import DriftCounts, DriftReference, detect_drift
 from rarecast._drift.statistics import Change, Shift
 from rarecast._features.inputs import Schema
 
-_MOST_DESCRIBED = 5
+_MAX_DESCRIBED = 5
 _CHECK = "Once these rows have labels, evaluate the model on them."
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 _MESSAGES = {
     "unseen-category": (
         "Categories that the model does not know were scored as unknown: {}. "
@@ -51,10 +51,10 @@ def _listed(issues: InputIssues, counts: dict[str, int], schema: Schema) -> str:
     listed = [
         f'"{name}" in {counts[name]:,} of {issues.rows:,} rows'
         + (f' (such as "{issues.examples[name][:40]}")' if counts is issues.unseen else "")
-        for name in names[:_MOST_NAMED]
+        for name in names[:_MAX_NAMED]
     ]
-    if len(names) > _MOST_NAMED:
-        listed.append(f"and {len(names) - _MOST_NAMED:,} more columns")
+    if len(names) > _MAX_NAMED:
+        listed.append(f"and {len(names) - _MAX_NAMED:,} more columns")
     return ", ".join(listed)
 
 
@@ -66,19 +66,21 @@ def drift_findings(reference: DriftReference | None, counts: DriftCounts | None)
     if drift.columns:
         findings.append(Finding("column-drift", "warning", _columns_moved(drift.columns)))
     if drift.scores:
-        how = _went(drift.scores, "the mean probability")
+        how = _describe_change(drift.scores, "the mean probability")
         message = f"The scores have moved: {how}. {_CHECK}"
         findings.append(Finding("score-drift", "warning", message))
     if drift.alert_rate:
-        how = _went(drift.alert_rate, "the share of rows flagged")
+        how = _describe_change(drift.alert_rate, "the share of rows flagged")
         message = f"The alert rate has moved: {how}. {_CHECK}"
         findings.append(Finding("alert-rate-drift", "warning", message))
     return findings
 
 
 def _columns_moved(shifts: Sequence[Shift]) -> str:
-    described = [f'In "{each.bins.name}", {_went(each)}.' for each in shifts[:_MOST_DESCRIBED]]
-    if others := ", ".join(f'"{each.bins.name}"' for each in shifts[_MOST_DESCRIBED:]):
+    described = [
+        f'In "{each.bins.name}", {_describe_change(each)}.' for each in shifts[:_MAX_DESCRIBED]
+    ]
+    if others := ", ".join(f'"{each.bins.name}"' for each in shifts[_MAX_DESCRIBED:]):
         described.append(f"Also moved: {others}.")
     count = "A column has" if len(shifts) == 1 else f"{len(shifts)} columns have"
     return (
@@ -87,7 +89,7 @@ def _columns_moved(shifts: Sequence[Shift]) -> str:
     )
 
 
-def _went(change: Change, quantity: str = "") -> str:
+def _describe_change(change: Change, quantity: str = "") -> str:
     if isinstance(change, Shift):
         quantity = f"the share of {'filled ' * change.among_filled}rows {_which_rows(change)}"
     return f"{quantity} went from {percentage(change.before)} to {percentage(change.after)}"

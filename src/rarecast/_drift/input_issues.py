@@ -1,4 +1,4 @@
-"""Cells that a model was not trained for: counted as rows are scored, and told at the end."""
+"""Cells that a model was not trained for: counted during scoring, and reported at the end."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from rarecast._features.inputs import Schema
 
 
 class InputIssues(Struct, frozen=True, eq=False):
-    """Counts of cells by column, over some rows. They add."""
+    """Counts of such cells by column, which can be added across batches."""
 
     rows: int = 0
     unseen: dict[str, int] = {}
@@ -22,7 +22,7 @@ class InputIssues(Struct, frozen=True, eq=False):
     missing: dict[str, int] = {}  # with the unreadable cells, which become missing
     examples: dict[str, str] = {}  # the first unseen category of each column
     drift: DriftCounts | None = None
-    reading: tuple[Finding, ...] = ()  # what the batches carried, each once
+    reading: tuple[Finding, ...] = ()  # the findings from reading the batches, without duplicates
 
     def __add__(self, later: "InputIssues") -> "InputIssues":
         return InputIssues(
@@ -39,7 +39,7 @@ class InputIssues(Struct, frozen=True, eq=False):
 def count_input_issues(
     schema: Schema, frame: pl.DataFrame, inputs: Floats, unreadable: Iterable[tuple[str, int]]
 ) -> InputIssues:
-    """Compare typed columns with their encoding."""
+    """Count unseen categories, newly missing values and unreadable cells."""
     unseen, missing, examples = {}, {}, {}
     for index, each in enumerate(schema.inputs):
         is_category = each.column.kind == "category"

@@ -1,7 +1,7 @@
-"""Whether new rows still look like those that a model was trained on.
+"""The drift reference, which summarises the training rows, and the test of new rows against it.
 
-A change is reported when it is both large and beyond chance: the first keeps a long file from
-raising alarms over trifles, the second a short one from raising them over luck.
+A change is reported only if it is both large and statistically significant. The first condition
+prevents alarms over trivial changes in a long file, and the second over noise in a short one.
 """
 
 import math
@@ -27,13 +27,13 @@ from rarecast._metrics.scores import Scored
 
 C = TypeVar("C", bound=Change)
 
-_MOST_TALLIED = 2048  # rows of a batch; enough to see any shift that counts as large
+_MAX_BINNED_ROWS = 2048  # rows of a batch; enough to see any shift that counts as large
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
-_FEWEST_JUDGED = 5
+_MIN_ROWS = 5
 
 
 class ScoreSummary(Struct, frozen=True, eq=False):
-    """What the model made of the held-out rows."""
+    """The distribution of the held-out rows' probabilities."""
 
     histogram: Histograms
     mean: float
@@ -56,7 +56,7 @@ class DriftReference(Struct, frozen=True, eq=False):
 
 @dataclass(frozen=True)
 class DriftCounts:
-    """Totals over new rows. Tallies add."""
+    """Totals over new rows, which can be added across batches."""
 
     columns: Histograms
     scores: Histograms
@@ -78,46 +78,47 @@ def build_reference(
     group: Ints | None = None,
 ) -> DriftReference:
     """Summarise a uniform sample of the training rows, with their held-out probabilities."""
-    # Bins look fuller than they are on the rows that chose them, so other rows are counted.
-    chooses = np.random.default_rng(0).permutation(len(matrix)) < len(matrix) // 3
-    bins = tuple(choose_bins(source, matrix[chooses, i]) for i, source in enumerate(schema.inputs))
+    # Bin shares are biased on the rows that chose the edges, so the other rows are counted.
+    for_edges = np.random.default_rng(0).permutation(len(matrix)) < len(matrix) // 3
+    bins = tuple(choose_bins(each, matrix[for_edges, i]) for i, each in enumerate(schema.inputs))
     weightings = [np.ones(len(matrix))] if weight is None else [np.ones(len(matrix)), weight]
-    columns = [Histograms.of(bins, matrix[~chooses].T, w[~chooses]) for w in weightings]
-    worth = math.inf
+    columns = [Histograms.of(bins, matrix[~for_edges].T, w[~for_edges]) for w in weightings]
+    effective_rows = math.inf
     if group is not None:
-        # A group may move as one row. Half of their number allows for the new rows' groups too.
+        # A group's rows may move together, so the effective sample size is that of the groups. It
+        # is halved to allow for the groups among the new rows too.
         sizes = np.unique(group, return_counts=True)[1]
-        worth = float(sizes.sum() ** 2 / (sizes @ sizes) / 2)
-    scores = _summarise(Scored(probability, flagged, weight), flagged, worth)
-    classes = [~chooses & ~event, ~chooses & event]
+        effective_rows = float(sizes.sum() ** 2 / (sizes @ sizes) / 2)
+    scores = _summarise(Scored(probability, flagged, weight), flagged, effective_rows)
+    classes = [~for_edges & ~event, ~for_edges & event]
     by_class = tuple(Histograms.of(bins, matrix[rows].T, weightings[-1][rows]) for rows in classes)
     return DriftReference(
         bins,
-        tuple(each.worth_at_most(worth) for each in columns if each.weight),
+        tuple(each.with_max_rows(effective_rows) for each in columns if each.weight),
         *scores,
         by_class if all(each.weight for each in by_class) else (),
     )
 
 
 def at_event_rate(reference: DriftReference, rate: float) -> DriftReference:
-    """Return the profile whose population has the same two classes, mixed at another rate."""
+    """Return the reference whose population has the same two classes, mixed at another rate."""
     if not reference.by_class:
         return reference
-    (others, events), table = reference.by_class, reference.columns[0]
-    mixed = others.scaled_to(1 - rate) + events.scaled_to(rate)
-    return structs.replace(reference, columns=(table, mixed.worth_at_most(table.rows)))
+    (non_events, events), table = reference.by_class, reference.columns[0]
+    mixed = non_events.scaled_to(1 - rate) + events.scaled_to(rate)
+    return structs.replace(reference, columns=(table, mixed.with_max_rows(table.rows)))
 
 
 def rescored(
     reference: DriftReference, probabilities: Scored, flagged: Bools | None
 ) -> DriftReference:
-    """Return the profile of the same model under another calibration or threshold."""
+    """Return the reference of the same model under another calibration or threshold."""
     score_bins, scores = _summarise(probabilities, flagged, reference.scores[0].histogram.rows)
     return structs.replace(reference, score_bins=score_bins, scores=scores)
 
 
 def _summarise(
-    scored: Scored, flagged: Bools | None, worth: float
+    scored: Scored, flagged: Bools | None, effective_rows: float
 ) -> tuple[Bins, tuple[ScoreSummary, ...]]:
     sample = np.random.default_rng(0).choice(scored.score, 2000, p=scored.counts / scored.rows)
     bins = number_bins("probability", sample)
@@ -126,7 +127,7 @@ def _summarise(
         ScoreSummary(
             Histograms.of(
                 (bins,), rows.score[None], rows.weights, rows.squared_weights
-            ).worth_at_most(worth),
+            ).with_max_rows(effective_rows),
             float(np.average(rows.score, weights=rows.weights)),
             None if flagged is None else float(np.average(flagged, weights=rows.weights)),
         )
@@ -140,8 +141,8 @@ def drift_counts(
 ) -> DriftCounts:
     """Count a batch. The histograms of a long one come from a fixed, evenly spread sample."""
     rows = len(matrix)
-    sample = np.arange(min(rows, _MOST_TALLIED))
-    if rows > _MOST_TALLIED:  # an irrational stride cannot fall in step with a cycle in the rows
+    sample = np.arange(min(rows, _MAX_BINNED_ROWS))
+    if rows > _MAX_BINNED_ROWS:  # an irrational stride cannot coincide with a cycle in the rows
         sample = np.sort((sample * _GOLDEN_RATIO % 1 * rows).astype(np.int64))
     weight = np.full(len(sample), rows / max(len(sample), 1))
     return DriftCounts(
@@ -164,7 +165,7 @@ class Drift:
 
 def detect_drift(reference: DriftReference, counts: DriftCounts) -> Drift:
     """Compare the columns, the scores and the alert rate of new rows with the reference."""
-    if counts.rows < _FEWEST_JUDGED:
+    if counts.rows < _MIN_ROWS:
         return Drift()
 
     def change(old: ScoreSummary, rate: float | None, total: float) -> Change | None:
@@ -176,7 +177,8 @@ def detect_drift(reference: DriftReference, counts: DriftCounts) -> Drift:
         _against_all(find_shift(old, counts.columns, index, bins) for old in reference.columns)
         for index, bins in enumerate(reference.column_bins)
     )
-    # Out-of-fold scores come from single bags, so the ensemble's are narrower without any drift.
+    # Out-of-fold scores come from single bag models, so the ensemble's scores vary less even
+    # without drift.
     scores = _against_all(
         change(old, old.mean, counts.probability)
         or find_tail_shift(old.histogram, counts.scores, reference.score_bins)

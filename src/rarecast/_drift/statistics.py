@@ -1,4 +1,4 @@
-"""Old rows beside new ones: which differences are both large and beyond chance."""
+"""Tests for differences between old and new rows that are both large and significant."""
 
 import math
 from dataclasses import dataclass
@@ -11,14 +11,15 @@ from msgspec import Struct
 from rarecast._core.arrays import Floats
 from rarecast._drift.bins import BINS, MISSING, Bins
 
-_FALSE_ALARMS = 0.005  # allowed to all the columns together, and to each check of the scores
-_LARGE_ANGLE = 0.3  # about so many standard deviations; or a share going from 50% to 65%
+# the false-alarm rate of all the columns together, and of each check of the scores
+_FALSE_ALARM_RATE = 0.005
+_LARGE_ANGLE = 0.3  # about 0.3 standard deviations; or a share going from 50% to 65%
 _LARGE_RATIO = 1.5
 _TAIL, _LARGE_TAIL_GAIN = 0.15, 0.2  # shares of the rows
 
 
 class Histograms(Struct, frozen=True, eq=False):
-    """The weight in each bin of some columns. Histograms add."""
+    """The weight in each bin of some columns. Histograms can be added."""
 
     counts: Floats  # each column's bins in turn
     weight: float
@@ -31,7 +32,7 @@ class Histograms(Struct, frozen=True, eq=False):
         """Count an array of columns by rows."""
         counts = np.empty((len(bins), BINS))
         for index, each in enumerate(bins):
-            counts[index] = np.bincount(each.place(columns[index]), weight, BINS)
+            counts[index] = np.bincount(each.bin_of(columns[index]), weight, BINS)
         squares = weight @ weight if squared is None else squared.sum()
         return cls(counts.ravel(), float(weight.sum()), float(squares))
 
@@ -44,8 +45,8 @@ class Histograms(Struct, frozen=True, eq=False):
         factor = weight / self.weight
         return type(self)(self.counts * factor, weight, self.weight_squared * factor**2)
 
-    def worth_at_most(self, rows: float) -> Self:
-        """Return the same shares, trusted no further than those of so many independent rows."""
+    def with_max_rows(self, rows: float) -> Self:
+        """Return the same shares, with the effective sample size capped at ``rows``."""
         return type(self)(self.counts, self.weight, max(self.weight_squared, self.weight**2 / rows))
 
     def shares(self, index: int) -> Floats:
@@ -54,7 +55,7 @@ class Histograms(Struct, frozen=True, eq=False):
 
     @property
     def rows(self) -> float:
-        """How many equal rows would give shares as precise as these."""
+        """The effective sample size."""
         return self.weight**2 / self.weight_squared if self.weight else 0.0
 
 
@@ -85,42 +86,45 @@ def find_shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> Shif
     before, after = old.shares(index), new.shares(index)
     if np.sqrt(before * after).sum() > math.cos(_LARGE_ANGLE / 2):
         return None
-    return _most_significant(old, new, index, bins, [(MISSING, MISSING), *bins.runs])
+    return _most_significant(old, new, index, bins, [(MISSING, MISSING), *bins.ranges])
 
 
 def find_tail_shift(old: Histograms, new: Histograms, bins: Bins) -> Shift | None:
     """Find how a number has moved into one of its tails. A narrower spread does not count."""
-    before, after = (_shares_of(bins.runs, each.shares(0)) for each in (old, new))
-    grown = list(compress(bins.runs, (before < _TAIL) & (after > before + _LARGE_TAIL_GAIN)))
+    before, after = (_shares_of(bins.ranges, each.shares(0)) for each in (old, new))
+    grown = list(compress(bins.ranges, (before < _TAIL) & (after > before + _LARGE_TAIL_GAIN)))
     return _most_significant(old, new, 0, bins, grown) if grown else None
 
 
 def _most_significant(
-    old: Histograms, new: Histograms, index: int, bins: Bins, runs: list[tuple[int, int]]
+    old: Histograms, new: Histograms, index: int, bins: Bins, ranges: list[tuple[int, int]]
 ) -> Shift | None:
-    """Return the run of bins that has moved most surely, if any has moved beyond chance.
+    """Return the range of bins with the most significant change, if any is significant.
 
-    Values are compared among the rows that have one, so that more or fewer gaps do not move them.
+    Values are compared among the non-missing rows, so that a change in the share of missing values
+    does not affect them.
     """
-    of_values = np.array([first != MISSING for first, _ in runs])
+    of_values = np.array([first != MISSING for first, _ in ranges])
 
     def measured(histograms: Histograms) -> tuple[Floats, Floats]:
         shares = histograms.shares(index)
         among = np.where(of_values, max(shares[:MISSING].sum(), 1e-300), 1)
-        return _shares_of(runs, shares) / among, histograms.rows * among
+        return _shares_of(ranges, shares) / among, histograms.rows * among
 
     (before, old_rows), (after, new_rows) = measured(old), measured(new)
     log_ratio = _log_likelihood_ratio(before, old_rows, after, new_rows)
-    if log_ratio.max() < math.log(2 * old.counts.size / _FALSE_ALARMS):
+    if log_ratio.max() < math.log(2 * old.counts.size / _FALSE_ALARM_RATE):
         return None
-    # Of the two sides of an edge, the one that grew says more.
-    most = int(np.argmax(log_ratio * (1 + 1e-6 * (after > before))))
-    has_gaps = old.shares(index)[MISSING] + new.shares(index)[MISSING] > 0
-    return Shift(before[most], after[most], bins, *runs[most], bool(has_gaps and of_values[most]))
+    # Of the two sides of an edge, prefer to report the one that grew.
+    best = int(np.argmax(log_ratio * (1 + 1e-6 * (after > before))))
+    has_missing = old.shares(index)[MISSING] + new.shares(index)[MISSING] > 0
+    return Shift(
+        before[best], after[best], bins, *ranges[best], bool(has_missing and of_values[best])
+    )
 
 
-def _shares_of(runs: list[tuple[int, int]], shares: Floats) -> Floats:
-    (first, last), below = np.transpose(runs), np.append(0, np.cumsum(shares))
+def _shares_of(ranges: list[tuple[int, int]], shares: Floats) -> Floats:
+    (first, last), below = np.transpose(ranges), np.append(0, np.cumsum(shares))
     return np.asarray(below[last + 1] - below[first])
 
 
@@ -129,7 +133,7 @@ def find_change(old: float, old_rows: float, new: float, new_rows: float) -> Cha
     if max(old, new) <= _LARGE_RATIO * min(old, new):
         return None
     [log_ratio] = _log_likelihood_ratio(np.array([old]), old_rows, np.array([new]), new_rows)
-    return Change(old, new) if log_ratio >= math.log(2 / _FALSE_ALARMS) else None
+    return Change(old, new) if log_ratio >= math.log(2 / _FALSE_ALARM_RATE) else None
 
 
 def _log_likelihood_ratio(

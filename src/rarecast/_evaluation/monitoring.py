@@ -20,7 +20,7 @@ _SLOPE_CODE = "calibration-slope"
 SUPERSEDED_CODES = _LEVEL_CODES | {_SLOPE_CODE}
 
 _ALPHA = 0.05
-_FEWEST_EVENTS = 10
+_MIN_EVENTS = 10
 _LARGE_DECAY = 0.1
 _TITLES = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "false-positive rate"}
 _REFIT = "retune(data) (rarecast retune MODEL DATA)"
@@ -47,7 +47,7 @@ def ranking_findings(before: Estimate | None, now: Estimate | None, where: str) 
 
 
 def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding]:
-    """Judge a saved model's calibration, from the evidence of new rows.
+    """Check a saved model's calibration, from the evidence of new rows.
 
     ``fitted_on`` is the number of events that set the calibration, where that is known.
     """
@@ -78,7 +78,7 @@ def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding
             f"if only the event rate has changed, retune(prevalence={rate:.3g}) (--prevalence) "
             "needs no rows."
         )
-    elif (evidence.events or 0) >= _FEWEST_EVENTS and "auc-below-half" not in codes:
+    elif (evidence.events or 0) >= _MIN_EVENTS and "auc-below-half" not in codes:
         message = f"These rows show no clear fault in the calibration: {level}."
         return [Finding("calibration-holds", "info", message)]
     else:

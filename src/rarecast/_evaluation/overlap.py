@@ -8,7 +8,7 @@ from rarecast._core.arrays import Ints
 from rarecast._core.hashing import Hashes
 from rarecast._evaluation.intervals.formulas import binomial
 
-_MOST_EVENTS = 4096
+_MAX_EVENTS = 4096
 _BITS_PER_EVENT = 16
 _ALPHA = 0.001
 _MIN_SHARE = 0.05
@@ -33,8 +33,8 @@ class RowSketch(Struct, frozen=True, eq=False):
         distinct, copies = np.unique(hashes, return_counts=True)
         # The share of rows that have a duplicate estimates `repeated` (Good-Turing).
         repeated = binomial(float(copies[copies > 1].sum() / len(hashes)), len(hashes), 0.99)
-        sampled = min(1.0, _MOST_EVENTS / len(distinct))
-        size = _BITS_PER_EVENT * min(len(distinct), _MOST_EVENTS)
+        sampled = min(1.0, _MAX_EVENTS / len(distinct))
+        size = _BITS_PER_EVENT * min(len(distinct), _MAX_EVENTS)
         bits = np.zeros(size, np.bool_)
         bits[_bit_positions(distinct, sampled, size)] = True
         return cls(np.packbits(bits), sampled, repeated.upper)

@@ -1,4 +1,4 @@
-"""The one shape of every result: what a report shows and a model file keeps."""
+"""The data behind every report, which a model file also stores."""
 
 from typing import Literal
 
@@ -10,7 +10,7 @@ from rarecast._core.label import Classes
 from rarecast._core.text import percentage
 from rarecast._metrics.scores import Scored
 
-# What was judged: any model's predictions; a Model, in its own report; a Model, on new rows.
+# What was evaluated: any model's predictions; a Model, in its own report; a Model, on new rows.
 Subject = Literal["predictions", "own report", "model"]
 Sampling = Literal["none", "uniform", "guided"]
 Basis = Literal["given", "test", "out-of-fold"]
@@ -29,7 +29,7 @@ class Estimate(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """A metric of one model less that of the baseline, on the same rows."""
+    """A metric of one model minus that of the baseline, on the same rows."""
 
     model: str
     baseline: str
@@ -129,7 +129,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     thresholds: dict[str, float | None] = {}  # None where costs differ by row
     estimates: tuple[Estimate, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
-    lead: Comparison | None = None  # the best model less the runner-up
+    lead: Comparison | None = None  # the best model minus the runner-up
     segments: tuple[Segment, ...] = ()
     segment_column: str | None = None
     costs: tuple[Cost, ...] = ()

@@ -1,4 +1,4 @@
-"""The features that a date stands for."""
+"""Features derived from dates, and the test of whether a date itself is worth using."""
 
 from itertools import combinations
 
@@ -9,37 +9,39 @@ from rarecast._features.derivation import Derived, Deriver, Operation
 from rarecast._features.inputs import Schema
 from rarecast._metrics.association import p_value_of_periods, p_value_of_trend
 
-_MOST_DATES_COMPARED = 4
-_PERIODS, _CHANCE = 20, 0.01
-_LEAST_DAYS: dict[Operation, int] = {"hour": 0, "weekday": 7, "day": 62, "day_of_year": 366}
+_MAX_DATES_COMPARED = 4
+_PERIODS, _SIGNIFICANCE = 20, 0.01
+_MIN_DAYS: dict[Operation, int] = {"hour": 0, "weekday": 7, "day": 62, "day_of_year": 366}
 
 
 def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
-    """Return the cycles that each date column spans, and the intervals between the columns."""
+    """Return the calendar cycles that each date column spans, and the differences between dates."""
     dates = [index for index, column in enumerate(schema.columns) if column.kind == "date"]
     features = [
-        Derived("difference", pair) for pair in combinations(dates[:_MOST_DATES_COMPARED], 2)
+        Derived("difference", pair) for pair in combinations(dates[:_MAX_DATES_COMPARED], 2)
     ]
     for index in dates:
         days = matrix[~np.isnan(matrix[:, index]), index]
         span = np.ptp(days) if len(days) else 0
-        features += [Derived(part, (index,)) for part, n in _LEAST_DAYS.items() if span >= n]
+        features += [Derived(part, (index,)) for part, n in _MIN_DAYS.items() if span >= n]
     values = Deriver.pack(features).extend(matrix)[:, matrix.shape[1] :]
     return [f for f, column in zip(features, values.T, strict=True) if len(np.unique(column)) > 1]
 
 
-def idle_dates(schema: Schema, matrix: Floats, event: Bools, group: Ints | None) -> list[int]:
+def uninformative_dates(
+    schema: Schema, matrix: Floats, event: Bools, group: Ints | None
+) -> list[int]:
     """Return the dates along which the event rate shows neither a trend nor steps.
 
-    New rows are later than all the training rows, so whatever noise a model fits to its last days
-    would be applied to every one of them.
+    New rows are later than all the training rows, so any noise that a model fits to the last
+    training days would affect every new row.
     """
-    idle = []
+    uninformative = []
     for index in (j for j, column in enumerate(schema.columns) if column.kind == "date"):
         days = np.nan_to_num(matrix[:, index], nan=np.finfo(float).max)
         ends = np.quantile(days, np.arange(1, _PERIODS) / _PERIODS, method="lower")
         period = np.unique(ends.searchsorted(days), return_inverse=True)[1]
         steps = p_value_of_periods(period, event, group)
-        if min(steps, p_value_of_trend(days, period, event, group)) > _CHANCE:
-            idle.append(index)
-    return idle if len(idle) < len(schema.columns) else []
+        if min(steps, p_value_of_trend(days, period, event, group)) > _SIGNIFICANCE:
+            uninformative.append(index)
+    return uninformative if len(uninformative) < len(schema.columns) else []

@@ -23,7 +23,7 @@ Operation = Literal[
     "day",
 ]
 _LOOKUP, _DEVIATION, _DIFFERENCE, _RATIO, _LOG_RATIO, _WEEKDAY, _DAY_OF_YEAR, _HOUR = range(8)
-_DAYS_A_YEAR = 365.2425
+_DAYS_PER_YEAR = 365.2425
 
 # Each operation's name in words, and its direction in each operand.
 OPERATIONS: dict[Operation, tuple[str, tuple[int, ...]]] = {
@@ -41,7 +41,7 @@ OPERATIONS: dict[Operation, tuple[str, tuple[int, ...]]] = {
 
 @dataclass(frozen=True)
 class Feature:
-    """What one column of the matrix means. Its dicts are keyed by the places of its inputs."""
+    """What one column of the matrix means. Its dicts are keyed by the indices of its inputs."""
 
     name: str  # in plain words
     sources: dict[int, float]  # each input's share of the feature's effect; they add up to 1
@@ -53,12 +53,12 @@ class Feature:
         sources, direction = {}, {}
         for source in sorted({source for operand in operands for source in operand.sources}):
             sources[source] = sum(each.sources.get(source, 0) for each in operands) / len(operands)
-            ways = {
+            directions = {
                 sign * operand.direction[source]
                 for operand, sign in zip(operands, signs, strict=True)
                 if source in operand.direction
             }
-            direction[source] = ways.pop() if len(ways) == 1 else 0
+            direction[source] = directions.pop() if len(directions) == 1 else 0
         return cls(formula.format(*(operand.name for operand in operands)), sources, direction)
 
 
@@ -78,14 +78,14 @@ class Derived(Struct, frozen=True, eq=False):
     def describe(self, earlier: Sequence[Feature]) -> Feature:
         """Return what this feature means, given the features to its left."""
         formula, signs = OPERATIONS[self.operation]
-        return Feature.of(formula, [earlier[place] for place in self.operands], signs)
+        return Feature.of(formula, [earlier[index] for index in self.operands], signs)
 
 
 def describe_features(schema: Schema, derived: Sequence[Derived]) -> list[Feature]:
     """Return the inputs, and then the derived features. A category has no direction."""
     features = [
-        Feature(column.name, {place: 1.0}, {place: int(column.kind != "category")})
-        for place, column in enumerate(schema.columns)
+        Feature(column.name, {index: 1.0}, {index: int(column.kind != "category")})
+        for index, column in enumerate(schema.columns)
     ]
     for each in derived:
         features.append(each.describe(features))
@@ -142,7 +142,7 @@ def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
             elif operation == _WEEKDAY:
                 value = (np.floor(x) + 3) % 7  # 1 January 1970 was a Thursday
             elif operation == _DAY_OF_YEAR:
-                value = np.floor(x) % _DAYS_A_YEAR
+                value = np.floor(x) % _DAYS_PER_YEAR
             elif operation == _HOUR:
                 value = np.rint(x % 1 * 1440) / 60
             else:

@@ -1,7 +1,7 @@
-"""Finding combinations of columns that trees build badly: ratios, and departures from the typical.
+"""The search for features that trees approximate badly: ratios, differences, group residuals.
 
-A candidate is kept if it explains a pilot model's held-out errors far better than the best of as
-many useless candidates would.
+A group residual is a number minus its median within a category's level. A candidate is kept if it
+explains the pilot's held-out errors far better than the best of as many random candidates would.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,14 +19,14 @@ from rarecast._features.encodings import Encoding, EncodingRows
 T = TypeVar("T")
 
 _BIN_EDGES = np.array([0.02, 0.06, 0.14, 0.26, 0.42, 0.58, 0.74, 0.86, 0.94, 0.98])
-_CELLS = 3e7  # candidates times rows: the search's budget
-_GROUP_RESIDUAL_COST = 20  # in candidates of the plain kind
-_FEWEST_LEVELS = 8
-_MOST_DIVIDED = 5
+_MAX_CELLS = 3e7  # candidates times rows: the search's budget
+_GROUP_RESIDUAL_COST = 20  # relative to a ratio or a difference
+_MIN_LEVELS = 8
+_MAX_RATIO_OPERANDS = 5
 _SHORTLIST = 40
-_MOST_KEPT = 8
+_MAX_KEPT = 8
 _FALSE_DISCOVERY = 1e-3
-_LEAST_GAIN = 0.01  # of the pilot's own deviance
+_MIN_GAIN = 0.01  # of the pilot's own deviance
 
 
 @dataclass
@@ -40,17 +40,18 @@ class PilotResiduals:
     def __post_init__(self) -> None:
         p = sigmoid(self.log_odds)
         self._residual = self.weight * (self.event - p)
-        # The larger of the expected and the seen variance, so that one surprise proves nothing.
+        # The larger of the expected and the observed variance is used, so that one outlier cannot
+        # make a candidate significant.
         self._variances = self.weight**2 * p * (1 - p), self._residual**2
         self.deviance = 2 * total_log_loss(self.log_odds, self.event, self.weight)
 
     def explained_by(self, bins: Ints) -> float:
-        """Return the score statistic for giving each bin a level of its own."""
+        """Return the score test's statistic for adding an intercept to each bin."""
         variance = np.maximum(*(np.bincount(bins, each) for each in self._variances))
         return float(np.sum(np.bincount(bins, self._residual) ** 2 / (variance + 1)))
 
     def after(self, bins: Ints) -> "PilotResiduals":
-        """Return the errors that would remain with those levels."""
+        """Return the residuals that remain once those intercepts are added."""
         variance = np.maximum(*(np.bincount(bins, each) for each in self._variances))
         step = np.bincount(bins, self._residual) / (variance + 1)
         return PilotResiduals(self.log_odds + step[bins], self.event, self.weight)
@@ -59,8 +60,8 @@ class PilotResiduals:
 def find_pairs(
     rows: EncodingRows, residuals: PilotResiduals, numbers: Sequence[int]
 ) -> tuple[list[Derived], PilotResiduals]:
-    """Choose among ratios and differences of the numbers, which come most useful first."""
-    numbers = numbers[: int(np.sqrt(_CELLS / len(rows.event)))]
+    """Choose among ratios and differences of ``numbers``, which are ordered most useful first."""
+    numbers = numbers[: int(np.sqrt(_MAX_CELLS / len(rows.event)))]
     positive = {j for j in numbers if not (rows.matrix[:, j] <= 0).any()}
     candidates = [
         Derived(operation, pair)
@@ -78,17 +79,17 @@ def find_pairs(
 def log_ratios(matrix: Floats, numbers: Sequence[int]) -> list[Derived]:
     """Return the log ratios of the first few numbers that are always positive."""
     positive = [j for j in numbers if not (matrix[:, j] <= 0).any()]
-    return [Derived("log_ratio", pair) for pair in combinations(positive[:_MOST_DIVIDED], 2)]
+    return [Derived("log_ratio", pair) for pair in combinations(positive[:_MAX_RATIO_OPERANDS], 2)]
 
 
 def find_group_residuals(
     rows: EncodingRows, residuals: PilotResiduals, numbers: Sequence[int], levels: Sequence[int]
 ) -> list[Encoding]:
-    """Choose among the numbers' departures from what is usual for a category's level."""
-    categories = [j for j, count in enumerate(levels) if count >= _FEWEST_LEVELS]
+    """Choose among the differences between a number and its median within a category's level."""
+    categories = [j for j, count in enumerate(levels) if count >= _MIN_LEVELS]
     candidates = [Encoding("group_residual", c, levels[c], j) for j in numbers for c in categories]
-    affordable = int(_CELLS / _GROUP_RESIDUAL_COST / len(rows.event))
-    return _select(candidates[:affordable], lambda each: each.learn(rows)[1], residuals)[0]
+    affordable = int(_MAX_CELLS / _GROUP_RESIDUAL_COST / len(rows.event))
+    return _select(candidates[:affordable], lambda each: each.fit(rows)[1], residuals)[0]
 
 
 def _select(
@@ -96,16 +97,18 @@ def _select(
 ) -> tuple[list[T], PilotResiduals]:
     from scipy.special import chdtri
 
-    chance = chdtri(len(_BIN_EDGES) + 2, _FALSE_DISCOVERY / max(len(candidates), 1))
-    bar = max(chance, _LEAST_GAIN * residuals.deviance)
+    critical_value = chdtri(len(_BIN_EDGES) + 2, _FALSE_DISCOVERY / max(len(candidates), 1))
+    min_gain = max(critical_value, _MIN_GAIN * residuals.deviance)
     gains = {each: residuals.explained_by(_bins(values(each))) for each in candidates}
-    passed = sorted((each for each in gains if gains[each] >= bar), key=lambda each: -gains[each])
+    passed = sorted(
+        (each for each in gains if gains[each] >= min_gain), key=lambda each: -gains[each]
+    )
     shortlist = {each: _bins(values(each)) for each in passed[:_SHORTLIST]}
     kept: list[T] = []
-    while shortlist and len(kept) < _MOST_KEPT:
+    while shortlist and len(kept) < _MAX_KEPT:
         gains = {each: residuals.explained_by(bins) for each, bins in shortlist.items()}
         best = max(gains, key=gains.__getitem__)
-        if gains[best] < bar:
+        if gains[best] < min_gain:
             break
         kept.append(best)
         residuals = residuals.after(shortlist.pop(best))

@@ -1,7 +1,7 @@
-"""Numbers that describe a category's levels, learnt from the rows that have them.
+"""Target, count and group-residual encodings of a category's levels.
 
-A row that helped to set its own value would teach a model to trust the value too much. So rows are
-cut into slices, and a training row gets its value from the other slices.
+They are cross-fitted: the rows are cut into folds, and a training row is encoded from the other
+folds. Otherwise its own label would leak into its encoding, and a model would overfit to that.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _PRIOR_EVENTS = np.geomspace(0.5, 500, 25)
 
 @dataclass(frozen=True)
 class EncodingRows:
-    """Training rows, with the weight that each stands for and the slice that it is in."""
+    """Training rows, each with its weight and its cross-fitting fold."""
 
     matrix: Floats
     event: Bools
@@ -29,7 +29,7 @@ class EncodingRows:
 
 @dataclass(frozen=True)
 class Encoding:
-    """A level's event rate, its size, or how far a number is from the level's usual value."""
+    """A level's event rate, its row count, or a number minus its median within the level."""
 
     kind: Literal["target", "count", "group_residual"]
     category: int
@@ -43,10 +43,10 @@ class Encoding:
         formula = "size of each {}" if self.kind == "count" else "event rate of each {}"
         return Feature.of(formula, [earlier[self.category]], [0])
 
-    def learn(self, rows: EncodingRows) -> tuple[Derived, Floats]:
-        """Return the feature for new rows, and its values for these."""
+    def fit(self, rows: EncodingRows) -> tuple[Derived, Floats]:
+        """Return the feature for new rows, and its cross-fitted values for these rows."""
         indices = level_indices(rows.matrix[:, self.category], self.levels)
-        # A table for each slice, from the rows outside it; the last is from all the rows.
+        # A table for each fold, fitted on the other folds; the last is fitted on all the rows.
         outside = (rows.folds != each for each in range(rows.folds.max() + 2))
         if self.number is not None:
             values = rows.matrix[:, self.number]
@@ -71,8 +71,8 @@ class Encoding:
     def leave_one_out(self, rows: EncodingRows) -> Floats:
         """Return each row's count or target encoding without its own unit, as if the row were new.
 
-        Cross-fitted counts are a tenth lower than a new row's. These are not, but no model may
-        learn from them: what is subtracted from a level's total would give the label away.
+        Cross-fitted counts are a tenth lower than a new row's. These are not, but no model may be
+        fitted on them: the amount subtracted from a level's total reveals the label.
         """
         indices = level_indices(rows.matrix[:, self.category], self.levels)
         cell = np.unique(rows.units * (self.levels + 1) + indices, return_inverse=True)[1]
@@ -98,12 +98,19 @@ def level_indices(codes: Floats, levels: int) -> Ints:
 def _log_relative_risks(
     events: Floats, sizes: Floats, level_events: Floats, level_sizes: Floats
 ) -> Floats:
-    """Shrink relative risks by the gamma prior that is most likely to give the levels' counts."""
+    """Shrink relative risks by empirical Bayes, with the gamma prior of highest likelihood."""
     from scipy.special import gammaln
 
-    seen, a = level_events, _PRIOR_EVENTS[:, None]
-    due, expected = (each * seen.sum() / level_sizes.sum() for each in (level_sizes, sizes))
-    likelihood = gammaln(seen + a) - gammaln(a) + a * np.log(a) - (seen + a) * np.log(due + a)
+    observed, a = level_events, _PRIOR_EVENTS[:, None]
+    level_expected, expected = (
+        each * observed.sum() / level_sizes.sum() for each in (level_sizes, sizes)
+    )
+    likelihood = (
+        gammaln(observed + a)
+        - gammaln(a)
+        + a * np.log(a)
+        - (observed + a) * np.log(level_expected + a)
+    )
     prior = _PRIOR_EVENTS[likelihood.sum(axis=1).argmax()]
     return np.asarray(np.log((events + prior) / (expected + prior)))
 

@@ -8,14 +8,14 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.text import text_key
 
-_MICROSECONDS_A_DAY = 86_400e6
-_NANOSECONDS_AN_HOUR = 3_600e9
+_MICROSECONDS_PER_DAY = 86_400e6
+_NANOSECONDS_PER_HOUR = 3_600e9
 
 
 class Input(Struct, frozen=True):
-    """One column as training saw it. A category's code is its place in ``levels``.
+    """One column as training saw it. A category's code is its index in ``levels``.
 
-    Levels are ``text_key`` spellings, with "" for missing. A model from elsewhere may tell apart
+    Levels are ``text_key`` spellings, with "" for missing. An imported model may distinguish
     levels that share a key: those keep their own spelling, and an exact match comes first.
     """
 
@@ -50,14 +50,14 @@ class Encoder:
         """Encode a frame that has the schema's columns, as rows by inputs."""
         columns = np.empty((len(self._columns), frame.height))
         for index, column in enumerate(self._columns):
-            # Nameless, as Polars takes a name such as ^a.*$ for a pattern.
+            # Drop the name, as Polars treats a name such as ^a.*$ as a pattern.
             series = frame.get_column(column.name).alias("")
             if column.kind == "category":
                 columns[index] = self._coders[index].codes(series)
             elif column.kind == "number":
                 columns[index] = series.to_numpy()
             else:
-                unit = _MICROSECONDS_A_DAY if column.kind == "date" else _NANOSECONDS_AN_HOUR
+                unit = _MICROSECONDS_PER_DAY if column.kind == "date" else _NANOSECONDS_PER_HOUR
                 columns[index] = series.to_physical().to_numpy() / unit
         return columns.T
 
@@ -67,34 +67,36 @@ class Encoder:
 
 
 class _Coder:
-    """The codes of one category. To save time, it remembers the spellings that it meets."""
+    """Maps one category's texts to codes, and caches the result for each spelling."""
 
     def __init__(self, levels: tuple[str, ...]) -> None:
         self._by_level = {level: float(code) for code, level in enumerate(levels)}
         self._by_spelling: dict[str, float] = {}
-        self._memory = 4 * len(levels) + 1000
-        # Replaced whole, so that threads always see a pair that belongs together.
-        self._met = pl.Enum([]), np.array([self.code("")])
+        self._cache_size = 4 * len(levels) + 1000
+        # Replaced as one tuple, so that threads always see a consistent pair.
+        self._cached = pl.Enum([]), np.array([self.code("")])
 
     def code(self, text: str) -> float:
         code = self._by_spelling.get(text)
         if code is None:
             code = self._by_level.get(text if text in self._by_level else text_key(text), np.nan)
-            if len(self._by_spelling) < self._memory:
+            if len(self._by_spelling) < self._cache_size:
                 self._by_spelling[text] = code
         return code
 
     def codes(self, texts: pl.Series) -> Floats:
-        spellings, codes = self._met  # the last code is that of missing
-        places = texts.cast(spellings, strict=False)
-        if places.null_count() > texts.null_count():
-            new = texts.filter(places.is_null()).drop_nulls().unique()
+        spellings, codes = self._cached  # the last code is that of missing
+        indices = texts.cast(spellings, strict=False)
+        if indices.null_count() > texts.null_count():
+            new = texts.filter(indices.is_null()).drop_nulls().unique()
             spellings = pl.Enum(pl.concat([spellings.categories, new]))
             codes = np.insert(codes, -1, [self.code(text) for text in new.to_list()])
-            if len(codes) < self._memory:
-                self._met = spellings, codes
-            places = texts.cast(spellings)
-        places = places.to_physical()
-        if places.has_nulls():
-            places = places.cast(pl.Int64).set(places.is_null(), -1)  # fill_null hangs after a fork
-        return codes.take(places.to_numpy())
+            if len(codes) < self._cache_size:
+                self._cached = spellings, codes
+            indices = texts.cast(spellings)
+        indices = indices.to_physical()
+        if indices.has_nulls():
+            indices = indices.cast(pl.Int64).set(
+                indices.is_null(), -1
+            )  # fill_null hangs after a fork
+        return codes.take(indices.to_numpy())

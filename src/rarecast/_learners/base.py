@@ -19,7 +19,7 @@ from rarecast._model.ensemble import BagModel
 def one_blas_thread() -> Iterator[None]:
     """Hold linear algebra to one thread, as the last bits of a threaded sum depend on how many.
 
-    The limit is the whole process's, so it is set around a training, and again on a worker.
+    The limit applies to the whole process, so it is set around training, and again on each worker.
     """
     with threadpool_limits(1, "blas"):
         yield
@@ -53,18 +53,18 @@ class Fit(Protocol):
         """The total validation loss after each step."""
 
     def model(self, steps: int) -> BagModel:
-        """Return the model after so many steps, or after all where it has fewer."""
+        """Return the model after this many steps, or after its last if it has fewer."""
 
 
 @dataclass(frozen=True)
-class OneStep:
+class SingleStepFit:
     """The fit of a learner that has no steps to choose between."""
 
     fitted: BagModel
 
     @property
     def losses(self) -> Floats:
-        """One loss, whose value cannot matter."""
+        """A single placeholder loss, as there is nothing to choose."""
         return np.zeros(1)
 
     def model(self, steps: int) -> BagModel:
@@ -73,7 +73,7 @@ class OneStep:
 
 
 class Learner(ABC):
-    """Fits one bag model, on one thread. registry.py says which learners each option stands for.
+    """Fits one bag model, on one thread. `learners_for` lists the learners of each option.
 
     The class attributes tell training what a learner needs. A blend meets the needs of all its
     learners.
@@ -83,9 +83,10 @@ class Learner(ABC):
     # Without an offset, the correction is one constant, so the sample must be uniform.
     takes_offset: ClassVar[bool] = True
     # A category with more levels is replaced by its target and count encodings.
-    most_levels: ClassVar[int] = 40
-    # If it may give a training row exactly its label, its scores on those rows say nothing of new
-    # ones, and its bags are calibrated one by one instead of being quantile-mapped.
+    max_levels: ClassVar[int] = 40
+    # If it may predict a training row's label exactly, its scores on those rows say nothing about
+    # new rows. Its bag models are then calibrated before averaging, instead of being
+    # quantile-mapped.
     may_memorise: ClassVar[bool] = False
 
     @abstractmethod

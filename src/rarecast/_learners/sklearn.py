@@ -16,16 +16,18 @@ from sklearn.utils.validation import has_fit_parameter
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.errors import UsageError
 from rarecast._core.odds import logit
-from rarecast._learners.base import Learner, OneStep, TrainingSet
+from rarecast._learners.base import Learner, SingleStepFit, TrainingSet
 from rarecast._model.component import Component, is_within, require
 from rarecast._model.ensemble import BagModel
 
-_VAST = 1e30  # scikit-learn refuses infinity, and its trees anything beyond single precision
-_CERTAINTY = 1e-6  # forests and neighbours give exact 0 and 1, which have no log-odds
+_MAX_MAGNITUDE = (
+    1e30  # scikit-learn refuses infinity, and its trees anything beyond single precision
+)
+_MIN_PROBABILITY = 1e-6  # forests and neighbours give exact 0 and 1, which have no log-odds
 
 # scikit-learn's settings belong to a thread, so without this they would differ with n_jobs, and
 # between fitting and scoring.
-_usual_settings = partial(
+_default_settings = partial(
     config_context,
     transform_output="default",
     enable_metadata_routing=False,
@@ -41,16 +43,18 @@ class SklearnComponent(Component, frozen=True, eq=False):
 
     encoder: Any
     classifier: Any
-    places: Ints  # the features that the encoder takes
+    places: Ints  # the indices of the features that it reads; pickles store this name
     slope: float = 1.0
 
     def score(self, columns: Floats, total: Floats) -> None:
         """Add the classifier's log-odds, or its margin if it gives no probabilities."""
-        with _usual_settings():
+        with _default_settings():
             encoded = self.encoder.transform(_finite(columns[self.places].T))
             if hasattr(self.classifier, "predict_proba"):
                 probability = np.asarray(self.classifier.predict_proba(encoded)[:, 1], np.float64)
-                total += self.slope * logit(probability.clip(_CERTAINTY, 1 - _CERTAINTY))
+                total += self.slope * logit(
+                    probability.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
+                )
             else:
                 total += self.slope * np.ravel(self.classifier.decision_function(encoded))
 
@@ -58,9 +62,9 @@ class SklearnComponent(Component, frozen=True, eq=False):
         """Return the component with its scores multiplied."""
         return structs.replace(self, slope=factor * self.slope)
 
-    def renumbered(self, places: Ints) -> Self:
-        """Return the component for a matrix that has the features in other places."""
-        return structs.replace(self, places=places[self.places])
+    def renumbered(self, new_index: Ints) -> Self:
+        """Return the component for a matrix in which feature ``j`` is at ``new_index[j]``."""
+        return structs.replace(self, places=new_index[self.places])
 
     def validate(self, n_features: int) -> None:
         """Check the features that it reads."""
@@ -69,15 +73,15 @@ class SklearnComponent(Component, frozen=True, eq=False):
 
 @dataclass(frozen=True)
 class SklearnLearner(Learner):
-    """Any classifier. It is given numbers only: categories one-hot, and gaps filled and marked."""
+    """Any classifier. Categories are one-hot encoded, and missing values imputed and flagged."""
 
     name: str
     classifier: Any
     takes_offset = False
     may_memorise = True
 
-    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> OneStep:
-        """Fit a copy."""
+    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> SingleStepFit:
+        """Fit a clone of the classifier."""
         classifier = clone(self.classifier)
         classifier.set_params(
             **{
@@ -96,13 +100,13 @@ class SklearnLearner(Learner):
             ),
             sparse_threshold=0,
         )
-        with _usual_settings():
+        with _default_settings():
             encoded = encoder.fit_transform(_finite(train.matrix))
             classifier.fit(encoded, train.event.astype(int), **weights)
         component = SklearnComponent(encoder, classifier, np.arange(len(train.levels)))
         # The intercept takes out what uniform sampling added to the log-odds.
-        return OneStep(BagModel(-float(train.offset[0]), (component,)))
+        return SingleStepFit(BagModel(-float(train.offset[0]), (component,)))
 
 
 def _finite(matrix: Floats) -> Floats:
-    return matrix.clip(-_VAST, _VAST)
+    return matrix.clip(-_MAX_MAGNITUDE, _MAX_MAGNITUDE)

@@ -1,4 +1,4 @@
-"""Additive terms: what a logistic model reduces to, and the kernel that adds them up."""
+"""Additive terms, the form in which a logistic model is stored, and the kernel that sums them."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -23,7 +23,7 @@ _BLOCK = 1024
 
 
 class Curve(Struct, frozen=True, eq=False, tag="curve"):
-    """A number's effect: a line through the knots, level beyond their ends."""
+    """A number's effect: piecewise linear through the knots, and constant beyond their ends."""
 
     feature: int
     knots: Floats  # strictly increasing; one or more
@@ -65,9 +65,9 @@ class AdditiveTerms(Component, frozen=True, eq=False):
         )
         return type(self)(tuple(scaled))
 
-    def renumbered(self, places: Ints) -> Self:
-        """Return the terms for a matrix that has the features in other places."""
-        moved = (structs.replace(term, feature=int(places[term.feature])) for term in self.terms)
+    def renumbered(self, new_index: Ints) -> Self:
+        """Return the terms for a matrix in which feature ``j`` is at ``new_index[j]``."""
+        moved = (structs.replace(term, feature=int(new_index[term.feature])) for term in self.terms)
         return type(self)(tuple(moved))
 
     def validate(self, n_features: int) -> None:

@@ -28,13 +28,13 @@ class TuningRecord(Struct, frozen=True, eq=False):
 
 
 class Artifact(Struct, frozen=True, eq=False):
-    """A frozen model with its evidence. A model that was trained elsewhere has only the first."""
+    """A fitted model with its evidence and kept scores. An imported one has only ``model``."""
 
     model: FrozenModel
     evidence: Evidence | None = None
     held_out: Scored | None = None  # pooled log-odds before calibration, for retuning
     roles: Roles | None = None
     record: TrainingRecord = TrainingRecord()
-    test: Scored | None = None  # likewise, of the test rows: they judge a retuned model
+    test: Scored | None = None  # likewise for the test rows, on which a retuned model is evaluated
     prevalence: float | None = None  # the event rate that both sets of rows are weighted to
     tuning: TuningRecord | None = None  # where `held_out` is of rows that were given to retune

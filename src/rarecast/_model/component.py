@@ -38,7 +38,7 @@ class Component(Struct, frozen=True, eq=False, dict=True):
 
     @property
     def size(self) -> dict[str, int]:
-        """What it holds, such as ``{"tree": 300}``, for a model's summary."""
+        """Counts of its contents, such as ``{"tree": 300}``, for a model's summary."""
         return {}
 
     @abstractmethod
@@ -46,8 +46,8 @@ class Component(Struct, frozen=True, eq=False, dict=True):
         """Return the component with its scores multiplied."""
 
     @abstractmethod
-    def renumbered(self, places: Ints) -> Self:
-        """Return the component for a matrix in which feature ``j`` is at ``places[j]``."""
+    def renumbered(self, new_index: Ints) -> Self:
+        """Return the component for a matrix in which feature ``j`` is at ``new_index[j]``."""
 
     @abstractmethod
     def validate(self, n_features: int) -> None:

@@ -40,9 +40,11 @@ class BagModel(Struct, frozen=True, eq=False, dict=True):
             component.credit(columns, effects)
         return effects
 
-    def renumbered(self, places: Ints) -> "BagModel":
-        """Return the model for a matrix in which feature ``j`` is at ``places[j]``."""
-        return BagModel(self.intercept, tuple(each.renumbered(places) for each in self.components))
+    def renumbered(self, new_index: Ints) -> "BagModel":
+        """Return the model for a matrix in which feature ``j`` is at ``new_index[j]``."""
+        return BagModel(
+            self.intercept, tuple(each.renumbered(new_index) for each in self.components)
+        )
 
 
 def weighted_sum(
@@ -101,7 +103,7 @@ class Ensemble(Struct, frozen=True, eq=False):
 
 
 def _chunks(matrix: Floats) -> Iterator[tuple[slice, Floats]]:
-    """Yield runs of rows, features first, in the one layout that the kernels are compiled for."""
+    """Yield chunks of rows, features first, in the one layout that the kernels are compiled for."""
     for start in range(0, len(matrix), _CHUNK):
         rows = slice(start, start + _CHUNK)
         yield rows, np.array(matrix[rows].T, np.float64, order="C")

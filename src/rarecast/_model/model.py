@@ -71,7 +71,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         base, effects = self.log_odds.contributions(inputs)
         width = inputs.shape[1]
         # Not a matrix product, whose rounding would depend on the number of rows.
-        for place, feature in enumerate(self.features[width:], width):
+        for index, feature in enumerate(self.features[width:], width):
             for source, share in feature.sources.items():
-                effects[:, source] += share * effects[:, place]
+                effects[:, source] += share * effects[:, index]
         return base, effects[:, :width]

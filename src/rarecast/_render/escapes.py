@@ -1,4 +1,4 @@
-"""Keeping users' text as text wherever it is shown."""
+"""Escaping users' text for a terminal and for Markdown."""
 
 import re
 

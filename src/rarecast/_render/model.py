@@ -1,4 +1,4 @@
-"""What a model holds."""
+"""The summary of a model, as text, HTML or JSON values."""
 
 from collections import Counter
 from typing import Any
@@ -13,7 +13,7 @@ from rarecast._render.content.lookup import Lookup
 from rarecast._render.formats import SCHEMA, evidence_dict, plain_data
 from rarecast._thresholds.decisions import Decision
 
-_MOST_COLUMNS = 15
+_MAX_COLUMNS = 15
 
 
 def model_text(artifact: Artifact, width: int = text.WIDTH, *, whole: bool = False) -> str:
@@ -22,7 +22,7 @@ def model_text(artifact: Artifact, width: int = text.WIDTH, *, whole: bool = Fal
     ``whole`` is for the command line: every column and the origin, with warnings left to stderr.
     """
     blocks = [text.table_text(_facts(artifact), width)]
-    blocks.append(text.table_text(_columns(artifact, None if whole else _MOST_COLUMNS), width))
+    blocks.append(text.table_text(_columns(artifact, None if whole else _MAX_COLUMNS), width))
     if evidence := artifact.evidence:
         blocks.append(text.answer_text(answer(Lookup(evidence)), width))
         if whole:
@@ -40,13 +40,13 @@ def model_html(artifact: Artifact) -> str:
     return render(
         "cell.html",
         answer=evidence and answer(Lookup(evidence)),
-        tables=[_facts(artifact), _columns(artifact, _MOST_COLUMNS)],
+        tables=[_facts(artifact), _columns(artifact, _MAX_COLUMNS)],
         findings=evidence.findings if evidence else (),
     )
 
 
 def model_dict(artifact: Artifact) -> dict[str, Any]:
-    """Describe a model for a program."""
+    """Describe a model as JSON values."""
     model = artifact.model
     return plain_data(
         {

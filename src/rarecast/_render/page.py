@@ -1,4 +1,4 @@
-"""A report as one HTML file that needs nothing else."""
+"""A report as one self-contained HTML file."""
 
 from typing import Any
 
@@ -9,18 +9,18 @@ from rarecast._evaluation.curves import available_curves, curve
 from rarecast._evaluation.results import Evidence
 from rarecast._render.charts.decisions import threshold_axis
 from rarecast._render.charts.drawing import drawing
-from rarecast._render.charts.style import MOST_MODELS
+from rarecast._render.charts.style import MAX_MODELS
 from rarecast._render.content import numbers, tables
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.html import render
-from rarecast._render.slider import MARKED, offer, slider_stops
+from rarecast._render.slider import MARKED, instructions, slider_stops
 from rarecast._thresholds.rules import parse_rule
 
 
 def report_page(evidence: Evidence) -> str:
-    """Return the page. Its size follows the models shown, and not the rows."""
+    """Return the page. Its size depends on the number of models, not of rows."""
     results = Lookup(evidence)
     charted = _charted(results)
     drawings = {name: drawing(charted, name) for name in _chart_names(charted)}
@@ -62,8 +62,8 @@ def _title(results: Lookup) -> str:
 
 
 def _charted(results: Lookup) -> Lookup:
-    """Keep as many models as there are colours to tell apart, the lead among them."""
-    kept = list(dict.fromkeys([results.lead, *results.models]))[:MOST_MODELS]
+    """Keep only as many models as there are distinct colours, including the leading one."""
+    kept = list(dict.fromkeys([results.lead, *results.models]))[:MAX_MODELS]
     evidence = results.evidence
     return Lookup(
         structs.replace(
@@ -95,7 +95,7 @@ def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:
         "movable": bool(drawings.keys() & MARKED),
         "now": models[lead]["text"][models[lead]["home"]],
         "cost": numbers.UNDEFINED if cost is None else numbers.amount(cost),
-        "offers": [offer(results, model["name"]) for model in models],
+        "offers": [instructions(results, model["name"]) for model in models],
         "by_row": [isinstance(c, str) for c in costs or (0, 0)],
         "prices": [f"{c:.15g}" if isinstance(c, float) else "" for c in costs or ("", "")],
     }

@@ -10,7 +10,7 @@ from rarecast._render.escapes import visible
 
 @contextmanager
 def terminal_progress(enabled: bool) -> Iterator[Progress]:
-    """Yield a receiver that draws a bar for each stage, where a terminal or notebook shows it."""
+    """Yield a callback that draws a bar for each stage, where a terminal or notebook shows it."""
     if not enabled:
         yield silent
         return

@@ -1,4 +1,4 @@
-"""The page's threshold slider: its stops, and the commands that put one to use."""
+"""The page's threshold slider: its stops, and the commands that apply a chosen threshold."""
 
 import shlex
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ from rarecast._render.content.lookup import Lookup
 _STEPS = 120
 _SHOWN = ("tp", "fp", "fn", "tn", "precision", "recall", "flag_rate")
 _COLUMNS = ("threshold", *_SHOWN, "specificity")
-# Where each chart shows a stop: as a point, or as an upright line where there is no y.
+# Where each chart shows a stop: as a point, or as a vertical line where there is no y.
 MARKED = {
     "precision_recall": ("recall", "precision"),
     "gain": ("flag_rate", "recall"),
@@ -98,7 +98,7 @@ def _marks(stops: pl.DataFrame, drawing: Drawing, x: str, y: str | None) -> list
 
 @dataclass(frozen=True)
 class Step:
-    """Some words, then code. The page puts the threshold between the parts of the code."""
+    """An instruction, then code. The page puts the threshold between the parts of the code."""
 
     words: str
     code: tuple[str, ...] = ()
@@ -110,15 +110,15 @@ _ONLY_FOR_COMPARISON = Step(
 )
 
 
-def offer(results: Lookup, model: str) -> list[Step]:
-    """Return the steps that give the counts that the slider shows for a model."""
+def instructions(results: Lookup, model: str) -> list[Step]:
+    """Return the instructions for applying the slider's threshold to a model."""
     evidence = results.evidence
     if results.compares_recipes:
         if model != results.lead:
             return [_ONLY_FOR_COMPARISON]
-        steps = _through_train(evidence)
+        steps = _train_steps(evidence)
     elif evidence.subject != "predictions":
-        steps = _through_retune(evidence)
+        steps = _retune_steps(evidence)
     elif only_zero_and_one(evidence.scored[model].score):
         return [Step("These predictions are labels, so they have no threshold to change.")]
     else:
@@ -126,7 +126,7 @@ def offer(results: Lookup, model: str) -> list[Step]:
     return [*steps, Step("A threshold picked on these rows will do a little worse on new ones.")]
 
 
-def _through_retune(evidence: Evidence) -> list[Step]:
+def _retune_steps(evidence: Evidence) -> list[Step]:
     # Retune is given no data, as it would then refit the calibration and so move every score.
     retune = f"rarecast retune {_path(evidence.model_file, 'MODEL')} --threshold "
     steps = [Step("To use this threshold:", (retune, " -o NEW"))]
@@ -142,7 +142,7 @@ def _through_retune(evidence: Evidence) -> list[Step]:
     return steps
 
 
-def _through_train(evidence: Evidence) -> list[Step]:
+def _train_steps(evidence: Evidence) -> list[Step]:
     # Given a table to test on, compare fits on every row of the other.
     rest = "" if evidence.provenance.test_table is None else " --test-size 0"
     words = "To use this threshold, add the other options that you gave compare"

@@ -1,4 +1,4 @@
-"""Plain text for a terminal. There is no markup, so there is none for users' text to trigger."""
+"""Plain text for a terminal. It uses no markup, so users' text cannot inject any."""
 
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,7 @@ _NARROWEST_PROSE = 24
 
 
 def join(blocks: Iterable[str]) -> str:
-    """Set the blocks that are not empty a line apart."""
+    """Join the blocks that are not empty, with a blank line between them."""
     return "\n\n".join(filter(None, blocks))
 
 
@@ -35,7 +35,7 @@ def paragraph(text: str, width: int, hanging: str = "") -> str:
 
 
 def answer_text(answer: Answer, width: int) -> str:
-    """Set the opening of a report."""
+    """Format the opening of a report."""
     opening = "\n".join(paragraph(line, width) for line in (answer.subject, answer.headline))
     points = (paragraph(f"- {p.question} {p.answer}", width, "  ") for p in answer.points)
     return join([opening, "\n".join(points)])
@@ -48,7 +48,7 @@ def findings_text(findings: Iterable[Finding], width: int) -> str:
 
 
 def table_text(table: ReportTable, width: int) -> str:
-    """Set a table. A last column of prose wraps; columns of figures continue further down."""
+    """Format a table. A last column of prose wraps; columns of figures continue further down."""
     if not table.rows:
         return ""
     rows = [[visible(str(cell)) for cell in row] for row in table.rows]
@@ -77,7 +77,7 @@ def table_text(table: ReportTable, width: int) -> str:
 
 
 def _side_by_side(widths: list[int], width: int) -> list[list[int]]:
-    """Deal the columns into tables that fit, each led by the first column."""
+    """Divide the columns into tables that fit the width, each starting with the first column."""
     parts = [[0]]
     for column in range(1, len(widths)):
         used = sum(widths[c] + _GAP for c in parts[-1])

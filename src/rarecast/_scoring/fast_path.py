@@ -14,55 +14,57 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.runner import Threads
 from rarecast._drift.input_issues import InputIssues
 from rarecast._model.model import FrozenModel
-from rarecast._scoring.job import even_runs
+from rarecast._scoring.job import even_ranges
 from rarecast._tables.parsing.cells import read_cell
 
-Found = tuple[Floats, InputIssues] | None
+FastScores = tuple[Floats, InputIssues] | None
 
 
-def score_record(model: FrozenModel, record: Mapping[Any, Any]) -> Found:
+def score_record(model: FrozenModel, record: Mapping[Any, Any]) -> FastScores:
     """Score a record whose keys are spelt as in training, and whose values can be read."""
     values: list[float] = []
-    seen = InputIssues(rows=1)
+    issues = InputIssues(rows=1)
     for index, each in enumerate(model.schema.inputs):
         column = each.column
         try:
             cell = record[column.name]
-            if type(cell) is not float and type(cell) is not str and _is_several(cell):
+            if type(cell) is not float and type(cell) is not str and _is_collection(cell):
                 return None
             cell = read_cell(cell, column)
         except (KeyError, ValueError):
             return None
         if cell is None and not each.had_missing:
-            seen.missing[column.name] = 1
+            issues.missing[column.name] = 1
         if column.kind != "category":
             values.append(nan if cell is None else cell)
             continue
         values.append(model.encoder.code(index, cell))
         if cell is not None and isnan(values[-1]):
-            seen.unseen[column.name], seen.examples[column.name] = 1, cell
+            issues.unseen[column.name], issues.examples[column.name] = 1, cell
     log_odds = float(model.log_odds(np.array([values]))[0])
-    return np.array([model.calibration.apply_one(log_odds)]), seen
+    return np.array([model.calibration.apply_one(log_odds)]), issues
 
 
-def _is_several(cell: object) -> bool:
+def _is_collection(cell: object) -> bool:
     return isinstance(cell, Sized) and not isinstance(cell, str)
 
 
-def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> Found:
+def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> FastScores:
     """Score an array of numbers, for a model whose inputs are all numbers."""
     inputs = model.schema.inputs
     is_plain = all(each.column.kind == "number" and not each.column.missing for each in inputs)
     if not is_plain or array.dtype.kind not in "biuf" or array.shape[1:] != (len(inputs),):
         return None
-    watched = [index for index, each in enumerate(inputs) if not each.had_missing]
+    never_missing = [index for index, each in enumerate(inputs) if not each.had_missing]
 
     def score(rows: slice) -> tuple[Floats, Ints]:
         values = np.asarray(array[rows], np.float64)
-        return model.probability(values), np.isnan(values[:, watched]).sum(axis=0)
+        return model.probability(values), np.isnan(values[:, never_missing]).sum(axis=0)
 
-    runs = even_runs(len(array))
-    probabilities, gaps = zip(*(threads.map if runs[1:] else map)(score, runs), strict=True)
-    counts = zip(watched, np.sum(gaps, axis=0).tolist(), strict=True)
+    ranges = even_ranges(len(array))
+    probabilities, missing_counts = zip(
+        *(threads.map if ranges[1:] else map)(score, ranges), strict=True
+    )
+    counts = zip(never_missing, np.sum(missing_counts, axis=0).tolist(), strict=True)
     missing = {inputs[index].column.name: count for index, count in counts if count}
     return np.concatenate(probabilities), InputIssues(len(array), missing=missing)

@@ -1,4 +1,4 @@
-"""A scoring job: a model matched to one table's columns, and what each run of rows gives."""
+"""A scoring job: a model matched to one table's columns, and the scoring of a range of rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,11 +19,12 @@ from rarecast._scoring.reasons import reason_names, strongest
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.rules import parse_rule
 
-_RUN = 16_384  # rows to a task: enough to be worth a thread, few enough to share out evenly
+# rows per task: enough to repay a thread's overhead, few enough to balance the threads
+_TASK_ROWS = 16_384
 
 
 @dataclass(frozen=True)
-class Run:
+class RowRange:
     """Some consecutive rows of a batch."""
 
     batch: Batch
@@ -37,8 +38,8 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Result:
-    """What a run of rows gave."""
+class ScoredRows:
+    """The output for one range of rows."""
 
     probability: Floats
     flagged: Bools
@@ -53,60 +54,61 @@ class Job:
 
     model: FrozenModel
     columns: tuple[Column, ...]  # the inputs, and then any cost that is not one of them
-    costs: tuple[int | None, ...] = ()  # places in `columns`: a false alarm's, then a miss's
+    # indices in `columns` of the cost of a false alarm and of a miss
+    costs: tuple[int | None, ...] = ()
     keep: tuple[str, ...] = ()
     reasons: int = 0
     decides: bool = False
-    watches_drift: bool = False
+    checks_drift: bool = False
 
-    def bare(self) -> "Job":
+    def probabilities_only(self) -> "Job":
         """Return the job that gives the probabilities alone."""
         return Job(self.model, self.columns)
 
-    def runs(self, parts: Iterable[Part]) -> Iterator[Run]:
-        """Read the parts, and cut them at places that depend on the table alone."""
+    def ranges(self, parts: Iterable[Part]) -> Iterator[RowRange]:
+        """Read the parts, and cut them into ranges that do not depend on the thread count."""
         for part in parts:
             for batch in part.batches(self.columns, raw=self.keep, strict=False):
-                for rows in even_runs(batch.rows):
-                    yield Run(batch, rows.start, rows.stop - rows.start)
+                for rows in even_ranges(batch.rows):
+                    yield RowRange(batch, rows.start, rows.stop - rows.start)
 
-    def encode(self, run: Run) -> tuple[pl.DataFrame, Floats, InputIssues]:
-        """Return a run's inputs under the model's names, their matrix, and the odd cells."""
-        schema, typed = self.model.schema, run.frame
+    def encode(self, span: RowRange) -> tuple[pl.DataFrame, Floats, InputIssues]:
+        """Return the inputs under the model's names, their matrix, and their input issues."""
+        schema, typed = self.model.schema, span.frame
         pairs = zip(self.columns, schema.columns, strict=False)
         names = {found.name: own.name for found, own in pairs}
         if list(names) != list(names.values()):
             typed = pl.DataFrame({own: typed[found] for found, own in names.items()})
         inputs = self.model.encoder.matrix(typed)
-        unreadable = run.batch.unreadable if run.start == 0 else {}
+        unreadable = span.batch.unreadable if span.start == 0 else {}
         counts = ((names[name], count) for name, count in unreadable.items() if name in names)
         issues = count_input_issues(schema, typed, inputs, counts)
-        if noticed := dict.fromkeys(run.batch.findings):
+        if noticed := dict.fromkeys(span.batch.findings):
             # All are warnings here: a skipped row, for one, shifts the rows of the output.
             reading = tuple(structs.replace(each, level="warning") for each in noticed)
             issues = structs.replace(issues, reading=reading)
         return typed, inputs, issues
 
-    def score(self, run: Run) -> Result:
-        """Score one run."""
+    def score(self, span: RowRange) -> ScoredRows:
+        """Score one range of rows."""
         model = self.model
-        frame, inputs, issues = self.encode(run)
+        frame, inputs, issues = self.encode(span)
         probability = self.model.probability(inputs)
-        flagged = np.zeros(run.rows, np.bool_)
+        flagged = np.zeros(span.rows, np.bool_)
         if self.decides:
-            flagged = model.decision.flag(probability, *(_cost(run, c) for c in self.costs))
-        if self.watches_drift and model.reference and run.rows:
+            flagged = model.decision.flag(probability, *(_cost(span, c) for c in self.costs))
+        if self.checks_drift and model.reference and span.rows:
             drift = drift_counts(model.reference, inputs, probability, flagged)
             issues = structs.replace(issues, drift=drift)
-        return Result(
+        return ScoredRows(
             probability,
             flagged,
-            run.batch.raw.slice(run.start, run.rows).get_columns() if self.keep else (),
+            span.batch.raw.slice(span.start, span.rows).get_columns() if self.keep else (),
             strongest(frame, self.model.effects(inputs)[1], self.reasons) if self.reasons else (),
             issues,
         )
 
-    def frame(self, result: Result) -> pl.DataFrame:
+    def frame(self, result: ScoredRows) -> pl.DataFrame:
         """Lay out a result as rows of the output."""
         classes = self.model.classes
         labels = pl.Series("prediction", [classes.negative, classes.positive], strict=False)
@@ -115,35 +117,35 @@ class Job:
         return pl.DataFrame([*result.kept, *scores, *result.reasons])
 
 
-def even_runs(rows: int) -> list[slice]:
-    """Cut so many rows into one or more runs of about one length."""
-    count = 2 * -(-rows // (2 * _RUN)) if rows > _RUN else 1  # even, to share out evenly
+def even_ranges(rows: int) -> list[slice]:
+    """Cut a number of rows into one or more ranges of about equal length."""
+    count = 2 * -(-rows // (2 * _TASK_ROWS)) if rows > _TASK_ROWS else 1  # even, to balance threads
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
-def _cost(run: Run, place: int | None) -> Floats | None:
-    if place is None:
+def _cost(span: RowRange, index: int | None) -> Floats | None:
+    if index is None:
         return None
-    column = run.frame.to_series(place)
+    column = span.frame.to_series(index)
     values = column.alias("").cast(pl.Float64, strict=False).to_numpy()
     unusable = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
     if unusable.size:
         raise DataError(
-            f'{run.batch.locate(run.start + int(unusable[0]))}, column "{column.name}": the cost '
+            f'{span.batch.locate(span.start + int(unusable[0]))}, column "{column.name}": the cost '
             "is missing, unreadable, infinite or negative. Give every row a cost of zero or more."
         )
     return values
 
 
 def probability_job(model: FrozenModel, table: Table) -> Job:
-    """Plan for probabilities alone."""
+    """Return a job that gives only probabilities."""
     columns = model.schema.columns
     found = tuple(structs.replace(column, name=_name(table, column.name)) for column in columns)
     return Job(model, found)
 
 
 def decision_job(model: FrozenModel, table: Table) -> Job:
-    """Plan for decisions, which may need costs from the table."""
+    """Return a job that also gives decisions, which may need costs from the table."""
     columns, costs = list(probability_job(model, table).columns), list[int | None]()
     for cost in parse_rule(model.decision.rule).costs or ():
         if not isinstance(cost, str):
@@ -159,7 +161,7 @@ def decision_job(model: FrozenModel, table: Table) -> Job:
 def table_job(
     model: FrozenModel, table: Table, keep: str | Iterable[str] | None, reasons: int
 ) -> Job:
-    """Plan for the whole output: kept columns, scores, decisions, reasons and the drift check."""
+    """Return a job for the whole output: kept columns, scores, decisions, reasons and drift."""
     count = min(checked_count("reasons", reasons), len(model.schema.inputs))
     if count and not model.ensemble.can_credit:
         raise UsageError(
@@ -173,7 +175,7 @@ def table_job(
     for name in {"probability", "prediction", *reason_names(count)}.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
     job = decision_job(model, table)
-    return Job(model, job.columns, job.costs, kept, count, decides=True, watches_drift=True)
+    return Job(model, job.columns, job.costs, kept, count, decides=True, checks_drift=True)
 
 
 def checked_count(argument: str, value: object) -> int:

@@ -1,7 +1,8 @@
 """Scoring part by part into a folder, anywhere, so that a rerun finishes an interrupted job.
 
-A part's file name ends in a digest of all that its content depends on, and the file appears
-atomically. So a name that is present is work done, and any other name is another job's.
+A part's file name ends in a digest of everything that its content depends on, and the file is
+written atomically. So a file with an expected name is complete, and any other file belongs to
+another job.
 """
 
 import hashlib
@@ -21,12 +22,12 @@ from rarecast._core.outputs import atomic_output
 from rarecast._core.runner import Progress, Runner, Threads, silent, tracked
 from rarecast._drift.input_issues import InputIssues
 from rarecast._scoring.job import Job
-from rarecast._scoring.stream import Scoring
+from rarecast._scoring.stream import ScoringPass
 from rarecast._scoring.top_k import TopKCutoff, highest, top_k_cutoffs
 from rarecast._tables.table import Part, Table
 from rarecast._tables.writing import write_table
 
-_FINISHED = "_SUCCESS"
+_SUCCESS_FILE = "_SUCCESS"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
 
 
@@ -37,7 +38,7 @@ class _PartTask:
     out: Path
 
     @property
-    def receipt(self) -> Path:
+    def issues_file(self) -> Path:
         """Where the part's counts are kept, for the findings of a later run."""
         return self.out.with_name(f".{self.out.name}.json")
 
@@ -53,28 +54,28 @@ def score_into_folder(
     escape_formulas: bool = True,
     progress: Progress = silent,
 ) -> InputIssues:
-    """Write the parts that are not there yet: Parquet, unless the folder's suffix says text."""
+    """Write the parts that are not there yet: as Parquet, unless the folder has a text suffix."""
     folder, count = _make_folder(out, table), len(table.parts)
-    shares: list[TopKCutoff | None] = [None] * count
+    cutoffs: list[TopKCutoff | None] = [None] * count
     if top is not None:
-        best = runner.map(partial(_highest_of_part, job.bare(), top), table.parts)
-        shares[:] = top_k_cutoffs(top, tracked(progress, "Ranking", best, count), count)
+        best = runner.map(partial(_highest_of_part, job.probabilities_only(), top), table.parts)
+        cutoffs[:] = top_k_cutoffs(top, tracked(progress, "Ranking", best, count), count)
     suffix = out.suffix.lower() if out.suffix.lower() in _TEXT_SUFFIXES else ".parquet"
     settings = (model_digest, job.columns, job.keep, job.reasons, table.options, escape_formulas)
     tasks = []
-    for index, (part, cutoff) in enumerate(zip(table.parts, shares, strict=True)):
-        identity = repr((settings, cutoff, _stamp(job, table, index)))
+    for index, (part, cutoff) in enumerate(zip(table.parts, cutoffs, strict=True)):
+        identity = repr((settings, cutoff, _fingerprint(job, table, index)))
         digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
         tasks.append(_PartTask(part, cutoff, folder / f"part-{index:05}-{digest}{suffix}"))
-    _refuse_strangers(folder, {task.out.name for task in tasks})
+    _refuse_other_files(folder, {task.out.name for task in tasks})
 
-    (folder / _FINISHED).unlink(missing_ok=True)
-    found = [_finished(task) for task in tasks]
+    (folder / _SUCCESS_FILE).unlink(missing_ok=True)
+    found = [_saved_issues(task) for task in tasks]
     todo = [task for task, issues in zip(tasks, found, strict=True) if issues is None]
     results = runner.map(partial(_score_part, job, escape_formulas), todo)
     fresh = iter(list(tracked(progress, "Scoring", results, len(todo))))
     remove_drafts(folder)
-    (folder / _FINISHED).touch()
+    (folder / _SUCCESS_FILE).touch()
     return sum((issues or next(fresh) for issues in found), InputIssues())
 
 
@@ -85,33 +86,33 @@ def remove_drafts(folder: Path) -> None:
 
 
 def _highest_of_part(job: Job, top: int, part: Part) -> Floats:
-    results = Scoring(job, [part], Threads()).results()
+    results = ScoringPass(job, [part], Threads()).results()
     return highest(top, (result.probability for result in results))
 
 
 def _score_part(job: Job, escape_formulas: bool, task: _PartTask) -> InputIssues:
-    scoring = Scoring(job, [task.part], Threads())
+    scoring = ScoringPass(job, [task.part], Threads())
 
     def frames() -> Iterator[pl.DataFrame]:
-        # A copy, as flagging uses a quota up and a task may be run again.
+        # A copy, as flagging uses up the cutoff's ties, and a task may be run again.
         yield from scoring.frames(scoring.results(), task.cutoff and replace(task.cutoff))
-        with atomic_output(task.receipt) as file:  # before the part appears
+        with atomic_output(task.issues_file) as file:  # before the part appears
             file.write(msgspec.json.encode(scoring.issues, enc_hook=lambda v: v.tolist()))
 
     write_table(frames(), task.out, escape_formulas=escape_formulas)
     return scoring.issues
 
 
-def _finished(task: _PartTask) -> InputIssues | None:
+def _saved_issues(task: _PartTask) -> InputIssues | None:
     try:
-        receipt = task.receipt.read_bytes() if task.out.exists() else b""
-        return msgspec.json.decode(receipt, type=InputIssues, dec_hook=lambda _, v: np.array(v))
+        saved = task.issues_file.read_bytes() if task.out.exists() else b""
+        return msgspec.json.decode(saved, type=InputIssues, dec_hook=lambda _, v: np.array(v))
     except (OSError, msgspec.DecodeError):
         return None
 
 
-def _stamp(job: Job, table: Table, index: int) -> object:
-    """Return something that changes when a part does."""
+def _fingerprint(job: Job, table: Table, index: int) -> object:
+    """Return a value that changes when the part's content does."""
     if table.paths:
         path = table.paths[index].resolve()
         return str(path), path.stat().st_size, path.stat().st_mtime_ns
@@ -135,12 +136,12 @@ def _make_folder(out: Path, table: Table) -> Path:
     return folder
 
 
-def _refuse_strangers(folder: Path, own: set[str]) -> None:
+def _refuse_other_files(folder: Path, own: set[str]) -> None:
     present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
-    if strangers := sorted(present - own - {_FINISHED}):
-        more = f" and {len(strangers) - 1:,} more" if len(strangers) > 1 else ""
+    if others := sorted(present - own - {_SUCCESS_FILE}):
+        more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
         raise UsageError(
-            f"Cannot write {folder}: it holds {strangers[0]}{more}, which did not come from this "
+            f"Cannot write {folder}: it holds {others[0]}{more}, which did not come from this "
             "model, these options and this input as it is now. Remove what is out of date, or "
             "choose another folder."
         )

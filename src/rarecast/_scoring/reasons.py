@@ -7,7 +7,7 @@ from rarecast._core.arrays import Floats
 
 
 def reason_names(count: int) -> list[str]:
-    """Return the names of the columns that hold so many reasons."""
+    """Return the names of the columns that hold this many reasons."""
     return [f"reason_{k + 1}{part}" for k in range(count) for part in ("", "_value", "_effect")]
 
 
@@ -26,14 +26,14 @@ def strongest(frame: pl.DataFrame, effects: Floats, count: int) -> list[pl.Serie
         _as_text(frame.to_series(column).alias("").gather(cells // count))
         for column, cells in enumerate(np.split(order, bounds))
     )
-    places = np.argsort(order).reshape(rows, count)
+    positions = np.argsort(order).reshape(rows, count)
     sizes = np.take_along_axis(effects, chosen, axis=1)
     columns = [
         column
         for k in range(count)
         for column in (
             names.gather(chosen[:, k]),
-            texts.gather(places[:, k]),
+            texts.gather(positions[:, k]),
             pl.Series(sizes[:, k]),
         )
     ]

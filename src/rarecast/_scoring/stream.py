@@ -8,13 +8,13 @@ import polars as pl
 
 from rarecast._core.runner import Progress, Threads, silent
 from rarecast._drift.input_issues import InputIssues
-from rarecast._scoring.job import Job, Result
+from rarecast._scoring.job import Job, ScoredRows
 from rarecast._scoring.top_k import TopKCutoff, highest, top_k_cutoffs
 from rarecast._tables.names import as_written
 from rarecast._tables.table import Part
 
 
-class Scoring:
+class ScoringPass:
     """One pass over some parts. ``issues`` grows as the results are taken."""
 
     def __init__(
@@ -23,9 +23,9 @@ class Scoring:
         self._job, self._parts, self._threads, self._progress = job, parts, threads, progress
         self.issues = InputIssues()
 
-    def results(self, stage: str = "Scoring") -> Iterator[Result]:
-        """Yield the results in order: at least one, so that even no rows have their columns."""
-        for result in self._threads.map(self._job.score, self._job.runs(self._tracked(stage))):
+    def results(self, stage: str = "Scoring") -> Iterator[ScoredRows]:
+        """Yield the results in order: at least one, so that an empty output has its columns."""
+        for result in self._threads.map(self._job.score, self._job.ranges(self._tracked(stage))):
             self.issues += result.issues
             yield result
 
@@ -38,17 +38,19 @@ class Scoring:
         return as_written(pl.DataFrame([column.rechunk() for column in whole]))
 
     def stream(self, top: int | None) -> Iterator[pl.DataFrame]:
-        """Yield the output piece by piece. The best rows are found first, in another pass."""
+        """Yield the output in pieces. With ``top``, an earlier pass finds the cutoff."""
         cutoff = None
         if top is not None:
-            ranking = Scoring(self._job.bare(), self._parts, self._threads, self._progress)
+            ranking = ScoringPass(
+                self._job.probabilities_only(), self._parts, self._threads, self._progress
+            )
             cutoff = _cutoff(top, ranking.results("Ranking"))
         yield from self.frames(self.results(), cutoff)
 
     def frames(
-        self, results: Iterable[Result], cutoff: TopKCutoff | None
+        self, results: Iterable[ScoredRows], cutoff: TopKCutoff | None
     ) -> Iterator[pl.DataFrame]:
-        """Lay results out, flagged by a quota if there is one and otherwise by the model's rule."""
+        """Yield output frames, flagged by the cutoff if given, or else by the model's rule."""
         for result in results:
             flagged = result.flagged if cutoff is None else cutoff.flag(result.probability)
             yield self._job.frame(replace(result, flagged=flagged))
@@ -68,6 +70,6 @@ def _stacked(above: pl.DataFrame, below: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([above, below], how="vertical_relaxed")
 
 
-def _cutoff(top: int, results: Iterable[Result]) -> TopKCutoff:
+def _cutoff(top: int, results: Iterable[ScoredRows]) -> TopKCutoff:
     best = highest(top, (result.probability for result in results))
     return top_k_cutoffs(top, [best], 1)[0]

@@ -10,7 +10,7 @@ from rarecast._core.arrays import Bools, Floats, Ints
 
 @dataclass
 class TopKCutoff:
-    """Flags the rows above a cut, and so many at it. Rows must come in order."""
+    """Flags the rows above ``cut``, and the first ``ties`` rows at it. Rows must come in order."""
 
     cut: float
     ties: int
@@ -24,22 +24,22 @@ class TopKCutoff:
         return flagged
 
 
-def highest(top: int, runs: Iterable[Floats]) -> Floats:
-    """Return the probabilities of the best rows, in row order."""
-    return _best(top, runs)[0]
+def highest(top: int, chunks: Iterable[Floats]) -> Floats:
+    """Return the ``top`` highest probabilities, in row order."""
+    return _best(top, chunks)[0]
 
 
-def top_k_cutoffs(top: int, runs: Iterable[Floats], count: int) -> list[TopKCutoff]:
-    """Share the places out among so many runs of rows, given at least the highest of each."""
-    best, owner = _best(top, runs)
+def top_k_cutoffs(top: int, chunks: Iterable[Floats], count: int) -> list[TopKCutoff]:
+    """Return a cutoff for each of ``count`` chunks, given at least its ``top`` highest values."""
+    best, owner = _best(top, chunks)
     cut = float(best.min(initial=np.inf))
     return [TopKCutoff(cut, int(ties)) for ties in np.bincount(owner[best == cut], minlength=count)]
 
 
-def _best(top: int, runs: Iterable[Floats]) -> tuple[Floats, Ints]:
-    """Return the best rows' probabilities and runs, never holding many more rows than that."""
+def _best(top: int, chunks: Iterable[Floats]) -> tuple[Floats, Ints]:
+    """Return the highest probabilities and the chunk of each, holding few other rows in memory."""
     values, owners, held = [np.empty(0)], [np.empty(0, np.int64)], 0
-    for index, probability in enumerate(runs):
+    for index, probability in enumerate(chunks):
         values.append(probability)
         owners.append(np.full(len(probability), index))
         held += len(probability)

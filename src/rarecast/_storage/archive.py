@@ -26,7 +26,7 @@ S = TypeVar("S", bound=Struct)
 
 FORMAT = 1
 _HEADER, _MANIFEST, _ARRAYS = "rarecast.json", "model.json", "arrays.bin"
-MOST_BYTES = {_HEADER: 2**16, _MANIFEST: 2**28, _ARRAYS: 2**30}
+MAX_BYTES = {_HEADER: 2**16, _MANIFEST: 2**28, _ARRAYS: 2**30}
 _REMEDY = "Copy the file again, or train and save the model again."
 
 # zipfile reports a damaged archive in many ways, and msgspec's errors are ValueErrors.
@@ -53,7 +53,7 @@ class _FileHeader(_Version):
 
 
 class _Array(msgspec.Struct, forbid_unknown_fields=True):
-    """What stands for an array in the manifest."""
+    """An array's entry in the manifest."""
 
     dtype: Literal["bool", "uint8", "int32", "int64", "float32", "float64"]
     shape: Annotated[tuple[Annotated[int, msgspec.Meta(ge=0)], ...], msgspec.Meta(max_length=2)]
@@ -101,10 +101,10 @@ def load_model(path: str | os.PathLike[str]) -> Artifact:
 
 
 def read_model(file: IO[bytes], place: str) -> Artifact:
-    """Read a model from an open file. ``place`` opens any error."""
+    """Read a model from an open file. ``place`` starts any error message."""
     try:
         # A ZIP is read from its end, which a pipe does not allow.
-        whole = file if file.seekable() else io.BytesIO(file.read(sum(MOST_BYTES.values())))
+        whole = file if file.seekable() else io.BytesIO(file.read(sum(MAX_BYTES.values())))
         return _read(whole, place)
     except ModelFileError:
         raise
@@ -168,8 +168,8 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 
 def _check_size(name: str, size: int) -> None:
-    if size > MOST_BYTES[name]:
-        raise ValueError(f"{name} is {size:,} bytes, and the limit is {MOST_BYTES[name]:,}")
+    if size > MAX_BYTES[name]:
+        raise ValueError(f"{name} is {size:,} bytes, and the limit is {MAX_BYTES[name]:,}")
 
 
 def encode(stored: Struct) -> tuple[bytes, bytes]:

@@ -1,4 +1,4 @@
-"""Between the classes that the program works with and the structs of the file's format."""
+"""Conversion between the runtime classes and the structs of the file format."""
 
 from collections.abc import Callable
 from typing import Any
@@ -76,11 +76,16 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
 }
 _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
 
-# A stored field is copied to and from the attribute of its name, but for these. None: it has none.
+# A stored field maps to the attribute of the same name, except for these. None: no attribute.
 _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (format_1.Decision, "clustering"): "design_effects",
     (format_1.Ensemble, "bags"): "models",
     (format_1.Evidence, "origin"): None,
+    (format_1.Forest, "splits"): "split_counts",
+    (format_1.Forest, "parent"): "parent_leaf",
+    (format_1.Forest, "reading"): "split_type",
+    (format_1.Forest, "listed"): "code_counts",
+    (format_1.Forest, "value"): "leaf_value",
     (format_1.FrozenModel, "profile"): "reference",
 }
 # The first release kept these only in the report, among the findings that retuning outdates.
@@ -94,7 +99,7 @@ _ABOUT_THE_TABLE = {
 
 
 def to_stored(value: Any) -> Any:
-    """Return a value as format 1 has it."""
+    """Convert a value to the structs of format 1."""
     if isinstance(value, BagModel):
         return _stored_bag(value)
     if not isinstance(value, Struct):
@@ -104,7 +109,7 @@ def to_stored(value: Any) -> Any:
 
 
 def from_stored(value: Any) -> Any:
-    """Return what `to_stored` was given, filling in what the first release did not store."""
+    """Invert `to_stored`, filling in what the first release did not store."""
     if isinstance(value, format_1.Bag):
         return _bag_model(value)
     if not isinstance(value, Struct):
@@ -157,7 +162,7 @@ def _bag_model(bag: format_1.Bag) -> BagModel:
 
 
 def _with_provenance(evidence: format_1.Evidence) -> format_1.Evidence:
-    """Take the words of ``origin`` as the provenance, where the first release stored no more."""
+    """Build the provenance from the text of ``origin``, which is all the first release stored."""
     origin = evidence.origin
     provenance = format_1.Provenance(origin.get("data"), origin.get("target"), text=origin)
     return structs.replace(evidence, provenance=evidence.provenance or provenance)
@@ -176,7 +181,7 @@ def _artifact(stored: format_1.Trained) -> Artifact:
     if report is None:
         return structs.replace(artifact, record=TrainingRecord())
     about_table = tuple(finding for finding in report.findings if finding.code in _ABOUT_THE_TABLE)
-    # These words are all that it stored of a new event rate.
+    # The first release recorded a changed event rate only in this text.
     was_moved = "event rate moved" in report.provenance.text.get("retuned", "")
     return structs.replace(
         artifact,

@@ -30,7 +30,7 @@ def pickled_by_public_name(cls: C) -> C:
 
 
 def model_state(artifact: Artifact) -> dict[str, Any]:
-    """Return the file's bytes, and beside them each bag's scikit-learn classifiers, if any."""
+    """Return the file's bytes, and each bag model's scikit-learn classifiers, if any."""
     model, classifiers = _without_classifiers(artifact.model)
     return {
         "file": to_bytes(structs.replace(artifact, model=model), _PLACE),

@@ -20,22 +20,22 @@ from rarecast._model.component import (
 )
 from rarecast._model.ensemble import Ensemble
 from rarecast._model.trees.component import Trees
-from rarecast._model.trees.traversal import MOST_CATEGORY_BITS, bitset_lengths
+from rarecast._model.trees.traversal import MAX_CATEGORY_BITS, bitset_lengths
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import FLOORS, parse_rule
 
-MOST_FEATURES = 100_000
-MOST_BAGS = 10_000
+MAX_FEATURES = 100_000
+MAX_BAGS = 10_000
 
 
 def validate(artifact: Artifact) -> None:
     """Raise ValueError, with the cause, for the first fault."""
     model = artifact.model
     width = len(model.schema.inputs) + len(model.derived)
-    require(width <= MOST_FEATURES, f"it has over {MOST_FEATURES:,} features")
+    require(width <= MAX_FEATURES, f"it has over {MAX_FEATURES:,} features")
     _check_schema(model.schema)
-    for place, derived in enumerate(model.derived, len(model.schema.inputs)):
-        _check_derived(derived, place)
+    for index, derived in enumerate(model.derived, len(model.schema.inputs)):
+        _check_derived(derived, index)
     _check_ensemble(model.ensemble, width)
     _check_calibration(model.calibration)
     _check_decision(model.decision)
@@ -62,16 +62,16 @@ def _check_schema(schema: Schema) -> None:
         require(column.kind == "category" or not each.levels, "only categories have levels")
 
 
-def _check_derived(derived: Derived, place: int) -> None:
+def _check_derived(derived: Derived, index: int) -> None:
     count = len(OPERATIONS[derived.operation][1])
     require(len(derived.operands) == count, "a derived feature has the wrong number of operands")
-    require(all(0 <= o < place for o in derived.operands), "an operand is not an earlier feature")
+    require(all(0 <= o < index for o in derived.operands), "an operand is not an earlier feature")
     needs_table = derived.operation in ("lookup", "deviation")
     require(len(derived.table) or not needs_table, "a lookup has no table")
 
 
 def _check_ensemble(ensemble: Ensemble, width: int) -> None:
-    require(0 < len(ensemble.models) <= MOST_BAGS, f"it has no bag, or over {MOST_BAGS:,}")
+    require(0 < len(ensemble.models) <= MAX_BAGS, f"it has no bag, or over {MAX_BAGS:,}")
     require(
         is_bounded([each.intercept for each in ensemble.models]), "an intercept is out of range"
     )
@@ -79,7 +79,7 @@ def _check_ensemble(ensemble: Ensemble, width: int) -> None:
         component.validate(width)
     forests = [each.forest for each in ensemble.components if isinstance(each, Trees)]
     bits = sum(int(bitset_lengths(forest).sum()) for forest in forests)
-    require(bits <= MOST_CATEGORY_BITS, "its category splits list codes that are too large")
+    require(bits <= MAX_CATEGORY_BITS, "its category splits list codes that are too large")
 
 
 def _check_calibration(calibration: CalibrationMap) -> None:
@@ -99,7 +99,9 @@ def _check_decision(decision: Decision) -> None:
 
 
 def _check_reference(reference: DriftReference, schema: Schema) -> None:
-    require(len(reference.column_bins) == len(schema.inputs), "its profile is of other columns")
+    require(
+        len(reference.column_bins) == len(schema.inputs), "its drift reference is of other columns"
+    )
     sizes = [len(i.levels) if i.column.kind == "category" else None for i in schema.inputs]
     for bins, size in zip(
         [*reference.column_bins, reference.score_bins], [*sizes, None], strict=True
@@ -109,17 +111,17 @@ def _check_reference(reference: DriftReference, schema: Schema) -> None:
             (None if codes is None else len(codes)) == size
             and max(codes or b"\0") < BINS
             and len(bins.edges) < BINS - 1,
-            "its profile has a bin that does not exist",
+            "its drift reference has a bin that does not exist",
         )
-    require(len(reference.by_class) in (0, 2), "its profile is not of two classes")
-    require(reference.columns and reference.scores, "its profile has no counts")
+    require(len(reference.by_class) in (0, 2), "its drift reference is not of two classes")
+    require(reference.columns and reference.scores, "its drift reference has no counts")
     histograms = [(each, len(sizes)) for each in (*reference.columns, *reference.by_class)]
     for each, columns in [*histograms, *((scores.histogram, 1) for scores in reference.scores)]:
         require(
             len(each.counts) == BINS * columns
             and is_within(each.counts, 0, LARGEST_EFFECT)
             and is_within([each.weight, each.weight_squared], 1 / LARGEST_EFFECT, LARGEST_EFFECT),
-            "its profile's counts are out of range",
+            "its drift reference's counts are out of range",
         )
     for scores in reference.scores:
         require(is_within([scores.mean, scores.flag_rate or 0], 0, 2), "a rate is out of range")

@@ -1,4 +1,4 @@
-"""Fitting each learner on each fold's bag, and blending those that earn their place."""
+"""Fitting each learner on each fold's bag, and blending the learners that lower the loss."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,13 +17,13 @@ from rarecast._training.fold_data import FeatureSpec, FittedBag, FoldData
 from rarecast._training.stacking import Blend, fit_blend
 
 _TRIAL_FOLDS = 2
-_EVENTS_TO_JUDGE = 300
-_LEAST_WORTH = 3e-4  # the share of the loss that a learner must save
+_MIN_EVENTS_TO_DROP = 300
+_MIN_LOSS_REDUCTION = 3e-4  # the share of the loss that a learner must save
 
 
 @dataclass(frozen=True)
-class Bagged:
-    """The model of each validated fold, and the members of the final model."""
+class BaggingResult:
+    """The model of each validated fold, and the bag models of the final ensemble."""
 
     by_fold: dict[int, FittedBag]
     final: list[FittedBag]
@@ -44,34 +44,32 @@ def fit_bags(
     spec: FeatureSpec,
     learners: Sequence[Learner],
     n_bags: int | None,
-) -> Bagged:
-    """Fit and blend. The fold models are the final bags, unless time or ``n_bags`` rules it out."""
-    source, split = data.source, data.split
+) -> BaggingResult:
+    """Fit and blend. The fold models form the ensemble, unless time or ``n_bags`` needs a refit."""
+    table, split = data.table, data.split
     mapping_rows = np.isin(sample.targets.position, data.mapping_rows.targets.position)
 
     def run(stage: str, tasks: list[_FitTask]) -> list[Fit]:
-        fits = source.runner.map(partial(_fit, sample), tasks)
-        return list(tracked(source.progress, stage, fits, len(tasks)))
+        fits = table.runner.map(partial(_fit, sample), tasks)
+        return list(tracked(table.progress, stage, fits, len(tasks)))
 
     def prepare(folds_and_bags: list[tuple[int | None, int]]) -> list[FoldData]:
         return list(
-            source.runner.map(
-                partial(_fold_data, sample, spec, split, mapping_rows), folds_and_bags
-            )
+            table.runner.map(partial(_fold_data, sample, spec, split, mapping_rows), folds_and_bags)
         )
 
-    # Latest first: under time, those have the most to learn from.
+    # Latest first: in a split by time, those folds have the most training rows.
     folds = list(reversed(split.validated))
     fold_data_of = dict(zip(folds, prepare([(fold, fold) for fold in folds]), strict=True))
     selection = _LearnerSelection(sample, fold_data_of, list(learners))
     stages = {"Trying learners": folds[:_TRIAL_FOLDS], "Fitting bags": folds[_TRIAL_FOLDS:]}
     for stage, batch in (stages if len(learners) > 1 else {"Fitting bags": folds}).items():
-        selection.drop_idle()
+        selection.drop_unhelpful()
         tasks = [
             _FitTask(each, fold_data_of[fold]) for each in selection.learners for fold in batch
         ]
-        selection.enter(batch, run(stage, tasks))
-    if tasks := selection.unfinished():
+        selection.record(batch, run(stage, tasks))
+    if tasks := selection.extension_tasks():
         selection.extend(tasks, run("Finishing bags", tasks))
     blend = selection.blend()
     kept = [
@@ -79,27 +77,27 @@ def fit_bags(
     ]
     kept = kept or [(selection.learners[0], 0.0)]
 
-    def member(fold_data: FoldData, bags: Sequence[BagModel]) -> FittedBag:
-        bag = weighted_sum(bags, [weight for _, weight in kept], blend.intercept)
-        return FittedBag(bag, fold_data.tables, fold_data.of_mapping_rows)
+    def blended(fold_data: FoldData, models: Sequence[BagModel]) -> FittedBag:
+        model = weighted_sum(models, [weight for _, weight in kept], blend.intercept)
+        return FittedBag(model, fold_data.fitted_encodings, fold_data.mapping_encodings)
 
     by_fold = {
-        fold: member(fold_data_of[fold], [selection.model(each, fold) for each, _ in kept])
+        fold: blended(fold_data_of[fold], [selection.model(each, fold) for each, _ in kept])
         for fold in split.validated
     }
     final = list(by_fold.values())
     if split.forward or n_bags not in (None, len(folds)):
-        whole = prepare([(None, bag) for bag in range(n_bags or len(folds))])
+        refit_data = prepare([(None, bag) for bag in range(n_bags or len(folds))])
         tasks = [
             _FitTask(each, fold_data, selection.steps(each))
-            for fold_data in whole
+            for fold_data in refit_data
             for each, _ in kept
         ]
         refits = zip(tasks, run("Refitting on all training rows", tasks), strict=True)
         fitted = [refit.model(task.steps or 1) for task, refit in refits]
-        final = [member(each, fitted[each.bag * len(kept) :][: len(kept)]) for each in whole]
+        final = [blended(each, fitted[each.bag * len(kept) :][: len(kept)]) for each in refit_data]
     weights = {each.name: 0.0 for each in learners} | {each.name: w for each, w in kept}
-    return Bagged(by_fold, final, weights)
+    return BaggingResult(by_fold, final, weights)
 
 
 def _fold_data(
@@ -115,7 +113,7 @@ def _fold_data(
 
 
 def _validation(sample: Sample, fold_data: FoldData) -> TrainingSet:
-    return fold_data.examples(
+    return fold_data.training_set(
         sample, (sample.fold_ids == fold_data.bag) & sample.drawn_by(fold_data.bag)
     )
 
@@ -133,10 +131,10 @@ def _fit(sample: Sample, task: _FitTask) -> Fit:
 
 
 class _LearnerSelection:
-    """The learners still in the running, and their fits on the folds so far."""
+    """The learners that have not been dropped, and their fits on the folds so far."""
 
     def __init__(self, sample: Sample, fold_data_of: dict[int, FoldData], learners: list[Learner]):
-        self.learners, self._lessons = learners, fold_data_of
+        self.learners, self._fold_data_of = learners, fold_data_of
         self._valid = {
             fold: _validation(sample, fold_data) for fold, fold_data in fold_data_of.items()
         }
@@ -144,15 +142,15 @@ class _LearnerSelection:
         self._extended: dict[tuple[str, int], BagModel] = {}
         self._folds: list[int] = []
 
-    def enter(self, folds: list[int], fits: list[Fit]) -> None:
-        """Record fits, given learner by learner."""
+    def record(self, folds: list[int], fits: list[Fit]) -> None:
+        """Record fits, which are ordered by learner and then by fold."""
         self._folds += folds
         remaining = iter(fits)
         for learner in self.learners:
             self._fits[learner.name].update(zip(folds, remaining, strict=False))
 
     def steps(self, learner: Learner, fold: int | None = None) -> int:
-        """Return the best number of steps on the other folds, so that a fold stays unseen."""
+        """Return the best number of steps on the other folds, so that the fold stays held out."""
         fits = self._fits[learner.name]
         curves = [fit.losses for k, fit in fits.items() if k != fold or len(fits) == 1]
         longest = max(map(len, curves))
@@ -163,38 +161,38 @@ class _LearnerSelection:
         own = self._fits[learner.name][fold].model(self.steps(learner, fold))
         return self._extended.get((learner.name, fold), own)
 
-    def unfinished(self) -> list[_FitTask]:
-        """Return the steps that are missing where a fold stopped before the others' best step.
+    def extension_tasks(self) -> list[_FitTask]:
+        """Return tasks that extend the fits that stopped before the other folds' best step.
 
         Without them, a fold's own labels would have chosen the length of its model.
         """
         return [
-            _FitTask(learner, self._lessons[fold], missing, self.model(learner, fold))
+            _FitTask(learner, self._fold_data_of[fold], missing, self.model(learner, fold))
             for learner in self.learners
             for fold, fit in self._fits[learner.name].items()
             if (missing := self.steps(learner, fold) - len(fit.losses)) > 0
         ]
 
     def extend(self, tasks: list[_FitTask], fits: list[Fit]) -> None:
-        """Add the steps that `unfinished` asked for."""
+        """Add the steps that `extension_tasks` asked for."""
         for task, fit in zip(tasks, fits, strict=True):
             assert task.start is not None
             both = [task.start, fit.model(task.steps or 1)]
             self._extended[task.learner.name, task.fold_data.bag] = weighted_sum(both, [1, 1], 0)
 
     def blend(self) -> Blend:
-        """Weigh the learners."""
+        """Fit the learners' weights in the blend."""
         if len(self._fits) == 1:
             return Blend(np.ones(1), 0.0, np.nan)
         return fit_blend(self._log_odds(), [self._valid[fold] for fold in self._folds])
 
-    def drop_idle(self) -> None:
-        """Drop, one by one, the learners that the blend would not miss, if enough events say so."""
+    def drop_unhelpful(self) -> None:
+        """Drop, one by one, the learners that barely lower the loss, given enough events."""
         valid = [self._valid[fold] for fold in self._folds]
-        if sum(fold.event.sum() for fold in valid) < _EVENTS_TO_JUDGE:
+        if sum(fold.event.sum() for fold in valid) < _MIN_EVENTS_TO_DROP:
             return
         log_odds = self._log_odds()
-        tolerated = fit_blend(log_odds, valid).loss * (1 + _LEAST_WORTH)
+        tolerated = fit_blend(log_odds, valid).loss * (1 + _MIN_LOSS_REDUCTION)
         while len(self.learners) > 1:
             rest = [np.delete(log_odds, index, axis=1) for index in range(len(self.learners))]
             losses = [fit_blend(others, valid).loss for others in rest]

@@ -12,7 +12,7 @@ from rarecast._thresholds.rules import Rule
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """How to make a model. None stands for "auto"."""
+    """How to fit a model. None stands for "auto"."""
 
     learners: Sequence[Learner]
     rule: Rule

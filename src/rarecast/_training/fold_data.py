@@ -1,4 +1,4 @@
-"""The features of one bag: its cross-fitted encodings, and its place in the ensemble's matrix."""
+"""The features of one bag model: its cross-fitted encodings, and its columns in the ensemble."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,10 +22,10 @@ _ENCODING_FOLDS = 10
 class FeatureSpec:
     """A model's features: the inputs, those derived from them, and then each bag's encodings."""
 
-    levels: tuple[int, ...]  # of each input; 0 for a number
+    levels: tuple[int, ...]  # each input's number of levels; 0 for a number
     derived: tuple[Derived, ...]
     encodings: tuple[Encoding, ...]
-    hidden: tuple[int, ...]  # inputs that learners see only through what is derived from them
+    excluded: tuple[int, ...]  # inputs that learners see only through what is derived from them
 
     @property
     def width(self) -> int:
@@ -38,80 +38,82 @@ class FeatureSpec:
         return [*shared, *(encoding.describe(shared) for encoding in self.encodings)]
 
     @property
-    def places(self) -> Ints:
-        """The features that a learner sees."""
-        return np.delete(np.arange(self.width + len(self.encodings)), list(self.hidden))
+    def learner_features(self) -> Ints:
+        """The indices of the features that a learner is given."""
+        return np.delete(np.arange(self.width + len(self.encodings)), list(self.excluded))
 
 
 @dataclass(frozen=True)
 class FoldData:
-    """The rows that one model may learn from, and the encodings that they give."""
+    """The rows that one bag model may be fitted on, and the encodings fitted on those rows."""
 
     spec: FeatureSpec
-    allowed: Bools
+    train_mask: Bools
     bag: int
-    tables: tuple[Derived, ...]
-    cross_fitted: Floats  # each allowed row's encodings, from the other folds of those rows
-    of_mapping_rows: Floats | None = None  # see FittedBag
+    fitted_encodings: tuple[Derived, ...]
+    cross_fitted: Floats  # each training row's encodings, fitted on the other encoding folds
+    mapping_encodings: Floats | None = None  # see FittedBag
 
     @classmethod
     def of(
         cls,
         sample: Sample,
         spec: FeatureSpec,
-        allowed: Bools,
+        train_mask: Bools,
         bag: int,
         mapping_rows: Bools | None = None,
     ) -> "FoldData":
         """Fit the encodings, once for all the learners."""
         if not spec.encodings:
-            return cls(spec, allowed, bag, (), np.empty((allowed.sum(), 0)))
-        rows = encoding_rows(sample, spec.derived, allowed, bag)
-        tables, values = zip(*(each.learn(rows) for each in spec.encodings), strict=True)
-        fold_data = cls(spec, allowed, bag, tables, np.column_stack(values))
+            return cls(spec, train_mask, bag, (), np.empty((train_mask.sum(), 0)))
+        rows = encoding_rows(sample, spec.derived, train_mask, bag)
+        fitted_encodings, values = zip(*(each.fit(rows) for each in spec.encodings), strict=True)
+        fold_data = cls(spec, train_mask, bag, fitted_encodings, np.column_stack(values))
         if mapping_rows is None:
             return fold_data
-        as_new = [
+        leave_one_out = [
             each.leave_one_out(rows) if each.number is None else cross_fitted
             for each, cross_fitted in zip(spec.encodings, values, strict=True)
         ]
-        features = replace(fold_data, cross_fitted=np.column_stack(as_new)).features(
+        features = replace(fold_data, cross_fitted=np.column_stack(leave_one_out)).features(
             sample, mapping_rows
         )
-        return replace(fold_data, of_mapping_rows=features[:, spec.width :].copy())
+        return replace(fold_data, mapping_encodings=features[:, spec.width :].copy())
 
     def train(self, sample: Sample) -> TrainingSet:
-        """Return the bag's draw of the allowed rows."""
-        return self.examples(sample, self.allowed & sample.drawn_by(self.bag))
+        """Return the training rows that this bag draws."""
+        return self.training_set(sample, self.train_mask & sample.drawn_by(self.bag))
 
-    def examples(self, sample: Sample, rows: Bools) -> TrainingSet:
-        """Return some rows as a learner sees them."""
-        matrix, places = self.features(sample, rows), self.spec.places
+    def training_set(self, sample: Sample, rows: Bools) -> TrainingSet:
+        """Return the selected rows as input for a learner."""
+        matrix, learner_features = self.features(sample, rows), self.spec.learner_features
         levels = np.pad(self.spec.levels, (0, matrix.shape[1] - len(self.spec.levels)))
         return TrainingSet(
-            matrix[:, places],
-            levels[places],
+            matrix[:, learner_features],
+            levels[learner_features],
             sample.targets.event[rows],
             sample.weights()[rows],
             -np.log(sample.keep_rate[rows]),
         )
 
     def features(self, sample: Sample, rows: Bools) -> Floats:
-        """Return all the features of some rows. No row's encodings include the row itself."""
-        matrix = Deriver.pack([*self.spec.derived, *self.tables]).extend(sample.matrix[rows])
-        matrix[self.allowed[rows], self.spec.width :] = self.cross_fitted[rows[self.allowed]]
+        """Return all the features of the selected rows. No row's encodings use its own label."""
+        matrix = Deriver.pack([*self.spec.derived, *self.fitted_encodings]).extend(
+            sample.matrix[rows]
+        )
+        matrix[self.train_mask[rows], self.spec.width :] = self.cross_fitted[rows[self.train_mask]]
         return matrix
 
 
 def encoding_rows(
     sample: Sample, derived: Sequence[Derived], rows: Bools, bag: int
 ) -> EncodingRows:
-    """Return rows for encodings to learn from. A group stays in one slice."""
+    """Return the rows to fit encodings on. A group stays within one encoding fold."""
     folds = draw(sample.seed, f"slice {bag}", sample.targets.unit[rows]) * _ENCODING_FOLDS
     return EncodingRows(
         Deriver.pack(derived).extend(sample.matrix[rows]),
         sample.targets.event[rows],
-        (sample.weights() * sample.rows_each())[rows],
+        (sample.weights() * sample.rows_represented())[rows],
         folds.astype(np.int64),
         np.unique(sample.targets.unit[rows], return_inverse=True)[1],
     )
@@ -122,18 +124,20 @@ class FittedBag:
     """A bag model as its learners returned it, with the encodings that it was fitted on."""
 
     model: BagModel
-    tables: tuple[Derived, ...]
-    # The encodings of `PreparedData.mapping_rows`, each without the row itself, like a new row's.
-    of_mapping_rows: Floats | None = None
+    fitted_encodings: tuple[Derived, ...]
+    # The leave-one-out encodings of `PreparedData.mapping_rows`, which resemble those of new rows.
+    mapping_encodings: Floats | None = None
 
     def rescaled(self, slope: float, intercept: float) -> "FittedBag":
-        """Return the bag with a line applied to its log-odds."""
+        """Return the bag model with its log-odds mapped to ``slope * log_odds + intercept``."""
         return replace(self, model=weighted_sum([self.model], [slope], intercept))
 
 
-def averaged(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Predictor:
-    """Join bags into an ensemble. Each one's encodings follow the shared features in turn."""
-    own = (spec.places >= spec.width) * len(spec.encodings)
-    models = tuple(bag.model.renumbered(spec.places + k * own) for k, bag in enumerate(bags))
-    tables = [table for bag in bags for table in bag.tables]
-    return Predictor((*spec.derived, *tables), Ensemble(models))
+def ensemble_predictor(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Predictor:
+    """Average bag models. Each one's encodings follow the shared features, in turn."""
+    stride = (spec.learner_features >= spec.width) * len(spec.encodings)
+    models = tuple(
+        bag.model.renumbered(spec.learner_features + k * stride) for k, bag in enumerate(bags)
+    )
+    fitted_encodings = [encoding for bag in bags for encoding in bag.fitted_encodings]
+    return Predictor((*spec.derived, *fitted_encodings), Ensemble(models))

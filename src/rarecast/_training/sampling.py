@@ -1,4 +1,4 @@
-"""The third pass: draw the non-events of every bag."""
+"""The keep rates, and the pass over the table that draws the non-events of every bag."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,63 +15,68 @@ from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Encoder
 from rarecast._tables.table import Batch
-from rarecast._training.pilot import Guide
+from rarecast._training.pilot import PilotModel
 
-_NON_EVENTS_AN_EVENT = 5
-_FEWEST_NON_EVENTS = 15_000  # a bag this size is quick to fit, so nothing is gained by going lower
-_FEWEST_TO_FIT = 20
-_NOT_WORTH_THINNING = 0.7
-_UNIFORM_SHARE = 0.2  # of a guided draw, so that rows the pilot thinks safe are still seen
+_NON_EVENTS_PER_EVENT = 5
+_MIN_NON_EVENTS = 15_000  # a bag this size is quick to fit, so nothing is gained by going lower
+_MIN_REQUESTED_NON_EVENTS = 20
+_MAX_AUTO_KEEP_RATE = 0.7
+# of a guided sample, so that rows that the pilot rates as safe are still drawn
+_UNIFORM_SHARE = 0.2
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """The chance that a bag keeps a non-event: a floor, plus a multiple of the pilot's risk."""
+    """Gives keep rates: a constant, plus a multiple of the pilot's probability if it is guided."""
 
     mean: float
-    guide: Guide | None = None
-    per_risk: float = 0.0
+    pilot: PilotModel | None = None
+    scale: float = 0.0
 
     def keep_rate(self, matrix: Floats, fold_ids: Ints) -> Floats:
-        """Return each row's chance."""
-        if self.guide is None:
+        """Return each row's keep rate."""
+        if self.pilot is None:
             return np.full(len(fold_ids), self.mean)
-        risk = sigmoid(self.guide.log_odds(matrix, fold_ids))
-        return np.minimum(1, _UNIFORM_SHARE * self.mean + self.per_risk * risk)
+        probability = sigmoid(self.pilot.log_odds(matrix, fold_ids))
+        return np.minimum(1, _UNIFORM_SHARE * self.mean + self.scale * probability)
 
 
 def mean_keep_rate(data: PreparedData, negatives_per_positive: float | None) -> float:
-    """Return kept non-events over all non-events."""
-    event = data.survey.targets.event
-    events, non_events = int(event.sum()), data.survey.rows_each()[~event].sum()
+    """Return the fraction of the non-events that a bag keeps."""
+    event = data.uniform_sample.targets.event
+    events, non_events = int(event.sum()), data.uniform_sample.rows_represented()[~event].sum()
     if negatives_per_positive is not None:
-        return float(min(1, max(negatives_per_positive * events, _FEWEST_TO_FIT) / non_events))
-    rate = float(max(_NON_EVENTS_AN_EVENT * events, _FEWEST_NON_EVENTS) / non_events)
-    return rate if rate < _NOT_WORTH_THINNING else 1.0
+        return float(
+            min(1, max(negatives_per_positive * events, _MIN_REQUESTED_NON_EVENTS) / non_events)
+        )
+    rate = float(max(_NON_EVENTS_PER_EVENT * events, _MIN_NON_EVENTS) / non_events)
+    return rate if rate < _MAX_AUTO_KEEP_RATE else 1.0
 
 
-def guided_sampler(data: PreparedData, guide: Guide, mean_rate: float) -> Sampler:
-    """Scale the pilot's risks so that the mean chance, after the cap at 1, is the one asked for."""
+def guided_sampler(data: PreparedData, pilot: PilotModel, mean_rate: float) -> Sampler:
+    """Scale the pilot's probabilities so that the keep rates, capped at 1, have the given mean."""
     from scipy.optimize import brentq
 
-    others = data.survey.take(~data.survey.targets.event)
-    risk, floor = (
-        sigmoid(guide.log_odds(others.matrix, others.fold_ids)),
+    non_events = data.uniform_sample.take(~data.uniform_sample.targets.event)
+    probability, minimum = (
+        sigmoid(pilot.log_odds(non_events.matrix, non_events.fold_ids)),
         _UNIFORM_SHARE * mean_rate,
     )
-    power = brentq(lambda x: np.minimum(1, floor + np.exp(x) * risk).mean() - mean_rate, -50, 200)
-    return Sampler(mean_rate, guide, float(np.exp(power)))
+    log_scale = brentq(
+        lambda x: np.minimum(1, minimum + np.exp(x) * probability).mean() - mean_rate, -50, 200
+    )
+    return Sampler(mean_rate, pilot, float(np.exp(log_scale)))
 
 
 def draw_sample(data: PreparedData, sampler: Sampler, bags: int, *, for_encodings: bool) -> Sample:
-    """Keep the training rows that any bag draws, and a uniform draw if encodings need one."""
-    survey, in_any_bag = data.survey, 1 - (1 - sampler.mean) ** bags
-    uniform_rate = max(survey.uniform_rate, in_any_bag) if for_encodings else 0.0
-    choose = partial(_drawn, sampler, bags, uniform_rate, survey.seed)
-    if survey.uniform_rate == 1:  # the survey holds every row
-        return choose(survey.targets, survey.fold_ids, survey.matrix)
+    """Keep the training rows that any bag draws, and a uniform sample if encodings need one."""
+    rows, in_any_bag = data.uniform_sample, 1 - (1 - sampler.mean) ** bags
+    uniform_rate = max(rows.uniform_rate, in_any_bag) if for_encodings else 0.0
+    choose = partial(_keep_drawn_rows, sampler, bags, uniform_rate, rows.seed)
+    if rows.uniform_rate == 1:  # the sample already holds every row
+        return choose(rows.targets, rows.fold_ids, rows.matrix)
     summarise = partial(_sample_batch, Encoder(data.schema), data.split, choose)
-    return data.source.scan("Sampling", data.schema.columns, summarise, Sample.concatenate)
+    return data.table.scan("Sampling", data.schema.columns, summarise, Sample.concatenate)
 
 
 def _sample_batch(
@@ -84,7 +89,7 @@ def _sample_batch(
     return choose(targets, split.fold_ids(targets), encoder.matrix(batch.frame))
 
 
-def _drawn(
+def _keep_drawn_rows(
     sampler: Sampler,
     bags: int,
     uniform_rate: float,

@@ -1,4 +1,4 @@
-"""Weights for the learners' log-odds, from rows that none of them has seen."""
+"""Stacking: the weights of the learners' log-odds in the blend, fitted out of fold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +11,8 @@ from rarecast._core.odds import sigmoid, total_log_loss
 from rarecast._learners.base import TrainingSet
 
 # With few events the data cannot tell learners apart, and a plain average is the safest blend.
-_PULL_TO_EQUAL = 4.0
-_PULL_TO_SUM_OF_ONE = 20.0
+_UNEQUAL_PENALTY = 4.0
+_SUM_PENALTY = 20.0
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Blend:
 
 
 def fit_blend(log_odds: Floats, folds: Sequence[TrainingSet]) -> Blend:
-    """Fit non-negative weights to log-odds, given as the folds' rows by learners."""
+    """Fit non-negative weights. ``log_odds`` has the folds' rows, and a column for each learner."""
     event, weight, offset = (
         np.concatenate([getattr(fold, name) for fold in folds])
         for name in ("event", "weight", "offset")
@@ -40,8 +40,8 @@ def fit_blend(log_odds: Floats, folds: Sequence[TrainingSet]) -> Blend:
     def penalised(parameters: Floats) -> tuple[float, Floats]:
         gradient = (weight * (sigmoid(design @ parameters + centre + offset) - event)) @ design
         unequal, excess = parameters[1:] - 1 / learners, parameters[1:].sum() - 1
-        gradient[1:] += 2 * (_PULL_TO_EQUAL * unequal + _PULL_TO_SUM_OF_ONE * excess)
-        penalty = _PULL_TO_EQUAL * unequal @ unequal + _PULL_TO_SUM_OF_ONE * excess**2
+        gradient[1:] += 2 * (_UNEQUAL_PENALTY * unequal + _SUM_PENALTY * excess)
+        penalty = _UNEQUAL_PENALTY * unequal @ unequal + _SUM_PENALTY * excess**2
         return loss(parameters) + penalty, gradient
 
     start = np.append(0, np.full(learners, 1 / learners))

@@ -15,17 +15,17 @@ from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Provenance, Training
 from rarecast._learners.lightgbm.learner import import_lightgbm
 from rarecast._model.model import FrozenModel
-from rarecast._training.fitting import Finished, Fitted
+from rarecast._training.fitting import CalibratedFit, UncalibratedFit
 from rarecast._training.out_of_fold import log_odds_by_fold
 
 _REFERENCE_ROWS, _IMPORTANCE_ROWS = 20_000, 1000
 
 
 def provenance_of(
-    data: PreparedData, fitted: Fitted, model: FrozenModel, test_rows: int
+    data: PreparedData, fitted: UncalibratedFit, model: FrozenModel, test_rows: int
 ) -> Provenance:
     """Record the data, the split and what was chosen."""
-    split, roles, calibration = data.split, data.source.reader.roles, model.calibration
+    split, roles, calibration = data.split, data.table.reader.roles, model.calibration
     weight, group, time = (
         role.name if role else None for role in (roles.weight, roles.group, roles.time)
     )
@@ -53,11 +53,11 @@ def provenance_of(
         if calibration.slope == 1
         else "sigmoid",
     )
-    return Provenance(PurePath(data.source.name).name, roles.target.name, training)
+    return Provenance(PurePath(data.table.name).name, roles.target.name, training)
 
 
 def _versions() -> dict[str, str]:
-    """Ask the modules, as a package may be bundled or installed under another name."""
+    """Read each module's version, as a package may be bundled or installed under another name."""
     modules = [rarecast, np, pl]
     with suppress(ImportError):  # the logistic learner can do without it
         modules.insert(1, import_lightgbm())
@@ -69,10 +69,10 @@ def importance_of(data: PreparedData, model: FrozenModel) -> dict[str, float]:
     """Return each input's mean absolute effect on the log-odds, largest first."""
     if not model.ensemble.can_credit:
         return {}
-    rows = data.typical_rows(_IMPORTANCE_ROWS)
+    rows = data.random_rows(_IMPORTANCE_ROWS)
     _, effects = model.effects(rows.matrix)
     weights = rows.targets.weight
-    # Effects count from the table's mean, not from that of the event-rich bags.
+    # Centre the effects on the table's mean, as the bags have too many events.
     effects -= np.average(effects, axis=0, weights=weights)
     sizes = np.average(np.abs(effects), axis=0, weights=weights)
     return {
@@ -80,11 +80,11 @@ def importance_of(data: PreparedData, model: FrozenModel) -> dict[str, float]:
     }
 
 
-def drift_reference(data: PreparedData, finished: Finished) -> DriftReference:
+def drift_reference(data: PreparedData, calibrated: CalibratedFit) -> DriftReference:
     """Summarise a uniform sample of the training rows, with their out-of-fold probabilities."""
-    model, rows = finished.model, data.typical_rows(_REFERENCE_ROWS)
+    model, rows = calibrated.model, data.random_rows(_REFERENCE_ROWS)
     fold_ids = data.split.scored_by(rows.fold_ids)
-    log_odds = log_odds_by_fold(finished.fold_scorers, rows.matrix, fold_ids)
+    log_odds = log_odds_by_fold(calibrated.fold_scorers, rows.matrix, fold_ids)
     probability = model.calibration.apply(log_odds)
     flagged = model.decision.flag(probability, rows.targets.cost_fp, rows.targets.cost_fn)
     event, weight, group = rows.targets.event, rows.targets.weight, rows.targets.group
@@ -93,5 +93,5 @@ def drift_reference(data: PreparedData, finished: Finished) -> DriftReference:
 
 def sketch_events(data: PreparedData) -> RowSketch:
     """Summarise the training events, so that they can be recognised in a later table."""
-    events = data.survey.take(data.survey.targets.event)
+    events = data.uniform_sample.take(data.uniform_sample.targets.event)
     return RowSketch.of(hash_rows(events.matrix), events.targets.group)

@@ -18,7 +18,12 @@ from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.ensemble import BagModel
 from rarecast._tables.table import Table
 from rarecast._training.config import TrainConfig
-from rarecast._training.fitting import Finished, Fitted, finish, fit
+from rarecast._training.fitting import (
+    CalibratedFit,
+    UncalibratedFit,
+    calibrate_and_choose_threshold,
+    fit,
+)
 from rarecast._training.fold_data import FittedBag
 from rarecast._training.out_of_fold import score_test_rows
 from rarecast._training.summaries import provenance_of, sketch_events
@@ -44,19 +49,19 @@ def compare(
             raise UsageError(
                 "compare needs rows to test on. Give test_size above 0, or a test table."
             )
-        roles, record = data.source.reader.roles, TrainingRecord(events=sketch_events(data))
-        artifacts, log_odds, seconds, findings, on_reading = {}, {}, {}, list(data.findings), []
-        for name, fitted, finished, taken in _recipes(data, config):
+        roles, record = data.table.reader.roles, TrainingRecord(events=sketch_events(data))
+        artifacts, log_odds, seconds, findings, read_findings = {}, {}, {}, list(data.findings), []
+        for name, fitted, calibrated, taken in _recipes(data, config):
             seconds[name] = taken
-            artifacts[name] = artifact = Artifact(finished.model, roles=roles, record=record)
+            artifacts[name] = artifact = Artifact(calibrated.model, roles=roles, record=record)
             rows = score_labelled(artifact, test, config.rule, runner) if test else None
-            log_odds[name] = rows.log_odds if rows else score_test_rows(data, finished.model)
-            # The other recipes are here to be faulted, so their faults are no news.
+            log_odds[name] = rows.log_odds if rows else score_test_rows(data, calibrated.model)
+            # The other recipes are expected to have faults, so their findings are left out.
             if name == "default":
-                findings += [*finished.findings, *(rows.findings if rows else ())]
-                on_reading = rows.on_reading if rows else []
+                findings += [*calibrated.findings, *(rows.findings if rows else ())]
+                read_findings = rows.read_findings if rows else []
                 tested = 0 if test else log_odds[name].rows
-                provenance = provenance_of(data, fitted, finished.model, tested)
+                provenance = provenance_of(data, fitted, calibrated.model, tested)
         evidence = model_evidence(
             artifacts,
             log_odds,
@@ -68,23 +73,28 @@ def compare(
             random_state=data.split.seed,
         )
     provenance = structs.replace(provenance, test_table=test.name if test else None)
-    return structs.replace(evidence, fit_seconds=seconds, provenance=provenance), on_reading
+    return structs.replace(evidence, fit_seconds=seconds, provenance=provenance), read_findings
 
 
 def _recipes(
     data: PreparedData, default: TrainConfig
-) -> Iterator[tuple[str, Fitted, Finished, float]]:
+) -> Iterator[tuple[str, UncalibratedFit, CalibratedFit, float]]:
     """Yield each model, with the time that it would have taken alone."""
 
-    def timed_fit(config: TrainConfig) -> tuple[Fitted, float]:
+    def timed_fit(config: TrainConfig) -> tuple[UncalibratedFit, float]:
         start = perf_counter()
         return fit(data, config), perf_counter() - start
 
     def entry(
-        name: str, config: TrainConfig, fitted: Fitted, fitting: float
-    ) -> tuple[str, Fitted, Finished, float]:
+        name: str, config: TrainConfig, fitted: UncalibratedFit, fitting: float
+    ) -> tuple[str, UncalibratedFit, CalibratedFit, float]:
         start = perf_counter()
-        return name, fitted, finish(data, fitted, config), fitting + perf_counter() - start
+        return (
+            name,
+            fitted,
+            calibrate_and_choose_threshold(data, fitted, config),
+            fitting + perf_counter() - start,
+        )
 
     plain = TrainConfig(default.learners, default.rule, "none", n_bags=1, calibration="none")
     balanced = replace(plain, sampling="uniform", negatives_per_positive=1)
@@ -101,13 +111,13 @@ def _recipes(
     yield entry("constant", plain, _constant(data, bags), 0.0)
 
 
-def _uncorrected(fitted: Fitted) -> Fitted:
-    """Put back what uniform sampling added to the log-odds."""
+def _uncorrected(fitted: UncalibratedFit) -> UncalibratedFit:
+    """Undo the correction for uniform sampling."""
     return fitted.rescaled(1.0, -float(np.log(fitted.keep_rate)))
 
 
-def _constant(data: PreparedData, fitted: Fitted) -> Fitted:
-    survey = data.survey
-    rate = np.average(survey.targets.event, weights=survey.weights() * survey.rows_each())
+def _constant(data: PreparedData, fitted: UncalibratedFit) -> UncalibratedFit:
+    sample = data.uniform_sample
+    rate = np.average(sample.targets.event, weights=sample.weights() * sample.rows_represented())
     bag = FittedBag(BagModel(float(logit(rate))), ())
     return replace(fitted, by_fold=dict.fromkeys(fitted.by_fold, bag), final=[bag])

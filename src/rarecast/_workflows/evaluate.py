@@ -71,9 +71,9 @@ def evaluate_model(
     findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
     if threshold is not None:
         scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
-        decision, on_rule = decide(rule, scored, log_odds=rows.log_odds.score)
+        decision, rule_findings = decide(rule, scored, log_odds=rows.log_odds.score)
         artifact = structs.replace(artifact, model=structs.replace(model, decision=decision))
-        findings += on_rule
+        findings += rule_findings
     evidence = model_evidence(
         {"model": artifact},
         {"model": rows.log_odds},
@@ -88,7 +88,7 @@ def evaluate_model(
     evidence = structs.replace(
         evidence, segment_column=by and table.find(by), provenance=provenance
     )
-    return evidence, rows.on_reading
+    return evidence, rows.read_findings
 
 
 def evaluate_columns(
@@ -167,8 +167,8 @@ def evaluate_classifiers(
     keep_rate: float | None = None,
 ) -> Evidence:
     """Evaluate scores, and labels for the models that are ``labelled``; None means detect them."""
-    worded = next((v for v in columns.predictions.values() if not v.is_numeric), None)
-    classes, findings = read_classes(columns.truth, pos_label, worded)
+    text_labels = next((v for v in columns.predictions.values() if not v.is_numeric), None)
+    classes, findings = read_classes(columns.truth, pos_label, text_labels)
     event = read_events(columns.truth, classes)
     weight, group = read_weights(columns.weights), read_groups(columns.groups)
     cost_fp, cost_fn = (_read_cost(columns, cost) for cost in rule.costs or (0, 0))
@@ -186,7 +186,7 @@ def evaluate_classifiers(
             score = _widened(score, rule.value)
         models[name] = Scored(score, event, weight, group=group, cost_fp=cost_fp, cost_fn=cost_fn)
 
-    thresholds, on_thresholds = _choose(rule, models)
+    thresholds, threshold_findings = _choose_thresholds(rule, models)
     evidence = evaluate_scored(
         models,
         thresholds=thresholds,
@@ -200,7 +200,7 @@ def evaluate_classifiers(
     )
     return structs.replace(
         evidence,
-        findings=(*findings, *on_thresholds, *evidence.findings),
+        findings=(*findings, *threshold_findings, *evidence.findings),
         segment_column=columns.segment_column,
     )
 
@@ -229,7 +229,7 @@ def read_rule(threshold: str | float) -> Rule:
 
 
 def ignored_by_regression(n_resamples: int) -> list[Finding]:
-    """Say so if a number of resamples was asked for."""
+    """Return a finding if ``n_resamples`` was set, as a regression does not use it."""
     is_asked = n_resamples not in (0, IntervalSettings().n_resamples)
     return [option_ignored("n_resamples", "a regression needs no bootstrap")] if is_asked else []
 
@@ -257,7 +257,9 @@ def _widened(score: Floats, threshold: float) -> Floats:
     return np.where(score == float(single), threshold, score)
 
 
-def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | None], list[Finding]]:
+def _choose_thresholds(
+    rule: Rule, models: dict[str, Scored]
+) -> tuple[dict[str, float | None], list[Finding]]:
     """Give each model its own threshold under the rule."""
     labels = {name for name, scored in models.items() if only_zero_and_one(scored.score)}
     if rule.name == "fixed":
@@ -265,7 +267,7 @@ def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | No
             why_not_probabilities(scored.score) for scored in models.values()
         ):
             parse_rule(rule.value)  # refuses a number that no probability can be cut at
-        # Labels are decisions already, whatever the cut for the scores beside them.
+        # Predicted labels are already decisions, whatever the threshold for other models' scores.
         cut_of_labels = rule.value if 0 < rule.value <= 1 else 0.5
         return {name: cut_of_labels if name in labels else rule.value for name in models}, []
     thresholds: dict[str, float | None] = {}
@@ -274,7 +276,7 @@ def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | No
     for name, scored in models.items():
         if rule.is_fitted and name in labels:
             message = (
-                f"Predicted labels are judged as they stand: {rule} needs scores to choose from."
+                f"Predicted labels are evaluated as given: {rule} needs scores to choose from."
             )
             thresholds[name], found = 0.5, [Finding("rule-not-applied", "warning", message)]
         else:
@@ -285,6 +287,6 @@ def _choose(rule: Rule, models: dict[str, Scored]) -> tuple[dict[str, float | No
                     f'Model "{name}": {error}' if len(models) > 1 else str(error)
                 ) from None
             thresholds[name] = decision.threshold
-        # Here the rule was asked for, so it is nobody's default.
+        # The rule was given explicitly, so the finding about the default does not apply.
         findings += about_model(name, models, (f for f in found if f.code != "default-threshold"))
     return thresholds, findings

@@ -22,7 +22,7 @@ from rarecast._thresholds.rules import parse_rule
 _OPTIMISTIC_CALIBRATION = Finding(
     "optimistic-calibration",
     "info",
-    "The isotonic calibration was fitted to the rows it is judged on, so the curves and the "
+    "The isotonic calibration was fitted to the rows it is measured on, so the curves and the "
     "probability metrics are optimistic. The ranking metrics come from the scores before it.",
 )
 
@@ -41,7 +41,7 @@ def model_evidence(
     """Measure models on their labelled log-odds, adding to the findings so far.
 
     Findings are kept for the ``main`` model alone. ``chose_threshold`` says that these rows chose
-    its threshold, and so flatter it; any other rows test its promise.
+    its threshold, so the figures are optimistic; on any other rows its promise is tested.
     """
     models = {name: artifact.model for name, artifact in artifacts.items()}
     scored = {
@@ -90,7 +90,7 @@ def _compared_with_training(evidence: Evidence, artifact: Artifact) -> Evidence:
 
 
 def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> Evidence:
-    """Add what the model knows of its training."""
+    """Add the model's training record: its findings, importance and provenance."""
     estimates, findings, record = evidence.estimates, evidence.findings, artifact.record
     if evidence.basis != "test" and artifact.model.calibration.method == "isotonic":
         # Its steps were fitted to these labels, and tie exactly the rows that were ranked wrongly.

@@ -1,4 +1,4 @@
-"""Import: turn models that were trained with LightGBM itself into one of ours."""
+"""Import: convert models that were trained with LightGBM itself."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes, choose_classes
 from rarecast._core.odds import sigmoid
-from rarecast._learners.lightgbm.imported import Imported, combine, read_booster
+from rarecast._learners.lightgbm.imported import ImportedBooster, combine, read_booster
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
 from rarecast._thresholds.choose import fixed_threshold
@@ -42,11 +42,13 @@ def import_models(
         raise UsageError("The classifiers have different labels. Bags need the same.")
     boosters, as_trained = [booster for booster, _ in found], labels.pop()
     keep_rates = _keep_rates(negative_keep_rate, len(boosters))
-    classes, doubts = _event_last(as_trained, boosters[0], keep_rates[0], pos_label)
+    classes, event_findings = _choose_event(as_trained, boosters[0], keep_rates[0], pos_label)
     if classes != as_trained:
         boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
     parts = combine(boosters, keep_rates)
-    findings = dict.fromkeys([*doubts, *(f for booster in boosters for f in booster.findings)])
+    findings = dict.fromkeys(
+        [*event_findings, *(f for booster in boosters for f in booster.findings)]
+    )
     decision = Decision(str(rule), fixed_threshold(rule))
     return Artifact(FrozenModel(*parts, CalibrationMap(), decision, classes)), list(findings)
 
@@ -61,7 +63,7 @@ def _as_list(columns: Any) -> list[str | int] | None:
 
 def _boosters(
     models: Any, category_columns: Sequence[str | int] | None
-) -> Iterator[tuple[Imported, Classes | None]]:
+) -> Iterator[tuple[ImportedBooster, Classes | None]]:
     import lightgbm
 
     if isinstance(models, list | tuple):
@@ -93,10 +95,10 @@ def _boosters(
         )
 
 
-def _event_last(
-    classes: Classes, booster: Imported, keep_rate: float, pos_label: object
+def _choose_event(
+    classes: Classes, booster: ImportedBooster, keep_rate: float, pos_label: object
 ) -> tuple[Classes, list[Finding]]:
-    """Name the event. LightGBM's class 1 is just the label that sorts last, as "ok" does."""
+    """Decide which label is the event. LightGBM's class 1 is only the label that sorts last."""
     labels = classes.negative, classes.positive
     last = round(1000 * float(sigmoid(booster.label_log_odds)))  # its rows in 1,000
     try:

@@ -56,45 +56,47 @@ class Overview:
 
 def overview(table: Table) -> Overview:
     """Read every row."""
-    seen = Overview(table, findings=list(table.findings))
+    found = Overview(table, findings=list(table.findings))
     # A fault of the whole file, or of the options, ends here rather than once for each column.
     table.stated_kinds()
-    seen.rows = sum(b.rows for part in table.parts for b in part.batches([], raw=table.columns[:1]))
-    _infer(seen, table.columns)
-    columns = [contents.column for contents in seen.contents.values()]
+    found.rows = sum(
+        b.rows for part in table.parts for b in part.batches([], raw=table.columns[:1])
+    )
+    _infer(found, table.columns)
+    columns = [contents.column for contents in found.contents.values()]
     for part in table.parts if columns else ():
         for batch in part.batches(columns):
             for cells in batch.frame:
-                seen.contents[cells.name].add(cells)
-    seen.findings = list(dict.fromkeys(seen.findings))
-    return seen
+                found.contents[cells.name].add(cells)
+    found.findings = list(dict.fromkeys(found.findings))
+    return found
 
 
-def _infer(seen: Overview, names: Sequence[str]) -> None:
-    """Decide the columns, halving them around a fault so that it cannot hide the others."""
+def _infer(found: Overview, names: Sequence[str]) -> None:
+    """Infer the columns' kinds, bisecting on an error so that it cannot hide the other columns."""
     try:
-        columns, findings = seen.table.infer(names)
+        columns, findings = found.table.infer(names)
     except DataError as error:
         if len(names) == 1:
-            seen.problems |= dict.fromkeys(names, str(error))
+            found.problems |= dict.fromkeys(names, str(error))
         else:
-            _infer(seen, names[: len(names) // 2])
-            _infer(seen, names[len(names) // 2 :])
+            _infer(found, names[: len(names) // 2])
+            _infer(found, names[len(names) // 2 :])
         return
-    seen.contents |= {column.name: _ColumnSummary(column) for column in columns}
-    seen.findings += findings
+    found.contents |= {column.name: _ColumnSummary(column) for column in columns}
+    found.findings += findings
 
 
-def overview_text(seen: Overview, width: int) -> str:
-    """Set the overview for a terminal."""
-    table = seen.table
-    size = f"{plural(seen.rows, 'row')}, {plural(len(table.columns), 'column')}"
+def overview_text(found: Overview, width: int) -> str:
+    """Format the overview for a terminal."""
+    table = found.table
+    size = f"{plural(found.rows, 'row')}, {plural(len(table.columns), 'column')}"
     details = ReportTable(
         f"{table.name}: {size}", (), [(k.capitalize(), v) for k, v in table.details.items()]
     )
     rows: list[Row] = []
     for name in table.columns:
-        if contents := seen.contents.get(name):
+        if contents := found.contents.get(name):
             rows.append(
                 [
                     name,
@@ -106,31 +108,31 @@ def overview_text(seen: Overview, width: int) -> str:
         else:
             rows.append([name, "unreadable", Figure(numbers.UNDEFINED), "see the error"])
     columns = ReportTable("", ["Column", "Read as", "Missing", "Values"], rows)
-    notes = text.findings_text((f for f in seen.findings if f.level == "info"), width)
+    notes = text.findings_text((f for f in found.findings if f.level == "info"), width)
     return text.join([text.table_text(details, width), text.table_text(columns, width), notes])
 
 
-def overview_dict(seen: Overview) -> dict[str, Any]:
-    """Return the overview for a program."""
+def overview_dict(found: Overview) -> dict[str, Any]:
+    """Return the overview as JSON values."""
 
     def entry(name: str) -> dict[str, Any]:
-        contents = seen.contents.get(name)
+        contents = found.contents.get(name)
         decided = ("kind", "decimal", "thousands", "date_order")
         return {
             "name": name,
             **{key: contents and getattr(contents.column, key) for key in decided},
             "missing": contents and contents.missing,
-            "error": seen.problems.get(name),
+            "error": found.problems.get(name),
         }
 
     return plain_data(
         {
             "schema": SCHEMA,
             "kind": "table",
-            "rows": seen.rows,
-            "details": seen.table.details,
-            "columns": [entry(name) for name in seen.table.columns],
-            "findings": seen.findings,
+            "rows": found.rows,
+            "details": found.table.details,
+            "columns": [entry(name) for name in found.table.columns],
+            "findings": found.findings,
         }
     )
 

@@ -22,7 +22,7 @@ from rarecast._drift.reference import drift_counts
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
-from rarecast._scoring.job import Job, Run, probability_job
+from rarecast._scoring.job import Job, RowRange, probability_job
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.rules import Rule
@@ -31,13 +31,13 @@ from rarecast._training.out_of_fold import ScoreAccumulator
 
 @dataclass(frozen=True)
 class LabelledScores:
-    """A table's log-odds, with what was noticed on the way."""
+    """A labelled table's log-odds, and the findings from reading and scoring it."""
 
     log_odds: Scored
-    events: Hashes  # of their inputs
+    events: Hashes  # a hash of each event's inputs
     segments: pl.Series | None
     roles: Roles
-    on_reading: list[Finding]  # those of the findings that a program must hear of
+    read_findings: list[Finding]  # the findings that are also raised as Python warnings
     findings: list[Finding]
 
 
@@ -58,11 +58,11 @@ def score_labelled(
     model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
     label_counts = count_table_labels(table, roles.target, runner)
     reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner))
-    source = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
+    labelled = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
     job, by = probability_job(model, table), by and table.find(by)
     accumulator = ScoreAccumulator.of(0 if by else label_counts.rows, reader, model)
     summarise, raw = partial(_score_batch, job, accumulator, by), [by] if by else []
-    rows = source.scan(
+    rows = labelled.scan(
         "Scoring", job.columns, summarise, partial(_merge, accumulator), raw=raw, strict=False
     )
     ignored = ignored_types(table, [*reader.columns, *job.columns], raw)
@@ -80,8 +80,8 @@ def score_labelled(
             "table lacks, so each row counts once. Add the column if these rows were sampled too."
         )
         findings.append(Finding("weights-absent", "warning", message))
-    on_reading = [*ignored, *rows.issues.reading]
-    return LabelledScores(rows.log_odds, rows.events, rows.segments, roles, on_reading, findings)
+    read_findings = [*ignored, *rows.issues.reading]
+    return LabelledScores(rows.log_odds, rows.events, rows.segments, roles, read_findings, findings)
 
 
 def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Finding]:
@@ -130,7 +130,7 @@ def _find_roles(
 
 @dataclass(frozen=True)
 class _Summary:
-    """What some batches gave."""
+    """The scores and input issues of one or more batches."""
 
     log_odds: Scored
     events: Hashes
@@ -142,7 +142,7 @@ def _score_batch(
     job: Job, accumulator: ScoreAccumulator, by: str | None, targets: Targets, batch: Batch
 ) -> _Summary:
     model = job.model
-    _, inputs, issues = job.encode(Run(batch, 0, batch.rows))
+    _, inputs, issues = job.encode(RowRange(batch, 0, batch.rows))
     log_odds = model.log_odds(inputs)
     if model.reference and (model.decision.threshold is not None or targets.cost_fp is not None):
         probability = model.calibration.apply(log_odds)
@@ -150,7 +150,7 @@ def _score_batch(
         drift = drift_counts(model.reference, inputs, probability, flagged)
         issues = structs.replace(issues, drift=drift)
     events, segments = hash_rows(inputs[targets.event]), batch.raw[by] if by else None
-    return _Summary(accumulator.gather(targets, log_odds), events, segments, issues)
+    return _Summary(accumulator.summarise(targets, log_odds), events, segments, issues)
 
 
 def _merge(accumulator: ScoreAccumulator, parts: Sequence[_Summary]) -> _Summary:

@@ -19,7 +19,7 @@ from rarecast._model.model import FrozenModel
 from rarecast._scoring.fast_path import score_array, score_record
 from rarecast._scoring.job import Job, checked_count, decision_job, probability_job, table_job
 from rarecast._scoring.partitioned import score_into_folder
-from rarecast._scoring.stream import Scoring
+from rarecast._scoring.stream import ScoringPass
 from rarecast._storage.pickles import model_digest
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table, open_table
@@ -50,7 +50,8 @@ def probabilities(
     """Return each row's probability."""
     found = None
     if type(data) is dict:
-        thread_count(1 if n_jobs is None else n_jobs)  # a mistake is refused, however few the rows
+        # validate n_jobs even though one record needs no threads
+        thread_count(1 if n_jobs is None else n_jobs)
         found = score_record(model, data)
     elif type(data) is np.ndarray:
         found = score_array(model, data, Threads(thread_count(n_jobs)))
@@ -137,5 +138,7 @@ def _findings(job: Job, table: Table, issues: InputIssues) -> list[Finding]:
     ]
 
 
-def _scoring(job: Job, table: Table, n_jobs: int | None, progress: Progress = silent) -> Scoring:
-    return Scoring(job, table.parts, Threads(thread_count(n_jobs)), progress)
+def _scoring(
+    job: Job, table: Table, n_jobs: int | None, progress: Progress = silent
+) -> ScoringPass:
+    return ScoringPass(job, table.parts, Threads(thread_count(n_jobs)), progress)

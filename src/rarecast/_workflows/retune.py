@@ -25,7 +25,7 @@ from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._workflows.evidence import model_evidence
 from rarecast._workflows.labelled import score_labelled
 
-_SAME_LEVEL = 1.25  # a ratio of mean probabilities
+_MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 _NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
 _SOURCES = {
     "test": "The figures come from the same test rows as before.",
@@ -55,30 +55,32 @@ def retune(
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
     prevalence = None if prevalence is None else checked_event_rate("prevalence", prevalence)
     if table is None:
-        on_table = [] if target is None else [option_ignored("target", "no data is given")]
+        table_findings = [] if target is None else [option_ignored("target", "no data is given")]
     else:
-        artifact, on_table = _with_rows_of(table, artifact, rule, runner, target)
+        artifact, table_findings = _with_rows_of(table, artifact, rule, runner, target)
         method = old.model.calibration.method
         calibration = calibration or ("auto" if method == "none" else method)
     if artifact.held_out is None:
         recalibrates = calibration is not None or prevalence is not None
-        return _without_rows(artifact, rule, recalibrates), on_table
+        return _without_rows(artifact, rule, recalibrates), table_findings
 
     rates = None if prevalence is None else (_event_rate(artifact.held_out), prevalence)
     artifact = _calibrated(artifact, calibration, prevalence)
     # A rule that was only inherited must not stand in the way of the change that was asked for.
-    artifact, findings = _decided(artifact, rule, fallback=threshold is None)
-    findings += _voided(old.model.decision, artifact.model.decision, moved=rates is not None)
+    artifact, findings = _with_threshold(artifact, rule, fallback=threshold is None)
+    findings += _promise_findings(
+        old.model.decision, artifact.model.decision, moved=rates is not None
+    )
     findings += _prevalence_dropped(old, artifact)
     change = Retuning(str(rule), artifact.model.calibration.method, calibration is not None, rates)
-    return _reported(artifact, change, findings), [*on_table, *findings]
+    return _with_evidence(artifact, change, findings), [*table_findings, *findings]
 
 
 def _with_rows_of(
     table: Table, artifact: Artifact, rule: Rule, runner: Runner, target: str | None
 ) -> tuple[Artifact, list[Finding]]:
-    """Put a table's log-odds in the place of all those that the model keeps."""
-    # Drift is why one retunes, so it is no news here.
+    """Replace the model's held-out and test scores with the log-odds of a table."""
+    # Drift is the usual reason to retune, so it is not reported here.
     rows = score_labelled(artifact, table, rule, runner, target=target, check_drift=False)
     log_odds, model, sketch = rows.log_odds, artifact.model, None
     if log_odds.event.any():
@@ -89,8 +91,8 @@ def _with_rows_of(
     roc_auc = estimate_ranking(log_odds)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
     findings = [*rows.findings, *decay]
-    # A model that was trained elsewhere learns here where its labels are, and how well it ranks.
-    # Its latest rows serve, as nothing can tell whether earlier ones were its training rows.
+    # An imported model takes its target column and its baseline ROC AUC from these rows. The latest
+    # rows are used, as earlier ones may have been its training rows.
     is_imported = artifact.record.provenance.target is None
     record = structs.replace(artifact.record, roc_auc=roc_auc) if is_imported else artifact.record
     retuned = Artifact(
@@ -104,7 +106,7 @@ def _with_rows_of(
 
 
 def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None) -> Artifact:
-    """Refit the calibration, shift it to an event rate, and weigh the rows to that rate."""
+    """Refit the calibration, shift it to an event rate, and reweight the rows to that rate."""
     model, rows, test = artifact.model, artifact.held_out, artifact.test
     assert rows is not None
     calibration = model.calibration if method is None else fit_calibration(rows, method)
@@ -124,7 +126,9 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
     return structs.replace(artifact, model=model, held_out=rows, test=test, prevalence=prevalence)
 
 
-def _decided(artifact: Artifact, rule: Rule, fallback: bool) -> tuple[Artifact, list[Finding]]:
+def _with_threshold(
+    artifact: Artifact, rule: Rule, fallback: bool
+) -> tuple[Artifact, list[Finding]]:
     model, rows = artifact.model, artifact.held_out
     design_effects = model.decision.design_effects
     assert rows is not None
@@ -147,7 +151,7 @@ def _decided(artifact: Artifact, rule: Rule, fallback: bool) -> tuple[Artifact, 
     return structs.replace(artifact, model=model), findings
 
 
-def _reported(artifact: Artifact, change: Retuning, findings: list[Finding]) -> Artifact:
+def _with_evidence(artifact: Artifact, change: Retuning, findings: list[Finding]) -> Artifact:
     """Record the change, and measure the model on its test rows or else on those that tuned it."""
     rows, record = artifact.held_out, artifact.record
     assert rows is not None
@@ -163,11 +167,11 @@ def _reported(artifact: Artifact, change: Retuning, findings: list[Finding]) -> 
     message = f"The model was retuned ({change}). {_SOURCES[basis]}"
     if artifact.roles and artifact.roles.group and measured.group is None:
         message += " The groups were not kept, so the intervals may be too narrow."
-    on_rows = artifact.tuning.findings if artifact.tuning else ()
+    tuning_findings = artifact.tuning.findings if artifact.tuning else ()
     evidence = model_evidence(
         {"model": artifact},
         {"model": measured},
-        [*on_rows, *findings, Finding("retuned", "info", message)],
+        [*tuning_findings, *findings, Finding("retuned", "info", message)],
         subject="own report",
         basis=basis,
         chose_threshold=basis != "test",
@@ -183,8 +187,8 @@ def _event_rate(rows: Scored) -> float:
     return float(np.average(rows.event, weights=rows.weights))
 
 
-def _reweighted(rows: Scored, of_events: float, of_others: float) -> Scored:
-    factor = np.where(rows.event, of_events, of_others)
+def _reweighted(rows: Scored, of_events: float, of_non_events: float) -> Scored:
+    factor = np.where(rows.event, of_events, of_non_events)
     squared = None if rows.count is None else rows.squared_weights * factor**2
     return structs.replace(rows, weight=rows.weights * factor, weight_squared=squared)
 
@@ -195,7 +199,7 @@ def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:
     if old.prevalence is None or new.prevalence is not None or rows is None:
         return []
     mean = float(np.average(new.model.calibration.apply(rows.score), weights=rows.weights))
-    if 1 / _SAME_LEVEL < mean / old.prevalence < _SAME_LEVEL:
+    if 1 / _MAX_RATE_RATIO < mean / old.prevalence < _MAX_RATE_RATIO:
         return []
     message = (
         f"The probabilities were set to an event rate of {percentage(old.prevalence)}, and on "
@@ -223,7 +227,7 @@ def _costs_unseen(rule: Rule) -> Finding:
     return Finding("costs-unseen", "warning", message)
 
 
-def _voided(old: Decision, new: Decision, moved: bool) -> list[Finding]:
+def _promise_findings(old: Decision, new: Decision, moved: bool) -> list[Finding]:
     promise = old.promise
     if promise is None:
         return []

@@ -12,7 +12,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._tables.table import Table
 from rarecast._training.config import TrainConfig
-from rarecast._training.fitting import finish, fit
+from rarecast._training.fitting import calibrate_and_choose_threshold, fit
 from rarecast._training.out_of_fold import for_storage, score_test_rows
 from rarecast._training.summaries import (
     drift_reference,
@@ -30,27 +30,27 @@ def train(
     with one_blas_thread():
         data = prepare(table, data_config, config.rule, runner, progress)
         fitted = fit(data, config)
-        finished = finish(data, fitted, config)
-        test = score_test_rows(data, finished.model) if data.split.has_test else None
+        calibrated = calibrate_and_choose_threshold(data, fitted, config)
+        test = score_test_rows(data, calibrated.model) if data.split.has_test else None
 
         progress("Gathering the evidence", 0, 0)
         record = TrainingRecord(
-            provenance_of(data, fitted, finished.model, test.rows if test else 0),
-            importance_of(data, finished.model),
-            (*data.findings, *_decay_findings(data, finished.held_out, test)),
+            provenance_of(data, fitted, calibrated.model, test.rows if test else 0),
+            importance_of(data, calibrated.model),
+            (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
             events=sketch_events(data),
         )
         artifact = Artifact(
-            structs.replace(finished.model, reference=drift_reference(data, finished)),
-            held_out=finished.held_out.pooled(),
-            roles=data.source.reader.roles,
+            structs.replace(calibrated.model, reference=drift_reference(data, calibrated)),
+            held_out=calibrated.held_out.pooled(),
+            roles=data.table.reader.roles,
             record=record,
             test=test and for_storage(test),
         )
         evidence = model_evidence(
             {"model": artifact},
-            {"model": test or finished.held_out},
-            finished.findings,
+            {"model": test or calibrated.held_out},
+            calibrated.findings,
             subject="own report",
             basis="test" if test else "out-of-fold",
             chose_threshold=not test,
@@ -62,7 +62,7 @@ def train(
 
 def _decay_findings(data: PreparedData, held_out: Scored, test: Scored | None) -> list[Finding]:
     """Where the test rows are the latest, compare their ranking with that of the earlier ones."""
-    if test is None or data.source.reader.roles.time is None:
+    if test is None or data.table.reader.roles.time is None:
         return []
     earlier, later = (estimate_ranking(rows)["roc_auc"] for rows in (held_out, test))
     return ranking_findings(earlier, later, "in the test period")

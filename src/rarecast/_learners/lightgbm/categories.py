@@ -1,7 +1,8 @@
-"""Which columns of a LightGBM model were pandas categories: it keeps only their lists, in order.
+"""Inferring which columns of a LightGBM model were pandas categories.
 
-An unordered category is a column of codes, but so is a number that LightGBM was told to treat as
-one. An ordered category is a column of numbers from 0.
+The model stores only the lists of categories, in column order. An unordered category is recorded as
+a column of codes, but so is a number that LightGBM was told to treat as categorical. An ordered
+category is recorded as a column of numbers from 0.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,14 +22,14 @@ _REMEDY = (
 
 
 @dataclass(frozen=True)
-class _Seen:
-    """What training saw of a column: its codes, its two ends as a number, or nothing of use."""
+class _FeatureInfo:
+    """One entry of LightGBM's ``feature_infos``: a column's codes, its range, or nothing."""
 
     coded: bool
     values: frozenset[float]
 
     @classmethod
-    def of(cls, text: str) -> "_Seen":
+    def of(cls, text: str) -> "_FeatureInfo":
         """Read "-1:0:2:1", "[0:2]" or "none". The code -1 stands for missing."""
         if text == "none":
             return cls(False, frozenset())
@@ -42,41 +43,41 @@ class _Seen:
         return self.could_hold(categories) and {0, len(categories) - 1} <= self.values
 
 
-def place_categories(
+def match_categories(
     lists: Sequence[Categories],
     names: Sequence[str],
     feature_infos: Sequence[str],
     stated: Sequence[str | int] | None,
 ) -> tuple[dict[int, Categories], list[Finding]]:
-    """Return each list under its column's position, and any doubt about that."""
-    seen = [_Seen.of(text) for text in feature_infos]
+    """Return each list of categories by its column's position, and findings on any ambiguity."""
+    infos = [_FeatureInfo.of(text) for text in feature_infos]
     if stated is None:
-        places = _likeliest(lists, seen)
-        doubts = _doubts(lists, names, seen, places)
+        positions = _infer_positions(lists, infos)
+        ambiguities = _ambiguities(lists, names, infos, positions)
     else:
-        places, doubts = _checked(lists, names, seen, stated), []
-    return dict(zip(places, lists, strict=True)), doubts
+        positions, ambiguities = _stated_positions(lists, names, infos, stated), []
+    return dict(zip(positions, lists, strict=True)), ambiguities
 
 
-def _checked(
+def _stated_positions(
     lists: Sequence[Categories],
     names: Sequence[str],
-    seen: Sequence[_Seen],
+    infos: Sequence[_FeatureInfo],
     stated: Sequence[str | int],
 ) -> Sequence[int]:
-    places = sorted({_position(column, names) for column in stated})
-    if len(places) != len(lists):
+    positions = sorted({_position(column, names) for column in stated})
+    if len(positions) != len(lists):
         raise UsageError(
-            f"categorical_feature names {len(places)} of the columns, and the model was trained "
+            f"categorical_feature names {len(positions)} of the columns, and the model was trained "
             f"with {len(lists)} as pandas categories. {_REMEDY}"
         )
-    for place, categories in zip(places, lists, strict=True):
-        if not seen[place].could_hold(categories):
+    for position, categories in zip(positions, lists, strict=True):
+        if not infos[position].could_hold(categories):
             raise UsageError(
-                f'categorical_feature: the values that "{names[place]}" had in training are not '
+                f'categorical_feature: the values that "{names[position]}" had in training are not '
                 f"the codes of {len(categories):,} categories. {_REMEDY}"
             )
-    return places
+    return positions
 
 
 def _position(column: object, names: Sequence[str]) -> int:
@@ -91,62 +92,69 @@ def _position(column: object, names: Sequence[str]) -> int:
     return names.index(name)
 
 
-def _likeliest(lists: Sequence[Categories], seen: Sequence[_Seen]) -> Sequence[int]:
-    """Place the most lists on columns of codes, and then the most on columns that they span."""
-    # For the first so many lists: the best score, and its placement unless there are several.
+def _infer_positions(lists: Sequence[Categories], infos: Sequence[_FeatureInfo]) -> Sequence[int]:
+    """Match lists to columns, preferring columns of codes, and then columns that a list spans."""
+    # For the first n lists: the best score, and its columns unless several choices tie.
     best: dict[int, tuple[int, tuple[int, ...] | None]] = {0: (0, ())}
-    for place, column in enumerate(seen):
+    for position, column in enumerate(infos):
         for done in sorted(best.keys() - {len(lists)}, reverse=True):
             if column.could_hold(lists[done]):
-                score, places = best[done]
+                score, positions = best[done]
                 score += column.coded * (len(lists) + 1) + column.spans(lists[done])
                 rival = best[done + 1][0] if done + 1 in best else -1
                 if score >= rival:
-                    is_alone = places is not None and score > rival
-                    best[done + 1] = score, (*(places or ()), place) if is_alone else None
-    _, places = best.get(len(lists), (0, None))
-    if places is None:
+                    is_unique = positions is not None and score > rival
+                    best[done + 1] = score, (*(positions or ()), position) if is_unique else None
+    _, positions = best.get(len(lists), (0, None))
+    if positions is None:
         raise UsageError(f"{_UNRECORDED}, and more than one choice fits. {_REMEDY}")
-    return places
+    return positions
 
 
-def _doubts(
-    lists: Sequence[Categories], names: Sequence[str], seen: Sequence[_Seen], places: Sequence[int]
+def _ambiguities(
+    lists: Sequence[Categories],
+    names: Sequence[str],
+    infos: Sequence[_FeatureInfo],
+    positions: Sequence[int],
 ) -> list[Finding]:
     """Warn or refuse where a list may belong to a column that was given none."""
-    # This is what LightGBM does unless told otherwise, so it takes more to overturn it.
-    is_default = list(places) == [place for place, column in enumerate(seen) if column.coded]
-    earliest = _first_fits(lists, seen, range(len(seen)))
-    latest = _first_fits(lists[::-1], seen, reversed(range(len(seen))))[::-1]
+    # This is LightGBM's default, so it takes stronger evidence to reject it.
+    is_default = list(positions) == [
+        position for position, column in enumerate(infos) if column.coded
+    ]
+    earliest = _first_fits(lists, infos, range(len(infos)))
+    latest = _first_fits(lists[::-1], infos, reversed(range(len(infos))))[::-1]
     findings = []
-    for categories, place, first, last in zip(lists, places, earliest, latest, strict=True):
+    for categories, position, first, last in zip(lists, positions, earliest, latest, strict=True):
         others = [
             other
             for other in range(first, last + 1)
-            if other not in places and seen[other].could_hold(categories)
+            if other not in positions and infos[other].could_hold(categories)
         ]
-        spanned = [other for other in others if seen[other].spans(categories)]
-        fits_worse = bool(spanned) and not seen[place].spans(categories)
+        spanned = [other for other in others if infos[other].spans(categories)]
+        fits_worse = bool(spanned) and not infos[position].spans(categories)
         # Text on the wrong column shows up in scoring as unseen categories. Numbers may not.
         could_hide = bool(spanned if is_default else others) and _are_recoded_numbers(categories)
         if not (fits_worse or could_hide):
             continue
-        doubt = (
+        ambiguity = (
             f'{_UNRECORDED}. Those that begin with "{categories[0]}" may belong to '
-            f'"{names[place]}" or to "{names[(spanned or others)[0]]}"'
+            f'"{names[position]}" or to "{names[(spanned or others)[0]]}"'
         )
         if not is_default or (fits_worse and could_hide):
-            raise UsageError(f"{doubt}. {_REMEDY}")
-        message = f"{doubt}, and were given to the former. {_REMEDY}"
+            raise UsageError(f"{ambiguity}. {_REMEDY}")
+        message = f"{ambiguity}, and were given to the former. {_REMEDY}"
         findings.append(Finding("categories-inferred", "warning", message))
     return findings
 
 
 def _first_fits(
-    lists: Sequence[Categories], seen: Sequence[_Seen], places: Iterable[int]
+    lists: Sequence[Categories], infos: Sequence[_FeatureInfo], positions: Iterable[int]
 ) -> list[int]:
-    rest = iter(places)
-    return [next(place for place in rest if seen[place].could_hold(each)) for each in lists]
+    rest = iter(positions)
+    return [
+        next(position for position in rest if infos[position].could_hold(each)) for each in lists
+    ]
 
 
 def _are_recoded_numbers(categories: Categories) -> bool:

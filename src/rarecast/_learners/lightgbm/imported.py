@@ -1,4 +1,4 @@
-"""Freezing LightGBM models that were trained elsewhere."""
+"""Converting LightGBM models that were trained elsewhere."""
 
 import math
 import re
@@ -15,8 +15,8 @@ from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
 from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
-from rarecast._learners.lightgbm.categories import place_categories
-from rarecast._learners.lightgbm.parser import read_settings, read_trees
+from rarecast._learners.lightgbm.categories import match_categories
+from rarecast._learners.lightgbm.parser import forest_from_text, read_settings
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.trees.arrays import Forest
 from rarecast._model.trees.component import Trees
@@ -29,8 +29,8 @@ _EXACT_IN_FLOAT32 = 2**24  # every whole number up to this
 
 
 @dataclass(frozen=True)
-class Imported:
-    """One booster: trees that give log-odds, and what it knows of its columns."""
+class ImportedBooster:
+    """One booster: trees that give log-odds, and what it records about its columns."""
 
     forest: Forest
     names: tuple[str, ...]
@@ -45,8 +45,8 @@ def read_booster(
     category_columns: Sequence[str | int] | None,
     num_iteration: int | None = None,
     class_weights: Sequence[float] | None = (1, 1),
-) -> Imported:
-    """Freeze a booster, or say by name what it has that cannot be reproduced.
+) -> ImportedBooster:
+    """Convert a booster, or raise an error that names what cannot be reproduced.
 
     ``class_weights`` are those of labels 0 and 1, which the booster itself does not record; None
     where they were set to balance the classes.
@@ -60,38 +60,39 @@ def read_booster(
             f"The model's objective is {objective}, so it does not give the log-odds of one event. "
             'Use a model trained with objective="binary" or "cross_entropy".'
         )
-    forest = read_trees(text)
+    forest = forest_from_text(text)
     scale = next((float(o[8:]) for o in options if o.startswith("sigmoid:")), 1.0)
     log_odds, weighted = _label_log_odds(text, scale, settings)
     if class_weights and all(class_weights):
         log_odds -= math.log(class_weights[1] / class_weights[0])
     if "average_output" in head:
         scale /= forest.n_trees
-    names, seen = tuple(head["feature_names"].split(" ")), head["feature_infos"].split()
+    names, feature_infos = tuple(head["feature_names"].split(" ")), head["feature_infos"].split()
     lists = booster.pandas_categorical or []
-    categories, doubts = place_categories(lists, names, seen, category_columns)
+    categories, ambiguities = match_categories(lists, names, feature_infos, category_columns)
     findings = (
-        *_rebalancing(settings, class_weights),
-        *doubts,
-        *_blanks(names, categories),
-        *_rounded(names, seen, forest),
+        *_rebalancing_findings(settings, class_weights),
+        *ambiguities,
+        *_blank_findings(names, categories),
+        *_rounding_findings(names, feature_infos, forest),
     )
-    return Imported(forest.scaled(scale), names, categories, findings, log_odds, weighted)
+    return ImportedBooster(forest.scaled(scale), names, categories, findings, log_odds, weighted)
 
 
 def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tuple[float, bool]:
     """Return the log-odds that boosting started from, and whether the rows had unequal weights.
 
-    The start is the weighted mean label, and the first tree's steps from it average to zero.
-    Every row has the same curvature there, so a leaf's curvature a row shows its rows' weight.
+    Boosting starts from the weighted mean label, and the first tree's steps from there average to
+    zero. Every row has the same Hessian at that point, so a leaf's Hessian per row is proportional
+    to its rows' weight.
     """
-    value, curvature, rows = (
+    value, hessian, rows = (
         np.array(text.partition(f"\n{field}=")[2].partition("\n")[0].split(), np.float64)
         for field in ("leaf_value", "leaf_weight", "leaf_count")
     )
     if len(value) < 2:
         return scale * float(value.sum()), False
-    start, weight = np.average(value, weights=curvature), curvature / np.maximum(rows, 1)
+    start, weight = np.average(value, weights=hessian), hessian / np.maximum(rows, 1)
     weighted = not np.allclose(weight, weight[0], rtol=0.01, atol=0)
     if weighted and settings.get("is_unbalance") == "1":
         # The steps can then outweigh the start; but the heavier label is the rarer, by design.
@@ -100,7 +101,7 @@ def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tup
     return scale * float(start), weighted
 
 
-def _rebalancing(
+def _rebalancing_findings(
     settings: Mapping[str, str], class_weights: Sequence[float] | None
 ) -> tuple[Finding, ...]:
     neutral = {"is_unbalance": 0, "scale_pos_weight": 1}
@@ -115,7 +116,7 @@ def _rebalancing(
     return (Finding("rebalanced-model", "warning", message),) if used else ()
 
 
-def _blanks(names: Sequence[str], categories: dict[int, list[object]]) -> Iterator[Finding]:
+def _blank_findings(names: Sequence[str], categories: dict[int, list[object]]) -> Iterator[Finding]:
     for column, own in categories.items():
         if "" in _spellings(names[column], own):
             message = (
@@ -125,13 +126,15 @@ def _blanks(names: Sequence[str], categories: dict[int, list[object]]) -> Iterat
             yield Finding("blank-category", "warning", message)
 
 
-def _rounded(names: Sequence[str], seen: Sequence[str], forest: Forest) -> Iterator[Finding]:
+def _rounding_findings(
+    names: Sequence[str], feature_infos: Sequence[str], forest: Forest
+) -> Iterator[Finding]:
     """Find the columns whose whole numbers LightGBM had rounded to float32 when it trained."""
     beyond = np.abs(forest.threshold)
     large = (beyond > _EXACT_IN_FLOAT32) & (beyond < np.finfo(np.float32).max)
     rounded = []
     for column in np.unique(forest.feature[large]):
-        ends = np.array(seen[column].strip("[]").split(":"), np.float64)
+        ends = np.array(feature_infos[column].strip("[]").split(":"), np.float64)
         # A threshold is the float64 just above the midpoint of two values of the column.
         middle = np.nextafter(forest.threshold[large & (forest.feature == column)], -np.inf)
         on_grid = middle % (np.spacing(np.abs(middle).astype(np.float32)) / 2) == 0
@@ -148,14 +151,14 @@ def _rounded(names: Sequence[str], seen: Sequence[str], forest: Forest) -> Itera
 
 
 def combine(
-    boosters: Sequence[Imported], keep_rates: Sequence[float]
+    boosters: Sequence[ImportedBooster], keep_rates: Sequence[float]
 ) -> tuple[Schema, tuple[Derived, ...], Ensemble]:
-    """Make each booster a bag, corrected for its keep rate, over one set of inputs."""
+    """Make each booster a bag model, corrected for its keep rate, over one set of inputs."""
     first = boosters[0]
     if any((b.names, set(b.categories)) != (first.names, set(first.categories)) for b in boosters):
         raise UsageError("The models have different columns. Bags need the same, in one order.")
     inputs, derived = list[Input](), list[Derived]()
-    places = np.tile(np.arange(len(first.names)), (len(boosters), 1))
+    columns = np.tile(np.arange(len(first.names)), (len(boosters), 1))
     for column, name in enumerate(first.names):
         if column not in first.categories:
             inputs.append(Input(Column(name, "number"), had_missing=True))
@@ -166,26 +169,26 @@ def combine(
         missing = () if any(text.lower() in MISSING for text in spellings) else None
         inputs.append(Input(Column(name, "category", missing=missing), _levels(spellings), True))
         for bag, texts in enumerate(own):
-            if texts != spellings:  # this bag numbered its categories in a way of its own
+            if texts != spellings:  # this booster has other codes
                 codes = {text: code for code, text in enumerate(texts)}
                 table = np.array([*(codes.get(text, np.nan) for text in spellings), np.nan])
-                places[bag, column] = len(first.names) + len(derived)
+                columns[bag, column] = len(first.names) + len(derived)
                 derived.append(Derived("lookup", (column,), table))
-    bags = tuple(
-        BagModel(math.log(rate), (Trees(booster.forest.renumbered(place)),))
-        for booster, rate, place in zip(boosters, keep_rates, places, strict=True)
+    models = tuple(
+        BagModel(math.log(rate), (Trees(booster.forest.renumbered(indices)),))
+        for booster, rate, indices in zip(boosters, keep_rates, columns, strict=True)
     )
-    return Schema(tuple(inputs)), tuple(derived), Ensemble(bags)
+    return Schema(tuple(inputs)), tuple(derived), Ensemble(models)
 
 
 def _spellings(name: str, categories: list[object]) -> list[str]:
     """Spell categories as a table's reader does."""
     texts = [trim(as_text(each) or "") for each in categories]
     if len(set(texts)) < len(texts):
-        twin = Counter(texts).most_common(1)[0][0]
+        duplicate = Counter(texts).most_common(1)[0][0]
         raise UsageError(
-            f'column "{name}": the model tells apart categories that are all read as "{twin}", as '
-            "padding is ignored. Trim the column and train the model again."
+            f'column "{name}": the model tells apart categories that are all read as '
+            f'"{duplicate}", as padding is ignored. Trim the column and train the model again.'
         )
     return texts
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._learners.base import Learner, TrainingSet
-from rarecast._learners.lightgbm.parser import freeze
+from rarecast._learners.lightgbm.parser import forest_from_booster
 from rarecast._model.ensemble import BagModel
 from rarecast._model.trees.arrays import Forest
 from rarecast._model.trees.component import Trees
@@ -20,7 +20,7 @@ _DEFAULTS = {
     "num_iterations": 1000,
     "early_stopping_round": 30,
     "min_data_in_leaf": 10,
-    # A leaf of a few events has almost no curvature, and LightGBM's own defaults leap from it.
+    # A leaf of a few events has a Hessian near 0, so LightGBM's defaults take huge steps there.
     "lambda_l2": 5.0,
     "min_sum_hessian_in_leaf": 0.5,
     "max_delta_step": 2.0,
@@ -46,15 +46,15 @@ def import_lightgbm() -> ModuleType:
 
 
 @dataclass(frozen=True)
-class Rounds:
-    """The trees of every round, and how well each round validated."""
+class BoostingFit:
+    """The trees of every boosting round, and the validation loss after each."""
 
     base: float
     forest: Forest
     losses: Floats
 
     def model(self, steps: int) -> BagModel:
-        """Return the first trees."""
+        """Return the model of the first ``steps`` trees."""
         return BagModel(self.base, (Trees(self.forest.head(steps)),))
 
 
@@ -65,33 +65,35 @@ class LightGbmLearner(Learner):
     name: str
     parameters: Mapping[str, Any]
 
-    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> Rounds:
+    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> BoostingFit:
         """Boost from the best constant."""
         lightgbm = import_lightgbm()
-        parameters: dict[str, Any] = {**_DEFAULTS, **_column_draws(train), **self.parameters}
+        parameters: dict[str, Any] = {**_DEFAULTS, **_column_sampling(train), **self.parameters}
         parameters = with_enough_rows(parameters, len(train.event)) | {"seed": seed}
         rounds, patience = parameters.pop("num_iterations"), parameters.pop("early_stopping_round")
         base = train.base_log_odds()
 
-        def dataset(examples: TrainingSet, reference: object = None) -> Any:
+        def dataset(rows: TrainingSet, reference: object = None) -> Any:
             return lightgbm.Dataset(
-                examples.matrix,
-                examples.event,
+                rows.matrix,
+                rows.event,
                 reference=reference,
-                weight=None if (examples.weight == 1).all() else examples.weight,
-                init_score=examples.offset + base,
-                categorical_feature=np.flatnonzero(examples.levels).tolist(),
+                weight=None if (rows.weight == 1).all() else rows.weight,
+                init_score=rows.offset + base,
+                categorical_feature=np.flatnonzero(rows.levels).tolist(),
                 params=parameters,
             )
 
-        learn_from = dataset(train)
-        booster = lightgbm.Booster(parameters, learn_from)
+        train_data = dataset(train)
+        booster = lightgbm.Booster(parameters, train_data)
         losses: list[float] = []
         if isinstance(until, int) or not patience:
             for _ in range(until if isinstance(until, int) else rounds):
                 booster.update()
-            return Rounds(base, freeze(booster), -np.arange(float(booster.current_iteration())))
-        booster.add_valid(dataset(until, learn_from), "valid")
+            return BoostingFit(
+                base, forest_from_booster(booster), -np.arange(float(booster.current_iteration()))
+            )
+        booster.add_valid(dataset(until, train_data), "valid")
         best = 0
         for done in range(rounds):
             exhausted = booster.update()
@@ -99,18 +101,20 @@ class LightGbmLearner(Learner):
             best = done if losses[done] < losses[best] else best
             if exhausted or done - best >= patience:
                 break
-        return Rounds(base, freeze(booster), np.array(losses) * until.weight.sum())
+        return BoostingFit(
+            base, forest_from_booster(booster), np.array(losses) * until.weight.sum()
+        )
 
 
 def with_enough_rows(parameters: Mapping[str, Any], rows: int) -> dict[str, Any]:
     """Raise a ``bagging_fraction`` that comes to less than one row, on which LightGBM fails."""
-    least = 1.5 / rows  # it rounds the count down
-    is_too_small = float(parameters.get("bagging_fraction", 1)) < least
-    return {**parameters, "bagging_fraction": least} if is_too_small else dict(parameters)
+    minimum = 1.5 / rows  # it rounds the count down
+    is_too_small = float(parameters.get("bagging_fraction", 1)) < minimum
+    return {**parameters, "bagging_fraction": minimum} if is_too_small else dict(parameters)
 
 
-def _column_draws(train: TrainingSet) -> dict[str, float]:
-    """Draw columns for each tree, which is quicker; but of few columns, every tree needs all."""
+def _column_sampling(train: TrainingSet) -> dict[str, float]:
+    """Subsample columns by tree, which is quicker; by node if each tree needs all of a few."""
     if len(train.levels) >= _MANY_COLUMNS:
         return {"feature_fraction": 0.6}
     return {"feature_fraction_bynode": 0.6}

@@ -1,4 +1,4 @@
-"""Checking ``learner_params``, since LightGBM ignores a misspelt one in silence."""
+"""Checking ``learner_params``, since LightGBM silently ignores a misspelt parameter."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -118,7 +118,7 @@ _REFUSED = {
     "random_state sets the seed": "seed",
     'it belongs to learner="logistic"': "C",
 }
-# Values of those that ask for what happens anyway. Nor does an empty value ask for anything.
+# The values of refused parameters that change nothing, and so are accepted. So is an empty value.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
     "is_unbalance": (False, "false"),
     "scale_pos_weight": (1,),
@@ -158,12 +158,12 @@ def boosting_parameters(given: Mapping[str, Any]) -> dict[str, Any]:
             parameters[name] = value
         elif not np.array_equal(parameters[name], value):
             raise UsageError(f'learner_params: "{key}" sets {name} a second time. Keep one.')
-    for name, least in (("num_iterations", 1), ("early_stopping_round", 0)):
-        if not isinstance(value := parameters.get(name, least), Real) or value < least:
-            raise UsageError(f"learner_params: {name} is {value!r}. Give {least} or more.")
+    for name, minimum in (("num_iterations", 1), ("early_stopping_round", 0)):
+        if not isinstance(value := parameters.get(name, minimum), Real) or value < minimum:
+            raise UsageError(f"learner_params: {name} is {value!r}. Give {minimum} or more.")
     if parameters.get("force_row_wise") in (True, "true"):
         parameters.setdefault("force_col_wise", False)  # our default, and LightGBM refuses both
-    _try_out(parameters)
+    _trial_booster(parameters)
     return parameters
 
 
@@ -184,7 +184,7 @@ def _main_name(key: str) -> str:
 @cache
 def _recorded_names() -> frozenset[str]:
     """Ask the installed LightGBM, so that a parameter that it has gained is accepted."""
-    return frozenset(read_settings(_try_out({}).model_to_string()))
+    return frozenset(read_settings(_trial_booster({}).model_to_string()))
 
 
 def _is_neutral(name: str, value: object) -> bool:
@@ -209,8 +209,8 @@ def logistic_strength(given: Mapping[str, Any]) -> float:
     return min(float(strength), 1e8)  # some penalty must remain, for one-hot columns are collinear
 
 
-def _try_out(parameters: Mapping[str, Any]) -> Any:
-    """Let LightGBM judge the values now, and not after the table has been read."""
+def _trial_booster(parameters: Mapping[str, Any]) -> Any:
+    """Have LightGBM check the values now, rather than after the table has been read."""
     lightgbm = import_lightgbm()
     trial = {**parameters, "objective": "binary", "verbosity": -1, "num_threads": 1}
     try:

@@ -27,9 +27,9 @@ _IS_CATEGORY, _DEFAULT_LEFT, _MISSING_TYPE = 0b0001, 0b0010, 0b1100
 _MISSING_NONE, _MISSING_ZERO = 0b0000, 0b0100
 
 
-def freeze(booster: "Booster", num_iteration: int | None = None) -> Forest:
+def forest_from_booster(booster: "Booster", num_iteration: int | None = None) -> Forest:
     """Return the trees up to an iteration: by default the best one, as ``predict`` does."""
-    return read_trees(booster.model_to_string(num_iteration=num_iteration))
+    return forest_from_text(booster.model_to_string(num_iteration=num_iteration))
 
 
 def read_settings(text: str) -> dict[str, str]:
@@ -37,7 +37,7 @@ def read_settings(text: str) -> dict[str, str]:
     return dict(re.findall(r"^\[(\w+): (.*)\]$", text[text.index("\nend of trees") :], re.M))
 
 
-def read_trees(text: str) -> Forest:
+def forest_from_text(text: str) -> Forest:
     """Read LightGBM's text form, which is exact and many times quicker than its JSON."""
     text = text[: text.index("\nend of trees")]
     if "\nis_linear=1" in text:
@@ -49,30 +49,30 @@ def read_trees(text: str) -> Forest:
     def field(name: str, dtype: type[np.generic]) -> NDArray[Any]:
         return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), dtype)
 
-    splits = field("num_leaves", np.int32) - 1
+    split_counts = field("num_leaves", np.int32) - 1
     decision = field("decision_type", np.uint8)
     is_category = decision & _IS_CATEGORY != 0
     missing_type = decision & _MISSING_TYPE
-    reading = np.where(missing_type == _MISSING_ZERO, NUMBER_OR_ZERO_MISSING, NUMBER)
+    number_type = np.where(missing_type == _MISSING_ZERO, NUMBER_OR_ZERO_MISSING, NUMBER)
     threshold = np.where(is_category, 0.0, _widen_zero(field("threshold", np.float64)))
     # With no rule for missing values, LightGBM reads them as 0.
     missing_stays = np.where(
         missing_type == _MISSING_NONE, threshold >= 0, decision & _DEFAULT_LEFT != 0
     )
-    listed = np.zeros(len(decision), np.int32)
-    listed[is_category], codes = _listed_codes(
+    code_counts = np.zeros(len(decision), np.int32)
+    code_counts[is_category], codes = _listed_codes(
         field("cat_boundaries", np.int64), field("cat_threshold", np.uint32)
     )
     return Forest(
-        splits=splits,
-        parent=_parents(run_starts(splits), field("left_child", np.int32)),
+        split_counts=split_counts,
+        parent_leaf=_parents(run_starts(split_counts), field("left_child", np.int32)),
         feature=field("split_feature", np.int32),
-        reading=np.where(is_category, CATEGORY, reading).astype(np.uint8),
+        split_type=np.where(is_category, CATEGORY, number_type).astype(np.uint8),
         threshold=threshold,
         missing_stays=missing_stays & ~is_category,
-        listed=listed,
+        code_counts=code_counts,
         codes=codes,
-        value=field("leaf_value", np.float64),
+        leaf_value=field("leaf_value", np.float64),
         cover=field("leaf_count", np.float32),
     )
 
@@ -97,7 +97,7 @@ def _listed_codes(boundaries: Ints, words: NDArray[np.uint32]) -> tuple[Ints, In
 
 @kernel
 def _parents(starts: Ints, left_child: Int32s) -> Int32s:
-    # LightGBM numbers leaves as Forest does, so a split divided the leaf at its far left.
+    # LightGBM numbers leaves as Forest does, so a split's parent leaf is its leftmost descendant.
     parent = np.empty_like(left_child)
     for tree in range(len(starts) - 1):
         first = starts[tree]

@@ -11,10 +11,10 @@ from scipy.linalg import lapack
 from rarecast._core.arrays import Floats
 from rarecast._core.jit import kernel
 from rarecast._core.odds import sigmoid, total_log_loss
-from rarecast._learners.base import Learner, OneStep, TrainingSet
+from rarecast._learners.base import Learner, SingleStepFit, TrainingSet
 from rarecast._learners.linear.basis import (
-    Basis,
     CoefficientKind,
+    ColumnBasis,
     curve_basis,
     level_basis,
     line_basis,
@@ -22,15 +22,15 @@ from rarecast._learners.linear.basis import (
 from rarecast._model.additive import AdditiveTerms
 from rarecast._model.ensemble import BagModel
 
-_FREE = 1e-8  # the intercept's penalty
-_MOST_STEPS = 200
+_INTERCEPT_PENALTY = 1e-8  # next to none
+_MAX_STEPS = 200
 _CONVERGED = 1e-10
 
-_TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5])  # of a coefficient of each Shape
-_TRUST_IN_PEERS = 2.0  # in degrees of freedom
-_OUTLIER = 6.0
+_TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5])  # of a coefficient of each CoefficientKind
+_PRIOR_STRENGTH = 2.0  # in degrees of freedom
+_MAX_VARIANCE_RATIO = 6.0
 _TUNING_STEPS = 7
-_MOST_CURVES = 100
+_MAX_CURVES = 100
 
 
 @dataclass(frozen=True)
@@ -39,54 +39,56 @@ class LogisticLearner(Learner):
 
     strength: float = 1.0
     name: str = "logistic regression"
-    most_levels = 200  # one-hot
+    max_levels = 200  # one-hot
 
-    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> OneStep:
+    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> SingleStepFit:
         """Fit to convergence."""
-        newton = Newton(_bases(train, line_basis), train)
+        newton = NewtonSolver(_bases(train, line_basis), train)
         penalty = np.full(len(newton.coefficients), 1 / self.strength)
-        penalty[0] = _FREE
-        for _ in range(_MOST_STEPS):
+        penalty[0] = _INTERCEPT_PENALTY
+        for _ in range(_MAX_STEPS):
             if newton.step(penalty)[0] < _CONVERGED:
                 break
-        return OneStep(newton.model())
+        return SingleStepFit(newton.model())
 
 
 @dataclass(frozen=True)
 class GamLearner(Learner):
     """An additive model. Each column's penalties are estimated from the rows, by empirical Bayes.
 
-    A group of coefficients gets the variance that it shows, sum of squares over degrees of
-    freedom (MacKay 1992), drawn towards that of all the groups of its shape.
+    A group of coefficients gets the variance that it shows, its sum of squares over its degrees of
+    freedom (MacKay 1992), shrunk towards that of all the groups of its kind.
     """
 
     name: str = "smooth curves"
 
-    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> OneStep:
+    def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> SingleStepFit:
         """Alternate Newton steps with updates of the penalties."""
         bases = _strongest(_bases(train, curve_basis), train)
-        newton = Newton(bases, train)
-        shapes = np.array([shape for basis in bases for shape in basis.shapes], np.int64)
-        columns = np.repeat(np.arange(len(bases)), [len(basis.shapes) for basis in bases])
-        keys, groups = np.unique(columns * len(CoefficientKind) + shapes, return_inverse=True)
-        shapes = keys % len(CoefficientKind)
-        usual = variance = _TYPICAL_VARIANCE[shapes]  # for each group
-        newton.step(np.append(_FREE, 1 / variance[groups]))
+        newton = NewtonSolver(bases, train)
+        kinds = np.array([shape for basis in bases for shape in basis.kinds], np.int64)
+        columns = np.repeat(np.arange(len(bases)), [len(basis.kinds) for basis in bases])
+        keys, groups = np.unique(columns * len(CoefficientKind) + kinds, return_inverse=True)
+        kinds = keys % len(CoefficientKind)
+        pooled = variance = _TYPICAL_VARIANCE[kinds]  # for each group
+        newton.step(np.append(_INTERCEPT_PENALTY, 1 / variance[groups]))
         for _ in range(_TUNING_STEPS):
-            _, factor = newton.step(np.append(_FREE, 1 / variance[groups]))
+            _, factor = newton.step(np.append(_INTERCEPT_PENALTY, 1 / variance[groups]))
             posterior = np.square(lapack.dtrtri(factor, lower=True)[0]).sum(axis=0)[1:]
             freedom = np.bincount(groups, 1 - posterior / variance[groups])
             squares = np.bincount(groups, newton.coefficients[1:] ** 2)
             # One strong column must not loosen the penalty on a hundred useless ones.
-            capped = np.minimum(squares, _OUTLIER * usual * freedom)
-            usual = (np.bincount(shapes, capped)[shapes] + usual) / (
-                np.bincount(shapes, freedom)[shapes] + 1
+            capped = np.minimum(squares, _MAX_VARIANCE_RATIO * pooled * freedom)
+            pooled = (np.bincount(kinds, capped)[kinds] + pooled) / (
+                np.bincount(kinds, freedom)[kinds] + 1
             )
-            variance = (squares + _TRUST_IN_PEERS * usual) / (freedom + _TRUST_IN_PEERS)
-        return OneStep(newton.model())
+            variance = (squares + _PRIOR_STRENGTH * pooled) / (freedom + _PRIOR_STRENGTH)
+        return SingleStepFit(newton.model())
 
 
-def _bases(train: TrainingSet, of_number: Callable[[int, Floats], Basis | None]) -> list[Basis]:
+def _bases(
+    train: TrainingSet, of_number: Callable[[int, Floats], ColumnBasis | None]
+) -> list[ColumnBasis]:
     bases = (
         level_basis(feature, column, levels) if levels else of_number(feature, column)
         for feature, (column, levels) in enumerate(zip(train.matrix.T, train.levels, strict=True))
@@ -94,45 +96,45 @@ def _bases(train: TrainingSet, of_number: Callable[[int, Floats], Basis | None])
     return [basis for basis in bases if basis is not None]
 
 
-def _strongest(bases: list[Basis], train: TrainingSet) -> list[Basis]:
-    """Keep the columns that say most alone, since a step's cost is cubic in their number."""
-    if len(bases) <= _MOST_CURVES:
+def _strongest(bases: list[ColumnBasis], train: TrainingSet) -> list[ColumnBasis]:
+    """Keep the columns with the strongest marginal effects, as a step's cost is cubic in them."""
+    if len(bases) <= _MAX_CURVES:
         return bases
     residual = train.weight * (train.event - np.average(train.event, weights=train.weight))
 
-    def excess(basis: Basis) -> float:
+    def excess(basis: ColumnBasis) -> float:
         indices, terms = basis.indices.ravel(), (basis.amounts * residual[:, None]).ravel()
         return float(
             np.sum(np.bincount(indices, terms) ** 2 / (np.bincount(indices, terms**2) + 1) - 1)
         )
 
-    return sorted(bases, key=excess)[-_MOST_CURVES:]
+    return sorted(bases, key=excess)[-_MAX_CURVES:]
 
 
-class Newton:
+class NewtonSolver:
     """A fit in progress. Coefficient 0 is the intercept; the rest follow the bases."""
 
-    def __init__(self, bases: Sequence[Basis], examples: TrainingSet) -> None:
-        self._bases, self._examples = bases, examples
+    def __init__(self, bases: Sequence[ColumnBasis], train: TrainingSet) -> None:
+        self._bases, self._train = bases, train
         self._starts = np.cumsum([1, *(len(basis.expand) for basis in bases)])
-        ones = np.ones((len(examples.event), 1))
+        ones = np.ones((len(train.event), 1))
         indices = [basis.indices + start for basis, start in zip(bases, self._starts, strict=False)]
-        self._slots = np.hstack([0 * ones, *indices], dtype=np.uint32, casting="unsafe")
+        self._indices = np.hstack([0 * ones, *indices], dtype=np.uint32, casting="unsafe")
         self._amounts = np.hstack([ones, *(basis.amounts for basis in bases)])
         blocks = [np.eye(1), *(basis.expand for basis in bases)]
         self._expand = sparse.block_diag([sparse.csr_array(block) for block in blocks], "csr")
         self.coefficients = np.zeros(self._expand.shape[1])
-        self.coefficients[0] = examples.base_log_odds()
-        self._log_odds = self._effects(self.coefficients) + examples.offset
+        self.coefficients[0] = train.base_log_odds()
+        self._log_odds = self._effects(self.coefficients) + train.offset
 
     def step(self, penalty: Floats) -> tuple[float, Floats]:
-        """Improve the coefficients. Return the gain in view, and the Hessian's Cholesky factor."""
-        examples, p = self._examples, sigmoid(self._log_odds)
+        """Take one step. Return the predicted fall in loss, and the Hessian's Cholesky factor."""
+        train, p = self._train, sigmoid(self._log_odds)
         gradient, lower = _derivatives(
-            self._slots,
+            self._indices,
             self._amounts,
-            examples.weight * (examples.event - p),
-            examples.weight * p * (1 - p),
+            train.weight * (train.event - p),
+            train.weight * p * (1 - p),
             self._expand.shape[0],
         )
         gradient = self._expand.T @ gradient - penalty * self.coefficients
@@ -155,11 +157,11 @@ class Newton:
         return BagModel(float(intercept[0]), (AdditiveTerms(terms),) if terms else ())
 
     def _effects(self, coefficients: Floats) -> Floats:
-        return _row_sums(self._slots, self._amounts, self._expand @ coefficients)
+        return _row_sums(self._indices, self._amounts, self._expand @ coefficients)
 
     def _loss(self, coefficients: Floats, log_odds: Floats, penalty: Floats) -> float:
-        misses = total_log_loss(log_odds, self._examples.event, self._examples.weight)
-        return misses + float(penalty @ coefficients**2 / 2)
+        log_loss = total_log_loss(log_odds, self._train.event, self._train.weight)
+        return log_loss + float(penalty @ coefficients**2 / 2)
 
 
 @kernel
@@ -175,7 +177,7 @@ def _row_sums(indices: NDArray[np.uint32], amounts: Floats, values: Floats) -> F
 def _derivatives(
     indices: NDArray[np.uint32], amounts: Floats, residual: Floats, curvature: Floats, size: int
 ) -> tuple[Floats, Floats]:
-    """Return the gradient and the Hessian's lower triangle. Slots rise along each row."""
+    """Return the gradient and the Hessian's lower triangle. Indices rise along each row."""
     gradient, hessian = np.zeros(size), np.zeros((size, size))
     for row in range(len(indices)):
         own_indices, own_amounts = indices[row], amounts[row]

@@ -12,7 +12,7 @@ from rarecast._core.arrays import Floats
 Int32s = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
 
-# The split types, stored in `Forest.reading`.
+# The split types, stored in `Forest.split_type`.
 NUMBER, NUMBER_OR_ZERO_MISSING, CATEGORY = range(3)
 ZERO_WIDTH = 1.0000000180025095e-35  # LightGBM treats magnitudes up to this as zero
 
@@ -21,45 +21,45 @@ class Forest(Struct, frozen=True, eq=False):
     """Trees whose leaf values add up. Each array lists the first tree, then the second, and so on.
 
     Splits are stored in creation order. Every row starts in leaf 0. Split ``k`` tests the rows in
-    leaf ``parent[k]``, which is at most ``k``: each stays there, or moves to the new leaf ``k +
-    1``. So a tree has one more leaf than it has splits, and a cycle cannot be represented.
+    leaf ``parent_leaf[k]``, which is at most ``k``: each stays there, or moves to the new leaf
+    ``k + 1``. So a tree has one more leaf than it has splits, and a cycle cannot be represented.
 
     A number stays if it is at most the threshold. A category stays if its code is listed.
     """
 
     # One entry for each tree.
-    splits: Int32s  # the number of splits
+    split_counts: Int32s
 
     # One entry for each split.
-    parent: Int32s
+    parent_leaf: Int32s
     feature: Int32s
-    reading: Bytes  # the split type
+    split_type: Bytes
     threshold: Floats
     missing_stays: NDArray[np.bool_]
-    listed: Int32s  # the number of entries in `codes` that belong to this split
+    code_counts: Int32s  # the number of entries in `codes` that belong to this split
 
     codes: Int32s  # the category codes that stay, increasing within each split
 
     # One entry for each leaf.
-    value: Floats
+    leaf_value: Floats
     cover: NDArray[np.float32]  # the training rows that reached it
 
     @property
     def n_trees(self) -> int:
         """The number of trees."""
-        return len(self.splits)
+        return len(self.split_counts)
 
     def head(self, trees: int) -> Self:
         """Return the first trees."""
-        splits = int(self.splits[:trees].sum())
-        leaves, codes = splits + len(self.splits[:trees]), self.listed[:splits].sum()
-        ends = {"splits": trees, "codes": codes, "value": leaves, "cover": leaves}
+        splits = int(self.split_counts[:trees].sum())
+        leaves, codes = splits + len(self.split_counts[:trees]), self.code_counts[:splits].sum()
+        ends = {"split_counts": trees, "codes": codes, "leaf_value": leaves, "cover": leaves}
         fields = structs.asdict(self).items()
         return type(self)(**{name: array[: ends.get(name, splits)] for name, array in fields})
 
     def scaled(self, factor: float) -> Self:
         """Return the forest with every leaf value multiplied."""
-        return structs.replace(self, value=self.value * factor)
+        return structs.replace(self, leaf_value=self.leaf_value * factor)
 
     def renumbered(self, new_index_of_each_feature: ArrayLike) -> Self:
         """Return the forest for a matrix that has the features in other columns."""

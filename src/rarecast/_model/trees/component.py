@@ -45,9 +45,9 @@ class Trees(Component, frozen=True, eq=False):
         """Return the trees with every leaf value multiplied."""
         return type(self)(self.forest.scaled(factor))
 
-    def renumbered(self, places: Ints) -> Self:
-        """Return the trees for a matrix that has the features in other places."""
-        return type(self)(self.forest.renumbered(places))
+    def renumbered(self, new_index: Ints) -> Self:
+        """Return the trees for a matrix in which feature ``j`` is at ``new_index[j]``."""
+        return type(self)(self.forest.renumbered(new_index))
 
     def validate(self, n_features: int) -> None:
         """Check the length of every array, and the range of every index."""
@@ -68,24 +68,32 @@ class Trees(Component, frozen=True, eq=False):
 
 
 def _check_forest(forest: Forest, width: int) -> None:
-    count = int(forest.splits.sum(dtype=np.int64))
-    by_split = (forest.parent, forest.feature, forest.reading, forest.threshold)
+    count = int(forest.split_counts.sum(dtype=np.int64))
+    by_split = (forest.parent_leaf, forest.feature, forest.split_type, forest.threshold)
     require(
-        (forest.splits >= 0).all()
-        and (forest.listed >= 0).all()
-        and all(len(each) == count for each in (*by_split, forest.missing_stays, forest.listed))
-        and len(forest.value) == len(forest.cover) == count + forest.n_trees
-        and len(forest.codes) == forest.listed.sum(dtype=np.int64),
+        (forest.split_counts >= 0).all()
+        and (forest.code_counts >= 0).all()
+        and all(
+            len(each) == count for each in (*by_split, forest.missing_stays, forest.code_counts)
+        )
+        and len(forest.leaf_value) == len(forest.cover) == count + forest.n_trees
+        and len(forest.codes) == forest.code_counts.sum(dtype=np.int64),
         "a forest's arrays disagree in length",
     )
-    earlier = np.arange(count) - np.repeat(run_starts(forest.splits)[:-1], forest.splits)
-    require(is_within(forest.parent, 0, earlier + 1), "a split divides a leaf that does not exist")
+    earlier = np.arange(count) - np.repeat(
+        run_starts(forest.split_counts)[:-1], forest.split_counts
+    )
+    require(
+        is_within(forest.parent_leaf, 0, earlier + 1), "a split divides a leaf that does not exist"
+    )
     require(is_within(forest.feature, 0, width), "a split reads a feature that does not exist")
-    require(is_within(forest.reading, 0, CATEGORY + 1), "a split is of an unknown kind")
+    require(is_within(forest.split_type, 0, CATEGORY + 1), "a split is of an unknown kind")
     require(not np.isnan(forest.threshold).any(), "a threshold is not a number")
-    require(not forest.listed[forest.reading != CATEGORY].any(), "a number's split lists codes")
-    owner = np.repeat(np.arange(count), forest.listed)
+    require(
+        not forest.code_counts[forest.split_type != CATEGORY].any(), "a number's split lists codes"
+    )
+    owner = np.repeat(np.arange(count), forest.code_counts)
     in_order = (forest.codes[1:] > forest.codes[:-1]) | (owner[1:] != owner[:-1])
     require((forest.codes >= 0).all() and in_order.all(), "a split's codes are out of order")
-    require(is_bounded(forest.value), "a leaf's value is out of range")
+    require(is_bounded(forest.leaf_value), "a leaf's value is out of range")
     require(is_within(forest.cover, 0, np.inf), "a leaf's row count is out of range")

@@ -37,7 +37,7 @@ _NODE = np.dtype(
 Nodes = NDArray[np.void]
 Links = NDArray[np.uint32]
 
-MOST_CATEGORY_BITS = 2**31
+MAX_CATEGORY_BITS = 2**31
 _NO_CODE = 2**32 - 1
 
 
@@ -50,10 +50,10 @@ class _LinkedTrees(NamedTuple):
 
 def bitset_lengths(forest: Forest) -> Ints:
     """Return the length of each split's bitset: its largest category code plus one."""
-    bits = np.zeros(len(forest.listed), np.int64)
-    has_codes = forest.listed > 0
+    bits = np.zeros(len(forest.code_counts), np.int64)
+    has_codes = forest.code_counts > 0
     bits[has_codes] = (
-        forest.codes[run_starts(forest.listed)[1:][has_codes] - 1].astype(np.int64) + 1
+        forest.codes[run_starts(forest.code_counts)[1:][has_codes] - 1].astype(np.int64) + 1
     )
     return bits
 
@@ -62,22 +62,26 @@ class TraversalScorer:
     """A forest converted to linked nodes, for traversal."""
 
     def __init__(self, forest: Forest) -> None:
-        is_category = forest.reading == CATEGORY
-        nodes = np.zeros(len(forest.parent), _NODE)
+        is_category = forest.split_type == CATEGORY
+        nodes = np.zeros(len(forest.parent_leaf), _NODE)
         nodes["threshold"] = np.where(is_category, np.nan, forest.threshold)
         nodes["feature"] = forest.feature
-        nodes["zero_is_missing"] = forest.reading == NUMBER_OR_ZERO_MISSING
+        nodes["zero_is_missing"] = forest.split_type == NUMBER_OR_ZERO_MISSING
         nodes["missing_stays"] = forest.missing_stays & ~is_category
         nodes["bits"] = bits = bitset_lengths(forest)
         starts = run_starts(bits + 1)
         nodes["first_bit"] = starts[:-1]
-        byte, bit = np.divmod(np.repeat(starts[:-1], forest.listed) + forest.codes, 8)
+        byte, bit = np.divmod(np.repeat(starts[:-1], forest.code_counts) + forest.codes, 8)
         listed = np.zeros(starts[-1] // 8 + 1, np.uint8)
         np.bitwise_or.at(listed, byte, (1 << bit).astype(np.uint8))
         roots, means = _link(
-            run_starts(forest.splits), forest.parent, forest.value, forest.cover, nodes
+            run_starts(forest.split_counts),
+            forest.parent_leaf,
+            forest.leaf_value,
+            forest.cover,
+            nodes,
         )
-        self._trees = _LinkedTrees(roots, nodes, listed, np.concatenate([means, forest.value]))
+        self._trees = _LinkedTrees(roots, nodes, listed, np.concatenate([means, forest.leaf_value]))
         self.base = float(self._trees.expected[roots].sum())
 
     def add(self, columns: Floats, total: Floats) -> None:

@@ -57,7 +57,7 @@ class SplitTests(NamedTuple):
 
 def can_vectorize(forest: Forest) -> bool:
     """Say whether vectorised scoring is faster than traversal and within its memory limit."""
-    small_trees = forest.splits.max(initial=0) < _MAX_LEAVES
+    small_trees = forest.split_counts.max(initial=0) < _MAX_LEAVES
     return bool(small_trees) and _outcome_bytes(forest) <= _MAX_OUTCOME_BYTES
 
 
@@ -65,14 +65,14 @@ class VectorizedScorer:
     """A forest with each split reduced to a test on one byte."""
 
     def __init__(self, forest: Forest) -> None:
-        leaf_type = np.min_scalar_type(forest.splits.max(initial=0))
+        leaf_type = np.min_scalar_type(forest.split_counts.max(initial=0))
         # Trees are scored four at a time, so pad with trees that have one leaf of value 0.
         padding = -forest.n_trees % 4
         self._plan = (
             *_plan_binning(forest),
-            run_starts(np.pad(forest.splits, (0, padding))),
-            forest.parent.astype(leaf_type),
-            np.pad(forest.value, (0, padding)),
+            run_starts(np.pad(forest.split_counts, (0, padding))),
+            forest.parent_leaf.astype(leaf_type),
+            np.pad(forest.leaf_value, (0, padding)),
         )
 
     def add(self, columns: Floats, total: Floats) -> None:
@@ -83,17 +83,17 @@ class VectorizedScorer:
 def _outcome_bytes(forest: Forest) -> int:
     """Estimate the size of ``BinningPlan.outcomes``."""
     codes = min(len(forest.codes), int(forest.codes.max(initial=0)) + 1)
-    return int(np.count_nonzero(forest.listed)) * codes // 8
+    return int(np.count_nonzero(forest.code_counts)) * codes // 8
 
 
 def _plan_binning(forest: Forest) -> tuple[BinningPlan, SplitTests]:
     """Assign each split a byte column and a test on it."""
-    count = len(forest.parent)
+    count = len(forest.parent_leaf)
     tests = SplitTests(np.zeros(count, np.uint32), np.full(count, 255, "u1"), np.zeros(count, "u1"))
-    key = forest.feature.astype(np.int64) * 3 + forest.reading
+    key = forest.feature.astype(np.int64) * 3 + forest.split_type
     keys, sizes = np.unique(key, return_counts=True)
     order, bounds = np.argsort(key, kind="stable"), run_starts(sizes)
-    first_code = run_starts(forest.listed)
+    first_code = run_starts(forest.code_counts)
     starts, edges, outcomes = [(0, 0, 0)], [np.empty(0)], [np.empty(0, np.uint64)]
     for group in range(len(keys)):
         splits = order[bounds[group] : bounds[group + 1]]
@@ -119,7 +119,7 @@ def _plan_binning(forest: Forest) -> tuple[BinningPlan, SplitTests]:
 
 def _category_outcomes(forest: Forest, splits: Ints, first_code: Ints) -> tuple[Floats, Words]:
     """Return the codes that these splits list, and for each a bitset of the splits that move it."""
-    listed = forest.listed[splits]
+    listed = forest.code_counts[splits]
     owner = np.repeat(np.arange(len(splits)), listed)
     positions = np.arange(len(owner)) + (first_code[splits] - run_starts(listed)[:-1])[owner]
     distinct, rank = np.unique(forest.codes[positions], return_inverse=True)

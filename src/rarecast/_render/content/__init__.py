@@ -1,1 +1,1 @@
-"""What a report says, before it is set as text, Markdown or HTML."""
+"""What a report says, before it is formatted as text, Markdown or HTML."""

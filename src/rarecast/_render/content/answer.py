@@ -1,4 +1,4 @@
-"""The plain words that a report opens with, for one model or for several."""
+"""The plain-language summary that a report opens with, for one model or for several."""
 
 from rarecast._core.text import plural
 from rarecast._evaluation.estimates import deciding_metric
@@ -8,7 +8,7 @@ from rarecast._render.content.blocks import Answer, Figure, Point, Tone
 from rarecast._render.content.lookup import Lookup, Verdict, verdict_of
 from rarecast._render.content.questions import affirmed, classifier_points, cost_point
 
-_FEWEST_EVENTS_SHOWN = 1
+_MIN_EVENTS_SHOWN = 1
 _ROWS = {
     "given": "rows",
     "test": "test rows that training never saw",
@@ -65,7 +65,7 @@ def _subject(results: Lookup) -> str:
 def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:
     tp, fp, fn, _ = results.counts()
     total, base = sum(results.counts()), 1000
-    while 0 < (tp + fn) / total * base < _FEWEST_EVENTS_SHOWN:
+    while 0 < (tp + fn) / total * base < _MIN_EVENTS_SHOWN:
         base *= 10
     flagged, caught, false_alarms, missed, events = _rounded(
         *(n / total * base for n in (tp, fp, fn))
@@ -84,13 +84,15 @@ def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:
 
 
 def _rounded(tp: float, fp: float, fn: float) -> list[str]:
-    """Round so that the parts shown make the totals shown, and nothing that happens shows as 0."""
-    for places in range(0 if tp + fn >= 30 else 1, 6):
-        flagged, caught, events = (round(n, places) for n in (tp + fp, tp, tp + fn))
+    """Round so that the parts add up to the totals, and no positive count is shown as 0."""
+    for decimals in range(0 if tp + fn >= 30 else 1, 6):
+        flagged, caught, events = (round(n, decimals) for n in (tp + fp, tp, tp + fn))
         parts = caught, flagged - caught, events - caught
         if all(shown or not exact for shown, exact in zip(parts, (tp, fp, fn), strict=True)):
             break
-    return [f"{n:,.{places}f}".removesuffix("." + "0" * places) for n in (flagged, *parts, events)]
+    return [
+        f"{n:,.{decimals}f}".removesuffix("." + "0" * decimals) for n in (flagged, *parts, events)
+    ]
 
 
 def _regression(results: Lookup) -> tuple[str, list[Point]]:
@@ -133,7 +135,7 @@ def models_headline(results: Lookup) -> str:
 
 
 def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
-    """Answer the question that `compare` is asked."""
+    """Say whether under-sampling helps, from the results of `compare`."""
 
     def against_all_rows(question: str, metric: str, model: str) -> Point:
         verdict = results.verdict(metric, model)

@@ -1,4 +1,4 @@
-"""What a report says, before it is set as text, Markdown or HTML. No string here is markup."""
+"""The building blocks of a report: tables, figures and answers. No string here is markup."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ Row = Sequence[str | Figure]
 
 @dataclass(frozen=True)
 class ReportTable:
-    """A table whose first column names its rows. Columns of figures are set flush right."""
+    """A table whose first column names its rows. Columns of figures are right-aligned."""
 
     title: str
     header: Sequence[str]  # empty for a list of names and values

@@ -1,4 +1,4 @@
-"""Finding things in the evidence."""
+"""Access to the evidence by model and metric."""
 
 from functools import cached_property
 from typing import Literal
@@ -29,7 +29,7 @@ class Lookup:
 
     @cached_property
     def lead(self) -> str:
-        """The model that a reader would take away, which the summary therefore describes."""
+        """The model that the summary describes: the best one, or the default recipe."""
         if self.compares_recipes:
             return "default"
         if self.evidence.lead:
@@ -54,7 +54,7 @@ class Lookup:
         return [self.value(metric, model) or 0.0 for metric in ("tp", "fp", "fn", "tn")]
 
     def lead_findings(self) -> list[Finding]:
-        """Return the findings, less those that are about another model than the lead."""
+        """Return the findings, except those about a model other than the leading one."""
         return relevant_to(self.lead, self.evidence.findings)
 
     def has_finding(self, *codes: str) -> bool:

@@ -1,4 +1,4 @@
-"""Numbers as people read them: few digits, and a rare rate never rounded away to nothing."""
+"""Number formatting: few digits, and a small rate is never rounded to zero."""
 
 import math
 
@@ -9,7 +9,7 @@ _ROUNDING = 1e-12
 
 
 def number(value: float, digits: int = 3) -> str:
-    """Keep so many significant digits, and every digit before the point.
+    """Keep this many significant digits, and every digit before the point.
 
     >>> number(0.5), number(0.000123456), number(1234567.8), number(3e-9)
     ('0.500', '0.000123', '1,234,568', '3.00e-09')
@@ -58,7 +58,7 @@ def metric_value(metric: str, value: float | None) -> str:
     if metric in COUNTS:
         return count(value)
     if METRICS[metric].family != "regression" and abs(value) < _ROUNDING:
-        value = 0.0  # these have no unit, so this is what a subtraction left of zero
+        value = 0.0  # these have no unit, so such a value is rounding error
     if METRICS[metric].percent:
         return percent(value)
     if metric == "calibration_intercept":

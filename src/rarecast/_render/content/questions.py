@@ -1,4 +1,4 @@
-"""What a reader asks of a classifier before agreeing to use it."""
+"""The questions and answers about a classifier in a report's summary."""
 
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Point
@@ -6,7 +6,7 @@ from rarecast._render.content.lookup import Lookup
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE = 0.1
-_FEWEST_EVENTS = 10  # below this, only the exact interval of the event rate can be relied on
+_MIN_EVENTS = 10  # below this, only the exact interval of the event rate can be relied on
 _FLAWS = {
     "calibration-drift": "they do not match what happens here",
     "probabilities-too-high": "they are too high",
@@ -36,13 +36,13 @@ _LIMITS = {
 
 
 def classifier_points(results: Lookup) -> list[Point]:
-    """Answer each question that these results can."""
-    asked = (_threshold, _alerts, _promise, cost_point, _trust, _ranking)
+    """Answer each question that these results can answer."""
+    asked = (_threshold, _alerts, _promise, cost_point, _calibration, _ranking)
     return [point for ask in asked if (point := ask(results))]
 
 
 def affirmed(results: Lookup, question: str, detail: str, yes: str = "Yes") -> Point:
-    """Answer yes, unless the model has seen the rows that say so."""
+    """Answer yes, with a caution if the model was trained or tuned on these rows."""
     if results.has_finding("seen-rows"):
         doubt = "It seems so, but rows that the model has already seen flatter it"
         return Point(question, f"{doubt}. {detail}", "caution")
@@ -79,13 +79,13 @@ def _alerts(results: Lookup) -> Point:
         lack = "No case here is flagged." if precision is None else "There are no events here."
         return Point(question, lack, "caution")
     text = (
-        f"{results.shown('precision')} are real{_doubt(results, 'precision')}, and they catch "
-        f"{results.shown('recall')} of the events{_doubt(results, 'recall')}."
+        f"{results.shown('precision')} are real{_wide_interval(results, 'precision')}, and they "
+        f"catch {results.shown('recall')} of the events{_wide_interval(results, 'recall')}."
     )
     return Point(question, text, "plain" if recall else "caution")
 
 
-def _doubt(results: Lookup, metric: str) -> str:
+def _wide_interval(results: Lookup, metric: str) -> str:
     """Give a rate's interval where it is wide enough to change a decision."""
     found = results.estimate(metric)
     if found.lower is None or found.upper is None or found.upper - found.lower < _WIDE:
@@ -148,7 +148,7 @@ def cost_point(results: Lookup) -> Point | None:
     return Point("What do the errors cost?", text, "good" if is_good else "caution")
 
 
-def _trust(results: Lookup) -> Point:
+def _calibration(results: Lookup) -> Point:
     question = "Can the probabilities be trusted?"
     if results.value("mean_probability") is None:
         return Point(question, "These predictions are not probabilities.")
@@ -172,7 +172,7 @@ def _flaws(results: Lookup) -> list[str]:
         codes -= _UNTESTED_FLAWS
         rate, mean = results.estimate("event_rate"), results.value("mean_probability") or 0
         is_plausible = (rate.lower or 0) <= mean <= (rate.upper or 1)
-        if is_plausible and (results.evidence.events or 0) < _FEWEST_EVENTS:
+        if is_plausible and (results.evidence.events or 0) < _MIN_EVENTS:
             codes &= {"certain-and-wrong"}
     return [flaw for code, flaw in _FLAWS.items() if code in codes]
 
@@ -188,7 +188,7 @@ def _ranking(results: Lookup) -> Point | None:
         return None
     question = "Does it tell events from the rest?"
     is_clear = auc.lower is not None and auc.lower > 0.5
-    doubt = "" if is_clear else _doubt(results, "roc_auc")
+    doubt = "" if is_clear else _wide_interval(results, "roc_auc")
     wins = f"outscores a non-event {auc.estimate:.0%} of the time{doubt}; guessing gives 50%."
     if auc.upper is not None and auc.upper < 0.5:
         verdict = "It ranks them backwards"

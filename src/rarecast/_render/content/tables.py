@@ -7,7 +7,7 @@ from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.provenance import origin_of
 
-MOST_SEGMENTS = 50
+MAX_SEGMENTS = 50
 
 _FAMILIES: dict[Family, str] = {
     "threshold": "At the threshold",
@@ -90,7 +90,7 @@ def cost_table(results: Lookup) -> ReportTable:
 
 
 def difference_table(results: Lookup) -> ReportTable:
-    """Return each model's metrics less the baseline's."""
+    """Return each model's metrics minus the baseline's."""
     comparisons = results.evidence.comparisons
     metrics = [m for m in _MAIN[results.evidence.task] if m not in _LEVELS]
 
@@ -120,7 +120,7 @@ def segment_table(results: Lookup) -> ReportTable:
     evidence, several = results.evidence, len(results.models) > 1
     metrics = _BY_SEGMENT[evidence.task]
     by_size = sorted(evidence.segments, key=lambda segment: -segment.rows)
-    largest = {segment.segment for segment in by_size[:MOST_SEGMENTS]}
+    largest = {segment.segment for segment in by_size[:MAX_SEGMENTS]}
     rows: list[Row] = []
     for segment in evidence.segments:
         if segment.segment not in largest:
@@ -131,13 +131,13 @@ def segment_table(results: Lookup) -> ReportTable:
             name = f"{segment.segment}: {model}" if several else segment.segment
             rows.append([name, *sizes, *(_figure(estimates.get((model, m))) for m in metrics)])
     counted = ["Rows"] if evidence.events is None else ["Rows", "Events"]
-    note = f"The largest {MOST_SEGMENTS} of {len(by_size):,} segments. The JSON report has all."
+    note = f"The largest {MAX_SEGMENTS} of {len(by_size):,} segments. The JSON report has all."
     column = evidence.segment_column
     return ReportTable(
         f'Segments by "{column}"' if column else "Segments",
         [column or "Segment", *counted, *(METRICS[metric].title for metric in metrics)],
         rows,
-        note if len(by_size) > MOST_SEGMENTS else "",
+        note if len(by_size) > MAX_SEGMENTS else "",
     )
 
 
