@@ -23,6 +23,7 @@ from rarecast._training.bagging import fit_bags
 from rarecast._training.config import TrainConfig
 from rarecast._training.fitting import calibrate_and_choose_threshold, fit
 from rarecast._training.fold_data import FoldData
+from rarecast._training.out_of_fold import QuantileMap
 from rarecast._training.pilot import base_spec, fit_pilot
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler
 from tests.synthetic import claims, estimate
@@ -168,17 +169,46 @@ class Guessing(Learner):
         return SingleStepFit(BagModel(train.base_log_odds(), (AdditiveTerms((line,)),)))
 
 
-def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():
-    dropped_early = 0
-    for seed in range(6):
-        guessing = Guessing([])
-        fitted = fit(
-            prepared(claims(15_000, seed)[0]), TrainConfig([guessing, LogisticLearner()], F1)
-        )
-        assert fitted.weights["guessing"] < 0.04  # chance can lend it a sliver
-        assert fitted.weights["logistic regression"] == pytest.approx(1, abs=0.06)
-        dropped_early += len(guessing.fits) == 2 and not fitted.weights["guessing"]
-    assert dropped_early >= 4
+def blend_with_guessing(rows, seed):
+    guessing, table = Guessing([]), claims(rows, seed, intercept=-2.5)[0]
+    return fit(
+        prepared(table), TrainConfig([guessing, LogisticLearner()], F1)
+    ).weights, guessing.fits
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_learner_that_predicts_noise_is_dropped_from_the_blend(seed):
+    weights, fits = blend_with_guessing(60_000, seed)
+    assert (weights["guessing"], len(fits)) == (0, 2)  # after the trial folds
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_too_few_events_to_drop_it_noise_gets_almost_no_weight(seed):
+    weights, fits = blend_with_guessing(4000, seed)
+    assert len(fits) == 5
+    assert weights == pytest.approx({"guessing": 0, "logistic regression": 1}, abs=0.08)
+
+
+def test_a_bag_that_ties_most_rows_is_spread_over_the_ensembles_scores():
+    inputs = np.random.default_rng(0).normal(size=(20_000, 2))
+    single, final = (inputs[:, 0] > 1.5) * 1.0, inputs[:, 1]
+    mapped = QuantileMap.of(single, final)(single, inputs)
+    shares = [0.01, 0.3, 0.9, 0.99]
+    np.testing.assert_allclose(np.quantile(mapped, shares), np.quantile(final, shares), atol=0.08)
+    assert mapped[single == 1].min() >= mapped[single == 0].max()
+
+
+@pytest.mark.parametrize("learner", ["logistic", "lightgbm"])
+def test_weights_reach_the_fit_and_not_only_the_calibration(learner):
+    table, (fresh, truth) = claims(30_000)[0], claims(5000, seed=1)
+    thinned = ~pl.col("y") & (pl.col("noise") > 0)  # unweighted, this column would seem to matter
+    table = table.filter(~thinned | (pl.int_range(30_000) % 8 == 0))
+    table = table.with_columns(w=pl.when(thinned).then(8.0).otherwise(1.0))
+    probability = rarecast.train(table, "y", learner=learner, sample_weight="w").predict_proba(
+        fresh
+    )
+    high = fresh["noise"].to_numpy() > 0
+    assert probability[high, 1].mean() == pytest.approx(truth[high].mean(), rel=0.15)
 
 
 @pytest.mark.parametrize("calibration", ["auto", "sigmoid", "beta", "isotonic"])
