@@ -9,7 +9,7 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import about_model
 from rarecast._core.label import Classes
-from rarecast._evaluation.condensing import condense
+from rarecast._evaluation.curves import condense
 from rarecast._evaluation.estimates import IntervalSettings, compare_best, estimate_all
 from rarecast._evaluation.findings import classifier_findings, sample_findings
 from rarecast._evaluation.intervals.classification import ClassificationEstimator
