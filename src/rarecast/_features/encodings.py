@@ -31,7 +31,7 @@ class EncodingRows:
 class Encoding:
     """A level's event rate, its row count, or a number minus its median within the level."""
 
-    kind: Literal["target", "count", "group_residual"]
+    method: Literal["target", "count", "group_residual"]
     category: int
     levels: int
     number: int | None = None
@@ -40,7 +40,7 @@ class Encoding:
         """Return what this feature means, given the features that all bags share."""
         if self.number is not None:
             return Derived("deviation", (self.category, self.number)).describe(earlier)
-        formula = "size of each {}" if self.kind == "count" else "event rate of each {}"
+        formula = "size of each {}" if self.method == "count" else "event rate of each {}"
         return Feature.of(formula, [earlier[self.category]], [0])
 
     def fit(self, rows: EncodingRows) -> tuple[Derived, Floats]:
@@ -85,7 +85,7 @@ class Encoding:
         return self._from_counts(events, sizes, *totals)
 
     def _from_counts(self, events: Floats, sizes: Floats, *by_level: Floats) -> Floats:
-        if self.kind == "count":
+        if self.method == "count":
             return np.log1p(sizes)
         return _log_relative_risks(events, sizes, *by_level)
 

@@ -91,4 +91,8 @@ class Learner(ABC):
 
     @abstractmethod
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> Fit:
-        """Fit until the validation rows stop improving, or for a number of steps."""
+        """Fit to the training rows.
+
+        `until` is either validation rows, and the fit stops when their loss stops falling, or a
+        number of steps. A learner without steps ignores it, and returns a `SingleStepFit`.
+        """

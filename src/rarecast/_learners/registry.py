@@ -1,6 +1,6 @@
 """The learners behind each value of ``learner``."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rarecast._core.errors import UsageError, check_choice
@@ -9,8 +9,6 @@ from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._learners.lightgbm.parameters import boosting_parameters, logistic_strength
 from rarecast._learners.linear.learners import GamLearner, LogisticLearner
 from rarecast._learners.sklearn import SklearnLearner
-
-LEARNERS = ("auto", "lightgbm", "logistic")
 
 # Each is good where another is weak: at interactions, at weak signal, at smooth boundaries.
 _TREES: dict[str, dict[str, Any]] = {
@@ -25,6 +23,30 @@ _TREES: dict[str, dict[str, Any]] = {
 }
 
 
+def _blend(parameters: Mapping[str, Any]) -> list[Learner]:
+    given = boosting_parameters(parameters)
+    return [
+        *(LightGbmLearner(name, {**own, **given}) for name, own in _TREES.items()),
+        GamLearner(),
+    ]
+
+
+def _lightgbm(parameters: Mapping[str, Any]) -> list[Learner]:
+    return [LightGbmLearner("LightGBM", {"num_leaves": 15, **boosting_parameters(parameters)})]
+
+
+def _logistic(parameters: Mapping[str, Any]) -> list[Learner]:
+    return [LogisticLearner(logistic_strength(parameters))]
+
+
+# Each function takes `learner_params`, and refuses those that its learners do not know.
+LEARNERS: dict[str, Callable[[Mapping[str, Any]], list[Learner]]] = {
+    "auto": _blend,
+    "lightgbm": _lightgbm,
+    "logistic": _logistic,
+}
+
+
 def learners_for(learner: object, parameters: Mapping[str, Any] | None) -> list[Learner]:
     """Return the candidates for a blend, or the one learner asked for."""
     parameters = {} if parameters is None else parameters
@@ -35,12 +57,4 @@ def learners_for(learner: object, parameters: Mapping[str, Any] | None) -> list[
 
         return [SklearnLearner(type(learner).__name__, clone(learner).set_params(**parameters))]
     check_choice("learner", learner, LEARNERS)
-    if learner == "logistic":
-        return [LogisticLearner(logistic_strength(parameters))]
-    given = boosting_parameters(parameters)
-    if learner == "lightgbm":
-        return [LightGbmLearner("LightGBM", {"num_leaves": 15, **given})]
-    return [
-        *(LightGbmLearner(name, {**own, **given}) for name, own in _TREES.items()),
-        GamLearner(),
-    ]
+    return LEARNERS[str(learner)](parameters)

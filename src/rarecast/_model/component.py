@@ -20,7 +20,7 @@ class Component(Struct, frozen=True, eq=False, dict=True):
     a component. It may cache what it prepares for scoring, and it pickles without that cache.
     """
 
-    can_credit: ClassVar[bool] = True
+    can_credit: ClassVar[bool] = True  # it implements `credit`, which reasons need
     is_plain_data: ClassVar[bool] = True  # so that a model file can hold it
 
     @abstractmethod

@@ -17,7 +17,7 @@ from rarecast._storage.conversion import from_stored, to_stored
 
 C = TypeVar("C", bound=type)
 
-_PLACE = "the pickle"
+_NAME_IN_ERRORS = "the pickle"
 _CLASSIFIER_FIELDS = ("encoder", "classifier", "places", "slope")
 
 
@@ -33,14 +33,16 @@ def model_state(artifact: Artifact) -> dict[str, Any]:
     """Return the file's bytes, and each bag model's scikit-learn classifiers, if any."""
     model, classifiers = _without_classifiers(artifact.model)
     return {
-        "file": to_bytes(structs.replace(artifact, model=model), _PLACE),
+        "file": to_bytes(structs.replace(artifact, model=model), _NAME_IN_ERRORS),
         "sklearn": classifiers,
     }
 
 
 def model_from_state(state: dict[str, Any]) -> Artifact:
     """Return the model that `model_state` was given."""
-    return _with_classifiers(read_model(io.BytesIO(state["file"]), _PLACE), state["sklearn"])
+    return _with_classifiers(
+        read_model(io.BytesIO(state["file"]), _NAME_IN_ERRORS), state["sklearn"]
+    )
 
 
 def from_first_release(stored: format_1.Trained) -> Artifact:

@@ -68,7 +68,9 @@ def base_spec(data: PreparedData, max_levels: int) -> FeatureSpec:
     return FeatureSpec(
         levels,
         tuple(calendar_features(data.schema, matrix)),
-        tuple(Encoding(kind, *each) for each in high_cardinality for kind in ("target", "count")),
+        tuple(
+            Encoding(method, *each) for each in high_cardinality for method in ("target", "count")
+        ),
         (
             *dict(high_cardinality),
             *uninformative_dates(data.schema, matrix, targets.event, targets.group),

@@ -10,7 +10,8 @@ To add a file format:
 3. If it takes ``encoding``, ``separator``, ``sheet`` or ``header``, list them in ``file_options``,
    and name the format in ``_APPLIES_TO`` in ``../ignored.py``.
 4. To write the format too, add it to ``_FORMATS`` and ``write_table`` in ``../writing.py``.
-5. Add it to ``FORMATS`` in tests/tables/test_formats.py, and to docs/input.md.
+5. Add it to ``FORMATS`` in tests/tables/test_formats.py, and name it where the others are named:
+   docs/input.md, and the docstrings in ``_cli/train.py`` and ``_api/tables.py``.
 """
 
 from abc import ABC, abstractmethod

@@ -12,9 +12,13 @@ To add a column kind:
    this kind in ``kind_of``.
 5. ``cells.py``: convert a single value, with the same result, in ``read_cell``.
 6. ``_features/inputs.py``: turn the converted values into floats for the model.
+7. ``_tables/whole.py``: choose the type that ``read_table`` returns. List the kind in the help of
+   ``--types``.
 
-Steps 2 and 3 are needed only if the kind is to be detected. Then search the package for ``.kind``:
-profiling, drift, the scoring fast path and ``inspect`` treat every kind but "category" as numeric.
+Steps 2 and 3 are needed only if the kind is to be detected. Steps 5 and 6 end in a branch for dates
+and times, which a kind without its own would reach. Then search the package for ``.kind``:
+profiling and drift treat every kind but "category" as numeric, while derived features and the
+scoring fast path use only "number".
 """
 
 import re
