@@ -106,3 +106,9 @@ def test_no_module_has_taken_an_old_name():
 def test_an_old_models_page_says_that_retuning_will_count_other_rows(tmp_path):
     rarecast.load(HERE / "blend.rarecast").report.save(tmp_path / "page.html")
     assert "kept no test scores" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_an_old_report_of_two_models_still_says_that_the_lead_is_clear():
+    report = unpickled("report.pickle")
+    assert '"sharp" has the best average precision, 0.808.' in str(report)
+    assert 'Its lead over "noisy" is clear.' in str(report)

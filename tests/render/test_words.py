@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 import rarecast
 from rarecast._core.finding import Finding
+from rarecast._evaluation.estimates import lead_among
 from rarecast._render.content import numbers
 from rarecast._render.content.answer import answer
 from rarecast._render.content.lookup import Lookup
@@ -177,6 +178,19 @@ def test_the_best_regression_is_tested_against_the_runner_up_in_any_order():
     alone = rarecast.evaluate_regression(actual, {name: models[name] for name in ("next", "best")})
     assert lead.difference == pytest.approx(-0.01)
     assert lead in alone._evidence.comparisons
+
+
+@pytest.mark.parametrize("first", ["best", "next", "poor"])
+def test_a_lead_is_recovered_from_the_comparisons_only_if_they_tested_it(first):
+    actual, *errors = np.random.default_rng(1).normal(size=(4, 200))
+    sizes = {"best": 1, "next": 2, "poor": 5}
+    models = {name: actual + sizes[name] * each for name, each in zip(sizes, errors, strict=True)}
+    found = rarecast.evaluate_regression(actual, {first: models[first], **models})._evidence
+    recovered = lead_among(found.estimates, found.comparisons)
+    if first == "poor":
+        assert recovered is None
+    else:
+        assert structs.astuple(recovered) == pytest.approx(structs.astuple(found.lead))
 
 
 def test_ties_do_not_let_the_order_decide():

@@ -115,15 +115,9 @@ def compare_best(
     Of tied runners-up, the one with the highest p-value is taken. Names break any remaining tie.
     """
     metric = deciding_metric(estimates)
-    sign = -1 if METRICS[metric].direction == "higher" else 1
-    ranked = sorted(
-        (sign * e.estimate, e.model)
-        for e in estimates
-        if e.metric == metric and e.estimate is not None
-    )
-    if len(ranked) < 2:
+    best, runners_up = _best_and_runners_up(estimates, metric)
+    if not runners_up:
         return None
-    (_, best), *others = ranked
     result = estimators[best].estimate(metric)
 
     def against(model: str) -> Comparison:
@@ -131,8 +125,46 @@ def compare_best(
         found = _difference(result, estimators[best], other.estimate(metric), other, level, paired)
         return Comparison(best, model, metric, *found)
 
-    comparisons = (against(model) for value, model in others if value == others[0][0])
+    return _least_clear(map(against, runners_up))
+
+
+def lead_among(
+    estimates: Sequence[Estimate], comparisons: Sequence[Comparison]
+) -> Comparison | None:
+    """Return what `compare_best` would, if the comparisons with the baseline include it."""
+    metric = deciding_metric(estimates)
+    best, runners_up = _best_and_runners_up(estimates, metric)
+    tested = {
+        each.baseline: each
+        for given in comparisons
+        for each in (given, _reversed(given))
+        if (each.model, each.metric) == (best, metric)
+    }
+    if not runners_up or set(runners_up) - set(tested):
+        return None
+    return _least_clear(tested[model] for model in runners_up)
+
+
+def _best_and_runners_up(estimates: Sequence[Estimate], metric: str) -> tuple[str, list[str]]:
+    sign = -1 if METRICS[metric].direction == "higher" else 1
+    ranked = sorted(
+        (sign * e.estimate, e.model)
+        for e in estimates
+        if e.metric == metric and e.estimate is not None
+    )
+    if len(ranked) < 2:
+        return "", []
+    (_, best), *others = ranked
+    return best, [model for value, model in others if value == others[0][0]]
+
+
+def _least_clear(comparisons: Iterable[Comparison]) -> Comparison:
     return max(comparisons, key=lambda c: 1.0 if c.p_value is None else c.p_value)
+
+
+def _reversed(c: Comparison) -> Comparison:
+    difference, lower, upper = (x if x is None else -x for x in (c.difference, c.upper, c.lower))
+    return Comparison(c.baseline, c.model, c.metric, difference, lower, upper, c.p_value)
 
 
 def _difference(

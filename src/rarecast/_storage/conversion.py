@@ -14,6 +14,7 @@ from rarecast._core.label import Classes
 from rarecast._drift.bins import Bins
 from rarecast._drift.reference import DriftReference, ScoreSummary
 from rarecast._drift.statistics import Histograms
+from rarecast._evaluation.estimates import lead_among
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import (
     Comparison,
@@ -116,7 +117,7 @@ def from_stored(value: Any) -> Any:
         return _each(from_stored, value)
     if isinstance(value, format_1.Trained):
         return _artifact(value)
-    return _loaded(_with_provenance(value) if isinstance(value, format_1.Evidence) else value)
+    return _evidence(value) if isinstance(value, format_1.Evidence) else _loaded(value)
 
 
 def _loaded(stored: Struct) -> Any:
@@ -161,11 +162,12 @@ def _bag_model(bag: format_1.Bag) -> BagModel:
     return BagModel(bag.intercept, (*trees, *terms))
 
 
-def _with_provenance(evidence: format_1.Evidence) -> format_1.Evidence:
-    """Build the provenance from the text of ``origin``, which is all the first release stored."""
-    origin = evidence.origin
+def _evidence(stored: format_1.Evidence) -> Evidence:
+    """Load evidence. The first release stored no lead, and provenance only as ``origin``."""
+    origin = stored.origin
     provenance = format_1.Provenance(origin.get("data"), origin.get("target"), text=origin)
-    return structs.replace(evidence, provenance=evidence.provenance or provenance)
+    found: Evidence = _loaded(structs.replace(stored, provenance=stored.provenance or provenance))
+    return structs.replace(found, lead=found.lead or lead_among(found.estimates, found.comparisons))
 
 
 def _artifact(stored: format_1.Trained) -> Artifact:

@@ -128,7 +128,7 @@ def models_headline(results: Lookup) -> str:
     if len(results.best(metric)) != 1:
         return f"No one model is ahead on {title}."
     ahead = f'"{results.lead}" has the best {title}, {results.shown(metric)}.'
-    if lead is None:  # a report pickled by an earlier release
+    if lead is None:  # the first release compared each model only with the first
         return ahead
     verdict = "is clear" if verdict_of(lead) == "better" else "may be chance"
     return f'{ahead} Its lead over "{lead.baseline}" {verdict}.'
