@@ -10,8 +10,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from rarecast import DataError, choose_threshold, evaluate, evaluate_regression
+from rarecast import DataError, Report, choose_threshold, evaluate, evaluate_regression
 from rarecast._core.errors import UsageError
+from rarecast._tables.table import open_table
 from rarecast._workflows.evaluate import evaluate_columns
 from tests.evaluation.helpers import calibrated, findings, values
 
@@ -153,38 +154,40 @@ def table(tmp_path):
     return tmp_path / "t.csv"
 
 
+def columns_report(path, target, **keywords):
+    return Report(evaluate_columns(open_table(path), target, **keywords))
+
+
 def test_columns_give_what_arrays_do(table):
     names = {"sample_weight": "amount", "groups": "customer", "by": "shop"}
-    report = evaluate_columns(table, "Label", probability=["p"], prediction=["said"], **names)
+    report = columns_report(table, "Label", probability=["p"], prediction=["said"], **names)
     frame = pl.read_csv(table)
     arrays = {keyword: frame[name] for keyword, name in names.items()}
     expected = evaluate(LABELS, {"p": P, "said": frame["said"]}, **arrays)
     assert report.metrics["upper"].to_list() == pytest.approx(expected.metrics["upper"].to_list())
     assert [segment.segment for segment in report._evidence.segments] == ["0", "1"]
-    regression = evaluate_columns(table, "loss", prediction=["amount"], regression=True)
+    regression = columns_report(table, "loss", prediction=["amount"], regression=True)
     assert values(regression, "bias") == pytest.approx([np.mean(AMOUNT * (1 - Y))])
 
 
 def test_a_keep_rate_is_corrected_for(table):
-    report = evaluate_columns(table, "label", probability=["biased"], negative_keep_rate=0.1)
+    report = columns_report(table, "label", probability=["biased"], negative_keep_rate=0.1)
     assert values(report, "mean_probability") == pytest.approx([P.mean()])
 
 
 def test_a_cost_column_decides_row_by_row(table):
-    report = evaluate_columns(
-        table, "label", probability=["p"], threshold="cost_fp=5,cost_fn=amount"
-    )
+    report = columns_report(table, "label", probability=["p"], threshold="cost_fp=5,cost_fn=amount")
     flagged = P * AMOUNT >= (1 - P) * 5
     assert totals(report) == costs_by_hand(flagged, AMOUNT)
     assert values(report, "flag_rate") == pytest.approx([flagged.mean()])
     with pytest.raises(DataError, match="after the outcome"):
-        evaluate_columns(table, "label", probability=["p"], threshold="cost_fp=5,cost_fn=loss")
+        columns_report(table, "label", probability=["p"], threshold="cost_fp=5,cost_fn=loss")
 
 
 def test_a_bad_cell_is_named_by_its_line(tmp_path):
     (tmp_path / "t.csv").write_text("y,p\n0,0.1\n1,0.9\n0,\n")
     with pytest.raises(DataError, match=r't.csv, line 4, column "p": found'):
-        evaluate_columns(tmp_path / "t.csv", "y", probability=["p"])
+        columns_report(tmp_path / "t.csv", "y", probability=["p"])
 
 
 def test_the_evidence_in_a_model_file_needs_no_heavy_import():
