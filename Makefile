@@ -8,7 +8,8 @@ demo: $(VENV)/.runtime
 	$(BIN)/rarecast demo
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

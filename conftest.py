@@ -1,5 +1,6 @@
 """Set-up shared by the tests and the examples in docstrings."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -16,8 +17,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Idle threads must not spin, as the other test process needs the core.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 _SHARED = os.environ.get("RARECAST_DATA") and Path(os.environ["RARECAST_DATA"]).resolve()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that garbage collection does not keep scanning the imported libraries
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,8 @@ def test_a_round_holds_every_pair_of_options():
     assert len(met) == (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2
 
 
-def test_one_round_passes_every_check_and_faulty_results_would_not():
+def test_one_round_passes_every_check_and_faulty_results_would_not(monkeypatch):
+    monkeypatch.setattr(sweep, "FRESH_ROWS", 10_000)
     results = sweep.sweep(rounds=1, rows=2000, seed=7)
     assert [title for title, *_, passed in sweep.checks(results) if not passed] == []
     faults = {"covered": False, "floor_missed": True, "alike": False}

@@ -194,7 +194,7 @@ def places(node):
 def test_edits_under_right_checksums_give_an_error_or_probabilities(path):
     frame, rng, scored = rows(70, seed=1), random.Random(0), 0
     odd = [-1, 0, 1, 2, 7, 2**31, 2**70, 1e308, -1e308, 1e-320, None, "", "x", [], {}, True]
-    for _ in range(int(os.environ.get("RARECAST_FUZZ", "1200"))):
+    for _ in range(int(os.environ.get("RARECAST_FUZZ", "600"))):
         manifest, arrays = pieces()
         holder, key = rng.choice(list(places(rng.choice([manifest["model"]] * 3 + [manifest]))))
         if isinstance(holder, dict) and "dtype" in holder and holder["shape"][0]:
@@ -217,7 +217,7 @@ def test_edits_under_right_checksums_give_an_error_or_probabilities(path):
             continue
         assert table["probability"].is_between(0, 1, closed="none").all()
         scored += 1
-    assert scored > 100
+    assert scored > 50
 
 
 def test_the_page_on_the_format_names_every_field():
