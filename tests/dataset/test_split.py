@@ -59,7 +59,7 @@ def test_nothing_later_teaches_or_validates(seed, distinct):
     assert (fold_ids == TEST).mean() == pytest.approx(0.2, abs=0.06)
     assert len(split.validated) >= 4
     for fold in split.validated:
-        assert time[split.train_mask(fold_ids, fold)].max() < time[fold_ids == fold].min()
+        assert time[split.train_mask(table, fold_ids, fold)].max() < time[fold_ids == fold].min()
 
 
 def test_one_time_for_all_leaves_nothing_to_test_on():
@@ -77,7 +77,7 @@ def test_by_groups_and_time_unseen_rows_are_later_and_from_other_groups(seed, li
     split = plan_group_time_split(source, table, plan_split(table, 1, 5, 0.2, seed), 0.2)
     fold_ids = split.fold_ids(table)
     for fold, unseen in [(None, fold_ids == TEST), *((k, fold_ids == k) for k in split.validated)]:
-        seen = split.train_mask(fold_ids, fold)
+        seen = split.train_mask(table, fold_ids, fold)
         assert time[seen].max() < time[unseen].min()
         assert not set(group[seen]) & set(group[unseen])
-    assert split.train_mask(fold_ids, None).mean() > (0.75 if lifetime == 30 else 0.55)
+    assert split.train_mask(table, fold_ids, None).mean() > (0.75 if lifetime == 30 else 0.55)

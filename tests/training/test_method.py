@@ -10,7 +10,8 @@ from scipy.special import expit, logit
 import rarecast
 from rarecast._core.runner import Threads, silent
 from rarecast._dataset import profile
-from rarecast._dataset.prepare import DataConfig, prepare
+from rarecast._dataset.config import DataConfig
+from rarecast._dataset.prepare import prepare
 from rarecast._learners.base import Learner, SingleStepFit
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._learners.linear.learners import LogisticLearner

@@ -20,7 +20,7 @@ from rarecast._api.train import fit_model, train_config
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError
 from rarecast._core.label import choose_classes
-from rarecast._dataset.prepare import DataConfig
+from rarecast._dataset.config import DataConfig
 from rarecast._storage.pickles import pickled_by_public_name
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table

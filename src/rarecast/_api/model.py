@@ -22,7 +22,8 @@ from rarecast._storage.pickles import (
     model_state,
     pickled_by_public_name,
 )
-from rarecast._workflows.predict import as_table, flags, probabilities, score_file, score_table
+from rarecast._workflows.predict import flags, probabilities, score_file, score_table
+from rarecast._workflows.scoring_input import as_tables
 
 if TYPE_CHECKING:
     from rarecast._api.report import Report
@@ -40,6 +41,10 @@ class Model:
     Columns are found by name and others are ignored. Unseen categories, unreadable cells and values
     that are missing for the first time are scored as unknown, and counted in a `DataWarning`.
     Every ``n_jobs`` is a number of threads, or None for all cores; it never changes a result.
+
+    A model that was trained with ``entities`` needs ``history``: their earlier rows, in any form
+    that ``data`` takes, with labels where they are known. Rows of ``data`` are history for its
+    later rows too, and a row that is in both counts once.
 
     Examples
     --------
@@ -83,7 +88,7 @@ class Model:
     @property
     def features(self) -> list[str]:
         """The columns that the model reads, in the order that an array must have."""
-        return [column.name for column in self._model.schema.columns]
+        return [column.name for column in self._model.columns]
 
     @property
     def report(self) -> "Report":
@@ -97,17 +102,21 @@ class Model:
             )
         return Report(self._artifact.evidence)
 
-    def predict_proba(self, data: object, *, n_jobs: int | None = None) -> Floats:
+    def predict_proba(
+        self, data: object, *, history: object = None, n_jobs: int | None = None
+    ) -> Floats:
         """Return two columns: the probability of no event, and of the event."""
-        probability, findings = probabilities(self._model, data, n_jobs)
+        probability, findings = probabilities(self._model, data, history, n_jobs)
         warn_of(findings)
         both = np.empty((len(probability), 2))
         both[:, 0], both[:, 1] = 1 - probability, probability
         return both
 
-    def predict(self, data: object, *, n_jobs: int | None = None) -> NDArray[Any]:
+    def predict(
+        self, data: object, *, history: object = None, n_jobs: int | None = None
+    ) -> NDArray[Any]:
         """Return each row's label: the event's where the row is flagged."""
-        flagged, findings = flags(self._model, data, n_jobs)
+        flagged, findings = flags(self._model, data, history, n_jobs)
         warn_of(findings)
         return np.array(self.classes).take(flagged)
 
@@ -115,6 +124,7 @@ class Model:
         self,
         data: object,
         *,
+        history: object = None,
         keep: str | Sequence[str] = (),
         top: int | None = None,
         reasons: int = 0,
@@ -126,6 +136,8 @@ class Model:
         ----------
         data : path, frame, records or array
             The rows.
+        history : path, frame, records or array, optional
+            Their entities' earlier rows.
         keep : column names
             Columns to copy to the output, such as an identifier.
         top : int, optional
@@ -142,7 +154,7 @@ class Model:
             The kept columns, ``probability`` and ``prediction``; then ``reason_1`` (a column's
             name), ``reason_1_value``, ``reason_1_effect`` (on the log-odds), and so on.
         """
-        frame, findings = score_table(self._model, data, keep, top, reasons, n_jobs)
+        frame, findings = score_table(self._model, data, history, keep, top, reasons, n_jobs)
         warn_of(findings)
         return frame
 
@@ -151,6 +163,7 @@ class Model:
         data: object,
         out: str | os.PathLike[str],
         *,
+        history: object = None,
         keep: str | Sequence[str] = (),
         top: int | None = None,
         reasons: int = 0,
@@ -167,6 +180,7 @@ class Model:
             self._model,
             data,
             out,
+            history=history,
             keep=keep,
             top=top,
             reasons=reasons,
@@ -175,16 +189,24 @@ class Model:
         )
         warn_of(findings)
 
-    def evaluate(self, data: object, *, target: str | None = None) -> "Report":
+    def evaluate(
+        self, data: object, *, history: object = None, target: str | None = None
+    ) -> "Report":
         """Evaluate on labelled rows, and say whether the calibration and promise still hold.
 
         ``target`` names the labels' column, where it is not the one that the model was trained on.
+        Rows that are younger than the model's ``label_delay`` are not judged.
         """
         from rarecast._api.report import Report
         from rarecast._workflows.evaluate import evaluate_model
 
-        table, threads = as_table(self._model, data), Threads(thread_count(None))
-        evidence, read_findings = evaluate_model(self._artifact, table, threads, target=target)
+        (table, earlier), threads = (
+            as_tables(self._model, data, history),
+            Threads(thread_count(None)),
+        )
+        evidence, read_findings = evaluate_model(
+            self._artifact, table, threads, history=earlier, target=target
+        )
         warn_of(read_findings)
         return Report(evidence)
 
@@ -192,6 +214,7 @@ class Model:
         self,
         data: object = None,
         *,
+        history: object = None,
         threshold: str | float | None = None,
         calibration: str | None = None,
         prevalence: float | None = None,
@@ -204,6 +227,8 @@ class Model:
         data : path or frame, optional
             Labelled rows that the model was not trained on; the calibration is fitted to them.
             Without them, the held-out scores that the model keeps are used.
+        history : path or frame, optional
+            The earlier rows of their entities.
         threshold : str or float, optional
             A threshold rule; by default the model's own is applied again.
         calibration : {"auto", "sigmoid", "beta", "isotonic", "none"}, optional
@@ -215,10 +240,12 @@ class Model:
         """
         from rarecast._workflows.retune import retune
 
+        table, earlier = as_tables(self._model, [] if data is None else data, history)
         artifact, findings = retune(
             self._artifact,
-            None if data is None else as_table(self._model, data),
+            None if data is None else table,
             Threads(thread_count(None)),
+            history=earlier,
             target=target,
             threshold=threshold,
             calibration=calibration,

@@ -1,6 +1,7 @@
 """Training a model, and comparing the recipes for one."""
 
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Any, Literal
 
 from rarecast._api.model import Model
@@ -8,7 +9,7 @@ from rarecast._api.report import Report
 from rarecast._cluster import runner_for
 from rarecast._core.errors import check_choice
 from rarecast._core.finding import Finding, option_ignored, warn_of
-from rarecast._dataset.prepare import DataConfig
+from rarecast._dataset.config import DataConfig
 from rarecast._evaluation.results import Evidence
 from rarecast._learners.registry import LEARNERS, learners_for
 from rarecast._render.progress import terminal_progress
@@ -32,6 +33,8 @@ def train(
     sample_weight: str | None = None,
     groups: str | None = None,
     time: str | None = None,
+    entities: str | Iterable[str] = (),
+    label_delay: str | float | timedelta | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
     sampling: str = "auto",
@@ -40,6 +43,7 @@ def train(
     calibration: str = "auto",
     threshold: str | float = "f1",
     test_size: float = 0.2,
+    refit: bool | Literal["auto"] = "auto",
     random_state: int | None = 0,
     n_jobs: int | None = None,
     client: Any = None,
@@ -66,6 +70,13 @@ def train(
         A column whose rows stay on one side of every split.
     time
         A column of dates or numbers. The latest rows test, and validation runs forward only.
+    entities
+        Columns of things that recur, such as a card. Features are built from each one's earlier
+        rows, and scoring then needs ``history``. They need ``time``.
+    label_delay
+        How long a label takes to be known: "7d", a timedelta, or a number in the unit of ``time``.
+        Younger labels are not used, and every split keeps this gap. An entity's earlier labels
+        become features only if it is given; 0 says that they are known at once.
     learner
         "auto" blends three kinds of trees and an additive model; or "lightgbm", or "logistic".
     learner_params
@@ -82,6 +93,8 @@ def train(
         A number or a rule, such as "f1", "min_precision=0.8" or "cost_fp=5,cost_fn=100".
     test_size
         The share of rows kept for the report. With 0, the report's figures are out-of-fold.
+    refit
+        Whether to fit again after the test, with the test rows. "auto" does so with ``time``.
     random_state
         The seed. The same data and seed give the same model, whatever ``n_jobs`` or ``client``.
     n_jobs
@@ -106,7 +119,18 @@ def train(
     """
     check_choice("learner", learner, LEARNERS)
     data_config = DataConfig.of(
-        target, pos_label, ignore, types, sample_weight, groups, time, test_size, random_state
+        target,
+        pos_label,
+        ignore,
+        types,
+        sample_weight,
+        groups,
+        time,
+        test_size,
+        random_state,
+        entities,
+        label_delay,
+        refit,
     )
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
@@ -125,6 +149,8 @@ def compare(
     sample_weight: str | None = None,
     groups: str | None = None,
     time: str | None = None,
+    entities: str | Iterable[str] = (),
+    label_delay: str | float | timedelta | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
     sampling: str = "auto",
@@ -168,7 +194,17 @@ def compare(
     if test is not None and test_size not in (0, 0.2):
         warn_of([option_ignored("test_size", "the rows of test (--test) are the test rows")])
     data_config = DataConfig.of(
-        target, pos_label, ignore, types, sample_weight, groups, time, share, random_state
+        target,
+        pos_label,
+        ignore,
+        types,
+        sample_weight,
+        groups,
+        time,
+        share,
+        random_state,
+        entities,
+        label_delay,
     )
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold

@@ -20,6 +20,7 @@ _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate",
 @click.argument("data")
 @options.column("--target", "The column that holds the outcome.  [default: the model's]")
 @click.option("--model", metavar="MODEL", help="Score DATA with this model.")
+@options.history
 @options.column("--probability", "A column of probabilities or scores. Repeatable.", multiple=True)
 @options.column("--prediction", "A column of predicted labels. Repeatable.", multiple=True)
 @click.option("--regression", is_flag=True, default=None, help="The predictions are numbers.")
@@ -60,8 +61,8 @@ def evaluate(
     from rarecast._workflows.evaluate import evaluate_columns, ignored_by_regression
 
     with watch_warnings(strict) as warnings:
-        table = steps.open_data(data, reading)
-        steps.check_outputs([], reports, table, model)
+        table, history = steps.open_with_history(data, keywords.pop("history", None), reading)
+        steps.check_outputs([], reports, table, history, model)
         if model is None:
             if keywords.pop("n_jobs", 1) != 1:
                 warnings.ignore(["n_jobs"], "without --model, the work is done on one thread")
@@ -69,7 +70,7 @@ def evaluate(
                 warnings.add(ignored_by_regression(keywords.get("n_resamples", 0)))
             evidence = evaluate_columns(table, **keywords)
         else:
-            evidence = _of_model(model, table, progress, **keywords)
+            evidence = _of_model(model, table, progress, history=history, **keywords)
         steps.deliver(
             Report(evidence), warnings, reports=reports, as_json=as_json, model=model, data=data
         )
@@ -85,6 +86,8 @@ def _check_together(model: str | None, keywords: dict[str, Any]) -> None:
         raise click.UsageError("Name the column that holds the outcome with --target.")
     elif keywords.keys() & {"scheduler", "workers"}:
         raise click.UsageError("--scheduler and --workers go with --model.")
+    elif "history" in keywords:
+        raise click.UsageError("--history goes with --model.")
 
 
 def _of_model(

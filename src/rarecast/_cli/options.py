@@ -149,6 +149,10 @@ recipe = together(
     threshold,
     roles,
     column("--time", "A column of dates: test on the latest rows."),
+    column("--entities", "A column of things that recur, such as a card: learn from each one's "
+           "earlier rows. Repeatable.", multiple=True),
+    click.option("--label-delay", metavar="DURATION",
+                 help="How long a label takes to be known, such as 7d; 0 for at once."),
     click.option("--learner", type=click.Choice(["auto", "lightgbm", "logistic"]),
                  help="The kind of model."),
     click.option("--learner-params", metavar="NAME=VALUE", multiple=True,
@@ -164,6 +168,10 @@ recipe = together(
                  help="The share of rows kept back for the report.  [default: 0.2]"),
     random_state,
 )
+refit = click.option("--refit/--no-refit", default=None,
+                     help="After the test, fit again with the test rows.  [default: with --time]")
+history = click.option("--history", metavar="DATA",
+                       help="Earlier rows, with their labels, for a model that has entities.")
 
 n_jobs = click.option("--n-jobs", type=int, metavar="N", help="Threads.  [default: every core]")
 computing = together(

@@ -25,6 +25,7 @@ _COUNT = click.IntRange(min=0)
     default="-",
     help="A .csv, .tsv, .jsonl or .parquet file; on a cluster, a folder.  [default: CSV on stdout]",
 )
+@options.history
 @options.column("--keep", "A column to copy to the output. Repeatable.", multiple=True)
 @click.option("--top", type=_COUNT, metavar="K", help="Flag exactly the K riskiest rows.")
 @click.option("--reasons", type=_COUNT, metavar="K", help="Give each row's K strongest columns.")
@@ -39,6 +40,7 @@ def predict(
     model: str,
     data: str,
     out: str,
+    history: str | None,
     strict: bool,
     scheduler: str | None,
     workers: int | None,
@@ -61,16 +63,22 @@ def predict(
         raise click.UsageError("A cluster writes a folder of parts. Name it with -o.")
     with watch_warnings(strict) as warnings:
         frozen = load_model(model).model
-        table = steps.open_data(data, take(keywords, *READING))
+        table, earlier = steps.open_with_history(data, history, take(keywords, *READING))
         if is_local and out != "-":
-            steps.check_outputs([out], [], table, model)
+            steps.check_outputs([out], [], table, earlier, model)
             output_format(out)
         # Bars would garble rows that are streaming to the same screen.
         bars = terminal_progress(progress and out != "-" and own_descriptor(out) is None)
         try:
             with connect(scheduler, workers) as client, bars as advance:
                 findings = score_file(
-                    frozen, table, out, client=client, progress=advance, **given(**keywords)
+                    frozen,
+                    table,
+                    out,
+                    history=earlier,
+                    client=client,
+                    progress=advance,
+                    **given(**keywords),
                 )
         except BaseException as error:
             # Our workers were stopped midway. A folder that was refused may be another job's.

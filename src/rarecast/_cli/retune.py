@@ -13,7 +13,7 @@ from rarecast._cli.terminal import watch_warnings, width, wrote
 @click.argument("model")
 @click.argument("data", required=False)
 @click.option("-o", "--out", metavar="MODEL", required=True, help="The file for the new model.")
-@options.together(options.threshold, options.calibration)
+@options.together(options.history, options.threshold, options.calibration)
 @click.option("--prevalence", type=float, metavar="RATE", help="The event rate to expect from now.")
 @options.column("--target", "The column of DATA that holds the outcome.  [default: the model's]")
 @options.together(options.reporting, options.reading)
@@ -21,6 +21,7 @@ def retune(
     model: str,
     data: str | None,
     out: str,
+    history: str | None,
     target: str | None,
     reports: tuple[str, ...],
     as_json: bool,
@@ -46,11 +47,15 @@ def retune(
 
     with watch_warnings(strict) as warnings:
         if data is None:
-            warnings.ignore(reading, "no data is given")
-        table = None if data is None else steps.open_data(data, reading)
-        steps.check_outputs([out], reports, table, model)
+            warnings.ignore([*reading, *given(history=history)], "no data is given")
+        table, earlier = (
+            steps.open_with_history(data, history, reading) if data is not None else (None, None)
+        )
+        steps.check_outputs([out], reports, table, earlier, model)
         threads = Threads(thread_count(None))
-        artifact, findings = retune(load_model(model), table, threads, target=target, **keywords)
+        artifact, findings = retune(
+            load_model(model), table, threads, history=earlier, target=target, **keywords
+        )
         warnings.add(findings)
         if reports and artifact.evidence is None:
             raise click.UsageError("This model has no labelled scores to report on. Give DATA.")

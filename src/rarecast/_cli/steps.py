@@ -27,10 +27,20 @@ def open_data(data: str, reading: dict[str, Any]) -> Table:
     return table
 
 
-def open_with_test(data: str, test: str, reading: dict[str, Any]) -> tuple[Table, Table]:
+def open_with_history(
+    data: str, history: str | None, reading: dict[str, Any]
+) -> tuple[Table, Table | None]:
+    """Open a table and its history, which may be the same."""
+    if history is not None and history != data:
+        return open_two(data, history, reading)
+    table = open_data(data, reading)
+    return table, None if history is None else table
+
+
+def open_two(data: str, other: str, reading: dict[str, Any]) -> tuple[Table, Table]:
     """Open two tables. An option may suit just one, and ``types`` applies only to the first."""
     options = ReadOptions(**reading)
-    tables = open_table(data, options), open_table(test, replace(options, types=None))
+    tables = open_table(data, options), open_table(other, replace(options, types=None))
     warn_of(ignored_options(*tables))
     return tables
 

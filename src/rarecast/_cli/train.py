@@ -13,7 +13,8 @@ from rarecast._cluster import connect
 @click.command(cls=options.Command)
 @click.argument("data")
 @click.option("-o", "--out", metavar="MODEL", required=True, help="The file to save the model in.")
-@options.together(options.recipe, options.reporting, options.computing, options.reading)
+@options.together(options.recipe, options.refit)
+@options.together(options.reporting, options.computing, options.reading)
 def train(
     data: str,
     out: str,
@@ -78,7 +79,7 @@ def compare(
         if test is None:
             table, held_out = steps.open_data(data, reading), None
         else:
-            table, held_out = steps.open_with_test(data, test, reading)
+            table, held_out = steps.open_two(data, test, reading)
             if keywords.pop("test_size"):  # also the default, which `compare` cannot tell is given
                 warnings.ignore(["test_size"], "the rows of test (--test) are the test rows")
         steps.check_outputs([], reports, table, held_out)

@@ -25,3 +25,5 @@ class Roles(Struct, frozen=True):
     weight: Column | None = None
     group: Column | None = None
     time: Column | None = None
+    entity: Column | None = None  # the one whose rows are least independent, for the intervals
+    label_delay: str | float | None = None  # a `Duration`'s value

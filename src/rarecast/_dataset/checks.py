@@ -31,7 +31,7 @@ def table_findings(sample: Sample, schema: Schema, roles: Roles, split: Split) -
             "run forward in time and used random folds."
         )
         findings.append(Finding("validation-not-forward", "warning", message))
-    if (unused := sample.fold_ids == UNUSED).any():
+    if roles.group and (unused := sample.fold_ids == UNUSED).any():
         message = (
             f"About {percentage(np.average(unused, weights=sample.rows_represented()))} of the "
             "rows neither train nor test: their groups run across the start of the test period, "
@@ -125,7 +125,7 @@ def _rate_drift(sample: Sample, name: str) -> list[Finding]:
     weight = rows_represented * sample.weights()
     rate = np.bincount(period, weight * event) / np.bincount(period, weight)
     is_large = rate.max() >= _LARGE_RATIO * rate.min()
-    if not is_large or p_value_of_periods(period, event, sample.targets.group) > _SIGNIFICANCE:
+    if not is_large or p_value_of_periods(period, event, sample.targets.cluster) > _SIGNIFICANCE:
         return []
     message = (
         f'The event rate moves with "{name}": {", ".join(map(percentage, rate))} from '

@@ -1,11 +1,8 @@
 """Everything that is decided before a model is fitted: roles, labels, inputs and the split."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
-from secrets import randbits
-from typing import Any
 
 import numpy as np
 
@@ -17,79 +14,23 @@ from rarecast._core.hashing import draw
 from rarecast._core.label import choose_classes
 from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.checks import table_findings
+from rarecast._dataset.config import DataConfig
+from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
+from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable, count_table_labels
-from rarecast._dataset.split import TEST, Split, plan_group_time_split, plan_split
+from rarecast._dataset.split import NO_DELAY, TEST, Split, plan_group_time_split, plan_split
 from rarecast._dataset.targets import TargetReader, cost_columns
 from rarecast._features.inputs import Encoder, Schema
+from rarecast._history.spec import HistorySpec
 from rarecast._tables.ignored import ignored_types
+from rarecast._tables.roles import TimeRange, time_range
 from rarecast._tables.table import Table
 from rarecast._thresholds.decisions import check_cost_columns
 from rarecast._thresholds.rules import Rule
 
 _MAPPING_ROWS = 10_000
-
-
-@dataclass(frozen=True)
-class DataConfig:
-    """What to predict from what, and which rows to test on."""
-
-    target: str
-    pos_label: object = None
-    ignore: Sequence[str] = ()
-    types: Mapping[str, Any] = field(default_factory=dict)
-    sample_weight: str | None = None
-    groups: str | None = None
-    time: str | None = None
-    test_size: float = 0.2
-    seed: int = 0
-    folds: int = 5
-
-    @classmethod
-    def of(
-        cls,
-        target: str,
-        pos_label: object,
-        ignore: str | Iterable[str] | None,
-        types: Mapping[str, str] | None,
-        sample_weight: str | None,
-        groups: str | None,
-        time: str | None,
-        test_size: float,
-        random_state: int | None,
-    ) -> "DataConfig":
-        """Build the configuration from the public arguments."""
-        roles = {"target": target, "sample_weight": sample_weight, "groups": groups, "time": time}
-        for role, name in roles.items():
-            if not isinstance(name, str | int) and (name is not None or role == "target"):
-                raise UsageError(
-                    f"{role} takes the name of a column, not a {type(name).__name__}. "
-                    "Put the values in the table, and give their column's name."
-                )
-        weight, group, when = (None if n is None else str(n) for n in (sample_weight, groups, time))
-        return cls(
-            str(target),
-            pos_label,
-            [ignore]
-            if isinstance(ignore, str)
-            else list(map(str, () if ignore is None else ignore)),
-            types or {},
-            weight,
-            group,
-            when,
-            test_size,
-            randbits(31) if random_state is None else random_state,
-        )
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.test_size, Real) or not 0 <= self.test_size < 1:
-            raise UsageError(
-                f"test_size is {self.test_size!r}. Give the share of rows to test on, from 0 up to "
-                "but not including 1."
-            )
-        if not isinstance(self.seed, Integral) or self.seed < 0:
-            raise UsageError(f"random_state is {self.seed!r}. Give a whole number, 0 or more.")
 
 
 @dataclass(frozen=True)
@@ -103,6 +44,14 @@ class PreparedData:
     unstratified: Bools  # marks the rows of that sample that were drawn regardless of their label
     rows: int  # with a label, in the whole table
     findings: tuple[Finding, ...]
+    entities: tuple[Column, ...] = ()
+    history: HistorySpec | None = None  # its features are the last inputs
+
+    @property
+    def time_input(self) -> int | None:
+        """The index of the time column among the inputs, where it is one."""
+        columns, time = self.schema.columns, self.table.reader.roles.time
+        return columns.index(time) if time in columns else None
 
     @cached_property
     def mapping_rows(self) -> Sample:
@@ -125,11 +74,21 @@ def prepare(
     """Read the table twice, and plan the split."""
     progress("Reading the table", 0, 0)
     roles, features, findings = _read_columns(table, data_config, runner)
-    label_counts = count_table_labels(table, roles.target, runner)
+    entities = [
+        column for column in features if column.name in map(table.find, data_config.entities)
+    ]
+    delay, span, maturity = data_config.label_delay or NO_DELAY, TimeRange(), None
+    if data_config.is_relative_to_time:
+        assert roles.time is not None
+        delay.check("label_delay", roles.time)
+        span = time_range(table, roles.time, runner)
+        maturity = Maturity(roles.time, delay, span.last) if delay.length else None
+    label_counts = count_table_labels(table, roles.target, runner, maturity)
     place = f'{table.name}, column "{roles.target.name}"'
     classes, label_findings = choose_classes(label_counts.labels, data_config.pos_label, place)
     non_events = sum(n for label, n in label_counts.labels.items() if not classes.is_event(label))
-    reader = TargetReader(roles, classes, cost_columns(table, rule, runner))
+    costs = cost_columns(table, rule, runner)
+    reader = TargetReader(roles, classes, costs, maturity.until if maturity else np.inf)
     if any(cost == roles.target.name for cost in map(table.find, rule.cost_columns)):
         raise UsageError(
             f"threshold rule {rule}: the target cannot be a cost. Name another column."
@@ -144,18 +103,28 @@ def prepare(
         data_config.folds,
         data_config.test_size,
         data_config.seed,
+        delay,
+        span.first + delay.length if entities else -np.inf,
     )
     if roles.group and roles.time:
         split = plan_group_time_split(labelled, profile.targets, split, data_config.test_size)
     fold_ids = split.fold_ids(profile.targets)
     _check_folds(profile, fold_ids, split, place)
-    stated = table.stated_kinds(data_config.types)
+    if entities:
+        labelled, profile = with_cluster_entity(labelled, profile, entities, fold_ids >= 0)
+        ignored = {*map(table.find, data_config.ignore), roles.group and roles.group.name}
+        features = [
+            column
+            for column in features
+            if column not in entities
+            or (column.name not in ignored and has_events_to_encode(profile, column, fold_ids >= 0))
+        ]
+    stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
     contents = training_contents(labelled, profile, features, split)
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
     if not schema.inputs:
         reasons = " ".join(finding.message for finding in column_findings)
         raise DataError(f"{table.name}: no column is left to learn from. {reasons}")
-
     matrix = Encoder(schema).matrix(profile.frame)
     all_rows = Sample(
         profile.targets,
@@ -165,32 +134,49 @@ def prepare(
         profile.keep_rate,
         data_config.seed,
     )
-    findings += [*label_counts.findings(roles.target.name), *label_findings, *column_findings]
+    findings += [*label_counts.findings, *label_findings, *column_findings]
     findings += table_findings(all_rows, schema, roles, split)
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
+    history = None
+    if entities and roles.time:
+        history = HistorySpec(roles.time, roles.target, roles.label_delay, zoned=span.is_zoned)
     return PreparedData(
-        labelled, schema, split, training, unstratified, label_counts.rows, tuple(findings)
+        labelled,
+        schema,
+        split,
+        training,
+        unstratified,
+        label_counts.rows,
+        tuple(findings),
+        tuple(entities),
+        history,
     )
 
 
 def _read_columns(
     table: Table, data_config: DataConfig, runner: Runner
 ) -> tuple[Roles, Sequence[Column], list[Finding]]:
+    """Return the roles, and the candidate inputs. Those include any entities."""
     given = data_config.target, data_config.sample_weight, data_config.groups, data_config.time
     target, weight, group, time = named = [name and table.find(name) for name in given]
+    entities = set(map(table.find, data_config.entities))
     if target in named[1:] or (weight and weight in named[2:]) or (group and group == time):
         raise UsageError(
             "target, sample_weight, groups and time name the same column twice. Give each its own."
         )
-    excluded = {*named, *map(table.find, data_config.ignore)}
+    for name in entities & {target, weight, time}:
+        raise UsageError(f'entities names "{name}", which has another role. Name what recurs.')
+    excluded = {*named, *map(table.find, data_config.ignore)} - entities
+    excluded -= {time} if data_config.is_relative_to_time else set()
     names = [name for name in table.columns if name not in excluded]
     if not names:
         raise DataError(
             f"{table.name}: no column is left to learn from. Ignore fewer, or add some."
         )
     types = {table.find(name): kind for name, kind in data_config.types.items()}
-    types |= {weight: "number"} if weight else {}
-    columns, findings = table.infer([*names, *filter(None, (weight, time))], types, runner)
+    types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
+    read = dict.fromkeys([*names, *filter(None, (weight, time))])
+    columns, findings = table.infer(list(read), types, runner)
     by_name = {column.name: column for column in columns}
     if time and by_name[time].kind == "category":
         raise DataError(
@@ -198,11 +184,17 @@ def _read_columns(
             f'If these are dates, say so with types (--types "{time}=date"); or else write them as '
             "2024-03-31, or as numbers that grow."
         )
+    if time and by_name[time].kind == "time" and data_config.is_relative_to_time:
+        raise DataError(
+            f'{table.name}, column "{time}": a time of day does not say which row came first. '
+            "Give a column that has the date too."
+        )
     roles = Roles(
         Column(str(target), "category"),
         by_name[weight] if weight else None,
         Column(group, "category") if group else None,
         by_name[time] if time else None,
+        label_delay=data_config.label_delay.value if data_config.label_delay else None,
     )
     return roles, columns[: len(names)], [*table.findings, *findings]
 
@@ -211,9 +203,15 @@ def _check_folds(profile: DataProfile, fold_ids: Ints, split: Split, place: str)
     if split.has_test and not (fold_ids == TEST).any():
         raise DataError(f"{place}: no row falls in the test. Raise test_size, or set it to 0.")
     event = profile.targets.event
-    sides = [
-        side for k in split.validated for side in (fold_ids == k, split.train_mask(fold_ids, k))
-    ]
+    sides = [fold_ids == k for k in split.validated]
+    sides += [split.train_mask(profile.targets, fold_ids, k) for k in split.validated]
+    if split.delay.length and not (split.forward and all(side.any() for side in sides)):
+        raise DataError(
+            f"{place}: label_delay is {split.delay}, which leaves no labels to validate on. The "
+            f"events must span {'three' if split.has_test else 'two'} delays and more: one "
+            "before each period that judges a model, and one at the end. Add earlier rows"
+            f"{', or set test_size=0 (--test-size 0)' if split.has_test else ''}."
+        )
     for kind, rows in (("events", event), ("non-events", ~event)):
         if all((rows & side).any() for side in sides):
             continue

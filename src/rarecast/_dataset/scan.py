@@ -15,6 +15,7 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._core.label import Label
 from rarecast._core.runner import Progress, Runner, tracked
 from rarecast._core.text import text_key
+from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.targets import TargetReader, Targets
 from rarecast._tables.table import Batch, Part, Table
 
@@ -34,40 +35,50 @@ class LabelCounts:
 
     parts: list[tuple[Part, int]]
     labels: dict[Label, int]
-    unlabelled: int
+    findings: list[Finding]  # of the rows that are left out
 
     @property
     def rows(self) -> int:
         """The rows that have a label."""
         return sum(self.labels.values())
 
-    def findings(self, target: str) -> list[Finding]:
-        """Report the rows that will be left out for having no label."""
-        message = f'Rows with no label in "{target}" were left out: {self.unlabelled:,}.'
-        return [Finding("unlabelled-rows", "warning", message)] if self.unlabelled else []
 
-
-def count_table_labels(table: Table, target: Column, runner: Runner) -> LabelCounts:
-    """Count the labels, reading only the target column."""
+def count_table_labels(
+    table: Table, target: Column, runner: Runner, maturity: Maturity | None = None
+) -> LabelCounts:
+    """Count the labels that are known, reading no feature."""
     require_polars_threads("Reading labels", unless_single=True)
-    by_part = list(runner.map(partial(_count_part, target), table.parts))
-    starts = accumulate((counts.total() for counts in by_part), initial=0)
-    counts = sum(by_part, Counter())
-    unlabelled = counts.pop(None, 0)
+    by_part = list(runner.map(partial(_count_part, target, maturity), table.parts))
+    starts = accumulate((counts.total() + young for counts, young in by_part), initial=0)
+    counts = sum((counts for counts, _ in by_part), Counter[str | None]())
+    findings = []
+    if unlabelled := counts.pop(None, 0):
+        message = f'Rows with no label in "{target.name}" were left out: {unlabelled:,}.'
+        findings.append(Finding("unlabelled-rows", "warning", message))
+    if maturity:
+        immature = sum(young for _, young in by_part)
+        findings += maturity.findings(table.name, immature, counts.total())
     texts = {str(text): count for text, count in counts.items()}
     labels: Counter[Label] = Counter()
     for text, label in _typed_labels(texts, table, target).items():
         labels[label] += texts[text]
-    return LabelCounts(list(zip(table.parts, starts, strict=False)), dict(labels), unlabelled)
+    return LabelCounts(list(zip(table.parts, starts, strict=False)), dict(labels), findings)
 
 
-def _count_part(target: Column, part: Part) -> Counter[str | None]:
-    counts: Counter[str | None] = Counter()
-    for batch in part.batches([target]):
-        counts.update(dict(batch.frame.to_series().alias("label").value_counts().iter_rows()))
+def _count_part(
+    target: Column, maturity: Maturity | None, part: Part
+) -> tuple[Counter[str | None], int]:
+    """Return the count of each mature label, and the number of immature rows."""
+    counts, immature = Counter[str | None](), 0
+    for batch in part.batches([target, maturity.time] if maturity else [target], strict=False):
+        labels = batch.frame.to_series().alias("label")
+        if maturity:
+            labels = labels.filter(~maturity.is_immature(batch))
+        immature += batch.rows - len(labels)
+        counts.update(dict(labels.value_counts().iter_rows()))
         if len(counts) > _MAX_LABELS:
             break
-    return counts
+    return counts, immature
 
 
 def _typed_labels(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:

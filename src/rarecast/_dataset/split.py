@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.hashing import draw
 from rarecast._dataset.scan import LabelledTable
@@ -15,6 +16,7 @@ from rarecast._dataset.targets import Targets
 from rarecast._tables.table import Batch
 
 TEST, UNUSED = -1, -2
+NO_DELAY = Duration(0.0)
 _MAX_UNITS_TO_ASSIGN = 2000
 
 # Added to the fold id of a row that is too early to be validated. Must be even: the pilot splits on
@@ -37,6 +39,7 @@ class Split:
     assigned_folds: Ints
     time_cuts: Floats  # where each later fold starts; empty unless validation runs forward
     test_from: float = np.inf
+    delay: Duration = NO_DELAY  # a model learns only labels that were known when its period began
 
     @property
     def folds(self) -> int:
@@ -58,11 +61,19 @@ class Split:
         """The folds that get a model. Under time, the first has no earlier rows to train on."""
         return range(1 if self.forward else 0, self.folds)
 
-    def train_mask(self, fold_ids: Ints, fold: int | None) -> Bools:
+    def train_mask(self, rows: Targets, fold_ids: Ints, fold: int | None) -> Bools:
         """Mark the rows that a fold's model learns from; with None, all the training rows."""
         if fold is None:
             return fold_ids >= 0
-        return (fold_ids >= 0) & ((fold_ids < fold) if self.forward else (fold_ids != fold))
+        if not self.forward:
+            return np.asarray((fold_ids >= 0) & (fold_ids != fold))
+        return (fold_ids >= 0) & self._is_known(rows, self.time_cuts[fold - 1])
+
+    def _is_known(self, rows: Targets, start: float) -> Bools:
+        """Mark the rows whose labels are known when a period starts."""
+        assert rows.time is not None
+        until = self.delay.before(np.array([start]))[0] if start < np.inf else start
+        return np.asarray((rows.time < start) & (rows.time <= until))
 
     def scored_by(self, fold_ids: Ints) -> Ints:
         """Return the fold whose model scores each training row: out of fold, where possible."""
@@ -86,18 +97,32 @@ class Split:
         else:
             fold_ids = self.unit_folds(rows.unit)
         if rows.time is not None:
+            fold_ids[~self._is_known(rows, self.test_from)] = UNUSED
             fold_ids[rows.time >= self.test_from] = TEST
         return fold_ids
 
 
-def plan_split(rows: Targets, keep_rate: float, folds: int, test_size: float, seed: int) -> Split:
-    """Plan from a sample that holds every event, and non-events at the keep rate."""
+def plan_split(
+    rows: Targets,
+    keep_rate: float,
+    folds: int,
+    test_size: float,
+    seed: int,
+    delay: Duration = NO_DELAY,
+    history_from: float = -np.inf,
+) -> Split:
+    """Plan from a sample that holds every event, and non-events at the keep rate.
+
+    Rows up to ``history_from`` have no history, so every fold's model gets some later ones too.
+    """
     test_from, time_cuts = np.inf, np.empty(0)
     if rows.time is not None:
         if test_size:
             test_from = _test_start(rows.time, np.where(rows.event, 1, 1 / keep_rate), test_size)
         event_times = rows.time[rows.event & (rows.time < test_from)]
-        time_cuts = period_starts(event_times, folds + 1)
+        event_times = event_times[delay.after(event_times) <= test_from]
+        time_cuts = _forward_cuts(event_times[event_times > history_from], folds, delay)
+        time_cuts = time_cuts if len(time_cuts) else _forward_cuts(event_times, folds, delay)
         rows, test_size = rows.take(rows.time < test_from), 0.0
     shares = np.array([test_size, *[(1 - test_size) / folds] * folds])
     units, sizes = np.unique(rows.unit[rows.event], return_counts=True)
@@ -107,7 +132,7 @@ def plan_split(rows: Targets, keep_rate: float, folds: int, test_size: float, se
         units = np.append(units, others)
         fold_ids = np.append(fold_ids, _assign(others, np.ones_like(others), shares, seed))
     order = np.argsort(units)
-    return Split(seed, shares, units[order], fold_ids[order], time_cuts, test_from)
+    return Split(seed, shares, units[order], fold_ids[order], time_cuts, test_from, delay)
 
 
 def _assign(units: Ints, sizes: Ints, shares: Floats, seed: int) -> Ints:
@@ -138,6 +163,16 @@ def _test_start(times: Floats, rows_represented: Floats, test_size: float) -> fl
     return float(distinct[1 + np.abs(1 - earlier - test_size).argmin()])
 
 
+def _forward_cuts(event_times: Floats, folds: int, delay: Duration) -> Floats:
+    """Return where the validated periods start. The first waits for labels to learn from."""
+    cuts = period_starts(event_times, folds + 1)
+    if not delay.length or not len(cuts):
+        return cuts
+    learnt = event_times[event_times < cuts[0]].max(keepdims=True)
+    later = event_times[delay.before(event_times) >= learnt]
+    return np.append(later.min(), period_starts(later, folds)) if len(later) else later
+
+
 def period_starts(event_times: Floats, periods: int) -> Floats:
     """Cut time into periods with equal numbers of events, as far as ties allow."""
     if not len(event_times):
@@ -162,11 +197,12 @@ class GroupTimeSplit(Split):
         """Every fold."""
         return range(self.folds)
 
-    def train_mask(self, fold_ids: Ints, fold: int | None) -> Bools:
+    def train_mask(self, rows: Targets, fold_ids: Ints, fold: int | None) -> Bools:
         """Mark the rows that a fold's model learns from; with None, all the training rows."""
         if fold is None or not self.forward:
-            return super().train_mask(fold_ids, fold)
-        return np.asarray((fold_ids >= _EARLY) & (fold_ids != _EARLY + fold))
+            return super().train_mask(rows, fold_ids, fold)
+        of_other_groups = (fold_ids >= _EARLY) & (fold_ids != _EARLY + fold)
+        return np.asarray(of_other_groups & self._is_known(rows, self.time_cuts[0]))
 
     def scored_by(self, fold_ids: Ints) -> Ints:
         """Return the fold of each row's group."""
@@ -178,7 +214,8 @@ class GroupTimeSplit(Split):
         side, late = self.unit_folds(rows.unit), rows.time >= self.test_from
         side[np.isin(rows.unit, self.new_groups)] = TEST
         early = (side != TEST) & (rows.time < self.time_cuts.max(initial=-np.inf))
-        return np.where(late == (side == TEST), side + _EARLY * early, UNUSED)
+        is_used = np.where(side == TEST, late, self._is_known(rows, self.test_from))
+        return np.where(is_used, side + _EARLY * early, UNUSED)
 
 
 def plan_group_time_split(
@@ -192,11 +229,12 @@ def plan_group_time_split(
         before, after = table.scan("Dating the groups", (), summarise, _merge)
         new_groups = np.setdiff1d(after, before)
     enough_new = 2 * np.isin(rows.unit[late], new_groups).sum() >= late.sum()
-    cuts = period_starts(rows.time[rows.event & ~late], 2)
-    validating = rows.take(~late & (rows.time >= cuts.max(initial=-np.inf)))
+    training = by_time.fold_ids(rows) >= 0
+    cuts = _forward_cuts(rows.time[rows.event & training], 1, by_time.delay)
+    validating = rows.take(training & (rows.time >= cuts.max(initial=-np.inf)))
     folds, share = len(by_time.shares) - 1, 0.0 if enough_new else test_size
     by_group = plan_split(replace(validating, time=None), 1.0, folds, share, by_time.seed)
-    timed = replace(by_group, time_cuts=cuts, test_from=by_time.test_from)
+    timed = replace(by_group, time_cuts=cuts, test_from=by_time.test_from, delay=by_time.delay)
     return GroupTimeSplit(**vars(timed), new_groups=new_groups)
 
 

@@ -15,6 +15,7 @@ from rarecast._core.hashing import hash_texts
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._metrics.scores import Scored
+from rarecast._tables.roles import entity_keys, events_of, times_of
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.rules import Rule
 
@@ -32,6 +33,7 @@ class Targets:
     time: Floats | None = None
     cost_fp: Floats | None = None
     cost_fn: Floats | None = None
+    entity: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.position)
@@ -40,6 +42,11 @@ class Targets:
     def unit(self) -> Ints:
         """The key of each row's sampling unit, which a split keeps whole: its group, or the row."""
         return self.position if self.group is None else self.group
+
+    @property
+    def cluster(self) -> Ints | None:
+        """The key of the rows that are not independent of each other: their group or entity."""
+        return self.entity if self.group is None else self.group
 
     def take(self, selection: Bools | Ints) -> Self:
         """Return the selected rows."""
@@ -52,7 +59,7 @@ class Targets:
             score,
             self.event,
             self.weight,
-            group=self.group,
+            group=self.cluster,
             cost_fp=self.cost_fp,
             cost_fn=self.cost_fn,
         )
@@ -66,19 +73,20 @@ class Targets:
 
 @dataclass(frozen=True)
 class TargetReader:
-    """Reads `Targets` from batches, skipping rows that have no label or a weight of zero."""
+    """Reads `Targets` from batches, skipping rows with no label, an immature one or no weight."""
 
     roles: Roles
     classes: Classes
     costs: tuple[
         CostSource, ...
     ] = ()  # the costs of a false alarm and a miss, if either is a column
+    mature_until: float = np.inf  # later rows' labels are younger than the label delay
 
     @property
     def columns(self) -> list[Column]:
         """The columns to read."""
         roles = self.roles
-        wanted = (roles.target, roles.weight, roles.group, roles.time, *self.costs)
+        wanted = (roles.target, roles.weight, roles.group, roles.time, roles.entity, *self.costs)
         return [column for column in wanted if isinstance(column, Column)]
 
     def batches(
@@ -103,6 +111,10 @@ class TargetReader:
     def _read(self, batch: Batch, start: int) -> Targets:
         roles, labels = self.roles, batch.frame[self.roles.target.name]
         usable = labels.is_not_null().to_numpy()
+        time = _times(batch, roles.time, usable) if roles.time else None
+        if time is not None and self.mature_until < np.inf:
+            usable = usable & (time <= self.mature_until)
+        position = np.arange(start, start + batch.rows)
         weight = _read_non_negative(batch, roles.weight, usable, "weight") if roles.weight else None
         if weight is not None:
             usable = usable & (weight > 0)
@@ -112,31 +124,16 @@ class TargetReader:
             else (None, None)
         )
         targets = Targets(
-            np.arange(start, start + batch.rows),
-            self._events(batch, labels),
+            position,
+            events_of(batch, roles.target, self.classes).fill_null(False).to_numpy(),
             weight,
             _group_keys(batch, roles.group, usable) if roles.group else None,
-            _times(batch, roles.time, usable) if roles.time else None,
+            time,
             cost_fp,
             cost_fn,
+            cluster_keys(batch.frame[roles.entity.name], position) if roles.entity else None,
         )
         return targets if usable.all() else targets.take(usable)
-
-    def _events(self, batch: Batch, labels: pl.Series) -> Bools:
-        meaning = {text: self.classes.is_event(text) for text in labels.unique().drop_nulls()}
-        if unknown := [text for text, is_event in meaning.items() if is_event is None]:
-            row = int(labels.is_in(unknown).arg_true()[0])
-            raise DataError(
-                f'{batch.locate(row)}, column "{labels.name}": found "{labels[row]}", but the '
-                f'labels are "{self.classes.negative}" and "{self.classes.positive}". '
-                "Fix the cell, or empty it to leave the row out."
-            )
-        spellings = [text for text, is_event in meaning.items() if is_event]
-        return (
-            labels.is_in(pl.Series(spellings, dtype=pl.String).implode())
-            .fill_null(False)
-            .to_numpy()
-        )
 
 
 def cost_columns(table: Table, rule: Rule, runner: Runner) -> tuple[CostSource, ...]:
@@ -167,8 +164,13 @@ def _group_keys(batch: Batch, column: Column, needed: Bools) -> Ints:
     return hash_texts(groups.cast(pl.String).str.to_lowercase())
 
 
+def cluster_keys(entities: pl.Series, position: Ints) -> Ints:
+    """Return each row's entity as a key. A row with none is an entity of its own."""
+    return entity_keys(entities).fill_null(pl.Series(position)).to_numpy()
+
+
 def _times(batch: Batch, column: Column, needed: Bools) -> Floats:
-    times: Floats = batch.frame[column.name].to_physical().cast(pl.Float64).to_numpy()
+    times = times_of(batch, column)
     _raise_at_first(
         batch, column, needed & np.isnan(times), "Each row needs a time: fill it or drop it."
     )

@@ -84,6 +84,10 @@ class Training(Struct, frozen=True, kw_only=True):
     derived_features: tuple[str, ...]
     calibration: str
     calibration_shape: Literal["level", "sigmoid", "beta"]  # what "auto" chose
+    entities: tuple[str, ...] = ()
+    history_features: tuple[str, ...] = ()
+    label_delay: str | None = None
+    refitted: bool = False  # after the test, with the test rows
 
 
 class Retuning(Struct, frozen=True):

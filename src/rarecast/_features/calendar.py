@@ -14,6 +14,26 @@ _PERIODS, _SIGNIFICANCE = 20, 0.01
 _MIN_DAYS: dict[Operation, int] = {"hour": 0, "weekday": 7, "day": 62, "day_of_year": 366}
 
 
+# Where new rows are known to be later, a cycle must have repeated: or else it stands for the date.
+_MIN_DAYS_TO_REPEAT: dict[Operation, int] = {
+    "hour": 0,
+    "weekday": 21,
+    "day": 183,
+    "day_of_year": 730,
+}
+
+
+def features_relative_to(time: int, schema: Schema, matrix: Floats) -> list[Derived]:
+    """Return each date's distance from the time column, and the cycles that the table repeats."""
+    dates = [index for index, column in enumerate(schema.columns) if column.kind == "date"]
+    if time not in dates:
+        return calendar_features(schema, matrix)
+    span = np.ptp(matrix[:, time])
+    features = [Derived("difference", (time, other)) for other in dates if other != time]
+    cycles = [part for part, days in _MIN_DAYS_TO_REPEAT.items() if span >= days]
+    return _varying([*features, *(Derived(part, (j,)) for j in dates for part in cycles)], matrix)
+
+
 def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
     """Return the calendar cycles that each date column spans, and the differences between dates."""
     dates = [index for index, column in enumerate(schema.columns) if column.kind == "date"]
@@ -24,6 +44,10 @@ def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
         days = matrix[~np.isnan(matrix[:, index]), index]
         span = np.ptp(days) if len(days) else 0
         features += [Derived(part, (index,)) for part, n in _MIN_DAYS.items() if span >= n]
+    return _varying(features, matrix)
+
+
+def _varying(features: list[Derived], matrix: Floats) -> list[Derived]:
     values = Deriver.pack(features).extend(matrix)[:, matrix.shape[1] :]
     return [f for f, column in zip(features, values.T, strict=True) if len(np.unique(column)) > 1]
 

@@ -84,12 +84,21 @@ class Scored(Struct, frozen=True, eq=False):
         event[split:] = True
         return type(self)(score, event)
 
-    def pooled(self) -> "Scored":
-        """Merge entries of equal label and score, in `rank_order`. Groups and costs are dropped."""
-        ranked = structs.replace(self, group=None, cost_fp=None, cost_fn=None).ranked()
-        score, event = ranked.score, ranked.event
+    def pooled(self, *, by_group: bool = False) -> "Scored":
+        """Merge entries of equal label and score, in `rank_order`.
+
+        Costs are dropped. So are groups, unless only the entries of one group are to be merged.
+        """
+        ranked = structs.replace(self, cost_fp=None, cost_fn=None)
+        if by_group and self.group is not None:
+            ranked = ranked.take(np.lexsort((self.group, self.score, self.event)))
+        else:
+            ranked = structs.replace(ranked, group=None).ranked()
+        score, event, group = ranked.score, ranked.event, ranked.group
         first = np.ones(len(score), np.bool_)
         first[1:] = (score[1:] != score[:-1]) | (event[1:] != event[:-1])
+        if group is not None:
+            first[1:] |= group[1:] != group[:-1]
         starts = np.flatnonzero(first)
         weighted = self.weight is not None
         return Scored(
@@ -98,6 +107,7 @@ class Scored(Struct, frozen=True, eq=False):
             np.add.reduceat(ranked.weights, starts) if weighted else None,
             np.add.reduceat(ranked.squared_weights, starts) if weighted else None,
             np.add.reduceat(ranked.counts, starts),
+            None if group is None else group[starts],
         )
 
     @classmethod

@@ -6,10 +6,12 @@ from msgspec import Struct
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
 from rarecast._core.label import Classes
 from rarecast._drift.reference import DriftReference
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.inputs import Encoder, Schema
+from rarecast._history.spec import HistorySpec
 from rarecast._model.ensemble import Ensemble
 from rarecast._thresholds.decisions import Decision
 
@@ -46,6 +48,18 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     decision: Decision
     classes: Classes
     reference: DriftReference | None = None
+    history: HistorySpec | None = None  # its features are the last inputs
+
+    @cached_property
+    def own_inputs(self) -> int:
+        """The number of inputs that a row holds itself. The rest come from history."""
+        return len(self.schema.inputs) - len(self.history.features if self.history else ())
+
+    @cached_property
+    def columns(self) -> list[Column]:
+        """The columns that the rows to score must have."""
+        sources = [self.history.time, *self.history.sources] if self.history else []
+        return list(dict.fromkeys([*self.schema.columns[: self.own_inputs], *sources]))
 
     @cached_property
     def encoder(self) -> Encoder:

@@ -57,7 +57,7 @@ def model_dict(artifact: Artifact) -> dict[str, Any]:
             "threshold": model.decision.threshold,
             "threshold_rule": model.decision.rule,
             "calibration": model.calibration.method,
-            "columns": [{"name": c.name, "kind": c.kind} for c in model.schema.columns],
+            "columns": [{"name": c.name, "kind": c.kind} for c in model.columns],
             "report": artifact.evidence and evidence_dict(artifact.evidence),
         }
     )
@@ -71,6 +71,9 @@ def _facts(artifact: Artifact) -> ReportTable:
         ("Threshold", f"{numbers.cut(model.decision.threshold)} (rule: {_rule(model.decision)})"),
         ("Calibration", model.calibration.method),
     ]
+    if model.history:
+        features = plural(len(model.history.features), "feature")
+        rows.append(("History", f"{features} from earlier rows, which scoring needs (--history)"))
     sizes = Counter({"bag": len(model.ensemble.models)})
     for component in model.ensemble.components:
         sizes.update(component.size)

@@ -61,6 +61,11 @@ class Job:
     decides: bool = False
     checks_drift: bool = False
 
+    @property
+    def read_columns(self) -> list[Column]:
+        """The job's columns, and those that its history features were computed from."""
+        return [*self.columns, *(self.model.columns if self.model.history else ())]
+
     def probabilities_only(self) -> "Job":
         """Return the job that gives the probabilities alone."""
         return Job(self.model, self.columns)
@@ -104,9 +109,15 @@ class Job:
             probability,
             flagged,
             span.batch.raw.slice(span.start, span.rows).get_columns() if self.keep else (),
-            strongest(frame, self.model.effects(inputs)[1], self.reasons) if self.reasons else (),
+            self._reasons(frame, inputs) if self.reasons else (),
             issues,
         )
+
+    def _reasons(self, frame: pl.DataFrame, inputs: Floats) -> list[pl.Series]:
+        model = self.model
+        if computed := model.schema.columns[model.own_inputs :]:
+            frame = frame.with_columns(frame[each.name].round_sig_figs(6) for each in computed)
+        return strongest(frame, model.effects(inputs)[1], self.reasons)
 
     def frame(self, result: ScoredRows) -> pl.DataFrame:
         """Lay out a result as rows of the output."""

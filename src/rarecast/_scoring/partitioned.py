@@ -115,7 +115,12 @@ def _fingerprint(job: Job, table: Table, index: int) -> object:
     """Return a value that changes when the part's content does."""
     if table.paths:
         path = table.paths[index].resolve()
-        return str(path), path.stat().st_size, path.stat().st_mtime_ns
+        return (
+            str(path),
+            path.stat().st_size,
+            path.stat().st_mtime_ns,
+            *filter(None, [table.parts[index].digest()]),
+        )
     digest = hashlib.sha256()
     for batch in table.parts[index].batches(job.columns, raw=job.keep, strict=False):
         for column in (*batch.frame, *batch.raw):

@@ -29,6 +29,7 @@ from rarecast._evaluation.results import (
 )
 from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
+from rarecast._history.spec import HistoryFeature, HistorySpec
 from rarecast._metrics.scores import Scored
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.artifact import Artifact, TrainingRecord, TuningRecord
@@ -36,7 +37,7 @@ from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
 from rarecast._model.model import FrozenModel
 from rarecast._model.trees.arrays import Forest
 from rarecast._model.trees.component import Trees
-from rarecast._storage import format_1
+from rarecast._storage import format_1, format_2
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.proportions import DesignEffects
 
@@ -60,6 +61,8 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Forest: format_1.Forest,
     FrozenModel: format_1.FrozenModel,
     Histograms: format_1.Histograms,
+    HistoryFeature: format_2.HistoryFeature,
+    HistorySpec: format_2.HistorySpec,
     Input: format_1.Input,
     Levels: format_1.Levels,
     Pairs: format_1.Pairs,
@@ -76,6 +79,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     TuningRecord: format_1.TuningRecord,
 }
 _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
+_LOADED_AS |= {format_2.FrozenModel: FrozenModel, format_2.Trained: Artifact}
 
 # A stored field maps to the attribute of the same name, except for these. None: no attribute.
 _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
@@ -88,6 +92,7 @@ _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (format_1.Forest, "listed"): "code_counts",
     (format_1.Forest, "value"): "leaf_value",
     (format_1.FrozenModel, "profile"): "reference",
+    (format_2.FrozenModel, "profile"): "reference",
 }
 # The first release kept these only in the report, among the findings that retuning outdates.
 _ABOUT_THE_TABLE = {
@@ -99,13 +104,19 @@ _ABOUT_THE_TABLE = {
 }  # fmt: skip
 
 
+def format_of(model: FrozenModel) -> int:
+    """Return the earliest format that holds all that affects the model's output."""
+    return 2 if model.history else 1
+
+
 def to_stored(value: Any) -> Any:
-    """Convert a value to the structs of format 1."""
+    """Convert a value to the structs of the file format."""
     if isinstance(value, BagModel):
         return _stored_bag(value)
     if not isinstance(value, Struct):
         return _each(to_stored, value)
-    stored = _STORED_AS[type(value)]
+    is_format_2 = isinstance(value, FrozenModel) and format_of(value) == 2
+    stored = format_2.FrozenModel if is_format_2 else _STORED_AS[type(value)]
     return stored(**{field: to_stored(getattr(value, name)) for field, name in _fields(stored)})
 
 

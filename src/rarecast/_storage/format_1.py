@@ -34,6 +34,8 @@ class Roles(Struct, frozen=True):
     weight: Column | None = None
     group: Column | None = None
     time: Column | None = None
+    entity: Column | None = None
+    label_delay: str | float | None = None
 
 
 class Classes(Struct, frozen=True):
@@ -228,6 +230,10 @@ class Training(Struct, frozen=True):
     derived_features: tuple[str, ...]
     calibration: str
     calibration_shape: Literal["level", "sigmoid", "beta"]
+    entities: tuple[str, ...] = ()
+    history_features: tuple[str, ...] = ()
+    label_delay: str | None = None
+    refitted: bool = False
 
 
 class Retuning(Struct, frozen=True):

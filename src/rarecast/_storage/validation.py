@@ -4,11 +4,14 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
+from rarecast._core.column import Column
+from rarecast._core.duration import Duration
 from rarecast._drift.bins import BINS
 from rarecast._drift.reference import DriftReference
 from rarecast._evaluation.results import Evidence
 from rarecast._features.derivation import OPERATIONS, Derived
 from rarecast._features.inputs import Schema
+from rarecast._history.spec import OF_CATEGORIES, OF_NUMBERS, HistorySpec
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.component import (
@@ -40,8 +43,12 @@ def validate(artifact: Artifact) -> None:
     _check_calibration(model.calibration)
     _check_decision(model.decision)
     require(model.classes.negative != model.classes.positive, "its two labels are the same")
+    if model.history:
+        _check_history(model.history, model.schema)
     if model.reference:
-        _check_reference(model.reference, model.schema)
+        _check_reference(model.reference, Schema(model.schema.inputs[: model.own_inputs]))
+    if artifact.roles and artifact.roles.time:
+        _check_delay(artifact.roles.label_delay, artifact.roles.time)
     for scored in filter(None, (artifact.held_out, artifact.test)):
         _check_scored(scored)
     require(artifact.prevalence is None or 0 < artifact.prevalence < 1, "a rate is out of range")
@@ -60,6 +67,38 @@ def _check_schema(schema: Schema) -> None:
         column = each.column
         require(len(set(each.levels)) == len(each.levels), "a category repeats a level")
         require(column.kind == "category" or not each.levels, "only categories have levels")
+
+
+def _check_history(spec: HistorySpec, schema: Schema) -> None:
+    filled = [Column(feature.name, "number") for feature in spec.features]
+    last = list(schema.columns[len(schema.columns) - len(filled) :])
+    require(last == filled, "its history features are not its last inputs")
+    require(spec.time.kind in ("date", "number"), "its time is neither dates nor numbers")
+    require(spec.label_delay is not None or not spec.uses_labels, "it has no label delay")
+    _check_delay(spec.label_delay, spec.time)
+    for each in spec.features:
+        statistic = each.statistic
+        kind = (
+            "number"
+            if statistic in OF_NUMBERS
+            else "category"
+            if statistic in OF_CATEGORIES
+            else None
+        )
+        require(
+            each.entity.kind == "category" and (each.column and each.column.kind) == kind,
+            "a history feature is of the wrong kind of column",
+        )
+        require(
+            each.window > 0 and 0 <= each.prior_events <= each.prior_rows,
+            "a history feature's window or prior is out of range",
+        )
+
+
+def _check_delay(delay: str | float | None, time: Column) -> None:
+    if delay is not None:
+        require(Duration.of("its label delay", delay).value == delay, "its label delay is misspelt")
+        Duration(delay).check("its label delay", time)
 
 
 def _check_derived(derived: Derived, index: int) -> None:

@@ -82,6 +82,10 @@ class Part:
                 findings=(*chunk.findings, *(f for reader in readers for f in reader.findings)),
             )
 
+    def digest(self) -> str:
+        """Identify what the part holds beyond its source."""
+        return ""
+
     def _check_distinct(self, columns: Sequence[Column], actual_names: Sequence[str]) -> None:
         asked: dict[str, str] = {}
         for column, name in zip(columns, actual_names, strict=True):
@@ -115,13 +119,22 @@ class Table:
         self.columns = sources[0].names.columns
         self.details = sources[0].details
         self.findings = list(dict.fromkeys(f for source in sources for f in source.findings))
+        self.added: frozenset[str] = frozenset()  # computed columns, which the parts also give
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.columns):,} columns>"
 
     def find(self, name: str) -> str:
         """Return the table's own spelling of a column's name, whatever its padding and case."""
-        return self.parts[0].source.names.find(name)
+        return name if name in self.added else self.parts[0].source.names.find(name)
+
+    def has(self, name: str) -> bool:
+        """Say whether `find` finds a column."""
+        try:
+            self.find(name)
+        except DataError:
+            return False
+        return True
 
     def dtype(self, name: str) -> pl.DataType | None:
         """Return the type that a column is stored as; None if it comes from text."""

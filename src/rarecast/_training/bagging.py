@@ -109,7 +109,8 @@ def _fold_data(
 ) -> FoldData:
     fold, bag = fold_and_bag
     with one_blas_thread():
-        return FoldData.of(sample, spec, split.train_mask(sample.fold_ids, fold), bag, mapping_rows)
+        train_mask = split.train_mask(sample.targets, sample.fold_ids, fold)
+        return FoldData.of(sample, spec, train_mask, bag, mapping_rows)
 
 
 def _validation(sample: Sample, fold_data: FoldData) -> TrainingSet:

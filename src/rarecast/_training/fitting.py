@@ -19,6 +19,7 @@ from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.config import TrainConfig
 from rarecast._training.fold_data import FeatureSpec, FittedBag, ensemble_predictor
+from rarecast._training.level import at_latest_level
 from rarecast._training.out_of_fold import (
     MappedPredictor,
     QuantileMap,
@@ -107,6 +108,11 @@ def calibrate_and_choose_threshold(
     predictor = ensemble_predictor(fitted.spec, fitted.final)
     held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
     calibration = fit_calibration(held_out, config.calibration)
+    level_findings: list[Finding] = []
+    if data.split.forward and config.calibration != "none":
+        calibration, held_out, level_findings = at_latest_level(
+            data, predictor, calibration, held_out
+        )
     probabilities = held_out.with_score(calibration.apply(held_out.score))
     decision, findings = decide(
         config.rule, probabilities, fallback=True, log_odds=held_out.score, out_of_fold=True
@@ -118,8 +124,9 @@ def calibrate_and_choose_threshold(
         calibration,
         decision,
         reader.classes,
+        history=data.history,
     )
-    return CalibratedFit(model, held_out, findings, scorers)
+    return CalibratedFit(model, held_out, [*findings, *level_findings], scorers)
 
 
 def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:
@@ -145,7 +152,7 @@ def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:
         # Map on the periods up to the fold's own. In later ones, its model may be far off. Its own
         # period alone is not enough, as the ensemble was trained on those rows and the fold's model
         # was not.
-        so_far = split.train_mask(rows.fold_ids, fold) | (rows.fold_ids == fold)
+        so_far = split.train_mask(rows.targets, rows.fold_ids, fold) | (rows.fold_ids == fold)
         so_far |= so_far.sum() < _MIN_MAPPING_ROWS
         scorers[fold] = MappedPredictor(bag, QuantileMap.of(single[fold][so_far], final[so_far]))
     return scorers

@@ -1,10 +1,11 @@
 """Out-of-fold scores, and their quantile map onto the ensemble's scores."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.hashing import draw, hash_rows
@@ -21,6 +22,8 @@ Scorers = Mapping[int, Callable[[Floats], Floats]]
 
 _MAX_EXACT_ROWS = 250_000
 _STEPS_PER_UNIT = 2048
+# Pooled scores keep whole entities in this many groups, which is enough to estimate a variance.
+_RANDOM_GROUPS = 64
 
 _MIN_TAIL_ROWS = 5  # rows outside the outermost knots
 _KNOTS_PER_SIDE = 24
@@ -53,21 +56,23 @@ class ScoreAccumulator:
             rounded = np.where(
                 flag(calibrate(rounded)) == flag(calibrate(log_odds)), rounded, log_odds
             )
-        return targets.scored(rounded).pooled()
+        if targets.entity is not None:
+            random_group = draw(0, "random groups", targets.entity) * _RANDOM_GROUPS
+            targets = replace(targets, entity=random_group.astype(np.int64))
+        return targets.scored(rounded).pooled(by_group=True)
 
     def merge(self, parts: Sequence[Scored]) -> Scored:
         """Concatenate the scores of several batches."""
         joined = Scored.concatenate(parts)
-        return joined.pooled() if self.pools else joined
+        return joined.pooled(by_group=True) if self.pools else joined
 
 
 def for_storage(scored: Scored) -> Scored:
     """Drop the rows' order and costs. Groups are kept, renumbered, unless there are many rows."""
     if scored.group is None or len(scored.group) > _MAX_EXACT_ROWS:
         return scored.pooled()
-    return Scored(
-        scored.score, scored.event, scored.weight, group=renumber_groups(scored.group)
-    ).ranked()
+    group = renumber_groups(scored.group)
+    return structs.replace(scored, group=group, cost_fp=None, cost_fn=None).ranked()
 
 
 def score_folds(

@@ -8,7 +8,7 @@ import numpy as np
 from rarecast._core.arrays import Floats, Ints
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
-from rarecast._features.calendar import calendar_features, uninformative_dates
+from rarecast._features.calendar import calendar_features, features_relative_to, uninformative_dates
 from rarecast._features.discovery import (
     PilotResiduals,
     find_group_residuals,
@@ -65,30 +65,39 @@ def base_spec(data: PreparedData, max_levels: int) -> FeatureSpec:
     matrix, targets = data.uniform_sample.matrix, data.uniform_sample.targets
     levels = tuple(len(each.levels) for each in data.schema.inputs)
     high_cardinality = [(index, count) for index, count in enumerate(levels) if count > max_levels]
+    if (time := data.time_input) is None:
+        calendar = calendar_features(data.schema, matrix)
+        dates = uninformative_dates(data.schema, matrix, targets.event, targets.group)
+    else:  # new rows are later than any that the model has seen, so it learns no date itself
+        calendar = features_relative_to(time, data.schema, matrix)
+        kinds = [column.kind for column in data.schema.columns]
+        dates = [j for j, kind in enumerate(kinds) if j == time or kind == kinds[time] == "date"]
+        dates = dates if calendar or len(dates) < len(kinds) else []
     return FeatureSpec(
         levels,
-        tuple(calendar_features(data.schema, matrix)),
+        tuple(calendar),
         tuple(
             Encoding(method, *each) for each in high_cardinality for method in ("target", "count")
         ),
-        (
-            *dict(high_cardinality),
-            *uninformative_dates(data.schema, matrix, targets.event, targets.group),
-        ),
+        (*dict(high_cardinality), *dates),
     )
 
 
-def fit_pilot(data: PreparedData, spec: FeatureSpec) -> PilotFit:
-    """Fit both halves on a subsample of the uniform sample."""
+def pilot_sample(data: PreparedData) -> Sample:
+    """Thin the uniform sample to a size that is quick to fit."""
     events = min(int(data.uniform_sample.targets.event.sum()), _MAX_EVENTS)
     rows, probability = data.uniform_sample.subsample(
         events, max(_NON_EVENTS_PER_EVENT * events, _MIN_NON_EVENTS)
     )
     subsample = data.uniform_sample.take(rows)
     event = subsample.targets.event
-    subsample = replace(
-        subsample, uniform_rate=float(probability[~event][0] / probability[event][0])
-    )
+    return replace(subsample, uniform_rate=float(probability[~event][0] / probability[event][0]))
+
+
+def fit_pilot(data: PreparedData, spec: FeatureSpec) -> PilotFit:
+    """Fit both halves on a subsample of the uniform sample."""
+    subsample = pilot_sample(data)
+    events = min(int(data.uniform_sample.targets.event.sum()), _MAX_EVENTS)
     rounds = int(np.clip(_ROUNDS_PER_EVENT * events, _MIN_ROUNDS, _MAX_ROUNDS))
     halves = list(data.table.runner.map(partial(_fit_half, subsample, spec, rounds), (0, 1)))
     trees = [each for bag in halves for each in bag.model.components if isinstance(each, Trees)]
@@ -109,7 +118,9 @@ def with_discovered_features(data: PreparedData, spec: FeatureSpec, pilot: Pilot
     numbers = [
         j
         for j, column in enumerate(data.schema.columns)
-        if column.kind == "number" and len(np.unique(sample.matrix[:, j])) >= _MIN_DISTINCT
+        if column.kind == "number"
+        and j != data.time_input
+        and len(np.unique(sample.matrix[:, j])) >= _MIN_DISTINCT
     ]
     numbers.sort(key=lambda j: -split_counts[j])
     everything = np.ones(len(log_odds), np.bool_)

@@ -6,13 +6,16 @@ from pathlib import PurePath
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 import rarecast
+from rarecast._core.duration import Duration
 from rarecast._core.hashing import hash_rows
 from rarecast._dataset.prepare import PreparedData
 from rarecast._drift.reference import DriftReference, build_reference
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Provenance, Training
+from rarecast._features.inputs import Schema
 from rarecast._learners.lightgbm.learner import import_lightgbm
 from rarecast._model.model import FrozenModel
 from rarecast._training.fitting import CalibratedFit, UncalibratedFit
@@ -32,7 +35,7 @@ def provenance_of(
     derived = fitted.spec.describe(data.schema)[len(data.schema.inputs) :]
     training = Training(
         rows=data.rows,
-        inputs=len(data.schema.inputs),
+        inputs=len(model.columns),
         weight=weight,
         group=group,
         time=time,
@@ -52,6 +55,9 @@ def provenance_of(
         else "level"
         if calibration.slope == 1
         else "sigmoid",
+        entities=tuple(entity.name for entity in data.entities),
+        history_features=tuple(column.name for column in model.schema.columns[model.own_inputs :]),
+        label_delay=None if roles.label_delay is None else str(Duration(roles.label_delay)),
     )
     return Provenance(PurePath(data.table.name).name, roles.target.name, training)
 
@@ -87,11 +93,20 @@ def drift_reference(data: PreparedData, calibrated: CalibratedFit) -> DriftRefer
     log_odds = log_odds_by_fold(calibrated.fold_scorers, rows.matrix, fold_ids)
     probability = model.calibration.apply(log_odds)
     flagged = model.decision.flag(probability, rows.targets.cost_fp, rows.targets.cost_fn)
-    event, weight, group = rows.targets.event, rows.targets.weight, rows.targets.group
-    return build_reference(model.schema, rows.matrix, probability, flagged, event, weight, group)
+    event, weight, group = rows.targets.event, rows.targets.weight, rows.targets.cluster
+    # History features move as entities age, and a time always moves, even if it is a number.
+    inputs = list(model.schema.inputs[: model.own_inputs])
+    if (time := data.time_input) is not None:
+        inputs[time] = structs.replace(
+            inputs[time], column=structs.replace(inputs[time].column, kind="date")
+        )
+    return build_reference(
+        Schema(tuple(inputs)), rows.matrix, probability, flagged, event, weight, group
+    )
 
 
 def sketch_events(data: PreparedData) -> RowSketch:
     """Summarise the training events, so that they can be recognised in a later table."""
     events = data.uniform_sample.take(data.uniform_sample.targets.event)
-    return RowSketch.of(hash_rows(events.matrix), events.targets.group)
+    own_inputs = len(data.schema.inputs) - len(data.history.features if data.history else ())
+    return RowSketch.of(hash_rows(events.matrix[:, :own_inputs]), events.targets.group)

@@ -11,7 +11,8 @@ from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
 from rarecast._core.runner import Progress, Runner
-from rarecast._dataset.prepare import DataConfig, PreparedData, prepare
+from rarecast._dataset.config import DataConfig
+from rarecast._dataset.prepare import PreparedData, prepare
 from rarecast._evaluation.results import Evidence
 from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact, TrainingRecord
@@ -25,6 +26,7 @@ from rarecast._training.fitting import (
     fit,
 )
 from rarecast._training.fold_data import FittedBag
+from rarecast._training.history import with_history_features
 from rarecast._training.out_of_fold import score_test_rows
 from rarecast._training.summaries import provenance_of, sketch_events
 from rarecast._workflows.evidence import model_evidence
@@ -49,12 +51,17 @@ def compare(
             raise UsageError(
                 "compare needs rows to test on. Give test_size above 0, or a test table."
             )
+        data, history = with_history_features(data, table), table if data.history else None
         roles, record = data.table.reader.roles, TrainingRecord(events=sketch_events(data))
         artifacts, log_odds, seconds, findings, read_findings = {}, {}, {}, list(data.findings), []
         for name, fitted, calibrated, taken in _recipes(data, config):
             seconds[name] = taken
             artifacts[name] = artifact = Artifact(calibrated.model, roles=roles, record=record)
-            rows = score_labelled(artifact, test, config.rule, runner) if test else None
+            rows = (
+                score_labelled(artifact, test, config.rule, runner, history=history)
+                if test
+                else None
+            )
             log_odds[name] = rows.log_odds if rows else score_test_rows(data, calibrated.model)
             # The other recipes are expected to have faults, so their findings are left out.
             if name == "default":

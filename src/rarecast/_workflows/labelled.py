@@ -10,10 +10,12 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._core.column import Column, Roles
+from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes, hash_rows
 from rarecast._core.runner import Progress, Runner, silent
+from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.targets import TargetReader, Targets, cost_columns
 from rarecast._drift.findings import drift_findings, input_findings
@@ -24,9 +26,13 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._scoring.job import Job, RowRange, probability_job
 from rarecast._tables.ignored import ignored_types
+from rarecast._tables.roles import time_range
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.rules import Rule
 from rarecast._training.out_of_fold import ScoreAccumulator
+from rarecast._workflows.scoring_input import with_history
+
+_RAISED_AS_WARNINGS = ("history-short", "history-unknown", "time-zone-changed", "option-ignored")
 
 
 @dataclass(frozen=True)
@@ -48,16 +54,20 @@ def score_labelled(
     runner: Runner,
     progress: Progress = silent,
     *,
+    history: Table | None = None,
     target: str | None = None,
     weight: str | None = None,
     group: str | None = None,
     by: str | None = None,
     check_drift: bool = True,
 ) -> LabelledScores:
-    """Score every labelled row. ``rule`` says which costs to read."""
+    """Score every row whose label is known. ``rule`` says which costs to read."""
     model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
-    label_counts = count_table_labels(table, roles.target, runner)
-    reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner))
+    table = with_history(model, table, history, runner, progress, roles.target.name)
+    maturity = _maturity(roles, [table, history] if model.history and history else [table], runner)
+    label_counts = count_table_labels(table, roles.target, runner, maturity)
+    costs = cost_columns(table, rule, runner)
+    reader = TargetReader(roles, model.classes, costs, maturity.until if maturity else np.inf)
     labelled = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
     job, by = probability_job(model, table), by and table.find(by)
     accumulator = ScoreAccumulator.of(0 if by else label_counts.rows, reader, model)
@@ -65,11 +75,11 @@ def score_labelled(
     rows = labelled.scan(
         "Scoring", job.columns, summarise, partial(_merge, accumulator), raw=raw, strict=False
     )
-    ignored = ignored_types(table, [*reader.columns, *job.columns], raw)
+    ignored = ignored_types(table, [*reader.columns, *job.read_columns], raw)
     findings = [
         *ignored,
         *table.findings,
-        *label_counts.findings(roles.target.name),
+        *label_counts.findings,
         *input_findings(rows.issues, model.schema),
         *drift_findings(model.reference if check_drift else None, rows.issues.drift),
         *seen_findings(artifact.record.events, rows.events, "trained on"),
@@ -80,8 +90,17 @@ def score_labelled(
             "table lacks, so each row counts once. Add the column if these rows were sampled too."
         )
         findings.append(Finding("weights-absent", "warning", message))
-    read_findings = [*ignored, *rows.issues.reading]
+    of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
+    read_findings = [*ignored, *of_history, *rows.issues.reading]
     return LabelledScores(rows.log_odds, rows.events, rows.segments, roles, read_findings, findings)
+
+
+def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity | None:
+    """Return the model's label delay, with the last time of any of the tables as today."""
+    if not roles.label_delay or roles.time is None:
+        return None
+    today = max(time_range(table, roles.time, runner).last for table in tables)
+    return Maturity(roles.time, Duration(roles.label_delay), today)
 
 
 def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Finding]:
@@ -125,6 +144,9 @@ def _find_roles(
         Column(table.find(target or old.target.name), "category"),
         Column(table.find(weight), "number") if weight else inherited(old.weight),
         Column(table.find(group), "category") if group else inherited(old.group),
+        inherited(old.time) if old.label_delay else None,
+        inherited(old.entity),
+        old.label_delay,
     )
 
 
@@ -149,7 +171,10 @@ def _score_batch(
         flagged = model.decision.flag(probability, targets.cost_fp, targets.cost_fn)
         drift = drift_counts(model.reference, inputs, probability, flagged)
         issues = structs.replace(issues, drift=drift)
-    events, segments = hash_rows(inputs[targets.event]), batch.raw[by] if by else None
+    events, segments = (
+        hash_rows(inputs[targets.event, : model.own_inputs]),
+        batch.raw[by] if by else None,
+    )
     return _Summary(accumulator.summarise(targets, log_odds), events, segments, issues)
 
 

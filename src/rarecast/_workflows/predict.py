@@ -9,7 +9,6 @@ import polars as pl
 
 from rarecast._cluster import runner_for
 from rarecast._core.arrays import Bools, Floats
-from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.outputs import check_output
 from rarecast._core.runner import Progress, Threads, silent, thread_count
@@ -22,55 +21,40 @@ from rarecast._scoring.partitioned import score_into_folder
 from rarecast._scoring.stream import ScoringPass
 from rarecast._storage.pickles import model_digest
 from rarecast._tables.ignored import ignored_types
-from rarecast._tables.table import Table, open_table
+from rarecast._tables.table import Table
 from rarecast._tables.writing import write_table
-
-
-def as_table(model: FrozenModel, data: object) -> Table:
-    """Open any kind of data. Rows that have no names take the model's, in order."""
-    names = [column.name for column in model.schema.columns]
-    if isinstance(data, list | tuple) and not data:
-        return open_table({name: [] for name in names})
-    if isinstance(data, list | tuple) and isinstance(data[0], list | tuple | np.ndarray):
-        data = np.array(data, dtype=object)
-    if isinstance(data, np.ndarray) and data.dtype.names is None:
-        if data.ndim != 2 or data.shape[1] != len(names):
-            raise DataError(
-                f"The array has shape {data.shape}, and the model reads {len(names)} columns. "
-                "Give a row for each case, with its values in the order of model.features."
-            )
-        columns = np.asarray(data).T if isinstance(data, np.matrix) else data.T
-        return open_table(dict(zip(names, columns, strict=True)))
-    return open_table(data)
+from rarecast._workflows.scoring_input import as_tables, with_history
 
 
 def probabilities(
-    model: FrozenModel, data: object, n_jobs: int | None
+    model: FrozenModel, data: object, history: object, n_jobs: int | None
 ) -> tuple[Floats, list[Finding]]:
     """Return each row's probability."""
-    found = None
-    if type(data) is dict:
+    found, has_history = None, model.history is not None or history is not None
+    if type(data) is dict and not has_history:
         # validate n_jobs even though one record needs no threads
         thread_count(1 if n_jobs is None else n_jobs)
         found = score_record(model, data)
-    elif type(data) is np.ndarray:
+    elif type(data) is np.ndarray and not has_history:
         found = score_array(model, data, Threads(thread_count(n_jobs)))
     if found:
         return found[0], input_findings(found[1], model.schema)
-    table = as_table(model, data)
+    table = _table(model, data, history, n_jobs)
     job = probability_job(model, table)
     scoring = _scoring(job, table, n_jobs)
     probability = np.concatenate([result.probability for result in scoring.results()])
     return probability, _findings(job, table, scoring.issues)
 
 
-def flags(model: FrozenModel, data: object, n_jobs: int | None) -> tuple[Bools, list[Finding]]:
+def flags(
+    model: FrozenModel, data: object, history: object, n_jobs: int | None
+) -> tuple[Bools, list[Finding]]:
     """Say which rows are flagged."""
     decision = model.decision
     if decision.threshold is not None:
-        probability, findings = probabilities(model, data, n_jobs)
+        probability, findings = probabilities(model, data, history, n_jobs)
         return decision.flag(probability), findings
-    table = as_table(model, data)
+    table = _table(model, data, history, n_jobs)
     job = decision_job(model, table)
     scoring = _scoring(job, table, n_jobs)
     flagged = np.concatenate([result.flagged for result in scoring.results()])
@@ -80,6 +64,7 @@ def flags(model: FrozenModel, data: object, n_jobs: int | None) -> tuple[Bools, 
 def score_table(
     model: FrozenModel,
     data: object,
+    history: object,
     keep: str | Sequence[str],
     top: int | None,
     reasons: int,
@@ -87,7 +72,7 @@ def score_table(
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return the whole output as a frame."""
     top = None if top is None else checked_count("top", top)
-    table = as_table(model, data)
+    table = _table(model, data, history, n_jobs)
     job = table_job(model, table, keep, reasons)
     scoring = _scoring(job, table, n_jobs)
     return scoring.table(top), _findings(job, table, scoring.issues)
@@ -98,6 +83,7 @@ def score_file(
     data: object,
     out: str | os.PathLike[str],
     *,
+    history: object = None,
     keep: str | Sequence[str] = (),
     top: int | None = None,
     reasons: int = 0,
@@ -108,10 +94,13 @@ def score_file(
 ) -> list[Finding]:
     """Write the output to a file, or with a client to a folder of parts."""
     top = None if top is None else checked_count("top", top)
-    table = as_table(model, data)
+    table, earlier = as_tables(model, data, history)
+    if client is None:
+        check_output(out, [*table.paths, *(earlier.paths if earlier else ())])
+    runner = runner_for(client, n_jobs)
+    table = with_history(model, table, earlier, runner, progress)
     job = table_job(model, table, keep, reasons)
     if client is None:
-        check_output(out, table.paths)
         scoring = _scoring(job, table, n_jobs, progress)
         write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
         issues = scoring.issues
@@ -120,7 +109,7 @@ def score_file(
             job,
             table,
             Path(out),
-            runner_for(client, n_jobs),
+            runner,
             model_digest=model_digest(model),
             top=top,
             escape_formulas=escape_formulas,
@@ -129,9 +118,13 @@ def score_file(
     return _findings(job, table, issues)
 
 
+def _table(model: FrozenModel, data: object, history: object, n_jobs: int | None) -> Table:
+    return with_history(model, *as_tables(model, data, history), Threads(thread_count(n_jobs)))
+
+
 def _findings(job: Job, table: Table, issues: InputIssues) -> list[Finding]:
     return [
-        *ignored_types(table, job.columns, job.keep),
+        *ignored_types(table, job.read_columns, job.keep),
         *table.findings,
         *input_findings(issues, job.model.schema),
         *drift_findings(job.model.reference, issues.drift),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import structs
 
-from rarecast._calibration.correction import checked_event_rate, prevalence_factor
+from rarecast._calibration.correction import checked_event_rate, prevalence_factor, reweighted
 from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, option_ignored
@@ -39,6 +39,7 @@ def retune(
     table: Table | None,
     runner: Runner,
     *,
+    history: Table | None = None,
     target: str | None = None,
     threshold: str | float | None = None,
     calibration: str | None = None,
@@ -55,9 +56,10 @@ def retune(
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
     prevalence = None if prevalence is None else checked_event_rate("prevalence", prevalence)
     if table is None:
-        table_findings = [] if target is None else [option_ignored("target", "no data is given")]
+        unused = [name for name, given in (("target", target), ("history", history)) if given]
+        table_findings = [option_ignored(name, "no data is given") for name in unused]
     else:
-        artifact, table_findings = _with_rows_of(table, artifact, rule, runner, target)
+        artifact, table_findings = _with_rows_of(table, history, artifact, rule, runner, target)
         method = old.model.calibration.method
         calibration = calibration or ("auto" if method == "none" else method)
     if artifact.held_out is None:
@@ -77,14 +79,25 @@ def retune(
 
 
 def _with_rows_of(
-    table: Table, artifact: Artifact, rule: Rule, runner: Runner, target: str | None
+    table: Table,
+    history: Table | None,
+    artifact: Artifact,
+    rule: Rule,
+    runner: Runner,
+    target: str | None,
 ) -> tuple[Artifact, list[Finding]]:
     """Replace the model's held-out and test scores with the log-odds of a table."""
     # Drift is the usual reason to retune, so it is not reported here.
-    rows = score_labelled(artifact, table, rule, runner, target=target, check_drift=False)
+    rows = score_labelled(
+        artifact, table, rule, runner, history=history, target=target, check_drift=False
+    )
     log_odds, model, sketch = rows.log_odds, artifact.model, None
     if log_odds.event.any():
-        groups = None if log_odds.group is None else log_odds.group[log_odds.event]
+        groups = (
+            log_odds.group[log_odds.event]
+            if log_odds.group is not None and rows.roles.group
+            else None
+        )
         sketch = RowSketch.of(rows.events, groups)
         reference = model.reference and at_event_rate(model.reference, _event_rate(log_odds))
         model = structs.replace(model, reference=reference)
@@ -114,8 +127,7 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
         rate = _event_rate(rows)
         if not 0 < rate < 1:
             raise DataError("prevalence: the rows need both events and non-events. Give more.")
-        factors = prevalence / rate, (1 - prevalence) / (1 - rate)
-        rows, test = _reweighted(rows, *factors), test and _reweighted(test, *factors)
+        rows, test = reweighted(rows, rate, prevalence), test and reweighted(test, rate, prevalence)
         calibration = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
         reference = model.reference and at_event_rate(model.reference, prevalence)
         model = structs.replace(model, reference=reference)
@@ -165,7 +177,11 @@ def _with_evidence(artifact: Artifact, change: Retuning, findings: list[Finding]
     measured = artifact.test or rows
     basis: Basis = "test" if artifact.test else "given" if artifact.tuning else "out-of-fold"
     message = f"The model was retuned ({change}). {_SOURCES[basis]}"
-    if artifact.roles and artifact.roles.group and measured.group is None:
+    if (
+        artifact.roles
+        and (artifact.roles.group or artifact.roles.entity)
+        and measured.group is None
+    ):
         message += " The groups were not kept, so the intervals may be too narrow."
     tuning_findings = artifact.tuning.findings if artifact.tuning else ()
     evidence = model_evidence(
@@ -185,12 +201,6 @@ def _lacks_costs(rule: Rule, rows: Scored) -> bool:
 
 def _event_rate(rows: Scored) -> float:
     return float(np.average(rows.event, weights=rows.weights))
-
-
-def _reweighted(rows: Scored, of_events: float, of_non_events: float) -> Scored:
-    factor = np.where(rows.event, of_events, of_non_events)
-    squared = None if rows.count is None else rows.squared_weights * factor**2
-    return structs.replace(rows, weight=rows.weights * factor, weight_squared=squared)
 
 
 def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:

@@ -1,10 +1,14 @@
 """Train: prepare the table, fit, calibrate, choose the threshold, test, and gather the evidence."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 from msgspec import structs
 
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
-from rarecast._dataset.prepare import DataConfig, PreparedData, prepare
+from rarecast._dataset.config import DataConfig
+from rarecast._dataset.prepare import PreparedData, prepare
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.monitoring import ranking_findings
 from rarecast._learners.base import one_blas_thread
@@ -12,7 +16,13 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._tables.table import Table
 from rarecast._training.config import TrainConfig
-from rarecast._training.fitting import calibrate_and_choose_threshold, fit
+from rarecast._training.fitting import (
+    CalibratedFit,
+    UncalibratedFit,
+    calibrate_and_choose_threshold,
+    fit,
+)
+from rarecast._training.history import with_history_features
 from rarecast._training.out_of_fold import for_storage, score_test_rows
 from rarecast._training.summaries import (
     drift_reference,
@@ -23,40 +33,108 @@ from rarecast._training.summaries import (
 from rarecast._workflows.evidence import model_evidence
 
 
+@dataclass(frozen=True)
+class _Run:
+    """One pass through the steps of training, and its model's scores on any test rows."""
+
+    data: PreparedData
+    fitted: UncalibratedFit
+    calibrated: CalibratedFit
+    test: Scored | None
+
+
 def train(
     table: Table, data_config: DataConfig, config: TrainConfig, runner: Runner, progress: Progress
 ) -> Artifact:
     """Return a model that has been measured on the test rows, or else out of fold."""
     with one_blas_thread():
-        data = prepare(table, data_config, config.rule, runner, progress)
-        fitted = fit(data, config)
-        calibrated = calibrate_and_choose_threshold(data, fitted, config)
-        test = score_test_rows(data, calibrated.model) if data.split.has_test else None
+        artifact, findings = _measured(_run(table, data_config, config, runner, progress), progress)
+        if data_config.refit and artifact.test:
+            again = _run(table, replace(data_config, test_size=0), config, runner, progress)
+            return _refitted(artifact, findings, again)
+    return artifact
 
-        progress("Gathering the evidence", 0, 0)
-        record = TrainingRecord(
-            provenance_of(data, fitted, calibrated.model, test.rows if test else 0),
-            importance_of(data, calibrated.model),
-            (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
-            events=sketch_events(data),
-        )
-        artifact = Artifact(
-            structs.replace(calibrated.model, reference=drift_reference(data, calibrated)),
-            held_out=calibrated.held_out.pooled(),
-            roles=data.table.reader.roles,
-            record=record,
-            test=test and for_storage(test),
-        )
-        evidence = model_evidence(
-            {"model": artifact},
-            {"model": test or calibrated.held_out},
-            calibrated.findings,
-            subject="own report",
-            basis="test" if test else "out-of-fold",
-            chose_threshold=not test,
-            random_state=data.split.seed,
-        )
-    record = structs.replace(record, roc_auc=evidence.find("roc_auc"))
+
+def _run(
+    table: Table, data_config: DataConfig, config: TrainConfig, runner: Runner, progress: Progress
+) -> _Run:
+    data = with_history_features(prepare(table, data_config, config.rule, runner, progress), table)
+    fitted = fit(data, config)
+    calibrated = calibrate_and_choose_threshold(data, fitted, config)
+    test = score_test_rows(data, calibrated.model) if data.split.has_test else None
+    return _Run(data, fitted, calibrated, test)
+
+
+def _artifact(run: _Run) -> Artifact:
+    """Return the model with what it keeps of its training, and no evidence yet."""
+    data, calibrated, test = run.data, run.calibrated, run.test
+    record = TrainingRecord(
+        provenance_of(data, run.fitted, calibrated.model, test.rows if test else 0),
+        importance_of(data, calibrated.model),
+        (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
+        events=sketch_events(data),
+    )
+    return Artifact(
+        structs.replace(calibrated.model, reference=drift_reference(data, calibrated)),
+        held_out=calibrated.held_out.pooled(),
+        roles=data.table.reader.roles,
+        record=record,
+        test=test and for_storage(test),
+    )
+
+
+def _measured(run: _Run, progress: Progress) -> tuple[Artifact, list[Finding]]:
+    """Return the model with its evidence, and the findings that are about its fit and its table."""
+    progress("Gathering the evidence", 0, 0)
+    artifact, calibrated, test = _artifact(run), run.calibrated, run.test
+    evidence = model_evidence(
+        {"model": artifact},
+        {"model": test or calibrated.held_out},
+        calibrated.findings,
+        subject="own report",
+        basis="test" if test else "out-of-fold",
+        chose_threshold=not test,
+        random_state=run.data.split.seed,
+    )
+    record = structs.replace(artifact.record, roc_auc=evidence.find("roc_auc"))
+    findings = [*calibrated.findings, *run.data.findings]
+    return structs.replace(artifact, evidence=evidence, record=record), findings
+
+
+def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artifact:
+    """Return the model of all the rows, with the figures of the one that was tested."""
+    artifact, evidence, first = _artifact(run), tested.evidence, tested.record.provenance.training
+    record, training = artifact.record, artifact.record.provenance.training
+    assert evidence is not None
+    assert training is not None
+    assert first is not None
+    training = structs.replace(training, test_rows=first.test_rows, refitted=True)
+    record = structs.replace(
+        record,
+        provenance=structs.replace(record.provenance, training=training),
+        findings=(*(f for f in tested.record.findings if f not in outdated), *record.findings),
+        roc_auc=tested.record.roc_auc,
+    )
+    threshold = artifact.model.decision.threshold
+    its_own = "" if threshold is None else f", and its threshold is {threshold:.4g}"
+    message = (
+        f"The figures measure a model that did not see the {first.test_rows:,} test rows. The "
+        "saved model was then fitted in the same way with those rows too"
+        f"{its_own}. To keep the "
+        "tested model instead, set refit=False (--no-refit)."
+    )
+    findings = [
+        *run.calibrated.findings,
+        *(each for each in evidence.findings if each not in outdated),
+        *run.data.findings,
+        Finding("refitted", "info", message),
+    ]
+    evidence = structs.replace(
+        evidence,
+        findings=tuple(findings),
+        importance=record.importance,
+        provenance=record.provenance,
+    )
     return structs.replace(artifact, evidence=evidence, record=record)
 
 

@@ -37,6 +37,10 @@ def _data_and_split(provenance: Provenance, training: Training) -> dict[str, str
     parts.append(f"{training.folds} validation folds" + ", forward in time" * training.forward)
     if training.group is not None:
         parts.append(f'each "{training.group}" kept on one side')
+    if training.label_delay not in (None, "0"):
+        parts.append(f"a gap of {training.label_delay} before each, for the label delay")
+    if training.refitted:
+        parts.append("the saved model was then refitted with the test rows")
     size = f"{training.rows:,} labelled rows, {training.inputs:,} columns used"
     return {
         "data": f"{provenance.data}: {size}",
@@ -54,9 +58,15 @@ def _choices(training: Training) -> dict[str, str]:
         "learner": _learners(training.learners),
         "sampling": _SAMPLING[training.sampling].format(100 * training.keep_rate),
         "bags": str(training.bags),
+        **({"history": _history(training)} if training.entities else {}),
         **({"derived_features": "; ".join(derived)} if derived else {}),
         "calibration": f"auto, which chose {shape}" if is_auto else training.calibration,
     }
+
+
+def _history(training: Training) -> str:
+    entities = " and ".join(f'"{name}"' for name in training.entities)
+    return "; ".join(training.history_features) or f"nothing from {entities} helped"
 
 
 def _learners(weights: dict[str, float]) -> str:

@@ -47,6 +47,7 @@ _DATE = re.compile(
     f"^{_WEEKDAY}(?P<day>{'|'.join(_DAYS)}|{_NUMBER_LIKE_DAY})(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
 )
 _TIME = re.compile(f"^{_CLOCK}$")
+_ZONE_AFTER_CLOCK = f"(?i){_N}:{_NN}[0-9:.,]* ?(?:[ap][.]?m[.]?)? ?(z|utc|gmt|[+-][0-9]|)"
 _ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
 
 
@@ -85,6 +86,15 @@ def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series
         )
         for order in orders
     }
+
+
+def has_zone(stored: pl.Series) -> pl.Series:
+    """Say whether each stored date has a time zone; null where it has no time of day."""
+    if stored.dtype in (pl.String, pl.Categorical, pl.Enum):
+        ends = stored.cast(pl.String).str.extract(_ZONE_AFTER_CLOCK)
+        return ends != ""
+    zoned = bool(stored.dtype.time_zone) if isinstance(stored.dtype, pl.Datetime) else None
+    return pl.repeat(zoned, len(stored), dtype=pl.Boolean, eager=True)
 
 
 def read_times(cells: pl.Series) -> pl.Series:

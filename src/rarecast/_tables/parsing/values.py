@@ -32,6 +32,8 @@ def column_of(values: Sequence[object], decimal: str | None) -> pl.Series:
     types = frozenset(map(type, values)) - {_NONE}
     if types == {Decimal} and (exact := _decimals(values)) is not None:
         return exact
+    if any(issubclass(kind, datetime) for kind in types) and any(map(_has_zone, values)):
+        return _zoned(values, decimal)
     if types not in _DTYPES or datetime in types or types == {int, float}:
         values = [plain_value(value) for value in values]
         types = frozenset(map(type, values)) - {_NONE}
@@ -44,6 +46,19 @@ def column_of(values: Sequence[object], decimal: str | None) -> pl.Series:
     if any(issubclass(kind, list | tuple | dict | set | bytes) for kind in types):
         return pl.Series(values, dtype=pl.Object)
     return pl.Series([_mixed_as_text(value, decimal) for value in values], dtype=pl.String)
+
+
+def _has_zone(value: object) -> bool:
+    return isinstance(value, datetime) and value.tzinfo is not None
+
+
+def _zoned(values: Sequence[object], decimal: str | None) -> pl.Series:
+    """Return times in UTC; or, if only some have a zone, text that shows which."""
+    plain = [plain_value(value) for value in values]
+    if all(_has_zone(value) or each is None for value, each in zip(values, plain, strict=True)):
+        return pl.Series(plain, dtype=pl.Datetime("us")).dt.replace_time_zone("UTC")
+    pairs = zip(values, plain, strict=True)
+    return column_of([f"{each}Z" if _has_zone(value) else each for value, each in pairs], decimal)
 
 
 def _decimals(values: Sequence[object]) -> pl.Series | None:

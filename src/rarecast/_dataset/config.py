@@ -1,0 +1,97 @@
+"""The arguments that say what to predict from what, checked before any data is read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from secrets import randbits
+from typing import Any
+
+import numpy as np
+
+from rarecast._core.duration import Duration
+from rarecast._core.errors import UsageError
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    """What to predict from what, and which rows to test on."""
+
+    target: str
+    pos_label: object = None
+    ignore: Sequence[str] = ()
+    types: Mapping[str, Any] = field(default_factory=dict)
+    sample_weight: str | None = None
+    groups: str | None = None
+    time: str | None = None
+    test_size: float = 0.2
+    seed: int = 0
+    folds: int = 5
+    entities: Sequence[str] = ()
+    label_delay: Duration | None = None
+    refit: bool = False  # after the test, with the test rows
+
+    @classmethod
+    def of(
+        cls,
+        target: str,
+        pos_label: object,
+        ignore: str | Iterable[str] | None,
+        types: Mapping[str, str] | None,
+        sample_weight: str | None,
+        groups: str | None,
+        time: str | None,
+        test_size: float,
+        random_state: int | None,
+        entities: str | Iterable[str] | None = (),
+        label_delay: object = None,
+        refit: object = False,
+    ) -> "DataConfig":
+        """Build the configuration from the public arguments."""
+        roles = {"target": target, "sample_weight": sample_weight, "groups": groups, "time": time}
+        for role, name in roles.items():
+            if not isinstance(name, str | int) and (name is not None or role == "target"):
+                raise UsageError(
+                    f"{role} takes the name of a column, not a {type(name).__name__}. "
+                    "Put the values in the table, and give their column's name."
+                )
+        if not isinstance(refit, bool | np.bool_) and refit != "auto":
+            raise UsageError(f'refit is {refit!r}. Give True, False or "auto".')
+        weight, group, when = (None if n is None else str(n) for n in (sample_weight, groups, time))
+        return cls(
+            str(target),
+            pos_label,
+            _names(ignore),
+            types or {},
+            weight,
+            group,
+            when,
+            test_size,
+            randbits(31) if random_state is None else random_state,
+            entities=_names(entities),
+            label_delay=None if label_delay is None else Duration.of("label_delay", label_delay),
+            refit=time is not None if refit == "auto" else bool(refit),
+        )
+
+    @property
+    def is_relative_to_time(self) -> bool:
+        """Whether the time column feeds features, and so is needed at scoring."""
+        return bool(self.entities) or self.label_delay is not None
+
+    def __post_init__(self) -> None:
+        if self.is_relative_to_time and self.time is None:
+            needs = "entities need" if self.entities else "label_delay needs"
+            raise UsageError(
+                f"{needs} to know when each row happened. Name that column with time (--time)."
+            )
+        if not isinstance(self.test_size, Real) or not 0 <= self.test_size < 1:
+            raise UsageError(
+                f"test_size is {self.test_size!r}. Give the share of rows to test on, from 0 up to "
+                "but not including 1."
+            )
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise UsageError(f"random_state is {self.seed!r}. Give a whole number, 0 or more.")
+
+
+def _names(given: str | Iterable[str] | None) -> list[str]:
+    names = () if given is None else [given] if isinstance(given, str | int) else given
+    return list(map(str, names))

@@ -1,0 +1,45 @@
+"""What entities mean for a training table: which are inputs, and which the intervals allow for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.arrays import Bools
+from rarecast._core.column import Column
+from rarecast._dataset.profile import DataProfile
+from rarecast._dataset.scan import LabelledTable
+from rarecast._dataset.targets import cluster_keys
+
+_MIN_EVENTS_PER_ENTITY = 10
+_MIN_CLUSTERS = 30  # fewer cannot estimate a variance
+
+
+def has_events_to_encode(profile: DataProfile, entity: Column, training: Bools) -> bool:
+    """Say whether an entity's name is worth learning, as a region's is and a card's is not."""
+    entities = profile.frame[entity.name].filter(training).n_unique()
+    return bool(profile.targets.event[training].sum() >= _MIN_EVENTS_PER_ENTITY * entities)
+
+
+def with_cluster_entity(
+    table: LabelledTable, profile: DataProfile, entities: Sequence[Column], training: Bools
+) -> tuple[LabelledTable, DataProfile]:
+    """Give the rows the entity within which the labels are most alike, unless they have groups."""
+    targets = profile.targets
+    keys = {each: cluster_keys(profile.frame[each.name], targets.position) for each in entities}
+    event = targets.event[training]
+    represented = np.where(event, 1, 1 / profile.keep_rate)
+    residual = represented * (event - np.average(event, weights=represented))
+    variances = {}
+    for entity, key in keys.items():
+        totals = np.bincount(np.unique(key[training], return_inverse=True)[1], residual)
+        if len(totals) >= _MIN_CLUSTERS:
+            variances[entity] = totals @ totals
+    if targets.group is not None or not variances:
+        return table, profile
+    entity = max(variances, key=variances.__getitem__)
+    reader = replace(table.reader, roles=structs.replace(table.reader.roles, entity=entity))
+    return replace(table, reader=reader), replace(
+        profile, targets=replace(targets, entity=keys[entity])
+    )

@@ -1,0 +1,1 @@
+"""Features from an entity's earlier rows: a step from table to table."""

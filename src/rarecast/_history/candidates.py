@@ -1,0 +1,114 @@
+"""The history features to try on a table, in windows that suit the gaps between its rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
+from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND, Duration
+from rarecast._history.extension import partitions
+from rarecast._history.rows import TIME, key_of
+from rarecast._history.spec import HistoryFeature, HistorySpec, HistoryStatistic
+
+# Windows are rounded to lengths that people use.
+_DATE_WINDOWS = np.array(
+    [
+        *(SECOND * n for n in (1, 10)),
+        *(MINUTE * n for n in (1, 10)),
+        *(HOUR * n for n in (1, 6)),
+        *(DAY * n for n in (1, 3, 7, 14, 30, 60, 90, 180)),
+        *(365 * DAY * n for n in (1, 2, 3, 5, 10, 20, 50)),
+    ]
+)
+_NUMBER_WINDOWS = np.array([float(f"{n}e{power}") for power in range(-9, 19) for n in (1, 2, 5)])
+_MAX_WINDOWS = 5
+_SHORT_GAPS = 0.1  # the quantile of the gaps that the shortest window covers
+_ROWS_FOR_GAPS = 250_000
+_PRIOR_ROWS = 2.0
+_FEW_ROWS = 0.01
+
+
+def candidates(
+    spec: HistorySpec,
+    rows: pl.DataFrame,
+    entities: Sequence[Column],
+    columns: Sequence[Column],
+    event_rate: float,
+) -> list[HistoryFeature]:
+    """Return the features of each entity that recurs, on the given numbers and categories."""
+    features = []
+    for entity in entities:
+        if not (windows := _windows(rows, entity, spec.time)):
+            continue
+        short, middle, long = windows[0], windows[len(windows) // 2], windows[-1]
+        wanted: list[tuple[HistoryStatistic, float, Column | None]] = [("recency", long, None)]
+        wanted += [("count", window, None) for window in windows]
+        for column in (each for each in columns if each != entity):
+            if column.kind == "category":
+                wanted += [("share", long, column), ("changed", long, column)]
+                continue
+            is_positive = (rows[key_of(column)] <= 0).sum() <= _FEW_ROWS * rows.height
+            against: HistoryStatistic = "ratio" if is_positive else "deviation"
+            wanted += [("change", long, column), ("sum", short, column), ("mean", middle, column)]
+            wanted += [(against, middle, column), (against, long, column)]
+        if spec.label_delay is not None:
+            wanted += [("event_rate", window, None) for window in windows]
+            wanted += [("event_recency", long, None), ("rows_since_event", long, None)]
+        prior = _PRIOR_ROWS * event_rate, _PRIOR_ROWS
+        features += [
+            HistoryFeature.of(
+                statistic,
+                entity,
+                window,
+                spec.time,
+                column,
+                prior if statistic == "event_rate" else (0.0, 0.0),
+            )
+            for statistic, window, column in dict.fromkeys(wanted)
+        ]
+    return features
+
+
+def _windows(rows: pl.DataFrame, entity: Column, time: Column) -> list[float]:
+    """Spread windows geometrically, from an entity's short gaps to the span of the table."""
+    some = next(
+        filter(len, partitions(rows, entity, -(-rows.height // _ROWS_FOR_GAPS))), rows.clear()
+    )
+    key = key_of(entity)
+    gaps = some.sort(key, TIME).select(
+        pl.when(pl.col(key) == pl.col(key).shift()).then(pl.col(TIME).diff())
+    )
+    positive = gaps.to_series().filter(gaps.to_series() > 0).to_numpy()
+    if not len(positive):
+        return []
+    usual = _DATE_WINDOWS if time.kind == "date" else _NUMBER_WINDOWS
+    shortest = usual.searchsorted(np.quantile(positive, _SHORT_GAPS)).clip(max=len(usual) - 1)
+    longest = max(shortest, usual.searchsorted(np.ptp(_times(rows)), "right") - 1)
+    steps = np.linspace(shortest, longest, _MAX_WINDOWS).round().astype(int)
+    return [float(usual[step]) for step in np.unique(steps)]
+
+
+def with_features(
+    spec: HistorySpec, features: Sequence[HistoryFeature], rows: pl.DataFrame
+) -> HistorySpec:
+    """Return the spec of the chosen features, with the amount of history that they need."""
+    if not features:
+        return spec
+    times, windows = _times(rows), [feature.window for feature in features]
+    pause = float(np.diff(np.unique(times)).max(initial=0))
+    return structs.replace(
+        spec,
+        features=tuple(features),
+        # The model has learnt from many rows with as little past as this.
+        min_past=min(
+            max(windows) + Duration(spec.label_delay or 0.0).length, float(np.ptp(times)) / 2
+        ),
+        max_pause=max(1.5 * pause, min(windows), max(windows) / 30),
+    )
+
+
+def _times(rows: pl.DataFrame) -> Floats:
+    return rows[TIME].drop_nulls().to_numpy()

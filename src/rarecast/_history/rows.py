@@ -1,0 +1,94 @@
+"""Reading the few columns that history needs into one compact frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.column import Column
+from rarecast._core.hashing import hash_rows
+from rarecast._core.label import Classes
+from rarecast._core.runner import Runner
+from rarecast._tables.roles import entity_keys, events_of, times_of
+from rarecast._tables.table import Batch, Part, Table
+
+TIME, EVENT = "time", "event"  # null where there is none
+OUTPUT = "output"  # the position of a row whose features are wanted; otherwise null
+COUNTS = "counts"  # whether the row is history for later ones: its copy is not
+IDENTITY = "identity"
+
+
+def key_of(column: Column) -> str:
+    """Return a column's name in the frame, which no user's name can collide with."""
+    return f"{column.kind} {column.name}"
+
+
+@dataclass(frozen=True)
+class RowReader:
+    """Reads times, labels, numbers, and categories as 64-bit keys. Bad cells become missing."""
+
+    time: Column
+    columns: Sequence[Column]
+    target: Column | None
+    classes: Classes
+    identity: Sequence[Column] = ()  # the columns by which a row is recognised in another table
+
+    def read(self, table: Table, runner: Runner) -> list[pl.DataFrame]:
+        """Return a frame for each part."""
+        return list(runner.map(partial(_read_part, self), table.parts))
+
+    def frame(self, batch: Batch) -> pl.DataFrame:
+        """Convert one batch."""
+        columns = {TIME: pl.Series(times_of(batch, self.time), nan_to_null=True)}
+        columns[EVENT] = (
+            events_of(batch, self.target, self.classes)
+            if self.target
+            else pl.repeat(None, batch.rows, dtype=pl.Boolean, eager=True)
+        )
+        columns |= {key_of(column): _values(batch, column) for column in self.columns}
+        if self.identity:
+            cells = [_comparable(batch, column) for column in self.identity]
+            columns[IDENTITY] = pl.Series(hash_rows(np.column_stack(cells)))
+        return pl.DataFrame(columns)
+
+
+def _read_part(reader: RowReader, part: Part) -> pl.DataFrame:
+    wanted = filter(None, [reader.time, reader.target, *reader.columns, *reader.identity])
+    batches = part.batches(list(dict.fromkeys(wanted)), strict=False)
+    return pl.concat(map(reader.frame, batches))
+
+
+def _values(batch: Batch, column: Column) -> pl.Series:
+    values = batch.frame[column.name]
+    return entity_keys(values) if column.kind == "category" else values
+
+
+def _comparable(batch: Batch, column: Column) -> np.ndarray:
+    if column.kind == "number":
+        return batch.frame[column.name].to_numpy()
+    # `hash_rows` keeps 24 bits of each value.
+    return (_values(batch, column).to_physical() % (2**24 - 3)).cast(pl.Float64).to_numpy()
+
+
+def joined(history: pl.DataFrame, data: pl.DataFrame, entities: Sequence[Column]) -> pl.DataFrame:
+    """Put history before data, so that a row that is in both counts once.
+
+    Equal rows within one table all count. The history's copy is kept, and takes the data's label
+    if it has none.
+    """
+    same = [TIME, IDENTITY, *map(key_of, entities), "copy"]
+
+    def numbered(rows: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+        shared = rows.with_row_index().filter(pl.col(TIME).is_in(other[TIME].implode()))
+        labelled_first = shared.sort(EVENT, descending=True, nulls_last=True)
+        copy = pl.int_range(pl.len()).over(same[:-1])
+        return labelled_first.select("index", EVENT, *same[:-1], copy=copy)
+
+    pairs = numbered(history, data).join(numbered(data, history), on=same, nulls_equal=True)
+    if pairs.height:
+        label = pairs[EVENT].fill_null(pairs[f"{EVENT}_right"])
+        history = history.with_columns(history[EVENT].clone().scatter(pairs["index"], label))
+        data = data.with_columns(data[COUNTS].clone().scatter(pairs["index_right"], False))
+    return pl.concat([history, data], how="diagonal").drop(IDENTITY)

@@ -1,0 +1,90 @@
+"""What a model stores of history: how to compute each feature, and no rows."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from rarecast._core.column import Column
+from rarecast._core.duration import length_in_words
+
+# Each statistic in plain words. docs/model-format.md defines them.
+STATISTICS = {
+    "count": "rows in the last {window}",
+    "recency": "{unit} since the last row",
+    "sum": "total {column} in the last {window}",
+    "mean": "mean {column} in the last {window}",
+    "ratio": "{column} over its mean in the last {window}",
+    "deviation": "{column} minus its mean in the last {window}",
+    "change": "change in {column} since the last row",
+    "share": "share of rows with the same {column} in the last {window}",
+    "changed": "{column} differs from the last row",
+    "event_rate": "event rate in the last {window} with known labels",
+    "event_recency": "{unit} since the last known event",
+    "rows_since_event": "labelled rows since the last known event",
+}
+HistoryStatistic = Literal[
+    "count", "recency", "sum", "mean", "ratio", "deviation", "change", "share", "changed",
+    "event_rate", "event_recency", "rows_since_event",
+]  # fmt: skip
+OF_NUMBERS = ("sum", "mean", "ratio", "deviation", "change")
+OF_CATEGORIES = ("share", "changed")
+OF_LABELS = ("event_rate", "event_recency", "rows_since_event")
+
+
+class HistoryFeature(Struct, frozen=True):
+    """A statistic of one entity's rows in a window of time that ends before the row."""
+
+    name: str  # of the model's input that it fills
+    statistic: HistoryStatistic
+    entity: Column
+    window: float  # in the unit of times; nothing earlier is seen
+    column: Column | None = None
+    # An event rate is shrunk by adding these, so that a few rows cannot give 0 or 1.
+    prior_events: float = 0.0
+    prior_rows: float = 0.0
+
+    @classmethod
+    def of(
+        cls,
+        statistic: HistoryStatistic,
+        entity: Column,
+        window: float,
+        time: Column,
+        column: Column | None = None,
+        prior: tuple[float, float] = (0.0, 0.0),
+    ) -> "HistoryFeature":
+        """Make a feature, and name it in plain words."""
+        words = STATISTICS[statistic].format(
+            window=length_in_words(window, time).removeprefix("1 "),
+            unit="days" if time.kind == "date" else f"units of {time.name}",
+            column=column and column.name,
+        )
+        return cls(f"{entity.name}: {words}", statistic, entity, window, column, *prior)
+
+
+class HistorySpec(Struct, frozen=True):
+    """The features that a model takes from history, and how much history they need."""
+
+    time: Column
+    target: Column
+    label_delay: str | float | None  # a `Duration`'s value; None where labels are not used
+    features: tuple[HistoryFeature, ...] = ()
+    zoned: bool | None = None  # whether training's times had a zone; None if they had no clock
+    min_past: float = 0.0  # a history that reaches back less far is short
+    max_pause: float = 0.0  # so is one that ends longer than this before the rows to score
+
+    @property
+    def entities(self) -> list[Column]:
+        """The entities that have a feature."""
+        return list(dict.fromkeys(feature.entity for feature in self.features))
+
+    @property
+    def sources(self) -> list[Column]:
+        """The columns that the features are computed from, besides the time and the target."""
+        columns = (feature.column for feature in self.features if feature.column)
+        return list(dict.fromkeys([*self.entities, *columns]))
+
+    @property
+    def uses_labels(self) -> bool:
+        """Whether any feature is computed from earlier labels."""
+        return any(feature.statistic in OF_LABELS for feature in self.features)

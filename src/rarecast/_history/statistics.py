@@ -1,0 +1,155 @@
+"""Computing the history features of some entities, given all of their rows.
+
+One sort by entity and time, cumulative sums and binary searches give every statistic. The sums are
+of integers, so a value does not depend on the order of the rows, or on any row outside its window.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.duration import DAY, Duration
+from rarecast._history.rows import COUNTS, EVENT, OUTPUT, TIME, key_of
+from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, HistoryFeature, HistorySpec
+
+Values = NDArray[np.float32]
+
+# Numbers are summed in 128-bit fixed point, with room for 2**29 rows of the largest.
+_RESOLUTION, _LARGEST = 2.0**-40, 2.0**57
+
+
+def compute_features(
+    spec: HistorySpec, features: Sequence[HistoryFeature], rows: pl.DataFrame
+) -> tuple[Ints, Values]:
+    """Return the output positions of the rows that have one, and their features by rows.
+
+    The features are all of one entity column.
+    """
+    past = _EntityPast(spec, rows, key_of(features[0].entity))
+    values = np.empty((len(features), past.wanted.height), np.float32)
+    with np.errstate(all="ignore"):
+        for row, feature in zip(values, features, strict=True):
+            row[:] = past.value(feature)
+    values[np.isinf(values)] = np.nan
+    return past.wanted[OUTPUT].to_numpy().astype(np.int64), values
+
+
+def _sort_key(owner: pl.Series, times: Floats) -> pl.Series:
+    """Combine a 64-bit key and a time into one integer that sorts by both."""
+    bits = (times + 0.0).view(np.int64)  # adding 0 turns -0 into 0
+    in_order = pl.Series(bits ^ ((bits >> 63) & np.int64(2**63 - 1)))
+    return owner.cast(pl.Int128) * pl.Series([2**63], dtype=pl.Int128) * 2 + in_order
+
+
+class _SortedRows:
+    """The rows that count as history, sorted by key and time, and searched for the wanted rows."""
+
+    def __init__(self, rows: pl.DataFrame, wanted: pl.DataFrame, key: pl.Expr) -> None:
+        counted = rows.filter(COUNTS)
+        keys = _sort_key(counted.select(key).to_series(), counted[TIME].to_numpy())
+        order = keys.arg_sort()
+        self.rows, self._keys = counted[order], keys.gather(order)
+        self._owner = wanted.select(key).to_series()
+        self._times = np.append(self.rows[TIME].to_numpy(), np.nan)
+
+    def first_at(self, times: Floats) -> Ints:
+        """Return, for each wanted row, the index of its key's first row at or after a time."""
+        found = self._keys.search_sorted(_sort_key(self._owner, times), "left")
+        return found.to_numpy().astype(np.int64)
+
+    def time_of_last(self, start: Ints, end: Ints) -> Floats:
+        """Return the time of the last row of each range, or NaN if the range is empty."""
+        return np.where(end > start, self._times[end - 1], np.nan)
+
+
+class _EntityPast:
+    """The statistics of each wanted row's past. A range is of sorted rows, without its end."""
+
+    def __init__(self, spec: HistorySpec, rows: pl.DataFrame, entity: str) -> None:
+        self._entity, self._unit = entity, DAY if spec.time.kind == "date" else 1.0
+        self._delay = Duration(spec.label_delay or 0.0)
+        self._all = rows[_sort_key(rows[entity], rows[TIME].to_numpy()).arg_sort()]
+        self.wanted = self._all.filter(pl.col(OUTPUT).is_not_null())
+        self._now = self.wanted[TIME].to_numpy()
+        self._past = _SortedRows(self._all, self.wanted, pl.col(entity))
+        self._end = self._past.first_at(self._now)
+        self._starts: dict[float, Ints] = {}
+
+    def value(self, feature: HistoryFeature) -> Floats:
+        """Return one feature of every wanted row."""
+        if feature.statistic in OF_LABELS:
+            return self._of_labels(feature)
+        if feature.window not in self._starts:
+            self._starts[feature.window] = self._past.first_at(self._now - feature.window)
+        start = self._starts[feature.window]
+        if feature.column is not None:
+            of_column = self._of_category if feature.statistic in OF_CATEGORIES else self._of_number
+            return of_column(feature, key_of(feature.column), start)
+        if feature.statistic == "count":
+            return (self._end - start).astype(np.float64)
+        return self._since(self._past.time_of_last(start, self._end))
+
+    def _since(self, times: Floats) -> Floats:
+        return np.asarray((self._now - times) / self._unit)
+
+    def _of_number(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
+        if feature.statistic == "change":  # from the mean of the rows that share the last time
+            last = self._past.time_of_last(start, self._end)
+            start = self._past.first_at(np.where(np.isnan(last), self._now, last))
+        fixed = _fixed_point(self._past.rows[key])
+        total = _sums(fixed.fill_null(0), start, self._end) * _RESOLUTION
+        if feature.statistic == "sum":
+            return total
+        mean = total / _sums(fixed.is_not_null().cast(pl.Int64), start, self._end)
+        own = _fixed_point(self.wanted[key]).cast(pl.Float64).to_numpy() * _RESOLUTION
+        if feature.statistic == "mean":
+            return mean
+        return np.asarray(own / mean if feature.statistic == "ratio" else own - mean)
+
+    def _of_category(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
+        # Halved, or two columns of the same names, such as payer and payee, would be symmetric.
+        alike = _SortedRows(self._all, self.wanted, pl.col(self._entity).xor(pl.col(key) // 2))
+        first, end = alike.first_at(self._now - feature.window), alike.first_at(self._now)
+        if feature.statistic == "share":
+            return (end - first) / (self._end - start)
+        last = self._past.time_of_last(start, self._end)
+        return np.where(np.isnan(last), np.nan, alike.time_of_last(first, end) != last)
+
+    def _of_labels(self, feature: HistoryFeature) -> Floats:
+        start, end = self._past.first_at(self._known_until - feature.window), self._known_end
+        event = self._past.rows[EVENT]
+        labelled = event.is_not_null().cast(pl.Int64)
+        events = _sums(event.fill_null(False).cast(pl.Int64), start, end)
+        if feature.statistic == "event_rate":
+            rows = _sums(labelled, start, end)
+            return (events + feature.prior_events) / (rows + feature.prior_rows)
+        latest = pl.select(pl.when(event).then(self._past.rows[TIME]).forward_fill()).to_series()
+        last = np.where(events > 0, np.append(latest.to_numpy(), np.nan)[end - 1], np.nan)
+        if feature.statistic == "event_recency":
+            return self._since(last)
+        after = self._past.first_at(np.nextafter(np.nan_to_num(last), np.inf))
+        return np.where(events > 0, _sums(labelled, after, end), np.nan)
+
+    @cached_property
+    def _known_until(self) -> Floats:
+        return self._delay.before(self._now)
+
+    @cached_property
+    def _known_end(self) -> Ints:
+        """The end of the rows whose labels are known: old enough, and strictly earlier."""
+        return np.minimum(self._past.first_at(np.nextafter(self._known_until, np.inf)), self._end)
+
+
+def _fixed_point(numbers: pl.Series) -> pl.Series:
+    """Scale numbers to integers. One that is too large, or infinite, becomes missing."""
+    usable = pl.select(pl.when(numbers.abs() < _LARGEST).then(numbers)).to_series()
+    return (usable / _RESOLUTION).round().cast(pl.Int128)
+
+
+def _sums(values: pl.Series, start: Ints, end: Ints) -> Floats:
+    before = pl.concat([pl.Series(values.name, [0], values.dtype), values.cum_sum()], rechunk=True)
+    return (before.gather(end) - before.gather(start)).cast(pl.Float64).to_numpy()

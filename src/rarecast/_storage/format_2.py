@@ -1,0 +1,39 @@
+"""The structs that model format 2 adds to format 1, under the same rules."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from rarecast._storage import format_1
+from rarecast._storage.format_1 import Column
+
+
+class HistoryFeature(Struct, frozen=True):
+    name: str
+    statistic: Literal[
+        "count", "recency", "sum", "mean", "ratio", "deviation", "change", "share", "changed",
+        "event_rate", "event_recency", "rows_since_event",
+    ]  # fmt: skip
+    entity: Column
+    window: float
+    column: Column | None = None
+    prior_events: float = 0.0
+    prior_rows: float = 0.0
+
+
+class HistorySpec(Struct, frozen=True):
+    time: Column
+    target: Column
+    label_delay: str | float | None
+    features: tuple[HistoryFeature, ...] = ()
+    zoned: bool | None = None
+    min_past: float = 0.0
+    max_pause: float = 0.0
+
+
+class FrozenModel(format_1.FrozenModel, frozen=True):
+    history: HistorySpec | None = None
+
+
+class Trained(format_1.Trained, frozen=True):
+    model: FrozenModel

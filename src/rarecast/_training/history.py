@@ -1,0 +1,159 @@
+"""Choosing the history features: those that predict later rows, beyond chance."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
+from rarecast._core.finding import Finding
+from rarecast._core.odds import sigmoid
+from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.sample import Sample
+from rarecast._dataset.split import Split
+from rarecast._features.inputs import Input, Schema
+from rarecast._history.candidates import candidates, with_features
+from rarecast._history.extension import extended, feature_values, with_outputs
+from rarecast._history.rows import TIME, RowReader, key_of
+from rarecast._history.spec import HistoryFeature, HistorySpec
+from rarecast._history.statistics import Values
+from rarecast._learners.base import Learner, one_blas_thread
+from rarecast._learners.lightgbm.learner import LightGbmLearner
+from rarecast._model.ensemble import Ensemble
+from rarecast._tables.table import Table
+from rarecast._training.fold_data import FeatureSpec, FoldData
+from rarecast._training.pilot import base_spec, fit_pilot, pilot_sample
+
+_LEARNER = LightGbmLearner(
+    "history", {"num_leaves": 8, "learning_rate": 0.15, "max_bin": 63, "feature_fraction": 0.3}
+)
+_ROUNDS = 60
+_MAX_NUMBERS, _MAX_CATEGORIES = 10, 4
+_MAX_CELLS, _MIN_COLUMNS = 6e7, 3  # held in memory, of the columns whose past is tried
+_MAX_FEATURES = 20
+_MIN_Z_OF_ALL, _MIN_Z_OF_EACH = 2.5, 1.5
+
+
+def with_history_features(data: PreparedData, table: Table) -> PreparedData:
+    """Choose the features, compute them for every row, and add them to the inputs."""
+    spec, labelled = data.history, data.table
+    if spec is None:
+        return data
+    labelled.progress("Reading the history", 0, 0)
+    columns = _columns_to_try(data)
+    target = None if spec.label_delay is None else spec.target
+    read = list(dict.fromkeys([*data.entities, *columns]))
+    parts = RowReader(spec.time, read, target, labelled.reader.classes).read(table, labelled.runner)
+    rows, part_rows = pl.concat(parts), [part.height for part in parts]
+    del parts
+    spec = _choose(data, spec, rows, columns, table.columns)
+    if not spec.features:
+        return replace(data, findings=(*data.findings, _unhelpful(data.entities)))
+    rows = rows.drop(key_of(column) for column in read if column not in spec.sources)
+    values = feature_values(spec, with_outputs(rows), labelled.runner, labelled.progress)
+    starts = [start for _, start in labelled.parts]
+    with_values = extended(table, spec, values, part_rows).parts
+    sample = data.uniform_sample
+    return replace(
+        _with_inputs(data, sample, spec.features, values[:, sample.targets.position]),
+        table=replace(labelled, parts=list(zip(with_values, starts, strict=True))),
+        history=spec,
+    )
+
+
+def _columns_to_try(data: PreparedData) -> list[Column]:
+    """Return the numbers and categories that a pilot model uses most, and the entities."""
+    columns = data.schema.columns
+    order = np.arange(len(columns))
+    budget = max(_MIN_COLUMNS, int(_MAX_CELLS / data.rows))
+    if len(columns) - 1 > min(budget, _MAX_CATEGORIES):
+        uses = fit_pilot(data, base_spec(data, Learner.max_levels)).split_counts[: len(columns)]
+        order = np.argsort(-uses, kind="stable")
+    ranked = [columns[j] for j in order if j != data.time_input]
+    numbers = [each for each in ranked if each.kind == "number"][:_MAX_NUMBERS]
+    categories = [each for each in ranked if each.kind == "category"][:_MAX_CATEGORIES]
+    chosen = [each for each in ranked if each in numbers + categories][:budget]
+    return list(dict.fromkeys([*chosen, *data.entities]))
+
+
+def _choose(
+    data: PreparedData,
+    spec: HistorySpec,
+    rows: pl.DataFrame,
+    columns: Sequence[Column],
+    taken: Sequence[str],
+) -> HistorySpec:
+    """Try every candidate on a sample of the training rows. No test row has a say."""
+    sample, whole, table = pilot_sample(data), data.uniform_sample, data.table
+    assert whole.targets.time is not None
+    rate = float(np.average(whole.targets.event, weights=whole.rows_represented()))
+    rows = with_outputs(rows, sample.targets.position)
+    rows = rows.filter(pl.col(TIME) <= whole.targets.time.max())
+    tried = [f for f in candidates(spec, rows, data.entities, columns, rate) if f.name not in taken]
+    if not tried:
+        return spec
+    values = feature_values(with_features(spec, tried, rows), rows, table.runner, table.progress)
+    table.progress("Choosing history features", 0, 0)
+    features = base_spec(_with_inputs(data, sample, tried, values), Learner.max_levels)
+    inputs = len(data.schema.inputs) + np.arange(len(tried))
+    sample = replace(sample, matrix=np.hstack([sample.matrix, values.T]))
+    test = partial(_score_terms, sample, features, data.split, inputs)
+    terms = np.vstack(list(table.runner.map(test, data.split.validated)))
+    z = terms.sum(axis=0) / np.sqrt((terms**2).sum(axis=0) + 1e-12)
+    if z[-1] < _MIN_Z_OF_ALL:
+        return spec
+    best = np.argsort(-z[:-1], kind="stable")[:_MAX_FEATURES]
+    return with_features(spec, [tried[j] for j in sorted(best) if z[j] >= _MIN_Z_OF_EACH], rows)
+
+
+def _score_terms(
+    sample: Sample, spec: FeatureSpec, split: Split, inputs: np.ndarray, fold: int
+) -> Floats:
+    """Return each validation row's term in the score test of each input, and last of them all.
+
+    A term is the input's effect times the residual of the model without that effect. Its mean is
+    0 if the effect is noise, however much the model has overfitted.
+    """
+    with one_blas_thread():
+        train_mask = split.train_mask(sample.targets, sample.fold_ids, fold)
+        fold_data = FoldData.of(sample, spec, train_mask, fold)
+        train, valid = (
+            fold_data.train(sample),
+            fold_data.training_set(sample, sample.fold_ids == fold),
+        )
+        if any(len(np.unique(rows.event)) < 2 for rows in (train, valid)):
+            return np.zeros((1, len(inputs) + 1))
+        model = Ensemble((_LEARNER.fit(train, _ROUNDS, fold).model(_ROUNDS),))
+        base, effects = model.contributions(valid.matrix)
+        log_odds = base + effects.sum(axis=1) + valid.offset
+        own = effects[:, spec.learner_features.searchsorted(inputs)]
+        own = np.column_stack([own, own.sum(axis=1)])
+        without = sigmoid(log_odds[:, None] - own)
+        # Centred, so that an event rate that has moved since the earlier folds counts for nothing.
+        variance = valid.weight[:, None] * without * (1 - without)
+        own -= (variance * own).sum(axis=0) / variance.sum(axis=0)
+        return np.asarray(valid.weight[:, None] * (valid.event[:, None] - without) * own)
+
+
+def _with_inputs(
+    data: PreparedData, sample: Sample, features: Sequence[HistoryFeature], values: Values
+) -> PreparedData:
+    # An entity may be missing or new at scoring, so a missing value is never a surprise.
+    added = (Input(Column(feature.name, "number"), had_missing=True) for feature in features)
+    return replace(
+        data,
+        schema=Schema((*data.schema.inputs, *added)),
+        uniform_sample=replace(sample, matrix=np.hstack([sample.matrix, values.T])),
+    )
+
+
+def _unhelpful(entities: Sequence[Column]) -> Finding:
+    names = " or ".join(f'"{entity.name}"' for entity in entities)
+    message = (
+        f"The earlier rows of {names} did not help to predict later ones, beyond chance, so the "
+        "model takes nothing from them. To score without a history, train without entities."
+    )
+    return Finding("history-unused", "info", message)

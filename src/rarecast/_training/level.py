@@ -1,0 +1,46 @@
+"""Moving a calibration to the latest level of the event rate."""
+
+import numpy as np
+
+from rarecast._calibration.calibration_map import CalibrationMap
+from rarecast._calibration.correction import reweighted
+from rarecast._calibration.level import latest_level
+from rarecast._core.finding import Finding
+from rarecast._core.odds import logit, sigmoid
+from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.split import period_starts
+from rarecast._metrics.scores import Scored
+from rarecast._model.model import Predictor
+
+_MAX_PERIODS, _MIN_EVENTS_PER_PERIOD = 30, 20
+_MIN_SHIFT = 0.02
+
+
+def at_latest_level(
+    data: PreparedData, predictor: Predictor, calibration: CalibrationMap, held_out: Scored
+) -> tuple[CalibrationMap, Scored, list[Finding]]:
+    """Shift the calibration, and weight the held-out rows so that the threshold suits it too.
+
+    The final model is used, on its own training rows: a fold's model would also show the changes
+    that the final one has since learnt from the columns.
+    """
+    sample = data.uniform_sample
+    time, event = sample.targets.time, sample.targets.event
+    assert time is not None
+    periods = min(_MAX_PERIODS, max(event.sum() // _MIN_EVENTS_PER_PERIOD, 1))
+    period = period_starts(time[event], periods).searchsorted(time, "right")
+    log_odds = calibration.log_odds(predictor(sample.matrix))
+    shift = latest_level(log_odds, event, sample.weights() * sample.rows_represented(), period)
+    if abs(shift) < _MIN_SHIFT:
+        return calibration, held_out, []
+    rate = float(np.average(held_out.event, weights=held_out.weights))
+    message = (
+        f"In the latest training rows the odds of an event are {np.exp(shift):.2f} times what the "
+        "columns predict, and the change has lasted. The probabilities and the threshold are set "
+        "for that level, and any out-of-fold figures are weighted to it."
+    )
+    return (
+        calibration.shifted(shift),
+        reweighted(held_out, rate, float(sigmoid(logit(rate) + shift))),
+        [Finding("level-moved", "info", message)],
+    )

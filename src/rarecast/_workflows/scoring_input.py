@@ -1,0 +1,75 @@
+"""The rows that a finished model is given: opened as a table, and extended by their history."""
+
+from copy import copy
+
+import numpy as np
+
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import option_ignored
+from rarecast._core.runner import Progress, Runner, silent
+from rarecast._history.scoring import extend_for_scoring
+from rarecast._model.model import FrozenModel
+from rarecast._tables.table import Table, open_table
+
+
+def as_table(model: FrozenModel, data: object) -> Table:
+    """Open any kind of data. Rows that have no names take the model's, in order."""
+    names = [column.name for column in model.columns]
+    if isinstance(data, list | tuple) and not data:
+        return open_table({name: [] for name in names})
+    if isinstance(data, list | tuple) and isinstance(data[0], list | tuple | np.ndarray):
+        data = np.array(data, dtype=object)
+    if isinstance(data, np.ndarray) and data.dtype.names is None:
+        if data.ndim != 2 or data.shape[1] != len(names):
+            raise DataError(
+                f"The array has shape {data.shape}, and the model reads {len(names)} columns. "
+                "Give a row for each case, with its values in the order of model.features."
+            )
+        columns = np.asarray(data).T if isinstance(data, np.matrix) else data.T
+        return open_table(dict(zip(names, columns, strict=True)))
+    return open_table(data)
+
+
+def as_tables(model: FrozenModel, data: object, history: object) -> tuple[Table, Table | None]:
+    """Open the data and its history, which may be the same object, or empty."""
+    table = as_table(model, data)
+    if history is None or history is data:
+        return table, None if history is None else table
+    if model.history and isinstance(history, list | tuple) and not history:
+        history = {column.name: [] for column in (*model.columns, model.history.target)}
+    return table, as_table(model, history)
+
+
+def with_history(
+    model: FrozenModel,
+    table: Table,
+    history: Table | None,
+    runner: Runner,
+    progress: Progress = silent,
+    target: str | None = None,
+) -> Table:
+    """Return the table with the model's history features, and the findings on its history."""
+    if model.history is None:
+        findings = [option_ignored("history", "the model has no entities")] if history else []
+    elif history is None:
+        raise UsageError(
+            "This model was trained with entities, so it needs their earlier rows to score new "
+            "ones. Give them as history (--history), with their labels where those are known. If "
+            "the data holds them all, give the same table again."
+        )
+    else:
+        is_same = history is table or (table.paths and table.paths == history.paths)
+        table, findings = extend_for_scoring(
+            model.history,
+            model.columns,
+            model.classes,
+            table,
+            None if is_same else history,
+            runner,
+            progress,
+            target,
+        )
+    if findings:
+        table = copy(table)
+        table.findings = [*table.findings, *findings]
+    return table
