@@ -42,7 +42,7 @@ def _sort_key(owner: pl.Series, times: Floats) -> pl.Series:
     """Combine a 64-bit key and a time into one integer that sorts by both."""
     bits = (times + 0.0).view(np.int64)  # adding 0 turns -0 into 0
     in_order = pl.Series(bits ^ ((bits >> 63) & np.int64(2**63 - 1)))
-    return owner.cast(pl.Int128) * pl.Series([2**63], dtype=pl.Int128) * 2 + in_order
+    return owner.cast(pl.Int128) * pl.Series([2**64], dtype=pl.Int128) + in_order
 
 
 class _SortedRows:
