@@ -3,11 +3,9 @@
 from numbers import Real
 
 import numpy as np
-from msgspec import structs
 
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
-from rarecast._metrics.scores import Scored
 
 
 def scale_odds(probability: Floats, factor: float) -> Floats:
@@ -38,10 +36,3 @@ def checked_keep_rate(rate: object) -> float:
             "above 0 and at most 1."
         )
     return float(rate)
-
-
-def reweighted(rows: Scored, rate: float, new_rate: float) -> Scored:
-    """Weight each class so that rows with one event rate stand for rows with another."""
-    factor = np.where(rows.event, new_rate / rate, (1 - new_rate) / (1 - rate))
-    squared = None if rows.count is None else rows.squared_weights * factor**2
-    return structs.replace(rows, weight=rows.weights * factor, weight_squared=squared)

@@ -84,6 +84,11 @@ class Scored(Struct, frozen=True, eq=False):
         event[split:] = True
         return type(self)(score, event)
 
+    def reweighted(self, factor: Floats) -> "Scored":
+        """Multiply the weight of each entry's rows by a factor."""
+        squared = None if self.count is None else self.squared_weights * factor**2
+        return structs.replace(self, weight=self.weights * factor, weight_squared=squared)
+
     def pooled(self, *, by_group: bool = False) -> "Scored":
         """Merge entries of equal label and score, in `rank_order`.
 

@@ -3,10 +3,8 @@
 import numpy as np
 
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._calibration.correction import reweighted
 from rarecast._calibration.level import latest_level
 from rarecast._core.finding import Finding
-from rarecast._core.odds import logit, sigmoid
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import period_starts
 from rarecast._metrics.scores import Scored
@@ -33,14 +31,16 @@ def at_latest_level(
     shift = latest_level(log_odds, event, sample.weights() * sample.rows_represented(), period)
     if abs(shift) < _MIN_SHIFT:
         return calibration, held_out, []
-    rate = float(np.average(held_out.event, weights=held_out.weights))
+    shifted = calibration.shifted(shift)
+    old, new = calibration.apply(held_out.score), shifted.apply(held_out.score)
+    likelihood_ratio = np.where(held_out.event, new / old, (1 - new) / (1 - old))
     message = (
         f"In the latest training rows the odds of an event are {np.exp(shift):.2f} times what the "
         "columns predict, and the change has lasted. The probabilities and the threshold are set "
         "for that level, and any out-of-fold figures are weighted to it."
     )
     return (
-        calibration.shifted(shift),
-        reweighted(held_out, rate, float(sigmoid(logit(rate) + shift))),
+        shifted,
+        held_out.reweighted(likelihood_ratio),
         [Finding("level-moved", "info", message)],
     )

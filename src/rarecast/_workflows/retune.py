@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import structs
 
-from rarecast._calibration.correction import checked_event_rate, prevalence_factor, reweighted
+from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, option_ignored
@@ -127,7 +127,9 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
         rate = _event_rate(rows)
         if not 0 < rate < 1:
             raise DataError("prevalence: the rows need both events and non-events. Give more.")
-        rows, test = reweighted(rows, rate, prevalence), test and reweighted(test, rate, prevalence)
+        factors = prevalence / rate, (1 - prevalence) / (1 - rate)
+        rows = rows.reweighted(np.where(rows.event, *factors))
+        test = test and test.reweighted(np.where(test.event, *factors))
         calibration = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
         reference = model.reference and at_event_rate(model.reference, prevalence)
         model = structs.replace(model, reference=reference)

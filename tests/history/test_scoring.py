@@ -1,0 +1,202 @@
+"""Scoring, judging and retuning a model that has entities."""
+
+import json
+import pickle
+import warnings
+import zipfile
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import rarecast
+from rarecast._cli.main import main
+from rarecast._core.errors import DataError, DataWarning, UsageError
+from tests.synthetic import claims, estimate, in_parts
+
+TIME = pl.col("timestamp")
+pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+
+
+def scores(model, data, history):
+    return model.predict_proba(data, history=history)[:, 1]
+
+
+@pytest.fixture(scope="module")
+def expected(model, earlier, later):
+    return scores(model, later, earlier)
+
+
+def test_history_finds_what_a_row_alone_cannot(expected, earlier, later, options):
+    alone = rarecast.train(
+        earlier, "fraud", **options | {"entities": (), "ignore": options["entities"]}
+    )
+    without = average_precision_score(later["fraud"], alone.predict_proba(later)[:, 1])
+    assert average_precision_score(later["fraud"], expected) > 3 * without
+
+
+def test_a_few_rows_get_the_scores_that_they_get_within_the_table(model, payments, later, expected):
+    np.testing.assert_array_equal(scores(model, payments, payments)[-later.height :], expected)
+    np.testing.assert_array_equal(
+        scores(model, later[::97].drop("fraud"), payments), expected[::97]
+    )
+    assert scores(model, later.row(500, named=True), payments) == expected[500]
+    array = later[:3].select(model.features).rows()
+    np.testing.assert_array_equal(scores(model, array, payments), expected[:3])
+
+
+def test_later_rows_and_young_labels_never_change_a_score(model, payments, later, expected):
+    now = later["timestamp"][2000]
+    is_young = now - timedelta(days=3) < TIME
+    changed = payments.with_columns(
+        fraud=pl.when(is_young).then(1).otherwise("fraud"),
+        amount=pl.when(now < TIME).then(9999.0).otherwise("amount"),
+    )
+    found = scores(model, changed[-later.height :], changed)
+    np.testing.assert_array_equal(found[:2001], expected[:2001])
+    old = payments.with_columns(fraud=pl.when(~is_young).then(1).otherwise("fraud"))
+    assert scores(model, later[2000], old) != expected[2000]
+
+
+def test_order_parts_and_file_formats_do_not_matter(model, earlier, later, expected, tmp_path):
+    order = np.random.default_rng(0).permutation(later.height)
+    earlier.sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "history.csv")
+    parts = in_parts(later[order], tmp_path / "parts", 5)
+    np.testing.assert_array_equal(scores(model, parts, tmp_path / "history.csv"), expected[order])
+    np.testing.assert_array_equal(scores(model, later.to_pandas(), earlier.to_dicts()), expected)
+
+
+def test_the_file_is_format_2_holds_no_rows_and_scores_alike(
+    model, earlier, later, expected, tmp_path
+):
+    model.save(tmp_path / "m")
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        assert json.loads(archive.read("rarecast.json"))["format"] == 2
+        assert b"c000" not in archive.read("model.json").lower()
+    for copy in rarecast.load(tmp_path / "m"), pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(scores(copy, later, earlier), expected)
+        assert copy.report.to_dict() == model.report.to_dict()
+
+
+def test_a_delay_alone_is_format_1_and_needs_no_history(earlier, options, tmp_path):
+    rarecast.train(earlier, "fraud", **options | {"entities": (), "refit": False}).save(
+        tmp_path / "m"
+    )
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        assert json.loads(archive.read("rarecast.json"))["format"] == 1
+    report = rarecast.load(tmp_path / "m").evaluate(earlier)
+    assert "labels-immature" in {finding.code for finding in report.findings}
+
+
+@pytest.mark.filterwarnings("ignore:.*drift")
+def test_reasons_name_the_feature_in_plain_words(model, earlier, later):
+    top = model.predict_table(later, history=earlier, reasons=1).top_k(30, by="probability")
+    assert top["reason_1"].str.contains(r"^(card|terminal): .* the last ").mean() > 0.8
+    assert top["reason_1_value"].str.len_chars().max() < 13
+
+
+def test_evaluation_leaves_out_immature_labels(model, earlier, later, expected):
+    mature = (later["timestamp"] <= later["timestamp"].max() - timedelta(days=3)).to_numpy()
+    report = model.evaluate(later, history=earlier)
+    assert report.to_dict()["rows"] == mature.sum()
+    auc = roc_auc_score(later["fraud"].filter(mature), expected[mature])
+    assert estimate(report, "roc_auc") == pytest.approx(auc)
+    assert "labels-immature" in {finding.code for finding in report.findings}
+
+
+def test_a_later_history_makes_the_labels_mature(model, payments, later):
+    week = later.filter(datetime(2025, 4, 27) > TIME)
+    assert model.evaluate(week, history=payments).to_dict()["rows"] == week.height
+    with pytest.raises(DataError, match="no label is old enough"):
+        model.evaluate(week, history=payments.filter(datetime(2025, 4, 27) > TIME))
+
+
+def test_retuning_calibrates_to_the_mature_rows(model, payments, earlier, later):
+    retuned = model.retune(later, history=earlier, calibration="sigmoid")
+    mature = later.filter(TIME.max() - timedelta(days=3) >= TIME)
+    assert scores(retuned, mature, payments).mean() == pytest.approx(mature["fraud"].mean())
+
+
+@pytest.mark.parametrize(
+    "method", ["predict_proba", "predict", "predict_table", "evaluate", "retune"]
+)
+def test_a_model_with_entities_refuses_to_score_without_history(model, later, method):
+    with pytest.raises(UsageError, match=r"history \(--history\)"):
+        getattr(model, method)(later)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows.drop("card"), 'history: .*"card"'),
+        (lambda rows: rows.drop("fraud"), 'history: .*"fraud".*label empty'),
+        (
+            lambda rows: rows.with_columns(TIME.dt.replace_time_zone("UTC")),
+            "has a zone in the history",
+        ),
+        (lambda rows: [rows.row(0, named=True) | {"timestamp": datetime.now(UTC)}], "has a zone"),
+    ],
+)
+def test_a_faulty_history_is_refused_with_nothing_written(
+    model, earlier, later, change, message, tmp_path
+):
+    with pytest.raises(DataError, match=message):
+        model.predict_file(later, tmp_path / "out.csv", history=change(earlier))
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_history_is_never_overwritten(model, earlier, later, tmp_path):
+    earlier.write_csv(tmp_path / "history.csv")
+    with pytest.raises(UsageError, match=r"history\.csv"):
+        model.predict_file(later, tmp_path / "history.csv", history=tmp_path / "history.csv")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: [], "has nothing before"),
+        (lambda rows: rows.tail(300), "reaches back only"),
+        (lambda rows: rows.head(rows.height * 3 // 4), r"ends 1\d.* days before"),
+        (lambda rows: rows.with_columns(fraud=pl.lit(None, int)), "has no labels"),
+    ],
+)
+def test_too_little_past_is_warned_of(model, earlier, later, change, cause):
+    with pytest.warns(DataWarning, match=f"{cause}.*history-short"):
+        scores(model, later[:50], change(earlier))
+
+
+def test_a_row_with_no_entity_or_time_is_scored_without_history(model, earlier, later):
+    rows = later[[0, 0]].with_columns(
+        card=pl.Series([None, "C00001"]), timestamp=pl.Series([later["timestamp"][0], None])
+    )
+    with warnings.catch_warnings(record=True, action="always") as seen:
+        assert np.isfinite(scores(model, rows, earlier)).all()
+    assert any('"timestamp" in 1 row, "card" in 1 row' in str(each.message) for each in seen)
+
+
+def test_history_for_a_model_without_entities_is_ignored_with_a_warning():
+    table = claims(1500)[0]
+    plain = rarecast.train(table, "y", learner="logistic")
+    with pytest.warns(DataWarning, match="history .* is ignored"):
+        plain.predict_proba(table.row(0, named=True), history=table)
+
+
+def test_the_command_line_gives_the_same_scores(earlier, later, expected, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    earlier.write_csv("old.csv")
+    later.write_csv("new.csv")
+    commands = [
+        "train old.csv --target fraud --time timestamp --entities card --entities terminal "
+        "--label-delay 3d --learner lightgbm --learner-params num_iterations=30 "
+        "--learner-params learning_rate=0.2 -o m.rarecast",
+        "predict m.rarecast new.csv --history old.csv -o out.parquet",
+        "evaluate new.csv --model m.rarecast --history old.csv",
+        "retune m.rarecast new.csv --history old.csv -o n.rarecast",
+        "inspect n.rarecast",
+    ]
+    assert [main(command.split()) for command in commands] == [0] * len(commands)
+    np.testing.assert_array_equal(pl.read_parquet("out.parquet")["probability"], expected)
+    assert main(["predict", "m.rarecast", "new.csv", "-o", "none.csv"]) == 2
+    assert not (tmp_path / "none.csv").exists()

@@ -1,0 +1,149 @@
+"""The history features against their definitions, computed one row at a time."""
+
+import math
+from statistics import fmean
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rarecast._core.column import Column
+from rarecast._core.label import Classes
+from rarecast._core.runner import Threads, silent
+from rarecast._history import extension
+from rarecast._history.scoring import extend_for_scoring
+from rarecast._history.spec import (
+    OF_CATEGORIES,
+    OF_NUMBERS,
+    STATISTICS,
+    HistoryFeature,
+    HistorySpec,
+)
+from rarecast._tables.table import open_table
+
+TIME, CARD = Column("t", "number"), Column("card", "category")
+AMOUNT, SHOP = Column("amount", "number"), Column("shop", "category")
+SCHEMA = {"t": float, "card": str, "amount": float, "shop": str, "y": int, "id": float}
+
+tables = st.lists(
+    st.tuples(
+        st.none() | st.integers(-4, 9).map(float),
+        st.sampled_from(["a", "a", "a", "b", None]),
+        st.none() | st.integers(-3, 40).map(lambda n: n / 4),
+        st.sampled_from(["a", "b", "x", None]),
+        st.sampled_from([0, 1, None]),
+    ),
+    min_size=1,
+    max_size=30,
+).map(lambda rows: [dict(zip(SCHEMA, (*row, k), strict=True)) for k, row in enumerate(rows)])
+windows, delays = st.sampled_from([1.0, 3.0, 50.0]), st.sampled_from([0.0, 1.0, 2.5])
+
+
+def computed(rows, window, delay, history=None):
+    """Return each row's features, in the order of STATISTICS."""
+    features = tuple(
+        HistoryFeature.of(
+            name,
+            CARD,
+            window,
+            TIME,
+            AMOUNT if name in OF_NUMBERS else SHOP if name in OF_CATEGORIES else None,
+            (0.5, 2.0),
+        )
+        for name in STATISTICS
+    )
+    spec = HistorySpec(TIME, Column("y", "category"), delay, features)
+    table, earlier = (
+        None if each is None else open_table(pl.DataFrame(each, schema=SCHEMA))
+        for each in (rows, history)
+    )
+    inputs = [TIME, CARD, AMOUNT, SHOP, Column("id", "number")]
+    table, _ = extend_for_scoring(spec, inputs, Classes(0, 1), table, earlier, Threads(), silent)
+    columns = [Column(feature.name, "number") for feature in features]
+    return pl.concat(b.frame for part in table.parts for b in part.batches(columns)).to_numpy()
+
+
+def by_definition(row, rows, window, delay):
+    now, own = row["t"], row["amount"] if row["amount"] is not None else math.nan
+    if now is None or row["card"] is None:
+        return [math.nan] * len(STATISTICS)
+    earlier = [r for r in rows if r["card"] == row["card"] and r["t"] is not None and r["t"] < now]
+    past = [r for r in earlier if r["t"] >= now - window]
+    last_time = max((r["t"] for r in past), default=math.nan)
+    last = [r for r in past if r["t"] == last_time]
+    known = [r for r in earlier if r["y"] is not None and 0 <= now - delay - r["t"] <= window]
+    last_event = max((r["t"] for r in known if r["y"]), default=math.nan)
+
+    def mean(values):
+        present = [value for value in values if value is not None]
+        return fmean(present) if present else math.nan
+
+    typical, shop = mean(r["amount"] for r in past), row["shop"]
+    values = {
+        "count": len(past),
+        "recency": now - last_time,
+        "sum": sum(r["amount"] or 0 for r in past),
+        "mean": typical,
+        "ratio": own / typical if typical else math.nan,
+        "deviation": own - typical,
+        "change": own - mean(r["amount"] for r in last),
+        "share": mean(r["shop"] == shop for r in past),
+        "changed": all(r["shop"] != shop for r in last) if last else math.nan,
+        "event_rate": (sum(r["y"] for r in known) + 0.5) / (len(known) + 2),
+        "event_recency": now - last_event,
+        "rows_since_event": sum(r["t"] > last_event for r in known) + 0 * last_event,
+    }
+    return [float(values[name]) for name in STATISTICS]
+
+
+@given(tables, windows, delays)
+def test_every_statistic_equals_its_definition(rows, window, delay):
+    expected = [by_definition(row, rows, window, delay) for row in rows]
+    np.testing.assert_allclose(computed(rows, window, delay), expected, rtol=1e-6)
+
+
+@given(tables, tables, windows, delays, st.integers(-2, 9))
+def test_later_rows_rows_of_the_same_time_and_young_labels_change_nothing(
+    rows, others, window, delay, now
+):
+    row = {"t": float(now), "card": "a", "amount": 2.0, "shop": "a", "y": 1, "id": -1}
+    changed = [
+        r | {"y": 1 - (r["y"] or 0)} if r["t"] is not None and r["t"] > now - delay else r
+        for r in rows
+    ]
+    changed += [r | {"t": now + abs(r["t"] or 0)} for r in others]
+    expected = computed([row, *rows], window, delay)[0]
+    np.testing.assert_array_equal(computed([row | {"y": 0}, *changed], window, delay)[0], expected)
+
+
+@given(tables, windows, delays, st.randoms())
+def test_order_and_the_number_of_tasks_do_not_matter(rows, window, delay, random):
+    rows = [
+        r | {"amount": r["amount"] and r["amount"] * 10 ** random.uniform(-6, 12)} for r in rows
+    ]
+    order = random.sample(range(len(rows)), len(rows))
+    expected = computed(rows, window, delay)[order]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(extension, "_TASK_ROWS", 11)
+        np.testing.assert_array_equal(computed([rows[k] for k in order], window, delay), expected)
+
+
+@given(tables, windows, delays, st.randoms())
+def test_rows_get_the_same_features_however_they_are_shared_with_history(
+    rows, window, delay, random
+):
+    sides = [random.choice(["data", "history", "both", "both, unlabelled"]) for _ in rows]
+    wanted = [k for k, side in enumerate(sides) if side != "history"]
+    data = [rows[k] | {"y": None} if sides[k] == "both, unlabelled" else rows[k] for k in wanted]
+    history = [row for row, side in zip(rows, sides, strict=True) if side != "data"]
+    expected = computed(rows, window, delay)[wanted]
+    np.testing.assert_array_equal(computed(data, window, delay, history), expected)
+
+
+def test_equal_rows_within_one_table_all_count():
+    twin = {"t": 1.0, "card": "a", "amount": 1.0, "shop": "a", "y": 0, "id": 0}
+    later = twin | {"t": 2.0}
+    counts = computed([twin, later], 9.0, 0.0, history=[twin, twin, twin])[:, 0]
+    assert counts.tolist() == [0, 3]
