@@ -177,12 +177,13 @@ def test_without_time_the_refit_must_be_asked_for():
 def test_a_new_level_reaches_the_probabilities_and_keeps_a_recall_floor(shift):
     table = steps(lambda a, b, share: -2.5 + a + shift * (share > 0.8), 30_000)
     future = steps(lambda a, b, _: -2.5 + a + shift, 30_000, seed=1)
+    truth = expit(-2.5 + future["a"].to_numpy() + shift)
     model = rarecast.train(
         table, "y", time="t", learner="logistic", test_size=0, threshold="min_recall=0.7"
     )
     for each in model, model.retune(threshold="min_recall=0.7", calibration="sigmoid"):
-        assert each.predict_proba(future)[:, 1].mean() == pytest.approx(future["y"].mean(), rel=0.2)
-        assert 0.68 < each.predict(future.filter("y")).mean() < 0.8
+        assert each.predict_proba(future)[:, 1].mean() == pytest.approx(truth.mean(), rel=0.2)
+        assert 0.69 < np.average(each.predict(future), weights=truth) < 0.76
     assert "level-moved" in codes(model)
 
 
