@@ -50,6 +50,7 @@ def computed(rows, window, delay, history=None):
             window,
             TIME,
             AMOUNT if name in OF_NUMBERS else SHOP if name in OF_CATEGORIES else None,
+            window / 2,
             (0.5, 2.0),
         )
         for name in STATISTICS
@@ -81,6 +82,7 @@ def by_definition(row, rows, window, delay):
         return fmean(present) if present else math.nan
 
     typical, shop = mean(r["amount"] for r in past), row["shop"]
+    recent = mean(r["amount"] for r in past if r["t"] >= now - window / 2)
     values = {
         "count": len(past),
         "recency": now - last_time,
@@ -88,6 +90,7 @@ def by_definition(row, rows, window, delay):
         "mean": typical,
         "ratio": own / typical if typical else math.nan,
         "deviation": own - typical,
+        "trend": recent / typical if typical else math.nan,
         "change": own - mean(r["amount"] for r in last),
         "share": mean(r["shop"] == shop for r in past),
         "changed": all(r["shop"] != shop for r in last) if last else math.nan,

@@ -1,6 +1,7 @@
 """The history features to try on a table, in windows that suit the gaps between its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from rarecast._core.column import Column
 from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND, Duration
 from rarecast._history.extension import partitions
 from rarecast._history.rows import TIME, key_of
-from rarecast._history.spec import HistoryFeature, HistorySpec, HistoryStatistic
+from rarecast._history.spec import HistoryFeature, HistorySpec
 
 # Windows are rounded to lengths that people use.
 _DATE_WINDOWS = np.array(
@@ -24,7 +25,7 @@ _DATE_WINDOWS = np.array(
     ]
 )
 _NUMBER_WINDOWS = np.array([float(f"{n}e{power}") for power in range(-9, 19) for n in (1, 2, 5)])
-_MAX_WINDOWS = 5
+_MAX_WINDOWS, _MAX_TRENDS = 7, 2
 _SHORT_GAPS = 0.1  # the quantile of the gaps that the shortest window covers
 _ROWS_FOR_GAPS = 250_000
 _PRIOR_ROWS = 2.0
@@ -43,33 +44,28 @@ def candidates(
     for entity in entities:
         if not (windows := _windows(rows, entity, spec.time)):
             continue
-        short, middle, long = windows[0], windows[len(windows) // 2], windows[-1]
-        wanted: list[tuple[HistoryStatistic, float, Column | None]] = [("recency", long, None)]
-        wanted += [("count", window, None) for window in windows]
+        of = partial(HistoryFeature.of, entity=entity, window=windows[-1], time=spec.time)
+        features += [of("recency"), *(of("count", window=window) for window in windows)]
         for column in (each for each in columns if each != entity):
-            if column.kind == "category":
-                wanted += [("share", long, column), ("changed", long, column)]
-                continue
-            is_positive = (rows[key_of(column)] <= 0).sum() <= _FEW_ROWS * rows.height
-            against: HistoryStatistic = "ratio" if is_positive else "deviation"
-            wanted += [("change", long, column), ("sum", short, column), ("mean", middle, column)]
-            wanted += [(against, middle, column), (against, long, column)]
+            features += _of_column(partial(of, column=column), rows[key_of(column)], windows)
         if spec.label_delay is not None:
-            wanted += [("event_rate", window, None) for window in windows]
-            wanted += [("event_recency", long, None), ("rows_since_event", long, None)]
-        prior = _PRIOR_ROWS * event_rate, _PRIOR_ROWS
-        features += [
-            HistoryFeature.of(
-                statistic,
-                entity,
-                window,
-                spec.time,
-                column,
-                prior if statistic == "event_rate" else (0.0, 0.0),
-            )
-            for statistic, window, column in dict.fromkeys(wanted)
-        ]
-    return features
+            prior = _PRIOR_ROWS * event_rate, _PRIOR_ROWS
+            features += [of("event_rate", window=window, prior=prior) for window in windows]
+            features += [of("event_recency"), of("rows_since_event")]
+    return list(dict.fromkeys(features))
+
+
+def _of_column(
+    of: Callable[..., HistoryFeature], values: pl.Series, windows: Sequence[float]
+) -> list[HistoryFeature]:
+    if not values.dtype.is_float():
+        return [of("share"), of("changed")]
+    middle = windows[len(windows) // 2]
+    features = [of("change"), of("sum", window=windows[0]), of("mean", window=middle)]
+    if (values <= 0).sum() > _FEW_ROWS * len(values):  # a ratio would have no meaning
+        return [*features, of("deviation", window=middle), of("deviation")]
+    trends = [of("trend", recent=window) for window in windows[-2::-2][:_MAX_TRENDS]]
+    return [*features, of("ratio", window=middle), of("ratio"), *trends]
 
 
 def _windows(rows: pl.DataFrame, entity: Column, time: Column) -> list[float]:

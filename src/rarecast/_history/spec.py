@@ -15,6 +15,7 @@ STATISTICS = {
     "mean": "mean {column} in the last {window}",
     "ratio": "{column} over its mean in the last {window}",
     "deviation": "{column} minus its mean in the last {window}",
+    "trend": "mean {column} in the last {recent} over its mean in the last {window}",
     "change": "change in {column} since the last row",
     "share": "share of rows with the same {column} in the last {window}",
     "changed": "{column} differs from the last row",
@@ -23,10 +24,10 @@ STATISTICS = {
     "rows_since_event": "labelled rows since the last known event",
 }
 HistoryStatistic = Literal[
-    "count", "recency", "sum", "mean", "ratio", "deviation", "change", "share", "changed",
-    "event_rate", "event_recency", "rows_since_event",
+    "count", "recency", "sum", "mean", "ratio", "deviation", "trend", "change", "share",
+    "changed", "event_rate", "event_recency", "rows_since_event",
 ]  # fmt: skip
-OF_NUMBERS = ("sum", "mean", "ratio", "deviation", "change")
+OF_NUMBERS = ("sum", "mean", "ratio", "deviation", "trend", "change")
 OF_CATEGORIES = ("share", "changed")
 OF_LABELS = ("event_rate", "event_recency", "rows_since_event")
 
@@ -39,6 +40,7 @@ class HistoryFeature(Struct, frozen=True):
     entity: Column
     window: float  # in the unit of times; nothing earlier is seen
     column: Column | None = None
+    recent: float = 0.0  # a shorter window, which a trend compares with the whole
     # An event rate is shrunk by adding these, so that a few rows cannot give 0 or 1.
     prior_events: float = 0.0
     prior_rows: float = 0.0
@@ -51,15 +53,17 @@ class HistoryFeature(Struct, frozen=True):
         window: float,
         time: Column,
         column: Column | None = None,
+        recent: float = 0.0,
         prior: tuple[float, float] = (0.0, 0.0),
     ) -> "HistoryFeature":
         """Make a feature, and name it in plain words."""
         words = STATISTICS[statistic].format(
             window=length_in_words(window, time).removeprefix("1 "),
+            recent=length_in_words(recent, time).removeprefix("1 "),
             unit="days" if time.kind == "date" else f"units of {time.name}",
             column=column and column.name,
         )
-        return cls(f"{entity.name}: {words}", statistic, entity, window, column, *prior)
+        return cls(f"{entity.name}: {words}", statistic, entity, window, column, recent, *prior)
 
 
 class HistorySpec(Struct, frozen=True):

@@ -66,6 +66,18 @@ class _SortedRows:
         return np.where(end > start, self._times[end - 1], np.nan)
 
 
+class _RunningSum:
+    """Exact sums of any ranges of a column of integers or booleans. A null counts as 0."""
+
+    def __init__(self, values: pl.Series) -> None:
+        values = values.cast(pl.Int64) if values.dtype == pl.Boolean else values
+        self._before = pl.concat([values.clear(1), values], rechunk=True).fill_null(0).cum_sum()
+
+    def of(self, start: Ints, end: Ints) -> Floats:
+        """Return the sum of each range."""
+        return (self._before.gather(end) - self._before.gather(start)).cast(pl.Float64).to_numpy()
+
+
 class _EntityPast:
     """The statistics of each wanted row's past. A range is of sorted rows, without its end."""
 
@@ -78,14 +90,13 @@ class _EntityPast:
         self._past = _SortedRows(self._all, self.wanted, pl.col(entity))
         self._end = self._past.first_at(self._now)
         self._starts: dict[float, Ints] = {}
+        self._totals: dict[str, tuple[_RunningSum, _RunningSum]] = {}
 
     def value(self, feature: HistoryFeature) -> Floats:
         """Return one feature of every wanted row."""
         if feature.statistic in OF_LABELS:
             return self._of_labels(feature)
-        if feature.window not in self._starts:
-            self._starts[feature.window] = self._past.first_at(self._now - feature.window)
-        start = self._starts[feature.window]
+        start = self._start(feature.window)
         if feature.column is not None:
             of_column = self._of_category if feature.statistic in OF_CATEGORIES else self._of_number
             return of_column(feature, key_of(feature.column), start)
@@ -96,19 +107,32 @@ class _EntityPast:
     def _since(self, times: Floats) -> Floats:
         return np.asarray((self._now - times) / self._unit)
 
+    def _start(self, window: float) -> Ints:
+        if window not in self._starts:
+            self._starts[window] = self._past.first_at(self._now - window)
+        return self._starts[window]
+
     def _of_number(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
-        if feature.statistic == "change":  # from the mean of the rows that share the last time
-            last = self._past.time_of_last(start, self._end)
-            start = self._past.first_at(np.where(np.isnan(last), self._now, last))
-        fixed = _fixed_point(self._past.rows[key])
-        total = _sums(fixed.fill_null(0), start, self._end) * _RESOLUTION
-        if feature.statistic == "sum":
-            return total
-        mean = total / _sums(fixed.is_not_null().cast(pl.Int64), start, self._end)
-        own = _fixed_point(self.wanted[key]).cast(pl.Float64).to_numpy() * _RESOLUTION
-        if feature.statistic == "mean":
-            return mean
-        return np.asarray(own / mean if feature.statistic == "ratio" else own - mean)
+        if key not in self._totals:
+            fixed = _fixed_point(self._past.rows[key])
+            self._totals[key] = _RunningSum(fixed), _RunningSum(fixed.is_not_null())
+        total, count = self._totals[key]
+
+        def mean(start: Ints) -> Floats:
+            return total.of(start, self._end) * _RESOLUTION / count.of(start, self._end)
+
+        match feature.statistic:
+            case "sum":
+                return total.of(start, self._end) * _RESOLUTION
+            case "mean":
+                return mean(start)
+            case "trend":
+                return mean(self._start(feature.recent)) / mean(start)
+            case "change":  # from the mean of the rows that share the last time
+                last = self._past.time_of_last(start, self._end)
+                start = self._past.first_at(np.where(np.isnan(last), self._now, last))
+        own: Floats = _fixed_point(self.wanted[key]).cast(pl.Float64).to_numpy() * _RESOLUTION
+        return own / mean(start) if feature.statistic == "ratio" else own - mean(start)
 
     def _of_category(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
         # Halved, or two columns of the same names, such as payer and payee, would be symmetric.
@@ -122,17 +146,16 @@ class _EntityPast:
     def _of_labels(self, feature: HistoryFeature) -> Floats:
         start, end = self._past.first_at(self._known_until - feature.window), self._known_end
         event = self._past.rows[EVENT]
-        labelled = event.is_not_null().cast(pl.Int64)
-        events = _sums(event.fill_null(False).cast(pl.Int64), start, end)
+        labelled, events = _RunningSum(event.is_not_null()), _RunningSum(event).of(start, end)
         if feature.statistic == "event_rate":
-            rows = _sums(labelled, start, end)
+            rows = labelled.of(start, end)
             return (events + feature.prior_events) / (rows + feature.prior_rows)
         latest = pl.select(pl.when(event).then(self._past.rows[TIME]).forward_fill()).to_series()
         last = np.where(events > 0, np.append(latest.to_numpy(), np.nan)[end - 1], np.nan)
         if feature.statistic == "event_recency":
             return self._since(last)
         after = self._past.first_at(np.nextafter(np.nan_to_num(last), np.inf))
-        return np.where(events > 0, _sums(labelled, after, end), np.nan)
+        return np.where(events > 0, labelled.of(after, end), np.nan)
 
     @cached_property
     def _known_until(self) -> Floats:
@@ -148,8 +171,3 @@ def _fixed_point(numbers: pl.Series) -> pl.Series:
     """Scale numbers to integers. One that is too large, or infinite, becomes missing."""
     usable = pl.select(pl.when(numbers.abs() < _LARGEST).then(numbers)).to_series()
     return (usable / _RESOLUTION).round().cast(pl.Int128)
-
-
-def _sums(values: pl.Series, start: Ints, end: Ints) -> Floats:
-    before = pl.concat([pl.Series(values.name, [0], values.dtype), values.cum_sum()], rechunk=True)
-    return (before.gather(end) - before.gather(start)).cast(pl.Float64).to_numpy()

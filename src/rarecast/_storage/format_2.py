@@ -11,12 +11,13 @@ from rarecast._storage.format_1 import Column
 class HistoryFeature(Struct, frozen=True):
     name: str
     statistic: Literal[
-        "count", "recency", "sum", "mean", "ratio", "deviation", "change", "share", "changed",
-        "event_rate", "event_recency", "rows_since_event",
+        "count", "recency", "sum", "mean", "ratio", "deviation", "trend", "change", "share",
+        "changed", "event_rate", "event_recency", "rows_since_event",
     ]  # fmt: skip
     entity: Column
     window: float
     column: Column | None = None
+    recent: float = 0.0
     prior_events: float = 0.0
     prior_rows: float = 0.0
 

@@ -90,7 +90,7 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
             "a history feature is of the wrong kind of column",
         )
         require(
-            each.window > 0 and 0 <= each.prior_events <= each.prior_rows,
+            0 <= each.recent < each.window and 0 <= each.prior_events <= each.prior_rows,
             "a history feature's window or prior is out of range",
         )
 

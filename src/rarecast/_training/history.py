@@ -34,7 +34,7 @@ _ROUNDS = 60
 _MAX_NUMBERS, _MAX_CATEGORIES = 10, 4
 _MAX_CELLS, _MIN_COLUMNS = 6e7, 3  # held in memory, of the columns whose past is tried
 _MAX_FEATURES = 20
-_MIN_Z_OF_ALL, _MIN_Z_OF_EACH = 2.5, 1.5
+_MIN_Z_OF_ALL, _MIN_Z_OF_EACH = 2.5, 2.0
 
 
 def with_history_features(data: PreparedData, table: Table) -> PreparedData:
