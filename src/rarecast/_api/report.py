@@ -8,6 +8,7 @@ import polars as pl
 
 from rarecast._core.finding import Finding
 from rarecast._core.outputs import atomic_output
+from rarecast._evaluation.periods.frame import periods_frame
 from rarecast._evaluation.results import Evidence
 from rarecast._render.formats import evidence_dict, report_writer
 from rarecast._storage import format_1
@@ -33,8 +34,9 @@ _METRIC_COLUMNS = {
 class Report:
     """Metrics with intervals, findings and curves, for one or more models on one set of rows.
 
-    `evaluate`, `evaluate_regression` and `compare` return one, and a trained model keeps one as
-    ``model.report``. Printed, or last in a notebook's cell, it gives a summary in plain words.
+    `evaluate`, `evaluate_regression`, `compare` and `backtest` return one, and a trained model
+    keeps one as ``model.report``. Printed, or last in a notebook's cell, it gives a summary in
+    plain words.
 
     Examples
     --------
@@ -56,6 +58,22 @@ class Report:
         """A row for each model and metric, with its interval; ``reason`` explains a null."""
         rows = [[getattr(e, name) for name in _METRIC_COLUMNS] for e in self._evidence.estimates]
         return pl.DataFrame(rows, schema=_METRIC_COLUMNS, orient="row")
+
+    @property
+    def periods(self) -> pl.DataFrame:
+        """A row for each period, model and metric of a back-test, or of a queue rule with ``per``.
+
+        The columns are ``period``, ``model``, ``basis``, ``metric``, ``estimate``, ``lower`` and
+        ``upper``. A period is given by its start, or by its value as text where a column names it.
+        Other reports have no rows here.
+
+        Examples
+        --------
+        >>> import rarecast
+        >>> rarecast.evaluate([0, 1], [0.2, 0.7]).periods.shape
+        (0, 7)
+        """
+        return periods_frame(self._evidence.timeline)
 
     @property
     def findings(self) -> list[Finding]:
@@ -93,10 +111,11 @@ class Report:
         Parameters
         ----------
         name : str
-            As for `curve`.
+            As for `curve`; or ``timeline``, for the precision and recall in `periods`.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default a new figure, in which ``reliability`` has the histogram
-            in a second panel below it.
+            in a second panel below it, and a back-test's ``timeline`` has the ranking and the
+            level of the probabilities in two more.
 
         Returns
         -------

@@ -48,6 +48,11 @@ def choose_threshold(
     0.1
     """
     parsed = parse_rule(rule)
+    if parsed.is_queue:
+        raise UsageError(
+            f"threshold rule {parsed}: a queue flags a fixed number of rows, so it has no "
+            "threshold. Use the rule with train, retune or evaluate, or give max_flag_rate here."
+        )
     if parsed.cost_columns:
         raise UsageError(
             f"threshold rule {parsed}: costs that differ by row give no single threshold. Give "

@@ -7,6 +7,7 @@ import math
 import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from numbers import Real
 
 import numpy as np
@@ -20,6 +21,8 @@ SECOND, MINUTE, HOUR, DAY = 1e6, 60e6, 3_600e6, 86_400e6
 _FIXED_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1e3, "us": 1.0}
 _UNITS = {"y": 365.25 * DAY, "q": 91.3125 * DAY, "mo": 30.4375 * DAY, "w": 7 * DAY, **_FIXED_UNITS}
 _TERM = re.compile(r"([0-9]{1,18})(mo|ms|us|[yqwdhms])")
+_MONTHS = {"y": 12, "q": 3, "mo": 1}
+_FIRST_MONDAY = 4 * DAY
 _LONGEST = 1000 * _UNITS["y"]
 _WORDS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
 
@@ -74,12 +77,55 @@ class Duration:
         """Return the times that are this much later, by the calendar."""
         return self._offset(times, 1)
 
+    def check_period(self, argument: str, time: Column) -> None:
+        """Refuse a duration that cannot cut the time column into periods."""
+        self.check(argument, time)
+        if len({unit in _MONTHS for _, unit in _TERM.findall(str(self))}) > 1:
+            raise UsageError(
+                f"{argument} is {self}, which mixes months with shorter units, so its periods "
+                "have no fixed start. Give one kind, such as 1mo or 45d."
+            )
+
+    def period_start(self, times: Floats) -> Floats:
+        """Return the start of the period of this length that holds each time.
+
+        Periods are counted from 1970 in UTC, or from 0, and weeks start on Monday. With a length
+        of 0, each distinct time is a period.
+
+        >>> Duration(0.1).period_start(np.array([0.3, 0.39, -0.01])).tolist()
+        [0.3, 0.3, -0.1]
+        """
+        if not self.length:
+            return times
+        if not isinstance(self.value, str):
+            return _multiple_below(times, self.value)
+        terms = _TERM.findall(self.value)
+        if months := sum(int(count) * _MONTHS.get(unit, 0) for count, unit in terms):
+            known = np.nan_to_num(times).astype("datetime64[us]").astype("datetime64[M]")
+            starts = (known - known.astype(np.int64) % months).astype("datetime64[us]")
+            return np.where(np.isnan(times), np.nan, starts.astype(np.int64))
+        origin = _FIRST_MONDAY if all(unit == "w" for _, unit in terms) else 0.0
+        return times - (times - origin) % self.length
+
+    def period_after(self, start: float, steps: int = 1) -> float:
+        """Return the start of a later period, or with negative steps of an earlier one."""
+        return float(self.period_start(np.array([start + (steps + 0.5) * self.length]))[0])
+
     def _offset(self, times: Floats, sign: int) -> Floats:
         if not isinstance(self.value, str) or not re.search("y|q|mo", self.value):
             return times + sign * self.length
         dates = pl.Series(times, nan_to_null=True).cast(pl.Int64).cast(pl.Datetime("us"))
         moved = dates.dt.offset_by(self.value if sign > 0 else f"-{self.value}")
         return moved.to_physical().cast(pl.Float64).to_numpy()
+
+
+def _multiple_below(times: Floats, step: float) -> Floats:
+    """Round down to a multiple as it is written in decimals: 3 times 0.1 is 0.3, and not more."""
+    decimals = max(0, -int(Decimal(repr(step)).normalize().as_tuple().exponent))
+    with np.errstate(invalid="ignore"):
+        nearest = np.rint(times / step)
+        multiples = nearest - (np.round(nearest * step, decimals) > times)
+        return np.asarray(np.round(multiples * step, decimals))
 
 
 def _value(given: object) -> str | float | None:

@@ -1,6 +1,6 @@
 """Evaluating one or more classifiers from their labelled scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,13 +10,28 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import about_model
 from rarecast._core.label import Classes
 from rarecast._evaluation.curves import condense
-from rarecast._evaluation.estimates import IntervalSettings, compare_best, estimate_all
+from rarecast._evaluation.estimates import (
+    IntervalSettings,
+    MetricEstimator,
+    compare_best,
+    deciding_metric,
+    estimate_all,
+)
 from rarecast._evaluation.findings import classifier_findings, sample_findings
+from rarecast._evaluation.flags import FlagEstimator, Flags
 from rarecast._evaluation.intervals.classification import ClassificationEstimator
 from rarecast._evaluation.intervals.design import SamplingDesign, renumber_groups
-from rarecast._evaluation.results import Basis, Cost, Estimate, Evidence, Segment, Subject
+from rarecast._evaluation.results import (
+    Basis,
+    Comparison,
+    Cost,
+    Estimate,
+    Evidence,
+    Segment,
+    Subject,
+)
 from rarecast._evaluation.segments import segment_rows
-from rarecast._metrics.catalogue import CLASSIFICATION
+from rarecast._metrics.catalogue import CLASSIFICATION, METRICS
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.ranking import RANKING
 from rarecast._metrics.scores import Scored
@@ -39,25 +54,29 @@ def evaluate_scored(
     n_resamples: int = 1000,
     random_state: int | None = 0,
     paired: bool = True,
+    flags: Mapping[str, Flags] | None = None,
 ) -> Evidence:
     """Measure models that scored the same rows; the first is the baseline.
 
     With ``paired`` their entries match one to one; without it, differences get no intervals.
     ``by`` has a value for each entry. ``costs`` supplies whichever of the two costs the entries do
     not carry. With a threshold of None, a row is flagged if flagging has the lower expected cost.
+    ``flags`` gives the decisions where neither a threshold nor costs can, as under a queue.
     """
     settings = IntervalSettings(confidence_level, n_resamples, random_state)
     model_scores = {
-        name: _ModelScores.of(scored, thresholds[name], costs) for name, scored in models.items()
+        name: _ModelScores.of(scored, thresholds[name], costs, flags[name] if flags else None)
+        for name, scored in models.items()
     }
     first = next(iter(models.values()))
     segments = () if by is None else _segments(model_scores, by, settings)
 
     paired = paired and len(models) > 1
     estimators = {name: each.estimator(settings, paired) for name, each in model_scores.items()}
-    estimates, comparisons = estimate_all(
-        estimators, CLASSIFICATION, confidence_level, paired=paired
-    )
+    estimates, comparisons = _estimates(model_scores, estimators, settings, paired)
+    deciding: Mapping[str, MetricEstimator] = estimators
+    if flags and deciding_metric(estimates) == "f1":
+        deciding, paired = _flag_estimators(model_scores, settings), False
     condensed = {
         name: condense(estimator.ranked, thresholds[name]) for name, estimator in estimators.items()
     }
@@ -80,7 +99,7 @@ def evaluate_scored(
         thresholds={name: thresholds[name] for name in models},
         estimates=estimates,
         comparisons=comparisons,
-        lead=compare_best(estimators, estimates, confidence_level, paired=paired),
+        lead=compare_best(deciding, estimates, confidence_level, paired=paired),
         segments=segments,
         costs=tuple(cost for name, each in model_scores.items() for cost in each.costs(name)),
         findings=tuple(findings),
@@ -89,12 +108,18 @@ def evaluate_scored(
     )
 
 
+def estimate_metrics(
+    scored: Scored, metrics: Sequence[str], level: float = 0.95
+) -> dict[str, Estimate]:
+    """Return some metrics that need no threshold, with their intervals."""
+    estimator = _ModelScores(scored, 0.0, None, {}).estimator(IntervalSettings(level), paired=False)
+    estimates, _ = estimate_all({"model": estimator}, metrics, level, paired=False)
+    return {each.metric: each for each in estimates}
+
+
 def estimate_ranking(log_odds: Scored) -> dict[str, Estimate]:
     """Return the ranking metrics alone, with their 95% intervals."""
-    settings = IntervalSettings()
-    estimators = {"model": _ModelScores(log_odds, 0.0, None, {}).estimator(settings, paired=False)}
-    estimates, _ = estimate_all(estimators, list(RANKING), settings.confidence_level, paired=False)
-    return {each.metric: each for each in estimates}
+    return estimate_metrics(log_odds, list(RANKING))
 
 
 @dataclass(frozen=True)
@@ -108,10 +133,15 @@ class _ModelScores:
     threshold: float | None
     fixed_costs: tuple[float | str, float | str] | None
     unavailable: dict[str, str]
+    flags: Flags | None = None
 
     @classmethod
     def of(
-        cls, scored: Scored, threshold: float | None, costs: tuple[float | str, float | str] | None
+        cls,
+        scored: Scored,
+        threshold: float | None,
+        costs: tuple[float | str, float | str] | None,
+        flags: Flags | None,
     ) -> "_ModelScores":
         counted = scored.score if scored.weight is None else scored.score[scored.weight > 0]
         unavailable = {}
@@ -119,7 +149,7 @@ class _ModelScores:
             unavailable = {"ranking": _ONLY_LABELS, "probability": _ONLY_LABELS}
         elif reason := why_not_probabilities(counted):
             unavailable = {"probability": reason}
-        return cls(scored, threshold, costs, unavailable)
+        return cls(scored, threshold, costs, unavailable, flags)
 
     def estimator(self, settings: IntervalSettings, paired: bool) -> ClassificationEstimator:
         scored = self.scored
@@ -136,7 +166,8 @@ class _ModelScores:
         )
 
     def take(self, rows: Ints) -> "_ModelScores":
-        return replace(self, scored=self.scored.take(rows))
+        scored = self.scored.take(rows)
+        return replace(self, scored=scored, flags=self.flags and self.flags.among(rows, scored))
 
     def costs(self, model: str) -> list[Cost]:
         scored = self.scored
@@ -156,6 +187,8 @@ class _ModelScores:
         ]
 
     def _flag(self, scored: Scored) -> Bools:
+        if self.flags:  # the metrics at the threshold then come from a FlagEstimator
+            return np.zeros(len(scored.score), np.bool_)
         if self.threshold is not None:
             return scored.score >= self.threshold
         return flag_by_cost(scored.score, *self._costs_of(scored))
@@ -169,6 +202,36 @@ def _cost(by_row: Floats | None, fixed: float | str) -> Floats | float:
     return checked_cost(fixed, None) if by_row is None else by_row
 
 
+def _estimates(
+    model_scores: Mapping[str, _ModelScores],
+    estimators: Mapping[str, ClassificationEstimator],
+    settings: IntervalSettings,
+    paired: bool,
+) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
+    """Estimate every metric. Flags that were given apart do not pair off between models."""
+    level, of_flags = settings.confidence_level, _flag_estimators(model_scores, settings)
+    if not of_flags:
+        return estimate_all(estimators, CLASSIFICATION, level, paired=paired)
+    decided = [name for name in CLASSIFICATION if METRICS[name].family == "threshold"]
+    others = [name for name in CLASSIFICATION if name not in decided]
+    first = estimate_all(of_flags, decided, level, paired=False)
+    second = estimate_all(estimators, others, level, paired=paired)
+    return (
+        tuple(e for model in estimators for e in first[0] + second[0] if e.model == model),
+        tuple(c for model in estimators for c in first[1] + second[1] if c.model == model),
+    )
+
+
+def _flag_estimators(
+    model_scores: Mapping[str, _ModelScores], settings: IntervalSettings
+) -> dict[str, FlagEstimator]:
+    return {
+        name: FlagEstimator(each.flags, settings)
+        for name, each in model_scores.items()
+        if each.flags
+    }
+
+
 def _segments(
     model_scores: dict[str, _ModelScores], by: object, settings: IntervalSettings
 ) -> tuple[Segment, ...]:
@@ -180,8 +243,6 @@ def _segments(
             estimators = {
                 name: subset.estimator(settings, paired=False) for name, subset in subsets.items()
             }
-            estimates, _ = estimate_all(
-                estimators, CLASSIFICATION, settings.confidence_level, paired=False
-            )
+            estimates, _ = _estimates(subsets, estimators, settings, paired=False)
             segments.append(Segment(value, first.rows, first.events, estimates))
     return tuple(segments)

@@ -118,8 +118,8 @@ def _kind_of_scores(scored: Scored) -> Iterator[Finding]:
 
 
 def _decisions(estimates: Estimates) -> Iterator[Finding]:
-    accuracy, rate = estimates["accuracy"].estimate or 0, estimates["event_rate"].estimate or 0
-    if 0 < rate < 1 and accuracy <= 1 - rate + 1e-12:
+    accuracy, rate = estimates["accuracy"].estimate, estimates["event_rate"].estimate or 0
+    if accuracy is not None and 0 < rate < 1 and accuracy <= 1 - rate + 1e-12:
         message = (
             f"Accuracy is {accuracy:.2%}, and always saying no would reach {1 - rate:.2%}. With "
             "rare events accuracy says little: go by precision, recall or cost."

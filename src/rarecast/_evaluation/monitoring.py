@@ -30,12 +30,8 @@ def ranking_findings(before: Estimate | None, now: Estimate | None, where: str) 
     """Warn if ROC AUC has fallen by an amount that is both large and significant."""
     if not (before and before.estimate and before.lower and now and now.estimate and now.upper):
         return []
-    # The normal quantile of ROC AUC measures the separation of the classes. On that scale, a fall
-    # from 0.99 to 0.98 is like one from 0.75 to 0.72.
-    old, new = (NormalDist().inv_cdf(min(auc.estimate or 0, 0.999)) for auc in (before, now))
     margin = math.hypot(before.estimate - before.lower, now.upper - now.estimate)
-    is_large = before.lower > 0.5 and new < (1 - _LARGE_DECAY) * old
-    if not is_large or before.estimate - now.estimate <= margin:
+    if not is_large_decay(before, now) or before.estimate - now.estimate <= margin:
         return []
     message = (
         f"The model tells events from the rest less well than it did: ROC AUC has fallen from "
@@ -44,6 +40,16 @@ def ranking_findings(before: Estimate | None, now: Estimate | None, where: str) 
         "train again on recent rows."
     )
     return [Finding("ranking-decayed", "warning", message)]
+
+
+def is_large_decay(before: Estimate, now: Estimate) -> bool:
+    """Say whether a ROC AUC that was clearly above 0.5 has fallen by enough to matter."""
+    # The normal quantile of ROC AUC measures the separation of the classes. On that scale, a fall
+    # from 0.99 to 0.98 is like one from 0.75 to 0.72.
+    old, new = (
+        NormalDist().inv_cdf(min(max(auc.estimate or 0, 0.001), 0.999)) for auc in (before, now)
+    )
+    return (before.lower or 0) > 0.5 and new < (1 - _LARGE_DECAY) * old
 
 
 def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding]:

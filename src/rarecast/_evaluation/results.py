@@ -5,15 +5,18 @@ from typing import Literal
 from msgspec import Struct
 
 from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.text import percentage
 from rarecast._metrics.scores import Scored
 
-# What was evaluated: any model's predictions; a Model, in its own report; a Model, on new rows.
-Subject = Literal["predictions", "own report", "model"]
+# What was evaluated: any model's predictions; a Model, in its own report; a Model, on new rows;
+# a new model for each period.
+Subject = Literal["predictions", "own report", "model", "backtest"]
 Sampling = Literal["none", "uniform", "guided"]
 Basis = Literal["given", "test", "out-of-fold"]
+Check = Literal["ranking", "level", "floor", "queue"]  # what a period is tested for
 
 
 class Estimate(Struct, frozen=True):
@@ -47,6 +50,29 @@ class Segment(Struct, frozen=True):
     rows: int
     events: int | None
     estimates: tuple[Estimate, ...]
+
+
+class Period(Struct, frozen=True):
+    """The estimates for the rows of one period. It has none if it is empty or was skipped."""
+
+    start: float | str | None  # a time, or a column's value; None for the rows that lack it
+    rows: int
+    events: int
+    estimates: tuple[Estimate, ...] = ()
+    basis: Literal["observed", "expected"] = "observed"
+    partial: bool = False  # whether the rows that can be judged stop before its end
+    faults: tuple[Check, ...] = ()
+
+
+class Timeline(Struct, frozen=True):
+    """A report's periods, in order."""
+
+    column: Column  # a time column, or one whose values name the periods
+    every: str | None  # the periods' length; None where a column names them
+    periods: tuple[Period, ...]
+    count: int  # of the periods, which is more than are listed if there are very many
+    checked: tuple[Check, ...] = ()  # what at least one period had enough rows to test
+    faults: tuple[Check, ...] = ()  # of all the periods together
 
 
 class Cost(Struct, frozen=True):
@@ -130,12 +156,13 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     confidence_level: float = 0.95
     threshold_rule: str | None = None
     fallback_rules: dict[str, str] = {}  # in force where the rows could not support the rule
-    thresholds: dict[str, float | None] = {}  # None where costs differ by row
+    thresholds: dict[str, float | None] = {}  # None where no one threshold decides
     estimates: tuple[Estimate, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
     lead: Comparison | None = None  # the best model minus the runner-up
     segments: tuple[Segment, ...] = ()
     segment_column: str | None = None
+    timeline: Timeline | None = None
     costs: tuple[Cost, ...] = ()
     findings: tuple[Finding, ...] = ()
     scored: dict[str, Scored] = {}  # pooled; every classification curve derives from these

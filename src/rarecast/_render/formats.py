@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import msgspec
 
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
+from rarecast._evaluation.periods.frame import periods_frame
 from rarecast._evaluation.results import Evidence
 from rarecast._render.content.provenance import origin_of
 
@@ -37,6 +39,7 @@ def evidence_dict(evidence: Evidence) -> dict[str, Any]:
                 {"segment": s.segment, "rows": s.rows, "events": s.events, "metrics": s.estimates}
                 for s in evidence.segments
             ],
+            "periods": periods_frame(evidence.timeline).to_dicts() if evidence.timeline else [],
             "costs": evidence.costs,
             "findings": evidence.findings,
             "fit_seconds": evidence.fit_seconds,
@@ -60,6 +63,8 @@ def _plain(value: Any) -> Any:
         return plain_data(value)
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value.item() if hasattr(value, "item") else value

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rarecast._evaluation.results import Evidence
-from rarecast._render.content import tables
+from rarecast._render.content import periods, tables
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable
 from rarecast._render.content.lookup import Lookup
@@ -19,6 +19,7 @@ def report_markdown(evidence: Evidence) -> str:
     findings = [f"- **{f.level}** `{f.code}`: {for_markdown(f.message)}" for f in evidence.findings]
     shown = [
         *([tables.main_table(results)] if len(results.models) > 1 else []),
+        periods.period_table(results),
         *([tables.confusion_table(results)] if evidence.task == "classification" else []),
         tables.cost_table(results),
         *tables.metric_tables(results),

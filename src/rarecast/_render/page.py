@@ -10,10 +10,12 @@ from rarecast._evaluation.results import Evidence
 from rarecast._render.charts.decisions import threshold_axis
 from rarecast._render.charts.drawing import drawing
 from rarecast._render.charts.style import MAX_MODELS
-from rarecast._render.content import numbers, tables
+from rarecast._render.charts.timeline import panels_of
+from rarecast._render.content import numbers, periods, tables
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.queue import period_noun, queue_note
 from rarecast._render.html import render
 from rarecast._render.slider import MARKED, instructions, slider_stops
 from rarecast._thresholds.rules import parse_rule
@@ -25,6 +27,7 @@ def report_page(evidence: Evidence) -> str:
     charted = _charted(results)
     drawings = {name: drawing(charted, name) for name in _chart_names(charted)}
     urgent = [finding for finding in results.lead_findings() if finding.level == "warning"]
+    has_slider = evidence.task == "classification" and results.has_threshold_to_move
     return render(
         "page.html",
         title=": ".join(filter(None, [_title(results), evidence.provenance.target])),
@@ -38,7 +41,12 @@ def report_page(evidence: Evidence) -> str:
         compares_recipes=results.compares_recipes,
         charts=drawings,
         by_share=threshold_axis(charted) == "flag_rate",
-        slider=_slider(charted, drawings) if evidence.task == "classification" else None,
+        slider=_slider(charted, drawings) if has_slider else None,
+        lead=results.lead,
+        is_backtest=results.is_backtest,
+        fixed=None if results.has_threshold_to_move else _fixed_decisions(results),
+        periods=periods.period_table(results),
+        period=period_noun(evidence.timeline.every if evidence.timeline else None),
         weighted=any(scored.weight is not None for scored in evidence.scored.values()),
         main=tables.main_table(results),
         decisions=tables.confusion_table(results) if evidence.task == "classification" else None,
@@ -52,6 +60,8 @@ def report_page(evidence: Evidence) -> str:
 
 
 def _title(results: Lookup) -> str:
+    if results.is_backtest:
+        return "Back-test"
     if results.compares_recipes:
         return "Recipes compared"
     if len(results.models) > 1:
@@ -80,8 +90,22 @@ def _chart_names(results: Lookup) -> list[str]:
     if results.evidence.task == "regression":
         return names
     if all(results.value("roc_auc", model) is None for model in results.models):
-        return [name for name in names if name == "importance"]  # labels, or a single class
-    return [name for name in names if name != "histogram" or "reliability" not in names]
+        names = [name for name in names if name == "importance"]  # labels, or a single class
+    if not results.has_threshold_to_move:
+        names = [name for name in names if name not in ("thresholds", "net_benefit", "roc")]
+    names = [name for name in names if name != "histogram" or "reliability" not in names]
+    return names + panels_of(results)
+
+
+def _fixed_decisions(results: Lookup) -> dict[str, Any]:
+    """Return what the page shows in place of the slider."""
+    known = [m for m in ("tp", "fp", "fn", "tn") if results.value(m) is not None]
+    return {
+        "counts": {metric: results.shown(metric) for metric in known},
+        "rates": {metric: results.shown(metric) for metric in ("precision", "recall")},
+        "alerts": numbers.count(sum(results.counts()[:2])),
+        "note": queue_note(results, results.queue) if results.queue else "",
+    }
 
 
 def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from rarecast._core.finding import Finding
 from rarecast._evaluation.results import Evidence
-from rarecast._render.content import tables
+from rarecast._render.content import periods, tables
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Answer, ReportTable
 from rarecast._render.content.lookup import Lookup
@@ -116,6 +116,7 @@ def summary_text(evidence: Evidence, width: int = WIDTH, *, warnings: bool = Tru
         [
             answer_text(answer(results), width),
             table_text(tables.main_table(results), width),
+            table_text(periods.period_table(results, periods.MAX_IN_A_SUMMARY), width),
             table_text(tables.segment_table(results), width),
             findings_text([*urgent, *notes], width),
         ]

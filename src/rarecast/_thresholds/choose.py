@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit, sigmoid
@@ -13,6 +15,7 @@ from rarecast._thresholds.cuts import Cuts, best_cut, flag_rate_cut
 from rarecast._thresholds.decisions import Decision, check_cost_columns
 from rarecast._thresholds.floors import Floor, explain_shortfall
 from rarecast._thresholds.proportions import DesignEffects, Proportion, measure_design_effects
+from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE_GAP = 1.0  # in log-odds
@@ -37,6 +40,7 @@ def decide(
     log_odds: Floats | None = None,
     out_of_fold: bool = False,
     design_effects: DesignEffects | None = None,
+    time: Column | None = None,
 ) -> tuple[Decision, list[Finding]]:
     """Apply a rule to labelled probabilities.
 
@@ -46,6 +50,7 @@ def decide(
     The threshold is the lowest score flagged. For a rarecast model, pass the ``log_odds`` before
     calibration too: the threshold then moves to the middle of any wide gap below that score. Scores
     that are ``out_of_fold`` come from other models than the one that will use the threshold.
+    ``time`` is the model's time column, which a queue may need.
     """
     rule = parse_rule(rule)
     scored = scored_probabilities
@@ -55,7 +60,7 @@ def decide(
     design_effects = measure_design_effects(scored) or design_effects
     if not rule.is_fitted:
         check_cost_columns(rule, scored)
-        return Decision(str(rule), fixed_threshold(rule), design_effects=design_effects), []
+        return structs.replace(fixed_decision(rule, time), design_effects=design_effects), []
     _check_classes(rule, scored)
     cuts = Cuts(scored)
     promised, findings = None, [_DEFAULT_THRESHOLD] if rule.name == "f1" else []
@@ -82,8 +87,15 @@ def _middle_of_gap(scores: Floats, cut: int) -> float:
     return float(scores[cut])
 
 
+def fixed_decision(rule: Rule, time: Column | None = None) -> Decision:
+    """Return the decision of a rule that needs no rows."""
+    return Decision(str(rule), fixed_threshold(rule), time=queue_time(rule, time))
+
+
 def fixed_threshold(rule: Rule) -> float | None:
-    """Return the threshold of a rule that needs no rows; None where costs differ by row."""
+    """Return the threshold of a rule that needs no rows; None for a queue or costs by row."""
+    if rule.is_queue:
+        return None
     if rule.costs is None:
         return rule.value
     false_alarm, miss = rule.costs

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from rarecast._core.arrays import Bools, Floats
+from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._metrics.scores import Scored, sweep
 from rarecast._thresholds.proportions import DesignEffects
@@ -19,9 +20,18 @@ class Decision(Struct, frozen=True):
     """A rule and the threshold that was chosen for it."""
 
     rule: str
-    threshold: float | None  # finite; None where costs differ by row
+    threshold: float | None  # finite; None where costs differ by row, and for a queue
     promised: float | None = None  # the floor that the rows supported: the rule's, or a weaker one
     design_effects: DesignEffects | None = None  # kept because pooled scores have no groups
+    time: Column | None = None  # the column that a queue's duration cuts into periods
+
+    @property
+    def queue(self) -> Rule | None:
+        """The rule, if it is a queue. Then `flag` does not apply, as the rows compete."""
+        if self.threshold is not None:
+            return None
+        rule = parse_rule(self.rule)
+        return rule if rule.is_queue else None
 
     @property
     def promise(self) -> Rule | None:

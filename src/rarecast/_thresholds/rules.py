@@ -2,9 +2,11 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
+from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError, did_you_mean
 
 MAXIMISED_METRICS = ("f1", "mcc", "youden", "accuracy")
@@ -14,12 +16,14 @@ ABOVE_EVERY_PROBABILITY = math.nextafter(1.0, 2.0)
 
 _TAKE_A_VALUE = ("fbeta", *FLOORS, "max_flag_rate")
 _COSTS = ("cost_fp", "cost_fn")
-_KEYS = (*MAXIMISED_METRICS, *_TAKE_A_VALUE, *_COSTS, "confidence")
+_QUEUE = ("top", "per", "one_per")
+_KEYS = (*MAXIMISED_METRICS, *_TAKE_A_VALUE, *_COSTS, *_QUEUE, "confidence")
 _RANKING_METRICS = ("roc_auc", "auc", "average_precision", "pr_auc", "log_loss", "brier")
 _LIST_OF_RULES = (
     "The rules are: a number from 0 to 1; f1, fbeta=2, mcc, youden, accuracy; min_precision=0.8, "
     "min_recall=0.9, max_fpr=0.01 (each may end in ,confidence=0.95 or ,confidence=none); "
-    "max_flag_rate=0.01; cost_fp=5,cost_fn=100 (either cost may be a column's name)."
+    "max_flag_rate=0.01; cost_fp=5,cost_fn=100 (either cost may be a column's name); "
+    "top=100,per=1d,one_per=card (per, a duration or a column, and one_per are optional)."
 )
 # A comma ends a part only before another key, so that a column's name may hold commas.
 _BETWEEN_PARTS = re.compile(r",(?=\s*[\w-]+\s*=)")
@@ -30,9 +34,16 @@ class Rule:
     """A parsed rule. ``name`` is "fixed", "cost" or a key such as "f1" or "min_recall"."""
 
     name: str
-    value: float = 0.0  # the threshold, beta, floor or rate
+    value: float = 0.0  # the threshold, beta, floor, rate or length of the queue
     confidence: float | None = None
     costs: tuple[float | str, float | str] | None = None  # of a false alarm and of a miss
+    per: Duration | str | None = None  # a queue's period: a length of time, or a column's name
+    one_per: str | None = None  # the column of the entities that a queue holds once each
+
+    @property
+    def is_queue(self) -> bool:
+        """Whether the rule flags a fixed number of the riskiest rows, and so has no threshold."""
+        return self.name == "top"
 
     @property
     def is_floor(self) -> bool:
@@ -42,7 +53,7 @@ class Rule:
     @property
     def is_fitted(self) -> bool:
         """Whether the threshold is chosen by looking at scored rows."""
-        return self.name not in ("fixed", "cost")
+        return self.name not in ("fixed", "cost", "top")
 
     @property
     def cost_columns(self) -> tuple[str, ...]:
@@ -57,6 +68,9 @@ class Rule:
         if self.name in MAXIMISED_METRICS:
             return self.name
         text = f"{self.name}={_format(self.value)}"
+        if self.is_queue:
+            options = {"per": self.per, "one_per": self.one_per}
+            return ",".join([text, *(f"{k}={v}" for k, v in options.items() if v is not None)])
         if self.is_floor and self.confidence != DEFAULT_CONFIDENCE:
             return f"{text},confidence={_format(self.confidence or 'none')}"
         return text
@@ -104,6 +118,8 @@ def _from_parts(parts: dict[str, str]) -> Rule:
         raise UsageError(f"confidence goes with {', '.join(FLOORS)}.")
     if parts and parts.keys() <= set(_COSTS):
         return _cost_rule(parts)
+    if parts and parts.keys() <= set(_QUEUE):
+        return _queue_rule(parts)
     if len(parts) != 1:
         raise UsageError("give one rule at a time.")
     [(name, text)] = parts.items()
@@ -144,6 +160,22 @@ def _cost_rule(parts: dict[str, str]) -> Rule:
             raise UsageError(f"write {key} as a plain number, such as 1000 or 2.5.")
         costs.append(parts[key] if number is None else number)
     return Rule("cost", costs=(costs[0], costs[1]))
+
+
+def _queue_rule(parts: dict[str, str]) -> Rule:
+    if "top" not in parts:
+        raise UsageError("top is missing: say how many to flag, as in top=100.")
+    size = None if parts["top"].endswith("%") else _number(parts["top"])
+    if size is None or not 1 <= size < 1e15 or not size.is_integer():
+        raise UsageError("top needs a whole number, 1 or more. For a share, use max_flag_rate.")
+    if parts.get("per") == "":
+        raise UsageError("per needs a duration, such as 1d, or a column's name.")
+    if parts.get("one_per") == "":
+        raise UsageError("one_per needs a column's name.")
+    per: Duration | str | None = parts.get("per")
+    with suppress(UsageError):  # what is not a duration names a column
+        per = Duration.of("per", per)
+    return Rule("top", size, per=per, one_per=parts.get("one_per"))
 
 
 def _number(text: str) -> float | None:

@@ -102,6 +102,8 @@ def _curves(
 
 
 def _mark_thresholds(ax: Axes, results: Lookup, x: str, y: str) -> LegendEntries:
+    if not results.has_threshold_to_move:
+        return []
     dots = [
         style.mark(ax, _at_threshold(results, x, model), results.value(y, model), line["color"])
         for model, line in style.lines(results).items()

@@ -15,8 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rarecast._core.arrays import Floats
-from rarecast._evaluation.curves import curve
-from rarecast._render.charts import decisions, others, probabilities
+from rarecast._core.errors import UsageError, check_choice
+from rarecast._evaluation.curves import CURVES, curve
+from rarecast._render.charts import decisions, others, probabilities, timeline
 from rarecast._render.content.lookup import Lookup
 
 _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
@@ -46,6 +47,9 @@ _EXCESS_DIGITS = re.compile(r"(?<=\.\d\d)\d+")
 
 def plot(results: Lookup, name: str, ax: Axes | None) -> Axes:
     """Draw on the given Axes, or on a new pyplot figure."""
+    check_choice("The curve's name", name, (*CURVES, "timeline"))
+    if name == "timeline":
+        return _plot_timeline(results, ax)
     frame = curve(results.evidence, name)
     if ax is not None:
         _DRAW[name](ax, frame, results)
@@ -58,6 +62,24 @@ def plot(results: Lookup, name: str, ax: Axes | None) -> Axes:
     legend_height = sum(legend.get_window_extent().height for legend in legends) / figure.dpi
     figure.set_figheight(figure.get_figheight() + legend_height)
     return ax
+
+
+def _plot_timeline(results: Lookup, ax: Axes | None) -> Axes:
+    """Draw precision and recall. A new figure also gets a back-test's other panels, below."""
+    if not (panels := timeline.panels_of(results)):
+        raise UsageError(
+            "There is no timeline: this report has no periods. Those of backtest have, and those "
+            "of a queue rule with per."
+        )
+    if ax is not None:
+        timeline.panel(ax, results, panels[0])
+        return ax
+    from matplotlib import pyplot
+
+    figure = pyplot.figure(figsize=(6.4, 1.4 + 2.6 * len(panels)), layout="constrained")
+    for row, name in enumerate(panels, 1):
+        timeline.panel(figure.add_subplot(len(panels), 1, row), results, name)
+    return figure.axes[0]
 
 
 @dataclass(frozen=True)
@@ -84,16 +106,22 @@ class Drawing:
 
 def drawing(results: Lookup, name: str) -> Drawing:
     """Draw a chart for the page, independently of the user's Matplotlib style."""
-    frame = curve(results.evidence, name)
     properties = _PAGE_STYLE | {
         "svg.hashsalt": name
     }  # ids are reproducible, and differ between charts
     with _STYLE_LOCK, matplotlib.style.context(["default", properties]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure()
-        ax = _draw_figure(figure, results, name, frame, width=5.0)
+        if name in timeline.PANELS:
+            figure.set(layout_engine="constrained", size_inches=(5.0, 3.0))
+            ax, models = figure.add_subplot(), frozenset([results.lead])
+            timeline.panel(ax, results, name)
+        else:
+            frame = curve(results.evidence, name)
+            ax = _draw_figure(figure, results, name, frame, width=5.0)
+            models = frozenset(frame["model"])
         keys = [_extract_legend(each) for each in figure.axes]
-        return Drawing(_svg(figure), keys, frozenset(frame["model"]), ax)
+        return Drawing(_svg(figure), keys, models, ax)
 
 
 def _extract_legend(ax: Axes) -> list[tuple[str, str]]:

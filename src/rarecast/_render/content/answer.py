@@ -6,7 +6,9 @@ from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Answer, Figure, Point, Tone
 from rarecast._render.content.lookup import Lookup, Verdict, verdict_of
-from rarecast._render.content.questions import affirmed, classifier_points, cost_point
+from rarecast._render.content.periods import backtest_headline, backtest_points, backtest_subject
+from rarecast._render.content.questions import affirmed, classifier_points, cost_point, flag_point
+from rarecast._render.content.queue import queue_headline
 
 _MIN_EVENTS_SHOWN = 1
 _ROWS = {
@@ -38,8 +40,15 @@ def answer(results: Lookup) -> Answer:
     if results.evidence.task == "regression":
         headline, points = _regression(results)
     else:
-        headline, figures, caption = _per_thousand(results)
+        queue = results.queue
+        headline, figures, caption = (
+            queue_headline(results, queue) if queue else _per_thousand(results)
+        )
         points = classifier_points(results)
+    if results.is_backtest and (timeline := results.evidence.timeline):
+        points = [*backtest_points(results, timeline), flag_point(results)]
+        points += filter(None, [Point("What would it have done?", headline), cost_point(results)])
+        return Answer(subject, backtest_headline(results, timeline), points, figures, caption)
     if not several:
         return Answer(subject, headline, points, figures, caption)
     caption = f'{caption}, with "{results.lead}"' if caption else ""
@@ -53,6 +62,8 @@ def answer(results: Lookup) -> Answer:
 def _subject(results: Lookup) -> str:
     evidence = results.evidence
     rows = _ROWS["given" if results.has_finding("seen-rows") else evidence.basis]
+    if results.is_backtest and evidence.timeline:
+        rows = backtest_subject(evidence.timeline)
     measured = f"Measured on {evidence.rows:,} {rows}"
     if evidence.events is None:
         return f"{measured}."

@@ -5,9 +5,10 @@ from typing import Literal
 
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.estimates import deciding_metric
-from rarecast._evaluation.results import Comparison, Estimate, Evidence
+from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content.numbers import metric_value
+from rarecast._thresholds.rules import Rule, parse_rule
 
 Verdict = Literal["better", "worse", "unclear", "untested"]
 
@@ -27,6 +28,27 @@ class Lookup:
         """Whether this is the result of `compare`, whose models have fixed names."""
         return bool(self.evidence.fit_seconds)
 
+    @property
+    def is_backtest(self) -> bool:
+        """Whether each period was scored by a model of its own."""
+        return self.evidence.subject == "backtest"
+
+    @cached_property
+    def rule(self) -> Rule | None:
+        """The rule that was asked for; None for a number, which need not be a probability."""
+        asked = self.evidence.threshold_rule
+        return parse_rule(asked) if asked and asked[0].isalpha() else None
+
+    @property
+    def queue(self) -> Rule | None:
+        """The rule, if it is a queue."""
+        return self.rule if self.rule and self.rule.is_queue else None
+
+    @property
+    def has_threshold_to_move(self) -> bool:
+        """Whether another threshold on these scores would be an alternative to the decisions."""
+        return not (self.queue or self.is_backtest)
+
     @cached_property
     def lead(self) -> str:
         """The model that the summary describes: the best one, or the default recipe."""
@@ -40,6 +62,11 @@ class Lookup:
         """Return a model's estimate, by default the lead's; a missing one counts as undefined."""
         model = self.lead if model is None else model
         return self._estimates.get((metric, model), Estimate(model, metric, None))
+
+    def in_period(self, period: Period, metric: str) -> Estimate:
+        """Return the lead's estimate for one period."""
+        own = (e for e in period.estimates if (e.metric, e.model) == (metric, self.lead))
+        return next(own, Estimate(self.lead, metric, None))
 
     def value(self, metric: str, model: str | None = None) -> float | None:
         """Return the bare number."""

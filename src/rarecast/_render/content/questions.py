@@ -3,6 +3,8 @@
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Point
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.periods import spread_point
+from rarecast._render.content.queue import when_queued
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE = 0.1
@@ -37,7 +39,7 @@ _LIMITS = {
 
 def classifier_points(results: Lookup) -> list[Point]:
     """Answer each question that these results can answer."""
-    asked = (_threshold, _alerts, _promise, cost_point, _calibration, _ranking)
+    asked = (flag_point, _alerts, spread_point, _promise, cost_point, _calibration, _ranking)
     return [point for ask in asked if (point := ask(results))]
 
 
@@ -51,17 +53,19 @@ def affirmed(results: Lookup, question: str, detail: str, yes: str = "Yes") -> P
 
 def _rules(results: Lookup) -> tuple[Rule | None, Rule | None]:
     """Return the rule in force, and the one asked for if the rows could not support that."""
-    asked = results.evidence.threshold_rule
-    if not asked or not asked[0].isalpha():
-        return None, None  # a number, which need not be a probability
     if fallback := results.evidence.fallback_rules.get(results.lead):
-        return parse_rule(fallback), parse_rule(asked)
-    return parse_rule(asked), None
+        return parse_rule(fallback), results.rule
+    return results.rule, None
 
 
-def _threshold(results: Lookup) -> Point:
+def flag_point(results: Lookup) -> Point:
+    """Say when a case is flagged."""
+    if results.queue:
+        return Point("When is a case flagged?", when_queued(results.queue))
     threshold, (rule, abandoned) = results.evidence.thresholds.get(results.lead), _rules(results)
-    if threshold is None:
+    if threshold is None and rule and not rule.costs:
+        when = "When it reaches the threshold of its period's model"
+    elif threshold is None:
         when = "When letting it pass is expected to cost more than flagging it"
     elif results.has_finding("hard-labels"):
         when, rule = "When its predicted label is the event's", None
@@ -72,8 +76,12 @@ def _threshold(results: Lookup) -> Point:
     return Point("When is a case flagged?", f"{when}{aim}{instead}.")
 
 
-def _alerts(results: Lookup) -> Point:
+def _alerts(results: Lookup) -> Point | None:
     question = "How good are the alerts?"
+    if results.value("tp") is None:
+        return Point(question, "That is not known. Evaluate the model on labelled rows.", "caution")
+    if results.queue and not any(_wide_interval(results, m) for m in ("precision", "recall")):
+        return None  # the headline says it all
     precision, recall = results.value("precision"), results.value("recall")
     if precision is None or recall is None:
         lack = "No case here is flagged." if precision is None else "There are no events here."

@@ -6,6 +6,7 @@ from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.provenance import origin_of
+from rarecast._render.content.queue import queue_note
 
 MAX_SEGMENTS = 50
 
@@ -22,6 +23,7 @@ _MAIN = {
     ),
     "regression": ("mae", "rmse", "mape", "r2", "bias"),
 }
+_OF_ALERTS = ("precision", "recall", "f1")
 _LEVELS = ("mean_probability", "event_rate", "bias")  # where neither more nor less is better
 _BY_SEGMENT = {
     "classification": ("event_rate", "mean_probability", "precision", "recall", "roc_auc"),
@@ -54,28 +56,34 @@ def metric_tables(results: Lookup) -> list[ReportTable]:
     single = len(results.models) == 1
     values = ["Estimate", f"{results.confidence} interval"] if single else results.models
     present = {estimate.metric for estimate in results.evidence.estimates} - set(COUNTS)
+    if results.queue and results.value("tn") is None:  # the rest need the true negatives
+        present = {m for m in present if METRICS[m].family != "threshold"} | set(_OF_ALERTS)
     tables = []
     for family, title in _FAMILIES.items():
         metrics = [name for name, m in METRICS.items() if m.family == family and name in present]
         if metrics:
             rows = [_metric_row(results, metric) for metric in metrics]
+            title = "In the queue" if results.queue and family == "threshold" else title
             tables.append(ReportTable(title, ["Metric", *values, "Meaning"], rows))
     return tables
 
 
 def confusion_table(results: Lookup) -> ReportTable:
     """Return the four counts of each model."""
-    order = ("tp", "fn", "fp", "tn")
+    titles = {"tp": "Caught", "fn": "Missed", "fp": "False alarms", "tn": "Rightly passed"}
+    if results.value("tn") is None:
+        del titles["tn"]
+    cuts = ["Threshold"] if results.has_threshold_to_move else []
     rows: list[Row] = [
         [
             model,
-            Figure(numbers.cut(results.evidence.thresholds.get(model))),
-            *(Figure(results.shown(metric, model)) for metric in order),
+            *(Figure(numbers.cut(results.evidence.thresholds.get(model))) for _ in cuts),
+            *(Figure(results.shown(metric, model)) for metric in titles),
         ]
         for model in results.models
     ]
-    header = ["Model", "Threshold", "Caught", "Missed", "False alarms", "Rightly passed"]
-    return ReportTable("Decisions", header, rows)
+    note = queue_note(results, results.queue) if results.queue else ""
+    return ReportTable("Decisions", ["Model", *cuts, *titles.values()], rows, note)
 
 
 def cost_table(results: Lookup) -> ReportTable:

@@ -1,0 +1,1 @@
+"""Results period by period: as a frame, and whether they hold up."""

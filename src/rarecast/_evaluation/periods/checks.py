@@ -1,0 +1,107 @@
+"""Whether a model does in each period what its training report says, beyond chance.
+
+The tests share one significance level (Bonferroni), so more periods give no more false alarms.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from rarecast._evaluation.classification import estimate_metrics
+from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.monitoring import is_large_decay
+from rarecast._evaluation.results import Check, Estimate
+from rarecast._metrics.scores import Scored
+from rarecast._thresholds.cuts import Cuts
+from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.floors import Floor
+from rarecast._thresholds.proportions import Proportion, measure_design_effects
+
+_FALSE_ALARM_RATE = 0.05
+_TESTS_A_PERIOD = 4  # one-sided: the ranking, the level twice, and the floor or the queue
+_MIN_CLASS_ROWS = 10  # below this, the variance of ROC AUC is too poorly estimated to test with
+_LARGE_RATIO = 1.1  # on enough rows any change is significant, so it must also be this large
+_Z_OF_REPORTS = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """What a model should do on new rows: its training report's estimates, and its decision."""
+
+    estimates: Mapping[str, Estimate]
+    decision: Decision
+
+
+def significance(periods: int) -> float:
+    """Return the level of each test, where these periods are tested singly and together."""
+    return _FALSE_ALARM_RATE / (_TESTS_A_PERIOD * (periods + 1))
+
+
+def check_period(
+    expected: Expectation, scored: Scored, flags: Flags, alpha: float
+) -> dict[Check, bool]:
+    """Say whether each check finds a fault. Those that the rows are too few for are left out."""
+    level, z = 1 - 2 * alpha, NormalDist().inv_cdf(1 - alpha)
+    now = estimate_metrics(scored, ("roc_auc", "event_rate", "mean_probability"), level)
+    before, faults = expected.estimates, dict[Check, bool | None]()
+    if min(scored.events, scored.rows - scored.events) >= _MIN_CLASS_ROWS:
+        faults["ranking"] = _ranking_fell(before["roc_auc"], now["roc_auc"], z)
+    faults["level"] = _level_is_off(before["event_rate"], now, z)
+    if expected.decision.promise:
+        faults["floor"] = _floor_is_broken(expected.decision, flags, alpha)
+    elif expected.decision.queue:
+        faults["queue"] = _queue_weakened(
+            before, flags.estimates(("precision", "recall"), level), z
+        )
+    return {check: fault for check, fault in faults.items() if fault is not None}
+
+
+def _ranking_fell(before: Estimate, now: Estimate, z: float) -> bool | None:
+    fell = _is_lower(before, now, z)
+    return fell and is_large_decay(before, now)
+
+
+def _queue_weakened(
+    before: Mapping[str, Estimate], now: Sequence[Estimate], z: float
+) -> bool | None:
+    """Require both rates to fall: a change in the number of events alone moves them apart."""
+    fell = [_is_lower(before[each.metric], each, z) for each in now]
+    if None in fell:
+        return None
+    return all(fell) and all(
+        (each.estimate or 0) * _LARGE_RATIO < (before[each.metric].estimate or 0) for each in now
+    )
+
+
+def _is_lower(before: Estimate, now: Estimate, z: float) -> bool | None:
+    """Test a fall by the two intervals (Newcombe). ``now`` has its interval at the test's level."""
+    if before.estimate is None or before.lower is None or now.estimate is None or now.upper is None:
+        return None
+    earlier_margin = (before.estimate - before.lower) * z / _Z_OF_REPORTS
+    return before.estimate - now.estimate > math.hypot(earlier_margin, now.upper - now.estimate)
+
+
+def _level_is_off(fitted_on: Estimate, now: Mapping[str, Estimate], z: float) -> bool | None:
+    """Test the mean probability against the event rate, allowing for the calibration's error."""
+    mean, rate = now["mean_probability"].estimate, now["event_rate"]
+    if not mean or rate.estimate is None or rate.lower is None or not rate.upper:
+        return None
+    if not (fitted_on.lower and fitted_on.upper):
+        return None
+    of_calibration = math.log(fitted_on.upper / fitted_on.lower) / 2 * z / _Z_OF_REPORTS
+    if not rate.estimate:
+        return math.log(mean / rate.upper) > of_calibration
+    bound = rate.upper if mean > rate.estimate else max(rate.lower, 1e-300)
+    margin = math.hypot(math.log(bound / rate.estimate), of_calibration)
+    return abs(math.log(mean / rate.estimate)) > max(margin, math.log(_LARGE_RATIO))
+
+
+def _floor_is_broken(decision: Decision, flags: Flags, alpha: float) -> bool | None:
+    assert decision.promise is not None
+    floor, cases = Floor.of(decision.promise), flags.cases
+    effects = measure_design_effects(cases) or decision.design_effects
+    proportion, cut = Proportion.of(floor.name, Cuts(cases), effects), int(cases.score.any())
+    if not proportion.successes.weight[cut] + proportion.failures.weight[cut]:
+        return None
+    return proportion.complement().p_value(1 - floor.level, cut) <= alpha

@@ -1,0 +1,178 @@
+"""The figures of each period, and a back-test's verdict on whether they hold up."""
+
+from rarecast._core.text import plural
+from rarecast._evaluation.periods.frame import period_name
+from rarecast._evaluation.results import Check, Period, Timeline
+from rarecast._metrics.catalogue import METRICS
+from rarecast._render.content import numbers
+from rarecast._render.content.blocks import Figure, Point, ReportTable, Row
+from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.queue import period_noun
+
+MAX_ON_A_PAGE, MAX_IN_A_SUMMARY = 62, 14
+_MAX_NAMED = 3
+_OF_QUEUE = ("precision", "recall")
+_OF_BACKTEST = ("precision", "recall", "roc_auc", "mean_probability", "event_rate")
+_FAULTS: dict[Check, str] = {
+    "ranking": "ranking fell",
+    "level": "probabilities off",
+    "floor": "floor missed",
+    "queue": "queue weaker",
+}
+
+
+def period_table(results: Lookup, most: int = MAX_ON_A_PAGE) -> ReportTable:
+    """Return the leading model's figures in each period, or in the last ones if they are many."""
+    timeline = results.evidence.timeline
+    if timeline is None:
+        return ReportTable("", (), [])
+    metrics = _OF_BACKTEST if results.is_backtest else _OF_QUEUE
+    counts = {} if results.is_backtest else {"tp": "Caught", "fn": "Missed", "fp": "False alarms"}
+    shown = timeline.periods[-most:]
+    rows: list[Row] = [
+        [
+            _label(timeline, period),
+            Figure(f"{period.rows:,}"),
+            *([Figure(f"{period.events:,}")] if results.is_backtest else []),
+            *(_figure(results, period, metric) for metric in (*counts, *metrics)),
+        ]
+        for period in shown
+    ]
+    noun = period_noun(timeline.every)
+    first = timeline.column.name if timeline.every is None else f"{noun.capitalize()} from"
+    sizes = ["Rows", "Events"] if results.is_backtest else ["Rows"]
+    header = [first.replace("Day from", "Day"), *sizes, *counts.values()]
+    title = f'By "{timeline.column.name}"' if timeline.every is None else f"By {noun}"
+    title += f', for "{results.lead}"' if len(results.models) > 1 else ""
+    note = f"The last {len(shown)} of {timeline.count:,}. The JSON report has"
+    note += " all." if timeline.count == len(timeline.periods) else f" {len(timeline.periods)}."
+    header += [METRICS[metric].title for metric in metrics]
+    return ReportTable(title, header, rows, note if len(shown) < timeline.count else "")
+
+
+def _label(timeline: Timeline, period: Period) -> str:
+    marks = ["partial"] * period.partial + [_FAULTS[check] for check in period.faults]
+    if not period.estimates:
+        marks.append("skipped" if period.rows else "empty")
+    return period_name(timeline, period) + (f" ({', '.join(marks)})" if marks else "")
+
+
+def _figure(results: Lookup, period: Period, metric: str) -> Figure:
+    found = results.in_period(period, metric)
+    if metric in ("tp", "fp", "fn", "mean_probability"):  # their intervals would only add clutter
+        return Figure(numbers.metric_value(metric, found.estimate))
+    span = numbers.interval(metric, found.lower, found.upper)
+    return Figure(numbers.metric_value(metric, found.estimate), span)
+
+
+def spread_point(results: Lookup) -> Point | None:
+    """Say how far a queue's precision and recall vary between periods."""
+    timeline = results.evidence.timeline
+    if timeline is None or len(timeline.periods) < 2:
+        return None
+    spans = ((metric, _span(results, timeline, metric)) for metric in _OF_QUEUE)
+    text = ", and ".join(f"{metric} is {span}" for metric, span in spans if span)
+    if not text:
+        return None
+    by = f'"{timeline.column.name}"' if timeline.every is None else period_noun(timeline.every)
+    return Point(f"How does it vary by {by}?", f"{text.capitalize()}.")
+
+
+def backtest_subject(timeline: Timeline) -> str:
+    """Say which rows a back-test measured."""
+    judged, noun = _judged(timeline), period_noun(timeline.every)
+    return (
+        f"rows of {plural(len(judged), noun)} from {period_name(timeline, judged[0])}, each {noun} "
+        "scored by a model trained on what was known before it"
+    )
+
+
+def backtest_headline(results: Lookup, timeline: Timeline) -> str:
+    """Give the verdict."""
+    judged, noun = _judged(timeline), period_noun(timeline.every)
+    tested = f"the one {noun} tested" if len(judged) == 1 else f"the {len(judged)} {noun}s tested"
+    if failed := sum(bool(period.faults) for period in judged):
+        share = "" if len(judged) == 1 else "any of " if failed == len(judged) else f"{failed} of "
+        return f"The results do not hold up in {share}{tested}."
+    if timeline.faults:
+        return f"The results do not hold up over {tested}, taken together."
+    if results.has_finding("few-events", "one-class"):
+        return f"There are too few events in {tested} to tell whether the results hold up."
+    if not _ranks(results):
+        return f"In {tested}, the models do not clearly tell events from the rest."
+    return f"The results hold up in {tested}."
+
+
+def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
+    """Answer for the ranking, the level of the probabilities, and any floor or queue."""
+
+    def figures(title: str, metric: str) -> str:
+        if results.value(metric) is None:
+            return ""
+        span = _span(results, timeline, metric) if len(_judged(timeline)) > 1 else ""
+        by_period = f" in all, and {span} by {period_noun(timeline.every)}" if span else ""
+        return f"{title} is {results.shown(metric)}{by_period}."
+
+    def verdict(check: Check, question: str, detail: str) -> Point:
+        if where := _where(timeline, check):
+            return Point(question, f"No, not {where}. {detail}", "caution")
+        if check not in timeline.checked or results.has_finding("few-events", "one-class"):
+            return Point(question, f"Too few events to tell. {detail}".strip(), "caution")
+        if check in ("ranking", "queue") and not _ranks(results):
+            return Point(question, f"It is not clearly better than guessing. {detail}", "caution")
+        return Point(question, f"Yes. {detail}", "good")
+
+    level = (
+        f"They average {results.shown('mean_probability')}, and "
+        f"{results.shown('event_rate')} of the cases are events."
+    )
+    points = [
+        verdict("ranking", "Does the ranking hold up?", figures("ROC AUC", "roc_auc")),
+        verdict("level", "Do the probabilities hold up?", level),
+    ]
+    rule = results.rule
+    if rule and rule.is_queue:
+        rates = f"{figures('Precision', 'precision')} {figures('Recall', 'recall')}"
+        points.append(verdict("queue", "Does the queue hold up?", rates.strip()))
+    elif rule and rule.is_floor:
+        metric = {"min_precision": "precision", "min_recall": "recall"}.get(
+            rule.name, "specificity"
+        )
+        question, detail = "Is the promise kept?", figures(METRICS[metric].title, metric)
+        point = verdict("floor", question, detail)
+        if point.tone != "caution" and results.has_finding("floor-not-supported"):
+            point = Point(question, f"Only a weaker one than was asked for. {detail}", "caution")
+        elif point.tone == "good":
+            point = Point(
+                question, f"Yes: it is never missed by more than chance. {detail}", "good"
+            )
+        points.append(point)
+    return points
+
+
+def _judged(timeline: Timeline) -> list[Period]:
+    return [period for period in timeline.periods if period.estimates]
+
+
+def _ranks(results: Lookup) -> bool:
+    return (results.estimate("roc_auc").lower or 0) > 0.5
+
+
+def _where(timeline: Timeline, check: Check) -> str:
+    names = [period_name(timeline, each) for each in timeline.periods if check in each.faults]
+    noun = period_noun(timeline.every)
+    if not names:
+        return f"over all the {noun}s together" if check in timeline.faults else ""
+    if len(names) > _MAX_NAMED:
+        return f"in {len(names)} {noun}s, the first from {names[0]}"
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return f"in the {noun}{'s' * (len(names) > 1)} from {listed}"
+
+
+def _span(results: Lookup, timeline: Timeline, metric: str) -> str:
+    found = (results.in_period(period, metric).estimate for period in timeline.periods)
+    values = [value for value in found if value is not None]
+    if not values:
+        return ""
+    lowest, highest = (numbers.metric_value(metric, pick(values)) for pick in (min, max))
+    return f"always {lowest}" if lowest == highest else f"from {lowest} to {highest}"

@@ -1,0 +1,52 @@
+"""A lazy view of the rows of a table that lie between two times."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Ints
+from rarecast._core.column import Column
+from rarecast._tables.formats.source import Chunk, Source
+from rarecast._tables.options import ReadOptions
+from rarecast._tables.parsing.reader import ColumnReader
+from rarecast._tables.table import Table
+
+
+def rows_between(table: Table, time: Column, start: float, end: float) -> Table:
+    """Return the rows from ``start`` up to but not including ``end``. Each pass reads them anew."""
+    sources = [TimeWindow(part.source, table.options, time, start, end) for part in table.parts]
+    return Table(table.name, sources, table.paths, table.options)
+
+
+class TimeWindow(Source):
+    """The rows of another source whose time is in a range. Errors still name their own lines."""
+
+    def __init__(
+        self, source: Source, options: ReadOptions, time: Column, start: float, end: float
+    ) -> None:
+        self.name, self.names, self.dtypes = source.name, source.names, source.dtypes
+        self.details, self.findings = source.details, source.findings
+        self.separator, self.decimal = source.separator, source.decimal
+        self.file_options, self.checks_rows = source.file_options, source.checks_rows
+        self._source, self._options, self._time = source, options, time
+        self._start, self._end = start, end
+
+    def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        """Yield the chunks without their other rows, and without those that have no time."""
+        time = self.names.find(self._time.name)
+        reader = ColumnReader(self._time, self._source, self._options, strict=True)
+        parsed = set(numbers) if reader.takes_plain_numbers else set(numbers) - {time}
+        is_first = True
+        for chunk in self._source.chunks(list(dict.fromkeys([*names, time])), parsed):
+            values, _ = reader.read(chunk.columns[time], chunk.locate)
+            times = values.to_physical().cast(pl.Float64).to_numpy()
+            kept = np.flatnonzero((self._start <= times) & (times < self._end))
+            if len(kept) or is_first:
+                columns = {name: chunk.columns[name].gather(kept) for name in names}
+                yield Chunk(columns, len(kept), _locator(chunk.locate, kept), chunk.findings)
+            is_first = False
+
+
+def _locator(locate: Callable[[int], str], kept: Ints) -> Callable[[int], str]:
+    return lambda row: locate(int(kept[row]))

@@ -1,0 +1,60 @@
+"""The order of a queue: in each period the riskiest row first, and among equals the earliest."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarecast._core.arrays import Bools, Floats, Ints
+
+Candidates = NDArray[Any]
+"""Rows that compete for a queue: a structured array with at least the fields of ``CANDIDATE``."""
+
+CANDIDATE = np.dtype(
+    [("position", "i8"), ("period", "i8"), ("entity", "i8"), ("probability", "f8")]
+)
+NO_ENTITY = 0  # the key of a row that competes alone
+
+
+def candidates(
+    position: Ints, period: Ints, entity: Ints, probability: Floats, dtype: Any = CANDIDATE
+) -> Candidates:
+    """Put the columns together. Any further fields of ``dtype`` are left as zeros."""
+    rows = np.zeros(len(position), dtype)
+    rows["position"], rows["period"] = position, period
+    rows["entity"], rows["probability"] = entity, probability
+    return rows
+
+
+def entity_keys(rows: Candidates) -> Ints:
+    """Return each row's entity. A row with none is an entity of its own."""
+    return np.where(rows["entity"] == NO_ENTITY, rows["position"], rows["entity"])
+
+
+def riskiest_by_entity(rows: Candidates) -> Candidates:
+    """Keep each entity's riskiest row in each period, in any order."""
+    if (rows["entity"] == NO_ENTITY).all():
+        return rows
+    entity = entity_keys(rows)
+    order = np.lexsort((rows["position"], -rows["probability"], entity, rows["period"]))
+    return rows[order[run_starts(rows["period"][order], entity[order])]]
+
+
+def ranked(rows: Candidates) -> tuple[Candidates, Ints]:
+    """Return the rows in the queues' order, and each one's rank within its period, from 1."""
+    rows = rows[np.lexsort((rows["position"], -rows["probability"], rows["period"]))]
+    index = np.arange(len(rows))
+    return rows, index - np.maximum.accumulate(index * run_starts(rows["period"])) + 1
+
+
+def queued(rows: Candidates, size: int) -> Candidates:
+    """Keep the rows that are flagged. Those of the whole table are among those of its pieces."""
+    rows, rank = ranked(riskiest_by_entity(rows))
+    return rows[rank <= size]
+
+
+def run_starts(*keys: Ints) -> Bools:
+    """Mark the first row of each run of equal keys."""
+    first = np.ones(len(keys[0]), np.bool_)
+    first[1:] = np.logical_or.reduce([key[1:] != key[:-1] for key in keys])
+    return first
