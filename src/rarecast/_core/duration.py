@@ -107,10 +107,6 @@ class Duration:
         origin = _FIRST_MONDAY if all(unit == "w" for _, unit in terms) else 0.0
         return times - (times - origin) % self.length
 
-    def period_after(self, start: float, steps: int = 1) -> float:
-        """Return the start of a later period, or with negative steps of an earlier one."""
-        return float(self.period_start(np.array([start + (steps + 0.5) * self.length]))[0])
-
     def _offset(self, times: Floats, sign: int) -> Floats:
         if not isinstance(self.value, str) or not re.search("y|q|mo", self.value):
             return times + sign * self.length

@@ -20,7 +20,7 @@ from rarecast._thresholds.queue import (
     NO_ENTITY,
     Candidates,
     candidates,
-    entity_keys,
+    entity_or_row,
     queued,
     riskiest_by_entity,
     run_starts,
@@ -54,7 +54,7 @@ class QueueTally:
         period, entity = queue.keys(frame, len(position))
         rows = candidates(position, period, entity, scored.score, _LABELLED)
         rows["weight"] = weight = scored.weights
-        rows["group"] = entity_keys(rows) if scored.group is None else scored.group
+        rows["group"] = entity_or_row(rows) if scored.group is None else scored.group
         counted = np.column_stack([np.ones(len(rows)), scored.event, weight * ~scored.event])
         periods, first = np.unique(period, return_index=True)
         names = None
@@ -118,7 +118,7 @@ class QueueTally:
     def _cases(self) -> tuple[Candidates, Scored]:
         """The cases that are flagged or are events, by period. An event stands for its entity."""
         rows = np.concatenate([self.events, self.flagged])
-        is_event, entity = np.arange(len(rows)) < len(self.events), entity_keys(rows)
+        is_event, entity = np.arange(len(rows)) < len(self.events), entity_or_row(rows)
         order = np.lexsort((entity, rows["period"]))  # stable, so the event comes first
         first = np.flatnonzero(run_starts(rows["period"][order], entity[order]))
         is_both = np.diff(first, append=len(rows)) == 2

@@ -60,7 +60,7 @@ class Period(Struct, frozen=True):
     events: int
     estimates: tuple[Estimate, ...] = ()
     basis: Literal["observed", "expected"] = "observed"
-    partial: bool = False  # whether the rows that can be judged stop before its end
+    partial: bool = False  # whether the table ends before the period does
     faults: tuple[Check, ...] = ()
 
 

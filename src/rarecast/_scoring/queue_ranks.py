@@ -19,7 +19,7 @@ from rarecast._core.hashing import draw
 from rarecast._thresholds.queue import (
     CANDIDATE,
     Candidates,
-    entity_keys,
+    entity_or_row,
     ranked,
     riskiest_by_entity,
 )
@@ -108,7 +108,7 @@ def _taken(files: list[Path]) -> Iterator[Candidates]:
 
 
 def _by_entity(count: int, rows: Candidates) -> Ints:
-    return (draw(0, "queue", entity_keys(rows) ^ rows["period"]) * count).astype(np.int64)
+    return (draw(0, "queue", entity_or_row(rows) ^ rows["period"]) * count).astype(np.int64)
 
 
 def _order_keys(rows: Candidates) -> NDArray[Any]:

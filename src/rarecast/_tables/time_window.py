@@ -1,6 +1,7 @@
 """A lazy view of the rows of a table that lie between two times."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,9 @@ from rarecast._tables.table import Table
 def rows_between(table: Table, time: Column, start: float, end: float) -> Table:
     """Return the rows from ``start`` up to but not including ``end``. Each pass reads them anew."""
     sources = [TimeWindow(part.source, table.options, time, start, end) for part in table.parts]
-    return Table(table.name, sources, table.paths, table.options)
+    # A few days alone may not show whether the day or the month comes first.
+    options = replace(table.options, date_order=table.options.date_order or time.date_order)
+    return Table(table.name, sources, table.paths, options)
 
 
 class TimeWindow(Source):

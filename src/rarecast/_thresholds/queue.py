@@ -26,7 +26,7 @@ def candidates(
     return rows
 
 
-def entity_keys(rows: Candidates) -> Ints:
+def entity_or_row(rows: Candidates) -> Ints:
     """Return each row's entity. A row with none is an entity of its own."""
     return np.where(rows["entity"] == NO_ENTITY, rows["position"], rows["entity"])
 
@@ -35,7 +35,7 @@ def riskiest_by_entity(rows: Candidates) -> Candidates:
     """Keep each entity's riskiest row in each period, in any order."""
     if (rows["entity"] == NO_ENTITY).all():
         return rows
-    entity = entity_keys(rows)
+    entity = entity_or_row(rows)
     order = np.lexsort((rows["position"], -rows["probability"], entity, rows["period"]))
     return rows[order[run_starts(rows["period"][order], entity[order])]]
 

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
+import numpy as np
+
 from rarecast._evaluation.classification import estimate_metrics
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.monitoring import is_large_decay
@@ -22,6 +24,7 @@ _FALSE_ALARM_RATE = 0.05
 _TESTS_A_PERIOD = 4  # one-sided: the ranking, the level twice, and the floor or the queue
 _MIN_CLASS_ROWS = 10  # below this, the variance of ROC AUC is too poorly estimated to test with
 _LARGE_RATIO = 1.1  # on enough rows any change is significant, so it must also be this large
+_EXPECTED = ("roc_auc", "event_rate", "precision", "recall")
 _Z_OF_REPORTS = NormalDist().inv_cdf(0.975)
 
 
@@ -31,6 +34,26 @@ class Expectation:
 
     estimates: Mapping[str, Estimate]
     decision: Decision
+
+    @classmethod
+    def overall(cls, parts: Sequence["Expectation"], weights: Sequence[int]) -> "Expectation":
+        """Average several models' estimates, and take the weakest of their promises.
+
+        The bounds are averaged too, since models trained on much the same rows err together.
+        """
+
+        def average(metric: str) -> Estimate:
+            found = [part.estimates[metric] for part in parts]
+            values = np.array([(each.estimate, each.lower, each.upper) for each in found], float)
+            means = np.average(values, axis=0, weights=weights).tolist()
+            estimate, lower, upper = (None if math.isnan(mean) else mean for mean in means)
+            return Estimate("model", metric, estimate, lower, upper)
+
+        def strength(decision: Decision) -> float:
+            return Floor.of(decision.promise).level if decision.promise else -1.0
+
+        weakest = min((part.decision for part in parts), key=strength)
+        return cls({metric: average(metric) for metric in _EXPECTED}, weakest)
 
 
 def significance(periods: int) -> float:

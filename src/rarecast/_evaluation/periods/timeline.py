@@ -1,0 +1,76 @@
+"""Measuring scored rows period by period, whether one model scored them or one for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rarecast._core.column import Column
+from rarecast._core.duration import Duration
+from rarecast._evaluation.classification import estimate_metrics
+from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.periods.checks import Expectation, check_period, significance
+from rarecast._evaluation.results import Check, Period, Timeline
+from rarecast._metrics.scores import Scored
+
+_OF_FLAGS = ("tp", "fp", "fn", "precision", "recall", "specificity")
+_OF_SCORES = ("roc_auc", "average_precision", "log_loss", "mean_probability", "event_rate")
+_LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class PeriodScores:
+    """One period's probabilities and decisions, and what its model was expected to do."""
+
+    start: float
+    scored: Scored
+    flags: Flags
+    expected: Expectation
+    partial: bool = False
+
+
+def together(periods: Sequence[PeriodScores]) -> PeriodScores:
+    """Join periods into one."""
+    weights = [each.scored.rows for each in periods]
+    return PeriodScores(
+        periods[0].start,
+        Scored.concatenate([each.scored for each in periods]),
+        Flags.concatenate([each.flags for each in periods]),
+        Expectation.overall([each.expected for each in periods], weights),
+    )
+
+
+def measure_timeline(
+    time: Column, every: Duration, periods: Sequence[PeriodScores], skipped: Sequence[Period] = ()
+) -> Timeline:
+    """Estimate and check each period, and check them all together for a fault too small for one."""
+    alpha = significance(len(periods))
+    tested = [*periods, together(periods)] if len(periods) > 1 else periods
+    checks = [check_period(each.expected, each.scored, each.flags, alpha) for each in tested]
+    measured = [*map(_measured, periods, checks), *skipped]
+    return Timeline(
+        time,
+        str(every),
+        tuple(sorted(measured, key=lambda period: period.start or 0)),
+        len(measured),
+        checked=tuple(dict.fromkeys(check for found in checks for check in found)),
+        faults=_faults(checks[-1]) if len(periods) > 1 else (),
+    )
+
+
+def _measured(period: PeriodScores, checks: dict[Check, bool]) -> Period:
+    scored = period.scored
+    estimates = (
+        *period.flags.estimates(_OF_FLAGS, _LEVEL),
+        *estimate_metrics(scored, _OF_SCORES, _LEVEL).values(),
+    )
+    return Period(
+        period.start,
+        scored.rows,
+        scored.events,
+        estimates,
+        partial=period.partial,
+        faults=_faults(checks),
+    )
+
+
+def _faults(checks: dict[Check, bool]) -> tuple[Check, ...]:
+    return tuple(check for check, is_fault in checks.items() if is_fault)
