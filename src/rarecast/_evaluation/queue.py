@@ -93,13 +93,18 @@ class QueueTally:
             no_entity=sum(part.no_entity for part in parts),
         )
 
+    @property
+    def rows(self) -> int:
+        """The number of rows that competed."""
+        return int(self.totals[:, 0].sum())
+
     def flags(self, positions: Ints | None = None) -> Flags:
         """Return the decisions. Segments need the ``positions`` of all the rows, in order."""
         rows, cases = self._cases
         omitted = None
         if self.queue.entity is None:
             passed = self.totals[:, 2].sum() - cases.weights[~cases.event].sum()
-            omitted = float(passed) if self.totals[:, 0].sum() > len(rows) else 0.0
+            omitted = float(passed) if self.rows > len(rows) else 0.0
         entry = None if positions is None else positions.searchsorted(rows["position"])
         return Flags(cases, omitted, entry)
 
