@@ -14,10 +14,10 @@ from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
 from rarecast._thresholds.proportions import Proportion, measure_design_effects
 
-_LEVEL_CODES = frozenset({"probabilities-too-high", "probabilities-too-low"})
+LEVEL_CODES = frozenset({"probabilities-too-high", "probabilities-too-low"})
 _SLOPE_CODE = "calibration-slope"
 # What an evaluation says of any model's calibration; these findings say it of a saved one.
-SUPERSEDED_CODES = _LEVEL_CODES | {_SLOPE_CODE}
+SUPERSEDED_CODES = LEVEL_CODES | {_SLOPE_CODE}
 
 _ALPHA = 0.05
 _MIN_EVENTS = 10
@@ -78,7 +78,7 @@ def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding
             f"The calibration is off here: its slope is {slope:.2f}, not 1, and {level}. "
             f"To refit it on these rows, use {_REFIT}."
         )
-    elif codes & _LEVEL_CODES:
+    elif codes & LEVEL_CODES:
         message = (
             f"The calibration is off here: {level}. To refit it on these rows, use {_REFIT}; "
             f"if only the event rate has changed, retune(prevalence={rate:.3g}) (--prevalence) "

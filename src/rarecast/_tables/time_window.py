@@ -19,7 +19,7 @@ def rows_between(table: Table, time: Column, start: float, end: float) -> Table:
     sources = [TimeWindow(part.source, table.options, time, start, end) for part in table.parts]
     # A few days alone may not show whether the day or the month comes first.
     options = replace(table.options, date_order=table.options.date_order or time.date_order)
-    return Table(table.name, sources, table.paths, options)
+    return Table(table.name, sources, (), options)  # no paths, as it is not what those files hold
 
 
 class TimeWindow(Source):

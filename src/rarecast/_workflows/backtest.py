@@ -1,0 +1,263 @@
+"""Backtest: for each period, train on the rows before it, and measure that model on the period."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.column import Column, Roles
+from rarecast._core.duration import Duration, time_in_words
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding
+from rarecast._core.runner import Progress, Runner
+from rarecast._core.text import plural
+from rarecast._dataset.config import DataConfig
+from rarecast._dataset.maturity import Maturity
+from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.monitoring import LEVEL_CODES
+from rarecast._evaluation.periods.checks import Expectation
+from rarecast._evaluation.periods.findings import fault_findings
+from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
+from rarecast._evaluation.results import Evidence, Period
+from rarecast._model.artifact import Artifact
+from rarecast._tables.periods import PeriodSpan, table_periods
+from rarecast._tables.table import Table
+from rarecast._tables.time_window import rows_between
+from rarecast._thresholds.choose import fixed_threshold
+from rarecast._thresholds.queue_columns import QueueColumns
+from rarecast._thresholds.rules import Rule
+from rarecast._training.config import TrainConfig
+from rarecast._workflows.labelled import score_labelled
+from rarecast._workflows.train import train
+
+# The back-test says these of the whole table, in place of what a training says of its own rows.
+_RESTATED = ("labels-immature", "unlabelled-rows", "ranking-decayed")
+_ABOUT_THE_RULE = ("default-threshold", "floor-not-supported")
+
+
+def backtest(
+    table: Table,
+    data_config: DataConfig,
+    config: TrainConfig,
+    every: Duration,
+    periods: int,
+    runner: Runner,
+    progress: Progress,
+) -> Evidence:
+    """Measure the latest periods whose labels are known, and check that the results hold up."""
+    if isinstance(periods, bool) or not isinstance(periods, Integral) or periods < 1:
+        raise UsageError(f"periods is {periods!r}. Give a whole number, 1 or more.")
+    progress("Reading the table", 0, 0)
+    time, rule = _time_column(table, data_config, runner), config.rule
+    every.check_period("every", time)
+    target = Column(table.find(data_config.target), "category")
+    all_spans = table_periods(table, time, every, target, runner)
+    spans, findings = _testable(table, all_spans, time, every, data_config)
+    spans = spans[-periods:]
+    if rule.is_queue:
+        _check_queue(table, rule, time, every, spans)
+        # Each period has its own queue, so training must measure queues of the same length.
+        config = replace(config, rule=replace(rule, per=rule.per or every))
+    replay = _Replay(table, time, spans, data_config, config, runner, progress)
+    latest, measured, skipped, found = replay.run()
+    findings = [*found, *findings, *_skipped_findings(time, periods, len(measured), skipped)]
+
+    whole = together(measured)
+    is_one_rule = not (rule.is_fitted or rule.is_queue)  # the same in every period
+    evidence = evaluate_scored(
+        {"model": whole.scored},
+        thresholds={"model": fixed_threshold(rule) if is_one_rule else None},
+        classes=latest.model.classes,
+        threshold_rule=str(rule),
+        costs=rule.costs,
+        subject="backtest",
+        basis="test",
+        random_state=data_config.seed,
+        flags=None if is_one_rule else {"model": whole.flags},
+    )
+    unmeasured = [Period(span.start, span.labelled, 0) for span in skipped]
+    timeline = measure_timeline(time, every, measured, unmeasured)
+    findings = [
+        *fault_findings(timeline, evidence.estimates),
+        *(each for each in evidence.findings if each.code not in LEVEL_CODES),
+        *findings,
+        *(each for each in latest.record.findings if each.code not in _RESTATED),
+    ]
+    return structs.replace(
+        evidence,
+        timeline=timeline,
+        findings=tuple(findings),
+        importance=latest.record.importance,
+        provenance=latest.record.provenance,
+    )
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """Training and scoring, as they would have been done at the start of each period."""
+
+    table: Table
+    time: Column
+    spans: Sequence[PeriodSpan]
+    data_config: DataConfig
+    config: TrainConfig
+    runner: Runner
+    progress: Progress
+
+    def run(self) -> tuple[Artifact, list[PeriodScores], dict[PeriodSpan, str], list[Finding]]:
+        """Return the latest model, the periods' scores, why any was skipped, and findings.
+
+        The latest period goes first. Its training reads every row that the others' do, so where
+        one of those fails, the cause is too few rows and not a fault in them.
+        """
+        *earlier, last = self.spans
+        try:
+            latest = self._train(last, self.data_config)
+        except DataError as error:
+            start = time_in_words(last.start, self.time)
+            raise DataError(f"Training on the rows before {start}: {error}") from None
+        assert latest.roles is not None
+        # The periods' labels are all mature, and their intervals must rest on the same entity.
+        roles = structs.replace(latest.roles, label_delay=None)
+        data_config = replace(self.data_config, pos_label=latest.model.classes.positive)
+        results, skipped = [self._score(last, latest, roles)], {}
+        for span in reversed(earlier):
+            try:
+                artifact = self._train(span, data_config)
+            except DataError as error:
+                skipped[span] = str(error)
+            else:
+                results.insert(0, self._score(span, artifact, roles))
+        by_code = {each.code: each for _, findings in results for each in findings}
+        return latest, [scores for scores, _ in results], skipped, list(by_code.values())
+
+    def _train(self, span: PeriodSpan, data_config: DataConfig) -> Artifact:
+        return train(self._before(span), data_config, self.config, self.runner, self._shown(span))
+
+    def _score(
+        self, span: PeriodSpan, artifact: Artifact, roles: Roles
+    ) -> tuple[PeriodScores, list[Finding]]:
+        model, trained = artifact.model, artifact.evidence
+        assert trained is not None
+        rows = score_labelled(
+            structs.replace(artifact, roles=roles),
+            rows_between(self.table, self.time, span.start, span.end),
+            self.config.rule,
+            self.runner,
+            self._shown(span),
+            history=self._before(span) if model.history else None,
+            check_drift=False,
+            rows_in_all=sum(each.labelled for each in self.spans),
+        )
+        scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
+        if rows.queue:
+            flags = rows.queue.flags()
+        else:
+            flags = Flags.of(
+                scored, model.decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
+            )
+        expected = Expectation({each.metric: each for each in trained.estimates}, model.decision)
+        own = [each for each in trained.findings if each.code in _ABOUT_THE_RULE]
+        own += rows.queue.findings() if rows.queue else []
+        place = f"In the period from {time_in_words(span.start, self.time)}: "
+        findings = [
+            f if f.code == "default-threshold" else structs.replace(f, message=place + f.message)
+            for f in own
+        ]
+        return PeriodScores(span.start, scored, flags, expected, span.partial), findings
+
+    def _before(self, span: PeriodSpan) -> Table:
+        return rows_between(self.table, self.time, -np.inf, span.start)
+
+    def _shown(self, span: PeriodSpan) -> Progress:
+        name = time_in_words(span.start, self.time)
+        return lambda stage, done, total: self.progress(f"{name}: {stage}", done, total)
+
+
+def _time_column(table: Table, data_config: DataConfig, runner: Runner) -> Column:
+    if data_config.time is None:
+        raise UsageError("backtest needs to know when each row happened. Name that column as time.")
+    name = table.find(data_config.time)
+    if name == table.find(data_config.target):
+        raise UsageError("target and time name the same column. Give each its own.")
+    (time,), _ = table.infer([name], data_config.types, runner)
+    if time.kind not in ("date", "number"):
+        raise DataError(
+            f'{table.name}, column "{name}": time needs dates or numbers, and this holds '
+            f"{'text' if time.kind == 'category' else 'times of day'}. If these are dates, say so "
+            f'with types (--types "{name}=date"); or else write them as 2024-03-31.'
+        )
+    return time
+
+
+def _testable(
+    table: Table,
+    spans: Sequence[PeriodSpan],
+    time: Column,
+    every: Duration,
+    data_config: DataConfig,
+) -> tuple[list[PeriodSpan], list[Finding]]:
+    """Return the periods that have earlier labels to train on, and whose own are all mature."""
+    labelled, findings = [span for span in spans if span.labelled], []
+    if len(labelled) < 2:
+        raise DataError(
+            f'{table.name}, column "{time.name}": with every={every}, the labelled rows fall in '
+            f"{plural(len(labelled), 'period')}. A back-test needs one to train on and a later one "
+            "to test. Give a shorter every (--every), or more rows."
+        )
+    until = np.inf
+    if (delay := data_config.label_delay) is not None:
+        delay.check("label_delay", time)
+        until = Maturity(time, delay, spans[-1].last).until
+    mature, young = ([s for s in spans if (s.last <= until) is side] for side in (True, False))
+    testable = [span for span in labelled[1:] if span.last <= until]
+    if young:
+        start, today = (time_in_words(each, time) for each in (young[0].start, spans[-1].last))
+        cause = f'label_delay is {delay}, and the last "{time.name}" is {today}'
+        if not testable:
+            raise DataError(
+                f"{table.name}: no period after the first has all its labels yet: {cause}. Give a "
+                "shorter every (--every) or more rows, or check the delay."
+            )
+        message = (
+            f"The {plural(sum(span.rows for span in young), 'row')} from {start} on are not "
+            f"judged, as their periods' labels are not all known yet: {cause}."
+        )
+        findings.append(Finding("labels-immature", "info", message))
+    if unlabelled := sum(span.rows - span.labelled for span in mature):
+        message = f'Rows with no label in "{data_config.target}" were left out: {unlabelled:,}.'
+        findings.append(Finding("unlabelled-rows", "warning", message))
+    return testable, findings
+
+
+def _check_queue(
+    table: Table, rule: Rule, time: Column, every: Duration, spans: Sequence[PeriodSpan]
+) -> None:
+    """Refuse a queue that the periods would cut in two, since each half would be filled."""
+    QueueColumns.of(rule, time, table.find, ())
+    if not isinstance(rule.per, Duration) or rule.per == every:
+        return
+    edges = np.array([(span.start, span.end) for span in spans]).ravel()
+    if (rule.per.period_start(edges) != edges).any():
+        raise UsageError(
+            f"threshold rule {rule}: periods of every={every} do not hold whole queues of "
+            f"per={rule.per}. Give every (--every) a multiple of per."
+        )
+
+
+def _skipped_findings(
+    time: Column, asked: int, tested: int, skipped: dict[PeriodSpan, str]
+) -> list[Finding]:
+    if tested == asked:
+        return []
+    message = f"Only {tested:,} of the {asked:,} periods could be tested"
+    if skipped:
+        span, cause = next(iter(skipped.items()))
+        start = time_in_words(span.start, time)
+        message += f", as the rows before {start} are too few to train on. {cause}"
+    else:
+        message += ", as the table has no more. Give a shorter every (--every), or earlier rows."
+    return [Finding("periods-skipped", "warning", message)]
