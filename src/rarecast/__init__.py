@@ -8,6 +8,7 @@ import rarecast._storage.old_names as _old_names  # noqa: F401  (unpickling impo
 
 if TYPE_CHECKING:
     from rarecast import metrics as metrics
+    from rarecast._api.backtest import backtest
     from rarecast._api.calibration import Calibrator, adjust_prevalence, correct_undersampling
     from rarecast._api.classifier import RareEventClassifier
     from rarecast._api.evaluate import evaluate, evaluate_regression
@@ -32,6 +33,7 @@ __all__ = [
     "Report",
     "UnderBaggingKFold",
     "adjust_prevalence",
+    "backtest",
     "choose_threshold",
     "compare",
     "correct_undersampling",
@@ -47,6 +49,7 @@ __all__ = [
 # Names load on first use, so that `rarecast --help` imports no numeric library and scoring
 # imports no training library.
 _HOMES = {
+    "_api.backtest": ("backtest",),
     "_api.calibration": ("Calibrator", "adjust_prevalence", "correct_undersampling"),
     "_api.classifier": ("RareEventClassifier",),
     "_api.evaluate": ("evaluate", "evaluate_regression"),

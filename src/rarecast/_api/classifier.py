@@ -138,9 +138,10 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the event's label where its probability reaches the threshold."""
         check_is_fitted(self, "model_")
-        labels = np.concatenate(
-            [self.model_.predict(rows, n_jobs=self.n_jobs) for rows in self._frames(X)]
-        )
+        chunks = self._frames(X)
+        if self.model_._artifact.model.decision.queue:  # all the rows compete
+            chunks = iter([pl.concat(chunks)])
+        labels = np.concatenate([self.model_.predict(rows, n_jobs=self.n_jobs) for rows in chunks])
         flagged = labels == self.model_.classes[1]
         return np.asarray(
             self.classes_[np.where(flagged, self._event_index, 1 - self._event_index)]

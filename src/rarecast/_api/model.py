@@ -71,7 +71,7 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        """The probability from which a row is flagged; None where costs differ by row."""
+        """The probability from which a row is flagged; None for a queue, or costs by row."""
         return self._model.decision.threshold
 
     @property
@@ -142,7 +142,7 @@ class Model:
             Columns to copy to the output, such as an identifier.
         top : int, optional
             Flag exactly this many rows, whatever the threshold: those of highest probability, and
-            among equals the earliest. The others stay in the output.
+            among equals the earliest. The others stay in the output. It replaces a queue rule.
         reasons : int
             How many of each row's strongest columns to give.
         n_jobs : int, optional
@@ -152,7 +152,9 @@ class Model:
         -------
         polars.DataFrame
             The kept columns, ``probability`` and ``prediction``; then ``reason_1`` (a column's
-            name), ``reason_1_value``, ``reason_1_effect`` (on the log-odds), and so on.
+            name), ``reason_1_value``, ``reason_1_effect`` (on the log-odds), and so on. Under a
+            queue rule ``rank`` follows ``prediction``: the row's place in its period, from 1, or
+            null where a riskier row stands for its entity.
         """
         frame, findings = score_table(self._model, data, history, keep, top, reasons, n_jobs)
         warn_of(findings)

@@ -20,7 +20,13 @@ from rarecast._workflows.compare import compare as compare_workflow
 from rarecast._workflows.train import train as train_workflow
 
 # The findings that are also raised as Python warnings, as a program may never read the report.
-_RAISED_AS_WARNINGS = ("floor-not-supported", "leakage", "option-ignored", "unlabelled-rows")
+_RAISED_AS_WARNINGS = (
+    "floor-not-supported",
+    "leakage",
+    "option-ignored",
+    "periods-skipped",
+    "unlabelled-rows",
+)
 
 
 def train(
@@ -90,7 +96,8 @@ def train(
     calibration
         "auto", "sigmoid", "beta", "isotonic" or "none". The sampling correction always applies.
     threshold
-        A number or a rule, such as "f1", "min_precision=0.8" or "cost_fp=5,cost_fn=100".
+        A number or a rule, such as "f1", "min_precision=0.8" or "cost_fp=5,cost_fn=100"; or a
+        queue, such as "top=100,per=1d,one_per=card" for the 100 riskiest cards of each day.
     test_size
         The share of rows kept for the report. With 0, the report's figures are out-of-fold.
     refit
@@ -215,7 +222,7 @@ def compare(
         evidence, read_findings = compare_workflow(
             table, test_table, data_config, config, runner, show
         )
-    warn_of(dict.fromkeys([*read_findings, *_findings_to_warn_of(evidence)]))
+    warn_of(dict.fromkeys([*read_findings, *findings_to_warn_of(evidence)]))
     return Report(evidence)
 
 
@@ -251,9 +258,10 @@ def fit_model(
     runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
         artifact = train_workflow(open_table(data), data_config, config, runner, show)
-    warn_of(_findings_to_warn_of(artifact.evidence), depth=2)
+    warn_of(findings_to_warn_of(artifact.evidence), depth=2)
     return Model(artifact)
 
 
-def _findings_to_warn_of(evidence: Evidence | None) -> list[Finding]:
+def findings_to_warn_of(evidence: Evidence | None) -> list[Finding]:
+    """Return the findings of a training that are also raised as Python warnings."""
     return [f for f in evidence.findings if f.code in _RAISED_AS_WARNINGS] if evidence else []

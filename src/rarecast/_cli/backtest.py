@@ -21,7 +21,8 @@ from rarecast._cluster import connect
     metavar="N",
     help="How many of the latest periods to test.  [default: 6]",
 )
-@options.together(options.recipe, options.reporting, options.computing, options.reading)
+@options.together(options.recipe, options.refit)
+@options.together(options.reporting, options.computing, options.reading)
 def backtest(
     data: str,
     reports: tuple[str, ...],

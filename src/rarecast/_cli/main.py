@@ -9,6 +9,7 @@ from contextlib import suppress
 import click
 
 from rarecast import __version__
+from rarecast._cli.backtest import backtest
 from rarecast._cli.demo import demo
 from rarecast._cli.evaluate import evaluate
 from rarecast._cli.inspect import inspect
@@ -31,7 +32,7 @@ class _OrderedGroup(click.Group):
 @click.group(
     "rarecast",
     cls=_OrderedGroup,
-    commands=[demo, inspect, train, compare, predict, evaluate, retune],
+    commands=[demo, inspect, train, compare, backtest, predict, evaluate, retune],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Run `rarecast demo`. For a command's options, `rarecast COMMAND --help`.",
 )

@@ -129,7 +129,8 @@ reading = together(
 threshold = click.option(
     "--threshold", metavar="RULE",
     help="A number, or a rule: f1, fbeta=2, mcc, youden, accuracy, min_precision=0.8, "
-         "min_recall=0.9, max_fpr=0.01, max_flag_rate=0.01, cost_fp=5,cost_fn=100.",
+         "min_recall=0.9, max_fpr=0.01, max_flag_rate=0.01, cost_fp=5,cost_fn=100, "
+         "top=100,per=1d,one_per=COL.",
 )
 calibration = click.option(
     "--calibration", type=click.Choice(["auto", "sigmoid", "beta", "isotonic", "none"]),

@@ -80,6 +80,11 @@ class Duration:
     def check_period(self, argument: str, time: Column) -> None:
         """Refuse a duration that cannot cut the time column into periods."""
         self.check(argument, time)
+        if time.kind not in ("date", "number"):
+            raise UsageError(
+                f'{argument} is {self}, and the time column "{time.name}" holds neither dates nor '
+                "numbers. Name a column that does."
+            )
         if len({unit in _MONTHS for _, unit in _TERM.findall(str(self))}) > 1:
             raise UsageError(
                 f"{argument} is {self}, which mixes months with shorter units, so its periods "

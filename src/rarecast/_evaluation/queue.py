@@ -28,6 +28,7 @@ from rarecast._thresholds.queue import (
 from rarecast._thresholds.queue_columns import NO_PERIOD, QueueColumns
 
 MAX_PERIODS = 400  # that a report lists
+_NEARLY_WHOLE = 0.85
 _PERIOD_METRICS = ("tp", "fp", "fn", "precision", "recall")
 _LABELLED = np.dtype([*CANDIDATE.descr, ("weight", "f8"), ("group", "i8")])
 
@@ -45,12 +46,23 @@ class QueueTally:
     no_entity: int
     has_weights: bool
     has_groups: bool
+    other_periods: Ints  # sorted; of the rows that were kept out of the queue, as training rows are
+    other_rows: Floats  # one column: the number of those in each
 
     @classmethod
     def of(
-        cls, queue: QueueColumns, frame: pl.DataFrame, position: Ints, scored: Scored
+        cls,
+        queue: QueueColumns,
+        frame: pl.DataFrame,
+        position: Ints,
+        scored: Scored,
+        others: pl.DataFrame | None = None,
     ) -> "QueueTally":
-        """Tally one batch, given its rows' places in the table and their probabilities."""
+        """Tally one batch, given its rows' places in the table and their probabilities.
+
+        ``others`` are rows that would compete in use, but cannot be judged.
+        """
+        other = np.empty(0, np.int64) if others is None else queue.period_keys(others)
         period, entity = queue.keys(frame, len(position))
         rows = candidates(position, period, entity, scored.score, _LABELLED)
         rows["weight"] = weight = scored.weights
@@ -71,6 +83,7 @@ class QueueTally:
             int((entity == NO_ENTITY).sum()),
             scored.weight is not None,
             scored.group is not None or queue.entity is not None,
+            *_summed(other, np.ones((len(other), 1))),
         )
 
     @classmethod
@@ -79,6 +92,10 @@ class QueueTally:
         periods, totals = _summed(
             np.concatenate([part.periods for part in parts]),
             np.concatenate([part.totals for part in parts]),
+        )
+        other_periods, other_rows = _summed(
+            np.concatenate([part.other_periods for part in parts]),
+            np.concatenate([part.other_rows for part in parts]),
         )
         names = None
         if len(periods) <= MAX_PERIODS:
@@ -91,6 +108,8 @@ class QueueTally:
             totals=totals,
             names=names,
             no_entity=sum(part.no_entity for part in parts),
+            other_periods=other_periods,
+            other_rows=other_rows,
         )
 
     @property
@@ -109,9 +128,19 @@ class QueueTally:
         return Flags(cases, omitted, entry)
 
     def findings(self) -> list[Finding]:
-        """Report the rows that lack a period or an entity."""
+        """Report the rows that lack a period or an entity, and periods that are far from whole."""
         no_period = int(self.totals[self.periods == NO_PERIOD, 0].sum())
-        return self.queue.findings(no_period, self.no_entity)
+        findings = self.queue.findings(no_period, self.no_entity)
+        absent = self.other_rows[np.isin(self.other_periods, self.periods)].sum()
+        if (share := self.rows / (self.rows + absent)) < _NEARLY_WHOLE:
+            message = (
+                f"The queue was measured on only {share:.0%} of the rows of its periods, as the "
+                "rest were for training. With fewer rows to choose from, its precision looks lower "
+                "and its recall higher than they will be. Measure it on whole periods, with "
+                "backtest or by evaluating the model on later rows."
+            )
+            findings.append(Finding("queue-periods-partial", "warning", message))
+        return findings
 
     def in_period(self, key: int) -> Flags:
         """Return the decisions of one period."""
@@ -155,7 +184,8 @@ def queue_timeline(tallies: Mapping[str, QueueTally], level: float) -> Timeline 
             for model, tally in tallies.items()
             for estimate in tally.in_period(key).estimates(_PERIOD_METRICS, level, model)
         )
-        periods.append(Period(start, int(rows), int(events), estimates))
+        is_partial = key in first.other_periods
+        periods.append(Period(start, int(rows), int(events), estimates, partial=is_partial))
     if isinstance(per, Duration):
         return Timeline(column, str(per), tuple(periods), len(first.periods))
     return Timeline(Column(column.name, "category"), None, tuple(periods), len(first.periods))

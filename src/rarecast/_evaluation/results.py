@@ -60,7 +60,7 @@ class Period(Struct, frozen=True):
     events: int
     estimates: tuple[Estimate, ...] = ()
     basis: Literal["observed", "expected"] = "observed"
-    partial: bool = False  # whether the table ends before the period does
+    partial: bool = False  # whether some of its rows are beyond the table's end, or were trained on
     faults: tuple[Check, ...] = ()
 
 

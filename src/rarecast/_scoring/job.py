@@ -1,14 +1,14 @@
 """A scoring job: a model matched to one table's columns, and the scoring of a range of rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Bools, Floats
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.forks import require_polars_threads
@@ -17,6 +17,8 @@ from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.reasons import reason_names, strongest
 from rarecast._tables.table import Batch, Part, Table
+from rarecast._thresholds.queue import Candidates, candidates
+from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import parse_rule
 
 # rows per task: enough to repay a thread's overhead, few enough to balance the threads
@@ -46,6 +48,8 @@ class ScoredRows:
     kept: Sequence[pl.Series]
     reasons: Sequence[pl.Series]
     issues: InputIssues
+    candidates: Candidates | None = None  # under a queue rule, until the rows are ranked
+    rank: Ints | None = None  # and from then on; 0 where a row has none
 
 
 @dataclass(frozen=True)
@@ -53,13 +57,14 @@ class Job:
     """A model matched to one table's columns. It pickles, to run wherever the parts are."""
 
     model: FrozenModel
-    columns: tuple[Column, ...]  # the inputs, and then any cost that is not one of them
+    columns: tuple[Column, ...]  # the inputs, and then any others that the rule needs
     # indices in `columns` of the cost of a false alarm and of a miss
     costs: tuple[int | None, ...] = ()
     keep: tuple[str, ...] = ()
     reasons: int = 0
     decides: bool = False
     checks_drift: bool = False
+    queue: QueueColumns | None = None
 
     @property
     def read_columns(self) -> list[Column]:
@@ -67,8 +72,8 @@ class Job:
         return [*self.columns, *(self.model.columns if self.model.history else ())]
 
     def probabilities_only(self) -> "Job":
-        """Return the job that gives the probabilities alone."""
-        return Job(self.model, self.columns)
+        """Return the job that gives only what is needed to rank the rows."""
+        return Job(self.model, self.columns, queue=self.queue)
 
     def ranges(self, parts: Iterable[Part]) -> Iterator[RowRange]:
         """Read the parts, and cut them into ranges that do not depend on the thread count."""
@@ -100,6 +105,10 @@ class Job:
         frame, inputs, issues = self.encode(span)
         probability = self.model.probability(inputs)
         flagged = np.zeros(span.rows, np.bool_)
+        in_queue = None
+        if self.queue:
+            keys = self.queue.keys(span.frame, span.rows)
+            in_queue = candidates(np.arange(span.rows), *keys, probability)
         if self.decides:
             flagged = model.decision.flag(probability, *(_cost(span, c) for c in self.costs))
         if self.checks_drift and model.reference and span.rows:
@@ -111,6 +120,7 @@ class Job:
             span.batch.raw.slice(span.start, span.rows).get_columns() if self.keep else (),
             self._reasons(frame, inputs) if self.reasons else (),
             issues,
+            in_queue,
         )
 
     def _reasons(self, frame: pl.DataFrame, inputs: Floats) -> list[pl.Series]:
@@ -124,7 +134,12 @@ class Job:
         classes = self.model.classes
         labels = pl.Series("prediction", [classes.negative, classes.positive], strict=False)
         prediction = labels.gather(result.flagged.view(np.uint8))
-        scores = pl.Series("probability", result.probability), prediction
+        scores = [pl.Series("probability", result.probability), prediction]
+        if result.rank is not None:
+            rank = pl.Series(
+                "rank", np.where(result.rank > 0, result.rank, np.nan), nan_to_null=True
+            )
+            scores.append(rank.cast(pl.Int64))
         return pl.DataFrame([*result.kept, *scores, *result.reasons])
 
 
@@ -156,8 +171,11 @@ def probability_job(model: FrozenModel, table: Table) -> Job:
 
 
 def decision_job(model: FrozenModel, table: Table) -> Job:
-    """Return a job that also gives decisions, which may need costs from the table."""
+    """Return a job that also gives decisions, which may need more columns of the table."""
     columns, costs = list(probability_job(model, table).columns), list[int | None]()
+    if rule := model.decision.queue:
+        queue = QueueColumns.of(rule, model.decision.time, table.find, columns)
+        return Job(model, tuple(dict.fromkeys([*columns, *queue.columns])), queue=queue)
     for cost in parse_rule(model.decision.rule).costs or ():
         if not isinstance(cost, str):
             costs.append(None)
@@ -170,7 +188,11 @@ def decision_job(model: FrozenModel, table: Table) -> Job:
 
 
 def table_job(
-    model: FrozenModel, table: Table, keep: str | Iterable[str] | None, reasons: int
+    model: FrozenModel,
+    table: Table,
+    keep: str | Iterable[str] | None,
+    reasons: int,
+    top: int | None,
 ) -> Job:
     """Return a job for the whole output: kept columns, scores, decisions, reasons and drift."""
     count = min(checked_count("reasons", reasons), len(model.schema.inputs))
@@ -183,10 +205,13 @@ def table_job(
         require_polars_threads("Giving reasons", unless_single=True)
     names = [keep] if isinstance(keep, str) else () if keep is None else keep
     kept = tuple(dict.fromkeys(map(table.find, names)))
-    for name in {"probability", "prediction", *reason_names(count)}.intersection(kept):
+    # `top` takes the place of a queue rule, whose columns are then not needed.
+    is_replaced = top is not None and model.decision.queue
+    job = probability_job(model, table) if is_replaced else decision_job(model, table)
+    own = {"probability", "prediction", *(["rank"] if job.queue else []), *reason_names(count)}
+    for name in own.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
-    job = decision_job(model, table)
-    return Job(model, job.columns, job.costs, kept, count, decides=True, checks_drift=True)
+    return replace(job, keep=kept, reasons=count, checks_drift=True)
 
 
 def checked_count(argument: str, value: object) -> int:

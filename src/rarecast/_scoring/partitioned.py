@@ -18,14 +18,17 @@ import polars as pl
 
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
+from rarecast._core.finding import Finding
 from rarecast._core.outputs import atomic_output
 from rarecast._core.runner import Progress, Runner, Threads, silent, tracked
 from rarecast._drift.input_issues import InputIssues
 from rarecast._scoring.job import Job
-from rarecast._scoring.stream import ScoringPass
-from rarecast._scoring.top_k import TopKCutoff, highest, top_k_cutoffs
+from rarecast._scoring.queue import QueuePlaces, rank_queue
+from rarecast._scoring.stream import Cutoff, ScoringPass, candidates_of
+from rarecast._scoring.top_k import highest, top_k_cutoffs
 from rarecast._tables.table import Part, Table
 from rarecast._tables.writing import write_table
+from rarecast._thresholds.queue import Candidates
 
 _SUCCESS_FILE = "_SUCCESS"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
@@ -34,7 +37,7 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
 @dataclass(frozen=True)
 class _PartTask:
     part: Part
-    cutoff: TopKCutoff | None
+    cutoff: Cutoff
     out: Path
 
     @property
@@ -53,13 +56,19 @@ def score_into_folder(
     top: int | None = None,
     escape_formulas: bool = True,
     progress: Progress = silent,
-) -> InputIssues:
-    """Write the parts that are not there yet: as Parquet, unless the folder has a text suffix."""
+) -> tuple[InputIssues, list[Finding]]:
+    """Write the parts that are not there yet: as Parquet, unless the folder has a text suffix.
+
+    Return the input issues, and any findings about a queue.
+    """
     folder, count = _make_folder(out, table), len(table.parts)
-    cutoffs: list[TopKCutoff | None] = [None] * count
+    cutoffs: list[Cutoff] = [None] * count
+    findings: list[Finding] = []
     if top is not None:
         best = runner.map(partial(_highest_of_part, job.probabilities_only(), top), table.parts)
         cutoffs[:] = top_k_cutoffs(top, tracked(progress, "Ranking", best, count), count)
+    elif job.queue:
+        cutoffs[:], findings = _queue_places(job, table, runner, progress)
     suffix = out.suffix.lower() if out.suffix.lower() in _TEXT_SUFFIXES else ".parquet"
     settings = (model_digest, job.columns, job.keep, job.reasons, table.options, escape_formulas)
     tasks = []
@@ -76,7 +85,7 @@ def score_into_folder(
     fresh = iter(list(tracked(progress, "Scoring", results, len(todo))))
     remove_drafts(folder)
     (folder / _SUCCESS_FILE).touch()
-    return sum((issues or next(fresh) for issues in found), InputIssues())
+    return sum((issues or next(fresh) for issues in found), InputIssues()), findings
 
 
 def remove_drafts(folder: Path) -> None:
@@ -90,11 +99,32 @@ def _highest_of_part(job: Job, top: int, part: Part) -> Floats:
     return highest(top, (result.probability for result in results))
 
 
+def _queue_places(
+    job: Job, table: Table, runner: Runner, progress: Progress
+) -> tuple[list[QueuePlaces], list[Finding]]:
+    """Rank the whole table here, since a period may span parts, and give each part its ranks."""
+    assert job.queue is not None
+    by_part = runner.map(partial(_candidates_of_part, job.probabilities_only()), table.parts)
+    sizes = []
+
+    def in_pieces() -> Iterator[Candidates]:
+        for pieces in tracked(progress, "Ranking", by_part, len(table.parts)):
+            sizes.append(sum(map(len, pieces)))
+            yield from pieces
+
+    places, findings = rank_queue(job.queue, in_pieces())
+    return [QueuePlaces(places.take(rows), places.size) for rows in sizes], findings
+
+
+def _candidates_of_part(job: Job, part: Part) -> list[Candidates]:
+    return list(candidates_of(ScoringPass(job, [part], Threads()).results()))
+
+
 def _score_part(job: Job, escape_formulas: bool, task: _PartTask) -> InputIssues:
     scoring = ScoringPass(job, [task.part], Threads())
 
     def frames() -> Iterator[pl.DataFrame]:
-        # A copy, as flagging uses up the cutoff's ties, and a task may be run again.
+        # A copy, as flagging uses up the cutoff's ties or ranks, and a task may be run again.
         yield from scoring.frames(scoring.results(), task.cutoff and replace(task.cutoff))
         with atomic_output(task.issues_file) as file:  # before the part appears
             file.write(msgspec.json.encode(scoring.issues, enc_hook=lambda v: v.tolist()))

@@ -48,6 +48,7 @@ def _in_pieces(batches: Iterable[Candidates]) -> Iterator[Candidates]:
     """Set the positions, and join the batches until they fill the memory allowed."""
     held, start, end = [np.empty(0, CANDIDATE)], 0, 0
     for batch in batches:
+        batch = batch.copy()  # one that came from a cluster may be read-only
         batch["position"] = np.arange(end, end + len(batch))
         held.append(batch)
         end += len(batch)

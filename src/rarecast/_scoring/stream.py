@@ -4,24 +4,32 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
+import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Bools
+from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Threads, silent
 from rarecast._drift.input_issues import InputIssues
 from rarecast._scoring.job import Job, ScoredRows
+from rarecast._scoring.queue import QueuePlaces, rank_queue
 from rarecast._scoring.top_k import TopKCutoff, highest, top_k_cutoffs
 from rarecast._tables.names import as_written
 from rarecast._tables.table import Part
+from rarecast._thresholds.queue import Candidates
+
+Cutoff = TopKCutoff | QueuePlaces | None
 
 
 class ScoringPass:
-    """One pass over some parts. ``issues`` grows as the results are taken."""
+    """One pass over some parts. ``issues`` and ``findings`` grow as the results are taken."""
 
     def __init__(
         self, job: Job, parts: Sequence[Part], threads: Threads, progress: Progress = silent
     ) -> None:
         self._job, self._parts, self._threads, self._progress = job, parts, threads, progress
         self.issues = InputIssues()
+        self.findings: list[Finding] = []  # about a queue
 
     def results(self, stage: str = "Scoring") -> Iterator[ScoredRows]:
         """Yield the results in order: at least one, so that an empty output has its columns."""
@@ -29,31 +37,49 @@ class ScoringPass:
             self.issues += result.issues
             yield result
 
+    def flags(self) -> Bools:
+        """Say which rows the model's rule flags."""
+        if self._job.queue is None:
+            return np.concatenate([result.flagged for result in self.results()])
+        places = self._cutoff(None, self.results())
+        assert isinstance(places, QueuePlaces)
+        return places.flag(places.ranks)
+
     def table(self, top: int | None) -> pl.DataFrame:
         """Return the whole output."""
         results = list(self.results())
-        cutoff = None if top is None else _cutoff(top, results)
+        cutoff = self._cutoff(top, results)
         # Column by column, and by vstack, as these need no threads in a forked process.
         whole = reduce(_stacked, self.frames(results, cutoff))
         return as_written(pl.DataFrame([column.rechunk() for column in whole]))
 
     def stream(self, top: int | None) -> Iterator[pl.DataFrame]:
-        """Yield the output in pieces. With ``top``, an earlier pass finds the cutoff."""
-        cutoff = None
-        if top is not None:
-            ranking = ScoringPass(
-                self._job.probabilities_only(), self._parts, self._threads, self._progress
-            )
-            cutoff = _cutoff(top, ranking.results("Ranking"))
+        """Yield the output in pieces. With ``top`` or a queue, an earlier pass ranks the rows."""
+        ranking = ScoringPass(
+            self._job.probabilities_only(), self._parts, self._threads, self._progress
+        )
+        cutoff = self._cutoff(top, ranking.results("Ranking"))
         yield from self.frames(self.results(), cutoff)
 
-    def frames(
-        self, results: Iterable[ScoredRows], cutoff: TopKCutoff | None
-    ) -> Iterator[pl.DataFrame]:
+    def frames(self, results: Iterable[ScoredRows], cutoff: Cutoff) -> Iterator[pl.DataFrame]:
         """Yield output frames, flagged by the cutoff if given, or else by the model's rule."""
         for result in results:
-            flagged = result.flagged if cutoff is None else cutoff.flag(result.probability)
-            yield self._job.frame(replace(result, flagged=flagged))
+            if isinstance(cutoff, QueuePlaces):
+                rank = cutoff.take(len(result.probability))
+                result = replace(result, flagged=cutoff.flag(rank), rank=rank)
+            elif cutoff:
+                result = replace(result, flagged=cutoff.flag(result.probability))
+            yield self._job.frame(result)
+
+    def _cutoff(self, top: int | None, results: Iterable[ScoredRows]) -> Cutoff:
+        """Rank the rows, if a row's flag depends on the others. If not, no result is taken."""
+        if top is not None:
+            best = highest(top, (result.probability for result in results))
+            return top_k_cutoffs(top, [best], 1)[0]
+        if self._job.queue is None:
+            return None
+        places, self.findings = rank_queue(self._job.queue, candidates_of(results))
+        return places
 
     def _tracked(self, stage: str) -> Iterator[Part]:
         total = len(self._parts) if len(self._parts) > 1 else 0
@@ -70,6 +96,6 @@ def _stacked(above: pl.DataFrame, below: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([above, below], how="vertical_relaxed")
 
 
-def _cutoff(top: int, results: Iterable[ScoredRows]) -> TopKCutoff:
-    best = highest(top, (result.probability for result in results))
-    return top_k_cutoffs(top, [best], 1)[0]
+def candidates_of(results: Iterable[ScoredRows]) -> Iterator[Candidates]:
+    """Yield the rows as they compete for a queue."""
+    return (result.candidates for result in results if result.candidates is not None)

@@ -22,9 +22,11 @@ from rarecast._evaluation.results import (
     Estimate,
     Evidence,
     Pairs,
+    Period,
     Provenance,
     Retuning,
     Segment,
+    Timeline,
     Training,
 )
 from rarecast._features.derivation import Derived
@@ -66,6 +68,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Input: format_1.Input,
     Levels: format_1.Levels,
     Pairs: format_1.Pairs,
+    Period: format_1.Period,
     Provenance: format_1.Provenance,
     Retuning: format_1.Retuning,
     Roles: format_1.Roles,
@@ -74,12 +77,17 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     ScoreSummary: format_1.Scores,
     Scored: format_1.Scored,
     Segment: format_1.Segment,
+    Timeline: format_1.Timeline,
     Training: format_1.Training,
     TrainingRecord: format_1.TrainingRecord,
     TuningRecord: format_1.TuningRecord,
 }
 _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
-_LOADED_AS |= {format_2.FrozenModel: FrozenModel, format_2.Trained: Artifact}
+_LOADED_AS |= {
+    format_2.Decision: Decision,
+    format_2.FrozenModel: FrozenModel,
+    format_2.Trained: Artifact,
+}
 
 # A stored field maps to the attribute of the same name, except for these. None: no attribute.
 _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
@@ -92,6 +100,7 @@ _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (format_1.Forest, "listed"): "code_counts",
     (format_1.Forest, "value"): "leaf_value",
     (format_1.FrozenModel, "profile"): "reference",
+    (format_2.Decision, "clustering"): "design_effects",
     (format_2.FrozenModel, "profile"): "reference",
 }
 # The first release kept these only in the report, among the findings that retuning outdates.
@@ -106,7 +115,7 @@ _ABOUT_THE_TABLE = {
 
 def format_of(model: FrozenModel) -> int:
     """Return the earliest format that holds all that affects the model's output."""
-    return 2 if model.history else 1
+    return 2 if model.history or model.decision.queue else 1
 
 
 def to_stored(value: Any) -> Any:
@@ -115,8 +124,11 @@ def to_stored(value: Any) -> Any:
         return _stored_bag(value)
     if not isinstance(value, Struct):
         return _each(to_stored, value)
-    is_format_2 = isinstance(value, FrozenModel) and format_of(value) == 2
-    stored = format_2.FrozenModel if is_format_2 else _STORED_AS[type(value)]
+    stored = _STORED_AS[type(value)]
+    if isinstance(value, FrozenModel) and format_of(value) == 2:
+        stored = format_2.FrozenModel
+    elif isinstance(value, Decision) and value.queue:
+        stored = format_2.Decision
     return stored(**{field: to_stored(getattr(value, name)) for field, name in _fields(stored)})
 
 

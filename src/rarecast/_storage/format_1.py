@@ -201,6 +201,28 @@ class Segment(Struct, frozen=True):
     estimates: tuple[Estimate, ...]
 
 
+Check = Literal["ranking", "level", "floor", "queue"]
+
+
+class Period(Struct, frozen=True):
+    start: float | str | None
+    rows: int
+    events: int
+    estimates: tuple[Estimate, ...] = ()
+    basis: Literal["observed", "expected"] = "observed"
+    partial: bool = False
+    faults: tuple[Check, ...] = ()
+
+
+class Timeline(Struct, frozen=True):
+    column: Column
+    every: str | None
+    periods: tuple[Period, ...]
+    count: int
+    checked: tuple[Check, ...] = ()
+    faults: tuple[Check, ...] = ()
+
+
 class Cost(Struct, frozen=True):
     model: str
     policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half"]
@@ -273,11 +295,12 @@ class Evidence(Struct, frozen=True, kw_only=True):
     fit_seconds: dict[str, float] = {}
     importance: dict[str, float] = {}
     origin: dict[str, str] = {}
-    subject: Literal["predictions", "own report", "model"] = "predictions"
+    subject: Literal["predictions", "own report", "model", "backtest"] = "predictions"
     fallback_rules: dict[str, str] = {}
     lead: Comparison | None = None
     segment_column: str | None = None
     provenance: Provenance | None = None
+    timeline: Timeline | None = None
 
 
 class RowSketch(Struct, frozen=True):

@@ -31,7 +31,12 @@ class HistorySpec(Struct, frozen=True):
     max_pause: float = 0.0
 
 
+class Decision(format_1.Decision, frozen=True):
+    time: Column | None = None
+
+
 class FrozenModel(format_1.FrozenModel, frozen=True):
+    decision: Decision
     history: HistorySpec | None = None
 
 

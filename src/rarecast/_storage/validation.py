@@ -25,6 +25,7 @@ from rarecast._model.ensemble import Ensemble
 from rarecast._model.trees.component import Trees
 from rarecast._model.trees.traversal import MAX_CATEGORY_BITS, bitset_lengths
 from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import FLOORS, parse_rule
 
 MAX_FEATURES = 100_000
@@ -131,7 +132,12 @@ def _check_calibration(calibration: CalibrationMap) -> None:
 
 def _check_decision(decision: Decision) -> None:
     rule = parse_rule(decision.rule)
-    require(decision.threshold is not None or rule.costs, "it has neither threshold nor costs")
+    if rule.is_queue:
+        require(decision.threshold is None, "it has both a queue and a threshold")
+        require(decision.time or not isinstance(rule.per, Duration), "its queue has no time column")
+        queue_time(rule, decision.time)
+    else:
+        require(decision.threshold is not None or rule.costs, "it has neither threshold nor costs")
     if design_effects := decision.design_effects:
         lengths = {len(design_effects.effects.get(floor, ())) for floor in FLOORS}
         require(lengths == {len(design_effects.row_share)} != {0}, "its design effects are ragged")
@@ -180,5 +186,10 @@ def _check_evidence(evidence: Evidence) -> None:
     require(evidence.task == "classification", "its report is not of a classification")
     require(evidence.estimates, "its report has no figures")
     require(evidence.scored.keys() <= evidence.thresholds.keys(), "its report lacks a threshold")
+    if timeline := evidence.timeline:
+        Duration.of("its periods' length", timeline.every or 0)
+        kind = float if timeline.column.kind in ("date", "number") else str
+        starts = (each.start for each in timeline.periods if each.start is not None)
+        require(all(isinstance(each, kind) for each in starts), "a period is of the wrong kind")
     for scored in evidence.scored.values():
         _check_scored(scored)

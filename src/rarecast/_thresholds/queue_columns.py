@@ -27,8 +27,8 @@ def queue_time(rule: Rule, time: Column | None) -> Column | None:
     if time is None:
         raise UsageError(
             f"threshold rule {rule}: per={rule.per} is a duration, and there is no time column to "
-            "measure it on. Train the model with time (--time), or give per the name of a column "
-            "that holds each row's period."
+            "measure it on. Use a model that was trained with time (--time), or give per the name "
+            "of a column that holds each row's period."
         )
     rule.per.check_period(f"threshold rule {rule}: per", time)
     return time
@@ -76,20 +76,29 @@ class QueueColumns:
         return int(self.rule.value)
 
     @property
+    def time(self) -> Column | None:
+        """The time column, where the periods are a duration of it."""
+        return self.period if isinstance(self.rule.per, Duration) else None
+
+    @property
     def columns(self) -> list[Column]:
         """The columns to read."""
         return list(dict.fromkeys(filter(None, (self.period, self.entity))))
 
     def keys(self, frame: pl.DataFrame, rows: int) -> tuple[Ints, Ints]:
-        """Return each row's period and entity. The key of a time is the bits of its float."""
-        period, entity = np.zeros(rows, np.int64), np.full(rows, NO_ENTITY)
-        if self.period and isinstance(self.rule.per, Duration):
-            period = _bits(self.rule.per.period_start(_floats(frame[self.period.name])))
-        elif self.period:
-            period = _value_keys(frame[self.period.name], NO_PERIOD)
-        if self.entity:
-            entity = _value_keys(frame[self.entity.name], NO_ENTITY)
-        return period, entity
+        """Return each row's period and entity."""
+        period = self.period_keys(frame) if self.period else np.zeros(rows, np.int64)
+        if self.entity is None:
+            return period, np.full(rows, NO_ENTITY)
+        return period, _value_keys(frame[self.entity.name], NO_ENTITY)
+
+    def period_keys(self, frame: pl.DataFrame) -> Ints:
+        """Return each row's period. The key of a time is the bits of its float."""
+        assert self.period is not None
+        values = frame[self.period.name]
+        if isinstance(self.rule.per, Duration):
+            return _bits(self.rule.per.period_start(_floats(values)))
+        return _value_keys(values, NO_PERIOD)
 
     def period_names(self, frame: pl.DataFrame, rows: Ints) -> list[str]:
         """Return some rows' values in the column that names the periods."""

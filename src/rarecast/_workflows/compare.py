@@ -31,6 +31,7 @@ from rarecast._training.out_of_fold import score_test_rows
 from rarecast._training.summaries import provenance_of, sketch_events
 from rarecast._workflows.evidence import model_evidence
 from rarecast._workflows.labelled import score_labelled
+from rarecast._workflows.queue import for_fitting, tally_held_out, training_queue, with_queue
 
 
 def compare(
@@ -51,18 +52,22 @@ def compare(
             raise UsageError(
                 "compare needs rows to test on. Give test_size above 0, or a test table."
             )
+        queue, queues = training_queue(table, data, config.rule), {}
         data, history = with_history_features(data, table), table if data.history else None
         roles, record = data.table.reader.roles, TrainingRecord(events=sketch_events(data))
         artifacts, log_odds, seconds, findings, read_findings = {}, {}, {}, list(data.findings), []
-        for name, fitted, calibrated, taken in _recipes(data, config):
+        for name, fitted, calibrated, taken in _recipes(data, for_fitting(config)):
             seconds[name] = taken
-            artifacts[name] = artifact = Artifact(calibrated.model, roles=roles, record=record)
+            model = with_queue(calibrated.model, queue)
+            artifacts[name] = artifact = Artifact(model, roles=roles, record=record)
             rows = (
                 score_labelled(artifact, test, config.rule, runner, history=history)
                 if test
                 else None
             )
             log_odds[name] = rows.log_odds if rows else score_test_rows(data, calibrated.model)
+            if queue:
+                queues[name] = (rows and rows.queue) or tally_held_out(data, queue, calibrated)
             # The other recipes are expected to have faults, so their findings are left out.
             if name == "default":
                 findings += [*calibrated.findings, *(rows.findings if rows else ())]
@@ -77,6 +82,7 @@ def compare(
             basis="test",
             chose_threshold=False,
             main="default",
+            queues=queues,
             random_state=data.split.seed,
         )
     provenance = structs.replace(provenance, test_table=test.name if test else None)

@@ -1,10 +1,12 @@
 """Evaluate: a model on labelled rows, or any model's predictions from columns or arrays."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from math import isfinite
 from typing import Any
 
 import numpy as np
+import polars as pl
 from msgspec import structs
 
 from rarecast._calibration.correction import checked_keep_rate, scale_odds
@@ -25,6 +27,7 @@ from rarecast._evaluation.inputs.arrays import (
     read_weights,
 )
 from rarecast._evaluation.inputs.columns import EvaluationColumns, read_vectors
+from rarecast._evaluation.queue import QueueTally, queue_timeline
 from rarecast._evaluation.regression import evaluate_numeric
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
@@ -32,9 +35,10 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide
+from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._workflows.evidence import model_evidence
-from rarecast._workflows.labelled import score_labelled, seen_findings
+from rarecast._workflows.labelled import score_labelled, seen_findings, time_column
 
 
 def evaluate_model(
@@ -73,7 +77,9 @@ def evaluate_model(
     findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
     if threshold is not None:
         scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
-        decision, rule_findings = decide(rule, scored, log_odds=rows.log_odds.score)
+        decision, rule_findings = decide(
+            rule, scored, log_odds=rows.log_odds.score, time=time_column(artifact)
+        )
         artifact = structs.replace(artifact, model=structs.replace(model, decision=decision))
         findings += rule_findings
     evidence = model_evidence(
@@ -83,6 +89,8 @@ def evaluate_model(
         subject="model",
         basis="given",
         chose_threshold=threshold is not None,
+        queues={"model": rows.queue} if rows.queue else None,
+        positions=rows.positions,
         by=rows.segments,
         **settings,
     )
@@ -126,6 +134,7 @@ def evaluate_columns(
             raise UsageError("--negative-keep-rate corrects probabilities: give --probability.")
 
     # Identifiers are read as text, which keeps long ones apart.
+    queue = QueueColumns.of(rule, None, table.find, ()) if rule.is_queue else None
     kinds: dict[str, Kind | None] = {} if groups is None else {groups: "category"}
     kinds |= {name: None for name in (target, by, *prediction) if name is not None}
     numbers = [
@@ -150,6 +159,9 @@ def evaluate_columns(
     if regression:
         evidence = evaluate_regressors(columns, settings)
     else:
+        if queue and queue.columns:
+            batches = (batch for part in table.parts for batch in part.batches(queue.columns))
+            columns = replace(columns, queue=(queue, pl.concat(each.frame for each in batches)))
         evidence = evaluate_classifiers(
             columns, rule, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
         )
@@ -189,6 +201,7 @@ def evaluate_classifiers(
         models[name] = Scored(score, event, weight, group=group, cost_fp=cost_fp, cost_fn=cost_fn)
 
     thresholds, threshold_findings = _choose_thresholds(rule, models)
+    queues = _queues(rule, columns, models) if rule.is_queue else {}
     evidence = evaluate_scored(
         models,
         thresholds=thresholds,
@@ -199,10 +212,13 @@ def evaluate_classifiers(
         confidence_level=settings.confidence_level,
         n_resamples=settings.n_resamples,
         random_state=settings.random_state,
+        flags={name: tally.flags(np.arange(len(event))) for name, tally in queues.items()},
     )
+    threshold_findings += next(iter(queues.values())).findings() if queues else []
     return structs.replace(
         evidence,
         findings=(*findings, *threshold_findings, *evidence.findings),
+        timeline=queue_timeline(queues, settings.confidence_level) if queues else None,
         segment_column=columns.segment_column,
     )
 
@@ -250,6 +266,24 @@ def _read_cost(columns: EvaluationColumns, cost: float | str) -> Floats | None:
     return values
 
 
+def _queues(
+    rule: Rule, columns: EvaluationColumns, models: dict[str, Scored]
+) -> dict[str, QueueTally]:
+    """Run a queue over each model's scores. As for a model, rows of no weight do not compete."""
+    if columns.queue is None and (rule.per or rule.one_per):
+        raise UsageError(
+            f"threshold rule {rule}: arrays have no columns to take per or one_per from. Give top "
+            "alone, or evaluate a table with `rarecast evaluate` or Model.evaluate."
+        )
+    queue, frame = columns.queue or (QueueColumns(rule), pl.DataFrame())
+    rows = np.flatnonzero(next(iter(models.values())).weights)
+    frame = frame[rows] if frame.width else frame
+    return {
+        name: QueueTally.of(queue, frame, rows, scored.take(rows))
+        for name, scored in models.items()
+    }
+
+
 def _widened(score: Floats, threshold: float) -> Floats:
     """Let a single-precision 0.7, which is 0.69999999, reach the threshold 0.7."""
     with np.errstate(over="ignore"):
@@ -263,6 +297,8 @@ def _choose_thresholds(
     rule: Rule, models: dict[str, Scored]
 ) -> tuple[dict[str, float | None], list[Finding]]:
     """Give each model its own threshold under the rule."""
+    if rule.is_queue:
+        return dict.fromkeys(models), []
     labels = {name for name, scored in models.items() if only_zero_and_one(scored.score)}
     if rule.name == "fixed":
         if not 0 <= rule.value <= 1 and not any(

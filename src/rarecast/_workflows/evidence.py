@@ -5,20 +5,24 @@ from typing import Any
 
 from msgspec import structs
 
+from rarecast._core.arrays import Ints
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.findings import optimistic_threshold
+from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.monitoring import (
     SUPERSEDED_CODES,
     calibration_findings,
     promise_findings,
     ranking_findings,
 )
+from rarecast._evaluation.queue import QueueTally, queue_timeline
 from rarecast._evaluation.results import Basis, Evidence, Subject
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._thresholds.rules import parse_rule
 
+_QUEUE_UNKNOWN = "the queue has not been run on labelled rows"
 _OPTIMISTIC_CALIBRATION = Finding(
     "optimistic-calibration",
     "info",
@@ -36,12 +40,15 @@ def model_evidence(
     basis: Basis,
     chose_threshold: bool,
     main: str = "model",
+    queues: Mapping[str, QueueTally] | None = None,
+    positions: Ints | None = None,
     **settings: Any,
 ) -> Evidence:
     """Measure models on their labelled log-odds, adding to the findings so far.
 
     Findings are kept for the ``main`` model alone. ``chose_threshold`` says that these rows chose
     its threshold, so the figures are optimistic; on any other rows its promise is tested.
+    Under a queue rule, the decisions come from ``queues``; segments then need the ``positions``.
     """
     models = {name: artifact.model for name, artifact in artifacts.items()}
     scored = {
@@ -50,6 +57,9 @@ def model_evidence(
     }
     decision = models[main].decision
     rule = parse_rule(decision.rule)
+    flags = dict.fromkeys(models, Flags.unknown(_QUEUE_UNKNOWN)) if rule.is_queue else None
+    if queues:
+        flags = {name: tally.flags(positions) for name, tally in queues.items()}
     evidence = evaluate_scored(
         scored,
         thresholds={name: model.decision.threshold for name, model in models.items()},
@@ -59,9 +69,10 @@ def model_evidence(
         subject=subject,
         basis=basis,
         paired=scored[main].count is None,  # pooled entries do not match one to one
+        flags=flags,
         **settings,
     )
-    found = list(findings)
+    found = [*findings, *(queues[main].findings() if queues else ())]
     if not chose_threshold:
         found += promise_findings(decision, scored[main], basis)
     found += relevant_to(main, evidence.findings)
@@ -71,6 +82,7 @@ def model_evidence(
     evidence = structs.replace(
         evidence,
         findings=tuple(found),
+        timeline=queue_timeline(queues, evidence.confidence_level) if queues else None,
         fallback_rules={name: fallback for name, fallback in fallbacks.items() if fallback},
     )
     if subject == "model":

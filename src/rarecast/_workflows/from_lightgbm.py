@@ -15,8 +15,7 @@ from rarecast._core.odds import sigmoid
 from rarecast._learners.lightgbm.imported import ImportedBooster, combine, read_booster
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
-from rarecast._thresholds.choose import fixed_threshold
-from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.choose import fixed_decision
 from rarecast._thresholds.rules import parse_rule
 
 
@@ -49,7 +48,7 @@ def import_models(
     findings = dict.fromkeys(
         [*event_findings, *(f for booster in boosters for f in booster.findings)]
     )
-    decision = Decision(str(rule), fixed_threshold(rule))
+    decision = fixed_decision(rule)
     return Artifact(FrozenModel(*parts, CalibrationMap(), decision, classes)), list(findings)
 
 

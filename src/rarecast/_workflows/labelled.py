@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
+from rarecast._core.arrays import Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
@@ -22,12 +23,14 @@ from rarecast._drift.findings import drift_findings, input_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import drift_counts
 from rarecast._evaluation.overlap import RowSketch
+from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._scoring.job import Job, RowRange, probability_job
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.roles import time_range
 from rarecast._tables.table import Batch, Table
+from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule
 from rarecast._training.out_of_fold import ScoreAccumulator
 from rarecast._workflows.scoring_input import with_history
@@ -45,6 +48,8 @@ class LabelledScores:
     roles: Roles
     read_findings: list[Finding]  # the findings that are also raised as Python warnings
     findings: list[Finding]
+    queue: QueueTally | None  # under a queue rule
+    positions: Ints | None  # of the rows in the table, where there are segments
 
 
 def score_labelled(
@@ -60,8 +65,12 @@ def score_labelled(
     group: str | None = None,
     by: str | None = None,
     check_drift: bool = True,
+    rows_in_all: int = 0,
 ) -> LabelledScores:
-    """Score every row whose label is known. ``rule`` says which costs to read."""
+    """Score every row whose label is known. ``rule`` says which costs to read, or queue to run.
+
+    Where several tables' scores will be joined, ``rows_in_all`` has them all pooled or none.
+    """
     model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
     table = with_history(model, table, history, runner, progress, roles.target.name)
     maturity = _maturity(roles, [table, history] if model.history and history else [table], runner)
@@ -70,12 +79,20 @@ def score_labelled(
     reader = TargetReader(roles, model.classes, costs, maturity.until if maturity else np.inf)
     labelled = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
     job, by = probability_job(model, table), by and table.find(by)
-    accumulator = ScoreAccumulator.of(0 if by else label_counts.rows, reader, model)
-    summarise, raw = partial(_score_batch, job, accumulator, by), [by] if by else []
-    rows = labelled.scan(
-        "Scoring", job.columns, summarise, partial(_merge, accumulator), raw=raw, strict=False
+    queue, columns = None, [*reader.columns, *job.columns]
+    if rule.is_queue:
+        queue = QueueColumns.of(rule, time_column(artifact), table.find, columns)
+        columns += queue.columns
+    accumulator = ScoreAccumulator.of(
+        0 if by else rows_in_all or label_counts.rows,
+        reader,
+        None if model.decision.queue else model,
     )
-    ignored = ignored_types(table, [*reader.columns, *job.read_columns], raw)
+    summarise, raw = partial(_score_batch, job, accumulator, queue, by), [by] if by else []
+    rows = labelled.scan(
+        "Scoring", columns, summarise, partial(_merge, accumulator), raw=raw, strict=False
+    )
+    ignored = ignored_types(table, [*columns, *job.read_columns], raw)
     findings = [
         *ignored,
         *table.findings,
@@ -92,7 +109,21 @@ def score_labelled(
         findings.append(Finding("weights-absent", "warning", message))
     of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
     read_findings = [*ignored, *of_history, *rows.issues.reading]
-    return LabelledScores(rows.log_odds, rows.events, rows.segments, roles, read_findings, findings)
+    return LabelledScores(
+        rows.log_odds,
+        rows.events,
+        rows.segments,
+        roles,
+        read_findings,
+        findings,
+        rows.queue,
+        rows.positions,
+    )
+
+
+def time_column(artifact: Artifact) -> Column | None:
+    """Return the column that a queue's duration would be measured on."""
+    return artifact.model.decision.time or (artifact.roles.time if artifact.roles else None)
 
 
 def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity | None:
@@ -158,31 +189,54 @@ class _Summary:
     events: Hashes
     segments: pl.Series | None
     issues: InputIssues
+    queue: QueueTally | None
+    positions: Ints | None
 
 
 def _score_batch(
-    job: Job, accumulator: ScoreAccumulator, by: str | None, targets: Targets, batch: Batch
+    job: Job,
+    accumulator: ScoreAccumulator,
+    queue: QueueColumns | None,
+    by: str | None,
+    targets: Targets,
+    batch: Batch,
 ) -> _Summary:
     model = job.model
     _, inputs, issues = job.encode(RowRange(batch, 0, batch.rows))
     log_odds = model.log_odds(inputs)
-    if model.reference and (model.decision.threshold is not None or targets.cost_fp is not None):
-        probability = model.calibration.apply(log_odds)
-        flagged = model.decision.flag(probability, targets.cost_fp, targets.cost_fn)
+    probability, decision = model.calibration.apply(log_odds), model.decision
+    can_flag = decision.threshold is not None or targets.cost_fp is not None
+    if model.reference and (can_flag or decision.queue):
+        flagged = np.zeros(batch.rows, np.bool_)  # a queue has no alert rate to compare
+        if not decision.queue:
+            flagged = decision.flag(probability, targets.cost_fp, targets.cost_fn)
         drift = drift_counts(model.reference, inputs, probability, flagged)
         issues = structs.replace(issues, drift=drift)
     events, segments = (
         hash_rows(inputs[targets.event, : model.own_inputs]),
         batch.raw[by] if by else None,
     )
-    return _Summary(accumulator.summarise(targets, log_odds), events, segments, issues)
+    scored = targets.scored(probability)
+    tally = QueueTally.of(queue, batch.frame, targets.position, scored) if queue else None
+    return _Summary(
+        accumulator.summarise(targets, log_odds),
+        events,
+        segments,
+        issues,
+        tally,
+        targets.position if by else None,
+    )
 
 
 def _merge(accumulator: ScoreAccumulator, parts: Sequence[_Summary]) -> _Summary:
     segments = [part.segments for part in parts if part.segments is not None]
+    positions = [part.positions for part in parts if part.positions is not None]
+    tallies = [part.queue for part in parts if part.queue]
     return _Summary(
         accumulator.merge([part.log_odds for part in parts]),
         np.concatenate([part.events for part in parts]),
         pl.concat(segments) if segments else None,
         reduce(add, (part.issues for part in parts)),
+        QueueTally.merge(tallies) if tallies else None,
+        np.concatenate(positions) if positions else None,
     )

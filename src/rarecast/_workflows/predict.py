@@ -57,8 +57,7 @@ def flags(
     table = _table(model, data, history, n_jobs)
     job = decision_job(model, table)
     scoring = _scoring(job, table, n_jobs)
-    flagged = np.concatenate([result.flagged for result in scoring.results()])
-    return flagged, _findings(job, table, scoring.issues)
+    return scoring.flags(), [*_findings(job, table, scoring.issues), *scoring.findings]
 
 
 def score_table(
@@ -73,9 +72,9 @@ def score_table(
     """Return the whole output as a frame."""
     top = None if top is None else checked_count("top", top)
     table = _table(model, data, history, n_jobs)
-    job = table_job(model, table, keep, reasons)
+    job = table_job(model, table, keep, reasons, top)
     scoring = _scoring(job, table, n_jobs)
-    return scoring.table(top), _findings(job, table, scoring.issues)
+    return scoring.table(top), [*_findings(job, table, scoring.issues), *scoring.findings]
 
 
 def score_file(
@@ -99,13 +98,13 @@ def score_file(
         check_output(out, [*table.paths, *(earlier.paths if earlier else ())])
     runner = runner_for(client, n_jobs)
     table = with_history(model, table, earlier, runner, progress)
-    job = table_job(model, table, keep, reasons)
+    job = table_job(model, table, keep, reasons, top)
     if client is None:
         scoring = _scoring(job, table, n_jobs, progress)
         write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
-        issues = scoring.issues
+        issues, of_queue = scoring.issues, scoring.findings
     else:
-        issues = score_into_folder(
+        issues, of_queue = score_into_folder(
             job,
             table,
             Path(out),
@@ -115,7 +114,7 @@ def score_file(
             escape_formulas=escape_formulas,
             progress=progress,
         )
-    return _findings(job, table, issues)
+    return [*_findings(job, table, issues), *of_queue]
 
 
 def _table(model: FrozenModel, data: object, history: object, n_jobs: int | None) -> Table:

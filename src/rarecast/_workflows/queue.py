@@ -1,10 +1,12 @@
-"""Measuring a model's queue on the rows of its training table that it was not fitted on."""
+"""A queue rule in training: giving it to a fitted model, and measuring it on held-out rows."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
-from rarecast._core.finding import Finding
+from rarecast._core.errors import UsageError
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import TEST, Split
 from rarecast._dataset.targets import Targets
@@ -13,6 +15,8 @@ from rarecast._model.model import FrozenModel
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule
+from rarecast._training.config import TrainConfig
+from rarecast._training.fitting import CalibratedFit
 from rarecast._training.out_of_fold import Scorers, log_odds_by_fold
 
 
@@ -22,31 +26,39 @@ def training_queue(table: Table, data: PreparedData, rule: Rule) -> QueueColumns
         return None
     reader = data.table.reader
     read = [*reader.columns, *data.schema.columns]
-    return QueueColumns.of(rule, reader.roles.time, table.find, read)
+    queue = QueueColumns.of(rule, reader.roles.time, table.find, read)
+    if reader.roles.target in queue.columns:
+        raise UsageError(
+            f"threshold rule {rule}: the target is not known when a row is scored, so it cannot "
+            "order a queue. Name another column."
+        )
+    return queue
 
 
-def tally_held_out(
-    data: PreparedData, queue: QueueColumns, model: FrozenModel, fold_scorers: Scorers
-) -> QueueTally:
+def for_fitting(config: TrainConfig) -> TrainConfig:
+    """Replace a queue rule by a fixed threshold, as neither has anything to fit."""
+    return replace(config, rule=Rule("fixed", 0.5)) if config.rule.is_queue else config
+
+
+def with_queue(model: FrozenModel, queue: QueueColumns | None) -> FrozenModel:
+    """Give a fitted model its queue. The share that it flags is then no sign of drift."""
+    if queue is None:
+        return model
+    decision = structs.replace(
+        model.decision, rule=str(queue.rule), threshold=None, time=queue.time
+    )
+    if reference := model.reference:
+        scores = tuple(structs.replace(each, flag_rate=None) for each in reference.scores)
+        reference = structs.replace(reference, scores=scores)
+    return structs.replace(model, decision=decision, reference=reference)
+
+
+def tally_held_out(data: PreparedData, queue: QueueColumns, fit: CalibratedFit) -> QueueTally:
     """Run the queue over the test rows, or if there are none over the out-of-fold scores."""
-    scorers = {TEST: model.log_odds} if data.split.has_test else fold_scorers
-    summarise = partial(_tally_batch, queue, model, data.split, scorers)
+    scorers = {TEST: fit.model.log_odds} if data.split.has_test else fit.fold_scorers
+    summarise = partial(_tally_batch, queue, fit.model, data.split, scorers)
     columns = [*data.schema.columns, *queue.columns]
     return data.table.scan("Measuring the queue", columns, summarise, QueueTally.merge)
-
-
-def sample_findings(data: PreparedData, queue: QueueColumns, tally: QueueTally) -> list[Finding]:
-    """Warn where the test rows are only a share of each period's rows."""
-    roles = data.table.reader.roles
-    if queue.period is None or not data.split.has_test or (roles.time and not roles.group):
-        return []
-    message = (
-        f"The queue was measured on the test rows, which are only some of each period's rows "
-        f"({tally.rows / data.rows:.0%} of the table). With fewer rows to choose from, its "
-        "precision looks lower and its recall higher than they will be. Set test_size=0 "
-        "(--test-size 0), or evaluate the model on whole periods."
-    )
-    return [Finding("queue-on-sample", "warning", message)]
 
 
 def _tally_batch(
@@ -58,8 +70,9 @@ def _tally_batch(
     batch: Batch,
 ) -> QueueTally:
     fold_ids = split.fold_ids(targets)
-    wanted = np.flatnonzero(np.isin(fold_ids, list(scorers)))
-    frame, targets = batch.frame[wanted], targets.take(wanted)
+    wanted = np.isin(fold_ids, list(scorers))
+    frame, targets = batch.frame.filter(wanted), targets.take(wanted)
     log_odds = log_odds_by_fold(scorers, model.encoder.matrix(frame), fold_ids[wanted])
     scored = targets.scored(model.calibration.apply(log_odds))
-    return QueueTally.of(queue, frame, targets.position, scored)
+    others = batch.frame.filter(~wanted) if queue.period else None
+    return QueueTally.of(queue, frame, targets.position, scored, others)

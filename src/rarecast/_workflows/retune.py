@@ -15,15 +15,17 @@ from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.monitoring import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
+from rarecast._evaluation.queue import QueueTally
 from rarecast._evaluation.results import Basis, Retuning
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._tables.table import Table
-from rarecast._thresholds.choose import decide, fixed_threshold
+from rarecast._thresholds.choose import decide, fixed_decision
 from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._workflows.evidence import model_evidence
-from rarecast._workflows.labelled import score_labelled
+from rarecast._workflows.labelled import score_labelled, time_column
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 _NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
@@ -32,6 +34,12 @@ _SOURCES = {
     "out-of-fold": f"The figures come from the held-out training rows, {_NOT_INDEPENDENT}",
     "given": f"The figures come from the rows given to retune, {_NOT_INDEPENDENT}",
 }
+_QUEUE_UNMEASURED = Finding(
+    "queue-unmeasured",
+    "info",
+    "The queue's precision and recall are not known: they need whole periods of labelled rows, at "
+    "the event rate that the model is set for. Evaluate the model on such rows.",
+)
 
 
 def retune(
@@ -54,6 +62,7 @@ def retune(
     rule = parse_rule(old.model.decision.rule if threshold is None else threshold)
     if table is None and threshold is None and calibration is None and prevalence is None:
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
+    queue_time(rule, time_column(old))  # refused before any row is read
     prevalence = None if prevalence is None else checked_event_rate("prevalence", prevalence)
     if table is None:
         unused = [name for name, given in (("target", target), ("history", history)) if given]
@@ -75,7 +84,13 @@ def retune(
     )
     findings += _prevalence_dropped(old, artifact)
     change = Retuning(str(rule), artifact.model.calibration.method, calibration is not None, rates)
-    return _with_evidence(artifact, change, findings), [*table_findings, *findings]
+    tally = None
+    if rule.is_queue and table is not None and prevalence is None:
+        # A second pass, as the new calibration may tie rows that the old one did not.
+        tally = score_labelled(artifact, table, rule, runner, history=history, target=target).queue
+    elif rule.is_queue:
+        findings.append(_QUEUE_UNMEASURED)
+    return _with_evidence(artifact, change, findings, tally), [*table_findings, *findings]
 
 
 def _with_rows_of(
@@ -158,14 +173,18 @@ def _with_threshold(
             log_odds=rows.score,
             out_of_fold=artifact.tuning is None,
             design_effects=design_effects,
+            time=time_column(artifact),
         )
-        flagged = decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
+        costs = scored.cost_fp, scored.cost_fn
+        flagged = None if rule.is_queue else decision.flag(scored.score, *costs)
     reference = model.reference and rescored(model.reference, scored, flagged)
     model = structs.replace(model, decision=decision, reference=reference)
     return structs.replace(artifact, model=model), findings
 
 
-def _with_evidence(artifact: Artifact, change: Retuning, findings: list[Finding]) -> Artifact:
+def _with_evidence(
+    artifact: Artifact, change: Retuning, findings: list[Finding], tally: QueueTally | None
+) -> Artifact:
     """Record the change, and measure the model on its test rows or else on those that tuned it."""
     rows, record = artifact.held_out, artifact.record
     assert rows is not None
@@ -193,6 +212,7 @@ def _with_evidence(artifact: Artifact, change: Retuning, findings: list[Finding]
         subject="own report",
         basis=basis,
         chose_threshold=basis != "test",
+        queues={"model": tally} if tally else None,
     )
     return structs.replace(artifact, evidence=evidence)
 
@@ -227,7 +247,7 @@ def _without_rows(artifact: Artifact, rule: Rule, recalibrates: bool) -> Artifac
             "This model was trained elsewhere and has seen no labelled rows, so only a number or "
             "costs can be set. Give retune labelled data that the model was not trained on."
         )
-    decision = Decision(str(rule), fixed_threshold(rule))
+    decision = fixed_decision(rule)
     return structs.replace(artifact, model=structs.replace(artifact.model, decision=decision))
 
 

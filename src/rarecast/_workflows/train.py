@@ -15,6 +15,7 @@ from rarecast._learners.base import one_blas_thread
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._tables.table import Table
+from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._training.config import TrainConfig
 from rarecast._training.fitting import (
     CalibratedFit,
@@ -31,6 +32,7 @@ from rarecast._training.summaries import (
     sketch_events,
 )
 from rarecast._workflows.evidence import model_evidence
+from rarecast._workflows.queue import for_fitting, tally_held_out, training_queue, with_queue
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class _Run:
     fitted: UncalibratedFit
     calibrated: CalibratedFit
     test: Scored | None
+    queue: QueueColumns | None
 
 
 def train(
@@ -58,11 +61,13 @@ def train(
 def _run(
     table: Table, data_config: DataConfig, config: TrainConfig, runner: Runner, progress: Progress
 ) -> _Run:
-    data = with_history_features(prepare(table, data_config, config.rule, runner, progress), table)
+    data = prepare(table, data_config, config.rule, runner, progress)
+    queue = training_queue(table, data, config.rule)
+    data, config = with_history_features(data, table), for_fitting(config)
     fitted = fit(data, config)
     calibrated = calibrate_and_choose_threshold(data, fitted, config)
     test = score_test_rows(data, calibrated.model) if data.split.has_test else None
-    return _Run(data, fitted, calibrated, test)
+    return _Run(data, fitted, calibrated, test, queue)
 
 
 def _artifact(run: _Run) -> Artifact:
@@ -74,8 +79,9 @@ def _artifact(run: _Run) -> Artifact:
         (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
         events=sketch_events(data),
     )
+    model = structs.replace(calibrated.model, reference=drift_reference(data, calibrated))
     return Artifact(
-        structs.replace(calibrated.model, reference=drift_reference(data, calibrated)),
+        with_queue(model, run.queue),
         held_out=calibrated.held_out.pooled(),
         roles=data.table.reader.roles,
         record=record,
@@ -94,6 +100,7 @@ def _measured(run: _Run, progress: Progress) -> tuple[Artifact, list[Finding]]:
         subject="own report",
         basis="test" if test else "out-of-fold",
         chose_threshold=not test,
+        queues={"model": tally_held_out(run.data, run.queue, calibrated)} if run.queue else None,
         random_state=run.data.split.seed,
     )
     record = structs.replace(artifact.record, roc_auc=evidence.find("roc_auc"))

@@ -14,6 +14,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._evaluation.inputs.arrays import Vector, optional_vector
 from rarecast._tables.formats.source import joined_locator
+from rarecast._thresholds.queue_columns import QueueColumns
 
 if TYPE_CHECKING:
     from rarecast._tables.table import Table
@@ -30,6 +31,7 @@ class EvaluationColumns:
     by: Vector | None = None
     costs: dict[str, Vector] = field(default_factory=dict)  # by the name of their column
     segment_column: str | None = None  # the name of `by`, if it has one
+    queue: tuple[QueueColumns, pl.DataFrame] | None = None  # a queue rule's columns, and values
 
     @classmethod
     def of_arrays(

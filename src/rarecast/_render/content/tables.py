@@ -154,7 +154,8 @@ def origin_table(evidence: Evidence) -> ReportTable:
     rows = [
         (key.replace("_", " ").capitalize(), value) for key, value in origin_of(evidence).items()
     ]
-    return ReportTable("How it was made", (), rows)
+    made = "the latest period's model" if evidence.subject == "backtest" else "it"
+    return ReportTable(f"How {made} was made", (), rows)
 
 
 def _metric_row(results: Lookup, metric: str) -> list[str | Figure]:

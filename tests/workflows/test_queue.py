@@ -1,0 +1,206 @@
+"""A queue rule from training to scoring, against a row-by-row reference."""
+
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import sparse
+
+import rarecast
+from rarecast._cli.main import main
+from rarecast._core.runner import Threads
+from rarecast._scoring.job import table_job
+from rarecast._scoring.partitioned import score_into_folder
+from rarecast._tables.table import open_table
+from rarecast._training import out_of_fold
+from tests.queues import counts_by_period, payments, ranks_of, reported_counts
+from tests.synthetic import codes, estimate, in_parts
+
+RULE = "top=10,per=1d,one_per=card"
+QUICK = {"ignore": "card", "learner": "logistic", "n_jobs": 1}
+PAST, NEW = payments(), payments(days=5, seed=1).sample(fraction=1, shuffle=True, seed=0)
+
+
+def day_of(rows):
+    return rows["at"].dt.truncate("1d")
+
+
+def counted(model, rows, period=None, entity="card", size=10):
+    probability = model.predict_proba(rows)[:, 1]
+    period = day_of(rows) if period is None else period
+    entities = rows[entity] if entity else [None] * rows.height
+    return counts_by_period(probability, rows["y"], period, entities, size)
+
+
+def totals(report, model="model"):
+    return [estimate(report, metric, model) for metric in ("tp", "fp", "fn")]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return rarecast.train(PAST, "y", time="at", threshold=RULE, refit=False, **QUICK)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return rarecast.train(PAST, "y", time="at", refit=False, **QUICK)
+
+
+def test_the_output_ranks_each_card_once_a_day(model):
+    output = model.predict_table(NEW, keep="card", reasons=1)
+    ranks = ranks_of(output["probability"], day_of(NEW), NEW["card"])
+    assert (model.threshold, model.threshold_rule) == (None, RULE)
+    assert output.columns[:5] == ["card", "probability", "prediction", "rank", "reason_1"]
+    assert output["rank"].to_list() == ranks
+    assert output["prediction"].to_list() == [(rank or 99) <= 10 for rank in ranks]
+    assert model.predict(NEW).tolist() == output["prediction"].to_list()
+    assert model.predict_table(NEW.clear()).columns == ["probability", "prediction", "rank"]
+
+
+def test_files_and_folders_of_parts_get_the_same_ranks(model, tmp_path):
+    expected, parts = model.predict_table(NEW), in_parts(NEW, tmp_path / "in", 3)
+    model.predict_file(parts, tmp_path / "out.parquet", n_jobs=2)
+    assert pl.read_parquet(tmp_path / "out.parquet").equals(expected)
+
+    def into_folder():
+        table = open_table(parts)
+        job = pickle.loads(pickle.dumps(table_job(model._model, table, (), 0, None)))
+        score_into_folder(job, table, tmp_path / "out", Threads(), model_digest="")
+
+    into_folder()
+    assert pl.read_parquet(tmp_path / "out/part-*").equals(expected)
+    # A part's ranks depend on the other parts, so its output is stale when one of those changes.
+    for file in (tmp_path / "out").glob("part-00002-*"):
+        file.unlink()
+    NEW.head(300).write_parquet(parts / "part-002.parquet")
+    with pytest.raises(ValueError, match="did not come from"):
+        into_folder()
+
+
+def test_top_replaces_the_queue_and_probabilities_need_none_of_its_columns(model, plain):
+    bare = NEW.drop("at", "card")
+    assert model.predict_table(bare, top=7).equals(plain.predict_table(bare, top=7))
+    assert np.array_equal(model.predict_proba(bare), plain.predict_proba(bare))
+    with pytest.raises(rarecast.DataError, match=r"needs each row's entity.*card"):
+        model.predict(NEW.drop("card"))
+    with pytest.raises(ValueError, match='keep names "rank"'):
+        model.predict_table(NEW.with_columns(rank=1), keep="rank")
+
+
+def test_rows_that_lack_a_time_or_a_card_still_compete(model):
+    row = pl.int_range(pl.len())
+    rows = NEW.with_columns(pl.when(row % 7 > 0).then("at"), pl.when(row % 5 > 0).then("card"))
+    with pytest.warns(rarecast.DataWarning, match="143 rows.*queue-period-missing"):
+        output = model.predict_table(rows)
+    assert output["rank"].to_list() == ranks_of(output["probability"], day_of(rows), rows["card"])
+
+
+def test_the_training_report_counts_the_test_rows(model):
+    test = PAST.tail(model.report.to_dict()["rows"])
+    assert reported_counts(model.report) == counted(model, test)
+    assert f"{day_of(test)[0]:%Y-%m-%d} (partial)" in str(model.report)
+    assert "queue-periods-partial" not in codes(model)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_evaluation_counts_cards_in_each_day(model, pooled, tmp_path, monkeypatch):
+    monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 10 if pooled else 10**6)
+    report, expected = model.evaluate(in_parts(NEW, tmp_path / "in", 3)), counted(model, NEW)
+    tp, fp, fn = np.sum(list(expected.values()), axis=0)
+    assert reported_counts(report) == expected
+    assert estimate(report, "precision") == pytest.approx(tp / (tp + fp))
+    assert estimate(report, "recall") == pytest.approx(tp / (tp + fn))
+
+
+def test_a_column_may_name_the_periods_and_a_random_test_is_warned_of():
+    rows = PAST.with_columns(shift=pl.format("<b>{}</b>", pl.col("at").dt.hour() // 8)).drop("at")
+    tested = rarecast.train(rows, "y", threshold="top=50,per=shift", **QUICK)
+    whole = rarecast.train(rows, "y", threshold="top=50,per=shift", test_size=0, **QUICK)
+    assert "only 20% of the rows" in codes(tested)["queue-periods-partial"].message
+    assert "queue-periods-partial" not in codes(whole)
+    assert sum(totals(whole.report)[:2]) == 150
+    report = whole.evaluate(rows)
+    assert reported_counts(report) == counted(whole, rows, rows["shift"], None, 50)
+    assert estimate(report, "tn") == rows.height - sum(totals(report))
+    assert "&lt;b&gt;1" in report._repr_html_()
+
+
+def test_retuning_sets_and_removes_a_queue(model, plain):
+    unmeasured, measured = plain.retune(threshold=RULE), plain.retune(NEW, threshold=RULE)
+    assert unmeasured.predict_table(NEW).equals(model.predict_table(NEW))
+    assert estimate(unmeasured.report, "precision") is None
+    assert "not been measured" in str(unmeasured.report)
+    assert reported_counts(measured.report) == counted(measured, NEW)
+    assert model.retune(threshold="f1").threshold == plain.retune(threshold="f1").threshold
+
+
+def test_a_queue_needs_format_2_and_survives_saving(model, plain, tmp_path):
+    for each, number in ((model, 2), (plain, 1), (model.retune(threshold=0.2), 1)):
+        each.save(tmp_path / "m")
+        assert json.loads(zipfile.ZipFile(tmp_path / "m").read("rarecast.json"))["format"] == number
+        loaded = rarecast.load(tmp_path / "m")
+        assert loaded.predict_table(NEW).equals(each.predict_table(NEW))
+        assert loaded.report.to_dict() == each.report.to_dict()
+
+
+def test_each_recipe_of_compare_fills_its_own_queue():
+    report = rarecast.compare(PAST, "y", test=NEW, time="at", threshold=RULE, **QUICK)
+    by_order = counts_by_period(np.zeros(NEW.height), NEW["y"], day_of(NEW), NEW["card"], 10)
+    assert totals(report, "constant") == np.sum(list(by_order.values()), axis=0).tolist()
+    assert totals(report, "default")[0] > 2 * totals(report, "constant")[0]
+    assert report.periods["model"].n_unique() == 7
+
+
+def test_any_scores_can_be_queued(model, tmp_path, capsys):
+    rows = NEW.with_columns(p=model.predict_proba(NEW)[:, 1], day=day_of(NEW), side=NEW["x"] > 1.8)
+    report = rarecast.evaluate(rows["y"], rows["p"], threshold="top=40", by=rows["side"])
+    top = rows.top_k(40, by="p")
+    assert totals(report)[:2] == [top["y"].sum(), 40 - top["y"].sum()]
+    caught = [
+        next(each["estimate"] for each in segment["metrics"] if each["metric"] == "tp")
+        for segment in report.to_dict()["segments"]
+    ]
+    assert caught == [top.filter(side=side)["y"].sum() for side in (False, True)]
+
+    rows.write_csv(file := tmp_path / "t.csv")
+    model.retune(threshold=0.5).save(tmp_path / "m")
+    expected = sorted(tp for tp, _, _ in counted(model, NEW).values())
+    for arguments in (
+        "--target y --probability p --threshold top=10,per=day,one_per=card",
+        f"--model {tmp_path / 'm'} --by side --threshold {RULE}",
+    ):
+        assert main(["evaluate", str(file), "--json", *arguments.split()]) == 0
+        periods = json.loads(capsys.readouterr().out)["periods"]
+        assert sorted(each["estimate"] for each in periods if each["metric"] == "tp") == expected
+
+
+def test_a_sparse_matrix_is_one_queue(monkeypatch):
+    monkeypatch.setattr("rarecast._api.classifier._CELLS_SCORED_AT_ONCE", 1000)
+    x = sparse.csr_matrix(NEW["x", "other"].to_numpy())
+    classifier = rarecast.RareEventClassifier(learner="logistic", threshold="top=9", n_jobs=1)
+    assert classifier.fit(x, NEW["y"]).predict(x).sum() == 9
+
+
+@pytest.mark.parametrize(
+    ("rule", "time", "cause"),
+    [
+        (RULE, None, "no time column"),
+        ("top=5,per=7", "at", "holds dates"),
+        ("top=5,per=1day", "at", "a duration such as 1d, or that column"),
+        ("top=5,one_per=crad", "at", 'Did you mean "card"'),
+        ("top=5,per=y", "at", "the target is not known"),
+    ],
+)
+def test_a_rule_that_does_not_suit_the_table_is_refused(rule, time, cause):
+    with pytest.raises(ValueError, match=cause):
+        rarecast.train(NEW, "y", time=time, threshold=rule, **QUICK)
+
+
+def test_arrays_have_no_periods_and_a_queue_has_no_threshold():
+    with pytest.raises(ValueError, match="arrays have no columns"):
+        rarecast.evaluate([0, 1], [0.1, 0.9], threshold="top=1,one_per=card")
+    with pytest.raises(ValueError, match="has no threshold"):
+        rarecast.choose_threshold([0, 1], [0.1, 0.9], "top=1")
