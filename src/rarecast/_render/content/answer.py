@@ -48,6 +48,7 @@ def answer(results: Lookup) -> Answer:
     if results.is_backtest and (timeline := results.evidence.timeline):
         points = [*backtest_points(results, timeline), flag_point(results)]
         points += filter(None, [Point("What would it have done?", headline), cost_point(results)])
+        subject = f"{subject} {backtest_subject(timeline)}"
         return Answer(subject, backtest_headline(results, timeline), points, figures, caption)
     if not several:
         return Answer(subject, headline, points, figures, caption)
@@ -62,8 +63,7 @@ def answer(results: Lookup) -> Answer:
 def _subject(results: Lookup) -> str:
     evidence = results.evidence
     rows = _ROWS["given" if results.has_finding("seen-rows") else evidence.basis]
-    if results.is_backtest and evidence.timeline:
-        rows = backtest_subject(evidence.timeline)
+    rows = "rows" if results.is_backtest else rows
     measured = f"Measured on {evidence.rows:,} {rows}"
     if evidence.events is None:
         return f"{measured}."

@@ -79,11 +79,13 @@ def spread_point(results: Lookup) -> Point | None:
 
 
 def backtest_subject(timeline: Timeline) -> str:
-    """Say which rows a back-test measured."""
+    """Say which periods a back-test measured, and how."""
     judged, noun = _judged(timeline), period_noun(timeline.every)
+    length = f" of {timeline.every}" if noun == "period" and timeline.every != "0" else ""
+    each = "which was" if len(judged) == 1 else "each"
     return (
-        f"rows of {plural(len(judged), noun)} from {period_name(timeline, judged[0])}, each {noun} "
-        "scored by a model trained on what was known before it"
+        f"They cover {plural(len(judged), noun)}{length} from {period_name(timeline, judged[0])}, "
+        f"{each} scored by a model trained on what was known before it."
     )
 
 

@@ -63,8 +63,10 @@ def metric_tables(results: Lookup) -> list[ReportTable]:
         metrics = [name for name, m in METRICS.items() if m.family == family and name in present]
         if metrics:
             rows = [_metric_row(results, metric) for metric in metrics]
-            title = "In the queue" if results.queue and family == "threshold" else title
-            tables.append(ReportTable(title, ["Metric", *values, "Meaning"], rows))
+            note = ""
+            if results.queue and family == "threshold":
+                title, note = "In the queue", queue_note(results, results.queue)
+            tables.append(ReportTable(title, ["Metric", *values, "Meaning"], rows, note))
     return tables
 
 
