@@ -1,8 +1,10 @@
 """Access to the evidence by model and metric."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
+from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.estimates import deciding_metric
 from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
@@ -41,8 +43,13 @@ class Lookup:
 
     @property
     def queue(self) -> Rule | None:
-        """The rule, if it is a queue."""
-        return self.rule if self.rule and self.rule.is_queue else None
+        """The rule, if it is a queue. In a back-test, each period has at least its own."""
+        rule, timeline = self.rule, self.evidence.timeline
+        if rule is None or not rule.is_queue:
+            return None
+        if self.is_backtest and timeline and rule.per is None:
+            return replace(rule, per=Duration.of("every", timeline.every))
+        return rule
 
     @property
     def has_threshold_to_move(self) -> bool:

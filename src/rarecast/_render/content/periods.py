@@ -102,6 +102,8 @@ def backtest_headline(results: Lookup, timeline: Timeline) -> str:
         return f"There are too few events in {tested} to tell whether the results hold up."
     if not _ranks(results):
         return f"In {tested}, the models do not clearly tell events from the rest."
+    if results.has_finding("calibration-slope"):
+        return f"The ranking holds up in {tested}, but the probabilities do so only on average."
     return f"The results hold up in {tested}."
 
 
@@ -122,6 +124,9 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
             return Point(question, f"Too few events to tell. {detail}".strip(), "caution")
         if check in ("ranking", "queue") and not _ranks(results):
             return Point(question, f"It is not clearly better than guessing. {detail}", "caution")
+        if check == "level" and results.has_finding("calibration-slope"):
+            slope = f"Their slope is {results.shown('calibration_slope')}, and should be 1."
+            return Point(question, f"Only on average. {detail} {slope}", "caution")
         return Point(question, f"Yes. {detail}", "good")
 
     level = (
