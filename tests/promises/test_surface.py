@@ -71,7 +71,11 @@ def data_surface(folder):
     )
     regression = rarecast.evaluate_regression(truth, scores)
     model = rarecast.train(table, "y", learner="logistic")
+    queued = model.retune(table, threshold="top=5,per=region")
     yield from keys("json report", report.to_dict())
+    yield from keys("json report", {"periods": queued.report.to_dict()["periods"]})
+    yield from (f"Report.periods column {name}" for name in queued.report.periods.columns)
+    yield from (f"predict_table column {name}" for name in queued.predict_table(table).columns)
     yield from (
         f"metric {name}" for each in (report, regression) for name in each.metrics["metric"]
     )
