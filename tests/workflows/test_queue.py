@@ -115,7 +115,7 @@ def test_evaluation_counts_cards_in_each_day(model, pooled, tmp_path, monkeypatc
     assert estimate(report, "recall") == pytest.approx(tp / (tp + fn))
 
 
-def test_a_column_may_name_the_periods_and_a_random_test_is_warned_of():
+def test_a_column_may_name_the_periods_and_a_random_test_is_warned_of(tmp_path):
     rows = PAST.with_columns(shift=pl.format("<b>{}</b>", pl.col("at").dt.hour() // 8)).drop("at")
     tested = rarecast.train(rows, "y", threshold="top=50,per=shift", **QUICK)
     whole = rarecast.train(rows, "y", threshold="top=50,per=shift", test_size=0, **QUICK)
@@ -125,7 +125,10 @@ def test_a_column_may_name_the_periods_and_a_random_test_is_warned_of():
     report = whole.evaluate(rows)
     assert reported_counts(report) == counted(whole, rows, rows["shift"], None, 50)
     assert estimate(report, "tn") == rows.height - sum(totals(report))
-    assert "&lt;b&gt;1" in report._repr_html_()
+    report.save(tmp_path / "page.html")
+    for page in (report._repr_html_(), (tmp_path / "page.html").read_text()):
+        assert "&lt;b&gt;1" in page
+        assert "<b>1" not in page
 
 
 def test_retuning_sets_and_removes_a_queue(model, plain):

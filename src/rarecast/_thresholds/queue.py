@@ -35,14 +35,19 @@ def riskiest_by_entity(rows: Candidates) -> Candidates:
     """Keep each entity's riskiest row in each period, in any order."""
     if (rows["entity"] == NO_ENTITY).all():
         return rows
-    entity = entity_or_row(rows)
-    order = np.lexsort((rows["position"], -rows["probability"], entity, rows["period"]))
-    return rows[order[run_starts(rows["period"][order], entity[order])]]
+    case = _dense(_dense(rows["period"]) * len(rows) + _dense(entity_or_row(rows)))
+    highest, earliest = np.full(len(rows), -np.inf), np.full(len(rows), np.iinfo(np.int64).max)
+    np.maximum.at(highest, case, rows["probability"])
+    tied = np.flatnonzero(rows["probability"] == highest[case])
+    position = rows["position"][tied]
+    np.minimum.at(earliest, case[tied], position)
+    return rows.take(tied[position == earliest[case[tied]]])
 
 
 def ranked(rows: Candidates) -> tuple[Candidates, Ints]:
     """Return the rows in the queues' order, and each one's rank within its period, from 1."""
-    rows = rows[np.lexsort((rows["position"], -rows["probability"], rows["period"]))]
+    key = _dense(rows["period"]) * len(rows) + _dense(-rows["probability"])
+    rows = rows.take(np.argsort(_dense(key) * len(rows) + _dense(rows["position"])))
     index = np.arange(len(rows))
     return rows, index - np.maximum.accumulate(index * run_starts(rows["period"])) + 1
 
@@ -51,6 +56,11 @@ def queued(rows: Candidates, size: int) -> Candidates:
     """Keep the rows that are flagged. Those of the whole table are among those of its pieces."""
     rows, rank = ranked(riskiest_by_entity(rows))
     return rows[rank <= size]
+
+
+def _dense(values: Ints | Floats) -> Ints:
+    """Return dense ranks, which combine into one key that sorts much faster than `lexsort` does."""
+    return np.unique(values, return_inverse=True)[1]
 
 
 def run_starts(*keys: Ints) -> Bools:
