@@ -89,7 +89,7 @@ def test_labels_that_were_not_known_yet_change_nothing():
 
 @pytest.mark.parametrize("rule", ["min_recall=0.5", "cost_fp=1,cost_fn=9"])
 def test_each_period_has_its_own_models_threshold(rule, monkeypatch):
-    monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 2000)  # above a period, and below two
+    monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 1400)  # between the two weeks' rows
     report, errors = weekly(STEADY, 2, threshold=rule), {}
     for start in (28, 35):
         model = rarecast.train(between(STEADY, 0, start), "y", test_size=0, threshold=rule, **QUICK)
