@@ -1,13 +1,16 @@
 """Access to the evidence by model and metric."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
+from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.estimates import deciding_metric
-from rarecast._evaluation.results import Comparison, Estimate, Evidence
+from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content.numbers import metric_value
+from rarecast._thresholds.rules import Rule, parse_rule
 
 Verdict = Literal["better", "worse", "unclear", "untested"]
 
@@ -27,6 +30,32 @@ class Lookup:
         """Whether this is the result of `compare`, whose models have fixed names."""
         return bool(self.evidence.fit_seconds)
 
+    @property
+    def is_backtest(self) -> bool:
+        """Whether each period was scored by a model of its own."""
+        return self.evidence.subject == "backtest"
+
+    @cached_property
+    def rule(self) -> Rule | None:
+        """The rule that was asked for; None for a number, which need not be a probability."""
+        asked = self.evidence.threshold_rule
+        return parse_rule(asked) if asked and asked[0].isalpha() else None
+
+    @property
+    def queue(self) -> Rule | None:
+        """The rule, if it is a queue. In a back-test, each period has at least its own."""
+        rule, timeline = self.rule, self.evidence.timeline
+        if rule is None or not rule.is_queue:
+            return None
+        if self.is_backtest and timeline and rule.per is None:
+            return replace(rule, per=Duration.of("every", timeline.every))
+        return rule
+
+    @property
+    def has_threshold_to_move(self) -> bool:
+        """Whether another threshold on these scores would be an alternative to the decisions."""
+        return not (self.queue or self.is_backtest)
+
     @cached_property
     def lead(self) -> str:
         """The model that the summary describes: the best one, or the default recipe."""
@@ -40,6 +69,11 @@ class Lookup:
         """Return a model's estimate, by default the lead's; a missing one counts as undefined."""
         model = self.lead if model is None else model
         return self._estimates.get((metric, model), Estimate(model, metric, None))
+
+    def in_period(self, period: Period, metric: str) -> Estimate:
+        """Return the lead's estimate for one period."""
+        own = (e for e in period.estimates if (e.metric, e.model) == (metric, self.lead))
+        return next(own, Estimate(self.lead, metric, None))
 
     def value(self, metric: str, model: str | None = None) -> float | None:
         """Return the bare number."""
