@@ -98,8 +98,8 @@ def test_a_path_that_is_no_file_is_refused(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    write(path, {}, b"", format=2, sha256="of another shape")
-    with pytest.raises(ModelFileError, match=r"format 2, from rarecast 9\.9.*Upgrade"):
+    write(path, {}, b"", format=3, sha256="of another shape")
+    with pytest.raises(ModelFileError, match=r"format 3, from rarecast 9\.9.*Upgrade"):
         rarecast.load(path)
 
 

@@ -82,27 +82,27 @@ def synthetic_payments(cards: int, days: int, *, start: datetime, seed: int) -> 
     """Draw raw payments in time order, whose fraud shows only in a card's or a terminal's past.
 
     A stolen card makes a burst of payments that are large for that card. A tampered terminal has
-    fraud in a third of its payments, for four weeks.
+    fraud in most of its payments, for four weeks.
     """
     random = np.random.default_rng(seed)
     terminals, usual = cards // 3, np.exp(random.normal(3.5, 0.9, cards))
     own = np.repeat(np.arange(cards), random.poisson(days * random.gamma(4, 0.2, cards)))
-    stolen = random.integers(cards, size=cards * days // 750)
+    stolen = random.integers(cards, size=cards * days // 500)
     theft = np.repeat(np.arange(len(stolen)), 1 + random.poisson(3, len(stolen)))
     stolen_on = random.uniform(0, days, len(stolen))[theft] + random.exponential(0.2, len(theft))
     card = np.append(own, stolen[theft])
     day = np.append(random.uniform(0, days, len(own)), stolen_on)
     is_theft = np.arange(len(card)) >= len(own)
     terminal = random.integers(terminals, size=len(card))
-    tampered_on = random.uniform(-28, 55 * 28, terminals)[terminal]
+    tampered_on = random.uniform(-28, 100 * 28, terminals)[terminal]
     is_tampered = (tampered_on < day) & (day < tampered_on + 28)
     table = pl.DataFrame(
         {
             "timestamp": np.datetime64(start, "ms") + (day * 86_400).astype("timedelta64[s]"),
             "card": [f"C{number:05d}" for number in card],
             "terminal": [f"T{number:04d}" for number in terminal],
-            "amount": np.round(usual[card] * np.exp(random.normal(1.1 * is_theft, 0.45)), 2),
-            "fraud": (is_theft | (is_tampered & (random.random(len(card)) < 1 / 3))).astype(int),
+            "amount": np.round(usual[card] * np.exp(random.normal(1.5 * is_theft, 0.4)), 2),
+            "fraud": (is_theft | (is_tampered & (random.random(len(card)) < 0.6))).astype(int),
         }
     )
     return table.filter(day < days).sort("timestamp", maintain_order=True)

@@ -125,8 +125,11 @@ class Job:
 
     def _reasons(self, frame: pl.DataFrame, inputs: Floats) -> list[pl.Series]:
         model = self.model
-        if computed := model.schema.columns[model.own_inputs :]:
-            frame = frame.with_columns(frame[each.name].round_sig_figs(6) for each in computed)
+        if model.history:  # its features have only single precision
+            columns = frame.get_columns()
+            for j in range(model.own_inputs, len(model.schema.inputs)):
+                columns[j] = columns[j].alias("").round_sig_figs(6).alias(columns[j].name)
+            frame = pl.DataFrame(columns)
         return strongest(frame, model.effects(inputs)[1], self.reasons)
 
     def frame(self, result: ScoredRows) -> pl.DataFrame:

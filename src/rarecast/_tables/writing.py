@@ -98,7 +98,8 @@ def _as_lines(frame: pl.DataFrame, file_format: str, is_first: bool, escape: boo
     names = pl.Series(frame.columns, dtype=pl.String)
     header = pl.DataFrame([(_escaped(names) if escape else names).to_list()], orient="row")
     columns = [
-        _for_csv(column.alias(f"c{position}"), escape) for position, column in enumerate(frame)
+        _for_csv(column.alias(""), escape).alias(f"c{position}")
+        for position, column in enumerate(frame)
     ]
     pieces = [header, pl.DataFrame(columns)] if is_first else [pl.DataFrame(columns)]
     return "".join(piece.write_csv(include_header=False, separator=separator) for piece in pieces)
