@@ -97,6 +97,13 @@ def test_reasons_name_the_feature_in_plain_words(model, earlier, later):
     assert top["reason_1_value"].str.len_chars().max() < 13
 
 
+@pytest.mark.filterwarnings("ignore:.*drift")
+def test_several_columns_that_look_like_formulas_are_written(model, earlier, later, tmp_path):
+    rows = later[:5].with_columns(a=pl.lit("=1+1"), b=pl.lit("=2+2"))
+    model.predict_file(rows, tmp_path / "out.csv", history=earlier, keep=["a", "b"])
+    assert pl.read_csv(tmp_path / "out.csv").row(0)[:2] == ("'=1+1", "'=2+2")
+
+
 def test_evaluation_leaves_out_immature_labels(model, earlier, later, expected):
     mature = (later["timestamp"] <= later["timestamp"].max() - timedelta(days=3)).to_numpy()
     report = model.evaluate(later, history=earlier)

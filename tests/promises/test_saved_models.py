@@ -34,7 +34,8 @@ def test_a_released_model_opens_whole(path, saved_again, tmp_path):
     assert list(model.classes) == expected["classes"]
     for name in ("features", "threshold", "threshold_rule"):
         assert getattr(model, name) == expected[name]
-    scores = model.predict_table(path.with_name("rows.csv"), reasons=1)
+    history = path.with_name(expected["history"]) if "history" in expected else None
+    scores = model.predict_table(path.with_name("rows.csv"), history=history, reasons=1)
     then = pl.DataFrame(expected["scores"])
     assert_frame_equal(scores.select(then.columns), then, rel_tol=1e-10, abs_tol=0)
     if "report" in expected:
