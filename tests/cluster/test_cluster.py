@@ -9,10 +9,12 @@ import time
 from contextlib import contextmanager
 from unittest import mock
 
+import dask
 import numpy as np
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster, SchedulerPlugin
+from distributed.utils import get_mp_context
 from polars.testing import assert_frame_equal
 
 import rarecast
@@ -34,14 +36,24 @@ def local(folder):
     return rarecast.train(folder, "y", **OPTIONS)
 
 
+def workers_started_by(method):
+    return dask.config.set({"distributed.worker.multiprocessing-method": method})
+
+
 @contextmanager
 def two_workers():
-    with (
-        mock.patch.dict(os.environ),
-        LocalCluster(**local_settings(2)) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+    """Fork the workers from a process that has imported the slow libraries, but not rarecast.
+
+    The tests of `connect` and of --workers start theirs from nothing.
+    """
+    with workers_started_by("forkserver"):
+        get_mp_context().set_forkserver_preload(["distributed", "lightgbm", "numba", "pytest"])
+        with (
+            mock.patch.dict(os.environ),
+            LocalCluster(**local_settings(2)) as cluster,
+            Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
 
 
 @pytest.fixture(scope="module")
@@ -176,7 +188,7 @@ def test_a_worker_with_another_version_is_refused(client, folder):
 def test_one_local_worker_gives_the_same_model_and_listens_on_loopback_only(folder, local):
     import psutil
 
-    with mock.patch.dict(os.environ), connect(None, 1) as client:
+    with workers_started_by("spawn"), mock.patch.dict(os.environ), connect(None, 1) as client:
         processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
         sockets = [each for process in processes for each in process.net_connections()]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
