@@ -1,7 +1,6 @@
 import inspect
 import io
 import json
-import shlex
 from pathlib import Path
 
 import polars as pl
@@ -188,14 +187,3 @@ def test_inspect_shows_every_column_though_one_is_ambiguous(run):
     columns = run("inspect odd.csv --date-order dmy --json").json["columns"]
     assert [column["kind"] for column in columns] == ["category", "date", "number", "category"]
     assert (columns[2]["decimal"], columns[2]["missing"]) == (",", 1)
-
-
-def test_the_demo_does_the_job_and_its_suggestions_run(run):
-    done = run("demo --out", "my demo")
-    assert done.status == 0
-    table, scored = (pl.read_csv(f"my demo/{name}.csv") for name in ("next_month", "scored"))
-    assert scored["transaction_id"].equals(table["transaction_id"])
-    assert roc_auc_score(table["fraud"], scored["probability"]) > 0.85
-    assert "Of every 1,000 cases" in Path("my demo/report.html").read_text("utf-8")
-    for line in done.out.partition("Try next:\n")[2].splitlines()[:2]:
-        assert run("", *shlex.split(line)[1:]).status == 0

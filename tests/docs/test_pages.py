@@ -2,16 +2,24 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
+
+from rarecast._cli.main import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DEMO = "rarecast demo --out demo\n"
+# Commands that need nothing of a shell, and that other tests start in a new process.
+PLAIN = re.compile(r"rarecast (inspect|train|predict|evaluate|retune)(?!.*--workers) [\w ./=,-]+")
+SHORT_DEMO_ROWS = 8000
 
 
 def examples(page):
@@ -25,27 +33,59 @@ def shell(script):
         command, env=os.environ | {"PATH": path}, capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, f"{script}\n{done.stderr}"
+    return done.stdout
+
+
+def run_commands(script):
+    """Run a script of rarecast's commands, the plain ones in this process; any other in a shell."""
+    lines = script.replace("\\\n", "").splitlines()
+    if not all(line.startswith("rarecast ") for line in lines):
+        lines = [script]
+    for line in lines:
+        if PLAIN.fullmatch(line):
+            assert main(line.split()[1:]) == 0, line
+        else:
+            shell(line)
 
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
+    """Run the demo once, and return its folder and what it printed."""
     folder = tmp_path_factory.mktemp("first")
-    shell(f"cd '{folder}' && {DEMO}")
-    return folder / "demo"
+    return folder / "my demo", shell(f"cd '{folder}' && rarecast demo --out 'my demo'")
+
+
+def test_the_demo_does_the_job_and_its_suggestions_run(demo, tmp_path, monkeypatch):
+    folder, printed = demo
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folder, "my demo")
+    table, scored = (pl.read_csv(f"my demo/{name}.csv") for name in ("next_month", "scored"))
+    assert scored["transaction_id"].equals(table["transaction_id"])
+    assert roc_auc_score(table["fraud"], scored["probability"]) > 0.85
+    assert "Of every 1,000 cases" in Path("my demo/report.html").read_text("utf-8")
+    for line in printed.partition("Try next:\n")[2].splitlines()[:2]:
+        assert main(shlex.split(line)[1:]) == 0
+
+
+def shorten(path):
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[: 1 + SHORT_DEMO_ROWS]))
 
 
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    names = {}
+    # The README runs as a new user runs it: in a shell, on the demo's whole tables.
+    names, is_readme = {}, page.name == "README.md"
     for language, code in examples(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
             continue
         if code.startswith(DEMO):  # many pages start so, and once is enough
-            shutil.copytree(request.getfixturevalue("demo"), "demo")
-        shell(code.removeprefix(DEMO))
+            shutil.copytree(request.getfixturevalue("demo")[0], "demo")
+            for name in () if is_readme else ("transactions.csv", "next_month.csv"):
+                shorten(Path("demo", name))
+        (shell if is_readme else run_commands)(code.removeprefix(DEMO))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
