@@ -1,3 +1,5 @@
+from functools import cache
+
 import msgspec
 import numpy as np
 import pytest
@@ -68,12 +70,17 @@ def reference():
     return profile_of(*scored(population(0, 20_000)))
 
 
+@cache
+def trained_profile(seed, rows):
+    return profile_of(*scored(population(seed, rows)))
+
+
 @pytest.mark.parametrize("trained_on", [150, 20_000])
 @pytest.mark.parametrize("rows", [1, 10, 50, 400, 5_000])
 def test_fresh_samples_from_a_later_month_raise_no_alarm(trained_on, rows):
     alarms = 0
     for seed in range(0, 100, 20):
-        reference = profile_of(*scored(population(1000 + seed, trained_on)))
+        reference = trained_profile(1000 + seed, trained_on)
         for fresh in range(seed, seed + 12):
             alarms += bool(findings(reference, *scored(population(fresh, rows, month=3))))
     assert alarms <= 1  # of 60

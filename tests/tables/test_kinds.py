@@ -2,6 +2,7 @@
 
 import math
 from datetime import date, datetime, time
+from functools import cache
 from itertools import permutations, product
 
 import polars as pl
@@ -203,6 +204,7 @@ class TestScoring:
         numbers = [Column("x", "number", *each) for each in marks]
         dates = [Column("x", "date", date_order=order) for order in ("dmy", "mdy", "ymd")]
 
+        @cache
         def values(cells, column):
             try:
                 return streamed(write(table_of(cells, separator)), [column])["x"].to_list()
@@ -217,7 +219,7 @@ class TestScoring:
             for column, pair in product(columns, permutations(cells, 2)):
                 together = values(pair, column)
                 for place, cell in enumerate(pair if together else ()):
-                    if alone := values([cell], column):
+                    if alone := values((cell,), column):
                         assert alone == [together[place]], (column, pair)
                         compared += 1
         assert compared > 150
