@@ -20,8 +20,13 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 # Idle threads must not spin, as the other test process needs the core.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# Freed arrays are reused, instead of going back to the system. New processes read these.
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**27))
 
 _SHARED = os.environ.get("RARECAST_DATA") and Path(os.environ["RARECAST_DATA"]).resolve()
+
+gc.set_threshold(20_000)  # by default, a collection follows every 700 new objects
 
 
 def pytest_collection_finish():

@@ -18,6 +18,7 @@ from rarecast import RareEventClassifier
 from rarecast._api import classifier as module
 from tests.synthetic import claims
 
+pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
 TABLE, TRUTH = claims(8000)
 X, Y = TABLE.drop("y").to_pandas(), TABLE["y"].to_numpy()
 DECLARED = {
@@ -29,7 +30,10 @@ DECLARED = {
 
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 @parametrize_with_checks(
-    [RareEventClassifier(n_jobs=1), RareEventClassifier(learner=LogisticRegression(), n_jobs=1)],
+    [
+        RareEventClassifier(learner_params={"num_iterations": 5}, n_jobs=1),
+        RareEventClassifier(learner=LogisticRegression(), n_jobs=1),
+    ],
     expected_failed_checks=lambda estimator: DECLARED,
 )
 def test_scikit_learn_checks(estimator, check):

@@ -1,6 +1,7 @@
 """A quick slice of benchmarks/sweep.py: one round, which holds every pair of options."""
 
 import numpy as np
+import pytest
 
 from benchmarks import sweep
 
@@ -11,6 +12,7 @@ def test_a_round_holds_every_pair_of_options():
     assert len(met) == (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2
 
 
+@pytest.mark.usefixtures("few_resamples")
 def test_one_round_passes_every_check_and_faulty_results_would_not(monkeypatch):
     monkeypatch.setattr(sweep, "FRESH_ROWS", 10_000)
     results = sweep.sweep(rounds=1, rows=2000, seed=7)

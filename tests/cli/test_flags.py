@@ -18,7 +18,10 @@ from rarecast._storage.archive import load_model
 from rarecast._workflows import evidence
 from rarecast._workflows.evaluate import evaluate_model
 
-pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("one_thread"),
+]
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ READ = {
 }
 READ_FOR_MODEL = READ | {"types": Flag("code=category", {"code": "category"}, matters=False)}
 ROLES = {"pos_label": same(0), "sample_weight": same("weight"), "groups": same("customer")}
-THREADS = {"n_jobs": same(1, matters=False)}
+THREADS = {"n_jobs": same(2, matters=False)}
 RECIPE = {
     "target": same("other"),
     "ignore": Flag("size", ["size"]),

@@ -6,7 +6,10 @@ import rarecast
 from rarecast._dataset import profile
 from tests.synthetic import claims, codes
 
-pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples", "one_thread"),
+]
 ROW = pl.int_range(pl.len())
 
 

@@ -3,6 +3,8 @@ import pytest
 
 from examples import undersampling
 
+pytestmark = pytest.mark.usefixtures("few_resamples")
+
 # Precision, recall, F1, mean probability and log loss from scikit-learn and LightGBM used directly.
 CLASSIC = [
     ("logistic", "all rows", (0.796, 0.520, 0.629, 0.1031, 0.1821)),

@@ -28,7 +28,10 @@ from rarecast._training.pilot import base_spec, fit_pilot
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler
 from tests.synthetic import claims, estimate
 
-pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples", "one_thread"),
+]
 F1 = parse_rule("f1")
 
 

@@ -9,7 +9,10 @@ import rarecast
 from rarecast._evaluation import overlap
 from tests.synthetic import claims, codes, estimate
 
-pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples", "one_thread"),
+]
 ROW = pl.int_range(pl.len())
 
 

@@ -5,9 +5,13 @@ import pytest
 import rarecast
 from tests.synthetic import codes, estimate
 
-pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples"),
+]
 
-# ROC AUC and log loss on the test rows, as measured with the brief training below.
+BRIEF = {"num_iterations": 15, "learning_rate": 0.3}
+# ROC AUC and log loss on the test rows, as measured with that brief training.
 MEASURED = {
     "bank_marketing": (0.804, 0.2781),
     "mammography": (0.919, 0.04801),
@@ -35,11 +39,11 @@ MEASURED = {
 def test_every_real_table_reaches_its_figures_saves_and_scores(shared, tmp_path, name):
     index = json.loads((shared / "tables" / "index.json").read_text())
     [entry] = [each for each in index if each["name"] == name]
-    path, brief = shared / "tables" / entry["file"], {"num_iterations": 15, "learning_rate": 0.3}
+    path = shared / "tables" / entry["file"]
     # In amazon_access the rare label is 0, which no convention takes for the event.
     event = {"pos_label": 0} if entry["positive_label"] == 0 else {}
     model = rarecast.train(
-        path, entry["target"], ignore=entry["drop"], learner_params=brief, **event
+        path, entry["target"], ignore=entry["drop"], learner_params=BRIEF, **event
     )
     model.save(tmp_path / "model")
     probability = rarecast.load(tmp_path / "model").predict_proba(path)[:, 1]
@@ -54,7 +58,7 @@ def test_every_real_table_reaches_its_figures_saves_and_scores(shared, tmp_path,
 
 def test_bank_marketing_as_its_publisher_saved_it(shared):
     path = shared / "tables" / "bank_marketing.original.csv"
-    model = rarecast.train(path, "y", ignore="duration")
+    model = rarecast.train(path, "y", ignore="duration", learner_params=BRIEF)
     assert estimate(model.report, "roc_auc") > 0.78
     assert model.predict_proba(path)[:, 1].sum() == pytest.approx(5289, rel=0.03)
 

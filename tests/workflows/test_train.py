@@ -10,6 +10,7 @@ from rarecast._dataset import profile
 from rarecast._training import out_of_fold
 from tests.synthetic import claims, codes, estimate, in_parts
 
+pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
 FRESH, TRUTH = claims(20_000, seed=99)
 
 
@@ -271,6 +272,7 @@ def test_a_calibration_from_few_events_is_not_taken_for_drift():
         return [each.code for model in models for each in model.evaluate(fresh).findings]
 
     models = [quick(claims(1000, seed)[0]) for seed in range(10)]
-    assert verdicts(-3.6).count("calibration-drift") <= 2
-    assert "calibration-imprecise" in verdicts(-3.6)
+    unchanged = verdicts(-3.6)
+    assert unchanged.count("calibration-drift") <= 2
+    assert "calibration-imprecise" in unchanged
     assert verdicts(-2.6).count("calibration-drift") == 10

@@ -1,0 +1,41 @@
+"""Set-up that spares the tests work which none of them is about."""
+
+from functools import partial
+
+import pytest
+import threadpoolctl
+
+from rarecast._workflows import evidence
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _find_thread_pools_once():
+    """Set the real limits on threads, but search for libraries again only after a new import.
+
+    Training sets a limit for every fit, and on a small table the search costs more than the fit.
+    """
+
+    def limits(count, user_api):
+        return threadpoolctl.get_cached_controller().limit(limits=count, user_api=user_api)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if hasattr(threadpoolctl, "get_cached_controller"):
+            patch.setattr("rarecast._learners.base.threadpool_limits", limits, raising=False)
+        yield
+
+
+@pytest.fixture(scope="module")
+def few_resamples():
+    """Shorten the bootstrap in a model's own report, for a file that reads no such interval."""
+    with pytest.MonkeyPatch.context() as patch:
+        quick = partial(evidence.evaluate_scored, n_resamples=20)
+        patch.setattr(evidence, "evaluate_scored", quick)
+        yield
+
+
+@pytest.fixture(scope="module")
+def one_thread():
+    """Make one thread the default, as on small tables more threads only wait for each other."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("os.sched_getaffinity", lambda _: {0}, raising=False)
+        yield
