@@ -71,7 +71,7 @@ def data_surface(folder):
     )
     regression = rarecast.evaluate_regression(truth, scores)
     model = rarecast.train(table, "y", learner="logistic")
-    queued = model.retune(claims(500, seed=1)[0], threshold="top=5,per=region")
+    queued = model.retune(claims(2000, seed=2)[0], threshold="top=5,per=region")
     yield from keys("json report", report.to_dict())
     yield from keys("json report", {"periods": queued.report.to_dict()["periods"]})
     yield from (f"Report.periods column {name}" for name in queued.report.periods.columns)
