@@ -3,25 +3,8 @@
 from functools import partial
 
 import pytest
-import threadpoolctl
 
 from rarecast._workflows import evidence
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _find_thread_pools_once():
-    """Set the real limits on threads, but search for libraries again only after a new import.
-
-    Training sets a limit for every fit, and on a small table the search costs more than the fit.
-    """
-
-    def limits(count, user_api):
-        return threadpoolctl.get_cached_controller().limit(limits=count, user_api=user_api)
-
-    with pytest.MonkeyPatch.context() as patch:
-        if hasattr(threadpoolctl, "get_cached_controller"):
-            patch.setattr("rarecast._learners.base.threadpool_limits", limits, raising=False)
-        yield
 
 
 @pytest.fixture(scope="module")

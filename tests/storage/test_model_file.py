@@ -222,10 +222,13 @@ def test_edits_under_right_checksums_give_an_error_or_probabilities(path):
 
 def test_the_page_on_the_format_names_every_field():
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text()
-    _, shapes = msgspec.json.schema_components(
-        [format_1.Trained], schema_hook=lambda _: {"type": "array"}
-    )
-    fields = {f"{name}.{key}" for name, shape in shapes.items() for key in shape["properties"]}
+    stored = [each for module in (format_1, format_2) for each in vars(module).values()]
+    fields = {
+        f"{each.__name__}.{key}"
+        for each in stored
+        if isinstance(each, msgspec.StructMeta) and not each.__name__.startswith("Foreign")
+        for key in filter(None, [each.__struct_config__.tag_field, *each.__struct_fields__])
+    }
     rows = re.findall(r"^\| (\w*) ?\| (`.*?) \|", page, re.MULTILINE)
     documented, owner = set(), ""
     for name, keys in rows:

@@ -83,7 +83,7 @@ def test_training_rows_are_recognised_in_any_form_and_share(monkeypatch, tmp_pat
 
 def test_test_rows_and_rows_that_match_by_chance_are_not_seen():
     table = claims(10_000)[0].with_columns(t=ROW)
-    assert "seen-rows" not in found(fit(table, time="t").evaluate(table[8000:]))
+    assert "seen-rows" not in found(fit(table, time="t", refit=False).evaluate(table[8000:]))
     for digits in (0, 1):
         old, new = (
             claims(8000, seed)[0].with_columns(pl.col("a", "b").round(digits)) for seed in (0, 1)
@@ -97,7 +97,9 @@ def test_a_floor_is_judged_on_the_test_rows():
     options = {"time": "t", "threshold": "max_fpr=0.05"}
     assert codes(fit(steady, **options)).keys() & {"promise-holds", "promise-unclear"}
     assert "on the test rows" in codes(fit(louder, **options))["promise-broken"].message
-    assert "promise-broken" in codes(fit(louder, time="t").retune(threshold="max_fpr=0.05"))
+    assert "promise-broken" in codes(
+        fit(louder, time="t", refit=False).retune(threshold="max_fpr=0.05")
+    )
     assert "promise-broken" in found(rarecast.compare(louder, "y", learner="logistic", **options))
     assert not [c for c in codes(fit(louder, test_size=0, **options)) if c.startswith("promise")]
 

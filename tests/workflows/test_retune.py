@@ -167,7 +167,7 @@ def test_bad_arguments_are_named(model, change, cause):
         model.retune(**change)
 
 
-@pytest.mark.parametrize("roles", [{}, {"groups": "shop"}, {"time": "shop"}])
+@pytest.mark.parametrize("roles", [{}, {"groups": "shop"}, {"time": "shop", "refit": False}])
 def test_a_new_threshold_is_judged_on_the_test_rows(roles, tmp_path):
     data = table(9).with_columns(shop=pl.int_range(pl.len()) // 7)
     first = fit(data, **roles)

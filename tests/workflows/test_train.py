@@ -123,7 +123,7 @@ def test_groups_stop_copies_from_flattering():
 def test_time_tests_on_the_latest_rows_and_notices_a_moving_rate():
     early, late = claims(4000, intercept=-4)[0], claims(1000, seed=1, intercept=-2)[0]
     table = pl.concat([early, late]).with_row_index("t").sample(fraction=1, shuffle=True, seed=0)
-    model = quick(table, time="t")
+    model = quick(table, time="t", refit=False)
     assert (model.report.to_dict()["rows"], model.report.to_dict()["events"]) == (
         1000,
         late["y"].sum(),
@@ -143,7 +143,7 @@ def test_groups_that_end_with_their_event_do_not_bias_a_split_by_groups_and_time
     default = rng.random((3000, 24)) < hazard[:, None]
     loan, month = np.nonzero(np.cumsum(default, axis=1) == default)
     table = pl.DataFrame({"loan": loan, "month": month, "x": x[loan], "y": default[loan, month]})
-    model = quick(table, time="month", groups="loan", test_size=test_size)
+    model = quick(table, time="month", groups="loan", test_size=test_size, refit=False)
     assert risk(model, table).mean() == pytest.approx(hazard[loan].mean(), rel=0.12)
     assert ("rows-unused" in codes(model)) == bool(test_size)
 

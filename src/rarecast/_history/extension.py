@@ -44,7 +44,10 @@ class ExtendedPart(Part):
 
     def digest(self) -> str:
         """Identify the added values."""
-        return hashlib.sha256(b"".join(each.tobytes() for each in self.added.values())).hexdigest()
+        digest = hashlib.sha256()
+        for values in self.added.values():
+            digest.update(values.tobytes())
+        return digest.hexdigest()
 
 
 def extended(table: Table, spec: HistorySpec, values: Values, part_rows: Sequence[int]) -> Table:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import get_cached_controller
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.odds import logit
@@ -21,7 +21,7 @@ def one_blas_thread() -> Iterator[None]:
 
     The limit applies to the whole process, so it is set around training, and again on each worker.
     """
-    with threadpool_limits(1, "blas"):
+    with get_cached_controller().limit(limits=1, user_api="blas"):
         yield
 
 

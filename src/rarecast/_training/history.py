@@ -33,7 +33,8 @@ _LEARNER = LightGbmLearner(
 _ROUNDS = 60
 _MAX_NUMBERS, _MAX_CATEGORIES = 10, 4
 _MAX_CELLS, _MIN_COLUMNS = 6e7, 3  # held in memory, of the columns whose past is tried
-_MAX_FEATURES = 20
+_MIN_FEATURES, _MAX_FEATURES = 8, 20
+_MAX_VALUES = 2e8  # of the features, which are held in memory for every row
 _MIN_Z_OF_ALL, _MIN_Z_OF_EACH = 2.5, 2.0
 
 
@@ -91,7 +92,7 @@ def _choose(
     assert whole.targets.time is not None
     rate = float(np.average(whole.targets.event, weights=whole.rows_represented()))
     rows = with_outputs(rows, sample.targets.position)
-    rows = rows.filter(pl.col(TIME) <= whole.targets.time.max())
+    rows = rows.with_columns(pl.when(pl.col(TIME) <= whole.targets.time.max()).then(TIME))
     tried = [f for f in candidates(spec, rows, data.entities, columns, rate) if f.name not in taken]
     if not tried:
         return spec
@@ -105,7 +106,8 @@ def _choose(
     z = terms.sum(axis=0) / np.sqrt((terms**2).sum(axis=0) + 1e-12)
     if z[-1] < _MIN_Z_OF_ALL:
         return spec
-    best = np.argsort(-z[:-1], kind="stable")[:_MAX_FEATURES]
+    affordable = int(np.clip(_MAX_VALUES / rows.height, _MIN_FEATURES, _MAX_FEATURES))
+    best = np.argsort(-z[:-1], kind="stable")[:affordable]
     return with_features(spec, [tried[j] for j in sorted(best) if z[j] >= _MIN_Z_OF_EACH], rows)
 
 
