@@ -19,7 +19,7 @@ import rarecast
 from rarecast import DataError, ModelFileError
 from rarecast._core.errors import UsageError
 from rarecast._model.ensemble import BagModel, Ensemble
-from rarecast._storage import archive, format_1
+from rarecast._storage import archive, format_1, format_2
 from rarecast._storage.archive import encode
 from rarecast._storage.conversion import to_stored
 from tests.model.models import artifact, model, rows
