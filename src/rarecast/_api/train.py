@@ -69,7 +69,7 @@ def train(
     ignore
         Columns not to learn from.
     types
-        Kinds for some columns: "number", "category", "date" or "time".
+        Kinds for some columns: "number", "category", "date", "time" or "text".
     sample_weight
         A column of sampling weights, for the fit, the calibration, the threshold and the metrics.
     groups

@@ -111,7 +111,7 @@ READING = (
 # fmt: off
 reading = together(
     click.option("--types", metavar="COL=KIND", multiple=True, callback=_pairs(str),
-                 help="Read a column as number, category, date or time. Repeatable."),
+                 help="Read a column as number, category, date, time or text. Repeatable."),
     click.option("--encoding", metavar="NAME", help="The text encoding.  [default: detect]"),
     click.option("--separator", metavar="CHAR",
                  help="The mark between fields, or 'tab'.  [default: detect]"),

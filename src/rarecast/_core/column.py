@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal["number", "category", "date", "time"]
+Kind = Literal["number", "category", "date", "time", "text"]
+STRING_KINDS = ("category", "text")  # whose cells are not parsed
 
 
 class Column(Struct, frozen=True):

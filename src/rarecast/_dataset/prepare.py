@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from rarecast._core.arrays import Bools, Ints
-from rarecast._core.column import Column, Roles
+from rarecast._core.column import STRING_KINDS, Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.hashing import draw
+from rarecast._core.hashing import Hashes, draw, hash_rows
 from rarecast._core.label import choose_classes
 from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.checks import table_findings
@@ -22,6 +22,7 @@ from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.split import NO_DELAY, TEST, Split, plan_group_time_split, plan_split
 from rarecast._dataset.targets import TargetReader, cost_columns
+from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_models
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._history.spec import HistorySpec
 from rarecast._tables.ignored import ignored_types
@@ -44,8 +45,15 @@ class PreparedData:
     unstratified: Bools  # marks the rows of that sample that were drawn regardless of their label
     rows: int  # with a label, in the whole table
     findings: tuple[Finding, ...]
+    event_hashes: Hashes  # of the training events' cells, in the order of that sample
+    texts: dict[int, NestedTextModels]
     entities: tuple[Column, ...] = ()
     history: HistorySpec | None = None  # its features are the last inputs
+
+    @property
+    def encoder(self) -> TrainingEncoder:
+        """What turns the table's batches into rows like the sample's."""
+        return TrainingEncoder(self.schema, self.split, self.texts)
 
     @property
     def time_input(self) -> int | None:
@@ -137,6 +145,9 @@ def prepare(
     findings += [*label_counts.findings, *label_findings, *column_findings]
     findings += table_findings(all_rows, schema, roles, split)
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
+    event_hashes = hash_rows(training.matrix[training.targets.event])
+    frame = profile.frame.filter(fold_ids >= 0)
+    schema, texts, training = with_text_models(schema, training, frame, split, runner, progress)
     history = None
     if entities and roles.time:
         history = HistorySpec(roles.time, roles.target, roles.label_delay, zoned=span.is_zoned)
@@ -148,6 +159,8 @@ def prepare(
         unstratified,
         label_counts.rows,
         tuple(findings),
+        event_hashes,
+        texts,
         tuple(entities),
         history,
     )
@@ -178,7 +191,7 @@ def _read_columns(
     read = dict.fromkeys([*names, *filter(None, (weight, time))])
     columns, findings = table.infer(list(read), types, runner)
     by_name = {column.name: column for column in columns}
-    if time and by_name[time].kind == "category":
+    if time and by_name[time].kind in STRING_KINDS:
         raise DataError(
             f'{table.name}, column "{time}": time needs dates or numbers, and this holds text. '
             f'If these are dates, say so with types (--types "{time}=date"); or else write them as '

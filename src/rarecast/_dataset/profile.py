@@ -19,6 +19,7 @@ from rarecast._dataset.scan import LabelledTable
 from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema
+from rarecast._features.text.terms import CUT_MESSAGE, MAX_CHARACTERS
 from rarecast._tables.table import Batch
 
 _MAX_LEVELS = 50_000
@@ -32,6 +33,7 @@ _MESSAGES = {
         "To use one anyway, state its kind in types (--types)."
     ),
     "constant-column": "Left out, because they are empty or constant in training: {}.",
+    "text-cut": CUT_MESSAGE,
     "levels-dropped": (
         "There are too many categories to keep in {}, so the model knows only those in a random "
         "sample of the rows. It scores the rest, which are the rarer ones, as unknown."
@@ -45,17 +47,23 @@ class ColumnContents:
 
     has_missing: bool
     spellings: frozenset[str] | None  # of a category; None where there are too many
+    is_cut: bool = False  # whether a text is too long to be read whole
 
     @classmethod
-    def of(cls, values: pl.Series) -> "ColumnContents":
+    def of(cls, column: Column, values: pl.Series) -> "ColumnContents":
         """Summarise a column that has been read as its kind."""
+        if column.kind == "text":
+            is_cut = (values.alias("").str.len_chars() > MAX_CHARACTERS).any()
+            return cls(values.has_nulls(), None, is_cut)
         texts = values.unique().drop_nulls().to_list() if values.dtype == pl.String else ()
         return cls(values.has_nulls(), _capped(frozenset(texts)))
 
     def __or__(self, other: "ColumnContents") -> "ColumnContents":
         own, more = self.spellings, other.spellings
         spellings = None if own is None or more is None else _capped(own | more)
-        return ColumnContents(self.has_missing or other.has_missing, spellings)
+        return ColumnContents(
+            self.has_missing or other.has_missing, spellings, self.is_cut or other.is_cut
+        )
 
 
 @dataclass(frozen=True)
@@ -106,7 +114,8 @@ def _contents_of_training_rows(
 ) -> dict[str, ColumnContents]:
     training = pl.Series(split.fold_ids(targets) >= 0)
     return {
-        column.name: ColumnContents.of(frame[column.name].filter(training)) for column in columns
+        column.name: ColumnContents.of(column, frame[column.name].filter(training))
+        for column in columns
     }
 
 
@@ -117,7 +126,7 @@ def _profile_batch(
     # The purpose string seeds the draw. `draw_sample` uses the same one, to extend this sample.
     drawn = draw(seed, "survey", targets.position) < keep_rate
     kept = np.flatnonzero(targets.event | drawn)
-    contents = {values.name: ColumnContents.of(values) for values in frame}
+    contents = {column.name: ColumnContents.of(column, frame[column.name]) for column in columns}
     return DataProfile(targets.take(kept), frame[kept], keep_rate, drawn[kept], contents)
 
 
@@ -156,6 +165,10 @@ def choose_inputs(
         values, own = profile.frame[column.name], contents[column.name]
         if values.filter(training).n_unique() == 1:
             columns_by_code["constant-column"].append(f'"{column.name}"')
+        elif column.kind == "text":
+            inputs.append(Input(column, (), own.has_missing, optional=column.name not in stated))
+            if own.is_cut:
+                columns_by_code["text-cut"].append(f'"{column.name}"')
         elif column.name not in stated and _is_identifier(values, profile.keep_rate):
             columns_by_code["identifier-column"].append(f'"{column.name}"')
         elif column.kind != "category":

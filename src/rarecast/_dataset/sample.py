@@ -24,6 +24,9 @@ class Sample:
     # Each row's keep rate: the chance that one bag draws a non-event with this row's features. None
     # where there are no bags, and the whole uniform sample is used.
     bag_rate: Floats | None = None
+    # By row, fold and text column: the score that the fold's model is to see. See text.py.
+    text_scores: Floats | None = None
+    text_inputs: tuple[int, ...] = ()
 
     @property
     def keep_rate(self) -> Floats:
@@ -31,6 +34,13 @@ class Sample:
         if self.bag_rate is None:
             return np.full(len(self.fold_ids), self.uniform_rate)
         return self.bag_rate
+
+    def inputs(self, rows: Bools, text_fold: int | None) -> Floats:
+        """Return some rows of the matrix; if a fold is given, with its own scores of the texts."""
+        matrix = self.matrix[rows]
+        if self.text_scores is not None and text_fold is not None:
+            matrix[:, self.text_inputs] = self.text_scores[rows, text_fold]
+        return matrix
 
     def drawn_by(self, bag: int) -> Bools:
         """Mark the rows in one bag: every event, and each non-event at its keep rate."""

@@ -75,6 +75,10 @@ class Split:
         until = self.delay.before(np.array([start]))[0] if start < np.inf else start
         return np.asarray((rows.time < start) & (rows.time <= until))
 
+    def index_of(self, fold: int | None) -> int:
+        """Return a fold's place among the validated ones. The final model, None, comes last."""
+        return len(self.validated) if fold is None else self.validated.index(fold)
+
     def scored_by(self, fold_ids: Ints) -> Ints:
         """Return the fold whose model scores each training row: out of fold, where possible."""
         return fold_ids.clip(min=self.validated[0])

@@ -1,7 +1,7 @@
 """The histogram bins of a column, for the drift check."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._features.inputs import Input
@@ -19,7 +19,9 @@ class Bins(Struct, frozen=True):
     name: str
     edges: tuple[float, ...] = ()
     of_code: bytes | None = None
-    labels: tuple[str, ...] = ()  # of the categories that have a bin to themselves
+    labels: tuple[
+        str, ...
+    ] = ()  # of the categories that have a bin to themselves; or what is binned
 
     def bin_of(self, values: Floats) -> Ints:
         """Return the bin of each value."""
@@ -44,6 +46,8 @@ def choose_bins(spec: Input, values: Floats) -> Bins:
     if spec.column.kind == "category":
         return _category_bins(name, spec.levels, known.astype(np.int64))
     # New dates are always later, so only the share of missing ones is checked.
+    if spec.column.kind == "text":
+        return structs.replace(number_bins(name, known), labels=("with a text score",))
     return Bins(name) if spec.column.kind == "date" else number_bins(name, known)
 
 

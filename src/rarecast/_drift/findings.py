@@ -102,4 +102,5 @@ def _which_rows(shift: Shift) -> str:
     if is_category:
         is_named = first < len(bins.labels)
         return f'that are "{bins.labels[first]}"' if is_named else "in its rarer categories"
-    return f"above {bins.edges[first - 1]:.4g}" if first else f"below {bins.edges[shift.last]:.4g}"
+    side = f"above {bins.edges[first - 1]:.4g}" if first else f"below {bins.edges[shift.last]:.4g}"
+    return " ".join([*bins.labels, side])

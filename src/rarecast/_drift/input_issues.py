@@ -1,7 +1,7 @@
 """Cells that a model was not trained for: counted during scoring, and reported at the end."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._drift.reference import DriftCounts
 from rarecast._features.inputs import Schema
+from rarecast._features.text.terms import CUT_MESSAGE, MAX_CHARACTERS
 
 
 class InputIssues(Struct, frozen=True, eq=False):
@@ -55,3 +56,18 @@ def count_input_issues(
                 unseen[name], examples[name] = len(texts), texts[0]
     counted = {name: count for name, count in unreadable if count}
     return InputIssues(frame.height, unseen, counted, missing, examples)
+
+
+def text_findings(schema: Schema, frame: pl.DataFrame, absent: Collection[str]) -> list[Finding]:
+    """Report the text columns that the table lacks, and those with a cell that is cut."""
+    findings = []
+    for name in (column.name for column in schema.columns if column.kind == "text"):
+        if name in absent:
+            message = (
+                f'The model learnt from the text in "{name}", which these rows lack, so it is '
+                "scored as missing. Add the column, or train with it in ignore (--ignore)."
+            )
+            findings.append(Finding("text-absent", "warning", message))
+        elif (frame[name].alias("").str.len_chars() > MAX_CHARACTERS).any():
+            findings.append(Finding("text-cut", "warning", CUT_MESSAGE.format(f'"{name}"')))
+    return findings

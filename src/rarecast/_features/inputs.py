@@ -1,12 +1,16 @@
 """The columns that a model reads, and their encoding as floats."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 from msgspec import Struct
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
+from rarecast._core.hashing import hash_texts
 from rarecast._core.text import text_key
+from rarecast._features.text.scorer import TextScorer
 
 _MICROSECONDS_PER_DAY = 86_400e6
 _NANOSECONDS_PER_HOUR = 3_600e9
@@ -22,6 +26,8 @@ class Input(Struct, frozen=True):
     column: Column
     levels: tuple[str, ...] = ()
     had_missing: bool = False
+    scorer: TextScorer | None = None  # of a text
+    optional: bool = False  # whether a table may lack it: a text that was detected, not stated
 
 
 class Schema(Struct, frozen=True):
@@ -39,20 +45,25 @@ class Encoder:
     """Turns typed columns into the matrix. Missing values and unseen categories become NaN."""
 
     def __init__(self, schema: Schema) -> None:
-        self._columns = schema.columns
+        self._columns, self._scorers = schema.columns, [each.scorer for each in schema.inputs]
         self._coders = {
             index: _Coder(each.levels)
             for index, each in enumerate(schema.inputs)
             if each.column.kind == "category"
         }
 
-    def matrix(self, frame: pl.DataFrame) -> Floats:
-        """Encode a frame that has the schema's columns, as rows by inputs."""
+    def matrix(self, frame: pl.DataFrame, given: Mapping[int, Floats] = {}) -> Floats:
+        """Encode a frame that has the schema's columns, as rows by inputs, but for those given."""
         columns = np.empty((len(self._columns), frame.height))
         for index, column in enumerate(self._columns):
             # Drop the name, as Polars treats a name such as ^a.*$ as a pattern.
             series = frame.get_column(column.name).alias("")
-            if column.kind == "category":
+            if index in given:
+                columns[index] = given[index]
+            elif column.kind == "text":
+                scorer = self._scorers[index]
+                columns[index] = scorer.scores(series.to_list()) if scorer else text_codes(series)
+            elif column.kind == "category":
                 columns[index] = self._coders[index].codes(series)
             elif column.kind == "number":
                 columns[index] = series.to_numpy()
@@ -64,6 +75,11 @@ class Encoder:
     def code(self, index: int, text: str | None) -> float:
         """Return the code of one cell of a category."""
         return self._coders[index].code(text or "")
+
+
+def text_codes(texts: pl.Series) -> Floats:
+    """Return a number that tells texts apart, and survives single precision."""
+    return (hash_texts(texts) % (2**24 - 3)).astype(np.float64)
 
 
 class _Coder:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from rarecast._core.column import Column
+from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
@@ -62,7 +62,7 @@ def _read_part(reader: RowReader, part: Part) -> pl.DataFrame:
 
 def _values(batch: Batch, column: Column) -> pl.Series:
     values = batch.frame[column.name]
-    return entity_keys(values) if column.kind == "category" else values
+    return entity_keys(values) if column.kind in STRING_KINDS else values
 
 
 def _comparable(batch: Batch, column: Column) -> np.ndarray:

@@ -47,7 +47,9 @@ def extend_for_scoring(
         _check_columns(history, [spec.time, *spec.sources], spec, labels)
         past = time_range(history, spec.time, runner, "the history")
         span = replace(span | past, first=span.first, last=span.last)
-        shared = [column for column in inputs if history.has(column.name)]
+        shared = [
+            column for column in inputs if history.has(column.name) and table.has(column.name)
+        ]
         reader = replace(reader, identity=shared if past.last >= span.first else ())
         parts = reader.read(table, runner)
         data = with_outputs(pl.concat(parts))

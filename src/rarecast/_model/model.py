@@ -2,15 +2,17 @@
 
 from functools import cached_property
 
+import polars as pl
 from msgspec import Struct
 
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
+from rarecast._core.hashing import Hashes, hash_rows
 from rarecast._core.label import Classes
 from rarecast._drift.reference import DriftReference
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
-from rarecast._features.inputs import Encoder, Schema
+from rarecast._features.inputs import Encoder, Schema, text_codes
 from rarecast._history.spec import HistorySpec
 from rarecast._model.ensemble import Ensemble
 from rarecast._thresholds.decisions import Decision
@@ -75,6 +77,14 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     def features(self) -> list[Feature]:
         """The inputs, and then the derived features."""
         return describe_features(self.schema, self.derived)
+
+    def row_hashes(self, frame: pl.DataFrame, inputs: Floats, rows: Bools) -> Hashes:
+        """Return a hash of some rows' own cells, by which a training row is recognised."""
+        cells = inputs[rows, : self.own_inputs]
+        for index, column in enumerate(self.schema.columns):
+            if column.kind == "text":
+                cells[:, index] = text_codes(frame[column.name].alias("").filter(rows))
+        return hash_rows(cells)
 
     def probability(self, inputs: Floats) -> Floats:
         """Return the calibrated probabilities of encoded rows."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.runner import Threads
 from rarecast._drift.input_issues import InputIssues
+from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.job import even_ranges
 from rarecast._tables.parsing.cells import read_cell
@@ -35,6 +36,11 @@ def score_record(model: FrozenModel, record: Mapping[Any, Any]) -> FastScores:
             return None
         if cell is None and not each.had_missing:
             issues.missing[column.name] = 1
+        if each.scorer:
+            if len(cell or "") > MAX_CHARACTERS:
+                return None
+            values.append(each.scorer.scores([cell])[0])
+            continue
         if column.kind != "category":
             values.append(nan if cell is None else cell)
             continue

@@ -12,7 +12,7 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.forks import require_polars_threads
-from rarecast._drift.input_issues import InputIssues, count_input_issues
+from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.reasons import reason_names, strongest
@@ -65,6 +65,7 @@ class Job:
     decides: bool = False
     checks_drift: bool = False
     queue: QueueColumns | None = None
+    absent: tuple[str, ...] = ()  # optional inputs that the table lacks, and `columns` omits
 
     @property
     def read_columns(self) -> list[Column]:
@@ -73,7 +74,7 @@ class Job:
 
     def probabilities_only(self) -> "Job":
         """Return the job that gives only what is needed to rank the rows."""
-        return Job(self.model, self.columns, queue=self.queue)
+        return Job(self.model, self.columns, queue=self.queue, absent=self.absent)
 
     def ranges(self, parts: Iterable[Part]) -> Iterator[RowRange]:
         """Read the parts, and cut them into ranges that do not depend on the thread count."""
@@ -85,15 +86,19 @@ class Job:
     def encode(self, span: RowRange) -> tuple[pl.DataFrame, Floats, InputIssues]:
         """Return the inputs under the model's names, their matrix, and their input issues."""
         schema, typed = self.model.schema, span.frame
-        pairs = zip(self.columns, schema.columns, strict=False)
-        names = {found.name: own.name for found, own in pairs}
-        if list(names) != list(names.values()):
-            typed = pl.DataFrame({own: typed[found] for found, own in names.items()})
+        present = (column for column in schema.columns if column.name not in self.absent)
+        names = {found.name: own.name for found, own in zip(self.columns, present, strict=False)}
+        if self.absent or list(names) != list(names.values()):
+            read = {own: typed[found] for found, own in names.items()}
+            blank = pl.Series([], dtype=pl.String).clear(span.rows)
+            typed = pl.DataFrame({c.name: read.get(c.name, blank) for c in schema.columns})
         inputs = self.model.encoder.matrix(typed)
         unreadable = span.batch.unreadable if span.start == 0 else {}
         counts = ((names[name], count) for name, count in unreadable.items() if name in names)
         issues = count_input_issues(schema, typed, inputs, counts)
-        if noticed := dict.fromkeys(span.batch.findings):
+        if noticed := dict.fromkeys(
+            [*span.batch.findings, *text_findings(schema, typed, self.absent)]
+        ):
             # All are warnings here: a skipped row, for one, shifts the rows of the output.
             reading = tuple(structs.replace(each, level="warning") for each in noticed)
             issues = structs.replace(issues, reading=reading)
@@ -130,7 +135,8 @@ class Job:
             for j in range(model.own_inputs, len(model.schema.inputs)):
                 columns[j] = columns[j].alias("").round_sig_figs(6).alias(columns[j].name)
             frame = pl.DataFrame(columns)
-        return strongest(frame, model.effects(inputs)[1], self.reasons)
+        scorers = [each.scorer for each in model.schema.inputs]
+        return strongest(frame, model.effects(inputs)[1], self.reasons, scorers)
 
     def frame(self, result: ScoredRows) -> pl.DataFrame:
         """Lay out a result as rows of the output."""
@@ -168,17 +174,21 @@ def _cost(span: RowRange, index: int | None) -> Floats | None:
 
 def probability_job(model: FrozenModel, table: Table) -> Job:
     """Return a job that gives only probabilities."""
-    columns = model.schema.columns
+    own = model.schema.inputs[: model.own_inputs]
+    absent = tuple(i.column.name for i in own if i.optional and not table.has(i.column.name))
+    absent = absent if len(absent) < len(own) else ()  # there must be something to score
+    columns = (column for column in model.schema.columns if column.name not in absent)
     found = tuple(structs.replace(column, name=_name(table, column.name)) for column in columns)
-    return Job(model, found)
+    return Job(model, found, absent=absent)
 
 
 def decision_job(model: FrozenModel, table: Table) -> Job:
     """Return a job that also gives decisions, which may need more columns of the table."""
-    columns, costs = list(probability_job(model, table).columns), list[int | None]()
+    job = probability_job(model, table)
+    columns, costs = list(job.columns), list[int | None]()
     if rule := model.decision.queue:
         queue = QueueColumns.of(rule, model.decision.time, table.find, columns)
-        return Job(model, tuple(dict.fromkeys([*columns, *queue.columns])), queue=queue)
+        return replace(job, columns=tuple(dict.fromkeys([*columns, *queue.columns])), queue=queue)
     for cost in parse_rule(model.decision.rule).costs or ():
         if not isinstance(cost, str):
             costs.append(None)
@@ -187,7 +197,7 @@ def decision_job(model: FrozenModel, table: Table) -> Job:
         if name not in read:
             columns.append(Column(name, "number"))
         costs.append([*read, name].index(name))
-    return Job(model, tuple(columns), tuple(costs), decides=True)
+    return replace(job, columns=tuple(columns), costs=tuple(costs), decides=True)
 
 
 def table_job(

@@ -1,9 +1,12 @@
 """Each row's strongest columns, with their values and their effects on the log-odds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats
+from rarecast._features.text.scorer import TextScorer
 
 
 def reason_names(count: int) -> list[str]:
@@ -11,10 +14,12 @@ def reason_names(count: int) -> list[str]:
     return [f"reason_{k + 1}{part}" for k in range(count) for part in ("", "_value", "_effect")]
 
 
-def strongest(frame: pl.DataFrame, effects: Floats, count: int) -> list[pl.Series]:
+def strongest(
+    frame: pl.DataFrame, effects: Floats, count: int, scorers: Sequence[TextScorer | None]
+) -> list[pl.Series]:
     """Pick the largest effects of either sign; among equals, the earlier column.
 
-    ``effects`` has a column for each of the frame's first columns.
+    ``effects`` has a column for each of the frame's first columns, and so has ``scorers``.
     """
     rows, width = effects.shape
     chosen = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
@@ -22,10 +27,13 @@ def strongest(frame: pl.DataFrame, effects: Floats, count: int) -> list[pl.Serie
     # Only the chosen cells are turned into text, column by column, and then put back in order.
     order = np.argsort(chosen, axis=None, kind="stable")
     bounds = np.searchsorted(chosen.ravel()[order], np.arange(1, width))
-    texts = pl.concat(
-        _as_text(frame.to_series(column).alias("").gather(cells // count))
-        for column, cells in enumerate(np.split(order, bounds))
-    )
+    shown = []
+    for column, cells in enumerate(np.split(order, bounds)):
+        values, scorer = frame.to_series(column).alias("").gather(cells // count), scorers[column]
+        shown.append(
+            _words(scorer, values, effects[cells // count, column]) if scorer else _as_text(values)
+        )
+    texts = pl.concat(shown)
     positions = np.argsort(order).reshape(rows, count)
     sizes = np.take_along_axis(effects, chosen, axis=1)
     columns = [
@@ -38,6 +46,12 @@ def strongest(frame: pl.DataFrame, effects: Floats, count: int) -> list[pl.Serie
         )
     ]
     return [column.alias(name) for column, name in zip(columns, reason_names(count), strict=True)]
+
+
+def _words(scorer: TextScorer, texts: pl.Series, effects: Floats) -> pl.Series:
+    pairs = zip(texts, effects.tolist(), strict=True)
+    words = [text and scorer.strongest_words(text, effect >= 0) for text, effect in pairs]
+    return pl.Series(words, dtype=pl.String)
 
 
 def _as_text(values: pl.Series) -> pl.Series:

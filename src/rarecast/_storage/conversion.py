@@ -31,6 +31,7 @@ from rarecast._evaluation.results import (
 )
 from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
+from rarecast._features.text.scorer import TextScorer
 from rarecast._history.spec import HistoryFeature, HistorySpec
 from rarecast._metrics.scores import Scored
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
@@ -77,6 +78,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     ScoreSummary: format_1.Scores,
     Scored: format_1.Scored,
     Segment: format_1.Segment,
+    TextScorer: format_2.TextScorer,
     Timeline: format_1.Timeline,
     Training: format_1.Training,
     TrainingRecord: format_1.TrainingRecord,
@@ -86,6 +88,8 @@ _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
 _LOADED_AS |= {
     format_2.Decision: Decision,
     format_2.FrozenModel: FrozenModel,
+    format_2.Input: Input,
+    format_2.Schema: Schema,
     format_2.Trained: Artifact,
 }
 
@@ -115,7 +119,8 @@ _ABOUT_THE_TABLE = {
 
 def format_of(model: FrozenModel) -> int:
     """Return the earliest format that holds all that affects the model's output."""
-    return 2 if model.history or model.decision.queue else 1
+    has_text = any(each.scorer for each in model.schema.inputs)
+    return 2 if has_text or model.history or model.decision.queue else 1
 
 
 def to_stored(value: Any) -> Any:
@@ -129,6 +134,8 @@ def to_stored(value: Any) -> Any:
         stored = format_2.FrozenModel
     elif isinstance(value, Decision) and value.queue:
         stored = format_2.Decision
+    elif isinstance(value, Input) and value.scorer:
+        stored = format_2.Input
     return stored(**{field: to_stored(getattr(value, name)) for field, name in _fields(stored)})
 
 

@@ -22,7 +22,7 @@ def _empty() -> Any:
 
 class Column(Struct, frozen=True):
     name: str
-    kind: Literal["number", "category", "date", "time"]
+    kind: Literal["number", "category", "date", "time", "text"]  # an input of text needs format 2
     decimal: str | None = None
     thousands: str | None = None
     date_order: str | None = None

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from rarecast._storage import format_1
 from rarecast._storage.format_1 import Column
@@ -32,11 +34,26 @@ class HistorySpec(Struct, frozen=True):
     max_pause: float = 0.0
 
 
+class TextScorer(Struct, frozen=True):
+    weights: NDArray[np.float32]
+    intercept: float
+
+
+class Input(format_1.Input, frozen=True):
+    scorer: TextScorer | None = None
+    optional: bool = False
+
+
+class Schema(format_1.Schema, frozen=True):
+    inputs: tuple[Input, ...]
+
+
 class Decision(format_1.Decision, frozen=True):
     time: Column | None = None
 
 
 class FrozenModel(format_1.FrozenModel, frozen=True):
+    schema: Schema
     decision: Decision
     history: HistorySpec | None = None
 

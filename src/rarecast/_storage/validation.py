@@ -11,6 +11,7 @@ from rarecast._drift.reference import DriftReference
 from rarecast._evaluation.results import Evidence
 from rarecast._features.derivation import OPERATIONS, Derived
 from rarecast._features.inputs import Schema
+from rarecast._features.text.terms import BUCKETS
 from rarecast._history.spec import OF_CATEGORIES, OF_NUMBERS, HistorySpec
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
@@ -68,6 +69,13 @@ def _check_schema(schema: Schema) -> None:
         column = each.column
         require(len(set(each.levels)) == len(each.levels), "a category repeats a level")
         require(column.kind == "category" or not each.levels, "only categories have levels")
+        require(
+            (column.kind == "text") == bool(each.scorer), "a text and a text model are unpaired"
+        )
+        require(column.kind == "text" or not each.optional, "only a text may be absent")
+        if scorer := each.scorer:
+            is_valid = len(scorer.weights) == BUCKETS and np.isfinite(scorer.weights).all()
+            require(is_valid and is_bounded(scorer.intercept), "a text model is out of range")
 
 
 def _check_history(spec: HistorySpec, schema: Schema) -> None:

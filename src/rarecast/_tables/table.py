@@ -188,7 +188,7 @@ class Table:
         for dtype in dtypes:
             if dtype is not None and not is_readable(dtype):
                 raise errors.unsupported(self.name, name, dtype)
-        if asked in ("category", "time"):
+        if asked in ("category", "time", "text"):
             return asked
         kinds = {None if dtype is None else kind_of(dtype) for dtype in dtypes}
         if len(kinds) > 1 or (not asked and any(dtype in _LONG_INTEGERS for dtype in dtypes)):

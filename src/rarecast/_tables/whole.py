@@ -5,7 +5,7 @@ from itertools import groupby
 
 import polars as pl
 
-from rarecast._core.column import Column, Kind
+from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Threads, thread_count
 from rarecast._tables.formats.source import Chunk, joined_locator
@@ -67,7 +67,7 @@ def _read_column(
         stats.merge(collect_stats(name, chunk.columns[name], chunk.locate, table.options))
     column, findings = table.decide(name, stats, asked)
     is_text = all(piece.dtype == pl.String for piece in pieces)
-    if column.kind == "category" and is_text and not stats.counts["needs trimming"]:
+    if column.kind in STRING_KINDS and is_text and not stats.counts["needs trimming"]:
         return pl.concat(pieces), findings
     values = pl.concat([v for part, chunks in stored for v in _read(part, chunks, column)])
     # 1.234 is a fraction with a decimal point and 1234 with a comma, so check the parsed values.

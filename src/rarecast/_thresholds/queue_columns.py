@@ -8,7 +8,7 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.column import Column
+from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -104,7 +104,7 @@ class QueueColumns:
         """Return some rows' values in the column that names the periods."""
         assert self.period is not None
         values = frame[self.period.name].gather(rows)
-        if self.period.kind == "category":
+        if self.period.kind in STRING_KINDS:
             return values.cast(pl.String).to_list()
         return [time_in_words(value, self.period) for value in _floats(values).tolist()]
 

@@ -52,6 +52,7 @@ class FoldData:
     bag: int
     fitted_encodings: tuple[Derived, ...]
     cross_fitted: Floats  # each training row's encodings, fitted on the other encoding folds
+    text_fold: int | None = None  # see `Sample.inputs`
     mapping_encodings: Floats | None = None  # see FittedBag
 
     @classmethod
@@ -62,13 +63,14 @@ class FoldData:
         train_mask: Bools,
         bag: int,
         mapping_rows: Bools | None = None,
+        text_fold: int | None = None,
     ) -> "FoldData":
         """Fit the encodings, once for all the learners."""
         if not spec.encodings:
-            return cls(spec, train_mask, bag, (), np.empty((train_mask.sum(), 0)))
+            return cls(spec, train_mask, bag, (), np.empty((train_mask.sum(), 0)), text_fold)
         rows = encoding_rows(sample, spec.derived, train_mask, bag)
         fitted_encodings, values = zip(*(each.fit(rows) for each in spec.encodings), strict=True)
-        fold_data = cls(spec, train_mask, bag, fitted_encodings, np.column_stack(values))
+        fold_data = cls(spec, train_mask, bag, fitted_encodings, np.column_stack(values), text_fold)
         if mapping_rows is None:
             return fold_data
         leave_one_out = [
@@ -99,7 +101,7 @@ class FoldData:
     def features(self, sample: Sample, rows: Bools) -> Floats:
         """Return all the features of the selected rows. No row's encodings use its own label."""
         matrix = Deriver.pack([*self.spec.derived, *self.fitted_encodings]).extend(
-            sample.matrix[rows]
+            sample.inputs(rows, self.text_fold)
         )
         matrix[self.train_mask[rows], self.spec.width :] = self.cross_fitted[rows[self.train_mask]]
         return matrix

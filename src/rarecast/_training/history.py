@@ -121,7 +121,7 @@ def _score_terms(
     """
     with one_blas_thread():
         train_mask = split.train_mask(sample.targets, sample.fold_ids, fold)
-        fold_data = FoldData.of(sample, spec, train_mask, fold)
+        fold_data = FoldData.of(sample, spec, train_mask, fold, text_fold=split.index_of(fold))
         train, valid = (
             fold_data.train(sample),
             fold_data.training_set(sample, sample.fold_ids == fold),

@@ -10,10 +10,10 @@ from msgspec import structs
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.hashing import draw, hash_rows
 from rarecast._dataset.prepare import PreparedData
-from rarecast._dataset.split import TEST, Split
+from rarecast._dataset.split import TEST
 from rarecast._dataset.targets import TargetReader, Targets
+from rarecast._dataset.text import TrainingEncoder
 from rarecast._evaluation.intervals.design import renumber_groups
-from rarecast._features.inputs import Encoder
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel, Predictor
 from rarecast._tables.table import Batch
@@ -79,7 +79,7 @@ def score_folds(
     data: PreparedData, stage: str, scorers: Scorers, accumulator: ScoreAccumulator
 ) -> Scored:
     """Score every row of the given folds, each fold with its own model."""
-    summarise = partial(_score_batch, Encoder(data.schema), data.split, scorers, accumulator)
+    summarise = partial(_score_batch, data.encoder, scorers, accumulator)
     return data.table.scan(stage, data.schema.columns, summarise, accumulator.merge)
 
 
@@ -93,16 +93,15 @@ def log_odds_by_fold(scorers: Scorers, matrix: Floats, fold_ids: Ints) -> Floats
 
 
 def _score_batch(
-    encoder: Encoder,
-    split: Split,
+    encoder: TrainingEncoder,
     scorers: Scorers,
     accumulator: ScoreAccumulator,
     targets: Targets,
     batch: Batch,
 ) -> Scored:
-    fold_ids = split.fold_ids(targets)
-    wanted = np.isin(fold_ids, list(scorers))
-    log_odds = log_odds_by_fold(scorers, encoder.matrix(batch.frame), fold_ids)
+    rows = encoder.rows(batch.frame, targets)
+    wanted = np.isin(rows.fold_ids, list(scorers))
+    log_odds = log_odds_by_fold(scorers, rows.matrix, rows.fold_ids)
     return accumulator.summarise(targets.take(wanted), log_odds[wanted])
 
 

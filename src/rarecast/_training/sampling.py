@@ -1,7 +1,7 @@
 """The keep rates, and the pass over the table that draws the non-events of every bag."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,9 +11,8 @@ from rarecast._core.hashing import draw
 from rarecast._core.odds import sigmoid
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
-from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
-from rarecast._features.inputs import Encoder
+from rarecast._dataset.text import TrainingEncoder
 from rarecast._tables.table import Batch
 from rarecast._training.pilot import PilotModel
 
@@ -72,33 +71,22 @@ def draw_sample(data: PreparedData, sampler: Sampler, bags: int, *, for_encoding
     """Keep the training rows that any bag draws, and a uniform sample if encodings need one."""
     rows, in_any_bag = data.uniform_sample, 1 - (1 - sampler.mean) ** bags
     uniform_rate = max(rows.uniform_rate, in_any_bag) if for_encodings else 0.0
-    choose = partial(_keep_drawn_rows, sampler, bags, uniform_rate, rows.seed)
+    choose = partial(_keep_drawn_rows, sampler, bags, uniform_rate)
     if rows.uniform_rate == 1:  # the sample already holds every row
-        return choose(rows.targets, rows.fold_ids, rows.matrix)
-    summarise = partial(_sample_batch, Encoder(data.schema), data.split, choose)
+        return choose(rows)
+    summarise = partial(_sample_batch, data.encoder, choose)
     return data.table.scan("Sampling", data.schema.columns, summarise, Sample.concatenate)
 
 
 def _sample_batch(
-    encoder: Encoder,
-    split: Split,
-    choose: Callable[[Targets, Ints, Floats], Sample],
-    targets: Targets,
-    batch: Batch,
+    encoder: TrainingEncoder, choose: Callable[[Sample], Sample], targets: Targets, batch: Batch
 ) -> Sample:
-    return choose(targets, split.fold_ids(targets), encoder.matrix(batch.frame))
+    return choose(encoder.rows(batch.frame, targets))
 
 
-def _keep_drawn_rows(
-    sampler: Sampler,
-    bags: int,
-    uniform_rate: float,
-    seed: int,
-    targets: Targets,
-    fold_ids: Ints,
-    matrix: Floats,
-) -> Sample:
-    uniform = targets.event | (draw(seed, "survey", targets.position) < uniform_rate)
-    bag_rate = sampler.keep_rate(matrix, fold_ids)
-    rows = Sample(targets, fold_ids, matrix, uniform, uniform_rate, seed, bag_rate)
+def _keep_drawn_rows(sampler: Sampler, bags: int, uniform_rate: float, rows: Sample) -> Sample:
+    targets, fold_ids = rows.targets, rows.fold_ids
+    uniform = targets.event | (draw(rows.seed, "survey", targets.position) < uniform_rate)
+    bag_rate = sampler.keep_rate(rows.matrix, fold_ids)
+    rows = replace(rows, uniform=uniform, uniform_rate=uniform_rate, bag_rate=bag_rate)
     return rows.take(np.any([uniform, *map(rows.drawn_by, range(bags))], axis=0) & (fold_ids >= 0))

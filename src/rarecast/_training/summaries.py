@@ -10,7 +10,6 @@ from msgspec import structs
 
 import rarecast
 from rarecast._core.duration import Duration
-from rarecast._core.hashing import hash_rows
 from rarecast._dataset.prepare import PreparedData
 from rarecast._drift.reference import DriftReference, build_reference
 from rarecast._evaluation.overlap import RowSketch
@@ -107,6 +106,5 @@ def drift_reference(data: PreparedData, calibrated: CalibratedFit) -> DriftRefer
 
 def sketch_events(data: PreparedData) -> RowSketch:
     """Summarise the training events, so that they can be recognised in a later table."""
-    events = data.uniform_sample.take(data.uniform_sample.targets.event)
-    own_inputs = len(data.schema.inputs) - len(data.history.features if data.history else ())
-    return RowSketch.of(hash_rows(events.matrix[:, :own_inputs]), events.targets.group)
+    targets = data.uniform_sample.targets
+    return RowSketch.of(data.event_hashes, targets.take(targets.event).group)

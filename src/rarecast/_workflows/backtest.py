@@ -187,7 +187,7 @@ def _time_column(table: Table, data_config: DataConfig, runner: Runner) -> Colum
     if time.kind not in ("date", "number"):
         raise DataError(
             f'{table.name}, column "{name}": time needs dates or numbers, and this holds '
-            f"{'text' if time.kind == 'category' else 'times of day'}. If these are dates, say so "
+            f"{'times of day' if time.kind == 'time' else 'text'}. If these are dates, say so "
             f'with types (--types "{name}=date"); or else write them as 2024-03-31.'
         )
     return time

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from rarecast._core.column import Column
+from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
@@ -29,7 +29,7 @@ class _ColumnSummary:
 
     def add(self, cells: pl.Series) -> None:
         self.missing += cells.null_count()
-        if self.column.kind != "category":
+        if self.column.kind not in STRING_KINDS:
             ends = [end for end in (*self.values, cells.min(), cells.max()) if end is not None]
             self.values = [min(ends), max(ends)] if ends else []
         elif len(self.values) <= _EXAMPLES:
@@ -37,7 +37,7 @@ class _ColumnSummary:
             self.values = list(dict.fromkeys([*self.values, *first]))
 
     def describe(self) -> str:
-        if self.column.kind != "category":
+        if self.column.kind not in STRING_KINDS:
             return " to ".join(dict.fromkeys(map(_short, self.values)))
         more = ["..."] if len(self.values) > _EXAMPLES else []
         return ", ".join([*map(_short, self.values[:_EXAMPLES]), *more])

@@ -14,7 +14,7 @@ from rarecast._core.column import Column, Roles
 from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.hashing import Hashes, hash_rows
+from rarecast._core.hashing import Hashes
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.scan import LabelledTable, count_table_labels
@@ -202,7 +202,7 @@ def _score_batch(
     batch: Batch,
 ) -> _Summary:
     model = job.model
-    _, inputs, issues = job.encode(RowRange(batch, 0, batch.rows))
+    frame, inputs, issues = job.encode(RowRange(batch, 0, batch.rows))
     log_odds = model.log_odds(inputs)
     probability, decision = model.calibration.apply(log_odds), model.decision
     can_flag = decision.threshold is not None or targets.cost_fp is not None
@@ -213,7 +213,7 @@ def _score_batch(
         drift = drift_counts(model.reference, inputs, probability, flagged)
         issues = structs.replace(issues, drift=drift)
     events, segments = (
-        hash_rows(inputs[targets.event, : model.own_inputs]),
+        model.row_hashes(frame, inputs, targets.event),
         batch.raw[by] if by else None,
     )
     scored = targets.scored(probability)

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from rarecast._core.column import Column
+from rarecast._core.column import STRING_KINDS, Column
 from rarecast._tables.parsing.dates import DAY, HOUR, read_date, read_time
 from rarecast._tables.parsing.numbers import expected_mark, read_number
 from rarecast._tables.parsing.spelling import as_text, missing_words, plain_value, trim
@@ -81,7 +81,7 @@ def _read_text(text: str, column: Column) -> float | str | None:
     text = trim(text)
     if text.lower() in missing_words(column.kind, column.missing):
         return None
-    if column.kind == "category":
+    if column.kind in STRING_KINDS:
         return text
     if column.kind == "number":
         parsed = {mark: read_number(text, mark) for mark in ".,"}

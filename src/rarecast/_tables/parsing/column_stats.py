@@ -31,10 +31,17 @@ from rarecast._tables.parsing.spelling import (
 
 MAX_DISTINCT = 21
 """Distinct numbers and words are collected up to this count."""
+MAX_PHRASES = 2000
 
 _SPECIAL_WORD = f"(?i)^(?:{'|'.join(map(pl.escape_regex, [*PLACEHOLDERS, *BOOLEANS]))})$"
 # Codes such as 007 and 12E3, whose spelling would be lost if they were read as numbers.
 _CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
+# Three words; two that are not a name, as the second is in lower case; or a run of a script that
+# has no spaces.
+_PHRASE = (
+    r"[\p{L}\p{M}]\p{P}*\s+[\p{L}\p{M}\p{P}]+\s+[\p{L}\p{M}]{2}|\p{L}{2}\p{P}*\s+\p{Ll}{2}"
+    r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]{5}"
+)
 
 
 @dataclass
@@ -49,6 +56,7 @@ class ColumnStats:
     numbers: set[float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
+    phrases: set[int] = field(default_factory=set)  # hashed
 
     def merge(self, later: "ColumnStats") -> None:
         """Add the rows that follow these."""
@@ -59,6 +67,8 @@ class ColumnStats:
             self.numbers |= later.numbers
         if len(self.words) < MAX_DISTINCT:
             self.words |= later.words
+        if len(self.phrases) < MAX_PHRASES:
+            self.phrases |= later.phrases
 
 
 def collect_stats(
@@ -87,6 +97,9 @@ def collect_stats(
     stats.words = set(
         rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True).head(MAX_DISTINCT)
     )
+    if (is_phrase := rest.text.str.contains(_PHRASE)).any():
+        rest.record("phrase", is_phrase)
+        stats.phrases = set(rest.text.filter(is_phrase).hash().unique().head(MAX_PHRASES))
     rest.classify("word", rest.text.is_not_null())
     return stats
 

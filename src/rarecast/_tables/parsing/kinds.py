@@ -17,25 +17,26 @@ To add a column kind:
 
 Steps 2 and 3 are needed only if the kind is to be detected. Steps 5 and 6 end in a branch for dates
 and times, which a kind without its own would reach. Then search the package for ``.kind``:
-profiling and drift treat every kind but "category" as numeric, while derived features and the
+profiling and drift treat every kind but "category" as one number, while derived features and the
 scoring fast path use only "number".
 """
 
 import re
 import shlex
 
-from rarecast._core.column import Column, Kind
+from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._tables.formats.source import Source
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.options import OTHER_MARK, ReadOptions
 from rarecast._tables.parsing import errors
-from rarecast._tables.parsing.column_stats import MAX_DISTINCT, ColumnStats
+from rarecast._tables.parsing.column_stats import MAX_DISTINCT, MAX_PHRASES, ColumnStats
 from rarecast._tables.parsing.numbers import usual_mark
 
 _VALUE_KINDS: tuple[Kind, ...] = ("number", "date", "time")
 _MAX_BAD_CELL_FRACTION = 0.05
 _FEW_WORDS = 3
+_MIN_PHRASE_SHARE, _MIN_DISTINCT_SHARE, _MIN_PHRASES = 1 / 3, 0.2, 30
 _RANGE_LABEL = re.compile(
     r"[<>≤≥]=? ?\d+|\d+ ?(\+|plus|(-|\u2013|to) ?\d+|(or|and) \w+)|(more|less|over|under)\b.*", re.I
 )
@@ -49,7 +50,9 @@ def decide(
     findings: list[Finding] = []
     if kind is None:
         kind = _infer_kind(stats)
-        if kind == "category":
+        if kind == "category" and _is_free_text(stats):
+            kind = "text"
+        elif kind == "category":
             findings += _category_findings(name, stats)
     decimal = thousands = order = None
     if kind == "number":
@@ -59,7 +62,7 @@ def decide(
         findings += _unit_findings(name, stats)
     elif kind == "date":
         order = options.date_order or _date_order(stats, findings)
-    if kind != "category" and (cell := stats.first.get("placeholder")):
+    if kind not in STRING_KINDS and (cell := stats.first.get("placeholder")):
         message = (
             f"{cell}: {quoted(cell.text)} and the like are read as missing "
             f"({stats.counts['placeholder']:,} in all)."
@@ -83,6 +86,14 @@ def _infer_kind(stats: ColumnStats) -> Kind:
     if _are_bad_cells(stats, kind, sum(counts[trait] for trait in others)):
         raise errors.wrong_kind(stats.first[others[0]], kind)
     return "category"
+
+
+def _is_free_text(stats: ColumnStats) -> bool:
+    """Say whether the cells are phrases, and too varied to be a category's levels."""
+    counts = stats.counts
+    filled = sum(counts[trait] for trait in (*_VALUE_KINDS, "word", "boolean"))
+    needed = min(max(counts["phrase"] * _MIN_DISTINCT_SHARE, _MIN_PHRASES), MAX_PHRASES)
+    return counts["phrase"] >= _MIN_PHRASE_SHARE * filled and len(stats.phrases) >= needed
 
 
 def _are_bad_cells(stats: ColumnStats, kind: Kind, others: int) -> bool:

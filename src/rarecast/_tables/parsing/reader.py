@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from rarecast._core.column import Column, Kind
+from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.forks import lacks_polars_threads, require_polars_threads
 from rarecast._tables.formats.source import Source
@@ -79,7 +79,7 @@ class ColumnReader:
         kind, unreadable = self._column.kind, 0
         if not is_readable(stored.dtype):
             raise errors.unsupported(self._source.name, self._column.name, stored.dtype)
-        if kind == "category":
+        if kind in STRING_KINDS:
             values = trim_all(all_as_text(stored), self._missing)
         elif kind_of(stored.dtype) == kind:
             values = _to_standard_type(stored)

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from rarecast._core.column import Kind
+from rarecast._core.column import STRING_KINDS, Kind
 from rarecast._core.forks import lacks_polars_threads
 
 _PADDING = " \t\r\n\v\f\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
@@ -30,7 +30,7 @@ PLACEHOLDERS = frozenset(
 def missing_words(kind: Kind, given: tuple[str, ...] | None) -> frozenset[str]:
     """Return the lower-case spellings of missing in a column of this kind."""
     words = MISSING if given is None else frozenset({"", *(word.lower() for word in given)})
-    return words if kind == "category" else words | MISSING | PLACEHOLDERS
+    return words if kind in STRING_KINDS else words | MISSING | PLACEHOLDERS
 
 
 def trim(text: str) -> str:

@@ -1,0 +1,175 @@
+"""The text models of training, nested in the folds so that no row is scored on its own label.
+
+Each fold, and the final ensemble, has a model of all its training rows, which scores every other
+row. Those training rows are cut into inner folds, each scored by a model of the rest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.hashing import draw
+from rarecast._core.runner import Progress, Runner, tracked
+from rarecast._dataset.sample import Sample
+from rarecast._dataset.split import Split
+from rarecast._dataset.targets import Targets
+from rarecast._features.inputs import Encoder, Schema
+from rarecast._features.text.fit import fit_text_models
+from rarecast._features.text.scorer import TextScorer, Weights, scaled_sums
+from rarecast._features.text.terms import BUCKETS, MAX_CHARACTERS, Int32s, terms_in_chunks
+
+_INNER_FOLDS = 4
+_MODELS = _INNER_FOLDS + 1  # of each fold: one without each inner fold, and one of them all
+_MAX_CHARACTERS_OF_CLASS = 15e6  # that a column's models learn from
+
+
+@dataclass(frozen=True)
+class NestedTextModels:
+    """All the models of one text column: those of each validated fold, then the final ones."""
+
+    numbers: Int32s  # each hash bucket's row of weights; 0, which has none, if no text had it
+    weights: Weights
+    intercepts: Floats
+
+    @property
+    def final(self) -> TextScorer:
+        """The model of all the training rows, which is the one saved."""
+        return TextScorer(self.weights[:, -1][self.numbers], float(self.intercepts[-1]))
+
+    def scores(self, texts: pl.Series, models: Ints) -> Floats:
+        """Score each text with the models that its row of ``models`` lists."""
+        scores, start = np.empty(models.shape), 0
+        for terms in terms_in_chunks(texts.to_list()):
+            sums = scaled_sums(self.numbers[terms.buckets], terms.starts, self.weights)
+            rows = slice(start, start := start + len(sums))
+            scores[rows] = np.take_along_axis(sums + self.intercepts, models[rows], axis=1)
+        return scores
+
+
+@dataclass(frozen=True)
+class TrainingEncoder:
+    """Encodes a training table's rows. A text gets the score of a model that has not seen it."""
+
+    schema: Schema
+    split: Split
+    texts: dict[int, NestedTextModels]  # by the index of the input
+
+    def rows(self, frame: pl.DataFrame, targets: Targets) -> Sample:
+        """Encode the rows, as a sample that keeps them all."""
+        fold_ids, seed = self.split.fold_ids(targets), self.split.seed
+        everything = np.ones(len(targets), np.bool_)
+        if not self.texts:
+            return Sample(targets, fold_ids, self._encoder.matrix(frame), everything, 1.0, seed)
+        inner, trains = (
+            _inner_folds(self.split, targets),
+            _train_masks(self.split, targets, fold_ids),
+        )
+        models = _MODELS * np.arange(len(trains)) + np.where(trains, inner, _INNER_FOLDS).T
+        names = [self.schema.columns[index].name for index in self.texts]
+        scores = [
+            each.scores(frame[n], models)
+            for n, each in zip(names, self.texts.values(), strict=True)
+        ]
+        validated = self.split.validated
+        own_fold = np.where(np.isin(fold_ids, validated), fold_ids - validated.start, -1)
+        held_out = (each[np.arange(len(each)), own_fold] for each in scores)
+        matrix = self._encoder.matrix(frame, dict(zip(self.texts, held_out, strict=True)))
+        nested = np.stack(scores, axis=-1)
+        return Sample(
+            targets, fold_ids, matrix, everything, 1.0, seed, None, nested, (*self.texts,)
+        )
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.schema)
+
+
+def with_text_models(
+    schema: Schema,
+    sample: Sample,
+    frame: pl.DataFrame,
+    split: Split,
+    runner: Runner,
+    progress: Progress,
+) -> tuple[Schema, dict[int, NestedTextModels], Sample]:
+    """Fit the models of each text column, and score the sample, whose rows ``frame`` holds."""
+    inputs, texts = list(schema.inputs), {}
+    for index, each in enumerate(inputs):
+        if each.column.kind == "text":
+            texts[index] = _fit_column(
+                frame[each.column.name].alias(""), sample, split, runner, progress
+            )
+            inputs[index] = structs.replace(each, scorer=texts[index].final)
+    if texts:
+        schema = Schema(tuple(inputs))
+        scored = TrainingEncoder(schema, split, texts).rows(frame, sample.targets)
+        sample = replace(scored, uniform_rate=sample.uniform_rate)
+    return schema, texts, sample
+
+
+def _fit_column(
+    texts: pl.Series, sample: Sample, split: Split, runner: Runner, progress: Progress
+) -> NestedTextModels:
+    rows = _within_budget(texts, sample)
+    sample = sample.take(rows)
+    chunks = [
+        (t.buckets.copy(), np.diff(t.starts)) for t in terms_in_chunks(texts.filter(rows).to_list())
+    ]
+    buckets, sizes = map(np.concatenate, zip(*chunks, strict=True))
+    del chunks
+    is_used = np.zeros(BUCKETS, np.bool_)
+    is_used[buckets] = True
+    numbers = (np.cumsum(is_used) * is_used).astype(np.int32)
+    vocabulary, starts = int(is_used.sum()) + 1, np.append(0, np.cumsum(sizes))
+    fit = partial(
+        fit_text_models, numbers[buckets], starts, sample.targets.event, vocabulary=vocabulary
+    )
+    del buckets
+    outside = _inner_folds(split, sample.targets)[:, None] != np.arange(_MODELS)
+    trains = _train_masks(split, sample.targets, sample.fold_ids)
+    weight = np.ones(len(sizes)) if sample.targets.weight is None else _balanced_weights(sample)
+    tasks = [outside * (weight * mask)[:, None] for mask in trains]
+    # Less data gets a stronger penalty. With one penalty for all, the final model's scores would
+    # not mean what the others' do, and its probabilities would average 2% to 4% too high.
+    sizes = np.count_nonzero(tasks, axis=1)
+    tasks = [
+        each * np.sqrt(own / sizes.max(initial=1)) for each, own in zip(tasks, sizes, strict=True)
+    ]
+    weights, intercepts = np.empty((vocabulary, len(tasks), _MODELS), np.float32), list[float]()
+    for k, fitted in enumerate(
+        tracked(progress, "Learning text", runner.map(fit, tasks), len(tasks))
+    ):
+        weights[:, k] = fitted[0]
+        intercepts.extend(fitted[1])
+    return NestedTextModels(numbers, weights.reshape(vocabulary, -1), np.array(intercepts))
+
+
+def _within_budget(texts: pl.Series, sample: Sample) -> Bools:
+    """Choose the rows that have a text; of a class with too much text, a random share."""
+    length = texts.str.len_chars().fill_null(0).to_numpy().clip(max=MAX_CHARACTERS)
+    of_class = sample.targets.event.astype(np.int64)
+    share = _MAX_CHARACTERS_OF_CLASS / np.bincount(of_class, length).clip(1)
+    return np.asarray(
+        (length > 0) & (draw(sample.seed, "text", sample.targets.position) < share[of_class])
+    )
+
+
+def _balanced_weights(sample: Sample) -> Floats:
+    """Scale the weights to a mean of 1 in each class. That moves only the intercept."""
+    weight, of_class = sample.targets.weight, sample.targets.event.astype(np.int64)
+    assert weight is not None
+    mean = np.bincount(of_class, weight)[of_class] / np.bincount(of_class)[of_class]
+    return (weight / mean).astype(np.float32).astype(np.float64)  # as in `Sample.weights`
+
+
+def _inner_folds(split: Split, targets: Targets) -> Ints:
+    return (draw(split.seed, "text folds", targets.unit) * _INNER_FOLDS).astype(np.int64)
+
+
+def _train_masks(split: Split, targets: Targets, fold_ids: Ints) -> Sequence[Bools]:
+    return [split.train_mask(targets, fold_ids, fold) for fold in (*split.validated, None)]

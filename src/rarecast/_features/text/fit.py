@@ -1,0 +1,111 @@
+"""Fitting several ridge logistic models to the same texts, each on its own share of them.
+
+A term's prior variance is its inverse document frequency times the size of its naive Bayes log
+ratio (after Wang and Manning 2012), so rare and telling terms are shrunk least. The solver is dual
+coordinate ascent. It fits all the models in one pass, which costs little more than one.
+"""
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.jit import kernel
+from rarecast._core.odds import logit
+from rarecast._features.text.scorer import Weights
+from rarecast._features.text.terms import Int32s
+
+_PRIOR_VARIANCE = 3.0  # of a typical text's log-odds
+_INTERCEPT_VARIANCE = 0.3
+_EPOCHS = 5
+_MODELS_AT_ONCE = 8  # single-precision numbers in a vector register
+
+
+def fit_text_models(
+    terms: Int32s, starts: Ints, event: Bools, weight: Floats, vocabulary: int
+) -> tuple[Weights, Floats]:
+    """Return the terms' weights and the intercepts, with a column for each one of ``weight``.
+
+    Terms are numbered below ``vocabulary``, and every text has one. A model learns nothing from
+    the texts to which it gives no weight.
+    """
+    models = weight.shape[1]
+    variance = _prior_variances(terms, starts, event, weight, vocabulary)
+    padding = (0, 0), (0, _MODELS_AT_ONCE - models)
+    random = np.random.default_rng(0)
+    order = np.concatenate([random.permutation(len(event)) for _ in range(_EPOCHS)])
+    intercepts = np.pad(logit((event @ weight + 0.5) / (weight.sum(axis=0) + 1)), padding[1])
+    weights = solve(
+        terms, starts, event, np.pad(weight, padding), np.pad(variance, padding), intercepts, order
+    )
+    return weights[:, :models], intercepts[:models]
+
+
+def _prior_variances(
+    terms: Int32s, starts: Ints, event: Bools, weight: Floats, vocabulary: int
+) -> Weights:
+    from scipy.sparse import csc_array
+
+    has_term = csc_array(
+        (np.ones(len(terms), np.float32), terms, starts.astype(np.int32)), (vocabulary, len(event))
+    )
+    # Counted by rows, since a heavy weight is no evidence that a term is common.
+    used = (weight > 0).astype(np.float32)
+    texts, events = has_term @ used, has_term @ (used * event[:, None])
+    rate = ((event @ used + 0.5) / (used.sum(axis=0) + 1)).astype(np.float32)
+    # The prior is one event, with non-events at the table's rate.
+    log_ratio = np.log((events + 1) / ((texts - events) * rate / (1 - rate) + 1))
+    variance = np.abs(log_ratio) * (np.log((used.sum(axis=0) + 1) / (texts + 1)) + 1)
+    typical = np.sum(variance * texts, axis=0, dtype=float) / texts.sum(axis=0, dtype=float).clip(1)
+    return np.asarray(variance * (_PRIOR_VARIANCE / typical.clip(1e-3)).astype(np.float32))
+
+
+@kernel
+def solve(
+    terms: Int32s,
+    starts: Ints,
+    event: Bools,
+    weight: Floats,
+    variance: Weights,
+    intercepts: Floats,
+    order: Ints,
+) -> Weights:
+    """Visit the texts in order, and return the terms' weights. ``intercepts`` is updated too."""
+    weights, residuals = np.zeros_like(variance), np.zeros_like(weight)
+    score, spread, step = np.zeros((3, _MODELS_AT_ONCE), np.float32)
+    for row in order:
+        own, sign = terms[starts[row] : starts[row + 1]], 1.0 if event[row] else -1.0
+        score[:], spread[:], scale = 0, 0, 1 / np.sqrt(len(own))
+        for term in own:
+            for model in range(_MODELS_AT_ONCE):
+                score[model] += weights[term, model]
+                spread[model] += variance[term, model]
+        for model in range(_MODELS_AT_ONCE):
+            change = 0.0
+            if weight[row, model]:
+                leverage = weight[row, model] * (spread[model] * scale**2 + _INTERCEPT_VARIANCE)
+                margin = sign * (score[model] * scale + intercepts[model])
+                residual = _best_residual(margin, residuals[row, model], leverage)
+                change = sign * weight[row, model] * (residual - residuals[row, model])
+                residuals[row, model] = residual
+            step[model] = change * scale
+            intercepts[model] += change * _INTERCEPT_VARIANCE
+        for term in own:
+            for model in range(_MODELS_AT_ONCE):
+                weights[term, model] += step[model] * variance[term, model]
+    return weights
+
+
+@kernel
+def _best_residual(margin: float, residual: float, leverage: float) -> float:
+    """Solve r = sigmoid(-margin - leverage * (r - residual)), by Newton's method on the margin."""
+    without_row = margin - leverage * residual
+    # From 0 the steps approach the root from one side, and so cannot overshoot.
+    new = 0.0 if without_row < 0 else without_row
+    for _ in range(50):
+        residual = 1 / (1 + np.exp(new))
+        step = (new - without_row - leverage * residual) / (
+            1 + leverage * residual * (1 - residual)
+        )
+        new -= step
+        if abs(step) < 1e-3:
+            break
+    return float(1 / (1 + np.exp(new)))
