@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pytest
 from click.testing import CliRunner
 
 import rarecast
@@ -71,7 +72,7 @@ def data_surface(folder):
     )
     regression = rarecast.evaluate_regression(truth, scores)
     model = rarecast.train(table, "y", learner="logistic")
-    queued = model.retune(claims(2000, seed=2)[0], threshold="top=5,per=region")
+    queued = model.retune(table, threshold="top=5,per=region")
     yield from keys("json report", report.to_dict())
     yield from keys("json report", {"periods": queued.report.to_dict()["periods"]})
     yield from (f"Report.periods column {name}" for name in queued.report.periods.columns)
@@ -98,6 +99,7 @@ def surface(folder):
     return {*python_surface(), *command_surface(), *data_surface(folder)}
 
 
+@pytest.mark.filterwarnings("ignore:.*seen-rows")
 def test_the_public_surface_is_the_promised_one(tmp_path):
     promised, offered = set(SNAPSHOT.read_text().splitlines()), surface(tmp_path)
     assert not promised - offered, "These are promised for ever."

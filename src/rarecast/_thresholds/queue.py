@@ -41,7 +41,7 @@ def riskiest_by_entity(rows: Candidates) -> Candidates:
     tied = np.flatnonzero(rows["probability"] == highest[case])
     position = rows["position"][tied]
     np.minimum.at(earliest, case[tied], position)
-    return rows.take(tied[position == earliest[case[tied]]])
+    return np.asarray(rows.take(tied[position == earliest[case[tied]]]))
 
 
 def ranked(rows: Candidates) -> tuple[Candidates, Ints]:
