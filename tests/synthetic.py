@@ -29,3 +29,15 @@ def estimate(report, metric, model="model"):
 
 def codes(model):
     return {finding.code: finding for finding in model.report.findings}
+
+
+def messages(rows=3000, seed=0, signal=0.8):
+    """Return notes of random words. With this chance, an event's has "refund" in it."""
+    rng = np.random.default_rng(seed)
+    words = ["".join(word) for word in np.random.default_rng(0).choice([*"abcdeghiklmo"], (400, 5))]
+    event = rng.random(rows) < 0.1
+    notes = rng.choice(words, (rows, 7)).astype(object)
+    notes[rng.random(rows) < np.where(event, signal, signal / 40), 3] = "Refund"
+    return pl.DataFrame(
+        {"note": [" ".join(note) for note in notes], "x": rng.normal(size=rows), "y": event}
+    )

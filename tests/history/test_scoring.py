@@ -120,6 +120,7 @@ def test_a_later_history_makes_the_labels_mature(model, payments, later):
         model.evaluate(week, history=payments.filter(datetime(2025, 4, 27) > TIME))
 
 
+@pytest.mark.filterwarnings("ignore:.*ranking-decayed")
 def test_retuning_calibrates_to_the_mature_rows(model, payments, earlier, later):
     retuned = model.retune(later, history=earlier, calibration="sigmoid")
     mature = later.filter(TIME.max() - timedelta(days=3) >= TIME)
@@ -165,13 +166,34 @@ def test_the_history_is_never_overwritten(model, earlier, later, tmp_path):
     [
         (lambda rows: [], "has nothing before"),
         (lambda rows: rows.tail(300), "reaches back only"),
-        (lambda rows: rows.head(rows.height * 3 // 4), r"ends 1\d.* days before"),
+        (lambda rows: rows.head(rows.height * 3 // 4), r"no row in the 1\d.* days before"),
+        (lambda rows: rows.with_columns(card="0" + pl.col("card")), 'none of the .* of "card"'),
+        (lambda rows: rows.with_columns(pl.when(fraud=1).then("fraud")), "has only events"),
+        (
+            lambda rows: rows.with_columns(pl.when(datetime(2025, 4, 1) > TIME).then("fraud")),
+            "after 2025-03-31",
+        ),
         (lambda rows: rows.with_columns(fraud=pl.lit(None, int)), "has no labels"),
     ],
 )
 def test_too_little_past_is_warned_of(model, earlier, later, change, cause):
     with pytest.warns(DataWarning, match=f"{cause}.*history-short"):
         scores(model, later[:50], change(earlier))
+
+
+def test_a_gap_is_not_hidden_by_rows_of_the_day_itself(model, earlier, later):
+    with pytest.warns(DataWarning, match="has no row in the"):
+        scores(model, later[:50], pl.concat([earlier[:-3000], later[:50]]))
+
+
+def test_unreadable_cells_of_the_history_are_counted(model, earlier, later):
+    amount = (
+        pl.when(pl.int_range(pl.len()) < 7)
+        .then(pl.lit("lots"))
+        .otherwise(pl.col("amount").cast(str))
+    )
+    with pytest.warns(DataWarning, match='of the history .* "amount" in 7 rows'):
+        scores(model, later[:50], earlier.with_columns(amount=amount))
 
 
 def test_a_row_with_no_entity_or_time_is_scored_without_history(model, earlier, later):

@@ -27,17 +27,24 @@ TIME, CARD = Column("t", "number"), Column("card", "category")
 AMOUNT, SHOP = Column("amount", "number"), Column("shop", "category")
 SCHEMA = {"t": float, "card": str, "amount": float, "shop": str, "y": int, "id": float}
 
-tables = st.lists(
-    st.tuples(
-        st.none() | st.integers(-4, 9).map(float),
-        st.sampled_from(["a", "a", "a", "b", None]),
-        st.none() | st.integers(-3, 40).map(lambda n: n / 4),
-        st.sampled_from(["a", "b", "x", None]),
-        st.sampled_from([0, 1, None]),
-    ),
-    min_size=1,
-    max_size=30,
-).map(lambda rows: [dict(zip(SCHEMA, (*row, k), strict=True)) for k, row in enumerate(rows)])
+
+def random_rows(seed):
+    """Return rows with many ties and gaps. Their names differ only in the last letters."""
+    rng = np.random.default_rng(seed)
+    choices = {
+        "t": [None, *map(float, range(-4, 10))],
+        "card": ["a0", "a0", "a1", "a2", "a3", None],
+        "amount": [None, None, *(n / 4 for n in range(-3, 9))],
+        "shop": ["a0", "a1", "a2", "a3", None],
+        "y": [0, 1, None],
+    }
+    return [
+        {name: values[rng.integers(len(values))] for name, values in choices.items()} | {"id": k}
+        for k in range(rng.integers(1, 50))
+    ]
+
+
+tables = st.integers(0, 10**6).map(random_rows)
 windows, delays = st.sampled_from([1.0, 3.0, 50.0]), st.sampled_from([0.0, 1.0, 2.5])
 
 
@@ -111,7 +118,7 @@ def test_every_statistic_equals_its_definition(rows, window, delay):
 def test_later_rows_rows_of_the_same_time_and_young_labels_change_nothing(
     rows, others, window, delay, now
 ):
-    row = {"t": float(now), "card": "a", "amount": 2.0, "shop": "a", "y": 1, "id": -1}
+    row = {"t": float(now), "card": "a0", "amount": 2.0, "shop": "a0", "y": 1, "id": -1}
     changed = [
         r | {"y": 1 - (r["y"] or 0)} if r["t"] is not None and r["t"] > now - delay else r
         for r in rows
@@ -143,6 +150,17 @@ def test_rows_get_the_same_features_however_they_are_shared_with_history(
     history = [row for row, side in zip(rows, sides, strict=True) if side != "data"]
     expected = computed(rows, window, delay)[wanted]
     np.testing.assert_array_equal(computed(data, window, delay, history), expected)
+
+
+def test_pairs_of_entity_and_category_are_never_confused():
+    pairs = np.random.default_rng(0).integers(0, 60, (3000, 2))
+    rows = [
+        {"t": float(k), "card": f"C{a:05}", "amount": 1.0, "shop": f"T{b:04}", "y": 0, "id": k}
+        for k, (a, b) in enumerate(pairs)
+    ]
+    is_repeat = ~pl.DataFrame(pairs).select(pl.struct(pl.all()).is_first_distinct()).to_series()
+    share = computed(rows, 5000.0, 0.0)[:, list(STATISTICS).index("share")]
+    np.testing.assert_array_equal(share > 0, is_repeat)
 
 
 def test_equal_rows_within_one_table_all_count():

@@ -40,6 +40,46 @@ def test_shuffled_labels_give_an_auc_of_a_half_and_no_features(payments, options
     assert "level-moved" not in codes(model)
 
 
+def test_history_is_not_credited_with_the_signal_of_a_rows_own_column():
+    kept = 0
+    for seed in range(4):
+        table = steps(lambda a, b, _: a - 3.5, 8000, seed)
+        table = table.with_columns(
+            id=np.random.default_rng(seed).integers(0, 100, 8000), a=pl.col("a").exp()
+        )
+        model = rarecast.train(table, "y", time="t", entities="id", learner="logistic", test_size=0)
+        kept += "history-unused" not in codes(model)
+    assert kept <= 1
+
+
+def test_a_stray_late_time_is_warned_of(earlier, options):
+    stray = pl.concat([earlier, earlier[-1].with_columns(TIME + timedelta(days=9000))])
+    with pytest.warns(rarecast.DataWarning, match="If the later times are mistakes"):
+        rarecast.train(stray, "fraud", **options | {"entities": (), "test_size": 0})
+
+
+def test_a_local_day_that_falls_in_two_queues_is_warned_of(earlier, options):
+    table = earlier.with_columns(TIME.dt.replace_time_zone("Asia/Tokyo"))
+    queue = {"entities": (), "test_size": 0, "threshold": "top=5,per=1d"}
+    model = rarecast.train(table, "fraud", **options | queue)
+    with pytest.warns(rarecast.DataWarning, match="queue-period-split"):
+        model.predict(table.filter(TIME.dt.ordinal_day() == 100))
+
+
+def test_a_new_level_is_neither_credited_to_sampling_nor_left_as_advice():
+    options = {"time": "t", "learner": "logistic"}
+    report = rarecast.compare(
+        steps(lambda a, b, share: -3 + a + 1.2 * (share > 0.65)), "y", **options
+    )
+    plain, default = (estimate(report, "log_loss", name) for name in ("all rows", "default"))
+    assert plain == pytest.approx(default, rel=0.01)
+    model = rarecast.train(steps(lambda a, b, share: -3 + a + 1.2 * (share > 0.8)), "y", **options)
+    assert "Retune the model" not in str(model.report)
+    assert f"It flags a case that scores {model.threshold:.4g}" in " ".join(
+        str(model.report).split()
+    )
+
+
 def test_rows_that_share_a_time_and_a_label_do_not_leak_it():
     rng = np.random.default_rng(0)
     visits = pl.DataFrame({"day": rng.integers(0, 60, 4000), "patient": rng.integers(0, 400, 4000)})
@@ -59,7 +99,7 @@ def test_immature_labels_change_nothing(model, earlier, later, options):
         other = rarecast.train(changed, "fraud", **options)
         assert other.report.to_dict() == model.report.to_dict()
         assert other.threshold == model.threshold
-    assert f"The {earlier.filter(is_young).height} rows" in codes(model)["labels-immature"].message
+    assert f"out {earlier.filter(is_young).height} rows" in codes(model)["labels-immature"].message
 
 
 def test_earlier_labels_are_features_only_if_a_delay_is_stated(model, earlier, options):

@@ -22,6 +22,7 @@ from rarecast._workflows.train import train as train_workflow
 # The findings that are also raised as Python warnings, as a program may never read the report.
 _RAISED_AS_WARNINGS = (
     "floor-not-supported",
+    "labels-immature",
     "leakage",
     "option-ignored",
     "periods-skipped",
@@ -243,6 +244,7 @@ def train_config(
         None if negatives_per_positive == "auto" else negatives_per_positive,
         None if n_bags == "auto" else n_bags,
         calibration,
+        follows_level=calibration != "none",
     )
 
 

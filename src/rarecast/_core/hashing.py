@@ -43,6 +43,11 @@ def hash_rows(matrix: Floats) -> Hashes:
     return hashes ^ (hashes >> np.uint64(31))
 
 
+def hash_pairs(first: Ints, second: Ints) -> Ints:
+    """Return a hash of each pair of keys. Both are mixed, as similar texts have similar keys."""
+    return _mixed(_mixed(first.view(np.uint64) + _GOLDEN) ^ second.view(np.uint64)).view(np.int64)
+
+
 def _mixed(bits: Hashes) -> Hashes:
     """Apply the two mixing rounds of SplitMix64, in place."""
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

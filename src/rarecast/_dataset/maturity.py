@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
-from rarecast._tables.roles import times_of
-from rarecast._tables.table import Batch
+
+_FEW_ROWS = 0.01
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,7 @@ class Maturity:
         """The latest time of a row whose label is known."""
         return float(self.delay.before(np.array([self.today]))[0])
 
-    def is_immature(self, batch: Batch) -> Bools:
-        """Mark the rows that are younger than the delay."""
-        return times_of(batch, self.time) > self.until
-
-    def findings(self, table: str, immature: int, mature: int) -> list[Finding]:
+    def findings(self, table: str, immature: int, mature: int, last_mature: float) -> list[Finding]:
         """Report the rows that were left out. Raise DataError if no label is left."""
         if not immature:
             return []
@@ -43,7 +38,13 @@ class Maturity:
                 f"{until} or earlier, or check the delay."
             )
         message = (
-            f"The {plural(immature, 'row')} after {until} are not learnt from or judged, as their "
-            f"labels are not known yet: {cause}."
+            f"Labels after {until} are not known yet, which leaves out {plural(immature, 'row')} "
+            f"of {mature + immature:,}: {cause}."
         )
-        return [Finding("labels-immature", "info", message)]
+        if immature > _FEW_ROWS * mature or self.until - last_mature <= 2 * self.delay.length:
+            return [Finding("labels-immature", "info", message)]
+        message += (
+            f" The other rows end at {time_in_words(last_mature, self.time)}. If the later times "
+            "are mistakes, correct them: they make the latest labels count as known."
+        )
+        return [Finding("labels-immature", "warning", message)]

@@ -218,12 +218,14 @@ def _check_folds(profile: DataProfile, fold_ids: Ints, split: Split, place: str)
     event = profile.targets.event
     sides = [fold_ids == k for k in split.validated]
     sides += [split.train_mask(profile.targets, fold_ids, k) for k in split.validated]
-    if split.delay.length and not (split.forward and all(side.any() for side in sides)):
+    # Where there are groups, an empty side is more likely their doing.
+    is_short = profile.targets.group is None and not all(side.any() for side in sides)
+    if split.delay.length and (is_short or not split.forward):
         raise DataError(
-            f"{place}: label_delay is {split.delay}, which leaves no labels to validate on. The "
-            f"events must span {'three' if split.has_test else 'two'} delays and more: one "
-            "before each period that judges a model, and one at the end. Add earlier rows"
-            f"{', or set test_size=0 (--test-size 0)' if split.has_test else ''}."
+            f"{place}: label_delay is {split.delay}, which leaves no labels to validate on. One "
+            f"delay is lost at the end of the table, one before validation"
+            f"{', and one before the test rows' * split.has_test}, and what is left needs events. "
+            f"Add earlier rows{', or set test_size=0 (--test-size 0)' * split.has_test}."
         )
     for kind, rows in (("events", event), ("non-events", ~event)):
         if all((rows & side).any() for side in sides):

@@ -8,6 +8,8 @@ from functools import partial
 from itertools import accumulate
 from typing import TypeVar
 
+import numpy as np
+
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
@@ -17,6 +19,7 @@ from rarecast._core.runner import Progress, Runner, tracked
 from rarecast._core.text import text_key
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.targets import TargetReader, Targets
+from rarecast._tables.roles import times_of
 from rarecast._tables.table import Batch, Part, Table
 
 # beyond this the column is not a target, and counting on would only fill memory
@@ -49,15 +52,15 @@ def count_table_labels(
     """Count the labels that are known, reading no feature."""
     require_polars_threads("Reading labels", unless_single=True)
     by_part = list(runner.map(partial(_count_part, target, maturity), table.parts))
-    starts = accumulate((counts.total() + young for counts, young in by_part), initial=0)
-    counts = sum((counts for counts, _ in by_part), Counter[str | None]())
+    starts = accumulate((counts.total() + young for counts, young, _ in by_part), initial=0)
+    counts = sum((counts for counts, _, _ in by_part), Counter[str | None]())
     findings = []
     if unlabelled := counts.pop(None, 0):
         message = f'Rows with no label in "{target.name}" were left out: {unlabelled:,}.'
         findings.append(Finding("unlabelled-rows", "warning", message))
     if maturity:
-        immature = sum(young for _, young in by_part)
-        findings += maturity.findings(table.name, immature, counts.total())
+        _, young, last = zip(*by_part, strict=True)
+        findings += maturity.findings(table.name, sum(young), counts.total(), max(last))
     texts = {str(text): count for text, count in counts.items()}
     labels: Counter[Label] = Counter()
     for text, label in _typed_labels(texts, table, target).items():
@@ -67,18 +70,20 @@ def count_table_labels(
 
 def _count_part(
     target: Column, maturity: Maturity | None, part: Part
-) -> tuple[Counter[str | None], int]:
-    """Return the count of each mature label, and the number of immature rows."""
-    counts, immature = Counter[str | None](), 0
+) -> tuple[Counter[str | None], int, float]:
+    """Count each mature label and the immature rows, and find the last mature time."""
+    counts, immature, last = Counter[str | None](), 0, -np.inf
     for batch in part.batches([target, maturity.time] if maturity else [target], strict=False):
         labels = batch.frame.to_series().alias("label")
         if maturity:
-            labels = labels.filter(~maturity.is_immature(batch))
+            times = times_of(batch, maturity.time)
+            labels = labels.filter(~(times > maturity.until))
+            last = times[times <= maturity.until].max(initial=last)
         immature += batch.rows - len(labels)
         counts.update(dict(labels.value_counts().iter_rows()))
         if len(counts) > _MAX_LABELS:
             break
-    return counts, immature
+    return counts, immature, last
 
 
 def _typed_labels(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:

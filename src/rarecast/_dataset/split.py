@@ -160,8 +160,8 @@ def _test_start(times: Floats, rows_represented: Floats, test_size: float) -> fl
     distinct, index = np.unique(times, return_inverse=True)
     if len(distinct) < 2:
         raise DataError(
-            "The time column leaves no later rows to test on: every row has the same time. "
-            "Leave out time, or set test_size=0."
+            "The time column leaves no later rows to test on: every row with a known label has "
+            "the same time. Leave out time, or set test_size=0."
         )
     earlier = np.cumsum(np.bincount(index, rows_represented))[:-1] / rows_represented.sum()
     return float(distinct[1 + np.abs(1 - earlier - test_size).argmin()])

@@ -60,7 +60,9 @@ def sample_findings(design: SamplingDesign, event: Bools, classes: Classes | Non
         among = event if kind == "event" else ~event
         rows = int(among.sum() if design.count is None else design.count[among].sum())
         if rows > round(size):
-            few = f"{plural(rows, kind)}, which count as {few} given the weights and groups"
+            few = (
+                f"{plural(rows, kind)}, which count as {few} given any weights, groups and entities"
+            )
         message = (
             f"The figures rest on {few}. Go by the intervals, not the estimates, and evaluate on "
             "more rows if you can."

@@ -114,6 +114,7 @@ class Training(Struct, frozen=True, kw_only=True):
     history_features: tuple[str, ...] = ()
     label_delay: str | None = None
     refitted: bool = False  # after the test, with the test rows
+    refitted_threshold: float | None = None
 
 
 class Retuning(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """Reading the few columns that history needs into one compact frame."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -35,9 +36,10 @@ class RowReader:
     classes: Classes
     identity: Sequence[Column] = ()  # the columns by which a row is recognised in another table
 
-    def read(self, table: Table, runner: Runner) -> list[pl.DataFrame]:
-        """Return a frame for each part."""
-        return list(runner.map(partial(_read_part, self), table.parts))
+    def read(self, table: Table, runner: Runner) -> tuple[pl.DataFrame, list[int], Counter[str]]:
+        """Return the rows, the size of each part, and the unreadable cells in each column."""
+        frames, unreadable = zip(*runner.map(partial(_read_part, self), table.parts), strict=True)
+        return pl.concat(frames), [frame.height for frame in frames], sum(unreadable, Counter())
 
     def frame(self, batch: Batch) -> pl.DataFrame:
         """Convert one batch."""
@@ -54,10 +56,13 @@ class RowReader:
         return pl.DataFrame(columns)
 
 
-def _read_part(reader: RowReader, part: Part) -> pl.DataFrame:
+def _read_part(reader: RowReader, part: Part) -> tuple[pl.DataFrame, Counter[str]]:
     wanted = filter(None, [reader.time, reader.target, *reader.columns, *reader.identity])
-    batches = part.batches(list(dict.fromkeys(wanted)), strict=False)
-    return pl.concat(map(reader.frame, batches))
+    frames, unreadable = [], Counter[str]()
+    for batch in part.batches(list(dict.fromkeys(wanted)), strict=False):
+        frames.append(reader.frame(batch))
+        unreadable.update(batch.unreadable)
+    return pl.concat(frames), unreadable
 
 
 def _values(batch: Batch, column: Column) -> pl.Series:

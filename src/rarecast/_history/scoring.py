@@ -1,24 +1,27 @@
-"""History at scoring: checking it, joining it to the rows to score, and saying if it is short."""
+"""History at scoring: reading it, and joining it to the rows to score."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import polars as pl
 from msgspec import structs
 
 from rarecast._core.column import Column
-from rarecast._core.duration import length_in_words, time_in_words
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.label import Classes
 from rarecast._core.runner import Progress, Runner
-from rarecast._core.text import plural
+from rarecast._history import checks
 from rarecast._history.extension import extended, feature_values, with_outputs
-from rarecast._history.rows import COUNTS, EVENT, TIME, RowReader, joined, key_of
+from rarecast._history.rows import COUNTS, TIME, RowReader, joined, key_of
 from rarecast._history.spec import HistorySpec
-from rarecast._tables.roles import TimeRange, time_range
+from rarecast._tables.roles import time_range
 from rarecast._tables.table import Table
+
+_DATA, _HISTORY = "the rows to score", "the history"
+_Rows = tuple[pl.DataFrame, list[int], list[Finding]]  # with the size of each part of the data
 
 
 def extend_for_scoring(
@@ -37,30 +40,72 @@ def extend_for_scoring(
     """
     require_polars_threads("Computing history")
     progress("Reading the history", 0, 0)
-    span = time_range(table, spec.time, runner, "the rows to score" if history else None)
     reader = RowReader(spec.time, spec.sources, _labels_in(table, spec, target), classes)
     if history is None:
-        parts, past = reader.read(table, runner), span
-        rows = data = with_outputs(pl.concat(parts))
+        rows, part_rows, findings = _alone(spec, reader, table, runner)
     else:
-        labels = _labels_in(history, spec, target)
-        _check_columns(history, [spec.time, *spec.sources], spec, labels)
-        past = time_range(history, spec.time, runner, "the history")
-        span = replace(span | past, first=span.first, last=span.last)
-        shared = [
-            column for column in inputs if history.has(column.name) and table.has(column.name)
-        ]
-        reader = replace(reader, identity=shared if past.last >= span.first else ())
-        parts = reader.read(table, runner)
-        data = with_outputs(pl.concat(parts))
-        earlier = pl.concat(replace(reader, target=labels).read(history, runner))
-        rows = _with_relevant(earlier, data, spec, span, overlap=bool(reader.identity))
-    findings = [*_zone_findings(spec, span), *_missing_findings(spec, data, "the rows to score")]
-    if history is not None:
-        findings += [*history.findings, *_missing_findings(spec, earlier, "the history")]
-    findings += _short_findings(spec, data, data if history is None else earlier, span, past)
+        shared = [each for each in inputs if history.has(each.name) and table.has(each.name)]
+        reader, labels = replace(reader, identity=shared), _labels_in(history, spec, target)
+        rows, part_rows, findings = _with_history(spec, reader, labels, table, history, runner)
     values = feature_values(spec, rows, runner, progress)
-    return extended(table, spec, values, [part.height for part in parts]), findings
+    return extended(table, spec, values, part_rows), findings
+
+
+def _alone(spec: HistorySpec, reader: RowReader, table: Table, runner: Runner) -> _Rows:
+    span = time_range(table, spec.time, runner)
+    data, part_rows, _ = reader.read(table, runner)
+    findings = [
+        *checks.zone_findings(spec, span),
+        *checks.missing_findings(spec, data, _DATA),
+        *checks.short_findings(spec, data, data),
+    ]
+    return with_outputs(data), part_rows, findings
+
+
+def _with_history(
+    spec: HistorySpec,
+    reader: RowReader,
+    labels: Column | None,
+    table: Table,
+    history: Table,
+    runner: Runner,
+) -> _Rows:
+    with _naming_the_history():
+        _check_columns(history, spec, labels)
+        past = time_range(history, spec.time, runner, _HISTORY)
+    span = time_range(table, spec.time, runner, _DATA)
+    findings = [*history.findings, *checks.zone_findings(spec, span | past)]
+    may_share_rows = past.last >= span.first
+    reader = reader if may_share_rows else replace(reader, identity=())
+    data, part_rows, _ = reader.read(table, runner)
+    with _naming_the_history():
+        earlier, _, unreadable = replace(reader, target=labels).read(history, runner)
+    findings += [
+        *checks.missing_findings(spec, data, _DATA),
+        *checks.missing_findings(spec, earlier, _HISTORY),
+        *checks.unreadable_findings(spec, unreadable),
+        *checks.short_findings(spec, data, earlier),
+    ]
+    shared_entities = (
+        pl.col(k).is_in(data[k].unique().implode()) for k in map(key_of, spec.entities)
+    )
+    can_matter = pl.any_horizontal(False, *shared_entities) & (pl.col(TIME) <= span.last)
+    earlier, data = (
+        earlier.filter(can_matter).with_columns(pl.lit(True).alias(COUNTS)),
+        with_outputs(data),
+    )
+    if may_share_rows:
+        return joined(earlier, data, spec.entities), part_rows, findings
+    return pl.concat([earlier, data], how="diagonal"), part_rows, findings
+
+
+@contextmanager
+def _naming_the_history() -> Iterator[None]:
+    """Say which table an error is about, as a frame has no name of its own."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"In the history: {error}") from None
 
 
 def _labels_in(table: Table, spec: HistorySpec, target: str | None) -> Column | None:
@@ -68,81 +113,12 @@ def _labels_in(table: Table, spec: HistorySpec, target: str | None) -> Column | 
     return structs.replace(spec.target, name=names[0]) if names and spec.uses_labels else None
 
 
-def _check_columns(
-    history: Table, columns: Sequence[Column], spec: HistorySpec, labels: Column | None
-) -> None:
-    names = [column.name for column in columns] + [(labels or spec.target).name] * spec.uses_labels
-    for name in names:
+def _check_columns(history: Table, spec: HistorySpec, labels: Column | None) -> None:
+    columns = [spec.time, *spec.sources, *[labels or spec.target] * spec.uses_labels]
+    for column in columns:
         try:
-            history.find(name)
+            history.find(column.name)
         except DataError as error:
-            needed = ", ".join(f'"{each}"' for each in names)
+            needed = ", ".join(f'"{each.name}"' for each in columns)
             unknown = ", with the label empty where it is not known yet" * spec.uses_labels
-            raise DataError(f"history: {error} It needs {needed}{unknown}.") from None
-
-
-def _with_relevant(
-    earlier: pl.DataFrame, data: pl.DataFrame, spec: HistorySpec, span: TimeRange, overlap: bool
-) -> pl.DataFrame:
-    """Add the rows of history that can affect a row of the data."""
-    keys = map(key_of, spec.entities)
-    is_shared = pl.any_horizontal(
-        False, *(pl.col(k).is_in(data[k].unique().implode()) for k in keys)
-    )
-    earlier = earlier.filter(is_shared & (pl.col(TIME) <= span.last))
-    earlier = earlier.with_columns(pl.lit(True).alias(COUNTS))
-    if overlap:
-        return joined(earlier, data, spec.entities)
-    return pl.concat([earlier, data], how="diagonal")
-
-
-def _zone_findings(spec: HistorySpec, span: TimeRange) -> list[Finding]:
-    if None in (spec.zoned, span.is_zoned) or spec.zoned == span.is_zoned:
-        return []
-    then, now = ("a zone", "none") if spec.zoned else ("no zone", "one")
-    message = (
-        f'"{spec.time.name}" had {then} in training, and has {now} here. A time with a zone is '
-        "converted to UTC, so the hour and the weekday are right only if those without are in UTC."
-    )
-    return [Finding("time-zone-changed", "warning", message)]
-
-
-def _missing_findings(spec: HistorySpec, rows: pl.DataFrame, table: str) -> list[Finding]:
-    names = {TIME: spec.time.name} | {key_of(entity): entity.name for entity in spec.entities}
-    counts = {name: rows[key].null_count() for key, name in names.items()}
-    listed = ", ".join(f'"{name}" in {plural(n, "row")}' for name, n in counts.items() if n)
-    if not listed or not spec.features:
-        return []
-    message = (
-        f"Missing or unreadable in {table}: {listed}. A row with no time, or no entity, has no "
-        "history of it, and is not history for later rows."
-    )
-    # Rows with no entity, such as guests, are ordinary. Rows with no time are not.
-    return [Finding("history-unknown", "warning" if counts[spec.time.name] else "info", message)]
-
-
-def _short_findings(
-    spec: HistorySpec, data: pl.DataFrame, earlier: pl.DataFrame, span: TimeRange, past: TimeRange
-) -> list[Finding]:
-    if not spec.features or span.first > span.last:
-        return []
-    reach, pause = span.first - past.first, span.first - past.last
-    needed, start = length_in_words(spec.min_past, spec.time), time_in_words(span.first, spec.time)
-    # A long table that is its own history lacks a past only at its start, as it did in training.
-    is_mostly_covered = reach == 0 and (data[TIME] >= span.first + spec.min_past).mean() >= 0.5  # type: ignore[operator]
-    if reach < spec.min_past and not is_mostly_covered:
-        has = (
-            f"reaches back only {length_in_words(reach, spec.time)}" if reach > 0 else "has nothing"
-        )
-        cause = f"{has} before the first row to score ({start}), and the model needs {needed}"
-    elif pause > spec.max_pause:
-        cause = f"ends {length_in_words(pause, spec.time)} before the first row to score ({start})"
-    elif spec.uses_labels and not earlier[EVENT].count():
-        cause = f'has no labels in "{spec.target.name}", and the model uses earlier labels'
-    else:
-        return []
-    message = (
-        f"The history {cause}. Entities will look newer or quieter than they are, which makes the "
-        "probabilities wrong. Give all the recent rows, with their labels, as history (--history)."
-    )
-    return [Finding("history-short", "warning", message)]
+            raise DataError(f"{error} It needs {needed}{unknown}.") from None

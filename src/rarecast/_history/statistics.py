@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.duration import DAY, Duration
+from rarecast._core.hashing import hash_pairs
 from rarecast._history.rows import COUNTS, EVENT, OUTPUT, TIME, key_of
 from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, HistoryFeature, HistorySpec
 
@@ -48,12 +49,12 @@ def _sort_key(owner: pl.Series, times: Floats) -> pl.Series:
 class _SortedRows:
     """The rows that count as history, sorted by key and time, and searched for the wanted rows."""
 
-    def __init__(self, rows: pl.DataFrame, wanted: pl.DataFrame, key: pl.Expr) -> None:
+    def __init__(self, rows: pl.DataFrame, key: pl.Series) -> None:
         counted = rows.filter(COUNTS)
-        keys = _sort_key(counted.select(key).to_series(), counted[TIME].to_numpy())
+        keys = _sort_key(key.filter(rows[COUNTS]), counted[TIME].to_numpy())
         order = keys.arg_sort()
         self.rows, self._keys = counted[order], keys.gather(order)
-        self._owner = wanted.select(key).to_series()
+        self._owner = key.filter(rows[OUTPUT].is_not_null())
         self._times = np.append(self.rows[TIME].to_numpy(), np.nan)
 
     def first_at(self, times: Floats) -> Ints:
@@ -87,7 +88,7 @@ class _EntityPast:
         self._all = rows[_sort_key(rows[entity], rows[TIME].to_numpy()).arg_sort()]
         self.wanted = self._all.filter(pl.col(OUTPUT).is_not_null())
         self._now = self.wanted[TIME].to_numpy()
-        self._past = _SortedRows(self._all, self.wanted, pl.col(entity))
+        self._past = _SortedRows(self._all, self._all[entity])
         self._end = self._past.first_at(self._now)
         self._starts: dict[float, Ints] = {}
         self._totals: dict[str, tuple[_RunningSum, _RunningSum]] = {}
@@ -135,8 +136,10 @@ class _EntityPast:
         return own / mean(start) if feature.statistic == "ratio" else own - mean(start)
 
     def _of_category(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
-        # Halved, or two columns of the same names, such as payer and payee, would be symmetric.
-        alike = _SortedRows(self._all, self.wanted, pl.col(self._entity).xor(pl.col(key) // 2))
+        entities, categories = self._all[self._entity], self._all[key].fill_null(0)
+        alike = _SortedRows(
+            self._all, pl.Series(hash_pairs(entities.to_numpy(), categories.to_numpy()))
+        )
         first, end = alike.first_at(self._now - feature.window), alike.first_at(self._now)
         if feature.statistic == "share":
             return (end - first) / (self._end - start)

@@ -66,9 +66,10 @@ def model_dict(artifact: Artifact) -> dict[str, Any]:
 def _facts(artifact: Artifact) -> ReportTable:
     model = artifact.model
     target = f' in "{artifact.roles.target.name}"' if artifact.roles else ""
+    cut = "none" if model.decision.queue else numbers.cut(model.decision.threshold)
     rows: list[Row] = [
         ("Predicts", f'"{model.classes.positive}" against "{model.classes.negative}"{target}'),
-        ("Threshold", f"{numbers.cut(model.decision.threshold)} (rule: {_rule(model.decision)})"),
+        ("Threshold", f"{cut} (rule: {_rule(model.decision)})"),
         ("Calibration", model.calibration.method),
     ]
     if model.history:

@@ -256,6 +256,7 @@ class Training(Struct, frozen=True):
     history_features: tuple[str, ...] = ()
     label_delay: str | None = None
     refitted: bool = False
+    refitted_threshold: float | None = None
 
 
 class Retuning(Struct, frozen=True):

@@ -20,6 +20,7 @@ class TrainConfig:
     negatives_per_positive: float | None = None
     n_bags: int | None = None
     calibration: str = "auto"
+    follows_level: bool = True  # of the event rate, where validation runs forward in time
 
     def __post_init__(self) -> None:
         check_choice("sampling", self.sampling, ("auto", "guided", "uniform", "none"))

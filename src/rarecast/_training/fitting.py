@@ -109,7 +109,7 @@ def calibrate_and_choose_threshold(
     held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
     calibration = fit_calibration(held_out, config.calibration)
     level_findings: list[Finding] = []
-    if data.split.forward and config.calibration != "none":
+    if data.split.forward and config.follows_level:
         calibration, held_out, level_findings = at_latest_level(
             data, predictor, calibration, held_out
         )

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.odds import sigmoid
@@ -20,7 +20,7 @@ from rarecast._history.extension import extended, feature_values, with_outputs
 from rarecast._history.rows import TIME, RowReader, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec
 from rarecast._history.statistics import Values
-from rarecast._learners.base import Learner, one_blas_thread
+from rarecast._learners.base import Learner, TrainingSet, one_blas_thread
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._model.ensemble import Ensemble
 from rarecast._tables.table import Table
@@ -30,6 +30,7 @@ from rarecast._training.pilot import base_spec, fit_pilot, pilot_sample
 _LEARNER = LightGbmLearner(
     "history", {"num_leaves": 8, "learning_rate": 0.15, "max_bin": 63, "feature_fraction": 0.3}
 )
+_BASELINE = LightGbmLearner("baseline", {"num_leaves": 4, "learning_rate": 0.2, "max_bin": 63})
 _ROUNDS = 60
 _MAX_NUMBERS, _MAX_CATEGORIES = 10, 4
 _MAX_CELLS, _MIN_COLUMNS = 6e7, 3  # held in memory, of the columns whose past is tried
@@ -47,9 +48,8 @@ def with_history_features(data: PreparedData, table: Table) -> PreparedData:
     columns = _columns_to_try(data)
     target = None if spec.label_delay is None else spec.target
     read = list(dict.fromkeys([*data.entities, *columns]))
-    parts = RowReader(spec.time, read, target, labelled.reader.classes).read(table, labelled.runner)
-    rows, part_rows = pl.concat(parts), [part.height for part in parts]
-    del parts
+    reader = RowReader(spec.time, read, target, labelled.reader.classes)
+    rows, part_rows, _ = reader.read(table, labelled.runner)
     spec = _choose(data, spec, rows, columns, table.columns)
     if not spec.features:
         return replace(data, findings=(*data.findings, _unhelpful(data.entities)))
@@ -102,19 +102,25 @@ def _choose(
     inputs = len(data.schema.inputs) + np.arange(len(tried))
     sample = replace(sample, matrix=np.hstack([sample.matrix, values.T]))
     test = partial(_score_terms, sample, features, data.split, inputs)
-    terms = np.vstack(list(table.runner.map(test, data.split.validated)))
-    z = terms.sum(axis=0) / np.sqrt((terms**2).sum(axis=0) + 1e-12)
-    if z[-1] < _MIN_Z_OF_ALL:
+    of_each, of_all = map(
+        _z_statistics, zip(*table.runner.map(test, data.split.validated), strict=True)
+    )
+    if of_all < _MIN_Z_OF_ALL:
         return spec
     affordable = int(np.clip(_MAX_VALUES / rows.height, _MIN_FEATURES, _MAX_FEATURES))
-    best = np.argsort(-z[:-1], kind="stable")[:affordable]
-    return with_features(spec, [tried[j] for j in sorted(best) if z[j] >= _MIN_Z_OF_EACH], rows)
+    best = sorted(np.argsort(-of_each, kind="stable")[:affordable])
+    return with_features(spec, [tried[j] for j in best if of_each[j] >= _MIN_Z_OF_EACH], rows)
+
+
+def _z_statistics(by_fold: Sequence[Floats]) -> Floats:
+    terms = np.vstack(by_fold)
+    return np.asarray(terms.sum(axis=0) / np.sqrt((terms**2).sum(axis=0) + 1e-12))
 
 
 def _score_terms(
-    sample: Sample, spec: FeatureSpec, split: Split, inputs: np.ndarray, fold: int
-) -> Floats:
-    """Return each validation row's term in the score test of each input, and last of them all.
+    sample: Sample, spec: FeatureSpec, split: Split, inputs: Ints, fold: int
+) -> tuple[Floats, Floats]:
+    """Return each validation row's term in the score test of each input, and of them all.
 
     A term is the input's effect times the residual of the model without that effect. Its mean is
     0 if the effect is noise, however much the model has overfitted.
@@ -127,17 +133,36 @@ def _score_terms(
             fold_data.training_set(sample, sample.fold_ids == fold),
         )
         if any(len(np.unique(rows.event)) < 2 for rows in (train, valid)):
-            return np.zeros((1, len(inputs) + 1))
+            return np.zeros((1, len(inputs))), np.zeros((1, 1))
+        tested = spec.learner_features.searchsorted(inputs)
+        train, valid = _after_other_columns(train, valid, tested)
         model = Ensemble((_LEARNER.fit(train, _ROUNDS, fold).model(_ROUNDS),))
         base, effects = model.contributions(valid.matrix)
-        log_odds = base + effects.sum(axis=1) + valid.offset
-        own = effects[:, spec.learner_features.searchsorted(inputs)]
-        own = np.column_stack([own, own.sum(axis=1)])
-        without = sigmoid(log_odds[:, None] - own)
+    log_odds, weight = base + effects.sum(axis=1) + valid.offset, valid.weight[:, None]
+
+    def terms(effect: Floats) -> Floats:
+        without = sigmoid(log_odds[:, None] - effect)
         # Centred, so that an event rate that has moved since the earlier folds counts for nothing.
-        variance = valid.weight[:, None] * without * (1 - without)
-        own -= (variance * own).sum(axis=0) / variance.sum(axis=0)
-        return np.asarray(valid.weight[:, None] * (valid.event[:, None] - without) * own)
+        variance = weight * without * (1 - without)
+        centred = effect - (variance * effect).sum(axis=0) / variance.sum(axis=0)
+        return np.asarray(weight * (valid.event[:, None] - without) * centred)
+
+    return terms(effects[:, tested]), terms(effects[:, tested].sum(axis=1, keepdims=True))
+
+
+def _after_other_columns(train: TrainingSet, valid: TrainingSet, tested: Ints) -> list[TrainingSet]:
+    """Put a model of the other columns in the offsets.
+
+    Otherwise "x over its mean" would be credited with the signal of x itself.
+    """
+    others = np.delete(np.arange(len(train.levels)), tested)
+    if not len(others):
+        return [train, valid]
+    alone = replace(train, matrix=train.matrix[:, others], levels=train.levels[others])
+    model = Ensemble((_BASELINE.fit(alone, _ROUNDS, 0).model(_ROUNDS),))
+    return [
+        replace(s, offset=s.offset + model.log_odds(s.matrix[:, others])) for s in (train, valid)
+    ]
 
 
 def _with_inputs(

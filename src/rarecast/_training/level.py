@@ -37,7 +37,7 @@ def at_latest_level(
     message = (
         f"In the latest training rows the odds of an event are {np.exp(shift):.2f} times what the "
         "columns predict, and the change has lasted. The probabilities and the threshold are set "
-        "for that level, and any out-of-fold figures are weighted to it."
+        "for that level. Out-of-fold figures, other than a queue's, are weighted to it."
     )
     return (
         shifted,

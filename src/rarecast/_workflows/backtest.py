@@ -212,7 +212,7 @@ def _testable(
     if (delay := data_config.label_delay) is not None:
         delay.check("label_delay", time)
         until = Maturity(time, delay, spans[-1].last).until
-    mature, young = ([s for s in spans if (s.last <= until) is side] for side in (True, False))
+    mature, young = [s for s in spans if s.last <= until], [s for s in spans if s.last > until]
     testable = [span for span in labelled[1:] if span.last <= until]
     if young:
         start, today = (time_in_words(each, time) for each in (young[0].start, spans[-1].last))
@@ -237,7 +237,7 @@ def _check_queue(
     table: Table, rule: Rule, time: Column, every: Duration, spans: Sequence[PeriodSpan]
 ) -> None:
     """Refuse a queue that the periods would cut in two, since each half would be filled."""
-    QueueColumns.of(rule, time, table.find, ())
+    QueueColumns.of(rule, time, table.find, ())  # a missing column fails before any training
     if not isinstance(rule.per, Duration) or rule.per == every:
         return
     edges = np.array([(span.start, span.end) for span in spans]).ravel()

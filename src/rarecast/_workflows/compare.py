@@ -109,14 +109,20 @@ def _recipes(
             fitting + perf_counter() - start,
         )
 
-    plain = TrainConfig(default.learners, default.rule, "none", n_bags=1, calibration="none")
+    # Each recipe that aims at true probabilities follows the level if the default does. Otherwise
+    # that gain would be credited to under-sampling.
+    plain = replace(
+        default, sampling="none", negatives_per_positive=None, n_bags=1, calibration="none"
+    )
     balanced = replace(plain, sampling="uniform", negatives_per_positive=1)
     bagged = replace(balanced, n_bags=default.n_bags)
     yield entry("all rows", plain, *timed_fit(plain))
     single, seconds = timed_fit(balanced)
-    yield entry("under-sampled", balanced, _uncorrected(single), seconds)
+    yield entry(
+        "under-sampled", replace(balanced, follows_level=False), _uncorrected(single), seconds
+    )
     bags, seconds = timed_fit(bagged)
-    yield entry("under-bagged", bagged, _uncorrected(bags), seconds)
+    yield entry("under-bagged", replace(bagged, follows_level=False), _uncorrected(bags), seconds)
     yield entry("corrected", bagged, bags, seconds)
     method = "auto" if default.calibration == "none" else default.calibration
     yield entry("calibrated", replace(bagged, calibration=method), bags, seconds)

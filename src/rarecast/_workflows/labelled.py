@@ -35,7 +35,13 @@ from rarecast._thresholds.rules import Rule
 from rarecast._training.out_of_fold import ScoreAccumulator
 from rarecast._workflows.scoring_input import with_history
 
-_RAISED_AS_WARNINGS = ("history-short", "history-unknown", "time-zone-changed", "option-ignored")
+_RAISED_AS_WARNINGS = (
+    "history-short",
+    "history-unknown",
+    "time-zone-changed",
+    "unreadable-value",
+    "option-ignored",
+)
 
 
 @dataclass(frozen=True)

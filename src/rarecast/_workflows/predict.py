@@ -9,6 +9,9 @@ import polars as pl
 
 from rarecast._cluster import runner_for
 from rarecast._core.arrays import Bools, Floats
+from rarecast._core.column import Column
+from rarecast._core.duration import DAY, Duration, time_in_words
+from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.outputs import check_output
 from rarecast._core.runner import Progress, Threads, silent, thread_count
@@ -21,6 +24,7 @@ from rarecast._scoring.partitioned import score_into_folder
 from rarecast._scoring.stream import ScoringPass
 from rarecast._storage.pickles import model_digest
 from rarecast._tables.ignored import ignored_types
+from rarecast._tables.roles import time_range
 from rarecast._tables.table import Table
 from rarecast._tables.writing import write_table
 from rarecast._workflows.scoring_input import as_tables, with_history
@@ -121,10 +125,31 @@ def _table(model: FrozenModel, data: object, history: object, n_jobs: int | None
     return with_history(model, *as_tables(model, data, history), Threads(thread_count(n_jobs)))
 
 
+def _split_period_findings(job: Job, table: Table) -> list[Finding]:
+    """Warn where what looks like one local day falls in two periods, which follow UTC."""
+    per, time = job.queue and job.queue.rule.per, job.queue and job.queue.time
+    if not (isinstance(per, Duration) and isinstance(time, Column) and per.length >= DAY):
+        return []
+    try:
+        span = time_range(table, time, Threads())
+    except DataError as error:  # only some times have a zone
+        return [Finding("queue-period-split", "warning", str(error))]
+    if not span.is_zoned or span.last - span.first > per.length:
+        return []
+    first, last = per.period_start(np.array([span.first, span.last]))
+    message = (
+        f"These rows span less than {per}, but they fall in two periods, each with its own queue: "
+        f"periods follow UTC, and one starts at {time_in_words(last, time)}. For local days, write "
+        f'"{time.name}" in local time with no zone, or give per a column of local dates.'
+    )
+    return [Finding("queue-period-split", "warning", message)] if first != last else []
+
+
 def _findings(job: Job, table: Table, issues: InputIssues) -> list[Finding]:
     return [
         *ignored_types(table, job.read_columns, job.keep),
         *table.findings,
+        *_split_period_findings(job, table),
         *input_findings(issues, job.model.schema),
         *drift_findings(job.model.reference, issues.drift),
     ]

@@ -10,7 +10,7 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.prepare import PreparedData, prepare
 from rarecast._evaluation.classification import estimate_ranking
-from rarecast._evaluation.monitoring import ranking_findings
+from rarecast._evaluation.monitoring import LEVEL_CODES, ranking_findings
 from rarecast._learners.base import one_blas_thread
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TrainingRecord
@@ -115,14 +115,16 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
     assert evidence is not None
     assert training is not None
     assert first is not None
-    training = structs.replace(training, test_rows=first.test_rows, refitted=True)
+    threshold = artifact.model.decision.threshold
+    training = structs.replace(
+        training, test_rows=first.test_rows, refitted=True, refitted_threshold=threshold
+    )
     record = structs.replace(
         record,
         provenance=structs.replace(record.provenance, training=training),
         findings=(*(f for f in tested.record.findings if f not in outdated), *record.findings),
         roc_auc=tested.record.roc_auc,
     )
-    threshold = artifact.model.decision.threshold
     its_own = "" if threshold is None else f", and its threshold is {threshold:.4g}"
     message = (
         f"The figures measure a model that did not see the {first.test_rows:,} test rows. The "
@@ -130,9 +132,12 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
         f"{its_own}. To keep the "
         "tested model instead, set refit=False (--no-refit)."
     )
+    of_figures = [each for each in evidence.findings if each not in outdated]
+    if any(each.code == "level-moved" for each in run.calibrated.findings):
+        of_figures = [_mended(each) if each.code in LEVEL_CODES else each for each in of_figures]
     findings = [
         *run.calibrated.findings,
-        *(each for each in evidence.findings if each not in outdated),
+        *of_figures,
         *run.data.findings,
         Finding("refitted", "info", message),
     ]
@@ -143,6 +148,14 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
         provenance=record.provenance,
     )
     return structs.replace(artifact, evidence=evidence, record=record)
+
+
+def _mended(finding: Finding) -> Finding:
+    message = (
+        "The tested model's probabilities were off in the test period. The saved model is set to "
+        "the latest level, so it needs no retuning for that."
+    )
+    return Finding(finding.code, "info", message)
 
 
 def _decay_findings(data: PreparedData, held_out: Scored, test: Scored | None) -> list[Finding]:

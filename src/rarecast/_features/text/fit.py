@@ -25,18 +25,20 @@ def fit_text_models(
     """Return the terms' weights and the intercepts, with a column for each one of ``weight``.
 
     Terms are numbered below ``vocabulary``, and every text has one. A model learns nothing from
-    the texts to which it gives no weight.
+    the texts to which it gives no weight. Its scores are relative to the log-odds of its event
+    rate: trees that met no missing text take one as 0, which must mean no evidence.
     """
     models = weight.shape[1]
     variance = _prior_variances(terms, starts, event, weight, vocabulary)
     padding = (0, 0), (0, _MODELS_AT_ONCE - models)
     random = np.random.default_rng(0)
     order = np.concatenate([random.permutation(len(event)) for _ in range(_EPOCHS)])
-    intercepts = np.pad(logit((event @ weight + 0.5) / (weight.sum(axis=0) + 1)), padding[1])
+    base = logit((event @ weight + 0.5) / (weight.sum(axis=0) + 1))
+    intercepts = np.pad(base, padding[1])
     weights = solve(
         terms, starts, event, np.pad(weight, padding), np.pad(variance, padding), intercepts, order
     )
-    return weights[:, :models], intercepts[:models]
+    return weights[:, :models], intercepts[:models] - base
 
 
 def _prior_variances(

@@ -39,7 +39,16 @@ _LIMITS = {
 
 def classifier_points(results: Lookup) -> list[Point]:
     """Answer each question that these results can answer."""
-    asked = (flag_point, _alerts, spread_point, _promise, cost_point, _calibration, _ranking)
+    asked = (
+        flag_point,
+        _refit,
+        _alerts,
+        spread_point,
+        _promise,
+        cost_point,
+        _calibration,
+        _ranking,
+    )
     return [point for ask in asked if (point := ask(results))]
 
 
@@ -74,6 +83,17 @@ def flag_point(results: Lookup) -> Point:
     aim = _aim(rule) if rule else ""
     instead = f", as {_limit(abandoned)} could not be promised" if abandoned else ""
     return Point("When is a case flagged?", f"{when}{aim}{instead}.")
+
+
+def _refit(results: Lookup) -> Point | None:
+    training = results.evidence.provenance.training
+    if not (training and results.has_finding("refitted")):
+        return None
+    cut = training.refitted_threshold
+    text = "No. It was then fitted again, with the test rows"
+    text += ", and set to the latest event rate" * results.has_finding("level-moved")
+    text += "." if cut is None else f". It flags a case that scores {numbers.cut(cut)} or more."
+    return Point("Are these figures of the saved model?", text)
 
 
 def _alerts(results: Lookup) -> Point | None:
