@@ -120,9 +120,9 @@ def test_a_later_history_makes_the_labels_mature(model, payments, later):
         model.evaluate(week, history=payments.filter(datetime(2025, 4, 27) > TIME))
 
 
-@pytest.mark.filterwarnings("ignore:.*ranking-decayed")
 def test_retuning_calibrates_to_the_mature_rows(model, payments, earlier, later):
-    retuned = model.retune(later, history=earlier, calibration="sigmoid")
+    with warnings.catch_warnings(action="ignore"):
+        retuned = model.retune(later, history=earlier, calibration="sigmoid")
     mature = later.filter(TIME.max() - timedelta(days=3) >= TIME)
     assert scores(retuned, mature, payments).mean() == pytest.approx(mature["fraud"].mean())
 
