@@ -51,7 +51,7 @@ def read_table(
     header : int or bool, optional
         The line of the column names, from 1. True is the first that is not blank; False is none.
     types : dict, optional
-        The kind of any column: "number", "category", "date" or "time".
+        The kind of any column: "number", "category", "date", "time" or "text".
 
     Returns
     -------
