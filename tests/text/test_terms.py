@@ -59,7 +59,7 @@ def test_the_terms_are_the_documented_ones_whatever_the_other_rows(texts):
 
 def test_the_characters_and_hashes_never_change():
     table = b"".join(each.astype("<u4").tobytes() for each in character_table())
-    assert hashlib.sha256(table).hexdigest()[:16] == "faa7afc8830fdfb9"
+    assert hashlib.sha256(table).hexdigest()[:16] == "16d28b5fc6d438d8"
     assert buckets("Héllo 世界") == [
         118274,
         76448,
@@ -91,6 +91,12 @@ def test_tokens(text, expected):
 @pytest.mark.parametrize("spelling", ["CAFÉ  free", "cafe\u0301\u00a0free", "\uff43afe fr\u200dee"])
 def test_case_accents_width_and_invisible_characters_do_not_matter(spelling):
     assert buckets(spelling) == buckets("cafe free")
+
+
+def test_curly_quotes_and_the_forms_of_kana_do_not_matter():
+    assert (
+        buckets("don\u2019t ｶﾞｲﾄﾞ") == buckets("don't ガイド") == buckets("don't カ\u3099イト\u3099")
+    )
 
 
 @given(st.text(st.characters(), max_size=30))

@@ -50,6 +50,15 @@ def model():
         ("text", [note[:11].capitalize() for note in TABLE["note"]]),
         ("text", [note if k % 9 == 0 else None for k, note in enumerate(TABLE["note"])]),
         ("text", joined([*"今日は無料です連絡をください"], 12, "")),
+        (
+            "text",
+            [note if k % 6 == 0 else "No comment left" for k, note in enumerate(TABLE["note"])],
+        ),
+        ("text", [note if k % 6 == 0 else "ok" for k, note in enumerate(TABLE["note"])]),
+        ("text", TABLE["note"].str.to_uppercase()),
+        ("category", [f"Mrs. {note[:17].title()}" for note in TABLE["note"]]),
+        ("category", [f"INV US AB{k}" for k in range(500)]),
+        ("category", joined([*"山田佐藤太郎花子高橋"], 5, "")),
         ("category", [note[:11].title() for note in TABLE["note"]]),
         ("category", TABLE["note"].gather(RANDOM.integers(0, 40, 3000))),
         ("category", [str(uuid.UUID(bytes=RANDOM.bytes(16))) for _ in range(500)]),
@@ -137,11 +146,11 @@ def test_a_table_of_nothing_but_unspaced_text():
     letters = np.array([chr(0x4E00 + k) for k in range(300)])
     notes = ["".join(row) for row in RANDOM.choice(letters, (2000, 12))]
     event = RANDOM.random(2000) < 0.1
-    notes = [f"{n[:5]}無料{n[5:]}" if y else n for n, y in zip(notes, event, strict=True)]
+    notes = [f"{n[:5]}キャンセル料{n[5:]}" if y else n for n, y in zip(notes, event, strict=True)]
     found = fit({"note": notes, "y": event})
-    [reason] = found.predict_table([{"note": "一丁七万無料丈三"}], reasons=1).to_dicts()
+    [reason] = found.predict_table([{"note": "一丁七万キャンセル料丈三"}], reasons=1).to_dicts()
     assert reason["prediction"]
-    assert "無料" in reason["reason_1_value"]
+    assert "キャンセル料" in reason["reason_1_value"]
     with pytest.raises(rarecast.DataError, match="note"):
         found.predict([{"other": 1}])
 
@@ -175,6 +184,9 @@ def test_a_detected_text_may_be_absent_and_a_stated_one_may_not(model):
     assert (blank[:, 1] < 0.3).all()
     with pytest.warns(rarecast.DataWarning, match="text-absent"):
         np.testing.assert_array_equal(model.predict_proba(NEW[:5].drop("note")), blank)
+    with pytest.warns(rarecast.DataWarning, match="text-absent") as seen:
+        model.predict_table(NEW.select("x").to_numpy())
+    assert len(seen) == 1
     with pytest.raises(rarecast.DataError, match="note"):
         fit(types={"note": "text"}).predict(NEW.drop("note"))
 
@@ -195,7 +207,7 @@ def test_drift_and_seen_rows_are_noticed_in_text(model):
     with pytest.warns(rarecast.DataWarning) as seen:
         model.predict_table(NEW.with_columns(pl.col("note") + " refund"))
     assert any(
-        'In "note", the share of rows with a text score' in str(each.message) for each in seen
+        'In "note", the share of rows whose words score' in str(each.message) for each in seen
     )
     for rows, is_seen in ((TABLE, True), (NEW, False)):
         assert ("seen-rows" in {each.code for each in model.evaluate(rows).findings}) == is_seen

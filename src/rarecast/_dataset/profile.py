@@ -30,10 +30,14 @@ _MIN_IDENTIFIER_ROWS = 50
 _MESSAGES = {
     "identifier-column": (
         "Left out, because nearly every row has a value of its own, as an identifier does: {}. "
-        "To use one anyway, state its kind in types (--types)."
+        "To use one anyway, state its kind, such as text, in types (--types)."
     ),
     "constant-column": "Left out, because they are empty or constant in training: {}.",
     "text-cut": CUT_MESSAGE,
+    "text-detected": (
+        "Learnt as free text: {}. The model file can reveal whether a word occurred, so leave out "
+        "names and other confidential text with ignore (--ignore)."
+    ),
     "levels-dropped": (
         "There are too many categories to keep in {}, so the model knows only those in a random "
         "sample of the rows. It scores the rest, which are the rarer ones, as unknown."
@@ -167,6 +171,8 @@ def choose_inputs(
             columns_by_code["constant-column"].append(f'"{column.name}"')
         elif column.kind == "text":
             inputs.append(Input(column, (), own.has_missing, optional=column.name not in stated))
+            if column.name not in stated:
+                columns_by_code["text-detected"].append(f'"{column.name}"')
             if own.is_cut:
                 columns_by_code["text-cut"].append(f'"{column.name}"')
         elif column.name not in stated and _is_identifier(values, profile.keep_rate):

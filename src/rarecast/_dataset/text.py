@@ -46,7 +46,8 @@ class NestedTextModels:
         scores, start = np.empty(models.shape), 0
         for terms in terms_in_chunks(texts.to_list()):
             sums = scaled_sums(self.numbers[terms.buckets], terms.starts, self.weights)
-            rows = slice(start, start := start + len(sums))
+            rows = slice(start, start + len(sums))
+            start = rows.stop
             scores[rows] = np.take_along_axis(sums + self.intercepts, models[rows], axis=1)
         return scores
 
@@ -76,12 +77,21 @@ class TrainingEncoder:
             for n, each in zip(names, self.texts.values(), strict=True)
         ]
         validated = self.split.validated
-        own_fold = np.where(np.isin(fold_ids, validated), fold_ids - validated.start, -1)
+        own_fold = np.where(
+            np.isin(fold_ids, validated), fold_ids - validated.start, self.split.index_of(None)
+        )
         held_out = (each[np.arange(len(each)), own_fold] for each in scores)
         matrix = self._encoder.matrix(frame, dict(zip(self.texts, held_out, strict=True)))
         nested = np.stack(scores, axis=-1)
         return Sample(
-            targets, fold_ids, matrix, everything, 1.0, seed, None, nested, (*self.texts,)
+            targets,
+            fold_ids,
+            matrix,
+            everything,
+            1.0,
+            seed,
+            text_scores=nested,
+            text_inputs=tuple(self.texts),
         )
 
     @cached_property
@@ -130,16 +140,7 @@ def _fit_column(
         fit_text_models, numbers[buckets], starts, sample.targets.event, vocabulary=vocabulary
     )
     del buckets
-    outside = _inner_folds(split, sample.targets)[:, None] != np.arange(_MODELS)
-    trains = _train_masks(split, sample.targets, sample.fold_ids)
-    weight = np.ones(len(sizes)) if sample.targets.weight is None else _balanced_weights(sample)
-    tasks = [outside * (weight * mask)[:, None] for mask in trains]
-    # Less data gets a stronger penalty. With one penalty for all, the final model's scores would
-    # not mean what the others' do, and its probabilities would average 2% to 4% too high.
-    sizes = np.count_nonzero(tasks, axis=1)
-    tasks = [
-        each * np.sqrt(own / sizes.max(initial=1)) for each, own in zip(tasks, sizes, strict=True)
-    ]
+    tasks = _model_weights(sample, split)
     weights, intercepts = np.empty((vocabulary, len(tasks), _MODELS), np.float32), list[float]()
     for k, fitted in enumerate(
         tracked(progress, "Learning text", runner.map(fit, tasks), len(tasks))
@@ -147,6 +148,20 @@ def _fit_column(
         weights[:, k] = fitted[0]
         intercepts.extend(fitted[1])
     return NestedTextModels(numbers, weights.reshape(vocabulary, -1), np.array(intercepts))
+
+
+def _model_weights(sample: Sample, split: Split) -> list[Floats]:
+    """Return, for each fold, the rows' weights in each of its models."""
+    # No row is in an inner fold of the last number, so the last model has them all.
+    outside = _inner_folds(split, sample.targets)[:, None] != np.arange(_MODELS)
+    weight = 1.0 if sample.targets.weight is None else _balanced_weights(sample)
+    trains = _train_masks(split, sample.targets, sample.fold_ids)
+    by_fold = [outside * (weight * mask)[:, None] for mask in trains]
+    # Less data gets a stronger penalty. With one penalty for all, the final model's scores would
+    # not mean what the others' do, and its probabilities would average 2% to 4% too high.
+    rows = np.count_nonzero(by_fold, axis=1)
+    shares = rows / rows.max(initial=1)
+    return [each * np.sqrt(share) for each, share in zip(by_fold, shares, strict=True)]
 
 
 def _within_budget(texts: pl.Series, sample: Sample) -> Bools:

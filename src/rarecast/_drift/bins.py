@@ -32,6 +32,11 @@ class Bins(Struct, frozen=True):
         return table[np.where(missing, -1, values).astype(np.int64)]
 
     @property
+    def is_text(self) -> bool:
+        """Whether the values are a text's scores."""
+        return self.of_code is None and bool(self.labels)
+
+    @property
     def ranges(self) -> list[tuple[int, int]]:
         """The ranges of bins to test, as first and last: each category bin, or each tail."""
         if self.of_code is not None:
@@ -47,7 +52,7 @@ def choose_bins(spec: Input, values: Floats) -> Bins:
         return _category_bins(name, spec.levels, known.astype(np.int64))
     # New dates are always later, so only the share of missing ones is checked.
     if spec.column.kind == "text":
-        return structs.replace(number_bins(name, known), labels=("with a text score",))
+        return structs.replace(number_bins(name, known), labels=("whose words score",))
     return Bins(name) if spec.column.kind == "date" else number_bins(name, known)
 
 

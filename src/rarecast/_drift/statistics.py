@@ -14,6 +14,7 @@ from rarecast._drift.bins import BINS, MISSING, Bins
 # the false-alarm rate of all the columns together, and of each check of the scores
 _FALSE_ALARM_RATE = 0.005
 _LARGE_ANGLE = 0.3  # about 0.3 standard deviations; or a share going from 50% to 65%
+_TEXT_ANGLE = 0.9  # the old scores are those of the folds' text models, which differ from the last
 _LARGE_RATIO = 1.5
 _TAIL, _LARGE_TAIL_GAIN = 0.15, 0.2  # shares of the rows
 
@@ -84,7 +85,9 @@ def find_shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> Shif
     close to the distance in standard deviations for a normal variable.
     """
     before, after = old.shares(index), new.shares(index)
-    if np.sqrt(before * after).sum() > math.cos(_LARGE_ANGLE / 2):
+    if np.sqrt(before * after).sum() > math.cos(
+        (_TEXT_ANGLE if bins.is_text else _LARGE_ANGLE) / 2
+    ):
         return None
     return _most_significant(old, new, index, bins, [(MISSING, MISSING), *bins.ranges])
 

@@ -96,6 +96,8 @@ class Job:
         unreadable = span.batch.unreadable if span.start == 0 else {}
         counts = ((names[name], count) for name, count in unreadable.items() if name in names)
         issues = count_input_issues(schema, typed, inputs, counts)
+        for name in self.absent:  # which has a finding of its own
+            issues.missing.pop(name, None)
         if noticed := dict.fromkeys(
             [*span.batch.findings, *text_findings(schema, typed, self.absent)]
         ):
@@ -116,7 +118,7 @@ class Job:
             in_queue = candidates(np.arange(span.rows), *keys, probability)
         if self.decides:
             flagged = model.decision.flag(probability, *(_cost(span, c) for c in self.costs))
-        if self.checks_drift and model.reference and span.rows:
+        if self.checks_drift and model.reference and span.rows and not self.absent:
             drift = drift_counts(model.reference, inputs, probability, flagged)
             issues = structs.replace(issues, drift=drift)
         return ScoredRows(

@@ -104,7 +104,9 @@ def score_labelled(
         *table.findings,
         *label_counts.findings,
         *input_findings(rows.issues, model.schema),
-        *drift_findings(model.reference if check_drift else None, rows.issues.drift),
+        *drift_findings(
+            model.reference if check_drift and not job.absent else None, rows.issues.drift
+        ),
         *seen_findings(artifact.record.events, rows.events, "trained on"),
     ]
     if artifact.roles and artifact.roles.weight and not roles.weight:

@@ -22,7 +22,7 @@ _MODELS_AT_ONCE = 8  # single-precision numbers in a vector register
 def fit_text_models(
     terms: Int32s, starts: Ints, event: Bools, weight: Floats, vocabulary: int
 ) -> tuple[Weights, Floats]:
-    """Return the terms' weights and the intercepts, with a column for each one of ``weight``.
+    """Return the terms' weights and the intercepts, for each of up to eight columns of ``weight``.
 
     Terms are numbered below ``vocabulary``, and every text has one. A model learns nothing from
     the texts to which it gives no weight. Its scores are relative to the log-odds of its event

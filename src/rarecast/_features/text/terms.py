@@ -28,7 +28,8 @@ _CHUNK_ROWS = 2048
 _SINGLE, _LETTER, _SPACE, _IGNORED = range(4)  # a single character is a token by itself
 # Thai to Myanmar, Khmer, and the ideographs, kana and Hangul: their words are long or unspaced.
 _UNSPACED = ((0x0E00, 0x10A0), (0x1780, 0x1800), (0x2E80, 0xFB00))
-_ACCENTS = range(0x300, 0x370)
+_ACCENTS = {*range(0x300, 0x370), 0x3099, 0x309A}  # the last two are the voicing marks of kana
+_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 _OFFSET, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # FNV-1a's
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -42,7 +43,7 @@ class Terms:
     """The distinct terms of each of some texts, as hash buckets."""
 
     buckets: Int32s
-    starts: Ints  # where each text's begin, and then the end
+    starts: Ints  # the index of each text's first term, and then the number of terms
     tokens: Int32s  # for each term, its first and last token; -1 for the text's length
     spans: Int32s  # for each token, its first character and its end, within its text
 
@@ -64,7 +65,7 @@ def terms_in_chunks(texts: Sequence[str | None]) -> Iterator[Terms]:
 def character_table() -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
     """Return the class and the folded form of each of the first 65,536 characters."""
     classes, folded = np.full(2**16, _SINGLE, np.uint8), np.arange(2**16, dtype=np.uint32)
-    for code in chain(range(0x2E80), range(0x3000, 0x3040), range(0xFB00, 2**16)):
+    for code in chain(range(0x2E80), range(0x3000, 0x3100), range(0xFB00, 2**16)):
         folded[code] = plain = _folded(chr(code))
         category = unicode.category(chr(plain))
         if plain in _ACCENTS or category == "Cf" or 0xFE00 <= plain < 0xFE10:
@@ -77,10 +78,11 @@ def character_table() -> tuple[NDArray[np.uint8], NDArray[np.uint32]]:
 
 
 def _folded(character: str) -> int:
-    """Drop letter case, accents and width, where that leaves one character."""
+    """Drop letter case, accents, width and the curl of a quote, where that leaves one character."""
     if unicode.category(character) == "Cn":
         return ord(character)
-    parts = [c for c in unicode.normalize("NFKD", character) if ord(c) not in _ACCENTS]
+    decomposed = unicode.normalize("NFKD", character.translate(_QUOTES))
+    parts = [c for c in decomposed if ord(c) not in _ACCENTS] or [*decomposed]
     plain = parts[0] if len(parts) == 1 else character
     lower = plain.casefold()
     return ord(lower if len(lower) == 1 and unicode.category(lower) != "Cn" else plain)
@@ -90,7 +92,7 @@ def _folded(character: str) -> int:
 def _terms(
     codes: NDArray[np.uint32], lengths: Ints, classes: NDArray[np.uint8], folded: NDArray[np.uint32]
 ) -> tuple[Int32s, Ints, Int32s, Int32s]:
-    most = 3 * len(codes) + len(lengths)
+    most = 3 * len(codes) + len(lengths)  # a token has a fourth term only if it is long
     buckets, tokens = np.empty(most, np.int32), np.empty((most, 2), np.int32)
     spans, starts = np.empty((len(codes), 2), np.int32), np.zeros(len(lengths) + 1, np.int64)
     is_seen = np.zeros(BUCKETS // 64, np.uint64)

@@ -36,11 +36,12 @@ MAX_PHRASES = 2000
 _SPECIAL_WORD = f"(?i)^(?:{'|'.join(map(pl.escape_regex, [*PLACEHOLDERS, *BOOLEANS]))})$"
 # Codes such as 007 and 12E3, whose spelling would be lost if they were read as numbers.
 _CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
-# Three words; two that are not a name, as the second is in lower case; or a run of a script that
-# has no spaces.
+# What a name, an address or a code seldom has: a word in lower case after another word, five words
+# in a row, Japanese grammar, or a long run of a script that has no spaces.
 _PHRASE = (
-    r"[\p{L}\p{M}]\p{P}*\s+[\p{L}\p{M}\p{P}]+\s+[\p{L}\p{M}]{2}|\p{L}{2}\p{P}*\s+\p{Ll}{2}"
-    r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\u30fc]{5}"
+    r"\p{L}\p{P}*\s+\p{Ll}{2,}(?:\P{Alphabetic}*\s|\p{P}*$)|(?:[\p{L}\p{M}']+\p{P}*\s+){4}\p{L}"
+    r"|\p{Hiragana}{2}.{3}|.{3}\p{Hiragana}{2}|(?:\p{Hangul}+\s){2}"
+    r"|[\p{Han}\p{Katakana}\p{Thai}\p{Lao}\p{Tibetan}\p{Khmer}\p{Myanmar}\u30fc]{8}"
 )
 
 
@@ -56,7 +57,9 @@ class ColumnStats:
     numbers: set[float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)
-    phrases: set[int] = field(default_factory=set)  # hashed
+    # Hashed, up to MAX_PHRASES: the phrases with their counts, and the other cells that are words.
+    phrases: Counter[int] = field(default_factory=Counter)
+    others: set[int] = field(default_factory=set)
 
     def merge(self, later: "ColumnStats") -> None:
         """Add the rows that follow these."""
@@ -68,7 +71,9 @@ class ColumnStats:
         if len(self.words) < MAX_DISTINCT:
             self.words |= later.words
         if len(self.phrases) < MAX_PHRASES:
-            self.phrases |= later.phrases
+            self.phrases.update(later.phrases)
+        if len(self.others) < MAX_PHRASES:
+            self.others |= later.others
 
 
 def collect_stats(
@@ -97,9 +102,12 @@ def collect_stats(
     stats.words = set(
         rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True).head(MAX_DISTINCT)
     )
-    if (is_phrase := rest.text.str.contains(_PHRASE)).any():
+    is_phrase = rest.text.str.contains(_PHRASE)
+    stats.others = set(rest.text.filter(~is_phrase).hash().unique().head(MAX_PHRASES))
+    if is_phrase.any():
         rest.record("phrase", is_phrase)
-        stats.phrases = set(rest.text.filter(is_phrase).hash().unique().head(MAX_PHRASES))
+        phrases = rest.cells(is_phrase).hash().alias("hash").value_counts().head(MAX_PHRASES)
+        stats.phrases.update(dict(phrases.iter_rows()))
     rest.classify("word", rest.text.is_not_null())
     return stats
 
@@ -175,6 +183,15 @@ class _UnclassifiedCells:
 
     def has(self, pattern: str) -> bool:
         return not self.text.is_empty() and self.text.str.contains(pattern).any()
+
+    def cells(self, where: pl.Series) -> pl.Series:
+        """Return the selected cells as they are stored, with their repeats."""
+        keys = self._keys.filter(where)
+        return (
+            self._cells.filter(self._cells.is_in(keys.implode()))
+            if self._deduplicated
+            else self._cells.gather(keys)
+        )
 
     def record(self, trait: str, where: pl.Series) -> None:
         """Count the selected cells under a trait, and keep the first as its example."""

@@ -36,7 +36,7 @@ from rarecast._tables.parsing.numbers import usual_mark
 _VALUE_KINDS: tuple[Kind, ...] = ("number", "date", "time")
 _MAX_BAD_CELL_FRACTION = 0.05
 _FEW_WORDS = 3
-_MIN_PHRASE_SHARE, _MIN_DISTINCT_SHARE, _MIN_PHRASES = 1 / 3, 0.2, 30
+_MIN_PHRASES, _MIN_UNREPEATED = 20, 0.4
 _RANGE_LABEL = re.compile(
     r"[<>≤≥]=? ?\d+|\d+ ?(\+|plus|(-|\u2013|to) ?\d+|(or|and) \w+)|(more|less|over|under)\b.*", re.I
 )
@@ -89,11 +89,17 @@ def _infer_kind(stats: ColumnStats) -> Kind:
 
 
 def _is_free_text(stats: ColumnStats) -> bool:
-    """Say whether the cells are phrases, and too varied to be a category's levels."""
-    counts = stats.counts
-    filled = sum(counts[trait] for trait in (*_VALUE_KINDS, "word", "boolean"))
-    needed = min(max(counts["phrase"] * _MIN_DISTINCT_SHARE, _MIN_PHRASES), MAX_PHRASES)
-    return counts["phrase"] >= _MIN_PHRASE_SHARE * filled and len(stats.phrases) >= needed
+    """Say whether the cells are phrases, and too varied to be a category's levels.
+
+    Distinct values are counted where possible, so that a stock answer cannot hide the rest.
+    """
+    counts, distinct = stats.counts, min(len(stats.phrases), MAX_PHRASES)
+    unrepeated = sum(count == 1 for count in stats.phrases.values())
+    if distinct < MAX_PHRASES and unrepeated < max(_MIN_PHRASES, _MIN_UNREPEATED * distinct):
+        return False
+    if len(stats.others) < MAX_PHRASES and counts["word"] > counts["number"]:
+        return 2 * distinct >= len(stats.others)
+    return 3 * counts["phrase"] >= sum(counts[trait] for trait in (*_VALUE_KINDS, "word"))
 
 
 def _are_bad_cells(stats: ColumnStats, kind: Kind, others: int) -> bool:
