@@ -33,11 +33,13 @@ OPTIONS = {
     "calibration": ["auto", "sigmoid", "beta", "isotonic", "none"],
     "rule": ["f1", "min_recall=0.7", "min_precision=0.25", "max_fpr=0.05", "cost_fp=9,cost_fn=sum"],
     "many_levels": [False, True],
+    "text": [False, True],
     "gaps": [False, True],
     "form": ["polars", "pandas", "csv", "parquet parts"],
     "test_size": [0, 0.25],
 }
 ROWS_A_GROUP, FRESH_ROWS = 4, 40_000
+WORDS = np.array(["".join(letters) for letters in product("abcdefgh", repeat=3)])
 FALSE_ALARMS = 0.01  # allowed to each check, over all the pairs together
 AUC_TOLERANCE, LEVEL_TOLERANCE = 0.01, 0.03
 
@@ -80,6 +82,11 @@ def population(random, rows, options, shop_effects, is_noise):
         shop, device = random.integers(len(shop_effects), size=(2, rows))
         columns |= {"shop": [f"s{k}" for k in shop], "device": [f"d{k}" for k in device]}
         signal += shop_effects[shop]
+    if options["text"]:  # two of a group's words are its own, and two are the row's
+        shared, own = random.integers(len(WORDS), size=(2, rows, 2))
+        words = np.hstack([shared[group], own])
+        columns["note"] = [" ".join(row) for row in WORDS[words].tolist()]
+        signal += 0.8 * (words < len(WORDS) // 20).sum(axis=1)
     truth = expit(-2.8 + (0 if is_noise else signal) + 0.8 * options["groups"] * hidden)
     table = pl.DataFrame({**columns, "y": random.random(rows) < truth})
     if options["gaps"]:
@@ -120,6 +127,7 @@ def keywords(options):
         "time": "day" if options["time"] else None,
         "sample_weight": "weight" if options["weights"] else None,
         "threshold": options["rule"],
+        "refit": False,  # so that the report is of the saved model; test_size=0 gives the other
     }
 
 

@@ -58,6 +58,8 @@ RECIPE = {
     "ignore": Flag("size", ["size"]),
     "threshold": same("min_recall=0.9"),
     "time": same("day"),
+    "entities": same("customer", beside={"time": "day"}),
+    "label_delay": same("5d", beside={"time": "day"}),
     "learner": same("lightgbm", beside={"n_bags": 1, "learner_params": {"num_iterations": 3}}),
     "learner_params": Flag("C=0.001", {"C": 0.001}),
     "sampling": same("uniform", beside={"negatives_per_positive": 1}),
@@ -80,7 +82,7 @@ JUDGING = {
     **THREADS,
 }
 FLAGS = {
-    "train": RECIPE,
+    "train": RECIPE | {"refit": Flag(None, True)},
     "compare": RECIPE | {"test": same("half.csv")},
     "predict": {
         "keep": Flag("customer", ["customer"]),
@@ -123,6 +125,7 @@ USUAL = {
 # These have no keyword, and are tested with the commands and with the cluster.
 WITHOUT_KEYWORD = {"out", "reports", "as_json", "strict", "escape_formulas", "progress"}
 WITHOUT_KEYWORD |= {"scheduler", "workers"}
+NEEDS_ENTITIES = {"history"}  # and is tested with them
 
 
 @pytest.fixture(scope="module")
@@ -236,7 +239,7 @@ def without():
 def test_every_flag_has_an_entry(command):
     options = {each.name for each in cli.commands[command].params if each.opts[0][0] == "-"}
     entries = {name for key, flags in FLAGS.items() if key.startswith(command) for name in flags}
-    assert options - WITHOUT_KEYWORD == entries
+    assert options - WITHOUT_KEYWORD - NEEDS_ENTITIES == entries
 
 
 @pytest.mark.parametrize(

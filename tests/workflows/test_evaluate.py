@@ -109,7 +109,7 @@ def test_our_own_model_is_never_told_to_correct_or_weigh_again(later_intercept):
     early, late = claims(8000)[0], claims(2000, seed=1, intercept=later_intercept)[0]
     table = pl.concat([early, late]).with_columns(t=ROW)
     for report in (
-        fit(table, time="t").report,
+        fit(table, time="t", refit=False).report,
         rarecast.compare(table, "y", time="t", learner="logistic"),
     ):
         [message] = [m for code, m in found(report).items() if code.startswith("probabilities-too")]
