@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import warnings
+from functools import partial
 from pathlib import Path
 from time import process_time
 
@@ -21,11 +22,13 @@ from sklearn.model_selection import StratifiedKFold, train_test_split
 
 import rarecast
 
-PEERS = ("under_bagging", "lightgbm_early_stopping", "calibrated_lightgbm", "catboost", "autogluon")
+PEERS = ("under_bagging", "lightgbm_early_stopping", "calibrated_lightgbm", "catboost")
+PEERS += ("autogluon", "autogluon_best")
 
 
-def ours(train, test):
-    model = rarecast.train(train, "event", test_size=0, n_jobs=1)
+def ours(train, test, categories=()):
+    types = dict.fromkeys(categories, "category")
+    model = rarecast.train(train, "event", types=types, test_size=0, n_jobs=1)
     return model.predict_proba(test, n_jobs=1)[:, 1]
 
 
@@ -57,7 +60,8 @@ def held_out(method, table, seed):
 def read(folder, entry):
     table = pl.read_csv(folder / entry["file"], infer_schema_length=None)
     event = table[entry["target"]] == entry["positive_label"]
-    return table.drop(entry["target"], *entry["drop"]).with_columns(event=event)
+    codes = pl.col(entry.get("categories", [])).cast(pl.String)
+    return table.with_columns(codes).drop(entry["target"], *entry["drop"]).with_columns(event=event)
 
 
 def show(*cells):
@@ -86,7 +90,8 @@ def main():
             continue
         table = read(folder, entry)
         peers = {name: peer["log_loss"] for name, peer in recorded[entry["name"]].items()}
-        loss, level, taken = held_out(ours, table, options.seed)
+        method = partial(ours, categories=entry.get("categories", ()))
+        loss, level, taken = held_out(method, table, options.seed)
         ratios.append([*(loss / peers.get(p, np.nan) for p in PEERS), loss / min(peers.values())])
         levels.append(abs(level - 1))
         seconds.append([taken])

@@ -18,11 +18,12 @@ import pytest
 import rarecast
 from rarecast import DataError, ModelFileError
 from rarecast._core.errors import UsageError
+from rarecast._features.derivation import Derived
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._storage import archive, format_1, format_2
 from rarecast._storage.archive import encode
 from rarecast._storage.conversion import to_stored
-from tests.model.models import artifact, model, rows
+from tests.model.models import DERIVED, artifact, changed, model, rows
 
 
 @pytest.fixture
@@ -164,6 +165,30 @@ def test_the_manifests_structure_is_checked(path, place, value, cause):
         holder = holder[key]
     holder[place[-1]] = value
     write(path, manifest, arrays)
+    with pytest.raises(ModelFileError, match=cause):
+        rarecast.load(path)
+
+
+@pytest.mark.parametrize(
+    ("operation", "operands", "table", "number", "cause"),
+    [
+        ("cross", (2, 2), [0, 1], 1, "Invalid enum value 'cross'"),
+        ("cross", (2,), [0, 1], 2, "number of operands"),
+        ("cross", (2, 2, 2, 2), [0, 1], 2, "number of operands"),
+        ("cross", (2, 2, 7), [0, 1], 2, "not an earlier feature"),
+        ("cross", (2, 2), [], 2, "no keys"),
+        ("cross", (2, 2), [1, 1], 2, "out of order"),
+        ("sum", (0, 1, -1), [1, 1, 1], 2, "not an earlier feature"),
+        ("sum", (0, 1, 3), [1, 1], 2, "coefficient"),
+        ("sum", (0, 1), [1, np.nan], 2, "coefficient"),
+        ("product", (0, 1), [1], 2, "coefficient"),
+        ("product", (0, 1), [1, 2], 2, "coefficient"),
+    ],
+)
+def test_the_operations_of_format_2_are_checked(path, operation, operands, table, number, cause):
+    derived = (*DERIVED, Derived(operation, operands, np.array(table, float)))
+    manifest, arrays = encode(to_stored(changed(derived=derived)))
+    write(path, json.loads(manifest), arrays, format=number)
     with pytest.raises(ModelFileError, match=cause):
         rarecast.load(path)
 

@@ -85,7 +85,7 @@ def train(
         Younger labels are not used, and every split keeps this gap. An entity's earlier labels
         become features only if it is given; 0 says that they are known at once.
     learner
-        "auto" blends three kinds of trees and an additive model; or "lightgbm", or "logistic".
+        "auto" blends several kinds of trees and an additive model; or "lightgbm", or "logistic".
     learner_params
         LightGBM's parameters, or ``{"C": ...}`` for the logistic learner.
     sampling

@@ -21,11 +21,19 @@ Operation = Literal[
     "day_of_year",
     "hour",
     "day",
+    "cross",
+    "sum",
+    "product",
 ]
 _LOOKUP, _DEVIATION, _DIFFERENCE, _RATIO, _LOG_RATIO, _WEEKDAY, _DAY_OF_YEAR, _HOUR = range(8)
+_CROSS, _SUM, _PRODUCT = range(9, 12)
 _DAYS_PER_YEAR = 365.2425
 
-# Each operation's name in words, and its direction in each operand.
+CROSS_RADIX = 2**17  # so that a key of three codes is exact as a float
+# These take two or three operands.
+VARIADIC: tuple[Operation, ...] = ("cross", "sum", "product")
+
+# Each other operation's name in words, and its direction in each operand.
 OPERATIONS: dict[Operation, tuple[str, tuple[int, ...]]] = {
     "lookup": ("encoding of {}", (0,)),
     "deviation": ("{1} against the usual for its {0}", (0, 1)),
@@ -67,8 +75,10 @@ class Derived(Struct, frozen=True, eq=False):
 
     ``lookup`` is ``table[a]`` and ``deviation`` is ``b - table[a]``, for a category code ``a``;
     the table's last entry serves unknown codes. ``difference`` is ``a - b``, ``ratio`` is ``a / b``
-    and ``log_ratio`` its logarithm. The rest read ``a`` as days since 1970. A result that is not
-    finite is missing.
+    and ``log_ratio`` its logarithm. ``sum`` weights its operands by the table, and ``product``
+    multiplies or divides by each, as its entry is 1 or -1. ``cross`` is a category code: the index
+    in the table of its operands' `cross_keys`. The rest read ``a`` as days since 1970. A result
+    that is not finite is missing.
     """
 
     operation: Operation
@@ -77,8 +87,29 @@ class Derived(Struct, frozen=True, eq=False):
 
     def describe(self, earlier: Sequence[Feature]) -> Feature:
         """Return what this feature means, given the features to its left."""
-        formula, signs = OPERATIONS[self.operation]
+        formula, signs = self._formula()
         return Feature.of(formula, [earlier[index] for index in self.operands], signs)
+
+    def _formula(self) -> tuple[str, tuple[int, ...]]:
+        count = len(self.operands)
+        if self.operation == "cross":
+            return "combination of " + "{}, " * (count - 2) + "{} and {}", (0,) * count
+        if self.operation == "product":
+            factors = "".join(" * {}" if power > 0 else " / {}" for power in self.table)
+            return f"1{factors}".removeprefix("1 * "), (0,) * count
+        if self.operation == "sum":
+            terms = "".join(f" {'-' if w < 0 else '+'} {abs(w):g} * {{}}" for w in self.table)
+            signs = tuple(int(sign) for sign in np.sign(self.table))
+            return terms.replace(" 1 * ", " ").removeprefix(" + ").strip(), signs
+        return OPERATIONS[self.operation]
+
+
+def cross_keys(matrix: Floats, categories: Sequence[int]) -> Floats:
+    """Return each row's codes as the digits of one number. An unknown code is the highest digit."""
+    keys = np.zeros(len(matrix))
+    for category in categories:
+        keys = keys * CROSS_RADIX + np.fmin(matrix[:, category], CROSS_RADIX - 1)
+    return keys
 
 
 def describe_features(schema: Schema, derived: Sequence[Derived]) -> list[Feature]:
@@ -96,7 +127,7 @@ def describe_features(schema: Schema, derived: Sequence[Derived]) -> list[Featur
 class Deriver:
     """Derived features packed for the kernel."""
 
-    steps: Ints  # a row for each feature: operation, a, b, table start, table end
+    steps: Ints  # a row for each feature: operation, three operands, table start, table end
     tables: Floats
 
     @classmethod
@@ -105,11 +136,11 @@ class Deriver:
         ends = np.cumsum([len(feature.table) for feature in features], dtype=np.int64)
         codes = get_args(Operation)
         steps = [
-            (codes.index(f.operation), f.operands[0], f.operands[-1], end - len(f.table), end)
+            (codes.index(f.operation), *(*f.operands, -1, -1)[:3], end - len(f.table), end)
             for f, end in zip(features, ends, strict=True)
         ]
         tables = np.concatenate([np.empty(0), *(feature.table for feature in features)])
-        return cls(np.array(steps, np.int64).reshape(-1, 5), tables)
+        return cls(np.array(steps, np.int64).reshape(-1, 6), tables)
 
     def extend(self, inputs: Floats) -> Floats:
         """Return the matrix (rows by features) with the derived columns appended."""
@@ -126,7 +157,12 @@ class Deriver:
 def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
     first = len(columns) - len(steps)
     for step in range(len(steps)):
-        operation, a, b, start, end = steps[step]
+        operation, a, b, c, start, end = steps[step]
+        if operation >= _CROSS:
+            operands = steps[step, 1 : 3 if c < 0 else 4]
+            _combine(operation, columns, operands, tables[start:end], columns[first + step])
+            continue
+        b = a if b < 0 else b
         for row in range(columns.shape[1]):
             x, y = columns[a, row], columns[b, row]
             if operation <= _DEVIATION:
@@ -148,6 +184,34 @@ def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
             else:
                 value = _day_of_month(x)
             columns[first + step, row] = value if np.isfinite(value) else np.nan
+
+
+@kernel
+def _combine(operation: int, columns: Floats, operands: Ints, table: Floats, out: Floats) -> None:
+    for row in range(len(out)):
+        out[row] = operation == _PRODUCT
+    for index in range(len(operands)):
+        x = columns[operands[index]]
+        if operation == _CROSS:
+            for row in range(len(out)):
+                digit = x[row] if x[row] < CROSS_RADIX else CROSS_RADIX - 1
+                out[row] = out[row] * CROSS_RADIX + digit
+        elif operation == _SUM:
+            for row in range(len(out)):
+                out[row] += table[index] * x[row]
+        else:
+            for row in range(len(out)):
+                out[row] = out[row] * x[row] if table[index] > 0 else out[row] / x[row]
+    for row in range(len(out)):
+        if operation == _CROSS:
+            low, remaining = 0, len(table)
+            while remaining > 1:
+                half = remaining // 2
+                low += half * (table[low + half] <= out[row])
+                remaining -= half
+            out[row] = low if table[low] == out[row] else np.nan
+        elif not np.isfinite(out[row]):
+            out[row] = np.nan
 
 
 @kernel

@@ -47,8 +47,8 @@ class Encoding:
         """Return the feature for new rows, and its cross-fitted values for these rows."""
         indices = level_indices(rows.matrix[:, self.category], self.levels)
         # A table for each fold, fitted on the other folds; the last is fitted on all the rows.
-        outside = (rows.folds != each for each in range(rows.folds.max() + 2))
         if self.number is not None:
+            outside = (rows.folds != each for each in range(rows.folds.max() + 2))
             values = rows.matrix[:, self.number]
             medians = _Medians(indices, self.levels, values)
             tables = np.array([medians(rows.weight * (used & ~rows.event)) for used in outside])
@@ -56,17 +56,14 @@ class Encoding:
             with np.errstate(over="ignore"):
                 residuals = values - tables[rows.folds, indices]
             return feature, np.where(np.isfinite(residuals), residuals, np.nan)  # as in scoring
-        sizes, events = np.array(
-            [
-                [
-                    np.bincount(indices, rows.weight * which, self.levels + 1)
-                    for which in (used, used & rows.event)
-                ]
-                for used in outside
-            ]
-        ).swapaxes(0, 1)
-        tables = self._from_counts(events, sizes, events[-1], sizes[-1])
-        return Derived("lookup", (self.category,), tables[-1]), tables[rows.folds, indices]
+        sizes, events = (
+            sums_outside_folds(indices, self.levels + 1, rows.folds, each)
+            for each in (rows.weight, rows.weight * rows.event)
+        )
+        wanted = [np.append(each[rows.folds, indices], each[-1]) for each in (events, sizes)]
+        encoded = self._from_counts(wanted[0], wanted[1], events[-1], sizes[-1])
+        values, table = np.split(encoded, [len(indices)])
+        return Derived("lookup", (self.category,), table.copy()), values
 
     def leave_one_out(self, rows: EncodingRows) -> Floats:
         """Return each row's count or target encoding without its own unit, as if the row were new.
@@ -95,23 +92,37 @@ def level_indices(codes: Floats, levels: int) -> Ints:
     return np.where(np.isnan(codes), levels, codes).astype(np.int64)
 
 
+def sums_outside_folds(indices: Ints, size: int, folds: Ints, values: Floats) -> Floats:
+    """Sum the values by index: a row for each fold, without it, and a last row with every fold."""
+    count = int(folds.max()) + 1
+    within = np.bincount(folds * size + indices, values, count * size).reshape(count, size)
+    # Not the total less the fold's own sum, whose rounding would depend on the fold's labels.
+    sums, later = np.zeros((count + 1, size)), np.zeros(size)
+    for fold in range(count):
+        sums[fold + 1] = sums[fold] + within[fold]
+    for fold in reversed(range(count)):
+        sums[fold] += later
+        later += within[fold]
+    return sums
+
+
 def _log_relative_risks(
     events: Floats, sizes: Floats, level_events: Floats, level_sizes: Floats
 ) -> Floats:
     """Shrink relative risks by empirical Bayes, with the gamma prior of highest likelihood."""
     from scipy.special import gammaln
 
-    observed, a = level_events, _PRIOR_EVENTS[:, None]
-    level_expected, expected = (
-        each * observed.sum() / level_sizes.sum() for each in (level_sizes, sizes)
-    )
+    rate, a = level_events.sum() / level_sizes.sum(), _PRIOR_EVENTS[:, None]
+    # Most levels have the same few counts, so the likelihood is computed once for each.
+    counts, repeats = np.unique(level_events + 1j * level_sizes, return_counts=True)
+    observed, level_expected, expected = counts.real, counts.imag * rate, sizes * rate
     likelihood = (
         gammaln(observed + a)
         - gammaln(a)
         + a * np.log(a)
         - (observed + a) * np.log(level_expected + a)
     )
-    prior = _PRIOR_EVENTS[likelihood.sum(axis=1).argmax()]
+    prior = _PRIOR_EVENTS[(likelihood * repeats).sum(axis=1).argmax()]
     return np.asarray(np.log((events + prior) / (expected + prior)))
 
 

@@ -88,6 +88,10 @@ class Learner(ABC):
     # new rows. Its bag models are then calibrated before averaging, instead of being
     # quantile-mapped.
     may_memorise: ClassVar[bool] = False
+    # It models no interactions, so the blend's lead over it measures how much they matter.
+    is_additive: ClassVar[bool] = False
+    # It is also given random sums and products of numbers, and tried only if interactions matter.
+    takes_combinations: ClassVar[bool] = False
 
     @abstractmethod
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> Fit:

@@ -5,7 +5,7 @@ from typing import Any
 
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._learners.base import Learner
-from rarecast._learners.lightgbm.learner import LightGbmLearner
+from rarecast._learners.lightgbm.learner import CombinationLearner, LightGbmLearner
 from rarecast._learners.lightgbm.parameters import boosting_parameters, logistic_strength
 from rarecast._learners.linear.learners import GamLearner, LogisticLearner
 from rarecast._learners.sklearn import SklearnLearner
@@ -21,6 +21,15 @@ _TREES: dict[str, dict[str, Any]] = {
     "shallow trees": {"num_leaves": 6, "max_bin": 127},
     "randomised trees": {"num_leaves": 31, "extra_trees": True, "max_bin": 63},
 }
+# The combinations are many and alike, so each tree sees few of them, and cuts at random.
+_ON_COMBINATIONS = {
+    "num_leaves": 10,
+    "extra_trees": True,
+    "max_bin": 31,
+    "feature_fraction": 0.15,
+    "lambda_l2": 1.0,
+    "min_sum_hessian_in_leaf": 0.05,
+}
 
 
 def _blend(parameters: Mapping[str, Any]) -> list[Learner]:
@@ -28,6 +37,7 @@ def _blend(parameters: Mapping[str, Any]) -> list[Learner]:
     return [
         *(LightGbmLearner(name, {**own, **given}) for name, own in _TREES.items()),
         GamLearner(),
+        CombinationLearner("trees on sums and products", {**_ON_COMBINATIONS, **given}),
     ]
 
 

@@ -29,7 +29,7 @@ from rarecast._evaluation.results import (
     Timeline,
     Training,
 )
-from rarecast._features.derivation import Derived
+from rarecast._features.derivation import VARIADIC, Derived
 from rarecast._features.inputs import Input, Schema
 from rarecast._features.text.scorer import TextScorer
 from rarecast._history.spec import HistoryFeature, HistorySpec
@@ -87,6 +87,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
 _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
 _LOADED_AS |= {
     format_2.Decision: Decision,
+    format_2.Derived: Derived,
     format_2.FrozenModel: FrozenModel,
     format_2.Input: Input,
     format_2.Schema: Schema,
@@ -120,7 +121,8 @@ _ABOUT_THE_TABLE = {
 def format_of(model: FrozenModel) -> int:
     """Return the earliest format that holds all that affects the model's output."""
     has_text = any(each.scorer for each in model.schema.inputs)
-    return 2 if has_text or model.history or model.decision.queue else 1
+    combines = any(each.operation in VARIADIC for each in model.derived)
+    return 2 if has_text or combines or model.history or model.decision.queue else 1
 
 
 def to_stored(value: Any) -> Any:
@@ -136,6 +138,8 @@ def to_stored(value: Any) -> Any:
         stored = format_2.Decision
     elif isinstance(value, Input) and value.scorer:
         stored = format_2.Input
+    elif isinstance(value, Derived) and value.operation in VARIADIC:
+        stored = format_2.Derived
     return stored(**{field: to_stored(getattr(value, name)) for field, name in _fields(stored)})
 
 

@@ -48,12 +48,20 @@ class Schema(format_1.Schema, frozen=True):
     inputs: tuple[Input, ...]
 
 
+class Derived(format_1.Derived, frozen=True):
+    operation: Literal[  # type: ignore[assignment]
+        "lookup", "deviation", "difference", "ratio", "log_ratio",
+        "weekday", "day_of_year", "hour", "day", "cross", "sum", "product",
+    ]  # fmt: skip
+
+
 class Decision(format_1.Decision, frozen=True):
     time: Column | None = None
 
 
 class FrozenModel(format_1.FrozenModel, frozen=True):
     schema: Schema
+    derived: tuple[Derived, ...]
     decision: Decision
     history: HistorySpec | None = None
 

@@ -9,7 +9,7 @@ from rarecast._core.duration import Duration
 from rarecast._drift.bins import BINS
 from rarecast._drift.reference import DriftReference
 from rarecast._evaluation.results import Evidence
-from rarecast._features.derivation import OPERATIONS, Derived
+from rarecast._features.derivation import OPERATIONS, VARIADIC, Derived
 from rarecast._features.inputs import Schema
 from rarecast._features.text.terms import BUCKETS
 from rarecast._history.spec import OF_CATEGORIES, OF_NUMBERS, HistorySpec
@@ -111,11 +111,20 @@ def _check_delay(delay: str | float | None, time: Column) -> None:
 
 
 def _check_derived(derived: Derived, index: int) -> None:
-    count = len(OPERATIONS[derived.operation][1])
-    require(len(derived.operands) == count, "a derived feature has the wrong number of operands")
+    operation, table = derived.operation, derived.table
+    counts = (2, 3) if operation in VARIADIC else (len(OPERATIONS[operation][1]),)
+    require(len(derived.operands) in counts, "a derived feature has the wrong number of operands")
     require(all(0 <= o < index for o in derived.operands), "an operand is not an earlier feature")
-    needs_table = derived.operation in ("lookup", "deviation")
-    require(len(derived.table) or not needs_table, "a lookup has no table")
+    require(len(table) or operation not in ("lookup", "deviation"), "a lookup has no table")
+    if operation == "cross":
+        is_rising = len(table) and np.isfinite(table).all() and (table[1:] > table[:-1]).all()
+        require(is_rising, "a cross has no keys, or they are out of order")
+    elif operation in VARIADIC:
+        is_valid = np.isfinite(table) if operation == "sum" else np.abs(table) == 1
+        require(
+            len(table) == len(derived.operands) and is_valid.all(),
+            "a sum or product lacks a valid coefficient for each operand",
+        )
 
 
 def _check_ensemble(ensemble: Ensemble, width: int) -> None:

@@ -1,6 +1,6 @@
 """Fitting each learner on each fold's bag, and blending the learners that lower the loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -19,6 +19,10 @@ from rarecast._training.stacking import Blend, fit_blend
 _TRIAL_FOLDS = 2
 _MIN_EVENTS_TO_DROP = 300
 _MIN_LOSS_REDUCTION = 3e-4  # the share of the loss that a learner must save
+# Combinations cost more to fit and to score. They are tried if the blend saves this share of the
+# additive model's loss, and kept if they save this share of the blend's.
+_MIN_INTERACTION, _MIN_GAIN_OF_COMBINATIONS = 0.04, 3e-3
+_MIN_LOG_LIKELIHOOD_RATIO = 2.0  # with few events, that share is within chance
 
 
 @dataclass(frozen=True)
@@ -61,16 +65,16 @@ def fit_bags(
     # Latest first: in a split by time, those folds have the most training rows.
     folds = list(reversed(split.validated))
     fold_data_of = dict(zip(folds, prepare([(fold, fold) for fold in folds]), strict=True))
-    selection = _LearnerSelection(sample, fold_data_of, list(learners))
+    selection = _LearnerSelection(sample, fold_data_of, run)
+    selection.learners = [each for each in learners if not each.takes_combinations]
     stages = {"Trying learners": folds[:_TRIAL_FOLDS], "Fitting bags": folds[_TRIAL_FOLDS:]}
     for stage, batch in (stages if len(learners) > 1 else {"Fitting bags": folds}).items():
         selection.drop_unhelpful()
-        tasks = [
-            _FitTask(each, fold_data_of[fold]) for each in selection.learners for fold in batch
-        ]
-        selection.record(batch, run(stage, tasks))
-    if tasks := selection.extension_tasks():
-        selection.extend(tasks, run("Finishing bags", tasks))
+        selection.fit(stage, selection.learners, batch)
+    selection.finish(selection.learners)
+    for learner in learners:
+        if learner.takes_combinations and spec.combinations and selection.interactions_matter():
+            selection.try_adding(learner)
     blend = selection.blend()
     kept = [
         (each, float(w)) for each, w in zip(selection.learners, blend.weights, strict=True) if w > 0
@@ -96,7 +100,7 @@ def fit_bags(
         refits = zip(tasks, run("Refitting on all training rows", tasks), strict=True)
         fitted = [refit.model(task.steps or 1) for task, refit in refits]
         final = [blended(each, fitted[each.bag * len(kept) :][: len(kept)]) for each in refit_data]
-    weights = {each.name: 0.0 for each in learners} | {each.name: w for each, w in kept}
+    weights = {each.name: 0.0 for each in selection.tried} | {each.name: w for each, w in kept}
     return BaggingResult(by_fold, final, weights)
 
 
@@ -121,34 +125,40 @@ def _validation(sample: Sample, fold_data: FoldData) -> TrainingSet:
 
 def _fit(sample: Sample, task: _FitTask) -> Fit:
     seed = sample.seed * 1009 + task.fold_data.bag
+    fold_data = task.fold_data.for_learner(task.learner)
     with one_blas_thread():
-        train = task.fold_data.train(sample)
+        train = fold_data.train(sample)
         if task.start is not None:
             so_far = Ensemble((task.start,)).log_odds(train.matrix)
             train, seed = replace(train, offset=train.offset + so_far), seed + 1
-        return task.learner.fit(
-            train, task.steps or _validation(sample, task.fold_data), seed % 2**31
-        )
+        return task.learner.fit(train, task.steps or _validation(sample, fold_data), seed % 2**31)
 
 
 class _LearnerSelection:
     """The learners that have not been dropped, and their fits on the folds so far."""
 
-    def __init__(self, sample: Sample, fold_data_of: dict[int, FoldData], learners: list[Learner]):
-        self.learners, self._fold_data_of = learners, fold_data_of
-        self._valid = {
-            fold: _validation(sample, fold_data) for fold, fold_data in fold_data_of.items()
-        }
-        self._fits: dict[str, dict[int, Fit]] = {each.name: {} for each in learners}
+    def __init__(
+        self,
+        sample: Sample,
+        fold_data_of: dict[int, FoldData],
+        run: Callable[[str, list[_FitTask]], list[Fit]],
+    ) -> None:
+        self.learners: list[Learner] = []
+        self.tried: list[Learner] = []
+        self._sample, self._fold_data_of, self._run = sample, fold_data_of, run
+        self._valid: dict[int, TrainingSet] = {}  # with the columns of every learner so far
+        self._fits: dict[str, dict[int, Fit]] = {}
         self._extended: dict[tuple[str, int], BagModel] = {}
-        self._folds: list[int] = []
 
-    def record(self, folds: list[int], fits: list[Fit]) -> None:
-        """Record fits, which are ordered by learner and then by fold."""
-        self._folds += folds
-        remaining = iter(fits)
-        for learner in self.learners:
-            self._fits[learner.name].update(zip(folds, remaining, strict=False))
+    def fit(self, stage: str, learners: list[Learner], folds: list[int]) -> None:
+        """Fit these learners on these folds."""
+        self.tried += [each for each in learners if each.name not in self._fits]
+        tasks = [_FitTask(each, self._fold_data_of[fold]) for each in learners for fold in folds]
+        for task, fit in zip(tasks, self._run(stage, tasks), strict=True):
+            self._fits.setdefault(task.learner.name, {})[task.fold_data.bag] = fit
+        for fold in folds:
+            fold_data = self._fold_data_of[fold].for_learner(self.tried[-1])
+            self._valid[fold] = _validation(self._sample, fold_data)
 
     def steps(self, learner: Learner, fold: int | None = None) -> int:
         """Return the best number of steps on the other folds, so that the fold stays held out."""
@@ -162,21 +172,20 @@ class _LearnerSelection:
         own = self._fits[learner.name][fold].model(self.steps(learner, fold))
         return self._extended.get((learner.name, fold), own)
 
-    def extension_tasks(self) -> list[_FitTask]:
-        """Return tasks that extend the fits that stopped before the other folds' best step.
+    def finish(self, learners: list[Learner]) -> None:
+        """Extend the fits that stopped before the other folds' best step.
 
-        Without them, a fold's own labels would have chosen the length of its model.
+        Without this, a fold's own labels would have chosen the length of its model.
         """
-        return [
+        tasks = [
             _FitTask(learner, self._fold_data_of[fold], missing, self.model(learner, fold))
-            for learner in self.learners
+            for learner in learners
             for fold, fit in self._fits[learner.name].items()
             if (missing := self.steps(learner, fold) - len(fit.losses)) > 0
         ]
-
-    def extend(self, tasks: list[_FitTask], fits: list[Fit]) -> None:
-        """Add the steps that `extension_tasks` asked for."""
-        for task, fit in zip(tasks, fits, strict=True):
+        for task, fit in zip(
+            tasks, self._run("Finishing bags", tasks) if tasks else [], strict=True
+        ):
             assert task.start is not None
             both = [task.start, fit.model(task.steps or 1)]
             self._extended[task.learner.name, task.fold_data.bag] = weighted_sum(both, [1, 1], 0)
@@ -185,14 +194,14 @@ class _LearnerSelection:
         """Fit the learners' weights in the blend."""
         if len(self._fits) == 1:
             return Blend(np.ones(1), 0.0, np.nan)
-        return fit_blend(self._log_odds(), [self._valid[fold] for fold in self._folds])
+        return self._blend_of(self.learners, list(self._valid))
 
     def drop_unhelpful(self) -> None:
         """Drop, one by one, the learners that barely lower the loss, given enough events."""
-        valid = [self._valid[fold] for fold in self._folds]
-        if sum(fold.event.sum() for fold in valid) < _MIN_EVENTS_TO_DROP:
+        folds, valid = list(self._valid), list(self._valid.values())
+        if not self._can_judge(folds):
             return
-        log_odds = self._log_odds()
+        log_odds = self._log_odds(self.learners, folds)
         tolerated = fit_blend(log_odds, valid).loss * (1 + _MIN_LOSS_REDUCTION)
         while len(self.learners) > 1:
             rest = [np.delete(log_odds, index, axis=1) for index in range(len(self.learners))]
@@ -202,10 +211,47 @@ class _LearnerSelection:
             log_odds = rest[np.argmin(losses)]
             del self.learners[np.argmin(losses)]
 
-    def _log_odds(self) -> Floats:
+    def interactions_matter(self) -> bool:
+        """Say whether the blend is well ahead of each additive learner, on that one's folds."""
+        return all(
+            self._is_better(self.learners, [each], list(self._fits[each.name]), _MIN_INTERACTION)
+            for each in self.tried
+            if each.is_additive
+        )
+
+    def try_adding(self, learner: Learner) -> None:
+        """Add a learner of combinations to the finished blend, if it lowers the loss enough."""
+        folds, more = list(self._valid), [*self.learners, learner]
+        trial, rest = folds[:_TRIAL_FOLDS], folds[_TRIAL_FOLDS:]
+
+        def helps(on: list[int]) -> bool:
+            return self._is_better(more, self.learners, on, _MIN_GAIN_OF_COMBINATIONS)
+
+        self.fit("Trying sums and products", [learner], trial)
+        if self._can_judge(trial) and not helps(trial):
+            return
+        self.fit("Fitting sums and products", [learner], rest)
+        self.finish([learner])
+        if helps(folds):
+            self.learners = more
+
+    def _can_judge(self, folds: list[int]) -> bool:
+        return sum(int(self._valid[fold].event.sum()) for fold in folds) >= _MIN_EVENTS_TO_DROP
+
+    def _is_better(
+        self, these: list[Learner], those: list[Learner], folds: list[int], share: float
+    ) -> bool:
+        """Say whether one blend saves this share of another's loss, and beyond chance."""
+        new, old = (self._blend_of(each, folds).loss for each in (these, those))
+        return old - new >= max(share * old, _MIN_LOG_LIKELIHOOD_RATIO)
+
+    def _blend_of(self, learners: list[Learner], folds: list[int]) -> Blend:
+        return fit_blend(self._log_odds(learners, folds), [self._valid[fold] for fold in folds])
+
+    def _log_odds(self, learners: list[Learner], folds: list[int]) -> Floats:
         def scores(learner: Learner, fold: int) -> Floats:
             return Ensemble((self.model(learner, fold),)).log_odds(self._valid[fold].matrix)
 
         return np.column_stack(
-            [np.concatenate([scores(each, fold) for fold in self._folds]) for each in self.learners]
+            [np.concatenate([scores(each, fold) for fold in folds]) for each in learners]
         )

@@ -27,7 +27,14 @@ from rarecast._training.out_of_fold import (
     Scorers,
     score_folds,
 )
-from rarecast._training.pilot import base_spec, fit_pilot, with_discovered_features
+from rarecast._training.pilot import (
+    base_spec,
+    fit_pilot,
+    screen_crosses,
+    with_combinations,
+    with_crosses,
+    with_discovered_features,
+)
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
 
 _MIN_MAPPING_ROWS = 50
@@ -79,14 +86,19 @@ def fit(data: PreparedData, config: TrainConfig) -> UncalibratedFit:
     rate = 1.0 if config.sampling == "none" else mean_keep_rate(data, config.negatives_per_positive)
     guided = rate < 1 and not without_offset and config.sampling != "uniform"
     spec = base_spec(data, min(learner.max_levels for learner in learners))
-    sampler = Sampler(rate)
+    sampler, crosses, pilot = Sampler(rate), [], None
     if guided or is_blend:
         data.table.progress("Fitting a pilot model", 0, 0)
         pilot = fit_pilot(data, spec)
         sampler = guided_sampler(data, pilot.model, rate) if guided else sampler
-        spec = with_discovered_features(data, spec, pilot) if is_blend else spec
+        if is_blend:
+            crosses = screen_crosses(data, spec, pilot)
+            spec = with_discovered_features(data, spec, pilot)
     bags = max(data.split.folds, config.n_bags or 0)
-    sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings))
+    sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings or crosses))
+    spec = with_crosses(data, spec, crosses, sample)
+    if pilot and any(learner.takes_combinations for learner in learners):
+        spec = with_combinations(data, spec, pilot, sample)
     bagged = fit_bags(data, sample, spec, config.learners, config.n_bags)
     sampling: Sampling = "guided" if guided else "uniform" if rate < 1 else "none"
     return UncalibratedFit(spec, bagged.by_fold, bagged.final, sampling, rate, bagged.weights)
@@ -136,9 +148,9 @@ def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:
 
     def log_odds(bags: Sequence[FittedBag]) -> Floats:
         encodings = [bag.mapping_encodings for bag in bags if bag.mapping_encodings is not None]
-        return ensemble_predictor(fitted.spec, bags).ensemble.log_odds(
-            np.hstack([shared, *encodings])
-        )
+        matrix, predictor = np.hstack([shared, *encodings]), ensemble_predictor(fitted.spec, bags)
+        combinations = predictor.derived[matrix.shape[1] - rows.matrix.shape[1] :]
+        return Predictor(combinations, predictor.ensemble)(matrix)
 
     final = log_odds(fitted.final)
     single = {fold: log_odds([bag]) for fold, bag in fitted.by_fold.items()}

@@ -11,9 +11,10 @@ from rarecast._dataset.sample import Sample
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.encodings import Encoding, EncodingRows
 from rarecast._features.inputs import Schema
-from rarecast._learners.base import TrainingSet
+from rarecast._learners.base import Learner, TrainingSet
 from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
 from rarecast._model.model import Predictor
+from rarecast._model.trees.component import Trees
 
 _ENCODING_FOLDS = 10
 
@@ -25,7 +26,9 @@ class FeatureSpec:
     levels: tuple[int, ...]  # each input's number of levels; 0 for a number
     derived: tuple[Derived, ...]
     encodings: tuple[Encoding, ...]
-    excluded: tuple[int, ...]  # inputs that learners see only through what is derived from them
+    excluded: tuple[int, ...]  # features that learners see only through what is derived from them
+    # Sums and products of inputs. They follow the encodings, for the learners that take them.
+    combinations: tuple[Derived, ...] = ()
 
     @property
     def width(self) -> int:
@@ -33,7 +36,7 @@ class FeatureSpec:
         return len(self.levels) + len(self.derived)
 
     def describe(self, schema: Schema) -> list[Feature]:
-        """Return what each feature means."""
+        """Return what each feature means, but for the combinations."""
         shared = describe_features(schema, self.derived)
         return [*shared, *(encoding.describe(shared) for encoding in self.encodings)]
 
@@ -82,6 +85,12 @@ class FoldData:
         )
         return replace(fold_data, mapping_encodings=features[:, spec.width :].copy())
 
+    def for_learner(self, learner: Learner) -> "FoldData":
+        """Leave out the combinations, unless the learner takes them."""
+        if learner.takes_combinations:
+            return self
+        return replace(self, spec=replace(self.spec, combinations=()))
+
     def train(self, sample: Sample) -> TrainingSet:
         """Return the training rows that this bag draws."""
         return self.training_set(sample, self.train_mask & sample.drawn_by(self.bag))
@@ -90,9 +99,13 @@ class FoldData:
         """Return the selected rows as input for a learner."""
         matrix, learner_features = self.features(sample, rows), self.spec.learner_features
         levels = np.pad(self.spec.levels, (0, matrix.shape[1] - len(self.spec.levels)))
+        matrix, combinations = matrix[:, learner_features], self.spec.combinations
+        if combinations:
+            combined = Deriver.pack(combinations).extend(sample.matrix[rows])
+            matrix = np.vstack([matrix.T, combined.T[-len(combinations) :]]).T
         return TrainingSet(
-            matrix[:, learner_features],
-            levels[learner_features],
+            matrix,
+            np.pad(levels[learner_features], (0, len(combinations))),
             sample.targets.event[rows],
             sample.weights()[rows],
             -np.log(sample.keep_rate[rows]),
@@ -136,10 +149,28 @@ class FittedBag:
 
 
 def ensemble_predictor(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Predictor:
-    """Average bag models. Each one's encodings follow the shared features, in turn."""
+    """Average bag models. Each one's encodings follow the shared features, in turn.
+
+    Last come the combinations that their trees use, the most used first.
+    """
+    fitted_encodings = [encoding for bag in bags for encoding in bag.fitted_encodings]
+    uses = _combination_uses(spec, bags)
+    order = np.argsort(-uses, kind="stable")
+    places = spec.width + len(fitted_encodings) + np.argsort(order)
     stride = (spec.learner_features >= spec.width) * len(spec.encodings)
     models = tuple(
-        bag.model.renumbered(spec.learner_features + k * stride) for k, bag in enumerate(bags)
+        bag.model.renumbered(np.append(spec.learner_features + k * stride, places))
+        for k, bag in enumerate(bags)
     )
-    fitted_encodings = [encoding for bag in bags for encoding in bag.fitted_encodings]
-    return Predictor((*spec.derived, *fitted_encodings), Ensemble(models))
+    used = [spec.combinations[index] for index in order if uses[index]]
+    return Predictor((*spec.derived, *fitted_encodings, *used), Ensemble(models))
+
+
+def _combination_uses(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Ints:
+    """Count the splits on each combination."""
+    first = len(spec.learner_features)
+    uses = np.zeros(first + len(spec.combinations), np.int64)
+    for component in (each for bag in bags for each in bag.model.components):
+        if isinstance(component, Trees):
+            uses += np.bincount(component.forest.feature, minlength=len(uses))
+    return uses[first:]

@@ -9,6 +9,8 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
 from rarecast._features.calendar import calendar_features, features_relative_to, uninformative_dates
+from rarecast._features.combinations import random_combinations
+from rarecast._features.crosses import Cross, cross_feature, find_crosses
 from rarecast._features.discovery import (
     PilotResiduals,
     find_group_residuals,
@@ -33,6 +35,8 @@ _ROUNDS_PER_EVENT, _MIN_ROUNDS, _MAX_ROUNDS = 0.1, 10, 60
 _MIN_DISTINCT = 20
 _MAX_EVENTS = 10_000
 _NON_EVENTS_PER_EVENT, _MIN_NON_EVENTS = 3, 5000
+_NON_EVENTS_FOR_CROSSES = 30_000  # more than the pilot has, as each level of a cross has few rows
+_MAX_CROSS_LEVELS = 50_000
 
 
 @dataclass(frozen=True)
@@ -76,9 +80,7 @@ def base_spec(data: PreparedData, max_levels: int) -> FeatureSpec:
     return FeatureSpec(
         levels,
         tuple(calendar),
-        tuple(
-            Encoding(method, *each) for each in high_cardinality for method in ("target", "count")
-        ),
+        tuple(encoding for each in high_cardinality for encoding in _rate_and_count(*each)),
         (*dict(high_cardinality), *dates),
     )
 
@@ -115,14 +117,7 @@ def with_discovered_features(data: PreparedData, spec: FeatureSpec, pilot: Pilot
     sample, split_counts = pilot.sample, pilot.split_counts
     log_odds = pilot.model.log_odds(sample.matrix, sample.fold_ids) - np.log(sample.keep_rate)
     residuals = PilotResiduals(log_odds, sample.targets.event, sample.weights())
-    numbers = [
-        j
-        for j, column in enumerate(data.schema.columns)
-        if column.kind == "number"
-        and j != data.time_input
-        and len(np.unique(sample.matrix[:, j])) >= _MIN_DISTINCT
-    ]
-    numbers.sort(key=lambda j: -split_counts[j])
+    numbers = sorted(_quantities(data, sample), key=lambda j: -split_counts[j])
     everything = np.ones(len(log_odds), np.bool_)
     pairs, residuals = find_pairs(encoding_rows(sample, (), everything, 0), residuals, numbers)
     # A ratio may help only as a group residual, such as a unit price against its product's median.
@@ -143,6 +138,74 @@ def with_discovered_features(data: PreparedData, spec: FeatureSpec, pilot: Pilot
             *(replace(e, number=new_index.get(e.number, e.number)) for e in group_residuals),
         ),
     )
+
+
+def with_combinations(
+    data: PreparedData, spec: FeatureSpec, pilot: PilotFit, sample: Sample
+) -> FeatureSpec:
+    """Add random sums and products of numbers, as many as a bag of this sample can afford."""
+    uses = {j: float(pilot.split_counts[j]) for j in _quantities(data, pilot.sample)}
+    rows = int(sample.drawn_by(0).sum())
+    return replace(
+        spec, combinations=random_combinations(pilot.sample.matrix, uses, rows, sample.seed)
+    )
+
+
+def _quantities(data: PreparedData, sample: Sample) -> list[int]:
+    """Return the numbers that have enough distinct values for arithmetic."""
+    return [
+        j
+        for j, column in enumerate(data.schema.columns)
+        if column.kind == "number"
+        and j != data.time_input
+        and len(np.unique(sample.matrix[:, j])) >= _MIN_DISTINCT
+    ]
+
+
+def screen_crosses(data: PreparedData, spec: FeatureSpec, pilot: PilotFit) -> list[Cross]:
+    """Return the pairs and triples of categories that explain the pilot's errors."""
+    uses = np.pad(pilot.split_counts, (0, len(spec.encodings)))
+    for index, encoding in enumerate(spec.encodings, spec.width):
+        uses[encoding.category] += uses[index]
+    categories = sorted(np.flatnonzero(spec.levels).tolist(), key=lambda j: -uses[j])
+    if len(categories) < 2:
+        return []
+    chosen, _ = data.uniform_sample.subsample(_MAX_EVENTS, _NON_EVENTS_FOR_CROSSES)
+    sample = data.uniform_sample.take(chosen)
+    # The split's own folds keep periods apart, so a burst of events is not taken for a pattern.
+    rows = replace(
+        encoding_rows(sample, (), np.ones(chosen.sum(), np.bool_), 0),
+        matrix=np.asfortranarray(sample.matrix),
+        folds=np.unique(sample.fold_ids, return_inverse=True)[1],
+    )
+    log_odds = pilot.model.log_odds(sample.matrix, sample.fold_ids)
+    return find_crosses(rows, log_odds, sample.weights(), {j: spec.levels[j] for j in categories})
+
+
+def with_crosses(
+    data: PreparedData, spec: FeatureSpec, crosses: list[Cross], sample: Sample
+) -> FeatureSpec:
+    """Add each cross as a category that learners see only through its encodings.
+
+    Its levels are those of every row that an encoding may be fitted on, so an unknown level is
+    encoded like a known one without rows. If those are too many, they come from a uniform sample:
+    the event-rich one would leak the label.
+    """
+    for cross in crosses:
+        feature = cross_feature(sample.matrix, cross)
+        if len(feature.table) > _MAX_CROSS_LEVELS:
+            feature = cross_feature(data.random_rows(_MAX_CROSS_LEVELS).matrix, cross)
+        spec = replace(
+            spec,
+            derived=(*spec.derived, feature),
+            encodings=(*spec.encodings, *_rate_and_count(spec.width, len(feature.table))),
+            excluded=(*spec.excluded, spec.width),
+        )
+    return spec
+
+
+def _rate_and_count(category: int, levels: int) -> tuple[Encoding, Encoding]:
+    return Encoding("target", category, levels), Encoding("count", category, levels)
 
 
 def _fit_half(sample: Sample, spec: FeatureSpec, rounds: int, half: int) -> FittedBag:

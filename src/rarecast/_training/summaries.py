@@ -18,6 +18,7 @@ from rarecast._features.inputs import Schema
 from rarecast._learners.lightgbm.learner import import_lightgbm
 from rarecast._model.model import FrozenModel
 from rarecast._training.fitting import CalibratedFit, UncalibratedFit
+from rarecast._training.fold_data import FeatureSpec
 from rarecast._training.out_of_fold import log_odds_by_fold
 
 _REFERENCE_ROWS, _IMPORTANCE_ROWS = 20_000, 1000
@@ -31,7 +32,6 @@ def provenance_of(
     weight, group, time = (
         role.name if role else None for role in (roles.weight, roles.group, roles.time)
     )
-    derived = fitted.spec.describe(data.schema)[len(data.schema.inputs) :]
     training = Training(
         rows=data.rows,
         inputs=len(model.columns),
@@ -47,7 +47,7 @@ def provenance_of(
         sampling=fitted.sampling,
         keep_rate=fitted.keep_rate,
         bags=len(fitted.final),
-        derived_features=tuple(feature.name for feature in derived),
+        derived_features=_derived_names(fitted.spec, model),
         calibration=calibration.method,
         calibration_shape="beta"
         if calibration.bend
@@ -59,6 +59,15 @@ def provenance_of(
         label_delay=None if roles.label_delay is None else str(Duration(roles.label_delay)),
     )
     return Provenance(PurePath(data.table.name).name, roles.target.name, training)
+
+
+def _derived_names(spec: FeatureSpec, model: FrozenModel) -> tuple[str, ...]:
+    """Name the derived features that the learners saw, and the combinations that they used."""
+    inputs, features = len(model.schema.inputs), spec.describe(model.schema)
+    seen = [features[j] for j in spec.learner_features if j >= inputs]
+    derived = zip(model.derived, model.features[inputs:], strict=True)
+    used = [feature for each, feature in derived if each.operation in ("sum", "product")]
+    return tuple(feature.name for feature in (*seen, *used))
 
 
 def _versions() -> dict[str, str]:

@@ -106,6 +106,12 @@ class LightGbmLearner(Learner):
         )
 
 
+class CombinationLearner(LightGbmLearner):
+    """LightGBM on the usual features, and on many sums and products of the numbers."""
+
+    takes_combinations = True
+
+
 def with_enough_rows(parameters: Mapping[str, Any], rows: int) -> dict[str, Any]:
     """Raise a ``bagging_fraction`` that comes to less than one row, on which LightGBM fails."""
     minimum = 1.5 / rows  # it rounds the count down

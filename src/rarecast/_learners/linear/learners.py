@@ -61,6 +61,7 @@ class GamLearner(Learner):
     """
 
     name: str = "smooth curves"
+    is_additive = True
 
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> SingleStepFit:
         """Alternate Newton steps with updates of the penalties."""

@@ -2,6 +2,7 @@
 
 from rarecast._evaluation.results import Evidence, Provenance, Training
 
+_MAX_NAMES = 40
 _SAMPLING = {
     "none": "none: every row is used",
     "uniform": "every event, and {:.3g}% of the non-events at random, corrected bag by bag",
@@ -59,9 +60,14 @@ def _choices(training: Training) -> dict[str, str]:
         "sampling": _SAMPLING[training.sampling].format(100 * training.keep_rate),
         "bags": str(training.bags),
         **({"history": _history(training)} if training.entities else {}),
-        **({"derived_features": "; ".join(derived)} if derived else {}),
+        **({"derived_features": _first_few(derived)} if derived else {}),
         "calibration": f"auto, which chose {shape}" if is_auto else training.calibration,
     }
+
+
+def _first_few(names: tuple[str, ...]) -> str:
+    rest = len(names) - _MAX_NAMES
+    return "; ".join(names[:_MAX_NAMES]) + (f"; and {rest} more" if rest > 0 else "")
 
 
 def _history(training: Training) -> str:
