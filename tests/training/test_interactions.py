@@ -11,6 +11,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 import rarecast
+from rarecast._learners.lightgbm.learner import CombinationLearner, LightGbmLearner
 from rarecast._model.trees.component import Trees
 from rarecast._storage.archive import load_model
 from rarecast._training import bagging, fitting, pilot
@@ -102,6 +103,20 @@ def test_combinations_that_are_tried_on_noise_are_left_out(monkeypatch, tmp_path
     model = rarecast.train(ridge(2, 4000, strength=0), "y", **QUICK)
     assert COMBINED in origin(model)["learner"]
     assert saved_format(model, tmp_path / "model") == 1
+
+
+@pytest.mark.parametrize(("strength", "folds"), [(0, 1), (1, 5)])
+def test_with_many_events_one_fold_decides_whether_to_go_on(monkeypatch, strength, folds):
+    def fit(self, train, until, seed):
+        seeds.add(seed)
+        return LightGbmLearner.fit(self, train, until, seed)
+
+    seeds = set()
+    monkeypatch.setattr(CombinationLearner, "fit", fit)
+    monkeypatch.setattr(bagging._LearnerSelection, "interactions_matter", lambda _: True)
+    monkeypatch.setattr(bagging, "_MIN_EVENTS_TO_DROP", 30)
+    rarecast.train(ridge(1, strength=strength), "y", **QUICK)
+    assert len(seeds & set(range(5))) == folds
 
 
 @pytest.mark.parametrize("max_levels", [50_000, 1500])

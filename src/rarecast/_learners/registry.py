@@ -26,6 +26,7 @@ _ON_COMBINATIONS = {
     "num_leaves": 10,
     "extra_trees": True,
     "max_bin": 31,
+    "num_iterations": 400,
     "feature_fraction": 0.15,
     "lambda_l2": 1.0,
     "min_sum_hessian_in_leaf": 0.05,

@@ -222,7 +222,8 @@ class _LearnerSelection:
     def try_adding(self, learner: Learner) -> None:
         """Add a learner of combinations to the finished blend, if it lowers the loss enough."""
         folds, more = list(self._valid), [*self.learners, learner]
-        trial, rest = folds[:_TRIAL_FOLDS], folds[_TRIAL_FOLDS:]
+        count = 1 if self._can_judge(folds[:1]) else _TRIAL_FOLDS
+        trial, rest = folds[:count], folds[count:]
 
         def helps(on: list[int]) -> bool:
             return self._is_better(more, self.learners, on, _MIN_GAIN_OF_COMBINATIONS)
