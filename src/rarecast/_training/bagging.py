@@ -156,8 +156,8 @@ class _LearnerSelection:
         tasks = [_FitTask(each, self._fold_data_of[fold]) for each in learners for fold in folds]
         for task, fit in zip(tasks, self._run(stage, tasks), strict=True):
             self._fits.setdefault(task.learner.name, {})[task.fold_data.bag] = fit
-        for fold in folds:
-            fold_data = self._fold_data_of[fold].for_learner(self.tried[-1])
+        for fold in folds:  # combinations come last, so the other learners' models can ignore them
+            fold_data = self._fold_data_of[fold].for_learner(learners[-1])
             self._valid[fold] = _validation(self._sample, fold_data)
 
     def steps(self, learner: Learner, fold: int | None = None) -> int:
@@ -183,9 +183,8 @@ class _LearnerSelection:
             for fold, fit in self._fits[learner.name].items()
             if (missing := self.steps(learner, fold) - len(fit.losses)) > 0
         ]
-        for task, fit in zip(
-            tasks, self._run("Finishing bags", tasks) if tasks else [], strict=True
-        ):
+        fits = self._run("Finishing bags", tasks) if tasks else []
+        for task, fit in zip(tasks, fits, strict=True):
             assert task.start is not None
             both = [task.start, fit.model(task.steps or 1)]
             self._extended[task.learner.name, task.fold_data.bag] = weighted_sum(both, [1, 1], 0)
