@@ -119,9 +119,15 @@ def test_with_many_events_one_fold_decides_whether_to_go_on(monkeypatch, strengt
     assert len(seeds & set(range(5))) == folds
 
 
+def test_crosses_that_do_not_help_the_blend_are_left_out(monkeypatch, tmp_path):
+    monkeypatch.setattr(fitting, "screen_crosses", lambda *_: [(2, 3)])
+    assert saved_format(rarecast.train(access(1, 3000), "y", **QUICK), tmp_path / "model") == 1
+
+
 @pytest.mark.parametrize("max_levels", [50_000, 1500])
 def test_a_cross_of_noise_does_not_leak_the_label(monkeypatch, max_levels):
     monkeypatch.setattr(fitting, "screen_crosses", lambda *_: [(0, 3), (0, 1, 3)])
+    monkeypatch.setattr(fitting, "_MIN_GAIN_OF_CROSSES", -1)
     monkeypatch.setattr(pilot, "_MAX_CROSS_LEVELS", max_levels)
     monkeypatch.setattr("rarecast._dataset.profile._NON_EVENTS", 2000)
     model = rarecast.train(access(3, 8000, strength=0), "y", negatives_per_positive=1, **QUICK)

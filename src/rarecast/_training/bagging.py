@@ -32,6 +32,7 @@ class BaggingResult:
     by_fold: dict[int, FittedBag]
     final: list[FittedBag]
     weights: dict[str, float]  # of every learner that was tried
+    loss: float  # the blend's total on the validated folds; NaN for a single learner
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def fit_bags(
         fitted = [refit.model(task.steps or 1) for task, refit in refits]
         final = [blended(each, fitted[each.bag * len(kept) :][: len(kept)]) for each in refit_data]
     weights = {each.name: 0.0 for each in selection.tried} | {each.name: w for each, w in kept}
-    return BaggingResult(by_fold, final, weights)
+    return BaggingResult(by_fold, final, weights, blend.loss)
 
 
 def _fold_data(

@@ -38,6 +38,8 @@ from rarecast._training.pilot import (
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
 
 _MIN_MAPPING_ROWS = 50
+# A share of the loss. It is well above 0, as the crosses were chosen on the same rows.
+_MIN_GAIN_OF_CROSSES = 0.01
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,14 @@ def fit(data: PreparedData, config: TrainConfig) -> UncalibratedFit:
             spec = with_discovered_features(data, spec, pilot)
     bags = max(data.split.folds, config.n_bags or 0)
     sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings or crosses))
-    spec = with_crosses(data, spec, crosses, sample)
     if pilot and any(learner.takes_combinations for learner in learners):
         spec = with_combinations(data, spec, pilot, sample)
     bagged = fit_bags(data, sample, spec, config.learners, config.n_bags)
+    if crosses:  # they beat the pilot, but deeper trees may do better without them
+        crossed_spec = with_crosses(data, spec, crosses, sample)
+        crossed = fit_bags(data, sample, crossed_spec, config.learners, config.n_bags)
+        if crossed.loss < (1 - _MIN_GAIN_OF_CROSSES) * bagged.loss:
+            spec, bagged = crossed_spec, crossed
     sampling: Sampling = "guided" if guided else "uniform" if rate < 1 else "none"
     return UncalibratedFit(spec, bagged.by_fold, bagged.final, sampling, rate, bagged.weights)
 
