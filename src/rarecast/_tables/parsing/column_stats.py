@@ -9,6 +9,7 @@ import polars as pl
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.hashing import hash_texts
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.cells import date_orders
 from rarecast._tables.parsing.dates import SHORT_YEAR, read_dates, read_times
@@ -103,11 +104,13 @@ def collect_stats(
         rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True).head(MAX_DISTINCT)
     )
     is_phrase = rest.text.str.contains(_PHRASE)
-    stats.others = set(rest.text.filter(~is_phrase).hash().unique().head(MAX_PHRASES))
+    stats.others = set(hash_texts(rest.text.filter(~is_phrase).unique().head(MAX_PHRASES)).tolist())
     if is_phrase.any():
         rest.record("phrase", is_phrase)
-        phrases = rest.cells(is_phrase).hash().alias("hash").value_counts().head(MAX_PHRASES)
-        stats.phrases.update(dict(phrases.iter_rows()))
+        phrases = rest.cells(is_phrase).alias("text").value_counts().head(MAX_PHRASES)
+        stats.phrases.update(
+            dict(zip(hash_texts(phrases["text"]).tolist(), phrases["count"], strict=True))
+        )
     rest.classify("word", rest.text.is_not_null())
     return stats
 
