@@ -22,11 +22,18 @@ SCHEMA = Schema(tuple(Input(Column(name, "number")) for name in "abc"))
 )
 def test_a_combination_is_what_its_name_says(operation, operands, table, name, value, direction):
     derived = Derived(operation, operands, np.array(table, float))
-    rows = np.array([[6, 3, 2], [1, np.nan, 1], [1, np.inf, np.inf]])
-    np.testing.assert_equal(Deriver.pack([derived]).extend(rows)[:, -1], [value, np.nan, np.nan])
+    rows = np.array([[6, 3, 2], [1, np.nan, 1]])
+    np.testing.assert_equal(Deriver.pack([derived]).extend(rows)[:, -1], [value, np.nan])
     feature = describe_features(SCHEMA, [derived])[-1]
     assert (feature.name, feature.direction) == (name, direction)
     assert feature.sources == dict.fromkeys(operands, 1 / len(operands))
+
+
+@pytest.mark.parametrize("operation", ["sum", "product"])
+def test_an_infinite_operand_gives_an_extreme_value(operation):
+    rows = np.array([[np.inf, 2, 0], [-np.inf, 2, 0]])
+    high, low = Deriver.pack([Derived(operation, (0, 1), np.ones(2))]).extend(rows)[:, -1]
+    assert low < -1e99 < 1e99 < high < np.inf
 
 
 def test_the_terms_of_a_sum_have_equal_spread():

@@ -198,10 +198,11 @@ def _combine(operation: int, columns: Floats, operands: Ints, table: Floats, out
                 out[row] = out[row] * CROSS_RADIX + digit
         elif operation == _SUM:
             for row in range(len(out)):
-                out[row] += table[index] * x[row]
+                out[row] += table[index] * _finite(x[row])
         else:
             for row in range(len(out)):
-                out[row] = out[row] * x[row] if table[index] > 0 else out[row] / x[row]
+                factor = _finite(x[row])
+                out[row] = out[row] * factor if table[index] > 0 else out[row] / factor
     for row in range(len(out)):
         if operation == _CROSS:
             low, remaining = 0, len(table)
@@ -212,6 +213,12 @@ def _combine(operation: int, columns: Floats, operands: Ints, table: Floats, out
             out[row] = low if table[low] == out[row] else np.nan
         elif not np.isfinite(out[row]):
             out[row] = np.nan
+
+
+@kernel
+def _finite(x: float) -> float:
+    """Keep an infinite operand extreme, as it would otherwise make the result missing."""
+    return float(np.copysign(1e100, x)) if np.isinf(x) else x
 
 
 @kernel
