@@ -27,6 +27,8 @@ def with_cluster_entity(
 ) -> tuple[LabelledTable, DataProfile]:
     """Give the rows the entity within which the labels are most alike, unless they have groups."""
     targets = profile.targets
+    if targets.group is not None:
+        return table, profile
     keys = {each: cluster_keys(profile.frame[each.name], targets.position) for each in entities}
     event = targets.event[training]
     represented = np.where(event, 1, 1 / profile.keep_rate)
@@ -36,7 +38,7 @@ def with_cluster_entity(
         totals = np.bincount(np.unique(key[training], return_inverse=True)[1], residual)
         if len(totals) >= _MIN_CLUSTERS:
             variances[entity] = totals @ totals
-    if targets.group is not None or not variances:
+    if not variances:
         return table, profile
     entity = max(variances, key=variances.__getitem__)
     reader = replace(table.reader, roles=structs.replace(table.reader.roles, entity=entity))

@@ -146,8 +146,10 @@ def prepare(
     findings += table_findings(all_rows, schema, roles, split)
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     event_hashes = hash_rows(training.matrix[training.targets.event])
-    frame = profile.frame.filter(fold_ids >= 0)
-    schema, texts, training = with_text_models(schema, training, frame, split, runner, progress)
+    texts: dict[int, NestedTextModels] = {}
+    if any(column.kind == "text" for column in schema.columns):
+        frame = profile.frame.filter(fold_ids >= 0)
+        schema, texts, training = with_text_models(schema, training, frame, split, runner, progress)
     history = None
     if entities and roles.time:
         history = HistorySpec(roles.time, roles.target, roles.label_delay, zoned=span.is_zoned)

@@ -115,11 +115,9 @@ def with_text_models(
                 frame[each.column.name].alias(""), sample, split, runner, progress
             )
             inputs[index] = structs.replace(each, scorer=texts[index].final)
-    if texts:
-        schema = Schema(tuple(inputs))
-        scored = TrainingEncoder(schema, split, texts).rows(frame, sample.targets)
-        sample = replace(scored, uniform_rate=sample.uniform_rate)
-    return schema, texts, sample
+    schema = Schema(tuple(inputs))
+    scored = TrainingEncoder(schema, split, texts).rows(frame, sample.targets)
+    return schema, texts, replace(scored, uniform_rate=sample.uniform_rate)
 
 
 def _fit_column(

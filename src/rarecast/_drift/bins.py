@@ -50,9 +50,9 @@ def choose_bins(spec: Input, values: Floats) -> Bins:
     name, known = spec.column.name, values[np.isfinite(values)]
     if spec.column.kind == "category":
         return _category_bins(name, spec.levels, known.astype(np.int64))
-    # New dates are always later, so only the share of missing ones is checked.
     if spec.column.kind == "text":
         return structs.replace(number_bins(name, known), labels=("whose words score",))
+    # New dates are always later, so only the share of missing ones is checked.
     return Bins(name) if spec.column.kind == "date" else number_bins(name, known)
 
 

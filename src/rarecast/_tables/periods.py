@@ -12,6 +12,7 @@ from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.runner import Runner
+from rarecast._tables.roles import times_of
 from rarecast._tables.table import Part, Table
 
 _NEARLY_WHOLE = 0.9
@@ -53,7 +54,7 @@ def table_periods(
 def _of_part(time: Column, every: Duration, target: Column, part: Part) -> pl.DataFrame:
     summaries = []
     for batch in part.batches([time, target]):
-        times = batch.frame[time.name].to_physical().cast(pl.Float64).to_numpy()
+        times = times_of(batch, time)
         known, labelled = np.isfinite(times), batch.frame[target.name].is_not_null().to_numpy()
         if (lacking := labelled & ~known).any():
             raise DataError(

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
@@ -96,7 +97,9 @@ def _choose(
     tried = [f for f in candidates(spec, rows, data.entities, columns, rate) if f.name not in taken]
     if not tried:
         return spec
-    values = feature_values(with_features(spec, tried, rows), rows, table.runner, table.progress)
+    values = feature_values(
+        structs.replace(spec, features=tuple(tried)), rows, table.runner, table.progress
+    )
     table.progress("Choosing history features", 0, 0)
     features = base_spec(_with_inputs(data, sample, tried, values), Learner.max_levels)
     inputs = len(data.schema.inputs) + np.arange(len(tried))

@@ -163,10 +163,9 @@ def _find_roles(
     """Use the columns named, or else those that had the role in training, if the table has them."""
 
     def inherited(column: Column | None) -> Column | None:
-        try:
-            return column and structs.replace(column, name=table.find(column.name))
-        except DataError:
+        if column is None or not table.has(column.name):
             return None
+        return structs.replace(column, name=table.find(column.name))
 
     if artifact.roles:
         old = artifact.roles
