@@ -86,6 +86,12 @@ def test_random_words_give_an_auc_of_a_half(options):
     assert estimate(found.report, "roc_auc") == pytest.approx(0.5, abs=0.065)
 
 
+def test_a_queue_finds_nothing_in_random_words():
+    noise = messages(signal=0)
+    found = fit(noise, test_size=0, threshold="top=300")
+    assert estimate(found.report, "precision") == pytest.approx(noise["y"].mean(), abs=0.05)
+
+
 @pytest.mark.parametrize("time", [None, "x"])
 def test_no_folds_model_sees_a_score_that_used_its_held_out_labels(time):
     data = prepare(

@@ -8,8 +8,9 @@ from msgspec import structs
 
 from rarecast._core.errors import UsageError
 from rarecast._dataset.prepare import PreparedData
-from rarecast._dataset.split import TEST, Split
+from rarecast._dataset.split import TEST
 from rarecast._dataset.targets import Targets
+from rarecast._dataset.text import TrainingEncoder
 from rarecast._evaluation.queue import QueueTally
 from rarecast._model.model import FrozenModel
 from rarecast._tables.table import Batch, Table
@@ -56,7 +57,7 @@ def with_queue(model: FrozenModel, queue: QueueColumns | None) -> FrozenModel:
 def tally_held_out(data: PreparedData, queue: QueueColumns, fit: CalibratedFit) -> QueueTally:
     """Run the queue over the test rows, or if there are none over the out-of-fold scores."""
     scorers = {TEST: fit.model.log_odds} if data.split.has_test else fit.fold_scorers
-    summarise = partial(_tally_batch, queue, fit.model, data.split, scorers)
+    summarise = partial(_tally_batch, queue, fit.model, data.encoder, scorers)
     columns = [*data.schema.columns, *queue.columns]
     return data.table.scan("Measuring the queue", columns, summarise, QueueTally.merge)
 
@@ -64,15 +65,15 @@ def tally_held_out(data: PreparedData, queue: QueueColumns, fit: CalibratedFit) 
 def _tally_batch(
     queue: QueueColumns,
     model: FrozenModel,
-    split: Split,
+    encoder: TrainingEncoder,
     scorers: Scorers,
     targets: Targets,
     batch: Batch,
 ) -> QueueTally:
-    fold_ids = split.fold_ids(targets)
-    wanted = np.isin(fold_ids, list(scorers))
+    rows = encoder.rows(batch.frame, targets)
+    wanted = np.isin(rows.fold_ids, list(scorers))
     frame, targets = batch.frame.filter(wanted), targets.take(wanted)
-    log_odds = log_odds_by_fold(scorers, model.encoder.matrix(frame), fold_ids[wanted])
+    log_odds = log_odds_by_fold(scorers, rows.matrix, rows.fold_ids)[wanted]
     scored = targets.scored(model.calibration.apply(log_odds))
     others = batch.frame.filter(~wanted) if queue.period else None
     return QueueTally.of(queue, frame, targets.position, scored, others)
