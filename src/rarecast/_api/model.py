@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -211,6 +212,72 @@ class Model:
         )
         warn_of(read_findings)
         return Report(evidence)
+
+    def monitor(
+        self,
+        data: object,
+        *,
+        history: object = None,
+        every: str | float | timedelta | None = None,
+        time: str | None = None,
+        target: str | None = None,
+        n_jobs: int | None = None,
+        client: object = None,
+    ) -> "Report":
+        """Follow the model period by period: what changed, when, what it costs, and what to do.
+
+        Parameters
+        ----------
+        data : path or frame
+            Rows from after training. Their labels may be absent, partly filled in, or younger than
+            the model's ``label_delay``.
+        history : path or frame, optional
+            The earlier rows of their entities.
+        every : duration, optional
+            The length of a period, such as "1mo". By default the shortest usual length that gives
+            up to 40 periods.
+        time, target : str, optional
+            The columns of the times and of the labels; by default those of training.
+        n_jobs : int, optional
+            Threads; by default all cores.
+        client : distributed.Client, optional
+            A Dask cluster to score the parts on.
+
+        Returns
+        -------
+        Report
+            Its ``periods`` are expected for all rows, and observed for those with labels. Its
+            ``findings`` give the period in which each change began, and the remedy.
+
+        Examples
+        --------
+        >>> import numpy as np, polars as pl, rarecast
+        >>> amount, noise = np.random.default_rng(0).logistic(size=(2, 12_000))
+        >>> rows = pl.DataFrame({"day": np.arange(12_000) // 100, "amount": amount})
+        >>> rows = rows.with_columns(fraud=amount + noise > 4)
+        >>> model = rarecast.train(rows[:6000], "fraud", time="day", learner="logistic")
+        >>> in_cents = pl.when(pl.col("day") >= 100).then(100).otherwise(1) * pl.col("amount")
+        >>> later = rows[6000:].select("day", amount=in_cents)
+        >>> change = model.monitor(later, every=10).to_dict()["changes"][0]
+        >>> change["period"], change["column"], change["remedy"]
+        (100.0, 'amount', 'mend the feed')
+        """
+        from rarecast._api.report import Report
+        from rarecast._cluster import runner_for
+        from rarecast._workflows.monitor import monitor
+
+        (table, earlier), runner = as_tables(self._model, data, history), runner_for(client, n_jobs)
+        return Report(
+            monitor(
+                self._artifact,
+                table,
+                runner,
+                history=earlier,
+                every=every,
+                time=time,
+                target=target,
+            )
+        )
 
     def retune(
         self,

@@ -34,9 +34,9 @@ _METRIC_COLUMNS = {
 class Report:
     """Metrics with intervals, findings and curves, for one or more models on one set of rows.
 
-    `evaluate`, `evaluate_regression`, `compare` and `backtest` return one, and a trained model
-    keeps one as ``model.report``. Printed, or last in a notebook's cell, it gives a summary in
-    plain words.
+    `evaluate`, `evaluate_regression`, `compare`, `backtest` and `Model.monitor` return one, and a
+    trained model keeps one as ``model.report``. Printed, or last in a notebook's cell, it gives a
+    summary in plain words.
 
     Examples
     --------
@@ -61,11 +61,12 @@ class Report:
 
     @property
     def periods(self) -> pl.DataFrame:
-        """A row for each period, model and metric of a back-test, or of a queue rule with ``per``.
+        """A row for each period, model and metric of a back-test, monitoring or a queue's ``per``.
 
         The columns are ``period``, ``model``, ``basis``, ``metric``, ``estimate``, ``lower`` and
         ``upper``. A period is given by its start, or by its value as text where a column names it.
-        Other reports have no rows here.
+        In monitoring, the basis is "expected" for the figures of all a period's rows, which need no
+        labels, and "observed" for those of its labelled rows. Other reports have no rows here.
 
         Examples
         --------
@@ -111,11 +112,10 @@ class Report:
         Parameters
         ----------
         name : str
-            As for `curve`; or ``timeline``, for the precision and recall in `periods`.
+            As for `curve`; or ``timeline``, for the figures in `periods`.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default a new figure, in which ``reliability`` has the histogram
-            in a second panel below it, and a back-test's ``timeline`` has the ranking and the
-            level of the probabilities in two more.
+            in a second panel below it, and ``timeline`` has a panel for each kind of figure.
 
         Returns
         -------

@@ -1,5 +1,6 @@
 """Text helpers: a normalised key for comparing values, and number formatting for messages."""
 
+import math
 import re
 import unicodedata
 
@@ -27,3 +28,15 @@ def plural(count: int, noun: str) -> str:
 def percentage(share: float) -> str:
     """Format a fraction as a percentage with three significant digits, however small."""
     return f"{100 * share:.3g}%"
+
+
+def effect_in_words(effect: float) -> str:
+    """Describe a mean absolute effect on the log-odds.
+
+    >>> [effect_in_words(effect) for effect in (0.001, 0.1, 1.2)]
+    ['under 1%', 'about 11%', 'a factor of about 3.3']
+    """
+    factor = math.exp(min(effect, 20))
+    if factor >= 1.95:
+        return f"a factor of about {float(f'{factor:.2g}'):,g}"
+    return "under 1%" if factor < 1.01 else f"about {factor - 1:.0%}"

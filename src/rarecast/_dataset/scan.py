@@ -124,7 +124,7 @@ class LabelledTable:
         summaries = tracked(
             self.progress, stage, self.runner.map(task, self.parts), len(self.parts)
         )
-        for merged in _reduce(merge, (summary for part in summaries for summary in part)):
+        for merged in merge_in_order(merge, (summary for part in summaries for summary in part)):
             return merged
         raise DataError(f"{self.name}: every row has a weight of zero or no label. Give some.")
 
@@ -139,10 +139,10 @@ def _scan_part(
     part: tuple[Part, int],
 ) -> list[S]:
     batches = reader.batches(*part, columns, raw, strict)
-    return _reduce(merge, (summarise(rows, batch) for rows, batch in batches if len(rows)))
+    return merge_in_order(merge, (summarise(rows, batch) for rows, batch in batches if len(rows)))
 
 
-def _reduce(merge: Merge[S], summaries: Iterable[S]) -> list[S]:
+def merge_in_order(merge: Merge[S], summaries: Iterable[S]) -> list[S]:
     """Merge into at most one summary, holding only a few in memory at a time."""
     held: list[S] = []
     for summary in summaries:

@@ -114,7 +114,14 @@ class TargetReader:
         time = _times(batch, roles.time, usable) if roles.time else None
         if time is not None and self.mature_until < np.inf:
             usable = usable & (time <= self.mature_until)
-        position = np.arange(start, start + batch.rows)
+        event = events_of(batch, roles.target, self.classes).fill_null(False).to_numpy()
+        return self.targets(batch, start, usable, event, time)
+
+    def targets(
+        self, batch: Batch, start: int, usable: Bools, event: Bools, time: Floats | None
+    ) -> Targets:
+        """Add the weights, groups and costs of the usable rows. Those of no weight are left out."""
+        roles, position = self.roles, np.arange(start, start + batch.rows)
         weight = _read_non_negative(batch, roles.weight, usable, "weight") if roles.weight else None
         if weight is not None:
             usable = usable & (weight > 0)
@@ -125,7 +132,7 @@ class TargetReader:
         )
         targets = Targets(
             position,
-            events_of(batch, roles.target, self.classes).fill_null(False).to_numpy(),
+            event,
             weight,
             _group_keys(batch, roles.group, usable) if roles.group else None,
             time,

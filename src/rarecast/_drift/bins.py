@@ -31,6 +31,20 @@ class Bins(Struct, frozen=True):
         table = np.append(np.frombuffer(self.of_code, np.uint8), MISSING)
         return table[np.where(missing, -1, values).astype(np.int64)]
 
+    def values_in(self, bins: Ints, random: np.random.Generator) -> Floats:
+        """Draw a value from each of these bins. A date's is missing, as its range is not kept."""
+        values = np.full(len(bins), np.nan)
+        for each in set(bins.tolist()) - {MISSING}:
+            rows = np.flatnonzero(bins == each)
+            if self.of_code is not None:
+                codes = np.flatnonzero(np.frombuffer(self.of_code, np.uint8) == each)
+                values[rows] = random.choice(codes, len(rows))
+            elif self.edges:
+                lower, upper = np.take(self.edges, [each - 1, each], mode="clip")
+                share = random.random(len(rows))
+                values[rows] = (1 - share) * lower + share * upper
+        return values
+
     @property
     def is_text(self) -> bool:
         """Whether the values are a text's scores."""

@@ -66,11 +66,11 @@ def drift_findings(reference: DriftReference | None, counts: DriftCounts | None)
     if drift.columns:
         findings.append(Finding("column-drift", "warning", _columns_moved(drift.columns)))
     if drift.scores:
-        how = _describe_change(drift.scores, "the mean probability")
+        how = describe_change(drift.scores, "the mean probability")
         message = f"The scores have moved: {how}. {_CHECK}"
         findings.append(Finding("score-drift", "warning", message))
     if drift.alert_rate:
-        how = _describe_change(drift.alert_rate, "the share of rows flagged")
+        how = describe_change(drift.alert_rate, "the share of rows flagged")
         message = f"The alert rate has moved: {how}. {_CHECK}"
         findings.append(Finding("alert-rate-drift", "warning", message))
     return findings
@@ -78,7 +78,7 @@ def drift_findings(reference: DriftReference | None, counts: DriftCounts | None)
 
 def _columns_moved(shifts: Sequence[Shift]) -> str:
     described = [
-        f'In "{each.bins.name}", {_describe_change(each)}.' for each in shifts[:_MAX_DESCRIBED]
+        f'In "{each.bins.name}", {describe_change(each)}.' for each in shifts[:_MAX_DESCRIBED]
     ]
     if others := ", ".join(f'"{each.bins.name}"' for each in shifts[_MAX_DESCRIBED:]):
         described.append(f"Also moved: {others}.")
@@ -89,7 +89,8 @@ def _columns_moved(shifts: Sequence[Shift]) -> str:
     )
 
 
-def _describe_change(change: Change, quantity: str = "") -> str:
+def describe_change(change: Change, quantity: str = "") -> str:
+    """Say how a share or a mean moved, as a clause."""
     if isinstance(change, Shift):
         quantity = f"the share of {'filled ' * change.among_filled}rows {_which_rows(change)}"
     return f"{quantity} went from {percentage(change.before)} to {percentage(change.after)}"

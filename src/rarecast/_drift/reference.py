@@ -174,23 +174,21 @@ def detect_drift(reference: DriftReference, counts: DriftCounts) -> Drift:
         return find_change(rate, old.histogram.rows, total / counts.rows, counts.rows)
 
     columns = (
-        _against_all(find_shift(old, counts.columns, index, bins) for old in reference.columns)
+        against_all(find_shift(old, counts.columns, index, bins) for old in reference.columns)
         for index, bins in enumerate(reference.column_bins)
     )
     # Out-of-fold scores come from single bag models, so the ensemble's scores vary less even
     # without drift.
-    scores = _against_all(
+    scores = against_all(
         change(old, old.mean, counts.probability)
         or find_tail_shift(old.histogram, counts.scores, reference.score_bins)
         for old in reference.scores
     )
-    alert_rate = _against_all(
-        change(old, old.flag_rate, counts.flagged) for old in reference.scores
-    )
+    alert_rate = against_all(change(old, old.flag_rate, counts.flagged) for old in reference.scores)
     return Drift(tuple(filter(None, columns)), scores, alert_rate)
 
 
-def _against_all(changes: Iterable[C | None]) -> C | None:
+def against_all(changes: Iterable[C | None]) -> C | None:
     """Return the last change, if there is one against every summary of the training rows."""
     found = list(changes)
     return found[-1] if found and all(found) else None

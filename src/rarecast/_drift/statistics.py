@@ -78,16 +78,24 @@ class Shift(Change):
     among_filled: bool  # whether rows with no value were left out
 
 
-def find_shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> Shift | None:
-    """Find how one column has moved, if it has.
+def angle(before: Floats, after: Floats) -> Floats:
+    """Return the size of a move: twice the angle between the roots of the shares, on the last axis.
 
-    The size of a move is the angle between the roots of the shares: Cohen's h for two bins, and
-    close to the distance in standard deviations for a normal variable.
+    That is Cohen's h for two bins, and close to the distance in standard deviations for a normal
+    variable.
     """
+    return np.asarray(2 * np.arccos(np.sqrt(before * after).sum(axis=-1).clip(0, 1)))
+
+
+def large_angle(bins: Bins) -> float:
+    """Return the smallest move of a column that is worth reporting."""
+    return _TEXT_ANGLE if bins.is_text else _LARGE_ANGLE
+
+
+def find_shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> Shift | None:
+    """Find how one column has moved, if it has."""
     before, after = old.shares(index), new.shares(index)
-    if np.sqrt(before * after).sum() > math.cos(
-        (_TEXT_ANGLE if bins.is_text else _LARGE_ANGLE) / 2
-    ):
+    if angle(before, after) < large_angle(bins):
         return None
     return _most_significant(old, new, index, bins, [(MISSING, MISSING), *bins.ranges])
 
@@ -115,7 +123,7 @@ def _most_significant(
         return _shares_of(ranges, shares) / among, histograms.rows * among
 
     (before, old_rows), (after, new_rows) = measured(old), measured(new)
-    log_ratio = _log_likelihood_ratio(before, old_rows, after, new_rows)
+    log_ratio = log_likelihood_ratio(before, old_rows, after, new_rows)
     if log_ratio.max() < math.log(2 * old.counts.size / _FALSE_ALARM_RATE):
         return None
     # Of the two sides of an edge, prefer to report the one that grew.
@@ -135,11 +143,11 @@ def find_change(old: float, old_rows: float, new: float, new_rows: float) -> Cha
     """Find whether the mean of values between 0 and 1 has moved."""
     if max(old, new) <= _LARGE_RATIO * min(old, new):
         return None
-    [log_ratio] = _log_likelihood_ratio(np.array([old]), old_rows, np.array([new]), new_rows)
+    [log_ratio] = log_likelihood_ratio(np.array([old]), old_rows, np.array([new]), new_rows)
     return Change(old, new) if log_ratio >= math.log(2 / _FALSE_ALARM_RATE) else None
 
 
-def _log_likelihood_ratio(
+def log_likelihood_ratio(
     old: Floats, old_rows: Floats | float, new: Floats, new_rows: Floats | float
 ) -> Floats:
     """Return the log likelihood ratio of two shares against one.

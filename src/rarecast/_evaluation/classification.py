@@ -117,6 +117,21 @@ def estimate_metrics(
     return {each.metric: each for each in estimates}
 
 
+def estimate_decisions(
+    scored: Scored,
+    metrics: Sequence[str],
+    threshold: float | None,
+    costs: tuple[float | str, float | str] | None,
+    flags: Flags | None,
+) -> tuple[Estimate, ...]:
+    """Return some of what `evaluate_scored` would for one model, and the cost of its errors."""
+    scores, settings = _ModelScores.of(scored, threshold, costs, flags), IntervalSettings()
+    estimator = scores.estimator(settings, paired=False)
+    estimates, _ = _estimates({"model": scores}, {"model": estimator}, settings, False, metrics)
+    totals = (each.total for each in scores.costs("model") if each.policy == "rule")
+    return (*estimates, *(Estimate("model", "cost", total) for total in totals))
+
+
 def estimate_ranking(log_odds: Scored) -> dict[str, Estimate]:
     """Return the ranking metrics alone, with their 95% intervals."""
     return estimate_metrics(log_odds, list(RANKING))
@@ -207,13 +222,14 @@ def _estimates(
     estimators: Mapping[str, ClassificationEstimator],
     settings: IntervalSettings,
     paired: bool,
+    metrics: Sequence[str] = CLASSIFICATION,
 ) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
     """Estimate every metric. Flags that were given apart do not pair off between models."""
     level, of_flags = settings.confidence_level, _flag_estimators(model_scores, settings)
     if not of_flags:
-        return estimate_all(estimators, CLASSIFICATION, level, paired=paired)
-    decided = [name for name in CLASSIFICATION if METRICS[name].family == "threshold"]
-    others = [name for name in CLASSIFICATION if name not in decided]
+        return estimate_all(estimators, metrics, level, paired=paired)
+    decided = [name for name in metrics if METRICS[name].family == "threshold"]
+    others = [name for name in metrics if name not in decided]
     first = estimate_all(of_flags, decided, level, paired=False)
     second = estimate_all(estimators, others, level, paired=paired)
     return (

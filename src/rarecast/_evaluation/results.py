@@ -12,11 +12,24 @@ from rarecast._core.text import percentage
 from rarecast._metrics.scores import Scored
 
 # What was evaluated: any model's predictions; a Model, in its own report; a Model, on new rows;
-# a new model for each period.
-Subject = Literal["predictions", "own report", "model", "backtest"]
+# a new model for each period; a Model, period by period.
+Subject = Literal["predictions", "own report", "model", "backtest", "monitoring"]
 Sampling = Literal["none", "uniform", "guided"]
 Basis = Literal["given", "test", "out-of-fold"]
 Check = Literal["ranking", "level", "floor", "queue"]  # what a period is tested for
+ChangeKind = Literal["feed", "ranking", "level", "slope", "floor", "column", "alerts", "scores"]
+Remedy = Literal["mend the feed", "train again", "retune", "check the labels", "watch"]
+# The finding that reports each kind of change, from the most urgent.
+CHANGE_CODES: dict[ChangeKind, str] = {
+    "feed": "column-drift",
+    "ranking": "ranking-decayed",
+    "level": "calibration-drift",
+    "slope": "calibration-drift",
+    "floor": "promise-broken",
+    "column": "column-drift",
+    "alerts": "alert-rate-drift",
+    "scores": "score-drift",
+}
 
 
 class Estimate(Struct, frozen=True):
@@ -41,6 +54,17 @@ class Comparison(Struct, frozen=True):
     lower: float | None = None
     upper: float | None = None
     p_value: float | None = None
+
+
+class Overlap(Struct, frozen=True):
+    """The weight of the events that a model and the baseline catch, on the same rows."""
+
+    model: str
+    baseline: str
+    both: float
+    only_model: float
+    only_baseline: float
+    neither: float
 
 
 class Segment(Struct, frozen=True):
@@ -73,6 +97,37 @@ class Timeline(Struct, frozen=True):
     count: int  # of the periods, which is more than are listed if there are very many
     checked: tuple[Check, ...] = ()  # what at least one period had enough rows to test
     faults: tuple[Check, ...] = ()  # of all the periods together
+
+
+class DetectedChange(Struct, frozen=True):
+    """Something that differed from training, in the periods from ``first`` to ``last``."""
+
+    kind: ChangeKind
+    first: int  # an index among the timeline's starts, like the next
+    last: int
+    ongoing: bool  # whether it lasts until the latest period that could be checked
+    remedy: Remedy
+    detail: str  # what was seen, as a clause
+    column: str | None = None
+    effect: float | None = None  # of a column's change: its mean absolute effect on the log-odds
+
+
+class ColumnDrift(Struct, frozen=True):
+    """One column in each period: its population stability index, and whether it had moved."""
+
+    column: str
+    psi: tuple[float | None, ...]  # None in an empty period
+    moved: tuple[bool, ...]
+
+
+class Monitoring(Struct, frozen=True):
+    """What monitoring adds to a timeline, which has a period of each basis for each start."""
+
+    changes: tuple[DetectedChange, ...]  # the most urgent first
+    drift: tuple[ColumnDrift, ...]  # the columns whose changes move the scores most come first
+    checked: tuple[ChangeKind, ...]  # what there was enough to test
+    training: tuple[Estimate, ...] = ()  # of the model's own report, to draw beside the periods'
+    seen: int = 0  # how many of the first periods hold rows that the model was trained or tuned on
 
 
 class Cost(Struct, frozen=True):
@@ -164,6 +219,8 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     segments: tuple[Segment, ...] = ()
     segment_column: str | None = None
     timeline: Timeline | None = None
+    monitoring: Monitoring | None = None
+    overlaps: tuple[Overlap, ...] = ()
     costs: tuple[Cost, ...] = ()
     findings: tuple[Finding, ...] = ()
     scored: dict[str, Scored] = {}  # pooled; every classification curve derives from these

@@ -11,7 +11,7 @@ import msgspec
 
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
-from rarecast._evaluation.periods.frame import periods_frame
+from rarecast._evaluation.periods.frame import change_rows, drift_rows, periods_frame
 from rarecast._evaluation.results import Evidence
 from rarecast._render.content.provenance import origin_of
 
@@ -40,6 +40,9 @@ def evidence_dict(evidence: Evidence) -> dict[str, Any]:
                 for s in evidence.segments
             ],
             "periods": periods_frame(evidence.timeline).to_dicts() if evidence.timeline else [],
+            "drift": drift_rows(evidence),
+            "changes": change_rows(evidence),
+            "overlaps": evidence.overlaps,
             "costs": evidence.costs,
             "findings": evidence.findings,
             "fit_seconds": evidence.fit_seconds,

@@ -5,9 +5,8 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rarecast._evaluation.results import Evidence
-from rarecast._render.content import periods, tables
-from rarecast._render.content.answer import answer
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.summary import summary
 from rarecast._render.escapes import visible
 
 
@@ -30,7 +29,5 @@ def _environment() -> Environment:
 
 def summary_html(evidence: Evidence) -> str:
     """Return the answer, the main metrics and the findings."""
-    results = Lookup(evidence)
-    by_period = periods.period_table(results, periods.MAX_IN_A_SUMMARY)
-    shown = [tables.main_table(results), by_period, tables.segment_table(results)]
-    return render("cell.html", answer=answer(results), tables=shown, findings=evidence.findings)
+    opening, shown = summary(Lookup(evidence))
+    return render("cell.html", answer=opening, tables=shown, findings=evidence.findings)

@@ -3,30 +3,18 @@
 from collections.abc import Iterable
 
 from rarecast._evaluation.results import Evidence
-from rarecast._render.content import periods, tables
-from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.summary import in_full
 from rarecast._render.escapes import for_markdown
 from rarecast._render.text import join
 
 
 def report_markdown(evidence: Evidence) -> str:
     """Return all that the page says, without its charts."""
-    results = Lookup(evidence)
-    opening = answer(results)
+    opening, shown = in_full(Lookup(evidence))
     points = (f"- **{for_markdown(p.question)}** {for_markdown(p.answer)}" for p in opening.points)
     findings = [f"- **{f.level}** `{f.code}`: {for_markdown(f.message)}" for f in evidence.findings]
-    shown = [
-        *([tables.main_table(results)] if len(results.models) > 1 else []),
-        periods.period_table(results),
-        *([tables.confusion_table(results)] if evidence.task == "classification" else []),
-        tables.cost_table(results),
-        *tables.metric_tables(results),
-        tables.difference_table(results),
-        tables.segment_table(results),
-        tables.origin_table(evidence),
-    ]
     blocks = [
         "# rarecast report",
         f"**{for_markdown(opening.headline)}**",

@@ -8,13 +8,18 @@ from rarecast import __version__
 from rarecast._evaluation.curves import available_curves, curve
 from rarecast._evaluation.results import Evidence
 from rarecast._render.charts.decisions import threshold_axis
-from rarecast._render.charts.drawing import drawing
+from rarecast._render.charts.drawing import drawing, monitoring_drawing
+from rarecast._render.charts.monitoring import monitored_panels
 from rarecast._render.charts.style import MAX_MODELS
 from rarecast._render.charts.timeline import panels_of
 from rarecast._render.content import numbers, periods, tables
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.monitoring import strips
+from rarecast._render.content.monitoring import tables as monitoring_tables
+from rarecast._render.content.monitoring.answer import monitoring_answer
+from rarecast._render.content.monitoring.periods import MonitoredPeriods
 from rarecast._render.content.queue import period_noun, queue_note
 from rarecast._render.html import render
 from rarecast._render.slider import MARKED, instructions, slider_stops
@@ -23,6 +28,8 @@ from rarecast._thresholds.rules import parse_rule
 
 def report_page(evidence: Evidence) -> str:
     """Return the page. Its size depends on the number of models, not of rows."""
+    if evidence.monitoring:
+        return _monitoring_page(evidence)
     results = Lookup(evidence)
     charted = _charted(results)
     drawings = {name: drawing(charted, name) for name in _chart_names(charted)}
@@ -53,9 +60,32 @@ def report_page(evidence: Evidence) -> str:
         costs=tables.cost_table(results),
         bins=_bin_table(charted) if "reliability" in drawings else None,
         metrics=tables.metric_tables(results),
+        overlaps=tables.overlap_table(results),
         differences=tables.difference_table(results),
         segments=tables.segment_table(charted),
         origin=tables.origin_table(evidence),
+    )
+
+
+def _monitoring_page(evidence: Evidence) -> str:
+    periods = MonitoredPeriods(evidence)
+    return render(
+        "monitoring.html",
+        title=": ".join(filter(None, ["Monitoring", evidence.provenance.target])),
+        version=__version__,
+        confidence="95%",
+        answer=monitoring_answer(periods),
+        warnings=[each for each in evidence.findings if each.level == "warning"],
+        notes=[each for each in evidence.findings if each.level == "info"],
+        period=periods.noun,
+        checks=strips.of_checks(periods),
+        columns=strips.of_columns(periods),
+        axis=strips.axis(periods),
+        charts={name: monitoring_drawing(periods, name) for name in monitored_panels(periods)},
+        rates=monitoring_tables.rates_table(periods),
+        counts=monitoring_tables.counts_table(periods),
+        drift=monitoring_tables.drift_table(periods),
+        assumptions=monitoring_tables.ASSUMPTIONS,
     )
 
 

@@ -7,10 +7,9 @@ from rich.cells import cell_len
 
 from rarecast._core.finding import Finding
 from rarecast._evaluation.results import Evidence
-from rarecast._render.content import periods, tables
-from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Answer, ReportTable
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.summary import summary
 from rarecast._render.escapes import visible
 
 WIDTH = 100
@@ -112,12 +111,11 @@ def summary_text(evidence: Evidence, width: int = WIDTH, *, warnings: bool = Tru
     results = Lookup(evidence)
     urgent = [f for f in evidence.findings if warnings and f.level == "warning"]
     notes = [f for f in results.lead_findings() if f.level == "info"]
+    opening, shown = summary(results)
     return join(
         [
-            answer_text(answer(results), width),
-            table_text(tables.main_table(results), width),
-            table_text(periods.period_table(results, periods.MAX_IN_A_SUMMARY), width),
-            table_text(tables.segment_table(results), width),
+            answer_text(opening, width),
+            *(table_text(table, width) for table in shown),
             findings_text([*urgent, *notes], width),
         ]
     )

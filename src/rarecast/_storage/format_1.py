@@ -223,6 +223,44 @@ class Timeline(Struct, frozen=True):
     faults: tuple[Check, ...] = ()
 
 
+ChangeKind = Literal["feed", "ranking", "level", "slope", "floor", "column", "alerts", "scores"]
+Remedy = Literal["mend the feed", "train again", "retune", "check the labels", "watch"]
+
+
+class DetectedChange(Struct, frozen=True):
+    kind: ChangeKind
+    first: int
+    last: int
+    ongoing: bool
+    remedy: Remedy
+    detail: str
+    column: str | None = None
+    effect: float | None = None
+
+
+class ColumnDrift(Struct, frozen=True):
+    column: str
+    psi: tuple[float | None, ...]
+    moved: tuple[bool, ...]
+
+
+class Monitoring(Struct, frozen=True):
+    changes: tuple[DetectedChange, ...]
+    drift: tuple[ColumnDrift, ...]
+    checked: tuple[ChangeKind, ...]
+    training: tuple[Estimate, ...] = ()
+    seen: int = 0
+
+
+class Overlap(Struct, frozen=True):
+    model: str
+    baseline: str
+    both: float
+    only_model: float
+    only_baseline: float
+    neither: float
+
+
 class Cost(Struct, frozen=True):
     model: str
     policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half"]
@@ -296,12 +334,14 @@ class Evidence(Struct, frozen=True, kw_only=True):
     fit_seconds: dict[str, float] = {}
     importance: dict[str, float] = {}
     origin: dict[str, str] = {}
-    subject: Literal["predictions", "own report", "model", "backtest"] = "predictions"
+    subject: Literal["predictions", "own report", "model", "backtest", "monitoring"] = "predictions"
     fallback_rules: dict[str, str] = {}
     lead: Comparison | None = None
     segment_column: str | None = None
     provenance: Provenance | None = None
     timeline: Timeline | None = None
+    monitoring: Monitoring | None = None
+    overlaps: tuple[Overlap, ...] = ()
 
 
 class RowSketch(Struct, frozen=True):

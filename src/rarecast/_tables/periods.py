@@ -1,6 +1,6 @@
 """Cutting a table into periods of one length, by its time column."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
@@ -8,6 +8,7 @@ from statistics import median
 import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
@@ -24,53 +25,94 @@ class PeriodSpan:
 
     start: float
     end: float
-    last: float  # the time of its latest row
+    first: float  # the time of its earliest row
+    last: float  # and of its latest
     rows: int
     labelled: int
-    partial: bool = False  # whether the table ends before the period does
+    partial: bool = False  # whether the table starts or ends within the period
+
+
+def infer_time(table: Table, name: str, types: Mapping[str, str] | None, runner: Runner) -> Column:
+    """Decide how to read a column, and refuse one that cannot put rows in order."""
+    (time,), _ = table.infer([name], types, runner)
+    check_time_kind(table, time)
+    return time
+
+
+def check_time_kind(table: Table, time: Column) -> None:
+    """Refuse a time column that holds neither dates nor numbers."""
+    if time.kind not in ("date", "number"):
+        raise DataError(
+            f'{table.name}, column "{time.name}": time needs dates or numbers, and this holds '
+            f"{'times of day' if time.kind == 'time' else 'text'}. If these are dates, say so "
+            f'with types (--types "{time.name}=date"); or else write them as 2024-03-31.'
+        )
 
 
 def table_periods(
-    table: Table, time: Column, every: Duration, target: Column, runner: Runner
+    table: Table,
+    time: Column,
+    every: Duration,
+    target: Column | None,
+    runner: Runner,
+    *,
+    mature_until: float = np.inf,
+    strict: bool = True,
 ) -> list[PeriodSpan]:
-    """Return the periods in order. A labelled row that has no time is an error."""
-    found = _merged(list(runner.map(partial(_of_part, time, every, target), table.parts)))
+    """Return the periods in order. If ``strict``, a labelled row that has no time is an error."""
+    count = partial(_of_part, time, every, target, mature_until, strict)
+    found = _merged(list(runner.map(count, table.parts)))
     starts = found["start"].to_numpy()
-    # With a length of 0, a period is one distinct time.
-    ends = every.period_start(starts + 1.5 * every.length)
-    ends = np.maximum(ends, np.nextafter(starts, np.inf))
-    counts = found.select("last", "rows", "labelled").iter_rows()
+    counts = found.select("first", "last", "rows", "labelled").iter_rows()
+    ends = period_ends(every, starts).tolist()
     spans = [
         PeriodSpan(start, end, *rest)
-        for start, end, rest in zip(starts.tolist(), ends.tolist(), counts, strict=True)
+        for start, end, rest in zip(starts.tolist(), ends, counts, strict=True)
     ]
-    if len(spans) > 1:
-        # Measured against the others, as whole years or working days never reach a period's end.
-        *earlier, reach = ((each.last - each.start) / (each.end - each.start) for each in spans)
-        spans[-1] = replace(spans[-1], partial=reach < _NEARLY_WHOLE * median(earlier))
+    # Measured against the others, as whole years or working days never reach a period's ends.
+    reach = [(each.last - each.first) / (each.end - each.start) for each in spans]
+    for edge in {0, len(spans) - 1} if len(spans) > 1 else ():
+        usual = median([*reach[:edge], *reach[edge + 1 :]])
+        spans[edge] = replace(spans[edge], partial=reach[edge] < _NEARLY_WHOLE * usual)
     return spans
 
 
-def _of_part(time: Column, every: Duration, target: Column, part: Part) -> pl.DataFrame:
+def period_ends(every: Duration, starts: Floats) -> Floats:
+    """Return the start of the next period. With a length of 0, a period is one distinct time."""
+    ends = every.period_start(starts + 1.5 * every.length)
+    return np.maximum(ends, np.nextafter(starts, np.inf))
+
+
+def _of_part(
+    time: Column,
+    every: Duration,
+    target: Column | None,
+    mature_until: float,
+    strict: bool,
+    part: Part,
+) -> pl.DataFrame:
     summaries = []
-    for batch in part.batches([time, target]):
+    for batch in part.batches([time, target] if target else [time], strict=strict):
         times = times_of(batch, time)
-        known, labelled = np.isfinite(times), batch.frame[target.name].is_not_null().to_numpy()
-        if (lacking := labelled & ~known).any():
+        known, labelled = np.isfinite(times), np.zeros(batch.rows, np.bool_)
+        if target:
+            labelled = batch.frame[target.name].is_not_null().to_numpy()
+        if strict and (lacking := labelled & ~known).any():
             raise DataError(
                 f'{batch.locate(int(lacking.argmax()))}, column "{time.name}": found no value. '
                 "Each row needs a time: fill it or drop it."
             )
         rows = {
             "start": every.period_start(times[known]),
+            "first": times[known],
             "last": times[known],
             "rows": np.ones(known.sum(), np.int64),
-            "labelled": labelled[known].astype(np.int64),
+            "labelled": (labelled & (times <= mature_until))[known].astype(np.int64),
         }
         summaries.append(_merged([pl.DataFrame(rows)]))
     return _merged(summaries)
 
 
 def _merged(summaries: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    totals = pl.col("last").max(), pl.col("rows", "labelled").sum()
+    totals = pl.col("first").min(), pl.col("last").max(), pl.col("rows", "labelled").sum()
     return pl.concat(summaries).group_by("start").agg(*totals).sort("start")

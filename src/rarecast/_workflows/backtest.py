@@ -17,20 +17,20 @@ from rarecast._dataset.config import DataConfig
 from rarecast._dataset.maturity import Maturity
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.flags import Flags
-from rarecast._evaluation.monitoring import LEVEL_CODES
+from rarecast._evaluation.model_checks import LEVEL_CODES
 from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
 from rarecast._evaluation.results import Evidence, Period
 from rarecast._model.artifact import Artifact
-from rarecast._tables.periods import PeriodSpan, table_periods
+from rarecast._tables.periods import PeriodSpan, infer_time, table_periods
 from rarecast._tables.table import Table
 from rarecast._tables.time_window import rows_between
 from rarecast._thresholds.choose import fixed_threshold
 from rarecast._thresholds.queue_columns import QueueColumns
-from rarecast._thresholds.rules import Rule
 from rarecast._training.config import TrainConfig
 from rarecast._workflows.labelled import score_labelled
+from rarecast._workflows.queue import check_whole_queues
 from rarecast._workflows.train import train
 
 # The back-test says these of the whole table, in place of what a training says of its own rows.
@@ -58,7 +58,8 @@ def backtest(
     spans, findings = _testable(table, all_spans, time, every, data_config)
     spans = spans[-periods:]
     if rule.is_queue:
-        _check_queue(table, rule, time, every, spans)
+        QueueColumns.of(rule, time, table.find, ())  # a missing column fails before any training
+        check_whole_queues(rule, every, spans)
         # Each period has its own queue, so training must measure queues of the same length.
         config = replace(config, rule=replace(rule, per=rule.per or every))
     replay = _Replay(table, time, spans, data_config, config, runner, progress)
@@ -183,14 +184,7 @@ def _time_column(table: Table, data_config: DataConfig, runner: Runner) -> Colum
     name = table.find(data_config.time)
     if name == table.find(data_config.target):
         raise UsageError("target and time name the same column. Give each its own.")
-    (time,), _ = table.infer([name], data_config.types, runner)
-    if time.kind not in ("date", "number"):
-        raise DataError(
-            f'{table.name}, column "{name}": time needs dates or numbers, and this holds '
-            f"{'times of day' if time.kind == 'time' else 'text'}. If these are dates, say so "
-            f'with types (--types "{name}=date"); or else write them as 2024-03-31.'
-        )
-    return time
+    return infer_time(table, name, data_config.types, runner)
 
 
 def _testable(
@@ -231,21 +225,6 @@ def _testable(
         message = f'Rows with no label in "{data_config.target}" were left out: {unlabelled:,}.'
         findings.append(Finding("unlabelled-rows", "warning", message))
     return testable, findings
-
-
-def _check_queue(
-    table: Table, rule: Rule, time: Column, every: Duration, spans: Sequence[PeriodSpan]
-) -> None:
-    """Refuse a queue that the periods would cut in two, since each half would be filled."""
-    QueueColumns.of(rule, time, table.find, ())  # a missing column fails before any training
-    if not isinstance(rule.per, Duration) or rule.per == every:
-        return
-    edges = np.array([(span.start, span.end) for span in spans]).ravel()
-    if (rule.per.period_start(edges) != edges).any():
-        raise UsageError(
-            f"threshold rule {rule}: periods of every={every} do not hold whole queues of "
-            f"per={rule.per}. Give every (--every) a multiple of per."
-        )
 
 
 def _skipped_findings(

@@ -10,7 +10,7 @@ from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.findings import optimistic_threshold
 from rarecast._evaluation.flags import Flags
-from rarecast._evaluation.monitoring import (
+from rarecast._evaluation.model_checks import (
     SUPERSEDED_CODES,
     calibration_findings,
     promise_findings,

@@ -108,13 +108,8 @@ def score_labelled(
             model.reference if check_drift and not job.absent else None, rows.issues.drift
         ),
         *seen_findings(artifact.record.events, rows.events, "trained on"),
+        *weight_findings(artifact, roles),
     ]
-    if artifact.roles and artifact.roles.weight and not roles.weight:
-        message = (
-            f'The model was trained with the weights in "{artifact.roles.weight.name}", which this '
-            "table lacks, so each row counts once. Add the column if these rows were sampled too."
-        )
-        findings.append(Finding("weights-absent", "warning", message))
     of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
     read_findings = [*ignored, *of_history, *rows.issues.reading]
     return LabelledScores(
@@ -153,6 +148,17 @@ def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Fi
     return [Finding("seen-rows", "warning", message)]
 
 
+def weight_findings(artifact: Artifact, roles: Roles) -> list[Finding]:
+    """Warn if the model was trained with weights, and these rows have none."""
+    if not (artifact.roles and artifact.roles.weight) or roles.weight:
+        return []
+    message = (
+        f'The model was trained with the weights in "{artifact.roles.weight.name}", which this '
+        "table lacks, so each row counts once. Add the column if these rows were sampled too."
+    )
+    return [Finding("weights-absent", "warning", message)]
+
+
 def _find_roles(
     artifact: Artifact,
     table: Table,
@@ -161,12 +167,6 @@ def _find_roles(
     group: str | None,
 ) -> Roles:
     """Use the columns named, or else those that had the role in training, if the table has them."""
-
-    def inherited(column: Column | None) -> Column | None:
-        if column is None or not table.has(column.name):
-            return None
-        return structs.replace(column, name=table.find(column.name))
-
     if artifact.roles:
         old = artifact.roles
     else:
@@ -178,10 +178,27 @@ def _find_roles(
                 "holds the labels. Name it with target (--target)."
             )
         old = Roles(Column(others[0], "category"))
+    roles = inherited_roles(old, table)
+    return structs.replace(
+        roles,
+        target=Column(table.find(target or old.target.name), "category"),
+        weight=Column(table.find(weight), "number") if weight else roles.weight,
+        group=Column(table.find(group), "category") if group else roles.group,
+    )
+
+
+def inherited_roles(old: Roles, table: Table) -> Roles:
+    """Keep the roles of training that the table has columns for, under its own spellings."""
+
+    def inherited(column: Column | None) -> Column | None:
+        if column is None or not table.has(column.name):
+            return None
+        return structs.replace(column, name=table.find(column.name))
+
     return Roles(
-        Column(table.find(target or old.target.name), "category"),
-        Column(table.find(weight), "number") if weight else inherited(old.weight),
-        Column(table.find(group), "category") if group else inherited(old.group),
+        old.target,
+        inherited(old.weight),
+        inherited(old.group),
         inherited(old.time) if old.label_delay else None,
         inherited(old.entity),
         old.label_delay,

@@ -1,11 +1,13 @@
 """A queue rule in training: giving it to a fitted model, and measuring it on held-out rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from msgspec import structs
 
+from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import TEST
@@ -13,6 +15,7 @@ from rarecast._dataset.targets import Targets
 from rarecast._dataset.text import TrainingEncoder
 from rarecast._evaluation.queue import QueueTally
 from rarecast._model.model import FrozenModel
+from rarecast._tables.periods import PeriodSpan
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule
@@ -34,6 +37,23 @@ def training_queue(table: Table, data: PreparedData, rule: Rule) -> QueueColumns
             "order a queue. Name another column."
         )
     return queue
+
+
+def has_whole_queues(rule: Rule, spans: Sequence[PeriodSpan]) -> bool:
+    """Say whether each period starts and ends where a queue does."""
+    if not isinstance(rule.per, Duration) or not rule.per.length:
+        return True
+    edges = np.array([(span.start, span.end) for span in spans]).ravel()
+    return bool((rule.per.period_start(edges) == edges).all())
+
+
+def check_whole_queues(rule: Rule, every: Duration, spans: Sequence[PeriodSpan]) -> None:
+    """Refuse a queue that the periods would cut in two, since each half would be filled."""
+    if rule.per != every and not has_whole_queues(rule, spans):
+        raise UsageError(
+            f"threshold rule {rule}: periods of every={every} do not hold whole queues of "
+            f"per={rule.per}. Give every (--every) a multiple of per."
+        )
 
 
 def for_fitting(config: TrainConfig) -> TrainConfig:

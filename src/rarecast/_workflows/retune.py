@@ -13,7 +13,7 @@ from rarecast._core.runner import Runner
 from rarecast._core.text import percentage
 from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
-from rarecast._evaluation.monitoring import ranking_findings
+from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.queue import QueueTally
 from rarecast._evaluation.results import Basis, Retuning

@@ -10,7 +10,7 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.prepare import PreparedData, prepare
 from rarecast._evaluation.classification import estimate_ranking
-from rarecast._evaluation.monitoring import LEVEL_CODES, ranking_findings
+from rarecast._evaluation.model_checks import LEVEL_CODES, ranking_findings
 from rarecast._learners.base import one_blas_thread
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TrainingRecord

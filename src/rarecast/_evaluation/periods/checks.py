@@ -12,7 +12,7 @@ import numpy as np
 
 from rarecast._evaluation.classification import estimate_metrics
 from rarecast._evaluation.flags import Flags
-from rarecast._evaluation.monitoring import is_large_decay
+from rarecast._evaluation.model_checks import is_large_decay
 from rarecast._evaluation.results import Check, Estimate
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.cuts import Cuts
@@ -72,7 +72,7 @@ def check_period(
         faults["ranking"] = _ranking_fell(before["roc_auc"], now["roc_auc"], z)
     faults["level"] = _level_is_off(before["event_rate"], now, z)
     if expected.decision.promise:
-        faults["floor"] = _floor_is_broken(expected.decision, flags, alpha)
+        faults["floor"] = floor_is_broken(expected.decision, flags, alpha)
     elif expected.decision.queue:
         faults["queue"] = _queue_weakened(
             before, flags.estimates(("precision", "recall"), level), z
@@ -120,7 +120,8 @@ def _level_is_off(fitted_on: Estimate, now: Mapping[str, Estimate], z: float) ->
     return abs(math.log(mean / rate.estimate)) > max(margin, math.log(_LARGE_RATIO))
 
 
-def _floor_is_broken(decision: Decision, flags: Flags, alpha: float) -> bool | None:
+def floor_is_broken(decision: Decision, flags: Flags, alpha: float) -> bool | None:
+    """Test the promised floor. None means that no row counts towards it."""
     assert decision.promise is not None
     floor, cases = Floor.of(decision.promise), flags.cases
     effects = measure_design_effects(cases) or decision.design_effects

@@ -1,9 +1,11 @@
-"""A report's periods as a frame, and their names."""
+"""A report's periods as a frame and as plain rows, and their names."""
+
+from typing import Any
 
 import polars as pl
 
 from rarecast._core.duration import time_in_words
-from rarecast._evaluation.results import Estimate, Period, Timeline
+from rarecast._evaluation.results import CHANGE_CODES, Estimate, Evidence, Period, Timeline
 
 _COLUMNS = {
     **dict.fromkeys(("model", "basis", "metric"), pl.String),
@@ -18,13 +20,47 @@ def periods_frame(timeline: Timeline | None) -> pl.DataFrame:
     undefined = [Estimate(each.model, each.metric, None) for each in usual]
     pairs = [(period, each) for period in periods for each in period.estimates or undefined]
     rows = [(e.model, p.basis, e.metric, e.estimate, e.lower, e.upper) for p, e in pairs]
-    kind = timeline.column.kind if timeline else "date"
-    starts = pl.Series(
-        "period", [p.start for p, _ in pairs], pl.String if kind == "category" else pl.Float64
-    )
-    if kind == "date":
-        starts = starts.cast(pl.Int64).cast(pl.Datetime("us"))
+    starts = _start_series(timeline, [period.start for period, _ in pairs])
     return pl.DataFrame([starts, *pl.DataFrame(rows, _COLUMNS, orient="row")])
+
+
+def drift_rows(evidence: Evidence) -> list[dict[str, Any]]:
+    """Return a monitoring report's drift, with a row for each period and column."""
+    drift = evidence.monitoring.drift if evidence.monitoring else ()
+    return [
+        {"period": start, "column": each.column, "psi": each.psi[i], "moved": each.moved[i]}
+        for i, start in enumerate(_distinct_starts(evidence.timeline) if drift else ())
+        for each in drift
+    ]
+
+
+def change_rows(evidence: Evidence) -> list[dict[str, Any]]:
+    """Return the changes that a monitoring report found, the most urgent first."""
+    changes = evidence.monitoring.changes if evidence.monitoring else ()
+    starts = _distinct_starts(evidence.timeline) if changes else []
+    return [
+        {
+            "code": CHANGE_CODES[each.kind],
+            "period": starts[each.first],
+            "last_period": starts[each.last],
+            "ongoing": each.ongoing,
+            "column": each.column,
+            "effect": each.effect,
+            "remedy": each.remedy,
+        }
+        for each in changes
+    ]
+
+
+def _distinct_starts(timeline: Timeline | None) -> list[Any]:
+    starts = dict.fromkeys(period.start for period in timeline.periods) if timeline else {}
+    return _start_series(timeline, list(starts)).to_list()
+
+
+def _start_series(timeline: Timeline | None, starts: list[float | str | None]) -> pl.Series:
+    kind = timeline.column.kind if timeline else "date"
+    series = pl.Series("period", starts, pl.String if kind == "category" else pl.Float64)
+    return series.cast(pl.Int64).cast(pl.Datetime("us")) if kind == "date" else series
 
 
 def period_name(timeline: Timeline, period: Period) -> str:

@@ -4,8 +4,10 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import matplotlib.style
 import numpy as np
@@ -17,8 +19,9 @@ from matplotlib.figure import Figure
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._evaluation.curves import CURVES, curve
-from rarecast._render.charts import decisions, others, probabilities, timeline
+from rarecast._render.charts import decisions, monitoring, others, probabilities, timeline
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.monitoring.periods import MonitoredPeriods
 
 _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
     "roc": decisions.roc,
@@ -65,20 +68,30 @@ def plot(results: Lookup, name: str, ax: Axes | None) -> Axes:
 
 
 def _plot_timeline(results: Lookup, ax: Axes | None) -> Axes:
-    """Draw precision and recall. A new figure also gets a back-test's other panels, below."""
-    if not (panels := timeline.panels_of(results)):
+    """Draw the first panel. A new figure also gets the others, below it."""
+    panels: list[Callable[[Axes], None]]
+    if results.evidence.monitoring:
+        periods = MonitoredPeriods(results.evidence)
+        panels = [
+            partial(monitoring.panel, periods, n) for n in monitoring.monitored_panels(periods)
+        ]
+    else:
+        panels = [
+            partial(timeline.panel, results=results, name=n) for n in timeline.panels_of(results)
+        ]
+    if not panels:
         raise UsageError(
-            "There is no timeline: this report has no periods. Those of backtest have, and those "
-            "of a queue rule with per."
+            "There is no timeline: this report has no periods. Those of backtest and monitor have, "
+            "and those of a queue rule with per."
         )
     if ax is not None:
-        timeline.panel(ax, results, panels[0])
+        panels[0](ax)
         return ax
     from matplotlib import pyplot
 
     figure = pyplot.figure(figsize=(6.4, 1.4 + 2.6 * len(panels)), layout="constrained")
-    for row, name in enumerate(panels, 1):
-        timeline.panel(figure.add_subplot(len(panels), 1, row), results, name)
+    for row, draw in enumerate(panels, 1):
+        draw(figure.add_subplot(len(panels), 1, row))
     return figure.axes[0]
 
 
@@ -106,12 +119,7 @@ class Drawing:
 
 def drawing(results: Lookup, name: str) -> Drawing:
     """Draw a chart for the page, independently of the user's Matplotlib style."""
-    properties = _PAGE_STYLE | {
-        "svg.hashsalt": name
-    }  # ids are reproducible, and differ between charts
-    with _STYLE_LOCK, matplotlib.style.context(["default", properties]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure()
+    with _page_figure(name) as figure:
         if name in timeline.PANELS:
             figure.set(layout_engine="constrained", size_inches=(5.0, 3.0))
             ax, models = figure.add_subplot(), frozenset([results.lead])
@@ -122,6 +130,25 @@ def drawing(results: Lookup, name: str) -> Drawing:
             models = frozenset(frame["model"])
         keys = [_extract_legend(each) for each in figure.axes]
         return Drawing(_svg(figure), keys, models, ax)
+
+
+def monitoring_drawing(periods: MonitoredPeriods, name: str) -> Drawing:
+    """Draw one panel of a monitoring report for its page."""
+    with _page_figure(name) as figure:
+        figure.set(layout_engine="constrained", size_inches=(5.0, 2.7))
+        monitoring.panel(periods, name, ax := figure.add_subplot())
+        ax.set_ylabel("")  # the page has a title above it
+        keys = [_extract_legend(ax)]
+        return Drawing(_svg(figure), keys, frozenset(), ax)
+
+
+@contextmanager
+def _page_figure(name: str) -> Iterator[Figure]:
+    # The salt makes the ids reproducible, and different between charts.
+    properties = _PAGE_STYLE | {"svg.hashsalt": name}
+    with _STYLE_LOCK, matplotlib.style.context(["default", properties]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield Figure()
 
 
 def _extract_legend(ax: Axes) -> list[tuple[str, str]]:

@@ -20,7 +20,7 @@ from rarecast._render.escapes import visible
 # Okabe and Ito's colours stay distinct under the common kinds of colour blindness. Their orange
 # is close to the vermilion, so it comes late.
 BLUE, VERMILION, GREEN = "#0072B2", "#D55E00", "#009E73"
-GREY, PALE = "#66707a", "#e4e7ea"
+GREY, PALE, SHADE = "#66707a", "#e4e7ea", "#fbe7d3"
 _COLOURS = (BLUE, VERMILION, GREEN, "#CC79A7", "#56B4E9", "#222222", "#E69F00", "#5D3A9B")
 _DASHES = ("-", (0, (4, 1.5)), (0, (1.2, 1.2)), (0, (5, 1.5, 1.2, 1.5)), "-", "-", (0, (4, 1.5)))
 MAX_MODELS = len(_COLOURS)

@@ -52,13 +52,13 @@ def panel(ax: Axes, results: Lookup, name: str) -> None:
         (line,) = ax.plot(at, y, marker + dashes, color=colour, markersize=size, clip_on=False)
         entries.append((line, METRICS[metric].title))
     failed = [at for at, each in zip(x, periods, strict=True) if set(each.faults) & set(checks)]
-    shades = [ax.axvspan(at - 0.5, at + 0.5, color="#fbe7d3", zorder=0, lw=0) for at in failed]
+    shades = [ax.axvspan(at - 0.5, at + 0.5, color=style.SHADE, zorder=0, lw=0) for at in failed]
     entries += [(shade, "does not hold") for shade in shades[:1]]
     ax.set_xlim(x[0] - 0.5, x[-1] + 0.5)
     ax.set_ylim(0, None if name == "timeline_level" else 1.02)
     if name != "timeline_ranking":
         style.in_percent(ax.yaxis)
-    _name_periods(ax, timeline, periods, x)
+    name_periods(ax, [period_name(timeline, each) for each in periods], x)
     noun = period_noun(timeline.every)
     style.finish(ax, "" if timeline.every is None else f"Start of the {noun}", "", entries)
     ax.grid(False, axis="x")
@@ -77,9 +77,9 @@ def _positions(timeline: Timeline, periods: list[Period]) -> Floats:
     return np.asarray(np.rint((starts - starts[0]) / length))
 
 
-def _name_periods(ax: Axes, timeline: Timeline, periods: list[Period], x: Floats) -> None:
+def name_periods(ax: Axes, names: list[str], x: Floats) -> None:
     """Label as many periods as there is room for."""
-    names = [style.wrapped(period_name(timeline, each), _NAME_WIDTH) for each in periods]
+    names = [style.wrapped(name, _NAME_WIDTH) for name in names]
     longest = max(len(line) for name in names for line in name.split("\n"))
     gap = (x[-1] - x[0] + 1) * (longest + 2) / _AXIS_CHARACTERS
     chosen = [0]

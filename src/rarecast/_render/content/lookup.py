@@ -63,7 +63,7 @@ class Lookup:
             return "default"
         if self.evidence.lead:
             return self.evidence.lead.model
-        return (self.best(deciding_metric(self.evidence.estimates)) or self.models)[0]
+        return (self.best(deciding_metric(self.evidence.estimates)) or self.models or ["model"])[0]
 
     def estimate(self, metric: str, model: str | None = None) -> Estimate:
         """Return a model's estimate, by default the lead's; a missing one counts as undefined."""

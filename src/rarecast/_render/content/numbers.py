@@ -40,6 +40,15 @@ def count(value: float) -> str:
     return f"{value:,.0f}" if value == round(value) or abs(value) >= 100 else number(value)
 
 
+def rough_count(value: float) -> str:
+    """Show a count that may be an expected one.
+
+    >>> rough_count(0.04), rough_count(3.0), rough_count(3.26), rough_count(1234.5678)
+    ('0.0', '3', '3.3', '1,235')
+    """
+    return f"{value:,.0f}" if value == round(value) or value >= 10 else f"{value:.1f}"
+
+
 def amount(value: float) -> str:
     """Show a cost or a multiple without trailing zeros."""
     text = number(value)

@@ -125,6 +125,21 @@ def difference_table(results: Lookup) -> ReportTable:
     )
 
 
+def overlap_table(results: Lookup) -> ReportTable:
+    """Return the events that each model and the baseline catch, together and alone."""
+    overlaps = results.evidence.overlaps
+    rows: list[Row] = [
+        [
+            o.model,
+            *(Figure(numbers.count(n)) for n in (o.both, o.only_model, o.only_baseline, o.neither)),
+        ]
+        for o in overlaps
+    ]
+    baseline = overlaps[0].baseline if overlaps else ""
+    header = ["Model", "Both", "Only this model", f'Only "{baseline}"', "Neither"]
+    return ReportTable(f'Events caught, beside "{baseline}"', header, rows)
+
+
 def segment_table(results: Lookup) -> ReportTable:
     """Return the main metrics of the largest segments."""
     evidence, several = results.evidence, len(results.models) > 1

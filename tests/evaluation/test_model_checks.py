@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from rarecast import train
 from rarecast._evaluation.classification import evaluate_scored
-from rarecast._evaluation.monitoring import calibration_findings, promise_findings
+from rarecast._evaluation.model_checks import calibration_findings, promise_findings
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.decisions import Decision

@@ -1,0 +1,1 @@
+"""A model in use, period by period: its figures, what changed, when, and the remedy."""

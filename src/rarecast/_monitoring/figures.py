@@ -1,0 +1,99 @@
+"""Each period's figures: expected for all its rows, and observed for those that have labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.hashing import draw
+from rarecast._evaluation.classification import estimate_decisions
+from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.results import Estimate, Period
+from rarecast._metrics.scores import Scored
+from rarecast._model.model import FrozenModel
+from rarecast._monitoring.expected import Forecast, Moments
+from rarecast._monitoring.tally import PeriodTally
+from rarecast._tables.periods import PeriodSpan
+from rarecast._thresholds.rules import Rule
+
+_OBSERVED = (
+    *("tp", "fp", "fn", "tn", "precision", "recall", "specificity", "roc_auc"),
+    *("average_precision", "log_loss", "brier", "calibration_slope", "calibration_intercept"),
+    *("mean_probability", "event_rate"),
+)
+_STEPS_PER_UNIT = 64  # of the log-odds, once a long table's periods are measured
+_RANDOM_GROUPS = 32
+
+
+def expected_period(span: PeriodSpan, tally: PeriodTally, forecast: Forecast, rule: Rule) -> Period:
+    """Return the figures that need no labels."""
+    sums, flagged = tally.sums, flagged_moments(tally)
+    estimates = [
+        Estimate("model", "rows", float(sums.rows)),
+        Estimate("model", "alerts", float(flagged.weight)),
+        *forecast.of_all_rows(sums.everything),
+    ]
+    # A row's probability does not give its entity's, as one entity's events come together.
+    if not rule.one_per:
+        estimates += forecast.of_decisions(sums.everything, flagged)
+    if rule.costs:
+        estimates.append(forecast.of_cost(sums.false_alarms, sums.misses))
+    return Period(span.start, sums.rows, 0, tuple(estimates), "expected", span.partial)
+
+
+def empty_period(start: float) -> Period:
+    """Return a period that has no rows."""
+    estimates = Estimate("model", "rows", 0.0), Estimate("model", "alerts", 0.0)
+    return Period(start, 0, 0, estimates, "expected")
+
+
+def flagged_moments(tally: PeriodTally) -> Moments:
+    """Return the moments of the rows that the threshold or the queue flags."""
+    if tally.queue is None:
+        return tally.sums.flagged
+    return Moments.of(tally.queue.flagged["weight"], tally.queue.flagged["probability"])
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """A period's labelled rows: their log-odds before calibration, and the decisions on them."""
+
+    log_odds: Scored
+    flags: Flags
+
+    @classmethod
+    def of(cls, tally: PeriodTally, model: FrozenModel) -> "Outcomes":
+        """Join the pieces of a period that has labels."""
+        rows = Scored.concatenate(tally.log_odds)
+        if tally.labelled_queue:
+            return cls(rows, tally.labelled_queue.flags())
+        probability = model.calibration.apply(rows.score)
+        return cls(
+            rows, Flags.of(rows, model.decision.flag(probability, rows.cost_fp, rows.cost_fn))
+        )
+
+    def observed_period(self, span: PeriodSpan, model: FrozenModel, rule: Rule) -> Period:
+        """Return the figures that `evaluate` gives for these rows."""
+        scored = self.log_odds.with_score(model.calibration.apply(self.log_odds.score))
+        queued, cases = self.flags if rule.is_queue else None, self.flags.cases
+        estimates = (
+            Estimate("model", "rows", float(scored.rows)),
+            Estimate("model", "alerts", float(cases.weights @ cases.score)),
+            *estimate_decisions(scored, _OBSERVED, model.decision.threshold, rule.costs, queued),
+        )
+        return Period(span.start, scored.rows, scored.events, estimates, "observed", span.partial)
+
+    def condensed(self) -> "Outcomes":
+        """Round and pool the rows, so that all the periods of a long table fit in memory."""
+        rounded = np.rint(self.log_odds.score * _STEPS_PER_UNIT) / _STEPS_PER_UNIT
+        cases = _pooled(self.flags.cases)
+        return Outcomes(
+            _pooled(self.log_odds.with_score(rounded)), Flags(cases, self.flags.omitted)
+        )
+
+
+def _pooled(scored: Scored) -> Scored:
+    if scored.group is not None:
+        group = draw(0, "random groups", scored.group) * _RANDOM_GROUPS
+        scored = structs.replace(scored, group=group.astype(np.int64))
+    return scored.pooled(by_group=True)

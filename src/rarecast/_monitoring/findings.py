@@ -1,0 +1,146 @@
+"""From the changes found to findings: which are causes, which follow from them, and the remedy."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from itertools import groupby
+
+from msgspec import structs
+
+from rarecast._core.column import Column
+from rarecast._core.duration import time_in_words
+from rarecast._core.finding import Finding
+from rarecast._core.text import effect_in_words
+from rarecast._evaluation.results import CHANGE_CODES, ChangeKind, DetectedChange, Remedy
+
+# For each kind, the kinds that would explain it if they began with it.
+_CAUSES: dict[ChangeKind, tuple[ChangeKind, ...]] = {
+    "ranking": ("feed",),
+    "level": ("feed", "ranking"),
+    "slope": ("feed", "ranking", "level"),
+    "floor": ("feed", "ranking"),
+    "alerts": ("feed", "ranking", "level", "column"),
+    "scores": ("feed", "ranking", "level", "column", "alerts"),
+}
+_FAULTS: dict[ChangeKind, str] = {
+    "ranking": "the model told events from the rest less well than it used to",
+    "level": "the probabilities did not match the event rate",
+    "slope": "the probabilities were off",
+    "floor": "the promised floor was missed",
+    "alerts": "the number of alerts was unlike that in training",
+    "scores": "the scores were unlike those in training",
+}
+_REMEDIES: dict[Remedy, str] = {
+    "mend the feed": "Mend the feed, and score those rows again. If the new values are right, "
+    "train again.",
+    "train again": "Train again on recent rows: retuning cannot mend that.",
+    "retune": "Retune on the rows since then: retune(data) (rarecast retune MODEL DATA).",
+    "check the labels": "Those periods are only partly labelled, so check the labels first: if one "
+    "outcome is recorded sooner than the other, that would explain it. If not, retune.",
+    "watch": "Check the source. If the change is real, the model may well cope: the labels will "
+    "show whether it does.",
+}
+_ENDED = "It has ended, so the model needs no change; look for what happened then."
+_NOTICEABLE = 0.05  # a mean effect on the log-odds
+_MAX_NAMED = 4
+
+
+def diagnosed(changes: Sequence[DetectedChange], labelled: Set[int]) -> list[DetectedChange]:
+    """Give each change the remedy of its cause, and put the most urgent first.
+
+    A change that another explains is left out, unless it is what the owner will feel. ``labelled``
+    are the periods that have nearly all their labels.
+    """
+    kept = []
+    for change in changes:
+        cause = next((each for each in _by_urgency(changes) if _explains(each, change)), None)
+        if cause is None:
+            is_partial = labelled.isdisjoint(range(change.first, change.last + 1))
+            is_doubtful = is_partial and change.kind in ("level", "floor")
+            kept.append(
+                structs.replace(change, remedy="check the labels") if is_doubtful else change
+            )
+        elif change.kind in ("ranking", "floor") or (cause.kind, change.kind) == ("feed", "level"):
+            kept.append(structs.replace(change, remedy=cause.remedy))
+    return _by_urgency(kept)
+
+
+def _by_urgency(changes: Sequence[DetectedChange]) -> list[DetectedChange]:
+    kinds = list(CHANGE_CODES)
+    return sorted(changes, key=lambda c: (not c.ongoing, kinds.index(c.kind), -(c.effect or 0)))
+
+
+def _explains(cause: DetectedChange, change: DetectedChange) -> bool:
+    """Say whether a change lies within its possible cause, give or take a period."""
+    # A ranking that outlasted the start of a fault has a cause of its own when it falls.
+    latest_start = cause.first + 1 if change.kind == "ranking" else cause.last
+    is_within = (
+        cause.first - 1 <= change.first
+        and ((cause.ongoing and change.kind != "ranking") or change.first <= latest_start)
+        and (cause.ongoing or change.last <= cause.last + 1)
+    )
+    can_matter = cause.effect is None or cause.effect > _NOTICEABLE
+    return cause.kind in _CAUSES.get(change.kind, ()) and is_within and can_matter
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """The start of each period."""
+
+    time: Column
+    starts: Sequence[float]
+
+    def when(self, change: DetectedChange) -> str:
+        """Say when a change began, and when it ended if it has."""
+        first, last = (self.name(index) for index in (change.first, change.last))
+        if change.ongoing:
+            return f"from {first} on"
+        return (
+            f"in the period from {first}"
+            if first == last
+            else f"in the periods from {first} to {last}"
+        )
+
+    def name(self, index: int) -> str:
+        """Return a period's start. A number is not a time without its column's name."""
+        start = time_in_words(self.starts[index], self.time)
+        return start if self.time.kind == "date" else f"{self.time.name} {start}"
+
+
+def change_findings(changes: Sequence[DetectedChange], calendar: Calendar) -> list[Finding]:
+    """Give one warning for the changes of each kind and remedy, in the order of the changes."""
+    findings = []
+    for (kind, remedy, ongoing), group in groupby(changes, lambda c: (c.kind, c.remedy, c.ongoing)):
+        alike = list(group)
+        sentences = [_sentence(change, calendar) for change in alike[:_MAX_NAMED]]
+        if others := alike[_MAX_NAMED:]:
+            names = ", ".join(dict.fromkeys(f'"{each.column}"' for each in others))
+            sentences.append(
+                f"Also changed: {names}."
+                if others[0].column
+                else f"It happened {len(others)} more times."
+            )
+        sentences.append(_advice(kind, remedy, ongoing))
+        findings.append(Finding(CHANGE_CODES[kind], "warning", " ".join(sentences)))
+    return findings
+
+
+def _sentence(change: DetectedChange, calendar: Calendar) -> str:
+    when = calendar.when(change)
+    when = when[0].upper() + when[1:]
+    if change.column is None:
+        return f"{when}, {_FAULTS[change.kind]}: {change.detail}."
+    fault = "looked broken" if change.kind == "feed" else "was unlike in training"
+    effect = (
+        ""
+        if change.effect is None
+        else f" That moved a case's risk by {effect_in_words(change.effect)}."
+    )
+    return f'{when}, "{change.column}" {fault}: {change.detail}.{effect}'
+
+
+def _advice(kind: ChangeKind, remedy: Remedy, ongoing: bool) -> str:
+    if remedy == "mend the feed" and kind != "feed":
+        return "The broken feed would explain that: mend the feed first."
+    if not ongoing and remedy == "mend the feed":
+        return "The feed has recovered. Score those rows again, once they are corrected."
+    return _REMEDIES[remedy] if ongoing or remedy == "check the labels" else _ENDED

@@ -1,0 +1,55 @@
+"""The periods in which a model's promised floor was missed, beyond chance."""
+
+from collections.abc import Iterator, Mapping
+from statistics import NormalDist
+
+import numpy as np
+
+from rarecast._core.text import percentage
+from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.periods.checks import floor_is_broken
+from rarecast._evaluation.results import DetectedChange
+from rarecast._monitoring.segmentation import EXACTLY_KNOWN, Stretch, runs, segment, share_contrast
+from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.floors import Floor
+
+_TITLES = {
+    "min_precision": "precision",
+    "min_recall": "recall",
+    "max_fpr": "the false-positive rate",
+}
+
+
+def check_floor(
+    decision: Decision, count: int, flags: Mapping[int, Flags]
+) -> Iterator[DetectedChange]:
+    """Find where the rate changes, and give each stretch the exact test of `evaluate`."""
+    if decision.promise is None or not flags:
+        return
+    floor, periods = Floor.of(decision.promise), np.zeros((count, 4))
+    for index, own in flags.items():
+        periods[index] = _sums(floor.name, own)
+    testable, promised = periods[:, 1] > 0, np.array([floor.level, 1, 0, 0]) * EXACTLY_KNOWN
+    found = segment(promised, periods, testable, lambda a, b: share_contrast(a[:, :2], b[:, :2]))
+    alpha = NormalDist().cdf(-np.sqrt(2 * found.critical))
+
+    def is_broken(stretch: Stretch) -> bool:
+        within = [own for index, own in flags.items() if stretch.first <= index <= stretch.last]
+        return bool(floor_is_broken(decision, Flags.concatenate(within), alpha))
+
+    for run in runs(list(filter(is_broken, found.stretches)), testable):
+        rate = run.sums[2] / run.sums[3]
+        shown = percentage(1 - rate if floor.name == "max_fpr" else rate)
+        detail = f"{_TITLES[floor.name]} was {shown}, and the promise is {floor.rule}"
+        yield DetectedChange("floor", run.first, run.last, run.is_latest, "retune", detail)
+
+
+def _sums(floor: str, flags: Flags) -> tuple[float, float, float, float]:
+    """Return the successes and the trials: as effective counts, and then as weights."""
+    cases, flagged = flags.cases, flags.cases.score > 0
+    trial = {"min_precision": flagged, "min_recall": cases.event, "max_fpr": ~cases.event}[floor]
+    if not (trials := float(cases.weights @ trial)):
+        return 0.0, 0.0, 0.0, 0.0
+    successes = float(cases.weights @ (trial & (flagged == cases.event)))
+    row_weight = float(cases.squared_weights @ trial) / trials
+    return successes / row_weight, trials / row_weight, successes, trials

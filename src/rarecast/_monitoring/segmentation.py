@@ -1,0 +1,122 @@
+"""Change points in a series of periods, by circular binary segmentation (Olshen and others 2004).
+
+A series has a row of sums for each period, and before those a row for the training data. So the
+training data's own sampling error counts, and steady early periods sharpen the test of later ones.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import NormalDist
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._drift.statistics import log_likelihood_ratio
+
+Contrast = Callable[[Floats, Floats], Floats]
+"""Given pairs of rows of sums, returns the log likelihood ratio of two levels against one."""
+
+# For each of five kinds of test: the columns, the scores, the level, the slope and the floor.
+FALSE_ALARM_RATE = 0.01
+EXACTLY_KNOWN = 1e9  # the sample size of a baseline that has no error
+
+_LENGTHS = np.union1d(np.arange(1, 13), np.rint(12 * 1.3 ** np.arange(20))).astype(np.int64)
+_ALIKE = 3.0  # a log likelihood ratio; neighbouring stretches that differ by less are joined
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Consecutive periods that are alike."""
+
+    first: int  # the index of a period, like the next
+    last: int
+    sums: Floats
+    is_latest: bool  # whether no later period could be tested
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    """The sums from training until the first change, and the stretches that follow."""
+
+    baseline: Floats
+    stretches: list[Stretch]
+    critical: float  # the log likelihood ratio that is beyond chance
+
+    def departures(self, contrast: Contrast) -> list[Stretch]:
+        """Return the stretches that differ from the baseline beyond chance."""
+        return [
+            each
+            for each in self.stretches
+            if contrast(each.sums[None], self.baseline[None])[0] > self.critical
+        ]
+
+
+def segment(
+    training: Floats, periods: Floats, testable: Bools, contrast: Contrast, tests: int = 1
+) -> Segmentation:
+    """Cut a series where it changes. ``tests`` is how many such contrasts share the error rate."""
+    index = np.flatnonzero(testable)
+    sums = np.vstack([np.zeros_like(training), training, periods[index]]).cumsum(axis=0)
+    windows = max(len(_windows(0, len(index) + 1)[0]), 1)
+    critical = NormalDist().inv_cdf(FALSE_ALARM_RATE / (2 * tests * windows)) ** 2 / 2
+    cuts = _joined([0, *sorted(_cuts(sums, contrast, critical)), len(index) + 1], sums, contrast)
+    stretches = [
+        Stretch(int(index[a - 1]), int(index[b - 2]), sums[b] - sums[a], b == cuts[-1])
+        for a, b in pairwise(cuts[1:])
+    ]
+    return Segmentation(sums[cuts[1]], stretches, critical)
+
+
+def _cuts(sums: Floats, contrast: Contrast, critical: float) -> Iterator[int]:
+    """Cut out the window that differs most from the rest, and do the same within each piece."""
+    pieces = [(0, len(sums) - 1)]
+    while pieces:
+        first, end = pieces.pop()
+        if end - first < 2:
+            continue
+        starts, ends = _windows(first, end)
+        inside = sums[ends] - sums[starts]
+        evidence = contrast(inside, (sums[starts] - sums[first]) + (sums[end] - sums[ends]))
+        best = int(evidence.argmax())
+        if evidence[best] > critical:
+            cuts = sorted({int(starts[best]), int(ends[best])} - {end})
+            pieces += pairwise([first, *cuts, end])
+            yield from cuts
+
+
+def _windows(first: int, end: int) -> tuple[Ints, Ints]:
+    """Return the windows to try: all that reach the end, all short ones, and some long ones."""
+    starts = np.arange(first + 1, end)
+    ends = np.column_stack([starts[:, None] + _LENGTHS, np.full(len(starts), end)])
+    is_tried = ends < end
+    is_tried[:, -1] = True
+    return np.broadcast_to(starts[:, None], ends.shape)[is_tried], ends[is_tried]
+
+
+def _joined(cuts: list[int], sums: Floats, contrast: Contrast) -> list[int]:
+    """Drop the weakest cuts. Otherwise a short or noisy latest period would seem a recovery."""
+    while len(cuts) > 2:
+        stretches = np.diff(sums[cuts], axis=0)
+        evidence = contrast(stretches[1:], stretches[:-1])
+        if evidence.min() >= _ALIKE:
+            break
+        del cuts[int(evidence.argmin()) + 1]
+    return cuts
+
+
+def share_contrast(inside: Floats, outside: Floats) -> Floats:
+    """Test two shares, each given as a total and a sample size."""
+    (new, new_rows), (old, old_rows) = inside.T, outside.T
+    return log_likelihood_ratio(old / old_rows, old_rows, new / new_rows, new_rows)
+
+
+def runs(stretches: list[Stretch], testable: Bools) -> list[Stretch]:
+    """Join the stretches that have no testable period between them."""
+    joined: list[Stretch] = []
+    for each in stretches:
+        if joined and not testable[joined[-1].last + 1 : each.first].any():
+            earlier = joined.pop()
+            each = Stretch(earlier.first, each.last, earlier.sums + each.sums, each.is_latest)
+        joined.append(each)
+    return joined

@@ -1,0 +1,254 @@
+"""One pass over a table that scores every row, and keeps a mergeable summary of each period."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.column import Column
+from rarecast._core.hashing import Hashes, draw
+from rarecast._core.runner import Progress, Runner, tracked
+from rarecast._dataset.scan import merge_in_order
+from rarecast._dataset.targets import TargetReader, Targets
+from rarecast._drift.bins import BINS
+from rarecast._drift.input_issues import InputIssues
+from rarecast._evaluation.queue import QueueTally
+from rarecast._metrics.scores import Scored
+from rarecast._monitoring.expected import Moments
+from rarecast._scoring.job import Job, RowRange
+from rarecast._tables.periods import PeriodSpan
+from rarecast._tables.roles import events_of, times_of
+from rarecast._tables.table import Batch, Part
+from rarecast._thresholds.decisions import checked_cost
+from rarecast._thresholds.queue_columns import QueueColumns
+from rarecast._thresholds.rules import Rule
+from rarecast._training.out_of_fold import ScoreAccumulator
+
+BUCKETS = 128  # that clusters of rows are hashed into, which is enough to estimate a variance
+_SLICES = 16  # of a period; they are its clusters where the rows have no groups
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 4_000_000  # the most in one period, and in all
+_PART_SPACING = 2**40  # between the parts' positions, which must only be distinct and in order
+
+
+@dataclass(frozen=True)
+class PeriodSums:
+    """Totals over all of a period's rows, with or without labels."""
+
+    rows: int
+    everything: Moments
+    flagged: Moments  # of no rows under a queue rule, as a batch alone cannot decide
+    false_alarms: Moments  # of the flagged rows, weighted by what a false alarm costs
+    misses: Moments  # of the others, weighted by what a miss costs
+    bins: Floats  # the rows in each bin of each column
+    magnitudes: Floats  # for each column: its non-zero numbers, and the sum of their logarithms
+    sketch: Floats  # of the clusters' sizes; its sum of squares estimates theirs (Alon 1996)
+    buckets: Floats  # of the labelled rows: the weight of events, observed and expected
+
+    def __add__(self, other: "PeriodSums") -> "PeriodSums":
+        return PeriodSums(*(value + getattr(other, name) for name, value in vars(self).items()))
+
+    @property
+    def effective_rows(self) -> float:
+        """The number of independent rows that these are worth, if a group's rows move together."""
+        return self.rows**2 / max(float(self.sketch @ self.sketch), self.rows)
+
+
+@dataclass(frozen=True)
+class PeriodTally:
+    """All that is kept of one period. The lists hold a piece for each batch."""
+
+    sums: PeriodSums
+    log_odds: list[Scored]  # of the labelled rows, as `evaluate` would keep them
+    events: list[Hashes]
+    sample: list[Floats]  # of the encoded rows
+    queue: QueueTally | None  # among all the rows
+    labelled_queue: QueueTally | None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The summaries of the periods that have rows, by their index."""
+
+    periods: dict[int, PeriodTally]
+    issues: InputIssues
+    untimed: int  # rows that have no time
+    untimed_place: str | None  # of the first
+
+
+@dataclass(frozen=True)
+class Scan:
+    """How to read and score a table. It pickles, to run wherever the parts are."""
+
+    job: Job
+    rule: Rule
+    reader: TargetReader
+    has_labels: bool
+    time: Column
+    spans: Sequence[PeriodSpan]
+    queue: QueueColumns | None
+
+    @property
+    def columns(self) -> list[Column]:
+        """The columns to read."""
+        roles = self.reader.columns[0 if self.has_labels else 1 :]
+        wanted = [self.time, *roles, *self.job.columns, *(self.queue.columns if self.queue else ())]
+        return list({column.name: column for column in wanted}.values())
+
+    def run(self, parts: Sequence[Part], runner: Runner, progress: Progress) -> Tally:
+        """Score and summarise every part."""
+        results = runner.map(partial(_of_part, self), list(enumerate(parts)))
+        [tally] = merge_in_order(self.merge, tracked(progress, "Scoring", results, len(parts)))
+        return tally
+
+    def accumulator(self, period: int) -> ScoreAccumulator:
+        """Return what `evaluate` would collect this period's scores with."""
+        model = None if self.queue else self.job.model
+        return ScoreAccumulator.of(self.spans[period].labelled, self.reader, model)
+
+    def merge(self, tallies: Sequence[Tally]) -> Tally:
+        """Join the tallies of consecutive rows."""
+        pieces = defaultdict(list)
+        for tally in tallies:
+            for period, piece in tally.periods.items():
+                pieces[period].append(piece)
+        return Tally(
+            {period: _merged(own, self.accumulator(period)) for period, own in pieces.items()},
+            reduce(add, (tally.issues for tally in tallies)),
+            sum(tally.untimed for tally in tallies),
+            next((tally.untimed_place for tally in tallies if tally.untimed), None),
+        )
+
+
+def _merged(pieces: Sequence[PeriodTally], accumulator: ScoreAccumulator) -> PeriodTally:
+    def queue(tallies: Iterator[QueueTally | None]) -> QueueTally | None:
+        present = list(filter(None, tallies))
+        return QueueTally.merge(present) if present else None
+
+    log_odds = [each for piece in pieces for each in piece.log_odds]
+    return PeriodTally(
+        reduce(add, (piece.sums for piece in pieces)),
+        [accumulator.merge(log_odds)] if accumulator.pools and log_odds else log_odds,
+        [each for piece in pieces for each in piece.events],
+        [each for piece in pieces for each in piece.sample],
+        queue(piece.queue for piece in pieces),
+        queue(piece.labelled_queue for piece in pieces),
+    )
+
+
+def _of_part(scan: Scan, numbered: tuple[int, Part]) -> Tally:
+    def tallies(start: int) -> Iterator[Tally]:
+        for batch in numbered[1].batches(scan.columns, strict=False):
+            yield _ScoredBatch(scan, batch, start).tally()
+            start += batch.rows
+
+    return merge_in_order(scan.merge, tallies(numbered[0] * _PART_SPACING))[0]
+
+
+class _ScoredBatch:
+    """One batch, scored as a whole and then summarised period by period."""
+
+    def __init__(self, scan: Scan, batch: Batch, start: int) -> None:
+        self._scan, self._batch, self._start = scan, batch, start
+        self._model = model = scan.job.model
+        self._frame, self._inputs, self._issues = scan.job.encode(RowRange(batch, 0, batch.rows))
+        self._log_odds = model.log_odds(self._inputs)
+        self._probability = model.calibration.apply(self._log_odds)
+        self._times = times_of(batch, scan.time)
+        self._labelled = self._event = np.zeros(batch.rows, np.bool_)
+        if scan.has_labels:
+            events = events_of(batch, scan.reader.roles.target, model.classes)
+            is_mature = self._times <= scan.reader.mature_until
+            self._labelled = events.is_not_null().to_numpy() & is_mature
+            self._event = events.fill_null(False).to_numpy() & is_mature
+
+    def tally(self) -> Tally:
+        scan, untimed = self._scan, np.isnan(self._times)
+        targets = scan.reader.targets(self._batch, self._start, ~untimed, self._event, self._times)
+        assert targets.time is not None
+        period = np.searchsorted([span.start for span in scan.spans], targets.time, "right") - 1
+        order = np.argsort(period, kind="stable")
+        present, firsts = np.unique(period[order], return_index=True)
+        hashes = np.zeros(self._batch.rows, np.uint64)
+        hashes[self._event] = self._model.row_hashes(self._frame, self._inputs, self._event)
+        periods = {
+            index: self._of_period(index, targets.take(rows), hashes)
+            for index, rows in zip(present.tolist(), np.split(order, firsts[1:]), strict=False)
+        }
+        place = self._batch.locate(int(untimed.argmax())) if untimed.any() else None
+        return Tally(periods, self._issues, int(untimed.sum()), place)
+
+    def _of_period(self, index: int, targets: Targets, hashes: Hashes) -> PeriodTally:
+        scan, rows = self._scan, targets.position - self._start
+        known, span = self._labelled[rows], scan.spans[index]
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(scan.spans) / self._inputs.shape[1])
+        sampled = draw(0, "monitoring sample", targets.position) < size / span.rows
+        log_odds = []
+        if known.any():
+            accumulator = scan.accumulator(index)
+            log_odds.append(accumulator.summarise(targets.take(known), self._log_odds[rows[known]]))
+        return PeriodTally(
+            self._sums(span, targets, rows, known),
+            log_odds,
+            [hashes[rows[targets.event]]],
+            [self._inputs[rows[sampled]]],
+            self._queue(targets, with_labels=False),
+            self._queue(targets.take(known), with_labels=True),
+        )
+
+    def _sums(self, span: PeriodSpan, targets: Targets, rows: Ints, known: Bools) -> PeriodSums:
+        scored = targets.scored(self._probability[rows])
+        probability, weight, flagged = scored.score, scored.weights, np.zeros(len(rows), np.bool_)
+        if not self._scan.queue:
+            flagged = self._model.decision.flag(probability, scored.cost_fp, scored.cost_fn)
+        costs = self._scan.rule.costs or (0.0, 0.0)
+        false_alarm, miss = map(checked_cost, costs, (scored.cost_fp, scored.cost_fn))
+        bucket, sign = _buckets(span, targets)
+        outcomes = weight * targets.event, weight * probability * known
+        return PeriodSums(
+            len(rows),
+            Moments.of(weight, probability),
+            Moments.of(weight[flagged], probability[flagged]),
+            Moments.of((weight * false_alarm)[flagged], probability[flagged]),
+            Moments.of(weight * miss * ~flagged, probability),
+            *self._column_sums(rows),
+            np.bincount(bucket, sign, BUCKETS).astype(np.float64),
+            np.stack([np.bincount(bucket, each, BUCKETS) for each in outcomes]),
+        )
+
+    def _column_sums(self, rows: Ints) -> tuple[Floats, Floats]:
+        reference = self._model.reference
+        column_bins = reference.column_bins if reference else ()
+        counts, magnitudes = np.zeros((len(column_bins), BINS)), np.zeros((len(column_bins), 2))
+        for j, bins in enumerate(column_bins):
+            values = self._inputs[rows, j]
+            counts[j] = np.bincount(bins.bin_of(values), minlength=BINS)
+            if bins.edges:
+                sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+                magnitudes[j] = len(sizes), np.log(sizes).sum()
+        return counts, magnitudes
+
+    def _queue(self, targets: Targets, with_labels: bool) -> QueueTally | None:
+        if self._scan.queue is None or not len(targets):
+            return None
+        rows = targets.position - self._start
+        scored = targets.scored(self._probability[rows])
+        scored = structs.replace(scored, event=scored.event & with_labels)
+        frame = self._batch.frame[:, [column.name for column in self._scan.queue.columns]]
+        frame = frame[rows] if frame.width else frame
+        return QueueTally.of(self._scan.queue, frame, targets.position, scored)
+
+
+def _buckets(span: PeriodSpan, targets: Targets) -> tuple[Ints, Floats]:
+    """Return each row's bucket, and its group's random sign, which is 0 if there are no groups."""
+    if targets.cluster is not None:
+        hashed = (draw(0, "monitoring buckets", targets.cluster) * 2 * BUCKETS).astype(np.int64)
+        return hashed // 2, 2.0 * (hashed % 2) - 1
+    assert targets.time is not None
+    share = (targets.time - span.start) / (span.end - span.start)
+    offset = draw(0, "monitoring buckets", np.array([span.start]).view(np.int64)) * BUCKETS
+    return (share * _SLICES + np.floor(offset)).astype(np.int64) % BUCKETS, np.zeros(len(targets))

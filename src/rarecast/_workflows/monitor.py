@@ -1,0 +1,238 @@
+"""Monitor: cut a table into periods, score it, and find what changed and when."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.column import Column, Roles
+from rarecast._core.duration import Duration, time_in_words
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding
+from rarecast._core.forks import require_polars_threads
+from rarecast._core.runner import Progress, Runner, silent
+from rarecast._core.text import plural
+from rarecast._dataset.maturity import Maturity
+from rarecast._dataset.targets import TargetReader, cost_columns
+from rarecast._drift.findings import input_findings
+from rarecast._evaluation.queue import QueueTally
+from rarecast._evaluation.results import Evidence, Provenance
+from rarecast._model.artifact import Artifact
+from rarecast._monitoring.assessment import assess
+from rarecast._monitoring.tally import Scan, Tally
+from rarecast._scoring.job import probability_job
+from rarecast._tables.ignored import ignored_types
+from rarecast._tables.periods import PeriodSpan, check_time_kind, infer_time, table_periods
+from rarecast._tables.roles import TimeRange, time_range
+from rarecast._tables.table import Table
+from rarecast._thresholds.queue_columns import QueueColumns
+from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._workflows.labelled import inherited_roles, time_column, weight_findings
+from rarecast._workflows.queue import check_whole_queues, has_whole_queues
+from rarecast._workflows.scoring_input import with_history
+
+_MAX_PERIODS = 1000
+_MAX_BY_DEFAULT = 40
+_CALENDAR_LENGTHS = ("1m", "1h", "1d", "1w", "1mo", "1q", "1y")
+# A few such cells occur in any long table. Where they become common, the columns' tests say when.
+_NOTES = ("unseen-category", "newly-missing")
+
+
+def monitor(
+    artifact: Artifact,
+    table: Table,
+    runner: Runner,
+    progress: Progress = silent,
+    *,
+    history: Table | None = None,
+    every: object = None,
+    time: str | None = None,
+    target: str | None = None,
+) -> Evidence:
+    """Follow a model through a table's periods, with whatever labels are known."""
+    require_polars_threads("Monitoring")
+    length = None if every is None else Duration.of("every", every)
+    model, rule = artifact.model, parse_rule(artifact.model.decision.rule)
+    progress("Reading the table", 0, 0)
+    labels, clock = _target(artifact, table, target), _time(artifact, table, time, runner)
+    target = labels.name if labels else None
+    extent = time_range(table, clock, runner)
+    if extent.first > extent.last:
+        raise DataError(
+            f'{table.name}, column "{clock.name}": no row has a time that can be read. Give rows '
+            "with times, or name another column as time (--time)."
+        )
+    table = with_history(model, table, history, runner, progress, target)
+    roles = Roles(labels or Column("", "category"))
+    if artifact.roles:
+        roles = structs.replace(
+            inherited_roles(artifact.roles, table), target=roles.target, time=None
+        )
+    maturity = _maturity(roles, clock, extent, history if model.history else None, runner)
+    until = maturity.until if maturity else np.inf
+    cut = partial(
+        table_periods, table, clock, target=labels, runner=runner, mature_until=until, strict=False
+    )
+    length, spans = _periods(table, clock, extent, length, rule, cut)
+
+    job = probability_job(model, table)
+    reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner), until)
+    queue = None
+    if rule.is_queue:
+        read = [clock, *reader.columns, *job.columns]
+        queue = QueueColumns.of(rule, time_column(artifact), table.find, read)
+    scan = Scan(job, rule, reader, labels is not None, clock, spans, queue)
+    tally = scan.run(table.parts, runner, progress)
+    if not tally.periods:
+        raise DataError(f"{table.name}: every row has a weight of zero. Give some that count.")
+    progress("Looking for changes", 0, 0)
+    evidence = assess(artifact, scan, length, tally)
+    of_inputs = input_findings(tally.issues, model.schema)
+    findings = (
+        *evidence.findings,
+        *ignored_types(table, [*scan.columns, *job.read_columns], ()),
+        *table.findings,
+        *(structs.replace(f, level="info") if f.code in _NOTES else f for f in of_inputs),
+        *weight_findings(artifact, roles),
+        *_row_findings(scan, tally, maturity),
+        *_limit_findings(artifact, rule, labels),
+    )
+    provenance = Provenance(table.name, target)
+    return structs.replace(evidence, findings=findings, provenance=provenance)
+
+
+def _target(artifact: Artifact, table: Table, target: str | None) -> Column | None:
+    """Return the labels' column. The one of training may be absent, but one that is named not."""
+    if target is None and artifact.roles and table.has(artifact.roles.target.name):
+        target = artifact.roles.target.name
+    return None if target is None else Column(table.find(target), "category")
+
+
+def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) -> Column:
+    """Return the time column, read as the model reads it if it does."""
+    trained = time_column(artifact)
+    if time is None and trained is None:
+        raise UsageError(
+            "monitor needs to know when each row happened, and this model was trained without a "
+            "time column. Name one as time (--time)."
+        )
+    try:
+        name = table.find(time or (trained.name if trained else ""))
+    except DataError as error:
+        raise DataError(f"{error} Name the column of the rows' times as time (--time).") from None
+    for column in filter(None, (trained, *artifact.model.columns)):
+        if table.has(column.name) and table.find(column.name) == name:
+            check_time_kind(table, column)
+            return structs.replace(column, name=name)
+    return infer_time(table, name, None, runner)
+
+
+def _maturity(
+    roles: Roles, time: Column, extent: TimeRange, history: Table | None, runner: Runner
+) -> Maturity | None:
+    """Return the model's label delay, with the last time of the table or its history as today."""
+    if not roles.label_delay:
+        return None
+    delay, today = Duration(roles.label_delay), extent.last
+    delay.check("The model's label_delay", time)
+    if history and history.has(time.name):
+        today = max(today, time_range(history, time, runner).last)
+    return Maturity(time, delay, today)
+
+
+def _periods(
+    table: Table,
+    time: Column,
+    extent: TimeRange,
+    every: Duration | None,
+    rule: Rule,
+    cut: Callable[[Duration], list[PeriodSpan]],
+) -> tuple[Duration, list[PeriodSpan]]:
+    """Cut the table by the length given, or else by the shortest usual one that suits it."""
+    if every is None:
+        for every in _usual_lengths(time, extent, rule):
+            spans = cut(every)
+            is_dense = 2 * len(spans) > (spans[-1].end - spans[0].start) / every.length
+            if is_dense and has_whole_queues(rule, spans):
+                return every, spans
+        every = rule.per if isinstance(rule.per, Duration) else every or Duration(0.0)
+    every.check_period("every", time)
+    count = (extent.last - extent.first) / every.length if every.length else 0
+    if count > _MAX_PERIODS or len(spans := cut(every)) > _MAX_PERIODS:
+        first, last = (time_in_words(each, time) for each in (extent.first, extent.last))
+        raise DataError(
+            f'{table.name}, column "{time.name}": the times run from {first} to {last}, which with '
+            f"every={every} is over {_MAX_PERIODS:,} periods. Give a longer every (--every), or "
+            "correct any time that is wrong."
+        )
+    check_whole_queues(rule, every, spans)
+    return every, spans
+
+
+def _usual_lengths(time: Column, extent: TimeRange, rule: Rule) -> Iterator[Duration]:
+    """Yield round lengths that give few enough periods, from the shortest."""
+    span = extent.last - extent.first
+    if time.kind == "date":
+        lengths = [Duration(each) for each in _CALENDAR_LENGTHS[0 if span else 2 :]]
+    else:
+        power = math.floor(math.log10(span or 100))
+        steps = (f"{digit}e{each}" for each in range(power - 2, power + 2) for digit in (1, 2, 5))
+        lengths = [Duration(float(step)) for step in steps]
+    yield from (each for each in lengths if span / each.length <= _MAX_BY_DEFAULT)
+
+
+def _row_findings(scan: Scan, tally: Tally, maturity: Maturity | None) -> list[Finding]:
+    """Say which rows have no time, and which have no label that counts yet."""
+    findings, time = [], scan.time
+    if tally.untimed:
+        message = (
+            f"{plural(tally.untimed, 'row')} belong{'s' * (tally.untimed == 1)} to no period, as "
+            f'"{time.name}" is missing or unreadable there, first in {tally.untimed_place}. Such '
+            "rows were left out. Fill in their times, or drop them."
+        )
+        findings.append(Finding("time-missing", "warning", message))
+    if maturity and scan.has_labels and scan.spans[-1].last > maturity.until:
+        until, today = (time_in_words(each, time) for each in (maturity.until, maturity.today))
+        message = (
+            f"Labels after {until} are not final yet, so those rows have expected figures alone: "
+            f'label_delay is {maturity.delay}, and the last "{time.name}" is {today}.'
+        )
+        findings.append(Finding("labels-immature", "info", message))
+    mature = [span for span in scan.spans if span.last <= scan.reader.mature_until]
+    if lacking := sum(span.rows - span.labelled for span in mature if span.labelled):
+        message = (
+            f"In the periods that have labels, {plural(lacking, 'row')} had none. Observed figures "
+            "are of the labelled rows alone, so they are not like the expected ones if those rows "
+            "were chosen, such as the alerts that were looked into."
+        )
+        findings.append(Finding("unlabelled-rows", "info", message))
+    queues: Sequence[QueueTally] = [each.queue for each in tally.periods.values() if each.queue]
+    return [*findings, *(QueueTally.merge(queues).findings() if queues else ())]
+
+
+def _limit_findings(artifact: Artifact, rule: Rule, labels: Column | None) -> list[Finding]:
+    """Say what this model does not let monitoring do."""
+    limits = []
+    if artifact.model.reference is None:
+        limits.append(
+            "It keeps no profile of its training rows, so its columns are not checked, and its "
+            "scores are compared with the first period's."
+        )
+    if artifact.held_out is None:
+        limits.append(
+            "Its calibration was never measured, so the expected figures take its probabilities as "
+            "true, and their intervals allow for chance alone: retune it on labelled rows."
+        )
+    if artifact.roles is None and labels is None:
+        limits.append(
+            "It does not know which column holds the labels: name it as target (--target)."
+        )
+    if rule.one_per:
+        limits.append(
+            f'Its queue counts each "{rule.one_per}" once, and it gives probabilities only for '
+            "rows, so the queue has no expected figures."
+        )
+    message = " ".join(["This model cannot be monitored in full.", *limits])
+    return [Finding("monitoring-limited", "info", message)] if limits else []
