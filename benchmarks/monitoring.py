@@ -61,7 +61,7 @@ def warns_when_steady(model, seed, columns, bursts):
 
 
 def shifted_year(seed, columns, bursts):
-    """The inputs drift by up to a standard deviation, up or down, and the relation stays."""
+    """Let the inputs drift by up to a standard deviation, up or down. The relation stays."""
     shifts = np.linspace(0, 1, 12) * (-1) ** seed
     return later_year(seed, columns, [Month(shift=shift) for shift in shifts], bursts)
 

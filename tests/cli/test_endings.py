@@ -36,7 +36,6 @@ def files():
         ("evaluate t.csv --probability amount", 2, "--target"),
         ("evaluate t.csv --model m --probability amount", 2, "does not go with"),
         ("predict m t.csv --workers 1", 2, "-o"),
-        ("evaluate t.csv --model m --model other", 2, "--model is given as both 'm' and 'other'"),
         ("inspect t.csv --types amount=number --types Amount=date", 2, "both number and date"),
         ("retune m -o new", 2, "--threshold"),
         ("compare - --test - --target fraud", 2, "standard input"),

@@ -16,7 +16,7 @@ from rarecast._cli.options import READING
 from rarecast._core.runner import Threads
 from rarecast._storage.archive import load_model
 from rarecast._workflows import evidence
-from rarecast._workflows.evaluate import evaluate_model
+from rarecast._workflows.evaluate.models import evaluate_models
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
@@ -191,7 +191,9 @@ def in_python(command, data, keywords):
         case "evaluate":  # Model.evaluate has only `target`, and calls this
             keywords.pop("n_jobs", None)
             artifact = load_model(keywords.pop("model"))
-            report = rarecast.Report(evaluate_model(artifact, table, Threads(), **keywords)[0])
+            report = rarecast.Report(
+                evaluate_models({"model": artifact}, table, Threads(), **keywords)[0]
+            )
         case _:
             return of_arrays(rarecast.read_table(table), **keywords)
     return comparable(report.to_dict())

@@ -13,7 +13,7 @@ import pytest
 from rarecast import DataError, Report, choose_threshold, evaluate, evaluate_regression
 from rarecast._core.errors import UsageError
 from rarecast._tables.table import open_table
-from rarecast._workflows.evaluate import evaluate_columns
+from rarecast._workflows.evaluate.predictions import evaluate_columns
 from tests.evaluation.helpers import calibrated, findings, values
 
 Y, P = calibrated(2000)

@@ -19,7 +19,7 @@ from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import for_markdown, visible
 from rarecast._render.text import summary_text
 from rarecast._tables.table import open_table
-from rarecast._workflows.evaluate import evaluate_columns
+from rarecast._workflows.evaluate.predictions import evaluate_columns
 from tests.render.samples import AWKWARD, altered, scaled_odds, table, true_probabilities
 
 

@@ -8,7 +8,7 @@ from rarecast._api.report import Report
 from rarecast._core.finding import warn_of
 from rarecast._evaluation.estimates import IntervalSettings
 from rarecast._evaluation.inputs.columns import EvaluationColumns
-from rarecast._workflows.evaluate import (
+from rarecast._workflows.evaluate.predictions import (
     evaluate_classifiers,
     evaluate_regressors,
     ignored_by_regression,

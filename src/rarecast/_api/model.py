@@ -1,7 +1,7 @@
 """A trained model: scoring with it, checking it, retuning it and saving it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -193,22 +193,58 @@ class Model:
         warn_of(findings)
 
     def evaluate(
-        self, data: object, *, history: object = None, target: str | None = None
+        self,
+        data: object,
+        *,
+        history: object = None,
+        target: str | None = None,
+        by: str | None = None,
+        threshold: str | float | None = None,
+        against: "Model | Mapping[str, Model] | None" = None,
+        n_jobs: int | None = None,
+        client: object = None,
     ) -> "Report":
         """Evaluate on labelled rows, and say whether the calibration and promise still hold.
 
-        ``target`` names the labels' column, where it is not the one that the model was trained on.
-        Rows that are younger than the model's ``label_delay`` are not judged.
+        Parameters
+        ----------
+        data : path or frame
+            Labelled rows. Those that are younger than the model's ``label_delay`` are not judged.
+        history : path or frame, optional
+            The earlier rows of their entities.
+        target : str, optional
+            The labels' column, where it is not the one that the model was trained on.
+        by : str, optional
+            A column for each of whose values the metrics are also given.
+        threshold : str or float, optional
+            Another threshold rule, which is applied to these rows.
+        against : Model or dict of them, optional
+            Challengers, by name; a lone one is called "challenger", and this one "model". Each is
+            judged at its own threshold on the same rows, with paired tests.
+        n_jobs : int, optional
+            Threads; by default all cores.
+        client : distributed.Client, optional
+            A Dask cluster to score the parts on.
+
+        Examples
+        --------
+        >>> import numpy as np, polars as pl, rarecast
+        >>> amount, noise = np.random.default_rng(0).logistic(size=(2, 6000))
+        >>> rows = pl.DataFrame({"amount": amount, "fraud": amount + noise > 4})
+        >>> model = rarecast.train(rows[:3000], "fraud", learner="logistic")
+        >>> report = model.evaluate(rows[3000:], against=model.retune(threshold="min_recall=0.9"))
+        >>> [overlap] = report.to_dict()["overlaps"]
+        >>> overlap["only_model"] > 0, overlap["only_baseline"]
+        (True, 0.0)
         """
         from rarecast._api.report import Report
-        from rarecast._workflows.evaluate import evaluate_model
+        from rarecast._cluster import runner_for
+        from rarecast._workflows.evaluate.models import evaluate_models
 
-        (table, earlier), threads = (
-            as_tables(self._model, data, history),
-            Threads(thread_count(None)),
-        )
-        evidence, read_findings = evaluate_model(
-            self._artifact, table, threads, history=earlier, target=target
+        artifacts = {"model": self._artifact, **_challengers(against)}
+        (table, earlier), runner = as_tables(self._model, data, history), runner_for(client, n_jobs)
+        evidence, read_findings = evaluate_models(
+            artifacts, table, runner, history=earlier, target=target, by=by, threshold=threshold
         )
         warn_of(read_findings)
         return Report(evidence)
@@ -343,6 +379,17 @@ class Model:
         from rarecast._render.model import model_html
 
         return model_html(self._artifact)
+
+
+def _challengers(against: Model | Mapping[str, Model] | None) -> dict[str, Artifact]:
+    if against is None:
+        return {}
+    named = against if isinstance(against, Mapping) else {"challenger": against}
+    if not all(isinstance(name, str) and isinstance(each, Model) for name, each in named.items()):
+        raise UsageError("against takes a Model, or a dict of Models by name.")
+    if "model" in named:
+        raise UsageError('against: "model" is the name of the model in use. Give another.')
+    return {name: each._artifact for name, each in named.items()}
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -19,7 +19,13 @@ _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate",
 @click.command(cls=options.Command)
 @click.argument("data")
 @options.column("--target", "The column that holds the outcome.  [default: the model's]")
-@click.option("--model", metavar="MODEL", help="Score DATA with this model.")
+@click.option(
+    "--model",
+    "models",
+    metavar="MODEL",
+    multiple=True,
+    help="Score DATA with this model. Repeat it to set challengers beside the first.",
+)
 @options.history
 @options.column("--probability", "A column of probabilities or scores. Repeatable.", multiple=True)
 @options.column("--prediction", "A column of predicted labels. Repeatable.", multiple=True)
@@ -40,7 +46,7 @@ _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate",
 @options.together(options.random_state, options.reporting, options.computing, options.reading)
 def evaluate(
     data: str,
-    model: str | None,
+    models: tuple[str, ...],
     reports: tuple[str, ...],
     as_json: bool,
     strict: bool,
@@ -49,35 +55,37 @@ def evaluate(
 ) -> None:
     """Evaluate a model, or any predictions, on labelled rows.
 
-    Give --model, or the columns of DATA that hold the predictions. Several columns are compared
-    with the first. The threshold is the model's own, or else 0.5.
+    Give --model, or the columns of DATA that hold the predictions. Several are compared with the
+    first. The threshold is each model's own, or else 0.5.
     """
     reading = take(keywords, *READING)
     keywords = given(**keywords)
-    _check_together(model, keywords)
+    models = tuple(dict.fromkeys(models))
+    _check_together(models, keywords)
 
     from rarecast._api.report import Report
     from rarecast._cli import steps
-    from rarecast._workflows.evaluate import evaluate_columns, ignored_by_regression
+    from rarecast._workflows.evaluate.predictions import evaluate_columns, ignored_by_regression
 
     with watch_warnings(strict) as warnings:
         table, history = steps.open_with_history(data, keywords.pop("history", None), reading)
-        steps.check_outputs([], reports, table, history, model)
-        if model is None:
+        steps.check_outputs([], reports, table, history, *models)
+        if not models:
             if keywords.pop("n_jobs", 1) != 1:
                 warnings.ignore(["n_jobs"], "without --model, the work is done on one thread")
             if "regression" in keywords:
                 warnings.add(ignored_by_regression(keywords.get("n_resamples", 0)))
             evidence = evaluate_columns(table, **keywords)
         else:
-            evidence = _of_model(model, table, progress, history=history, **keywords)
+            evidence = _of_models(models, table, progress, history=history, **keywords)
+        model = models[0] if len(models) == 1 else None
         steps.deliver(
             Report(evidence), warnings, reports=reports, as_json=as_json, model=model, data=data
         )
 
 
-def _check_together(model: str | None, keywords: dict[str, Any]) -> None:
-    if model is not None:
+def _check_together(models: tuple[str, ...], keywords: dict[str, Any]) -> None:
+    if models:
         if stray := [name.replace("_", "-") for name in _FOR_COLUMNS if name in keywords]:
             raise click.UsageError(f"--{stray[0]} does not go with --model.")
     elif not keywords.keys() & {"probability", "prediction"}:
@@ -90,8 +98,8 @@ def _check_together(model: str | None, keywords: dict[str, Any]) -> None:
         raise click.UsageError("--history goes with --model.")
 
 
-def _of_model(
-    model: str,
+def _of_models(
+    models: tuple[str, ...],
     table: "Table",
     progress: bool,
     *,
@@ -103,9 +111,9 @@ def _of_model(
     from rarecast._cluster import runner_for
     from rarecast._render.progress import terminal_progress
     from rarecast._storage.archive import load_model
-    from rarecast._workflows.evaluate import evaluate_model
+    from rarecast._workflows.evaluate.models import evaluate_models
 
-    artifact = load_model(model)
+    artifacts = {path if len(models) > 1 else "model": load_model(path) for path in models}
     with connect(scheduler, workers) as client, terminal_progress(progress) as advance:
         runner = runner_for(client, n_jobs)
-        return evaluate_model(artifact, table, runner, advance, **keywords)[0]
+        return evaluate_models(artifacts, table, runner, advance, **keywords)[0]

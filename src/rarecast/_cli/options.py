@@ -27,8 +27,6 @@ class Command(click.Command):
         for option in single:
             values = [option.type(text, option, ctx) for text in found.get(str(option.name), ())]
             for value in values[:-1]:
-                if value != values[-1] and option.name == "model":
-                    ctx.fail(f"--model is given as both {value!r} and {values[-1]!r}. Give one.")
                 _note_overridden(ctx, option, value, values[-1])
         return rest
 

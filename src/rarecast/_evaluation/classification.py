@@ -76,7 +76,8 @@ def evaluate_scored(
     estimates, comparisons = _estimates(model_scores, estimators, settings, paired)
     deciding: Mapping[str, MetricEstimator] = estimators
     if flags and deciding_metric(estimates) == "f1":
-        deciding, paired = _flag_estimators(model_scores, settings), False
+        deciding = _flag_estimators(model_scores, settings)
+        paired = paired and all(each.paired for each in flags.values())
     condensed = {
         name: condense(estimator.ranked, thresholds[name]) for name, estimator in estimators.items()
     }
@@ -194,8 +195,9 @@ class _ModelScores:
         def total(flagged: Bools | bool) -> float:
             return float(if_wrong[scored.event != flagged].sum())
 
+        by_rule = self.flags.cases.score > 0 if self.flags else self._flag(scored)
         return [
-            Cost(model, "rule", total(self._flag(scored))),
+            Cost(model, "rule", total(by_rule)),
             Cost(model, "flag_nothing", total(False)),
             Cost(model, "flag_everything", total(True)),
             Cost(model, "cut_at_half", total(scored.score >= 0.5)),
@@ -224,13 +226,14 @@ def _estimates(
     paired: bool,
     metrics: Sequence[str] = CLASSIFICATION,
 ) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
-    """Estimate every metric. Flags that were given apart do not pair off between models."""
+    """Estimate every metric. Flags that were given apart pair off only if they say so."""
     level, of_flags = settings.confidence_level, _flag_estimators(model_scores, settings)
     if not of_flags:
         return estimate_all(estimators, metrics, level, paired=paired)
     decided = [name for name in metrics if METRICS[name].family == "threshold"]
     others = [name for name in metrics if name not in decided]
-    first = estimate_all(of_flags, decided, level, paired=False)
+    pair_off = paired and all(each.flags and each.flags.paired for each in model_scores.values())
+    first = estimate_all(of_flags, decided, level, paired=pair_off)
     second = estimate_all(estimators, others, level, paired=paired)
     return (
         tuple(e for model in estimators for e in first[0] + second[0] if e.model == model),

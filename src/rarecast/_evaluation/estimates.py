@@ -178,7 +178,7 @@ def _difference(
     """Return one result minus another, then its bounds and p-value if they can be computed."""
     if own is None or other is None:
         return (None,)
-    can_test = paired and not estimator.design.is_one_unit
+    can_test = paired and len(own.influence) and not estimator.design.is_one_unit
     test = (
         _paired_test(own, estimator.design, other, other_estimator.design, level)
         if can_test

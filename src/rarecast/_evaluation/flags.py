@@ -33,6 +33,7 @@ class Flags:
     omitted: float | None = 0.0
     entry: Ints | None = None  # each case's row in the scores, where segments need it
     reason: str | None = None  # why the decisions are not known, if they are not
+    paired: bool = False  # whether other models' decisions are on the same cases, in this order
 
     @classmethod
     def of(cls, scored: Scored, flagged: Bools) -> "Flags":
@@ -76,9 +77,13 @@ class FlagEstimator:
         if group is not None and cases.count is None and group.max(initial=-1) + 1 == len(group):
             group = None  # none recurs, so the exact interval applies
         self._flags, self._settings = flags, settings
-        self._cases = cases = structs.replace(cases, group=group).ranked()
+        cases, order = (
+            structs.replace(cases, group=group),
+            cases.rank_order() if flags.paired else None,
+        )
+        self._cases = cases = cases.ranked() if order is None else cases.take(order)
         self.design = SamplingDesign(
-            cases.weights, cases.squared_weights, cases.group, None, cases.count
+            cases.weights, cases.squared_weights, cases.group, order, cases.count
         )
 
     def estimate(self, metric: str) -> MetricResult:

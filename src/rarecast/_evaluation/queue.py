@@ -119,7 +119,7 @@ class QueueTally:
 
     def flags(self, positions: Ints | None = None) -> Flags:
         """Return the decisions. Segments need the ``positions`` of all the rows, in order."""
-        rows, cases = self._cases
+        rows, cases = self.cases
         omitted = None
         if self.queue.entity is None:
             passed = self.totals[:, 2].sum() - cases.weights[~cases.event].sum()
@@ -144,12 +144,12 @@ class QueueTally:
 
     def in_period(self, key: int) -> Flags:
         """Return the decisions of one period."""
-        rows, cases = self._cases
+        rows, cases = self.cases
         first, end = (rows["period"].searchsorted(key, side) for side in ("left", "right"))
         return Flags(cases.take(np.arange(first, end)), None)
 
     @cached_property
-    def _cases(self) -> tuple[Candidates, Scored]:
+    def cases(self) -> tuple[Candidates, Scored]:
         """The cases that are flagged or are events, by period. An event stands for its entity."""
         rows = np.concatenate([self.events, self.flagged])
         is_event, entity = np.arange(len(rows)) < len(self.events), entity_or_row(rows)

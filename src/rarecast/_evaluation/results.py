@@ -221,6 +221,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     timeline: Timeline | None = None
     monitoring: Monitoring | None = None
     overlaps: tuple[Overlap, ...] = ()
+    rules: dict[str, str] = {}  # of the models whose rule is not `threshold_rule`
     costs: tuple[Cost, ...] = ()
     findings: tuple[Finding, ...] = ()
     scored: dict[str, Scored] = {}  # pooled; every classification curve derives from these

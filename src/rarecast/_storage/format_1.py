@@ -342,6 +342,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     timeline: Timeline | None = None
     monitoring: Monitoring | None = None
     overlaps: tuple[Overlap, ...] = ()
+    rules: dict[str, str] = {}
 
 
 class RowSketch(Struct, frozen=True):

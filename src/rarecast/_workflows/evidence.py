@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import structs
 
 from rarecast._core.arrays import Ints
-from rarecast._core.finding import Finding, relevant_to
+from rarecast._core.finding import Finding, about_model, relevant_to
+from rarecast._evaluation.challenge import overlaps, paired_flags
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.findings import optimistic_threshold
 from rarecast._evaluation.flags import Flags
@@ -90,15 +91,74 @@ def model_evidence(
     return _as_own_report(evidence, artifacts[main], log_odds[main])
 
 
+def challenge_evidence(
+    artifacts: Mapping[str, Artifact],
+    log_odds: Mapping[str, Scored],
+    findings: Sequence[Finding],
+    *,
+    chose_threshold: bool,
+    queues: Mapping[str, QueueTally],
+    positions: Ints,
+    **settings: Any,
+) -> Evidence:
+    """Measure saved models on the same rows, each under its own rule and at the first's costs."""
+    decisions = {name: artifact.model.decision for name, artifact in artifacts.items()}
+    scored = {
+        name: rows.with_score(artifacts[name].model.calibration.apply(rows.score))
+        for name, rows in log_odds.items()
+    }
+    flags, baseline = paired_flags(decisions, scored, queues, positions), next(iter(artifacts))
+    rule, costs = parse_rule(decisions[baseline].rule), scored[baseline]
+    thresholds = {name: decision.threshold for name, decision in decisions.items()}
+    evidence = evaluate_scored(
+        {
+            name: structs.replace(rows, cost_fp=costs.cost_fp, cost_fn=costs.cost_fn)
+            for name, rows in scored.items()
+        },
+        thresholds=thresholds,
+        classes=artifacts[baseline].model.classes,
+        threshold_rule=str(rule),
+        costs=rule.costs,
+        subject="model",
+        flags=flags if None in thresholds.values() else None,
+        **settings,
+    )
+    found = [*findings, *(f for tally in queues.values() for f in tally.findings())]
+    found += [optimistic_threshold(str(rule))] if chose_threshold and rule.is_fitted else []
+    found = list(dict.fromkeys([*found, *evidence.findings]))
+    of_models = []
+    for name, artifact in artifacts.items():
+        own = structs.replace(
+            evidence,
+            estimates=tuple(each for each in evidence.estimates if each.model == name),
+            findings=tuple(relevant_to(name, found)),
+        )
+        promise = [] if chose_threshold else promise_findings(decisions[name], scored[name])
+        of_models += about_model(name, artifacts, [*_training_findings(own, artifact), *promise])
+    periods = {decision.queue and decision.queue.per for decision in decisions.values()}
+    has_timeline = len(queues) == len(artifacts) and len(periods) == 1
+    return structs.replace(
+        evidence,
+        findings=(*of_models, *(each for each in found if each.code not in SUPERSEDED_CODES)),
+        overlaps=overlaps(flags),
+        rules={name: d.rule for name, d in decisions.items() if d.rule != decisions[baseline].rule},
+        fallback_rules={name: d.fallback_rule for name, d in decisions.items() if d.fallback_rule},
+        timeline=queue_timeline(queues, evidence.confidence_level) if has_timeline else None,
+    )
+
+
 def _compared_with_training(evidence: Evidence, artifact: Artifact) -> Evidence:
+    others = (each for each in evidence.findings if each.code not in SUPERSEDED_CODES)
+    return structs.replace(evidence, findings=(*_training_findings(evidence, artifact), *others))
+
+
+def _training_findings(evidence: Evidence, artifact: Artifact) -> list[Finding]:
     """Say whether the ranking and the calibration still hold on new rows."""
     fitted_on = artifact.held_out.events if artifact.held_out else 0
-    findings = (
+    return [
         *ranking_findings(artifact.record.roc_auc, evidence.find("roc_auc"), "on these rows"),
         *calibration_findings(evidence, fitted_on),
-        *(each for each in evidence.findings if each.code not in SUPERSEDED_CODES),
-    )
-    return structs.replace(evidence, findings=findings)
+    ]
 
 
 def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> Evidence:

@@ -26,6 +26,7 @@ from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
+from rarecast._model.model import FrozenModel
 from rarecast._scoring.job import Job, RowRange, probability_job
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.roles import time_range
@@ -55,7 +56,7 @@ class LabelledScores:
     read_findings: list[Finding]  # the findings that are also raised as Python warnings
     findings: list[Finding]
     queue: QueueTally | None  # under a queue rule
-    positions: Ints | None  # of the rows in the table, where there are segments
+    positions: Ints | None  # of the rows in the table, where there are segments or other models
 
 
 def score_labelled(
@@ -72,14 +73,18 @@ def score_labelled(
     by: str | None = None,
     check_drift: bool = True,
     rows_in_all: int = 0,
+    beside: Sequence[FrozenModel] = (),
 ) -> LabelledScores:
     """Score every row whose label is known. ``rule`` says which costs to read, or queue to run.
 
     Where several tables' scores will be joined, ``rows_in_all`` has them all pooled or none.
+    Models that score the same rows ``beside`` this one share its history, and need each row kept.
     """
     model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
-    table = with_history(model, table, history, runner, progress, roles.target.name)
-    maturity = _maturity(roles, [table, history] if model.history and history else [table], runner)
+    uses_history = any(each.history for each in (model, *beside))
+    if model.history or not uses_history:
+        table = with_history(model, table, history, runner, progress, roles.target.name)
+    maturity = _maturity(roles, [table, history] if uses_history and history else [table], runner)
     label_counts = count_table_labels(table, roles.target, runner, maturity)
     costs = cost_columns(table, rule, runner)
     reader = TargetReader(roles, model.classes, costs, maturity.until if maturity else np.inf)
@@ -90,11 +95,12 @@ def score_labelled(
         queue = QueueColumns.of(rule, time_column(artifact), table.find, columns)
         columns += queue.columns
     accumulator = ScoreAccumulator.of(
-        0 if by else rows_in_all or label_counts.rows,
+        0 if by or beside else rows_in_all or label_counts.rows,
         reader,
         None if model.decision.queue else model,
     )
-    summarise, raw = partial(_score_batch, job, accumulator, queue, by), [by] if by else []
+    summarise = partial(_score_batch, job, accumulator, queue, by, bool(by or beside))
+    raw = [by] if by else []
     rows = labelled.scan(
         "Scoring", columns, summarise, partial(_merge, accumulator), raw=raw, strict=False
     )
@@ -222,6 +228,7 @@ def _score_batch(
     accumulator: ScoreAccumulator,
     queue: QueueColumns | None,
     by: str | None,
+    keeps_positions: bool,
     targets: Targets,
     batch: Batch,
 ) -> _Summary:
@@ -248,7 +255,7 @@ def _score_batch(
         segments,
         issues,
         tally,
-        targets.position if by else None,
+        targets.position if keeps_positions else None,
     )
 
 

@@ -30,6 +30,12 @@ _CHANGE: dict[Verdict, str] = {
     "unclear": "Not clearly",
     "untested": "There is no test of that here",
 }
+_DIFFERS: dict[Verdict, str] = {
+    "better": "clearly higher",
+    "worse": "clearly lower",
+    "unclear": "not clearly different",
+    "untested": "not tested",
+}
 
 
 def answer(results: Lookup) -> Answer:
@@ -57,7 +63,29 @@ def answer(results: Lookup) -> Answer:
     if results.compares_recipes:
         headline, points = recipes_answer(results)
         return Answer(subject, headline, [*points, *filter(None, [lead, cost_point(results)])])
-    return Answer(subject, models_headline(results), [lead, *points], figures, caption)
+    points = [*_challenger_points(results), lead, *points]
+    return Answer(subject, models_headline(results), points, figures, caption)
+
+
+def _challenger_points(results: Lookup) -> list[Point]:
+    """Say of each challenger how its decisions differ from those of the model in use."""
+    points, totals = [], {c.model: c.total for c in results.evidence.costs if c.policy == "rule"}
+    for each in results.evidence.overlaps:
+        gained, lost = numbers.count(each.only_model), numbers.count(each.only_baseline)
+        fp, old_fp = (results.shown("fp", model) for model in (each.model, each.baseline))
+        verdicts = [
+            f"{m} is {_DIFFERS[results.verdict(m, each.model)]}" for m in ("recall", "precision")
+        ]
+        text = (
+            f'Of the events, it catches {gained} that "{each.baseline}" misses, and misses {lost} '
+            f"that it catches. Its false alarms are {fp}, against {old_fp}. Its "
+            f"{', and its '.join(verdicts)}."
+        )
+        if totals:
+            cost, old_cost = (numbers.amount(totals[m]) for m in (each.model, each.baseline))
+            text += f" Its errors cost {cost}, against {old_cost}."
+        points.append(Point(f'What would "{each.model}" change?', text))
+    return points
 
 
 def _subject(results: Lookup) -> str:

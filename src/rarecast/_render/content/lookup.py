@@ -38,7 +38,7 @@ class Lookup:
     @cached_property
     def rule(self) -> Rule | None:
         """The rule that was asked for; None for a number, which need not be a probability."""
-        asked = self.evidence.threshold_rule
+        asked = self.evidence.rules.get(self.lead, self.evidence.threshold_rule)
         return parse_rule(asked) if asked and asked[0].isalpha() else None
 
     @property
@@ -54,7 +54,11 @@ class Lookup:
     @property
     def has_threshold_to_move(self) -> bool:
         """Whether another threshold on these scores would be an alternative to the decisions."""
-        return not (self.queue or self.is_backtest)
+        rules = [self.evidence.threshold_rule, *self.evidence.rules.values()] * bool(
+            self.evidence.rules
+        )
+        has_queue = self.queue or any(parse_rule(rule).is_queue for rule in filter(None, rules))
+        return not (has_queue or self.is_backtest)
 
     @cached_property
     def lead(self) -> str:

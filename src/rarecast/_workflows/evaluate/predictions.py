@@ -1,9 +1,8 @@
-"""Evaluate: a model on labelled rows, or any model's predictions from columns or arrays."""
+"""Evaluating any model's predictions, from a table's columns or from arrays."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from math import isfinite
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,6 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, about_model, option_ignored
-from rarecast._core.runner import Progress, Runner, silent
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.estimates import IntervalSettings
 from rarecast._evaluation.findings import optimistic_threshold
@@ -32,73 +30,10 @@ from rarecast._evaluation.regression import evaluate_numeric
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scores import Scored
-from rarecast._model.artifact import Artifact
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule, parse_rule
-from rarecast._workflows.evidence import model_evidence
-from rarecast._workflows.labelled import score_labelled, seen_findings, time_column
-
-
-def evaluate_model(
-    artifact: Artifact,
-    table: Table,
-    runner: Runner,
-    progress: Progress = silent,
-    *,
-    history: Table | None = None,
-    target: str | None = None,
-    sample_weight: str | None = None,
-    groups: str | None = None,
-    threshold: str | float | None = None,
-    by: str | None = None,
-    **settings: Any,
-) -> tuple[Evidence, list[Finding]]:
-    """Measure a model, under its own threshold or another rule, and check that it still holds.
-
-    Also return the findings on how the table was read.
-    """
-    model = artifact.model
-    rule = parse_rule(model.decision.rule if threshold is None else threshold)
-    rows = score_labelled(
-        artifact,
-        table,
-        rule,
-        runner,
-        progress,
-        history=history,
-        target=target,
-        weight=sample_weight,
-        group=groups,
-        by=by,
-    )
-    tuned_on = artifact.tuning.events if artifact.tuning else None
-    findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
-    if threshold is not None:
-        scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
-        decision, rule_findings = decide(
-            rule, scored, log_odds=rows.log_odds.score, time=time_column(artifact)
-        )
-        artifact = structs.replace(artifact, model=structs.replace(model, decision=decision))
-        findings += rule_findings
-    evidence = model_evidence(
-        {"model": artifact},
-        {"model": rows.log_odds},
-        findings,
-        subject="model",
-        basis="given",
-        chose_threshold=threshold is not None,
-        queues={"model": rows.queue} if rows.queue else None,
-        positions=rows.positions,
-        by=rows.segments,
-        **settings,
-    )
-    provenance = Provenance(table.name, rows.roles.target.name)
-    evidence = structs.replace(
-        evidence, segment_column=by and table.find(by), provenance=provenance
-    )
-    return evidence, rows.read_findings
 
 
 def evaluate_columns(

@@ -1,0 +1,74 @@
+"""Several models' decisions on the same cases, so that they can be paired."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.arrays import Ints
+from rarecast._core.errors import UsageError
+from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.queue import QueueTally
+from rarecast._evaluation.results import Overlap
+from rarecast._metrics.scores import Scored
+from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.queue import entity_or_row
+
+
+def paired_flags(
+    decisions: Mapping[str, Decision],
+    scored: Mapping[str, Scored],
+    queues: Mapping[str, QueueTally],
+    positions: Ints,
+) -> dict[str, Flags]:
+    """Return each model's decisions: on every row, or on entities under a queue with one_per."""
+    rules = [each.queue for each in decisions.values()]
+    units = {(rule.per, rule.one_per) if rule and rule.one_per else None for rule in rules}
+    if len(units) > 1:
+        listed = "; ".join(f'"{name}" has {each.rule}' for name, each in decisions.items())
+        raise UsageError(
+            f"These models' rules count different things, so they cannot be compared: {listed}. "
+            "Give threshold (--threshold) one rule for all."
+        )
+    if units != {None}:
+        return _of_entities(queues, positions)
+    flags = {}
+    for name, rows in scored.items():
+        if name in queues:
+            flagged = np.isin(positions, queues[name].flagged["position"])
+        else:
+            flagged = decisions[name].flag(rows.score, rows.cost_fp, rows.cost_fn)
+        flags[name] = replace(Flags.of(rows, flagged), entry=np.arange(len(flagged)), paired=True)
+    return flags
+
+
+def _of_entities(queues: Mapping[str, QueueTally], positions: Ints) -> dict[str, Flags]:
+    """Extend each queue's cases by the non-events that only the other queues flag."""
+    rows, cases = zip(*(tally.cases for tally in queues.values()), strict=True)
+    everything, joined = np.concatenate(rows), Scored.concatenate(cases)
+    keys = np.column_stack([everything["period"], entity_or_row(everything)])
+    _, first, case = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    flags, start = {}, 0
+    for name, own in zip(queues, cases, strict=True):
+        entries = np.arange(start, start := start + len(own.score))
+        source, flagged = first.copy(), np.zeros(len(first))
+        source[case[entries]], flagged[case[entries]] = entries, own.score
+        aligned = joined.take(source).with_score(flagged)
+        entry = positions.searchsorted(everything["position"][source])
+        group = joined.take(first).group  # the same for all, so that their errors pair off
+        flags[name] = Flags(structs.replace(aligned, group=group), None, entry, paired=True)
+    return flags
+
+
+def overlaps(flags: Mapping[str, Flags]) -> tuple[Overlap, ...]:
+    """Count the events that each model catches with the first, and without it."""
+    (baseline, first), *others = ((name, each.cases) for name, each in flags.items())
+    found = []
+    for name, cases in others:
+        cell = (2 * (first.score == 0) + (cases.score == 0))[first.event]
+        both, only_first, only_own, neither = np.bincount(
+            cell, first.weights[first.event], 4
+        ).tolist()
+        found.append(Overlap(name, baseline, both, only_own, only_first, neither))
+    return tuple(found)

@@ -1,0 +1,1 @@
+"""Evaluate: saved models on labelled rows, or any predictions."""

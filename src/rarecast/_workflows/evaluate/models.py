@@ -1,0 +1,121 @@
+"""Evaluating a saved model on labelled rows, alone or beside its challengers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding, about_model
+from rarecast._core.runner import Progress, Runner, silent
+from rarecast._evaluation.results import Evidence, Provenance
+from rarecast._model.artifact import Artifact
+from rarecast._tables.table import Table
+from rarecast._thresholds.choose import decide
+from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._workflows.evidence import challenge_evidence, model_evidence
+from rarecast._workflows.labelled import LabelledScores, score_labelled, seen_findings, time_column
+
+
+def evaluate_models(
+    artifacts: Mapping[str, Artifact],
+    table: Table,
+    runner: Runner,
+    progress: Progress = silent,
+    *,
+    history: Table | None = None,
+    target: str | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+    threshold: str | float | None = None,
+    by: str | None = None,
+    **settings: Any,
+) -> tuple[Evidence, list[Finding]]:
+    """Measure models, each under its own threshold or all under another rule, and check them.
+
+    The first is the baseline. Also return the findings on how the table was read.
+    """
+    # One set of roles decides which rows count, and how much, for all the models.
+    roles = next((each.roles for each in artifacts.values() if each.roles), None)
+    decided, scores, findings = {}, dict[str, LabelledScores](), {}
+    for name, artifact in artifacts.items():
+        rule = parse_rule(artifact.model.decision.rule if threshold is None else threshold)
+        try:
+            scores[name] = rows = score_labelled(
+                structs.replace(artifact, roles=roles),
+                table,
+                rule,
+                runner,
+                progress,
+                history=history,
+                target=target,
+                weight=sample_weight,
+                group=groups,
+                by=by,
+                beside=[each.model for other, each in artifacts.items() if other != name],
+            )
+            decided[name], findings[name] = _decided(artifact, rows, rule, threshold is not None)
+        except DataError as error:
+            raise DataError(
+                f'Model "{name}": {error}' if len(artifacts) > 1 else str(error)
+            ) from None
+    first = next(iter(scores.values()))
+    log_odds = {name: rows.log_odds for name, rows in scores.items()}
+    queues = {name: rows.queue for name, rows in scores.items() if rows.queue}
+    settings |= {"positions": first.positions, "by": first.segments, "queues": queues}
+    settings["chose_threshold"] = threshold is not None
+    if len(artifacts) == 1:
+        [found] = findings.values()
+        evidence = model_evidence(
+            decided, log_odds, found, subject="model", basis="given", **settings
+        )
+    else:
+        _check_same_events(artifacts, scores)
+        evidence = challenge_evidence(decided, log_odds, _marked(findings), **settings)
+    provenance = Provenance(table.name, first.roles.target.name)
+    evidence = structs.replace(
+        evidence, segment_column=by and table.find(by), provenance=provenance
+    )
+    return evidence, _marked({name: rows.read_findings for name, rows in scores.items()})
+
+
+def _decided(
+    artifact: Artifact, rows: LabelledScores, rule: Rule, is_new_rule: bool
+) -> tuple[Artifact, list[Finding]]:
+    """Return the model under the rule, and the findings so far."""
+    model, tuned_on = artifact.model, artifact.tuning.events if artifact.tuning else None
+    findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
+    if not is_new_rule:
+        return artifact, findings
+    scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
+    decision, of_rule = decide(
+        rule, scored, log_odds=rows.log_odds.score, time=time_column(artifact)
+    )
+    model = structs.replace(model, decision=decision)
+    return structs.replace(artifact, model=model), [*findings, *of_rule]
+
+
+def _check_same_events(
+    artifacts: Mapping[str, Artifact], scores: Mapping[str, LabelledScores]
+) -> None:
+    baseline, *others = artifacts
+    for name in others:
+        if not np.array_equal(scores[name].log_odds.event, scores[baseline].log_odds.event):
+            ours, theirs = (artifacts[each].model.classes.positive for each in (baseline, name))
+            raise UsageError(
+                f'Model "{baseline}" takes "{ours}" as the event, and "{name}" takes "{theirs}", '
+                "so they cannot be compared. Train both with the same pos_label (--pos-label)."
+            )
+
+
+def _marked(findings: Mapping[str, list[Finding]]) -> list[Finding]:
+    """Give once what holds for all the models, and mark the rest with their model's name."""
+    shared = [
+        f for f in next(iter(findings.values())) if all(f in own for own in findings.values())
+    ]
+    own = (
+        about_model(name, findings, (f for f in own if f not in shared))
+        for name, own in findings.items()
+    )
+    return [*shared, *(finding for marked in own for finding in marked)]
