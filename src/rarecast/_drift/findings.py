@@ -103,5 +103,5 @@ def _which_rows(shift: Shift) -> str:
     if is_category:
         is_named = first < len(bins.labels)
         return f'that are "{bins.labels[first]}"' if is_named else "in its rarer categories"
-    side = f"above {bins.edges[first - 1]:.4g}" if first else f"below {bins.edges[shift.last]:.4g}"
-    return " ".join([*bins.labels, side])
+    side, edge = ("above", bins.edges[first - 1]) if first else ("below", bins.edges[shift.last])
+    return " ".join([*bins.labels, side, f"{float(f'{edge:.4g}'):.10g}"])

@@ -25,9 +25,10 @@ from rarecast._monitoring.segmentation import Stretch, runs, segment
 from rarecast._monitoring.tally import PeriodTally
 
 _PSI_FLOOR = 1e-4  # the usual stand-in for the share of an empty bin
-_ABRUPT = 1.0  # a move of about a standard deviation between one period and the next
+_ABRUPT, _ALIEN = 1.0, 2.0  # moves from one period to the next, in about standard deviations
 _LOST_SHARE = 0.2  # of the cells that were filled or known
-_RESCALED = 1.5
+_VARIED, _NEARLY_ALL = 0.9, 0.999  # shares of one bin
+_RESCALED = math.log(1.5)
 _EFFECT_ROWS = 2000
 # A period's sums are its rows in each bin, and then these.
 _SQUARED, _NUMBERS, _LOGARITHMS = range(BINS, BINS + 3)
@@ -175,27 +176,33 @@ class _ColumnSeries:
         return broken
 
     def _is_fault(self, before: Floats, after: Floats) -> bool:
+        """Look for what a new mix of cases hardly gives: lost, stuck, rescaled or alien values."""
         old, new = _shares(before), _shares(after)
-        if new[MISSING] - old[MISSING] > _LOST_SHARE * (1 - old[MISSING]):
+        is_lost = new[MISSING] - old[MISSING] > _LOST_SHARE * (1 - old[MISSING])
+        is_stuck = new[:MISSING].max() > _NEARLY_ALL and old[:MISSING].max() < _VARIED
+        if is_lost or (is_stuck and self.bins.ranges):
             return True
-        moves = [angle(old, new)]
-        if self.bins.edges and old.max() > 0.5:  # a new unit leaves a column's zeros as they were
-            rest = np.arange(BINS) != old.argmax()
-            if old[rest].any() and new[rest].any():
-                moves.append(angle(old[rest] / old[rest].sum(), new[rest] / new[rest].sum()))
-        return bool(max(moves) > max(_ABRUPT, 2 * large_angle(self.bins)))
+        # Gaps that are filled are no fault, and a new unit leaves a column's zeros as they were.
+        compared = np.arange(BINS) != MISSING
+        move = _angle_among(compared, old, new)
+        if not self.bins.edges or self.bins.is_text:
+            return move > _ALIEN
+        if old[:MISSING].max() > 0.5:
+            compared[old[:MISSING].argmax()] = False
+            move = max(move, _angle_among(compared, old, new))
+        scale = _log_scale(before, after)
+        if scale is None:
+            return move > (_ABRUPT + _ALIEN) / 2
+        return move > (_ABRUPT if abs(scale) > _RESCALED else _ALIEN)
 
     def _detail(self, baseline: Floats, stretch: Stretch, is_broken: bool) -> str:
-        shift = self._shift(stretch)
+        shift, scale = self._shift(stretch), _log_scale(baseline, stretch.sums) or 0.0
         assert shift is not None
-        before, after = baseline, stretch.sums
-        if is_broken and shift.first != MISSING and before[_NUMBERS] and after[_NUMBERS]:
-            old, new = (each[_LOGARITHMS] / each[_NUMBERS] for each in (before, after))
-            if (size := abs(new - old)) > math.log(_RESCALED) and not self.bins.is_text:
-                factor = float(f"{math.exp(min(size, 700)):.2g}")
-                side = "larger" if new > old else "smaller"
-                return f"its values are about {factor:,g} times {side} than before"
-        return describe_change(shift)
+        if not is_broken or shift.first == MISSING or self.bins.is_text or abs(scale) < _RESCALED:
+            return describe_change(shift)
+        factor = float(f"{math.exp(min(abs(scale), 700)):.2g}")
+        side = "larger" if scale > 0 else "smaller"
+        return f"its values were about {factor:,g} times {side} than before"
 
     def _effect(self, model: FrozenModel, rows: Floats) -> float | None:
         """Return the mean absolute change in log-odds from undoing the move.
@@ -224,6 +231,19 @@ class _ColumnSeries:
 def _shares(sums: Floats) -> Floats:
     counts = sums[..., :BINS]
     return np.asarray(counts / counts.sum(axis=-1, keepdims=True).clip(1e-300))
+
+
+def _angle_among(bins: Bools, old: Floats, new: Floats) -> float:
+    if not (old[bins].any() and new[bins].any()):
+        return 0.0
+    return float(angle(old[bins] / old[bins].sum(), new[bins] / new[bins].sum()))
+
+
+def _log_scale(before: Floats, after: Floats) -> float | None:
+    """Return the log of the ratio of typical sizes. The training data's is not kept."""
+    if not (before[_NUMBERS] and after[_NUMBERS]):
+        return None
+    return float(after[_LOGARITHMS] / after[_NUMBERS] - before[_LOGARITHMS] / before[_NUMBERS])
 
 
 def _rows(sums: Floats) -> Floats:

@@ -40,8 +40,8 @@ _REMEDIES: dict[Remedy, str] = {
     "show whether it does.",
 }
 _ENDED = "It has ended, so the model needs no change; look for what happened then."
-_NOTICEABLE = 0.05  # a mean effect on the log-odds
-_MAX_NAMED = 4
+_NOTICEABLE = 0.2  # a mean effect on the log-odds
+_MAX_NAMED = 3
 
 
 def diagnosed(changes: Sequence[DetectedChange], labelled: Set[int]) -> list[DetectedChange]:
@@ -107,7 +107,7 @@ class Calendar:
 
 
 def change_findings(changes: Sequence[DetectedChange], calendar: Calendar) -> list[Finding]:
-    """Give one warning for the changes of each kind and remedy, in the order of the changes."""
+    """Give one finding for the changes of each kind and remedy, in the order of the changes."""
     findings = []
     for (kind, remedy, ongoing), group in groupby(changes, lambda c: (c.kind, c.remedy, c.ongoing)):
         alike = list(group)
@@ -120,7 +120,10 @@ def change_findings(changes: Sequence[DetectedChange], calendar: Calendar) -> li
                 else f"It happened {len(others)} more times."
             )
         sentences.append(_advice(kind, remedy, ongoing))
-        findings.append(Finding(CHANGE_CODES[kind], "warning", " ".join(sentences)))
+        is_past = remedy == "watch" and not ongoing
+        findings.append(
+            Finding(CHANGE_CODES[kind], "info" if is_past else "warning", " ".join(sentences))
+        )
     return findings
 
 
@@ -129,7 +132,7 @@ def _sentence(change: DetectedChange, calendar: Calendar) -> str:
     when = when[0].upper() + when[1:]
     if change.column is None:
         return f"{when}, {_FAULTS[change.kind]}: {change.detail}."
-    fault = "looked broken" if change.kind == "feed" else "was unlike in training"
+    fault = "looked broken" if change.kind == "feed" else "had drifted"
     effect = (
         ""
         if change.effect is None

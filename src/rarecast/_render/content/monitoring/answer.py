@@ -66,7 +66,7 @@ def _headline(periods: MonitoredPeriods) -> str:
         fault = _FAULTS[first.kind].format(
             columns=f'"{first.column}"{others}', has="have" if others else "has"
         )
-        start = periods.start(min(each.first for each in alike))
+        start = periods.start(first.first)
         return f"{_ACTIONS[first.remedy]}: since {start}, {fault}."
     if changes:
         when = _when(periods, changes)
@@ -94,15 +94,18 @@ def _latest(periods: MonitoredPeriods) -> tuple[list[Figure], str]:
     }
     values = {metric: periods.estimate(index, basis, metric).estimate for metric in titles}
     figures = [
-        Figure(numbers.rough_count(value), titles[metric])
+        Figure(
+            numbers.rough_count(value),
+            titles[metric] + (", expected" if basis == "expected" and metric != "alerts" else ""),
+        )
         for metric, value in values.items()
         if value is not None
     ]
     caption = f"In the {periods.noun} from {periods.start(index)}"
     if basis == "expected" and len(figures) > 1:
-        caption += ". Its labels are not all in, so all but the alerts are expected, not counted"
+        caption += ", whose labels are not all in"
         if index in periods.changed("feed", "ranking", "level", "slope"):
-            caption += ". After the change below, do not rely on them"
+            caption += ". After the change below, do not rely on what is expected"
     return figures, caption
 
 
@@ -116,8 +119,11 @@ def _inputs(periods: MonitoredPeriods) -> Point:
     kinds: dict[ChangeKind, str] = {"feed": "looked broken", "column": "drifted"}
     for kind, verb in kinds.items():
         changes = periods.changes(kind)
-        sentences += [f'"{c.column}" {verb} {_when(periods, [c])}.' for c in changes[:_MAX_NAMED]]
-        if others := {c.column for c in changes} - {c.column for c in changes[:_MAX_NAMED]}:
+        names = list(dict.fromkeys(each.column for each in changes))
+        for name in names[:_MAX_NAMED]:
+            latest = max((each for each in changes if each.column == name), key=lambda c: c.last)
+            sentences.append(f'"{name}" {verb} {_when(periods, [latest])}.')
+        if others := names[_MAX_NAMED:]:
             sentences.append(f"So did {plural(len(others), 'other column')}.")
     if sentences:
         return Point(question, " ".join(["No.", *sentences]), "caution")
@@ -141,15 +147,16 @@ def _alerts(periods: MonitoredPeriods) -> Point:
 def _of_labels(periods: MonitoredPeriods, question: str, *kinds: ChangeKind) -> Point:
     """Answer a question that only labels can."""
     if changes := periods.changes(*kinds):
-        return Point(
-            question, f"No, not {_when(periods, changes[:1])}: {changes[0].detail}.", "caution"
-        )
+        latest = max(changes, key=lambda change: change.last)
+        verdict = "No" if latest.ongoing else "Yes again, but not always"
+        text = f"{verdict}. {_opening(_when(periods, [latest]))}, {latest.detail}."
+        return Point(question, text, "caution")
     if kinds[0] not in periods.monitoring.checked:
         lack = "Too few events have labels" if periods.labelled else "There are no labels yet"
         return Point(question, f"That is not known. {lack}.")
     if "level" in kinds and (decay := periods.changes("ranking")):
         return Point(
-            question, f"No, not {_when(periods, decay[:1])}, when the ranking fell.", "caution"
+            question, f"Not {_when(periods, decay[:1])}, when the ranking fell.", "caution"
         )
     last = periods.labelled[-1]
     until = f" up to the {periods.noun} from {periods.start(last)}" * (last < periods.indices[-1])
@@ -160,7 +167,7 @@ def _cost(periods: MonitoredPeriods) -> Point | None:
     """Set the periods of the most urgent change beside those before any change."""
     if not periods.monitoring.changes:
         return None
-    change, question = periods.monitoring.changes[0], "What does it cost?"
+    change, question = periods.monitoring.changes[0], "What does the change cost?"
     during = range(change.first, change.last + 1)
     basis: PeriodBasis = "observed" if periods.total(during, "observed", "rows") else "expected"
     if basis == "expected" and change.kind == "feed":
@@ -174,6 +181,11 @@ def _cost(periods: MonitoredPeriods) -> Point | None:
     text = f"{_opening(_when(periods, [change]))}{source}, {now}."
     if earlier := _results(periods, before, basis):
         text += f" Before that, {earlier}."
+    elif tested := {each.metric: each.estimate for each in periods.monitoring.training}:
+        recall, precision = (
+            numbers.metric_value(m, tested.get(m)) for m in ("recall", "precision")
+        )
+        text += f" When the model was tested, those were {recall} and {precision}."
     return Point(question, text)
 
 

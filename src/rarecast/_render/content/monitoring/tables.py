@@ -73,12 +73,13 @@ def drift_table(periods: MonitoredPeriods, most: int = MAX_ON_A_PAGE) -> ReportT
             ]
         )
     note = (
-        "The effect is how far the change moves a case's odds, on average. PSI is 0 for a column "
-        "that is as it was in training; in a short period, chance alone raises it."
+        "The effect is how far the change moves a case's odds, on average. PSI, the population "
+        "stability index, is 0 for a column that is as it was in training; in a short period, "
+        "chance alone raises it."
     )
     if len(drift) > most:
         note += f" These are the first {most} of {len(drift):,} columns; the JSON report has all."
-    header = ["Column", "Moved", "Effect on risk", "Latest PSI", "Highest PSI"]
+    header = ["Column", "First moved", "Effect on risk", "Latest PSI", "Highest PSI"]
     return ReportTable("The columns", header, rows, note)
 
 
