@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from rarecast._monitoring import assessment
 from rarecast._workflows import evidence
 
 
@@ -13,6 +14,7 @@ def few_resamples():
     with pytest.MonkeyPatch.context() as patch:
         quick = partial(evidence.evaluate_scored, n_resamples=20)
         patch.setattr(evidence, "evaluate_scored", quick)
+        patch.setattr(assessment, "evaluate_scored", quick)
         yield
 
 

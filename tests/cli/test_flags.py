@@ -188,7 +188,7 @@ def in_python(command, data, keywords):
             return Path("expected.csv").read_text("utf-8")
         case "retune":
             report = model.retune(table, **keywords).report
-        case "evaluate":  # Model.evaluate has only `target`, and calls this
+        case "evaluate":  # Model.evaluate has fewer keywords, and calls this
             keywords.pop("n_jobs", None)
             artifact = load_model(keywords.pop("model"))
             report = rarecast.Report(
@@ -241,6 +241,7 @@ def without():
 def test_every_flag_has_an_entry(command):
     options = {each.name for each in cli.commands[command].params if each.opts[0][0] == "-"}
     entries = {name for key, flags in FLAGS.items() if key.startswith(command) for name in flags}
+    options = {name.replace("models", "model") for name in options}
     assert options - WITHOUT_KEYWORD - NEEDS_ENTITIES == entries
 
 

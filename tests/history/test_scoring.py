@@ -229,3 +229,21 @@ def test_the_command_line_gives_the_same_scores(earlier, later, expected, tmp_pa
     np.testing.assert_array_equal(pl.read_parquet("out.parquet")["probability"], expected)
     assert main(["predict", "m.rarecast", "new.csv", "-o", "none.csv"]) == 2
     assert not (tmp_path / "none.csv").exists()
+
+
+def test_monitoring_scores_with_history_and_judges_only_mature_labels(model, earlier, later):
+    report = model.monitor(later, history=earlier, every="1w")
+    counted = report.periods.filter(metric="tp", basis="observed")["estimate"].sum()
+    evaluated = model.evaluate(later, history=earlier).metrics.filter(metric="tp")["estimate"]
+    assert counted == evaluated.item() > 0
+    alerts = report.periods.filter(metric="alerts", basis="expected")["estimate"].sum()
+    assert alerts == model.predict(later, history=earlier).sum()
+    with pytest.raises(ValueError, match="needs their earlier rows"):
+        model.monitor(later)
+
+
+@pytest.mark.filterwarnings("error::rarecast.DataWarning")
+def test_a_challenger_without_entities_is_judged_on_the_same_rows(model, earlier, later):
+    plain = rarecast.train(earlier["amount", "fraud"], "fraud", learner="logistic", test_size=0)
+    report = model.evaluate(later, history=earlier, against=plain)
+    assert report.to_dict()["rows"] == model.evaluate(later, history=earlier).to_dict()["rows"]

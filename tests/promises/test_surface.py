@@ -75,6 +75,9 @@ def data_surface(folder):
     queued = model.retune(table, threshold="top=5,per=region")
     yield from keys("json report", report.to_dict())
     yield from keys("json report", {"periods": queued.report.to_dict()["periods"]})
+    weeks = table.with_columns(a=table["a"] * 100, week=np.arange(2000) // 1000)
+    yield from keys("json report", model.monitor(weeks, time="week").to_dict())
+    yield from keys("json report", model.evaluate(weeks, against=queued).to_dict())
     yield from (f"Report.periods column {name}" for name in queued.report.periods.columns)
     yield from (f"predict_table column {name}" for name in queued.predict_table(table).columns)
     yield from (

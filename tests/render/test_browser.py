@@ -310,3 +310,20 @@ def test_long_names_are_whole_and_squeeze_nothing(visit, names):
         if media == "screen":
             size = page.eval_on_selector(".legend span", "e => getComputedStyle(e).fontSize")
             assert float(size.removesuffix("px")) >= 12
+
+
+def test_a_monitoring_page_shows_when_and_keeps_names_as_text(visit):
+    name, random = AWKWARD[1], np.random.default_rng(0)
+    x, noise = random.logistic(size=(2, 9000))
+    rows = pl.DataFrame({name: x, "y": x + noise > 3, AWKWARD[0]: np.arange(9000) // 1000})
+    model = rarecast.train(rows[:3000, :2], "y", learner="logistic", threshold="min_recall=0.5")
+    later = rows[3000:].with_columns(
+        pl.Series(name, np.where(np.arange(6000) < 4000, x[3000:], np.nan))
+    )
+    page = visit(model.monitor(later, time=AWKWARD[0]), viewport={"width": 390, "height": 800})
+    assert f'since {AWKWARD[0]} 7, "{name}" has looked broken' in page.inner_text("h1")
+    feed = page.locator("#timeline dd").first.locator("span")
+    assert [cell.get_attribute("class") for cell in feed.all()] == ["steady"] * 4 + ["changed"] * 2
+    assert page.locator("#periods svg[viewBox='0 0 360 194.4']").count() == 5
+    assert "What they cannot see" in page.inner_text("#assumptions")
+    assert page.evaluate("document.documentElement.scrollWidth") == 390

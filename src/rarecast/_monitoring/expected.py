@@ -14,6 +14,9 @@ from rarecast._evaluation.results import Estimate
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 
+# The calibration is fitted to the scores of the folds' models and applied to those of the ensemble.
+# On synthetic tables, that gave about twice the squared error that its sample alone explains.
+_MODEL_ERROR = 2.0
 _TAILS = np.array([0.025, 0.975])
 
 
@@ -68,7 +71,9 @@ class Uncertainty:
             return cls(design_effect, np.zeros((3, 3)), 0.0)
         rows = rows.with_score(model.calibration.apply(rows.score))
         terms = _beta_terms(rows.score)
-        whole, level = (design_effect * _sandwich(each, rows) for each in (terms, terms[:1]))
+        whole, level = (
+            _MODEL_ERROR * design_effect * _sandwich(each, rows) for each in (terms, terms[:1])
+        )
         return cls(design_effect, whole, level.item())
 
     def variance(self, moments: Moments, distance: float) -> float:

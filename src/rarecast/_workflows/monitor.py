@@ -35,6 +35,7 @@ from rarecast._workflows.scoring_input import with_history
 
 _MAX_PERIODS = 1000
 _MAX_BY_DEFAULT = 40
+_DENSE = 0.6  # the share of the default periods that must have rows; working days pass
 _CALENDAR_LENGTHS = ("1m", "1h", "1d", "1w", "1mo", "1q", "1y")
 # A few such cells occur in any long table. Where they become common, the columns' tests say when.
 _NOTES = ("unseen-category", "newly-missing")
@@ -154,7 +155,7 @@ def _periods(
     if every is None:
         for every in _usual_lengths(time, extent, rule):
             spans = cut(every)
-            is_dense = 2 * len(spans) > (spans[-1].end - spans[0].start) / every.length
+            is_dense = len(spans) * every.length > _DENSE * (spans[-1].end - spans[0].start)
             if is_dense and has_whole_queues(rule, spans):
                 return every, spans
         every = rule.per if isinstance(rule.per, Duration) else every or Duration(0.0)

@@ -75,10 +75,17 @@ def _headline(periods: MonitoredPeriods) -> str:
         return (
             "No change shows so far, but only more labels can tell whether the model still works."
         )
+    if not _ranks(periods):
+        return "Nothing has changed, but the model does not clearly tell events from the rest."
     if periods.labelled[-1] < periods.indices[-1]:
         until = periods.start(periods.labelled[-1] + 1)
         return f"The model works as it did, as far as the labels go: there are none from {until}."
     return "The model works as it did. There is nothing to do."
+
+
+def _ranks(periods: MonitoredPeriods) -> bool:
+    roc_auc = periods.evidence.find("roc_auc")
+    return bool(roc_auc and (roc_auc.lower or 0) > 0.5)
 
 
 def _latest(periods: MonitoredPeriods) -> tuple[list[Figure], str]:
@@ -154,6 +161,8 @@ def _of_labels(periods: MonitoredPeriods, question: str, *kinds: ChangeKind) -> 
     if kinds[0] not in periods.monitoring.checked:
         lack = "Too few events have labels" if periods.labelled else "There are no labels yet"
         return Point(question, f"That is not known. {lack}.")
+    if "ranking" in kinds and not _ranks(periods):
+        return Point(question, "Not clearly: it does about as well as guessing.", "caution")
     if "level" in kinds and (decay := periods.changes("ranking")):
         return Point(
             question, f"Not {_when(periods, decay[:1])}, when the ranking fell.", "caution"
