@@ -60,7 +60,7 @@ def test_a_fault_that_ended_says_so(model):
 
 
 def test_a_short_latest_period_is_no_recovery(model):
-    table = from_april(Month(events=200))[: 5 * 5000 + 60]
+    table = from_april(Month(events=200)).filter(pl.col("day") <= pl.date(2025, 6, 1))
     assert changes(model, table) == [("04", True, "calibration-drift", "retune")]
 
 
@@ -121,9 +121,65 @@ def test_labels_for_the_events_alone_are_blamed_on_the_labels(model, steady):
     assert found == [("04", True, "calibration-drift", "check the labels")]
 
 
+def test_labels_for_the_alerts_alone_cannot_keep_or_break_a_floor_on_other_rows(model, steady):
+    def alerts_only(model, table):
+        return table.with_columns(fraud=pl.when(pl.Series(model.predict(table))).then("fraud"))
+
+    capped, floored = (model.retune(threshold=rule) for rule in ("max_fpr=0.05", "min_recall=0.7"))
+    assert changes(capped, alerts_only(capped, steady)) == []
+    report = floored.monitor(alerts_only(floored, steady), every="1mo")
+    assert "Is the promise kept? That is not known." in repr(report)
+    riskier = changes(capped, from_april(Month(shift=0.9)).drop("fraud"))
+    assert riskier[0] == ("04", True, "promise-broken", "watch")
+
+
+def test_labels_that_stop_are_blamed_and_not_retuned_on(model, steady):
+    table = steady.with_columns(pl.col("fraud") & ~IS_LATE)
+    assert changes(model, table) == [("04", True, "calibration-drift", "check the labels")]
+
+
+@pytest.mark.filterwarnings("ignore:.*ranking-decayed")
+def test_retuning_does_not_hide_a_decayed_ranking(model):
+    decayed = later_year(0, 3, [Month(auc=0.7)] * 6)
+    retuned = model.retune(decayed.filter(~IS_LATE))
+    assert changes(retuned, decayed.filter(IS_LATE)) == [
+        ("04", True, "ranking-decayed", "train again")
+    ]
+
+
+def test_rows_that_stop_arriving_are_a_fault_and_weekends_are_not(model, steady):
+    thinned = steady.filter(~IS_LATE | (pl.col("card") % 50 == 0))
+    assert changes(model, thinned) == [("04", True, "rows-missing", "mend the feed")]
+    assert changes(model, steady[:10_000].filter(pl.col("day").dt.weekday() < 6), every="1d") == []
+
+
+def test_one_fault_after_another_names_both(model, steady):
+    month = pl.col("day").dt.month()
+    amount = pl.when(month < 3).then("amount").when(month < 5).then(pl.col("amount") * 100)
+    found = changes(model, steady.with_columns(amount).drop("fraud"))
+    assert sorted(found) == [(start, True, "amount", "mend the feed") for start in ("03", "05")]
+
+
+def test_calendar_columns_are_no_fault_and_a_rare_flag_that_sticks_is(steady):
+    def extended(table):
+        day, flag = pl.col("day").dt, pl.col("card") % 20 == 0
+        return table.with_columns(month=day.month(), name=day.strftime("%a"), flag=flag)
+
+    table = extended(training_table(0, 3, months=3))
+    model = rarecast.train(table, "fraud", ignore=["card", "day"], learner="logistic")
+    table = extended(steady).drop("fraud")
+    assert (
+        changes(model, table, time="day")
+        == changes(model, table[:5000], time="day", every="1d")
+        == []
+    )
+    stuck = table.with_columns(pl.col("flag") & ~IS_LATE)
+    assert changes(model, stuck, time="day") == [("04", True, "flag", "mend the feed")]
+
+
 def test_training_rows_are_named_and_not_taken_for_the_usual(model, steady):
     report = model.monitor(pl.concat([training_table(0, 3), steady]), every="1mo")
-    [finding] = [each for each in report.findings if each.level == "warning"]
+    [finding] = [each for each in report.findings if each.code != "rows-missing"]
     assert (finding.code, "2024-05-01" in finding.message) == ("seen-rows", True)
 
 

@@ -172,6 +172,7 @@ def test_rows_with_no_readable_time_are_counted_and_placed(model, steady, tmp_pa
         (lambda t: t.with_columns(day=pl.lit("soon")), {}, "no row has a time"),
         (lambda t: t.clear(), {}, "no row has a time"),
         (lambda t: t.with_columns(when=pl.lit("x")), {"time": "when"}, "needs dates or numbers"),
+        (lambda t: t.with_columns(t["day"].scatter(0, date(1970, 1, 1))), {}, "with long gaps"),
         (lambda t: t, {"every": 7}, "Give it a unit"),
         (lambda t: t, {"every": "1m"}, "over 1,000 periods"),
         (lambda t: t, {"target": "label"}, '"label"'),

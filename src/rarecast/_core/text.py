@@ -37,6 +37,8 @@ def effect_in_words(effect: float) -> str:
     ['under 1%', 'about 11%', 'a factor of about 3.3']
     """
     factor = math.exp(min(effect, 20))
+    if factor > 1000:
+        return "a factor of over 1,000"
     if factor >= 1.95:
         return f"a factor of about {float(f'{factor:.2g}'):,g}"
     return "under 1%" if factor < 1.01 else f"about {factor - 1:.0%}"

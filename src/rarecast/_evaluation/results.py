@@ -17,15 +17,28 @@ Subject = Literal["predictions", "own report", "model", "backtest", "monitoring"
 Sampling = Literal["none", "uniform", "guided"]
 Basis = Literal["given", "test", "out-of-fold"]
 Check = Literal["ranking", "level", "floor", "queue"]  # what a period is tested for
-ChangeKind = Literal["feed", "ranking", "level", "slope", "floor", "column", "alerts", "scores"]
+ChangeKind = Literal[
+    "feed",
+    "rows",
+    "ranking",
+    "level",
+    "slope",
+    "floor",
+    "expected floor",
+    "column",
+    "alerts",
+    "scores",
+]
 Remedy = Literal["mend the feed", "train again", "retune", "check the labels", "watch"]
 # The finding that reports each kind of change, from the most urgent.
 CHANGE_CODES: dict[ChangeKind, str] = {
     "feed": "column-drift",
+    "rows": "rows-missing",
     "ranking": "ranking-decayed",
     "level": "calibration-drift",
     "slope": "calibration-drift",
     "floor": "promise-broken",
+    "expected floor": "promise-broken",
     "column": "column-drift",
     "alerts": "alert-rate-drift",
     "scores": "score-drift",
@@ -128,6 +141,7 @@ class Monitoring(Struct, frozen=True):
     checked: tuple[ChangeKind, ...]  # what there was enough to test
     training: tuple[Estimate, ...] = ()  # of the model's own report, to draw beside the periods'
     seen: int = 0  # how many of the first periods hold rows that the model was trained or tuned on
+    selected: tuple[int, ...] = ()  # the periods whose labelled rows are unlike the rest
 
 
 class Cost(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """From the periods' tallies to the evidence of a monitoring report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import numpy as np
 from msgspec import structs
@@ -9,14 +9,22 @@ from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.flags import Flags
-from rarecast._evaluation.results import ChangeKind, Evidence, Monitoring, Period, Timeline
+from rarecast._evaluation.results import (
+    ChangeKind,
+    DetectedChange,
+    Evidence,
+    Monitoring,
+    Period,
+    Timeline,
+)
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._monitoring.columns import check_columns
 from rarecast._monitoring.expected import Forecast, Uncertainty
+from rarecast._monitoring.feed import check_rows
 from rarecast._monitoring.figures import Outcomes, empty_period, expected_period
 from rarecast._monitoring.findings import Calendar, change_findings, diagnosed
-from rarecast._monitoring.floor import check_floor
+from rarecast._monitoring.floor import check_expected_floor, check_floor
 from rarecast._monitoring.outcomes import OutcomeSeries
 from rarecast._monitoring.scores import check_scores
 from rarecast._monitoring.tally import PeriodTally, Scan, Tally
@@ -24,6 +32,7 @@ from rarecast._tables.periods import PeriodSpan, period_ends
 
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
 _NEARLY_ALL = 0.9  # of a period's rows
+_UNLIKE = 1.2  # a ratio of mean probabilities
 _KEPT_CODES = ("auc-below-half",)  # the periods' own tests replace the others of an evaluation
 _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
 
@@ -31,48 +40,40 @@ _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
 def assess(artifact: Artifact, scan: Scan, every: Duration, tally: Tally) -> Evidence:
     """Measure and test every period. The tally gives up its labelled scores, to save memory."""
     model, starts = artifact.model, _all_starts(scan.spans, every)
-    found = {span.start: (span, tally.periods.get(i)) for i, span in enumerate(scan.spans)}
-    tallies = [found[start][1] if start in found else None for start in starts]
-    columns, uncertainty = check_columns(model, tallies), Uncertainty.of(artifact)
+    spans = {span.start: span for span in scan.spans}
+    by_start = {scan.spans[index].start: own for index, own in tally.periods.items()}
+    tallies = [by_start.get(start) for start in starts]
+    columns, uncertainty = check_columns(model, scan.time, tallies), Uncertainty.of(artifact)
     is_long = sum(span.labelled for span in scan.spans) > _MAX_EXACT_ROWS
-    periods: list[Period] = []
-    outcomes: dict[int, Outcomes] = {}
+    expected, observed, outcomes = list(map(empty_period, starts)), {}, {}
     for index, (start, own) in enumerate(zip(starts, tallies, strict=True)):
-        if own is None:
-            periods.append(empty_period(start))
-            continue
-        span = found[start][0]
-        forecast = Forecast(uncertainty, columns.distance[index], not scan.reader.roles.weight)
-        periods.append(expected_period(span, own, forecast, scan.rule))
-        if own.log_odds:
+        if own:
+            forecast = Forecast(uncertainty, columns.distance[index], not scan.reader.roles.weight)
+            expected[index] = expected_period(spans[start], own, forecast, scan.rule)
+        if own and own.log_odds:
             rows = Outcomes.of(own, model)
             own.log_odds.clear()
-            periods.append(rows.observed_period(span, model, scan.rule))
+            observed[index] = rows.observed_period(spans[start], model, scan.rule)
             outcomes[index] = rows.condensed() if is_long else rows
 
-    calendar, seen = Calendar(scan.time, starts), _seen_periods(artifact, tallies)
+    complete = {i for i, period in observed.items() if period.rows > _NEARLY_ALL * expected[i].rows}
+    selected = {i for i in observed.keys() - complete if _is_selected(expected[i], observed[i])}
+    seen = _seen_periods(artifact, tallies)
     unseen = {index: rows for index, rows in outcomes.items() if index >= seen}
-    buckets = {index: own.sums.buckets for index, own in enumerate(tallies) if own}
-    series = OutcomeSeries(artifact, len(starts), unseen, buckets)
+    of_labels, checked = _check_labels(artifact, tallies, expected, unseen, selected)
+    found = [*columns.changes, *check_rows(expected, scan.time, every.length), *of_labels]
+    changes = diagnosed([*found, *check_scores(model, tallies)], complete)
 
-    complete = {
-        index
-        for index, own in enumerate(tallies)
-        if own and index in unseen and unseen[index].log_odds.rows > _NEARLY_ALL * own.sums.rows
-    }
-    floor = check_floor(model.decision, len(starts), {i: rows.flags for i, rows in unseen.items()})
-    found_changes = [*columns.changes, *series.changes(), *floor, *check_scores(model, tallies)]
-    changes = diagnosed(found_changes, complete)
-    checked: list[ChangeKind] = ["column"] if columns.drift else []
     own_report = artifact.evidence.estimates if artifact.evidence else ()
     training = tuple(each for each in own_report if each.metric in _OF_TRAINING)
-    evidence = _overall(artifact, list(outcomes.values()))
+    periods = (period for i, each in enumerate(expected) for period in (each, observed.get(i)))
+    evidence, calendar = _overall(artifact, list(outcomes.values())), Calendar(scan.time, starts)
     return structs.replace(
         evidence,
-        rows=sum(own.sums.rows for own in tallies if own),
-        timeline=Timeline(scan.time, str(every), tuple(periods), len(starts)),
+        rows=sum(period.rows for period in expected),
+        timeline=Timeline(scan.time, str(every), tuple(filter(None, periods)), len(starts)),
         monitoring=Monitoring(
-            tuple(changes), columns.drift, (*checked, *series.checked), training, seen
+            tuple(changes), columns.drift, tuple(checked), training, seen, tuple(sorted(selected))
         ),
         findings=(
             *change_findings(changes, calendar),
@@ -80,6 +81,38 @@ def assess(artifact: Artifact, scan: Scan, every: Duration, tally: Tally) -> Evi
             *(each for each in evidence.findings if each.code in _KEPT_CODES),
         ),
     )
+
+
+def _is_selected(expected: Period, observed: Period) -> bool:
+    """Say whether the labelled rows are riskier or safer than the rest, as alerts are."""
+    of_all, of_labelled = (
+        next(each.estimate or 0 for each in period.estimates if each.metric == "mean_probability")
+        for period in (expected, observed)
+    )
+    return max(of_all, of_labelled) > _UNLIKE * min(of_all, of_labelled)
+
+
+def _check_labels(
+    artifact: Artifact,
+    tallies: Sequence[PeriodTally | None],
+    expected: Sequence[Period],
+    outcomes: Mapping[int, Outcomes],
+    selected: Set[int],
+) -> tuple[list[DetectedChange], list[ChangeKind]]:
+    """Return the changes that labels show, or are expected to; and what there were labels for."""
+    decision = artifact.model.decision
+    buckets = {index: own.sums.buckets for index, own in enumerate(tallies) if own}
+    series = OutcomeSeries(artifact, len(tallies), outcomes, buckets, selected)
+    # Of the floors, only precision can be measured on the alerts alone.
+    needs_all = decision.promise and decision.promise.name != "min_precision"
+    flags = {i: rows.flags for i, rows in outcomes.items() if not (needs_all and i in selected)}
+    changes = [
+        *series.changes(),
+        *check_floor(decision, len(tallies), flags),
+        *check_expected_floor(decision, expected, buckets.keys() - flags.keys()),
+    ]
+    has_floor = decision.promise and any(each.cases.events for each in flags.values())
+    return changes, [*series.checked, "floor"] if has_floor else series.checked
 
 
 def _all_starts(spans: Sequence[PeriodSpan], every: Duration) -> list[float]:

@@ -12,16 +12,19 @@ from rarecast._core.finding import Finding
 from rarecast._core.text import effect_in_words
 from rarecast._evaluation.results import CHANGE_CODES, ChangeKind, DetectedChange, Remedy
 
-# For each kind, the kinds that would explain it if they began with it.
+# For each kind, the kinds that could cause it.
 _CAUSES: dict[ChangeKind, tuple[ChangeKind, ...]] = {
     "ranking": ("feed",),
     "level": ("feed", "ranking"),
     "slope": ("feed", "ranking", "level"),
-    "floor": ("feed", "ranking"),
+    "floor": ("feed", "ranking", "level"),
+    "expected floor": ("feed", "ranking", "level"),
     "alerts": ("feed", "ranking", "level", "column"),
     "scores": ("feed", "ranking", "level", "column", "alerts"),
 }
 _FAULTS: dict[ChangeKind, str] = {
+    "rows": "few rows arrived",
+    "expected floor": "by the expected figures, the promised floor was missed",
     "ranking": "the model told events from the rest less well than it used to",
     "level": "the probabilities did not match the event rate",
     "slope": "the probabilities were off",
@@ -34,13 +37,13 @@ _REMEDIES: dict[Remedy, str] = {
     "train again.",
     "train again": "Train again on recent rows: retuning cannot mend that.",
     "retune": "Retune on the rows since then: retune(data) (rarecast retune MODEL DATA).",
-    "check the labels": "Those periods are only partly labelled, so check the labels first: if one "
-    "outcome is recorded sooner than the other, that would explain it. If not, retune.",
+    "check the labels": "Check the labels first: events that are recorded late or not at all, or "
+    "sooner than the other cases, would explain it. If the labels are right, retune.",
     "watch": "Check the source. If the change is real, the model may well cope: the labels will "
     "show whether it does.",
 }
 _ENDED = "It has ended, so the model needs no change; look for what happened then."
-_NOTICEABLE = 0.2  # a mean effect on the log-odds
+_NOTICEABLE = 0.1  # a mean effect on the log-odds
 _MAX_NAMED = 3
 
 
@@ -50,18 +53,20 @@ def diagnosed(changes: Sequence[DetectedChange], labelled: Set[int]) -> list[Det
     A change that another explains is left out, unless it is what the owner will feel. ``labelled``
     are the periods that have nearly all their labels.
     """
-    kept = []
+
+    def with_own_remedy(change: DetectedChange) -> DetectedChange:
+        is_partial = labelled.isdisjoint(range(change.first, change.last + 1))
+        is_doubtful = is_partial and change.kind in ("level", "slope", "floor")
+        return structs.replace(change, remedy="check the labels") if is_doubtful else change
+
+    kept, changes = [], _by_urgency(list(map(with_own_remedy, changes)))
     for change in changes:
-        cause = next((each for each in _by_urgency(changes) if _explains(each, change)), None)
+        cause = next((each for each in changes if _explains(each, change)), None)
         if cause is None:
-            is_partial = labelled.isdisjoint(range(change.first, change.last + 1))
-            is_doubtful = is_partial and change.kind in ("level", "floor")
-            kept.append(
-                structs.replace(change, remedy="check the labels") if is_doubtful else change
-            )
+            kept.append(change)
         elif change.kind in ("ranking", "floor") or (cause.kind, change.kind) == ("feed", "level"):
             kept.append(structs.replace(change, remedy=cause.remedy))
-    return _by_urgency(kept)
+    return kept
 
 
 def _by_urgency(changes: Sequence[DetectedChange]) -> list[DetectedChange]:
@@ -70,14 +75,9 @@ def _by_urgency(changes: Sequence[DetectedChange]) -> list[DetectedChange]:
 
 
 def _explains(cause: DetectedChange, change: DetectedChange) -> bool:
-    """Say whether a change lies within its possible cause, give or take a period."""
-    # A ranking that outlasted the start of a fault has a cause of its own when it falls.
-    latest_start = cause.first + 1 if change.kind == "ranking" else cause.last
-    is_within = (
-        cause.first - 1 <= change.first
-        and ((cause.ongoing and change.kind != "ranking") or change.first <= latest_start)
-        and (cause.ongoing or change.last <= cause.last + 1)
-    )
+    """Say whether most of a change lies within something that could cause it."""
+    last = change.last if cause.ongoing else min(cause.last, change.last)
+    is_within = 2 * (last + 1 - max(cause.first, change.first)) >= change.last + 1 - change.first
     can_matter = cause.effect is None or cause.effect > _NOTICEABLE
     return cause.kind in _CAUSES.get(change.kind, ()) and is_within and can_matter
 
@@ -136,14 +136,16 @@ def _sentence(change: DetectedChange, calendar: Calendar) -> str:
     effect = (
         ""
         if change.effect is None
-        else f" That moved a case's risk by {effect_in_words(change.effect)}."
+        else f" That moved a case's odds by {effect_in_words(change.effect)}."
     )
     return f'{when}, "{change.column}" {fault}: {change.detail}.{effect}'
 
 
 def _advice(kind: ChangeKind, remedy: Remedy, ongoing: bool) -> str:
+    if kind == "rows":
+        return "Unless there were so few cases, mend the feed that brings them."
     if remedy == "mend the feed" and kind != "feed":
-        return "The broken feed would explain that: mend the feed first."
+        return "A feed was broken at that time, which may be the cause: mend it, and look again."
     if not ongoing and remedy == "mend the feed":
         return "The feed has recovered. Score those rows again, once they are corrected."
     return _REMEDIES[remedy] if ongoing or remedy == "check the labels" else _ENDED

@@ -1,6 +1,6 @@
-"""The periods in which a model's promised floor was missed, beyond chance."""
+"""The periods in which a model's promised floor was missed, or is expected to be."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence, Set
 from statistics import NormalDist
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from rarecast._core.text import percentage
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.periods.checks import floor_is_broken
-from rarecast._evaluation.results import DetectedChange
+from rarecast._evaluation.results import DetectedChange, Period
 from rarecast._monitoring.segmentation import EXACTLY_KNOWN, Stretch, runs, segment, share_contrast
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
@@ -18,6 +18,7 @@ _TITLES = {
     "min_recall": "recall",
     "max_fpr": "the false-positive rate",
 }
+_CELLS = {"min_precision": ("tp", "fp"), "min_recall": ("tp", "fn"), "max_fpr": ("tn", "fp")}
 
 
 def check_floor(
@@ -38,10 +39,36 @@ def check_floor(
         return bool(floor_is_broken(decision, Flags.concatenate(within), alpha))
 
     for run in runs(list(filter(is_broken, found.stretches)), testable):
-        rate = run.sums[2] / run.sums[3]
-        shown = percentage(1 - rate if floor.name == "max_fpr" else rate)
-        detail = f"{_TITLES[floor.name]} was {shown}, and the promise is {floor.rule}"
+        detail = _detail(floor, run.sums[2] / run.sums[3])
         yield DetectedChange("floor", run.first, run.last, run.is_latest, "retune", detail)
+
+
+def check_expected_floor(
+    decision: Decision, periods: Sequence[Period], unknown: Set[int]
+) -> Iterator[DetectedChange]:
+    """Among the periods whose labels cannot tell, find those whose whole interval misses it."""
+    if decision.promise is None:
+        return
+    floor, stretches = Floor.of(decision.promise), []
+    latest = max(index for index, period in enumerate(periods) if period.rows)
+    for index in sorted(unknown):
+        found = {each.metric: each for each in periods[index].estimates}
+        successes, failures = (found[cell].estimate or 0 for cell in _CELLS[floor.name])
+        if floor.name == "max_fpr":
+            best = 1 - (found["fp"].lower or 0) / (successes + failures)
+        else:
+            best = found[_TITLES[floor.name]].upper or 1
+        if best < floor.level:
+            sums = np.array([successes, successes + failures])
+            stretches.append(Stretch(index, index, sums, index == latest))
+    for run in runs(stretches, np.array([period.rows > 0 for period in periods])):
+        detail = _detail(floor, run.sums[0] / run.sums[1])
+        yield DetectedChange("expected floor", run.first, run.last, run.is_latest, "watch", detail)
+
+
+def _detail(floor: Floor, rate: float) -> str:
+    shown = percentage(1 - rate if floor.name == "max_fpr" else rate)
+    return f"{_TITLES[floor.name]} was {shown}, and the promise is {floor.rule}"
 
 
 def _sums(floor: str, flags: Flags) -> tuple[float, float, float, float]:

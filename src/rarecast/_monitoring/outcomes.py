@@ -4,7 +4,7 @@ Events are compared with what the probabilities of the same rows expect. So neit
 inputs nor labels for the flagged rows alone can pass for a fault of the model.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -13,8 +13,8 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.odds import sigmoid
 from rarecast._core.text import percentage
-from rarecast._evaluation.classification import estimate_metrics
-from rarecast._evaluation.model_checks import is_large_decay
+from rarecast._evaluation.classification import estimate_metrics, estimate_ranking
+from rarecast._evaluation.model_checks import is_large_decay, ranking_findings
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Estimate, Remedy
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._metrics.scores import Scored
@@ -25,6 +25,7 @@ from rarecast._monitoring.tally import BUCKETS
 
 _MIN_EVENTS = 10  # to test a slope on
 _LARGE_RATIO, _LARGE_SLOPE = 1.1, 1.25  # as in `evaluate`
+_VANISHED = 1 / 3  # of the expected events; more likely they are unrecorded than that they ceased
 _CLIPPED_AT = 2.5  # standard deviations of the events' log-odds; one odd event then counts little
 # A period's sums are its events by bucket, its expected events by bucket, and then these: the
 # score statistic of the slope, its derivative, and its variance in units of the dispersion.
@@ -40,6 +41,7 @@ class OutcomeSeries:
     count: int  # of all the periods
     outcomes: Mapping[int, Outcomes]
     buckets: Mapping[int, Floats]
+    selected: Set[int]  # the periods whose labelled rows are unlike the rest
 
     @property
     def checked(self) -> list[ChangeKind]:
@@ -49,7 +51,6 @@ class OutcomeSeries:
         kinds: dict[ChangeKind, object] = {
             "level": max(events, expected) >= _MIN_EVENTS,
             "ranking": events >= _MIN_EVENTS and self._periods[:, _INFORMATION].any(),
-            "floor": events and self.artifact.model.decision.promise,
         }
         return [kind for kind, is_checked in kinds.items() if is_checked]
 
@@ -71,7 +72,10 @@ class OutcomeSeries:
                     percentage(run.sums[s].sum() / weight) for s in (_OBSERVED, _EXPECTED)
                 )
                 detail = f"{rate} of the cases were events, where the model expected {mean}"
-                yield _change("level", run, "retune", detail)
+                has_vanished = _ratio(run.sums) < _VANISHED
+                yield _change(
+                    "level", run, "check the labels" if has_vanished else "retune", detail
+                )
 
     def _slope_changes(self) -> Iterator[DetectedChange]:
         """Report a lower slope as a decay of the ranking if ROC AUC fell with it."""
@@ -82,11 +86,12 @@ class OutcomeSeries:
             before, slope = self._first_roc_auc(stretch), now["calibration_slope"].estimate
             if self._rows(stretch).events < _MIN_EVENTS or slope is None:
                 continue
-            if slope < 1 and before and is_large_decay(before, now["roc_auc"]):
+            if slope < 1 and before and "roc_auc" in now and is_large_decay(before, now["roc_auc"]):
                 by_kind["ranking"].append(stretch)
             elif not 1 / _LARGE_SLOPE <= slope <= _LARGE_SLOPE:
                 by_kind["slope"].append(stretch)
-        for run in runs(by_kind["ranking"], testable):
+        whole = Stretch(min(self.outcomes), max(self.outcomes), np.zeros(0), True)
+        for run in [whole] if self._decayed_before_tuning() else runs(by_kind["ranking"], testable):
             before, after = self._first_roc_auc(run), self._figures(run)["roc_auc"]
             assert before is not None
             detail = f"ROC AUC fell from {before.estimate:.3f} to {after.estimate:.3f}"
@@ -98,6 +103,14 @@ class OutcomeSeries:
                 f"the risks differed {side} than the model said (a slope of {slope:.2f}, not 1)"
             )
             yield _change("slope", run, "retune", detail)
+
+    def _decayed_before_tuning(self) -> bool:
+        """Test ROC AUC itself, since retuning restores the slope of a model that has decayed."""
+        first, rows = self.artifact.record.roc_auc, self.artifact.held_out
+        if not (self.artifact.tuning and first and rows) or self.selected >= self.outcomes.keys():
+            return False
+        now = self._figures(Stretch(0, self.count, np.zeros(0), True))["roc_auc"]
+        return all(ranking_findings(first, e, "") for e in (estimate_ranking(rows)["roc_auc"], now))
 
     def _departures(
         self, testable: Bools, contrast: Callable[[float, Floats, Floats], Floats]
@@ -114,19 +127,25 @@ class OutcomeSeries:
 
         return found.departures(confirmed)
 
-    def _rows(self, stretch: Stretch) -> Scored:
-        within = (i for i in self.outcomes if stretch.first <= i <= stretch.last)
+    def _rows(self, stretch: Stretch, without: Set[int] = frozenset()) -> Scored:
+        within = (
+            i for i in sorted(self.outcomes.keys() - without) if stretch.first <= i <= stretch.last
+        )
         rows = Scored.concatenate([self.outcomes[i].log_odds for i in within])
         return rows.with_score(self.artifact.model.calibration.apply(rows.score))
 
     def _figures(self, stretch: Stretch) -> dict[str, Estimate]:
-        return estimate_metrics(self._rows(stretch), ("roc_auc", "calibration_slope"))
+        """Return the slope, and ROC AUC on the periods whose labelled rows stand for all."""
+        found = estimate_metrics(self._rows(stretch), ["calibration_slope"])
+        if self.selected >= {i for i in self.outcomes if stretch.first <= i <= stretch.last}:
+            return found
+        return found | estimate_metrics(self._rows(stretch, self.selected), ["roc_auc"])
 
     def _first_roc_auc(self, stretch: Stretch) -> Estimate | None:
         """Return that of the model's first report, or else of the periods before a stretch."""
         if self.artifact.record.roc_auc or min(self.outcomes) >= stretch.first:
             return self.artifact.record.roc_auc
-        return self._figures(Stretch(0, stretch.first - 1, stretch.sums, False))["roc_auc"]
+        return self._figures(Stretch(0, stretch.first - 1, stretch.sums, False)).get("roc_auc")
 
     @cached_property
     def _periods(self) -> Floats:

@@ -25,7 +25,7 @@ _LENGTHS = np.union1d(np.arange(1, 13), np.rint(12 * 1.3 ** np.arange(20))).asty
 _ALIKE = 3.0  # a log likelihood ratio; neighbouring stretches that differ by less are joined
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stretch:
     """Consecutive periods that are alike."""
 

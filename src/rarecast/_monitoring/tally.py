@@ -65,7 +65,7 @@ class PeriodTally:
     sums: PeriodSums
     log_odds: list[Scored]  # of the labelled rows, as `evaluate` would keep them
     events: list[Hashes]
-    sample: list[Floats]  # of the encoded rows
+    sample: list[Floats]  # of the encoded rows, each with its time as a last column
     queue: QueueTally | None  # among all the rows
     labelled_queue: QueueTally | None
 
@@ -195,7 +195,7 @@ class _ScoredBatch:
             self._sums(span, targets, rows, known),
             log_odds,
             [hashes[rows[targets.event]]],
-            [self._inputs[rows[sampled]]],
+            [np.column_stack([self._inputs[rows[sampled]], self._times[rows[sampled]]])],
             self._queue(targets, with_labels=False),
             self._queue(targets.take(known), with_labels=True),
         )

@@ -223,7 +223,18 @@ class Timeline(Struct, frozen=True):
     faults: tuple[Check, ...] = ()
 
 
-ChangeKind = Literal["feed", "ranking", "level", "slope", "floor", "column", "alerts", "scores"]
+ChangeKind = Literal[
+    "feed",
+    "rows",
+    "ranking",
+    "level",
+    "slope",
+    "floor",
+    "expected floor",
+    "column",
+    "alerts",
+    "scores",
+]
 Remedy = Literal["mend the feed", "train again", "retune", "check the labels", "watch"]
 
 
@@ -250,6 +261,7 @@ class Monitoring(Struct, frozen=True):
     checked: tuple[ChangeKind, ...]
     training: tuple[Estimate, ...] = ()
     seen: int = 0
+    selected: tuple[int, ...] = ()
 
 
 class Overlap(Struct, frozen=True):

@@ -152,27 +152,32 @@ def _periods(
     cut: Callable[[Duration], list[PeriodSpan]],
 ) -> tuple[Duration, list[PeriodSpan]]:
     """Cut the table by the length given, or else by the shortest usual one that suits it."""
+    first, last = (time_in_words(each, time) for each in (extent.first, extent.last))
+    place = f'{table.name}, column "{time.name}": the times run from {first} to {last}'
     if every is None:
-        for every in _usual_lengths(time, extent, rule):
-            spans = cut(every)
-            is_dense = len(spans) * every.length > _DENSE * (spans[-1].end - spans[0].start)
+        for length in _usual_lengths(time, extent):
+            spans = cut(length)
+            is_dense = len(spans) * length.length > _DENSE * (spans[-1].end - spans[0].start)
             if is_dense and has_whole_queues(rule, spans):
-                return every, spans
-        every = rule.per if isinstance(rule.per, Duration) else every or Duration(0.0)
+                return length, spans
+        if not isinstance(rule.per, Duration):
+            raise DataError(
+                f"{place}, with long gaps. Correct any time that is wrong, or give the length of a "
+                "period as every (--every)."
+            )
+        every = rule.per
     every.check_period("every", time)
     count = (extent.last - extent.first) / every.length if every.length else 0
     if count > _MAX_PERIODS or len(spans := cut(every)) > _MAX_PERIODS:
-        first, last = (time_in_words(each, time) for each in (extent.first, extent.last))
         raise DataError(
-            f'{table.name}, column "{time.name}": the times run from {first} to {last}, which with '
-            f"every={every} is over {_MAX_PERIODS:,} periods. Give a longer every (--every), or "
-            "correct any time that is wrong."
+            f"{place}, which with every={every} is over {_MAX_PERIODS:,} periods. Give a longer "
+            "every (--every), or correct any time that is wrong."
         )
     check_whole_queues(rule, every, spans)
     return every, spans
 
 
-def _usual_lengths(time: Column, extent: TimeRange, rule: Rule) -> Iterator[Duration]:
+def _usual_lengths(time: Column, extent: TimeRange) -> Iterator[Duration]:
     """Yield round lengths that give few enough periods, from the shortest."""
     span = extent.last - extent.first
     if time.kind == "date":

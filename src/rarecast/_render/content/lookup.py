@@ -65,6 +65,8 @@ class Lookup:
         """The model that the summary describes: the best one, or the default recipe."""
         if self.compares_recipes:
             return "default"
+        if self.evidence.overlaps and not self.best(deciding_metric(self.evidence.estimates)):
+            return self.models[0]  # a challenger that only ties does not take its place
         if self.evidence.lead:
             return self.evidence.lead.model
         return (self.best(deciding_metric(self.evidence.estimates)) or self.models or ["model"])[0]

@@ -136,7 +136,7 @@ def overlap_table(results: Lookup) -> ReportTable:
         for o in overlaps
     ]
     baseline = overlaps[0].baseline if overlaps else ""
-    header = ["Model", "Both", "Only this model", f'Only "{baseline}"', "Neither"]
+    header = ["Challenger", "Both", "Only the challenger", "Only the model in use", "Neither"]
     return ReportTable(f'Events caught, beside "{baseline}"', header, rows)
 
 

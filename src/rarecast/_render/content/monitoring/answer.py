@@ -17,6 +17,8 @@ _ACTIONS: dict[Remedy, str] = {
 }
 _FAULTS: dict[ChangeKind, str] = {
     "feed": "{columns} {has} looked broken",
+    "rows": "few rows have arrived",
+    "expected floor": "the model is expected to have missed its promised floor",
     "ranking": "the model has been worse at telling events from the rest",
     "level": "the probabilities have not matched the event rate",
     "slope": "the probabilities have been off",
@@ -37,20 +39,19 @@ def monitoring_answer(periods: MonitoredPeriods) -> Answer:
         _of_labels(periods, "Are the probabilities still true?", "level", "slope"),
     ]
     if periods.rule and periods.rule.is_floor:
-        points.append(_of_labels(periods, "Is the promise kept?", "floor"))
+        points.append(_of_labels(periods, "Is the promise kept?", "floor", "expected floor"))
     points += filter(None, [_cost(periods)])
     return Answer(_subject(periods), _headline(periods), points, *_latest(periods))
 
 
 def _subject(periods: MonitoredPeriods) -> str:
-    evidence, count, labelled = periods.evidence, len(periods.indices), periods.labelled
+    evidence, count = periods.evidence, len(periods.indices)
     length = f" of {periods.every}" if periods.noun == "period" and periods.every != "0" else ""
     text = (
         f"{plural(evidence.rows, 'row')} in {plural(count, periods.noun)}{length} from "
         f"{periods.start(0)}."
     )
-    if labelled:
-        share = periods.total(labelled, "observed", "rows") / evidence.rows
+    if share := periods.total(periods.indices, "observed", "rows") / evidence.rows:
         known = "All have labels" if share == 1 else f"{numbers.percent(share)} have labels"
         text += f" {known}, with {plural(evidence.events or 0, 'event')}."
     else:
@@ -61,31 +62,37 @@ def _subject(periods: MonitoredPeriods) -> str:
 def _headline(periods: MonitoredPeriods) -> str:
     changes = periods.monitoring.changes
     if changes and (first := changes[0]).ongoing:
-        alike = [each for each in periods.changes(first.kind) if each.ongoing]
-        others = f" and {plural(len(alike) - 1, 'other column')}" if len(alike) > 1 else ""
+        columns = {each.column for each in periods.changes(first.kind) if each.ongoing}
+        others = f" and {plural(len(columns) - 1, 'other column')}" if len(columns) > 1 else ""
         fault = _FAULTS[first.kind].format(
             columns=f'"{first.column}"{others}', has="have" if others else "has"
         )
-        start = periods.start(first.first)
+        own = (
+            c.first for c in periods.changes(first.kind) if c.ongoing and c.column == first.column
+        )
+        start = periods.start(min(own))
         return f"{_ACTIONS[first.remedy]}: since {start}, {fault}."
     if changes:
         when = _when(periods, changes)
         return f"Nothing seems wrong now, but something changed {when}."
-    if "ranking" not in periods.monitoring.checked:
+    if not periods.judged("ranking"):
         return (
             "No change shows so far, but only more labels can tell whether the model still works."
         )
+    if periods.labelled[-1] in periods.monitoring.selected:
+        return "No change shows, but the latest labels are of chosen cases, not of all."
     if not _ranks(periods):
         return "Nothing has changed, but the model does not clearly tell events from the rest."
     if periods.labelled[-1] < periods.indices[-1]:
         until = periods.start(periods.labelled[-1] + 1)
-        return f"The model works as it did, as far as the labels go: there are none from {until}."
+        return f"The model works as it did, as far as the labels go: they end before {until}."
     return "The model works as it did. There is nothing to do."
 
 
 def _ranks(periods: MonitoredPeriods) -> bool:
     roc_auc = periods.evidence.find("roc_auc")
-    return bool(roc_auc and (roc_auc.lower or 0) > 0.5)
+    # Among chosen cases, such as alerts, even a good model tells little apart.
+    return bool(periods.monitoring.selected or (roc_auc and (roc_auc.lower or 0) > 0.5))
 
 
 def _latest(periods: MonitoredPeriods) -> tuple[list[Figure], str]:
@@ -144,6 +151,8 @@ def _alerts(periods: MonitoredPeriods) -> Point:
     fewest, most = numbers.count(min(counts)), numbers.count(max(counts))
     text = f"{most if fewest == most else f'From {fewest} to {most}'} a {periods.noun}."
     question = "How many alerts are there?"
+    if changes := periods.changes("rows"):
+        return Point(question, f"{text} Few rows arrived {_when(periods, changes[:1])}.", "caution")
     if changes := periods.changes("alerts", "scores"):
         change = changes[0]
         when = _when(periods, [change])
@@ -156,20 +165,36 @@ def _of_labels(periods: MonitoredPeriods, question: str, *kinds: ChangeKind) -> 
     if changes := periods.changes(*kinds):
         latest = max(changes, key=lambda change: change.last)
         verdict = "No" if latest.ongoing else "Yes again, but not always"
+        verdict = (
+            "Perhaps not, going by the expected figures"
+            if latest.kind == "expected floor"
+            else verdict
+        )
         text = f"{verdict}. {_opening(_when(periods, [latest]))}, {latest.detail}."
         return Point(question, text, "caution")
-    if kinds[0] not in periods.monitoring.checked:
-        lack = "Too few events have labels" if periods.labelled else "There are no labels yet"
-        return Point(question, f"That is not known. {lack}.")
+    if not (judged := periods.judged(kinds[0])):
+        return Point(question, f"That is not known. {_lack(periods)}.")
     if "ranking" in kinds and not _ranks(periods):
         return Point(question, "Not clearly: it does about as well as guessing.", "caution")
     if "level" in kinds and (decay := periods.changes("ranking")):
         return Point(
             question, f"Not {_when(periods, decay[:1])}, when the ranking fell.", "caution"
         )
-    last = periods.labelled[-1]
+    last = judged[-1]
     until = f" up to the {periods.noun} from {periods.start(last)}" * (last < periods.indices[-1])
     return Point(question, f"Yes, as far as the labels{until} can show.", "good")
+
+
+def _lack(periods: MonitoredPeriods) -> str:
+    if not periods.labelled:
+        return "There are no labels yet"
+    if periods.labelled[-1] < periods.monitoring.seen:
+        return "The model has already seen the labelled rows"
+    return (
+        "Only chosen cases have labels"
+        if periods.judged("ranking") and periods.monitoring.selected
+        else "Too few events have labels"
+    )
 
 
 def _cost(periods: MonitoredPeriods) -> Point | None:
@@ -177,8 +202,10 @@ def _cost(periods: MonitoredPeriods) -> Point | None:
     if not periods.monitoring.changes:
         return None
     change, question = periods.monitoring.changes[0], "What does the change cost?"
+    if change.kind == "rows":
+        return None
     during = range(change.first, change.last + 1)
-    basis: PeriodBasis = "observed" if periods.total(during, "observed", "rows") else "expected"
+    basis: PeriodBasis = "observed" if _whole(periods, during) else "expected"
     if basis == "expected" and change.kind == "feed":
         text = "Only the labels can tell, as expected figures are wrong while a feed is broken."
         return Point(question, text)
@@ -198,7 +225,13 @@ def _cost(periods: MonitoredPeriods) -> Point | None:
     return Point(question, text)
 
 
+def _whole(periods: MonitoredPeriods, indices: Sequence[int]) -> list[int]:
+    """Keep the periods whose labelled rows stand for all their rows."""
+    return sorted(set(indices) & set(periods.labelled) - set(periods.monitoring.selected))
+
+
 def _results(periods: MonitoredPeriods, indices: Sequence[int], basis: PeriodBasis) -> str:
+    indices = _whole(periods, indices) if basis == "observed" else indices
     tp, fp, fn, cost, rows = (
         periods.total(indices, basis, m) for m in ("tp", "fp", "fn", "cost", "rows")
     )

@@ -10,6 +10,7 @@ from rarecast._render.content.queue import period_noun
 
 PeriodBasis = Literal["expected", "observed"]
 BASES: tuple[PeriodBasis, ...] = ("expected", "observed")
+_MIN_LABELS = 20
 
 
 class MonitoredPeriods:
@@ -35,8 +36,18 @@ class MonitoredPeriods:
 
     @property
     def labelled(self) -> list[int]:
-        """The periods that have any labels."""
-        return list(self._observed)
+        """The periods that have more than a stray label or two."""
+        return [
+            index
+            for index, period in self._observed.items()
+            if period.rows >= _MIN_LABELS or self.labelled_share(index) > 0.5
+        ]
+
+    def judged(self, check: ChangeKind) -> list[int]:
+        """Return the periods whose labels a check has used."""
+        needs_all = check == "floor" and self.rule and self.rule.name != "min_precision"
+        skipped = {*range(self.monitoring.seen), *(self.monitoring.selected if needs_all else ())}
+        return [i for i in self.labelled if check in self.monitoring.checked and i not in skipped]
 
     def start(self, index: int) -> str:
         """Return a period's start for a sentence, where a number needs its column's name."""

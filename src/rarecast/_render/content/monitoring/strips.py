@@ -29,20 +29,22 @@ def of_checks(periods: MonitoredPeriods) -> dict[str, list[StripCell]]:
     """Return a strip for each question that the report opens with."""
     monitoring = periods.monitoring
     filled = {i for i in periods.indices if periods.periods[i].rows}
-    labelled = {i for i in periods.labelled if i >= monitoring.seen}
 
-    def strip(check: ChangeKind, tested: Collection[int], *also: ChangeKind) -> list[StripCell]:
-        tested = tested if check in monitoring.checked else ()
-        return _strip(periods, tested, periods.changed(check, *also))
+    def strip(check: ChangeKind, *also: ChangeKind) -> list[StripCell]:
+        return _strip(periods, periods.judged(check), periods.changed(check, *also))
 
     strips = {
-        "The feed": _strip(periods, filled if monitoring.drift else (), periods.changed("feed")),
+        "The feed": _strip(
+            periods,
+            {*(filled if monitoring.drift else ()), *periods.changed("rows")},
+            periods.changed("feed", "rows"),
+        ),
         "The mix of cases": _strip(periods, filled, periods.changed("column", "alerts", "scores")),
-        "Telling events from the rest": strip("ranking", labelled),
-        "True probabilities": strip("level", labelled, "slope", "ranking"),
+        "Telling events from the rest": strip("ranking"),
+        "True probabilities": strip("level", "slope", "ranking"),
     }
     if periods.rule and periods.rule.is_floor:
-        strips["The promised floor"] = strip("floor", labelled)
+        strips["The promised floor"] = strip("floor")
     return strips
 
 

@@ -79,7 +79,7 @@ def drift_table(periods: MonitoredPeriods, most: int = MAX_ON_A_PAGE) -> ReportT
     )
     if len(drift) > most:
         note += f" These are the first {most} of {len(drift):,} columns; the JSON report has all."
-    header = ["Column", "First moved", "Effect on risk", "Latest PSI", "Highest PSI"]
+    header = ["Column", "First moved", "Effect on the odds", "Latest PSI", "Highest PSI"]
     return ReportTable("The columns", header, rows, note)
 
 
@@ -114,6 +114,7 @@ def _label(periods: MonitoredPeriods, index: int) -> str:
     marks = ["empty"] * (not period.rows) + ["partial"] * period.partial
     marks += ["seen"] * (index < periods.monitoring.seen)
     marks += [f"{min(max(share, 0.01), 0.99):.0%} labelled"] * (0 < share < 1)
+    marks += ["unlike the rest"] * (index in periods.monitoring.selected)
     return periods.names[index] + (f" ({', '.join(marks)})" if marks else "")
 
 

@@ -1,0 +1,142 @@
+"""Telling a broken feed from a new mix of cases, and from a column that follows the calendar."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Floats
+from rarecast._core.column import Column
+from rarecast._core.duration import DAY, HOUR
+from rarecast._drift.bins import BINS, MISSING, Bins
+from rarecast._drift.statistics import angle
+from rarecast._evaluation.results import DetectedChange, Period
+from rarecast._monitoring.segmentation import Segmentation, Stretch
+
+# A column's sums are its rows in each bin, and then these: the sum of their squared weights, the
+# count of its non-zero numbers, and the sum of their logarithms.
+SQUARED, NUMBERS, LOGARITHMS = range(BINS, BINS + 3)
+RESCALED = math.log(1.5)
+
+_ABRUPT, _ALIEN = 1.0, 2.0  # moves from one period to the next, in about standard deviations
+_LOST_SHARE = 0.2  # of the cells that were filled or known
+_THIN_SHARE, _MIN_USUAL_ROWS = 0.25, 30
+_LONG_WEEKEND, _MIN_THIN_PERIODS = 4 * DAY, 3  # shorter gaps are usual: for dates, and for numbers
+
+
+def shares_of(sums: Floats) -> Floats:
+    """Return the share of the rows in each bin."""
+    counts = sums[..., :BINS]
+    return np.asarray(counts / counts.sum(axis=-1, keepdims=True).clip(1e-300))
+
+
+def effective_rows(sums: Floats) -> Floats:
+    """Return the effective sample size."""
+    return np.asarray(sums[..., :BINS].sum(axis=-1) ** 2 / sums[..., SQUARED].clip(1e-300))
+
+
+def log_scale(before: Floats, after: Floats) -> float | None:
+    """Return the log of the ratio of typical sizes. The training data's is not kept."""
+    if not (before[NUMBERS] and after[NUMBERS]):
+        return None
+    return float(after[LOGARITHMS] / after[NUMBERS] - before[LOGARITHMS] / before[NUMBERS])
+
+
+def is_lost(before: Floats, after: Floats) -> bool:
+    """Say whether many of the cells that were filled, or of a known category, no longer are."""
+    old, new = shares_of(before)[MISSING], shares_of(after)[MISSING]
+    return bool(new - old > _LOST_SHARE * (1 - old))
+
+
+def broken_stretches(bins: Bins, found: Segmentation, moved: Sequence[Stretch]) -> list[Stretch]:
+    """Return those of the moved stretches that differ from the last sound one as a fault would."""
+    broken: list[Stretch] = []
+    sound = [found.baseline, found.baseline]
+    for earlier, stretch in pairwise([None, *found.stretches]):
+        assert stretch is not None
+        # A fault that begins within a period shows there only in part.
+        may_be_partial = earlier and earlier.first == earlier.last and earlier not in broken
+        is_continued = may_be_partial and _is_mixture(sound[-1], sound[-2], stretch.sums)
+        if stretch in moved and is_continued and _is_fault(bins, sound[-2], stretch.sums):
+            broken += [each for each in moved if each in (earlier, stretch)]
+            sound.pop()
+        elif stretch in moved and _is_fault(bins, sound[-1], stretch.sums):
+            broken.append(stretch)
+        else:
+            sound.append(stretch.sums)
+    return broken
+
+
+def _is_mixture(middle: Floats, before: Floats, after: Floats) -> bool:
+    """Say whether a period is like some rows from before it and some from after, unlike a trend."""
+    found, old, new = (shares_of(each) for each in (middle, before, after))
+    mixtures = old + np.linspace(0, 1, 101)[:, None] * (new - old)
+    return bool(angle(mixtures, found).min() < min(angle(old, found), angle(new, found)) / 2)
+
+
+def _is_fault(bins: Bins, before: Floats, after: Floats) -> bool:
+    """Look for what a new mix of cases hardly gives: lost, stuck, rescaled or alien values."""
+    old, new = shares_of(before), shares_of(after)
+    is_stuck = np.count_nonzero(new[:MISSING]) == 1 < np.count_nonzero(old[:MISSING])
+    if is_stuck or is_lost(before, after):
+        return True
+    # Gaps that are filled are no fault, and a new unit leaves a column's zeros as they were.
+    compared = np.arange(BINS) != MISSING
+    move = _angle_among(compared, old, new)
+    if not bins.edges or bins.is_text:
+        return move > _ALIEN
+    if old[:MISSING].max() > 0.5:
+        compared[old[:MISSING].argmax()] = False
+        move = max(move, _angle_among(compared, old, new))
+    scale = log_scale(before, after)
+    if scale is None:
+        return move > (_ABRUPT + _ALIEN) / 2
+    return move > (_ABRUPT if abs(scale) > RESCALED else _ALIEN)
+
+
+def _angle_among(bins: Bools, old: Floats, new: Floats) -> float:
+    if not (old[bins].any() and new[bins].any()):
+        return 0.0
+    return float(angle(old[bins] / old[bins].sum(), new[bins] / new[bins].sum()))
+
+
+def follows_time(sample: Floats, time: Column) -> Bools:
+    """Say of each input whether the date or the hour decides it, as for a month or a weekday.
+
+    ``sample`` has the rows' times as its last column.
+    """
+    inputs, times = sample[:, :-1], sample[:, -1]
+    found, keys = np.zeros(inputs.shape[1], np.bool_), [times]
+    if time.kind == "date":
+        keys, month = [times // DAY, times // HOUR % 24], times.astype("M8[us]").astype("M8[M]")
+        year, month = np.divmod(month.astype(np.int64), 12)
+        for part in (1970 + year, 1 + month, 1 + month // 3):  # which may not vary in a short table
+            found |= (inputs == part[:, None]).all(axis=0)
+    varies = np.fmax.reduce(inputs, initial=-np.inf) > np.fmin.reduce(inputs, initial=np.inf)
+    for key in keys:
+        distinct, first, index = np.unique(key, return_index=True, return_inverse=True)
+        if len(key) > 2 * len(distinct):
+            found |= varies & ~(np.abs(inputs - inputs[first[index]]) > 0).any(axis=0)
+    return found
+
+
+def check_rows(periods: Sequence[Period], time: Column, length: float) -> Iterator[DetectedChange]:
+    """Find the runs of periods that have few of the rows that earlier ones had, or none."""
+    least = _LONG_WEEKEND / length if time.kind == "date" and length else _MIN_THIN_PERIODS
+    usual: list[int] = []
+    thin: list[int] = []
+    for index, period in enumerate([*periods, None]):
+        if period and period.partial:
+            continue
+        rows = median(usual) if usual else 0
+        if period and rows >= _MIN_USUAL_ROWS and period.rows < _THIN_SHARE * rows:
+            thin.append(index)
+            continue
+        if thin and len(thin) >= least:
+            found = sum(periods[i].rows for i in thin) / len(thin)
+            detail = f"a period had {found:,.0f} on average, where {rows:,.0f} was usual"
+            yield DetectedChange("rows", thin[0], thin[-1], not period, "mend the feed", detail)
+        thin = []
+        usual += [period.rows] if period else []
