@@ -191,9 +191,18 @@ def test_bursts_in_time_are_no_change_even_without_groups(model):
         day = year["day"].to_physical().to_numpy()
         is_burst = pl.Series((random.random(200) < 0.2)[day - day.min()])
         bursts = year.filter(pl.col("fraud") & is_burst)
-        found = changes(model, pl.concat([year.filter(~pl.col("fraud")), *[bursts] * 5]))
+        table = pl.concat([year.filter(~pl.col("fraud")), *[bursts] * 5])
+        found = changes(model, table)
         alarms += any(code == "calibration-drift" for _, _, code, _ in found)
     assert alarms == 0
+
+
+def test_days_that_differ_from_each_other_at_random_are_no_change(model):
+    random, table = np.random.default_rng(0), later_year(0, 3, [Month(events=1000)] * 2)
+    table = table.with_columns(day=pl.date(2025, 1, 1) + pl.duration(days=pl.col("card") % 25))
+    p = model.predict_proba(table)[:, 1] * random.uniform(0.3, 1.7, 25)[table["card"] % 25]
+    found = changes(model, table.with_columns(fraud=random.random(len(p)) < p), every="1d")
+    assert "calibration-drift" not in [code for _, _, code, _ in found]
 
 
 def test_a_model_of_pure_noise_finds_nothing_in_more_noise(steady):

@@ -20,7 +20,7 @@ from rarecast._drift.input_issues import InputIssues
 from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._monitoring.expected import Moments
-from rarecast._scoring.job import Job, RowRange
+from rarecast._scoring.job import Job, RowRange, even_ranges
 from rarecast._tables.periods import PeriodSpan
 from rarecast._tables.roles import events_of, times_of
 from rarecast._tables.table import Batch, Part
@@ -156,7 +156,9 @@ class _ScoredBatch:
         self._scan, self._batch, self._start = scan, batch, start
         self._model = model = scan.job.model
         self._frame, self._inputs, self._issues = scan.job.encode(RowRange(batch, 0, batch.rows))
-        self._log_odds = model.log_odds(self._inputs)
+        # In ranges, as a whole batch's derived features would take hundreds of megabytes.
+        ranges = (self._inputs[rows] for rows in even_ranges(batch.rows))
+        self._log_odds = np.concatenate([model.log_odds(inputs) for inputs in ranges])
         self._probability = model.calibration.apply(self._log_odds)
         self._times = times_of(batch, scan.time)
         self._labelled = self._event = np.zeros(batch.rows, np.bool_)

@@ -19,6 +19,7 @@ from rarecast._dataset.targets import TargetReader, cost_columns
 from rarecast._drift.findings import input_findings
 from rarecast._evaluation.queue import QueueTally
 from rarecast._evaluation.results import Evidence, Provenance
+from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
 from rarecast._monitoring.assessment import assess
 from rarecast._monitoring.tally import Scan, Tally
@@ -85,11 +86,12 @@ def monitor(
         read = [clock, *reader.columns, *job.columns]
         queue = QueueColumns.of(rule, time_column(artifact), table.find, read)
     scan = Scan(job, rule, reader, labels is not None, clock, spans, queue)
-    tally = scan.run(table.parts, runner, progress)
-    if not tally.periods:
-        raise DataError(f"{table.name}: every row has a weight of zero. Give some that count.")
-    progress("Looking for changes", 0, 0)
-    evidence = assess(artifact, scan, length, tally)
+    with one_blas_thread():
+        tally = scan.run(table.parts, runner, progress)
+        if not tally.periods:
+            raise DataError(f"{table.name}: every row has a weight of zero. Give some that count.")
+        progress("Looking for changes", 0, 0)
+        evidence = assess(artifact, scan, length, tally)
     of_inputs = input_findings(tally.issues, model.schema)
     findings = (
         *evidence.findings,
