@@ -25,6 +25,7 @@ from rarecast._tables.table import open_table
 
 TIME, CARD = Column("t", "number"), Column("card", "category")
 AMOUNT, SHOP = Column("amount", "number"), Column("shop", "category")
+INPUTS = [TIME, CARD, AMOUNT, SHOP, Column("id", "number")]
 SCHEMA = {"t": float, "card": str, "amount": float, "shop": str, "y": int, "id": float}
 
 
@@ -48,8 +49,7 @@ tables = st.integers(0, 10**6).map(random_rows)
 windows, delays = st.sampled_from([1.0, 3.0, 50.0]), st.sampled_from([0.0, 1.0, 2.5])
 
 
-def computed(rows, window, delay, history=None):
-    """Return each row's features, in the order of STATISTICS."""
+def spec_of(window, delay):
     features = tuple(
         HistoryFeature.of(
             name,
@@ -62,14 +62,18 @@ def computed(rows, window, delay, history=None):
         )
         for name in STATISTICS
     )
-    spec = HistorySpec(TIME, Column("y", "category"), delay, features)
+    return HistorySpec(TIME, Column("y", "category"), delay, features)
+
+
+def computed(rows, window, delay, history=None):
+    """Return each row's features, in the order of STATISTICS."""
+    spec = spec_of(window, delay)
     table, earlier = (
         None if each is None else open_table(pl.DataFrame(each, schema=SCHEMA))
         for each in (rows, history)
     )
-    inputs = [TIME, CARD, AMOUNT, SHOP, Column("id", "number")]
-    table, _ = extend_for_scoring(spec, inputs, Classes(0, 1), table, earlier, Threads(), silent)
-    columns = [Column(feature.name, "number") for feature in features]
+    table, _ = extend_for_scoring(spec, INPUTS, Classes(0, 1), table, earlier, Threads(), silent)
+    columns = [Column(feature.name, "number") for feature in spec.features]
     return pl.concat(b.frame for part in table.parts for b in part.batches(columns)).to_numpy()
 
 

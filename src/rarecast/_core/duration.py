@@ -6,7 +6,7 @@ Times are floats: microseconds since 1970 in UTC for dates, and otherwise the co
 import math
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Real
 
@@ -177,5 +177,5 @@ def time_in_words(value: float, time: Column) -> str:
     """
     if time.kind != "date":
         return f"{value:.15g}"
-    moment = datetime(1970, 1, 1) + timedelta(microseconds=value)
-    return moment.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    moment = np.datetime64(round(value), "us")  # a zone can take a time outside datetime's years
+    return str(moment.astype("datetime64[s]")).replace("T", " ").removesuffix(" 00:00:00")

@@ -32,6 +32,12 @@ def hash_texts(texts: pl.Series) -> Ints:
     return _fnv1a(content, texts.str.len_bytes().to_numpy().astype(np.int64)).view(np.int64)
 
 
+def hash_text(text: str) -> int:
+    """Apply `hash_texts` to one text."""
+    content = np.frombuffer(text.encode(), np.uint8)
+    return int(_fnv1a(content, np.array([len(content)])).view(np.int64)[0])
+
+
 def hash_rows(matrix: Floats) -> Hashes:
     """Return a hash of each row, in float32 so that it is the same from every file format."""
     hashes = np.zeros(len(matrix), np.uint64)

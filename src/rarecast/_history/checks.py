@@ -1,10 +1,13 @@
 """The findings on a history that would make the probabilities wrong."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Floats
 from rarecast._core.duration import Duration, length_in_words, time_in_words
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
@@ -56,15 +59,59 @@ def _listed(counts: Mapping[str, int]) -> str:
     return ", ".join(f'"{name}" in {plural(n, "row")}' for name, n in counts.items() if n)
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """What a history holds, in a form that is quick to check against any rows to score."""
+
+    times: tuple[Floats, ...]  # sorted, for each of its tables
+    rows: int
+    labels: int
+    events: int
+    last_labelled: float
+
+    @classmethod
+    def of(cls, history: pl.DataFrame) -> "Coverage":
+        """Summarise one table."""
+        times, labels = history[TIME], history[EVENT]
+        labelled = times.filter(labels.is_not_null()).drop_nulls().to_numpy()
+        return cls(
+            (np.sort(times.drop_nulls().to_numpy()),),
+            history.height,
+            labels.count(),
+            int(labels.sum()),
+            float(labelled.max(initial=-np.inf)),
+        )
+
+    def __or__(self, other: "Coverage") -> "Coverage":
+        return Coverage(
+            self.times + other.times,
+            self.rows + other.rows,
+            self.labels + other.labels,
+            self.events + other.events,
+            max(self.last_labelled, other.last_labelled),
+        )
+
+    @property
+    def first(self) -> float:
+        """The earliest time."""
+        return min((float(each[0]) for each in self.times if len(each)), default=np.inf)
+
+    def last_before(self, time: float) -> float:
+        """Return the latest time that is strictly earlier."""
+        earlier = (each[: bisect_left(each, time)] for each in self.times)
+        return max((float(each[-1]) for each in earlier if len(each)), default=-np.inf)
+
+
 def short_findings(spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame) -> list[Finding]:
     """Warn where the history lacks rows, entities or labels that the features need."""
     times = data[TIME].drop_nulls().to_numpy()
     if not spec.features or not len(times):
         return []
+    coverage = Coverage.of(history)
     cause = (
-        _lacks_rows(spec, times, history)
-        or _lacks_entities(spec, data, history)
-        or (spec.uses_labels and _lacks_labels(spec, float(times.min()), history))
+        lacks_rows(spec, times, coverage)
+        or lacks_entities(spec, data, history)
+        or lacks_labels(spec, float(times.min()), coverage)
     )
     if not cause:
         return []
@@ -75,12 +122,15 @@ def short_findings(spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame)
     return [Finding("history-short", "warning", message)]
 
 
-def _lacks_rows(spec: HistorySpec, times: np.ndarray, history: pl.DataFrame) -> str | None:
-    first, past = float(times.min()), history[TIME].drop_nulls().to_numpy()
-    reach, pause = first - past.min(initial=np.inf), first - past[past < first].max(initial=-np.inf)
-    start = f"the first row to score ({time_in_words(first, spec.time)})"
+def lacks_rows(spec: HistorySpec, times: Floats, history: Coverage) -> str | None:
+    """Say how the history starts too late or ends too early for rows at these times."""
+    first = float(times.min())
+    reach, pause = first - history.first, first - history.last_before(first)
+    if reach >= spec.min_past and pause <= spec.max_pause:
+        return None
     if reach == 0 and np.mean(times >= first + spec.min_past) >= 0.5:
         return None  # a long table lacks a past only at its start, as it did in training
+    start = f"the first row to score ({time_in_words(first, spec.time)})"
     if reach < spec.min_past:
         has = (
             f"reaches back only {length_in_words(reach, spec.time)}" if reach > 0 else "has nothing"
@@ -89,12 +139,11 @@ def _lacks_rows(spec: HistorySpec, times: np.ndarray, history: pl.DataFrame) -> 
         return (
             f"{has} before {start}, and the model looks back {length_in_words(longest, spec.time)}"
         )
-    if pause > spec.max_pause:
-        return f"has no row in the {length_in_words(pause, spec.time)} before {start}"
-    return None
+    return f"has no row in the {length_in_words(pause, spec.time)} before {start}"
 
 
-def _lacks_entities(spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame) -> str | None:
+def lacks_entities(spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame) -> str | None:
+    """Name an entity column in which the history has none of the values to be scored."""
     for entity in spec.entities:
         wanted = data[key_of(entity)].drop_nulls().unique()
         if (
@@ -107,15 +156,15 @@ def _lacks_entities(spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame
     return None
 
 
-def _lacks_labels(spec: HistorySpec, first: float, history: pl.DataFrame) -> str | None:
-    labels, column = history[EVENT], f'"{spec.target.name}"'
-    if not labels.count():
+def lacks_labels(spec: HistorySpec, first: float, history: Coverage) -> str | None:
+    """Say which labels the history lacks, of those that a row at this time would use."""
+    if not spec.uses_labels:
+        return None
+    column, last = f'"{spec.target.name}"', history.last_labelled
+    if not history.labels:
         return f"has no labels in {column}, and the model uses earlier labels"
-    if labels.count() >= _MIN_LABELS and labels.all() and labels.has_nulls():
+    if _MIN_LABELS <= history.labels == history.events < history.rows:
         return f"has only events in {column}: an empty label is unknown, and is not a non-event"
-    last = float(
-        history[TIME].filter(labels.is_not_null()).drop_nulls().to_numpy().max(initial=-np.inf)
-    )
     due = Duration(spec.label_delay or 0.0).before(np.array([first]))[0]
     if np.isfinite(last) and due - last > spec.max_pause:
         until, due_until = (time_in_words(each, spec.time) for each in (last, due))

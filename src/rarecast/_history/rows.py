@@ -50,10 +50,12 @@ class RowReader:
             else pl.repeat(None, batch.rows, dtype=pl.Boolean, eager=True)
         )
         columns |= {key_of(column): _values(batch, column) for column in self.columns}
-        if self.identity:
-            cells = [_comparable(batch, column) for column in self.identity]
-            columns[IDENTITY] = pl.Series(hash_rows(np.column_stack(cells)))
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns | self.identifying(batch))
+
+    def identifying(self, batch: Batch) -> dict[str, pl.Series]:
+        """Return the columns by which `joined` recognises a row."""
+        cells = [comparable(batch, column) for column in self.identity]
+        return {IDENTITY: pl.Series(hash_rows(np.column_stack(cells)))} if cells else {}
 
 
 def _read_part(reader: RowReader, part: Part) -> tuple[pl.DataFrame, Counter[str]]:
@@ -70,7 +72,8 @@ def _values(batch: Batch, column: Column) -> pl.Series:
     return entity_keys(values) if column.kind in STRING_KINDS else values
 
 
-def _comparable(batch: Batch, column: Column) -> np.ndarray:
+def comparable(batch: Batch, column: Column) -> np.ndarray:
+    """Return a column as numbers that are equal where its cells are."""
     if column.kind == "number":
         return batch.frame[column.name].to_numpy()
     # `hash_rows` keeps 24 bits of each value.

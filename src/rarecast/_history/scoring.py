@@ -40,12 +40,12 @@ def extend_for_scoring(
     """
     require_polars_threads("Computing history")
     progress("Reading the history", 0, 0)
-    reader = RowReader(spec.time, spec.sources, _labels_in(table, spec, target), classes)
+    reader = RowReader(spec.time, spec.sources, labels_in(table, spec, target), classes)
     if history is None:
         rows, part_rows, findings = _alone(spec, reader, table, runner)
     else:
         shared = [each for each in inputs if history.has(each.name) and table.has(each.name)]
-        reader, labels = replace(reader, identity=shared), _labels_in(history, spec, target)
+        reader, labels = replace(reader, identity=shared), labels_in(history, spec, target)
         rows, part_rows, findings = _with_history(spec, reader, labels, table, history, runner)
     values = feature_values(spec, rows, runner, progress)
     return extended(table, spec, values, part_rows), findings
@@ -70,15 +70,15 @@ def _with_history(
     history: Table,
     runner: Runner,
 ) -> _Rows:
-    with _naming_the_history():
-        _check_columns(history, spec, labels)
+    with naming_the_history():
+        check_columns(history, spec, labels)
         past = time_range(history, spec.time, runner, _HISTORY)
     span = time_range(table, spec.time, runner, _DATA)
     findings = [*history.findings, *checks.zone_findings(spec, span | past)]
     may_share_rows = past.last >= span.first
     reader = reader if may_share_rows else replace(reader, identity=())
     data, part_rows, _ = reader.read(table, runner)
-    with _naming_the_history():
+    with naming_the_history():
         earlier, _, unreadable = replace(reader, target=labels).read(history, runner)
     findings += [
         *checks.missing_findings(spec, data, _DATA),
@@ -100,7 +100,7 @@ def _with_history(
 
 
 @contextmanager
-def _naming_the_history() -> Iterator[None]:
+def naming_the_history() -> Iterator[None]:
     """Say which table an error is about, as a frame has no name of its own."""
     try:
         yield
@@ -108,12 +108,14 @@ def _naming_the_history() -> Iterator[None]:
         raise DataError(f"In the history: {error}") from None
 
 
-def _labels_in(table: Table, spec: HistorySpec, target: str | None) -> Column | None:
+def labels_in(table: Table, spec: HistorySpec, target: str | None) -> Column | None:
+    """Return the table's column of labels, if it has one and a feature uses it."""
     names = [name for name in (target, spec.target.name) if name and table.has(name)]
     return structs.replace(spec.target, name=names[0]) if names and spec.uses_labels else None
 
 
-def _check_columns(history: Table, spec: HistorySpec, labels: Column | None) -> None:
+def check_columns(history: Table, spec: HistorySpec, labels: Column | None) -> None:
+    """Refuse a history that lacks a column that the features need."""
     columns = [spec.time, *spec.sources, *[labels or spec.target] * spec.uses_labels]
     for column in columns:
         try:

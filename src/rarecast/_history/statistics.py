@@ -20,7 +20,7 @@ from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, HistoryFeature, His
 Values = NDArray[np.float32]
 
 # Numbers are summed in 128-bit fixed point, with room for 2**29 rows of the largest.
-_RESOLUTION, _LARGEST = 2.0**-40, 2.0**57
+RESOLUTION, LARGEST = 2.0**-40, 2.0**57
 
 
 def compute_features(
@@ -67,7 +67,7 @@ class _SortedRows:
         return np.where(end > start, self._times[end - 1], np.nan)
 
 
-class _RunningSum:
+class RunningSum:
     """Exact sums of any ranges of a column of integers or booleans. A null counts as 0."""
 
     def __init__(self, values: pl.Series) -> None:
@@ -77,6 +77,10 @@ class _RunningSum:
     def of(self, start: Ints, end: Ints) -> Floats:
         """Return the sum of each range."""
         return (self._before.gather(end) - self._before.gather(start)).cast(pl.Float64).to_numpy()
+
+    def of_one(self, start: int, end: int) -> float:
+        """Return the sum of one range."""
+        return float(self._before[end] - self._before[start])
 
 
 class _EntityPast:
@@ -91,7 +95,7 @@ class _EntityPast:
         self._past = _SortedRows(self._all, self._all[entity])
         self._end = self._past.first_at(self._now)
         self._starts: dict[float, Ints] = {}
-        self._totals: dict[str, tuple[_RunningSum, _RunningSum]] = {}
+        self._totals: dict[str, tuple[RunningSum, RunningSum]] = {}
 
     def value(self, feature: HistoryFeature) -> Floats:
         """Return one feature of every wanted row."""
@@ -115,16 +119,16 @@ class _EntityPast:
 
     def _of_number(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
         if key not in self._totals:
-            fixed = _fixed_point(self._past.rows[key])
-            self._totals[key] = _RunningSum(fixed), _RunningSum(fixed.is_not_null())
+            fixed = fixed_point(self._past.rows[key])
+            self._totals[key] = RunningSum(fixed), RunningSum(fixed.is_not_null())
         total, count = self._totals[key]
 
         def mean(start: Ints) -> Floats:
-            return total.of(start, self._end) * _RESOLUTION / count.of(start, self._end)
+            return total.of(start, self._end) * RESOLUTION / count.of(start, self._end)
 
         match feature.statistic:
             case "sum":
-                return total.of(start, self._end) * _RESOLUTION
+                return total.of(start, self._end) * RESOLUTION
             case "mean":
                 return mean(start)
             case "trend":
@@ -132,7 +136,7 @@ class _EntityPast:
             case "change":  # from the mean of the rows that share the last time
                 last = self._past.time_of_last(start, self._end)
                 start = self._past.first_at(np.where(np.isnan(last), self._now, last))
-        own: Floats = _fixed_point(self.wanted[key]).cast(pl.Float64).to_numpy() * _RESOLUTION
+        own: Floats = fixed_point(self.wanted[key]).cast(pl.Float64).to_numpy() * RESOLUTION
         return own / mean(start) if feature.statistic == "ratio" else own - mean(start)
 
     def _of_category(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
@@ -149,7 +153,7 @@ class _EntityPast:
     def _of_labels(self, feature: HistoryFeature) -> Floats:
         start, end = self._past.first_at(self._known_until - feature.window), self._known_end
         event = self._past.rows[EVENT]
-        labelled, events = _RunningSum(event.is_not_null()), _RunningSum(event).of(start, end)
+        labelled, events = RunningSum(event.is_not_null()), RunningSum(event).of(start, end)
         if feature.statistic == "event_rate":
             rows = labelled.of(start, end)
             return (events + feature.prior_events) / (rows + feature.prior_rows)
@@ -170,7 +174,7 @@ class _EntityPast:
         return np.minimum(self._past.first_at(np.nextafter(self._known_until, np.inf)), self._end)
 
 
-def _fixed_point(numbers: pl.Series) -> pl.Series:
+def fixed_point(numbers: pl.Series) -> pl.Series:
     """Scale numbers to integers. One that is too large, or infinite, becomes missing."""
-    usable = pl.select(pl.when(numbers.abs() < _LARGEST).then(numbers)).to_series()
-    return (usable / _RESOLUTION).round().cast(pl.Int128)
+    usable = pl.select(pl.when(numbers.abs() < LARGEST).then(numbers)).to_series()
+    return (usable / RESOLUTION).round().cast(pl.Int128)

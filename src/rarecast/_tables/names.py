@@ -57,6 +57,10 @@ class ColumnNames:
             by_key[text_key(name)].extend(copies)
         return dict(by_key)
 
+    def has(self, name: str) -> bool:
+        """Say whether any column has this name."""
+        return name in self.positions or text_key(name) in self._by_key
+
     def find(self, name: object) -> str:
         """Return the table's own spelling of a name."""
         if str(name) in self.positions:

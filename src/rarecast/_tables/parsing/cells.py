@@ -1,6 +1,7 @@
 """Parsing a single value in plain Python, with the same result as ``reader`` gives for a column."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 from functools import lru_cache
 from typing import Any
@@ -55,11 +56,18 @@ def read_cells(texts: pl.Series, column: Column) -> tuple[pl.Series, int]:
         except ValueError:
             values.append(None)
             unreadable += 1
+    return typed_series(values, column), unreadable
+
+
+def typed_series(values: Sequence[Any], column: Column) -> pl.Series:
+    """Put what `read_cell` returned in the Polars type that the column's kind uses."""
+    if column.kind in STRING_KINDS:
+        return pl.Series(values, dtype=pl.String)
     if column.kind == "number":
-        return pl.Series(values, dtype=pl.Float64), unreadable
+        return pl.Series(values, dtype=pl.Float64)
     unit, dtype = (DAY, pl.Datetime("us")) if column.kind == "date" else (1000 * HOUR, pl.Time())
     ticks = [None if value is None else round(value * unit) for value in values]
-    return pl.Series(ticks, dtype=pl.Int64).cast(dtype), unreadable
+    return pl.Series(ticks, dtype=pl.Int64).cast(dtype)
 
 
 @lru_cache(maxsize=64)

@@ -97,6 +97,12 @@ def has_zone(stored: pl.Series) -> pl.Series:
     return pl.repeat(zoned, len(stored), dtype=pl.Boolean, eager=True)
 
 
+def cell_has_zone(text: str) -> bool | None:
+    """Apply `has_zone` to one text."""
+    end = re.search(_ZONE_AFTER_CLOCK, text)
+    return bool(end[1]) if end else None
+
+
 def read_times(cells: pl.Series) -> pl.Series:
     """Apply ``read_time`` to every cell."""
     distinct, pieces = _pieces(cells, _TIME)

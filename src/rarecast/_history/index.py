@@ -1,0 +1,140 @@
+"""A history that is read and indexed once, and then gives the features of a few rows at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats
+from rarecast._core.column import STRING_KINDS, Column
+from rarecast._core.duration import DAY
+from rarecast._core.finding import Finding
+from rarecast._core.hashing import hash_rows
+from rarecast._core.label import Classes
+from rarecast._core.runner import Runner, Threads, silent
+from rarecast._history import checks
+from rarecast._history.extension import feature_values, with_outputs
+from rarecast._history.lookup import index_entities, look_up
+from rarecast._history.rows import COUNTS, IDENTITY, TIME, RowReader, comparable, joined, key_of
+from rarecast._history.scoring import check_columns, labels_in, naming_the_history
+from rarecast._history.spec import HistorySpec
+from rarecast._history.statistics import Values
+from rarecast._tables.roles import entity_key, time_range
+from rarecast._tables.table import Batch, Table
+
+_MAX_LOOKUPS = 200  # for more rows, computing whole columns is quicker
+_CELL = "cell "  # starts the name of a column that helps to recognise a row
+
+
+class _CellReader(RowReader):
+    """Keeps the cells that identify a row, as it is not known yet which the other table has."""
+
+    def identifying(self, batch: Batch) -> dict[str, pl.Series]:
+        """Return each of those columns, in the precision that is hashed."""
+        cells = {_CELL + key_of(each): comparable(batch, each) for each in self.identity}
+        return {name: pl.Series(values).cast(pl.Float32) for name, values in cells.items()}
+
+
+class HistoryIndex:
+    """Earlier rows, by entity. It never changes, so threads may share it, and it pickles."""
+
+    def __init__(
+        self,
+        spec: HistorySpec,
+        inputs: Sequence[Column],
+        classes: Classes,
+        history: Table,
+        runner: Runner,
+    ) -> None:
+        self.spec, self._sources = spec, spec.sources
+        labels = labels_in(history, spec, None)
+        self._reader = _CellReader(spec.time, self._sources, labels, classes, inputs)
+        with naming_the_history():
+            check_columns(history, spec, labels)
+            self.span = time_range(history, spec.time, runner)
+            present = [each for each in inputs if history.has(each.name)]
+            self._rows, _, unreadable = replace(self._reader, identity=present).read(
+                history, runner
+            )
+        self.findings: list[Finding] = [
+            *history.findings,
+            *checks.zone_findings(spec, self.span),
+            *checks.missing_findings(spec, self._rows, "the history"),
+            *checks.unreadable_findings(spec, unreadable),
+        ]
+        self._rows = self._rows.rechunk()
+        self._coverage = checks.Coverage.of(self._rows)
+        self._entities = index_entities(spec, self._rows)
+
+    def features_of_row(self, cells: Mapping[str, Any]) -> tuple[Values, bool]:
+        """Return what `features` does for one row, given its cells as `read_cell` returns them."""
+        time = cells[self.spec.time.name]
+        if time is not None and self.spec.time.kind == "date":
+            time = float(round(time * DAY))
+        row = {TIME: time if time is not None and np.isfinite(time) else None}
+        for column in self._sources:
+            cell = cells[column.name]
+            row[key_of(column)] = entity_key(cell) if cell and column.kind in STRING_KINDS else cell
+        is_short = row[TIME] is not None and self._is_short(np.array([time]), self._coverage)
+        return look_up(self.spec, self._entities, [row]), is_short
+
+    def features(self, data: Batch, more: Batch | None) -> tuple[Values, bool]:
+        """Return the features by rows, and whether the history is too short for them.
+
+        ``more`` is further history. A row that is in any two of the three counts once.
+        """
+        rows, coverage = with_outputs(self._frame(data)), self._coverage
+        earlier = self._of_entities_in(rows)
+        if more:
+            added = self._frame(more).with_columns(pl.lit(True).alias(COUNTS))
+            earlier = self._joined(earlier, added).filter(COUNTS)
+            coverage |= checks.Coverage.of(added)
+        both = self._joined(earlier, rows)
+        if rows.height <= _MAX_LOOKUPS:
+            entities = index_entities(self.spec, both.filter(COUNTS))
+            values = look_up(self.spec, entities, rows.to_dicts())
+        else:
+            values = feature_values(self.spec, both, Threads(), silent)
+        times = rows[TIME].drop_nulls().to_numpy()
+        return values, len(times) > 0 and (
+            self._is_short(times, coverage) or bool(checks.lacks_entities(self.spec, rows, earlier))
+        )
+
+    def _frame(self, batch: Batch) -> pl.DataFrame:
+        present = [each for each in self._reader.identity if each.name in batch.frame]
+        target = self.spec.target if self.spec.target.name in batch.frame else None
+        return replace(self._reader, target=target, identity=present).frame(batch)
+
+    def _of_entities_in(self, rows: pl.DataFrame) -> pl.DataFrame:
+        found = [
+            entity.positions(key)
+            for entity in self._entities
+            for key in rows[entity.key].drop_nulls().unique()
+        ]
+        positions = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+        return self._rows[positions].with_columns(pl.lit(True).alias(COUNTS))
+
+    def _joined(self, earlier: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
+        """Join two tables, of which only the cells that both have can identify a row."""
+        shared = [name for name in earlier.columns if name.startswith(_CELL) and name in later]
+        earlier, later = (
+            each.drop(
+                name for name in each.columns if name.startswith(_CELL) and name not in shared
+            )
+            for each in (earlier, later)
+        )
+        if not np.isin(later[TIME].to_numpy(), earlier[TIME].to_numpy()).any():
+            return pl.concat([earlier, later], how="diagonal")
+        earlier, later = (
+            each.with_columns(pl.Series(IDENTITY, hash_rows(each.select(shared).to_numpy())))
+            for each in (earlier, later)
+        )
+        return joined(earlier, later, self.spec.entities)
+
+    def _is_short(self, times: Floats, coverage: checks.Coverage) -> bool:
+        return bool(self.spec.features) and bool(
+            checks.lacks_rows(self.spec, times, coverage)
+            or checks.lacks_labels(self.spec, float(times.min()), coverage)
+        )

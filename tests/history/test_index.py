@@ -1,0 +1,59 @@
+"""The indexed history against the features of whole tables."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rarecast._core.column import Column
+from rarecast._core.label import Classes
+from rarecast._core.runner import Threads
+from rarecast._history.index import HistoryIndex
+from rarecast._tables.roles import entity_key, entity_keys
+from rarecast._tables.table import open_table
+from tests.history.test_statistics import INPUTS, SCHEMA, computed, delays, spec_of, tables, windows
+
+
+def as_table(rows):
+    return open_table(pl.DataFrame(rows, schema=SCHEMA))
+
+
+def as_batch(rows):
+    return next(as_table(rows).parts[0].batches([*INPUTS, Column("y", "category")]))
+
+
+def indexed(rows, window, delay):
+    return HistoryIndex(spec_of(window, delay), INPUTS, Classes(0, 1), as_table(rows), Threads())
+
+
+@settings(max_examples=15)
+@given(tables, windows, delays, st.sampled_from([1.0, 0.1, 1e-13, 1e17]))
+def test_one_row_gets_the_same_bits_as_in_a_table(rows, window, delay, scale):
+    rows = [row | {"amount": row["amount"] and row["amount"] * scale} for row in rows]
+    index = indexed(rows, window, delay)
+    found = np.hstack([index.features_of_row(row)[0] for row in rows])
+    np.testing.assert_array_equal(found.T, computed(rows, window, delay))
+
+
+@pytest.mark.parametrize("lookups", [0, 100])
+@settings(max_examples=5)
+@given(tables, windows, delays)
+def test_a_row_that_is_given_twice_counts_once(monkeypatch, lookups, rows, window, delay):
+    monkeypatch.setattr("rarecast._history.index._MAX_LOOKUPS", lookups)
+    stored, sent, data = rows[::2], rows[len(rows) // 3 :], rows[::3]
+    found, _ = indexed(stored, window, delay).features(as_batch(data), as_batch(sent))
+    history = stored + [row for row in sent if row not in stored]
+    np.testing.assert_array_equal(found.T, computed(data, window, delay, history))
+
+
+def test_a_request_can_bring_a_label_that_the_index_lacks():
+    first = {"t": 0.0, "card": "a", "amount": 1.0, "shop": "s", "y": None, "id": 0.0}
+    later, labelled = first | {"t": 2.0, "id": 1.0}, first | {"y": 1}
+    found, _ = indexed([first], 3.0, 1.0).features(as_batch([later]), as_batch([labelled]))
+    np.testing.assert_array_equal(found.T, computed([later], 3.0, 1.0, [labelled]))
+
+
+@pytest.mark.parametrize("name", ["Ab", "7.0", "-7,00", "7.000", "a7.0", "ΣΑΣ", "İ", "\u0667.0"])
+def test_one_name_has_the_key_that_it_has_in_a_column(name):
+    assert entity_key(name) == entity_keys(pl.Series([name]))[0]
