@@ -16,6 +16,7 @@ from rarecast._drift.input_issues import InputIssues, count_input_issues, text_f
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.reasons import reason_names, strongest
+from rarecast._tables.names import ColumnNames
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.queue import Candidates, candidates
 from rarecast._thresholds.queue_columns import QueueColumns
@@ -132,13 +133,8 @@ class Job:
 
     def _reasons(self, frame: pl.DataFrame, inputs: Floats) -> list[pl.Series]:
         model = self.model
-        if model.history:  # its features have only single precision
-            columns = frame.get_columns()
-            for j in range(model.own_inputs, len(model.schema.inputs)):
-                columns[j] = columns[j].alias("").round_sig_figs(6).alias(columns[j].name)
-            frame = pl.DataFrame(columns)
         scorers = [each.scorer for each in model.schema.inputs]
-        return strongest(frame, model.effects(inputs)[1], self.reasons, scorers)
+        return strongest(frame, model.effects(inputs)[1], self.reasons, scorers, model.own_inputs)
 
     def frame(self, result: ScoredRows) -> pl.DataFrame:
         """Lay out a result as rows of the output."""
@@ -180,7 +176,7 @@ def probability_job(model: FrozenModel, table: Table) -> Job:
     absent = tuple(i.column.name for i in own if i.optional and not table.has(i.column.name))
     absent = absent if len(absent) < len(own) else ()  # there must be something to score
     columns = (column for column in model.schema.columns if column.name not in absent)
-    found = tuple(structs.replace(column, name=_name(table, column.name)) for column in columns)
+    found = tuple(structs.replace(column, name=name_in(table, column.name)) for column in columns)
     return Job(model, found, absent=absent)
 
 
@@ -236,7 +232,7 @@ def checked_count(argument: str, value: object) -> int:
     return int(value)
 
 
-def _name(table: Table, name: str) -> str:
+def name_in(table: Table | ColumnNames, name: str) -> str:
     """Return the name to ask the table for. LightGBM rewrites spaces, and a table does not."""
     try:
         table.find(name)

@@ -15,11 +15,12 @@ def reason_names(count: int) -> list[str]:
 
 
 def strongest(
-    frame: pl.DataFrame, effects: Floats, count: int, scorers: Sequence[TextScorer | None]
+    frame: pl.DataFrame, effects: Floats, count: int, scorers: Sequence[TextScorer | None], own: int
 ) -> list[pl.Series]:
     """Pick the largest effects of either sign; among equals, the earlier column.
 
-    ``effects`` has a column for each of the frame's first columns, and so has ``scorers``.
+    ``effects`` has a column for each of the frame's first columns, and so has ``scorers``. Those
+    after the first ``own`` are history features.
     """
     rows, width = effects.shape
     chosen = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
@@ -27,9 +28,13 @@ def strongest(
     # Only the chosen cells are turned into text, column by column, and then put back in order.
     order = np.argsort(chosen, axis=None, kind="stable")
     bounds = np.searchsorted(chosen.ravel()[order], np.arange(1, width))
-    shown = []
+    shown = [names.clear()]
     for column, cells in enumerate(np.split(order, bounds)):
+        if not len(cells):
+            continue
         values, scorer = frame.to_series(column).alias("").gather(cells // count), scorers[column]
+        if column >= own:  # they have only single precision
+            values = values.round_sig_figs(6)
         shown.append(
             _words(scorer, values, effects[cells // count, column]) if scorer else _as_text(values)
         )

@@ -1,0 +1,219 @@
+"""Scoring a few records at a time, as a service does, with warnings for each record."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isfinite, isnan
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec import UNSET, Struct, UnsetType
+
+from rarecast._core.arrays import Bools, Floats
+from rarecast._core.errors import DataError
+from rarecast._core.label import Label
+from rarecast._features.text.terms import MAX_CHARACTERS
+from rarecast._history.checks import zone_findings
+from rarecast._history.index import HistoryIndex
+from rarecast._history.statistics import Values
+from rarecast._model.model import FrozenModel
+from rarecast._scoring.job import Job, RowRange, decision_job
+from rarecast._scoring.queue import rank_queue
+from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
+from rarecast._tables.names import ColumnNames, quoted
+from rarecast._tables.parsing.cells import typed_series
+from rarecast._tables.roles import TimeRange
+from rarecast._tables.table import open_table
+from rarecast._thresholds.rules import parse_rule
+
+_FEW_RECORDS = 16
+_STORED = "the history that the service was started with"
+
+
+class Reason(Struct):
+    """One of a record's strongest columns, and its effect on the log-odds."""
+
+    column: str
+    value: str | None
+    effect: float
+
+
+class Prediction(Struct):
+    """The answer for one record."""
+
+    probability: float
+    prediction: Label
+    reasons: list[Reason]
+    warnings: list[RecordWarning]
+    rank: int | UnsetType | None = UNSET  # under a queue rule
+
+
+class OnlineScorer:
+    """Scores records as `predict_table` does. Threads may share it, and it pickles.
+
+    A model with entities has an ``index``, which is empty unless it ``has_history`` of its own.
+    """
+
+    def __init__(self, model: FrozenModel, index: HistoryIndex | None, has_history: bool) -> None:
+        self.model, self._index, self._job = model, index, _job(model)
+        self.needs_history = index is not None and not has_history
+        self._inputs = model.schema.inputs[: model.own_inputs]
+        computed = model.schema.columns[model.own_inputs :]
+        columns = [*model.columns, *(each for each in self._job.columns if each not in computed)]
+        optional = {each.column.name for each in self._inputs if each.optional}
+        if len(optional) == len(self._inputs):  # there must be something to score
+            optional.clear()
+        self.history_reader: RecordReader | None = None
+        if spec := model.history:
+            labels = [spec.target] * spec.uses_labels
+            needed = {each.name for each in (spec.time, *spec.sources)}
+            others = {each.name for each in model.columns} - needed
+            self.history_reader = RecordReader("history", [*model.columns, *labels], others)
+            columns += labels
+            optional |= {each.name for each in labels}
+        self.reader = RecordReader("records", columns, optional)
+
+    def is_quick(self, records: int, reasons: int, history: int) -> bool:
+        """Say whether a request of these sizes is scored without building a frame, and at once."""
+        most = _FEW_RECORDS if self._index is None else 0 if history else 1
+        return records <= most and not reasons and self.model.decision.threshold is not None
+
+    def score(
+        self, records: Sequence[RawRecord], reasons: int, history: Sequence[RawRecord] | None
+    ) -> list[Prediction]:
+        """Return each record's prediction, in order."""
+        if history is None and self.needs_history:
+            raise DataError(
+                'The request has no "history". This model needs the earlier rows of its entities: '
+                'send them as "history", or start the service with --history.'
+            )
+        if not records:
+            return []
+        read = self.reader.read(records)
+        features, of_history = self._history_features(read, history)
+        if reasons or self.model.decision.threshold is None:
+            predictions = self._through_frame(read, features, reasons)
+        else:
+            probability = self.model.probability(self._matrix(read, features))
+            predictions = self._predictions(probability, self.model.decision.flag(probability))
+        for each, cells, unreadable in zip(predictions, read.cells, read.unreadable, strict=True):
+            each.warnings = [*self._warnings(cells, unreadable), *of_history]
+        return predictions
+
+    def _history_features(
+        self, read: Records, history: Sequence[RawRecord] | None
+    ) -> tuple[Values, list[RecordWarning]]:
+        """Return the features by records, and the warnings that concern every record."""
+        if self._index is None or self.history_reader is None:
+            ignored = [RecordWarning("option-ignored")] if history else []
+            return np.empty((0, len(read.cells)), np.float32), ignored
+        spec, span = self._index.spec, self._index.span
+        more = self.history_reader.read(history or ())
+        # Not the places in its file, which are no business of a client's.
+        zones = TimeRange(zoned=span.zoned and _STORED, naive=span.naive and _STORED)
+        zones |= read.zones(spec.time) | more.zones(spec.time)
+        for each in (read, more):
+            self._check_labels(each, spec.target.name)
+        if len(read.cells) == 1 and not history:
+            features, is_short = self._index.features_of_row(read.cells[0])
+        else:
+            features, is_short = self._index.features(
+                read.batch(), more.batch() if history else None
+            )
+        warnings = [RecordWarning("history-short")] * is_short
+        warnings += [RecordWarning(f.code, spec.time.name) for f in zone_findings(spec, zones)]
+        if any(cells[spec.time.name] is None for cells in more.cells):
+            warnings.append(RecordWarning("history-unknown"))
+        used = {column.name for column in spec.sources}
+        if any(used.intersection(names) for names in more.unreadable):
+            warnings.append(RecordWarning("unreadable-value"))
+        return features, warnings
+
+    def _check_labels(self, read: Records, name: str) -> None:
+        classes = self.model.classes
+        for row, cells in enumerate(read.cells):
+            if (label := cells.get(name)) is not None and classes.is_event(label) is None:
+                raise DataError(
+                    f"{read.locate(row)}, column {quoted(name)}: found {quoted(label)}, but the "
+                    f"labels are {quoted(classes.negative)} and {quoted(classes.positive)}. "
+                    "Fix the value, or send null if it is not known yet."
+                )
+
+    def _matrix(self, read: Records, features: Values) -> Floats:
+        columns: list[Any] = []
+        for index, each in enumerate(self._inputs):
+            cells = [row.get(each.column.name) for row in read.cells]
+            if each.scorer:
+                columns.append(each.scorer.scores(cells))
+            elif each.column.kind == "category":
+                columns.append([self.model.encoder.code(index, cell) for cell in cells])
+            else:
+                columns.append(cells)
+        return np.array([*columns, *features.tolist()], np.float64).T
+
+    def _through_frame(self, read: Records, features: Values, reasons: int) -> list[Prediction]:
+        """Run the batch job, for the reasons or for a rule that has no single threshold."""
+        job, batch = self._job, read.batch()
+        computed = self.model.schema.columns[self.model.own_inputs :]
+        columns = {series.name: series for series in batch.frame} | {
+            column.name: pl.Series(values, dtype=pl.Float64, nan_to_null=True)
+            for column, values in zip(computed, features, strict=True)
+        }
+        for column in (each for each in job.columns if each.name not in columns):
+            columns[column.name] = typed_series([None] * batch.rows, column)
+        batch = replace(batch, frame=pl.DataFrame({c.name: columns[c.name] for c in job.columns}))
+        job = replace(job, reasons=min(reasons, len(self.model.schema.inputs)))
+        result = job.score(RowRange(batch, 0, batch.rows))
+        if job.queue and result.candidates is not None:
+            places, _ = rank_queue(job.queue, [result.candidates])
+            predictions = self._predictions(result.probability, places.flag(places.ranks))
+            for prediction, rank in zip(predictions, places.ranks.tolist(), strict=True):
+                prediction.rank = rank or None
+        else:
+            predictions = self._predictions(result.probability, result.flagged)
+        for start in range(0, len(result.reasons), 3):
+            parts = (series.to_list() for series in result.reasons[start : start + 3])
+            for prediction, reason in zip(predictions, map(Reason, *parts), strict=True):
+                prediction.reasons.append(reason)
+        return predictions
+
+    def _predictions(self, probability: Floats, flagged: Bools) -> list[Prediction]:
+        classes = self.model.classes
+        return [
+            Prediction(value, classes.positive if is_flagged else classes.negative, [], [])
+            for value, is_flagged in zip(probability.tolist(), flagged.tolist(), strict=True)
+        ]
+
+    def _warnings(self, cells: dict[str, Any], unreadable: list[str]) -> list[RecordWarning]:
+        """Return the warnings about one record's own cells."""
+        warnings = [RecordWarning("unreadable-value", name) for name in unreadable]
+        for index, each in enumerate(self._inputs):
+            name, kind = each.column.name, each.column.kind
+            if name not in cells:
+                warnings.append(RecordWarning("text-absent", name))
+            elif (cell := cells[name]) is None:
+                if not each.had_missing and name not in unreadable:
+                    warnings.append(RecordWarning("newly-missing", name))
+            elif kind == "category" and isnan(self.model.encoder.code(index, cell)):
+                warnings.append(RecordWarning("unseen-category", name))
+            elif kind == "text" and len(cell) > MAX_CHARACTERS:
+                warnings.append(RecordWarning("text-cut", name))
+        if (spec := self.model.history) and spec.features and _lacks(cells[spec.time.name]):
+            warnings.append(RecordWarning("history-unknown", spec.time.name))
+        if (period := self._job.queue and self._job.queue.period) and _lacks(cells[period.name]):
+            warnings.append(RecordWarning("queue-period-missing", period.name))
+        return warnings
+
+
+def _lacks(time: float | str | None) -> bool:
+    return time is None or (isinstance(time, float) and not isfinite(time))
+
+
+def _job(model: FrozenModel) -> Job:
+    """Return the job for a table that has just the columns of the model and of its rule."""
+    rule, time = parse_rule(model.decision.rule), model.decision.time
+    names = list(dict.fromkeys(each.name for each in (*model.schema.columns, *model.columns)))
+    for name in (*rule.cost_columns, rule.per, rule.one_per, time and time.name):
+        if isinstance(name, str) and not ColumnNames("", names).has(name):
+            names.append(name)
+    return decision_job(model, open_table({name: [] for name in names}))

@@ -1,0 +1,131 @@
+"""Reading records cell by cell, so that each has its own warnings and none affects another."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+from msgspec import Struct
+
+from rarecast._core.column import Column
+from rarecast._core.errors import DataError
+from rarecast._features.text.terms import MAX_CHARACTERS
+from rarecast._scoring.job import name_in
+from rarecast._tables.names import ColumnNames, quoted
+from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series
+from rarecast._tables.parsing.dates import cell_has_zone
+from rarecast._tables.roles import TimeRange
+from rarecast._tables.table import Batch
+
+Scalar = str | int | float | bool | None
+RawRecord = Mapping[str, Scalar]
+
+_UNAMBIGUOUS = {"number": "a number, without quotes", "date": 'year, month and day: "2025-01-31"'}
+
+
+class RecordWarning(Struct, frozen=True):
+    """A finding's code, and the column that it is about, if there is one."""
+
+    code: str
+    column: str | None = None
+
+
+@dataclass(frozen=True)
+class Records:
+    """Records that have been read, under the model's names for their columns."""
+
+    name: str  # of their list, in messages
+    columns: Sequence[Column]
+    # As `read_cell` returns them. An optional column that a record lacks has no key.
+    cells: list[dict[str, Any]] = field(default_factory=list)
+    unreadable: list[list[str]] = field(default_factory=list)  # each record's columns
+    written: list[RawRecord] = field(default_factory=list)
+
+    def locate(self, row: int) -> str:
+        """Return a record's place, for a message."""
+        return f"{self.name}[{row}]"
+
+    def batch(self) -> Batch:
+        """Return the columns that any record has, as a table would give them."""
+        frame = {
+            column.name: typed_series([row.get(column.name) for row in self.cells], column)
+            for column in self.columns
+            if any(column.name in row for row in self.cells)
+        }
+        return Batch(pl.DataFrame(frame), pl.DataFrame(), len(self.cells), self.locate, {}, ())
+
+    def zones(self, time: Column) -> TimeRange:
+        """Return the place of a time with a zone, or of one without. Refuse to mix them."""
+        first: dict[bool | None, str] = {}
+        for row, (cells, written) in enumerate(zip(self.cells, self.written, strict=True)):
+            if time.kind == "date" and cells[time.name] is not None:
+                first.setdefault(cell_has_zone(str(written[time.name])), self.locate(row))
+        zoned, naive = (
+            f"{first[each]}, column {quoted(time.name)}" if each in first else None
+            for each in (True, False)
+        )
+        return TimeRange(zoned=zoned) | TimeRange(naive=naive)
+
+
+class RecordReader:
+    """Reads some columns of records. Their keys are matched as a table's column names are."""
+
+    def __init__(self, name: str, columns: Sequence[Column], optional: Collection[str]) -> None:
+        self.name, self.optional = name, frozenset(optional)
+        self.columns = list({column.name: column for column in columns}.values())
+        self._names = frozenset(column.name for column in columns)
+
+    def read(self, records: Sequence[RawRecord]) -> Records:
+        """Read every record. A cell that is not of its column's kind becomes missing."""
+        read, keys_by_layout = Records(self.name, self.columns), {}
+        for row, record in enumerate(records):
+            if not record.keys() >= self._names:
+                if (layout := tuple(record)) not in keys_by_layout:
+                    keys_by_layout[layout] = self._keys(layout, read.locate(row))
+                record = {name: record[key] for name, key in keys_by_layout[layout].items()}
+            cells, unreadable = self._cells(record, read.locate(row))
+            read.cells.append(cells)
+            read.unreadable.append(unreadable)
+            read.written.append(record)
+        return read
+
+    def _keys(self, keys: Sequence[str], place: str) -> dict[str, str]:
+        """Return the key that holds each column."""
+        names, found = ColumnNames(place, keys), dict[str, str]()
+        for name in (column.name for column in self.columns):
+            if name in self.optional and not names.has(name):
+                continue
+            try:
+                key = keys[names.positions[names.find(name_in(names, name))]]
+            except DataError as error:
+                raise DataError(f"{error} Give it once, as null if it has no value.") from None
+            if (other := found.setdefault(key, name)) != name:
+                raise DataError(
+                    f"{place} has one column {quoted(key)}, but both {quoted(other)} and "
+                    f"{quoted(name)} are needed. Add the other."
+                )
+        return {name: key for key, name in found.items()}
+
+    def _cells(self, record: RawRecord, place: str) -> tuple[dict[str, Any], list[str]]:
+        cells, unreadable = {}, []
+        for column in self.columns:
+            if (name := column.name) not in record:
+                continue
+            value = record[name]
+            # Parsing holds the GIL, and the encoder remembers the spellings of categories.
+            if type(value) is str and len(value) > MAX_CHARACTERS and column.kind != "text":
+                raise DataError(
+                    f"{place}, column {quoted(name)}: the value has {len(value):,} characters, and "
+                    f"the limit for a {column.kind} is {MAX_CHARACTERS:,}. Fix the value."
+                )
+            try:
+                cells[name] = read_cell(value, column)
+            except AmbiguousCellError:
+                raise DataError(
+                    f"{place}, column {quoted(name)}: {quoted(value)} can be read in two ways. "
+                    f"Write it as {_UNAMBIGUOUS[column.kind]}."
+                ) from None
+            except ValueError:
+                cells[name] = None
+                unreadable.append(name)
+        return cells, unreadable

@@ -1,0 +1,40 @@
+"""Serve: prepare a model and its history once, to score records as they arrive."""
+
+from rarecast._core.column import Column
+from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.runner import Threads, thread_count
+from rarecast._history.index import HistoryIndex
+from rarecast._model.model import FrozenModel
+from rarecast._scoring.online import OnlineScorer
+from rarecast._scoring.records import RawRecord, Scalar
+from rarecast._tables.table import Table, open_table
+
+_BATCH = 64  # enough rows for the kernels that long requests use
+
+
+def online_scorer(model: FrozenModel, history: Table | None) -> tuple[OnlineScorer, list[Finding]]:
+    """Index the history, and return the scorer with the findings on that history."""
+    if model.history is None:
+        findings = [option_ignored("history", "the model has no entities")] if history else []
+        return OnlineScorer(model, None, False), findings
+    table = history or open_table({c.name: [] for c in (*model.columns, model.history.target)})
+    threads = Threads(thread_count(None))
+    index = HistoryIndex(model.history, model.columns, model.classes, table, threads)
+    return OnlineScorer(model, index, history is not None), index.findings
+
+
+def warm_up(scorer: OnlineScorer) -> None:
+    """Score requests of every shape, so that no real one waits for a kernel to be compiled."""
+    record: RawRecord = {
+        column.name: _example(column)
+        for column in scorer.reader.columns
+        if not scorer.model.history or column != scorer.model.history.target
+    }
+    for records in (1, 2, _BATCH):
+        for reasons in (0, 1):
+            scorer.score([record] * records, reasons, [])
+
+
+def _example(column: Column) -> Scalar:
+    # A date has no time of day, and so suits a history with zones as well as one without.
+    return {"date": "2000-01-01", "time": "12:00", "text": "some words"}.get(column.kind, 1.25)
