@@ -15,6 +15,7 @@ from rarecast._cli.evaluate import evaluate
 from rarecast._cli.inspect import inspect
 from rarecast._cli.predict import predict
 from rarecast._cli.retune import retune
+from rarecast._cli.serve import serve
 from rarecast._cli.terminal import print_message
 from rarecast._cli.train import compare, train
 from rarecast._core.errors import DataError, ModelFileError, UsageError
@@ -32,7 +33,7 @@ class _OrderedGroup(click.Group):
 @click.group(
     "rarecast",
     cls=_OrderedGroup,
-    commands=[demo, inspect, train, compare, backtest, predict, evaluate, retune],
+    commands=[demo, inspect, train, compare, backtest, predict, evaluate, retune, serve],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="New here? Run `rarecast demo`. For a command's options, `rarecast COMMAND --help`.",
 )

@@ -1,0 +1,68 @@
+"""The command that serves a model over HTTP."""
+
+import os
+
+import click
+
+from rarecast._cli import options
+from rarecast._cli.terminal import print_message, watch_warnings
+
+
+@click.command(cls=options.Command)
+@click.argument("model")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="The port; 0 takes any free one.",
+)
+@click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=1,
+    show_default=True,
+    help="Processes that answer requests.",
+)
+@options.history
+@click.option("--no-auth", is_flag=True, help="Allow a host other than loopback without a token.")
+def serve(
+    model: str, host: str, port: int, workers: int, history: str | None, no_auth: bool
+) -> None:
+    """Score records over HTTP.
+
+    POST /predict takes {"records": [{...}]}, and GET /openapi.json describes the model's columns.
+    If RARECAST_TOKEN is set, every route but /health needs it as a bearer token.
+    """
+    from rarecast._server.access import TOKEN_VARIABLE, required_token
+
+    token = required_token(os.environ.get(TOKEN_VARIABLE), host, no_auth)
+    try:
+        from rarecast._server.workers import run_workers
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"The service needs {error.name}, which is not installed. Install rarecast with its "
+            '"serve" extra: pip install ".[serve]" in its source folder.'
+        ) from None
+    from rarecast._storage.archive import load_model
+    from rarecast._storage.pickles import model_digest
+    from rarecast._tables.table import open_table
+    from rarecast._workflows.serve import online_scorer
+
+    with watch_warnings(strict=False) as warnings:
+        if token and no_auth:
+            warnings.ignore(["no_auth"], f"{TOKEN_VARIABLE} is set, so requests need it")
+        frozen = load_model(model).model
+        table = None if history is None else open_table(history)
+        scorer, findings = online_scorer(frozen, table)
+        warnings.add(findings)
+    if frozen.decision.queue:
+        print_message(
+            "warning",
+            f"The rule {frozen.decision.rule} ranks the records of each request against each "
+            "other, so a lone record is always flagged. Send whole periods, or retune the model to "
+            "a threshold.",
+        )
+    run_workers(scorer, model_digest(frozen), token, host, port, workers)

@@ -1,0 +1,158 @@
+"""The ASGI application of one worker: its routes, and the guard around each."""
+
+import asyncio
+import logging
+import sys
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from time import perf_counter
+
+import msgspec
+from polars.exceptions import PanicException
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from rarecast._core.errors import DataError
+from rarecast._scoring.online import OnlineScorer
+from rarecast._server.access import TOKEN_VARIABLE, BearerToken
+from rarecast._server.messages import (
+    MAX_BODY_BYTES,
+    PredictRequest,
+    PredictResponse,
+    body_too_large,
+    decode_request,
+)
+from rarecast._server.metrics import ServiceMetrics, exposition
+from rarecast._server.openapi import describe_service
+from rarecast._workflows.serve import warm_up
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+_SHORT_BODY_BYTES = 64 * 2**10
+# A short request gives up the GIL in every kernel. Beside a long one it would wait Python's usual
+# 5 ms each time to have it back.
+_SWITCH_SECONDS = 1e-4
+_ROUTES = "Use POST /predict, or GET /health, /metrics or /openapi.json."
+_LOG = logging.getLogger("uvicorn.error")
+
+
+def create_app(scorer: OnlineScorer, digest: str, token: BearerToken | None) -> Starlette:
+    """Return the application. The server accepts no connection until its start-up has ended."""
+    service = _Service(scorer, digest, token)
+    routes = [
+        Route("/predict", service.guarded(service.predict), methods=["POST"]),
+        Route("/health", service.guarded(service.health, is_public=True)),
+        Route("/metrics", service.guarded(service.metrics)),
+        Route("/openapi.json", service.guarded(service.openapi)),
+    ]
+    handlers = dict.fromkeys((404, 405), service.no_route)
+    app = Starlette(routes=routes, exception_handlers=handlers, lifespan=service.lifespan)
+    app.router.redirect_slashes = False
+    return app
+
+
+class _Service:
+    def __init__(self, scorer: OnlineScorer, digest: str, token: BearerToken | None) -> None:
+        self._scorer, self._digest, self._token = scorer, digest, token
+        self._metrics = ServiceMetrics(scorer.model.classes.positive)
+        self._description = describe_service(scorer, digest, token is not None)
+        # Long requests take turns, which bounds memory, and short ones never queue behind them.
+        self._long, self._short = ThreadPoolExecutor(1), ThreadPoolExecutor(2)
+
+    @asynccontextmanager
+    async def lifespan(self, app: Starlette) -> AsyncIterator[None]:
+        warm_up(self._scorer)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        with self._long, self._short:
+            yield
+
+    async def predict(self, request: Request) -> Response:
+        body, in_thread = await _body(request), asyncio.get_running_loop().run_in_executor
+        if len(body) > _SHORT_BODY_BYTES:
+            return await in_thread(self._long, lambda: self._answer(decode_request(body)))
+        asked = decode_request(body)
+        # Handing a quick request to a thread would take longer than scoring it.
+        if self._scorer.is_quick(len(asked.records), asked.reasons, len(asked.history or ())):
+            return self._answer(asked)
+        return await in_thread(self._short, self._answer, asked)
+
+    def _answer(self, asked: PredictRequest) -> Response:
+        predictions = self._scorer.score(asked.records, asked.reasons, asked.history)
+        self._metrics.count_predictions(predictions)
+        return _json(PredictResponse(self._digest, predictions))
+
+    async def health(self, request: Request) -> Response:
+        return _json({"status": "ok"})
+
+    async def metrics(self, request: Request) -> Response:
+        return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_LATEST)
+
+    async def openapi(self, request: Request) -> Response:
+        return _json(self._description)
+
+    async def no_route(self, request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        self._metrics.count_request("other", error.status_code, 0.0)
+        return _error(error.status_code, f"{error.detail}. {_ROUTES}", error.headers)
+
+    def guarded(self, endpoint: Endpoint, *, is_public: bool = False) -> Endpoint:
+        """Check the token, turn every error into JSON, and count the answer."""
+        token = None if is_public else self._token
+
+        async def answer(request: Request) -> Response:
+            start = perf_counter()
+            if token and not token.admits(request.headers.get("authorization", "")):
+                message = (
+                    "The bearer token is missing or wrong. Send the header "
+                    f'"Authorization: Bearer TOKEN", with the service\'s {TOKEN_VARIABLE}.'
+                )
+                response = _error(401, message, {"WWW-Authenticate": "Bearer"})
+            else:
+                response = await _catching(endpoint, request)
+            seconds = perf_counter() - start
+            self._metrics.count_request(request.scope["path"], response.status_code, seconds)
+            return response
+
+        return answer
+
+
+async def _catching(endpoint: Endpoint, request: Request) -> Response:
+    try:
+        return await endpoint(request)
+    except HTTPException as error:
+        return _error(error.status_code, error.detail)
+    except DataError as error:
+        return _error(422, str(error))
+    except ClientDisconnect:
+        return _error(400, "The connection closed before the body was complete. Send it again.")
+    except (Exception, PanicException) as error:
+        # Not the error's message, which may quote a record.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        _LOG.error("Unexpected %s at:\n%s", type(error).__name__, frames)
+        return _error(500, "This is a fault in rarecast. The service's log says where it arose.")
+
+
+async def _body(request: Request) -> bytes:
+    """Read the body. Starlette's own limit would answer in plain text, and with no remedy."""
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise body_too_large()
+    chunks, size = [], 0
+    async for chunk in request.stream():
+        if (size := size + len(chunk)) > MAX_BODY_BYTES:
+            raise body_too_large()
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
+
+
+def _error(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
+    return _json({"error": message}, status, headers)

@@ -1,0 +1,59 @@
+"""The service's Prometheus metrics. Each worker writes its own files, and a scrape sums them."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from rarecast._core.label import Label
+from rarecast._scoring.online import Prediction
+
+FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # read when a worker imports prometheus_client
+
+_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+_PROBABILITIES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+
+
+class ServiceMetrics:
+    """Counts, latency, scores and alerts. No label's value comes from a request."""
+
+    def __init__(self, event: Label) -> None:
+        self._event = event
+        # In no registry, as `exposition` reads the files.
+        counter, histogram = partial(Counter, registry=None), partial(Histogram, registry=None)
+        requests = counter("rarecast_requests", "Requests answered.", ["route", "status"])
+        seconds = histogram(
+            "rarecast_request_seconds", "Time to answer a request.", ["route"], buckets=_SECONDS
+        )
+        warnings = counter("rarecast_warnings", "Warnings on records.", ["code", "column"])
+        # Finding a labelled series takes longer than updating it.
+        self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        self._warnings = cache(warnings.labels)
+        self._records = counter("rarecast_records", "Records scored.")
+        self._alerts = counter("rarecast_alerts", "Records flagged.")
+        self._probability = histogram(
+            "rarecast_probability", "Probabilities given.", buckets=_PROBABILITIES
+        )
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        """Record one answer."""
+        self._requests(route, status).inc()
+        self._seconds(route).observe(seconds)
+
+    def count_predictions(self, predictions: Sequence[Prediction]) -> None:
+        """Record the scores, alerts and warnings of one answer."""
+        self._records.inc(len(predictions))
+        for each in predictions:
+            self._probability.observe(each.probability)
+            if each.prediction == self._event:
+                self._alerts.inc()
+            for warning in each.warnings:
+                self._warnings(warning.code, warning.column or "").inc()
+
+
+def exposition() -> bytes:
+    """Return the metrics of all the workers, past and present, in Prometheus' text format."""
+    registry = CollectorRegistry()
+    MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    return generate_latest(registry)

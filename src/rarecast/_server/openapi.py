@@ -1,0 +1,143 @@
+"""The OpenAPI description of the service, with one model's columns."""
+
+from typing import Any
+
+from rarecast import __version__
+from rarecast._core.column import Column
+from rarecast._scoring.online import OnlineScorer
+from rarecast._scoring.records import RecordReader
+from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_RECORDS
+from rarecast._thresholds.rules import parse_rule
+
+Json = dict[str, Any]
+
+_STRING, _NUMBER = {"type": "string"}, {"type": "number"}
+_OPTIONAL_STRING = {"type": ["string", "null"]}
+_KINDS: dict[str, Json] = {
+    "number": {"type": ["number", "null"]},
+    "category": _OPTIONAL_STRING | {"description": "A category. Case and padding are ignored."},
+    "text": _OPTIONAL_STRING | {"description": "Free text."},
+    "date": _OPTIONAL_STRING | {"description": "A date.", "examples": ["2025-01-31 14:30:00"]},
+    "time": _OPTIONAL_STRING | {"description": "A time of day.", "examples": ["14:30"]},
+}
+_LABEL_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_MAX_EXAMPLES = 30  # a longer list of levels is more likely to hold names
+_ERRORS = {
+    "400": "The body is not JSON.",
+    "413": f"The body has over {MAX_BODY_BYTES:,} bytes, or too many records.",
+    "422": "The request or one of its records cannot be used.",
+}
+
+
+def describe_service(scorer: OnlineScorer, digest: str, needs_token: bool) -> Json:
+    """Return the OpenAPI document."""
+    guarded = {"401": _response("The bearer token is missing or wrong.", "Error")}
+    guarded = guarded if needs_token else {}
+    errors = {status: _response(text, "Error") for status, text in _ERRORS.items()}
+    text = {"description": "Prometheus' text format.", "content": {"text/plain": {}}}
+    this = {"description": "This document.", "content": {"application/json": {}}}
+    predict = {
+        "operationId": "predict",
+        "requestBody": {"required": True, "content": _content("Request")},
+        "responses": {"200": _response("The predictions.", "Response")} | errors | guarded,
+    }
+    health = {"security": [], "responses": {"200": _response("The service is ready.", "Health")}}
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "rarecast scoring service",
+            "version": __version__,
+            "description": f"Scores records with the model {digest}.",
+        },
+        "paths": {
+            "/predict": {"post": predict},
+            "/health": {"get": {"operationId": "health"} | health},
+            "/metrics": {"get": {"operationId": "metrics", "responses": {"200": text} | guarded}},
+            "/openapi.json": {
+                "get": {"operationId": "openapi", "responses": {"200": this} | guarded}
+            },
+        },
+        "security": [{"bearer": []}] if needs_token else [],
+        "components": {
+            "schemas": _request_schemas(scorer) | _response_schemas(scorer),
+            "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _request_schemas(scorer: OnlineScorer) -> Json:
+    fields = {
+        "records": _list_of("Record") | {"maxItems": MAX_RECORDS},
+        "reasons": {"type": "integer", "minimum": 0, "default": 0},
+        "adverse": {"type": "boolean", "enum": [False], "default": False},
+    }
+    schemas = {"Record": _record(scorer, scorer.reader)}
+    if scorer.history_reader:
+        fields["history"] = _list_of("HistoryRecord") | {"maxItems": MAX_HISTORY}
+        schemas["HistoryRecord"] = _record(scorer, scorer.history_reader)
+    required = ["records", *["history"] * scorer.needs_history]
+    request = _object(fields) | {"required": required, "additionalProperties": False}
+    return {"Request": request} | schemas
+
+
+def _record(scorer: OnlineScorer, reader: RecordReader) -> Json:
+    return _object({each.name: _column(scorer, each) for each in reader.columns}) | {
+        "required": [each.name for each in reader.columns if each.name not in reader.optional],
+        "additionalProperties": {"type": ["number", "string", "boolean", "null"]},
+    }
+
+
+def _column(scorer: OnlineScorer, column: Column) -> Json:
+    model = scorer.model
+    if model.history and column == model.history.target:
+        return _labels(scorer, None) | {"description": "The label; null until it is known."}
+    if column.name in parse_rule(model.decision.rule).cost_columns:
+        return _NUMBER | {"minimum": 0, "description": "A cost, for the threshold rule."}
+    levels = next((each.levels for each in model.schema.inputs if each.column == column), ())
+    examples = [level for level in levels if level] if len(levels) <= _MAX_EXAMPLES else []
+    return _KINDS[column.kind] | ({"examples": examples} if examples else {})
+
+
+def _labels(scorer: OnlineScorer, *others: None) -> Json:
+    labels = [scorer.model.classes.negative, scorer.model.classes.positive, *others]
+    types = list(dict.fromkeys(_LABEL_TYPES.get(type(each), "null") for each in labels))
+    return {"type": types if types[1:] else types[0], "enum": labels}
+
+
+def _response_schemas(scorer: OnlineScorer) -> Json:
+    prediction = {
+        "probability": _NUMBER | {"minimum": 0, "maximum": 1},
+        "prediction": _labels(scorer),
+        "reasons": _list_of("Reason"),
+        "warnings": _list_of("Warning"),
+    }
+    if scorer.model.decision.queue:
+        prediction["rank"] = {"type": ["integer", "null"], "minimum": 1}
+    return {
+        "Response": _object({"model": _STRING, "predictions": _list_of("Prediction")}),
+        "Prediction": _object(prediction),
+        "Reason": _object({"column": _STRING, "value": _OPTIONAL_STRING, "effect": _NUMBER}),
+        "Warning": _object({"code": _STRING, "column": _OPTIONAL_STRING}),
+        "Health": _object({"status": _STRING}),
+        "Error": _object({"error": _STRING}),
+    }
+
+
+def _object(properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _reference(name: str) -> Json:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def _list_of(name: str) -> Json:
+    return {"type": "array", "items": _reference(name)}
+
+
+def _content(name: str) -> Json:
+    return {"application/json": {"schema": _reference(name)}}
+
+
+def _response(description: str, name: str) -> Json:
+    return {"description": description, "content": _content(name)}

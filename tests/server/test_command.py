@@ -1,0 +1,332 @@
+"""`rarecast serve` with two workers, a token and a history: its routes, guards and ending."""
+
+import asyncio
+import json
+import logging
+import os
+import shutil
+import signal
+import socket
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
+
+import rarecast
+from rarecast._cli.main import main
+from rarecast._server import app, workers
+from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_RECORDS
+from rarecast._storage.pickles import model_digest
+from tests.server.service import (
+    HISTORY,
+    SAVED,
+    TOKEN,
+    Server,
+    answer_on,
+    assert_as_library,
+    records_in,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+
+MODEL = SAVED / "format_2" / "history.rarecast"
+RECORDS, EARLIER = records_in(MODEL.with_name("rows.csv")), records_in(HISTORY)
+FIRST = RECORDS[0]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return rarecast.load(MODEL)
+
+
+@pytest.fixture(scope="module")
+def started():
+    servers = []
+    yield servers
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def server(started, tmp_path_factory):
+    """Return the server that the tests share, or a new one if a test has ended it."""
+    if not started or started[-1].process.poll() is not None:
+        folder = tmp_path_factory.mktemp("served")
+        history = Path(shutil.copy(HISTORY, folder))
+        arguments = ["-m", "rarecast", "serve", MODEL, "--history", history]
+        started.append(Server(arguments, folder, TOKEN))
+        started[-1].wait_until_ready()
+        history.unlink()  # which no worker may need
+    return started[-1]
+
+
+def samples(server):
+    text = server.ask("GET", "/metrics").body.decode()
+    return {
+        (sample.name, *sorted(sample.labels.values())): sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+    }
+
+
+def test_records_are_scored_against_the_services_history(server, model):
+    answer = server.predict(RECORDS, reasons=2, adverse=False)
+    assert_as_library(answer.predictions, model.predict_table(RECORDS, history=HISTORY, reasons=2))
+    assert answer.json["model"] == model_digest(model._model)
+    for record in (*RECORDS[:4], EARLIER[400], FIRST | {"card": "new"}):
+        expected = model.predict_table([record], history=HISTORY, reasons=1)
+        assert_as_library(server.predict([record], reasons=1).predictions, expected)
+
+
+def test_a_requests_history_adds_to_it_and_a_row_in_both_counts_once(server, model):
+    answer = server.predict(RECORDS[30:], history=EARLIER[-200:] + RECORDS[:40])
+    expected = model.predict_table(RECORDS[30:], history=EARLIER + RECORDS[:40])
+    assert_as_library(answer.predictions, expected)
+    assert answer.predictions != server.predict(RECORDS[30:]).predictions
+
+
+def test_a_history_that_has_grown_old_is_warned_of(server):
+    assert server.predict([FIRST]).predictions[0]["warnings"] == []
+    late = server.predict([FIRST | {"timestamp": "2026-01-01 10:00"}]).predictions[0]
+    assert late["warnings"] == [{"code": "history-short", "column": None}]
+
+
+@pytest.mark.parametrize(
+    "header", [None, "", "Bearer", "Bearer wrong", f"Bearer {TOKEN}x", f"Basic {TOKEN}", "Bearer é"]
+)
+def test_every_route_but_health_needs_the_token(server, header):
+    headers = {} if header is None else {"Authorization": header}
+    for method, path in (("POST", "/predict"), ("GET", "/metrics"), ("GET", "/openapi.json")):
+        answer = server.ask(method, path, headers=headers)
+        assert (answer.status, answer.headers["www-authenticate"]) == (401, "Bearer")
+        assert "RARECAST_TOKEN" in answer.json["error"]
+    assert server.ask("GET", "/health", headers=headers).json == {"status": "ok"}
+
+
+def request(*records, **more):
+    return json.dumps({"records": records, **more})
+
+
+BROKEN = {
+    "empty": ("", 400, "cannot be read"),
+    "cut short": (request(FIRST)[:-3], 400, "truncated"),
+    "NaN": (request(FIRST | {"amount": float("nan")}), 400, "malformed"),
+    "not UTF-8": (b'{"records": [{"a": "\xff"}]}', 400, "UTF-8"),
+    "a name not in UTF-8": (b'{"records": [{"\xff": 1}]}', 400, "UTF-8"),
+    "half a character": (request({"card": "\ud800"}), 400, "cannot be read"),
+    "a bare list": (json.dumps([FIRST]), 422, 'Send {"records"'),
+    "no records": ("{}", 422, "missing required field `records`"),
+    "misspelt": (request(FIRST, reason=1), 422, "unknown field `reason`"),
+    "negative reasons": (request(FIRST, reasons=-1), 422, "reasons"),
+    "adverse": (request(FIRST, adverse=True), 422, '"adverse" is true'),
+    "not an object": (request(FIRST, [1]), 422, "records[1] is not an object"),
+    "nested": (request(FIRST, FIRST | {"amount": [1]}), 422, 'records[1], column "amount"'),
+    "deeply nested": ('{"records": [{"a": ' + "[" * 500_000, 422, "nested too deeply"),
+    "out of range": ('{"records": [{"a": 1e999}]}', 422, 'records[0], column "a"'),
+    "no column": (request(FIRST, {"timestamp": 1, "amont": 1}), 422, 'Did you mean "amont"'),
+    "no columns": (request({}), 422, 'records[0] has no column "timestamp"'),
+    "long value": (request(FIRST | {"card": "c" * 10_001}), 422, 'column "card": the value has'),
+    "ambiguous": (request(FIRST | {"timestamp": "01/02/2025"}), 422, '"2025-01-31"'),
+    "zone": (request(FIRST | {"timestamp": "2025-04-20T11:00Z"}), 422, "service was started with"),
+    "label": (request(FIRST, history=[FIRST | {"fraud": 2}]), 422, 'history[0], column "fraud"'),
+    "history": (request(FIRST, history=[{"card": "a"}]), 422, "history[0] has no column"),
+    "many records": (request(*[{}] * (MAX_RECORDS + 1)), 413, "the limit is 10,000"),
+    "much history": (request(history=[{}] * (MAX_HISTORY + 1)), 413, "the limit is 50,000"),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_a_broken_request_is_told_what_is_wrong(server, name):
+    body, status, words = BROKEN[name]
+    answer = server.ask("POST", "/predict", body)
+    assert answer.status == status
+    assert words in answer.json["error"]
+
+
+def test_a_damaged_request_never_gives_a_500(server):
+    body = request(FIRST, reasons=1, history=RECORDS[1:2]).encode()
+    pieces = st.binary(max_size=3) | st.sampled_from([b"[", b"{", b'"', b"-", b"e9", b"null"])
+
+    @given(st.integers(0, len(body)), st.integers(0, 4), pieces)
+    def check(start, cut, piece):
+        answer = server.ask("POST", "/predict", body[:start] + piece + body[start + cut :])
+        assert answer.status == 200 or (answer.status in (400, 422) and answer.json["error"])
+
+    check()
+
+
+def begun(server, length):
+    """Send the headers of a request, and none of its body."""
+    connection = server.connect()
+    connection.request("POST", "/predict", headers=server.headers | {"Content-Length": str(length)})
+    return connection
+
+
+def test_a_large_body_is_refused_before_it_is_sent_or_as_it_arrives(server):
+    assert answer_on(begun(server, MAX_BODY_BYTES + 1)).status == 413
+    in_chunks = server.ask("POST", "/predict", iter([b" " * MAX_BODY_BYTES, b" "]))
+    assert (in_chunks.status, "8 MiB" in in_chunks.json["error"]) == (413, True)
+
+
+def test_other_routes_and_methods_are_pointed_to_the_right_ones(server):
+    for path, status in (("/", 404), ("/health/", 404), ("/predict", 405)):
+        answer = server.ask("GET", path)
+        assert (answer.status, "POST /predict" in answer.json["error"]) == (status, True)
+
+
+def connection_to_each_worker(server):
+    """Pause each worker in turn, so that the other has to accept the connection."""
+    connections = []
+    for paused in map(int, server.wait_for(r"Started server process \[(\d+)\]")[-2:]):
+        os.kill(paused, signal.SIGSTOP)
+        try:
+            connections.append(server.connect())
+            connections[-1].request("GET", "/health")
+            connections[-1].getresponse().read()
+        finally:
+            os.kill(paused, signal.SIGCONT)
+    return connections
+
+
+def test_the_metrics_are_summed_over_the_workers(server):
+    records, before, predictions = [*EARLIER, FIRST | {"channel": "pigeon"}], samples(server), []
+    for connection in connection_to_each_worker(server):
+        connection.request("POST", "/predict", request(*records), server.headers)
+        predictions += answer_on(connection).predictions
+    server.ask("POST", "/predict", "{")
+    server.ask("GET", "/pigeon")
+    after = samples(server)
+    alerts = sum(each["prediction"] for each in predictions)
+    expected = {
+        ("rarecast_requests_total", "/predict", "200"): 2,
+        ("rarecast_requests_total", "/predict", "400"): 1,
+        ("rarecast_requests_total", "404", "other"): 1,
+        ("rarecast_request_seconds_count", "/predict"): 3,
+        ("rarecast_records_total",): 2 * len(records),
+        ("rarecast_alerts_total",): alerts,
+        ("rarecast_probability_sum",): sum(each["probability"] for each in predictions),
+        ("rarecast_warnings_total", "channel", "unseen-category"): 2,
+    }
+    assert {key: after[key] - before.get(key, 0) for key in expected} == pytest.approx(expected)
+    assert alerts > 0
+    assert "pigeon" not in str(after)
+
+
+def test_a_long_request_does_not_stall_short_ones(server):
+    """Each worker has a long request, so whichever takes a short one must do both at once."""
+    long = request(*RECORDS * (MAX_RECORDS // len(RECORDS)), reasons=1)
+    connections = connection_to_each_worker(server)
+    for connection in connections:
+        connection.request("POST", "/predict", long, server.headers)
+    with ThreadPoolExecutor(2) as pool:
+        answers, short = [pool.submit(answer_on, each) for each in connections], 0
+        while not any(answer.done() for answer in answers):
+            short += len(server.predict([FIRST]).predictions)
+    assert [answer.result().status for answer in answers] == [200, 200]
+    assert short >= 10
+
+
+def test_the_log_holds_no_record_and_no_token(server):
+    private = FIRST | {"card": "Ada-Lovelace", "amount": "Ada-Lovelace"}
+    assert server.predict([private], path=f"/predict?token={TOKEN}").status == 200
+    assert server.predict([private | {"fraud": "Ada-Lovelace"}]).status == 422
+    assert server.ask("GET", "/metrics", headers={"Authorization": "Ada-Lovelace"}).status == 401
+    abandoned = begun(server, 1000)
+    abandoned.send(b'{"records": [{"card": "Ada-Lovelace"')
+    abandoned.close()
+    assert server.predict([FIRST]).status == 200
+    assert [word for word in ("Lovelace", TOKEN, "Traceback") if word in server.log] == []
+
+
+def test_a_fault_is_logged_without_the_record_that_it_quotes(caplog):
+    async def endpoint(record):
+        raise KeyError(record["card"])
+
+    with caplog.at_level("ERROR"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(app, "_LOG", logging.getLogger(__name__))  # Uvicorn's may not propagate
+        response = asyncio.run(app._catching(endpoint, FIRST))
+    assert (response.status_code, "Unexpected KeyError" in caplog.text) == (500, True)
+    assert FIRST["card"] not in caplog.text + response.body.decode()
+
+
+def test_a_dead_worker_is_replaced_and_sigterm_finishes_open_requests(server, model):
+    os.kill(int(server.wait_for(r"Started server process \[(\d+)\]")[0]), signal.SIGKILL)
+    server.wait_for("Application startup complete", times=3)
+    body, connections = request(FIRST).encode(), connection_to_each_worker(server)
+    for connection in connections:
+        headers = server.headers | {"Content-Length": str(len(body))}
+        connection.request("POST", "/predict", body[:9], headers)
+    server.process.terminate()
+    server.wait_for("Waiting for connections to close", times=2)
+    assert not server.is_listening()
+    expected = model.predict_table([FIRST], history=HISTORY)
+    for connection in connections:
+        connection.send(body[9:])
+        assert_as_library(answer_on(connection).predictions, expected)
+    assert server.process.wait() == 0
+    assert list(server.temporary.iterdir()) == []
+
+
+@pytest.fixture
+def start(monkeypatch, capsys):
+    """Run the command up to where it would open its socket; return what it would have served."""
+    calls = []
+    monkeypatch.setattr(workers, "run_workers", lambda *arguments: calls.append(arguments))
+    monkeypatch.delenv("RARECAST_TOKEN", raising=False)
+
+    def command(*flags, model=MODEL, token=None):
+        if token is not None:
+            monkeypatch.setenv("RARECAST_TOKEN", token)
+        status = main(["serve", str(model), *map(str, flags)])
+        return status, capsys.readouterr().err, calls.pop()[2:] if calls else None
+
+    return command
+
+
+def test_the_default_is_loopback(start):
+    assert start() == (0, "", (None, "127.0.0.1", 8000, 1))
+    assert [start("--host", host)[0] for host in ("localhost", "::1", "127.0.0.2")] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "localhost.invalid"])
+def test_another_host_needs_a_token_or_no_auth(start, host):
+    status, error, served = start("--host", host)
+    assert (status, served) == (2, None)
+    assert "RARECAST_TOKEN" in error
+    assert "--no-auth" in error
+    assert start("--host", host, "--no-auth")[2][:2] == (None, host)
+    assert start("--host", host, token=f"{TOKEN}\n")[2][0].admits(f"bearer {TOKEN}")
+
+
+def test_a_token_is_never_silently_dropped(start):
+    status, error, served = start(token="")
+    assert (status, "RARECAST_TOKEN is empty" in error, served) == (2, True, None)
+    _, error, served = start("--no-auth", token=TOKEN)
+    assert ("[option-ignored]" in error, served[0].admits("")) == (True, False)
+
+
+def test_what_cannot_work_is_said_at_start_up(start):
+    status, error, served = start("--history", SAVED / "format_1" / "rows.csv")
+    assert (status, "In the history" in error, served) == (1, True, None)
+    _, error, _ = start("--history", HISTORY, model=MODEL.with_name("queue.rarecast"))
+    assert "the model has no entities" in error
+    assert "a lone record is always flagged" in error
+
+
+def test_without_the_extra_it_says_what_to_install(start, monkeypatch):
+    monkeypatch.delitem(sys.modules, workers.__name__)
+    for name in [name for name in sys.modules if name.startswith("uvicorn")]:
+        monkeypatch.setitem(sys.modules, name, None)
+    status, error, _ = start()
+    assert (status, 'pip install ".[serve]"' in error) == (1, True)
+
+
+def test_a_port_in_use_is_an_error(monkeypatch, capsys):
+    monkeypatch.delenv("RARECAST_TOKEN", raising=False)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["serve", str(MODEL), "--port", str(taken.getsockname()[1])]) == 1
+    assert "Give another --host or --port" in capsys.readouterr().err
