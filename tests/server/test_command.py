@@ -327,6 +327,7 @@ def test_without_the_extra_it_says_what_to_install(start, monkeypatch):
 
 def test_a_port_in_use_is_an_error(monkeypatch, capsys):
     monkeypatch.delenv("RARECAST_TOKEN", raising=False)
+    monkeypatch.setenv(workers.FOLDER_VARIABLE, "")  # so that it is restored
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert main(["serve", str(MODEL), "--port", str(taken.getsockname()[1])]) == 1
     assert "Give another --host or --port" in capsys.readouterr().err

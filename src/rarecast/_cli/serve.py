@@ -40,6 +40,7 @@ def serve(
 
     token = required_token(os.environ.get(TOKEN_VARIABLE), host, no_auth)
     try:
+        import rarecast._server.app  # noqa: F401 (so that it fails here, and not in each worker)
         from rarecast._server.workers import run_workers
     except ModuleNotFoundError as error:
         raise ImportError(

@@ -9,8 +9,6 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from rarecast._core.label import Label
 from rarecast._scoring.online import Prediction
 
-FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # read when a worker imports prometheus_client
-
 _SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
 _PROBABILITIES = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 

@@ -1,19 +1,26 @@
 """Running the application in Uvicorn's worker processes, which share one socket."""
 
 import os
+import pickle
 from functools import partial
+from pathlib import Path
+from socket import socket
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
+from starlette.applications import Starlette
 from uvicorn.config import STARTUP_FAILURE, Config
 from uvicorn.supervisors import Multiprocess
 
-from rarecast._scoring.online import OnlineScorer
 from rarecast._server.access import BearerToken
-from rarecast._server.app import create_app
-from rarecast._server.metrics import FOLDER_VARIABLE
+
+if TYPE_CHECKING:
+    from rarecast._scoring.online import OnlineScorer
+
+FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # read when a worker imports prometheus_client
 
 _DRAIN_SECONDS = 30
-_HUNG_SECONDS = 60  # a worker must also have imported its libraries within this time
+_HUNG_SECONDS = 15  # a worker that is silent for this long is replaced
 
 
 class _Supervisor(Multiprocess):
@@ -25,36 +32,55 @@ class _Supervisor(Multiprocess):
 
 
 def run_workers(
-    scorer: OnlineScorer, digest: str, token: BearerToken | None, host: str, port: int, workers: int
+    scorer: "OnlineScorer",
+    digest: str,
+    token: BearerToken | None,
+    host: str,
+    port: int,
+    workers: int,
 ) -> None:
     """Serve until SIGTERM or SIGINT, and then finish the open requests.
 
-    Each worker is sent the scorer, so one that replaces another serves the same model and history
-    even if their files have changed.
+    The workers read a snapshot of the scorer, so one that replaces another serves the same model
+    and history even if their files have changed.
     """
-    config = Config(
-        partial(create_app, scorer, digest, token),
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        lifespan="on",
-        ws="none",
-        access_log=False,  # a client may put anything in a URL
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
-        timeout_worker_healthcheck=_HUNG_SECONDS,
-    )
-    try:
-        listener = config.bind_socket()
-    except SystemExit:  # Uvicorn has logged the cause
-        raise OSError(
-            f"Cannot listen on {host}, port {port}. Give another --host or --port."
-        ) from None
-    with listener, TemporaryDirectory(prefix="rarecast-") as folder:
+    with TemporaryDirectory(prefix="rarecast-") as folder:  # which only this user can open
         os.environ[FOLDER_VARIABLE] = folder
-        supervisor = _Supervisor(config, [listener])
+        # Not sent as an argument: a worker that died while starting would leave this process
+        # blocked on a full pipe.
+        snapshot = Path(folder, "scorer.pickle")
+        snapshot.write_bytes(pickle.dumps(scorer))
+        config = Config(
+            partial(_worker_app, snapshot, digest, token),
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            lifespan="on",
+            ws="none",
+            access_log=False,  # a client may put anything in a URL
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+            timeout_worker_healthcheck=_HUNG_SECONDS,
+        )
+        supervisor = _Supervisor(config, [_bound_socket(config)])
         supervisor.run()
     if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
         raise OSError("A worker failed to start. The lines above say why.")
+
+
+def _worker_app(snapshot: Path, digest: str, token: BearerToken | None) -> Starlette:
+    # Imported late, as a worker answers its supervisor only once this module has loaded.
+    from rarecast._server.app import create_app
+
+    return create_app(pickle.loads(snapshot.read_bytes()), digest, token)
+
+
+def _bound_socket(config: Config) -> socket:
+    try:
+        return config.bind_socket()
+    except SystemExit:  # Uvicorn has logged the cause
+        raise OSError(
+            f"Cannot listen on {config.host}, port {config.port}. Give another --host or --port."
+        ) from None
