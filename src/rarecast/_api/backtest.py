@@ -33,6 +33,7 @@ def backtest(
     label_delay: str | float | timedelta | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
+    monotone: Mapping[str, int] | None = None,
     sampling: str = "auto",
     negatives_per_positive: float | Literal["auto"] = "auto",
     n_bags: int | Literal["auto"] = "auto",
@@ -96,6 +97,7 @@ def backtest(
         entities,
         label_delay,
         refit,
+        monotone=monotone,
     )
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold

@@ -21,6 +21,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError
 from rarecast._core.label import choose_classes
 from rarecast._dataset.config import DataConfig
+from rarecast._dataset.monotone import checked_directions
 from rarecast._storage.pickles import pickled_by_public_name
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table
@@ -35,7 +36,8 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Every row trains, as with ``test_size=0``. `predict` uses the chosen threshold, not 0.5. The
     parameters are those of `train`, except that ``learner`` may also be any classifier, which
-    then gets corrected under-bagging, calibration and a threshold.
+    then gets corrected under-bagging, calibration and a threshold; and that ``monotone`` may also
+    give columns by position.
 
     Attributes
     ----------
@@ -54,12 +56,15 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     True
     """
 
+    monotone: Mapping[str | int, int] | None = None  # which an earlier release's pickle lacks
+
     def __init__(
         self,
         *,
         pos_label: object = None,
         learner: Any = "auto",
         learner_params: Mapping[str, Any] | None = None,
+        monotone: Mapping[str | int, int] | None = None,
         sampling: str = "auto",
         negatives_per_positive: float | Literal["auto"] = "auto",
         n_bags: int | Literal["auto"] = "auto",
@@ -71,6 +76,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.pos_label = pos_label
         self.learner = learner
         self.learner_params = learner_params
+        self.monotone = monotone
         self.sampling = sampling
         self.negatives_per_positive = negatives_per_positive
         self.n_bags = n_bags
@@ -120,6 +126,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             groups=names.get("groups"),
             test_size=0,
             seed=self._seed(),
+            monotone=checked_directions(_by_name(self.monotone, features.columns)),
         )
         # A search's inner folds can be tiny, and a poor score there is better than an error.
         data_config = replace(data_config, folds=max(2, min(data_config.folds, *counts.values())))
@@ -241,6 +248,14 @@ def _as_frame(X: Any) -> pl.DataFrame:
     table = open_table(X)
     batches = (b for part in table.parts for b in part.batches((), raw=table.columns))
     return pl.concat(batch.raw for batch in batches)
+
+
+def _by_name(monotone: object, names: list[str]) -> object:
+    """Replace the positions of columns by their names."""
+    if not isinstance(monotone, Mapping):
+        return monotone
+    positions = range(len(names))
+    return {names[key] if key in positions else key: sign for key, sign in monotone.items()}
 
 
 def _column(role: str, values: ArrayLike, features: pl.DataFrame) -> pl.Series:

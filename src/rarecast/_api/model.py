@@ -23,6 +23,7 @@ from rarecast._storage.pickles import (
     model_state,
     pickled_by_public_name,
 )
+from rarecast._workflows.effects import column_effects
 from rarecast._workflows.predict import flags, probabilities, score_file, score_table
 from rarecast._workflows.scoring_input import as_tables
 
@@ -191,6 +192,29 @@ class Model:
             n_jobs=n_jobs,
         )
         warn_of(findings)
+
+    def effects(self, column: str) -> pl.DataFrame:
+        """Return what a column does to the log-odds, at some of its values.
+
+        With ``learner="additive"`` that is the column's exact shape, the same in every row. For
+        any other model it is the mean over training rows, each given that value in turn.
+
+        Returns
+        -------
+        polars.DataFrame
+            ``value`` (null for missing), ``effect`` (0 is the training rows' mean), and the
+            ``share`` of the training rows that are nearest to that value.
+
+        Examples
+        --------
+        >>> import numpy as np, polars as pl, rarecast
+        >>> late, noise = np.arange(4000) % 3, np.random.default_rng(0).logistic(size=4000)
+        >>> rows = pl.DataFrame({"late": late, "default": late + noise > 3})
+        >>> model = rarecast.train(rows, "default", learner="additive", monotone={"late": 1})
+        >>> model.effects("late").select("value", pl.col("effect").round().cast(int)).rows()
+        [(0.0, -1), (1.0, 0), (2.0, 1)]
+        """
+        return column_effects(self._artifact, column)
 
     def evaluate(
         self,

@@ -44,6 +44,7 @@ def train(
     label_delay: str | float | timedelta | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
+    monotone: Mapping[str, int] | None = None,
     sampling: str = "auto",
     negatives_per_positive: float | Literal["auto"] = "auto",
     n_bags: int | Literal["auto"] = "auto",
@@ -86,8 +87,12 @@ def train(
         become features only if it is given; 0 says that they are known at once.
     learner
         "auto" blends several kinds of trees and an additive model; or "lightgbm", or "logistic".
+        "additive" fits one readable shape for each column: see `Model.effects`.
     learner_params
         LightGBM's parameters, or ``{"C": ...}`` for the logistic learner.
+    monotone
+        For some numbers, 1 if the probability must never fall as that number grows, or -1 if it
+        must never rise.
     sampling
         How a bag draws its non-events: "guided" by a pilot model, "uniform", or "none" to keep all.
     negatives_per_positive
@@ -139,6 +144,7 @@ def train(
         entities,
         label_delay,
         refit,
+        monotone=monotone,
     )
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
@@ -161,6 +167,7 @@ def compare(
     label_delay: str | float | timedelta | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
+    monotone: Mapping[str, int] | None = None,
     sampling: str = "auto",
     negatives_per_positive: float | Literal["auto"] = "auto",
     n_bags: int | Literal["auto"] = "auto",
@@ -213,6 +220,7 @@ def compare(
         random_state,
         entities,
         label_delay,
+        monotone=monotone,
     )
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold

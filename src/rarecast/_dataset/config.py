@@ -10,6 +10,7 @@ import numpy as np
 
 from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError
+from rarecast._dataset.monotone import checked_directions
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class DataConfig:
     entities: Sequence[str] = ()
     label_delay: Duration | None = None
     refit: bool = False  # after the test, with the test rows
+    monotone: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -45,6 +47,7 @@ class DataConfig:
         entities: str | Iterable[str] | None = (),
         label_delay: object = None,
         refit: object = False,
+        monotone: object = None,
     ) -> "DataConfig":
         """Build the configuration from the public arguments."""
         roles = {"target": target, "sample_weight": sample_weight, "groups": groups, "time": time}
@@ -70,6 +73,7 @@ class DataConfig:
             entities=_names(entities),
             label_delay=None if label_delay is None else Duration.of("label_delay", label_delay),
             refit=time is not None if refit == "auto" else bool(refit),
+            monotone=checked_directions(monotone),
         )
 
     @property

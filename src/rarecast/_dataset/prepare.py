@@ -1,7 +1,7 @@
 """Everything that is decided before a model is fitted: roles, labels, inputs and the split."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from rarecast._dataset.checks import table_findings
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
 from rarecast._dataset.maturity import Maturity
+from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable, count_table_labels
@@ -49,6 +50,8 @@ class PreparedData:
     texts: dict[int, NestedTextModels]
     entities: tuple[Column, ...] = ()
     history: HistorySpec | None = None  # its features are the last inputs
+    # The direction of each constrained input, by its index. Nothing is derived from those.
+    monotone: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def encoder(self) -> TrainingEncoder:
@@ -82,6 +85,7 @@ def prepare(
     """Read the table twice, and plan the split."""
     progress("Reading the table", 0, 0)
     roles, features, findings = _read_columns(table, data_config, runner)
+    directions = find_directions(table, data_config.monotone, features, roles)
     entities = [
         column for column in features if column.name in map(table.find, data_config.entities)
     ]
@@ -165,6 +169,7 @@ def prepare(
         texts,
         tuple(entities),
         history,
+        {j: directions[c.name] for j, c in enumerate(schema.columns) if c.name in directions},
     )
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
@@ -159,6 +159,18 @@ class Pairs(Struct, frozen=True, eq=False):
     predicted: Floats
 
 
+class Shape(Struct, frozen=True, eq=False):
+    """A column's effect on the log-odds at some of its values. The training rows' mean is 0."""
+
+    column: Column
+    values: Floats  # as the model encodes them; NaN is missing
+    labels: tuple[str, ...]  # of a category's values, the commonest first
+    effect: Floats
+    share: Floats  # of the training rows that are nearest to each value
+    special: Bools  # whether each value is a code or a heap, and no part of a curve
+    exact: bool  # whether the effect is the same in every row; if not, this is its mean
+
+
 class Training(Struct, frozen=True, kw_only=True):
     """How a model was trained: the data, the split, and what was chosen."""
 
@@ -243,6 +255,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     pairs: dict[str, Pairs] = {}
     fit_seconds: dict[str, float] = {}  # set by `compare` alone
     importance: dict[str, float] = {}  # by column: its mean absolute effect on the log-odds
+    shapes: tuple[Shape, ...] = ()  # of the most important columns, after calibration
     provenance: Provenance = Provenance()
     model_file: str | None = None  # like the next, as the user named it; never stored in a model
     data_file: str | None = None

@@ -1,15 +1,16 @@
 """What a learner is given, and what it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 import numpy as np
 from threadpoolctl import get_cached_controller
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.errors import UsageError
 from rarecast._core.odds import logit
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._model.ensemble import BagModel
@@ -37,6 +38,10 @@ class TrainingSet:
     event: Bools
     weight: Floats
     offset: Floats
+    # By column: 1 if the log-odds must never fall as it grows, or -1 if they must never rise.
+    monotone: Mapping[int, int] = field(default_factory=dict)
+    # By column: its values in rows that all the bags share, so that they can share their knots.
+    shared_values: Mapping[int, Floats] = field(default_factory=dict)
 
     def base_log_odds(self) -> float:
         """Return the best constant model."""
@@ -92,6 +97,16 @@ class Learner(ABC):
     is_additive: ClassVar[bool] = False
     # It is also given random sums and products of numbers, and tried only if interactions matter.
     takes_combinations: ClassVar[bool] = False
+    # The model must be a sum of one shape for each column. So it gets no feature of two columns,
+    # and its bag models' log-odds are averaged, not their probabilities.
+    has_shapes: ClassVar[bool] = False
+
+    def check_monotone(self) -> None:
+        """Raise UsageError unless it can honour `TrainingSet.monotone`."""
+        raise UsageError(
+            f'monotone: {self.name} cannot be held to it. Use learner="auto", "lightgbm", '
+            '"additive" or "logistic".'
+        )
 
     @abstractmethod
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> Fit:

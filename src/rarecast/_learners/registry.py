@@ -7,7 +7,7 @@ from rarecast._core.errors import UsageError, check_choice
 from rarecast._learners.base import Learner
 from rarecast._learners.lightgbm.learner import CombinationLearner, LightGbmLearner
 from rarecast._learners.lightgbm.parameters import boosting_parameters, logistic_strength
-from rarecast._learners.linear.learners import GamLearner, LogisticLearner
+from rarecast._learners.linear.learners import AdditiveLearner, GamLearner, LogisticLearner
 from rarecast._learners.sklearn import SklearnLearner
 
 # Each is good where another is weak: at interactions, at weak signal, at smooth boundaries.
@@ -50,10 +50,20 @@ def _logistic(parameters: Mapping[str, Any]) -> list[Learner]:
     return [LogisticLearner(logistic_strength(parameters))]
 
 
+def _additive(parameters: Mapping[str, Any]) -> list[Learner]:
+    for name in parameters:
+        raise UsageError(
+            f'learner_params: the additive learner has no parameter "{name}". It chooses its own '
+            "penalties, so give none."
+        )
+    return [AdditiveLearner()]
+
+
 # Each function takes `learner_params`, and refuses those that its learners do not know.
 LEARNERS: dict[str, Callable[[Mapping[str, Any]], list[Learner]]] = {
     "auto": _blend,
     "lightgbm": _lightgbm,
+    "additive": _additive,
     "logistic": _logistic,
 }
 

@@ -85,6 +85,17 @@ class AdditiveTerms(Component, frozen=True, eq=False):
         """Return all the terms as one component."""
         return [cls(tuple(term for each in components for term in each.terms))]
 
+    def summed(self) -> Self:
+        """Return the same sum, with the terms that share a feature and its knots added up."""
+        sums: dict[tuple[int, bytes], Curve | Levels] = {}
+        for term in self.terms:
+            key = term.feature, term.knots.tobytes() if isinstance(term, Curve) else b""
+            if earlier := sums.get(key):
+                values, missing = earlier.values + term.values, earlier.missing + term.missing
+                term = structs.replace(term, values=values, missing=missing)
+            sums[key] = term
+        return type(self)(tuple(sums.values()))
+
     @cached_property
     def _packed(self) -> tuple[Ints, Floats, Floats]:
         """The terms as three arrays, for the kernel."""

@@ -5,7 +5,7 @@ from msgspec import Struct
 from rarecast._core.column import Roles
 from rarecast._core.finding import Finding
 from rarecast._evaluation.overlap import RowSketch
-from rarecast._evaluation.results import Estimate, Evidence, Provenance
+from rarecast._evaluation.results import Estimate, Evidence, Provenance, Shape
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
 
@@ -18,6 +18,8 @@ class TrainingRecord(Struct, frozen=True, eq=False):
     findings: tuple[Finding, ...] = ()  # about the table and the split
     roc_auc: Estimate | None = None  # as first measured, to compare new rows with
     events: RowSketch | None = None  # of the training rows
+    shapes: tuple[Shape, ...] = ()  # before calibration
+    typical_log_odds: float = 0.0  # the training rows' mean, which the shapes are centred on
 
 
 class TuningRecord(Struct, frozen=True, eq=False):

@@ -8,7 +8,7 @@ from rarecast import __version__
 from rarecast._evaluation.curves import available_curves, curve
 from rarecast._evaluation.results import Evidence
 from rarecast._render.charts.decisions import threshold_axis
-from rarecast._render.charts.drawing import drawing, monitoring_drawing
+from rarecast._render.charts.drawing import drawing, monitoring_drawing, shape_drawings
 from rarecast._render.charts.monitoring import monitored_panels
 from rarecast._render.charts.style import MAX_MODELS
 from rarecast._render.charts.timeline import panels_of
@@ -63,6 +63,7 @@ def report_page(evidence: Evidence) -> str:
         overlaps=tables.overlap_table(results),
         differences=tables.difference_table(results),
         segments=tables.segment_table(charted),
+        shapes=list(zip(evidence.shapes, shape_drawings(evidence.shapes), strict=True)),
         origin=tables.origin_table(evidence),
     )
 

@@ -30,6 +30,7 @@ from rarecast._evaluation.results import (
     Provenance,
     Retuning,
     Segment,
+    Shape,
     Timeline,
     Training,
 )
@@ -86,6 +87,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     ScoreSummary: format_1.Scores,
     Scored: format_1.Scored,
     Segment: format_1.Segment,
+    Shape: format_1.Shape,
     TextScorer: format_2.TextScorer,
     Timeline: format_1.Timeline,
     Training: format_1.Training,

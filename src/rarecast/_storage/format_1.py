@@ -284,6 +284,16 @@ class Pairs(Struct, frozen=True):
     predicted: Floats
 
 
+class Shape(Struct, frozen=True):
+    column: Column
+    values: Floats
+    labels: tuple[str, ...]
+    effect: Floats
+    share: Floats
+    special: Bools
+    exact: bool
+
+
 class Training(Struct, frozen=True):
     rows: int
     inputs: int
@@ -355,6 +365,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     monitoring: Monitoring | None = None
     overlaps: tuple[Overlap, ...] = ()
     rules: dict[str, str] = {}
+    shapes: tuple[Shape, ...] = ()
 
 
 class RowSketch(Struct, frozen=True):
@@ -369,6 +380,8 @@ class TrainingRecord(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     roc_auc: Estimate | None = None
     events: RowSketch | None = None
+    shapes: tuple[Shape, ...] = ()
+    typical_log_odds: float = 0.0
 
 
 class TuningRecord(Struct, frozen=True):

@@ -8,7 +8,7 @@ from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._drift.bins import BINS
 from rarecast._drift.reference import DriftReference
-from rarecast._evaluation.results import Evidence
+from rarecast._evaluation.results import Evidence, Shape
 from rarecast._features.derivation import OPERATIONS, VARIADIC, Derived
 from rarecast._features.inputs import Schema
 from rarecast._features.text.terms import BUCKETS
@@ -58,6 +58,12 @@ def validate(artifact: Artifact) -> None:
         each.events for each in (artifact.record, artifact.tuning) if each and each.events
     ):
         require(len(sketch.bits) and 0 <= sketch.repeated <= 1, "its row sketch is out of range")
+    for shape in (
+        *artifact.record.shapes,
+        *(artifact.evidence.shapes if artifact.evidence else ()),
+    ):
+        _check_shape(shape)
+    require(is_bounded(artifact.record.typical_log_odds), "its typical score is out of range")
     if artifact.evidence:
         _check_evidence(artifact.evidence)
 
@@ -187,6 +193,13 @@ def _check_reference(reference: DriftReference, schema: Schema) -> None:
         )
     for scores in reference.scores:
         require(is_within([scores.mean, scores.flag_rate or 0], 0, 2), "a rate is out of range")
+
+
+def _check_shape(shape: Shape) -> None:
+    arrays = [shape.values, shape.effect, shape.share, shape.special]
+    lengths = {len(each) for each in (*arrays, *[shape.labels] * (shape.column.kind == "category"))}
+    require(len(lengths) == 1 and len(shape.values), "a column's shape is ragged")
+    require(is_bounded(shape.effect) and is_within(shape.share, 0, 2), "a shape is out of range")
 
 
 def _check_scored(scored: Scored) -> None:

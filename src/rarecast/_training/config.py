@@ -22,6 +22,11 @@ class TrainConfig:
     calibration: str = "auto"
     follows_level: bool = True  # of the event rate, where validation runs forward in time
 
+    @property
+    def has_shapes(self) -> bool:
+        """Whether the model is to be a sum of one shape for each column."""
+        return all(learner.has_shapes for learner in self.learners)
+
     def __post_init__(self) -> None:
         check_choice("sampling", self.sampling, ("auto", "guided", "uniform", "none"))
         check_choice("calibration", self.calibration, METHODS)

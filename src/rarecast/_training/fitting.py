@@ -87,11 +87,13 @@ def fit(data: PreparedData, config: TrainConfig) -> UncalibratedFit:
         )
     rate = 1.0 if config.sampling == "none" else mean_keep_rate(data, config.negatives_per_positive)
     guided = rate < 1 and not without_offset and config.sampling != "uniform"
-    spec = base_spec(data, min(learner.max_levels for learner in learners))
+    for learner in learners if data.monotone else ():
+        learner.check_monotone()
+    spec = base_spec(data, min(learner.max_levels for learner in learners), config.has_shapes)
     sampler, crosses, pilot = Sampler(rate), [], None
     if guided or is_blend:
         data.table.progress("Fitting a pilot model", 0, 0)
-        pilot = fit_pilot(data, spec)
+        pilot = fit_pilot(data, replace(spec, shape_rows=None))
         sampler = guided_sampler(data, pilot.model, rate) if guided else sampler
         if is_blend:
             crosses = screen_crosses(data, spec, pilot)
@@ -125,7 +127,9 @@ def calibrate_and_choose_threshold(
         scorers = _quantile_mapped(data, fitted)
     predictor = ensemble_predictor(fitted.spec, fitted.final)
     held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
-    calibration = fit_calibration(held_out, config.calibration)
+    # A beta curve would bend the sum of the shapes.
+    is_straight = config.has_shapes and config.calibration == "auto"
+    calibration = fit_calibration(held_out, "sigmoid" if is_straight else config.calibration)
     level_findings: list[Finding] = []
     if data.split.forward and config.follows_level:
         calibration, held_out, level_findings = at_latest_level(

@@ -1,7 +1,7 @@
 """The features of one bag model: its cross-fitted encodings, and its columns in the ensemble."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rarecast._features.derivation import Derived, Deriver, Feature, describe_fe
 from rarecast._features.encodings import Encoding, EncodingRows
 from rarecast._features.inputs import Schema
 from rarecast._learners.base import Learner, TrainingSet
+from rarecast._model.additive import AdditiveTerms
 from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
 from rarecast._model.model import Predictor
 from rarecast._model.trees.component import Trees
@@ -29,6 +30,9 @@ class FeatureSpec:
     excluded: tuple[int, ...]  # features that learners see only through what is derived from them
     # Sums and products of inputs. They follow the encodings, for the learners that take them.
     combinations: tuple[Derived, ...] = ()
+    monotone: Mapping[int, int] = field(default_factory=dict)  # by input
+    # For a model of one shape for each column: the inputs from which all the bags choose knots.
+    shape_rows: Floats | None = None
 
     @property
     def width(self) -> int:
@@ -39,6 +43,12 @@ class FeatureSpec:
         """Return what each feature means, but for the combinations."""
         shared = describe_features(schema, self.derived)
         return [*shared, *(encoding.describe(shared) for encoding in self.encodings)]
+
+    @property
+    def shared_values(self) -> Floats:
+        """The shared features of ``shape_rows``, as features by rows."""
+        rows = self.shape_rows
+        return np.empty((0, 0)) if rows is None else Deriver.pack(self.derived).extend(rows).T
 
     @property
     def learner_features(self) -> Ints:
@@ -103,12 +113,15 @@ class FoldData:
         if combinations:
             combined = Deriver.pack(combinations).extend(sample.matrix[rows])
             matrix = np.vstack([matrix.T, combined.T[-len(combinations) :]]).T
+        places = {j: place for place, j in enumerate(learner_features.tolist())}
         return TrainingSet(
             matrix,
             np.pad(levels[learner_features], (0, len(combinations))),
             sample.targets.event[rows],
             sample.weights()[rows],
             -np.log(sample.keep_rate[rows]),
+            {places[j]: sign for j, sign in self.spec.monotone.items()},
+            {places[j]: x for j, x in enumerate(self.spec.shared_values) if j in places},
         )
 
     def features(self, sample: Sample, rows: Bools) -> Floats:
@@ -162,8 +175,17 @@ def ensemble_predictor(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Predicto
         bag.model.renumbered(np.append(spec.learner_features + k * stride, places))
         for k, bag in enumerate(bags)
     )
+    if spec.shape_rows is not None:
+        models = (_mean_shapes(models),)
     used = [spec.combinations[index] for index in order if uses[index]]
     return Predictor((*spec.derived, *fitted_encodings, *used), Ensemble(models))
+
+
+def _mean_shapes(models: Sequence[BagModel]) -> BagModel:
+    """Average additive models' log-odds, which leaves one term for each feature."""
+    mean = weighted_sum(models, [1 / len(models)] * len(models), 0.0)
+    terms = (each.summed() for each in mean.components if isinstance(each, AdditiveTerms))
+    return BagModel(mean.intercept, tuple(terms))
 
 
 def _combination_uses(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Ints:

@@ -74,7 +74,7 @@ def _columns_to_try(data: PreparedData) -> list[Column]:
     if len(columns) - 1 > min(budget, _MAX_CATEGORIES):
         uses = fit_pilot(data, base_spec(data, Learner.max_levels)).split_counts[: len(columns)]
         order = np.argsort(-uses, kind="stable")
-    ranked = [columns[j] for j in order if j != data.time_input]
+    ranked = [columns[j] for j in order if j != data.time_input and j not in data.monotone]
     numbers = [each for each in ranked if each.kind == "number"][:_MAX_NUMBERS]
     categories = [each for each in ranked if each.kind == "category"][:_MAX_CATEGORIES]
     chosen = [each for each in ranked if each in numbers + categories][:budget]

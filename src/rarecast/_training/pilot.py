@@ -36,6 +36,7 @@ _MIN_DISTINCT = 20
 _MAX_EVENTS = 10_000
 _NON_EVENTS_PER_EVENT, _MIN_NON_EVENTS = 3, 5000
 _NON_EVENTS_FOR_CROSSES = 30_000  # more than the pilot has, as each level of a cross has few rows
+_MAX_SHAPE_ROWS = 100_000
 _MAX_CROSS_LEVELS = 50_000
 
 
@@ -64,7 +65,7 @@ class PilotFit:
     split_counts: Floats  # the number of splits on each shared feature
 
 
-def base_spec(data: PreparedData, max_levels: int) -> FeatureSpec:
+def base_spec(data: PreparedData, max_levels: int, has_shapes: bool = False) -> FeatureSpec:
     """Return the inputs, calendar features, and encodings of the categories with many levels."""
     matrix, targets = data.uniform_sample.matrix, data.uniform_sample.targets
     levels = tuple(len(each.levels) for each in data.schema.inputs)
@@ -79,9 +80,13 @@ def base_spec(data: PreparedData, max_levels: int) -> FeatureSpec:
         dates = dates if calendar or len(dates) < len(kinds) else []
     return FeatureSpec(
         levels,
-        tuple(calendar),
+        tuple(each for each in calendar if not has_shapes or len(each.operands) == 1),
         tuple(encoding for each in high_cardinality for encoding in _rate_and_count(*each)),
         (*dict(high_cardinality), *dates),
+        monotone=data.monotone,
+        shape_rows=data.uniform_sample.matrix[:: -(-len(matrix) // _MAX_SHAPE_ROWS)]
+        if has_shapes
+        else None,
     )
 
 
@@ -158,6 +163,7 @@ def _quantities(data: PreparedData, sample: Sample) -> list[int]:
         for j, column in enumerate(data.schema.columns)
         if column.kind == "number"
         and j != data.time_input
+        and j not in data.monotone  # a ratio or a sum can turn round, or go missing, as it grows
         and len(np.unique(sample.matrix[:, j])) >= _MIN_DISTINCT
     ]
 

@@ -18,11 +18,13 @@ from rarecast._evaluation.model_checks import (
     ranking_findings,
 )
 from rarecast._evaluation.queue import QueueTally, queue_timeline
-from rarecast._evaluation.results import Basis, Evidence, Subject
+from rarecast._evaluation.results import Basis, Evidence, Shape, Subject
+from rarecast._evaluation.shapes import calibrated
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._thresholds.rules import parse_rule
 
+_MAX_SHAPES = 12
 _QUEUE_UNKNOWN = "the queue has not been run on labelled rows"
 _OPTIMISTIC_CALIBRATION = Finding(
     "optimistic-calibration",
@@ -174,5 +176,15 @@ def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> 
         estimates=estimates,
         findings=(*findings, *record.findings),
         importance=record.importance,
+        shapes=report_shapes(artifact),
         provenance=record.provenance,
+    )
+
+
+def report_shapes(artifact: Artifact) -> tuple[Shape, ...]:
+    """Return the shapes that a model's report draws."""
+    record, calibration = artifact.record, artifact.model.calibration
+    return tuple(
+        calibrated(each, calibration, record.typical_log_odds)
+        for each in record.shapes[:_MAX_SHAPES]
     )

@@ -17,6 +17,7 @@ from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._tables.table import Table
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._training.config import TrainConfig
+from rarecast._training.effects import shapes_of
 from rarecast._training.fitting import (
     CalibratedFit,
     UncalibratedFit,
@@ -31,7 +32,7 @@ from rarecast._training.summaries import (
     provenance_of,
     sketch_events,
 )
-from rarecast._workflows.evidence import model_evidence
+from rarecast._workflows.evidence import model_evidence, report_shapes
 from rarecast._workflows.queue import for_fitting, tally_held_out, training_queue, with_queue
 
 
@@ -44,6 +45,7 @@ class _Run:
     calibrated: CalibratedFit
     test: Scored | None
     queue: QueueColumns | None
+    config: TrainConfig
 
 
 def train(
@@ -67,17 +69,20 @@ def _run(
     fitted = fit(data, config)
     calibrated = calibrate_and_choose_threshold(data, fitted, config)
     test = score_test_rows(data, calibrated.model) if data.split.has_test else None
-    return _Run(data, fitted, calibrated, test, queue)
+    return _Run(data, fitted, calibrated, test, queue, config)
 
 
 def _artifact(run: _Run) -> Artifact:
     """Return the model with what it keeps of its training, and no evidence yet."""
     data, calibrated, test = run.data, run.calibrated, run.test
+    importance, rows = importance_of(data, calibrated.model), calibrated.held_out
     record = TrainingRecord(
         provenance_of(data, run.fitted, calibrated.model, test.rows if test else 0),
-        importance_of(data, calibrated.model),
+        importance,
         (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
         events=sketch_events(data),
+        shapes=shapes_of(data, calibrated.model, importance, run.config.has_shapes),
+        typical_log_odds=float(rows.weights @ rows.score / rows.weights.sum()),
     )
     model = structs.replace(calibrated.model, reference=drift_reference(data, calibrated))
     return Artifact(
@@ -145,6 +150,7 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
         evidence,
         findings=tuple(findings),
         importance=record.importance,
+        shapes=report_shapes(artifact),
         provenance=record.provenance,
     )
     return structs.replace(artifact, evidence=evidence, record=record)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rarecast._core.arrays import Floats
+from rarecast._core.errors import UsageError
 from rarecast._learners.base import Learner, TrainingSet
 from rarecast._learners.lightgbm.parser import forest_from_booster
 from rarecast._model.ensemble import BagModel
@@ -31,6 +32,11 @@ _DEFAULTS = {
     "verbosity": -1,
 }
 _MANY_COLUMNS = 20
+_AGAINST_MONOTONE: dict[str, tuple[object, ...]] = {
+    "zero_as_missing": (False, "false"),
+    "quant_train_renew_leaf": (False, "false"),
+    "monotone_constraints_method": ("basic",),
+}
 
 
 def import_lightgbm() -> ModuleType:
@@ -65,11 +71,20 @@ class LightGbmLearner(Learner):
     name: str
     parameters: Mapping[str, Any]
 
+    def check_monotone(self) -> None:
+        """Refuse the parameters under which LightGBM does not keep its constraints."""
+        for name, harmless in _AGAINST_MONOTONE.items():
+            if self.parameters.get(name, harmless[0]) not in harmless:
+                raise UsageError(f'learner_params: "{name}" can break monotone. Leave out one.')
+
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> BoostingFit:
         """Boost from the best constant."""
         lightgbm = import_lightgbm()
         parameters: dict[str, Any] = {**_DEFAULTS, **_column_sampling(train), **self.parameters}
         parameters = with_enough_rows(parameters, len(train.event)) | {"seed": seed}
+        if train.monotone:
+            columns = range(len(train.levels))
+            parameters["monotone_constraints"] = [train.monotone.get(j, 0) for j in columns]
         rounds, patience = parameters.pop("num_iterations"), parameters.pop("early_stopping_round")
         base = train.base_log_odds()
 

@@ -108,13 +108,14 @@ _REFUSED = {
     ),
     "the number of rounds is chosen by log loss": "metric",
     "it refers to columns by position, and LightGBM is given features of rarecast's making": (
-        "categorical_feature monotone_constraints interaction_constraints feature_contri "
+        "categorical_feature interaction_constraints feature_contri "
         "max_bin_by_feature forcedsplits_filename forcedbins_filename ignore_column "
         "cegb_penalty_feature_lazy cegb_penalty_feature_coupled"
     ),
     "n_jobs and client say where the work runs": (
         "num_threads tree_learner num_machines machines machine_list_filename local_listen_port"
     ),
+    "monotone (--monotone) does that, by the columns' names": "monotone_constraints",
     "random_state sets the seed": "seed",
     'it belongs to learner="logistic"': "C",
 }

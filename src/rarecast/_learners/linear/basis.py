@@ -28,6 +28,9 @@ class CoefficientKind(IntEnum):
     BEND = 1
     LEVEL = 2
     MISSING = 3
+    DETAIL = 4  # a short bend
+    CODE = 5  # a special value beyond the others
+    SPIKE = 6  # and one among them
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,20 @@ class ColumnBasis:
     A row's effect is ``sum(amounts * values[indices])``, with ``values = expand @ coefficients``.
     """
 
+    feature: int
     indices: Ints
     amounts: Floats
     expand: Floats
     kinds: list[CoefficientKind]  # for each coefficient
     term: Callable[[Floats], Curve | Levels]  # from the values
+    rises: Floats | None = None  # times the values: a number's steps in effect as it grows
 
 
 def level_basis(feature: int, codes: Floats, levels: int) -> ColumnBasis:
     """One coefficient for each level. A level that training never saw has no effect."""
     known = ~np.isnan(codes)
     return ColumnBasis(
+        feature,
         np.where(known, codes, 0).astype(np.int64)[:, None],
         known.astype(np.float64)[:, None],
         np.eye(levels),
@@ -58,7 +64,7 @@ def level_basis(feature: int, codes: Floats, levels: int) -> ColumnBasis:
 
 def line_basis(feature: int, x: Floats) -> ColumnBasis | None:
     """Standardise a number, and give missing values a coefficient of their own."""
-    known, ordered = ~np.isnan(x), _knot_values(x)
+    known, ordered = ~np.isnan(x), knot_values(x)
     if not len(ordered):
         return None
     ends = _clip_range(ordered)
@@ -67,6 +73,7 @@ def line_basis(feature: int, x: Floats) -> ColumnBasis | None:
     mean, spread = np.mean(scaled[known]), np.std(scaled[known]) or np.inf
     amounts = np.where(known, (scaled - mean) / spread, 1.0)
     return ColumnBasis(
+        feature,
         (~known).astype(np.int64)[:, None],
         amounts[:, None],
         np.eye(2),
@@ -74,10 +81,11 @@ def line_basis(feature: int, x: Floats) -> ColumnBasis | None:
         lambda values: Curve(
             feature, ends, values[0] * (ends / size - mean) / spread, float(values[1])
         ),
+        np.eye(1, 2),
     )
 
 
-def _knot_values(x: Floats) -> Floats:
+def knot_values(x: Floats) -> Floats:
     """Return, sorted, the values from which knots are chosen.
 
     Huge and infinite ones fall beyond the last knot, unless the others do not vary.
@@ -114,7 +122,7 @@ def curve_basis(feature: int, x: Floats) -> ColumnBasis | None:
     Bends of higher frequency are scaled down, so that a ridge penalty on the coefficients favours
     smoothness.
     """
-    known, ordered = ~np.isnan(x), _knot_values(x)
+    known, ordered = ~np.isnan(x), knot_values(x)
     if not len(ordered):
         return None
     knots = np.unique(np.quantile(ordered, _KNOT_QUANTILES, method="nearest"))
@@ -135,9 +143,11 @@ def curve_basis(feature: int, x: Floats) -> ColumnBasis | None:
         [trend / spread, np.sin(np.pi * np.outer(along, waves)) / waves**1.5]
     )
     return ColumnBasis(
+        feature,
         indices,
         amounts,
         block_diag(functions - usage @ functions, 1.0),
         [CoefficientKind.TREND, *[CoefficientKind.BEND] * len(waves), CoefficientKind.MISSING],
         lambda values: Curve(feature, knots, values[:-1], float(values[-1])),
+        np.diff(np.eye(len(knots), len(knots) + 1), axis=0),
     )

@@ -1,16 +1,12 @@
-"""Ridge logistic regression by Newton's method: on straight lines, or on smooth curves."""
+"""Ridge logistic regression: on straight lines, on smooth curves, or on readable shapes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from rarecast._core.arrays import Floats
-from rarecast._core.jit import kernel
-from rarecast._core.odds import sigmoid, total_log_loss
 from rarecast._learners.base import Learner, SingleStepFit, TrainingSet
 from rarecast._learners.linear.basis import (
     CoefficientKind,
@@ -19,22 +15,30 @@ from rarecast._learners.linear.basis import (
     level_basis,
     line_basis,
 )
-from rarecast._model.additive import AdditiveTerms
-from rarecast._model.ensemble import BagModel
+from rarecast._learners.linear.newton import NewtonSolver
+from rarecast._learners.linear.shapes import Knots, shape_basis
 
 _INTERCEPT_PENALTY = 1e-8  # next to none
 _MAX_STEPS = 200
 _CONVERGED = 1e-10
 
-_TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5])  # of a coefficient of each CoefficientKind
+_TYPICAL_VARIANCE = np.array(
+    [0.02, 0.05, 0.05, 0.5, 0.02, 0.5, 0.1]
+)  # of a coefficient of each CoefficientKind
 _PRIOR_STRENGTH = 2.0  # in degrees of freedom
 _MAX_VARIANCE_RATIO = 6.0
 _TUNING_STEPS = 7
 _MAX_CURVES = 100
+_MIN_KNOTS, _MAX_KNOTS, _MAX_KNOTS_IN_ALL = 10, 32, 800
+
+
+class _NewtonLearner(Learner):
+    def check_monotone(self) -> None:
+        """Accept it, as `NewtonSolver` keeps the constraints."""
 
 
 @dataclass(frozen=True)
-class LogisticLearner(Learner):
+class LogisticLearner(_NewtonLearner):
     """Standardised numbers and one-hot categories, with a ridge penalty of 1 / strength."""
 
     strength: float = 1.0
@@ -53,7 +57,7 @@ class LogisticLearner(Learner):
 
 
 @dataclass(frozen=True)
-class GamLearner(Learner):
+class GamLearner(_NewtonLearner):
     """An additive model. Each column's penalties are estimated from the rows, by empirical Bayes.
 
     A group of coefficients gets the variance that it shows, its sum of squares over its degrees of
@@ -65,7 +69,7 @@ class GamLearner(Learner):
 
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> SingleStepFit:
         """Alternate Newton steps with updates of the penalties."""
-        bases = _strongest(_bases(train, curve_basis), train)
+        bases = _strongest(self._bases(train), train)
         newton = NewtonSolver(bases, train)
         kinds = np.array([shape for basis in bases for shape in basis.kinds], np.int64)
         columns = np.repeat(np.arange(len(bases)), [len(basis.kinds) for basis in bases])
@@ -85,6 +89,29 @@ class GamLearner(Learner):
             )
             variance = (squares + _PRIOR_STRENGTH * pooled) / (freedom + _PRIOR_STRENGTH)
         return SingleStepFit(newton.model())
+
+    def _bases(self, train: TrainingSet) -> list[ColumnBasis]:
+        return _bases(train, curve_basis)
+
+
+@dataclass(frozen=True)
+class AdditiveLearner(GamLearner):
+    """The additive model on its own: with finer curves, and special values kept apart from them."""
+
+    name: str = "additive model"
+    has_shapes = True
+    max_levels = 40
+
+    def _bases(self, train: TrainingSet) -> list[ColumnBasis]:
+        numbers = int(np.sum(train.levels == 0))
+        count = int(np.clip(_MAX_KNOTS_IN_ALL / max(numbers, 1), _MIN_KNOTS, _MAX_KNOTS))
+
+        def of_number(feature: int, x: Floats) -> ColumnBasis | None:
+            is_monotone = feature in train.monotone
+            knots = Knots.of(train.shared_values.get(feature, x), count, is_monotone)
+            return shape_basis(feature, x, knots, is_monotone) if knots else None
+
+        return _bases(train, of_number)
 
 
 def _bases(
@@ -110,82 +137,3 @@ def _strongest(bases: list[ColumnBasis], train: TrainingSet) -> list[ColumnBasis
         )
 
     return sorted(bases, key=excess)[-_MAX_CURVES:]
-
-
-class NewtonSolver:
-    """A fit in progress. Coefficient 0 is the intercept; the rest follow the bases."""
-
-    def __init__(self, bases: Sequence[ColumnBasis], train: TrainingSet) -> None:
-        self._bases, self._train = bases, train
-        self._starts = np.cumsum([1, *(len(basis.expand) for basis in bases)])
-        ones = np.ones((len(train.event), 1))
-        indices = [basis.indices + start for basis, start in zip(bases, self._starts, strict=False)]
-        self._indices = np.hstack([0 * ones, *indices], dtype=np.uint32, casting="unsafe")
-        self._amounts = np.hstack([ones, *(basis.amounts for basis in bases)])
-        blocks = [np.eye(1), *(basis.expand for basis in bases)]
-        self._expand = sparse.block_diag([sparse.csr_array(block) for block in blocks], "csr")
-        self.coefficients = np.zeros(self._expand.shape[1])
-        self.coefficients[0] = train.base_log_odds()
-        self._log_odds = self._effects(self.coefficients) + train.offset
-
-    def step(self, penalty: Floats) -> tuple[float, Floats]:
-        """Take one step. Return the predicted fall in loss, and the Hessian's Cholesky factor."""
-        train, p = self._train, sigmoid(self._log_odds)
-        gradient, lower = _derivatives(
-            self._indices,
-            self._amounts,
-            train.weight * (train.event - p),
-            train.weight * p * (1 - p),
-            self._expand.shape[0],
-        )
-        gradient = self._expand.T @ gradient - penalty * self.coefficients
-        hessian = self._expand.T @ (self._expand.T @ (lower + np.tril(lower, -1).T)).T
-        factor = linalg.cholesky(hessian + np.diag(penalty), lower=True, check_finite=False)
-        direction = linalg.cho_solve((factor, True), gradient, check_finite=False)
-        change = self._effects(direction)
-        before = self._loss(self.coefficients, self._log_odds, penalty)
-        for length in 0.5 ** np.arange(30):
-            moved = self.coefficients + length * direction, self._log_odds + length * change
-            if self._loss(*moved, penalty) <= before:
-                self.coefficients, self._log_odds = moved
-                break
-        return float(gradient @ direction) / 2, factor
-
-    def model(self) -> BagModel:
-        """Return the model as it stands."""
-        intercept, *values = np.split(self._expand @ self.coefficients, self._starts[:-1])
-        terms = tuple(basis.term(each) for basis, each in zip(self._bases, values, strict=True))
-        return BagModel(float(intercept[0]), (AdditiveTerms(terms),) if terms else ())
-
-    def _effects(self, coefficients: Floats) -> Floats:
-        return _row_sums(self._indices, self._amounts, self._expand @ coefficients)
-
-    def _loss(self, coefficients: Floats, log_odds: Floats, penalty: Floats) -> float:
-        log_loss = total_log_loss(log_odds, self._train.event, self._train.weight)
-        return log_loss + float(penalty @ coefficients**2 / 2)
-
-
-@kernel
-def _row_sums(indices: NDArray[np.uint32], amounts: Floats, values: Floats) -> Floats:
-    sums = np.zeros(len(indices))
-    for row in range(len(indices)):
-        for entry in range(indices.shape[1]):
-            sums[row] += amounts[row, entry] * values[indices[row, entry]]
-    return sums
-
-
-@kernel
-def _derivatives(
-    indices: NDArray[np.uint32], amounts: Floats, residual: Floats, curvature: Floats, size: int
-) -> tuple[Floats, Floats]:
-    """Return the gradient and the Hessian's lower triangle. Indices rise along each row."""
-    gradient, hessian = np.zeros(size), np.zeros((size, size))
-    for row in range(len(indices)):
-        own_indices, own_amounts = indices[row], amounts[row]
-        for entry in range(len(own_indices)):
-            if own_amounts[entry] != 0:
-                gradient[own_indices[entry]] += own_amounts[entry] * residual[row]
-                line, scale = hessian[own_indices[entry]], own_amounts[entry] * curvature[row]
-                for other in range(entry + 1):
-                    line[own_indices[other]] += scale * own_amounts[other]
-    return gradient, hessian

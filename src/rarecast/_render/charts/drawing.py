@@ -4,7 +4,7 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,9 @@ from matplotlib.figure import Figure
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._evaluation.curves import CURVES, curve
+from rarecast._evaluation.results import Shape
 from rarecast._render.charts import decisions, monitoring, others, probabilities, timeline
+from rarecast._render.charts.shapes import draw_shape
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.monitoring.periods import MonitoredPeriods
 
@@ -140,6 +142,20 @@ def monitoring_drawing(periods: MonitoredPeriods, name: str) -> Drawing:
         ax.set_ylabel("")  # the page has a title above it
         keys = [_extract_legend(ax)]
         return Drawing(_svg(figure), keys, frozenset(), ax)
+
+
+def shape_drawings(shapes: Sequence[Shape]) -> list[str]:
+    """Draw each shape for the page, all on one scale."""
+    effects = np.concatenate([[-0.1, 0.1], *(shape.effect for shape in shapes)])
+    margin, drawn = 0.06 * float(np.ptp(effects)), []
+    for index, shape in enumerate(shapes):
+        with _page_figure(f"shape {index}") as figure:
+            figure.set(layout_engine="constrained", size_inches=(3.7, 2.7))
+            draw_shape(
+                figure.add_subplot(), shape, (effects.min() - margin, effects.max() + margin)
+            )
+            drawn.append(_svg(figure))
+    return drawn
 
 
 @contextmanager

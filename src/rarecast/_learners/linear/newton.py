@@ -1,0 +1,130 @@
+"""Newton's method for a penalised logistic model, with any monotone constraints."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import structs
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+from scipy.optimize import nnls
+
+from rarecast._core.arrays import Floats
+from rarecast._core.jit import kernel
+from rarecast._core.odds import sigmoid, total_log_loss
+from rarecast._learners.base import TrainingSet
+from rarecast._learners.linear.basis import (
+    ColumnBasis,
+)
+from rarecast._model.additive import AdditiveTerms, Curve, Levels
+from rarecast._model.ensemble import BagModel
+
+
+class NewtonSolver:
+    """A fit in progress. Coefficient 0 is the intercept; the rest follow the bases."""
+
+    def __init__(self, bases: Sequence[ColumnBasis], train: TrainingSet) -> None:
+        self._bases, self._train = bases, train
+        self._starts = np.cumsum([1, *(len(basis.expand) for basis in bases)])
+        ones = np.ones((len(train.event), 1))
+        indices = [basis.indices + start for basis, start in zip(bases, self._starts, strict=False)]
+        self._indices = np.hstack([0 * ones, *indices], dtype=np.uint32, casting="unsafe")
+        self._amounts = np.hstack([ones, *(basis.amounts for basis in bases)])
+        blocks = [np.eye(1), *(basis.expand for basis in bases)]
+        self._expand = sparse.block_diag([sparse.csr_array(block) for block in blocks], "csr")
+        self._rises = self._constraints()
+        self.coefficients = np.zeros(self._expand.shape[1])
+        self.coefficients[0] = train.base_log_odds()
+        self._log_odds = self._effects(self.coefficients) + train.offset
+
+    def step(self, penalty: Floats) -> tuple[float, Floats]:
+        """Take one step. Return the predicted fall in loss, and the Hessian's Cholesky factor."""
+        train, p = self._train, sigmoid(self._log_odds)
+        gradient, lower = _derivatives(
+            self._indices,
+            self._amounts,
+            train.weight * (train.event - p),
+            train.weight * p * (1 - p),
+            self._expand.shape[0],
+        )
+        gradient = self._expand.T @ gradient - penalty * self.coefficients
+        hessian = self._expand.T @ (self._expand.T @ (lower + np.tril(lower, -1).T)).T
+        factor = linalg.cholesky(hessian + np.diag(penalty), lower=True, check_finite=False)
+        direction = linalg.cho_solve((factor, True), gradient, check_finite=False)
+        if len(self._rises):
+            direction += self._correction(factor, self.coefficients + direction)
+        change = self._effects(direction)
+        before = self._loss(self.coefficients, self._log_odds, penalty)
+        for length in 0.5 ** np.arange(30):
+            moved = self.coefficients + length * direction, self._log_odds + length * change
+            if self._loss(*moved, penalty) <= before:
+                self.coefficients, self._log_odds = moved
+                break
+        return float(gradient @ direction) / 2, factor
+
+    def model(self) -> BagModel:
+        """Return the model as it stands."""
+        intercept, *values = np.split(self._expand @ self.coefficients, self._starts[:-1])
+        terms = tuple(basis.term(each) for basis, each in zip(self._bases, values, strict=True))
+        terms = tuple(
+            _exactly_monotone(term, self._train.monotone.get(term.feature)) for term in terms
+        )
+        return BagModel(float(intercept[0]), (AdditiveTerms(terms),) if terms else ())
+
+    def _constraints(self) -> Floats:
+        """Return the matrix whose product with the coefficients must not be negative."""
+        rows = [np.empty((0, self._starts[-1]))]
+        for basis, start, end in zip(self._bases, self._starts, self._starts[1:], strict=False):
+            if (sign := self._train.monotone.get(basis.feature)) and basis.rises is not None:
+                rows.append(np.pad(sign * basis.rises, ((0, 0), (start, self._starts[-1] - end))))
+        return np.asarray(np.vstack(rows) @ self._expand)
+
+    def _correction(self, factor: Floats, target: Floats) -> Floats:
+        """Return the shortest move, in the Hessian's metric, that meets the constraints.
+
+        The dual of that quadratic programme is a non-negative least-squares problem.
+        """
+        normals = linalg.solve_triangular(factor, self._rises.T, lower=True, check_finite=False)
+        multipliers, _ = nnls(normals, -factor.T @ target, maxiter=100 * len(self._rises))
+        return np.asarray(linalg.cho_solve((factor, True), self._rises.T @ multipliers))
+
+    def _effects(self, coefficients: Floats) -> Floats:
+        return _row_sums(self._indices, self._amounts, self._expand @ coefficients)
+
+    def _loss(self, coefficients: Floats, log_odds: Floats, penalty: Floats) -> float:
+        log_loss = total_log_loss(log_odds, self._train.event, self._train.weight)
+        return log_loss + float(penalty @ coefficients**2 / 2)
+
+
+def _exactly_monotone(term: Curve | Levels, sign: int | None) -> Curve | Levels:
+    """Remove the steps the wrong way that rounding leaves."""
+    return (
+        structs.replace(term, values=sign * np.maximum.accumulate(sign * term.values))
+        if sign
+        else term
+    )
+
+
+@kernel
+def _row_sums(indices: NDArray[np.uint32], amounts: Floats, values: Floats) -> Floats:
+    sums = np.zeros(len(indices))
+    for row in range(len(indices)):
+        for entry in range(indices.shape[1]):
+            sums[row] += amounts[row, entry] * values[indices[row, entry]]
+    return sums
+
+
+@kernel
+def _derivatives(
+    indices: NDArray[np.uint32], amounts: Floats, residual: Floats, curvature: Floats, size: int
+) -> tuple[Floats, Floats]:
+    """Return the gradient and the Hessian's lower triangle. Indices rise along each row."""
+    gradient, hessian = np.zeros(size), np.zeros((size, size))
+    for row in range(len(indices)):
+        own_indices, own_amounts = indices[row], amounts[row]
+        for entry in range(len(own_indices)):
+            if own_amounts[entry] != 0:
+                gradient[own_indices[entry]] += own_amounts[entry] * residual[row]
+                line, scale = hessian[own_indices[entry]], own_amounts[entry] * curvature[row]
+                for other in range(entry + 1):
+                    line[own_indices[other]] += scale * own_amounts[other]
+    return gradient, hessian
