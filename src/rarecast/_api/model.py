@@ -256,6 +256,41 @@ class Model:
         warn_of(findings)
         return Model(artifact)
 
+    def export(
+        self, path: str | os.PathLike[str], *, dialect: str | None = None, table: str = "input"
+    ) -> None:
+        """Write the whole model as ONNX or SQL, from raw columns to ``probability`` and ``flagged``.
+
+        Parameters
+        ----------
+        path : path
+            A name that ends in .onnx, which needs the extra ``rarecast[onnx]``, or in .sql, which
+            needs ``rarecast[sql]``. It is written atomically.
+        dialect : str, optional
+            For SQL: "duckdb" (the default), "postgres", "sqlite", "bigquery", "databricks",
+            "redshift", "snowflake" or "spark".
+        table : str
+            For SQL: the table or view to score. A dot separates it from its schema.
+
+        Raises
+        ------
+        ValueError
+            If the model has text, history, a queue or a scikit-learn learner, or is too large for
+            SQL. The message names the cause and the remedy.
+
+        Examples
+        --------
+        >>> import duckdb, pathlib, polars as pl, rarecast
+        >>> rows = pl.DataFrame({"x": [i % 50 + 0.5 for i in range(2000)]})
+        >>> rows = rows.with_columns(y=(pl.col("x") > 40) & (pl.int_range(2000) % 3 == 0))
+        >>> rarecast.train(rows, "y", learner="logistic").export("y.sql", table="rows")
+        >>> duckdb.sql(pathlib.Path("y.sql").read_text()).columns
+        ['x', 'y', 'probability', 'flagged']
+        """
+        from rarecast._export.files import export_model
+
+        warn_of(export_model(self._model, path, dialect, table))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model atomically, to a file that holds no code and no rows."""
         save_model(self._artifact, path)

@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 from rarecast._core.arrays import Floats
 
 # Beyond these log-odds a probability would round to 0 or to 1.
-_LOWEST, _HIGHEST = -700.0, 36.0
+LOWEST, HIGHEST = -700.0, 36.0
 
 
 class CalibrationMap(Struct, frozen=True, eq=False):
@@ -31,12 +31,12 @@ class CalibrationMap(Struct, frozen=True, eq=False):
 
     def apply(self, log_odds: Floats) -> Floats:
         """Return calibrated probabilities, which are never exactly 0 or 1."""
-        return 1.0 / (1.0 + np.exp(-np.clip(self.log_odds(log_odds), _LOWEST, _HIGHEST)))
+        return 1.0 / (1.0 + np.exp(-np.clip(self.log_odds(log_odds), LOWEST, HIGHEST)))
 
     def apply_one(self, log_odds: float) -> float:
         """Calibrate one value. It uses NumPy's exp, not math's, to match `apply` bit for bit."""
         calibrated = self._transform(min(max(log_odds, -1e300), 1e300))
-        return float(1.0 / (1.0 + np.exp(-min(max(float(calibrated), _LOWEST), _HIGHEST))))
+        return float(1.0 / (1.0 + np.exp(-min(max(float(calibrated), LOWEST), HIGHEST))))
 
     def shifted(self, log_odds: float) -> Self:
         """Return the map whose log-odds are higher by a constant."""

@@ -27,7 +27,8 @@ Operation = Literal[
 ]
 _LOOKUP, _DEVIATION, _DIFFERENCE, _RATIO, _LOG_RATIO, _WEEKDAY, _DAY_OF_YEAR, _HOUR = range(8)
 _CROSS, _SUM, _PRODUCT = range(9, 12)
-_DAYS_PER_YEAR = 365.2425
+DAYS_PER_YEAR = 365.2425
+EXTREME = 1e100  # stands for an infinite operand of a sum or product
 
 CROSS_RADIX = 2**17  # so that a key of three codes is exact as a float
 # These take two or three operands.
@@ -178,7 +179,7 @@ def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
             elif operation == _WEEKDAY:
                 value = (np.floor(x) + 3) % 7  # 1 January 1970 was a Thursday
             elif operation == _DAY_OF_YEAR:
-                value = np.floor(x) % _DAYS_PER_YEAR
+                value = np.floor(x) % DAYS_PER_YEAR
             elif operation == _HOUR:
                 value = np.rint(x % 1 * 1440) / 60
             else:
@@ -218,7 +219,7 @@ def _combine(operation: int, columns: Floats, operands: Ints, table: Floats, out
 @kernel
 def _finite(x: float) -> float:
     """Keep an infinite operand extreme, as it would otherwise make the result missing."""
-    return float(np.copysign(1e100, x)) if np.isinf(x) else x
+    return float(np.copysign(EXTREME, x)) if np.isinf(x) else x
 
 
 @kernel

@@ -12,7 +12,7 @@ from rarecast._core.jit import kernel
 from rarecast._model.component import Component
 
 _CHUNK = 8192  # rows whose features stay in cache from one bag model to the next
-_SATURATED = 700.0  # exp(-x) is still above 0
+SATURATED = 700.0  # exp(-x) is still above 0
 
 
 class BagModel(Struct, frozen=True, eq=False, dict=True):
@@ -120,7 +120,7 @@ def _logit_of_mean(log_odds: Floats) -> Floats:
     for row in range(len(result)):
         event = non_event = 0.0
         for bag in range(len(log_odds)):
-            odds = np.exp(min(max(log_odds[bag, row], -_SATURATED), _SATURATED))
+            odds = np.exp(min(max(log_odds[bag, row], -SATURATED), SATURATED))
             event += odds / (1 + odds)
             non_event += 1 / (1 + odds)
         result[row] = np.log(event / non_event)

@@ -1,0 +1,134 @@
+"""A model as a graph: its features, bag models, their average, the calibration and the decision."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._calibration.calibration_map import HIGHEST, LOWEST, CalibrationMap
+from rarecast._core.column import Column
+from rarecast._core.errors import UsageError
+from rarecast._core.text import text_key
+from rarecast._export.arithmetic import LARGEST, clip, softplus
+from rarecast._export.features import FeatureNodes
+from rarecast._export.graph import (
+    Checked,
+    Constant,
+    Graph,
+    Interpolation,
+    Node,
+    Read,
+    TreeSum,
+    call,
+    total,
+)
+from rarecast._model.additive import AdditiveTerms, Curve
+from rarecast._model.component import Component
+from rarecast._model.ensemble import SATURATED, BagModel
+from rarecast._model.model import FrozenModel
+from rarecast._model.trees.arrays import CATEGORY, NUMBER, Forest
+from rarecast._model.trees.component import Trees
+from rarecast._tables.names import quoted
+from rarecast._thresholds.rules import parse_rule
+
+
+def model_graph(model: FrozenModel) -> Graph:
+    """Translate a model that has no text, history or queue."""
+    features = FeatureNodes(model.schema.inputs, model.derived)
+    bags = [_bag_log_odds(bag, features) for bag in model.ensemble.models]
+    log_odds = _calibrated(_logit_of_mean(bags) if bags[1:] else bags[0], model.calibration)
+    probability = 1 / (call("exp", -log_odds) + 1)
+    if model.decision.threshold is None:
+        return _with_costs(features, probability, model.decision.rule)
+    return Graph(features.reads, probability, log_odds >= _cut(model.decision.threshold))
+
+
+def _bag_log_odds(bag: BagModel, features: FeatureNodes) -> Node:
+    summands = [node for each in bag.components for node in _summands(each, features)]
+    return total([*summands, Constant(bag.intercept)])
+
+
+def _summands(component: Component, features: FeatureNodes) -> Iterator[Node]:
+    if isinstance(component, Trees):
+        yield _trees(component.forest, features)
+    elif isinstance(component, AdditiveTerms):
+        for term in component.terms:
+            x = features[term.feature]
+            if isinstance(term, Curve):
+                yield Interpolation(x, term.knots, term.values, term.missing)
+            else:
+                yield features.by_code(x, term.values, term.missing)
+    else:
+        raise UsageError(
+            "Cannot export this model: it holds a scikit-learn learner, which only Python can "
+            'run. Train it with one of rarecast\'s own, such as learner="auto".'
+        )
+
+
+def _trees(forest: Forest, features: FeatureNodes) -> Node:
+    if not len(forest.feature):
+        return Constant(float(forest.leaf_value.sum()))
+    pairs = np.column_stack([forest.feature, forest.split_type])
+    used, index = np.unique(pairs, axis=0, return_inverse=True)
+    plain = np.where(forest.split_type == CATEGORY, CATEGORY, NUMBER).astype(np.uint8)
+    return TreeSum(
+        structs.replace(forest, feature=index.astype(np.int32), split_type=plain),
+        tuple(features.for_split(feature, split_type) for feature, split_type in used.tolist()),
+    )
+
+
+def _logit_of_mean(bags: list[Node]) -> Node:
+    odds = [call("exp", clip(log_odds, -SATURATED, SATURATED)) for log_odds in bags]
+    event, non_event = (
+        total([each / (each + 1) for each in odds]),
+        total([1 / (each + 1) for each in odds]),
+    )
+    return call("log", event / non_event)
+
+
+def _calibrated(z: Node, calibration: CalibrationMap) -> Node:
+    if len(calibration.knots):
+        z = Interpolation(z, calibration.knots, calibration.values, np.nan)
+    log_odds = z * calibration.slope + calibration.intercept
+    if calibration.bend:
+        log_odds += softplus(z) * calibration.bend
+    return clip(log_odds, LOWEST, HIGHEST)
+
+
+def _cut(threshold: float) -> float:
+    """Return the least calibrated log-odds that the library flags, by bisection.
+
+    Engines round exp differently. Comparing probabilities would let that decide for every row that
+    is exactly on the threshold, as a whole step of an isotonic calibration can be.
+    """
+    sigmoid, low, high = CalibrationMap().apply_one, LOWEST - 1, HIGHEST + 1
+    while low < (middle := (low + high) / 2) < high:
+        low, high = (low, middle) if sigmoid(middle) >= threshold else (middle, high)
+    return high
+
+
+def _with_costs(features: FeatureNodes, probability: Node, rule: str) -> Graph:
+    """Flag by each row's own costs. A column of them that is not a feature is one more input."""
+    reads = list(features.reads)
+    values = {read.column.name: features[index] for index, read in enumerate(reads)}
+
+    def cost(stated: float | str) -> Node:
+        if not isinstance(stated, str):
+            return Constant(stated)
+        alike = [read.column for read in reads if text_key(read.column.name) == text_key(stated)]
+        column = min(alike, key=lambda c: c.name != stated, default=Column(stated, "number"))
+        if column.kind != "number":
+            raise UsageError(
+                f"Cannot export this model: its rule takes a cost from {quoted(stated)}, which it "
+                f"reads as a {column.kind}. Retune it with a column of numbers, or a fixed cost."
+            )
+        if column.name not in values:
+            reads.append(Read(column))
+            values[column.name] = reads[-1]
+        return values[column.name]
+
+    false_alarm, miss = map(cost, parse_rule(rule).costs or ())
+    is_valid = (false_alarm >= 0) & (false_alarm <= LARGEST) & (miss >= 0) & (miss <= LARGEST)
+    flagged = probability * miss >= (1 - probability) * false_alarm
+    checked = Checked(flagged, is_valid, "a cost is missing, infinite or negative")
+    return Graph(tuple(reads), probability, checked)

@@ -1,0 +1,126 @@
+"""A model's features as nodes: its inputs' encodings, and the formulas of `_derive`."""
+
+from collections.abc import Sequence
+from math import nan
+from typing import assert_never
+
+import numpy as np
+
+from rarecast._core.arrays import Floats
+from rarecast._export.arithmetic import LARGEST, finite, floor, modulo, round_half_even
+from rarecast._export.categories import category_code
+from rarecast._export.graph import Constant, Node, Read, TableLookup, call, total, where
+from rarecast._features.derivation import CROSS_RADIX, DAYS_PER_YEAR, EXTREME, Derived
+from rarecast._features.inputs import Input
+from rarecast._model.trees.arrays import CATEGORY, NUMBER_OR_ZERO_MISSING, ZERO_WIDTH
+from rarecast._tables.parsing.cells import missing_numbers
+
+
+class FeatureNodes:
+    """The columns of a model's matrix. What several bags compute alike is one node."""
+
+    def __init__(self, inputs: Sequence[Input], derived: Sequence[Derived]) -> None:
+        self.reads = tuple(Read(each.column) for each in inputs)
+        self._nodes = [_encoded(read, each) for read, each in zip(self.reads, inputs, strict=True)]
+        self._codes = {self._nodes[j] for j, i in enumerate(inputs) if i.column.kind == "category"}
+        self._bounded: dict[Node, Node] = {}
+        self._for_splits: dict[tuple[Node, int], Node] = {}
+        known: dict[object, Node] = {}
+        for each in derived:
+            operands = [self._nodes[index] for index in each.operands]
+            key = each.operation, *operands, each.table.tobytes()
+            if key not in known:
+                known[key] = self._derive(each, operands)
+            self._nodes.append(known[key])
+            if each.operation == "cross":
+                self._codes.add(known[key])
+
+    def __getitem__(self, index: int) -> Node:
+        return self._nodes[index]
+
+    def by_code(self, code: Node, values: Floats, default: float) -> Node:
+        """Return a table's entry for each code, and the default for a code that it lacks."""
+        values = np.append(values, default)
+        values[~np.isfinite(values)] = nan
+        key = code if code in self._codes else floor(code)
+        return TableLookup(key, tuple(range(len(values) - 1)), values[:-1], float(values[-1]))
+
+    def for_split(self, index: int, split_type: int) -> Node:
+        """Return a feature as a split of this type sees it."""
+        x = view = self._nodes[index]
+        if split_type == NUMBER_OR_ZERO_MISSING:
+            view = where(abs(x) > ZERO_WIDTH, x)
+        elif split_type == CATEGORY and x not in self._codes:
+            view = where(x > -1, floor(abs(x)))  # truncated toward zero; no listed code is negative
+        return self._for_splits.setdefault((x, split_type), view)
+
+    def _derive(self, feature: Derived, operands: list[Node]) -> Node:
+        a, b, table = operands[0], operands[-1], feature.table
+        match feature.operation:
+            case "lookup":
+                return self.by_code(a, table[:-1], table[-1])
+            case "cross":
+                return _cross(operands, table)
+            case "deviation":
+                value = b - self.by_code(a, table[:-1], table[-1])
+            case "difference":
+                value = a - b
+            case "ratio":
+                value = a / b
+            case "log_ratio":
+                ratio = a / b
+                value = call("log", where(ratio > 0, ratio))
+            case "sum":
+                value = total([self._bound(x) * w for x, w in zip(operands, table, strict=True)])
+            case "product":
+                value = _product([self._bound(x) for x in operands], table)
+            case "weekday" | "day_of_year" | "hour" | "day" as part:
+                value = _CALENDAR[part](a)
+            case _:
+                assert_never(feature.operation)
+        return finite(value)
+
+    def _bound(self, x: Node) -> Node:
+        bounded = where(x > LARGEST, EXTREME, where(x < -LARGEST, -EXTREME, x))
+        return self._bounded.setdefault(x, bounded)
+
+
+def _encoded(read: Read, each: Input) -> Node:
+    if each.column.kind == "category":
+        return category_code(read, each)
+    value: Node = read
+    for sentinel in missing_numbers(each.column.missing) if each.column.kind == "number" else ():
+        if np.isfinite(sentinel):
+            value = where(call("equal", read, sentinel), nan, value)
+        elif np.isinf(sentinel):
+            value = where(read * np.sign(sentinel) > LARGEST, nan, value)
+    return value
+
+
+def _cross(codes: list[Node], keys: Floats) -> Node:
+    key, *others = (where(code < CROSS_RADIX, code, CROSS_RADIX - 1) for code in codes)
+    for digit in others:
+        key = key * CROSS_RADIX + digit
+    return TableLookup(key, tuple(map(int, keys)), np.arange(len(keys), dtype=np.float64))
+
+
+def _product(factors: list[Node], powers: Floats) -> Node:
+    product: Node = Constant(1.0)
+    for factor, power in zip(factors, powers, strict=True):
+        product = product * factor if power > 0 else product / factor
+    return product
+
+
+def _day_of_month(days: Node) -> Node:
+    of_era = modulo(floor(days) + 719_468, 146_097)
+    year = (of_era - of_era // 1460 + of_era // 36_524 - of_era // 146_096) // 365
+    of_year = of_era - (year * 365 + year // 4 - year // 100)
+    return of_year - ((of_year * 5 + 2) // 153 * 153 + 2) // 5 + 1
+
+
+_CALENDAR = {
+    "weekday": lambda days: modulo(floor(days) + 3, 7),
+    "day_of_year": lambda days: modulo(floor(days), DAYS_PER_YEAR),
+    "hour": lambda days: round_half_even((days - floor(days)) * 1440) / 60,
+    "day": _day_of_month,
+}

@@ -1,0 +1,56 @@
+"""Exporting to a file: the format is chosen by its name, and it appears whole or not at all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rarecast._core.errors import UsageError
+from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.outputs import StrPath, atomic_output, check_output
+from rarecast._export.chain import model_graph
+from rarecast._export.graph import Graph
+from rarecast._export.refusals import check_graph, check_model
+from rarecast._model.model import FrozenModel
+
+
+def export_model(
+    model: FrozenModel, path: StrPath, dialect: str | None = None, table: str = "input"
+) -> list[Finding]:
+    """Write the model, and return findings on the options that its format does not use."""
+    check_output(path)
+    ignored = []
+    match Path(path).suffix.lower():
+        case ".onnx":
+            with _extra("onnx", "ONNX", package="onnx"):
+                from rarecast._export.onnx import onnx_bytes
+            content = onnx_bytes(_checked_graph(model))
+            ignored = ["dialect"] * (dialect is not None) + ["table"] * (table != "input")
+        case ".sql":
+            with _extra("sql", "SQL", package="sqlglot"):
+                from rarecast._export.sql.query import query_text
+            content = query_text(_checked_graph(model), dialect, table).encode()
+        case _:
+            raise UsageError(
+                f"Cannot tell the format of {path} from its name. End it in .onnx or .sql."
+            )
+    with atomic_output(path) as file:
+        file.write(content)
+    return [option_ignored(option, "it applies to SQL, not to ONNX") for option in ignored]
+
+
+def _checked_graph(model: FrozenModel) -> Graph:
+    check_model(model)
+    graph = model_graph(model)
+    check_graph(graph)
+    return graph
+
+
+@contextmanager
+def _extra(extra: str, title: str, package: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"Exporting to {title} needs {package}, which is not installed. Install rarecast with "
+            f'its "{extra}" extra, rarecast[{extra}]: pip install ".[{extra}]" in its source folder.'
+        ) from error

@@ -1,0 +1,47 @@
+"""The models that no format can hold, each refused with its cause and remedy."""
+
+import numpy as np
+
+from rarecast._core.errors import UsageError
+from rarecast._export.graph import OUTPUTS, PREFIX, Graph, Interpolation
+from rarecast._model.model import FrozenModel
+from rarecast._tables.names import listed, quoted
+
+
+def check_model(model: FrozenModel) -> None:
+    """Name every part of a model that needs more than one row's numbers and categories."""
+    causes = []
+    if texts := [column.name for column in model.schema.columns if column.kind == "text"]:
+        causes.append(
+            f"It reads free text from {listed(texts)}: train it with that in ignore (--ignore)."
+        )
+    if model.history and model.history.features:
+        entities = dict.fromkeys(feature.entity.name for feature in model.history.features)
+        causes.append(
+            f"It has features from the history of {listed(entities)}: train it without entities "
+            "(--entities)."
+        )
+    if model.decision.queue:
+        causes.append(
+            f"Its rule {model.decision.rule} is a queue, in which rows compete: retune it with a "
+            "threshold (--threshold), and rank the exported probabilities."
+        )
+    if causes:
+        raise UsageError(f"Cannot export this model. {' '.join(causes)}")
+
+
+def check_graph(graph: Graph) -> None:
+    """Refuse a column whose name the export needs for itself, and a line that is vertical."""
+    for name in (read.column.name for read in graph.inputs):
+        if name.lower() in OUTPUTS or name.lower().startswith(PREFIX):
+            raise UsageError(
+                f"Cannot export this model: it reads the column {quoted(name)}, and an export "
+                f"keeps {listed(OUTPUTS)} and names that start with {PREFIX} for its own values. "
+                "Rename the column, and train again."
+            )
+    for node in graph.nodes():
+        if isinstance(node, Interpolation) and not np.isfinite(node.slopes).all():
+            raise UsageError(
+                "Cannot export this model: a column's values are so close together that the "
+                "slope of its effect overflows. Rescale the column, and train again."
+            )

@@ -1,0 +1,96 @@
+"""What differs between databases beyond the syntax that sqlglot translates.
+
+A formula is written in its own dialect, with ``x`` for its argument.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class SqlDialect:
+    """How one database reads columns, and how a query keeps its own values out of the result."""
+
+    name: str  # as sqlglot knows it
+    date: str  # whole microseconds since 1970 in UTC
+    time: str  # whole microseconds since midnight
+    fold: str  # lower case, with each run of spaces made one
+    number: str = "CAST(x AS DOUBLE)"
+    # "exclude": SELECT * can omit columns. "record": a row can be held in one column.
+    # "correlated": neither can, so the steps are a subquery for each row.
+    layout: Literal["exclude", "record", "correlated"] = "exclude"
+    # How to write a double. Some read 1e-1 as a decimal, and SQLite may round 17 digits wrongly.
+    literals: Literal["shortest", "cast", "long"] = "shortest"
+    # What ends a step, so that the planner does not copy its expressions into each use.
+    fence: str = ""
+    keeps_order: bool = False  # whether its users expect rows in the table's order
+
+
+_SPARK = SqlDialect(
+    "spark",
+    date="UNIX_MICROS(CAST(x AS TIMESTAMP))",
+    time="UNIX_MICROS(CAST('1970-01-01 ' || CAST(x AS STRING) || 'Z' AS TIMESTAMP))",
+    fold="LOWER(REGEXP_REPLACE(x, ' +', ' '))",
+)
+_ALL = (
+    SqlDialect(
+        "duckdb",
+        date="EPOCH_US(x)",
+        time="EPOCH_US(x)",
+        fold="LOWER(REGEXP_REPLACE(x, '  +', ' ', 'g'))",
+        keeps_order=True,
+    ),
+    SqlDialect(
+        "postgres",
+        date="ROUND(EXTRACT(EPOCH FROM x) * 1000000)",
+        time="ROUND(EXTRACT(EPOCH FROM x) * 1000000)",
+        # Under the database's own collation, I might become a Turkish dotless i.
+        fold="""LOWER(REGEXP_REPLACE(x, '  +', ' ', 'g') COLLATE "C")""",
+        # A boolean has no cast to a double, but every type has one to text.
+        number="CASE CAST(x AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0"
+        " ELSE CAST(CAST(x AS TEXT) AS DOUBLE PRECISION) END",
+        layout="record",
+        literals="cast",
+        fence="OFFSET 0",
+    ),
+    SqlDialect(
+        "sqlite",
+        # Its date functions stop at milliseconds, so the fraction of a second is read apart.
+        date="UNIXEPOCH(SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789')) * 1000000"
+        " + ROUND(CAST(SUBSTR(x, 20, 7) AS REAL) * (SUBSTR(x, 20, 1) = '.') * 1000000)",
+        time="UNIXEPOCH('1970-01-01 ' || SUBSTR(x, 1, 8)) * 1000000"
+        " + ROUND(CAST(SUBSTR(x, 9, 7) AS REAL) * 1000000)",
+        fold="LOWER(REPLACE(REPLACE(REPLACE(x, ' ', ' ' || CHAR(1)), CHAR(1) || ' ', ''),"
+        " CHAR(1), ''))",
+        # Any column may hold text, such as the '' of an imported CSV, which a cast makes 0.
+        number="CASE WHEN TYPEOF(x) = 'integer' OR CAST(x AS REAL) = x THEN CAST(x AS REAL) END",
+        layout="correlated",
+        literals="long",
+        fence="LIMIT -1 OFFSET 0",
+    ),
+    SqlDialect(
+        "bigquery",
+        date="UNIX_MICROS(CAST(x AS TIMESTAMP))",
+        time="TIME_DIFF(x, TIME '00:00:00', MICROSECOND)",
+        fold="LOWER(REGEXP_REPLACE(x, ' +', ' '))",
+        number="CAST(x AS FLOAT64)",
+    ),
+    replace(_SPARK, name="databricks"),
+    SqlDialect(
+        "redshift",
+        date="DATEDIFF(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP), CAST(x AS TIMESTAMP))",
+        time="DATEDIFF(MICROSECOND, CAST('00:00:00' AS TIME), x)",
+        fold="LOWER(REGEXP_REPLACE(x, ' +', ' '))",
+        literals="cast",
+    ),
+    SqlDialect(
+        "snowflake",
+        date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_NTZ))",
+        time="DATEDIFF(MICROSECOND, CAST('00:00:00' AS TIME), x)",
+        fold="LOWER(REGEXP_REPLACE(x, ' +', ' '))",
+        literals="cast",
+    ),
+    _SPARK,
+)
+DIALECTS = {dialect.name: dialect for dialect in _ALL}
+DEFAULT_DIALECT = "duckdb"

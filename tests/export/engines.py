@@ -1,0 +1,123 @@
+"""Running an exported model in ONNX Runtime, DuckDB, SQLite and PostgreSQL."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing, contextmanager
+from datetime import date, time
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which is read on import
+
+import duckdb
+import numpy as np
+import onnxruntime
+import polars as pl
+import psycopg
+
+_POSTGRES_TYPES = {
+    pl.Boolean: "boolean",
+    pl.Int64: "bigint",
+    pl.Float64: "double precision",
+    pl.String: "text",
+    pl.Date: "date",
+    pl.Datetime("us"): "timestamp",
+    pl.Datetime("us", "UTC"): "timestamptz",
+    pl.Time: "time",
+}
+
+
+def onnx_session(path):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def in_onnx(path, rows):
+    """Return the outputs for a typed frame, whose text is passed as it is."""
+    session = onnx_session(path)
+    feeds = {each.name: _tensor(rows[each.name], each.type) for each in session.get_inputs()}
+    names = [each.name for each in session.get_outputs()]
+    outputs = session.run(names, feeds)
+    return pl.DataFrame({name: out[:, 0] for name, out in zip(names, outputs, strict=True)})
+
+
+def _tensor(column, onnx_type):
+    if onnx_type == "tensor(string)":
+        values = np.array(column.cast(pl.String).fill_null("").to_list(), object)
+    elif column.dtype in (pl.Date, pl.Datetime):
+        values = column.dt.epoch("us").to_numpy() / 86_400e6
+    elif column.dtype == pl.Time:
+        values = column.to_physical().to_numpy() / 3_600e9
+    else:
+        values = column.cast(pl.Float64).to_numpy()
+    return values.reshape(-1, 1)
+
+
+def quoted(name):
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _result(cursor):
+    names = [column[0] for column in cursor.description]
+    columns = list(zip(*cursor.fetchall(), strict=True)) or [()] * len(names)
+    return pl.DataFrame(dict(zip(names, columns, strict=True)), strict=False)
+
+
+def in_duckdb(query, rows, table="input"):
+    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
+        database.from_arrow(rows.to_arrow()).create_view("given")
+        database.execute(f"CREATE TABLE {quoted(table)} AS FROM given")
+        return pl.from_arrow(database.sql(query).to_arrow_table())
+
+
+def in_sqlite(query, rows, table="input"):
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE {quoted(table)} ({', '.join(map(quoted, rows.columns))})")
+        database.executemany(
+            f"INSERT INTO {quoted(table)} VALUES ({', '.join('?' * rows.width)})",
+            ([str(x) if isinstance(x, date | time) else x for x in row] for row in rows.rows()),
+        )
+        return _result(database.execute(query))
+
+
+def in_postgres(connection, query, rows, table="input"):
+    columns = (f"{quoted(name)} {_POSTGRES_TYPES[dtype]}" for name, dtype in rows.schema.items())
+    with connection.transaction(force_rollback=True), connection.cursor() as cursor:
+        cursor.execute(f"CREATE TABLE {quoted(table)} ({', '.join(columns)})")
+        with cursor.copy(f"COPY {quoted(table)} FROM STDIN") as copy:
+            for row in rows.rows():
+                copy.write_row(row)
+        return _result(cursor.execute(query))
+
+
+def postgres_programs():
+    """Return the folder of PostgreSQL's server programs, which Debian keeps off the path."""
+    installed = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    initdb = installed[-1] if installed else shutil.which("initdb")
+    return initdb and Path(initdb).parent
+
+
+@contextmanager
+def postgres_server():
+    """Start a server that listens only on a socket in its own folder, and yield a connection."""
+    user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [postgres_programs() / program, "--pgdata", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--username=test", "--auth=trust", "-E", "UTF8", "--locale=C", "--no-sync")
+        settings = f"-k {folder} -c listen_addresses='' -c fsync=off -c jit=off"
+        run("pg_ctl", "start", "--log", f"{folder}/log", "--options", settings)
+        try:
+            with psycopg.connect(host=folder, user="test", dbname="postgres") as connection:
+                connection.autocommit = True
+                yield connection
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
