@@ -18,7 +18,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DEMO = "rarecast demo --out demo\n"
 # Commands that need nothing of a shell, and that other tests start in a new process.
-PLAIN = re.compile(r"rarecast (inspect|train|predict|evaluate|retune)(?!.*--workers) [\w ./=,-]+")
+PLAIN = re.compile(
+    r"rarecast (inspect|train|predict|evaluate|retune|export)(?!.*--workers) [\w ./=,-]+"
+)
 SHORT_DEMO_ROWS = 8000
 
 

@@ -6,7 +6,9 @@ import sqlite3
 import subprocess
 import tempfile
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from datetime import date, time
+from functools import partial
 from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # which is read on import
@@ -27,6 +29,39 @@ _POSTGRES_TYPES = {
     pl.Datetime("us", "UTC"): "timestamptz",
     pl.Time: "time",
 }
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    folder: Path
+    postgres: psycopg.Connection | None = None
+
+    def scores(self, model, rows, table="input"):
+        """Export a model, and return what the export gives for typed rows, in their order."""
+        if self.name == "onnx":
+            model.export(self.folder / "model.onnx")
+            return in_onnx(self.folder / "model.onnx", rows)
+        model.export(self.folder / "model.sql", dialect=self.name, table=table)
+        return self.run((self.folder / "model.sql").read_bytes().decode(), rows, table)
+
+    def run(self, query, rows, table="input"):
+        run = {"duckdb": in_duckdb, "sqlite": in_sqlite}.get(self.name)
+        rows = rows.with_columns(row_number=pl.int_range(rows.height))
+        result = (run or partial(in_postgres, self.postgres))(query, rows, table)
+        return result.sort("row_number").drop("row_number").cast({"flagged": pl.Boolean})
+
+    def differences(self, model, rows, table="input"):
+        """Return the largest difference from the library's probabilities, and the wrong flags."""
+        found, expected = self.scores(model, rows, table), model.predict_table(rows, n_jobs=1)
+        gaps = np.abs(found["probability"].to_numpy() - expected["probability"].to_numpy())
+        flags = expected["prediction"] == model.classes[1]
+        return gaps.max(), found["flagged"].ne_missing(flags).sum()
+
+    def check(self, model, rows, table="input"):
+        gap, wrong_flags = self.differences(model, rows, table)
+        assert gap < 1e-12
+        assert wrong_flags == 0
 
 
 def onnx_session(path):

@@ -259,7 +259,7 @@ class Model:
     def export(
         self, path: str | os.PathLike[str], *, dialect: str | None = None, table: str = "input"
     ) -> None:
-        """Write the whole model as ONNX or SQL, from raw columns to ``probability`` and ``flagged``.
+        """Write the model as ONNX or SQL, from raw columns to ``probability`` and ``flagged``.
 
         Parameters
         ----------

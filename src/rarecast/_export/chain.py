@@ -31,16 +31,24 @@ from rarecast._model.trees.component import Trees
 from rarecast._tables.names import quoted
 from rarecast._thresholds.rules import parse_rule
 
+# A threshold is often the very score of some rows, and an engine that adds in another order may
+# put them a few bits below it. So log-odds within this much of the threshold count as on it.
+_TIE = 1e-12
+
 
 def model_graph(model: FrozenModel) -> Graph:
     """Translate a model that has no text, history or queue."""
     features = FeatureNodes(model.schema.inputs, model.derived)
     bags = [_bag_log_odds(bag, features) for bag in model.ensemble.models]
-    log_odds = _calibrated(_logit_of_mean(bags) if bags[1:] else bags[0], model.calibration)
-    probability = 1 / (call("exp", -log_odds) + 1)
+    log_odds = _logit_of_mean(bags) if bags[1:] else bags[0]
+    probability = 1 / (call("exp", -_calibrated(log_odds, model.calibration)) + 1)
+    # A model with entities lists their columns even if it kept no feature of their history.
+    own = {read.column.name for read in features.reads}
+    reads = [*features.reads, *(Read(each) for each in model.columns if each.name not in own)]
     if model.decision.threshold is None:
-        return _with_costs(features, probability, model.decision.rule)
-    return Graph(features.reads, probability, log_odds >= _cut(model.decision.threshold))
+        return _with_costs(reads, features, probability, model.decision.rule)
+    flagged = _calibrated(log_odds + _TIE, model.calibration) >= _cut(model.decision.threshold)
+    return Graph(tuple(reads), probability, flagged)
 
 
 def _bag_log_odds(bag: BagModel, features: FeatureNodes) -> Node:
@@ -70,11 +78,14 @@ def _trees(forest: Forest, features: FeatureNodes) -> Node:
         return Constant(float(forest.leaf_value.sum()))
     pairs = np.column_stack([forest.feature, forest.split_type])
     used, index = np.unique(pairs, axis=0, return_inverse=True)
+    tested, threshold = [], forest.threshold.copy()
+    for position, (feature, split_type) in enumerate(used.tolist()):
+        splits = index == position
+        node, threshold[splits] = features.for_splits(feature, split_type, threshold[splits])
+        tested.append(node)
     plain = np.where(forest.split_type == CATEGORY, CATEGORY, NUMBER).astype(np.uint8)
-    return TreeSum(
-        structs.replace(forest, feature=index.astype(np.int32), split_type=plain),
-        tuple(features.for_split(feature, split_type) for feature, split_type in used.tolist()),
-    )
+    changes = {"feature": index.astype(np.int32), "split_type": plain, "threshold": threshold}
+    return TreeSum(structs.replace(forest, **changes), tuple(tested))
 
 
 def _logit_of_mean(bags: list[Node]) -> Node:
@@ -98,8 +109,8 @@ def _calibrated(z: Node, calibration: CalibrationMap) -> Node:
 def _cut(threshold: float) -> float:
     """Return the least calibrated log-odds that the library flags, by bisection.
 
-    Engines round exp differently. Comparing probabilities would let that decide for every row that
-    is exactly on the threshold, as a whole step of an isotonic calibration can be.
+    Engines round exp differently. Comparing probabilities would let that decide for a whole step of
+    an isotonic calibration, which can be exactly on the threshold, or one bit below it.
     """
     sigmoid, low, high = CalibrationMap().apply_one, LOWEST - 1, HIGHEST + 1
     while low < (middle := (low + high) / 2) < high:
@@ -107,10 +118,10 @@ def _cut(threshold: float) -> float:
     return high
 
 
-def _with_costs(features: FeatureNodes, probability: Node, rule: str) -> Graph:
+def _with_costs(reads: list[Read], features: FeatureNodes, probability: Node, rule: str) -> Graph:
     """Flag by each row's own costs. A column of them that is not a feature is one more input."""
-    reads = list(features.reads)
-    values = {read.column.name: features[index] for index, read in enumerate(reads)}
+    values: dict[str, Node] = {read.column.name: read for read in reads}
+    values |= {read.column.name: features[index] for index, read in enumerate(features.reads)}
 
     def cost(stated: float | str) -> Node:
         if not isinstance(stated, str):

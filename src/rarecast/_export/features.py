@@ -1,7 +1,7 @@
-"""A model's features as nodes: its inputs' encodings, and the formulas of `_derive`."""
+"""A model's features as nodes: its inputs' encodings, and the formula of each derived one."""
 
 from collections.abc import Sequence
-from math import nan
+from math import inf, nan
 from typing import assert_never
 
 import numpy as np
@@ -10,10 +10,13 @@ from rarecast._core.arrays import Floats
 from rarecast._export.arithmetic import LARGEST, finite, floor, modulo, round_half_even
 from rarecast._export.categories import category_code
 from rarecast._export.graph import Constant, Node, Read, TableLookup, call, total, where
+from rarecast._export.logarithms import largest_ratios
 from rarecast._features.derivation import CROSS_RADIX, DAYS_PER_YEAR, EXTREME, Derived
 from rarecast._features.inputs import Input
 from rarecast._model.trees.arrays import CATEGORY, NUMBER_OR_ZERO_MISSING, ZERO_WIDTH
 from rarecast._tables.parsing.cells import missing_numbers
+
+_LEAST_RESIDUAL = 1e-30  # which a tree can tell from 0
 
 
 class FeatureNodes:
@@ -24,6 +27,7 @@ class FeatureNodes:
         self._nodes = [_encoded(read, each) for read, each in zip(self.reads, inputs, strict=True)]
         self._codes = {self._nodes[j] for j, i in enumerate(inputs) if i.column.kind == "category"}
         self._bounded: dict[Node, Node] = {}
+        self._ratios: dict[Node, Node] = {}  # of each log-ratio
         self._for_splits: dict[tuple[Node, int], Node] = {}
         known: dict[object, Node] = {}
         for each in derived:
@@ -45,14 +49,16 @@ class FeatureNodes:
         key = code if code in self._codes else floor(code)
         return TableLookup(key, tuple(range(len(values) - 1)), values[:-1], float(values[-1]))
 
-    def for_split(self, index: int, split_type: int) -> Node:
-        """Return a feature as a split of this type sees it."""
+    def for_splits(self, index: int, split_type: int, thresholds: Floats) -> tuple[Node, Floats]:
+        """Return what splits of one feature and type should test, and at which thresholds."""
         x = view = self._nodes[index]
         if split_type == NUMBER_OR_ZERO_MISSING:
             view = where(abs(x) > ZERO_WIDTH, x)
         elif split_type == CATEGORY and x not in self._codes:
             view = where(x > -1, floor(abs(x)))  # truncated toward zero; no listed code is negative
-        return self._for_splits.setdefault((x, split_type), view)
+        elif x in self._ratios:
+            view, thresholds = self._ratios[x], largest_ratios(thresholds)
+        return self._for_splits.setdefault((x, split_type), view), thresholds
 
     def _derive(self, feature: Derived, operands: list[Node]) -> Node:
         a, b, table = operands[0], operands[-1], feature.table
@@ -61,15 +67,17 @@ class FeatureNodes:
                 return self.by_code(a, table[:-1], table[-1])
             case "cross":
                 return _cross(operands, table)
+            case "log_ratio":
+                ratio = finite(a / b)
+                positive = where(ratio > 0, ratio)
+                self._ratios[logarithm := call("c_log", positive)] = positive
+                return logarithm
             case "deviation":
-                value = b - self.by_code(a, table[:-1], table[-1])
+                value = self._deviation(a, b, table)
             case "difference":
                 value = a - b
             case "ratio":
                 value = a / b
-            case "log_ratio":
-                ratio = a / b
-                value = call("log", where(ratio > 0, ratio))
             case "sum":
                 value = total([self._bound(x) * w for x, w in zip(operands, table, strict=True)])
             case "product":
@@ -79,6 +87,21 @@ class FeatureNodes:
             case _:
                 assert_never(feature.operation)
         return finite(value)
+
+    def _deviation(self, code: Node, x: Node, medians: Floats) -> Node:
+        def by_level(table: Floats) -> Node:
+            return self.by_code(code, table[:-1], table[-1])
+
+        residual = x - by_level(medians)
+        if x not in self._ratios:
+            return residual
+        # The ratio decides the sign, and the logarithm only the size.
+        ratio, size = self._ratios[x], abs(residual)
+        below, at_most = (
+            by_level(largest_ratios(m)) for m in (np.nextafter(medians, -inf), medians)
+        )
+        size = where(size < _LEAST_RESIDUAL, _LEAST_RESIDUAL, size)
+        return size * where(ratio <= below, -1, where(ratio <= at_most, 0, 1))
 
     def _bound(self, x: Node) -> Node:
         bounded = where(x > LARGEST, EXTREME, where(x < -LARGEST, -EXTREME, x))
@@ -105,10 +128,10 @@ def _cross(codes: list[Node], keys: Floats) -> Node:
 
 
 def _product(factors: list[Node], powers: Floats) -> Node:
-    product: Node = Constant(1.0)
+    product: Node = Constant(-1.0)  # from 1, ONNX Runtime would compute 1 / a * b as b / a
     for factor, power in zip(factors, powers, strict=True):
         product = product * factor if power > 0 else product / factor
-    return product
+    return -product
 
 
 def _day_of_month(days: Node) -> Node:

@@ -51,6 +51,6 @@ def _extra(extra: str, title: str, package: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"Exporting to {title} needs {package}, which is not installed. Install rarecast with "
-            f'its "{extra}" extra, rarecast[{extra}]: pip install ".[{extra}]" in its source folder.'
+            f"Exporting to {title} needs {package}, which is not installed. Install the extra "
+            f'rarecast[{extra}]: pip install ".[{extra}]" in its source folder.'
         ) from error

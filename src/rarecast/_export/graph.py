@@ -27,7 +27,8 @@ Operator = Literal[
     "abs",
     "floor",
     "exp",
-    "log",  # of a positive or missing number
+    "log",  # of a positive, finite or missing number
+    "c_log",  # likewise, and rounded as the C library rounds it
     "less",
     "less_or_equal",
     "equal",
@@ -123,7 +124,7 @@ class TableLookup(Node):
     """The value that a table has for a key, and the default for any other key or a missing one."""
 
     key: Node
-    keys: tuple[str, ...] | tuple[int, ...]
+    keys: tuple[str | int, ...]  # all of one type
     values: Floats  # finite or missing
     default: float = nan
 
@@ -191,16 +192,21 @@ class Graph:
 
     def nodes(self) -> list[Node]:
         """Return the nodes that the outputs need, each after its operands."""
-        ordered: dict[Node, None] = {}
+        return in_order(self.probability, self.flagged)
 
-        def visit(nodes: Iterable[Node]) -> None:
-            for node in nodes:
-                if node not in ordered:
-                    visit(node.operands)
-                    ordered[node] = None
 
-        visit([self.probability, self.flagged])
-        return list(ordered)
+def in_order(*outputs: Node) -> list[Node]:
+    """Return some nodes and all that they need, each after its operands."""
+    ordered: dict[Node, None] = {}
+
+    def visit(nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if node not in ordered:
+                visit(node.operands)
+                ordered[node] = None
+
+    visit(outputs)
+    return list(ordered)
 
 
 def call(operator: Operator, *operands: Operand) -> Node:

@@ -21,7 +21,10 @@ from rarecast._export.graph import (
     Read,
     TableLookup,
     TreeSum,
+    call,
+    in_order,
 )
+from rarecast._export.logarithms import refined_log
 from rarecast._export.trees import Children, listed_codes
 from rarecast._model.trees.arrays import CATEGORY
 
@@ -57,8 +60,7 @@ _INPUTS = {
 def onnx_bytes(graph: Graph) -> bytes:
     """Return the content of the file."""
     writer = _OnnxWriter()
-    for node in graph.nodes():
-        writer.write(node)
+    writer.write(graph.probability, graph.flagged)
     # A model that reads none of its inputs must still give a result for each row.
     shape = writer.add("Shape", graph.inputs[0].column.name)
     for name, node in zip(OUTPUTS, (graph.probability, graph.flagged), strict=True):
@@ -83,7 +85,7 @@ def onnx_bytes(graph: Graph) -> bytes:
 
 
 class _OnnxWriter:
-    """ONNX nodes, in order. Every value is a tensor of shape [N, 1], or a constant."""
+    """ONNX nodes, in order. A value has the shape [N, 1], or [1, 1] if it is constant."""
 
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
@@ -91,18 +93,26 @@ class _OnnxWriter:
         self.names: dict[Node, str] = {}
         self._constants: dict[object, str] = {}
 
-    def write(self, node: Node) -> None:
-        """Add a node whose operands have been added."""
+    def write(self, *outputs: Node) -> None:
+        """Add some nodes, and all that they need."""
+        for node in in_order(*outputs):
+            if node not in self.names:
+                self._write_one(node)
+
+    def _write_one(self, node: Node) -> None:
         operands = [self.names[each] for each in node.operands]
         match node:
             case Read(column):
                 name = column.name
             case Constant(value):
-                name = self._constant(value)
+                name = self._constant([[value]])
             case Call("add"):
                 name = reduce(lambda a, b: self.add("Add", a, b), operands)
             case Call("fold"):
                 name = self._lower_case(*operands)
+            case Call("c_log", (x,)):  # ONNX Runtime's own is often one bit off
+                self.write(refined := refined_log(x, call("log", x)))
+                name = self.names[refined]
             case Call(operator):
                 name = self.add(_OPERATORS[operator], *operands)
             case TableLookup():

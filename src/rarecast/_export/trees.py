@@ -1,6 +1,7 @@
 """A forest's splits with links to their children, which is how both formats nest them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from rarecast._model.trees.arrays import Forest, run_starts
 
@@ -37,4 +38,4 @@ class Children:
 def listed_codes(forest: Forest) -> list[list[int]]:
     """Return the category codes that stay at each split."""
     starts, codes = run_starts(forest.code_counts).tolist(), forest.codes.tolist()
-    return [codes[start:end] for start, end in zip(starts, starts[1:], strict=False)]
+    return [codes[start:end] for start, end in pairwise(starts)]

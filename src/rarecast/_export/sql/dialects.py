@@ -58,7 +58,7 @@ _ALL = (
         # Its date functions stop at milliseconds, so the fraction of a second is read apart.
         date="UNIXEPOCH(SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789')) * 1000000"
         " + ROUND(CAST(SUBSTR(x, 20, 7) AS REAL) * (SUBSTR(x, 20, 1) = '.') * 1000000)",
-        time="UNIXEPOCH('1970-01-01 ' || SUBSTR(x, 1, 8)) * 1000000"
+        time="UNIXEPOCH(SUBSTR(x, 1, 8)) % 86400 * 1000000"
         " + ROUND(CAST(SUBSTR(x, 9, 7) AS REAL) * 1000000)",
         fold="LOWER(REPLACE(REPLACE(REPLACE(x, ' ', ' ' || CHAR(1)), CHAR(1) || ' ', ''),"
         " CHAR(1), ''))",

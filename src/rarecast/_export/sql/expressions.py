@@ -24,7 +24,8 @@ from rarecast._export.trees import Children, listed_codes
 from rarecast._model.trees.arrays import CATEGORY
 from rarecast._tables.parsing.dates import DAY, HOUR
 
-_LONGEST_SUM = 100  # parsers limit an expression's depth, and a + b + c is nested
+# a + b + c is nested. Parsers limit that depth, and DuckDB's planning time grows with its square.
+_LONGEST_SUM = 8
 _BINARY: dict[Operator, type[exp.Binary]] = {
     "subtract": exp.Sub,
     "multiply": exp.Mul,
@@ -43,6 +44,7 @@ _UNARY: dict[Operator, type[exp.Expr]] = {
     "abs": exp.Abs,
     "exp": exp.Exp,
     "log": exp.Ln,
+    "c_log": exp.Ln,
 }
 
 

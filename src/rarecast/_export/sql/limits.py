@@ -4,52 +4,68 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rarecast._core.errors import UsageError
-from rarecast._export.graph import PREFIX, Graph, Interpolation, Node, TableLookup, TreeSum
+from rarecast._export.graph import PREFIX, Call, Graph, Interpolation, TableLookup, TreeSum
 from rarecast._export.sql.steps import QueryStep, is_joined
 from rarecast._tables.names import listed, quoted
 
-# A database takes far longer to plan a long query than to run it. These two are set by the time
-# that DuckDB takes, which benchmarks/export.py measures.
-MAX_BRANCHES = 600000
-MAX_CELLS = 30000000
+# A database takes far longer to plan a long query than to run it. These two follow the time that
+# DuckDB takes, which benchmarks/export.py measures.
+MAX_BRANCHES = 10_000
+CELLS_PER_BRANCH = 25
+
+MAX_LEAVES = 256  # SQLite's parser overflows on a CASE that is nested much deeper than 8
 MAX_VALUES = 1_500  # PostgreSQL allows 1,664 columns in a SELECT
 MAX_JOINS = 60  # SQLite allows 64 tables in one
 
 _FEWER_BRANCHES = (
-    'learner="logistic", or learner="lightgbm" with n_bags=1 and learner_params={"num_leaves": 8, '
-    '"num_iterations": 200}'
+    'learner="logistic", or with learner="lightgbm", n_bags=1 and '
+    'learner_params={"num_leaves": 8, "num_iterations": 300}'
 )
-_FEWER_LEVELS = "n_bags=1, or with the categories that have the most levels in ignore"
-_FEWER_COLUMNS = 'learner="logistic" and n_bags=1, or with more columns in ignore'
+_FEWER_LEVELS = 'learner="logistic", n_bags=1, and the categories with the most levels in ignore'
+_FEWER_COLUMNS = 'learner="logistic", n_bags=1, and more columns in ignore'
 
 
 def check_size(graph: Graph, steps: Sequence[QueryStep]) -> None:
-    """Refuse a query that a database would reject, or would take minutes to plan."""
-    tables = [table for step in steps for table in step.joined.values()]
-    cells = sum(len(table[0].keys) * (1 + len(table)) for table in tables)
-    values = sum(len(step.computed) for step in steps) + sum(map(len, tables))
+    """Refuse a query that a database would reject, or would take too long to plan."""
+    branches, cells = query_size(graph, steps)
+    forests = [node.forest for node in graph.nodes() if isinstance(node, TreeSum)]
+    leaves = max((int(forest.split_counts.max()) + 1 for forest in forests), default=0)
+    values = sum(len(step.computed) + sum(map(len, step.joined.values())) for step in steps)
+    of_cells = cells // CELLS_PER_BRANCH
     for count, limit, what, remedy in (
-        (sum(map(_branches, graph.nodes())), MAX_BRANCHES, "CASE branches", _FEWER_BRANCHES),
-        (cells, MAX_CELLS, "cells of lookup tables", _FEWER_LEVELS),
+        (
+            branches + of_cells,
+            MAX_BRANCHES,
+            "branches, with its lookup tables",
+            _FEWER_BRANCHES if branches > of_cells else _FEWER_LEVELS,
+        ),
+        (leaves, MAX_LEAVES, "leaves in one tree", _FEWER_BRANCHES),
         (values, MAX_VALUES, "intermediate columns", _FEWER_COLUMNS),
         (max(len(step.joined) for step in steps), MAX_JOINS, "joins in one step", _FEWER_LEVELS),
     ):
         if count > limit:
             raise UsageError(
-                f"This model is too large for SQL: its query would have {count:,} {what}, and the "
-                f"limit is {limit:,}. Export it to ONNX, or train a smaller one with {remedy}."
+                f"This model is too large for SQL: it has {count:,} {what}, and the limit is "
+                f"{limit:,}. Export it to ONNX, or train a smaller one with {remedy}."
             )
 
 
-def _branches(node: Node) -> int:
-    match node:
-        case TreeSum(forest):
-            return len(forest.feature)
-        case Interpolation(knots=knots):
-            return len(knots) + 1
-        case TableLookup(keys=keys) if not is_joined(node):
-            return len(keys)
-    return 0
+def query_size(graph: Graph, steps: Sequence[QueryStep]) -> tuple[int, int]:
+    """Count the branches of CASE, and the cells of joined tables and of lists of codes."""
+    tables = (table for step in steps for table in step.joined.values())
+    branches, cells = 0, sum(len(table[0].keys) * (1 + len(table)) for table in tables)
+    for node in graph.nodes():
+        match node:
+            case TreeSum(forest):
+                branches += len(forest.feature)
+                cells += len(forest.codes)
+            case Interpolation(knots=knots):
+                branches += len(knots) + 1
+            case TableLookup(keys=keys) if not is_joined(node):
+                branches += len(keys)
+            case Call("where"):
+                branches += 1
+    return branches, cells
 
 
 def check_names(graph: Graph, table: object) -> None:

@@ -64,7 +64,7 @@ class _QueryWriter:
         if is_numbered:  # joins would otherwise reorder the rows
             self._added.append(_ORDER)
             carried.append(_named(exp.Window(this=exp.RowNumber()), _ORDER))
-        values = {
+        values: dict[Node, exp.Expr] = {
             read: self._writer.read(read.column, exp.column(_quoted(read.column.name), _SOURCE))
             for read in reads
         }
@@ -149,8 +149,9 @@ class _QueryWriter:
         return _aliased(exp.table_(self._steps[-1].alias), _PREVIOUS)
 
     def _source(self) -> exp.Table:
-        name, *qualifiers = map(_quoted, reversed(self._table.rsplit(".", 2)))
-        return _aliased(exp.table_(name, *qualifiers), _SOURCE)
+        names = map(_quoted, reversed(self._table.rsplit(".", 2)))
+        parts = dict(zip(("this", "db", "catalog"), names, strict=False))
+        return _aliased(exp.Table(**parts), _SOURCE)
 
 
 def _select(columns: list[exp.Expr], source: exp.Expr | None) -> exp.Select:
