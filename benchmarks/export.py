@@ -45,7 +45,7 @@ RECIPES = {
     },
     "many_trees": {
         "learner": "lightgbm",
-        "learner_params": {"num_leaves": 20, "num_iterations": 100, "learning_rate": 0.03},
+        "learner_params": {"num_leaves": 20, "num_iterations": 64, "learning_rate": 0.03},
     },
 }
 DATABASES = ("duckdb", "sqlite", "postgres")
@@ -58,7 +58,8 @@ TIMED = (
 )
 DUCKDB_SCRIPT = """
 import duckdb, pathlib
-duckdb.execute("CREATE TABLE input AS FROM 'rows.csv'")
+types = "auto_type_candidates = ['BIGINT', 'DOUBLE', 'TIMESTAMP']"  # so that yes and no stay text
+duckdb.execute(f"CREATE TABLE input AS FROM read_csv('rows.csv', {types})")
 query = pathlib.Path("model.sql").read_text()
 duckdb.execute(f"COPY (SELECT probability, flagged FROM ({query})) TO 'theirs.csv'")
 """

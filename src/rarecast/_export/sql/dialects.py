@@ -23,6 +23,8 @@ class SqlDialect:
     literals: Literal["shortest", "cast", "long"] = "shortest"
     # What ends a step, so that the planner does not copy its expressions into each use.
     fence: str = ""
+    # Lists of up to so many codes are written with OR. DuckDB is slow with thousands of INs.
+    longest_or: int = 0
     keeps_order: bool = False  # whether its users expect rows in the table's order
 
 
@@ -38,6 +40,7 @@ _ALL = (
         date="EPOCH_US(x)",
         time="EPOCH_US(x)",
         fold="LOWER(REGEXP_REPLACE(x, '  +', ' ', 'g'))",
+        longest_or=32,
         keeps_order=True,
     ),
     SqlDialect(

@@ -35,6 +35,7 @@ _BINARY: dict[Operator, type[exp.Binary]] = {
     "and": exp.And,
 }
 _PRECEDENCE: dict[type, int] = {
+    exp.Or: -1,
     exp.And: 0,
     **dict.fromkeys([exp.LT, exp.LTE, exp.EQ], 1),
     **dict.fromkeys([exp.Add, exp.Sub], 2),
@@ -153,7 +154,7 @@ class ExpressionWriter:
         def test(split: int, stays: bool) -> exp.Expr:
             x = self._refer(node.features[forest.feature[split]])
             if forest.split_type[split] == CATEGORY:
-                holds, missing_stays = _membership(x, codes[split], stays), False
+                holds, missing_stays = self._membership(x, codes[split], stays), False
             else:
                 holds = self._comparison(x, forest.threshold[split], stays)
                 missing_stays = bool(forest.missing_stays[split])
@@ -173,6 +174,14 @@ class ExpressionWriter:
 
         return _sum([subtree(root) for root in children.roots])
 
+    def _membership(self, x: exp.Expr, codes: list[int], is_listed: bool) -> exp.Expr:
+        members = [_integer(code) for code in codes or [-1]]
+        listed: exp.Expr = exp.In(this=x, expressions=members)
+        if len(members) <= self._dialect.longest_or:
+            tests = (exp.EQ(this=x.copy(), expression=member) for member in members)
+            listed = exp.Paren(this=reduce(partial(_binary, exp.Or), tests))
+        return listed if is_listed else exp.Not(this=listed)
+
     def _comparison(self, x: exp.Expr, threshold: float, at_most: bool) -> exp.Expr:
         if threshold == inf:  # for which there is no portable literal
             return exp.Not(this=_is_null(x)) if at_most else exp.false()
@@ -184,11 +193,6 @@ class ExpressionWriter:
 @cache
 def _parsed(formula: str, dialect: str) -> exp.Expr:
     return sqlglot.parse_one(formula, dialect=dialect)
-
-
-def _membership(x: exp.Expr, codes: list[int], is_listed: bool) -> exp.Expr:
-    listed = exp.In(this=x, expressions=[_integer(code) for code in codes or [-1]])
-    return listed if is_listed else exp.Not(this=listed)
 
 
 def _case(

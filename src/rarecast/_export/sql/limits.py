@@ -8,10 +8,10 @@ from rarecast._export.graph import PREFIX, Call, Graph, Interpolation, TableLook
 from rarecast._export.sql.steps import QueryStep, is_joined
 from rarecast._tables.names import listed, quoted
 
-# A database takes far longer to plan a long query than to run it. These two follow the time that
+# A database takes far longer to plan a long query than to run it. These follow the time that
 # DuckDB takes, which benchmarks/export.py measures.
 MAX_BRANCHES = 10_000
-CELLS_PER_BRANCH = 25
+CODES_PER_BRANCH, CELLS_PER_BRANCH = 2, 25
 
 MAX_LEAVES = 256  # SQLite's parser overflows on a CASE that is nested much deeper than 8
 MAX_VALUES = 1_500  # PostgreSQL allows 1,664 columns in a SELECT
@@ -51,14 +51,13 @@ def check_size(graph: Graph, steps: Sequence[QueryStep]) -> None:
 
 
 def query_size(graph: Graph, steps: Sequence[QueryStep]) -> tuple[int, int]:
-    """Count the branches of CASE, and the cells of joined tables and of lists of codes."""
+    """Count the branches of CASE, with their lists of codes, and the cells of joined tables."""
     tables = (table for step in steps for table in step.joined.values())
     branches, cells = 0, sum(len(table[0].keys) * (1 + len(table)) for table in tables)
     for node in graph.nodes():
         match node:
             case TreeSum(forest):
-                branches += len(forest.feature)
-                cells += len(forest.codes)
+                branches += len(forest.feature) + len(forest.codes) // CODES_PER_BRANCH
             case Interpolation(knots=knots):
                 branches += len(knots) + 1
             case TableLookup(keys=keys) if not is_joined(node):
