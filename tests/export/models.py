@@ -47,9 +47,9 @@ CALIBRATIONS = {
 
 def rows(count, seed=0):
     rng = np.random.default_rng(seed)
-    # Whole half-minutes, where rounding the hour meets ties; and any microsecond.
-    ordered = rng.integers(-(10**8), 10**8, count) * 30_000_000
-    ordered += rng.integers(30_000_000, size=count) * (rng.random(count) < 0.5)
+    # 64ths of a day, where rounding to the minute meets exact ties; and any microsecond.
+    ordered = rng.integers(-(2 * 10**6), 2 * 10**6, count) * 1_350_000_000
+    ordered += rng.integers(1_350_000_000, size=count) * (rng.random(count) < 0.5)
     moments = [datetime(1970, 1, 1) + timedelta(microseconds=int(each)) for each in ordered]
     return pl.DataFrame(
         {

@@ -63,8 +63,9 @@ def test_every_derived_feature_is_exact_to_the_last_bit(engine):
     np.testing.assert_allclose(found[:, -1], expected[:, -1], rtol=1e-15)  # the logarithm
 
 
-def test_a_log_ratio_at_its_categorys_median_has_a_residual_of_exactly_0(engine):
+def test_a_log_ratio_at_its_categorys_median_has_a_residual_of_exactly_0(engine, monkeypatch):
     """Engines round a logarithm differently, and LightGBM always can split on either side of 0."""
+    monkeypatch.setattr("rarecast._export.onnx.refined_log", lambda _, estimate: estimate)
     amounts = np.random.default_rng(0).uniform(0.01, 50, 50)
     beside = [
         amounts,

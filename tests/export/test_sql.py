@@ -150,9 +150,9 @@ def _balanced(leaves):
 
 
 def test_the_deepest_trees_allowed_fit_the_parser_of_sqlite(tmp_path):
-    most = limits.MAX_BRANCHES // limits.MAX_LEAVES
-    # The last summand is nested deepest. Zero as missing gives the longest tests.
-    parents = [[0]] * (max(most, 512) - 1) + [_balanced(limits.MAX_LEAVES)]
+    # The last summand is nested deepest.
+    chains = [[0] * (limits.MAX_LEAVES - 1), range(limits.MAX_LEAVES - 1)]
+    parents = [*[[0]] * 509, *chains, _balanced(limits.MAX_LEAVES)]
     thresholds = np.random.default_rng(0).normal(size=sum(map(len, parents)))
     trees = Trees(models.forest(parents, 0, thresholds, missing_stays=True))
     rows = pl.DataFrame({"x": np.linspace(-2, 2, 20)})
