@@ -178,7 +178,7 @@ class ExpressionWriter:
         members = [_integer(code) for code in codes or [-1]]
         listed: exp.Expr = exp.In(this=x, expressions=members)
         if len(members) <= self._dialect.longest_or:
-            tests = (exp.EQ(this=x.copy(), expression=member) for member in members)
+            tests = (_binary(exp.EQ, x.copy(), member) for member in members)
             listed = exp.Paren(this=reduce(partial(_binary, exp.Or), tests))
         return listed if is_listed else exp.Not(this=listed)
 
