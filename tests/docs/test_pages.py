@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 DEMO = "rarecast demo --out demo\n"
 # Commands that need nothing of a shell, and that other tests start in a new process.
 PLAIN = re.compile(
-    r"rarecast (inspect|train|predict|evaluate|monitor|retune)(?!.*--workers) [\w ./=,-]+"
+    r"rarecast (inspect|train|predict|evaluate|monitor|retune|export)(?!.*--workers) [\w ./=,-]+"
 )
 SHORT_DEMO_ROWS = 8000
 

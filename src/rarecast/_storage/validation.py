@@ -196,8 +196,8 @@ def _check_reference(reference: DriftReference, schema: Schema) -> None:
 
 
 def _check_shape(shape: Shape) -> None:
-    arrays = [shape.values, shape.effect, shape.share, shape.special]
-    lengths = {len(each) for each in (*arrays, *[shape.labels] * (shape.column.kind == "category"))}
+    lengths = {len(shape.values), len(shape.effect), len(shape.share), len(shape.special)}
+    lengths |= {len(shape.labels)} if shape.column.kind == "category" else set()
     require(len(lengths) == 1 and len(shape.values), "a column's shape is ragged")
     require(is_bounded(shape.effect) and is_within(shape.share, 0, 2), "a shape is out of range")
 
