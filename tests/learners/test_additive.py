@@ -59,7 +59,9 @@ def test_the_shapes_are_the_true_ones_with_codes_and_gaps_apart(model):
     assert large == below == above > 5 * code
 
 
-@pytest.mark.parametrize("retuning", [{"threshold": 0.5}, {"prevalence": 0.01}])
+@pytest.mark.parametrize(
+    "retuning", [{"calibration": "sigmoid"}, {"calibration": "none", "prevalence": 0.01}]
+)
 def test_the_effects_add_up_to_the_log_odds_of_the_probability(model, retuning):
     model, random = model.retune(**retuning), np.random.default_rng(0)
     drawn = {
@@ -70,6 +72,14 @@ def test_the_effects_add_up_to_the_log_odds_of_the_probability(model, retuning):
         model.predict_proba(pl.DataFrame({n: each["value"] for n, each in drawn.items()}))[:, 1]
     )
     assert np.ptp(log_odds - sum(each["effect"].to_numpy() for each in drawn.values())) < 1e-9
+
+
+def test_under_a_bent_calibration_the_probability_rises_with_their_sum(model):
+    model = model.retune(calibration="beta")
+    grid = model.effects("late").join(model.effects("age"), how="cross", suffix="_age")
+    rows = grid.sort(pl.col("effect") + pl.col("effect_age"))
+    p = model.predict_proba(rows.select(late="value", age="value_age", home=pl.lit("own")))[:, 1]
+    assert np.diff(p).min() > -1e-12
 
 
 def test_the_shares_are_those_of_the_training_rows(model):

@@ -1,6 +1,5 @@
 """A column's shape on the scale of a model's probabilities, and as a frame."""
 
-import numpy as np
 import polars as pl
 from msgspec import structs
 
@@ -9,10 +8,10 @@ from rarecast._core.duration import DAY, HOUR
 from rarecast._evaluation.results import Shape
 
 
-def calibrated(shape: Shape, calibration: CalibrationMap, typical: float) -> Shape:
-    """Return the effects in calibrated log-odds, for a row whose own are otherwise ``typical``."""
-    effect = calibration.log_odds(typical + shape.effect)
-    return structs.replace(shape, effect=effect - np.average(effect, weights=shape.share + 1e-12))
+def calibrated(shape: Shape, calibration: CalibrationMap) -> Shape:
+    """Apply a calibration's slope. One that bends is left out, as effects would not add up."""
+    is_straight = not (calibration.bend or len(calibration.knots))
+    return structs.replace(shape, effect=shape.effect * calibration.slope) if is_straight else shape
 
 
 def shape_frame(shape: Shape) -> pl.DataFrame:

@@ -8,7 +8,8 @@ _MIN_ROWS = 5
 _MAX_SPECIAL = 6
 _MAX_CODES = 4  # at one end
 _GAP = 2.0  # times the span of the values on the other side
-_HEAP, _MIN_SHARE, _NEIGHBOURS = 20, 0.005, 5
+_HEAP, _NEIGHBOURS = 20, 5
+_MIN_SHARE, _MIN_SHARE_AT_AN_END = 0.02, 0.005  # round amounts are heaps too, but small ones
 
 
 def special_values(ordered: Floats) -> Floats:
@@ -28,7 +29,8 @@ def special_values(ordered: Floats) -> Floats:
         beside = np.delete(
             counts[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1], min(index, _NEIGHBOURS)
         )
-        is_common = counts[index] >= max(_MIN_ROWS, _MIN_SHARE * len(ordered))
+        share = _MIN_SHARE if 0 < index < len(values) - 1 else _MIN_SHARE_AT_AN_END
+        is_common = counts[index] >= max(_MIN_ROWS, share * len(ordered))
         if is_common and len(beside) >= _NEIGHBOURS and counts[index] > _HEAP * np.sort(beside)[-2]:
             heaps.append(values[index])
     return np.unique(np.array([*codes, *heaps], np.float64))

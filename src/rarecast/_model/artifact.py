@@ -19,7 +19,6 @@ class TrainingRecord(Struct, frozen=True, eq=False):
     roc_auc: Estimate | None = None  # as first measured, to compare new rows with
     events: RowSketch | None = None  # of the training rows
     shapes: tuple[Shape, ...] = ()  # before calibration
-    typical_log_odds: float = 0.0  # the training rows' mean, which the shapes are centred on
 
 
 class TuningRecord(Struct, frozen=True, eq=False):

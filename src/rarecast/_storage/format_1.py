@@ -381,7 +381,6 @@ class TrainingRecord(Struct, frozen=True):
     roc_auc: Estimate | None = None
     events: RowSketch | None = None
     shapes: tuple[Shape, ...] = ()
-    typical_log_odds: float = 0.0
 
 
 class TuningRecord(Struct, frozen=True):

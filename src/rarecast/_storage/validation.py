@@ -63,7 +63,6 @@ def validate(artifact: Artifact) -> None:
         *(artifact.evidence.shapes if artifact.evidence else ()),
     ):
         _check_shape(shape)
-    require(is_bounded(artifact.record.typical_log_odds), "its typical score is out of range")
     if artifact.evidence:
         _check_evidence(artifact.evidence)
 

@@ -127,9 +127,7 @@ def calibrate_and_choose_threshold(
         scorers = _quantile_mapped(data, fitted)
     predictor = ensemble_predictor(fitted.spec, fitted.final)
     held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
-    # A beta curve would bend the sum of the shapes.
-    is_straight = config.has_shapes and config.calibration == "auto"
-    calibration = fit_calibration(held_out, "sigmoid" if is_straight else config.calibration)
+    calibration = fit_calibration(held_out, config.calibration)
     level_findings: list[Finding] = []
     if data.split.forward and config.follows_level:
         calibration, held_out, level_findings = at_latest_level(

@@ -18,7 +18,7 @@ def column_effects(artifact: Artifact, name: str) -> pl.DataFrame:
     )
     for shape in record.shapes:
         if shape.column.name == own:
-            return shape_frame(calibrated(shape, model.calibration, record.typical_log_odds))
+            return shape_frame(calibrated(shape, model.calibration))
     if own is None:
         hint = did_you_mean(str(name), list(kinds)) or " See model.features."
         raise UsageError(f'The model has no feature "{name}".{hint}')

@@ -183,8 +183,5 @@ def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> 
 
 def report_shapes(artifact: Artifact) -> tuple[Shape, ...]:
     """Return the shapes that a model's report draws."""
-    record, calibration = artifact.record, artifact.model.calibration
-    return tuple(
-        calibrated(each, calibration, record.typical_log_odds)
-        for each in record.shapes[:_MAX_SHAPES]
-    )
+    shapes = artifact.record.shapes[:_MAX_SHAPES]
+    return tuple(calibrated(each, artifact.model.calibration) for each in shapes)

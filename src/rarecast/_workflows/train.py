@@ -75,14 +75,13 @@ def _run(
 def _artifact(run: _Run) -> Artifact:
     """Return the model with what it keeps of its training, and no evidence yet."""
     data, calibrated, test = run.data, run.calibrated, run.test
-    importance, rows = importance_of(data, calibrated.model), calibrated.held_out
+    importance = importance_of(data, calibrated.model)
     record = TrainingRecord(
         provenance_of(data, run.fitted, calibrated.model, test.rows if test else 0),
         importance,
         (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
         events=sketch_events(data),
         shapes=shapes_of(data, calibrated.model, importance, run.config.has_shapes),
-        typical_log_odds=float(rows.weights @ rows.score / rows.weights.sum()),
     )
     model = structs.replace(calibrated.model, reference=drift_reference(data, calibrated))
     return Artifact(

@@ -33,11 +33,13 @@ def _levels(ax: Axes, shape: Shape, limits: tuple[float, float]) -> None:
 
 
 def _curve(ax: Axes, shape: Shape, limits: tuple[float, float]) -> None:
-    """Space the values evenly, as skewed ones would crowd. Special values stand to the right."""
+    """Space the values evenly, as skewed ones would crowd. Special values stand apart."""
     is_apart = shape.special | np.isnan(shape.values)
     ordinary, apart = np.flatnonzero(~is_apart), np.flatnonzero(is_apart)
     step = max(len(ordinary), _MAX_TICKS) / (_MAX_TICKS + 1)
-    beside = len(ordinary) - 1 + step * (1 + np.arange(len(apart)))
+    below = int(np.sum(shape.values[apart] < shape.values[ordinary].min(initial=np.inf)))
+    places = np.arange(len(apart)) - below
+    beside = np.where(places < 0, step * places, len(ordinary) - 1 + step * (1 + places))
     ax.plot(shape.effect[ordinary], "o-", color=BLUE, markersize=2.5, linewidth=1.6)
     ax.plot(beside, shape.effect[apart], "D", color=VERMILION, markersize=5)
     ticks = np.unique(np.linspace(0, len(ordinary) - 1, min(len(ordinary), _MAX_TICKS)).round())
@@ -56,11 +58,7 @@ def _name(shape: Shape, value: float) -> str:
         return time_in_words(np.floor(value) * DAY, shape.column)
     if shape.column.kind == "time":
         return f"{int(value):02}:{int(value % 1 * 60):02}"
-    is_whole = value.is_integer() and abs(value) < 1e9
-    return (
-        f"{value:.0f}"
-        if is_whole
-        else f"{value:.7g}"
-        if value in shape.values[shape.special]
-        else f"{float(f'{value:.3g}'):g}"
-    )
+    if value.is_integer() and abs(value) < 1e9:
+        return f"{value:.0f}"
+    is_special = value in shape.values[shape.special]
+    return f"{value:.7g}" if is_special else f"{float(f'{value:.3g}'):g}"
