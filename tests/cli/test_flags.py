@@ -62,6 +62,7 @@ RECIPE = {
     "label_delay": same("5d", beside={"time": "day"}),
     "learner": same("lightgbm", beside={"n_bags": 1, "learner_params": {"num_iterations": 3}}),
     "learner_params": Flag("C=0.001", {"C": 0.001}),
+    "monotone": Flag("size=-1", {"size": -1}),
     "sampling": same("uniform", beside={"negatives_per_positive": 1}),
     "negatives_per_positive": same(1.5),
     "n_bags": same(2),

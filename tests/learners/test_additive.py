@@ -114,6 +114,19 @@ def test_a_trees_effect_is_its_partial_dependence_and_dates_keep_their_type():
     assert model.effects("day")["value"].dt.date().min() >= date(2024, 1, 1)
 
 
+def test_a_date_has_a_trend_and_a_shape_for_each_cycle_and_tiny_numbers_keep_theirs():
+    random = np.random.default_rng(0)
+    hours, size = random.integers(0, 24 * 50, 4000), random.random(4000).clip(0.3) - 0.3
+    event = random.logistic(size=4000) < 2 * (hours % 24 < 6) + 4 * size - 4
+    opened = np.datetime64("2024-01-01", "us") + hours.astype("timedelta64[h]")
+    table = pl.DataFrame({"opened": opened, "size": size * 1e-9, "y": event})
+    model = rarecast.train(table, "y", learner="additive", test_size=0)
+    hour = effect(model, "hour of opened")
+    assert hour[2] - hour[14] == pytest.approx(2, abs=0.5)
+    assert model.effects("opened")["effect"].abs().max() < 0.2
+    assert np.ptp(model.effects("size")["effect"].to_numpy()) > 2
+
+
 def test_a_model_without_a_shape_says_why(model):
     with pytest.raises(ValueError, match=r'no feature "lates".*late'):
         model.effects("lates")
@@ -126,6 +139,8 @@ def test_a_model_without_a_shape_says_why(model):
     ("values", "special"),
     [
         (np.append(np.arange(1, 500), [9_999_999] * 6), [9_999_999]),
+        (np.repeat([-999, 0, 1, 2, 3, 96, 98], 30), [-999, 96, 98]),
+        (np.append([-1.7e308] * 9 + [1.7e308] * 9, np.arange(60)), [-1.7e308, 1.7e308]),
         (np.append([-999] * 9, np.arange(100)), [-999]),
         (np.append(np.zeros(300), np.linspace(1, 2, 900)), [0]),
         (np.random.default_rng(0).lognormal(0, 3, 5000), []),

@@ -255,7 +255,10 @@ def _by_name(monotone: object, names: list[str]) -> object:
     if not isinstance(monotone, Mapping):
         return monotone
     positions = range(len(names))
-    return {names[key] if key in positions else key: sign for key, sign in monotone.items()}
+    named = {names[key] if key in positions else key: sign for key, sign in monotone.items()}
+    if len(named) < len(monotone):
+        raise UsageError("monotone gives a column both by its name and by its position. Give one.")
+    return named
 
 
 def _column(role: str, values: ArrayLike, features: pl.DataFrame) -> pl.Series:

@@ -88,6 +88,10 @@ def _literal(text: str) -> Any:
         return text
 
 
+def _directions(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    return _pairs(lambda text: _literal(text.removeprefix("+")))(ctx, option, texts)
+
+
 def _auto_or(number: click.ParamType[Any]) -> Callable[..., Any]:
     def convert(context: click.Context, option: click.Parameter, text: str | None) -> Any:
         return text if text in (None, "auto") else number.convert(text, option, context)
@@ -156,7 +160,7 @@ recipe = together(
                  help="The kind of model."),
     click.option("--learner-params", metavar="NAME=VALUE", multiple=True,
                  callback=_pairs(_literal), help="A setting of the learner. Repeatable."),
-    click.option("--monotone", metavar="COL=1|-1", multiple=True, callback=_pairs(_literal),
+    click.option("--monotone", metavar="COL=1|-1", multiple=True, callback=_directions,
                  help="The risk never falls (1) or rises (-1) as this number grows. Repeatable."),
     click.option("--sampling", type=click.Choice(["auto", "guided", "uniform", "none"]),
                  help="How non-events are drawn."),

@@ -1,45 +1,58 @@
 """Numbers that are not like their neighbours: codes such as 98 or -999, and heaps such as 0."""
 
+from itertools import product
+
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
 
 _MIN_ROWS = 5
-_MAX_SPECIAL = 6
-_MAX_CODES = 4  # at one end
-_GAP = 2.0  # times the span of the values on the other side
-_HEAP, _NEIGHBOURS = 20, 5
+_MAX_CODES, _MIN_OTHERS = 4, 3  # at one end; and the values that they are codes beside
+_GAP = 2.0  # times the span of the other values
+_MAX_HEAPS, _HEAP, _NEIGHBOURS = 6, 20, 5
 _MIN_SHARE, _MIN_SHARE_AT_AN_END = 0.02, 0.005  # round amounts are heaps too, but small ones
 
 
-def special_values(ordered: Floats) -> Floats:
+def special_values(ordered: Floats, is_monotone: bool = False) -> Floats:
     """Return the special values among sorted numbers, without looking at any label.
 
     A code repeats, and lies far beyond the other values. A heap is far commoner than its
-    neighbours.
+    neighbours; but in a monotone column, one amid the others cannot differ from both sides.
 
-    >>> counts = np.repeat([0.0, 1, 2, 3, 5, 96, 98], [900, 200, 60, 20, 4, 3, 30])
+    >>> counts = np.repeat([-999.0, 0, 1, 2, 3, 5, 96, 98], [7, 900, 200, 60, 20, 4, 3, 30])
     >>> special_values(counts).tolist()
-    [96.0, 98.0]
+    [-999.0, 96.0, 98.0]
     """
     values, counts = np.unique(ordered, return_counts=True)
-    codes = [*_codes(values, counts), *-_codes(-values[::-1], counts[::-1])]
+    real = _without_codes(values, counts)
+    heaps = real.start + _heaps(counts[real])
+    if is_monotone:
+        heaps = heaps[(heaps == real.start) | (heaps == real.stop - 1)]
+    return np.sort(np.concatenate([values[: real.start], values[heaps], values[real.stop :]]))
+
+
+def _without_codes(values: Floats, counts: Ints) -> slice:
+    """Cut as many values from the two ends as a wide gap parts from the rest."""
+    eighths = values / 8  # so that no span overflows
+    for low, high in sorted(product(range(_MAX_CODES + 1), repeat=2), key=sum, reverse=True):
+        end = len(values) - high
+        if end - low < _MIN_OTHERS:
+            continue
+        least = _GAP * (eighths[end - 1] - eighths[low])
+        ends = [(eighths[low] - eighths[low - 1], counts[:low])] if low else []
+        ends += [(eighths[end] - eighths[end - 1], counts[end:])] if high else []
+        if all(gap > least and rows.max() >= _MIN_ROWS for gap, rows in ends):
+            return slice(low, end)
+    return slice(0, len(values))
+
+
+def _heaps(counts: Ints) -> Ints:
     heaps = []
-    for index in np.argsort(-counts, kind="stable")[:_MAX_SPECIAL].tolist():
-        beside = np.delete(
-            counts[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1], min(index, _NEIGHBOURS)
-        )
-        share = _MIN_SHARE if 0 < index < len(values) - 1 else _MIN_SHARE_AT_AN_END
-        is_common = counts[index] >= max(_MIN_ROWS, share * len(ordered))
-        if is_common and len(beside) >= _NEIGHBOURS and counts[index] > _HEAP * np.sort(beside)[-2]:
-            heaps.append(values[index])
-    return np.unique(np.array([*codes, *heaps], np.float64))
-
-
-def _codes(values: Floats, counts: Ints) -> Floats:
-    """Return the few highest values, if a wide gap parts them from at least three others."""
-    for count in range(min(_MAX_CODES, len(values) - 3), 0, -1):
-        gap, span = values[-count] - values[-count - 1], values[-count - 1] - values[0]
-        if gap > _GAP * span and counts[-count:].max() >= _MIN_ROWS:
-            return values[-count:]
-    return values[:0]
+    for index in np.argsort(-counts, kind="stable")[:_MAX_HEAPS].tolist():
+        window = counts[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
+        beside = np.sort(np.delete(window, min(index, _NEIGHBOURS)))
+        share = _MIN_SHARE if 0 < index < len(counts) - 1 else _MIN_SHARE_AT_AN_END
+        is_common = counts[index] >= max(_MIN_ROWS, share * counts.sum())
+        if is_common and len(beside) >= _NEIGHBOURS and counts[index] > _HEAP * beside[-2]:
+            heaps.append(index)
+    return np.array(heaps, np.int64)

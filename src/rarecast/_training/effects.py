@@ -1,10 +1,15 @@
 """Each column's effect on the log-odds, by partial dependence (Friedman 2001) on training rows."""
 
+from collections.abc import Callable
+
 import numpy as np
+from msgspec import structs
 
 from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
 from rarecast._dataset.prepare import PreparedData
 from rarecast._evaluation.results import Shape
+from rarecast._features.derivation import Derived, Deriver
 from rarecast._features.special_values import special_values
 from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.model import FrozenModel
@@ -14,45 +19,83 @@ _ROWS_TO_AVERAGE = 50
 _QUANTILES = (0.005, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98, 0.995)
 _MAX_LEVELS, _MAX_EXACT_LEVELS = 15, 5000
 _MAX_COLUMNS = 100  # as the work grows with their square
-_SAME_VALUE = 1e-8  # relatively; the knots on either side of a special value are this near it
+_CYCLES = ("weekday", "day_of_year", "hour", "day")
 
 
 def shapes_of(
     data: PreparedData, model: FrozenModel, importance: dict[str, float], is_additive: bool
 ) -> tuple[Shape, ...]:
-    """Return the shapes, the most important column's first. An additive model needs one row."""
-    rows, columns = data.random_rows(_ROWS_FOR_SHARES), model.schema.columns
-    weight = rows.weights() / rows.weights().sum()
-    averaged = np.random.default_rng(0).choice(
-        len(weight), 1 if is_additive else _ROWS_TO_AVERAGE, p=weight
-    )
-    background = rows.matrix[averaged]
+    """Return the shapes, the most important column's first.
+
+    A date's own shape is its trend. Each of its calendar cycles follows, with a shape of its own.
+    """
+    columns, dependence = model.schema.columns, _Dependence(data, model, is_additive)
     order = sorted(range(len(columns)), key=lambda j: -importance.get(columns[j].name, 0))
     shapes = []
-    for index in [j for j in order if columns[j].kind != "text"][
-        : None if is_additive else _MAX_COLUMNS
-    ]:
-        spec, x, special = model.schema.inputs[index], rows.matrix[:, index], np.empty(0)
-        if spec.column.kind == "category":
-            limit = _MAX_EXACT_LEVELS if is_additive else _MAX_LEVELS
-            values, share = _levels(x, weight, len(spec.levels), limit)
-        else:
-            known = np.sort(data.uniform_sample.matrix[:, index])
-            special = special_values(known[np.isfinite(known)])
-            values = _grid(x, special, _knots(model, index) if is_additive else None)
-            values, share = _numbers(x, weight, values, special, spec.had_missing)
-        changed = np.repeat(background[None], len(values), axis=0)
-        changed[:, :, index] = values[:, None]
-        mean = (
-            model.log_odds(changed.reshape(-1, len(columns))).reshape(len(values), -1).mean(axis=1)
-        )
-        labels = tuple(spec.levels[int(code)] for code in values) if spec.levels else ()
-        effect, is_special = (
-            mean - np.average(mean, weights=share + 1e-12),
-            np.isin(values, special),
-        )
-        shapes.append(Shape(spec.column, values, labels, effect, share, is_special, is_additive))
+    for index in order if is_additive else order[:_MAX_COLUMNS]:
+        if columns[index].kind != "text":
+            shapes.append(dependence.of_input(index))
+        for place, each in enumerate(model.derived, len(columns)):
+            if each.operation in _CYCLES and each.operands == (index,):
+                shapes.append(dependence.of_cycle(place, each))
     return tuple(shapes)
+
+
+class _Dependence:
+    """A model's mean log-odds over a few training rows, as one feature takes each value in turn."""
+
+    def __init__(self, data: PreparedData, model: FrozenModel, is_additive: bool) -> None:
+        self._data, self._model, self._is_additive = data, model, is_additive
+        rows = data.random_rows(_ROWS_FOR_SHARES)
+        self._matrix, self._weight = rows.matrix, rows.weights() / rows.weights().sum()
+        count = 1 if is_additive else _ROWS_TO_AVERAGE  # a shape is the same in every row
+        self._rows = rows.matrix[
+            np.random.default_rng(0).choice(len(rows.matrix), count, p=self._weight)
+        ]
+
+    def of_input(self, index: int) -> Shape:
+        spec, x = self._model.schema.inputs[index], self._matrix[:, index]
+        if spec.column.kind != "category":
+            seen = self._data.uniform_sample.matrix[:, index]
+            return self._of_number(index, spec.column, x, seen)
+        limit = _MAX_EXACT_LEVELS if self._is_additive else _MAX_LEVELS
+        codes, share = _levels(x, self._weight, len(spec.levels), limit)
+        shape = self._shape(index, spec.column, codes, share, np.empty(0))
+        return structs.replace(shape, labels=tuple(spec.levels[int(code)] for code in codes))
+
+    def of_cycle(self, place: int, cycle: Derived) -> Shape:
+        deriver = Deriver.pack([structs.replace(cycle, operands=(0,))])
+        matrices = self._matrix, self._data.uniform_sample.matrix
+        x, seen = (deriver.extend(each[:, cycle.operands])[:, 1] for each in matrices)
+        return self._of_number(place, Column(self._model.features[place].name, "number"), x, seen)
+
+    def _of_number(self, place: int, column: Column, x: Floats, seen: Floats) -> Shape:
+        """``x`` is a random sample of the feature, and ``seen`` one that has every event."""
+        known = np.sort(seen[np.isfinite(seen)])
+        special = special_values(known, place in self._data.monotone)
+        knots = _knots(self._model, place) if self._is_additive else None
+        if knots is None:
+            ordinary = x[np.isfinite(x) & ~np.isin(x, special)]
+            knots = (
+                np.quantile(ordinary, _QUANTILES, method="nearest") if len(ordinary) else ordinary
+            )
+        # The knots on either side of a special value are no row's value.
+        values = np.union1d(knots[np.isin(knots, known)], special)
+        values, share = _numbers(x, self._weight, values, special, bool(np.isnan(seen).any()))
+        return self._shape(place, column, values, share, special)
+
+    def _shape(
+        self, place: int, column: Column, values: Floats, share: Floats, special: Floats
+    ) -> Shape:
+        model, rows = self._model, self._rows
+        score: Callable[[Floats], Floats] = model.log_odds
+        if column.kind == "date" or place >= rows.shape[1]:  # the date's other parts must stay
+            rows, score = Deriver.pack(model.derived).extend(rows), model.ensemble.log_odds
+        changed = np.repeat(rows[None], len(values), axis=0)
+        changed[:, :, place] = values[:, None]
+        mean = score(changed.reshape(-1, rows.shape[1])).reshape(len(values), -1).mean(axis=1)
+        effect = mean - np.average(mean, weights=share + 1e-12)
+        return Shape(column, values, (), effect, share, np.isin(values, special), self._is_additive)
 
 
 def _levels(codes: Floats, weight: Floats, count: int, limit: int) -> tuple[Floats, Floats]:
@@ -70,16 +113,6 @@ def _knots(model: FrozenModel, index: int) -> Floats | None:
         for t in each.terms
     )
     return next((t.knots for t in terms if t.feature == index and isinstance(t, Curve)), None)
-
-
-def _grid(x: Floats, special: Floats, knots: Floats | None) -> Floats:
-    """Return the values to show: the special ones, and a curve's knots or else some quantiles."""
-    if knots is not None:
-        gap = np.abs(knots[:, None] - special).min(axis=1, initial=np.inf)
-        return np.union1d(knots[gap > _SAME_VALUE * np.abs(knots).clip(1)], special)
-    ordinary = x[np.isfinite(x) & ~np.isin(x, special)]
-    quantiles = np.quantile(ordinary, _QUANTILES, method="nearest") if len(ordinary) else ordinary
-    return np.union1d(quantiles, special)
 
 
 def _numbers(

@@ -11,7 +11,8 @@ from rarecast._model.artifact import Artifact
 def column_effects(artifact: Artifact, name: str) -> pl.DataFrame:
     """Return the stored shape of a column, under the model's present calibration."""
     model, record = artifact.model, artifact.record
-    kinds = {column.name: column.kind for column in model.schema.columns}
+    columns = [*model.schema.columns, *(shape.column for shape in record.shapes)]
+    kinds = {column.name: column.kind for column in columns}
     own = next(
         (each for each in (name, *kinds) if each in kinds and text_key(each) == text_key(name)),
         None,
@@ -26,5 +27,5 @@ def column_effects(artifact: Artifact, name: str) -> pl.DataFrame:
     if kinds[own] == "text":
         cause = f'reads "{own}" as free text, which has no shape'
     elif record.shapes:
-        cause = f"keeps the effects of its {len(record.shapes)} most important columns alone"
+        cause = "keeps the effects of its most important columns alone"
     raise UsageError(f"This model {cause}. Model.contributions gives each row's instead.")

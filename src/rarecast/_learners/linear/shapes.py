@@ -30,11 +30,8 @@ class Knots:
         ordered = knot_values(x)
         if not len(ordered):
             return None
-        special = special_values(ordered)
+        special = special_values(ordered, is_monotone)
         rest = ordered[~np.isin(ordered, special)]
-        if is_monotone:  # a value amid the others cannot differ from both its neighbours
-            special = special[(special < rest[0]) | (special > rest[-1])]
-            rest = ordered[~np.isin(ordered, special)]
         reach = -ndtri(_TAIL)
         shares = ndtr(np.sinh(np.linspace(-1, 1, count) * np.arcsinh(reach)))
         knots = np.unique(np.quantile(rest, shares, method="nearest"))
