@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from rarecast._api.train import fit_model, train_config
 from rarecast._core.arrays import Floats
-from rarecast._core.errors import DataError
+from rarecast._core.errors import DataError, UsageError
 from rarecast._core.label import choose_classes
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.monotone import checked_directions
