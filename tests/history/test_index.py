@@ -47,11 +47,21 @@ def test_a_row_that_is_given_twice_counts_once(monkeypatch, lookups, rows, windo
     np.testing.assert_array_equal(found.T, computed(data, window, delay, history))
 
 
-def test_a_request_can_bring_a_label_that_the_index_lacks():
-    first = {"t": 0.0, "card": "a", "amount": 1.0, "shop": "s", "y": None, "id": 0.0}
-    later, labelled = first | {"t": 2.0, "id": 1.0}, first | {"y": 1}
-    found, _ = indexed([first], 3.0, 1.0).features(as_batch([later]), as_batch([labelled]))
-    np.testing.assert_array_equal(found.T, computed([later], 3.0, 1.0, [labelled]))
+@pytest.mark.parametrize(
+    ("stored", "sent", "used"), [(None, 1, 1), (0, 1, 1), (1, 0, 0), (1, None, 1)]
+)
+def test_a_label_that_a_request_brings_replaces_the_indexs(stored, sent, used):
+    first = {"t": 0.0, "card": "a", "amount": 1.0, "shop": "s", "id": 0.0}
+    later, index = first | {"t": 2.0, "y": None}, indexed([first | {"y": stored}], 3.0, 1.0)
+    found, _ = index.features(as_batch([later]), as_batch([first | {"y": sent}]))
+    np.testing.assert_array_equal(found.T, computed([later], 3.0, 1.0, [first | {"y": used}]))
+
+
+def test_in_the_library_the_historys_label_stays():
+    first = {"t": 0.0, "card": "a", "amount": 1.0, "shop": "s", "y": 0, "id": 0.0}
+    later = first | {"t": 2.0, "y": None}
+    found = computed([first | {"y": 1}, later], 3.0, 1.0, [first])
+    np.testing.assert_array_equal(found[1:], computed([later], 3.0, 1.0, [first]))
 
 
 @pytest.mark.parametrize("name", ["Ab", "7.0", "-7,00", "7.000", "a7.0", "ΣΑΣ", "İ", "\u0667.0"])

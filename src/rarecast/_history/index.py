@@ -83,13 +83,14 @@ class HistoryIndex:
     def features(self, data: Batch, more: Batch | None) -> tuple[Values, bool]:
         """Return the features by rows, and whether the history is too short for them.
 
-        ``more`` is further history. A row that is in any two of the three counts once.
+        ``more`` is further history. A row that is in any two of the three counts once, and a label
+        in ``more`` replaces the index's.
         """
         rows, coverage = with_outputs(self._frame(data)), self._coverage
         earlier = self._of_entities_in(rows)
         if more:
             added = self._frame(more).with_columns(pl.lit(True).alias(COUNTS))
-            earlier = self._joined(earlier, added).filter(COUNTS)
+            earlier = self._joined(earlier, added, relabel=True).filter(COUNTS)
             coverage |= checks.Coverage.of(added)
         both = self._joined(earlier, rows)
         if rows.height <= _MAX_LOOKUPS:
@@ -116,7 +117,9 @@ class HistoryIndex:
         positions = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
         return self._rows[positions].with_columns(pl.lit(True).alias(COUNTS))
 
-    def _joined(self, earlier: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
+    def _joined(
+        self, earlier: pl.DataFrame, later: pl.DataFrame, *, relabel: bool = False
+    ) -> pl.DataFrame:
         """Join two tables, of which only the cells that both have can identify a row."""
         shared = [name for name in earlier.columns if name.startswith(_CELL) and name in later]
         earlier, later = (
@@ -131,7 +134,7 @@ class HistoryIndex:
             each.with_columns(pl.Series(IDENTITY, hash_rows(each.select(shared).to_numpy())))
             for each in (earlier, later)
         )
-        return joined(earlier, later, self.spec.entities)
+        return joined(earlier, later, self.spec.entities, relabel=relabel)
 
     def _is_short(self, times: Floats, coverage: checks.Coverage) -> bool:
         return bool(self.spec.features) and bool(

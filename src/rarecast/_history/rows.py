@@ -80,11 +80,13 @@ def comparable(batch: Batch, column: Column) -> np.ndarray:
     return (_values(batch, column).to_physical() % (2**24 - 3)).cast(pl.Float64).to_numpy()
 
 
-def joined(history: pl.DataFrame, data: pl.DataFrame, entities: Sequence[Column]) -> pl.DataFrame:
+def joined(
+    history: pl.DataFrame, data: pl.DataFrame, entities: Sequence[Column], *, relabel: bool = False
+) -> pl.DataFrame:
     """Put history before data, so that a row that is in both counts once.
 
     Equal rows within one table all count. The history's copy is kept, and takes the data's label
-    if it has none.
+    if it has none, or with ``relabel`` whenever the data has one.
     """
     same = [TIME, IDENTITY, *map(key_of, entities), "copy"]
 
@@ -96,7 +98,8 @@ def joined(history: pl.DataFrame, data: pl.DataFrame, entities: Sequence[Column]
 
     pairs = numbered(history, data).join(numbered(data, history), on=same, nulls_equal=True)
     if pairs.height:
-        label = pairs[EVENT].fill_null(pairs[f"{EVENT}_right"])
+        old, new = pairs[EVENT], pairs[f"{EVENT}_right"]
+        label = new.fill_null(old) if relabel else old.fill_null(new)
         history = history.with_columns(history[EVENT].clone().scatter(pairs["index"], label))
         data = data.with_columns(data[COUNTS].clone().scatter(pairs["index_right"], False))
     return pl.concat([history, data], how="diagonal").drop(IDENTITY)

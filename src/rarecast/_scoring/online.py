@@ -117,9 +117,11 @@ class OnlineScorer:
         if len(read.cells) == 1 and not history:
             features, is_short = self._index.features_of_row(read.cells[0])
         else:
-            features, is_short = self._index.features(
-                read.batch(), more.batch() if history else None
+            # A column that a row lacks would read as missing, and so differ from its copy's.
+            data, earlier = (
+                each.batch(without=each.incomplete() - {spec.target.name}) for each in (read, more)
             )
+            features, is_short = self._index.features(data, earlier if history else None)
         warnings = [RecordWarning("history-short")] * is_short
         warnings += [RecordWarning(f.code, spec.time.name) for f in zone_findings(spec, zones)]
         if any(cells[spec.time.name] is None for cells in more.cells):

@@ -45,14 +45,19 @@ class Records:
         """Return a record's place, for a message."""
         return f"{self.name}[{row}]"
 
-    def batch(self) -> Batch:
+    def batch(self, without: Collection[str] = ()) -> Batch:
         """Return the columns that any record has, as a table would give them."""
         frame = {
             column.name: typed_series([row.get(column.name) for row in self.cells], column)
             for column in self.columns
-            if any(column.name in row for row in self.cells)
+            if column.name not in without and any(column.name in row for row in self.cells)
         }
         return Batch(pl.DataFrame(frame), pl.DataFrame(), len(self.cells), self.locate, {}, ())
+
+    def incomplete(self) -> set[str]:
+        """Return the columns that some record lacks."""
+        names = (column.name for column in self.columns)
+        return {name for name in names if not all(name in row for row in self.cells)}
 
     def zones(self, time: Column) -> TimeRange:
         """Return the place of a time with a zone, or of one without. Refuse to mix them."""
