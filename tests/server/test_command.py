@@ -8,7 +8,9 @@ import shutil
 import signal
 import socket
 import sys
+from codecs import BOM_UTF8
 from concurrent.futures import ThreadPoolExecutor
+from math import inf, nan
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import rarecast
 from rarecast._cli.main import main
 from rarecast._server import app, workers
-from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_RECORDS
+from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_NESTING, MAX_RECORDS
 from rarecast._storage.pickles import model_digest
 from tests.server.service import (
     HISTORY,
@@ -111,10 +113,22 @@ def request(*records, **more):
     return json.dumps({"records": records, **more})
 
 
+def nested(levels):
+    return {'"[': nested(levels - 1), "beside": []} if levels > 1 else ["[[{"]
+
+
+def test_a_byte_order_mark_and_whatever_an_unused_key_holds_are_ignored(server):
+    expected, more = server.predict([FIRST]).predictions, {"meta": nested(MAX_NESTING), "a": [1]}
+    assert server.ask("POST", "/predict", BOM_UTF8 + request(FIRST).encode()).predictions == expected
+    assert server.predict([FIRST | more], history=[EARLIER[-1] | more]).predictions == expected
+
+
 BROKEN = {
     "empty": ("", 400, "cannot be read"),
     "cut short": (request(FIRST)[:-3], 400, "truncated"),
-    "NaN": (request(FIRST | {"amount": float("nan")}), 400, "malformed"),
+    "NaN": (request(FIRST, FIRST | {"amount": nan}), 400, 'records[1], column "amount": NaN is'),
+    "infinite": (request(history=[{"a": -inf}]), 400, 'history[0], column "a": Infinity is not'),
+    "NaN elsewhere": (request(reasons=nan), 400, "byte 27: NaN is not valid JSON. Send null"),
     "not UTF-8": (b'{"records": [{"a": "\xff"}]}', 400, "UTF-8"),
     "a name not in UTF-8": (b'{"records": [{"\xff": 1}]}', 400, "UTF-8"),
     "half a character": (request({"card": "\ud800"}), 400, "cannot be read"),
@@ -126,9 +140,11 @@ BROKEN = {
     "not an object": (request(FIRST, [1]), 422, "records[1] is not an object"),
     "nested": (request(FIRST, FIRST | {"amount": [1]}), 422, 'records[1], column "amount"'),
     "deeply nested": ('{"records": [{"a": ' + "[" * 500_000, 422, "nested too deeply"),
-    "out of range": ('{"records": [{"a": 1e999}]}', 422, 'records[0], column "a"'),
-    "no column": (request(FIRST, {"timestamp": 1, "amont": 1}), 422, 'Did you mean "amont"'),
-    "no columns": (request({}), 422, 'records[0] has no column "timestamp"'),
+    "unused and deep": (request({"a": nested(MAX_NESTING + 1)}), 422, '"a" is nested too deeply'),
+    "out of range": (request(FIRST | {"amount": 7e77}).replace("+77", "999"), 422, '"amount": the'),
+    "no column": (request(FIRST).replace("amount", "amont"), 422, 'no column "amount". Did you'),
+    "misspelt columns": (request(FIRST, {"timestamp": 1, "amont": 1}), 422, 'Did you mean "amont"'),
+    "no columns": (request({}), 422, '"timestamp", "amount", "balance", "channel", "card". Give'),
     "long value": (request(FIRST | {"card": "c" * 10_001}), 422, 'column "card": the value has'),
     "ambiguous": (request(FIRST | {"timestamp": "01/02/2025"}), 422, '"2025-01-31"'),
     "zone": (request(FIRST | {"timestamp": "2025-04-20T11:00Z"}), 422, "service was started with"),

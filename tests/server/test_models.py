@@ -60,7 +60,8 @@ def folder(tmp_path_factory, few_resamples, one_thread):
         shutil.copy(path, folder / f"{name}.rarecast")
         (folder / f"{name}.json").write_text(json.dumps(records_in(path.with_name("rows.csv"))))
     table = claims(1500)[0].rename({"a": "^a.*$", "region": ODD})
-    logistic = rarecast.train(table, "y", learner="logistic", test_size=0)
+    table = table.with_columns(new=table["b"] > 0, paid=table["noise"] > 0)
+    logistic = rarecast.train(table, "y", learner="logistic", test_size=0, types={"paid": "category"})
     add("logistic", logistic, table.to_dicts())
     table = table.with_columns(loss=np.linspace(1, 90, 1500)[np.arange(1500) * 7 % 1500])
     add("other_cost", logistic.retune(table, threshold="cost_fp=2,cost_fn=loss"), table.to_dicts())
@@ -185,6 +186,8 @@ def test_a_detected_text_may_be_absent_and_a_long_one_is_cut(served):
             predictions = served.predict([record], reasons=reasons).predictions
             assert_as_library(predictions, served.model.predict_table([record], reasons=reasons))
             assert predictions[0]["warnings"] == [{"code": code, "column": "note"}]
+    twice = [without | {"Note": "one", "NOTE": "other"}]
+    assert_as_library(served.predict(twice).predictions, served.model.predict_table(twice))
 
 
 @pytest.mark.parametrize("kind", ["other_cost"])
@@ -212,6 +215,19 @@ def test_the_schema_has_the_models_columns(served, kind):
     of_rule = {"queue": ["timestamp", "card"], "other_cost": ["loss"]}.get(kind, [])
     assert record["required"] == list(record["properties"]) == served.model.features + of_rule
     Draft202012Validator.check_schema(record)
+
+
+@pytest.mark.parametrize("kind", ["logistic"])
+def test_the_schema_allows_booleans_as_in_training_and_unused_objects(served):
+    record = served.records[0] | {"meta": {"a": [1]}}
+    assert type(record["new"]) is type(record["paid"]) is bool
+    Draft202012Validator(served.schema("Record")).validate(record)
+    assert served.predict([record]).predictions[0]["warnings"] == []
+
+
+@pytest.mark.parametrize("kind", ["detected_text"])
+def test_an_empty_record_is_said_to_be_empty(served):
+    assert served.predict([{}]).json["error"].startswith('records[0] has no column "x". It is empty')
 
 
 @pytest.mark.parametrize("kind", ["costs", "queue", "history"])

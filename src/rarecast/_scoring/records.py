@@ -8,7 +8,8 @@ import polars as pl
 from msgspec import Struct
 
 from rarecast._core.column import Column
-from rarecast._core.errors import DataError
+from rarecast._core.errors import DataError, did_you_mean
+from rarecast._core.text import text_key
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._scoring.job import name_in
 from rarecast._tables.names import ColumnNames, quoted
@@ -17,9 +18,15 @@ from rarecast._tables.parsing.dates import cell_has_zone
 from rarecast._tables.roles import TimeRange
 from rarecast._tables.table import Batch
 
-Scalar = str | int | float | bool | None
-RawRecord = Mapping[str, Scalar]
 
+class NotScalar:
+    """Stands for a list, an object or a number out of range, which only an unused key may hold."""
+
+
+Scalar = str | int | float | bool | None
+RawRecord = Mapping[str, Scalar | NotScalar]
+
+_MAX_HINTS = 5
 _UNAMBIGUOUS = {"number": "a number, without quotes", "date": 'year, month and day: "2025-01-31"'}
 
 
@@ -96,19 +103,22 @@ class RecordReader:
 
     def _keys(self, keys: Sequence[str], place: str) -> dict[str, str]:
         """Return the key that holds each column."""
-        names, found = ColumnNames(place, keys), dict[str, str]()
+        names, found, faults = ColumnNames(place, keys), dict[str, str](), dict[str, DataError]()
         for name in (column.name for column in self.columns):
             if name in self.optional and not names.has(name):
                 continue
             try:
                 key = keys[names.positions[names.find(name_in(names, name))]]
             except DataError as error:
-                raise DataError(f"{error} Give it once, as null if it has no value.") from None
+                faults[name] = error
+                continue
             if (other := found.setdefault(key, name)) != name:
                 raise DataError(
                     f"{place} has one column {quoted(key)}, but both {quoted(other)} and "
                     f"{quoted(name)} are needed. Add the other."
                 )
+        if faults:
+            raise _not_found(place, faults, [key for key in keys if key not in found])
         return {name: key for key, name in found.items()}
 
     def _cells(self, record: RawRecord, place: str) -> tuple[dict[str, Any], list[str]]:
@@ -117,6 +127,11 @@ class RecordReader:
             if (name := column.name) not in record:
                 continue
             value = record[name]
+            if type(value) is NotScalar:
+                raise DataError(
+                    f"{place}, column {quoted(name)}: the value is a list, an object or a number "
+                    "out of range. Give one number, string or boolean, or null."
+                )
             # Parsing holds the GIL, and the encoder remembers the spellings of categories.
             if type(value) is str and len(value) > MAX_CHARACTERS and column.kind != "text":
                 raise DataError(
@@ -134,3 +149,17 @@ class RecordReader:
                 cells[name] = None
                 unreadable.append(name)
         return cells, unreadable
+
+
+def _not_found(place: str, faults: Mapping[str, DataError], unused: Sequence[str]) -> DataError:
+    """Return the error that names every absent column, or else the first that is given twice."""
+    given = set(map(text_key, unused))
+    absent = [name for name in faults if text_key(name) not in given]
+    if len(absent) < 2:
+        return DataError(f"{next(iter(faults.values()))} Give it once, as null if it has no value.")
+    # Only the first few get a hint, as each is compared with every key.
+    hints = dict.fromkeys(did_you_mean(name, unused) for name in absent[:_MAX_HINTS])
+    return DataError(
+        f"{place} has no columns {', '.join(map(quoted, absent))}.{''.join(hints)} "
+        "Give each once, as null if it has no value."
+    )

@@ -1,18 +1,23 @@
 """The JSON of requests and responses, and the limits on a request."""
 
-from typing import Annotated, Any
+import json
+import re
+from codecs import BOM_UTF8
+from itertools import accumulate
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 from starlette.exceptions import HTTPException
 
 from rarecast._scoring.online import Prediction
-from rarecast._scoring.records import RawRecord, Scalar
+from rarecast._scoring.records import NotScalar, RawRecord, Scalar
 from rarecast._tables.names import quoted
 
 MAX_BODY_BYTES = 8 * 2**20
 MAX_RECORDS = 10_000
 MAX_HISTORY = 50_000
+MAX_NESTING = 32  # levels of lists and objects under a key that the model does not use
 
 _FORM = 'Send {"records": [{"column": value, ...}]}, and optionally "reasons" and "history".'
 
@@ -44,6 +49,8 @@ class PredictResponse(Struct):
 _ENVELOPE = msgspec.json.Decoder(_Envelope)
 _RECORD = msgspec.json.Decoder(dict[str, Scalar])
 _CELLS, _CELL = msgspec.json.Decoder(dict[str, Raw]), msgspec.json.Decoder(Scalar)
+_STRING_OR_OTHER = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[^][{}"]++')  # anything but a bracket
+_NOT_FINITE = re.compile(rb"NaN|Infinity")
 
 
 def body_too_large() -> HTTPException:
@@ -54,15 +61,52 @@ def body_too_large() -> HTTPException:
 
 def decode_request(body: bytes) -> PredictRequest:
     """Decode a body, or raise the HTTPException that says what is wrong with it."""
+    body = body.removeprefix(BOM_UTF8)
     try:
         return _decode(body)
     except msgspec.ValidationError as error:
         raise HTTPException(422, f"The body: {str(error)[:200]}. {_FORM}") from None
     except msgspec.DecodeError as error:
-        raise HTTPException(400, f"The body cannot be read ({error}). {_FORM}") from None
+        raise HTTPException(400, _why_not_json(body, error)) from None
     except RecursionError:
-        message = f"The body is nested too deeply: a record holds only single values. {_FORM}"
-        raise HTTPException(422, message) from None
+        raise _too_deep("The body") from None
+
+
+def _too_deep(place: str) -> HTTPException:
+    message = (
+        f"{place} is nested too deeply: the limit is {MAX_NESTING} levels under a record's key. "
+        "Leave out the keys that the model does not use."
+    )
+    return HTTPException(422, message)
+
+
+def _why_not_json(body: bytes, error: msgspec.DecodeError) -> str:
+    byte = re.search(r"\(byte (\d+)\)", str(error))
+    if not byte or not (word := _NOT_FINITE.match(body, int(byte[1]))):
+        return f"The body cannot be read ({error}). {_FORM}"
+    return (
+        f"{_place_of_constant(body) or f'The body, byte {byte[1]}'}: {word[0].decode()} is not "
+        'valid JSON. Send null for a missing value, and "inf" or "-inf" for an infinite one.'
+    )
+
+
+def _place_of_constant(body: bytes) -> str | None:
+    """Find the first cell that is NaN or Infinity, which Python's own parser accepts."""
+    constant = object()
+    try:
+        fields = json.loads(body, parse_constant=lambda _: constant)
+    except (ValueError, RecursionError):
+        return None
+    places = (
+        f"{name}[{row}], column {quoted(key)}"
+        for name, records in (fields.items() if isinstance(fields, dict) else ())
+        if name in ("records", "history") and isinstance(records, list)
+        for row, record in enumerate(records)
+        if isinstance(record, dict)
+        for key, cell in record.items()
+        if cell is constant
+    )
+    return next(places, None)
 
 
 def _decode(body: bytes) -> PredictRequest:
@@ -94,25 +138,30 @@ def _records(name: str, encoded: list[Raw]) -> list[RawRecord]:
         try:
             records.append(_RECORD.decode(each))
         except msgspec.ValidationError:
-            raise HTTPException(422, f"{name}[{len(records)}]{_fault(each)}") from None
+            records.append(_cell_by_cell(each, f"{name}[{len(records)}]"))
     return records
 
 
-def _fault(record: Raw) -> str:
-    """Find the column that a record was refused for, which msgspec does not name."""
-    if not _accepts(_CELLS, record):
-        return ' is not an object. Write it as {"column": value, ...}.'
-    cells = _CELLS.decode(record)
-    name = next((name for name, cell in cells.items() if not _accepts(_CELL, cell)), None)
-    return (
-        f"{'' if name is None else f', column {quoted(name)}'}: a value is a list, an object or a "
-        "number out of range. Give one number, string or boolean, or null."
-    )
-
-
-def _accepts(decoder: msgspec.json.Decoder[Any], encoded: Raw) -> bool:
+def _cell_by_cell(encoded: Raw, place: str) -> RawRecord:
+    """Decode a record that holds more than single values, without building the others."""
     try:
-        decoder.decode(encoded)
+        cells = _CELLS.decode(encoded)
     except msgspec.ValidationError:
+        message = f'{place} is not an object. Write it as {{"column": value, ...}}.'
+        raise HTTPException(422, message) from None
+    record = dict[str, Scalar | NotScalar]()
+    for key, cell in cells.items():
+        try:
+            record[key] = _CELL.decode(cell)
+        except msgspec.ValidationError:
+            if _is_too_deep(bytes(cell)):
+                raise _too_deep(f"{place}, column {quoted(key)}") from None
+            record[key] = NotScalar()
+    return record
+
+
+def _is_too_deep(value: bytes) -> bool:
+    if value.count(b"[") + value.count(b"{") <= MAX_NESTING:
         return False
-    return True
+    steps = (1 if bracket in b"[{" else -1 for bracket in _STRING_OR_OTHER.sub(b"", value))
+    return any(depth > MAX_NESTING for depth in accumulate(steps))

@@ -14,7 +14,8 @@ Json = dict[str, Any]
 _STRING, _NUMBER = {"type": "string"}, {"type": "number"}
 _OPTIONAL_STRING = {"type": ["string", "null"]}
 _KINDS: dict[str, Json] = {
-    "number": {"type": ["number", "null"]},
+    # A model does not record which of its numbers were booleans in training.
+    "number": {"type": ["number", "boolean", "null"], "description": "A number; true is 1."},
     "category": _OPTIONAL_STRING | {"description": "A category. Case and padding are ignored."},
     "text": _OPTIONAL_STRING | {"description": "Free text."},
     "date": _OPTIONAL_STRING | {"description": "A date.", "examples": ["2025-01-31 14:30:00"]},
@@ -83,7 +84,7 @@ def _request_schemas(scorer: OnlineScorer) -> Json:
 def _record(scorer: OnlineScorer, reader: RecordReader) -> Json:
     return _object({each.name: _column(scorer, each) for each in reader.columns}) | {
         "required": [each.name for each in reader.columns if each.name not in reader.optional],
-        "additionalProperties": {"type": ["number", "string", "boolean", "null"]},
+        "description": "Other keys are ignored.",
     }
 
 
@@ -95,7 +96,10 @@ def _column(scorer: OnlineScorer, column: Column) -> Json:
         return _NUMBER | {"minimum": 0, "description": "A cost, for the threshold rule."}
     levels = next((each.levels for each in model.schema.inputs if each.column == column), ())
     examples = [level for level in levels if level] if len(levels) <= _MAX_EXAMPLES else []
-    return _KINDS[column.kind] | ({"examples": examples} if examples else {})
+    schema = _KINDS[column.kind] | ({"examples": examples} if examples else {})
+    if {"true", "false"}.intersection(levels):
+        schema["type"] = ["string", "boolean", "null"]
+    return schema
 
 
 def _labels(scorer: OnlineScorer, *others: None) -> Json:

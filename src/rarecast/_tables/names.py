@@ -58,8 +58,8 @@ class ColumnNames:
         return dict(by_key)
 
     def has(self, name: str) -> bool:
-        """Say whether any column has this name."""
-        return name in self.positions or text_key(name) in self._by_key
+        """Say whether `find` finds a column. It does not where several share the name."""
+        return name in self.positions or len(self._by_key.get(text_key(name), ())) == 1
 
     def find(self, name: object) -> str:
         """Return the table's own spelling of a name."""
@@ -73,7 +73,8 @@ class ColumnNames:
                 f'{self._table} has more than one column named "{name}": {listed(matches)}. '
                 "Rename or remove the duplicates, or ask for one of these."
             )
-        hint = did_you_mean(str(name), self.columns) or f" Its columns are {listed(self.columns)}."
+        known = f" Its columns are {listed(self.columns)}." if self.columns else " It is empty."
+        hint = did_you_mean(str(name), self.columns) or known
         raise DataError(f'{self._table} has no column "{name}".{hint}')
 
 

@@ -130,11 +130,7 @@ class Table:
 
     def has(self, name: str) -> bool:
         """Say whether `find` finds a column."""
-        try:
-            self.find(name)
-        except DataError:
-            return False
-        return True
+        return name in self.added or self.parts[0].source.names.has(name)
 
     def dtype(self, name: str) -> pl.DataType | None:
         """Return the type that a column is stored as; None if it comes from text."""
