@@ -80,16 +80,16 @@ class HistoryIndex:
         is_short = row[TIME] is not None and self._is_short(np.array([time]), self._coverage)
         return look_up(self.spec, self._entities, [row]), is_short
 
-    def features(self, data: Batch, more: Batch | None) -> tuple[Values, bool]:
+    def features(self, data: Batch, extra_history: Batch | None) -> tuple[Values, bool]:
         """Return the features by rows, and whether the history is too short for them.
 
-        ``more`` is further history. A row that is in any two of the three counts once, and a label
-        in ``more`` replaces the index's.
+        A row that is in any two of the index, the data and ``extra_history`` counts once. A label
+        in ``extra_history`` replaces the index's.
         """
         rows, coverage = with_outputs(self._frame(data)), self._coverage
         earlier = self._of_entities_in(rows)
-        if more:
-            added = self._frame(more).with_columns(pl.lit(True).alias(COUNTS))
+        if extra_history:
+            added = self._frame(extra_history).with_columns(pl.lit(True).alias(COUNTS))
             earlier = self._joined(earlier, added, relabel=True).filter(COUNTS)
             coverage |= checks.Coverage.of(added)
         both = self._joined(earlier, rows)

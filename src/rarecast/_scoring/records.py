@@ -89,17 +89,17 @@ class RecordReader:
 
     def read(self, records: Sequence[RawRecord]) -> Records:
         """Read every record. A cell that is not of its column's kind becomes missing."""
-        read, keys_by_layout = Records(self.name, self.columns), {}
+        result, keys_by_layout = Records(self.name, self.columns), {}
         for row, record in enumerate(records):
             if not record.keys() >= self._names:
                 if (layout := tuple(record)) not in keys_by_layout:
-                    keys_by_layout[layout] = self._keys(layout, read.locate(row))
+                    keys_by_layout[layout] = self._keys(layout, result.locate(row))
                 record = {name: record[key] for name, key in keys_by_layout[layout].items()}
-            cells, unreadable = self._cells(record, read.locate(row))
-            read.cells.append(cells)
-            read.unreadable.append(unreadable)
-            read.written.append(record)
-        return read
+            cells, unreadable = self._cells(record, result.locate(row))
+            result.cells.append(cells)
+            result.unreadable.append(unreadable)
+            result.written.append(record)
+        return result
 
     def _keys(self, keys: Sequence[str], place: str) -> dict[str, str]:
         """Return the key that holds each column."""
