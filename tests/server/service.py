@@ -38,7 +38,8 @@ class Answer:
 class Server:
     """A process that listens on a free port, and says which in its log."""
 
-    def __init__(self, arguments, folder, token=None):
+    def __init__(self, arguments, folder, token=None, workers=2):
+        self._workers = workers
         self.token, self.temporary, self._log = token, folder / "temporary", folder / "log"
         self.temporary.mkdir()
         environment = {k: v for k, v in os.environ.items() if k != "RARECAST_TOKEN"}
@@ -46,14 +47,21 @@ class Server:
             {"RARECAST_TOKEN": token} if token else {}
         )
         with self._log.open("wb") as log:
-            command = [sys.executable, *map(str, arguments), "--port", "0", "--workers", "2"]
+            command = [
+                sys.executable,
+                *map(str, arguments),
+                "--port",
+                "0",
+                "--workers",
+                str(workers),
+            ]
             self.process = subprocess.Popen(
                 command, cwd=ROOT, env=environment, stdout=log, stderr=log
             )
 
     def wait_until_ready(self):
         self.port = int(self.wait_for(r"http://127\.0\.0\.1:(\d+)")[0])
-        self.wait_for("Application startup complete", times=2)
+        self.wait_for("Application startup complete", times=self._workers)
         while not self.is_listening():
             time.sleep(0.01)
 

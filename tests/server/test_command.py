@@ -1,6 +1,7 @@
 """`rarecast serve` with two workers, a token and a history: its routes, guards and ending."""
 
 import asyncio
+import fcntl
 import json
 import logging
 import os
@@ -8,6 +9,7 @@ import shutil
 import signal
 import socket
 import sys
+import time
 from codecs import BOM_UTF8
 from concurrent.futures import ThreadPoolExecutor
 from math import inf, nan
@@ -119,7 +121,9 @@ def nested(levels):
 
 def test_a_byte_order_mark_and_whatever_an_unused_key_holds_are_ignored(server):
     expected, more = server.predict([FIRST]).predictions, {"meta": nested(MAX_NESTING), "a": [1]}
-    assert server.ask("POST", "/predict", BOM_UTF8 + request(FIRST).encode()).predictions == expected
+    assert (
+        server.ask("POST", "/predict", BOM_UTF8 + request(FIRST).encode()).predictions == expected
+    )
     assert server.predict([FIRST | more], history=[EARLIER[-1] | more]).predictions == expected
 
 
@@ -269,6 +273,22 @@ def test_a_fault_is_logged_without_the_record_that_it_quotes(caplog):
     assert FIRST["card"] not in caplog.text + response.body.decode()
 
 
+def test_the_temporary_folder_is_locked_against_cleaners(server):
+    [folder] = server.temporary.glob("rarecast-*")
+    descriptor = os.open(folder, os.O_RDONLY)
+    with pytest.raises(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    os.close(descriptor)
+
+
+def test_a_worker_whose_snapshot_was_deleted_stops_the_service(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(workers, "parent_process", lambda: None)
+    monkeypatch.setattr(logging.getLogger("uvicorn.error"), "handlers", [caplog.handler])
+    with pytest.raises(SystemExit) as stop:
+        workers._worker_app(tmp_path / "gone" / "scorer.pickle", "", None)
+    assert (stop.value.code, "TMPDIR" in caplog.text) == (workers.STARTUP_FAILURE, True)
+
+
 def test_a_dead_worker_is_replaced_and_sigterm_finishes_open_requests(server, model):
     os.kill(int(server.wait_for(r"Started server process \[(\d+)\]")[0]), signal.SIGKILL)
     server.wait_for("Application startup complete", times=3)
@@ -285,6 +305,23 @@ def test_a_dead_worker_is_replaced_and_sigterm_finishes_open_requests(server, mo
         assert_as_library(answer_on(connection).predictions, expected)
     assert server.process.wait() == 0
     assert list(server.temporary.iterdir()) == []
+
+
+def test_workers_whose_parent_is_killed_free_the_port_and_the_folder(tmp_path):
+    server = Server(
+        ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"], tmp_path, workers=1
+    )
+    server.wait_until_ready()
+    [worker] = server.wait_for(r"Started server process \[(\d+)\]")
+    server.process.kill()
+    server.process.wait()
+    deadline = time.monotonic() + 30
+    while "Finished server process" not in server.log:
+        if time.monotonic() > deadline:
+            os.kill(int(worker), signal.SIGKILL)
+            pytest.fail("The worker outlived its parent.")
+        time.sleep(0.02)
+    assert (server.is_listening(), list(server.temporary.iterdir())) == (False, [])
 
 
 @pytest.fixture
@@ -331,6 +368,15 @@ def test_what_cannot_work_is_said_at_start_up(start):
     _, error, _ = start("--history", HISTORY, model=MODEL.with_name("queue.rarecast"))
     assert "the model has no entities" in error
     assert "a lone record is always flagged" in error
+
+
+def test_the_history_takes_the_reading_options(start, tmp_path):
+    pending = tmp_path / "pending.csv"
+    pending.write_text(HISTORY.read_text() + "2025-04-20 10:00:00,C1,T1,5,pending,0.1,web\n")
+    assert start("--history", pending)[0] == 1
+    assert start("--history", pending, "--missing", "pending")[:2] == (0, "")
+    assert "it applies to --history" in start("--missing", "pending")[1]
+    assert start("--history", pending, "--types", "card=text")[0] == 2
 
 
 def test_without_the_extra_it_says_what_to_install(start, monkeypatch):

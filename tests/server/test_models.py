@@ -61,7 +61,9 @@ def folder(tmp_path_factory, few_resamples, one_thread):
         (folder / f"{name}.json").write_text(json.dumps(records_in(path.with_name("rows.csv"))))
     table = claims(1500)[0].rename({"a": "^a.*$", "region": ODD})
     table = table.with_columns(new=table["b"] > 0, paid=table["noise"] > 0)
-    logistic = rarecast.train(table, "y", learner="logistic", test_size=0, types={"paid": "category"})
+    logistic = rarecast.train(
+        table, "y", learner="logistic", test_size=0, types={"paid": "category"}
+    )
     add("logistic", logistic, table.to_dicts())
     table = table.with_columns(loss=np.linspace(1, 90, 1500)[np.arange(1500) * 7 % 1500])
     add("other_cost", logistic.retune(table, threshold="cost_fp=2,cost_fn=loss"), table.to_dicts())
@@ -227,7 +229,9 @@ def test_the_schema_allows_booleans_as_in_training_and_unused_objects(served):
 
 @pytest.mark.parametrize("kind", ["detected_text"])
 def test_an_empty_record_is_said_to_be_empty(served):
-    assert served.predict([{}]).json["error"].startswith('records[0] has no column "x". It is empty')
+    assert (
+        served.predict([{}]).json["error"].startswith('records[0] has no column "x". It is empty')
+    )
 
 
 @pytest.mark.parametrize("kind", ["costs", "queue", "history"])

@@ -107,9 +107,7 @@ READING = (
 )
 
 # fmt: off
-reading = together(
-    click.option("--types", metavar="COL=KIND", multiple=True, callback=_pairs(str),
-                 help="Read a column as number, category, date, time or text. Repeatable."),
+reading_without_types = together(
     click.option("--encoding", metavar="NAME", help="The text encoding.  [default: detect]"),
     click.option("--separator", metavar="CHAR",
                  help="The mark between fields, or 'tab'.  [default: detect]"),
@@ -122,6 +120,11 @@ reading = together(
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, or its number."),
     click.option("--header", metavar="LINE|none", callback=_header,
                  help="The line that holds the column names.  [default: detect]"),
+)
+reading = together(
+    click.option("--types", metavar="COL=KIND", multiple=True, callback=_pairs(str),
+                 help="Read a column as number, category, date, time or text. Repeatable."),
+    reading_without_types,
 )
 
 threshold = click.option(

@@ -1,6 +1,7 @@
 """The command that serves a model over HTTP."""
 
 import os
+from typing import Any
 
 import click
 
@@ -28,13 +29,21 @@ from rarecast._cli.terminal import print_message, watch_warnings
 )
 @options.history
 @click.option("--no-auth", is_flag=True, help="Allow a host other than loopback without a token.")
+@options.reading_without_types
 def serve(
-    model: str, host: str, port: int, workers: int, history: str | None, no_auth: bool
+    model: str,
+    host: str,
+    port: int,
+    workers: int,
+    history: str | None,
+    no_auth: bool,
+    **reading: Any,
 ) -> None:
     """Score records over HTTP.
 
     POST /predict takes {"records": [{...}]}, and GET /openapi.json describes the model's columns.
-    If RARECAST_TOKEN is set, every route but /health needs it as a bearer token.
+    If RARECAST_TOKEN is set, every route but /health needs it as a bearer token. The options for
+    reading a table apply to --history.
     """
     from rarecast._server.access import TOKEN_VARIABLE, required_token
 
@@ -47,16 +56,19 @@ def serve(
             f"The service needs {error.name}, which is not installed. Install rarecast with its "
             '"serve" extra: pip install ".[serve]" in its source folder.'
         ) from None
+    from rarecast._cli.steps import open_data
     from rarecast._storage.archive import load_model
     from rarecast._storage.pickles import model_digest
-    from rarecast._tables.table import open_table
     from rarecast._workflows.serve import online_scorer
 
     with watch_warnings(strict=False) as warnings:
         if token and no_auth:
             warnings.ignore(["no_auth"], f"{TOKEN_VARIABLE} is set, so requests need it")
         frozen = load_model(model).model
-        table = None if history is None else open_table(history)
+        reading = options.given(**reading)
+        if history is None:
+            warnings.ignore(list(reading), "it applies to --history, which is not given")
+        table = None if history is None else open_data(history, reading)
         scorer, findings = online_scorer(frozen, table)
         warnings.add(findings)
     if frozen.decision.queue:

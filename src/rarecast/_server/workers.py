@@ -1,11 +1,16 @@
 """Running the application in Uvicorn's worker processes, which share one socket."""
 
+import logging
 import os
 import pickle
+import shutil
+import signal
+import sys
 from functools import partial
+from multiprocessing import parent_process
 from pathlib import Path
 from socket import socket
-from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
@@ -13,6 +18,7 @@ from uvicorn.config import STARTUP_FAILURE, Config
 from uvicorn.supervisors import Multiprocess
 
 from rarecast._server.access import BearerToken
+from rarecast._server.folder import locked_folder
 
 if TYPE_CHECKING:
     from rarecast._scoring.online import OnlineScorer
@@ -44,11 +50,11 @@ def run_workers(
     The workers read a snapshot of the scorer, so one that replaces another serves the same model
     and history even if their files have changed.
     """
-    with TemporaryDirectory(prefix="rarecast-") as folder:  # which only this user can open
-        os.environ[FOLDER_VARIABLE] = folder
+    with locked_folder() as folder:
+        os.environ[FOLDER_VARIABLE] = str(folder)
         # Not sent as an argument: a worker that died while starting would leave this process
         # blocked on a full pipe.
-        snapshot = Path(folder, "scorer.pickle")
+        snapshot = folder / "scorer.pickle"
         snapshot.write_bytes(pickle.dumps(scorer))
         config = Config(
             partial(_worker_app, snapshot, digest, token),
@@ -71,10 +77,29 @@ def run_workers(
 
 
 def _worker_app(snapshot: Path, digest: str, token: BearerToken | None) -> Starlette:
+    Thread(target=_stop_with_parent, args=[snapshot.parent], daemon=True).start()
+    try:
+        scorer = pickle.loads(snapshot.read_bytes())
+    except FileNotFoundError:  # any other exit status would have the worker replaced for ever
+        logging.getLogger("uvicorn.error").error(
+            "The service's copy of the model, %s, was deleted. Restart the service, with TMPDIR "
+            "set to a folder that nothing cleans.",
+            snapshot,
+        )
+        sys.exit(STARTUP_FAILURE)
     # Imported late, as a worker answers its supervisor only once this module has loaded.
     from rarecast._server.app import create_app
 
-    return create_app(pickle.loads(snapshot.read_bytes()), digest, token)
+    return create_app(scorer, digest, token)
+
+
+def _stop_with_parent(folder: Path) -> None:
+    """Wait for the supervisor to be killed, and then do what it would have done on SIGTERM."""
+    if parent := parent_process():
+        parent.join()
+        # First, as this thread ends with the process. Open requests need nothing from the folder.
+        shutil.rmtree(folder, ignore_errors=True)
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _bound_socket(config: Config) -> socket:
