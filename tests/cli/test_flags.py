@@ -88,6 +88,7 @@ FLAGS = {
         "keep": Flag("customer", ["customer"]),
         "top": same(3),
         "reasons": same(2),
+        "adverse": Flag(None, True, beside={"reasons": 2}),
         **THREADS,
         **READ_FOR_MODEL,
     },

@@ -147,6 +147,7 @@ def test_a_rerun_finishes_an_interrupted_job(run, parts, tmp_path, top, ranking)
         {"model": changed(calibration=CalibrationMap()).model},
         {"keep": []},
         {"reasons": 1},
+        {"adverse": True},
         {"top": 5},
         {"data": rows(10)},
     ],

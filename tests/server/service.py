@@ -125,6 +125,8 @@ def assert_as_library(predictions, table):
                 "value": row[f"{name}_value"],
                 "effect": pytest.approx(row[f"{name}_effect"], abs=1e-12),
             }
+            if row[name]
+            else None
             for name in row
             if re.fullmatch(r"reason_\d+", name)
         ]

@@ -140,7 +140,7 @@ BROKEN = {
     "no records": ("{}", 422, "missing required field `records`"),
     "misspelt": (request(FIRST, reason=1), 422, "unknown field `reason`"),
     "negative reasons": (request(FIRST, reasons=-1), 422, "reasons"),
-    "adverse": (request(FIRST, adverse=True), 422, '"adverse" is true'),
+    "adverse": (request(FIRST, adverse=2), 422, "adverse"),
     "not an object": (request(FIRST, [1]), 422, "records[1] is not an object"),
     "nested": (request(FIRST, FIRST | {"amount": [1]}), 422, 'records[1], column "amount"'),
     "deeply nested": ('{"records": [{"a": ' + "[" * 500_000, 422, "nested too deeply"),

@@ -124,6 +124,18 @@ def test_the_answers_are_the_librarys(served):
     assert served.predict([]).predictions == []
 
 
+@pytest.mark.parametrize("kind", ["dates", "text", "queue", "history"])
+def test_adverse_reasons_are_the_librarys(served):
+    asked, records = {"reasons": 99, "adverse": True}, served.records[:12]
+    answer = served.predict(records, **asked)
+    expected = served.model.predict_table(records, **asked, **served.history)
+    assert_as_library(answer.predictions, expected)
+    assert any(None in each["reasons"] for each in answer.predictions)
+    Draft202012Validator(served.schema("Response")).validate(answer.json)
+    [alone] = served.predict(records[:1], adverse=True).predictions
+    assert {"code": "option-ignored", "column": None} in alone["warnings"]
+
+
 @pytest.mark.parametrize("kind", ["costs", "other_cost", "queue"])
 def test_these_rules_flag_some_records_and_not_others(served):
     assert len({each["prediction"] for each in served.predict(served.records).predictions}) == 2
@@ -296,6 +308,7 @@ for name in ("logistic", "imported", "crosses", "sums", "dates", "text", "queue"
         for reasons in (0, 2):
             scorer.score(some, reasons, records[:2])
     scorer.score(records[:1], 0, [])
+    scorer.score(records[:3], 2, [], adverse=True)
     assert compiled() == before > 0, name
 """
 

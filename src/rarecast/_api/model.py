@@ -23,7 +23,7 @@ from rarecast._storage.pickles import (
     model_state,
     pickled_by_public_name,
 )
-from rarecast._workflows.predict import flags, probabilities, score_file, score_table
+from rarecast._workflows.predict import contributions, flags, probabilities, score_file, score_table
 from rarecast._workflows.scoring_input import as_tables
 
 if TYPE_CHECKING:
@@ -129,6 +129,7 @@ class Model:
         keep: str | Sequence[str] = (),
         top: int | None = None,
         reasons: int = 0,
+        adverse: bool = False,
         n_jobs: int | None = None,
     ) -> pl.DataFrame:
         """Score rows in their order, and warn if they have drifted from the training data.
@@ -146,6 +147,9 @@ class Model:
             among equals the earliest. The others stay in the output. It replaces a queue rule.
         reasons : int
             How many of each row's strongest columns to give.
+        adverse : bool
+            Rank the reasons by `contributions`, and give only columns that raise the row's risk;
+            null where there are fewer.
         n_jobs : int, optional
             Threads; by default all cores.
 
@@ -157,7 +161,9 @@ class Model:
             queue rule ``rank`` follows ``prediction``: the row's place in its period, from 1, or
             null where a riskier row stands for its entity.
         """
-        frame, findings = score_table(self._model, data, history, keep, top, reasons, n_jobs)
+        frame, findings = score_table(
+            self._model, data, history, keep, top, reasons, adverse, n_jobs
+        )
         warn_of(findings)
         return frame
 
@@ -170,6 +176,7 @@ class Model:
         keep: str | Sequence[str] = (),
         top: int | None = None,
         reasons: int = 0,
+        adverse: bool = False,
         client: object = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -187,10 +194,33 @@ class Model:
             keep=keep,
             top=top,
             reasons=reasons,
+            adverse=adverse,
             client=client,
             n_jobs=n_jobs,
         )
         warn_of(findings)
+
+    def contributions(
+        self, data: object, *, history: object = None, n_jobs: int | None = None
+    ) -> pl.DataFrame:
+        """Return what each column adds to each row's log-odds: TreeSHAP, and additive terms.
+
+        There is a column for each of `features`, and then ``baseline``. A row adds up to the
+        log-odds of its probability from `predict_proba`, so a positive value raises the risk.
+
+        Examples
+        --------
+        >>> import numpy as np, polars as pl, rarecast
+        >>> debt, age, noise = np.random.default_rng(0).logistic(size=(3, 2000))
+        >>> rows = pl.DataFrame({"debt": debt, "age": age, "late": debt - age + noise > 5})
+        >>> model = rarecast.train(rows, "late", learner="logistic")
+        >>> [row] = model.contributions({"debt": 3.0, "age": 1.0}).to_dicts()
+        >>> list(row), row["debt"] > 0 > row["age"]
+        (['debt', 'age', 'baseline'], True)
+        """
+        frame, findings = contributions(self._model, data, history, n_jobs)
+        warn_of(findings)
+        return frame
 
     def evaluate(
         self,

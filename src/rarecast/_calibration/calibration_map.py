@@ -9,6 +9,7 @@ from rarecast._core.arrays import Floats
 
 # Beyond these log-odds a probability would round to 0 or to 1.
 _LOWEST, _HIGHEST = -700.0, 36.0
+_MIN_RUN = 1e-8  # over a shorter one, a slope would be mostly rounding error
 
 
 class CalibrationMap(Struct, frozen=True, eq=False):
@@ -37,6 +38,14 @@ class CalibrationMap(Struct, frozen=True, eq=False):
         """Calibrate one value. It uses NumPy's exp, not math's, to match `apply` bit for bit."""
         calibrated = self._transform(min(max(log_odds, -1e300), 1e300))
         return float(1.0 / (1.0 + np.exp(-min(max(float(calibrated), _LOWEST), _HIGHEST))))
+
+    def mean_slope(self, start: float, ends: Floats) -> Floats:
+        """Return the mean slope of the calibrated log-odds from a start to each end."""
+        if not self.bend and not len(self.knots):
+            return np.full(len(ends), self.slope)
+        run = np.copysign(np.maximum(np.abs(ends - start), _MIN_RUN), ends - start)
+        rise = self.log_odds(start + run) - self.log_odds(np.array([start]))
+        return np.maximum(rise / run, 0.0)
 
     def shifted(self, log_odds: float) -> Self:
         """Return the map whose log-odds are higher by a constant."""

@@ -29,6 +29,7 @@ _COUNT = click.IntRange(min=0)
 @options.column("--keep", "A column to copy to the output. Repeatable.", multiple=True)
 @click.option("--top", type=_COUNT, metavar="K", help="Flag exactly the K riskiest rows.")
 @click.option("--reasons", type=_COUNT, metavar="K", help="Give each row's K strongest columns.")
+@click.option("--adverse", is_flag=True, help="Give only the reasons that raise the row's risk.")
 @click.option(
     "--escape-formulas/--no-escape-formulas",
     default=True,

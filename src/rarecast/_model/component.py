@@ -31,6 +31,10 @@ class Component(Struct, frozen=True, eq=False, dict=True):
         """Add each feature's effect in each row. With `base`, the effects add up to the score."""
         raise NotImplementedError
 
+    def credit_exactly(self, columns: Floats, effects: Floats) -> None:
+        """Add each feature's Shapley value. Override this where `credit` only approximates it."""
+        self.credit(columns, effects)
+
     @property
     def base(self) -> float:
         """The part of the score that is credited to no feature."""

@@ -33,11 +33,11 @@ class BagModel(Struct, frozen=True, eq=False, dict=True):
             component.score(columns, total)
         return total + self.intercept
 
-    def effects(self, columns: Floats) -> Floats:
+    def effects(self, columns: Floats, *, exact: bool = False) -> Floats:
         """Return each feature's effect in each row, as features by rows."""
         effects = np.zeros_like(columns)
         for component in self.components:
-            component.credit(columns, effects)
+            (component.credit_exactly if exact else component.credit)(columns, effects)
         return effects
 
     def renumbered(self, new_index: Ints) -> "BagModel":
@@ -84,11 +84,12 @@ class Ensemble(Struct, frozen=True, eq=False):
             result[rows] = _combine([model.log_odds(columns) for model in self.models])
         return result
 
-    def contributions(self, matrix: Floats) -> tuple[float, Floats]:
+    def contributions(self, matrix: Floats, *, exact: bool = False) -> tuple[float, Floats]:
         """Return a base, and effects (rows by features) that add up with it to the log-odds.
 
         Averaging probabilities is not linear in the log-odds, so each bag model's effects are
-        multiplied by the sigmoid's mean slope between its base and its score.
+        multiplied by the sigmoid's mean slope between its base and its score. Those of trees are
+        Shapley values if ``exact``, and else Saabas's quicker approximation.
         """
         bases = [np.array([model.base]) for model in self.models]
         base = _combine(bases)
@@ -98,7 +99,7 @@ class Ensemble(Struct, frozen=True, eq=False):
             overall = _log_slope(_combine(own), base)
             for model, log_odds, own_base in zip(self.models, own, bases, strict=True):
                 share = np.exp(_log_slope(log_odds, own_base) - overall) / len(own)
-                effects[:, rows] += share * model.effects(columns)
+                effects[:, rows] += share * model.effects(columns, exact=exact)
         return float(base[0]), effects.T
 
 

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 from msgspec import Struct
 
@@ -28,9 +29,9 @@ class Predictor(Struct, frozen=True, eq=False, dict=True):
         """Return the log-odds of each row."""
         return self.ensemble.log_odds(self._deriver.extend(inputs))
 
-    def contributions(self, inputs: Floats) -> tuple[float, Floats]:
+    def contributions(self, inputs: Floats, *, exact: bool = False) -> tuple[float, Floats]:
         """Return a base, and the effect of each feature in each row."""
-        return self.ensemble.contributions(self._deriver.extend(inputs))
+        return self.ensemble.contributions(self._deriver.extend(inputs), exact=exact)
 
     @cached_property
     def _deriver(self) -> Deriver:
@@ -64,6 +65,11 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         return list(dict.fromkeys([*self.schema.columns[: self.own_inputs], *sources]))
 
     @cached_property
+    def column_names(self) -> list[str]:
+        """Their names, each once. The model's own inputs come first."""
+        return list(dict.fromkeys(column.name for column in self.columns))
+
+    @cached_property
     def encoder(self) -> Encoder:
         """What turns a frame's columns into the matrix of inputs."""
         return Encoder(self.schema)
@@ -90,12 +96,29 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         """Return the calibrated probabilities of encoded rows."""
         return self.calibration.apply(self.log_odds(inputs))
 
-    def effects(self, inputs: Floats) -> tuple[float, Floats]:
+    def effects(self, inputs: Floats, *, exact: bool = False) -> tuple[float, Floats]:
         """Return a base, and each input's effect in each row: they add up to the log-odds."""
-        base, effects = self.log_odds.contributions(inputs)
+        base, effects = self.log_odds.contributions(inputs, exact=exact)
         width = inputs.shape[1]
         # Not a matrix product, whose rounding would depend on the number of rows.
         for index, feature in enumerate(self.features[width:], width):
             for source, share in feature.sources.items():
                 effects[:, source] += share * effects[:, index]
         return base, effects[:, :width]
+
+    def contributions(self, inputs: Floats) -> tuple[float, Floats]:
+        """Return a baseline, and the contribution of each of `column_names` in each row.
+
+        They add up to the calibrated log-odds. The calibration never falls, so multiplying a row's
+        effects by its mean slope keeps their signs and their order.
+        """
+        base, effects = self.effects(inputs, exact=True)
+        slope = self.calibration.mean_slope(base, self.log_odds(inputs))
+        by_column = np.zeros((len(self.column_names), len(inputs)))
+        by_column[: self.own_inputs] = effects.T[: self.own_inputs]
+        of_history = self.history.features if self.history else ()
+        for index, feature in enumerate(of_history, self.own_inputs):
+            sources = [column.name for column in (feature.entity, feature.column) if column]
+            for name in sources:
+                by_column[self.column_names.index(name)] += effects[:, index] / len(sources)
+        return float(self.calibration.log_odds(np.array([base]))[0]), (by_column * slope).T

@@ -15,7 +15,7 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
-from rarecast._scoring.reasons import reason_names, strongest
+from rarecast._scoring.reasons import most_adverse, reason_names, strongest
 from rarecast._tables.names import ColumnNames
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.queue import Candidates, candidates
@@ -67,6 +67,9 @@ class Job:
     checks_drift: bool = False
     queue: QueueColumns | None = None
     absent: tuple[str, ...] = ()  # optional inputs that the table lacks, and `columns` omits
+    adverse: bool = False
+    # for adverse reasons: indices in `columns` of the model's columns that only history reads
+    history_sources: tuple[int, ...] = ()
 
     @property
     def read_columns(self) -> list[Column]:
@@ -126,15 +129,25 @@ class Job:
             probability,
             flagged,
             span.batch.raw.slice(span.start, span.rows).get_columns() if self.keep else (),
-            self._reasons(frame, inputs) if self.reasons else (),
+            self._reasons(span, frame, inputs) if self.reasons else (),
             issues,
             in_queue,
         )
 
-    def _reasons(self, frame: pl.DataFrame, inputs: Floats) -> list[pl.Series]:
-        model = self.model
+    def with_reasons(self, count: int) -> "Job":
+        """Return the job that gives this many reasons, or one for each column if that is fewer."""
+        columns = self.model.column_names if self.adverse else self.model.schema.inputs
+        return replace(self, reasons=min(count, len(columns)))
+
+    def _reasons(self, span: RowRange, frame: pl.DataFrame, inputs: Floats) -> list[pl.Series]:
+        model, own = self.model, self.model.own_inputs
         scorers = [each.scorer for each in model.schema.inputs]
-        return strongest(frame, model.effects(inputs)[1], self.reasons, scorers, model.own_inputs)
+        if not self.adverse:
+            return strongest(frame, model.effects(inputs)[1], self.reasons, scorers, own)
+        values = [*frame.get_columns()[:own], *map(span.frame.to_series, self.history_sources)]
+        shown = pl.DataFrame(dict(zip(model.column_names, values, strict=True)))
+        scorers[own:] = [None] * len(self.history_sources)
+        return most_adverse(shown, model.contributions(inputs)[1], self.reasons, scorers)
 
     def frame(self, result: ScoredRows) -> pl.DataFrame:
         """Lay out a result as rows of the output."""
@@ -198,31 +211,50 @@ def decision_job(model: FrozenModel, table: Table) -> Job:
     return replace(job, columns=tuple(columns), costs=tuple(costs), decides=True)
 
 
+def adverse_job(job: Job, table: Table) -> Job:
+    """Return the job whose reasons are adverse. It also reads the entities, for their values."""
+    model, columns, sources = job.model, list(job.columns), []
+    for name in model.column_names[model.own_inputs :]:
+        read = [table.find(column.name) for column in columns]
+        if table.find(name) not in read:
+            columns.append(next(column for column in model.columns if column.name == name))
+        sources.append([*read, table.find(name)].index(table.find(name)))
+    return replace(job, columns=tuple(columns), adverse=True, history_sources=tuple(sources))
+
+
+def require_own_learner(model: FrozenModel, subject: str, remedy: str) -> None:
+    """Refuse to explain a model that holds another library's learner."""
+    if not model.ensemble.can_credit:
+        raise UsageError(
+            f"{subject} come from the model's own trees and terms, and this model holds another "
+            f'library\'s learner. Use learner="auto", or {remedy}.'
+        )
+
+
 def table_job(
     model: FrozenModel,
     table: Table,
     keep: str | Iterable[str] | None,
     reasons: int,
     top: int | None,
+    adverse: bool = False,
 ) -> Job:
     """Return a job for the whole output: kept columns, scores, decisions, reasons and drift."""
-    count = min(checked_count("reasons", reasons), len(model.schema.inputs))
-    if count and not model.ensemble.can_credit:
-        raise UsageError(
-            "Reasons come from the model's own trees and terms, and this model holds another "
-            'library\'s learner. Use learner="auto", or leave reasons at 0.'
-        )
-    if count:
+    if not isinstance(adverse, bool | np.bool_):
+        raise UsageError(f"adverse is {adverse!r}. Give True or False, and the number as reasons.")
+    if count := checked_count("reasons", reasons):
+        require_own_learner(model, "Reasons", "leave reasons at 0")
         require_polars_threads("Giving reasons", unless_single=True)
     names = [keep] if isinstance(keep, str) else () if keep is None else keep
     kept = tuple(dict.fromkeys(map(table.find, names)))
     # `top` takes the place of a queue rule, whose columns are then not needed.
     is_replaced = top is not None and model.decision.queue
     job = probability_job(model, table) if is_replaced else decision_job(model, table)
-    own = {"probability", "prediction", *(["rank"] if job.queue else []), *reason_names(count)}
+    job = (adverse_job(job, table) if adverse else job).with_reasons(count)
+    own = {"probability", "prediction", *["rank"] * bool(job.queue), *reason_names(job.reasons)}
     for name in own.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
-    return replace(job, keep=kept, reasons=count, checks_drift=True)
+    return replace(job, keep=kept, checks_drift=True)
 
 
 def checked_count(argument: str, value: object) -> int:

@@ -18,7 +18,7 @@ from rarecast._history.checks import zone_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
-from rarecast._scoring.job import Job, RowRange, decision_job
+from rarecast._scoring.job import Job, RowRange, adverse_job, decision_job
 from rarecast._scoring.queue import rank_queue
 from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
 from rarecast._tables.names import ColumnNames, quoted
@@ -28,6 +28,7 @@ from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.rules import parse_rule
 
 _FEW_RECORDS = 16
+_IGNORED = RecordWarning("option-ignored")
 _STORED = "the history that the service was started with"
 
 
@@ -44,7 +45,7 @@ class Prediction(Struct):
 
     probability: float
     prediction: Label
-    reasons: list[Reason]
+    reasons: list[Reason | None]  # None where there are fewer adverse ones
     warnings: list[RecordWarning]
     rank: int | UnsetType | None = UNSET  # under a queue rule
 
@@ -60,7 +61,9 @@ class OnlineScorer:
         self.needs_history = index is not None and not has_history
         self._index = index
         self._inputs = model.schema.inputs[: model.own_inputs]
-        self._batch_job = decision_job(model, _empty_table(model))
+        table = _empty_table(model)
+        self._batch_job = decision_job(model, table)
+        self._adverse_job = adverse_job(self._batch_job, table)
         self.reader = _record_reader(model, self._batch_job)
         self.history_reader = _history_reader(model)
 
@@ -70,7 +73,11 @@ class OnlineScorer:
         return records <= most and not reasons and self.model.decision.threshold is not None
 
     def score(
-        self, raw_records: Sequence[RawRecord], reasons: int, history: Sequence[RawRecord] | None
+        self,
+        raw_records: Sequence[RawRecord],
+        reasons: int,
+        history: Sequence[RawRecord] | None,
+        adverse: bool = False,
     ) -> list[Prediction]:
         """Return each record's prediction, in order."""
         if history is None and self.needs_history:
@@ -81,16 +88,19 @@ class OnlineScorer:
         if not raw_records:
             return []
         records = self.reader.read(raw_records)
-        features, history_warnings = self._history_features(records, history)
+        features, request_warnings = self._history_features(records, history)
+        if adverse and not reasons and _IGNORED not in request_warnings:
+            request_warnings.append(_IGNORED)
         if reasons or self.model.decision.threshold is None:
-            predictions = self._through_frame(records, features, reasons)
+            job = self._adverse_job if adverse else self._batch_job
+            predictions = self._through_frame(job.with_reasons(reasons), records, features)
         else:
             probability = self.model.probability(self._matrix(records, features))
             predictions = self._predictions(probability, self.model.decision.flag(probability))
         for each, cells, unreadable in zip(
             predictions, records.cells, records.unreadable, strict=True
         ):
-            each.warnings = [*self._warnings(cells, unreadable), *history_warnings]
+            each.warnings = [*self._warnings(cells, unreadable), *request_warnings]
         return predictions
 
     def _history_features(
@@ -98,7 +108,7 @@ class OnlineScorer:
     ) -> tuple[Values, list[RecordWarning]]:
         """Return the features by records, and the warnings that concern every record."""
         if self._index is None or self.history_reader is None:
-            ignored = [RecordWarning("option-ignored")] if history else []
+            ignored = [_IGNORED] if history else []
             return np.empty((0, len(records.cells)), np.float32), ignored
         spec, span = self._index.spec, self._index.span
         earlier = self.history_reader.read(history or ())
@@ -147,9 +157,9 @@ class OnlineScorer:
                 columns.append(cells)
         return np.array([*columns, *features.tolist()], np.float64).T
 
-    def _through_frame(self, records: Records, features: Values, reasons: int) -> list[Prediction]:
+    def _through_frame(self, job: Job, records: Records, features: Values) -> list[Prediction]:
         """Run the batch job, for the reasons or for a rule that has no single threshold."""
-        job, batch = self._batch_job, records.batch()
+        batch = records.batch()
         computed = self.model.schema.columns[self.model.own_inputs :]
         columns = {series.name: series for series in batch.frame} | {
             column.name: pl.Series(values, dtype=pl.Float64, nan_to_null=True)
@@ -158,7 +168,6 @@ class OnlineScorer:
         for column in (each for each in job.columns if each.name not in columns):
             columns[column.name] = typed_series([None] * batch.rows, column)
         batch = replace(batch, frame=pl.DataFrame({c.name: columns[c.name] for c in job.columns}))
-        job = replace(job, reasons=min(reasons, len(self.model.schema.inputs)))
         result = job.score(RowRange(batch, 0, batch.rows))
         if job.queue and result.candidates is not None:
             places, _ = rank_queue(job.queue, [result.candidates])
@@ -170,7 +179,7 @@ class OnlineScorer:
         for start in range(0, len(result.reasons), 3):
             parts = (series.to_list() for series in result.reasons[start : start + 3])
             for prediction, reason in zip(predictions, map(Reason, *parts), strict=True):
-                prediction.reasons.append(reason)
+                prediction.reasons.append(None if reason.column is None else reason)
         return predictions
 
     def _predictions(self, probability: Floats, flagged: Bools) -> list[Prediction]:

@@ -70,7 +70,8 @@ def score_into_folder(
     elif job.queue:
         cutoffs[:], findings = _queue_places(job, table, runner, progress)
     suffix = out.suffix.lower() if out.suffix.lower() in _TEXT_SUFFIXES else ".parquet"
-    settings = (model_digest, job.columns, job.keep, job.reasons, table.options, escape_formulas)
+    reasons = (job.reasons, "adverse") if job.adverse else job.reasons
+    settings = (model_digest, job.columns, job.keep, reasons, table.options, escape_formulas)
     tasks = []
     for index, (part, cutoff) in enumerate(zip(table.parts, cutoffs, strict=True)):
         identity = repr((settings, cutoff, _fingerprint(job, table, index)))

@@ -8,6 +8,8 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._features.text.scorer import TextScorer
 
+_ROUNDING = 1e-12  # a smaller contribution is what is left of terms that cancel
+
 
 def reason_names(count: int) -> list[str]:
     """Return the names of the columns that hold this many reasons."""
@@ -51,6 +53,16 @@ def strongest(
         )
     ]
     return [column.alias(name) for column, name in zip(columns, reason_names(count), strict=True)]
+
+
+def most_adverse(
+    frame: pl.DataFrame, contributions: Floats, count: int, scorers: Sequence[TextScorer | None]
+) -> list[pl.Series]:
+    """Pick the largest contributions that raise the risk, and give null where there are fewer."""
+    raising = np.where(contributions > _ROUNDING, contributions, 0.0)
+    columns = strongest(frame, raising, count, scorers, frame.width)
+    is_absent = [effect == 0 for effect in columns[2::3]]
+    return [column.set(is_absent[index // 3], None) for index, column in enumerate(columns)]
 
 
 def _words(scorer: TextScorer, texts: pl.Series, effects: Floats) -> pl.Series:

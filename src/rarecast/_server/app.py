@@ -83,7 +83,7 @@ class _Service:
         return await in_thread(self._short, self._answer, asked)
 
     def _answer(self, asked: PredictRequest) -> Response:
-        predictions = self._scorer.score(asked.records, asked.reasons, asked.history)
+        predictions = self._scorer.score(asked.records, asked.reasons, asked.history, asked.adverse)
         self._metrics.count_predictions(predictions)
         return _json(PredictResponse(self._digest, predictions))
 

@@ -19,7 +19,9 @@ MAX_RECORDS = 10_000
 MAX_HISTORY = 50_000
 MAX_NESTING = 32  # levels of lists and objects under a key that the model does not use
 
-_FORM = 'Send {"records": [{"column": value, ...}]}, and optionally "reasons" and "history".'
+_FORM = (
+    'Send {"records": [{"column": value, ...}]}, and optionally "reasons", "adverse" and "history".'
+)
 
 
 class _Envelope(Struct, forbid_unknown_fields=True):
@@ -36,6 +38,7 @@ class PredictRequest(Struct):
 
     records: list[RawRecord]
     reasons: int
+    adverse: bool
     history: list[RawRecord] | None
 
 
@@ -111,11 +114,6 @@ def _place_of_constant(body: bytes) -> str | None:
 
 def _decode(body: bytes) -> PredictRequest:
     asked = _ENVELOPE.decode(body)
-    if asked.adverse:
-        message = (
-            '"adverse" is true, which this release does not offer. Leave it out, or send false.'
-        )
-        raise HTTPException(422, message)
     for name, records, limit, remedy in (
         ("records", asked.records, MAX_RECORDS, "Split them into several requests"),
         (
@@ -129,7 +127,7 @@ def _decode(body: bytes) -> PredictRequest:
             message = f'"{name}" has {len(records):,} rows, and the limit is {limit:,}. {remedy}.'
             raise HTTPException(413, message)
     history = None if asked.history is None else _records("history", asked.history)
-    return PredictRequest(_records("records", asked.records), asked.reasons, history)
+    return PredictRequest(_records("records", asked.records), asked.reasons, asked.adverse, history)
 
 
 def _records(name: str, encoded: list[Raw]) -> list[RawRecord]:

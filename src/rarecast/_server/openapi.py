@@ -70,7 +70,7 @@ def _request_schemas(scorer: OnlineScorer) -> Json:
     fields = {
         "records": _list_of("Record") | {"maxItems": MAX_RECORDS},
         "reasons": {"type": "integer", "minimum": 0, "default": 0},
-        "adverse": {"type": "boolean", "enum": [False], "default": False},
+        "adverse": {"type": "boolean", "default": False},
     }
     schemas = {"Record": _record(scorer, scorer.reader)}
     if scorer.history_reader:
@@ -112,7 +112,11 @@ def _response_schemas(scorer: OnlineScorer) -> Json:
     prediction = {
         "probability": _NUMBER | {"minimum": 0, "maximum": 1},
         "prediction": _labels(scorer),
-        "reasons": _list_of("Reason"),
+        "reasons": {
+            "type": "array",
+            "items": {"oneOf": [_reference("Reason"), {"type": "null"}]},
+            "description": "Null only with adverse, where fewer columns raise the risk.",
+        },
         "warnings": _list_of("Warning"),
     }
     if scorer.model.decision.queue:

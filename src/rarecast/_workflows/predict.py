@@ -12,14 +12,22 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, Duration, time_in_words
 from rarecast._core.errors import DataError
-from rarecast._core.finding import Finding
+from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.outputs import check_output
 from rarecast._core.runner import Progress, Threads, silent, thread_count
 from rarecast._drift.findings import drift_findings, input_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._model.model import FrozenModel
+from rarecast._scoring.contributions import contribution_table
 from rarecast._scoring.fast_path import score_array, score_record
-from rarecast._scoring.job import Job, checked_count, decision_job, probability_job, table_job
+from rarecast._scoring.job import (
+    Job,
+    checked_count,
+    decision_job,
+    probability_job,
+    require_own_learner,
+    table_job,
+)
 from rarecast._scoring.partitioned import score_into_folder
 from rarecast._scoring.stream import ScoringPass
 from rarecast._storage.pickles import model_digest
@@ -71,14 +79,26 @@ def score_table(
     keep: str | Sequence[str],
     top: int | None,
     reasons: int,
+    adverse: bool,
     n_jobs: int | None,
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return the whole output as a frame."""
     top = None if top is None else checked_count("top", top)
     table = _table(model, data, history, n_jobs)
-    job = table_job(model, table, keep, reasons, top)
+    job = table_job(model, table, keep, reasons, top, adverse)
     scoring = _scoring(job, table, n_jobs)
     return scoring.table(top), [*_findings(job, table, scoring.issues), *scoring.findings]
+
+
+def contributions(
+    model: FrozenModel, data: object, history: object, n_jobs: int | None
+) -> tuple[pl.DataFrame, list[Finding]]:
+    """Return each column's contribution to each row's log-odds, and the baseline."""
+    require_own_learner(model, "Contributions", "explain predict_proba with a model-agnostic tool")
+    table = _table(model, data, history, n_jobs)
+    job = probability_job(model, table)
+    frame, issues = contribution_table(job, table.parts, Threads(thread_count(n_jobs)))
+    return frame, _findings(job, table, issues)
 
 
 def score_file(
@@ -90,6 +110,7 @@ def score_file(
     keep: str | Sequence[str] = (),
     top: int | None = None,
     reasons: int = 0,
+    adverse: bool = False,
     client: object = None,
     n_jobs: int | None = None,
     escape_formulas: bool = True,
@@ -102,7 +123,7 @@ def score_file(
         check_output(out, [*table.paths, *(earlier.paths if earlier else ())])
     runner = runner_for(client, n_jobs)
     table = with_history(model, table, earlier, runner, progress)
-    job = table_job(model, table, keep, reasons, top)
+    job = table_job(model, table, keep, reasons, top, adverse)
     if client is None:
         scoring = _scoring(job, table, n_jobs, progress)
         write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
@@ -146,7 +167,9 @@ def _split_period_findings(job: Job, table: Table) -> list[Finding]:
 
 
 def _findings(job: Job, table: Table, issues: InputIssues) -> list[Finding]:
+    no_reasons = option_ignored("adverse", "it ranks the reasons, and none are asked for")
     return [
+        *[no_reasons] * (job.adverse and not job.reasons),
         *ignored_types(table, job.read_columns, job.keep),
         *table.findings,
         *_split_period_findings(job, table),

@@ -31,8 +31,8 @@ def warm_up(scorer: OnlineScorer) -> None:
         if not scorer.model.history or column != scorer.model.history.target
     }
     for records in (1, 2, _BATCH):
-        for reasons in (0, 1):
-            scorer.score([record] * records, reasons, [])
+        for reasons, adverse in ((0, False), (1, False), (1, True)):
+            scorer.score([record] * records, reasons, [], adverse)
 
 
 def _example(column: Column) -> Scalar:

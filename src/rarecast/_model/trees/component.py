@@ -9,6 +9,7 @@ import numpy as np
 from rarecast._core.arrays import Floats, Ints
 from rarecast._model.component import Component, is_bounded, is_within, require
 from rarecast._model.trees.arrays import CATEGORY, Forest, run_starts
+from rarecast._model.trees.shapley import TreeShap
 from rarecast._model.trees.traversal import TraversalScorer
 from rarecast._model.trees.vectorized import VectorizedScorer, can_vectorize
 
@@ -30,6 +31,10 @@ class Trees(Component, frozen=True, eq=False):
     def credit(self, columns: Floats, effects: Floats) -> None:
         """Credit each split's feature with the change in the expected output (Saabas)."""
         self._for_few_rows.credit(columns, effects)
+
+    def credit_exactly(self, columns: Floats, effects: Floats) -> None:
+        """Add each feature's Shapley value, by path-dependent TreeSHAP."""
+        self._tree_shap.credit(columns, effects)
 
     @property
     def base(self) -> float:
@@ -61,6 +66,10 @@ class Trees(Component, frozen=True, eq=False):
     @cached_property
     def _for_few_rows(self) -> TraversalScorer:
         return TraversalScorer(self.forest)
+
+    @cached_property
+    def _tree_shap(self) -> TreeShap:
+        return TreeShap(self.forest, self._for_few_rows)
 
     @cached_property
     def _for_many_rows(self) -> VectorizedScorer | TraversalScorer:

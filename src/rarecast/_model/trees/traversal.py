@@ -84,6 +84,11 @@ class TraversalScorer:
         self._trees = _LinkedTrees(roots, nodes, listed, np.concatenate([means, forest.leaf_value]))
         self.base = float(self._trees.expected[roots].sum())
 
+    @property
+    def split_tests(self) -> tuple[Nodes, NDArray[np.uint8]]:
+        """The nodes and the bitsets that `row_stays` takes."""
+        return self._trees.nodes, self._trees.listed
+
     def add(self, columns: Floats, total: Floats) -> None:
         """Add each row's leaf values to its total, in tree order."""
         _walk(*self._trees, columns, total, None)
@@ -130,7 +135,7 @@ def _walk(
     for row in range(len(total)):
         for feature in range(len(columns)):
             x = values[feature] = columns[feature, row]
-            codes[feature] = np.int64(x) if -1 < x < _NO_CODE else _NO_CODE
+            codes[feature] = category_code(x)
         count = np.uint64(0)
         for tree in range(len(roots)):
             links[tree], unfinished[count] = roots[tree], tree
@@ -139,7 +144,8 @@ def _walk(
             active, count = unfinished[:count], np.uint64(0)
             for tree in active:
                 node = nodes[links[tree]]
-                link = _next_link(node, values[node["feature"]], codes[node["feature"]], listed)
+                stays = row_stays(node, values[node["feature"]], codes[node["feature"]], listed)
+                link = np.uint32(node["next"][np.uint8(stays)])
                 if effects is not None:
                     effects[node["feature"], row] += expected[link] - expected[links[tree]]
                 links[tree], unfinished[count] = link, tree
@@ -149,10 +155,17 @@ def _walk(
 
 
 @kernel
-def _next_link(node: np.void, x: float, code: int, listed: NDArray[np.uint8]) -> np.uint32:
+def category_code(x: float) -> np.uint32:
+    """Truncate a value to a code. One that is out of range gets a code that no split lists."""
+    return np.uint32(np.int64(x) if -1 < x < _NO_CODE else _NO_CODE)
+
+
+@kernel
+def row_stays(node: np.void, x: float, code: np.uint32, listed: NDArray[np.uint8]) -> bool:
+    """Say whether a row stays in its leaf at a split, given its value and that value's code."""
     # Bitwise operators instead of `if` keep the compiled code free of branches.
     missing = np.isnan(x) | (node["zero_is_missing"] & (abs(x) <= ZERO_WIDTH))
     position = np.uint64(node["first_bit"] + min(code, node["bits"]))
     is_listed = listed[position >> np.uint64(3)] >> (position & np.uint64(7)) & 1 != 0
     stays = (missing & node["missing_stays"]) | (~missing & (x <= node["threshold"])) | is_listed
-    return np.uint32(node["next"][np.uint8(stays)])
+    return bool(stays)

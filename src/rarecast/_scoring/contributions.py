@@ -1,0 +1,34 @@
+"""The table of contributions: how much each column adds to each row's log-odds."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats
+from rarecast._core.runner import Threads
+from rarecast._drift.input_issues import InputIssues
+from rarecast._scoring.job import Job, RowRange
+from rarecast._tables.names import as_written
+from rarecast._tables.table import Part
+
+
+def contribution_table(
+    job: Job, parts: Sequence[Part], threads: Threads
+) -> tuple[pl.DataFrame, InputIssues]:
+    """Return a column for each of the model's, and then the baseline."""
+    results = threads.map(partial(_of_range, job), job.ranges(parts))
+    baselines, blocks, issues = zip(*results, strict=True)
+    values = np.concatenate([block.T for block in blocks], axis=1)
+    columns = dict(zip(job.model.column_names, values, strict=True))
+    name = "baseline"
+    while name in columns:
+        name += "_"
+    columns[name] = np.full(values.shape[1], baselines[0])
+    return as_written(pl.DataFrame(columns)), sum(issues, InputIssues())
+
+
+def _of_range(job: Job, span: RowRange) -> tuple[float, Floats, InputIssues]:
+    _, inputs, issues = job.encode(span)
+    return *job.model.contributions(inputs), issues
