@@ -119,9 +119,9 @@ def test_any_column_may_have_a_contribution_whatever_its_name():
     data = pd.DataFrame(x, columns=["baseline", "^a.*$"])
     labelled = data.assign(y=x.sum(axis=1) + np.tile([-1, 1], 200) > 2)
     trained = rarecast.train(labelled, "y", learner="logistic", test_size=0, n_jobs=1)
-    assert trained.contributions(data).columns == ["baseline", "^a.*$", "baseline_"]
+    assert trained.contributions(data).columns == [*trained.features, "baseline_"]
     named = trained.predict_table(data, reasons=1, adverse=True)["reason_1"]
-    assert {name and name.strip() for name in named} == {"baseline", "^a.*$", None}
+    assert set(named) == {*trained.features, None}
 
 
 def test_what_cannot_be_given_is_explained():

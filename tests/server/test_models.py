@@ -233,7 +233,8 @@ def test_the_schema_has_the_models_columns(served, kind):
 
 @pytest.mark.parametrize("kind", ["logistic"])
 def test_the_schema_allows_booleans_as_in_training_and_unused_objects(served):
-    record = served.records[0] | {"meta": {"a": [1]}}
+    record = {name: served.records[0][name.strip()] for name in served.model.features}
+    record["meta"] = {"a": [1]}
     assert type(record["new"]) is type(record["paid"]) is bool
     Draft202012Validator(served.schema("Record")).validate(record)
     assert served.predict([record]).predictions[0]["warnings"] == []

@@ -10,7 +10,6 @@ from rarecast._core.arrays import Floats
 from rarecast._core.runner import Threads
 from rarecast._drift.input_issues import InputIssues
 from rarecast._scoring.job import Job, RowRange
-from rarecast._tables.names import as_written
 from rarecast._tables.table import Part
 
 
@@ -26,7 +25,7 @@ def contribution_table(
     while name in columns:
         name += "_"
     columns[name] = np.full(values.shape[1], baselines[0])
-    return as_written(pl.DataFrame(columns)), sum(issues, InputIssues())
+    return pl.DataFrame(columns), sum(issues, InputIssues())
 
 
 def _of_range(job: Job, span: RowRange) -> tuple[float, Floats, InputIssues]:
