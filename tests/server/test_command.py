@@ -281,6 +281,16 @@ def test_the_temporary_folder_is_locked_against_cleaners(server):
     os.close(descriptor)
 
 
+def test_without_that_folder_records_are_scored_and_the_metrics_say_why_they_fail(server):
+    [folder] = server.temporary.glob("rarecast-*")
+    moved = folder.rename(folder.with_name("moved"))
+    try:
+        scored, metrics = server.predict([FIRST]), server.ask("GET", "/metrics")
+    finally:
+        moved.rename(folder)
+    assert (scored.status, metrics.status, "TMPDIR" in metrics.json["error"]) == (200, 503, True)
+
+
 def test_a_worker_whose_snapshot_was_deleted_stops_the_service(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(workers, "parent_process", lambda: None)
     monkeypatch.setattr(logging.getLogger("uvicorn.error"), "handlers", [caplog.handler])

@@ -91,7 +91,14 @@ class _Service:
         return _json({"status": "ok"})
 
     async def metrics(self, request: Request) -> Response:
-        return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_LATEST)
+        try:
+            return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_LATEST)
+        except ValueError:  # which is how prometheus_client says that its folder is not there
+            message = (
+                "The temporary folder with the metrics was deleted. Restart the service, with "
+                "TMPDIR set to a folder that nothing cleans."
+            )
+            raise HTTPException(503, message) from None
 
     async def openapi(self, request: Request) -> Response:
         return _json(self._description)
