@@ -1,6 +1,7 @@
 """`rarecast serve` with two workers, a token and a history: its routes, guards and ending."""
 
 import asyncio
+import fcntl
 import json
 import logging
 import os
@@ -8,7 +9,10 @@ import shutil
 import signal
 import socket
 import sys
+import time
+from codecs import BOM_UTF8
 from concurrent.futures import ThreadPoolExecutor
+from math import inf, nan
 from pathlib import Path
 
 import pytest
@@ -19,7 +23,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import rarecast
 from rarecast._cli.main import main
 from rarecast._server import app, workers
-from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_RECORDS
+from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_NESTING, MAX_RECORDS
 from rarecast._storage.pickles import model_digest
 from tests.server.service import (
     HISTORY,
@@ -111,10 +115,24 @@ def request(*records, **more):
     return json.dumps({"records": records, **more})
 
 
+def nested(levels):
+    return {'"[': nested(levels - 1), "beside": []} if levels > 1 else ["[[{"]
+
+
+def test_a_byte_order_mark_and_whatever_an_unused_key_holds_are_ignored(server):
+    expected, more = server.predict([FIRST]).predictions, {"meta": nested(MAX_NESTING), "a": [1]}
+    assert (
+        server.ask("POST", "/predict", BOM_UTF8 + request(FIRST).encode()).predictions == expected
+    )
+    assert server.predict([FIRST | more], history=[EARLIER[-1] | more]).predictions == expected
+
+
 BROKEN = {
     "empty": ("", 400, "cannot be read"),
     "cut short": (request(FIRST)[:-3], 400, "truncated"),
-    "NaN": (request(FIRST | {"amount": float("nan")}), 400, "malformed"),
+    "NaN": (request(FIRST, FIRST | {"amount": nan}), 400, 'records[1], column "amount": NaN is'),
+    "infinite": (request(history=[{"a": -inf}]), 400, 'history[0], column "a": Infinity is not'),
+    "NaN elsewhere": (request(reasons=nan), 400, "byte 27: NaN is not valid JSON. Send null"),
     "not UTF-8": (b'{"records": [{"a": "\xff"}]}', 400, "UTF-8"),
     "a name not in UTF-8": (b'{"records": [{"\xff": 1}]}', 400, "UTF-8"),
     "half a character": (request({"card": "\ud800"}), 400, "cannot be read"),
@@ -122,13 +140,15 @@ BROKEN = {
     "no records": ("{}", 422, "missing required field `records`"),
     "misspelt": (request(FIRST, reason=1), 422, "unknown field `reason`"),
     "negative reasons": (request(FIRST, reasons=-1), 422, "reasons"),
-    "adverse": (request(FIRST, adverse=True), 422, '"adverse" is true'),
+    "adverse": (request(FIRST, adverse=2), 422, "adverse"),
     "not an object": (request(FIRST, [1]), 422, "records[1] is not an object"),
     "nested": (request(FIRST, FIRST | {"amount": [1]}), 422, 'records[1], column "amount"'),
     "deeply nested": ('{"records": [{"a": ' + "[" * 500_000, 422, "nested too deeply"),
-    "out of range": ('{"records": [{"a": 1e999}]}', 422, 'records[0], column "a"'),
-    "no column": (request(FIRST, {"timestamp": 1, "amont": 1}), 422, 'Did you mean "amont"'),
-    "no columns": (request({}), 422, 'records[0] has no column "timestamp"'),
+    "unused and deep": (request({"a": nested(MAX_NESTING + 1)}), 422, '"a" is nested too deeply'),
+    "out of range": (request(FIRST | {"amount": 7e77}).replace("+77", "999"), 422, '"amount": the'),
+    "no column": (request(FIRST).replace("amount", "amont"), 422, 'no column "amount". Did you'),
+    "misspelt columns": (request(FIRST, {"timestamp": 1, "amont": 1}), 422, 'Did you mean "amont"'),
+    "no columns": (request({}), 422, '"timestamp", "amount", "balance", "channel", "card". Give'),
     "long value": (request(FIRST | {"card": "c" * 10_001}), 422, 'column "card": the value has'),
     "ambiguous": (request(FIRST | {"timestamp": "01/02/2025"}), 422, '"2025-01-31"'),
     "zone": (request(FIRST | {"timestamp": "2025-04-20T11:00Z"}), 422, "service was started with"),
@@ -253,6 +273,32 @@ def test_a_fault_is_logged_without_the_record_that_it_quotes(caplog):
     assert FIRST["card"] not in caplog.text + response.body.decode()
 
 
+def test_the_temporary_folder_is_locked_against_cleaners(server):
+    [folder] = server.temporary.glob("rarecast-*")
+    descriptor = os.open(folder, os.O_RDONLY)
+    with pytest.raises(BlockingIOError):
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    os.close(descriptor)
+
+
+def test_without_that_folder_records_are_scored_and_the_metrics_say_why_they_fail(server):
+    [folder] = server.temporary.glob("rarecast-*")
+    moved = folder.rename(folder.with_name("moved"))
+    try:
+        scored, metrics = server.predict([FIRST]), server.ask("GET", "/metrics")
+    finally:
+        moved.rename(folder)
+    assert (scored.status, metrics.status, "TMPDIR" in metrics.json["error"]) == (200, 503, True)
+
+
+def test_a_worker_whose_snapshot_was_deleted_stops_the_service(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(workers, "parent_process", lambda: None)
+    monkeypatch.setattr(logging.getLogger("uvicorn.error"), "handlers", [caplog.handler])
+    with pytest.raises(SystemExit) as stop:
+        workers._worker_app(tmp_path / "gone" / "scorer.pickle", "", None)
+    assert (stop.value.code, "TMPDIR" in caplog.text) == (workers.STARTUP_FAILURE, True)
+
+
 def test_a_dead_worker_is_replaced_and_sigterm_finishes_open_requests(server, model):
     os.kill(int(server.wait_for(r"Started server process \[(\d+)\]")[0]), signal.SIGKILL)
     server.wait_for("Application startup complete", times=3)
@@ -269,6 +315,23 @@ def test_a_dead_worker_is_replaced_and_sigterm_finishes_open_requests(server, mo
         assert_as_library(answer_on(connection).predictions, expected)
     assert server.process.wait() == 0
     assert list(server.temporary.iterdir()) == []
+
+
+def test_workers_whose_parent_is_killed_free_the_port_and_the_folder(tmp_path):
+    server = Server(
+        ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"], tmp_path, workers=1
+    )
+    server.wait_until_ready()
+    [worker] = server.wait_for(r"Started server process \[(\d+)\]")
+    server.process.kill()
+    server.process.wait()
+    deadline = time.monotonic() + 30
+    while "Finished server process" not in server.log:
+        if time.monotonic() > deadline:
+            os.kill(int(worker), signal.SIGKILL)
+            pytest.fail("The worker outlived its parent.")
+        time.sleep(0.02)
+    assert (server.is_listening(), list(server.temporary.iterdir())) == (False, [])
 
 
 @pytest.fixture
@@ -315,6 +378,15 @@ def test_what_cannot_work_is_said_at_start_up(start):
     _, error, _ = start("--history", HISTORY, model=MODEL.with_name("queue.rarecast"))
     assert "the model has no entities" in error
     assert "a lone record is always flagged" in error
+
+
+def test_the_history_takes_the_reading_options(start, tmp_path):
+    pending = tmp_path / "pending.csv"
+    pending.write_text(HISTORY.read_text() + "2025-04-20 10:00:00,C1,T1,5,pending,0.1,web\n")
+    assert start("--history", pending)[0] == 1
+    assert start("--history", pending, "--missing", "pending")[:2] == (0, "")
+    assert "it applies to --history" in start("--missing", "pending")[1]
+    assert start("--history", pending, "--types", "card=text")[0] == 2
 
 
 def test_without_the_extra_it_says_what_to_install(start, monkeypatch):

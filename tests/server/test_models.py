@@ -60,7 +60,10 @@ def folder(tmp_path_factory, few_resamples, one_thread):
         shutil.copy(path, folder / f"{name}.rarecast")
         (folder / f"{name}.json").write_text(json.dumps(records_in(path.with_name("rows.csv"))))
     table = claims(1500)[0].rename({"a": "^a.*$", "region": ODD})
-    logistic = rarecast.train(table, "y", learner="logistic", test_size=0)
+    table = table.with_columns(new=table["b"] > 0, paid=table["noise"] > 0)
+    logistic = rarecast.train(
+        table, "y", learner="logistic", test_size=0, types={"paid": "category"}
+    )
     add("logistic", logistic, table.to_dicts())
     table = table.with_columns(loss=np.linspace(1, 90, 1500)[np.arange(1500) * 7 % 1500])
     add("other_cost", logistic.retune(table, threshold="cost_fp=2,cost_fn=loss"), table.to_dicts())
@@ -119,6 +122,18 @@ def test_the_answers_are_the_librarys(served):
         assert_as_library(answer.predictions, expected)
     described.validate(answer.json)
     assert served.predict([]).predictions == []
+
+
+@pytest.mark.parametrize("kind", ["dates", "text", "queue", "history"])
+def test_adverse_reasons_are_the_librarys(served):
+    asked, records = {"reasons": 99, "adverse": True}, served.records[:12]
+    answer = served.predict(records, **asked)
+    expected = served.model.predict_table(records, **asked, **served.history)
+    assert_as_library(answer.predictions, expected)
+    assert any(None in each["reasons"] for each in answer.predictions)
+    Draft202012Validator(served.schema("Response")).validate(answer.json)
+    [alone] = served.predict(records[:1], adverse=True).predictions
+    assert {"code": "option-ignored", "column": None} in alone["warnings"]
 
 
 @pytest.mark.parametrize("kind", ["costs", "other_cost", "queue"])
@@ -185,6 +200,8 @@ def test_a_detected_text_may_be_absent_and_a_long_one_is_cut(served):
             predictions = served.predict([record], reasons=reasons).predictions
             assert_as_library(predictions, served.model.predict_table([record], reasons=reasons))
             assert predictions[0]["warnings"] == [{"code": code, "column": "note"}]
+    twice = [without | {"Note": "one", "NOTE": "other"}]
+    assert_as_library(served.predict(twice).predictions, served.model.predict_table(twice))
 
 
 @pytest.mark.parametrize("kind", ["other_cost"])
@@ -212,6 +229,22 @@ def test_the_schema_has_the_models_columns(served, kind):
     of_rule = {"queue": ["timestamp", "card"], "other_cost": ["loss"]}.get(kind, [])
     assert record["required"] == list(record["properties"]) == served.model.features + of_rule
     Draft202012Validator.check_schema(record)
+
+
+@pytest.mark.parametrize("kind", ["logistic"])
+def test_the_schema_allows_booleans_as_in_training_and_unused_objects(served):
+    record = {name: served.records[0][name.strip()] for name in served.model.features}
+    record["meta"] = {"a": [1]}
+    assert type(record["new"]) is type(record["paid"]) is bool
+    Draft202012Validator(served.schema("Record")).validate(record)
+    assert served.predict([record]).predictions[0]["warnings"] == []
+
+
+@pytest.mark.parametrize("kind", ["detected_text"])
+def test_an_empty_record_is_said_to_be_empty(served):
+    assert (
+        served.predict([{}]).json["error"].startswith('records[0] has no column "x". It is empty')
+    )
 
 
 @pytest.mark.parametrize("kind", ["costs", "queue", "history"])
@@ -276,6 +309,7 @@ for name in ("logistic", "imported", "crosses", "sums", "dates", "text", "queue"
         for reasons in (0, 2):
             scorer.score(some, reasons, records[:2])
     scorer.score(records[:1], 0, [])
+    scorer.score(records[:3], 2, [], adverse=True)
     assert compiled() == before > 0, name
 """
 

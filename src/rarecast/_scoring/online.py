@@ -10,6 +10,7 @@ import polars as pl
 from msgspec import UNSET, Struct, UnsetType
 
 from rarecast._core.arrays import Bools, Floats
+from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.label import Label
 from rarecast._features.text.terms import MAX_CHARACTERS
@@ -17,16 +18,17 @@ from rarecast._history.checks import zone_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
-from rarecast._scoring.job import Job, RowRange, decision_job
+from rarecast._scoring.job import Job, RowRange, adverse_job, decision_job
 from rarecast._scoring.queue import rank_queue
 from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import typed_series
 from rarecast._tables.roles import TimeRange
-from rarecast._tables.table import open_table
+from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.rules import parse_rule
 
 _FEW_RECORDS = 16
+_IGNORED = RecordWarning("option-ignored")
 _STORED = "the history that the service was started with"
 
 
@@ -43,7 +45,7 @@ class Prediction(Struct):
 
     probability: float
     prediction: Label
-    reasons: list[Reason]
+    reasons: list[Reason | None]  # None where there are fewer adverse ones
     warnings: list[RecordWarning]
     rank: int | UnsetType | None = UNSET  # under a queue rule
 
@@ -55,23 +57,15 @@ class OnlineScorer:
     """
 
     def __init__(self, model: FrozenModel, index: HistoryIndex | None, has_history: bool) -> None:
-        self.model, self._index, self._job = model, index, _job(model)
+        self.model = model
         self.needs_history = index is not None and not has_history
+        self._index = index
         self._inputs = model.schema.inputs[: model.own_inputs]
-        computed = model.schema.columns[model.own_inputs :]
-        columns = [*model.columns, *(each for each in self._job.columns if each not in computed)]
-        optional = {each.column.name for each in self._inputs if each.optional}
-        if len(optional) == len(self._inputs):  # there must be something to score
-            optional.clear()
-        self.history_reader: RecordReader | None = None
-        if spec := model.history:
-            labels = [spec.target] * spec.uses_labels
-            needed = {each.name for each in (spec.time, *spec.sources)}
-            others = {each.name for each in model.columns} - needed
-            self.history_reader = RecordReader("history", [*model.columns, *labels], others)
-            columns += labels
-            optional |= {each.name for each in labels}
-        self.reader = RecordReader("records", columns, optional)
+        table = _empty_table(model)
+        self._batch_job = decision_job(model, table)
+        self._adverse_job = adverse_job(self._batch_job, table)
+        self.reader = _record_reader(model, self._batch_job)
+        self.history_reader = _history_reader(model)
 
     def is_quick(self, records: int, reasons: int, history: int) -> bool:
         """Say whether a request of these sizes is scored without building a frame, and at once."""
@@ -79,7 +73,11 @@ class OnlineScorer:
         return records <= most and not reasons and self.model.decision.threshold is not None
 
     def score(
-        self, records: Sequence[RawRecord], reasons: int, history: Sequence[RawRecord] | None
+        self,
+        raw_records: Sequence[RawRecord],
+        reasons: int,
+        history: Sequence[RawRecord] | None,
+        adverse: bool = False,
     ) -> list[Prediction]:
         """Return each record's prediction, in order."""
         if history is None and self.needs_history:
@@ -87,62 +85,70 @@ class OnlineScorer:
                 'The request has no "history". This model needs the earlier rows of its entities: '
                 'send them as "history", or start the service with --history.'
             )
-        if not records:
+        if not raw_records:
             return []
-        read = self.reader.read(records)
-        features, of_history = self._history_features(read, history)
+        records = self.reader.read(raw_records)
+        features, request_warnings = self._history_features(records, history)
+        if adverse and not reasons and _IGNORED not in request_warnings:
+            request_warnings.append(_IGNORED)
         if reasons or self.model.decision.threshold is None:
-            predictions = self._through_frame(read, features, reasons)
+            job = self._adverse_job if adverse else self._batch_job
+            predictions = self._through_frame(job.with_reasons(reasons), records, features)
         else:
-            probability = self.model.probability(self._matrix(read, features))
+            probability = self.model.probability(self._matrix(records, features))
             predictions = self._predictions(probability, self.model.decision.flag(probability))
-        for each, cells, unreadable in zip(predictions, read.cells, read.unreadable, strict=True):
-            each.warnings = [*self._warnings(cells, unreadable), *of_history]
+        for each, cells, unreadable in zip(
+            predictions, records.cells, records.unreadable, strict=True
+        ):
+            each.warnings = [*self._warnings(cells, unreadable), *request_warnings]
         return predictions
 
     def _history_features(
-        self, read: Records, history: Sequence[RawRecord] | None
+        self, records: Records, history: Sequence[RawRecord] | None
     ) -> tuple[Values, list[RecordWarning]]:
         """Return the features by records, and the warnings that concern every record."""
         if self._index is None or self.history_reader is None:
-            ignored = [RecordWarning("option-ignored")] if history else []
-            return np.empty((0, len(read.cells)), np.float32), ignored
+            ignored = [_IGNORED] if history else []
+            return np.empty((0, len(records.cells)), np.float32), ignored
         spec, span = self._index.spec, self._index.span
-        more = self.history_reader.read(history or ())
+        earlier = self.history_reader.read(history or ())
         # Not the places in its file, which are no business of a client's.
         zones = TimeRange(zoned=span.zoned and _STORED, naive=span.naive and _STORED)
-        zones |= read.zones(spec.time) | more.zones(spec.time)
-        for each in (read, more):
+        zones |= records.zones(spec.time) | earlier.zones(spec.time)
+        for each in (records, earlier):
             self._check_labels(each, spec.target.name)
-        if len(read.cells) == 1 and not history:
-            features, is_short = self._index.features_of_row(read.cells[0])
+        if len(records.cells) == 1 and not history:
+            features, is_short = self._index.features_of_row(records.cells[0])
         else:
-            features, is_short = self._index.features(
-                read.batch(), more.batch() if history else None
+            # A column that a row lacks would count as missing, and so differ from its copy's.
+            batch, earlier_batch = (
+                each.batch(without=each.incomplete() - {spec.target.name})
+                for each in (records, earlier)
             )
+            features, is_short = self._index.features(batch, earlier_batch if history else None)
         warnings = [RecordWarning("history-short")] * is_short
         warnings += [RecordWarning(f.code, spec.time.name) for f in zone_findings(spec, zones)]
-        if any(cells[spec.time.name] is None for cells in more.cells):
+        if any(cells[spec.time.name] is None for cells in earlier.cells):
             warnings.append(RecordWarning("history-unknown"))
         used = {column.name for column in spec.sources}
-        if any(used.intersection(names) for names in more.unreadable):
+        if any(used.intersection(names) for names in earlier.unreadable):
             warnings.append(RecordWarning("unreadable-value"))
         return features, warnings
 
-    def _check_labels(self, read: Records, name: str) -> None:
+    def _check_labels(self, records: Records, name: str) -> None:
         classes = self.model.classes
-        for row, cells in enumerate(read.cells):
+        for row, cells in enumerate(records.cells):
             if (label := cells.get(name)) is not None and classes.is_event(label) is None:
                 raise DataError(
-                    f"{read.locate(row)}, column {quoted(name)}: found {quoted(label)}, but the "
+                    f"{records.locate(row)}, column {quoted(name)}: found {quoted(label)}, but the "
                     f"labels are {quoted(classes.negative)} and {quoted(classes.positive)}. "
                     "Fix the value, or send null if it is not known yet."
                 )
 
-    def _matrix(self, read: Records, features: Values) -> Floats:
+    def _matrix(self, records: Records, features: Values) -> Floats:
         columns: list[Any] = []
         for index, each in enumerate(self._inputs):
-            cells = [row.get(each.column.name) for row in read.cells]
+            cells = [row.get(each.column.name) for row in records.cells]
             if each.scorer:
                 columns.append(each.scorer.scores(cells))
             elif each.column.kind == "category":
@@ -151,9 +157,9 @@ class OnlineScorer:
                 columns.append(cells)
         return np.array([*columns, *features.tolist()], np.float64).T
 
-    def _through_frame(self, read: Records, features: Values, reasons: int) -> list[Prediction]:
+    def _through_frame(self, job: Job, records: Records, features: Values) -> list[Prediction]:
         """Run the batch job, for the reasons or for a rule that has no single threshold."""
-        job, batch = self._job, read.batch()
+        batch = records.batch()
         computed = self.model.schema.columns[self.model.own_inputs :]
         columns = {series.name: series for series in batch.frame} | {
             column.name: pl.Series(values, dtype=pl.Float64, nan_to_null=True)
@@ -162,7 +168,6 @@ class OnlineScorer:
         for column in (each for each in job.columns if each.name not in columns):
             columns[column.name] = typed_series([None] * batch.rows, column)
         batch = replace(batch, frame=pl.DataFrame({c.name: columns[c.name] for c in job.columns}))
-        job = replace(job, reasons=min(reasons, len(self.model.schema.inputs)))
         result = job.score(RowRange(batch, 0, batch.rows))
         if job.queue and result.candidates is not None:
             places, _ = rank_queue(job.queue, [result.candidates])
@@ -174,7 +179,7 @@ class OnlineScorer:
         for start in range(0, len(result.reasons), 3):
             parts = (series.to_list() for series in result.reasons[start : start + 3])
             for prediction, reason in zip(predictions, map(Reason, *parts), strict=True):
-                prediction.reasons.append(reason)
+                prediction.reasons.append(None if reason.column is None else reason)
         return predictions
 
     def _predictions(self, probability: Floats, flagged: Bools) -> list[Prediction]:
@@ -198,22 +203,49 @@ class OnlineScorer:
                 warnings.append(RecordWarning("unseen-category", name))
             elif kind == "text" and len(cell) > MAX_CHARACTERS:
                 warnings.append(RecordWarning("text-cut", name))
-        if (spec := self.model.history) and spec.features and _lacks(cells[spec.time.name]):
+        spec, queue = self.model.history, self._batch_job.queue
+        if spec and spec.features and _is_unknown_time(cells[spec.time.name]):
             warnings.append(RecordWarning("history-unknown", spec.time.name))
-        if (period := self._job.queue and self._job.queue.period) and _lacks(cells[period.name]):
-            warnings.append(RecordWarning("queue-period-missing", period.name))
+        if queue and queue.period and _is_unknown_time(cells[queue.period.name]):
+            warnings.append(RecordWarning("queue-period-missing", queue.period.name))
         return warnings
 
 
-def _lacks(time: float | str | None) -> bool:
+def _is_unknown_time(time: float | str | None) -> bool:
     return time is None or (isinstance(time, float) and not isfinite(time))
 
 
-def _job(model: FrozenModel) -> Job:
-    """Return the job for a table that has just the columns of the model and of its rule."""
+def _record_reader(model: FrozenModel, job: Job) -> RecordReader:
+    """Return the reader of the model's columns, its rule's, and any labels that history uses."""
+    inputs = model.schema.inputs[: model.own_inputs]
+    history_features = model.schema.columns[model.own_inputs :]
+    job_columns = [column for column in job.columns if column not in history_features]
+    optional = [each.column for each in inputs if each.optional]
+    if len(optional) == len(inputs):  # there must be something to score
+        optional = []
+    labels = _label_columns(model)
+    columns = [*model.columns, *job_columns, *labels]
+    return RecordReader("records", columns, {column.name for column in (*optional, *labels)})
+
+
+def _history_reader(model: FrozenModel) -> RecordReader | None:
+    """Return the reader of earlier rows, which need only the columns that history features use."""
+    if model.history is None:
+        return None
+    required = {column.name for column in (model.history.time, *model.history.sources)}
+    optional = {column.name for column in model.columns} - required
+    return RecordReader("history", [*model.columns, *_label_columns(model)], optional)
+
+
+def _label_columns(model: FrozenModel) -> list[Column]:
+    return [model.history.target] if model.history and model.history.uses_labels else []
+
+
+def _empty_table(model: FrozenModel) -> Table:
+    """Return a table that has just the columns of the model and of its rule."""
     rule, time = parse_rule(model.decision.rule), model.decision.time
     names = list(dict.fromkeys(each.name for each in (*model.schema.columns, *model.columns)))
     for name in (*rule.cost_columns, rule.per, rule.one_per, time and time.name):
         if isinstance(name, str) and not ColumnNames("", names).has(name):
             names.append(name)
-    return decision_job(model, open_table({name: [] for name in names}))
+    return open_table({name: [] for name in names})

@@ -83,7 +83,7 @@ class _Service:
         return await in_thread(self._short, self._answer, asked)
 
     def _answer(self, asked: PredictRequest) -> Response:
-        predictions = self._scorer.score(asked.records, asked.reasons, asked.history)
+        predictions = self._scorer.score(asked.records, asked.reasons, asked.history, asked.adverse)
         self._metrics.count_predictions(predictions)
         return _json(PredictResponse(self._digest, predictions))
 
@@ -91,7 +91,14 @@ class _Service:
         return _json({"status": "ok"})
 
     async def metrics(self, request: Request) -> Response:
-        return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_LATEST)
+        try:
+            return Response(await asyncio.to_thread(exposition), media_type=CONTENT_TYPE_LATEST)
+        except ValueError:  # which is how prometheus_client says that its folder is not there
+            message = (
+                "The temporary folder with the metrics was deleted. Restart the service, with "
+                "TMPDIR set to a folder that nothing cleans."
+            )
+            raise HTTPException(503, message) from None
 
     async def openapi(self, request: Request) -> Response:
         return _json(self._description)
