@@ -82,6 +82,15 @@ def test_under_a_bent_calibration_the_probability_rises_with_their_sum(model):
     assert np.diff(p).min() > -1e-12
 
 
+def test_contributions_are_the_effects_and_adverse_reasons_are_above_the_average(model):
+    model, row = model.retune(calibration="sigmoid"), {"age": None, "late": 0, "home": "rent"}
+    [found] = model.contributions(row).to_dicts()
+    assert found["home"] == pytest.approx(effect(model, "home")["rent"], abs=1e-9)
+    assert found["late"] == pytest.approx(effect(model, "late")[0], abs=0.01)
+    reasons = model.predict_table(row, reasons=3, adverse=True)
+    assert reasons.select("reason_1", "reason_2", "reason_3").row(0) == ("age", "home", None)
+
+
 def test_the_shares_are_those_of_the_training_rows(model):
     late, table = model.effects("late"), applications()
     assert late["share"].sum() == pytest.approx(1)

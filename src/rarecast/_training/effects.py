@@ -11,8 +11,9 @@ from rarecast._dataset.prepare import PreparedData
 from rarecast._evaluation.results import Shape
 from rarecast._features.derivation import Derived, Deriver
 from rarecast._features.special_values import special_values
-from rarecast._model.additive import AdditiveTerms, Curve
-from rarecast._model.model import FrozenModel
+from rarecast._model.additive import AdditiveTerms, Curve, Levels
+from rarecast._model.ensemble import BagModel, Ensemble
+from rarecast._model.model import FrozenModel, Predictor
 
 _ROWS_FOR_SHARES = 50_000
 _ROWS_TO_AVERAGE = 50
@@ -39,6 +40,25 @@ def shapes_of(
             if each.operation in _CYCLES and each.operands == (index,):
                 shapes.append(dependence.of_cycle(place, each))
     return tuple(shapes)
+
+
+def centred(data: PreparedData, predictor: Predictor) -> Predictor:
+    """Move each term's mean into the intercept. An adverse reason is then one above the average."""
+    rows, (model,) = data.random_rows(_ROWS_FOR_SHARES), predictor.ensemble.models
+    columns = np.ascontiguousarray(Deriver.pack(predictor.derived).extend(rows.matrix).T)
+    intercept, terms = model.intercept, []
+    for term in _terms(predictor.ensemble):
+        alone = BagModel(0.0, (AdditiveTerms((term,)),))
+        mean = float(np.average(alone.log_odds(columns), weights=rows.weights()))
+        terms.append(structs.replace(term, values=term.values - mean, missing=term.missing - mean))
+        intercept += mean
+    components = (AdditiveTerms(tuple(terms)),) if terms else ()
+    return Predictor(predictor.derived, Ensemble((BagModel(intercept, components),)))
+
+
+def _terms(ensemble: Ensemble) -> list[Curve | Levels]:
+    additive = (each for each in ensemble.components if isinstance(each, AdditiveTerms))
+    return [term for each in additive for term in each.terms]
 
 
 class _Dependence:
@@ -106,12 +126,7 @@ def _levels(codes: Floats, weight: Floats, count: int, limit: int) -> tuple[Floa
 
 
 def _knots(model: FrozenModel, index: int) -> Floats | None:
-    terms = (
-        t
-        for each in model.ensemble.components
-        if isinstance(each, AdditiveTerms)
-        for t in each.terms
-    )
+    terms = _terms(model.ensemble)
     return next((t.knots for t in terms if t.feature == index and isinstance(t, Curve)), None)
 
 

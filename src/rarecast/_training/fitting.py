@@ -18,6 +18,7 @@ from rarecast._model.model import FrozenModel, Predictor
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.config import TrainConfig
+from rarecast._training.effects import centred
 from rarecast._training.fold_data import FeatureSpec, FittedBag, ensemble_predictor
 from rarecast._training.level import at_latest_level
 from rarecast._training.out_of_fold import (
@@ -126,6 +127,7 @@ def calibrate_and_choose_threshold(
     else:
         scorers = _quantile_mapped(data, fitted)
     predictor = ensemble_predictor(fitted.spec, fitted.final)
+    predictor = centred(data, predictor) if config.has_shapes else predictor
     held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
     calibration = fit_calibration(held_out, config.calibration)
     level_findings: list[Finding] = []
