@@ -28,6 +28,7 @@ _POSTGRES_TYPES = {
     pl.Datetime("us"): "timestamp",
     pl.Datetime("us", "UTC"): "timestamptz",
     pl.Time: "time",
+    pl.Duration("us"): "interval",
 }
 
 
@@ -119,7 +120,10 @@ def in_sqlite(query, rows, table="input"):
 
 
 def in_postgres(connection, query, rows, table="input"):
-    columns = (f"{quoted(name)} {_POSTGRES_TYPES[dtype]}" for name, dtype in rows.schema.items())
+    columns = (
+        f"{quoted(name)} {'numeric' if dtype.is_decimal() else _POSTGRES_TYPES[dtype]}"
+        for name, dtype in rows.schema.items()
+    )
     with connection.transaction(force_rollback=True), connection.cursor() as cursor:
         cursor.execute(f"CREATE TABLE {quoted(table)} ({', '.join(columns)})")
         with cursor.copy(f"COPY {quoted(table)} FROM STDIN") as copy:

@@ -25,7 +25,7 @@ SCHEMA = Schema(
     (
         Input(Column("amount", "number")),
         Input(Column("count", "number", missing=("-999",))),
-        Input(Column("city", "category"), ("", "bergen", "oslo", "tromsø")),
+        Input(Column("city", "category"), ("", "bergen", "oslo", "tromsø"), spellings=()),
         Input(Column("shop", "category"), SHOPS),
         Input(Column("ordered", "date")),
         Input(Column("paid", "date")),

@@ -1,5 +1,7 @@
 """Every engine gives the library's probabilities and flags."""
 
+import re
+from datetime import timedelta
 from pathlib import Path
 from typing import get_args
 
@@ -11,12 +13,14 @@ import pytest
 import rarecast
 from rarecast._core.column import Column
 from rarecast._export.arithmetic import LARGEST
+from rarecast._export.chain import model_graph
 from rarecast._export.features import FeatureNodes
 from rarecast._export.graph import Graph, Read, call, total, where
 from rarecast._export.onnx import onnx_bytes
 from rarecast._export.sql.query import query_text
 from rarecast._features.derivation import Derived, Deriver, Operation
 from rarecast._features.inputs import Encoder
+from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.ensemble import BagModel
 from rarecast._model.trees.component import Trees
 from tests.export import engines, models
@@ -189,6 +193,24 @@ def test_the_usual_spellings_of_a_category_need_no_preparing(engine):
     model, rows = models.of_levels(levels), pl.DataFrame({"x": [*texts, None]})
     assert model.predict_proba(rows)[:, 1].min() > 0.1  # none is unseen
     engine.check(model, rows)
+
+
+def test_a_duration_is_passed_as_the_page_says(engine):
+    page = (Path(__file__).parents[2] / "docs/exports.md").read_text(encoding="utf-8")
+    line = Curve(0, np.array([-1e6, 1e6]), np.array([-2, 2.0]), -3)
+    model = models.of_numbers(AdditiveTerms((line,)))
+    rows = pl.DataFrame({"overdue": [timedelta(3), timedelta(seconds=-1.5), None]})
+    if engine.name in ("onnx", "sqlite"):  # SQLite has no such type, so it holds the seconds
+        example = {"pl": pl}
+        exec(re.search(r"def tensor.*?\n\n\n", page, re.DOTALL)[0], example)
+        found = engine.scores(model, pl.DataFrame({"x": example["tensor"](rows["overdue"])}))
+    else:
+        seconds = re.search(r"`(EXTRACT\(.*?\))`", page)[1]
+        query = query_text(model_graph(model._model), engine.name, "seconds")
+        view = f"WITH seconds AS (SELECT row_number, {seconds} AS x FROM input)"
+        found = engine.run(f"{view} SELECT * FROM ({query}) AS scored", rows)
+    expected = model.predict_proba(rows.rename({"overdue": "x"}))[:, 1]
+    np.testing.assert_allclose(found["probability"], expected, rtol=1e-12)
 
 
 def test_stated_spellings_of_missing_replace_the_usual_ones(engine):

@@ -139,6 +139,38 @@ def test_sqlite_reads_the_text_of_an_imported_csv(tmp_path):
     engines.Engine("sqlite", tmp_path).check(models.random_model(), rows)
 
 
+def test_sqlite_reads_offsets_and_takes_as_missing_what_the_library_does(tmp_path):
+    zones = ["", "Z", "z", " UTC", "+00", "+0000", "+02", "-0330", " +0545", "-03:30", "+2", "CET"]
+    clocks = [" 03:05", "T03:05:07", " 03:05:07.25"]
+    dates = [f"2024-03-01{clock}{zone}" for clock in clocks for zone in zones]
+    dates += ["2024-03-01", "2024-02-30", "2024-03-01 24:00", "2460370", "03:05", "now"]
+    times = [clock[1:] + zone for clock in clocks for zone in zones] + ["24:00", "12", "now"]
+    for kind, texts, ends in (("date", dates, [19_782.0, 19_785]), ("time", times, [0.0, 24])):
+        terms = AdditiveTerms((Curve(0, np.array(ends), np.array([0, 1.0]), -1),))
+        model = models.model_of(Schema((Input(Column("x", kind)),)), [BagModel(0.0, (terms,))])
+        engines.Engine("sqlite", tmp_path).check(model, pl.DataFrame({"x": texts}))
+
+
+def test_sqlite_reads_true_and_false_as_numbers(tmp_path):
+    line = Curve(0, np.array([0, 1.0]), np.array([0, 1.0]), -1)
+    rows = pl.DataFrame({"x": ["true", "false", "True", " FALSE ", "1", "yes", None]})
+    engines.Engine("sqlite", tmp_path).check(models.of_numbers(AdditiveTerms((line,))), rows)
+
+
+@pytest.mark.parametrize("database", ["duckdb", "postgres"], indirect=True)
+def test_a_decimal_category_loses_its_trailing_zeros_and_a_text_does_not(database):
+    model = models.of_levels(["", "0", "0.5", "1", "100", "2.5", "2.50", "-7.07", "1e-05"])
+    for dtype, texts in (
+        (pl.Decimal(9, 2), ["1.00", "100.00", "2.50", "-7.07", "0.00", None]),
+        (pl.Decimal(6, 6), ["0", "0.5", "0.00001"]),
+        (pl.Decimal(9, 0), ["100"]),
+        (pl.String, ["2.50", "2.5"]),
+    ):
+        rows = pl.DataFrame({"x": texts}).cast(dtype)
+        assert model.predict_proba(rows)[:, 1].min() > 0.1  # none is unseen
+        database.check(model, rows)
+
+
 def test_a_row_without_a_valid_cost_has_no_flag(database):
     model = models.of_numbers().retune(threshold="cost_fp=1,cost_fn=x")
     found = database.scores(model, pl.DataFrame({"x": [3.0, 0.0, None, -1.0, np.inf]}))

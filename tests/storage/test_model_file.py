@@ -156,6 +156,9 @@ def test_a_forests_structure_is_checked(path, field, value, cause):
         (("ensemble", "bags"), [], "no bag"),
         (("decision", "threshold"), None, "neither threshold nor costs"),
         (("schema", "inputs", 2, "levels"), ["a", "b", "c", "d"], "bin that does not exist"),
+        (("profile", "score_bins", "edges"), [], "no bins for the scores"),
+        (("schema", "inputs", 2, "spellings"), ["a"] * 50_001, "too many spellings"),
+        (("schema", "inputs", 2, "spellings"), ["a" * 2_000_001], "too many spellings"),
     ],
 )
 def test_the_manifests_structure_is_checked(path, place, value, cause):

@@ -3,8 +3,10 @@
 import math
 import re
 import unicodedata
+from string import ascii_lowercase, ascii_uppercase
 
 _ZERO_FRACTION = re.compile(r"([+-]?\d+)[.,]0{1,2}")
+_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 
 def text_key(value: object) -> str:
@@ -18,6 +20,11 @@ def text_key(value: object) -> str:
     text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
     whole = _ZERO_FRACTION.fullmatch(text)
     return whole[1] if whole else text
+
+
+def ascii_lower(text: str) -> str:
+    """Lower A to Z alone, which is the one change of case that every database can make."""
+    return text.translate(_ASCII_LOWER)
 
 
 def plural(count: int, noun: str) -> str:

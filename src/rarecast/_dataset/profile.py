@@ -16,6 +16,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
 from rarecast._core.text import text_key
 from rarecast._dataset.scan import LabelledTable
+from rarecast._dataset.spellings import Spellings, all_spellings, unusual_spellings, with_spellings
 from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema
@@ -79,6 +80,7 @@ class DataProfile:
     keep_rate: float
     unstratified: Bools  # marks the rows that would have been drawn whatever their label
     contents: dict[str, ColumnContents]
+    unusual: dict[str, Spellings]  # of each category
 
 
 def profile_data(
@@ -86,7 +88,8 @@ def profile_data(
 ) -> DataProfile:
     """Summarise every candidate column, and keep every event and a sample of the non-events."""
     summarise = partial(_profile_batch, columns, min(1.0, _NON_EVENTS / non_events), seed)
-    return table.scan("Profiling columns", columns, summarise, _merge)
+    categories = [column.name for column in columns if column.kind == "category"]
+    return table.scan("Profiling columns", columns, summarise, _merge, raw=categories)
 
 
 def training_contents(
@@ -131,7 +134,8 @@ def _profile_batch(
     drawn = draw(seed, "survey", targets.position) < keep_rate
     kept = np.flatnonzero(targets.event | drawn)
     contents = {column.name: ColumnContents.of(column, frame[column.name]) for column in columns}
-    return DataProfile(targets.take(kept), frame[kept], keep_rate, drawn[kept], contents)
+    unusual = {cells.name: unusual_spellings(cells) for cells in batch.raw}
+    return DataProfile(targets.take(kept), frame[kept], keep_rate, drawn[kept], contents, unusual)
 
 
 def _merge(profiles: Sequence[DataProfile]) -> DataProfile:
@@ -141,6 +145,7 @@ def _merge(profiles: Sequence[DataProfile]) -> DataProfile:
         profiles[0].keep_rate,
         np.concatenate([profile.unstratified for profile in profiles]),
         _union([profile.contents for profile in profiles]),
+        {name: all_spellings([p.unusual[name] for p in profiles]) for name in profiles[0].unusual},
     )
 
 
@@ -184,7 +189,8 @@ def choose_inputs(
             # the label.
             spellings = own.spellings or values.filter(profile.unstratified & training).drop_nulls()
             levels = {*map(text_key, spellings), *([""] if own.has_missing else [])}
-            inputs.append(Input(column, tuple(sorted(levels)), own.has_missing))
+            category = Input(column, tuple(sorted(levels)), own.has_missing)
+            inputs.append(with_spellings(category, profile.unusual[column.name]))
             if own.spellings is None and profile.keep_rate < 1:
                 columns_by_code["levels-dropped"].append(f'"{column.name}"')
     findings = [

@@ -1,47 +1,102 @@
 """A category's code, found from its text with no more than a change to lower case.
 
-Neither ONNX nor SQL has Unicode's normalisation and case folding. So the usual spellings of each
-level are listed, each with the code that the library itself gives it.
+Neither ONNX nor SQL has Unicode's normalisation and case folding. So each level's spellings in
+training and its usual ones are listed, each with the code that the library itself gives it.
 """
 
-from collections.abc import Iterator
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from functools import cache
 from math import isnan
-from string import ascii_lowercase, ascii_uppercase
 
 import numpy as np
 
-from rarecast._core.text import text_key
+from rarecast._core.finding import Finding
+from rarecast._core.text import ascii_lower, text_key
 from rarecast._export.graph import Node, TableLookup, call, where
+from rarecast._export.sql.dialects import SPACES
 from rarecast._features.inputs import Encoder, Input, Schema
+from rarecast._tables.names import listed
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.spelling import missing_words
 
-_ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
+# Databases disagree on the lower case of İ and Σ.
+_FOLDS_UNPREDICTABLY = re.compile("[İΣ]")
 
 
 def category_code(text: Node, category: Input) -> Node:
     """Return the code of a text, which is missing if training did not see it."""
     encoder, column = Encoder(Schema((category,))), category.column
 
-    def table(key: Node, spellings: list[str]) -> Node:
-        codes = {s: encoder.code(0, str(read_cell(s, column) or "")) for s in spellings}
-        known = {spelling: code for spelling, code in codes.items() if not isnan(code)}
+    @cache
+    def code_of(spelling: str) -> float:
+        return encoder.code(0, str(read_cell(spelling, column) or ""))
+
+    def table(key: Node, spellings: Iterable[str]) -> Node:
+        known = {each: code_of(each) for each in spellings if not isnan(code_of(each))}
         return TableLookup(key, tuple(known), np.array(list(known.values()), np.float64))
 
-    spellings = [spelling for level in category.levels for spelling in _spellings(level)]
-    code = table(call("fold", text), spellings + sorted(missing_words("category", column.missing)))
-    # An imported model may tell "AB" from "Ab", and then the text as it is comes first.
-    if distinct := [level for level in category.levels if level != text_key(level)]:
-        exact = table(text, distinct)
-        return where(exact >= 0, exact, code)
-    return code
+    folded = [spelling for level in category.levels for spelling in _usual_spellings(level)]
+    # Where lower case could lose a text or give another level, the text as it is comes first.
+    # An imported model may tell "AB" from "Ab".
+    exact = [level for level in category.levels if level != text_key(level)]
+    for spelling in category.spellings or ():
+        trimmed = _trimmed(spelling)
+        folded += (forms := [form for each in trimmed for form in _folded(each)])
+        is_safe = all(code_of(form) == code_of(spelling) for form in forms)
+        if not is_safe or _FOLDS_UNPREDICTABLY.search(spelling):
+            exact += trimmed
+    code = table(call("fold", text), folded + sorted(missing_words("category", column.missing)))
+    if not exact:
+        return code
+    exact_code = table(text, exact)
+    return where(exact_code >= 0, exact_code, code)
 
 
-def _spellings(level: str) -> Iterator[str]:
+def spelling_findings(schema: Schema) -> Iterator[Finding]:
+    """Name the categories in which an export may fail to match a text that training saw."""
+    dropped, unrecorded = [], []
+    for each in schema.inputs:
+        if each.spellings_dropped:
+            dropped.append(each.column.name)
+        elif each.spellings is None and any(map(_has_other_letters, each.levels)):
+            unrecorded.append(each.column.name)
+    for names, cause, remedy in (
+        (dropped, "as there were too many", "Prepare"),
+        (unrecorded, "as an earlier release made it", "Train it again, or prepare"),
+    ):
+        if names:
+            message = (
+                f"The model lacks the training spellings of {listed(names)}, {cause}, so the "
+                f"export may score known categories as unseen. {remedy} the text: trim it, and "
+                "apply NFKC and case folding."
+            )
+            yield Finding("spellings-unknown", "warning", message)
+
+
+def _has_other_letters(level: str) -> bool:
+    """Count a mark as a letter: İ is folded to an i and a combining dot."""
+    return any(not c.isascii() and unicodedata.category(c)[0] in "LM" for c in level)
+
+
+def _trimmed(text: str) -> list[str]:
+    """Return the text as ONNX reads it, and as each database's TRIM leaves it."""
+    return list(dict.fromkeys([text, text.strip(" "), text.strip(SPACES), text.strip()]))
+
+
+def _folded(text: str) -> Iterator[str]:
+    """Yield what "fold" gives: in ONNX, and in SQL, which also makes a run of spaces one."""
+    yield ascii_lower(text)
+    squeezed = re.sub("  +", " ", text)
+    yield from (squeezed.lower(), ascii_lower(squeezed))
+
+
+def _usual_spellings(level: str) -> Iterator[str]:
     """Yield the level as it looks after a change to lower case, of every letter or of A to Z."""
     if level.lstrip("+-").isdecimal():
         yield from (level, f"{level}.0")  # as a database writes a float
         return
     for small in (level, level.upper().lower(), level.replace("ss", "ß")):
         for written in (small, small.capitalize(), small.title(), small.upper()):
-            yield from (written.lower(), written.translate(_ASCII_LOWER))
+            yield from (written.lower(), ascii_lower(written))

@@ -7,6 +7,7 @@ from pathlib import Path
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.outputs import StrPath, atomic_output, check_output
+from rarecast._export.categories import spelling_findings
 from rarecast._export.chain import model_graph
 from rarecast._export.graph import Graph
 from rarecast._export.refusals import check_graph, check_model
@@ -16,7 +17,7 @@ from rarecast._model.model import FrozenModel
 def export_model(
     model: FrozenModel, path: StrPath, dialect: str | None = None, table: str = "input"
 ) -> list[Finding]:
-    """Write the model, and return findings on the options that its format does not use."""
+    """Write the model, and return findings on unused options and on text that it may not match."""
     check_output(path)
     ignored = []
     match Path(path).suffix.lower():
@@ -35,7 +36,8 @@ def export_model(
             )
     with atomic_output(path) as file:
         file.write(content)
-    return [option_ignored(option, "it applies to SQL, not to ONNX") for option in ignored]
+    unused = [option_ignored(option, "it applies to SQL, not to ONNX") for option in ignored]
+    return [*unused, *spelling_findings(model.schema)]
 
 
 def _checked_graph(model: FrozenModel) -> Graph:

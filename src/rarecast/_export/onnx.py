@@ -50,7 +50,7 @@ _OPERATORS: dict[Operator, str] = {
     "where": "Where",
 }
 _INPUTS = {
-    "number": (TensorProto.DOUBLE, "A number; NaN is missing."),
+    "number": (TensorProto.DOUBLE, "A number, or a duration in seconds; NaN is missing."),
     "date": (TensorProto.DOUBLE, "Days since 1970 in UTC; NaN is missing."),
     "time": (TensorProto.DOUBLE, "Hours since midnight; NaN is missing."),
     "category": (TensorProto.STRING, 'Trimmed text; "" is missing.'),

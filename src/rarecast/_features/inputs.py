@@ -12,6 +12,8 @@ from rarecast._core.hashing import hash_texts
 from rarecast._core.text import text_key
 from rarecast._features.text.scorer import TextScorer
 
+MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, in all
+
 _MICROSECONDS_PER_DAY = 86_400e6
 _NANOSECONDS_PER_HOUR = 3_600e9
 
@@ -28,6 +30,10 @@ class Input(Struct, frozen=True):
     had_missing: bool = False
     scorer: TextScorer | None = None  # of a text
     optional: bool = False  # whether a table may lack it: a text that was detected, not stated
+    # For exports: training's texts, untrimmed, that differ from their levels in more than the case
+    # of A to Z. None where they are not known.
+    spellings: tuple[str, ...] | None = None
+    spellings_dropped: bool = False  # whether there were too many to keep
 
 
 class Schema(Struct, frozen=True):

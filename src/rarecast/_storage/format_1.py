@@ -47,6 +47,8 @@ class Input(Struct, frozen=True):
     column: Column
     levels: tuple[str, ...] = ()
     had_missing: bool = False
+    spellings: tuple[str, ...] | None = None
+    spellings_dropped: bool = False
 
 
 class Schema(Struct, frozen=True):

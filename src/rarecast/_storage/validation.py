@@ -10,7 +10,7 @@ from rarecast._drift.bins import BINS
 from rarecast._drift.reference import DriftReference
 from rarecast._evaluation.results import Evidence, Shape
 from rarecast._features.derivation import OPERATIONS, VARIADIC, Derived
-from rarecast._features.inputs import Schema
+from rarecast._features.inputs import MAX_SPELLING_CHARACTERS, MAX_SPELLINGS, Schema
 from rarecast._features.text.terms import BUCKETS
 from rarecast._history.spec import OF_CATEGORIES, OF_NUMBERS, HistorySpec
 from rarecast._metrics.scores import Scored
@@ -75,6 +75,11 @@ def _check_schema(schema: Schema) -> None:
         column = each.column
         require(len(set(each.levels)) == len(each.levels), "a category repeats a level")
         require(column.kind == "category" or not each.levels, "only categories have levels")
+        spellings = each.spellings or ()
+        require(
+            len(spellings) <= MAX_SPELLINGS and sum(map(len, spellings)) <= MAX_SPELLING_CHARACTERS,
+            "a category has too many spellings",
+        )
         require(
             (column.kind == "text") == bool(each.scorer), "a text and a text model are unpaired"
         )
@@ -181,6 +186,7 @@ def _check_reference(reference: DriftReference, schema: Schema) -> None:
             and len(bins.edges) < BINS - 1,
             "its drift reference has a bin that does not exist",
         )
+    require(reference.score_bins.edges, "its drift reference has no bins for the scores")
     require(len(reference.by_class) in (0, 2), "its drift reference is not of two classes")
     require(reference.columns and reference.scores, "its drift reference has no counts")
     histograms = [(each, len(sizes)) for each in (*reference.columns, *reference.by_class)]

@@ -12,6 +12,8 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes, choose_classes
 from rarecast._core.odds import sigmoid
+from rarecast._dataset.spellings import with_spellings
+from rarecast._features.inputs import Schema
 from rarecast._learners.lightgbm.imported import ImportedBooster, combine, read_booster
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
@@ -44,12 +46,21 @@ def import_models(
     classes, event_findings = _choose_event(as_trained, boosters[0], keep_rates[0], pos_label)
     if classes != as_trained:
         boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
-    parts = combine(boosters, keep_rates)
+    schema, derived, ensemble = combine(boosters, keep_rates)
+    parts = _with_spellings(schema, boosters), derived, ensemble
     findings = dict.fromkeys(
         [*event_findings, *(f for booster in boosters for f in booster.findings)]
     )
     decision = fixed_decision(rule)
     return Artifact(FrozenModel(*parts, CalibrationMap(), decision, classes)), list(findings)
+
+
+def _with_spellings(schema: Schema, boosters: Sequence[ImportedBooster]) -> Schema:
+    inputs = list(schema.inputs)
+    for column in boosters[0].categories:
+        texts = {c for each in boosters for c in each.categories[column] if isinstance(c, str)}
+        inputs[column] = with_spellings(inputs[column], texts)
+    return Schema(tuple(inputs))
 
 
 def _as_list(columns: Any) -> list[str | int] | None:

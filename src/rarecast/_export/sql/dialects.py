@@ -6,6 +6,8 @@ A formula is written in its own dialect, with ``x`` for its argument.
 from dataclasses import dataclass, replace
 from typing import Literal
 
+SPACES = " \xa0\u2007\u2009\u202f\u3000"  # the space separators that the library trims
+
 
 @dataclass(frozen=True)
 class SqlDialect:
@@ -16,6 +18,8 @@ class SqlDialect:
     time: str  # whole microseconds since midnight
     fold: str  # lower case, with each run of spaces made one
     number: str = "CAST(x AS DOUBLE)"
+    text: str = ""  # of a category, where a plain cast would write a decimal 2.5 as 2.50
+    padding: str = ""  # what to trim, where TRIM would remove more than the library does
     # "exclude": SELECT * can omit columns. "record": a row can be held in one column.
     # "correlated": neither can, so the steps are a subquery for each row.
     layout: Literal["exclude", "record", "correlated"] = "exclude"
@@ -28,6 +32,13 @@ class SqlDialect:
     keeps_order: bool = False  # whether its users expect rows in the table's order
 
 
+# SQLite reads an offset only as +02:00 or Z, so +02, +0200 and UTC are rewritten.
+_SQLITE_ZONE = "UPPER(TRIM(LTRIM(SUBSTR(x, 17), ':.0123456789')))"
+_SQLITE_OFFSET = (
+    "CASE WHEN {zone} IN ('UTC', 'GMT') THEN 'Z' WHEN LENGTH({zone}) = 3 THEN {zone} || ':00'"
+    " WHEN LENGTH({zone}) = 5 THEN SUBSTR({zone}, 1, 3) || ':' || SUBSTR({zone}, 4)"
+    " ELSE {zone} END"
+).replace("{zone}", _SQLITE_ZONE)
 _SPARK = SqlDialect(
     "spark",
     date="UNIX_MICROS(CAST(x AS TIMESTAMP))",
@@ -40,6 +51,11 @@ _ALL = (
         date="EPOCH_US(x)",
         time="EPOCH_US(x)",
         fold="LOWER(REGEXP_REPLACE(x, '  +', ' ', 'g'))",
+        text="CASE WHEN NOT STARTS_WITH(TYPEOF(x), 'DECIMAL') THEN CAST(x AS TEXT)"
+        " WHEN REGEXP_MATCHES(CAST(x AS TEXT), '[.]0*[1-9]')"
+        " THEN CAST(CAST(CAST(x AS TEXT) AS DOUBLE) AS TEXT)"
+        " ELSE CAST(CAST(CAST(x AS TEXT) AS HUGEINT) AS TEXT) END",
+        padding=SPACES,
         longest_or=32,
         keeps_order=True,
     ),
@@ -52,6 +68,10 @@ _ALL = (
         # A boolean has no cast to a double, but every type has one to text.
         number="CASE CAST(x AS TEXT) WHEN 'true' THEN 1 WHEN 'false' THEN 0"
         " ELSE CAST(CAST(x AS TEXT) AS DOUBLE PRECISION) END",
+        text="CASE WHEN CAST(PG_TYPEOF(x) AS TEXT) <> 'numeric' THEN CAST(x AS TEXT)"
+        " WHEN CAST(x AS TEXT) ~ '[.]0*[1-9]'"
+        " THEN CAST(CAST(CAST(x AS TEXT) AS DOUBLE PRECISION) AS TEXT)"
+        " ELSE SPLIT_PART(CAST(x AS TEXT), '.', 1) END",
         layout="record",
         literals="cast",
         fence="OFFSET 0",
@@ -59,14 +79,22 @@ _ALL = (
     SqlDialect(
         "sqlite",
         # Its date functions stop at milliseconds, so the fraction of a second is read apart.
-        date="UNIXEPOCH(SUBSTR(x, 1, 19) || LTRIM(SUBSTR(x, 20), '.0123456789')) * 1000000"
-        " + ROUND(CAST(SUBSTR(x, 20, 7) AS REAL) * (SUBSTR(x, 20, 1) = '.') * 1000000)",
-        time="UNIXEPOCH(SUBSTR(x, 1, 8)) % 86400 * 1000000"
-        " + ROUND(CAST(SUBSTR(x, 9, 7) AS REAL) * 1000000)",
-        fold="LOWER(REPLACE(REPLACE(REPLACE(x, ' ', ' ' || CHAR(1)), CHAR(1) || ' ', ''),"
-        " CHAR(1), ''))",
+        # They also take what the library does not: 30 February, 24:00, a Julian day, a time's zone.
+        date="CASE WHEN DATE(JULIANDAY(SUBSTR(x, 1, 10))) = SUBSTR(x, 1, 10)"
+        " AND SUBSTR(x, 12, 2) < '24'"
+        " THEN UNIXEPOCH(SUBSTR(x, 1, 16 + 3 * (SUBSTR(x, 17, 1) = ':'))"
+        f" || {_SQLITE_OFFSET}) * 1000000"
+        " + ROUND(CAST(SUBSTR(x, 20, 7) AS REAL) * (SUBSTR(x, 20, 1) = '.') * 1000000) END",
+        time="CASE WHEN SUBSTR(x, 3, 1) = ':' AND SUBSTR(x, 1, 2) < '24'"
+        " AND RTRIM(SUBSTR(x, 6), '0123456789') IN ('', ':', SUBSTR(x, 6, 3) || '.')"
+        " THEN UNIXEPOCH(SUBSTR(x, 1, 8)) % 86400 * 1000000"
+        " + ROUND(CAST(SUBSTR(x, 9, 7) AS REAL) * 1000000) END",
+        # Each space is marked with A, which no text in lower case holds. Without the
+        # parentheses, sqlglot would read a REPLACE statement.
+        fold="(REPLACE(REPLACE(REPLACE(LOWER(x), ' ', ' A'), 'A ', ''), 'A', ''))",
         # Any column may hold text, such as the '' of an imported CSV, which a cast makes 0.
-        number="CASE WHEN TYPEOF(x) = 'integer' OR CAST(x AS REAL) = x THEN CAST(x AS REAL) END",
+        number="CASE WHEN TYPEOF(x) = 'integer' OR CAST(x AS REAL) = x THEN CAST(x AS REAL)"
+        " WHEN LOWER(TRIM(x)) = 'true' THEN 1.0 WHEN LOWER(TRIM(x)) = 'false' THEN 0.0 END",
         layout="correlated",
         literals="long",
         fence="LIMIT -1 OFFSET 0",

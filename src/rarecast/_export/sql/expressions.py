@@ -59,7 +59,9 @@ class ExpressionWriter:
         """Return a cell as the graph's `Read` describes it, though a number may still be NaN."""
         dialect = self._dialect
         if column.kind == "category":
-            text = exp.Trim(this=exp.Cast(this=cell, to=exp.DataType.build("TEXT")))
+            text = exp.Trim(this=self._formula(dialect.text, cell) if dialect.text else _text(cell))
+            if dialect.padding:
+                text.set("expression", exp.Literal.string(dialect.padding))
             return exp.Coalesce(this=text, expressions=[exp.Literal.string("")])
         if column.kind == "number":
             return self._formula(dialect.number, cell)
@@ -103,7 +105,15 @@ class ExpressionWriter:
 
     def key(self, key: str | int) -> exp.Expr:
         """Return a key of a lookup table."""
-        return exp.Literal.string(key) if isinstance(key, str) else _integer(key)
+        if not isinstance(key, str):
+            return _integer(key)
+        # Reading the query as a text file would turn a carriage return into a line feed.
+        first, *others = map(exp.Literal.string, key.split("\r"))
+        text: exp.Expr = first
+        for other in others:
+            for part in (exp.Chr(expressions=[_integer(13)]), other):
+                text = exp.DPipe(this=text, expression=part)
+        return text
 
     def _formula(self, formula: str, argument: exp.Expr) -> exp.Expr:
         return _parsed(formula, self._dialect.name).transform(
@@ -233,6 +243,10 @@ def _is_null(x: exp.Expr) -> exp.Expr:
 
 def _double(x: exp.Expr) -> exp.Expr:
     return exp.Cast(this=x, to=exp.DataType(this=exp.DType.DOUBLE))
+
+
+def _text(x: exp.Expr) -> exp.Expr:
+    return exp.Cast(this=x, to=exp.DataType.build("TEXT"))
 
 
 def _integer(value: int) -> exp.Expr:
