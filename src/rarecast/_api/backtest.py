@@ -31,6 +31,7 @@ def backtest(
     groups: str | None = None,
     entities: str | Iterable[str] = (),
     label_delay: str | float | timedelta | None = None,
+    by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
     sampling: str = "auto",
@@ -96,6 +97,7 @@ def backtest(
         entities,
         label_delay,
         refit,
+        by,
     )
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold

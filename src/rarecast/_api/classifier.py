@@ -124,7 +124,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # A search's inner folds can be tiny, and a poor score there is better than an error.
         data_config = replace(data_config, folds=max(2, min(data_config.folds, *counts.values())))
         table = features.hstack(list(roles.values()))
-        self.model_ = fit_model(table, data_config, config, self.n_jobs)
+        self.model_ = fit_model(table, data_config, config, vars(self), self.n_jobs)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

@@ -103,6 +103,17 @@ class Model:
             )
         return Report(self._artifact.evidence)
 
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """How the model was made, as JSON values: ``options``, ``target``, ``data``, ``versions``.
+
+        ``train(data, recipe["target"], **recipe["options"])`` makes it again, as it was before any
+        ``recipe["data"]["retunings"]``. What a model did not record is absent, or None.
+        """
+        from rarecast._render.recipe import recipe_dict
+
+        return recipe_dict(self._artifact.record.provenance)
+
     def predict_proba(
         self, data: object, *, history: object = None, n_jobs: int | None = None
     ) -> Floats:

@@ -88,7 +88,7 @@ class Report:
         ----------
         name : str
             ``roc``, ``precision_recall``, ``thresholds``, ``reliability``, ``histogram``,
-            ``gain``, ``net_benefit`` or ``importance``; for regression, ``actual`` or
+            ``gain``, ``bands``, ``net_benefit`` or ``importance``; for regression, ``actual`` or
             ``residuals``.
 
         Returns

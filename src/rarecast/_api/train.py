@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from rarecast._api.model import Model
+from rarecast._api.recipe import recipe_of
 from rarecast._api.report import Report
 from rarecast._cluster import runner_for
 from rarecast._core.errors import check_choice
@@ -42,6 +43,7 @@ def train(
     time: str | None = None,
     entities: str | Iterable[str] = (),
     label_delay: str | float | timedelta | None = None,
+    by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
     sampling: str = "auto",
@@ -84,6 +86,9 @@ def train(
         How long a label takes to be known: "7d", a timedelta, or a number in the unit of ``time``.
         Younger labels are not used, and every split keeps this gap. An entity's earlier labels
         become features only if it is given; 0 says that they are known at once.
+    by
+        A column for each of whose values the report gives the calibration, the flag rate and the
+        error rates, and how they differ. It stays a feature unless it is in ``ignore`` too.
     learner
         "auto" blends several kinds of trees and an additive model; or "lightgbm", or "logistic".
     learner_params
@@ -125,6 +130,7 @@ def train(
     >>> model.predict([{"amount": -2.0}, {"amount": 5.0}]).tolist()
     [False, True]
     """
+    given = dict(locals())
     check_choice("learner", learner, LEARNERS)
     data_config = DataConfig.of(
         target,
@@ -139,11 +145,12 @@ def train(
         entities,
         label_delay,
         refit,
+        by,
     )
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
     )
-    return fit_model(data, data_config, config, n_jobs, client, progress)
+    return fit_model(data, data_config, config, given, n_jobs, client, progress)
 
 
 def compare(
@@ -159,6 +166,7 @@ def compare(
     time: str | None = None,
     entities: str | Iterable[str] = (),
     label_delay: str | float | timedelta | None = None,
+    by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
     sampling: str = "auto",
@@ -213,6 +221,7 @@ def compare(
         random_state,
         entities,
         label_delay,
+        by=by,
     )
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
@@ -252,14 +261,17 @@ def fit_model(
     data: object,
     data_config: DataConfig,
     config: TrainConfig,
+    given: Mapping[str, Any],
     n_jobs: int | None,
     client: Any = None,
     progress: bool = False,
 ) -> Model:
-    """Train with arguments that have been checked."""
+    """Train with arguments that have been checked. The recipe takes some as they were ``given``."""
     runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
-        artifact = train_workflow(open_table(data), data_config, config, runner, show)
+        table = open_table(data)
+        recipe = recipe_of(given, data_config, table)
+        artifact = train_workflow(table, data_config, config, runner, show, recipe)
     warn_of(findings_to_warn_of(artifact.evidence), depth=2)
     return Model(artifact)
 

@@ -152,6 +152,7 @@ recipe = together(
            "earlier rows. Repeatable.", multiple=True),
     click.option("--label-delay", metavar="DURATION",
                  help="How long a label takes to be known, such as 7d; 0 for at once."),
+    column("--by", "Report on each value of this column, and on how they differ."),
     click.option("--learner", type=click.Choice(["auto", "lightgbm", "logistic"]),
                  help="The kind of model."),
     click.option("--learner-params", metavar="NAME=VALUE", multiple=True,

@@ -54,6 +54,23 @@ def hash_pairs(first: Ints, second: Ints) -> Ints:
     return _mixed(_mixed(first.view(np.uint64) + _GOLDEN) ^ second.view(np.uint64)).view(np.int64)
 
 
+def hash_in_order(keys: Ints, start: int) -> int:
+    """Return a sum, modulo 2**64, of each key mixed with its position. Any one change alters it."""
+    return int(_mixed_sum(keys.view(np.uint64), start))
+
+
+@kernel
+def _mixed_sum(keys: Hashes, start: int) -> np.uint64:
+    total = np.uint64(0)
+    for row in range(len(keys)):
+        bits = np.uint64(start + row + 1) * np.uint64(0x9E3779B97F4A7C15)
+        bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x94D049BB133111EB) ^ keys[row]
+        bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        total += bits ^ (bits >> np.uint64(31))
+    return total
+
+
 def _mixed(bits: Hashes) -> Hashes:
     """Apply the two mixing rounds of SplitMix64, in place."""
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -29,6 +29,7 @@ class DataConfig:
     entities: Sequence[str] = ()
     label_delay: Duration | None = None
     refit: bool = False  # after the test, with the test rows
+    by: str | None = None  # the column whose segments the report measures
 
     @classmethod
     def of(
@@ -45,10 +46,11 @@ class DataConfig:
         entities: str | Iterable[str] | None = (),
         label_delay: object = None,
         refit: object = False,
+        by: str | None = None,
     ) -> "DataConfig":
         """Build the configuration from the public arguments."""
         roles = {"target": target, "sample_weight": sample_weight, "groups": groups, "time": time}
-        for role, name in roles.items():
+        for role, name in (roles | {"by": by}).items():
             if not isinstance(name, str | int) and (name is not None or role == "target"):
                 raise UsageError(
                     f"{role} takes the name of a column, not a {type(name).__name__}. "
@@ -70,6 +72,7 @@ class DataConfig:
             entities=_names(entities),
             label_delay=None if label_delay is None else Duration.of("label_delay", label_delay),
             refit=time is not None if refit == "auto" else bool(refit),
+            by=None if by is None else str(by),
         )
 
     @property

@@ -16,6 +16,7 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.checks import table_findings
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
+from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.sample import Sample
@@ -47,6 +48,7 @@ class PreparedData:
     findings: tuple[Finding, ...]
     event_hashes: Hashes  # of the training events' cells, in the order of that sample
     texts: dict[int, NestedTextModels]
+    fingerprint: Fingerprint
     entities: tuple[Column, ...] = ()
     history: HistorySpec | None = None  # its features are the last inputs
 
@@ -103,7 +105,10 @@ def prepare(
         )
     findings += ignored_types(table, [*features, *reader.columns], types=data_config.types)
     labelled = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
-    profile = profile_data(labelled, features, max(non_events, 1), data_config.seed)
+    by = None if data_config.by is None else table.find(data_config.by)
+    profile, fingerprint = profile_data(
+        labelled, features, max(non_events, 1), data_config.seed, by
+    )
     check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
     split = plan_split(
         profile.targets,
@@ -163,6 +168,7 @@ def prepare(
         tuple(findings),
         event_hashes,
         texts,
+        fingerprint,
         tuple(entities),
         history,
     )

@@ -15,6 +15,7 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
 from rarecast._core.text import text_key
+from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.scan import LabelledTable
 from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
@@ -82,11 +83,18 @@ class DataProfile:
 
 
 def profile_data(
-    table: LabelledTable, columns: Sequence[Column], non_events: int, seed: int
-) -> DataProfile:
-    """Summarise every candidate column, and keep every event and a sample of the non-events."""
+    table: LabelledTable, columns: Sequence[Column], non_events: int, seed: int, by: str | None
+) -> tuple[DataProfile, Fingerprint]:
+    """Summarise every candidate column, and keep every event and a sample of the non-events.
+
+    The fingerprint covers those columns, the ones that have a role, and ``by``.
+    """
     summarise = partial(_profile_batch, columns, min(1.0, _NON_EVENTS / non_events), seed)
-    return table.scan("Profiling columns", columns, summarise, _merge)
+    is_read = by is None or by in (column.name for column in (*columns, *table.reader.columns))
+    read = columns if is_read else [*columns, Column(str(by), "category")]
+    fingerprint = table.empty_fingerprint(read)
+    profile = table.scan("Profiling columns", read, summarise, _merge, fingerprint=fingerprint)
+    return profile, fingerprint
 
 
 def training_contents(

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -17,6 +18,7 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._core.label import Label
 from rarecast._core.runner import Progress, Runner, tracked
 from rarecast._core.text import text_key
+from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.targets import TargetReader, Targets
 from rarecast._tables.roles import times_of
@@ -118,15 +120,30 @@ class LabelledTable:
         *,
         raw: Sequence[str] = (),
         strict: bool = True,
+        fingerprint: Fingerprint | None = None,
     ) -> S:
-        """Summarise each batch of usable rows, and merge the summaries in order."""
-        task = partial(_scan_part, self.reader, columns, summarise, merge, raw, strict)
-        summaries = tracked(
-            self.progress, stage, self.runner.map(task, self.parts), len(self.parts)
+        """Summarise each batch of usable rows, and merge the summaries in order.
+
+        An empty ``fingerprint`` is filled in the same pass.
+        """
+        task = partial(
+            _scan_part, self.reader, columns, summarise, merge, raw, strict, deepcopy(fingerprint)
         )
-        for merged in merge_in_order(merge, (summary for part in summaries for summary in part)):
+        results = tracked(self.progress, stage, self.runner.map(task, self.parts), len(self.parts))
+
+        def summaries() -> Iterator[S]:
+            for of_part, its_fingerprint in results:
+                if fingerprint and its_fingerprint:
+                    fingerprint.merge(its_fingerprint)
+                yield from of_part
+
+        for merged in merge_in_order(merge, summaries()):
             return merged
         raise DataError(f"{self.name}: every row has a weight of zero or no label. Give some.")
+
+    def empty_fingerprint(self, columns: Sequence[Column]) -> Fingerprint:
+        """Return a fingerprint for a scan of these columns, and of those that have a role."""
+        return Fingerprint.empty([*columns, *self.reader.columns], self.reader.roles.target)
 
 
 def _scan_part(
@@ -136,10 +153,13 @@ def _scan_part(
     merge: Merge[S],
     raw: Sequence[str],
     strict: bool,
+    empty: Fingerprint | None,
     part: tuple[Part, int],
-) -> list[S]:
-    batches = reader.batches(*part, columns, raw, strict)
-    return merge_in_order(merge, (summarise(rows, batch) for rows, batch in batches if len(rows)))
+) -> tuple[list[S], Fingerprint | None]:
+    fingerprint = deepcopy(empty)
+    batches = reader.batches(*part, columns, raw, strict, fingerprint)
+    summaries = (summarise(rows, batch) for rows, batch in batches if len(rows))
+    return merge_in_order(merge, summaries), fingerprint
 
 
 def merge_in_order(merge: Merge[S], summaries: Iterable[S]) -> list[S]:

@@ -14,6 +14,7 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._core.hashing import hash_texts
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
+from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._metrics.scores import Scored
 from rarecast._tables.roles import entity_keys, events_of, times_of
 from rarecast._tables.table import Batch, Part, Table
@@ -90,11 +91,22 @@ class TargetReader:
         return [column for column in wanted if isinstance(column, Column)]
 
     def batches(
-        self, part: Part, start: int, features: Sequence[Column], raw: Sequence[str], strict: bool
+        self,
+        part: Part,
+        start: int,
+        features: Sequence[Column],
+        raw: Sequence[str],
+        strict: bool,
+        fingerprint: Fingerprint | None = None,
     ) -> Iterator[tuple[Targets, Batch]]:
-        """Yield each batch's targets, and the batch without the skipped rows."""
+        """Yield each batch's targets, and the batch without the skipped rows.
+
+        The ``fingerprint`` gets every row, as a skipped one may still be history for others.
+        """
         columns = {column.name: column for column in (*self.columns, *features)}
         for batch in part.batches(list(columns.values()), raw=raw, strict=strict):
+            if fingerprint:
+                fingerprint.add(batch, start)
             targets = self._read(batch, start)
             if len(targets) < batch.rows:
                 require_polars_threads("Leaving out rows")

@@ -39,7 +39,7 @@ def paired_flags(
             flagged = np.isin(positions, queues[name].flagged["position"])
         else:
             flagged = decisions[name].flag(rows.score, rows.cost_fp, rows.cost_fn)
-        flags[name] = replace(Flags.of(rows, flagged), entry=np.arange(len(flagged)), paired=True)
+        flags[name] = replace(Flags.of(rows, flagged), paired=True)
     return flags
 
 

@@ -9,6 +9,7 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import about_model
 from rarecast._core.label import Classes
+from rarecast._evaluation.bands import risk_bands
 from rarecast._evaluation.curves import condense
 from rarecast._evaluation.estimates import (
     IntervalSettings,
@@ -25,12 +26,15 @@ from rarecast._evaluation.results import (
     Basis,
     Comparison,
     Cost,
+    Disparity,
     Estimate,
     Evidence,
     Segment,
     Subject,
 )
-from rarecast._evaluation.segments import segment_rows
+from rarecast._evaluation.segments.calibration import calibration_verdicts, segment_findings
+from rarecast._evaluation.segments.disparities import SegmentedRows, disparities
+from rarecast._evaluation.segments.rows import segment_rows
 from rarecast._metrics.catalogue import CLASSIFICATION, METRICS
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.ranking import RANKING
@@ -69,7 +73,7 @@ def evaluate_scored(
         for name, scored in models.items()
     }
     first = next(iter(models.values()))
-    segments = () if by is None else _segments(model_scores, by, settings)
+    segments, gaps = ((), ()) if by is None else _segments(model_scores, by, settings)
 
     paired = paired and len(models) > 1
     estimators = {name: each.estimator(settings, paired) for name, each in model_scores.items()}
@@ -87,7 +91,7 @@ def evaluate_scored(
     for name, estimator in estimators.items():
         own = {e.metric: e for e in estimates if e.model == name}
         found = classifier_findings(own, estimator.ranked, classes, subject)
-        findings += about_model(name, models, found)
+        findings += about_model(name, models, [*found, *segment_findings(name, segments)])
     return Evidence(
         task="classification",
         subject=subject,
@@ -102,6 +106,11 @@ def evaluate_scored(
         comparisons=comparisons,
         lead=compare_best(deciding, estimates, confidence_level, paired=paired),
         segments=segments,
+        disparities=gaps,
+        bands={
+            name: risk_bands(each.ranked, each.ranked.score, confidence_level)
+            for name, each in estimators.items()
+        },
         costs=tuple(cost for name, each in model_scores.items() for cost in each.costs(name)),
         findings=tuple(findings),
         scored={name: scored for name, (scored, _) in condensed.items()},
@@ -185,6 +194,19 @@ class _ModelScores:
         scored = self.scored.take(rows)
         return replace(self, scored=scored, flags=self.flags and self.flags.among(rows, scored))
 
+    def decisions(self, segment: Ints) -> SegmentedRows | None:
+        """Return the cases with a score of 1 where they are flagged, if that is known."""
+        flags = self.flags
+        if flags is None:
+            return SegmentedRows.of(Flags.of(self.scored, self._flag(self.scored)).cases, segment)
+        if flags.entry is None:
+            return None
+        if flags.omitted is None:
+            return SegmentedRows.of(flags.cases, segment[flags.entry])
+        flagged = np.zeros(len(segment))
+        flagged[flags.entry] = flags.cases.score
+        return SegmentedRows.of(self.scored.with_score(flagged), segment)
+
     def costs(self, model: str) -> list[Cost]:
         scored = self.scored
         if self.fixed_costs is None and (scored.cost_fp is None or scored.cost_fn is None):
@@ -253,8 +275,10 @@ def _flag_estimators(
 
 def _segments(
     model_scores: dict[str, _ModelScores], by: object, settings: IntervalSettings
-) -> tuple[Segment, ...]:
-    segments = []
+) -> tuple[tuple[Segment, ...], tuple[Disparity, ...]]:
+    """Measure each segment that has any weight, test its calibration, and compare them."""
+    segments, level = list[Segment](), settings.confidence_level
+    index, sizes = np.full(len(next(iter(model_scores.values())).scored.score), -1), []
     for value, rows in segment_rows(by):
         subsets = {name: each.take(rows) for name, each in model_scores.items()}
         first = next(iter(subsets.values())).scored
@@ -263,5 +287,30 @@ def _segments(
                 name: subset.estimator(settings, paired=False) for name, subset in subsets.items()
             }
             estimates, _ = _estimates(subsets, estimators, settings, paired=False)
-            segments.append(Segment(value, first.rows, first.events, estimates))
-    return tuple(segments)
+            index[rows] = len(segments)
+            segments.append(Segment(value, first.rows, first.events, estimates, {}))
+            sizes.append(first.weights.sum())
+    names, found = [segment.segment for segment in segments], []
+    for model, each in model_scores.items():
+        probabilities = None
+        if "probability" not in each.unavailable:
+            probabilities = SegmentedRows.of(each.scored, index)
+            slopes = [
+                e
+                for segment in segments
+                for e in segment.estimates
+                if (e.model, e.metric) == (model, "calibration_slope")
+            ]
+            verdicts = calibration_verdicts(probabilities, slopes, level)
+            for segment, verdict in zip(segments, verdicts, strict=True):
+                segment.calibration[model] = verdict
+        found += disparities(
+            model,
+            names,
+            int(np.argmax(sizes)),
+            each.decisions(index),
+            probabilities,
+            level,
+            has_true_negatives=each.flags is None or each.flags.omitted is not None,
+        )
+    return tuple(segments), tuple(found)

@@ -18,6 +18,8 @@ histogram
     common to all models; the outermost reach 0 or 1 only if some score is that extreme.
 gain
     threshold, flag_rate, recall, lift. From (0, 0) at an infinite threshold.
+bands
+    band (1 is the riskiest), then the fields of `RiskBand`.
 net_benefit
     threshold, net_benefit, flag_everything. The threshold rises; flagging nothing scores 0.
 importance
@@ -32,13 +34,15 @@ from collections.abc import Callable
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.odds import sigmoid
+from rarecast._evaluation.bands import risk_bands
 from rarecast._evaluation.reliability import reliability
-from rarecast._evaluation.results import Evidence
+from rarecast._evaluation.results import Evidence, RiskBand
 from rarecast._metrics.confusion import FORMULAS
 from rarecast._metrics.probability import why_not_probabilities
 from rarecast._metrics.scores import Scored, sweep
@@ -130,6 +134,20 @@ def _reliability(evidence: Evidence, model: str) -> pl.DataFrame:
     return reliability(scored, means, evidence.confidence_level)
 
 
+def _bands(evidence: Evidence, model: str) -> pl.DataFrame:
+    scored = evidence.scored[model]
+    # A report of an earlier release has only the condensed entries.
+    bands = evidence.bands.get(model) or risk_bands(
+        scored, evidence.mean_scores.get(model, scored.score), evidence.confidence_level
+    )
+    schema = {
+        name: pl.Int64 if name in ("rows", "events") else pl.Float64
+        for name in RiskBand.__struct_fields__
+    }
+    frame = pl.DataFrame([structs.astuple(band) for band in bands], schema, orient="row")
+    return frame.select(pl.int_range(1, pl.len() + 1).alias("band"), pl.all())
+
+
 def _net_benefit(evidence: Evidence, model: str) -> pl.DataFrame:
     swept = sweep(evidence.scored[model])
     total = swept.tp[-1] + swept.fp[-1]
@@ -197,6 +215,7 @@ _BUILDERS: dict[str, Callable[[Evidence, str], pl.DataFrame]] = {
     "reliability": _reliability,
     "histogram": _histogram,
     "gain": _gain,
+    "bands": _bands,
     "net_benefit": _net_benefit,
     "importance": _importance,
     "actual": _actual,

@@ -16,11 +16,11 @@ from rarecast._metrics.scores import Scored
 
 Estimates = Mapping[str, Estimate]
 
-_FEW_EVENTS = 50
+FEW_EVENTS = 50
 _FEW_GROUPS = 20
 # On enough rows any flaw is significant, so a flaw must also be this large to be worth a warning.
-_LEVEL_RATIO = 1.1
-_SLOPE_RATIO = 1.25
+LEVEL_RATIO = 1.1
+SLOPE_RATIO = 1.25
 _LOSS_RATIO = 1.01
 # A rarecast model (`is_ours`) is already corrected and calibrated, so its faults have other causes
 # and remedies.
@@ -55,7 +55,7 @@ def sample_findings(design: SamplingDesign, event: Bools, classes: Classes | Non
             "both classes are undefined."
         )
         findings.append(Finding("one-class", "warning", message))
-    elif round(size) < _FEW_EVENTS:
+    elif round(size) < FEW_EVENTS:
         few = f"only {plural(round(size), kind)}"
         among = event if kind == "event" else ~event
         rows = int(among.sum() if design.count is None else design.count[among].sum())
@@ -153,7 +153,7 @@ def _ranking(estimates: Estimates, classes: Classes | None, is_ours: bool) -> It
 def _level(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
     shift = estimates["calibration_intercept"]
     mean, rate = estimates["mean_probability"].estimate, estimates["event_rate"].estimate
-    if shift.estimate is None or not _is_far(shift, 0, log(_LEVEL_RATIO)) or not (mean and rate):
+    if shift.estimate is None or not _is_far(shift, 0, log(LEVEL_RATIO)) or not (mean and rate):
         return
     gap = f"they average {percentage(mean)} where the event rate is {percentage(rate)}"
     if mean > rate:
@@ -179,7 +179,7 @@ def _slope(slope: Estimate, is_ours: bool) -> Iterator[Finding]:
     if slope.estimate is None or slope.estimate <= 0:
         return  # an inverted ranking has its own finding
     steep = slope.estimate > 1
-    if _is_far(slope, 1, _SLOPE_RATIO - 1 if steep else 1 - 1 / _SLOPE_RATIO):
+    if _is_far(slope, 1, SLOPE_RATIO - 1 if steep else 1 - 1 / SLOPE_RATIO):
         meaning = "moderate: the risks differ more" if steep else "extreme: the risks differ less"
         remedy = _RETUNE if is_ours else "Calibrate them on rows that the model has not seen."
         message = (

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 from msgspec import structs
@@ -38,7 +39,7 @@ class Flags:
     @classmethod
     def of(cls, scored: Scored, flagged: Bools) -> "Flags":
         """Return the decisions on every entry."""
-        return cls(scored.with_score(flagged.astype(np.float64)))
+        return cls(scored.with_score(flagged.astype(np.float64)), entry=np.arange(len(flagged)))
 
     @classmethod
     def unknown(cls, reason: str) -> "Flags":
@@ -46,11 +47,16 @@ class Flags:
         return cls(Scored(np.empty(0), np.empty(0, np.bool_)), None, reason=reason)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Flags"]) -> "Flags":
-        """Join the decisions on separate rows."""
+    def concatenate(cls, parts: Sequence["Flags"], sizes: Sequence[int] = ()) -> "Flags":
+        """Join the decisions on separate rows. Segments need the number of entries in each part."""
         omitted = [part.omitted for part in parts if part.omitted is not None]
         cases = Scored.concatenate([part.cases for part in parts])
-        return cls(cases, sum(omitted) if len(omitted) == len(parts) else None)
+        entries = [part.entry for part in parts if part.entry is not None]
+        entry = None
+        if len(entries) == len(sizes) == len(parts):
+            starts = accumulate(sizes, initial=0)
+            entry = np.concatenate([own + next(starts) for own in entries])
+        return cls(cases, sum(omitted) if len(omitted) == len(parts) else None, entry)
 
     def among(self, entries: Ints, scored: Scored) -> "Flags":
         """Return the decisions in a segment, given its entries and their scores."""

@@ -18,7 +18,7 @@ from rarecast._evaluation.intervals import formulas
 from rarecast._evaluation.intervals.design import SamplingDesign, renumber_groups
 from rarecast._evaluation.intervals.formulas import Interval
 from rarecast._evaluation.results import Estimate, Evidence, Pairs, Segment
-from rarecast._evaluation.segments import segment_rows
+from rarecast._evaluation.segments.rows import segment_rows
 from rarecast._metrics.catalogue import REGRESSION
 from rarecast._metrics.regression import RegressionMetrics
 from rarecast._metrics.statistic import mean

@@ -1,6 +1,6 @@
 """The data behind every report, which a model file also stores."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -17,6 +17,7 @@ Subject = Literal["predictions", "own report", "model", "backtest", "monitoring"
 Sampling = Literal["none", "uniform", "guided"]
 Basis = Literal["given", "test", "out-of-fold"]
 Check = Literal["ranking", "level", "floor", "queue"]  # what a period is tested for
+CalibrationVerdict = Literal["sound", "too few", "too high", "too low", "slope"]
 ChangeKind = Literal[
     "feed",
     "rows",
@@ -87,6 +88,36 @@ class Segment(Struct, frozen=True):
     rows: int
     events: int | None
     estimates: tuple[Estimate, ...]
+    calibration: dict[str, CalibrationVerdict] = {}  # by model, for those that give probabilities
+
+
+class Disparity(Struct, frozen=True):
+    """A rate in one segment, minus or over that in another."""
+
+    model: str
+    metric: str
+    measure: Literal["difference", "ratio"]
+    scope: Literal["extremes", "segment"]  # the highest and lowest; or one and the largest
+    segment: str
+    reference: str
+    estimate: float | None
+    lower: float | None
+    upper: float | None
+
+
+class RiskBand(Struct, frozen=True):
+    """About a tenth of the rows, by score."""
+
+    threshold: float  # its lowest score
+    rows: int
+    events: int
+    predicted: float | None
+    observed: float
+    lower: float | None
+    upper: float | None
+    lift: float | None
+    event_share: float | None
+    recall: float | None  # of this band and the riskier ones
 
 
 class Period(Struct, frozen=True):
@@ -193,6 +224,8 @@ class Retuning(Struct, frozen=True):
     calibration: str  # the method in force afterwards
     refitted: bool = False  # whether the calibration was fitted again
     event_rates: tuple[float, float] | None = None  # before and after, if it moved the rate
+    options: dict[str, Any] = {}  # the keywords that were given
+    fingerprint: str | None = None  # of the rows that were given
 
     def __str__(self) -> str:
         changes = [f"calibration {self.calibration}"] if self.refitted else []
@@ -200,6 +233,17 @@ class Retuning(Struct, frozen=True):
             before, after = map(percentage, self.event_rates)
             changes.append(f"event rate moved from {before} to {after}")
         return "; ".join([*changes, f"threshold rule {self.rule}"])
+
+
+class Recipe(Struct, frozen=True):
+    """What it takes to train a model again. What an earlier release did not record is absent."""
+
+    options: dict[str, Any] = {}  # the keywords of train
+    versions: dict[str, str] = {}
+    fingerprint: str | None = None
+    rows: int | None = None  # with or without a label
+    columns: dict[str, str] = {}  # the kind of each that the fingerprint covers
+    reading: dict[str, Any] = {}  # the keywords of scan_table that were given
 
 
 class Provenance(Struct, frozen=True):
@@ -212,6 +256,7 @@ class Provenance(Struct, frozen=True):
     test_table: str | None = None  # given to `compare`
     negative_keep_rate: float | None = None  # that the probabilities were corrected for
     text: dict[str, str] = {}  # all that the first release stored
+    recipe: Recipe | None = None
 
 
 class Evidence(Struct, frozen=True, eq=False, kw_only=True):
@@ -232,6 +277,8 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     lead: Comparison | None = None  # the best model minus the runner-up
     segments: tuple[Segment, ...] = ()
     segment_column: str | None = None
+    disparities: tuple[Disparity, ...] = ()
+    bands: dict[str, tuple[RiskBand, ...]] = {}  # the riskiest first
     timeline: Timeline | None = None
     monitoring: Monitoring | None = None
     overlaps: tuple[Overlap, ...] = ()

@@ -39,6 +39,7 @@ def evidence_dict(evidence: Evidence) -> dict[str, Any]:
                 {"segment": s.segment, "rows": s.rows, "events": s.events, "metrics": s.estimates}
                 for s in evidence.segments
             ],
+            "disparities": evidence.disparities,
             "periods": periods_frame(evidence.timeline).to_dicts() if evidence.timeline else [],
             "drift": drift_rows(evidence),
             "changes": change_rows(evidence),

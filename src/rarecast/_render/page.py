@@ -12,7 +12,7 @@ from rarecast._render.charts.drawing import drawing, monitoring_drawing
 from rarecast._render.charts.monitoring import monitored_panels
 from rarecast._render.charts.style import MAX_MODELS
 from rarecast._render.charts.timeline import panels_of
-from rarecast._render.content import numbers, periods, tables
+from rarecast._render.content import bands, numbers, periods, segments, tables, validation
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
@@ -63,6 +63,9 @@ def report_page(evidence: Evidence) -> str:
         overlaps=tables.overlap_table(results),
         differences=tables.difference_table(results),
         segments=tables.segment_table(charted),
+        disparities=segments.disparity_tables(results),
+        bands=bands.band_table(results) if "bands" in drawings else None,
+        validation=validation.section(results),
         origin=tables.origin_table(evidence),
     )
 

@@ -21,6 +21,7 @@ from rarecast._evaluation.results import (
     Comparison,
     Cost,
     DetectedChange,
+    Disparity,
     Estimate,
     Evidence,
     Monitoring,
@@ -28,7 +29,9 @@ from rarecast._evaluation.results import (
     Pairs,
     Period,
     Provenance,
+    Recipe,
     Retuning,
+    RiskBand,
     Segment,
     Timeline,
     Training,
@@ -45,6 +48,7 @@ from rarecast._model.model import FrozenModel
 from rarecast._model.trees.arrays import Forest
 from rarecast._model.trees.component import Trees
 from rarecast._storage import format_1, format_2
+from rarecast._storage.old_recipes import with_known_recipe
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.proportions import DesignEffects
 
@@ -62,6 +66,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Derived: format_1.Derived,
     DesignEffects: format_1.Clustering,
     DetectedChange: format_1.DetectedChange,
+    Disparity: format_1.Disparity,
     DriftReference: format_1.Profile,
     Ensemble: format_1.Ensemble,
     Estimate: format_1.Estimate,
@@ -79,7 +84,9 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Pairs: format_1.Pairs,
     Period: format_1.Period,
     Provenance: format_1.Provenance,
+    Recipe: format_1.Recipe,
     Retuning: format_1.Retuning,
+    RiskBand: format_1.RiskBand,
     Roles: format_1.Roles,
     RowSketch: format_1.RowSketch,
     Schema: format_1.Schema,
@@ -158,7 +165,7 @@ def from_stored(value: Any) -> Any:
     if not isinstance(value, Struct):
         return _each(from_stored, value)
     if isinstance(value, format_1.Trained):
-        return _artifact(value)
+        return with_known_recipe(_artifact(value))
     return _evidence(value) if isinstance(value, format_1.Evidence) else _loaded(value)
 
 

@@ -199,6 +199,32 @@ class Segment(Struct, frozen=True):
     rows: int
     events: int | None
     estimates: tuple[Estimate, ...]
+    calibration: dict[str, Literal["sound", "too few", "too high", "too low", "slope"]] = {}
+
+
+class Disparity(Struct, frozen=True):
+    model: str
+    metric: str
+    measure: Literal["difference", "ratio"]
+    scope: Literal["extremes", "segment"]
+    segment: str
+    reference: str
+    estimate: float | None
+    lower: float | None
+    upper: float | None
+
+
+class RiskBand(Struct, frozen=True):
+    threshold: float
+    rows: int
+    events: int
+    predicted: float | None
+    observed: float
+    lower: float | None
+    upper: float | None
+    lift: float | None
+    event_share: float | None
+    recall: float | None
 
 
 Check = Literal["ranking", "level", "floor", "queue"]
@@ -314,6 +340,17 @@ class Retuning(Struct, frozen=True):
     calibration: str
     refitted: bool = False
     event_rates: tuple[float, float] | None = None
+    options: dict[str, Any] = {}
+    fingerprint: str | None = None
+
+
+class Recipe(Struct, frozen=True):
+    options: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    fingerprint: str | None = None
+    rows: int | None = None
+    columns: dict[str, str] = {}
+    reading: dict[str, Any] = {}
 
 
 class Provenance(Struct, frozen=True):
@@ -324,6 +361,7 @@ class Provenance(Struct, frozen=True):
     test_table: str | None = None
     negative_keep_rate: float | None = None
     text: dict[str, str] = {}
+    recipe: Recipe | None = None
 
 
 class Evidence(Struct, frozen=True, kw_only=True):
@@ -355,6 +393,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     monitoring: Monitoring | None = None
     overlaps: tuple[Overlap, ...] = ()
     rules: dict[str, str] = {}
+    disparities: tuple[Disparity, ...] = ()
+    bands: dict[str, tuple[RiskBand, ...]] = {}
 
 
 class RowSketch(Struct, frozen=True):

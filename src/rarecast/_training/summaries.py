@@ -13,7 +13,7 @@ from rarecast._core.duration import Duration
 from rarecast._dataset.prepare import PreparedData
 from rarecast._drift.reference import DriftReference, build_reference
 from rarecast._evaluation.overlap import RowSketch
-from rarecast._evaluation.results import Provenance, Training
+from rarecast._evaluation.results import Provenance, Recipe, Training
 from rarecast._features.inputs import Schema
 from rarecast._learners.lightgbm.learner import import_lightgbm
 from rarecast._model.model import FrozenModel
@@ -59,6 +59,22 @@ def provenance_of(
         label_delay=None if roles.label_delay is None else str(Duration(roles.label_delay)),
     )
     return Provenance(PurePath(data.table.name).name, roles.target.name, training)
+
+
+def completed_recipe(recipe: Recipe, data: PreparedData) -> Recipe:
+    """Add the table's fingerprint and the libraries' versions to the options."""
+    import numba
+    import scipy
+
+    return structs.replace(
+        recipe,
+        versions=_versions()
+        | {m.__name__: m.__version__ for m in (numba, scipy)}
+        | recipe.versions,
+        fingerprint=str(data.fingerprint),
+        rows=data.fingerprint.rows,
+        columns=data.fingerprint.columns,
+    )
 
 
 def _derived_names(spec: FeatureSpec, model: FrozenModel) -> tuple[str, ...]:

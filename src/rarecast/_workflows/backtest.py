@@ -31,6 +31,7 @@ from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._training.config import TrainConfig
 from rarecast._workflows.labelled import score_labelled
 from rarecast._workflows.queue import check_whole_queues
+from rarecast._workflows.segments import segment_column
 from rarecast._workflows.train import train
 
 # The back-test says these of the whole table, in place of what a training says of its own rows.
@@ -62,7 +63,10 @@ def backtest(
         check_whole_queues(rule, every, spans)
         # Each period has its own queue, so training must measure queues of the same length.
         config = replace(config, rule=replace(rule, per=rule.per or every))
-    replay = _Replay(table, time, spans, data_config, config, runner, progress)
+    by = segment_column(table, data_config, runner)
+    replay = _Replay(
+        table, time, spans, replace(data_config, by=None), config, runner, progress, by
+    )
     latest, measured, skipped, found = replay.run()
     findings = [*found, *findings, *_skipped_findings(time, periods, len(measured), skipped)]
 
@@ -78,6 +82,7 @@ def backtest(
         basis="test",
         random_state=data_config.seed,
         flags=None if is_one_rule else {"model": whole.flags},
+        by=whole.segments,
     )
     unmeasured = [Period(span.start, span.labelled, 0) for span in skipped]
     timeline = measure_timeline(time, every, measured, unmeasured)
@@ -90,6 +95,7 @@ def backtest(
     return structs.replace(
         evidence,
         timeline=timeline,
+        segment_column=by,
         findings=tuple(findings),
         importance=latest.record.importance,
         provenance=latest.record.provenance,
@@ -107,6 +113,7 @@ class _Replay:
     config: TrainConfig
     runner: Runner
     progress: Progress
+    by: str | None
 
     def run(self) -> tuple[Artifact, list[PeriodScores], dict[PeriodSpan, str], list[Finding]]:
         """Return the latest model, the periods' scores, why any was skipped, and findings.
@@ -150,12 +157,13 @@ class _Replay:
             self.runner,
             self._shown(span),
             history=self._before(span) if model.history else None,
+            by=self.by,
             check_drift=False,
             rows_in_all=sum(each.labelled for each in self.spans),
         )
         scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
         if rows.queue:
-            flags = rows.queue.flags()
+            flags = rows.queue.flags(rows.positions)
         else:
             flags = Flags.of(
                 scored, model.decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
@@ -168,7 +176,9 @@ class _Replay:
             f if f.code == "default-threshold" else structs.replace(f, message=place + f.message)
             for f in own
         ]
-        return PeriodScores(span.start, scored, flags, expected, span.partial), findings
+        return PeriodScores(
+            span.start, scored, flags, expected, span.partial, rows.segments
+        ), findings
 
     def _before(self, span: PeriodSpan) -> Table:
         return rows_between(self.table, self.time, -np.inf, span.start)

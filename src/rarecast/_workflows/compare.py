@@ -32,6 +32,7 @@ from rarecast._training.summaries import provenance_of, sketch_events
 from rarecast._workflows.evidence import model_evidence
 from rarecast._workflows.labelled import score_labelled
 from rarecast._workflows.queue import for_fitting, tally_held_out, training_queue, with_queue
+from rarecast._workflows.segments import score_segments, segment_column
 
 
 def compare(
@@ -46,6 +47,9 @@ def compare(
 
     Also return the findings on how the test table was read.
     """
+    by = segment_column(test or table, data_config, runner)
+    data_config = replace(data_config, by=None)  # a test table alone may have the column
+    segments = positions = None
     with one_blas_thread():
         data = prepare(table, data_config, config.rule, runner, progress)
         if test is None and not data.split.has_test:
@@ -61,11 +65,16 @@ def compare(
             model = with_queue(calibrated.model, queue)
             artifacts[name] = artifact = Artifact(model, roles=roles, record=record)
             rows = (
-                score_labelled(artifact, test, config.rule, runner, history=history)
+                score_labelled(artifact, test, config.rule, runner, history=history, by=by)
                 if test
                 else None
             )
-            log_odds[name] = rows.log_odds if rows else score_test_rows(data, calibrated.model)
+            tested_rows = rows or (score_segments(data, calibrated, by) if by else None)
+            if tested_rows:
+                log_odds[name] = tested_rows.log_odds
+                segments, positions = tested_rows.segments, tested_rows.positions
+            else:
+                log_odds[name] = score_test_rows(data, calibrated.model)
             if queue:
                 queues[name] = (rows and rows.queue) or tally_held_out(data, queue, calibrated)
             # The other recipes are expected to have faults, so their findings are left out.
@@ -84,9 +93,14 @@ def compare(
             main="default",
             queues=queues,
             random_state=data.split.seed,
+            by=segments,
+            positions=positions,
         )
     provenance = structs.replace(provenance, test_table=test.name if test else None)
-    return structs.replace(evidence, fit_seconds=seconds, provenance=provenance), read_findings
+    evidence = structs.replace(
+        evidence, fit_seconds=seconds, provenance=provenance, segment_column=by
+    )
+    return evidence, read_findings
 
 
 def _recipes(

@@ -57,6 +57,7 @@ class LabelledScores:
     findings: list[Finding]
     queue: QueueTally | None  # under a queue rule
     positions: Ints | None  # of the rows in the table, where there are segments or other models
+    fingerprint: str | None = None
 
 
 def score_labelled(
@@ -72,6 +73,7 @@ def score_labelled(
     group: str | None = None,
     by: str | None = None,
     check_drift: bool = True,
+    with_fingerprint: bool = False,
     rows_in_all: int = 0,
     beside: Sequence[FrozenModel] = (),
 ) -> LabelledScores:
@@ -101,8 +103,15 @@ def score_labelled(
     )
     summarise = partial(_score_batch, job, accumulator, queue, by, bool(by or beside))
     raw = [by] if by else []
+    fingerprint = labelled.empty_fingerprint(columns) if with_fingerprint else None
     rows = labelled.scan(
-        "Scoring", columns, summarise, partial(_merge, accumulator), raw=raw, strict=False
+        "Scoring",
+        columns,
+        summarise,
+        partial(_merge, accumulator),
+        raw=raw,
+        strict=False,
+        fingerprint=fingerprint,
     )
     ignored = ignored_types(table, [*columns, *job.read_columns], raw)
     findings = [
@@ -127,6 +136,7 @@ def score_labelled(
         findings,
         rows.queue,
         rows.positions,
+        str(fingerprint) if fingerprint else None,
     )
 
 

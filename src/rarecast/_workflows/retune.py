@@ -15,7 +15,6 @@ from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
-from rarecast._evaluation.queue import QueueTally
 from rarecast._evaluation.results import Basis, Retuning
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
@@ -25,7 +24,7 @@ from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._workflows.evidence import model_evidence
-from rarecast._workflows.labelled import score_labelled, time_column
+from rarecast._workflows.labelled import LabelledScores, score_labelled, time_column
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 _NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
@@ -64,11 +63,17 @@ def retune(
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
     queue_time(rule, time_column(old))  # refused before any row is read
     prevalence = None if prevalence is None else checked_event_rate("prevalence", prevalence)
+    given = {"threshold": threshold, "calibration": calibration, "prevalence": prevalence}
+    given |= {"threshold": str(rule)} if threshold is not None else {}
+    given |= {"target": target} if table else {}
+    options, fingerprint = {name: value for name, value in given.items() if value is not None}, None
     if table is None:
         unused = [name for name, given in (("target", target), ("history", history)) if given]
         table_findings = [option_ignored(name, "no data is given") for name in unused]
     else:
-        artifact, table_findings = _with_rows_of(table, history, artifact, rule, runner, target)
+        artifact, table_findings, fingerprint = _with_rows_of(
+            table, history, artifact, rule, runner, target
+        )
         method = old.model.calibration.method
         calibration = calibration or ("auto" if method == "none" else method)
     if artifact.held_out is None:
@@ -83,14 +88,32 @@ def retune(
         old.model.decision, artifact.model.decision, moved=rates is not None
     )
     findings += _prevalence_dropped(old, artifact)
-    change = Retuning(str(rule), artifact.model.calibration.method, calibration is not None, rates)
-    tally = None
-    if rule.is_queue and table is not None and prevalence is None:
-        # A second pass, as the new calibration may tie rows that the old one did not.
-        tally = score_labelled(artifact, table, rule, runner, history=history, target=target).queue
+    change = Retuning(
+        str(rule),
+        artifact.model.calibration.method,
+        calibration is not None,
+        rates,
+        options,
+        fingerprint,
+    )
+    by, again = _segment_column(artifact), None
+    if table is not None and prevalence is None:
+        by_here = by if by and table.has(by) else None
+        # A second pass, as the new calibration may tie rows that the old one did not, and as the
+        # segments need rows that are not pooled.
+        if rule.is_queue or by_here:
+            again = score_labelled(
+                artifact, table, rule, runner, history=history, target=target, by=by_here
+            )
     elif rule.is_queue:
         findings.append(_QUEUE_UNMEASURED)
-    return _with_evidence(artifact, change, findings, tally), [*table_findings, *findings]
+    return _with_evidence(artifact, change, findings, again), [*table_findings, *findings]
+
+
+def _segment_column(artifact: Artifact) -> str | None:
+    recipe = artifact.record.provenance.recipe
+    by = recipe.options.get("by") if recipe else None
+    return by if isinstance(by, str) else None
 
 
 def _with_rows_of(
@@ -100,11 +123,18 @@ def _with_rows_of(
     rule: Rule,
     runner: Runner,
     target: str | None,
-) -> tuple[Artifact, list[Finding]]:
-    """Replace the model's held-out and test scores with the log-odds of a table."""
+) -> tuple[Artifact, list[Finding], str | None]:
+    """Replace the model's held-out and test scores with a table's, and give its fingerprint."""
     # Drift is the usual reason to retune, so it is not reported here.
     rows = score_labelled(
-        artifact, table, rule, runner, history=history, target=target, check_drift=False
+        artifact,
+        table,
+        rule,
+        runner,
+        history=history,
+        target=target,
+        check_drift=False,
+        with_fingerprint=True,
     )
     log_odds, model, sketch = rows.log_odds, artifact.model, None
     if log_odds.event.any():
@@ -130,7 +160,7 @@ def _with_rows_of(
         record=record,
         tuning=TuningRecord(sketch, tuple(findings)),
     )
-    return retuned, findings
+    return retuned, findings, rows.fingerprint
 
 
 def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None) -> Artifact:
@@ -183,7 +213,7 @@ def _with_threshold(
 
 
 def _with_evidence(
-    artifact: Artifact, change: Retuning, findings: list[Finding], tally: QueueTally | None
+    artifact: Artifact, change: Retuning, findings: list[Finding], again: LabelledScores | None
 ) -> Artifact:
     """Record the change, and measure the model on its test rows or else on those that tuned it."""
     rows, record = artifact.held_out, artifact.record
@@ -195,7 +225,8 @@ def _with_evidence(
     artifact = structs.replace(artifact, evidence=None, held_out=rows.pooled(), record=record)
     if _lacks_costs(parse_rule(change.rule), rows):
         return artifact
-    measured = artifact.test or rows
+    by, segments = _segment_column(artifact), again.segments if again else None
+    measured = again.log_odds if again and segments is not None else artifact.test or rows
     basis: Basis = "test" if artifact.test else "given" if artifact.tuning else "out-of-fold"
     message = f"The model was retuned ({change}). {_SOURCES[basis]}"
     if (
@@ -204,6 +235,11 @@ def _with_evidence(
         and measured.group is None
     ):
         message += " The groups were not kept, so the intervals may be too narrow."
+    if by and segments is None:
+        message += (
+            f' The segments by "{by}" are left out, as a model does not keep which rows are in '
+            "which. Measure them with evaluate(data, by=) (--by)."
+        )
     tuning_findings = artifact.tuning.findings if artifact.tuning else ()
     evidence = model_evidence(
         {"model": artifact},
@@ -212,8 +248,11 @@ def _with_evidence(
         subject="own report",
         basis=basis,
         chose_threshold=basis != "test",
-        queues={"model": tally} if tally else None,
+        queues={"model": again.queue} if again and again.queue else None,
+        by=segments,
+        positions=again.positions if again else None,
     )
+    evidence = structs.replace(evidence, segment_column=None if segments is None else by)
     return structs.replace(artifact, evidence=evidence)
 
 

@@ -11,6 +11,7 @@ from rarecast._dataset.config import DataConfig
 from rarecast._dataset.prepare import PreparedData, prepare
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import LEVEL_CODES, ranking_findings
+from rarecast._evaluation.results import Recipe
 from rarecast._learners.base import one_blas_thread
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TrainingRecord
@@ -26,6 +27,7 @@ from rarecast._training.fitting import (
 from rarecast._training.history import with_history_features
 from rarecast._training.out_of_fold import for_storage, score_test_rows
 from rarecast._training.summaries import (
+    completed_recipe,
     drift_reference,
     importance_of,
     provenance_of,
@@ -33,6 +35,7 @@ from rarecast._training.summaries import (
 )
 from rarecast._workflows.evidence import model_evidence
 from rarecast._workflows.queue import for_fitting, tally_held_out, training_queue, with_queue
+from rarecast._workflows.segments import score_segments, segment_column
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,20 @@ class _Run:
 
 
 def train(
-    table: Table, data_config: DataConfig, config: TrainConfig, runner: Runner, progress: Progress
+    table: Table,
+    data_config: DataConfig,
+    config: TrainConfig,
+    runner: Runner,
+    progress: Progress,
+    recipe: Recipe | None = None,
 ) -> Artifact:
     """Return a model that has been measured on the test rows, or else out of fold."""
+    by = segment_column(table, data_config, runner)
     with one_blas_thread():
-        artifact, findings = _measured(_run(table, data_config, config, runner, progress), progress)
+        run = _run(table, data_config, config, runner, progress)
+        recipe = recipe and completed_recipe(recipe, run.data)
+        artifact, findings = _measured(run, recipe, by, progress)
+        del run  # a refit needs its memory
         if data_config.refit and artifact.test:
             again = _run(table, replace(data_config, test_size=0), config, runner, progress)
             return _refitted(artifact, findings, again)
@@ -70,11 +82,12 @@ def _run(
     return _Run(data, fitted, calibrated, test, queue)
 
 
-def _artifact(run: _Run) -> Artifact:
+def _artifact(run: _Run, recipe: Recipe | None) -> Artifact:
     """Return the model with what it keeps of its training, and no evidence yet."""
     data, calibrated, test = run.data, run.calibrated, run.test
+    provenance = provenance_of(data, run.fitted, calibrated.model, test.rows if test else 0)
     record = TrainingRecord(
-        provenance_of(data, run.fitted, calibrated.model, test.rows if test else 0),
+        structs.replace(provenance, recipe=recipe),
         importance_of(data, calibrated.model),
         (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
         events=sketch_events(data),
@@ -89,20 +102,26 @@ def _artifact(run: _Run) -> Artifact:
     )
 
 
-def _measured(run: _Run, progress: Progress) -> tuple[Artifact, list[Finding]]:
+def _measured(
+    run: _Run, recipe: Recipe | None, by: str | None, progress: Progress
+) -> tuple[Artifact, list[Finding]]:
     """Return the model with its evidence, and the findings that are about its fit and its table."""
+    artifact, calibrated, test = _artifact(run, recipe), run.calibrated, run.test
+    rows = None if by is None else score_segments(run.data, calibrated, by)
     progress("Gathering the evidence", 0, 0)
-    artifact, calibrated, test = _artifact(run), run.calibrated, run.test
     evidence = model_evidence(
         {"model": artifact},
-        {"model": test or calibrated.held_out},
+        {"model": rows.log_odds if rows else test or calibrated.held_out},
         calibrated.findings,
         subject="own report",
         basis="test" if test else "out-of-fold",
         chose_threshold=not test,
         queues={"model": tally_held_out(run.data, run.queue, calibrated)} if run.queue else None,
         random_state=run.data.split.seed,
+        by=rows.segments if rows else None,
+        positions=rows.positions if rows else None,
     )
+    evidence = structs.replace(evidence, segment_column=by)
     record = structs.replace(artifact.record, roc_auc=evidence.find("roc_auc"))
     findings = [*calibrated.findings, *run.data.findings]
     return structs.replace(artifact, evidence=evidence, record=record), findings
@@ -110,7 +129,8 @@ def _measured(run: _Run, progress: Progress) -> tuple[Artifact, list[Finding]]:
 
 def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artifact:
     """Return the model of all the rows, with the figures of the one that was tested."""
-    artifact, evidence, first = _artifact(run), tested.evidence, tested.record.provenance.training
+    artifact = _artifact(run, tested.record.provenance.recipe)
+    evidence, first = tested.evidence, tested.record.provenance.training
     record, training = artifact.record, artifact.record.provenance.training
     assert evidence is not None
     assert training is not None

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import polars as pl
+
 from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._evaluation.classification import estimate_metrics
@@ -25,16 +27,21 @@ class PeriodScores:
     flags: Flags
     expected: Expectation
     partial: bool = False
+    segments: pl.Series | None = None  # of each entry
 
 
 def together(periods: Sequence[PeriodScores]) -> PeriodScores:
     """Join periods into one."""
     weights = [each.scored.rows for each in periods]
+    segments = [each.segments for each in periods if each.segments is not None]
     return PeriodScores(
         periods[0].start,
         Scored.concatenate([each.scored for each in periods]),
-        Flags.concatenate([each.flags for each in periods]),
+        Flags.concatenate(
+            [each.flags for each in periods], [len(each.scored.score) for each in periods]
+        ),
         Expectation.overall([each.expected for each in periods], weights),
+        segments=pl.concat(segments) if segments else None,
     )
 
 

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._evaluation.curves import CURVES, curve
-from rarecast._render.charts import decisions, monitoring, others, probabilities, timeline
+from rarecast._render.charts import bands, decisions, monitoring, others, probabilities, timeline
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.monitoring.periods import MonitoredPeriods
 
@@ -30,6 +30,7 @@ _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
     "reliability": probabilities.reliability,
     "histogram": probabilities.histogram,
     "gain": decisions.gain,
+    "bands": bands.bands,
     "net_benefit": decisions.net_benefit,
     "importance": others.importance,
     "actual": others.actual,

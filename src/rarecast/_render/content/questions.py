@@ -5,6 +5,7 @@ from rarecast._render.content.blocks import Point
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.periods import spread_point
 from rarecast._render.content.queue import when_queued
+from rarecast._render.content.segments import segment_point
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE = 0.1
@@ -47,6 +48,7 @@ def classifier_points(results: Lookup) -> list[Point]:
         _promise,
         cost_point,
         _calibration,
+        segment_point,
         _ranking,
     )
     return [point for ask in asked if (point := ask(results))]

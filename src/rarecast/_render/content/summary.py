@@ -1,6 +1,6 @@
 """What a report holds without its charts: in short for a terminal or a notebook, or in full."""
 
-from rarecast._render.content import periods, tables
+from rarecast._render.content import bands, periods, segments, tables, validation
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Answer, ReportTable
 from rarecast._render.content.lookup import Lookup
@@ -18,6 +18,7 @@ def summary(results: Lookup) -> tuple[Answer, list[ReportTable]]:
         tables.overlap_table(results),
         periods.period_table(results, periods.MAX_IN_A_SUMMARY),
         tables.segment_table(results),
+        segments.gap_table(results),
     ]
 
 
@@ -34,8 +35,11 @@ def in_full(results: Lookup) -> tuple[Answer, list[ReportTable]]:
         tables.cost_table(results),
         *tables.metric_tables(results),
         tables.difference_table(results),
+        bands.band_table(results),
         tables.segment_table(results),
+        *segments.disparity_tables(results),
         tables.origin_table(results.evidence),
+        *validation.as_tables(results),
     ]
 
 

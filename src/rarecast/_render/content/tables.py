@@ -1,6 +1,6 @@
 """The tables of a report."""
 
-from rarecast._evaluation.results import Estimate, Evidence
+from rarecast._evaluation.results import Estimate, Evidence, Segment
 from rarecast._metrics.catalogue import COUNTS, METRICS, Family
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, ReportTable, Row
@@ -140,29 +140,33 @@ def overlap_table(results: Lookup) -> ReportTable:
     return ReportTable(f'Events caught, beside "{baseline}"', header, rows)
 
 
+def shown_segments(evidence: Evidence) -> list[Segment]:
+    """Return the largest segments, in their own order."""
+    by_size = sorted(evidence.segments, key=lambda segment: -segment.rows)
+    largest = {segment.segment for segment in by_size[:MAX_SEGMENTS]}
+    return [segment for segment in evidence.segments if segment.segment in largest]
+
+
 def segment_table(results: Lookup) -> ReportTable:
     """Return the main metrics of the largest segments."""
     evidence, several = results.evidence, len(results.models) > 1
     metrics = _BY_SEGMENT[evidence.task]
-    by_size = sorted(evidence.segments, key=lambda segment: -segment.rows)
-    largest = {segment.segment for segment in by_size[:MAX_SEGMENTS]}
+    count = len(evidence.segments)
     rows: list[Row] = []
-    for segment in evidence.segments:
-        if segment.segment not in largest:
-            continue
+    for segment in shown_segments(evidence):
         estimates = {(e.model, e.metric): e for e in segment.estimates}
         sizes = [Figure(f"{n:,}") for n in (segment.rows, segment.events) if n is not None]
         for model in results.models:
             name = f"{segment.segment}: {model}" if several else segment.segment
             rows.append([name, *sizes, *(_figure(estimates.get((model, m))) for m in metrics)])
     counted = ["Rows"] if evidence.events is None else ["Rows", "Events"]
-    note = f"The largest {MAX_SEGMENTS} of {len(by_size):,} segments. The JSON report has all."
+    note = f"The largest {MAX_SEGMENTS} of {count:,} segments. The JSON report has all."
     column = evidence.segment_column
     return ReportTable(
         f'Segments by "{column}"' if column else "Segments",
         [column or "Segment", *counted, *(METRICS[metric].title for metric in metrics)],
         rows,
-        note if len(by_size) > MAX_SEGMENTS else "",
+        note if count > MAX_SEGMENTS else "",
     )
 
 

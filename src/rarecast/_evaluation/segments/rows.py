@@ -10,7 +10,7 @@ from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
 
 MISSING = "(missing)"
-_MAX_SEGMENTS = 1_000
+MAX_SEGMENTS = 1_000
 
 
 def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
@@ -20,9 +20,9 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
     if values.dtype.is_float():
         values = values.fill_nan(None)
     found = values.n_unique()
-    if found > _MAX_SEGMENTS:
+    if found > MAX_SEGMENTS:
         raise DataError(
-            f"by: found {found:,} distinct values, and the limit is {_MAX_SEGMENTS:,}. "
+            f"by: found {found:,} distinct values, and the limit is {MAX_SEGMENTS:,}. "
             "Merge them into fewer segments."
         )
     segments = (

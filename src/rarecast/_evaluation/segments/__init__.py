@@ -1,0 +1,1 @@
+"""Segments: their rows, their calibration, and the disparities between them."""

@@ -1,0 +1,156 @@
+"""What a report says of how its segments differ, for the leading model."""
+
+from rarecast._evaluation.results import CalibrationVerdict, Disparity, Estimate
+from rarecast._evaluation.segments.calibration import FAULTS
+from rarecast._render.content import numbers
+from rarecast._render.content.blocks import Figure, Point, ReportTable, Row
+from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.tables import shown_segments
+
+_TITLES = {
+    "flag_rate": "Flag rate",
+    "false_positive_rate": "False-positive rate",
+    "false_negative_rate": "False-negative rate",
+    "recall": "Recall",
+    "precision": "Precision",
+    "observed_over_expected": "Observed over expected events",
+}
+_VERDICTS: dict[CalibrationVerdict, str] = {
+    "sound": "No clear fault",
+    "too few": "Too few events",
+    "too high": "Too high",
+    "too low": "Too low",
+    "slope": "Slope is off",
+}
+# The rates that the segment table lacks: each is an estimate, or 1 minus one.
+_FROM = {
+    "flag_rate": ("flag_rate", False),
+    "false_positive_rate": ("specificity", True),
+    "false_negative_rate": ("recall", True),
+}
+
+
+def segment_point(results: Lookup) -> Point | None:
+    """Say whether the probabilities hold in each segment."""
+    segments = results.evidence.segments
+    verdicts = [
+        each.calibration[results.lead] for each in segments if results.lead in each.calibration
+    ]
+    if len(verdicts) < 2:
+        return None
+    question, count = "Do they hold in each segment?", len(verdicts)
+    if faults := sum(verdict in FAULTS for verdict in verdicts):
+        return Point(question, f"No: they are off in {faults:,} of the {count:,}.", "caution")
+    if few := verdicts.count("too few"):
+        text = f"None is clearly off, but {few:,} of the {count:,} had too few events to tell."
+        return Point(question, text)
+    return Point(question, f"None of the {count:,} is clearly off.")
+
+
+def disparity_tables(results: Lookup) -> list[ReportTable]:
+    """Return each segment's rates, how they compare with the largest's, and the widest gaps."""
+    return [
+        _rate_table(results),
+        _beside_table(results, "ratio"),
+        _beside_table(results, "difference"),
+        gap_table(results),
+    ]
+
+
+def gap_table(results: Lookup) -> ReportTable:
+    """Return the highest and the lowest segment for each rate."""
+    gaps = {(d.metric, d.measure): d for d in _disparities(results) if d.scope == "extremes"}
+    rows: list[Row] = [
+        [
+            title,
+            _figure(gap),
+            _figure(gaps.get((metric, "ratio"))),
+            f'highest "{gap.segment}", lowest "{gap.reference}"',
+        ]
+        for metric, title in _TITLES.items()
+        if (gap := gaps.get((metric, "difference")))
+    ]
+    note = (
+        "Chance alone leaves some gap, above all with small segments. These are measurements, and "
+        "not a judgement of what is fair or lawful."
+    )
+    header = ["Rate", "Highest minus lowest", "Lowest over highest", "Segments"]
+    return ReportTable(_of_lead(results, "The widest gaps"), header, rows, note)
+
+
+def _rate_table(results: Lookup) -> ReportTable:
+    rows: list[Row] = []
+    for segment in shown_segments(results.evidence) if _disparities(results) else ():
+        own = {e.metric: e for e in segment.estimates if e.model == results.lead}
+        verdict = segment.calibration.get(results.lead)
+        rows.append(
+            [
+                segment.segment,
+                *(_rate(own.get(metric), flipped) for metric, flipped in _FROM.values()),
+                _rate(own.get("calibration_slope"), False),
+                Figure(_VERDICTS[verdict], best=verdict in FAULTS)
+                if verdict
+                else Figure(numbers.UNDEFINED),
+            ]
+        )
+    header = [_column(results), *(_TITLES[m] for m in _FROM), "Calibration slope", "Probabilities"]
+    note = (
+        f"Small print is the {results.confidence} interval. The verdict on the probabilities "
+        "allows for the number of segments."
+    )
+    return ReportTable(_of_lead(results, "Errors and calibration"), header, rows, note)
+
+
+def _beside_table(results: Lookup, measure: str) -> ReportTable:
+    found = [d for d in _disparities(results) if (d.scope, d.measure) == ("segment", measure)]
+    cells = {(d.segment, d.metric): d for d in found}
+    metrics = [metric for metric in _TITLES if any(d.metric == metric for d in found)]
+    reference = found[0].reference if found else None
+    rows: list[Row] = [
+        [each.segment, *(_figure(cells.get((each.segment, metric))) for metric in metrics)]
+        for each in shown_segments(results.evidence)
+        if found and each.segment != reference
+    ]
+    title = (
+        f'{"Ratios to" if measure == "ratio" else "Differences from"} "{reference}", the largest'
+    )
+    note = f"One whose interval includes {int(measure == 'ratio')} may be chance."
+    header = [_column(results), *(_TITLES[metric] for metric in metrics)]
+    return ReportTable(_of_lead(results, title), header, rows, note)
+
+
+def _disparities(results: Lookup) -> list[Disparity]:
+    return [each for each in results.evidence.disparities if each.model == results.lead]
+
+
+def _column(results: Lookup) -> str:
+    return results.evidence.segment_column or "Segment"
+
+
+def _of_lead(results: Lookup, title: str) -> str:
+    return f'{title}, for "{results.lead}"' if len(results.models) > 1 else title
+
+
+def _rate(found: Estimate | None, flipped: bool) -> Figure:
+    if found is None:
+        return Figure(numbers.UNDEFINED)
+    value, lower, upper = found.estimate, found.lower, found.upper
+    if flipped:
+        value, lower, upper = (None if x is None else 1 - x for x in (value, upper, lower))
+    return Figure(
+        numbers.metric_value(found.metric, value), numbers.interval(found.metric, lower, upper)
+    )
+
+
+def _figure(found: Disparity | None) -> Figure:
+    if found is None or found.estimate is None:
+        return Figure(numbers.UNDEFINED)
+    is_share = found.measure == "difference" and found.metric != "observed_over_expected"
+
+    def shown(value: float) -> str:
+        return numbers.percent(value) if is_share else f"{value:z,.2f}"
+
+    if found.lower is None:
+        return Figure(shown(found.estimate))
+    end = "or more" if found.upper is None else f"to {shown(found.upper)}"
+    return Figure(shown(found.estimate), f"{shown(found.lower)} {end}")

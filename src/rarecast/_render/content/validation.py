@@ -1,0 +1,155 @@
+"""The validator's section of a model's own report: its data, method, limits and recipe."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rarecast._core.text import plural
+from rarecast._evaluation.results import Evidence
+from rarecast._render.content.blocks import ReportTable, Row
+from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.provenance import origin_of
+from rarecast._render.content.questions import flag_point
+from rarecast._render.recipe import recipe_dict
+
+_OF_THE_DATA = ("data", "target", "weights", "split")
+_MAX_COLUMNS = 200
+_BASES = {
+    "test": "test rows, which had no part in the fit, the calibration or the threshold",
+    "out-of-fold": (
+        "training rows, each scored by a model that had not seen it. They also set the "
+        "calibration and the threshold, so the figures are somewhat optimistic"
+    ),
+    "given": "rows that also set the calibration and the threshold, so the figures are optimistic",
+}
+
+
+@dataclass(frozen=True)
+class ValidationSection:
+    """The parts that only this section has. The page adds the bands and the segments."""
+
+    subject: str
+    data: ReportTable
+    method: ReportTable
+    constraints: ReportTable
+    limits: Sequence[tuple[str, str]]
+    recipe_note: str
+    recipe: Sequence[str]  # lines of JSON
+
+
+def section(results: Lookup) -> ValidationSection | None:
+    """Return the section, if this is the report that a model keeps."""
+    evidence = results.evidence
+    if evidence.subject != "own report" or results.compares_recipes:
+        return None
+    origin, recipe = origin_of(evidence), recipe_dict(evidence.provenance)
+    facts = {key: (key.replace("_", " ").capitalize(), text) for key, text in origin.items()}
+    data = [row for key, row in facts.items() if key in _OF_THE_DATA]
+    method = [row for key, row in facts.items() if key not in _OF_THE_DATA]
+    method.append(("A case is flagged", flag_point(results).answer))
+    target = f' of "{recipe["target"]}"' if recipe["target"] else ""
+    return ValidationSection(
+        f"The record of this model{target}, to be read or filed by itself.",
+        ReportTable("Data", (), [*data, *_contents(evidence, recipe)]),
+        ReportTable("Method", (), method),
+        _constraints(recipe),
+        list(_limits(results)),
+        _recipe_note(recipe),
+        _json_lines(recipe),
+    )
+
+
+def as_tables(results: Lookup) -> list[ReportTable]:
+    """Return what the section adds to a report's other tables, for formats that have no page."""
+    if (found := section(results)) is None:
+        return []
+    constraints, recipe = found.constraints, recipe_dict(results.evidence.provenance)
+    if not constraints.rows:
+        constraints = ReportTable(constraints.title, (), [("Monotone", constraints.note)])
+    parts = [(key, _json(value)) for key, value in recipe.items()]
+    return [
+        constraints,
+        ReportTable("Limits", (), found.limits),
+        ReportTable("Recipe", (), parts, found.recipe_note),
+    ]
+
+
+def _contents(evidence: Evidence, recipe: Mapping[str, Any]) -> Iterator[Row]:
+    if classes := evidence.classes:
+        yield "Event", f'"{classes.positive}", against "{classes.negative}"'
+    if ignored := recipe["options"].get("ignore"):
+        yield "Not learnt from", ", ".join(f'"{name}"' for name in ignored)
+    if (by := evidence.segment_column) and evidence.importance:
+        use = "also a feature" if by in evidence.importance else "not a feature"
+        yield "Segments", f'by "{by}", which is {use}'
+    if fingerprint := recipe["data"]["fingerprint"]:
+        rows, columns = recipe["data"]["rows"] or 0, len(recipe["data"]["columns"])
+        yield (
+            "Fingerprint",
+            f"{fingerprint}, of {plural(rows, 'row')} and {plural(columns, 'column')}",
+        )
+
+
+def _constraints(recipe: Mapping[str, Any]) -> ReportTable:
+    monotone = recipe["options"].get("monotone")
+    rows: list[Row] = [
+        (name, f"The probability never {'falls' if direction == 1 else 'rises'} as this grows.")
+        for name, direction in (monotone.items() if isinstance(monotone, Mapping) else ())
+    ]
+    note = "The other columns are not constrained."
+    if not rows:
+        note = "None is recorded: the probability may rise and fall along any column."
+    return ReportTable("Constraints", (), rows, note)
+
+
+def _limits(results: Lookup) -> Iterator[tuple[str, str]]:
+    evidence, training = results.evidence, results.evidence.provenance.training
+    events = plural(evidence.events or 0, "event")
+    yield "Evidence", f"The figures rest on {events} in {evidence.rows:,} {_BASES[evidence.basis]}."
+    if training and training.refitted and evidence.basis == "test":
+        yield (
+            "Refit",
+            "The saved model then learnt the test rows too, and has not been tested since.",
+        )
+    if training and training.time is None and evidence.basis != "given":
+        yield "Time", "The rows were split at random, so nothing here tests a later period."
+    yield "Scope", "The probabilities hold for rows like these. Monitor the model in use."
+    if not evidence.segments:
+        yield "Segments", "None is measured here. Train or evaluate with by (--by) for those."
+    elif few := sum("too few" in each.calibration.values() for each in evidence.segments):
+        count = len(evidence.segments)
+        yield "Segments", f"Too few events to check the probabilities in {few:,} of the {count:,}."
+    for finding in evidence.findings:
+        if finding.level == "warning":
+            yield "Warning", str(finding)
+    yield "Law", "This report measures the model. It makes no claim that it meets any law or rule."
+
+
+def _recipe_note(recipe: Mapping[str, Any]) -> str:
+    if recipe["target"] is None:
+        return "The model was trained elsewhere, so how it was trained is not known."
+    if recipe["data"]["fingerprint"] is None:
+        return "The model is from a release that recorded no recipe. This is what its file shows."
+    if "." in str(recipe["options"].get("learner")):
+        return "The learner is another library's. Give it and these options to RareEventClassifier."
+    then = ", before its retunings" if recipe["data"]["retunings"] else ""
+    return (
+        'On the same data and versions, train(data, recipe["target"], **recipe["options"]) makes '
+        f"this model again{then}."
+    )
+
+
+def _json_lines(recipe: Mapping[str, Any]) -> list[str]:
+    """Write JSON with a line for each key, which is short in print and can still be pasted."""
+    data = recipe["data"]
+    if len(data["columns"]) > _MAX_COLUMNS:
+        recipe = {**recipe, "data": {key: data[key] for key in data if key != "columns"}}
+    lines = [f'  "{key}": {_json(value)},' for key, value in recipe.items()]
+    return ["{", *lines[:-1], lines[-1].removesuffix(","), "}"]
+
+
+def _json(value: object) -> str:
+    # Escapes keep a name that cannot be shown exact.
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(value)
