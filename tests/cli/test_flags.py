@@ -60,6 +60,7 @@ RECIPE = {
     "time": same("day"),
     "entities": same("customer", beside={"time": "day"}),
     "label_delay": same("5d", beside={"time": "day"}),
+    "by": same("shop"),
     "learner": same("lightgbm", beside={"n_bags": 1, "learner_params": {"num_iterations": 3}}),
     "learner_params": Flag("C=0.001", {"C": 0.001}),
     "sampling": same("uniform", beside={"negatives_per_positive": 1}),

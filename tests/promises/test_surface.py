@@ -57,7 +57,7 @@ def keys(path, value):
             yield from keys(f"{path}[]", item)
     # The keys of these are users' names or a description, and not part of the format.
     elif isinstance(value, dict) and not path.endswith(
-        ("thresholds", "importance", "origin", "details")
+        ("thresholds", "importance", "origin", "details", "data.columns", "versions")
     ):
         for key, item in value.items():
             yield f"{path}.{key}"
@@ -78,6 +78,7 @@ def data_surface(folder):
     weeks = table.with_columns(a=table["a"] * 100, week=np.arange(2000) // 1000)
     yield from keys("json report", model.monitor(weeks, time="week").to_dict())
     yield from keys("json report", model.evaluate(weeks, against=queued).to_dict())
+    yield from keys("Model.recipe", queued.recipe)
     yield from (f"Report.periods column {name}" for name in queued.report.periods.columns)
     yield from (f"predict_table column {name}" for name in queued.predict_table(table).columns)
     yield from (
@@ -88,6 +89,7 @@ def data_surface(folder):
         f"predict_table column {name}" for name in model.predict_table(table, reasons=1).columns
     )
     curves = "roc precision_recall thresholds reliability histogram gain net_benefit importance"
+    curves += " bands"
     for source, names in ((model.report, curves), (regression, "actual residuals")):
         for name in names.split():
             yield from (f"curve {name} column {column}" for column in source.curve(name).columns)

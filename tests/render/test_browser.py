@@ -163,7 +163,7 @@ def test_without_scripts_on_a_phone_the_page_is_whole(visit):
     phone = {"width": 360, "height": 700}
     page = visit(rarecast.evaluate(y, p, threshold=0.1), java_script_enabled=False, viewport=phone)
     assert counts_on(page) == counts_at(0.1, y, p)
-    assert page.locator(".chart svg:visible").count() == 6
+    assert page.locator(".chart svg:visible").count() == 7
     assert page.locator("input:visible").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") == phone["width"]
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Literal
 
+import numpy as np
+
 from rarecast._api.model import Model
 from rarecast._api.recipe import recipe_of
 from rarecast._api.report import Report
@@ -246,6 +248,10 @@ def train_config(
     threshold: str | float,
 ) -> TrainConfig:
     """Check the arguments that say how to make a model."""
+    if isinstance(
+        negatives_per_positive, np.floating
+    ):  # a float32 would round unlike its recipe's value
+        negatives_per_positive = float(negatives_per_positive)
     return TrainConfig(
         learners_for(learner, learner_params),
         parse_rule(threshold),

@@ -67,7 +67,7 @@ class DataConfig:
             weight,
             group,
             when,
-            test_size,
+            float(test_size) if isinstance(test_size, np.floating) else test_size,
             randbits(31) if random_state is None else random_state,
             entities=_names(entities),
             label_delay=None if label_delay is None else Duration.of("label_delay", label_delay),
