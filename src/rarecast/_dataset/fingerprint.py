@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Ints
-from rarecast._core.column import STRING_KINDS, Column
+from rarecast._core.column import Column
 from rarecast._core.hashing import hash_in_order, hash_texts
 from rarecast._core.text import text_key
 from rarecast._tables.table import Batch
@@ -38,12 +38,12 @@ class Fingerprint:
 
     def add(self, batch: Batch, start: int) -> None:
         """Add a batch whose first row has this position in the table."""
-        for j, (name, kind) in enumerate(self.columns.items()):
+        for j, name in enumerate(self.columns):
             cells = batch.frame[name]
             if name == self.target:  # one format writes True or 1.0 where another has true or 1
                 keys = {label: text_key(label) for label in cells.unique().drop_nulls()}
                 cells = cells.replace(keys) if any(k != v for k, v in keys.items()) else cells
-            self.sums[j] += hash_in_order(_bits(cells, kind), start)
+            self.sums[j] += hash_in_order(_bits(cells), start)
         self.rows += batch.rows
 
     def merge(self, other: "Fingerprint") -> None:
@@ -56,10 +56,10 @@ class Fingerprint:
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
-def _bits(cells: pl.Series, kind: str) -> Ints:
-    if kind in STRING_KINDS:
+def _bits(cells: pl.Series) -> Ints:
+    if cells.dtype == pl.String:
         return hash_texts(cells)
-    if kind == "number":
+    if cells.dtype == pl.Float64:
         # Adding zero merges -0.0 with 0.0. Reading has made every NaN a null, with one bit pattern.
         return np.asarray(cells.to_numpy() + 0.0).view(np.int64)
     return cells.to_physical().fill_null(-(2**63)).to_numpy(writable=True)
