@@ -31,6 +31,7 @@ def backtest(
     groups: str | None = None,
     entities: str | Iterable[str] = (),
     label_delay: str | float | timedelta | None = None,
+    by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
     monotone: Mapping[str, int] | None = None,
@@ -97,6 +98,7 @@ def backtest(
         entities,
         label_delay,
         refit,
+        by,
         monotone=monotone,
     )
     config = train_config(

@@ -18,7 +18,7 @@ MAX_VALUES = 1_500  # PostgreSQL allows 1,664 columns in a SELECT
 MAX_JOINS = 60  # SQLite allows 64 tables in one
 
 _FEWER_BRANCHES = (
-    'learner="logistic", or with learner="lightgbm", n_bags=1 and '
+    'learner="additive" or "logistic", or with learner="lightgbm", n_bags=1 and '
     'learner_params={"num_leaves": 8, "num_iterations": 300}'
 )
 _FEWER_LEVELS = 'learner="logistic", n_bags=1, and the categories with the most levels in ignore'

@@ -20,7 +20,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._evaluation.curves import CURVES, curve
 from rarecast._evaluation.results import Shape
-from rarecast._render.charts import decisions, monitoring, others, probabilities, timeline
+from rarecast._render.charts import bands, decisions, monitoring, others, probabilities, timeline
 from rarecast._render.charts.shapes import draw_shape
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.monitoring.periods import MonitoredPeriods
@@ -32,6 +32,7 @@ _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
     "reliability": probabilities.reliability,
     "histogram": probabilities.histogram,
     "gain": decisions.gain,
+    "bands": bands.bands,
     "net_benefit": decisions.net_benefit,
     "importance": others.importance,
     "actual": others.actual,
