@@ -6,6 +6,7 @@ from polars.testing import assert_frame_equal
 from scipy.special import expit, logit
 
 import rarecast
+from tests.synthetic import claims
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
 
@@ -230,3 +231,20 @@ def test_a_spell_without_a_report_loses_nothing_of_training(tmp_path):
     assert after["origin"] | {"calibration": ""} == before["origin"] | {"calibration": ""}
     assert after["importance"] == before["importance"]
     assert "constant-column" in codes(back)
+
+
+def test_a_stored_report_names_no_small_segment_and_a_new_threshold_keeps_a_segments_fault():
+    table = claims(4000)[0].with_row_index("row")
+    table = table.with_columns(
+        place=pl.when(pl.col("row") < 30).then(pl.format("person {}", "row")).otherwise("region"),
+        y=pl.col("y") | ((pl.col("region") == "east") & (pl.col("row") % 5 == 0)),
+    )
+    ignored = ["row", "place", "region"]
+    model = rarecast.train(table, "y", by="place", ignore=ignored, learner="logistic", test_size=0)
+    results = model.report.to_dict()
+    names = [each["segment"] for each in results["segments"]]
+    assert names == ["east", "north", "south", "(small segments)"]
+    assert "person" not in str(results)
+    for retuning, is_kept in (({"threshold": 0.3}, True), ({"prevalence": 0.01}, False)):
+        findings = model.retune(**retuning).report.findings
+        assert ("segment-miscalibrated" in [each.code for each in findings]) == is_kept

@@ -240,7 +240,7 @@ def test_unusable_tables_are_explained(change, options, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"learner": "forest"}, "auto, lightgbm, logistic"),
+        ({"learner": "forest"}, "auto, lightgbm, additive, logistic"),
         ({"sampling": "smote"}, "guided"),
         ({"sampling": "none", "negatives_per_positive": 2}, "cannot apply"),
         ({"n_bags": 0}, "n_bags"),

@@ -31,6 +31,13 @@ class Bins(Struct, frozen=True):
         table = np.append(np.frombuffer(self.of_code, np.uint8), MISSING)
         return table[np.where(missing, -1, values).astype(np.int64)]
 
+    def median(self, shares: Floats) -> float:
+        """Interpolate a number's median from the shares of its bins. Other kinds give NaN."""
+        below = np.cumsum(shares[:MISSING])
+        if not self.edges:
+            return np.nan
+        return float(np.interp(below[-1] / 2, below[: len(self.edges)], self.edges))
+
     def values_in(self, bins: Ints, random: np.random.Generator) -> Floats:
         """Draw a value from each of these bins. A date's is missing, as its range is not kept."""
         values = np.full(len(bins), np.nan)

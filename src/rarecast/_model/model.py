@@ -1,5 +1,6 @@
 """Everything that scoring needs: the steps from a row's inputs to its probability and decision."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ from rarecast._drift.reference import DriftReference
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.inputs import Encoder, Schema, text_codes
 from rarecast._history.spec import HistorySpec
+from rarecast._model.attribution import ARITHMETIC, operand_shares
 from rarecast._model.ensemble import Ensemble
 from rarecast._thresholds.decisions import Decision
 
@@ -84,6 +86,15 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         """The inputs, and then the derived features."""
         return describe_features(self.schema, self.derived)
 
+    @cached_property
+    def _medians(self) -> Floats:
+        """Each input's median in training, from its drift bins; NaN where those do not give one."""
+        medians = np.full(len(self.schema.inputs), np.nan)
+        if self.reference and self.reference.columns:
+            for index, bins in enumerate(self.reference.column_bins):
+                medians[index] = bins.median(self.reference.columns[-1].shares(index))
+        return medians
+
     def row_hashes(self, frame: pl.DataFrame, inputs: Floats, rows: Bools) -> Hashes:
         """Return a hash of some rows' own cells, by which a training row is recognised."""
         cells = inputs[rows, : self.own_inputs]
@@ -101,8 +112,13 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         base, effects = self.log_odds.contributions(inputs, exact=exact)
         width = inputs.shape[1]
         # Not a matrix product, whose rounding would depend on the number of rows.
-        for index, feature in enumerate(self.features[width:], width):
-            for source, share in feature.sources.items():
+        for index, derived in enumerate(self.derived, width):
+            shares: Iterable[tuple[int, Floats | float]] = self.features[index].sources.items()
+            operands = list(derived.operands)
+            if exact and derived.operation in ARITHMETIC and max(operands) < width:
+                by_row = operand_shares(derived, inputs[:, operands], self._medians[operands])
+                shares = zip(operands, by_row.T, strict=True)
+            for source, share in shares:
                 effects[:, source] += share * effects[:, index]
         return base, effects[:, :width]
 

@@ -19,6 +19,7 @@ from rarecast._evaluation.model_checks import (
 )
 from rarecast._evaluation.queue import QueueTally, queue_timeline
 from rarecast._evaluation.results import Basis, Evidence, Shape, Subject
+from rarecast._evaluation.segments.rows import with_small_ones_pooled
 from rarecast._evaluation.shapes import calibrated
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
@@ -58,6 +59,8 @@ def model_evidence(
         name: rows.with_score(models[name].calibration.apply(rows.score))
         for name, rows in log_odds.items()
     }
+    if subject == "own report" and settings.get("by") is not None:  # which a model file keeps
+        settings["by"] = with_small_ones_pooled(settings["by"])
     decision = models[main].decision
     rule = parse_rule(decision.rule)
     flags = dict.fromkeys(models, Flags.unknown(_QUEUE_UNKNOWN)) if rule.is_queue else None

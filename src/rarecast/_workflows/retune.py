@@ -107,7 +107,10 @@ def retune(
             )
     elif rule.is_queue:
         findings.append(_QUEUE_UNMEASURED)
-    return _with_evidence(artifact, change, findings, again), [*table_findings, *findings]
+    # A new threshold alone leaves the probabilities, and so their faults in each segment.
+    earlier = old.evidence.findings if old.evidence and not (calibration or prevalence) else ()
+    kept = [each for each in earlier if each.code == "segment-miscalibrated"]
+    return _with_evidence(artifact, change, [*findings, *kept], again), [*table_findings, *findings]
 
 
 def _segment_column(artifact: Artifact) -> str | None:

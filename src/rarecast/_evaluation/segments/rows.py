@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Ints
@@ -11,6 +12,7 @@ from rarecast._core.forks import require_polars_threads
 
 MISSING = "(missing)"
 MAX_SEGMENTS = 1_000
+_MIN_STORED_ROWS, _SMALL = 10, "(small segments)"
 
 
 def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
@@ -34,6 +36,19 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
     )
     for value, rows in zip(segments["value"], segments["row"], strict=True):
         yield _segment_name(value), rows.cast(pl.Int64).to_numpy()
+
+
+def with_small_ones_pooled(values: pl.Series) -> pl.Series:
+    """Join the segments of a few rows, whose names and figures would give those rows away."""
+    segments = list(segment_rows(values))
+    large = [(name, rows) for name, rows in segments if len(rows) >= _MIN_STORED_ROWS]
+    if len(large) == len(segments):
+        return values
+    names = np.full(len(values), _SMALL, object)
+    for name, rows in large:
+        names[rows] = name
+    order = dict.fromkeys([*(name for name, _ in large), _SMALL])
+    return pl.Series(names.tolist(), dtype=pl.Enum(list(order)))
 
 
 def _as_list(by: Any) -> Any:

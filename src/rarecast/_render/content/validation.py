@@ -112,11 +112,19 @@ def _limits(results: Lookup) -> Iterator[tuple[str, str]]:
             "Refit",
             "The saved model then learnt the test rows too, and has not been tested since.",
         )
-    if training and training.time is None and evidence.basis != "given":
+    is_random = (
+        training.time is None
+        if training
+        else "at random" in evidence.provenance.text.get("split", "")
+    )
+    if is_random and evidence.basis != "given":
         yield "Time", "The rows were split at random, so nothing here tests a later period."
     yield "Scope", "The probabilities hold for rows like these. Monitor the model in use."
     if not evidence.segments:
-        yield "Segments", "None is measured here. Train or evaluate with by (--by) for those."
+        yield (
+            "Segments",
+            "This report has no figures by segment. Evaluate the model with by (--by) for those.",
+        )
     elif few := sum("too few" in each.calibration.values() for each in evidence.segments):
         count = len(evidence.segments)
         yield "Segments", f"Too few events to check the probabilities in {few:,} of the {count:,}."
