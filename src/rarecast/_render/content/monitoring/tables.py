@@ -17,8 +17,9 @@ ASSUMPTIONS = [
     (
         "What they assume",
         "That a case with given values is as risky as it was in training. The mix of cases may "
-        "change. Their ranges allow for chance and for the model's own error, and should hold the "
-        "true figure in 19 periods of 20.",
+        "change, though the further it does, the more any fault of the model counts. Their ranges "
+        "allow for chance and for the error of the calibration, and should hold the true figure in "
+        "19 periods of 20.",
     ),
     (
         "What they cannot see",
