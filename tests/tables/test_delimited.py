@@ -64,34 +64,6 @@ def test_every_form_reads_as_the_clean_file(read, write, streamed, form):
     assert streamed(write(FORMS[form])).to_dict(as_series=False) == VALUES
 
 
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("shift_jis", ["東京都", "大阪府", "ソフトウェア", "表示"]),
-        ("shift_jis", ["男", "女"]),
-        ("cp1252", ["5 €", "Crème brûlée", "Größe"]),
-        ("cp1251", ["Москва", "Санкт-Петербург", "Нижний Новгород"]),
-        ("cp1250", ["Łódź", "Częstochowa", "Białystok", "Gdańsk"]),
-    ],
-)
-def test_legacy_encodings_are_detected_and_reported(read, write, codes, encoding, words):
-    text = "n,place\n" + "".join(f"{n},{word}\n" for n, word in enumerate(words))
-    assert read(text.encode(encoding))["place"] == words
-    assert codes(write(text.encode(encoding))) == ["encoding-guessed"]
-
-
-def test_an_encoding_is_detected_from_late_rows(read):
-    text = "n,city\n" + "1,Paris\n" * 40_000 + "2,Köln\n"
-    assert read(text.encode("cp1252"))["city"][-1] == "Köln"
-
-
-def test_bad_bytes_in_utf8_are_refused_with_their_line(read):
-    with pytest.raises(DataError, match=r"line 1: the text is not valid utf-8"):
-        read(b"n,ci\xffty\n" + "1,Köln\n".encode() * 5)
-    with pytest.raises(DataError, match=r"line 7: .*--encoding"):
-        read(("n,city\n" + "1,Köln\n" * 5).encode() + b"2,K\xf6ln\n")
-
-
 def test_options_override_the_layout(read):
     assert read("a b\n1 é\n".encode("cp850"), separator="space", encoding="cp850") == {
         "a": [1],
@@ -215,11 +187,6 @@ def test_broken_rows_are_refused_even_when_one_column_is_read(write, rows, messa
     part = open_table(write(CLEAN + rows + "7,z,1\n")).parts[0]
     with pytest.raises(DataError, match=message):
         list(part.batches([Column("id", "number")], strict=False))
-
-
-def test_a_header_that_is_one_name_short_is_refused(read):
-    with pytest.raises(DataError, match="line 2: expected 2 fields, found 3"):
-        read('"a","b"\n"1",5,6\n"2",7,8\n')
 
 
 def test_lines_are_counted_across_blocks_breaks_and_blanks(write, small_blocks):

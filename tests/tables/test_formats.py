@@ -1,9 +1,6 @@
 """Every format gives the same values."""
 
 import json
-import subprocess
-import sys
-import zipfile
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
@@ -18,7 +15,7 @@ from rarecast import DataError, read_table
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.runner import Threads
-from rarecast._tables.formats import excel
+from rarecast._tables import limits
 from rarecast._tables.formats.source import CHUNK_ROWS
 from rarecast._tables.table import open_table
 
@@ -99,25 +96,26 @@ def test_real_tables_read_as_pandas_reads_them(shared):
             np.testing.assert_array_equal(ours[name].to_numpy(), theirs[name], err_msg=name)
 
 
-def test_pandas_needs_no_arrow():
-    script = """
-import sys
-sys.modules["pyarrow"] = None
-import pandas as pd, rarecast
-frame = pd.DataFrame({
-    0: ["a", None], ("x", 1): pd.Categorical([10, None]), "n": pd.array([1, None], dtype="Int64"),
-    "b": pd.array([True, None], dtype="boolean"), "o": [1.234, "2"], "t": ["12.5", "NA"],
-    "d": pd.to_datetime(["2024-01-31 01:00+01:00", None]),
-}, index=[5, 3])
-table = rarecast.read_table(frame)
-print(table.with_columns(table["d"].dt.replace_time_zone(None)).rows())
-"""
-    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    rows = [
-        ("a", "10", 1, True, 1.234, 12.5, datetime(2024, 1, 31)),
-        (None, None, None, None, 2.0, None, None),
+def test_pandas_types():
+    frame = pd.DataFrame(
+        {
+            0: ["a", None],
+            ("x", 1): pd.Categorical([10, None]),
+            "n": pd.array([1, None], dtype="Int64"),
+            "b": pd.array([True, None], dtype="boolean"),
+            "o": [1.234, "2"],
+            "t": pd.array(["12.5", "NA"], dtype="string[python]"),
+            "d": pd.to_datetime(["2024-01-31 05:30+05:30", None]),
+            "s": pd.arrays.SparseArray([0.0, 2.5]),
+            "p": pd.PeriodIndex(["2024Q2", None], freq="Q"),
+        },
+        index=[5, 3],
+    )
+    midnight = datetime(2024, 1, 31, tzinfo=UTC)
+    assert read_table(frame).rows() == [
+        ("a", "10", 1, True, 1.234, 12.5, midnight, 0.0, datetime(2024, 4, 1)),
+        (None, None, None, None, 2.0, None, None, 2.5, None),
     ]
-    assert output.stdout.strip() == repr(rows), output.stderr
 
 
 def test_arrays(streamed):
@@ -234,14 +232,8 @@ class TestWorkbook:
             sheet.write("XFD1048576", 1)
         with pytest.raises(DataError, match="1,048,576 rows by 16,384 columns"):
             read_table(path)
-        monkeypatch.setattr(excel, "MAX_UNPACKED_BYTES", 1000)
+        monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
         with pytest.raises(DataError, match="unpacks to more than the limit"):
-            read_table(path)
-
-    def test_another_archive_is_named_as_such(self, tmp_path):
-        with zipfile.ZipFile(path := tmp_path / "t.zip", "w") as archive:
-            archive.writestr("t.csv", "a\n1\n")
-        with pytest.raises(DataError, match="Unpack it"):
             read_table(path)
 
 

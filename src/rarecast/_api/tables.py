@@ -31,8 +31,8 @@ def read_table(
     Parameters
     ----------
     source : path, open file or frame
-        CSV or TSV (also compressed), Parquet, xlsx or JSON Lines, a folder of parts, or "-" for
-        standard input.
+        CSV, TSV, Parquet, xlsx, JSON Lines, SAS, Stata or SPSS, each also compressed; a folder of
+        parts or a Delta table; or "-" for standard input.
     encoding : str, optional
         The text's encoding, such as "cp1252" or "shift_jis".
     separator : str, optional

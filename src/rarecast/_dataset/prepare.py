@@ -28,6 +28,7 @@ from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._history.spec import HistorySpec
 from rarecast._tables.ignored import ignored_types
+from rarecast._tables.names import listed
 from rarecast._tables.roles import TimeRange, time_range
 from rarecast._tables.table import Table
 from rarecast._thresholds.decisions import check_cost_columns
@@ -194,7 +195,9 @@ def _read_columns(
         raise UsageError(f'entities names "{name}", which has another role. Name what recurs.')
     excluded = {*named, *map(table.find, data_config.ignore)} - entities
     excluded -= {time} if data_config.is_relative_to_time else set()
-    names = [name for name in table.columns if name not in excluded]
+    wanted = {*excluded, *entities, time, *table.stated_kinds(data_config.types)}
+    index = [name for name in table.index if name not in wanted]
+    names = [name for name in table.columns if name not in excluded and name not in index]
     if not names:
         raise DataError(
             f"{table.name}: no column is left to learn from. Ignore fewer, or add some."
@@ -222,6 +225,12 @@ def _read_columns(
         by_name[time] if time else None,
         label_delay=data_config.label_delay.value if data_config.label_delay else None,
     )
+    if index:
+        message = (
+            f"Left out, as the index of a pandas frame or the row names of R: {listed(index)}. To "
+            "use one anyway, state its kind in types (--types)."
+        )
+        findings.append(Finding("index-column", "info", message))
     return roles, columns[: len(names)], [*table.findings, *findings]
 
 

@@ -14,7 +14,7 @@ from rarecast._tables.parsing.reader import kind_of
 from rarecast._tables.table import Table
 
 _APPLIES_TO = {
-    "encoding": "CSV and JSON files",
+    "encoding": "CSV, JSON, SAS, Stata and SPSS files",
     "separator": "CSV files",
     "sheet": "xlsx workbooks",
     "header": "CSV files and xlsx workbooks",

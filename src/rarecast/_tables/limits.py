@@ -5,6 +5,8 @@ from rarecast._core.errors import DataError
 MAX_COLUMNS = 20_000
 MAX_ROW_BYTES = 16 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
+MAX_JSON_ARRAY_BYTES = 256 * 2**20
+MAX_COMPRESSION_RATIO = 200
 MAX_SHEET_CELLS = 50_000_000
 
 
@@ -14,6 +16,15 @@ def check_width(name: str, columns: int) -> None:
         raise DataError(
             f"{name} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Check that it has one row for each case, or leave some columns out."
+        )
+
+
+def check_unpacked(name: str, unpacked: int, packed: int = 0) -> None:
+    """Refuse a file that unpacks past the limit. It may, if ``packed`` shows an ordinary ratio."""
+    if unpacked > max(MAX_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * packed):
+        raise DataError(
+            f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB. "
+            "If it really holds a table, save that as plain CSV or as Parquet."
         )
 
 

@@ -1,7 +1,8 @@
 """``Table``: one interface to every file and frame, read part by part and batch by batch."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._core.runner import Runner, Threads
 from rarecast._tables.formats.files import open_files
 from rarecast._tables.formats.frames import open_frame
-from rarecast._tables.formats.source import Chunk, Source
+from rarecast._tables.formats.source import Chunk, Locate, Source
 from rarecast._tables.options import ReadOptions, check_types
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
@@ -25,6 +26,8 @@ from rarecast._tables.parsing.reader import ColumnReader, is_readable, kind_of
 
 _DETECT = ReadOptions()
 _SERIAL = Threads()
+# What pandas calls an index that it has saved and read back as a column.
+_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 # These can hold identifiers that a float cannot, so their values decide their kind.
 _LONG_INTEGERS = (pl.Int64, pl.UInt64, pl.Int128)
 
@@ -36,7 +39,7 @@ class Batch:
     frame: pl.DataFrame
     raw: pl.DataFrame
     rows: int
-    locate: Callable[[int], str]
+    locate: Locate
     unreadable: dict[str, int]
     findings: tuple[Finding, ...]  # about these rows, and their decimal marks and date orders
 
@@ -118,6 +121,7 @@ class Table:
         self.paths = tuple(paths)
         self.columns = sources[0].names.columns
         self.details = sources[0].details
+        self.index = [n for n in self.columns if n in sources[0].index or _INDEX.fullmatch(n)]
         self.findings = list(dict.fromkeys(f for source in sources for f in source.findings))
         self.added: frozenset[str] = frozenset()  # computed columns, which the parts also give
 
@@ -210,5 +214,5 @@ def open_table(data: object, options: ReadOptions = _DETECT) -> Table:
         return data
     if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
         return Table(*open_files(data, options), options)
-    sources = open_frame(data, options)
+    sources = open_frame(data, options.decimal_mark)
     return Table(sources[0].name, sources, (), options)

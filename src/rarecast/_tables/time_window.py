@@ -1,6 +1,6 @@
 """A lazy view of the rows of a table that lie between two times."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import polars as pl
 
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column
-from rarecast._tables.formats.source import Chunk, Source
+from rarecast._tables.formats.source import Chunk, Locate, Source, SourceView
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.reader import ColumnReader
 from rarecast._tables.table import Table
@@ -22,26 +22,22 @@ def rows_between(table: Table, time: Column, start: float, end: float) -> Table:
     return Table(table.name, sources, (), options)  # no paths, as it is not what those files hold
 
 
-class TimeWindow(Source):
+class TimeWindow(SourceView):
     """The rows of another source whose time is in a range. Errors still name their own lines."""
 
     def __init__(
         self, source: Source, options: ReadOptions, time: Column, start: float, end: float
     ) -> None:
-        self.name, self.names, self.dtypes = source.name, source.names, source.dtypes
-        self.details, self.findings = source.details, source.findings
-        self.separator, self.decimal = source.separator, source.decimal
-        self.file_options, self.checks_rows = source.file_options, source.checks_rows
-        self._source, self._options, self._time = source, options, time
-        self._start, self._end = start, end
+        super().__init__(source)
+        self._options, self._time, self._start, self._end = options, time, start, end
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield the chunks without their other rows, and without those that have no time."""
         time = self.names.find(self._time.name)
-        reader = ColumnReader(self._time, self._source, self._options, strict=True)
+        reader = ColumnReader(self._time, self.source, self._options, strict=True)
         parsed = set(numbers) if reader.takes_plain_numbers else set(numbers) - {time}
         is_first = True
-        for chunk in self._source.chunks(list(dict.fromkeys([*names, time])), parsed):
+        for chunk in self.source.chunks(list(dict.fromkeys([*names, time])), parsed):
             values, _ = reader.read(chunk.columns[time], chunk.locate)
             times = values.to_physical().cast(pl.Float64).to_numpy()
             kept = np.flatnonzero((self._start <= times) & (times < self._end))
@@ -51,5 +47,5 @@ class TimeWindow(Source):
             is_first = False
 
 
-def _locator(locate: Callable[[int], str], kept: Ints) -> Callable[[int], str]:
+def _locator(locate: Locate, kept: Ints) -> Locate:
     return lambda row: locate(int(kept[row]))

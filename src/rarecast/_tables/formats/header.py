@@ -1,4 +1,4 @@
-"""Finding the header row of a file or sheet, and reporting blank rows and totals rows."""
+"""Finding the column names among the first rows of a file or sheet."""
 
 import re
 from collections import Counter
@@ -9,32 +9,40 @@ from itertools import takewhile
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
+from rarecast._core.text import text_key
 from rarecast._tables.formats.records import Record
-from rarecast._tables.names import quoted
+from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.dates import read_date, read_time
 from rarecast._tables.parsing.numbers import read_number
 from rarecast._tables.parsing.spelling import MISSING, PLACEHOLDERS, trim
 
+SAMPLE_ROWS = 100
 _BODY_ROWS = 20
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal|合計|合计|итого", re.I)
+_RULE = re.compile(r"[-=]{2}[-=+ ]*[-=]")
 
 
 @dataclass(frozen=True)
 class Header:
-    """The column names ("" where there is none), and the line that holds them."""
+    """The column names ("" where there is none), and the lines that the header spans, or 0."""
 
     names: list[str]
-    line: int | None
+    line: int
+    last_line: int
     findings: list[Finding]
 
+    @property
+    def has_index(self) -> bool:
+        """Whether the first column alone has no name, as pandas' index and R's row names have."""
+        return len(self.names) > 1 and not self.names[0] and all(self.names[1:])
 
-def find_header(name: str, rows: Sequence[Record], given: bool | int | None, unit: str) -> Header:
+
+def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: str) -> Header:
     """Find the header among the first rows that are not blank. ``unit`` is "line" or "row"."""
     if not rows:
         raise DataError(f"{name} is empty. Check the export that made it.")
-    findings = []
+    cells, given, findings = [list(map(trim, row.fields)) for row in rows], options.header, []
     if given is None:
-        position = _detect_header([[trim(cell) for cell in row.fields] for row in rows])
+        position = _detect_header(cells)
         if position is None:
             message = (
                 f"{name} starts with values, so its columns are named column_1, column_2 and so "
@@ -50,45 +58,42 @@ def find_header(name: str, rows: Sequence[Record], given: bool | int | None, uni
             findings.append(Finding("title-skipped", "info", message))
     elif isinstance(given, bool):
         position = 0 if given else None
-    else:
-        position = next((i for i, row in enumerate(rows) if row.line == given), None)
-        if position is None:
-            raise DataError(
-                f"{name}: {unit} {given} holds no column names. Check header (--header)."
-            )
-    if position is None:
-        width = len(rows[0].fields)
-        used = max(_used_width(row.fields) for row in rows)
-        return Header([""] * min(width, used), None, findings)
-    names = [" ".join(trim(cell).splitlines()) for cell in rows[position].fields]
+    elif (position := next((i for i, r in enumerate(rows) if r.line == given), None)) is None:
+        raise DataError(f"{name}: {unit} {given} holds no column names. Check header (--header).")
     used = max(_used_width(row.fields) for row in rows[position:])
-    return Header(names[:used], rows[position].line, findings)
+    if position is None:
+        return Header([""] * min(len(cells[0]), used), 0, 0, findings)
+    names = [" ".join(cell.splitlines()) for cell in cells[position][:used]]
+    last = position + _count_subheaders(names, cells[position + 1 :], options)
+    if last > position:
+        message = (
+            f"{name}: the data starts below {unit} {rows[last].line}. The rows between the column "
+            "names and there have words above numbers, and are skipped as more of the header."
+        )
+        findings.append(Finding("subheader-skipped", "warning", message))
+    return Header(names, rows[position].line, rows[last].line, findings)
 
 
-def blank_rows(name: str, unit: str, positions: Sequence[int]) -> list[Finding]:
-    """Report skipped blank rows, since they might be real rows with every value missing."""
-    if not positions:
-        return []
-    message = (
-        f"{name}, {unit} {positions[0]}: rows with no values are skipped ({len(positions):,} here)."
-    )
-    return [Finding("blank-rows", "info", message)]
+def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOptions) -> int:
+    """Count the rows under the names that hold units, the wording of questions or a rule."""
+    stated = set(map(text_key, options.types or ()))
+    missing = set(map(text_key, options.missing_spellings or ()))
+    kinds = [[cell_kind(cell) for cell in row[:50]] for row in rows[3:][:_BODY_ROWS]]
+    columns = zip(names, zip(*kinds, strict=False), strict=False)
+    typed = [
+        i
+        for i, (name, found) in enumerate(columns)
+        if any(found) and "word" not in found and text_key(name) not in stated
+    ]
 
+    def is_subheader(row: list[str]) -> bool:
+        found = [
+            cell_kind(row[i]) for i in typed if i < len(row) and text_key(row[i]) not in missing
+        ]
+        has_only_words = found.count("word") > 1 and set(found) <= {"word", None}
+        return has_only_words or bool(_RULE.fullmatch(" ".join(row)) and "---" in " ".join(row))
 
-def totals_finding(
-    place: str, last: Sequence[str], above: Sequence[Sequence[str]]
-) -> list[Finding]:
-    """Warn where the last row is labelled as a total, and the rows above it are not."""
-    column, label = next(((i, trim(c)) for i, c in enumerate(last) if trim(c)), (0, ""))
-    if not above or not _TOTAL.fullmatch(label.rstrip(":")):
-        return []
-    if any(label in row[column : column + 1] for row in above):
-        return []
-    message = (
-        f"{place}: the last row is labelled {quoted(label)} and is read as data. "
-        "If it holds totals, delete it."
-    )
-    return [Finding("totals-row", "warning", message)]
+    return len(list(takewhile(is_subheader, rows[:3])))
 
 
 @lru_cache(maxsize=4096)
@@ -112,16 +117,20 @@ def _detect_header(rows: list[list[str]]) -> int | None:
     width = Counter(map(len, body)).most_common(1)[0][0]
     typical_filled = sorted(sum(map(bool, row)) for row in body)[len(body) // 2]
     typed = _typed_columns(body, width)
+    first = [(i, rows[0][i]) for i in typed if i < len(rows[0])]
+    codes = {cell for i, cell in first if _is_code(cell, [row[i : i + 1] for row in body])}
 
     def is_full(row: list[str]) -> bool:
         return 2 * sum(map(bool, row)) > typical_filled and 2 * len(row) > width
 
     def is_data(row: list[str]) -> bool:
-        kinds = [(cell_kind(row[i]), kind) for i, kind in typed.items() if i < len(row)]
-        fits = [found == kind for found, kind in kinds if found]
+        # Codes such as 4B may stand among numbers, and say nothing.
+        cells = [(row[i], kind) for i, kind in typed.items() if i < len(row)]
+        cells = [(c, kind) for c, kind in cells if cell_kind(c) == kind or c not in codes]
+        fits = [cell_kind(cell) == kind for cell, kind in cells if cell_kind(cell)]
         return len(row) >= width and any(fits) and all(fits)
 
-    if _are_numeric_names([rows[0][i] for i in typed if i < len(rows[0])], len(rows[0])):
+    if _are_numeric_names([cell for _, cell in first], len(rows[0])):
         return 0
     if is_data(rows[0]) and (is_full(rows[0]) or not any(map(_is_all_words, rows[:_BODY_ROWS]))):
         return None
@@ -137,6 +146,13 @@ def _detect_header(rows: list[list[str]]) -> int | None:
         return len(names) + unnamed_index - values / 2
 
     return max(range(len(above)), key=header_score)
+
+
+def _is_code(cell: str, below: list[list[str]]) -> bool:
+    """Say whether a word is like some that stand among the numbers below it."""
+    shapes = {re.sub("[A-Z]+", "A", re.sub("[0-9]+", "0", c)) for row in below for c in row}
+    shape = re.sub("[A-Z]+", "A", re.sub("[0-9]+", "0", cell))
+    return shape == "0A" or ("0" in shape and shape in shapes)
 
 
 def _is_all_words(row: list[str]) -> bool:

@@ -1,57 +1,99 @@
-"""Parquet files, read a range of rows at a time."""
+"""Parquet files, streamed by pyarrow."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
+from rarecast._tables.formats.arrow import from_arrow
+from rarecast._tables.formats.frames import whole_file
 from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, row_locator
-from rarecast._tables.formats.stored import StoredFile, damaged, reporting_damage
-from rarecast._tables.names import ColumnNames
+from rarecast._tables.formats.stored import StoredFile
+from rarecast._tables.names import ColumnNames, quoted
 
-_CELLS_PER_STEP = 2**24
-# Polars loads a whole row group of each column that it reads, however few rows are wanted,
-# so a long file is read a few columns at a time.
-_READS_PER_STEP = 6
+_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def open_parquet(file: StoredFile) -> Source:
+    """Open a Parquet file."""
+    require_polars_threads(f"Reading {file.name}")
+    with file.reading("Parquet file") as stream:
+        try:
+            pq.read_schema(file.path)
+        except pa.ArrowNotImplementedError:  # Polars' own 128-bit integers
+            return whole_file(file.name, pl.read_parquet(stream), "Parquet")
+    return ParquetFile(file)
 
 
 class ParquetFile(Source):
-    """A Parquet file."""
+    """A Parquet file. Bytes that are UTF-8 in its first rows are text, as Impala writes it."""
 
     def __init__(self, file: StoredFile) -> None:
-        require_polars_threads(f"Reading {file.name}")
         self._file = file
-        with file.unchanged(), reporting_damage(file.name, "Parquet file"):
-            schema = self._scan().collect_schema()
-            self._rows: int = self._scan().select(pl.len()).collect().item()
-        names = ColumnNames(file.name, schema.names())
-        super().__init__(file.name, names, schema.dtypes(), {"format": "Parquet"})
+        with self._reader() as reader:
+            schema, self._rows = reader.schema_arrow, reader.metadata.num_rows
+            self._stored_names = schema.names
+            pandas = schema.pandas_metadata or {"columns": [], "index_columns": []}
+            kinds = {each.get("field_name"): str(each["numpy_type"]) for each in pandas["columns"]}
+            self._periods = {name: k for name, k in kinds.items() if k.startswith("period[")}
+            raw = [field.name for field in schema if field.type in _BYTES]
+            first = next(reader.iter_batches(1000, columns=raw), None) if raw else None
+            self._texts = {name for name in raw if first is not None and _is_utf8(first[name])}
+            dtypes = [self._series(pa.nulls(0, field.type), field).dtype for field in schema]
+        if not dtypes:
+            raise DataError(f"{file.name} has no columns. Check the export that made it.")
+        names = ColumnNames(file.name, schema.names)
+        super().__init__(file.name, names, dtypes, {"format": "Parquet"})
+        pairs = zip(names.columns, schema.names, strict=True)
+        self.index = tuple(name for name, stored in pairs if stored in pandas["index_columns"])
 
-    def _scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self._file.path, glob=False, hive_partitioning=False)
+    @contextmanager
+    def _reader(self) -> Iterator[Any]:
+        # INT96, the timestamp of Spark and Hive, would overflow as nanoseconds after 2262.
+        options = {"coerce_int96_timestamp_unit": "us", "pre_buffer": False, "buffer_size": 2**20}
+        with self._file.reading("Parquet file"), pa.OSFile(bytes(self._file.path)) as stream:
+            yield pq.ParquetFile(stream, page_checksum_verification=True, **options)
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
-        """Yield chunks of ``CHUNK_ROWS`` rows, whatever the size of the row groups."""
+        """Yield chunks of at most ``CHUNK_ROWS`` rows."""
         require_polars_threads(f"Reading {self.name}")
-        positions = [self.names.positions[name] for name in names]
-        step = CHUNK_ROWS * min(8, max(1, _CELLS_PER_STEP // (CHUNK_ROWS * max(1, len(names)))))
-        width = (
-            max(1, len(positions) // _READS_PER_STEP) if self._rows > step else len(positions) or 1
-        )
-        for start in range(0, self._rows or 1, step):
-            columns: list[pl.Series] = []
-            for first in range(0, len(positions), width):
-                scan = self._scan().select(pl.nth(positions[first : first + width]))
-                with self._file.unchanged(), reporting_damage(self.name, "Parquet file"):
-                    columns += scan.slice(start, step).collect().get_columns()
-            if any(len(column) != min(step, self._rows - start) for column in columns):
-                raise damaged(self.name, "Parquet file", ValueError("its row counts disagree"))
-            for offset in range(0, min(step, self._rows - start) or 1, CHUNK_ROWS):
-                yield Chunk(
-                    {
-                        n: c.alias("").slice(offset, CHUNK_ROWS)
-                        for n, c in zip(names, columns, strict=True)
-                    },
-                    min(CHUNK_ROWS, self._rows - start - offset),
-                    row_locator(self.name, "row", start + offset + 1),
+        stored = {name: self._stored_names[self.names.positions[name]] for name in names}
+        start = 0
+        with self._reader() as reader:
+            for batch in reader.iter_batches(CHUNK_ROWS, columns=list(stored.values())):
+                columns = {n: self._series(batch[s], batch.field(s)) for n, s in stored.items()}
+                rows = range(start + 1, (start := start + batch.num_rows) + 1)
+                yield Chunk(columns, len(rows), row_locator(self.name, "row", rows))
+            if start != self._rows:
+                raise ValueError("its row counts disagree")
+        if not start:
+            yield Chunk({name: pl.Series(dtype=self.dtypes[name]) for name in names}, 0, str)
+
+    def _series(self, values: Any, field: Any) -> pl.Series:
+        if field.name in self._periods:
+            import pandas as pd
+
+            ordinals = values.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+            periods = pd.arrays.PeriodArray(ordinals, dtype=self._periods[field.name])
+            values = pa.array(periods.start_time)
+        elif field.name in self._texts:
+            if not _is_utf8(values):
+                raise DataError(
+                    f"{self._file.name}, column {quoted(field.name)}: its bytes start as UTF-8 "
+                    "text and go on as something else. Save it as text, or leave it out."
                 )
+            values = values.cast(pa.large_string())
+        return from_arrow(values, field).alias("")
+
+
+def _is_utf8(values: Any) -> bool:
+    try:
+        values.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return False
+    return True

@@ -1,18 +1,4 @@
-"""``Source``, the interface of every format: column names, and stored values a chunk at a time.
-
-To add a file format:
-
-1. Subclass ``Source`` in a new module of this folder; ``parquet.py`` is the shortest example.
-   ``__init__`` takes a ``StoredFile``, finds the column names and calls ``Source.__init__``.
-   ``chunks`` yields the cells as they are stored, and ``parsing/`` converts them. Keep no file open
-   between calls, since a source is pickled for cluster workers.
-2. Register it in ``files.py``, whose docstring lists the places.
-3. If it takes ``encoding``, ``separator``, ``sheet`` or ``header``, list them in ``file_options``,
-   and name the format in ``_APPLIES_TO`` in ``../ignored.py``.
-4. To write the format too, add it to ``_FORMATS`` and ``write_table`` in ``../writing.py``.
-5. Add it to ``FORMATS`` in tests/tables/test_formats.py, and name it where the others are named:
-   docs/input.md, and the docstrings in ``_cli/train.py`` and ``_api/tables.py``.
-"""
+"""``Source``, the interface of every format: column names, and stored values a chunk at a time."""
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
@@ -27,14 +13,17 @@ from rarecast._tables.names import ColumnNames
 
 CHUNK_ROWS = 131_072
 
+Locate = Callable[[int], str]
+"""Names a row for messages, as in "a.csv, line 7"."""
+
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows as stored. ``locate`` names a row for messages, as in "a.csv, line 7"."""
+    """Consecutive rows as stored."""
 
     columns: dict[str, pl.Series]
     rows: int
-    locate: Callable[[int], str]
+    locate: Locate
     findings: Sequence[Finding] = ()
 
 
@@ -45,14 +34,11 @@ class Source(ABC):
     text format. ``details`` is what ``rarecast inspect`` shows, and must have the key "format".
     """
 
-    separator: str | None = None
-    """The field separator, which suggests the decimal mark of an ambiguous number."""
-    decimal: str | None = None
-    """The decimal mark that the numbers in the first rows agree on."""
-    file_options: tuple[str, ...] = ()
-    """Which of encoding, separator, sheet and header the format takes."""
-    checks_rows = False
-    """Whether its chunks can have findings."""
+    separator: str | None = None  # suggests the decimal mark of an ambiguous number
+    decimal: str | None = None  # the mark that the numbers in the first rows agree on
+    index: tuple[str, ...] = ()  # the columns that hold a pandas index, or R's row names
+    file_options: tuple[str, ...] = ()  # which of encoding, separator, sheet and header it takes
+    checks_rows = False  # whether its chunks can have findings
 
     def __init__(
         self,
@@ -62,10 +48,8 @@ class Source(ABC):
         details: dict[str, str],
         findings: Sequence[Finding] = (),
     ) -> None:
-        self.name = name
-        self.names = names
+        self.name, self.names, self.details = name, names, details
         self.dtypes = dict(zip(names.columns, dtypes, strict=True)) if dtypes else {}
-        self.details = details
         self.findings = [*findings, *names.findings]
 
     @abstractmethod
@@ -77,13 +61,46 @@ class Source(ABC):
         """
 
 
-def row_locator(name: str, unit: str, first: int) -> Callable[[int], str]:
-    """Return a ``locate`` function for rows that are numbered consecutively from ``first``."""
-    return lambda row: f"{name}, {unit} {first + row}"
+class MemorySource(Source):
+    """Columns that are held in memory, with the number that each row has in messages."""
+
+    def __init__(
+        self,
+        name: str,
+        names: ColumnNames,
+        columns: Sequence[pl.Series],
+        rows: Sequence[int],
+        details: dict[str, str],
+        findings: Sequence[Finding] = (),
+    ) -> None:
+        super().__init__(name, names, [column.dtype for column in columns], details, findings)
+        self._columns, self._rows = [column.alias("") for column in columns], rows
+        self.row_findings: list[Finding] = []
+
+    def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        """Yield one chunk, without copying."""
+        columns = {name: self._columns[self.names.positions[name]] for name in names}
+        locate = row_locator(self.name, "row", self._rows)
+        yield Chunk(columns, len(self._rows), locate, self.row_findings)
 
 
-def joined_locator(pieces: Sequence[tuple[int, Callable[[int], str]]]) -> Callable[[int], str]:
-    """Return a ``locate`` function for joined pieces, given each one's row count and ``locate``."""
+class SourceView(Source):
+    """Another source, described as that one is, whose chunks a subclass changes."""
+
+    source: Source
+
+    def __init__(self, source: Source) -> None:
+        vars(self).update(vars(source), source=source)
+        self.file_options, self.checks_rows = source.file_options, source.checks_rows
+
+
+def row_locator(name: str, unit: str, numbers: Sequence[int]) -> Locate:
+    """Return a ``Locate`` for rows with these numbers. ``unit`` is a word such as "line"."""
+    return lambda row: f"{name}, {unit} {numbers[row]}"
+
+
+def joined_locator(pieces: Sequence[tuple[int, Locate]]) -> Locate:
+    """Return a ``Locate`` for joined pieces, given each one's row count and ``Locate``."""
     starts = [0, *accumulate(rows for rows, _ in pieces)]
 
     def locate(row: int) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._tables.parsing.dates import DAY, HOUR, read_date, read_time
-from rarecast._tables.parsing.numbers import expected_mark, read_number
+from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, read_number
 from rarecast._tables.parsing.spelling import as_text, missing_words, plain_value, trim
 
 _EPOCH = datetime(1970, 1, 1)
@@ -92,7 +92,7 @@ def _read_text(text: str, column: Column) -> float | str | None:
     if column.kind in STRING_KINDS:
         return text
     if column.kind == "number":
-        parsed = {mark: read_number(text, mark) for mark in ".,"}
+        parsed = {mark: read_number(SHORT_BOOLEANS.get(text, text), mark) for mark in ".,"}
         return _number(_pick(parsed, expected_mark(text, column, None), text), column)
     if column.kind == "time":
         return _pick({"": read_time(text)}, None, text) / HOUR

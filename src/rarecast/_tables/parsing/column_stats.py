@@ -1,7 +1,6 @@
 """Statistics of a column's cells, from which its kind is chosen. They merge across chunks."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,9 +9,10 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.hashing import hash_texts
+from rarecast._tables.formats.source import Locate
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.cells import date_orders
-from rarecast._tables.parsing.dates import SHORT_YEAR, read_dates, read_times
+from rarecast._tables.parsing.dates import CODE_LIKE_DAY, SHORT_YEAR, read_dates, read_times
 from rarecast._tables.parsing.errors import Cell
 from rarecast._tables.parsing.numbers import (
     AMBIGUOUS_NUMBER,
@@ -77,15 +77,16 @@ class ColumnStats:
             self.others |= later.others
 
 
-def collect_stats(
-    name: str, cells: pl.Series, locate: Callable[[int], str], options: ReadOptions
-) -> ColumnStats:
+def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOptions) -> ColumnStats:
     """Summarise one chunk of one column."""
     stats = ColumnStats()
     if cells.dtype != pl.String:
         _count_typed(stats, name, cells, locate)
         return stats
     require_polars_threads("Finding the kind of a text column")
+    padded = cells.head(200).str.contains(r"^0[0-9]+\.[0-9]+$").arg_true()
+    if len(padded) and cells.head(200).str.extract(r"\.(.*)").str.len_bytes().drop_nulls().std():
+        stats.first["dotted code"] = Cell(locate(padded[0]), name, cells[padded[0]])
     if _has_decimal_points(cells):
         plain = cells.cast(pl.Float64, strict=False)
         _count_typed(stats, name, plain, locate)
@@ -94,15 +95,13 @@ def collect_stats(
     if rest.has(_SPECIAL_WORD):
         rest.classify("placeholder", rest.text.str.to_lowercase().is_in(list(PLACEHOLDERS)))
         rest.classify("boolean", rest.text.str.to_lowercase().is_in(list(BOOLEANS)))
-    if rest.has(r"\d|(?i:inf)"):
+    if rest.has(rf"\d|(?i:inf)|{CURRENCY}"):
         _classify_numbers(rest)
     if rest.has(r"[0-9].+[0-9]"):
         _classify_dates(rest, options.date_order)
     if rest.has("[0-9]:"):
         rest.classify("time", read_times(rest.text).is_not_null())
-    stats.words = set(
-        rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True).head(MAX_DISTINCT)
-    )
+    stats.words = set(rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True)[:MAX_DISTINCT])
     is_phrase = rest.text.str.contains(_PHRASE)
     stats.others = set(hash_texts(rest.text.filter(~is_phrase).unique().head(MAX_PHRASES)).tolist())
     if is_phrase.any():
@@ -121,9 +120,7 @@ def _has_decimal_points(cells: pl.Series) -> bool:
     return (fractions & ~head.str.contains(AMBIGUOUS_NUMBER) & head.str.contains("[.]")).any()
 
 
-def _count_typed(
-    stats: ColumnStats, name: str, values: pl.Series, locate: Callable[[int], str]
-) -> None:
+def _count_typed(stats: ColumnStats, name: str, values: pl.Series, locate: Locate) -> None:
     """Count the traits of a chunk that is not stored as text."""
 
     def record(trait: str, where: Bools, count: int) -> None:
@@ -171,7 +168,7 @@ class _UnclassifiedCells:
         stats: ColumnStats,
         name: str,
         cells: pl.Series,
-        locate: Callable[[int], str],
+        locate: Locate,
         missing: tuple[str, ...],
     ) -> None:
         self.stats, self._name, self._cells, self._locate = stats, name, cells, locate
@@ -252,6 +249,6 @@ def _classify_dates(rest: _UnclassifiedCells, order: str | None) -> None:
     is_date = rest.record_styles("date", parsed).is_not_null()
     if order:
         is_date |= parsed[order].is_not_null()
-    is_date &= ~rest.text.str.contains("^[0-9]{4}-[0-9]{2}$")  # as likely a season or a code
+    is_date &= ~rest.text.str.contains(f"^(?:{CODE_LIKE_DAY})$")
     rest.record("short year", is_date & rest.text.str.contains(f"^(?:{SHORT_YEAR})(?:[ ,T]|$)"))
     rest.classify("date", is_date)

@@ -1,7 +1,8 @@
 """Parsing dates and times of day, in their common spellings, to microseconds.
 
-A date is split into its day, clock time and zone. Each has few distinct spellings in a column, so
-the Python functions that parse a single cell are also fast enough for a whole column.
+Polars parses ISO 8601. For other spellings it infers one format for a column, and dateutil swaps
+day and month in silence, so a pattern splits those into a day, a clock time and a zone. Each has
+few distinct spellings in a column, so the functions for one cell are fast enough for all of them.
 """
 
 import re
@@ -15,14 +16,8 @@ DAY = 86_400_000_000
 HOUR = 3_600_000_000
 _EPOCH = date(1970, 1, 1).toordinal()
 _LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_MONTHS = {
-    spelling: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4])
-}
+_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:n]: number for number, name in enumerate(_NAMES.split(), 1) for n in (9, 3, 4)}
 
 _MONTH = f"(?:{'|'.join(_MONTHS)})"
 _N, _NN, _YEAR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
@@ -33,21 +28,24 @@ _DAYS = (
     SHORT_YEAR,
     f"{_YEAR}[年년] ?{_N}[月월] ?{_N}[日일]",
     f"{_NTH}[-/. ]*{_MONTH}[-/., ]*(?:{_YEAR}|{_NN})",
-    f"{_MONTH}[-/. ]+{_NTH}[-/, ]+{_YEAR}",
-    f"{_YEAR}[-/ ]{_MONTH}[-/ ]{_N}",
+    f"{_MONTH}(?:[-/. ]+{_NTH})?[-/, ]+{_YEAR}",
+    f"{_YEAR}[-/ ]{_MONTH}(?:[-/ ]{_N})?",
 )
-# These could as well be numbers or codes, so they are dates only in a column known to hold dates.
-_NUMBER_LIKE_DAY = f"[0-9]{{8}}|{_YEAR}-{_NN}"
-_CLOCK = (
-    f"(?P<clock>{_N}:{_NN}(?::{_NN})?)(?:[.,](?P<fraction>[0-9]{{1,9}}))? ?(?P<half>[ap][.]?m[.]?)?"
-)
-_ZONE = f" ?(?P<zone>z|utc|gmt|[+-]{_NN}(?::?{_NN})?)?"
-_WEEKDAY = "(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+CODE_LIKE_DAY = f"[0-9]{{8}}|{_YEAR}-{_NN}|{_N}/{_YEAR}"
+"""These could as well be codes or seasons, so they are dates only in a column of dates."""
+_CLOCK = f"{_N}:{_NN}(?::{_NN})?"
+# After a day, also as SAS, Oracle and DB2, and ISO's basic format write it.
+_LATER_CLOCK = f"(?:t|,? +| at ){_CLOCK}|:{_N}:{_NN}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|t[0-9]{{6}}"
+_HALF = "[ \xa0\u202f]?(?P<half>[ap][.]?m[.]?)?"
+_FRACTION = "(?P<fraction>[0-9]{1,9})"
+_ZONE = rf" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]{_NN}(?::?{_NN})?)(?: [a-z]{{3,4}}| ?[\[(].*[\])])?)?"
 _DATE = re.compile(
-    f"^{_WEEKDAY}(?P<day>{'|'.join(_DAYS)}|{_NUMBER_LIKE_DAY})(?:(?:t|,? +){_CLOCK}{_ZONE})?$"
+    f"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{'|'.join(_DAYS)}|{CODE_LIKE_DAY})"
+    f"(?:(?P<clock>{_LATER_CLOCK})(?:[.,:]{_FRACTION})?{_HALF}{_ZONE})?$"
 )
-_TIME = re.compile(f"^{_CLOCK}$")
-_ZONE_AFTER_CLOCK = f"(?i){_N}:{_NN}[0-9:.,]* ?(?:[ap][.]?m[.]?)? ?(z|utc|gmt|[+-][0-9]|)"
+_TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
+_YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime
+_ZONE_AFTER_CLOCK = rf"(?i){_N}:{_NN}[0-9:.,]*\s?(?:[ap][.]?m[.]?)? ?(z|utc|gmt|[+-][0-9]|)"
 _ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
 
 
@@ -57,10 +55,10 @@ def read_date(text: str, order: str) -> int | None:
     >>> read_date("2/1/1970", "dmy") == read_date("1970-01-02T01:00+01:00", "mdy") == DAY
     True
     """
-    match = _DATE.match(text.lower())
-    if not match:
+    text = text.lower()
+    if not (match := _DATE.match(text) or _DATE.match(_YEAR_LAST.sub(r"\1\3\2", text))):
         return None
-    day, clock, zone = _day(match["day"], order), _time_of(match), _zone(match["zone"] or "z")
+    day, clock, zone = _day(match["day"], order), _time_of(match), _zone(match["zone"] or "+00")
     return None if day is None or clock is None or zone is None else day + clock - zone
 
 
@@ -79,20 +77,21 @@ def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series
     distinct, pieces = _pieces(cells, _DATE)
     if distinct.is_empty():
         return dict.fromkeys(orders, _map_back(cells, distinct, distinct))
-    within_day = _times_of(pieces) - _map_distinct(pieces["zone"].fill_null("z"), _zone)
-    return {
-        order: _map_back(
-            cells, distinct, _map_distinct(pieces["day"], partial(_day, order=order)) + within_day
-        )
-        for order in orders
-    }
+    within_day = _times_of(pieces) - _map_distinct(pieces["zone"].fill_null("+00"), _zone)
+    days = {order: _map_distinct(pieces["day"], partial(_day, order=order)) for order in orders}
+    return {order: _map_back(cells, distinct, day + within_day) for order, day in days.items()}
+
+
+def read_times(cells: pl.Series) -> pl.Series:
+    """Apply ``read_time`` to every cell."""
+    distinct, pieces = _pieces(cells, _TIME)
+    return _map_back(cells, distinct, _times_of(pieces))
 
 
 def has_zone(stored: pl.Series) -> pl.Series:
     """Say whether each stored date has a time zone; null where it has no time of day."""
     if stored.dtype in (pl.String, pl.Categorical, pl.Enum):
-        ends = stored.cast(pl.String).str.extract(_ZONE_AFTER_CLOCK)
-        return ends != ""
+        return stored.cast(pl.String).str.extract(_ZONE_AFTER_CLOCK) != ""
     zoned = bool(stored.dtype.time_zone) if isinstance(stored.dtype, pl.Datetime) else None
     return pl.repeat(zoned, len(stored), dtype=pl.Boolean, eager=True)
 
@@ -103,16 +102,13 @@ def cell_has_zone(text: str) -> bool | None:
     return bool(end[1]) if end else None
 
 
-def read_times(cells: pl.Series) -> pl.Series:
-    """Apply ``read_time`` to every cell."""
-    distinct, pieces = _pieces(cells, _TIME)
-    return _map_back(cells, distinct, _times_of(pieces))
-
-
 def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.DataFrame]:
     distinct = cells.unique()
-    distinct = distinct.filter(distinct.str.to_lowercase().str.contains(pattern.pattern))
-    return distinct, distinct.str.to_lowercase().str.extract_groups(pattern.pattern).struct.unnest()
+    text = distinct.str.to_lowercase().str.replace(_YEAR_LAST.pattern, "${1}${3}${2}")
+    fits = text.str.contains(pattern.pattern)
+    return distinct.filter(fits), text.filter(fits).str.extract_groups(
+        pattern.pattern
+    ).struct.unnest()
 
 
 def _map_back(cells: pl.Series, distinct: pl.Series, values: pl.Series) -> pl.Series:
@@ -137,19 +133,15 @@ def _times_of(pieces: pl.DataFrame) -> pl.Series:
 
 
 def _clock(text: str) -> int | None:
-    hour, minute, second = [*map(int, re.findall("[0-9]+", text)), 0][:3]
+    hour, minute, second = [*map(int, re.findall(_N, text)), 0, 0][:3]
     if "m" in text:
-        if hour > 12:
-            return None
-        hour = hour % 12 + (12 if "p" in text else 0)
+        hour = hour % 12 + (12 if "p" in text else 0) if hour <= 12 else 24
     valid = hour < 24 and minute < 60 and second < 60
     return (hour * 3600 + minute * 60 + second) * 1_000_000 if valid else None
 
 
 def _zone(text: str) -> int | None:
-    if text.isalpha():
-        return 0
-    offset = _clock(f"{text[1:3]}:{text[3:].lstrip(':') or 0}")
+    offset = _clock(text)
     return -offset if offset and text[0] == "-" else offset
 
 
@@ -158,12 +150,12 @@ def _day(text: str, order: str) -> int | None:
     if len(fields) == 1:
         fields = [text[:4], text[4:6], text[6:]]
     if len(fields[0]) == 4 and fields[0].isdigit():
-        fields, order = [*fields, "1"][:3], "ymd"
+        order = "ymd"
+    elif len(fields) == 2:
+        order = "myd"
     elif fields[0] in _MONTHS or fields[1] in _MONTHS:
         order = "mdy" if fields[0] in _MONTHS else "dmy"
-    field = dict(zip(order, fields, strict=True))
-    if len(field["y"]) == 1:
-        return None
+    field = dict(zip(order, [*fields, "1"], strict=False))
     year = int(field["y"])
     if len(field["y"]) == 2:
         year += 2000 if year <= _LAST_SHORT_YEAR else 1900
@@ -171,4 +163,4 @@ def _day(text: str, order: str) -> int | None:
         day = date(year, _MONTHS.get(field["m"]) or int(field["m"]), int(field["d"]))
     except ValueError:
         return None
-    return (day.toordinal() - _EPOCH) * DAY
+    return (day.toordinal() - _EPOCH) * DAY if len(field["y"]) > 1 else None

@@ -1,25 +1,4 @@
-"""Choosing a column's kind and style (decimal mark or date order) from its statistics.
-
-To add a column kind:
-
-1. ``_core/column.py``: add its name to ``Kind``. ``types=`` then accepts it. Model files store this
-   name, so see docs/model-format.md.
-2. ``column_stats.py``: in ``collect_stats``, count the cells that look like it, as a trait of the
-   same name.
-3. This file: choose it in ``_infer_kind`` (a kind whose cells are parsed also goes in
-   ``_VALUE_KINDS``), and set its style, if it has one, in ``decide``.
-4. ``reader.py``: convert a column in ``ColumnReader.read``, and map any Polars type that always has
-   this kind in ``kind_of``.
-5. ``cells.py``: convert a single value, with the same result, in ``read_cell``.
-6. ``_features/inputs.py``: turn the converted values into floats for the model.
-7. ``_tables/whole.py``: choose the type that ``read_table`` returns. List the kind in the help of
-   ``--types``.
-
-Steps 2 and 3 are needed only if the kind is to be detected. Steps 5 and 6 end in a branch for dates
-and times, which a kind without its own would reach. Then search the package for ``.kind``:
-profiling and drift treat every kind but "category" as one number, while derived features and the
-scoring fast path use only "number".
-"""
+"""Choosing a column's kind and style (decimal mark or date order) from its statistics."""
 
 import re
 import shlex
@@ -54,6 +33,12 @@ def decide(
             kind = "text"
         elif kind == "category":
             findings += _category_findings(name, stats)
+        elif kind == "number" and (cell := stats.first.get("dotted code")):
+            message = (
+                f"{cell}: {quoted(cell.text)} is read as a number. If the column holds codes, in "
+                f"which 041.1 is not 041.10, pass --types {shlex.quote(f'{name}=category')}."
+            )
+            findings.append(Finding("codes-as-numbers", "warning", message))
     decimal = thousands = order = None
     if kind == "number":
         decimal = options.decimal_mark or _decimal(stats, source, findings)

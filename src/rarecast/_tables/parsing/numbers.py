@@ -16,6 +16,8 @@ EXACT_INTEGERS = 2**53
 """From here up, a float cannot tell neighbouring integers apart."""
 
 BOOLEANS = {"true": 1.0, "false": 0.0}
+SHORT_BOOLEANS = {"t": "true", "f": "false"}
+"""PostgreSQL's spellings. They are read only in a column that is known to hold numbers."""
 _SIGNS = "$€£¥₹₩₽₺₪₫฿₴₦₱"
 CURRENCY = (
     f"(?:(?:US|[ACR])?[{_SIGNS}]|円|元|zł|Kč|kr"
@@ -45,7 +47,8 @@ def _formatted_pattern(point: str, group: str) -> re.Pattern[str]:
     magnitude = f"(?:{whole}(?:[{point}][0-9]+)?|[{point}][0-9]+)"
     amount = f"(?:{CURRENCY} *{magnitude}|{magnitude}(?: *(?:{CURRENCY}|%))?)"
     negative = rf"{amount}-|\({amount}\)|{CURRENCY} *(?:-{magnitude}|\({magnitude}\))"
-    return re.compile(f"^(?:[+-]?{amount}|{negative})$")
+    zero = f"{CURRENCY} *-|- *{CURRENCY}"  # in a spreadsheet's Accounting format
+    return re.compile(f"^(?:[+-]?{amount}|{negative}|{zero})$")
 
 
 _PLAIN = {mark: _plain_pattern(mark) for mark in ".,"}
@@ -64,8 +67,8 @@ def read_number(text: str, decimal: str) -> float | None:
     if not _FORMATTED[decimal].match(text):
         return BOOLEANS.get(text.lower())
     digits = re.sub(f"[^0-9{decimal}]", "", text).replace(",", ".")
-    magnitude = float(digits + ("e-2" if "%" in text else ""))
-    return -magnitude if "-" in text or "(" in text else magnitude
+    magnitude = float("0" + digits + ("e-2" if "%" in text else ""))
+    return 0 - magnitude if "-" in text or "(" in text else magnitude
 
 
 def read_numbers(cells: pl.Series) -> dict[str, pl.Series]:
@@ -95,11 +98,9 @@ def _read_formatted(cells: pl.Series, decimal: str) -> pl.Series:
     text = pl.col("text")
     digits = text.str.replace_all(f"[^0-9{decimal}]", "").str.replace(",", ".", literal=True)
     scale = pl.when(text.str.contains("%")).then(pl.lit("e-2")).otherwise(pl.lit(""))
-    sign = pl.when(text.str.contains("[-(]")).then(-1.0).otherwise(1.0)
-    matched = cells.gather(positions).to_frame("text")
-    return values.scatter(
-        positions, matched.select((digits + scale).cast(pl.Float64) * sign).to_series()
-    )
+    magnitude = ("0" + digits + scale).cast(pl.Float64)
+    signed = pl.when(text.str.contains("[-(]")).then(0 - magnitude).otherwise(magnitude)
+    return values.scatter(positions, cells.gather(positions).to_frame("text").select(signed)[:, 0])
 
 
 def is_exact(values: pl.Series) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.forks import lacks_polars_threads, require_polars_threads
-from rarecast._tables.formats.source import Source
+from rarecast._tables.formats.source import Locate, Source
 from rarecast._tables.names import quoted
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing import errors
@@ -21,7 +21,7 @@ from rarecast._tables.parsing.cells import (
     read_cells,
 )
 from rarecast._tables.parsing.dates import read_dates, read_times
-from rarecast._tables.parsing.numbers import expected_mark, read_numbers, usual_mark
+from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, read_numbers, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim_all
 
 
@@ -74,7 +74,7 @@ class ColumnReader:
         style = self._fixed or (None if self._saved == "," else style)
         return self._column.kind == "number" and style == "."
 
-    def read(self, stored: pl.Series, locate: Callable[[int], str]) -> tuple[pl.Series, int]:
+    def read(self, stored: pl.Series, locate: Locate) -> tuple[pl.Series, int]:
         """Return the values and the number of unreadable cells, which are null."""
         kind, unreadable = self._column.kind, 0
         if not is_readable(stored.dtype):
@@ -83,6 +83,9 @@ class ColumnReader:
             values = trim_all(all_as_text(stored), self._missing)
         elif kind_of(stored.dtype) == kind:
             values = _to_standard_type(stored)
+        elif kind == "time" and stored.dtype == pl.Duration:  # a workbook's [h]:mm
+            values = stored.dt.total_nanoseconds().cast(pl.Time, strict=False)
+            unreadable = values.null_count() - stored.null_count()
         else:
             values, unreadable = self._parse(all_as_text(stored), locate)
         if kind == "number":
@@ -93,7 +96,7 @@ class ColumnReader:
                 values = values.set(pl.Series(np.isin(values.to_numpy(), self._sentinels)), None)
         return values.alias(""), unreadable
 
-    def _parse(self, text: pl.Series, locate: Callable[[int], str]) -> tuple[pl.Series, int]:
+    def _parse(self, text: pl.Series, locate: Locate) -> tuple[pl.Series, int]:
         kind = self._column.kind
         if self.takes_plain_numbers:
             values = text.cast(pl.Float64, strict=False)
@@ -118,7 +121,7 @@ class ColumnReader:
             parsed = read_dates(text, date_orders(self._fixed or self._saved))
             values = self._choose(text, parsed, cell).cast(pl.Datetime("us"))
         else:
-            parsed = read_numbers(text)
+            parsed = read_numbers(text.replace(SHORT_BOOLEANS))
             values = self._choose(text, parsed, cell)
         unreadable = values.null_count() - text.null_count()
         if unreadable and self._strict:

@@ -22,6 +22,8 @@ MISSING = frozenset({"", "na", "n/a", "null", "nan", "nat", "?", "#n/a", "<na>",
 PLACEHOLDERS = frozenset(
     {"-", "--", "\u2013", "\u2014", ".", "none", "n.a.", "missing"}
     | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+    | {"00/00/0000", "00.00.0000", "0000-00-00", "0000-00-00 00:00", "0000-00-00 00:00:00"}
+    | {"0000-00-00 00:00:00.000", "0000-00-00 00:00:00.000000"}
 )
 """These mean missing in a column of numbers, dates or times, but are ordinary categories."""
 

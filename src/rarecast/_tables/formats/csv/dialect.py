@@ -3,21 +3,22 @@
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rarecast._core.errors import DataError
-from rarecast._tables.formats.header import Header, cell_kind, find_header
+from rarecast._core.finding import Finding
+from rarecast._tables.formats.header import SAMPLE_ROWS, Header, cell_kind, find_header
 from rarecast._tables.formats.records import QuoteError, Record, RecordSplitter
 from rarecast._tables.limits import check_width
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.numbers import read_number
 from rarecast._tables.parsing.spelling import trim
 
-SAMPLE_ROWS = 100
-SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar"}
+SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar", "\x01": "control-A"}
 _SEP_LINE = re.compile(r'"?sep=([ -/:-@\[-`{-~\t])"?[,;\t]*(?:\r\n?|\n)', re.I)
-_PLAIN = re.compile(r" *[-+.0-9eE]*")
+_PLAIN = re.compile(r" *(?!0[0-9]+\.)[-+.0-9eE]*")
 _CELLS_FOR_DECIMAL = 2000
+_DIGITS = str.maketrans("23456789", "1" * 8)  # which digit it is does not affect the style
 
 
 @dataclass(frozen=True)
@@ -64,11 +65,15 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
     if not rows and text.strip(f" \t\r\n\0\x1a{separator}{quote}"):
         raise unclosed_quote(name, first_line)
     check_width(name, max((len(row.fields) for row in rows), default=0))
-    header = find_header(name, rows, options.header, "line")
+    if options.header is not False and _lacks_name_for_index(rows, text, separator):
+        rows[0] = Record(rows[0].line, ["", *rows[0].fields])
+    header = find_header(name, rows, options, "line")
+    if not given and len(header.names) == 1:
+        header = replace(header, findings=header.findings + _other_separator(name, rows))
     if header.line:
-        next(row for row in splitter.records(final=False) if row.line == header.line)
+        next(row for row in splitter.records(final=False) if row.line == header.last_line)
     offset = len(head[: len(head) - len(text) + splitter.offset].encode())
-    data = [row for row in rows if row.line > (header.line or 0)]
+    data = [row for row in rows if row.line > header.last_line]
     columns = enumerate(zip(*(row.fields for row in data[:20]), strict=False))
     plain = frozenset(position for position, cells in columns if all(map(_PLAIN.fullmatch, cells)))
     return Dialect(separator, quote, header, offset, splitter.line, _observed_decimal(data), plain)
@@ -132,11 +137,34 @@ def _is_one_column_of_numbers(rows: list[Record]) -> bool:
     )
 
 
+def _lacks_name_for_index(rows: list[Record], text: str, separator: str) -> bool:
+    """Say whether every row starts with a name of its own, as R's ``write.table`` puts it."""
+    data = [row.fields for row in rows[1:]]
+    # Otherwise one more field could as well come from a comma in a value.
+    is_like_r = separator in "\t " or bool(re.match(r'".*[\r\n]+"', text))
+    is_one_longer = {len(fields) - len(rows[0].fields) for fields in data} == {1}
+    is_unique = len({fields[0] for fields in data}) == len(data) > 1
+    return is_like_r and is_one_longer and is_unique and any(fields[-1].strip() for fields in data)
+
+
+def _other_separator(name: str, rows: list[Record]) -> list[Finding]:
+    """Warn of a single column that an unusual separator would split evenly, with numbers."""
+    for mark, called in ((None, "space"), ("~", "~"), ("^", "^"), (":", ":")):
+        split = [row.fields[0].split(mark) for row in rows]
+        if len({len(cells) for cells in split[1:]}) != 1 or len(split[0]) < 2:
+            continue
+        if any({"number"} == set(map(cell_kind, each)) for each in zip(*split[1:], strict=True)):
+            message = (
+                f'{name} is read as one column. If "{called}" separates its fields, pass that as '
+                "separator (--separator)."
+            )
+            return [Finding("one-column", "warning", message)]
+    return []
+
+
 def _observed_decimal(rows: list[Record]) -> str | None:
-    cells = [trim(cell) for row in rows for cell in row.fields if "." in cell or "," in cell]
-    marks = set()
-    for cell in cells[:_CELLS_FOR_DECIMAL]:
-        possible = [mark for mark in ".," if read_number(cell, mark) is not None]
-        if len(possible) == 1:
-            marks.add(possible[0])
+    cells = [cell for row in rows for cell in row.fields if "." in cell or "," in cell]
+    shapes = {trim(cell) for cell in {c.translate(_DIGITS) for c in cells[:_CELLS_FOR_DECIMAL]}}
+    possible = ([mark for mark in ".," if read_number(cell, mark) is not None] for cell in shapes)
+    marks = {each[0] for each in possible if len(each) == 1}
     return marks.pop() if len(marks) == 1 else None

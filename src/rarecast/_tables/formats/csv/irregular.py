@@ -4,9 +4,10 @@ import polars as pl
 
 from rarecast._core.errors import DataError
 from rarecast._tables.formats.csv.dialect import Dialect, unclosed_quote
-from rarecast._tables.formats.header import blank_rows, cell_kind
+from rarecast._tables.formats.footer import blank_rows, split_footer
+from rarecast._tables.formats.header import cell_kind
 from rarecast._tables.formats.records import LINE_END, QuoteError, Record, RecordSplitter
-from rarecast._tables.formats.source import Chunk
+from rarecast._tables.formats.source import Chunk, row_locator
 from rarecast._tables.parsing.spelling import trim
 
 
@@ -15,22 +16,24 @@ def split_block(
 ) -> tuple[Chunk, int, int]:
     """Return the block's complete rows as text, and how many bytes and lines they span."""
     # A carriage return at the very end may be half of a line end.
-    end = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
-    splitter = RecordSplitter(block[:end].decode(), dialect.separator, dialect.quote, line)
+    size = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
+    splitter = RecordSplitter(block[:size].decode(), dialect.separator, dialect.quote, line)
     width = len(dialect.header.names)
-    rows, blank, start = [], [], 0
+    records, start = [], 0
     try:
         for row in splitter.records(final=final):
-            if not row.is_blank or (width == 1 and splitter.text.startswith('""', start)):
-                _check_width(name, row, dialect)
-                rows.append(row)
-            elif len(row.fields) >= width:
-                blank.append(row.line)
+            is_quoted_empty = width == 1 and splitter.text.startswith('""', start)
+            records.append((row, row.is_blank and not is_quoted_empty))
             if splitter.line > row.line + 1:
                 check_not_merged(name, splitter.text[start : splitter.offset], row.line, dialect)
             start = splitter.offset
     except QuoteError as error:
         raise unclosed_quote(name, error.line) from None
+    end, notes = split_footer(name, "line", [r for r, _ in records], width) if final else (None, [])
+    rows = [row for row, is_blank in records[:end] if not is_blank]
+    blank = [row.line for row, is_blank in records if is_blank and len(row.fields) >= width]
+    for row in rows:
+        _check_width(name, row, dialect)
     lines = [row.line for row in rows]
     if final:  # spreadsheets leave rows of bare separators below the data
         blank = [number for number in blank if lines and number < lines[-1]]
@@ -38,12 +41,8 @@ def split_block(
         column: pl.Series([row.fields[position] or None for row in rows], dtype=pl.String)
         for column, position in positions.items()
     }
-    chunk = Chunk(
-        columns,
-        len(rows),
-        lambda row: f"{name}, line {lines[row]}",
-        blank_rows(name, "line", blank),
-    )
+    findings = blank_rows(name, "line", blank) + notes
+    chunk = Chunk(columns, len(rows), row_locator(name, "line", lines), findings)
     return chunk, len(splitter.text[: splitter.offset].encode()), splitter.line - line
 
 

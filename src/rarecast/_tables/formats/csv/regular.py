@@ -1,7 +1,8 @@
 """The fast path: blocks whose rows are all regular are indexed with NumPy and parsed by Polars.
 
-A block is regular if its rows have one width, its quoting is standard and no row is blank. The
-index is made of bitsets, with one bit for each byte of the block.
+Polars pads short rows, and joins rows at stray quotes, in silence. So it gets only blocks whose
+rows have one width, whose quoting is standard, and in which no row is blank. The index that checks
+this is made of bitsets, with one bit for each byte: arrays of positions take twice as long.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -74,6 +75,7 @@ def count_before(bits: Bitset, at: Ints) -> Ints:
 class BlockIndex:
     """Where a block's complete rows and fields end: at separators and line feeds outside quotes."""
 
+    block: bytes
     data: Bytes
     width: int
     row_ends: Ints
@@ -160,40 +162,38 @@ def index_block(block: bytes, separator: str, columns: int) -> BlockIndex | None
     widths = np.diff(count_before(field_ends, row_ends), prepend=-1)
     if not len(widths) or widths[0] < columns or (widths != widths[0]).any():
         return None
-    block_index = BlockIndex(data, int(widths[0]), row_ends, field_ends, line_ends, returns)
-    if block_index.width > columns and (block_index.empty_fields[columns:] != len(row_ends)).any():
+    index = BlockIndex(block, data, int(widths[0]), row_ends, field_ends, line_ends, returns)
+    if index.width > columns and (index.empty_fields[columns:] != len(row_ends)).any():
         return None
-    return None if _has_blank_rows(block_index, block, separator) else block_index
+    return None if _has_blank_rows(index, separator) else index
 
 
-def _has_blank_rows(block_index: BlockIndex, block: bytes, separator: str) -> bool:
+def _has_blank_rows(index: BlockIndex, separator: str) -> bool:
     filler = b' \t\r\n\x1a\0"' + separator.encode()
     is_filler = np.zeros(256, bool)
     is_filler[list(filler)] = True
-    at, ends = block_index.row_starts, block_index.row_ends
+    at, ends = index.row_starts, index.row_ends
     while len(at) > 100:  # advance the rows that are blank so far
-        blank_so_far = is_filler[block_index.data[at]]
+        blank_so_far = is_filler[index.data[at]]
         at, ends = at[blank_so_far], ends[blank_so_far]
         if (at == ends).any():
             return True
         at = at + 1
-    return any(not block[start:end].strip(filler) for start, end in zip(at, ends, strict=True))
+    return any(
+        not index.block[start:end].strip(filler) for start, end in zip(at, ends, strict=True)
+    )
 
 
 def parse_block(
-    block: bytes,
-    block_index: BlockIndex,
-    separator: str,
-    positions: Collection[int],
-    numbers: set[int],
+    index: BlockIndex, separator: str, positions: Collection[int], numbers: set[int]
 ) -> dict[int, pl.Series]:
     """Return the columns at these positions: those in ``numbers`` as floats, the rest as text.
 
     A column that loses something as floats is read again as text.
     """
-    keys = [f"c{position}" for position in range(block_index.width)]
+    keys = [f"c{position}" for position in range(index.width)]
     # The added header also stops Polars from mistaking a first row like "x^2" for zlib data.
-    text = b"".join([separator.join(keys).encode(), b"\n", memoryview(block)[: block_index.size]])
+    text = b"".join([separator.join(keys).encode(), b"\n", memoryview(index.block)[: index.size]])
 
     def read(positions: Collection[int], numbers: Collection[int]) -> dict[int, pl.Series]:
         if not positions:
@@ -205,17 +205,12 @@ def parse_block(
         return {position: frame[keys[position]] for position in positions}
 
     columns = read(positions, numbers)
-    lossy = [
-        position
-        for position in numbers
-        if not _is_lossless(columns[position], block_index, position)
-    ]
-    return columns | read(lossy, ())
+    return columns | read([p for p in numbers if not _is_lossless(columns[p], index, p)], ())
 
 
-def _is_lossless(values: pl.Series, block_index: BlockIndex, position: int) -> bool:
-    if values.null_count() and values.null_count() != block_index.empty_fields[position]:
+def _is_lossless(values: pl.Series, index: BlockIndex, position: int) -> bool:
+    if values.null_count() and values.null_count() != index.empty_fields[position]:
         return False
     if any(value and value % 1 > 0 for value in values.head(20).to_list()):
         return True  # codes have no fractions
-    return is_exact(values) and not block_index.possible_codes[position]
+    return is_exact(values) and not index.possible_codes[position]

@@ -1,0 +1,25 @@
+"""Arrow columns as Polars series. pyarrow converts the types that Polars lacks."""
+
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+
+def from_arrow(values: Any, field: Any = None) -> pl.Series:
+    """Convert an array. Its ``field`` holds the levels of a Polars Enum."""
+    kind = values.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return from_arrow(values.cast(kind.storage_type))
+    if pa.types.is_decimal256(kind):  # via text, to round as the same digits in a CSV would
+        return pl.Series(values.cast(pa.string()).cast(pa.float64()))
+    if any(name in str(kind) for name in ("decimal256", "interval", "union")):
+        return pl.Series(values.to_pylist(), dtype=pl.Object)
+    if pa.types.is_dictionary(kind) and field is not None:
+        return pl.DataFrame(pa.table([values], schema=pa.schema([field.with_name("x")])))["x"]
+    try:
+        return pl.Series(values)
+    except pl.exceptions.ComputeError:
+        if not pa.types.is_timestamp(kind):
+            raise
+        return pl.Series(values.cast(pa.timestamp(kind.unit, "UTC")))  # a zone such as +05:30

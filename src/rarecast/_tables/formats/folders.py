@@ -1,0 +1,140 @@
+"""A folder whose files are the parts of one table."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import TypeVar
+from urllib.parse import unquote
+
+import polars as pl
+
+from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
+from rarecast._core.text import text_key
+from rarecast._tables.formats.source import Chunk, Source, SourceView
+from rarecast._tables.formats.stored import StoredFile
+from rarecast._tables.names import ColumnNames, listed
+
+_FORMATS = {
+    ".csv": "CSV",
+    ".tsv": "CSV",
+    ".jsonl": "JSON Lines",
+    ".ndjson": "JSON Lines",
+    ".parquet": "Parquet",
+    ".pq": "Parquet",
+    ".xlsx": "xlsx",
+}
+_STATISTICAL = {".sas7bdat": "SAS", ".xpt": "SAS", ".dta": "Stata", ".sav": "SPSS"}
+# These are parts only if no file has one of the suffixes above. Otherwise they are probably notes.
+_VAGUE_FORMATS = {".json": "JSON", ".txt": "text", ".data": "text", "": "text"}
+# What marks a lake table. Only its log says which files are live: the others hold deleted rows.
+_LAKES = {
+    "_delta_log": "a Delta table",
+    "metadata/*.metadata.json": "an Iceberg table",
+    ".hoodie": "a Hudi table",
+    "snapshot/snapshot-*": "a Paimon table",
+}
+
+Name = TypeVar("Name", str, Path)
+
+
+def suffix_of(path: PurePath) -> str:
+    """Return the suffix that says the format, without one that says the compression."""
+    return PurePath(re.sub(r"\.(gz|bz2|xz|zst|zstd|lz4|zip)$", "", path.name.lower())).suffix
+
+
+def is_hidden(name: str) -> bool:
+    """Say whether a file or folder is hidden, a lock, or a marker such as _SUCCESS."""
+    return name.startswith((".", "~$")) or (name[0] == "_" and "=" not in name)
+
+
+def table_files(files: Sequence[Name]) -> list[Name]:
+    """Return the files whose names are most like those of tables."""
+    tiers = (_FORMATS, _STATISTICAL, _VAGUE_FORMATS)
+    found = ([file for file in files if suffix_of(PurePath(file)) in tier] for tier in tiers)
+    return next(filter(None, found), [])
+
+
+def open_folder(
+    folder: Path, open_file: Callable[[StoredFile], Source]
+) -> tuple[list[Source], list[Path]]:
+    """Return the parts in natural order, and their paths."""
+    files = sorted(_visible_files(folder), key=_natural_order)
+    paths = table_files(files)
+    found = sorted({(_FORMATS | _STATISTICAL | _VAGUE_FORMATS)[suffix_of(p)] for p in paths})
+    if len(found) != 1:
+        raise DataError(
+            f"The folder {folder} holds {' and '.join(found) or 'no table'} files. "
+            "Give one file, or a folder with the parts of one table."
+        )
+    sources = [open_file(StoredFile(path, str(path))) for path in paths]
+    # Spark leaves a key out of a JSON part in which it is always null.
+    is_json = all(source.details["format"].startswith("JSON") for source in sources)
+    keys = {text_key(n): n for source in sources if is_json for n in source.names.columns}
+    for position, (path, source) in enumerate(zip(paths, sources, strict=True)):
+        own = set(map(text_key, source.names.columns))
+        added: dict[str, str | None] = {name: None for key, name in keys.items() if key not in own}
+        for key, equals, value in (p.partition("=") for p in path.relative_to(folder).parent.parts):
+            if equals and unquote(key) not in source.names.positions:
+                is_null = value == "__HIVE_DEFAULT_PARTITION__"
+                added[unquote(key)] = None if is_null else unquote(value)
+        sources[position] = _WithConstants(source, added) if added else source
+        _check_same_columns(sources[0], sources[position])
+    if others := [file.name for file in sorted(set(files) - set(paths))]:
+        message = f"{folder}: not read, as they are not {found[0]} files: {listed(others)}."
+        sources[0].findings.append(Finding("files-skipped", "info", message))
+    for parent in folder.resolve().parents:
+        if lake := _lake(parent):
+            message = f"{folder} is inside {lake}, so it may hold deleted rows. Read {parent}."
+            sources[0].findings.append(Finding("lake-files", "warning", message))
+    if len(paths) > 1:
+        sources[0].details["parts"] = f"{len(paths):,}"
+    return sources, paths
+
+
+def _lake(folder: Path) -> str | None:
+    return next((lake for marker, lake in _LAKES.items() if any(folder.glob(marker))), None)
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    if lake := _lake(folder):
+        remedy = "Give that folder itself" if "Delta" in lake else "Export it to Parquet"
+        raise DataError(f"{folder} is {lake}, whose files may hold deleted rows. {remedy}.")
+    for path in folder.iterdir():
+        if not is_hidden(path.name) and (path.is_dir() or path.stat().st_size):
+            yield from _visible_files(path) if path.is_dir() else [path]
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    pieces = re.split("([0-9]+)", path.as_posix())
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path.name
+
+
+def _check_same_columns(first: Source, other: Source) -> None:
+    for has, lacks in ((first, other), (other, first)):
+        keys = {text_key(name) for name in lacks.names.columns}
+        if absent := [name for name in has.names.columns if text_key(name) not in keys]:
+            raise DataError(
+                f"{lacks.name} lacks {listed(absent)}, which {has.name} has. "
+                "The parts in a folder must all have the same columns."
+            )
+
+
+class _WithConstants(SourceView):
+    """A part with more columns, each of one value, such as that of a folder ``year=2024``."""
+
+    def __init__(self, source: Source, added: dict[str, str | None]) -> None:
+        super().__init__(source)
+        self.names = ColumnNames(self.name, [*source.names.columns, *added])
+        self._added = dict(zip(self.names.columns[-len(added) :], added.values(), strict=True))
+        self.dtypes = self.dtypes and self.dtypes | dict.fromkeys(self._added, pl.String())
+
+    def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        stored = [name for name in names if name not in self._added]
+        for chunk in self.source.chunks(stored, set(numbers) & set(stored)):
+            added = {
+                name: pl.repeat(self._added[name], chunk.rows, dtype=pl.String, eager=True)
+                for name in set(names) - set(stored)
+            }
+            yield replace(chunk, columns=chunk.columns | added)
