@@ -9,6 +9,7 @@ import lightgbm
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import expit
 
 import rarecast
 from rarecast._core.column import Column
@@ -35,6 +36,19 @@ def test_a_random_model_of_every_piece(engine, seed, calibration):
     model = models.random_model(seed, bags=1 + seed % 3, calibration=calibration)
     rows = pl.concat([models.rows(200), edge_rows(model, models.rows(300, 1), 300, seed)])
     assert 0 < (model.predict(rows) == "fraud").mean() < 1
+    engine.check(model, rows)
+
+
+def test_a_logistic_model_with_special_codes(engine, tmp_path):
+    rng = np.random.default_rng(0)
+    late = rng.choice([*range(9), -999, 98], 3000).astype(float)
+    risk = np.select([late == 98, late == -999], [0.02, 0.4], expit(late / 2 - 4))
+    table = pl.DataFrame({"late": late, "bad": rng.random(3000) < risk})
+    rarecast.train(table, "bad", learner="logistic", n_jobs=1).save(tmp_path / "m.rarecast")
+    model = rarecast.load(tmp_path / "m.rarecast")
+    rows = pl.DataFrame({"late": [0, 8, 98, -999, 97, 40, -1e9, None]}, strict=False)
+    assert model.predict_proba(rows)[:4, 1] == pytest.approx([0.02, 0.5, 0.02, 0.4], abs=0.08)
+    assert (np.sign(model.contributions(rows)["late"][:4]) == [-1, 1, -1, 1]).all()
     engine.check(model, rows)
 
 

@@ -61,6 +61,52 @@ def test_codes_for_missing_do_not_set_the_slope(values):
     assert log_odds(LogisticLearner(), x, event)[2:] == pytest.approx(clean[2:], abs=0.25)
 
 
+def coded(values, codes, rows=8000, seed=0):
+    """Return a number whose codes, in a fifth of the rows, have risks unrelated to their size."""
+    rng = np.random.default_rng(seed)
+    x = rng.choice(values, rows).astype(float)
+    truth = 3 * (x - x.min()) / np.ptp(x) - 3.5
+    for index, code in enumerate(codes):
+        own = np.arange(rows) % (5 * len(codes)) == index
+        x[own], truth[own] = code, (-3, -0.5)[index]
+    x[11::50], truth[11::50] = np.nan, -1
+    return x[:, None], rng.random(rows) < expit(truth), truth
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        (np.linspace(300, 850, 999), [99_999]),
+        (np.linspace(0, 1, 999), [-999, -1e6]),
+        (range(13), [96, 98]),
+        (range(18, 90), [-9999, 9999]),
+        ([0, 1], [-99]),
+        ([1, 2], [7, 9]),
+        (np.linspace(0, 400, 999), [999]),
+    ],
+)
+def test_frequent_codes_get_their_own_effects_and_leave_the_line_alone(values, codes):
+    x, event, truth = coded(values, codes)
+    assert log_odds(LogisticLearner(), x, event) == pytest.approx(truth, abs=0.45)
+
+
+def test_codes_get_no_effect_on_pure_noise():
+    x, _, _ = coded(range(13), [96, 98], rows=20_000)
+    event = np.random.default_rng(1).random(len(x)) < 0.2
+    fitted = expit(log_odds(LogisticLearner(), x, event))
+    assert fitted == pytest.approx(0.2, abs=0.04)
+
+
+@pytest.mark.parametrize("code", [-999, 999])
+def test_a_monotone_line_stays_monotone_through_a_code(code):
+    x, event, _ = coded(range(13), [code])
+    rows = TrainingSet(x, np.zeros(1, int), event, np.ones(len(x)), np.zeros(len(x)), {0: 1})
+    scorer = Ensemble((LogisticLearner().fit(rows, 1, 0).model(1),))
+    fitted = scorer.log_odds(np.arange(-1200.0, 1200)[:, None])
+    assert (np.diff(fitted) >= 0).all()
+    assert fitted[1212] - fitted[1200] > (2 if code < 0 else 0.3)
+
+
 def test_the_offset_is_left_out_of_the_model():
     rng = np.random.default_rng(0)
     x, event = rng.normal(size=(500, 1)), rng.random(500) < 0.4

@@ -9,6 +9,7 @@ from rarecast._core.arrays import Floats, Ints
 _MIN_ROWS = 5
 _MAX_CODES, _MIN_OTHERS = 4, 3  # at one end; and the values that they are codes beside
 _GAP = 2.0  # times the span of the other values
+_GAP_BESIDE_FLAG = 4.0  # and where those are only two
 _MAX_HEAPS, _HEAP, _NEIGHBOURS = 6, 20, 5
 _MIN_SHARE, _MIN_SHARE_AT_AN_END = 0.02, 0.005  # round amounts are heaps too, but small ones
 
@@ -31,14 +32,37 @@ def special_values(ordered: Floats, is_monotone: bool = False) -> Floats:
     return np.sort(np.concatenate([values[: real.start], values[heaps], values[real.stop :]]))
 
 
-def _without_codes(values: Floats, counts: Ints) -> slice:
+def has_wide_gap(ordered: Floats) -> bool:
+    """Say quickly whether sorted numbers may have codes: a gap near an end outspans the middle."""
+    gaps = np.diff(ordered)
+    gaps = gaps[gaps > 0]
+    if len(gaps) < 2:
+        return False
+    widest = max(gaps[:_MAX_CODES].max(), gaps[-_MAX_CODES:].max())
+    return bool(widest > max(gaps[_MAX_CODES:-_MAX_CODES].sum(), gaps.min()))
+
+
+def codes_beside_flag(ordered: Floats) -> Floats:
+    """Return the codes among sorted numbers that otherwise take just two values.
+
+    >>> codes_beside_flag(np.repeat([1.0, 2, 7, 9], [400, 300, 2, 30])).tolist()
+    [7.0, 9.0]
+    """
+    values, counts = np.unique(ordered, return_counts=True)
+    real = _without_codes(values, counts, 2, _GAP_BESIDE_FLAG)
+    return np.delete(values, real) if real.stop - real.start == 2 else values[:0]
+
+
+def _without_codes(
+    values: Floats, counts: Ints, min_others: int = _MIN_OTHERS, min_gap: float = _GAP
+) -> slice:
     """Cut as many values from the two ends as a wide gap parts from the rest."""
     eighths = values / 8  # so that no span overflows
     for low, high in sorted(product(range(_MAX_CODES + 1), repeat=2), key=sum, reverse=True):
         end = len(values) - high
-        if end - low < _MIN_OTHERS:
+        if end - low < min_others:
             continue
-        least = _GAP * (eighths[end - 1] - eighths[low])
+        least = min_gap * (eighths[end - 1] - eighths[low])
         ends = [(eighths[low] - eighths[low - 1], counts[:low])] if low else []
         ends += [(eighths[end] - eighths[end - 1], counts[end:])] if high else []
         if all(gap > least and rows.max() >= _MIN_ROWS for gap, rows in ends):

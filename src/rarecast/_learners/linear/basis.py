@@ -10,6 +10,7 @@ from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._features.special_values import codes_beside_flag, has_wide_gap, special_values
 from rarecast._model.additive import Curve, Levels
 
 # Knots crowd towards the ends, where the risk often changes fastest.
@@ -62,12 +63,14 @@ def level_basis(feature: int, codes: Floats, levels: int) -> ColumnBasis:
     )
 
 
-def line_basis(feature: int, x: Floats) -> ColumnBasis | None:
-    """Standardise a number, and give missing values a coefficient of their own."""
+def line_basis(feature: int, x: Floats, is_monotone: bool = False) -> ColumnBasis | None:
+    """Standardise a number. Missing values, and each special code, get their own coefficient."""
     known, ordered = ~np.isnan(x), knot_values(x)
     if not len(ordered):
         return None
-    ends = _clip_range(ordered)
+    ends, codes = _ends_and_codes(ordered, is_monotone)
+    if len(codes):
+        return _line_with_codes(feature, x, ends, codes)
     size = np.abs(ends).max() or 1.0  # squares of the raw values could overflow
     scaled = x.clip(ends[0], ends[-1]) / size
     mean, spread = np.mean(scaled[known]), np.std(scaled[known]) or np.inf
@@ -82,6 +85,70 @@ def line_basis(feature: int, x: Floats) -> ColumnBasis | None:
             feature, ends, values[0] * (ends / size - mean) / spread, float(values[1])
         ),
         np.eye(1, 2),
+    )
+
+
+def _ends_and_codes(ordered: Floats, is_monotone: bool) -> tuple[Floats, Floats]:
+    """Return where a line levels off, and the special values that lie beyond that."""
+    special = ordered[:0]
+    if has_wide_gap(ordered):
+        special = special_values(ordered)
+        special = special if len(special) else codes_beside_flag(ordered)
+    if len(special):
+        rest = ordered[~np.isin(ordered, special)]
+        ends = _clip_range(rest)
+        codes = special[(special < ends[0]) | (special > ends[-1])]
+        if len(codes) and len(ends) == 2:
+            if is_monotone:
+                # A code's effect bounds the line, which must not be held to it beyond its rows.
+                on_line = ordered[(ends[0] <= ordered) & (ordered <= ends[1])]
+                has_code = [codes[0] < ends[0], codes[-1] > ends[1]]
+                ends = np.where(has_code, on_line[[0, -1]], ends)
+            return ends, codes
+    return _clip_range(ordered), special[:0]
+
+
+def _line_with_codes(feature: int, x: Floats, ends: Floats, codes: Floats) -> ColumnBasis:
+    """Return a line through the ordinary values, joined to a knot at each code."""
+    knots = np.sort(np.append(ends, codes))
+    is_code, size = np.isin(knots, codes), np.abs(ends).max()
+    scaled = x[(ends[0] <= x) & (x <= ends[1])] / size
+    expand = np.zeros((len(knots) + 1, len(codes) + 2))
+    expand[np.flatnonzero(~is_code), 0] = (ends / size - scaled.mean()) / (scaled.std() or np.inf)
+    expand[np.append(is_code, True), 1:] = np.eye(len(codes) + 1)
+    kinds = [CoefficientKind.TREND, *[CoefficientKind.CODE] * len(codes), CoefficientKind.MISSING]
+    return _on_knots(feature, knots, *_interpolation(x, knots), expand, kinds)
+
+
+def _interpolation(x: Floats, knots: Floats) -> tuple[Ints, Floats]:
+    """Return the two knots around each value, and their shares. Missing follows the last knot."""
+    known = ~np.isnan(x)
+    position = np.interp(np.where(known, x, knots[0]), knots, np.arange(len(knots)))
+    below, above_share = position.astype(np.int64), position % 1
+    indices = np.column_stack([below, below + 1])
+    indices[~known] = len(knots) - 1, len(knots)
+    amounts = np.column_stack([1 - above_share, above_share])
+    amounts[~known] = 0, 1
+    return indices, amounts
+
+
+def _on_knots(
+    feature: int,
+    knots: Floats,
+    indices: Ints,
+    amounts: Floats,
+    expand: Floats,
+    kinds: list[CoefficientKind],
+) -> ColumnBasis:
+    """Return a basis with a value for each knot, and then one for missing."""
+    return ColumnBasis(
+        feature,
+        indices,
+        amounts,
+        expand,
+        kinds,
+        lambda values: Curve(feature, knots, values[:-1], float(values[-1])),
+        np.diff(np.eye(len(knots), len(knots) + 1), axis=0),
     )
 
 
@@ -128,13 +195,7 @@ def curve_basis(feature: int, x: Floats) -> ColumnBasis | None:
     knots = np.unique(np.quantile(ordered, _KNOT_QUANTILES, method="nearest"))
     rank = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / (2 * len(ordered))
     trend = ndtri(rank.clip(_KNOT_QUANTILES[0], _KNOT_QUANTILES[-1]))
-    position = np.interp(np.where(known, x, knots[0]), knots, np.arange(len(knots)))
-    below, above_share = position.astype(np.int64), position % 1
-    indices = np.column_stack([below, below + 1])  # the index after the last knot is for missing
-    indices[~known] = len(knots) - 1, len(knots)
-    amounts = np.column_stack([1 - above_share, above_share])
-    amounts[~known] = 0, 1
-
+    indices, amounts = _interpolation(x, knots)
     usage = np.bincount(indices[known].ravel(), amounts[known].ravel())[: len(knots)] / known.sum()
     waves = np.arange(1, min(len(knots) - 2, _MAX_BENDS) + 1)
     along = (trend - trend[0]) / (np.ptp(trend) or 1)
@@ -142,12 +203,6 @@ def curve_basis(feature: int, x: Floats) -> ColumnBasis | None:
     functions = np.column_stack(
         [trend / spread, np.sin(np.pi * np.outer(along, waves)) / waves**1.5]
     )
-    return ColumnBasis(
-        feature,
-        indices,
-        amounts,
-        block_diag(functions - usage @ functions, 1.0),
-        [CoefficientKind.TREND, *[CoefficientKind.BEND] * len(waves), CoefficientKind.MISSING],
-        lambda values: Curve(feature, knots, values[:-1], float(values[-1])),
-        np.diff(np.eye(len(knots), len(knots) + 1), axis=0),
-    )
+    expand = block_diag(functions - usage @ functions, 1.0)
+    kinds = [CoefficientKind.TREND, *[CoefficientKind.BEND] * len(waves), CoefficientKind.MISSING]
+    return _on_knots(feature, knots, indices, amounts, expand, kinds)

@@ -47,7 +47,8 @@ class LogisticLearner(_NewtonLearner):
 
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> SingleStepFit:
         """Fit to convergence."""
-        newton = NewtonSolver(_bases(train, line_basis), train)
+        bases = _bases(train, lambda feature, x: line_basis(feature, x, feature in train.monotone))
+        newton = NewtonSolver(bases, train)
         penalty = np.full(len(newton.coefficients), 1 / self.strength)
         penalty[0] = _INTERCEPT_PENALTY
         for _ in range(_MAX_STEPS):
