@@ -18,6 +18,7 @@ from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.maturity import Maturity
+from rarecast._dataset.merged_categories import merged_category_findings
 from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.sample import Sample
@@ -153,6 +154,7 @@ def prepare(
     )
     findings += [*label_counts.findings, *label_findings, *column_findings]
     findings += table_findings(all_rows, schema, roles, split)
+    findings += merged_category_findings(all_rows, profile.written, features)
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     event_hashes = hash_rows(training.matrix[training.targets.event])
     texts: dict[int, NestedTextModels] = {}

@@ -17,7 +17,13 @@ from rarecast._core.hashing import draw
 from rarecast._core.text import text_key
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.scan import LabelledTable
-from rarecast._dataset.spellings import Spellings, all_spellings, unusual_spellings, with_spellings
+from rarecast._dataset.spellings import (
+    TEXT_TYPES,
+    Spellings,
+    all_spellings,
+    unusual_spellings,
+    with_spellings,
+)
 from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema
@@ -82,6 +88,7 @@ class DataProfile:
     unstratified: Bools  # marks the rows that would have been drawn whatever their label
     contents: dict[str, ColumnContents]
     unusual: dict[str, Spellings]  # of each category
+    written: pl.DataFrame  # the sample's categories, before trimming and with "NA" still as text
 
 
 def profile_data(
@@ -145,7 +152,16 @@ def _profile_batch(
     kept = np.flatnonzero(targets.event | drawn)
     contents = {column.name: ColumnContents.of(column, frame[column.name]) for column in columns}
     unusual = {cells.name: unusual_spellings(cells) for cells in batch.raw}
-    return DataProfile(targets.take(kept), frame[kept], keep_rate, drawn[kept], contents, unusual)
+    sample = frame[kept]
+    written = pl.DataFrame(
+        [
+            cells.gather(kept).cast(pl.String) if cells.dtype in TEXT_TYPES else sample[cells.name]
+            for cells in batch.raw
+        ]
+    )
+    return DataProfile(
+        targets.take(kept), sample, keep_rate, drawn[kept], contents, unusual, written
+    )
 
 
 def _merge(profiles: Sequence[DataProfile]) -> DataProfile:
@@ -156,6 +172,7 @@ def _merge(profiles: Sequence[DataProfile]) -> DataProfile:
         np.concatenate([profile.unstratified for profile in profiles]),
         _union([profile.contents for profile in profiles]),
         {name: all_spellings([p.unusual[name] for p in profiles]) for name in profiles[0].unusual},
+        pl.concat([profile.written for profile in profiles], rechunk=True),
     )
 
 

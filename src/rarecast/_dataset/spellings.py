@@ -10,6 +10,7 @@ from rarecast._features.inputs import MAX_SPELLING_CHARACTERS, MAX_SPELLINGS, En
 from rarecast._tables.parsing.cells import read_cell
 
 Spellings = frozenset[str] | None  # None where there are too many
+TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
 # Whatever may differ from its level in more than the case of A to Z: anything but printable ASCII,
 # padding, a run of spaces, wrapping quotes, and a whole number's zeros.
@@ -18,7 +19,7 @@ _UNUSUAL = r"[^ -~]|^[ '=]| $|  |^[+-]?[0-9]+[.,]00?$"
 
 def unusual_spellings(stored: pl.Series) -> Spellings:
     """Return the distinct cells of a column, before trimming, that an export may need to list."""
-    if stored.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if stored.dtype not in TEXT_TYPES:
         return frozenset()
     texts = stored.alias("").unique().cast(pl.String)
     texts = texts.filter(texts.str.contains(_UNUSUAL))

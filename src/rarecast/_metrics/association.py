@@ -22,6 +22,25 @@ def p_value_of_trend(values: Floats, period: Ints, event: Bools, group: Ints | N
     return float(2 * norm.sf(z))
 
 
+def p_value_of_difference(side: Bools, event: Bools, group: Ints | None) -> float:
+    """Test that the marked rows have the event rate of the others (Fisher's exact test).
+
+    With groups, it is no less than that of a score test with a cluster-robust variance.
+    """
+    from scipy.stats import hypergeom, norm
+
+    found, margins = (side & event).sum(), (len(event), event.sum(), side.sum())
+    # The upper tail as the other side's lower one, so that both are summed alike.
+    others = (len(event), event.sum(), (~side).sum())
+    tails = hypergeom.cdf(found, *margins), hypergeom.cdf(event.sum() - found, *others)
+    exact = min(1.0, 2 * float(min(tails)))
+    if group is None or exact == 1:
+        return exact
+    scores = (side - side.mean()) * (event - event.mean())
+    sums = np.bincount(np.unique(group, return_inverse=True)[1], scores)
+    return max(exact, float(2 * norm.sf(abs(sums.sum()) / (np.sqrt(sums @ sums) or np.inf))))
+
+
 def _design_effect(period: Ints, event: Bools, group: Ints | None) -> float:
     """Return the design effect of events that cluster within a group and period (Rao-Scott)."""
     if group is None:
