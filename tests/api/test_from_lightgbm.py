@@ -1,5 +1,7 @@
 """Models from LightGBM score as they do there."""
 
+import warnings
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -217,6 +219,7 @@ def test_rebalancing_does_not_swap_the_labels(rare, how):
 
 
 def test_the_event_of_a_model_with_row_weights_is_in_doubt_until_it_is_named():
+    warnings.filterwarnings("ignore", ".*rebalanced-model")
     classifier, _ = worded("churned", "stayed", sample_weight=900)
     with pytest.warns(DataWarning, match="weights.*pos_label"):
         rarecast.from_lightgbm(classifier)
@@ -283,3 +286,86 @@ def test_balanced_weights_and_an_event_guessed_from_a_sample_are_warned_of():
     sampled = lightgbm.LGBMClassifier(**quick).fit(x, np.where(x[:, 0] > -0.5, "fraud", "ok"))
     with pytest.warns(rarecast.DataWarning, match="on a sample.*pos_label"):
         rarecast.from_lightgbm(sampled, negative_keep_rate=0.03)
+
+
+QUICK = {"n_estimators": 3, "n_jobs": 1, "verbose": -1}
+REBALANCING = [
+    {"class_weight": "balanced"},
+    {"class_weight": {True: 4}},
+    {"class_weight": {True: 200}},
+    {"class_weight": {False: 0.2, True: 1}, "reg_lambda": 10, "learning_rate": 0.3},
+    {"class_weight": "balanced", "sigmoid": 0.5, "num_leaves": 4},
+    {"class_weight": "balanced", "objective": "cross_entropy"},
+    {"is_unbalance": True},
+    {"unbalanced_sets": True},
+    {"scale_pos_weight": 6},
+    {"pos_bagging_fraction": 0.5, "subsample_freq": 1},
+    {"neg_subsample": 0.2, "subsample_freq": 2},
+]
+
+
+@pytest.mark.parametrize("options", REBALANCING, ids=str)
+def test_rebalancing_is_warned_of_in_a_classifier_and_in_its_saved_booster(options):
+    classifier = lightgbm.LGBMClassifier(**QUICK, **options).fit(*numbers())
+    saved = lightgbm.Booster(model_str=classifier.booster_.model_to_string())
+    for model in (classifier, classifier.booster_, saved):
+        with pytest.warns(DataWarning, match="retune.*rebalanced-model"):
+            rarecast.from_lightgbm(model)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("num_leaves", [4, 31])
+def test_weights_that_do_not_rebalance_are_not_warned_of(seed, num_leaves):
+    x, y = numbers(seed)
+    rng = np.random.default_rng(seed)
+    restoring, by_column = np.where(y, 1, 20), 1 + 3 * (x[:, 0] > 0)
+    noise = rng.random(len(y)) < 0.1
+    for labels in (y, noise):
+        for weight in (None, restoring, by_column, rng.lognormal(size=len(y))):
+            data = lightgbm.Dataset(x, labels, weight=weight)
+            rarecast.from_lightgbm(lightgbm.train(PARAMS | {"num_leaves": num_leaves}, data, 2))
+    idle = {"class_weight": {False: 2, True: 2}, "neg_bagging_fraction": 0.5}
+    rarecast.from_lightgbm(lightgbm.LGBMClassifier(**QUICK, **idle).fit(x, y))
+
+
+def without_category_map(levels):
+    """Return a booster that was given a frame's codes in an array, with the frame and the codes."""
+    x, y = frame(levels)
+    codes = x.assign(kind=x["kind"].cat.codes)
+    names = ["loan_size", "kind"]
+    data = lightgbm.Dataset(codes.to_numpy(), y, feature_name=names, categorical_feature=[1])
+    return lightgbm.train(PARAMS, data, 20), x.assign(default=y), codes
+
+
+@pytest.mark.parametrize("levels", [[1, 2, 3, 4], ["car", "home", "boat"]])
+@pytest.mark.parametrize("form", ["category", "text", "parquet"])
+def test_values_in_place_of_unrecorded_codes_are_warned_of(levels, form, tmp_path):
+    warnings.filterwarnings("ignore", ".*unreadable-value")
+    booster, rows, _ = without_category_map(levels)
+    rarecast.from_lightgbm(booster).save(tmp_path / "m.rarecast")
+    model = rarecast.load(tmp_path / "m.rarecast")
+    if form == "text":
+        rows["kind"] = rows["kind"].cat.rename_categories(str).astype(object)
+    elif form == "parquet":
+        rarecast.read_table(rows, types={"kind": "category"}).write_parquet(tmp_path / "r.parquet")
+        rows = tmp_path / "r.parquet"
+    for use in (model.predict_proba, model.predict_table, model.contributions, model.evaluate):
+        with pytest.warns(DataWarning, match='in "kind".*category-codes-unknown'):
+            use(rows)
+
+
+def test_the_codes_of_training_score_as_in_lightgbm_with_no_warning(tmp_path):
+    booster, rows, codes = without_category_map(["car", "home", "boat"])
+    model, column = rarecast.from_lightgbm(booster), rows["kind"].astype(object)
+    mended = rows.assign(kind=column.astype(rows["kind"].dtype).cat.codes)
+    mended.to_csv(tmp_path / "codes.csv", index=False)
+    for data in (mended, tmp_path / "codes.csv", codes.to_numpy()):
+        assert_scores(model, data, booster.predict(codes.to_numpy()))
+    warnings.filterwarnings("ignore", ".*unreadable-value")
+    with pytest.warns(DataWarning, match="category-codes-unknown"):
+        model.predict_proba({"loan size": 0.0, "kind": "car"})
+    rows.to_csv(tmp_path / "words.csv", index=False)
+    with pytest.warns(DataWarning, match="category-codes-unknown"):
+        model.predict_proba(tmp_path / "words.csv")
+    report = model.monitor(rows.assign(week=np.arange(1500) // 500), time="week", every=1)
+    assert "category-codes-unknown" in [finding.code for finding in report.findings]

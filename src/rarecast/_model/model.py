@@ -18,6 +18,8 @@ from rarecast._features.inputs import Encoder, Schema, text_codes
 from rarecast._history.spec import HistorySpec
 from rarecast._model.attribution import ARITHMETIC, operand_shares
 from rarecast._model.ensemble import Ensemble
+from rarecast._model.trees.arrays import CATEGORY
+from rarecast._model.trees.component import Trees
 from rarecast._thresholds.decisions import Decision
 
 
@@ -85,6 +87,18 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     def features(self) -> list[Feature]:
         """The inputs, and then the derived features."""
         return describe_features(self.schema, self.derived)
+
+    @cached_property
+    def coded_inputs(self) -> list[int]:
+        """The numbers that trees split as categories: codes that were imported without names."""
+        split = {
+            feature
+            for bag in self.ensemble.models
+            for each in bag.components
+            if isinstance(each, Trees)
+            for feature in np.unique(each.forest.feature[each.forest.split_type == CATEGORY])
+        }
+        return [j for j, c in enumerate(self.schema.columns) if c.kind == "number" and j in split]
 
     @cached_property
     def _medians(self) -> Floats:

@@ -11,12 +11,13 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest
-from rarecast._tables.names import ColumnNames
+from rarecast._tables.names import ColumnNames, listed
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.queue import Candidates, candidates
 from rarecast._thresholds.queue_columns import QueueColumns
@@ -220,6 +221,23 @@ def adverse_job(job: Job, table: Table) -> Job:
             columns.append(next(column for column in model.columns if column.name == name))
         sources.append([*read, table.find(name)].index(table.find(name)))
     return replace(job, columns=tuple(columns), adverse=True, history_sources=tuple(sources))
+
+
+def category_code_findings(model: FrozenModel, table: Table, issues: InputIssues) -> list[Finding]:
+    """Warn where a model that knows a category only by its codes is given its values."""
+    names = [
+        name
+        for name in (model.schema.columns[index].name for index in model.coded_inputs)
+        if name in issues.unreadable
+        or table.dtype(name_in(table, name)) in (pl.Categorical, pl.Enum, pl.String)
+    ]
+    message = (
+        f"These rows hold categories or text in {listed(names)}, where the LightGBM model knows "
+        "only integer codes, and does not record what they stood for. A value that is a number "
+        "was taken as the code itself, and any other as missing. Give the codes of training as "
+        "integers: in pandas, column.astype(training_column.dtype).cat.codes."
+    )
+    return [Finding("category-codes-unknown", "warning", message)] if names else []
 
 
 def require_own_learner(model: FrozenModel, subject: str, remedy: str) -> None:

@@ -27,7 +27,7 @@ from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
-from rarecast._scoring.job import Job, RowRange, probability_job
+from rarecast._scoring.job import Job, RowRange, category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.roles import time_range
 from rarecast._tables.table import Batch, Table
@@ -114,8 +114,10 @@ def score_labelled(
         fingerprint=fingerprint,
     )
     ignored = ignored_types(table, [*columns, *job.read_columns], raw)
+    of_codes = category_code_findings(model, table, rows.issues)
     findings = [
         *ignored,
+        *of_codes,
         *table.findings,
         *label_counts.findings,
         *input_findings(rows.issues, model.schema),
@@ -126,7 +128,7 @@ def score_labelled(
         *weight_findings(artifact, roles),
     ]
     of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
-    read_findings = [*ignored, *of_history, *rows.issues.reading]
+    read_findings = [*ignored, *of_codes, *of_history, *rows.issues.reading]
     return LabelledScores(
         rows.log_odds,
         rows.events,

@@ -23,7 +23,7 @@ from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
 from rarecast._monitoring.assessment import assess
 from rarecast._monitoring.tally import Scan, Tally
-from rarecast._scoring.job import probability_job
+from rarecast._scoring.job import category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.periods import PeriodSpan, check_time_kind, infer_time, table_periods
 from rarecast._tables.roles import TimeRange, time_range
@@ -97,6 +97,7 @@ def monitor(
         *evidence.findings,
         *ignored_types(table, [*scan.columns, *job.read_columns], ()),
         *table.findings,
+        *category_code_findings(model, table, tally.issues),
         *(structs.replace(f, level="info") if f.code in _NOTES else f for f in of_inputs),
         *weight_findings(artifact, roles),
         *_row_findings(scan, tally, maturity),

@@ -22,6 +22,7 @@ from rarecast._scoring.contributions import contribution_table
 from rarecast._scoring.fast_path import score_array, score_record
 from rarecast._scoring.job import (
     Job,
+    category_code_findings,
     checked_count,
     decision_job,
     probability_job,
@@ -173,6 +174,7 @@ def _findings(job: Job, table: Table, issues: InputIssues) -> list[Finding]:
         *ignored_types(table, job.read_columns, job.keep),
         *table.findings,
         *_split_period_findings(job, table),
+        *category_code_findings(job.model, table, issues),
         *input_findings(issues, job.model.schema),
         *drift_findings(job.model.reference, issues.drift),
     ]

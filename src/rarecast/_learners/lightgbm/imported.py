@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
+from rarecast._core.odds import sigmoid
 from rarecast._core.text import text_key
 from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from lightgbm import Booster
 
 _EXACT_IN_FLOAT32 = 2**24  # every whole number up to this
+_MIN_LEAVES, _MAX_MISFIT = 4, 0.01  # to tell class weights from other weights
 
 
 @dataclass(frozen=True)
@@ -71,12 +74,20 @@ def read_booster(
     lists = booster.pandas_categorical or []
     categories, ambiguities = match_categories(lists, names, feature_infos, category_columns)
     findings = (
-        *_rebalancing_findings(settings, class_weights),
+        *_rebalancing_findings(
+            settings, class_weights, weighted and _seems_rebalanced(text, settings)
+        ),
         *ambiguities,
         *_blank_findings(names, categories),
         *_rounding_findings(names, feature_infos, forest),
     )
     return ImportedBooster(forest.scaled(scale), names, categories, findings, log_odds, weighted)
+
+
+def _first_leaves(text: str) -> Iterator[Floats]:
+    """Yield the value, the Hessian and the number of rows of the first tree's leaves."""
+    for field in ("leaf_value", "leaf_weight", "leaf_count"):
+        yield np.array(text.partition(f"\n{field}=")[2].partition("\n")[0].split(), np.float64)
 
 
 def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tuple[float, bool]:
@@ -86,10 +97,7 @@ def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tup
     zero. Every row has the same Hessian at that point, so a leaf's Hessian per row is proportional
     to its rows' weight.
     """
-    value, hessian, rows = (
-        np.array(text.partition(f"\n{field}=")[2].partition("\n")[0].split(), np.float64)
-        for field in ("leaf_value", "leaf_weight", "leaf_count")
-    )
+    value, hessian, rows = _first_leaves(text)
     if len(value) < 2:
         return scale * float(value.sum()), False
     start, weight = np.average(value, weights=hessian), hessian / np.maximum(rows, 1)
@@ -101,14 +109,42 @@ def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tup
     return scale * float(start), weighted
 
 
+def _seems_rebalanced(text: str, settings: Mapping[str, str]) -> bool:
+    """Say whether the first tree shows one weight for each label, in favour of the rarer.
+
+    With such weights, a leaf's rows per unit of weight are linear in its weighted share of label 1,
+    and its step gives that share. Weights that undo under-sampling make the labels less even.
+    """
+    value, hessian, rows = _first_leaves(text)
+    if len(value) < _MIN_LEAVES or not {"learning_rate", "lambda_l2", "sigmoid"} <= set(settings):
+        return False
+    rate, ridge = float(settings["learning_rate"]), float(settings["lambda_l2"])
+    scale = float(settings["sigmoid"]) if settings["objective"] == "binary" else 1.0
+    start = np.average(value, weights=hessian + ridge)
+    p = float(sigmoid(scale * start))
+    share = p + p * (1 - p) * scale * (value - start) / rate * (1 + ridge / hessian)
+    design, per_weight = np.column_stack([1 - share, share]), rows / hessian
+    inverse_weights = np.linalg.lstsq(design, per_weight)[0]
+    misfit = np.abs(design @ inverse_weights - per_weight).max()
+    if misfit > _MAX_MISFIT * np.ptp(per_weight) or inverse_weights.min() <= 0:
+        return False
+    unweighted = scale * start + math.log(inverse_weights[1] / inverse_weights[0])
+    overshoots = (
+        start * unweighted < 0 and abs(unweighted) > 1
+    )  # a rare label became the common one
+    return bool(overshoots or abs(unweighted) > abs(scale * start))
+
+
 def _rebalancing_findings(
-    settings: Mapping[str, str], class_weights: Sequence[float] | None
+    settings: Mapping[str, str], class_weights: Sequence[float] | None, seems_rebalanced: bool
 ) -> tuple[Finding, ...]:
     neutral = {"is_unbalance": 0, "scale_pos_weight": 1}
     if settings.get("bagging_freq", "0") != "0":
         neutral |= {"pos_bagging_fraction": 1, "neg_bagging_fraction": 1}
     used = [name for name, value in neutral.items() if float(settings.get(name, value)) != value]
     used += ["class_weight"] * (class_weights is None or class_weights[0] != class_weights[1])
+    if seems_rebalanced and not used:
+        used = ["more weight on the rarer label, to judge by its first tree"]
     message = (
         f"The model was trained with {' and '.join(used)}, which distorts its probabilities in a "
         'way that no keep rate undoes. Mend them with retune(labelled_rows, calibration="auto").'
