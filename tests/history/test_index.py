@@ -10,7 +10,7 @@ from rarecast._core.column import Column
 from rarecast._core.label import Classes
 from rarecast._core.runner import Threads
 from rarecast._history.index import HistoryIndex
-from rarecast._tables.roles import entity_key, entity_keys
+from rarecast._roles.columns import entity_key, entity_keys
 from rarecast._tables.table import open_table
 from tests.history.test_statistics import INPUTS, SCHEMA, computed, delays, spec_of, tables, windows
 

@@ -28,9 +28,9 @@ from rarecast._dataset.targets import TargetReader, cost_columns
 from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_models
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._history.spec import HistorySpec
+from rarecast._roles.columns import TimeRange, time_range
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.names import listed
-from rarecast._tables.roles import TimeRange, time_range
 from rarecast._tables.table import Table
 from rarecast._thresholds.decisions import check_cost_columns
 from rarecast._thresholds.rules import Rule

@@ -21,7 +21,7 @@ from rarecast._core.text import text_key
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.targets import TargetReader, Targets
-from rarecast._tables.roles import times_of
+from rarecast._roles.columns import times_of
 from rarecast._tables.table import Batch, Part, Table
 
 # beyond this the column is not a target, and counting on would only fill memory

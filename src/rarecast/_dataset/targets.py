@@ -16,7 +16,7 @@ from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._metrics.scores import Scored
-from rarecast._tables.roles import entity_keys, events_of, times_of
+from rarecast._roles.columns import entity_keys, events_of, times_of
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.rules import Rule
 

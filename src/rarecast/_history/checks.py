@@ -13,7 +13,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.text import plural
 from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.spec import HistorySpec
-from rarecast._tables.roles import TimeRange
+from rarecast._roles.columns import TimeRange
 
 _MIN_ENTITIES, _MIN_LABELS = 20, 5  # from which none matching, or all being events, is no accident
 

@@ -21,7 +21,7 @@ from rarecast._history.rows import COUNTS, IDENTITY, TIME, RowReader, comparable
 from rarecast._history.scoring import check_columns, labels_in, naming_the_history
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import Values
-from rarecast._tables.roles import entity_key, time_range
+from rarecast._roles.columns import entity_key, time_range
 from rarecast._tables.table import Batch, Table
 
 _MAX_LOOKUPS = 200  # for more rows, computing whole columns is quicker

@@ -12,7 +12,7 @@ from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
-from rarecast._tables.roles import entity_keys, events_of, times_of
+from rarecast._roles.columns import entity_keys, events_of, times_of
 from rarecast._tables.table import Batch, Part, Table
 
 TIME, EVENT = "time", "event"  # null where there is none

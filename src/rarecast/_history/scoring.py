@@ -17,7 +17,7 @@ from rarecast._history import checks
 from rarecast._history.extension import extended, feature_values, with_outputs
 from rarecast._history.rows import COUNTS, TIME, RowReader, joined, key_of
 from rarecast._history.spec import HistorySpec
-from rarecast._tables.roles import time_range
+from rarecast._roles.columns import time_range
 from rarecast._tables.table import Table
 
 _DATA, _HISTORY = "the rows to score", "the history"

@@ -28,7 +28,7 @@ from rarecast._monitoring.floor import check_expected_floor, check_floor
 from rarecast._monitoring.outcomes import OutcomeSeries
 from rarecast._monitoring.scores import check_scores
 from rarecast._monitoring.tally import PeriodTally, Scan, Tally
-from rarecast._tables.periods import PeriodSpan, period_ends
+from rarecast._roles.periods import PeriodSpan, period_ends
 
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
 _NEARLY_ALL = 0.9  # of a period's rows

@@ -13,7 +13,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
 from rarecast._monitoring.expected import Forecast, Moments
 from rarecast._monitoring.tally import PeriodTally
-from rarecast._tables.periods import PeriodSpan
+from rarecast._roles.periods import PeriodSpan
 from rarecast._thresholds.rules import Rule
 
 _OBSERVED = (

@@ -20,9 +20,9 @@ from rarecast._drift.input_issues import InputIssues
 from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._monitoring.expected import Moments
+from rarecast._roles.columns import events_of, times_of
+from rarecast._roles.periods import PeriodSpan
 from rarecast._scoring.job import Job, RowRange, even_ranges
-from rarecast._tables.periods import PeriodSpan
-from rarecast._tables.roles import events_of, times_of
 from rarecast._tables.table import Batch, Part
 from rarecast._thresholds.decisions import checked_cost
 from rarecast._thresholds.queue_columns import QueueColumns

@@ -18,12 +18,12 @@ from rarecast._history.checks import zone_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
+from rarecast._roles.columns import TimeRange
 from rarecast._scoring.job import Job, RowRange, adverse_job, decision_job
 from rarecast._scoring.queue import rank_queue
 from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import typed_series
-from rarecast._tables.roles import TimeRange
 from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.rules import parse_rule
 

@@ -11,11 +11,11 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError, did_you_mean
 from rarecast._core.text import text_key
 from rarecast._features.text.terms import MAX_CHARACTERS
+from rarecast._roles.columns import TimeRange
 from rarecast._scoring.job import name_in
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series
 from rarecast._tables.parsing.dates import cell_has_zone
-from rarecast._tables.roles import TimeRange
 from rarecast._tables.table import Batch
 
 

@@ -23,9 +23,9 @@ from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
 from rarecast._evaluation.results import Evidence, Period
 from rarecast._model.artifact import Artifact
-from rarecast._tables.periods import PeriodSpan, infer_time, table_periods
+from rarecast._roles.periods import PeriodSpan, infer_time, table_periods
+from rarecast._roles.time_window import rows_between
 from rarecast._tables.table import Table
-from rarecast._tables.time_window import rows_between
 from rarecast._thresholds.choose import fixed_threshold
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._training.config import TrainConfig

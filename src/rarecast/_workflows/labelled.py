@@ -27,9 +27,9 @@ from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
+from rarecast._roles.columns import time_range
 from rarecast._scoring.job import Job, RowRange, category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
-from rarecast._tables.roles import time_range
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule

@@ -23,10 +23,10 @@ from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
 from rarecast._monitoring.assessment import assess
 from rarecast._monitoring.tally import Scan, Tally
+from rarecast._roles.columns import TimeRange, time_range
+from rarecast._roles.periods import PeriodSpan, check_time_kind, infer_time, table_periods
 from rarecast._scoring.job import category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
-from rarecast._tables.periods import PeriodSpan, check_time_kind, infer_time, table_periods
-from rarecast._tables.roles import TimeRange, time_range
 from rarecast._tables.table import Table
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule, parse_rule

@@ -18,6 +18,7 @@ from rarecast._core.runner import Progress, Threads, silent, thread_count
 from rarecast._drift.findings import drift_findings, input_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._model.model import FrozenModel
+from rarecast._roles.columns import time_range
 from rarecast._scoring.contributions import contribution_table
 from rarecast._scoring.fast_path import score_array, score_record
 from rarecast._scoring.job import (
@@ -33,7 +34,6 @@ from rarecast._scoring.partitioned import score_into_folder
 from rarecast._scoring.stream import ScoringPass
 from rarecast._storage.pickles import model_digest
 from rarecast._tables.ignored import ignored_types
-from rarecast._tables.roles import time_range
 from rarecast._tables.table import Table
 from rarecast._tables.writing import write_table
 from rarecast._workflows.scoring_input import as_tables, with_history

@@ -15,7 +15,7 @@ from rarecast._dataset.targets import Targets
 from rarecast._dataset.text import TrainingEncoder
 from rarecast._evaluation.queue import QueueTally
 from rarecast._model.model import FrozenModel
-from rarecast._tables.periods import PeriodSpan
+from rarecast._roles.periods import PeriodSpan
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule

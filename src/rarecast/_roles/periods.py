@@ -13,7 +13,7 @@ from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.runner import Runner
-from rarecast._tables.roles import times_of
+from rarecast._roles.columns import times_of
 from rarecast._tables.table import Part, Table
 
 _NEARLY_WHOLE = 0.9

@@ -1,0 +1,1 @@
+"""What the columns with a role say of a table's rows: labels, entities, times and periods."""
