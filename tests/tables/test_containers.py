@@ -128,6 +128,12 @@ class TestParquet:
         frame.to_parquet(tmp_path / "t")
         assert read_table(tmp_path / "t")["x"].to_list() == [frame["x"][0].start_time, None]
 
+    def test_damaged_text_is_refused(self, tmp_path):
+        pl.DataFrame({"x": ["abcdef"]}).write_parquet(tmp_path / "t", compression="uncompressed")
+        (tmp_path / "t").write_bytes((tmp_path / "t").read_bytes().replace(b"cd", b"\xff\xff"))
+        with pytest.raises(DataError, match="damaged"):
+            read_table(tmp_path / "t")
+
     def test_types_of_polars_own(self, tmp_path):
         frame = pl.DataFrame(
             {"level": pl.Series(["b"], dtype=pl.Enum(["b", "a"])), "a.b": [{"c": 1}]}

@@ -44,6 +44,7 @@ FORMS = {
     "padding before quotes": CLEAN.replace(",", ", ").replace("Köln", '"Köln" '),
     "double quotes": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "single quotes": "'" + CLEAN.replace(",", "','").replace("\n", "'\n'")[:-1],
+    "fields padded with NUL": CLEAN.replace("Nice", "Nice\0\0\0\0"),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "UTF-16 with no mark": CLEAN.encode("utf-16-le"),

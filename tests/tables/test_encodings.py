@@ -52,7 +52,7 @@ def test_a_character_across_two_blocks_is_not_damage(read, small_blocks):
 
 def test_utf8_with_foreign_bytes_is_named_and_the_option_finds_the_line(write):
     path = write(("n,city\n" + "1,Köln\n" * 5).encode() + b"2,K\xf6ln\n")
-    with pytest.warns(DataWarning, match='not valid UTF-8.*"KÃ¶ln".*--encoding'):
+    with pytest.warns(DataWarning, match='not wholly UTF-8.*"KÃ¶ln".*--encoding'):
         read_table(path)
     with pytest.raises(DataError, match="line 7: the text is not valid utf-8"):
         read_table(path, encoding="utf-8")

@@ -9,6 +9,7 @@ import zipfile
 from datetime import date, datetime, timedelta
 
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -20,6 +21,7 @@ from rarecast._tables.formats.records import RecordSplitter
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.dates import DAY, HOUR
 from rarecast._tables.table import open_table
+from tests.tables.test_containers import zipped
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
@@ -201,10 +203,12 @@ def as_bytes(write_to):
         (as_bytes(SAMPLE.write_parquet), mutated, 600),
         (as_bytes(SAMPLE.write_excel), mutated, 150),
         (as_bytes(SAMPLE.write_excel), mutated_workbook, 150),
+        (pa.compress(as_bytes(SAMPLE.write_csv), "zstd", asbytes=True), mutated, 150),
+        (zipped({"t.csv": as_bytes(SAMPLE.write_csv)}), mutated, 150),
     ],
-    ids=["csv", "utf-16", "gzip", "jsonl", "parquet", "xlsx", "sheet"],
+    ids=["csv", "utf-16", "gzip", "jsonl", "parquet", "xlsx", "sheet", "zstd", "zip"],
 )
-def test_mutated_files_give_a_table_or_our_error(write, content, mutate, count):
+def test_mutated_files_give_a_table_or_our_error(write, capfd, content, mutate, count):
     refused = 0
     for seed in range(count):
         path = write(mutate(content, random.Random(seed)))
@@ -215,3 +219,4 @@ def test_mutated_files_give_a_table_or_our_error(write, content, mutate, count):
             refused += 1
             assert path.name in str(error), seed  # noqa: PT017
     assert refused > count / 10
+    assert "panic" not in capfd.readouterr().err

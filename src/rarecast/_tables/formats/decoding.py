@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from itertools import chain
+from typing import Literal
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
@@ -16,6 +17,7 @@ _ENCODINGS = (
     *(f"cp{page}" for page in range(1250, 1257)),
     *("cp932", "euc_jis_2004", "gb18030", "big5hkscs", "cp949"),
 )
+_WIDE = re.compile(rb"\xff\xfe|\xfe\xff|[^\n\0]*\n?\0")  # chardet needs such bytes as they are
 _WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-\xff])+")
 # A few accents fit several code pages (Año, Ańo). These words weigh for the commonest, cp1252.
 _WESTERN_WORDS = b"que les"
@@ -33,7 +35,7 @@ class TextDecoder:
         """Yield valid UTF-8 with no byte-order mark."""
         blocks, decoder, start = self._file.blocks(size), None, 0
         for block in chain(blocks, [b""]):
-            is_wide = not start and b"\0" in block[:200]
+            is_wide = not start and _WIDE.match(block)
             if self.encoding is None and (is_wide or not block.isascii()):
                 block += next(blocks, b"")  # so as not to go by half a character
                 self._detect(block if is_wide else _words(block))
@@ -71,17 +73,17 @@ class TextDecoder:
                 "Parquet, xlsx or JSON Lines; or if it is text, pass encoding (--encoding)."
             )
         self.encoding = codecs.lookup(found["encoding"]).name
-        if not self.encoding.startswith("utf"):
-            word = next(line for line in [*sample.splitlines(), b"\xff"] if not line.isascii())
+        words = [word for word in sample.splitlines() if not word.isascii()]
+        if words and not self.encoding.startswith("utf"):
+            utf8 = [word for word in words if word.decode(errors="ignore").encode() == word]
+            is_mixed = 2 * len(utf8) >= len(words)
+            shown = quoted((utf8 if is_mixed else words)[0].decode(self.encoding, "replace"))
             message = (
-                f"{name} is not valid UTF-8, and is read as {self.encoding}, as in "
-                f"{quoted(word.decode(self.encoding, 'replace'))}. If that looks wrong, pass "
-                "encoding (--encoding)."
+                f"{name} is not {'wholly ' * is_mixed}UTF-8, and is read as {self.encoding}, as "
+                f"in {shown}. If that looks wrong, pass encoding (--encoding)."
             )
-            is_mixed = word.decode(errors="ignore").encode() == word  # this word is valid UTF-8
-            self.findings.append(
-                Finding("encoding-guessed", "warning" if is_mixed else "info", message)
-            )
+            level: Literal["info", "warning"] = "warning" if is_mixed else "info"
+            self.findings.append(Finding("encoding-guessed", level, message))
 
     def _undecodable(self, offset: int) -> DataError:
         line = 1

@@ -38,7 +38,7 @@ class ParquetFile(Source):
         with self._reader() as reader:
             schema, self._rows = reader.schema_arrow, reader.metadata.num_rows
             self._stored_names = schema.names
-            pandas = schema.pandas_metadata or {"columns": [], "index_columns": []}
+            pandas = {"columns": [], "index_columns": []} | (schema.pandas_metadata or {})
             kinds = {each.get("field_name"): str(each["numpy_type"]) for each in pandas["columns"]}
             self._periods = {name: k for name, k in kinds.items() if k.startswith("period[")}
             raw = [field.name for field in schema if field.type in _BYTES]
@@ -66,6 +66,7 @@ class ParquetFile(Source):
         start = 0
         with self._reader() as reader:
             for batch in reader.iter_batches(CHUNK_ROWS, columns=list(stored.values())):
+                batch.validate(full=True)  # Polars would crash on text that is not UTF-8
                 columns = {n: self._series(batch[s], batch.field(s)) for n, s in stored.items()}
                 rows = range(start + 1, (start := start + batch.num_rows) + 1)
                 yield Chunk(columns, len(rows), row_locator(self.name, "row", rows))
