@@ -63,3 +63,8 @@ def test_one_label_is_enough_if_its_class_is_known(label, pos_label, expected):
 def test_one_unconventional_label_is_not_enough():
     with pytest.raises(DataError, match="pos_label"):
         complete_classes("ok", None, "y")
+
+
+def test_postgres_booleans_match_other_spellings():
+    assert [Classes(False, True).is_event(label) for label in "tf"] == [True, False]
+    assert [Classes("t", "f").is_event(label) for label in (True, 0)] == [False, True]

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import sys
 import tarfile
 import zipfile
@@ -64,6 +65,9 @@ def test_every_format_in_every_container(write, packer, form):
 def test_an_archive_must_hold_one_table(write):
     with pytest.raises(DataError, match=r'archive of "a.csv", "b.csv".*Unpack it'):
         read_table(write(zipped({"a.csv": "a\n1\n", "b.csv": "a\n2\n"})))
+    for other in ("codebook.txt", "_delta_log/0.json"):
+        with pytest.raises(DataError, match="not of one table"):
+            read_table(write(zipped({"a.csv": "a\n1\n", other: "x"})))
     with pytest.raises(DataError, match="inside an archive"):
         read_table(write(zipped({"a.zip": zipped({"a.csv": "a\n1\n"})})))
 
@@ -110,6 +114,13 @@ class TestParquet:
         assert read_table(pa.table({"x": array})).item() == datetime(1970, 1, 2, tzinfo=UTC)
         assert not capfd.readouterr().err
 
+    @pytest.mark.parametrize("kind", [pa.timestamp("us"), pa.timestamp("ms", "UTC"), pa.date32()])
+    def test_infinite_dates(self, through, kind):
+        stored = pa.int32() if kind == pa.date32() else pa.int64()
+        most = 2 ** (stored.bit_width - 1) - 1
+        found = through(pa.array([-most, 0, most], stored).cast(kind))
+        assert [moment.year for moment in found] == [1, 1970, 9999]
+
     def test_wide_decimals(self, through, tmp_path):
         assert through(pa.array([Decimal("0.1"), None], pa.decimal256(60, 30))) == [0.1, None]
         through(pa.array([[Decimal(1)]], pa.list_(pa.decimal256(60, 0))))
@@ -118,7 +129,7 @@ class TestParquet:
 
     def test_bytes_are_text_if_they_can_be(self, through):
         assert through(pa.array(["é".encode(), None])) == ["é", None]
-        assert through(pa.array([b"\xff\x00"])) == [b"\xff\x00"]
+        assert through(pa.array([None] * 2000 + [b"\xff\x00"]))[-1] == b"\xff\x00"
         with pytest.raises(DataError, match=r'column "x": its bytes start as UTF-8'):
             through(pa.array([b"a"] * 2000 + [b"\xff"]))
 
@@ -151,7 +162,7 @@ def test_no_index_becomes_a_feature(tmp_path, form):
     if form == "arrow":
         data = pa.Table.from_pandas(frame.rename_axis("age"))
     elif form in ("csv", "read back"):
-        frame.to_csv(data)
+        (frame.set_index([frame.index, x.round()]) if form == "csv" else frame).to_csv(data)
         data = pd.read_csv(data) if form == "read back" else data
     else:
         frame = frame.rename_axis("age") if form == "named" else frame
@@ -208,7 +219,7 @@ def test_a_delta_table_gives_its_live_rows_as_they_were_when_opened(tmp_path):
 
 
 @pytest.mark.parametrize("writer", ["write_dta", "write_sav", "write_xport"])
-def test_statistics_files(tmp_path, writer):
+def test_statistics_files(tmp_path, codes, writer):
     import pyreadstat
 
     frame = pd.DataFrame(
@@ -222,12 +233,16 @@ def test_statistics_files(tmp_path, writer):
     labels = {"age": {99: "refused"}, "area": {1: "North", 2: "South"}}
     options = {} if writer == "write_xport" else {"variable_value_labels": labels}
     getattr(pyreadstat, writer)(frame, tmp_path / "t", **options)
-    north, south = ("North", "South") if options else (1, 2)
+    assert codes(tmp_path / "t").count("labelled-codes") == bool(options)
     assert read_table(tmp_path / "t").rows() == [
-        (31, north, "007", date(2024, 1, 31)),
-        (99, south, "120", date(1955, 2, 1)),
+        (31, 1, "007", date(2024, 1, 31)),
+        (99, 2, "120", date(1955, 2, 1)),
         (None, None, None, None),
     ]
+    assert read_table(tmp_path / "t", encoding="latin_1").height == 3
+    os.truncate(tmp_path / "t", (tmp_path / "t").stat().st_size * 2 // 3 | 1)
+    with pytest.raises(DataError, match="incomplete"):
+        read_table(tmp_path / "t")
 
 
 def test_without_an_extra_the_error_says_what_to_install(write, tmp_path, monkeypatch):

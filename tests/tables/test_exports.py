@@ -28,7 +28,7 @@ STAMPS = {
     "SQL Server": "Jul  9 2021  5:04:05:000PM",
     "datetimeoffset": "2021-07-09 22:34:05.0000000 +05:30",
     "PostgreSQL": "2021-07-09 13:04:05-04",
-    "Apache": "09/Jul/2021:10:04:05 -0700",
+    "Apache": "[09/Jul/2021:10:04:05 -0700]",
     "Java": "2021-07-09T19:04:05+02:00[Europe/Paris]",
     "Java's Date": "Fri Jul 09 17:04:05 UTC 2021",
     "ctime": "Fri Jul  9 17:04:05 2021",
@@ -109,6 +109,7 @@ def test_footers_are_skipped_and_named(write, streamed, monkeypatch, footer, lev
 
 def test_rows_that_only_look_like_a_footer_are_kept_or_refused(read):
     assert read(TABLE + "Shop 12,,\n")["shop"][-1] == "Shop 12"
+    assert read(TABLE + "\nShop 12,,\nShop 13,,\n")["shop"][-1] == "Shop 13"
     assert read((TABLE + "Shop 12,,\n").replace("\n", "\n\n"))["shop"][-1] == "Shop 12"
     assert read('n,note\n1,a\n2,"Dear all,\n\nbye"\n')["note"][-1] == "Dear all,\n\nbye"
     with pytest.raises(DataError, match="line 14: expected 3 fields, found 2"):
@@ -116,13 +117,19 @@ def test_rows_that_only_look_like_a_footer_are_kept_or_refused(read):
 
 
 @pytest.mark.parametrize(
-    "rows", [",EUR,yes/no\n", "----,-----,------\n", "Which?,How much?,Shut?\nQ1,Q2,Q3\n"]
+    "rows", [",EUR,yes/no\n", "-,$,\n", "----,-----,------\n", "Which?,How much?,Shut?\nQ1,Q2,Q3\n"]
 )
 @pytest.mark.parametrize("header", [None, 1])
 def test_rows_of_units_wording_or_dashes_under_the_names(read, write, codes, rows, header):
     text = "shop,sales,closed\n" + rows + BODY
     assert read(text, header=header) == VALUES
     assert codes(write(text), header=header) == ["subheader-skipped"]
+
+
+@pytest.mark.parametrize("row", ["New,5+,<LOD", "Shop 7,unknown,unknown", "--,--,--"])
+def test_a_first_row_with_signs_of_data_is_scored(write, streamed, row):
+    path = write(f"shop,sales,closed\n{row}\n{BODY}")
+    assert streamed(path, [Column("sales", "number")]).height == 13
 
 
 def test_a_first_row_of_words_stays_if_an_option_explains_them(read):
@@ -144,6 +151,11 @@ def test_row_names_of_r(read, separator):
     text = '"a";"b"\n"r1";5;6\n"r2";7;8\n'.replace(";", separator)
     found = read(text, separator=separator if separator == " " else None)
     assert found == {"column_1": ["r1", "r2"], "a": [5, 7], "b": [6, 8]}
+
+
+def test_row_names_without_quotes_could_be_a_missing_last_name(write):
+    with pytest.warns(DataWarning, match="one more field than the header"):
+        assert read_table(write("a\tb\n1\t5\t6\n2\t7\t8\n"))["b"].to_list() == [6, 8]
 
 
 def test_a_stray_comma_in_every_row_is_not_a_row_name(read):
@@ -182,13 +194,21 @@ class TestWorkbook:
             "South",
         ]
 
+    def test_a_record_that_is_merged_whole_is_one_row(self, book, tmp_path):
+        book.active["B4"] = None
+        for cells in ("A3:A4", "B3:B4"):
+            book.active.merge_cells(cells)
+        book.save(tmp_path / "t.xlsx")
+        assert read_table(tmp_path / "t.xlsx")["n"].to_list() == [1, 3, 4]
+
     def test_a_hidden_sheet_is_read_only_if_asked_for(self, book, tmp_path):
         hidden = book.create_sheet("Old", 0)
         hidden.sheet_state, book.active = "veryHidden", 1
         for row in [["a", "b"], *[[1, 2]] * 5]:
             hidden.append(row)
         book.save(tmp_path / "t.xlsx")
-        assert read_table(tmp_path / "t.xlsx").columns == ["region", "n"]
+        with pytest.warns(DataWarning, match="sheet-chosen"):
+            assert read_table(tmp_path / "t.xlsx").columns == ["region", "n"]
         assert read_table(tmp_path / "t.xlsx", sheet="Old").shape == (5, 2)
 
     def test_notes_under_the_table(self, book, tmp_path):

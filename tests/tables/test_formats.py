@@ -90,7 +90,7 @@ def test_files_as_published_read_as_their_cleaned_copies(shared, name):
 def test_real_tables_read_as_pandas_reads_them(shared):
     for entry in json.loads((shared / "tables" / "index.json").read_text()):
         path = shared / "tables" / entry["file"]
-        ours, theirs = read_table(path), pd.read_csv(path)
+        ours, theirs = read_table(path), pd.read_csv(path, float_precision="round_trip")
         assert ours.shape == (entry["rows"], theirs.shape[1])
         for name in theirs.select_dtypes(["number", "bool"]):
             np.testing.assert_array_equal(ours[name].to_numpy(), theirs[name], err_msg=name)
@@ -252,7 +252,8 @@ class TestFolder:
         frame = pl.DataFrame({"x": [1.5, 2.5], "year": [2023, 2024], "at": ["a b", None]})
         for year, at, x in (("2023", "a%20b", 1.5), ("2024", "__HIVE_DEFAULT_PARTITION__", 2.5)):
             path = tmp_path / f"year={year}" / f"at={at}" / "0.parquet"
-            pl.DataFrame({"x": [x]}).write_parquet(path, mkdir=True)
+            path.parent.mkdir(parents=True)
+            pl.DataFrame({"x": [x]}).write_parquet(path)
         assert_frame_equal(read_table(tmp_path), frame)
 
     def test_parts_may_differ_in_type(self, tmp_path, streamed):

@@ -13,6 +13,8 @@ Label = bool | int | float | str
 
 EVENT_KEYS = frozenset({"1", "true", "yes"})
 NON_EVENT_KEYS = frozenset({"0", "-1", "false", "no"})
+# PostgreSQL's t and f match other spellings, but do not say which is the event: F may be fraud.
+_TRUTH = dict.fromkeys([*EVENT_KEYS, "t"], True) | dict.fromkeys([*NON_EVENT_KEYS, "f"], False)
 _OPPOSITE = {
     "1": "0",
     "0": "1",
@@ -39,8 +41,8 @@ class Classes(Struct, frozen=True):
         if key in known:
             return known[key]
         # A model trained on true/false still understands a file that says 1/0.
-        if key in EVENT_KEYS | NON_EVENT_KEYS and known.keys() <= EVENT_KEYS | NON_EVENT_KEYS:
-            alike = {known[k] for k in known if (k in EVENT_KEYS) == (key in EVENT_KEYS)}
+        if key in _TRUTH and known.keys() <= _TRUTH.keys():
+            alike = {known[k] for k in known if _TRUTH[k] == _TRUTH[key]}
             return alike.pop() if len(alike) == 1 else None
         return None
 

@@ -1,5 +1,6 @@
 """Arrow columns as Polars series. pyarrow converts the types that Polars lacks."""
 
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -18,8 +19,16 @@ def from_arrow(values: Any, field: Any = None) -> pl.Series:
     if pa.types.is_dictionary(kind) and field is not None:
         return pl.DataFrame(pa.table([values], schema=pa.schema([field.with_name("x")])))["x"]
     try:
-        return pl.Series(values)
+        return _within_calendar(pl.Series(values))
     except pl.exceptions.ComputeError:
         if not pa.types.is_timestamp(kind):
             raise
         return pl.Series(values.cast(pa.timestamp(kind.unit, "UTC")))  # a zone such as +05:30
+
+
+def _within_calendar(values: pl.Series) -> pl.Series:
+    """Turn a database's infinite dates into the first or last day that Python and Polars know."""
+    if values.dtype not in (pl.Date, pl.Datetime) or getattr(values.dtype, "time_unit", "") == "ns":
+        return values
+    ends = pl.Series([datetime.min, datetime.max]).cast(values.dtype).to_physical()
+    return values.to_physical().clip(*ends).cast(values.dtype)

@@ -20,8 +20,8 @@ _ENCODINGS = (
 _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|[^\n\0]*\n?\0")  # chardet needs such bytes as they are
 _WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-\xff])+")
 # A few accents fit several code pages (Año, Ańo). These words weigh for the commonest, cp1252.
-_WESTERN_WORDS = b"que les"
-_HEAD_BYTES, _SAMPLE_LINES = 2**16, 2000
+_WESTERN_WORDS = b"que des"
+_HEAD_BYTES, _SAMPLE_LINES, _ENOUGH_WORDS = 2**16, 2000, 6
 
 
 class TextDecoder:
@@ -76,13 +76,14 @@ class TextDecoder:
         words = [word for word in sample.splitlines() if not word.isascii()]
         if words and not self.encoding.startswith("utf"):
             utf8 = [word for word in words if word.decode(errors="ignore").encode() == word]
-            is_mixed = 2 * len(utf8) >= len(words)
+            is_mixed = 2 * len(utf8) >= len(words) + (not self.encoding.startswith("cp125"))
             shown = quoted((utf8 if is_mixed else words)[0].decode(self.encoding, "replace"))
             message = (
                 f"{name} is not {'wholly ' * is_mixed}UTF-8, and is read as {self.encoding}, as "
                 f"in {shown}. If that looks wrong, pass encoding (--encoding)."
             )
-            level: Literal["info", "warning"] = "warning" if is_mixed else "info"
+            is_unsure = self.encoding in ("cp1250", "cp1254") and len(words) < _ENOUGH_WORDS
+            level: Literal["info", "warning"] = "warning" if is_mixed or is_unsure else "info"
             self.findings.append(Finding("encoding-guessed", level, message))
 
     def _undecodable(self, offset: int) -> DataError:

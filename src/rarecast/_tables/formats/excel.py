@@ -67,7 +67,7 @@ def open_sheet(file: StoredFile, options: ReadOptions) -> Source:
         name, ColumnNames(name, names), columns[: len(names)], rows, details, findings
     )
     source.file_options, source.checks_rows = ("sheet", "header"), True
-    source.index = source.names.columns[: header.has_index]
+    source.index = source.names.columns[: header.index_width]
     if rows:
         *above, last = (row.fields for row in tail[:end] if not row.is_blank)
         source.row_findings = [
@@ -116,7 +116,8 @@ def _load(book: CalamineWorkbook, name: str) -> Cells:
     cells: Cells = [*[[""] * sheet.width] * top, *sheet.to_python()]
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
         for row in cells[first + 1 : last + 1] if 0 <= column - left < sheet.width else ():
-            row[column - left] = cells[first][column - left]
+            if row.count("") < len(row):  # or else the whole record is merged, and is there once
+                row[column - left] = cells[first][column - left]
     return cells
 
 
@@ -136,17 +137,17 @@ def _choose_sheet(
     used = [sheet for sheet in loaded if count[sheet]] or list(loaded)[:1]
     tables = [s for s in used if len(loaded[s]) > 1 and len(loaded[s][0]) > 1] or used
     visible = {each.name for each in about if each.visible == SheetVisibleEnum.Visible}
-    tables = [sheet for sheet in tables if sheet in visible] or tables
-    main, *others = sorted(tables, key=lambda sheet: -count[sheet])
+    shown = [sheet for sheet in tables if sheet in visible] or tables
+    main, *others = sorted(shown, key=lambda sheet: -count[sheet])
     if others and count[main] < _MAIN_SHEET_RATIO * count[others[0]]:
         raise DataError(
-            f"{name} has tables on the sheets {listed(tables)}. Choose one with sheet (--sheet)."
+            f"{name} has tables on the sheets {listed(shown)}. Choose one with sheet (--sheet)."
         )
     message = (
         f"{name}: of the sheets {listed(used)}, {quoted(main)} is read. "
         "For another, pass sheet (--sheet)."
     )
-    level: Literal["info", "warning"] = "warning" if others else "info"
+    level: Literal["info", "warning"] = "warning" if len(tables) > 1 else "info"
     return main, loaded[main], [Finding("sheet-chosen", level, message)] * (len(used) > 1)
 
 

@@ -1,5 +1,6 @@
 """The formats that need an extra: Delta tables, and the files of SAS, Stata and SPSS."""
 
+import codecs
 import re
 from importlib import import_module
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any
 import polars as pl
 
 from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.frames import whole_file
 from rarecast._tables.formats.source import Source
 from rarecast._tables.formats.stored import StoredFile, reporting_damage
-from rarecast._tables.parsing.spelling import all_as_text, as_text
+from rarecast._tables.names import listed
 
 # Each format's first bytes, its name, and its reader in pyreadstat.
 _STATISTICAL = {
@@ -25,28 +27,26 @@ _STATISTICAL = {
 
 def open_statistical(file: StoredFile, encoding: str | None) -> Source | None:
     """Load a SAS, Stata or SPSS file. Return None if it is none of those."""
-    for start, (kind, reader) in _STATISTICAL.items():
-        if re.match(start, file.start):
-            read = getattr(
-                _imported("pyreadstat", "stats", f"{file.name} is a {kind} file"), reader
-            )
-            require_polars_threads(f"Reading {file.name}")
-            with (file := file.uncompressed()).reading(f"{kind} file") as stream:
-                frame, about = read(stream, encoding=encoding, output_format="polars")
-            labels = about.variable_value_labels
-            columns = [_labelled(column, labels.get(column.name, {})) for column in frame]
-            source = whole_file(file.name, pl.DataFrame(columns), kind)
-            source.file_options = ("encoding",)
-            return source
-    return None
-
-
-def _labelled(column: pl.Series, labels: dict[object, str]) -> pl.Series:
-    """Replace codes by their labels, if each has one. Others are quantities with special values."""
-    texts = {as_text(code): label for code, label in labels.items()}
-    if not texts or not (codes := all_as_text(column)).is_in(list(texts)).all():
-        return column
-    return codes.replace_strict(texts).cast(pl.Categorical).alias(column.name)
+    found = (each for start, each in _STATISTICAL.items() if re.match(start, file.start))
+    kind, reader = next(found, ("", ""))
+    if not kind:
+        return None
+    read = getattr(_imported("pyreadstat", "stats", f"{file.name} is a {kind} file"), reader)
+    require_polars_threads(f"Reading {file.name}")
+    encoding = encoding and codecs.lookup(encoding).name.removesuffix("-sig")  # as iconv names it
+    with (file := file.uncompressed()).reading(f"{kind} file") as stream:
+        if reader == "read_xport" and file.size % 80:
+            raise EOFError("it ends within a record")
+        frame, about = read(stream, encoding=encoding, output_format="polars")
+    source = whole_file(file.name, frame, kind)
+    source.file_options = ("encoding",)
+    if labelled := about.variable_value_labels:
+        message = (
+            f"{file.name}: {listed(labelled)} have value labels, and are read as their codes. "
+            "State those whose codes have no order as categories, in types (--types)."
+        )
+        source.findings.append(Finding("labelled-codes", "info", message))
+    return source
 
 
 def delta_snapshot(folder: Path) -> StoredFile:
@@ -54,7 +54,7 @@ def delta_snapshot(folder: Path) -> StoredFile:
     _imported("deltalake", "delta", f"{folder} is a Delta table")
     require_polars_threads(f"Reading {folder}")
     with reporting_damage(str(folder), "Delta table"):
-        rows = pl.scan_delta(str(folder.absolute()))
+        rows = pl.scan_delta(folder.absolute().as_uri())
         return StoredFile.written_by(rows.sink_parquet, str(folder))
 
 

@@ -14,7 +14,7 @@ from rarecast._tables.formats.csv.file import CsvFile
 from rarecast._tables.formats.decoding import TextDecoder
 from rarecast._tables.formats.excel import open_sheet
 from rarecast._tables.formats.extras import delta_snapshot, open_statistical
-from rarecast._tables.formats.folders import is_hidden, open_folder, suffix_of, table_files
+from rarecast._tables.formats.folders import open_folder, suffix_of
 from rarecast._tables.formats.jsonl import JsonLinesFile
 from rarecast._tables.formats.source import Source
 from rarecast._tables.formats.stored import StoredFile
@@ -32,6 +32,9 @@ _UNSUPPORTED = {
     rb"\x89PNG": "a picture",
     rb"(?i:<!doctype|<html|<\?xml)": "a web page or XML",
 }
+_NOT_DATA = re.compile(
+    r"(?i)(^|/)(__MACOSX/.*|\.[^/]+|_SUCCESS|(readme|licen[cs]e)[^/]*)$|\.(md|pdf|html?|docx?)$"
+)
 
 
 def open_files(data: Any, options: ReadOptions) -> tuple[str, list[Source], list[Path]]:
@@ -109,10 +112,9 @@ def _archived_table(file: StoredFile) -> StoredFile | None:
             sizes, unpack = {m.name: m.size for m in tar if m.isfile()}, tar.extractfile
         if any(name.lower().endswith("workbook.xml") for name in sizes):
             return None
-        visible = [name for name in sizes if not any(map(is_hidden, PurePath(name).parts))]
-        if len(tables := table_files(visible) or visible) != 1:
+        if len(tables := [name for name in sizes if not _NOT_DATA.search(name)]) != 1:
             raise DataError(
-                f"{file.name} is an archive of {listed(visible) or 'no files'}, not of one table. "
+                f"{file.name} is an archive of {listed(tables) or 'no files'}, not of one table. "
                 "Unpack it, and give one file or the folder."
             )
         check_unpacked(file.name, sizes[tables[0]], file.size)

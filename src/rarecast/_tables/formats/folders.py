@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
-from typing import TypeVar
 from urllib.parse import unquote
 
 import polars as pl
@@ -36,24 +35,10 @@ _LAKES = {
     "snapshot/snapshot-*": "a Paimon table",
 }
 
-Name = TypeVar("Name", str, Path)
-
 
 def suffix_of(path: PurePath) -> str:
     """Return the suffix that says the format, without one that says the compression."""
     return PurePath(re.sub(r"\.(gz|bz2|xz|zst|zstd|lz4|zip)$", "", path.name.lower())).suffix
-
-
-def is_hidden(name: str) -> bool:
-    """Say whether a file or folder is hidden, a lock, or a marker such as _SUCCESS."""
-    return name.startswith((".", "~$")) or (name[0] == "_" and "=" not in name)
-
-
-def table_files(files: Sequence[Name]) -> list[Name]:
-    """Return the files whose names are most like those of tables."""
-    tiers = (_FORMATS, _STATISTICAL, _VAGUE_FORMATS)
-    found = ([file for file in files if suffix_of(PurePath(file)) in tier] for tier in tiers)
-    return next(filter(None, found), [])
 
 
 def open_folder(
@@ -61,8 +46,10 @@ def open_folder(
 ) -> tuple[list[Source], list[Path]]:
     """Return the parts in natural order, and their paths."""
     files = sorted(_visible_files(folder), key=_natural_order)
-    paths = table_files(files)
-    found = sorted({(_FORMATS | _STATISTICAL | _VAGUE_FORMATS)[suffix_of(p)] for p in paths})
+    suffixes = set(map(suffix_of, files))
+    formats = next((f for f in (_FORMATS, _STATISTICAL) if suffixes & f.keys()), _VAGUE_FORMATS)
+    paths = [file for file in files if suffix_of(file) in formats]
+    found = sorted({formats[suffix_of(path)] for path in paths})
     if len(found) != 1:
         raise DataError(
             f"The folder {folder} holds {' and '.join(found) or 'no table'} files. "
@@ -102,7 +89,8 @@ def _visible_files(folder: Path) -> Iterator[Path]:
         remedy = "Give that folder itself" if "Delta" in lake else "Export it to Parquet"
         raise DataError(f"{folder} is {lake}, whose files may hold deleted rows. {remedy}.")
     for path in folder.iterdir():
-        if not is_hidden(path.name) and (path.is_dir() or path.stat().st_size):
+        is_hidden = re.match(r"\.|~\$|_[^=]*$", path.name)  # or a lock, or a marker like _SUCCESS
+        if not is_hidden and (path.is_dir() or path.stat().st_size):
             yield from _visible_files(path) if path.is_dir() else [path]
 
 

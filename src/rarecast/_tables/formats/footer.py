@@ -12,6 +12,7 @@ from rarecast._tables.parsing.spelling import trim
 _TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal|合計|合计|итого", re.I)
 # As SQL tools end their output: "(30 rows affected)", "30 rows selected.", "30 rows in set".
 _ROW_COUNT = re.compile(r"\(?[\d,.]+ (row|record)(s|\(s\))?( [a-z][\w .()]*)?\)?", re.I)
+_PROSE = re.compile(r"^[*#(©]|:|\S+ \S+ \S")  # unlike the name in a row that has nothing else
 _MAX_NOTES = 30
 
 
@@ -22,7 +23,7 @@ def split_footer(
 
     Notes have words where a row has values. They start with a count of rows, or below a gap.
     """
-    end = len(rows)
+    end, has_prose = len(rows), False
     for at in range(len(rows) - 1, max(0, len(rows) - _MAX_NOTES), -1):
         cells = [cell for cell in map(trim, rows[at].fields) if cell]
         if not cells:
@@ -31,8 +32,8 @@ def split_footer(
         is_sparse = len(rows[at].fields) < width or len(cells) == 1 < width
         if not (is_count or (is_sparse and cell_kind(cells[0]) == "word")):
             break
-        # One blank line is no gap in a file that has one after every row.
-        if is_count or (rows[at - 1].is_blank and not _is_double_spaced(rows[:at])):
+        has_prose |= len(rows[at].fields) < width or bool(_PROSE.search(cells[0]))
+        if is_count or (has_prose and rows[at - 1].is_blank and not _is_double_spaced(rows[:at])):
             end = at
     if end == len(rows):
         return end, []
@@ -45,6 +46,7 @@ def split_footer(
 
 
 def _is_double_spaced(rows: Sequence[Record]) -> bool:
+    """Say whether a blank line follows every row, and so is no gap."""
     return [row.is_blank for row in rows[-5:]] == [True, False, True, False, True] and all(
         sum(map(bool, row.fields)) > 1 for row in rows[-4::2]
     )

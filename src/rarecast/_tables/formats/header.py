@@ -18,7 +18,7 @@ from rarecast._tables.parsing.spelling import MISSING, PLACEHOLDERS, trim
 
 SAMPLE_ROWS = 100
 _BODY_ROWS = 20
-_RULE = re.compile(r"[-=]{2}[-=+ ]*[-=]")
+_BOUND = re.compile(r"[<>≤≥]|\d+ ?(\+|-|to )")  # as in <LOD, 5+ or 2 to 4
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,10 @@ class Header:
     findings: list[Finding]
 
     @property
-    def has_index(self) -> bool:
-        """Whether the first column alone has no name, as pandas' index and R's row names have."""
-        return len(self.names) > 1 and not self.names[0] and all(self.names[1:])
+    def index_width(self) -> int:
+        """How many of the first columns alone lack names, as a saved index of pandas or R does."""
+        width = self.names.count("")
+        return width if width < len(self.names) and not any(self.names[:width]) else 0
 
 
 def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: str) -> Header:
@@ -67,8 +68,8 @@ def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: s
     last = position + _count_subheaders(names, cells[position + 1 :], options)
     if last > position:
         message = (
-            f"{name}: the data starts below {unit} {rows[last].line}. The rows between the column "
-            "names and there have words above numbers, and are skipped as more of the header."
+            f"{name}, {unit} {rows[last].line}: rows of words between the names and the numbers "
+            "are skipped. If they are data, give those words as missing (--missing)."
         )
         findings.append(Finding("subheader-skipped", "warning", message))
     return Header(names, rows[position].line, rows[last].line, findings)
@@ -78,20 +79,21 @@ def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOpti
     """Count the rows under the names that hold units, the wording of questions or a rule."""
     stated = set(map(text_key, options.types or ()))
     missing = set(map(text_key, options.missing_spellings or ()))
-    kinds = [[cell_kind(cell) for cell in row[:50]] for row in rows[3:][:_BODY_ROWS]]
-    columns = zip(names, zip(*kinds, strict=False), strict=False)
-    typed = [
-        i
-        for i, (name, found) in enumerate(columns)
-        if any(found) and "word" not in found and text_key(name) not in stated
-    ]
+    body = list(zip(*(row[:50] for row in rows[3:]), strict=False))
 
     def is_subheader(row: list[str]) -> bool:
-        found = [
-            cell_kind(row[i]) for i in typed if i < len(row) and text_key(row[i]) not in missing
-        ]
-        has_only_words = found.count("word") > 1 and set(found) <= {"word", None}
-        return has_only_words or bool(_RULE.fullmatch(" ".join(row)) and "---" in " ".join(row))
+        if all(re.fullmatch("-{2,}|={2,}", cell) for cell in row[: len(names)]):
+            return list(map(len, row)) == list(map(len, names)) or max(map(len, row)) > 2
+        words = others = 0
+        for name, cell, below in zip(names, row, body, strict=False):
+            if not (kind := cell_kind(cell)) or text_key(cell) in missing:
+                continue
+            if kind != "word" or cell in below or _BOUND.match(cell):
+                return False
+            kinds = set(map(cell_kind, below)) - {None}
+            is_above_values = kinds and "word" not in kinds and text_key(name) not in stated
+            words, others = words + bool(is_above_values), others + (not is_above_values)
+        return words > 1 or (words == 1 < len(names) and not others)
 
     return len(list(takewhile(is_subheader, rows[:3])))
 

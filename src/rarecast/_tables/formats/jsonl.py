@@ -87,7 +87,7 @@ class JsonLinesFile(Source):
     def _decode(self, text: bytearray, line: int) -> Any:
         try:
             return msgspec.json.decode(text)
-        except (msgspec.DecodeError, RecursionError):
+        except (msgspec.DecodeError, ValueError, RecursionError):
             pass
         try:
             return json.loads(text.decode())  # accepts the NaN that Python writes

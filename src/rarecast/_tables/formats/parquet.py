@@ -38,12 +38,12 @@ class ParquetFile(Source):
         with self._reader() as reader:
             schema, self._rows = reader.schema_arrow, reader.metadata.num_rows
             self._stored_names = schema.names
-            pandas = {"columns": [], "index_columns": []} | (schema.pandas_metadata or {})
+            pandas: Any = {"columns": [], "index_columns": []} | (schema.pandas_metadata or {})
             kinds = {each.get("field_name"): str(each["numpy_type"]) for each in pandas["columns"]}
             self._periods = {name: k for name, k in kinds.items() if k.startswith("period[")}
             raw = [field.name for field in schema if field.type in _BYTES]
             first = next(reader.iter_batches(1000, columns=raw), None) if raw else None
-            self._texts = {name for name in raw if first is not None and _is_utf8(first[name])}
+            self._texts = {n for n in raw if first and first[n].drop_null() and _is_utf8(first[n])}
             dtypes = [self._series(pa.nulls(0, field.type), field).dtype for field in schema]
         if not dtypes:
             raise DataError(f"{file.name} has no columns. Check the export that made it.")

@@ -134,5 +134,6 @@ def reporting_damage(name: str, description: str) -> Iterator[None]:
         said = str(error).strip().splitlines() if isinstance(error, Exception) else []
         cause = f" ({said[0][:200].rstrip('.')})" if said else ""
         raise DataError(
-            f"{name} is a damaged or incomplete {description}{cause}. Save or copy it again."
+            f"{name} is a damaged or incomplete {description}, or one of a kind that cannot be "
+            f"read{cause}. Copy it again, or export it as CSV."
         ) from None

@@ -40,8 +40,8 @@ _HALF = "[ \xa0\u202f]?(?P<half>[ap][.]?m[.]?)?"
 _FRACTION = "(?P<fraction>[0-9]{1,9})"
 _ZONE = rf" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]{_NN}(?::?{_NN})?)(?: [a-z]{{3,4}}| ?[\[(].*[\])])?)?"
 _DATE = re.compile(
-    f"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{'|'.join(_DAYS)}|{CODE_LIKE_DAY})"
-    f"(?:(?P<clock>{_LATER_CLOCK})(?:[.,:]{_FRACTION})?{_HALF}{_ZONE})?$"
+    rf"^\[?(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>{'|'.join(_DAYS)}|{CODE_LIKE_DAY})"
+    rf"(?:(?P<clock>{_LATER_CLOCK})(?:[.,:]{_FRACTION})?{_HALF}{_ZONE}\]?)?$"
 )
 _TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
 _YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime

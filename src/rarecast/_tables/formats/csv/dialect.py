@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
@@ -65,11 +65,9 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
     if not rows and text.strip(f" \t\r\n\0\x1a{separator}{quote}"):
         raise unclosed_quote(name, first_line)
     check_width(name, max((len(row.fields) for row in rows), default=0))
-    if options.header is not False and _lacks_name_for_index(rows, text, separator):
-        rows[0] = Record(rows[0].line, ["", *rows[0].fields])
+    findings = [] if options.header is False else _name_row_names(name, rows, text, separator)
     header = find_header(name, rows, options, "line")
-    if not given and len(header.names) == 1:
-        header = replace(header, findings=header.findings + _other_separator(name, rows))
+    header.findings.extend(findings if given else findings + _other_separator(name, rows))
     if header.line:
         next(row for row in splitter.records(final=False) if row.line == header.last_line)
     offset = len(head[: len(head) - len(text) + splitter.offset].encode())
@@ -137,21 +135,30 @@ def _is_one_column_of_numbers(rows: list[Record]) -> bool:
     )
 
 
-def _lacks_name_for_index(rows: list[Record], text: str, separator: str) -> bool:
-    """Say whether every row starts with a name of its own, as R's ``write.table`` puts it."""
+def _name_row_names(name: str, rows: list[Record], text: str, separator: str) -> list[Finding]:
+    """Add the first name to a header that lacks it, as R's ``write.table`` leaves it."""
     data = [row.fields for row in rows[1:]]
-    # Otherwise one more field could as well come from a comma in a value.
-    is_like_r = separator in "\t " or bool(re.match(r'".*[\r\n]+"', text))
-    is_one_longer = {len(fields) - len(rows[0].fields) for fields in data} == {1}
-    is_unique = len({fields[0] for fields in data}) == len(data) > 1
-    return is_like_r and is_one_longer and is_unique and any(fields[-1].strip() for fields in data)
+    is_quoted = bool(re.match(r'".*[\r\n]+"', text))
+    if (
+        not (is_quoted or separator in "\t ")  # or the extra field may be from a comma in a value
+        or {len(fields) - len(rows[0].fields) for fields in data} != {1}
+        or not len({fields[0] for fields in data}) == len(data) > 1
+        or not any(fields[-1].strip() for fields in data)
+    ):
+        return []
+    rows[0].fields.insert(0, "")
+    message = (
+        f"{name}: each row has one more field than the header, so the first is read as R's row "
+        "names. If it is another column that lacks its name, add that name to the header."
+    )
+    return [Finding("row-names-assumed", "info" if is_quoted else "warning", message)]
 
 
 def _other_separator(name: str, rows: list[Record]) -> list[Finding]:
     """Warn of a single column that an unusual separator would split evenly, with numbers."""
     for mark, called in ((None, "space"), ("~", "~"), ("^", "^"), (":", ":")):
         split = [row.fields[0].split(mark) for row in rows]
-        if len({len(cells) for cells in split[1:]}) != 1 or len(split[0]) < 2:
+        if len(rows[-1].fields) > 1 or len(set(map(len, split[1:]))) != 1 or len(split[0]) < 2:
             continue
         if any({"number"} == set(map(cell_kind, each)) for each in zip(*split[1:], strict=True)):
             message = (
