@@ -1,15 +1,16 @@
 """Programs rely on every line of surface.txt, so a line may be added but never changed or lost."""
 
 import inspect
+import io
 import json
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import rarecast
-from rarecast._cli.main import cli
+from rarecast._cli.main import cli, main
 from tests.synthetic import claims
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
@@ -96,8 +97,9 @@ def data_surface(folder):
     table.write_csv(folder / "table")
     model.save(folder / "model")
     for name in ("table", "model"):
-        printed = CliRunner().invoke(cli, ["inspect", str(folder / name), "--json"]).stdout
-        yield from keys(f"json inspect {name}", json.loads(printed))
+        with redirect_stdout(io.StringIO()) as printed:
+            main(["inspect", str(folder / name), "--json"])
+        yield from keys(f"json inspect {name}", json.loads(printed.getvalue()))
 
 
 def surface(folder):

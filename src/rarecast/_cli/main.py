@@ -78,14 +78,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: list[str]) -> int:
+    if not arguments:
+        context = cli.make_context("rarecast", [], resilient_parsing=True)
+        click.echo(context.get_help(), err=True)
+        return BAD_USAGE
     try:
         with cli.make_context("rarecast", arguments) as context:
             cli.invoke(context)
     except click.exceptions.Exit as stop:
         return stop.exit_code
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        return BAD_USAGE
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "rarecast"
         print_message("error", f"{error.format_message()} See `{command} --help`.")

@@ -92,7 +92,7 @@ def _directions(ctx: click.Context, option: click.Parameter, texts: tuple[str, .
     return _pairs(lambda text: _literal(text.removeprefix("+")))(ctx, option, texts)
 
 
-def _auto_or(number: click.ParamType[Any]) -> Callable[..., Any]:
+def _auto_or(number: "click.ParamType[Any]") -> Callable[..., Any]:
     def convert(context: click.Context, option: click.Parameter, text: str | None) -> Any:
         return text if text in (None, "auto") else number.convert(text, option, context)
 
