@@ -254,7 +254,7 @@ def test_the_page_on_the_format_names_every_field():
     fields = {
         f"{each.__name__}.{key}"
         for each in stored
-        if isinstance(each, msgspec.StructMeta) and not each.__name__.startswith("Foreign")
+        if isinstance(each, type(msgspec.Struct)) and not each.__name__.startswith("Foreign")
         for key in filter(None, [each.__struct_config__.tag_field, *each.__struct_fields__])
     }
     rows = re.findall(r"^\| (\w*) ?\| (`.*?) \|", page, re.MULTILINE)

@@ -30,8 +30,9 @@ _HEADER, _MANIFEST, _ARRAYS = "rarecast.json", "model.json", "arrays.bin"
 MAX_BYTES = {_HEADER: 2**16, _MANIFEST: 2**28, _ARRAYS: 2**30}
 _REMEDY = "Copy the file again, or train and save the model again."
 
-# zipfile reports a damaged archive in many ways, and msgspec's errors are ValueErrors.
+# zipfile reports a damaged archive in many ways, and msgspec's errors were not always ValueErrors.
 _DAMAGE = (
+    msgspec.DecodeError,
     zipfile.BadZipFile,
     zlib.error,
     ValueError,
@@ -76,7 +77,7 @@ def to_bytes(artifact: Artifact, place: str) -> bytes:
         for name, content in members.items():
             _check_size(name, len(content))
         _checked_artifact(number, manifest, arrays)
-    except ValueError as cause:
+    except (ValueError, msgspec.DecodeError) as cause:
         raise ModelFileError(f"{place}: the model cannot be saved: {cause}.") from None
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in members.items()}
     header = msgspec.json.encode(_FileHeader(number, __version__, digests))
@@ -190,7 +191,7 @@ def encode(stored: Struct) -> tuple[bytes, bytes]:
 
 
 def decode(manifest: bytes, arrays: bytes, kind: type[S]) -> S:
-    """Rebuild what was encoded. Raise ValueError where anything is not of its declared type."""
+    """Rebuild what was encoded. Raise DecodeError where anything is not of its declared type."""
     unread = len(arrays)
 
     def array(declared: Any, value: object) -> NDArray[Any]:
