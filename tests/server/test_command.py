@@ -317,6 +317,21 @@ def test_a_dead_worker_is_replaced_and_sigterm_finishes_open_requests(server, mo
     assert list(server.temporary.iterdir()) == []
 
 
+def test_a_worker_that_cannot_start_is_not_replaced_for_ever(tmp_path):
+    server = Server(
+        ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"], tmp_path, workers=1
+    )
+    try:
+        server.wait_until_ready()
+        [snapshot] = server.temporary.glob("rarecast-*/scorer.pickle")
+        snapshot.unlink()
+        os.kill(int(server.wait_for(r"Started server process \[(\d+)\]")[0]), signal.SIGKILL)
+        assert server.process.wait(timeout=60) == 1
+    finally:
+        server.stop()
+    assert "A worker failed to start" in server.log
+
+
 def test_workers_whose_parent_is_killed_free_the_port_and_the_folder(tmp_path):
     server = Server(
         ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"], tmp_path, workers=1

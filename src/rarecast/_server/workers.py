@@ -7,14 +7,15 @@ import shutil
 import signal
 import sys
 from functools import partial
+from inspect import signature
 from multiprocessing import parent_process
 from pathlib import Path
 from socket import socket
 from threading import Thread
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from starlette.applications import Starlette
-from uvicorn.config import STARTUP_FAILURE, Config
+from uvicorn import Config, Server
 from uvicorn.supervisors import Multiprocess
 
 from rarecast._server.access import BearerToken
@@ -24,12 +25,28 @@ if TYPE_CHECKING:
     from rarecast._scoring.online import OnlineScorer
 
 FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"  # read when a worker imports prometheus_client
+STARTUP_FAILURE = 3  # the exit status of a Uvicorn worker that could not start
 
 _DRAIN_SECONDS = 30
 _HUNG_SECONDS = 15  # a worker that is silent for this long is replaced
 
 
 class _Supervisor(Multiprocess):
+    def __init__(self, config: Config, listener: socket) -> None:
+        arguments: dict[str, Any] = {"sockets": [listener]}
+        if "target" in signature(Multiprocess).parameters:  # older releases make no Server
+            arguments["target"] = Server(config).run
+        super().__init__(config, **arguments)
+        self.has_failed = False
+
+    def keep_subprocess_alive(self) -> None:
+        """Stop when a worker cannot start, which older releases would replace for ever."""
+        watched = list(self.processes)
+        super().keep_subprocess_alive()
+        if any(worker.process.exitcode == STARTUP_FAILURE for worker in watched):
+            self.has_failed = True
+            self.should_exit.set()
+
     def terminate_all(self) -> None:
         """Close this process's copy of the socket too, or new clients would wait on it in vain."""
         super().terminate_all()
@@ -70,9 +87,9 @@ def run_workers(
             timeout_graceful_shutdown=_DRAIN_SECONDS,
             timeout_worker_healthcheck=_HUNG_SECONDS,
         )
-        supervisor = _Supervisor(config, [_bound_socket(config)])
+        supervisor = _Supervisor(config, _bound_socket(config))
         supervisor.run()
-    if any(worker.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
+    if supervisor.has_failed:
         raise OSError("A worker failed to start. The lines above say why.")
 
 
