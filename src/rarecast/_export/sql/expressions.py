@@ -1,5 +1,7 @@
 """Each kind of node as an SQL expression. A user's text only ever enters as a quoted token."""
 
+from __future__ import annotations  # exp.Expr is only in sqlglot 30 and later
+
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from math import inf, isnan
@@ -242,7 +244,7 @@ def _is_null(x: exp.Expr) -> exp.Expr:
 
 
 def _double(x: exp.Expr) -> exp.Expr:
-    return exp.Cast(this=x, to=exp.DataType(this=exp.DType.DOUBLE))
+    return exp.Cast(this=x, to=exp.DataType(this=exp.DataType.Type.DOUBLE))
 
 
 def _text(x: exp.Expr) -> exp.Expr:

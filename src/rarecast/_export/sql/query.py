@@ -1,5 +1,7 @@
 """The query: a common table expression for each step, and one SELECT of the rows and results."""
 
+from __future__ import annotations  # exp.Expr is only in sqlglot 30 and later
+
 from math import isnan
 
 import sqlglot
@@ -26,7 +28,9 @@ def query_text(graph: Graph, dialect: str | None, table: str) -> str:
     check_size(graph, steps)
     query = _QueryWriter(DIALECTS[dialect], table).query(graph, steps)
     strict = sqlglot.ErrorLevel.RAISE
-    return query.sql(dialect, copy=False, pretty=True, unsupported_level=strict) + "\n"
+    # Older releases of sqlglot would indent the inside of a name that has a line break.
+    pretty = not any("\n" in name for name in (table, *(r.column.name for r in graph.inputs)))
+    return query.sql(dialect, copy=False, pretty=pretty, unsupported_level=strict) + "\n"
 
 
 class _QueryWriter:
@@ -103,13 +107,15 @@ class _QueryWriter:
         return exp.Join(this=exp.table_(name), side="LEFT", on=matches)
 
     def _constants(self, name: str, columns: list[str], rows: list[exp.Tuple]) -> exp.CTE:
+        if self._dialect.layout == "correlated":
+            # SQLite cannot name the columns of VALUES in FROM, and indexes only a stored table.
+            named = [_named(exp.column(f"column{n}"), each) for n, each in enumerate(columns, 1)]
+            stored = _cte(name, _select(named, exp.Values(expressions=rows)))
+            stored.set("materialized", True)
+            return stored
         alias = exp.TableAlias(
             this=exp.to_identifier(name), columns=[exp.to_identifier(each) for each in columns]
         )
-        if self._dialect.layout == "correlated":
-            # SQLite cannot name the columns of VALUES in FROM, and indexes only a stored table.
-            rows_only = _select([exp.Star()], exp.Values(expressions=rows))
-            return exp.CTE(this=rows_only, alias=alias, materialized=True)
         return _cte(name, _select([exp.Star()], exp.Values(expressions=rows, alias=alias)))
 
     def _for_each_row(self, probability: exp.Expr, flagged: exp.Expr) -> exp.Select:
