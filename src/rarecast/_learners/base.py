@@ -1,13 +1,15 @@
 """What a learner is given, and what it returns."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import ClassVar, Protocol
 
 import numpy as np
-from threadpoolctl import get_cached_controller
+from threadpoolctl import ThreadpoolController
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.errors import UsageError
@@ -22,8 +24,14 @@ def one_blas_thread() -> Iterator[None]:
 
     The limit applies to the whole process, so it is set around training, and again on each worker.
     """
-    with get_cached_controller().limit(limits=1, user_api="blas"):
+    with _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas"):
         yield
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Search the process, which costs more than a small fit, again only after an import."""
+    return ThreadpoolController()
 
 
 @dataclass(frozen=True)
