@@ -98,8 +98,10 @@ def joined(
 
     pairs = numbered(history, data).join(numbered(data, history), on=same, nulls_equal=True)
     if pairs.height:
+        pairs = pairs.sort("index")  # Polars 1 scatters booleans only to sorted places
         old, new = pairs[EVENT], pairs[f"{EVENT}_right"]
         label = new.fill_null(old) if relabel else old.fill_null(new)
         history = history.with_columns(history[EVENT].clone().scatter(pairs["index"], label))
-        data = data.with_columns(data[COUNTS].clone().scatter(pairs["index_right"], False))
+        repeats = pairs["index_right"].sort()
+        data = data.with_columns(data[COUNTS].clone().scatter(repeats, False))
     return pl.concat([history, data], how="diagonal").drop(IDENTITY)
