@@ -70,6 +70,7 @@ def local_settings(workers: int | None) -> dict[str, Any]:
         # Dask's default dashboard would listen on every interface.
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
         "scheduler_kwargs": {"dashboard": False},
         "memory_limit": None,
         "silence_logs": logging.CRITICAL,
