@@ -69,8 +69,10 @@ def decode_request(body: bytes) -> PredictRequest:
         return _decode(body)
     except msgspec.ValidationError as error:
         raise HTTPException(422, f"The body: {str(error)[:200]}. {_FORM}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except msgspec.DecodeError as error:
         raise HTTPException(400, _why_not_json(body, error)) from None
+    except UnicodeDecodeError:  # from older releases of msgspec
+        raise HTTPException(400, f"The body cannot be read (it is not UTF-8). {_FORM}") from None
     except RecursionError:
         raise _too_deep("The body") from None
 
@@ -83,7 +85,7 @@ def _too_deep(place: str) -> HTTPException:
     return HTTPException(422, message)
 
 
-def _why_not_json(body: bytes, error: Exception) -> str:
+def _why_not_json(body: bytes, error: msgspec.DecodeError) -> str:
     byte = re.search(r"\(byte (\d+)\)", str(error))
     if not byte or not (word := _NOT_FINITE.match(body, int(byte[1]))):
         return f"The body cannot be read ({error}). {_FORM}"
