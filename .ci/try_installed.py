@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import rarecast
 
@@ -53,7 +54,7 @@ for part in ("<svg", "<style", "<script", "</html>"):
     assert part in page, f"The report has no {part}"
 
 model = rarecast.load(ENVIRONMENT / "model.rarecast")
-scored = rarecast.read_table(ENVIRONMENT / "scores.parquet")
+scored = pl.read_parquet(ENVIRONMENT / "scores.parquet")
 scores, events = scored["probability"].to_numpy(), (scored[target] == model.classes[1]).to_numpy()
 roc_auc = rarecast.metrics.roc_auc(events, scores)
 assert roc_auc > 0.78, f"ROC AUC is {roc_auc}"
@@ -63,7 +64,7 @@ print(f"{ENVIRONMENT.name} ({libraries}): {len(scores):,} rows of {table.name} s
 
 for other in sorted({path.parent for path in ENVIRONMENT.parent.glob("*/model.rarecast")}):
     if other != ENVIRONMENT:
-        there = rarecast.read_table(other / "scores.parquet")["probability"].to_numpy()
+        there = pl.read_parquet(other / "scores.parquet")["probability"].to_numpy()
         here = rarecast.load(other / "model.rarecast").predict_proba(table)[:, 1]
         np.testing.assert_allclose(here, there, rtol=1e-12)
         print(
