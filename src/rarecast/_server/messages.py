@@ -71,6 +71,8 @@ def decode_request(body: bytes) -> PredictRequest:
         raise HTTPException(422, f"The body: {str(error)[:200]}. {_FORM}") from None
     except msgspec.DecodeError as error:
         raise HTTPException(400, _why_not_json(body, error)) from None
+    except UnicodeDecodeError:  # from older releases of msgspec
+        raise HTTPException(400, f"The body cannot be read (it is not UTF-8). {_FORM}") from None
     except RecursionError:
         raise _too_deep("The body") from None
 
