@@ -25,20 +25,27 @@ from sklearn.metrics import roc_auc_score
 import rarecast
 
 OPTIONS = {
-    "learner": ["auto", "lightgbm", "logistic"],
+    "learner": ["auto", "lightgbm", "logistic", "additive"],
     "sampling": ["none", "uniform", "guided"],
     "groups": [False, True],
-    "time": [False, True],
+    "time": [False, True, "history"],
     "weights": [False, True],
     "calibration": ["auto", "sigmoid", "beta", "isotonic", "none"],
-    "rule": ["f1", "min_recall=0.7", "min_precision=0.25", "max_fpr=0.05", "cost_fp=9,cost_fn=sum"],
+    "rule": [
+        *("f1", "min_recall=0.7", "min_precision=0.25", "max_fpr=0.05"),
+        *("cost_fp=9,cost_fn=sum", "top=40,per=branch"),
+    ],
+    "monotone": [False, True],
+    "by": [False, True],
+    "cross": [False, True],
     "many_levels": [False, True],
     "text": [False, True],
     "gaps": [False, True],
     "form": ["polars", "pandas", "csv", "parquet parts"],
     "test_size": [0, 0.25],
 }
-ROWS_A_GROUP, FRESH_ROWS = 4, 40_000
+ROWS_A_GROUP, ROWS_A_CARD, FRESH_ROWS = 4, 60, 40_000
+LAST_QUARTER = 270  # the day on which it starts
 WORDS = np.array(["".join(letters) for letters in product("abcdefgh", repeat=3)])
 FALSE_ALARMS = 0.01  # allowed to each check, over all the pairs together
 AUC_TOLERANCE, LEVEL_TOLERANCE = 0.01, 0.03
@@ -78,6 +85,15 @@ def population(random, rows, options, shop_effects, is_noise):
     signal = 1.3 * a + 0.6 * np.abs(b) + 0.5 * trait + 0.6 * (region == "south") - 1.5
     columns = {"a": a, "b": b, "c": c, "trait": trait, "region": region}
     columns["sum"] = random.lognormal(4, 0.7, rows).round(2)
+    columns["branch"] = random.choice(list("pqrs"), rows)
+    if options["cross"]:  # neither column matters alone
+        kind, channel = random.integers(6, size=(2, rows))
+        columns |= {"kind": [f"k{k}" for k in kind], "channel": [f"c{k}" for k in channel]}
+        signal += 1.2 * (kind == channel) - 0.2
+    if options["time"] == "history":  # a card's own risk shows only in its earlier labels
+        card = random.integers(max(rows // ROWS_A_CARD, 1), size=rows)
+        columns["card"] = card
+        signal += random.normal(0, 0.8, rows)[card] - 0.2
     if options["many_levels"]:
         shop, device = random.integers(len(shop_effects), size=(2, rows))
         columns |= {"shop": [f"s{k}" for k in shop], "device": [f"d{k}" for k in device]}
@@ -120,6 +136,7 @@ def in_form(table, form, folder):
 
 
 def keywords(options):
+    history = {"entities": ["card"], "ignore": ["card"], "label_delay": 3}
     return {
         **{name: options[name] for name in ("learner", "sampling", "calibration", "test_size")},
         "negatives_per_positive": "auto" if options["sampling"] == "none" else 2,
@@ -127,6 +144,9 @@ def keywords(options):
         "time": "day" if options["time"] else None,
         "sample_weight": "weight" if options["weights"] else None,
         "threshold": options["rule"],
+        "monotone": {"a": 1} if options["monotone"] else None,
+        "by": "branch" if options["by"] else None,
+        **(history if options["time"] == "history" else {}),
         "refit": False,  # so that the report is of the saved model; test_size=0 gives the other
     }
 
@@ -151,12 +171,20 @@ def run(task):
     table, _ = population(random, rows * (2 if options["weights"] else 1), *world)
     table = surveyed(random, table) if options["weights"] else table
     fresh, truth = population(random, FRESH_ROWS, *world)
+    scoring = {"n_jobs": 1}
+    if options["time"] == "history":  # other cards, with as much history as the test rows have
+        scoring["history"] = surveyed(random, fresh) if options["weights"] else fresh
+        is_late = (fresh["day"] > LAST_QUARTER).to_numpy()
+        fresh, truth = fresh.filter(is_late).drop("y"), truth[is_late]
     with tempfile.TemporaryDirectory() as name, warnings.catch_warnings(action="ignore"):
         data = in_form(table, options["form"], Path(name))
         model = rarecast.train(data, "y", random_state=seed[-1], n_jobs=1, **keywords(options))
         model.save(Path(name) / "model")
-        scores = rarecast.load(Path(name) / "model").predict_table(fresh, n_jobs=1)
-        alike = scores[:2000].equals(model.predict_table(fresh[:2000].to_pandas(), n_jobs=1))
+        loaded, some = rarecast.load(Path(name) / "model"), fresh[:2000]
+        scores, first = (loaded.predict_table(rows, **scoring) for rows in (fresh, some))
+        alike = first.equals(model.predict_table(some.to_pandas(), **scoring))
+        raised = model.predict_table(some.with_columns(pl.col("a") + 0.3), **scoring)
+    found = [finding.code for finding in model.report.findings]
     probability = scores["probability"].to_numpy()
     both = np.repeat([True, False], len(truth)), np.tile(probability, 2)
     true_auc = 0.5 if is_noise else roc_auc_score(*both, sample_weight=np.append(truth, 1 - truth))
@@ -169,6 +197,10 @@ def run(task):
         "level_error": probability.mean() / truth.mean() - 1,
         "floor_missed": floor_missed(model, scores["prediction"].to_numpy(), truth),
         "alike": alike,
+        "falls": (raised["probability"] < first["probability"]).any()
+        if options["monotone"]
+        else None,
+        "segment_found": "segment-miscalibrated" in found if options["by"] else None,
     }
 
 
@@ -245,6 +277,8 @@ def checks(results):
         rate_check("Floors missed", signal, "floor_missed", True, 0.1),
         rate_check("Floors missed on noise", noise, "floor_missed", True, 0.1),
         rate_check("The loaded model scores otherwise", results, "alike", False, 0),
+        rate_check("A probability falls as a constrained column grows", results, "falls", True, 0),
+        rate_check("A sound segment is called miscalibrated", results, "segment_found", True, 0.1),
     ]
 
 

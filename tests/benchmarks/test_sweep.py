@@ -18,6 +18,7 @@ def test_one_round_passes_every_check_and_faulty_results_would_not(monkeypatch):
     results = sweep.sweep(rounds=1, rows=2000, seed=7)
     assert [title for title, *_, passed in sweep.checks(results) if not passed] == []
     faults = {"covered": False, "floor_missed": True, "alike": False}
+    faults |= {"falls": True, "segment_found": True}
     off = [
         each | faults | {name: each[name] + 0.3 for name in ("auc_error", "level_error")}
         for each in results
