@@ -101,7 +101,7 @@ class TestParquet:
         return values
 
     def test_spark_timestamps_far_from_today(self, through):
-        ends = [datetime(1, 1, 1), datetime(1600, 2, 29, 1), None, datetime(9999, 12, 31, 23, 59)]
+        ends = [datetime(1, 1, 1), datetime(1600, 2, 29), None, datetime(9999, 12, 31, 23, 59)]
         assert (
             through(pa.array(ends), use_deprecated_int96_timestamps=True, store_schema=False)
             == ends

@@ -34,10 +34,10 @@ def open_statistical(file: StoredFile, encoding: str | None) -> Source | None:
     read = getattr(_imported("pyreadstat", "stats", f"{file.name} is a {kind} file"), reader)
     require_polars_threads(f"Reading {file.name}")
     encoding = encoding and codecs.lookup(encoding).name.removesuffix("-sig")  # as iconv names it
-    with (file := file.uncompressed()).reading(f"{kind} file") as stream:
+    with (file := file.uncompressed()).reading(f"{kind} file"):
         if reader == "read_xport" and file.size % 80:
             raise EOFError("it ends within a record")
-        frame, about = read(stream, encoding=encoding, output_format="polars")
+        frame, about = read(file.path, encoding=encoding, output_format="polars")
     source = whole_file(file.name, frame, kind)
     source.file_options = ("encoding",)
     if labelled := about.variable_value_labels:

@@ -42,7 +42,7 @@ class ParquetFile(Source):
             kinds = {each.get("field_name"): str(each["numpy_type"]) for each in pandas["columns"]}
             self._periods = {name: k for name, k in kinds.items() if k.startswith("period[")}
             raw = [field.name for field in schema if field.type in _BYTES]
-            first = next(reader.iter_batches(1000, columns=raw), None) if raw else None
+            first = next(reader.iter_batches(1000, columns=raw)) if raw and self._rows else None
             self._texts = {n for n in raw if first and first[n].drop_null() and _is_utf8(first[n])}
             dtypes = [self._series(pa.nulls(0, field.type), field).dtype for field in schema]
         if not dtypes:
@@ -63,6 +63,9 @@ class ParquetFile(Source):
         """Yield chunks of at most ``CHUNK_ROWS`` rows."""
         require_polars_threads(f"Reading {self.name}")
         stored = {name: self._stored_names[self.names.positions[name]] for name in names}
+        if not self._rows:
+            yield Chunk({name: pl.Series(dtype=self.dtypes[name]) for name in names}, 0, str)
+            return
         start = 0
         with self._reader() as reader:
             for batch in reader.iter_batches(CHUNK_ROWS, columns=list(stored.values())):
@@ -72,8 +75,6 @@ class ParquetFile(Source):
                 yield Chunk(columns, len(rows), row_locator(self.name, "row", rows))
             if start != self._rows:
                 raise ValueError("its row counts disagree")
-        if not start:
-            yield Chunk({name: pl.Series(dtype=self.dtypes[name]) for name in names}, 0, str)
 
     def _series(self, values: Any, field: Any) -> pl.Series:
         if field.name in self._periods:
