@@ -114,6 +114,8 @@ def test_rows_that_only_look_like_a_footer_are_kept_or_refused(read):
     assert read('n,note\n1,a\n2,"Dear all,\n\nbye"\n')["note"][-1] == "Dear all,\n\nbye"
     with pytest.raises(DataError, match="line 14: expected 3 fields, found 2"):
         read(TABLE + "Shop 12,1")
+    with pytest.raises(DataError, match="line 27: expected 3 fields, found 2"):
+        read(TABLE.replace("\n", "\n\n") + "Shop 12,1")
 
 
 @pytest.mark.parametrize(
