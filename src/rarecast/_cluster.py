@@ -10,7 +10,7 @@ from pickle import dumps, loads
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
-from rarecast._core.errors import UsageError
+from rarecast._core.errors import UsageError, needs_extra
 from rarecast._core.finding import option_ignored, warn_of
 from rarecast._core.runner import Runner, Threads, thread_count
 
@@ -32,10 +32,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise ImportError(
-            'A cluster needs Dask, which is not installed. Install rarecast with its "dask" '
-            'extra: pip install ".[dask]" in its source folder.'
-        ) from None
+        raise ImportError(needs_extra("A cluster", "Dask", "dask")) from None
     dask: Any = distributed
     with ExitStack() as stack:
         address = scheduler or stack.enter_context(_local_cluster(dask, workers))

@@ -7,6 +7,7 @@ import click
 
 from rarecast._cli import options
 from rarecast._cli.terminal import print_message, watch_warnings
+from rarecast._core.errors import needs_extra
 
 
 @click.command(cls=options.Command)
@@ -52,10 +53,7 @@ def serve(
         import rarecast._server.app  # noqa: F401 (so that it fails here, and not in each worker)
         from rarecast._server.workers import run_workers
     except ModuleNotFoundError as error:
-        raise ImportError(
-            f"The service needs {error.name}, which is not installed. Install rarecast with its "
-            '"serve" extra: pip install ".[serve]" in its source folder.'
-        ) from None
+        raise ImportError(needs_extra("The service", error.name, "serve")) from None
     from rarecast._cli.steps import open_data
     from rarecast._storage.archive import load_model
     from rarecast._storage.pickles import model_digest

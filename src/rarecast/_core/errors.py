@@ -27,6 +27,14 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(near)}?" if near else ""
 
 
+def needs_extra(work: str, package: str | None, extra: str) -> str:
+    """Return the message for work that needs an optional package, with the way to install it."""
+    return (
+        f"{work} needs {package}, which is not installed. Install the extra rarecast[{extra}]: "
+        f'pip install ".[{extra}]" in its source folder.'
+    )
+
+
 def check_choice(argument: str, value: object, choices: Iterable[str]) -> None:
     """Refuse a value that is not one of the choices."""
     choices = tuple(choices)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rarecast._core.errors import UsageError
+from rarecast._core.errors import UsageError, needs_extra
 from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.outputs import StrPath, atomic_output, check_output
 from rarecast._export.categories import spelling_findings
@@ -52,7 +52,4 @@ def _extra(extra: str, title: str, package: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise ImportError(
-            f"Exporting to {title} needs {package}, which is not installed. Install the extra "
-            f'rarecast[{extra}]: pip install ".[{extra}]" in its source folder.'
-        ) from error
+        raise ImportError(needs_extra(f"Exporting to {title}", package, extra)) from error

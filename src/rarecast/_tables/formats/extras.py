@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from rarecast._core.errors import DataError
+from rarecast._core.errors import DataError, needs_extra
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.frames import whole_file
@@ -62,7 +62,4 @@ def _imported(package: str, extra: str, what: str) -> Any:
     try:
         return import_module(package)
     except ImportError:
-        raise DataError(
-            f"{what}, and reading it needs {package}, which is not installed. Install the extra "
-            f'rarecast[{extra}]: pip install ".[{extra}]" in its source folder.'
-        ) from None
+        raise DataError(needs_extra(f"{what}, and reading it", package, extra)) from None
