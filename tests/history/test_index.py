@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rarecast._core.column import Column
+from rarecast._core.identifiers import identifier_key
 from rarecast._core.label import Classes
 from rarecast._core.runner import Threads
 from rarecast._history.index import HistoryIndex
-from rarecast._roles.columns import entity_key, entity_keys
+from rarecast._roles.columns import entity_keys
 from rarecast._tables.table import open_table
 from tests.history.test_statistics import INPUTS, SCHEMA, computed, delays, spec_of, tables, windows
 
@@ -66,4 +67,4 @@ def test_in_the_library_the_historys_label_stays():
 
 @pytest.mark.parametrize("name", ["Ab", "7.0", "-7,00", "7.000", "a7.0", "ΣΑΣ", "İ", "\u0667.0"])
 def test_one_name_has_the_key_that_it_has_in_a_column(name):
-    assert entity_key(name) == entity_keys(pl.Series([name]))[0]
+    assert identifier_key(name) == entity_keys(pl.Series([name]))[0]

@@ -90,6 +90,13 @@ def test_top_replaces_the_queue_and_probabilities_need_none_of_its_columns(model
         model.predict_table(NEW.with_columns(rank=1), keep="rank")
 
 
+def test_a_card_takes_one_place_however_its_number_is_written(model):
+    rows = NEW.with_columns(card=pl.col("card").rank("dense").cast(pl.String))
+    as_floats = pl.when(pl.int_range(pl.len()) % 2 == 0).then(pl.col("card") + ".0")
+    mixed = rows.with_columns(card=as_floats.otherwise("card"))
+    assert model.predict_table(mixed).equals(model.predict_table(rows))
+
+
 def test_rows_that_lack_a_time_or_a_card_still_compete(model):
     row = pl.int_range(pl.len())
     rows = NEW.with_columns(pl.when(row % 7 > 0).then("at"), pl.when(row % 5 > 0).then("card"))

@@ -12,6 +12,7 @@ from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.duration import DAY
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import hash_rows
+from rarecast._core.identifiers import identifier_key
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner, Threads, silent
 from rarecast._history import checks
@@ -21,7 +22,7 @@ from rarecast._history.rows import COUNTS, IDENTITY, TIME, RowReader, comparable
 from rarecast._history.scoring import check_columns, labels_in, naming_the_history
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import Values
-from rarecast._roles.columns import entity_key, time_range
+from rarecast._roles.columns import time_range
 from rarecast._tables.table import Batch, Table
 
 _MAX_LOOKUPS = 200  # for more rows, computing whole columns is quicker
@@ -76,7 +77,9 @@ class HistoryIndex:
         row = {TIME: time if time is not None and np.isfinite(time) else None}
         for column in self._sources:
             cell = cells[column.name]
-            row[key_of(column)] = entity_key(cell) if cell and column.kind in STRING_KINDS else cell
+            row[key_of(column)] = (
+                identifier_key(cell) if cell and column.kind in STRING_KINDS else cell
+            )
         is_short = row[TIME] is not None and self._is_short(np.array([time]), self._coverage)
         return look_up(self.spec, self._entities, [row]), is_short
 

@@ -1,6 +1,5 @@
 """Reading the columns that have a role: labels, entities and times."""
 
-import re
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import or_
@@ -11,13 +10,11 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
-from rarecast._core.hashing import hash_text, hash_texts
+from rarecast._core.identifiers import identifier_keys
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._tables.parsing.dates import has_zone
 from rarecast._tables.table import Batch, Part, Table
-
-_WHOLE_NUMBER = re.compile(r"^([+-]?\d+)[.,]00?$")
 
 
 def events_of(batch: Batch, target: Column, classes: Classes) -> pl.Series:
@@ -36,17 +33,8 @@ def events_of(batch: Batch, target: Column, classes: Classes) -> pl.Series:
 
 
 def entity_keys(names: pl.Series) -> pl.Series:
-    """Hash each name, whatever its letter case and the form of a whole number. Null stays null."""
-    names = names.alias("").str.to_lowercase()
-    if names.str.ends_with("0").any() and names.str.contains_any([".0", ",0"]).any():
-        names = names.str.replace(_WHOLE_NUMBER.pattern, "${1}")
-    return pl.Series(hash_texts(names)).set(names.is_null(), None)
-
-
-def entity_key(name: str) -> int:
-    """Apply `entity_keys` to one name."""
-    whole = _WHOLE_NUMBER.fullmatch(name)
-    return hash_text(whole[1] if whole else name.lower())
+    """Return each name's key. Null stays null."""
+    return pl.Series(identifier_keys(names)).set(names.is_null(), None)
 
 
 def times_of(batch: Batch, time: Column) -> Floats:

@@ -12,7 +12,7 @@ from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.hashing import hash_texts
+from rarecast._core.identifiers import identifier_keys
 from rarecast._core.text import plural
 from rarecast._thresholds.queue import NO_ENTITY
 from rarecast._thresholds.rules import Rule
@@ -137,9 +137,9 @@ def _bits(values: Floats) -> Ints:
 
 
 def _value_keys(values: pl.Series, missing: int) -> Ints:
-    """Return a key for each value, ignoring letter case as the model's categories do."""
+    """Return a key for each value, which is equal where history would take them for one entity."""
     if values.dtype.is_numeric() or values.dtype.is_temporal():
         keys = ~_bits(_floats(values))  # inverted, or the number 0 would have the key of no entity
     else:
-        keys = hash_texts(values.cast(pl.String).str.to_lowercase())
+        keys = identifier_keys(values.cast(pl.String))
     return np.where(values.is_null().to_numpy(), missing, keys)
