@@ -205,36 +205,50 @@ def _testable(
     data_config: DataConfig,
 ) -> tuple[list[PeriodSpan], list[Finding]]:
     """Return the periods that have earlier labels to train on, and whose own are all mature."""
-    labelled, findings = [span for span in spans if span.labelled], []
+    labelled, findings = [span for span in spans if span.labelled], list[Finding]()
     if len(labelled) < 2:
         raise DataError(
             f'{table.name}, column "{time.name}": with every={every}, the labelled rows fall in '
             f"{plural(len(labelled), 'period')}. A back-test needs one to train on and a later one "
             "to test. Give a shorter every (--every), or more rows."
         )
-    until = np.inf
+    mature = spans
     if (delay := data_config.label_delay) is not None:
         delay.check("label_delay", time)
-        until = Maturity(time, delay, spans[-1].last).until
-    mature, young = [s for s in spans if s.last <= until], [s for s in spans if s.last > until]
-    testable = [span for span in labelled[1:] if span.last <= until]
-    if young:
-        start, today = (time_in_words(each, time) for each in (young[0].start, spans[-1].last))
-        cause = f'label_delay is {delay}, and the last "{time.name}" is {today}'
-        if not testable:
-            raise DataError(
-                f"{table.name}: no period after the first has all its labels yet: {cause}. Give a "
-                "shorter every (--every) or more rows, or check the delay."
-            )
-        message = (
-            f"The {plural(sum(span.rows for span in young), 'row')} from {start} on are not "
-            f"judged, as their periods' labels are not all known yet: {cause}."
-        )
-        findings.append(Finding("labels-immature", "info", message))
+        maturity = Maturity(time, delay, spans[-1].last)
+        mature = [span for span in spans if span.last <= maturity.until]
+        labelled = [span for span in mature if span.labelled]
+        findings += _immature_findings(table.name, maturity, labelled, spans[len(mature) :])
     if unlabelled := sum(span.rows - span.labelled for span in mature):
         message = f'Rows with no label in "{data_config.target}" were left out: {unlabelled:,}.'
         findings.append(Finding("unlabelled-rows", "warning", message))
-    return testable, findings
+    return labelled[1:], findings
+
+
+def _immature_findings(
+    table: str, maturity: Maturity, labelled: Sequence[PeriodSpan], young: Sequence[PeriodSpan]
+) -> list[Finding]:
+    """Report the periods that are too young to judge. Raise DataError if no other can be tested."""
+    if not young:
+        return []
+    time, rows = maturity.time, sum(span.rows for span in young)
+    start, today = (time_in_words(each, time) for each in (young[0].start, maturity.today))
+    cause = f'label_delay is {maturity.delay}, and the last "{time.name}" is {today}'
+    if len(labelled) < 2:
+        raise DataError(
+            f"{table}: no period after the first has all its labels yet: {cause}. Give a "
+            "shorter every (--every) or more rows, or check the delay."
+        )
+    if young[0].first > maturity.until:  # then these are the rows that training would leave out
+        mature = sum(span.labelled for span in labelled)
+        [of_training] = maturity.findings(table, rows, mature, labelled[-1].last)
+        if of_training.level == "warning":  # a few stray times have set the date
+            return [of_training]
+    message = (
+        f"The {plural(rows, 'row')} from {start} on are not judged, as their periods' labels are "
+        f"not all known yet: {cause}."
+    )
+    return [Finding("labels-immature", "info", message)]
 
 
 def _skipped_findings(
