@@ -172,7 +172,7 @@ def test_inspect_tells_a_model_from_a_workbook(run, model, payments):
     assert run("inspect book.xlsx --json").json["rows"] == 50
     held = run("inspect m --json").json
     assert [column["name"] for column in held["columns"]] == model.features
-    assert held["report"] == model.report.to_dict()
+    assert (held["recipe"], held["report"]) == (model.recipe, model.report.to_dict())
 
 
 def test_inspect_shows_every_column_though_one_is_ambiguous(run):

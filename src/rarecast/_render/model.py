@@ -11,6 +11,7 @@ from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.formats import SCHEMA, evidence_dict, plain_data
+from rarecast._render.recipe import recipe_dict
 from rarecast._thresholds.decisions import Decision
 
 _MAX_COLUMNS = 15
@@ -58,6 +59,7 @@ def model_dict(artifact: Artifact) -> dict[str, Any]:
             "threshold_rule": model.decision.rule,
             "calibration": model.calibration.method,
             "columns": [{"name": c.name, "kind": c.kind} for c in model.columns],
+            "recipe": recipe_dict(artifact.record.provenance),
             "report": artifact.evidence and evidence_dict(artifact.evidence),
         }
     )
