@@ -13,7 +13,7 @@ from rarecast._calibration.correction import (
     prevalence_factor,
     scale_odds,
 )
-from rarecast._calibration.fit import METHODS, fit_calibration
+from rarecast._calibration.fit import METHODS, finite_range, fit_calibration
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.odds import logit
@@ -94,8 +94,8 @@ class Calibrator:
     ) -> Self:
         """Learn from probabilities of the event, and the labels of the same rows."""
         probability = _probabilities(y_proba)
-        scored, _, _ = labelled_scores(y_true, probability, sample_weight=sample_weight)
-        bounds = _finite_range(probability[scored.weights > 0])
+        scored = labelled_scores(y_true, probability, sample_weight=sample_weight)
+        bounds = finite_range(probability[scored.weights > 0])
         log_odds = scored.with_score(logit(probability.clip(*bounds)))
         self._map, self._range = fit_calibration(log_odds, self._method), bounds
         return self
@@ -120,14 +120,6 @@ class Calibrator:
 
     def __repr__(self) -> str:
         return f"Calibrator(method={self._method!r})"
-
-
-def _finite_range(probability: Floats) -> tuple[float, float]:
-    """Return bounds that move an exact 0 or 1 just beyond the other values, to limit its pull."""
-    inner = probability[(probability > 0) & (probability < 1)]
-    low = max(inner.min(initial=0.5) / 2, 5e-324)
-    high = min((1 + inner.max(initial=0.5)) / 2, np.nextafter(1, 0))
-    return low if probability.min() == 0 else 0.0, high if probability.max() == 1 else 1.0
 
 
 def _with_odds_scaled(y_proba: ArrayLike, factor: float) -> Floats:

@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,12 +12,10 @@ import numpy as np
 
 from rarecast._dataset.config import DataConfig
 from rarecast._evaluation.results import Recipe
+from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table
 
-_READING = (
-    *("encoding", "separator", "decimal", "thousands"),
-    *("date_order", "missing", "sheet", "header"),
-)
+_READING = [each.name for each in fields(ReadOptions) if each.name != "types"]
 
 
 def recipe_of(given: Mapping[str, Any], data_config: DataConfig, table: Table) -> Recipe:

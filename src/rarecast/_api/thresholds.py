@@ -4,11 +4,9 @@ import warnings
 
 from numpy.typing import ArrayLike
 
-from rarecast._core.errors import DataError, DataWarning, UsageError
+from rarecast._core.errors import DataWarning
 from rarecast._evaluation.inputs.arrays import labelled_scores
-from rarecast._metrics.probability import why_not_probabilities
-from rarecast._thresholds.choose import decide
-from rarecast._thresholds.rules import parse_rule
+from rarecast._workflows.evaluate.threshold import single_threshold_rule, threshold_for
 
 
 def choose_threshold(
@@ -47,24 +45,9 @@ def choose_threshold(
     >>> choose_threshold([0, 0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4, 0.7], "cost_fp=1,cost_fn=9")
     0.1
     """
-    parsed = parse_rule(rule)
-    if parsed.is_queue:
-        raise UsageError(
-            f"threshold rule {parsed}: a queue flags a fixed number of rows, so it has no "
-            "threshold. Use the rule with train, retune or evaluate, or give max_flag_rate here."
-        )
-    if parsed.cost_columns:
-        raise UsageError(
-            f"threshold rule {parsed}: costs that differ by row give no single threshold. Give "
-            "two numbers here, or use the rule with train or retune, which have a table."
-        )
-    scored, _, _ = labelled_scores(
-        y_true, y_proba, pos_label=pos_label, sample_weight=sample_weight
-    )
-    if parsed.costs and (reason := why_not_probabilities(scored.score)):
-        raise DataError(f"y_proba: {reason}, and costs need probabilities. Calibrate the scores.")
-    threshold = decide(parsed, scored)[0].threshold
-    assert threshold is not None
+    parsed = single_threshold_rule(rule)
+    scored = labelled_scores(y_true, y_proba, pos_label=pos_label, sample_weight=sample_weight)
+    threshold = threshold_for(parsed, scored)
     if threshold > scored.score.max():
         message = f"The threshold for {parsed} is above every score given, so it flags nothing."
         warnings.warn(message, DataWarning, stacklevel=2)

@@ -46,6 +46,14 @@ def fit_intercept(scored_log_odds: Scored) -> CalibrationMap:
     return CalibrationMap(intercept=_CalibrationData.of(scored_log_odds).intercept(np.ones(2)))
 
 
+def finite_range(probability: Floats) -> tuple[float, float]:
+    """Return bounds that move an exact 0 or 1 just beyond the other values, to limit its pull."""
+    inner = probability[(probability > 0) & (probability < 1)]
+    low = max(inner.min(initial=0.5) / 2, 5e-324)
+    high = min((1 + inner.max(initial=0.5)) / 2, np.nextafter(1, 0))
+    return low if probability.min() == 0 else 0.0, high if probability.max() == 1 else 1.0
+
+
 def _clip_outliers(scored: Scored) -> Scored:
     """Clip outlying log-odds, since one confidently wrong row would flatten the slope."""
     if np.abs(scored.score).max() <= _NEVER_CLIPPED:

@@ -21,8 +21,9 @@ def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
     from rarecast._cli import steps
     from rarecast._render.formats import json_text
     from rarecast._render.model import model_dict, model_text
+    from rarecast._render.overview import overview_dict, overview_text
     from rarecast._storage.archive import is_model_file, load_model
-    from rarecast._workflows.inspect import overview, overview_dict, overview_text
+    from rarecast._workflows.inspect import overview
 
     with watch_warnings(strict) as warnings:
         if file.endswith(".rarecast") or is_model_file(Path(file).expanduser()):

@@ -149,13 +149,8 @@ def _python_value(value: Any) -> Any:
 
 
 def labelled_scores(
-    y_true: object,
-    y_proba: object,
-    *,
-    pos_label: object = None,
-    sample_weight: object = None,
-    groups: object = None,
-) -> tuple[Scored, Classes, list[Finding]]:
+    y_true: object, y_proba: object, *, pos_label: object = None, sample_weight: object = None
+) -> Scored:
     """Validate arrays of any library, and decide which label is the event.
 
     Scores may be any finite numbers. Labels of only one class are accepted if it is clear which
@@ -164,14 +159,12 @@ def labelled_scores(
     truth = Vector.of("y_true", y_true)
     scores = Vector.of("y_proba", y_proba)
     scores.check_length(truth)
-    classes, findings = read_classes(truth, pos_label)
-    scored = Scored(
+    classes, _ = read_classes(truth, pos_label)
+    return Scored(
         scores.numbers(),
         read_events(truth, classes),
         read_weights(optional_vector(truth, "sample_weight", sample_weight)),
-        group=read_groups(optional_vector(truth, "groups", groups)),
     )
-    return scored, classes, findings
 
 
 def optional_vector(truth: Vector, name: str, given: object) -> Vector | None:

@@ -1,1 +1,1 @@
-"""Evaluate: saved models on labelled rows, or any predictions."""
+"""Evaluate: saved models on labelled rows, any predictions, or a threshold for them."""
