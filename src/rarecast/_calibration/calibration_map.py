@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from rarecast._core.arrays import Floats
+from rarecast._metrics.scores import Scored
 
 # Beyond these log-odds a probability would round to 0 or to 1.
 LOWEST, HIGHEST = -700.0, 36.0
@@ -33,6 +34,10 @@ class CalibrationMap(Struct, frozen=True, eq=False):
     def apply(self, log_odds: Floats) -> Floats:
         """Return calibrated probabilities, which are never exactly 0 or 1."""
         return 1.0 / (1.0 + np.exp(-np.clip(self.log_odds(log_odds), LOWEST, HIGHEST)))
+
+    def apply_to(self, log_odds: Scored) -> Scored:
+        """Return the same labelled entries, with calibrated probabilities as their scores."""
+        return log_odds.with_score(self.apply(log_odds.score))
 
     def apply_one(self, log_odds: float) -> float:
         """Calibrate one value. It uses NumPy's exp, not math's, to match `apply` bit for bit."""

@@ -9,10 +9,9 @@ from rarecast._core.finding import Finding
 from rarecast._core.text import percentage
 from rarecast._evaluation.results import Basis, Estimate, Evidence
 from rarecast._metrics.scores import Scored
-from rarecast._thresholds.cuts import Cuts
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
-from rarecast._thresholds.proportions import Proportion, measure_design_effects
+from rarecast._thresholds.proportions import Proportion
 
 LEVEL_CODES = frozenset({"probabilities-too-high", "probabilities-too-low"})
 _SLOPE_CODE = "calibration-slope"
@@ -22,7 +21,6 @@ SUPERSEDED_CODES = LEVEL_CODES | {_SLOPE_CODE}
 _ALPHA = 0.05
 _MIN_EVENTS = 10
 _LARGE_DECAY = 0.1
-_TITLES = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "false-positive rate"}
 _REFIT = "retune(data) (rarecast retune MODEL DATA)"
 
 
@@ -112,21 +110,16 @@ def promise_findings(decision: Decision, scored: Scored, basis: Basis = "given")
         return []
     floor = Floor.of(decision.promise)
     decided = scored.with_score(decision.flag(scored.score).astype(np.float64))
-    cuts = Cuts(decided)
-    cut = int(decided.score.any())
-    proportion = Proportion.of(
-        floor.name, cuts, measure_design_effects(decided) or decision.design_effects
-    )
-    if not proportion.successes.weight[cut] + proportion.failures.weight[cut]:
+    measured = Proportion.of_decisions(floor.name, decided, decision.design_effects)
+    if measured is None:
         message = f"The promise {floor.rule} cannot be checked: no row here counts towards it."
         return [Finding("promise-unclear", "info", message)]
-    observed = float(proportion.observed[cut])
-    shown = percentage(1 - observed if floor.name == "max_fpr" else observed)
+    proportion, cut = measured
     rows = "the test rows" if basis == "test" else "these rows"
-    found = f"the {_TITLES[floor.name]} on {rows} is {shown}"
+    found = f"the {floor.title} on {rows} is {floor.shown(float(proportion.observed[cut]))}"
     if floor.is_met(proportion)[cut]:
         return [Finding("promise-holds", "info", f"The promise {floor.rule} holds: {found}.")]
-    if proportion.complement().p_value(1 - floor.level, cut) > _ALPHA:
+    if not floor.is_missed(proportion, cut, _ALPHA):
         message = f"The promise {floor.rule} is missed, but by no more than chance allows: {found}."
         return [Finding("promise-unclear", "info", message)]
     message = (

@@ -144,7 +144,7 @@ def _overall(artifact: Artifact, outcomes: Sequence[Outcomes]) -> Evidence:
     if rows.count is not None:
         rows = rows.pooled(by_group=True)
     return evaluate_scored(
-        {"model": rows.with_score(model.calibration.apply(rows.score))},
+        {"model": model.calibration.apply_to(rows)},
         thresholds=thresholds,
         classes=model.classes,
         threshold_rule=rule,

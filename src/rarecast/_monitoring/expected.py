@@ -65,11 +65,10 @@ class Uncertainty:
         """Measure it on the rows that set the calibration. Without them, only chance counts."""
         model, rows = artifact.model, artifact.held_out
         effects = model.decision.design_effects
-        # With every row flagged, precision is the event rate.
-        design_effect = effects.effects["min_precision"][-1] if effects else 1.0
+        design_effect = effects.of_event_rate if effects else 1.0
         if rows is None:
             return cls(design_effect, np.zeros((3, 3)), 0.0)
-        rows = rows.with_score(model.calibration.apply(rows.score))
+        rows = model.calibration.apply_to(rows)
         terms = _beta_terms(rows.score)
         whole, level = (
             _MODEL_ERROR * design_effect * _sandwich(each, rows) for each in (terms, terms[:1])

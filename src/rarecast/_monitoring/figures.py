@@ -74,7 +74,7 @@ class Outcomes:
 
     def observed_period(self, span: PeriodSpan, model: FrozenModel, rule: Rule) -> Period:
         """Return the figures that `evaluate` gives for these rows."""
-        scored = self.log_odds.with_score(model.calibration.apply(self.log_odds.score))
+        scored = model.calibration.apply_to(self.log_odds)
         queued, cases = self.flags if rule.is_queue else None, self.flags.cases
         estimates = (
             Estimate("model", "rows", float(scored.rows)),

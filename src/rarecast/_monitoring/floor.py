@@ -5,7 +5,6 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rarecast._core.text import percentage
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.periods.checks import floor_is_broken
 from rarecast._evaluation.results import DetectedChange, Period
@@ -13,11 +12,6 @@ from rarecast._monitoring.segmentation import EXACTLY_KNOWN, Stretch, runs, segm
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
 
-_TITLES = {
-    "min_precision": "precision",
-    "min_recall": "recall",
-    "max_fpr": "the false-positive rate",
-}
 _CELLS = {"min_precision": ("tp", "fp"), "min_recall": ("tp", "fn"), "max_fpr": ("tn", "fp")}
 
 
@@ -57,7 +51,7 @@ def check_expected_floor(
         if floor.name == "max_fpr":
             best = 1 - (found["fp"].lower or 0) / (successes + failures)
         else:
-            best = found[_TITLES[floor.name]].upper or 1
+            best = found[floor.metric].upper or 1
         if best < floor.level:
             sums = np.array([successes, successes + failures])
             stretches.append(Stretch(index, index, sums, index == latest))
@@ -67,8 +61,7 @@ def check_expected_floor(
 
 
 def _detail(floor: Floor, rate: float) -> str:
-    shown = percentage(1 - rate if floor.name == "max_fpr" else rate)
-    return f"{_TITLES[floor.name]} was {shown}, and the promise is {floor.rule}"
+    return f"the {floor.title} was {floor.shown(rate)}, and the promise is {floor.rule}"
 
 
 def _sums(floor: str, flags: Flags) -> tuple[float, float, float, float]:

@@ -13,6 +13,7 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.text import percentage
 from rarecast._evaluation.classification import estimate_metrics, estimate_ranking
+from rarecast._evaluation.findings import LEVEL_RATIO, SLOPE_RATIO
 from rarecast._evaluation.model_checks import is_large_decay, ranking_findings
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Estimate, Remedy
 from rarecast._metrics.scores import Scored
@@ -35,7 +36,6 @@ from rarecast._monitoring.segmentation import EXACTLY_KNOWN, Stretch, runs, segm
 from rarecast._monitoring.tally import BUCKETS
 
 _MIN_EVENTS = 10  # to test a slope on
-_LARGE_RATIO, _LARGE_SLOPE = 1.1, 1.25  # as in `evaluate`
 _VANISHED = 1 / 3  # of the expected events; more likely they are unrecorded than that they ceased
 
 
@@ -71,7 +71,7 @@ class OutcomeSeries:
         found = self._departures(testable, level_contrast)
         ratios = [ratio(each.sums) for each in found]
         for sign in (1, -1):
-            off = [each for each, r in zip(found, ratios, strict=True) if r**sign > _LARGE_RATIO]
+            off = [each for each, r in zip(found, ratios, strict=True) if r**sign > LEVEL_RATIO]
             for run in runs(off, testable):
                 weight = self._rows(run).weights.sum()
                 rate, mean = (percentage(run.sums[s].sum() / weight) for s in (OBSERVED, EXPECTED))
@@ -92,7 +92,7 @@ class OutcomeSeries:
                 continue
             if slope < 1 and before and "roc_auc" in now and is_large_decay(before, now["roc_auc"]):
                 by_kind["ranking"].append(stretch)
-            elif not 1 / _LARGE_SLOPE <= slope <= _LARGE_SLOPE:
+            elif not 1 / SLOPE_RATIO <= slope <= SLOPE_RATIO:
                 by_kind["slope"].append(stretch)
         whole = Stretch(min(self.outcomes), max(self.outcomes), np.zeros(0), True)
         for run in [whole] if self._decayed_before_tuning() else runs(by_kind["ranking"], testable):
@@ -136,7 +136,7 @@ class OutcomeSeries:
             i for i in sorted(self.outcomes.keys() - without) if stretch.first <= i <= stretch.last
         )
         rows = Scored.concatenate([self.outcomes[i].log_odds for i in within])
-        return rows.with_score(self.artifact.model.calibration.apply(rows.score))
+        return self.artifact.model.calibration.apply_to(rows)
 
     def _figures(self, stretch: Stretch) -> dict[str, Estimate]:
         """Return the slope, and ROC AUC on the periods whose labelled rows stand for all."""
@@ -167,8 +167,7 @@ class OutcomeSeries:
         rows = self._calibrated(rows)
         # Its bursts are taken to be like those of the new rows, unless its groups showed larger.
         design_effect = max(
-            self._dispersion / self._row_dispersion,
-            effects.effects["min_precision"][-1] if effects else 1.0,
+            self._dispersion / self._row_dispersion, effects.of_event_rate if effects else 1.0
         )
         scale = self._dispersion / (row_dispersion([rows]) * design_effect)
         events = float(rows.weights @ rows.event)

@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rarecast._core.arrays import Bools
+from rarecast._core.text import percentage
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.cuts import ROUNDING
 from rarecast._thresholds.proportions import Proportion
 from rarecast._thresholds.rules import Rule
 
+_METRICS = {"min_precision": "precision", "min_recall": "recall", "max_fpr": "specificity"}
 _BLOCK_CUTS = 1024  # cuts tested at a time, since testing stops at the first failure
 
 _GROWTH_FACTORS = np.geomspace(1.05, 10_000, 200).tolist()  # multiples of the sample size to try
@@ -37,6 +39,24 @@ class Floor:
         """The rule that asks for this floor."""
         value = round(1 - self.level, 12) if self.name == "max_fpr" else self.level
         return Rule(self.name, value, self.confidence)
+
+    @property
+    def metric(self) -> str:
+        """The name of the metric that is bounded from below."""
+        return _METRICS[self.name]
+
+    @property
+    def title(self) -> str:
+        """The rate that the rule names, in words."""
+        return "false-positive rate" if self.name == "max_fpr" else self.metric
+
+    def shown(self, proportion: float) -> str:
+        """Write a value of `metric` as that rate."""
+        return percentage(1 - proportion if self.name == "max_fpr" else proportion)
+
+    def is_missed(self, proportion: Proportion, cut: int, alpha: float) -> bool:
+        """Say whether the proportion at a cut is below the floor by more than chance."""
+        return proportion.complement().p_value(1 - self.level, cut) <= alpha
 
     def is_met(self, proportion: Proportion) -> Bools:
         """Say at which cuts the observed proportion reaches the floor."""

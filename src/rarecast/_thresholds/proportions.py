@@ -29,6 +29,11 @@ class DesignEffects(Struct, frozen=True):
         """Return the design effect of a floor's metric at some cuts."""
         return np.interp(row_share, self.row_share, self.effects[floor])
 
+    @property
+    def of_event_rate(self) -> float:
+        """The design effect of the event rate, which is the precision with every row flagged."""
+        return self.effects["min_precision"][-1]
+
 
 def measure_design_effects(scored: Scored) -> DesignEffects | None:
     """Tabulate the design effects, where the rows have groups."""
@@ -115,6 +120,19 @@ class Proportion:
             design_effects.at(floor, cuts.row_share) if design_effects else np.ones(len(weight.tp))
         )
         return cls(*cells[floor], 1 / effect, np.ones(len(effect), np.bool_))
+
+    @classmethod
+    def of_decisions(
+        cls, floor: str, decided: Scored, design_effects: DesignEffects | None
+    ) -> tuple[Self, int] | None:
+        """Return it for scores of 1 where flagged and 0 where not, and the cut of those decisions.
+
+        None means that no row counts towards it. ``design_effects`` serves rows without groups.
+        """
+        effects = measure_design_effects(decided) or design_effects
+        proportion, cut = cls.of(floor, Cuts(decided), effects), int(decided.score.any())
+        trials = proportion.successes.weight[cut] + proportion.failures.weight[cut]
+        return (proportion, cut) if trials else None
 
     @property
     def observed(self) -> Floats:

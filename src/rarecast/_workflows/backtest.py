@@ -161,7 +161,7 @@ class _Replay:
             check_drift=False,
             rows_in_all=sum(each.labelled for each in self.spans),
         )
-        scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
+        scored = model.calibration.apply_to(rows.log_odds)
         if rows.queue:
             flags = rows.queue.flags(rows.positions)
         else:

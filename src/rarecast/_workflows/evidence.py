@@ -55,10 +55,7 @@ def model_evidence(
     Under a queue rule, the decisions come from ``queues``; segments then need the ``positions``.
     """
     models = {name: artifact.model for name, artifact in artifacts.items()}
-    scored = {
-        name: rows.with_score(models[name].calibration.apply(rows.score))
-        for name, rows in log_odds.items()
-    }
+    scored = {name: models[name].calibration.apply_to(rows) for name, rows in log_odds.items()}
     if subject == "own report" and settings.get("by") is not None:  # which a model file keeps
         settings["by"] = with_small_ones_pooled(settings["by"])
     decision = models[main].decision
@@ -109,8 +106,7 @@ def challenge_evidence(
     """Measure saved models on the same rows, each under its own rule and at the first's costs."""
     decisions = {name: artifact.model.decision for name, artifact in artifacts.items()}
     scored = {
-        name: rows.with_score(artifacts[name].model.calibration.apply(rows.score))
-        for name, rows in log_odds.items()
+        name: artifacts[name].model.calibration.apply_to(rows) for name, rows in log_odds.items()
     }
     flags, baseline = paired_flags(decisions, scored, queues, positions), next(iter(artifacts))
     rule, costs = parse_rule(decisions[baseline].rule), scored[baseline]

@@ -194,7 +194,7 @@ def _with_threshold(
     model, rows = artifact.model, artifact.held_out
     design_effects = model.decision.design_effects
     assert rows is not None
-    scored = rows.with_score(model.calibration.apply(rows.score))
+    scored = model.calibration.apply_to(rows)
     if _lacks_costs(rule, rows):
         decision, flagged = Decision(str(rule), None, design_effects=design_effects), None
         findings = [_costs_unseen(rule)]

@@ -15,10 +15,9 @@ from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.model_checks import is_large_decay
 from rarecast._evaluation.results import Check, Estimate
 from rarecast._metrics.scores import Scored
-from rarecast._thresholds.cuts import Cuts
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
-from rarecast._thresholds.proportions import Proportion, measure_design_effects
+from rarecast._thresholds.proportions import Proportion
 
 _FALSE_ALARM_RATE = 0.05
 _TESTS_A_PERIOD = 4  # one-sided: the ranking, the level twice, and the floor or the queue
@@ -123,9 +122,6 @@ def _level_is_off(fitted_on: Estimate, now: Mapping[str, Estimate], z: float) ->
 def floor_is_broken(decision: Decision, flags: Flags, alpha: float) -> bool | None:
     """Test the promised floor. None means that no row counts towards it."""
     assert decision.promise is not None
-    floor, cases = Floor.of(decision.promise), flags.cases
-    effects = measure_design_effects(cases) or decision.design_effects
-    proportion, cut = Proportion.of(floor.name, Cuts(cases), effects), int(cases.score.any())
-    if not proportion.successes.weight[cut] + proportion.failures.weight[cut]:
-        return None
-    return proportion.complement().p_value(1 - floor.level, cut) <= alpha
+    floor = Floor.of(decision.promise)
+    measured = Proportion.of_decisions(floor.name, flags.cases, decision.design_effects)
+    return None if measured is None else floor.is_missed(*measured, alpha)

@@ -10,6 +10,7 @@ import sqlglot
 from sqlglot import exp
 
 from rarecast._core.column import Column
+from rarecast._core.duration import DAY, HOUR
 from rarecast._export.arithmetic import LARGEST
 from rarecast._export.graph import (
     Call,
@@ -24,7 +25,6 @@ from rarecast._export.graph import (
 from rarecast._export.sql.dialects import SqlDialect
 from rarecast._export.trees import Children, listed_codes
 from rarecast._model.trees.arrays import CATEGORY
-from rarecast._tables.parsing.dates import DAY, HOUR
 
 # a + b + c is nested. Parsers limit that depth, and DuckDB's planning time grows with its square.
 _LONGEST_SUM = 8

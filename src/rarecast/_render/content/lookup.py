@@ -89,6 +89,13 @@ class Lookup:
         """Return the number as text."""
         return metric_value(metric, self.value(metric, model))
 
+    def level_sentence(self) -> str:
+        """Set the lead's mean probability beside the event rate."""
+        return (
+            f"They average {self.shown('mean_probability')}, and "
+            f"{self.shown('event_rate')} of the cases are events."
+        )
+
     def counts(self, model: str | None = None) -> list[float]:
         """Return tp, fp, fn and tn."""
         return [self.value(metric, model) or 0.0 for metric in ("tp", "fp", "fn", "tn")]

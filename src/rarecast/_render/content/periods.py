@@ -8,6 +8,7 @@ from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, Point, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.queue import period_noun
+from rarecast._thresholds.floors import Floor
 
 MAX_ON_A_PAGE, MAX_IN_A_SUMMARY = 62, 14
 _MAX_NAMED = 3
@@ -129,10 +130,7 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
             return Point(question, f"Only on average. {detail} {slope}", "caution")
         return Point(question, f"Yes. {detail}", "good")
 
-    level = (
-        f"They average {results.shown('mean_probability')}, and "
-        f"{results.shown('event_rate')} of the cases are events."
-    )
+    level = results.level_sentence()
     points = [
         verdict("ranking", "Does the ranking hold up?", figures("ROC AUC", "roc_auc")),
         verdict("level", "Do the probabilities hold up?", level),
@@ -142,9 +140,7 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
         rates = f"{figures('Precision', 'precision')} {figures('Recall', 'recall')}"
         points.append(verdict("queue", "Does the queue hold up?", rates.strip()))
     elif rule and rule.is_floor:
-        metric = {"min_precision": "precision", "min_recall": "recall"}.get(
-            rule.name, "specificity"
-        )
+        metric = Floor.of(rule).metric
         question, detail = "Is the promise kept?", figures(METRICS[metric].title, metric)
         point = verdict("floor", question, detail)
         if point.tone != "caution" and results.has_finding("floor-not-supported"):

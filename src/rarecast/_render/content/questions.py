@@ -182,10 +182,7 @@ def _calibration(results: Lookup) -> Point:
     question = "Can the probabilities be trusted?"
     if results.value("mean_probability") is None:
         return Point(question, "These predictions are not probabilities.")
-    level = (
-        f"They average {results.shown('mean_probability')}, and "
-        f"{results.shown('event_rate')} of the cases are events."
-    )
+    level = results.level_sentence()
     if flaws := _flaws(results):
         return Point(question, f"No: {flaws[0]}. {level}", "caution")
     if results.has_finding("few-events", "one-class"):

@@ -88,7 +88,7 @@ def _decided(
     findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
     if not is_new_rule:
         return artifact, findings
-    scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
+    scored = model.calibration.apply_to(rows.log_odds)
     decision, of_rule = decide(
         rule, scored, log_odds=rows.log_odds.score, time=time_column(artifact)
     )
