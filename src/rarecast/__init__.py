@@ -48,7 +48,7 @@ __all__ = [
 
 # Names load on first use, so that `rarecast --help` imports no numeric library and scoring
 # imports no training library.
-_HOMES = {
+_MODULES = {
     "_api.backtest": ("backtest",),
     "_api.calibration": ("Calibrator", "adjust_prevalence", "correct_undersampling"),
     "_api.classifier": ("RareEventClassifier",),
@@ -68,9 +68,9 @@ if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept
     def __getattr__(name: str) -> object:
         if name == "metrics":
             return import_module("rarecast.metrics")
-        for home, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names:
-                globals()[name] = getattr(import_module(f"rarecast.{home}"), name)
+                globals()[name] = getattr(import_module(f"rarecast.{module}"), name)
                 return globals()[name]
         raise AttributeError(f"module 'rarecast' has no attribute {name!r}")
 

@@ -6,7 +6,7 @@ import pytest
 
 import rarecast
 from benchmarks.monitored_tables import Month, later_year, training_table
-from rarecast._monitoring.segmentation import segment, share_contrast
+from rarecast._monitoring.change_points import find_stretches, share_contrast
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
 IS_LATE = pl.col("day").dt.month() >= 4
@@ -221,7 +221,7 @@ def test_segmentation_keeps_its_rate_of_false_alarms_and_finds_two_changes():
 
     def starts(rates):
         sums = np.column_stack([random.binomial(1000, rates), np.full(len(rates), 1000)])
-        found = segment(
+        found = find_stretches(
             sums[0] * 1.0, sums[1:] * 1.0, np.ones(len(rates) - 1, bool), share_contrast
         )
         return [each.first for each in found.stretches]

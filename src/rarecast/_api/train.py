@@ -1,4 +1,4 @@
-"""Training a model, and comparing the recipes for one."""
+"""Training a model, and comparing sampling strategies."""
 
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -257,9 +257,8 @@ def train_config(
     threshold: str | float,
 ) -> TrainConfig:
     """Check the arguments that say how to make a model."""
-    if isinstance(
-        negatives_per_positive, np.floating
-    ):  # a float32 would round unlike its recipe's value
+    # A float32 would round differently from the value that the recipe records.
+    if isinstance(negatives_per_positive, np.floating):
         negatives_per_positive = float(negatives_per_positive)
     return TrainConfig(
         learners_for(learner, learner_params),

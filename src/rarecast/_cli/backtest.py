@@ -1,4 +1,4 @@
-"""The command that replays training and scoring, period by period."""
+"""The command that trains again for each period, and scores it."""
 
 from typing import Any
 

@@ -66,8 +66,8 @@ def compare(
 ) -> None:
     """Find out whether under-sampling helps on a table.
 
-    Fits several recipes on DATA, from all rows to under-sampled, bagged, corrected and calibrated,
-    and tests them on the same rows.
+    Fits several strategies on DATA, from all rows to under-sampled, bagged, corrected and
+    calibrated, and tests them on the same rows.
     """
     from rarecast._api.train import compare
     from rarecast._cli import steps

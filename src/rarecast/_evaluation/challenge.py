@@ -56,7 +56,7 @@ def _of_entities(queues: Mapping[str, QueueTally], positions: Ints) -> dict[str,
         source[case[entries]], flagged[case[entries]] = entries, own.score
         aligned = joined.take(source).with_score(flagged)
         entry = positions.searchsorted(everything["position"][source])
-        group = joined.take(first).group  # the same for all, so that their errors pair off
+        group = joined.take(first).group  # the same for all, as a paired test needs
         flags[name] = Flags(structs.replace(aligned, group=group), None, entry, paired=True)
     return flags
 

@@ -248,14 +248,16 @@ def _estimates(
     paired: bool,
     metrics: Sequence[str] = CLASSIFICATION,
 ) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
-    """Estimate every metric. Flags that were given apart pair off only if they say so."""
+    """Estimate every metric. Separate flags get paired tests only if they are marked as paired."""
     level, of_flags = settings.confidence_level, _flag_estimators(model_scores, settings)
     if not of_flags:
         return estimate_all(estimators, metrics, level, paired=paired)
     decided = [name for name in metrics if METRICS[name].family == "threshold"]
     others = [name for name in metrics if name not in decided]
-    pair_off = paired and all(each.flags and each.flags.paired for each in model_scores.values())
-    first = estimate_all(of_flags, decided, level, paired=pair_off)
+    flags_paired = paired and all(
+        each.flags and each.flags.paired for each in model_scores.values()
+    )
+    first = estimate_all(of_flags, decided, level, paired=flags_paired)
     second = estimate_all(estimators, others, level, paired=paired)
     return (
         tuple(e for model in estimators for e in first[0] + second[0] if e.model == model),

@@ -198,7 +198,7 @@ class Shape(Struct, frozen=True, eq=False):
     labels: tuple[str, ...]  # of a category's values, the commonest first
     effect: Floats
     share: Floats  # of the training rows that are nearest to each value
-    special: Bools  # whether each value is a code or a heap, and no part of a curve
+    special: Bools  # whether each value is a special code or a point mass, and not on the curve
     exact: bool  # whether the effect is the same in every row; if not, this is its mean
 
 

@@ -114,7 +114,7 @@ class _RowPast:
         total, count = self._index.sums[key]
 
         def mean(start: int) -> float:
-            return _over(
+            return _ratio(
                 total.of_one(start, self._end) * RESOLUTION, count.of_one(start, self._end)
             )
 
@@ -124,12 +124,12 @@ class _RowPast:
             case "mean":
                 return mean(start)
             case "trend":
-                return _over(mean(self._first_at(self._now - feature.recent)), mean(start))
+                return _ratio(mean(self._first_at(self._now - feature.recent)), mean(start))
             case "change":
                 start = self._start_of_last(start)
         cell = inf if self._row[key] is None else self._row[key]
         own: float = round(cell / RESOLUTION) * RESOLUTION if abs(cell) < LARGEST else nan
-        return _over(own, mean(start)) if feature.statistic == "ratio" else own - mean(start)
+        return _ratio(own, mean(start)) if feature.statistic == "ratio" else own - mean(start)
 
     def _of_category(self, feature: HistoryFeature, key: str, start: int) -> float:
         if start == self._end:
@@ -147,7 +147,7 @@ class _RowPast:
         events = index.events.of_one(start, end)
         if feature.statistic == "event_rate":
             rows = index.labels.of_one(start, end)
-            return _over(events + feature.prior_events, rows + feature.prior_rows)
+            return _ratio(events + feature.prior_events, rows + feature.prior_rows)
         if not events:
             return nan
         last = index.event_times[int(index.events.of_one(0, end)) - 1]
@@ -156,5 +156,5 @@ class _RowPast:
         return index.labels.of_one(self._first_after(last), end)
 
 
-def _over(numerator: float, denominator: float) -> float:
+def _ratio(numerator: float, denominator: float) -> float:
     return numerator / denominator if denominator else nan

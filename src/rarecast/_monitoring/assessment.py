@@ -38,7 +38,7 @@ _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
 
 
 def assess(artifact: Artifact, scan: Scan, every: Duration, tally: Tally) -> Evidence:
-    """Measure and test every period. The tally gives up its labelled scores, to save memory."""
+    """Measure and test every period. This clears the tally's labelled scores, to save memory."""
     model, starts = artifact.model, _all_starts(scan.spans, every)
     spans = {span.start: span for span in scan.spans}
     by_start = {scan.spans[index].start: own for index, own in tally.periods.items()}

@@ -22,6 +22,7 @@ from rarecast._drift.statistics import (
 )
 from rarecast._evaluation.results import ColumnDrift, DetectedChange
 from rarecast._model.model import FrozenModel
+from rarecast._monitoring.change_points import Stretch, find_stretches, runs
 from rarecast._monitoring.feed import (
     NUMBERS,
     RESCALED,
@@ -33,7 +34,6 @@ from rarecast._monitoring.feed import (
     log_scale,
     shares_of,
 )
-from rarecast._monitoring.segmentation import Stretch, runs, segment
 from rarecast._monitoring.tally import PeriodTally
 
 _PSI_FLOOR = 1e-4  # the usual stand-in for the share of an empty bin
@@ -131,9 +131,8 @@ class _ColumnSeries:
 
     def distance(self) -> Floats:
         """Return each period's squared shift, less what sampling alone would give."""
-        if (
-            self.follows_time or self.bins.is_text
-        ):  # a text's training scores come from other models
+        # A text's training scores come from other models.
+        if self.follows_time or self.bins.is_text:
             return np.zeros(len(self.periods))
         freedom = np.count_nonzero(self.training[:BINS]) - 1
         chance = freedom * (
@@ -149,7 +148,7 @@ class _ColumnSeries:
         ranges = np.array([(MISSING, MISSING), *([] if self.follows_time else self.bins.ranges)])
         contrast = partial(_contrast, ranges, large_angle(self.bins) / 2)
         tests = len(ranges) * len(self.reference.column_bins)
-        found = segment(self.training, self.periods, self.has_rows, contrast, tests)
+        found = find_stretches(self.training, self.periods, self.has_rows, contrast, tests)
         moved = [each for each in found.departures(contrast) if self._shift(each)]
         broken = broken_stretches(self.bins, found, moved)
         lost = [each for each in broken if is_lost(found.baseline, each.sums)]
@@ -158,7 +157,9 @@ class _ColumnSeries:
             *([s for s in own if s not in part] for own, part in ((broken, lost), (moved, broken))),
         ]
         # A fault that gives way to another has not ended.
-        unmended = next((r.first for r in runs(broken, self.has_rows) if r.is_latest), len(tallies))
+        broken_since = next(
+            (r.first for r in runs(broken, self.has_rows) if r.is_latest), len(tallies)
+        )
         changes = []
         for stretches, is_broken in zip(groups, (True, True, False), strict=True):
             for run in runs(stretches, self.has_rows):
@@ -168,7 +169,7 @@ class _ColumnSeries:
                         "feed" if is_broken else "column",
                         run.first,
                         run.last,
-                        run.is_latest or run.first >= unmended,
+                        run.is_latest or run.first >= broken_since,
                         "mend the feed" if is_broken else "watch",
                         self._detail(found.baseline, latest, is_broken),
                         self.bins.name,

@@ -13,17 +13,17 @@ from rarecast._core.duration import DAY, HOUR
 from rarecast._drift.bins import BINS, MISSING, Bins
 from rarecast._drift.statistics import angle
 from rarecast._evaluation.results import DetectedChange, Period
-from rarecast._monitoring.segmentation import Segmentation, Stretch
+from rarecast._monitoring.change_points import Segmentation, Stretch
 
 # A column's sums are its rows in each bin, and then these: the sum of their squared weights, the
 # count of its non-zero numbers, and the sum of their logarithms.
 SQUARED, NUMBERS, LOGARITHMS = range(BINS, BINS + 3)
 RESCALED = math.log(1.5)
 
-_ABRUPT, _ALIEN = 1.0, 2.0  # moves from one period to the next, in about standard deviations
+_ABRUPT, _EXTREME = 1.0, 2.0  # moves from one period to the next, in about standard deviations
 _LOST_SHARE = 0.2  # of the cells that were filled or known
-_THIN_SHARE, _MIN_USUAL_ROWS = 0.25, 30
-_LONG_WEEKEND, _MIN_THIN_PERIODS = 4 * DAY, 3  # shorter gaps are usual: for dates, and for numbers
+_SPARSE_SHARE, _MIN_USUAL_ROWS = 0.25, 30
+_LONG_WEEKEND, _MIN_SPARSE_PERIODS = 4 * DAY, 3  # shorter gaps are usual, in dates and in numbers
 
 
 def shares_of(sums: Floats) -> Floats:
@@ -77,7 +77,7 @@ def _is_mixture(middle: Floats, before: Floats, after: Floats) -> bool:
 
 
 def _is_fault(bins: Bins, before: Floats, after: Floats) -> bool:
-    """Look for what a new mix of cases hardly gives: lost, stuck, rescaled or alien values."""
+    """Look for what a new mix of cases hardly gives: lost, stuck, rescaled or unfamiliar values."""
     old, new = shares_of(before), shares_of(after)
     is_stuck = np.count_nonzero(new[:MISSING]) == 1 < np.count_nonzero(old[:MISSING])
     if is_stuck or is_lost(before, after):
@@ -86,14 +86,14 @@ def _is_fault(bins: Bins, before: Floats, after: Floats) -> bool:
     compared = np.arange(BINS) != MISSING
     move = _angle_among(compared, old, new)
     if not bins.edges or bins.is_text:
-        return move > _ALIEN
+        return move > _EXTREME
     if old[:MISSING].max() > 0.5:
         compared[old[:MISSING].argmax()] = False
         move = max(move, _angle_among(compared, old, new))
     scale = log_scale(before, after)
     if scale is None:
-        return move > (_ABRUPT + _ALIEN) / 2
-    return move > (_ABRUPT if abs(scale) > RESCALED else _ALIEN)
+        return move > (_ABRUPT + _EXTREME) / 2
+    return move > (_ABRUPT if abs(scale) > RESCALED else _EXTREME)
 
 
 def _angle_among(bins: Bools, old: Floats, new: Floats) -> float:
@@ -124,19 +124,19 @@ def follows_time(sample: Floats, time: Column) -> Bools:
 
 def check_rows(periods: Sequence[Period], time: Column, length: float) -> Iterator[DetectedChange]:
     """Find the runs of periods that have few of the rows that earlier ones had, or none."""
-    least = _LONG_WEEKEND / length if time.kind == "date" and length else _MIN_THIN_PERIODS
+    least = _LONG_WEEKEND / length if time.kind == "date" and length else _MIN_SPARSE_PERIODS
     usual: list[int] = []
-    thin: list[int] = []
+    sparse: list[int] = []
     for index, period in enumerate([*periods, None]):
         if period and period.partial:
             continue
         rows = median(usual) if usual else 0
-        if period and rows >= _MIN_USUAL_ROWS and period.rows < _THIN_SHARE * rows:
-            thin.append(index)
+        if period and rows >= _MIN_USUAL_ROWS and period.rows < _SPARSE_SHARE * rows:
+            sparse.append(index)
             continue
-        if thin and len(thin) >= least:
-            found = sum(periods[i].rows for i in thin) / len(thin)
+        if sparse and len(sparse) >= least:
+            found = sum(periods[i].rows for i in sparse) / len(sparse)
             detail = f"a period had {found:,.0f} on average, where {rows:,.0f} was usual"
-            yield DetectedChange("rows", thin[0], thin[-1], not period, "mend the feed", detail)
-        thin = []
+            yield DetectedChange("rows", sparse[0], sparse[-1], not period, "mend the feed", detail)
+        sparse = []
         usual += [period.rows] if period else []

@@ -50,8 +50,8 @@ _MAX_NAMED = 3
 def diagnosed(changes: Sequence[DetectedChange], labelled: Set[int]) -> list[DetectedChange]:
     """Give each change the remedy of its cause, and put the most urgent first.
 
-    A change that another explains is left out, unless it is what the owner will feel. ``labelled``
-    are the periods that have nearly all their labels.
+    A change that another explains is left out, unless it is to the ranking, to the floor, or to the
+    level under a broken feed. ``labelled`` are the periods that have nearly all their labels.
     """
 
     def with_own_remedy(change: DetectedChange) -> DetectedChange:

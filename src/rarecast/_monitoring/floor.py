@@ -8,7 +8,13 @@ import numpy as np
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.periods.checks import floor_is_broken
 from rarecast._evaluation.results import DetectedChange, Period
-from rarecast._monitoring.segmentation import EXACTLY_KNOWN, Stretch, runs, segment, share_contrast
+from rarecast._monitoring.change_points import (
+    EXACTLY_KNOWN,
+    Stretch,
+    find_stretches,
+    runs,
+    share_contrast,
+)
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
 
@@ -25,7 +31,9 @@ def check_floor(
     for index, own in flags.items():
         periods[index] = _sums(floor.name, own)
     testable, promised = periods[:, 1] > 0, np.array([floor.level, 1, 0, 0]) * EXACTLY_KNOWN
-    found = segment(promised, periods, testable, lambda a, b: share_contrast(a[:, :2], b[:, :2]))
+    found = find_stretches(
+        promised, periods, testable, lambda a, b: share_contrast(a[:, :2], b[:, :2])
+    )
     alpha = NormalDist().cdf(-np.sqrt(2 * found.critical))
 
     def is_broken(stretch: Stretch) -> bool:

@@ -18,6 +18,7 @@ from rarecast._evaluation.model_checks import is_large_decay, ranking_findings
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Estimate, Remedy
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
+from rarecast._monitoring.change_points import EXACTLY_KNOWN, Stretch, find_stretches, runs
 from rarecast._monitoring.figures import Outcomes
 from rarecast._monitoring.residuals import (
     EXPECTED,
@@ -32,11 +33,10 @@ from rarecast._monitoring.residuals import (
     slope_contrast,
     slope_sums,
 )
-from rarecast._monitoring.segmentation import EXACTLY_KNOWN, Stretch, runs, segment
 from rarecast._monitoring.tally import BUCKETS
 
 _MIN_EVENTS = 10  # to test a slope on
-_VANISHED = 1 / 3  # of the expected events; more likely they are unrecorded than that they ceased
+_VANISHED = 1 / 3  # of the expected events; below this, labels are probably missing
 
 
 @dataclass(frozen=True)
@@ -119,12 +119,14 @@ class OutcomeSeries:
     def _departures(
         self, testable: Bools, contrast: Callable[[float, Floats, Floats], Floats]
     ) -> list[Stretch]:
-        """Segment with one dispersion, and confirm each stretch with its own if that is larger.
+        """Find stretches with one dispersion, and confirm each with its own if that is larger.
 
         A burst that spans periods shows only in the dispersion of the whole stretch.
         """
         dispersion = self._dispersion
-        found = segment(self._training, self._periods, testable, partial(contrast, dispersion))
+        found = find_stretches(
+            self._training, self._periods, testable, partial(contrast, dispersion)
+        )
 
         def confirmed(inside: Floats, outside: Floats) -> Floats:
             return contrast(max(dispersion, bucket_dispersion(inside)), inside, outside)
@@ -162,7 +164,7 @@ class OutcomeSeries:
     def _training(self) -> Floats:
         """The sums of the rows that set the calibration, scaled to the new rows' dispersion."""
         rows, effects = self.artifact.held_out, self.artifact.model.decision.design_effects
-        if rows is None:  # an imported model's probabilities are taken at their word
+        if rows is None:  # an imported model is assumed to be exactly calibrated
             return calibrated_sums(EXACTLY_KNOWN, (0, EXACTLY_KNOWN, EXACTLY_KNOWN))
         rows = self._calibrated(rows)
         # Its bursts are taken to be like those of the new rows, unless its groups showed larger.

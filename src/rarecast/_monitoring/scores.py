@@ -10,7 +10,7 @@ from rarecast._drift.reference import ScoreSummary, against_all
 from rarecast._drift.statistics import find_change
 from rarecast._evaluation.results import ChangeKind, DetectedChange
 from rarecast._model.model import FrozenModel
-from rarecast._monitoring.segmentation import runs, segment, share_contrast
+from rarecast._monitoring.change_points import find_stretches, runs, share_contrast
 from rarecast._monitoring.tally import PeriodTally
 
 _QUANTITIES: dict[ChangeKind, str] = {
@@ -41,7 +41,9 @@ def _changes(
         trained, testable[first] = [(_rate(periods[first]), periods[first, 1])], False
     # After training with weights, the rows may be like the table or like its population.
     rate, rows = min(trained, key=lambda each: abs(each[0] - _rate(periods[first])))
-    found = segment(np.array([rate * rows, rows]), periods, testable, share_contrast, tests=2)
+    found = find_stretches(
+        np.array([rate * rows, rows]), periods, testable, share_contrast, tests=2
+    )
     moves = {
         each.last: against_all(find_change(*old, _rate(each.sums), each.sums[1]) for old in trained)
         for each in found.stretches

@@ -45,7 +45,7 @@ def report_page(evidence: Evidence) -> str:
         models=results.models,
         uncharted=len(results.models) - len(charted.models),
         confidence=results.confidence,
-        compares_recipes=results.compares_recipes,
+        compares_strategies=results.compares_strategies,
         charts=drawings,
         by_share=threshold_axis(charted) == "flag_rate",
         slider=_slider(charted, drawings) if has_slider else None,
@@ -96,8 +96,8 @@ def _monitoring_page(evidence: Evidence) -> str:
 def _title(results: Lookup) -> str:
     if results.is_backtest:
         return "Back-test"
-    if results.compares_recipes:
-        return "Recipes compared"
+    if results.compares_strategies:
+        return "Strategies compared"
     if len(results.models) > 1:
         return "Models compared"
     if results.evidence.task == "regression":

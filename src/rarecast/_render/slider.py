@@ -105,7 +105,7 @@ class Step:
 
 
 _ONLY_FOR_COMPARISON = Step(
-    "This recipe is only for comparison, and its thresholds suit no saved model. "
+    "This strategy is only for comparison, and its thresholds suit no saved model. "
     'Choose "default" for the model that train gives.'
 )
 
@@ -113,7 +113,7 @@ _ONLY_FOR_COMPARISON = Step(
 def instructions(results: Lookup, model: str) -> list[Step]:
     """Return the instructions for applying the slider's threshold to a model."""
     evidence = results.evidence
-    if results.compares_recipes:
+    if results.compares_strategies:
         if model != results.lead:
             return [_ONLY_FOR_COMPARISON]
         steps = _train_steps(evidence)

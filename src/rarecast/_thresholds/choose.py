@@ -22,7 +22,7 @@ _WIDE_GAP = 1.0  # in log-odds
 # The quantile map from single bags to the ensemble is itself estimated from the training rows,
 # which about doubles the variance of a false-positive rate. Beside the error of the other floors,
 # which rest on the few events, it is small.
-_WORTH_OF_MAPPED_ROW = 0.5
+_MAPPED_SIZE_RATIO = 0.5  # effective sample size divided by actual
 _DEFAULT_THRESHOLD = Finding(
     "default-threshold",
     "info",
@@ -65,9 +65,9 @@ def decide(
     cuts = Cuts(scored)
     promised, findings = None, [_DEFAULT_THRESHOLD] if rule.name == "f1" else []
     if rule.is_floor:
-        row_worth = _WORTH_OF_MAPPED_ROW if out_of_fold and rule.name == "max_fpr" else 1.0
+        size_ratio = _MAPPED_SIZE_RATIO if out_of_fold and rule.name == "max_fpr" else 1.0
         cut, promised, findings = _floor_cut(
-            rule, cuts, log_odds, design_effects, row_worth, fallback
+            rule, cuts, log_odds, design_effects, size_ratio, fallback
         )
     elif rule.name == "max_flag_rate":
         cut = flag_rate_cut(rule.value, cuts.weight)
@@ -120,7 +120,7 @@ def _floor_cut(
     cuts: Cuts,
     log_odds: Floats | None,
     design_effects: DesignEffects | None,
-    row_worth: float,
+    size_ratio: float,
     fallback: bool,
 ) -> tuple[int, float | None, list[Finding]]:
     tested = cuts
@@ -128,7 +128,7 @@ def _floor_cut(
         # The steps of an isotonic calibration end where the precision on these rows is high by
         # chance, so the cuts inside the steps must pass the test too.
         tested = Cuts(cuts.scored.with_score(log_odds))
-    proportion = Proportion.of(rule.name, tested, design_effects).scaled(row_worth)
+    proportion = Proportion.of(rule.name, tested, design_effects).scaled(size_ratio)
     proportion = replace(proportion, available=np.isin(tested.row_share, cuts.row_share))
 
     def cut_of(floor: Floor | None) -> int | None:

@@ -64,10 +64,10 @@ def backtest(
         # Each period has its own queue, so training must measure queues of the same length.
         config = replace(config, rule=replace(rule, per=rule.per or every))
     by = segment_column(table, data_config, runner)
-    replay = _Replay(
+    walk_forward = _WalkForward(
         table, time, spans, replace(data_config, by=None), config, runner, progress, by
     )
-    latest, measured, skipped, found = replay.run()
+    latest, measured, skipped, found = walk_forward.run()
     findings = [*found, *findings, *_skipped_findings(time, periods, len(measured), skipped)]
 
     whole = together(measured)
@@ -103,7 +103,7 @@ def backtest(
 
 
 @dataclass(frozen=True)
-class _Replay:
+class _WalkForward:
     """Training and scoring, as they would have been done at the start of each period."""
 
     table: Table

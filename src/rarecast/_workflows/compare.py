@@ -1,4 +1,4 @@
-"""Compare: fit the textbook recipes on one split, to see whether under-sampling helps."""
+"""Compare: fit the textbook strategies on one split, to see whether under-sampling helps."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -43,7 +43,7 @@ def compare(
     runner: Runner,
     progress: Progress,
 ) -> tuple[Evidence, list[Finding]]:
-    """Fit every recipe, give each its own threshold under the rule, and measure them together.
+    """Fit every strategy, give each its own threshold under the rule, and measure them together.
 
     Also return the findings on how the test table was read.
     """
@@ -60,7 +60,7 @@ def compare(
         data, history = with_history_features(data, table), table if data.history else None
         roles, record = data.table.reader.roles, TrainingRecord(events=sketch_events(data))
         artifacts, log_odds, seconds, findings, read_findings = {}, {}, {}, list(data.findings), []
-        for name, fitted, calibrated, taken in _recipes(data, for_fitting(config)):
+        for name, fitted, calibrated, taken in _strategies(data, for_fitting(config)):
             seconds[name] = taken
             model = with_queue(calibrated.model, queue)
             artifacts[name] = artifact = Artifact(model, roles=roles, record=record)
@@ -77,7 +77,7 @@ def compare(
                 log_odds[name] = score_test_rows(data, calibrated.model)
             if queue:
                 queues[name] = (rows and rows.queue) or tally_held_out(data, queue, calibrated)
-            # The other recipes are expected to have faults, so their findings are left out.
+            # The other strategies are expected to have faults, so their findings are left out.
             if name == "default":
                 findings += [*calibrated.findings, *(rows.findings if rows else ())]
                 read_findings = rows.read_findings if rows else []
@@ -103,7 +103,7 @@ def compare(
     return evidence, read_findings
 
 
-def _recipes(
+def _strategies(
     data: PreparedData, default: TrainConfig
 ) -> Iterator[tuple[str, UncalibratedFit, CalibratedFit, float]]:
     """Yield each model, with the time that it would have taken alone."""
@@ -123,8 +123,8 @@ def _recipes(
             fitting + perf_counter() - start,
         )
 
-    # Each recipe that aims at true probabilities follows the level if the default does. Otherwise
-    # that gain would be credited to under-sampling.
+    # Each strategy that aims at true probabilities follows the level if the default does.
+    # Otherwise that gain would be credited to under-sampling.
     plain = replace(
         default, sampling="none", negatives_per_positive=None, n_bags=1, calibration="none"
     )

@@ -75,15 +75,15 @@ def score_labelled(
     check_drift: bool = True,
     with_fingerprint: bool = False,
     rows_in_all: int = 0,
-    beside: Sequence[FrozenModel] = (),
+    other_models: Sequence[FrozenModel] = (),
 ) -> LabelledScores:
     """Score every row whose label is known. ``rule`` says which costs to read, or queue to run.
 
     Where several tables' scores will be joined, ``rows_in_all`` has them all pooled or none.
-    Models that score the same rows ``beside`` this one share its history, and need each row kept.
+    Any ``other_models`` score the same rows. They share its history, and need each row kept.
     """
     model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
-    uses_history = any(each.history for each in (model, *beside))
+    uses_history = any(each.history for each in (model, *other_models))
     if model.history or not uses_history:
         table = with_history(model, table, history, runner, progress, roles.target.name)
     maturity = _maturity(roles, [table, history] if uses_history and history else [table], runner)
@@ -97,11 +97,11 @@ def score_labelled(
         queue = QueueColumns.of(rule, time_column(artifact), table.find, columns)
         columns += queue.columns
     accumulator = ScoreAccumulator.of(
-        0 if by or beside else rows_in_all or label_counts.rows,
+        0 if by or other_models else rows_in_all or label_counts.rows,
         reader,
         None if model.decision.queue else model,
     )
-    summarise = partial(_score_batch, job, accumulator, queue, by, bool(by or beside))
+    summarise = partial(_score_batch, job, accumulator, queue, by, bool(by or other_models))
     raw = [by] if by else []
     fingerprint = labelled.empty_fingerprint(columns) if with_fingerprint else None
     rows = labelled.scan(

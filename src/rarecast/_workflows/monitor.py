@@ -58,12 +58,12 @@ def monitor(
     length = None if every is None else Duration.of("every", every)
     model, rule = artifact.model, parse_rule(artifact.model.decision.rule)
     progress("Reading the table", 0, 0)
-    labels, clock = _target(artifact, table, target), _time(artifact, table, time, runner)
+    labels, times = _target(artifact, table, target), _time(artifact, table, time, runner)
     target = labels.name if labels else None
-    extent = time_range(table, clock, runner)
+    extent = time_range(table, times, runner)
     if extent.first > extent.last:
         raise DataError(
-            f'{table.name}, column "{clock.name}": no row has a time that can be read. Give rows '
+            f'{table.name}, column "{times.name}": no row has a time that can be read. Give rows '
             "with times, or name another column as time (--time)."
         )
     table = with_history(model, table, history, runner, progress, target)
@@ -72,20 +72,20 @@ def monitor(
         roles = structs.replace(
             inherited_roles(artifact.roles, table), target=roles.target, time=None
         )
-    maturity = _maturity(roles, clock, extent, history if model.history else None, runner)
+    maturity = _maturity(roles, times, extent, history if model.history else None, runner)
     until = maturity.until if maturity else np.inf
     cut = partial(
-        table_periods, table, clock, target=labels, runner=runner, mature_until=until, strict=False
+        table_periods, table, times, target=labels, runner=runner, mature_until=until, strict=False
     )
-    length, spans = _periods(table, clock, extent, length, rule, cut)
+    length, spans = _periods(table, times, extent, length, rule, cut)
 
     job = probability_job(model, table)
     reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner), until)
     queue = None
     if rule.is_queue:
-        read = [clock, *reader.columns, *job.columns]
+        read = [times, *reader.columns, *job.columns]
         queue = QueueColumns.of(rule, time_column(artifact), table.find, read)
-    scan = Scan(job, rule, reader, labels is not None, clock, spans, queue)
+    scan = Scan(job, rule, reader, labels is not None, times, spans, queue)
     with one_blas_thread():
         tally = scan.run(table.parts, runner, progress)
         if not tally.periods:

@@ -81,7 +81,7 @@ def disparities(
         for measure in _MEASURES
         for scope, own, other, *figures in (
             *_extremes(rates, measure, level),
-            *_beside(rates, reference, measure, level),
+            *_against_reference(rates, reference, measure, level),
         )
     ]
 
@@ -127,7 +127,9 @@ class _ScaledRates:
 _Row = tuple[Literal["extremes", "segment"], int, int, float, float, float]
 
 
-def _beside(rates: _ScaledRates, reference: int, measure: Measure, level: float) -> Iterator[_Row]:
+def _against_reference(
+    rates: _ScaledRates, reference: int, measure: Measure, level: float
+) -> Iterator[_Row]:
     own = np.delete(np.arange(len(rates.value)), reference)
     other, tail = np.full(len(own), reference), (1 - level) / 2
     estimate = rates.estimate(measure, own, other)

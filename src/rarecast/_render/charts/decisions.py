@@ -12,9 +12,8 @@ from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, GREEN, GREY, REFERENCE, VERMILION, LegendEntries
 from rarecast._render.content.lookup import Lookup
 
-_RARE_EVENT_RATE = (
-    0.05  # below this event rate, linear axes squeeze the useful thresholds into a corner
-)
+# Below this event rate, linear axes squeeze the useful thresholds into a corner.
+_RARE_EVENT_RATE = 0.05
 _LOW_AVERAGE_PRECISION = 0.1  # likewise below this average precision
 _PER_CASES = 1000
 _METRIC_LINES = {"precision": (BLUE, "-"), "recall": (VERMILION, "--"), "f1": (GREEN, ":")}

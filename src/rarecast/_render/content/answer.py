@@ -60,8 +60,8 @@ def answer(results: Lookup) -> Answer:
         return Answer(subject, headline, points, figures, caption)
     caption = f'{caption}, with "{results.lead}"' if caption else ""
     lead = Point(f'What does "{results.lead}" do?', headline)
-    if results.compares_recipes:
-        headline, points = recipes_answer(results)
+    if results.compares_strategies:
+        headline, points = strategies_answer(results)
         return Answer(subject, headline, [*points, *filter(None, [lead, cost_point(results)])])
     points = [*_challenger_points(results), lead, *points]
     return Answer(subject, models_headline(results), points, figures, caption)
@@ -173,7 +173,7 @@ def models_headline(results: Lookup) -> str:
     return f'{ahead} Its lead over "{lead.baseline}" {verdict}.'
 
 
-def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
+def strategies_answer(results: Lookup) -> tuple[str, list[Point]]:
     """Say whether under-sampling helps, from the results of `compare`."""
 
     def against_all_rows(question: str, metric: str, model: str) -> Point:
@@ -204,9 +204,9 @@ def recipes_answer(results: Lookup) -> tuple[str, list[Point]]:
         Point(
             "How long does fitting take?",
             f"{time(_BASELINE)} on all rows, {time('under-bagged')} under-bagged and "
-            f"{time('default')} for the default recipe.",
+            f"{time('default')} for the default strategy.",
         ),
-        against_all_rows("Is the default recipe better?", "log_loss", "default"),
+        against_all_rows("Is the default strategy better?", "log_loss", "default"),
     ]
     ours, theirs = results.value("log_loss", "calibrated"), results.value("log_loss", _BASELINE)
     ratio = ours / theirs if ours and theirs else 1

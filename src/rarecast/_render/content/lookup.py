@@ -26,7 +26,7 @@ class Lookup:
         self._comparisons = {(c.metric, c.model): c for c in evidence.comparisons}
 
     @property
-    def compares_recipes(self) -> bool:
+    def compares_strategies(self) -> bool:
         """Whether this is the result of `compare`, whose models have fixed names."""
         return bool(self.evidence.fit_seconds)
 
@@ -62,8 +62,8 @@ class Lookup:
 
     @cached_property
     def lead(self) -> str:
-        """The model that the summary describes: the best one, or the default recipe."""
-        if self.compares_recipes:
+        """The model that the summary describes: the best one, or the default strategy."""
+        if self.compares_strategies:
             return "default"
         if self.evidence.overlaps and not self.best(deciding_metric(self.evidence.estimates)):
             return self.models[0]  # a challenger that only ties does not take its place

@@ -66,7 +66,7 @@ def _figure(results: Lookup, period: Period, metric: str) -> Figure:
     return Figure(numbers.metric_value(metric, found.estimate), span)
 
 
-def spread_point(results: Lookup) -> Point | None:
+def variation_point(results: Lookup) -> Point | None:
     """Say how far a queue's precision and recall vary between periods."""
     timeline = results.evidence.timeline
     if timeline is None or len(timeline.periods) < 2:

@@ -21,7 +21,7 @@ def origin_of(evidence: Evidence) -> dict[str, str]:
     if provenance.test_table is not None:
         origin["test"] = f"{provenance.test_table}: {evidence.rows:,} rows"
     if training:
-        prefix = "default_" if evidence.fit_seconds else ""  # of the recipes that were compared
+        prefix = "default_" if evidence.fit_seconds else ""  # of the strategies compared
         origin |= {prefix + key: text for key, text in _choices(training).items()}
     if provenance.negative_keep_rate is not None:
         origin["correction"] = f"for a keep rate of {provenance.negative_keep_rate:g}"

@@ -3,7 +3,7 @@
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Point
 from rarecast._render.content.lookup import Lookup
-from rarecast._render.content.periods import spread_point
+from rarecast._render.content.periods import variation_point
 from rarecast._render.content.queue import when_queued
 from rarecast._render.content.segments import segment_point
 from rarecast._thresholds.rules import Rule, parse_rule
@@ -44,7 +44,7 @@ def classifier_points(results: Lookup) -> list[Point]:
         flag_point,
         _refit,
         _alerts,
-        spread_point,
+        variation_point,
         _promise,
         cost_point,
         _calibration,

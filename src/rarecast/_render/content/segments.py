@@ -51,8 +51,8 @@ def disparity_tables(results: Lookup) -> list[ReportTable]:
     """Return each segment's rates, how they compare with the largest's, and the widest gaps."""
     return [
         _rate_table(results),
-        _beside_table(results, "ratio"),
-        _beside_table(results, "difference"),
+        _reference_table(results, "ratio"),
+        _reference_table(results, "difference"),
         gap_table(results),
     ]
 
@@ -101,7 +101,7 @@ def _rate_table(results: Lookup) -> ReportTable:
     return ReportTable(_of_lead(results, "Errors and calibration"), header, rows, note)
 
 
-def _beside_table(results: Lookup, measure: str) -> ReportTable:
+def _reference_table(results: Lookup, measure: str) -> ReportTable:
     found = [d for d in _disparities(results) if (d.scope, d.measure) == ("segment", measure)]
     cells = {(d.segment, d.metric): d for d in found}
     metrics = [metric for metric in _TITLES if any(d.metric == metric for d in found)]

@@ -41,7 +41,7 @@ class ValidationSection:
 def section(results: Lookup) -> ValidationSection | None:
     """Return the section, if this is the report that a model keeps."""
     evidence = results.evidence
-    if evidence.subject != "own report" or results.compares_recipes:
+    if evidence.subject != "own report" or results.compares_strategies:
         return None
     origin, recipe = origin_of(evidence), recipe_dict(evidence.provenance)
     facts = {key: (key.replace("_", " ").capitalize(), text) for key, text in origin.items()}

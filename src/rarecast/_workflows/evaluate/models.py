@@ -53,7 +53,7 @@ def evaluate_models(
                 weight=sample_weight,
                 group=groups,
                 by=by,
-                beside=[each.model for other, each in artifacts.items() if other != name],
+                other_models=[each.model for other, each in artifacts.items() if other != name],
             )
             decided[name], findings[name] = _decided(artifact, rows, rule, threshold is not None)
         except DataError as error:

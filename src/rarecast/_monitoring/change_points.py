@@ -52,7 +52,7 @@ class Segmentation:
         ]
 
 
-def segment(
+def find_stretches(
     training: Floats, periods: Floats, testable: Bools, contrast: Contrast, tests: int = 1
 ) -> Segmentation:
     """Cut a series where it changes. ``tests`` is how many such contrasts share the error rate."""
