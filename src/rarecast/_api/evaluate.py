@@ -74,10 +74,8 @@ def evaluate(
     >>> round(auc["estimate"], 3), auc["method"]
     (0.833, 'delong')
     """
-    rule, settings = (
-        read_rule(threshold),
-        IntervalSettings(confidence_level, n_resamples, random_state),
-    )
+    rule = read_rule(threshold)
+    settings = IntervalSettings(confidence_level, n_resamples, random_state)
     columns = EvaluationColumns.of_arrays(y_true, "y_proba", y_proba, sample_weight, groups, by)
     return Report(evaluate_classifiers(columns, rule, pos_label, settings))
 

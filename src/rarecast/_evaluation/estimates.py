@@ -202,10 +202,8 @@ def _estimate(
         or not isfinite(interval.upper - interval.lower)
     ):
         return Estimate(model, metric, value), result
-    lower, upper = (
-        max(min(interval.lower, value), minimum),
-        min(max(interval.upper, value), maximum),
-    )
+    lower = max(min(interval.lower, value), minimum)
+    upper = min(max(interval.upper, value), maximum)
     return Estimate(model, metric, value, lower, upper, interval.method), result
 
 

@@ -83,10 +83,8 @@ class FlagEstimator:
         if group is not None and cases.count is None and group.max(initial=-1) + 1 == len(group):
             group = None  # none recurs, so the exact interval applies
         self._flags, self._settings = flags, settings
-        cases, order = (
-            structs.replace(cases, group=group),
-            cases.rank_order() if flags.paired else None,
-        )
+        cases = structs.replace(cases, group=group)
+        order = cases.rank_order() if flags.paired else None
         self._cases = cases = cases.ranked() if order is None else cases.take(order)
         self.design = SamplingDesign(
             cases.weights, cases.squared_weights, cases.group, order, cases.count

@@ -90,10 +90,8 @@ def _trees(forest: Forest, features: FeatureNodes) -> Node:
 
 def _logit_of_mean(bags: list[Node]) -> Node:
     odds = [call("exp", clip(log_odds, -SATURATED, SATURATED)) for log_odds in bags]
-    event, non_event = (
-        total([each / (each + 1) for each in odds]),
-        total([1 / (each + 1) for each in odds]),
-    )
+    event = total([each / (each + 1) for each in odds])
+    non_event = total([1 / (each + 1) for each in odds])
     return call("log", event / non_event)
 
 

@@ -90,10 +90,8 @@ def _with_history(
         pl.col(k).is_in(data[k].unique().implode()) for k in map(key_of, spec.entities)
     )
     can_matter = pl.any_horizontal(False, *shared_entities) & (pl.col(TIME) <= span.last)
-    earlier, data = (
-        earlier.filter(can_matter).with_columns(pl.lit(True).alias(COUNTS)),
-        with_outputs(data),
-    )
+    earlier = earlier.filter(can_matter).with_columns(pl.lit(True).alias(COUNTS))
+    data = with_outputs(data)
     if may_share_rows:
         return joined(earlier, data, spec.entities), part_rows, findings
     return pl.concat([earlier, data], how="diagonal"), part_rows, findings

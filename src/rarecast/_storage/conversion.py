@@ -226,11 +226,9 @@ def _artifact(stored: format_1.Trained) -> Artifact:
     artifact: Artifact = _loaded(stored)
     if stored.record is not None:
         return artifact
-    report, rows, fallback = (
-        artifact.evidence,
-        artifact.held_out,
-        artifact.model.decision.fallback_rule,
-    )
+    report = artifact.evidence
+    rows = artifact.held_out
+    fallback = artifact.model.decision.fallback_rule
     if report is None:
         return structs.replace(artifact, record=TrainingRecord())
     about_table = tuple(finding for finding in report.findings if finding.code in _ABOUT_THE_TABLE)

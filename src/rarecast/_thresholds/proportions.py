@@ -150,11 +150,9 @@ class Proportion:
 
     def without_failures(self) -> Self:
         """Return the proportion with every failure turned into a success."""
-        successes, failures, zeros = (
-            self.successes,
-            self.failures,
-            np.zeros(len(self.size_ratio)),
-        )
+        successes = self.successes
+        failures = self.failures
+        zeros = np.zeros(len(self.size_ratio))
         combined = replace(
             successes,
             weight=successes.weight + failures.weight,

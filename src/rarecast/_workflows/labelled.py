@@ -255,10 +255,8 @@ def _score_batch(
             flagged = decision.flag(probability, targets.cost_fp, targets.cost_fn)
         drift = drift_counts(model.reference, inputs, probability, flagged)
         issues = structs.replace(issues, drift=drift)
-    events, segments = (
-        model.row_hashes(frame, inputs, targets.event),
-        batch.raw[by] if by else None,
-    )
+    events = model.row_hashes(frame, inputs, targets.event)
+    segments = batch.raw[by] if by else None
     scored = targets.scored(probability)
     tally = QueueTally.of(queue, batch.frame, targets.position, scored) if queue else None
     return _Summary(
