@@ -35,7 +35,8 @@ def test_a_released_model_opens_whole(path, saved_again, tmp_path):
     for name in ("features", "threshold", "threshold_rule"):
         assert getattr(model, name) == expected[name]
     history = path.with_name(expected["history"]) if "history" in expected else None
-    scores = model.predict_table(path.with_name("rows.csv"), history=history, reasons=1)
+    rows = path.with_name(expected.get("rows", "rows.csv"))
+    scores = model.predict_table(rows, history=history, reasons=1)
     then = pl.DataFrame(expected["scores"])
     assert_frame_equal(scores.select(then.columns), then, rel_tol=1e-10, abs_tol=0)
     if "report" in expected:
@@ -43,3 +44,13 @@ def test_a_released_model_opens_whole(path, saved_again, tmp_path):
         assert {key: report[key] for key in expected["report"]} == expected["report"]
         assert model.retune(threshold="youden").threshold == pytest.approx(expected["youden"])
         model.report.save(tmp_path / "report.html")
+    if "recipe" in expected:
+        assert model.recipe == expected["recipe"]
+        assert_as_stored(model.report.curve("bands"), expected["bands"])
+        assert_as_stored(model.contributions(rows, history=history)[:5], expected["contributions"])
+        for column, effects in expected["effects"].items():
+            assert_as_stored(model.effects(column), effects)
+
+
+def assert_as_stored(frame, columns):
+    assert_frame_equal(frame, pl.DataFrame(columns), rel_tol=1e-10, abs_tol=1e-12)
