@@ -3,17 +3,31 @@
 import inspect
 import io
 import json
+import re
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import get_args
 
+import click
 import numpy as np
 import pytest
 
 import rarecast
 from rarecast._cli.main import cli, main
+from rarecast._core.column import Kind
+from rarecast._evaluation.results import Remedy
+from rarecast._export.graph import OUTPUTS
+from rarecast._export.sql.dialects import DIALECTS
+from rarecast._server import metrics as service_metrics
+from rarecast._server.access import TOKEN_VARIABLE
+from rarecast._server.openapi import describe_service
+from rarecast._storage.archive import load_model
+from rarecast._thresholds import rules
+from rarecast._workflows.serve import online_scorer
 from tests.synthetic import claims
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
+FINDINGS = Path(__file__).parents[2] / "docs" / "findings.md"  # tests/docs holds it to the source
 
 
 def signature(name, function):
@@ -50,6 +64,37 @@ def command_surface():
         for each in command.params:
             for spelling in (*each.opts, *each.secondary_opts):
                 yield f"rarecast {name} {spelling}"
+            if isinstance(each.type, click.Choice):
+                yield from (f"rarecast {name} {each.opts[0]} {c}" for c in each.type.choices)
+
+
+def value_surface():
+    """Yield the strings that programs pass in, or test for."""
+    codes = re.findall(r"^\| `([a-z-]+)`", FINDINGS.read_text(encoding="utf-8"), re.MULTILINE)
+    values = {
+        "finding": codes,
+        "remedy": get_args(Remedy),
+        "column kind": get_args(Kind),
+        "threshold rule key": rules._KEYS,
+        "export dialect": DIALECTS,
+        "export output": OUTPUTS,
+    }
+    yield from (f"{kind} {value}" for kind, listed in values.items() for value in listed)
+
+
+def service_surface():
+    yield f"service variable {TOKEN_VARIABLE}"
+    for name in re.findall(r'"(rarecast_\w+)"', inspect.getsource(service_metrics)):
+        yield f"service metric {name}"
+    for name in ("history", "queue"):
+        model = load_model(SNAPSHOT.with_name("format_2") / f"{name}.rarecast").model
+        document = describe_service(online_scorer(model, None)[0], "", needs_token=True)
+        for route, methods in document["paths"].items():
+            for method, operation in methods.items():
+                yield from (f"service {method} {route} {each}" for each in operation["responses"])
+        for title, schema in document["components"]["schemas"].items():
+            if not title.endswith("Record"):  # whose keys are the model's columns
+                yield from (f"service {title}.{key}" for key in schema["properties"])
 
 
 def keys(path, value):
@@ -62,7 +107,7 @@ def keys(path, value):
     ):
         for key, item in value.items():
             yield f"{path}.{key}"
-            yield from keys(f"{path}.{key}", item) if key != "report" else ()
+            yield from keys(f"{path}.{key}", item) if key not in ("report", "recipe") else ()
 
 
 def data_surface(folder):
@@ -77,7 +122,15 @@ def data_surface(folder):
     yield from keys("json report", report.to_dict())
     yield from keys("json report", {"periods": queued.report.to_dict()["periods"]})
     weeks = table.with_columns(a=table["a"] * 100, week=np.arange(2000) // 1000)
-    yield from keys("json report", model.monitor(weeks, time="week").to_dict())
+    monitored = model.retune(threshold="cost_fp=1,cost_fn=9").monitor(weeks, time="week")
+    yield from keys("json report", monitored.to_dict())
+    for basis, metric in monitored.periods.select("basis", "metric").rows():
+        yield f"Report.periods {basis} {metric}"
+    for each in report.to_dict()["disparities"]:
+        yield from (f"disparity {key} {each[key]}" for key in ("metric", "measure", "scope"))
+    yield from (f"Model.effects column {name}" for name in model.effects("a").columns)
+    for name in set(model.contributions(table[:1]).columns) - set(model.features):
+        yield f"Model.contributions column {name}"
     yield from keys("json report", model.evaluate(weeks, against=queued).to_dict())
     yield from keys("Model.recipe", queued.recipe)
     yield from (f"Report.periods column {name}" for name in queued.report.periods.columns)
@@ -102,8 +155,24 @@ def data_surface(folder):
         yield from keys(f"json inspect {name}", json.loads(printed.getvalue()))
 
 
+def attribute_surface():
+    """Yield the attributes that only an instance has."""
+    table = claims(1000)[0]
+    rows, labels = table.drop("y"), table["y"].to_numpy()
+    classifier = rarecast.RareEventClassifier(learner="logistic", n_bags=1).fit(rows, labels)
+    folds = rarecast.UnderBaggingKFold()
+    folds.split(rows, labels)
+    for fitted in (classifier, folds):
+        yield from (f"{type(fitted).__name__}.{name}" for name in vars(fitted) if name[-1] == "_")
+    finding = classifier.model_.report.findings[0]
+    yield from (
+        f"Report.findings[].{n}" for n in ("code", "level", "message") if hasattr(finding, n)
+    )
+
+
 def surface(folder):
-    return {*python_surface(), *command_surface(), *data_surface(folder)}
+    parts = python_surface(), command_surface(), value_surface(), service_surface()
+    return set().union(*parts, attribute_surface(), data_surface(folder))
 
 
 @pytest.mark.filterwarnings("ignore:.*seen-rows")
