@@ -5,19 +5,19 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rarecast._core.text import percentage
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.periods.checks import floor_is_broken
 from rarecast._evaluation.results import DetectedChange, Period
-from rarecast._monitoring.segmentation import EXACTLY_KNOWN, Stretch, runs, segment, share_contrast
+from rarecast._monitoring.change_points import (
+    EXACTLY_KNOWN,
+    Stretch,
+    find_stretches,
+    runs,
+    share_contrast,
+)
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
 
-_TITLES = {
-    "min_precision": "precision",
-    "min_recall": "recall",
-    "max_fpr": "the false-positive rate",
-}
 _CELLS = {"min_precision": ("tp", "fp"), "min_recall": ("tp", "fn"), "max_fpr": ("tn", "fp")}
 
 
@@ -31,7 +31,9 @@ def check_floor(
     for index, own in flags.items():
         periods[index] = _sums(floor.name, own)
     testable, promised = periods[:, 1] > 0, np.array([floor.level, 1, 0, 0]) * EXACTLY_KNOWN
-    found = segment(promised, periods, testable, lambda a, b: share_contrast(a[:, :2], b[:, :2]))
+    found = find_stretches(
+        promised, periods, testable, lambda a, b: share_contrast(a[:, :2], b[:, :2])
+    )
     alpha = NormalDist().cdf(-np.sqrt(2 * found.critical))
 
     def is_broken(stretch: Stretch) -> bool:
@@ -57,7 +59,7 @@ def check_expected_floor(
         if floor.name == "max_fpr":
             best = 1 - (found["fp"].lower or 0) / (successes + failures)
         else:
-            best = found[_TITLES[floor.name]].upper or 1
+            best = found[floor.metric].upper or 1
         if best < floor.level:
             sums = np.array([successes, successes + failures])
             stretches.append(Stretch(index, index, sums, index == latest))
@@ -67,8 +69,7 @@ def check_expected_floor(
 
 
 def _detail(floor: Floor, rate: float) -> str:
-    shown = percentage(1 - rate if floor.name == "max_fpr" else rate)
-    return f"{_TITLES[floor.name]} was {shown}, and the promise is {floor.rule}"
+    return f"the {floor.title} was {floor.shown(rate)}, and the promise is {floor.rule}"
 
 
 def _sums(floor: str, flags: Flags) -> tuple[float, float, float, float]:

@@ -13,10 +13,12 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.text import percentage
 from rarecast._evaluation.classification import estimate_metrics, estimate_ranking
+from rarecast._evaluation.findings import LEVEL_RATIO, SLOPE_RATIO
 from rarecast._evaluation.model_checks import is_large_decay, ranking_findings
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Estimate, Remedy
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
+from rarecast._monitoring.change_points import EXACTLY_KNOWN, Stretch, find_stretches, runs
 from rarecast._monitoring.figures import Outcomes
 from rarecast._monitoring.residuals import (
     EXPECTED,
@@ -31,12 +33,10 @@ from rarecast._monitoring.residuals import (
     slope_contrast,
     slope_sums,
 )
-from rarecast._monitoring.segmentation import EXACTLY_KNOWN, Stretch, runs, segment
 from rarecast._monitoring.tally import BUCKETS
 
 _MIN_EVENTS = 10  # to test a slope on
-_LARGE_RATIO, _LARGE_SLOPE = 1.1, 1.25  # as in `evaluate`
-_VANISHED = 1 / 3  # of the expected events; more likely they are unrecorded than that they ceased
+_VANISHED = 1 / 3  # of the expected events; below this, labels are probably missing
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class OutcomeSeries:
         found = self._departures(testable, level_contrast)
         ratios = [ratio(each.sums) for each in found]
         for sign in (1, -1):
-            off = [each for each, r in zip(found, ratios, strict=True) if r**sign > _LARGE_RATIO]
+            off = [each for each, r in zip(found, ratios, strict=True) if r**sign > LEVEL_RATIO]
             for run in runs(off, testable):
                 weight = self._rows(run).weights.sum()
                 rate, mean = (percentage(run.sums[s].sum() / weight) for s in (OBSERVED, EXPECTED))
@@ -92,7 +92,7 @@ class OutcomeSeries:
                 continue
             if slope < 1 and before and "roc_auc" in now and is_large_decay(before, now["roc_auc"]):
                 by_kind["ranking"].append(stretch)
-            elif not 1 / _LARGE_SLOPE <= slope <= _LARGE_SLOPE:
+            elif not 1 / SLOPE_RATIO <= slope <= SLOPE_RATIO:
                 by_kind["slope"].append(stretch)
         whole = Stretch(min(self.outcomes), max(self.outcomes), np.zeros(0), True)
         for run in [whole] if self._decayed_before_tuning() else runs(by_kind["ranking"], testable):
@@ -119,12 +119,14 @@ class OutcomeSeries:
     def _departures(
         self, testable: Bools, contrast: Callable[[float, Floats, Floats], Floats]
     ) -> list[Stretch]:
-        """Segment with one dispersion, and confirm each stretch with its own if that is larger.
+        """Find stretches with one dispersion, and confirm each with its own if that is larger.
 
         A burst that spans periods shows only in the dispersion of the whole stretch.
         """
         dispersion = self._dispersion
-        found = segment(self._training, self._periods, testable, partial(contrast, dispersion))
+        found = find_stretches(
+            self._training, self._periods, testable, partial(contrast, dispersion)
+        )
 
         def confirmed(inside: Floats, outside: Floats) -> Floats:
             return contrast(max(dispersion, bucket_dispersion(inside)), inside, outside)
@@ -136,7 +138,7 @@ class OutcomeSeries:
             i for i in sorted(self.outcomes.keys() - without) if stretch.first <= i <= stretch.last
         )
         rows = Scored.concatenate([self.outcomes[i].log_odds for i in within])
-        return rows.with_score(self.artifact.model.calibration.apply(rows.score))
+        return self.artifact.model.calibration.apply_to(rows)
 
     def _figures(self, stretch: Stretch) -> dict[str, Estimate]:
         """Return the slope, and ROC AUC on the periods whose labelled rows stand for all."""
@@ -162,13 +164,12 @@ class OutcomeSeries:
     def _training(self) -> Floats:
         """The sums of the rows that set the calibration, scaled to the new rows' dispersion."""
         rows, effects = self.artifact.held_out, self.artifact.model.decision.design_effects
-        if rows is None:  # an imported model's probabilities are taken at their word
+        if rows is None:  # an imported model is assumed to be exactly calibrated
             return calibrated_sums(EXACTLY_KNOWN, (0, EXACTLY_KNOWN, EXACTLY_KNOWN))
         rows = self._calibrated(rows)
         # Its bursts are taken to be like those of the new rows, unless its groups showed larger.
         design_effect = max(
-            self._dispersion / self._row_dispersion,
-            effects.effects["min_precision"][-1] if effects else 1.0,
+            self._dispersion / self._row_dispersion, effects.of_event_rate if effects else 1.0
         )
         scale = self._dispersion / (row_dispersion([rows]) * design_effect)
         events = float(rows.weights @ rows.event)

@@ -3,7 +3,7 @@
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Point
 from rarecast._render.content.lookup import Lookup
-from rarecast._render.content.periods import spread_point
+from rarecast._render.content.periods import variation_point
 from rarecast._render.content.queue import when_queued
 from rarecast._render.content.segments import segment_point
 from rarecast._thresholds.rules import Rule, parse_rule
@@ -44,7 +44,7 @@ def classifier_points(results: Lookup) -> list[Point]:
         flag_point,
         _refit,
         _alerts,
-        spread_point,
+        variation_point,
         _promise,
         cost_point,
         _calibration,
@@ -182,10 +182,7 @@ def _calibration(results: Lookup) -> Point:
     question = "Can the probabilities be trusted?"
     if results.value("mean_probability") is None:
         return Point(question, "These predictions are not probabilities.")
-    level = (
-        f"They average {results.shown('mean_probability')}, and "
-        f"{results.shown('event_rate')} of the cases are events."
-    )
+    level = results.level_sentence()
     if flaws := _flaws(results):
         return Point(question, f"No: {flaws[0]}. {level}", "caution")
     if results.has_finding("few-events", "one-class"):

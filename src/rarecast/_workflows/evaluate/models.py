@@ -53,7 +53,7 @@ def evaluate_models(
                 weight=sample_weight,
                 group=groups,
                 by=by,
-                beside=[each.model for other, each in artifacts.items() if other != name],
+                other_models=[each.model for other, each in artifacts.items() if other != name],
             )
             decided[name], findings[name] = _decided(artifact, rows, rule, threshold is not None)
         except DataError as error:
@@ -88,7 +88,7 @@ def _decided(
     findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
     if not is_new_rule:
         return artifact, findings
-    scored = rows.log_odds.with_score(model.calibration.apply(rows.log_odds.score))
+    scored = model.calibration.apply_to(rows.log_odds)
     decision, of_rule = decide(
         rule, scored, log_odds=rows.log_odds.score, time=time_column(artifact)
     )
