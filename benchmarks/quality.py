@@ -1,4 +1,4 @@
-"""Log loss of the default recipe on real tables, beside the peers' recorded figures.
+"""Log loss of the default model on real tables, beside the peers' recorded figures.
 
     RARECAST_DATA=... python benchmarks/quality.py [--catboost] [--seed N] [TABLE ...]
 

@@ -28,8 +28,8 @@ def tables():
     )
 
 
-def compare_recipes(train, test):
-    """Return a report for each learner, with every recipe cut at 0.5."""
+def compare_strategies(train, test):
+    """Return a report for each learner, with every strategy cut at 0.5."""
     return {
         learner: rarecast.compare(train, "y", test=test, learner=learner, threshold=0.5)
         for learner in LEARNERS
@@ -37,7 +37,7 @@ def compare_recipes(train, test):
 
 
 def summary(report):
-    """Return a row for each recipe."""
+    """Return a row for each strategy."""
     wide = report.metrics.pivot("metric", index="model", values="estimate")
     return wide.select("model", *METRICS)
 
@@ -54,7 +54,7 @@ def draw(reports, path):
     plt.close(figure)
 
 
-def default_recipe(train, test):
+def default_model(train, test):
     """Return the log loss and mean probability of `train` left to itself."""
     probability = rarecast.train(train, "y", test_size=0).predict_proba(test)[:, 1]
     return {
@@ -95,14 +95,14 @@ def mistakes(train, test):
 
 def main():
     train, test = tables()
-    reports = compare_recipes(train, test)
+    reports = compare_strategies(train, test)
     with pl.Config(
         float_precision=4, tbl_hide_dataframe_shape=True, tbl_hide_column_data_types=True
     ):
         for learner, report in reports.items():
             print(f"{learner}, at threshold 0.5\n{summary(report)}\n")
     for title, figures in [
-        ("The default recipe", default_recipe(train, test)),
+        ("The default model", default_model(train, test)),
         ("Three mistakes", mistakes(train, test)),
     ]:
         print(title, *(f"  {name:30}{value:.4f}" for name, value in figures.items()), sep="\n")

@@ -26,7 +26,7 @@ def tables():
 
 @pytest.fixture(scope="module")
 def reports(tables):
-    return undersampling.compare_recipes(*tables)
+    return undersampling.compare_strategies(*tables)
 
 
 def test_the_recipes_give_the_classic_figures_and_a_picture(reports, tmp_path):
@@ -38,8 +38,8 @@ def test_the_recipes_give_the_classic_figures_and_a_picture(reports, tmp_path):
     assert matplotlib.image.imread(tmp_path / "figure.png").std() > 0.05
 
 
-def test_the_default_recipe_matches_lightgbm_on_all_rows(tables):
-    found = undersampling.default_recipe(*tables)
+def test_the_default_model_matches_lightgbm_on_all_rows(tables):
+    found = undersampling.default_model(*tables)
     assert found["test event rate"] == 0.10465
     assert found["log loss"] <= 0.1702
     assert found["mean probability"] == pytest.approx(0.1035, abs=0.002)
