@@ -21,13 +21,14 @@ from rarecast._tables.formats.source import Chunk, Locate, Source
 from rarecast._tables.options import ReadOptions, check_types
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
-from rarecast._tables.parsing.kinds import decide
+from rarecast._tables.parsing.kinds import decide, is_mixed
 from rarecast._tables.parsing.reader import ColumnReader, is_readable, kind_of
 
 _DETECT = ReadOptions()
 _SERIAL = Threads()
 # What pandas calls an index that it has saved and read back as a column.
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
+_REASON_VALUE = re.compile(r"(reason_\d+)_value")
 # These can hold identifiers that a float cannot, so their values decide their kind.
 _LONG_INTEGERS = (pl.Int64, pl.UInt64, pl.Int128)
 
@@ -180,7 +181,14 @@ class Table:
         self, name: str, stats: ColumnStats, kind: Kind | None
     ) -> tuple[Column, list[Finding]]:
         """Return how to read a column, given the statistics of all its rows."""
+        if kind is None and self._holds_reason_values(name) and is_mixed(stats):
+            kind = "category"
         return decide(name, stats, kind, self.parts[0].source, self.options)
+
+    def _holds_reason_values(self, name: str) -> bool:
+        """Say whether scoring wrote this column, whose cells then come from many others."""
+        reason = _REASON_VALUE.fullmatch(name)
+        return reason is not None and self.has(reason[1])
 
     def _known_kind(self, name: str, asked: Kind | None) -> Kind | None:
         """Return a column's kind if it is known without reading any rows, or else None."""

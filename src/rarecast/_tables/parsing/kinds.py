@@ -56,6 +56,11 @@ def decide(
     return Column(name, kind, decimal, thousands, order, options.missing_spellings), findings
 
 
+def is_mixed(stats: ColumnStats) -> bool:
+    """Say whether a column has cells of more than one kind."""
+    return sum(stats.counts[trait] > 0 for trait in (*_VALUE_KINDS, "word", "boolean")) > 1
+
+
 def _infer_kind(stats: ColumnStats) -> Kind:
     counts = stats.counts
     kind = max(_VALUE_KINDS, key=counts.__getitem__)
