@@ -16,6 +16,7 @@ from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError, UsageError
 from rarecast._dataset.split import TEST, plan_split
 from rarecast._dataset.targets import Targets
+from rarecast._workflows.serve import online_scorer
 from tests.synthetic import codes, estimate
 
 TIME = pl.col("timestamp")
@@ -38,6 +39,21 @@ def test_shuffled_labels_give_an_auc_of_a_half_and_no_features(payments, options
     assert estimate(model.report, "roc_auc") == pytest.approx(0.5, abs=0.05)
     assert "history-unused" in codes(model)
     assert "level-moved" not in codes(model)
+
+
+def test_a_model_that_kept_no_feature_needs_no_history(payments, options):
+    noise = payments.with_columns(fraud=np.random.default_rng(0).random(payments.height) < 0.1)
+    model = rarecast.train(noise[:-2000], "fraud", **options | {"refit": False})
+    assert "history-unused" in codes(model)
+    assert "--history" not in str(model)
+    new = noise[-2000:]
+    expected = model.predict_proba(new, history=noise)
+    assert (model.predict_proba(new) == expected).all()
+    assert model.evaluate(new).metrics.equals(model.evaluate(new, history=new).metrics)
+    assert model.monitor(new).periods.height
+    scorer, _ = online_scorer(model._artifact.model, None)
+    record = new.with_columns(TIME.cast(str)).row(0, named=True)
+    assert scorer.score([record], 0, None, False)[0].probability == expected[0, 1]
 
 
 def test_history_is_not_credited_with_the_signal_of_a_rows_own_column():

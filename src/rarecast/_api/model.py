@@ -44,7 +44,7 @@ class Model:
     that are missing for the first time are scored as unknown, and counted in a `DataWarning`.
     Every ``n_jobs`` is a number of threads, or None for all cores; it never changes a result.
 
-    A model that was trained with ``entities`` needs ``history``: their earlier rows, in any form
+    A model with features of ``entities`` needs ``history``: their earlier rows, in any form
     that ``data`` takes, with labels where they are known. Rows of ``data`` are history for its
     later rows too, and a row that is in both counts once.
 

@@ -74,7 +74,7 @@ def _facts(artifact: Artifact) -> ReportTable:
         ("Threshold", f"{cut} (rule: {_rule(model.decision)})"),
         ("Calibration", model.calibration.method),
     ]
-    if model.history:
+    if model.history and model.history.features:
         features = plural(len(model.history.features), "feature")
         rows.append(("History", f"{features} from earlier rows, which scoring needs (--history)"))
     sizes = Counter({"bag": len(model.ensemble.models)})

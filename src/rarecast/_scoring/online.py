@@ -58,7 +58,7 @@ class OnlineScorer:
 
     def __init__(self, model: FrozenModel, index: HistoryIndex | None, has_history: bool) -> None:
         self.model = model
-        self.needs_history = index is not None and not has_history
+        self.needs_history = index is not None and bool(index.spec.features) and not has_history
         self._index = index
         self._inputs = model.schema.inputs[: model.own_inputs]
         table = _empty_table(model)

@@ -184,6 +184,6 @@ def _unhelpful(entities: Sequence[Column]) -> Finding:
     names = " or ".join(f'"{entity.name}"' for entity in entities)
     message = (
         f"The earlier rows of {names} did not help to predict later ones, beyond chance, so the "
-        "model takes nothing from them. To score without a history, train without entities."
+        "model takes nothing from them, and can score without a history."
     )
     return Finding("history-unused", "info", message)

@@ -54,14 +54,16 @@ def with_history(
     """Return the table with the model's history features, and the findings on its history."""
     if model.history is None:
         findings = [option_ignored("history", "the model has no entities")] if history else []
-    elif history is None:
+    elif history is None and model.history.features:
         raise UsageError(
             "This model was trained with entities, so it needs their earlier rows to score new "
             "ones. Give them as history (--history), with their labels where those are known. If "
             "the data holds them all, give the same table again."
         )
     else:
-        is_same = history is table or (table.paths and table.paths == history.paths)
+        is_same = (
+            history is None or history is table or (table.paths and table.paths == history.paths)
+        )
         table, findings = extend_for_scoring(
             model.history,
             model.columns,
