@@ -181,6 +181,18 @@ def test_too_little_past_is_warned_of(model, earlier, later, change, cause):
         scores(model, later[:50], change(earlier))
 
 
+def test_labels_that_stop_long_before_most_rows_are_warned_of(model, payments):
+    is_past = datetime(2025, 4, 10) > TIME
+    past, month = payments.filter(is_past), payments.filter(~is_past)
+    unlabelled = month.drop("fraud")
+    for rows in unlabelled, month.with_columns(fraud=pl.lit(None, int)):
+        with pytest.warns(DataWarning, match='"fraud" stop at 2025-04-09.*history-short'):
+            scores(model, rows, past)
+    scores(model, month, past)
+    scores(model, unlabelled, payments)
+    scores(model, unlabelled[:500], past)
+
+
 def test_a_gap_is_not_hidden_by_rows_of_the_day_itself(model, earlier, later):
     with pytest.warns(DataWarning, match="has no row in the"):
         scores(model, later[:50], pl.concat([earlier[:-3000], later[:50]]))

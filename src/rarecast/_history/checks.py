@@ -114,10 +114,30 @@ def short_findings(spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame)
         or lacks_labels(spec, float(times.min()), coverage)
     )
     if not cause:
-        return []
+        return _lapse_findings(spec, times, coverage, data)
     message = (
         f"The history {cause}. That makes the probabilities wrong. Give all the recent rows as "
         "history (--history), written as in training, with every label that is known."
+    )
+    return [Finding("history-short", "warning", message)]
+
+
+def _lapse_findings(
+    spec: HistorySpec, times: Floats, history: Coverage, data: pl.DataFrame
+) -> list[Finding]:
+    """Warn where half the rows to score, or more, come long after the labels stop."""
+    if not spec.uses_labels:
+        return []
+    last = max(history.last_labelled, Coverage.of(data).last_labelled)
+    due = Duration(spec.label_delay or 0.0).before(times)
+    late = int(np.sum(due - last > spec.max_pause))
+    if not np.isfinite(last) or 2 * late < len(times):
+        return []
+    message = (
+        f'The labels in "{spec.target.name}" stop at {time_in_words(last, spec.time)}, and '
+        f"{late:,} of the {len(times):,} rows to score would use later ones. That makes their "
+        "probabilities wrong. Give every label that is known, in these rows or in history "
+        "(--history)."
     )
     return [Finding("history-short", "warning", message)]
 
