@@ -9,6 +9,7 @@ from rarecast._evaluation.model_checks import calibration_findings, promise_find
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.decisions import Decision
+from tests.synthetic import claims
 
 
 def month(seed, truth=lambda z: z, rows=20_000):
@@ -90,3 +91,13 @@ def test_a_precision_floor_is_broken_by_a_test_period_or_a_table_without_events(
     for report in (model.report, model.evaluate(table[2_300:])):
         assert report.to_dict()["events"] == 0
         assert "promise-broken" in {finding.code for finding in report.findings}
+
+
+@pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+def test_retuning_is_advised_against_for_a_broken_feed_where_a_column_has_moved():
+    model, new = train(claims()[0], "y", learner="logistic"), claims(seed=1)[0]
+    broken = {f.code: f.message for f in model.evaluate(new.with_columns(a=new["a"] + 2)).findings}
+    assert "mend that and do not retune" in broken["calibration-drift"]
+    assert "Once these rows have labels" not in broken["alert-rate-drift"]
+    commoner = {f.code: f.message for f in model.evaluate(claims(6000, 1, -2.5)[0]).findings}
+    assert "do not retune" not in commoner["calibration-drift"]

@@ -12,7 +12,7 @@ from rarecast._drift.statistics import Change, Shift
 from rarecast._features.inputs import Schema
 
 _MAX_DESCRIBED = 5
-_CHECK = "Once these rows have labels, evaluate the model on them."
+_CHECK = "An evaluation on these rows, with their labels, shows whether that does harm."
 _MAX_NAMED = 8
 _MESSAGES = {
     "unseen-category": (

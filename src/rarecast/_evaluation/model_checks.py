@@ -87,6 +87,8 @@ def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding
         return [Finding("calibration-holds", "info", message)]
     else:
         return []
+    if "column-drift" in codes:
+        message += " A column has moved too: if its feed is broken, mend that and do not retune."
     return [Finding("calibration-drift", "warning", message)]
 
 
