@@ -276,3 +276,8 @@ def test_a_calibration_from_few_events_is_not_taken_for_drift():
     assert unchanged.count("calibration-drift") <= 2
     assert "calibration-imprecise" in unchanged
     assert verdicts(-2.6).count("calibration-drift") == 10
+
+
+def test_after_a_refit_a_weakened_floor_is_said_to_be_the_saved_models():
+    with pytest.warns(DataWarning, match="^For the saved model: min_precision=0.95 cannot"):
+        quick(claims()[0], threshold="min_precision=0.95", refit=True)

@@ -160,7 +160,7 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
     if any(each.code == "level-moved" for each in run.calibrated.findings):
         of_figures = [_mended(each) if each.code in LEVEL_CODES else each for each in of_figures]
     findings = [
-        *run.calibrated.findings,
+        *map(_of_saved_model, run.calibrated.findings),
         *of_figures,
         *run.data.findings,
         Finding("refitted", "info", message),
@@ -173,6 +173,13 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
         provenance=record.provenance,
     )
     return structs.replace(artifact, evidence=evidence, record=record)
+
+
+def _of_saved_model(finding: Finding) -> Finding:
+    """Say whose floor this is, since the figures give the tested model's, which may differ."""
+    if finding.code != "floor-not-supported":
+        return finding
+    return Finding(finding.code, finding.level, f"For the saved model: {finding.message}")
 
 
 def _mended(finding: Finding) -> Finding:
