@@ -15,9 +15,10 @@ from rarecast._core.finding import Finding
 from rarecast._evaluation.estimates import lead_among
 from rarecast._render.content import numbers
 from rarecast._render.content.answer import answer
+from rarecast._render.content.blocks import Figure, ReportTable
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import for_markdown, visible
-from rarecast._render.text import summary_text
+from rarecast._render.text import summary_text, table_text
 from rarecast._tables.table import open_table
 from rarecast._workflows.evaluate.predictions import evaluate_columns
 from tests.render.samples import AWKWARD, altered, scaled_odds, table, true_probabilities
@@ -290,3 +291,12 @@ def test_segments_are_headed_by_their_column():
         assert 'Segments by "Shop"' in repr(report)
     unnamed = rarecast.evaluate(rows["y"], rows["amount"], by=rows["Shop"].to_numpy())
     assert "Segments\n" in repr(unnamed)
+
+
+def test_a_long_name_wraps_rather_than_splitting_its_table():
+    name = "garage: mean odometer in the last 90 days over its mean in the last 180 days"
+    rows = [[name, "number", Figure("0.084")], ["region", "category (6 levels)", Figure("0.063")]]
+    lines = table_text(ReportTable("", ["Column", "Kind", "Importance"], rows), 100).splitlines()
+    assert lines[0].split() == ["Column", "Kind", "Importance"]
+    assert len(lines) == 5
+    assert max(map(len, lines)) <= 100

@@ -14,7 +14,7 @@ from rarecast._render.escapes import visible
 
 WIDTH = 100
 _GAP = 2
-_NARROWEST_PROSE = 24
+_NARROWEST_PROSE, _NARROWEST_NAMES = 24, 40
 
 
 def join(blocks: Iterable[str]) -> str:
@@ -47,7 +47,7 @@ def findings_text(findings: Iterable[Finding], width: int) -> str:
 
 
 def table_text(table: ReportTable, width: int) -> str:
-    """Format a table. A last column of prose wraps; columns of figures continue further down."""
+    """Format a table. Long names and a last column of prose wrap; figures continue below."""
     if not table.rows:
         return ""
     rows = [[visible(str(cell)) for cell in row] for row in table.rows]
@@ -62,6 +62,10 @@ def table_text(table: ReportTable, width: int) -> str:
     if not table.flush_right[-1]:
         room = width - sum(widths[:-1]) - _GAP * (len(widths) - 1)
         widths[-1] = min(widths[-1], max(room, _NARROWEST_PROSE))
+    room = width - sum(widths[1:]) - _GAP * (len(widths) - 1)
+    words = [word for name, *_ in (header, *rows) for word in name.split()]
+    if room >= max([_NARROWEST_NAMES, *map(cell_len, words)]):
+        widths[0] = min(widths[0], room)
 
     def line(cells: Sequence[str], columns: list[int], heading: bool = False) -> str:
         return _row_text([(cells[c], widths[c], table.flush_right[c]) for c in columns], heading)
