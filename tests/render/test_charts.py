@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -8,6 +9,8 @@ from matplotlib.colors import rgb_to_hsv, to_rgb
 from matplotlib.figure import Figure
 
 import rarecast
+from rarecast._core.column import Column
+from rarecast._render.charts import shapes
 from tests.render.samples import AWKWARD, LONG, altered, scaled_odds, table, true_probabilities
 
 CLASSIFICATION = [
@@ -138,3 +141,11 @@ def test_the_first_models_have_colours_far_apart():
     lines = rarecast.evaluate(y, dict.fromkeys("abcd", p)).plot("roc").lines[:4]
     hues = np.sort([rgb_to_hsv(to_rgb(line.get_color()))[0] for line in lines])
     assert np.diff(hues).min() > 0.1
+
+
+@pytest.mark.parametrize(("value", "shown"), [(0.029441971, "0.02944"), (-9999.99, "-9999.99")])
+def test_a_special_value_is_named_briefly_and_a_code_in_full(value, shown):
+    shape = SimpleNamespace(
+        column=Column("rate", "number"), values=np.array([value]), special=np.array([True])
+    )
+    assert shapes._name(shape, value) == shown

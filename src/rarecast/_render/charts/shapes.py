@@ -60,5 +60,6 @@ def _name(shape: Shape, value: float) -> str:
         return f"{int(value):02}:{int(value % 1 * 60):02}"
     if value.is_integer() and abs(value) < 1e9:
         return f"{value:.0f}"
-    is_special = value in shape.values[shape.special]
-    return f"{value:.7g}" if is_special else f"{float(f'{value:.3g}'):g}"
+    if value in shape.values[shape.special]:
+        return f"{value:.4g}" if abs(value) < 1 else f"{value:.7g}"
+    return f"{float(f'{value:.3g}'):g}"
