@@ -35,7 +35,7 @@ def backtest(
     """Find out whether the results hold up over time.
 
     For each of the latest periods of DATA, trains a model on what was known before it, and scores
-    the period. It needs --time. Here --test-size is 0 unless given.
+    the period. It needs --time.
     """
     if keywords["time"] is None:
         raise click.UsageError("Name the column that says when each row happened with --time.")

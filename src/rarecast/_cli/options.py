@@ -174,7 +174,8 @@ recipe = together(
                  help="The number of samples to fit and average."),
     calibration,
     click.option("--test-size", type=float, metavar="SHARE",
-                 help="The share of rows kept back for the report.  [default: 0.2]"),
+                 help="The share of rows kept back for the report.  "
+                      "[default: 0.2; 0 in backtest]"),
     random_state,
 )
 refit = click.option("--refit/--no-refit", default=None,
