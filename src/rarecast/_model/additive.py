@@ -20,6 +20,7 @@ from rarecast._model.search import count_below
 from rarecast._model.trees.arrays import run_starts
 
 _BLOCK = 1024
+_NO_EFFECTS = np.empty((0, 0))  # None would compile a second kernel
 
 
 class Curve(Struct, frozen=True, eq=False, tag="curve"):
@@ -46,11 +47,11 @@ class AdditiveTerms(Component, frozen=True, eq=False):
 
     def score(self, columns: Floats, total: Floats) -> None:
         """Add every term to each row's total."""
-        _add_terms(*self._packed, columns, total.reshape(1, -1), False)
+        _add_terms(*self._packed, columns, total, _NO_EFFECTS)
 
-    def credit(self, columns: Floats, effects: Floats) -> None:
-        """Add each term to the effect of its feature."""
-        _add_terms(*self._packed, columns, effects, True)
+    def credit(self, columns: Floats, total: Floats, effects: Floats) -> None:
+        """Score, and add each term to the effect of its feature."""
+        _add_terms(*self._packed, columns, total, effects)
 
     @property
     def size(self) -> dict[str, int]:
@@ -130,25 +131,31 @@ def _levels(levels: Levels) -> Floats:
 
 @kernel
 def _add_terms(
-    layout: Ints, missings: Floats, table: Floats, columns: Floats, out: Floats, by_feature: bool
+    layout: Ints, missings: Floats, table: Floats, columns: Floats, total: Floats, effects: Floats
 ) -> None:
-    ranks = np.empty(min(_BLOCK, columns.shape[1]), np.uint32)
-    for start in range(0, columns.shape[1], _BLOCK):
+    size = min(_BLOCK, len(total))
+    ranks, own = np.empty(size, np.uint32), np.empty(size)
+    for start in range(0, len(total), _BLOCK):
         for term in range(len(layout)):
             feature, is_curve, first, end = layout[term]
             missing = missings[term]
             knot, value, gradient = table[0, first:end], table[1, first:end], table[2, first:end]
-            values = columns[feature, start : start + _BLOCK]
-            total = out[feature if by_feature else 0, start : start + _BLOCK]
-            if not is_curve:
+            values, sums = columns[feature, start : start + _BLOCK], total[start:]
+            if is_curve:
+                count_below(knot[1:], values, ranks)
+                for row in range(len(values)):
+                    x, segment = values[row], ranks[row]
+                    rise = gradient[segment] * (x - knot[segment]) if gradient[segment] else 0.0
+                    effect = value[segment] + rise
+                    effect = effect if effect < LARGEST_EFFECT else LARGEST_EFFECT
+                    own[row] = max(effect, -LARGEST_EFFECT) if x == x else missing
+                    sums[row] += own[row]
+            else:
                 for row in range(len(values)):
                     x = values[row]
-                    total[row] += value[np.uint64(x)] if 0 <= x < len(value) else missing
-                continue
-            count_below(knot[1:], values, ranks)
-            for row in range(len(values)):
-                x, segment = values[row], ranks[row]
-                rise = gradient[segment] * (x - knot[segment]) if gradient[segment] else 0.0
-                effect = value[segment] + rise
-                effect = effect if effect < LARGEST_EFFECT else LARGEST_EFFECT
-                total[row] += max(effect, -LARGEST_EFFECT) if x == x else missing
+                    own[row] = value[np.uint64(x)] if 0 <= x < len(value) else missing
+                    sums[row] += own[row]
+            if len(effects):
+                sums = effects[feature, start:]
+                for row in range(len(values)):
+                    sums[row] += own[row]

@@ -27,13 +27,13 @@ class Component(Struct, frozen=True, eq=False, dict=True):
     def score(self, columns: Floats, total: Floats) -> None:
         """Add each row's log-odds to its total."""
 
-    def credit(self, columns: Floats, effects: Floats) -> None:
-        """Add each feature's effect in each row. With `base`, the effects add up to the score."""
+    def credit(self, columns: Floats, total: Floats, effects: Floats) -> None:
+        """Score, and add each feature's effect in each row. With `base`, they sum to the score."""
         raise NotImplementedError
 
-    def credit_exactly(self, columns: Floats, effects: Floats) -> None:
-        """Add each feature's Shapley value. Override this where `credit` only approximates it."""
-        self.credit(columns, effects)
+    def credit_exactly(self, columns: Floats, total: Floats, effects: Floats) -> None:
+        """Score, and add each feature's Shapley value, where `credit` only approximates that."""
+        self.credit(columns, total, effects)
 
     @property
     def base(self) -> float:

@@ -12,6 +12,7 @@ from rarecast._core.jit import kernel
 from rarecast._model.component import Component
 
 _CHUNK = 8192  # rows whose features stay in cache from one bag model to the next
+_CREDITED_ROWS, _CREDITED_CELLS = 1024, 2**21  # limits on a chunk's effects, of all the bag models
 SATURATED = 700.0  # exp(-x) is still above 0
 
 
@@ -33,12 +34,12 @@ class BagModel(Struct, frozen=True, eq=False, dict=True):
             component.score(columns, total)
         return total + self.intercept
 
-    def effects(self, columns: Floats, *, exact: bool = False) -> Floats:
-        """Return each feature's effect in each row, as features by rows."""
-        effects = np.zeros_like(columns)
+    def credit(self, columns: Floats, effects: Floats, *, exact: bool = False) -> Floats:
+        """Return the log-odds, and add each feature's effect in each row to ``effects``."""
+        total = np.zeros(columns.shape[1])
         for component in self.components:
-            (component.credit_exactly if exact else component.credit)(columns, effects)
-        return effects
+            (component.credit_exactly if exact else component.credit)(columns, total, effects)
+        return total + self.intercept
 
     def renumbered(self, new_index: Ints) -> "BagModel":
         """Return the model for a matrix in which feature ``j`` is at ``new_index[j]``."""
@@ -80,33 +81,42 @@ class Ensemble(Struct, frozen=True, eq=False):
     def log_odds(self, matrix: Floats) -> Floats:
         """Return the log-odds of each row, which do not depend on the other rows."""
         result = np.empty(len(matrix))
-        for rows, columns in _chunks(matrix):
+        for rows, columns in _chunks(matrix, _CHUNK):
             result[rows] = _combine([model.log_odds(columns) for model in self.models])
         return result
 
-    def contributions(self, matrix: Floats, *, exact: bool = False) -> tuple[float, Floats]:
+    def contributions(
+        self, matrix: Floats, *, exact: bool = False, scores: Floats | None = None
+    ) -> tuple[float, Floats]:
         """Return a base, and effects (rows by features) that add up with it to the log-odds.
 
         Averaging probabilities is not linear in the log-odds, so each bag model's effects are
         multiplied by the sigmoid's mean slope between its base and its score. Those of trees are
-        Shapley values if ``exact``, and else Saabas's quicker approximation.
+        Shapley values if ``exact``, and else Saabas's quicker approximation. The log-odds are
+        found on the way, and written to ``scores``.
         """
         bases = [np.array([model.base]) for model in self.models]
         base = _combine(bases)
         effects = np.zeros(matrix.shape[::-1])
-        for rows, columns in _chunks(matrix):
-            own = [model.log_odds(columns) for model in self.models]
-            overall = _log_slope(_combine(own), base)
-            for model, log_odds, own_base in zip(self.models, own, bases, strict=True):
-                share = np.exp(_log_slope(log_odds, own_base) - overall) / len(own)
-                effects[:, rows] += share * model.effects(columns, exact=exact)
+        bags, scores = len(self.models), np.empty(len(matrix)) if scores is None else scores
+        size = min(_CREDITED_ROWS, max(1, _CREDITED_CELLS // (bags * len(effects))))
+        for rows, columns in _chunks(matrix, size):
+            by_bag = np.zeros((bags, *columns.shape))
+            pairs = zip(self.models, by_bag, strict=True)
+            own = [model.credit(columns, each, exact=exact) for model, each in pairs]
+            scores[rows] = _combine(own)
+            if bags > 1:
+                slopes = _log_slope(np.array(own), np.array(bases))
+                by_bag *= (np.exp(slopes - _log_slope(scores[rows], base)) / bags)[:, None]
+            for each in by_bag:
+                effects[:, rows] += each
         return float(base[0]), effects.T
 
 
-def _chunks(matrix: Floats) -> Iterator[tuple[slice, Floats]]:
+def _chunks(matrix: Floats, size: int) -> Iterator[tuple[slice, Floats]]:
     """Yield chunks of rows, features first, in the one layout that the kernels are compiled for."""
-    for start in range(0, len(matrix), _CHUNK):
-        rows = slice(start, start + _CHUNK)
+    for start in range(0, len(matrix), size):
+        rows = slice(start, start + size)
         yield rows, np.array(matrix[rows].T, np.float64, order="C")
 
 

@@ -33,9 +33,11 @@ class Predictor(Struct, frozen=True, eq=False, dict=True):
         """Return the log-odds of each row."""
         return self.ensemble.log_odds(self._deriver.extend(inputs))
 
-    def contributions(self, inputs: Floats, *, exact: bool = False) -> tuple[float, Floats]:
+    def contributions(
+        self, inputs: Floats, *, exact: bool = False, scores: Floats | None = None
+    ) -> tuple[float, Floats]:
         """Return a base, and the effect of each feature in each row."""
-        return self.ensemble.contributions(self._deriver.extend(inputs), exact=exact)
+        return self.ensemble.contributions(self._deriver.extend(inputs), exact=exact, scores=scores)
 
     @cached_property
     def _deriver(self) -> Deriver:
@@ -121,9 +123,14 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         """Return the calibrated probabilities of encoded rows."""
         return self.calibration.apply(self.log_odds(inputs))
 
-    def effects(self, inputs: Floats, *, exact: bool = False) -> tuple[float, Floats]:
-        """Return a base, and each input's effect in each row: they add up to the log-odds."""
-        base, effects = self.log_odds.contributions(inputs, exact=exact)
+    def effects(
+        self, inputs: Floats, *, exact: bool = False, scores: Floats | None = None
+    ) -> tuple[float, Floats]:
+        """Return a base, and each input's effect in each row.
+
+        They add up to the log-odds before calibration, which are written to ``scores``.
+        """
+        base, effects = self.log_odds.contributions(inputs, exact=exact, scores=scores)
         width = inputs.shape[1]
         # Not a matrix product, whose rounding would depend on the number of rows.
         for index, derived in enumerate(self.derived, width):
@@ -136,14 +143,15 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
                 effects[:, source] += share * effects[:, index]
         return base, effects[:, :width]
 
-    def contributions(self, inputs: Floats) -> tuple[float, Floats]:
+    def contributions(self, inputs: Floats, scores: Floats | None = None) -> tuple[float, Floats]:
         """Return a baseline, and the contribution of each of `column_names` in each row.
 
         They add up to the calibrated log-odds. The calibration never falls, so multiplying a row's
-        effects by its mean slope keeps their signs and their order.
+        effects by its mean slope keeps their signs and their order. ``scores`` is as in `effects`.
         """
-        base, effects = self.effects(inputs, exact=True)
-        slope = self.calibration.mean_slope(base, self.log_odds(inputs))
+        scores = np.empty(len(inputs)) if scores is None else scores
+        base, effects = self.effects(inputs, exact=True, scores=scores)
+        slope = self.calibration.mean_slope(base, scores)
         by_column = np.zeros((len(self.column_names), len(inputs)))
         by_column[: self.own_inputs] = effects.T[: self.own_inputs]
         of_history = self.history.features if self.history else ()

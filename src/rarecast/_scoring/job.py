@@ -115,7 +115,10 @@ class Job:
         """Score one range of rows."""
         model = self.model
         frame, inputs, issues = self.encode(span)
-        probability = self.model.probability(inputs)
+        log_odds, reasons = (
+            self._explained(span, frame, inputs) if self.reasons else (model.log_odds(inputs), [])
+        )
+        probability = model.calibration.apply(log_odds)
         flagged = np.zeros(span.rows, np.bool_)
         in_queue = None
         if self.queue:
@@ -130,7 +133,7 @@ class Job:
             probability,
             flagged,
             span.batch.raw.slice(span.start, span.rows).get_columns() if self.keep else (),
-            self._reasons(span, frame, inputs) if self.reasons else (),
+            reasons,
             issues,
             in_queue,
         )
@@ -140,15 +143,20 @@ class Job:
         columns = self.model.column_names if self.adverse else self.model.schema.inputs
         return replace(self, reasons=min(count, len(columns)))
 
-    def _reasons(self, span: RowRange, frame: pl.DataFrame, inputs: Floats) -> list[pl.Series]:
-        model, own = self.model, self.model.own_inputs
+    def _explained(
+        self, span: RowRange, frame: pl.DataFrame, inputs: Floats
+    ) -> tuple[Floats, list[pl.Series]]:
+        """Return the log-odds and the reasons, from one pass through the model."""
+        model, own, log_odds = self.model, self.model.own_inputs, np.empty(span.rows)
         scorers = [each.scorer for each in model.schema.inputs]
         if not self.adverse:
-            return strongest(frame, model.effects(inputs)[1], self.reasons, scorers, own)
+            _, effects = model.effects(inputs, scores=log_odds)
+            return log_odds, strongest(frame, effects, self.reasons, scorers, own)
         values = [*frame.get_columns()[:own], *map(span.frame.to_series, self.history_sources)]
         shown = pl.DataFrame(dict(zip(model.column_names, values, strict=True)))
         scorers[own:] = [None] * len(self.history_sources)
-        return most_adverse(shown, model.contributions(inputs)[1], self.reasons, scorers)
+        _, contributions = model.contributions(inputs, log_odds)
+        return log_odds, most_adverse(shown, contributions, self.reasons, scorers)
 
     def frame(self, result: ScoredRows) -> pl.DataFrame:
         """Lay out a result as rows of the output."""

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Floats, Ints
 from rarecast._features.text.scorer import TextScorer
+from rarecast._scoring.words import strongest_words
 
 _ROUNDING = 1e-12  # a smaller contribution is what is left of terms that cancel
 
@@ -25,10 +26,10 @@ def strongest(
     after the first ``own`` are history features.
     """
     rows, width = effects.shape
-    chosen = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
+    chosen = _largest(effects, count)
     names = pl.Series(frame.columns[:width], dtype=pl.String)
     # Only the chosen cells are turned into text, column by column, and then put back in order.
-    order = np.argsort(chosen, axis=None, kind="stable")
+    order = np.argsort(chosen.astype(np.min_scalar_type(width)), axis=None, kind="stable")
     bounds = np.searchsorted(chosen.ravel()[order], np.arange(1, width))
     shown = [names.clear()]
     for column, cells in enumerate(np.split(order, bounds)):
@@ -41,7 +42,8 @@ def strongest(
             _words(scorer, values, effects[cells // count, column]) if scorer else _as_text(values)
         )
     texts = pl.concat(shown)
-    positions = np.argsort(order).reshape(rows, count)
+    positions = np.empty((rows, count), np.int64)
+    positions.ravel()[order] = np.arange(len(order))
     sizes = np.take_along_axis(effects, chosen, axis=1)
     columns = [
         column
@@ -65,9 +67,18 @@ def most_adverse(
     return [column.set(is_absent[index // 3], None) for index, column in enumerate(columns)]
 
 
+def _largest(effects: Floats, count: int) -> Ints:
+    """Return the columns of each row's largest effects. For a few, this is quicker than a sort."""
+    sizes, rows = np.abs(effects, order="C"), np.arange(len(effects))
+    chosen = np.empty((len(effects), count), np.int64)
+    for k in range(count):
+        chosen[:, k] = sizes.argmax(axis=1)
+        sizes[rows, chosen[:, k]] = -1
+    return chosen
+
+
 def _words(scorer: TextScorer, texts: pl.Series, effects: Floats) -> pl.Series:
-    pairs = zip(texts, effects.tolist(), strict=True)
-    words = [text and scorer.strongest_words(text, effect >= 0) for text, effect in pairs]
+    words = strongest_words(scorer, texts.to_list(), effects >= 0)
     return pl.Series(words, dtype=pl.String)
 
 

@@ -46,6 +46,7 @@ class Terms:
     starts: Ints  # the index of each text's first term, and then the number of terms
     tokens: Int32s  # for each term, its first and last token; -1 for the text's length
     spans: Int32s  # for each token, its first character and its end, within its text
+    token_counts: Ints  # of each text
 
     @classmethod
     def of(cls, texts: Sequence[str | None]) -> "Terms":
@@ -91,11 +92,11 @@ def _folded(character: str) -> int:
 @kernel
 def _terms(
     codes: NDArray[np.uint32], lengths: Ints, classes: NDArray[np.uint8], folded: NDArray[np.uint32]
-) -> tuple[Int32s, Ints, Int32s, Int32s]:
+) -> tuple[Int32s, Ints, Int32s, Int32s, Ints]:
     most = 3 * len(codes) + len(lengths)  # a token has a fourth term only if it is long
     buckets, tokens = np.empty(most, np.int32), np.empty((most, 2), np.int32)
     spans, starts = np.empty((len(codes), 2), np.int32), np.zeros(len(lengths) + 1, np.int64)
-    is_seen = np.zeros(BUCKETS // 64, np.uint64)
+    is_seen, counts = np.zeros(BUCKETS // 64, np.uint64), np.empty_like(lengths)
     terms = count = end = 0
 
     def add(terms: int, kind: np.uint64, a: np.uint64, b: np.uint64, first: int, last: int) -> int:
@@ -130,8 +131,8 @@ def _terms(
             terms = add(terms, _LENGTH, np.uint64(digits), none, -1, -1)
         for bucket in buckets[starts[row] : terms]:
             is_seen[bucket >> 6] = 0
-        starts[row + 1] = terms
-    return buckets[:terms], starts, tokens[:terms], spans[:count]
+        starts[row + 1], counts[row] = terms, count - first
+    return buckets[:terms], starts, tokens[:terms], spans[:count], counts
 
 
 @kernel

@@ -1,16 +1,17 @@
 """Decision trees as plain arrays."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import ArrayLike, NDArray
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Floats, Ints
 
 Int32s = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
+Leaves = NDArray[np.unsignedinteger[Any]]  # numbered within each tree
 
 # The split types, stored in `Forest.split_type`.
 NUMBER, NUMBER_OR_ZERO_MISSING, CATEGORY = range(3)
@@ -49,6 +50,11 @@ class Forest(Struct, frozen=True, eq=False):
         """The number of trees."""
         return len(self.split_counts)
 
+    @property
+    def leaf_type(self) -> np.dtype[Any]:
+        """The smallest type that can number a tree's leaves."""
+        return np.min_scalar_type(self.split_counts.max(initial=0))
+
     def head(self, trees: int) -> Self:
         """Return the first trees."""
         splits = int(self.split_counts[:trees].sum())
@@ -72,6 +78,39 @@ class Forest(Struct, frozen=True, eq=False):
         return cls(*map(np.concatenate, zip(*map(structs.astuple, forests), strict=True)))
 
 
+class TreeLinks(NamedTuple):
+    """Trees from the root down. A link numbers all the splits, and after them all the leaves."""
+
+    roots: Ints
+    children: Ints  # for each split: the links for a row that moves and for one that stays
+    expected: Floats  # for each link: the mean output of the training rows that reached it
+
+
+def link_splits(forest: Forest) -> TreeLinks:
+    """Visit each tree's splits from last to first, merging each one's two leaves again."""
+    starts, count = run_starts(forest.split_counts), len(forest.parent_leaf)
+    first_leaf = starts[:-1] + np.arange(forest.n_trees)
+    children, means = np.empty((count, 2), np.int64), np.empty(count)
+    link, mean = count + np.arange(len(forest.cover)), forest.leaf_value.copy()
+    rows = forest.cover.astype(np.float64)
+    for step in reversed(range(forest.split_counts.max(initial=0))):
+        trees = np.flatnonzero(forest.split_counts > step)
+        split = starts[trees] + step
+        old, new = first_leaf[trees] + forest.parent_leaf[split], split + trees + 1
+        children[split, 0], children[split, 1] = link[new], link[old]
+        rows[old] += rows[new]
+        share = np.divide(rows[new], rows[old], out=np.full(len(trees), 0.5), where=rows[old] > 0)
+        mean[old] += (mean[new] - mean[old]) * share
+        link[old], means[split] = split, mean[old]
+    return TreeLinks(link[first_leaf], children, np.concatenate([means, forest.leaf_value]))
+
+
 def run_starts(counts: ArrayLike) -> NDArray[np.int64]:
     """Return the start of each run, given the runs' lengths, and then the end of the last."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def run_positions(counts: NDArray[np.integer[Any]]) -> Ints:
+    """Return each entry's position within its run, given the runs' lengths."""
+    starts = run_starts(counts)
+    return np.arange(starts[-1]) - np.repeat(starts[:-1], counts)

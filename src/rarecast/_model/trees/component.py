@@ -8,7 +8,8 @@ import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._model.component import Component, is_bounded, is_within, require
-from rarecast._model.trees.arrays import CATEGORY, Forest, run_starts
+from rarecast._model.trees.arrays import CATEGORY, Forest, TreeLinks, link_splits, run_positions
+from rarecast._model.trees.saabas import LeafEffects, leaf_effects
 from rarecast._model.trees.shapley import TreeShap
 from rarecast._model.trees.traversal import TraversalScorer
 from rarecast._model.trees.vectorized import VectorizedScorer, can_vectorize
@@ -26,20 +27,23 @@ class Trees(Component, frozen=True, eq=False):
 
     def score(self, columns: Floats, total: Floats) -> None:
         """Add each row's leaf values, in tree order."""
-        (self._for_few_rows if len(total) < _FEW_ROWS else self._for_many_rows).add(columns, total)
+        self._scorer(len(total)).add(columns, total)
 
-    def credit(self, columns: Floats, effects: Floats) -> None:
-        """Credit each split's feature with the change in the expected output (Saabas)."""
-        self._for_few_rows.credit(columns, effects)
+    def credit(self, columns: Floats, total: Floats, effects: Floats) -> None:
+        """Score, and credit each split's feature with the change in the mean output (Saabas)."""
+        leaves = np.empty((self.forest.n_trees, len(total)), self.forest.leaf_type)
+        self._scorer(len(total)).add(columns, total, leaves)
+        self._leaf_effects.credit(leaves, effects)
 
-    def credit_exactly(self, columns: Floats, effects: Floats) -> None:
-        """Add each feature's Shapley value, by path-dependent TreeSHAP."""
+    def credit_exactly(self, columns: Floats, total: Floats, effects: Floats) -> None:
+        """Score, and add each feature's Shapley value, by path-dependent TreeSHAP."""
+        self.score(columns, total)
         self._tree_shap.credit(columns, effects)
 
     @property
     def base(self) -> float:
         """The mean output over the training rows."""
-        return self._for_few_rows.base
+        return float(self._links.expected[self._links.roots].sum())
 
     @property
     def size(self) -> dict[str, int]:
@@ -63,9 +67,20 @@ class Trees(Component, frozen=True, eq=False):
         """Return all the trees as one component."""
         return [cls(Forest.join([each.forest for each in components]))]
 
+    def _scorer(self, rows: int) -> VectorizedScorer | TraversalScorer:
+        return self._for_few_rows if rows < _FEW_ROWS else self._for_many_rows
+
+    @cached_property
+    def _links(self) -> TreeLinks:
+        return link_splits(self.forest)
+
+    @cached_property
+    def _leaf_effects(self) -> LeafEffects:
+        return leaf_effects(self.forest, self._links)
+
     @cached_property
     def _for_few_rows(self) -> TraversalScorer:
-        return TraversalScorer(self.forest)
+        return TraversalScorer(self.forest, self._links)
 
     @cached_property
     def _tree_shap(self) -> TreeShap:
@@ -89,9 +104,7 @@ def _check_forest(forest: Forest, width: int) -> None:
         and len(forest.codes) == forest.code_counts.sum(dtype=np.int64),
         "a forest's arrays disagree in length",
     )
-    earlier = np.arange(count) - np.repeat(
-        run_starts(forest.split_counts)[:-1], forest.split_counts
-    )
+    earlier = run_positions(forest.split_counts)
     require(
         is_within(forest.parent_leaf, 0, earlier + 1), "a split divides a leaf that does not exist"
     )

@@ -46,7 +46,7 @@ class _Quadrature(NamedTuple):
 
 
 class TreeShap:
-    """A forest prepared for TreeSHAP. The values add up to the score less the traversal's base."""
+    """A forest prepared for TreeSHAP. The values add up to the score less its mean."""
 
     def __init__(self, forest: Forest, traversal: TraversalScorer) -> None:
         starts = run_starts(forest.split_counts)

@@ -1,10 +1,8 @@
-"""Scoring by tree traversal: the faster method for a few rows, and the one that gives reasons.
+"""Scoring by tree traversal: the faster method for a few rows.
 
 All the trees advance one level at a time, and no step branches on the row's values. So the
 processor can overlap their memory reads, and has no branches to mispredict.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +14,12 @@ from rarecast._model.trees.arrays import (
     NUMBER_OR_ZERO_MISSING,
     ZERO_WIDTH,
     Forest,
-    Int32s,
+    Leaves,
+    TreeLinks,
     run_starts,
 )
 
-# One record holds all that a step reads, for cache locality. A link is the index of a split, or the
-# number of splits plus the index of a leaf.
+# One record holds all that a step reads, for cache locality.
 _NODE = np.dtype(
     [
         ("threshold", "f8"),  # NaN at a category split, so that `<=` is always false
@@ -41,13 +39,6 @@ MAX_CATEGORY_BITS = 2**31
 _NO_CODE = 2**32 - 1
 
 
-class _LinkedTrees(NamedTuple):
-    roots: Links
-    nodes: Nodes
-    listed: NDArray[np.uint8]  # each split's bitset of codes, then a 0 for larger codes
-    expected: Floats  # for each link: the mean output of the training rows that reached it
-
-
 def bitset_lengths(forest: Forest) -> Ints:
     """Return the length of each split's bitset: its largest category code plus one."""
     bits = np.zeros(len(forest.code_counts), np.int64)
@@ -61,11 +52,12 @@ def bitset_lengths(forest: Forest) -> Ints:
 class TraversalScorer:
     """A forest converted to linked nodes, for traversal."""
 
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: Forest, links: TreeLinks) -> None:
         is_category = forest.split_type == CATEGORY
         nodes = np.zeros(len(forest.parent_leaf), _NODE)
         nodes["threshold"] = np.where(is_category, np.nan, forest.threshold)
         nodes["feature"] = forest.feature
+        nodes["next"] = links.children
         nodes["zero_is_missing"] = forest.split_type == NUMBER_OR_ZERO_MISSING
         nodes["missing_stays"] = forest.missing_stays & ~is_category
         nodes["bits"] = bits = bitset_lengths(forest)
@@ -74,50 +66,13 @@ class TraversalScorer:
         byte, bit = np.divmod(np.repeat(starts[:-1], forest.code_counts) + forest.codes, 8)
         listed = np.zeros(starts[-1] // 8 + 1, np.uint8)
         np.bitwise_or.at(listed, byte, (1 << bit).astype(np.uint8))
-        roots, means = _link(
-            run_starts(forest.split_counts),
-            forest.parent_leaf,
-            forest.leaf_value,
-            forest.cover,
-            nodes,
-        )
-        self._trees = _LinkedTrees(roots, nodes, listed, np.concatenate([means, forest.leaf_value]))
-        self.base = float(self._trees.expected[roots].sum())
+        self.split_tests = nodes, listed  # as `row_stays` takes them
+        first_leaf = len(nodes) + run_starts(forest.split_counts + 1)
+        self._trees = links.roots.astype(np.uint32), nodes, listed, links.expected, first_leaf
 
-    @property
-    def split_tests(self) -> tuple[Nodes, NDArray[np.uint8]]:
-        """The nodes and the bitsets that `row_stays` takes."""
-        return self._trees.nodes, self._trees.listed
-
-    def add(self, columns: Floats, total: Floats) -> None:
-        """Add each row's leaf values to its total, in tree order."""
-        _walk(*self._trees, columns, total, None)
-
-    def credit(self, columns: Floats, effects: Floats) -> None:
-        """Add to each feature's effect the changes in the expected output at its splits."""
-        _walk(*self._trees, columns, np.zeros(columns.shape[1]), effects)
-
-
-@kernel
-def _link(
-    starts: Ints, parent: Int32s, value: Floats, cover: NDArray[np.float32], nodes: Nodes
-) -> tuple[Links, Floats]:
-    """Link each split to its children. Return each tree's root and each split's mean output.
-
-    The splits are visited from last to first, merging each one's two leaves again.
-    """
-    roots, means = np.empty(len(starts) - 1, np.uint32), np.empty(len(nodes))
-    link, mean, rows = len(nodes) + np.arange(len(value)), value.copy(), cover.astype(np.float64)
-    for tree in range(len(roots)):
-        first_leaf = starts[tree] + tree
-        for split in range(starts[tree + 1] - 1, starts[tree] - 1, -1):
-            old, new = first_leaf + parent[split], split + tree + 1
-            nodes[split]["next"][0], nodes[split]["next"][1] = link[new], link[old]
-            rows[old] += rows[new]
-            mean[old] += (mean[new] - mean[old]) * (rows[new] / rows[old] if rows[old] else 0.5)
-            link[old], means[split] = split, mean[old]
-        roots[tree] = link[first_leaf]
-    return roots, means
+    def add(self, columns: Floats, total: Floats, leaves: Leaves | None = None) -> None:
+        """Add each row's leaf values to its total in tree order, and record its ``leaves``."""
+        _walk(*self._trees, columns, total, leaves)
 
 
 @kernel
@@ -126,9 +81,10 @@ def _walk(
     nodes: Nodes,
     listed: NDArray[np.uint8],
     expected: Floats,
+    first_leaf: Ints,
     columns: Floats,
     total: Floats,
-    effects: Floats | None,
+    leaves: Leaves | None,
 ) -> None:
     links, unfinished = np.empty_like(roots), np.empty_like(roots)
     values, codes = np.empty(len(columns)), np.empty(len(columns), np.uint32)
@@ -146,12 +102,13 @@ def _walk(
                 node = nodes[links[tree]]
                 stays = row_stays(node, values[node["feature"]], codes[node["feature"]], listed)
                 link = np.uint32(node["next"][np.uint8(stays)])
-                if effects is not None:
-                    effects[node["feature"], row] += expected[link] - expected[links[tree]]
                 links[tree], unfinished[count] = link, tree
                 count += np.uint64(link < len(nodes))
         for link in links:
             total[row] += expected[link]
+        if leaves is not None:
+            for tree in range(len(roots)):
+                leaves[tree, row] = links[tree] - first_leaf[tree]
 
 
 @kernel

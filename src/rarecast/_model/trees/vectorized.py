@@ -11,7 +11,7 @@ as the same update of every row. That is more work than a traversal, but the com
 32 or 64 rows an instruction.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +25,12 @@ from rarecast._model.trees.arrays import (
     ZERO_WIDTH,
     Bytes,
     Forest,
+    Leaves,
+    run_positions,
     run_starts,
 )
 
 Words = NDArray[np.uint64]
-Leaves = NDArray[np.unsignedinteger[Any]]
 
 _THRESHOLDS_PER_COLUMN = 255
 _BLOCK_ROWS = 2048  # few enough for the byte columns to stay in the processor's cache
@@ -65,19 +66,19 @@ class VectorizedScorer:
     """A forest with each split reduced to a test on one byte."""
 
     def __init__(self, forest: Forest) -> None:
-        leaf_type = np.min_scalar_type(forest.split_counts.max(initial=0))
         # Trees are scored four at a time, so pad with trees that have one leaf of value 0.
         padding = -forest.n_trees % 4
         self._plan = (
             *_plan_binning(forest),
             run_starts(np.pad(forest.split_counts, (0, padding))),
-            forest.parent_leaf.astype(leaf_type),
+            forest.parent_leaf.astype(forest.leaf_type),
             np.pad(forest.leaf_value, (0, padding)),
         )
+        self._no_leaves = np.empty((0, 0), forest.leaf_type)  # None would compile a second kernel
 
-    def add(self, columns: Floats, total: Floats) -> None:
-        """Add each row's leaf values to its total, in tree order."""
-        _replay(*self._plan, columns, total)
+    def add(self, columns: Floats, total: Floats, leaves: Leaves | None = None) -> None:
+        """Add each row's leaf values to its total in tree order, and record its ``leaves``."""
+        _replay(*self._plan, columns, total, self._no_leaves if leaves is None else leaves)
 
 
 def _outcome_bytes(forest: Forest) -> int:
@@ -121,7 +122,7 @@ def _category_outcomes(forest: Forest, splits: Ints, first_code: Ints) -> tuple[
     """Return the codes that these splits list, and for each a bitset of the splits that move it."""
     listed = forest.code_counts[splits]
     owner = np.repeat(np.arange(len(splits)), listed)
-    positions = np.arange(len(owner)) + (first_code[splits] - run_starts(listed)[:-1])[owner]
+    positions = first_code[splits][owner] + run_positions(listed)
     distinct, rank = np.unique(forest.codes[positions], return_inverse=True)
     stays = np.zeros(((len(splits) + 63) // 64, len(distinct) + 1), np.uint64)
     np.bitwise_or.at(stays, (owner // 64, rank), np.uint64(1) << (owner % 64).astype(np.uint64))
@@ -189,6 +190,7 @@ def _replay(
     value: Floats,
     columns: Floats,
     total: Floats,
+    recorded: Leaves,
 ) -> None:
     # Round up to whole SIMD vectors. The extra rows reach some leaf, which is never read.
     width = min(_BLOCK_ROWS, -(-len(total) // _VECTOR_BYTES) * _VECTOR_BYTES)
@@ -203,6 +205,10 @@ def _replay(
                 _find_leaves(
                     tests, parent, starts[tree + i], starts[tree + i + 1], binned, leaves[i]
                 )
+            for i in range(min(4, len(recorded) - tree)):
+                own = recorded[tree + i, start:stop]
+                for row in range(len(own)):
+                    own[row] = leaves[i, row]
             a = value[starts[tree] + tree :]
             b = value[starts[tree + 1] + tree + 1 :]
             c = value[starts[tree + 2] + tree + 2 :]
