@@ -5,17 +5,19 @@ split into parts.
 """
 
 import zlib
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.jit import kernel
+from rarecast._core.jit import fallback_of, kernel
 
 Hashes = NDArray[np.uint64]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
 def draw(seed: int, purpose: str, keys: Ints) -> Floats:
@@ -63,7 +65,7 @@ def hash_in_order(keys: Ints, start: int) -> int:
 def _mixed_sum(keys: Hashes, start: int) -> np.uint64:
     total = np.uint64(0)
     for row in range(len(keys)):
-        bits = np.uint64(start + row + 1) * np.uint64(0x9E3779B97F4A7C15)
+        bits = np.uint64(start + row + 1) * _GOLDEN
         bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x94D049BB133111EB) ^ keys[row]
         bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -83,8 +85,22 @@ def _mixed(bits: Hashes) -> Hashes:
 def _fnv1a(content: NDArray[np.uint8], lengths: Ints) -> Hashes:
     hashes, start = np.empty(len(lengths), np.uint64), 0
     for text in range(len(lengths)):
-        state = np.uint64(0xCBF29CE484222325)
+        state = _FNV_OFFSET
         for byte in content[start : start + lengths[text]]:
-            state = (state ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+            state = (state ^ np.uint64(byte)) * _FNV_PRIME
         hashes[text], start = state, start + lengths[text]
+    return hashes
+
+
+@fallback_of(_fnv1a)
+def _fnv1a_in_numpy(content: NDArray[np.uint8], lengths: Ints) -> Hashes:
+    return hash_runs(content, np.cumsum(lengths) - lengths, lengths)
+
+
+def hash_runs(units: NDArray[np.unsignedinteger[Any]], starts: Ints, lengths: Ints) -> Hashes:
+    """Return the FNV-1a hash of each run of units, in NumPy: one position of them all at a time."""
+    hashes, runs = np.full(len(starts), _FNV_OFFSET), np.arange(len(starts))
+    for position in range(lengths.max(initial=0)):
+        runs = runs[lengths[runs] > position]
+        hashes[runs] = (hashes[runs] ^ units[starts[runs] + position]) * _FNV_PRIME
     return hashes

@@ -1,22 +1,20 @@
-"""The ``kernel`` decorator, which compiles a function with Numba, and its on-disk cache."""
+"""The ``kernel`` decorator, which compiles a function with Numba when it is first called.
 
-# Numba's cache classes have no annotations.
-# mypy: allow-untyped-calls
+Importing Numba and loading cached code take longer than scoring a short table, and compiling takes
+seconds. So a kernel may have a fallback in NumPy, with the same results to the bit.
+"""
 
 import hashlib
-import pickle
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
+from contextlib import contextmanager
+from functools import cache, cached_property, update_wrapper
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
-from numba.core.serialize import dumps
-
 F = TypeVar("F", bound=Callable[..., object])
+
+_may_fall_back, _falls_back = True, False
 
 
 def kernel(function: F) -> F:
@@ -24,60 +22,77 @@ def kernel(function: F) -> F:
 
     Kernels are serial because Numba's own thread pools break under fork or concurrent callers.
     """
-    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
-    with suppress(RuntimeError, OSError):  # no writable cache folder, or unreadable source
-        compiled._cache = _Cache(function)  # cache=True would put Numba's own class here
-    return cast(F, compiled)
+    return cast(F, _Kernel(function))
 
 
-class _CheckedCode(CompileResultCacheImpl):
-    """Compiled code, stored with a checksum of itself and of the whole package's source.
+def fallback_of(compiled: F) -> Callable[[F], F]:
+    """Mark a function as the one that runs in place of a kernel within `fallbacks`."""
 
-    Numba checks only the kernel's own file, though compiled code includes kernels and constants
-    from other files. It would also run a damaged cache file, or stale code that a failed write
-    left under a new index.
+    def register(function: F) -> F:
+        cast(_Kernel, compiled).fallback = function
+        return function
+
+    return register
+
+
+@contextmanager
+def fallbacks(is_short: Callable[[], bool]) -> Iterator[None]:
+    """Run the fallbacks, on every thread, if this is the process's first job and it is short.
+
+    A process that comes back for more will repay the compiling.
     """
+    global _may_fall_back, _falls_back
+    is_first, _may_fall_back = _may_fall_back, False
+    _falls_back = is_first and is_short()
+    try:
+        yield
+    finally:
+        _falls_back = False
+
+
+def uses_fallbacks() -> bool:
+    """Say whether the kernels that have a fallback are running it."""
+    return _falls_back
+
+
+class _Kernel:
+    """Stands for Numba's dispatcher, so that importing a kernel does not import Numba."""
 
     def __init__(self, function: Callable[..., object]) -> None:
-        super().__init__(function)
+        update_wrapper(self, function)
+        self.function = function
+        self.fallback: Callable[..., object] | None = None
         # Read on import: by the first call, an upgrade may have replaced the files.
         self._source = _source_digest(function.__module__.partition(".")[0])
 
-    def reduce(self, compiled: object) -> tuple[bytes, bytes]:
-        code = dumps(super().reduce(compiled))
-        return self._checksum(code), code
+    def __call__(self, *arguments: object, **keywords: object) -> object:
+        function = self.fallback if _falls_back and self.fallback else self.dispatcher
+        return function(*arguments, **keywords)
 
-    def rebuild(self, context: object, stored: tuple[bytes, bytes]) -> object:
-        checksum, code = stored
-        if checksum != self._checksum(code):
-            return None
-        return super().rebuild(context, pickle.loads(code))
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
 
-    def _checksum(self, code: bytes) -> bytes:
-        return hashlib.sha256(self._source + code).digest()
+    @cached_property
+    def dispatcher(self) -> Any:
+        global _may_fall_back
+        from rarecast._core.jit_cache import cached_dispatcher
 
+        _may_fall_back = False
+        # Threads that race must share one, or each would compile its own.
+        return vars(self).setdefault("dispatcher", cached_dispatcher(self.function, self._source))
 
-class _Cache(FunctionCache):
-    """A cache that recompiles, instead of raising, when it cannot be read or written."""
-
-    _impl_class = _CheckedCode
-
-    def load_overload(self, signature: object, context: object) -> object:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # a damaged pickle can raise anything
-            with suppress(OSError):
-                self.flush()  # saving also reads the index, so reset a damaged one
-            return None
-
-    def save_overload(self, signature: object, compiled: object) -> None:
-        with suppress(Exception):
-            super().save_overload(signature, compiled)
+    @property
+    def _numba_type_(self) -> object:
+        """What Numba takes this for, where another kernel calls it."""
+        return self.dispatcher._numba_type_
 
 
 @cache
-def _source_digest(package: str) -> bytes:
-    return hashlib.sha256(b"\0".join(_sources(files(package)))).digest()
+def _source_digest(package: str) -> bytes | None:
+    try:
+        return hashlib.sha256(b"\0".join(_sources(files(package)))).digest()
+    except OSError:
+        return None
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:

@@ -42,16 +42,13 @@ def count_input_issues(
 ) -> InputIssues:
     """Count unseen categories, newly missing values and unreadable cells."""
     unseen, missing, examples = {}, {}, {}
+    nulls = {series.name: series.null_count() for series in frame.get_columns()}
     for index, each in enumerate(schema.inputs):
-        is_category = each.column.kind == "category"
-        if each.had_missing and not is_category:
-            continue
-        name = each.column.name
-        series = frame.get_column(name).alias("")
-        if series.has_nulls() and not each.had_missing:
-            missing[name] = series.null_count()
+        name, is_category = each.column.name, each.column.kind == "category"
+        if nulls[name] and not each.had_missing:
+            missing[name] = nulls[name]
         if is_category and (unknown := np.flatnonzero(np.isnan(inputs[:, index]))).size:
-            texts = series.gather(unknown).drop_nulls()
+            texts = frame.get_column(name).alias("").gather(unknown).drop_nulls()
             if len(texts):
                 unseen[name], examples[name] = len(texts), texts[0]
     counted = {name: count for name, count in unreadable if count}

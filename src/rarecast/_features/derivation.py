@@ -1,14 +1,16 @@
 """Features computed from a row's other features."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from inspect import unwrap
+from typing import Any, Literal, get_args
 
 import numpy as np
 from msgspec import Struct, field
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.jit import kernel
+from rarecast._core.jit import fallback_of, kernel
 from rarecast._features.inputs import Schema
 
 Operation = Literal[
@@ -229,3 +231,42 @@ def _day_of_month(days: float) -> float:
     year = (of_era - of_era // 1460 + of_era // 36_524 - of_era // 146_096) // 365
     of_year = of_era - (365 * year + year // 4 - year // 100)
     return float(of_year - (153 * ((5 * of_year + 2) // 153) + 2) // 5 + 1)
+
+
+@fallback_of(_derive)
+def _derive_in_numpy(columns: Floats, steps: Ints, tables: Floats) -> None:
+    first = len(columns) - len(steps)
+    for index, (operation, *operands, start, end) in enumerate(steps.tolist(), first):
+        with np.errstate(all="ignore"):
+            own = columns[[each for each in operands if each >= 0]]
+            values = _apply_in_numpy(operation, own, tables[start:end])
+        columns[index] = np.where(np.isfinite(values), values, np.nan)
+
+
+def _apply_in_numpy(operation: int, operands: Floats, table: Floats) -> Any:
+    x, y = operands[0], operands[-1]
+    if operation <= _DEVIATION:
+        found = table[np.where((x >= 0) & (x < len(table)), x, -1).astype(np.int64)]
+        return found if operation == _LOOKUP else y - found
+    if operation == _CROSS:
+        keys = cross_keys(operands.T, range(len(operands)))
+        place = (table.searchsorted(keys, "right") - 1).clip(0)
+        return np.where(table[place] == keys, place, np.nan)
+    if operation > _CROSS:
+        out = np.full(len(x), float(operation == _PRODUCT))
+        finite = np.nan_to_num(operands, nan=np.nan, posinf=EXTREME, neginf=-EXTREME)
+        for w, z in zip(table, finite, strict=True):
+            out = out + w * z if operation == _SUM else out * z if w > 0 else out / z
+        return out
+    formulas: dict[int, Callable[[], Any]] = {
+        _DIFFERENCE: lambda: x - y,
+        _RATIO: lambda: x / y,
+        # The C library's logarithm, as in a kernel. NumPy's own can differ in the last bit.
+        _LOG_RATIO: lambda: [math.log(r) if r > 0 else np.nan for r in (x / y).tolist()],
+        _WEEKDAY: lambda: (np.floor(x) + 3) % 7,
+        _DAY_OF_YEAR: lambda: np.floor(x) % DAYS_PER_YEAR,
+        _HOUR: lambda: np.rint(x % 1 * 1440) / 60,
+    }
+    if operation in formulas:
+        return formulas[operation]()
+    return [*map(unwrap(_day_of_month), x)]

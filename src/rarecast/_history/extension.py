@@ -12,13 +12,14 @@ import polars as pl
 
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column
-from rarecast._core.runner import Progress, Runner, tracked
+from rarecast._core.runner import Progress, Runner, Threads, tracked
 from rarecast._history.rows import COUNTS, OUTPUT, TIME, key_of
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import Values, compute_features
 from rarecast._tables.table import Batch, Part, Table
 
 _TASK_ROWS = 250_000
+_SERIAL = Threads()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +29,16 @@ class ExtendedPart(Part):
     added: dict[str, Values]
 
     def batches(
-        self, columns: Sequence[Column], *, raw: Sequence[str] = (), strict: bool = True
+        self,
+        columns: Sequence[Column],
+        *,
+        raw: Sequence[str] = (),
+        strict: bool = True,
+        threads: Threads = _SERIAL,
     ) -> Iterator[Batch]:
         """Stream the rows, with the columns in the order asked for."""
         stored, start = [column for column in columns if column.name not in self.added], 0
-        for batch in super().batches(stored, raw=raw, strict=strict):
+        for batch in super().batches(stored, raw=raw, strict=strict, threads=threads):
             rows = slice(start, start := start + batch.rows)
             frame = {
                 name: pl.Series(self.added[name][rows], dtype=pl.Float64, nan_to_null=True)

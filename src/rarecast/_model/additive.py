@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.jit import kernel
+from rarecast._core.jit import fallback_of, kernel
 from rarecast._model.component import (
     LARGEST_EFFECT,
     Component,
@@ -159,3 +159,23 @@ def _add_terms(
                 sums = effects[feature, start:]
                 for row in range(len(values)):
                     sums[row] += own[row]
+
+
+@fallback_of(_add_terms)
+def _add_terms_in_numpy(
+    layout: Ints, missings: Floats, table: Floats, columns: Floats, total: Floats, effects: Floats
+) -> None:
+    for (feature, is_curve, first, end), missing in zip(layout.tolist(), missings, strict=True):
+        x, (knot, value, gradient) = columns[feature], table[:, first:end]
+        if is_curve:
+            segment = np.searchsorted(knot[1:], x)
+            with np.errstate(all="ignore"):
+                rise = np.where(gradient[segment], gradient[segment] * (x - knot[segment]), 0.0)
+                own = np.fmin(value[segment] + rise, LARGEST_EFFECT).clip(-LARGEST_EFFECT)
+            own[np.isnan(x)] = missing
+        else:
+            codes = np.where((x >= 0) & (x < len(value)), x, -1)
+            own = np.append(value, missing)[codes.astype(np.int64)]
+        total += own
+        if len(effects):
+            effects[feature] += own

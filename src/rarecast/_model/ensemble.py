@@ -1,5 +1,6 @@
 """The model of one bag, which is a sum of components, and the ensemble that averages several."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -8,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.jit import kernel
+from rarecast._core.jit import fallback_of, kernel
 from rarecast._model.component import Component
 
 _CHUNK = 8192  # rows whose features stay in cache from one bag model to the next
@@ -136,6 +137,17 @@ def _logit_of_mean(log_odds: Floats) -> Floats:
             non_event += 1 / (1 + odds)
         result[row] = np.log(event / non_event)
     return result
+
+
+@fallback_of(_logit_of_mean)
+def _logit_of_mean_in_numpy(log_odds: Floats) -> Floats:
+    event, non_event = np.zeros((2, log_odds.shape[1]))
+    for bag in log_odds.clip(-SATURATED, SATURATED):
+        # The C library's functions, as in a kernel. NumPy's own can differ in the last bit.
+        odds = np.array([*map(math.exp, bag.tolist())])
+        event += odds / (1 + odds)
+        non_event += 1 / (1 + odds)
+    return np.array([*map(math.log, (event / non_event).tolist())])
 
 
 def _log_slope(a: Floats, b: Floats) -> Floats:

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Bools, Floats
-from rarecast._core.column import Column
+from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.hashing import Hashes, hash_rows
 from rarecast._core.label import Classes
 from rarecast._drift.reference import DriftReference
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
-from rarecast._features.inputs import Encoder, Schema, text_codes
+from rarecast._features.inputs import Encoder, Input, Schema, text_codes
 from rarecast._history.spec import HistorySpec
 from rarecast._model.attribution import ARITHMETIC, operand_shares
 from rarecast._model.ensemble import Ensemble
@@ -74,6 +74,11 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     def column_names(self) -> list[str]:
         """Their names, each once. The model's own inputs come first."""
         return list(dict.fromkeys(column.name for column in self.columns))
+
+    @cached_property
+    def string_inputs(self) -> list[tuple[int, Input]]:
+        """The categories and texts, each with its index."""
+        return [(j, e) for j, e in enumerate(self.schema.inputs) if e.column.kind in STRING_KINDS]
 
     @cached_property
     def encoder(self) -> Encoder:

@@ -9,6 +9,7 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.runner import Threads
 from rarecast._drift.input_issues import InputIssues
+from rarecast._model.model import FrozenModel
 from rarecast._scoring.job import Job, RowRange
 from rarecast._tables.table import Part
 
@@ -17,15 +18,20 @@ def contribution_table(
     job: Job, parts: Sequence[Part], threads: Threads
 ) -> tuple[pl.DataFrame, InputIssues]:
     """Return a column for each of the model's, and then the baseline."""
-    results = threads.map(partial(_of_range, job), job.ranges(parts))
+    results = threads.map(partial(_of_range, job), job.ranges(parts, threads))
     baselines, blocks, issues = zip(*results, strict=True)
-    values = np.concatenate([block.T for block in blocks], axis=1)
-    columns = dict(zip(job.model.column_names, values, strict=True))
+    values = np.concatenate([block.T for block in blocks], axis=1).T
+    return contribution_frame(job.model, baselines[0], values), sum(issues, InputIssues())
+
+
+def contribution_frame(model: FrozenModel, baseline: float, values: Floats) -> pl.DataFrame:
+    """Lay out what `FrozenModel.contributions` returns."""
+    columns = dict(zip(model.column_names, values.T, strict=True))
     name = "baseline"
     while name in columns:
         name += "_"
-    columns[name] = np.full(values.shape[1], baselines[0])
-    return pl.DataFrame(columns), sum(issues, InputIssues())
+    columns[name] = np.full(len(values), baseline)
+    return pl.DataFrame(columns)
 
 
 def _of_range(job: Job, span: RowRange) -> tuple[float, Floats, InputIssues]:

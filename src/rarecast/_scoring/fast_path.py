@@ -1,61 +1,152 @@
-"""Data that can be scored without building a table: one record, or an array of plain numbers.
+"""Data that can be scored without building a table: a few records, or an array of plain numbers.
 
-Each returns None for anything else, which a table then reads, or refuses with the reason.
+Each function returns None for anything else, which a table then reads, or refuses with the reason.
 """
 
-from collections.abc import Mapping, Sized
-from math import isnan, nan
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence, Sized
+from datetime import date, time
+from decimal import Decimal
+from types import NoneType
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.column import Column
 from rarecast._core.runner import Threads
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.job import even_ranges
+from rarecast._tables.limits import MAX_COLUMNS
 from rarecast._tables.parsing.cells import read_cell
+from rarecast._tables.parsing.dates import read_date
+from rarecast._tables.parsing.numbers import AMBIGUOUS_NUMBER, read_number
+from rarecast._tables.parsing.spelling import trim
 
-FastScores = tuple[Floats, InputIssues] | None
+FastResult = tuple[Floats, InputIssues] | None
+
+_MAX_RECORDS = 64
+_NUMBER_TYPES = {NoneType, float, int, np.float64, np.int64}
+_TYPES: dict[str, tuple[type, ...]] = {  # beside str, which every kind takes
+    "number": (int, np.integer, np.float32, np.bool_, Decimal),
+    "category": (int, np.integer, np.bool_),
+    "date": (date, np.datetime64),
+    "time": (time,),
+    "text": (),
+}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_EXACT_DAYS = 100_000  # from 1970; beyond, a column rounds the microseconds before it divides
 
 
-def score_record(model: FrozenModel, record: Mapping[Any, Any]) -> FastScores:
-    """Score a record whose keys are spelt as in training, and whose values can be read."""
-    values: list[float] = []
-    issues = InputIssues(rows=1)
+def score_records(model: FrozenModel, data: object) -> FastResult:
+    """Return the probabilities of a dict, or of a short list of them."""
+    # A lone record has no other rows that could contradict how its cells are read.
+    found = _encoded(model, [data], False) if type(data) is dict else encode_records(model, data)
+    if found is None:
+        return None
+    log_odds, calibration = model.log_odds(found[0]), model.calibration
+    if len(log_odds) == 1:
+        return np.array([calibration.apply_one(float(log_odds[0]))]), found[1]
+    return calibration.apply(log_odds), found[1]
+
+
+def encode_records(model: FrozenModel, data: object) -> FastResult:
+    """Return the inputs of a dict or a few, if a table of them would give and report the same."""
+    records = cast(Sequence[Any], data if type(data) in (list, tuple) else [data])
+    if not 0 < len(records) <= _MAX_RECORDS or {*map(type, records)} != {dict}:
+        return None
+    keys = set().union(*records)
+    if len(keys) > len(model.schema.inputs) and not _are_plain_names(keys):
+        return None
     for index, each in enumerate(model.schema.inputs):
-        column = each.column
-        try:
-            cell = record[column.name]
-            if type(cell) is not float and type(cell) is not str and _is_collection(cell):
+        # Text among category codes is warned of, and numbers among texts count for a decimal point.
+        if (is_coded := index in model.coded_inputs) or each.column.decimal == ",":
+            types = {type(record.get(each.column.name)) for record in records}
+            if not (types <= _NUMBER_TYPES or (types <= {NoneType, str} and not is_coded)):
                 return None
-            cell = read_cell(cell, column)
-        except (KeyError, ValueError):
-            return None
-        if cell is None and not each.had_missing:
-            issues.missing[column.name] = 1
+    return _encoded(model, records, True)
+
+
+def _are_plain_names(keys: set[Any]) -> bool:
+    """Say whether a table would take these keys as so many distinct names."""
+    return len(keys) <= MAX_COLUMNS and {*map(type, keys)} == {str} and "" not in keys
+
+
+def _encoded(
+    model: FrozenModel, records: Sequence[Mapping[Any, Any]], as_table: bool
+) -> FastResult:
+    """Encode records whose keys are spelt as in training, and whose values can be read."""
+    rows: list[list[Any]] = []
+    issues = InputIssues(rows=len(records))
+    for record in records:
+        rows.append(cells := [])
+        for each in model.schema.inputs:
+            column = each.column
+            try:
+                value = record[column.name]
+                is_number = type(value) in _NUMBER_TYPES and column.kind == "number"
+                if not is_number and not isinstance(value, str) and isinstance(value, Sized):
+                    return None
+                cell = read_cell(value, column)
+            except (KeyError, ValueError):
+                return None
+            if as_table and not is_number and not _reads_alike(value, cell, column):
+                return None
+            if cell is None:
+                if not each.had_missing:
+                    issues.missing[column.name] = issues.missing.get(column.name, 0) + 1
+            elif each.scorer and len(cast(str, cell)) > MAX_CHARACTERS:
+                return None
+            cells.append(cell)
+    return encode_cells(model, rows, issues), issues
+
+
+def _reads_alike(value: object, cell: Any, column: Column) -> bool:
+    """Say whether a column gives a value the same cell, and no warning or error.
+
+    A column weighs all its texts to choose a decimal mark or a date order. It has no choice to
+    make if each of them is written as in training.
+    """
+    if cell is None:
+        return True
+    if column.kind == "date" and abs(cell) > _EXACT_DAYS:
+        return type(value) is date
+    if not isinstance(value, str):
+        if isinstance(value, float) and column.kind == "category":
+            return not re.match(AMBIGUOUS_NUMBER, cell)
+        is_zoned_time = isinstance(value, time) and value.tzinfo is not None
+        return isinstance(value, _TYPES[column.kind]) and not is_zoned_time
+    if column.kind == "number":
+        return bool(read_number(trim(value), column.decimal or ".") == cell)
+    if column.kind == "date" and column.date_order and not value[:4].isdigit():
+        return read_date(trim(value), column.date_order) is not None
+    return value.isascii() or not _SURROGATE.search(value)
+
+
+def encode_cells(model: FrozenModel, rows: list[list[Any]], issues: InputIssues) -> Floats:
+    """Return the matrix of rows that `read_cell` gave, and count their unseen categories.
+
+    The rows are overwritten.
+    """
+    for index, each in model.string_inputs:
         if each.scorer:
-            if len(cell or "") > MAX_CHARACTERS:
-                return None
-            values.append(each.scorer.scores([cell])[0])
+            for row, score in zip(rows, each.scorer.scores([r[index] for r in rows]), strict=True):
+                row[index] = score
             continue
-        if column.kind != "category":
-            values.append(nan if cell is None else cell)
-            continue
-        values.append(model.encoder.code(index, cell))
-        if cell is not None and isnan(values[-1]):
-            issues.unseen[column.name], issues.examples[column.name] = 1, cell
-    log_odds = float(model.log_odds(np.array([values]))[0])
-    return np.array([model.calibration.apply_one(log_odds)]), issues
+        for row in rows:
+            cell = row[index]
+            row[index] = code = model.encoder.code(index, cell)
+            if code != code and cell is not None:
+                name = each.column.name
+                issues.unseen[name] = issues.unseen.get(name, 0) + 1
+                issues.examples.setdefault(name, cell)
+    return np.array(rows, np.float64)
 
 
-def _is_collection(cell: object) -> bool:
-    return isinstance(cell, Sized) and not isinstance(cell, str)
-
-
-def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> FastScores:
+def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> FastResult:
     """Score an array of numbers, for a model whose inputs are all numbers."""
     inputs = model.schema.inputs
     is_plain = all(each.column.kind == "number" and not each.column.missing for each in inputs)

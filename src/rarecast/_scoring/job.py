@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Integral
 
 import numpy as np
@@ -13,6 +14,7 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.runner import Threads
 from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
@@ -81,10 +83,14 @@ class Job:
         """Return the job that gives only what is needed to rank the rows."""
         return Job(self.model, self.columns, queue=self.queue, absent=self.absent)
 
-    def ranges(self, parts: Iterable[Part]) -> Iterator[RowRange]:
-        """Read the parts, and cut them into ranges that do not depend on the thread count."""
-        for part in parts:
-            for batch in part.batches(self.columns, raw=self.keep, strict=False):
+    def ranges(self, parts: Iterable[Part], threads: Threads) -> Iterator[RowRange]:
+        """Read the parts, and cut them into ranges that do not depend on the thread count.
+
+        The threads read the first part. Later ones are read while they score.
+        """
+        for index, part in enumerate(parts):
+            readers = Threads() if index else threads
+            for batch in part.batches(self.columns, raw=self.keep, strict=False, threads=readers):
                 for rows in even_ranges(batch.rows):
                     yield RowRange(batch, rows.start, rows.stop - rows.start)
 
@@ -174,8 +180,20 @@ class Job:
 
 def even_ranges(rows: int) -> list[slice]:
     """Cut a number of rows into one or more ranges of about equal length."""
+    if rows > _TASK_ROWS:
+        _keep_freed_memory()
     count = 2 * -(-rows // (2 * _TASK_ROWS)) if rows > _TASK_ROWS else 1  # even, to balance threads
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Keep glibc from returning each range's arrays to the system, only to fault them in again.
+
+    It keeps up to twice the largest block that it has unmapped, if that is under 32 MiB. This one
+    is never touched, so it takes no memory.
+    """
+    np.empty(2**24, np.uint8)
 
 
 def _cost(span: RowRange, index: int | None) -> Floats | None:

@@ -13,12 +13,14 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.label import Label
+from rarecast._drift.input_issues import InputIssues
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._history.checks import zone_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import TimeRange
+from rarecast._scoring.fast_path import encode_cells
 from rarecast._scoring.job import Job, RowRange, adverse_job, decision_job
 from rarecast._scoring.queue import rank_queue
 from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
@@ -146,16 +148,11 @@ class OnlineScorer:
                 )
 
     def _matrix(self, records: Records, features: Values) -> Floats:
-        columns: list[Any] = []
-        for index, each in enumerate(self._inputs):
-            cells = [row.get(each.column.name) for row in records.cells]
-            if each.scorer:
-                columns.append(each.scorer.scores(cells))
-            elif each.column.kind == "category":
-                columns.append([self.model.encoder.code(index, cell) for cell in cells])
-            else:
-                columns.append(cells)
-        return np.array([*columns, *features.tolist()], np.float64).T
+        rows = [
+            [*(cells.get(each.column.name) for each in self._inputs), *of_history]
+            for cells, of_history in zip(records.cells, features.T.tolist(), strict=True)
+        ]
+        return encode_cells(self.model, rows, InputIssues())
 
     def _through_frame(self, job: Job, records: Records, features: Values) -> list[Prediction]:
         """Run the batch job, for the reasons or for a rule that has no single threshold."""

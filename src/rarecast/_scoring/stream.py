@@ -33,7 +33,8 @@ class ScoringPass:
 
     def results(self, stage: str = "Scoring") -> Iterator[ScoredRows]:
         """Yield the results in order: at least one, so that an empty output has its columns."""
-        for result in self._threads.map(self._job.score, self._job.ranges(self._tracked(stage))):
+        ranges = self._job.ranges(self._tracked(stage), self._threads)
+        for result in self._threads.map(self._job.score, ranges):
             self.issues += result.issues
             yield result
 

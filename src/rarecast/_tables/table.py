@@ -26,6 +26,7 @@ from rarecast._tables.parsing.reader import ColumnReader, is_readable, kind_of
 
 _DETECT = ReadOptions()
 _SERIAL = Threads()
+_SHARED_ROWS = 32_768
 # What pandas calls an index that it has saved and read back as a column.
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 # These can hold identifiers that a float cannot, so their values decide their kind.
@@ -57,11 +58,17 @@ class Part:
         return self.source.name
 
     def batches(
-        self, columns: Sequence[Column], *, raw: Sequence[str] = (), strict: bool = True
+        self,
+        columns: Sequence[Column],
+        *,
+        raw: Sequence[str] = (),
+        strict: bool = True,
+        threads: Threads = _SERIAL,
     ) -> Iterator[Batch]:
         """Stream the rows in order. A part with no rows gives one empty batch.
 
         An unreadable cell raises DataError if ``strict``; otherwise it is null, and counted.
+        The ``threads`` share the columns of a long batch.
         """
         actual_names = [self.source.names.find(column.name) for column in columns]
         self._check_distinct(columns, actual_names)
@@ -72,10 +79,9 @@ class Part:
         }
         names = list(dict.fromkeys([*actual_names, *kept.values()]))
         for chunk in self.source.chunks(names, numbers - set(kept.values())):
-            read = {
-                column.name: reader.read(chunk.columns[name], chunk.locate)
-                for column, name, reader in zip(columns, actual_names, readers, strict=True)
-            }
+            runner = threads if chunk.rows >= _SHARED_ROWS else _SERIAL
+            results = runner.map(partial(_read, chunk), zip(readers, actual_names, strict=True))
+            read = {column.name: each for column, each in zip(columns, results, strict=True)}
             yield Batch(
                 frame=pl.DataFrame({name: values for name, (values, _) in read.items()}),
                 raw=pl.DataFrame({asked: chunk.columns[name] for asked, name in kept.items()}),
@@ -194,6 +200,10 @@ class Table:
         if len(kinds) > 1 or (not asked and any(dtype in _LONG_INTEGERS for dtype in dtypes)):
             return None
         return kinds.pop() if asked is None or asked in kinds else None
+
+
+def _read(chunk: Chunk, column: tuple[ColumnReader, str]) -> tuple[pl.Series, int]:
+    return column[0].read(chunk.columns[column[1]], chunk.locate)
 
 
 def _part_stats(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats], list[Finding]]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,15 @@ from rarecast._core.column import Column
 from rarecast._core.duration import DAY, Duration, time_in_words
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.jit import fallbacks
 from rarecast._core.outputs import check_output
 from rarecast._core.runner import Progress, Threads, silent, thread_count
 from rarecast._drift.findings import drift_findings, input_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import time_range
-from rarecast._scoring.contributions import contribution_table
-from rarecast._scoring.fast_path import score_array, score_record
+from rarecast._scoring.contributions import contribution_frame, contribution_table
+from rarecast._scoring.fast_path import encode_records, score_array, score_records
 from rarecast._scoring.job import (
     Job,
     category_code_findings,
@@ -31,6 +33,7 @@ from rarecast._scoring.job import (
     table_job,
 )
 from rarecast._scoring.partitioned import score_into_folder
+from rarecast._scoring.short_job import is_short
 from rarecast._scoring.stream import ScoringPass
 from rarecast._storage.pickles import model_digest
 from rarecast._tables.ignored import ignored_types
@@ -43,13 +46,12 @@ def probabilities(
     model: FrozenModel, data: object, history: object, n_jobs: int | None
 ) -> tuple[Floats, list[Finding]]:
     """Return each row's probability."""
-    found, has_history = None, model.history is not None or history is not None
-    if type(data) is dict and not has_history:
-        # validate n_jobs even though one record needs no threads
-        thread_count(1 if n_jobs is None else n_jobs)
-        found = score_record(model, data)
-    elif type(data) is np.ndarray and not has_history:
-        found = score_array(model, data, Threads(thread_count(n_jobs)))
+    found = None
+    if _may_skip_table(model, history, n_jobs):
+        if type(data) is np.ndarray:
+            found = score_array(model, data, Threads(thread_count(n_jobs)))
+        else:
+            found = score_records(model, data)
     if found:
         return found[0], input_findings(found[1], model.schema)
     table = _table(model, data, history, n_jobs)
@@ -96,6 +98,9 @@ def contributions(
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return each column's contribution to each row's log-odds, and the baseline."""
     require_own_learner(model, "Contributions", "explain predict_proba with a model-agnostic tool")
+    if _may_skip_table(model, history, n_jobs) and (found := encode_records(model, data)):
+        frame = contribution_frame(model, *model.contributions(found[0]))
+        return frame, input_findings(found[1], model.schema)
     table = _table(model, data, history, n_jobs)
     job = probability_job(model, table)
     frame, issues = contribution_table(job, table.parts, Threads(thread_count(n_jobs)))
@@ -123,24 +128,31 @@ def score_file(
     if client is None:
         check_output(out, [*table.paths, *(earlier.paths if earlier else ())])
     runner = runner_for(client, n_jobs)
-    table = with_history(model, table, earlier, runner, progress)
-    job = table_job(model, table, keep, reasons, top, adverse)
-    if client is None:
-        scoring = _scoring(job, table, n_jobs, progress)
-        write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
-        issues, of_queue = scoring.issues, scoring.findings
-    else:
-        issues, of_queue = score_into_folder(
-            job,
-            table,
-            Path(out),
-            runner,
-            model_digest=model_digest(model),
-            top=top,
-            escape_formulas=escape_formulas,
-            progress=progress,
-        )
+    with fallbacks(lambda: client is None and is_short(model, table, has_reasons=bool(reasons))):
+        table = with_history(model, table, earlier, runner, progress)
+        job = table_job(model, table, keep, reasons, top, adverse)
+        if client is None:
+            scoring = _scoring(job, table, n_jobs, progress)
+            write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
+            issues, of_queue = scoring.issues, scoring.findings
+        else:
+            issues, of_queue = score_into_folder(
+                job,
+                table,
+                Path(out),
+                runner,
+                model_digest=model_digest(model),
+                top=top,
+                escape_formulas=escape_formulas,
+                progress=progress,
+            )
     return [*_findings(job, table, issues), *of_queue]
+
+
+def _may_skip_table(model: FrozenModel, history: object, n_jobs: int | None) -> bool:
+    """Say whether the fast paths apply. A table refuses a wrong ``n_jobs``."""
+    is_valid = n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)
+    return is_valid and model.history is None and history is None
 
 
 def _table(model: FrozenModel, data: object, history: object, n_jobs: int | None) -> Table:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.jit import kernel
+from rarecast._core.jit import fallback_of, kernel
 from rarecast._features.text.terms import Int32s, terms_in_chunks
 
 Weights = NDArray[np.float32]
@@ -38,3 +38,12 @@ def scaled_sums(terms: Int32s, starts: Ints, weights: Weights) -> Floats:
         for model in range(weights.shape[1]):
             sums[row, model] /= np.sqrt(len(own))
     return sums
+
+
+@fallback_of(scaled_sums)
+def _scaled_sums_in_numpy(terms: Int32s, starts: Ints, weights: Weights) -> Floats:
+    counts = np.diff(starts)
+    rows = np.repeat(np.arange(len(counts)), counts)
+    sums = [np.bincount(rows, each, len(counts)) for each in weights[terms].T]
+    with np.errstate(invalid="ignore"):
+        return np.transpose(sums / np.sqrt(counts))

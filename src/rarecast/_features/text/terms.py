@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
+from typing import Any
 from unicodedata import ucd_3_2_0 as unicode
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Ints
-from rarecast._core.jit import kernel
+from rarecast._core.hashing import Hashes, hash_runs
+from rarecast._core.jit import fallback_of, kernel
 
 BITS = 20
 BUCKETS = 2**BITS
@@ -156,3 +158,54 @@ def _next_token(
         if kind == _SINGLE:
             break
     return start, at, letters, word, stem
+
+
+@fallback_of(_terms)
+def _terms_in_numpy(
+    codes: NDArray[np.uint32], lengths: Ints, classes: NDArray[np.uint8], folded: NDArray[np.uint32]
+) -> tuple[Int32s, Ints, Int32s, Int32s, Ints]:
+    row, letters, word, stem, spans = _tokens_in_numpy(codes, lengths, classes, folded)
+    counts, token = np.bincount(row, minlength=len(lengths)), np.arange(len(row))
+    first, none = (np.cumsum(counts) - counts)[row], np.zeros_like(word)
+    one, two = (np.where(token - back >= first, np.roll(word, back), 0) for back in (1, 2))
+    texts = np.flatnonzero(lengths)
+    digits = np.frexp(counts[texts] ** 2)[1].astype(np.uint64)
+    is_term = np.column_stack([np.ones((len(row), 3), np.bool_), letters > _PREFIX])
+
+    def terms(of_tokens: Sequence[Any], of_length: Any) -> Any:
+        """List each token's word, pair, skip and stem, and after them each text's length."""
+        table = np.broadcast_to(np.transpose(of_tokens), is_term.shape)
+        return np.append(table[is_term], np.broadcast_to(of_length, len(texts)))
+
+    state = terms([word, one, two, stem], digits) ^ terms([_WORD, _PAIR, _SKIP, _STEM], _LENGTH)
+    state = (state * _GOLDEN ^ terms([none, word, word, none], np.uint64(0))) * _PRIME
+    buckets = (((state ^ (state >> 32)) * _GOLDEN) >> (64 - BITS)).astype(np.int32)
+    owner = terms([row] * 4, texts)
+    kept = np.unique(owner * BUCKETS + buckets, return_index=True)[1]
+    kept = kept[np.lexsort((kept, owner[kept]))]
+    earlier = [np.maximum(token - back, first) for back in (0, 1, 2, 0)]
+    tokens = np.column_stack([terms(earlier, -1), terms([token] * 4, -1)]).astype(np.int32)
+    starts = np.searchsorted(owner[kept], np.arange(len(lengths) + 1))
+    return buckets[kept], starts, tokens[kept], spans, counts
+
+
+def _tokens_in_numpy(
+    codes: NDArray[np.uint32], lengths: Ints, classes: NDArray[np.uint8], folded: NDArray[np.uint32]
+) -> tuple[Ints, Ints, Hashes, Hashes, Int32s]:
+    """Return each token's text, length, hash, the hash of its first few characters, and span."""
+    is_listed, ends = codes < len(classes), np.cumsum(lengths)
+    kinds = np.where(is_listed, classes.take(codes, mode="clip"), _SINGLE)
+    at = np.flatnonzero(kinds != _IGNORED)
+    kind, owner = kinds[at], np.searchsorted(ends, at, "right")
+    goes_on = (kind == _LETTER) & (np.roll(kind, 1) == _LETTER) & (np.diff(owner, prepend=-1) == 0)
+    breaks = np.append(np.flatnonzero(~goes_on), len(at))
+    is_token = kind[breaks[:-1]] != _SPACE
+    first, after = breaks[:-1][is_token], breaks[1:][is_token]
+    row, letters = owner[first], after - first
+    # A word takes in the ignored characters that follow it.
+    end = np.minimum(np.append(at, len(codes))[after], ends[row])
+    end = np.where(kind[first] == _SINGLE, at[first] + 1, end)
+    spans = np.column_stack([at[first], end]) - (ends - lengths)[row, None]
+    units = np.where(is_listed, folded.take(codes, mode="clip"), codes)[at]
+    word, stem = (hash_runs(units, first, each) for each in (letters, letters.clip(0, _PREFIX)))
+    return row, letters, word, stem, spans.astype(np.int32)

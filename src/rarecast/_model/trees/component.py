@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.jit import uses_fallbacks
 from rarecast._model.component import Component, is_bounded, is_within, require
 from rarecast._model.trees.arrays import CATEGORY, Forest, TreeLinks, link_splits, run_positions
 from rarecast._model.trees.saabas import LeafEffects, leaf_effects
@@ -68,7 +69,8 @@ class Trees(Component, frozen=True, eq=False):
         return [cls(Forest.join([each.forest for each in components]))]
 
     def _scorer(self, rows: int) -> VectorizedScorer | TraversalScorer:
-        return self._for_few_rows if rows < _FEW_ROWS else self._for_many_rows
+        is_few = rows < _FEW_ROWS and not uses_fallbacks()  # a traversal has no fallback
+        return self._for_few_rows if is_few else self._for_many_rows
 
     @cached_property
     def _links(self) -> TreeLinks:

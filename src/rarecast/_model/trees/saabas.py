@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.jit import kernel
+from rarecast._core.jit import fallback_of, kernel
 from rarecast._model.trees.arrays import Forest, Leaves, TreeLinks, run_positions, run_starts
 
 _BLOCK_ROWS = 256  # few enough for their effects to stay in the processor's cache
@@ -82,3 +82,20 @@ def _add_leaf_effects(
         for index in range(len(effects)):
             for row in range(len(sums)):
                 effects[index, start + row] += sums[row, index]
+
+
+@fallback_of(_add_leaf_effects)
+def _add_leaf_effects_in_numpy(
+    starts: Ints,
+    lengths: Ints,
+    feature: NDArray[np.uint32],
+    effect: Floats,
+    leaves: Leaves,
+    effects: Floats,
+) -> None:
+    sums, rows = np.zeros(effects.size), np.arange(effects.shape[1])
+    cells = feature * np.int64(len(rows))
+    for start, length, reached in zip(starts, lengths, leaves, strict=True):
+        entries = reached * length + np.arange(start, start + length)[:, None]
+        np.add.at(sums, (cells[entries] + rows).ravel(), effect[entries].ravel())
+    effects += sums.reshape(effects.shape)

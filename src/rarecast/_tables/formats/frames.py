@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -129,6 +130,12 @@ def _from_pandas(column: Any, decimal: str | None) -> Any:
     dtype = column.dtype
     if dtype.name.startswith("period"):
         return column.dt.start_time.to_numpy()
+    infer_dtype = sys.modules["pandas"].api.types.infer_dtype
+    if dtype == np.object_ and infer_dtype(column) == "string":  # quicker than `column_of`
+        has_gaps = infer_dtype(column, skipna=False) != "string"
+        texts = column.to_numpy(na_value=None) if has_gaps else column.to_numpy()
+        with suppress(ValueError):  # a lone surrogate
+            return pl.Series(texts.tolist(), dtype=pl.String)
     if isinstance(dtype, np.dtype):
         return column.to_numpy()
     if dtype.name == "category":
