@@ -43,7 +43,7 @@ def package(tmp_path):
 def run(package, before="", **env):
     """Return a new process's answer for 20, and whether it came from the cache."""
     script = f"{before}\nfrom sample.caller import answer\n"
-    script += "print(answer(20), sum(answer.stats.cache_hits.values()))"
+    script += "print(answer(20), sum(answer.dispatcher.stats.cache_hits.values()))"
     env = os.environ | {"NUMBA_CACHE_DIR": ""} | env
     printed = subprocess.check_output(
         [sys.executable, "-B", "-c", script], cwd=package.parent, env=env

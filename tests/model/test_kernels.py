@@ -1,4 +1,6 @@
-"""The replay and the walk against LightGBM itself, bit for bit."""
+"""The vectorised kernel, its fallback and the traversal against LightGBM itself, bit for bit."""
+
+from contextlib import nullcontext
 
 import lightgbm
 import numpy as np
@@ -8,10 +10,11 @@ from hypothesis import strategies as st
 
 from rarecast._learners.lightgbm.parser import forest_from_booster
 from rarecast._model.ensemble import BagModel, Ensemble
-from rarecast._model.trees.arrays import CATEGORY, ZERO_WIDTH, Forest
+from rarecast._model.trees.arrays import CATEGORY, ZERO_WIDTH, Forest, link_splits, run_starts
 from rarecast._model.trees.component import Trees
 from rarecast._model.trees.traversal import TraversalScorer
 from rarecast._model.trees.vectorized import VectorizedScorer, can_vectorize
+from tests.model.fallbacks import falling_back
 
 ODD_VALUES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-36, -1e-36, ZERO_WIDTH, -ZERO_WIDTH, -0.5, -1]
 ODD_VALUES += [2.9, 1e300, -1e300, 2.0**31, 2.0**32, 2.0**32 + 1, 5e-324]
@@ -55,10 +58,20 @@ def assert_same_bits(booster, x, rows):
     forest = forest_from_booster(booster)
     matrix = edge_rows(forest, x, rows)
     expected = booster.predict(matrix, raw_score=True, num_threads=1)
-    for way in (VectorizedScorer, TraversalScorer):
-        total = np.zeros(rows)
-        way(forest).add(np.ascontiguousarray(matrix.T), total)
-        np.testing.assert_array_equal(total, expected, err_msg=way.__name__)
+    first_leaf = run_starts(forest.split_counts + 1)[:-1, None]
+    vectorized, found = VectorizedScorer(forest), []
+    for way, scorer, context in [
+        ("vectorized", vectorized, nullcontext),
+        ("fallback", vectorized, falling_back),
+        ("traversal", TraversalScorer(forest, link_splits(forest)), nullcontext),
+    ]:
+        total, leaves = np.zeros(rows), np.empty((forest.n_trees, rows), forest.leaf_type)
+        with context():
+            scorer.add(np.ascontiguousarray(matrix.T), total, leaves)
+        np.testing.assert_array_equal(total, expected, err_msg=way)
+        np.testing.assert_array_equal(sum(forest.leaf_value[first_leaf + leaves]), expected, way)
+        found.append(leaves)
+    assert all((leaves == found[0]).all() for leaves in found)
     np.testing.assert_array_equal(
         Ensemble((BagModel(0.0, (Trees(forest),)),)).log_odds(matrix), expected
     )
