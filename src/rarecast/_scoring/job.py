@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Integral
 
 import numpy as np
@@ -13,6 +14,7 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.runner import Threads
 from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
@@ -81,10 +83,14 @@ class Job:
         """Return the job that gives only what is needed to rank the rows."""
         return Job(self.model, self.columns, queue=self.queue, absent=self.absent)
 
-    def ranges(self, parts: Iterable[Part]) -> Iterator[RowRange]:
-        """Read the parts, and cut them into ranges that do not depend on the thread count."""
-        for part in parts:
-            for batch in part.batches(self.columns, raw=self.keep, strict=False):
+    def ranges(self, parts: Iterable[Part], threads: Threads) -> Iterator[RowRange]:
+        """Read the parts, and cut them into ranges that do not depend on the thread count.
+
+        The threads read the first part. Later ones are read while they score.
+        """
+        for index, part in enumerate(parts):
+            readers = Threads() if index else threads
+            for batch in part.batches(self.columns, raw=self.keep, strict=False, threads=readers):
                 for rows in even_ranges(batch.rows):
                     yield RowRange(batch, rows.start, rows.stop - rows.start)
 
@@ -115,7 +121,10 @@ class Job:
         """Score one range of rows."""
         model = self.model
         frame, inputs, issues = self.encode(span)
-        probability = self.model.probability(inputs)
+        log_odds, reasons = (
+            self._explained(span, frame, inputs) if self.reasons else (model.log_odds(inputs), [])
+        )
+        probability = model.calibration.apply(log_odds)
         flagged = np.zeros(span.rows, np.bool_)
         in_queue = None
         if self.queue:
@@ -130,7 +139,7 @@ class Job:
             probability,
             flagged,
             span.batch.raw.slice(span.start, span.rows).get_columns() if self.keep else (),
-            self._reasons(span, frame, inputs) if self.reasons else (),
+            reasons,
             issues,
             in_queue,
         )
@@ -140,15 +149,20 @@ class Job:
         columns = self.model.column_names if self.adverse else self.model.schema.inputs
         return replace(self, reasons=min(count, len(columns)))
 
-    def _reasons(self, span: RowRange, frame: pl.DataFrame, inputs: Floats) -> list[pl.Series]:
-        model, own = self.model, self.model.own_inputs
+    def _explained(
+        self, span: RowRange, frame: pl.DataFrame, inputs: Floats
+    ) -> tuple[Floats, list[pl.Series]]:
+        """Return the log-odds and the reasons, from one pass through the model."""
+        model, own, log_odds = self.model, self.model.own_inputs, np.empty(span.rows)
         scorers = [each.scorer for each in model.schema.inputs]
         if not self.adverse:
-            return strongest(frame, model.effects(inputs)[1], self.reasons, scorers, own)
+            _, effects = model.effects(inputs, scores=log_odds)
+            return log_odds, strongest(frame, effects, self.reasons, scorers, own)
         values = [*frame.get_columns()[:own], *map(span.frame.to_series, self.history_sources)]
         shown = pl.DataFrame(dict(zip(model.column_names, values, strict=True)))
         scorers[own:] = [None] * len(self.history_sources)
-        return most_adverse(shown, model.contributions(inputs)[1], self.reasons, scorers)
+        _, contributions = model.contributions(inputs, log_odds)
+        return log_odds, most_adverse(shown, contributions, self.reasons, scorers)
 
     def frame(self, result: ScoredRows) -> pl.DataFrame:
         """Lay out a result as rows of the output."""
@@ -166,8 +180,20 @@ class Job:
 
 def even_ranges(rows: int) -> list[slice]:
     """Cut a number of rows into one or more ranges of about equal length."""
+    if rows > _TASK_ROWS:
+        _keep_freed_memory()
     count = 2 * -(-rows // (2 * _TASK_ROWS)) if rows > _TASK_ROWS else 1  # even, to balance threads
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Keep glibc from returning each range's arrays to the system, only to fault them in again.
+
+    It keeps up to twice the largest block that it has unmapped, if that is under 32 MiB. This one
+    is never touched, so it takes no memory.
+    """
+    np.empty(2**24, np.uint8)
 
 
 def _cost(span: RowRange, index: int | None) -> Floats | None:
