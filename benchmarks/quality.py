@@ -32,18 +32,27 @@ def ours(train, test, categories=()):
     return model.predict_proba(test, n_jobs=1)[:, 1]
 
 
-def catboost(train, test):
+def with_text_filled(table):
+    """Return the table as CatBoost takes it."""
+    return table.with_columns(pl.col(pl.String).fill_null("")).to_pandas()
+
+
+def fit_catboost(rows, seed=0):
     from catboost import CatBoostClassifier
 
-    text = [column.name for column in train if column.dtype == pl.String]
-    rows, test = (t.with_columns(pl.col(text).fill_null("")).to_pandas() for t in (train, test))
-    y, _ = rows.pop("event"), test.pop("event")
+    x, y = rows.drop(columns="event"), rows["event"]
+    text = list(x.select_dtypes(exclude=["number", "bool"]))
     fit_x, stop_x, fit_y, stop_y = train_test_split(
-        rows, y, test_size=0.2, stratify=y, random_state=0
+        x, y, test_size=0.2, stratify=y, random_state=seed
     )
     model = CatBoostClassifier(thread_count=1, verbose=0, allow_writing_files=False)
     model.fit(fit_x, fit_y, cat_features=text, eval_set=(stop_x, stop_y), early_stopping_rounds=50)
-    return model.predict_proba(test, thread_count=1)[:, 1]
+    return model
+
+
+def catboost(train, test):
+    model = fit_catboost(with_text_filled(train))
+    return model.predict_proba(with_text_filled(test.drop("event")), thread_count=1)[:, 1]
 
 
 def held_out(method, table, seed):
