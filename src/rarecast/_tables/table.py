@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -127,6 +128,14 @@ class Table:
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.columns):,} columns>"
+
+    def divided(self) -> "Table":
+        """Return the table with long files as several parts, which no longer match ``paths``."""
+        table = copy(self)
+        table.parts = tuple(
+            replace(part, source=piece) for part in self.parts for piece in part.source.pieces()
+        )
+        return table
 
     def find(self, name: str) -> str:
         """Return the table's own spelling of a column's name, whatever its padding and case."""

@@ -60,6 +60,7 @@ def train(
     recipe: Recipe | None = None,
 ) -> Artifact:
     """Return a model that has been measured on the test rows, or else out of fold."""
+    table = table.divided()
     by = segment_column(table, data_config, runner)
     with one_blas_thread():
         run = _run(table, data_config, config, runner, progress)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import polars as pl
@@ -17,6 +18,7 @@ from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.names import ColumnNames, quoted
 
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+_MAX_PIECES = 128  # as each reads the whole file's metadata
 
 
 def open_parquet(file: StoredFile) -> Source:
@@ -36,7 +38,10 @@ class ParquetFile(Source):
     def __init__(self, file: StoredFile) -> None:
         self._file = file
         with self._reader() as reader:
-            schema, self._rows = reader.schema_arrow, reader.metadata.num_rows
+            schema, metadata = reader.schema_arrow, reader.metadata
+            self._rows = range(metadata.num_rows)
+            groups = range(metadata.num_row_groups)
+            self._group_rows = {group: metadata.row_group(group).num_rows for group in groups}
             self._stored_names = schema.names
             pandas: Any = {"columns": [], "index_columns": []} | (schema.pandas_metadata or {})
             kinds = {each.get("field_name"): str(each["numpy_type"]) for each in pandas["columns"]}
@@ -63,17 +68,35 @@ class ParquetFile(Source):
         """Yield chunks of at most ``CHUNK_ROWS`` rows."""
         require_polars_threads(f"Reading {self.name}")
         stored = {name: self._stored_names[self.names.positions[name]] for name in names}
-        start = 0
+        start, groups = self._rows.start, list(self._group_rows)
         with self._reader() as reader:
-            for batch in reader.iter_batches(CHUNK_ROWS, columns=list(stored.values())):
+            for batch in reader.iter_batches(CHUNK_ROWS, groups, list(stored.values())):
                 batch.validate(full=True)  # Polars would crash on text that is not UTF-8
                 columns = {n: self._series(batch[s], batch.field(s)) for n, s in stored.items()}
                 rows = range(start + 1, (start := start + batch.num_rows) + 1)
                 yield Chunk(columns, len(rows), row_locator(self.name, "row", rows))
-            if start != self._rows:
+            if start != self._rows.stop:
                 raise ValueError("its row counts disagree")
-        if not start:
+        if not self._rows:
             yield Chunk({name: pl.Series(dtype=self.dtypes[name]) for name in names}, 0, str)
+
+    def pieces(self) -> Sequence[Source]:
+        """Return runs of whole row groups. All but the last hold a chunk's rows or more."""
+        enough = max(CHUNK_ROWS, len(self._rows) // _MAX_PIECES)
+        pieces: list[Source] = []
+        start = stop = self._rows.start
+        groups = {}
+        for group, rows in self._group_rows.items():
+            groups[group], stop = rows, stop + rows
+            if stop - start >= enough and stop < self._rows.stop:
+                pieces.append(self._piece(groups, range(start, stop)))
+                groups, start = {}, stop
+        return [*pieces, self._piece(groups, range(start, self._rows.stop))]
+
+    def _piece(self, group_rows: dict[int, int], rows: range) -> Source:
+        piece = copy(self)
+        piece._group_rows, piece._rows = group_rows, rows
+        return piece
 
     def _series(self, values: Any, field: Any) -> pl.Series:
         if field.name in self._periods:

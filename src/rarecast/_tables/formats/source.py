@@ -60,6 +60,10 @@ class Source(ABC):
         it holds nothing but plain numbers.
         """
 
+    def pieces(self) -> Sequence["Source"]:
+        """Return runs of the rows, in order, that can be read side by side."""
+        return [self]
+
 
 class MemorySource(Source):
     """Columns that are held in memory, with the number that each row has in messages."""
