@@ -1,7 +1,6 @@
 """Checks on a training table for problems that would make its results misleading."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Roles
@@ -48,7 +47,9 @@ def _leaks(sample: Sample, schema: Schema) -> list[Finding]:
         return []
     half = (draw(sample.seed, "leak check", sample.targets.unit[rows]) < 0.5).astype(np.int64)
     findings = []
-    for each, values in zip(schema.inputs, sample.matrix[rows].T, strict=True):
+    for each, values in zip(
+        schema.inputs, np.ascontiguousarray(sample.matrix[rows].T), strict=True
+    ):
         bins = (
             level_indices(values, len(each.levels))
             if each.levels
@@ -68,7 +69,9 @@ def _quantile_bins(values: Floats, event: Bools) -> Ints:
     """Bin a number at each class's quantiles. Each edge, and missing, gets a bin of its own."""
     cuts = [np.sort(values[rows])[:: 1 + rows.sum() // 12] for rows in (event, ~event)]
     edges = np.unique(np.concatenate([*cuts, [np.inf]]))
-    return np.asarray(edges.searchsorted(values) + edges.searchsorted(values, "right"))
+    below = edges.searchsorted(values)
+    at_edge = edges.take(below, mode="clip")
+    return np.asarray(2 * below + ((at_edge == values) | (np.isnan(at_edge) & np.isnan(values))))
 
 
 def _predicts_label(bins: Ints, event: Bools, rows_represented: Floats, half: Ints) -> bool:
@@ -81,9 +84,10 @@ def _predicts_label(bins: Ints, event: Bools, rows_represented: Floats, half: In
     events = np.bincount(2 * bins + half, rows_represented * event, shape)
     rows = np.bincount(2 * bins + half, rows_represented, shape)
     rate = events.sum() / rows.sum()
-    other = 2 * bins + 1 - half
-    risk = (events[other] + rate * 1e-3) / (rows[other] + 1e-3)
-    ranks = rankdata(risk)
+    risks, order = np.unique((events + rate * 1e-3) / (rows + 1e-3), return_inverse=True)
+    place = order[2 * bins + 1 - half]
+    tied = np.bincount(place)
+    risk, ranks = risks[place], (np.cumsum(tied) - tied / 2)[place]
     auc = 0.5 + (ranks[event].mean() - ranks[~event].mean()) / len(ranks)
     certain = risk >= _LEAK_PURITY
     covers_many_events = (certain & event).sum() >= max(_MIN_EVENTS, _LEAK_SHARE * event.sum())

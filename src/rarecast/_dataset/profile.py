@@ -199,7 +199,7 @@ def choose_inputs(
     inputs, columns_by_code = [], defaultdict(list)
     for column in columns:
         values, own = profile.frame[column.name], contents[column.name]
-        if values.filter(training).n_unique() == 1:
+        if _is_constant(values.filter(training)):
             columns_by_code["constant-column"].append(f'"{column.name}"')
         elif column.kind == "text":
             inputs.append(Input(column, (), own.has_missing, optional=column.name not in stated))
@@ -227,16 +227,24 @@ def choose_inputs(
     return Schema(tuple(inputs)), findings
 
 
+def _is_constant(values: pl.Series) -> bool:
+    return values.head(100).n_unique() == 1 and values.n_unique() == 1
+
+
 def _is_identifier(values: pl.Series, keep_rate: float) -> bool:
     present = values.drop_nulls()
+    if present.dtype != pl.String and not _are_whole_numbers(present):
+        return False
     # A value that repeats in the table seldom repeats in a small sample, so allow fewer repeats.
     repeats_allowed = 0.05 * keep_rate * len(present)
     if len(present) < _MIN_IDENTIFIER_ROWS or len(present) - present.n_unique() > repeats_allowed:
         return False
     if present.dtype == pl.String:
         return True
-    if present.dtype != pl.Float64 or not (present == present.floor()).all():
-        return False
     numbers = present.to_numpy()
     is_row_number = float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate
     return bool(is_row_number or _IDENTIFIER_NAME.search(values.name))
+
+
+def _are_whole_numbers(values: pl.Series) -> bool:
+    return values.dtype == pl.Float64 and np.array_equal(x := values.to_numpy(), np.floor(x))

@@ -85,8 +85,9 @@ class Split:
 
     def unit_folds(self, units: Ints) -> Ints:
         """Return each unit's fold id: the assigned one, or else one from its hash."""
-        edges = np.cumsum(self.shares)[:-1]
-        fold_ids = np.searchsorted(edges, draw(self.seed, "split", units), side="right") - 1
+        chance, fold_ids = draw(self.seed, "split", units), np.full(len(units), TEST)
+        for edge in np.cumsum(self.shares)[:-1]:
+            fold_ids += edge <= chance
         if len(self.assigned):
             at = np.searchsorted(self.assigned, units).clip(max=len(self.assigned) - 1)
             found = self.assigned[at] == units

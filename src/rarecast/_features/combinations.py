@@ -31,6 +31,8 @@ def random_combinations(
     chance += _BASE_USE * chance.mean() or 1
     found: dict[object, Derived] = {}
     for attempt in range(_DRAWS_PER_COMBINATION * count):
+        if len(found) == count:
+            break
         uniform = draw(seed, f"combination {attempt}", np.arange(len(numbers) + 4))
         # The smallest keys are a weighted sample without replacement (Efraimidis and Spirakis).
         order = np.argsort(-np.log1p(-uniform[4:]) / chance, kind="stable")
@@ -42,7 +44,7 @@ def random_combinations(
             table = signs * [float(f"{spreads[operands[0]] / spreads[j]:.2g}") for j in operands]
         if np.isfinite(table).all():
             found.setdefault((operation, operands, *signs), Derived(operation, operands, table))
-    return tuple(found.values())[:count]
+    return tuple(found.values())
 
 
 def _spread(values: Floats) -> float:

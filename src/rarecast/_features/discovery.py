@@ -12,13 +12,15 @@ from typing import TypeVar
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.jit import kernel
 from rarecast._core.odds import sigmoid, total_log_loss
-from rarecast._features.derivation import Derived, Deriver
+from rarecast._features.derivation import Derived
 from rarecast._features.encodings import Encoding, EncodingRows
 
 T = TypeVar("T")
 
 _BIN_EDGES = np.array([0.02, 0.06, 0.14, 0.26, 0.42, 0.58, 0.74, 0.86, 0.94, 0.98])
+_BINS = len(_BIN_EDGES) + 2  # the last is for missing values
 _MAX_CELLS = 3e7  # candidates times rows: the search's budget
 _GROUP_RESIDUAL_COST = 20  # relative to a ratio or a difference
 _MIN_LEVELS = 8
@@ -47,13 +49,13 @@ class PilotResiduals:
 
     def explained_by(self, bins: Ints) -> float:
         """Return the score test's statistic for adding an intercept to each bin."""
-        variance = np.maximum(*(np.bincount(bins, each) for each in self._variances))
-        return float(np.sum(np.bincount(bins, self._residual) ** 2 / (variance + 1)))
+        residual, variance = _totals(bins, self._residual, *self._variances)
+        return float((residual**2 / (variance + 1)).sum())
 
     def after(self, bins: Ints) -> "PilotResiduals":
         """Return the residuals that remain once those intercepts are added."""
-        variance = np.maximum(*(np.bincount(bins, each) for each in self._variances))
-        step = np.bincount(bins, self._residual) / (variance + 1)
+        residual, variance = _totals(bins, self._residual, *self._variances)
+        step = residual / (variance + 1)
         return PilotResiduals(self.log_odds + step[bins], self.event, self.weight)
 
 
@@ -62,7 +64,8 @@ def find_pairs(
 ) -> tuple[list[Derived], PilotResiduals]:
     """Choose among ratios and differences of ``numbers``, which are ordered most useful first."""
     numbers = numbers[: int(np.sqrt(_MAX_CELLS / len(rows.event)))]
-    positive = {j for j in numbers if not (rows.matrix[:, j] <= 0).any()}
+    columns = {j: rows.matrix[:, j].copy() for j in numbers}
+    positive = {j for j in numbers if not (columns[j] <= 0).any()}
     candidates = [
         Derived(operation, pair)
         for pair in combinations(numbers, 2)
@@ -70,10 +73,14 @@ def find_pairs(
     ]
 
     def values(feature: Derived) -> Floats:
-        alone = Deriver.pack([Derived(feature.operation, (0, 1))])
-        return alone.extend(rows.matrix[:, list(feature.operands)])[:, -1]
+        first, second = (columns[j] for j in feature.operands)
+        # A ratio falls in the same quantile bins as its logarithm.
+        result = first - second if feature.operation == "difference" else first / second
+        result[np.isinf(result)] = np.nan
+        return result
 
-    return _select(candidates, values, residuals)
+    with np.errstate(all="ignore"):
+        return _select(candidates, values, residuals)
 
 
 def log_ratios(matrix: Floats, numbers: Sequence[int]) -> list[Derived]:
@@ -97,7 +104,7 @@ def _select(
 ) -> tuple[list[T], PilotResiduals]:
     from scipy.special import chdtri
 
-    critical_value = chdtri(len(_BIN_EDGES) + 2, _FALSE_DISCOVERY / max(len(candidates), 1))
+    critical_value = chdtri(_BINS, _FALSE_DISCOVERY / max(len(candidates), 1))
     min_gain = max(critical_value, _MIN_GAIN * residuals.deviance)
     gains = {each: residuals.explained_by(_bins(values(each))) for each in candidates}
     passed = sorted(
@@ -118,6 +125,34 @@ def _select(
 def _bins(values: Floats) -> Ints:
     """Cut at quantiles, with a last bin for missing values."""
     ordered = np.sort(values[:: 1 + len(values) // 2000])
-    ordered = ordered[~np.isnan(ordered)]
-    edges = ordered[(_BIN_EDGES * len(ordered)).astype(int)] if len(ordered) else ordered
-    return np.searchsorted(np.append(edges, np.inf), values)
+    return _quantile_bins(np.ascontiguousarray(values), ordered[: ordered.searchsorted(np.nan)])
+
+
+@kernel
+def _quantile_bins(values: Floats, ordered: Floats) -> Ints:
+    edges = np.full(_BINS - 1, np.inf)
+    for edge in range(len(_BIN_EDGES) if len(ordered) else 0):
+        edges[edge] = ordered[int(_BIN_EDGES[edge] * len(ordered))]
+    bins = np.empty(len(values), np.int64)
+    for row in range(len(values)):
+        count = 0
+        for edge in range(_BINS - 1):
+            count += not values[row] <= edges[edge]
+        bins[row] = count
+    return bins
+
+
+@kernel
+def _totals(
+    bins: Ints, residual: Floats, expected: Floats, observed: Floats
+) -> tuple[Floats, Floats]:
+    """Return each bin's total residual, and the larger of its two total variances."""
+    totals = np.zeros((3, _BINS))
+    for row in range(len(bins)):
+        own = np.uint64(bins[row])
+        totals[0, own] += residual[row]
+        totals[1, own] += expected[row]
+        totals[2, own] += observed[row]
+    for each in range(_BINS):
+        totals[1, each] = max(totals[1, each], totals[2, each])
+    return totals[0], totals[1]

@@ -150,6 +150,7 @@ class _LearnerSelection:
         self._valid: dict[int, TrainingSet] = {}  # with the columns of every learner so far
         self._fits: dict[str, dict[int, Fit]] = {}
         self._extended: dict[tuple[str, int], BagModel] = {}
+        self._scores: dict[tuple[str, int, int, bool], Floats] = {}  # of the validation rows
 
     def fit(self, stage: str, learners: list[Learner], folds: list[int]) -> None:
         """Fit these learners on these folds."""
@@ -251,7 +252,12 @@ class _LearnerSelection:
 
     def _log_odds(self, learners: list[Learner], folds: list[int]) -> Floats:
         def scores(learner: Learner, fold: int) -> Floats:
-            return Ensemble((self.model(learner, fold),)).log_odds(self._valid[fold].matrix)
+            is_extended = (learner.name, fold) in self._extended
+            key = learner.name, fold, self.steps(learner, fold), is_extended
+            if key not in self._scores:
+                model = Ensemble((self.model(learner, fold),))
+                self._scores[key] = model.log_odds(self._valid[fold].matrix)
+            return self._scores[key]
 
         return np.column_stack(
             [np.concatenate([scores(each, fold) for fold in folds]) for each in learners]

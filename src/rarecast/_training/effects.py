@@ -14,6 +14,7 @@ from rarecast._features.special_values import special_values
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.model import FrozenModel, Predictor
+from rarecast._model.search import count_below
 
 _ROWS_FOR_SHARES = 50_000
 _ROWS_TO_AVERAGE = 50
@@ -67,7 +68,8 @@ class _Dependence:
     def __init__(self, data: PreparedData, model: FrozenModel, is_additive: bool) -> None:
         self._data, self._model, self._is_additive = data, model, is_additive
         rows = data.random_rows(_ROWS_FOR_SHARES)
-        self._matrix, self._weight = rows.matrix, rows.weights() / rows.weights().sum()
+        self._matrix = np.asfortranarray(rows.matrix)
+        self._weight = rows.weights() / rows.weights().sum()
         count = 1 if is_additive else _ROWS_TO_AVERAGE  # a shape is the same in every row
         self._rows = rows.matrix[
             np.random.default_rng(0).choice(len(rows.matrix), count, p=self._weight)
@@ -91,16 +93,17 @@ class _Dependence:
 
     def _of_number(self, place: int, column: Column, x: Floats, seen: Floats) -> Shape:
         """``x`` is a random sample of the feature, and ``seen`` one that has every event."""
-        known = np.sort(seen[np.isfinite(seen)])
+        seen = np.sort(seen)
+        known = seen[np.isfinite(seen)]
         special = special_values(known, place in self._data.monotone)
         knots = _knots(self._model, place) if self._is_additive else None
         if knots is None:
-            ordinary = x[np.isfinite(x) & ~np.isin(x, special)]
-            knots = (
-                np.quantile(ordinary, _QUANTILES, method="nearest") if len(ordinary) else ordinary
-            )
+            ordinary = np.sort(x[np.isfinite(x) & ~np.isin(x, special)])
+            nearest = np.rint(np.multiply(_QUANTILES, len(ordinary) - 1)).astype(np.int64)
+            knots = ordinary[nearest] if len(ordinary) else ordinary
         # The knots on either side of a special value are no row's value.
-        values = np.union1d(knots[np.isin(knots, known)], special)
+        is_seen = known.searchsorted(knots) < known.searchsorted(knots, "right")
+        values = np.union1d(knots[is_seen], special)
         values, share = _numbers(x, self._weight, values, special, bool(np.isnan(seen).any()))
         return self._shape(place, column, values, share, special)
 
@@ -135,11 +138,12 @@ def _numbers(
 ) -> tuple[Floats, Floats]:
     """Count each row under its own special value, or the nearest ordinary one, or as missing."""
     ordinary = np.flatnonzero(~np.isin(values, special))
-    place = values.searchsorted(x)  # right for special values, and for missing ones
+    place, is_exact = np.empty(len(x), np.int64), np.ones(len(x), np.bool_)
     if len(ordinary):
         middles = values[ordinary][:-1] / 2 + values[ordinary][1:] / 2
-        place = np.where(
-            np.isin(x, special) | np.isnan(x), place, ordinary[middles.searchsorted(x)]
-        )
+        ranks = np.empty(len(x), np.uint32)
+        count_below(middles, np.array(x), ranks)
+        place, is_exact = ordinary[ranks], np.isin(x, special) | np.isnan(x)
+    place[is_exact] = values.searchsorted(x[is_exact])
     values = np.append(values, np.nan) if had_missing or not len(values) else values
     return values, np.bincount(place, weight, len(values))[: len(values)].astype(np.float64)

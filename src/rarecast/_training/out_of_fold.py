@@ -85,10 +85,10 @@ def score_folds(
 
 def log_odds_by_fold(scorers: Scorers, matrix: Floats, fold_ids: Ints) -> Floats:
     """Score rows that are in memory, each with its fold's model."""
-    log_odds = np.empty(len(fold_ids))
+    log_odds, columns = np.empty(len(fold_ids)), np.ascontiguousarray(matrix.T)
     for fold_id, scorer in scorers.items():
         rows = np.flatnonzero(fold_ids == fold_id)
-        log_odds[rows] = scorer(matrix.T.take(rows, axis=1).T)
+        log_odds[rows] = scorer(columns.take(rows, axis=1, mode="clip").T)
     return log_odds
 
 
@@ -150,6 +150,8 @@ class QuantileMap:
             first, last, tied = self.ties[self.ties[:, 0].searchsorted(log_odds, "right") - 1].T
             mapped = np.where((first <= log_odds) & (log_odds <= last), tied, mapped)
         rows = np.flatnonzero(np.isin(log_odds, self.single_ties[:, 0]))
+        if not len(rows):
+            return mapped
         _, lowest, span = self.single_ties[self.single_ties[:, 0].searchsorted(log_odds[rows])].T
         rank = lowest + span * draw(0, "tie", hash_rows(inputs[rows]).view(np.int64))
         mapped[rows] = self.final.take((rank * len(self.final)).astype(np.int64), mode="clip")

@@ -86,7 +86,9 @@ def _sample_batch(
 
 def _keep_drawn_rows(sampler: Sampler, bags: int, uniform_rate: float, rows: Sample) -> Sample:
     targets, fold_ids = rows.targets, rows.fold_ids
-    uniform = targets.event | (draw(rows.seed, "survey", targets.position) < uniform_rate)
+    uniform = targets.event
+    if uniform_rate:
+        uniform = uniform | (draw(rows.seed, "survey", targets.position) < uniform_rate)
     bag_rate = sampler.keep_rate(rows.matrix, fold_ids)
     rows = replace(rows, uniform=uniform, uniform_rate=uniform_rate, bag_rate=bag_rate)
     return rows.take(np.any([uniform, *map(rows.drawn_by, range(bags))], axis=0) & (fold_ids >= 0))

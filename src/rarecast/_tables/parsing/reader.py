@@ -79,7 +79,9 @@ class ColumnReader:
         kind, unreadable = self._column.kind, 0
         if not is_readable(stored.dtype):
             raise errors.unsupported(self._source.name, self._column.name, stored.dtype)
-        if kind in STRING_KINDS:
+        if kind in STRING_KINDS and self._is_clean(stored.dtype):
+            values = all_as_text(stored)
+        elif kind in STRING_KINDS:
             values = trim_all(all_as_text(stored), self._missing)
         elif kind_of(stored.dtype) == kind:
             values = _to_standard_type(stored)
@@ -90,11 +92,17 @@ class ColumnReader:
             values, unreadable = self._parse(all_as_text(stored), locate)
         if kind == "number":
             # Not fill_nan or is_in, which need Polars' threads: see `forks`.
-            if (is_nan := values.is_nan()).any():
-                values = values.set(is_nan, None)
+            if np.count_nonzero(np.isnan(values.to_numpy())) > values.null_count():
+                values = values.set(values.is_nan(), None)
             if self._sentinels:
                 values = values.set(pl.Series(np.isin(values.to_numpy(), self._sentinels)), None)
         return values.alias(""), unreadable
+
+    def _is_clean(self, dtype: pl.DataType) -> bool:
+        """Say whether a type's texts need no trimming, and none of them can mean missing."""
+        if dtype == pl.Boolean:
+            return self._missing.isdisjoint(("true", "false"))
+        return dtype.is_integer() and not any(word[-1:].isdigit() for word in self._missing)
 
     def _parse(self, text: pl.Series, locate: Locate) -> tuple[pl.Series, int]:
         kind = self._column.kind
