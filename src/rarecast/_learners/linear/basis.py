@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.jit import kernel
 from rarecast._features.special_values import codes_beside_flag, has_wide_gap, special_values
 from rarecast._model.additive import Curve, Levels
 
 # Knots crowd towards the ends, where the risk often changes fastest.
-_KNOT_QUANTILES = (0.002, 0.02, 0.07, 0.15, 0.27, 0.42, 0.58, 0.73, 0.85, 0.93, 0.98, 0.998)
+_KNOT_QUANTILES = np.array([2, 20, 70, 150, 270, 420, 580, 730, 850, 930, 980, 998]) / 1000
 _MAX_BENDS = 6
 _OUTLIER_SPANS = 20  # an outlier is this many spans beyond the central 98% of the rows
 _MIN_VALUES_FOR_OUTLIERS = 10
@@ -117,18 +117,25 @@ def _line_with_codes(feature: int, x: Floats, ends: Floats, codes: Floats) -> Co
     expand[np.flatnonzero(~is_code), 0] = (ends / size - scaled.mean()) / (scaled.std() or np.inf)
     expand[np.append(is_code, True), 1:] = np.eye(len(codes) + 1)
     kinds = [CoefficientKind.TREND, *[CoefficientKind.CODE] * len(codes), CoefficientKind.MISSING]
-    return _on_knots(feature, knots, *_interpolation(x, knots), expand, kinds)
+    indices, amounts = _interpolation(np.ascontiguousarray(x), knots)
+    return _on_knots(feature, knots, indices, amounts, expand, kinds)
 
 
+@kernel
 def _interpolation(x: Floats, knots: Floats) -> tuple[Ints, Floats]:
     """Return the two knots around each value, and their shares. Missing follows the last knot."""
-    known = ~np.isnan(x)
-    position = np.interp(np.where(known, x, knots[0]), knots, np.arange(len(knots)))
-    below, above_share = position.astype(np.int64), position % 1
-    indices = np.column_stack([below, below + 1])
-    indices[~known] = len(knots) - 1, len(knots)
-    amounts = np.column_stack([1 - above_share, above_share])
-    amounts[~known] = 0, 1
+    indices, amounts = np.empty((len(x), 2), np.int64), np.empty((len(x), 2))
+    last = len(knots) - 1
+    for row in range(len(x)):
+        below, share = 0, 0.0
+        for knot in range(1, len(knots)):
+            below += knots[knot] <= x[row]
+        if np.isnan(x[row]):
+            below, share = last, 1.0
+        elif below < last and x[row] > knots[below]:
+            share = (x[row] - knots[below]) / (knots[below + 1] - knots[below])
+        indices[row, 0], indices[row, 1] = below, below + 1
+        amounts[row, 0], amounts[row, 1] = 1 - share, share
     return indices, amounts
 
 
@@ -189,20 +196,22 @@ def curve_basis(feature: int, x: Floats) -> ColumnBasis | None:
     Bends of higher frequency are scaled down, so that a ridge penalty on the coefficients favours
     smoothness.
     """
-    known, ordered = ~np.isnan(x), knot_values(x)
+    ordered = knot_values(x)
     if not len(ordered):
         return None
-    knots = np.unique(np.quantile(ordered, _KNOT_QUANTILES, method="nearest"))
+    knots = np.unique(ordered[np.rint(_KNOT_QUANTILES * (len(ordered) - 1)).astype(np.int64)])
     rank = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / (2 * len(ordered))
     trend = ndtri(rank.clip(_KNOT_QUANTILES[0], _KNOT_QUANTILES[-1]))
-    indices, amounts = _interpolation(x, knots)
-    usage = np.bincount(indices[known].ravel(), amounts[known].ravel())[: len(knots)] / known.sum()
+    indices, amounts = _interpolation(np.ascontiguousarray(x), knots)
+    usage = np.bincount(indices.ravel(), amounts.ravel(), len(knots))[: len(knots)]
+    usage /= usage.sum()
     waves = np.arange(1, min(len(knots) - 2, _MAX_BENDS) + 1)
     along = (trend - trend[0]) / (np.ptp(trend) or 1)
     spread = np.sqrt(usage @ (trend - usage @ trend) ** 2) or 1
     functions = np.column_stack(
         [trend / spread, np.sin(np.pi * np.outer(along, waves)) / waves**1.5]
     )
-    expand = block_diag(functions - usage @ functions, 1.0)
+    expand = np.zeros((len(knots) + 1, len(waves) + 2))
+    expand[:-1, :-1], expand[-1, -1] = functions - usage @ functions, 1
     kinds = [CoefficientKind.TREND, *[CoefficientKind.BEND] * len(waves), CoefficientKind.MISSING]
     return _on_knots(feature, knots, indices, amounts, expand, kinds)

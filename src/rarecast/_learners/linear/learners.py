@@ -28,6 +28,7 @@ _TYPICAL_VARIANCE = np.array(
 _PRIOR_STRENGTH = 2.0  # in degrees of freedom
 _MAX_VARIANCE_RATIO = 6.0
 _TUNING_STEPS = 7
+_CURVATURE_TOLERANCE = 0.15
 _MAX_CURVES = 100
 _MIN_KNOTS, _MAX_KNOTS, _MAX_KNOTS_IN_ALL = 10, 32, 800
 
@@ -79,8 +80,11 @@ class GamLearner(_NewtonLearner):
         pooled = variance = _TYPICAL_VARIANCE[kinds]  # for each group
         newton.step(np.append(_INTERCEPT_PENALTY, 1 / variance[groups]))
         for _ in range(_TUNING_STEPS):
-            _, factor = newton.step(np.append(_INTERCEPT_PENALTY, 1 / variance[groups]))
-            posterior = np.square(lapack.dtrtri(factor, lower=True)[0]).sum(axis=0)[1:]
+            _, factor = newton.step(
+                np.append(_INTERCEPT_PENALTY, 1 / variance[groups]), _CURVATURE_TOLERANCE
+            )
+            inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+            posterior = np.einsum("ij,ij->j", inverse, inverse)[1:]
             freedom = np.bincount(groups, 1 - posterior / variance[groups])
             squares = np.bincount(groups, newton.coefficients[1:] ** 2)
             # One strong column must not loosen the penalty on a hundred useless ones.

@@ -30,25 +30,31 @@ class NewtonSolver:
         self._indices = np.hstack([0 * ones, *indices], dtype=np.uint32, casting="unsafe")
         self._amounts = np.hstack([ones, *(basis.amounts for basis in bases)])
         blocks = [np.eye(1), *(basis.expand for basis in bases)]
-        self._expand = sparse.block_diag([sparse.csr_array(block) for block in blocks], "csr")
+        self._expand = sparse.csr_array(sparse.block_diag(blocks))
+        self._expand.eliminate_zeros()
         self._rises = self._constraints()
         self.coefficients = np.zeros(self._expand.shape[1])
         self.coefficients[0] = train.base_log_odds()
         self._log_odds = self._effects(self.coefficients) + train.offset
+        self._curvature, self._hessian = np.zeros(len(ones)), np.empty((0, 0))
 
-    def step(self, penalty: Floats) -> tuple[float, Floats]:
-        """Take one step. Return the predicted fall in loss, and the Hessian's Cholesky factor."""
-        train, p = self._train, sigmoid(self._log_odds)
-        gradient, lower = _derivatives(
-            self._indices,
-            self._amounts,
-            train.weight * (train.event - p),
-            train.weight * p * (1 - p),
-            self._expand.shape[0],
-        )
-        gradient = self._expand.T @ gradient - penalty * self.coefficients
-        hessian = self._expand.T @ (self._expand.T @ (lower + np.tril(lower, -1).T)).T
-        factor = linalg.cholesky(hessian + np.diag(penalty), lower=True, check_finite=False)
+    def step(self, penalty: Floats, tolerance: float = 0.0) -> tuple[float, Floats]:
+        """Take one step. Return the predicted fall in loss, and the Hessian's Cholesky factor.
+
+        The Hessian, which is most of the work, is reused until the rows' curvatures have moved by
+        ``tolerance``, as a share of their sum. The gradient is always exact.
+        """
+        train, p, size = self._train, sigmoid(self._log_odds), self._expand.shape[0]
+        curvature = train.weight * p * (1 - p)
+        if not np.abs(curvature - self._curvature).sum() < tolerance * curvature.sum():
+            lower = _lower_hessian(self._indices, self._amounts, curvature, size)
+            half = self._expand.T @ (self._expand.T @ lower).T
+            self._curvature, self._hessian = curvature, half + half.T
+        sums = _column_sums(self._indices, self._amounts, train.weight * (train.event - p), size)
+        gradient = self._expand.T @ sums - penalty * self.coefficients
+        penalised = self._hessian.copy()
+        penalised[np.diag_indices(len(penalty))] += penalty
+        factor = linalg.cholesky(penalised.T, lower=True, overwrite_a=True, check_finite=False)
         direction = linalg.cho_solve((factor, True), gradient, check_finite=False)
         if len(self._rises):
             direction += self._correction(factor, self.coefficients + direction)
@@ -114,17 +120,29 @@ def _row_sums(indices: NDArray[np.uint32], amounts: Floats, values: Floats) -> F
 
 
 @kernel
-def _derivatives(
-    indices: NDArray[np.uint32], amounts: Floats, residual: Floats, curvature: Floats, size: int
-) -> tuple[Floats, Floats]:
-    """Return the gradient and the Hessian's lower triangle. Indices rise along each row."""
-    gradient, hessian = np.zeros(size), np.zeros((size, size))
+def _column_sums(indices: NDArray[np.uint32], amounts: Floats, by_row: Floats, size: int) -> Floats:
+    sums = np.zeros(size)
     for row in range(len(indices)):
-        own_indices, own_amounts = indices[row], amounts[row]
-        for entry in range(len(own_indices)):
-            if own_amounts[entry] != 0:
-                gradient[own_indices[entry]] += own_amounts[entry] * residual[row]
-                line, scale = hessian[own_indices[entry]], own_amounts[entry] * curvature[row]
-                for other in range(entry + 1):
-                    line[own_indices[other]] += scale * own_amounts[other]
-    return gradient, hessian
+        for entry in range(indices.shape[1]):
+            sums[indices[row, entry]] += amounts[row, entry] * by_row[row]
+    return sums
+
+
+@kernel
+def _lower_hessian(
+    indices: NDArray[np.uint32], amounts: Floats, curvature: Floats, size: int
+) -> Floats:
+    """Return the Hessian's lower triangle, with half its diagonal. Indices rise along each row."""
+    hessian = np.zeros((size, size))
+    own_indices, own_amounts = np.empty(indices.shape[1], np.uint32), np.empty(indices.shape[1])
+    for row in range(len(indices)):
+        count = 0  # of the entries that are not zero
+        for entry in range(indices.shape[1]):
+            own_indices[count], own_amounts[count] = indices[row, entry], amounts[row, entry]
+            count += amounts[row, entry] != 0
+        for entry in range(count):
+            line, scale = hessian[own_indices[entry]], own_amounts[entry] * curvature[row]
+            for other in range(entry):
+                line[own_indices[other]] += scale * own_amounts[other]
+            line[own_indices[entry]] += scale * own_amounts[entry] / 2
+    return hessian
