@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -16,6 +16,8 @@ from rarecast._core.errors import UsageError
 from rarecast._core.odds import logit
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._model.ensemble import BagModel
+
+COARSE_BINS, FINE_BINS = 63, 255  # into which trees cut a number
 
 
 @contextmanager
@@ -34,6 +36,13 @@ def _thread_pools(modules: int) -> ThreadpoolController:
     return ThreadpoolController()
 
 
+class Cache(dict[object, Any]):
+    """What a learner has made of some rows, for the next fit to them. It is pickled empty."""
+
+    def __reduce__(self) -> tuple[type["Cache"], tuple[()]]:
+        return Cache, ()
+
+
 @dataclass(frozen=True)
 class TrainingSet:
     """Sampled rows, to be fitted so that ``model(matrix) + offset`` is their log-odds.
@@ -50,6 +59,10 @@ class TrainingSet:
     monotone: Mapping[int, int] = field(default_factory=dict)
     # By column: its values in rows that all the bags share, so that they can share their knots.
     shared_values: Mapping[int, Floats] = field(default_factory=dict)
+    coarse: frozenset[int] = frozenset()  # the columns for which COARSE_BINS are enough
+    # Shared by the fits that have these rows and the same validation rows. Their offsets may
+    # differ, and some have more columns.
+    cache: Cache = field(default_factory=Cache)
 
     def base_log_odds(self) -> float:
         """Return the best constant model."""

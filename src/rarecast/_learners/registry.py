@@ -11,16 +11,9 @@ from rarecast._learners.linear.learners import AdditiveLearner, GamLearner, Logi
 from rarecast._learners.sklearn import SklearnLearner
 
 # Each is good where another is weak: at interactions, at weak signal, at smooth boundaries.
-_TREES: dict[str, dict[str, Any]] = {
-    "deep trees": {
-        "num_leaves": 31,
-        "lambda_l2": 1.0,
-        "min_sum_hessian_in_leaf": 0.01,
-        "learning_rate": 0.08,
-    },
-    "shallow trees": {"num_leaves": 6, "max_bin": 127},
-    "randomised trees": {"num_leaves": 31, "extra_trees": True, "max_bin": 63},
-}
+_DEEP = {"num_leaves": 31, "lambda_l2": 1.0, "min_sum_hessian_in_leaf": 0.01, "learning_rate": 0.08}
+_SHALLOW = {"num_leaves": 6}
+_RANDOMISED = {"num_leaves": 31, "extra_trees": True}
 # The combinations are many and alike, so each tree sees few of them, and cuts at random.
 _ON_COMBINATIONS = {
     "num_leaves": 10,
@@ -36,7 +29,9 @@ _ON_COMBINATIONS = {
 def _blend(parameters: Mapping[str, Any]) -> list[Learner]:
     given = boosting_parameters(parameters)
     return [
-        *(LightGbmLearner(name, {**own, **given}) for name, own in _TREES.items()),
+        LightGbmLearner("deep trees", {**_DEEP, **given}),
+        LightGbmLearner("shallow trees", {**_SHALLOW, **given}, max_bin=127),
+        LightGbmLearner("randomised trees", {**_RANDOMISED, **given}, max_bin=63),
         GamLearner(),
         CombinationLearner("trees on sums and products", {**_ON_COMBINATIONS, **given}),
     ]

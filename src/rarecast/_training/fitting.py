@@ -32,6 +32,7 @@ from rarecast._training.pilot import (
     base_spec,
     fit_pilot,
     screen_crosses,
+    with_coarse_bins,
     with_combinations,
     with_crosses,
     with_discovered_features,
@@ -96,9 +97,14 @@ def fit(data: PreparedData, config: TrainConfig) -> UncalibratedFit:
         data.table.progress("Fitting a pilot model", 0, 0)
         pilot = fit_pilot(data, replace(spec, shape_rows=None))
         sampler = guided_sampler(data, pilot.model, rate) if guided else sampler
+        width = spec.width
         if is_blend:
             crosses = screen_crosses(data, spec, pilot)
             spec = with_discovered_features(data, spec, pilot)
+        # A new feature shows that the pilot's coarse bins may have missed detail. But bins are
+        # quantiles of a bag, so in a guided one they are narrow where the events are.
+        if guided or spec.width == width:
+            spec = with_coarse_bins(spec, pilot)
     bags = max(data.split.folds, config.n_bags or 0)
     sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings or crosses))
     if pilot and any(learner.takes_combinations for learner in learners):

@@ -11,7 +11,7 @@ from rarecast._dataset.sample import Sample
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.encodings import Encoding, EncodingRows
 from rarecast._features.inputs import Schema
-from rarecast._learners.base import Learner, TrainingSet
+from rarecast._learners.base import Cache, Learner, TrainingSet
 from rarecast._model.additive import AdditiveTerms
 from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
 from rarecast._model.model import Predictor
@@ -33,6 +33,7 @@ class FeatureSpec:
     monotone: Mapping[int, int] = field(default_factory=dict)  # by input
     # For a model of one shape for each column: the inputs from which all the bags choose knots.
     shape_rows: Floats | None = None
+    coarse: tuple[int, ...] = ()  # inputs; see TrainingSet
 
     @property
     def width(self) -> int:
@@ -67,6 +68,7 @@ class FoldData:
     cross_fitted: Floats  # each training row's encodings, fitted on the other encoding folds
     text_fold: int | None = None  # see `Sample.inputs`
     mapping_encodings: Floats | None = None  # see FittedBag
+    cache: Cache = field(default_factory=Cache)  # see TrainingSet
 
     @classmethod
     def of(
@@ -103,7 +105,8 @@ class FoldData:
 
     def train(self, sample: Sample) -> TrainingSet:
         """Return the training rows that this bag draws."""
-        return self.training_set(sample, self.train_mask & sample.drawn_by(self.bag))
+        rows = self.train_mask & sample.drawn_by(self.bag)
+        return replace(self.training_set(sample, rows), cache=self.cache)
 
     def training_set(self, sample: Sample, rows: Bools) -> TrainingSet:
         """Return the selected rows as input for a learner."""
@@ -122,6 +125,7 @@ class FoldData:
             -np.log(sample.keep_rate[rows]),
             {places[j]: sign for j, sign in self.spec.monotone.items()},
             {places[j]: x for j, x in enumerate(self.spec.shared_values) if j in places},
+            frozenset(places[j] for j in self.spec.coarse if j in places),
         )
 
     def features(self, sample: Sample, rows: Bools) -> Floats:

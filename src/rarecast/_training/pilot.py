@@ -18,6 +18,7 @@ from rarecast._features.discovery import (
     log_ratios,
 )
 from rarecast._features.encodings import Encoding
+from rarecast._learners.base import COARSE_BINS, FINE_BINS
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._model.model import Predictor
 from rarecast._model.trees.component import Trees
@@ -30,7 +31,7 @@ from rarecast._training.fold_data import (
 )
 from rarecast._training.out_of_fold import log_odds_by_fold
 
-_LEARNER = LightGbmLearner("pilot", {"num_leaves": 10, "learning_rate": 0.2, "max_bin": 63})
+_LEARNER = LightGbmLearner("pilot", {"num_leaves": 10, "learning_rate": 0.2}, COARSE_BINS)
 _ROUNDS_PER_EVENT, _MIN_ROUNDS, _MAX_ROUNDS = 0.1, 10, 60
 _MIN_DISTINCT = 20
 _MAX_EVENTS = 10_000
@@ -38,6 +39,7 @@ _NON_EVENTS_PER_EVENT, _MIN_NON_EVENTS = 3, 5000
 _NON_EVENTS_FOR_CROSSES = 30_000  # more than the pilot has, as each level of a cross has few rows
 _MAX_SHAPE_ROWS = 100_000
 _MAX_CROSS_LEVELS = 50_000
+_BINS_IN_ALL = 3000  # or one for each of the pilot's events, if that is more
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,6 @@ class PilotFit:
 
     model: PilotModel
     sample: Sample
-
     split_counts: Floats  # the number of splits on each shared feature
 
 
@@ -143,6 +144,14 @@ def with_discovered_features(data: PreparedData, spec: FeatureSpec, pilot: Pilot
             *(replace(e, number=new_index.get(e.number, e.number)) for e in group_residuals),
         ),
     )
+
+
+def with_coarse_bins(spec: FeatureSpec, pilot: PilotFit) -> FeatureSpec:
+    """Give the numbers fewer bins, if they have so many that trying them is most of a fit."""
+    numbers = tuple(j for j, levels in enumerate(spec.levels) if not levels)
+    bins = sum(min(len(np.unique(pilot.sample.matrix[:, j])), FINE_BINS) for j in numbers)
+    is_wide = bins > max(_BINS_IN_ALL, pilot.sample.targets.event.sum())
+    return replace(spec, coarse=numbers) if is_wide else spec
 
 
 def with_combinations(

@@ -1,6 +1,7 @@
 """Gradient-boosted trees, by LightGBM."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
-from rarecast._learners.base import Learner, TrainingSet
+from rarecast._learners.base import COARSE_BINS, FINE_BINS, Learner, TrainingSet
 from rarecast._learners.lightgbm.parser import forest_from_booster
 from rarecast._model.ensemble import BagModel
 from rarecast._model.trees.arrays import Forest
@@ -29,9 +30,11 @@ _DEFAULTS = {
     "num_threads": 1,
     "force_col_wise": True,
     "feature_pre_filter": False,
+    "data_random_seed": 0,  # so that the bins are the same for every fit to the same rows
     "verbosity": -1,
 }
 _MANY_COLUMNS = 20
+_MAX_CACHED_CELLS = 10_000_000
 _AGAINST_MONOTONE: dict[str, tuple[object, ...]] = {
     "zero_as_missing": (False, "false"),
     "quant_train_renew_leaf": (False, "false"),
@@ -70,6 +73,7 @@ class LightGbmLearner(Learner):
 
     name: str
     parameters: Mapping[str, Any]
+    max_bin: int = FINE_BINS  # unless the parameters give one, or the table has coarse columns
 
     def check_monotone(self) -> None:
         """Refuse the parameters under which LightGBM does not keep its constraints."""
@@ -79,46 +83,29 @@ class LightGbmLearner(Learner):
 
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> BoostingFit:
         """Boost from the best constant."""
-        lightgbm = import_lightgbm()
         parameters: dict[str, Any] = {**_DEFAULTS, **_column_sampling(train), **self.parameters}
         parameters = with_enough_rows(parameters, len(train.event)) | {"seed": seed}
+        columns = range(len(train.levels))
+        if train.coarse and "max_bin" not in parameters:
+            parameters["max_bin"] = FINE_BINS
+            bins = [COARSE_BINS if j in train.coarse else FINE_BINS for j in columns]
+            parameters["max_bin_by_feature"] = bins
+        parameters.setdefault("max_bin", self.max_bin)
         if train.monotone:
-            columns = range(len(train.levels))
             parameters["monotone_constraints"] = [train.monotone.get(j, 0) for j in columns]
         rounds, patience = parameters.pop("num_iterations"), parameters.pop("early_stopping_round")
+        valid = until if isinstance(until, TrainingSet) and patience else None
         base = train.base_log_odds()
-
-        def dataset(rows: TrainingSet, reference: object = None) -> Any:
-            return lightgbm.Dataset(
-                rows.matrix,
-                rows.event,
-                reference=reference,
-                weight=None if (rows.weight == 1).all() else rows.weight,
-                init_score=rows.offset + base,
-                categorical_feature=np.flatnonzero(rows.levels).tolist(),
-                params=parameters,
-            )
-
-        train_data = dataset(train)
-        booster = lightgbm.Booster(parameters, train_data)
-        losses: list[float] = []
-        if isinstance(until, int) or not patience:
-            for _ in range(until if isinstance(until, int) else rounds):
-                booster.update()
-            return BoostingFit(
-                base, forest_from_booster(booster), -np.arange(float(booster.current_iteration()))
-            )
-        booster.add_valid(dataset(until, train_data), "valid")
-        best = 0
-        for done in range(rounds):
-            exhausted = booster.update()
-            losses.append(booster.eval_valid()[0][2])
-            best = done if losses[done] < losses[best] else best
-            if exhausted or done - best >= patience:
-                break
-        return BoostingFit(
-            base, forest_from_booster(booster), np.array(losses) * until.weight.sum()
-        )
+        with _datasets(train, valid, base, parameters) as datasets:
+            booster = import_lightgbm().Booster(parameters, datasets[0])
+            if valid is None:
+                for _ in range(until if isinstance(until, int) else rounds):
+                    booster.update()
+                losses = -np.arange(float(booster.current_iteration()))
+            else:
+                booster.add_valid(datasets[1], "valid")
+                losses = _boost_until_stalled(booster, rounds, patience) * valid.weight.sum()
+            return BoostingFit(base, forest_from_booster(booster), losses)
 
 
 class CombinationLearner(LightGbmLearner):
@@ -139,3 +126,43 @@ def _column_sampling(train: TrainingSet) -> dict[str, float]:
     if len(train.levels) >= _MANY_COLUMNS:
         return {"feature_fraction": 0.6}
     return {"feature_fraction_bynode": 0.6}
+
+
+@contextmanager
+def _datasets(
+    train: TrainingSet, valid: TrainingSet | None, base: float, parameters: Mapping[str, Any]
+) -> Iterator[list[Any]]:
+    """Lend the binned training rows, then any validation rows, with their initial scores.
+
+    They are out of the cache meanwhile, so a fit on another thread makes an equal copy.
+    """
+    key = train.matrix.shape, parameters["max_bin"], "max_bin_by_feature" in parameters
+    datasets = train.cache.pop(key, [])
+    for place, rows in enumerate([train, valid] if valid else [train]):
+        if place == len(datasets):
+            dataset = import_lightgbm().Dataset(
+                rows.matrix,
+                rows.event,
+                reference=datasets[0] if datasets else None,
+                weight=None if (rows.weight == 1).all() else rows.weight,
+                categorical_feature=np.flatnonzero(rows.levels).tolist(),
+                params=parameters,
+            )
+            datasets.append(dataset.construct())
+        datasets[place].set_init_score(rows.offset + base)
+    yield datasets
+    if train.matrix.size <= _MAX_CACHED_CELLS:
+        train.cache[key] = datasets
+
+
+def _boost_until_stalled(booster: Any, rounds: int, patience: int) -> Floats:
+    """Return the mean validation loss after each round."""
+    losses: list[float] = []
+    best = 0
+    for done in range(rounds):
+        exhausted = booster.update()
+        losses.append(booster.eval_valid()[0][2])
+        best = done if losses[done] < losses[best] else best
+        if exhausted or done - best >= patience:
+            break
+    return np.array(losses)
