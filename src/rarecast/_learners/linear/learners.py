@@ -17,10 +17,14 @@ from rarecast._learners.linear.basis import (
 )
 from rarecast._learners.linear.newton import NewtonSolver
 from rarecast._learners.linear.shapes import Knots, shape_basis
+from rarecast._learners.linear.truncated_newton import fit_by_truncated_newton
 
 _INTERCEPT_PENALTY = 1e-8  # next to none
 _MAX_STEPS = 200
 _CONVERGED = 1e-10
+# Forming the Hessian costs the square of the columns, and factoring it the cube of the
+# coefficients. Up to these sizes, that is still the faster way.
+_MAX_NARROW_COLUMNS, _MAX_NARROW_COEFFICIENTS = 100, 1000
 
 _TYPICAL_VARIANCE = np.array(
     [0.02, 0.05, 0.05, 0.5, 0.02, 0.5, 0.1]
@@ -48,9 +52,11 @@ class LogisticLearner(_NewtonLearner):
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> SingleStepFit:
         """Fit to convergence."""
         bases = _bases(train, lambda feature, x: line_basis(feature, x, feature in train.monotone))
+        coefficients = sum(len(basis.kinds) for basis in bases)
+        penalty = np.append(_INTERCEPT_PENALTY, np.full(coefficients, 1 / self.strength))
+        if len(bases) > _MAX_NARROW_COLUMNS or coefficients > _MAX_NARROW_COEFFICIENTS:
+            return SingleStepFit(fit_by_truncated_newton(bases, train, penalty))
         newton = NewtonSolver(bases, train)
-        penalty = np.full(len(newton.coefficients), 1 / self.strength)
-        penalty[0] = _INTERCEPT_PENALTY
         for _ in range(_MAX_STEPS):
             if newton.step(penalty)[0] < _CONVERGED:
                 break

@@ -1,6 +1,6 @@
 """Newton's method for a penalised logistic model, with any monotone constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec import structs
@@ -63,12 +63,7 @@ class NewtonSolver:
 
     def model(self) -> BagModel:
         """Return the model as it stands."""
-        intercept, *values = np.split(self._expand @ self.coefficients, self._starts[:-1])
-        terms = tuple(basis.term(each) for basis, each in zip(self._bases, values, strict=True))
-        terms = tuple(
-            _exactly_monotone(term, self._train.monotone.get(term.feature)) for term in terms
-        )
-        return BagModel(float(intercept[0]), (AdditiveTerms(terms),) if terms else ())
+        return model_of(self._bases, self._expand @ self.coefficients, self._train.monotone)
 
     def _constraints(self) -> Floats:
         """Return the matrix whose product with the coefficients must not be negative."""
@@ -93,6 +88,16 @@ class NewtonSolver:
     def _loss(self, coefficients: Floats, log_odds: Floats, penalty: Floats) -> float:
         log_loss = total_log_loss(log_odds, self._train.event, self._train.weight)
         return log_loss + float(penalty @ coefficients**2 / 2)
+
+
+def model_of(bases: Sequence[ColumnBasis], values: Floats, monotone: Mapping[int, int]) -> BagModel:
+    """Return the model with these values: the intercept, and then those of each basis."""
+    starts = np.cumsum([1, *(len(basis.expand) for basis in bases)])
+    terms = tuple(
+        _exactly_monotone(basis.term(each), monotone.get(basis.feature))
+        for basis, each in zip(bases, np.split(values, starts[:-1])[1:], strict=True)
+    )
+    return BagModel(float(values[0]), (AdditiveTerms(terms),) if terms else ())
 
 
 def _exactly_monotone(term: Curve | Levels, sign: int | None) -> Curve | Levels:

@@ -1,0 +1,146 @@
+"""Ridge logistic regression on a wide design, by Newton steps that never form the Hessian.
+
+Each step is found by preconditioned conjugate gradients, of which an iteration takes two passes
+over the design. Monotone constraints become bounds, which a projected search keeps.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from rarecast._core.arrays import Bools, Floats
+from rarecast._core.odds import sigmoid, total_log_loss
+from rarecast._learners.base import TrainingSet
+from rarecast._learners.linear.basis import ColumnBasis
+from rarecast._learners.linear.design import Design
+from rarecast._learners.linear.newton import model_of
+from rarecast._model.ensemble import BagModel
+
+_MAX_STEPS, _MAX_ITERATIONS = 200, 1000  # Newton steps; and iterations for one of them
+_CONVERGED = 1e-10  # the fall in loss that a step predicts
+_FORCING = 0.05  # the share of the gradient's norm that a step may leave unsolved
+
+
+def fit_by_truncated_newton(
+    bases: Sequence[ColumnBasis], train: TrainingSet, penalty: Floats
+) -> BagModel:
+    """Minimise the log loss plus ``penalty @ coefficients**2 / 2``; the intercept comes first."""
+    changes, bounds = zip(
+        *(_as_bounds(basis, train.monotone.get(basis.feature)) for basis in bases), strict=True
+    )
+    expands = [sparse.csr_array(b.expand) @ each for b, each in zip(bases, changes, strict=True)]
+    one = sparse.eye_array(1)
+    change = sparse.block_diag([one, *changes], "csr")
+    coefficients = _minimise(
+        Design(bases, expands),
+        train,
+        change.T @ sparse.diags_array(penalty) @ change,
+        np.concatenate([[-np.inf], *bounds]),
+    )
+    return model_of(bases, sparse.block_diag([one, *expands]) @ coefficients, train.monotone)
+
+
+def _as_bounds(basis: ColumnBasis, sign: int | None) -> tuple[sparse.csr_array, Floats]:
+    """Return the matrix from new coefficients to a basis's own, and the new ones' lower bounds.
+
+    A monotone line has a coefficient for each of its steps from knot to knot, and one for missing.
+    So the steps themselves can be the coefficients.
+    """
+    steps, lower = np.eye(len(basis.kinds)), np.full(len(basis.kinds), -np.inf)
+    if not sign or basis.rises is None:
+        return sparse.csr_array(steps), lower
+    steps[:-1], lower[:-1] = sign * basis.rises @ basis.expand, 0
+    steps[~steps.any(axis=1), 0] = 1  # a line whose rows do not vary has no step
+    return sparse.csr_array(np.linalg.inv(steps)), lower
+
+
+def _minimise(
+    design: Design, train: TrainingSet, penalty: sparse.csr_array, lower: Floats
+) -> Floats:
+    def loss(coefficients: Floats, log_odds: Floats) -> float:
+        log_loss = total_log_loss(log_odds, train.event, train.weight)
+        return log_loss + float(coefficients @ (penalty @ coefficients)) / 2
+
+    coefficients = np.zeros(len(lower))
+    coefficients[0] = train.base_log_odds()
+    log_odds = coefficients[0] + train.offset
+    for _ in range(_MAX_STEPS):
+        p = sigmoid(log_odds)
+        gradient = design.sums(train.weight * (train.event - p)) - penalty @ coefficients
+        hessian = _Hessian(design, train.weight * p * (1 - p), penalty)
+        direction = _bounded_step(hessian, gradient, lower - coefficients)
+        change, before = design.times(direction), loss(coefficients, log_odds)
+        for length in 0.5 ** np.arange(30):
+            moved = coefficients + length * direction, log_odds + length * change
+            if (after := loss(*moved)) <= before:
+                coefficients, log_odds = moved
+                break
+        if gradient @ direction / 2 < _CONVERGED or after >= before:
+            break
+    return coefficients
+
+
+class _Hessian:
+    """The penalised loss's Hessian, as a linear operator."""
+
+    def __init__(self, design: Design, curvature: Floats, penalty: sparse.csr_array) -> None:
+        self._design, self._curvature, self._penalty = design, curvature, penalty
+        sums, diagonal = design.sums(curvature), design.sums_of_squares(curvature)
+        self._means = np.append(0, sums[1:] / (diagonal[0] + penalty.diagonal()[0]))
+        self._centred_diagonal = (diagonal - self._means * sums).clip(0) + penalty.diagonal()
+
+    def times(self, vector: Floats) -> Floats:
+        """Return the product with a vector."""
+        of_rows = self._design.sums(self._curvature * self._design.times(vector))
+        return np.asarray(of_rows + self._penalty @ vector)
+
+    def solve(self, target: Floats, is_held: Bools) -> Floats:
+        """Solve roughly, by conjugate gradients, with zeros where ``is_held``."""
+        solution, residual = np.zeros_like(target), target.copy()
+        direction = self._precondition(residual, is_held)
+        norm = residual @ direction
+        enough = _FORCING**2 * norm
+        for _ in range(_MAX_ITERATIONS):
+            if norm <= enough:
+                break
+            product = self.times(direction)
+            length = norm / (direction @ product)
+            solution += length * direction
+            residual -= length * product
+            scaled = self._precondition(residual, is_held)
+            norm, last_norm = residual @ scaled, norm
+            direction = scaled + norm / last_norm * direction
+        return solution
+
+    def _precondition(self, residual: Floats, is_held: Bools) -> Floats:
+        """Solve as if the columns were uncorrelated, once centred on their weighted means."""
+        scaled = np.where(
+            is_held, 0, (residual - self._means * residual[0]) / self._centred_diagonal
+        )
+        scaled[0] -= self._means @ scaled
+        return scaled
+
+
+def _bounded_step(hessian: _Hessian, gradient: Floats, lowest: Floats) -> Floats:
+    """Return a Newton step of at least ``lowest``.
+
+    A coefficient that meets its bound is held there, and the step is solved again for the others.
+    Merely clipping the step would stall where columns are correlated.
+    """
+    step, residual = np.zeros_like(gradient), gradient
+    is_held = (lowest >= 0) & (gradient <= 0)
+    while True:
+        direction = hessian.solve(residual, is_held)
+        crosses = ~is_held & (step + direction < lowest)
+        if not crosses.any():
+            return step + direction
+        reach = np.full(len(step), np.inf)
+        reach[crosses] = (lowest - step)[crosses] / direction[crosses]
+        first = reach.min()  # this far, the quadratic model is sure to fall
+        for length in [*(each for each in 0.5 ** np.arange(10) if each > first), first]:
+            moved = np.where(reach <= length, lowest, (step + length * direction).clip(lowest))
+            product = hessian.times(moved - step)
+            if (moved - step) @ (residual - product / 2) > 0:
+                break
+        step, residual, is_held = moved, residual - product, is_held | (reach <= length)
