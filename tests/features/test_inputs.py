@@ -41,3 +41,14 @@ def test_a_flood_of_unseen_categories():
     for count in (253, 254, 255, 70_000):
         texts = [*map(str, range(count)), None, "B"]
         np.testing.assert_array_equal(codes(shared, texts), [np.nan] * (count + 1) + [1])
+
+
+def test_a_short_batch_is_coded_alike_after_a_long_one_of_many_levels():
+    levels = tuple(f"level {k}" for k in range(3000))
+    encoder = Encoder(Schema((Input(Column("c", "category"), levels),)))
+    short = pl.DataFrame({"c": ["level 7", None, " Level 2999", "unseen"]})
+    before = encoder.matrix(short)
+    for _ in range(2):
+        assert encoder.matrix(pl.DataFrame({"c": levels}))[:, 0].tolist() == [*range(3000)]
+        np.testing.assert_array_equal(encoder.matrix(short), before)
+    np.testing.assert_array_equal(before[:, 0], [7, np.nan, 2999, np.nan])

@@ -108,12 +108,16 @@ class _Coder:
 
     def codes(self, texts: pl.Series) -> Floats:
         spellings, codes = self._cached  # the last code is that of missing
+        # A cast takes time for each cached spelling, so a far shorter batch starts from none.
+        uses_cache = len(codes) <= 4 * len(texts) + 1000
+        if not uses_cache:
+            spellings, codes = pl.Enum([]), codes[-1:]
         indices = texts.cast(spellings, strict=False)
         if indices.null_count() > texts.null_count():
             new = texts.filter(indices.is_null()).drop_nulls().unique()
             spellings = pl.Enum(pl.concat([spellings.categories, new]))
             codes = np.insert(codes, -1, [self.code(text) for text in new.to_list()])
-            if len(codes) < self._cache_size:
+            if uses_cache and len(codes) < self._cache_size:
                 self._cached = spellings, codes
             indices = texts.cast(spellings)
         indices = indices.to_physical()
