@@ -26,9 +26,8 @@ _CONVERGED = 1e-10
 # coefficients. Up to these sizes, that is still the faster way.
 _MAX_NARROW_COLUMNS, _MAX_NARROW_COEFFICIENTS = 100, 1000
 
-_TYPICAL_VARIANCE = np.array(
-    [0.02, 0.05, 0.05, 0.5, 0.02, 0.5, 0.1]
-)  # of a coefficient of each CoefficientKind
+# Of a coefficient of each CoefficientKind.
+_TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5, 0.02, 0.5, 0.1])
 _PRIOR_STRENGTH = 2.0  # in degrees of freedom
 _MAX_VARIANCE_RATIO = 6.0
 _TUNING_STEPS = 7
@@ -38,7 +37,7 @@ _MIN_KNOTS, _MAX_KNOTS, _MAX_KNOTS_IN_ALL = 10, 32, 800
 
 class _NewtonLearner(Learner):
     def check_monotone(self) -> None:
-        """Accept it, as `NewtonSolver` keeps the constraints."""
+        """Accept it, as the solvers keep the constraints."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class GamLearner(_NewtonLearner):
         """Alternate Newton steps with updates of the penalties."""
         bases = _strongest(self._bases(train), train)
         newton = NewtonSolver(bases, train)
-        kinds = np.array([shape for basis in bases for shape in basis.kinds], np.int64)
+        kinds = np.array([kind for basis in bases for kind in basis.kinds], np.int64)
         columns = np.repeat(np.arange(len(bases)), [len(basis.kinds) for basis in bases])
         keys, groups = np.unique(columns * len(CoefficientKind) + kinds, return_inverse=True)
         kinds = keys % len(CoefficientKind)

@@ -12,9 +12,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.jit import kernel
 from rarecast._core.odds import sigmoid, total_log_loss
 from rarecast._learners.base import TrainingSet
-from rarecast._learners.linear.basis import (
-    ColumnBasis,
-)
+from rarecast._learners.linear.basis import ColumnBasis
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.ensemble import BagModel
 
