@@ -17,14 +17,17 @@ from rarecast._learners.linear.basis import (
 )
 from rarecast._learners.linear.newton import NewtonSolver
 from rarecast._learners.linear.shapes import Knots, shape_basis
+from rarecast._learners.linear.truncated_newton import fit_by_truncated_newton
 
 _INTERCEPT_PENALTY = 1e-8  # next to none
 _MAX_STEPS = 200
 _CONVERGED = 1e-10
+# Forming the Hessian costs the square of the columns, and factoring it the cube of the
+# coefficients. Up to these sizes, that is still the faster way.
+_MAX_NARROW_COLUMNS, _MAX_NARROW_COEFFICIENTS = 100, 1000
 
-_TYPICAL_VARIANCE = np.array(
-    [0.02, 0.05, 0.05, 0.5, 0.02, 0.5, 0.1]
-)  # of a coefficient of each CoefficientKind
+# Of a coefficient of each CoefficientKind.
+_TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5, 0.02, 0.5, 0.1])
 _PRIOR_STRENGTH = 2.0  # in degrees of freedom
 _MAX_VARIANCE_RATIO = 6.0
 _TUNING_STEPS = 7
@@ -35,7 +38,7 @@ _MIN_KNOTS, _MAX_KNOTS, _MAX_KNOTS_IN_ALL = 10, 32, 800
 
 class _NewtonLearner(Learner):
     def check_monotone(self) -> None:
-        """Accept it, as `NewtonSolver` keeps the constraints."""
+        """Accept it, as the solvers keep the constraints."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +52,11 @@ class LogisticLearner(_NewtonLearner):
     def fit(self, train: TrainingSet, until: TrainingSet | int, seed: int) -> SingleStepFit:
         """Fit to convergence."""
         bases = _bases(train, lambda feature, x: line_basis(feature, x, feature in train.monotone))
+        coefficients = sum(len(basis.kinds) for basis in bases)
+        penalty = np.append(_INTERCEPT_PENALTY, np.full(coefficients, 1 / self.strength))
+        if len(bases) > _MAX_NARROW_COLUMNS or coefficients > _MAX_NARROW_COEFFICIENTS:
+            return SingleStepFit(fit_by_truncated_newton(bases, train, penalty))
         newton = NewtonSolver(bases, train)
-        penalty = np.full(len(newton.coefficients), 1 / self.strength)
-        penalty[0] = _INTERCEPT_PENALTY
         for _ in range(_MAX_STEPS):
             if newton.step(penalty)[0] < _CONVERGED:
                 break
@@ -73,7 +78,7 @@ class GamLearner(_NewtonLearner):
         """Alternate Newton steps with updates of the penalties."""
         bases = _strongest(self._bases(train), train)
         newton = NewtonSolver(bases, train)
-        kinds = np.array([shape for basis in bases for shape in basis.kinds], np.int64)
+        kinds = np.array([kind for basis in bases for kind in basis.kinds], np.int64)
         columns = np.repeat(np.arange(len(bases)), [len(basis.kinds) for basis in bases])
         keys, groups = np.unique(columns * len(CoefficientKind) + kinds, return_inverse=True)
         kinds = keys % len(CoefficientKind)
