@@ -204,7 +204,7 @@ def curve_basis(feature: int, x: Floats) -> ColumnBasis | None:
     trend = ndtri(rank.clip(_KNOT_QUANTILES[0], _KNOT_QUANTILES[-1]))
     indices, amounts = _interpolation(np.ascontiguousarray(x), knots)
     usage = np.bincount(indices.ravel(), amounts.ravel(), len(knots))[: len(knots)]
-    usage /= usage.sum()
+    usage = usage / usage.sum()
     waves = np.arange(1, min(len(knots) - 2, _MAX_BENDS) + 1)
     along = (trend - trend[0]) / (np.ptp(trend) or 1)
     spread = np.sqrt(usage @ (trend - usage @ trend) ** 2) or 1
