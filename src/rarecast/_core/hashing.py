@@ -16,14 +16,14 @@ from rarecast._core.jit import fallback_of, kernel
 
 Hashes = NDArray[np.uint64]
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+FNV_OFFSET, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
 def draw(seed: int, purpose: str, keys: Ints) -> Floats:
     """Return a uniform number in [0, 1) for each key, independent between purposes."""
     stream = np.random.SeedSequence([seed, zlib.crc32(purpose.encode())]).generate_state(1, "u8")
-    bits = _mixed(keys.view(np.uint64) * _GOLDEN + stream)
+    bits = _mixed(keys.view(np.uint64) * GOLDEN + stream)
     return np.multiply((bits >> np.uint64(11)).view(np.int64), 2.0**-53, dtype=np.float64)
 
 
@@ -47,13 +47,13 @@ def hash_rows(matrix: Floats) -> Hashes:
         for column in matrix.T:
             # Zero and NaN each have several bit patterns.
             values = np.where(np.isnan(column), np.nan, column).astype(np.float32) + np.float32(0)
-            hashes = _mixed((hashes ^ values.view(np.uint32)) + _GOLDEN)
+            hashes = _mixed((hashes ^ values.view(np.uint32)) + GOLDEN)
     return hashes ^ (hashes >> np.uint64(31))
 
 
 def hash_pairs(first: Ints, second: Ints) -> Ints:
     """Return a hash of each pair of keys. Both are mixed, as similar texts have similar keys."""
-    return _mixed(_mixed(first.view(np.uint64) + _GOLDEN) ^ second.view(np.uint64)).view(np.int64)
+    return _mixed(_mixed(first.view(np.uint64) + GOLDEN) ^ second.view(np.uint64)).view(np.int64)
 
 
 def hash_in_order(keys: Ints, start: int) -> int:
@@ -65,7 +65,7 @@ def hash_in_order(keys: Ints, start: int) -> int:
 def _mixed_sum(keys: Hashes, start: int) -> np.uint64:
     total = np.uint64(0)
     for row in range(len(keys)):
-        bits = np.uint64(start + row + 1) * _GOLDEN
+        bits = np.uint64(start + row + 1) * GOLDEN
         bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x94D049BB133111EB) ^ keys[row]
         bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -85,9 +85,9 @@ def _mixed(bits: Hashes) -> Hashes:
 def _fnv1a(content: NDArray[np.uint8], lengths: Ints) -> Hashes:
     hashes, start = np.empty(len(lengths), np.uint64), 0
     for text in range(len(lengths)):
-        state = _FNV_OFFSET
+        state = FNV_OFFSET
         for byte in content[start : start + lengths[text]]:
-            state = (state ^ np.uint64(byte)) * _FNV_PRIME
+            state = (state ^ np.uint64(byte)) * FNV_PRIME
         hashes[text], start = state, start + lengths[text]
     return hashes
 
@@ -99,8 +99,8 @@ def _fnv1a_in_numpy(content: NDArray[np.uint8], lengths: Ints) -> Hashes:
 
 def hash_runs(units: NDArray[np.unsignedinteger[Any]], starts: Ints, lengths: Ints) -> Hashes:
     """Return the FNV-1a hash of each run of units, in NumPy: one position of them all at a time."""
-    hashes, runs = np.full(len(starts), _FNV_OFFSET), np.arange(len(starts))
+    hashes, runs = np.full(len(starts), FNV_OFFSET), np.arange(len(starts))
     for position in range(lengths.max(initial=0)):
         runs = runs[lengths[runs] > position]
-        hashes[runs] = (hashes[runs] ^ units[starts[runs] + position]) * _FNV_PRIME
+        hashes[runs] = (hashes[runs] ^ units[starts[runs] + position]) * FNV_PRIME
     return hashes

@@ -46,10 +46,8 @@ def _leaks(sample: Sample, schema: Schema) -> list[Finding]:
     if event.sum() < _MIN_EVENTS:
         return []
     half = (draw(sample.seed, "leak check", sample.targets.unit[rows]) < 0.5).astype(np.int64)
-    findings = []
-    for each, values in zip(
-        schema.inputs, np.ascontiguousarray(sample.matrix[rows].T), strict=True
-    ):
+    columns, findings = np.ascontiguousarray(sample.matrix[rows].T), []
+    for each, values in zip(schema.inputs, columns, strict=True):
         bins = (
             level_indices(values, len(each.levels))
             if each.levels
@@ -117,11 +115,8 @@ def _duplicates(sample: Sample) -> list[Finding]:
 
 
 def _rate_drift(sample: Sample, name: str) -> list[Finding]:
-    time, event, rows_represented = (
-        sample.targets.time,
-        sample.targets.event,
-        sample.rows_represented(),
-    )
+    time, event = sample.targets.time, sample.targets.event
+    rows_represented = sample.rows_represented()
     assert time is not None
     shares = np.arange(1, _PERIODS) / _PERIODS
     ends = np.quantile(time, shares, weights=rows_represented, method="inverted_cdf")

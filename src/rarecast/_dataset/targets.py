@@ -78,9 +78,7 @@ class TargetReader:
 
     roles: Roles
     classes: Classes
-    costs: tuple[
-        CostSource, ...
-    ] = ()  # the costs of a false alarm and a miss, if either is a column
+    costs: tuple[CostSource, ...] = ()  # of a false alarm and of a miss, if either is a column
     mature_until: float = np.inf  # later rows' labels are younger than the label delay
 
     @property

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.arrays import Bools, Floats, Int32s, Ints
 from rarecast._core.hashing import draw
 from rarecast._core.runner import Progress, Runner, tracked
 from rarecast._dataset.sample import Sample
@@ -21,7 +21,7 @@ from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._features.text.fit import fit_text_models
 from rarecast._features.text.scorer import TextScorer, Weights, scaled_sums
-from rarecast._features.text.terms import BUCKETS, MAX_CHARACTERS, Int32s, terms_in_chunks
+from rarecast._features.text.terms import BUCKETS, MAX_CHARACTERS, terms_in_chunks
 
 _INNER_FOLDS = 4
 _MODELS = _INNER_FOLDS + 1  # of each fold: one without each inner fold, and one of them all
@@ -66,10 +66,8 @@ class TrainingEncoder:
         everything = np.ones(len(targets), np.bool_)
         if not self.texts:
             return Sample(targets, fold_ids, self._encoder.matrix(frame), everything, 1.0, seed)
-        inner, trains = (
-            _inner_folds(self.split, targets),
-            _train_masks(self.split, targets, fold_ids),
-        )
+        inner = _inner_folds(self.split, targets)
+        trains = _train_masks(self.split, targets, fold_ids)
         models = _MODELS * np.arange(len(trains)) + np.where(trains, inner, _INNER_FOLDS).T
         names = [self.schema.columns[index].name for index in self.texts]
         scores = [

@@ -19,9 +19,7 @@ class Bins(Struct, frozen=True):
     name: str
     edges: tuple[float, ...] = ()
     of_code: bytes | None = None
-    labels: tuple[
-        str, ...
-    ] = ()  # of the categories that have a bin to themselves; or what is binned
+    labels: tuple[str, ...] = ()  # of the categories that have their own bin; or what is binned
 
     def bin_of(self, values: Floats) -> Ints:
         """Return the bin of each value."""

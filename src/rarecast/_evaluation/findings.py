@@ -194,6 +194,7 @@ def _loss(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
     if not 0 < rate < 1:
         return
     entropy = -rate * log(rate) - (1 - rate) * log(1 - rate)
+    remedy = "check the columns, then retune on recent rows" if is_ours else "calibrate them"
     for metric, title, constant in (
         ("log_loss", "log loss", entropy),
         ("brier", "Brier score", rate * (1 - rate)),
@@ -202,8 +203,7 @@ def _loss(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
         if loss is not None and loss > _LOSS_RATIO * constant:
             message = (
                 f"The probabilities are worse than giving every row the event rate: the {title} "
-                f"is {loss:.3g} against {constant:.3g}. If the ranking is good, "
-                f"{'retune the model on recent rows' if is_ours else 'calibrate them'}."
+                f"is {loss:.3g} against {constant:.3g}. If the ranking is good, {remedy}."
             )
             yield Finding("worse-than-constant", "warning", message)
             return

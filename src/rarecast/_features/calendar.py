@@ -12,8 +12,6 @@ from rarecast._metrics.association import p_value_of_periods, p_value_of_trend
 _MAX_DATES_COMPARED = 4
 _PERIODS, _SIGNIFICANCE = 20, 0.01
 _MIN_DAYS: dict[Operation, int] = {"hour": 0, "weekday": 7, "day": 62, "day_of_year": 366}
-
-
 # Where new rows are known to be later, a cycle must have repeated: or else it stands for the date.
 _MIN_DAYS_TO_REPEAT: dict[Operation, int] = {
     "hour": 0,

@@ -8,14 +8,12 @@ from msgspec import Struct
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
+from rarecast._core.duration import DAY, HOUR
 from rarecast._core.hashing import hash_texts
 from rarecast._core.text import text_key
 from rarecast._features.text.scorer import TextScorer
 
 MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, in all
-
-_MICROSECONDS_PER_DAY = 86_400e6
-_NANOSECONDS_PER_HOUR = 3_600e9
 
 
 class Input(Struct, frozen=True):
@@ -74,7 +72,7 @@ class Encoder:
             elif column.kind == "number":
                 columns[index] = series.to_numpy()
             else:
-                unit = _MICROSECONDS_PER_DAY if column.kind == "date" else _NANOSECONDS_PER_HOUR
+                unit = DAY if column.kind == "date" else 1000 * HOUR  # a time is in nanoseconds
                 columns[index] = series.to_physical().to_numpy() / unit
         return columns.T
 
@@ -121,8 +119,6 @@ class _Coder:
                 self._cached = spellings, codes
             indices = texts.cast(spellings)
         indices = indices.to_physical()
-        if indices.has_nulls():
-            indices = indices.cast(pl.Int64).set(
-                indices.is_null(), -1
-            )  # fill_null hangs after a fork
+        if indices.has_nulls():  # fill_null would hang after a fork
+            indices = indices.cast(pl.Int64).set(indices.is_null(), -1)
         return codes.take(indices.to_numpy())

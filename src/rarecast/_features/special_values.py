@@ -1,4 +1,4 @@
-"""Numbers that are not like their neighbours: codes such as 98 or -999, and heaps such as 0."""
+"""Numbers unlike their neighbours: codes such as 98 or -999, and point masses such as 0."""
 
 from itertools import product
 
@@ -10,14 +10,14 @@ _MIN_ROWS = 5
 _MAX_CODES, _MIN_OTHERS = 4, 3  # at one end; and the values that they are codes beside
 _GAP = 2.0  # times the span of the other values
 _GAP_BESIDE_FLAG = 4.0  # and where those are only two
-_MAX_HEAPS, _HEAP, _NEIGHBOURS = 6, 20, 5
-_MIN_SHARE, _MIN_SHARE_AT_AN_END = 0.02, 0.005  # round amounts are heaps too, but small ones
+_MAX_MASSES, _MASS_RATIO, _NEIGHBOURS = 6, 20, 5
+_MIN_SHARE, _MIN_SHARE_AT_AN_END = 0.02, 0.005  # round amounts are small point masses
 
 
 def special_values(ordered: Floats, is_monotone: bool = False) -> Floats:
     """Return the special values among sorted numbers, without looking at any label.
 
-    A code repeats, and lies far beyond the other values. A heap is far commoner than its
+    A code repeats, and lies far beyond the other values. A point mass is far commoner than its
     neighbours; but in a monotone column, one amid the others cannot differ from both sides.
 
     >>> counts = np.repeat([-999.0, 0, 1, 2, 3, 5, 96, 98], [7, 900, 200, 60, 20, 4, 3, 30])
@@ -26,10 +26,10 @@ def special_values(ordered: Floats, is_monotone: bool = False) -> Floats:
     """
     values, counts = np.unique(ordered, return_counts=True)
     real = _without_codes(values, counts)
-    heaps = real.start + _heaps(counts[real])
+    masses = real.start + _point_masses(counts[real])
     if is_monotone:
-        heaps = heaps[(heaps == real.start) | (heaps == real.stop - 1)]
-    return np.sort(np.concatenate([values[: real.start], values[heaps], values[real.stop :]]))
+        masses = masses[(masses == real.start) | (masses == real.stop - 1)]
+    return np.sort(np.concatenate([values[: real.start], values[masses], values[real.stop :]]))
 
 
 def has_wide_gap(ordered: Floats) -> bool:
@@ -70,13 +70,13 @@ def _without_codes(
     return slice(0, len(values))
 
 
-def _heaps(counts: Ints) -> Ints:
-    heaps = []
-    for index in np.argsort(-counts, kind="stable")[:_MAX_HEAPS].tolist():
+def _point_masses(counts: Ints) -> Ints:
+    masses = []
+    for index in np.argsort(-counts, kind="stable")[:_MAX_MASSES].tolist():
         window = counts[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
         beside = np.sort(np.delete(window, min(index, _NEIGHBOURS)))
         share = _MIN_SHARE if 0 < index < len(counts) - 1 else _MIN_SHARE_AT_AN_END
         is_common = counts[index] >= max(_MIN_ROWS, share * counts.sum())
-        if is_common and len(beside) >= _NEIGHBOURS and counts[index] > _HEAP * beside[-2]:
-            heaps.append(index)
-    return np.array(heaps, np.int64)
+        if is_common and len(beside) >= _NEIGHBOURS and counts[index] > _MASS_RATIO * beside[-2]:
+            masses.append(index)
+    return np.array(masses, np.int64)

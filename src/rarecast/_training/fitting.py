@@ -19,6 +19,14 @@ from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.config import TrainConfig
 from rarecast._training.effects import centred
+from rarecast._training.feature_selection import (
+    base_spec,
+    screen_crosses,
+    with_coarse_bins,
+    with_combinations,
+    with_crosses,
+    with_discovered_features,
+)
 from rarecast._training.fold_data import FeatureSpec, FittedBag, ensemble_predictor
 from rarecast._training.level import at_latest_level
 from rarecast._training.out_of_fold import (
@@ -28,15 +36,7 @@ from rarecast._training.out_of_fold import (
     Scorers,
     score_folds,
 )
-from rarecast._training.pilot import (
-    base_spec,
-    fit_pilot,
-    screen_crosses,
-    with_coarse_bins,
-    with_combinations,
-    with_crosses,
-    with_discovered_features,
-)
+from rarecast._training.pilot import fit_pilot
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler, mean_keep_rate
 
 _MIN_MAPPING_ROWS = 50
@@ -141,7 +141,7 @@ def calibrate_and_choose_threshold(
         calibration, held_out, level_findings = at_latest_level(
             data, predictor, calibration, held_out
         )
-    probabilities = held_out.with_score(calibration.apply(held_out.score))
+    probabilities = calibration.apply_to(held_out)
     decision, findings = decide(
         config.rule, probabilities, fallback=True, log_odds=held_out.score, out_of_fold=True
     )

@@ -25,8 +25,9 @@ from rarecast._learners.base import Learner, TrainingSet, one_blas_thread
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._model.ensemble import Ensemble
 from rarecast._tables.table import Table
+from rarecast._training.feature_selection import base_spec
 from rarecast._training.fold_data import FeatureSpec, FoldData
-from rarecast._training.pilot import base_spec, fit_pilot, pilot_sample
+from rarecast._training.pilot import fit_pilot, pilot_sample
 
 _LEARNER = LightGbmLearner(
     "history", {"num_leaves": 8, "learning_rate": 0.15, "max_bin": 63, "feature_fraction": 0.3}
@@ -131,10 +132,8 @@ def _score_terms(
     with one_blas_thread():
         train_mask = split.train_mask(sample.targets, sample.fold_ids, fold)
         fold_data = FoldData.of(sample, spec, train_mask, fold, text_fold=split.index_of(fold))
-        train, valid = (
-            fold_data.train(sample),
-            fold_data.training_set(sample, sample.fold_ids == fold),
-        )
+        train = fold_data.train(sample)
+        valid = fold_data.training_set(sample, sample.fold_ids == fold)
         if any(len(np.unique(rows.event)) < 2 for rows in (train, valid)):
             return np.zeros((1, len(inputs))), np.zeros((1, 1))
         tested = spec.learner_features.searchsorted(inputs)

@@ -57,10 +57,8 @@ def guided_sampler(data: PreparedData, pilot: PilotModel, mean_rate: float) -> S
     from scipy.optimize import brentq
 
     non_events = data.uniform_sample.take(~data.uniform_sample.targets.event)
-    probability, minimum = (
-        sigmoid(pilot.log_odds(non_events.matrix, non_events.fold_ids)),
-        _UNIFORM_SHARE * mean_rate,
-    )
+    probability = sigmoid(pilot.log_odds(non_events.matrix, non_events.fold_ids))
+    minimum = _UNIFORM_SHARE * mean_rate
     log_scale = brentq(
         lambda x: np.minimum(1, minimum + np.exp(x) * probability).mean() - mean_rate, -50, 200
     )

@@ -3,12 +3,14 @@
 import platform
 from contextlib import suppress
 from pathlib import PurePath
+from typing import Literal
 
 import numpy as np
 import polars as pl
 from msgspec import structs
 
 import rarecast
+from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.duration import Duration
 from rarecast._dataset.prepare import PreparedData
 from rarecast._drift.reference import DriftReference, build_reference
@@ -49,16 +51,18 @@ def provenance_of(
         bags=len(fitted.final),
         derived_features=_derived_names(fitted.spec, model),
         calibration=calibration.method,
-        calibration_shape="beta"
-        if calibration.bend
-        else "level"
-        if calibration.slope == 1
-        else "sigmoid",
+        calibration_shape=_shape_of(calibration),
         entities=tuple(entity.name for entity in data.entities),
         history_features=tuple(column.name for column in model.schema.columns[model.own_inputs :]),
         label_delay=None if roles.label_delay is None else str(Duration(roles.label_delay)),
     )
     return Provenance(PurePath(data.table.name).name, roles.target.name, training)
+
+
+def _shape_of(calibration: CalibrationMap) -> Literal["beta", "level", "sigmoid"]:
+    if calibration.bend:
+        return "beta"
+    return "level" if calibration.slope == 1 else "sigmoid"
 
 
 def completed_recipe(recipe: Recipe, data: PreparedData) -> Recipe:

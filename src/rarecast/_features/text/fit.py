@@ -7,11 +7,10 @@ coordinate ascent. It fits all the models in one pass, which costs little more t
 
 import numpy as np
 
-from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.arrays import Bools, Floats, Int32s, Ints
 from rarecast._core.jit import kernel
 from rarecast._core.odds import logit
 from rarecast._features.text.scorer import Weights
-from rarecast._features.text.terms import Int32s
 
 _PRIOR_VARIANCE = 3.0  # of a typical text's log-odds
 _INTERCEPT_VARIANCE = 0.3

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Floats, Int32s, Ints
 from rarecast._core.jit import fallback_of, kernel
-from rarecast._features.text.terms import Int32s, terms_in_chunks
+from rarecast._features.text.terms import terms_in_chunks
 
 Weights = NDArray[np.float32]
 

@@ -14,8 +14,8 @@ from unicodedata import ucd_3_2_0 as unicode
 import numpy as np
 from numpy.typing import NDArray
 
-from rarecast._core.arrays import Ints
-from rarecast._core.hashing import Hashes, hash_runs
+from rarecast._core.arrays import Int32s, Ints
+from rarecast._core.hashing import FNV_OFFSET, FNV_PRIME, GOLDEN, Hashes, hash_runs
 from rarecast._core.jit import fallback_of, kernel
 
 BITS = 20
@@ -33,11 +33,7 @@ _UNSPACED = ((0x0E00, 0x10A0), (0x1780, 0x1800), (0x2E80, 0xFB00))
 _ACCENTS = {*range(0x300, 0x370), 0x3099, 0x309A}  # the last two are the voicing marks of kana
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
-_OFFSET, _PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # FNV-1a's
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _WORD, _STEM, _PAIR, _SKIP, _LENGTH = (np.uint64(kind) for kind in range(5))
-
-Int32s = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
@@ -102,8 +98,8 @@ def _terms(
     terms = count = end = 0
 
     def add(terms: int, kind: np.uint64, a: np.uint64, b: np.uint64, first: int, last: int) -> int:
-        state = ((a ^ kind) * _GOLDEN ^ b) * _PRIME
-        bucket = ((state ^ (state >> np.uint64(32))) * _GOLDEN) >> np.uint64(64 - BITS)
+        state = ((a ^ kind) * GOLDEN ^ b) * FNV_PRIME
+        bucket = ((state ^ (state >> np.uint64(32))) * GOLDEN) >> np.uint64(64 - BITS)
         word, bit = bucket >> np.uint64(6), np.uint64(1) << (bucket & np.uint64(63))
         if is_seen[word] & bit:
             return terms
@@ -142,7 +138,7 @@ def _next_token(
     text: NDArray[np.uint32], at: int, classes: NDArray[np.uint8], folded: NDArray[np.uint32]
 ) -> tuple[int, int, int, np.uint64, np.uint64]:
     """Return a token's start, end, length, hash, and the hash of its first few characters."""
-    start, letters, word, stem = at, 0, _OFFSET, _OFFSET
+    start, letters, word, stem = at, 0, FNV_OFFSET, FNV_OFFSET
     while at < len(text):
         code = text[at]
         kind = classes[code] if code < len(classes) else _SINGLE
@@ -152,7 +148,7 @@ def _next_token(
         if kind in (_SPACE, _IGNORED):
             start = start if letters else at
             continue
-        word = (word ^ np.uint64(folded[code] if code < len(folded) else code)) * _PRIME
+        word = (word ^ np.uint64(folded[code] if code < len(folded) else code)) * FNV_PRIME
         letters += 1
         stem = word if letters <= _PREFIX else stem
         if kind == _SINGLE:
@@ -178,8 +174,8 @@ def _terms_in_numpy(
         return np.append(table[is_term], np.broadcast_to(of_length, len(texts)))
 
     state = terms([word, one, two, stem], digits) ^ terms([_WORD, _PAIR, _SKIP, _STEM], _LENGTH)
-    state = (state * _GOLDEN ^ terms([none, word, word, none], np.uint64(0))) * _PRIME
-    buckets = (((state ^ (state >> 32)) * _GOLDEN) >> (64 - BITS)).astype(np.int32)
+    state = (state * GOLDEN ^ terms([none, word, word, none], np.uint64(0))) * FNV_PRIME
+    buckets = (((state ^ (state >> 32)) * GOLDEN) >> (64 - BITS)).astype(np.int32)
     owner = terms([row] * 4, texts)
     kept = np.unique(owner * BUCKETS + buckets, return_index=True)[1]
     kept = kept[np.lexsort((kept, owner[kept]))]

@@ -129,9 +129,7 @@ def _seems_rebalanced(text: str, settings: Mapping[str, str]) -> bool:
     if misfit > _MAX_MISFIT * np.ptp(per_weight) or inverse_weights.min() <= 0:
         return False
     unweighted = scale * start + math.log(inverse_weights[1] / inverse_weights[0])
-    overshoots = (
-        start * unweighted < 0 and abs(unweighted) > 1
-    )  # a rare label became the common one
+    overshoots = start * unweighted < 0 and abs(unweighted) > 1  # the rare label became the common
     return bool(overshoots or abs(unweighted) > abs(scale * start))
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Floats, Int32s, Ints
 from rarecast._core.errors import UsageError
 from rarecast._core.jit import kernel
 from rarecast._model.trees.arrays import (
@@ -15,7 +15,6 @@ from rarecast._model.trees.arrays import (
     NUMBER_OR_ZERO_MISSING,
     ZERO_WIDTH,
     Forest,
-    Int32s,
     run_starts,
 )
 

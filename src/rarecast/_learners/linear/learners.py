@@ -15,13 +15,11 @@ from rarecast._learners.linear.basis import (
     level_basis,
     line_basis,
 )
-from rarecast._learners.linear.newton import NewtonSolver
+from rarecast._learners.linear.newton import CONVERGED, MAX_STEPS, NewtonSolver
 from rarecast._learners.linear.shapes import Knots, shape_basis
 from rarecast._learners.linear.truncated_newton import fit_by_truncated_newton
 
 _INTERCEPT_PENALTY = 1e-8  # next to none
-_MAX_STEPS = 200
-_CONVERGED = 1e-10
 # Forming the Hessian costs the square of the columns, and factoring it the cube of the
 # coefficients. Up to these sizes, that is still the faster way.
 _MAX_NARROW_COLUMNS, _MAX_NARROW_COEFFICIENTS = 100, 1000
@@ -57,8 +55,8 @@ class LogisticLearner(_NewtonLearner):
         if len(bases) > _MAX_NARROW_COLUMNS or coefficients > _MAX_NARROW_COEFFICIENTS:
             return SingleStepFit(fit_by_truncated_newton(bases, train, penalty))
         newton = NewtonSolver(bases, train)
-        for _ in range(_MAX_STEPS):
-            if newton.step(penalty)[0] < _CONVERGED:
+        for _ in range(MAX_STEPS):
+            if newton.step(penalty)[0] < CONVERGED:
                 break
         return SingleStepFit(newton.model())
 
@@ -110,7 +108,6 @@ class AdditiveLearner(GamLearner):
 
     name: str = "additive model"
     has_shapes = True
-    max_levels = 40
 
     def _bases(self, train: TrainingSet) -> list[ColumnBasis]:
         numbers = int(np.sum(train.levels == 0))

@@ -1,6 +1,7 @@
 """Newton's method for a penalised logistic model, with any monotone constraints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import structs
@@ -15,6 +16,9 @@ from rarecast._learners.base import TrainingSet
 from rarecast._learners.linear.basis import ColumnBasis
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.ensemble import BagModel
+
+MAX_STEPS = 200
+CONVERGED = 1e-10  # the fall in loss that a step predicts
 
 
 class NewtonSolver:
@@ -56,13 +60,11 @@ class NewtonSolver:
         direction = linalg.cho_solve((factor, True), gradient, check_finite=False)
         if len(self._rises):
             direction += self._correction(factor, self.coefficients + direction)
-        change = self._effects(direction)
-        before = self._loss(self.coefficients, self._log_odds, penalty)
-        for length in 0.5 ** np.arange(30):
-            moved = self.coefficients + length * direction, self._log_odds + length * change
-            if self._loss(*moved, penalty) <= before:
-                self.coefficients, self._log_odds = moved
-                break
+        self.coefficients, self._log_odds, _ = line_search(
+            partial(self._loss, penalty=penalty),
+            (self.coefficients, self._log_odds),
+            (direction, self._effects(direction)),
+        )
         return float(gradient @ direction) / 2, factor
 
     def model(self) -> BagModel:
@@ -92,6 +94,23 @@ class NewtonSolver:
     def _loss(self, coefficients: Floats, log_odds: Floats, penalty: Floats) -> float:
         log_loss = total_log_loss(log_odds, self._train.event, self._train.weight)
         return log_loss + float(penalty @ coefficients**2 / 2)
+
+
+def line_search(
+    loss: Callable[[Floats, Floats], float],
+    start: tuple[Floats, Floats],
+    step: tuple[Floats, Floats],
+) -> tuple[Floats, Floats, bool]:
+    """Halve a step in the coefficients and the log-odds until the loss does not rise.
+
+    Return both after that step, and whether the loss fell.
+    """
+    before = loss(*start)
+    for length in 0.5 ** np.arange(30):
+        moved = start[0] + length * step[0], start[1] + length * step[1]
+        if (after := loss(*moved)) <= before:
+            return *moved, after < before
+    return *start, False
 
 
 def model_of(bases: Sequence[ColumnBasis], values: Floats, monotone: Mapping[int, int]) -> BagModel:

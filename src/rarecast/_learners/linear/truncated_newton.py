@@ -14,11 +14,10 @@ from rarecast._core.odds import sigmoid, total_log_loss
 from rarecast._learners.base import TrainingSet
 from rarecast._learners.linear.basis import ColumnBasis
 from rarecast._learners.linear.design import Design
-from rarecast._learners.linear.newton import model_of
+from rarecast._learners.linear.newton import CONVERGED, MAX_STEPS, line_search, model_of
 from rarecast._model.ensemble import BagModel
 
-_MAX_STEPS, _MAX_ITERATIONS = 200, 1000  # Newton steps; and iterations for one of them
-_CONVERGED = 1e-10  # the fall in loss that a step predicts
+_MAX_ITERATIONS = 1000  # for one Newton step
 _FORCING = 0.05  # the share of the gradient's norm that a step may leave unsolved
 
 
@@ -65,18 +64,15 @@ def _minimise(
     coefficients = np.zeros(len(lower))
     coefficients[0] = train.base_log_odds()
     log_odds = coefficients[0] + train.offset
-    for _ in range(_MAX_STEPS):
+    for _ in range(MAX_STEPS):
         p = sigmoid(log_odds)
         gradient = design.sums(train.weight * (train.event - p)) - penalty @ coefficients
         hessian = _Hessian(design, train.weight * p * (1 - p), penalty)
         direction = _bounded_step(hessian, gradient, lower - coefficients)
-        change, before = design.times(direction), loss(coefficients, log_odds)
-        for length in 0.5 ** np.arange(30):
-            moved = coefficients + length * direction, log_odds + length * change
-            if (after := loss(*moved)) <= before:
-                coefficients, log_odds = moved
-                break
-        if gradient @ direction / 2 < _CONVERGED or after >= before:
+        coefficients, log_odds, fell = line_search(
+            loss, (coefficients, log_odds), (direction, design.times(direction))
+        )
+        if gradient @ direction / 2 < CONVERGED or not fell:
             break
     return coefficients
 

@@ -7,9 +7,8 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import ArrayLike, NDArray
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Floats, Int32s, Ints
 
-Int32s = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
 Leaves = NDArray[np.unsignedinteger[Any]]  # numbered within each tree
 

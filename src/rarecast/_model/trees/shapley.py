@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Floats, Int32s, Ints
 from rarecast._core.jit import kernel
-from rarecast._model.trees.arrays import Bytes, Forest, Int32s, run_starts
+from rarecast._model.trees.arrays import Bytes, Forest, run_starts
 from rarecast._model.trees.traversal import Nodes, TraversalScorer, category_code, row_stays
 
 _BLOCK_ROWS = 128  # few enough for a tree's products to stay in the processor's cache
@@ -119,10 +119,8 @@ def _add_shapley_values(
         most_splits = max(most_splits, starts[tree + 1] - starts[tree])
     for start in range(0, columns.shape[1], _BLOCK_ROWS):
         rows = min(_BLOCK_ROWS, columns.shape[1] - start)
-        outcomes, products = (
-            np.empty((most_splits, rows), np.uint8),
-            np.empty((most_splits + 1, rows)),
-        )
+        outcomes = np.empty((most_splits, rows), np.uint8)
+        products = np.empty((most_splits + 1, rows))
         for tree in range(len(starts) - 1):
             first, end = starts[tree], starts[tree + 1]
             _find_outcomes(first, end, nodes, listed, paths, columns, start, outcomes)

@@ -72,11 +72,11 @@ class TraversalScorer:
 
     def add(self, columns: Floats, total: Floats, leaves: Leaves | None = None) -> None:
         """Add each row's leaf values to its total in tree order, and record its ``leaves``."""
-        _walk(*self._trees, columns, total, leaves)
+        _traverse(*self._trees, columns, total, leaves)
 
 
 @kernel
-def _walk(
+def _traverse(
     roots: Links,
     nodes: Nodes,
     listed: NDArray[np.uint8],

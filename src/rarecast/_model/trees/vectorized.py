@@ -47,11 +47,11 @@ class VectorizedScorer:
 
     def add(self, columns: Floats, total: Floats, leaves: Leaves | None = None) -> None:
         """Add each row's leaf values to its total in tree order, and record its ``leaves``."""
-        _replay(*self._plan, columns, total, self._no_leaves if leaves is None else leaves)
+        _score_blocks(*self._plan, columns, total, self._no_leaves if leaves is None else leaves)
 
 
 @kernel
-def _replay(
+def _score_blocks(
     binning: BinningPlan,
     tests: SplitTests,
     starts: Ints,
@@ -120,8 +120,8 @@ def _apply_split(loaded: tuple[int, int, int, int, int], byte: int, leaf: int) -
     return new if (leaf == old) & (np.uint8(byte & mask) > cut) else leaf
 
 
-@fallback_of(_replay)
-def _replay_in_numpy(
+@fallback_of(_score_blocks)
+def _score_blocks_in_numpy(
     binning: BinningPlan,
     tests: SplitTests,
     starts: Ints,
