@@ -1,6 +1,7 @@
 """`Model.contributions`, and the adverse reasons that are ranked by them."""
 
 import pickle
+import json
 from pathlib import Path
 
 import lightgbm
@@ -31,8 +32,10 @@ CALIBRATIONS = [
 
 
 def opened(path):
-    history = {"history": path.with_suffix(".csv")} if path == WITH_HISTORY else {}
-    return rarecast.load(path), path.with_name("rows.csv"), history
+    note = path.with_suffix(".json")
+    files = json.loads(note.read_text(encoding="utf-8")) if note.exists() else {}
+    history = {"history": path.with_name(files["history"])} if "history" in files else {}
+    return rarecast.load(path), path.with_name(files.get("rows", "rows.csv")), history
 
 
 @pytest.mark.parametrize(

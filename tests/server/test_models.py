@@ -285,7 +285,7 @@ def test_records_of_awkward_values_never_give_a_500(served):
 WARM = """
 import asyncio, json, sys
 from pathlib import Path
-from numba.core.dispatcher import Dispatcher
+from rarecast._core.jit import _Kernel
 from rarecast._server.app import create_app
 from rarecast._storage.archive import load_model
 from rarecast._workflows.serve import online_scorer
@@ -297,7 +297,7 @@ async def start(app):
 def compiled():
     modules = [module for name, module in sys.modules.items() if name.startswith("rarecast.")]
     defined = (each for module in modules for each in vars(module).values())
-    return sum(len(each.signatures) for each in defined if isinstance(each, Dispatcher))
+    return sum(len(each.dispatcher.signatures) for each in defined if isinstance(each, _Kernel))
 
 for name in ("logistic", "imported", "crosses", "sums", "dates", "text", "queue", "history"):
     path = Path(sys.argv[1], f"{name}.rarecast")

@@ -90,7 +90,7 @@ def test_files_as_published_read_as_their_cleaned_copies(shared, name):
 def test_real_tables_read_as_pandas_reads_them(shared):
     for entry in json.loads((shared / "tables" / "index.json").read_text()):
         path = shared / "tables" / entry["file"]
-        ours, theirs = read_table(path), pd.read_csv(path, float_precision="round_trip")
+        ours, theirs = read_table(path), pd.read_csv(path, engine="pyarrow")
         assert ours.shape == (entry["rows"], theirs.shape[1])
         for name in theirs.select_dtypes(["number", "bool"]):
             np.testing.assert_array_equal(ours[name].to_numpy(), theirs[name], err_msg=name)

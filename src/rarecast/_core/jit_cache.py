@@ -19,7 +19,7 @@ def cached_dispatcher(function: Callable[..., object], source: bytes | None) -> 
     dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy")
     if source:
         with suppress(RuntimeError, OSError):
-            dispatcher._cache = _Cache(function, source)  # cache=True would put Numba's own here
+            dispatcher._cache = _KernelCache(function, source)  # in place of Numba's own
     return dispatcher
 
 
@@ -47,7 +47,7 @@ class _CheckedCode(CompileResultCacheImpl):
         return hashlib.sha256(self.source + code).digest()
 
 
-class _Cache(FunctionCache):
+class _KernelCache(FunctionCache):
     """A cache that recompiles, instead of raising, when it cannot be read or written."""
 
     _impl_class = _CheckedCode

@@ -30,5 +30,8 @@ def _within_calendar(values: pl.Series) -> pl.Series:
     """Turn a database's infinite dates into the first or last day that Python and Polars know."""
     if values.dtype not in (pl.Date, pl.Datetime) or getattr(values.dtype, "time_unit", "") == "ns":
         return values
-    ends = pl.Series([datetime.min, datetime.max]).cast(values.dtype).to_physical()
-    return values.to_physical().clip(*ends).cast(values.dtype)
+    first, last = pl.Series([datetime.min, datetime.max]).cast(values.dtype).to_physical()
+    counts = values.to_physical()
+    if first <= (counts.min() or 0) and (counts.max() or 0) <= last:  # clip would hang after a fork
+        return values
+    return counts.clip(first, last).cast(values.dtype)
