@@ -1,7 +1,7 @@
 """`Model.contributions`, and the adverse reasons that are ranked by them."""
 
-import pickle
 import json
+import pickle
 from pathlib import Path
 
 import lightgbm

@@ -10,7 +10,7 @@ import pytest
 import rarecast
 from rarecast._learners.base import COARSE_BINS, TrainingSet
 from rarecast._learners.lightgbm.learner import LightGbmLearner
-from rarecast._learners.linear import learners
+from rarecast._learners.linear import learners, newton
 from rarecast._model.ensemble import Ensemble
 from rarecast._tables.formats import parquet
 from rarecast._tables.table import open_table
@@ -71,12 +71,13 @@ def test_only_a_wide_table_gets_coarse_bins(monkeypatch, columns, coarse):
     assert seen[-1] == coarse
 
 
-def test_reusing_the_hessian_barely_moves_the_additive_model(monkeypatch):
-    train = training_set(0)
-    reused = scores(learners.GamLearner().fit(train, 1, 0), train)
-    monkeypatch.setattr(learners, "_CURVATURE_TOLERANCE", 0.0)
+def test_an_approximate_hessian_barely_moves_the_additive_model(monkeypatch):
+    train = training_set(0, rows=8000)
+    approximate = scores(learners.GamLearner().fit(train, 1, 0), train)
+    monkeypatch.setattr(newton, "_CURVATURE_TOLERANCE", 0.0)
+    monkeypatch.setattr(newton, "_sampled", lambda curvature: curvature)
     exact = scores(learners.GamLearner().fit(train, 1, 0), train)
-    np.testing.assert_allclose(reused, exact, atol=0.02)
+    assert 0 < np.abs(approximate - exact).max() < 0.02
 
 
 def test_a_long_parquet_file_trains_as_several_parts_to_the_same_model(monkeypatch, tmp_path):

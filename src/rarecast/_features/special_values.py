@@ -24,7 +24,7 @@ def special_values(ordered: Floats, is_monotone: bool = False) -> Floats:
     >>> special_values(counts).tolist()
     [-999.0, 96.0, 98.0]
     """
-    values, counts = np.unique(ordered, return_counts=True)
+    values, counts = _runs(ordered)
     real = _without_codes(values, counts)
     masses = real.start + _point_masses(counts[real])
     if is_monotone:
@@ -48,9 +48,15 @@ def codes_beside_flag(ordered: Floats) -> Floats:
     >>> codes_beside_flag(np.repeat([1.0, 2, 7, 9], [400, 300, 2, 30])).tolist()
     [7.0, 9.0]
     """
-    values, counts = np.unique(ordered, return_counts=True)
+    values, counts = _runs(ordered)
     real = _without_codes(values, counts, 2, _GAP_BESIDE_FLAG)
     return np.delete(values, real) if real.stop - real.start == 2 else values[:0]
+
+
+def _runs(ordered: Floats) -> tuple[Floats, Ints]:
+    """Return the distinct values and their counts, without sorting again."""
+    starts = np.flatnonzero(np.append(len(ordered) > 0, ordered[1:] != ordered[:-1]))
+    return ordered[starts], np.diff(starts, append=len(ordered))
 
 
 def _without_codes(
@@ -72,11 +78,12 @@ def _without_codes(
 
 def _point_masses(counts: Ints) -> Ints:
     masses = []
-    for index in np.argsort(-counts, kind="stable")[:_MAX_MASSES].tolist():
+    repeated = np.flatnonzero(counts >= _MIN_ROWS)
+    for index in repeated[np.argsort(-counts[repeated], kind="stable")[:_MAX_MASSES]].tolist():
         window = counts[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
         beside = np.sort(np.delete(window, min(index, _NEIGHBOURS)))
         share = _MIN_SHARE if 0 < index < len(counts) - 1 else _MIN_SHARE_AT_AN_END
-        is_common = counts[index] >= max(_MIN_ROWS, share * counts.sum())
+        is_common = counts[index] >= share * counts.sum()
         if is_common and len(beside) >= _NEIGHBOURS and counts[index] > _MASS_RATIO * beside[-2]:
             masses.append(index)
     return np.array(masses, np.int64)

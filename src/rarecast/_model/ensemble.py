@@ -12,7 +12,7 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.jit import fallback_of, kernel
 from rarecast._model.component import Component
 
-_CHUNK = 8192  # rows whose features stay in cache from one bag model to the next
+CHUNK_ROWS = 8192  # rows whose features stay in cache from one bag model to the next
 _CREDITED_ROWS, _CREDITED_CELLS = 1024, 2**21  # limits on a chunk's effects, of all the bag models
 SATURATED = 700.0  # exp(-x) is still above 0
 
@@ -82,7 +82,7 @@ class Ensemble(Struct, frozen=True, eq=False):
     def log_odds(self, matrix: Floats) -> Floats:
         """Return the log-odds of each row, which do not depend on the other rows."""
         result = np.empty(len(matrix))
-        for rows, columns in _chunks(matrix, _CHUNK):
+        for rows, columns in _chunks(matrix, CHUNK_ROWS):
             result[rows] = _combine([model.log_odds(columns) for model in self.models])
         return result
 
@@ -118,7 +118,7 @@ def _chunks(matrix: Floats, size: int) -> Iterator[tuple[slice, Floats]]:
     """Yield chunks of rows, features first, in the one layout that the kernels are compiled for."""
     for start in range(0, len(matrix), size):
         rows = slice(start, start + size)
-        yield rows, np.array(matrix[rows].T, np.float64, order="C")
+        yield rows, np.require(matrix[rows].T, np.float64, ["C", "W", "A", "E"])
 
 
 def _combine(log_odds: list[Floats]) -> Floats:

@@ -1,4 +1,4 @@
-"""Binary search for many values at once."""
+"""Searching sorted edges for many values at once."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,8 @@ from rarecast._core.jit import kernel
 
 Ranks = NDArray[np.uint32]
 
+_FEW_EDGES = 32  # up to this, comparing with them all is quicker than a binary search
+
 
 @kernel
 def count_below(edges: Floats, values: Floats, ranks: Ranks) -> None:
@@ -16,6 +18,14 @@ def count_below(edges: Floats, values: Floats, ranks: Ranks) -> None:
     Each step is applied to all the values in turn, so the loads are independent and branch-free.
     """
     ranks[: len(values)] = 0
+    if len(edges) <= _FEW_EDGES:
+        for first in range(0, len(edges), 4):
+            a, b = edges[first], _edge(edges, first + 1)
+            c, d = _edge(edges, first + 2), _edge(edges, first + 3)
+            for row in range(len(values)):
+                x = values[row]
+                ranks[row] += np.uint32((a < x) + (b < x) + (c < x) + (d < x))
+        return
     remaining = len(edges)
     while remaining:
         step = np.uint32(remaining - remaining // 2)
@@ -23,3 +33,8 @@ def count_below(edges: Floats, values: Floats, ranks: Ranks) -> None:
         for row in range(len(values)):
             ranks[row] += step * np.uint32(probes[ranks[row]] < values[row])
         remaining //= 2
+
+
+@kernel
+def _edge(edges: Floats, index: int) -> float:
+    return float(edges[index]) if index < len(edges) else np.inf

@@ -15,6 +15,7 @@ from rarecast._dataset.targets import TargetReader, Targets
 from rarecast._dataset.text import TrainingEncoder
 from rarecast._evaluation.intervals.design import renumber_groups
 from rarecast._metrics.scores import Scored
+from rarecast._model.ensemble import CHUNK_ROWS
 from rarecast._model.model import FrozenModel, Predictor
 from rarecast._tables.table import Batch
 
@@ -87,8 +88,10 @@ def log_odds_by_fold(scorers: Scorers, matrix: Floats, fold_ids: Ints) -> Floats
     """Score rows that are in memory, each with its fold's model."""
     log_odds, columns = np.empty(len(fold_ids)), np.ascontiguousarray(matrix.T)
     for fold_id, scorer in scorers.items():
-        rows = np.flatnonzero(fold_ids == fold_id)
-        log_odds[rows] = scorer(columns.take(rows, axis=1, mode="clip").T)
+        own = np.flatnonzero(fold_ids == fold_id)
+        for start in range(0, len(own), CHUNK_ROWS):  # so that each copy stays in the cache
+            rows = own[start : start + CHUNK_ROWS]
+            log_odds[rows] = scorer(columns.take(rows, axis=1, mode="clip").T)
     return log_odds
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -29,7 +30,6 @@ _TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5, 0.02, 0.5, 0.1])
 _PRIOR_STRENGTH = 2.0  # in degrees of freedom
 _MAX_VARIANCE_RATIO = 6.0
 _TUNING_STEPS = 7
-_CURVATURE_TOLERANCE = 0.15
 _MAX_CURVES = 100
 _MIN_KNOTS, _MAX_KNOTS, _MAX_KNOTS_IN_ALL = 10, 32, 800
 
@@ -81,11 +81,10 @@ class GamLearner(_NewtonLearner):
         keys, groups = np.unique(columns * len(CoefficientKind) + kinds, return_inverse=True)
         kinds = keys % len(CoefficientKind)
         pooled = variance = _TYPICAL_VARIANCE[kinds]  # for each group
-        newton.step(np.append(_INTERCEPT_PENALTY, 1 / variance[groups]))
+        step = partial(newton.step, approximate=True)
+        step(np.append(_INTERCEPT_PENALTY, 1 / variance[groups]))
         for _ in range(_TUNING_STEPS):
-            _, factor = newton.step(
-                np.append(_INTERCEPT_PENALTY, 1 / variance[groups]), _CURVATURE_TOLERANCE
-            )
+            _, factor = step(np.append(_INTERCEPT_PENALTY, 1 / variance[groups]))
             inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
             posterior = np.einsum("ij,ij->j", inverse, inverse)[1:]
             freedom = np.bincount(groups, 1 - posterior / variance[groups])

@@ -19,6 +19,9 @@ from rarecast._model.ensemble import BagModel
 
 MAX_STEPS = 200
 CONVERGED = 1e-10  # the fall in loss that a step predicts
+_CURVATURE_TOLERANCE = 0.15  # as a share of the rows' total
+# A sampled row stands for this much curvature at most, which is small beside the penalties.
+_MAX_SAMPLED_CURVATURE, _MIN_SAMPLED_ROWS = 0.2, 1000
 
 
 class NewtonSolver:
@@ -40,16 +43,18 @@ class NewtonSolver:
         self._log_odds = self._effects(self.coefficients) + train.offset
         self._curvature, self._hessian = np.zeros(len(ones)), np.empty((0, 0))
 
-    def step(self, penalty: Floats, tolerance: float = 0.0) -> tuple[float, Floats]:
+    def step(self, penalty: Floats, *, approximate: bool = False) -> tuple[float, Floats]:
         """Take one step. Return the predicted fall in loss, and the Hessian's Cholesky factor.
 
-        The Hessian, which is most of the work, is reused until the rows' curvatures have moved by
-        ``tolerance``, as a share of their sum. The gradient is always exact.
+        The Hessian is most of the work. An ``approximate`` one comes from a sample of the rows, and
+        is reused until their curvatures have moved. The gradient is always exact.
         """
         train, p, size = self._train, sigmoid(self._log_odds), self._expand.shape[0]
         curvature = train.weight * p * (1 - p)
-        if not np.abs(curvature - self._curvature).sum() < tolerance * curvature.sum():
-            lower = _lower_hessian(self._indices, self._amounts, curvature, size)
+        moved = np.abs(curvature - self._curvature).sum()
+        if not (approximate and moved < _CURVATURE_TOLERANCE * curvature.sum()):
+            by_row = _sampled(curvature) if approximate else curvature
+            lower = _lower_hessian(self._indices, self._amounts, by_row, size)
             half = self._expand.T @ (self._expand.T @ lower).T
             self._curvature, self._hessian = curvature, half + half.T
         sums = _column_sums(self._indices, self._amounts, train.weight * (train.event - p), size)
@@ -94,6 +99,14 @@ class NewtonSolver:
     def _loss(self, coefficients: Floats, log_odds: Floats, penalty: Floats) -> float:
         log_loss = total_log_loss(log_odds, self._train.event, self._train.weight)
         return log_loss + float(penalty @ coefficients**2 / 2)
+
+
+def _sampled(curvature: Floats) -> Floats:
+    """Sample the rows of little curvature in proportion to it, systematically. The rest get 0."""
+    unit = min(_MAX_SAMPLED_CURVATURE, curvature.sum() / _MIN_SAMPLED_ROWS)
+    is_small = curvature < unit
+    drawn = np.diff(np.rint(np.cumsum(curvature * is_small) / unit), prepend=0)
+    return np.where(is_small, drawn * unit, curvature)
 
 
 def line_search(
@@ -157,7 +170,7 @@ def _lower_hessian(
     """Return the Hessian's lower triangle, with half its diagonal. Indices rise along each row."""
     hessian = np.zeros((size, size))
     own_indices, own_amounts = np.empty(indices.shape[1], np.uint32), np.empty(indices.shape[1])
-    for row in range(len(indices)):
+    for row in np.flatnonzero(curvature):
         count = 0  # of the entries that are not zero
         for entry in range(indices.shape[1]):
             own_indices[count], own_amounts[count] = indices[row, entry], amounts[row, entry]
