@@ -68,8 +68,8 @@ def fit_bags(
     fold_data_of = dict(zip(folds, prepare([(fold, fold) for fold in folds]), strict=True))
     selection = _LearnerSelection(sample, fold_data_of, run)
     selection.learners = [each for each in learners if not each.takes_combinations]
-    stages = {"Trying learners": folds[:_TRIAL_FOLDS], "Fitting bags": folds[_TRIAL_FOLDS:]}
-    for stage, batch in (stages if len(learners) > 1 else {"Fitting bags": folds}).items():
+    trials = [("Trying learners", [fold]) for fold in folds[:_TRIAL_FOLDS] if len(learners) > 1]
+    for stage, batch in [*trials, ("Fitting bags", folds[len(trials) :])]:
         selection.drop_unhelpful()
         selection.fit(stage, selection.learners, batch)
     selection.finish(selection.learners)
