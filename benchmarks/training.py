@@ -1,12 +1,13 @@
 """The whole of `train` beside regularised LightGBM on all rows, on a synthetic table.
 
-    python benchmarks/training.py [--rows 2000000] [--threads 1] [--seed 0]
+    python benchmarks/training.py [--rows 2000000] [--threads 1] [--seed 0] [--repeats 3]
 
 Log loss is the expected one under the true probabilities of a million fresh rows, which takes the
-luck of their labels out of the comparison.
+luck of their labels out of the comparison. Each time is the best of the repeats, which alternate.
 """
 
 import argparse
+from functools import partial
 from time import perf_counter
 
 import lightgbm
@@ -51,16 +52,19 @@ def main():
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     table, _ = draw(options.rows, options.seed)
     fresh, truth = draw(1_000_000, options.seed + 1000)
-    ours(table.head(50_000), 1, "auto")  # imports and kernels
-
-    results = {
-        "regularised LightGBM, all rows": all_rows(table, options.threads),
-        'rarecast, learner="lightgbm"': ours(table, options.threads, "lightgbm"),
-        "rarecast, default": ours(table, options.threads, "auto"),
+    recipes = {
+        "regularised LightGBM, all rows": all_rows,
+        'rarecast, learner="lightgbm"': partial(ours, learner="lightgbm"),
+        "rarecast, default": partial(ours, learner="auto"),
     }
+    runs = {name: [] for name in recipes}
+    for name in [*recipes] * options.repeats:
+        runs[name].append(recipes[name](table, options.threads))
+    results = {name: min(each, key=lambda run: run[0]) for name, each in runs.items()}
     peer_seconds = next(iter(results.values()))[0]
     print("| recipe | seconds | times as fast | log loss above the truth's | mean / true |")
     print("|---|---|---|---|---|")

@@ -24,6 +24,8 @@ _ON_COMBINATIONS = {
     "lambda_l2": 1.0,
     "min_sum_hessian_in_leaf": 0.05,
 }
+# A single learner is chosen for speed. Smaller trees make up for the larger steps.
+_SINGLE = {"num_leaves": 10, "learning_rate": 0.15, "early_stopping_round": 20}
 
 
 def _blend(parameters: Mapping[str, Any]) -> list[Learner]:
@@ -38,7 +40,7 @@ def _blend(parameters: Mapping[str, Any]) -> list[Learner]:
 
 
 def _lightgbm(parameters: Mapping[str, Any]) -> list[Learner]:
-    return [LightGbmLearner("LightGBM", {"num_leaves": 15, **boosting_parameters(parameters)})]
+    return [LightGbmLearner("LightGBM", {**_SINGLE, **boosting_parameters(parameters)})]
 
 
 def _logistic(parameters: Mapping[str, Any]) -> list[Learner]:

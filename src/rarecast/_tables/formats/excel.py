@@ -4,6 +4,7 @@ import re
 import zipfile
 from collections.abc import Sequence
 from datetime import timedelta
+from inspect import signature
 from typing import IO, Any, Literal
 
 import polars as pl
@@ -111,7 +112,9 @@ def _column_number(letters: bytes) -> int:
 
 def _load(book: CalamineWorkbook, name: str) -> Cells:
     """Return the rows from row 1. A cell that is merged down several rows is in each of them."""
-    sheet = book.get_sheet_by_name(name)
+    # Older versions of calamine always load the merged ranges, and newer ones must be asked.
+    asked = signature(book.get_sheet_by_name).parameters.keys() & {"load_merged_cells"}
+    sheet = book.get_sheet_by_name(name, **dict.fromkeys(asked, True))
     top, left = sheet.start or (0, 0)
     cells: Cells = [*[[""] * sheet.width] * top, *sheet.to_python()]
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
