@@ -10,9 +10,12 @@ from rarecast._learners.lightgbm.parameters import boosting_parameters, logistic
 from rarecast._learners.linear.learners import AdditiveLearner, GamLearner, LogisticLearner
 from rarecast._learners.sklearn import SklearnLearner
 
+# Small trees take larger steps, and fewer of them, at no cost in log loss.
+_SMALL = {"learning_rate": 0.15, "early_stopping_round": 20}
+_SINGLE = {"num_leaves": 10, **_SMALL}
 # Each is good where another is weak: at interactions, at weak signal, at smooth boundaries.
 _DEEP = {"num_leaves": 31, "lambda_l2": 1.0, "min_sum_hessian_in_leaf": 0.01, "learning_rate": 0.08}
-_SHALLOW = {"num_leaves": 6}
+_SHALLOW = {"num_leaves": 6, **_SMALL}
 _RANDOMISED = {"num_leaves": 31, "extra_trees": True}
 # The combinations are many and alike, so each tree sees few of them, and cuts at random.
 _ON_COMBINATIONS = {
@@ -24,8 +27,6 @@ _ON_COMBINATIONS = {
     "lambda_l2": 1.0,
     "min_sum_hessian_in_leaf": 0.05,
 }
-# A single learner is chosen for speed. Smaller trees make up for the larger steps.
-_SINGLE = {"num_leaves": 10, "learning_rate": 0.15, "early_stopping_round": 20}
 
 
 def _blend(parameters: Mapping[str, Any]) -> list[Learner]:
