@@ -16,7 +16,10 @@ import sys
 import tempfile
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from hashlib import pbkdf2_hmac
+from itertools import chain
 from pathlib import Path
 
 from scoring import LEVELS, synthetic  # first, as it limits Polars to one thread
@@ -125,8 +128,14 @@ def reasons(case, _):
     }
 
 
+def hash_on_threads(count):
+    """Do work that shares nothing, to show what a second core is worth at this moment."""
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(lambda _: pbkdf2_hmac("sha256", b"", b"", 500_000), range(2)))
+
+
 def threads(case, _):
-    pandas, gains = case.long.to_pandas(), {}
+    pandas, calls = case.long.to_pandas(), {}
     texts = [column.name for column in case.long if column.dtype == pl.String]
     for form, frame in {
         "gain from 2 threads (at least 1.7): Polars": case.long,
@@ -134,10 +143,11 @@ def threads(case, _):
         "of categories": pandas.astype(dict.fromkeys(texts, "category")),
         "of objects": pandas.astype(dict.fromkeys(texts, object)),
     }.items():
-        calls = [case.call("predict_proba", frame, n_jobs=count) for count in (1, 2)]
-        one, two = least_times(calls, 7, time.perf_counter)
-        gains[form] = f"{one / two:.2f}"
-    return gains
+        calls[form] = [case.call("predict_proba", frame, n_jobs=count) for count in (1, 2)]
+    calls["the machine's limit"] = [partial(hash_on_threads, count) for count in (1, 2)]
+    times = least_times([*chain(*calls.values())], 15, time.perf_counter)
+    pairs = zip(calls, times[::2], times[1::2], strict=True)
+    return {form: f"{one / two:.2f}" for form, one, two in pairs}
 
 
 def python(*arguments, **env):
