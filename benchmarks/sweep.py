@@ -183,6 +183,8 @@ def run(task):
         loaded, some = rarecast.load(Path(name) / "model"), fresh[:2000]
         scores, first = (loaded.predict_table(rows, **scoring) for rows in (fresh, some))
         alike = first.equals(model.predict_table(some.to_pandas(), **scoring))
+        if "history" in scoring:  # or else a changed row would count as a second row
+            scoring["history"] = scoring["history"].with_columns(pl.col("a") + 0.3)
         raised = model.predict_table(some.with_columns(pl.col("a") + 0.3), **scoring)
     found = [finding.code for finding in model.report.findings]
     probability = scores["probability"].to_numpy()

@@ -15,11 +15,12 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.runner import Threads
+from rarecast._core.text import text_key
 from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest
-from rarecast._tables.names import ColumnNames, listed
+from rarecast._tables.names import ColumnNames, listed, quoted
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.queue import Candidates, candidates
 from rarecast._thresholds.queue_columns import QueueColumns
@@ -73,6 +74,8 @@ class Job:
     adverse: bool = False
     # for adverse reasons: indices in `columns` of the model's columns that only history reads
     history_sources: tuple[int, ...] = ()
+    # each input, with an unused column whose name differs from it only in case or padding
+    namesakes: tuple[tuple[str, str], ...] = ()
 
     @property
     def read_columns(self) -> list[Column]:
@@ -109,8 +112,11 @@ class Job:
         issues = count_input_issues(schema, typed, inputs, counts)
         for name in self.absent:  # which has a finding of its own
             issues.missing.pop(name, None)
+        split = [
+            _split_finding(*pair) for pair in self.namesakes if span.frame[pair[0]].has_nulls()
+        ]
         if noticed := dict.fromkeys(
-            [*span.batch.findings, *text_findings(schema, typed, self.absent)]
+            [*span.batch.findings, *split, *text_findings(schema, typed, self.absent)]
         ):
             # All are warnings here: a skipped row, for one, shifts the rows of the output.
             reading = tuple(structs.replace(each, level="warning") for each in noticed)
@@ -210,6 +216,15 @@ def _cost(span: RowRange, index: int | None) -> Floats | None:
     return values
 
 
+def _split_finding(used: str, unused: str) -> Finding:
+    message = (
+        f"The data has both {quoted(used)} and {quoted(unused)}. The model reads only the first, "
+        "which is empty in some rows, and scores those as missing. If the two are one column, as "
+        "when records spell a key differently, give it one name."
+    )
+    return Finding("duplicate-columns", "warning", message)
+
+
 def probability_job(model: FrozenModel, table: Table) -> Job:
     """Return a job that gives only probabilities."""
     own = model.schema.inputs[: model.own_inputs]
@@ -217,7 +232,10 @@ def probability_job(model: FrozenModel, table: Table) -> Job:
     absent = absent if len(absent) < len(own) else ()  # there must be something to score
     columns = (column for column in model.schema.columns if column.name not in absent)
     found = tuple(structs.replace(column, name=name_in(table, column.name)) for column in columns)
-    return Job(model, found, absent=absent)
+    used = {table.find(column.name): column.name for column in found}
+    unused = {text_key(name): name for name in table.columns if name not in used}
+    namesakes = tuple((n, unused[text_key(n)]) for n in used.values() if text_key(n) in unused)
+    return Job(model, found, absent=absent, namesakes=namesakes)
 
 
 def decision_job(model: FrozenModel, table: Table) -> Job:
