@@ -48,7 +48,7 @@ ROWS_A_GROUP, ROWS_A_CARD, FRESH_ROWS = 4, 60, 40_000
 LAST_QUARTER = 270  # the day on which it starts
 WORDS = np.array(["".join(letters) for letters in product("abcdefgh", repeat=3)])
 FALSE_ALARMS = 0.01  # allowed to each check, over all the pairs together
-AUC_TOLERANCE, LEVEL_TOLERANCE = 0.01, 0.03
+AUC_TOLERANCE, LEVEL_TOLERANCE, ROUNDING = 0.01, 0.03, 1e-14
 
 
 def pairs_of(combination):
@@ -199,7 +199,7 @@ def run(task):
         "level_error": probability.mean() / truth.mean() - 1,
         "floor_missed": floor_missed(model, scores["prediction"].to_numpy(), truth),
         "alike": alike,
-        "falls": (raised["probability"] < first["probability"]).any()
+        "falls": (raised["probability"] < first["probability"] * (1 - ROUNDING)).any()
         if options["monotone"]
         else None,
         "segment_found": "segment-miscalibrated" in found if options["by"] else None,

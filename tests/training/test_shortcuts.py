@@ -80,6 +80,20 @@ def test_an_approximate_hessian_barely_moves_the_additive_model(monkeypatch):
     assert 0 < np.abs(approximate - exact).max() < 0.02
 
 
+def test_the_additive_model_converges_where_a_first_step_overshoots():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(0.15, (30_000, 3)).astype(float)
+    counts[:60] = 98  # a rare code, in all the columns at once
+    truth = 1 / (1 + np.exp(3.5 - 1.5 * counts.clip(max=2).sum(axis=1)))
+    truth[:60] = 0.5
+    event = rng.random(len(truth)) < truth
+    ones = np.ones(len(truth))
+    train = TrainingSet(counts, np.zeros(3, np.int64), event, ones, 0 * ones)
+    fitted = 1 / (1 + np.exp(-scores(learners.AdditiveLearner().fit(train, 1, 0), train)))
+    assert fitted[:60].mean() == pytest.approx(event[:60].mean(), abs=0.03)
+    assert np.abs(fitted - truth).mean() < 0.004
+
+
 def test_a_long_parquet_file_trains_as_several_parts_to_the_same_model(monkeypatch, tmp_path):
     monkeypatch.setattr(parquet, "CHUNK_ROWS", 700)
     rows, path = table(3000, 2).with_columns(w=pl.lit(1.0)), tmp_path / "rows.parquet"

@@ -20,6 +20,7 @@ from rarecast._model.ensemble import BagModel
 MAX_STEPS = 200
 CONVERGED = 1e-10  # the fall in loss that a step predicts
 _CURVATURE_TOLERANCE = 0.15  # as a share of the rows' total
+_FALL_TOLERANCE = 0.3  # as a share of the predicted fall
 # A sampled row stands for this much curvature at most, which is small beside the penalties.
 _MAX_SAMPLED_CURVATURE, _MIN_SAMPLED_ROWS = 0.2, 1000
 
@@ -42,17 +43,21 @@ class NewtonSolver:
         self.coefficients[0] = train.base_log_odds()
         self._log_odds = self._effects(self.coefficients) + train.offset
         self._curvature, self._hessian = np.zeros(len(ones)), np.empty((0, 0))
+        self._is_trusted = False  # whether that Hessian predicted the last step's fall in loss
 
     def step(self, penalty: Floats, *, approximate: bool = False) -> tuple[float, Floats]:
         """Take one step. Return the predicted fall in loss, and the Hessian's Cholesky factor.
 
         The Hessian is most of the work. An ``approximate`` one comes from a sample of the rows, and
-        is reused until their curvatures have moved. The gradient is always exact.
+        is reused until their curvatures have moved, or it mispredicts a step. The second shows a
+        change in a few rows, such as those of a rare code. The gradient is always exact.
         """
         train, p, size = self._train, sigmoid(self._log_odds), self._expand.shape[0]
         curvature = train.weight * p * (1 - p)
         moved = np.abs(curvature - self._curvature).sum()
-        if not (approximate and moved < _CURVATURE_TOLERANCE * curvature.sum()):
+        if not (
+            approximate and self._is_trusted and moved < _CURVATURE_TOLERANCE * curvature.sum()
+        ):
             by_row = _sampled(curvature) if approximate else curvature
             lower = _lower_hessian(self._indices, self._amounts, by_row, size)
             half = self._expand.T @ (self._expand.T @ lower).T
@@ -65,12 +70,14 @@ class NewtonSolver:
         direction = linalg.cho_solve((factor, True), gradient, check_finite=False)
         if len(self._rises):
             direction += self._correction(factor, self.coefficients + direction)
-        self.coefficients, self._log_odds, _ = line_search(
+        self.coefficients, self._log_odds, fall = line_search(
             partial(self._loss, penalty=penalty),
             (self.coefficients, self._log_odds),
             (direction, self._effects(direction)),
         )
-        return float(gradient @ direction) / 2, factor
+        predicted = float(gradient @ direction) / 2
+        self._is_trusted = abs(fall - predicted) <= _FALL_TOLERANCE * predicted
+        return predicted, factor
 
     def model(self) -> BagModel:
         """Return the model as it stands."""
@@ -113,17 +120,21 @@ def line_search(
     loss: Callable[[Floats, Floats], float],
     start: tuple[Floats, Floats],
     step: tuple[Floats, Floats],
-) -> tuple[Floats, Floats, bool]:
-    """Halve a step in the coefficients and the log-odds until the loss does not rise.
+) -> tuple[Floats, Floats, float]:
+    """Halve a step in the coefficients and the log-odds for as long as that lowers the loss.
 
-    Return both after that step, and whether the loss fell.
+    Return both after that step, and the fall in loss. Merely not raising the loss is not enough: a
+    step that overshoots leaves rows with no curvature, and the next steps go far astray.
     """
     before = loss(*start)
+    best, lowest = start, np.inf
     for length in 0.5 ** np.arange(30):
         moved = start[0] + length * step[0], start[1] + length * step[1]
-        if (after := loss(*moved)) <= before:
-            return *moved, after < before
-    return *start, False
+        if (after := loss(*moved)) < lowest and after <= before:
+            best, lowest = moved, after
+        elif best is not start:
+            break
+    return *best, max(before - lowest, 0.0)
 
 
 def model_of(bases: Sequence[ColumnBasis], values: Floats, monotone: Mapping[int, int]) -> BagModel:

@@ -69,10 +69,10 @@ def _minimise(
         gradient = design.sums(train.weight * (train.event - p)) - penalty @ coefficients
         hessian = _Hessian(design, train.weight * p * (1 - p), penalty)
         direction = _bounded_step(hessian, gradient, lower - coefficients)
-        coefficients, log_odds, fell = line_search(
+        coefficients, log_odds, fall = line_search(
             loss, (coefficients, log_odds), (direction, design.times(direction))
         )
-        if gradient @ direction / 2 < CONVERGED or not fell:
+        if gradient @ direction / 2 < CONVERGED or not fall:
             break
     return coefficients
 
