@@ -1,7 +1,6 @@
 """`Model.contributions`, and the adverse reasons that are ranked by them."""
 
 import json
-import pickle
 from pathlib import Path
 
 import lightgbm
@@ -18,7 +17,7 @@ from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.artifact import Artifact
 from rarecast._model.ensemble import BagModel, Ensemble
-from tests.model.models import model, rows
+from tests.model.models import model, rows, with_foreign_learner
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
@@ -135,6 +134,6 @@ def test_what_cannot_be_given_is_explained():
         model().predict_table(data, adverse=3)
     with pytest.warns(rarecast.DataWarning, match="unseen-category"):
         model().contributions(data.with_columns(city=pl.lit("Paris")))
-    foreign = pickle.loads((SAVED / "release_1" / "foreign.pickle").read_bytes()).model_
+    foreign = with_foreign_learner().model_
     with pytest.raises(ValueError, match=r"Contributions come from .* another library's learner"):
         foreign.contributions(data)

@@ -1,6 +1,5 @@
 """The file that an export writes, the models that it refuses, and the command."""
 
-import pickle
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -19,6 +18,7 @@ from rarecast._export.onnx import onnx_bytes
 from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.artifact import Artifact
 from tests.export import engines, models
+from tests.model.models import with_foreign_learner
 
 PROMISES = Path(__file__).parents[1] / "promises"
 
@@ -77,7 +77,7 @@ def _released(name):
 
 
 def _foreign():
-    return pickle.loads((PROMISES / "release_1/foreign.pickle").read_bytes()).model_
+    return with_foreign_learner().model_
 
 
 def _vertical():

@@ -7,7 +7,9 @@ import lightgbm
 import numpy as np
 import polars as pl
 from msgspec import structs
+from sklearn.tree import DecisionTreeClassifier
 
+from rarecast import RareEventClassifier
 from rarecast._api.model import Model
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.column import Column, Roles
@@ -117,3 +119,11 @@ def changed(**fields):
 
 def model(**fields):
     return Model(changed(**fields))
+
+
+@cache
+def with_foreign_learner():
+    """Return a fitted classifier whose learner is scikit-learn's."""
+    frame = rows(600)
+    classifier = RareEventClassifier(learner=DecisionTreeClassifier(max_depth=2), n_jobs=1)
+    return classifier.fit(frame.select("amount"), frame["outcome"] == "fraud")

@@ -14,6 +14,8 @@ from polars.testing import assert_frame_equal
 
 import rarecast
 from rarecast._storage.old_names import OLD_MODULES
+from tests.model.models import with_foreign_learner
+from tests.promises.foreign import foreign
 
 HERE = Path(__file__).with_name("release_1")
 EXPECTED = json.loads((HERE / "expected.json").read_text(encoding="utf-8"))
@@ -56,7 +58,7 @@ def test_a_model_gives_what_it_gave(name, kept, tmp_path):
 
 
 @pytest.mark.parametrize("kept", [as_it_is, pickled_again])
-@pytest.mark.parametrize("name", ["model.pickle", "classifier.pickle", "foreign.pickle"])
+@pytest.mark.parametrize("name", ["model.pickle", "classifier.pickle", foreign("foreign.pickle")])
 def test_a_pickled_model_or_estimator_gives_what_it_gave(name, kept, tmp_path):
     fitted = kept(unpickled(name), tmp_path)
     rows = rarecast.read_table(ROWS).select(getattr(fitted, "feature_names_in_", pl.all()))
@@ -89,8 +91,14 @@ def test_an_old_model_keeps_its_origin_and_its_event_rate_through_retuning():
 
 def test_a_new_pickle_names_nothing_private_and_holds_the_file(tmp_path):
     model = rarecast.load(HERE / "blend.rarecast")
-    others = [unpickled(f"{name}.pickle") for name in ("classifier", "foreign", "calibrator")]
-    for value in (model, model.report, *others, rarecast.UnderBaggingKFold()):
+    others = [unpickled(f"{name}.pickle") for name in ("classifier", "calibrator")]
+    for value in (
+        model,
+        model.report,
+        *others,
+        with_foreign_learner(),
+        rarecast.UnderBaggingKFold(),
+    ):
         words = {word for _, word, _ in pickletools.genops(pickle.dumps(value))}
         assert {w for w in words if isinstance(w, str) and w.startswith("rarecast")} == {"rarecast"}
     model.save(tmp_path / "model")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import rarecast
+from tests.promises.foreign import foreign
 
 HERE = Path(__file__).with_name("format_2")
 EXPECTED = json.loads((HERE / "pickles.json").read_text(encoding="utf-8"))
@@ -18,7 +19,7 @@ def unpickled(name):
     return pickle.loads((HERE / f"{name}.pickle").read_bytes())
 
 
-@pytest.mark.parametrize("name", ["model", "classifier", "foreign"])
+@pytest.mark.parametrize("name", ["model", "classifier", foreign("foreign")])
 def test_a_model_or_estimator_gives_what_it_gave(name):
     rows = rarecast.read_table(HERE / "loans.csv").select("late", "income", "region")
     probability = unpickled(name).predict_proba(rows)[:, 1]

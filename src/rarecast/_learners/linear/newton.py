@@ -35,7 +35,7 @@ class NewtonSolver:
         indices = [basis.indices + start for basis, start in zip(bases, self._starts, strict=False)]
         self._indices = np.hstack([0 * ones, *indices], dtype=np.uint32, casting="unsafe")
         self._amounts = np.hstack([ones, *(basis.amounts for basis in bases)])
-        blocks = [np.eye(1), *(basis.expand for basis in bases)]
+        blocks = [sparse.eye_array(1), *(basis.expand for basis in bases)]
         self._expand = sparse.csr_array(sparse.block_diag(blocks))
         self._expand.eliminate_zeros()
         self._rises = self._constraints()
