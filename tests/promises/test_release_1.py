@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 import rarecast
 from rarecast._storage.old_names import OLD_MODULES
 from tests.model.models import with_foreign_learner
-from tests.promises.foreign import foreign
+from tests.promises.foreign import CAN_OPEN, foreign
 
 HERE = Path(__file__).with_name("release_1")
 EXPECTED = json.loads((HERE / "expected.json").read_text(encoding="utf-8"))
@@ -92,13 +92,8 @@ def test_an_old_model_keeps_its_origin_and_its_event_rate_through_retuning():
 def test_a_new_pickle_names_nothing_private_and_holds_the_file(tmp_path):
     model = rarecast.load(HERE / "blend.rarecast")
     others = [unpickled(f"{name}.pickle") for name in ("classifier", "calibrator")]
-    for value in (
-        model,
-        model.report,
-        *others,
-        with_foreign_learner(),
-        rarecast.UnderBaggingKFold(),
-    ):
+    others.append(unpickled("foreign.pickle") if CAN_OPEN else with_foreign_learner())
+    for value in (model, model.report, *others, rarecast.UnderBaggingKFold()):
         words = {word for _, word, _ in pickletools.genops(pickle.dumps(value))}
         assert {w for w in words if isinstance(w, str) and w.startswith("rarecast")} == {"rarecast"}
     model.save(tmp_path / "model")

@@ -185,7 +185,7 @@ def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():
     runs = [blend_with_guessing(60_000, seed) for seed in range(4)]
     assert max(weights["guessing"] for weights, _ in runs) < 0.005
     # Now and then it passes the trial folds by chance, and is fitted on the others too.
-    assert sum(len(fits) <= 2 and not weights["guessing"] for weights, fits in runs) >= 3
+    assert sum(len(fits) == 1 and not weights["guessing"] for weights, fits in runs) >= 3
 
 
 @pytest.mark.parametrize("seed", range(3))
