@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rarecast._api.train import compare, train
     from rarecast._core.errors import DataError, DataWarning, ModelFileError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Calibrator",

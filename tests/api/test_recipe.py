@@ -148,12 +148,7 @@ def test_older_and_imported_models_give_what_is_known():
         through_json(rarecast.load(FIRST_RELEASE / f"{name}.rarecast"))
         for name in ("panel", "retuned", "imported")
     )
-    known = {"sample_weight": "weight", "groups": "who", "time": "when", "learner": "lightgbm"}
-    known |= {"threshold": "f1", "random_state": 0, "refit": False}
-    assert known.items() <= panel["options"].items()
-    assert (panel["target"], panel["data"]["fingerprint"]) == ("bad", None)
-    assert panel["versions"]["lightgbm"] == "4.7.0"
-    assert "threshold" not in retuned["options"]
+    assert (panel["options"], panel["target"], panel["data"]["fingerprint"]) == ({}, "bad", None)
     assert len(retuned["data"]["retunings"]) == 1
     assert (imported["options"], imported["target"], imported["versions"]) == ({}, None, {})
 

@@ -128,7 +128,7 @@ USUAL = {
 # These have no keyword, and are tested with the commands and with the cluster.
 WITHOUT_KEYWORD = {"out", "reports", "as_json", "strict", "escape_formulas", "progress"}
 WITHOUT_KEYWORD |= {"scheduler", "workers"}
-NEEDS_ENTITIES = {"history"}  # and is tested with them
+TESTED_ELSEWHERE = {"history", "allow"}  # with entities, and with each refusal
 
 
 @pytest.fixture(scope="module")
@@ -245,7 +245,7 @@ def test_every_flag_has_an_entry(command):
     options = {each.name for each in cli.commands[command].params if each.opts[0][0] == "-"}
     entries = {name for key, flags in FLAGS.items() if key.startswith(command) for name in flags}
     options = {name.replace("models", "model") for name in options}
-    assert options - WITHOUT_KEYWORD - NEEDS_ENTITIES == entries
+    assert options - WITHOUT_KEYWORD - TESTED_ELSEWHERE == entries
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Scoring, judging and retuning a model that has entities."""
 
-import json
 import pickle
 import warnings
 import zipfile
@@ -68,24 +67,19 @@ def test_order_parts_and_file_formats_do_not_matter(model, earlier, later, expec
     np.testing.assert_array_equal(scores(model, later.to_pandas(), earlier.to_dicts()), expected)
 
 
-def test_the_file_is_format_2_holds_no_rows_and_scores_alike(
-    model, earlier, later, expected, tmp_path
-):
+def test_the_file_holds_no_rows_and_scores_alike(model, earlier, later, expected, tmp_path):
     model.save(tmp_path / "m")
     with zipfile.ZipFile(tmp_path / "m") as archive:
-        assert json.loads(archive.read("rarecast.json"))["format"] == 2
         assert b"c000" not in archive.read("model.json").lower()
     for copy in rarecast.load(tmp_path / "m"), pickle.loads(pickle.dumps(model)):
         np.testing.assert_array_equal(scores(copy, later, earlier), expected)
         assert copy.report.to_dict() == model.report.to_dict()
 
 
-def test_a_delay_alone_is_format_1_and_needs_no_history(earlier, options, tmp_path):
+def test_a_delay_alone_needs_no_history(earlier, options, tmp_path):
     rarecast.train(earlier, "fraud", **options | {"entities": (), "refit": False}).save(
         tmp_path / "m"
     )
-    with zipfile.ZipFile(tmp_path / "m") as archive:
-        assert json.loads(archive.read("rarecast.json"))["format"] == 1
     report = rarecast.load(tmp_path / "m").evaluate(earlier)
     assert "labels-immature" in {finding.code for finding in report.findings}
 

@@ -20,7 +20,8 @@ from rarecast import DataError, ModelFileError
 from rarecast._core.errors import UsageError
 from rarecast._features.derivation import Derived
 from rarecast._model.ensemble import BagModel, Ensemble
-from rarecast._storage import archive, format_1, format_2
+from rarecast._storage import archive
+from rarecast._storage import manifest as stored_structs
 from rarecast._storage.archive import encode
 from rarecast._storage.conversion import to_stored
 from tests.model.models import DERIVED, artifact, changed, model, rows
@@ -99,8 +100,8 @@ def test_a_path_that_is_no_file_is_refused(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    write(path, {}, b"", format=3, sha256="of another shape")
-    with pytest.raises(ModelFileError, match=r"format 3, from rarecast 9\.9.*Upgrade"):
+    write(path, {}, b"", format=archive.FORMAT + 1, sha256="of another shape")
+    with pytest.raises(ModelFileError, match=r"format \d, from rarecast 9\.9.*Upgrade"):
         rarecast.load(path)
 
 
@@ -173,25 +174,25 @@ def test_the_manifests_structure_is_checked(path, place, value, cause):
 
 
 @pytest.mark.parametrize(
-    ("operation", "operands", "table", "number", "cause"),
+    ("operation", "operands", "table", "cause"),
     [
-        ("cross", (2, 2), [0, 1], 1, "Invalid enum value 'cross'"),
-        ("cross", (2,), [0, 1], 2, "number of operands"),
-        ("cross", (2, 2, 2, 2), [0, 1], 2, "number of operands"),
-        ("cross", (2, 2, 7), [0, 1], 2, "not an earlier feature"),
-        ("cross", (2, 2), [], 2, "no keys"),
-        ("cross", (2, 2), [1, 1], 2, "out of order"),
-        ("sum", (0, 1, -1), [1, 1, 1], 2, "not an earlier feature"),
-        ("sum", (0, 1, 3), [1, 1], 2, "coefficient"),
-        ("sum", (0, 1), [1, np.nan], 2, "coefficient"),
-        ("product", (0, 1), [1], 2, "coefficient"),
-        ("product", (0, 1), [1, 2], 2, "coefficient"),
+        ("power", (2, 2), [0, 1], "Invalid enum value 'power'"),
+        ("cross", (2,), [0, 1], "number of operands"),
+        ("cross", (2, 2, 2, 2), [0, 1], "number of operands"),
+        ("cross", (2, 2, 7), [0, 1], "not an earlier feature"),
+        ("cross", (2, 2), [], "no keys"),
+        ("cross", (2, 2), [1, 1], "out of order"),
+        ("sum", (0, 1, -1), [1, 1, 1], "not an earlier feature"),
+        ("sum", (0, 1, 3), [1, 1], "coefficient"),
+        ("sum", (0, 1), [1, np.nan], "coefficient"),
+        ("product", (0, 1), [1], "coefficient"),
+        ("product", (0, 1), [1, 2], "coefficient"),
     ],
 )
-def test_the_operations_of_format_2_are_checked(path, operation, operands, table, number, cause):
+def test_crosses_sums_and_products_are_checked(path, operation, operands, table, cause):
     derived = (*DERIVED, Derived(operation, operands, np.array(table, float)))
     manifest, arrays = encode(to_stored(changed(derived=derived)))
-    write(path, json.loads(manifest), arrays, format=number)
+    write(path, json.loads(manifest), arrays)
     with pytest.raises(ModelFileError, match=cause):
         rarecast.load(path)
 
@@ -250,7 +251,7 @@ def test_edits_under_right_checksums_give_an_error_or_probabilities(path):
 
 def test_the_page_on_the_format_names_every_field():
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text()
-    stored = [each for module in (format_1, format_2) for each in vars(module).values()]
+    stored = vars(stored_structs).values()
     fields = {
         f"{each.__name__}.{key}"
         for each in stored

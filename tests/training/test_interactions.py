@@ -1,7 +1,5 @@
 """Crosses of categories and combinations of numbers, from training to the model file."""
 
-import json
-import zipfile
 from functools import cache
 
 import numpy as np
@@ -58,10 +56,8 @@ def fresh_loss(model, table):
     return log_loss(fresh["y"], model.predict_proba(fresh)[:, 1])
 
 
-def saved_format(model, path):
-    model.save(path)
-    with zipfile.ZipFile(path) as file:
-        return json.loads(file.read("rarecast.json"))["format"]
+def combines_columns(model):
+    return any(each.operation in ("cross", "sum", "product") for each in model._model.derived)
 
 
 def test_a_cross_lowers_the_loss_on_new_rows(monkeypatch):
@@ -93,7 +89,7 @@ def test_out_of_fold_scores_are_not_flattered(table):
 @pytest.mark.parametrize("table", [access, ridge])
 def test_nothing_is_added_on_noise(table, tmp_path):
     model = rarecast.train(table(2, 4000, strength=0), "y", **QUICK)
-    assert saved_format(model, tmp_path / "model") == 1
+    assert not combines_columns(model)
     assert COMBINED not in origin(model)["learner"]  # not even tried
     assert estimate(model.report, "roc_auc") == pytest.approx(0.5, abs=0.045)
 
@@ -102,7 +98,7 @@ def test_combinations_that_are_tried_on_noise_are_left_out(monkeypatch, tmp_path
     monkeypatch.setattr(bagging._LearnerSelection, "interactions_matter", lambda _: True)
     model = rarecast.train(ridge(2, 4000, strength=0), "y", **QUICK)
     assert COMBINED in origin(model)["learner"]
-    assert saved_format(model, tmp_path / "model") == 1
+    assert not combines_columns(model)
 
 
 @pytest.mark.parametrize(("strength", "folds"), [(0, 1), (1, 5)])
@@ -121,7 +117,7 @@ def test_with_many_events_one_fold_decides_whether_to_go_on(monkeypatch, strengt
 
 def test_crosses_that_do_not_help_the_blend_are_left_out(monkeypatch, tmp_path):
     monkeypatch.setattr(fitting, "screen_crosses", lambda *_: [(2, 3)])
-    assert saved_format(rarecast.train(access(1, 3000), "y", **QUICK), tmp_path / "model") == 1
+    assert not combines_columns(rarecast.train(access(1, 3000), "y", **QUICK))
 
 
 @pytest.mark.parametrize("max_levels", [50_000, 1500])
@@ -139,7 +135,8 @@ def test_a_cross_of_noise_does_not_leak_the_label(monkeypatch, max_levels):
 )
 def test_the_saved_model_scores_alike_and_credits_the_source_columns(table, causes, tmp_path):
     model, fresh = trained(table), table(9, 300)
-    assert saved_format(model, tmp_path / "model") == 2
+    assert combines_columns(model)
+    model.save(tmp_path / "model")
     loaded = rarecast.load(tmp_path / "model")
     scores = loaded.predict_table(fresh, reasons=1)
     assert scores.equals(model.predict_table(fresh, reasons=1))

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import zipfile
 
 import numpy as np
 import polars as pl
@@ -147,10 +146,9 @@ def test_retuning_sets_and_removes_a_queue(model, plain):
     assert model.retune(threshold="f1").threshold == plain.retune(threshold="f1").threshold
 
 
-def test_a_queue_needs_format_2_and_survives_saving(model, plain, tmp_path):
-    for each, number in ((model, 2), (plain, 1), (model.retune(threshold=0.2), 1)):
+def test_a_queue_survives_saving(model, plain, tmp_path):
+    for each in (model, plain, model.retune(threshold=0.2)):
         each.save(tmp_path / "m")
-        assert json.loads(zipfile.ZipFile(tmp_path / "m").read("rarecast.json"))["format"] == number
         loaded = rarecast.load(tmp_path / "m")
         assert loaded.predict_table(NEW).equals(each.predict_table(NEW))
         assert loaded.report.to_dict() == each.report.to_dict()

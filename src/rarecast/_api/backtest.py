@@ -10,9 +10,11 @@ from rarecast._cluster import runner_for
 from rarecast._core.duration import Duration
 from rarecast._core.errors import check_choice
 from rarecast._core.finding import warn_of
+from rarecast._core.refusals import Allow, allowed_codes
 from rarecast._dataset.config import DataConfig
 from rarecast._learners.registry import LEARNERS
 from rarecast._render.progress import terminal_progress
+from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import open_table
 from rarecast._workflows.backtest import backtest as backtest_workflow
 
@@ -42,6 +44,7 @@ def backtest(
     threshold: str | float = "f1",
     test_size: float = 0,
     refit: bool | Literal["auto"] = "auto",
+    allow: Allow = (),
     random_state: int | None = 0,
     n_jobs: int | None = None,
     client: Any = None,
@@ -104,7 +107,8 @@ def backtest(
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
     )
-    table, runner = open_table(data), runner_for(client, n_jobs)
+    table = open_table(data, ReadOptions(allow=allowed_codes(allow)))
+    runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
         evidence = backtest_workflow(table, data_config, config, length, periods, runner, show)
     warn_of(findings_to_warn_of(evidence))

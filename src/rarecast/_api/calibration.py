@@ -18,7 +18,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.odds import logit
 from rarecast._evaluation.inputs.arrays import Vector, labelled_scores, read_probabilities
-from rarecast._storage import format_1
+from rarecast._storage import manifest
 from rarecast._storage.conversion import from_stored, to_stored
 from rarecast._storage.pickles import pickled_by_public_name
 
@@ -115,7 +115,7 @@ class Calibrator:
             self._method, stored, self._range = state["_method"], state["_map"], state["_range"]
         else:
             self._method, self._range = state["method"], state["range"]
-            stored = state["map"] and format_1.CalibrationMap(**state["map"])
+            stored = state["map"] and manifest.CalibrationMap(**state["map"])
         self._map = from_stored(stored)
 
     def __repr__(self) -> str:

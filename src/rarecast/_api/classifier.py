@@ -20,6 +20,7 @@ from rarecast._api.train import fit_model, train_config
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.label import choose_classes
+from rarecast._core.refusals import Allow
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.monotone import checked_directions
 from rarecast._storage.pickles import pickled_by_public_name
@@ -28,6 +29,11 @@ from rarecast._tables.table import open_table
 
 _MAX_DENSE_CELLS = 2**27  # a GiB of floats, which training copies several times
 _CELLS_SCORED_AT_ONCE = 2**24
+# An estimator fits whatever it is given, so the refusals that rest on a statistical test are notes.
+_STATISTICAL: Allow = (
+    "floor-not-supported",
+    "leakage",
+)
 
 
 @pickled_by_public_name
@@ -131,7 +137,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # A search's inner folds can be tiny, and a poor score there is better than an error.
         data_config = replace(data_config, folds=max(2, min(data_config.folds, *counts.values())))
         table = features.hstack(list(roles.values()))
-        self.model_ = fit_model(table, data_config, config, vars(self), self.n_jobs)
+        self.model_ = fit_model(table, data_config, config, vars(self), _STATISTICAL, self.n_jobs)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

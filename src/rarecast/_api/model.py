@@ -13,9 +13,10 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import warn_of
 from rarecast._core.label import Label
+from rarecast._core.refusals import Allow
 from rarecast._core.runner import Threads, thread_count
 from rarecast._model.artifact import Artifact
-from rarecast._storage import format_1
+from rarecast._storage import manifest
 from rarecast._storage.archive import load_model, save_model
 from rarecast._storage.pickles import (
     from_first_release,
@@ -43,6 +44,7 @@ class Model:
     Columns are found by name and others are ignored. Unseen categories, unreadable cells and values
     that are missing for the first time are scored as unknown, and counted in a `DataWarning`.
     Every ``n_jobs`` is a number of threads, or None for all cores; it never changes a result.
+    Every ``allow`` lists the codes of refusals to overrule, such as ``["history-short"]``.
 
     A model with features of ``entities`` needs ``history``: their earlier rows, in any form
     that ``data`` takes, with labels where they are known. Rows of ``data`` are history for its
@@ -65,7 +67,7 @@ class Model:
     """
 
     def __init__(self, artifact: Artifact) -> None:
-        if isinstance(artifact, format_1.Trained):  # as the first release's pickles give it
+        if isinstance(artifact, manifest.Trained):  # as the first release's pickles give it
             artifact = from_first_release(artifact)
         if not isinstance(artifact, Artifact):
             raise UsageError("A Model comes from rarecast.train, load or from_lightgbm.")
@@ -116,20 +118,20 @@ class Model:
         return recipe_dict(self._artifact.record.provenance)
 
     def predict_proba(
-        self, data: object, *, history: object = None, n_jobs: int | None = None
+        self, data: object, *, history: object = None, allow: Allow = (), n_jobs: int | None = None
     ) -> Floats:
         """Return two columns: the probability of no event, and of the event."""
-        probability, findings = probabilities(self._model, data, history, n_jobs)
+        probability, findings = probabilities(self._model, data, history, allow, n_jobs)
         warn_of(findings)
         both = np.empty((len(probability), 2))
         both[:, 0], both[:, 1] = 1 - probability, probability
         return both
 
     def predict(
-        self, data: object, *, history: object = None, n_jobs: int | None = None
+        self, data: object, *, history: object = None, allow: Allow = (), n_jobs: int | None = None
     ) -> NDArray[Any]:
         """Return each row's label: the event's where the row is flagged."""
-        flagged, findings = flags(self._model, data, history, n_jobs)
+        flagged, findings = flags(self._model, data, history, allow, n_jobs)
         warn_of(findings)
         return np.array(self.classes).take(flagged)
 
@@ -142,6 +144,7 @@ class Model:
         top: int | None = None,
         reasons: int = 0,
         adverse: bool = False,
+        allow: Allow = (),
         n_jobs: int | None = None,
     ) -> pl.DataFrame:
         """Score rows in their order, and warn if they have drifted from the training data.
@@ -174,7 +177,7 @@ class Model:
             null where a riskier row stands for its entity.
         """
         frame, findings = score_table(
-            self._model, data, history, keep, top, reasons, adverse, n_jobs
+            self._model, data, history, keep, top, reasons, adverse, allow, n_jobs
         )
         warn_of(findings)
         return frame
@@ -189,6 +192,7 @@ class Model:
         top: int | None = None,
         reasons: int = 0,
         adverse: bool = False,
+        allow: Allow = (),
         client: object = None,
         n_jobs: int | None = None,
     ) -> None:
@@ -207,13 +211,14 @@ class Model:
             top=top,
             reasons=reasons,
             adverse=adverse,
+            allow=allow,
             client=client,
             n_jobs=n_jobs,
         )
         warn_of(findings)
 
     def contributions(
-        self, data: object, *, history: object = None, n_jobs: int | None = None
+        self, data: object, *, history: object = None, allow: Allow = (), n_jobs: int | None = None
     ) -> pl.DataFrame:
         """Return what each column adds to each row's log-odds: TreeSHAP, and additive terms.
 
@@ -230,7 +235,7 @@ class Model:
         >>> list(row), row["debt"] > 0 > row["age"]
         (['debt', 'age', 'baseline'], True)
         """
-        frame, findings = contributions(self._model, data, history, n_jobs)
+        frame, findings = contributions(self._model, data, history, allow, n_jobs)
         warn_of(findings)
         return frame
 
@@ -266,6 +271,7 @@ class Model:
         by: str | None = None,
         threshold: str | float | None = None,
         against: "Model | Mapping[str, Model] | None" = None,
+        allow: Allow = (),
         n_jobs: int | None = None,
         client: object = None,
     ) -> "Report":
@@ -307,7 +313,8 @@ class Model:
         from rarecast._workflows.evaluate.models import evaluate_models
 
         artifacts = {"model": self._artifact, **_challengers(against)}
-        (table, earlier), runner = as_tables(self._model, data, history), runner_for(client, n_jobs)
+        table, earlier = as_tables(self._model, data, history, allow)
+        runner = runner_for(client, n_jobs)
         evidence, read_findings = evaluate_models(
             artifacts, table, runner, history=earlier, target=target, by=by, threshold=threshold
         )
@@ -322,6 +329,7 @@ class Model:
         every: str | float | timedelta | None = None,
         time: str | None = None,
         target: str | None = None,
+        allow: Allow = (),
         n_jobs: int | None = None,
         client: object = None,
     ) -> "Report":
@@ -367,7 +375,8 @@ class Model:
         from rarecast._cluster import runner_for
         from rarecast._workflows.monitor import monitor
 
-        (table, earlier), runner = as_tables(self._model, data, history), runner_for(client, n_jobs)
+        table, earlier = as_tables(self._model, data, history, allow)
+        runner = runner_for(client, n_jobs)
         return Report(
             monitor(
                 self._artifact,
@@ -389,6 +398,7 @@ class Model:
         calibration: str | None = None,
         prevalence: float | None = None,
         target: str | None = None,
+        allow: Allow = (),
     ) -> "Model":
         """Return a model with another rule, calibration or event rate, without training again.
 
@@ -410,7 +420,7 @@ class Model:
         """
         from rarecast._workflows.retune import retune
 
-        table, earlier = as_tables(self._model, [] if data is None else data, history)
+        table, earlier = as_tables(self._model, [] if data is None else data, history, allow)
         artifact, findings = retune(
             self._artifact,
             None if data is None else table,
@@ -420,6 +430,7 @@ class Model:
             threshold=threshold,
             calibration=calibration,
             prevalence=prevalence,
+            allow=table.allow,
         )
         warn_of(findings)
         return Model(artifact)

@@ -15,7 +15,7 @@ from rarecast._evaluation.results import Recipe
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table
 
-_READING = [each.name for each in fields(ReadOptions) if each.name != "types"]
+_READING = [each.name for each in fields(ReadOptions) if each.name not in ("types", "allow")]
 
 
 def recipe_of(given: Mapping[str, Any], data_config: DataConfig, table: Table) -> Recipe:
@@ -44,6 +44,7 @@ def recipe_of(given: Mapping[str, Any], data_config: DataConfig, table: Table) -
         "threshold": given["threshold"],
         "test_size": data_config.test_size,
         "refit": data_config.refit,
+        "allow": sorted(table.allow),
         "random_state": data_config.seed,
     }
     reading = {name: getattr(table.options, name) for name in _READING}

@@ -11,7 +11,7 @@ from rarecast._core.outputs import atomic_output
 from rarecast._evaluation.periods.frame import periods_frame
 from rarecast._evaluation.results import Evidence
 from rarecast._render.formats import evidence_dict, report_writer
-from rarecast._storage import format_1
+from rarecast._storage import manifest
 from rarecast._storage.archive import decode, encode
 from rarecast._storage.conversion import from_stored, to_stored
 from rarecast._storage.pickles import pickled_by_public_name
@@ -169,7 +169,7 @@ class Report:
     def __setstate__(self, state: dict[str, Any]) -> None:
         # The first release pickled the attribute.
         stored = state.get("_evidence") or decode(
-            state["manifest"], state["arrays"], format_1.Evidence
+            state["manifest"], state["arrays"], manifest.Evidence
         )
         self._evidence = from_stored(stored)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from rarecast._core.finding import warn_of
+from rarecast._core.refusals import Allow, allowed_codes
 from rarecast._tables.ignored import ignored_options
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
@@ -23,6 +24,7 @@ def read_table(
     sheet: str | int | None = None,
     header: bool | int | None = None,
     types: Mapping[str, str] | None = None,
+    allow: Allow = (),
 ) -> pl.DataFrame:
     r"""Read a whole table as training would see it. Whatever is left as None is detected.
 
@@ -52,6 +54,8 @@ def read_table(
         The line of the column names, from 1. True is the first that is not blank; False is none.
     types : dict, optional
         The kind of any column: "number", "category", "date", "time" or "text".
+    allow : str or list, optional
+        The codes of refusals to overrule, such as ``["mixed-units"]``.
 
     Returns
     -------
@@ -71,8 +75,9 @@ def read_table(
     >>> read_table("loans.csv").row(0)
     ('01067', 1234.5, datetime.date(2024, 1, 31))
     """
+    allowed = allowed_codes(allow)
     options = ReadOptions(
-        encoding, separator, decimal, thousands, date_order, missing, sheet, header, types
+        encoding, separator, decimal, thousands, date_order, missing, sheet, header, types, allowed
     )
     table = open_table(source, options)
     warn_of(ignored_options(table))
@@ -93,6 +98,7 @@ def scan_table(
     sheet: str | int | None = None,
     header: bool | int | None = None,
     types: Mapping[str, str] | None = None,
+    allow: Allow = (),
 ) -> Table:
     r"""Open a table with the options of `read_table`, without loading its rows.
 
@@ -109,8 +115,9 @@ def scan_table(
     >>> scan_table("loans.csv", date_order="dmy")
     <Table loans.csv: 2 columns>
     """
+    allowed = allowed_codes(allow)
     options = ReadOptions(
-        encoding, separator, decimal, thousands, date_order, missing, sheet, header, types
+        encoding, separator, decimal, thousands, date_order, missing, sheet, header, types, allowed
     )
     table = open_table(source, options)
     warn_of(ignored_options(table))

@@ -12,10 +12,12 @@ from rarecast._api.report import Report
 from rarecast._cluster import runner_for
 from rarecast._core.errors import check_choice
 from rarecast._core.finding import Finding, option_ignored, warn_of
+from rarecast._core.refusals import Allow, allowed_codes
 from rarecast._dataset.config import DataConfig
 from rarecast._evaluation.results import Evidence
 from rarecast._learners.registry import LEARNERS, learners_for
 from rarecast._render.progress import terminal_progress
+from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import open_table
 from rarecast._thresholds.rules import parse_rule
 from rarecast._training.config import TrainConfig
@@ -57,6 +59,7 @@ def train(
     threshold: str | float = "f1",
     test_size: float = 0.2,
     refit: bool | Literal["auto"] = "auto",
+    allow: Allow = (),
     random_state: int | None = 0,
     n_jobs: int | None = None,
     client: Any = None,
@@ -116,6 +119,8 @@ def train(
         The share of rows kept for the report. With 0, the report's figures are out-of-fold.
     refit
         Whether to fit again after the test, with the test rows. "auto" does so with ``time``.
+    allow
+        The codes of refusals to overrule, such as ``["leakage"]``. Each becomes a note.
     random_state
         The seed. The same data and seed give the same model, whatever ``n_jobs`` or ``client``.
     n_jobs
@@ -159,7 +164,7 @@ def train(
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
     )
-    return fit_model(data, data_config, config, given, n_jobs, client, progress)
+    return fit_model(data, data_config, config, given, allow, n_jobs, client, progress)
 
 
 def compare(
@@ -185,6 +190,7 @@ def compare(
     calibration: str = "auto",
     threshold: str | float = "f1",
     test_size: float = 0.2,
+    allow: Allow = (),
     random_state: int | None = 0,
     n_jobs: int | None = None,
     client: Any = None,
@@ -237,7 +243,9 @@ def compare(
     config = train_config(
         learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
     )
-    table, test_table = open_table(data), None if test is None else open_table(test)
+    options = ReadOptions(allow=allowed_codes(allow))
+    table = open_table(data, options)
+    test_table = None if test is None else open_table(test, options)
     runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
         evidence, read_findings = compare_workflow(
@@ -276,6 +284,7 @@ def fit_model(
     data_config: DataConfig,
     config: TrainConfig,
     given: Mapping[str, Any],
+    allow: Allow,
     n_jobs: int | None,
     client: Any = None,
     progress: bool = False,
@@ -283,7 +292,7 @@ def fit_model(
     """Train with arguments that have been checked. The recipe takes some as they were ``given``."""
     runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
-        table = open_table(data)
+        table = open_table(data, ReadOptions(allow=allowed_codes(allow)))
         recipe = recipe_of(given, data_config, table)
         artifact = train_workflow(table, data_config, config, runner, show, recipe)
     warn_of(findings_to_warn_of(artifact.evidence), depth=2)

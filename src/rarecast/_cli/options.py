@@ -107,10 +107,13 @@ def _header(context: click.Context, option: click.Parameter, text: str | None) -
 
 READING = (
     *("types", "encoding", "separator", "decimal", "thousands"),
-    *("date_order", "missing", "sheet", "header"),
+    *("date_order", "missing", "sheet", "header", "allow"),
 )
 
 # fmt: off
+allow = click.option("--allow", metavar="CODE", multiple=True,
+                     help="Overrule the refusal that has this code. Repeatable.")
+
 reading_without_types = together(
     click.option("--encoding", metavar="NAME", help="The text encoding.  [default: detect]"),
     click.option("--separator", metavar="CHAR",
@@ -124,6 +127,7 @@ reading_without_types = together(
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, or its number."),
     click.option("--header", metavar="LINE|none", callback=_header,
                  help="The line that holds the column names.  [default: detect]"),
+    allow,
 )
 reading = together(
     click.option("--types", metavar="COL=KIND", multiple=True, callback=_pairs(str),

@@ -39,6 +39,7 @@ def retune(
 
     from rarecast._api.report import Report
     from rarecast._cli import steps
+    from rarecast._core.refusals import allowed_codes
     from rarecast._core.runner import Threads, thread_count
     from rarecast._render.formats import json_text
     from rarecast._render.model import model_dict, model_text
@@ -46,7 +47,9 @@ def retune(
     from rarecast._workflows.retune import retune
 
     with watch_warnings(strict) as warnings:
+        allow = allowed_codes(reading.get("allow"))
         if data is None:
+            reading.pop("allow", None)
             warnings.ignore([*reading, *given(history=history)], "no data is given")
         table, earlier = (
             steps.open_with_history(data, history, reading) if data is not None else (None, None)
@@ -54,7 +57,13 @@ def retune(
         steps.check_outputs([out], reports, table, earlier, model)
         threads = Threads(thread_count(None))
         artifact, findings = retune(
-            load_model(model), table, threads, history=earlier, target=target, **keywords
+            load_model(model),
+            table,
+            threads,
+            history=earlier,
+            target=target,
+            allow=allow,
+            **keywords,
         )
         warnings.add(findings)
         if reports and artifact.evidence is None:

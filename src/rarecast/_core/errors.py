@@ -5,7 +5,18 @@ from difflib import get_close_matches
 
 
 class DataError(ValueError):
-    """The data cannot be used as given. The message has the place, the cause and the remedy."""
+    """The data cannot be used as given. The message has the place, the cause and the remedy.
+
+    Attributes
+    ----------
+    code : str or None
+        The code of a refusal, which ``allow`` can overrule; of the first, if there are several.
+        None where there is no way to go on.
+    """
+
+    def __init__(self, *args: object, code: str | None = None) -> None:
+        super().__init__(*args)
+        self.code = code
 
 
 class ModelFileError(ValueError):
@@ -13,7 +24,7 @@ class ModelFileError(ValueError):
 
 
 class DataWarning(UserWarning):
-    """The work was done, but the data has a possible problem."""
+    """The result is right, and something in the data deserves a look."""
 
 
 class UsageError(ValueError):

@@ -13,7 +13,7 @@ class Finding(Struct, frozen=True):
     """One observation. Programs rely on ``code``; docs/findings.md lists every one."""
 
     code: str
-    level: Literal["info", "warning"]
+    level: Literal["info", "warning", "refusal"]  # a refusal never reaches a report
     message: str
     model: str | None = None  # the one that it is about, in a report on several
 

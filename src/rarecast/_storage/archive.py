@@ -18,14 +18,13 @@ from rarecast import __version__
 from rarecast._core.errors import ModelFileError, UsageError
 from rarecast._core.outputs import atomic_output
 from rarecast._model.artifact import Artifact
-from rarecast._storage import format_1, format_2
-from rarecast._storage.conversion import format_of, from_stored, to_stored
+from rarecast._storage.conversion import from_stored, to_stored
+from rarecast._storage.manifest import Trained
 from rarecast._storage.validation import validate
 
 S = TypeVar("S", bound=Struct)
 
-FORMAT = 2  # the latest
-_MANIFESTS = {1: format_1.Trained, 2: format_2.Trained}
+FORMAT = 3  # the one that is written; all earlier ones are read
 _HEADER, _MANIFEST, _ARRAYS = "rarecast.json", "model.json", "arrays.bin"
 MAX_BYTES = {_HEADER: 2**16, _MANIFEST: 2**28, _ARRAYS: 2**30}
 _REMEDY = "Copy the file again, or train and save the model again."
@@ -72,15 +71,15 @@ def save_model(artifact: Artifact, path: str | os.PathLike[str]) -> None:
 def to_bytes(artifact: Artifact, place: str) -> bytes:
     """Return the content of a model's file. The same model gives the same bytes."""
     manifest, arrays = encode(to_stored(artifact))
-    members, number = {_MANIFEST: manifest, _ARRAYS: arrays}, format_of(artifact.model)
+    members = {_MANIFEST: manifest, _ARRAYS: arrays}
     try:  # never replace a file with one that will not load
         for name, content in members.items():
             _check_size(name, len(content))
-        _checked_artifact(number, manifest, arrays)
+        _checked_artifact(manifest, arrays)
     except (ValueError, msgspec.DecodeError) as cause:
         raise ModelFileError(f"{place}: the model cannot be saved: {cause}.") from None
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in members.items()}
-    header = msgspec.json.encode(_FileHeader(number, __version__, digests))
+    header = msgspec.json.encode(_FileHeader(FORMAT, __version__, digests))
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in {_HEADER: header, **members}.items():
@@ -149,11 +148,11 @@ def _read(file: IO[bytes], place: str) -> Artifact:
     for name, content in members.items():
         if hashlib.sha256(content).hexdigest() != digests.get(name):
             raise ValueError(f"{name} does not match its checksum")
-    return _checked_artifact(version.format, members[_MANIFEST], members[_ARRAYS])
+    return _checked_artifact(members[_MANIFEST], members[_ARRAYS])
 
 
-def _checked_artifact(number: int, manifest: bytes, arrays: bytes) -> Artifact:
-    artifact: Artifact = from_stored(decode(manifest, arrays, _MANIFESTS[number]))
+def _checked_artifact(manifest: bytes, arrays: bytes) -> Artifact:
+    artifact: Artifact = from_stored(decode(manifest, arrays, Trained))
     validate(artifact)
     return artifact
 

@@ -37,7 +37,7 @@ from rarecast._evaluation.results import (
     Timeline,
     Training,
 )
-from rarecast._features.derivation import VARIADIC, Derived
+from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
 from rarecast._features.text.scorer import TextScorer
 from rarecast._history.spec import HistoryFeature, HistorySpec
@@ -48,82 +48,71 @@ from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
 from rarecast._model.model import FrozenModel
 from rarecast._model.trees.arrays import Forest
 from rarecast._model.trees.component import Trees
-from rarecast._storage import format_1, format_2
-from rarecast._storage.old_recipes import with_known_recipe
+from rarecast._storage import manifest
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.proportions import DesignEffects
 
 _STORED_AS: dict[type[Struct], type[Struct]] = {
-    Artifact: format_1.Trained,
-    Bins: format_1.Bins,
-    CalibrationMap: format_1.CalibrationMap,
-    Classes: format_1.Classes,
-    Column: format_1.Column,
-    ColumnDrift: format_1.ColumnDrift,
-    Comparison: format_1.Comparison,
-    Cost: format_1.Cost,
-    Curve: format_1.Curve,
-    Decision: format_1.Decision,
-    Derived: format_1.Derived,
-    DesignEffects: format_1.Clustering,
-    DetectedChange: format_1.DetectedChange,
-    Disparity: format_1.Disparity,
-    DriftReference: format_1.Profile,
-    Ensemble: format_1.Ensemble,
-    Estimate: format_1.Estimate,
-    Evidence: format_1.Evidence,
-    Finding: format_1.Finding,
-    Forest: format_1.Forest,
-    FrozenModel: format_1.FrozenModel,
-    Histograms: format_1.Histograms,
-    HistoryFeature: format_2.HistoryFeature,
-    HistorySpec: format_2.HistorySpec,
-    Input: format_1.Input,
-    Levels: format_1.Levels,
-    Monitoring: format_1.Monitoring,
-    Overlap: format_1.Overlap,
-    Pairs: format_1.Pairs,
-    Period: format_1.Period,
-    Provenance: format_1.Provenance,
-    Recipe: format_1.Recipe,
-    Retuning: format_1.Retuning,
-    RiskBand: format_1.RiskBand,
-    Roles: format_1.Roles,
-    RowSketch: format_1.RowSketch,
-    Schema: format_1.Schema,
-    ScoreSummary: format_1.Scores,
-    Scored: format_1.Scored,
-    Segment: format_1.Segment,
-    Shape: format_1.Shape,
-    TextScorer: format_2.TextScorer,
-    Timeline: format_1.Timeline,
-    Training: format_1.Training,
-    TrainingRecord: format_1.TrainingRecord,
-    TuningRecord: format_1.TuningRecord,
+    Artifact: manifest.Trained,
+    Bins: manifest.Bins,
+    CalibrationMap: manifest.CalibrationMap,
+    Classes: manifest.Classes,
+    Column: manifest.Column,
+    ColumnDrift: manifest.ColumnDrift,
+    Comparison: manifest.Comparison,
+    Cost: manifest.Cost,
+    Curve: manifest.Curve,
+    Decision: manifest.Decision,
+    Derived: manifest.Derived,
+    DesignEffects: manifest.Clustering,
+    DetectedChange: manifest.DetectedChange,
+    Disparity: manifest.Disparity,
+    DriftReference: manifest.Profile,
+    Ensemble: manifest.Ensemble,
+    Estimate: manifest.Estimate,
+    Evidence: manifest.Evidence,
+    Finding: manifest.Finding,
+    Forest: manifest.Forest,
+    FrozenModel: manifest.FrozenModel,
+    Histograms: manifest.Histograms,
+    HistoryFeature: manifest.HistoryFeature,
+    HistorySpec: manifest.HistorySpec,
+    Input: manifest.Input,
+    Levels: manifest.Levels,
+    Monitoring: manifest.Monitoring,
+    Overlap: manifest.Overlap,
+    Pairs: manifest.Pairs,
+    Period: manifest.Period,
+    Provenance: manifest.Provenance,
+    Recipe: manifest.Recipe,
+    Retuning: manifest.Retuning,
+    RiskBand: manifest.RiskBand,
+    Roles: manifest.Roles,
+    RowSketch: manifest.RowSketch,
+    Schema: manifest.Schema,
+    ScoreSummary: manifest.Scores,
+    Scored: manifest.Scored,
+    Segment: manifest.Segment,
+    Shape: manifest.Shape,
+    TextScorer: manifest.TextScorer,
+    Timeline: manifest.Timeline,
+    Training: manifest.Training,
+    TrainingRecord: manifest.TrainingRecord,
+    TuningRecord: manifest.TuningRecord,
 }
 _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
-_LOADED_AS |= {
-    format_2.Decision: Decision,
-    format_2.Derived: Derived,
-    format_2.FrozenModel: FrozenModel,
-    format_2.Input: Input,
-    format_2.Schema: Schema,
-    format_2.Trained: Artifact,
-}
 
 # A stored field maps to the attribute of the same name, except for these. None: no attribute.
 _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
-    (format_1.Decision, "clustering"): "design_effects",
-    (format_1.Ensemble, "bags"): "models",
-    (format_1.Evidence, "origin"): None,
-    (format_1.Forest, "splits"): "split_counts",
-    (format_1.Forest, "parent"): "parent_leaf",
-    (format_1.Forest, "reading"): "split_type",
-    (format_1.Forest, "listed"): "code_counts",
-    (format_1.Forest, "value"): "leaf_value",
-    (format_1.FrozenModel, "profile"): "reference",
-    (format_2.Decision, "clustering"): "design_effects",
-    (format_2.FrozenModel, "profile"): "reference",
+    (manifest.Decision, "clustering"): "design_effects",
+    (manifest.Ensemble, "bags"): "models",
+    (manifest.Evidence, "origin"): None,
+    (manifest.Forest, "splits"): "split_counts",
+    (manifest.Forest, "parent"): "parent_leaf",
+    (manifest.Forest, "reading"): "split_type",
+    (manifest.Forest, "listed"): "code_counts",
+    (manifest.Forest, "value"): "leaf_value",
+    (manifest.FrozenModel, "profile"): "reference",
 }
 # The first release kept these only in the report, among the findings that retuning outdates.
 _ABOUT_THE_TABLE = {
@@ -135,13 +124,6 @@ _ABOUT_THE_TABLE = {
 }  # fmt: skip
 
 
-def format_of(model: FrozenModel) -> int:
-    """Return the earliest format that holds all that affects the model's output."""
-    has_text = any(each.scorer for each in model.schema.inputs)
-    combines = any(each.operation in VARIADIC for each in model.derived)
-    return 2 if has_text or combines or model.history or model.decision.queue else 1
-
-
 def to_stored(value: Any) -> Any:
     """Convert a value to the structs of the file format."""
     if isinstance(value, BagModel):
@@ -149,26 +131,18 @@ def to_stored(value: Any) -> Any:
     if not isinstance(value, Struct):
         return _each(to_stored, value)
     stored = _STORED_AS[type(value)]
-    if isinstance(value, FrozenModel) and format_of(value) == 2:
-        stored = format_2.FrozenModel
-    elif isinstance(value, Decision) and value.queue:
-        stored = format_2.Decision
-    elif isinstance(value, Input) and value.scorer:
-        stored = format_2.Input
-    elif isinstance(value, Derived) and value.operation in VARIADIC:
-        stored = format_2.Derived
     return stored(**{field: to_stored(getattr(value, name)) for field, name in _fields(stored)})
 
 
 def from_stored(value: Any) -> Any:
     """Invert `to_stored`, filling in what the first release did not store."""
-    if isinstance(value, format_1.Bag):
+    if isinstance(value, manifest.Bag):
         return _bag_model(value)
     if not isinstance(value, Struct):
         return _each(from_stored, value)
-    if isinstance(value, format_1.Trained):
-        return with_known_recipe(_artifact(value))
-    return _evidence(value) if isinstance(value, format_1.Evidence) else _loaded(value)
+    if isinstance(value, manifest.Trained):
+        return _artifact(value)
+    return _evidence(value) if isinstance(value, manifest.Evidence) else _loaded(value)
 
 
 def _loaded(stored: Struct) -> Any:
@@ -190,7 +164,7 @@ def _each(convert: Callable[[Any], Any], value: Any) -> Any:
     return tuple(map(convert, value)) if holds_structs else value
 
 
-def _stored_bag(model: BagModel) -> format_1.Bag:
+def _stored_bag(model: BagModel) -> manifest.Bag:
     forest, terms = None, ()
     for component in weighted_sum([model], [1.0], 0.0).components:  # at most one of each kind
         match component:
@@ -204,24 +178,24 @@ def _stored_bag(model: BagModel) -> format_1.Bag:
                     'without running its code on loading. Use learner="auto", or pickle the '
                     "classifier."
                 )
-    return format_1.Bag(model.intercept, forest, terms)
+    return manifest.Bag(model.intercept, forest, terms)
 
 
-def _bag_model(bag: format_1.Bag) -> BagModel:
+def _bag_model(bag: manifest.Bag) -> BagModel:
     trees = [Trees(from_stored(bag.forest))] if bag.forest else []
     terms = [AdditiveTerms(from_stored(bag.terms))] if bag.terms else []
     return BagModel(bag.intercept, (*trees, *terms))
 
 
-def _evidence(stored: format_1.Evidence) -> Evidence:
+def _evidence(stored: manifest.Evidence) -> Evidence:
     """Load evidence. The first release stored no lead, and provenance only as ``origin``."""
     origin = stored.origin
-    provenance = format_1.Provenance(origin.get("data"), origin.get("target"), text=origin)
+    provenance = manifest.Provenance(origin.get("data"), origin.get("target"), text=origin)
     found: Evidence = _loaded(structs.replace(stored, provenance=stored.provenance or provenance))
     return structs.replace(found, lead=found.lead or lead_among(found.estimates, found.comparisons))
 
 
-def _artifact(stored: format_1.Trained) -> Artifact:
+def _artifact(stored: manifest.Trained) -> Artifact:
     """Load a model. One from the first release has its record taken from its report."""
     artifact: Artifact = _loaded(stored)
     if stored.record is not None:

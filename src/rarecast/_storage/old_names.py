@@ -1,4 +1,4 @@
-"""The private names in the first release's pickles, and the format 1 structs that they stand for.
+"""The private names in the first release's pickles, and the manifest's structs that they stand for.
 
 No real module may take one of these names. This file is imported with the package, so it imports
 nothing else until an old pickle asks for one.
@@ -41,9 +41,9 @@ class _OldModules(MetaPathFinder, Loader):
         return ModuleSpec(name, self) if name in OLD_MODULES else None
 
     def exec_module(self, module: ModuleType) -> None:
-        format_1 = import_module("rarecast._storage.format_1")
+        manifest = import_module("rarecast._storage.manifest")
         for name in OLD_MODULES[module.__name__].split():
-            setattr(module, name, getattr(format_1, name))
+            setattr(module, name, getattr(manifest, name))
 
 
 sys.meta_path.append(_OldModules())

@@ -11,7 +11,7 @@ from msgspec import structs
 from rarecast._model.artifact import Artifact
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.model import FrozenModel
-from rarecast._storage import format_1
+from rarecast._storage import manifest
 from rarecast._storage.archive import encode, read_model, to_bytes
 from rarecast._storage.conversion import from_stored, to_stored
 
@@ -45,11 +45,11 @@ def model_from_state(state: dict[str, Any]) -> Artifact:
     )
 
 
-def from_first_release(stored: format_1.Trained) -> Artifact:
+def from_first_release(stored: manifest.Trained) -> Artifact:
     """Return the model of a first release's pickle, which holds structs in place of the file."""
     bags = stored.model.ensemble.bags
-    model = structs.replace(stored.model, ensemble=format_1.Ensemble(bags))
-    classifiers = [[_fields(bag)] if isinstance(bag, format_1.ForeignBag) else [] for bag in bags]
+    model = structs.replace(stored.model, ensemble=manifest.Ensemble(bags))
+    classifiers = [[_fields(bag)] if isinstance(bag, manifest.ForeignBag) else [] for bag in bags]
     return _with_classifiers(from_stored(structs.replace(stored, model=model)), classifiers)
 
 

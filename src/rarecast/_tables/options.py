@@ -7,6 +7,7 @@ from typing import get_args
 
 from rarecast._core.column import Kind
 from rarecast._core.errors import UsageError, check_choice
+from rarecast._core.refusals import Allowed, allowed_codes
 
 OTHER_MARK = {".": ",", ",": "."}
 _SEPARATOR_NAMES = {
@@ -32,6 +33,7 @@ class ReadOptions:
     sheet: str | int | None = None
     header: bool | int | None = None
     types: Mapping[str, str] | None = None
+    allow: Allowed = frozenset()  # for reading, and for every later step that is given the table
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
@@ -53,6 +55,7 @@ class ReadOptions:
                 "names, counting from 1, or False where there are none."
             )
         check_types(self.types)
+        object.__setattr__(self, "allow", allowed_codes(self.allow))
 
     @property
     def decimal_mark(self) -> str | None:

@@ -15,6 +15,7 @@ from rarecast._core.column import Column, Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Runner, Threads
 from rarecast._tables.formats.files import open_files
 from rarecast._tables.formats.frames import open_frame
@@ -84,13 +85,14 @@ class Part:
             runner = threads if chunk.rows >= _SHARED_ROWS else _SERIAL
             results = runner.map(partial(_read, chunk), zip(readers, actual_names, strict=True))
             read = {column.name: each for column, each in zip(columns, results, strict=True)}
+            findings = [*chunk.findings, *(f for reader in readers for f in reader.findings)]
             yield Batch(
                 frame=pl.DataFrame({name: values for name, (values, _) in read.items()}),
                 raw=pl.DataFrame({asked: chunk.columns[name] for asked, name in kept.items()}),
                 rows=chunk.rows,
                 locate=chunk.locate,
                 unreadable={name: count for name, (_, count) in read.items() if count},
-                findings=(*chunk.findings, *(f for reader in readers for f in reader.findings)),
+                findings=tuple(enforce(findings, self.options.allow)),
             )
 
     def digest(self) -> str:
@@ -130,11 +132,26 @@ class Table:
         self.columns = sources[0].names.columns
         self.details = sources[0].details
         self.index = [n for n in self.columns if n in sources[0].index or _INDEX.fullmatch(n)]
-        self.findings = list(dict.fromkeys(f for source in sources for f in source.findings))
+        findings = dict.fromkeys(f for source in sources for f in source.findings)
+        self.findings = enforce(findings, options.allow)
         self.added: frozenset[str] = frozenset()  # computed columns, which the parts also give
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.columns):,} columns>"
+
+    @property
+    def allow(self) -> Allowed:
+        """The refusals that the user has overruled."""
+        return self.options.allow
+
+    def allowing(self, allow: Allowed) -> "Table":
+        """Return the table with more refusals overruled."""
+        if allow <= self.allow:
+            return self
+        table = copy(self)
+        table.options = replace(self.options, allow=self.allow | allow)
+        table.parts = tuple(replace(part, options=table.options) for part in self.parts)
+        return table
 
     def divided(self) -> "Table":
         """Return the table with long files as several parts, which no longer match ``paths``."""
@@ -178,7 +195,7 @@ class Table:
                 merged[name].merge(stats)
         decided = [self.decide(n, merged[n], known[n] or asked.get(n)) for n in names]
         findings += [finding for _, more_findings in decided for finding in more_findings]
-        return tuple(column for column, _ in decided), findings
+        return tuple(column for column, _ in decided), enforce(findings, self.allow)
 
     def stated_kinds(self, types: Mapping[str, str] | None = None) -> dict[str, Kind]:
         """Return the kinds that the options and ``types`` ask for, by the table's own names."""
@@ -236,9 +253,9 @@ def _part_stats(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats
 def open_table(data: object, options: ReadOptions = _DETECT) -> Table:
     """Open a path ("-" is standard input), an open file, a frame, an array or records."""
     if isinstance(data, Table):
-        if options not in (_DETECT, data.options):
+        if replace(options, allow=data.allow) not in (ReadOptions(allow=data.allow), data.options):
             raise UsageError(f"{data.name} is already open. Give the options to scan_table.")
-        return data
+        return data.allowing(options.allow)
     if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
         return Table(*open_files(data, options), options)
     sources = open_frame(data, options.decimal_mark)

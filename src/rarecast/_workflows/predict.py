@@ -16,6 +16,7 @@ from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.jit import fallbacks
 from rarecast._core.outputs import check_output
+from rarecast._core.refusals import Allow
 from rarecast._core.runner import Progress, Threads, silent, thread_count
 from rarecast._drift.findings import drift_findings, input_findings
 from rarecast._drift.input_issues import InputIssues
@@ -43,18 +44,18 @@ from rarecast._workflows.scoring_input import as_tables, with_history
 
 
 def probabilities(
-    model: FrozenModel, data: object, history: object, n_jobs: int | None
+    model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
 ) -> tuple[Floats, list[Finding]]:
     """Return each row's probability."""
     found = None
-    if _may_skip_table(model, history, n_jobs):
+    if _may_skip_table(model, history, allow, n_jobs):
         if type(data) is np.ndarray:
             found = score_array(model, data, Threads(thread_count(n_jobs)))
         else:
             found = score_records(model, data)
     if found:
         return found[0], input_findings(found[1], model.schema)
-    table = _table(model, data, history, n_jobs)
+    table = _table(model, data, history, allow, n_jobs)
     job = probability_job(model, table)
     scoring = _scoring(job, table, n_jobs)
     probability = np.concatenate([result.probability for result in scoring.results()])
@@ -62,14 +63,14 @@ def probabilities(
 
 
 def flags(
-    model: FrozenModel, data: object, history: object, n_jobs: int | None
+    model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
 ) -> tuple[Bools, list[Finding]]:
     """Say which rows are flagged."""
     decision = model.decision
     if decision.threshold is not None:
-        probability, findings = probabilities(model, data, history, n_jobs)
+        probability, findings = probabilities(model, data, history, allow, n_jobs)
         return decision.flag(probability), findings
-    table = _table(model, data, history, n_jobs)
+    table = _table(model, data, history, allow, n_jobs)
     job = decision_job(model, table)
     scoring = _scoring(job, table, n_jobs)
     return scoring.flags(), [*_findings(job, table, scoring.issues), *scoring.findings]
@@ -83,25 +84,26 @@ def score_table(
     top: int | None,
     reasons: int,
     adverse: bool,
+    allow: Allow,
     n_jobs: int | None,
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return the whole output as a frame."""
     top = None if top is None else checked_count("top", top)
-    table = _table(model, data, history, n_jobs)
+    table = _table(model, data, history, allow, n_jobs)
     job = table_job(model, table, keep, reasons, top, adverse)
     scoring = _scoring(job, table, n_jobs)
     return scoring.table(top), [*_findings(job, table, scoring.issues), *scoring.findings]
 
 
 def contributions(
-    model: FrozenModel, data: object, history: object, n_jobs: int | None
+    model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return each column's contribution to each row's log-odds, and the baseline."""
     require_own_learner(model, "Contributions", "explain predict_proba with a model-agnostic tool")
-    if _may_skip_table(model, history, n_jobs) and (found := encode_records(model, data)):
+    if _may_skip_table(model, history, allow, n_jobs) and (found := encode_records(model, data)):
         frame = contribution_frame(model, *model.contributions(found[0]))
         return frame, input_findings(found[1], model.schema)
-    table = _table(model, data, history, n_jobs)
+    table = _table(model, data, history, allow, n_jobs)
     job = probability_job(model, table)
     frame, issues = contribution_table(job, table.parts, Threads(thread_count(n_jobs)))
     return frame, _findings(job, table, issues)
@@ -117,6 +119,7 @@ def score_file(
     top: int | None = None,
     reasons: int = 0,
     adverse: bool = False,
+    allow: Allow = (),
     client: object = None,
     n_jobs: int | None = None,
     escape_formulas: bool = True,
@@ -124,7 +127,7 @@ def score_file(
 ) -> list[Finding]:
     """Write the output to a file, or with a client to a folder of parts."""
     top = None if top is None else checked_count("top", top)
-    table, earlier = as_tables(model, data, history)
+    table, earlier = as_tables(model, data, history, allow)
     if client is None:
         check_output(out, [*table.paths, *(earlier.paths if earlier else ())])
     runner = runner_for(client, n_jobs)
@@ -149,14 +152,18 @@ def score_file(
     return [*_findings(job, table, issues), *of_queue]
 
 
-def _may_skip_table(model: FrozenModel, history: object, n_jobs: int | None) -> bool:
-    """Say whether the fast paths apply. A table refuses a wrong ``n_jobs``."""
+def _may_skip_table(model: FrozenModel, history: object, allow: Allow, n_jobs: int | None) -> bool:
+    """Say whether the fast paths apply. A table checks ``n_jobs`` and ``allow``."""
     is_valid = n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)
-    return is_valid and model.history is None and history is None
+    return is_valid and model.history is None and history is None and not allow
 
 
-def _table(model: FrozenModel, data: object, history: object, n_jobs: int | None) -> Table:
-    return with_history(model, *as_tables(model, data, history), Threads(thread_count(n_jobs)))
+def _table(
+    model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
+) -> Table:
+    return with_history(
+        model, *as_tables(model, data, history, allow), Threads(thread_count(n_jobs))
+    )
 
 
 def _split_period_findings(job: Job, table: Table) -> list[Finding]:

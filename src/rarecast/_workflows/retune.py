@@ -9,6 +9,7 @@ from rarecast._calibration.correction import checked_event_rate, prevalence_fact
 from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.refusals import Allowed
 from rarecast._core.runner import Runner
 from rarecast._core.text import percentage
 from rarecast._drift.reference import at_event_rate, rescored
@@ -51,6 +52,7 @@ def retune(
     threshold: str | float | None = None,
     calibration: str | None = None,
     prevalence: float | None = None,
+    allow: Allowed = frozenset(),
 ) -> tuple[Artifact, list[Finding]]:
     """Calibrate, move to an event rate and apply the rule, in that order.
 

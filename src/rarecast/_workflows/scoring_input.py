@@ -6,17 +6,19 @@ import numpy as np
 
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import option_ignored
+from rarecast._core.refusals import Allow, allowed_codes
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._history.scoring import extend_for_scoring
 from rarecast._model.model import FrozenModel
+from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
 
 
-def as_table(model: FrozenModel, data: object) -> Table:
+def as_table(model: FrozenModel, data: object, options: ReadOptions) -> Table:
     """Open any kind of data. Rows that have no names take the model's, in order."""
     names = [column.name for column in model.columns]
     if isinstance(data, list | tuple) and not data:
-        return open_table({name: [] for name in names})
+        return open_table({name: [] for name in names}, options)
     if isinstance(data, list | tuple) and isinstance(data[0], list | tuple | np.ndarray):
         data = np.array(data, dtype=object)
     if isinstance(data, np.ndarray) and data.dtype.names is None:
@@ -29,18 +31,21 @@ def as_table(model: FrozenModel, data: object) -> Table:
                 "Give a row for each case, with its values in the order of model.features."
             )
         columns = np.asarray(data).T if isinstance(data, np.matrix) else data.T
-        return open_table(dict(zip(names, columns, strict=True)))
-    return open_table(data)
+        return open_table(dict(zip(names, columns, strict=True)), options)
+    return open_table(data, options)
 
 
-def as_tables(model: FrozenModel, data: object, history: object) -> tuple[Table, Table | None]:
+def as_tables(
+    model: FrozenModel, data: object, history: object, allow: Allow
+) -> tuple[Table, Table | None]:
     """Open the data and its history, which may be the same object, or empty."""
-    table = as_table(model, data)
+    options = ReadOptions(allow=allowed_codes(allow))
+    table = as_table(model, data, options)
     if history is None or history is data:
         return table, None if history is None else table
     if model.history and isinstance(history, list | tuple) and not history:
         history = {column.name: [] for column in (*model.columns, model.history.target)}
-    return table, as_table(model, history)
+    return table, as_table(model, history, options)
 
 
 def with_history(

@@ -1,8 +1,9 @@
-"""The structs of model format 1, which docs/model-format.md describes.
+"""The structs of a model file's manifest, which docs/model-format.md describes.
 
-They never change with the classes that the program works with; conversion.py goes between the two.
-Never rename, remove or reorder a field: files name them, and the first release's pickles give them
-by position. A new field goes last, has a default, and must not affect a score.
+Each format only adds fields to the one before, so these structs read every format. They never
+change with the classes that the program works with; conversion.py goes between the two. Never
+rename, remove or reorder a field: files name them, and the first release's pickles give them by
+position. A new field goes last, and its default gives older files the scores that they had.
 """
 
 from typing import Any, Literal
@@ -22,7 +23,7 @@ def _empty() -> Any:
 
 class Column(Struct, frozen=True):
     name: str
-    kind: Literal["number", "category", "date", "time", "text"]  # an input of text needs format 2
+    kind: Literal["number", "category", "date", "time", "text"]
     decimal: str | None = None
     thousands: str | None = None
     date_order: str | None = None
@@ -43,12 +44,19 @@ class Classes(Struct, frozen=True):
     positive: bool | int | float | str
 
 
+class TextScorer(Struct, frozen=True):
+    weights: NDArray[np.float32]
+    intercept: float
+
+
 class Input(Struct, frozen=True):
     column: Column
     levels: tuple[str, ...] = ()
     had_missing: bool = False
     spellings: tuple[str, ...] | None = None
     spellings_dropped: bool = False
+    scorer: TextScorer | None = None
+    optional: bool = False
 
 
 class Schema(Struct, frozen=True):
@@ -58,7 +66,7 @@ class Schema(Struct, frozen=True):
 class Derived(Struct, frozen=True):
     operation: Literal[
         "lookup", "deviation", "difference", "ratio", "log_ratio",
-        "weekday", "day_of_year", "hour", "day",
+        "weekday", "day_of_year", "hour", "day", "cross", "sum", "product",
     ]  # fmt: skip
     operands: tuple[int, ...]
     table: Floats = _empty()
@@ -119,6 +127,7 @@ class Decision(Struct, frozen=True):
     threshold: float | None
     promised: float | None = None
     clustering: Clustering | None = None
+    time: Column | None = None
 
 
 class Bins(Struct, frozen=True):
@@ -148,6 +157,30 @@ class Profile(Struct, frozen=True):
     by_class: tuple[Histograms, ...] = ()
 
 
+class HistoryFeature(Struct, frozen=True):
+    name: str
+    statistic: Literal[
+        "count", "recency", "sum", "mean", "ratio", "deviation", "trend", "change", "share",
+        "changed", "event_rate", "event_recency", "rows_since_event",
+    ]  # fmt: skip
+    entity: Column
+    window: float
+    column: Column | None = None
+    recent: float = 0.0
+    prior_events: float = 0.0
+    prior_rows: float = 0.0
+
+
+class HistorySpec(Struct, frozen=True):
+    time: Column
+    target: Column
+    label_delay: str | float | None
+    features: tuple[HistoryFeature, ...] = ()
+    zoned: bool | None = None
+    min_past: float = 0.0
+    max_pause: float = 0.0
+
+
 class FrozenModel(Struct, frozen=True):
     schema: Schema
     derived: tuple[Derived, ...]
@@ -156,6 +189,7 @@ class FrozenModel(Struct, frozen=True):
     decision: Decision
     classes: Classes
     profile: Profile | None = None
+    history: HistorySpec | None = None
 
 
 class Scored(Struct, frozen=True):
