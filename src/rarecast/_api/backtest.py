@@ -42,7 +42,7 @@ def backtest(
     n_bags: int | Literal["auto"] = "auto",
     calibration: str = "auto",
     threshold: str | float = "f1",
-    test_size: float = 0,
+    test_size: float | Literal["auto"] = 0,
     refit: bool | Literal["auto"] = "auto",
     allow: Allow = (),
     random_state: int | None = 0,

@@ -42,7 +42,7 @@ def recipe_of(given: Mapping[str, Any], data_config: DataConfig, table: Table) -
         "n_bags": given["n_bags"],
         "calibration": given["calibration"],
         "threshold": given["threshold"],
-        "test_size": data_config.test_size,
+        "test_size": "auto" if data_config.test_size is None else data_config.test_size,
         "refit": data_config.refit,
         "allow": sorted(table.allow),
         "random_state": data_config.seed,

@@ -57,7 +57,7 @@ def train(
     n_bags: int | Literal["auto"] = "auto",
     calibration: str = "auto",
     threshold: str | float = "f1",
-    test_size: float = 0.2,
+    test_size: float | Literal["auto"] = "auto",
     refit: bool | Literal["auto"] = "auto",
     allow: Allow = (),
     random_state: int | None = 0,
@@ -85,7 +85,7 @@ def train(
     groups
         A column whose rows stay on one side of every split.
     time
-        A column of dates or numbers. The latest rows test, and validation runs forward only.
+        A column of dates or numbers. Validation runs forward, and any test rows are the latest.
     entities
         Columns of things that recur, such as a card. Features are built from each one's earlier
         rows, and scoring then needs ``history``. They need ``time``.
@@ -116,9 +116,10 @@ def train(
         A number or a rule, such as "f1", "min_precision=0.8" or "cost_fp=5,cost_fn=100"; or a
         queue, such as "top=100,per=1d,one_per=card" for the 100 riskiest cards of each day.
     test_size
-        The share of rows kept for the report. With 0, the report's figures are out-of-fold.
+        The share of rows that the report's figures are measured on; with 0 they are out of fold.
+        "auto" is 0, or with ``time`` and 500 events or more, the latest fifth of the rows.
     refit
-        Whether to fit again after the test, with the test rows. "auto" does so with ``time``.
+        False keeps the model that was tested. Otherwise it is fitted again, on every row.
     allow
         The codes of refusals to overrule, such as ``["leakage"]``. Each becomes a note.
     random_state
@@ -189,7 +190,7 @@ def compare(
     n_bags: int | Literal["auto"] = "auto",
     calibration: str = "auto",
     threshold: str | float = "f1",
-    test_size: float = 0.2,
+    test_size: float | Literal["auto"] = 0.2,
     allow: Allow = (),
     random_state: int | None = 0,
     n_jobs: int | None = None,
@@ -222,8 +223,8 @@ def compare(
     True
     """
     check_choice("learner", learner, LEARNERS)
-    share = test_size if test is None else 0
-    if test is not None and test_size not in (0, 0.2):
+    share = 0 if test is not None else 0.2 if test_size == "auto" else test_size
+    if test is not None and test_size not in (0, 0.2, "auto"):
         warn_of([option_ignored("test_size", "the rows of test (--test) are the test rows")])
     data_config = DataConfig.of(
         target,

@@ -177,13 +177,13 @@ recipe = together(
     click.option("--n-bags", metavar="N|auto", callback=_auto_or(click.INT),
                  help="The number of samples to fit and average."),
     calibration,
-    click.option("--test-size", type=float, metavar="SHARE",
-                 help="The share of rows kept back for the report.  "
-                      "[default: 0.2; 0 in backtest]"),
+    click.option("--test-size", metavar="SHARE|auto", callback=_auto_or(click.FLOAT),
+                 help="The share of rows to measure the report on; 0 for out-of-fold figures.  "
+                      "[default: auto; 0.2 in compare, 0 in backtest]"),
     random_state,
 )
 refit = click.option("--refit/--no-refit", default=None,
-                     help="After the test, fit again with the test rows.  [default: with --time]")
+                     help="After the test, fit again with the test rows.  [default: refit]")
 history = click.option("--history", metavar="DATA",
                        help="Earlier rows, with their labels, for a model that has entities.")
 

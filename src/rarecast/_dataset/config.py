@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from secrets import randbits
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class DataConfig:
     sample_weight: str | None = None
     groups: str | None = None
     time: str | None = None
-    test_size: float = 0.2
+    test_size: float | None = None  # None: by the table, see `automatic_test_size`
     seed: int = 0
     folds: int = 5
     entities: Sequence[str] = ()
@@ -43,7 +43,7 @@ class DataConfig:
         sample_weight: str | None,
         groups: str | None,
         time: str | None,
-        test_size: float,
+        test_size: float | Literal["auto"],
         random_state: int | None,
         entities: str | Iterable[str] | None = (),
         label_delay: object = None,
@@ -70,11 +70,11 @@ class DataConfig:
             weight,
             group,
             when,
-            float(test_size) if isinstance(test_size, np.floating) else test_size,
+            _test_size(test_size),
             randbits(31) if random_state is None else random_state,
             entities=_names(entities),
             label_delay=None if label_delay is None else Duration.of("label_delay", label_delay),
-            refit=time is not None if refit == "auto" else bool(refit),
+            refit=refit == "auto" or bool(refit),
             by=None if by is None else str(by),
             monotone=checked_directions(monotone),
         )
@@ -90,13 +90,19 @@ class DataConfig:
             raise UsageError(
                 f"{needs} to know when each row happened. Name that column with time (--time)."
             )
-        if not isinstance(self.test_size, Real) or not 0 <= self.test_size < 1:
-            raise UsageError(
-                f"test_size is {self.test_size!r}. Give the share of rows to test on, from 0 up to "
-                "but not including 1."
-            )
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise UsageError(f"random_state is {self.seed!r}. Give a whole number, 0 or more.")
+
+
+def _test_size(given: object) -> float | None:
+    if isinstance(given, str) and given == "auto":
+        return None
+    if not isinstance(given, Real) or not 0 <= float(given) < 1:
+        raise UsageError(
+            f'test_size is {given!r}. Give "auto", or the share of rows to test on, from 0 up to '
+            "but not including 1."
+        )
+    return float(given)
 
 
 def _names(given: str | Iterable[str] | None) -> list[str]:

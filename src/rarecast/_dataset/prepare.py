@@ -23,7 +23,14 @@ from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable, count_table_labels
-from rarecast._dataset.split import NO_DELAY, TEST, Split, plan_group_time_split, plan_split
+from rarecast._dataset.split import (
+    NO_DELAY,
+    TEST,
+    Split,
+    automatic_test_size,
+    plan_group_time_split,
+    plan_split,
+)
 from rarecast._dataset.targets import TargetReader, cost_columns
 from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_models
 from rarecast._features.inputs import Encoder, Schema
@@ -116,17 +123,19 @@ def prepare(
         labelled, features, max(non_events, 1), data_config.seed, by
     )
     check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
+    test_size = data_config.test_size
+    test_size = automatic_test_size(profile.targets, delay) if test_size is None else test_size
     split = plan_split(
         profile.targets,
         profile.keep_rate,
         data_config.folds,
-        data_config.test_size,
+        test_size,
         data_config.seed,
         delay,
         span.first + delay.length if entities else -np.inf,
     )
     if roles.group and roles.time:
-        split = plan_group_time_split(labelled, profile.targets, split, data_config.test_size)
+        split = plan_group_time_split(labelled, profile.targets, split, test_size)
     fold_ids = split.fold_ids(profile.targets)
     _check_folds(profile, fold_ids, split, place)
     if entities:

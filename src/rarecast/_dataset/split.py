@@ -17,6 +17,7 @@ from rarecast._tables.table import Batch
 
 TEST, UNUSED = -1, -2
 NO_DELAY = Duration(0.0)
+_TEST_SIZE, _MIN_TEST_EVENTS = 0.2, 100
 _MAX_UNITS_TO_ASSIGN = 2000
 
 # Added to the fold id of a row that is too early to be validated. Must be even: the pilot splits on
@@ -105,6 +106,18 @@ class Split:
             fold_ids[~self._is_known(rows, self.test_from)] = UNUSED
             fold_ids[rows.time >= self.test_from] = TEST
         return fold_ids
+
+
+def automatic_test_size(rows: Targets, delay: Duration) -> float:
+    """Return the share of the rows to test on, given a sample that holds every event.
+
+    Out-of-fold figures rest on five times the events of a test set, and need no second fit. A test
+    set adds evidence only where it is the latest period, and has enough events to show a change.
+    """
+    # The gap of one label delay before the test rows must not take much of the table.
+    if rows.time is None or _TEST_SIZE * np.ptp(rows.time) <= delay.length:
+        return 0.0
+    return _TEST_SIZE if _TEST_SIZE * rows.event.sum() >= _MIN_TEST_EVENTS else 0.0
 
 
 def plan_split(
