@@ -10,7 +10,7 @@ from rarecast._api.model import Model
 from rarecast._api.recipe import recipe_of
 from rarecast._api.report import Report
 from rarecast._cluster import runner_for
-from rarecast._core.errors import check_choice
+from rarecast._core.errors import DataError, check_choice
 from rarecast._core.finding import Finding, option_ignored, warn_of
 from rarecast._core.refusals import Allow, allowed_codes
 from rarecast._dataset.config import DataConfig
@@ -19,6 +19,7 @@ from rarecast._learners.registry import LEARNERS, learners_for
 from rarecast._render.progress import terminal_progress
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import open_table
+from rarecast._thresholds.choose import require_floor
 from rarecast._thresholds.rules import parse_rule
 from rarecast._training.config import TrainConfig
 from rarecast._workflows.compare import compare as compare_workflow
@@ -27,12 +28,16 @@ from rarecast._workflows.train import train as train_workflow
 # The findings that are also raised as Python warnings, as a program may never read the report.
 _RAISED_AS_WARNINGS = (
     "categories-merged",
-    "floor-not-supported",
     "labels-immature",
     "leakage",
     "option-ignored",
     "periods-skipped",
     "unlabelled-rows",
+)
+
+_MODEL_IS_KEPT = (
+    " The fitted model is kept, and retune gives it another rule without training again: in "
+    "Python, error.model.retune(threshold=...)."
 )
 
 
@@ -134,6 +139,12 @@ def train(
     Returns
     -------
     Model
+
+    Raises
+    ------
+    DataError
+        If the result would be wrong. If only the floor of ``threshold`` cannot be promised, the
+        error's ``model`` is the fitted model.
 
     Examples
     --------
@@ -297,7 +308,13 @@ def fit_model(
         recipe = recipe_of(given, data_config, table)
         artifact = train_workflow(table, data_config, config, runner, show, recipe)
     warn_of(findings_to_warn_of(artifact.evidence), depth=2)
-    return Model(artifact)
+    model = Model(artifact)
+    try:
+        require_floor(model.report.findings, table.allow, _MODEL_IS_KEPT)
+    except DataError as error:
+        error.model = model
+        raise
+    return model
 
 
 def findings_to_warn_of(evidence: Evidence | None) -> list[Finding]:

@@ -1,6 +1,9 @@
 """The commands that fit models."""
 
-from typing import Any
+import shlex
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -8,6 +11,11 @@ from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings
 from rarecast._cluster import connect
+from rarecast._core.errors import DataError
+from rarecast._core.outputs import own_descriptor
+
+if TYPE_CHECKING:
+    from rarecast._api.model import Model
 
 
 @click.command(cls=options.Command)
@@ -36,8 +44,13 @@ def train(
     with watch_warnings(strict) as warnings:
         table = steps.open_data(data, take(keywords, *READING))
         steps.check_outputs([out], reports, table)
-        with connect(scheduler, workers) as client:
-            model = train(table, client=client, **given(**keywords))
+        try:
+            with connect(scheduler, workers) as client:
+                model = train(table, client=client, **given(**keywords))
+        except DataError as error:
+            if error.model is None:
+                raise
+            raise DataError(f"{error}\n{_set_aside(error.model, out)}") from None
         model.save(out)
         steps.deliver(
             model.report,
@@ -48,6 +61,19 @@ def train(
             model=out,
             data=data,
         )
+
+
+def _set_aside(model: "Model", out: str) -> str:
+    """Save a model whose rule was refused, and say how to go on.
+
+    It gets a new name, since ``out`` may be the model in use.
+    """
+    wanted = Path(out).expanduser() if own_descriptor(out) is None else Path("model.rarecast")
+    names = (wanted.with_stem(f"{wanted.stem}-refused-{number}") for number in count(1))
+    path = next(name for name in names if not name.exists())
+    model.save(path)
+    command = shlex.join(["rarecast", "retune", str(path), "--threshold", "RULE", "-o", out])
+    return f"The fitted model is in {path}. To give it another rule: {command}"
 
 
 @click.command(cls=options.Command)

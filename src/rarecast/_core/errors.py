@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class DataError(ValueError):
@@ -12,7 +13,12 @@ class DataError(ValueError):
     code : str or None
         The code of a refusal, which ``allow`` can overrule; of the first, if there are several.
         None where there is no way to go on.
+    model : Model or None
+        Where `train` refuses a floor, the model that it fitted. `Model.retune` gives it another
+        rule.
     """
+
+    model: Any = None
 
     def __init__(self, *args: object, code: str | None = None) -> None:
         super().__init__(*args)

@@ -307,6 +307,19 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     model_file: str | None = None  # like the next, as the user named it; never stored in a model
     data_file: str | None = None
 
+    @property
+    def is_refitted(self) -> bool:
+        """Whether the figures are of a tested model, in whose place another was saved."""
+        training, is_own = self.provenance.training, self.subject == "own report"
+        return bool(training and training.refitted and is_own and self.basis == "test")
+
+    @property
+    def saved_thresholds(self) -> dict[str, float | None]:
+        """The thresholds that the models use. After a refit, ``thresholds`` has the tested one."""
+        if self.provenance.training and self.is_refitted:
+            return dict.fromkeys(self.thresholds, self.provenance.training.refitted_threshold)
+        return self.thresholds
+
     def find(self, metric: str) -> Estimate | None:
         """Return the first model's estimate of a metric."""
         return next((each for each in self.estimates if each.metric == metric), None)

@@ -20,7 +20,7 @@ SCHEMA = 1
 
 def evidence_dict(evidence: Evidence) -> dict[str, Any]:
     """Return the results as strict JSON values, with None for what is undefined."""
-    thresholds = set(evidence.thresholds.values())
+    thresholds = set(evidence.saved_thresholds.values())
     return plain_data(
         {
             "schema": SCHEMA,
@@ -31,7 +31,8 @@ def evidence_dict(evidence: Evidence) -> dict[str, Any]:
             "classes": evidence.classes,
             "threshold": thresholds.pop() if len(thresholds) == 1 else None,
             "threshold_rule": evidence.threshold_rule,
-            "thresholds": evidence.thresholds,
+            "thresholds": evidence.saved_thresholds,
+            "tested_threshold": evidence.thresholds.get("model") if evidence.is_refitted else None,
             "confidence_level": evidence.confidence_level,
             "metrics": evidence.estimates,
             "comparisons": evidence.comparisons,

@@ -143,14 +143,13 @@ def _retune_steps(evidence: Evidence) -> list[Step]:
 
 
 def _train_steps(evidence: Evidence) -> list[Step]:
-    # Given a table to test on, compare fits on every row of the other.
-    rest = "" if evidence.provenance.test_table is None else " --test-size 0"
     words = "To use this threshold, add the other options that you gave compare"
+    command = (f"rarecast train {_labelled(evidence)} --threshold ", " -o NEW")
+    if evidence.provenance.test_table is not None:  # then compare fits on every row of the other
+        return [Step(f"{words}, except --test, to:", (command[0], " --test-size 0 -o NEW"))]
     return [
-        Step(
-            f"{words}{', except --test,' if rest else ''} to:",
-            (f"rarecast train {_labelled(evidence)} --threshold ", f"{rest} -o NEW"),
-        )
+        Step(f"{words} to:", command),
+        Step("That model learns from the test rows too, so its scores will differ a little."),
     ]
 
 

@@ -1,5 +1,6 @@
 """Choosing the threshold that a rule asks for, from labelled probabilities."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit, sigmoid
+from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.cuts import Cuts, best_cut, flag_rate_cut
 from rarecast._thresholds.decisions import Decision, check_cost_columns
@@ -18,6 +20,7 @@ from rarecast._thresholds.proportions import DesignEffects, Proportion, measure_
 from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
 
+_UNSUPPORTED = "floor-not-supported"
 _WIDE_GAP = 1.0  # in log-odds
 # The quantile map from single bags to the ensemble is itself estimated from the training rows,
 # which about doubles the variance of a false-positive rate. Beside the error of the other floors,
@@ -45,7 +48,8 @@ def decide(
     """Apply a rule to labelled probabilities.
 
     A floor that the rows cannot support is an error; with ``fallback`` it gives the best floor that
-    they can, and a warning. ``design_effects`` is used where pooling has dropped the groups.
+    they can, and a note for `require_floor`. ``design_effects`` is used where pooling has dropped
+    the groups.
 
     The threshold is the lowest score flagged. For a rarecast model, pass the ``log_odds`` before
     calibration too: the threshold then moves to the middle of any wide gap below that score. Scores
@@ -76,6 +80,12 @@ def decide(
     scores = cuts.weight.threshold
     threshold = float(scores[cut]) if log_odds is None else _middle_of_gap(scores, cut)
     return Decision(str(rule), threshold, promised, design_effects), findings
+
+
+def require_floor(findings: Iterable[Finding], allowed: Allowed, remedy: str = "") -> None:
+    """Refuse a threshold that follows a weaker rule than the floor that was asked for."""
+    shortfalls = (finding.message for finding in findings if finding.code == _UNSUPPORTED)
+    enforce([refusal(_UNSUPPORTED, shortfall + remedy) for shortfall in shortfalls], allowed)
 
 
 def _middle_of_gap(scores: Floats, cut: int) -> float:
@@ -141,11 +151,8 @@ def _floor_cut(
     weaker = floor.best_supported(proportion)
     message = explain_shortfall(floor, weaker, proportion, cuts.scored)
     if not fallback:
-        raise DataError(message)
-    cut = cut_of(weaker)
+        raise DataError(message, code=_UNSUPPORTED)
+    cut, findings = cut_of(weaker), [Finding(_UNSUPPORTED, "info", message)]
     if weaker is None or cut is None:
-        cut, promised, used = best_cut(Rule("f1"), cuts.weight), None, "f1, and promises nothing"
-    else:
-        promised, used = weaker.rule.value, f"{weaker.rule} instead"
-    message = f"{message} The threshold follows {used}."
-    return cut, promised, [Finding("floor-not-supported", "warning", message)]
+        return best_cut(Rule("f1"), cuts.weight), None, findings
+    return cut, weaker.rule.value, findings

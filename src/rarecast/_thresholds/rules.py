@@ -51,6 +51,11 @@ class Rule:
         return self.name in FLOORS
 
     @property
+    def maximises(self) -> bool:
+        """Whether the threshold is the one that gives a metric its best value."""
+        return self.is_fitted and not self.is_floor and self.name != "max_flag_rate"
+
+    @property
     def is_fitted(self) -> bool:
         """Whether the threshold is chosen by looking at scored rows."""
         return self.name not in ("fixed", "cost", "top")

@@ -26,7 +26,7 @@ from rarecast._model.artifact import Artifact
 from rarecast._roles.periods import PeriodSpan, infer_time, table_periods
 from rarecast._roles.time_window import rows_between
 from rarecast._tables.table import Table
-from rarecast._thresholds.choose import fixed_threshold
+from rarecast._thresholds.choose import fixed_threshold, require_floor
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._training.config import TrainConfig
 from rarecast._workflows.labelled import score_labelled
@@ -126,7 +126,9 @@ class _WalkForward:
             latest = self._train(last, self.data_config)
         except DataError as error:
             start = time_in_words(last.start, self.time)
-            raise DataError(f"Training on the rows before {start}: {error}") from None
+            raise DataError(
+                f"Training on the rows before {start}: {error}", code=error.code
+            ) from None
         assert latest.roles is not None
         # The periods' labels are all mature, and their intervals must rest on the same entity.
         roles = structs.replace(latest.roles, label_delay=None)
@@ -143,7 +145,10 @@ class _WalkForward:
         return latest, [scores for scores, _ in results], skipped, list(by_code.values())
 
     def _train(self, span: PeriodSpan, data_config: DataConfig) -> Artifact:
-        return train(self._before(span), data_config, self.config, self.runner, self._shown(span))
+        earlier = self._before(span)
+        artifact = train(earlier, data_config, self.config, self.runner, self._shown(span))
+        require_floor(artifact.evidence.findings if artifact.evidence else (), earlier.allow)
+        return artifact
 
     def _score(
         self, span: PeriodSpan, artifact: Artifact, roles: Roles

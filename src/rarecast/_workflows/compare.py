@@ -18,6 +18,7 @@ from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.ensemble import BagModel
 from rarecast._tables.table import Table
+from rarecast._thresholds.choose import require_floor
 from rarecast._training.config import TrainConfig
 from rarecast._training.fitting import (
     CalibratedFit,
@@ -79,6 +80,7 @@ def compare(
                 queues[name] = (rows and rows.queue) or tally_held_out(data, queue, calibrated)
             # The other strategies are expected to have faults, so their findings are left out.
             if name == "default":
+                require_floor(calibrated.findings, table.allow)
                 findings += [*calibrated.findings, *(rows.findings if rows else ())]
                 read_findings = rows.read_findings if rows else []
                 tested = 0 if test else log_odds[name].rows

@@ -9,6 +9,7 @@ from rarecast._core.arrays import Ints
 from rarecast._core.finding import Finding, about_model, relevant_to
 from rarecast._evaluation.challenge import overlaps, paired_flags
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
+from rarecast._evaluation.cross_validation import cross_validated_flags
 from rarecast._evaluation.findings import optimistic_threshold
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.model_checks import (
@@ -51,7 +52,7 @@ def model_evidence(
     """Measure models on their labelled log-odds, adding to the findings so far.
 
     Findings are kept for the ``main`` model alone. ``chose_threshold`` says that these rows chose
-    its threshold, so the figures are optimistic; on any other rows its promise is tested.
+    its threshold, which its own report allows for; on any other rows its promise is tested.
     Under a queue rule, the decisions come from ``queues``; segments then need the ``positions``.
     """
     models = {name: artifact.model for name, artifact in artifacts.items()}
@@ -63,6 +64,10 @@ def model_evidence(
     flags = dict.fromkeys(models, Flags.unknown(_QUEUE_UNKNOWN)) if rule.is_queue else None
     if queues:
         flags = {name: tally.flags(positions) for name, tally in queues.items()}
+    is_validated = chose_threshold and subject == "own report" and rule.maximises
+    if is_validated:
+        held_out = cross_validated_flags(rule, log_odds[main], models[main].calibration)
+        flags = {main: held_out} if held_out else None
     evidence = evaluate_scored(
         scored,
         thresholds={name: model.decision.threshold for name, model in models.items()},
@@ -79,7 +84,7 @@ def model_evidence(
     if not chose_threshold:
         found += promise_findings(decision, scored[main], basis)
     found += relevant_to(main, evidence.findings)
-    if chose_threshold and rule.is_fitted:
+    if chose_threshold and rule.is_fitted and not is_validated:
         found.append(optimistic_threshold(decision.rule))
     fallbacks = {name: model.decision.fallback_rule for name, model in models.items()}
     evidence = structs.replace(

@@ -9,7 +9,7 @@ from rarecast._calibration.correction import checked_event_rate, prevalence_fact
 from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, option_ignored
-from rarecast._core.refusals import Allowed
+from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._core.runner import Runner
 from rarecast._core.text import percentage
 from rarecast._drift.reference import at_event_rate, rescored
@@ -20,7 +20,7 @@ from rarecast._evaluation.results import Basis, Retuning
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._tables.table import Table
-from rarecast._thresholds.choose import decide, fixed_decision
+from rarecast._thresholds.choose import decide, fixed_decision, require_floor
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
@@ -84,12 +84,12 @@ def retune(
 
     rates = None if prevalence is None else (_event_rate(artifact.held_out), prevalence)
     artifact = _calibrated(artifact, calibration, prevalence)
-    # A rule that was only inherited must not stand in the way of the change that was asked for.
-    artifact, findings = _with_threshold(artifact, rule, fallback=threshold is None)
+    artifact, findings = _with_threshold(artifact, rule)
+    require_floor(findings, allow)
     findings += _promise_findings(
         old.model.decision, artifact.model.decision, moved=rates is not None
     )
-    findings += _prevalence_dropped(old, artifact)
+    findings += enforce(_prevalence_dropped(old, artifact), allow)
     change = Retuning(
         str(rule),
         artifact.model.calibration.method,
@@ -190,9 +190,7 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
     return structs.replace(artifact, model=model, held_out=rows, test=test, prevalence=prevalence)
 
 
-def _with_threshold(
-    artifact: Artifact, rule: Rule, fallback: bool
-) -> tuple[Artifact, list[Finding]]:
+def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Finding]]:
     model, rows = artifact.model, artifact.held_out
     design_effects = model.decision.design_effects
     assert rows is not None
@@ -204,7 +202,7 @@ def _with_threshold(
         decision, findings = decide(
             rule,
             scored,
-            fallback=fallback,
+            fallback=True,
             log_odds=rows.score,
             out_of_fold=artifact.tuning is None,
             design_effects=design_effects,
@@ -270,7 +268,7 @@ def _event_rate(rows: Scored) -> float:
 
 
 def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:
-    """Warn where new rows have moved the probabilities away from an event rate that was set."""
+    """Refuse new rows that would move the probabilities away from an event rate that was set."""
     rows = new.held_out
     if old.prevalence is None or new.prevalence is not None or rows is None:
         return []
@@ -279,10 +277,10 @@ def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:
         return []
     message = (
         f"The probabilities were set to an event rate of {percentage(old.prevalence)}, and on "
-        f"these rows they now average {percentage(mean)}. If the rows are not a fair sample of "
+        f"these rows they would average {percentage(mean)}. If the rows are not a fair sample of "
         "those to be scored, give prevalence (--prevalence) again."
     )
-    return [Finding("prevalence-dropped", "warning", message)]
+    return [refusal("prevalence-dropped", message)]
 
 
 def _without_rows(artifact: Artifact, rule: Rule, recalibrates: bool) -> Artifact:

@@ -140,9 +140,9 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
     assert evidence is not None
     assert training is not None
     assert first is not None
-    threshold = artifact.model.decision.threshold
+    decision = artifact.model.decision
     training = structs.replace(
-        training, test_rows=first.test_rows, refitted=True, refitted_threshold=threshold
+        training, test_rows=first.test_rows, refitted=True, refitted_threshold=decision.threshold
     )
     record = structs.replace(
         record,
@@ -150,18 +150,18 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
         findings=(*(f for f in tested.record.findings if f not in outdated), *record.findings),
         roc_auc=tested.record.roc_auc,
     )
-    its_own = "" if threshold is None else f", and its threshold is {threshold:.4g}"
     message = (
         f"The figures measure a model that did not see the {first.test_rows:,} test rows. The "
-        "saved model was then fitted in the same way with those rows too"
-        f"{its_own}. To keep the "
-        "tested model instead, set refit=False (--no-refit)."
+        "saved model was then fitted in the same way with those rows too. To keep the tested "
+        "model instead, set refit=False (--no-refit)."
     )
     of_figures = [each for each in evidence.findings if each not in outdated]
+    if decision.promise != tested.model.decision.promise:  # the test was of another promise
+        of_figures = [each for each in of_figures if not each.code.startswith("promise-")]
     if any(each.code == "level-moved" for each in run.calibrated.findings):
         of_figures = [_mended(each) if each.code in LEVEL_CODES else each for each in of_figures]
     findings = [
-        *map(_of_saved_model, run.calibrated.findings),
+        *run.calibrated.findings,
         *of_figures,
         *run.data.findings,
         Finding("refitted", "info", message),
@@ -169,18 +169,12 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
     evidence = structs.replace(
         evidence,
         findings=tuple(findings),
+        fallback_rules={"model": decision.fallback_rule} if decision.fallback_rule else {},
         importance=record.importance,
         shapes=report_shapes(artifact),
         provenance=record.provenance,
     )
     return structs.replace(artifact, evidence=evidence, record=record)
-
-
-def _of_saved_model(finding: Finding) -> Finding:
-    """Say whose floor this is, since the figures give the tested model's, which may differ."""
-    if finding.code != "floor-not-supported":
-        return finding
-    return Finding(finding.code, finding.level, f"For the saved model: {finding.message}")
 
 
 def _mended(finding: Finding) -> Finding:

@@ -73,7 +73,8 @@ def flag_point(results: Lookup) -> Point:
     """Say when a case is flagged."""
     if results.queue:
         return Point("When is a case flagged?", when_queued(results.queue))
-    threshold, (rule, abandoned) = results.evidence.thresholds.get(results.lead), _rules(results)
+    threshold = results.evidence.saved_thresholds.get(results.lead)
+    rule, abandoned = _rules(results)
     if threshold is None and rule and not rule.costs:
         when = "When it reaches the threshold of its period's model"
     elif threshold is None:
@@ -88,13 +89,13 @@ def flag_point(results: Lookup) -> Point:
 
 
 def _refit(results: Lookup) -> Point | None:
-    training = results.evidence.provenance.training
-    if not (training and results.has_finding("refitted")):
+    if not results.evidence.is_refitted:
         return None
-    cut = training.refitted_threshold
-    text = "No. It was then fitted again, with the test rows"
-    text += ", and set to the latest event rate" * results.has_finding("level-moved")
-    text += "." if cut is None else f". It flags a case that scores {numbers.cut(cut)} or more."
+    cut = results.evidence.thresholds[results.lead]
+    text = "No, of one fitted in the same way without the test rows"
+    text += "." if cut is None else f", whose threshold was {numbers.cut(cut)}."
+    if results.has_finding("level-moved"):
+        text += " The saved model is set to the latest event rate."
     return Point("Are these figures of the saved model?", text)
 
 
@@ -189,6 +190,9 @@ def _calibration(results: Lookup) -> Point:
         return Point(question, f"{_too_few(results)}. {level}", "caution")
     if results.has_finding("calibration-imprecise"):
         return Point(question, f"Roughly: they are off by no more than chance allows. {level}")
+    if results.evidence.subject == "own report" and results.evidence.basis != "test":
+        doubt = "They are calibrated on these rows, so only new rows can confirm it"
+        return Point(question, f"{doubt}. {level}")
     return affirmed(results, question, level, "Yes, as far as these rows can show")
 
 

@@ -19,7 +19,7 @@ _BASES = {
     "test": "test rows, which had no part in the fit, the calibration or the threshold",
     "out-of-fold": (
         "training rows, each scored by a model that had not seen it. They also set the "
-        "calibration and the threshold, so the figures are somewhat optimistic"
+        "calibration and the threshold"
     ),
     "given": "rows that also set the calibration and the threshold, so the figures are optimistic",
 }
@@ -107,7 +107,7 @@ def _limits(results: Lookup) -> Iterator[tuple[str, str]]:
     evidence, training = results.evidence, results.evidence.provenance.training
     events = plural(evidence.events or 0, "event")
     yield "Evidence", f"The figures rest on {events} in {evidence.rows:,} {_BASES[evidence.basis]}."
-    if training and training.refitted and evidence.basis == "test":
+    if evidence.is_refitted:
         yield (
             "Refit",
             "The saved model then learnt the test rows too, and has not been tested since.",

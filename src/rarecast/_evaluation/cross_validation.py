@@ -1,0 +1,59 @@
+"""Honest figures at a threshold that was chosen on the rows that measure it.
+
+With few events, the threshold of best F1 sits just below a lucky run of them. So each row is judged
+at the threshold that the rule chooses on the other rows.
+"""
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._calibration.calibration_map import CalibrationMap
+from rarecast._core.arrays import Ints
+from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.intervals.design import renumber_groups
+from rarecast._metrics.scores import Scored
+from rarecast._thresholds.choose import decide
+from rarecast._thresholds.rules import Rule
+
+_FOLDS = 5
+_MAX_EVENTS = 1000  # with more, choosing the threshold gains next to nothing from luck
+
+
+def cross_validated_flags(
+    rule: Rule, log_odds: Scored, calibration: CalibrationMap
+) -> Flags | None:
+    """Return each row's decision; None where the model's own threshold will do."""
+    if log_odds.events > _MAX_EVENTS:
+        return None
+    entry, folds, cases = _in_folds(log_odds)
+    scored, flagged = calibration.apply_to(cases), np.empty(len(folds))
+    for fold in np.unique(folds):
+        own, rest = folds == fold, structs.replace(scored, group=None).take(folds != fold)
+        if rest.event.all() or not rest.event.any():
+            return None
+        decision, _ = decide(rule, rest, log_odds=cases.score[~own])
+        flagged[own] = decision.flag(scored.score[own])
+    return Flags(cases.with_score(flagged), entry=entry)
+
+
+def _in_folds(scored: Scored) -> tuple[Ints, Ints, Scored]:
+    """Deal the groups into folds, or else the rows, at random.
+
+    An entry of pooled rows becomes a case in each fold that gets some of them. Return each case's
+    entry and fold, and the cases.
+    """
+    if (group := renumber_groups(scored.group)) is not None:
+        return np.arange(len(group)), group % _FOLDS, scored
+    order, counts = scored.rank_order(), scored.counts
+    dealt = np.empty((len(counts), _FOLDS), np.int64)
+    dealt[order] = np.random.default_rng(0).multinomial(counts[order], [1 / _FOLDS] * _FOLDS)
+    entry, folds = np.nonzero(dealt)
+    cases, count = scored.take(entry), dealt[entry, folds]
+    if scored.count is None:
+        return entry, folds, cases
+    if scored.weight is not None:
+        share = count / counts[entry]
+        cases = structs.replace(
+            cases, weight=cases.weights * share, weight_squared=cases.squared_weights * share
+        )
+    return entry, folds, structs.replace(cases, count=count)
