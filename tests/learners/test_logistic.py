@@ -4,6 +4,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from rarecast._learners.base import TrainingSet
+from rarecast._learners.linear import newton
 from rarecast._learners.linear.learners import GamLearner, LogisticLearner
 from rarecast._model.ensemble import Ensemble
 
@@ -39,6 +40,20 @@ def test_logistic_converges_with_a_few_dozen_events_in_100_000():
     fitted = log_odds(LogisticLearner(1e8), x, event)
     assert event.sum() < 50
     assert (event - expit(fitted)) @ x == pytest.approx([0, 0], abs=1e-5)
+
+
+def test_logistic_stops_where_rounding_hides_the_rest_of_the_fall(monkeypatch):
+    """Heavy rows make the loss as large as that of a very long table."""
+    searches, search = [], newton.line_search
+    monkeypatch.setattr(newton, "line_search", lambda *given: searches.append(1) or search(*given))
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(400, 3))
+        event = rng.random(400) < expit(x[:, 1] - 1)
+        searches.clear()
+        fitted = log_odds(LogisticLearner(), x, event, weight=np.full(400, 1e9))
+        assert len(searches) < 15
+        assert (event - expit(fitted)) @ x == pytest.approx([0, 0, 0], abs=1e-4)
 
 
 def test_a_line_runs_one_range_beyond_its_rows_and_then_levels_off():

@@ -9,11 +9,13 @@ import pytest
 
 import rarecast
 from rarecast._core.errors import UsageError
+from rarecast._learners.base import TrainingSet
 from rarecast._learners.lightgbm.parameters import (
     _main_name,
     boosting_parameters,
     logistic_strength,
 )
+from rarecast._learners.registry import learners_for
 from tests.synthetic import claims
 
 TABLE = claims(2000)[0]
@@ -96,3 +98,54 @@ def test_every_name_that_lightgbm_knows_is_known():
     theirs = lightgbm.basic._ConfigAliases._get_all_param_aliases()
     expected = {alias: name for name, aliases in theirs.items() for alias in aliases}
     assert {alias: _main_name(alias) for alias in expected} == expected
+
+
+def test_a_subsample_needs_no_frequency():
+    every_tree = scores(bagging_fraction=0.7, bagging_freq=1)
+    assert np.array_equal(scores(sub_row=0.7), every_tree)
+    assert np.array_equal(scores(subsample=0.7, subsample_freq=0), every_tree)
+    assert boosting_parameters({"subsample": 1.0}) == {"bagging_fraction": 1.0}
+
+
+def test_a_minimum_fall_in_loss_stops_boosting_sooner():
+    x = np.random.default_rng(0).normal(size=(2, 600, 2))
+    train, valid = (
+        TrainingSet(part, np.zeros(2, int), part[:, 0] > 1, np.ones(600), np.zeros(600))
+        for part in x
+    )
+
+    def rounds(**parameters):
+        [learner] = learners_for("lightgbm", {"early_stopping_round": 4, **parameters})
+        return len(learner.fit(train, valid, 0).losses)
+
+    assert (
+        5 == rounds(early_stopping_min_delta=1) < rounds(early_stopping_min_delta=0.01) < rounds()
+    )
+
+
+@pytest.mark.parametrize(
+    ("key", "default", "other"),
+    [
+        ("alpha", 0.9, 2),
+        ("drop_rate", 0.1, 0.3),
+        ("boost_from_average", True, False),
+        ("top_rate", 0.2, 0.4),
+        ("num_grad_quant_bins", 4, 8),
+        ("weight_column", "", "name:w"),
+        ("pred_early_stop", False, True),
+    ],
+)
+def test_a_parameter_that_would_do_nothing_is_refused_unless_at_its_default(key, default, other):
+    boosting_parameters({key: default})
+    with pytest.raises(UsageError, match=f'leave out "{key}".*no effect'):
+        boosting_parameters({key: other})
+
+
+def test_a_parameter_is_accepted_with_the_one_that_switches_it_on():
+    goss = {"data_sample_strategy": "goss", "top_rate": 0.4}
+    assert boosting_parameters(goss) == goss
+
+
+def test_more_bags_than_a_file_holds_are_refused_with_the_other_arguments():
+    with pytest.raises(UsageError, match=r"n_bags is 10001.*10,000"):
+        rarecast.train(TABLE.head(5), "y", n_bags=10_001)

@@ -15,6 +15,12 @@ def test_only_the_operands_that_push_the_result_have_a_share():
     np.testing.assert_allclose(shares, [[1, 0], [0, 1], [0.25, 0.75], [0.5, 0.5]])
 
 
+def test_pushes_too_large_to_add_are_still_shared():
+    values = np.array([[1.5e308, 1.0], [-1.5e308, 1.0]])
+    shares = operand_shares(Derived("product", (0, 1), np.ones(2)), values, np.array([0.1, 0.1]))
+    np.testing.assert_allclose(shares, [[1 / 1.9, 0.9 / 1.9]] * 2)
+
+
 @pytest.mark.usefixtures("few_resamples", "one_thread")
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 def test_a_high_limit_is_not_the_adverse_reason_for_a_high_use_of_it():

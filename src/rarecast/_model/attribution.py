@@ -20,10 +20,11 @@ def operand_shares(feature: Derived, values: Floats, medians: Floats) -> Floats:
     deriver = Deriver.pack([structs.replace(feature, operands=tuple(range(count)))])
 
     def move_from(reset: Floats) -> Floats:
-        return np.asarray(actual - deriver.extend(np.where(reset, medians, values))[:, -1])
+        """Return an eighth of the move, so that three of the largest add up without overflow."""
+        return np.asarray(actual / 8 - deriver.extend(np.where(reset, medians, values))[:, -1] / 8)
 
     actual = deriver.extend(values)[:, -1]
-    with np.errstate(over="ignore", invalid="ignore"):
+    with np.errstate(invalid="ignore"):
         direction = np.sign(move_from(np.ones(count)))
         pushes = np.column_stack([move_from(reset) * direction for reset in np.eye(count)]).clip(0)
         shares = pushes / pushes.sum(axis=1, keepdims=True)

@@ -12,6 +12,7 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.jit import fallback_of, kernel
 from rarecast._model.component import Component
 
+MAX_BAGS = 10_000  # that a model file holds
 CHUNK_ROWS = 8192  # rows whose features stay in cache from one bag model to the next
 _CREDITED_ROWS, _CREDITED_CELLS = 1024, 2**21  # limits on a chunk's effects, of all the bag models
 SATURATED = 700.0  # exp(-x) is still above 0

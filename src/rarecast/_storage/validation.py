@@ -22,7 +22,7 @@ from rarecast._model.component import (
     is_within,
     require,
 )
-from rarecast._model.ensemble import Ensemble
+from rarecast._model.ensemble import MAX_BAGS, Ensemble
 from rarecast._model.trees.component import Trees
 from rarecast._model.trees.traversal import MAX_CATEGORY_BITS, bitset_lengths
 from rarecast._thresholds.decisions import Decision
@@ -30,7 +30,6 @@ from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import FLOORS, parse_rule
 
 MAX_FEATURES = 100_000
-MAX_BAGS = 10_000
 
 
 def validate(artifact: Artifact) -> None:

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from rarecast._calibration.fit import METHODS
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._learners.base import Learner
+from rarecast._model.ensemble import MAX_BAGS
 from rarecast._thresholds.rules import Rule
 
 
@@ -40,5 +41,8 @@ class TrainConfig:
                 'sampling="none" keeps every row, so negatives_per_positive cannot apply. '
                 "Leave out one of the two."
             )
-        if bags is not None and not (isinstance(bags, Integral) and bags > 0):
-            raise UsageError(f'n_bags is {bags!r}. Give "auto" or a whole number above 0.')
+        if bags is not None and not (isinstance(bags, Integral) and 0 < int(bags) <= MAX_BAGS):
+            raise UsageError(
+                f'n_bags is {bags!r}. Give "auto" or a whole number from 1 to {MAX_BAGS:,}, which '
+                "is the most that a model file holds."
+            )

@@ -94,6 +94,7 @@ class LightGbmLearner(Learner):
         if train.monotone:
             parameters["monotone_constraints"] = [train.monotone.get(j, 0) for j in columns]
         rounds, patience = parameters.pop("num_iterations"), parameters.pop("early_stopping_round")
+        min_delta = float(parameters.pop("early_stopping_min_delta", 0))
         valid = until if isinstance(until, TrainingSet) and patience else None
         base = train.base_log_odds()
         with _datasets(train, valid, base, parameters) as datasets:
@@ -104,7 +105,8 @@ class LightGbmLearner(Learner):
                 losses = -np.arange(float(booster.current_iteration()))
             else:
                 booster.add_valid(datasets[1], "valid")
-                losses = _boost_until_stalled(booster, rounds, patience) * valid.weight.sum()
+                losses = _boost_until_stalled(booster, rounds, patience, min_delta)
+                losses *= valid.weight.sum()
             return BoostingFit(base, forest_from_booster(booster), losses)
 
 
@@ -155,14 +157,14 @@ def _datasets(
         train.cache[key] = datasets
 
 
-def _boost_until_stalled(booster: Any, rounds: int, patience: int) -> Floats:
-    """Return the mean validation loss after each round."""
+def _boost_until_stalled(booster: Any, rounds: int, patience: int, min_delta: float) -> Floats:
+    """Return the mean validation loss after each round. Only a fall of over `min_delta` counts."""
     losses: list[float] = []
     best = 0
     for done in range(rounds):
         exhausted = booster.update()
         losses.append(booster.eval_valid()[0][2])
-        best = done if losses[done] < losses[best] else best
+        best = done if losses[done] < losses[best] - min_delta else best
         if exhausted or done - best >= patience:
             break
     return np.array(losses)

@@ -1,4 +1,4 @@
-"""Checking ``learner_params``, since LightGBM silently ignores a misspelt parameter."""
+"""Checking ``learner_params``, since LightGBM silently ignores a misspelt or idle parameter."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -118,6 +118,33 @@ _REFUSED = {
     "monotone (--monotone) does that, by the columns' names": "monotone_constraints",
     "random_state sets the seed": "seed",
     'it belongs to learner="logistic"': "C",
+    "it is for LightGBM's own reading of files, and would have no effect": (
+        "config data valid input_model label_column weight_column group_column"
+    ),
+    "it is for LightGBM's own scoring, and would have no effect": (
+        "num_iteration_predict start_iteration_predict pred_early_stop predict_raw_score "
+        "predict_leaf_index predict_contrib"
+    ),
+}
+# Parameters that would have no effect, by the reason. They are accepted at LightGBM's defaults.
+_IDLE = {
+    'boosting="dart", which is not supported': (
+        "drop_rate max_drop skip_drop xgboost_dart_mode uniform_drop drop_seed"
+    ),
+    "linear trees, which are not supported": "linear_lambda",
+    "another objective (the penalties are lambda_l1 and lambda_l2)": (
+        "alpha reg_sqrt fair_c poisson_max_delta_step tweedie_variance_power label_gain "
+        "lambdarank_truncation_level lambdarank_norm lambdarank_position_bias_regularization "
+        "bagging_by_query"
+    ),
+    "a model with no initial scores, and rarecast sets those": "boost_from_average",
+    "LightGBM's refit": "refit_decay_rate",
+}
+# Parameters that have no effect until another one is set, by that other one.
+_SWITCHED_ON_BY = {
+    "data_sample_strategy": "top_rate other_rate",
+    "use_quantized_grad": "num_grad_quant_bins quant_train_renew_leaf stochastic_rounding",
+    "cegb_penalty_split": "cegb_tradeoff",
 }
 # The values of refused parameters that change nothing, and so are accepted. So is an empty value.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
@@ -137,6 +164,12 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "num_threads": (-1, 0, 1),
     "tree_learner": ("serial",),
     "num_machines": (1,),
+    "num_iteration_predict": (-1, 0),
+    "start_iteration_predict": (0,),
+    "pred_early_stop": (False, "false"),
+    "predict_raw_score": (False, "false"),
+    "predict_leaf_index": (False, "false"),
+    "predict_contrib": (False, "false"),
 }
 _REASONS = {name: reason for reason, names in _REFUSED.items() for name in names.split()}
 _MAIN_NAMES = {alias: name for name, each in ALIASES.items() for alias in (name, *each.split())}
@@ -164,18 +197,38 @@ def boosting_parameters(given: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"learner_params: {name} is {value!r}. Give {minimum} or more.")
     if parameters.get("force_row_wise") in (True, "true"):
         parameters.setdefault("force_col_wise", False)  # our default, and LightGBM refuses both
-    _trial_booster(parameters)
+    settings = _recorded_settings(parameters)
+    changed = {name for name in parameters if settings.get(name) != _default_settings().get(name)}
+    _refuse_idle(changed)
+    if "bagging_fraction" in changed and int(settings["bagging_freq"]) <= 0:
+        parameters["bagging_freq"] = 1  # without which LightGBM uses every row
+        _recorded_settings(parameters)
     return parameters
+
+
+def _refuse_idle(changed: set[str]) -> None:
+    """Refuse the parameters that are not at their defaults, and yet would change nothing."""
+    switched_off = {
+        f"a model with {switch}, which is not set": names
+        for switch, names in _SWITCHED_ON_BY.items()
+        if switch not in changed
+    }
+    for subject, names in (_IDLE | switched_off).items():
+        if idle := sorted(changed.intersection(names.split())):
+            raise UsageError(
+                f'learner_params: leave out "{idle[0]}", which would have no effect. It applies '
+                f"only to {subject}."
+            )
 
 
 def _main_name(key: str) -> str:
     if key in _MAIN_NAMES or key in _REASONS or key == _NOT_FOR_TRAINING:
         return _MAIN_NAMES.get(key, key)
-    if key not in _recorded_names():
+    if key not in _default_settings():
         raise UsageError(
             f'learner_params: LightGBM has no parameter "{key}".'
             + (
-                did_you_mean(str(key), sorted({*_MAIN_NAMES, *_recorded_names()}))
+                did_you_mean(str(key), sorted({*_MAIN_NAMES, *_default_settings()}))
                 or " See its list of parameters."
             )
         )
@@ -183,9 +236,9 @@ def _main_name(key: str) -> str:
 
 
 @cache
-def _recorded_names() -> frozenset[str]:
+def _default_settings() -> Mapping[str, str]:
     """Ask the installed LightGBM, so that a parameter that it has gained is accepted."""
-    return frozenset(read_settings(_trial_booster({}).model_to_string()))
+    return _recorded_settings({})
 
 
 def _is_neutral(name: str, value: object) -> bool:
@@ -210,13 +263,13 @@ def logistic_strength(given: Mapping[str, Any]) -> float:
     return min(float(strength), 1e8)  # some penalty must remain, for one-hot columns are collinear
 
 
-def _trial_booster(parameters: Mapping[str, Any]) -> Any:
-    """Have LightGBM check the values now, rather than after the table has been read."""
+def _recorded_settings(parameters: Mapping[str, Any]) -> dict[str, str]:
+    """Have LightGBM check the values before the table is read. Return them as it spells them."""
     lightgbm = import_lightgbm()
     trial = {**parameters, "objective": "binary", "verbosity": -1, "num_threads": 1}
     try:
         rows = lightgbm.Dataset(np.eye(2), [0, 1], params=trial).construct()
-        return lightgbm.Booster(with_enough_rows(trial, 2), rows)
+        return read_settings(lightgbm.Booster(with_enough_rows(trial, 2), rows).model_to_string())
     except (lightgbm.basic.LightGBMError, TypeError) as error:
         reason = str(error).split(" at /")[0].strip()
         raise UsageError(f"learner_params: LightGBM refuses a value: {reason}") from None

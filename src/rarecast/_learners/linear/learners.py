@@ -16,7 +16,7 @@ from rarecast._learners.linear.basis import (
     level_basis,
     line_basis,
 )
-from rarecast._learners.linear.newton import CONVERGED, MAX_STEPS, NewtonSolver
+from rarecast._learners.linear.newton import MAX_STEPS, NewtonSolver
 from rarecast._learners.linear.shapes import Knots, shape_basis
 from rarecast._learners.linear.truncated_newton import fit_by_truncated_newton
 
@@ -56,7 +56,8 @@ class LogisticLearner(_NewtonLearner):
             return SingleStepFit(fit_by_truncated_newton(bases, train, penalty))
         newton = NewtonSolver(bases, train)
         for _ in range(MAX_STEPS):
-            if newton.step(penalty)[0] < CONVERGED:
+            is_done, _ = newton.step(penalty)
+            if is_done:
                 break
         return SingleStepFit(newton.model())
 

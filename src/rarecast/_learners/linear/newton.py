@@ -18,7 +18,7 @@ from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.ensemble import BagModel
 
 MAX_STEPS = 200
-CONVERGED = 1e-10  # the fall in loss that a step predicts
+_NEGLIGIBLE_FALL = 1e-10
 _CURVATURE_TOLERANCE = 0.15  # as a share of the rows' total
 _FALL_TOLERANCE = 0.3  # as a share of the predicted fall
 # A sampled row stands for this much curvature at most, which is small beside the penalties.
@@ -45,8 +45,8 @@ class NewtonSolver:
         self._curvature, self._hessian = np.zeros(len(ones)), np.empty((0, 0))
         self._is_trusted = False  # whether that Hessian predicted the last step's fall in loss
 
-    def step(self, penalty: Floats, *, approximate: bool = False) -> tuple[float, Floats]:
-        """Take one step. Return the predicted fall in loss, and the Hessian's Cholesky factor.
+    def step(self, penalty: Floats, *, approximate: bool = False) -> tuple[bool, Floats]:
+        """Take one step. Return whether the fit has converged, and the Hessian's Cholesky factor.
 
         The Hessian is most of the work. An ``approximate`` one comes from a sample of the rows, and
         is reused until their curvatures have moved, or it mispredicts a step. The second shows a
@@ -77,7 +77,7 @@ class NewtonSolver:
         )
         predicted = float(gradient @ direction) / 2
         self._is_trusted = abs(fall - predicted) <= _FALL_TOLERANCE * predicted
-        return predicted, factor
+        return has_converged(predicted, fall), factor
 
     def model(self) -> BagModel:
         """Return the model as it stands."""
@@ -135,6 +135,15 @@ def line_search(
         elif best is not start:
             break
     return *best, max(before - lowest, 0.0)
+
+
+def has_converged(predicted_fall: float, actual_fall: float) -> bool:
+    """Say whether a step was the last that can lower the loss.
+
+    The loss of many rows is large, and its rounding can hide a fall that is not negligible. The
+    line search then finds no fall, and would find none for every later step.
+    """
+    return predicted_fall < _NEGLIGIBLE_FALL or not actual_fall
 
 
 def model_of(bases: Sequence[ColumnBasis], values: Floats, monotone: Mapping[int, int]) -> BagModel:

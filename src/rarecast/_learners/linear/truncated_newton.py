@@ -14,7 +14,7 @@ from rarecast._core.odds import sigmoid, total_log_loss
 from rarecast._learners.base import TrainingSet
 from rarecast._learners.linear.basis import ColumnBasis
 from rarecast._learners.linear.design import Design
-from rarecast._learners.linear.newton import CONVERGED, MAX_STEPS, line_search, model_of
+from rarecast._learners.linear.newton import MAX_STEPS, has_converged, line_search, model_of
 from rarecast._model.ensemble import BagModel
 
 _MAX_ITERATIONS = 1000  # for one Newton step
@@ -72,7 +72,7 @@ def _minimise(
         coefficients, log_odds, fall = line_search(
             loss, (coefficients, log_odds), (direction, design.times(direction))
         )
-        if gradient @ direction / 2 < CONVERGED or not fall:
+        if has_converged(float(gradient @ direction) / 2, fall):
             break
     return coefficients
 
