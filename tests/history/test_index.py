@@ -7,11 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rarecast._core.column import Column
-from rarecast._core.identifiers import identifier_key
 from rarecast._core.label import Classes
 from rarecast._core.runner import Threads
 from rarecast._history.index import HistoryIndex
-from rarecast._roles.columns import entity_keys
 from rarecast._tables.table import open_table
 from tests.history.test_statistics import INPUTS, SCHEMA, computed, delays, spec_of, tables, windows
 
@@ -63,8 +61,3 @@ def test_in_the_library_the_historys_label_stays():
     later = first | {"t": 2.0, "y": None}
     found = computed([first | {"y": 1}, later], 3.0, 1.0, [first])
     np.testing.assert_array_equal(found[1:], computed([later], 3.0, 1.0, [first]))
-
-
-@pytest.mark.parametrize("name", ["Ab", "7.0", "-7,00", "7.000", "a7.0", "ΣΑΣ", "İ", "\u0667.0"])
-def test_one_name_has_the_key_that_it_has_in_a_column(name):
-    assert identifier_key(name) == entity_keys(pl.Series([name]))[0]

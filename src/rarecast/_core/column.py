@@ -17,6 +17,11 @@ class Column(Struct, frozen=True):
     thousands: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] | None = None
+    # The exceptions to the rule for when two names are the same: see `identifiers`.
+    cased: bool = False  # whether letter case tells the names apart
+    # Whether 007 is 7. "distinct": the table had both, so a stored number cannot say which it is.
+    zeros: Literal["kept", "ignored", "distinct"] = "kept"
+    exact: tuple[str, ...] = ()  # spellings that are names of their own, padding and all
 
 
 class Roles(Struct, frozen=True):

@@ -1,24 +1,73 @@
-"""Keys for the names of entities. They ignore letter case and the form of a whole number."""
+"""When two names are the same: one rule for categories, entities, groups, segments and queues.
+
+The rule is `text_key`: padding, Unicode form, runs of spaces, the form of a whole number and letter
+case do not tell names apart. A `Column` records the exceptions that its table showed.
+"""
 
 import re
 
 import polars as pl
 
 from rarecast._core.arrays import Ints
+from rarecast._core.column import Column
+from rarecast._core.forks import lacks_polars_threads
 from rarecast._core.hashing import hash_text, hash_texts
+from rarecast._core.text import text_key
 
-_WHOLE_NUMBER = re.compile(r"^([+-]?\d+)[.,]00?$")
-
-
-def identifier_keys(names: pl.Series) -> Ints:
-    """Hash each name. A missing one gets the key of the empty text."""
-    names = names.alias("").str.to_lowercase()
-    if names.str.ends_with("0").any() and names.str.contains_any([".0", ",0"]).any():
-        names = names.str.replace(_WHOLE_NUMBER.pattern, "${1}")
-    return hash_texts(names)
+ZERO_PADDED = re.compile(r"^0+([0-9]+)$")
+# Printable ASCII with single spaces inside, whose key Polars can find.
+_NOT_PLAIN = r"[^ -~]|^ | $|  "
+_PLAIN_WHOLE_NUMBER = r"^([+-]?[0-9]+)[.,]00?$"
 
 
-def identifier_key(name: str) -> int:
-    """Apply `identifier_keys` to one name."""
-    whole = _WHOLE_NUMBER.fullmatch(name)
-    return hash_text(whole[1] if whole else name.lower())
+def name_key(name: str, column: Column) -> str:
+    """Return the text that a name shares with its other spellings. It keeps any leading zeros.
+
+    >>> name_key("North  Side", Column("branch", "category"))
+    'north side'
+    >>> name_key("aB7 ", Column("card", "category", cased=True))
+    'aB7'
+    """
+    return name if name in column.exact else text_key(name, keep_case=column.cased)
+
+
+def without_zeros(key: str) -> str:
+    """Return a key of digits as a number would be written, and any other key as it is."""
+    padded = ZERO_PADDED.match(key)
+    return padded[1] if padded else key
+
+
+def identifier_key(name: str, column: Column) -> int:
+    """Return a hash that is equal for the names that are the same in this column."""
+    return hash_text(_identifier(name, column))
+
+
+def identifier_keys(names: pl.Series, column: Column) -> Ints:
+    """Apply `identifier_key` to each name. A missing one gets the key of the empty text."""
+    return hash_texts(identifiers(names, column))
+
+
+def identifiers(names: pl.Series, column: Column) -> pl.Series:
+    """Return the text that each name's key is the hash of. Null stays null."""
+    if lacks_polars_threads():
+        return pl.Series([name and _identifier(name, column) for name in names], dtype=pl.String)
+    names = names.alias("")
+    keys = names.clone() if column.cased else names.str.to_lowercase()
+    if keys.str.contains_any([".0", ",0"]).any():
+        keys = keys.str.replace(_PLAIN_WHOLE_NUMBER, "${1}")
+    if column.zeros == "ignored" and keys.str.starts_with("0").any():
+        stripped = keys.str.strip_chars_start("0").str.pad_start(1, "0")
+        keys = stripped.zip_with(keys.str.contains("^[0-9]+$"), keys)
+    is_unusual = names.str.contains(_NOT_PLAIN)
+    if column.exact:
+        is_unusual |= names.is_in(list(column.exact))
+    if is_unusual.any():
+        unusual = names.filter(is_unusual)
+        found = {name: _identifier(name, column) for name in unusual.unique()}
+        keys = keys.scatter(is_unusual.arg_true(), unusual.replace_strict(found))
+    return keys
+
+
+def _identifier(name: str, column: Column) -> str:
+    key = name_key(name, column)
+    return without_zeros(key) if column.zeros == "ignored" else key

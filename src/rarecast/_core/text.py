@@ -9,15 +9,16 @@ _ZERO_FRACTION = re.compile(r"([+-]?\d+)[.,]0{1,2}")
 _ASCII_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 
-def text_key(value: object) -> str:
-    """Return a key that ignores padding, letter case and the form of a whole number.
+def text_key(value: object, *, keep_case: bool = False) -> str:
+    """Return a key that ignores spacing, Unicode form, letter case and the form of a whole number.
 
     >>> text_key(" Yes"), text_key(True), text_key(1.0), text_key("1.0"), text_key("007")
     ('yes', 'true', '1', '1', '007')
     """
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split())
+    text = unicodedata.normalize("NFKC", str(value))
+    text = " ".join((text if keep_case else text.casefold()).split())
     whole = _ZERO_FRACTION.fullmatch(text)
     return whole[1] if whole else text
 

@@ -29,7 +29,7 @@ def with_cluster_entity(
     targets = profile.targets
     if targets.group is not None:
         return table, profile
-    keys = {each: cluster_keys(profile.frame[each.name], targets.position) for each in entities}
+    keys = {each: cluster_keys(profile.frame, each, targets.position) for each in entities}
     event = targets.event[training]
     represented = np.where(event, 1, 1 / profile.keep_rate)
     residual = represented * (event - np.average(event, weights=represented))

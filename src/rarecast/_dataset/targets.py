@@ -11,7 +11,7 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
-from rarecast._core.hashing import hash_texts
+from rarecast._core.identifiers import identifier_keys
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._dataset.fingerprint import Fingerprint
@@ -148,7 +148,7 @@ class TargetReader:
             time,
             cost_fp,
             cost_fn,
-            cluster_keys(batch.frame[roles.entity.name], position) if roles.entity else None,
+            cluster_keys(batch.frame, roles.entity, position) if roles.entity else None,
         )
         return targets if usable.all() else targets.take(usable)
 
@@ -178,12 +178,12 @@ def _group_keys(batch: Batch, column: Column, needed: Bools) -> Ints:
     groups = batch.frame[column.name]
     remedy = "Each row needs a group: give a lone row one of its own."
     _raise_at_first(batch, column, needed & groups.is_null().to_numpy(), remedy)
-    return hash_texts(groups.cast(pl.String).str.to_lowercase())
+    return identifier_keys(groups.cast(pl.String), column)
 
 
-def cluster_keys(entities: pl.Series, position: Ints) -> Ints:
+def cluster_keys(frame: pl.DataFrame, entity: Column, position: Ints) -> Ints:
     """Return each row's entity as a key. A row with none is an entity of its own."""
-    return entity_keys(entities).fill_null(pl.Series(position)).to_numpy()
+    return entity_keys(frame[entity.name], entity).fill_null(pl.Series(position)).to_numpy()
 
 
 def _times(batch: Batch, column: Column, needed: Bools) -> Floats:

@@ -78,7 +78,7 @@ class HistoryIndex:
         for column in self._sources:
             cell = cells[column.name]
             row[key_of(column)] = (
-                identifier_key(cell) if cell and column.kind in STRING_KINDS else cell
+                identifier_key(cell, column) if cell and column.kind in STRING_KINDS else cell
             )
         is_short = row[TIME] is not None and self._is_short(np.array([time]), self._coverage)
         return look_up(self.spec, self._entities, [row]), is_short

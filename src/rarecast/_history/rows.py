@@ -69,7 +69,7 @@ def _read_part(reader: RowReader, part: Part) -> tuple[pl.DataFrame, Counter[str
 
 def _values(batch: Batch, column: Column) -> pl.Series:
     values = batch.frame[column.name]
-    return entity_keys(values) if column.kind in STRING_KINDS else values
+    return entity_keys(values, column) if column.kind in STRING_KINDS else values
 
 
 def comparable(batch: Batch, column: Column) -> np.ndarray:

@@ -58,6 +58,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     classes: Classes
     reference: DriftReference | None = None
     history: HistorySpec | None = None  # its features are the last inputs
+    name_columns: tuple[Column, ...] = ()  # the entities, groups and queue columns of training
 
     @cached_property
     def own_inputs(self) -> int:

@@ -32,9 +32,9 @@ def events_of(batch: Batch, target: Column, classes: Classes) -> pl.Series:
     return labels.is_in(pl.Series(spellings, dtype=pl.String).implode())
 
 
-def entity_keys(names: pl.Series) -> pl.Series:
+def entity_keys(names: pl.Series, column: Column) -> pl.Series:
     """Return each name's key. Null stays null."""
-    return pl.Series(identifier_keys(names)).set(names.is_null(), None)
+    return pl.Series(identifier_keys(names, column)).set(names.is_null(), None)
 
 
 def times_of(batch: Batch, time: Column) -> Floats:

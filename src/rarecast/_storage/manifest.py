@@ -28,6 +28,9 @@ class Column(Struct, frozen=True):
     thousands: str | None = None
     date_order: str | None = None
     missing: tuple[str, ...] | None = None
+    cased: bool = False
+    zeros: Literal["kept", "ignored", "distinct"] = "kept"
+    exact: tuple[str, ...] = ()
 
 
 class Roles(Struct, frozen=True):
@@ -190,6 +193,7 @@ class FrozenModel(Struct, frozen=True):
     classes: Classes
     profile: Profile | None = None
     history: HistorySpec | None = None
+    name_columns: tuple[Column, ...] = ()
 
 
 class Scored(Struct, frozen=True):

@@ -90,7 +90,7 @@ class QueueColumns:
         period = self.period_keys(frame) if self.period else np.zeros(rows, np.int64)
         if self.entity is None:
             return period, np.full(rows, NO_ENTITY)
-        return period, _value_keys(frame[self.entity.name], NO_ENTITY)
+        return period, _value_keys(frame[self.entity.name], self.entity, NO_ENTITY)
 
     def period_keys(self, frame: pl.DataFrame) -> Ints:
         """Return each row's period. The key of a time is the bits of its float."""
@@ -98,7 +98,7 @@ class QueueColumns:
         values = frame[self.period.name]
         if isinstance(self.rule.per, Duration):
             return _bits(self.rule.per.period_start(_floats(values)))
-        return _value_keys(values, NO_PERIOD)
+        return _value_keys(values, self.period, NO_PERIOD)
 
     def period_names(self, frame: pl.DataFrame, rows: Ints) -> list[str]:
         """Return some rows' values in the column that names the periods."""
@@ -136,10 +136,10 @@ def _bits(values: Floats) -> Ints:
     return np.where(np.isfinite(values), values + 0.0, np.nan).view(np.int64)
 
 
-def _value_keys(values: pl.Series, missing: int) -> Ints:
+def _value_keys(values: pl.Series, column: Column, missing: int) -> Ints:
     """Return a key for each value, which is equal where history would take them for one entity."""
     if values.dtype.is_numeric() or values.dtype.is_temporal():
         keys = ~_bits(_floats(values))  # inverted, or the number 0 would have the key of no entity
     else:
-        keys = identifier_keys(values.cast(pl.String))
+        keys = identifier_keys(values.cast(pl.String), column)
     return np.where(values.is_null().to_numpy(), missing, keys)
