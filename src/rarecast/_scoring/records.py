@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 from msgspec import Struct
 
@@ -59,7 +60,13 @@ class Records:
             for column in self.columns
             if column.name not in without and any(column.name in row for row in self.cells)
         }
-        return Batch(pl.DataFrame(frame), pl.DataFrame(), len(self.cells), self.locate, {}, ())
+        unreadable = {
+            name: np.array([name in names for names in self.unreadable])
+            for name in set().union(*self.unreadable)
+        }
+        return Batch(
+            pl.DataFrame(frame), pl.DataFrame(), len(self.cells), self.locate, unreadable, ()
+        )
 
     def incomplete(self) -> set[str]:
         """Return the columns that some record lacks."""

@@ -9,8 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Bools, Ints
 from rarecast._core.column import Column, Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -44,8 +46,24 @@ class Batch:
     raw: pl.DataFrame
     rows: int
     locate: Locate
-    unreadable: dict[str, int]
+    unreadable_rows: dict[str, Bools]  # for each column that has an unreadable cell
     findings: tuple[Finding, ...]  # about these rows, and their decimal marks and date orders
+
+    @property
+    def unreadable(self) -> dict[str, int]:
+        """The number of unreadable cells in each column that has any."""
+        return {name: int(rows.sum()) for name, rows in self.unreadable_rows.items()}
+
+    def take(self, rows: Ints) -> "Batch":
+        """Return some of the rows. Messages still name their places in the source."""
+        return replace(
+            self,
+            frame=self.frame[rows],
+            raw=self.raw[rows] if self.raw.width else self.raw,
+            rows=len(rows),
+            locate=lambda row: self.locate(int(rows[row])),
+            unreadable_rows={name: mask[rows] for name, mask in self.unreadable_rows.items()},
+        )
 
 
 @dataclass(frozen=True)
@@ -91,7 +109,11 @@ class Part:
                 raw=pl.DataFrame({asked: chunk.columns[name] for asked, name in kept.items()}),
                 rows=chunk.rows,
                 locate=chunk.locate,
-                unreadable={name: count for name, (_, count) in read.items() if count},
+                unreadable_rows={
+                    name: np.isin(np.arange(chunk.rows), rows)
+                    for name, (_, rows) in read.items()
+                    if rows
+                },
                 findings=tuple(enforce(findings, self.options.allow)),
             )
 
@@ -236,7 +258,7 @@ class Table:
         return kinds.pop() if asked is None or asked in kinds else None
 
 
-def _read(chunk: Chunk, column: tuple[ColumnReader, str]) -> tuple[pl.Series, int]:
+def _read(chunk: Chunk, column: tuple[ColumnReader, str]) -> tuple[pl.Series, list[int]]:
     return column[0].read(chunk.columns[column[1]], chunk.locate)
 
 

@@ -45,17 +45,17 @@ def read_cell(value: object, column: Column) -> float | str | None:
     return None if text is None else _read_text(text, column)
 
 
-def read_cells(texts: pl.Series, column: Column) -> tuple[pl.Series, int]:
-    """Parse numbers, dates or times one cell at a time, and count the unreadable cells."""
-    values, unreadable = list[Any](), 0
-    for text in texts:
+def read_cells(texts: pl.Series, column: Column) -> tuple[pl.Series, list[int]]:
+    """Parse numbers, dates or times one cell at a time, and list the rows that are unreadable."""
+    values, unreadable = list[Any](), []
+    for row, text in enumerate(texts):
         try:
             values.append(read_cell(text, column))
         except AmbiguousCellError:
             raise
         except ValueError:
             values.append(None)
-            unreadable += 1
+            unreadable.append(row)
     return typed_series(values, column), unreadable
 
 

@@ -74,9 +74,9 @@ class ColumnReader:
         style = self._fixed or (None if self._saved == "," else style)
         return self._column.kind == "number" and style == "."
 
-    def read(self, stored: pl.Series, locate: Locate) -> tuple[pl.Series, int]:
-        """Return the values and the number of unreadable cells, which are null."""
-        kind, unreadable = self._column.kind, 0
+    def read(self, stored: pl.Series, locate: Locate) -> tuple[pl.Series, list[int]]:
+        """Return the values, and the rows of the unreadable cells, which are null."""
+        kind, unreadable = self._column.kind, list[int]()
         if not is_readable(stored.dtype):
             raise errors.unsupported(self._source.name, self._column.name, stored.dtype)
         if kind in STRING_KINDS and self._is_clean(stored.dtype):
@@ -87,7 +87,7 @@ class ColumnReader:
             values = _to_standard_type(stored)
         elif kind == "time" and stored.dtype == pl.Duration:  # a workbook's [h]:mm
             values = stored.dt.total_nanoseconds().cast(pl.Time, strict=False)
-            unreadable = values.null_count() - stored.null_count()
+            unreadable = _unreadable_rows(stored, values)
         else:
             values, unreadable = self._parse(all_as_text(stored), locate)
         if kind == "number":
@@ -104,13 +104,13 @@ class ColumnReader:
             return self._missing.isdisjoint(("true", "false"))
         return dtype.is_integer() and not any(word[-1:].isdigit() for word in self._missing)
 
-    def _parse(self, text: pl.Series, locate: Locate) -> tuple[pl.Series, int]:
+    def _parse(self, text: pl.Series, locate: Locate) -> tuple[pl.Series, list[int]]:
         kind = self._column.kind
         if self.takes_plain_numbers:
             values = text.cast(pl.Float64, strict=False)
             all_read = values.null_count() == text.null_count()
             if all_read or not trim_all(text.filter(values.is_null()), self._missing).count():
-                return values, 0
+                return values, []
         text = trim_all(text, self._missing)
         if lacks_polars_threads():
             with suppress(AmbiguousCellError):
@@ -131,11 +131,10 @@ class ColumnReader:
         else:
             parsed = read_numbers(text.replace(SHORT_BOOLEANS))
             values = self._choose(text, parsed, cell)
-        unreadable = values.null_count() - text.null_count()
+        unreadable = _unreadable_rows(text, values)
         if unreadable and self._strict:
             failed = values.is_null() & text.is_not_null()
-            row = failed.arg_true()[0]
-            has_other_style = any(other[row] is not None for other in parsed.values())
+            has_other_style = any(other[unreadable[0]] is not None for other in parsed.values())
             raise errors.wrong_kind(cell(failed), kind, self._fixed if has_other_style else None)
         return values, unreadable
 
@@ -188,6 +187,12 @@ class ColumnReader:
             code = "decimal-assumed" if kind == "number" else "date-order-assumed"
             self.findings.append(Finding(code, "warning", message))
         self._assumed.setdefault(style, cell)
+
+
+def _unreadable_rows(given: pl.Series, values: pl.Series) -> list[int]:
+    if values.null_count() == given.null_count():
+        return []
+    return np.flatnonzero(values.is_null().to_numpy() & given.is_not_null().to_numpy()).tolist()
 
 
 def _to_standard_type(stored: pl.Series) -> pl.Series:
