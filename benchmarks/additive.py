@@ -21,7 +21,7 @@ LATE = ("30-59DaysPastDueNotWorse", "60-89DaysPastDueNotWorse", "s90DaysLate")
 
 
 def ours(train, test, **options):
-    model = rarecast.train(train, "event", test_size=0, n_jobs=1, **options)
+    model = rarecast.train(train, "event", n_jobs=1, **options)
     return model.predict_proba(test, n_jobs=1)[:, 1]
 
 

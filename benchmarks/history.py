@@ -36,7 +36,6 @@ def measure(entry, earlier, later, seed):
         earlier,
         entry["target"],
         **{name: entry[name] for name in ("time", "entities", "label_delay")},
-        test_size=0,
         random_state=seed,
         n_jobs=1,
     )

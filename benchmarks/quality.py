@@ -28,7 +28,7 @@ PEERS += ("autogluon", "autogluon_best")
 
 def ours(train, test, categories=()):
     types = dict.fromkeys(categories, "category")
-    model = rarecast.train(train, "event", types=types, test_size=0, n_jobs=1)
+    model = rarecast.train(train, "event", types=types, n_jobs=1)
     return model.predict_proba(test, n_jobs=1)[:, 1]
 
 

@@ -42,7 +42,7 @@ OPTIONS = {
     "text": [False, True],
     "gaps": [False, True],
     "form": ["polars", "pandas", "csv", "parquet parts"],
-    "test_size": [0, 0.25],
+    "test_size": ["auto", 0.25],
 }
 ROWS_A_GROUP, ROWS_A_CARD, FRESH_ROWS = 4, 60, 40_000
 LAST_QUARTER = 270  # the day on which it starts
@@ -147,7 +147,7 @@ def keywords(options):
         "monotone": {"a": 1} if options["monotone"] else None,
         "by": "branch" if options["by"] else None,
         **(history if options["time"] == "history" else {}),
-        "refit": False,  # so that the report is of the saved model; test_size=0 gives the other
+        "refit": False,  # so that the report is of the saved model
     }
 
 
@@ -163,7 +163,26 @@ def floor_missed(model, flagged, truth):
     return bool(caught < promise.value * among)
 
 
+def trained(data, options, seed):
+    """Train. A floor may rightly be refused: then the kept model's weaker one is checked."""
+    try:
+        return rarecast.train(data, "y", random_state=seed, n_jobs=1, **keywords(options))
+    except rarecast.DataError as error:
+        if error.model is None:
+            raise
+        return error.model
+
+
 def run(task):
+    """Measure one combination. Every table is sound, so a refusal is a needless one."""
+    try:
+        return measured(task) | {"refused": False}
+    except rarecast.DataError as error:
+        print(f"Refused, with {task}: {error}", file=sys.stderr)
+        return {"options": task[0], "refused": True}
+
+
+def measured(task):
     """Train one combination on one table, and measure it against the truth."""
     options, is_noise, rows, seed = task
     random = np.random.default_rng(seed)
@@ -178,7 +197,7 @@ def run(task):
         fresh, truth = fresh.filter(is_late).drop("y"), truth[is_late]
     with tempfile.TemporaryDirectory() as name, warnings.catch_warnings(action="ignore"):
         data = in_form(table, options["form"], Path(name))
-        model = rarecast.train(data, "y", random_state=seed[-1], n_jobs=1, **keywords(options))
+        model = trained(data, options, seed[-1])
         model.save(Path(name) / "model")
         loaded, some = rarecast.load(Path(name) / "model"), fresh[:2000]
         scores, first = (loaded.predict_table(rows, **scoring) for rows in (fresh, some))
@@ -194,6 +213,7 @@ def run(task):
     return {
         "options": options,
         "is_noise": is_noise,
+        "is_tested": model.report.to_dict()["basis"] == "test",
         "auc_error": auc["estimate"] - true_auc,
         "covered": auc["lower"] <= true_auc <= auc["upper"],
         "level_error": probability.mean() / truth.mean() - 1,
@@ -260,11 +280,14 @@ def rate_check(title, results, figure, counts, allowed):
 
 def checks(results):
     """Return each check's title, its figure, its worst pair and whether it passed."""
+    refusals = rate_check("A sound table is refused", results, "refused", True, 0.01)
+    results = [result for result in results if not result["refused"]]
     noise = [result for result in results if result["is_noise"]]
     signal = [result for result in results if not result["is_noise"]]
-    tested = [result for result in signal if result["options"]["test_size"]]
-    untested = [result for result in signal if not result["options"]["test_size"]]
+    tested = [result for result in signal if result["is_tested"]]
+    untested = [result for result in signal if not result["is_tested"]]
     return [
+        refusals,
         rate_check("Noise: the interval of ROC AUC misses 0.5", noise, "covered", False, 0.1),
         mean_check("Noise: ROC AUC less 0.5", noise, "auc_error", AUC_TOLERANCE),
         rate_check(

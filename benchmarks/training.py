@@ -39,7 +39,7 @@ def all_rows(table, threads):
 
 def ours(table, threads, learner):
     start = perf_counter()
-    model = rarecast.train(table, "y", learner=learner, test_size=0, n_jobs=threads)
+    model = rarecast.train(table, "y", learner=learner, n_jobs=threads)
     return perf_counter() - start, lambda rows: model.predict_proba(rows)[:, 1]
 
 

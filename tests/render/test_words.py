@@ -241,7 +241,9 @@ def test_no_floor_is_stated_that_was_not_promised(sound):
 
 @pytest.mark.filterwarnings("ignore:.*floor-not-supported")
 def test_a_model_states_the_floor_in_force():
-    model = rarecast.train(table(), "y", learner="logistic", threshold="min_recall=0.9999")
+    model = rarecast.train(
+        table(), "y", learner="logistic", threshold="min_recall=0.9999", allow="floor-not-supported"
+    )
     promise = model._artifact.model.decision.promise
     assert f"(rule: {promise}, as min_recall=0.9999 could not" in repr(model)
 

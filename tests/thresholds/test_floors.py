@@ -115,10 +115,10 @@ def test_an_unsupported_floor_names_one_that_works_and_the_events_it_lacks():
     assert decide("min_recall=0.89", rows)[0].promised == 0.89
 
 
-def test_falling_back_keeps_the_best_floor_and_warns():
+def test_falling_back_keeps_the_best_floor_and_says_so():
     rows = independent(np.random.default_rng(6))
     decision, [finding] = decide("min_precision=0.99", rows, fallback=True)
-    assert (finding.code, finding.level) == ("floor-not-supported", "warning")
+    assert (finding.code, finding.level) == ("floor-not-supported", "info")
     assert decision.threshold == decide(decision.promise, rows)[0].threshold
     with pytest.raises(DataError):
         decide(f"min_precision={decision.promised + 0.01}", rows)

@@ -26,7 +26,8 @@ def test_each_recipe_shows_what_it_is_there_to_show():
 def test_the_default_is_the_model_that_train_returns():
     table = TRAIN.head(4000).with_columns(shop=(TRAIN["noise"].head(4000) * 15).round().cast(str))
     options = {"learner": "lightgbm", "types": {"shop": "category"}}
-    compared, model = rarecast.compare(table, "y", **options), rarecast.train(table, "y", **options)
+    compared = rarecast.compare(table, "y", **options)
+    model = rarecast.train(table, "y", test_size=0.2, refit=False, **options)
     for metric in ("log_loss", "tp"):
         assert estimate(compared, metric, "default") == estimate(model.report, metric)
 

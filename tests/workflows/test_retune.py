@@ -107,11 +107,12 @@ def test_another_calibration_needs_no_data(model):
     assert np.unique(risk(stepped, table(1)), return_counts=True)[1].max() > 1_000
 
 
-def test_a_floor_asked_for_is_refused_but_one_inherited_gives_way(model):
+def test_a_floor_asked_for_is_refused_and_so_is_one_inherited(model):
     with pytest.raises(rarecast.DataError, match="best that they support"):
         model.retune(threshold="min_precision=0.999")
-    with pytest.warns(rarecast.DataWarning, match="cannot be promised"):
-        assert "floor-not-supported" in codes(model.retune(table(4, 150)))
+    with pytest.raises(rarecast.DataError, match="cannot be promised"):
+        model.retune(table(4, 150))
+    assert "floor-not-supported" in codes(model.retune(table(4, 150), allow="floor-not-supported"))
 
 
 def test_a_cost_column_is_checked_and_reported_when_there_are_rows(model):
@@ -181,7 +182,7 @@ def test_a_new_threshold_is_judged_on_the_test_rows(roles, tmp_path):
 
 
 def test_a_report_without_test_rows_says_that_it_is_optimistic():
-    changed = fit(table(0), test_size=0).retune(threshold="mcc")
+    changed = fit(table(0), test_size=0).retune(threshold="min_recall=0.5")
     assert changed.report.to_dict()["basis"] == "out-of-fold"
     assert "optimistic-threshold" in codes(changed)
 
@@ -204,11 +205,12 @@ def test_an_event_rate_holds_whatever_the_calibration_and_the_order(calibration,
         assert risk(moved, everyone).mean() == pytest.approx(rate, rel=0.08)
 
 
-def test_new_rows_that_undo_an_event_rate_are_warned_of():
+def test_new_rows_that_undo_an_event_rate_are_refused():
     moved = fit(case_control(10)).retune(prevalence=0.055)
     moved.retune(table(11))
-    with pytest.warns(rarecast.DataWarning, match="prevalence-dropped"):
+    with pytest.raises(rarecast.DataError, match="give prevalence"):
         moved.retune(case_control(12))
+    assert "prevalence-dropped" in codes(moved.retune(case_control(12), allow="prevalence-dropped"))
 
 
 def test_the_population_that_a_model_was_moved_to_is_no_drift():

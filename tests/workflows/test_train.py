@@ -39,7 +39,7 @@ def test_the_default_is_near_the_truth_and_says_what_it_chose():
     assert log_loss(FRESH["y"], risk(model)) < 1.012 * log_loss(FRESH["y"], TRUTH)
     report = model.report.to_dict()
     assert "smooth curves (" in report["origin"]["learner"]
-    assert report["rows"] == pytest.approx(2400, rel=0.06)
+    assert report["rows"] == 12_000
     assert model.report.curve("importance")["feature"].to_list()[::3] == ["a", "noise"]
 
 
@@ -123,7 +123,7 @@ def test_groups_stop_copies_from_flattering():
 def test_time_tests_on_the_latest_rows_and_notices_a_moving_rate():
     early, late = claims(4000, intercept=-4)[0], claims(1000, seed=1, intercept=-2)[0]
     table = pl.concat([early, late]).with_row_index("t").sample(fraction=1, shuffle=True, seed=0)
-    model = quick(table, time="t", refit=False)
+    model = quick(table, time="t", test_size=0.2, refit=False)
     assert (model.report.to_dict()["rows"], model.report.to_dict()["events"]) == (
         1000,
         late["y"].sum(),
@@ -192,12 +192,6 @@ def test_rows_with_no_label_are_left_out_and_counted():
     table = claims(2000)[0].with_columns(y=pl.when(pl.int_range(2000) % 20 > 0).then("y"))
     with pytest.warns(DataWarning, match="left out: 100"):
         assert quick(table, test_size=0).report.to_dict()["rows"] == 1900
-
-
-def test_a_floor_out_of_reach_keeps_the_model_and_warns():
-    with pytest.warns(DataWarning, match="floor-not-supported"):
-        model = quick(claims()[0], threshold="min_precision=0.99")
-    assert 0 < model.threshold < 1
 
 
 def test_costs_by_row_reach_the_report():
@@ -276,8 +270,3 @@ def test_a_calibration_from_few_events_is_not_taken_for_drift():
     assert unchanged.count("calibration-drift") <= 2
     assert "calibration-imprecise" in unchanged
     assert verdicts(-2.6).count("calibration-drift") == 10
-
-
-def test_after_a_refit_a_weakened_floor_is_said_to_be_the_saved_models():
-    with pytest.warns(DataWarning, match="^For the saved model: min_precision=0.95 cannot"):
-        quick(claims()[0], threshold="min_precision=0.95", refit=True)

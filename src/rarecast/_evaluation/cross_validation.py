@@ -9,6 +9,7 @@ from msgspec import structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Ints
+from rarecast._core.hashing import draw
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.intervals.design import renumber_groups
 from rarecast._metrics.scores import Scored
@@ -16,6 +17,7 @@ from rarecast._thresholds.choose import decide
 from rarecast._thresholds.rules import Rule
 
 _FOLDS = 5
+_CYCLE = 9973  # the rows in order of rank take their folds from a random sequence of this length
 _MAX_EVENTS = 1000  # with more, choosing the threshold gains next to nothing from luck
 
 
@@ -46,7 +48,7 @@ def _in_folds(scored: Scored) -> tuple[Ints, Ints, Scored]:
         return np.arange(len(group)), group % _FOLDS, scored
     order, counts = scored.rank_order(), scored.counts
     dealt = np.empty((len(counts), _FOLDS), np.int64)
-    dealt[order] = np.random.default_rng(0).multinomial(counts[order], [1 / _FOLDS] * _FOLDS)
+    dealt[order] = np.diff(_dealt_before(np.append(0, np.cumsum(counts[order]))), axis=0)
     entry, folds = np.nonzero(dealt)
     cases, count = scored.take(entry), dealt[entry, folds]
     if scored.count is None:
@@ -57,3 +59,10 @@ def _in_folds(scored: Scored) -> tuple[Ints, Ints, Scored]:
             cases, weight=cases.weights * share, weight_squared=cases.squared_weights * share
         )
     return entry, folds, structs.replace(cases, count=count)
+
+
+def _dealt_before(ranks: Ints) -> Ints:
+    """Count each fold's rows below each rank. Pooling rows does not change how they are dealt."""
+    folds = (draw(0, "threshold folds", np.arange(_CYCLE)) * _FOLDS).astype(np.int64)
+    counts = np.cumsum(np.append(-1, folds)[:, None] == np.arange(_FOLDS), axis=0)
+    return np.asarray(ranks[:, None] // _CYCLE * counts[-1] + counts[ranks % _CYCLE])
