@@ -47,9 +47,7 @@ def test_predicted_labels_are_read_as_labels():
         ({"y_proba": [0.1, 0.2]}, "y_proba has 2 rows, but y_true has 3"),
         ({"y_proba": np.ones((3, 2))}, "the event's column"),
         ({"y_true": [0, 1, 2]}, r"y_true\[2\]: found 2"),
-        ({"y_true": [0, np.nan, 1]}, r"y_true\[1\]: .* missing"),
-        ({"y_true": ["no", np.nan, "yes"]}, r"y_true\[1\]: .* missing"),
-        ({"y_true": pd.array([True, None, False])}, r"y_true\[1\]: .* missing"),
+        ({"y_true": [None, np.nan, " "]}, "y_true: every row is empty"),
         ({"y_true": [], "y_proba": []}, "y_true: there are no rows"),
         ({"y_true": "y"}, "y_true: found one str"),
         ({"y_proba": ["no", "yes", "maybe"]}, r'y_proba\[2\]: found "maybe"'),
@@ -216,9 +214,8 @@ def test_a_rule_does_not_change_predicted_labels(rule):
     report = evaluate(event, {"old": labels, "new": score}, threshold=rule)
     counts = dict(report.metrics.filter(model="old").select("metric", "estimate").rows())
     assert (counts["tp"], counts["fp"]) == (labels[event].sum(), labels[~event].sum())
-    alone = {f.code for f in evaluate(event, labels, threshold=rule).findings}
-    assert "rule-not-applied" in alone
-    assert "optimistic-threshold" not in alone
+    with pytest.raises(DataError, match="needs scores to choose from"):
+        evaluate(event, labels, threshold=rule)
 
 
 def test_single_precision_scores_reach_a_threshold_that_they_equal():

@@ -34,7 +34,7 @@ def evaluate(
     Parameters
     ----------
     y_true : array
-        What happened, as two labels.
+        What happened, as two labels. Rows with no label are left out, and a finding counts them.
     y_proba : array, or dict of arrays
         The probability of the event. Other scores give the ranking and threshold metrics, and
         predicted labels the threshold metrics alone. A dict compares several models with its first.
@@ -63,8 +63,8 @@ def evaluate(
     Raises
     ------
     DataError
-        For missing values, unequal lengths, a third label, negative weights or no rows, and for a
-        floor that the rows cannot support.
+        For missing scores, unequal lengths, a third label, negative weights or no rows, for a floor
+        that the rows cannot support, and for a rule with only predicted labels to apply it to.
 
     Examples
     --------
@@ -96,7 +96,7 @@ def evaluate_regression(
     Parameters
     ----------
     y_true : array
-        The actual values.
+        The actual values. Rows with none are left out, and a finding counts them.
     y_pred : array, or dict of arrays
         The predictions. A dict compares several models with its first.
     sample_weight, groups, by, confidence_level

@@ -99,11 +99,11 @@ def classifier_findings(
 def _kind_of_scores(scored: Scored) -> Iterator[Finding]:
     if only_zero_and_one(scored.score):
         message = (
-            "The predictions are labels, or scores of only 0 and 1, so only the metrics at the "
-            "threshold are given; a ROC AUC of labels is just their balanced accuracy. Give "
-            "probabilities (predict_proba, not predict) for the rest."
+            "The predictions are labels, or scores of only 0 and 1. They are evaluated as given, "
+            "with only the metrics at the threshold; a ROC AUC of labels is just their balanced "
+            "accuracy. Give probabilities (predict_proba, not predict) for the rest."
         )
-        yield Finding("hard-labels", "warning", message)
+        yield Finding("hard-labels", "info", message)
     elif reason := why_not_probabilities(scored.score):
         message = (
             f"The probability metrics are undefined: {reason}. The ranking metrics hold; check "

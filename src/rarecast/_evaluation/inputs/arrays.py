@@ -61,6 +61,20 @@ class Vector:
         """Whether the values are stored as numbers or booleans."""
         return self.values.dtype.kind in "biuf"
 
+    def take(self, rows: Ints) -> "Vector":
+        """Return some of the rows. An error still names each by its place among all of them."""
+        return Vector(self.name, self.values[rows], lambda row: self._place(int(rows[row])))
+
+    def _place(self, row: int) -> str:
+        return self.locate(row) if self.locate else f"{self.name}[{row}]"
+
+    def is_missing(self) -> Bools:
+        """Say which rows have no value."""
+        if self.is_numeric:
+            return np.asarray(np.isnan(self.values))
+        distinct, codes = self.levels
+        return np.array([value is None for value in distinct])[codes]
+
     def check_length(self, other: "Vector") -> None:
         """Refuse a length that differs from the other's."""
         if len(self) != len(other):
@@ -75,10 +89,9 @@ class Vector:
             return
         row, count = int(bad.argmax()), int(bad.sum())
         value = self.values[row]
-        place = self.locate(row) if self.locate else f"{self.name}[{row}]"
         found = f'"{value}"' if isinstance(value, str) else "nothing" if value is None else value
         rows = f"{count:,} of {len(self):,} rows {'is' if count == 1 else 'are'} {kind}"
-        raise DataError(f"{place}: found {found}; {rows}. {remedy}")
+        raise DataError(f"{self._place(row)}: found {found}; {rows}. {remedy}")
 
     def numbers(self) -> Floats:
         """Return the values as finite floats."""
@@ -125,8 +138,7 @@ class Vector:
         """Return an index that is equal where the values are; none may be missing."""
         distinct, codes = self.levels
         if None in distinct:
-            missing = np.array([value is None for value in distinct])
-            self.refuse(missing[codes], "missing", "Fill in or drop those rows.")
+            self.refuse(self.is_missing(), "missing", "Fill in or drop those rows.")
         return codes.astype(np.int64, copy=False)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -66,6 +67,30 @@ class EvaluationColumns:
             segment_column=name if isinstance(name, str) and name else None,
         )
 
+    def labelled(self) -> tuple["EvaluationColumns", list[Finding]]:
+        """Leave out the rows whose outcome is not known, with a finding that counts them."""
+        is_missing = self.truth.is_missing()
+        if not is_missing.any():
+            return self, []
+        if is_missing.all():
+            raise DataError(
+                f"{self.truth.name}: every row is empty. Give rows with known outcomes."
+            )
+        rows = np.flatnonzero(~is_missing)
+        truth = self.truth.take(rows)
+        known = replace(
+            self,
+            truth=replace(truth, values=_whole_as_integers(truth.values)),
+            predictions={name: column.take(rows) for name, column in self.predictions.items()},
+            weights=self.weights and self.weights.take(rows),
+            groups=self.groups and self.groups.take(rows),
+            by=self.by and self.by.take(rows),
+            costs={name: column.take(rows) for name, column in self.costs.items()},
+            queue=self.queue and (self.queue[0], self.queue[1][rows]),
+        )
+        message = f"{self.truth.name}: rows with no outcome were left out: {is_missing.sum():,}."
+        return known, [Finding("unlabelled-rows", "warning", message)]
+
     def segments(self) -> pl.Series | None:
         """Return each row's value of ``by``."""
         if self.by is None:
@@ -104,14 +129,18 @@ def read_vectors(
 
     vectors = {
         name: Vector(
-            f'{table.name}, column "{table_name}"', _values(frame[table_name]), locator(table_name)
+            f'{table.name}, column "{table_name}"',
+            _whole_as_integers(frame[table_name].to_numpy()),
+            locator(table_name),
         )
         for name, table_name in table_names.items()
     }
     return vectors, [*ignored_types(table, columns), *table.findings, *findings]
 
 
-def _values(column: pl.Series) -> NDArray[Any]:
+def _whole_as_integers(values: NDArray[Any]) -> NDArray[Any]:
     """Return whole numbers as integers, so that a label reads 1 and not 1.0."""
-    is_whole = column.dtype.is_float() and ((column % 1 == 0) & (column.abs() < 2**53)).all()
-    return (column.cast(pl.Int64) if is_whole else column).to_numpy()
+    is_whole = (
+        values.dtype.kind == "f" and ((values.round() == values) & (abs(values) < 2**53)).all()
+    )
+    return values.astype(np.int64) if is_whole else values

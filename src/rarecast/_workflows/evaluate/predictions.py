@@ -116,6 +116,7 @@ def evaluate_classifiers(
     keep_rate: float | None = None,
 ) -> Evidence:
     """Evaluate scores, and labels for the models that are ``labelled``; None means detect them."""
+    columns, unlabelled = columns.labelled()
     text_labels = next((v for v in columns.predictions.values() if not v.is_numeric), None)
     classes, findings = read_classes(columns.truth, pos_label, text_labels)
     event = read_events(columns.truth, classes)
@@ -152,7 +153,7 @@ def evaluate_classifiers(
     threshold_findings += next(iter(queues.values())).findings() if queues else []
     return structs.replace(
         evidence,
-        findings=(*findings, *threshold_findings, *evidence.findings),
+        findings=(*unlabelled, *findings, *threshold_findings, *evidence.findings),
         timeline=queue_timeline(queues, settings.confidence_level) if queues else None,
         segment_column=columns.segment_column,
     )
@@ -160,6 +161,7 @@ def evaluate_classifiers(
 
 def evaluate_regressors(columns: EvaluationColumns, settings: IntervalSettings) -> Evidence:
     """Evaluate numeric predictions."""
+    columns, unlabelled = columns.labelled()
     evidence = evaluate_numeric(
         columns.truth.numbers(),
         {name: predicted.numbers() for name, predicted in columns.predictions.items()},
@@ -168,7 +170,9 @@ def evaluate_regressors(columns: EvaluationColumns, settings: IntervalSettings) 
         by=columns.segments(),
         settings=settings,
     )
-    return structs.replace(evidence, segment_column=columns.segment_column)
+    return structs.replace(
+        evidence, findings=(*unlabelled, *evidence.findings), segment_column=columns.segment_column
+    )
 
 
 def read_rule(threshold: str | float) -> Rule:
@@ -243,23 +247,21 @@ def _choose_thresholds(
         # Predicted labels are already decisions, whatever the threshold for other models' scores.
         cut_of_labels = rule.value if 0 < rule.value <= 1 else 0.5
         return {name: cut_of_labels if name in labels else rule.value for name in models}, []
-    thresholds: dict[str, float | None] = {}
-    is_optimistic = rule.is_fitted and len(labels) < len(models)
-    findings = [optimistic_threshold(str(rule))] if is_optimistic else []
+    if rule.is_fitted and len(labels) == len(models):
+        raise DataError(
+            f"threshold rule {rule} needs scores to choose from, and the predictions are labels, "
+            "or only 0 and 1. Give probabilities, or leave the rule out to evaluate the labels."
+        )
+    thresholds: dict[str, float | None] = dict.fromkeys(models, 0.5)
+    findings = [optimistic_threshold(str(rule))] if rule.is_fitted else []
     for name, scored in models.items():
         if rule.is_fitted and name in labels:
-            message = (
-                f"Predicted labels are evaluated as given: {rule} needs scores to choose from."
-            )
-            thresholds[name], found = 0.5, [Finding("rule-not-applied", "warning", message)]
-        else:
-            try:
-                decision, found = decide(rule, scored)
-            except DataError as error:
-                raise DataError(
-                    f'Model "{name}": {error}' if len(models) > 1 else str(error)
-                ) from None
-            thresholds[name] = decision.threshold
+            continue  # beside other models' scores, labels are evaluated as given
+        try:
+            decision, found = decide(rule, scored)
+        except DataError as error:
+            raise DataError(f'Model "{name}": {error}' if len(models) > 1 else str(error)) from None
+        thresholds[name] = decision.threshold
         # The rule was given explicitly, so the finding about the default does not apply.
         findings += about_model(name, models, (f for f in found if f.code != "default-threshold"))
     return thresholds, findings
