@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Bools, Floats
@@ -59,6 +61,9 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     reference: DriftReference | None = None
     history: HistorySpec | None = None  # its features are the last inputs
     name_columns: tuple[Column, ...] = ()  # the entities, groups and queue columns of training
+    # LightGBM rounds a NumPy array of integers to float32, and an imported model may have been
+    # trained on such values.
+    rounds_integers: bool = False
 
     @cached_property
     def own_inputs(self) -> int:
@@ -116,6 +121,11 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
             for index, bins in enumerate(self.reference.column_bins):
                 medians[index] = bins.median(self.reference.columns[-1].shares(index))
         return medians
+
+    def rounded(self, array: NDArray[Any]) -> NDArray[Any]:
+        """Return an array of rows to score, with its integers rounded if those of training were."""
+        is_rounded = self.rounds_integers and array.dtype.kind in "iu"
+        return array.astype(np.float32).astype(np.float64) if is_rounded else array
 
     def row_hashes(self, frame: pl.DataFrame, inputs: Floats, rows: Bools) -> Hashes:
         """Return a hash of some rows' own cells, by which a training row is recognised."""

@@ -155,7 +155,7 @@ def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> Fa
     never_missing = [index for index, each in enumerate(inputs) if not each.had_missing]
 
     def score(rows: slice) -> tuple[Floats, Ints]:
-        values = np.asarray(array[rows], np.float64)
+        values = np.asarray(model.rounded(array[rows]), np.float64)
         return model.probability(values), np.isnan(values[:, never_missing]).sum(axis=0)
 
     ranges = even_ranges(len(array))

@@ -194,6 +194,7 @@ class FrozenModel(Struct, frozen=True):
     profile: Profile | None = None
     history: HistorySpec | None = None
     name_columns: tuple[Column, ...] = ()
+    rounds_integers: bool = False
 
 
 class Scored(Struct, frozen=True):

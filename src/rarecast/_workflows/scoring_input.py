@@ -30,7 +30,7 @@ def as_table(model: FrozenModel, data: object, options: ReadOptions) -> Table:
                 f"The array has shape {data.shape}, and the model reads {len(names)} columns. "
                 "Give a row for each case, with its values in the order of model.features."
             )
-        columns = np.asarray(data).T if isinstance(data, np.matrix) else data.T
+        columns = model.rounded(np.asarray(data) if isinstance(data, np.matrix) else data).T
         return open_table(dict(zip(names, columns, strict=True)), options)
     return open_table(data, options)
 
