@@ -5,6 +5,7 @@ case do not tell names apart. A `Column` records the exceptions that its table s
 """
 
 import re
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -18,6 +19,7 @@ ZERO_PADDED = re.compile(r"^0+([0-9]+)$")
 # Printable ASCII with single spaces inside, whose key Polars can find.
 _NOT_PLAIN = r"[^ -~]|^ | $|  "
 _PLAIN_WHOLE_NUMBER = r"^([+-]?[0-9]+)[.,]00?$"
+_MAX_DIGITS = 20  # of a code that was once stored as a number
 
 
 def name_key(name: str, column: Column) -> str:
@@ -29,6 +31,15 @@ def name_key(name: str, column: Column) -> str:
     'aB7'
     """
     return name if name in column.exact else text_key(name, keep_case=column.cased)
+
+
+def level_keys(name: str, column: Column) -> Iterator[str]:
+    """Yield the levels of a category that a name may stand for, the nearest first."""
+    yield name
+    yield (key := name_key(name, column))
+    if column.zeros == "ignored" and key.isascii() and key.isdigit():
+        number = without_zeros(key)
+        yield from map(number.zfill, range(len(number), _MAX_DIGITS + 1))
 
 
 def without_zeros(key: str) -> str:

@@ -19,6 +19,7 @@ REFUSAL_CODES = frozenset(
     {
         "floor-not-supported",
         "leakage",
+        "names-ambiguous",
         "prevalence-dropped",
     }
 )

@@ -1,104 +1,128 @@
-"""Spellings that are read as one category, though their event rates say that they are several."""
+"""Spellings that would be read as one category, though the training rows show that they are not."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.text import percentage, text_key
-from rarecast._dataset.sample import Sample
+from rarecast._core.identifiers import name_key
+from rarecast._core.naming import zeros_matter
+from rarecast._dataset.profile import DataProfile
+from rarecast._dataset.targets import Targets
 from rarecast._metrics.association import p_value_of_difference
-from rarecast._tables.names import quoted
+from rarecast._tables.names import listed, quoted
 from rarecast._tables.parsing.cells import read_cell
-from rarecast._tables.parsing.spelling import trim
+from rarecast._tables.parsing.spelling import MISSING, trim
 
 _MIN_ROWS = 20  # of a spelling, in the sample
 _SIGNIFICANCE = 0.001  # over all the spellings of a table
 _MAX_TESTS = 200  # in a column: those of its commonest levels
-_MAX_SHOWN = 4
 
-Level = list[str | None]  # the spellings that are read as one category, commonest first
+Cells = list[str | None]  # as the table has them
 
 
-def merged_category_findings(
-    sample: Sample, written: pl.DataFrame, columns: Sequence[Column]
-) -> list[Finding]:
-    """Warn where common spellings of one category differ in event rate beyond chance.
+@dataclass(frozen=True)
+class _Merged:
+    """The common spellings that are read as one, commonest first, each with its cells."""
 
-    ``written`` has the sample's cells as the table has them. A column gets at most one finding on
-    its missing values, and one on its other levels.
+    by: Literal["missing", "key", "trimming"]
+    read_as: str
+    spellings: dict[str, Cells]
+
+    @property
+    def apart(self) -> list[str]:
+        """The spellings that need a name of their own. One keeps the name that they share."""
+        shares = self.by == "missing" or self.read_as in self.spellings
+        keeper = self.read_as if shares else next(iter(self.spellings))
+        return [text for text in self.spellings if text != keeper]
+
+
+def keep_spellings_apart(
+    columns: Sequence[Column], profile: DataProfile, training: Bools
+) -> tuple[list[Column], list[Finding]]:
+    """Return the columns, with any spellings kept apart whose event rates differ beyond chance.
+
+    ``training`` marks the training rows of the sample. Each column that changes has a note.
     """
-    event, cluster = sample.targets.event, sample.targets.cluster
-    tested = []
+    targets, tested = profile.targets.take(training), []
     for column in (each for each in columns if each.kind == "category"):
-        cells = written[column.name].alias("")
-        for level in _merged_levels(cells, column):
-            rows = np.flatnonzero(cells.is_in(level, nulls_equal=True).to_numpy())
-            own, groups = cells.gather(rows), None if cluster is None else cluster[rows]
-            p_values = [
-                p_value_of_difference(_marks(own, text), event[rows], groups)
-                for text in (level if level[2:] else level[:1])
-            ]
-            tested.append((min(p_values), len(p_values), column, level))
-    cutoff = _SIGNIFICANCE / max(1, sum(tests for _, tests, _, _ in tested))
-    differing: dict[tuple[Column, bool], list[Level]] = defaultdict(list)
-    for p_value, _, column, level in sorted(tested, key=lambda each: each[0]):
-        if p_value < cutoff:
-            differing[column, read_cell(level[0], column) is None].append(level)
+        cells = profile.written[column.name].alias("").filter(training)
+        for merged in _merged_spellings(cells, column):
+            tested.append((column, merged, _p_values(cells, merged, targets)))
+    cutoff = _SIGNIFICANCE / max(1, sum(len(p_values) for _, _, p_values in tested))
+    differing: dict[Column, list[_Merged]] = defaultdict(list)
+    for column, merged, p_values in tested:
+        if min(p_values) < cutoff:
+            differing[column].append(merged)
+    return (
+        [_with_apart(column, differing.get(column, [])) for column in columns],
+        [_note(column, found) for column, found in differing.items()],
+    )
+
+
+def with_zeros_settled(column: Column, cells: pl.Series) -> Column:
+    """Record whether a category of digits can be recognised when it has lost its leading zeros."""
+    if column.kind != "category" or column.zeros != "kept":
+        return column
+    names = cells.alias("").unique()
+    if not names.str.contains("^[0-9]+$").any():
+        return column
+    return structs.replace(column, zeros="distinct" if any(zeros_matter(names)) else "ignored")
+
+
+def _merged_spellings(cells: pl.Series, column: Column) -> Iterator[_Merged]:
+    """Yield each set of common spellings that one step of reading makes equal."""
+    counts = cells.alias("text").value_counts(name="rows")
+    common = counts.filter(counts["rows"] >= _MIN_ROWS).rows()
+    steps: dict[tuple[Literal["missing", "key", "trimming"], str], dict[str, Cells]] = {}
+    for cell, _ in sorted(common, key=lambda each: (-each[1], repr(each[0]))):
+        if read_cell(cell, column) is not None:
+            text = trim(cell)
+            steps.setdefault(("key", name_key(text, column)), {}).setdefault(text, []).append(cell)
+            steps.setdefault(("trimming", text), {})[cell] = [cell]
+        elif column.missing is None:  # the user who lists the spellings has said that they are one
+            word = trim(cell or "").lower()
+            steps.setdefault(("missing", ""), {}).setdefault(word, []).append(cell)
+    room = _MAX_TESTS
+    for (by, read_as), spellings in steps.items():
+        if len(tested := dict(list(spellings.items())[:room])) > 1:
+            yield _Merged(by, read_as, tested)
+            room -= len(tested)
+
+
+def _p_values(cells: pl.Series, merged: _Merged, targets: Targets) -> list[float]:
+    """Test each spelling against the others. Two spellings need one test."""
+    marks = [cells.is_in(own, nulls_equal=True).to_numpy() for own in merged.spellings.values()]
+    rows = np.logical_or.reduce(marks)
+    among = targets.take(rows)
     return [
-        _finding(sample, written[column.name].alias(""), column, levels, is_missing)
-        for (column, is_missing), levels in differing.items()
+        p_value_of_difference(own[rows], among.event, among.cluster)
+        for own in (marks if marks[2:] else marks[:1])
     ]
 
 
-def _merged_levels(cells: pl.Series, column: Column) -> Iterator[Level]:
-    """Yield the levels that have several common spellings, commonest first."""
-    counts = cells.alias("text").value_counts(name="rows")
-    common = counts.filter(counts["rows"] >= _MIN_ROWS).rows()
-    levels: dict[str | None, Level] = defaultdict(list)
-    for text, _ in sorted(common, key=lambda each: (-each[1], repr(each[0]))):
-        value = read_cell(text, column)
-        # The user who lists the spellings of missing has said that they are one.
-        if value is not None or column.missing is None:
-            levels[None if value is None else text_key(value)].append(text)
-    room = _MAX_TESTS
-    for level in levels.values():
-        if len(level[:room]) > 1:
-            yield level[:room]
-            room = max(0, room - len(level))
+def _with_apart(column: Column, found: Sequence[_Merged]) -> Column:
+    if words := {text for each in found if each.by == "missing" for text in each.apart}:
+        column = structs.replace(column, missing=tuple(sorted(MISSING - words)))
+    exact = {text for each in found if each.by != "missing" for text in each.apart}
+    return structs.replace(column, exact=tuple(sorted(exact)))
 
 
-def _marks(cells: pl.Series, text: str | None) -> Bools:
-    return cells.eq_missing(text).to_numpy()
-
-
-def _finding(
-    sample: Sample, cells: pl.Series, column: Column, levels: Sequence[Level], is_missing: bool
-) -> Finding:
-    weight, event = sample.rows_represented() * sample.weights(), sample.targets.event
-    rates = {
-        text: float(np.average(event, weights=weight * _marks(cells, text))) for text in levels[0]
-    }
-    ranked = sorted(rates, key=lambda text: -rates[text])
-    shown = ranked[: _MAX_SHOWN - 1] + ranked[_MAX_SHOWN - 1 :][-1:]
-    spellings = ", ".join(
-        f"{percentage(rates[text])} for {'no value' if text is None else quoted(text)}"
-        for text in shown
-    )
-    cause = "as missing" if is_missing else "as one category, whatever their case and padding"
-    more = f" The same holds for {len(levels) - 1:,} more of its categories." if levels[1:] else ""
-    remedy = "rename one, such as by adding a suffix, in training and in scoring"
-    if is_missing and (words := [text for text in shown if text and trim(text)]):
-        remedy = (
-            f'keep {quoted(words[0])} as a value with scan_table(data, missing=[]) (--missing "")'
-        )
+def _note(column: Column, found: Sequence[_Merged]) -> Finding:
+    missing = [each for each in found if each.by == "missing"]
+    values = [trim(each.spellings[word][0] or "") for each in missing for word in each.apart]
+    names = [text for each in found if each.by != "missing" for text in each.spellings]
+    kept = [f"{listed(values)} apart from missing"] * bool(values)
+    kept += [f"{listed(names)} apart"] * bool(names)
     message = (
-        f"In {quoted(column.name)}, the event rate is {spellings}. These differ beyond chance, but "
-        f"are read {cause}, so they get the same score.{more} If they mean different things, "
-        f"{remedy}; if not, write them alike."
+        f"In {quoted(column.name)}, the model keeps {', and '.join(kept)}, because their event "
+        "rates differ beyond chance. Write them in the same way when scoring."
     )
-    return Finding("categories-merged", "warning", message)
+    return Finding("codes-kept", "info", message)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.maturity import Maturity
-from rarecast._dataset.merged_categories import merged_category_findings
+from rarecast._dataset.merged_categories import keep_spellings_apart, with_zeros_settled
 from rarecast._dataset.monotone import find_directions
+from rarecast._dataset.names import NameColumns, updated
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable, count_table_labels
@@ -63,6 +64,7 @@ class PreparedData:
     history: HistorySpec | None = None  # its features are the last inputs
     # The direction of each constrained input, by its index. Nothing is derived from those.
     monotone: Mapping[int, int] = field(default_factory=dict)
+    name_columns: tuple[Column, ...] = ()  # the entities, the groups and a queue's columns
 
     @property
     def encoder(self) -> TrainingEncoder:
@@ -96,6 +98,8 @@ def prepare(
     """Read the table twice, and plan the split."""
     progress("Reading the table", 0, 0)
     roles, features, findings = _read_columns(table, data_config, runner)
+    named = NameColumns.of(table, roles, features, data_config.entities, rule, runner)
+    roles, features = named.applied(roles, features)
     directions = find_directions(table, data_config.monotone, features, roles)
     entities = [
         column for column in features if column.name in map(table.find, data_config.entities)
@@ -119,9 +123,8 @@ def prepare(
     findings += ignored_types(table, [*features, *reader.columns], types=data_config.types)
     labelled = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
     by = None if data_config.by is None else table.find(data_config.by)
-    profile, fingerprint = profile_data(
-        labelled, features, max(non_events, 1), data_config.seed, by
-    )
+    profile_of = partial(profile_data, non_events=max(non_events, 1), seed=data_config.seed, by=by)
+    profile, fingerprint = profile_of(labelled, features)
     check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
     test_size = data_config.test_size
     test_size = automatic_test_size(profile.targets, delay) if test_size is None else test_size
@@ -147,6 +150,11 @@ def prepare(
             if column not in entities
             or (column.name not in ignored and has_events_to_encode(profile, column, fold_ids >= 0))
         ]
+    features, kept_apart = keep_spellings_apart(features, profile, fold_ids >= 0)
+    if kept_apart:  # the same rows are drawn again, and their cells are read in the new way
+        entities = updated(entities, features)
+        profile, _ = profile_of(labelled, list(dict.fromkeys([*features, *entities])))
+    features = [with_zeros_settled(column, profile.frame[column.name]) for column in features]
     stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
     contents = training_contents(labelled, profile, features, split)
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
@@ -164,7 +172,7 @@ def prepare(
     )
     findings += [*label_counts.findings, *label_findings, *column_findings]
     findings += table_findings(all_rows, schema, roles, split)
-    findings += merged_category_findings(all_rows, profile.written, features)
+    findings += [*named.findings, *kept_apart]
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     event_hashes = hash_rows(training.matrix[training.targets.event])
     texts: dict[int, NestedTextModels] = {}
@@ -188,6 +196,7 @@ def prepare(
         tuple(entities),
         history,
         {j: directions[c.name] for j, c in enumerate(schema.columns) if c.name in directions},
+        name_columns=named.columns,
     )
 
 

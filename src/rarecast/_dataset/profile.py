@@ -14,7 +14,7 @@ from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
-from rarecast._core.text import text_key
+from rarecast._core.identifiers import name_key
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.scan import LabelledTable
 from rarecast._dataset.spellings import (
@@ -215,7 +215,7 @@ def choose_inputs(
             # Too many levels are cut to those of a uniform sample: the event-rich one would leak
             # the label.
             spellings = own.spellings or values.filter(profile.unstratified & training).drop_nulls()
-            levels = {*map(text_key, spellings), *([""] if own.has_missing else [])}
+            levels = {*(name_key(text, column) for text in spellings), *[""] * own.has_missing}
             category = Input(column, tuple(sorted(levels)), own.has_missing)
             inputs.append(with_spellings(category, profile.unusual[column.name]))
             if own.spellings is None and profile.keep_rate < 1:

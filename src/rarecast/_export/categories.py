@@ -13,6 +13,7 @@ from math import isnan
 import numpy as np
 
 from rarecast._core.finding import Finding
+from rarecast._core.identifiers import without_zeros
 from rarecast._core.text import ascii_lower, text_key
 from rarecast._export.graph import Node, TableLookup, call, where
 from rarecast._export.sql.dialects import SPACES
@@ -37,10 +38,11 @@ def category_code(text: Node, category: Input) -> Node:
         known = {each: code_of(each) for each in spellings if not isnan(code_of(each))}
         return TableLookup(key, tuple(known), np.array(list(known.values()), np.float64))
 
-    folded = [spelling for level in category.levels for spelling in _usual_spellings(level)]
+    caseless = (level for level in category.levels if not column.cased or level.isdigit())
+    folded = [spelling for level in caseless for spelling in _usual_spellings(level)]
     # Where lower case could lose a text or give another level, the text as it is comes first.
-    # An imported model may tell "AB" from "Ab".
-    exact = [level for level in category.levels if level != text_key(level)]
+    # A model may tell "AB" from "Ab".
+    exact = [level for level in category.levels if column.cased or level != text_key(level)]
     for spelling in category.spellings or ():
         trimmed = _trimmed(spelling)
         folded += (forms := [form for each in trimmed for form in _folded(each)])
@@ -95,7 +97,8 @@ def _folded(text: str) -> Iterator[str]:
 def _usual_spellings(level: str) -> Iterator[str]:
     """Yield the level as it looks after a change to lower case, of every letter or of A to Z."""
     if level.lstrip("+-").isdecimal():
-        yield from (level, f"{level}.0")  # as a database writes a float
+        for number in (level, without_zeros(level)):
+            yield from (number, f"{number}.0")  # as a database writes a float
         return
     for small in (level, level.upper().lower(), level.replace("ss", "ß")):
         for written in (small, small.capitalize(), small.title(), small.upper()):

@@ -6,6 +6,7 @@ from rarecast._core.errors import UsageError
 from rarecast._export.graph import OUTPUTS, PREFIX, Graph, Interpolation
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import listed, quoted
+from rarecast._tables.parsing.spelling import trim
 
 
 def check_model(model: FrozenModel) -> None:
@@ -20,6 +21,11 @@ def check_model(model: FrozenModel) -> None:
         causes.append(
             f"It has features from the history of {listed(entities)}: train it without entities "
             "(--entities)."
+        )
+    if padded := [c.name for c in model.schema.columns if any(t != trim(t) for t in c.exact)]:
+        causes.append(
+            f"It tells categories of {listed(padded)} apart by their padding, which an export "
+            "trims: rename those, and train again."
         )
     if model.decision.queue:
         causes.append(

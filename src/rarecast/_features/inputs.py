@@ -10,7 +10,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, HOUR
 from rarecast._core.hashing import hash_texts
-from rarecast._core.text import text_key
+from rarecast._core.identifiers import level_keys
 from rarecast._features.text.scorer import TextScorer
 
 MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, in all
@@ -19,7 +19,7 @@ MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, i
 class Input(Struct, frozen=True):
     """One column as training saw it. A category's code is its index in ``levels``.
 
-    Levels are ``text_key`` spellings, with "" for missing. An imported model may distinguish
+    Levels are ``name_key`` spellings, with "" for missing. An imported model may distinguish
     levels that share a key: those keep their own spelling, and an exact match comes first.
     """
 
@@ -51,7 +51,7 @@ class Encoder:
     def __init__(self, schema: Schema) -> None:
         self._columns, self._scorers = schema.columns, [each.scorer for each in schema.inputs]
         self._coders = {
-            index: _Coder(each.levels)
+            index: _Coder(each.column, each.levels)
             for index, each in enumerate(schema.inputs)
             if each.column.kind == "category"
         }
@@ -89,7 +89,8 @@ def text_codes(texts: pl.Series) -> Floats:
 class _Coder:
     """Maps one category's texts to codes, and caches the result for each spelling."""
 
-    def __init__(self, levels: tuple[str, ...]) -> None:
+    def __init__(self, column: Column, levels: tuple[str, ...]) -> None:
+        self._column = column
         self._by_level = {level: float(code) for code, level in enumerate(levels)}
         self._by_spelling: dict[str, float] = {}
         self._cache_size = 4 * len(levels) + 1000
@@ -99,7 +100,8 @@ class _Coder:
     def code(self, text: str) -> float:
         code = self._by_spelling.get(text)
         if code is None:
-            code = self._by_level.get(text if text in self._by_level else text_key(text), np.nan)
+            found = map(self._by_level.get, level_keys(text, self._column))
+            code = next((each for each in found if each is not None), np.nan)
             if len(self._by_spelling) < self._cache_size:
                 self._by_spelling[text] = code
         return code

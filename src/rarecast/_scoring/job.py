@@ -19,6 +19,7 @@ from rarecast._core.text import text_key
 from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
+from rarecast._roles.names import settled_queue
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest
 from rarecast._tables.names import ColumnNames, listed, quoted
 from rarecast._tables.table import Batch, Part, Table
@@ -244,7 +245,9 @@ def decision_job(model: FrozenModel, table: Table) -> Job:
     columns, costs = list(job.columns), list[int | None]()
     if rule := model.decision.queue:
         queue = QueueColumns.of(rule, model.decision.time, table.find, columns)
-        return replace(job, columns=tuple(dict.fromkeys([*columns, *queue.columns])), queue=queue)
+        columns = list(dict.fromkeys([*columns, *queue.columns]))
+        queue = settled_queue(queue, table, model.name_columns)
+        return replace(job, columns=tuple(columns), queue=queue)
     for cost in parse_rule(model.decision.rule).costs or ():
         if not isinstance(cost, str):
             costs.append(None)

@@ -28,7 +28,11 @@ Scalar = str | int | float | bool | None
 RawRecord = Mapping[str, Scalar | NotScalar]
 
 _MAX_HINTS = 5
-_UNAMBIGUOUS = {"number": "a number, without quotes", "date": 'year, month and day: "2025-01-31"'}
+_UNAMBIGUOUS = {
+    "category": "text, in quotes and with any leading zeros",
+    "number": "a number, without quotes",
+    "date": 'year, month and day: "2025-01-31"',
+}
 
 
 class RecordWarning(Struct, frozen=True):

@@ -153,6 +153,7 @@ def calibrate_and_choose_threshold(
         decision,
         reader.classes,
         history=data.history,
+        name_columns=data.name_columns,
     )
     return CalibratedFit(model, held_out, [*findings, *level_findings], scorers)
 

@@ -29,6 +29,7 @@ from rarecast._tables.table import Table
 from rarecast._thresholds.choose import fixed_threshold, require_floor
 from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._training.config import TrainConfig
+from rarecast._workflows.evidence import segments_of
 from rarecast._workflows.labelled import score_labelled
 from rarecast._workflows.queue import check_whole_queues
 from rarecast._workflows.segments import segment_column
@@ -82,7 +83,7 @@ def backtest(
         basis="test",
         random_state=data_config.seed,
         flags=None if is_one_rule else {"model": whole.flags},
-        by=whole.segments,
+        by=segments_of(whole.segments, latest),
     )
     unmeasured = [Period(span.start, span.labelled, 0) for span in skipped]
     timeline = measure_timeline(time, every, measured, unmeasured)

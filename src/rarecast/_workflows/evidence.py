@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import polars as pl
 from msgspec import structs
 
 from rarecast._core.arrays import Ints
@@ -20,7 +21,7 @@ from rarecast._evaluation.model_checks import (
 )
 from rarecast._evaluation.queue import QueueTally, queue_timeline
 from rarecast._evaluation.results import Basis, Evidence, Shape, Subject
-from rarecast._evaluation.segments.rows import with_small_ones_pooled
+from rarecast._evaluation.segments.rows import with_one_spelling, with_small_ones_pooled
 from rarecast._evaluation.shapes import calibrated
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
@@ -57,7 +58,8 @@ def model_evidence(
     """
     models = {name: artifact.model for name, artifact in artifacts.items()}
     scored = {name: models[name].calibration.apply_to(rows) for name, rows in log_odds.items()}
-    if subject == "own report" and settings.get("by") is not None:  # which a model file keeps
+    settings["by"] = segments_of(settings.get("by"), artifacts[main])
+    if subject == "own report" and settings["by"] is not None:  # which a model file keeps
         settings["by"] = with_small_ones_pooled(settings["by"])
     decision = models[main].decision
     rule = parse_rule(decision.rule)
@@ -116,6 +118,7 @@ def challenge_evidence(
     flags, baseline = paired_flags(decisions, scored, queues, positions), next(iter(artifacts))
     rule, costs = parse_rule(decisions[baseline].rule), scored[baseline]
     thresholds = {name: decision.threshold for name, decision in decisions.items()}
+    settings["by"] = segments_of(settings.get("by"), artifacts[baseline])
     evidence = evaluate_scored(
         {
             name: structs.replace(rows, cost_fp=costs.cost_fp, cost_fn=costs.cost_fn)
@@ -151,6 +154,12 @@ def challenge_evidence(
         fallback_rules={name: d.fallback_rule for name, d in decisions.items() if d.fallback_rule},
         timeline=queue_timeline(queues, evidence.confidence_level) if has_timeline else None,
     )
+
+
+def segments_of(by: pl.Series | None, artifact: Artifact) -> pl.Series | None:
+    """Return each row's segment, with the names matched as the model matches them."""
+    known = (*artifact.model.columns, *artifact.model.name_columns)
+    return None if by is None else with_one_spelling(by, known)
 
 
 def _compared_with_training(evidence: Evidence, artifact: Artifact) -> Evidence:

@@ -28,6 +28,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import time_range
+from rarecast._roles.names import settle_names, settled_queue
 from rarecast._scoring.job import Job, RowRange, category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Batch, Table
@@ -83,6 +84,9 @@ def score_labelled(
     Any ``other_models`` score the same rows. They share its history, and need each row kept.
     """
     model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
+    if group and roles.group:
+        [grouping], _ = settle_names(table, [], runner, [roles.group])
+        roles = structs.replace(roles, group=grouping)
     uses_history = any(each.history for each in (model, *other_models))
     if model.history or not uses_history:
         table = with_history(model, table, history, runner, progress, roles.target.name)
@@ -96,6 +100,7 @@ def score_labelled(
     if rule.is_queue:
         queue = QueueColumns.of(rule, time_column(artifact), table.find, columns)
         columns += queue.columns
+        queue = settled_queue(queue, table, model.name_columns, runner)
     accumulator = ScoreAccumulator.of(
         0 if by or other_models else rows_in_all or label_counts.rows,
         reader,

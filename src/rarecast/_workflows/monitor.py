@@ -24,6 +24,7 @@ from rarecast._model.artifact import Artifact
 from rarecast._monitoring.assessment import assess
 from rarecast._monitoring.tally import Scan, Tally
 from rarecast._roles.columns import TimeRange, time_range
+from rarecast._roles.names import settled_queue
 from rarecast._roles.periods import PeriodSpan, check_time_kind, infer_time, table_periods
 from rarecast._scoring.job import category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
@@ -85,6 +86,7 @@ def monitor(
     if rule.is_queue:
         read = [times, *reader.columns, *job.columns]
         queue = QueueColumns.of(rule, time_column(artifact), table.find, read)
+        queue = settled_queue(queue, table, model.name_columns, runner)
     scan = Scan(job, rule, reader, labels is not None, times, spans, queue)
     with one_blas_thread():
         tally = scan.run(table.parts, runner, progress)

@@ -15,6 +15,7 @@ from rarecast._dataset.targets import Targets
 from rarecast._dataset.text import TrainingEncoder
 from rarecast._evaluation.queue import QueueTally
 from rarecast._model.model import FrozenModel
+from rarecast._roles.names import settled_queue
 from rarecast._roles.periods import PeriodSpan
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.queue_columns import QueueColumns
@@ -36,7 +37,7 @@ def training_queue(table: Table, data: PreparedData, rule: Rule) -> QueueColumns
             f"threshold rule {rule}: the target is not known when a row is scored, so it cannot "
             "order a queue. Name another column."
         )
-    return queue
+    return settled_queue(queue, table, data.name_columns)
 
 
 def has_whole_queues(rule: Rule, spans: Sequence[PeriodSpan]) -> bool:

@@ -10,6 +10,7 @@ import polars as pl
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.runner import Runner
+from rarecast._core.text import text_key
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import TEST
@@ -20,6 +21,8 @@ from rarecast._metrics.scores import Scored
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._training.fitting import CalibratedFit
 from rarecast._training.out_of_fold import Scorers, log_odds_by_fold
+
+_MAX_SPELLINGS = 10 * MAX_SEGMENTS  # of a batch, that are looked at
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ def _distinct(by: str, part: Part) -> set[object]:
     for batch in part.batches([], raw=[by]):
         cells = batch.raw[by]
         cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
-        values.update(cells.unique().head(MAX_SEGMENTS + 1))
+        values.update(map(text_key, cells.unique().head(_MAX_SPELLINGS)))
         if len(values) > MAX_SEGMENTS:
             break
     return values

@@ -262,11 +262,6 @@ def read_weights(weights: Vector | None) -> Floats | None:
     return weight
 
 
-def read_groups(groups: Vector | None) -> Ints | None:
-    """Return a number for each row's group."""
-    return None if groups is None else groups.codes()
-
-
 def read_probabilities(scores: Vector, purpose: str) -> Floats:
     """Return scores that must be probabilities for some purpose."""
     probability = scores.numbers()

@@ -10,11 +10,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rarecast._core.column import Kind
+from rarecast._core.arrays import Ints
+from rarecast._core.column import Column, Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
+from rarecast._core.identifiers import identifiers
+from rarecast._core.naming import Naming
 from rarecast._evaluation.inputs.arrays import Vector, optional_vector
+from rarecast._evaluation.segments.rows import with_one_spelling
 from rarecast._tables.formats.source import joined_locator
+from rarecast._tables.parsing.spelling import as_text, trim
 from rarecast._thresholds.queue_columns import QueueColumns
 
 if TYPE_CHECKING:
@@ -91,6 +96,18 @@ class EvaluationColumns:
         message = f"{self.truth.name}: rows with no outcome were left out: {is_missing.sum():,}."
         return known, [Finding("unlabelled-rows", "warning", message)]
 
+    def group_numbers(self) -> Ints | None:
+        """Return a number for each row's group, which all the spellings of its name share."""
+        if self.groups is None:
+            return None
+        codes = self.groups.codes()
+        if self.groups.values.dtype.kind in "biufM":
+            return codes
+        names = pl.Series([trim(as_text(name) or "") for name in self.groups.levels[0]])
+        keys = identifiers(names, Naming.of(Column("", "category"), names).column)
+        number: dict[str, int] = {}
+        return np.array([number.setdefault(key, len(number)) for key in keys]).take(codes)
+
     def segments(self) -> pl.Series | None:
         """Return each row's value of ``by``."""
         if self.by is None:
@@ -103,10 +120,10 @@ class EvaluationColumns:
             with suppress(TypeError):
                 present = sorted(present)
             order = pl.Enum(list(dict.fromkeys(map(str, present))))
-            return pl.Series([None if v is None else str(v) for v in distinct], dtype=order).gather(
-                codes
-            )
-        return pl.Series(distinct).gather(codes)
+            values = pl.Series([None if v is None else str(v) for v in distinct], dtype=order)
+        else:
+            values = pl.Series(distinct)
+        return with_one_spelling(values.gather(codes))
 
 
 def read_vectors(

@@ -1,18 +1,54 @@
 """Splitting the rows into segments by the value of ``by``."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Ints
+from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.identifiers import identifiers
+from rarecast._core.naming import Naming
+from rarecast._core.text import text_key
+from rarecast._tables.parsing.spelling import trim
 
 MISSING = "(missing)"
 MAX_SEGMENTS = 1_000
 _MIN_STORED_ROWS, _SMALL = 10, "(small segments)"
+
+
+def with_one_spelling(values: pl.Series, known: Iterable[Column] = ()) -> pl.Series:
+    """Write each name in its commonest spelling, and a blank one as missing.
+
+    ``known`` are a model's columns: what it tells apart in this one stays apart. So do the names
+    that are in doubt, since the figures of each spelling are right in either case.
+    """
+    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return values
+    require_polars_threads("Evaluating by segment")
+    name, texts = text_key(values.name), values.alias("text").cast(pl.String)
+    own = next((each for each in known if text_key(each.name) == name), Column("", "category"))
+    counts = texts.drop_nulls().value_counts().sort("count", "text", descending=[True, False])
+    spellings = counts["text"]
+    names = pl.Series(
+        [t if t in own.exact else trim(t) or None for t in spellings], dtype=pl.String
+    )
+    naming = Naming.of(own, names)
+    column = structs.replace(naming.column, cased=own.cased or naming.column.cased)
+    if naming.doubtful:
+        column = structs.replace(column, cased=True, zeros="distinct")
+    commonest: dict[str | None, str | None] = {None: None}
+    keys = zip(identifiers(names, column), spellings, strict=True)
+    written = pl.Series([commonest.setdefault(key, text) for key, text in keys], dtype=pl.String)
+    if written.equals(spellings):
+        return values
+    return (
+        texts.replace_strict(spellings, written, default=None).cast(values.dtype).alias(values.name)
+    )
 
 
 def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:

@@ -41,6 +41,8 @@ def read_cell(value: object, column: Column) -> float | str | None:
         value = value.replace(tzinfo=None)
     if isinstance(value, list | tuple | dict | set | bytes):
         raise ValueError(f"{value!r} is not a single value")
+    if column.zeros == "distinct" and isinstance(value, int | float):
+        raise AmbiguousCellError(f"{value!r} may have lost its leading zeros")
     text = as_text(value)
     return None if text is None else _read_text(text, column)
 
@@ -86,7 +88,7 @@ def _number(value: float, column: Column) -> float | None:
 
 
 def _read_text(text: str, column: Column) -> float | str | None:
-    text = trim(text)
+    text = text if text in column.exact else trim(text)
     if text.lower() in missing_words(column.kind, column.missing):
         return None
     if column.kind in STRING_KINDS:

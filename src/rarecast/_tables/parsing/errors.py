@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from rarecast._core.column import Kind
 from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
+from rarecast._core.refusals import refusal
 from rarecast._tables.names import quoted
 
 STYLES = {
@@ -68,6 +70,16 @@ def mixed_styles(cells: dict[str, Cell]) -> DataError:
         f"{cell}: {quoted(cell.text)} has {STYLES[style]}, but {quoted(other.text)} "
         f"({other.place}) has {STYLES[other_style]}. Write the column one way, or pass "
         f"--types {shlex.quote(f'{cell.column}=category')} (types= in Python)."
+    )
+
+
+def lost_zeros(table: str, column: str) -> Finding:
+    """Refuse numbers in a column whose names are told apart by their leading zeros."""
+    return refusal(
+        "names-ambiguous",
+        f"{table}, column {quoted(column)}: the values are stored as numbers, and training had "
+        "names that differ only in leading zeros, as 007 and 7 do. A number does not say which it "
+        "was. Read the column as text, with its zeros.",
     )
 
 

@@ -22,7 +22,7 @@ from rarecast._tables.parsing.cells import (
 )
 from rarecast._tables.parsing.dates import read_dates, read_times
 from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, read_numbers, usual_mark
-from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim_all
+from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
 
 
 def kind_of(dtype: pl.DataType) -> Kind | None:
@@ -79,10 +79,12 @@ class ColumnReader:
         kind, unreadable = self._column.kind, list[int]()
         if not is_readable(stored.dtype):
             raise errors.unsupported(self._source.name, self._column.name, stored.dtype)
+        if self._column.zeros == "distinct" and stored.dtype.is_numeric() and stored.count():
+            self.findings = [errors.lost_zeros(self._source.name, self._column.name)]
         if kind in STRING_KINDS and self._is_clean(stored.dtype):
             values = all_as_text(stored)
         elif kind in STRING_KINDS:
-            values = trim_all(all_as_text(stored), self._missing)
+            values = self._trimmed(all_as_text(stored))
         elif kind_of(stored.dtype) == kind:
             values = _to_standard_type(stored)
         elif kind == "time" and stored.dtype == pl.Duration:  # a workbook's [h]:mm
@@ -97,6 +99,14 @@ class ColumnReader:
             if self._sentinels:
                 values = values.set(pl.Series(np.isin(values.to_numpy(), self._sentinels)), None)
         return values.alias(""), unreadable
+
+    def _trimmed(self, texts: pl.Series) -> pl.Series:
+        """Trim the cells, but for the spellings that only their padding tells apart."""
+        if not (padded := [text for text in self._column.exact if text != trim(text)]):
+            return trim_all(texts, self._missing)
+        require_polars_threads(f"Reading the padding of {quoted(self._column.name)}")
+        is_kept = texts.is_in(padded, nulls_equal=True)
+        return texts.zip_with(is_kept, trim_all(texts, self._missing))
 
     def _is_clean(self, dtype: pl.DataType) -> bool:
         """Say whether a type's texts need no trimming, and none of them can mean missing."""

@@ -20,7 +20,6 @@ from rarecast._evaluation.inputs.arrays import (
     holds_labels,
     read_classes,
     read_events,
-    read_groups,
     read_probabilities,
     read_weights,
 )
@@ -30,6 +29,7 @@ from rarecast._evaluation.regression import evaluate_numeric
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scores import Scored
+from rarecast._roles.names import settled_queue
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide
 from rarecast._thresholds.queue_columns import QueueColumns
@@ -95,6 +95,7 @@ def evaluate_columns(
         evidence = evaluate_regressors(columns, settings)
     else:
         if queue and queue.columns:
+            queue = settled_queue(queue, table, ())
             batches = (batch for part in table.parts for batch in part.batches(queue.columns))
             columns = replace(columns, queue=(queue, pl.concat(each.frame for each in batches)))
         evidence = evaluate_classifiers(
@@ -120,7 +121,7 @@ def evaluate_classifiers(
     text_labels = next((v for v in columns.predictions.values() if not v.is_numeric), None)
     classes, findings = read_classes(columns.truth, pos_label, text_labels)
     event = read_events(columns.truth, classes)
-    weight, group = read_weights(columns.weights), read_groups(columns.groups)
+    weight, group = read_weights(columns.weights), columns.group_numbers()
     cost_fp, cost_fn = (_read_cost(columns, cost) for cost in rule.costs or (0, 0))
     models = {}
     for name, predicted in columns.predictions.items():
@@ -166,7 +167,7 @@ def evaluate_regressors(columns: EvaluationColumns, settings: IntervalSettings) 
         columns.truth.numbers(),
         {name: predicted.numbers() for name, predicted in columns.predictions.items()},
         weight=read_weights(columns.weights),
-        group=read_groups(columns.groups),
+        group=columns.group_numbers(),
         by=columns.segments(),
         settings=settings,
     )
