@@ -17,10 +17,12 @@ Allowed = frozenset[str]
 # What `allow` takes. docs/findings.md describes each code.
 REFUSAL_CODES = frozenset(
     {
+        "category-codes-unknown",
         "floor-not-supported",
         "leakage",
         "names-ambiguous",
         "prevalence-dropped",
+        "rebalanced-model",
     }
 )
 
