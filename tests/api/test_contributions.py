@@ -128,8 +128,8 @@ def test_any_column_may_have_a_contribution_whatever_its_name():
 
 def test_what_cannot_be_given_is_explained():
     data = rows(5)
-    with pytest.warns(rarecast.DataWarning, match="adverse .* is ignored"):
-        assert model().predict_table(data, adverse=True).columns == ["probability", "prediction"]
+    with pytest.raises(ValueError, match="Give their number as reasons"):
+        model().predict_table(data, adverse=True)
     with pytest.raises(ValueError, match="adverse is 3"):
         model().predict_table(data, adverse=3)
     with pytest.warns(rarecast.DataWarning, match="unseen-category"):

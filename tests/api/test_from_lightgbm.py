@@ -1,14 +1,12 @@
 """Models from LightGBM score as they do there."""
 
-import warnings
-
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
 
 import rarecast
-from rarecast import DataWarning
+from rarecast import DataError
 from rarecast._core.errors import UsageError
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
@@ -136,11 +134,27 @@ def test_an_imported_model_is_retuned_and_evaluated_on_labelled_rows():
     assert 130 <= tuned.predict(x).sum() <= 150
 
 
-def test_what_changes_the_probabilities_is_warned_of():
-    with pytest.warns(DataWarning, match="is_unbalance"):
-        rarecast.from_lightgbm(fit(*numbers(), is_unbalance=True))
-    with pytest.warns(DataWarning, match="blank category"):
-        rarecast.from_lightgbm(fit(*frame(["", "a"])))
+def refused(code, function, *arguments, match=None):
+    with pytest.raises(DataError, match=match) as caught:
+        function(*arguments)
+    assert caught.value.code == code
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_blank_category_that_is_scored_unlike_a_missing_value_is_refused(ordered):
+    x, y = frame(["b", " ", "a"], ordered=ordered)
+    booster = fit(x, y)
+    refused("category-codes-unknown", rarecast.from_lightgbm, booster, match='blank.*"kind"')
+    model, filled = rarecast.from_lightgbm(booster, allow="category-codes-unknown"), x.dropna()
+    assert_scores(model, filled, booster.predict(filled))
+
+
+def test_a_blank_category_that_the_trees_never_single_out_is_accepted():
+    x, y = frame(["b", "a"])
+    x["kind"] = x["kind"].cat.add_categories([""])
+    booster = fit(x, y)
+    x.loc[:50, "kind"] = ""
+    assert_scores(rarecast.from_lightgbm(booster), x, booster.predict(x))
 
 
 def ambiguous():
@@ -180,9 +194,8 @@ def test_the_event_is_the_rare_label_even_where_it_sorts_first():
     fraud = x[:, 0] + rng.logistic(size=3000) > 2.5
     options = {"n_estimators": 10, "verbose": -1}
     worded = lightgbm.LGBMClassifier(**options).fit(x, np.where(fraud, "fraud", "ok"))
-    with pytest.warns(rarecast.DataWarning, match="event-inferred"):
-        model = rarecast.from_lightgbm(worded, negative_keep_rate=0.1)
-    expected = rarecast.correct_undersampling(worded.predict_proba(x)[:, 0], negative_keep_rate=0.1)
+    model = rarecast.from_lightgbm(worded, negative_keep_rate=0.3)
+    expected = rarecast.correct_undersampling(worded.predict_proba(x)[:, 0], negative_keep_rate=0.3)
     assert model.classes == ("ok", "fraud")
     assert model.predict_proba(x)[:, 1] == pytest.approx(expected)
     rows = {"Column_0": x[:, 0], "Column_1": x[:, 1], "id": range(3000)}
@@ -210,21 +223,20 @@ def worded(rare, common, sample_weight=None, **options):
 def test_rebalancing_does_not_swap_the_labels(rare, how):
     options = {"class_weight": {rare: 900}} if how == "class_weight" else {"is_unbalance": True}
     classifier, x = worded(rare, "stayed", **options)
-    with pytest.warns(DataWarning) as caught:
-        model = rarecast.from_lightgbm(classifier)
+    with pytest.raises(UsageError, match="pos_label"):
+        rarecast.from_lightgbm(classifier, allow="rebalanced-model")
+    model = rarecast.from_lightgbm(classifier, pos_label=rare, allow="rebalanced-model")
     assert model.classes == ("stayed", rare)
-    assert any(f"trained with {how}" in str(each.message) for each in caught)
     expected = classifier.predict_proba(x)[:, list(classifier.classes_).index(rare)]
     assert model.predict_proba(x)[:, 1] == pytest.approx(expected)
 
 
 def test_the_event_of_a_model_with_row_weights_is_in_doubt_until_it_is_named():
-    warnings.filterwarnings("ignore", ".*rebalanced-model")
     classifier, _ = worded("churned", "stayed", sample_weight=900)
-    with pytest.warns(DataWarning, match="weights.*pos_label"):
-        rarecast.from_lightgbm(classifier)
-    assert rarecast.from_lightgbm(classifier, pos_label="churned").classes[1] == "churned"
-    assert rarecast.from_lightgbm(worded("yes", "no", sample_weight=900)[0]).classes[1] == "yes"
+    with pytest.raises(UsageError, match=r"weights.*pos_label"):
+        rarecast.from_lightgbm(classifier, allow="rebalanced-model")
+    classifier, _ = worded("yes", "no", sample_weight=900)
+    assert rarecast.from_lightgbm(classifier, allow="rebalanced-model").classes[1] == "yes"
 
 
 def test_the_event_of_a_random_forest_is_its_rare_label():
@@ -253,38 +265,45 @@ def test_categories_that_could_be_on_the_wrong_column_are_placed_by_name(stated)
     assert_scores(model, x, booster.predict(x))
 
 
-@pytest.mark.parametrize(("levels", "unused"), [([1, 2, 3], []), (["a", "b"], ["c"])])
-def test_unordered_categories_keep_their_column_with_a_warning_if_another_fits(levels, unused):
-    x, y = frame(levels)
-    x = x.assign(kind=x["kind"].cat.add_categories(unused), visits=np.arange(1500) % 3)
+def test_numbered_categories_that_fit_another_column_as_well_must_be_named():
+    x, y = frame([1, 2, 3])
+    x["visits"] = np.arange(1500) % 3
     booster = fit(x, y)
-    with pytest.warns(DataWarning, match='"kind" or to "visits"'):
-        model = rarecast.from_lightgbm(booster)
+    with pytest.raises(UsageError, match='"kind" or to "visits"'):
+        rarecast.from_lightgbm(booster)
+    model = rarecast.from_lightgbm(booster, categorical_feature="kind")
     assert_scores(model, x, booster.predict(x))
 
 
-@pytest.mark.parametrize("start", [20_240_101, -3 * 10**12])
-def test_training_on_rounded_integers_is_warned_of_with_a_remedy_that_works(start):
+def test_unordered_text_with_an_unused_category_keeps_its_column():
+    x, y = frame(["a", "b"])
+    x = x.assign(kind=x["kind"].cat.add_categories(["c"]), visits=np.arange(1500) % 3)
+    booster = fit(x, y)
+    assert_scores(rarecast.from_lightgbm(booster), x, booster.predict(x))
+
+
+@pytest.mark.parametrize("start", [20_240_101, -1_700_000_000])
+def test_an_array_of_large_integers_is_read_as_it_was_in_training(start, tmp_path):
     rng = np.random.default_rng(0)
     steps = rng.integers(0, 3000, 1500)
-    x = np.column_stack([steps % 7, start + steps * (1 + abs(start) // 10**8)])
+    x = np.column_stack([steps % 7, start + steps])
     y = np.sin(steps / 100) + rng.logistic(size=1500) > 1.5
-    booster = fit(x, y)
-    with pytest.warns(DataWarning, match='on "Column_1" rounded to float32'):
-        model = rarecast.from_lightgbm(booster)
-    assert_scores(model, x.astype(np.float32), booster.predict(x))
-    exact = fit(x.astype(float), y)
-    assert_scores(rarecast.from_lightgbm(exact), x, exact.predict(x.astype(float)))
+    booster, floats = fit(x, y), x.astype(float)
+    assert (booster.predict(x) != booster.predict(floats)).any()
+    rarecast.from_lightgbm(booster).save(tmp_path / "m.rarecast")
+    model = rarecast.load(tmp_path / "m.rarecast")
+    for data in (x, floats, pd.DataFrame(x, columns=model.features)):
+        assert_scores(model, data, booster.predict(data))
+        np.testing.assert_allclose(model.predict_table(data)["probability"], booster.predict(data))
+    for unrounded in (floats, pd.DataFrame(x)):
+        exact = fit(unrounded, y)
+        assert_scores(rarecast.from_lightgbm(exact), x, exact.predict(floats))
 
 
-def test_balanced_weights_and_an_event_guessed_from_a_sample_are_warned_of():
+def test_the_event_must_be_named_where_sampling_could_have_made_either_label_the_rarer():
     x = np.random.default_rng(0).normal(size=(600, 2))
-    quick = {"n_estimators": 3, "n_jobs": 1, "verbose": -1}
-    balanced = lightgbm.LGBMClassifier(class_weight="balanced", **quick).fit(x, x[:, 0] > 1)
-    with pytest.warns(rarecast.DataWarning, match="class_weight.*rebalanced-model"):
-        rarecast.from_lightgbm(balanced)
-    sampled = lightgbm.LGBMClassifier(**quick).fit(x, np.where(x[:, 0] > -0.5, "fraud", "ok"))
-    with pytest.warns(rarecast.DataWarning, match="on a sample.*pos_label"):
+    sampled = lightgbm.LGBMClassifier(**QUICK).fit(x, np.where(x[:, 0] > -0.5, "fraud", "ok"))
+    with pytest.raises(UsageError, match=r"on a sample.*pos_label"):
         rarecast.from_lightgbm(sampled, negative_keep_rate=0.03)
 
 
@@ -305,17 +324,26 @@ REBALANCING = [
 
 
 @pytest.mark.parametrize("options", REBALANCING, ids=str)
-def test_rebalancing_is_warned_of_in_a_classifier_and_in_its_saved_booster(options):
+def test_rebalancing_is_refused_in_a_classifier_and_in_its_saved_booster(options):
     classifier = lightgbm.LGBMClassifier(**QUICK, **options).fit(*numbers())
     saved = lightgbm.Booster(model_str=classifier.booster_.model_to_string())
     for model in (classifier, classifier.booster_, saved):
-        with pytest.warns(DataWarning, match="retune.*rebalanced-model"):
-            rarecast.from_lightgbm(model)
+        refused("rebalanced-model", rarecast.from_lightgbm, model, match="retune")
+
+
+def test_the_remedy_for_rebalancing_gives_true_probabilities():
+    booster = fit(*numbers(), is_unbalance=True, num_leaves=4)
+    (x, y), (later, outcomes) = numbers(1), numbers(2)
+    imported = rarecast.from_lightgbm(booster, allow="rebalanced-model")
+    assert_scores(imported, later, booster.predict(later))
+    assert booster.predict(later).mean() > 1.8 * outcomes.mean()
+    model = imported.retune(pd.DataFrame(x, columns=imported.features).assign(late=y))
+    assert model.predict_proba(later)[:, 1].mean() == pytest.approx(outcomes.mean(), rel=0.15)
 
 
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("num_leaves", [4, 31])
-def test_weights_that_do_not_rebalance_are_not_warned_of(seed, num_leaves):
+def test_weights_that_do_not_rebalance_are_not_refused(seed, num_leaves):
     x, y = numbers(seed)
     rng = np.random.default_rng(seed)
     restoring, by_column = np.where(y, 1, 20), 1 + 3 * (x[:, 0] > 0)
@@ -339,8 +367,7 @@ def without_category_map(levels):
 
 @pytest.mark.parametrize("levels", [[1, 2, 3, 4], ["car", "home", "boat"]])
 @pytest.mark.parametrize("form", ["category", "text", "parquet"])
-def test_values_in_place_of_unrecorded_codes_are_warned_of(levels, form, tmp_path):
-    warnings.filterwarnings("ignore", ".*unreadable-value")
+def test_values_in_place_of_unrecorded_codes_are_refused(levels, form, tmp_path):
     booster, rows, _ = without_category_map(levels)
     rarecast.from_lightgbm(booster).save(tmp_path / "m.rarecast")
     model = rarecast.load(tmp_path / "m.rarecast")
@@ -350,8 +377,20 @@ def test_values_in_place_of_unrecorded_codes_are_warned_of(levels, form, tmp_pat
         rarecast.read_table(rows, types={"kind": "category"}).write_parquet(tmp_path / "r.parquet")
         rows = tmp_path / "r.parquet"
     for use in (model.predict_proba, model.predict_table, model.contributions, model.evaluate):
-        with pytest.warns(DataWarning, match='in "kind".*category-codes-unknown'):
-            use(rows)
+        refused("category-codes-unknown", use, rows, match='in "kind"')
+    out = tmp_path / "out.csv"
+    refused("category-codes-unknown", model.predict_file, rows, out)
+    assert not out.exists()
+
+
+def test_categories_whose_values_are_the_codes_can_be_allowed():
+    booster, rows, codes = without_category_map([0, 1, 2])
+    model, allow = rarecast.from_lightgbm(booster), "category-codes-unknown"
+    scores = model.predict_proba(rows, allow=allow)[:, 1]
+    np.testing.assert_allclose(scores, booster.predict(codes.to_numpy()), rtol=1e-12)
+    assert [f.level for f in model.evaluate(rows, allow=allow).findings if f.code == allow] == [
+        "info"
+    ]
 
 
 def test_the_codes_of_training_score_as_in_lightgbm_with_no_warning(tmp_path):
@@ -361,11 +400,9 @@ def test_the_codes_of_training_score_as_in_lightgbm_with_no_warning(tmp_path):
     mended.to_csv(tmp_path / "codes.csv", index=False)
     for data in (mended, tmp_path / "codes.csv", codes.to_numpy()):
         assert_scores(model, data, booster.predict(codes.to_numpy()))
-    warnings.filterwarnings("ignore", ".*unreadable-value")
-    with pytest.warns(DataWarning, match="category-codes-unknown"):
-        model.predict_proba({"loan size": 0.0, "kind": "car"})
+    refused("category-codes-unknown", model.predict_proba, {"loan size": 0.0, "kind": "car"})
     rows.to_csv(tmp_path / "words.csv", index=False)
-    with pytest.warns(DataWarning, match="category-codes-unknown"):
+    with pytest.raises(DataError, match='"kind"'):
         model.predict_proba(tmp_path / "words.csv")
-    report = model.monitor(rows.assign(week=np.arange(1500) // 500), time="week", every=1)
-    assert "category-codes-unknown" in [finding.code for finding in report.findings]
+    with pytest.raises(DataError, match="category-codes-unknown"):
+        model.monitor(rows.assign(week=np.arange(1500) // 500), time="week", every=1)

@@ -102,7 +102,7 @@ def test_odd_keys_and_rows(records):
     assert_as_a_table(model(), records)
 
 
-def test_text_among_category_codes_is_still_warned_of():
+def test_text_among_category_codes_is_still_refused():
     column = structs.replace(SCHEMA.inputs[2].column, kind="number")
     coded = structs.replace(SCHEMA.inputs[2], column=column, levels=())
     m = model(schema=Schema((*SCHEMA.inputs[:2], coded, *SCHEMA.inputs[3:])))

@@ -142,13 +142,18 @@ def test_a_rerun_finishes_an_interrupted_job(run, parts, tmp_path, top, ranking)
     assert "300 of 1,200 rows" in findings[0].message
 
 
+def test_adverse_reasons_are_never_mixed_with_plain_ones(run):
+    run(reasons=1)
+    with pytest.raises(UsageError, match="did not come from this model"):
+        run(reasons=1, adverse=True)
+
+
 @pytest.mark.parametrize(
     "other",
     [
         {"model": changed(calibration=CalibrationMap()).model},
         {"keep": []},
         {"reasons": 1},
-        {"adverse": True},
         {"top": 5},
         {"data": rows(10)},
     ],

@@ -141,6 +141,7 @@ BROKEN = {
     "misspelt": (request(FIRST, reason=1), 422, "unknown field `reason`"),
     "negative reasons": (request(FIRST, reasons=-1), 422, "reasons"),
     "adverse": (request(FIRST, adverse=2), 422, "adverse"),
+    "adverse_alone": (request(FIRST, adverse=True), 422, "reasons"),
     "not an object": (request(FIRST, [1]), 422, "records[1] is not an object"),
     "nested": (request(FIRST, FIRST | {"amount": [1]}), 422, 'records[1], column "amount"'),
     "deeply nested": ('{"records": [{"a": ' + "[" * 500_000, 422, "nested too deeply"),

@@ -132,8 +132,6 @@ def test_adverse_reasons_are_the_librarys(served):
     assert_as_library(answer.predictions, expected)
     assert any(None in each["reasons"] for each in answer.predictions)
     Draft202012Validator(served.schema("Response")).validate(answer.json)
-    [alone] = served.predict(records[:1], adverse=True).predictions
-    assert {"code": "option-ignored", "column": None} in alone["warnings"]
 
 
 @pytest.mark.parametrize("kind", ["costs", "other_cost", "queue"])

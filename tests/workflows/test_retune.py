@@ -145,8 +145,7 @@ def test_a_model_from_lightgbm_needs_rows_for_all_but_a_stated_threshold():
         rows.select("a", "b").to_numpy(), rows["y"].to_numpy(), feature_name=["a", "b"]
     )
     params = {"objective": "binary", "is_unbalance": True, "num_threads": 1, "verbose": -1}
-    with pytest.warns(rarecast.DataWarning, match="is_unbalance"):
-        outside = rarecast.from_lightgbm(lightgbm.train(params, dataset, 20))
+    outside = rarecast.from_lightgbm(lightgbm.train(params, dataset, 20), allow="rebalanced-model")
     assert outside.retune(threshold="cost_fp=1,cost_fn=4").threshold == 0.2
     for change in ({"threshold": "f1"}, {"calibration": "beta"}, {"prevalence": 0.1}):
         with pytest.raises(ValueError, match="labelled data"):

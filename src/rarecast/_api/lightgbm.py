@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rarecast._api.model import Model
-from rarecast._core.finding import warn_of
+from rarecast._core.refusals import Allow, allowed_codes
 from rarecast._workflows.from_lightgbm import import_models
 
 
@@ -14,6 +14,7 @@ def from_lightgbm(
     threshold: str | float = 0.5,
     pos_label: object = None,
     categorical_feature: Sequence[str | int] | None = None,
+    allow: Allow = (),
 ) -> Model:
     """Turn LightGBM models into a `Model`: quicker to score, safe to save, and open to `retune`.
 
@@ -29,10 +30,14 @@ def from_lightgbm(
         rows: give those to `Model.retune`.
     pos_label : optional
         The event's label. By default 1, true or yes, or else the label that was rare in training.
+        It is needed where weights or sampling hide which one that was.
     categorical_feature : list of names or positions, optional
         The columns that had pandas' category dtype in training, ordered or not. Unlike LightGBM's
         argument, it leaves out plain numbers that were treated as categories. LightGBM does not
         record these columns; by default they are inferred.
+    allow : str or list of str, optional
+        The codes of refusals to overrule. A model trained with class weights gives no true
+        probabilities: import it with ``allow="rebalanced-model"``, and `Model.retune` it.
 
     Returns
     -------
@@ -49,8 +54,9 @@ def from_lightgbm(
     >>> np.allclose(model.predict_proba(X)[:, 1], booster.predict(X))
     True
     """
-    artifact, findings = import_models(
-        models, negative_keep_rate, threshold, pos_label, categorical_feature
+    allowed = allowed_codes(allow)
+    return Model(
+        import_models(
+            models, negative_keep_rate, threshold, pos_label, categorical_feature, allowed
+        )
     )
-    warn_of(findings)
-    return Model(artifact)

@@ -62,7 +62,7 @@ def encode_records(model: FrozenModel, data: object) -> FastResult:
     if len(keys) > len(model.schema.inputs) and not _are_plain_names(keys):
         return None
     for index, each in enumerate(model.schema.inputs):
-        # Text among category codes is warned of, and numbers among texts count for a decimal point.
+        # Text among category codes is refused, and numbers among texts count for a decimal point.
         if (is_coded := index in model.coded_inputs) or each.column.decimal == ",":
             types = {type(record.get(each.column.name)) for record in records}
             if not (types <= _NUMBER_TYPES or (types <= {NoneType, str} and not is_coded)):

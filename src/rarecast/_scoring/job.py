@@ -14,6 +14,7 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.refusals import enforce, refusal
 from rarecast._core.runner import Threads
 from rarecast._core.text import text_key
 from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
@@ -228,6 +229,7 @@ def _split_finding(used: str, unused: str) -> Finding:
 
 def probability_job(model: FrozenModel, table: Table) -> Job:
     """Return a job that gives only probabilities."""
+    category_code_findings(model, table, InputIssues())  # refused before any row is scored
     own = model.schema.inputs[: model.own_inputs]
     absent = tuple(i.column.name for i in own if i.optional and not table.has(i.column.name))
     absent = absent if len(absent) < len(own) else ()  # there must be something to score
@@ -271,7 +273,7 @@ def adverse_job(job: Job, table: Table) -> Job:
 
 
 def category_code_findings(model: FrozenModel, table: Table, issues: InputIssues) -> list[Finding]:
-    """Warn where a model that knows a category only by its codes is given its values."""
+    """Refuse a category's values, where the model knows that category only by its codes."""
     names = [
         name
         for name in (model.schema.columns[index].name for index in model.coded_inputs)
@@ -280,11 +282,11 @@ def category_code_findings(model: FrozenModel, table: Table, issues: InputIssues
     ]
     message = (
         f"These rows hold categories or text in {listed(names)}, where the LightGBM model knows "
-        "only integer codes, and does not record what they stood for. A value that is a number "
-        "was taken as the code itself, and any other as missing. Give the codes of training as "
-        "integers: in pandas, column.astype(training_column.dtype).cat.codes."
+        "only integer codes, and does not record what they stood for. Give the codes of training "
+        "as integers: in pandas, column.astype(training_column.dtype).cat.codes."
     )
-    return [Finding("category-codes-unknown", "warning", message)] if names else []
+    refusals = [refusal("category-codes-unknown", message)] if names else []
+    return enforce(refusals, table.options.allow)
 
 
 def require_own_learner(model: FrozenModel, subject: str, remedy: str) -> None:
@@ -310,6 +312,8 @@ def table_job(
     if count := checked_count("reasons", reasons):
         require_own_learner(model, "Reasons", "leave reasons at 0")
         require_polars_threads("Giving reasons", unless_single=True)
+    elif adverse:
+        raise UsageError("adverse (--adverse) ranks the reasons. Give their number as reasons.")
     names = [keep] if isinstance(keep, str) else () if keep is None else keep
     kept = tuple(dict.fromkeys(map(table.find, names)))
     # `top` takes the place of a queue rule, whose columns are then not needed.

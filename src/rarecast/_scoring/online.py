@@ -91,8 +91,6 @@ class OnlineScorer:
             return []
         records = self.reader.read(raw_records)
         features, request_warnings = self._history_features(records, history)
-        if adverse and not reasons and _IGNORED not in request_warnings:
-            request_warnings.append(_IGNORED)
         if reasons or self.model.decision.threshold is None:
             job = self._adverse_job if adverse else self._batch_job
             predictions = self._through_frame(job.with_reasons(reasons), records, features)

@@ -128,6 +128,8 @@ def _decode(body: bytes) -> PredictRequest:
         if len(records) > limit:
             message = f'"{name}" has {len(records):,} rows, and the limit is {limit:,}. {remedy}.'
             raise HTTPException(413, message)
+    if asked.adverse and not asked.reasons:
+        raise HTTPException(422, '"adverse" ranks the reasons. Give their number as "reasons".')
     history = None if asked.history is None else _records("history", asked.history)
     return PredictRequest(_records("records", asked.records), asked.reasons, asked.adverse, history)
 

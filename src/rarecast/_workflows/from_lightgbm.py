@@ -1,5 +1,6 @@
 """Import: convert models that were trained with LightGBM itself."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,9 +10,9 @@ import numpy as np
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.correction import checked_keep_rate
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.finding import Finding
 from rarecast._core.label import Classes, choose_classes
 from rarecast._core.odds import sigmoid
+from rarecast._core.refusals import Allowed, enforce
 from rarecast._dataset.spellings import with_spellings
 from rarecast._features.inputs import Schema
 from rarecast._learners.lightgbm.imported import ImportedBooster, combine, read_booster
@@ -27,7 +28,8 @@ def import_models(
     threshold: str | float,
     pos_label: object,
     categorical_feature: Sequence[str | int] | None,
-) -> tuple[Artifact, list[Finding]]:
+    allow: Allowed,
+) -> Artifact:
     """Read the boosters, name the event, and make each booster a corrected bag model."""
     rule = parse_rule(threshold)
     if rule.is_fitted:
@@ -43,16 +45,21 @@ def import_models(
         raise UsageError("The classifiers have different labels. Bags need the same.")
     boosters, as_trained = [booster for booster, _ in found], labels.pop()
     keep_rates = _keep_rates(negative_keep_rate, len(boosters))
-    classes, event_findings = _choose_event(as_trained, boosters[0], keep_rates[0], pos_label)
+    enforce((each for booster in boosters for each in booster.refusals), allow)
+    classes = _choose_event(as_trained, boosters[0], keep_rates[0], pos_label)
     if classes != as_trained:
         boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
     schema, derived, ensemble = combine(boosters, keep_rates)
-    parts = _with_spellings(schema, boosters), derived, ensemble
-    findings = dict.fromkeys(
-        [*event_findings, *(f for booster in boosters for f in booster.findings)]
+    model = FrozenModel(
+        _with_spellings(schema, boosters),
+        derived,
+        ensemble,
+        CalibrationMap(),
+        fixed_decision(rule),
+        classes,
+        rounds_integers=all(booster.rounds_integers for booster in boosters),
     )
-    decision = fixed_decision(rule)
-    return Artifact(FrozenModel(*parts, CalibrationMap(), decision, classes)), list(findings)
+    return Artifact(model)
 
 
 def _with_spellings(schema: Schema, boosters: Sequence[ImportedBooster]) -> Schema:
@@ -89,12 +96,9 @@ def _boosters(
             raise UsageError("The LGBMClassifier is not fitted. Call its fit method first.")
         labels = models.classes_.tolist()
         by_label = models.class_weight if isinstance(models.class_weight, Mapping) else {}
-        weights = [by_label.get(label, 1) for label in (labels[0], labels[-1])]
-        booster = read_booster(
-            models.booster_,
-            category_columns,
-            class_weights=None if models.class_weight == "balanced" else weights,
-        )
+        weights = {by_label.get(label, 1) for label in labels}
+        is_unequal = models.class_weight == "balanced" or len(weights) > 1
+        booster = read_booster(models.booster_, category_columns, has_class_weights=is_unequal)
         if len(labels) != 2:
             raise UsageError(f"The LGBMClassifier saw only the label {labels[0]!r}. It needs two.")
         yield booster, Classes(*labels)
@@ -107,7 +111,7 @@ def _boosters(
 
 def _choose_event(
     classes: Classes, booster: ImportedBooster, keep_rate: float, pos_label: object
-) -> tuple[Classes, list[Finding]]:
+) -> Classes:
     """Decide which label is the event. LightGBM's class 1 is only the label that sorts last."""
     labels = classes.negative, classes.positive
     last = round(1000 * float(sigmoid(booster.label_log_odds)))  # its rows in 1,000
@@ -117,13 +121,15 @@ def _choose_event(
         raise UsageError(
             f'The labels are "{labels[0]}" and "{labels[1]}". Name the event with pos_label.'
         ) from None
-    message = (
-        f'"{chosen.positive}" is taken as the event, as it seems the rarer label; but the model '
-        f"was trained {'with weights' if booster.weighted else 'on a sample'}, which can make "
-        "either seem so. Name the event with pos_label."
-    )
-    is_doubtful = by_rarity and (booster.weighted or keep_rate < 1)
-    return chosen, [Finding("event-inferred", "warning", message)] if is_doubtful else []
+    # Undoing the sampling could make the commoner label the rarer, were that label the event.
+    is_within_sampling = abs(booster.label_log_odds) < -math.log(keep_rate)
+    if by_rarity and (booster.weighted or is_within_sampling):
+        raise UsageError(
+            f'The labels are "{labels[0]}" and "{labels[1]}", and the model was trained '
+            f"{'with weights' if booster.weighted else 'on a sample'}, which can make either seem "
+            "the rarer. Name the event with pos_label."
+        )
+    return chosen
 
 
 def _keep_rates(given: object, bags: int) -> list[float]:

@@ -13,7 +13,7 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, Duration, time_in_words
 from rarecast._core.errors import DataError
-from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.finding import Finding
 from rarecast._core.jit import fallbacks
 from rarecast._core.outputs import check_output
 from rarecast._core.refusals import Allow
@@ -187,9 +187,7 @@ def _split_period_findings(job: Job, table: Table) -> list[Finding]:
 
 
 def _findings(job: Job, table: Table, issues: InputIssues) -> list[Finding]:
-    no_reasons = option_ignored("adverse", "it ranks the reasons, and none are asked for")
     return [
-        *[no_reasons] * (job.adverse and not job.reasons),
         *ignored_types(table, job.read_columns, job.keep),
         *table.findings,
         *_split_period_findings(job, table),

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from numbers import Integral
 
 from rarecast._core.errors import UsageError, did_you_mean
-from rarecast._core.finding import Finding
 
 Categories = list[object]
 
@@ -48,15 +47,15 @@ def match_categories(
     names: Sequence[str],
     feature_infos: Sequence[str],
     stated: Sequence[str | int] | None,
-) -> tuple[dict[int, Categories], list[Finding]]:
-    """Return each list of categories by its column's position, and findings on any ambiguity."""
+) -> dict[int, Categories]:
+    """Return each list of categories by its column's position."""
     infos = [_FeatureInfo.of(text) for text in feature_infos]
     if stated is None:
         positions = _infer_positions(lists, infos)
-        ambiguities = _ambiguities(lists, names, infos, positions)
+        _refuse_ambiguity(lists, names, infos, positions)
     else:
-        positions, ambiguities = _stated_positions(lists, names, infos, stated), []
-    return dict(zip(positions, lists, strict=True)), ambiguities
+        positions = _stated_positions(lists, names, infos, stated)
+    return dict(zip(positions, lists, strict=True))
 
 
 def _stated_positions(
@@ -111,20 +110,19 @@ def _infer_positions(lists: Sequence[Categories], infos: Sequence[_FeatureInfo])
     return positions
 
 
-def _ambiguities(
+def _refuse_ambiguity(
     lists: Sequence[Categories],
     names: Sequence[str],
     infos: Sequence[_FeatureInfo],
     positions: Sequence[int],
-) -> list[Finding]:
-    """Warn or refuse where a list may belong to a column that was given none."""
+) -> None:
+    """Raise UsageError where a list may belong to a column that was given none."""
     # This is LightGBM's default, so it takes stronger evidence to reject it.
     is_default = list(positions) == [
         position for position, column in enumerate(infos) if column.coded
     ]
     earliest = _first_fits(lists, infos, range(len(infos)))
     latest = _first_fits(lists[::-1], infos, reversed(range(len(infos))))[::-1]
-    findings = []
     for categories, position, first, last in zip(lists, positions, earliest, latest, strict=True):
         others = [
             other
@@ -135,17 +133,11 @@ def _ambiguities(
         fits_worse = bool(spanned) and not infos[position].spans(categories)
         # Text on the wrong column shows up in scoring as unseen categories. Numbers may not.
         could_hide = bool(spanned if is_default else others) and _are_recoded_numbers(categories)
-        if not (fits_worse or could_hide):
-            continue
-        ambiguity = (
-            f'{_UNRECORDED}. Those that begin with "{categories[0]}" may belong to '
-            f'"{names[position]}" or to "{names[(spanned or others)[0]]}"'
-        )
-        if not is_default or (fits_worse and could_hide):
-            raise UsageError(f"{ambiguity}. {_REMEDY}")
-        message = f"{ambiguity}, and were given to the former. {_REMEDY}"
-        findings.append(Finding("categories-inferred", "warning", message))
-    return findings
+        if could_hide or (fits_worse and not is_default):
+            raise UsageError(
+                f'{_UNRECORDED}. Those that begin with "{categories[0]}" may belong to '
+                f'"{names[position]}" or to "{names[(spanned or others)[0]]}". {_REMEDY}'
+            )
 
 
 def _first_fits(

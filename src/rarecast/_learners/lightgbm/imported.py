@@ -14,14 +14,16 @@ from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import sigmoid
+from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
 from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
 from rarecast._learners.lightgbm.categories import match_categories
 from rarecast._learners.lightgbm.parser import forest_from_text, read_settings
 from rarecast._model.ensemble import BagModel, Ensemble
-from rarecast._model.trees.arrays import Forest
+from rarecast._model.trees.arrays import CATEGORY, Forest
 from rarecast._model.trees.component import Trees
+from rarecast._tables.names import listed
 from rarecast._tables.parsing.spelling import MISSING, as_text, trim
 
 if TYPE_CHECKING:
@@ -38,21 +40,21 @@ class ImportedBooster:
     forest: Forest
     names: tuple[str, ...]
     categories: dict[int, list[object]]  # by column: the pandas categories, in code order
-    findings: tuple[Finding, ...]
+    refusals: tuple[Finding, ...]
     label_log_odds: float  # of label 1 among the training rows, as far as the first tree tells
     weighted: bool  # if so, those log-odds may be far off
+    rounds_integers: bool  # see `FrozenModel.rounds_integers`
 
 
 def read_booster(
     booster: "Booster",
     category_columns: Sequence[str | int] | None,
     num_iteration: int | None = None,
-    class_weights: Sequence[float] | None = (1, 1),
+    has_class_weights: bool = False,
 ) -> ImportedBooster:
     """Convert a booster, or raise an error that names what cannot be reproduced.
 
-    ``class_weights`` are those of labels 0 and 1, which the booster itself does not record; None
-    where they were set to balance the classes.
+    ``has_class_weights`` comes from a classifier, as the booster itself does not record them.
     """
     text = booster.model_to_string(num_iteration=num_iteration)
     head = dict(re.findall(r"^(\w+)=?(.*)$", text[: text.index("\ntree_sizes=")], re.MULTILINE))
@@ -65,23 +67,25 @@ def read_booster(
         )
     forest = forest_from_text(text)
     scale = next((float(o[8:]) for o in options if o.startswith("sigmoid:")), 1.0)
-    log_odds, weighted = _label_log_odds(text, scale, settings)
-    if class_weights and all(class_weights):
-        log_odds -= math.log(class_weights[1] / class_weights[0])
+    log_odds, weighted = _label_log_odds(text, scale)
     if "average_output" in head:
         scale /= forest.n_trees
     names, feature_infos = tuple(head["feature_names"].split(" ")), head["feature_infos"].split()
     lists = booster.pandas_categorical or []
-    categories, ambiguities = match_categories(lists, names, feature_infos, category_columns)
-    findings = (
-        *_rebalancing_findings(
-            settings, class_weights, weighted and _seems_rebalanced(text, settings)
-        ),
-        *ambiguities,
-        *_blank_findings(names, categories),
-        *_rounding_findings(names, feature_infos, forest),
+    categories = match_categories(lists, names, feature_infos, category_columns)
+    rebalancing = _rebalancing(settings, has_class_weights)
+    if weighted and not rebalancing and _seems_rebalanced(text, settings):
+        rebalancing = ["more weight on the rarer label, to judge by its first tree"]
+    is_from_array = booster.pandas_categorical is None  # a frame leaves a list, even an empty one
+    return ImportedBooster(
+        forest.scaled(scale),
+        names,
+        categories,
+        (*_rebalancing_refusals(rebalancing), *_blank_refusals(names, categories, forest)),
+        log_odds,
+        weighted or bool(rebalancing),
+        is_from_array and _fits_float32(feature_infos),
     )
-    return ImportedBooster(forest.scaled(scale), names, categories, findings, log_odds, weighted)
 
 
 def _first_leaves(text: str) -> Iterator[Floats]:
@@ -90,7 +94,7 @@ def _first_leaves(text: str) -> Iterator[Floats]:
         yield np.array(text.partition(f"\n{field}=")[2].partition("\n")[0].split(), np.float64)
 
 
-def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tuple[float, bool]:
+def _label_log_odds(text: str, scale: float) -> tuple[float, bool]:
     """Return the log-odds that boosting started from, and whether the rows had unequal weights.
 
     Boosting starts from the weighted mean label, and the first tree's steps from there average to
@@ -101,12 +105,7 @@ def _label_log_odds(text: str, scale: float, settings: Mapping[str, str]) -> tup
     if len(value) < 2:
         return scale * float(value.sum()), False
     start, weight = np.average(value, weights=hessian), hessian / np.maximum(rows, 1)
-    weighted = not np.allclose(weight, weight[0], rtol=0.01, atol=0)
-    if weighted and settings.get("is_unbalance") == "1":
-        # The steps can then outweigh the start; but the heavier label is the rarer, by design.
-        towards_heavier = start - np.average(value, weights=rows)
-        return -math.copysign(math.inf, towards_heavier), True
-    return scale * float(start), weighted
+    return scale * float(start), not np.allclose(weight, weight[0], rtol=0.01, atol=0)
 
 
 def _seems_rebalanced(text: str, settings: Mapping[str, str]) -> bool:
@@ -133,55 +132,57 @@ def _seems_rebalanced(text: str, settings: Mapping[str, str]) -> bool:
     return bool(overshoots or abs(unweighted) > abs(scale * start))
 
 
-def _rebalancing_findings(
-    settings: Mapping[str, str], class_weights: Sequence[float] | None, seems_rebalanced: bool
-) -> tuple[Finding, ...]:
+def _rebalancing(settings: Mapping[str, str], has_class_weights: bool) -> list[str]:
+    """Return the recorded parameters that give one label more weight than the other."""
     neutral = {"is_unbalance": 0, "scale_pos_weight": 1}
     if settings.get("bagging_freq", "0") != "0":
         neutral |= {"pos_bagging_fraction": 1, "neg_bagging_fraction": 1}
     used = [name for name, value in neutral.items() if float(settings.get(name, value)) != value]
-    used += ["class_weight"] * (class_weights is None or class_weights[0] != class_weights[1])
-    if seems_rebalanced and not used:
-        used = ["more weight on the rarer label, to judge by its first tree"]
-    message = (
-        f"The model was trained with {' and '.join(used)}, which distorts its probabilities in a "
-        'way that no keep rate undoes. Mend them with retune(labelled_rows, calibration="auto").'
-    )
-    return (Finding("rebalanced-model", "warning", message),) if used else ()
+    return [*used, "class_weight"] if has_class_weights else used
 
 
-def _blank_findings(names: Sequence[str], categories: dict[int, list[object]]) -> Iterator[Finding]:
-    for column, own in categories.items():
-        if "" in _spellings(names[column], own):
-            message = (
-                f'column "{names[column]}": the model has a blank category. A table cannot tell '
-                "that from a missing value, so missing values will be scored as blank too."
-            )
-            yield Finding("blank-category", "warning", message)
-
-
-def _rounding_findings(
-    names: Sequence[str], feature_infos: Sequence[str], forest: Forest
-) -> Iterator[Finding]:
-    """Find the columns whose whole numbers LightGBM had rounded to float32 when it trained."""
-    beyond = np.abs(forest.threshold)
-    large = (beyond > _EXACT_IN_FLOAT32) & (beyond < np.finfo(np.float32).max)
-    rounded = []
-    for column in np.unique(forest.feature[large]):
-        ends = np.array(feature_infos[column].strip("[]").split(":"), np.float64)
-        # A threshold is the float64 just above the midpoint of two values of the column.
-        middle = np.nextafter(forest.threshold[large & (forest.feature == column)], -np.inf)
-        on_grid = middle % (np.spacing(np.abs(middle).astype(np.float32)) / 2) == 0
-        with np.errstate(over="ignore"):
-            if (ends.astype(np.float32) == ends).all() and on_grid.mean() > 0.5:
-                rounded.append(f'"{names[column]}"')
-    if rounded:
-        message = (
-            f"The model seems to have been trained on {', '.join(rounded)} rounded to float32, as "
-            "LightGBM rounds an array of integers. rarecast does not round, so a value near a "
-            "split may score otherwise. For the same scores, cast the values to float32 first."
+def _rebalancing_refusals(causes: Sequence[str]) -> Iterator[Finding]:
+    if causes:
+        yield refusal(
+            "rebalanced-model",
+            f"The model was trained with {' and '.join(causes)}, so its scores are not "
+            "probabilities, and no keep rate makes them so. Calibrate it on labelled rows that it "
+            'has not seen: from_lightgbm(model, allow="rebalanced-model").retune(rows).',
         )
-        yield Finding("rounded-inputs", "warning", message)
+
+
+def _blank_refusals(
+    names: Sequence[str], categories: dict[int, list[object]], forest: Forest
+) -> Iterator[Finding]:
+    """Refuse a blank category that the trees score otherwise than a missing value."""
+    columns = []
+    for column, own in categories.items():
+        spellings = _spellings(names[column], own)
+        if "" in spellings and _may_differ_from_missing(forest, column, spellings.index("")):
+            columns.append(names[column])
+    if columns:
+        yield refusal(
+            "category-codes-unknown",
+            f"The model tells a blank category from a missing value in {listed(columns)}. A table "
+            "reads both as an empty cell, so missing values would be scored as blank. Give the "
+            "blank category a name, and train the model again.",
+        )
+
+
+def _may_differ_from_missing(forest: Forest, column: int, code: int) -> bool:
+    """A category split sends a missing value the way of every code that it does not list."""
+    is_of_column = forest.feature == column
+    is_listed = code in forest.codes[np.repeat(is_of_column, forest.code_counts)]
+    return is_listed or bool((forest.split_type[is_of_column] != CATEGORY).any())
+
+
+def _fits_float32(feature_infos: Sequence[str]) -> bool:
+    """Say whether the columns reach beyond float32's whole numbers, and yet end on its values."""
+    ranges = [text.strip("[]").split(":") for text in feature_infos if text.startswith("[")]
+    ends = np.array(ranges, np.float64)
+    with np.errstate(over="ignore"):
+        is_single = (ends.astype(np.float32) == ends).all()
+    return bool(is_single and (np.abs(ends) >= _EXACT_IN_FLOAT32).any())
 
 
 def combine(
