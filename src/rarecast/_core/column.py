@@ -22,6 +22,10 @@ class Column(Struct, frozen=True):
     # Whether 007 is 7. "distinct": the table had both, so a stored number cannot say which it is.
     zeros: Literal["kept", "ignored", "distinct"] = "kept"
     exact: tuple[str, ...] = ()  # spellings that are names of their own, padding and all
+    # The zones that a date's times may be in; the first is its local clock. Empty where they have
+    # no zone. None where that is not known: a time with a zone is then converted to UTC.
+    zones: tuple[str, ...] | None = None
+    unit: Literal["d", "mo"] | None = None  # of a date that is a number, as 20240401 or 202404 is
 
 
 class Roles(Struct, frozen=True):

@@ -31,6 +31,8 @@ class Column(Struct, frozen=True):
     cased: bool = False
     zeros: Literal["kept", "ignored", "distinct"] = "kept"
     exact: tuple[str, ...] = ()
+    zones: tuple[str, ...] | None = None
+    unit: Literal["d", "mo"] | None = None
 
 
 class Roles(Struct, frozen=True):
