@@ -57,9 +57,8 @@ def evaluate_models(
             )
             decided[name], findings[name] = _decided(artifact, rows, rule, threshold is not None)
         except DataError as error:
-            raise DataError(
-                f'Model "{name}": {error}' if len(artifacts) > 1 else str(error)
-            ) from None
+            place = f'Model "{name}": ' if len(artifacts) > 1 else ""
+            raise DataError(f"{place}{error}", code=error.code) from None
     first = next(iter(scores.values()))
     log_odds = {name: rows.log_odds for name, rows in scores.items()}
     queues = {name: rows.queue for name, rows in scores.items() if rows.queue}
