@@ -24,6 +24,7 @@ from rarecast._storage.pickles import (
     model_state,
     pickled_by_public_name,
 )
+from rarecast._tables.names import column_name
 from rarecast._workflows.effects import column_effects
 from rarecast._workflows.predict import contributions, flags, probabilities, score_file, score_table
 from rarecast._workflows.scoring_input import as_tables
@@ -312,6 +313,7 @@ class Model:
         from rarecast._cluster import runner_for
         from rarecast._workflows.evaluate.models import evaluate_models
 
+        target, by = column_name("target", target), column_name("by", by)
         artifacts = {"model": self._artifact, **_challengers(against)}
         table, earlier = as_tables(self._model, data, history, allow)
         runner = runner_for(client, n_jobs)
@@ -375,6 +377,7 @@ class Model:
         from rarecast._cluster import runner_for
         from rarecast._workflows.monitor import monitor
 
+        target, time = column_name("target", target), column_name("time", time)
         table, earlier = as_tables(self._model, data, history, allow)
         runner = runner_for(client, n_jobs)
         return Report(
@@ -420,6 +423,7 @@ class Model:
         """
         from rarecast._workflows.retune import retune
 
+        target = column_name("target", target)
         table, earlier = as_tables(self._model, [] if data is None else data, history, allow)
         artifact, findings = retune(
             self._artifact,

@@ -27,7 +27,6 @@ from rarecast._workflows.train import train as train_workflow
 
 # The findings that are also raised as Python warnings, as a program may never read the report.
 _RAISED_AS_WARNINGS = (
-    "categories-merged",
     "labels-immature",
     "leakage",
     "option-ignored",

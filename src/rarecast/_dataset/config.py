@@ -11,6 +11,7 @@ import numpy as np
 from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError
 from rarecast._dataset.monotone import checked_directions
+from rarecast._tables.names import column_name
 
 
 @dataclass(frozen=True)
@@ -52,30 +53,22 @@ class DataConfig:
         monotone: object = None,
     ) -> "DataConfig":
         """Build the configuration from the public arguments."""
-        roles = {"target": target, "sample_weight": sample_weight, "groups": groups, "time": time}
-        for role, name in (roles | {"by": by}).items():
-            if not isinstance(name, str | int) and (name is not None or role == "target"):
-                raise UsageError(
-                    f"{role} takes the name of a column, not a {type(name).__name__}. "
-                    "Put the values in the table, and give their column's name."
-                )
         if not isinstance(refit, bool | np.bool_) and refit != "auto":
             raise UsageError(f'refit is {refit!r}. Give True, False or "auto".')
-        weight, group, when = (None if n is None else str(n) for n in (sample_weight, groups, time))
         return cls(
-            str(target),
+            str(column_name("target", target, required=True)),
             pos_label,
             _names(ignore),
             types or {},
-            weight,
-            group,
-            when,
+            column_name("sample_weight", sample_weight),
+            column_name("groups", groups),
+            column_name("time", time),
             _test_size(test_size),
             randbits(31) if random_state is None else random_state,
             entities=_names(entities),
             label_delay=None if label_delay is None else Duration.of("label_delay", label_delay),
             refit=refit == "auto" or bool(refit),
-            by=None if by is None else str(by),
+            by=column_name("by", by),
             monotone=checked_directions(monotone),
         )
 

@@ -1,6 +1,6 @@
 """Settling how the names in a table's entity, group and queue columns are matched."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +13,7 @@ from rarecast._core.forks import lacks_polars_threads
 from rarecast._core.naming import Naming
 from rarecast._core.refusals import enforce, refusal
 from rarecast._core.runner import Runner, Threads
+from rarecast._core.text import text_key
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.table import Part, Table
 from rarecast._thresholds.queue_columns import QueueColumns
@@ -40,22 +41,25 @@ def settle_names(
 
 
 def settled_queue(
-    queue: QueueColumns, table: Table, known: Iterable[Column], runner: Runner = _SERIAL
+    queue: QueueColumns, table: Table, known: Sequence[Column], runner: Runner = _SERIAL
 ) -> QueueColumns:
     """Match a queue's names as the ``known`` columns of training do, or else as the table shows."""
-    by_name = {table.find(column.name): column for column in known if table.has(column.name)}
-    names = [column for column in queue.columns if column.kind == "category"]
-    new = [column for column in names if table.find(column.name) not in by_name]
-    if new and not lacks_polars_threads():
-        by_name |= {table.find(c.name): c for c in settle_names(table, new, runner)[0]}
+    if (new := unsettled(queue, known)) and not lacks_polars_threads():
+        known = [*known, *settle_names(table, new, runner)[0]]
+    by_name = {text_key(column.name): column for column in known}
 
     def settled(column: Column | None) -> Column | None:
-        if column is None or column not in names:
+        if column is None or not (found := by_name.get(text_key(column.name))):
             return column
-        found = by_name.get(table.find(column.name), column)
         return structs.replace(column, cased=found.cased, zeros=found.zeros)
 
     return replace(queue, period=settled(queue.period), entity=settled(queue.entity))
+
+
+def unsettled(queue: QueueColumns, known: Sequence[Column]) -> list[Column]:
+    """Return the queue's columns of names that training did not see, as after a retuning."""
+    seen = {text_key(column.name) for column in known}
+    return [c for c in queue.columns if c.kind == "category" and text_key(c.name) not in seen]
 
 
 def _holds_numbers(table: Table, column: Column) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from rarecast._core.errors import DataError, did_you_mean
+from rarecast._core.errors import DataError, UsageError, did_you_mean
 from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
 from rarecast._tables.limits import check_width
@@ -76,6 +76,18 @@ class ColumnNames:
         known = f" Its columns are {listed(self.columns)}." if self.columns else " It is empty."
         hint = did_you_mean(str(name), self.columns) or known
         raise DataError(f'{self._table} has no column "{name}".{hint}')
+
+
+def column_name(argument: str, given: object, *, required: bool = False) -> str | None:
+    """Check an argument that names one column."""
+    if isinstance(given, str | int):
+        return str(given)
+    if given is None and not required:
+        return None
+    raise UsageError(
+        f"{argument} takes the name of a column, not a {type(given).__name__}. "
+        "Put the values in the table, and give their column's name."
+    )
 
 
 def _escape_pattern(name: str) -> str:
