@@ -73,7 +73,7 @@ class Vector:
         if self.is_numeric:
             return np.asarray(np.isnan(self.values))
         distinct, codes = self.levels
-        return np.array([value is None for value in distinct])[codes]
+        return np.array([value is None for value in distinct], np.bool_).take(codes)
 
     def check_length(self, other: "Vector") -> None:
         """Refuse a length that differs from the other's."""

@@ -170,7 +170,7 @@ def _blank_refusals(
 
 
 def _may_differ_from_missing(forest: Forest, column: int, code: int) -> bool:
-    """A category split sends a missing value the way of every code that it does not list."""
+    # A category split sends a missing value the way of every code that it does not list.
     is_of_column = forest.feature == column
     is_listed = code in forest.codes[np.repeat(is_of_column, forest.code_counts)]
     return is_listed or bool((forest.split_type[is_of_column] != CATEGORY).any())
