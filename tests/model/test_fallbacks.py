@@ -30,7 +30,7 @@ from tests.model.test_kernels import ODD_VALUES, edge_rows, fit, synthetic
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SAVED = Path(__file__).parents[1] / "promises"
-SCORER = TextScorer(np.random.default_rng(0).normal(size=BUCKETS).astype(np.float32), 0.5)
+SCORER = TextScorer(np.random.default_rng(0).normal(size=BUCKETS).astype(np.float32), 0.5, 9)
 LETTERS = "aaAbé1 \t.'\u0301\u200d\ufe0f\u0e01\u0e34漢\U0001f600\uffff"
 TEXTS = st.lists(st.none() | st.text(LETTERS, max_size=30) | st.text(max_size=9), max_size=6)
 

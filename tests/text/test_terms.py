@@ -113,7 +113,7 @@ def test_the_solver_reaches_scikit_learns_optimum():
     weight = rng.choice([0, 0.5, 1, 30], (300, 8))
     intercepts, order = np.zeros(8), np.concatenate([rng.permutation(300) for _ in range(400)])
     weights = fit.solve(
-        has.indices, has.indptr.astype(int), event, weight, variance, intercepts, order
+        has.indices, has.indptr.astype(int), event, weight, variance, intercepts, order, 1
     )
     x = has.toarray() / np.sqrt(has.sum(axis=1))[:, None]
     for k in (0, 7):

@@ -14,18 +14,20 @@ from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats, Int32s, Ints
 from rarecast._core.hashing import draw
+from rarecast._core.privacy import min_groups
 from rarecast._core.runner import Progress, Runner, tracked
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Encoder, Schema
-from rarecast._features.text.fit import fit_text_models
+from rarecast._features.text.fit import MIN_TEXTS, fit_text_models
 from rarecast._features.text.scorer import TextScorer, Weights, scaled_sums
 from rarecast._features.text.terms import BUCKETS, MAX_CHARACTERS, terms_in_chunks
 
 _INNER_FOLDS = 4
 _MODELS = _INNER_FOLDS + 1  # of each fold: one without each inner fold, and one of them all
 _MAX_CHARACTERS_OF_CLASS = 15e6  # that a column's models learn from
+_SHORT_SHARE = 0.02  # of the training texts have fewer terms than a scorer's `min_terms`
 
 
 @dataclass(frozen=True)
@@ -35,17 +37,20 @@ class NestedTextModels:
     numbers: Int32s  # each hash bucket's row of weights; 0, which has none, if no text had it
     weights: Weights
     intercepts: Floats
+    min_terms: int
 
     @property
     def final(self) -> TextScorer:
         """The model of all the training rows, which is the one saved."""
-        return TextScorer(self.weights[:, -1][self.numbers], float(self.intercepts[-1]))
+        weights = self.weights[:, -1][self.numbers]
+        return TextScorer(weights, float(self.intercepts[-1]), self.min_terms)
 
     def scores(self, texts: pl.Series, models: Ints) -> Floats:
         """Score each text with the models that its row of ``models`` lists."""
         scores, start = np.empty(models.shape), 0
         for terms in terms_in_chunks(texts.to_list()):
-            sums = scaled_sums(self.numbers[terms.buckets], terms.starts, self.weights)
+            numbers = self.numbers[terms.buckets]
+            sums = scaled_sums(numbers, terms.starts, self.weights, self.min_terms)
             rows = slice(start, start + len(sums))
             start = rows.stop
             scores[rows] = np.take_along_axis(sums + self.intercepts, models[rows], axis=1)
@@ -132,10 +137,17 @@ def _fit_column(
     is_used[buckets] = True
     numbers = (np.cumsum(is_used) * is_used).astype(np.int32)
     vocabulary, starts = int(is_used.sum()) + 1, np.append(0, np.cumsum(sizes))
-    fit = partial(
-        fit_text_models, numbers[buckets], starts, sample.targets.event, vocabulary=vocabulary
-    )
+    terms, min_terms = numbers[buckets], int(np.quantile(sizes, _SHORT_SHARE)) if len(sizes) else 1
     del buckets
+    is_private = _in_few_groups(terms, sizes, sample.targets.group, vocabulary)
+    fit = partial(
+        fit_text_models,
+        terms,
+        starts,
+        sample.targets.event,
+        is_private=is_private,
+        min_terms=min_terms,
+    )
     tasks = _model_weights(sample, split)
     weights, intercepts = np.empty((vocabulary, len(tasks), _MODELS), np.float32), list[float]()
     for k, fitted in enumerate(
@@ -143,7 +155,19 @@ def _fit_column(
     ):
         weights[:, k] = fitted[0]
         intercepts.extend(fitted[1])
-    return NestedTextModels(numbers, weights.reshape(vocabulary, -1), np.array(intercepts))
+    return NestedTextModels(numbers, weights.reshape(vocabulary, -1), np.array(intercepts), min_terms)
+
+
+def _in_few_groups(terms: Int32s, sizes: Ints, group: Ints | None, vocabulary: int) -> Bools:
+    """Mark the terms that too few groups share, such as a name in each of one person's notes."""
+    from scipy.sparse import csr_array
+
+    if group is None:
+        return np.zeros(vocabulary, np.bool_)
+    groups, numbers = np.unique(group, return_inverse=True)
+    cells = terms, numbers.astype(np.int32).repeat(sizes)
+    used_by = csr_array((np.ones(len(terms), np.bool_), cells), (vocabulary, len(groups)))
+    return np.asarray(np.diff(used_by.indptr) < min(MIN_TEXTS, min_groups(len(groups))))
 
 
 def _model_weights(sample: Sample, split: Split) -> list[Floats]:

@@ -1,4 +1,4 @@
-"""The OpenAPI description of the service, with one model's columns."""
+"""The OpenAPI description of the service, with one model's columns and none of their values."""
 
 from typing import Any
 
@@ -22,7 +22,6 @@ _KINDS: dict[str, Json] = {
     "time": _OPTIONAL_STRING | {"description": "A time of day.", "examples": ["14:30"]},
 }
 _LABEL_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
-_MAX_EXAMPLES = 30  # a longer list of levels is more likely to hold names
 _ERRORS = {
     "400": "The body is not JSON.",
     "413": f"The body has over {MAX_BODY_BYTES:,} bytes, or too many records.",
@@ -95,11 +94,9 @@ def _column(scorer: OnlineScorer, column: Column) -> Json:
     if column.name in parse_rule(model.decision.rule).cost_columns:
         return _NUMBER | {"minimum": 0, "description": "A cost, for the threshold rule."}
     levels = next((each.levels for each in model.schema.inputs if each.column == column), ())
-    examples = [level for level in levels if level] if len(levels) <= _MAX_EXAMPLES else []
-    schema = _KINDS[column.kind] | ({"examples": examples} if examples else {})
     if {"true", "false"}.intersection(levels):
-        schema["type"] = ["string", "boolean", "null"]
-    return schema
+        return _KINDS[column.kind] | {"type": ["string", "boolean", "null"]}
+    return _KINDS[column.kind]
 
 
 def _labels(scorer: OnlineScorer, *others: None) -> Json:

@@ -52,6 +52,7 @@ class Classes(Struct, frozen=True):
 class TextScorer(Struct, frozen=True):
     weights: NDArray[np.float32]
     intercept: float
+    min_terms: int = 1
 
 
 class Input(Struct, frozen=True):

@@ -15,39 +15,39 @@ from rarecast._features.text.scorer import Weights
 _PRIOR_VARIANCE = 3.0  # of a typical text's log-odds
 _INTERCEPT_VARIANCE = 0.3
 _EPOCHS = 5
+MIN_TEXTS = 3  # that must share a term: the weight of a rarer one would tell those texts' labels
 _MODELS_AT_ONCE = 8  # single-precision numbers in a vector register
 
 
 def fit_text_models(
-    terms: Int32s, starts: Ints, event: Bools, weight: Floats, vocabulary: int
+    terms: Int32s, starts: Ints, event: Bools, weight: Floats, is_private: Bools, min_terms: int
 ) -> tuple[Weights, Floats]:
     """Return the terms' weights and the intercepts, for each of up to eight columns of ``weight``.
 
-    Terms are numbered below ``vocabulary``, and every text has one. A model learns nothing from
-    the texts to which it gives no weight. Its scores are relative to the log-odds of its event
-    rate: trees that met no missing text take one as 0, which must mean no evidence.
+    Terms index ``is_private``, which marks those to give no weight, and every text has a term. A
+    model learns nothing from the texts to which it gives no weight. Its scores are relative to the
+    log-odds of its event rate: trees that met no missing text take one as 0, which must mean no
+    evidence.
     """
     models = weight.shape[1]
-    variance = _prior_variances(terms, starts, event, weight, vocabulary)
+    variance = _prior_variances(terms, starts, event, weight, is_private)
     padding = (0, 0), (0, _MODELS_AT_ONCE - models)
     random = np.random.default_rng(0)
     order = np.concatenate([random.permutation(len(event)) for _ in range(_EPOCHS)])
     base = logit((event @ weight + 0.5) / (weight.sum(axis=0) + 1))
     intercepts = np.pad(base, padding[1])
-    weights = solve(
-        terms, starts, event, np.pad(weight, padding), np.pad(variance, padding), intercepts, order
-    )
+    padded = np.pad(weight, padding), np.pad(variance, padding)
+    weights = solve(terms, starts, event, *padded, intercepts, order, min_terms)
     return weights[:, :models], intercepts[:models] - base
 
 
 def _prior_variances(
-    terms: Int32s, starts: Ints, event: Bools, weight: Floats, vocabulary: int
+    terms: Int32s, starts: Ints, event: Bools, weight: Floats, is_private: Bools
 ) -> Weights:
     from scipy.sparse import csc_array
 
-    has_term = csc_array(
-        (np.ones(len(terms), np.float32), terms, starts.astype(np.int32)), (vocabulary, len(event))
-    )
+    shape = len(is_private), len(event)
+    has_term = csc_array((np.ones(len(terms), np.float32), terms, starts.astype(np.int32)), shape)
     # Counted by rows, since a heavy weight is no evidence that a term is common.
     used = (weight > 0).astype(np.float32)
     texts, events = has_term @ used, has_term @ (used * event[:, None])
@@ -55,7 +55,12 @@ def _prior_variances(
     # The prior is one event, with non-events at the table's rate.
     log_ratio = np.log((events + 1) / ((texts - events) * rate / (1 - rate) + 1))
     variance = np.abs(log_ratio) * (np.log((used.sum(axis=0) + 1) / (texts + 1)) + 1)
-    typical = np.sum(variance * texts, axis=0, dtype=float) / texts.sum(axis=0, dtype=float).clip(1)
+    is_weighed = (texts >= MIN_TEXTS) & ~is_private[:, None]
+    variance *= is_weighed
+    # Where many terms are too rare to weigh, as in a small table, the others must say more.
+    uses = texts.sum(axis=0, dtype=float).clip(1)
+    share = (np.sum(texts * is_weighed, axis=0, dtype=float) / uses).clip(0.5)
+    typical = np.sum(variance * texts, axis=0, dtype=float) / uses * share**2
     return np.asarray(variance * (_PRIOR_VARIANCE / typical.clip(1e-3)).astype(np.float32))
 
 
@@ -68,13 +73,14 @@ def solve(
     variance: Weights,
     intercepts: Floats,
     order: Ints,
+    min_terms: int,
 ) -> Weights:
     """Visit the texts in order, and return the terms' weights. ``intercepts`` is updated too."""
     weights, residuals = np.zeros_like(variance), np.zeros_like(weight)
     score, spread, step = np.zeros((3, _MODELS_AT_ONCE), np.float32)
     for row in order:
         own, sign = terms[starts[row] : starts[row + 1]], 1.0 if event[row] else -1.0
-        score[:], spread[:], scale = 0, 0, 1 / np.sqrt(len(own))
+        score[:], spread[:], scale = 0, 0, 1 / np.sqrt(max(len(own), min_terms))
         for term in own:
             for model in range(_MODELS_AT_ONCE):
                 score[model] += weights[term, model]

@@ -14,20 +14,28 @@ Weights = NDArray[np.float32]
 
 
 class TextScorer(Struct, frozen=True, eq=False):
-    """Log-odds are the intercept, plus the terms' weights over the root of their number."""
+    """Log-odds are the intercept, plus the terms' weights over the root of their number.
+
+    That number counts as at least ``min_terms``. Otherwise each word of a text far shorter than
+    those of training would weigh several times as much as it ever did there.
+    """
 
     weights: Weights  # by hash bucket
     intercept: float
+    min_terms: int = 1
 
     def scores(self, texts: Sequence[str | None]) -> Floats:
         """Return each text's log-odds; NaN where it is missing."""
         weights = self.weights.reshape(-1, 1)
-        sums = [scaled_sums(t.buckets, t.starts, weights) for t in terms_in_chunks(texts)]
+        sums = [
+            scaled_sums(terms.buckets, terms.starts, weights, self.min_terms)
+            for terms in terms_in_chunks(texts)
+        ]
         return np.concatenate(sums)[:, 0] + self.intercept
 
 
 @kernel
-def scaled_sums(terms: Int32s, starts: Ints, weights: Weights) -> Floats:
+def scaled_sums(terms: Int32s, starts: Ints, weights: Weights, min_terms: int) -> Floats:
     """Sum each text's rows of ``weights``, over the root of their number. It is NaN for none."""
     sums = np.zeros((len(starts) - 1, weights.shape[1]))
     for row in range(len(sums)):
@@ -35,15 +43,15 @@ def scaled_sums(terms: Int32s, starts: Ints, weights: Weights) -> Floats:
         for term in own:
             for model in range(weights.shape[1]):
                 sums[row, model] += weights[term, model]
+        root = np.sqrt(max(len(own), min_terms)) if len(own) else np.nan
         for model in range(weights.shape[1]):
-            sums[row, model] /= np.sqrt(len(own))
+            sums[row, model] /= root
     return sums
 
 
 @fallback_of(scaled_sums)
-def _scaled_sums_in_numpy(terms: Int32s, starts: Ints, weights: Weights) -> Floats:
+def _scaled_sums_in_numpy(terms: Int32s, starts: Ints, weights: Weights, min_terms: int) -> Floats:
     counts = np.diff(starts)
     rows = np.repeat(np.arange(len(counts)), counts)
     sums = [np.bincount(rows, each, len(counts)) for each in weights[terms].T]
-    with np.errstate(invalid="ignore"):
-        return np.transpose(sums / np.sqrt(counts))
+    return np.transpose(sums / np.where(counts, np.sqrt(counts.clip(min_terms)), np.nan))
