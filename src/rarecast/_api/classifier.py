@@ -33,6 +33,9 @@ _CELLS_SCORED_AT_ONCE = 2**24
 _STATISTICAL: Allow = (
     "floor-not-supported",
     "leakage",
+    "newly-missing",
+    "queue-periods-partial",
+    "unseen-category",
 )
 
 
@@ -144,7 +147,10 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return a column of probabilities for each of ``classes_``."""
         check_is_fitted(self, "model_")
         both = np.concatenate(
-            [self.model_.predict_proba(rows, n_jobs=self.n_jobs) for rows in self._frames(X)]
+            [
+                self.model_.predict_proba(rows, allow=_STATISTICAL, n_jobs=self.n_jobs)
+                for rows in self._frames(X)
+            ]
         )
         return both if self._event_index else both[:, ::-1]
 
@@ -154,7 +160,9 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         chunks = self._frames(X)
         if self.model_._artifact.model.decision.queue:  # all the rows compete
             chunks = iter([pl.concat(chunks)])
-        labels = np.concatenate([self.model_.predict(rows, n_jobs=self.n_jobs) for rows in chunks])
+        labels = np.concatenate(
+            [self.model_.predict(rows, allow=_STATISTICAL, n_jobs=self.n_jobs) for rows in chunks]
+        )
         flagged = labels == self.model_.classes[1]
         return np.asarray(
             self.classes_[np.where(flagged, self._event_index, 1 - self._event_index)]

@@ -8,6 +8,7 @@ import click
 from rarecast._cli import options
 from rarecast._cli.terminal import print_message, watch_warnings
 from rarecast._core.errors import needs_extra
+from rarecast._core.refusals import allowed_codes
 
 
 @click.command(cls=options.Command)
@@ -44,7 +45,7 @@ def serve(
 
     POST /predict takes {"records": [{...}]}, and GET /openapi.json describes the model's columns.
     If RARECAST_TOKEN is set, every route but /health needs it as a bearer token. The options for
-    reading a table apply to --history.
+    reading a table apply to --history, and --allow to the requests too.
     """
     from rarecast._server.access import TOKEN_VARIABLE, required_token
 
@@ -64,16 +65,18 @@ def serve(
             warnings.ignore(["no_auth"], f"{TOKEN_VARIABLE} is set, so requests need it")
         frozen = load_model(model).model
         reading = options.given(**reading)
+        allow = allowed_codes(reading.get("allow"))
         if history is None:
-            warnings.ignore(list(reading), "it applies to --history, which is not given")
+            unused = [keyword for keyword in reading if keyword != "allow"]
+            warnings.ignore(unused, "it applies to --history, which is not given")
         table = None if history is None else open_data(history, reading)
-        scorer, findings = online_scorer(frozen, table)
+        scorer, findings = online_scorer(frozen, table, allow)
         warnings.add(findings)
-    if frozen.decision.queue:
+    if frozen.decision.queue and "queue-periods-partial" not in allow:
         print_message(
             "warning",
-            f"The rule {frozen.decision.rule} ranks the records of each request against each "
-            "other, so a lone record is always flagged. Send whole periods, or retune the model to "
-            "a threshold.",
+            f"The queue {frozen.decision.rule} needs a whole period to fill its places, so the "
+            "records that lead a request get a rank and a null prediction. If each request holds "
+            "whole periods, pass --allow queue-periods-partial.",
         )
     run_workers(scorer, model_digest(frozen), token, host, port, workers)

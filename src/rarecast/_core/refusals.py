@@ -18,11 +18,16 @@ Allowed = frozenset[str]
 REFUSAL_CODES = frozenset(
     {
         "category-codes-unknown",
+        "duplicate-columns",
         "floor-not-supported",
         "leakage",
         "names-ambiguous",
+        "newly-missing",
         "prevalence-dropped",
+        "queue-periods-partial",
         "rebalanced-model",
+        "unreadable-value",
+        "unseen-category",
     }
 )
 

@@ -108,12 +108,7 @@ class TargetReader:
             targets = self._read(batch, start)
             if len(targets) < batch.rows:
                 require_polars_threads("Leaving out rows")
-                kept = targets.position - start
-                raw_rows = batch.raw[kept] if raw else batch.raw
-                yield (
-                    targets,
-                    replace(batch, frame=batch.frame[kept], raw=raw_rows, rows=len(kept)),
-                )
+                yield targets, batch.take(targets.position - start)
             else:
                 yield targets, batch
             start += batch.rows

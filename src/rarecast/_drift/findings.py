@@ -1,61 +1,37 @@
 """The findings on input issues and on drift."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from rarecast._core.finding import Finding
 from rarecast._core.text import percentage
 from rarecast._drift.bins import MISSING
+from rarecast._drift.faults import column_counts
 from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import DriftCounts, DriftReference, detect_drift
 from rarecast._drift.statistics import Change, Shift
-from rarecast._features.inputs import Schema
 
 _MAX_DESCRIBED = 5
 _CHECK = "An evaluation on these rows, with their labels, shows whether that does harm."
-_MAX_NAMED = 8
-_MESSAGES = {
-    "unseen-category": (
-        "Categories that the model does not know were scored as unknown: {}. "
-        "Check their spelling; if they are new and common, train again."
-    ),
-    "unreadable-value": (
-        "Cells that could not be read as in training were scored as missing: {}. Fix the cells, or "
-        "say how they are written with decimal, thousands or date_order."
-    ),
-    "newly-missing": (
-        "Values are missing in columns that were always filled in training: {}. "
-        "The model had no such rows to learn from, so check their source."
-    ),
-}
 
 
-def input_findings(issues: InputIssues, schema: Schema) -> list[Finding]:
-    """Describe how the rows were read, and the cells that the model was not trained for."""
-    if not (issues.unseen or issues.unreadable or issues.missing):
-        return list(issues.reading)
-    blank = Counter(issues.missing) - Counter(issues.unreadable)
-    findings = [
-        Finding(code, "warning", message.format(_listed(issues, counts, schema)))
-        for (code, message), counts in zip(
-            _MESSAGES.items(), (issues.unseen, issues.unreadable, blank), strict=True
+def input_findings(issues: InputIssues) -> list[Finding]:
+    """Describe how the rows were read, and the cells that were scored as unknown."""
+    findings = list(issues.reading)
+    if issues.unseen:
+        message = (
+            "Categories that the model does not know were scored as unknown: "
+            f"{column_counts(issues.unseen, issues.rows, issues.examples)}. "
+            "Check their spelling; if they are new and common, train again."
         )
-        if counts
-    ]
-    return [*issues.reading, *findings]
-
-
-def _listed(issues: InputIssues, counts: dict[str, int], schema: Schema) -> str:
-    names = [column.name for column in schema.columns if column.name in counts]
-    names.sort(key=lambda name: -counts[name])
-    listed = [
-        f'"{name}" in {counts[name]:,} of {issues.rows:,} rows'
-        + (f' (such as "{issues.examples[name][:40]}")' if counts is issues.unseen else "")
-        for name in names[:_MAX_NAMED]
-    ]
-    if len(names) > _MAX_NAMED:
-        listed.append(f"and {len(names) - _MAX_NAMED:,} more columns")
-    return ", ".join(listed)
+        findings.append(Finding("unseen-category", "warning", message))
+    if issues.missing:
+        message = (
+            "Values are missing in columns that were always filled in training: "
+            f"{column_counts(issues.missing, issues.rows)}. "
+            "Those rows were scored by their other columns, so check the source."
+        )
+        findings.append(Finding("newly-missing", "warning", message))
+    return findings
 
 
 def drift_findings(reference: DriftReference | None, counts: DriftCounts | None) -> list[Finding]:

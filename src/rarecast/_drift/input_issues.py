@@ -1,14 +1,14 @@
 """Cells that a model was not trained for: counted during scoring, and reported at the end."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
 
 import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
+from rarecast._drift.faults import FaultCount
 from rarecast._drift.reference import DriftCounts
 from rarecast._features.inputs import Schema
 from rarecast._features.text.terms import CUT_MESSAGE, MAX_CHARACTERS
@@ -18,53 +18,64 @@ class InputIssues(Struct, frozen=True, eq=False):
     """Counts of such cells by column, which can be added across batches."""
 
     rows: int = 0
-    unseen: dict[str, int] = {}
-    unreadable: dict[str, int] = {}
-    missing: dict[str, int] = {}  # with the unreadable cells, which become missing
+    unseen: dict[str, int] = {}  # this and the next leave out the rows that have a fault
+    missing: dict[str, int] = {}
     examples: dict[str, str] = {}  # the first unseen category of each column
     drift: DriftCounts | None = None
     reading: tuple[Finding, ...] = ()  # the findings from reading the batches, without duplicates
+    faults: dict[str, FaultCount] = {}  # by code
+    undecided: int = 0  # the rows that a fault has left with no prediction
+
+    @property
+    def unreadable(self) -> dict[str, int]:
+        """The number of unreadable cells in each input that has any."""
+        count = self.faults.get("unreadable-value")
+        return count.columns if count else {}
 
     def __add__(self, later: "InputIssues") -> "InputIssues":
+        faults = dict(self.faults)
+        for code, count in later.faults.items():
+            faults[code] = faults[code] + count if code in faults else count
         return InputIssues(
             self.rows + later.rows,
             dict(Counter(self.unseen) + Counter(later.unseen)),
-            dict(Counter(self.unreadable) + Counter(later.unreadable)),
             dict(Counter(self.missing) + Counter(later.missing)),
             later.examples | self.examples,
             self.drift + later.drift if self.drift and later.drift else self.drift or later.drift,
             self.reading + tuple(each for each in later.reading if each not in self.reading),
+            faults,
+            self.undecided + later.undecided,
         )
 
 
 def count_input_issues(
-    schema: Schema, frame: pl.DataFrame, inputs: Floats, unreadable: Iterable[tuple[str, int]]
+    schema: Schema, frame: pl.DataFrame, inputs: Floats, faulty: Bools | None
 ) -> InputIssues:
-    """Count unseen categories, newly missing values and unreadable cells."""
+    """Count unseen categories and newly missing values, in the rows that are not ``faulty``."""
     unseen, missing, examples = {}, {}, {}
+    counts = True if faulty is None else ~faulty
     nulls = {series.name: series.null_count() for series in frame.get_columns()}
     for index, each in enumerate(schema.inputs):
         name, is_category = each.column.name, each.column.kind == "category"
-        if nulls[name] and not each.had_missing:
-            missing[name] = nulls[name]
-        if is_category and (unknown := np.flatnonzero(np.isnan(inputs[:, index]))).size:
+        is_new = nulls[name] and not each.had_missing
+        if is_new and (count := int((is_empty(frame[name]) & counts).sum())):
+            missing[name] = count
+        if is_category and (unknown := np.flatnonzero(np.isnan(inputs[:, index]) & counts)).size:
             texts = frame.get_column(name).alias("").gather(unknown).drop_nulls()
             if len(texts):
                 unseen[name], examples[name] = len(texts), texts[0]
-    counted = {name: count for name, count in unreadable if count}
-    return InputIssues(frame.height, unseen, counted, missing, examples)
+    return InputIssues(frame.height, unseen, missing, examples)
 
 
-def text_findings(schema: Schema, frame: pl.DataFrame, absent: Collection[str]) -> list[Finding]:
-    """Report the text columns that the table lacks, and those with a cell that is cut."""
-    findings = []
-    for name in (column.name for column in schema.columns if column.kind == "text"):
-        if name in absent:
-            message = (
-                f'The model learnt from the text in "{name}", which these rows lack, so it is '
-                "scored as missing. Add the column, or train with it in ignore (--ignore)."
-            )
-            findings.append(Finding("text-absent", "warning", message))
-        elif (frame[name].alias("").str.len_chars() > MAX_CHARACTERS).any():
-            findings.append(Finding("text-cut", "warning", CUT_MESSAGE.format(f'"{name}"')))
-    return findings
+def is_empty(column: pl.Series) -> Bools:
+    """Mark a column's missing values."""
+    return np.asarray(column.alias("").is_null().to_numpy())
+
+
+def text_findings(schema: Schema, frame: pl.DataFrame) -> list[Finding]:
+    """Report the text columns with a cell that is cut."""
+    return [
+        Finding("text-cut", "warning", CUT_MESSAGE.format(f'"{name}"'))
+        for name in (column.name for column in schema.columns if column.kind == "text")
+        if (frame[name].alias("").str.len_chars() > MAX_CHARACTERS).any()
+    ]

@@ -7,7 +7,7 @@ prevents alarms over trivial changes in a long file, and the second over noise i
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from msgspec import Struct, structs
@@ -61,11 +61,13 @@ class DriftCounts:
     columns: Histograms
     scores: Histograms
     probability: float
-    flagged: int
+    flagged: int | None  # None where the model's threshold or costs do not decide
     rows: int
 
     def __add__(self, other: "DriftCounts") -> "DriftCounts":
-        return DriftCounts(*(value + getattr(other, name) for name, value in vars(self).items()))
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        sums: list[Any] = [None if own is None else own + more for own, more in pairs]
+        return DriftCounts(*sums)
 
 
 def build_reference(
@@ -137,7 +139,7 @@ def _summarise(
 
 
 def drift_counts(
-    reference: DriftReference, matrix: Floats, probability: Floats, flagged: Bools
+    reference: DriftReference, matrix: Floats, probability: Floats, flagged: Bools | None
 ) -> DriftCounts:
     """Count a batch. The histograms of a long one come from a fixed, evenly spread sample."""
     rows = len(matrix)
@@ -149,7 +151,7 @@ def drift_counts(
         Histograms.of(reference.column_bins, matrix[sample].T, weight),
         Histograms.of((reference.score_bins,), probability[None, sample], weight),
         float(probability.sum()),
-        int(np.count_nonzero(flagged)),
+        None if flagged is None else int(np.count_nonzero(flagged)),
         rows,
     )
 
@@ -168,8 +170,8 @@ def detect_drift(reference: DriftReference, counts: DriftCounts) -> Drift:
     if counts.rows < _MIN_ROWS:
         return Drift()
 
-    def change(old: ScoreSummary, rate: float | None, total: float) -> Change | None:
-        if rate is None:
+    def change(old: ScoreSummary, rate: float | None, total: float | None) -> Change | None:
+        if rate is None or total is None:
             return None
         return find_change(rate, old.histogram.rows, total / counts.rows, counts.rows)
 

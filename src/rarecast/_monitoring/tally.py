@@ -16,6 +16,7 @@ from rarecast._core.runner import Progress, Runner, tracked
 from rarecast._dataset.scan import merge_in_order
 from rarecast._dataset.targets import TargetReader, Targets
 from rarecast._drift.bins import BINS
+from rarecast._drift.faults import rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
@@ -155,7 +156,8 @@ class _ScoredBatch:
     def __init__(self, scan: Scan, batch: Batch, start: int) -> None:
         self._scan, self._batch, self._start = scan, batch, start
         self._model = model = scan.job.model
-        self._frame, self._inputs, self._issues = scan.job.encode(RowRange(batch, 0, batch.rows))
+        encoded = scan.job.encode(RowRange(batch, 0, batch.rows))
+        self._frame, self._inputs, self._issues, faults = encoded
         # In ranges, as a whole batch's derived features would take hundreds of megabytes.
         ranges = (self._inputs[rows] for rows in even_ranges(batch.rows))
         self._log_odds = np.concatenate([model.log_odds(inputs) for inputs in ranges])
@@ -164,9 +166,11 @@ class _ScoredBatch:
         self._labelled = self._event = np.zeros(batch.rows, np.bool_)
         if scan.has_labels:
             events = events_of(batch, scan.reader.roles.target, model.classes)
-            is_mature = self._times <= scan.reader.mature_until
-            self._labelled = events.is_not_null().to_numpy() & is_mature
-            self._event = events.fill_null(False).to_numpy() & is_mature
+            is_judged = self._times <= scan.reader.mature_until
+            if (unscored := rows_with(faults)) is not None:
+                is_judged &= ~unscored
+            self._labelled = events.is_not_null().to_numpy() & is_judged
+            self._event = events.fill_null(False).to_numpy() & is_judged
 
     def tally(self) -> Tally:
         scan, untimed = self._scan, np.isnan(self._times)

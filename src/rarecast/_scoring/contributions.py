@@ -5,9 +5,11 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Floats
 from rarecast._core.runner import Threads
+from rarecast._drift.faults import rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.job import Job, RowRange
@@ -25,15 +27,19 @@ def contribution_table(
 
 
 def contribution_frame(model: FrozenModel, baseline: float, values: Floats) -> pl.DataFrame:
-    """Lay out what `FrozenModel.contributions` returns."""
+    """Lay out what `FrozenModel.contributions` returns. A row of NaN has no score."""
     columns = dict(zip(model.column_names, values.T, strict=True))
     name = "baseline"
     while name in columns:
         name += "_"
-    columns[name] = np.full(len(values), baseline)
-    return pl.DataFrame(columns)
+    columns[name] = np.where(np.isnan(values[:, 0]), np.nan, baseline)
+    return pl.DataFrame([pl.Series(*column, nan_to_null=True) for column in columns.items()])
 
 
 def _of_range(job: Job, span: RowRange) -> tuple[float, Floats, InputIssues]:
-    _, inputs, issues = job.encode(span)
-    return *job.model.contributions(inputs), issues
+    _, inputs, issues, faults = job.encode(span)
+    baseline, values = job.model.contributions(inputs)
+    if (unscored := rows_with(faults)) is not None:
+        values[unscored] = np.nan
+        issues = structs.replace(issues, undecided=int(unscored.sum()))
+    return baseline, values, issues

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.runner import Threads
+from rarecast._core.text import text_key
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._model.model import FrozenModel
@@ -101,7 +102,15 @@ def _encoded(
             elif each.scorer and len(cast(str, cell)) > MAX_CHARACTERS:
                 return None
             cells.append(cell)
+        if None in cells and _may_have_fault(record, cells):
+            return None
     return encode_cells(model, rows, issues), issues
+
+
+def _may_have_fault(record: Mapping[Any, Any], cells: Sequence[object]) -> bool:
+    """Say whether a record is empty, or may hold a missing value under another spelling."""
+    has_namesakes = len(record) > len(cells) and len({*map(text_key, record)}) < len(record)
+    return has_namesakes or cells.count(None) == len(cells)
 
 
 def _reads_alike(value: object, cell: Any, column: Column) -> bool:
@@ -164,4 +173,6 @@ def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> Fa
     )
     counts = zip(never_missing, np.sum(missing_counts, axis=0).tolist(), strict=True)
     missing = {inputs[index].column.name: count for index, count in counts if count}
+    if missing and len(missing) == len(never_missing) and np.isnan(array).all(axis=1).any():
+        return None  # an empty row has no score
     return np.concatenate(probabilities), InputIssues(len(array), missing=missing)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,18 +15,19 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
-from rarecast._core.refusals import enforce, refusal
+from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._core.runner import Threads
 from rarecast._core.text import text_key
-from rarecast._drift.input_issues import InputIssues, count_input_issues, text_findings
+from rarecast._drift.faults import NO_DECISION, Fault, count_faults, rows_with
+from rarecast._drift.input_issues import InputIssues, count_input_issues, is_empty, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
 from rarecast._roles.names import settled_queue
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest
-from rarecast._tables.names import ColumnNames, listed, quoted
+from rarecast._tables.names import ColumnNames, listed
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.queue import Candidates, candidates
-from rarecast._thresholds.queue_columns import QueueColumns
+from rarecast._thresholds.queue_columns import NO_PERIOD, QueueColumns
 from rarecast._thresholds.rules import parse_rule
 
 # rows per task: enough to repay a thread's overhead, few enough to balance the threads
@@ -46,15 +48,25 @@ class RowRange:
         return self.batch.frame.slice(self.start, self.rows)
 
 
+class EncodedRows(NamedTuple):
+    """One range of rows, ready for the model."""
+
+    frame: pl.DataFrame  # the inputs, under the model's names
+    inputs: Floats
+    issues: InputIssues
+    faults: list[Fault]  # those that leave a row with no probability, and are not allowed
+
+
 @dataclass(frozen=True)
 class ScoredRows:
     """The output for one range of rows."""
 
-    probability: Floats
+    probability: Floats  # NaN where a row has none
     flagged: Bools
     kept: Sequence[pl.Series]
     reasons: Sequence[pl.Series]
     issues: InputIssues
+    faults: Sequence[Fault]  # a row with any of them has no prediction
     candidates: Candidates | None = None  # under a queue rule, until the rows are ranked
     rank: Ints | None = None  # and from then on; 0 where a row has none
 
@@ -72,7 +84,7 @@ class Job:
     decides: bool = False
     checks_drift: bool = False
     queue: QueueColumns | None = None
-    absent: tuple[str, ...] = ()  # optional inputs that the table lacks, and `columns` omits
+    allow: Allowed = frozenset()
     adverse: bool = False
     # for adverse reasons: indices in `columns` of the model's columns that only history reads
     history_sources: tuple[int, ...] = ()
@@ -86,7 +98,7 @@ class Job:
 
     def probabilities_only(self) -> "Job":
         """Return the job that gives only what is needed to rank the rows."""
-        return Job(self.model, self.columns, queue=self.queue, absent=self.absent)
+        return replace(self, keep=(), reasons=0, decides=False, checks_drift=False)
 
     def ranges(self, parts: Iterable[Part], threads: Threads) -> Iterator[RowRange]:
         """Read the parts, and cut them into ranges that do not depend on the thread count.
@@ -99,58 +111,96 @@ class Job:
                 for rows in even_ranges(batch.rows):
                     yield RowRange(batch, rows.start, rows.stop - rows.start)
 
-    def encode(self, span: RowRange) -> tuple[pl.DataFrame, Floats, InputIssues]:
-        """Return the inputs under the model's names, their matrix, and their input issues."""
+    def encode(self, span: RowRange) -> EncodedRows:
+        """Return the model's inputs, with their issues and the rows that cannot be scored."""
         schema, typed = self.model.schema, span.frame
-        present = (column for column in schema.columns if column.name not in self.absent)
-        names = {found.name: own.name for found, own in zip(self.columns, present, strict=False)}
-        if self.absent or list(names) != list(names.values()):
-            read = {own: typed[found] for found, own in names.items()}
-            blank = pl.Series([], dtype=pl.String).clear(span.rows)
-            typed = pl.DataFrame({c.name: read.get(c.name, blank) for c in schema.columns})
+        pairs = zip(self.columns, schema.columns, strict=False)
+        names = {found.name: own.name for found, own in pairs}
+        if list(names) != list(names.values()):
+            typed = pl.DataFrame({own: typed[found] for found, own in names.items()})
         inputs = self.model.encoder.matrix(typed)
-        unreadable = span.batch.unreadable if span.start == 0 else {}
-        counts = ((names[name], count) for name, count in unreadable.items() if name in names)
-        issues = count_input_issues(schema, typed, inputs, counts)
-        for name in self.absent:  # which has a finding of its own
-            issues.missing.pop(name, None)
-        split = [
-            _split_finding(*pair) for pair in self.namesakes if span.frame[pair[0]].has_nulls()
+        faults = [fault for fault in self._faults(span, names) if fault.rows.any()]
+        issues = structs.replace(
+            count_input_issues(schema, typed, inputs, rows_with(faults)),
+            reading=tuple(dict.fromkeys([*span.batch.findings, *text_findings(schema, typed)])),
+            faults=count_faults(faults, span.batch, span.start),
+        )
+        return EncodedRows(typed, inputs, issues, [f for f in faults if f.code not in self.allow])
+
+    def _faults(self, span: RowRange, names: dict[str, str]) -> Iterator[Fault]:
+        """Yield each reason why rows may have no probability. ``names`` maps inputs to ours."""
+        frame, rows = span.frame, slice(span.start, span.start + span.rows)
+        unreadable = [
+            Fault("unreadable-value", names[name], mask[rows])
+            for name, mask in span.batch.unreadable_rows.items()
+            if name in names
         ]
-        if noticed := dict.fromkeys(
-            [*span.batch.findings, *split, *text_findings(schema, typed, self.absent)]
-        ):
-            # All are warnings here: a skipped row, for one, shifts the rows of the output.
-            reading = tuple(structs.replace(each, level="warning") for each in noticed)
-            issues = structs.replace(issues, reading=reading)
-        return typed, inputs, issues
+        yield from unreadable
+        for used, unused in self.namesakes:
+            is_split = is_empty(frame[used]) & ~is_empty(frame[unused])
+            yield Fault("duplicate-columns", used, is_split)
+        may_be_empty = all(each.had_missing for each in self.model.schema.inputs)  # as in training
+        if not may_be_empty and all(frame[name].has_nulls() for name in names):
+            blank = np.logical_and.reduce([is_empty(frame[name]) for name in names])
+            for fault in unreadable:
+                blank &= ~fault.rows
+            yield Fault("newly-missing", "", blank)
 
     def score(self, span: RowRange) -> ScoredRows:
         """Score one range of rows."""
         model = self.model
-        frame, inputs, issues = self.encode(span)
+        frame, inputs, issues, faults = self.encode(span)
         log_odds, reasons = (
             self._explained(span, frame, inputs) if self.reasons else (model.log_odds(inputs), [])
         )
         probability = model.calibration.apply(log_odds)
-        flagged = np.zeros(span.rows, np.bool_)
-        in_queue = None
-        if self.queue:
-            keys = self.queue.keys(span.frame, span.rows)
-            in_queue = candidates(np.arange(span.rows), *keys, probability)
-        if self.decides:
-            flagged = model.decision.flag(probability, *(_cost(span, c) for c in self.costs))
-        if self.checks_drift and model.reference and span.rows and not self.absent:
-            drift = drift_counts(model.reference, inputs, probability, flagged)
-            issues = structs.replace(issues, drift=drift)
+        flagged, in_queue, of_rule = self._decided(span, probability)
+        unscored, undecided = rows_with(faults), rows_with([*faults, *of_rule])
+        if self.checks_drift and model.reference:
+            rows = slice(None) if undecided is None else ~undecided
+            if len(counted := probability[rows]):
+                alerts = flagged[rows] if self.decides else None
+                drift = drift_counts(model.reference, inputs[rows], counted, alerts)
+                issues = structs.replace(issues, drift=drift)
+        if undecided is not None:
+            counts = issues.faults | count_faults(of_rule, span.batch, span.start)
+            issues = structs.replace(issues, faults=counts, undecided=int(undecided.sum()))
+            if in_queue is not None:
+                in_queue["period"][undecided] = NO_PERIOD
+        if unscored is not None:
+            probability[unscored] = np.nan
+            reasons = [with_nulls(column, unscored) for column in reasons]
         return ScoredRows(
             probability,
             flagged,
             span.batch.raw.slice(span.start, span.rows).get_columns() if self.keep else (),
             reasons,
             issues,
+            [*faults, *of_rule],
             in_queue,
         )
+
+    def _decided(
+        self, span: RowRange, probability: Floats
+    ) -> tuple[Bools, Candidates | None, list[Fault]]:
+        """Return the flags, or the candidates for a queue, and the rows that the rule lacks."""
+        flagged, in_queue, lacking = np.zeros(span.rows, np.bool_), None, {}
+        if self.queue:
+            period, entity = self.queue.keys(span.frame, span.rows)
+            in_queue = candidates(np.arange(span.rows), period, entity, probability)
+            if self.queue.period:
+                lacking[self.queue.period.name] = period == NO_PERIOD
+        if self.decides:
+            costs: list[Floats | None] = [None] * len(self.costs)
+            for place, index in enumerate(self.costs):
+                if index is not None:
+                    column = span.frame.to_series(index)
+                    cost = column.alias("").cast(pl.Float64, strict=False).to_numpy()
+                    lacking[column.name] = unusable = ~(np.isfinite(cost) & (cost >= 0))
+                    costs[place] = np.where(unusable, 0.0, cost)
+            flagged = self.model.decision.flag(probability, *costs)
+        faults = [Fault(NO_DECISION, name, rows) for name, rows in lacking.items() if rows.any()]
+        return flagged, in_queue, faults
 
     def with_reasons(self, count: int) -> "Job":
         """Return the job that gives this many reasons, or one for each column if that is fewer."""
@@ -177,13 +227,22 @@ class Job:
         classes = self.model.classes
         labels = pl.Series("prediction", [classes.negative, classes.positive], strict=False)
         prediction = labels.gather(result.flagged.view(np.uint8))
-        scores = [pl.Series("probability", result.probability), prediction]
+        undecided = rows_with(result.faults)
+        scores = [
+            pl.Series("probability", result.probability, nan_to_null=undecided is not None),
+            with_nulls(prediction, undecided),
+        ]
         if result.rank is not None:
-            rank = pl.Series(
-                "rank", np.where(result.rank > 0, result.rank, np.nan), nan_to_null=True
-            )
-            scores.append(rank.cast(pl.Int64))
+            scores.append(with_nulls(pl.Series("rank", result.rank), result.rank == 0))
         return pl.DataFrame([*result.kept, *scores, *result.reasons])
+
+
+def with_nulls(column: pl.Series, rows: Bools | None) -> pl.Series:
+    """Return the column with nulls in the marked rows."""
+    if rows is None:
+        return column
+    index = pl.Series(np.where(rows, np.nan, np.arange(len(rows))), nan_to_null=True)
+    return column.alias("").gather(index.cast(pl.Int64)).alias(column.name)
 
 
 def even_ranges(rows: int) -> list[slice]:
@@ -204,41 +263,14 @@ def _keep_freed_memory() -> None:
     np.empty(2**24, np.uint8)
 
 
-def _cost(span: RowRange, index: int | None) -> Floats | None:
-    if index is None:
-        return None
-    column = span.frame.to_series(index)
-    values = column.alias("").cast(pl.Float64, strict=False).to_numpy()
-    unusable = np.flatnonzero(~(np.isfinite(values) & (values >= 0)))
-    if unusable.size:
-        raise DataError(
-            f'{span.batch.locate(span.start + int(unusable[0]))}, column "{column.name}": the cost '
-            "is missing, unreadable, infinite or negative. Give every row a cost of zero or more."
-        )
-    return values
-
-
-def _split_finding(used: str, unused: str) -> Finding:
-    message = (
-        f"The data has both {quoted(used)} and {quoted(unused)}. The model reads only the first, "
-        "which is empty in some rows, and scores those as missing. If the two are one column, as "
-        "when records spell a key differently, give it one name."
-    )
-    return Finding("duplicate-columns", "warning", message)
-
-
 def probability_job(model: FrozenModel, table: Table) -> Job:
     """Return a job that gives only probabilities."""
-    category_code_findings(model, table, InputIssues())  # refused before any row is scored
-    own = model.schema.inputs[: model.own_inputs]
-    absent = tuple(i.column.name for i in own if i.optional and not table.has(i.column.name))
-    absent = absent if len(absent) < len(own) else ()  # there must be something to score
-    columns = (column for column in model.schema.columns if column.name not in absent)
-    found = tuple(structs.replace(column, name=name_in(table, column.name)) for column in columns)
+    found = [structs.replace(c, name=name_in(table, c.name)) for c in model.schema.columns]
     used = {table.find(column.name): column.name for column in found}
     unused = {text_key(name): name for name in table.columns if name not in used}
     namesakes = tuple((n, unused[text_key(n)]) for n in used.values() if text_key(n) in unused)
-    return Job(model, found, absent=absent, namesakes=namesakes)
+    found += dict.fromkeys(Column(name, "category") for _, name in namesakes)
+    return Job(model, tuple(found), allow=table.allow, namesakes=namesakes)
 
 
 def decision_job(model: FrozenModel, table: Table) -> Job:
@@ -316,9 +348,8 @@ def table_job(
         raise UsageError("adverse (--adverse) ranks the reasons. Give their number as reasons.")
     names = [keep] if isinstance(keep, str) else () if keep is None else keep
     kept = tuple(dict.fromkeys(map(table.find, names)))
-    # `top` takes the place of a queue rule, whose columns are then not needed.
-    is_replaced = top is not None and model.decision.queue
-    job = probability_job(model, table) if is_replaced else decision_job(model, table)
+    # `top` takes the place of the rule, whose columns are then not needed.
+    job = decision_job(model, table) if top is None else probability_job(model, table)
     job = (adverse_job(job, table) if adverse else job).with_reasons(count)
     own = {"probability", "prediction", *["rank"] * bool(job.queue), *reason_names(job.reasons)}
     for name in own.intersection(kept):

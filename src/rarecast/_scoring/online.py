@@ -1,5 +1,6 @@
 """Scoring a few records at a time, as a service does, with warnings for each record."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from math import isfinite, isnan
@@ -13,6 +14,8 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.label import Label
+from rarecast._core.refusals import Allowed, enforce
+from rarecast._drift.faults import rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._history.checks import zone_findings
@@ -20,17 +23,18 @@ from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import TimeRange
+from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
 from rarecast._scoring.fast_path import encode_cells
 from rarecast._scoring.job import Job, RowRange, adverse_job, decision_job
-from rarecast._scoring.queue import rank_queue
+from rarecast._scoring.queue_ranks import queue_ranks
 from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
 from rarecast._tables.names import ColumnNames, quoted
-from rarecast._tables.parsing.cells import typed_series
 from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.rules import parse_rule
 
 _FEW_RECORDS = 16
 _IGNORED = RecordWarning("option-ignored")
+_PARTIAL = RecordWarning("queue-periods-partial")
 _STORED = "the history that the service was started with"
 
 
@@ -45,8 +49,8 @@ class Reason(Struct):
 class Prediction(Struct):
     """The answer for one record."""
 
-    probability: float
-    prediction: Label
+    probability: float | None  # None for a record that cannot be scored
+    prediction: Label | None  # and also where the rule cannot decide
     reasons: list[Reason | None]  # None where there are fewer adverse ones
     warnings: list[RecordWarning]
     rank: int | UnsetType | None = UNSET  # under a queue rule
@@ -58,13 +62,15 @@ class OnlineScorer:
     A model with entities has an ``index``, which is empty unless it ``has_history`` of its own.
     """
 
-    def __init__(self, model: FrozenModel, index: HistoryIndex | None, has_history: bool) -> None:
+    def __init__(
+        self, model: FrozenModel, index: HistoryIndex | None, has_history: bool, allow: Allowed
+    ) -> None:
         self.model = model
         self.needs_history = index is not None and bool(index.spec.features) and not has_history
         self._index = index
         self._inputs = model.schema.inputs[: model.own_inputs]
         table = _empty_table(model)
-        self._batch_job = decision_job(model, table)
+        self._batch_job = replace(decision_job(model, table), allow=allow)
         self._adverse_job = adverse_job(self._batch_job, table)
         self.reader = _record_reader(model, self._batch_job)
         self.history_reader = _history_reader(model)
@@ -91,17 +97,25 @@ class OnlineScorer:
             return []
         records = self.reader.read(raw_records)
         features, request_warnings = self._history_features(records, history)
-        if reasons or self.model.decision.threshold is None:
+        warnings = list(map(self._warnings, records.cells, records.unreadable))
+        if len(warnings) >= MIN_LOST_ROWS:
+            enforce(lost_columns(self.model, _counted(warnings)), self._batch_job.allow)
+        if reasons or self.model.decision.threshold is None or self._may_have_fault(records):
             job = self._adverse_job if adverse else self._batch_job
             predictions = self._through_frame(job.with_reasons(reasons), records, features)
         else:
             probability = self.model.probability(self._matrix(records, features))
             predictions = self._predictions(probability, self.model.decision.flag(probability))
-        for each, cells, unreadable in zip(
-            predictions, records.cells, records.unreadable, strict=True
-        ):
-            each.warnings = [*self._warnings(cells, unreadable), *request_warnings]
+        for each, of_cells in zip(predictions, warnings, strict=True):
+            of_faults = [warning for warning in each.warnings if warning not in of_cells]
+            each.warnings = [*of_cells, *of_faults, *request_warnings]
         return predictions
+
+    def _may_have_fault(self, records: Records) -> bool:
+        """Say whether a record may have no score, which the batch job then decides."""
+        names = [each.column.name for each in self._inputs]
+        is_empty = (all(cells[name] is None for name in names) for cells in records.cells)
+        return any(records.unreadable) or any(is_empty)
 
     def _history_features(
         self, records: Records, history: Sequence[RawRecord] | None
@@ -147,40 +161,57 @@ class OnlineScorer:
 
     def _matrix(self, records: Records, features: Values) -> Floats:
         rows = [
-            [*(cells.get(each.column.name) for each in self._inputs), *of_history]
+            [*(cells[each.column.name] for each in self._inputs), *of_history]
             for cells, of_history in zip(records.cells, features.T.tolist(), strict=True)
         ]
         return encode_cells(self.model, rows, InputIssues())
 
     def _through_frame(self, job: Job, records: Records, features: Values) -> list[Prediction]:
-        """Run the batch job, for the reasons or for a rule that has no single threshold."""
+        """Run the batch job, for reasons, for faults, or for a rule with no single threshold."""
         batch = records.batch()
         computed = self.model.schema.columns[self.model.own_inputs :]
         columns = {series.name: series for series in batch.frame} | {
             column.name: pl.Series(values, dtype=pl.Float64, nan_to_null=True)
             for column, values in zip(computed, features, strict=True)
         }
-        for column in (each for each in job.columns if each.name not in columns):
-            columns[column.name] = typed_series([None] * batch.rows, column)
         batch = replace(batch, frame=pl.DataFrame({c.name: columns[c.name] for c in job.columns}))
         result = job.score(RowRange(batch, 0, batch.rows))
+        predictions = self._predictions(result.probability, result.flagged)
         if job.queue and result.candidates is not None:
-            places, _ = rank_queue(job.queue, [result.candidates])
-            predictions = self._predictions(result.probability, places.flag(places.ranks))
-            for prediction, rank in zip(predictions, places.ranks.tolist(), strict=True):
+            ranks = queue_ranks([result.candidates])
+            if (undecided := rows_with(result.faults)) is not None:
+                ranks[undecided] = 0
+            for prediction, rank in zip(predictions, ranks.tolist(), strict=True):
                 prediction.rank = rank or None
-        else:
-            predictions = self._predictions(result.probability, result.flagged)
+                if 0 < rank <= job.queue.size:
+                    self._give_place(prediction)
+        for fault in result.faults:
+            for row in np.flatnonzero(fault.rows).tolist():
+                predictions[row].prediction = None
+                predictions[row].warnings.append(RecordWarning(fault.code, fault.column or None))
         for start in range(0, len(result.reasons), 3):
             parts = (series.to_list() for series in result.reasons[start : start + 3])
             for prediction, reason in zip(predictions, map(Reason, *parts), strict=True):
                 prediction.reasons.append(None if reason.column is None else reason)
         return predictions
 
+    def _give_place(self, prediction: Prediction) -> None:
+        """Decide on a record that leads its request. The rest of its period may yet outrank it."""
+        if _PARTIAL.code in self._batch_job.allow:
+            prediction.prediction = self.model.classes.positive
+        else:
+            prediction.prediction = None
+            prediction.warnings.append(_PARTIAL)
+
     def _predictions(self, probability: Floats, flagged: Bools) -> list[Prediction]:
         classes = self.model.classes
         return [
-            Prediction(value, classes.positive if is_flagged else classes.negative, [], [])
+            Prediction(
+                None if isnan(value) else value,
+                classes.positive if is_flagged else classes.negative,
+                [],
+                [],
+            )
             for value, is_flagged in zip(probability.tolist(), flagged.tolist(), strict=True)
         ]
 
@@ -189,21 +220,26 @@ class OnlineScorer:
         warnings = [RecordWarning("unreadable-value", name) for name in unreadable]
         for index, each in enumerate(self._inputs):
             name, kind = each.column.name, each.column.kind
-            if name not in cells:
-                warnings.append(RecordWarning("text-absent", name))
-            elif (cell := cells[name]) is None:
+            if (cell := cells[name]) is None:
                 if not each.had_missing and name not in unreadable:
                     warnings.append(RecordWarning("newly-missing", name))
             elif kind == "category" and isnan(self.model.encoder.code(index, cell)):
                 warnings.append(RecordWarning("unseen-category", name))
             elif kind == "text" and len(cell) > MAX_CHARACTERS:
                 warnings.append(RecordWarning("text-cut", name))
-        spec, queue = self.model.history, self._batch_job.queue
+        spec = self.model.history
         if spec and spec.features and _is_unknown_time(cells[spec.time.name]):
             warnings.append(RecordWarning("history-unknown", spec.time.name))
-        if queue and queue.period and _is_unknown_time(cells[queue.period.name]):
-            warnings.append(RecordWarning("queue-period-missing", queue.period.name))
         return warnings
+
+
+def _counted(warnings: Sequence[list[RecordWarning]]) -> InputIssues:
+    """Count the unseen categories and the newly missing values among the records' warnings."""
+    unseen, missing = (
+        Counter(str(w.column) for of_record in warnings for w in of_record if w.code == code)
+        for code in ("unseen-category", "newly-missing")
+    )
+    return InputIssues(len(warnings), unseen, missing)
 
 
 def _is_unknown_time(time: float | str | None) -> bool:
@@ -212,15 +248,11 @@ def _is_unknown_time(time: float | str | None) -> bool:
 
 def _record_reader(model: FrozenModel, job: Job) -> RecordReader:
     """Return the reader of the model's columns, its rule's, and any labels that history uses."""
-    inputs = model.schema.inputs[: model.own_inputs]
     history_features = model.schema.columns[model.own_inputs :]
     job_columns = [column for column in job.columns if column not in history_features]
-    optional = [each.column for each in inputs if each.optional]
-    if len(optional) == len(inputs):  # there must be something to score
-        optional = []
     labels = _label_columns(model)
     columns = [*model.columns, *job_columns, *labels]
-    return RecordReader("records", columns, {column.name for column in (*optional, *labels)})
+    return RecordReader("records", columns, {column.name for column in labels})
 
 
 def _history_reader(model: FrozenModel) -> RecordReader | None:

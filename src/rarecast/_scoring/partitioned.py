@@ -17,11 +17,11 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats
-from rarecast._core.errors import UsageError
-from rarecast._core.finding import Finding
+from rarecast._core.errors import DataError, UsageError
 from rarecast._core.outputs import atomic_output
 from rarecast._core.runner import Progress, Runner, Threads, silent, tracked
 from rarecast._drift.input_issues import InputIssues
+from rarecast._scoring.checks import judge_inputs
 from rarecast._scoring.job import Job
 from rarecast._scoring.queue import QueuePlaces, rank_queue
 from rarecast._scoring.stream import Cutoff, ScoringPass, candidates_of
@@ -56,22 +56,22 @@ def score_into_folder(
     top: int | None = None,
     escape_formulas: bool = True,
     progress: Progress = silent,
-) -> tuple[InputIssues, list[Finding]]:
+) -> InputIssues:
     """Write the parts that are not there yet: as Parquet, unless the folder has a text suffix.
 
-    Return the input issues, and any findings about a queue.
+    If the rows turn out to be refused, no part is left.
     """
     folder, count = _make_folder(out, table), len(table.parts)
     cutoffs: list[Cutoff] = [None] * count
-    findings: list[Finding] = []
     if top is not None:
         best = runner.map(partial(_highest_of_part, job.probabilities_only(), top), table.parts)
         cutoffs[:] = top_k_cutoffs(top, tracked(progress, "Ranking", best, count), count)
     elif job.queue:
-        cutoffs[:], findings = _queue_places(job, table, runner, progress)
+        cutoffs[:] = _queue_places(job, table, runner, progress)
     suffix = out.suffix.lower() if out.suffix.lower() in _TEXT_SUFFIXES else ".parquet"
     reasons = (job.reasons, "adverse") if job.adverse else job.reasons
-    settings = (model_digest, job.columns, job.keep, reasons, table.options, escape_formulas)
+    options = replace(table.options, allow=frozenset()), sorted(table.allow)  # a set has no order
+    settings = (model_digest, job.columns, job.keep, reasons, options, escape_formulas)
     tasks = []
     for index, (part, cutoff) in enumerate(zip(table.parts, cutoffs, strict=True)):
         identity = repr((settings, cutoff, _fingerprint(job, table, index)))
@@ -85,8 +85,16 @@ def score_into_folder(
     results = runner.map(partial(_score_part, job, escape_formulas), todo)
     fresh = iter(list(tracked(progress, "Scoring", results, len(todo))))
     remove_drafts(folder)
+    total = sum((issues or next(fresh) for issues in found), InputIssues())
+    try:
+        judge_inputs(job.model, total, job.allow, has_nulls=True)
+    except DataError:
+        for task in tasks:
+            task.out.unlink()
+            task.issues_file.unlink()
+        raise
     (folder / _SUCCESS_FILE).touch()
-    return sum((issues or next(fresh) for issues in found), InputIssues()), findings
+    return total
 
 
 def remove_drafts(folder: Path) -> None:
@@ -100,9 +108,7 @@ def _highest_of_part(job: Job, top: int, part: Part) -> Floats:
     return highest(top, (result.probability for result in results))
 
 
-def _queue_places(
-    job: Job, table: Table, runner: Runner, progress: Progress
-) -> tuple[list[QueuePlaces], list[Finding]]:
+def _queue_places(job: Job, table: Table, runner: Runner, progress: Progress) -> list[QueuePlaces]:
     """Rank the whole table here, since a period may span parts, and give each part its ranks."""
     assert job.queue is not None
     by_part = runner.map(partial(_candidates_of_part, job.probabilities_only()), table.parts)
@@ -113,8 +119,8 @@ def _queue_places(
             sizes.append(sum(map(len, pieces)))
             yield from pieces
 
-    places, findings = rank_queue(job.queue, in_pieces())
-    return [QueuePlaces(places.take(rows), places.size) for rows in sizes], findings
+    places = rank_queue(job.queue, in_pieces(), job.allow)
+    return [QueuePlaces(places.take(rows), places.size) for rows in sizes]
 
 
 def _candidates_of_part(job: Job, part: Part) -> list[Candidates]:
@@ -154,6 +160,8 @@ def _fingerprint(job: Job, table: Table, index: int) -> object:
         )
     digest = hashlib.sha256()
     for batch in table.parts[index].batches(job.columns, raw=job.keep, strict=False):
+        for rows in batch.unreadable_rows.values():
+            digest.update(rows.tobytes())
         for column in (*batch.frame, *batch.raw):
             digest.update(column.alias("").hash().to_numpy().tobytes())
     return digest.hexdigest()

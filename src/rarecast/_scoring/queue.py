@@ -1,16 +1,15 @@
 """Applying a queue rule to scored rows: ranking them all, and then handing out the ranks."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from rarecast._core.arrays import Bools, Ints
-from rarecast._core.finding import Finding
+from rarecast._core.refusals import Allowed, enforce, refusal
+from rarecast._core.text import plural
 from rarecast._scoring.queue_ranks import queue_ranks
-from rarecast._thresholds.queue import NO_ENTITY, Candidates
-from rarecast._thresholds.queue_columns import NO_PERIOD, QueueColumns
+from rarecast._thresholds.queue import Candidates
+from rarecast._thresholds.queue_columns import QueueColumns
 
 
 @dataclass
@@ -34,16 +33,14 @@ class QueuePlaces:
         return f"QueuePlaces({hashlib.sha256(self.ranks.data).hexdigest()}, {self.size})"
 
 
-def rank_queue(
-    queue: QueueColumns, batches: Iterable[Candidates]
-) -> tuple[QueuePlaces, list[Finding]]:
-    """Rank a table's rows, and report those that lack a period or an entity."""
-    lacking = np.zeros(2, np.int64)
-
-    def counted() -> Iterator[Candidates]:
-        for rows in batches:
-            lacking[:] += (rows["period"] == NO_PERIOD).sum(), (rows["entity"] == NO_ENTITY).sum()
-            yield rows
-
-    places = QueuePlaces(queue_ranks(counted()), queue.size)
-    return places, queue.findings(*lacking.tolist())
+def rank_queue(queue: QueueColumns, batches: Iterable[Candidates], allow: Allowed) -> QueuePlaces:
+    """Rank a table's rows. Refuse so few that all would be flagged, for lack of rivals."""
+    ranks = queue_ranks(batches)
+    if 0 < len(ranks) <= queue.size:
+        message = (
+            f"The data has {plural(len(ranks), 'row')}, and the queue {queue.rule} has a place for "
+            "each, however safe it is. Score a whole period at once, or use predict_proba, or "
+            "retune the model to a threshold."
+        )
+        enforce([refusal("queue-periods-partial", message)], allow)
+    return QueuePlaces(ranks, queue.size)

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools
-from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Threads, silent
+from rarecast._drift.faults import rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._scoring.job import Job, ScoredRows
 from rarecast._scoring.queue import QueuePlaces, rank_queue
@@ -22,14 +22,13 @@ Cutoff = TopKCutoff | QueuePlaces | None
 
 
 class ScoringPass:
-    """One pass over some parts. ``issues`` and ``findings`` grow as the results are taken."""
+    """One pass over some parts. ``issues`` grows as the results are taken."""
 
     def __init__(
         self, job: Job, parts: Sequence[Part], threads: Threads, progress: Progress = silent
     ) -> None:
         self._job, self._parts, self._threads, self._progress = job, parts, threads, progress
         self.issues = InputIssues()
-        self.findings: list[Finding] = []  # about a queue
 
     def results(self, stage: str = "Scoring") -> Iterator[ScoredRows]:
         """Yield the results in order: at least one, so that an empty output has its columns."""
@@ -67,6 +66,8 @@ class ScoringPass:
         for result in results:
             if isinstance(cutoff, QueuePlaces):
                 rank = cutoff.take(len(result.probability))
+                if (undecided := rows_with(result.faults)) is not None:
+                    rank = rank * ~undecided
                 result = replace(result, flagged=cutoff.flag(rank), rank=rank)
             elif cutoff:
                 result = replace(result, flagged=cutoff.flag(result.probability))
@@ -79,8 +80,7 @@ class ScoringPass:
             return top_k_cutoffs(top, [best], 1)[0]
         if self._job.queue is None:
             return None
-        places, self.findings = rank_queue(self._job.queue, candidates_of(results))
-        return places
+        return rank_queue(self._job.queue, candidates_of(results), self._job.allow)
 
     def _tracked(self, stage: str) -> Iterator[Part]:
         total = len(self._parts) if len(self._parts) > 1 else 0

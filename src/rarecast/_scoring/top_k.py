@@ -39,7 +39,8 @@ def top_k_cutoffs(top: int, chunks: Iterable[Floats], count: int) -> list[TopKCu
 def _best(top: int, chunks: Iterable[Floats]) -> tuple[Floats, Ints]:
     """Return the highest probabilities and the chunk of each, holding few other rows in memory."""
     values, owners, held = [np.empty(0)], [np.empty(0, np.int64)], 0
-    for index, probability in enumerate(chunks):
+    for index, chunk in enumerate(chunks):
+        probability = chunk[~np.isnan(chunk)]  # a row with none takes no place
         values.append(probability)
         owners.append(np.full(len(probability), index))
         held += len(probability)

@@ -43,7 +43,8 @@ class ServiceMetrics:
         """Record the scores, alerts and warnings of one answer."""
         self._records.inc(len(predictions))
         for each in predictions:
-            self._probability.observe(each.probability)
+            if each.probability is not None:
+                self._probability.observe(each.probability)
             if each.prediction == self._event:
                 self._alerts.inc()
             for warning in each.warnings:

@@ -92,7 +92,7 @@ def _column(scorer: OnlineScorer, column: Column) -> Json:
     if model.history and column == model.history.target:
         return _labels(scorer, None) | {"description": "The label; null until it is known."}
     if column.name in parse_rule(model.decision.rule).cost_columns:
-        return _NUMBER | {"minimum": 0, "description": "A cost, for the threshold rule."}
+        return {"type": ["number", "null"], "minimum": 0, "description": "A cost, for the rule."}
     levels = next((each.levels for each in model.schema.inputs if each.column == column), ())
     if {"true", "false"}.intersection(levels):
         return _KINDS[column.kind] | {"type": ["string", "boolean", "null"]}
@@ -107,12 +107,18 @@ def _labels(scorer: OnlineScorer, *others: None) -> Json:
 
 def _response_schemas(scorer: OnlineScorer) -> Json:
     prediction = {
-        "probability": _NUMBER | {"minimum": 0, "maximum": 1},
-        "prediction": _labels(scorer),
+        "probability": {
+            "type": ["number", "null"],
+            "minimum": 0,
+            "maximum": 1,
+            "description": "Null if the record cannot be scored. Its warnings say why.",
+        },
+        "prediction": _labels(scorer, None)
+        | {"description": "Null if the probability is, or if the threshold rule cannot decide."},
         "reasons": {
             "type": "array",
             "items": {"oneOf": [_reference("Reason"), {"type": "null"}]},
-            "description": "Null only with adverse, where fewer columns raise the risk.",
+            "description": "Null with no probability, and with adverse where fewer raise the risk.",
         },
         "warnings": _list_of("Warning"),
     }

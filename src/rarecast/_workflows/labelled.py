@@ -19,7 +19,7 @@ from rarecast._core.runner import Progress, Runner, silent
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.targets import TargetReader, Targets, cost_columns
-from rarecast._drift.findings import drift_findings, input_findings
+from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import drift_counts
 from rarecast._evaluation.overlap import RowSketch
@@ -29,6 +29,7 @@ from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import time_range
 from rarecast._roles.names import settle_names, settled_queue
+from rarecast._scoring.checks import judge_inputs
 from rarecast._scoring.job import Job, RowRange, category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Batch, Table
@@ -125,10 +126,8 @@ def score_labelled(
         *of_codes,
         *table.findings,
         *label_counts.findings,
-        *input_findings(rows.issues, model.schema),
-        *drift_findings(
-            model.reference if check_drift and not job.absent else None, rows.issues.drift
-        ),
+        *judge_inputs(model, rows.issues, table.allow),
+        *drift_findings(model.reference if check_drift else None, rows.issues.drift),
         *seen_findings(artifact.record.events, rows.events, "trained on"),
         *weight_findings(artifact, roles),
     ]
@@ -250,7 +249,7 @@ def _score_batch(
     batch: Batch,
 ) -> _Summary:
     model = job.model
-    frame, inputs, issues = job.encode(RowRange(batch, 0, batch.rows))
+    frame, inputs, issues, _ = job.encode(RowRange(batch, 0, batch.rows))
     log_odds = model.log_odds(inputs)
     probability, decision = model.calibration.apply(log_odds), model.decision
     can_flag = decision.threshold is not None or targets.cost_fp is not None

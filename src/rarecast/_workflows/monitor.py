@@ -12,11 +12,14 @@ from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.refusals import Allowed
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import plural
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.targets import TargetReader, cost_columns
+from rarecast._drift.faults import describe_fault
 from rarecast._drift.findings import input_findings
+from rarecast._drift.input_issues import InputIssues
 from rarecast._evaluation.queue import QueueTally
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._learners.base import one_blas_thread
@@ -94,13 +97,12 @@ def monitor(
             raise DataError(f"{table.name}: every row has a weight of zero. Give some that count.")
         progress("Looking for changes", 0, 0)
         evidence = assess(artifact, scan, length, tally)
-    of_inputs = input_findings(tally.issues, model.schema)
     findings = (
         *evidence.findings,
         *ignored_types(table, [*scan.columns, *job.read_columns], ()),
         *table.findings,
         *category_code_findings(model, table, tally.issues),
-        *(structs.replace(f, level="info") if f.code in _NOTES else f for f in of_inputs),
+        *_cell_findings(tally.issues, table.allow),
         *weight_findings(artifact, roles),
         *_row_findings(scan, tally, maturity),
         *_limit_findings(artifact, rule, labels),
@@ -192,6 +194,20 @@ def _usual_lengths(time: Column, extent: TimeRange) -> Iterator[Duration]:
         steps = (f"{digit}e{each}" for each in range(power - 2, power + 2) for digit in (1, 2, 5))
         lengths = [Duration(float(step)) for step in steps]
     yield from (each for each in lengths if span / each.length <= _MAX_BY_DEFAULT)
+
+
+def _cell_findings(issues: InputIssues, allow: Allowed) -> list[Finding]:
+    """Report the faulty cells, and refuse none: to find them is what monitoring is for."""
+    findings = [
+        structs.replace(finding, level="info") if finding.code in _NOTES else finding
+        for finding in input_findings(issues)
+    ]
+    for code, count in issues.faults.items():
+        outcome = "Such rows have no score, and are left out of the observed figures."
+        outcome = "Such cells were scored as missing." if code in allow else outcome
+        message = describe_fault(code, count, issues.rows, outcome)
+        findings.append(Finding(code, "info" if code in allow else "warning", message))
+    return findings
 
 
 def _row_findings(scan: Scan, tally: Tally, maturity: Maturity | None) -> list[Finding]:

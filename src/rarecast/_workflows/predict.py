@@ -1,7 +1,7 @@
 """Predict: score any kind of data. Findings are returned, and the caller warns of them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from numbers import Integral
 from pathlib import Path
 
@@ -18,10 +18,11 @@ from rarecast._core.jit import fallbacks
 from rarecast._core.outputs import check_output
 from rarecast._core.refusals import Allow
 from rarecast._core.runner import Progress, Threads, silent, thread_count
-from rarecast._drift.findings import drift_findings, input_findings
+from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import time_range
+from rarecast._scoring.checks import judge_inputs
 from rarecast._scoring.contributions import contribution_frame, contribution_table
 from rarecast._scoring.fast_path import encode_records, score_array, score_records
 from rarecast._scoring.job import (
@@ -54,12 +55,12 @@ def probabilities(
         else:
             found = score_records(model, data)
     if found:
-        return found[0], input_findings(found[1], model.schema)
+        return found[0], judge_inputs(model, found[1])
     table = _table(model, data, history, allow, n_jobs)
     job = probability_job(model, table)
     scoring = _scoring(job, table, n_jobs)
     probability = np.concatenate([result.probability for result in scoring.results()])
-    return probability, _findings(job, table, scoring.issues)
+    return probability, _findings(job, table, scoring.issues, has_nulls=False)
 
 
 def flags(
@@ -73,7 +74,7 @@ def flags(
     table = _table(model, data, history, allow, n_jobs)
     job = decision_job(model, table)
     scoring = _scoring(job, table, n_jobs)
-    return scoring.flags(), [*_findings(job, table, scoring.issues), *scoring.findings]
+    return scoring.flags(), _findings(job, table, scoring.issues, has_nulls=False)
 
 
 def score_table(
@@ -92,7 +93,7 @@ def score_table(
     table = _table(model, data, history, allow, n_jobs)
     job = table_job(model, table, keep, reasons, top, adverse)
     scoring = _scoring(job, table, n_jobs)
-    return scoring.table(top), [*_findings(job, table, scoring.issues), *scoring.findings]
+    return scoring.table(top), _findings(job, table, scoring.issues)
 
 
 def contributions(
@@ -102,7 +103,7 @@ def contributions(
     require_own_learner(model, "Contributions", "explain predict_proba with a model-agnostic tool")
     if _may_skip_table(model, history, allow, n_jobs) and (found := encode_records(model, data)):
         frame = contribution_frame(model, *model.contributions(found[0]))
-        return frame, input_findings(found[1], model.schema)
+        return frame, judge_inputs(model, found[1])
     table = _table(model, data, history, allow, n_jobs)
     job = probability_job(model, table)
     frame, issues = contribution_table(job, table.parts, Threads(thread_count(n_jobs)))
@@ -134,12 +135,8 @@ def score_file(
     with fallbacks(lambda: client is None and is_short(model, table, has_reasons=bool(reasons))):
         table = with_history(model, table, earlier, runner, progress)
         job = table_job(model, table, keep, reasons, top, adverse)
-        if client is None:
-            scoring = _scoring(job, table, n_jobs, progress)
-            write_table(scoring.stream(top), out, escape_formulas=escape_formulas)
-            issues, of_queue = scoring.issues, scoring.findings
-        else:
-            issues, of_queue = score_into_folder(
+        if client is not None:
+            issues = score_into_folder(
                 job,
                 table,
                 Path(out),
@@ -149,7 +146,15 @@ def score_file(
                 escape_formulas=escape_formulas,
                 progress=progress,
             )
-    return [*_findings(job, table, issues), *of_queue]
+            return _findings(job, table, issues)
+        scoring, findings = _scoring(job, table, n_jobs, progress), list[Finding]()
+
+        def frames() -> Iterator[pl.DataFrame]:
+            yield from scoring.stream(top)
+            findings.extend(_findings(job, table, scoring.issues))  # a refusal leaves no file
+
+        write_table(frames(), out, escape_formulas=escape_formulas)
+    return findings
 
 
 def _may_skip_table(model: FrozenModel, history: object, allow: Allow, n_jobs: int | None) -> bool:
@@ -186,13 +191,14 @@ def _split_period_findings(job: Job, table: Table) -> list[Finding]:
     return [Finding("queue-period-split", "warning", message)] if first != last else []
 
 
-def _findings(job: Job, table: Table, issues: InputIssues) -> list[Finding]:
+def _findings(job: Job, table: Table, issues: InputIssues, has_nulls: bool = True) -> list[Finding]:
+    """Return what deserves a look, or raise DataError if the scores cannot be given."""
     return [
         *ignored_types(table, job.read_columns, job.keep),
         *table.findings,
         *_split_period_findings(job, table),
         *category_code_findings(job.model, table, issues),
-        *input_findings(issues, job.model.schema),
+        *judge_inputs(job.model, issues, job.allow, has_nulls),
         *drift_findings(job.model.reference, issues.drift),
     ]
 

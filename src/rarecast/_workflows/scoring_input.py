@@ -22,9 +22,6 @@ def as_table(model: FrozenModel, data: object, options: ReadOptions) -> Table:
     if isinstance(data, list | tuple) and isinstance(data[0], list | tuple | np.ndarray):
         data = np.array(data, dtype=object)
     if isinstance(data, np.ndarray) and data.dtype.names is None:
-        optional = {each.column.name for each in model.schema.inputs if each.optional}
-        if data.shape[1:] == (len(names) - len(optional),):
-            names = [name for name in names if name not in optional]
         if data.ndim != 2 or data.shape[1] != len(names):
             raise DataError(
                 f"The array has shape {data.shape}, and the model reads {len(names)} columns. "

@@ -2,6 +2,7 @@
 
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.refusals import Allowed
 from rarecast._core.runner import Threads, thread_count
 from rarecast._history.index import HistoryIndex
 from rarecast._model.model import FrozenModel
@@ -12,15 +13,17 @@ from rarecast._tables.table import Table, open_table
 _BATCH = 64  # enough rows for the kernels that long requests use
 
 
-def online_scorer(model: FrozenModel, history: Table | None) -> tuple[OnlineScorer, list[Finding]]:
+def online_scorer(
+    model: FrozenModel, history: Table | None, allow: Allowed = frozenset()
+) -> tuple[OnlineScorer, list[Finding]]:
     """Index the history, and return the scorer with the findings on that history."""
     if model.history is None:
         findings = [option_ignored("history", "the model has no entities")] if history else []
-        return OnlineScorer(model, None, False), findings
+        return OnlineScorer(model, None, False, allow), findings
     table = history or open_table({c.name: [] for c in (*model.columns, model.history.target)})
     threads = Threads(thread_count(None))
     index = HistoryIndex(model.history, model.columns, model.classes, table, threads)
-    return OnlineScorer(model, index, history is not None), index.findings
+    return OnlineScorer(model, index, history is not None, allow), index.findings
 
 
 def warm_up(scorer: OnlineScorer) -> None:

@@ -1,0 +1,86 @@
+"""Judging the input issues of scored rows: what deserves a warning, and what stops the work."""
+
+import numpy as np
+
+from rarecast._core.finding import Finding
+from rarecast._core.refusals import Allowed, enforce, refusal
+from rarecast._drift.bins import BINS, MISSING
+from rarecast._drift.faults import column_counts, fault_findings
+from rarecast._drift.findings import input_findings
+from rarecast._drift.input_issues import InputIssues
+from rarecast._model.model import FrozenModel
+
+MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
+_MAX_ERROR = 0.25  # the mean change in the log-odds, over all the rows, from losing a column
+_TRIAL_ROWS = 256
+_TRIAL_DAYS = (18_000, 22_000)  # from 1970. The drift reference keeps no range of dates.
+_LOST = {
+    "unseen-category": (
+        "Columns that the model relies on hold mostly categories that it does not know, so the "
+        "probabilities would be wrong: {}. Spell them as in training; if they are new, train again."
+    ),
+    "newly-missing": (
+        "Columns that the model relies on are mostly empty, and were always filled in training, so "
+        "the probabilities would be wrong: {}. Mend their source, or train again without them."
+    ),
+}
+
+
+def judge_inputs(
+    model: FrozenModel, issues: InputIssues, allow: Allowed = frozenset(), has_nulls: bool = False
+) -> list[Finding]:
+    """Return the findings on the rows' cells, or raise DataError if the scores cannot be given.
+
+    An output that ``has_nulls`` stops for faulty rows only if it has no others.
+    """
+    if not (issues.faults or issues.unseen or issues.missing):
+        return list(issues.reading)
+    has_nulls = has_nulls and issues.undecided < issues.rows
+    refusals = lost_columns(model, issues)
+    refused = {finding.code for finding in refusals}
+    findings = [
+        *fault_findings(issues.faults, issues.rows, allow, has_nulls),
+        *refusals,
+        *(finding for finding in input_findings(issues) if finding.code not in refused),
+    ]
+    return enforce(findings, allow)
+
+
+def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
+    """Refuse rows in most of which an important column is unknown or empty, unlike in training."""
+    findings = []
+    for (code, message), counts in zip(_LOST.items(), (issues.unseen, issues.missing), strict=True):
+        lost = {name: n for name, n in counts.items() if _is_lost(model, name, n, issues.rows)}
+        if lost:
+            examples = issues.examples if counts is issues.unseen else {}
+            findings.append(
+                refusal(code, message.format(column_counts(lost, issues.rows, examples)))
+            )
+    return findings
+
+
+def _is_lost(model: FrozenModel, name: str, count: int, rows: int) -> bool:
+    """Say whether a column has lost most of its values, and the scores depend on them."""
+    if count < MIN_LOST_ROWS or not (model.reference and model.reference.columns):
+        return False
+    index = [column.name for column in model.schema.columns].index(name)
+    usual = model.reference.columns[0].shares(index)[MISSING]  # missing, or too rare to recur
+    excess = count / rows - usual
+    return bool(excess > (1 - usual) / 2 and excess * _error_without(model, index) > _MAX_ERROR)
+
+
+def _error_without(model: FrozenModel, index: int) -> float:
+    """Return the mean change in the log-odds from emptying an input, in rows like training's."""
+    assert model.reference is not None
+    random, histograms = np.random.default_rng(0), model.reference.columns[0]
+    inputs = np.empty((len(model.schema.inputs), _TRIAL_ROWS)).T
+    for j, bins in enumerate(model.reference.column_bins):
+        if model.schema.inputs[j].column.kind == "date":
+            inputs[:, j] = random.uniform(*_TRIAL_DAYS, _TRIAL_ROWS)
+        else:
+            shares = histograms.shares(j)
+            drawn = random.choice(BINS, _TRIAL_ROWS, p=shares / shares.sum())
+            inputs[:, j] = bins.values_in(drawn, random)
+    whole = model.calibration.log_odds(model.log_odds(inputs))
+    inputs[:, index] = np.nan
+    return float(np.abs(model.calibration.log_odds(model.log_odds(inputs)) - whole).mean())
