@@ -7,11 +7,14 @@ from typing import assert_never
 import numpy as np
 
 from rarecast._core.arrays import Floats
-from rarecast._export.arithmetic import LARGEST, finite, floor, modulo, round_half_even
+from rarecast._core.column import Column
+from rarecast._core.zones import Clock
+from rarecast._export.arithmetic import LARGEST, finite, floor
 from rarecast._export.categories import category_code
+from rarecast._export.dates import CALENDAR, days_of_number, local_days
 from rarecast._export.graph import Constant, Node, Read, TableLookup, call, total, where
 from rarecast._export.logarithms import largest_ratios
-from rarecast._features.derivation import CROSS_RADIX, DAYS_PER_YEAR, EXTREME, Derived
+from rarecast._features.derivation import CROSS_RADIX, EXTREME, Derived
 from rarecast._features.inputs import Input
 from rarecast._model.trees.arrays import CATEGORY, NUMBER_OR_ZERO_MISSING, ZERO_WIDTH
 from rarecast._tables.parsing.cells import missing_numbers
@@ -23,11 +26,12 @@ class FeatureNodes:
     """The columns of a model's matrix. What several bags compute alike is one node."""
 
     def __init__(self, inputs: Sequence[Input], derived: Sequence[Derived]) -> None:
-        self.reads = tuple(Read(each.column) for each in inputs)
+        self.reads = tuple(Read(_as_given(each.column)) for each in inputs)
         self._nodes = [_encoded(read, each) for read, each in zip(self.reads, inputs, strict=True)]
         self._codes = {self._nodes[j] for j, i in enumerate(inputs) if i.column.kind == "category"}
         self._bounded: dict[Node, Node] = {}
         self._ratios: dict[Node, Node] = {}  # of each log-ratio
+        self._local: dict[tuple[Node, bytes], Node] = {}  # each date, on each clock
         self._for_splits: dict[tuple[Node, int], Node] = {}
         known: dict[object, Node] = {}
         for each in derived:
@@ -83,7 +87,8 @@ class FeatureNodes:
             case "product":
                 value = _product([self._bound(x) for x in operands], table)
             case "weekday" | "day_of_year" | "hour" | "day" as part:
-                value = _CALENDAR[part](a)
+                local = local_days(a, Clock.from_table(table))
+                value = CALENDAR[part](self._local.setdefault((a, table.tobytes()), local))
             case _:
                 assert_never(feature.operation)
         return finite(value)
@@ -108,16 +113,21 @@ class FeatureNodes:
         return self._bounded.setdefault(x, bounded)
 
 
+def _as_given(column: Column) -> Column:
+    """Return the column as an export takes it: a date that was a number in training is one."""
+    return Column(column.name, "number", missing=column.missing) if column.unit else column
+
+
 def _encoded(read: Read, each: Input) -> Node:
     if each.column.kind == "category":
         return category_code(read, each)
     value: Node = read
-    for sentinel in missing_numbers(each.column.missing) if each.column.kind == "number" else ():
+    for sentinel in missing_numbers(each.column.missing) if read.column.kind == "number" else ():
         if np.isfinite(sentinel):
             value = where(call("equal", read, sentinel), nan, value)
         elif np.isinf(sentinel):
             value = where(read * np.sign(sentinel) > LARGEST, nan, value)
-    return value
+    return days_of_number(value) if each.column.unit else value
 
 
 def _cross(codes: list[Node], keys: Floats) -> Node:
@@ -132,18 +142,3 @@ def _product(factors: list[Node], powers: Floats) -> Node:
     for factor, power in zip(factors, powers, strict=True):
         product = product * factor if power > 0 else product / factor
     return -product
-
-
-def _day_of_month(days: Node) -> Node:
-    of_era = modulo(floor(days) + 719_468, 146_097)
-    year = (of_era - of_era // 1460 + of_era // 36_524 - of_era // 146_096) // 365
-    of_year = of_era - (year * 365 + year // 4 - year // 100)
-    return of_year - ((of_year * 5 + 2) // 153 * 153 + 2) // 5 + 1
-
-
-_CALENDAR = {
-    "weekday": lambda days: modulo(floor(days) + 3, 7),
-    "day_of_year": lambda days: modulo(floor(days), DAYS_PER_YEAR),
-    "hour": lambda days: round_half_even((days - floor(days)) * 1440) / 60,
-    "day": _day_of_month,
-}

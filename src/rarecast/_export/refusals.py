@@ -27,6 +27,11 @@ def check_model(model: FrozenModel) -> None:
             f"It tells categories of {listed(padded)} apart by their padding, which an export "
             "trims: rename those, and train again."
         )
+    if by_offset := [c.name for c in model.schema.columns if len(c.zones or ()) > 1]:
+        causes.append(
+            f"It takes the local time of {listed(by_offset)} from each cell's offset, which an "
+            "export does not see: train it on times that have a named zone."
+        )
     if model.decision.queue:
         causes.append(
             f"Its rule {model.decision.rule} is a queue, in which rows compete: retune it with a "

@@ -5,6 +5,9 @@ from itertools import combinations
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.duration import DAY
+from rarecast._core.time_range import TimeRange
+from rarecast._core.zones import clock_of
 from rarecast._features.derivation import Derived, Deriver, Operation
 from rarecast._features.inputs import Schema
 from rarecast._metrics.association import p_value_of_periods, p_value_of_trend
@@ -26,10 +29,11 @@ def features_relative_to(time: int, schema: Schema, matrix: Floats) -> list[Deri
     dates = [index for index, column in enumerate(schema.columns) if column.kind == "date"]
     if time not in dates:
         return calendar_features(schema, matrix)
-    span = np.ptp(matrix[:, time])
+    span = _days_spanned(time, schema, matrix)
     features = [Derived("difference", (time, other)) for other in dates if other != time]
     cycles = [part for part, days in _MIN_DAYS_TO_REPEAT.items() if span >= days]
-    return _varying([*features, *(Derived(part, (j,)) for j in dates for part in cycles)], matrix)
+    features += [_cycle(part, index, schema) for index in dates for part in cycles]
+    return _varying(features, matrix)
 
 
 def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
@@ -39,10 +43,17 @@ def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
         Derived("difference", pair) for pair in combinations(dates[:_MAX_DATES_COMPARED], 2)
     ]
     for index in dates:
-        days = matrix[~np.isnan(matrix[:, index]), index]
-        span = np.ptp(days) if len(days) else 0
-        features += [Derived(part, (index,)) for part, n in _MIN_DAYS.items() if span >= n]
+        span = _days_spanned(index, schema, matrix)
+        features += [_cycle(part, index, schema) for part, n in _MIN_DAYS.items() if span >= n]
     return _varying(features, matrix)
+
+
+def _days_spanned(index: int, schema: Schema, matrix: Floats) -> float:
+    return TimeRange.of(matrix[:, index] * DAY, schema.columns[index]).length / DAY
+
+
+def _cycle(part: Operation, index: int, schema: Schema) -> Derived:
+    return Derived(part, (index,), clock_of(schema.columns[index].zones).table)
 
 
 def _varying(features: list[Derived], matrix: Floats) -> list[Derived]:

@@ -10,7 +10,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.duration import DAY
 from rarecast._core.jit import fallback_of, kernel
+from rarecast._core.zones import Clock
 from rarecast._features.inputs import Schema
 
 Operation = Literal[
@@ -33,6 +35,7 @@ DAYS_PER_YEAR = 365.2425
 EXTREME = 1e100  # stands for an infinite operand of a sum or product
 
 CROSS_RADIX = 2**17  # so that a key of three codes is exact as a float
+CYCLES: tuple[Operation, ...] = ("weekday", "day_of_year", "hour", "day")  # of the calendar
 # These take two or three operands.
 VARIADIC: tuple[Operation, ...] = ("cross", "sum", "product")
 
@@ -80,8 +83,8 @@ class Derived(Struct, frozen=True, eq=False):
     the table's last entry serves unknown codes. ``difference`` is ``a - b``, ``ratio`` is ``a / b``
     and ``log_ratio`` its logarithm. ``sum`` weights its operands by the table, and ``product``
     multiplies or divides by each, as its entry is 1 or -1. ``cross`` is a category code: the index
-    in the table of its operands' `cross_keys`. The rest read ``a`` as days since 1970. A result
-    that is not finite is missing.
+    in the table of its operands' `cross_keys`. The rest read ``a`` as days since 1970, on the
+    `Clock` that the table holds. A result that is not finite is missing.
     """
 
     operation: Operation
@@ -168,6 +171,8 @@ def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
         b = a if b < 0 else b
         for row in range(columns.shape[1]):
             x, y = columns[a, row], columns[b, row]
+            if operation >= _WEEKDAY and start < end:
+                x = _local_days(x, tables, start, end)
             if operation <= _DEVIATION:
                 value = tables[start + int(x) if 0 <= x < end - start else end - 1]
                 if operation == _DEVIATION:
@@ -225,6 +230,17 @@ def _finite(x: float) -> float:
 
 
 @kernel
+def _local_days(days: float, tables: Floats, start: int, end: int) -> float:
+    """Read a clock, in whole microseconds so that a local midnight is a whole day."""
+    instant, changes = np.rint(days * DAY), (end - start) // 2
+    low, high = 0, changes
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if tables[start + middle] <= instant else (low, middle)
+    return float((instant + tables[start + changes + low]) / DAY)
+
+
+@kernel
 def _day_of_month(days: float) -> float:
     # Years that start on 1 March put the leap day last, so month lengths follow a formula.
     of_era = (np.floor(days) + 719_468) % 146_097
@@ -258,6 +274,8 @@ def _apply_in_numpy(operation: int, operands: Floats, table: Floats) -> Any:
         for w, z in zip(table, finite, strict=True):
             out = out + w * z if operation == _SUM else out * z if w > 0 else out / z
         return out
+    if operation >= _WEEKDAY and len(table):
+        x = Clock.from_table(table).reading(np.rint(x * DAY)) / DAY
     formulas: dict[int, Callable[[], Any]] = {
         _DIFFERENCE: lambda: x - y,
         _RATIO: lambda: x / y,

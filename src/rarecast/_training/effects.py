@@ -9,7 +9,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._dataset.prepare import PreparedData
 from rarecast._evaluation.results import Shape
-from rarecast._features.derivation import Derived, Deriver
+from rarecast._features.derivation import CYCLES, Derived, Deriver
 from rarecast._features.special_values import special_values
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.ensemble import BagModel, Ensemble
@@ -21,7 +21,6 @@ _ROWS_TO_AVERAGE = 50
 _QUANTILES = (0.005, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98, 0.995)
 _MAX_LEVELS, _MAX_EXACT_LEVELS = 15, 5000
 _MAX_COLUMNS = 100  # as the work grows with their square
-_CYCLES = ("weekday", "day_of_year", "hour", "day")
 
 
 def shapes_of(
@@ -38,7 +37,7 @@ def shapes_of(
         if columns[index].kind != "text":
             shapes.append(dependence.of_input(index))
         for place, each in enumerate(model.derived, len(columns)):
-            if each.operation in _CYCLES and each.operands == (index,):
+            if each.operation in CYCLES and each.operands == (index,):
                 shapes.append(dependence.of_cycle(place, each))
     return tuple(shapes)
 
