@@ -23,6 +23,7 @@ from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import TimeRange
+from rarecast._roles.names import settled_queue, unsettled
 from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
 from rarecast._scoring.fast_path import encode_cells
 from rarecast._scoring.job import Job, RowRange, adverse_job, decision_job
@@ -175,6 +176,8 @@ class OnlineScorer:
             for column, values in zip(computed, features, strict=True)
         }
         batch = replace(batch, frame=pl.DataFrame({c.name: columns[c.name] for c in job.columns}))
+        if job.queue and unsettled(job.queue, known := self.model.name_columns):
+            job = replace(job, queue=settled_queue(job.queue, open_table(batch.frame), known))
         result = job.score(RowRange(batch, 0, batch.rows))
         predictions = self._predictions(result.probability, result.flagged)
         if job.queue and result.candidates is not None:
