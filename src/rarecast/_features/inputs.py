@@ -1,19 +1,22 @@
 """The columns that a model reads, and their encoding as floats."""
 
 from collections.abc import Mapping
+from hashlib import blake2b
 
 import numpy as np
 import polars as pl
 from msgspec import Struct
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, HOUR
 from rarecast._core.hashing import hash_texts
-from rarecast._core.identifiers import level_keys
+from rarecast._core.identifiers import level_keys, name_key, without_zeros
 from rarecast._features.text.scorer import TextScorer
 
 MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, in all
+# The code of a pooled level. It scores as any NaN does, and its sign tells that training saw it.
+_POOLED = float(np.copysign(np.nan, -1))
 
 
 class Input(Struct, frozen=True):
@@ -32,6 +35,19 @@ class Input(Struct, frozen=True):
     # of A to Z. None where they are not known.
     spellings: tuple[str, ...] | None = None
     spellings_dropped: bool = False  # whether there were too many to keep
+    rare: int = 0  # how many levels, the last ones, few training rows share
+    pooled: tuple[str, ...] = ()  # the hashes of rare values that are scored as unknown ones
+    salt: str = ""  # of the hashes. With a salt, the rare levels are hashes too.
+
+    @property
+    def common_levels(self) -> tuple[str, ...]:
+        """The levels that a report may name. They come first."""
+        return self.levels[: len(self.levels) - self.rare]
+
+    @property
+    def clear_levels(self) -> tuple[str, ...]:
+        """The levels that are not hashes. They come first."""
+        return self.common_levels if self.salt else self.levels
 
 
 class Schema(Struct, frozen=True):
@@ -51,7 +67,7 @@ class Encoder:
     def __init__(self, schema: Schema) -> None:
         self._columns, self._scorers = schema.columns, [each.scorer for each in schema.inputs]
         self._coders = {
-            index: _Coder(each.column, each.levels)
+            index: _Coder(each)
             for index, each in enumerate(schema.inputs)
             if each.column.kind == "category"
         }
@@ -81,6 +97,17 @@ class Encoder:
         return self._coders[index].code(text or "")
 
 
+def is_unseen(codes: Floats | float) -> Bools:
+    """Mark the codes of the categories that training did not see, which may be missing ones."""
+    return np.asarray(np.isnan(codes) & ~np.signbit(codes))
+
+
+def hash_level(level: str, column: Column, salt: str) -> str:
+    """Return what stands for a rare level in a model. Saved models depend on every detail."""
+    key = without_zeros(level) if column.zeros == "ignored" else level
+    return blake2b((salt + key).encode(errors="replace"), digest_size=8).hexdigest()
+
+
 def text_codes(texts: pl.Series) -> Floats:
     """Return a number that tells texts apart, and survives single precision."""
     return (hash_texts(texts) % (2**24 - 3)).astype(np.float64)
@@ -89,22 +116,33 @@ def text_codes(texts: pl.Series) -> Floats:
 class _Coder:
     """Maps one category's texts to codes, and caches the result for each spelling."""
 
-    def __init__(self, column: Column, levels: tuple[str, ...]) -> None:
-        self._column = column
-        self._by_level = {level: float(code) for code, level in enumerate(levels)}
+    def __init__(self, category: Input) -> None:
+        self._column, self._salt, clear = category.column, category.salt, category.clear_levels
+        self._by_level = {level: float(code) for code, level in enumerate(clear)}
+        self._by_hash = dict.fromkeys(category.pooled, _POOLED)
+        for code in range(len(clear), len(category.levels)):
+            self._by_hash[category.levels[code]] = float(code)
         self._by_spelling: dict[str, float] = {}
-        self._cache_size = 4 * len(levels) + 1000
+        self._cache_size = 4 * (len(category.levels) + len(category.pooled)) + 1000
         # Replaced as one tuple, so that threads always see a consistent pair.
         self._cached = pl.Enum([]), np.array([self.code("")])
 
     def code(self, text: str) -> float:
         code = self._by_spelling.get(text)
         if code is None:
-            found = map(self._by_level.get, level_keys(text, self._column))
-            code = next((each for each in found if each is not None), np.nan)
+            code = self._find(text)
             if len(self._by_spelling) < self._cache_size:
                 self._by_spelling[text] = code
         return code
+
+    def _find(self, text: str) -> float:
+        for key in level_keys(text, self._column):
+            if key in self._by_level:
+                return self._by_level[key]
+        if not self._by_hash:
+            return np.nan
+        hashed = hash_level(name_key(text, self._column), self._column, self._salt)
+        return self._by_hash.get(hashed, np.nan)
 
     def codes(self, texts: pl.Series) -> Floats:
         spellings, codes = self._cached  # the last code is that of missing

@@ -63,6 +63,9 @@ class Input(Struct, frozen=True):
     spellings_dropped: bool = False
     scorer: TextScorer | None = None
     optional: bool = False
+    rare: int = 0
+    pooled: tuple[str, ...] = ()
+    salt: str = ""
 
 
 class Schema(Struct, frozen=True):

@@ -73,6 +73,8 @@ def _check_schema(schema: Schema) -> None:
         column = each.column
         require(len(set(each.levels)) == len(each.levels), "a category repeats a level")
         require(column.kind == "category" or not each.levels, "only categories have levels")
+        require(0 <= each.rare <= len(each.levels), "a category's rare levels are out of range")
+        require(each.salt or not each.pooled, "a category's hashes have no salt")
         spellings = each.spellings or ()
         require(
             len(spellings) <= MAX_SPELLINGS and sum(map(len, spellings)) <= MAX_SPELLING_CHARACTERS,
