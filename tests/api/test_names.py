@@ -99,20 +99,21 @@ def test_entities_in_doubt_are_refused_and_groups_are_not():
     assert "names-ambiguous" not in codes(train(table, groups="client", ignore="hour"))
 
 
+@pytest.mark.filterwarnings("ignore:.*-drift")
 @pytest.mark.parametrize("is_retuned", [False, True])
 @pytest.mark.parametrize(
     ("names", "places"), [(BASE_62, 40), ([f"{c}{n}" for n in range(20) for c in "Kk"], 20)]
 )
-def test_a_queue_has_one_place_for_each_entity(names, places, is_retuned):
-    table, rule = visits(names, rows=600), "top=99,one_per=client"
+def test_a_queue_has_one_rank_for_each_entity(names, places, is_retuned):
+    table, rule = visits(names, rows=600), "top=1,one_per=client"
     model = train(table, ignore=["client", "hour"], threshold="f1" if is_retuned else rule)
     model = model.retune(threshold=rule) if is_retuned else model
     # A model that training taught needs no more rows to tell two names apart.
     rows = table if is_retuned else table.filter(pl.col("client").is_in(names[:2]))
     expected = places if is_retuned else places // 20
-    assert model.predict(rows).sum() == expected
+    assert model.predict_table(rows)["rank"].count() == expected
     served = online_scorer(model._model, None)[0].score(rows.to_dicts(), 0, None)
-    assert sum(each.prediction for each in served) == expected
+    assert sum(each.rank is not None for each in served) == expected
 
 
 def test_groups_and_segments_of_predictions_ignore_spelling():
