@@ -383,6 +383,27 @@ def test_values_in_place_of_unrecorded_codes_are_refused(levels, form, tmp_path)
     assert not out.exists()
 
 
+def test_values_in_place_of_the_codes_of_an_ordered_category_are_refused():
+    x, y = frame([12, 24, 36], ordered=True)
+    codes = x.assign(kind=x["kind"].cat.codes).to_numpy()
+    data = lightgbm.Dataset(codes, y, feature_name=["loan_size", "kind"])
+    model = rarecast.from_lightgbm(lightgbm.train(PARAMS, data, 5))
+    refused("category-codes-unknown", model.predict_proba, x, match='in "kind"')
+
+
+def test_ordered_text_that_was_given_to_the_wrong_column_is_never_scored():
+    x, y = frame(["low", "fair", "good"], ordered=True)
+    x["store"] = np.arange(1500) % 3
+    booster = fit(x, y, ["store"])
+    model = rarecast.from_lightgbm(booster)
+    refused("category-codes-unknown", model.predict_proba, x, match="categorical_feature")
+    with pytest.raises(DataError):
+        model.predict_proba(x.astype({"kind": object}))
+    assert_scores(
+        rarecast.from_lightgbm(booster, categorical_feature="kind"), x, booster.predict(x)
+    )
+
+
 def test_categories_whose_values_are_the_codes_can_be_allowed():
     booster, rows, codes = without_category_map([0, 1, 2])
     model, allow = rarecast.from_lightgbm(booster), "category-codes-unknown"

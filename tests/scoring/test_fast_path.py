@@ -105,7 +105,7 @@ def test_odd_keys_and_rows(records):
 def test_text_among_category_codes_is_still_refused():
     column = structs.replace(SCHEMA.inputs[2].column, kind="number")
     coded = structs.replace(SCHEMA.inputs[2], column=column, levels=())
-    m = model(schema=Schema((*SCHEMA.inputs[:2], coded, *SCHEMA.inputs[3:])))
+    m = model(schema=Schema((*SCHEMA.inputs[:2], coded, *SCHEMA.inputs[3:])), reference=None)
     for values in ([1, 2.0], ["1", "2"], [True, 2]):
         assert_as_a_table(m, [RECORD | {"city": value} for value in values])
     assert "category-codes-unknown" in str(outcome(m.contributions, RECORD | {"city": "1"}))

@@ -265,6 +265,7 @@ def _keep_freed_memory() -> None:
 
 def probability_job(model: FrozenModel, table: Table) -> Job:
     """Return a job that gives only probabilities."""
+    category_code_findings(model, table)  # refused before any row is scored
     found = [structs.replace(c, name=name_in(table, c.name)) for c in model.schema.columns]
     used = {table.find(column.name): column.name for column in found}
     unused = {text_key(name): name for name in table.columns if name not in used}
@@ -304,18 +305,28 @@ def adverse_job(job: Job, table: Table) -> Job:
     return replace(job, columns=tuple(columns), adverse=True, history_sources=tuple(sources))
 
 
-def category_code_findings(model: FrozenModel, table: Table, issues: InputIssues) -> list[Finding]:
-    """Refuse a category's values, where the model knows that category only by its codes."""
+def category_code_findings(model: FrozenModel, table: Table) -> list[Finding]:
+    """Refuse a category's values, where an imported model knows only their codes.
+
+    An ordered category's codes are split as numbers, so a categorical type is refused for any
+    number, and text only where the trees split codes.
+    """
+    if model.reference is not None:  # only an imported model has none
+        return []
     names = [
-        name
-        for name in (model.schema.columns[index].name for index in model.coded_inputs)
-        if name in issues.unreadable
-        or table.dtype(name_in(table, name)) in (pl.Categorical, pl.Enum, pl.String)
+        column.name
+        for index, column in enumerate(model.schema.columns)
+        if column.kind == "number"
+        and (
+            (dtype := table.dtype(name_in(table, column.name))) in (pl.Categorical, pl.Enum)
+            or (dtype == pl.String and index in model.coded_inputs)
+        )
     ]
     message = (
         f"These rows hold categories or text in {listed(names)}, where the LightGBM model knows "
-        "only integer codes, and does not record what they stood for. Give the codes of training "
-        "as integers: in pandas, column.astype(training_column.dtype).cat.codes."
+        "only numbers, and does not record what they stood for. Give the codes of training as "
+        "integers: in pandas, column.astype(training_column.dtype).cat.codes. If they were pandas "
+        "categories in training, name them in from_lightgbm's categorical_feature."
     )
     refusals = [refusal("category-codes-unknown", message)] if names else []
     return enforce(refusals, table.options.allow)

@@ -120,10 +120,9 @@ def score_labelled(
         fingerprint=fingerprint,
     )
     ignored = ignored_types(table, [*columns, *job.read_columns], raw)
-    of_codes = category_code_findings(model, table, rows.issues)
     findings = [
         *ignored,
-        *of_codes,
+        *category_code_findings(model, table),
         *table.findings,
         *label_counts.findings,
         *judge_inputs(model, rows.issues, table.allow),
@@ -132,7 +131,7 @@ def score_labelled(
         *weight_findings(artifact, roles),
     ]
     of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
-    read_findings = [*ignored, *of_codes, *of_history, *rows.issues.reading]
+    read_findings = [*ignored, *of_history, *rows.issues.reading]
     return LabelledScores(
         rows.log_odds,
         rows.events,

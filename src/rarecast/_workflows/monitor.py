@@ -101,7 +101,7 @@ def monitor(
         *evidence.findings,
         *ignored_types(table, [*scan.columns, *job.read_columns], ()),
         *table.findings,
-        *category_code_findings(model, table, tally.issues),
+        *category_code_findings(model, table),
         *_cell_findings(tally.issues, table.allow),
         *weight_findings(artifact, roles),
         *_row_findings(scan, tally, maturity),

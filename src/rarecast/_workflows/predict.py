@@ -27,7 +27,6 @@ from rarecast._scoring.contributions import contribution_frame, contribution_tab
 from rarecast._scoring.fast_path import encode_records, score_array, score_records
 from rarecast._scoring.job import (
     Job,
-    category_code_findings,
     checked_count,
     decision_job,
     probability_job,
@@ -197,7 +196,6 @@ def _findings(job: Job, table: Table, issues: InputIssues, has_nulls: bool = Tru
         *ignored_types(table, job.read_columns, job.keep),
         *table.findings,
         *_split_period_findings(job, table),
-        *category_code_findings(job.model, table, issues),
         *judge_inputs(job.model, issues, job.allow, has_nulls),
         *drift_findings(job.model.reference, issues.drift),
     ]
