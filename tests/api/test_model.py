@@ -121,8 +121,6 @@ def test_no_rows_give_no_rows(frame, tmp_path):
     ("change", "message"),
     [
         ({"city": "Olso"}, r'"city" in 1 of {} rows \(such as "Olso"\).*\[unseen-category\]'),
-        ({"amount": "n.d."}, r'"amount" in 1 of {} rows.*\[unreadable-value\]'),
-        ({"day": "soon"}, r'"day" in 1 of {} rows.*\[unreadable-value\]'),
         ({"amount": None}, r'"amount" in 1 of {} rows.*\[newly-missing\]'),
         ({"city": ""}, r'"city" in 1 of {} rows.*\[newly-missing\]'),
     ],
@@ -141,8 +139,8 @@ def test_counts_add_up_over_a_long_table():
     frame = pl.concat([rows(1000)] * 140).with_columns(
         amount=pl.when(pl.int_range(pl.len()) % 1000 == 0).then(pl.lit("x")).otherwise("amount")
     )
-    with pytest.warns(DataWarning, match='"amount" in 140 of 140,000 rows'):
-        model().predict_proba(frame)
+    with pytest.warns(DataWarning, match='row 1: .*"amount" in 140 of 140,000 rows'):
+        assert model().predict_table(frame)["probability"].null_count() == 140
 
 
 def test_drift_is_reported_by_the_table_and_the_file(frame, tmp_path):
@@ -189,9 +187,8 @@ def test_an_unusable_cost_is_located(frame, tmp_path):
     with pytest.raises(DataError, match='no column "stake"'):
         m.predict(frame)
     frame.with_columns(stake=20 - pl.int_range(pl.len())).write_csv(tmp_path / "a.csv")
-    with pytest.raises(DataError, match=r'a\.csv, line 23, column "stake"'):
-        m.predict_file(tmp_path / "a.csv", tmp_path / "out.csv")
-    assert not (tmp_path / "out.csv").exists()
+    with pytest.raises(DataError, match=r'a\.csv, line 23: .*"stake" in 679 of 700'):
+        m.predict(tmp_path / "a.csv")
 
 
 def test_reasons_add_up_and_come_strongest_first(frame):

@@ -48,7 +48,7 @@ def fork(name, calls):
     assert os.waitpid(child, 0)[1] == 0
 """
 SCORED = [
-    "model.predict_proba(records).tolist()",
+    "model.predict_table(records).rows()",
     "model.predict_proba(frame)[:99].tolist()",
     "model.predict_table(frame, keep='shop', top=9).tail(99).rows()",
 ]

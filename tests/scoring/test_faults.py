@@ -1,5 +1,6 @@
 """Rows that cannot be scored get nulls, and the others are scored as if those were not there."""
 
+import json
 import warnings
 from functools import cache
 
@@ -102,7 +103,7 @@ def test_evaluation_minds_only_the_rows_that_it_judges():
     unlabelled = GARBLED.with_columns(pl.when(~IS_BAD).then("failed"))
     assert trained().evaluate(unlabelled).to_dict()["rows"] == 297
     with pytest.raises(DataError, match=f"row {BAD[1] + 1}: "):
-        trained().evaluate(GARBLED.with_columns(pl.when(ROW > BAD[0]).then("failed")))
+        trained().evaluate(GARBLED.with_columns(pl.when(BAD[0] < ROW).then("failed")))
 
 
 def test_monitoring_reports_the_cells_and_does_not_judge_their_rows():
@@ -168,7 +169,7 @@ def test_a_row_that_the_rule_lacks_a_value_for_has_a_probability_alone(rule, nam
 )
 def test_an_important_column_that_is_mostly_lost_is_refused(learner, name, value, code):
     def lost(rows):
-        return NEW.with_columns(pl.when(ROW >= rows).then(name).otherwise(pl.lit(value)))
+        return NEW.with_columns(pl.when(rows <= ROW).then(name).otherwise(pl.lit(value)))
 
     model = trained(learner)
     for data in (lost(270), lost(40).head(40).to_dicts()):
@@ -189,6 +190,25 @@ def test_an_unimportant_column_may_be_lost():
     with pytest.warns(DataWarning, match="newly-missing|unseen-category"):
         scores = trained().predict_proba(NEW.with_columns(age=None, hall=pl.lit("north")))
     assert np.allclose(scores, trained().predict_proba(NEW), atol=0.1)
+
+
+def test_trees_read_a_first_missing_value_as_a_usual_one():
+    model, rows = trained("lightgbm"), NEW.head(12)
+    with pytest.warns(DataWarning, match="newly-missing"):
+        scores = model.predict_proba(rows.with_columns(heat=None))[:, 1].mean()
+    low, high = (model.predict_proba(rows.with_columns(heat=h))[:, 1].mean() for h in (395, 420))
+    assert low < scores < high
+
+
+def test_keys_of_records_that_differ_in_case_or_padding_are_one_column(tmp_path):
+    spellings = (str, str.upper, " {} ".format)
+    rows = enumerate(NEW.to_dicts())
+    records = [{spellings[i % 3](key): value for key, value in row.items()} for i, row in rows]
+    (tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, records)))
+    for data in (records, tmp_path / "in.jsonl"):
+        assert_frame_equal(trained().predict_table(data), trained().predict_table(NEW))
+    assert rarecast.read_table(records).columns == NEW.columns
+    assert rarecast.read_table([{"k": 1}, {"k": 2, "K": 3}]).rows() == [(1, None), (2, 3)]
 
 
 def answers(model, rows, allow=()):

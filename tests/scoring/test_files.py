@@ -1,6 +1,5 @@
 """Streamed output, the top K, and the folder that a rerun finishes."""
 
-import json
 import os
 import pickle
 from dataclasses import dataclass
@@ -235,18 +234,6 @@ def test_kept_columns_of_a_pandas_frame_keep_their_values(tmp_path):
     for name in ("o.parquet", "o.csv"):
         with pytest.raises(DataError, match=r'"tags" holds Python objects.*convert it'):
             model().predict_file(frame, tmp_path / name, keep="tags")
-
-
-@pytest.mark.parametrize("spelling", ["Age", "age "])
-@pytest.mark.parametrize("form", ["records", "pandas", "jsonl"])
-def test_a_key_that_records_spell_in_two_ways_is_named(form, spelling, tmp_path):
-    records = rows(3).drop("day", "at").with_columns(age=40, day=pl.lit("2024-03-01")).to_dicts()
-    records = [record | {"at": "9:30"} for record in records]
-    records[1][spelling] = records[1].pop("age")
-    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, records)))
-    data = {"records": records, "pandas": pd.DataFrame(records), "jsonl": path}[form]
-    with pytest.warns(DataWarning, match=rf'both "age" and "{spelling}".*\[duplicate-columns\]'):
-        model().predict_proba(data)
 
 
 @pytest.mark.filterwarnings("error::rarecast.DataWarning")

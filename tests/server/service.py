@@ -130,8 +130,11 @@ def assert_as_library(predictions, table):
             for name in row
             if re.fullmatch(r"reason_\d+", name)
         ]
+        if {"code": "queue-periods-partial", "column": None} in found["warnings"]:
+            row["prediction"] = None  # the rest of the period may yet outrank it
         assert {key: value for key, value in found.items() if key != "warnings"} == {
-            "probability": pytest.approx(row["probability"], rel=1e-12, abs=0),
+            "probability": row["probability"]
+            and pytest.approx(row["probability"], rel=1e-12, abs=0),
             "prediction": row["prediction"],
             "reasons": reasons,
         } | ({"rank": row["rank"]} if "rank" in row else {})

@@ -393,7 +393,7 @@ def test_what_cannot_work_is_said_at_start_up(start):
     assert (status, "In the history" in error, served) == (1, True, None)
     _, error, _ = start("--history", HISTORY, model=MODEL.with_name("queue.rarecast"))
     assert "the model has no entities" in error
-    assert "a lone record is always flagged" in error
+    assert "get a rank and a null prediction" in error
 
 
 def test_the_history_takes_the_reading_options(start, tmp_path):

@@ -33,6 +33,7 @@ RELEASED = {
     "history": "format_2/history",
 }
 KINDS = [*RELEASED, "logistic", "odd_names", "other_cost", "detected_text"]
+FEW = "queue-periods-partial"  # the library refuses what the service answers with nulls
 ODD = 'a "b"\n{c}\\'
 NUMBERS = [None, True, -1e308, 2**70, " NA ", "inf", "twelve", "5%", "$1,234.50", "1,234"]
 STRINGS = [None, True, 7.0, "", "'web'", " WEB", "\0", "ΣΑΣ 漢"]
@@ -118,7 +119,7 @@ def test_the_answers_are_the_librarys(served):
     records, described = served.records, Draft202012Validator(served.schema("Response"))
     for some, reasons in ((records, 0), (records, 2), (records[:1], 0), (records[1:2], 99)):
         answer = served.predict(some, reasons=reasons)
-        expected = served.model.predict_table(some, reasons=reasons, **served.history)
+        expected = served.model.predict_table(some, reasons=reasons, allow=FEW, **served.history)
         assert_as_library(answer.predictions, expected)
     described.validate(answer.json)
     assert served.predict([]).predictions == []
@@ -128,7 +129,7 @@ def test_the_answers_are_the_librarys(served):
 def test_adverse_reasons_are_the_librarys(served):
     asked, records = {"reasons": 99, "adverse": True}, served.records[:12]
     answer = served.predict(records, **asked)
-    expected = served.model.predict_table(records, **asked, **served.history)
+    expected = served.model.predict_table(records, **asked, allow=FEW, **served.history)
     assert_as_library(answer.predictions, expected)
     assert any(None in each["reasons"] for each in answer.predictions)
     Draft202012Validator(served.schema("Response")).validate(answer.json)
@@ -149,8 +150,11 @@ def test_an_awkward_value_is_scored_warned_of_or_refused_as_in_the_library(serve
             answer = served.predict([record], **history)
             with warnings.catch_warnings(record=True, action="always") as warned:
                 try:
-                    expected = served.model.predict_table([record], n_jobs=1, **history)
+                    expected = served.model.predict_table([record], allow=FEW, n_jobs=1, **history)
                 except rarecast.DataError:
+                    if answer.status == 200:  # the library has no row to score
+                        assert answer.predictions[0]["prediction"] is None, (name, value)
+                        continue
                     assert answer.status == 422, (name, value)
                     assert f'records[0], column "{name}"' in answer.json["error"]
                     continue
@@ -158,7 +162,7 @@ def test_an_awkward_value_is_scored_warned_of_or_refused_as_in_the_library(serve
             codes = {code for w in warned for code in re.findall(r"\[([a-z-]+)\]$", str(w.message))}
             found = {each["code"] for each in answer.predictions[0]["warnings"]}
             # A table reports an unreadable cell only in the model's inputs.
-            assert codes <= found <= codes | {"unreadable-value"}, (name, value)
+            assert codes <= found <= codes | {"unreadable-value", FEW}, (name, value)
             seen |= found
     assert seen
 
@@ -190,24 +194,24 @@ def test_columns_are_found_whatever_their_case_and_padding(served):
 
 
 @pytest.mark.parametrize("kind", ["detected_text"])
-def test_a_detected_text_may_be_absent_and_a_long_one_is_cut(served):
+def test_a_text_is_needed_and_a_long_one_is_cut(served):
     long = served.records[0] | {"note": "word1 word2 " * 1000}
-    without = {name: value for name, value in long.items() if name != "note"}
-    for record, code in ((without, "text-absent"), (long, "text-cut")):
-        for reasons in (0, 3):
-            predictions = served.predict([record], reasons=reasons).predictions
-            assert_as_library(predictions, served.model.predict_table([record], reasons=reasons))
-            assert predictions[0]["warnings"] == [{"code": code, "column": "note"}]
-    twice = [without | {"Note": "one", "NOTE": "other"}]
-    assert_as_library(served.predict(twice).predictions, served.model.predict_table(twice))
+    for reasons in (0, 3):
+        predictions = served.predict([long], reasons=reasons).predictions
+        assert_as_library(predictions, served.model.predict_table([long], reasons=reasons))
+        assert predictions[0]["warnings"] == [{"code": "text-cut", "column": "note"}]
+    without = served.predict([{name: value for name, value in long.items() if name != "note"}])
+    assert (without.status, 'no column "note"' in without.json["error"]) == (422, True)
 
 
 @pytest.mark.parametrize("kind", ["other_cost"])
 @pytest.mark.parametrize("cost", [None, -1, "much"])
-def test_a_record_needs_its_cost(served, cost):
-    answer = served.predict([served.records[0], served.records[1] | {"loss": cost}])
-    assert answer.status == 422
-    assert answer.json["error"].startswith('records[1], column "loss": the cost is missing')
+def test_a_record_with_no_cost_has_a_probability_alone(served, cost):
+    answer = served.predict([served.records[0], served.records[0] | {"loss": cost}])
+    whole, lacking = answer.predictions
+    assert (lacking["probability"], lacking["prediction"]) == (whole["probability"], None)
+    assert {"code": "no-decision", "column": "loss"} in lacking["warnings"]
+    Draft202012Validator(served.schema("Response")).validate(answer.json)
 
 
 @pytest.mark.parametrize("kind", ["history"])
@@ -239,10 +243,8 @@ def test_the_schema_allows_booleans_as_in_training_and_unused_objects(served):
 
 
 @pytest.mark.parametrize("kind", ["detected_text"])
-def test_an_empty_record_is_said_to_be_empty(served):
-    assert (
-        served.predict([{}]).json["error"].startswith('records[0] has no column "x". It is empty')
-    )
+def test_an_empty_record_lacks_every_column(served):
+    assert served.predict([{}]).json["error"].startswith('records[0] has no columns "')
 
 
 @pytest.mark.parametrize("kind", ["costs", "queue", "history"])

@@ -183,16 +183,12 @@ def test_compare_and_the_classifier_take_text():
 
 
 @pytest.mark.filterwarnings("ignore:.*newly-missing")
-def test_a_detected_text_may_be_absent_and_a_stated_one_may_not(model):
-    blank = model.predict_proba(NEW[:5].with_columns(note=None))
-    assert (blank[:, 1] < 0.3).all()
-    with pytest.warns(rarecast.DataWarning, match="text-absent"):
-        np.testing.assert_array_equal(model.predict_proba(NEW[:5].drop("note")), blank)
-    with pytest.warns(rarecast.DataWarning, match="text-absent") as seen:
+def test_a_text_may_be_empty_and_its_column_may_not_be_absent(model):
+    assert (model.predict_proba(NEW[:5].with_columns(note=None))[:, 1] < 0.3).all()
+    with pytest.raises(rarecast.DataError, match='no column "note"'):
+        model.predict_proba(NEW[:5].rename({"note": "memo"}))
+    with pytest.raises(rarecast.DataError, match="reads 2 columns"):
         model.predict_table(NEW.select("x").to_numpy())
-    assert len(seen) == 1
-    with pytest.raises(rarecast.DataError, match="note"):
-        fit(types={"note": "text"}).predict(NEW.drop("note"))
 
 
 def test_a_long_cell_is_cut_with_a_finding(model):

@@ -66,6 +66,8 @@ def test_merged_tallies_count_as_the_reference_does(rule):
         frame, queue, period, entity, pieces = drawn(seed, rule)
         tally = QueueTally.merge([tally_of(queue, frame, rows) for rows in pieces[::-1]])
         expected = counts_by_period(frame["p"], frame["y"], period, entity, queue.size)
+        if None in expected:  # rows with no period get no place
+            expected[None] = (0, 0, expected[None][0] + expected[None][2])
         overall = [each.estimate for each in tally.flags().estimates(("tp", "fp", "fn"), 0.95)]
         assert overall == np.sum(list(expected.values()), axis=0).tolist()
         if timeline := queue_timeline({"model": tally}, 0.95):

@@ -16,7 +16,7 @@ from rarecast._scoring.partitioned import score_into_folder
 from rarecast._tables.table import open_table
 from rarecast._training import out_of_fold
 from tests.queues import counts_by_period, payments, ranks_of, reported_counts
-from tests.synthetic import codes, estimate, in_parts
+from tests.synthetic import estimate, in_parts
 
 RULE = "top=10,per=1d,one_per=card"
 QUICK = {"ignore": "card", "learner": "logistic", "n_jobs": 1}
@@ -40,12 +40,12 @@ def totals(report, model="model"):
 
 @pytest.fixture(scope="module")
 def model():
-    return rarecast.train(PAST, "y", time="at", threshold=RULE, refit=False, **QUICK)
+    return rarecast.train(PAST, "y", time="at", threshold=RULE, test_size=0.2, refit=False, **QUICK)
 
 
 @pytest.fixture(scope="module")
 def plain():
-    return rarecast.train(PAST, "y", time="at", refit=False, **QUICK)
+    return rarecast.train(PAST, "y", time="at", test_size=0.2, refit=False, **QUICK)
 
 
 def test_the_output_ranks_each_card_once_a_day(model):
@@ -96,19 +96,35 @@ def test_a_card_takes_one_place_however_its_number_is_written(model):
     assert model.predict_table(mixed).equals(model.predict_table(rows))
 
 
-def test_rows_that_lack_a_time_or_a_card_still_compete(model):
+def test_a_row_with_no_card_competes_and_one_with_no_time_does_not(model):
     row = pl.int_range(pl.len())
     rows = NEW.with_columns(pl.when(row % 7 > 0).then("at"), pl.when(row % 5 > 0).then("card"))
-    with pytest.warns(rarecast.DataWarning, match="143 rows.*queue-period-missing"):
-        output = model.predict_table(rows)
-    assert output["rank"].to_list() == ranks_of(output["probability"], day_of(rows), rows["card"])
+    with pytest.warns(rarecast.DataWarning, match='"at" in 143 of.*no-decision'):
+        output = model.predict_table(rows, allow="newly-missing")
+    assert output["prediction"].is_null().equals(rows["at"].is_null())
+    output, timed = output.drop_nulls("prediction"), rows.drop_nulls("at")
+    assert output["rank"].to_list() == ranks_of(output["probability"], day_of(timed), timed["card"])
+    assert sum(totals(model.evaluate(rows))[:2]) == 50
 
 
-def test_the_training_report_counts_the_test_rows(model):
+def test_the_training_report_gives_part_of_a_day_its_share_of_the_queue(model):
     test = PAST.tail(model.report.to_dict()["rows"])
-    assert reported_counts(model.report) == counted(model, test)
-    assert f"{day_of(test)[0]:%Y-%m-%d} (partial)" in str(model.report)
-    assert "queue-periods-partial" not in codes(model)
+    day = day_of(test)[0]
+    places = round(10 * (day_of(test) == day).sum() / (day_of(PAST) == day).sum())
+    expected = counted(model, test) | {day: counted(model, test, size=places)[day]}
+    assert 0 < places < 10
+    assert reported_counts(model.report) == expected
+    assert f"{day:%Y-%m-%d} (partial)" in str(model.report)
+
+
+def test_a_day_that_the_table_cuts_short_gets_its_share_and_a_quiet_one_its_whole_queue(model):
+    week = payments(days=7, seed=2)
+    is_earlier = pl.col("at").dt.day() < 7
+    for kept, places in ((pl.col("at").dt.hour() < 7, (2, 3, 4)), (pl.col("other") > 0.5, (10,))):
+        counts = reported_counts(model.evaluate(week.filter(is_earlier | kept)))
+        *whole, last = (tp + fp for tp, fp, _ in counts.values())
+        assert whole == [10] * 6
+        assert last in places
 
 
 @pytest.mark.parametrize("pooled", [False, True])
@@ -121,12 +137,11 @@ def test_evaluation_counts_cards_in_each_day(model, pooled, tmp_path, monkeypatc
     assert estimate(report, "recall") == pytest.approx(tp / (tp + fn))
 
 
-def test_a_column_may_name_the_periods_and_a_random_test_is_warned_of(tmp_path):
+def test_a_column_may_name_the_periods_and_a_random_test_gets_its_share(tmp_path):
     rows = PAST.with_columns(shift=pl.format("<b>{}</b>", pl.col("at").dt.hour() // 8)).drop("at")
-    tested = rarecast.train(rows, "y", threshold="top=50,per=shift", **QUICK)
+    tested = rarecast.train(rows, "y", threshold="top=50,per=shift", test_size=0.2, **QUICK)
     whole = rarecast.train(rows, "y", threshold="top=50,per=shift", test_size=0, **QUICK)
-    assert "only 20% of the rows" in codes(tested)["queue-periods-partial"].message
-    assert "queue-periods-partial" not in codes(whole)
+    assert sum(totals(tested.report)[:2]) == pytest.approx(30, abs=2)
     assert sum(totals(whole.report)[:2]) == 150
     report = whole.evaluate(rows)
     assert reported_counts(report) == counted(whole, rows, rows["shift"], None, 50)

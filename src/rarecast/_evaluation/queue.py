@@ -12,6 +12,7 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding
+from rarecast._core.text import plural
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import Period, Timeline
 from rarecast._metrics.scores import Scored
@@ -22,26 +23,32 @@ from rarecast._thresholds.queue import (
     candidates,
     entity_or_row,
     queued,
+    ranked,
     riskiest_by_entity,
     run_starts,
 )
 from rarecast._thresholds.queue_columns import NO_PERIOD, QueueColumns
 
 MAX_PERIODS = 400  # that a report lists
-_NEARLY_WHOLE = 0.85
+_NEARLY_WHOLE = 0.85  # of a usual period's rows, and of the time that they span
 _PERIOD_METRICS = ("tp", "fp", "fn", "precision", "recall")
 _LABELLED = np.dtype([*CANDIDATE.descr, ("weight", "f8"), ("group", "i8")])
 
 
 @dataclass(frozen=True)
 class QueueTally:
-    """What a queue's figures need: each period's flagged rows and its events, but no other row."""
+    """What a queue's figures need: each period's leading rows and its events, but no other row.
+
+    A period of which only a share is judged gets that share of the places. With a full queue, it
+    would have a lower precision and a higher recall than a whole period.
+    """
 
     queue: QueueColumns
-    flagged: Candidates
+    leaders: Candidates  # the rows that a full queue would flag
     events: Candidates  # with one_per, each entity's riskiest event in each period
     periods: Ints  # sorted
     totals: Floats  # for each period: its rows, its events, and the weight of its non-events
+    spans: Floats  # for each period: its first and last time, or zeros where there is no time
     names: dict[int, str] | None  # of the periods that a column names; None if they are too many
     no_entity: int
     has_weights: bool
@@ -69,7 +76,8 @@ class QueueTally:
         rows["group"] = entity_or_row(rows) if scored.group is None else scored.group
         counted = np.column_stack([np.ones(len(rows)), scored.event, weight * ~scored.event])
         periods, first = np.unique(period, return_index=True)
-        names = None
+        names, times = None, queue.times(frame)
+        times = np.zeros(len(rows)) if times is None else np.nan_to_num(times)
         if isinstance(queue.rule.per, str) and len(periods) <= MAX_PERIODS:
             known = periods != NO_PERIOD
             texts = queue.period_names(frame, first[known])
@@ -79,6 +87,7 @@ class QueueTally:
             queued(rows, queue.size),
             riskiest_by_entity(rows[scored.event]),
             *_summed(period, counted),
+            _spans(periods, period, times, times),
             names,
             int((entity == NO_ENTITY).sum()),
             scored.weight is not None,
@@ -89,10 +98,8 @@ class QueueTally:
     @classmethod
     def merge(cls, parts: Sequence["QueueTally"]) -> "QueueTally":
         """Join the tallies of separate rows, in any order."""
-        periods, totals = _summed(
-            np.concatenate([part.periods for part in parts]),
-            np.concatenate([part.totals for part in parts]),
-        )
+        period = np.concatenate([part.periods for part in parts])
+        periods, totals = _summed(period, np.concatenate([part.totals for part in parts]))
         other_periods, other_rows = _summed(
             np.concatenate([part.other_periods for part in parts]),
             np.concatenate([part.other_rows for part in parts]),
@@ -102,10 +109,11 @@ class QueueTally:
             names = {k: name for part in parts[::-1] for k, name in (part.names or {}).items()}
         return replace(
             parts[0],
-            flagged=queued(np.concatenate([part.flagged for part in parts]), parts[0].queue.size),
+            leaders=queued(np.concatenate([part.leaders for part in parts]), parts[0].queue.size),
             events=riskiest_by_entity(np.concatenate([part.events for part in parts])),
             periods=periods,
             totals=totals,
+            spans=_spans(periods, period, *np.concatenate([part.spans for part in parts]).T),
             names=names,
             no_entity=sum(part.no_entity for part in parts),
             other_periods=other_periods,
@@ -116,6 +124,31 @@ class QueueTally:
     def rows(self) -> int:
         """The number of rows that competed."""
         return int(self.totals[:, 0].sum())
+
+    @cached_property
+    def shares(self) -> Floats:
+        """The share of each period's rows that are judged. Rows with no period have no queue."""
+        rows, is_known = self.totals[:, 0], self.periods != NO_PERIOD
+        whole = rows.copy()
+        whole[np.isin(self.periods, self.other_periods)] += self.other_rows[
+            np.isin(self.other_periods, self.periods), 0
+        ]
+        # The table itself, or a label delay, may cut the first and the last period short.
+        in_order = np.flatnonzero(is_known)[np.argsort(self.spans[is_known, 0])]
+        if len(inner := in_order[1:-1]):
+            length, usual = np.diff(self.spans)[:, 0], np.median(whole[inner])
+            for edge in in_order[[0, -1]]:
+                is_short = length[edge] < _NEARLY_WHOLE * np.median(length[inner])
+                if is_short and whole[edge] < _NEARLY_WHOLE * usual:
+                    whole[edge] = usual
+        return np.asarray(is_known * rows / whole)
+
+    @cached_property
+    def flagged(self) -> Candidates:
+        """The rows that get a place. Fractions of a place are carried to the next period."""
+        places = np.diff(np.floor(np.cumsum(self.shares * self.queue.size) + 0.5), prepend=0)
+        rows, rank = ranked(self.leaders)
+        return rows[rank <= places[self.periods.searchsorted(rows["period"])]]
 
     def flags(self, positions: Ints | None = None) -> Flags:
         """Return the decisions. Segments need the ``positions`` of all the rows, in order."""
@@ -128,18 +161,20 @@ class QueueTally:
         return Flags(cases, omitted, entry)
 
     def findings(self) -> list[Finding]:
-        """Report the rows that lack a period or an entity, and periods that are far from whole."""
-        no_period = int(self.totals[self.periods == NO_PERIOD, 0].sum())
-        findings = self.queue.findings(no_period, self.no_entity)
-        absent = self.other_rows[np.isin(self.other_periods, self.periods)].sum()
-        if (share := self.rows / (self.rows + absent)) < _NEARLY_WHOLE:
+        """Report the rows that lack a period or an entity."""
+        period, entity, findings = self.queue.period, self.queue.entity, []
+        if period and (rows := int(self.totals[self.periods == NO_PERIOD, 0].sum())):
             message = (
-                f"The queue was measured on only {share:.0%} of the rows of its periods, as the "
-                "rest were for training. With fewer rows to choose from, its precision looks lower "
-                "and its recall higher than they will be. Measure it on whole periods, with "
-                "backtest or by evaluating the model on later rows."
+                f'"{period.name}" is missing or unreadable in {plural(rows, "row")}. Such rows '
+                "get no place in a queue, so their events count as missed. Fill in the column."
             )
-            findings.append(Finding("queue-periods-partial", "warning", message))
+            findings.append(Finding("no-decision", "warning", message))
+        if entity and self.no_entity:
+            message = (
+                f'"{entity.name}" is missing in {plural(self.no_entity, "row")}. In the queue, '
+                "each such row counts as an entity of its own."
+            )
+            findings.append(Finding("queue-entity-missing", "info", message))
         return findings
 
     def in_period(self, key: int) -> Flags:
@@ -170,6 +205,14 @@ def _summed(period: Ints, values: Floats) -> tuple[Ints, Floats]:
     return periods, np.column_stack([np.bincount(index, c, len(periods)) for c in values.T])
 
 
+def _spans(periods: Ints, period: Ints, first: Floats, last: Floats) -> Floats:
+    """Return the earliest and the latest time in each of the sorted ``periods``."""
+    spans, index = np.full((2, len(periods)), [[np.inf], [-np.inf]]), periods.searchsorted(period)
+    np.minimum.at(spans[0], index, first)
+    np.maximum.at(spans[1], index, last)
+    return spans.T
+
+
 def queue_timeline(tallies: Mapping[str, QueueTally], level: float) -> Timeline | None:
     """Return the precision and recall of each period, for models that scored the same rows."""
     first = next(iter(tallies.values()))
@@ -178,13 +221,14 @@ def queue_timeline(tallies: Mapping[str, QueueTally], level: float) -> Timeline 
         return None
     periods = []
     for key, start in _listed_periods(first):
-        rows, events, _ = first.totals[first.periods.searchsorted(key)]
+        index = first.periods.searchsorted(key)
+        rows, events, _ = first.totals[index]
         estimates = tuple(
             estimate
             for model, tally in tallies.items()
             for estimate in tally.in_period(key).estimates(_PERIOD_METRICS, level, model)
         )
-        is_partial = key in first.other_periods
+        is_partial = bool(0 < first.shares[index] < 1)
         periods.append(Period(start, int(rows), int(events), estimates, partial=is_partial))
     if isinstance(per, Duration):
         return Timeline(column, str(per), tuple(periods), len(first.periods))

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -76,6 +77,32 @@ class ColumnNames:
         known = f" Its columns are {listed(self.columns)}." if self.columns else " It is empty."
         hint = did_you_mean(str(name), self.columns) or known
         raise DataError(f'{self._table} has no column "{name}".{hint}')
+
+
+def key_spellings(keys: Iterable[Any], records: Iterable[Mapping[Any, Any]]) -> list[list[Any]]:
+    """Group the keys of records into columns. The records are read only if two keys are alike.
+
+    Keys that differ only in case or padding are one column, unless some record has both.
+
+    >>> key_spellings("aAbB", [{"a": 1, "b": 2, "B": 3}, {"A": 4}])
+    [['a', 'A'], ['b'], ['B']]
+    """
+    keys, alike = list(keys), defaultdict(list)
+    for key in keys:
+        alike[text_key(key)].append(key)
+    joined = [group for group in alike.values() if group[1:]]
+    for record in records if joined else ():
+        joined = [group for group in joined if sum(key in record for key in group) < 2]
+    group_of = {key: group for group in joined for key in group}
+    return [group for key in keys if (group := group_of.get(key, [key]))[0] is key]
+
+
+def values_under(spellings: Sequence[Any], records: Iterable[Mapping[Any, Any]]) -> list[Any]:
+    """Return one column of records. An absent key is a missing value."""
+    first, *others = spellings
+    if not others:
+        return [record.get(first) for record in records]
+    return [next((record[k] for k in spellings if k in record), None) for record in records]
 
 
 def column_name(argument: str, given: object, *, required: bool = False) -> str | None:

@@ -11,9 +11,7 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.finding import Finding
 from rarecast._core.identifiers import identifier_keys
-from rarecast._core.text import plural
 from rarecast._thresholds.queue import NO_ENTITY
 from rarecast._thresholds.rules import Rule
 
@@ -108,23 +106,9 @@ class QueueColumns:
             return values.cast(pl.String).to_list()
         return [time_in_words(value, self.period) for value in _floats(values).tolist()]
 
-    def findings(self, no_period: int, no_entity: int) -> list[Finding]:
-        """Say what became of the rows that lack a period or an entity."""
-        findings = []
-        if self.period and no_period:
-            message = (
-                f'"{self.period.name}" is missing or unreadable in {plural(no_period, "row")}. '
-                f"Such rows form one more period, with a queue of {self.size:,} of its own. Fill "
-                "in the column, or drop them."
-            )
-            findings.append(Finding("queue-period-missing", "warning", message))
-        if self.entity and no_entity:
-            message = (
-                f'"{self.entity.name}" is missing in {plural(no_entity, "row")}. In the queue, '
-                "each such row counts as an entity of its own."
-            )
-            findings.append(Finding("queue-entity-missing", "info", message))
-        return findings
+    def times(self, frame: pl.DataFrame) -> Floats | None:
+        """Return each row's time, where the periods are a duration."""
+        return _floats(frame[self.time.name]) if self.time else None
 
 
 def _floats(values: pl.Series) -> Floats:

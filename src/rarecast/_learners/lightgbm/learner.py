@@ -33,6 +33,7 @@ _DEFAULTS = {
     "data_random_seed": 0,  # so that the bins are the same for every fit to the same rows
     "verbosity": -1,
 }
+_MEDIAN_ROWS = 500
 _MANY_COLUMNS = 20
 _MAX_CACHED_CELLS = 10_000_000
 _AGAINST_MONOTONE: dict[str, tuple[object, ...]] = {
@@ -107,7 +108,9 @@ class LightGbmLearner(Learner):
                 booster.add_valid(datasets[1], "valid")
                 losses = _boost_until_stalled(booster, rounds, patience, min_delta)
                 losses *= valid.weight.sum()
-            return BoostingFit(base, forest_from_booster(booster), losses)
+            return BoostingFit(
+                base, forest_from_booster(booster, usual=_medians(train.matrix)), losses
+            )
 
 
 class CombinationLearner(LightGbmLearner):
@@ -121,6 +124,12 @@ def with_enough_rows(parameters: Mapping[str, Any], rows: int) -> dict[str, Any]
     minimum = 1.5 / rows  # it rounds the count down
     is_too_small = float(parameters.get("bagging_fraction", 1)) < minimum
     return {**parameters, "bagging_fraction": minimum} if is_too_small else dict(parameters)
+
+
+def _medians(matrix: Floats) -> Floats:
+    """Return each column's median, to stand in for a missing value: 0 may be an extreme."""
+    sample = np.sort(matrix[:: len(matrix) // _MEDIAN_ROWS + 1], axis=0)
+    return np.asarray(sample[len(sample) // 2])
 
 
 def _column_sampling(train: TrainingSet) -> dict[str, float]:

@@ -26,9 +26,11 @@ _IS_CATEGORY, _DEFAULT_LEFT, _MISSING_TYPE = 0b0001, 0b0010, 0b1100
 _MISSING_NONE, _MISSING_ZERO = 0b0000, 0b0100
 
 
-def forest_from_booster(booster: "Booster", num_iteration: int | None = None) -> Forest:
+def forest_from_booster(
+    booster: "Booster", num_iteration: int | None = None, usual: Floats | None = None
+) -> Forest:
     """Return the trees up to an iteration: by default the best one, as ``predict`` does."""
-    return forest_from_text(booster.model_to_string(num_iteration=num_iteration))
+    return forest_from_text(booster.model_to_string(num_iteration=num_iteration), usual)
 
 
 def read_settings(text: str) -> dict[str, str]:
@@ -36,8 +38,12 @@ def read_settings(text: str) -> dict[str, str]:
     return dict(re.findall(r"^\[(\w+): (.*)\]$", text[text.index("\nend of trees") :], re.M))
 
 
-def forest_from_text(text: str) -> Forest:
-    """Read LightGBM's text form, which is exact and many times quicker than its JSON."""
+def forest_from_text(text: str, usual: Floats | None = None) -> Forest:
+    """Read LightGBM's text form, which is exact and many times quicker than its JSON.
+
+    LightGBM reads a missing value as 0 in a feature that had none in training. ``usual`` gives
+    each feature another value for that.
+    """
     text = text[: text.index("\nend of trees")]
     if "\nis_linear=1" in text:
         raise UsageError(
@@ -54,9 +60,10 @@ def forest_from_text(text: str) -> Forest:
     missing_type = decision & _MISSING_TYPE
     number_type = np.where(missing_type == _MISSING_ZERO, NUMBER_OR_ZERO_MISSING, NUMBER)
     threshold = np.where(is_category, 0.0, _widen_zero(field("threshold", np.float64)))
-    # With no rule for missing values, LightGBM reads them as 0.
+    feature = field("split_feature", np.int32)
+    stand_in = 0.0 if usual is None else usual[feature]
     missing_stays = np.where(
-        missing_type == _MISSING_NONE, threshold >= 0, decision & _DEFAULT_LEFT != 0
+        missing_type == _MISSING_NONE, threshold >= stand_in, decision & _DEFAULT_LEFT != 0
     )
     code_counts = np.zeros(len(decision), np.int32)
     code_counts[is_category], codes = _listed_codes(
@@ -65,7 +72,7 @@ def forest_from_text(text: str) -> Forest:
     return Forest(
         split_counts=split_counts,
         parent_leaf=_parents(run_starts(split_counts), field("left_child", np.int32)),
-        feature=field("split_feature", np.int32),
+        feature=feature,
         split_type=np.where(is_category, CATEGORY, number_type).astype(np.uint8),
         threshold=threshold,
         missing_stays=missing_stays & ~is_category,

@@ -12,7 +12,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source
 from rarecast._tables.limits import check_width
-from rarecast._tables.names import ColumnNames
+from rarecast._tables.names import ColumnNames, key_spellings, values_under
 from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.parsing.values import column_of
 
@@ -92,7 +92,7 @@ def _from_rows(rows: Sequence[Any]) -> list[tuple[object, Any]]:
     if all(isinstance(row, Mapping) for row in rows):
         keys = dict.fromkeys(key for row in rows for key in row)
         check_width(_NAME, len(keys))
-        return [(key, [row.get(key) for row in rows]) for key in keys]
+        return [(group[0], values_under(group, rows)) for group in key_spellings(keys, rows)]
     for number, row in enumerate(rows, 1):
         if not isinstance(row, list | tuple | np.ndarray) or len(row) != len(rows[0]):
             raise DataError(

@@ -17,7 +17,7 @@ from rarecast._tables.formats.decoding import TextDecoder
 from rarecast._tables.formats.source import Chunk, Source, row_locator
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.limits import MAX_JSON_ARRAY_BYTES, MAX_ROW_BYTES, check_width, row_too_long
-from rarecast._tables.names import ColumnNames
+from rarecast._tables.names import ColumnNames, key_spellings, values_under
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.parsing.values import column_of
@@ -38,10 +38,13 @@ class JsonLinesFile(Source):
             for record in records.values():
                 keys |= record
             check_width(file.name, len(keys))
-        self._keys = list(keys)
+        blocks = self._records(TextDecoder(file, options.encoding))
+        self._keys = key_spellings(keys, (record for block in blocks for record in block.values()))
         if not keys:
             raise DataError(f"{file.name} is empty. Check the export that made it.")
-        names = ColumnNames(file.name, (k.encode(errors="replace").decode() for k in self._keys))
+        names = ColumnNames(
+            file.name, (k.encode(errors="replace").decode() for k, *_ in self._keys)
+        )
         kind = "JSON" if is_array else "JSON Lines"
         details = {"format": kind, "encoding": decoder.encoding or "utf-8"}
         super().__init__(file.name, names, None, details, decoder.findings)
@@ -53,8 +56,8 @@ class JsonLinesFile(Source):
             yield Chunk(columns, len(records), row_locator(self.name, self._unit, list(records)))
 
     def _column(self, records: dict[int, Any], name: str, as_numbers: bool) -> pl.Series:
-        key, mark = self._keys[self.names.positions[name]], self._options.decimal_mark
-        values = [record.get(key) for record in records.values()]
+        keys, mark = self._keys[self.names.positions[name]], self._options.decimal_mark
+        values = values_under(keys, records.values())
         if (column := column_of(values, mark)).dtype == pl.Object:
             texts = [json.dumps(v) if isinstance(v, list | dict) else v for v in values]
             column = column_of(texts, mark)
