@@ -440,7 +440,12 @@ class Model:
         return Model(artifact)
 
     def export(
-        self, path: str | os.PathLike[str], *, dialect: str | None = None, table: str = "input"
+        self,
+        path: str | os.PathLike[str],
+        *,
+        dialect: str | None = None,
+        table: str = "input",
+        allow: Allow = (),
     ) -> None:
         """Write the model as ONNX or SQL, from raw columns to ``probability`` and ``flagged``.
 
@@ -454,12 +459,15 @@ class Model:
             "redshift", "snowflake" or "spark".
         table : str
             For SQL: the table or view to score. A dot separates it from its schema.
+        allow : str or list of str
+            The codes of refusals to overrule: "rare-levels" or "spellings-unknown". The export then
+            scores the categories that it cannot match as unseen.
 
         Raises
         ------
         ValueError
-            If the model has text, history, a queue or a scikit-learn learner, or is too large for
-            SQL. The message names the cause and the remedy.
+            If the model has text, history, a queue, a scikit-learn learner or hashed categories, or
+            is too large for SQL. The message names the cause and the remedy.
 
         Examples
         --------
@@ -472,7 +480,7 @@ class Model:
         """
         from rarecast._export.files import export_model
 
-        warn_of(export_model(self._model, path, dialect, table))
+        warn_of(export_model(self._model, path, dialect, table, allow))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model atomically, to a file that holds no code and no rows."""

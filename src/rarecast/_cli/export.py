@@ -17,8 +17,16 @@ from rarecast._export.sql.dialects import DEFAULT_DIALECT, DIALECTS
     help=f"For SQL: {', '.join(DIALECTS)}.  [default: {DEFAULT_DIALECT}]",
 )
 @click.option("--table", metavar="NAME", help="For SQL: the table to score.  [default: input]")
+@options.allow
 @options.strict
-def export(model: str, out: str, dialect: str | None, table: str | None, strict: bool) -> None:
+def export(
+    model: str,
+    out: str,
+    dialect: str | None,
+    table: str | None,
+    allow: tuple[str, ...],
+    strict: bool,
+) -> None:
     """Write a model as ONNX or SQL, to score without Python.
 
     The export takes the raw columns, and gives `probability` and `flagged`.
@@ -30,5 +38,5 @@ def export(model: str, out: str, dialect: str | None, table: str | None, strict:
     with watch_warnings(strict) as warnings:
         check_output(out, [model])
         frozen = load_model(model).model
-        warnings.add(export_model(frozen, out, **given(dialect=dialect, table=table)))
+        warnings.add(export_model(frozen, out, allow=allow, **given(dialect=dialect, table=table)))
         wrote(out)

@@ -22,6 +22,7 @@ from rarecast._dataset.merged_categories import keep_spellings_apart, with_zeros
 from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.names import NameColumns, updated
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
+from rarecast._dataset.rare_levels import with_rare_levels_hidden
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.split import (
@@ -174,6 +175,12 @@ def prepare(
     findings += table_findings(all_rows, schema, roles, split)
     findings += [*named.findings, *kept_apart]
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
+    # A category that is useless alone may still help through an entity's history.
+    needed = {column.name for column in features} if entities else stated
+    schema, training, level_findings = with_rare_levels_hidden(
+        labelled, split, schema, training, needed, in_clear="rare-levels" in table.allow
+    )
+    findings += level_findings
     event_hashes = hash_rows(training.matrix[training.targets.event])
     texts: dict[int, NestedTextModels] = {}
     if any(column.kind == "text" for column in schema.columns):

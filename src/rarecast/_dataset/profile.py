@@ -42,11 +42,7 @@ _MESSAGES = {
     ),
     "constant-column": "Left out, because they are empty or constant in training: {}.",
     "text-cut": CUT_MESSAGE,
-    "text-detected": (
-        "Learnt as free text: {}. The model file can reveal whether a word occurred, so leave out "
-        "names and other confidential text with ignore (--ignore)."
-    ),
-    "levels-dropped": (
+    "rare-levels": (
         "There are too many categories to keep in {}, so the model knows only those in a random "
         "sample of the rows. It scores the rest, which are the rarer ones, as unknown."
     ),
@@ -203,8 +199,6 @@ def choose_inputs(
             columns_by_code["constant-column"].append(f'"{column.name}"')
         elif column.kind == "text":
             inputs.append(Input(column, (), own.has_missing, optional=column.name not in stated))
-            if column.name not in stated:
-                columns_by_code["text-detected"].append(f'"{column.name}"')
             if own.is_cut:
                 columns_by_code["text-cut"].append(f'"{column.name}"')
         elif column.name not in stated and _is_identifier(values, profile.keep_rate):
@@ -219,7 +213,7 @@ def choose_inputs(
             category = Input(column, tuple(sorted(levels)), own.has_missing)
             inputs.append(with_spellings(category, profile.unusual[column.name]))
             if own.spellings is None and profile.keep_rate < 1:
-                columns_by_code["levels-dropped"].append(f'"{column.name}"')
+                columns_by_code["rare-levels"].append(f'"{column.name}"')
     findings = [
         Finding(code, "info", _MESSAGES[code].format(", ".join(names)))
         for code, names in columns_by_code.items()

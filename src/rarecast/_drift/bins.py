@@ -68,7 +68,7 @@ def choose_bins(spec: Input, values: Floats) -> Bins:
     """Choose bins that cover both the bulk of a column and its tails."""
     name, known = spec.column.name, values[np.isfinite(values)]
     if spec.column.kind == "category":
-        return _category_bins(name, spec.levels, known.astype(np.int64))
+        return _category_bins(spec, known.astype(np.int64))
     if spec.column.kind == "text":
         return structs.replace(number_bins(name, known), labels=("whose words score",))
     # New dates are always later, so only the share of missing ones is checked.
@@ -92,17 +92,20 @@ def number_bins(name: str, values: Floats) -> Bins:
     return Bins(name, tuple(float(between[index]) for index in sorted(chosen)))
 
 
-def _category_bins(name: str, levels: tuple[str, ...], codes: Ints) -> Bins:
+def _category_bins(category: Input, codes: Ints) -> Bins:
+    levels = category.levels
     counts = np.bincount(codes, minlength=len(levels))
     if "" in levels:
         counts[levels.index("")] = 0
     # Very rare categories share the bin of unseen ones, as similar ones in new rows will be unseen.
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _MIN_CATEGORY_ROWS)]
-    own, pooled = order[:_MAX_NAMED_BINS], order[_MAX_NAMED_BINS:]
+    own = order[order < len(category.common_levels)][:_MAX_NAMED_BINS]
+    pooled = order[~np.isin(order, own)]
     of_code = np.full(len(levels), MISSING, np.uint8)
     of_code[own] = np.arange(len(own))
     before = np.cumsum(counts[pooled]) - counts[pooled]
     of_code[pooled] = _MAX_NAMED_BINS + before * (MISSING - _MAX_NAMED_BINS) // max(
         counts[pooled].sum(), 1
     )
-    return Bins(name, of_code=of_code.tobytes(), labels=tuple(levels[code] for code in own))
+    labels = tuple(levels[code] for code in own)
+    return Bins(category.column.name, of_code=of_code.tobytes(), labels=labels)

@@ -4,13 +4,13 @@ from collections import Counter
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
 from rarecast._drift.faults import FaultCount
 from rarecast._drift.reference import DriftCounts
-from rarecast._features.inputs import Schema
+from rarecast._features.inputs import Schema, is_unseen
 from rarecast._features.text.terms import CUT_MESSAGE, MAX_CHARACTERS
 
 
@@ -31,6 +31,10 @@ class InputIssues(Struct, frozen=True, eq=False):
         """The number of unreadable cells in each input that has any."""
         count = self.faults.get("unreadable-value")
         return count.columns if count else {}
+
+    def without_examples(self) -> "InputIssues":
+        """Return the counts alone, for a report: an unseen category may be a person's name."""
+        return structs.replace(self, examples={})
 
     def __add__(self, later: "InputIssues") -> "InputIssues":
         faults = dict(self.faults)
@@ -60,7 +64,7 @@ def count_input_issues(
         is_new = nulls[name] and not each.had_missing
         if is_new and (count := int((is_empty(frame[name]) & counts).sum())):
             missing[name] = count
-        if is_category and (unknown := np.flatnonzero(np.isnan(inputs[:, index]) & counts)).size:
+        if is_category and (unknown := np.flatnonzero(is_unseen(inputs[:, index]) & counts)).size:
             texts = frame.get_column(name).alias("").gather(unknown).drop_nulls()
             if len(texts):
                 unseen[name], examples[name] = len(texts), texts[0]

@@ -38,11 +38,11 @@ def category_code(text: Node, category: Input) -> Node:
         known = {each: code_of(each) for each in spellings if not isnan(code_of(each))}
         return TableLookup(key, tuple(known), np.array(list(known.values()), np.float64))
 
-    caseless = (level for level in category.levels if not column.cased or level.isdigit())
+    caseless = (level for level in category.clear_levels if not column.cased or level.isdigit())
     folded = [spelling for level in caseless for spelling in _usual_spellings(level)]
     # Where lower case could lose a text or give another level, the text as it is comes first.
     # A model may tell "AB" from "Ab".
-    exact = [level for level in category.levels if column.cased or level != text_key(level)]
+    exact = [level for level in category.clear_levels if column.cased or level != text_key(level)]
     for spelling in category.spellings or ():
         trimmed = _trimmed(spelling)
         folded += (forms := [form for each in trimmed for form in _folded(each)])
@@ -56,13 +56,21 @@ def category_code(text: Node, category: Input) -> Node:
     return where(exact_code >= 0, exact_code, code)
 
 
-def spelling_findings(schema: Schema) -> Iterator[Finding]:
-    """Name the categories in which an export may fail to match a text that training saw."""
+def category_refusals(schema: Schema) -> Iterator[Finding]:
+    """Refuse the categories in which an export may fail to match a text that training saw."""
+    if hashed := [each.column.name for each in schema.inputs if each.rare and each.salt]:
+        message = (
+            f"The values that few rows share in {listed(hashed)} are stored as hashes, so an "
+            "export would score them as unseen. Train again with those columns in ignore "
+            '(--ignore); or with allow=["rare-levels"], which writes the values in clear to the '
+            "model and its exports."
+        )
+        yield Finding("rare-levels", "refusal", message)
     dropped, unrecorded = [], []
     for each in schema.inputs:
         if each.spellings_dropped:
             dropped.append(each.column.name)
-        elif each.spellings is None and any(map(_has_other_letters, each.levels)):
+        elif each.spellings is None and any(map(_has_other_letters, each.clear_levels)):
             unrecorded.append(each.column.name)
     for names, cause, remedy in (
         (dropped, "as there were too many", "Prepare"),
@@ -74,7 +82,7 @@ def spelling_findings(schema: Schema) -> Iterator[Finding]:
                 f"export may score known categories as unseen. {remedy} the text: trim it, and "
                 "apply NFKC and case folding."
             )
-            yield Finding("spellings-unknown", "warning", message)
+            yield Finding("spellings-unknown", "refusal", message)
 
 
 def _has_other_letters(level: str) -> bool:

@@ -7,7 +7,8 @@ from pathlib import Path
 from rarecast._core.errors import UsageError, needs_extra
 from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.outputs import StrPath, atomic_output, check_output
-from rarecast._export.categories import spelling_findings
+from rarecast._core.refusals import Allow, allowed_codes, enforce
+from rarecast._export.categories import category_refusals
 from rarecast._export.chain import model_graph
 from rarecast._export.graph import Graph
 from rarecast._export.refusals import check_graph, check_model
@@ -15,9 +16,13 @@ from rarecast._model.model import FrozenModel
 
 
 def export_model(
-    model: FrozenModel, path: StrPath, dialect: str | None = None, table: str = "input"
+    model: FrozenModel,
+    path: StrPath,
+    dialect: str | None = None,
+    table: str = "input",
+    allow: Allow = (),
 ) -> list[Finding]:
-    """Write the model, and return findings on unused options and on text that it may not match."""
+    """Write the model, and return findings on unused options and on the refusals allowed."""
     check_output(path)
     ignored = []
     match Path(path).suffix.lower():
@@ -34,10 +39,11 @@ def export_model(
             raise UsageError(
                 f"Cannot tell the format of {path} from its name. End it in .onnx or .sql."
             )
+    notes = enforce(category_refusals(model.schema), allowed_codes(allow))
     with atomic_output(path) as file:
         file.write(content)
     unused = [option_ignored(option, "it applies to SQL, not to ONNX") for option in ignored]
-    return [*unused, *spelling_findings(model.schema)]
+    return [*unused, *notes]
 
 
 def _checked_graph(model: FrozenModel) -> Graph:

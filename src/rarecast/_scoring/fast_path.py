@@ -18,6 +18,7 @@ from rarecast._core.column import Column
 from rarecast._core.runner import Threads
 from rarecast._core.text import text_key
 from rarecast._drift.input_issues import InputIssues
+from rarecast._features.inputs import is_unseen
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.job import even_ranges
@@ -148,7 +149,7 @@ def encode_cells(model: FrozenModel, rows: list[list[Any]], issues: InputIssues)
         for row in rows:
             cell = row[index]
             row[index] = code = model.encoder.code(index, cell)
-            if code != code and cell is not None:
+            if code != code and cell is not None and is_unseen(code):
                 name = each.column.name
                 issues.unseen[name] = issues.unseen.get(name, 0) + 1
                 issues.examples.setdefault(name, cell)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.arrays import Floats
-from rarecast._core.column import Column
+from rarecast._core.column import STRING_KINDS, Column
 from rarecast._dataset.prepare import PreparedData
 from rarecast._evaluation.results import Shape
 from rarecast._features.derivation import CYCLES, Derived, Deriver
@@ -34,7 +34,7 @@ def shapes_of(
     order = sorted(range(len(columns)), key=lambda j: -importance.get(columns[j].name, 0))
     shapes = []
     for index in order if is_additive else order[:_MAX_COLUMNS]:
-        if columns[index].kind != "text":
+        if columns[index].kind not in STRING_KINDS or model.schema.inputs[index].common_levels:
             shapes.append(dependence.of_input(index))
         for place, each in enumerate(model.derived, len(columns)):
             if each.operation in CYCLES and each.operands == (index,):
@@ -80,7 +80,7 @@ class _Dependence:
             seen = self._data.uniform_sample.matrix[:, index]
             return self._of_number(index, spec.column, x, seen)
         limit = _MAX_EXACT_LEVELS if self._is_additive else _MAX_LEVELS
-        codes, share = _levels(x, self._weight, len(spec.levels), limit)
+        codes, share = _levels(x, self._weight, len(spec.common_levels), limit)
         shape = self._shape(index, spec.column, codes, share, np.empty(0))
         return structs.replace(shape, labels=tuple(spec.levels[int(code)] for code in codes))
 
@@ -121,7 +121,7 @@ class _Dependence:
 
 
 def _levels(codes: Floats, weight: Floats, count: int, limit: int) -> tuple[Floats, Floats]:
-    known = ~np.isnan(codes)
+    known = codes < count
     share = np.bincount(codes[known].astype(np.int64), weight[known], count).astype(np.float64)
     commonest = np.argsort(-share, kind="stable")[:limit]
     return commonest.astype(np.float64), share[commonest]

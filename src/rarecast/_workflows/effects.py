@@ -26,6 +26,8 @@ def column_effects(artifact: Artifact, name: str) -> pl.DataFrame:
     cause = "was imported or trained by an earlier release, so it keeps no effects"
     if kinds[own] == "text":
         cause = f'reads "{own}" as free text, which has no shape'
+    elif any(each.column.name == own and each.rare for each in model.schema.inputs):
+        cause = f'names no value of "{own}", as few rows share each'
     elif record.shapes:
         cause = "keeps the effects of its most important columns alone"
     raise UsageError(f"This model {cause}. Model.contributions gives each row's instead.")

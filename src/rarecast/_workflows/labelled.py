@@ -125,7 +125,7 @@ def score_labelled(
         *category_code_findings(model, table),
         *table.findings,
         *label_counts.findings,
-        *judge_inputs(model, rows.issues, table.allow),
+        *judge_inputs(model, rows.issues.without_examples(), table.allow),
         *drift_findings(model.reference if check_drift else None, rows.issues.drift),
         *seen_findings(artifact.record.events, rows.events, "trained on"),
         *weight_findings(artifact, roles),

@@ -200,7 +200,7 @@ def _cell_findings(issues: InputIssues, allow: Allowed) -> list[Finding]:
     """Report the faulty cells, and refuse none: to find them is what monitoring is for."""
     findings = [
         structs.replace(finding, level="info") if finding.code in _NOTES else finding
-        for finding in input_findings(issues)
+        for finding in input_findings(issues.without_examples())
     ]
     for code, count in issues.faults.items():
         outcome = "Such rows have no score, and are left out of the observed figures."

@@ -13,12 +13,13 @@ from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.identifiers import identifiers
 from rarecast._core.naming import Naming
+from rarecast._core.privacy import MIN_ROWS
 from rarecast._core.text import text_key
 from rarecast._tables.parsing.spelling import trim
 
 MISSING = "(missing)"
 MAX_SEGMENTS = 1_000
-_MIN_STORED_ROWS, _SMALL = 10, "(small segments)"
+_SMALL = "(small segments)"
 
 
 def with_one_spelling(values: pl.Series, known: Iterable[Column] = ()) -> pl.Series:
@@ -77,7 +78,7 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
 def with_small_ones_pooled(values: pl.Series) -> pl.Series:
     """Join the segments of a few rows, whose names and figures would give those rows away."""
     segments = list(segment_rows(values))
-    large = [(name, rows) for name, rows in segments if len(rows) >= _MIN_STORED_ROWS]
+    large = [(name, rows) for name, rows in segments if len(rows) >= MIN_ROWS]
     if len(large) == len(segments):
         return values
     names = np.full(len(values), _SMALL, object)

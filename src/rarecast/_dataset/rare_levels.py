@@ -1,0 +1,185 @@
+"""What a model keeps of a category's rare levels, which may be people's names or numbers.
+
+A category of many levels is left out unless it helps. In the other categories, the levels that few
+rows share are hashed if telling them apart helps, and otherwise pooled with the unknown ones.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from hashlib import blake2b
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from rarecast._core.arrays import Bools, Floats
+from rarecast._core.finding import Finding
+from rarecast._core.privacy import MIN_ROWS, min_groups
+from rarecast._dataset.level_tests import levels_help
+from rarecast._dataset.sample import Sample
+from rarecast._dataset.scan import LabelledTable
+from rarecast._dataset.spellings import with_spellings
+from rarecast._dataset.split import Split
+from rarecast._dataset.targets import Targets
+from rarecast._features.encodings import level_indices
+from rarecast._features.inputs import Encoder, Input, Schema, hash_level
+from rarecast._tables.names import quoted
+from rarecast._tables.table import Batch
+
+_MANY_LEVELS, _MANY_RARE_LEVELS = 100, 20
+_NOTES = {
+    "left out": (
+        "identifier-column",
+        "Left out, because their many or rare values do not help beyond chance: {}. To use one "
+        "anyway, state it as a category in types (--types).",
+    ),
+    "pooled": (
+        "rare-levels",
+        "The values that few rows share in {} are scored as one, since telling them apart does "
+        "not help. The model does not name them.",
+    ),
+    "hashed": (
+        "rare-levels",
+        "The values that few rows share in {} are stored as hashes, which an export cannot match. "
+        'To keep them in clear, train with allow=["rare-levels"] (--allow rare-levels).',
+    ),
+    "in clear": (
+        "rare-levels",
+        "The model file and its exports hold values that few rows share in {}, as allowed.",
+    ),
+}
+
+
+def with_rare_levels_hidden(
+    table: LabelledTable,
+    split: Split,
+    schema: Schema,
+    sample: Sample,
+    needed: Collection[str],
+    in_clear: bool,
+) -> tuple[Schema, Sample, list[Finding]]:
+    """Return the inputs to keep, and the sample of the training rows as those encode it.
+
+    The columns that are ``needed`` are never left out. ``in_clear`` changes no score.
+    """
+    rare = {
+        index: _rare_in(sample.matrix[:, index], sample.targets, each)
+        for index, each in enumerate(schema.inputs)
+        if each.levels
+    }
+    everything = np.ones(len(sample.matrix), np.bool_)
+    useless = {
+        index
+        for index, marks in rare.items()
+        if _may_be_names(marks) and not levels_help(sample, schema, index, everything)
+    }
+    left_out = {index for index in useless if schema.columns[index].name not in needed}
+    left_out = left_out if len(left_out) < len(schema.inputs) else set()
+    rare = {index: marks for index, marks in rare.items() if marks.any() and index not in left_out}
+    if rare and sample.uniform_rate < 1:
+        rare = _rare_in_table(table, split, schema, rare, _least_units(sample.targets))
+    if not left_out and not any(marks.any() for marks in rare.values()):
+        return schema, sample, []
+
+    inputs, matrix, treated = list(schema.inputs), sample.matrix.copy("F"), defaultdict(list)
+    for index, marks in rare.items():
+        if not marks.any():
+            continue
+        category, codes = inputs[index], level_indices(matrix[:, index], len(marks))
+        if index in useless and marks.mean() > 0.5:  # its few common levels are names too
+            marks, is_pooled = np.array([level != "" for level in category.levels]), False
+        else:
+            is_pooled = not levels_help(sample, schema, index, np.append(marks, False)[codes])
+        inputs[index], new_codes = _hidden(category, marks, is_pooled, in_clear)
+        matrix[:, index] = new_codes[codes]
+        treated["pooled" if is_pooled else "in clear" if in_clear else "hashed"].append(index)
+    findings = [
+        Finding(code, "info", message.format(", ".join(quoted(inputs[j].column.name) for j in own)))
+        for treatment, (code, message) in _NOTES.items()
+        if (own := sorted(left_out) if treatment == "left out" else treated[treatment])
+    ]
+    kept = [index for index in range(len(inputs)) if index not in left_out]
+    schema = Schema(tuple(inputs[index] for index in kept))
+    return schema, replace(sample, matrix=matrix.take(kept, axis=1)), findings
+
+
+def _may_be_names(rare: Bools) -> bool:
+    return bool(len(rare) > _MANY_LEVELS or rare.sum() > _MANY_RARE_LEVELS or rare.all())
+
+
+def _hidden(category: Input, rare: Bools, is_pooled: bool, in_clear: bool) -> tuple[Input, Floats]:
+    """Return the category with its rare levels last or pooled, and the new code of each old one."""
+    levels, common = category.levels, np.flatnonzero(~rare).tolist()
+    # The salt differs between tables, but the same table always gives the same model.
+    salt = blake2b(repr(levels).encode(), digest_size=16).hexdigest()
+    hashed = [hash_level(levels[code], category.column, salt) for code in np.flatnonzero(rare)]
+    # Rare levels go in the order of their hashes, as alphabetical order would hint at their texts.
+    distinct, first, place = np.unique(hashed, return_index=True, return_inverse=True)
+    hashes, new_codes = tuple(distinct.tolist()), np.full(len(levels) + 1, np.nan)
+    new_codes[common] = np.arange(len(common))
+    new_codes[:-1][rare] = np.nan if is_pooled else len(common) + place
+
+    named = [*common, *np.flatnonzero(rare)[first]] if in_clear and not is_pooled else common
+    clear = structs.replace(category, levels=tuple(levels[code] for code in named))
+    if category.spellings:  # those of a hidden level would give it away
+        clear = with_spellings(clear, category.spellings)
+    if is_pooled:
+        return structs.replace(clear, pooled=hashes, salt=salt), new_codes
+    if in_clear:
+        return structs.replace(clear, rare=len(hashes)), new_codes
+    hidden = structs.replace(clear, levels=clear.levels + hashes, rare=len(hashes), salt=salt)
+    return hidden, new_codes
+
+
+def _least_units(targets: Targets) -> int:
+    return MIN_ROWS if targets.group is None else min_groups(len(np.unique(targets.group)))
+
+
+def _rare_in(codes: Floats, targets: Targets, category: Input) -> Bools:
+    """Mark the levels that few of these rows, or few of their groups, share."""
+    count = len(category.levels)
+    indices = level_indices(codes, count)
+    rare = np.bincount(indices, minlength=count + 1) < MIN_ROWS
+    if targets.group is not None:
+        groups, numbers = np.unique(targets.group, return_inverse=True)
+        shared = np.unique(numbers * (count + 1) + indices) % (count + 1)
+        rare |= np.bincount(shared, minlength=count + 1) < min_groups(len(groups))
+    return np.asarray(rare[:-1] & [level != "" for level in category.levels])
+
+
+def _rare_in_table(
+    table: LabelledTable, split: Split, schema: Schema, rare: Mapping[int, Bools], least_units: int
+) -> dict[int, Bools]:
+    """Count again, in all the training rows, the levels that are rare in a sample of them."""
+    unsure = Schema(tuple(schema.inputs[index] for index in rare))
+    summarise = partial(_rows_by_unit, split, Encoder(unsure), list(rare.values()))
+    counts = (
+        table.scan("Counting rare categories", unsure.columns, summarise, _merged)
+        .group_by("input", "code")
+        .agg(pl.col("rows").sum(), units=pl.len())
+        .filter(pl.col("rows") >= MIN_ROWS, pl.col("units") >= least_units)
+    )
+    return {
+        index: marks & ~np.isin(np.arange(len(marks)), counts.filter(input=place)["code"])
+        for place, (index, marks) in enumerate(rare.items())
+    }
+
+
+def _rows_by_unit(
+    split: Split, encoder: Encoder, rare: Sequence[Bools], targets: Targets, batch: Batch
+) -> pl.DataFrame:
+    training, parts = split.fold_ids(targets) >= 0, []
+    for place, (values, marks) in enumerate(zip(encoder.matrix(batch.frame).T, rare, strict=True)):
+        codes = level_indices(values, len(marks))
+        rows = training & np.append(marks, False)[codes]
+        part = pl.DataFrame({"code": codes[rows], "unit": targets.unit[rows]})
+        parts.append(part.with_columns(input=place, rows=pl.lit(1, pl.Int64)))
+    return _merged(parts)
+
+
+def _merged(parts: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Add up each unit's rows of each level. A level keeps only enough units to show it common."""
+    by_unit = pl.concat(parts).group_by("input", "code", "unit").agg(pl.col("rows").sum())
+    return by_unit.group_by("input", "code").head(MIN_ROWS)
