@@ -132,9 +132,9 @@ def assert_as_library(predictions, table):
         ]
         if {"code": "queue-periods-partial", "column": None} in found["warnings"]:
             row["prediction"] = None  # the rest of the period may yet outrank it
+        probability = row["probability"] and pytest.approx(row["probability"], rel=1e-12, abs=0)
         assert {key: value for key, value in found.items() if key != "warnings"} == {
-            "probability": row["probability"]
-            and pytest.approx(row["probability"], rel=1e-12, abs=0),
+            "probability": probability,
             "prediction": row["prediction"],
             "reasons": reasons,
         } | ({"rank": row["rank"]} if "rank" in row else {})

@@ -154,6 +154,7 @@ def test_an_awkward_value_is_scored_warned_of_or_refused_as_in_the_library(serve
                 except rarecast.DataError:
                     if answer.status == 200:  # the library has no row to score
                         assert answer.predictions[0]["prediction"] is None, (name, value)
+                        seen |= {each["code"] for each in answer.predictions[0]["warnings"]}
                         continue
                     assert answer.status == 422, (name, value)
                     assert f'records[0], column "{name}"' in answer.json["error"]
