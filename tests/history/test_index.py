@@ -1,7 +1,6 @@
 """The indexed history against the features of whole tables."""
 
 import numpy as np
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,12 +9,15 @@ from rarecast._core.column import Column
 from rarecast._core.label import Classes
 from rarecast._core.runner import Threads
 from rarecast._history.index import HistoryIndex
-from rarecast._tables.table import open_table
-from tests.history.test_statistics import INPUTS, SCHEMA, computed, delays, spec_of, tables, windows
-
-
-def as_table(rows):
-    return open_table(pl.DataFrame(rows, schema=SCHEMA))
+from tests.history.test_statistics import (
+    INPUTS,
+    as_table,
+    computed,
+    delays,
+    spec_of,
+    tables,
+    windows,
+)
 
 
 def as_batch(rows):
@@ -31,7 +33,9 @@ def indexed(rows, window, delay):
 def test_one_row_gets_the_same_bits_as_in_a_table(rows, window, delay, scale):
     rows = [row | {"amount": row["amount"] and row["amount"] * scale} for row in rows]
     index = indexed(rows, window, delay)
-    found = np.hstack([index.features_of_row(row)[0] for row in rows])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rarecast._history.index.plainly_covers", lambda *_: True)
+        found = np.hstack([index.features_of_row(row) for row in rows])
     np.testing.assert_array_equal(found.T, computed(rows, window, delay))
 
 

@@ -6,6 +6,7 @@ import zipfile
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
@@ -13,14 +14,16 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 import rarecast
 from rarecast._cli.main import main
 from rarecast._core.errors import DataError, DataWarning, UsageError
+from rarecast._tables.table import open_table
+from rarecast._workflows.serve import online_scorer
 from tests.synthetic import claims, estimate, in_parts
 
 TIME = pl.col("timestamp")
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
 
 
-def scores(model, data, history):
-    return model.predict_proba(data, history=history)[:, 1]
+def scores(model, data, history, allow=()):
+    return model.predict_proba(data, history=history, allow=allow)[:, 1]
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +59,7 @@ def test_later_rows_and_young_labels_never_change_a_score(model, payments, later
     found = scores(model, changed[-later.height :], changed)
     np.testing.assert_array_equal(found[:2001], expected[:2001])
     old = payments.with_columns(fraud=pl.when(~is_young).then(1).otherwise("fraud"))
-    assert scores(model, later[2000], old) != expected[2000]
+    assert scores(model, later[2000], old, "history-short") != expected[2000]
 
 
 def test_order_parts_and_file_formats_do_not_matter(model, earlier, later, expected, tmp_path):
@@ -155,60 +158,51 @@ def test_the_history_is_never_overwritten(model, earlier, later, tmp_path):
         model.predict_file(later, tmp_path / "history.csv", history=tmp_path / "history.csv")
 
 
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [
-        (lambda rows: [], "has nothing before"),
-        (lambda rows: rows.tail(300), "reaches back only"),
-        (lambda rows: rows.head(rows.height * 3 // 4), r"no row in the 1\d.* days before"),
-        (lambda rows: rows.with_columns(card="0" + pl.col("card")), 'none of the .* of "card"'),
-        (lambda rows: rows.with_columns(pl.when(fraud=1).then("fraud")), "has only events"),
-        (
-            lambda rows: rows.with_columns(pl.when(datetime(2025, 4, 1) > TIME).then("fraud")),
-            "after 2025-03-31",
-        ),
-        (lambda rows: rows.with_columns(fraud=pl.lit(None, int)), "has no labels"),
-    ],
-)
-def test_too_little_past_is_warned_of(model, earlier, later, change, cause):
-    with pytest.warns(DataWarning, match=f"{cause}.*history-short"):
-        scores(model, later[:50], change(earlier))
-
-
-def test_labels_that_stop_long_before_most_rows_are_warned_of(model, payments):
-    is_past = datetime(2025, 4, 10) > TIME
-    past, month = payments.filter(is_past), payments.filter(~is_past)
-    unlabelled = month.drop("fraud")
-    for rows in unlabelled, month.with_columns(fraud=pl.lit(None, int)):
-        with pytest.warns(DataWarning, match='"fraud" stop at 2025-04-09.*history-short'):
-            scores(model, rows, past)
-    scores(model, month, past)
-    scores(model, unlabelled, payments)
-    scores(model, unlabelled[:500], past)
-
-
-def test_a_gap_is_not_hidden_by_rows_of_the_day_itself(model, earlier, later):
-    with pytest.warns(DataWarning, match="has no row in the"):
-        scores(model, later[:50], pl.concat([earlier[:-3000], later[:50]]))
-
-
 def test_unreadable_cells_of_the_history_are_counted(model, earlier, later):
     amount = (
         pl.when(pl.int_range(pl.len()) < 7)
         .then(pl.lit("lots"))
         .otherwise(pl.col("amount").cast(str))
     )
-    with pytest.warns(DataWarning, match='of the history .* "amount" in 7 rows'):
+    with pytest.warns(DataWarning, match='Of the history.* "amount" in 7[.]'):
         scores(model, later[:50], earlier.with_columns(amount=amount))
 
 
-def test_a_row_with_no_entity_or_time_is_scored_without_history(model, earlier, later):
+def test_a_row_with_no_entity_is_scored_and_one_with_no_time_is_not(model, earlier, later):
     rows = later[[0, 0]].with_columns(
         card=pl.Series([None, "C00001"]), timestamp=pl.Series([later["timestamp"][0], None])
     )
-    with warnings.catch_warnings(record=True, action="always") as seen:
-        assert np.isfinite(scores(model, rows, earlier)).all()
-    assert any('"timestamp" in 1 row, "card" in 1 row' in str(each.message) for each in seen)
+    with pytest.warns(DataWarning, match='"timestamp" in 1 of 2 rows.*time-missing'):
+        scored = model.predict_table(rows, history=earlier)
+    assert scored["probability"].to_list() == [scores(model, rows[0], earlier)[0], None]
+    with pytest.raises(DataError) as refused:
+        scores(model, rows, earlier)
+    assert refused.value.code == "time-missing"
+    assert np.isfinite(scores(model, rows, earlier, "time-missing")).all()
+
+
+@pytest.mark.parametrize("coarsen", ["truncate", "round"])
+@pytest.mark.parametrize("unit", ["1s", "1m"])
+def test_a_row_whose_copy_has_a_coarser_time_counts_once(model, payments, coarsen, unit):
+    fractions = np.random.default_rng(0).integers(1, 1000, payments.height)
+    exact = payments.with_columns(TIME + pl.duration(milliseconds=pl.Series(fractions)))
+    coarse = exact.with_columns(getattr(TIME.dt, coarsen)(unit))
+    rows = exact[-300:]
+    right = scores(model, rows, coarse[:-300])
+    np.testing.assert_array_equal(scores(model, rows, coarse), right)
+    scorer, _ = online_scorer(model._model, open_table(coarse))
+    records = rows.with_columns(TIME.cast(str)).to_dicts()
+    assert [each.probability for each in scorer.score(records, 0, None)] == right.tolist()
+    assert scorer.score(records[:1], 0, None)[0].probability == right[0]
+
+
+def test_a_file_that_is_read_in_two_ways_is_two_tables(model, earlier, later, tmp_path):
+    earlier = earlier.filter(TIME.dt.ordinal_day() > 85, TIME.dt.second() < 20)
+    with pd.ExcelWriter(tmp_path / "both.xlsx") as book:
+        for name, rows in {"new": later[:9], "old": earlier}.items():
+            rows.to_pandas().to_excel(book, sheet_name=name, index=False)
+    new, old = (rarecast.scan_table(tmp_path / "both.xlsx", sheet=n) for n in ("new", "old"))
+    np.testing.assert_array_equal(scores(model, new, old), scores(model, later[:9], earlier))
 
 
 def test_history_for_a_model_without_entities_is_ignored_with_a_warning():

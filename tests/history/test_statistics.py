@@ -21,6 +21,7 @@ from rarecast._history.spec import (
     HistoryFeature,
     HistorySpec,
 )
+from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import open_table
 
 TIME, CARD = Column("t", "number"), Column("card", "category")
@@ -65,13 +66,15 @@ def spec_of(window, delay):
     return HistorySpec(TIME, Column("y", "category"), delay, features)
 
 
+def as_table(rows):
+    """Open some rows, which are too ragged to pass for a sound history."""
+    return open_table(pl.DataFrame(rows, schema=SCHEMA), ReadOptions(allow=["history-short"]))
+
+
 def computed(rows, window, delay, history=None):
     """Return each row's features, in the order of STATISTICS."""
     spec = spec_of(window, delay)
-    table, earlier = (
-        None if each is None else open_table(pl.DataFrame(each, schema=SCHEMA))
-        for each in (rows, history)
-    )
+    table, earlier = (None if each is None else as_table(each) for each in (rows, history))
     table, _ = extend_for_scoring(spec, INPUTS, Classes(0, 1), table, earlier, Threads(), silent)
     columns = [Column(feature.name, "number") for feature in spec.features]
     return pl.concat(b.frame for part in table.parts for b in part.batches(columns)).to_numpy()

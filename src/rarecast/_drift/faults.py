@@ -30,6 +30,10 @@ _WORDS = {
         "every column of the model is empty: {}",
         "Fill in such rows, or drop them.",
     ),
+    "time-missing": (
+        "the model needs the time, to find the earlier rows, and it is missing: {}",
+        "Fill in the times, or drop such rows.",
+    ),
     "duplicate-columns": (
         "a column of the model is empty, and one that has its name in another case or padding is "
         "filled: {}",

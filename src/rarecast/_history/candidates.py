@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-from msgspec import structs
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND, Duration
+from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND
 from rarecast._history.extension import partitions
 from rarecast._history.rows import TIME, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec
@@ -85,25 +84,6 @@ def _windows(rows: pl.DataFrame, entity: Column, time: Column) -> list[float]:
     longest = max(shortest, usual.searchsorted(np.ptp(_times(rows)), "right") - 1)
     steps = np.linspace(shortest, longest, _MAX_WINDOWS).round().astype(int)
     return [float(usual[step]) for step in np.unique(steps)]
-
-
-def with_features(
-    spec: HistorySpec, features: Sequence[HistoryFeature], rows: pl.DataFrame
-) -> HistorySpec:
-    """Return the spec of the chosen features, with the amount of history that they need."""
-    if not features:
-        return spec
-    times, windows = _times(rows), [feature.window for feature in features]
-    pause = float(np.diff(np.unique(times)).max(initial=0))
-    return structs.replace(
-        spec,
-        features=tuple(features),
-        # The model has learnt from many rows with as little past as this.
-        min_past=min(
-            max(windows) + Duration(spec.label_delay or 0.0).length, float(np.ptp(times)) / 2
-        ),
-        max_pause=max(1.5 * pause, min(windows), max(windows) / 30),
-    )
 
 
 def _times(rows: pl.DataFrame) -> Floats:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.duration import DAY
 from rarecast._core.finding import Finding
@@ -16,10 +15,13 @@ from rarecast._core.identifiers import identifier_key
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner, Threads, silent
 from rarecast._history import checks
+from rarecast._history.copies import joined, may_overlap, time_unit
+from rarecast._history.coverage import Coverage
 from rarecast._history.extension import feature_values, with_outputs
 from rarecast._history.lookup import index_entities, look_up
-from rarecast._history.rows import COUNTS, IDENTITY, TIME, RowReader, comparable, joined, key_of
+from rarecast._history.rows import COUNTS, IDENTITY, OUTPUT, TIME, RowReader, key_of
 from rarecast._history.scoring import check_columns, labels_in, naming_the_history
+from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import Values
 from rarecast._roles.columns import time_range
@@ -34,7 +36,7 @@ class _CellReader(RowReader):
 
     def identifying(self, batch: Batch) -> dict[str, pl.Series]:
         """Return each of those columns, in the precision that is hashed."""
-        cells = {_CELL + key_of(each): comparable(batch, each) for each in self.identity}
+        cells = {_CELL + key_of(each): self.comparable(batch, each) for each in self.identity}
         return {name: pl.Series(values).cast(pl.Float32) for name, values in cells.items()}
 
 
@@ -62,15 +64,18 @@ class HistoryIndex:
         self.findings: list[Finding] = [
             *history.findings,
             *checks.zone_findings(spec, self.span),
-            *checks.missing_findings(spec, self._rows, "the history"),
-            *checks.unreadable_findings(spec, unreadable),
+            *checks.unreadable_findings(spec, self._rows[TIME], unreadable),
         ]
         self._rows = self._rows.rechunk()
-        self._coverage = checks.Coverage.of(self._rows)
+        self._coverage = Coverage.of(spec, self._rows)
+        self._time_unit = time_unit(self._coverage.rows.all, spec.time)
         self._entities = index_entities(spec, self._rows)
 
-    def features_of_row(self, cells: Mapping[str, Any]) -> tuple[Values, bool]:
-        """Return what `features` does for one row, given its cells as `read_cell` returns them."""
+    def features_of_row(self, cells: Mapping[str, Any]) -> Values | None:
+        """Return the features of one row, given its cells as `read_cell` returns them.
+
+        Return None where the row needs the closer look of `features`.
+        """
         time = cells[self.spec.time.name]
         if time is not None and self.spec.time.kind == "date":
             time = float(round(time * DAY))
@@ -80,11 +85,14 @@ class HistoryIndex:
             row[key_of(column)] = (
                 identifier_key(cell, column) if cell and column.kind in STRING_KINDS else cell
             )
-        is_short = row[TIME] is not None and self._is_short(np.array([time]), self._coverage)
-        return look_up(self.spec, self._entities, [row]), is_short
+        if row[TIME] is not None and (
+            self._may_hold_coarser_copy(time) or not plainly_covers(self.spec, self._coverage, time)
+        ):
+            return None
+        return look_up(self.spec, self._entities, [row])
 
-    def features(self, data: Batch, extra_history: Batch | None) -> tuple[Values, bool]:
-        """Return the features by rows, and whether the history is too short for them.
+    def features(self, data: Batch, extra_history: Batch | None) -> tuple[Values, list[Shortfall]]:
+        """Return the features by rows, and what the history lacks for any of the rows.
 
         A row that is in any two of the index, the data and ``extra_history`` counts once. A label
         in ``extra_history`` replaces the index's.
@@ -94,17 +102,18 @@ class HistoryIndex:
         if extra_history:
             added = self._frame(extra_history).with_columns(pl.lit(True).alias(COUNTS))
             earlier = self._joined(earlier, added, relabel=True).filter(COUNTS)
-            coverage |= checks.Coverage.of(added)
+            coverage |= Coverage.of(self.spec, added)
         both = self._joined(earlier, rows)
         if rows.height <= _MAX_LOOKUPS:
             entities = index_entities(self.spec, both.filter(COUNTS))
-            values = look_up(self.spec, entities, rows.to_dicts())
+            values = look_up(self.spec, entities, both.drop_nulls(OUTPUT).to_dicts())
         else:
             values = feature_values(self.spec, both, Threads(), silent)
-        times = rows[TIME].drop_nulls().to_numpy()
-        return values, len(times) > 0 and (
-            self._is_short(times, coverage) or bool(checks.lacks_entities(self.spec, rows, earlier))
-        )
+        return values, list(shortfalls(self.spec, coverage, Coverage.of(self.spec, rows)))
+
+    def _may_hold_coarser_copy(self, time: float) -> bool:
+        unit = self._time_unit
+        return bool(unit and time % unit) and time < self.span.last + unit
 
     def _frame(self, batch: Batch) -> pl.DataFrame:
         present = [each for each in self._reader.identity if each.name in batch.frame]
@@ -131,16 +140,12 @@ class HistoryIndex:
             )
             for each in (earlier, later)
         )
-        if not np.isin(later[TIME].to_numpy(), earlier[TIME].to_numpy()).any():
+        last = earlier[TIME].drop_nulls().to_numpy().max(initial=-np.inf)
+        first = later[TIME].drop_nulls().to_numpy().min(initial=np.inf)
+        if not may_overlap(last, first, self.spec.time):
             return pl.concat([earlier, later], how="diagonal")
         earlier, later = (
             each.with_columns(pl.Series(IDENTITY, hash_rows(each.select(shared).to_numpy())))
             for each in (earlier, later)
         )
-        return joined(earlier, later, self.spec.entities, relabel=relabel)
-
-    def _is_short(self, times: Floats, coverage: checks.Coverage) -> bool:
-        return bool(self.spec.features) and bool(
-            checks.lacks_rows(self.spec, times, coverage)
-            or checks.lacks_labels(self.spec, float(times.min()), coverage)
-        )
+        return joined(earlier, later, self.spec, relabel=relabel)

@@ -15,7 +15,7 @@ import polars as pl
 
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, Duration
+from rarecast._core.duration import DAY
 from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, OF_NUMBERS, HistoryFeature, HistorySpec
 from rarecast._history.statistics import LARGEST, RESOLUTION, RunningSum, Values, fixed_point
@@ -26,7 +26,7 @@ class EntityIndex:
 
     def __init__(self, spec: HistorySpec, entity: Column, rows: pl.DataFrame) -> None:
         self.features = {j: each for j, each in enumerate(spec.features) if each.entity == entity}
-        self.delay = Duration(spec.label_delay or 0.0)
+        self.delay = spec.delay
         self.unit = DAY if spec.time.kind == "date" else 1.0
         self.key = key_of(entity)
         rows = rows.with_row_index().drop_nulls([self.key, TIME]).sort(self.key, TIME)

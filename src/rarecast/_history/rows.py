@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Column
+from rarecast._core.duration import DAY
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
@@ -54,8 +55,23 @@ class RowReader:
 
     def identifying(self, batch: Batch) -> dict[str, pl.Series]:
         """Return the columns by which `joined` recognises a row."""
-        cells = [comparable(batch, column) for column in self.identity]
+        cells = [self.comparable(batch, column) for column in self.identity]
         return {IDENTITY: pl.Series(hash_rows(np.column_stack(cells)))} if cells else {}
+
+    def comparable(self, batch: Batch, column: Column) -> np.ndarray:
+        """Return a column as numbers that are equal where its cells are.
+
+        Another table may hold times less precisely. So the time is left for `joined` to compare,
+        and any other date counts by its day.
+        """
+        if column == self.time:
+            return np.zeros(batch.rows)
+        if column.kind == "number":
+            return batch.frame[column.name].to_numpy()
+        if column.kind == "date":
+            return times_of(batch, column) // DAY
+        # `hash_rows` keeps 24 bits of each value.
+        return (_values(batch, column).to_physical() % (2**24 - 3)).cast(pl.Float64).to_numpy()
 
 
 def _read_part(reader: RowReader, part: Part) -> tuple[pl.DataFrame, Counter[str]]:
@@ -70,38 +86,3 @@ def _read_part(reader: RowReader, part: Part) -> tuple[pl.DataFrame, Counter[str
 def _values(batch: Batch, column: Column) -> pl.Series:
     values = batch.frame[column.name]
     return entity_keys(values, column) if column.kind in STRING_KINDS else values
-
-
-def comparable(batch: Batch, column: Column) -> np.ndarray:
-    """Return a column as numbers that are equal where its cells are."""
-    if column.kind == "number":
-        return batch.frame[column.name].to_numpy()
-    # `hash_rows` keeps 24 bits of each value.
-    return (_values(batch, column).to_physical() % (2**24 - 3)).cast(pl.Float64).to_numpy()
-
-
-def joined(
-    history: pl.DataFrame, data: pl.DataFrame, entities: Sequence[Column], *, relabel: bool = False
-) -> pl.DataFrame:
-    """Put history before data, so that a row that is in both counts once.
-
-    Equal rows within one table all count. The history's copy is kept, and takes the data's label
-    if it has none, or with ``relabel`` whenever the data has one.
-    """
-    same = [TIME, IDENTITY, *map(key_of, entities), "copy"]
-
-    def numbered(rows: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
-        shared = rows.with_row_index().filter(pl.col(TIME).is_in(other[TIME].implode()))
-        labelled_first = shared.sort(EVENT, descending=True, nulls_last=True)
-        copy = pl.int_range(pl.len()).over(same[:-1])
-        return labelled_first.select("index", EVENT, *same[:-1], copy=copy)
-
-    pairs = numbered(history, data).join(numbered(data, history), on=same, nulls_equal=True)
-    if pairs.height:
-        pairs = pairs.sort("index")  # Polars 1 scatters booleans only to sorted places
-        old, new = pairs[EVENT], pairs[f"{EVENT}_right"]
-        label = new.fill_null(old) if relabel else old.fill_null(new)
-        history = history.with_columns(history[EVENT].clone().scatter(pairs["index"], label))
-        repeats = pairs["index_right"].sort()
-        data = data.with_columns(data[COUNTS].clone().scatter(repeats, False))
-    return pl.concat([history, data], how="diagonal").drop(IDENTITY)

@@ -12,10 +12,14 @@ from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.label import Classes
+from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._history import checks
+from rarecast._history.copies import joined, may_overlap
+from rarecast._history.coverage import Coverage
 from rarecast._history.extension import extended, feature_values, with_outputs
-from rarecast._history.rows import COUNTS, TIME, RowReader, joined, key_of
+from rarecast._history.rows import COUNTS, TIME, RowReader, key_of
+from rarecast._history.shortfalls import shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._roles.columns import time_range
 from rarecast._tables.table import Table
@@ -47,6 +51,7 @@ def extend_for_scoring(
         shared = [each for each in inputs if history.has(each.name) and table.has(each.name)]
         reader, labels = replace(reader, identity=shared), labels_in(history, spec, target)
         rows, part_rows, findings = _with_history(spec, reader, labels, table, history, runner)
+    findings = enforce(findings, table.allow)
     values = feature_values(spec, rows, runner, progress)
     return extended(table, spec, values, part_rows), findings
 
@@ -54,10 +59,10 @@ def extend_for_scoring(
 def _alone(spec: HistorySpec, reader: RowReader, table: Table, runner: Runner) -> _Rows:
     span = time_range(table, spec.time, runner)
     data, part_rows, _ = reader.read(table, runner)
+    coverage = Coverage.of(spec, data)
     findings = [
         *checks.zone_findings(spec, span),
-        *checks.missing_findings(spec, data, _DATA),
-        *checks.short_findings(spec, data, data),
+        *checks.short_findings(shortfalls(spec, coverage, coverage)),
     ]
     return with_outputs(data), part_rows, findings
 
@@ -75,17 +80,15 @@ def _with_history(
         past = time_range(history, spec.time, runner, _HISTORY)
     span = time_range(table, spec.time, runner, _DATA)
     findings = [*history.findings, *checks.zone_findings(spec, span | past)]
-    may_share_rows = past.last >= span.first
+    may_share_rows = may_overlap(past.last, span.first, spec.time)
     reader = reader if may_share_rows else replace(reader, identity=())
     data, part_rows, _ = reader.read(table, runner)
     with naming_the_history():
         earlier, _, unreadable = replace(reader, target=labels).read(history, runner)
-    findings += [
-        *checks.missing_findings(spec, data, _DATA),
-        *checks.missing_findings(spec, earlier, _HISTORY),
-        *checks.unreadable_findings(spec, unreadable),
-        *checks.short_findings(spec, data, earlier),
-    ]
+    findings += checks.unreadable_findings(spec, earlier[TIME], unreadable)
+    findings += checks.short_findings(
+        shortfalls(spec, Coverage.of(spec, earlier), Coverage.of(spec, data))
+    )
     shared_entities = (
         pl.col(k).is_in(data[k].unique().implode()) for k in map(key_of, spec.entities)
     )
@@ -93,7 +96,7 @@ def _with_history(
     earlier = earlier.filter(can_matter).with_columns(pl.lit(True).alias(COUNTS))
     data = with_outputs(data)
     if may_share_rows:
-        return joined(earlier, data, spec.entities), part_rows, findings
+        return joined(earlier, data, spec), part_rows, findings
     return pl.concat([earlier, data], how="diagonal"), part_rows, findings
 
 
@@ -103,7 +106,7 @@ def naming_the_history() -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        raise DataError(f"In the history: {error}") from None
+        raise DataError(f"In the history: {error}", code=error.code) from None
 
 
 def labels_in(table: Table, spec: HistorySpec, target: str | None) -> Column | None:

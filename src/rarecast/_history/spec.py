@@ -1,11 +1,11 @@
 """What a model stores of history: how to compute each feature, and no rows."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from rarecast._core.column import Column
-from rarecast._core.duration import length_in_words
+from rarecast._core.duration import Duration, length_in_words
 
 # Each statistic in plain words. docs/model-format.md defines them.
 STATISTICS = {
@@ -66,6 +66,13 @@ class HistoryFeature(Struct, frozen=True):
         return cls(f"{entity.name}: {words}", statistic, entity, window, column, recent, *prior)
 
 
+class LookBack(NamedTuple):
+    """The stretch of time that some features see: a window, which ends a delay before the row."""
+
+    window: float
+    delay: Duration
+
+
 class HistorySpec(Struct, frozen=True):
     """The features that a model takes from history, and how much history they need."""
 
@@ -75,7 +82,14 @@ class HistorySpec(Struct, frozen=True):
     features: tuple[HistoryFeature, ...] = ()
     zoned: bool | None = None  # whether training's times had a zone; None if they were plain dates
     min_past: float = 0.0  # a history that reaches back less far is short
-    max_pause: float = 0.0  # so is one that ends longer than this before the rows to score
+    max_pause: float = 0.0  # a longer time with no row is a gap
+    # The rest describe the training rows, which a history is compared with.
+    start: float | None = None  # their first time
+    rows: int = 0
+    min_rows: int = 0  # the fewest in any stretch as long as `min_past`
+    entity_counts: tuple[int, ...] = ()  # the distinct values of each of `entities`
+    labelled_share: float = 0.25  # where it is unknown, so low that few sound histories have less
+    event_rate: float = 1.0
 
     @property
     def entities(self) -> list[Column]:
@@ -92,3 +106,20 @@ class HistorySpec(Struct, frozen=True):
     def uses_labels(self) -> bool:
         """Whether any feature is computed from earlier labels."""
         return any(feature.statistic in OF_LABELS for feature in self.features)
+
+    @property
+    def delay(self) -> Duration:
+        """How long a label takes to be known."""
+        return Duration(self.label_delay or 0.0)
+
+    @property
+    def label_windows(self) -> list[float]:
+        """The windows of the features that use labels, shortest first."""
+        return sorted({f.window for f in self.features if f.statistic in OF_LABELS})
+
+    @property
+    def look_backs(self) -> list[LookBack]:
+        """The longest window of the features that use no labels, and of those that do."""
+        plain = [feature.window for feature in self.features if feature.statistic not in OF_LABELS]
+        kinds = (plain, Duration(0.0)), (self.label_windows, self.delay)
+        return [LookBack(max(windows), delay) for windows, delay in kinds if windows]

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.duration import DAY, Duration
+from rarecast._core.duration import DAY
 from rarecast._core.hashing import hash_pairs
 from rarecast._history.rows import COUNTS, EVENT, OUTPUT, TIME, key_of
 from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, HistoryFeature, HistorySpec
@@ -88,7 +88,7 @@ class _EntityPast:
 
     def __init__(self, spec: HistorySpec, rows: pl.DataFrame, entity: str) -> None:
         self._entity, self._unit = entity, DAY if spec.time.kind == "date" else 1.0
-        self._delay = Duration(spec.label_delay or 0.0)
+        self._delay = spec.delay
         self._all = rows[_sort_key(rows[entity], rows[TIME].to_numpy()).arg_sort()]
         self.wanted = self._all.filter(pl.col(OUTPUT).is_not_null())
         self._now = self.wanted[TIME].to_numpy()

@@ -22,6 +22,7 @@ from rarecast._drift.faults import NO_DECISION, Fault, count_faults, rows_with
 from rarecast._drift.input_issues import InputIssues, count_input_issues, is_empty, text_findings
 from rarecast._drift.reference import drift_counts
 from rarecast._model.model import FrozenModel
+from rarecast._roles.columns import times_of
 from rarecast._roles.names import settled_queue
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest
 from rarecast._tables.names import ColumnNames, listed
@@ -96,6 +97,12 @@ class Job:
         """The job's columns, and those that its history features were computed from."""
         return [*self.columns, *(self.model.columns if self.model.history else ())]
 
+    @property
+    def history_time(self) -> Column | None:
+        """The time that history features look back from, if the model has any."""
+        spec = self.model.history
+        return spec.time if spec and spec.features else None
+
     def probabilities_only(self) -> "Job":
         """Return the job that gives only what is needed to rank the rows."""
         return replace(self, keep=(), reasons=0, decides=False, checks_drift=False)
@@ -136,6 +143,11 @@ class Job:
             if name in names
         ]
         yield from unreadable
+        if (time := self.history_time) and time.name in frame:
+            is_untimed = np.isnan(times_of(span.batch, time)[rows])
+            for fault in (fault for fault in unreadable if fault.column == time.name):
+                is_untimed &= ~fault.rows
+            yield Fault("time-missing", time.name, is_untimed)
         for used, unused in self.namesakes:
             is_split = is_empty(frame[used]) & ~is_empty(frame[unused])
             yield Fault("duplicate-columns", used, is_split)
@@ -146,10 +158,11 @@ class Job:
                 blank &= ~fault.rows
             yield Fault("newly-missing", "", blank)
 
-    def score(self, span: RowRange) -> ScoredRows:
-        """Score one range of rows."""
+    def score(self, span: RowRange, known_faults: Sequence[Fault] = ()) -> ScoredRows:
+        """Score one range of rows. Those with any of the ``known_faults`` get no probability."""
         model = self.model
         frame, inputs, issues, faults = self.encode(span)
+        faults += known_faults
         log_odds, reasons = (
             self._explained(span, frame, inputs) if self.reasons else (model.log_odds(inputs), [])
         )

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
+from itertools import chain, compress
 from math import isfinite, isnan
 from typing import Any
 
@@ -15,14 +17,14 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.label import Label
 from rarecast._core.refusals import Allowed, enforce
-from rarecast._drift.faults import rows_with
+from rarecast._drift.faults import Fault, rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.text.terms import MAX_CHARACTERS
-from rarecast._history.checks import zone_findings
+from rarecast._history.checks import SHORT, short_findings, unreadable_findings, zone_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
-from rarecast._roles.columns import TimeRange
+from rarecast._roles.columns import TimeRange, times_of
 from rarecast._roles.names import settled_queue, unsettled
 from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
 from rarecast._scoring.fast_path import encode_cells
@@ -76,6 +78,13 @@ class OnlineScorer:
         self.reader = _record_reader(model, self._batch_job)
         self.history_reader = _history_reader(model)
 
+    def allowing(self, code: str) -> "OnlineScorer":
+        """Return the scorer with one more refusal overruled."""
+        scorer, allow = copy(self), self._batch_job.allow | {code}
+        scorer._batch_job = replace(self._batch_job, allow=allow)
+        scorer._adverse_job = replace(self._adverse_job, allow=allow)
+        return scorer
+
     def is_quick(self, records: int, reasons: int, history: int) -> bool:
         """Say whether a request of these sizes is scored without building a frame, and at once."""
         most = _FEW_RECORDS if self._index is None else 0 if history else 1
@@ -97,13 +106,19 @@ class OnlineScorer:
         if not raw_records:
             return []
         records = self.reader.read(raw_records)
-        features, request_warnings = self._history_features(records, history)
+        features, is_short, request_warnings = self._history_features(records, history)
         warnings = list(map(self._warnings, records.cells, records.unreadable))
+        for of_record in compress(warnings, is_short):
+            of_record.append(RecordWarning(SHORT))
+        faults = []
+        if is_short.any() and SHORT not in self._batch_job.allow:
+            faults.append(Fault(SHORT, "", is_short))
         if len(warnings) >= MIN_LOST_ROWS:
             enforce(lost_columns(self.model, _counted(warnings)), self._batch_job.allow)
-        if reasons or self.model.decision.threshold is None or self._may_have_fault(records):
+        needs_job = reasons or faults or self.model.decision.threshold is None
+        if needs_job or self._may_have_fault(records):
             job = self._adverse_job if adverse else self._batch_job
-            predictions = self._through_frame(job.with_reasons(reasons), records, features)
+            predictions = self._through_frame(job.with_reasons(reasons), records, features, faults)
         else:
             probability = self.model.probability(self._matrix(records, features))
             predictions = self._predictions(probability, self.model.decision.flag(probability))
@@ -116,15 +131,21 @@ class OnlineScorer:
         """Say whether a record may have no score, which the batch job then decides."""
         names = [each.column.name for each in self._inputs]
         is_empty = (all(cells[name] is None for name in names) for cells in records.cells)
-        return any(records.unreadable) or any(is_empty)
+        time = self._batch_job.history_time
+        lacks_time = time and any(_is_unknown_time(cells[time.name]) for cells in records.cells)
+        return any(records.unreadable) or any(is_empty) or bool(lacks_time)
 
     def _history_features(
         self, records: Records, history: Sequence[RawRecord] | None
-    ) -> tuple[Values, list[RecordWarning]]:
-        """Return the features by records, and the warnings that concern every record."""
+    ) -> tuple[Values, Bools, list[RecordWarning]]:
+        """Return the features, the records that the history is short for, and warnings for all.
+
+        Raise DataError if it is short for every record.
+        """
+        is_short, allow = np.zeros(len(records.cells), np.bool_), self._batch_job.allow
         if self._index is None or self.history_reader is None:
             ignored = [_IGNORED] if history else []
-            return np.empty((0, len(records.cells)), np.float32), ignored
+            return np.empty((0, len(records.cells)), np.float32), is_short, ignored
         spec, span = self._index.spec, self._index.span
         earlier = self.history_reader.read(history or ())
         # Not the places in its file, which are no business of a client's.
@@ -132,23 +153,24 @@ class OnlineScorer:
         zones |= records.zones(spec.time) | earlier.zones(spec.time)
         for each in (records, earlier):
             self._check_labels(each, spec.target.name)
-        if len(records.cells) == 1 and not history:
-            features, is_short = self._index.features_of_row(records.cells[0])
-        else:
+        is_lone = len(records.cells) == 1 and not history
+        if not is_lone or (features := self._index.features_of_row(records.cells[0])) is None:
             # A column that a row lacks would count as missing, and so differ from its copy's.
             batch, earlier_batch = (
                 each.batch(without=each.incomplete() - {spec.target.name})
                 for each in (records, earlier)
             )
-            features, is_short = self._index.features(batch, earlier_batch if history else None)
-        warnings = [RecordWarning("history-short")] * is_short
-        warnings += [RecordWarning(f.code, spec.time.name) for f in zone_findings(spec, zones)]
-        if any(cells[spec.time.name] is None for cells in earlier.cells):
-            warnings.append(RecordWarning("history-unknown"))
-        used = {column.name for column in spec.sources}
-        if any(used.intersection(names) for names in earlier.unreadable):
-            warnings.append(RecordWarning("unreadable-value"))
-        return features, warnings
+            features, shortfalls = self._index.features(batch, earlier_batch if history else None)
+            for shortfall in shortfalls:
+                is_short |= np.isin(times_of(batch, spec.time), shortfall.times)
+            if is_short.all():
+                enforce(short_findings(shortfalls), allow)
+        warnings = [RecordWarning(f.code, spec.time.name) for f in zone_findings(spec, zones)]
+        if history:
+            times = pl.Series(times_of(earlier_batch, spec.time), nan_to_null=True)
+            found = unreadable_findings(spec, times, Counter(chain(*earlier.unreadable)))
+            warnings += [RecordWarning(finding.code) for finding in enforce(found, allow)]
+        return features, is_short, warnings
 
     def _check_labels(self, records: Records, name: str) -> None:
         classes = self.model.classes
@@ -167,7 +189,9 @@ class OnlineScorer:
         ]
         return encode_cells(self.model, rows, InputIssues())
 
-    def _through_frame(self, job: Job, records: Records, features: Values) -> list[Prediction]:
+    def _through_frame(
+        self, job: Job, records: Records, features: Values, faults: Sequence[Fault]
+    ) -> list[Prediction]:
         """Run the batch job, for reasons, for faults, or for a rule with no single threshold."""
         batch = records.batch()
         computed = self.model.schema.columns[self.model.own_inputs :]
@@ -178,7 +202,7 @@ class OnlineScorer:
         batch = replace(batch, frame=pl.DataFrame({c.name: columns[c.name] for c in job.columns}))
         if job.queue and unsettled(job.queue, known := self.model.name_columns):
             job = replace(job, queue=settled_queue(job.queue, open_table(batch.frame), known))
-        result = job.score(RowRange(batch, 0, batch.rows))
+        result = job.score(RowRange(batch, 0, batch.rows), faults)
         predictions = self._predictions(result.probability, result.flagged)
         if job.queue and result.candidates is not None:
             ranks = queue_ranks([result.candidates])
@@ -230,9 +254,6 @@ class OnlineScorer:
                 warnings.append(RecordWarning("unseen-category", name))
             elif kind == "text" and len(cell) > MAX_CHARACTERS:
                 warnings.append(RecordWarning("text-cut", name))
-        spec = self.model.history
-        if spec and spec.features and _is_unknown_time(cells[spec.time.name]):
-            warnings.append(RecordWarning("history-unknown", spec.time.name))
         return warnings
 
 

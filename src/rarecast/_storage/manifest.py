@@ -188,6 +188,12 @@ class HistorySpec(Struct, frozen=True):
     zoned: bool | None = None
     min_past: float = 0.0
     max_pause: float = 0.0
+    start: float | None = None
+    rows: int = 0
+    min_rows: int = 0
+    entity_counts: tuple[int, ...] = ()
+    labelled_share: float = 0.25
+    event_rate: float = 1.0
 
 
 class FrozenModel(Struct, frozen=True):

@@ -97,6 +97,18 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
     require(spec.time.kind in ("date", "number"), "its time is neither dates nor numbers")
     require(spec.label_delay is not None or not spec.uses_labels, "it has no label delay")
     _check_delay(spec.label_delay, spec.time)
+    require(spec.target.kind == "category", "its history's labels are of the wrong kind")
+    kinds = {(each.name, each.kind) for each in (*schema.columns, spec.time, *spec.sources)}
+    names = [spec.target.name, *(name for name, _ in kinds)]
+    require(len(set(names)) == len(names), "its history reads one column in two ways")
+    counts = spec.entity_counts
+    require(
+        is_within([spec.min_past, spec.max_pause, spec.min_rows], 0, np.inf)
+        and all(0 <= share <= 1 for share in (spec.labelled_share, spec.event_rate))
+        and all(0 < count <= spec.rows for count in counts)
+        and (len(counts) == len(spec.entities) or not (counts or spec.min_rows)),
+        "its description of the training history is out of range",
+    )
     for each in spec.features:
         statistic = each.statistic
         kind = (

@@ -12,18 +12,22 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.odds import sigmoid
+from rarecast._core.refusals import enforce, refusal
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
 from rarecast._features.inputs import Input, Schema
-from rarecast._history.candidates import candidates, with_features
+from rarecast._history.candidates import candidates
+from rarecast._history.checks import SHORT
 from rarecast._history.extension import extended, feature_values, with_outputs
+from rarecast._history.needs import with_features
 from rarecast._history.rows import TIME, RowReader, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec
 from rarecast._history.statistics import Values
 from rarecast._learners.base import Learner, TrainingSet, one_blas_thread
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._model.ensemble import Ensemble
+from rarecast._tables.names import listed
 from rarecast._tables.table import Table
 from rarecast._training.feature_selection import base_spec
 from rarecast._training.fold_data import FeatureSpec, FoldData
@@ -39,6 +43,7 @@ _MAX_CELLS, _MIN_COLUMNS = 6e7, 3  # held in memory, of the columns whose past i
 _MIN_FEATURES, _MAX_FEATURES = 8, 20
 _MAX_VALUES = 2e8  # of the features, which are held in memory for every row
 _MIN_Z_OF_ALL, _MIN_Z_OF_EACH = 2.5, 2.0
+_WEIGHT_ROUNDING = 1e-3
 
 
 def with_history_features(data: PreparedData, table: Table) -> PreparedData:
@@ -55,6 +60,7 @@ def with_history_features(data: PreparedData, table: Table) -> PreparedData:
     spec = _choose(data, spec, rows, columns, table.columns)
     if not spec.features:
         return replace(data, findings=(*data.findings, _unhelpful(data.entities)))
+    findings = enforce(_sampling_findings(data, spec, rows), table.allow)
     rows = rows.drop(key_of(column) for column in read if column not in spec.sources)
     values = feature_values(spec, with_outputs(rows), labelled.runner, labelled.progress)
     starts = [start for _, start in labelled.parts]
@@ -64,6 +70,7 @@ def with_history_features(data: PreparedData, table: Table) -> PreparedData:
         _with_inputs(data, sample, spec.features, values[:, sample.targets.position]),
         table=replace(labelled, parts=list(zip(with_values, starts, strict=True))),
         history=spec,
+        findings=(*data.findings, *findings),
     )
 
 
@@ -177,6 +184,30 @@ def _with_inputs(
         schema=Schema((*data.schema.inputs, *added)),
         uniform_sample=replace(sample, matrix=np.hstack([sample.matrix, values.T])),
     )
+
+
+def _sampling_findings(data: PreparedData, spec: HistorySpec, rows: pl.DataFrame) -> list[Finding]:
+    """Refuse weights which say that only some of an entity's rows are in the table.
+
+    Where whole entities were sampled, each has one weight, and its past is complete.
+    """
+    targets, weight = data.uniform_sample.targets, data.table.reader.roles.weight
+    if weight is None:
+        return []
+    weighted = rows[targets.position].with_columns(weight=targets.weight)
+    varies = pl.col("weight") > (1 + _WEIGHT_ROUNDING) * pl.col("weight").min()
+    sampled = [
+        entity.name
+        for entity in spec.entities
+        if weighted.drop_nulls(key_of(entity)).select(varies.over(key_of(entity)).any()).item()
+    ]
+    message = (
+        f'{data.table.name}, column "{weight.name}": sample_weight differs between rows that share '
+        f"{listed(sampled)}, so the table holds only a sample of their history. The history "
+        "features would be learnt from that sample, and be wrong on a whole history. Train on all "
+        "the rows with no sample_weight, or sample whole entities."
+    )
+    return [refusal(SHORT, message)] if sampled else []
 
 
 def _unhelpful(entities: Sequence[Column]) -> Finding:

@@ -22,6 +22,7 @@ from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
 from rarecast._evaluation.results import Evidence, Period
+from rarecast._history.checks import SHORT
 from rarecast._model.artifact import Artifact
 from rarecast._roles.periods import PeriodSpan, infer_time, table_periods
 from rarecast._roles.time_window import rows_between
@@ -177,6 +178,7 @@ class _WalkForward:
         expected = Expectation({each.metric: each for each in trained.estimates}, model.decision)
         own = [each for each in trained.findings if each.code in _ABOUT_THE_RULE]
         own += rows.queue.findings() if rows.queue else []
+        own += [each for each in rows.findings if each.code == SHORT]  # if it was allowed
         place = f"In the period from {time_in_words(span.start, self.time)}: "
         findings = [
             f if f.code == "default-threshold" else structs.replace(f, message=place + f.message)

@@ -1,6 +1,7 @@
 """The rows that a finished model is given: opened as a table, and extended by their history."""
 
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -63,15 +64,12 @@ def with_history(
             "the data holds them all, give the same table again."
         )
     else:
-        is_same = (
-            history is None or history is table or (table.paths and table.paths == history.paths)
-        )
         table, findings = extend_for_scoring(
             model.history,
             model.columns,
             model.classes,
             table,
-            None if is_same else history,
+            None if history is None or _is_same(table, history) else history,
             runner,
             progress,
             target,
@@ -80,3 +78,9 @@ def with_history(
         table = copy(table)
         table.findings = [*table.findings, *findings]
     return table
+
+
+def _is_same(table: Table, other: Table) -> bool:
+    """Say whether two tables are one. Two sheets of a workbook differ only in their options."""
+    same_options = table.options == replace(other.options, allow=table.allow)
+    return table is other or (bool(table.paths) and table.paths == other.paths and same_options)

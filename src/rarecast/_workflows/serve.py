@@ -2,8 +2,9 @@
 
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding, option_ignored
-from rarecast._core.refusals import Allowed
+from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Threads, thread_count
+from rarecast._history.checks import SHORT
 from rarecast._history.index import HistoryIndex
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.online import OnlineScorer
@@ -23,11 +24,12 @@ def online_scorer(
     table = history or open_table({c.name: [] for c in (*model.columns, model.history.target)})
     threads = Threads(thread_count(None))
     index = HistoryIndex(model.history, model.columns, model.classes, table, threads)
-    return OnlineScorer(model, index, history is not None, allow), index.findings
+    return OnlineScorer(model, index, history is not None, allow), enforce(index.findings, allow)
 
 
 def warm_up(scorer: OnlineScorer) -> None:
     """Score requests of every shape, so that no real one waits for a kernel to be compiled."""
+    scorer = scorer.allowing(SHORT)  # no history covers these records
     record: RawRecord = {
         column.name: _example(column)
         for column in scorer.reader.columns

@@ -1,0 +1,97 @@
+"""Joining two tables of rows, so that a row that is in both counts once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
+from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND
+from rarecast._history.rows import COUNTS, EVENT, IDENTITY, TIME, key_of
+from rarecast._history.spec import HistorySpec
+
+# What a database or a spreadsheet may cut times to, coarsest first.
+_DATE_UNITS, _NUMBER_UNITS = (DAY, HOUR, MINUTE, SECOND, SECOND / 1000), (1.0,)
+_MANY_TIMES = 20  # from which it is no accident that they are all whole minutes
+_TIMES_TO_TRY = 1000
+
+
+def time_unit(times: Floats, time: Column) -> float:
+    """Return the coarsest unit of which the times are all multiples, or else 0."""
+    some = times[:: len(times) // _TIMES_TO_TRY + 1]
+    some = some[~np.isnan(some)]
+    units = _DATE_UNITS if time.kind == "date" else _NUMBER_UNITS
+    return next((unit for unit in units if not (some % unit).any()), 0.0)
+
+
+def may_overlap(history_ends: float, data_starts: float, time: Column) -> bool:
+    """Say whether a row may be in both tables, even if the history has cut its time short."""
+    if not np.isfinite([history_ends, data_starts]).all():
+        return False
+    unit = time_unit(np.array([history_ends]), time)
+    return history_ends >= data_starts or history_ends + unit > data_starts
+
+
+def joined(
+    history: pl.DataFrame, data: pl.DataFrame, spec: HistorySpec, *, relabel: bool = False
+) -> pl.DataFrame:
+    """Put history before data, so that a row that is in both counts once.
+
+    Equal rows within one table all count. The history's copy is kept, and takes the data's label
+    if it has none, or with ``relabel`` whenever the data has one. Where one table has coarser
+    times, both copies take the finer time, or else the row could be its own past.
+    """
+    old_unit, new_unit = (time_unit(rows[TIME].to_numpy(), spec.time) for rows in (history, data))
+    moments = [pl.col(TIME)]
+    if unit := _cut_to(history, old_unit, new_unit, spec.time):
+        cut_or_rounded = pl.col(TIME).floor(), (pl.col(TIME) + unit / 2).floor()
+        moments = [time.cast(pl.Int64, strict=False) // int(unit) for time in cut_or_rounded]
+    pairs = max((_pairs(history, data, spec.entities, moment) for moment in moments), key=len)
+    if pairs.height:
+        old, new = pl.col(EVENT), pl.col(f"{EVENT}_right")
+        pairs = pairs.with_columns(
+            (new.fill_null(old) if relabel else old.fill_null(new)).alias(EVENT),
+            pl.col(f"{TIME}_right" if old_unit > new_unit else TIME).alias(TIME),
+            pl.lit(False).alias(COUNTS),
+        )
+        history = _updated(history, pairs, "index", [EVENT, TIME])
+        data = _updated(data, pairs, "index_right", [COUNTS, TIME])
+    return pl.concat([history, data], how="diagonal").drop(IDENTITY)
+
+
+def _cut_to(history: pl.DataFrame, old_unit: float, new_unit: float, time: Column) -> float:
+    """Return the unit that one table's times were cut to and the other's were not, or else 0."""
+    if old_unit == new_unit:
+        return 0.0
+    if old_unit > new_unit and history[TIME].n_unique() >= _MANY_TIMES:
+        return old_unit
+    unit = min(max(old_unit, new_unit), SECOND) if time.kind == "date" else 0.0
+    return unit if unit > min(old_unit, new_unit) else 0.0
+
+
+def _pairs(
+    history: pl.DataFrame, data: pl.DataFrame, entities: Sequence[Column], moment: pl.Expr
+) -> pl.DataFrame:
+    """Pair the rows that have the same moment and cells, one to one."""
+    same = ["moment", IDENTITY, *map(key_of, entities)]
+
+    def numbered(rows: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.with_row_index().with_columns(moment=moment)
+        shared = rows.filter(pl.col("moment").is_in(other.select(moment).to_series().implode()))
+        labelled_first = shared.sort(EVENT, TIME, descending=True, nulls_last=True)
+        copy = pl.int_range(pl.len()).over(same)
+        return labelled_first.select("index", EVENT, TIME, *same, copy=copy)
+
+    return numbered(history, data).join(
+        numbered(data, history), on=[*same, "copy"], nulls_equal=True
+    )
+
+
+def _updated(
+    rows: pl.DataFrame, pairs: pl.DataFrame, index: str, names: Sequence[str]
+) -> pl.DataFrame:
+    pairs = pairs.sort(index)  # Polars 1 scatters booleans only to sorted places
+    return rows.with_columns(
+        rows[name].clone().scatter(pairs[index], pairs[name]) for name in names
+    )

@@ -1,0 +1,211 @@
+"""The ways in which a history can lack what the rows to score look back on.
+
+Each check looks only at the windows of those rows, and compares them with what training saw.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from rarecast._core.arrays import Floats
+from rarecast._core.duration import DAY, length_in_words, time_in_words
+from rarecast._history.coverage import Coverage
+from rarecast._history.spec import HistorySpec, LookBack
+
+_MAX_TIMES = 10_000  # a longer table is judged at this many of its times
+_ENOUGH_PAST = 0.9  # of the past that is needed
+_GAP_MEMORY = 3  # a gap matters until this many times its length has passed since
+_ENOUGH_LABELS = 0.6  # of the share of rows that had a label in training
+_MIN_MISSING_LABELS = 5  # beyond three standard deviations
+_SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater share of events
+_MANY = 20  # rows or entities, from which a pattern is no accident
+_PLAUSIBLE, _IMPOSSIBLE = 0.05, 1e-6  # chances that all the entities to score are new
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """Something that a history lacks, and the times of the rows whose scores that makes wrong."""
+
+    cause: str  # completes the sentence "The history ..."
+    times: Floats
+
+
+def shortfalls(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator[Shortfall]:
+    """Yield what the history lacks for the rows of ``data``, which are history for each other."""
+    if not spec.features or not data.rows:
+        return
+    times, both = data.rows.all, history | data
+    if len(times) > _MAX_TIMES:
+        times = times[np.linspace(0, len(times) - 1, _MAX_TIMES).astype(int)]
+    has_past, is_excerpt = history.rows.first < times[0], _is_excerpt(spec, history, data)
+    # A few entities may have begun, or paused, at any time.
+    has_timeline = not is_excerpt or any(len(keys) >= _MANY for keys in history.entities)
+    if has_timeline if has_past else not _needs_no_past(spec, data, times):
+        yield from _late_start(spec, both, times)
+    if has_timeline:
+        yield from _gaps(spec, both, times)
+    if has_past:
+        yield from _other_entities(spec, history, data, times)
+    yield from _missing_labels(spec, both, times)
+    if not is_excerpt:
+        yield from _sampled(spec, history, times, len(data.rows))
+
+
+def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
+    """Say quickly that a lone row at this time has no shortfall. If not, ask `shortfalls`."""
+    times = np.array([time])
+    found = chain(
+        _late_start(spec, history, times),
+        _gaps(spec, history, times),
+        _missing_labels(spec, history, times),
+        _sampled(spec, history, times, 1),
+    )
+    return not spec.features or not any(found)
+
+
+def _is_excerpt(spec: HistorySpec, history: Coverage, data: Coverage) -> bool:
+    """Say whether the history was picked out for the entities to score, and so has fewer rows."""
+
+    def is_picked(index: int) -> bool:
+        known, wanted = history.entities[index], data.entities[index]
+        shared = known.has(wanted.all).sum()
+        is_part = bool(spec.entity_counts) and 2 * len(known) < spec.entity_counts[index]
+        return is_part and bool(shared == len(known) or shared >= 0.8 * len(wanted))
+
+    return all(map(is_picked, range(len(history.entities))))
+
+
+def _chance_all_new(spec: HistorySpec, index: int, entities: int) -> float:
+    """Return the chance that so many values of one entity column all have no earlier row."""
+    return (spec.entity_counts[index] / spec.rows if spec.entity_counts else 0.0) ** entities
+
+
+def _needs_no_past(spec: HistorySpec, data: Coverage, times: Floats) -> bool:
+    """Say whether a table may start with nothing before it.
+
+    A long one lacks a past only at its start, as in training. A few rows may be of new entities.
+    """
+    is_long = max(np.median(times), (times[0] + times[-1]) / 2) >= times[0] + spec.min_past
+    chances = (_chance_all_new(spec, j, len(keys)) for j, keys in enumerate(data.entities))
+    return bool(is_long) or min(chances) >= _PLAUSIBLE
+
+
+def _reach(spec: HistorySpec, look_back: LookBack) -> float:
+    """Return how much of a window must be covered. Training had many rows with no more."""
+    return _ENOUGH_PAST * min(look_back.window, spec.min_past - look_back.delay.length)
+
+
+def _is_training_start(spec: HistorySpec, time: float) -> bool:
+    return spec.start is not None and abs(time - spec.start) <= spec.max_pause
+
+
+def _late_start(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[Shortfall]:
+    first = history.rows.first
+    if _is_training_start(spec, first):
+        return
+    for look_back in spec.look_backs:
+        is_short = look_back.delay.before(times) - _reach(spec, look_back) < first
+        if is_short.any():
+            past = times[0] - first
+            has = f"reaches back only {length_in_words(past, spec.time)}" if past > 0 else None
+            yield Shortfall(
+                f"{has or 'has nothing'} before the first row to score "
+                f"({time_in_words(times[0], spec.time)}), and the model needs "
+                f"{length_in_words(spec.min_past, spec.time)}",
+                times[is_short],
+            )
+
+
+def _gaps(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[Shortfall]:
+    for look_back in spec.look_backs:
+        seen_until = look_back.delay.before(times)
+        starts, ends = (edges[1:] for edges in history.gaps)
+        matters_from = starts + history.pause
+        matters_until = ends + np.minimum(_GAP_MEMORY * (ends - starts), _reach(spec, look_back))
+        firsts, lasts = seen_until.searchsorted([matters_from, matters_until], "right")
+        for gap in np.flatnonzero(firsts < lasts):
+            if _is_training_start(spec, ends[gap]):  # only stray times come before it
+                continue
+            affected = times[firsts[gap] : lasts[gap]]
+            end = min(ends[gap], affected[0])
+            yield Shortfall(
+                f"has no row in the {length_in_words(end - starts[gap], spec.time)} before "
+                f"{time_in_words(end, spec.time)}, which the rows to score look back on",
+                affected,
+            )
+
+
+def _other_entities(
+    spec: HistorySpec, history: Coverage, data: Coverage, times: Floats
+) -> Iterator[Shortfall]:
+    for index, entity in enumerate(spec.entities):
+        wanted = data.entities[index]
+        if (
+            len(wanted) >= _MANY
+            and _chance_all_new(spec, index, len(wanted)) < _IMPOSSIBLE
+            and not history.entities[index].has(wanted.all).any()
+        ):
+            cause = f'has none of the {len(wanted):,} values of "{entity.name}" that are to score'
+            yield Shortfall(cause, times)
+
+
+def _missing_labels(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[Shortfall]:
+    if not (windows := spec.label_windows):
+        return
+    # A label is due at the end of its delay, and only to rows that are strictly later.
+    due = np.minimum(np.nextafter(spec.delay.before(times), np.inf), times)
+    shortest = min(1.5 * spec.max_pause, windows[-1])
+    widths = np.maximum([*windows, 0, windows[-1] / 2], shortest)[:, None]
+    # The rows to score often have no labels yet. Only the last width, a long one, counts those.
+    ends = np.array([*[np.minimum(due, times[0])] * (len(widths) - 1), due])
+    starts, share = ends - widths, spec.labelled_share
+    rows, labels, events = (
+        values.count(starts, ends) for values in (history.rows, history.labels, history.events)
+    )
+    by_chance = _MIN_MISSING_LABELS + 3 * np.sqrt(rows * share * (1 - share))
+    is_short = (labels < _ENOUGH_LABELS * share * rows) & (share * rows - labels >= by_chance)
+    longest = len(windows) - 1
+    is_short[longest] |= (labels[longest] == events[longest]) & (events[longest] >= _MANY)
+    if not is_short.any():
+        return
+    worst = np.unravel_index(np.argmax(is_short * (1 + rows - labels)), is_short.shape)
+    start = time_in_words(max(starts[worst], history.rows.first), spec.time)
+    has = f"labels for only {labels[worst]:,}" if labels[worst] else "no labels for any"
+    only_events = ", all of them events" * bool(0 < labels[worst] == events[worst])
+    yield Shortfall(
+        f'has, in "{spec.target.name}", {has} of its {rows[worst]:,} rows from {start} to '
+        f"{time_in_words(ends[worst], spec.time)}{only_events}. The model uses those labels, and "
+        "an empty label is not a non-event",
+        times[is_short.any(axis=0)],
+    )
+
+
+def _sampled(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> Iterator[Shortfall]:
+    """Find a history with far fewer rows than training ever had, unless business is just quiet.
+
+    It is not quiet if the rows to score come much faster, or if only the non-events have gone.
+    """
+    began = max(history.rows.first, spec.start or -np.inf)
+    if times[0] - began < _ENOUGH_PAST * spec.min_past:
+        return
+    start, end = times[:1] - spec.min_past, times[:1]
+    [found] = history.rows.count(start, end)
+    if spec.min_rows < max(_SAMPLED * found, _MANY):
+        return
+    # Under a day of rows may be its busiest hours.
+    span = max(times[-1] - history.rows.last_before(times[0]), DAY * (spec.time.kind == "date"))
+    is_busy = rows >= _MANY and rows / span > _SAMPLED * found / spec.min_past
+    [labels], [events] = history.labels.count(start, end), history.events.count(start, end)
+    lacks_non_events = events >= max(_SAMPLED * spec.event_rate * labels, _MANY) and all(
+        2 * len(keys) >= usual
+        for keys, usual in zip(history.entities, spec.entity_counts, strict=True)
+    )
+    if is_busy or lacks_non_events:
+        yield Shortfall(
+            f"looks like a sample: it has {found:,} rows in the "
+            f"{length_in_words(spec.min_past, spec.time)} before the first row to score, where "
+            f"training always had {spec.min_rows:,} or more",
+            times,
+        )

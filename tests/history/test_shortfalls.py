@@ -1,0 +1,225 @@
+"""A history that would give wrong scores is refused, and an ordinary one is not."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from msgspec import structs
+
+import rarecast
+from rarecast import DataError
+from rarecast._core.column import Column
+from rarecast._core.duration import DAY
+from rarecast._history.coverage import Coverage
+from rarecast._history.needs import with_features
+from rarecast._history.rows import EVENT, key_of
+from rarecast._history.shortfalls import shortfalls
+from rarecast._history.spec import HistoryFeature, HistorySpec
+from rarecast._scoring.records import RecordWarning
+from rarecast._tables.table import open_table
+from rarecast._workflows.serve import online_scorer
+from tests.synthetic import codes
+
+TIME, SHORT = pl.col("timestamp"), "history-short"
+IS_OLD = datetime(2025, 4, 5) > TIME
+pytestmark = [
+    pytest.mark.filterwarnings("error::rarecast.DataWarning"),
+    pytest.mark.filterwarnings("ignore:.*drift"),
+]
+
+
+def refusal_of(call, *arguments, **keywords):
+    with pytest.raises(DataError) as refused:
+        call(*arguments, **keywords)
+    assert refused.value.code == SHORT
+    return refused
+
+
+def labelled_if(condition):
+    return lambda rows: rows.with_columns(pl.when(condition).then("fraud"))
+
+
+def as_records(rows):
+    return rows.with_columns(TIME.cast(str)).to_dicts()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda rows: [], "has nothing before"),
+        (lambda rows: rows.tail(300), "reaches back only"),
+        (lambda rows: rows.filter(IS_OLD), "no row in the 20 days before 2025-04-25"),
+        (lambda rows: pl.concat([rows.filter(IS_OLD), rows.tail(400)]), "no row in the 18"),
+        (lambda rows: rows.with_columns(card="x" + pl.col("card")), 'none of the .* of "card"'),
+        (lambda rows: rows.with_columns(card=pl.lit(None, str)), 'none of the .* of "card"'),
+        (lambda rows: rows[::4], "looks like a sample"),
+        (lambda rows: rows.filter(fraud=1), "has no row in the"),
+        (lambda rows: rows.with_columns(pl.when(IS_OLD).then(TIME)), '"timestamp" in 4,'),
+        (labelled_if(False), "no labels for any"),
+        (labelled_if(pl.col("fraud") == 1), "all of them events"),
+        (labelled_if(IS_OLD | (pl.col("fraud") == 1)), "labels for only"),
+        (labelled_if(IS_OLD | (TIME.max() == TIME)), "labels"),
+    ],
+)
+def test_a_faulty_history_is_refused_unless_allowed(model, earlier, later, change, cause):
+    rows, history = later[:200], change(earlier)
+    refusal_of(model.predict_proba, rows, history=history).match(cause)
+    assert np.isfinite(model.predict_proba(rows, history=history, allow=SHORT)).all()
+
+
+@pytest.mark.parametrize("method", ["predict_table", "evaluate", "retune", "monitor"])
+def test_every_command_refuses_a_stale_history(model, earlier, later, method):
+    refusal_of(getattr(model, method), later, history=earlier.filter(IS_OLD))
+
+
+def test_an_allowed_history_is_noted_in_the_report(model, earlier, later):
+    report = model.evaluate(later, history=earlier.filter(IS_OLD), allow=SHORT)
+    assert {f.code: f.level for f in report.findings}[SHORT] == "info"
+
+
+def test_a_backtest_refuses_a_period_that_follows_a_gap(payments, options):
+    holed = payments.filter(~TIME.is_between(datetime(2025, 4, 14), datetime(2025, 4, 29)))
+    options = options | {"every": "1w", "periods": 1, "learner": "logistic", "learner_params": None}
+    refusal_of(rarecast.backtest, holed, "fraud", **options)
+    report = rarecast.backtest(holed, "fraud", **options, allow=SHORT)
+    assert {f.code: f.level for f in report.findings}[SHORT] == "info"
+
+
+def test_a_few_days_may_lack_their_own_labels_and_a_month_may_not(model, payments):
+    past, month = payments.filter(IS_OLD), payments.filter(~IS_OLD)
+    refusal_of(model.predict_proba, month.drop("fraud"), history=past)
+    model.predict_proba(month[:1000].drop("fraud"), history=past)
+    model.predict_proba(month.drop("fraud"), history=payments)
+    model.predict_proba(month, history=labelled_if(IS_OLD)(payments))
+
+
+def test_a_few_rows_are_no_history_for_themselves(model, later):
+    rows = later[:10]
+    refusal_of(model.predict_proba, rows, history=rows)
+
+
+def test_ordinary_histories_are_accepted(model, earlier, later):
+    rows, one = later[:200], later[0]
+    right = model.predict_proba(rows, history=earlier)
+    young = labelled_if(TIME.max() - timedelta(days=2, hours=2) > TIME)(earlier)
+    assert (model.predict_proba(rows[:100], history=young) == right[:100]).all()
+    unseen_gap = earlier.filter(~TIME.is_between(datetime(2025, 3, 3), datetime(2025, 3, 20)))
+    assert (model.predict_proba(rows, history=unseen_gap) == right).all()
+    own = earlier.filter((pl.col("card") == one["card"]) | (pl.col("terminal") == one["terminal"]))
+    assert (model.predict_proba(one, history=own) == right[0]).all()
+    model.predict_proba(rows, history=labelled_if(pl.int_range(pl.len()) % 9 > 0)(earlier))
+    model.predict_proba(rows[:15].with_columns(card="new" + pl.col("card")), history=earlier)
+    model.predict_proba(later[:800:4], history=earlier[::4])  # business has gone quiet
+    first_days = earlier[:900]
+    model.predict_proba(first_days, history=first_days)
+
+
+def test_a_model_that_stores_no_description_of_its_training_still_judges(model, earlier, later):
+    spec = model._model.history
+    bare = HistorySpec(*structs.astuple(spec)[: spec.__struct_fields__.index("start")])
+    old, records = structs.replace(model._model, history=bare), as_records(later[:30])
+    scorer, _ = online_scorer(old, open_table(earlier))
+    expected = model.predict_proba(later[:30], history=earlier)[:, 1]
+    assert [each.probability for each in scorer.score(records, 0, None)] == expected.tolist()
+    scorer, _ = online_scorer(old, open_table(labelled_if(False)(earlier)))
+    refusal_of(scorer.score, records, 0, None)
+
+
+def test_the_service_gives_no_score_from_a_stale_history(model, earlier, later):
+    fresh, stale = as_records(later[[0, -1]])
+    scorer, _ = online_scorer(model._model, open_table(earlier))
+    refusal_of(scorer.score, [stale], 0, None).match("has no row in the 15 days")
+    first, second = scorer.score([fresh, stale], 1, None)
+    assert first == scorer.score([fresh], 1, None)[0]
+    assert (first.warnings, second.warnings) == ([], [RecordWarning(SHORT)])
+    assert (second.probability, second.prediction, second.reasons) == (None, None, [None])
+    [filled] = scorer.score([stale], 0, as_records(later[:-1]))
+    assert filled.probability == model.predict_proba(later, history=earlier)[-1, 1]
+    [allowed] = online_scorer(model._model, open_table(earlier), {SHORT})[0].score([stale], 0, None)
+    assert allowed.probability > 0
+    assert allowed.warnings == [RecordWarning(SHORT)]
+
+
+def test_the_service_sees_that_non_events_were_sampled(model, earlier, later):
+    sample = earlier.filter((pl.col("fraud") == 1) | (pl.int_range(pl.len()) % 5 == 0))
+    scorer, _ = online_scorer(model._model, open_table(sample))
+    refusal_of(scorer.score, as_records(later[0]), 0, None).match("looks like a sample")
+
+
+def test_weights_must_not_differ_within_an_entity(earlier, options):
+    options = options | {"entities": "card", "sample_weight": "w", "label_delay": None}
+    options |= {"learner": "logistic", "learner_params": None, "test_size": 0}
+    by_row = earlier.with_columns(w=1.0 + pl.int_range(pl.len()) % 2)
+    refusal_of(rarecast.train, by_row, "fraud", **options).match('sample_weight .* "card"')
+    assert codes(rarecast.train(by_row, "fraud", **options, allow=SHORT))[SHORT].level == "info"
+    by_card = earlier.with_columns(w=1.0 + (pl.col("card") > "C00100"))
+    assert not {SHORT, "history-unused"} & codes(rarecast.train(by_card, "fraud", **options)).keys()
+
+
+CARD, DATE = Column("card", "category"), Column("at", "date")
+
+
+def panel(days, cards=40):
+    """Return a row for each card at each time, as the history's reader would."""
+    times = np.repeat(np.asarray(days, float) * DAY, cards)
+    rows = np.arange(len(times))
+    return pl.DataFrame({"time": times, EVENT: rows % 13 == 0, key_of(CARD): rows % cards})
+
+
+def causes(training, history, data, statistic="count", days=(7, 90), delay="2d"):
+    features = [HistoryFeature.of(statistic, CARD, each * DAY, DATE) for each in days]
+    spec = with_features(HistorySpec(DATE, Column("y", "category"), delay), features, training)
+    found = shortfalls(spec, Coverage.of(spec, history), Coverage.of(spec, data))
+    return [shortfall.cause for shortfall in found]
+
+
+@pytest.mark.parametrize("statistic", ["count", "event_rate"])
+@pytest.mark.parametrize(
+    ("times", "days"),
+    [
+        ([day for day in range(300) if day % 7 < 5], (7, 30)),
+        (np.cumsum([31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31] * 3), (60, 365)),
+        (np.arange(9) * 365, (730, 1095)),
+    ],
+    ids=["weekdays", "months", "years"],
+)
+def test_a_calendar_like_trainings_has_no_gap_until_steps_are_missed(times, days, statistic):
+    training, options = panel(times[: len(times) * 2 // 3]), (statistic, days, 0.0)
+    for end in range(len(times) * 2 // 3, len(times))[:7]:
+        assert not causes(training, panel(times[:end]), panel(times[end : end + 1]), *options)
+    missed = 6 if len(times) > 100 else 1
+    assert causes(training, panel(times[: -1 - missed]), panel(times[-1:]), *options)
+
+
+def test_a_long_weekend_is_no_gap():
+    weekdays = [day for day in range(200) if day % 7 < 5]
+    history = panel([day for day in weekdays if day <= 192])  # up to a Thursday
+    assert not causes(panel(weekdays[:100]), history, panel([197]), days=(1, 14))
+
+
+def test_a_gap_or_labels_that_no_feature_sees_do_not_matter():
+    training, today = panel(range(200)), panel([220])
+    assert not causes(training, panel(range(220)).with_columns(event=pl.lit(None, bool)), today)
+    assert not causes(training, panel(range(200)), today, "event_rate", delay="21d")
+    assert causes(training, panel(range(200)), today, "event_rate", delay="7d")
+
+
+def test_a_gap_is_forgotten_after_a_while():
+    training, days = panel(range(200)), [*range(210), *range(215, 260)]
+    assert causes(training, panel([day for day in days if day < 220]), panel([220]))
+    assert not causes(training, panel(days), panel([260]))
+
+
+def test_as_few_labels_as_in_training_are_enough():
+    sparse = panel(range(220)).with_columns(pl.when(pl.int_range(pl.len()) % 7 < 2).then(EVENT))
+    assert not causes(sparse[:8000], sparse, panel([220]), "event_rate")
+    assert causes(panel(range(200)), sparse, panel([220]), "event_rate")
+
+
+def test_an_empty_history_suits_one_row_where_new_entities_are_common():
+    regulars = panel(range(200), cards=10)
+    passers_by = regulars.with_columns((pl.int_range(pl.len()) // 4).alias(key_of(CARD)))
+    assert causes(regulars, regulars.clear(), panel([200], cards=1))
+    assert not causes(passers_by, regulars.clear(), panel([200], cards=1))
+    assert causes(passers_by, regulars.clear(), panel([200], cards=5))
