@@ -6,6 +6,7 @@ from msgspec import Struct
 
 Kind = Literal["number", "category", "date", "time", "text"]
 STRING_KINDS = ("category", "text")  # whose cells are not parsed
+LAST_SHORT_YEAR = 2068  # as in POSIX: 68 is 2068, and 69 is 1969
 
 
 class Column(Struct, frozen=True):
@@ -26,6 +27,8 @@ class Column(Struct, frozen=True):
     # no zone. None where that is not known: a time with a zone is then converted to UTC.
     zones: tuple[str, ...] | None = None
     unit: Literal["d", "mo"] | None = None  # of a date that is a number, as 20240401 or 202404 is
+    units: tuple[str, ...] = ()  # that its numbers were written with, such as "kg" or "$"
+    last_year: int = LAST_SHORT_YEAR  # the latest that a year of two digits stands for
 
 
 class Roles(Struct, frozen=True):

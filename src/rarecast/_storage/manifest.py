@@ -33,6 +33,8 @@ class Column(Struct, frozen=True):
     exact: tuple[str, ...] = ()
     zones: tuple[str, ...] | None = None
     unit: Literal["d", "mo"] | None = None
+    units: tuple[str, ...] = ()
+    last_year: int = 2068
 
 
 class Roles(Struct, frozen=True):
