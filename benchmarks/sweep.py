@@ -137,6 +137,8 @@ def in_form(table, form, folder):
 
 def keywords(options):
     history = {"entities": ["card"], "ignore": ["card"], "label_delay": 3}
+    if options["weights"]:  # the history at scoring is sampled as the training rows are
+        history["allow"] = ["history-short"]
     return {
         **{name: options[name] for name in ("learner", "sampling", "calibration", "test_size")},
         "negatives_per_positive": "auto" if options["sampling"] == "none" else 2,
@@ -193,6 +195,7 @@ def measured(task):
     scoring = {"n_jobs": 1}
     if options["time"] == "history":  # other cards, with as much history as the test rows have
         scoring["history"] = surveyed(random, fresh) if options["weights"] else fresh
+        scoring["allow"] = keywords(options).get("allow", ())
         is_late = (fresh["day"] > LAST_QUARTER).to_numpy()
         fresh, truth = fresh.filter(is_late).drop("y"), truth[is_late]
     with tempfile.TemporaryDirectory() as name, warnings.catch_warnings(action="ignore"):

@@ -93,9 +93,12 @@ def test_a_requests_history_adds_to_it_and_a_row_in_both_counts_once(server, mod
     assert answer.predictions != server.predict(RECORDS[30:]).predictions
 
 
-def test_a_history_that_has_grown_old_is_warned_of(server):
+def test_a_history_that_has_grown_old_gives_no_score(server):
     assert server.predict([FIRST]).predictions[0]["warnings"] == []
-    late = server.predict([FIRST | {"timestamp": "2026-01-01 10:00"}]).predictions[0]
+    stale = FIRST | {"timestamp": "2026-01-01 10:00"}
+    assert server.predict([stale]).status == 422
+    _, late = server.predict([FIRST, stale]).predictions
+    assert late["probability"] is None
     assert late["warnings"] == [{"code": "history-short", "column": None}]
 
 

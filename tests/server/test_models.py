@@ -221,9 +221,9 @@ def test_a_model_with_entities_needs_a_history(served):
     assert answer.status == 422
     assert "--history" in answer.json["error"]
     assert served.schema("Request")["required"] == ["records", "history"]
-    empty = served.predict(served.records, history=[]).predictions
-    assert_as_library(empty, served.model.predict_table(served.records, history=[]))
-    assert {"code": "history-short", "column": None} in empty[0]["warnings"]
+    empty = served.predict(served.records, history=[])
+    assert empty.status == 422
+    assert "--allow history-short" in empty.json["error"]
 
 
 @pytest.mark.parametrize("kind", ["logistic", "dates", "queue", "other_cost"])

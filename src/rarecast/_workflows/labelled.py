@@ -39,8 +39,6 @@ from rarecast._training.out_of_fold import ScoreAccumulator
 from rarecast._workflows.scoring_input import with_history
 
 _RAISED_AS_WARNINGS = (
-    "history-short",
-    "history-unknown",
     "time-zone-changed",
     "unreadable-value",
     "option-ignored",
