@@ -79,9 +79,13 @@ def test_short_booleans_and_months_are_read_where_the_kind_is_known(read):
     assert read(column(["3/2020"]), types={"x": "date"})["x"] == [date(2020, 3, 1)]
 
 
-def test_dotted_codes_are_named_and_padded_amounts_are_not(write, codes):
-    path = write(column(["250.0", "250.00", "008.45"] * 200))
-    assert codes(path) == ["codes-as-numbers"]
+def test_dotted_codes_are_kept_and_padded_amounts_are_numbers(write, read, codes):
+    cells = ["250.0", "250.00"] * 200 + ["008.45"]
+    assert read(column(cells[-50:]))["x"] == cells[-50:]
+    assert read_table({"x": cells})["x"].to_list() == cells
+    assert read(column(cells[-3:]), types={"x": "number"})["x"] == [250, 250, 8.45]
+    path = write(column(cells[-3:]))
+    assert codes(path) == ["codes-kept"]
     assert codes(path, types={"x": "category"}) == []
     assert codes(write(column(["012.50", "250.00", "008.45"]))) == []
 

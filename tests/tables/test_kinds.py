@@ -8,8 +8,9 @@ from itertools import permutations, product
 import polars as pl
 import pytest
 
-from rarecast import DataError, DataWarning, read_table
+from rarecast import DataError, read_table
 from rarecast._core.column import Column
+from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.table import open_table
 
 
@@ -137,28 +138,71 @@ def test_a_cell_that_contradicts_an_option_is_refused(read):
         read(table_of(["12/31/2024"]), date_order="dmy")
 
 
-def test_the_rest_of_the_file_settles_a_mark_and_says_so(read, write, codes):
+def test_the_rest_of_the_file_settles_a_mark(read):
     assert read("x;y\n1.234;0,5\n") == {"x": [1234], "y": [0.5]}
-    assert codes(write("x;y\n1.234;0,5\n")) == ["decimal-assumed"]
-    with pytest.warns(DataWarning, match="having thousands"):
-        assert read_table(write(table_of(["52,000"], ",")))["x"][0] == 52_000
     with pytest.raises(DataError, match="ambiguous"):
         read(table_of(["1.234"], ";"))
 
 
+@pytest.mark.parametrize("saved", [None, [Column("x", "number")]], ids=["training", "scoring"])
+def test_the_separator_alone_does_not_settle_a_mark(write, streamed, saved):
+    for separator, value in ((",", 52_000), (";", 52)):
+        path = write(table_of(["52,000"], separator))
+        with pytest.raises(DataError, match=r"line 2.*--decimal") as refused:
+            streamed(path, saved)
+        assert refused.value.code == "decimal-assumed"
+        assert streamed(path, saved, allow="decimal-assumed")["x"][0] == value
+    for amounts in (["52,000", "950"], ["$52,000"]):
+        assert streamed(write(table_of(amounts, ",")), saved)["x"][0] == 52_000
+
+
 @pytest.mark.parametrize(
-    ("cells", "code"),
-    [
-        (["007"], "codes-kept"),
-        (["1", "-"], "placeholders-as-missing"),
-        (["5%", "5"], "mixed-units"),
-        (["$5", "€5"], "mixed-units"),
-        ([f"{n} kg" for n in range(30)], "numbers-as-categories"),
-        (["31/01/24"], "two-digit-years"),
-    ],
+    ("cells", "code"), [(["007"], "codes-kept"), (["1", "-"], "placeholders-as-missing")]
 )
 def test_findings(write, codes, cells, code):
     assert codes(write(table_of(cells))) == [code]
+
+
+def test_numbers_among_varied_words_are_refused_unless_those_are_codes(read, write, codes):
+    numbers = [str(n) for n in range(100, 160)]
+    with pytest.raises(DataError, match='"about 0" among numbers'):
+        read(table_of(numbers + [f"about {n}" for n in range(30)]))
+    assert codes(write(table_of(numbers + [f"PC {n}" for n in range(30)]))) == []
+
+
+@pytest.mark.parametrize("form", ["WIRE TRANSFER REF{}", "ATM DEPOSIT {}", "Corner Book Shop #{}"])
+def test_statement_lines_are_text_whatever_their_case(form):
+    def kind(form):
+        return open_table({"x": [form.format(n) for n in range(50)]}).infer(["x"])[0][0].kind
+
+    assert kind(form) == "text"
+    assert kind("INV {}") == kind("Baker Street {}") == "category"
+
+
+class TestTwoDigitYears:
+    @pytest.mark.parametrize("form", ["%m/%d/%y", "%d-%b-%y"])
+    def test_years_that_run_through_1969_are_past_in_scoring_too(self, write, streamed, form):
+        born = [datetime(year, 7, 19) for year in range(1951, 2004, 3)]
+        table = open_table(write(table_of([day.strftime(form) for day in born])))
+        (column,), findings = table.infer(["x"])
+        assert (streamed(table, [column])["x"].to_list(), findings) == (born, [])
+        assert read_cell(born[0].strftime(form), column) == read_cell(born[0], column)
+
+    def test_recent_years_need_no_finding(self, write, codes):
+        assert codes(write(table_of(["31/01/24", "15/06/98", "01/01/70", "30/09/29"]))) == []
+
+    def test_years_of_either_century_are_refused(self, read):
+        text = table_of([f"19/07/{year}" for year in range(50, 61)])
+        with pytest.raises(DataError, match="could be 1960 or 2060") as refused:
+            read(text)
+        assert refused.value.code == "two-digit-years"
+        assert read(text, allow="two-digit-years")["x"][0] == date(2050, 7, 19)
+
+    def test_a_year_that_may_come_first_is_refused(self, read):
+        text = table_of([f"23/05/{day:02}" for day in range(1, 29)])
+        with pytest.raises(DataError, match="the day or the year first"):
+            read(text)
+        assert read(text, date_order="ymd")["x"][0] == date(2023, 5, 1)
 
 
 class TestScoring:
@@ -190,11 +234,9 @@ class TestScoring:
 
     def test_other_rows_decide_a_style_that_training_never_saw(self, write, streamed):
         for separator in ";\t":
-            with pytest.warns(DataWarning, match="decimal comma"):
-                numbers = streamed(write(table_of(["1,234", "0,5"], separator)), [self.POINT])
+            numbers = streamed(write(table_of(["1,234", "0,5"], separator)), [self.POINT])
             assert numbers["x"].to_list() == [1.234, 0.5]
-        with pytest.warns(DataWarning, match="day first"):
-            dates = streamed([{"x": "1/2/2024"}, {"x": "13/2/2024"}], [Column("x", "date")])
+        dates = streamed([{"x": "1/2/2024"}, {"x": "13/2/2024"}], [Column("x", "date")])
         assert dates["x"][0] == datetime(2024, 2, 1)
 
     @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")

@@ -7,6 +7,7 @@ import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
+from rarecast._core.refusals import enforce
 from rarecast._core.runner import Threads, thread_count
 from rarecast._tables.formats.source import Chunk, joined_locator
 from rarecast._tables.names import as_written
@@ -31,11 +32,8 @@ def read_whole(table: Table) -> tuple[pl.DataFrame, list[Finding]]:
     frame = pl.DataFrame(
         {name: values for name, (values, _) in zip(table.columns, read, strict=True)}
     )
-    return as_written(frame), [
-        *table.findings,
-        *findings,
-        *(f for _, more_findings in read for f in more_findings),
-    ]
+    findings += [finding for _, more_findings in read for finding in more_findings]
+    return as_written(frame), [*table.findings, *enforce(findings, table.allow)]
 
 
 def _joined(chunks: Iterable[Chunk]) -> list[Chunk]:
@@ -70,8 +68,8 @@ def _read_column(
     if column.kind in STRING_KINDS and is_text and not stats.counts["needs trimming"]:
         return pl.concat(pieces), findings
     values = pl.concat([v for part, chunks in stored for v in _read(part, chunks, column)])
-    # 1.234 is a fraction with a decimal point and 1234 with a comma, so check the parsed values.
-    if stats.counts["ambiguous number"]:
+    # The statistics miss the fractions of 1.234, which may be 1234, and of numbers with a unit.
+    if stats.counts["ambiguous number"] or stats.quantities:
         has_fractions = column.kind == "number" and (values != values.floor()).any()
     else:
         has_fractions = bool(stats.counts["fraction"])

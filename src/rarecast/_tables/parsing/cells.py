@@ -12,6 +12,7 @@ from rarecast._core.column import STRING_KINDS, Column
 from rarecast._tables.parsing.dates import DAY, HOUR, read_date, read_time
 from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, read_number
 from rarecast._tables.parsing.spelling import as_text, missing_words, plain_value, trim
+from rarecast._tables.parsing.units import read_quantity
 
 _EPOCH = datetime(1970, 1, 1)
 
@@ -94,12 +95,20 @@ def _read_text(text: str, column: Column) -> float | str | None:
     if column.kind in STRING_KINDS:
         return text
     if column.kind == "number":
-        parsed = {mark: read_number(SHORT_BOOLEANS.get(text, text), mark) for mark in ".,"}
+        text = SHORT_BOOLEANS.get(text, text)
+        parsed = {mark: read_quantity(text, mark, column.units) for mark in ".,"}
         return _number(_pick(parsed, expected_mark(text, column, None), text), column)
     if column.kind == "time":
         return _pick({"": read_time(text)}, None, text) / HOUR
     orders = date_orders(column.date_order)
-    return _pick({order: read_date(text, order) for order in orders}, column.date_order, text) / DAY
+    return (
+        _pick(
+            {order: read_date(text, order, column.last_year) for order in orders},
+            column.date_order,
+            text,
+        )
+        / DAY
+    )
 
 
 def date_orders(known: str | None) -> tuple[str, ...]:

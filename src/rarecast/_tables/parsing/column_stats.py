@@ -1,6 +1,7 @@
 """Statistics of a column's cells, from which its kind is chosen. They merge across chunks."""
 
 from collections import Counter
+from copy import copy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +13,13 @@ from rarecast._core.hashing import hash_texts
 from rarecast._tables.formats.source import Locate
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.cells import date_orders
-from rarecast._tables.parsing.dates import CODE_LIKE_DAY, SHORT_YEAR, read_dates, read_times
+from rarecast._tables.parsing.dates import (
+    CODE_LIKE_DAY,
+    SHORT_YEAR,
+    SHORT_YEAR_AFTER_MONTH,
+    read_dates,
+    read_times,
+)
 from rarecast._tables.parsing.errors import Cell
 from rarecast._tables.parsing.numbers import (
     AMBIGUOUS_NUMBER,
@@ -29,6 +36,7 @@ from rarecast._tables.parsing.spelling import (
     mostly_repeats,
     trim_all,
 )
+from rarecast._tables.parsing.units import WITH_UNIT, signs_of
 
 MAX_DISTINCT = 21
 """Distinct numbers and words are collected up to this count."""
@@ -37,10 +45,12 @@ MAX_PHRASES = 2000
 _SPECIAL_WORD = f"(?i)^(?:{'|'.join(map(pl.escape_regex, [*PLACEHOLDERS, *BOOLEANS]))})$"
 # Codes such as 007 and 12E3, whose spelling would be lost if they were read as numbers.
 _CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
-# What a name, an address or a code seldom has: a word in lower case after another word, five words
-# in a row, Japanese grammar, or a long run of a script that has no spaces.
+# What a name or a code seldom has: a word in lower case after another word, five words in a row,
+# a line of a bank statement (three words in capitals, or words and then a reference), Japanese
+# grammar, or a long run of a script that has no spaces.
 _PHRASE = (
     r"\p{L}\p{P}*\s+\p{Ll}{2,}(?:\P{Alphabetic}*\s|\p{P}*$)|(?:[\p{L}\p{M}']+\p{P}*\s+){4}\p{L}"
+    r"|(?:\p{Lu}{2}\p{P}*\s+\p{Lu}*){2}(?:\p{Lu}{2}|\p{P}?[0-9])|(?:\p{L}{2,}\s+){3}\p{P}?[0-9]"
     r"|\p{Hiragana}{2}.{3}|.{3}\p{Hiragana}{2}|(?:\p{Hangul}+\s){2}"
     r"|[\p{Han}\p{Katakana}\p{Thai}\p{Lao}\p{Tibetan}\p{Khmer}\p{Myanmar}\u30fc]{8}"
 )
@@ -57,7 +67,12 @@ class ColumnStats:
     first: dict[str, Cell] = field(default_factory=dict)
     numbers: set[float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
-    units: set[str] = field(default_factory=set)
+    units: set[str] = field(default_factory=set)  # "" stands for none
+    # Of the dates that have two digits for the year, as read with the day first where they can be.
+    short_days: set[int] = field(default_factory=set)
+    short_years: set[int] = field(default_factory=set)
+    # Of the words that are a number and a unit, such as "71.5 kg": the statistics of the numbers.
+    quantities: "ColumnStats | None" = None
     # Hashed, up to MAX_PHRASES: the phrases with their counts, and the other cells that are words.
     phrases: Counter[int] = field(default_factory=Counter)
     others: set[int] = field(default_factory=set)
@@ -66,7 +81,13 @@ class ColumnStats:
         """Add the rows that follow these."""
         self.counts.update(later.counts)
         self.first = later.first | self.first
-        self.units |= later.units
+        self.short_days |= later.short_days
+        self.short_years |= later.short_years
+        if later.quantities:
+            self.quantities = self.quantities or ColumnStats()
+            self.quantities.merge(later.quantities)
+        if len(self.units) < MAX_DISTINCT:
+            self.units |= later.units
         if len(self.numbers) < MAX_DISTINCT:
             self.numbers |= later.numbers
         if len(self.words) < MAX_DISTINCT:
@@ -84,9 +105,9 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
         _count_typed(stats, name, cells, locate)
         return stats
     require_polars_threads("Finding the kind of a text column")
-    padded = cells.head(200).str.contains(r"^0[0-9]+\.[0-9]+$").arg_true()
-    if len(padded) and cells.head(200).str.extract(r"\.(.*)").str.len_bytes().drop_nulls().std():
-        stats.first["dotted code"] = Cell(locate(padded[0]), name, cells[padded[0]])
+    if (row := _dotted_code(cells)) is not None:
+        stats.counts["dotted code"] = 1
+        stats.first["dotted code"] = Cell(locate(row), name, cells[row])
     if _has_decimal_points(cells):
         plain = cells.cast(pl.Float64, strict=False)
         _count_typed(stats, name, plain, locate)
@@ -101,6 +122,8 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
         _classify_dates(rest, options.date_order)
     if rest.has("[0-9]:"):
         rest.classify("time", read_times(rest.text).is_not_null())
+    if rest.text.head(MAX_DISTINCT).str.contains(WITH_UNIT).any():
+        stats.quantities = _quantity_stats(rest)
     stats.words = set(rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True)[:MAX_DISTINCT])
     is_phrase = rest.text.str.contains(_PHRASE)
     stats.others = set(hash_texts(rest.text.filter(~is_phrase).unique().head(MAX_PHRASES)).tolist())
@@ -112,6 +135,15 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
         )
     rest.classify("word", rest.text.is_not_null())
     return stats
+
+
+def _dotted_code(cells: pl.Series) -> int | None:
+    """Return the row of a code such as 041.1. An amount padded with zeros has fixed decimals."""
+    padded = cells.str.contains(r"^0[0-9]+\.[0-9]+$").arg_true()
+    if padded.is_empty():
+        return None
+    decimals = cells.str.extract(r"^[0-9]+\.([0-9]+)$").str.len_bytes().drop_nulls()
+    return int(padded[0]) if decimals.n_unique() > 1 else None
 
 
 def _has_decimal_points(cells: pl.Series) -> bool:
@@ -236,19 +268,33 @@ def _classify_numbers(rest: _UnclassifiedCells) -> None:
     rest.record("fraction", values != values.floor())
     for mark in ".,":
         rest.record(f"has {mark}", is_number & text.str.contains(mark, literal=True))
-    units = text.filter(values != 0).str.extract(f"({CURRENCY}|%)").fill_null("")
-    rest.stats.units |= set(units.unique())
+    rest.stats.units |= set(signs_of(text.filter(values != 0)).fill_null("").unique())
     rest.stats.numbers |= set(values.drop_nulls().unique(maintain_order=True).head(MAX_DISTINCT))
     rest.classify("number", is_number)
+
+
+def _quantity_stats(rest: _UnclassifiedCells) -> ColumnStats:
+    """Count the numbers that have a word after them. The cells stay unclassified in ``rest``."""
+    pieces = rest.text.str.extract_groups(WITH_UNIT).struct.unnest()
+    numbers = copy(rest)
+    numbers.stats, numbers.text = ColumnStats(), pieces["number"]
+    _classify_numbers(numbers)
+    numbers.stats.units = set(pieces["unit"].drop_nulls().unique().head(MAX_DISTINCT))
+    return numbers.stats
 
 
 def _classify_dates(rest: _UnclassifiedCells, order: str | None) -> None:
     parsed = read_dates(rest.text, date_orders(order))
     if not any(dates.count() for dates in parsed.values()):
         return
-    is_date = rest.record_styles("date", parsed).is_not_null()
-    if order:
-        is_date |= parsed[order].is_not_null()
+    dates = rest.record_styles("date", parsed)
+    dates = parsed[order].fill_null(dates) if order else dates
+    is_date = dates.is_not_null()
     is_date &= ~rest.text.str.contains(f"^(?:{CODE_LIKE_DAY})$")
-    rest.record("short year", is_date & rest.text.str.contains(f"^(?:{SHORT_YEAR})(?:[ ,T]|$)"))
+    short_year = f"(?i)^(?:{SHORT_YEAR}|{SHORT_YEAR_AFTER_MONTH})(?:[ ,T:]|$)"
+    if (is_short := is_date & rest.text.str.contains(short_year)).any():
+        rest.record("short year", is_short)
+        short = dates.filter(is_short).cast(pl.Datetime("us"))
+        rest.stats.short_days = set(short.dt.day().unique())
+        rest.stats.short_years = set(short.dt.year().unique())
     rest.classify("date", is_date)

@@ -12,10 +12,11 @@ from functools import partial
 
 import polars as pl
 
+from rarecast._core.column import LAST_SHORT_YEAR
+
 DAY = 86_400_000_000
 HOUR = 3_600_000_000
 _EPOCH = date(1970, 1, 1).toordinal()
-_LAST_SHORT_YEAR = 68  # as in POSIX: 68 is 2068, and 69 is 1969
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: number for number, name in enumerate(_NAMES.split(), 1) for n in (9, 3, 4)}
 
@@ -23,6 +24,7 @@ _MONTH = f"(?:{'|'.join(_MONTHS)})"
 _N, _NN, _YEAR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
 _NTH = f"{_N}(?:st|nd|rd|th)?"
 SHORT_YEAR = f"{_N}/{_N}/{_NN}|{_NN}-{_NN}-{_NN}|{_NN}[.]{_NN}[.]{_NN}"
+SHORT_YEAR_AFTER_MONTH = f"{_NTH}[-/. ]*{_MONTH}[-/., ]*{_NN}"
 _DAYS = (
     *(f"{_YEAR}{mark}{_N}{mark}{_N}|{_N}{mark}{_N}{mark}{_YEAR}" for mark in ("-", "/", "[.] ?")),
     SHORT_YEAR,
@@ -49,7 +51,7 @@ _ZONE_AFTER_CLOCK = rf"(?i){_N}:{_NN}[0-9:.,]*\s?(?:[ap][.]?m[.]?)? ?(z|utc|gmt|
 _ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
 
 
-def read_date(text: str, order: str) -> int | None:
+def read_date(text: str, order: str, last_year: int = LAST_SHORT_YEAR) -> int | None:
     """Return microseconds since 1970 in UTC, or None. ``order`` is for dates such as 1/2/2024.
 
     >>> read_date("2/1/1970", "dmy") == read_date("1970-01-02T01:00+01:00", "mdy") == DAY
@@ -58,7 +60,8 @@ def read_date(text: str, order: str) -> int | None:
     text = text.lower()
     if not (match := _DATE.match(text) or _DATE.match(_YEAR_LAST.sub(r"\1\3\2", text))):
         return None
-    day, clock, zone = _day(match["day"], order), _time_of(match), _zone(match["zone"] or "+00")
+    day = _day(match["day"], order, last_year)
+    clock, zone = _time_of(match), _zone(match["zone"] or "+00")
     return None if day is None or clock is None or zone is None else day + clock - zone
 
 
@@ -68,7 +71,9 @@ def read_time(text: str) -> int | None:
     return _time_of(match) if match else None
 
 
-def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series]:
+def read_dates(
+    cells: pl.Series, orders: tuple[str, ...], last_year: int = LAST_SHORT_YEAR
+) -> dict[str, pl.Series]:
     """Apply ``read_date`` to every cell, in each order."""
     if cells.str.contains(_ISO_STAMP).all():
         stamps = cells.str.strip_suffix("Z").str.replace(" ", "T", literal=True)
@@ -78,7 +83,10 @@ def read_dates(cells: pl.Series, orders: tuple[str, ...]) -> dict[str, pl.Series
     if distinct.is_empty():
         return dict.fromkeys(orders, _map_back(cells, distinct, distinct))
     within_day = _times_of(pieces) - _map_distinct(pieces["zone"].fill_null("+00"), _zone)
-    days = {order: _map_distinct(pieces["day"], partial(_day, order=order)) for order in orders}
+    days = {
+        order: _map_distinct(pieces["day"], partial(_day, order=order, last_year=last_year))
+        for order in orders
+    }
     return {order: _map_back(cells, distinct, day + within_day) for order, day in days.items()}
 
 
@@ -145,7 +153,7 @@ def _zone(text: str) -> int | None:
     return -offset if offset and text[0] == "-" else offset
 
 
-def _day(text: str, order: str) -> int | None:
+def _day(text: str, order: str, last_year: int) -> int | None:
     fields = re.findall(f"[0-9]+|{_MONTH}", text)
     if len(fields) == 1:
         fields = [text[:4], text[4:6], text[6:]]
@@ -158,7 +166,7 @@ def _day(text: str, order: str) -> int | None:
     field = dict(zip(order, [*fields, "1"], strict=False))
     year = int(field["y"])
     if len(field["y"]) == 2:
-        year += 2000 if year <= _LAST_SHORT_YEAR else 1900
+        year = last_year - (last_year - year) % 100
     try:
         day = date(year, _MONTHS.get(field["m"]) or int(field["m"]), int(field["d"]))
     except ValueError:

@@ -55,6 +55,21 @@ def ambiguous(cell: Cell, kind: Kind) -> DataError:
     )
 
 
+def assumed_mark(cell: Cell, mark: str, has_amounts: bool) -> list[Finding]:
+    """Refuse a cell such as 1,234 where nothing but the file's separator speaks for a mark.
+
+    Money, and whole numbers such as 950 beside it (``has_amounts``), speak for thousands.
+    """
+    if mark == "." and has_amounts:
+        return []
+    message = (
+        f"{cell}: {quoted(cell.text)} is ambiguous: it could have decimals or thousands, and only "
+        f"the file's separator suggests {'decimals' if mark in cell.text else 'thousands'}. "
+        f"Pass {OPTIONS['number']}."
+    )
+    return [refusal("decimal-assumed", message)]
+
+
 def contradicted(cell: Cell, kind: Kind, expected: str, shown: str) -> DataError:
     """Return the error for an ambiguous cell whose assumed style other cells contradict."""
     return DataError(

@@ -3,14 +3,17 @@
 import re
 import shlex
 
-from rarecast._core.column import STRING_KINDS, Column, Kind
+from rarecast._core.column import LAST_SHORT_YEAR, STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
+from rarecast._core.refusals import refusal
 from rarecast._tables.formats.source import Source
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.options import OTHER_MARK, ReadOptions
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import MAX_DISTINCT, MAX_PHRASES, ColumnStats
 from rarecast._tables.parsing.numbers import usual_mark
+from rarecast._tables.parsing.units import is_currency, unit_name
+from rarecast._tables.parsing.years import last_short_year, may_start_with_year
 
 _VALUE_KINDS: tuple[Kind, ...] = ("number", "date", "time")
 _MAX_BAD_CELL_FRACTION = 0.05
@@ -19,7 +22,8 @@ _MIN_PHRASES, _MIN_UNREPEATED = 20, 0.4
 _RANGE_LABEL = re.compile(
     r"[<>≤≥]=? ?\d+|\d+ ?(\+|plus|(-|\u2013|to) ?\d+|(or|and) \w+)|(more|less|over|under)\b.*", re.I
 )
-_WITH_UNIT = re.compile(r"-?\d[\d.,]* ?([^\d\s.,]{1,8})")
+_CODE_LIKE = re.compile(r"[A-Z].*|[\w./-]+")  # such as "PC 17599", "V58.1" or "12a"
+_FEW_UNITS = 3
 
 
 def decide(
@@ -27,33 +31,33 @@ def decide(
 ) -> tuple[Column, list[Finding]]:
     """Return how to read a column. ``kind`` is the one that was asked for, if any."""
     findings: list[Finding] = []
+    if kind in (None, "number") and (quantities := _quantities(stats, is_stated=bool(kind))):
+        stats, kind = quantities, "number"
     if kind is None:
         kind = _infer_kind(stats)
         if kind == "category" and _is_free_text(stats):
             kind = "text"
         elif kind == "category":
-            findings += _category_findings(name, stats)
-        elif kind == "number" and (cell := stats.first.get("dotted code")):
-            message = (
-                f"{cell}: {quoted(cell.text)} is read as a number. If the column holds codes, in "
-                f"which 041.1 is not 041.10, pass --types {shlex.quote(f'{name}=category')}."
-            )
-            findings.append(Finding("codes-as-numbers", "warning", message))
+            _refuse_values_with_text(stats)
+            findings += _code_findings(name, stats)
     decimal = thousands = order = None
+    units, last_year = tuple[str, ...](), LAST_SHORT_YEAR
     if kind == "number":
         decimal = options.decimal_mark or _decimal(stats, source, findings)
         if decimal and stats.counts[f"has {OTHER_MARK[decimal]}"]:
             thousands = OTHER_MARK[decimal]
-        findings += _unit_findings(name, stats)
+        units = _units(name, stats, source, findings)
     elif kind == "date":
         order = options.date_order or _date_order(stats, findings)
+        last_year = _last_year(stats, findings)
     if kind not in STRING_KINDS and (cell := stats.first.get("placeholder")):
         message = (
             f"{cell}: {quoted(cell.text)} and the like are read as missing "
             f"({stats.counts['placeholder']:,} in all)."
         )
         findings.append(Finding("placeholders-as-missing", "info", message))
-    return Column(name, kind, decimal, thousands, order, options.missing_spellings), findings
+    style = decimal, thousands, order, options.missing_spellings
+    return Column(name, kind, *style, units=units, last_year=last_year), findings
 
 
 def is_mixed(stats: ColumnStats) -> bool:
@@ -68,7 +72,8 @@ def _infer_kind(stats: ColumnStats) -> Kind:
     if kind == "number" and stats.numbers <= {0, 1}:
         others.remove("boolean")
     others = [trait for trait in others if counts[trait]]
-    if counts["category"] or (kind == "number" and counts["code"] and not counts["fraction"]):
+    has_codes = counts["dotted code"] or (counts["code"] and not counts["fraction"])
+    if counts["category"] or (kind == "number" and has_codes):
         return "category"
     if not others:
         only_placeholders = counts["placeholder"] and not counts[kind] + counts["boolean"]
@@ -110,39 +115,67 @@ def _are_bad_cells(stats: ColumnStats, kind: Kind, others: int) -> bool:
     return others <= _MAX_BAD_CELL_FRACTION * matching or (others == 1 and len(stats.numbers) > 1)
 
 
-def _category_findings(name: str, stats: ColumnStats) -> list[Finding]:
-    counts = stats.counts
-    as_number = f"--types {shlex.quote(f'{name}=number')}"
-    if counts["code"] and not counts["word"]:
-        cell = stats.first["code"]
+def _quantities(stats: ColumnStats, is_stated: bool) -> ColumnStats | None:
+    """Return the statistics of a column's numbers, if its words are numbers with a unit.
+
+    A few whole numbers ("36 months"), and codes such as seat 12A or 1.6 TDI among 1.6 TSI, are not.
+    """
+    found, words = stats.quantities, stats.counts["word"]
+    if not found or found.counts["number"] < (1 - _MAX_BAD_CELL_FRACTION) * words:
+        return None
+    units = set(map(unit_name, found.units))
+    is_varied = len(found.numbers) >= MAX_DISTINCT
+    is_code_like = all(unit.isupper() for unit in found.units) and (
+        len(units) > 1 or not any(unit[0].isspace() for unit in found.units)
+    )
+    if found.counts["fraction"]:
+        is_measured = is_varied or (len(units) == 1 and not stats.counts["number"])
+    else:
+        is_measured = is_varied and not is_code_like and not found.counts["code"]
+    if len(units) > _FEW_UNITS or not (is_measured or is_stated):
+        return None
+    merged = ColumnStats()
+    merged.merge(stats)
+    merged.merge(found)
+    merged.units = stats.units | units
+    return merged
+
+
+def _refuse_values_with_text(stats: ColumnStats) -> None:
+    """Refuse a column that is mostly numbers or dates, unless its other cells look like codes."""
+    kind = max(_VALUE_KINDS, key=stats.counts.__getitem__)
+    if len(stats.words) < MAX_DISTINCT or stats.counts[kind] < stats.counts["word"]:
+        return
+    codes = sum(bool(_CODE_LIKE.fullmatch(word)) for word in stats.words)
+    if kind != "number" or (2 * codes < len(stats.words) and len(stats.numbers) >= MAX_DISTINCT):
+        raise errors.wrong_kind(stats.first["word"], kind)
+
+
+def _code_findings(name: str, stats: ColumnStats) -> list[Finding]:
+    cell = stats.first.get("dotted code") or stats.first.get("code")
+    if not cell or stats.counts["word"]:
+        return []
+    message = (
+        f"{cell}: {quoted(cell.text)} would not survive as a number, so the column is read as "
+        f"categories. If it holds quantities, pass --types {shlex.quote(f'{name}=number')}."
+    )
+    return [Finding("codes-kept", "info", message)]
+
+
+def _units(
+    name: str, stats: ColumnStats, source: Source, findings: list[Finding]
+) -> tuple[str, ...]:
+    """Return the column's units, and refuse several. Only an amount of money may leave its sign out."""
+    units = stats.units - {""}
+    mixed = units if all(map(is_currency, units)) else stats.units
+    if len(mixed) > 1:
         message = (
-            f"{cell}: {quoted(cell.text)} would not survive as a number, so the column is read as "
-            f"categories. If it holds quantities, pass {as_number}."
+            f"{source.name}, column {quoted(name)}: the numbers mix the units "
+            f"{listed(unit or 'none' for unit in sorted(mixed))}, so they are not on one scale. "
+            "Convert them to one unit."
         )
-        return [Finding("codes-kept", "info", message)]
-    if len(stats.words) < MAX_DISTINCT:
-        return []
-    units = {unit[1] if (unit := _WITH_UNIT.fullmatch(word)) else None for word in stats.words}
-    values = sum(counts[kind] for kind in _VALUE_KINDS)
-    if values < counts["word"] and (len(units) > 1 or None in units):
-        return []
-    cell = stats.first["word"]
-    message = (
-        f"{cell}: the column is read as categories because of cells such as {quoted(cell.text)}. "
-        "If it holds numbers or dates, remove the text from those cells."
-    )
-    return [Finding("numbers-as-categories", "warning", message)]
-
-
-def _unit_findings(name: str, stats: ColumnStats) -> list[Finding]:
-    units = stats.units if "%" in stats.units else stats.units - {""}
-    if len(units) < 2:
-        return []
-    message = (
-        f"Column {quoted(name)} mixes {listed(unit or 'no sign' for unit in sorted(units))}. "
-        "5% is read as 0.05, and currencies are not converted: check that the rows agree."
-    )
-    return [Finding("mixed-units", "warning", message)]
+        findings.append(refusal("mixed-units", message))
+    return tuple(sorted(units))
 
 
 def _only_style(stats: ColumnStats, styles: tuple[str, str]) -> str | None:
@@ -162,16 +195,10 @@ def _decimal(stats: ColumnStats, source: Source, findings: list[Finding]) -> str
     mark = source.decimal or usual_mark(cell.text, source.separator)
     if mark is None:
         raise errors.ambiguous(cell, "number")
-    if mark != "." or stats.counts["has ,"]:
-        message = (
-            f"{cell}: {quoted(cell.text)} is read as having "
-            f"{'decimals' if mark in cell.text else 'thousands'}, going by the "
-            f"{'other columns' if source.decimal else 'separator'}. "
-            f"If that is wrong, pass {errors.OPTIONS['number']}."
-        )
-        findings.append(
-            Finding("decimal-assumed", "info" if source.decimal else "warning", message)
-        )
+    if stats.counts["has ,"] and not source.decimal:
+        has_whole_numbers = stats.counts["number"] > stats.counts["ambiguous number"]
+        has_amounts = has_whole_numbers or any(map(is_currency, stats.units))
+        findings += errors.assumed_mark(cell, mark, has_amounts)
     return mark
 
 
@@ -179,10 +206,24 @@ def _date_order(stats: ColumnStats, findings: list[Finding]) -> str | None:
     order = _only_style(stats, ("dmy", "mdy"))
     if order is None and "ambiguous date" in stats.first:
         raise errors.ambiguous(stats.first["ambiguous date"], "date")
-    if cell := stats.first.get("short year"):
+    if order == "dmy" and may_start_with_year(stats.short_days, stats.short_years):
+        cell = stats.first["short year"]
         message = (
-            f"{cell}: {quoted(cell.text)} is read with the year last, from 1969 to 2068. "
-            'If the year comes first, pass date_order="ymd" (--date-order).'
+            f"{cell}: {quoted(cell.text)} could have the day or the year first. "
+            'Pass date_order="dmy" or "ymd" (--date-order).'
         )
-        findings.append(Finding("two-digit-years", "warning", message))
+        findings.append(refusal("two-digit-years", message))
     return order
+
+
+def _last_year(stats: ColumnStats, findings: list[Finding]) -> int:
+    if last_year := last_short_year(stats.short_years):
+        return last_year
+    cell, year = stats.first["short year"], max(stats.short_years)
+    message = (
+        f"{cell}: in dates such as {quoted(cell.text)}, the year {year % 100} could be "
+        f"{year - 100} or {year}. Write the years with four digits, unless all lie from "
+        f"{LAST_SHORT_YEAR - 99} to {LAST_SHORT_YEAR}."
+    )
+    findings.append(refusal("two-digit-years", message))
+    return LAST_SHORT_YEAR

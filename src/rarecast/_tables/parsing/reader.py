@@ -21,8 +21,9 @@ from rarecast._tables.parsing.cells import (
     read_cells,
 )
 from rarecast._tables.parsing.dates import read_dates, read_times
-from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, read_numbers, usual_mark
+from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
+from rarecast._tables.parsing.units import read_quantities, signs_of
 
 
 def kind_of(dtype: pl.DataType) -> Kind | None:
@@ -136,10 +137,12 @@ class ColumnReader:
             parsed = {"": (read_times(text) * 1000).cast(pl.Time)}
             values = parsed[""]
         elif kind == "date":
-            parsed = read_dates(text, date_orders(self._fixed or self._saved))
+            parsed = read_dates(
+                text, date_orders(self._fixed or self._saved), self._column.last_year
+            )
             values = self._choose(text, parsed, cell).cast(pl.Datetime("us"))
         else:
-            parsed = read_numbers(text.replace(SHORT_BOOLEANS))
+            parsed = read_quantities(text.replace(SHORT_BOOLEANS), self._column.units)
             values = self._choose(text, parsed, cell)
         unreadable = _unreadable_rows(text, values)
         if unreadable and self._strict:
@@ -169,7 +172,7 @@ class ColumnReader:
             has_comma = text.str.contains(",", literal=True)  # decide 1,234 and 1.234 separately
             for same_mark in (is_ambiguous & has_comma, is_ambiguous & ~has_comma):
                 if same_mark.any():
-                    self._assume(cell(same_mark), observed)
+                    self._assume(cell(same_mark), observed, text, is_ambiguous)
         for style, ambiguous_cell in self._assumed.items():
             observed = observed or style  # with no evidence, assumed styles must agree
             if style != observed:
@@ -177,25 +180,23 @@ class ColumnReader:
         values = second.fill_null(first) if other in self._assumed else first.fill_null(second)
         return parsed["ymd"].fill_null(values) if "ymd" in parsed else values
 
-    def _assume(self, cell: errors.Cell, observed: str | None) -> None:
+    def _assume(
+        self, cell: errors.Cell, observed: str | None, text: pl.Series, is_ambiguous: pl.Series
+    ) -> None:
         """Choose a style for an ambiguous cell. ``observed`` is the style of the other cells."""
-        column, kind = self._column, self._column.kind
-        if kind == "number":
-            style = expected_mark(cell.text, column, self._source.separator) or observed
-            expected = self._saved or usual_mark(cell.text, None)
+        column, separator = self._column, self._source.separator
+        if column.kind == "number":
+            style = expected_mark(cell.text, column, separator) or observed
+        elif self._saved in ("dmy", "mdy"):
+            style = self._saved
         else:
-            style = self._saved if self._saved in ("dmy", "mdy") else observed
-            expected = self._saved
+            style = None if self._votes["dmy"] and self._votes["mdy"] else observed
         if style is None:
-            raise errors.ambiguous(cell, kind)
-        if style != expected and style not in self._assumed:
-            message = (
-                f"{self._source.name}: {kind}s that could be read in two ways are read with "
-                f"{errors.STYLES[style]}, going by how the table is written. To settle it, pass "
-                f"{errors.OPTIONS[kind]}."
-            )
-            code = "decimal-assumed" if kind == "number" else "date-order-assumed"
-            self.findings.append(Finding(code, "warning", message))
+            raise errors.ambiguous(cell, column.kind)
+        is_by_separator = column.kind == "number" and not expected_mark(cell.text, column, None)
+        if is_by_separator and not observed and style not in self._assumed:
+            has_amounts = (~is_ambiguous).any() or signs_of(text).fill_null("%").ne("%").any()
+            self.findings += errors.assumed_mark(cell, style, has_amounts)
         self._assumed.setdefault(style, cell)
 
 

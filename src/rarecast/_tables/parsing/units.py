@@ -1,0 +1,73 @@
+"""Units of numbers: a currency, a percent sign, or a word after the number, as in "71.5 kg"."""
+
+import re
+from functools import lru_cache
+
+import polars as pl
+
+from rarecast._tables.parsing import numbers
+
+_SIGN = f"({numbers.CURRENCY}|%)"
+_SAME_CURRENCY = {
+    **dict.fromkeys(("US$", "USD"), "$"),
+    **dict.fromkeys(("JPY", "CNY", "円", "元"), "¥"),
+    **dict.fromkeys(("SEK", "NOK", "DKK"), "kr"),
+    "EUR": "€", "GBP": "£", "INR": "₹", "PLN": "zł", "BRL": "R$", "CAD": "C$", "AUD": "A$",
+}
+_NUMBER = "[-+\u2212]?[0-9](?:[0-9.,' \xa0\u202f]*[0-9])?"
+WITH_UNIT = rf"^(?P<number>{_NUMBER})(?P<unit>\s?[\p{{L}}°][\p{{L}}°²³/]{{0,11}}[23]?\.?)$"
+"""A number and then a word. The word keeps any space before it."""
+
+
+def unit_name(written: str) -> str:
+    """Return the one name of a unit that can be written in several ways.
+
+    >>> unit_name("EUR"), unit_name(" Days"), unit_name("ms"), unit_name(" lbs.")
+    ('€', 'day', 'ms', 'lb')
+    """
+    if re.fullmatch(_SIGN, written):
+        return _SAME_CURRENCY.get(written, written)
+    word = written.strip().lower().removesuffix(".")
+    return word.removesuffix("s") if len(word) > 2 and "/" not in word else word
+
+
+def signs_of(cells: pl.Series) -> pl.Series:
+    """Return the name of each cell's currency, or its percent sign; null where it has neither."""
+    return cells.str.extract(_SIGN).replace(_SAME_CURRENCY)
+
+
+def is_currency(unit: str) -> bool:
+    """Say whether a unit is money."""
+    return bool(re.fullmatch(numbers.CURRENCY, unit))
+
+
+def read_quantity(text: str, decimal: str, units: tuple[str, ...]) -> float | None:
+    """Return the value of a cell that has one of these units or none, and None for any other.
+
+    A zero, or any cell if there are no ``units``, may have any currency or a percent sign.
+
+    >>> [read_quantity(text, ".", ("kg",)) for text in ("71.5 KG", "71.5", "71.5 lb", "$71.5")]
+    [71.5, 71.5, None, None]
+    """
+    if suffix := _suffix(units):
+        text = re.sub(suffix, "", text)
+    value, sign = numbers.read_number(text, decimal), re.search(_SIGN, text) if units else None
+    return None if value and sign and unit_name(sign[0]) not in units else value
+
+
+def read_quantities(cells: pl.Series, units: tuple[str, ...]) -> dict[str, pl.Series]:
+    """Apply ``read_quantity`` to every cell, with each decimal mark."""
+    if suffix := _suffix(units):
+        cells = cells.str.replace(suffix, "")
+    parsed = numbers.read_numbers(cells)
+    if not units:
+        return parsed
+    is_other = ~signs_of(cells).fill_null(units[0]).is_in(units)
+    return {mark: v.set(is_other & (v.fill_null(0) != 0), None) for mark, v in parsed.items()}
+
+
+@lru_cache(maxsize=64)
+def _suffix(units: tuple[str, ...]) -> str | None:
+    """Return the pattern of the units that are words. The parser of numbers knows the signs."""
+    words = [re.escape(u) + "s?" * (len(u) > 1) for u in units if not re.fullmatch(_SIGN, u)]
+    return rf"(?i)\s?(?:{'|'.join(words)})\.?$" if words else None
