@@ -186,6 +186,13 @@ def test_an_important_column_that_is_mostly_lost_is_refused(learner, name, value
             model.predict_proba(data)
 
 
+def test_a_backtest_measures_the_period_in_which_a_column_was_lost():
+    renamed = pl.when(pl.col("shift") < 20).then("make").otherwise(pl.lit("type 7"))
+    rows = machines(3000, 4).with_columns(renamed)
+    options = {"time": "shift", "every": 10, "periods": 1, "learner": "logistic", "n_jobs": 1}
+    assert rarecast.backtest(rows, "failed", **options).to_dict()["rows"] == 1000
+
+
 def test_an_unimportant_column_may_be_lost():
     with pytest.warns(DataWarning, match="newly-missing|unseen-category"):
         scores = trained().predict_proba(NEW.with_columns(age=None, hall=pl.lit("north")))
@@ -247,7 +254,7 @@ def test_no_row_is_flagged_for_lack_of_rivals():
 
 def test_a_value_under_another_spelling_of_its_column_is_not_taken_for_missing():
     rows = NEW.with_columns(pl.when(~IS_BAD).then("heat"), HEAT=pl.when(IS_BAD).then("heat"))
-    with pytest.warns(DataWarning, match='"heat" in 3 of 300 rows.*duplicate-columns'):
+    with pytest.warns(DataWarning, match='"HEAT" in 3 of 300 rows.*duplicate-columns'):
         output = trained().predict_table(rows)
     assert output["probability"].is_null().arg_true().to_list() == BAD
     with pytest.raises(DataError) as caught:

@@ -26,8 +26,8 @@ def test_the_scores_and_warnings_are_the_same():
     results = []
     for n_jobs in (1, 3):
         with warnings.catch_warnings(record=True, action="always") as caught:
-            scores = model().predict_proba(frame, n_jobs=n_jobs)
-        results.append((scores.tolist(), [str(each.message) for each in caught]))
+            scores = model().predict_table(frame, n_jobs=n_jobs)
+        results.append((scores.rows(), [str(each.message) for each in caught]))
     assert results[0] == results[1]
     assert len(results[0][1]) == 3
 

@@ -42,8 +42,9 @@ class Model:
 
     Every ``data`` is a path (a file or a folder of parts), a `scan_table`, a Polars, pandas or
     Arrow frame, a dict of one record, a list of those, or a 2-D array in the order of `features`.
-    Columns are found by name and others are ignored. Unseen categories, unreadable cells and values
-    that are missing for the first time are scored as unknown, and counted in a `DataWarning`.
+    Columns are found by name and others are ignored. Unseen categories, and values that are
+    missing for the first time, are scored as unknown and counted in a `DataWarning`. A row with an
+    unreadable cell has no score: tables and files give it nulls, and the other methods raise.
     Every ``n_jobs`` is a number of threads, or None for all cores; it never changes a result.
     Every ``allow`` lists the codes of refusals to overrule, such as ``["history-short"]``.
 
@@ -175,7 +176,8 @@ class Model:
             The kept columns, ``probability`` and ``prediction``; then ``reason_1`` (a column's
             name), ``reason_1_value``, ``reason_1_effect`` (on the log-odds), and so on. Under a
             queue rule ``rank`` follows ``prediction``: the row's place in its period, from 1, or
-            null where a riskier row stands for its entity.
+            null where a riskier row stands for its entity. A row that cannot be scored is null, and
+            one that lacks its cost or its period has only its probability.
         """
         frame, findings = score_table(
             self._model, data, history, keep, top, reasons, adverse, allow, n_jobs

@@ -198,7 +198,7 @@ def choose_inputs(
         if _is_constant(values.filter(training)):
             columns_by_code["constant-column"].append(f'"{column.name}"')
         elif column.kind == "text":
-            inputs.append(Input(column, (), own.has_missing, optional=column.name not in stated))
+            inputs.append(Input(column, (), own.has_missing))
             if own.is_cut:
                 columns_by_code["text-cut"].append(f'"{column.name}"')
         elif column.name not in stated and _is_identifier(values, profile.keep_rate):

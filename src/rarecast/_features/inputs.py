@@ -30,7 +30,6 @@ class Input(Struct, frozen=True):
     levels: tuple[str, ...] = ()
     had_missing: bool = False
     scorer: TextScorer | None = None  # of a text
-    optional: bool = False  # whether a table may lack it: a text that was detected, not stated
     # For exports: training's texts, untrimmed, that differ from their levels in more than the case
     # of A to Z. None where they are not known.
     spellings: tuple[str, ...] | None = None

@@ -64,7 +64,6 @@ class Input(Struct, frozen=True):
     spellings: tuple[str, ...] | None = None
     spellings_dropped: bool = False
     scorer: TextScorer | None = None
-    optional: bool = False
     rare: int = 0
     pooled: tuple[str, ...] = ()
     salt: str = ""

@@ -83,7 +83,6 @@ def _check_schema(schema: Schema) -> None:
         require(
             (column.kind == "text") == bool(each.scorer), "a text and a text model are unpaired"
         )
-        require(column.kind == "text" or not each.optional, "only a text may be absent")
         if scorer := each.scorer:
             is_valid = len(scorer.weights) == BUCKETS and np.isfinite(scorer.weights).all()
             is_valid = is_valid and 1 <= scorer.min_terms <= BUCKETS

@@ -39,6 +39,8 @@ from rarecast._workflows.train import train
 # The back-test says these of the whole table, in place of what a training says of its own rows.
 _RESTATED = ("labels-immature", "unlabelled-rows", "ranking-decayed")
 _ABOUT_THE_RULE = ("default-threshold", "floor-not-supported")
+# A period in which a column was lost is measured, to show what that would have cost.
+_LOST_COLUMNS = frozenset({"newly-missing", "unseen-category"})
 
 
 def backtest(
@@ -159,7 +161,7 @@ class _WalkForward:
         assert trained is not None
         rows = score_labelled(
             structs.replace(artifact, roles=roles),
-            rows_between(self.table, self.time, span.start, span.end),
+            rows_between(self.table, self.time, span.start, span.end).allowing(_LOST_COLUMNS),
             self.config.rule,
             self.runner,
             self._shown(span),
