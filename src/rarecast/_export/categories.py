@@ -14,6 +14,7 @@ import numpy as np
 
 from rarecast._core.finding import Finding
 from rarecast._core.identifiers import without_zeros
+from rarecast._core.refusals import refusal
 from rarecast._core.text import ascii_lower, text_key
 from rarecast._export.graph import Node, TableLookup, call, where
 from rarecast._export.sql.dialects import SPACES
@@ -65,7 +66,7 @@ def category_refusals(schema: Schema) -> Iterator[Finding]:
             '(--ignore); or with allow=["rare-levels"], which writes the values in clear to the '
             "model and its exports."
         )
-        yield Finding("rare-levels", "refusal", message)
+        yield refusal("rare-levels", message)
     dropped, unrecorded = [], []
     for each in schema.inputs:
         if each.spellings_dropped:
@@ -82,7 +83,7 @@ def category_refusals(schema: Schema) -> Iterator[Finding]:
                 f"export may score known categories as unseen. {remedy} the text: trim it, and "
                 "apply NFKC and case folding."
             )
-            yield Finding("spellings-unknown", "refusal", message)
+            yield refusal("spellings-unknown", message)
 
 
 def _has_other_letters(level: str) -> bool:

@@ -19,6 +19,7 @@ from rarecast._core.label import Label
 from rarecast._core.refusals import Allowed, enforce
 from rarecast._drift.faults import Fault, rows_with
 from rarecast._drift.input_issues import InputIssues
+from rarecast._features.inputs import is_unseen
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._history.checks import SHORT, short_findings, unreadable_findings, zone_findings
 from rarecast._history.index import HistoryIndex
@@ -250,7 +251,7 @@ class OnlineScorer:
             if (cell := cells[name]) is None:
                 if not each.had_missing and name not in unreadable:
                     warnings.append(RecordWarning("newly-missing", name))
-            elif kind == "category" and isnan(self.model.encoder.code(index, cell)):
+            elif kind == "category" and is_unseen(self.model.encoder.code(index, cell)):
                 warnings.append(RecordWarning("unseen-category", name))
             elif kind == "text" and len(cell) > MAX_CHARACTERS:
                 warnings.append(RecordWarning("text-cut", name))

@@ -1,0 +1,198 @@
+"""A value that few rows share is written nowhere in clear, and is kept only where it helps."""
+
+import pickle
+import re
+import warnings
+import zipfile
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+import rarecast
+from rarecast._core.column import Column
+from rarecast._dataset import profile
+from rarecast._dataset.level_tests import levels_help
+from rarecast._dataset.sample import Sample
+from rarecast._dataset.targets import Targets
+from rarecast._features.inputs import Input, Schema, hash_level
+
+ROWS = 3000
+
+
+def _table(who, effect=0.0, seed=0):
+    """Return a synthetic table whose log-odds are those of ``x``, plus an effect for each row."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=len(who))
+    y = x + effect + rng.logistic(size=len(who)) > 2.5
+    return pl.DataFrame({"x": x, "who": [f" Sécret {k}" for k in who], "y": y})
+
+
+def _telling_table():
+    rng = np.random.default_rng(1)
+    who = rng.integers(900, size=ROWS)
+    return _table(who, rng.normal(0, 2, 900)[who])
+
+
+def _train(table, **options):
+    options = {"learner": "logistic", "test_size": 0, "n_jobs": 1, "n_bags": 1} | options
+    return rarecast.train(table, "y", **options)
+
+
+def _secrets(model, folder):
+    """Return the numbers of the secrets in a model's file and on its page."""
+    model.save(folder / "model")
+    model.report.save(folder / "page.html")
+    with zipfile.ZipFile(folder / "model") as archive:
+        written = archive.read("model.json") + (folder / "page.html").read_bytes()
+    return set(map(int, re.findall(rb"cret (\d+)", written)))
+
+
+def _notes(model):
+    return " ".join(str(each) for each in model.report.findings)
+
+
+def _exported_scores(model, rows, folder, **options):
+    model.export(folder / "model.sql", table="scored", **options)
+    database = duckdb.connect()
+    database.register("scored", rows.to_arrow())
+    return database.sql((folder / "model.sql").read_text("utf-8")).fetchnumpy()["probability"]
+
+
+@pytest.fixture(scope="module")
+def hashed():
+    return _train(_telling_table())
+
+
+def test_a_column_of_many_useless_values_is_left_out(tmp_path):
+    model = _train(_table(np.random.default_rng(2).integers(350, size=ROWS)))
+    assert list(model.features) == ["x"]
+    assert re.search(r'do not help beyond chance: "who".*\[identifier-column\]', _notes(model))
+    assert not _secrets(model, tmp_path)
+
+
+@pytest.mark.parametrize("options", [{"types": {"who": "category"}}, {"ignore": "x"}])
+def test_a_useless_column_that_must_stay_is_hashed_whole(options, tmp_path):
+    model = _train(_table(np.random.default_rng(2).integers(350, size=ROWS)), **options)
+    assert "who" in model.features
+    assert not _secrets(model, tmp_path)
+    with pytest.raises(ValueError, match='names no value of "who"'):
+        model.effects("who")
+
+
+def test_rare_values_that_help_score_as_they_would_in_clear(hashed, tmp_path):
+    table = _telling_table()
+    clear = _train(table, allow=["rare-levels"])
+    counts = table["who"].value_counts()
+    common = {int(text.split()[1]) for text in counts.filter(pl.col("count") >= 10)["who"]}
+    assert _secrets(hashed, tmp_path) == common
+    assert len(_secrets(clear, tmp_path)) == len(counts)
+
+    rows = table.head(300).with_columns(pl.col("who").str.to_uppercase())
+    expected = clear.predict_proba(rows)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(hashed)).predict_proba(rows), expected)
+    np.testing.assert_array_equal(hashed.predict_proba(rows.head(3).to_dicts()), expected[:3])
+    assert np.ptp(hashed.predict_proba(rows.with_columns(x=0.0))[:, 1]) > 0.2
+    exported = _exported_scores(clear, table.head(300), tmp_path)
+    np.testing.assert_allclose(exported, expected[:, 1], rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["model.sql", "model.onnx"])
+def test_hashed_values_stop_an_export(hashed, name, tmp_path):
+    with pytest.raises(ValueError, match='"who" are stored as hashes') as caught:
+        hashed.export(tmp_path / name)
+    assert caught.value.code == "rare-levels"
+    assert not (tmp_path / name).exists()
+    hashed.export(tmp_path / name, allow=["rare-levels"])
+    assert len(set(re.findall(rb"cret (\d+)", (tmp_path / name).read_bytes()))) < 10
+
+
+@pytest.mark.parametrize("learner", ["logistic", "lightgbm"])
+def test_a_few_stray_values_are_pooled_and_export(learner, tmp_path):
+    who = np.append(np.arange(1000) % 4, [70, 71, 71, 71])
+    table = _table(who, who % 2)
+    small = {"learner_params": {"num_iterations": 20}} if learner == "lightgbm" else {}
+    model = _train(table, learner=learner, **small)
+    assert _secrets(model, tmp_path) == {0, 1, 2, 3}
+
+    rows = table.tail(8)
+    with warnings.catch_warnings(action="error"):
+        scores = rarecast.load(tmp_path / "model").predict_proba(rows)[:, 1]
+        model.predict_proba(rows.row(-1, named=True))
+    np.testing.assert_allclose(_exported_scores(model, rows, tmp_path), scores, rtol=1e-9)
+    with pytest.warns(rarecast.DataWarning, match="unseen-category"):
+        model.predict_proba(table.tail(50).with_columns(pl.col("who").str.replace("70", "72")))
+
+
+def test_one_persons_many_rows_count_once_with_groups(tmp_path):
+    person = np.arange(ROWS) // 20
+    table = _table(np.where(person < 10, 100 + person, person % 3)).with_columns(person=person)
+    assert _secrets(_train(table, groups="person"), tmp_path) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("groups", [None, "row"])
+def test_rows_outside_the_sample_count_too(groups, monkeypatch, tmp_path):
+    monkeypatch.setattr(profile, "_NON_EVENTS", 300)
+    who = np.append(np.arange(ROWS) % 2, [7] * 10 + [8] * 9)
+    table = _table(who).with_row_index("row")
+    model = _train(table, groups=groups, ignore=() if groups else "row")
+    assert _secrets(model, tmp_path) == {0, 1, 7}
+
+
+@pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+def test_a_retuned_model_quotes_no_unseen_value(tmp_path):
+    model = _train(_table(np.arange(1000) % 3))
+    retuned = model.retune(data=_table(np.append(555, np.arange(1000) % 3), seed=1))
+    assert "unseen-category" in _notes(retuned)
+    assert _secrets(retuned, tmp_path) == {0, 1, 2}
+
+
+def test_the_hash_of_a_level_never_changes():
+    assert hash_level("åsa", Column("who", "category"), "salt") == "3c40df78a1bfa724"
+
+
+def _helps(level, event, partner=None, number=None, group=None):
+    rng, rows = np.random.default_rng(0), len(level)
+    partner = rng.integers(3, size=rows) if partner is None else partner
+    number = rng.normal(size=rows) if number is None else number
+    categories = [
+        Input(Column(name, "category"), tuple(map(str, range(codes.max() + 1))))
+        for name, codes in (("level", level), ("partner", partner))
+    ]
+    schema = Schema((*categories, Input(Column("number", "number"))))
+    targets, everything = Targets(np.arange(rows), event, group=group), np.ones(rows, bool)
+    matrix = np.column_stack([level, partner, number])
+    sample = Sample(targets, np.zeros(rows, int), matrix, everything, 1.0, 0)
+    return levels_help(sample, schema, 0, everything)
+
+
+@pytest.mark.parametrize("is_grouped", [False, True])
+def test_levels_of_pure_noise_do_not_help(is_grouped):
+    rng, found = np.random.default_rng(0), 0
+    for trial in range(100):
+        group = np.arange(1200) // (6 if is_grouped else 1)
+        level = (rng.zipf(1.3, 1200) % 400 if trial % 2 else rng.integers(150, size=1200))[group]
+        partner, number = rng.integers(3, size=1200), rng.normal(size=1200) + level % 5
+        # The label follows the other columns and the group, and not the level.
+        log_odds = partner + 2 * rng.normal(size=1200)[group] + rng.logistic(size=1200)
+        found += _helps(level, log_odds > 5, partner, number, group if is_grouped else None)
+    assert found <= 1
+
+
+@pytest.mark.parametrize("way", ["rate", "one level", "count", "cross", "residual"])
+def test_each_way_of_helping_is_found(way):
+    rng = np.random.default_rng(0)
+    level, partner = rng.integers(200, size=4000), rng.integers(2, size=4000)
+    effect, deviation = rng.normal(size=200), rng.normal(size=4000)
+    if way == "count":
+        level = np.append(np.arange(2000), 2000 + np.arange(2000) // 2)
+    chance = {
+        "rate": lambda: 0.1 + 0.07 * np.sign(effect[level]),
+        "one level": lambda: np.where(level == 7, 0.7, 0.05),
+        "count": lambda: np.where(level < 2000, 0.1, 0.05),
+        "cross": lambda: np.where((effect[level] > 0) == partner, 0.2, 0.02),
+        "residual": lambda: np.where(np.abs(deviation) > 1.5, 0.4, 0.03),
+    }[way]()
+    number = np.exp(effect[level % 200] + 0.1 * deviation)
+    assert _helps(level, rng.random(4000) < chance, partner, number)
