@@ -144,10 +144,11 @@ def test_what_only_test_rows_hold_is_new_to_the_model(monkeypatch, is_long):
 
 def test_levels_that_were_too_many_to_keep_are_reported(monkeypatch):
     monkeypatch.setattr(profile, "_NON_EVENTS", 1000)
-    shop = pl.format("s{}", ROW % 900)
-    assert "levels-dropped" not in codes(artifact(shop=shop))
+    shop, types = pl.format("s{}", ROW % 900), {"shop": "category"}
+    assert "too many categories" not in str(artifact(types=types, shop=shop).report.findings)
     monkeypatch.setattr(profile, "_MAX_LEVELS", 500)
-    assert '"shop"' in codes(artifact(shop=shop))["levels-dropped"].message
+    findings = artifact(types=types, shop=shop).report.findings
+    assert any('too many categories to keep in "shop"' in each.message for each in findings)
 
 
 def test_copies_are_noticed_across_groups_and_let_pass_within_them():

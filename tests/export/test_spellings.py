@@ -1,4 +1,4 @@
-"""Every spelling of a category that training saw matches in an export, or the export warns."""
+"""Every spelling of a category that training saw matches in an export, or the export is refused."""
 
 # ruff: noqa: RUF001
 import warnings
@@ -42,11 +42,19 @@ def _telling_apart(model):
     return rarecast.Model(Artifact(structs.replace(scorer, schema=schema)))
 
 
-def _warnings_of(model, path):
-    with warnings.catch_warnings(record=True, action="always") as caught:
+def _refusal_of(model, path):
+    """Return the message that refuses an export, if any, and check that `allow` overrules it."""
+    try:
         model.export(path)
-    assert all(each.category is rarecast.DataWarning for each in caught)
-    return [str(each.message) for each in caught]
+    except ValueError as error:
+        refused = error
+    else:
+        return None
+    assert refused.code == "spellings-unknown"
+    assert not path.exists()
+    model.export(path, allow=refused.code)
+    assert path.exists()
+    return str(refused)
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +74,7 @@ def test_every_training_spelling_matches(engine, trained):
 
 
 def test_the_query_survives_being_read_as_a_text_file(trained, tmp_path):
-    assert _warnings_of(trained, tmp_path / "q.sql") == []
+    assert _refusal_of(trained, tmp_path / "q.sql") is None
     assert b"\r" not in (tmp_path / "q.sql").read_bytes()
 
 
@@ -84,20 +92,19 @@ def test_a_model_from_lightgbm_keeps_its_spellings(engine):
 
 
 @pytest.mark.parametrize("limit", ["MAX_SPELLINGS", "MAX_SPELLING_CHARACTERS"])
-def test_too_many_spellings_are_dropped_with_a_warning(limit, monkeypatch, tmp_path):
+def test_too_many_spellings_stop_an_export(limit, monkeypatch, tmp_path):
     monkeypatch.setattr(spellings, limit, 2)
     _train(_table([" a", " b", " c"]).cast({"x": pl.Categorical})).save(tmp_path / "m")
-    (message,) = _warnings_of(rarecast.load(tmp_path / "m"), tmp_path / "m.onnx")
+    message = _refusal_of(rarecast.load(tmp_path / "m"), tmp_path / "m.onnx")
     assert '"x", as there were too many' in message
 
 
 @pytest.mark.parametrize("path", ["m.onnx", "m.sql"])
 @pytest.mark.parametrize(
-    ("level", "count"), [("москва", 1), ("i\u0307zmir", 1), ("oslo", 0), ("5 €", 0)]
+    ("level", "stops"), [("москва", True), ("i\u0307zmir", True), ("oslo", False), ("5 €", False)]
 )
-def test_a_model_without_spellings_warns_of_letters_outside_ascii(level, count, path, tmp_path):
-    messages = _warnings_of(models.of_levels([level]), tmp_path / path)
-    assert [each.endswith("[spellings-unknown]") for each in messages] == [True] * count
+def test_letters_outside_ascii_stop_a_model_without_spellings(level, stops, path, tmp_path):
+    assert bool(_refusal_of(models.of_levels([level]), tmp_path / path)) == stops
 
 
 def test_a_model_of_the_first_release_has_no_spellings():
