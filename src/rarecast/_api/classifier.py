@@ -31,6 +31,7 @@ _MAX_DENSE_CELLS = 2**27  # a GiB of floats, which training copies several times
 _CELLS_SCORED_AT_ONCE = 2**24
 # An estimator fits whatever it is given, so the refusals that rest on a statistical test are notes.
 _STATISTICAL: Allow = (
+    "duplicate-rows",
     "floor-not-supported",
     "leakage",
     "newly-missing",

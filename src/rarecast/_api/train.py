@@ -28,7 +28,6 @@ from rarecast._workflows.train import train as train_workflow
 # The findings that are also raised as Python warnings, as a program may never read the report.
 _RAISED_AS_WARNINGS = (
     "labels-immature",
-    "leakage",
     "option-ignored",
     "periods-skipped",
     "unlabelled-rows",

@@ -20,6 +20,7 @@ REFUSAL_CODES = frozenset(
         "category-codes-unknown",
         "decimal-assumed",
         "duplicate-columns",
+        "duplicate-rows",
         "floor-not-supported",
         "formulas-not-calculated",
         "history-short",
@@ -34,12 +35,15 @@ REFUSAL_CODES = frozenset(
         "rare-levels",
         "rebalanced-model",
         "row-names-assumed",
+        "seen-rows",
         "spellings-unknown",
         "time-missing",
         "totals-row",
         "two-digit-years",
+        "unlabelled-rows",
         "unreadable-value",
         "unseen-category",
+        "weights-absent",
     }
 )
 

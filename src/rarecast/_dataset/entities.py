@@ -27,7 +27,7 @@ def with_cluster_entity(
 ) -> tuple[LabelledTable, DataProfile]:
     """Give the rows the entity within which the labels are most alike, unless they have groups."""
     targets = profile.targets
-    if targets.group is not None:
+    if table.reader.roles.group:
         return table, profile
     keys = {each: cluster_keys(profile.frame, each, targets.position) for each in entities}
     event = targets.event[training]

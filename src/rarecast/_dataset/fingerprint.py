@@ -43,7 +43,7 @@ class Fingerprint:
             if name == self.target:  # one format writes True or 1.0 where another has true or 1
                 keys = {label: text_key(label) for label in cells.unique().drop_nulls()}
                 cells = cells.replace(keys) if any(k != v for k, v in keys.items()) else cells
-            self.sums[j] += hash_in_order(_bits(cells), start)
+            self.sums[j] += hash_in_order(cell_bits(cells), start)
         self.rows += batch.rows
 
     def merge(self, other: "Fingerprint") -> None:
@@ -56,7 +56,8 @@ class Fingerprint:
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
-def _bits(cells: pl.Series) -> Ints:
+def cell_bits(cells: pl.Series) -> Ints:
+    """Return 64 bits for each cell, which are equal where the cells are."""
     if cells.dtype == pl.String:
         return hash_texts(cells)
     if cells.dtype == pl.Float64:

@@ -12,6 +12,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes, draw, hash_rows
 from rarecast._core.label import choose_classes
+from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.checks import table_findings
 from rarecast._dataset.config import DataConfig
@@ -23,6 +24,7 @@ from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.names import NameColumns, updated
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.rare_levels import with_rare_levels_hidden
+from rarecast._dataset.repeats import find_repeats, with_row_key
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.split import (
@@ -112,6 +114,7 @@ def prepare(
         span = time_range(table, roles.time, runner)
         maturity = Maturity(roles.time, delay, span.last) if delay.length else None
     label_counts = count_table_labels(table, roles.target, runner, maturity)
+    findings += enforce(label_counts.findings, table.allow)
     place = f'{table.name}, column "{roles.target.name}"'
     classes, label_findings = choose_classes(label_counts.labels, data_config.pos_label, place)
     non_events = sum(n for label, n in label_counts.labels.items() if not classes.is_event(label))
@@ -127,6 +130,10 @@ def prepare(
     profile_of = partial(profile_data, non_events=max(non_events, 1), seed=data_config.seed, by=by)
     profile, fingerprint = profile_of(labelled, features)
     check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
+    stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
+    repeats = find_repeats(profile, features, roles, stated, bool(entities))
+    labelled, profile = with_row_key(labelled, profile, repeats.key)
+    features = [column for column in features if column != repeats.identifier]
     test_size = data_config.test_size
     test_size = automatic_test_size(profile.targets, delay) if test_size is None else test_size
     split = plan_split(
@@ -138,7 +145,7 @@ def prepare(
         delay,
         span.first + delay.length if entities else -np.inf,
     )
-    if roles.group and roles.time:
+    if roles.time and (roles.group or (repeats.key and not repeats.key.with_time)):
         split = plan_group_time_split(labelled, profile.targets, split, test_size)
     fold_ids = split.fold_ids(profile.targets)
     _check_folds(profile, fold_ids, split, place)
@@ -155,8 +162,8 @@ def prepare(
     if kept_apart:  # the same rows are drawn again, and their cells are read in the new way
         entities = updated(entities, features)
         profile, _ = profile_of(labelled, list(dict.fromkeys([*features, *entities])))
+        fold_ids = split.fold_ids(profile.targets)
     features = [with_zeros_settled(column, profile.frame[column.name]) for column in features]
-    stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
     contents = training_contents(labelled, profile, features, split)
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
     if not schema.inputs:
@@ -171,8 +178,9 @@ def prepare(
         profile.keep_rate,
         data_config.seed,
     )
-    findings += [*label_counts.findings, *label_findings, *column_findings]
-    findings += table_findings(all_rows, schema, roles, split)
+    findings += [*label_findings, *column_findings]
+    of_rows = table_findings(all_rows, profile.frame, schema, roles, split)
+    findings += enforce([*of_rows, *repeats.findings], table.allow)
     findings += [*named.findings, *kept_apart]
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     # A category that is useless alone may still help through an entity's history.

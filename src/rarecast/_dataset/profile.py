@@ -33,7 +33,9 @@ from rarecast._tables.table import Batch
 _MAX_LEVELS = 50_000
 _NON_EVENTS = 60_000
 
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|key|uuid)($|[\W_]))|[a-z]I[Dd]$|^ID[a-z]")
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|key|uuid)($|[\W_])|[\W_](no|nr|nbr|number)$)|[a-z]I[Dd]$|^ID[a-z]"
+)
 _MIN_IDENTIFIER_ROWS = 50
 _MESSAGES = {
     "identifier-column": (
@@ -201,7 +203,7 @@ def choose_inputs(
             inputs.append(Input(column, (), own.has_missing))
             if own.is_cut:
                 columns_by_code["text-cut"].append(f'"{column.name}"')
-        elif column.name not in stated and _is_identifier(values, profile.keep_rate):
+        elif column.name not in stated and is_identifier(values, profile.keep_rate):
             columns_by_code["identifier-column"].append(f'"{column.name}"')
         elif column.kind != "category":
             inputs.append(Input(column, (), own.has_missing))
@@ -225,19 +227,20 @@ def _is_constant(values: pl.Series) -> bool:
     return values.head(100).n_unique() == 1 and values.n_unique() == 1
 
 
-def _is_identifier(values: pl.Series, keep_rate: float) -> bool:
+def is_identifier(values: pl.Series, keep_rate: float) -> bool:
+    """Say whether nearly every row has its own code; or most rows, if a number is named as one."""
     present = values.drop_nulls()
     if present.dtype != pl.String and not _are_whole_numbers(present):
         return False
+    is_named_number = present.dtype != pl.String and bool(_IDENTIFIER_NAME.search(values.name))
     # A value that repeats in the table seldom repeats in a small sample, so allow fewer repeats.
-    repeats_allowed = 0.05 * keep_rate * len(present)
+    repeats_allowed = (0.5 if is_named_number else 0.05) * keep_rate * len(present)
     if len(present) < _MIN_IDENTIFIER_ROWS or len(present) - present.n_unique() > repeats_allowed:
         return False
-    if present.dtype == pl.String:
+    if present.dtype == pl.String or is_named_number:
         return True
     numbers = present.to_numpy()
-    is_row_number = float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate
-    return bool(is_row_number or _IDENTIFIER_NAME.search(values.name))
+    return float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate  # row numbers
 
 
 def _are_whole_numbers(values: pl.Series) -> bool:

@@ -16,6 +16,7 @@ from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.label import Label
+from rarecast._core.refusals import refusal
 from rarecast._core.runner import Progress, Runner, tracked
 from rarecast._core.text import text_key
 from rarecast._dataset.fingerprint import Fingerprint
@@ -56,10 +57,8 @@ def count_table_labels(
     by_part = list(runner.map(partial(_count_part, target, maturity), table.parts))
     starts = accumulate((counts.total() + young for counts, young, _ in by_part), initial=0)
     counts = sum((counts for counts, _, _ in by_part), Counter[str | None]())
-    findings = []
-    if unlabelled := counts.pop(None, 0):
-        message = f'Rows with no label in "{target.name}" were left out: {unlabelled:,}.'
-        findings.append(Finding("unlabelled-rows", "warning", message))
+    unlabelled = counts.pop(None, 0)
+    findings = _unlabelled_findings(table, target, unlabelled, counts.total())
     if maturity:
         _, young, last = zip(*by_part, strict=True)
         findings += maturity.findings(table.name, sum(young), counts.total(), max(last))
@@ -68,6 +67,22 @@ def count_table_labels(
     for text, label in _typed_labels(texts, table, target).items():
         labels[label] += texts[text]
     return LabelCounts(list(zip(table.parts, starts, strict=False)), dict(labels), findings)
+
+
+def _unlabelled_findings(
+    table: Table, target: Column, unlabelled: int, labelled: int
+) -> list[Finding]:
+    """Count the rows that are left out. If they are most rows, the rest cannot stand for them."""
+    if unlabelled > labelled > 0:
+        message = (
+            f'{table.name}, column "{target.name}": {unlabelled:,} rows have no label, and only '
+            f"{labelled:,} have one. If an empty cell means that nothing happened, fill it in. If "
+            "the labelled rows were picked out, as alerts are, then figures and probabilities from "
+            "them do not hold for the rest. If they are a fair sample, drop the other rows."
+        )
+        return [refusal("unlabelled-rows", message)]
+    message = f'Rows with no label in "{target.name}" were left out: {unlabelled:,}.'
+    return [Finding("unlabelled-rows", "warning", message)] if unlabelled else []
 
 
 def _count_part(

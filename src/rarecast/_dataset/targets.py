@@ -15,6 +15,7 @@ from rarecast._core.identifiers import identifier_keys
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._dataset.fingerprint import Fingerprint
+from rarecast._dataset.row_key import RowKey
 from rarecast._metrics.scores import Scored
 from rarecast._roles.columns import entity_keys, events_of, times_of
 from rarecast._tables.table import Batch, Part, Table
@@ -46,8 +47,8 @@ class Targets:
 
     @property
     def cluster(self) -> Ints | None:
-        """The key of the rows that are not independent of each other: their group or entity."""
-        return self.entity if self.group is None else self.group
+        """The key of the rows that are not independent of each other: their entity or group."""
+        return self.group if self.entity is None else self.entity
 
     def take(self, selection: Bools | Ints) -> Self:
         """Return the selected rows."""
@@ -80,12 +81,14 @@ class TargetReader:
     classes: Classes
     costs: tuple[CostSource, ...] = ()  # of a false alarm and of a miss, if either is a column
     mature_until: float = np.inf  # later rows' labels are younger than the label delay
+    key: RowKey | None = None  # gives the groups, where training found them
 
     @property
     def columns(self) -> list[Column]:
         """The columns to read."""
         roles = self.roles
         wanted = (roles.target, roles.weight, roles.group, roles.time, roles.entity, *self.costs)
+        wanted += self.key.columns if self.key else ()
         return [column for column in wanted if isinstance(column, Column)]
 
     def batches(
@@ -135,16 +138,13 @@ class TargetReader:
             if self.costs
             else (None, None)
         )
-        targets = Targets(
-            position,
-            event,
-            weight,
-            _group_keys(batch, roles.group, usable) if roles.group else None,
-            time,
-            cost_fp,
-            cost_fn,
-            cluster_keys(batch.frame, roles.entity, position) if roles.entity else None,
-        )
+        group = entity = None
+        if roles.group:
+            group = _group_keys(batch, roles.group, usable)
+        else:
+            group = self.key.groups(batch.frame, position, time) if self.key else None
+            entity = cluster_keys(batch.frame, roles.entity, position) if roles.entity else None
+        targets = Targets(position, event, weight, group, time, cost_fp, cost_fn, entity)
         return targets if usable.all() else targets.take(usable)
 
 

@@ -12,6 +12,7 @@ _MAX_EVENTS = 4096
 _BITS_PER_EVENT = 16
 _ALPHA = 0.001
 _MIN_SHARE = 0.05
+_MAX_REPEATED_WITHIN_GROUPS = 0.5  # so that a table of nothing but copies can still be recognised
 
 
 class RowSketch(Struct, frozen=True, eq=False):
@@ -27,19 +28,18 @@ class RowSketch(Struct, frozen=True, eq=False):
 
     @classmethod
     def of(cls, hashes: Hashes, group: Ints | None) -> "RowSketch":
-        """Build the filter. Duplicates within a group count once, as new rows are of new groups."""
+        """Build the filter. New rows may repeat these as often as these repeat each other."""
+        distinct, repeated = np.unique(hashes), _chance_of_repeat(hashes)
         if group is not None:
-            hashes = np.unique(np.column_stack([hashes, group.view(np.uint64)]), axis=0)[:, 0]
-        distinct, copies = np.unique(hashes, return_counts=True)
-        # The share of rows that have a duplicate estimates `repeated` (Good-Turing).
-        repeated = binomial(float(copies[copies > 1].sum() / len(hashes)), len(hashes), 0.99)
+            across = np.unique(np.column_stack([hashes, group.view(np.uint64)]), axis=0)[:, 0]
+            repeated = max(_chance_of_repeat(across), min(repeated, _MAX_REPEATED_WITHIN_GROUPS))
         sampled = min(1.0, _MAX_EVENTS / len(distinct))
         size = _BITS_PER_EVENT * min(len(distinct), _MAX_EVENTS)
         bits = np.zeros(size, np.bool_)
         bits[_bit_positions(distinct, sampled, size)] = True
-        return cls(np.packbits(bits), sampled, repeated.upper)
+        return cls(np.packbits(bits), sampled, repeated)
 
-    def share_seen(self, hashes: Hashes) -> float:
+    def share_seen(self, hashes: Hashes, alpha: float = _ALPHA) -> float:
         """Estimate the share of these rows that it holds; 0 unless large and significant."""
         from scipy.special import bdtrc
 
@@ -49,9 +49,15 @@ class RowSketch(Struct, frozen=True, eq=False):
         by_chance = self.repeated + (1 - self.repeated) * false_match
         if not matched.any() or matched.mean() < by_chance + _MIN_SHARE * (1 - by_chance):
             return 0.0
-        if bdtrc(int(matched.sum()) - 1, len(matched), by_chance) > _ALPHA:
+        if bdtrc(int(matched.sum()) - 1, len(matched), by_chance) > alpha:
             return 0.0
         return float((matched.mean() - false_match) / (1 - false_match))
+
+
+def _chance_of_repeat(hashes: Hashes) -> float:
+    """Bound the chance that a new row equals one of these, by those with a twin (Good-Turing)."""
+    copies = np.unique(hashes, return_counts=True)[1]
+    return binomial(float(copies[copies > 1].sum() / len(hashes)), len(hashes), 0.99).upper
 
 
 def _bit_positions(hashes: Hashes, sampled: float, size: int) -> Hashes:

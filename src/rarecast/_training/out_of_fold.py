@@ -23,7 +23,7 @@ Scorers = Mapping[int, Callable[[Floats], Floats]]
 
 _MAX_EXACT_ROWS = 250_000
 _STEPS_PER_UNIT = 2048
-# Pooled scores keep whole entities in this many groups, which is enough to estimate a variance.
+# Pooled scores keep whole clusters in this many groups, which is enough to estimate a variance.
 _RANDOM_GROUPS = 64
 
 _MIN_TAIL_ROWS = 5  # rows outside the outermost knots
@@ -57,8 +57,8 @@ class ScoreAccumulator:
             rounded = np.where(
                 flag(calibrate(rounded)) == flag(calibrate(log_odds)), rounded, log_odds
             )
-        if targets.entity is not None:
-            random_group = draw(0, "random groups", targets.entity) * _RANDOM_GROUPS
+        if targets.cluster is not None:
+            random_group = draw(0, "random groups", targets.cluster) * _RANDOM_GROUPS
             targets = replace(targets, entity=random_group.astype(np.int64))
         return targets.scored(rounded).pooled(by_group=True)
 

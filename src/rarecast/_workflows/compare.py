@@ -10,6 +10,7 @@ from msgspec import structs
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
+from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.prepare import PreparedData, prepare
@@ -70,6 +71,7 @@ def compare(
                 if test
                 else None
             )
+            of_test = enforce(rows.findings, table.allow) if rows else []
             tested_rows = rows or (score_segments(data, calibrated, by) if by else None)
             if tested_rows:
                 log_odds[name] = tested_rows.log_odds
@@ -81,7 +83,7 @@ def compare(
             # The other strategies are expected to have faults, so their findings are left out.
             if name == "default":
                 require_floor(calibrated.findings, table.allow)
-                findings += [*calibrated.findings, *(rows.findings if rows else ())]
+                findings += [*calibrated.findings, *of_test]
                 read_findings = rows.read_findings if rows else []
                 tested = 0 if test else log_odds[name].rows
                 provenance = provenance_of(data, fitted, calibrated.model, tested)

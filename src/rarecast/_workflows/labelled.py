@@ -15,7 +15,10 @@ from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes
+from rarecast._core.odds import logit
+from rarecast._core.refusals import refusal
 from rarecast._core.runner import Progress, Runner, silent
+from rarecast._core.text import percentage
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.targets import TargetReader, Targets, cost_columns
@@ -38,6 +41,8 @@ from rarecast._thresholds.rules import Rule
 from rarecast._training.out_of_fold import ScoreAccumulator
 from rarecast._workflows.scoring_input import with_history
 
+_SEEN_BY_CHANCE = 1e-6  # the chance that new rows are refused as seen
+_SAMPLED_ODDS_RATIO, _SAMPLED_LIKELIHOOD_RATIO = 2, 1000
 _RAISED_AS_WARNINGS = (
     "time-zone-changed",
     "unreadable-value",
@@ -54,7 +59,7 @@ class LabelledScores:
     segments: pl.Series | None
     roles: Roles
     read_findings: list[Finding]  # the findings that are also raised as Python warnings
-    findings: list[Finding]
+    findings: list[Finding]  # with any refusal of the rows, for the caller to enforce
     queue: QueueTally | None  # under a queue rule
     positions: Ints | None  # of the rows in the table, where there are segments or other models
     fingerprint: str | None = None
@@ -126,7 +131,7 @@ def score_labelled(
         *judge_inputs(model, rows.issues.without_examples(), table.allow),
         *drift_findings(model.reference if check_drift else None, rows.issues.drift),
         *seen_findings(artifact.record.events, rows.events, "trained on"),
-        *weight_findings(artifact, roles),
+        *weight_findings(artifact, roles, rows.log_odds),
     ]
     of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
     read_findings = [*ignored, *of_history, *rows.issues.reading]
@@ -157,25 +162,42 @@ def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity
 
 
 def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Finding]:
-    """Warn where some of the events are among those that the model was trained or tuned on."""
-    if sketch is None or not (share := sketch.share_seen(events)):
+    """Refuse a table where many of the events are ones that the model was trained or tuned on."""
+    if sketch is None or not (share := sketch.share_seen(events, _SEEN_BY_CHANCE)):
         return []
     message = (
         f"About {share:.0%} of these events are rows that the model was {use}, so it will look "
-        "better on them than it is. Give only rows that it has not seen."
+        "better on them than it is. Give only rows that it has not seen. Its own report has "
+        "figures for the rows of training, and retune needs no data to set another rule on those."
     )
-    return [Finding("seen-rows", "warning", message)]
+    return [refusal("seen-rows", message)]
 
 
-def weight_findings(artifact: Artifact, roles: Roles) -> list[Finding]:
-    """Warn if the model was trained with weights, and these rows have none."""
+def weight_findings(artifact: Artifact, roles: Roles, rows: Scored | None) -> list[Finding]:
+    """Note that rows lack the weights of training. Refuse them if they look sampled too."""
     if not (artifact.roles and artifact.roles.weight) or roles.weight:
         return []
     message = (
         f'The model was trained with the weights in "{artifact.roles.weight.name}", which this '
-        "table lacks, so each row counts once. Add the column if these rows were sampled too."
+        "table lacks, so each row counts once."
     )
-    return [Finding("weights-absent", "warning", message)]
+    if rows and artifact.held_out and _look_sampled(rows, artifact.held_out):
+        message += (
+            f" But its event rate of {percentage(rows.events / rows.rows)} is like that of the "
+            "training rows before weighting, so these rows seem to be sampled too. Add the column."
+        )
+        return [refusal("weights-absent", message)]
+    return [Finding("weights-absent", "info", f"{message} Add it if these rows were sampled too.")]
+
+
+def _look_sampled(rows: Scored, training: Scored) -> bool:
+    """Say whether the rows' event rate is far likelier to be training's unweighted one."""
+    rates = np.array(
+        [training.events / training.rows, np.average(training.event, weights=training.weights)]
+    )
+    likelihoods = rows.events * np.log(rates) + (rows.rows - rows.events) * np.log1p(-rates)
+    are_apart = abs(np.subtract(*logit(rates))) >= np.log(_SAMPLED_ODDS_RATIO)
+    return bool(are_apart and np.subtract(*likelihoods) >= np.log(_SAMPLED_LIKELIHOOD_RATIO))
 
 
 def _find_roles(

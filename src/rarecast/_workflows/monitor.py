@@ -12,7 +12,7 @@ from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
-from rarecast._core.refusals import Allowed
+from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import plural
 from rarecast._dataset.maturity import Maturity
@@ -103,7 +103,7 @@ def monitor(
         *table.findings,
         *category_code_findings(model, table),
         *_cell_findings(tally.issues, table.allow),
-        *weight_findings(artifact, roles),
+        *enforce(weight_findings(artifact, roles, evidence.scored.get("model")), table.allow),
         *_row_findings(scan, tally, maturity),
         *_limit_findings(artifact, rule, labels),
     )

@@ -153,7 +153,7 @@ def _with_rows_of(
         model = structs.replace(model, reference=reference)
     roc_auc = estimate_ranking(log_odds)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
-    findings = [*rows.findings, *decay]
+    findings = [*enforce(rows.findings, table.allow), *decay]
     # An imported model takes its target column and its baseline ROC AUC from these rows. The latest
     # rows are used, as earlier ones may have been its training rows.
     is_imported = artifact.record.provenance.target is None

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, about_model
+from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._model.artifact import Artifact
@@ -55,7 +56,11 @@ def evaluate_models(
                 by=by,
                 other_models=[each.model for other, each in artifacts.items() if other != name],
             )
-            decided[name], findings[name] = _decided(artifact, rows, rule, threshold is not None)
+            tuned_on = artifact.tuning.events if artifact.tuning else None
+            of_rows = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
+            findings[name] = enforce(of_rows, table.allow)
+            decided[name], of_rule = _decided(artifact, rows, rule, threshold is not None)
+            findings[name] += of_rule
         except DataError as error:
             place = f'Model "{name}": ' if len(artifacts) > 1 else ""
             raise DataError(f"{place}{error}", code=error.code) from None
@@ -82,17 +87,16 @@ def evaluate_models(
 def _decided(
     artifact: Artifact, rows: LabelledScores, rule: Rule, is_new_rule: bool
 ) -> tuple[Artifact, list[Finding]]:
-    """Return the model under the rule, and the findings so far."""
-    model, tuned_on = artifact.model, artifact.tuning.events if artifact.tuning else None
-    findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
+    """Return the model under the rule, and the findings on that rule."""
+    model = artifact.model
     if not is_new_rule:
-        return artifact, findings
+        return artifact, []
     scored = model.calibration.apply_to(rows.log_odds)
     decision, of_rule = decide(
         rule, scored, log_odds=rows.log_odds.score, time=time_column(artifact)
     )
     model = structs.replace(model, decision=decision)
-    return structs.replace(artifact, model=model), [*findings, *of_rule]
+    return structs.replace(artifact, model=model), of_rule
 
 
 def _check_same_events(

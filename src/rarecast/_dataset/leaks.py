@@ -1,0 +1,138 @@
+"""Finding columns that give the answer away, as those written after the outcome do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.finding import Finding
+from rarecast._core.hashing import draw
+from rarecast._core.refusals import refusal
+from rarecast._dataset.sample import Sample
+from rarecast._features.encodings import level_indices
+from rarecast._features.inputs import Schema
+
+_MAX_ROWS_PER_CLASS, _MAX_TEXTS_PER_CLASS, _MAX_CHARACTERS = 15_000, 1000, 2000
+_MIN_EVENTS, _MIN_CERTAIN_EVENTS, _BINS_PER_CLASS = 10, 20, 12
+_AUC, _CERTAIN, _NEARLY_ALL = 0.995, 0.99, 0.9
+# The share of the events that must be certain. A sound number may well be certain at its extreme,
+# so its ranges need more than single values do.
+_SHARE_OF_VALUES, _SHARE_OF_RANGES = 0.2, 0.8
+_MAX_RATE = 0.2  # where events are more common, it is no surprise that some are certain
+
+
+def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[Finding]:
+    """Refuse the columns that predict the label almost perfectly. ``frame`` holds the sample."""
+    rows, probability = sample.subsample(_MAX_ROWS_PER_CLASS, _MAX_ROWS_PER_CLASS)
+    event = sample.targets.event[rows]
+    if min(event.sum(), (~event).sum()) < _MIN_EVENTS:
+        return []
+    half = (draw(sample.seed, "leak check", sample.targets.unit[rows]) < 0.5).astype(np.int64)
+    labels, leaking = _Labels(event, 1 / probability, half), []
+    columns = np.ascontiguousarray(sample.matrix[rows].T)
+    for feature, values in zip(schema.inputs, columns, strict=True):
+        name = feature.column.name
+        if feature.levels:
+            leaks = labels.follow_values(level_indices(values, len(feature.levels)))
+        else:
+            leaks = _number_leaks(values, labels)
+        if feature.column.kind == "text":
+            leaks = leaks or _words_leak(frame[name].alias("").filter(rows), event)
+        if leaks:
+            leaking.append(f'"{name}"')
+    if not leaking:
+        return []
+    subject = "The column" if len(leaking) == 1 else "Each of the columns"
+    message = (
+        f"{subject} {', '.join(leaking)} nearly gives the answer away on its own. A column that is "
+        "not known until after the outcome makes a model that fails in use: leave it out with "
+        "ignore (--ignore)."
+    )
+    return [refusal("leakage", message)]
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """Labels in two halves. Each half is predicted from the other half's event rates, by bin."""
+
+    event: Bools
+    rows_represented: Floats
+    half: Ints
+
+    def follow_values(self, bins: Ints) -> bool:
+        """Say whether some values stand for the event, or make many of the events certain."""
+        risk = self._risks(bins)
+        return (
+            self._are_ranked_by(risk)
+            or self._are_marked(risk > 0.5, _NEARLY_ALL, _NEARLY_ALL)
+            or self._are_marked(risk >= _CERTAIN, _SHARE_OF_VALUES, _CERTAIN)
+        )
+
+    def follow_ranges(self, bins: Ints) -> bool:
+        """Say whether the ranges of a number all but separate the classes."""
+        risk = self._risks(bins)
+        return self._are_ranked_by(risk) or self._are_marked(
+            risk >= _CERTAIN, _SHARE_OF_RANGES, _CERTAIN
+        )
+
+    @property
+    def _rate(self) -> float:
+        return float(np.average(self.event, weights=self.rows_represented))
+
+    def _risks(self, bins: Ints) -> Floats:
+        cells, size = 2 * bins + self.half, 2 * (bins.max() + 1)
+        events = np.bincount(cells, self.rows_represented * self.event, size)
+        rows = np.bincount(cells, self.rows_represented, size)
+        risks = (events + 1e-3 * events.sum() / rows.sum()) / (rows + 1e-3)
+        return np.asarray(risks[cells ^ 1])
+
+    def _are_ranked_by(self, risk: Floats) -> bool:
+        of_events, of_others = np.sort(risk[self.event]), np.sort(risk[~self.event])
+        below = of_others.searchsorted(of_events) + of_others.searchsorted(of_events, "right")
+        return bool(below.mean() / (2 * len(of_others)) >= _AUC)
+
+    def _are_marked(self, marked: Bools, recall: float, precision: float) -> bool:
+        caught, weight = marked & self.event, self.rows_represented
+        if caught.sum() < max(_MIN_CERTAIN_EVENTS, recall * self.event.sum()):
+            return False
+        # In a thin sample, a few events with no non-event among them prove little.
+        needed = max(precision * weight[marked].sum(), 3 * weight[~self.event].max())
+        return bool(weight[caught].sum() >= needed and self._rate < _MAX_RATE)
+
+
+def _number_leaks(values: Floats, labels: _Labels) -> bool:
+    """Test a number's ranges, and then its frequent values, such as 0 or missing."""
+    cuts = [
+        np.sort(values[rows])[:: 1 + rows.sum() // _BINS_PER_CLASS]
+        for rows in (labels.event, ~labels.event)
+    ]
+    edges, counts = np.unique(np.concatenate([*cuts, [np.inf]]), return_counts=True)
+    below = edges.searchsorted(values).clip(max=len(edges) - 1)
+    at_edge = (edges[below] == values) | (np.isnan(edges[below]) & np.isnan(values))
+    if labels.follow_ranges(2 * below + at_edge):
+        return True
+    is_frequent = at_edge & (counts[below] > 1)
+    return bool(is_frequent.any()) and labels.follow_values((below + 1) * is_frequent)
+
+
+def _words_leak(texts: pl.Series, event: Bools) -> bool:
+    """Say whether nearly every event has one of a few words that the non-events lack."""
+    of_events, of_others = (_words(texts.filter(rows)) for rows in (event, ~event))
+    in_events, in_others = (words.explode().drop_nulls() for words in (of_events, of_others))
+    telling = [
+        word
+        for word, count in in_events.value_counts().iter_rows()
+        if count >= max(_MIN_EVENTS, _SHARE_OF_VALUES * len(of_events))
+        and (in_others == word).sum() <= (1 - _CERTAIN) * len(of_others) * event.mean()
+    ]
+    told = sum(not set(telling).isdisjoint(words) for words in of_events.to_list())
+    return told >= _NEARLY_ALL * len(of_events)
+
+
+def _words(texts: pl.Series) -> pl.Series:
+    """Return the distinct words of each of some evenly spaced texts."""
+    some = texts.gather_every(1 + len(texts) // _MAX_TEXTS_PER_CLASS).fill_null("")
+    return (
+        some.str.slice(0, _MAX_CHARACTERS).str.to_lowercase().str.extract_all(r"\w+").list.unique()
+    )

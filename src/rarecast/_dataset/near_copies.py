@@ -1,0 +1,73 @@
+"""Finding events that were made from other events: by adding noise, or by interpolating (SMOTE)."""
+
+import numpy as np
+
+from rarecast._core.arrays import Floats
+from rarecast._core.finding import Finding
+from rarecast._core.refusals import refusal
+from rarecast._dataset.sample import Sample
+from rarecast._features.inputs import Schema
+
+_MIN_EVENTS, _MAX_EVENTS, _PROBES = 60, 50_000, 100
+_MIN_COLUMNS, _MAX_COLUMNS = 3, 30
+_NEIGHBOURS = 30
+# The nearest neighbour is very close if the ball that reaches it has under these shares of the
+# volume and of the radius of the ball that reaches the farthest.
+_CLOSE_VOLUME, _CLOSE_RADIUS = 0.001, 0.15
+_IN_LINE = 1 - 1e-6  # the cosine of the angle between two neighbours
+_MIN_SHARE, _TIMES_CHANCE = 0.5, 5
+
+
+def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
+    """Refuse a table in which far more events than non-events look derived from neighbours."""
+    targets = sample.targets
+    events = np.flatnonzero(targets.event)
+    if targets.cluster is not None:  # the rows of one group are expected to be alike
+        events = events[np.unique(targets.cluster[events], return_index=True)[1]]
+    events = events[:_MAX_EVENTS]
+    others = np.random.default_rng(0).permutation(np.flatnonzero(~targets.event))[: len(events)]
+    if len(others) < _MIN_EVENTS:
+        return []
+    continuous = [
+        index
+        for index, column in enumerate(schema.columns)
+        if column.kind == "number" and _is_continuous(sample.matrix[events, index])
+    ][:_MAX_COLUMNS]
+    if len(continuous) < _MIN_COLUMNS:
+        return []
+    share = _share_derived(sample.matrix[events][:, continuous])
+    if share < _MIN_SHARE:
+        return []
+    if share < _TIMES_CHANCE * _share_derived(sample.matrix[others][:, continuous]):
+        return []
+    message = (
+        f"About {share:.0%} of the events are near copies of another event, or lie on a line "
+        "between two, which flatters the figures. If they were made by over-sampling, such as "
+        "SMOTE, train on the table as it was before. If they are rows of one customer or incident, "
+        "name its column in groups (--groups)."
+    )
+    return [refusal("duplicate-rows", message)]
+
+
+def _is_continuous(values: Floats) -> bool:
+    return 2 * len(np.unique(values[np.isfinite(values)])) > len(values)
+
+
+def _share_derived(points: Floats) -> float:
+    """Return the share of the points that have a very close neighbour, or are in line with two."""
+    from scipy.spatial.distance import cdist
+
+    points = np.unique(points[(np.abs(points) < 1e100).all(axis=1)], axis=0)
+    if len(points) <= _NEIGHBOURS:
+        return 0.0
+    spread = np.subtract(*np.quantile(points, [0.9, 0.1], axis=0))
+    points = points / np.where(spread > 1e-50, spread, 1)
+    probes = points[:: 1 + len(points) // _PROBES]
+    nearest = np.argpartition(cdist(probes, points), (0, _NEIGHBOURS), axis=1)
+    steps = points[nearest[:, 1 : _NEIGHBOURS + 1]] - probes[:, None]
+    lengths = np.linalg.norm(steps, axis=2).clip(1e-150)
+    directions = steps / lengths[:, :, None]
+    cosines = np.abs(np.triu(directions @ directions.transpose(0, 2, 1), 1))
+    close = min(_CLOSE_RADIUS, _CLOSE_VOLUME ** (1 / points.shape[1]))
+    is_close = lengths.min(axis=1) < close * lengths.max(axis=1)
+    return float(np.mean(is_close | (cosines.max(axis=(1, 2)) > _IN_LINE)))

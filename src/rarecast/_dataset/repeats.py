@@ -1,0 +1,306 @@
+"""Finding rows that belong together: copies of a row, and the rows of a recurring customer.
+
+A model that has seen one such row knows the label of the rest, so a split must keep them on one
+side. Rows that agree in some columns are *twins*. Twins belong together if they share their label,
+and if neither chance nor a smooth effect of those columns explains that.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rarecast._core.arrays import Ints
+from rarecast._core.column import Column, Roles
+from rarecast._core.finding import Finding
+from rarecast._core.refusals import refusal
+from rarecast._dataset.profile import DataProfile, is_identifier
+from rarecast._dataset.row_key import RowKey, cell_keys, joint_keys
+from rarecast._dataset.scan import LabelledTable
+from rarecast._tables.names import listed
+
+_MIN_KEYS, _MIN_EVENT_KEYS = 50, 5  # fewer are the levels of a category
+# A key is common if it has this share of the rows, and this many times an event's usual twins.
+_COMMON_SHARE, _COMMON_FACTOR = 0.01, 10
+# Shares of the events that repeat an earlier event.
+_SOME_REPEATS, _MANY_REPEATS, _OVERSAMPLED = 0.02, 0.1, 0.2
+_MIN_ODDS = 4  # that a row is an event, given that all its twins are
+_MIN_AGREEMENT = 0.75  # the share of an event's twins that are events, for a recurring customer
+_MIN_DISTINCT = 0.3  # the share of the rows that independent columns must be able to tell apart
+_COARSER = 0.9  # one key replaces another if it leaves under this share of the event groups
+_PROBES, _MAX_COMPARED = 64, 20_000  # events whose closest event is sought, and among how many
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """How to keep the rows that belong together on one side of a split, and what to say of it."""
+
+    key: RowKey | None = None
+    findings: Sequence[Finding] = ()
+    identifier: Column | None = None  # a category that names what recurs, and so is no input
+
+
+def find_repeats(
+    profile: DataProfile,
+    features: Sequence[Column],
+    roles: Roles,
+    stated: Collection[str],
+    has_entities: bool,
+) -> Repeats:
+    """Look for copies and, unless entities are meant to recur, for recurring customers."""
+    features = [column for column in features if column != roles.time]
+    whole_row = [
+        column
+        for column in features
+        if column.kind == "text" or not is_identifier(profile.frame[column.name], profile.keep_rate)
+    ]
+    if not whole_row or not 0 < profile.targets.event.sum() < len(profile.targets):
+        return Repeats()
+    whole_row += filter(None, [roles.time])
+    search = _Search(profile, features, roles.time)
+    twins = _Twins(search, whole_row)
+    findings = [_oversampled(twins)] if twins.are_copies and twins.are_only_of_events else []
+    twins = search.twins(whole_row) if roles.group else twins
+    best = copies = twins if twins.are_copies else None
+    for other in () if has_entities else search.recurring():
+        if best is None or other.event_groups < _COARSER * best.event_groups:
+            best = other
+    if best is None:
+        return Repeats(None, findings)
+    if roles.group:
+        if best.repeat_share >= _MANY_REPEATS:
+            findings.append(_across_groups(best, best is copies, roles.group))
+        return Repeats(None, findings)
+    if best is copies:
+        return Repeats(best.key, findings or [_copies_kept_together(best)])
+    first, *others = best.columns
+    identifier = first if first.kind == "category" and not others else None
+    if identifier and identifier.name in stated:
+        return Repeats(copies.key if copies else None, [*findings, _stated_identifier(best)])
+    return Repeats(best.key, [*findings, _recurring_kept_together(best)], identifier)
+
+
+def with_row_key(
+    table: LabelledTable, profile: DataProfile, key: RowKey | None
+) -> tuple[LabelledTable, DataProfile]:
+    """Give the key's groups to the sampled rows, and to the rows of every later pass."""
+    if key is None:
+        return table, profile
+    rows = profile.targets
+    targets = replace(rows, group=key.groups(profile.frame, rows.position, rows.time))
+    return replace(table, reader=replace(table.reader, key=key)), replace(profile, targets=targets)
+
+
+class _Twins:
+    """The sampled rows, counted by their values in some columns."""
+
+    def __init__(
+        self, search: "_Search", columns: Sequence[Column], group: Ints | None = None
+    ) -> None:
+        self._search, self.columns = search, tuple(columns)
+        event, self._cells = search.event, [search.cells[column] for column in columns]
+        keys = joint_keys(self._cells)
+        if group is not None:  # twins within a group are kept together already, so they count once
+            within = joint_keys([keys, group, event.astype(np.int64)])
+            first = np.unique(within, return_index=True)[1]
+            event, keys, self._cells = event[first], keys[first], [c[first] for c in self._cells]
+        keys, examples, index = np.unique(keys, return_index=True, return_inverse=True)
+        events, non_events = np.bincount(index, event), np.bincount(index, ~event)
+        usual = np.median(events[events > 0]) * _COMMON_FACTOR * search.keep_rate
+        is_common = non_events > max(_COMMON_SHARE * non_events.sum(), usual)
+        untimed = tuple(column for column in columns if column != search.time)
+        self.key = RowKey(untimed, search.time in columns, keys[is_common])
+        self._distinct, self._all_events = len(keys), events.sum()
+        self._common_share = non_events[is_common].sum() / non_events.sum()
+        # By key: every event, the sampled non-events, and the table's rows that those stand for.
+        self._events, self._non_events = events[~is_common], non_events[~is_common]
+        self._rows = self._events + self._non_events / search.keep_rate
+        self._examples = examples[~is_common]  # a row that has each key
+        self._is_pure = (self._events > 1) & (self._non_events == 0)
+
+    @cached_property
+    def _repeats(self) -> float:
+        """The number of events that repeat another, under keys whose rows are mostly events."""
+        return float((self._events[2 * self._events > self._rows] - 1).sum())
+
+    @property
+    def repeat_share(self) -> float:
+        """The share of the events that repeat another."""
+        return float(self._repeats / self._all_events)
+
+    @property
+    def event_groups(self) -> float:
+        """The number of events, counting each set of twins once."""
+        return int(self._search.event.sum()) * (1 - self.repeat_share)
+
+    @cached_property
+    def are_copies(self) -> bool:
+        """Whether whole rows repeat with their labels, in some part of the table at least."""
+        return (
+            self._is_pure.sum() >= _MIN_EVENT_KEYS
+            and self.repeat_share >= _SOME_REPEATS
+            and self._is_beyond_chance
+            and (len(self.columns) > 1 or not self._is_smooth)
+        )
+
+    @property
+    def are_recurring(self) -> bool:
+        """Whether the keys are those of customers who have nearly one label each."""
+        if self.repeat_share < _MANY_REPEATS or self._common_share > 0.5:
+            return False
+        events, rows = self._events[self._rows > 1], self._rows[self._rows > 1]
+        agreement = np.average((events - 1) / (rows - 1), weights=events)
+        is_often = (2 * events > rows).sum() >= _MIN_EVENT_KEYS
+        if agreement < _MIN_AGREEMENT or not is_often:
+            return False
+        return self._is_beyond_chance and not self._is_smooth
+
+    @property
+    def are_only_of_events(self) -> bool:
+        """Whether many events are copied and the non-events are not, and no weights undo that."""
+        event, weight = self._search.event, self._search.weight
+        if weight is not None and weight[event].mean() < (1 - _OVERSAMPLED) * weight[~event].mean():
+            return False
+        with_twin = self._non_events[self._non_events > 1].sum() / max(self._non_events.sum(), 1)
+        by_chance = (self._non_events[self._events > 0] > 0).mean()
+        copied = (with_twin - by_chance) / self._search.keep_rate
+        return bool(self.repeat_share >= _OVERSAMPLED and copied < self.repeat_share / 4)
+
+    @property
+    def _is_beyond_chance(self) -> bool:
+        """Whether twins share labels, and are more than independent columns would give."""
+        if self._distinct < _MIN_KEYS or not self._share_labels:
+            return False
+        if len(self.columns) == 1:
+            return True
+        shuffled = joint_keys(map(np.random.default_rng(0).permutation, self._cells))
+        enough = max(_MIN_DISTINCT * len(shuffled), self._distinct + self._repeats / 2)
+        return len(np.unique(shuffled)) >= enough
+
+    @property
+    def _is_smooth(self) -> bool:
+        """Whether the next values up from the events' are of events too: then size is the cause."""
+        order = np.lexsort([cells[self._examples] for cells in reversed(self._cells)])
+        following = order[1:][(2 * self._events > self._rows)[order[:-1]]]
+        return bool(2 * self._events[following].sum() >= self._rows[following].sum())
+
+    @property
+    def _share_labels(self) -> bool:
+        """Whether a row whose twins are all events is nearly always an event too."""
+        exceptions = ((self._events > 0) & (self._non_events == 1)).sum() / self._search.keep_rate
+        odds = _MIN_ODDS * max(1, _MIN_ODDS * self._search.odds)
+        return bool(self._events[self._is_pure].sum() >= odds * exceptions)
+
+
+class _Search:
+    """The sample's cells as keys, and the search among its columns."""
+
+    def __init__(
+        self, profile: DataProfile, features: Sequence[Column], time: Column | None
+    ) -> None:
+        self._group, self._features = profile.targets.group, features
+        self.event, self.weight = profile.targets.event, profile.targets.weight
+        self.keep_rate, self.time = profile.keep_rate, time
+        self.odds = self.event.sum() * self.keep_rate / (~self.event).sum()
+        self.cells = {column: cell_keys(profile.frame, column) for column in features}
+        if time:
+            assert profile.targets.time is not None
+            self.cells[time] = profile.targets.time.view(np.int64)
+
+    def twins(self, columns: Sequence[Column]) -> _Twins:
+        """Count the twins that a split could separate."""
+        return _Twins(self, columns, self._group)
+
+    def recurring(self) -> Iterator[_Twins]:
+        """Yield the keys of recurring customers: categories, other columns, then sets of them."""
+        repeating = [column for column in self._features if self._repeats_among_events(column)]
+        for column in sorted(repeating, key=lambda column: column.kind != "category"):
+            if self._is_selective(column) and (twins := self.twins([column])).are_recurring:
+                yield twins
+        traits = self._fixed_traits(repeating) if len(repeating) > 1 else []
+        if len(traits) < 2 or not (twins := self.twins(traits)).are_recurring:
+            return
+        for column in traits:  # one that varies within a customer may have agreed by chance
+            if rest := [other for other in twins.columns if other != column]:
+                fewer = self.twins(rest)
+                if fewer.event_groups < _COARSER * twins.event_groups and fewer.are_recurring:
+                    twins = fewer
+        yield twins
+
+    def _repeats_among_events(self, column: Column) -> bool:
+        cells = self.cells[column][self.event]
+        return 1 < len(np.unique(cells)) <= (1 - _MANY_REPEATS) * len(cells)
+
+    def _is_selective(self, column: Column) -> bool:
+        """Say whether most non-events have values that no event has. This spares a full count."""
+        cells = self.cells[column]
+        some = cells[~self.event][:: 1 + len(cells) // 1000]
+        return bool(np.isin(some, cells[self.event]).mean() < 0.75)
+
+    def _fixed_traits(self, columns: Sequence[Column]) -> list[Column]:
+        """Return the columns in which the most alike pairs of events agree."""
+        events = np.flatnonzero(self.event)[:_MAX_COMPARED]
+        probes = np.arange(len(events))[:: 1 + len(events) // _PROBES]
+        likeness = np.zeros((len(probes), len(events)), np.float32)
+        for column in columns:
+            cells = self.cells[column][events]
+            agree = cells[probes, None] == cells
+            likeness -= agree * np.log(agree.mean(axis=1, keepdims=True, dtype=np.float32))
+        likeness[np.arange(len(probes)), probes] = -1
+        closest = np.argsort(-likeness.max(axis=1), kind="stable")[: 1 + len(probes) // 4]
+        first, second = events[probes[closest]], events[likeness[closest].argmax(axis=1)]
+        return [
+            column
+            for column in columns
+            if (self.cells[column][first] == self.cells[column][second]).mean() >= 0.9
+        ]
+
+
+def _named(twins: _Twins) -> str:
+    return listed([column.name for column in twins.columns])
+
+
+def _oversampled(twins: _Twins) -> Finding:
+    return refusal(
+        "duplicate-rows",
+        f"{twins.repeat_share:.0%} of the events are copies of another event, and the non-events "
+        "are not copied. If the events were over-sampled, every probability would be too high: "
+        "train on the table as it was before.",
+    )
+
+
+def _copies_kept_together(twins: _Twins) -> Finding:
+    message = (
+        f"{twins.repeat_share:.0%} of the events are copies of another row. The copies of a row "
+        "were kept on one side of every split, and the intervals count them once."
+    )
+    return Finding("duplicate-rows", "info", message)
+
+
+def _recurring_kept_together(twins: _Twins) -> Finding:
+    message = (
+        f"Rows that agree in {_named(twins)} nearly always have the same label, as the rows of one "
+        "customer may. They were kept on one side of every split, so the figures are those for new "
+        "customers. To choose the column yourself, give groups (--groups); to learn from a "
+        "customer's earlier labels, give entities (--entities)."
+    )
+    return Finding("duplicate-rows", "info", message)
+
+
+def _stated_identifier(twins: _Twins) -> Finding:
+    return refusal(
+        "leakage",
+        f"Each value of {_named(twins)} recurs with nearly one label, as a customer's id may, so "
+        "the figures would not hold for new values. Name the column in groups (--groups).",
+    )
+
+
+def _across_groups(twins: _Twins, are_copies: bool, group: Column) -> Finding:
+    how = "are copies of" if are_copies else f"have the label and the {_named(twins)} of"
+    return refusal(
+        "duplicate-rows",
+        f'{twins.repeat_share:.0%} of the events {how} a row of another "{group.name}", so they '
+        "would fall on both sides of a split and flatter the figures. Give groups (--groups) a "
+        "column that keeps them together, or leave groups out.",
+    )

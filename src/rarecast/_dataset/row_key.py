@@ -1,0 +1,42 @@
+"""The key that keeps rows together where training finds copies, or something that recurs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.column import Column
+from rarecast._core.hashing import hash_pairs
+from rarecast._core.identifiers import identifier_keys
+from rarecast._dataset.fingerprint import cell_bits
+
+
+@dataclass(frozen=True)
+class RowKey:
+    """Rows that agree in these columns form a group. A row's group needs no other row."""
+
+    columns: tuple[Column, ...]
+    with_time: bool  # whether the rows must have the same time too
+    common: Ints  # keys that too many rows share to be one thing, such as that of an empty cell
+
+    def groups(self, frame: pl.DataFrame, position: Ints, time: Floats | None) -> Ints:
+        """Return each row's group. A row with a common key is a group of its own."""
+        cells = [cell_keys(frame, column) for column in self.columns]
+        if self.with_time and time is not None:
+            cells.append(time.view(np.int64))
+        keys = joint_keys(cells)
+        return np.where(np.isin(keys, self.common), position, keys)
+
+
+def cell_keys(frame: pl.DataFrame, column: Column) -> Ints:
+    """Return a key for each cell. Adjacent numbers, and adjacent dates, have adjacent keys."""
+    cells = frame[column.name].alias("")
+    return identifier_keys(cells, column) if column.kind == "category" else cell_bits(cells)
+
+
+def joint_keys(columns: Iterable[Ints]) -> Ints:
+    """Return a key for each row, from the keys of its cells. A lone column keeps its own."""
+    return reduce(hash_pairs, columns)

@@ -1,0 +1,202 @@
+"""Copies of rows and recurring customers, in synthetic tables whose labels are mostly noise."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rarecast
+from rarecast._core.runner import Threads, silent
+from rarecast._dataset import profile
+from rarecast._dataset.config import DataConfig
+from rarecast._dataset.prepare import prepare
+from rarecast._tables.table import open_table
+from rarecast._thresholds.rules import parse_rule
+from tests.synthetic import claims, codes, estimate, in_parts
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
+    pytest.mark.usefixtures("few_resamples", "one_thread"),
+]
+ROW = pl.int_range(pl.len())
+
+
+def fit(table, **options):
+    return rarecast.train(table, "y", learner="lightgbm", test_size=0, **options)
+
+
+def prepared(table, **options):
+    config = DataConfig("y", **{"test_size": 0.0, **options})
+    return prepare(open_table(table), config, parse_rule("f1"), Threads(1), silent)
+
+
+def refusal_of(table, **options):
+    with pytest.raises(rarecast.DataError) as caught:
+        prepared(table, **options)
+    return caught.value.code, str(caught.value)
+
+
+def noise(rows=1200, seed=0):
+    random = np.random.default_rng(seed)
+    table = pl.DataFrame(random.normal(size=(rows, 5)), schema=list("pqrst"))
+    return table.with_columns(y=random.random(rows) < 0.1)
+
+
+def visits(seed=0, patients=500):
+    """Return two to eight visits of each patient, whose label is fixed and has no cause."""
+    random = np.random.default_rng(seed)
+    who = random.permutation(np.repeat(np.arange(patients), random.integers(2, 9, patients)))
+    age, town, ward = random.integers(18, 90, (3, patients))[:, who]
+    return pl.DataFrame(
+        {
+            "patient": [f"p{number}" for number in who],
+            "height": random.normal(170, 10, patients)[who],
+            "age": age,
+            "town": [f"t{number % 25}" for number in town],
+            "ward": ward % 9,
+            "fasting": random.random(len(who)) < 0.5,
+            "pulse": random.normal(size=len(who)),
+            "y": (random.random(patients) < 0.15)[who],
+        }
+    )
+
+
+def folds_of_each(data, names):
+    """Return the mean number of folds that the events of each name fall in, over all the table."""
+
+    def summarise(targets, _):
+        return np.column_stack([targets.position, data.split.fold_ids(targets)])
+
+    position, fold = data.table.scan("", (), summarise, np.concatenate).T
+    folds = pl.DataFrame({"name": names[position], "fold": fold}).filter(pl.col("fold") >= -1)
+    return folds.group_by("name").agg((pl.col("fold") % 100).n_unique())["fold"].mean()
+
+
+def test_copies_with_new_ids_get_the_figures_and_intervals_of_the_original():
+    once, thrice = fit(noise()), fit(pl.concat([noise()] * 3).with_columns(load_id=ROW))
+    assert estimate(thrice.report, "roc_auc") == pytest.approx(0.5, abs=0.08)
+    widths = [
+        model.report.metrics.filter(metric="roc_auc").select(pl.col("upper") - pl.col("lower"))
+        for model in (once, thrice)
+    ]
+    assert widths[1].item() == pytest.approx(widths[0].item(), rel=0.2)
+    assert codes(thrice)["duplicate-rows"].level == "info"
+    assert "duplicate-rows" not in codes(once)
+
+
+def test_copies_outside_the_sample_of_a_long_table_are_kept_together(monkeypatch, tmp_path):
+    monkeypatch.setattr(profile, "_NON_EVENTS", 500)
+    table = noise(3000).with_columns(note=pl.format("seen by the desk on day {}", ROW))
+    table = pl.concat([table, table[:900]]).with_columns(line=ROW, loaded=ROW / 7)
+    data = prepared(in_parts(table, tmp_path / "parts", 3), ignore=["loaded"], test_size=0.2)
+    assert folds_of_each(data, table["p"]) == 1
+
+
+def test_a_block_of_blank_rows_among_copies_is_spread_over_the_folds():
+    blank = noise(600).with_columns(pl.exclude("y") * 0)
+    sample = prepared(pl.concat([blank, noise(), noise()])).uniform_sample
+    assert len(set(sample.fold_ids[:600])) == 5
+    assert (sample.fold_ids[600:1800] == sample.fold_ids[1800:]).all()
+
+
+def test_copies_of_one_time_keep_the_split_by_time():
+    table = pl.concat([noise().with_columns(day=ROW // 10)] * 2)
+    data = prepared(table, time="day", test_size=0.2)
+    assert len(data.uniform_sample.targets) == pytest.approx(0.8 * table.height, rel=0.02)
+    assert len(set(data.uniform_sample.targets.unit)) == len(data.uniform_sample.targets) / 2
+
+
+def test_over_sampled_events_are_refused_and_if_allowed_are_kept_together():
+    table = pl.concat([noise(), *[noise().filter("y")] * 2]).with_columns(serial=ROW)
+    code, message = refusal_of(table)
+    assert (code, "67% of the events are copies" in message) == ("duplicate-rows", True)
+    model = fit(table, allow=code)
+    assert estimate(model.report, "roc_auc") == pytest.approx(0.5, abs=0.08)
+    assert codes(model)[code].level == "info"
+    weighted = table.with_columns(w=pl.when("y").then(1 / 3).otherwise(1))
+    assert folds_of_each(prepared(weighted, sample_weight="w"), table["p"]) == 1
+    classifier = rarecast.RareEventClassifier(learner="logistic").fit(table.drop("y"), table["y"])
+    assert code in codes(classifier.model_)
+
+
+@pytest.mark.parametrize("how", ["jittered", "interpolated"])
+def test_events_made_from_other_events_are_refused(how):
+    random, events = np.random.default_rng(1), noise().filter("y").drop("y").to_numpy()
+    start = events[random.integers(len(events), size=300)]
+    nearest = np.linalg.norm(start[:, None] - events, axis=2).argsort(axis=1)
+    neighbour = events[nearest[np.arange(300), random.integers(1, 6, 300)]]
+    made = start + random.normal(0, 0.05, start.shape)
+    if how == "interpolated":
+        made = start + random.random((300, 1)) * (neighbour - start)
+    table = pl.concat([noise(), pl.DataFrame(made, schema=list("pqrst")).with_columns(y=True)])
+    code, message = refusal_of(table)
+    assert (code, "SMOTE" in message) == ("duplicate-rows", True)
+
+
+def test_copies_are_refused_across_groups_and_let_pass_within_them():
+    table = pl.concat([noise().with_columns(person=ROW)] * 3)
+    assert not prepared(table, groups="person").findings
+    code, message = refusal_of(table.with_columns(person=ROW % 701), groups="person")
+    assert (code, 'another "person"' in message) == ("duplicate-rows", True)
+
+
+def test_recurring_patients_get_the_figures_of_new_ones():
+    model = fit(visits())
+    assert estimate(model.report, "roc_auc") == pytest.approx(0.5, abs=0.1)
+    assert '"patient"' in codes(model)["duplicate-rows"].message
+    assert "patient" not in model.features
+
+
+@pytest.mark.parametrize(
+    ("ignore", "named"),
+    [(["patient"], '"height"'), (["patient", "height"], '"age", "town", "ward" nearly')],
+)
+@pytest.mark.parametrize("non_events", [60_000, 600])
+def test_fixed_traits_give_a_patient_away(monkeypatch, ignore, named, non_events):
+    monkeypatch.setattr(profile, "_NON_EVENTS", non_events)
+    data = prepared(visits(1), ignore=ignore)
+    assert folds_of_each(data, visits(1)["patient"]) == 1
+    assert named in data.findings[-1].message
+
+
+def test_patients_are_found_despite_stray_labels_and_missing_names():
+    table = visits(2).drop("height", "age")
+    table = table.with_columns(
+        pl.when(ROW % 9 > 0).then("patient"), y=pl.col("y") ^ (ROW % 60 == 1)
+    )
+    sample = prepared(table).uniform_sample
+    by_name = table.with_columns(fold=sample.fold_ids).group_by("patient").n_unique()
+    assert by_name.filter(pl.col("fold") > 1)["patient"].to_list() == [None]
+
+
+def test_with_time_a_recurring_patient_is_a_group_unless_named_as_an_entity():
+    table = visits(3).with_columns(day=ROW // 10)
+    assert folds_of_each(prepared(table, time="day", test_size=0.2), table["patient"]) == 1
+    assert prepared(table, time="day", entities=["patient"]).uniform_sample.targets.group is None
+
+
+def test_a_recurring_id_that_was_stated_as_a_category_is_refused():
+    types = {"patient": "category"}
+    code, message = refusal_of(visits(), types=types)
+    assert (code, '"patient" recurs' in message, "groups" in message) == ("leakage", True, True)
+    assert "patient" in fit(visits(), types=types, allow=code).features
+
+
+def sound_tables(seed):
+    random = np.random.default_rng(seed)
+    a, b, shop = random.integers([[20], [20], [400]], size=(3, 4000))
+    amount, stray = random.lognormal(4, 1, 4000).round(), random.random(4000) < 0.02
+    yield "noise", noise(1000, seed)
+    yield "few categories", claims(3000, seed)[0].select("region", "y", pl.col("a") > 0)
+    yield "rounded", claims(3000, seed)[0].with_columns(pl.col("a", "b", "noise").round(1) * 2 // 1)
+    yield "a rule", pl.DataFrame({"a": a, "b": b, "y": (a + b) % 20 < 2})
+    yield "a limit", pl.DataFrame({"amount": amount, "y": (amount > 450) | stray})
+    risk = random.beta(0.4, 3, 400)[shop]
+    shops = pl.DataFrame({"shop": shop.astype(str), "x": amount, "y": random.random(4000) < risk})
+    yield "shops", shops.with_columns(pl.format("s{}", "shop"))
+
+
+@pytest.mark.parametrize("non_events", [60_000, 400])
+def test_rows_that_are_equal_by_chance_keep_their_split(monkeypatch, non_events):
+    monkeypatch.setattr(profile, "_NON_EVENTS", non_events)
+    for name, table in (pair for seed in range(3) for pair in sound_tables(seed)):
+        assert prepared(table).uniform_sample.targets.group is None, name
