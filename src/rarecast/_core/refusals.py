@@ -38,11 +38,13 @@ REFUSAL_CODES = frozenset(
         "seen-rows",
         "spellings-unknown",
         "time-missing",
+        "time-zone-changed",
         "totals-row",
         "two-digit-years",
         "unlabelled-rows",
         "unreadable-value",
         "unseen-category",
+        "validation-not-forward",
         "weights-absent",
     }
 )
