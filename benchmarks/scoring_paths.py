@@ -84,6 +84,8 @@ class Case:
 
     def call(self, method, data, **options):
         history = (self.rows if len(data) < SHORT else data) if self.has_history else None
+        if self.has_history:  # a slice of the table may be too short to be its own history
+            options["allow"] = "history-short"
         return partial(getattr(self.model, method), data, history=history, **options)
 
 

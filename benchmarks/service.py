@@ -219,8 +219,8 @@ def with_history(folder, arguments):
             model.predict_proba(new, history=history),
         ),
         "the same model, empty history": (
-            ["entities.rarecast", "--history", "empty.parquet"],
-            model.predict_proba(new, history=[]),
+            ["entities.rarecast", "--history", "empty.parquet", "--allow", "history-short"],
+            model.predict_proba(new, history=[], allow="history-short"),
         ),
         "a model without entities": (["plain.rarecast"], plain.predict_proba(new)),
     }

@@ -33,9 +33,7 @@ def indexed(rows, window, delay):
 def test_one_row_gets_the_same_bits_as_in_a_table(rows, window, delay, scale):
     rows = [row | {"amount": row["amount"] and row["amount"] * scale} for row in rows]
     index = indexed(rows, window, delay)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("rarecast._history.index.plainly_covers", lambda *_: True)
-        found = np.hstack([index.features_of_row(row) for row in rows])
+    found = np.hstack([index.features_of_row(row)[0] for row in rows])
     np.testing.assert_array_equal(found.T, computed(rows, window, delay))
 
 

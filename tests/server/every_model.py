@@ -13,6 +13,7 @@ from rarecast._workflows.serve import online_scorer
 
 def create():
     paths = Path(os.environ["MODELS"]).glob("*.rarecast")
-    scorers = {path.stem: online_scorer(load_model(path).model, None)[0] for path in paths}
+    allow = frozenset({"history-short"})  # the tests send records of any time
+    scorers = {path.stem: online_scorer(load_model(path).model, None, allow)[0] for path in paths}
     mounts = [Mount(f"/{name}", create_app(each, name, None)) for name, each in scorers.items()]
     return Starlette(routes=mounts)

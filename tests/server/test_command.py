@@ -90,7 +90,7 @@ def test_a_requests_history_adds_to_it_and_a_row_in_both_counts_once(server, mod
     answer = server.predict(RECORDS[30:], history=EARLIER[-200:] + RECORDS[:40])
     expected = model.predict_table(RECORDS[30:], history=EARLIER + RECORDS[:40])
     assert_as_library(answer.predictions, expected)
-    assert answer.predictions != server.predict(RECORDS[30:]).predictions
+    assert server.predict(RECORDS[30:]).status == 422  # the file alone leaves a gap
 
 
 def test_a_history_that_has_grown_old_gives_no_score(server):

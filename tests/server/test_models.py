@@ -34,6 +34,7 @@ RELEASED = {
 }
 KINDS = [*RELEASED, "logistic", "odd_names", "other_cost", "detected_text"]
 FEW = "queue-periods-partial"  # the library refuses what the service answers with nulls
+SHORT = "history-short"  # which the service allows
 ODD = 'a "b"\n{c}\\'
 NUMBERS = [None, True, -1e308, 2**70, " NA ", "inf", "twelve", "5%", "$1,234.50", "1,234"]
 STRINGS = [None, True, 7.0, "", "'web'", " WEB", "\0", "ΣΑΣ 漢"]
@@ -150,7 +151,7 @@ def test_an_awkward_value_is_scored_warned_of_or_refused_as_in_the_library(serve
             answer = served.predict([record], **history)
             with warnings.catch_warnings(record=True, action="always") as warned:
                 try:
-                    expected = served.model.predict_table([record], allow=FEW, n_jobs=1, **history)
+                    expected = served.model.predict_table([record], allow=[FEW, SHORT], n_jobs=1, **history)
                 except rarecast.DataError:
                     if answer.status == 200:  # the library has no row to score
                         assert answer.predictions[0]["prediction"] is None, (name, value)
@@ -163,7 +164,7 @@ def test_an_awkward_value_is_scored_warned_of_or_refused_as_in_the_library(serve
             codes = {code for w in warned for code in re.findall(r"\[([a-z-]+)\]$", str(w.message))}
             found = {each["code"] for each in answer.predictions[0]["warnings"]}
             # A table reports an unreadable cell only in the model's inputs.
-            assert codes <= found <= codes | {"unreadable-value", FEW}, (name, value)
+            assert codes <= found <= codes | {"unreadable-value", FEW, SHORT}, (name, value)
             seen |= found
     assert seen
 
@@ -221,9 +222,9 @@ def test_a_model_with_entities_needs_a_history(served):
     assert answer.status == 422
     assert "--history" in answer.json["error"]
     assert served.schema("Request")["required"] == ["records", "history"]
-    empty = served.predict(served.records, history=[])
-    assert empty.status == 422
-    assert "--allow history-short" in empty.json["error"]
+    empty = served.predict(served.records, history=[]).predictions
+    assert_as_library(empty, served.model.predict_table(served.records, history=[], allow=SHORT))
+    assert {"code": SHORT, "column": None} in empty[0]["warnings"]
 
 
 @pytest.mark.parametrize("kind", ["logistic", "dates", "queue", "other_cost"])

@@ -71,10 +71,11 @@ class HistoryIndex:
         self._time_unit = time_unit(self._coverage.rows.all, spec.time)
         self._entities = index_entities(spec, self._rows)
 
-    def features_of_row(self, cells: Mapping[str, Any]) -> Values | None:
-        """Return the features of one row, given its cells as `read_cell` returns them.
+    def features_of_row(self, cells: Mapping[str, Any]) -> tuple[Values | None, bool]:
+        """Return one row's features, and whether the history may be short for it.
 
-        Return None where the row needs the closer look of `features`.
+        The cells are as `read_cell` returns them. If the index may hold a copy of the row with a
+        coarser time, only `features` can give the values, and they are None.
         """
         time = cells[self.spec.time.name]
         if time is not None and self.spec.time.kind == "date":
@@ -85,11 +86,11 @@ class HistoryIndex:
             row[key_of(column)] = (
                 identifier_key(cell, column) if cell and column.kind in STRING_KINDS else cell
             )
-        if row[TIME] is not None and (
-            self._may_hold_coarser_copy(time) or not plainly_covers(self.spec, self._coverage, time)
-        ):
-            return None
-        return look_up(self.spec, self._entities, [row])
+        has_time = row[TIME] is not None
+        if has_time and self._may_hold_coarser_copy(time):
+            return None, False
+        may_be_short = has_time and not plainly_covers(self.spec, self._coverage, time)
+        return look_up(self.spec, self._entities, [row]), may_be_short
 
     def features(self, data: Batch, extra_history: Batch | None) -> tuple[Values, list[Shortfall]]:
         """Return the features by rows, and what the history lacks for any of the rows.

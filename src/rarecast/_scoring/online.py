@@ -154,16 +154,18 @@ class OnlineScorer:
         zones |= records.zones(spec.time) | earlier.zones(spec.time)
         for each in (records, earlier):
             self._check_labels(each, spec.target.name)
-        is_lone = len(records.cells) == 1 and not history
-        if not is_lone or (features := self._index.features_of_row(records.cells[0])) is None:
+        features = None
+        if len(records.cells) == 1 and not history:
+            features, is_short[0] = self._index.features_of_row(records.cells[0])
+        if features is None or (is_short[0] and SHORT not in allow):
             # A column that a row lacks would count as missing, and so differ from its copy's.
             batch, earlier_batch = (
                 each.batch(without=each.incomplete() - {spec.target.name})
                 for each in (records, earlier)
             )
             features, shortfalls = self._index.features(batch, earlier_batch if history else None)
-            for shortfall in shortfalls:
-                is_short |= np.isin(times_of(batch, spec.time), shortfall.times)
+            affected = np.concatenate([[], *(shortfall.times for shortfall in shortfalls)])
+            is_short = np.isin(times_of(batch, spec.time), affected)
             if is_short.all():
                 enforce(short_findings(shortfalls), allow)
         warnings = [RecordWarning(f.code, spec.time.name) for f in zone_findings(spec, zones)]
