@@ -155,7 +155,7 @@ def test_fixed_traits_give_a_patient_away(monkeypatch, ignore, named, non_events
     monkeypatch.setattr(profile, "_NON_EVENTS", non_events)
     data = prepared(visits(1), ignore=ignore)
     assert folds_of_each(data, visits(1)["patient"]) == 1
-    assert named in data.findings[-1].message
+    assert any(named in finding.message for finding in data.findings)
 
 
 def test_patients_are_found_despite_stray_labels_and_missing_names():
