@@ -133,7 +133,7 @@ def test_what_only_test_rows_hold_is_new_to_the_model(monkeypatch, is_long):
         b=pl.when(~late).then("b"),
         launched=late,
     )
-    model = rarecast.train(table, "y", learner="logistic", time="t", refit=False)
+    model = rarecast.train(table, "y", learner="logistic", time="t", test_size=0.2, refit=False)
     assert "launched" not in model.features
     with pytest.warns(rarecast.DataWarning) as caught:
         model.predict_proba(table)

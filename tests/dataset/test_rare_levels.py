@@ -17,6 +17,8 @@ from rarecast._dataset.level_tests import levels_help
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema, hash_level
+from rarecast._server.openapi import describe_service
+from rarecast._workflows.serve import online_scorer, warm_up
 
 ROWS = 3000
 
@@ -146,6 +148,21 @@ def test_a_retuned_model_quotes_no_unseen_value(tmp_path):
     retuned = model.retune(data=_table(np.append(555, np.arange(1000) % 3), seed=1))
     assert "unseen-category" in _notes(retuned)
     assert _secrets(retuned, tmp_path) == {0, 1, 2}
+
+
+def test_the_service_starts_and_describes_no_value():
+    who = np.arange(1000) % 3
+    scorer, _ = online_scorer(_train(_table(who, 2.0 * (who == 1)))._model, None, frozenset())
+    warm_up(scorer)
+    assert "cret 1" not in str(describe_service(scorer, "digest", needs_token=False))
+
+
+def test_the_note_on_codes_quotes_none(tmp_path):
+    table = _table(np.arange(1000) % 3).with_columns(phone=pl.format("0755{}", pl.int_range(1000)))
+    table.write_csv(tmp_path / "table.csv")
+    notes = _notes(_train(tmp_path / "table.csv"))
+    assert "codes-kept" in notes
+    assert "0755" not in notes
 
 
 def test_the_hash_of_a_level_never_changes():

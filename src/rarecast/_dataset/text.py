@@ -155,7 +155,9 @@ def _fit_column(
     ):
         weights[:, k] = fitted[0]
         intercepts.extend(fitted[1])
-    return NestedTextModels(numbers, weights.reshape(vocabulary, -1), np.array(intercepts), min_terms)
+    return NestedTextModels(
+        numbers, weights.reshape(vocabulary, -1), np.array(intercepts), min_terms
+    )
 
 
 def _in_few_groups(terms: Int32s, sizes: Ints, group: Ints | None, vocabulary: int) -> Bools:

@@ -29,7 +29,8 @@ def online_scorer(
 
 def warm_up(scorer: OnlineScorer) -> None:
     """Score requests of every shape, so that no real one waits for a kernel to be compiled."""
-    scorer = scorer.allowing(SHORT)  # no history covers these records
+    # No history covers these records, and the model does not know their categories.
+    scorer = scorer.allowing(SHORT).allowing("unseen-category")
     record: RawRecord = {
         column.name: _example(column)
         for column in scorer.reader.columns

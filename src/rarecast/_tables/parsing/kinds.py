@@ -155,8 +155,8 @@ def _code_findings(name: str, stats: ColumnStats) -> list[Finding]:
     cell = stats.first.get("dotted code") or stats.first.get("code")
     if not cell or stats.counts["word"]:
         return []
-    message = (
-        f"{cell}: {quoted(cell.text)} would not survive as a number, so the column is read as "
+    message = (  # it does not quote the cell, which may be a phone or card number
+        f"{cell}: these digits would not survive as a number, so the column is read as "
         f"categories. If it holds quantities, pass --types {shlex.quote(f'{name}=number')}."
     )
     return [Finding("codes-kept", "info", message)]
