@@ -18,7 +18,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rarecast
-from rarecast import DataError, DataWarning, read_table
+from rarecast import DataError, read_table
 from rarecast._tables import limits
 from rarecast._tables.formats.csv import file as csv_file
 from rarecast._tables.table import open_table
@@ -203,8 +203,9 @@ class TestFolder:
         for folder in (tmp_path, tmp_path / "t"):
             with pytest.raises(DataError, match=f"{lake} table.*deleted rows"):
                 read_table(folder)
-        with pytest.warns(DataWarning, match=f"inside an? {lake} table"):
+        with pytest.raises(DataError, match=f"inside an? {lake} table"):
             read_table(tmp_path / "t" / "data")
+        assert read_table(tmp_path / "t" / "data", allow="lake-files").height == FRAME.height
 
 
 def test_a_delta_table_gives_its_live_rows_as_they_were_when_opened(tmp_path):

@@ -11,7 +11,7 @@ import threading
 
 import pytest
 
-from rarecast import DataError, DataWarning, read_table
+from rarecast import DataError, read_table
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._tables.limits import MAX_COLUMNS, MAX_ROW_BYTES
@@ -99,8 +99,7 @@ def test_options_for_a_table_that_is_already_open_are_not_ignored(write):
 
 
 def test_a_file_with_no_header_loses_no_row(write):
-    with pytest.warns(DataWarning, match="no-header"):
-        frame = read_table(write("1.5,a,0\n2.5,b,1\n"))
+    frame = read_table(write("1.5,a,0\n2.5,b,1\n"))
     assert frame.columns == ["column_1", "column_2", "column_3"]
     assert frame.rows() == [(1.5, "a", 0), (2.5, "b", 1)]
 
@@ -134,8 +133,7 @@ def test_one_column(read):
 
 def test_duplicate_headers_are_reported_and_never_picked_by_chance(write):
     path = write("a,b,a\n1,2,3\n")
-    with pytest.warns(DataWarning, match='2 columns named "a"'):
-        assert read_table(path).row(0, named=True) == {"a_1": 1, "b": 2, "a_2": 3}
+    assert read_table(path).row(0, named=True) == {"a_1": 1, "b": 2, "a_2": 3}
     with pytest.raises(DataError, match='more than one column named "a"'):
         open_table(path).find("a")
 
@@ -203,16 +201,11 @@ def test_lines_are_counted_across_blocks_breaks_and_blanks(write, small_blocks):
     assert found == list(enumerate(lines))
 
 
-def test_skipped_and_suspect_rows_are_reported(write, codes):
-    assert codes(write("Loans\n" + CLEAN)) == ["title-skipped"]
-    assert codes(write("a,b\n1,2\n,\n3,4\n")) == ["blank-rows"]
-    assert codes(write("a,b\n1,2\n3,4\n,\n\n")) == []
-    assert codes(write("a,b\nx,2\ny,4\nTotal,6\n")) == ["totals-row"]
-    assert codes(write("loss,b\ntotal,2\npartial,4\ntotal,6\n")) == []
-    (batch,) = open_table(write("a,b\n1,2\n,\n3,4\n")).parts[0].batches([])
-    assert "line 3: rows with no values" in batch.findings[0].message
+def test_skipped_rows_are_reported(write, codes):
+    assert codes(write("Loans\n" + CLEAN)) == ["rows-skipped"]
+    assert codes(write("a,b\n1,2\n,\n3,4\n,\n\n")) == []
     stated = {"a": "category", "b": "category"}
-    assert codes(write("a,b\nx,2\ny,4\nTotal,6\n"), types=stated) == ["totals-row"]
+    assert codes(write("a,b\nx,2\ny,4\nTotal,6\n"), types=stated) == ["rows-skipped"]
 
 
 def test_raw_columns_are_untouched(write):
@@ -250,7 +243,7 @@ def test_a_file_that_changes_between_passes_is_refused(write):
         (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete"),
         (b"%PDF-1.7", "is a PDF"),
         (b"\xd0\xcf\x11\xe0\xa1", "old .xls"),
-        (bytes(range(256)) * 9, "not text"),
+        (bytes(range(256)) * 9, "not valid utf-8"),
     ],
     ids=range(6),
 )

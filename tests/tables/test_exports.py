@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from rarecast import DataError, DataWarning, read_table
+from rarecast import DataError, read_table
 from rarecast._core.column import Column
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.dates import DAY
@@ -91,24 +91,24 @@ def test_dotted_codes_are_kept_and_padded_amounts_are_numbers(write, read, codes
 
 
 @pytest.mark.parametrize(
-    ("footer", "level"),
+    "footer",
     [
-        ("(12 rows)\n", "info"),
-        ("\n12 rows selected.\n", "info"),
-        ("12 rows in set (0.01 sec)\n", "info"),
-        ("\n(12 row(s) affected)\n\nCompletion time: 2024-05-01T10:00:00\n", "info"),
-        (",,\nNotes,,\n* provisional,,\n", "warning"),
-        ("\nSource: tills, 2024\n", "warning"),
+        "(12 rows)\n",
+        "\n12 rows selected.\n",
+        "12 rows in set (0.01 sec)\n",
+        "\n(12 row(s) affected)\n\nCompletion time: 2024-05-01T10:00:00\n",
+        ",,\nNotes,,\n* provisional,,\n",
+        "\nSource: tills, 2024\n",
     ],
 )
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
-def test_footers_are_skipped_and_named(write, streamed, monkeypatch, footer, level, end):
+def test_footers_are_skipped_and_named(write, streamed, monkeypatch, footer, end):
     rows = (TABLE + BODY * 9).replace("\n", end)
     path = write(rows + footer.replace("\n", end))
     monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", len(rows) + 5)  # cuts it
     assert streamed(path).to_dict(as_series=False) == {k: v * 10 for k, v in VALUES.items()}
     found = [f for batch in open_table(path).parts[0].batches([]) for f in batch.findings]
-    assert [(f.code, f.level) for f in found] == [("notes-skipped", level)]
+    assert [(f.code, f.level) for f in found] == [("rows-skipped", "info")]
 
 
 def test_rows_that_only_look_like_a_footer_are_kept_or_refused(read):
@@ -129,10 +129,12 @@ def test_rows_that_only_look_like_a_footer_are_kept_or_refused(read):
 def test_rows_of_units_wording_or_dashes_under_the_names(read, write, codes, rows, header):
     text = "shop,sales,closed\n" + rows + BODY
     assert read(text, header=header) == VALUES
-    assert codes(write(text), header=header) == ["subheader-skipped"]
+    assert codes(write(text), header=header) == ["rows-skipped"]
 
 
-@pytest.mark.parametrize("row", ["New,5+,<LOD", "Shop 7,unknown,unknown", "--,--,--"])
+@pytest.mark.parametrize(
+    "row", ["New,5+,<LOD", "Shop 7,unknown,unknown", "New,n.d.,n.d.", "--,--,--"]
+)
 def test_a_first_row_with_signs_of_data_is_scored(write, streamed, row):
     path = write(f"shop,sales,closed\n{row}\n{BODY}")
     assert streamed(path, [Column("sales", "number")]).height == 13
@@ -160,8 +162,10 @@ def test_row_names_of_r(read, separator):
 
 
 def test_row_names_without_quotes_could_be_a_missing_last_name(write):
-    with pytest.warns(DataWarning, match="one more field than the header"):
-        assert read_table(write("a\tb\n1\t5\t6\n2\t7\t8\n"))["b"].to_list() == [6, 8]
+    path = write("a\tb\n1\t5\t6\n2\t7\t8\n")
+    with pytest.raises(DataError, match="one more field than the header"):
+        read_table(path)
+    assert read_table(path, allow="row-names-assumed")["b"].to_list() == [6, 8]
 
 
 def test_a_stray_comma_in_every_row_is_not_a_row_name(read):
@@ -172,8 +176,9 @@ def test_a_stray_comma_in_every_row_is_not_a_row_name(read):
 @pytest.mark.parametrize("mark", " ~^:")
 def test_an_unusual_separator_is_named(read, write, mark):
     text = "a,b\n" + "".join(f"x{n},{n + 70}\n" for n in range(9))
-    with pytest.warns(DataWarning, match="separator"):
-        read_table(write(text.replace(",", mark)))
+    with pytest.raises(DataError, match="--separator"):
+        read(text.replace(",", mark))
+    assert len(read(text.replace(",", mark), allow="one-column")) == 1
     assert read(text.replace(",", mark), separator=mark) == read(text.replace(",", "\x01"))
 
 
@@ -206,6 +211,8 @@ class TestWorkbook:
             book.active.merge_cells(cells)
         book.save(tmp_path / "t.xlsx")
         assert read_table(tmp_path / "t.xlsx")["n"].to_list() == [1, 3, 4]
+        (batch,) = open_table(tmp_path / "t.xlsx").with_empty_rows().parts[0].batches([])
+        assert batch.rows == 3
 
     def test_a_hidden_sheet_is_read_only_if_asked_for(self, book, tmp_path):
         hidden = book.create_sheet("Old", 0)
@@ -213,15 +220,13 @@ class TestWorkbook:
         for row in [["a", "b"], *[[1, 2]] * 5]:
             hidden.append(row)
         book.save(tmp_path / "t.xlsx")
-        with pytest.warns(DataWarning, match="sheet-chosen"):
-            assert read_table(tmp_path / "t.xlsx").columns == ["region", "n"]
+        assert read_table(tmp_path / "t.xlsx").columns == ["region", "n"]
         assert read_table(tmp_path / "t.xlsx", sheet="Old").shape == (5, 2)
 
     def test_notes_under_the_table(self, book, tmp_path):
         book.active["A8"] = "Figures are synthetic."
         book.save(tmp_path / "t.xlsx")
-        with pytest.warns(DataWarning, match="row 8.*notes-skipped"):
-            assert read_table(tmp_path / "t.xlsx")["n"].to_list() == [1, 2, 3, 4]
+        assert read_table(tmp_path / "t.xlsx")["n"].to_list() == [1, 2, 3, 4]
 
     def test_durations(self, tmp_path, streamed):
         spans = [timedelta(hours=7, minutes=30), None, timedelta(days=3, seconds=1)]
@@ -237,11 +242,45 @@ class TestWorkbook:
             None,
         ]
 
-    @pytest.mark.parametrize(("result", "found"), [(0, ["formulas-not-calculated"]), (6, [])])
-    def test_formulas_that_were_not_calculated(self, tmp_path, codes, result, found):
-        with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
-            sheet = book.add_worksheet()
-            sheet.write_row(0, 0, ["a", "twice"])
-            sheet.write(1, 0, 3)
-            sheet.write_formula(1, 1, "=A2*2", None, result)
-        assert codes(tmp_path / "t.xlsx") == found
+    def test_a_small_sheet_is_passed_over_only_if_it_has_no_numbers(self, book, tmp_path):
+        for n in range(20):
+            book.active.append(["West", n])
+        other = book.create_sheet("Other")
+        for row in [["name", "meaning"], ["n", "shops"]]:
+            other.append(row)
+        book.save(path := tmp_path / "t.xlsx")
+        assert read_table(path).height == 24
+        other["B2"] = 7
+        book.save(path)
+        with pytest.raises(DataError, match="--sheet"):
+            read_table(path)
+
+    @pytest.fixture
+    def with_formulas(self, tmp_path):
+        def save(results):
+            with xlsxwriter.Workbook(path := tmp_path / "t.xlsx") as book:
+                book.add_worksheet("Notes").write_formula(0, 0, "=1+1")
+                sheet = book.add_worksheet()
+                sheet.write_row(0, 1, ["a", "twice"])
+                for row, result in enumerate(results, 1):
+                    sheet.write(row, 1, row - 1)
+                    sheet.write_formula(row, 2, f"=B{row + 1}*2", None, result)
+            return path
+
+        return save
+
+    def test_formulas_with_no_results_are_refused_where_they_are_read(self, with_formulas):
+        path = with_formulas([0, 0, 0])
+        with pytest.raises(DataError, match='row 2, column "twice"') as refused:
+            read_table(path)
+        assert refused.value.code == "formulas-not-calculated"
+        assert read_table(path, allow=refused.value.code)["twice"].null_count() == 3
+        assert open_table(path).infer(["a"])[1] == []
+
+    def test_a_result_of_zero_is_a_result(self, with_formulas):
+        assert read_table(with_formulas([0, 2, 4]))["twice"].to_list() == [0, 2, 4]
+
+    def test_totals_need_not_be_calculated(self, book, tmp_path):
+        book.active.append(["Total", "=SUM(B3:B6)"])
+        book.save(tmp_path / "t.xlsx")
+        assert read_table(tmp_path / "t.xlsx")["n"].to_list() == [1, 2, 3, 4]

@@ -213,7 +213,7 @@ class TestWorkbook:
         path = save_workbook(tmp_path / "t.xlsx", {"s": rows[:-1]}, top=2, left=1)
         assert read_table(path).to_dict(as_series=False) == {"a": [1, 2], "b": ["x", "y"]}
         path = save_workbook(path, {"s": rows})
-        assert codes(path, missing="Total") == ["title-skipped", "blank-rows", "totals-row"]
+        assert codes(path) == ["rows-skipped"] * 2
 
     def test_a_sheet_is_chosen_only_if_it_is_the_obvious_one(self, tmp_path):
         sheets = {"Notes": [["Read me"], ["soon"]], "Data": [["a", "b"], [1, 2]]}

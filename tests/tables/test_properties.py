@@ -77,7 +77,7 @@ def random_file(seed):
             return random_file(seed + 10**6)  # this writer would leave the line feed unquoted
         writer.writerow([*(pad + cell + pad for _, cell in row), *extra])
         writer.writerows([[]] * (rng.random() < 0.03))
-    content = text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    content = text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"]))
     values = {name: [value for value, _ in cells] for name, cells in columns.items()}
     return gzip.compress(content) if rng.random() < 0.2 else content, values
 

@@ -22,7 +22,7 @@ def test_the_same_values_give_the_same_scores(tmp_path):
     )
     frame.write_csv(tmp_path / "plain.csv")
     german = frame.write_csv(separator=";", decimal_comma=True, date_format="%d.%m.%Y")
-    (tmp_path / "german.csv").write_text(german, encoding="cp1252")
+    (tmp_path / "german.csv").write_text(german, encoding="utf-16")
     frame.write_parquet(tmp_path / "t.parquet")
     frame.write_ndjson(tmp_path / "t.jsonl")
     forms = [*sorted(tmp_path.iterdir()), frame.to_pandas(), frame.to_arrow(), frame.to_dicts()]

@@ -19,6 +19,7 @@ def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
     For a table, an option overrides each decision that is shown.
     """
     from rarecast._cli import steps
+    from rarecast._core.refusals import REFUSAL_CODES, allowed_codes, enforce
     from rarecast._render.formats import json_text
     from rarecast._render.model import model_dict, model_text
     from rarecast._render.overview import overview_dict, overview_text
@@ -35,10 +36,12 @@ def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
             click.echo(text)
             warnings.add(model.evidence.findings if model.evidence else ())
             return
-        seen = overview(steps.open_data(file, given(**reading)))
+        table = steps.open_data(file, given(**reading) | {"allow": REFUSAL_CODES})
+        seen = overview(table, allowed_codes(reading["allow"]))
         click.echo(json_text(overview_dict(seen)) if as_json else overview_text(seen, width()))
         warnings.add(seen.findings)
         for problem in seen.problems.values():
             print_message("error", problem)
+        enforce(seen.findings, frozenset())
         if seen.problems:
             raise click.exceptions.Exit(1)

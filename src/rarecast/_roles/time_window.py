@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Ints
 from rarecast._core.column import Column
-from rarecast._tables.formats.source import Chunk, Locate, Source, SourceView
+from rarecast._tables.formats.source import Chunk, Source, SourceView
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.reader import ColumnReader
 from rarecast._tables.table import Table
@@ -42,10 +41,6 @@ class TimeWindow(SourceView):
             times = values.to_physical().cast(pl.Float64).to_numpy()
             kept = np.flatnonzero((self._start <= times) & (times < self._end))
             if len(kept) or is_first:
-                columns = {name: chunk.columns[name].gather(kept) for name in names}
-                yield Chunk(columns, len(kept), _locator(chunk.locate, kept), chunk.findings)
+                asked = {name: chunk.columns[name] for name in names}
+                yield replace(chunk, columns=asked).take(kept)
             is_first = False
-
-
-def _locator(locate: Locate, kept: Ints) -> Locate:
-    return lambda row: locate(int(kept[row]))

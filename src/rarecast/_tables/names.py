@@ -43,7 +43,7 @@ class ColumnNames:
         self.findings = [
             Finding(
                 "duplicate-columns",
-                "warning",
+                "info",
                 f'{table} has {len(copies)} columns named "{name}", read as {listed(copies)}.',
             )
             for name, copies in self._repeats.items()

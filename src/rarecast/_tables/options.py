@@ -34,6 +34,7 @@ class ReadOptions:
     header: bool | int | None = None
     types: Mapping[str, str] | None = None
     allow: Allowed = frozenset()  # for reading, and for every later step that is given the table
+    keeps_empty_rows: bool = False  # such as ",,"; scoring does, so that its output lines up
 
     def __post_init__(self) -> None:
         if self.encoding is not None:

@@ -99,7 +99,7 @@ class Part:
             name for name, r in zip(actual_names, readers, strict=True) if r.takes_plain_numbers
         }
         names = list(dict.fromkeys([*actual_names, *kept.values()]))
-        for chunk in self.source.chunks(names, numbers - set(kept.values())):
+        for chunk in self._chunks(names, numbers - set(kept.values())):
             runner = threads if chunk.rows >= _SHARED_ROWS else _SERIAL
             results = runner.map(partial(_read, chunk), zip(readers, actual_names, strict=True))
             read = {column.name: each for column, each in zip(columns, results, strict=True)}
@@ -121,6 +121,13 @@ class Part:
         """Identify what the part holds beyond its source."""
         return ""
 
+    def _chunks(self, names: Sequence[str], numbers: set[str]) -> Iterator[Chunk]:
+        for chunk in self.source.chunks(names, numbers):
+            if chunk.is_empty is None or self.options.keeps_empty_rows:
+                yield chunk
+            else:
+                yield chunk.take(np.flatnonzero(~chunk.is_empty))
+
     def _check_distinct(self, columns: Sequence[Column], actual_names: Sequence[str]) -> None:
         asked: dict[str, str] = {}
         for column, name in zip(columns, actual_names, strict=True):
@@ -135,7 +142,7 @@ class Part:
         actual_names = {name: self.source.names.find(name) for name in names}
         probe = ColumnReader(Column("", "number"), self.source, self.options, strict=True)
         numbers = set(actual_names.values()) if probe.takes_plain_numbers else set()
-        for chunk in self.source.chunks(list(actual_names.values()), numbers):
+        for chunk in self._chunks(list(actual_names.values()), numbers):
             yield replace(
                 chunk, columns={name: chunk.columns[actual_names[name]] for name in names}
             )
@@ -170,9 +177,16 @@ class Table:
         """Return the table with more refusals overruled."""
         if allow <= self.allow:
             return self
+        return self._with_options(replace(self.options, allow=self.allow | allow))
+
+    def with_empty_rows(self) -> "Table":
+        """Return the table with a row for each of its files' records that have no values."""
+        return self._with_options(replace(self.options, keeps_empty_rows=True))
+
+    def _with_options(self, options: ReadOptions) -> "Table":
         table = copy(self)
-        table.options = replace(self.options, allow=self.allow | allow)
-        table.parts = tuple(replace(part, options=table.options) for part in self.parts)
+        table.options = options
+        table.parts = tuple(replace(part, options=options) for part in self.parts)
         return table
 
     def divided(self) -> "Table":
@@ -215,7 +229,14 @@ class Table:
             findings += more_findings
             for name, stats in stats_by_name.items():
                 merged[name].merge(stats)
-        decided = [self.decide(n, merged[n], known[n] or asked.get(n)) for n in names]
+        decided, faults = [], []
+        for name in names:
+            try:
+                decided.append(self.decide(name, merged[name], known[name] or asked.get(name)))
+            except DataError as error:
+                faults.append(str(error))
+        if faults:
+            raise DataError("\n".join(faults))
         findings += [finding for _, more_findings in decided for finding in more_findings]
         return tuple(column for column, _ in decided), enforce(findings, self.allow)
 

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.column import STRING_KINDS
 from rarecast._core.errors import DataError
+from rarecast._core.refusals import REFUSAL_CODES, Allowed
 from rarecast._render.overview import EXAMPLES, ColumnSummary, Overview
 from rarecast._tables.table import Table
 
 
-def overview(table: Table) -> Overview:
-    """Read every row."""
+def overview(table: Table, allowed: Allowed) -> Overview:
+    """Read every row of a table that overrules all refusals. Those not ``allowed`` are listed."""
     found = Overview(table, findings=list(table.findings))
     # A fault of the whole file, or of the options, ends here rather than once for each column.
     table.stated_kinds()
@@ -22,9 +24,15 @@ def overview(table: Table) -> Overview:
     columns = [contents.column for contents in found.contents.values()]
     for part in table.parts if columns else ():
         for batch in part.batches(columns):
+            found.findings += batch.findings
             for cells in batch.frame:
                 _add_cells(found.contents[cells.name], cells)
-    found.findings = list(dict.fromkeys(found.findings))
+    found.findings = [
+        structs.replace(finding, level="refusal")
+        if finding.code in REFUSAL_CODES - allowed
+        else finding
+        for finding in dict.fromkeys(found.findings)
+    ]
     return found
 
 

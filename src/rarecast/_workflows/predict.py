@@ -127,7 +127,7 @@ def score_file(
 ) -> list[Finding]:
     """Write the output to a file, or with a client to a folder of parts."""
     top = None if top is None else checked_count("top", top)
-    table, earlier = as_tables(model, data, history, allow)
+    table, earlier = _tables(model, data, history, allow)
     if client is None:
         check_output(out, [*table.paths, *(earlier.paths if earlier else ())])
     runner = runner_for(client, n_jobs)
@@ -162,12 +162,19 @@ def _may_skip_table(model: FrozenModel, history: object, allow: Allow, n_jobs: i
     return is_valid and model.history is None and history is None and not allow
 
 
+def _tables(
+    model: FrozenModel, data: object, history: object, allow: Allow
+) -> tuple[Table, Table | None]:
+    """Open the data and its history. An empty record is scored too, so that the output lines up."""
+    table, earlier = as_tables(model, data, history, allow)
+    whole = table.with_empty_rows()
+    return whole, whole if earlier is table else earlier
+
+
 def _table(
     model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
 ) -> Table:
-    return with_history(
-        model, *as_tables(model, data, history, allow), Threads(thread_count(n_jobs))
-    )
+    return with_history(model, *_tables(model, data, history, allow), Threads(thread_count(n_jobs)))
 
 
 def _split_period_findings(job: Job, table: Table) -> list[Finding]:

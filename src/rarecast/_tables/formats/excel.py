@@ -2,23 +2,28 @@
 
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from inspect import signature
-from typing import IO, Any, Literal
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
-from rarecast._tables.formats.footer import blank_rows, split_footer, totals_finding
+from rarecast._tables.formats.footer import split_footer
+from rarecast._tables.formats.formulas import column_number, uncalculated_cells, xml_blocks
 from rarecast._tables.formats.header import SAMPLE_ROWS, find_header
 from rarecast._tables.formats.records import Record
-from rarecast._tables.formats.source import MemorySource, Source
+from rarecast._tables.formats.source import Chunk, MemorySource, Source
 from rarecast._tables.formats.stored import StoredFile
+from rarecast._tables.formats.totals import TAIL_ROWS, totals_finding
 from rarecast._tables.limits import MAX_SHEET_CELLS, check_unpacked
 from rarecast._tables.names import ColumnNames, listed, quoted
 from rarecast._tables.options import ReadOptions
@@ -27,122 +32,168 @@ from rarecast._tables.parsing.spelling import as_text
 from rarecast._tables.parsing.values import column_of
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
-# A program that cannot calculate stores no result, or 0, and asks for a calculation on loading.
-_NO_RESULT = re.compile(rb"(?:</f>|<f [^>]*/>)(?:<v ?/>|<v>0?</v>)?</c>")
-_ASKS_TO_CALCULATE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _MAIN_SHEET_RATIO = 5
 
-Cells = list[list[Any]]
+
+class _Sheet(NamedTuple):
+    """A sheet's cells, from row 1 and from its first column that is used."""
+
+    name: str
+    cells: list[list[Any]]
+    left: int  # how many columns come before those
+    merged_away: set[int]  # the rows that are only the lower part of a record above them
+
+    def records(self, numbers: Sequence[int]) -> list[Record]:
+        """Return the rows with these numbers, as text."""
+        return [Record(n, [as_text(cell) or "" for cell in self.cells[n - 1]]) for n in numbers]
+
+
+class _SheetSource(MemorySource):
+    """A sheet's table, with its empty rows marked and its faulty columns refused when read."""
+
+    file_options = ("sheet", "header")
+    checks_rows = True
+    empty_rows: Collection[int]
+    column_faults: dict[str, Finding]
+
+    def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        faults = [self.column_faults[name] for name in names if name in self.column_faults]
+        is_empty = np.isin(self._rows, list(self.empty_rows)) if self.empty_rows else None
+        for chunk in super().chunks(names):
+            yield replace(chunk, findings=faults, is_empty=is_empty)
 
 
 def open_sheet(file: StoredFile, options: ReadOptions) -> Source:
     """Open the sheet that was asked for, or else the one that clearly holds the table."""
     name = file.name
     require_polars_threads(f"Reading {name}")
-    with file.reading("workbook") as stream:
-        findings = _check_workbook(name, stream)
+    with file.reading("workbook") as stream, zipfile.ZipFile(stream) as archive:
+        _check_size(name, archive)
         stream.seek(0)
-        book = CalamineWorkbook.from_filelike(stream)
-        sheet, cells, chosen = _choose_sheet(name, book, options.sheet)
+        sheet, chosen = _choose_sheet(name, CalamineWorkbook.from_filelike(stream), options.sheet)
+        uncalculated = _cleared(sheet, uncalculated_cells(archive, sheet.name))
+    cells = sheet.cells
     filled = [n for n, row in enumerate(cells, 1) if any(str(cell).strip() for cell in row)]
-
-    def records(numbers: Sequence[int]) -> list[Record]:
-        return [Record(n, [as_text(cell) or "" for cell in cells[n - 1]]) for n in numbers]
-
-    header = find_header(
-        name, records(filled[: SAMPLE_ROWS + (options.header or 0)]), options, "row"
-    )
-    rows = [number for number in filled if number > header.last_line]
-    tail = records(range(rows[-200:][0], rows[-1] + 1) if rows else ())
-    end, footer = split_footer(name, "row", tail, len(header.names))
-    rows = [number for number in rows if not footer or number < tail[end].line]
+    first = sheet.records(filled[: SAMPLE_ROWS + (options.header or 0)])
+    header = find_header(name, first, options, "row")
+    filled = [number for number in filled if number > header.last_line]
+    end, below = _table_end(name, sheet, filled, len(header.names))
+    filled = [number for number in filled if number < end]
+    start = header.last_line + 1 if header.line else min(filled, default=1)
+    rows = [n for n in range(start, max(filled, default=0) + 1) if n not in sheet.merged_away]
     stored = list(zip(*(cells[n - 1] for n in rows), strict=True)) or [()] * len(cells[0])
     columns = [_column(values, options.decimal_mark) for values in stored]
     names = header.names + [""] * (len(columns) - len(header.names))
     while len(names) > 1 and not names[-1] and not columns[len(names) - 1].count():
         names.pop()
     at = f"row {header.line}" if header.line else "none"
-    details = {"format": "xlsx", "sheet": sheet, "header": at}
-    findings += chosen + header.findings
-    source = MemorySource(
+    details = {"format": "xlsx", "sheet": sheet.name, "header": at}
+    findings = [*chosen, *header.findings, *below]
+    source = _SheetSource(
         name, ColumnNames(name, names), columns[: len(names)], rows, details, findings
     )
-    source.file_options, source.checks_rows = ("sheet", "header"), True
     source.index = source.names.columns[: header.index_width]
-    if rows:
-        *above, last = (row.fields for row in tail[:end] if not row.is_blank)
-        source.row_findings = [
-            *blank_rows(name, "row", sorted(set(range(rows[0], rows[-1])) - set(rows))),
-            *totals_finding(f"{name}, row {rows[-1]}", last, above),
-            *footer,
-        ]
+    source.empty_rows = set(rows) - set(filled)
+    source.column_faults = {
+        column: _uncalculated(f"{name}, row {min(inside)}, column {quoted(column)}")
+        for position, column in enumerate(source.names.columns)
+        if (inside := [n for n in uncalculated.get(position, ()) if header.last_line < n < end])
+    }
     return source
 
 
-def _check_workbook(name: str, stream: IO[bytes]) -> list[Finding]:
-    """Refuse a workbook too large for memory, and report formulas that were never calculated."""
-    lacks_results = asks = False
-    with zipfile.ZipFile(stream) as archive:
-        check_unpacked(name, sum(member.file_size for member in archive.infolist()))
-        for member in archive.infolist():
-            height, width, text = 0, 0, b""
-            with archive.open(member) as xml:
-                while block := xml.read(2**22):
-                    cells = _FILLED_CELL.findall(text := text[-200:] + block)
-                    height = max([height, *map(int, {row for _, row in cells})])
-                    width = max([width, *map(_column_number, {column for column, _ in cells})])
-                    asks |= bool(_ASKS_TO_CALCULATE.search(text))
-                    lacks_results |= bool(_NO_RESULT.search(text))
-            if height * width > MAX_SHEET_CELLS:  # calamine allocates a sheet's bounding box
-                raise DataError(
-                    f"{name} has a sheet of {height:,} rows by {width:,} columns, and the "
-                    f"limit is {MAX_SHEET_CELLS:,} cells. Delete any stray cells far from the "
-                    "table, or save it as CSV or Parquet."
-                )
+def _table_end(
+    name: str, sheet: _Sheet, filled: Sequence[int], width: int
+) -> tuple[float, list[Finding]]:
+    """Return the row at which notes or totals begin, among the ``filled`` rows of data."""
+    tail = sheet.records(range(filled[-200:][0], filled[-1] + 1) if filled else ())
+    size, findings = split_footer(name, "row", tail, width)
+    end = tail[size].line if findings else np.inf
+    if not (rows := [number for number in filled if number < end]):
+        return end, findings
+
+    def texts(positions: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
+        yield {p: pl.Series([as_text(sheet.cells[n - 1][p]) for n in rows]) for p in positions}
+
+    last = [row.fields for row in sheet.records(rows[-TAIL_ROWS:])]
+    if totals := totals_finding(f"{name}, row {rows[-1]}", last, ".", texts):
+        return rows[-1] if totals.level == "info" else end, [totals, *findings]
+    return end, findings
+
+
+def _cleared(sheet: _Sheet, formulas: dict[int, list[int]]) -> dict[int, list[int]]:
+    """Empty the cells of uncalculated formulas. Return their rows by position in ``cells``."""
+    by_position = {column - 1 - sheet.left: rows for column, rows in formulas.items()}
+    for position, rows in by_position.items():
+        for cells in (sheet.cells[n - 1] for n in rows if 0 < n <= len(sheet.cells)):
+            if 0 <= position < len(cells):
+                cells[position] = ""
+    return by_position
+
+
+def _uncalculated(place: str) -> Finding:
     message = (
-        f"{name} has formulas that were never calculated, and they are read as empty or as 0. "
-        "Open it in a spreadsheet program, recalculate it and save it."
+        f"{place}: the formulas were never calculated, so they have no values. Open the workbook "
+        "in a spreadsheet program, recalculate it and save it."
     )
-    return [Finding("formulas-not-calculated", "warning", message)] * (asks and lacks_results)
+    return refusal("formulas-not-calculated", message)
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
+def _check_size(name: str, archive: zipfile.ZipFile) -> None:
+    """Refuse a workbook that is too large for memory."""
+    check_unpacked(name, sum(member.file_size for member in archive.infolist()))
+    for member in archive.namelist():
+        height = width = 0
+        for cells in map(_FILLED_CELL.findall, xml_blocks(archive, member)):
+            height = max([height, *map(int, {row for _, row in cells})])
+            width = max([width, *map(column_number, {column for column, _ in cells})])
+        if height * width > MAX_SHEET_CELLS:  # calamine allocates a sheet's bounding box
+            raise DataError(
+                f"{name} has a sheet of {height:,} rows by {width:,} columns, and the limit is "
+                f"{MAX_SHEET_CELLS:,} cells. Delete any stray cells far from the table, or save it "
+                "as CSV or Parquet."
+            )
 
 
-def _load(book: CalamineWorkbook, name: str) -> Cells:
-    """Return the rows from row 1. A cell that is merged down several rows is in each of them."""
+def _load(book: CalamineWorkbook, name: str) -> _Sheet:
+    """Load a sheet. A cell that is merged down several rows is in each of them."""
     # Older versions of calamine always load the merged ranges, and newer ones must be asked.
     asked = signature(book.get_sheet_by_name).parameters.keys() & {"load_merged_cells"}
     sheet = book.get_sheet_by_name(name, **dict.fromkeys(asked, True))
     top, left = sheet.start or (0, 0)
-    cells: Cells = [*[[""] * sheet.width] * top, *sheet.to_python()]
+    cells: list[list[Any]] = [*([""] * sheet.width for _ in range(top)), *sheet.to_python()]
+    merged_away = set()
     for (first, column), (last, _) in sheet.merged_cell_ranges or ():
-        for row in cells[first + 1 : last + 1] if 0 <= column - left < sheet.width else ():
-            if row.count("") < len(row):  # or else the whole record is merged, and is there once
+        rows = cells[first + 1 : last + 1] if 0 <= column - left < sheet.width else ()
+        for number, row in enumerate(rows, first + 2):
+            if row.count("") < len(row):
                 row[column - left] = cells[first][column - left]
-    return cells
+            else:
+                merged_away.add(number)
+    return _Sheet(name, cells, left, merged_away)
 
 
 def _choose_sheet(
     name: str, book: CalamineWorkbook, given: str | int | None
-) -> tuple[str, Cells, list[Finding]]:
+) -> tuple[_Sheet, list[Finding]]:
     sheets = book.sheet_names
     if given is not None:
         named = [sheet for sheet in sheets if text_key(sheet) == text_key(given)]
         numbered = [sheet for n, sheet in enumerate(sheets, 1) if str(n) == str(given)]
         if not (matches := numbered + named if isinstance(given, int) else named + numbered):
             raise DataError(f'{name} has no sheet "{given}". Its sheets are {listed(sheets)}.')
-        return matches[0], _load(book, matches[0]), []
+        return _load(book, matches[0]), []
     about = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    loaded = {each.name: _load(book, each.name) for each in about}
+    by_name = {each.name: _load(book, each.name) for each in about}
+    loaded = {title: sheet.cells for title, sheet in by_name.items()}
     count = {sheet: sum(len(r) - r.count("") for r in cells) for sheet, cells in loaded.items()}
     used = [sheet for sheet in loaded if count[sheet]] or list(loaded)[:1]
     tables = [s for s in used if len(loaded[s]) > 1 and len(loaded[s][0]) > 1] or used
     visible = {each.name for each in about if each.visible == SheetVisibleEnum.Visible}
     shown = [sheet for sheet in tables if sheet in visible] or tables
     main, *others = sorted(shown, key=lambda sheet: -count[sheet])
-    if others and count[main] < _MAIN_SHEET_RATIO * count[others[0]]:
+    # A small sheet of words alone is a codebook or notes.
+    if any(count[main] < _MAIN_SHEET_RATIO * count[s] or _has_numbers(loaded[s]) for s in others):
         raise DataError(
             f"{name} has tables on the sheets {listed(shown)}. Choose one with sheet (--sheet)."
         )
@@ -150,8 +201,11 @@ def _choose_sheet(
         f"{name}: of the sheets {listed(used)}, {quoted(main)} is read. "
         "For another, pass sheet (--sheet)."
     )
-    level: Literal["info", "warning"] = "warning" if len(tables) > 1 else "info"
-    return main, loaded[main], [Finding("sheet-chosen", level, message)] * (len(used) > 1)
+    return by_name[main], [Finding("sheet-chosen", "info", message)] * (len(used) > 1)
+
+
+def _has_numbers(cells: list[list[Any]]) -> bool:
+    return any(isinstance(cell, int | float) for row in cells for cell in row)
 
 
 def _column(cells: Sequence[Any], decimal: str | None) -> pl.Series:

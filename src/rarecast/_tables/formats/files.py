@@ -93,10 +93,11 @@ def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> So
             raise DataError(
                 f"{file.name} is {what}. Save the table as CSV, Parquet, xlsx or JSON Lines."
             )
-    text = next(TextDecoder(file, options.encoding).blocks(4096)).lstrip()
+    decoder = TextDecoder(file, options.encoding)
+    text = next(decoder.blocks(4096)).lstrip()
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'(\[\s*)?\{\s*"', text):
-        return JsonLinesFile(file, options, is_array=text.startswith(b"["))
-    return CsvFile(file, options)
+        return JsonLinesFile(file, decoder, options, is_array=text.startswith(b"["))
+    return CsvFile(file, decoder, options)
 
 
 def _archived_table(file: StoredFile) -> StoredFile | None:

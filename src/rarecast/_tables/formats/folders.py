@@ -10,6 +10,7 @@ import polars as pl
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
+from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
 from rarecast._tables.formats.source import Chunk, Source, SourceView
 from rarecast._tables.formats.stored import StoredFile
@@ -73,8 +74,9 @@ def open_folder(
         sources[0].findings.append(Finding("files-skipped", "info", message))
     for parent in folder.resolve().parents:
         if lake := _lake(parent):
-            message = f"{folder} is inside {lake}, so it may hold deleted rows. Read {parent}."
-            sources[0].findings.append(Finding("lake-files", "warning", message))
+            remedy = f"Give {parent} itself" if "Delta" in lake else "Export the table to Parquet"
+            message = f"{folder} is inside {lake}, so its files may hold deleted rows. {remedy}."
+            sources[0].findings.append(refusal("lake-files", message))
     if len(paths) > 1:
         sources[0].details["parts"] = f"{len(paths):,}"
     return sources, paths

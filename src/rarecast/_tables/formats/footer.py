@@ -1,15 +1,14 @@
-"""The rows of a file or sheet that are not data: blank rows, notes below the table, and totals."""
+"""The rows of a file or sheet that are not data: notes below the table, or a count of its rows."""
 
 import re
 from collections.abc import Sequence
 
 from rarecast._core.finding import Finding
-from rarecast._tables.formats.header import cell_kind
+from rarecast._tables.formats.header import cell_kind, rows_skipped
 from rarecast._tables.formats.records import Record
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.spelling import trim
 
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totale|totaal|合計|合计|итого", re.I)
 # As SQL tools end their output: "(30 rows affected)", "30 rows selected.", "30 rows in set".
 _ROW_COUNT = re.compile(r"\(?[\d,.]+ (row|record)(s|\(s\))?( [a-z][\w .()]*)?\)?", re.I)
 _PROSE = re.compile(r"^[*#(©]|:|\S+ \S+ \S")  # unlike the name in a row that has nothing else
@@ -39,10 +38,10 @@ def split_footer(
         return end, []
     text = next(cell for cell in map(trim, rows[end].fields) if cell)
     message = (
-        f"{name}, {unit} {rows[end].line}: {quoted(text)} and anything below it are skipped, as "
-        "notes under the table. If they are data, delete the blank row above them."
+        f"{quoted(text)} and anything below it are skipped, as notes under the table. If they are "
+        "data, delete the blank row above them."
     )
-    return end, [Finding("notes-skipped", "info" if _ROW_COUNT.match(text) else "warning", message)]
+    return end, [rows_skipped(f"{name}, {unit} {rows[end].line}", message)]
 
 
 def _is_double_spaced(rows: Sequence[Record]) -> bool:
@@ -50,28 +49,3 @@ def _is_double_spaced(rows: Sequence[Record]) -> bool:
     return [row.is_blank for row in rows[-5:]] == [True, False, True, False, True] and all(
         sum(map(bool, row.fields)) > 1 for row in rows[-4::2]
     )
-
-
-def blank_rows(name: str, unit: str, positions: Sequence[int]) -> list[Finding]:
-    """Report skipped blank rows, since they might be real rows with every value missing."""
-    if not positions:
-        return []
-    message = (
-        f"{name}, {unit} {positions[0]}: rows with no values are skipped ({len(positions):,} here)."
-    )
-    return [Finding("blank-rows", "info", message)]
-
-
-def totals_finding(
-    place: str, last: Sequence[str], above: Sequence[Sequence[str]]
-) -> list[Finding]:
-    """Warn where the last row is labelled as a total, and the rows above it are not."""
-    column, label = next(((i, trim(c)) for i, c in enumerate(last) if trim(c)), (0, ""))
-    labels = {cell for row in above for cell in row[column : column + 1]}
-    if not above or not _TOTAL.fullmatch(label.rstrip(":")) or label in labels:
-        return []
-    message = (
-        f"{place}: the last row is labelled {quoted(label)} and is read as data. "
-        "If it holds totals, delete it."
-    )
-    return [Finding("totals-row", "warning", message)]

@@ -9,11 +9,14 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
+from rarecast._core.refusals import refusal
 from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source
+from rarecast._tables.formats.totals import TAIL_ROWS, is_totals_label, totals_finding
 from rarecast._tables.limits import check_width
 from rarecast._tables.names import ColumnNames, key_spellings, values_under
-from rarecast._tables.parsing.spelling import all_as_text
+from rarecast._tables.parsing.spelling import all_as_text, as_text
 from rarecast._tables.parsing.values import column_of
 
 _NAME = "the data"
@@ -37,7 +40,22 @@ def open_frame(data: Any, decimal: str | None) -> list[Source]:
     if description == "Arrow table":
         pandas = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
         slices[0].index = tuple(n for n in names.columns if n in pandas.get("index_columns", ()))
+    slices[0].findings += _totals_refusal(columns)
     return [*slices]
+
+
+def _totals_refusal(columns: Sequence[pl.Series]) -> list[Finding]:
+    """Refuse a last row of totals. Skipping it would leave a frame with a score too few."""
+    rows = len(columns[0])
+    texts = (c[-1] for c in columns if rows > 1 and c.dtype in (pl.String, pl.Categorical, pl.Enum))
+    if not any(text and is_totals_label(text) for text in texts):
+        return []
+    place = f"{_NAME}, row {rows}"
+    last = zip(*(column.tail(TAIL_ROWS) for column in columns), strict=True)
+    tail = [[as_text(value) or "" for value in row] for row in last]
+    if not totals_finding(place, tail, ".", lambda at: [{p: all_as_text(columns[p]) for p in at}]):
+        return []
+    return [refusal("totals-row", f"{place}: the last row holds totals, not a case. Drop it.")]
 
 
 def whole_file(name: str, frame: pl.DataFrame, description: str) -> Source:

@@ -37,6 +37,11 @@ class Header:
         return width if width < len(self.names) and not any(self.names[:width]) else 0
 
 
+def rows_skipped(place: str, message: str) -> Finding:
+    """Return the note on rows of a file that are no part of its table."""
+    return Finding("rows-skipped", "info", f"{place}: {message}")
+
+
 def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: str) -> Header:
     """Find the header among the first rows that are not blank. ``unit`` is "line" or "row"."""
     if not rows:
@@ -50,13 +55,13 @@ def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: s
                 f"on. If {unit} {rows[0].line} does hold names, pass "
                 f"header={rows[0].line} (--header)."
             )
-            findings.append(Finding("no-header", "warning", message))
+            findings.append(Finding("no-header", "info", message))
         elif position:
             message = (
-                f"{name}: the column names are taken from {unit} {rows[position].line}, and what "
-                "is above it is skipped. To choose another, pass header (--header)."
+                "the column names are taken from here, and what is above is skipped. To choose "
+                f"another {unit}, pass header (--header)."
             )
-            findings.append(Finding("title-skipped", "info", message))
+            findings.append(rows_skipped(f"{name}, {unit} {rows[position].line}", message))
     elif isinstance(given, bool):
         position = 0 if given else None
     elif (position := next((i for i, r in enumerate(rows) if r.line == given), None)) is None:
@@ -68,10 +73,10 @@ def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: s
     last = position + _count_subheaders(names, cells[position + 1 :], options)
     if last > position:
         message = (
-            f"{name}, {unit} {rows[last].line}: rows of words between the names and the numbers "
-            "are skipped. If they are data, give those words as missing (--missing)."
+            "rows of words between the names and the numbers are skipped. If they are data, give "
+            "those words as missing (--missing)."
         )
-        findings.append(Finding("subheader-skipped", "warning", message))
+        findings.append(rows_skipped(f"{name}, {unit} {rows[last].line}", message))
     return Header(names, rows[position].line, rows[last].line, findings)
 
 
@@ -84,7 +89,7 @@ def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOpti
     def is_subheader(row: list[str]) -> bool:
         if all(re.fullmatch("-{2,}|={2,}", cell) for cell in row[: len(names)]):
             return list(map(len, row)) == list(map(len, names)) or max(map(len, row)) > 2
-        words = others = 0
+        words, others = list[str](), 0
         for name, cell, below in zip(names, row, body, strict=False):
             if not (kind := cell_kind(cell)) or text_key(cell) in missing:
                 continue
@@ -92,8 +97,10 @@ def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOpti
                 return False
             kinds = set(map(cell_kind, below)) - {None}
             is_above_values = kinds and "word" not in kinds and text_key(name) not in stated
-            words, others = words + bool(is_above_values), others + (not is_above_values)
-        return words > 1 or (words == 1 < len(names) and not others)
+            words += [cell] * bool(is_above_values)
+            others += not is_above_values
+        # A name beside one word for every number, as in "Ann,unknown,unknown", is a case.
+        return len(set(words)) > 1 if others else bool(words) and len(names) > 1
 
     return len(list(takewhile(is_subheader, rows[:3])))
 

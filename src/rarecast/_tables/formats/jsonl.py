@@ -30,28 +30,31 @@ class JsonLinesFile(Source):
 
     file_options = ("encoding",)
 
-    def __init__(self, file: StoredFile, options: ReadOptions, is_array: bool) -> None:
+    def __init__(
+        self, file: StoredFile, decoder: TextDecoder, options: ReadOptions, is_array: bool
+    ) -> None:
         self._file, self._options, self._unit = file, options, "record" if is_array else "line"
-        decoder = TextDecoder(file, options.encoding)
+        self._decoder = decoder
         keys: dict[str, Any] = {}
-        for records in self._records(decoder):
+        for records in self._records():
             for record in records.values():
                 keys |= record
             check_width(file.name, len(keys))
-        blocks = self._records(TextDecoder(file, options.encoding))
-        self._keys = key_spellings(keys, (record for block in blocks for record in block.values()))
+        self._keys = key_spellings(
+            keys, (record for block in self._records() for record in block.values())
+        )
         if not keys:
             raise DataError(f"{file.name} is empty. Check the export that made it.")
         names = ColumnNames(
             file.name, (k.encode(errors="replace").decode() for k, *_ in self._keys)
         )
         kind = "JSON" if is_array else "JSON Lines"
-        details = {"format": kind, "encoding": decoder.encoding or "utf-8"}
+        details = {"format": kind, "encoding": decoder.encoding}
         super().__init__(file.name, names, None, details, decoder.findings)
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield a chunk for each block. An absent key is a missing value."""
-        for records in filter(None, self._records(TextDecoder(self._file, self._options.encoding))):
+        for records in filter(None, self._records()):
             columns = {name: self._column(records, name, name in numbers) for name in names}
             yield Chunk(columns, len(records), row_locator(self.name, self._unit, list(records)))
 
@@ -66,10 +69,10 @@ class JsonLinesFile(Source):
             return all_as_text(column).str.replace(".", mark, literal=True)
         return column if as_numbers else all_as_text(column)
 
-    def _records(self, decoder: TextDecoder) -> Iterator[dict[int, Any]]:
+    def _records(self) -> Iterator[dict[int, Any]]:
         """Yield objects by the number of their line, or by their position in an array."""
         pending, first = bytearray(), 1
-        for block in chain(filter(None, decoder.blocks(_BLOCK_BYTES)), [b""]):
+        for block in chain(filter(None, self._decoder.blocks(_BLOCK_BYTES)), [b""]):
             pending += block
             if self._unit == "line":
                 lines = pending.splitlines(keepends=True)

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import polars as pl
 
+from rarecast._core.arrays import Bools, Ints
 from rarecast._core.finding import Finding
 from rarecast._tables.names import ColumnNames
 
@@ -25,6 +26,17 @@ class Chunk:
     rows: int
     locate: Locate
     findings: Sequence[Finding] = ()
+    is_empty: Bools | None = None  # marks a file's records that have no values, such as ",,"
+
+    def take(self, rows: Ints) -> "Chunk":
+        """Return some of the rows. Messages still name their places in the source."""
+        return replace(
+            self,
+            columns={name: cells.gather(rows) for name, cells in self.columns.items()},
+            rows=len(rows),
+            locate=lambda row: self.locate(int(rows[row])),
+            is_empty=None if self.is_empty is None else self.is_empty[rows],
+        )
 
 
 class Source(ABC):
@@ -79,13 +91,12 @@ class MemorySource(Source):
     ) -> None:
         super().__init__(name, names, [column.dtype for column in columns], details, findings)
         self._columns, self._rows = [column.alias("") for column in columns], rows
-        self.row_findings: list[Finding] = []
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield one chunk, without copying."""
         columns = {name: self._columns[self.names.positions[name]] for name in names}
         locate = row_locator(self.name, "row", self._rows)
-        yield Chunk(columns, len(self._rows), locate, self.row_findings)
+        yield Chunk(columns, len(self._rows), locate)
 
 
 class SourceView(Source):

@@ -165,7 +165,7 @@ def _code_findings(name: str, stats: ColumnStats) -> list[Finding]:
 def _units(
     name: str, stats: ColumnStats, source: Source, findings: list[Finding]
 ) -> tuple[str, ...]:
-    """Return the column's units, and refuse several. Only an amount of money may leave its sign out."""
+    """Return the column's units, and refuse several. Only money may leave its sign out."""
     units = stats.units - {""}
     mixed = units if all(map(is_currency, units)) else stats.units
     if len(mixed) > 1:

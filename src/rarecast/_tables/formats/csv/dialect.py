@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
+from rarecast._core.refusals import refusal
 from rarecast._tables.formats.header import SAMPLE_ROWS, Header, cell_kind, find_header
 from rarecast._tables.formats.records import QuoteError, Record, RecordSplitter
 from rarecast._tables.limits import check_width
@@ -18,6 +19,7 @@ SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar", "\x01": "
 _SEP_LINE = re.compile(r'"?sep=([ -/:-@\[-`{-~\t])"?[,;\t]*(?:\r\n?|\n)', re.I)
 _PLAIN = re.compile(r" *(?!0[0-9]+\.)[-+.0-9eE]*")
 _CELLS_FOR_DECIMAL = 2000
+_ROWS_FOR_PLAIN, _CELLS_FOR_PLAIN = 20, 5000  # whichever gives more rows
 _DIGITS = str.maketrans("23456789", "1" * 8)  # which digit it is does not affect the style
 
 
@@ -72,7 +74,8 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
         next(row for row in splitter.records(final=False) if row.line == header.last_line)
     offset = len(head[: len(head) - len(text) + splitter.offset].encode())
     data = [row for row in rows if row.line > header.last_line]
-    columns = enumerate(zip(*(row.fields for row in data[:20]), strict=False))
+    first = data[: max(_ROWS_FOR_PLAIN, _CELLS_FOR_PLAIN // len(header.names))]
+    columns = enumerate(zip(*(row.fields for row in first), strict=False))
     plain = frozenset(position for position, cells in columns if all(map(_PLAIN.fullmatch, cells)))
     return Dialect(separator, quote, header, offset, splitter.line, _observed_decimal(data), plain)
 
@@ -148,24 +151,24 @@ def _name_row_names(name: str, rows: list[Record], text: str, separator: str) ->
         return []
     rows[0].fields.insert(0, "")
     message = (
-        f"{name}: each row has one more field than the header, so the first is read as R's row "
-        "names. If it is another column that lacks its name, add that name to the header."
+        f"{name}, line {rows[0].line}: each row has one more field than the header. The first may "
+        "hold R's row names, or another column may lack its name. Add the name to the header."
     )
-    return [Finding("row-names-assumed", "info" if is_quoted else "warning", message)]
+    return [] if is_quoted else [refusal("row-names-assumed", message)]
 
 
 def _other_separator(name: str, rows: list[Record]) -> list[Finding]:
-    """Warn of a single column that an unusual separator would split evenly, with numbers."""
+    """Refuse a single column that an unusual separator would split evenly, with numbers."""
     for mark, called in ((None, "space"), ("~", "~"), ("^", "^"), (":", ":")):
         split = [row.fields[0].split(mark) for row in rows]
         if len(rows[-1].fields) > 1 or len(set(map(len, split[1:]))) != 1 or len(split[0]) < 2:
             continue
         if any({"number"} == set(map(cell_kind, each)) for each in zip(*split[1:], strict=True)):
             message = (
-                f'{name} is read as one column. If "{called}" separates its fields, pass that as '
-                "separator (--separator)."
+                f'{name} would be read as one column, but "{called}" splits each row alike. Pass '
+                "that as separator (--separator)."
             )
-            return [Finding("one-column", "warning", message)]
+            return [refusal("one-column", message)]
     return []
 
 

@@ -1,7 +1,8 @@
 """Streaming a CSV file in blocks. Polars parses regular blocks, and Python the rest."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,17 +14,24 @@ from rarecast._tables.formats.csv.dialect import find_dialect
 from rarecast._tables.formats.csv.irregular import check_not_merged, split_block
 from rarecast._tables.formats.csv.regular import BlockIndex, index_block, parse_block
 from rarecast._tables.formats.decoding import TextDecoder
-from rarecast._tables.formats.footer import totals_finding
 from rarecast._tables.formats.header import SAMPLE_ROWS
-from rarecast._tables.formats.records import LINE_END
+from rarecast._tables.formats.records import Record, RecordSplitter
 from rarecast._tables.formats.source import Chunk, Locate, Source, row_locator
 from rarecast._tables.formats.stored import StoredFile
+from rarecast._tables.formats.totals import TAIL_ROWS, totals_finding
 from rarecast._tables.limits import MAX_ROW_BYTES, row_too_long
 from rarecast._tables.names import ColumnNames
 from rarecast._tables.options import ReadOptions
 
 BLOCK_BYTES = 6 * 2**20
-_TAIL_BYTES = 2**14
+
+
+class _Block(NamedTuple):
+    """A block's rows. Where there is an index, the chunk's columns are not yet parsed."""
+
+    chunk: Chunk
+    regular: BlockIndex | None
+    tail: Sequence[Record]  # the file's last rows that have values, if this block ends it
 
 
 class CsvFile(Source):
@@ -32,16 +40,17 @@ class CsvFile(Source):
     file_options = ("encoding", "separator", "header")
     checks_rows = True
 
-    def __init__(self, file: StoredFile, options: ReadOptions) -> None:
-        decoder = TextDecoder(file, options.encoding)
+    def __init__(self, file: StoredFile, decoder: TextDecoder, options: ReadOptions) -> None:
         head, is_whole = decoder.head(SAMPLE_ROWS + (options.header or 0))
-        self._file, self._encoding = file, decoder.encoding
+        self._decoder = decoder
         self._dialect = dialect = find_dialect(file.name, head, is_whole, options)
         self.separator, self.decimal = dialect.separator, dialect.decimal
+        self._mark = options.decimal_mark or self.decimal or ("," if self.separator == ";" else ".")
+        self._totals: list[Finding] | None = None  # until a pass has reached the last row
         self._threads = 1 if is_whole else 2
         details = {
             "format": "CSV" + (f" ({file.compression})" if file.compression else ""),
-            "encoding": decoder.encoding or "utf-8",
+            "encoding": decoder.encoding,
             **dialect.details,
         }
         findings = [*decoder.findings, *dialect.header.findings]
@@ -51,26 +60,44 @@ class CsvFile(Source):
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield a chunk for each block. Every row is checked, whichever columns are asked for."""
+        return _without_last_empty_rows(map(self._without_totals, self._blocks(names, numbers)))
+
+    def _without_totals(self, block: _Block) -> Chunk:
+        chunk = block.chunk
+        if not block.tail:
+            return chunk
+        if self._totals is None:
+            place = f"{self.name}, line {block.tail[-1].line}"
+            tail = [row.fields[: len(self.names.columns)] for row in block.tail]
+            found = totals_finding(place, tail, self._mark, self._texts)
+            self._totals = [found] if found else []
+        if any(finding.level == "info" for finding in self._totals):
+            chunk = chunk.take(np.arange(_filled_rows(chunk) - 1))
+        return replace(chunk, findings=[*chunk.findings, *self._totals])
+
+    def _texts(self, positions: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
+        names = {position: self.names.columns[position] for position in positions}
+        for block in self._blocks(list(names.values()), ()):
+            yield {position: block.chunk.columns[name] for position, name in names.items()}
+
+    def _blocks(self, names: Sequence[str], numbers: Collection[str]) -> Iterator[_Block]:
         positions = {name: self.names.positions[name] for name in names}
         floats = {positions[name] for name in numbers} & self._dialect.plain_numbers
 
-        def parse(checked: tuple[Chunk, BlockIndex | None]) -> Chunk:
-            chunk, index = checked
-            if index is None:
-                return chunk
+        def parse(block: _Block) -> _Block:
+            if (index := block.regular) is None:
+                return block
             columns = parse_block(index, self._dialect.separator, positions.values(), set(floats))
             floats.difference_update([p for p in columns if columns[p].dtype == pl.String])
-            return replace(chunk, columns={name: columns[p] for name, p in positions.items()})
+            named = {name: columns[position] for name, position in positions.items()}
+            return block._replace(chunk=replace(block.chunk, columns=named))
 
         # The next block is decompressed and checked while Polars parses this one.
         return Threads(self._threads).map(parse, self._checked_blocks(positions))
 
-    def _checked_blocks(
-        self, positions: dict[str, int]
-    ) -> Iterator[tuple[Chunk, BlockIndex | None]]:
-        """Yield each block's rows. Where there is an index, their columns are not yet parsed."""
+    def _checked_blocks(self, positions: dict[str, int]) -> Iterator[_Block]:
         require_polars_threads(f"Reading {self.name}")
-        decoder, dialect = TextDecoder(self._file, self._encoding), self._dialect
+        decoder, dialect = self._decoder, self._dialect
         line, rest, is_empty = dialect.line, b"", True
         for more, final in _data_blocks(decoder.blocks(BLOCK_BYTES), dialect.offset):
             block = (rest + more).rstrip(b"\r\n\x1a") + b"\n" if final else rest + more
@@ -79,15 +106,15 @@ class CsvFile(Source):
             if index and not (final and index.size < len(block)):
                 chunk = Chunk({}, len(index.row_ends), self._locator(index, line))
                 size, lines = index.size, index.lines
+                rows = self._last_rows(index, line) if final else []
             else:
                 index = None
-                chunk, size, lines = split_block(self.name, block, line, dialect, positions, final)
-            findings, decoder.findings = [*chunk.findings, *decoder.findings], []
-            if final and chunk.rows:
-                findings += self._totals(block, chunk.locate(chunk.rows - 1))
-            if chunk.rows or findings or (final and is_empty):
+                chunk, rows, size, lines = split_block(
+                    self.name, block, line, dialect, positions, final
+                )
+            if chunk.rows or chunk.findings or (final and is_empty):
                 is_empty = False
-                yield replace(chunk, findings=findings), index
+                yield _Block(chunk, index, rows[-TAIL_ROWS:] if final else ())
             line, rest = line + lines, block[size:]
             if len(rest) > MAX_ROW_BYTES:
                 raise row_too_long(f"{self.name}, line {line}")
@@ -102,11 +129,30 @@ class CsvFile(Source):
             check_not_merged(self.name, record, lines[row], self._dialect)
         return row_locator(self.name, "line", lines)
 
-    def _totals(self, block: bytes, place: str) -> list[Finding]:
-        separator = self._dialect.separator
-        lines = LINE_END.split(block[-_TAIL_BYTES:].decode(errors="ignore"))
-        rows = [line.replace('"', "").split(separator) for line in lines if line.strip(separator)]
-        return totals_finding(place, rows[-1], rows[:-1]) if rows else []
+    def _last_rows(self, index: BlockIndex, line: int) -> list[Record]:
+        start = index.row_starts[-TAIL_ROWS:][0]
+        text = index.block[start : index.size].decode()
+        line += index.lines - text.count("\n")
+        return list(RecordSplitter(text, self._dialect.separator, '"', line).records(final=True))
+
+
+def _filled_rows(chunk: Chunk) -> int:
+    """Count the rows up to the last that has a value."""
+    if chunk.is_empty is None:
+        return chunk.rows
+    return int(np.flatnonzero(~chunk.is_empty).max(initial=-1)) + 1
+
+
+def _without_last_empty_rows(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Drop the rows of bare separators that spreadsheets leave below the data."""
+    held: list[Chunk] = []
+    for chunk in chunks:
+        if filled := _filled_rows(chunk):
+            yield from held
+            held = []
+        if filled < chunk.rows:
+            held.append(replace(chunk.take(np.arange(filled, chunk.rows)), findings=()))
+        yield chunk if filled == chunk.rows else chunk.take(np.arange(filled))
 
 
 def _data_blocks(blocks: Iterator[bytes], offset: int) -> Iterator[tuple[bytes, bool]]:

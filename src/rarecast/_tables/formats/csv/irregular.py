@@ -1,10 +1,11 @@
 """The slow path: blocks that Polars would misread are split in Python, and repaired or rejected."""
 
+import numpy as np
 import polars as pl
 
 from rarecast._core.errors import DataError
 from rarecast._tables.formats.csv.dialect import Dialect, unclosed_quote
-from rarecast._tables.formats.footer import blank_rows, split_footer
+from rarecast._tables.formats.footer import split_footer
 from rarecast._tables.formats.header import cell_kind
 from rarecast._tables.formats.records import LINE_END, QuoteError, Record, RecordSplitter
 from rarecast._tables.formats.source import Chunk, row_locator
@@ -13,8 +14,8 @@ from rarecast._tables.parsing.spelling import trim
 
 def split_block(
     name: str, block: bytes, line: int, dialect: Dialect, positions: dict[str, int], final: bool
-) -> tuple[Chunk, int, int]:
-    """Return the block's complete rows as text, and how many bytes and lines they span."""
+) -> tuple[Chunk, list[Record], int, int]:
+    """Return the block's complete rows, those with values, and the bytes and lines they span."""
     # A carriage return at the very end may be half of a line end.
     size = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1
     splitter = RecordSplitter(block[:size].decode(), dialect.separator, dialect.quote, line)
@@ -30,20 +31,22 @@ def split_block(
     except QuoteError as error:
         raise unclosed_quote(name, error.line) from None
     end, notes = split_footer(name, "line", [r for r, _ in records], width) if final else (None, [])
-    rows = [row for row, is_blank in records[:end] if not is_blank]
-    blank = [row.line for row, is_blank in records if is_blank and len(row.fields) >= width]
-    for row in rows:
+    # A blank line is no row. A record of bare separators is one, with every cell missing.
+    kept = [
+        (r, is_blank) for r, is_blank in records[:end] if not is_blank or len(r.fields) >= width > 1
+    ]
+    filled = [row for row, is_blank in kept if not is_blank]
+    for row in filled:
         _check_width(name, row, dialect)
-    lines = [row.line for row in rows]
-    if final:  # spreadsheets leave rows of bare separators below the data
-        blank = [number for number in blank if lines and number < lines[-1]]
+    rows = [[""] * width if is_blank else row.fields for row, is_blank in kept]
     columns = {
-        column: pl.Series([row.fields[position] or None for row in rows], dtype=pl.String)
+        column: pl.Series([row[position] or None for row in rows], dtype=pl.String)
         for column, position in positions.items()
     }
-    findings = blank_rows(name, "line", blank) + notes
-    chunk = Chunk(columns, len(rows), row_locator(name, "line", lines), findings)
-    return chunk, len(splitter.text[: splitter.offset].encode()), splitter.line - line
+    locate = row_locator(name, "line", [row.line for row, _ in kept])
+    is_empty = np.array([is_blank for _, is_blank in kept]) if len(filled) < len(kept) else None
+    size = len(splitter.text[: splitter.offset].encode())
+    return Chunk(columns, len(rows), locate, notes, is_empty), filled, size, splitter.line - line
 
 
 def _check_width(name: str, row: Record, dialect: Dialect) -> None:

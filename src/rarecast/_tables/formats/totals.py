@@ -1,0 +1,100 @@
+"""Telling a last row of totals from a last case. The whole table is read only on a suspicion."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import polars as pl
+
+from rarecast._core.finding import Finding
+from rarecast._core.refusals import refusal
+from rarecast._tables.formats.header import cell_kind, rows_skipped
+from rarecast._tables.names import quoted
+from rarecast._tables.parsing.numbers import read_number, read_numbers
+from rarecast._tables.parsing.spelling import MISSING, trim, trim_all
+
+TAIL_ROWS = 30
+_LABEL = re.compile(
+    r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|razem|合計|合计|总计|итого) ?:?", re.I
+)
+_MIN_SUMMANDS = 4
+_MAX_COLUMNS = 50
+_ROUNDING = 1e-3  # of a sum of cells that were each rounded for display
+
+ReadColumns = Callable[[Sequence[int]], Iterable[Mapping[int, pl.Series]]]
+"""Yields the text of the columns at some positions, chunk by chunk, the last row included."""
+
+
+def is_totals_label(cell: str) -> bool:
+    """Say whether a cell is a word such as "Total"."""
+    return bool(_LABEL.fullmatch(trim(cell)))
+
+
+def totals_finding(
+    place: str, tail: Sequence[Sequence[str]], decimal: str, read: ReadColumns
+) -> Finding | None:
+    """Return a note if the last row holds totals, a refusal if it may, and None if it is a case.
+
+    ``tail`` has the table's last rows.
+    """
+    *above, last = ([trim(cell) for cell in row[:_MAX_COLUMNS]] for row in tail)
+    if not above:
+        return None
+    columns = list(zip(*above, strict=False))
+    numbers = {
+        position: number
+        for position, cell in enumerate(last[: len(columns)])
+        if (number := read_number(cell, decimal))
+    }
+    large = {p for p, number in numbers.items() if _is_large(number, columns[p], decimal)}
+    at, label = next(((p, cell) for p, cell in enumerate(last) if cell), (0, ""))
+    is_labelled = is_totals_label(label) and at < len(columns)
+    if not (is_labelled or (large and 3 * len(large) >= len(numbers))):
+        return None
+
+    sums, namesakes = Counter[int](), -1  # the last row is not its own namesake
+    for chunk in read(sorted({*numbers, at})):
+        namesakes += (chunk[at].str.strip_chars().str.to_lowercase() == label.lower()).sum()
+        for position in numbers:
+            sums[position] += read_numbers(trim_all(chunk[position], MISSING))[decimal].sum()
+
+    def summed(times: int) -> set[int]:
+        """Return the columns in which the rows above add up to this many times the last."""
+        return {
+            p for p, n in numbers.items() if math.isclose(sums[p] - n, times * n, rel_tol=_ROUNDING)
+        }
+
+    def are_most(positions: set[int]) -> bool:
+        return 2 * len(positions) >= max(1, len(numbers))
+
+    evidence = bool(summed(1) & large), are_most(summed(1))
+    is_lone_label = is_labelled and namesakes < 1
+    if all(evidence) or (is_lone_label and (any(evidence) or _is_no_case(last, at, columns))):
+        return rows_skipped(place, "the last row is skipped, as it holds totals.")
+    if (is_lone_label and large) or (is_labelled and are_most(summed(2))):
+        message = (
+            f"{place}: the last row is labelled {quoted(label)} and does not look like a case, but "
+            "it is not the sum of the rows above. Delete it, and any rows of subtotals."
+        )
+        return refusal("totals-row", message)
+    return None
+
+
+def _is_large(number: float, above: Sequence[str], decimal: str) -> bool:
+    """Say whether a number is over twice each of several above it, as their sum would be."""
+    summands = 0
+    for cell in above:
+        other = abs(read_number(cell, decimal) or 0)
+        if not 2 * other < abs(number):
+            return False
+        summands += other > 0
+    return summands >= _MIN_SUMMANDS
+
+
+def _is_no_case(last: Sequence[str], label_at: int, columns: Sequence[Sequence[str]]) -> bool:
+    """Say whether a label stands among numbers or dates, or its row lacks half a case's cells."""
+    kinds = set(map(cell_kind, columns[label_at])) - {None}
+    filled = [p for p, cells in enumerate(columns[: len(last)]) if p != label_at and all(cells)]
+    lacking = sum(not last[position] for position in filled)
+    return (bool(kinds) and "word" not in kinds) or 2 * lacking >= max(1, len(filled))

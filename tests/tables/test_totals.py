@@ -1,0 +1,113 @@
+"""Rows that are no cases: a last row of totals, and records that have no values."""
+
+import json
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+
+import rarecast
+from rarecast import DataError, read_table
+from rarecast._cli.main import main
+
+SHOPS = [[f"Shop {n}", "north", 100 + n * 7 % 31, n % 5 + 0.25] for n in range(60)]
+SUMS = [sum(row[2] for row in SHOPS), sum(row[3] for row in SHOPS)]
+HEADER = ["shop", "area", "sales", "staff"]
+
+
+@pytest.fixture(params=["csv", "irregular csv", "xlsx"])
+def save(request, tmp_path, monkeypatch):
+    """Return a function that saves rows under the header, in each format."""
+    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", 1100)
+
+    def saved(rows):
+        if request.param == "xlsx":
+            book = openpyxl.Workbook()
+            for row in [HEADER, *rows]:
+                book.active.append(row)
+            book.save(path := tmp_path / "t.xlsx")
+            return path
+        end = "\n" if request.param == "csv" else "\r"
+        lines = (";".join("" if c is None else str(c) for c in row) for row in [HEADER, *rows])
+        (path := tmp_path / "t.csv").write_bytes(end.join(lines).replace(".", ",").encode())
+        return path
+
+    return saved
+
+
+@pytest.mark.parametrize(
+    "below",
+    [
+        [["Total", None, *SUMS]],
+        [[None] * 4, ["Grand Total:", "all", SUMS[0], 2.25], [None] * 4],
+        [["All shops", "all", *SUMS]],
+        [[None, None, SUMS[0], None]],
+        [["TOTAL", None, 5, None]],
+    ],
+    ids=["labelled", "apart, with a mean", "another label", "no label", "no sums"],
+)
+def test_totals_are_skipped(save, streamed, below):
+    path = save(SHOPS + below)
+    assert read_table(path).rows() == streamed(path).rows() == list(map(tuple, SHOPS))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*SHOPS, ["Total", "north", 120, 2.25]],
+        [*SHOPS, ["Giant", "north", 90_000, 700.5]],
+        [["total", "north", 100, 1.25], *SHOPS, ["total", None, None, 1.25]],
+    ],
+    ids=["named Total", "large", "a category"],
+)
+def test_a_last_case_stays(save, rows):
+    assert read_table(save(rows)).height == len(rows)
+
+
+@pytest.mark.parametrize(
+    "below",
+    [[["Total", "all", 90_000, 700.5]], [["Subtotal", "all", *SUMS], ["Total", "all", *SUMS]]],
+    ids=["stale", "subtotals"],
+)
+def test_totals_that_do_not_add_up_are_refused(save, below):
+    path = save(SHOPS + below)
+    with pytest.raises(DataError, match=f"{61 + len(below)}: the last row is labelled") as refused:
+        read_table(path)
+    assert refused.value.code == "totals-row"
+    assert read_table(path, allow="totals-row").height == 60 + len(below)
+
+
+def test_a_frame_keeps_its_length_so_its_totals_are_refused():
+    def frame(last):
+        return pl.DataFrame([*SHOPS, last], HEADER, orient="row")
+
+    with pytest.raises(DataError, match="row 61: the last row holds totals"):
+        read_table(frame(["Total", "all", *SUMS]))
+    assert read_table(frame(["Total", "north", 120, 2.25])).height == 61
+
+
+@pytest.mark.filterwarnings("ignore:.*missing:rarecast.DataWarning")
+def test_an_empty_record_is_scored_in_its_place_and_not_learnt_from(save):
+    random = np.random.default_rng(0)
+    sales = random.integers(100, 131, 300)
+    rows = [
+        ["s", "north" if n + random.normal(0, 5) > 122 else "south", n, 1] for n in sales.tolist()
+    ]
+    gap = [[None] * 4]
+    path = save(gap + rows[:9] + gap * 400 + rows[9:] + gap * 700)
+    model = rarecast.train(path, "area", learner="logistic", n_jobs=1)
+    assert "unlabelled-rows" not in [finding.code for finding in model.report.findings]
+    scores = model.predict_table(path, keep="shop")
+    assert scores["shop"].is_null().arg_true().to_list() == [0, *range(10, 410)]
+    expected = model.predict_table({"sales": sales})["probability"]
+    assert scores.drop_nulls("shop")["probability"].equals(expected)
+
+
+def test_inspect_shows_a_table_that_is_refused(save, capsys):
+    path = str(save([*SHOPS, ["Total", "all", 90_000, 700.5]]))
+    assert main(["inspect", path, "--json"]) == 1
+    out, err = capsys.readouterr()
+    assert json.loads(out)["rows"] == 61
+    assert "--allow totals-row" in " ".join(err.split())
+    assert main(["inspect", path, "--allow", "totals-row", "--strict"]) == 0
