@@ -16,6 +16,7 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
+from rarecast._core.zones import clock_of
 
 SECOND, MINUTE, HOUR, DAY = 1e6, 60e6, 3_600e6, 86_400e6
 _FIXED_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1e3, "us": 1.0}
@@ -59,6 +60,19 @@ class Duration:
             return self.value
         return sum(int(count) * _UNITS[unit] for count, unit in _TERM.findall(self.value))
 
+    def on(self, argument: str, time: Column) -> "Duration":
+        """Return the duration that is meant for a time column, or refuse one that does not suit it.
+
+        On dates that are written as numbers, a whole number counts their days or months.
+
+        >>> str(Duration(3.0).on("every", Column("month", "date", unit="mo")))
+        '3mo'
+        """
+        is_count = time.unit and isinstance(self.value, float) and self.value.is_integer()
+        meant = Duration.of(argument, f"{self}{time.unit}") if is_count else self
+        meant.check(argument, time)
+        return meant
+
     def check(self, argument: str, time: Column) -> None:
         """Refuse a duration that does not suit the time column. 0 suits any."""
         if not self.length or time.kind == ("date" if isinstance(self.value, str) else "number"):
@@ -91,20 +105,27 @@ class Duration:
                 "have no fixed start. Give one kind, such as 1mo or 45d."
             )
 
-    def period_start(self, times: Floats) -> Floats:
+    def period_start(self, times: Floats, time: Column) -> Floats:
         """Return the start of the period of this length that holds each time.
 
-        Periods are counted from 1970 in UTC, or from 0, and weeks start on Monday. With a length
-        of 0, each distinct time is a period.
+        Periods are counted from 1970 on the column's local clock, or from 0, and weeks start on
+        Monday. With a length of 0, each distinct time is a period.
 
-        >>> Duration(0.1).period_start(np.array([0.3, 0.39, -0.01])).tolist()
+        >>> Duration(0.1).period_start(np.array([0.3, 0.39, -0.01]), Column("t", "number")).tolist()
         [0.3, 0.3, -0.1]
         """
         if not self.length:
             return times
         if not isinstance(self.value, str):
             return _multiple_below(times, self.value)
-        terms = _TERM.findall(self.value)
+        clock = clock_of(time.zones)
+        local = clock.reading(times)
+        if self.length <= HOUR:  # the hour that the clocks repeat has periods of its own
+            return times - local % self.length
+        return clock.instant(self._calendar_start(local))
+
+    def _calendar_start(self, times: Floats) -> Floats:
+        terms = _TERM.findall(str(self))
         if months := sum(int(count) * _MONTHS.get(unit, 0) for count, unit in terms):
             known = np.nan_to_num(times).astype("datetime64[us]").astype("datetime64[M]")
             starts = (known - known.astype(np.int64) % months).astype("datetime64[us]")
@@ -170,12 +191,13 @@ def length_in_words(length: float, time: Column) -> str:
 
 
 def time_in_words(value: float, time: Column) -> str:
-    """Write one time as its column would.
+    """Write one time as its column would, on its local clock.
 
     >>> time_in_words(DAY, Column("t", "date")), time_in_words(2024.0, Column("t", "number"))
     ('1970-01-02', '2024')
     """
     if time.kind != "date":
         return f"{value:.15g}"
-    moment = np.datetime64(round(value), "us")  # a zone can take a time outside datetime's years
+    local = clock_of(time.zones).reading(np.array([value])).item()
+    moment = np.datetime64(round(local), "us")  # a zone can take a time outside datetime's years
     return str(moment.astype("datetime64[s]")).replace("T", " ").removesuffix(" 00:00:00")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, time_in_words
 from rarecast._core.finding import Finding
@@ -79,6 +79,10 @@ class TimeRange:
     def length(self) -> float:
         """The time from the first to the last."""
         return max(self.last - self.first, 0.0)
+
+    def holds(self, times: Floats) -> Bools:
+        """Mark the times that are neither missing nor stray."""
+        return (self.first <= times) & (times <= self.last)
 
     def findings(self, column: Column) -> list[Finding]:
         """Note that the rows with stray times are left out."""

@@ -131,10 +131,9 @@ def zones_that_fit(rows: Mapping[tuple[int, float], int]) -> Zones:
     >>> zones_that_fit({(20_270, 2 * _HOUR): 9, (20_440, _HOUR): 9})
     ('Europe/Berlin',)
     """
-    days, offsets = np.array(list(rows)).T
-    counts, written = np.array(list(rows.values())), set(offsets.tolist())
-    if written == {0}:
+    if (written := {offset for _, offset in rows}) <= {0}:
         return ("UTC",)
+    (days, offsets), counts = np.array(list(rows)).T, np.array(list(rows.values()))
     fixed = [name for offset, name in FIXED_ZONES.items() if offset in written]
     edges = np.clip([days, days + 1], 0, _WEEKS.stop * 1e6 / _DAY) * _DAY
     distinct, index = np.unique(edges, return_inverse=True)

@@ -72,13 +72,8 @@ class DataConfig:
             monotone=checked_directions(monotone),
         )
 
-    @property
-    def is_relative_to_time(self) -> bool:
-        """Whether the time column feeds features, and so is needed at scoring."""
-        return bool(self.entities) or self.label_delay is not None
-
     def __post_init__(self) -> None:
-        if self.is_relative_to_time and self.time is None:
+        if self.time is None and (self.entities or self.label_delay is not None):
             needs = "entities need" if self.entities else "label_delay needs"
             raise UsageError(
                 f"{needs} to know when each row happened. Name that column with time (--time)."

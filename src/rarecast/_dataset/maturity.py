@@ -1,50 +1,60 @@
-"""Which labels are old enough to be final. A table's last time counts as today."""
+"""Which labels count: those that are old enough to be final, of rows whose time is not stray."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
-
-_FEW_ROWS = 0.01
+from rarecast._core.time_range import TimeRange
 
 
 @dataclass(frozen=True)
 class Maturity:
-    """A label delay, on a given day."""
+    """A label delay, on a table's times."""
 
     time: Column
     delay: Duration
-    today: float
+    extent: TimeRange
+    of_history: TimeRange = field(default_factory=TimeRange)
+
+    @property
+    def today(self) -> float:
+        """The last time of the table or of its history."""
+        return max(self.extent.last, self.of_history.last)
 
     @property
     def until(self) -> float:
         """The latest time of a row whose label is known."""
         return float(self.delay.before(np.array([self.today]))[0])
 
-    def findings(self, table: str, immature: int, mature: int, last_mature: float) -> list[Finding]:
+    @property
+    def cause(self) -> str:
+        """Why later labels are not known, for a message."""
+        today = time_in_words(self.today, self.time)
+        return f'label_delay is {self.delay}, and the last "{self.time.name}" is {today}'
+
+    def counts(self, times: Floats) -> Bools:
+        """Mark the times whose labels count."""
+        return self.extent.holds(times) & (times <= self.until)
+
+    def findings(self, table: str, left_out: int, mature: int) -> list[Finding]:
         """Report the rows that were left out. Raise DataError if no label is left."""
-        if not immature:
-            return []
-        until, today = (time_in_words(each, self.time) for each in (self.until, self.today))
-        cause = f'label_delay is {self.delay}, and the last "{self.time.name}" is {today}'
+        findings = self.extent.findings(self.time)
+        if not (immature := left_out - self.extent.strays):
+            return findings
+        until = time_in_words(self.until, self.time)
         if not mature:
             raise DataError(
-                f"{table}: no label is old enough to be known: {cause}. Give labelled rows from "
-                f"{until} or earlier, or check the delay."
+                f"{table}: no label is old enough to be known: {self.cause}. Give labelled rows "
+                f"from {until} or earlier, or check the delay."
             )
         message = (
             f"Labels after {until} are not known yet, which leaves out {plural(immature, 'row')} "
-            f"of {mature + immature:,}: {cause}."
+            f"of {mature + immature:,}: {self.cause}."
         )
-        if immature > _FEW_ROWS * mature or self.until - last_mature <= 2 * self.delay.length:
-            return [Finding("labels-immature", "info", message)]
-        message += (
-            f" The other rows end at {time_in_words(last_mature, self.time)}. If the later times "
-            "are mistakes, correct them: they make the latest labels count as known."
-        )
-        return [Finding("labels-immature", "warning", message)]
+        return [*findings, Finding("labels-immature", "info", message)]

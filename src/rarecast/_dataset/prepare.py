@@ -8,12 +8,14 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Ints
 from rarecast._core.column import STRING_KINDS, Column, Roles
+from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes, draw, hash_rows
 from rarecast._core.label import choose_classes
 from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
+from rarecast._core.time_range import TimeRange
 from rarecast._dataset.checks import table_findings
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
@@ -28,7 +30,6 @@ from rarecast._dataset.repeats import find_repeats, with_row_key
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.split import (
-    NO_DELAY,
     TEST,
     Split,
     automatic_test_size,
@@ -37,9 +38,11 @@ from rarecast._dataset.split import (
 )
 from rarecast._dataset.targets import TargetReader, cost_columns
 from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_models
+from rarecast._dataset.time_input import without_idle_time
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._history.spec import HistorySpec
-from rarecast._roles.columns import TimeRange, time_range
+from rarecast._roles.calendar_numbers import with_calendar_numbers
+from rarecast._roles.times import time_range
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.names import listed
 from rarecast._tables.table import Table
@@ -107,19 +110,17 @@ def prepare(
     entities = [
         column for column in features if column.name in map(table.find, data_config.entities)
     ]
-    delay, span, maturity = data_config.label_delay or NO_DELAY, TimeRange(), None
-    if data_config.is_relative_to_time:
-        assert roles.time is not None
-        delay.check("label_delay", roles.time)
+    delay, span, maturity = Duration(roles.label_delay or 0.0), TimeRange(), None
+    if roles.time:
         span = time_range(table, roles.time, runner)
-        maturity = Maturity(roles.time, delay, span.last) if delay.length else None
+        maturity = Maturity(roles.time, delay, span) if delay.length or span.strays else None
     label_counts = count_table_labels(table, roles.target, runner, maturity)
     findings += enforce(label_counts.findings, table.allow)
     place = f'{table.name}, column "{roles.target.name}"'
     classes, label_findings = choose_classes(label_counts.labels, data_config.pos_label, place)
     non_events = sum(n for label, n in label_counts.labels.items() if not classes.is_event(label))
     costs = cost_columns(table, rule, runner)
-    reader = TargetReader(roles, classes, costs, maturity.until if maturity else np.inf)
+    reader = TargetReader(roles, classes, costs, maturity)
     if any(cost == roles.target.name for cost in map(table.find, rule.cost_columns)):
         raise UsageError(
             f"threshold rule {rule}: the target cannot be a cost. Name another column."
@@ -166,10 +167,12 @@ def prepare(
     features = [with_zeros_settled(column, profile.frame[column.name]) for column in features]
     contents = training_contents(labelled, profile, features, split)
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
+    matrix = Encoder(schema).matrix(profile.frame)
+    if not entities:  # whose history needs the time in any case
+        schema, matrix = without_idle_time(schema, matrix, roles.time)
     if not schema.inputs:
         reasons = " ".join(finding.message for finding in column_findings)
         raise DataError(f"{table.name}: no column is left to learn from. {reasons}")
-    matrix = Encoder(schema).matrix(profile.frame)
     all_rows = Sample(
         profile.targets,
         fold_ids,
@@ -196,7 +199,7 @@ def prepare(
         schema, texts, training = with_text_models(schema, training, frame, split, runner, progress)
     history = None
     if entities and roles.time:
-        history = HistorySpec(roles.time, roles.target, roles.label_delay, zoned=span.is_zoned)
+        history = HistorySpec(roles.time, roles.target, roles.label_delay)
     return PreparedData(
         labelled,
         schema,
@@ -228,8 +231,7 @@ def _read_columns(
         )
     for name in entities & {target, weight, time}:
         raise UsageError(f'entities names "{name}", which has another role. Name what recurs.')
-    excluded = {*named, *map(table.find, data_config.ignore)} - entities
-    excluded -= {time} if data_config.is_relative_to_time else set()
+    excluded = {target, weight, group, *map(table.find, data_config.ignore)} - entities
     wanted = {*excluded, *entities, time, *table.stated_kinds(data_config.types)}
     index = [name for name in table.index if name not in wanted]
     names = [name for name in table.columns if name not in excluded and name not in index]
@@ -240,15 +242,18 @@ def _read_columns(
     types = {table.find(name): kind for name, kind in data_config.types.items()}
     types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
     read = dict.fromkeys([*names, *filter(None, (weight, time))])
-    columns, findings = table.infer(list(read), types, runner)
+    inferred, findings = table.infer(list(read), types, runner)
+    kept = {*table.stated_kinds(types), *map(table.find, data_config.monotone)}
+    columns = with_calendar_numbers(table, inferred, time, kept, runner)
     by_name = {column.name: column for column in columns}
+    delay = data_config.label_delay
     if time and by_name[time].kind in STRING_KINDS:
         raise DataError(
             f'{table.name}, column "{time}": time needs dates or numbers, and this holds text. '
             f'If these are dates, say so with types (--types "{time}=date"); or else write them as '
             "2024-03-31, or as numbers that grow."
         )
-    if time and by_name[time].kind == "time" and data_config.is_relative_to_time:
+    if time and by_name[time].kind == "time" and (entities or delay):
         raise DataError(
             f'{table.name}, column "{time}": a time of day does not say which row came first. '
             "Give a column that has the date too."
@@ -258,7 +263,7 @@ def _read_columns(
         by_name[weight] if weight else None,
         Column(group, "category") if group else None,
         by_name[time] if time else None,
-        label_delay=data_config.label_delay.value if data_config.label_delay else None,
+        label_delay=delay.on("label_delay", by_name[time]).value if delay and time else None,
     )
     if index:
         message = (

@@ -55,13 +55,13 @@ def count_table_labels(
     """Count the labels that are known, reading no feature."""
     require_polars_threads("Reading labels", unless_single=True)
     by_part = list(runner.map(partial(_count_part, target, maturity), table.parts))
-    starts = accumulate((counts.total() + young for counts, young, _ in by_part), initial=0)
-    counts = sum((counts for counts, _, _ in by_part), Counter[str | None]())
+    starts = accumulate((counts.total() + young for counts, young in by_part), initial=0)
+    counts = sum((counts for counts, _ in by_part), Counter[str | None]())
     unlabelled = counts.pop(None, 0)
     findings = _unlabelled_findings(table, target, unlabelled, counts.total())
     if maturity:
-        _, young, last = zip(*by_part, strict=True)
-        findings += maturity.findings(table.name, sum(young), counts.total(), max(last))
+        left_out = sum(young for _, young in by_part)
+        findings += maturity.findings(table.name, left_out, counts.total())
     texts = {str(text): count for text, count in counts.items()}
     labels: Counter[Label] = Counter()
     for text, label in _typed_labels(texts, table, target).items():
@@ -87,20 +87,19 @@ def _unlabelled_findings(
 
 def _count_part(
     target: Column, maturity: Maturity | None, part: Part
-) -> tuple[Counter[str | None], int, float]:
-    """Count each mature label and the immature rows, and find the last mature time."""
-    counts, immature, last = Counter[str | None](), 0, -np.inf
+) -> tuple[Counter[str | None], int]:
+    """Count each label that counts, and the rows whose time rules their label out."""
+    counts, immature = Counter[str | None](), 0
     for batch in part.batches([target, maturity.time] if maturity else [target], strict=False):
         labels = batch.frame.to_series().alias("label")
         if maturity:
             times = times_of(batch, maturity.time)
-            labels = labels.filter(~(times > maturity.until))
-            last = times[times <= maturity.until].max(initial=last)
+            labels = labels.filter(maturity.counts(times) | np.isnan(times))
         immature += batch.rows - len(labels)
         counts.update(dict(labels.value_counts().iter_rows()))
         if len(counts) > _MAX_LABELS:
             break
-    return counts, immature, last
+    return counts, immature
 
 
 def _typed_labels(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:

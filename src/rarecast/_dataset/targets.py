@@ -15,6 +15,7 @@ from rarecast._core.identifiers import identifier_keys
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._dataset.fingerprint import Fingerprint
+from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.row_key import RowKey
 from rarecast._metrics.scores import Scored
 from rarecast._roles.columns import entity_keys, events_of, times_of
@@ -80,7 +81,7 @@ class TargetReader:
     roles: Roles
     classes: Classes
     costs: tuple[CostSource, ...] = ()  # of a false alarm and of a miss, if either is a column
-    mature_until: float = np.inf  # later rows' labels are younger than the label delay
+    maturity: Maturity | None = None
     key: RowKey | None = None  # gives the groups, where training found them
 
     @property
@@ -90,6 +91,11 @@ class TargetReader:
         wanted = (roles.target, roles.weight, roles.group, roles.time, roles.entity, *self.costs)
         wanted += self.key.columns if self.key else ()
         return [column for column in wanted if isinstance(column, Column)]
+
+    @property
+    def mature_until(self) -> float:
+        """The latest time of a row whose label is older than the label delay."""
+        return self.maturity.until if self.maturity else np.inf
 
     def batches(
         self,
@@ -120,8 +126,8 @@ class TargetReader:
         roles, labels = self.roles, batch.frame[self.roles.target.name]
         usable = labels.is_not_null().to_numpy()
         time = _times(batch, roles.time, usable) if roles.time else None
-        if time is not None and self.mature_until < np.inf:
-            usable = usable & (time <= self.mature_until)
+        if time is not None and self.maturity:
+            usable = usable & self.maturity.counts(time)
         event = events_of(batch, roles.target, self.classes).fill_null(False).to_numpy()
         return self.targets(batch, start, usable, event, time)
 

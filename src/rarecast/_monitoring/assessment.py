@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence, Set
 import numpy as np
 from msgspec import structs
 
+from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding
 from rarecast._evaluation.classification import evaluate_scored
@@ -39,7 +40,7 @@ _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
 
 def assess(artifact: Artifact, scan: Scan, every: Duration, tally: Tally) -> Evidence:
     """Measure and test every period. This clears the tally's labelled scores, to save memory."""
-    model, starts = artifact.model, _all_starts(scan.spans, every)
+    model, starts = artifact.model, _all_starts(scan.spans, every, scan.time)
     spans = {span.start: span for span in scan.spans}
     by_start = {scan.spans[index].start: own for index, own in tally.periods.items()}
     tallies = [by_start.get(start) for start in starts]
@@ -115,13 +116,13 @@ def _check_labels(
     return changes, [*series.checked, "floor"] if has_floor else series.checked
 
 
-def _all_starts(spans: Sequence[PeriodSpan], every: Duration) -> list[float]:
+def _all_starts(spans: Sequence[PeriodSpan], every: Duration, time: Column) -> list[float]:
     """Return the start of every period from the first to the last, with the empty ones."""
     if not every.length:
         return [span.start for span in spans]
     starts = [spans[0].start]
     while starts[-1] < spans[-1].start:
-        starts.append(period_ends(every, np.array(starts[-1:])).item())
+        starts.append(period_ends(every, np.array(starts[-1:]), time).item())
     return starts
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, HOUR
+from rarecast._core.zones import clock_of
 from rarecast._drift.bins import BINS, MISSING, Bins
 from rarecast._drift.statistics import angle
 from rarecast._evaluation.results import DetectedChange, Period
@@ -110,6 +111,7 @@ def follows_time(sample: Floats, time: Column) -> Bools:
     inputs, times = sample[:, :-1], sample[:, -1]
     found, keys = np.zeros(inputs.shape[1], np.bool_), [times]
     if time.kind == "date":
+        times = clock_of(time.zones).reading(times)
         keys, month = [times // DAY, times // HOUR % 24], times.astype("M8[us]").astype("M8[M]")
         year, month = np.divmod(month.astype(np.int64), 12)
         for part in (1970 + year, 1 + month, 1 + month // 3):  # which may not vary in a short table

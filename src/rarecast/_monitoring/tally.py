@@ -174,7 +174,8 @@ class _ScoredBatch:
 
     def tally(self) -> Tally:
         scan, untimed = self._scan, np.isnan(self._times)
-        targets = scan.reader.targets(self._batch, self._start, ~untimed, self._event, self._times)
+        placed = (scan.spans[0].first <= self._times) & (self._times <= scan.spans[-1].last)
+        targets = scan.reader.targets(self._batch, self._start, placed, self._event, self._times)
         assert targets.time is not None
         period = np.searchsorted([span.start for span in scan.spans], targets.time, "right") - 1
         order = np.argsort(period, kind="stable")

@@ -13,6 +13,7 @@ from rarecast._core.errors import DataError
 from rarecast._core.identifiers import identifier_keys
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
+from rarecast._roles.calendar_numbers import numbers_as_dates
 from rarecast._tables.parsing.dates import has_zone
 from rarecast._tables.table import Batch, Part, Table
 
@@ -40,6 +41,8 @@ def entity_keys(names: pl.Series, column: Column) -> pl.Series:
 def times_of(batch: Batch, time: Column) -> Floats:
     """Return the times in the unit of `Duration`; NaN where one is missing or infinite."""
     times = batch.frame[time.name].to_physical().cast(pl.Float64).to_numpy()
+    if time.unit and batch.frame[time.name].dtype == pl.Float64:  # a model reads it as a number
+        return numbers_as_dates(times)
     return np.where(np.isfinite(times), times, np.nan)
 
 

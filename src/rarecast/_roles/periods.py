@@ -1,6 +1,6 @@
 """Cutting a table into periods of one length, by its time column."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
@@ -13,6 +13,7 @@ from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.runner import Runner
+from rarecast._core.time_range import TimeRange
 from rarecast._roles.columns import times_of
 from rarecast._tables.table import Part, Table
 
@@ -32,26 +33,10 @@ class PeriodSpan:
     partial: bool = False  # whether the table starts or ends within the period
 
 
-def infer_time(table: Table, name: str, types: Mapping[str, str] | None, runner: Runner) -> Column:
-    """Decide how to read a column, and refuse one that cannot put rows in order."""
-    (time,), _ = table.infer([name], types, runner)
-    check_time_kind(table, time)
-    return time
-
-
-def check_time_kind(table: Table, time: Column) -> None:
-    """Refuse a time column that holds neither dates nor numbers."""
-    if time.kind not in ("date", "number"):
-        raise DataError(
-            f'{table.name}, column "{time.name}": time needs dates or numbers, and this holds '
-            f"{'times of day' if time.kind == 'time' else 'text'}. If these are dates, say so "
-            f'with types (--types "{time.name}=date"); or else write them as 2024-03-31.'
-        )
-
-
 def table_periods(
     table: Table,
     time: Column,
+    extent: TimeRange,
     every: Duration,
     target: Column | None,
     runner: Runner,
@@ -59,12 +44,15 @@ def table_periods(
     mature_until: float = np.inf,
     strict: bool = True,
 ) -> list[PeriodSpan]:
-    """Return the periods in order. If ``strict``, a labelled row that has no time is an error."""
-    count = partial(_of_part, time, every, target, mature_until, strict)
+    """Return the periods in order. Rows outside ``extent`` are in none.
+
+    If ``strict``, a labelled row that has no time is an error.
+    """
+    count = partial(_of_part, time, extent, every, target, mature_until, strict)
     found = _merged(list(runner.map(count, table.parts)))
     starts = found["start"].to_numpy()
     counts = found.select("first", "last", "rows", "labelled").iter_rows()
-    ends = period_ends(every, starts).tolist()
+    ends = period_ends(every, starts, time).tolist()
     spans = [
         PeriodSpan(start, end, *rest)
         for start, end, rest in zip(starts.tolist(), ends, counts, strict=True)
@@ -77,14 +65,16 @@ def table_periods(
     return spans
 
 
-def period_ends(every: Duration, starts: Floats) -> Floats:
+def period_ends(every: Duration, starts: Floats, time: Column) -> Floats:
     """Return the start of the next period. With a length of 0, a period is one distinct time."""
-    ends = every.period_start(starts + 1.5 * every.length)
-    return np.maximum(ends, np.nextafter(starts, np.inf))
+    # A month, or a day on which the clocks change, may be longer than the length.
+    near, far = (every.period_start(starts + n * every.length, time) for n in (1, 1.5))
+    return np.maximum(np.where(near > starts, near, far), np.nextafter(starts, np.inf))
 
 
 def _of_part(
     time: Column,
+    extent: TimeRange,
     every: Duration,
     target: Column | None,
     mature_until: float,
@@ -94,16 +84,16 @@ def _of_part(
     summaries = []
     for batch in part.batches([time, target] if target else [time], strict=strict):
         times = times_of(batch, time)
-        known, labelled = np.isfinite(times), np.zeros(batch.rows, np.bool_)
+        known, labelled = extent.holds(times), np.zeros(batch.rows, np.bool_)
         if target:
             labelled = batch.frame[target.name].is_not_null().to_numpy()
-        if strict and (lacking := labelled & ~known).any():
+        if strict and (lacking := labelled & np.isnan(times)).any():
             raise DataError(
                 f'{batch.locate(int(lacking.argmax()))}, column "{time.name}": found no value. '
                 "Each row needs a time: fill it or drop it."
             )
         rows = {
-            "start": every.period_start(times[known]),
+            "start": every.period_start(times[known], time),
             "first": times[known],
             "last": times[known],
             "rows": np.ones(known.sum(), np.int64),

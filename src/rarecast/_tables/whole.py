@@ -78,6 +78,8 @@ def _read_column(
             return values.cast(pl.Boolean), findings
         if values.count() and is_exact(values):
             return values.cast(pl.Int64), findings
+    if column.zones:
+        return values.cast(pl.Datetime("us", column.zones[0])), findings
     if column.kind == "date" and (values == values.dt.truncate("1d")).all():
         return values.cast(pl.Date), findings
     return values, findings

@@ -95,7 +95,7 @@ class QueueColumns:
         assert self.period is not None
         values = frame[self.period.name]
         if isinstance(self.rule.per, Duration):
-            return _bits(self.rule.per.period_start(_floats(values)))
+            return _bits(self.rule.per.period_start(_floats(values), self.period))
         return _value_keys(values, self.period, NO_PERIOD)
 
     def period_names(self, frame: pl.DataFrame, rows: Ints) -> list[str]:

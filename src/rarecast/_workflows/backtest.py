@@ -13,6 +13,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
 from rarecast._core.text import plural
+from rarecast._core.time_range import TimeRange
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.maturity import Maturity
 from rarecast._evaluation.classification import evaluate_scored
@@ -24,8 +25,9 @@ from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline
 from rarecast._evaluation.results import Evidence, Period
 from rarecast._history.checks import SHORT
 from rarecast._model.artifact import Artifact
-from rarecast._roles.periods import PeriodSpan, infer_time, table_periods
+from rarecast._roles.periods import PeriodSpan, table_periods
 from rarecast._roles.time_window import rows_between
+from rarecast._roles.times import infer_time, time_range
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import fixed_threshold, require_floor
 from rarecast._thresholds.queue_columns import QueueColumns
@@ -57,19 +59,20 @@ def backtest(
         raise UsageError(f"periods is {periods!r}. Give a whole number, 1 or more.")
     progress("Reading the table", 0, 0)
     time, rule = _time_column(table, data_config, runner), config.rule
+    every, extent = every.on("every", time), time_range(table, time, runner)
     every.check_period("every", time)
     target = Column(table.find(data_config.target), "category")
-    all_spans = table_periods(table, time, every, target, runner)
-    spans, findings = _testable(table, all_spans, time, every, data_config)
+    all_spans = table_periods(table, time, extent, every, target, runner)
+    spans, findings = _testable(table, all_spans, time, extent, every, data_config)
     spans = spans[-periods:]
     if rule.is_queue:
         QueueColumns.of(rule, time, table.find, ())  # a missing column fails before any training
-        check_whole_queues(rule, every, spans)
+        check_whole_queues(rule, every, spans, time)
         # Each period has its own queue, so training must measure queues of the same length.
         config = replace(config, rule=replace(rule, per=rule.per or every))
     by = segment_column(table, data_config, runner)
     walk_forward = _WalkForward(
-        table, time, spans, replace(data_config, by=None), config, runner, progress, by
+        table, time, extent, spans, replace(data_config, by=None), config, runner, progress, by
     )
     latest, measured, skipped, found = walk_forward.run()
     findings = [*found, *findings, *_skipped_findings(time, periods, len(measured), skipped)]
@@ -112,6 +115,7 @@ class _WalkForward:
 
     table: Table
     time: Column
+    extent: TimeRange
     spans: Sequence[PeriodSpan]
     data_config: DataConfig
     config: TrainConfig
@@ -161,7 +165,9 @@ class _WalkForward:
         assert trained is not None
         rows = score_labelled(
             structs.replace(artifact, roles=roles),
-            rows_between(self.table, self.time, span.start, span.end).allowing(_LOST_COLUMNS),
+            rows_between(
+                self.table, self.time, span.first, np.nextafter(span.last, np.inf)
+            ).allowing(_LOST_COLUMNS),
             self.config.rule,
             self.runner,
             self._shown(span),
@@ -191,7 +197,7 @@ class _WalkForward:
         ), findings
 
     def _before(self, span: PeriodSpan) -> Table:
-        return rows_between(self.table, self.time, -np.inf, span.start)
+        return rows_between(self.table, self.time, self.extent.first, span.start)
 
     def _shown(self, span: PeriodSpan) -> Progress:
         name = time_in_words(span.start, self.time)
@@ -211,11 +217,12 @@ def _testable(
     table: Table,
     spans: Sequence[PeriodSpan],
     time: Column,
+    extent: TimeRange,
     every: Duration,
     data_config: DataConfig,
 ) -> tuple[list[PeriodSpan], list[Finding]]:
     """Return the periods that have earlier labels to train on, and whose own are all mature."""
-    labelled, findings = [span for span in spans if span.labelled], list[Finding]()
+    labelled, findings = [span for span in spans if span.labelled], extent.findings(time)
     if len(labelled) < 2:
         raise DataError(
             f'{table.name}, column "{time.name}": with every={every}, the labelled rows fall in '
@@ -224,8 +231,7 @@ def _testable(
         )
     mature = spans
     if (delay := data_config.label_delay) is not None:
-        delay.check("label_delay", time)
-        maturity = Maturity(time, delay, spans[-1].last)
+        maturity = Maturity(time, delay.on("label_delay", time), extent)
         mature = [span for span in spans if span.last <= maturity.until]
         labelled = [span for span in mature if span.labelled]
         findings += _immature_findings(table.name, maturity, labelled, spans[len(mature) :])
@@ -241,19 +247,13 @@ def _immature_findings(
     """Report the periods that are too young to judge. Raise DataError if no other can be tested."""
     if not young:
         return []
-    time, rows = maturity.time, sum(span.rows for span in young)
-    start, today = (time_in_words(each, time) for each in (young[0].start, maturity.today))
-    cause = f'label_delay is {maturity.delay}, and the last "{time.name}" is {today}'
+    rows, cause = sum(span.rows for span in young), maturity.cause
+    start = time_in_words(young[0].start, maturity.time)
     if len(labelled) < 2:
         raise DataError(
             f"{table}: no period after the first has all its labels yet: {cause}. Give a "
             "shorter every (--every) or more rows, or check the delay."
         )
-    if young[0].first > maturity.until:  # then these are the rows that training would leave out
-        mature = sum(span.labelled for span in labelled)
-        [of_training] = maturity.findings(table, rows, mature, labelled[-1].last)
-        if of_training.level == "warning":  # a few stray times have set the date
-            return [of_training]
     message = (
         f"The {plural(rows, 'row')} from {start} on are not judged, as their periods' labels are "
         f"not all known yet: {cause}."
@@ -273,4 +273,4 @@ def _skipped_findings(
         message += f", as the rows before {start} are too few to train on. {cause}"
     else:
         message += ", as the table has no more. Give a shorter every (--every), or earlier rows."
-    return [Finding("periods-skipped", "warning", message)]
+    return [Finding("periods-skipped", "warning" if skipped else "info", message)]

@@ -30,8 +30,8 @@ from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
-from rarecast._roles.columns import time_range
 from rarecast._roles.names import settle_names, settled_queue
+from rarecast._roles.times import time_range
 from rarecast._scoring.checks import judge_inputs
 from rarecast._scoring.job import Job, RowRange, category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
@@ -44,7 +44,6 @@ from rarecast._workflows.scoring_input import with_history
 _SEEN_BY_CHANCE = 1e-6  # the chance that new rows are refused as seen
 _SAMPLED_ODDS_RATIO, _SAMPLED_LIKELIHOOD_RATIO = 2, 1000
 _RAISED_AS_WARNINGS = (
-    "time-zone-changed",
     "unreadable-value",
     "option-ignored",
 )
@@ -97,7 +96,7 @@ def score_labelled(
     maturity = _maturity(roles, [table, history] if uses_history and history else [table], runner)
     label_counts = count_table_labels(table, roles.target, runner, maturity)
     costs = cost_columns(table, rule, runner)
-    reader = TargetReader(roles, model.classes, costs, maturity.until if maturity else np.inf)
+    reader = TargetReader(roles, model.classes, costs, maturity)
     labelled = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
     job, by = probability_job(model, table), by and table.find(by)
     queue, columns = None, [*reader.columns, *job.columns]
@@ -154,11 +153,11 @@ def time_column(artifact: Artifact) -> Column | None:
 
 
 def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity | None:
-    """Return the model's label delay, with the last time of any of the tables as today."""
+    """Return the model's label delay, on a table and on any history after it."""
     if not roles.label_delay or roles.time is None:
         return None
-    today = max(time_range(table, roles.time, runner).last for table in tables)
-    return Maturity(roles.time, Duration(roles.label_delay), today)
+    ranges = (time_range(table, roles.time, runner) for table in tables)
+    return Maturity(roles.time, Duration(roles.label_delay), *ranges)
 
 
 def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Finding]:

@@ -15,6 +15,7 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import plural
+from rarecast._core.time_range import TimeRange
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.targets import TargetReader, cost_columns
 from rarecast._drift.faults import describe_fault
@@ -26,9 +27,10 @@ from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
 from rarecast._monitoring.assessment import assess
 from rarecast._monitoring.tally import Scan, Tally
-from rarecast._roles.columns import TimeRange, time_range
+from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._roles.names import settled_queue
-from rarecast._roles.periods import PeriodSpan, check_time_kind, infer_time, table_periods
+from rarecast._roles.periods import PeriodSpan, table_periods
+from rarecast._roles.times import check_time_kind, infer_time, time_range
 from rarecast._scoring.job import category_code_findings, probability_job
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table
@@ -79,12 +81,19 @@ def monitor(
     maturity = _maturity(roles, times, extent, history if model.history else None, runner)
     until = maturity.until if maturity else np.inf
     cut = partial(
-        table_periods, table, times, target=labels, runner=runner, mature_until=until, strict=False
+        table_periods,
+        table,
+        times,
+        extent,
+        target=labels,
+        runner=runner,
+        mature_until=until,
+        strict=False,
     )
     length, spans = _periods(table, times, extent, length, rule, cut)
 
     job = probability_job(model, table)
-    reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner), until)
+    reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner), maturity)
     queue = None
     if rule.is_queue:
         read = [times, *reader.columns, *job.columns]
@@ -104,6 +113,7 @@ def monitor(
         *category_code_findings(model, table),
         *_cell_findings(tally.issues, table.allow),
         *enforce(weight_findings(artifact, roles, evidence.scored.get("model")), table.allow),
+        *extent.findings(times),
         *_row_findings(scan, tally, maturity),
         *_limit_findings(artifact, rule, labels),
     )
@@ -133,7 +143,9 @@ def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) ->
     for column in filter(None, (trained, *artifact.model.columns)):
         if table.has(column.name) and table.find(column.name) == name:
             check_time_kind(table, column)
-            return structs.replace(column, name=name)
+            found = [structs.replace(column, name=name)]
+            kept = [name] if column is trained else list(table.stated_kinds())
+            return with_calendar_numbers(table, found, name, kept, runner)[0]
     return infer_time(table, name, None, runner)
 
 
@@ -143,11 +155,9 @@ def _maturity(
     """Return the model's label delay, with the last time of the table or its history as today."""
     if not roles.label_delay:
         return None
-    delay, today = Duration(roles.label_delay), extent.last
-    delay.check("The model's label_delay", time)
-    if history and history.has(time.name):
-        today = max(today, time_range(history, time, runner).last)
-    return Maturity(time, delay, today)
+    delay = Duration(roles.label_delay).on("The model's label_delay", time)
+    past = time_range(history, time, runner) if history and history.has(time.name) else TimeRange()
+    return Maturity(time, delay, extent, past)
 
 
 def _periods(
@@ -165,7 +175,7 @@ def _periods(
         for length in _usual_lengths(time, extent):
             spans = cut(length)
             is_dense = len(spans) * length.length > _DENSE * (spans[-1].end - spans[0].start)
-            if is_dense and has_whole_queues(rule, spans):
+            if is_dense and has_whole_queues(rule, spans, time):
                 return length, spans
         if not isinstance(rule.per, Duration):
             raise DataError(
@@ -173,20 +183,21 @@ def _periods(
                 "period as every (--every)."
             )
         every = rule.per
+    every = every.on("every", time)
     every.check_period("every", time)
-    count = (extent.last - extent.first) / every.length if every.length else 0
+    count = extent.length / every.length if every.length else 0
     if count > _MAX_PERIODS or len(spans := cut(every)) > _MAX_PERIODS:
         raise DataError(
             f"{place}, which with every={every} is over {_MAX_PERIODS:,} periods. Give a longer "
             "every (--every), or correct any time that is wrong."
         )
-    check_whole_queues(rule, every, spans)
+    check_whole_queues(rule, every, spans, time)
     return every, spans
 
 
 def _usual_lengths(time: Column, extent: TimeRange) -> Iterator[Duration]:
     """Yield round lengths that give few enough periods, from the shortest."""
-    span = extent.last - extent.first
+    span = extent.length
     if time.kind == "date":
         lengths = [Duration(each) for each in _CALENDAR_LENGTHS[0 if span else 2 :]]
     else:
@@ -221,10 +232,10 @@ def _row_findings(scan: Scan, tally: Tally, maturity: Maturity | None) -> list[F
         )
         findings.append(Finding("time-missing", "warning", message))
     if maturity and scan.has_labels and scan.spans[-1].last > maturity.until:
-        until, today = (time_in_words(each, time) for each in (maturity.until, maturity.today))
+        until = time_in_words(maturity.until, time)
         message = (
             f"Labels after {until} are not final yet, so those rows have expected figures alone: "
-            f'label_delay is {maturity.delay}, and the last "{time.name}" is {today}.'
+            f"{maturity.cause}."
         )
         findings.append(Finding("labels-immature", "info", message))
     mature = [span for span in scan.spans if span.last <= scan.reader.mature_until]

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
+from rarecast._core.column import Column
 from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError
 from rarecast._dataset.prepare import PreparedData
@@ -40,17 +41,19 @@ def training_queue(table: Table, data: PreparedData, rule: Rule) -> QueueColumns
     return settled_queue(queue, table, data.name_columns)
 
 
-def has_whole_queues(rule: Rule, spans: Sequence[PeriodSpan]) -> bool:
+def has_whole_queues(rule: Rule, spans: Sequence[PeriodSpan], time: Column) -> bool:
     """Say whether each period starts and ends where a queue does."""
     if not isinstance(rule.per, Duration) or not rule.per.length:
         return True
     edges = np.array([(span.start, span.end) for span in spans]).ravel()
-    return bool((rule.per.period_start(edges) == edges).all())
+    return bool((rule.per.period_start(edges, time) == edges).all())
 
 
-def check_whole_queues(rule: Rule, every: Duration, spans: Sequence[PeriodSpan]) -> None:
+def check_whole_queues(
+    rule: Rule, every: Duration, spans: Sequence[PeriodSpan], time: Column
+) -> None:
     """Refuse a queue that the periods would cut in two, since each half would be filled."""
-    if rule.per != every and not has_whole_queues(rule, spans):
+    if rule.per != every and not has_whole_queues(rule, spans, time):
         raise UsageError(
             f"threshold rule {rule}: periods of every={every} do not hold whole queues of "
             f"per={rule.per}. Give every (--every) a multiple of per."

@@ -60,7 +60,8 @@ def _distinct_starts(timeline: Timeline | None) -> list[Any]:
 def _start_series(timeline: Timeline | None, starts: list[float | str | None]) -> pl.Series:
     kind = timeline.column.kind if timeline else "date"
     series = pl.Series("period", starts, pl.String if kind == "category" else pl.Float64)
-    return series.cast(pl.Int64).cast(pl.Datetime("us")) if kind == "date" else series
+    zone = next(iter(timeline.column.zones or ()), None) if timeline else None
+    return series.cast(pl.Int64).cast(pl.Datetime("us", zone)) if kind == "date" else series
 
 
 def period_name(timeline: Timeline, period: Period) -> str:

@@ -6,6 +6,9 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from rarecast._core.zones import FIXED_ZONES
+from rarecast._tables.parsing.zones import written_offset
+
 
 def from_arrow(values: Any, field: Any = None) -> pl.Series:
     """Convert an array. Its ``field`` holds the levels of a Polars Enum."""
@@ -23,7 +26,8 @@ def from_arrow(values: Any, field: Any = None) -> pl.Series:
     except pl.exceptions.ComputeError:
         if not pa.types.is_timestamp(kind):
             raise
-        return pl.Series(values.cast(pa.timestamp(kind.unit, "UTC")))  # a zone such as +05:30
+        zone = FIXED_ZONES.get(written_offset(f"00:00{kind.tz}"), "UTC")  # such as +05:30
+        return pl.Series(values.cast(pa.timestamp(kind.unit, zone)))
 
 
 def _within_calendar(values: pl.Series) -> pl.Series:

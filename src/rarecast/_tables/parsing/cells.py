@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Column
@@ -13,6 +14,7 @@ from rarecast._tables.parsing.dates import DAY, HOUR, read_date, read_time
 from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, read_number
 from rarecast._tables.parsing.spelling import as_text, missing_words, plain_value, trim
 from rarecast._tables.parsing.units import read_quantity
+from rarecast._tables.parsing.zones import ZoneError, match_zones, written_offset
 
 _EPOCH = datetime(1970, 1, 1)
 
@@ -31,6 +33,20 @@ def read_cell(value: object, column: Column) -> float | str | None:
     """
     if type(value) is float and column.kind == "number" and not column.missing:
         return value if value == value else None
+    cell = _read_value(value, column)
+    if column.zones is None or not isinstance(cell, float):
+        return cell
+    if math.isnan(offset := written_offset(value)) and not column.zones:
+        return cell
+    instant = np.rint([cell * DAY])
+    shift, is_unknown = match_zones(instant, np.array([offset]), column.zones)
+    cell = (instant + shift).item() / DAY if shift.any() else cell
+    if is_unknown.any():
+        raise ZoneError(cell)
+    return cell
+
+
+def _read_value(value: object, column: Column) -> float | str | None:
     if isinstance(value, str):
         return _read_text(value, column)
     value = plain_value(value)
@@ -53,7 +69,7 @@ def read_cells(texts: pl.Series, column: Column) -> tuple[pl.Series, list[int]]:
     values, unreadable = list[Any](), []
     for row, text in enumerate(texts):
         try:
-            values.append(read_cell(text, column))
+            values.append(_read_value(text, column))
         except AmbiguousCellError:
             raise
         except ValueError:

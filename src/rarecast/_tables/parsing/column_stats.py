@@ -10,6 +10,7 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.hashing import hash_texts
+from rarecast._core.zones import clock_of
 from rarecast._tables.formats.source import Locate
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.cells import date_orders
@@ -37,6 +38,7 @@ from rarecast._tables.parsing.spelling import (
     trim_all,
 )
 from rarecast._tables.parsing.units import WITH_UNIT, signs_of
+from rarecast._tables.parsing.zones import offsets_by_day, written_offsets
 
 MAX_DISTINCT = 21
 """Distinct numbers and words are collected up to this count."""
@@ -73,6 +75,8 @@ class ColumnStats:
     short_years: set[int] = field(default_factory=set)
     # Of the words that are a number and a unit, such as "71.5 kg": the statistics of the numbers.
     quantities: "ColumnStats | None" = None
+    zone: str | None = None  # that a column of dates is stored with, unless it is only an offset
+    offsets: Counter[tuple[int, float]] = field(default_factory=Counter)  # see `offsets_by_day`
     # Hashed, up to MAX_PHRASES: the phrases with their counts, and the other cells that are words.
     phrases: Counter[int] = field(default_factory=Counter)
     others: set[int] = field(default_factory=set)
@@ -81,6 +85,8 @@ class ColumnStats:
         """Add the rows that follow these."""
         self.counts.update(later.counts)
         self.first = later.first | self.first
+        self.zone = self.zone or later.zone
+        self.offsets.update(later.offsets)
         self.short_days |= later.short_days
         self.short_years |= later.short_years
         if later.quantities:
@@ -165,6 +171,12 @@ def _count_typed(stats: ColumnStats, name: str, values: pl.Series, locate: Locat
     if not values.dtype.is_numeric():
         trait = "boolean" if values.dtype == pl.Boolean else kind or "unsupported"
         record(trait, values.is_not_null().to_numpy(), values.count())
+        if isinstance(values.dtype, pl.Datetime) and (zone := values.dtype.time_zone):
+            stats.counts["zoned"] = values.count()
+            stats.zone = None if zone.startswith("Etc/") else zone
+            if not stats.zone:
+                instants = values.dt.epoch("us").cast(pl.Float64).to_numpy()
+                stats.offsets.update(offsets_by_day(instants, clock_of((zone,)).offset(instants)))
         return
     # One fraction and many distinct values are enough to decide the kind. The first rows nearly
     # always have both, so try those before the whole chunk.
@@ -297,4 +309,9 @@ def _classify_dates(rest: _UnclassifiedCells, order: str | None) -> None:
         short = dates.filter(is_short).cast(pl.Datetime("us"))
         rest.stats.short_days = set(short.dt.day().unique())
         rest.stats.short_years = set(short.dt.year().unique())
+    if (offsets := written_offsets(rest.text)) is not None:
+        rest.record("zoned", is_date & pl.Series(~np.isnan(offsets)))
+        instants = dates.cast(pl.Float64).to_numpy()
+        is_sure = ~(parsed["dmy"] != parsed["mdy"]).fill_null(False).to_numpy() | bool(order)
+        rest.stats.offsets.update(offsets_by_day(instants[is_sure], offsets[is_sure]))
     rest.classify("date", is_date)

@@ -6,9 +6,11 @@ few distinct spellings in a column, so the functions for one cell are fast enoug
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date
 from functools import partial
+from statistics import median
+from typing import Literal
 
 import polars as pl
 
@@ -33,7 +35,7 @@ _DAYS = (
     f"{_MONTH}(?:[-/. ]+{_NTH})?[-/, ]+{_YEAR}",
     f"{_YEAR}[-/ ]{_MONTH}(?:[-/ ]{_N})?",
 )
-CODE_LIKE_DAY = f"[0-9]{{8}}|{_YEAR}-{_NN}|{_N}/{_YEAR}"
+CODE_LIKE_DAY = f"(?:[0-9]{{8}}|(?:19|20|21){_YEAR})(?:[.]0+)?|{_YEAR}-{_NN}|{_N}/{_YEAR}"
 """These could as well be codes or seasons, so they are dates only in a column of dates."""
 _CLOCK = f"{_N}:{_NN}(?::{_NN})?"
 # After a day, also as SAS, Oracle and DB2, and ISO's basic format write it.
@@ -48,6 +50,10 @@ _DATE = re.compile(
 _TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
 _YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime
 _ZONE_AFTER_CLOCK = rf"(?i){_N}:{_NN}[0-9:.,]*\s?(?:[ap][.]?m[.]?)? ?(z|utc|gmt|[+-][0-9]|)"
+WRITTEN_ZONE = (
+    rf"(?i)(?:{_N}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|t[0-9]{{6}})(?:[.,:][0-9]+)*"
+    rf"\s?(?:[ap][.]?m[.]?)? ?((?:z|utc|gmt)?[+-]{_NN}(?::?{_NN})?|z|utc|gmt)"
+)
 _ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
 
 
@@ -61,7 +67,7 @@ def read_date(text: str, order: str, last_year: int = LAST_SHORT_YEAR) -> int | 
     if not (match := _DATE.match(text) or _DATE.match(_YEAR_LAST.sub(r"\1\3\2", text))):
         return None
     day = _day(match["day"], order, last_year)
-    clock, zone = _time_of(match), _zone(match["zone"] or "+00")
+    clock, zone = _time_of(match), read_zone(match["zone"] or "+00")
     return None if day is None or clock is None or zone is None else day + clock - zone
 
 
@@ -82,7 +88,7 @@ def read_dates(
     distinct, pieces = _pieces(cells, _DATE)
     if distinct.is_empty():
         return dict.fromkeys(orders, _map_back(cells, distinct, distinct))
-    within_day = _times_of(pieces) - _map_distinct(pieces["zone"].fill_null("+00"), _zone)
+    within_day = _times_of(pieces) - _map_distinct(pieces["zone"].fill_null("+00"), read_zone)
     days = {
         order: _map_distinct(pieces["day"], partial(_day, order=order, last_year=last_year))
         for order in orders
@@ -108,6 +114,11 @@ def cell_has_zone(text: str) -> bool | None:
     """Apply `has_zone` to one text."""
     end = re.search(_ZONE_AFTER_CLOCK, text)
     return bool(end[1]) if end else None
+
+
+def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"]:
+    """Say whether dates that are numbers are days, as 20240401 is, or months, as 202404 is."""
+    return "mo" if median(numbers) < 1e6 else "d"
 
 
 def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.DataFrame]:
@@ -148,15 +159,16 @@ def _clock(text: str) -> int | None:
     return (hour * 3600 + minute * 60 + second) * 1_000_000 if valid else None
 
 
-def _zone(text: str) -> int | None:
+def read_zone(text: str) -> int | None:
+    """Return the microseconds of an offset such as +05:30, or None."""
     offset = _clock(text)
     return -offset if offset and text[0] == "-" else offset
 
 
 def _day(text: str, order: str, last_year: int) -> int | None:
     fields = re.findall(f"[0-9]+|{_MONTH}", text)
-    if len(fields) == 1:
-        fields = [text[:4], text[4:6], text[6:]]
+    if len(digits := fields[0]) > 4 and digits.isdigit():
+        fields = [digits[:4], digits[4:6], digits[6:] or "1"]
     if len(fields[0]) == 4 and fields[0].isdigit():
         order = "ymd"
     elif len(fields) == 2:

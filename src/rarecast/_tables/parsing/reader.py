@@ -10,6 +10,7 @@ import polars as pl
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.forks import lacks_polars_threads, require_polars_threads
+from rarecast._core.zones import Zones
 from rarecast._tables.formats.source import Locate, Source
 from rarecast._tables.names import quoted
 from rarecast._tables.options import ReadOptions
@@ -24,6 +25,7 @@ from rarecast._tables.parsing.dates import read_dates, read_times
 from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
 from rarecast._tables.parsing.units import read_quantities, signs_of
+from rarecast._tables.parsing.zones import match_zones, written_offsets, zone_refusal
 
 
 def kind_of(dtype: pl.DataType) -> Kind | None:
@@ -61,6 +63,7 @@ class ColumnReader:
         self._source_style = source.decimal if is_number else None
         self._votes: Counter[str] = Counter()
         self._assumed: dict[str, errors.Cell] = {}  # each style, and the first cell read by it
+        self._has_zone_fault = False
         self.findings: list[Finding] = []  # about all the chunks so far
         spellings = options.missing_spellings
         self._missing = missing_words(column.kind, column.missing) | {
@@ -99,7 +102,26 @@ class ColumnReader:
                 values = values.set(values.is_nan(), None)
             if self._sentinels:
                 values = values.set(pl.Series(np.isin(values.to_numpy(), self._sentinels)), None)
+        if self._column.zones is not None:
+            values = self._in_zones(values, stored, self._column.zones, locate)
         return values.alias(""), unreadable
+
+    def _in_zones(
+        self, dates: pl.Series, stored: pl.Series, zones: Zones, locate: Locate
+    ) -> pl.Series:
+        """Put the dates on the column's clock, and refuse any whose local time is not known."""
+        if (offsets := written_offsets(stored)) is None:
+            if not zones:
+                return dates
+            offsets = np.full(len(dates), np.nan)
+        ticks = dates.to_physical()
+        shift, is_unknown = match_zones(ticks.to_numpy().astype(np.float64), offsets, zones)
+        if is_unknown.any() and not self._has_zone_fault:
+            row, self._has_zone_fault = int(is_unknown.argmax()), True
+            self.findings.append(zone_refusal(locate(row), stored[row], self._column))
+        if not shift.any():
+            return dates
+        return (ticks + pl.Series(shift.astype(np.int64))).cast(dates.dtype)
 
     def _trimmed(self, texts: pl.Series) -> pl.Series:
         """Trim the cells, but for the spellings that only their padding tells apart."""

@@ -8,8 +8,10 @@ from decimal import Decimal
 
 import polars as pl
 
+from rarecast._core.zones import FIXED_ZONES
 from rarecast._tables.parsing.numbers import AMBIGUOUS_NUMBER, EXACT_INTEGERS
 from rarecast._tables.parsing.spelling import as_text, plain_value
+from rarecast._tables.parsing.zones import written_offset
 
 _NONE = type(None)
 _MAX_DECIMAL_DIGITS = 38
@@ -53,12 +55,19 @@ def _has_zone(value: object) -> bool:
 
 
 def _zoned(values: Sequence[object], decimal: str | None) -> pl.Series:
-    """Return times in UTC; or, if only some have a zone, text that shows which."""
+    """Return times in the zone that they share; or, if they share none, text with their offsets."""
     plain = [plain_value(value) for value in values]
-    if all(_has_zone(value) or each is None for value, each in zip(values, plain, strict=True)):
-        return pl.Series(plain, dtype=pl.Datetime("us")).dt.replace_time_zone("UTC")
-    pairs = zip(values, plain, strict=True)
-    return column_of([f"{each}Z" if _has_zone(value) else each for value, each in pairs], decimal)
+    pairs = list(zip(values, plain, strict=True))
+    zone, *others = {_zone_name(value) for value, each in pairs if each is not None}
+    if zone and not others:
+        return pl.Series(plain, dtype=pl.Datetime("us")).cast(pl.Datetime("us", zone))
+    return column_of([str(value) if _has_zone(value) else each for value, each in pairs], decimal)
+
+
+def _zone_name(value: object) -> str | None:
+    zone = getattr(value, "tzinfo", None)
+    named = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo's, or pytz's
+    return named or FIXED_ZONES.get(written_offset(value))
 
 
 def _decimals(values: Sequence[object]) -> pl.Series | None:

@@ -1,0 +1,63 @@
+"""Finding the numbers that are dates, as 20240401 and 202404 are."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+
+from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
+from rarecast._core.runner import Runner
+from rarecast._tables.parsing.dates import calendar_unit, read_date
+from rarecast._tables.table import Part, Table
+
+_FIRST_DAY, _LAST_DAY = 1900_01_01, 2199_12_31
+_FIRST_CELLS, _MOST = 1000, 0.9  # a time column is dates if most of its first cells are
+_MIN_DISTINCT, _CYCLES = 13, {"d": 28, "mo": 12}
+
+
+def numbers_as_dates(numbers: Floats) -> Floats:
+    """Return the dates that numbers spell, as times; NaN where one spells none.
+
+    >>> numbers_as_dates(np.array([19700102, 197001, 19700132])) / 86_400e6
+    array([ 1.,  0., nan])
+    """
+    days = np.where(numbers <= _LAST_DAY // 100, numbers.clip(0, _LAST_DAY) * 100 + 1, numbers)
+    may_be = (days >= _FIRST_DAY) & (days <= _LAST_DAY) & (numbers == np.floor(numbers))
+    distinct, index = np.unique(days[may_be], return_inverse=True)
+    times = np.full(len(numbers), np.nan)
+    times[may_be] = np.array([read_date(f"{day:.0f}", "ymd") for day in distinct], float)[index]
+    return times
+
+
+def with_calendar_numbers(
+    table: Table, columns: Sequence[Column], time: str | None, kept: Collection[str], runner: Runner
+) -> list[Column]:
+    """Make dates of the ``time`` column if it spells them, and of any other that surely does.
+
+    The columns named in ``kept`` stay numbers. One batch is read, and more only for such another.
+    """
+    numbers = [column for column in columns if column.kind == "number" and column.name not in kept]
+    if not numbers:
+        return list(columns)
+    first, dates = next(table.parts[0].batches(numbers, strict=False)).frame, {}
+    for column in numbers:
+        values = first[column.name].drop_nulls().head(_FIRST_CELLS).to_numpy()
+        if not len(values) or np.isfinite(numbers_as_dates(values)).mean() < _MOST:
+            continue
+        unit = calendar_unit(values)
+        if column.name == time or _is_unmistakable(table, column, _CYCLES[unit], runner):
+            dates[column] = Column(column.name, "date", missing=column.missing, zones=(), unit=unit)
+    return [dates.get(column, column) for column in columns]
+
+
+def _is_unmistakable(table: Table, column: Column, cycle: int, runner: Runner) -> bool:
+    """Say whether all are dates, and run through a year or a month as codes would hardly do."""
+    values = np.unique(np.concatenate(list(runner.map(partial(_distinct, column), table.parts))))
+    runs_through = len(values) >= _MIN_DISTINCT and (values % 100).max() >= cycle
+    return bool(runs_through and np.isfinite(numbers_as_dates(values)).all())
+
+
+def _distinct(column: Column, part: Part) -> Floats:
+    batches = part.batches([column], strict=False)
+    return np.concatenate([b.frame.to_series().drop_nulls().unique().to_numpy() for b in batches])

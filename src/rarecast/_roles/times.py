@@ -1,0 +1,41 @@
+"""A table's time column: how to read it, and the range of its times."""
+
+from collections.abc import Mapping
+from functools import partial, reduce
+from operator import or_
+
+from rarecast._core.column import Column
+from rarecast._core.errors import DataError
+from rarecast._core.runner import Runner
+from rarecast._core.time_range import TimeRange, TimeSketch
+from rarecast._roles.calendar_numbers import with_calendar_numbers
+from rarecast._roles.columns import times_of
+from rarecast._tables.table import Part, Table
+
+
+def infer_time(table: Table, name: str, types: Mapping[str, str] | None, runner: Runner) -> Column:
+    """Decide how to read a column, and refuse one that cannot put rows in order."""
+    columns, _ = table.infer([name], types, runner)
+    [time] = with_calendar_numbers(table, columns, name, table.stated_kinds(types), runner)
+    check_time_kind(table, time)
+    return time
+
+
+def check_time_kind(table: Table, time: Column) -> None:
+    """Refuse a time column that holds neither dates nor numbers."""
+    if time.kind not in ("date", "number"):
+        raise DataError(
+            f'{table.name}, column "{time.name}": time needs dates or numbers, and this holds '
+            f"{'times of day' if time.kind == 'time' else 'text'}. If these are dates, say so "
+            f'with types (--types "{time.name}=date"); or else write them as 2024-03-31.'
+        )
+
+
+def time_range(table: Table, time: Column, runner: Runner) -> TimeRange:
+    """Read the time column alone."""
+    return TimeRange.of(reduce(or_, runner.map(partial(_sketch, time), table.parts)), time)
+
+
+def _sketch(time: Column, part: Part) -> TimeSketch:
+    batches = part.batches([time], strict=False)
+    return reduce(or_, (TimeSketch.of(times_of(batch, time)) for batch in batches))
