@@ -201,7 +201,8 @@ def test_the_event_is_the_rare_label_even_where_it_sorts_first():
     rows = {"Column_0": x[:, 0], "Column_1": x[:, 1], "id": range(3000)}
     rows["truth"] = np.where(fraud, "fraud", "ok")
     assert model.evaluate(rows, target="truth").to_dict()["events"] == fraud.sum()
-    assert model.retune(rows, target="truth").evaluate(rows).to_dict()["events"] == fraud.sum()
+    tuned = model.retune(rows, target="truth")
+    assert tuned.evaluate(rows, allow="seen-rows").to_dict()["events"] == fraud.sum()
 
     balanced = lightgbm.LGBMClassifier(**options).fit(x, np.where(x[:, 0] > 0, "fraud", "ok"))
     with pytest.raises(ValueError, match="pos_label"):

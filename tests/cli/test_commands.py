@@ -78,9 +78,9 @@ def test_a_report_knows_its_files_and_a_model_does_not(run, monkeypatch):
     monkeypatch.setattr(rarecast.Report, "save", lambda self, _: saved.append(self._evidence))
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(Path("t.csv").read_bytes())))
     assert files(f"train {QUICK} -o ./a") == ("./a", "t.csv")
-    assert files("retune a t.csv -o b") == ("b", "t.csv")
+    assert files("retune a t.csv -o b --allow seen-rows") == ("b", "t.csv")
     assert files("retune b --threshold 0.2 -o c") == ("c", None)
-    assert files("evaluate - --model c") == ("c", None)
+    assert files("evaluate - --model c --allow seen-rows") == ("c", None)
     assert files("evaluate t.csv --target fraud --probability amount") == (None, "t.csv")
     for name in "abc":
         stored = rarecast.load(name).report._evidence
@@ -101,7 +101,7 @@ def test_learner_params_keep_their_types():
 
 def test_compare_tests_on_another_table(run, payments):
     payments.head(5000).write_parquet("other.parquet")
-    results = run(f"compare {QUICK} --test other.parquet --json").json
+    results = run(f"compare {QUICK} --test other.parquet --allow seen-rows --json").json
     assert results["rows"] == 5000
     assert list(results["fit_seconds"])[:2] == ["all rows", "under-sampled"]
 
@@ -134,7 +134,7 @@ def test_strict_fails_on_drift_but_still_writes(run, payments):
 def test_evaluate_agrees_for_a_model_and_for_its_scores(run, model, payments):
     run("predict m t.csv --keep fraud -o s.csv")
     expected = roc_auc_score(payments["fraud"], model.predict_proba(payments)[:, 1])
-    of_model = run("evaluate t.csv --model m --by channel --json").json
+    of_model = run("evaluate t.csv --model m --by channel --allow seen-rows --json").json
     of_scores = run("evaluate s.csv --target fraud --probability probability --json").json
     of_labels = run("evaluate s.csv --target fraud --prediction prediction --json").json
     assert estimate(of_model, "roc_auc") == pytest.approx(expected)
@@ -163,8 +163,9 @@ def test_warnings_go_to_stderr_and_only_there(run):
 
 def test_retune_gives_what_the_library_gives(run, model):
     assert run("retune m --threshold 0.25 -o a --json").json["threshold"] == 0.25
-    assert run("retune m t.csv --calibration beta -o b").status == 0
-    assert rarecast.load("b").threshold == model.retune("t.csv", calibration="beta").threshold
+    assert run("retune m t.csv --calibration beta -o b --allow seen-rows").status == 0
+    retuned = model.retune("t.csv", calibration="beta", allow="seen-rows")
+    assert rarecast.load("b").threshold == retuned.threshold
 
 
 def test_inspect_tells_a_model_from_a_workbook(run, model, payments):

@@ -149,6 +149,7 @@ def folder(tmp_path_factory):
             "other": (random.random(rows) < 0.2).astype(int),
         }
     )
+    other_rows = table.with_columns(pl.col("size") + 0.01)
     text = table.write_csv()
     slashes = table.with_columns(pl.col("day").str.to_date().dt.to_string("%d/%m/%Y"))
     thousands = table.with_columns(score=1).write_csv(float_precision=3)
@@ -157,7 +158,7 @@ def folder(tmp_path_factory):
         "colons.csv": table.write_csv(separator=":"),
         "three-places.csv": thousands,
         "slashes.csv": slashes.write_csv(),
-        "half.csv": table.head(250).write_csv(),
+        "half.csv": other_rows.head(250).write_csv(),
         "two-headers.csv": "\n".join(text.splitlines()[:2]) + "\n" + text,
     }
     for name, content in texts.items():
@@ -167,7 +168,7 @@ def folder(tmp_path_factory):
         table.head(300).write_excel(book, "first")
         table.tail(300).write_excel(book, "second")
     for name, target in (("model", "y"), ("other-model", "other")):
-        inputs = table.select("size", "shop", "code", "day", target)
+        inputs = other_rows.select("size", "shop", "code", "day", target)
         rarecast.train(inputs, target, learner="logistic").save(folder / name)
     return folder
 

@@ -61,7 +61,8 @@ def run(run, payments):
     ],
 )
 def test_a_flag_that_cannot_apply_is_named_once(run, line, expected):
-    done = run(line)
+    on_training_rows = line.startswith(("evaluate t.csv --model", "retune m t.csv", "compare"))
+    done = run(line + " --allow seen-rows" * on_training_rows)
     assert (done.status, ignored(done.err)) == (0, expected.split())
 
 
@@ -81,10 +82,12 @@ def test_a_keyword_that_cannot_apply_is_named_too(run, model, payments):
     assert said(rarecast.read_table, payments, separator=";", missing="x") == ["separator"]
     assert said(rarecast.scan_table, "t.csv", sheet="Data") == ["sheet"]
     for method in (model.predict, model.predict_table, model.evaluate, model.retune):
-        assert said(method, typed) == ["types"]
+        assert said(method, typed, allow="seen-rows") == ["types"]
     assert said(model.retune, threshold=0.2, target="fraud") == ["target"]
     assert said(rarecast.train, "t.csv", "fraud", types={"fraud": "date"}, **quick) == ["types"]
-    found = said(rarecast.compare, "t.csv", "fraud", test="t.csv", test_size=0.5, **quick)
+    found = said(
+        rarecast.compare, "t.csv", "fraud", test="t.csv", test_size=0.5, allow="seen-rows", **quick
+    )
     assert found == ["test_size"]
 
 

@@ -23,7 +23,8 @@ def test_monitor_gives_the_librarys_report_and_strict_fails_on_a_warning(run, mo
 
 def test_a_repeated_model_is_a_challenger(run, model):
     model.retune(threshold="min_recall=0.9").save("wide")
-    results = run("evaluate t.csv --model m --model wide --n-resamples 0 --json").json
+    seen = "--allow", "seen-rows"
+    results = run("evaluate t.csv --model m --model wide --n-resamples 0 --json", *seen).json
     [overlap] = results["overlaps"]
     assert (overlap["baseline"], overlap["model"], overlap["only_baseline"]) == ("m", "wide", 0)
     assert results["thresholds"]["m"] == model.threshold != results["thresholds"]["wide"]

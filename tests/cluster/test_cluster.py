@@ -120,6 +120,7 @@ def test_scoring_writes_a_part_for_each_part_and_a_rerun_finishes_it(
 def test_the_command_line_joins_a_scheduler(client, folder, local, tmp_path):
     local.save(tmp_path / "model")
     command = ("evaluate", folder, "--target", "y", "--model", tmp_path / "model", "--json")
+    command += ("--allow", "seen-rows")
     on_cluster = run(*command, "--scheduler", client.scheduler.address)
     assert on_cluster.returncode == 0, on_cluster.stderr
     assert on_cluster.stdout == run(*command).stdout
@@ -127,8 +128,8 @@ def test_the_command_line_joins_a_scheduler(client, folder, local, tmp_path):
 
 def test_evaluate_reports_findings_from_workers(client, local, tmp_path):
     local.save(tmp_path / "model")
-    lines = TABLE.head(3000).write_csv().splitlines()
-    lines.insert(9, "," * (TABLE.width - 1))
+    lines = claims(3000, seed=1, intercept=-5)[0].write_csv().splitlines()
+    lines.insert(9, "," * lines[0].count(","))
     (tmp_path / "new.csv").write_text("\n".join(lines))
     flags = ("--scheduler", client.scheduler.address, "--n-jobs", "3", "--json")
     done = run("evaluate", tmp_path / "new.csv", "--model", tmp_path / "model", *flags)

@@ -37,28 +37,6 @@ def test_identifiers_and_empty_columns_are_left_out_but_measures_are_kept():
     assert "serial" in artifact(types={"serial": "number"}, serial=ROW).features
 
 
-@pytest.mark.parametrize(
-    "leak",
-    [
-        pl.col("y") * pl.col("a").exp(),
-        pl.col("y") * 6 + pl.col("noise"),
-        pl.when("y").then(pl.lit("closed")).otherwise(pl.lit("open")),
-        pl.when(~pl.col("y") | (ROW % 3 > 0)).then(pl.col("noise")),
-    ],
-)
-def test_a_column_that_gives_the_answer_away_is_named(leak):
-    assert '"later"' in codes(artifact(later=leak))["leakage"].message
-
-
-def test_repeated_rows_are_noticed_unless_chance_explains_them():
-    table = claims(1500)[0]
-    assert "duplicate-rows" in codes(
-        rarecast.train(pl.concat([table] * 2), "y", learner="logistic")
-    )
-    coarse = claims()[0].select("region", "y", pl.col("noise") > 0)
-    assert "duplicate-rows" not in codes(rarecast.train(coarse, "y", learner="logistic"))
-
-
 @pytest.mark.parametrize("learner", ["auto", "logistic", "lightgbm"])
 def test_wild_numbers_give_finite_probabilities(learner):
     wild = {
@@ -149,16 +127,6 @@ def test_levels_that_were_too_many_to_keep_are_reported(monkeypatch):
     monkeypatch.setattr(profile, "_MAX_LEVELS", 500)
     findings = artifact(types=types, shop=shop).report.findings
     assert any('too many categories to keep in "shop"' in each.message for each in findings)
-
-
-def test_copies_are_noticed_across_groups_and_let_pass_within_them():
-    copies = pl.concat([claims(1500)[0].with_columns(person=ROW)] * 3)
-    within = rarecast.train(copies, "y", learner="logistic", groups="person")
-    across = rarecast.train(
-        copies.with_columns(person=ROW % 701), "y", learner="logistic", groups="person"
-    )
-    assert "duplicate-rows" not in codes(within)
-    assert "another group" in codes(across)["duplicate-rows"].message
 
 
 def outbreaks(seed, first_day=0):

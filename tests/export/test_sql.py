@@ -232,4 +232,6 @@ def test_the_advised_options_train_a_model_that_fits(tmp_path, few_resamples):
     options = {"learner": advice[1], "n_bags": int(advice[2])}
     rows = claims(1500, intercept=-2.5)[0]
     model = rarecast.train(rows, "y", learner_params=json.loads(advice[3]), n_jobs=1, **options)
-    engines.Engine("duckdb", tmp_path).check(model.retune(rows, threshold="f1"), rows)
+    engines.Engine("duckdb", tmp_path).check(
+        model.retune(rows, threshold="f1", allow="seen-rows"), rows
+    )

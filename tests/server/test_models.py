@@ -68,7 +68,8 @@ def folder(tmp_path_factory, few_resamples, one_thread):
     )
     add("logistic", logistic, table.to_dicts())
     table = table.with_columns(loss=np.linspace(1, 90, 1500)[np.arange(1500) * 7 % 1500])
-    add("other_cost", logistic.retune(table, threshold="cost_fp=2,cost_fn=loss"), table.to_dicts())
+    by_cost = logistic.retune(table, threshold="cost_fp=2,cost_fn=loss", allow="seen-rows")
+    add("other_cost", by_cost, table.to_dicts())
     notes = messages(600)
     add("detected_text", rarecast.train(notes, "y", learner="logistic"), notes.to_dicts())
     frame = pd.DataFrame({"net pay": table["loss"].to_numpy(), "Shop": table[ODD].to_list()})
@@ -151,7 +152,9 @@ def test_an_awkward_value_is_scored_warned_of_or_refused_as_in_the_library(serve
             answer = served.predict([record], **history)
             with warnings.catch_warnings(record=True, action="always") as warned:
                 try:
-                    expected = served.model.predict_table([record], allow=[FEW, SHORT], n_jobs=1, **history)
+                    expected = served.model.predict_table(
+                        [record], allow=[FEW, SHORT], n_jobs=1, **history
+                    )
                 except rarecast.DataError:
                     if answer.status == 200:  # the library has no row to score
                         assert answer.predictions[0]["prediction"] is None, (name, value)

@@ -157,7 +157,9 @@ class TestParquet:
 @pytest.mark.parametrize("form", ["parquet", "named", "levels", "arrow", "csv", "read back"])
 def test_no_index_becomes_a_feature(tmp_path, form):
     x = np.random.default_rng(0).normal(size=900)
-    frame = pd.DataFrame({"x": x, "y": x > 1.2}, index=np.arange(900) % 40 * 2.5)
+    frame = pd.DataFrame(
+        {"x": x, "y": (x > 0) & (np.arange(900) % 3 == 0)}, index=np.arange(900) % 40 * 2.5
+    )
     data = tmp_path / "t"
     if form == "arrow":
         data = pa.Table.from_pandas(frame.rename_axis("age"))

@@ -28,7 +28,7 @@ def test_a_persons_name_does_not_tell_their_label(notes_each, groups):
         " ".join([*rng.choice(WORDS, 5), names[k], *["arrears"] * int(defaults[k])]) for k in client
     ]
     columns = {"client": client} if groups else {}
-    model = _train(notes, defaults[client], groups=groups, columns=columns)
+    model = _train(notes, defaults[client], groups=groups, columns=columns, allow="leakage")
 
     scores = model.predict_proba({"note": [*names, "stranger", "arrears"]}, n_jobs=1)[:, 1]
     assert np.mean(scores[:-2] == scores[-2]) > 0.98  # a rare term may share a common one's bucket

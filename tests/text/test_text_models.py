@@ -210,4 +210,6 @@ def test_drift_and_seen_rows_are_noticed_in_text(model):
         'In "note", the share of rows whose words score' in str(each.message) for each in seen
     )
     for rows, is_seen in ((TABLE, True), (NEW, False)):
-        assert ("seen-rows" in {each.code for each in model.evaluate(rows).findings}) == is_seen
+        assert (
+            "seen-rows" in {each.code for each in model.evaluate(rows, allow="seen-rows").findings}
+        ) == is_seen

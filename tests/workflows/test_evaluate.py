@@ -73,12 +73,11 @@ def test_training_rows_are_recognised_in_any_form_and_share(monkeypatch, tmp_pat
     fit(old, test_size=0).save(tmp_path / "m")
     model = rarecast.load(tmp_path / "m")
     old.reverse().write_csv(tmp_path / "old.csv")
-    assert "About 100%" in found(model.evaluate(tmp_path / "old.csv"))["seen-rows"]
-    message = found(model.evaluate(pl.concat([old[:3000], new[:7000]]).to_pandas()))["seen-rows"]
+    with pytest.raises(rarecast.DataError, match="About 100%"):
+        model.evaluate(tmp_path / "old.csv")
+    mixed = pl.concat([old[:3000], new[:7000]]).to_pandas()
+    message = found(model.evaluate(mixed, allow="seen-rows"))["seen-rows"]
     assert int(message[6:8]) == pytest.approx(30, abs=7)
-    with pytest.warns(rarecast.DataWarning, match="seen-rows"):
-        model.retune(old[:2000])
-    assert "seen-rows" in found(rarecast.compare(old, "y", test=old[:2000], learner="logistic"))
 
 
 def test_test_rows_and_rows_that_match_by_chance_are_not_seen():
@@ -124,7 +123,7 @@ def test_the_threshold_lies_inside_a_gap_between_the_classes(rule):
         event = np.arange(rows) % 20 == 0
         return pl.DataFrame({"x": random.normal(size=rows) - 14 * event, "y": event})
 
-    first = fit(apart(800, 0), threshold=rule, test_size=0)
+    first = fit(apart(800, 0), threshold=rule, test_size=0, allow="leakage")
     for each in (first, first.retune(threshold="mcc"), first.retune(apart(400, 2), threshold="f1")):
         assert estimate(each.evaluate(apart(20_000, 1)), "f1") == 1
 
@@ -141,7 +140,8 @@ def test_an_isotonic_calibration_finds_no_ranking_in_noise():
 
 def test_the_calibration_gets_no_verdict_on_seen_rows_or_on_one_class(model):
     def verdicts(table):
-        return [code for code in found(model.evaluate(table)) if code.startswith("calibration")]
+        report = model.evaluate(table, allow="seen-rows")
+        return [code for code in found(report) if code.startswith("calibration")]
 
     new = claims(seed=1)[0]
     assert len(verdicts(new)) == 1

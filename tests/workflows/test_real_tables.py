@@ -3,7 +3,7 @@ import json
 import pytest
 
 import rarecast
-from tests.synthetic import codes, estimate
+from tests.synthetic import estimate
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::rarecast.DataWarning"),
@@ -53,7 +53,6 @@ def test_every_real_table_reaches_its_figures_saves_and_scores(shared, tmp_path,
     roc_auc, log_loss = MEASURED[name]
     assert estimate(model.report, "roc_auc") == pytest.approx(roc_auc, abs=0.015)
     assert estimate(model.report, "log_loss") < 1.03 * log_loss
-    assert "leakage" not in codes(model)
 
 
 def test_bank_marketing_as_its_publisher_saved_it(shared):
@@ -65,9 +64,7 @@ def test_bank_marketing_as_its_publisher_saved_it(shared):
 
 def test_the_claim_cost_is_a_leak_and_no_cost_to_decide_by(shared):
     path, options = shared / "tables" / "car_claims.csv.gz", {"ignore": "numclaims"}
-    assert (
-        "claimcst0"
-        in codes(rarecast.train(path, "clm", learner="logistic", **options))["leakage"].message
-    )
+    with pytest.raises(rarecast.DataError, match=r"claimcst0.* gives the answer away"):
+        rarecast.train(path, "clm", learner="logistic", **options)
     with pytest.raises(rarecast.DataError, match="claimcst0"):
         rarecast.train(path, "clm", threshold="cost_fp=5,cost_fn=claimcst0", **options)

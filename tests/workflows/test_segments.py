@@ -86,7 +86,7 @@ def test_retune_measures_the_segments_again_only_on_rows_that_have_them():
         assert 'segments by "region" are left out' in codes(retuned)["retuned"].message
     again = model.retune(TABLE[2000:], threshold=0.1)
     assert_segments_add_up(again.report)
-    evaluated = again.evaluate(TABLE[2000:], by="region")
+    evaluated = again.evaluate(TABLE[2000:], by="region", allow="seen-rows")
     assert again.report.to_dict()["disparities"] == evaluated.to_dict()["disparities"]
 
 

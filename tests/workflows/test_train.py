@@ -114,9 +114,9 @@ def test_groups_stop_copies_from_flattering():
     rng = np.random.default_rng(0)
     people = pl.DataFrame({"x": rng.normal(size=150), "y": rng.random(150) < 0.25})
     table = pl.concat([people.with_row_index("person")] * 20)
-    naive = quick(table, learner="lightgbm", ignore="person", test_size=0)
+    found = quick(table, learner="lightgbm", ignore="person", test_size=0)
     honest = quick(table, learner="lightgbm", groups="person", test_size=0)
-    assert estimate(naive.report, "roc_auc") > 0.95
+    assert estimate(found.report, "roc_auc") < 0.65
     assert estimate(honest.report, "roc_auc") < 0.65
 
 
@@ -199,7 +199,8 @@ def test_costs_by_row_reach_the_report():
     model = quick(table, threshold="cost_fp=5,cost_fn=amount")
     assert model.threshold is None
     missed = table.filter("y")["amount"].sum()
-    costs = {each["policy"]: each["total"] for each in model.evaluate(table).to_dict()["costs"]}
+    report = model.evaluate(table, allow="seen-rows")
+    costs = {each["policy"]: each["total"] for each in report.to_dict()["costs"]}
     assert costs["flag_nothing"] == pytest.approx(missed)
     assert costs["rule"] < costs["cut_at_half"] < missed
     with pytest.raises(DataError, match="paid"):
