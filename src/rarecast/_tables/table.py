@@ -274,7 +274,12 @@ class Table:
         if asked in ("category", "time", "text"):
             return asked
         kinds = {None if dtype is None else kind_of(dtype) for dtype in dtypes}
-        if len(kinds) > 1 or (not asked and any(dtype in _LONG_INTEGERS for dtype in dtypes)):
+        has_zone = any(getattr(dtype, "time_zone", None) for dtype in dtypes)
+        if (
+            len(kinds) > 1
+            or has_zone
+            or (not asked and any(dtype in _LONG_INTEGERS for dtype in dtypes))
+        ):
             return None
         return kinds.pop() if asked is None or asked in kinds else None
 

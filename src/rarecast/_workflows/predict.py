@@ -10,9 +10,6 @@ import polars as pl
 
 from rarecast._cluster import runner_for
 from rarecast._core.arrays import Bools, Floats
-from rarecast._core.column import Column
-from rarecast._core.duration import DAY, Duration, time_in_words
-from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.jit import fallbacks
 from rarecast._core.outputs import check_output
@@ -21,7 +18,6 @@ from rarecast._core.runner import Progress, Threads, silent, thread_count
 from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._model.model import FrozenModel
-from rarecast._roles.columns import time_range
 from rarecast._scoring.checks import judge_inputs
 from rarecast._scoring.contributions import contribution_frame, contribution_table
 from rarecast._scoring.fast_path import encode_records, score_array, score_records
@@ -177,32 +173,11 @@ def _table(
     return with_history(model, *_tables(model, data, history, allow), Threads(thread_count(n_jobs)))
 
 
-def _split_period_findings(job: Job, table: Table) -> list[Finding]:
-    """Warn where what looks like one local day falls in two periods, which follow UTC."""
-    per, time = job.queue and job.queue.rule.per, job.queue and job.queue.time
-    if not (isinstance(per, Duration) and isinstance(time, Column) and per.length >= DAY):
-        return []
-    try:
-        span = time_range(table, time, Threads())
-    except DataError as error:  # only some times have a zone
-        return [Finding("queue-period-split", "warning", str(error))]
-    if not span.is_zoned or span.last - span.first > per.length:
-        return []
-    first, last = per.period_start(np.array([span.first, span.last]))
-    message = (
-        f"These rows span less than {per}, but they fall in two periods, each with its own queue: "
-        f"periods follow UTC, and one starts at {time_in_words(last, time)}. For local days, write "
-        f'"{time.name}" in local time with no zone, or give per a column of local dates.'
-    )
-    return [Finding("queue-period-split", "warning", message)] if first != last else []
-
-
 def _findings(job: Job, table: Table, issues: InputIssues, has_nulls: bool = True) -> list[Finding]:
     """Return what deserves a look, or raise DataError if the scores cannot be given."""
     return [
         *ignored_types(table, job.read_columns, job.keep),
         *table.findings,
-        *_split_period_findings(job, table),
         *judge_inputs(job.model, issues, job.allow, has_nulls),
         *drift_findings(job.model.reference, issues.drift),
     ]

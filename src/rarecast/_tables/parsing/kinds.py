@@ -3,14 +3,18 @@
 import re
 import shlex
 
+from msgspec import structs
+
 from rarecast._core.column import LAST_SHORT_YEAR, STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
+from rarecast._core.zones import zones_that_fit
 from rarecast._tables.formats.source import Source
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.options import OTHER_MARK, ReadOptions
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import MAX_DISTINCT, MAX_PHRASES, ColumnStats
+from rarecast._tables.parsing.dates import calendar_unit
 from rarecast._tables.parsing.numbers import usual_mark
 from rarecast._tables.parsing.units import is_currency, unit_name
 from rarecast._tables.parsing.years import last_short_year, may_start_with_year
@@ -57,7 +61,19 @@ def decide(
         )
         findings.append(Finding("placeholders-as-missing", "info", message))
     style = decimal, thousands, order, options.missing_spellings
-    return Column(name, kind, *style, units=units, last_year=last_year), findings
+    column = Column(name, kind, *style, units=units, last_year=last_year)
+    return _with_clock(column, stats) if kind == "date" else column, findings
+
+
+def _with_clock(column: Column, stats: ColumnStats) -> Column:
+    """Give a column of dates the zones that most of them have, or the unit that they count."""
+    if not stats.counts["date"] and stats.numbers:
+        return structs.replace(column, zones=(), unit=calendar_unit(stats.numbers))
+    if 2 * stats.counts["zoned"] <= stats.counts["date"]:
+        return structs.replace(column, zones=())
+    return structs.replace(
+        column, zones=(stats.zone,) if stats.zone else zones_that_fit(stats.offsets)
+    )
 
 
 def is_mixed(stats: ColumnStats) -> bool:
