@@ -37,6 +37,7 @@ _STATISTICAL: Allow = (
     "newly-missing",
     "queue-periods-partial",
     "unseen-category",
+    "validation-not-forward",
 )
 
 

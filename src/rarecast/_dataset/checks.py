@@ -5,6 +5,7 @@ import polars as pl
 
 from rarecast._core.column import Roles
 from rarecast._core.finding import Finding
+from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
 from rarecast._dataset.leaks import leak_findings
 from rarecast._dataset.near_copies import near_copy_findings
@@ -23,10 +24,11 @@ def table_findings(
     findings = leak_findings(sample, schema, frame) + near_copy_findings(sample, schema)
     if roles.time and not split.forward:
         message = (
-            f'The training events share one value of "{roles.time.name}", so validation could not '
-            "run forward in time and used random folds."
+            f'The training events share one value of "{roles.time.name}", so validation cannot run '
+            "forward in time, and random folds would not show how the model does on later rows. "
+            "Give a finer time column, or leave out time (--time)."
         )
-        findings.append(Finding("validation-not-forward", "warning", message))
+        findings.append(refusal("validation-not-forward", message))
     if isinstance(split, GroupTimeSplit) and (unused := sample.fold_ids == UNUSED).any():
         message = (
             f"About {percentage(np.average(unused, weights=sample.rows_represented()))} of the "

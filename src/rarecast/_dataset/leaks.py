@@ -6,9 +6,11 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.duration import DAY
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
 from rarecast._core.refusals import refusal
+from rarecast._core.zones import clock_of
 from rarecast._dataset.sample import Sample
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Schema
@@ -37,6 +39,9 @@ def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[F
             leaks = labels.follow_values(level_indices(values, len(feature.levels)))
         else:
             leaks = _number_leaks(values, labels)
+        if feature.column.kind == "date":  # as where only the events lack a time of day
+            local = clock_of(feature.column.zones).reading(np.rint(values * DAY))
+            leaks = leaks or _number_leaks(local % DAY, labels)
         if feature.column.kind == "text":
             leaks = leaks or _words_leak(frame[name].alias("").filter(rows), event)
         if leaks:

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND
+from rarecast._core.time_range import TimeRange
 from rarecast._history.extension import partitions
 from rarecast._history.rows import TIME, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec
@@ -81,10 +81,7 @@ def _windows(rows: pl.DataFrame, entity: Column, time: Column) -> list[float]:
         return []
     usual = _DATE_WINDOWS if time.kind == "date" else _NUMBER_WINDOWS
     shortest = usual.searchsorted(np.quantile(positive, _SHORT_GAPS)).clip(max=len(usual) - 1)
-    longest = max(shortest, usual.searchsorted(np.ptp(_times(rows)), "right") - 1)
+    span = TimeRange.of(rows[TIME].to_numpy(), time)
+    longest = max(shortest, usual.searchsorted(span.length, "right") - 1)
     steps = np.linspace(shortest, longest, _MAX_WINDOWS).round().astype(int)
     return [float(usual[step]) for step in np.unique(steps)]
-
-
-def _times(rows: pl.DataFrame) -> Floats:
-    return rows[TIME].drop_nulls().to_numpy()

@@ -24,7 +24,7 @@ from rarecast._history.scoring import check_columns, labels_in, naming_the_histo
 from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import Values
-from rarecast._roles.columns import time_range
+from rarecast._roles.times import time_range
 from rarecast._tables.table import Batch, Table
 
 _MAX_LOOKUPS = 200  # for more rows, computing whole columns is quicker
@@ -56,14 +56,13 @@ class HistoryIndex:
         self._reader = _CellReader(spec.time, self._sources, labels, classes, inputs)
         with naming_the_history():
             check_columns(history, spec, labels)
-            self.span = time_range(history, spec.time, runner)
+            self._latest = time_range(history, spec.time, runner).latest
             present = [each for each in inputs if history.has(each.name)]
             self._rows, _, unreadable = replace(self._reader, identity=present).read(
                 history, runner
             )
         self.findings: list[Finding] = [
             *history.findings,
-            *checks.zone_findings(spec, self.span),
             *checks.unreadable_findings(spec, self._rows[TIME], unreadable),
         ]
         self._rows = self._rows.rechunk()
@@ -114,7 +113,7 @@ class HistoryIndex:
 
     def _may_hold_coarser_copy(self, time: float) -> bool:
         unit = self._time_unit
-        return bool(unit and time % unit) and time < self.span.last + unit
+        return bool(unit and time % unit) and time < self._latest + unit
 
     def _frame(self, batch: Batch) -> pl.DataFrame:
         present = [each for each in self._reader.identity if each.name in batch.frame]

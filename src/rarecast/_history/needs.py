@@ -8,6 +8,7 @@ from msgspec import structs
 
 from rarecast._core.arrays import Floats
 from rarecast._core.duration import DAY
+from rarecast._core.time_range import TimeRange
 from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec
 
@@ -23,10 +24,12 @@ def with_features(
         return spec
     spec = structs.replace(spec, features=tuple(features))
     rows = rows.select(TIME, EVENT, *map(key_of, spec.entities)).drop_nulls(TIME)
+    span = TimeRange.of(rows[TIME].to_numpy(), spec.time)
+    rows = rows.filter(pl.col(TIME).is_between(span.first, span.last))
     times, labels = np.sort(rows[TIME].to_numpy()), rows[EVENT]
     longest = max(window + delay.length for window, delay in spec.look_backs)
     # The model has learnt from many rows with as little past as half the table.
-    min_past = min(longest, float(times[-1] - times[0]) / 2)
+    min_past = min(longest, span.length / 2)
     ends = times[times.searchsorted(times[0] + min_past) :: len(times) // _STRETCHES + 1]
     return structs.replace(
         spec,

@@ -21,11 +21,11 @@ from rarecast._drift.faults import Fault, rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import is_unseen
 from rarecast._features.text.terms import MAX_CHARACTERS
-from rarecast._history.checks import SHORT, short_findings, unreadable_findings, zone_findings
+from rarecast._history.checks import SHORT, short_findings, unreadable_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
-from rarecast._roles.columns import TimeRange, times_of
+from rarecast._roles.columns import times_of
 from rarecast._roles.names import settled_queue, unsettled
 from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
 from rarecast._scoring.fast_path import encode_cells
@@ -39,7 +39,6 @@ from rarecast._thresholds.rules import parse_rule
 _FEW_RECORDS = 16
 _IGNORED = RecordWarning("option-ignored")
 _PARTIAL = RecordWarning("queue-periods-partial")
-_STORED = "the history that the service was started with"
 
 
 class Reason(Struct):
@@ -106,7 +105,7 @@ class OnlineScorer:
             )
         if not raw_records:
             return []
-        records = self.reader.read(raw_records)
+        records = self.reader.read(raw_records, self._batch_job.allow)
         features, is_short, request_warnings = self._history_features(records, history)
         warnings = list(map(self._warnings, records.cells, records.unreadable))
         for of_record in compress(warnings, is_short):
@@ -147,11 +146,8 @@ class OnlineScorer:
         if self._index is None or self.history_reader is None:
             ignored = [_IGNORED] if history else []
             return np.empty((0, len(records.cells)), np.float32), is_short, ignored
-        spec, span = self._index.spec, self._index.span
-        earlier = self.history_reader.read(history or ())
-        # Not the places in its file, which are no business of a client's.
-        zones = TimeRange(zoned=span.zoned and _STORED, naive=span.naive and _STORED)
-        zones |= records.zones(spec.time) | earlier.zones(spec.time)
+        spec = self._index.spec
+        earlier = self.history_reader.read(history or (), allow)
         for each in (records, earlier):
             self._check_labels(each, spec.target.name)
         features = None
@@ -168,11 +164,11 @@ class OnlineScorer:
             is_short = np.isin(times_of(batch, spec.time), affected)
             if is_short.all():
                 enforce(short_findings(shortfalls), allow)
-        warnings = [RecordWarning(f.code, spec.time.name) for f in zone_findings(spec, zones)]
+        warnings = []
         if history:
             times = pl.Series(times_of(earlier_batch, spec.time), nan_to_null=True)
             found = unreadable_findings(spec, times, Counter(chain(*earlier.unreadable)))
-            warnings += [RecordWarning(finding.code) for finding in enforce(found, allow)]
+            warnings = [RecordWarning(finding.code) for finding in enforce(found, allow)]
         return features, is_short, warnings
 
     def _check_labels(self, records: Records, name: str) -> None:

@@ -10,13 +10,13 @@ from msgspec import Struct
 
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError, did_you_mean
+from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.text import text_key
 from rarecast._features.text.terms import MAX_CHARACTERS
-from rarecast._roles.columns import TimeRange
 from rarecast._scoring.job import name_in
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series
-from rarecast._tables.parsing.dates import cell_has_zone
+from rarecast._tables.parsing.zones import ZoneError, zone_refusal
 from rarecast._tables.table import Batch
 
 
@@ -51,7 +51,6 @@ class Records:
     # As `read_cell` returns them. An optional column that a record lacks has no key.
     cells: list[dict[str, Any]] = field(default_factory=list)
     unreadable: list[list[str]] = field(default_factory=list)  # each record's columns
-    written: list[RawRecord] = field(default_factory=list)
 
     def locate(self, row: int) -> str:
         """Return a record's place, for a message."""
@@ -77,18 +76,6 @@ class Records:
         names = (column.name for column in self.columns)
         return {name for name in names if not all(name in row for row in self.cells)}
 
-    def zones(self, time: Column) -> TimeRange:
-        """Return the place of a time with a zone, or of one without. Refuse to mix them."""
-        first: dict[bool | None, str] = {}
-        for row, (cells, written) in enumerate(zip(self.cells, self.written, strict=True)):
-            if time.kind == "date" and cells[time.name] is not None:
-                first.setdefault(cell_has_zone(str(written[time.name])), self.locate(row))
-        zoned, naive = (
-            f"{first[each]}, column {quoted(time.name)}" if each in first else None
-            for each in (True, False)
-        )
-        return TimeRange(zoned=zoned) | TimeRange(naive=naive)
-
 
 class RecordReader:
     """Reads some columns of records. Their keys are matched as a table's column names are."""
@@ -98,7 +85,7 @@ class RecordReader:
         self.columns = list({column.name: column for column in columns}.values())
         self._names = frozenset(column.name for column in columns)
 
-    def read(self, records: Sequence[RawRecord]) -> Records:
+    def read(self, records: Sequence[RawRecord], allow: Allowed) -> Records:
         """Read every record. A cell that is not of its column's kind becomes missing."""
         result, keys_by_layout = Records(self.name, self.columns), {}
         for row, record in enumerate(records):
@@ -106,10 +93,9 @@ class RecordReader:
                 if (layout := tuple(record)) not in keys_by_layout:
                     keys_by_layout[layout] = self._keys(layout, result.locate(row))
                 record = {name: record[key] for name, key in keys_by_layout[layout].items()}
-            cells, unreadable = self._cells(record, result.locate(row))
+            cells, unreadable = self._cells(record, result.locate(row), allow)
             result.cells.append(cells)
             result.unreadable.append(unreadable)
-            result.written.append(record)
         return result
 
     def _keys(self, keys: Sequence[str], place: str) -> dict[str, str]:
@@ -132,7 +118,9 @@ class RecordReader:
             raise _not_found(place, faults, [key for key in keys if key not in found])
         return {name: key for key, name in found.items()}
 
-    def _cells(self, record: RawRecord, place: str) -> tuple[dict[str, Any], list[str]]:
+    def _cells(
+        self, record: RawRecord, place: str, allow: Allowed
+    ) -> tuple[dict[str, Any], list[str]]:
         cells, unreadable = {}, []
         for column in self.columns:
             if (name := column.name) not in record:
@@ -156,6 +144,9 @@ class RecordReader:
                     f"{place}, column {quoted(name)}: {quoted(value)} can be read in two ways. "
                     f"Write it as {_UNAMBIGUOUS[column.kind]}."
                 ) from None
+            except ZoneError as error:
+                enforce([zone_refusal(place, value, column)], allow)
+                cells[name] = error.cell
             except ValueError:
                 cells[name] = None
                 unreadable.append(name)

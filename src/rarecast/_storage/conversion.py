@@ -1,6 +1,7 @@
 """Conversion between the runtime classes and the structs of the file format."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,6 +114,7 @@ _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (manifest.Forest, "listed"): "code_counts",
     (manifest.Forest, "value"): "leaf_value",
     (manifest.FrozenModel, "profile"): "reference",
+    (manifest.HistorySpec, "zoned"): None,
 }
 # The first release kept these only in the report, among the findings that retuning outdates.
 _ABOUT_THE_TABLE = {
@@ -164,6 +166,16 @@ def _each(convert: Callable[[Any], Any], value: Any) -> Any:
     return tuple(map(convert, value)) if holds_structs else value
 
 
+def _substituted(old: manifest.Column, new: manifest.Column, value: Any) -> Any:
+    """Replace a column wherever it occurs in a stored value."""
+    if isinstance(value, manifest.Column):
+        return new if value == old else value
+    substitute = partial(_substituted, old, new)
+    if isinstance(value, Struct):
+        return type(value)(*map(substitute, structs.astuple(value)))
+    return _each(substitute, value)
+
+
 def _stored_bag(model: BagModel) -> manifest.Bag:
     forest, terms = None, ()
     for component in weighted_sum([model], [1.0], 0.0).components:  # at most one of each kind
@@ -197,6 +209,10 @@ def _evidence(stored: manifest.Evidence) -> Evidence:
 
 def _artifact(stored: manifest.Trained) -> Artifact:
     """Load a model. One from the first release has its record taken from its report."""
+    if (history := stored.model.history) and history.zoned is not None:
+        # Format 2 noted only whether the time had a zone, and converted any to UTC.
+        time = structs.replace(history.time, zones=("UTC",) if history.zoned else ())
+        stored = _substituted(history.time, time, stored)
     artifact: Artifact = _loaded(stored)
     if stored.record is not None:
         return artifact

@@ -5,11 +5,12 @@ from msgspec import structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration
+from rarecast._core.duration import DAY, Duration
+from rarecast._core.zones import Clock
 from rarecast._drift.bins import BINS
 from rarecast._drift.reference import DriftReference
 from rarecast._evaluation.results import Evidence, Shape
-from rarecast._features.derivation import OPERATIONS, VARIADIC, Derived
+from rarecast._features.derivation import CYCLES, OPERATIONS, VARIADIC, Derived
 from rarecast._features.inputs import MAX_SPELLING_CHARACTERS, MAX_SPELLINGS, Schema
 from rarecast._features.text.terms import BUCKETS
 from rarecast._history.spec import OF_CATEGORIES, OF_NUMBERS, HistorySpec
@@ -75,6 +76,8 @@ def _check_schema(schema: Schema) -> None:
         require(column.kind == "category" or not each.levels, "only categories have levels")
         require(0 <= each.rare <= len(each.levels), "a category's rare levels are out of range")
         require(each.salt or not each.pooled, "a category's hashes have no salt")
+        is_date = column.zones is not None or column.unit
+        require(column.kind == "date" or not is_date, "only dates have a zone or a unit")
         spellings = each.spellings or ()
         require(
             len(spellings) <= MAX_SPELLINGS and sum(map(len, spellings)) <= MAX_SPELLING_CHARACTERS,
@@ -139,7 +142,11 @@ def _check_derived(derived: Derived, index: int) -> None:
     require(len(derived.operands) in counts, "a derived feature has the wrong number of operands")
     require(all(0 <= o < index for o in derived.operands), "an operand is not an earlier feature")
     require(len(table) or operation not in ("lookup", "deviation"), "a lookup has no table")
-    if operation == "cross":
+    if operation in CYCLES and len(table):
+        clock = Clock.from_table(table)
+        is_valid = len(table) % 2 and (np.diff(clock.changes) > 0).all()
+        require(is_valid and (np.abs(clock.offsets) < DAY).all(), "a clock is out of range")
+    elif operation == "cross":
         is_rising = len(table) and np.isfinite(table).all() and (table[1:] > table[:-1]).all()
         require(is_rising, "a cross has no keys, or they are out of order")
     elif operation in VARIADIC:

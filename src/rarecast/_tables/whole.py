@@ -99,4 +99,6 @@ def _read(part: Part, chunks: list[Chunk], column: Column) -> list[pl.Series]:
     parsed = any(chunk.columns[column.name].dtype != pl.String for chunk in chunks)
     if parsed and not part.source.dtypes and not reader.takes_plain_numbers:
         return [batch.frame.to_series().alias("") for batch in part.batches([column])]
-    return [reader.read(chunk.columns[column.name], chunk.locate)[0] for chunk in chunks]
+    values = [reader.read(chunk.columns[column.name], chunk.locate)[0] for chunk in chunks]
+    enforce(reader.findings, part.options.allow)
+    return values

@@ -43,6 +43,8 @@ _RESTATED = ("labels-immature", "unlabelled-rows", "ranking-decayed")
 _ABOUT_THE_RULE = ("default-threshold", "floor-not-supported")
 # A period in which a column was lost is measured, to show what that would have cost.
 _LOST_COLUMNS = frozenset({"newly-missing", "unseen-category"})
+# The earlier rows may share one time, since the back-test itself measures the model on later rows.
+_NOT_FORWARD = frozenset({"validation-not-forward"})
 
 
 def backtest(
@@ -153,7 +155,7 @@ class _WalkForward:
         return latest, [scores for scores, _ in results], skipped, list(by_code.values())
 
     def _train(self, span: PeriodSpan, data_config: DataConfig) -> Artifact:
-        earlier = self._before(span)
+        earlier = self._before(span).allowing(_NOT_FORWARD)
         artifact = train(earlier, data_config, self.config, self.runner, self._shown(span))
         require_floor(artifact.evidence.findings if artifact.evidence else (), earlier.allow)
         return artifact
