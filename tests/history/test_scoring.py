@@ -83,7 +83,7 @@ def test_a_delay_alone_needs_no_history(earlier, options, tmp_path):
     rarecast.train(earlier, "fraud", **options | {"entities": (), "refit": False}).save(
         tmp_path / "m"
     )
-    report = rarecast.load(tmp_path / "m").evaluate(earlier)
+    report = rarecast.load(tmp_path / "m").evaluate(earlier, allow="seen-rows")
     assert "labels-immature" in {finding.code for finding in report.findings}
 
 

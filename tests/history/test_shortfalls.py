@@ -94,6 +94,28 @@ def test_a_few_days_may_lack_their_own_labels_and_a_month_may_not(model, payment
     model.predict_proba(month, history=labelled_if(IS_OLD)(payments))
 
 
+@pytest.mark.parametrize("year", [1970, 2052])
+def test_a_stray_time_loses_its_own_score_and_hides_no_fault(model, earlier, later, year):
+    stray = later[0].with_columns(TIME.dt.replace(year=year))
+    rows = pl.concat([later[:200], stray])
+    with pytest.warns(rarecast.DataWarning, match="1 of 201 rows.*time-missing"):
+        found = model.predict_table(rows, history=earlier)["probability"]
+    assert found.to_list() == [*model.predict_proba(later[:200], history=earlier)[:, 1], None]
+    refusal_of(model.predict_table, rows, history=earlier.tail(300))
+
+
+def test_a_late_arrival_that_the_history_covers_is_scored(model, earlier, later):
+    rows = pl.concat([later[:200], earlier[-4000]])
+    alone = model.predict_proba(earlier[-4000], history=earlier)
+    assert (model.predict_proba(rows, history=earlier)[-1] == alone).all()
+
+
+def test_rows_that_have_lost_their_entity_are_refused(model, earlier, later):
+    with pytest.raises(DataError, match='empty in "card"') as refused:
+        model.predict_proba(later[:50].with_columns(card=pl.lit(None, str)), history=earlier)
+    assert refused.value.code == "newly-missing"
+
+
 def test_a_few_rows_are_no_history_for_themselves(model, later):
     rows = later[:10]
     refusal_of(model.predict_proba, rows, history=rows)

@@ -31,8 +31,8 @@ _WORDS = {
         "Fill in such rows, or drop them.",
     ),
     "time-missing": (
-        "the model needs the time, to find the earlier rows, and it is missing: {}",
-        "Fill in the times, or drop such rows.",
+        "the time, which the history features need, is missing or far from all others: {}",
+        "Correct the times, or drop such rows.",
     ),
     "duplicate-columns": (
         "a column of the model is empty, and one that has its name in another case or padding is "

@@ -2,16 +2,63 @@
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 import polars as pl
 
+from rarecast._core import time_range
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
-from rarecast._history.shortfalls import Shortfall
+from rarecast._history.coverage import Coverage
+from rarecast._history.extension import ANY_TIME, TimeLimits
+from rarecast._history.rows import TIME, key_of
+from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._roles.columns import TimeRange
+from rarecast._tables.names import listed
 
 SHORT = "history-short"
 _FEW_CELLS = 0.01
+_MANY_ROWS = 20
+
+
+def judge_history(
+    spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame | None
+) -> tuple[TimeLimits, list[Finding]]:
+    """Return the times at which the data can be scored, and any refusals of its history.
+
+    A few stray times, such as 1970 or 2052, are no fault of the history. Unless it covers them,
+    they are outside the limits.
+    """
+    if not spec.features:
+        return ANY_TIME, []
+    span = time_range.TimeRange.of(data[TIME].to_numpy(), spec.time)
+    usual = data.filter(pl.col(TIME).is_between(span.first, span.last)) if span.strays else data
+    own = Coverage.of(spec, usual)
+    past = own if history is None else Coverage.of(spec, history)
+
+    def limit(stray: float, last_usual: float, none: float) -> float:
+        return none if stray == last_usual or plainly_covers(spec, past, stray) else last_usual
+
+    limits = limit(span.earliest, span.first, -np.inf), limit(span.latest, span.last, np.inf)
+    lost = [] if history is None else _lost_entity_findings(spec, data, history)
+    return limits, [*lost, *short_findings(shortfalls(spec, past, own))]
+
+
+def _lost_entity_findings(
+    spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame
+) -> list[Finding]:
+    """Refuse rows that mostly lack an entity which their history nearly always has."""
+    lost = [
+        entity.name
+        for entity in spec.entities
+        if data[key_of(entity)].null_count() >= max(_MANY_ROWS, data.height / 2)
+        and history[key_of(entity)].null_count() < _FEW_CELLS * history.height
+    ]
+    message = (
+        f"Most of the rows to score are empty in {listed(lost)}, unlike their history. They would "
+        "be scored as having no past. Mend the source of those values."
+    )
+    return [refusal("newly-missing", message)] if lost else []
 
 
 def zone_findings(spec: HistorySpec, span: TimeRange) -> list[Finding]:
@@ -37,8 +84,8 @@ def unreadable_findings(
     counts |= {column.name: unreadable.get(column.name, 0) for column in spec.sources}
     if not spec.features or not any(counts.values()):
         return []
-    listed = ", ".join(f'"{name}" in {count:,}' for name, count in counts.items() if count)
-    cause = f"Of the history's {len(times):,} rows, some have no value that can be read: {listed}."
+    cells = ", ".join(f'"{name}" in {count:,}' for name, count in counts.items() if count)
+    cause = f"Of the history's {len(times):,} rows, some have no value that can be read: {cells}."
     remedy = "Fix the cells, or say how they are written with decimal, thousands or date_order."
     if max(counts.values()) > _FEW_CELLS * len(times):
         return [refusal(SHORT, f"{cause} That makes the probabilities wrong. {remedy}")]

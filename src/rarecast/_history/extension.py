@@ -20,6 +20,8 @@ from rarecast._tables.table import Batch, Part, Table
 
 _TASK_ROWS = 250_000
 _SERIAL = Threads()
+TimeLimits = tuple[float, float]  # a row outside them has a stray time, and so no true history
+ANY_TIME = (-np.inf, np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,7 @@ class ExtendedPart(Part):
     """A part with more columns, which are in memory."""
 
     added: dict[str, Values]
+    time_limits: TimeLimits
 
     def batches(
         self,
@@ -56,17 +59,32 @@ class ExtendedPart(Part):
         return digest.hexdigest()
 
 
-def extended(table: Table, spec: HistorySpec, values: Values, part_rows: Sequence[int]) -> Table:
+def extended(
+    table: Table,
+    spec: HistorySpec,
+    values: Values,
+    part_rows: Sequence[int],
+    limits: TimeLimits = ANY_TIME,
+) -> Table:
     """Return the table with a column for each feature, given their values and the parts' sizes."""
     names, result = [feature.name for feature in spec.features], copy(table)
     result.added = frozenset(names)
     result.parts = tuple(
         ExtendedPart(
-            part.source, part.options, dict(zip(names, values[:, end - rows : end], strict=True))
+            part.source,
+            part.options,
+            dict(zip(names, values[:, end - rows : end], strict=True)),
+            limits,
         )
         for part, rows, end in zip(table.parts, part_rows, accumulate(part_rows), strict=True)
     )
     return result
+
+
+def time_limits(table: Table) -> TimeLimits:
+    """Return the first and the last time at which a table's history features hold."""
+    part = table.parts[0]
+    return part.time_limits if isinstance(part, ExtendedPart) else ANY_TIME
 
 
 def with_outputs(rows: pl.DataFrame, wanted: Ints | None = None) -> pl.DataFrame:

@@ -16,16 +16,15 @@ from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._history import checks
 from rarecast._history.copies import joined, may_overlap
-from rarecast._history.coverage import Coverage
-from rarecast._history.extension import extended, feature_values, with_outputs
+from rarecast._history.extension import TimeLimits, extended, feature_values, with_outputs
 from rarecast._history.rows import COUNTS, TIME, RowReader, key_of
-from rarecast._history.shortfalls import shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._roles.columns import time_range
 from rarecast._tables.table import Table
 
 _DATA, _HISTORY = "the rows to score", "the history"
-_Rows = tuple[pl.DataFrame, list[int], list[Finding]]  # with the size of each part of the data
+# With the size of each part of the data, and the times at which it can be scored.
+_Rows = tuple[pl.DataFrame, list[int], TimeLimits, list[Finding]]
 
 
 def extend_for_scoring(
@@ -46,25 +45,23 @@ def extend_for_scoring(
     progress("Reading the history", 0, 0)
     reader = RowReader(spec.time, spec.sources, labels_in(table, spec, target), classes)
     if history is None:
-        rows, part_rows, findings = _alone(spec, reader, table, runner)
+        rows, part_rows, limits, findings = _alone(spec, reader, table, runner)
     else:
         shared = [each for each in inputs if history.has(each.name) and table.has(each.name)]
         reader, labels = replace(reader, identity=shared), labels_in(history, spec, target)
-        rows, part_rows, findings = _with_history(spec, reader, labels, table, history, runner)
+        rows, part_rows, limits, findings = _with_history(
+            spec, reader, labels, table, history, runner
+        )
     findings = enforce(findings, table.allow)
     values = feature_values(spec, rows, runner, progress)
-    return extended(table, spec, values, part_rows), findings
+    return extended(table, spec, values, part_rows, limits), findings
 
 
 def _alone(spec: HistorySpec, reader: RowReader, table: Table, runner: Runner) -> _Rows:
     span = time_range(table, spec.time, runner)
     data, part_rows, _ = reader.read(table, runner)
-    coverage = Coverage.of(spec, data)
-    findings = [
-        *checks.zone_findings(spec, span),
-        *checks.short_findings(shortfalls(spec, coverage, coverage)),
-    ]
-    return with_outputs(data), part_rows, findings
+    limits, refusals = checks.judge_history(spec, data, None)
+    return with_outputs(data), part_rows, limits, [*checks.zone_findings(spec, span), *refusals]
 
 
 def _with_history(
@@ -85,10 +82,8 @@ def _with_history(
     data, part_rows, _ = reader.read(table, runner)
     with naming_the_history():
         earlier, _, unreadable = replace(reader, target=labels).read(history, runner)
-    findings += checks.unreadable_findings(spec, earlier[TIME], unreadable)
-    findings += checks.short_findings(
-        shortfalls(spec, Coverage.of(spec, earlier), Coverage.of(spec, data))
-    )
+    limits, refusals = checks.judge_history(spec, data, earlier)
+    findings += [*checks.unreadable_findings(spec, earlier[TIME], unreadable), *refusals]
     shared_entities = (
         pl.col(k).is_in(data[k].unique().implode()) for k in map(key_of, spec.entities)
     )
@@ -96,8 +91,8 @@ def _with_history(
     earlier = earlier.filter(can_matter).with_columns(pl.lit(True).alias(COUNTS))
     data = with_outputs(data)
     if may_share_rows:
-        return joined(earlier, data, spec), part_rows, findings
-    return pl.concat([earlier, data], how="diagonal"), part_rows, findings
+        return joined(earlier, data, spec), part_rows, limits, findings
+    return pl.concat([earlier, data], how="diagonal"), part_rows, limits, findings
 
 
 @contextmanager

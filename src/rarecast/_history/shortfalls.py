@@ -42,7 +42,8 @@ def shortfalls(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator
     has_past, is_excerpt = history.rows.first < times[0], _is_excerpt(spec, history, data)
     # A few entities may have begun, or paused, at any time.
     has_timeline = not is_excerpt or any(len(keys) >= _MANY for keys in history.entities)
-    if has_timeline if has_past else not _needs_no_past(spec, data, times):
+    needs_no_past = _is_long(spec, times) or (is_excerpt and _may_be_new(spec, data))
+    if has_timeline if has_past else not needs_no_past:
         yield from _late_start(spec, both, times)
     if has_timeline:
         yield from _gaps(spec, both, times)
@@ -82,14 +83,15 @@ def _chance_all_new(spec: HistorySpec, index: int, entities: int) -> float:
     return (spec.entity_counts[index] / spec.rows if spec.entity_counts else 0.0) ** entities
 
 
-def _needs_no_past(spec: HistorySpec, data: Coverage, times: Floats) -> bool:
-    """Say whether a table may start with nothing before it.
+def _may_be_new(spec: HistorySpec, data: Coverage) -> bool:
+    chances = (_chance_all_new(spec, index, len(keys)) for index, keys in enumerate(data.entities))
+    return min(chances) >= _PLAUSIBLE
 
-    A long one lacks a past only at its start, as in training. A few rows may be of new entities.
-    """
-    is_long = max(np.median(times), (times[0] + times[-1]) / 2) >= times[0] + spec.min_past
-    chances = (_chance_all_new(spec, j, len(keys)) for j, keys in enumerate(data.entities))
-    return bool(is_long) or min(chances) >= _PLAUSIBLE
+
+def _is_long(spec: HistorySpec, times: Floats) -> bool:
+    """Say whether a table with nothing before it lacks a past only at its start, as training did."""
+    middle = max(times[len(times) // 2], (times[0] + times[-1]) / 2)  # by rows, or by time
+    return bool(middle >= times[0] + spec.min_past)
 
 
 def _reach(spec: HistorySpec, look_back: LookBack) -> float:
@@ -103,7 +105,7 @@ def _is_training_start(spec: HistorySpec, time: float) -> bool:
 
 def _late_start(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[Shortfall]:
     first = history.rows.first
-    if _is_training_start(spec, first):
+    if _is_training_start(spec, first) and first <= times[0]:
         return
     for look_back in spec.look_backs:
         is_short = look_back.delay.before(times) - _reach(spec, look_back) < first

@@ -21,6 +21,7 @@ from rarecast._core.text import text_key
 from rarecast._drift.faults import NO_DECISION, Fault, count_faults, rows_with
 from rarecast._drift.input_issues import InputIssues, count_input_issues, is_empty, text_findings
 from rarecast._drift.reference import drift_counts
+from rarecast._history.extension import ANY_TIME, TimeLimits, time_limits
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import times_of
 from rarecast._roles.names import settled_queue
@@ -91,6 +92,7 @@ class Job:
     history_sources: tuple[int, ...] = ()
     # each input, with an unused column whose name differs from it only in case or padding
     namesakes: tuple[tuple[str, str], ...] = ()
+    time_limits: TimeLimits = ANY_TIME
 
     @property
     def read_columns(self) -> list[Column]:
@@ -144,7 +146,8 @@ class Job:
         ]
         yield from unreadable
         if (time := self.history_time) and time.name in frame:
-            is_untimed = np.isnan(times_of(span.batch, time)[rows])
+            times, (first, last) = times_of(span.batch, time)[rows], self.time_limits
+            is_untimed = ~((first <= times) & (times <= last))
             for fault in (fault for fault in unreadable if fault.column == time.name):
                 is_untimed &= ~fault.rows
             yield Fault("time-missing", time.name, is_untimed)
@@ -284,7 +287,9 @@ def probability_job(model: FrozenModel, table: Table) -> Job:
     unused = {text_key(name): name for name in table.columns if name not in used}
     namesakes = tuple((n, unused[text_key(n)]) for n in used.values() if text_key(n) in unused)
     found += dict.fromkeys(Column(name, "category") for _, name in namesakes)
-    return Job(model, tuple(found), allow=table.allow, namesakes=namesakes)
+    return Job(
+        model, tuple(found), allow=table.allow, namesakes=namesakes, time_limits=time_limits(table)
+    )
 
 
 def decision_job(model: FrozenModel, table: Table) -> Job:
