@@ -13,7 +13,6 @@ from rarecast._history.extension import ANY_TIME, TimeLimits
 from rarecast._history.rows import TIME, key_of
 from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
-from rarecast._roles.columns import TimeRange
 from rarecast._tables.names import listed
 
 SHORT = "history-short"
@@ -59,18 +58,6 @@ def _lost_entity_findings(
         "be scored as having no past. Mend the source of those values."
     )
     return [refusal("newly-missing", message)] if lost else []
-
-
-def zone_findings(spec: HistorySpec, span: TimeRange) -> list[Finding]:
-    """Warn where the times have gained or lost a zone since training."""
-    if None in (spec.zoned, span.is_zoned) or spec.zoned == span.is_zoned:
-        return []
-    then, now = ("a zone", "none") if spec.zoned else ("no zone", "one")
-    message = (
-        f'"{spec.time.name}" had {then} in training, and has {now} here. A time with a zone is '
-        "converted to UTC, so the hour and the weekday are right only if those without are in UTC."
-    )
-    return [Finding("time-zone-changed", "warning", message)]
 
 
 def unreadable_findings(

@@ -19,10 +19,9 @@ from rarecast._history.copies import joined, may_overlap
 from rarecast._history.extension import TimeLimits, extended, feature_values, with_outputs
 from rarecast._history.rows import COUNTS, TIME, RowReader, key_of
 from rarecast._history.spec import HistorySpec
-from rarecast._roles.columns import time_range
+from rarecast._roles.times import time_range
 from rarecast._tables.table import Table
 
-_DATA, _HISTORY = "the rows to score", "the history"
 # With the size of each part of the data, and the times at which it can be scored.
 _Rows = tuple[pl.DataFrame, list[int], TimeLimits, list[Finding]]
 
@@ -58,10 +57,9 @@ def extend_for_scoring(
 
 
 def _alone(spec: HistorySpec, reader: RowReader, table: Table, runner: Runner) -> _Rows:
-    span = time_range(table, spec.time, runner)
     data, part_rows, _ = reader.read(table, runner)
     limits, refusals = checks.judge_history(spec, data, None)
-    return with_outputs(data), part_rows, limits, [*checks.zone_findings(spec, span), *refusals]
+    return with_outputs(data), part_rows, limits, refusals
 
 
 def _with_history(
@@ -74,10 +72,10 @@ def _with_history(
 ) -> _Rows:
     with naming_the_history():
         check_columns(history, spec, labels)
-        past = time_range(history, spec.time, runner, _HISTORY)
-    span = time_range(table, spec.time, runner, _DATA)
-    findings = [*history.findings, *checks.zone_findings(spec, span | past)]
-    may_share_rows = may_overlap(past.last, span.first, spec.time)
+        past = time_range(history, spec.time, runner)
+    span = time_range(table, spec.time, runner)
+    findings = list(history.findings)
+    may_share_rows = may_overlap(past.latest, span.earliest, spec.time)
     reader = reader if may_share_rows else replace(reader, identity=())
     data, part_rows, _ = reader.read(table, runner)
     with naming_the_history():
@@ -87,7 +85,7 @@ def _with_history(
     shared_entities = (
         pl.col(k).is_in(data[k].unique().implode()) for k in map(key_of, spec.entities)
     )
-    can_matter = pl.any_horizontal(False, *shared_entities) & (pl.col(TIME) <= span.last)
+    can_matter = pl.any_horizontal(False, *shared_entities) & (pl.col(TIME) <= span.latest)
     earlier = earlier.filter(can_matter).with_columns(pl.lit(True).alias(COUNTS))
     data = with_outputs(data)
     if may_share_rows:

@@ -80,7 +80,6 @@ class HistorySpec(Struct, frozen=True):
     target: Column
     label_delay: str | float | None  # a `Duration`'s value; None where labels are not used
     features: tuple[HistoryFeature, ...] = ()
-    zoned: bool | None = None  # whether training's times had a zone; None if they were plain dates
     min_past: float = 0.0  # a history that reaches back less far is short
     max_pause: float = 0.0  # a longer time with no row is a gap
     # The rest describe the training rows, which a history is compared with.

@@ -49,7 +49,6 @@ _DATE = re.compile(
 )
 _TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
 _YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime
-_ZONE_AFTER_CLOCK = rf"(?i){_N}:{_NN}[0-9:.,]*\s?(?:[ap][.]?m[.]?)? ?(z|utc|gmt|[+-][0-9]|)"
 WRITTEN_ZONE = (
     rf"(?i)(?:{_N}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|t[0-9]{{6}})(?:[.,:][0-9]+)*"
     rf"\s?(?:[ap][.]?m[.]?)? ?((?:z|utc|gmt)?[+-]{_NN}(?::?{_NN})?|z|utc|gmt)"
@@ -100,20 +99,6 @@ def read_times(cells: pl.Series) -> pl.Series:
     """Apply ``read_time`` to every cell."""
     distinct, pieces = _pieces(cells, _TIME)
     return _map_back(cells, distinct, _times_of(pieces))
-
-
-def has_zone(stored: pl.Series) -> pl.Series:
-    """Say whether each stored date has a time zone; null where it has no time of day."""
-    if stored.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return stored.cast(pl.String).str.extract(_ZONE_AFTER_CLOCK) != ""
-    zoned = bool(stored.dtype.time_zone) if isinstance(stored.dtype, pl.Datetime) else None
-    return pl.repeat(zoned, len(stored), dtype=pl.Boolean, eager=True)
-
-
-def cell_has_zone(text: str) -> bool | None:
-    """Apply `has_zone` to one text."""
-    end = re.search(_ZONE_AFTER_CLOCK, text)
-    return bool(end[1]) if end else None
 
 
 def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"]:
