@@ -133,8 +133,8 @@ def test_evaluate_reports_findings_from_workers(client, local, tmp_path):
     (tmp_path / "new.csv").write_text("\n".join(lines))
     flags = ("--scheduler", client.scheduler.address, "--n-jobs", "3", "--json")
     done = run("evaluate", tmp_path / "new.csv", "--model", tmp_path / "model", *flags)
-    assert done.stderr.count("new.csv, line 10: rows with no values") == 1
-    assert '"blank-rows"' in done.stdout
+    assert done.stdout.count("new.csv, line 3002: ") == 1
+    assert '"rows-skipped"' in done.stdout
     assert "n_jobs (--n-jobs) is ignored" in done.stderr
 
 

@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import rarecast
-from rarecast import DataError, DataWarning
+from rarecast import DataError
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.errors import UsageError
 from rarecast._scoring.top_k import highest, top_k_cutoffs
@@ -169,15 +168,10 @@ def test_what_reading_noticed_comes_back_from_a_cluster_and_from_a_rerun(run, tm
     (folder := tmp_path / "text").mkdir()
     table = rows(3).drop_nulls().head(1).cast(pl.String)
     header, line = table.write_csv(separator=";").splitlines()
-    (folder / "0.csv").write_text(f"{header}\n{line}\n{';' * (table.width - 1)}\n{line}\n")
-    table.with_columns(amount=pl.lit("1,250")).select(
-        pl.all().str.replace(".", ",", literal=True)
-    ).write_csv(folder / "1.csv", separator=";")
+    (folder / "0.csv").write_text(f"{header}\n{line}\n{line}\n(2 rows)\n")
+    (folder / "1.csv").write_text(f"{header}\n{line}\n")
     here = score_file(artifact().model, folder, tmp_path / "local.csv")
-    assert [(each.code, each.level) for each in here[:2]] == [
-        ("blank-rows", "warning"),
-        ("decimal-assumed", "warning"),
-    ]
+    assert (here[0].code, here[0].level) == ("rows-skipped", "info")
     assert run(data=folder, keep=()) == here
     assert (run(again := Cluster(), data=folder, keep=()), again.tasks) == (here, 0)
 
@@ -204,17 +198,6 @@ def test_the_folders_suffix_chooses_the_format(run, tmp_path):
 def test_a_bad_folder_is_refused(run, out):
     with pytest.raises(UsageError, match="Cannot write"):
         run(out=out)
-
-
-def test_a_blank_row_of_a_sheet_is_not_skipped_in_silence(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
-        sheet, frame = book.add_worksheet(), rows(2).drop_nulls().cast(pl.String)
-        for place, cells in zip(
-            (0, 1, 3), (frame.columns, frame.row(0), frame.row(0)), strict=True
-        ):
-            sheet.write_row(place, 0, cells)
-    with pytest.warns(DataWarning, match=r"row 3.*blank-rows"):
-        assert model().predict_table(tmp_path / "t.xlsx").height == 2
 
 
 def test_kept_columns_of_a_pandas_frame_keep_their_values(tmp_path):

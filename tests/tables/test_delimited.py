@@ -131,7 +131,7 @@ def test_one_column(read):
     assert read('x\n1\n""\n\n2\n') == {"x": [1, None, 2]}
 
 
-def test_duplicate_headers_are_reported_and_never_picked_by_chance(write):
+def test_duplicate_headers_are_numbered_and_never_picked_by_chance(write):
     path = write("a,b,a\n1,2,3\n")
     assert read_table(path).row(0, named=True) == {"a_1": 1, "b": 2, "a_2": 3}
     with pytest.raises(DataError, match='more than one column named "a"'):

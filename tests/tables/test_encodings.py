@@ -46,6 +46,8 @@ def test_a_character_across_two_blocks_is_not_damage(read, small_blocks):
 @pytest.mark.parametrize(("first", "rows"), [("Köln", 1), ("Köln", 30), ("Bonn", 60_000)])
 def test_a_file_that_is_partly_utf8_is_refused_with_its_line(write, first, rows):
     path = write(("n,city\n" + f"1,{first}\n" * rows).encode() + b"2,Besan\xe7on\n")
-    with pytest.raises(DataError, match=f"line {rows + 2}: the text is not valid utf-8.*--encoding"):
+    with pytest.raises(
+        DataError, match=f"line {rows + 2}: the text is not valid utf-8.*--encoding"
+    ):
         read_table(path)
     assert read_table(path, encoding="cp1252")["city"][-1] == "Besançon"

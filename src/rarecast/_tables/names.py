@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 
 from rarecast._core.errors import DataError, UsageError, did_you_mean
-from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
 from rarecast._tables.limits import check_width
 
@@ -40,14 +39,6 @@ class ColumnNames:
                 given[position] = copy
         self.columns = tuple(given)
         self.positions = {name: position for position, name in enumerate(given)}
-        self.findings = [
-            Finding(
-                "duplicate-columns",
-                "info",
-                f'{table} has {len(copies)} columns named "{name}", read as {listed(copies)}.',
-            )
-            for name, copies in self._repeats.items()
-        ]
 
     @cached_property
     def _by_key(self) -> dict[str, list[str]]:

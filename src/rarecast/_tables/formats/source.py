@@ -62,7 +62,7 @@ class Source(ABC):
     ) -> None:
         self.name, self.names, self.details = name, names, details
         self.dtypes = dict(zip(names.columns, dtypes, strict=True)) if dtypes else {}
-        self.findings = [*findings, *names.findings]
+        self.findings = list(findings)
 
     @abstractmethod
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:

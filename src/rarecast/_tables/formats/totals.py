@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import polars as pl
@@ -53,11 +52,13 @@ def totals_finding(
     if not (is_labelled or (large and 3 * len(large) >= len(numbers))):
         return None
 
-    sums, namesakes = Counter[int](), -1  # the last row is not its own namesake
+    sums, namesakes = dict.fromkeys(numbers, 0.0), -1  # the last row is not its own namesake
     for chunk in read(sorted({*numbers, at})):
-        namesakes += (chunk[at].str.strip_chars().str.to_lowercase() == label.lower()).sum()
+        labels = chunk[at].str.strip_chars().str.to_lowercase()
+        namesakes += int((labels == label.lower()).sum())
         for position in numbers:
-            sums[position] += read_numbers(trim_all(chunk[position], MISSING))[decimal].sum()
+            values = read_numbers(trim_all(chunk[position], MISSING))[decimal]
+            sums[position] += float(values.sum())
 
     def summed(times: int) -> set[int]:
         """Return the columns in which the rows above add up to this many times the last."""

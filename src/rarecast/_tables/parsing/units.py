@@ -12,7 +12,13 @@ _SAME_CURRENCY = {
     **dict.fromkeys(("US$", "USD"), "$"),
     **dict.fromkeys(("JPY", "CNY", "円", "元"), "¥"),
     **dict.fromkeys(("SEK", "NOK", "DKK"), "kr"),
-    "EUR": "€", "GBP": "£", "INR": "₹", "PLN": "zł", "BRL": "R$", "CAD": "C$", "AUD": "A$",
+    "EUR": "€",
+    "GBP": "£",
+    "INR": "₹",
+    "PLN": "zł",
+    "BRL": "R$",
+    "CAD": "C$",
+    "AUD": "A$",
 }
 _NUMBER = "[-+\u2212]?[0-9](?:[0-9.,' \xa0\u202f]*[0-9])?"
 WITH_UNIT = rf"^(?P<number>{_NUMBER})(?P<unit>\s?[\p{{L}}°][\p{{L}}°²³/]{{0,11}}[23]?\.?)$"
