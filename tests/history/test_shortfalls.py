@@ -16,7 +16,9 @@ from rarecast._history.needs import with_features
 from rarecast._history.rows import EVENT, key_of
 from rarecast._history.shortfalls import shortfalls
 from rarecast._history.spec import HistoryFeature, HistorySpec
+from rarecast._model.artifact import Artifact
 from rarecast._scoring.records import RecordWarning
+from rarecast._storage.validation import validate
 from rarecast._tables.table import open_table
 from rarecast._workflows.serve import online_scorer
 from tests.synthetic import codes
@@ -179,6 +181,30 @@ def test_weights_must_not_differ_within_an_entity(earlier, options):
     assert not {SHORT, "history-unused"} & codes(rarecast.train(by_card, "fraud", **options)).keys()
 
 
+def test_weights_on_pure_noise_keep_no_feature_and_are_not_refused(earlier):
+    random, rows = np.random.default_rng(0), 3000
+    noise = earlier[:rows].with_columns(fraud=random.random(rows) < 0.1, w=1 + random.random(rows))
+    options = {"time": "timestamp", "entities": "card", "label_delay": 0, "learner": "logistic"}
+    model = rarecast.train(noise, "fraud", sample_weight="w", **options, n_jobs=1)
+    assert "history-unused" in codes(model)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"time": Column("amount", "date")},
+        {"target": Column("card", "category")},
+        {"entity_counts": (1, 2, 3)},
+        {"rows": 0},
+        {"labelled_share": 1.5},
+    ],
+)
+def test_a_model_whose_history_contradicts_itself_is_not_valid(model, change):
+    spec = structs.replace(model._model.history, label_delay=0.0, **change)
+    with pytest.raises(ValueError, match="history"):
+        validate(Artifact(structs.replace(model._model, history=spec)))
+
+
 CARD, DATE = Column("card", "category"), Column("at", "date")
 
 
@@ -231,6 +257,13 @@ def test_a_gap_is_forgotten_after_a_while():
     training, days = panel(range(200)), [*range(210), *range(215, 260)]
     assert causes(training, panel([day for day in days if day < 220]), panel([220]))
     assert not causes(training, panel(days), panel([260]))
+
+
+def test_labels_that_came_last_night_serve_the_whole_day():
+    hours = np.arange(24 * 60) / 24
+    history = panel(hours, cards=20).with_columns(pl.when(pl.col("time") < 58 * DAY).then(EVENT))
+    for today in (60 + hours[:24], [60.99]):
+        assert not causes(panel(hours, cards=20), history, panel(today), "event_rate", (1, 14))
 
 
 def test_as_few_labels_as_in_training_are_enough():

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import polars as pl
 
-from rarecast._core import time_range
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
+from rarecast._core.time_range import TimeRange
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
 from rarecast._history.rows import TIME, key_of
@@ -30,7 +30,7 @@ def judge_history(
     """
     if not spec.features:
         return ANY_TIME, []
-    span = time_range.TimeRange.of(data[TIME].to_numpy(), spec.time)
+    span = TimeRange.of(data[TIME].to_numpy(), spec.time)
     usual = data.filter(pl.col(TIME).is_between(span.first, span.last)) if span.strays else data
     own = Coverage.of(spec, usual)
     past = own if history is None else Coverage.of(spec, history)

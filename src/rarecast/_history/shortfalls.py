@@ -18,6 +18,7 @@ _MAX_TIMES = 10_000  # a longer table is judged at this many of its times
 _ENOUGH_PAST = 0.9  # of the past that is needed
 _GAP_MEMORY = 3  # a gap matters until this many times its length has passed since
 _ENOUGH_LABELS = 0.6  # of the share of rows that had a label in training
+_LABEL_DAYS = 3 * DAY  # the least stretch that is judged, as labels often come once a day
 _MIN_MISSING_LABELS = 5  # beyond three standard deviations
 _SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater share of events
 _MANY = 20  # rows or entities, from which a pattern is no accident
@@ -89,7 +90,7 @@ def _may_be_new(spec: HistorySpec, data: Coverage) -> bool:
 
 
 def _is_long(spec: HistorySpec, times: Floats) -> bool:
-    """Say whether a table with nothing before it lacks a past only at its start, as training did."""
+    """Say whether a table with no history lacks a past only at its start, as in training."""
     middle = max(times[len(times) // 2], (times[0] + times[-1]) / 2)  # by rows, or by time
     return bool(middle >= times[0] + spec.min_past)
 
@@ -158,10 +159,11 @@ def _missing_labels(spec: HistorySpec, history: Coverage, times: Floats) -> Iter
         return
     # A label is due at the end of its delay, and only to rows that are strictly later.
     due = np.minimum(np.nextafter(spec.delay.before(times), np.inf), times)
-    shortest = min(1.5 * spec.max_pause, windows[-1])
+    shortest = max(min(1.5 * spec.max_pause, windows[-1]), _LABEL_DAYS * (spec.time.kind == "date"))
     widths = np.maximum([*windows, 0, windows[-1] / 2], shortest)[:, None]
-    # The rows to score often have no labels yet. Only the last width, a long one, counts those.
-    ends = np.array([*[np.minimum(due, times[0])] * (len(widths) - 1), due])
+    # Labels that fall due after the first row often have not come yet. Only the last width, a long
+    # one, counts those.
+    ends = np.array([*[np.full_like(due, due[0])] * (len(widths) - 1), due])
     starts, share = ends - widths, spec.labelled_share
     rows, labels, events = (
         values.count(starts, ends) for values in (history.rows, history.labels, history.events)
