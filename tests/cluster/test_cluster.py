@@ -129,7 +129,7 @@ def test_the_command_line_joins_a_scheduler(client, folder, local, tmp_path):
 def test_evaluate_reports_findings_from_workers(client, local, tmp_path):
     local.save(tmp_path / "model")
     lines = claims(3000, seed=1, intercept=-5)[0].write_csv().splitlines()
-    lines.insert(9, "," * lines[0].count(","))
+    lines.append("(3000 rows)")
     (tmp_path / "new.csv").write_text("\n".join(lines))
     flags = ("--scheduler", client.scheduler.address, "--n-jobs", "3", "--json")
     done = run("evaluate", tmp_path / "new.csv", "--model", tmp_path / "model", *flags)

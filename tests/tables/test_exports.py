@@ -168,6 +168,10 @@ def test_row_names_without_quotes_could_be_a_missing_last_name(write):
     assert read_table(path, allow="row-names-assumed")["b"].to_list() == [6, 8]
 
 
+def test_a_title_over_two_columns_lacks_no_name(read):
+    assert read("Sales\na\tb\n1\t5\n2\t7\n") == {"a": [1, 2], "b": [5, 7]}
+
+
 def test_a_stray_comma_in_every_row_is_not_a_row_name(read):
     with pytest.raises(DataError, match="line 2: expected 2 fields, found 3"):
         read("a,b\n1,5,6\n2,7,8\n")

@@ -52,7 +52,7 @@ _CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
 # grammar, or a long run of a script that has no spaces.
 _PHRASE = (
     r"\p{L}\p{P}*\s+\p{Ll}{2,}(?:\P{Alphabetic}*\s|\p{P}*$)|(?:[\p{L}\p{M}']+\p{P}*\s+){4}\p{L}"
-    r"|(?:\p{Lu}{2}\p{P}*\s+\p{Lu}*){2}(?:\p{Lu}{2}|\p{P}?[0-9])|(?:\p{L}{2,}\s+){3}\p{P}?[0-9]"
+    r"|(?:\p{Lu}{3}\p{P}*\s+\p{Lu}*){2}(?:\p{Lu}{2}|\p{P}?[0-9])|(?:\p{L}{2,}\s+){3}\p{P}?[0-9]"
     r"|\p{Hiragana}{2}.{3}|.{3}\p{Hiragana}{2}|(?:\p{Hangul}+\s){2}"
     r"|[\p{Han}\p{Katakana}\p{Thai}\p{Lao}\p{Tibetan}\p{Khmer}\p{Myanmar}\u30fc]{8}"
 )

@@ -69,7 +69,8 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
     check_width(name, max((len(row.fields) for row in rows), default=0))
     findings = [] if options.header is False else _name_row_names(name, rows, text, separator)
     header = find_header(name, rows, options, "line")
-    header.findings.extend(findings if given else findings + _other_separator(name, rows))
+    header.findings.extend(findings if header.line == rows[0].line else ())  # or it was a title
+    header.findings.extend(() if given else _other_separator(name, rows))
     if header.line:
         next(row for row in splitter.records(final=False) if row.line == header.last_line)
     offset = len(head[: len(head) - len(text) + splitter.offset].encode())
