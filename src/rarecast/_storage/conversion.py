@@ -172,7 +172,7 @@ def _substituted(old: manifest.Column, new: manifest.Column, value: Any) -> Any:
         return new if value == old else value
     substitute = partial(_substituted, old, new)
     if isinstance(value, Struct):
-        return type(value)(*map(substitute, structs.astuple(value)))
+        return type(value)(**{name: substitute(v) for name, v in structs.asdict(value).items()})
     return _each(substitute, value)
 
 
