@@ -68,20 +68,6 @@ def test_history_is_not_credited_with_the_signal_of_a_rows_own_column():
     assert kept <= 1
 
 
-def test_a_stray_late_time_is_warned_of(earlier, options):
-    stray = pl.concat([earlier, earlier[-1].with_columns(TIME + timedelta(days=9000))])
-    with pytest.warns(rarecast.DataWarning, match="If the later times are mistakes"):
-        rarecast.train(stray, "fraud", **options | {"entities": (), "test_size": 0})
-
-
-def test_a_local_day_that_falls_in_two_queues_is_warned_of(earlier, options):
-    table = earlier.with_columns(TIME.dt.replace_time_zone("Asia/Tokyo"))
-    queue = {"entities": (), "test_size": 0, "threshold": "top=5,per=1d"}
-    model = rarecast.train(table, "fraud", **options | queue)
-    with pytest.warns(rarecast.DataWarning, match="queue-period-split"):
-        model.predict(table.filter(TIME.dt.ordinal_day() == 100))
-
-
 def test_a_new_level_is_neither_credited_to_sampling_nor_left_as_advice():
     options = {"time": "t", "learner": "logistic"}
     report = rarecast.compare(
@@ -199,7 +185,9 @@ def test_times_with_and_without_a_zone_are_refused(earlier, options):
     mixed = earlier.with_columns(
         timestamp=pl.when(pl.int_range(pl.len()) == 5).then(text + "+02:00").otherwise(text)
     )
-    with pytest.raises(DataError, match=r"has a zone in .*row 6.*and none in"):
+    with pytest.raises(
+        DataError, match=r"row 6.*has a time zone, and the column's other times have none"
+    ):
         rarecast.train(mixed, "fraud", **options)
 
 

@@ -155,7 +155,7 @@ BROKEN = {
     "no columns": (request({}), 422, '"timestamp", "amount", "balance", "channel", "card". Give'),
     "long value": (request(FIRST | {"card": "c" * 10_001}), 422, 'column "card": the value has'),
     "ambiguous": (request(FIRST | {"timestamp": "01/02/2025"}), 422, '"2025-01-31"'),
-    "zone": (request(FIRST | {"timestamp": "2025-04-20T11:00Z"}), 422, "service was started with"),
+    "zone": (request(FIRST | {"timestamp": "2025-04-20T11:00Z"}), 422, "has a time zone"),
     "label": (request(FIRST, history=[FIRST | {"fraud": 2}]), 422, 'history[0], column "fraud"'),
     "history": (request(FIRST, history=[{"card": "a"}]), 422, "history[0] has no column"),
     "many records": (request(*[{}] * (MAX_RECORDS + 1)), 413, "the limit is 10,000"),

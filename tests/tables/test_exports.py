@@ -1,6 +1,6 @@
 """Text and workbooks as databases, statistics programs and spreadsheets export them."""
 
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 import openpyxl
 import pytest
@@ -47,7 +47,8 @@ def column(cells):
 @pytest.mark.parametrize("system", STAMPS)
 def test_timestamps(read, system):
     moment = datetime(2021, 7, 9, 17, 4, 5)
-    assert read(column([STAMPS[system]] * 2))["x"] == [moment] * 2
+    first, second = read(column([STAMPS[system]] * 2))["x"]
+    assert first == second == moment.replace(tzinfo=first.tzinfo and UTC)
     days = (moment - datetime(1970, 1, 1)) / timedelta(microseconds=DAY)
     assert read_cell(STAMPS[system], Column("x", "date")) == pytest.approx(days, abs=1e-9)
 

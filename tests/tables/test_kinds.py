@@ -1,7 +1,7 @@
 """Inferring a text column's kind, and parsing its values."""
 
 import math
-from datetime import date, datetime, time
+from datetime import UTC, date, datetime, time
 from functools import cache
 from itertools import permutations, product
 
@@ -52,10 +52,10 @@ PARSING_CASES = [
     (["31 Jan 2024", "31-JAN-24", "31JAN2024", "January 31st, 2024"], [JAN_31] * 4),
     (
         ["2024-01-31T10:00:00Z", "2024-01-31 11:00+01:00", "2024-01-31T04:30:00-0530"],
-        [datetime(2024, 1, 31, 10)] * 3,
+        [datetime(2024, 1, 31, 10, tzinfo=UTC)] * 3,
     ),
     (
-        ["1/31/2024 12:05 AM", "Wed, 31 Jan 2024 00:05:00 GMT", "2024-01-31 00:05:00.000"],
+        ["1/31/2024 12:05 AM", "Wed, 31 Jan 2024 00:05:00", "2024-01-31 00:05:00.000"],
         [datetime(2024, 1, 31, 0, 5)] * 3,
     ),
     (["2024-01-31T10:00:00.25"], [datetime(2024, 1, 31, 10, 0, 0, 250_000)]),

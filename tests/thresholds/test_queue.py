@@ -89,7 +89,8 @@ def test_one_periods_precision_has_the_exact_binomial_interval():
 def test_periods_start_where_polars_truncates(every):
     seconds = np.random.default_rng(0).integers(-(10**9), 10**9, 500).tolist()
     times = pl.Series([datetime(1990, 1, 1) + timedelta(seconds=each) for each in seconds])
-    starts = Duration(every).period_start(times.to_physical().cast(pl.Float64).to_numpy())
+    instants = times.to_physical().cast(pl.Float64).to_numpy()
+    starts = Duration(every).period_start(instants, Column("t", "date"))
     assert starts.tolist() == times.dt.truncate(every).to_physical().to_list()
 
 

@@ -27,7 +27,6 @@ from rarecast._workflows.train import train as train_workflow
 
 # The findings that are also raised as Python warnings, as a program may never read the report.
 _RAISED_AS_WARNINGS = (
-    "labels-immature",
     "option-ignored",
     "periods-skipped",
     "unlabelled-rows",
@@ -89,6 +88,7 @@ def train(
         A column whose rows stay on one side of every split.
     time
         A column of dates or numbers. Validation runs forward, and any test rows are the latest.
+        The hour and calendar cycles of dates are learnt, and scoring then needs the column.
     entities
         Columns of things that recur, such as a card. Features are built from each one's earlier
         rows, and scoring then needs ``history``. They need ``time``.

@@ -158,7 +158,7 @@ recipe = together(
     column("--ignore", "A column not to learn from. Repeatable.", multiple=True),
     threshold,
     roles,
-    column("--time", "A column of dates: test on the latest rows."),
+    column("--time", "A column of dates: validate on later rows, and learn its cycles."),
     column("--entities", "A column of things that recur, such as a card: learn from each one's "
            "earlier rows. Repeatable.", multiple=True),
     click.option("--label-delay", metavar="DURATION",

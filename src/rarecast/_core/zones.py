@@ -20,21 +20,17 @@ _DAY, _HOUR = 86_400e6, 3_600e6
 _WEEKS = range(0, 4_102_444_800, 7 * 86_400)  # in seconds, from 1970 to 2100
 _MAX_MISFITS = 0.05  # the share of a column's times that may be written in some other zone
 
-# The name of a zone that always has an offset. The sign in an "Etc" name is the reverse of ISO's.
-FIXED_ZONES = {
-    hours * _HOUR: name
-    for hours, name in {
-        **{hours: f"Etc/GMT{-hours:+}" for hours in range(-12, 15)},
-        -9.5: "Pacific/Marquesas",
-        0: "UTC",
-        3.5: "Asia/Tehran",
-        4.5: "Asia/Kabul",
-        5.5: "Asia/Kolkata",
-        5.75: "Asia/Kathmandu",
-        6.5: "Asia/Yangon",
-        8.75: "Australia/Eucla",
-        9.5: "Australia/Darwin",
-    }.items()
+# A zone that keeps each offset all year. The sign in an "Etc" name is the reverse of ISO's.
+FIXED_ZONES = {hours * _HOUR: f"Etc/GMT{-hours:+}" for hours in range(-12, 15)} | {
+    -9.5 * _HOUR: "Pacific/Marquesas",
+    0.0: "UTC",
+    3.5 * _HOUR: "Asia/Tehran",
+    4.5 * _HOUR: "Asia/Kabul",
+    5.5 * _HOUR: "Asia/Kolkata",
+    5.75 * _HOUR: "Asia/Kathmandu",
+    6.5 * _HOUR: "Asia/Yangon",
+    8.75 * _HOUR: "Australia/Eucla",
+    9.5 * _HOUR: "Australia/Darwin",
 }
 # One zone for each set of rules by which clocks change.
 _CHANGING_ZONES = (

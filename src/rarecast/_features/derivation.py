@@ -171,8 +171,6 @@ def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
         b = a if b < 0 else b
         for row in range(columns.shape[1]):
             x, y = columns[a, row], columns[b, row]
-            if operation >= _WEEKDAY and start < end:
-                x = _local_days(x, tables, start, end)
             if operation <= _DEVIATION:
                 value = tables[start + int(x) if 0 <= x < end - start else end - 1]
                 if operation == _DEVIATION:
@@ -183,14 +181,8 @@ def _derive(columns: Floats, steps: Ints, tables: Floats) -> None:
                 value = x / y
             elif operation == _LOG_RATIO:
                 value = np.log(x / y)
-            elif operation == _WEEKDAY:
-                value = (np.floor(x) + 3) % 7  # 1 January 1970 was a Thursday
-            elif operation == _DAY_OF_YEAR:
-                value = np.floor(x) % DAYS_PER_YEAR
-            elif operation == _HOUR:
-                value = np.rint(x % 1 * 1440) / 60
             else:
-                value = _day_of_month(x)
+                value = _cycle(operation, _local_days(x, tables, start, end) if start < end else x)
             columns[first + step, row] = value if np.isfinite(value) else np.nan
 
 
@@ -227,6 +219,15 @@ def _combine(operation: int, columns: Floats, operands: Ints, table: Floats, out
 def _finite(x: float) -> float:
     """Keep an infinite operand extreme, as it would otherwise make the result missing."""
     return float(np.copysign(EXTREME, x)) if np.isinf(x) else x
+
+
+@kernel
+def _cycle(operation: int, days: float) -> float:
+    if operation == _WEEKDAY:
+        return float((np.floor(days) + 3) % 7)  # 1 January 1970 was a Thursday
+    if operation == _DAY_OF_YEAR:
+        return float(np.floor(days) % DAYS_PER_YEAR)
+    return float(np.rint(days % 1 * 1440) / 60) if operation == _HOUR else _day_of_month(days)
 
 
 @kernel

@@ -25,7 +25,7 @@ from rarecast._history.extension import ANY_TIME, TimeLimits, time_limits
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import times_of
 from rarecast._roles.names import settled_queue
-from rarecast._scoring.reasons import most_adverse, reason_names, strongest
+from rarecast._scoring.reasons import most_adverse, reason_names, strongest, with_local_times
 from rarecast._tables.names import ColumnNames, listed
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.queue import Candidates, candidates
@@ -231,9 +231,11 @@ class Job:
         scorers = [each.scorer for each in model.schema.inputs]
         if not self.adverse:
             _, effects = model.effects(inputs, scores=log_odds)
-            return log_odds, strongest(frame, effects, self.reasons, scorers, own)
+            shown = with_local_times(frame, model.columns)
+            return log_odds, strongest(shown, effects, self.reasons, scorers, own)
         values = [*frame.get_columns()[:own], *map(span.frame.to_series, self.history_sources)]
         shown = pl.DataFrame(dict(zip(model.column_names, values, strict=True)))
+        shown = with_local_times(shown, model.columns)
         scorers[own:] = [None] * len(self.history_sources)
         _, contributions = model.contributions(inputs, log_odds)
         return log_odds, most_adverse(shown, contributions, self.reasons, scorers)

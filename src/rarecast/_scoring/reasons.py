@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.column import Column
+from rarecast._core.zones import clock_of
 from rarecast._features.text.scorer import TextScorer
 from rarecast._scoring.words import strongest_words
 
@@ -15,6 +17,16 @@ _ROUNDING = 1e-12  # a smaller contribution is what is left of terms that cancel
 def reason_names(count: int) -> list[str]:
     """Return the names of the columns that hold this many reasons."""
     return [f"reason_{k + 1}{part}" for k in range(count) for part in ("", "_value", "_effect")]
+
+
+def with_local_times(frame: pl.DataFrame, columns: Sequence[Column]) -> pl.DataFrame:
+    """Put the frame's dates on their local clocks, as a reason shows them."""
+    shown = frame.to_dict()
+    for column in (column for column in columns if column.zones and column.name in shown):
+        ticks = shown[column.name].to_physical()
+        offsets = pl.Series(clock_of(column.zones).offset(ticks.to_numpy()).astype(np.int64))
+        shown[column.name] = (ticks + offsets).cast(pl.Datetime("us"))
+    return pl.DataFrame(shown)
 
 
 def strongest(

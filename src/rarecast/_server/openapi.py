@@ -96,7 +96,9 @@ def _column(scorer: OnlineScorer, column: Column) -> Json:
     levels = next((each.levels for each in model.schema.inputs if each.column == column), ())
     if {"true", "false"}.intersection(levels):
         return _KINDS[column.kind] | {"type": ["string", "boolean", "null"]}
-    return _KINDS[column.kind]
+    if column.zones:
+        return _KINDS["date"] | {"examples": ["2025-01-31T14:30:00Z"]}
+    return _KINDS[column.kind] | ({"type": ["string", "integer", "null"]} if column.unit else {})
 
 
 def _labels(scorer: OnlineScorer, *others: None) -> Json:

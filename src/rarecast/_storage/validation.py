@@ -144,8 +144,8 @@ def _check_derived(derived: Derived, index: int) -> None:
     require(len(table) or operation not in ("lookup", "deviation"), "a lookup has no table")
     if operation in CYCLES and len(table):
         clock = Clock.from_table(table)
-        is_valid = len(table) % 2 and (np.diff(clock.changes) > 0).all()
-        require(is_valid and (np.abs(clock.offsets) < DAY).all(), "a clock is out of range")
+        is_ordered = len(table) % 2 and (np.diff(clock.changes) > 0).all()
+        require(is_ordered and (np.abs(clock.offsets) < DAY).all(), "a clock is out of range")
     elif operation == "cross":
         is_rising = len(table) and np.isfinite(table).all() and (table[1:] > table[:-1]).all()
         require(is_rising, "a cross has no keys, or they are out of order")

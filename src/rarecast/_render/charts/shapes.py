@@ -55,7 +55,7 @@ def _name(shape: Shape, value: float) -> str:
     if np.isnan(value):
         return "missing"
     if shape.column.kind == "date":
-        return time_in_words(np.floor(value) * DAY, shape.column)
+        return time_in_words(value * DAY, shape.column).split()[0]
     if shape.column.kind == "time":
         return f"{int(value):02}:{int(value % 1 * 60):02}"
     if value.is_integer() and abs(value) < 1e9:

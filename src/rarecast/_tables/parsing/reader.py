@@ -118,7 +118,7 @@ class ColumnReader:
         shift, is_unknown = match_zones(ticks.to_numpy().astype(np.float64), offsets, zones)
         if is_unknown.any() and not self._has_zone_fault:
             row, self._has_zone_fault = int(is_unknown.argmax()), True
-            self.findings.append(zone_refusal(locate(row), stored[row], self._column))
+            self.findings.append(zone_refusal(locate(row), stored[row], self._column, self._strict))
         if not shift.any():
             return dates
         return (ticks + pl.Series(shift.astype(np.int64))).cast(dates.dtype)

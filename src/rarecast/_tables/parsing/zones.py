@@ -15,7 +15,6 @@ from rarecast._core.zones import Zones, clock_of
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.dates import DAY, WRITTEN_ZONE, read_zone
 
-ZONE_CHANGED = "time-zone-changed"
 _WRITTEN_ZONE = re.compile(WRITTEN_ZONE)
 
 
@@ -86,14 +85,14 @@ def match_zones(times: Floats, offsets: Floats, zones: Zones) -> tuple[Floats, B
     return np.nan_to_num(shift), np.where(has_zone, is_open, has_clock)
 
 
-def zone_refusal(place: str, value: object, column: Column) -> Finding:
+def zone_refusal(place: str, value: object, column: Column, in_training: bool = False) -> Finding:
     """Return the refusal of a time that `match_zones` has marked."""
-    has_zone = not np.isnan(written_offset(value))
+    others = "the column's other times" if in_training else "the times in training"
     if not column.zones:
-        cause = "has a time zone, and the column's times in training have none"
-        remedy = "Write it as they are written, with no zone, or train on times that have one"
-    elif not has_zone:
-        cause = f"has no time zone, and the column's times in training have one ({column.zones[0]})"
+        cause = f"has a time zone, and {others} have none"
+        remedy = "Give a zone to every time, in training and in scoring, or to none"
+    elif np.isnan(written_offset(value)):
+        cause = f"has no time zone, and {others} have one ({column.zones[0]})"
         remedy = "Give every time its zone or its offset, such as +02:00"
     else:
         cause = (
@@ -105,4 +104,4 @@ def zone_refusal(place: str, value: object, column: Column) -> Finding:
         f"{place}, column {quoted(column.name)}: {quoted(str(value))} {cause}, so its local hour "
         f"and its order among them cannot be known. {remedy}."
     )
-    return refusal(ZONE_CHANGED, message)
+    return refusal("time-zone-changed", message)

@@ -1,0 +1,53 @@
+"""Exports of models that read a local clock, or dates that are numbers."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rarecast
+
+RANDOM = np.random.default_rng(5)
+QUICK = {"learner": "lightgbm", "n_jobs": 1, "time": "at"}
+SECONDS = 1_680_307_200 + 1800 * RANDOM.integers(0, 48 * 100, 2500)  # from April 2023
+
+
+def labelled(at, is_risky):
+    chance = np.where(is_risky.to_numpy(), 0.4, 0.02)
+    return pl.DataFrame({"at": at, "y": RANDOM.random(len(at)) < chance})
+
+
+def moments(seconds, zone):
+    return pl.Series("at", seconds * 1_000_000).cast(pl.Datetime("us", zone))
+
+
+@pytest.fixture(scope="module")
+def on_a_local_clock():
+    at = moments(SECONDS, "America/Halifax")
+    return rarecast.train(labelled(at, (at.dt.hour() < 3) | (at.dt.weekday() == 2)), "y", **QUICK)
+
+
+@pytest.fixture(scope="module")
+def on_numbers():
+    at = moments(SECONDS, None)
+    numbers = at.dt.to_string("%Y%m%d").cast(pl.Int64)
+    return rarecast.train(labelled(numbers, at.dt.weekday() == 2), "y", **QUICK)
+
+
+def test_the_local_clock_is_read_in_every_season(engine, on_a_local_clock):
+    seconds = 1_698_969_600 + 3600 * np.arange(120) + np.array([[0], [126 * 86_400]])
+    engine.check(on_a_local_clock, moments(seconds.ravel(), "UTC").to_frame())
+
+
+@pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+def test_dates_that_were_numbers_are_given_as_numbers(engine, on_numbers):
+    days = [*range(20240223, 20240230), *range(20231225, 20231232), 20240301, 202410, 21000302]
+    engine.check(on_numbers, pl.DataFrame({"at": days}))
+    no_dates = pl.DataFrame({"at": [None, 20230229, 20241301, 20240100, 7, 202413]})
+    assert engine.scores(on_numbers, no_dates)["probability"].n_unique() == 1
+
+
+def test_a_clock_that_only_the_offsets_show_is_refused(tmp_path):
+    at = moments(SECONDS, "America/Halifax")
+    rows = labelled(at.dt.to_string("%Y-%m-%d %H:%M%:z"), at.dt.hour() < 3)
+    with pytest.raises(ValueError, match='local time of "at" from each cell'):
+        rarecast.train(rows, "y", **QUICK).export(tmp_path / "model.sql")
