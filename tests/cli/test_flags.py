@@ -163,7 +163,8 @@ def folder(tmp_path_factory):
     }
     for name, content in texts.items():
         (folder / name).write_text(content, "utf-8")
-    (folder / "accents.csv").write_bytes(text.replace("north", "caf\xe8").encode("cp1252"))
+    partly_utf8 = text.replace("north", "caf\xe8", 1).encode().replace(b"north", b"caf\xe8", 1)
+    (folder / "accents.csv").write_bytes(partly_utf8)
     with xlsxwriter.Workbook(folder / "t.xlsx") as book:
         table.head(300).write_excel(book, "first")
         table.tail(300).write_excel(book, "second")

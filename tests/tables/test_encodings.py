@@ -37,6 +37,11 @@ def test_unicode_needs_no_finding(write, codes, encoding):
     assert codes(path) == []
 
 
+@pytest.mark.parametrize("cell", ["a+AOkA6QDp-b", "~{ab~}"])
+def test_ascii_that_looks_like_an_escape_is_left_alone(read, cell):
+    assert read(f"key,n\n{cell},1\n")["key"] == [cell]
+
+
 def test_a_character_across_two_blocks_is_not_damage(read, small_blocks):
     for shift in range(4):
         text = "n,w\n" + "1,a\n" * 40_000 + "2," + "a" * shift + "語" * 50 + "\n"

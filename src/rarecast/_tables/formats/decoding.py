@@ -51,7 +51,7 @@ class TextDecoder:
 
         found = chardet.detect(sample, prefer_superset=False, compat_names=False)["encoding"]
         encoding = codecs.lookup(found).name if found and found != "ascii" else "utf-8"
-        if encoding.startswith("utf"):
+        if encoding.startswith(("utf-8", "utf-16", "utf-32")):
             return encoding
         lines = [line for line in sample.splitlines() if not line.isascii()]
         valid = sum(line.decode(errors="ignore").encode() == line for line in lines)
