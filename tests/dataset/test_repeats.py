@@ -174,6 +174,19 @@ def test_with_time_a_recurring_patient_is_a_group_unless_named_as_an_entity():
     assert prepared(table, time="day", entities=["patient"]).uniform_sample.targets.group is None
 
 
+def test_a_backtest_is_refused_only_if_patients_return_in_later_periods():
+    options = {"time": "day", "every": 50, "periods": 1, "learner": "logistic"}
+    with pytest.raises(rarecast.DataError, match="remembering") as caught:
+        rarecast.backtest(visits().with_columns(day=ROW // 10), "y", **options)
+    assert caught.value.code == "duplicate-rows"
+    rarecast.backtest(visits().sort("patient").with_columns(day=ROW // 10), "y", **options)
+
+
+def test_groups_are_validated_forward_where_most_events_share_the_first_time():
+    table = noise().with_columns(year=(ROW % 10 > 6).cast(pl.Int32), branch=ROW % 41)
+    assert prepared(table, time="year", groups="branch").split.forward
+
+
 def test_a_recurring_id_that_was_stated_as_a_category_is_refused():
     types = {"patient": "category"}
     code, message = refusal_of(visits(), types=types)

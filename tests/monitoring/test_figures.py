@@ -65,7 +65,8 @@ def test_so_are_they_with_weights_and_groups():
     report = model.monitor(table, every="1mo", time="day")
     assert_equals_evaluate(model, table, report)
     assert codes(report, "warning") == []
-    assert "weights-absent" in codes(model.monitor(table.drop("weight"), time="day"))
+    with pytest.raises(rarecast.DataError, match="weights-absent"):
+        model.monitor(table.drop("weight"), time="day")
 
 
 def test_a_long_table_in_parts_is_pooled_as_evaluate_pools_it(model, steady, tmp_path, monkeypatch):

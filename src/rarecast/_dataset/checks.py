@@ -4,16 +4,21 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.column import Roles
+from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
 from rarecast._dataset.leaks import leak_findings
 from rarecast._dataset.near_copies import near_copy_findings
+from rarecast._dataset.row_key import RowKey
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import UNUSED, GroupTimeSplit, Split
+from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Schema
 from rarecast._metrics.association import p_value_of_periods
+from rarecast._tables.names import listed
 
+_MANY_RECURRING = 0.1
 _PERIODS, _LARGE_RATIO, _SIGNIFICANCE = 5, 1.5, 0.001
 
 
@@ -37,6 +42,24 @@ def table_findings(
         )
         findings.append(Finding("rows-unused", "info", message))
     return findings + (_rate_drift(sample, roles.time.name) if roles.time else [])
+
+
+def backtest_findings(rows: Targets, key: RowKey | None, period: Duration | None) -> list[Finding]:
+    """Refuse a back-test whose periods share the customers that training found to recur."""
+    if key is None or period is None:
+        return []
+    events = pl.DataFrame({"group": rows.group, "time": rows.time}).filter(rows.event)
+    since_first = pl.col("time") - pl.col("time").min().over("group")
+    share = events.select((since_first >= period.length).mean()).item()
+    if share < _MANY_RECURRING:
+        return []
+    message = (
+        f"Rows that agree in {listed(column.name for column in key.columns)} nearly always have "
+        f"the same label, and {share:.0%} of the events repeat one of an earlier period, so a "
+        "back-test would reward a model for remembering them. Keep one row of each, or if their "
+        "earlier labels are known in time, name their id in entities (--entities)."
+    )
+    return [refusal("duplicate-rows", message)]
 
 
 def _rate_drift(sample: Sample, name: str) -> list[Finding]:

@@ -33,6 +33,7 @@ class DataConfig:
     refit: bool = False  # after the test, with the test rows
     by: str | None = None  # the column whose segments the report measures
     monotone: Mapping[str, int] = field(default_factory=dict)
+    backtest_period: Duration | None = None  # if the model is to be measured on the next period
 
     @classmethod
     def of(

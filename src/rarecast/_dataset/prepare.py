@@ -16,7 +16,7 @@ from rarecast._core.label import choose_classes
 from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._core.time_range import TimeRange
-from rarecast._dataset.checks import table_findings
+from rarecast._dataset.checks import backtest_findings, table_findings
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
 from rarecast._dataset.fingerprint import Fingerprint
@@ -183,6 +183,7 @@ def prepare(
     )
     findings += [*label_findings, *column_findings]
     of_rows = table_findings(all_rows, profile.frame, schema, roles, split)
+    of_rows += backtest_findings(profile.targets, repeats.key, data_config.backtest_period)
     findings += enforce([*of_rows, *repeats.findings], table.allow)
     findings += [*named.findings, *kept_apart]
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]

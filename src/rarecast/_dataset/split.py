@@ -19,6 +19,7 @@ TEST, UNUSED = -1, -2
 NO_DELAY = Duration(0.0)
 _TEST_SIZE, _MIN_TEST_EVENTS = 0.2, 100
 _MAX_UNITS_TO_ASSIGN = 2000
+_MIN_LATER_SHARE = 1 / 6  # of the events, for a second period where most share the first time
 
 # Added to the fold id of a row that is too early to be validated. Must be even: the pilot splits on
 # `fold_ids % 2`.
@@ -196,7 +197,10 @@ def period_starts(event_times: Floats, periods: int) -> Floats:
     if not len(event_times):
         return event_times
     cuts = np.unique(np.quantile(event_times, np.arange(1, periods) / periods, method="higher"))
-    return np.asarray(cuts[cuts > event_times.min()])
+    cuts, later = cuts[cuts > event_times.min()], event_times[event_times > event_times.min()]
+    if periods > 1 and not len(cuts) and len(later) >= _MIN_LATER_SHARE * len(event_times):
+        return np.asarray(later.min(keepdims=True))
+    return np.asarray(cuts)
 
 
 @dataclass(frozen=True, kw_only=True)

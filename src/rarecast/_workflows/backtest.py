@@ -73,8 +73,9 @@ def backtest(
         # Each period has its own queue, so training must measure queues of the same length.
         config = replace(config, rule=replace(rule, per=rule.per or every))
     by = segment_column(table, data_config, runner)
+    of_periods = replace(data_config, by=None, backtest_period=every)
     walk_forward = _WalkForward(
-        table, time, extent, spans, replace(data_config, by=None), config, runner, progress, by
+        table, time, extent, spans, of_periods, config, runner, progress, by
     )
     latest, measured, skipped, found = walk_forward.run()
     findings = [*found, *findings, *_skipped_findings(time, periods, len(measured), skipped)]
