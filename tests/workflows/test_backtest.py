@@ -191,9 +191,8 @@ def test_bad_input_gets_its_cause(keywords, cause):
         rarecast.backtest(rows, "y", **QUICK | {"every": "1w"} | keywords)
 
 
-def test_a_mistyped_future_date_is_warned_of():
+def test_a_mistyped_future_date_is_left_out_with_a_note():
     mistyped = STEADY.tail(1).with_columns(pl.col("at").dt.offset_by("10y"))
-    with pytest.warns(rarecast.DataWarning, match="If the later times are mistakes"):
-        weekly(pl.concat([STEADY, mistyped]), periods=1, label_delay="3d")
-    report = weekly(STEADY, periods=1, label_delay="3d")
+    report = weekly(pl.concat([STEADY, mistyped]), periods=1, label_delay="3d")
+    assert [f.level for f in report.findings if f.code == "time-missing"] == ["info"]
     assert [f.level for f in report.findings if f.code == "labels-immature"] == ["info"]

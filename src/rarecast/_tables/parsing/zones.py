@@ -74,7 +74,7 @@ def match_zones(times: Floats, offsets: Floats, zones: Zones) -> tuple[Floats, B
     So does a time that has a zone on one side only, which is certain only for a plain date.
     """
     has_zone, written = ~np.isnan(offsets), np.nan_to_num(offsets)
-    has_clock = (times + written) % DAY > 0
+    has_clock = np.rint((times + written) / 1e6) % 86_400 > 0
     if not zones:
         return written, has_zone & has_clock
     possible = np.array([clock_of((zone,)).offset(times) for zone in zones])
