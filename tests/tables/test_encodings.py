@@ -5,6 +5,9 @@ import pytest
 from rarecast import DataError, read_table
 
 WORDS = [
+    ("cp1252", "£4.20 £1,900"),
+    ("cp1252", "5€ Crème Größe"),
+    ("cp1252", "Año"),
     ("cp1252", "Muñoz España"),
     ("cp850", "Größe Gebühr Überweisung Rücklage"),
     ("cp1250", "Łódź Częstochowa Białystok Gdańsk"),
@@ -17,6 +20,7 @@ WORDS = [
     ("cp1255", "ירושלים חיפה אילת נתניה"),
     ("cp1256", "القاهرة الرياض بغداد دمشق"),
     ("shift_jis", "東京都 大阪府 ソフトウェア 表示"),
+    ("shift_jis", "男 女"),
     ("gb18030", "北京 上海 广州 深圳 €"),
     ("cp949", "서울 부산 인천 대구"),
 ]
@@ -28,6 +32,13 @@ def test_a_code_page_is_detected_and_reported(write, streamed, codes, encoding, 
     path = write(("n;place\n" + "".join(f"7;{cell}\n" for cell in cells)).encode(encoding))
     assert streamed(path, types={"place": "category"})["place"].to_list() == cells
     assert codes(path, types={"place": "category"}) == ["encoding-guessed"]
+
+
+@pytest.mark.parametrize("ascii_rows", [300, 60_000])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_few_late_accents_are_read(write, small_blocks, encoding, ascii_rows):
+    path = write(("n;city\n" + "7;London\n" * ascii_rows + "7;Zürich\n").encode(encoding))
+    assert read_table(path)["city"][-1] == "Zürich"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
@@ -48,7 +59,7 @@ def test_a_character_across_two_blocks_is_not_damage(read, small_blocks):
         assert read(text)["w"][-1].endswith("語" * 50)
 
 
-@pytest.mark.parametrize(("first", "rows"), [("Köln", 1), ("Köln", 30), ("Bonn", 60_000)])
+@pytest.mark.parametrize(("first", "rows"), [("Köln", 1), ("Köln", 30), ("Köln", 60_000)])
 def test_a_file_that_is_partly_utf8_is_refused_with_its_line(write, first, rows):
     path = write(("n,city\n" + f"1,{first}\n" * rows).encode() + b"2,Besan\xe7on\n")
     with pytest.raises(

@@ -11,27 +11,36 @@ from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.limits import MAX_ROW_BYTES, row_too_long
 from rarecast._tables.names import quoted
 
-_HEAD_BYTES, _SAMPLE_BYTES = 2**16, 2**18
+_HEAD_BYTES, _SAMPLE_LINES = 2**16, 2000
+_WIDE = re.compile(rb"\xff\xfe|\xfe\xff|[^\n\0]*\n?\0")  # the start of UTF-16 or UTF-32
+_WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-\xff])+")
 _CHANCE_UTF8 = 0.1  # the share of another encoding's lines that may be valid UTF-8 too
 
 
 class TextDecoder:
-    """Decodes a file, any number of times."""
+    """Decodes a file, any number of times. ASCII needs no encoding, so that may be found late."""
 
     def __init__(self, file: StoredFile, encoding: str | None) -> None:
-        self._file = file
+        self._file, self.encoding = file, encoding
         self.findings: list[Finding] = []
-        self.encoding = encoding or self._detect(next(file.blocks(_SAMPLE_BYTES), b""))
 
     def blocks(self, size: int) -> Iterator[bytes]:
         """Yield valid UTF-8 with no byte-order mark."""
-        decoder, start = codecs.getincrementaldecoder(self.encoding)(), 0
-        for block in chain(self._file.blocks(size), [b""]):
-            try:
-                text = decoder.decode(block, final=not block)
-                yield (text if start else text.removeprefix("\ufeff")).encode()
-            except UnicodeError as error:
-                raise self._undecodable(start + getattr(error, "start", 0)) from None
+        blocks, decoder, start = self._file.blocks(size), None, 0
+        for block in chain(blocks, [b""]):
+            is_wide = not start and bool(_WIDE.match(block))
+            if self.encoding is None and (is_wide or not block.isascii()):
+                block += next(blocks, b"")  # so as not to go by half a character
+                self.encoding = self._detect(block, is_wide)
+            if self.encoding is None:
+                yield block
+            else:
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+                try:
+                    text = decoder.decode(block, final=not block)
+                    yield (text if start else text.removeprefix("\ufeff")).encode()
+                except UnicodeError as error:
+                    raise self._undecodable(start + getattr(error, "start", 0)) from None
             start += len(block)
 
     def head(self, lines: int) -> tuple[str, bool]:
@@ -46,21 +55,23 @@ class TextDecoder:
                 return head[:end].decode(), False
         return head.decode() + "\n", True
 
-    def _detect(self, sample: bytes) -> str:
+    def _detect(self, block: bytes, is_wide: bool) -> str:
         import chardet
 
-        found = chardet.detect(sample, prefer_superset=False, compat_names=False)["encoding"]
-        encoding = codecs.lookup(found).name if found and found != "ascii" else "utf-8"
-        if encoding.startswith(("utf-8", "utf-16", "utf-32")):
+        # A table's digits and separators would drown out its language, so chardet gets its words.
+        lines = [line for line in block.splitlines() if not line.isascii()][:_SAMPLE_LINES]
+        words = [word for word in _WORD.findall(b"\n".join(lines)) if not word.isascii()]
+        sample = block if is_wide else b"\n".join(dict.fromkeys(words))
+        found = chardet.detect(sample, prefer_superset=True, compat_names=False)["encoding"]
+        encoding = codecs.lookup(found or "utf-8").name
+        if is_wide or encoding.startswith("utf"):
             return encoding
-        lines = [line for line in sample.splitlines() if not line.isascii()]
         valid = sum(line.decode(errors="ignore").encode() == line for line in lines)
         if valid >= _CHANCE_UTF8 * len(lines):
             return "utf-8"  # partly so, and decoding refuses the first line that is not
-        word = next(word for word in re.split(rb"[\t,;|]", lines[0]) if not word.isascii())
         message = (
             f"{self._file.name} is not UTF-8, and is read as {encoding}, as in "
-            f"{quoted(word.decode(encoding, 'replace'))}. If that looks wrong, pass encoding "
+            f"{quoted(words[0].decode(encoding, 'replace'))}. If that looks wrong, pass encoding "
             "(--encoding)."
         )
         self.findings.append(Finding("encoding-guessed", "info", message))

@@ -49,7 +49,7 @@ class JsonLinesFile(Source):
             file.name, (k.encode(errors="replace").decode() for k, *_ in self._keys)
         )
         kind = "JSON" if is_array else "JSON Lines"
-        details = {"format": kind, "encoding": decoder.encoding}
+        details = {"format": kind, "encoding": decoder.encoding or "utf-8"}
         super().__init__(file.name, names, None, details, decoder.findings)
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:

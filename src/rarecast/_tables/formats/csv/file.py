@@ -50,7 +50,7 @@ class CsvFile(Source):
         self._threads = 1 if is_whole else 2
         details = {
             "format": "CSV" + (f" ({file.compression})" if file.compression else ""),
-            "encoding": decoder.encoding,
+            "encoding": decoder.encoding or "utf-8",
             **dialect.details,
         }
         findings = [*decoder.findings, *dialect.header.findings]
