@@ -49,8 +49,8 @@ def fork(name, calls):
 """
 SCORED = [
     "model.predict_table(records).rows()",
-    "model.predict_proba(frame)[:99].tolist()",
-    "model.predict_table(frame, keep='shop', top=9).tail(99).rows()",
+    "model.predict_proba(frame, allow='time-zone-changed')[:99].tolist()",
+    "model.predict_table(frame, keep='shop', top=9, allow='time-zone-changed').tail(99).rows()",
 ]
 REFUSED = [
     "model.predict_proba('t.csv').tolist()",

@@ -141,7 +141,10 @@ def test_a_model_with_entities_refuses_to_score_without_history(model, later, me
             lambda rows: rows.with_columns(TIME.dt.replace_time_zone("UTC")),
             "In the history: .*has a time zone",
         ),
-        (lambda rows: [rows.row(0, named=True) | {"timestamp": datetime.now(UTC)}], "has a time zone"),
+        (
+            lambda rows: [rows.row(0, named=True) | {"timestamp": datetime.now(UTC)}],
+            "has a time zone",
+        ),
     ],
 )
 def test_a_faulty_history_is_refused_with_nothing_written(

@@ -185,9 +185,7 @@ def test_times_with_and_without_a_zone_are_refused(earlier, options):
     mixed = earlier.with_columns(
         timestamp=pl.when(pl.int_range(pl.len()) == 5).then(text + "+02:00").otherwise(text)
     )
-    with pytest.raises(
-        DataError, match=r"row 6.*has a time zone"
-    ):
+    with pytest.raises(DataError, match=r"row 6.*has a time zone"):
         rarecast.train(mixed, "fraud", **options)
 
 
