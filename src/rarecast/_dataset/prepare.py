@@ -1,13 +1,13 @@
 """Everything that is decided before a model is fitted: roles, labels, inputs and the split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Ints
-from rarecast._core.column import STRING_KINDS, Column, Roles
+from rarecast._core.column import Column, Roles
 from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -17,6 +17,7 @@ from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._core.time_range import TimeRange
 from rarecast._dataset.checks import backtest_findings, table_findings
+from rarecast._dataset.columns import read_columns
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
 from rarecast._dataset.fingerprint import Fingerprint
@@ -28,7 +29,7 @@ from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, 
 from rarecast._dataset.rare_levels import with_rare_levels_hidden
 from rarecast._dataset.repeats import find_repeats, with_row_key
 from rarecast._dataset.sample import Sample
-from rarecast._dataset.scan import LabelledTable, count_table_labels
+from rarecast._dataset.scan import LabelCounts, LabelledTable, count_table_labels
 from rarecast._dataset.split import (
     TEST,
     Split,
@@ -41,10 +42,8 @@ from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_
 from rarecast._dataset.time_input import without_idle_time
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._history.spec import HistorySpec
-from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._roles.times import time_range
 from rarecast._tables.ignored import ignored_types
-from rarecast._tables.names import listed
 from rarecast._tables.table import Table
 from rarecast._thresholds.decisions import check_cost_columns
 from rarecast._thresholds.rules import Rule
@@ -103,30 +102,26 @@ def prepare(
 ) -> PreparedData:
     """Read the table twice, and plan the split."""
     progress("Reading the table", 0, 0)
-    roles, features, findings = _read_columns(table, data_config, runner)
+    roles, features, findings = read_columns(table, data_config, runner)
     named = NameColumns.of(table, roles, features, data_config.entities, rule, runner)
     roles, features = named.applied(roles, features)
     directions = find_directions(table, data_config.monotone, features, roles)
     entities = [
         column for column in features if column.name in map(table.find, data_config.entities)
     ]
-    delay, span, maturity = Duration(roles.label_delay or 0.0), TimeRange(), None
-    if roles.time:
-        span = time_range(table, roles.time, runner)
-        maturity = Maturity(roles.time, delay, span) if delay.length or span.strays else None
-    label_counts = count_table_labels(table, roles.target, runner, maturity)
-    findings += enforce(label_counts.findings, table.allow)
-    place = f'{table.name}, column "{roles.target.name}"'
-    classes, label_findings = choose_classes(label_counts.labels, data_config.pos_label, place)
-    non_events = sum(n for label, n in label_counts.labels.items() if not classes.is_event(label))
-    costs = cost_columns(table, rule, runner)
-    reader = TargetReader(roles, classes, costs, maturity)
-    if any(cost == roles.target.name for cost in map(table.find, rule.cost_columns)):
-        raise UsageError(
-            f"threshold rule {rule}: the target cannot be a cost. Name another column."
-        )
-    findings += ignored_types(table, [*features, *reader.columns], types=data_config.types)
-    labelled = LabelledTable(table.name, label_counts.parts, reader, runner, progress)
+    span = time_range(table, roles.time, runner) if roles.time else TimeRange()
+    labelled, label_counts, of_labels = _labelled_table(
+        table, roles, span, data_config.pos_label, rule, runner, progress
+    )
+    reader = labelled.reader
+    findings += [
+        *of_labels,
+        *ignored_types(table, [*features, *reader.columns], types=data_config.types),
+    ]
+
+    non_events = sum(
+        n for label, n in label_counts.labels.items() if not reader.classes.is_event(label)
+    )
     by = None if data_config.by is None else table.find(data_config.by)
     profile_of = partial(profile_data, non_events=max(non_events, 1), seed=data_config.seed, by=by)
     profile, fingerprint = profile_of(labelled, features)
@@ -135,21 +130,9 @@ def prepare(
     repeats = find_repeats(profile, features, roles, stated, bool(entities))
     labelled, profile = with_row_key(labelled, profile, repeats.key)
     features = [column for column in features if column != repeats.identifier]
-    test_size = data_config.test_size
-    test_size = automatic_test_size(profile.targets, delay) if test_size is None else test_size
-    split = plan_split(
-        profile.targets,
-        profile.keep_rate,
-        data_config.folds,
-        test_size,
-        data_config.seed,
-        delay,
-        span.first + delay.length if entities else -np.inf,
-    )
-    if roles.time and (roles.group or (repeats.key and not repeats.key.with_time)):
-        split = plan_group_time_split(labelled, profile.targets, split, test_size)
+    split = _planned_split(labelled, profile, data_config, span)
     fold_ids = split.fold_ids(profile.targets)
-    _check_folds(profile, fold_ids, split, place)
+
     if entities:
         labelled, profile = with_cluster_entity(labelled, profile, entities, fold_ids >= 0)
         ignored = {*map(table.find, data_config.ignore), roles.group and roles.group.name}
@@ -181,7 +164,7 @@ def prepare(
         profile.keep_rate,
         data_config.seed,
     )
-    findings += [*label_findings, *column_findings]
+    findings += column_findings
     of_rows = table_findings(all_rows, profile.frame, schema, roles, split)
     of_rows += backtest_findings(profile.targets, repeats.key, data_config.backtest_period)
     findings += enforce([*of_rows, *repeats.findings], table.allow)
@@ -219,60 +202,50 @@ def prepare(
     )
 
 
-def _read_columns(
-    table: Table, data_config: DataConfig, runner: Runner
-) -> tuple[Roles, Sequence[Column], list[Finding]]:
-    """Return the roles, and the candidate inputs. Those include any entities."""
-    given = data_config.target, data_config.sample_weight, data_config.groups, data_config.time
-    target, weight, group, time = named = [name and table.find(name) for name in given]
-    entities = set(map(table.find, data_config.entities))
-    if target in named[1:] or (weight and weight in named[2:]) or (group and group == time):
+def _labelled_table(
+    table: Table,
+    roles: Roles,
+    span: TimeRange,
+    pos_label: object,
+    rule: Rule,
+    runner: Runner,
+    progress: Progress,
+) -> tuple[LabelledTable, LabelCounts, list[Finding]]:
+    """Count the labels that are known, choose the event, and find the costs."""
+    delay, maturity = Duration(roles.label_delay or 0.0), None
+    if roles.time and (delay.length or span.strays):
+        maturity = Maturity(roles.time, delay, span)
+    counts = count_table_labels(table, roles.target, runner, maturity)
+    findings = enforce(counts.findings, table.allow)
+    classes, of_classes = choose_classes(counts.labels, pos_label, _place(table.name, roles))
+    reader = TargetReader(roles, classes, cost_columns(table, rule, runner), maturity)
+    if roles.target.name in map(table.find, rule.cost_columns):
         raise UsageError(
-            "target, sample_weight, groups and time name the same column twice. Give each its own."
+            f"threshold rule {rule}: the target cannot be a cost. Name another column."
         )
-    for name in entities & {target, weight, time}:
-        raise UsageError(f'entities names "{name}", which has another role. Name what recurs.')
-    excluded = {target, weight, group, *map(table.find, data_config.ignore)} - entities
-    wanted = {*excluded, *entities, time, *table.stated_kinds(data_config.types)}
-    index = [name for name in table.index if name not in wanted]
-    names = [name for name in table.columns if name not in excluded and name not in index]
-    if not names:
-        raise DataError(
-            f"{table.name}: no column is left to learn from. Ignore fewer, or add some."
-        )
-    types = {table.find(name): kind for name, kind in data_config.types.items()}
-    types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
-    read = dict.fromkeys([*names, *filter(None, (weight, time))])
-    inferred, findings = table.infer(list(read), types, runner)
-    kept = {*table.stated_kinds(types), *map(table.find, data_config.monotone)}
-    columns = with_calendar_numbers(table, inferred, time, kept, runner)
-    by_name = {column.name: column for column in columns}
-    delay = data_config.label_delay
-    if time and by_name[time].kind in STRING_KINDS:
-        raise DataError(
-            f'{table.name}, column "{time}": time needs dates or numbers, and this holds text. '
-            f'If these are dates, say so with types (--types "{time}=date"); or else write them as '
-            "2024-03-31, or as numbers that grow."
-        )
-    if time and by_name[time].kind == "time" and (entities or delay):
-        raise DataError(
-            f'{table.name}, column "{time}": a time of day does not say which row came first. '
-            "Give a column that has the date too."
-        )
-    roles = Roles(
-        Column(str(target), "category"),
-        by_name[weight] if weight else None,
-        Column(group, "category") if group else None,
-        by_name[time] if time else None,
-        label_delay=delay.on("label_delay", by_name[time]).value if delay and time else None,
+    labelled = LabelledTable(table.name, counts.parts, reader, runner, progress)
+    return labelled, counts, [*findings, *of_classes]
+
+
+def _planned_split(
+    table: LabelledTable, profile: DataProfile, data_config: DataConfig, span: TimeRange
+) -> Split:
+    """Plan the test rows and the folds, and refuse a table that is too small for them."""
+    roles, key, rows = table.reader.roles, table.reader.key, profile.targets
+    delay, test_size = Duration(roles.label_delay or 0.0), data_config.test_size
+    test_size = automatic_test_size(rows, delay) if test_size is None else test_size
+    history_from = span.first + delay.length if data_config.entities else -np.inf
+    split = plan_split(
+        rows, profile.keep_rate, data_config.folds, test_size, data_config.seed, delay, history_from
     )
-    if index:
-        message = (
-            f"Left out, as the index of a pandas frame or the row names of R: {listed(index)}. To "
-            "use one anyway, state its kind in types (--types)."
-        )
-        findings.append(Finding("index-column", "info", message))
-    return roles, columns[: len(names)], [*table.findings, *findings]
+    if roles.time and (roles.group or (key and not key.with_time)):
+        split = plan_group_time_split(table, rows, split, test_size)
+    _check_folds(profile, split.fold_ids(rows), split, _place(table.name, roles))
+    return split
+
+
+def _place(table: str, roles: Roles) -> str:
+    return f'{table}, column "{roles.target.name}"'
 
 
 def _check_folds(profile: DataProfile, fold_ids: Ints, split: Split, place: str) -> None:

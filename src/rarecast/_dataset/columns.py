@@ -1,0 +1,68 @@
+"""Which columns of a training table have a role, and which may be learnt from."""
+
+from collections.abc import Sequence
+
+from rarecast._core.column import STRING_KINDS, Column, Roles
+from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding
+from rarecast._core.runner import Runner
+from rarecast._dataset.config import DataConfig
+from rarecast._roles.calendar_numbers import with_calendar_numbers
+from rarecast._tables.names import listed
+from rarecast._tables.table import Table
+
+
+def read_columns(
+    table: Table, data_config: DataConfig, runner: Runner
+) -> tuple[Roles, Sequence[Column], list[Finding]]:
+    """Return the roles, and the candidate inputs. Those include any entities."""
+    given = data_config.target, data_config.sample_weight, data_config.groups, data_config.time
+    target, weight, group, time = named = [name and table.find(name) for name in given]
+    entities = set(map(table.find, data_config.entities))
+    if target in named[1:] or (weight and weight in named[2:]) or (group and group == time):
+        raise UsageError(
+            "target, sample_weight, groups and time name the same column twice. Give each its own."
+        )
+    for name in entities & {target, weight, time}:
+        raise UsageError(f'entities names "{name}", which has another role. Name what recurs.')
+    excluded = {target, weight, group, *map(table.find, data_config.ignore)} - entities
+    wanted = {*excluded, *entities, time, *table.stated_kinds(data_config.types)}
+    index = [name for name in table.index if name not in wanted]
+    names = [name for name in table.columns if name not in excluded and name not in index]
+    if not names:
+        raise DataError(
+            f"{table.name}: no column is left to learn from. Ignore fewer, or add some."
+        )
+    types = {table.find(name): kind for name, kind in data_config.types.items()}
+    types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
+    read = dict.fromkeys([*names, *filter(None, (weight, time))])
+    inferred, findings = table.infer(list(read), types, runner)
+    kept = {*table.stated_kinds(types), *map(table.find, data_config.monotone)}
+    columns = with_calendar_numbers(table, inferred, time, kept, runner)
+    by_name = {column.name: column for column in columns}
+    delay = data_config.label_delay
+    if time and by_name[time].kind in STRING_KINDS:
+        raise DataError(
+            f'{table.name}, column "{time}": time needs dates or numbers, and this holds text. '
+            f'If these are dates, say so with types (--types "{time}=date"); or else write them as '
+            "2024-03-31, or as numbers that grow."
+        )
+    if time and by_name[time].kind == "time" and (entities or delay):
+        raise DataError(
+            f'{table.name}, column "{time}": a time of day does not say which row came first. '
+            "Give a column that has the date too."
+        )
+    roles = Roles(
+        Column(str(target), "category"),
+        by_name[weight] if weight else None,
+        Column(group, "category") if group else None,
+        by_name[time] if time else None,
+        label_delay=delay.on("label_delay", by_name[time]).value if delay and time else None,
+    )
+    if index:
+        message = (
+            f"Left out, as the index of a pandas frame or the row names of R: {listed(index)}. To "
+            "use one anyway, state its kind in types (--types)."
+        )
+        findings.append(Finding("index-column", "info", message))
+    return roles, columns[: len(names)], [*table.findings, *findings]
