@@ -42,6 +42,7 @@ def opened(path):
 )
 def test_every_saved_model_adds_up_and_ranks_its_adverse_reasons(path):
     saved, data, history = opened(path)
+    history |= {"allow": "history-short"}  # as one of the stored histories is
     found = saved.contributions(data, **history)
     table = saved.predict_table(data, reasons=99, adverse=True, **history)
     assert found.columns == [*saved.features, "baseline"]

@@ -11,7 +11,7 @@ FILES = [path for path in SOURCE.rglob("*.py") if path.name != "__init__.py"]
 
 
 def test_no_two_classes_share_a_name():
-    trees = (ast.parse(path.read_text()) for path in FILES if not path.name.startswith("format_"))
+    trees = (ast.parse(path.read_text()) for path in FILES if path.name != "manifest.py")
     nodes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
     counts = Counter(node.name.lstrip("_") for node in nodes)
     assert [name for name, count in counts.items() if count > 1] == []

@@ -35,19 +35,23 @@ def test_a_released_model_opens_whole(path, saved_again, tmp_path):
     for name in ("features", "threshold", "threshold_rule"):
         assert getattr(model, name) == expected[name]
     history = path.with_name(expected["history"]) if "history" in expected else None
+    # This model's stored history is shorter than its windows, and its release warned of that.
+    options = {"history": history, "allow": "history-short" if path.stem == "monotone" else ()}
     rows = path.with_name(expected.get("rows", "rows.csv"))
-    scores = model.predict_table(rows, history=history, reasons=1)
+    scores = model.predict_table(rows, reasons=1, **options)
     then = pl.DataFrame(expected["scores"])
     assert_frame_equal(scores.select(then.columns), then, rel_tol=1e-10, abs_tol=0)
     if "report" in expected:
         report = model.report.to_dict()
+        if path.parent.name == "format_2" and (tested := report["tested_threshold"]):
+            report |= {"threshold": tested, "thresholds": {"model": tested}}  # as they were named
         assert {key: report[key] for key in expected["report"]} == expected["report"]
         assert model.retune(threshold="youden").threshold == pytest.approx(expected["youden"])
         model.report.save(tmp_path / "report.html")
     if "recipe" in expected:
         assert model.recipe == expected["recipe"]
         assert_as_stored(model.report.curve("bands"), expected["bands"])
-        assert_as_stored(model.contributions(rows, history=history)[:5], expected["contributions"])
+        assert_as_stored(model.contributions(rows, **options)[:5], expected["contributions"])
         for column, effects in expected["effects"].items():
             assert_as_stored(model.effects(column), effects)
 

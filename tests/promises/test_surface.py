@@ -1,4 +1,4 @@
-"""Programs rely on every line of surface.txt, so a line may be added but never changed or lost."""
+"""Programs rely on every line of surface.txt. One may leave only with an entry in CHANGELOG.md."""
 
 import inspect
 import io
@@ -10,7 +10,7 @@ from typing import get_args
 
 import click
 import numpy as np
-import pytest
+import polars as pl
 
 import rarecast
 from rarecast._cli.main import cli, main
@@ -118,10 +118,10 @@ def data_surface(folder):
     )
     regression = rarecast.evaluate_regression(truth, scores)
     model = rarecast.train(table, "y", learner="logistic")
-    queued = model.retune(table, threshold="top=5,per=region")
+    queued = model.retune(claims(2000, seed=1)[0], threshold="top=5,per=region")
     yield from keys("json report", report.to_dict())
     yield from keys("json report", {"periods": queued.report.to_dict()["periods"]})
-    weeks = table.with_columns(a=table["a"] * 100, week=np.arange(2000) // 1000)
+    weeks = claims(2000, seed=2)[0].with_columns(pl.col("a") * 100, week=np.arange(2000) // 1000)
     monitored = model.retune(threshold="cost_fp=1,cost_fn=9").monitor(weeks, time="week")
     yield from keys("json report", monitored.to_dict())
     for basis, metric in monitored.periods.select("basis", "metric").rows():
@@ -175,8 +175,7 @@ def surface(folder):
     return set().union(*parts, attribute_surface(), data_surface(folder))
 
 
-@pytest.mark.filterwarnings("ignore:.*seen-rows")
 def test_the_public_surface_is_the_promised_one(tmp_path):
     promised, offered = set(SNAPSHOT.read_text().splitlines()), surface(tmp_path)
-    assert not promised - offered, "These are promised for ever."
-    assert not offered - promised, "If these are meant to be public for ever, add them."
+    assert not promised - offered, "To remove these, give the upgrade step in CHANGELOG.md."
+    assert not offered - promised, "If these are meant to be public, add them."
