@@ -37,13 +37,14 @@ class Engine:
     name: str
     folder: Path
     postgres: psycopg.Connection | None = None
+    allow: tuple[str, ...] = ()
 
     def scores(self, model, rows, table="input"):
         """Export a model, and return what the export gives for typed rows, in their order."""
         if self.name == "onnx":
-            model.export(self.folder / "model.onnx")
+            model.export(self.folder / "model.onnx", allow=self.allow)
             return in_onnx(self.folder / "model.onnx", rows)
-        model.export(self.folder / "model.sql", dialect=self.name, table=table)
+        model.export(self.folder / "model.sql", dialect=self.name, table=table, allow=self.allow)
         return self.run((self.folder / "model.sql").read_bytes().decode(), rows, table)
 
     def run(self, query, rows, table="input"):
@@ -55,8 +56,12 @@ class Engine:
     def differences(self, model, rows, table="input"):
         """Return the largest difference from the library's probabilities, and the wrong flags."""
         found, expected = self.scores(model, rows, table), model.predict_table(rows, n_jobs=1)
-        gaps = np.abs(found["probability"].to_numpy() - expected["probability"].to_numpy())
+        # A row with no score must have none in both. ONNX has no null: it gives NaN and no flag.
+        ours, theirs = (each["probability"].cast(pl.Float64) for each in (expected, found))
         flags = expected["prediction"] == model.classes[1]
+        if self.name == "onnx":
+            theirs, flags = theirs.fill_nan(None), flags.fill_null(False)
+        gaps = np.abs(ours.fill_null(-1).to_numpy() - theirs.fill_null(-1).to_numpy())
         return gaps.max(), found["flagged"].ne_missing(flags).sum()
 
     def check(self, model, rows, table="input"):

@@ -150,13 +150,14 @@ def with_threshold(model, threshold):
     return Model(Artifact(structs.replace(model._model, decision=decision)))
 
 
-def of_levels(levels, name="x", missing=None):
+def of_levels(levels, name="x", missing=None, spellings=()):
     """Return a model that gives each level of one category its own probability."""
-    schema = Schema((Input(Column(name, "category", missing=missing), tuple(levels)),))
+    column = Column(name, "category", missing=missing)
+    schema = Schema((Input(column, tuple(levels), had_missing=True, spellings=spellings),))
     term = Levels(0, np.linspace(-2, 2, len(levels)), -5.0)
     return model_of(schema, [BagModel(0.0, (AdditiveTerms((term,)),))])
 
 
 def of_numbers(*components, names=("x",)):
-    schema = Schema(tuple(Input(Column(name, "number")) for name in names))
+    schema = Schema(tuple(Input(Column(name, "number"), had_missing=True) for name in names))
     return model_of(schema, [BagModel(0.0, components)])

@@ -1,6 +1,7 @@
 """Every engine gives the library's probabilities and flags."""
 
 import re
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import get_args
@@ -28,6 +29,7 @@ from tests.export import engines, models
 from tests.export.edges import edge_rows
 
 PROMISES = Path(__file__).parents[1] / "promises"
+OF_OLD_MODELS = ("spellings-unknown",)  # some have a level with a letter outside ASCII
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
 
@@ -35,7 +37,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 def test_a_random_model_of_every_piece(engine, seed, calibration):
     model = models.random_model(seed, bags=1 + seed % 3, calibration=calibration)
     rows = pl.concat([models.rows(200), edge_rows(model, models.rows(300, 1), 300, seed)])
-    assert 0 < (model.predict(rows) == "fraud").mean() < 1
+    assert 0 < (model.predict_table(rows)["prediction"] == "fraud").mean() < 1
     engine.check(model, rows)
 
 
@@ -47,7 +49,7 @@ def test_a_logistic_model_with_special_codes(engine, tmp_path):
     rarecast.train(table, "bad", learner="logistic", n_jobs=1).save(tmp_path / "m.rarecast")
     model = rarecast.load(tmp_path / "m.rarecast")
     rows = pl.DataFrame({"late": [0, 8, 98, -999, 97, 40, -1e9, None]}, strict=False)
-    assert model.predict_proba(rows)[:4, 1] == pytest.approx([0.02, 0.5, 0.02, 0.4], abs=0.08)
+    assert model.predict_proba(rows[:4])[:, 1] == pytest.approx([0.02, 0.5, 0.02, 0.4], abs=0.08)
     assert (np.sign(model.contributions(rows)["late"][:4]) == [-1, 1, -1, 1]).all()
     engine.check(model, rows)
 
@@ -109,14 +111,14 @@ def test_a_log_ratio_at_its_categorys_median_has_a_residual_of_exactly_0(engine,
     ],
 )
 def test_a_small_model_of_an_earlier_release(engine, name):
-    engine.check(*_released(name))
+    replace(engine, allow=OF_OLD_MODELS).check(*_released(name))
 
 
 @pytest.mark.parametrize(
     "name", ["release_1/blend", "format_1/blend", "format_2/crosses", "format_2/sums"]
 )
 def test_a_default_model_of_an_earlier_release(name, tmp_path):
-    engines.Engine("onnx", tmp_path).check(*_released(name))
+    engines.Engine("onnx", tmp_path, allow=OF_OLD_MODELS).check(*_released(name))
 
 
 def _released(name):
@@ -230,6 +232,22 @@ def test_a_duration_is_passed_as_the_page_says(engine):
 def test_stated_spellings_of_missing_replace_the_usual_ones(engine):
     model = models.of_levels(["", "na", "b"], missing=("Unknown",))
     engine.check(model, pl.DataFrame({"x": ["NA", "unknown", "null", "", "b"]}))
+
+
+@pytest.mark.parametrize("rule", ["0.2", "cost_fp=1,cost_fn=4"])
+def test_a_row_with_no_value_has_no_score(engine, rule):
+    model = models.random_model(bags=1).retune(threshold=rule)
+    empty = models.rows(1).clear(5)
+    empty = empty.with_columns(
+        count=pl.Series([None, -999, np.nan, None, None], dtype=pl.Float64),
+        city=pl.Series([None, "N/A", "", "never seen", None]),
+        amount=pl.Series([None, None, None, None, np.inf]),
+    )
+    rows = pl.concat([empty, models.rows(3)])
+    found = engine.scores(model, rows)
+    assert found["probability"].fill_nan(None).is_null().to_list() == [True] * 3 + [False] * 5
+    assert found["flagged"][:3].to_list() == [False if engine.name == "onnx" else None] * 3
+    engine.check(model, rows)
 
 
 def test_no_rows_give_no_results(engine):

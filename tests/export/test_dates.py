@@ -41,9 +41,19 @@ def test_the_local_clock_is_read_in_every_season(engine, on_a_local_clock):
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 def test_dates_that_were_numbers_are_given_as_numbers(engine, on_numbers):
     days = [*range(20240223, 20240230), *range(20231225, 20231232), 20240301, 202410, 21000302]
-    engine.check(on_numbers, pl.DataFrame({"at": days}))
-    no_dates = pl.DataFrame({"at": [None, 20230229, 20241301, 20240100, 7, 202413]})
-    assert engine.scores(on_numbers, no_dates)["probability"].n_unique() == 1
+    no_dates = [None, 20230229, 20241301, 20240100, 7, 202413]
+    engine.check(on_numbers, pl.DataFrame({"at": days + no_dates}))
+
+
+@pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+def test_a_number_that_is_no_date_has_no_score_though_a_gap_has(engine):
+    at = moments(SECONDS, None)
+    numbers = at.dt.to_string("%Y%m%d").cast(pl.Int64).scatter(range(0, len(at), 9), None)
+    table = labelled(numbers, at.dt.weekday() == 2)
+    model = rarecast.train(table, "y", **QUICK | {"time": None, "types": {"at": "date"}})
+    rows = pl.DataFrame({"at": [20240229, None, 20230229]})
+    assert model.predict_table(rows)["probability"].is_null().to_list() == [False, False, True]
+    engine.check(model, rows)
 
 
 def test_a_clock_that_only_the_offsets_show_is_refused(tmp_path):

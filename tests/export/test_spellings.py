@@ -104,7 +104,8 @@ def test_too_many_spellings_stop_an_export(limit, monkeypatch, tmp_path):
     ("level", "stops"), [("москва", True), ("i\u0307zmir", True), ("oslo", False), ("5 €", False)]
 )
 def test_letters_outside_ascii_stop_a_model_without_spellings(level, stops, path, tmp_path):
-    assert bool(_refusal_of(models.of_levels([level]), tmp_path / path)) == stops
+    model = models.of_levels([level], spellings=None)
+    assert bool(_refusal_of(model, tmp_path / path)) == stops
 
 
 def test_a_model_of_the_first_release_has_no_spellings():

@@ -103,7 +103,10 @@ def test_every_double_is_read_back_exactly(database):
 def test_columns_of_other_types(database):
     kinds = {"truth": "number", "whole": "number", "code": "category", "zoned": "date"}
     schema = Schema(
-        tuple(Input(Column(n, k), ("1", "2") * (k == "category")) for n, k in kinds.items())
+        tuple(
+            Input(Column(name, kind), ("1", "2") * (kind == "category"), had_missing=True)
+            for name, kind in kinds.items()
+        )
     )
     lines = [(0, 0, 1), (1, 0, 2.0**63), (3, 19_723, 19_724)]
     terms = [Curve(j, np.array([a, b], float), np.array([0, 1.0]), -1) for j, a, b in lines]
@@ -139,7 +142,7 @@ def test_sqlite_reads_the_text_of_an_imported_csv(tmp_path):
     engines.Engine("sqlite", tmp_path).check(models.random_model(), rows)
 
 
-def test_sqlite_reads_offsets_and_takes_as_missing_what_the_library_does(tmp_path):
+def test_sqlite_reads_offsets_and_gives_no_score_where_the_library_cannot_read(tmp_path):
     zones = ["", "Z", "z", " UTC", "+00", "+0000", "+02", "-0330", " +0545", "-03:30", "+2", "CET"]
     clocks = [" 03:05", "T03:05:07", " 03:05:07.25"]
     dates = [f"2024-03-01{clock}{zone}" for clock in clocks for zone in zones]
@@ -147,14 +150,23 @@ def test_sqlite_reads_offsets_and_takes_as_missing_what_the_library_does(tmp_pat
     times = [clock[1:] + zone for clock in clocks for zone in zones] + ["24:00", "12", "now"]
     for kind, texts, ends in (("date", dates, [19_782.0, 19_785]), ("time", times, [0.0, 24])):
         terms = AdditiveTerms((Curve(0, np.array(ends), np.array([0, 1.0]), -1),))
-        model = models.model_of(Schema((Input(Column("x", kind)),)), [BagModel(0.0, (terms,))])
-        engines.Engine("sqlite", tmp_path).check(model, pl.DataFrame({"x": texts}))
+        schema = Schema((Input(Column("x", kind), had_missing=True),))
+        model = models.model_of(schema, [BagModel(0.0, (terms,))])
+        engines.Engine("sqlite", tmp_path).check(model, pl.DataFrame({"x": [*texts, "", "N/A"]}))
 
 
 def test_sqlite_reads_true_and_false_as_numbers(tmp_path):
     line = Curve(0, np.array([0, 1.0]), np.array([0, 1.0]), -1)
     rows = pl.DataFrame({"x": ["true", "false", "True", " FALSE ", "1", "yes", None]})
     engines.Engine("sqlite", tmp_path).check(models.of_numbers(AdditiveTerms((line,))), rows)
+
+
+def test_sqlite_gives_no_score_for_text_that_is_no_number(tmp_path):
+    model = models.of_numbers(AdditiveTerms((Curve(0, np.zeros(1), np.zeros(1), -1),)))
+    rows = pl.DataFrame({"x": ["310", "3l0", "1,234.5", " n/a ", "-", None]})
+    found = engines.Engine("sqlite", tmp_path).scores(model, rows)
+    assert found["flagged"].to_list() == [True, None, None, True, True, True]
+    assert found["probability"].is_null().equals(found["flagged"].is_null())
 
 
 @pytest.mark.parametrize("database", ["duckdb", "postgres"], indirect=True)

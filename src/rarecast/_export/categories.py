@@ -27,8 +27,8 @@ from rarecast._tables.parsing.spelling import missing_words
 _FOLDS_UNPREDICTABLY = re.compile("[İΣ]")
 
 
-def category_code(text: Node, category: Input) -> Node:
-    """Return the code of a text, which is missing if training did not see it."""
+def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
+    """Return a text's code, which is missing if training did not see it, and 1 if it is filled."""
     encoder, column = Encoder(Schema((category,))), category.column
 
     @cache
@@ -50,11 +50,13 @@ def category_code(text: Node, category: Input) -> Node:
         is_safe = all(code_of(form) == code_of(spelling) for form in forms)
         if not is_safe or _FOLDS_UNPREDICTABLY.search(spelling):
             exact += trimmed
-    code = table(call("fold", text), folded + sorted(missing_words("category", column.missing)))
-    if not exact:
-        return code
-    exact_code = table(text, exact)
-    return where(exact_code >= 0, exact_code, code)
+    key, words = call("fold", text), sorted(missing_words("category", column.missing))
+    code = table(key, folded + words)
+    if exact:
+        exact_code = table(text, exact)
+        code = where(exact_code >= 0, exact_code, code)
+    blanks = tuple(each for each in dict.fromkeys(words + folded) if not read_cell(each, column))
+    return code, TableLookup(key, blanks, np.zeros(len(blanks)), default=1.0)
 
 
 def category_refusals(schema: Schema) -> Iterator[Finding]:

@@ -21,7 +21,9 @@ from rarecast._export.graph import (
     TreeSum,
     call,
     total,
+    where,
 )
+from rarecast._features.inputs import Schema
 from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.component import Component
 from rarecast._model.ensemble import SATURATED, BagModel
@@ -41,14 +43,28 @@ def model_graph(model: FrozenModel) -> Graph:
     features = FeatureNodes(model.schema.inputs, model.derived)
     bags = [_bag_log_odds(bag, features) for bag in model.ensemble.models]
     log_odds = _logit_of_mean(bags) if bags[1:] else bags[0]
-    probability = 1 / (call("exp", -_calibrated(log_odds, model.calibration)) + 1)
+    is_scored = _is_scored(model.schema, features)
+
+    def calibrated(z: Node) -> Node:
+        z = _calibrated(z, model.calibration)
+        return where(is_scored, z) if is_scored else z
+
+    probability = 1 / (call("exp", -calibrated(log_odds)) + 1)
     # A model with entities lists their columns even if it kept no feature of their history.
     own = {read.column.name for read in features.reads}
     reads = [*features.reads, *(Read(each) for each in model.columns if each.name not in own)]
     if model.decision.threshold is None:
         return _with_costs(reads, features, probability, model.decision.rule)
-    flagged = _calibrated(log_odds + _TIE, model.calibration) >= _cut(model.decision.threshold)
+    flagged = calibrated(log_odds + _TIE) >= _cut(model.decision.threshold)
     return Graph(tuple(reads), probability, flagged)
+
+
+def _is_scored(schema: Schema, features: FeatureNodes) -> Node | None:
+    """Say which rows the library would score; None if all. A date's number may be unreadable."""
+    if not schema.may_be_empty:
+        return total(features.filled) > 0
+    dates = [features.filled[j] for j, column in enumerate(schema.columns) if column.unit]
+    return total(dates) >= 0 if dates else None
 
 
 def _bag_log_odds(bag: BagModel, features: FeatureNodes) -> Node:

@@ -10,7 +10,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.zones import Clock
 from rarecast._export.arithmetic import LARGEST, finite, floor
-from rarecast._export.categories import category_code
+from rarecast._export.categories import encoded_category
 from rarecast._export.dates import CALENDAR, days_of_number, local_days
 from rarecast._export.graph import Constant, Node, Read, TableLookup, call, total, where
 from rarecast._export.logarithms import largest_ratios
@@ -27,7 +27,10 @@ class FeatureNodes:
 
     def __init__(self, inputs: Sequence[Input], derived: Sequence[Derived]) -> None:
         self.reads = tuple(Read(_as_given(each.column)) for each in inputs)
-        self._nodes = [_encoded(read, each) for read, each in zip(self.reads, inputs, strict=True)]
+        encoded = [_encoded(read, each) for read, each in zip(self.reads, inputs, strict=True)]
+        self._nodes = [value for value, _ in encoded]
+        # For each input: 1 if its cell is filled, 0 if it is empty, and missing if unreadable.
+        self.filled = [filled for _, filled in encoded]
         self._codes = {self._nodes[j] for j, i in enumerate(inputs) if i.column.kind == "category"}
         self._bounded: dict[Node, Node] = {}
         self._ratios: dict[Node, Node] = {}  # of each log-ratio
@@ -118,16 +121,21 @@ def _as_given(column: Column) -> Column:
     return Column(column.name, "number", missing=column.missing) if column.unit else column
 
 
-def _encoded(read: Read, each: Input) -> Node:
+def _encoded(read: Read, each: Input) -> tuple[Node, Node]:
+    """Return an input's value, and whether its cell is filled."""
     if each.column.kind == "category":
-        return category_code(read, each)
+        return encoded_category(read, each)
     value: Node = read
     for sentinel in missing_numbers(each.column.missing) if read.column.kind == "number" else ():
         if np.isfinite(sentinel):
             value = where(call("equal", read, sentinel), nan, value)
         elif np.isinf(sentinel):
             value = where(read * np.sign(sentinel) > LARGEST, nan, value)
-    return days_of_number(value) if each.column.unit else value
+    is_given = call("equal", value, value)
+    if not each.column.unit:
+        return value, where(is_given, 1, 0)
+    days = days_of_number(value)
+    return days, where(is_given, where(call("equal", days, days), 1), 0)
 
 
 def _cross(codes: list[Node], keys: Floats) -> Node:

@@ -59,6 +59,11 @@ class Schema(Struct, frozen=True):
         """How to read each input."""
         return tuple(each.column for each in self.inputs)
 
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether a row with no value at all is scored: every input had gaps in training."""
+        return all(each.had_missing for each in self.inputs)
+
 
 class Encoder:
     """Turns typed columns into the matrix. Missing values and unseen categories become NaN."""

@@ -154,8 +154,7 @@ class Job:
         for used, unused in self.namesakes:
             is_split = is_empty(frame[used]) & ~is_empty(frame[unused])
             yield Fault("duplicate-columns", unused, is_split)
-        may_be_empty = all(each.had_missing for each in self.model.schema.inputs)  # as in training
-        if not may_be_empty and all(frame[name].has_nulls() for name in names):
+        if not self.model.schema.may_be_empty and all(frame[name].has_nulls() for name in names):
             blank = np.logical_and.reduce([is_empty(frame[name]) for name in names])
             for fault in unreadable:
                 blank &= ~fault.rows

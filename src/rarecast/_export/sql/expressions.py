@@ -25,6 +25,7 @@ from rarecast._export.graph import (
 from rarecast._export.sql.dialects import SqlDialect
 from rarecast._export.trees import Children, listed_codes
 from rarecast._model.trees.arrays import CATEGORY
+from rarecast._tables.parsing.spelling import missing_words
 
 # a + b + c is nested. Parsers limit that depth, and DuckDB's planning time grows with its square.
 _LONGEST_SUM = 8
@@ -69,6 +70,13 @@ class ExpressionWriter:
             return self._formula(dialect.number, cell)
         formula, unit = (dialect.date, DAY) if column.kind == "date" else (dialect.time, HOUR)
         return _binary(exp.Div, _double(self._formula(formula, cell)), self.number(unit))
+
+    def is_unreadable(self, column: Column, cell: exp.Expr, value: exp.Expr) -> exp.Expr:
+        """Test whether a cell that was read as no value holds other text than a word for that."""
+        text = exp.Lower(this=self.read(Column(column.name, "category"), cell))
+        words = [self.key(word) for word in sorted(missing_words(column.kind, column.missing))]
+        is_filled = exp.Not(this=exp.In(this=text, expressions=words))
+        return exp.And(this=_is_null(value), expression=is_filled)
 
     def without_nan(self, x: exp.Expr) -> exp.Expr:
         """Make NaN null. Whether it sorts above all numbers or with none, it fails both tests."""

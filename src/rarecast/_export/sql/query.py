@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from rarecast._core.errors import check_choice
-from rarecast._export.graph import OUTPUTS, PREFIX, Graph, Node, Read, TableLookup
+from rarecast._export.graph import OUTPUTS, PREFIX, Graph, Node, Read, TableLookup, in_order
 from rarecast._export.sql.dialects import DEFAULT_DIALECT, DIALECTS, SqlDialect
 from rarecast._export.sql.expressions import ExpressionWriter
 from rarecast._export.sql.limits import check_names, check_size
@@ -48,9 +48,9 @@ class _QueryWriter:
         self._read([node for node in graph.nodes() if isinstance(node, Read)], is_numbered)
         for step in steps:
             self._compute(step)
-        results = [self._refer(graph.probability), self._refer(graph.flagged)]
+        results = self._refer(graph.probability), self._refer(graph.flagged)
         if self._dialect.layout == "correlated":
-            return self._for_each_row(*results)
+            return self._for_each_row(*results, faults=self._unreadable(graph))
         own: exp.Expr = exp.Star(except_=[exp.column(name) for name in self._added])
         if self._dialect.layout == "record":
             own = exp.Dot(this=exp.Paren(this=exp.column(_RECORD)), expression=exp.Star())
@@ -69,8 +69,7 @@ class _QueryWriter:
             self._added.append(_ORDER)
             carried.append(_named(exp.Window(this=exp.RowNumber()), _ORDER))
         values: dict[Node, exp.Expr] = {
-            read: self._writer.read(read.column, exp.column(_quoted(read.column.name), _SOURCE))
-            for read in reads
+            read: self._writer.read(read.column, _cell(read)) for read in reads
         }
         source = None if self._dialect.layout == "correlated" else self._source()
         self._add_step(_select([*carried, *self._name(values)], source))
@@ -118,15 +117,27 @@ class _QueryWriter:
         )
         return _cte(name, _select([exp.Star()], exp.Values(expressions=rows, alias=alias)))
 
-    def _for_each_row(self, probability: exp.Expr, flagged: exp.Expr) -> exp.Select:
+    def _unreadable(self, graph: Graph) -> list[exp.Expr]:
+        """Test each number, date and time that the probability needs: SQLite's may be any text."""
+        return [
+            self._writer.is_unreadable(node.column, _cell(node), self._refer(node))
+            for node in in_order(graph.probability)
+            if isinstance(node, Read) and node.column.kind != "category"
+        ]
+
+    def _for_each_row(
+        self, probability: exp.Expr, flagged: exp.Expr, faults: list[exp.Expr]
+    ) -> exp.Select:
         """Use json_each as SQLite's lateral join. QUOTE keeps every digit of a number."""
         exact = exp.Anonymous(this="QUOTE", expressions=[probability])
-        pair = exp.Anonymous(this="JSON_ARRAY", expressions=[exact, flagged])
+        pair: exp.Expr = exp.Anonymous(this="JSON_ARRAY", expressions=[exact, flagged])
+        if faults:
+            pair = exp.Case(ifs=[exp.If(this=f, true=exp.Null()) for f in faults], default=pair)
         scores = _select([exp.Anonymous(this="JSON_ARRAY", expressions=[pair])], self._previous())
         scores.set("with_", exp.With(expressions=self._steps))
         each = exp.Anonymous(this="JSON_EACH", expressions=[exp.Subquery(this=scores)])
         name = f"{PREFIX}scores"
-        results = (f"CAST({name}.value ->> 0 AS REAL)", f"{name}.value ->> 1")
+        results = (f"CAST(NULLIF({name}.value ->> 0, 'NULL') AS REAL)", f"{name}.value ->> 1")
         parsed = (sqlglot.parse_one(result, dialect="sqlite") for result in results)
         query = _select([_star(_SOURCE), *map(_named, parsed, OUTPUTS)], self._source())
         query.set("joins", [exp.Join(this=_aliased(exp.Table(this=each), name), kind="CROSS")])
@@ -175,6 +186,10 @@ def _named(value: exp.Expr, name: str) -> exp.Expr:
 def _aliased(table: exp.Table, name: str) -> exp.Table:
     table.set("alias", exp.TableAlias(this=exp.to_identifier(name)))
     return table
+
+
+def _cell(read: Read) -> exp.Expr:
+    return exp.column(_quoted(read.column.name), _SOURCE)
 
 
 def _star(table: str) -> exp.Expr:
