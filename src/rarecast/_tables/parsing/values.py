@@ -65,7 +65,9 @@ def _zoned(values: Sequence[object], decimal: str | None) -> pl.Series:
 
 
 def _zone_name(value: object) -> str | None:
-    zone = getattr(value, "tzinfo", None)
+    if not isinstance(value, datetime):
+        return None
+    zone = value.tzinfo
     named = getattr(zone, "key", None) or getattr(zone, "zone", None)  # zoneinfo's, or pytz's
     return named or FIXED_ZONES.get(written_offset(value))
 
