@@ -15,7 +15,8 @@ from rarecast._evaluation.results import Recipe
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table
 
-_READING = [each.name for each in fields(ReadOptions) if each.name not in ("types", "allow")]
+_NOT_READING = ("types", "allow", "keeps_empty_rows")  # options of training, or set by scoring
+_READING = [each.name for each in fields(ReadOptions) if each.name not in _NOT_READING]
 
 
 def recipe_of(given: Mapping[str, Any], data_config: DataConfig, table: Table) -> Recipe:
