@@ -37,7 +37,8 @@ def read_columns(
     types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
     read = dict.fromkeys([*names, *filter(None, (weight, time))])
     inferred, findings = table.infer(list(read), types, runner)
-    kept = {*table.stated_kinds(types), *map(table.find, data_config.monotone)}
+    monotone = filter(table.has, data_config.monotone)  # `find_directions` refuses the others
+    kept = {*table.stated_kinds(types), *map(table.find, monotone)}
     columns = with_calendar_numbers(table, inferred, time, kept, runner)
     by_name = {column.name: column for column in columns}
     delay = data_config.label_delay
