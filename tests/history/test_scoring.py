@@ -245,6 +245,14 @@ def test_monitoring_scores_with_history_and_judges_only_mature_labels(model, ear
         model.monitor(later)
 
 
+@pytest.mark.parametrize("time", [None, datetime(1970, 1, 1)])
+def test_monitoring_reports_a_row_with_no_time_once(model, earlier, later, time):
+    rows = later.with_columns(later["timestamp"].scatter(5, time))
+    report = model.monitor(rows, history=earlier, every="1w")
+    assert [finding.code for finding in report.findings].count("time-missing") == 1
+    assert report.to_dict()["rows"] == later.height - 1
+
+
 @pytest.mark.filterwarnings("error::rarecast.DataWarning")
 def test_a_challenger_without_entities_is_judged_on_the_same_rows(model, earlier, later):
     plain = rarecast.train(earlier["amount", "fraud"], "fraud", learner="logistic", test_size=0)

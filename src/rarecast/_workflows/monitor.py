@@ -111,7 +111,7 @@ def monitor(
         *ignored_types(table, [*scan.columns, *job.read_columns], ()),
         *table.findings,
         *category_code_findings(model, table),
-        *_cell_findings(tally.issues, table.allow),
+        *_cell_findings(tally.issues, times, table.allow),
         *enforce(weight_findings(artifact, roles, evidence.scored.get("model")), table.allow),
         *extent.findings(times),
         *_row_findings(scan, tally, maturity),
@@ -207,13 +207,15 @@ def _usual_lengths(time: Column, extent: TimeRange) -> Iterator[Duration]:
     yield from (each for each in lengths if span / each.length <= _MAX_BY_DEFAULT)
 
 
-def _cell_findings(issues: InputIssues, allow: Allowed) -> list[Finding]:
+def _cell_findings(issues: InputIssues, time: Column, allow: Allowed) -> list[Finding]:
     """Report the faulty cells, and refuse none: to find them is what monitoring is for."""
     findings = [
         structs.replace(finding, level="info") if finding.code in _NOTES else finding
         for finding in input_findings(issues.without_examples())
     ]
     for code, count in issues.faults.items():
+        if code == "time-missing" and time.name in count.columns:
+            continue  # such rows are in no period, which another finding says
         outcome = "Such rows have no score, and are left out of the observed figures."
         outcome = "Such cells were scored as missing." if code in allow else outcome
         message = describe_fault(code, count, issues.rows, outcome)
