@@ -26,6 +26,12 @@ from rarecast._storage.archive import encode
 from rarecast._storage.conversion import to_stored
 from tests.model.models import DERIVED, artifact, changed, model, rows
 
+HISTORY = {
+    "time": {"name": "week", "kind": "number"},
+    "target": {"name": "y", "kind": "category"},
+    "label_delay": None,
+}
+
 
 @pytest.fixture
 def path(tmp_path):
@@ -158,6 +164,16 @@ def test_a_forests_structure_is_checked(path, field, value, cause):
         (("decision", "threshold"), None, "neither threshold nor costs"),
         (("schema", "inputs", 2, "levels"), ["a", "b", "c", "d"], "bin that does not exist"),
         (("profile", "score_bins", "edges"), [], "no bins for the scores"),
+        (("schema", "inputs", 0, "column", "units"), ["k" * 10**6], "units"),
+        (("schema", "inputs", 0, "column", "units"), ["kg"] * 10**5, "units"),
+        (("schema", "inputs", 0, "column", "units"), [""], "units"),
+        (("schema", "inputs", 3, "column", "last_year"), 2**62, "century"),
+        (("schema", "inputs", 3, "column", "last_year"), -5, "century"),
+        (("schema", "inputs", 3, "column", "zones"), ["UTC", "Mars/Olympus"], "Mars/Olympus"),
+        (("history",), HISTORY | {"min_past": 1, "min_rows": 10**400}, "training history"),
+        (("history",), HISTORY | {"min_past": 0, "min_rows": 50, "rows": 99}, "training history"),
+        (("name_columns",), [{"name": "card", "kind": "category", "unit": "d"}], "only dates"),
+        (("decision", "time"), {"name": "day", "kind": "date", "last_year": 2**62}, "century"),
         (("schema", "inputs", 2, "spellings"), ["a"] * 50_001, "too many spellings"),
         (("schema", "inputs", 2, "spellings"), ["a" * 2_000_001], "too many spellings"),
     ],

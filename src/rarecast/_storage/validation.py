@@ -1,12 +1,15 @@
 """Checks on a decoded model. The kernels test no bounds, so every index is tested here."""
 
+from collections.abc import Iterator
+from datetime import MAXYEAR
+
 import numpy as np
-from msgspec import structs
+from msgspec import Struct, structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, Duration
-from rarecast._core.zones import Clock
+from rarecast._core.zones import Clock, clock_of
 from rarecast._drift.bins import BINS
 from rarecast._drift.reference import DriftReference
 from rarecast._evaluation.results import Evidence, Shape
@@ -31,6 +34,7 @@ from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import FLOORS, parse_rule
 
 MAX_FEATURES = 100_000
+_MAX_UNITS, _MAX_UNIT_CHARACTERS, _MAX_ZONES = 100, 32, 100  # of one column
 
 
 def validate(artifact: Artifact) -> None:
@@ -38,6 +42,8 @@ def validate(artifact: Artifact) -> None:
     model = artifact.model
     width = len(model.schema.inputs) + len(model.derived)
     require(width <= MAX_FEATURES, f"it has over {MAX_FEATURES:,} features")
+    for column in set(_columns_in(artifact)):
+        _check_column(column)
     _check_schema(model.schema)
     for index, derived in enumerate(model.derived, len(model.schema.inputs)):
         _check_derived(derived, index)
@@ -67,6 +73,33 @@ def validate(artifact: Artifact) -> None:
         _check_evidence(artifact.evidence)
 
 
+def _columns_in(value: object) -> Iterator[Column]:
+    """Yield every column: of the inputs, the roles, the history, the queue and the report."""
+    if isinstance(value, Column):
+        yield value
+    elif isinstance(value, Struct):
+        for field in structs.astuple(value):
+            yield from _columns_in(field)
+    elif isinstance(value, tuple) and value and isinstance(value[0], Struct):
+        for each in value:
+            yield from _columns_in(each)
+
+
+def _check_column(column: Column) -> None:
+    is_date = column.zones is not None or column.unit
+    require(column.kind == "date" or not is_date, "only dates have a zone or a unit")
+    require(len(column.zones or ()) <= _MAX_ZONES, "a date has too many time zones")
+    for zone in column.zones or ():
+        clock_of((zone,))  # refuses a zone that this computer does not know
+    require(100 <= column.last_year <= MAXYEAR, "a date's century is out of range")
+    require(
+        len(column.units) <= _MAX_UNITS
+        and all(0 < len(unit) <= _MAX_UNIT_CHARACTERS for unit in column.units)
+        and "".join(column.units).isprintable(),
+        "a number's units are out of range",
+    )
+
+
 def _check_schema(schema: Schema) -> None:
     names = {column.name for column in schema.columns}
     require(0 < len(names) == len(schema.inputs), "it has no input, or two of one name")
@@ -76,8 +109,6 @@ def _check_schema(schema: Schema) -> None:
         require(column.kind == "category" or not each.levels, "only categories have levels")
         require(0 <= each.rare <= len(each.levels), "a category's rare levels are out of range")
         require(each.salt or not each.pooled, "a category's hashes have no salt")
-        is_date = column.zones is not None or column.unit
-        require(column.kind == "date" or not is_date, "only dates have a zone or a unit")
         spellings = each.spellings or ()
         require(
             len(spellings) <= MAX_SPELLINGS and sum(map(len, spellings)) <= MAX_SPELLING_CHARACTERS,
@@ -105,7 +136,9 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
     require(len(set(names)) == len(names), "its history reads one column in two ways")
     counts = spec.entity_counts
     require(
-        is_within([spec.min_past, spec.max_pause, spec.min_rows], 0, np.inf)
+        is_within([spec.min_past, spec.max_pause], 0, np.inf)
+        and 0 <= spec.min_rows <= spec.rows < 2**63
+        and (spec.min_past or not spec.min_rows)
         and all(0 <= share <= 1 for share in (spec.labelled_share, spec.event_rate))
         and all(0 < count <= spec.rows for count in counts)
         and (len(counts) == len(spec.entities) or not (counts or spec.min_rows)),
