@@ -4,6 +4,7 @@ import pytest
 
 from rarecast import DataError, read_table
 
+BLOCK_BYTES = "rarecast._tables.formats.csv.file.BLOCK_BYTES"
 WORDS = [
     ("cp1252", "£4.20 £1,900"),
     ("cp1252", "5€ Crème Größe"),
@@ -34,9 +35,10 @@ def test_a_code_page_is_detected_and_reported(write, streamed, codes, encoding, 
     assert codes(path, types={"place": "category"}) == ["encoding-guessed"]
 
 
-@pytest.mark.parametrize("ascii_rows", [300, 60_000])
+@pytest.mark.parametrize(("ascii_rows", "block"), [(300, 64), (60_000, 2**15)])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_a_few_late_accents_are_read(write, small_blocks, encoding, ascii_rows):
+def test_a_few_late_accents_are_read(write, monkeypatch, encoding, ascii_rows, block):
+    monkeypatch.setattr(BLOCK_BYTES, block)
     path = write(("n;city\n" + "7;London\n" * ascii_rows + "7;Zürich\n").encode(encoding))
     assert read_table(path)["city"][-1] == "Zürich"
 
@@ -53,10 +55,14 @@ def test_ascii_that_looks_like_an_escape_is_left_alone(read, cell):
     assert read(f"key,n\n{cell},1\n")["key"] == [cell]
 
 
-def test_a_character_across_two_blocks_is_not_damage(read, small_blocks):
-    for shift in range(4):
-        text = "n,w\n" + "1,a\n" * 40_000 + "2," + "a" * shift + "語" * 50 + "\n"
-        assert read(text)["w"][-1].endswith("語" * 50)
+def test_a_character_across_two_blocks_is_not_damage(read, monkeypatch):
+    block = 2**15
+    monkeypatch.setattr(BLOCK_BYTES, block)
+    start = "n,w\n" + "1,a\n" * 40_000 + "2,"  # longer than the head that gives the layout
+    word = "語" * (block // 2)  # which starts at the end of one block, and fills the next
+    for bytes_left in range(4):
+        padding = "a" * (-(len(start) + bytes_left) % block)
+        assert read(f"{start}{padding}{word}\n")["w"][-1] == padding + word
 
 
 @pytest.mark.parametrize(("first", "rows"), [("Köln", 1), ("Köln", 30), ("Köln", 60_000)])
