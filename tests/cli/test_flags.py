@@ -84,7 +84,7 @@ JUDGING = {
     **THREADS,
 }
 FLAGS = {
-    "train": RECIPE | {"refit": Flag(None, True)},
+    "train": RECIPE | {"refit": Flag(None, False, beside={"test_size": 0.2})},
     "compare": RECIPE | {"test": same("half.csv")},
     "predict": {
         "keep": Flag("customer", ["customer"]),
@@ -224,8 +224,11 @@ def figures(results):
 def words(keywords):
     for name, value in keywords.items():
         for each in [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else [value]:
-            if each is not None:
-                yield f"--{name.replace('_', '-')}" + ("" if each is True else f"={each}")
+            flag = name.replace("_", "-")
+            if isinstance(each, bool):
+                yield f"--{flag}" if each else f"--no-{flag}"
+            elif each is not None:
+                yield f"--{flag}={each}"
 
 
 @pytest.fixture(scope="module")
@@ -264,7 +267,7 @@ def test_a_flag_gives_what_its_keyword_gives(command, name, folder, without, mon
     after = {"train": "-o new --json", "retune": "-o new --json", "predict": ""}.get(
         command, "--json"
     )
-    given = words(usual | {name: flag.text or True})
+    given = words(usual | {name: flag.text or flag.value})
     status = main([command.split()[0], *before, flag.data, *given, *after.split()])
     out, err = capsys.readouterr()
     assert status == 0, err

@@ -77,9 +77,7 @@ def test_a_new_level_is_neither_credited_to_sampling_nor_left_as_advice():
     assert plain == pytest.approx(default, rel=0.01)
     model = rarecast.train(steps(lambda a, b, share: -3 + a + 1.2 * (share > 0.8)), "y", **options)
     assert "Retune the model" not in str(model.report)
-    assert f"It flags a case that scores {model.threshold:.4g}" in " ".join(
-        str(model.report).split()
-    )
+    assert f"When it scores {model.threshold:.4g} or more" in " ".join(str(model.report).split())
 
 
 def test_rows_that_share_a_time_and_a_label_do_not_leak_it():
@@ -205,14 +203,17 @@ def test_the_default_model_learns_a_pattern_of_the_last_fifth():
     assert new > old + 0.05
     assert default.threshold == whole.threshold
     assert default.report.metrics.equals(tested.report.metrics)
-    assert f"its threshold is {default.threshold:.4g}" in codes(default)["refitted"].message
+    report = default.report.to_dict()
+    assert report["threshold"] == default.threshold != tested.threshold
+    assert report["tested_threshold"] == tested.threshold
+    assert "refitted" in codes(default)
     assert "refitted" not in codes(tested).keys() | codes(whole).keys()
 
 
-def test_without_time_the_refit_must_be_asked_for():
+def test_without_time_only_a_test_is_followed_by_a_refit():
     table = steps(lambda a, b, _: a - 3, 3000).drop("t")
-    assert "refitted" not in codes(rarecast.train(table, "y", learner="logistic"))
-    assert "refitted" in codes(rarecast.train(table, "y", learner="logistic", refit=True))
+    assert "refitted" not in codes(rarecast.train(table, "y", learner="logistic", refit=True))
+    assert "refitted" in codes(rarecast.train(table, "y", learner="logistic", test_size=0.2))
 
 
 @pytest.mark.parametrize("shift", [-1.0, 1.0])

@@ -30,6 +30,7 @@ from tests.model.test_kernels import ODD_VALUES, edge_rows, fit, synthetic
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SAVED = Path(__file__).parents[1] / "promises"
+SHORT_HISTORY = "monotone.rarecast"  # the rows saved with it do not reach back far enough
 SCORER = TextScorer(np.random.default_rng(0).normal(size=BUCKETS).astype(np.float32), 0.5, 9)
 LETTERS = "aaAbé1 \t.'\u0301\u200d\ufe0f\u0e01\u0e34漢\U0001f600\uffff"
 TEXTS = st.lists(st.none() | st.text(LETTERS, max_size=30) | st.text(max_size=9), max_size=6)
@@ -119,6 +120,7 @@ for index, (model, data, history) in enumerate({jobs}):
     jit._may_fall_back = True
     options = ["-o", f"{{index}}.parquet", "--reasons", "2"]
     options += ["--history", history] * bool(history)
+    options += ["--allow", "history-short"] * model.endswith("{SHORT_HISTORY}")
     assert main(["predict", model, data, *options]) == 0
     assert "numba" not in sys.modules, model
 assert main(["predict", model, data, "-o", "again.csv"]) == 0
@@ -127,5 +129,6 @@ assert "numba" in sys.modules
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     for index, (path, data, history) in enumerate(jobs):
-        expected = rarecast.load(path).predict_table(data, history=history, reasons=2)
+        allow = ["history-short"] * path.endswith(SHORT_HISTORY)
+        expected = rarecast.load(path).predict_table(data, history=history, reasons=2, allow=allow)
         assert pl.read_parquet(tmp_path / f"{index}.parquet").equals(expected), path

@@ -132,7 +132,8 @@ def test_intervals_cover_draws_of_the_labels_and_of_the_calibration():
 def test_psi_is_that_of_the_stored_bins(model):
     table = later_year(1, 3, [Month(shift=0.6)])
     reference = model._artifact.model.reference
-    edges, before = reference.column_bins[0].edges, reference.columns[0].shares(0)
+    amount = model.features.index("amount")
+    edges, before = reference.column_bins[amount].edges, reference.columns[0].shares(amount)
     after = np.histogram(table["amount"], [-np.inf, *edges, np.inf])[0] / table.height
     before, after = (np.maximum(each[: len(after)], 1e-4) for each in (before, after))
     drift = {row["column"]: row for row in model.monitor(table, every="1mo").to_dict()["drift"]}
@@ -166,6 +167,12 @@ def test_rows_with_no_readable_time_are_counted_and_placed(model, steady, tmp_pa
     assert report.to_dict()["rows"] == steady.height - 2
 
 
+def test_a_stray_time_is_left_out_with_a_note(model, steady):
+    report = model.monitor(steady.with_columns(steady["day"].scatter(0, date(1970, 1, 1))))
+    [finding] = [each for each in report.findings if each.code == "time-missing"]
+    assert (finding.level, report.to_dict()["rows"]) == ("info", steady.height - 1)
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
@@ -173,7 +180,7 @@ def test_rows_with_no_readable_time_are_counted_and_placed(model, steady, tmp_pa
         (lambda t: t.with_columns(day=pl.lit("soon")), {}, "no row has a time"),
         (lambda t: t.clear(), {}, "no row has a time"),
         (lambda t: t.with_columns(when=pl.lit("x")), {"time": "when"}, "needs dates or numbers"),
-        (lambda t: t.with_columns(t["day"].scatter(0, date(1970, 1, 1))), {}, "with long gaps"),
+        (lambda t: pl.concat([t, t.with_columns(t["day"].dt.offset_by("9y"))]), {}, "long gaps"),
         (lambda t: t, {"every": 7}, "Give it a unit"),
         (lambda t: t, {"every": "1m"}, "over 1,000 periods"),
         (lambda t: t, {"target": "label"}, '"label"'),

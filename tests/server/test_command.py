@@ -224,7 +224,10 @@ def test_the_metrics_are_summed_over_the_workers(server):
     server.ask("POST", "/predict", "{")
     server.ask("GET", "/pigeon")
     after = samples(server)
-    alerts = sum(each["prediction"] for each in predictions)
+    # The history has nothing before its own first rows, so those have no score.
+    scored = [each for each in predictions if each["probability"] is not None]
+    assert 0 < len(scored) < len(predictions)
+    alerts = sum(each["prediction"] for each in scored)
     expected = {
         ("rarecast_requests_total", "/predict", "200"): 2,
         ("rarecast_requests_total", "/predict", "400"): 1,
@@ -232,7 +235,7 @@ def test_the_metrics_are_summed_over_the_workers(server):
         ("rarecast_request_seconds_count", "/predict"): 3,
         ("rarecast_records_total",): 2 * len(records),
         ("rarecast_alerts_total",): alerts,
-        ("rarecast_probability_sum",): sum(each["probability"] for each in predictions),
+        ("rarecast_probability_sum",): sum(each["probability"] for each in scored),
         ("rarecast_warnings_total", "channel", "unseen-category"): 2,
     }
     assert {key: after[key] - before.get(key, 0) for key in expected} == pytest.approx(expected)

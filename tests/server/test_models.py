@@ -289,7 +289,9 @@ def test_records_of_awkward_values_never_give_a_500(served):
 
 WARM = """
 import asyncio, json, sys
+from contextlib import suppress
 from pathlib import Path
+from rarecast import DataError
 from rarecast._core.jit import _Kernel
 from rarecast._server.app import create_app
 from rarecast._storage.archive import load_model
@@ -310,6 +312,10 @@ for name in ("logistic", "imported", "crosses", "sums", "dates", "text", "queue"
     records = json.loads(path.with_suffix(".json").read_text())
     asyncio.run(start(create_app(scorer, name, None)))
     before = compiled()
+    for some in (records[:1], records[:3]):
+        with suppress(DataError):  # a model with history features refuses these
+            scorer.score(some, 0, [])
+    scorer = scorer.allowing("history-short")
     for some in (records[:1], records[:3], records * 20):
         for reasons in (0, 2):
             scorer.score(some, reasons, records[:2])

@@ -122,7 +122,7 @@ def test_records_files_and_saved_models_give_the_same_scores(model, tmp_path):
 
 
 def test_the_test_figures_are_those_of_the_saved_model():
-    tested = fit(TABLE.with_row_index("t"), time="t", refit=False)
+    tested = fit(TABLE.with_row_index("t"), time="t", test_size=0.2, refit=False)
     assert estimate(tested.report, "roc_auc") == pytest.approx(auc(tested, TABLE[2400:]), abs=1e-12)
 
 

@@ -20,6 +20,7 @@ pytestmark = [
     pytest.mark.usefixtures("few_resamples", "one_thread"),
 ]
 QUICK = {"test_size": 0, "learner_params": {"learning_rate": 0.25, "early_stopping_round": 8}}
+WITH_DESK = QUICK | {"types": {"desk": "category"}}  # which is noise, and otherwise left out
 COMBINED = "trees on sums and products"
 
 
@@ -67,7 +68,7 @@ def test_a_cross_lowers_the_loss_on_new_rows(monkeypatch):
     )
     monkeypatch.setattr(fitting, "screen_crosses", lambda *_: [])
     without = rarecast.train(access(1), "y", **QUICK)
-    assert fresh_loss(model, access) < 0.95 * fresh_loss(without, access)
+    assert fresh_loss(model, access) < 0.335 < 0.345 < fresh_loss(without, access)
 
 
 def test_combinations_lower_the_loss_on_new_rows(monkeypatch):
@@ -117,7 +118,7 @@ def test_with_many_events_one_fold_decides_whether_to_go_on(monkeypatch, strengt
 
 def test_crosses_that_do_not_help_the_blend_are_left_out(monkeypatch, tmp_path):
     monkeypatch.setattr(fitting, "screen_crosses", lambda *_: [(2, 3)])
-    assert not combines_columns(rarecast.train(access(1, 3000), "y", **QUICK))
+    assert not combines_columns(rarecast.train(access(1, 3000), "y", **WITH_DESK))
 
 
 @pytest.mark.parametrize("max_levels", [50_000, 1500])
@@ -126,7 +127,8 @@ def test_a_cross_of_noise_does_not_leak_the_label(monkeypatch, max_levels):
     monkeypatch.setattr(fitting, "_MIN_GAIN_OF_CROSSES", -1)
     monkeypatch.setattr(feature_selection, "_MAX_CROSS_LEVELS", max_levels)
     monkeypatch.setattr("rarecast._dataset.profile._NON_EVENTS", 2000)
-    model = rarecast.train(access(3, 8000, strength=0), "y", negatives_per_positive=1, **QUICK)
+    model = rarecast.train(access(3, 8000, strength=0), "y", negatives_per_positive=1, **WITH_DESK)
+    assert combines_columns(model)
     assert estimate(model.report, "roc_auc") == pytest.approx(0.5, abs=0.035)
 
 

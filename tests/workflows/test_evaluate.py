@@ -82,7 +82,8 @@ def test_training_rows_are_recognised_in_any_form_and_share(monkeypatch, tmp_pat
 
 def test_test_rows_and_rows_that_match_by_chance_are_not_seen():
     table = claims(10_000)[0].with_columns(t=ROW)
-    assert "seen-rows" not in found(fit(table, time="t", refit=False).evaluate(table[8000:]))
+    tested = fit(table, time="t", test_size=0.2, refit=False)
+    assert "seen-rows" not in found(tested.evaluate(table[8000:]))
     for digits in (0, 1):
         old, new = (
             claims(8000, seed)[0].with_columns(pl.col("a", "b").round(digits)) for seed in (0, 1)

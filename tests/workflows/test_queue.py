@@ -79,7 +79,9 @@ def test_files_and_folders_of_parts_get_the_same_ranks(model, tmp_path):
         into_folder()
 
 
-def test_top_replaces_the_queue_and_probabilities_need_none_of_its_columns(model, plain):
+def test_top_replaces_the_queue_and_probabilities_need_none_of_its_columns():
+    options = QUICK | {"time": "at", "ignore": ["card", "at"]}  # or the hour would be an input
+    model, plain = (rarecast.train(PAST, "y", threshold=rule, **options) for rule in (RULE, "f1"))
     bare = NEW.drop("at", "card")
     assert model.predict_table(bare, top=7).equals(plain.predict_table(bare, top=7))
     assert np.array_equal(model.predict_proba(bare), plain.predict_proba(bare))
@@ -96,6 +98,7 @@ def test_a_card_takes_one_place_however_its_number_is_written(model):
     assert model.predict_table(mixed).equals(model.predict_table(rows))
 
 
+@pytest.mark.filterwarnings("ignore:.*newly-missing")
 def test_a_row_with_no_card_competes_and_one_with_no_time_does_not(model):
     row = pl.int_range(pl.len())
     rows = NEW.with_columns(pl.when(row % 7 > 0).then("at"), pl.when(row % 5 > 0).then("card"))
@@ -143,7 +146,7 @@ def test_a_column_may_name_the_periods_and_a_random_test_gets_its_share(tmp_path
     whole = rarecast.train(rows, "y", threshold="top=50,per=shift", test_size=0, **QUICK)
     assert sum(totals(tested.report)[:2]) == pytest.approx(30, abs=2)
     assert sum(totals(whole.report)[:2]) == 150
-    report = whole.evaluate(rows)
+    report = whole.evaluate(rows, allow="seen-rows")
     assert reported_counts(report) == counted(whole, rows, rows["shift"], None, 50)
     assert estimate(report, "tn") == rows.height - sum(totals(report))
     report.save(tmp_path / "page.html")

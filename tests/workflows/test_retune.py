@@ -9,6 +9,7 @@ import rarecast
 from tests.synthetic import claims
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
+TESTED = {"test_size": 0.2, "refit": False}
 
 
 def table(seed, rows=12_000, shift=0.0):
@@ -74,7 +75,8 @@ def test_new_rows_mend_the_calibration_and_the_promise(model):
     assert mended.retune(threshold="f1").report.to_dict()["rows"] == 40_000
 
 
-def test_a_new_event_rate_moves_every_log_odds_alike_and_voids_a_precision_floor(model, tmp_path):
+def test_a_new_event_rate_moves_every_log_odds_alike_and_voids_a_precision_floor(tmp_path):
+    model = fit(table(0), threshold="min_precision=0.7", **TESTED)
     untested = fit(table(0), threshold="min_precision=0.7", test_size=0)
     with pytest.warns(rarecast.DataWarning, match="min_precision=0.7 is void"):
         rarer = model.retune(prevalence=0.035)
@@ -169,15 +171,16 @@ def test_bad_arguments_are_named(model, change, cause):
         model.retune(**change)
 
 
-@pytest.mark.parametrize("roles", [{}, {"groups": "shop"}, {"time": "shop", "refit": False}])
+@pytest.mark.parametrize("roles", [{}, {"groups": "shop"}, {"time": "shop"}])
 def test_a_new_threshold_is_judged_on_the_test_rows(roles, tmp_path):
     data = table(9).with_columns(shop=pl.int_range(pl.len()) // 7)
-    first = fit(data, **roles)
+    first = fit(data, **roles, **TESTED)
     first.save(tmp_path / "m")
     stop = first.report.curve("thresholds").row(150, named=True)
     report = rarecast.load(tmp_path / "m").retune(threshold=stop["threshold"]).report
+    assert report.to_dict()["basis"] == "test"
     assert [estimates(report)[name] for name in ("tp", "fp")] == [stop["tp"], stop["fp"]]
-    again = fit(data, threshold=stop["threshold"], **roles).report
+    again = fit(data, threshold=stop["threshold"], **roles, **TESTED).report
     assert_frame_equal(report.metrics.drop("method"), again.metrics.drop("method"), rel_tol=0.02)
 
 

@@ -43,7 +43,8 @@ def assert_segments_add_up(report, model="model"):
     "options",
     [
         {"sample_weight": "w", "groups": "who"},
-        {"time": "day", "threshold": "top=10,per=2"},
+        {"sample_weight": "w", "groups": "who", "test_size": 0.2, "refit": False},
+        {"time": "day", "threshold": "top=10,per=2", "test_size": 0.2},
         {"time": "day", "threshold": "top=10,per=2,one_per=who", "test_size": 0},
     ],
     ids=str,
