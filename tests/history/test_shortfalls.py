@@ -58,6 +58,11 @@ def as_records(rows):
         (lambda rows: rows[::4], "looks like a sample"),
         (lambda rows: rows.filter(fraud=1), "has no row in the"),
         (lambda rows: rows.with_columns(pl.when(IS_OLD).then(TIME)), '"timestamp" in 4,'),
+        (lambda rows: rows.with_columns(fraud=0), "no event among its"),
+        (
+            lambda rows: rows.with_columns(pl.when(TIME.dt.month() < 4).then("terminal")),
+            'empty in "terminal"',
+        ),
         (labelled_if(False), "no labels for any"),
         (labelled_if(pl.col("fraud") == 1), "all of them events"),
         (labelled_if(IS_OLD | (pl.col("fraud") == 1)), "labels for only"),
@@ -264,6 +269,33 @@ def test_labels_that_came_last_night_serve_the_whole_day():
     history = panel(hours, cards=20).with_columns(pl.when(pl.col("time") < 58 * DAY).then(EVENT))
     for today in (60 + hours[:24], [60.99]):
         assert not causes(panel(hours, cards=20), history, panel(today), "event_rate", (1, 14))
+
+
+def test_a_day_after_holidays_needs_none_of_the_labels_that_fall_due_in_it():
+    def working(days):
+        return panel([day + hour / 24 for day in days for hour in range(8, 18)], cards=10)
+
+    weekdays = [day for day in range(200) if day % 7 < 5]
+    history = working(day for day in weekdays if day < 196 and day not in (190, 191, 192))
+    history = history.with_columns(pl.when(pl.col("time") < 193 * DAY).then(EVENT))
+    for today in (working([196]), working([196])[-1]):
+        assert not causes(working(weekdays[:100]), history, today, "event_rate", (7,), "3d")
+
+
+def test_the_rows_of_a_card_are_not_the_history_of_its_shop():
+    shop, index = Column("shop", "category"), pl.int_range(pl.len())
+    rows = panel(range(201), cards=100).with_columns((index % 7).alias(key_of(shop)))
+    features = [HistoryFeature.of("count", each, 30 * DAY, DATE) for each in (CARD, shop)]
+    past, one = rows[:-100], rows[-1]
+    spec = with_features(HistorySpec(DATE, Column("y", "category"), None), features, past)
+    of_card, of_shop = (pl.col(key) == one[key][0] for key in map(key_of, (CARD, shop)))
+
+    def found(picked):
+        history = Coverage.of(spec, past.filter(picked))
+        return [each.cause for each in shortfalls(spec, history, Coverage.of(spec, one))]
+
+    assert 'other rows of their "shop"' in found(of_card)[0]
+    assert not found(of_card | of_shop)
 
 
 def test_as_few_labels_as_in_training_are_enough():

@@ -252,6 +252,26 @@ def test_no_row_is_flagged_for_lack_of_rivals():
     assert model.predict(shift.head(7), allow="queue-periods-partial").all()
 
 
+def test_late_arrivals_do_not_lead_a_queue_of_their_own(tmp_path):
+    size, noise = np.random.default_rng(3).logistic(size=(2, 3000))
+    rows = pl.DataFrame({"day": np.arange(3000) // 100, "size": size, "y": size + noise > 3})
+    options = {"time": "day", "threshold": "top=5,per=1", "learner": "logistic", "n_jobs": 1}
+    model, today = rarecast.train(rows, "y", **options), rows.filter(day=29)
+    mixed = pl.concat([today, rows.filter(day=28)[:3]])
+    with pytest.warns(DataWarning, match="late arrivals.*queue-periods-partial"):
+        output = model.predict_table(mixed)
+    assert output[:100].equals(model.predict_table(today))
+    assert output[100:].null_count().row(0) == (0, 3, 3)
+    with pytest.warns(DataWarning, match="late arrivals"):
+        model.predict_file(mixed, tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").equals(output)
+    with pytest.raises(DataError) as caught:
+        model.predict(mixed)
+    assert caught.value.code == "queue-periods-partial"
+    assert model.predict(mixed, allow="queue-periods-partial").sum() == 8
+    assert model.predict(pl.concat([rows.filter(day=27), mixed])).sum() == 13  # a quiet day
+
+
 def test_a_value_under_another_spelling_of_its_column_is_not_taken_for_missing():
     rows = NEW.with_columns(pl.when(~IS_BAD).then("heat"), HEAT=pl.when(IS_BAD).then("heat"))
     with pytest.warns(DataWarning, match='"HEAT" in 3 of 300 rows.*duplicate-columns'):

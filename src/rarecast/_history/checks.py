@@ -1,10 +1,12 @@
 """The findings on a history that would make the probabilities wrong."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.time_range import TimeRange
@@ -39,8 +41,30 @@ def judge_history(
         return none if stray == last_usual or plainly_covers(spec, past, stray) else last_usual
 
     limits = limit(span.earliest, span.first, -np.inf), limit(span.latest, span.last, np.inf)
-    lost = [] if history is None else _lost_entity_findings(spec, data, history)
-    return limits, [*lost, *short_findings(shortfalls(spec, past, own))]
+    found, lost = shortfalls(spec, past, own), []
+    if history is not None:
+        found = chain(found, _emptied_columns(spec, usual, history, own.rows.all))
+        lost = _lost_entity_findings(spec, data, history)
+    return limits, [*lost, *short_findings(found)]
+
+
+def _emptied_columns(
+    spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame, times: Floats
+) -> Iterator[Shortfall]:
+    """Find the columns that the recent history mostly lacks, and the rows to score have."""
+    if len(times) < _MANY_ROWS:
+        return
+    is_recent = history[TIME].is_between(times[0] - spec.min_past, times[0], closed="left")
+    emptied = [
+        column.name
+        for column in spec.sources
+        if (history[key_of(column)].is_null() & is_recent).sum()
+        >= max(_MANY_ROWS, is_recent.sum() / 2, spec.min_rows / 2)
+        and data[key_of(column)].null_count() < _FEW_CELLS * data.height
+    ]
+    if emptied:
+        cause = f"is empty in {listed(emptied)} in most recent rows, unlike the rows to score"
+        yield Shortfall(cause, times)
 
 
 def _lost_entity_findings(

@@ -5,12 +5,12 @@ Each check looks only at the windows of those rows, and compares them with what 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, permutations
 
 import numpy as np
 
 from rarecast._core.arrays import Floats
-from rarecast._core.duration import DAY, length_in_words, time_in_words
+from rarecast._core.duration import DAY, Duration, length_in_words, time_in_words
 from rarecast._history.coverage import Coverage
 from rarecast._history.spec import HistorySpec, LookBack
 
@@ -18,11 +18,13 @@ _MAX_TIMES = 10_000  # a longer table is judged at this many of its times
 _ENOUGH_PAST = 0.9  # of the past that is needed
 _GAP_MEMORY = 3  # a gap matters until this many times its length has passed since
 _ENOUGH_LABELS = 0.6  # of the share of rows that had a label in training
+_ONE_DAY = Duration("1d")
 _LABEL_DAYS = 3 * DAY  # the least stretch that is judged, as labels often come once a day
 _MIN_MISSING_LABELS = 5  # beyond three standard deviations
 _SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater share of events
 _MANY = 20  # rows or entities, from which a pattern is no accident
 _PLAUSIBLE, _IMPOSSIBLE = 0.05, 1e-6  # chances that all the entities to score are new
+_UNLIKELY = 0.01
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,10 @@ def shortfalls(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator
         yield from _gaps(spec, both, times)
     if has_past:
         yield from _other_entities(spec, history, data, times)
+        yield from _one_sided(spec, history, data, times)
     yield from _missing_labels(spec, both, times)
     if not is_excerpt:
+        yield from _no_events(spec, history, times)
         yield from _sampled(spec, history, times, len(data.rows))
 
 
@@ -62,6 +66,7 @@ def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
         _late_start(spec, history, times),
         _gaps(spec, history, times),
         _missing_labels(spec, history, times),
+        _no_events(spec, history, times),
         _sampled(spec, history, times, 1),
     )
     return not spec.features or not any(found)
@@ -77,6 +82,12 @@ def _is_excerpt(spec: HistorySpec, history: Coverage, data: Coverage) -> bool:
         return is_part and bool(shared == len(known) or shared >= 0.8 * len(wanted))
 
     return all(map(is_picked, range(len(history.entities))))
+
+
+def _has_most_entities(spec: HistorySpec, history: Coverage) -> bool:
+    """Say whether a history is wide enough to have about the event rate of training."""
+    pairs = zip(history.entities, spec.entity_counts, strict=False)
+    return all(2 * len(keys) >= usual for keys, usual in pairs)
 
 
 def _chance_all_new(spec: HistorySpec, index: int, entities: int) -> float:
@@ -154,11 +165,46 @@ def _other_entities(
             yield Shortfall(cause, times)
 
 
+def _one_sided(
+    spec: HistorySpec, history: Coverage, data: Coverage, times: Floats
+) -> Iterator[Shortfall]:
+    """Find a history that was picked for the cards to score, say, and not for their shops too."""
+    counts, known, wanted = spec.entity_counts, history.entities, data.entities
+    for card, shop in permutations(range(len(counts)), 2):
+        if (
+            counts[card] > 2 * counts[shop]  # so a shop has other cards
+            and _chance_all_new(spec, shop, len(wanted[shop])) < _UNLIKELY
+            and wanted[card].has(known[card].all).all()
+            and not wanted[shop].has(known[shop].all).all()
+            and 2 * len(known[card]) < counts[card]
+        ):
+            picked, lacking = spec.entities[card].name, spec.entities[shop].name
+            yield Shortfall(
+                f'has only the rows of each "{picked}" to score, and the model also looks back on '
+                f'the other rows of their "{lacking}"',
+                times,
+            )
+
+
+def _no_events(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[Shortfall]:
+    labels = len(history.labels)
+    lacks_events = not history.events and spec.event_rate * labels >= _MANY
+    if spec.rows and lacks_events and _has_most_entities(spec, history):
+        yield Shortfall(
+            f'has, in "{spec.target.name}", no event among its {labels:,} labels, where training '
+            f"had {spec.event_rate * labels:,.0f} in as many",
+            times,
+        )
+
+
 def _missing_labels(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[Shortfall]:
     if not (windows := spec.label_windows):
         return
     # A label is due at the end of its delay, and only to rows that are strictly later.
-    due = np.minimum(np.nextafter(spec.delay.before(times), np.inf), times)
+    due = spec.delay.before(times)
+    if spec.time.kind == "date":  # those of the day itself may come only that night
+        due = _ONE_DAY.period_start(due, spec.time)
+    due = np.minimum(np.nextafter(due, np.inf), times)
     shortest = max(min(1.5 * spec.max_pause, windows[-1]), _LABEL_DAYS * (spec.time.kind == "date"))
     widths = np.maximum([*windows, 0, windows[-1] / 2], shortest)[:, None]
     # Labels that fall due after the first row often have not come yet. Only the last width, a long
@@ -202,11 +248,8 @@ def _sampled(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> 
     span = max(times[-1] - history.rows.last_before(times[0]), DAY * (spec.time.kind == "date"))
     is_busy = rows >= _MANY and rows / span > _SAMPLED * found / spec.min_past
     [labels], [events] = history.labels.count(start, end), history.events.count(start, end)
-    lacks_non_events = events >= max(_SAMPLED * spec.event_rate * labels, _MANY) and all(
-        2 * len(keys) >= usual
-        for keys, usual in zip(history.entities, spec.entity_counts, strict=True)
-    )
-    if is_busy or lacks_non_events:
+    lacks_non_events = events >= max(_SAMPLED * spec.event_rate * labels, _MANY)
+    if is_busy or (lacks_non_events and _has_most_entities(spec, history)):
         yield Shortfall(
             f"looks like a sample: it has {found:,} rows in the "
             f"{length_in_words(spec.min_past, spec.time)} before the first row to score, where "

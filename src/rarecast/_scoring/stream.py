@@ -8,17 +8,20 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools
+from rarecast._core.finding import Finding
+from rarecast._core.refusals import enforce, refusal
 from rarecast._core.runner import Progress, Threads, silent
-from rarecast._drift.faults import rows_with
+from rarecast._drift.faults import Fault, rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._scoring.job import Job, ScoredRows
-from rarecast._scoring.queue import QueuePlaces, rank_queue
+from rarecast._scoring.queue import NO_RIVALS, NO_RIVALS_CAUSE, PARTIAL, QueuePlaces, rank_queue
 from rarecast._scoring.top_k import TopKCutoff, highest, top_k_cutoffs
 from rarecast._tables.names import as_written
 from rarecast._tables.table import Part
 from rarecast._thresholds.queue import Candidates
 
 Cutoff = TopKCutoff | QueuePlaces | None
+_NO_RIVALS = Finding(PARTIAL, "warning", f"{NO_RIVALS_CAUSE} Such rows have a null prediction.")
 
 
 class ScoringPass:
@@ -43,6 +46,8 @@ class ScoringPass:
             return np.concatenate([result.flagged for result in self.results()])
         places = self._cutoff(None, self.results())
         assert isinstance(places, QueuePlaces)
+        if (places.ranks == NO_RIVALS).any():
+            enforce([refusal(PARTIAL, NO_RIVALS_CAUSE)], self._job.allow)
         return places.flag(places.ranks)
 
     def table(self, top: int | None) -> pl.DataFrame:
@@ -66,6 +71,9 @@ class ScoringPass:
         for result in results:
             if isinstance(cutoff, QueuePlaces):
                 rank = cutoff.take(len(result.probability))
+                if (is_alone := rank == NO_RIVALS).any():
+                    result = replace(result, faults=[*result.faults, Fault(PARTIAL, "", is_alone)])
+                    self.issues += InputIssues(reading=(_NO_RIVALS,))
                 if (undecided := rows_with(result.faults)) is not None:
                     rank = rank * ~undecided
                 result = replace(result, flagged=cutoff.flag(rank), rank=rank)
