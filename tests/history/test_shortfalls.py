@@ -121,6 +121,9 @@ def test_rows_that_have_lost_their_entity_are_refused(model, earlier, later):
     with pytest.raises(DataError, match='empty in "card"') as refused:
         model.predict_proba(later[:50].with_columns(card=pl.lit(None, str)), history=earlier)
     assert refused.value.code == "newly-missing"
+    scorer, _ = online_scorer(model._model, open_table(earlier))
+    with pytest.raises(DataError, match='empty in "card"'):
+        scorer.score(as_records(later[:50].with_columns(card=None)), 0, None)
 
 
 def test_a_few_rows_are_no_history_for_themselves(model, later):

@@ -44,7 +44,7 @@ def judge_history(
     found, lost = shortfalls(spec, past, own), []
     if history is not None:
         found = chain(found, _emptied_columns(spec, usual, history, own.rows.all))
-        lost = _lost_entity_findings(spec, data, history)
+        lost = lost_entity_findings(spec, data, history)
     return limits, [*lost, *short_findings(found)]
 
 
@@ -67,7 +67,7 @@ def _emptied_columns(
         yield Shortfall(cause, times)
 
 
-def _lost_entity_findings(
+def lost_entity_findings(
     spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame
 ) -> list[Finding]:
     """Refuse rows that mostly lack an entity which their history nearly always has."""

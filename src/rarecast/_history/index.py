@@ -13,6 +13,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.hashing import hash_rows
 from rarecast._core.identifiers import identifier_key
 from rarecast._core.label import Classes
+from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Runner, Threads, silent
 from rarecast._history import checks
 from rarecast._history.copies import joined, may_overlap, time_unit
@@ -91,13 +92,16 @@ class HistoryIndex:
         may_be_short = has_time and not plainly_covers(self.spec, self._coverage, time)
         return look_up(self.spec, self._entities, [row]), may_be_short
 
-    def features(self, data: Batch, extra_history: Batch | None) -> tuple[Values, list[Shortfall]]:
+    def features(
+        self, data: Batch, extra_history: Batch | None, allow: Allowed = frozenset()
+    ) -> tuple[Values, list[Shortfall]]:
         """Return the features by rows, and what the history lacks for any of the rows.
 
         A row that is in any two of the index, the data and ``extra_history`` counts once. A label
         in ``extra_history`` replaces the index's.
         """
         rows, coverage = with_outputs(self._frame(data)), self._coverage
+        enforce(checks.lost_entity_findings(self.spec, rows, self._rows), allow)
         earlier = self._of_entities_in(rows)
         if extra_history:
             added = self._frame(extra_history).with_columns(pl.lit(True).alias(COUNTS))

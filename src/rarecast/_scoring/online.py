@@ -159,7 +159,8 @@ class OnlineScorer:
                 each.batch(without=each.incomplete() - {spec.target.name})
                 for each in (records, earlier)
             )
-            features, shortfalls = self._index.features(batch, earlier_batch if history else None)
+            sent = earlier_batch if history else None
+            features, shortfalls = self._index.features(batch, sent, allow)
             affected = np.concatenate([[], *(shortfall.times for shortfall in shortfalls)])
             is_short = np.isin(times_of(batch, spec.time), affected)
             if is_short.all():
