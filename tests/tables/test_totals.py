@@ -111,3 +111,13 @@ def test_inspect_shows_a_table_that_is_refused(save, capsys):
     assert json.loads(out)["rows"] == 61
     assert "--allow totals-row" in " ".join(err.split())
     assert main(["inspect", path, "--allow", "totals-row", "--strict"]) == 0
+
+
+def test_statistics_below_the_totals_are_refused(save):
+    average = ["Average", None, 115, 2.25]
+    path = save([*SHOPS, ["Total", None, *SUMS], average])
+    with pytest.raises(DataError, match='from "Total" to "Average"') as refused:
+        read_table(path)
+    assert refused.value.code == "totals-row"
+    assert len(read_table(path, allow="totals-row")) == len(SHOPS) + 2
+    assert len(read_table(save([*SHOPS, average]))) == len(SHOPS) + 1

@@ -73,3 +73,10 @@ def test_a_saved_model_reads_its_unit_in_tables_and_records(tmp_path):
     assert np.ptp(expected[:, 1]) > 0.2
     np.testing.assert_array_equal(model.predict_proba(written), expected)
     np.testing.assert_allclose(model.predict_proba(written.row(0, named=True)), expected[:1])
+
+
+def test_money_with_a_multiplier_is_no_category():
+    with pytest.raises(DataError) as refused:
+        read_table({"x": [f"${n}.5K" if n % 3 else f"${n}0" for n in range(1, 90)]})
+    assert refused.value.code == "mixed-units"
+    assert read_table({"x": ["$50K", "$100K"]})["x"].to_list() == ["$50K", "$100K"]

@@ -17,6 +17,7 @@ TAIL_ROWS = 30
 _LABEL = re.compile(
     r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|razem|合計|合计|总计|итого) ?:?", re.I
 )
+_STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?)[.:]?", re.I)
 _MIN_SUMMANDS = 4
 _MAX_COLUMNS = 50
 _ROUNDING = 1e-3  # of a sum of cells that were each rounded for display
@@ -40,6 +41,8 @@ def totals_finding(
     *above, last = ([trim(cell) for cell in row[:_MAX_COLUMNS]] for row in tail)
     if not above:
         return None
+    if refused := _statistics_refusal(place, [*above, last]):
+        return refused
     columns = list(zip(*above, strict=False))
     numbers = {
         position: number
@@ -80,6 +83,20 @@ def totals_finding(
         )
         return refusal("totals-row", message)
     return None
+
+
+def _statistics_refusal(place: str, tail: Sequence[Sequence[str]]) -> Finding | None:
+    """Refuse last rows such as an average, below a lone row of totals."""
+    labels = [next(filter(None, row), "") for row in tail]
+    others = [label for label in labels if label and not _STATISTIC.fullmatch(label)]
+    totals = list(filter(is_totals_label, others))
+    if not (_STATISTIC.fullmatch(labels[-1]) and totals and totals == others[-1:]):
+        return None
+    message = (
+        f"{place}: the last rows, from {quoted(totals[0])} to {quoted(labels[-1])}, look like a "
+        "summary of the table and not like cases. Delete them."
+    )
+    return refusal("totals-row", message)
 
 
 def _is_large(number: float, above: Sequence[str], decimal: str) -> bool:

@@ -20,7 +20,7 @@ _SAME_CURRENCY = {
     "CAD": "C$",
     "AUD": "A$",
 }
-_NUMBER = "[-+\u2212]?[0-9](?:[0-9.,' \xa0\u202f]*[0-9])?"
+_NUMBER = f"[-+\u2212]?{numbers.CURRENCY}?[0-9](?:[0-9.,' \xa0\u202f]*[0-9])?"
 WITH_UNIT = rf"^(?P<number>{_NUMBER})(?P<unit>\s?[\p{{L}}°][\p{{L}}°²³/]{{0,11}}[23]?\.?)$"
 """A number and then a word. The word keeps any space before it."""
 
