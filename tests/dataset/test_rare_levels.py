@@ -213,3 +213,12 @@ def test_each_way_of_helping_is_found(way):
     }[way]()
     number = np.exp(effect[level % 200] + 0.1 * deviation)
     assert _helps(level, rng.random(4000) < chance, partner, number)
+
+
+def test_phone_and_card_numbers_are_left_out_unless_their_kind_is_stated():
+    long = np.random.default_rng(0).integers(2 * 10**9, 10**10, ROWS)
+    table = _table(np.arange(ROWS) % 3).with_columns(
+        HomePhone=long, cc_num=long[np.arange(ROWS) % 200], savings_account=long, phone=long % 2
+    )
+    assert list(_train(table).features) == ["x", "who", "savings_account", "phone"]
+    assert "cc_num" in _train(table, types={"cc_num": "number"}).features

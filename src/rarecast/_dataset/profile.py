@@ -36,11 +36,18 @@ _NON_EVENTS = 60_000
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|uuid)($|[\W_])|[\W_](no|nr|nbr|number)$)|[a-z]I[Dd]$|^ID[a-z]"
 )
+# "savings_account" may be an amount, so most of these words must stand alone or before "number".
+_PERSONAL_WORD = "(phone|mobile|cell|tel|fax|contact|card|cc|pan|account|acct)"
+_PERSONAL_NAME = re.compile(
+    rf"(?i)(phone|msisdn|ssn|^{_PERSONAL_WORD}|{_PERSONAL_WORD}[\W_]?(no|nr|nbr|num|number))_?\d?$"
+)
 _MIN_IDENTIFIER_ROWS = 50
+_MIN_PERSONAL_NUMBER = 10**6  # of seven digits
 _MESSAGES = {
     "identifier-column": (
-        "Left out, because nearly every row has a value of its own, as an identifier does: {}. "
-        "To use one anyway, state its kind, such as text, in types (--types)."
+        "Left out, because nearly every row has a value of its own, as an identifier does, or a "
+        "phone or card number: {}. To use one anyway, state its kind, such as text, in types "
+        "(--types)."
     ),
     "constant-column": "Left out, because they are empty or constant in training: {}.",
     "text-cut": CUT_MESSAGE,
@@ -203,7 +210,9 @@ def choose_inputs(
             inputs.append(Input(column, (), own.has_missing))
             if own.is_cut:
                 columns_by_code["text-cut"].append(f'"{column.name}"')
-        elif column.name not in stated and is_identifier(values, profile.keep_rate):
+        elif column.name not in stated and (
+            is_identifier(values, profile.keep_rate) or _is_personal_number(values)
+        ):
             columns_by_code["identifier-column"].append(f'"{column.name}"')
         elif column.kind != "category":
             inputs.append(Input(column, (), own.has_missing))
@@ -241,6 +250,13 @@ def is_identifier(values: pl.Series, keep_rate: float) -> bool:
         return True
     numbers = present.to_numpy()
     return float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate  # row numbers
+
+
+def _is_personal_number(values: pl.Series) -> bool:
+    """Say whether a column is named as a phone, card or account number, and holds such numbers."""
+    if not _PERSONAL_NAME.search(values.name) or not _are_whole_numbers(values.drop_nulls()):
+        return False
+    return bool(np.median(values.drop_nulls().to_numpy()) >= _MIN_PERSONAL_NUMBER)
 
 
 def _are_whole_numbers(values: pl.Series) -> bool:
