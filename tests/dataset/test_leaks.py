@@ -19,6 +19,7 @@ LEAKS = {
     "status with slips": (EVENT & (ROW % 25 > 0)) | (ROW % 500 == 0),
     "absent": pl.when(~EVENT | (ROW % 3 > 0)).then(pl.col("noise")),
     "closed on": pl.when(EVENT).then(pl.lit(date(2024, 1, 1)) + pl.duration(days=ROW % 300)),
+    "reason": pl.when(EVENT & (ROW % 3 > 0)).then(pl.format("r{}", ROW % 170)),
     "remark": pl.format(
         "case {} was {} by the desk",
         ROW,

@@ -148,7 +148,7 @@ def test_recurring_patients_get_the_figures_of_new_ones():
 
 @pytest.mark.parametrize(
     ("ignore", "named"),
-    [(["patient"], '"height"'), (["patient", "height"], '"age", "town", "ward" nearly')],
+    [(["patient"], '"height"'), (["patient", "height"], '"age", "town", "ward" tend')],
 )
 @pytest.mark.parametrize("non_events", [60_000, 600])
 def test_fixed_traits_give_a_patient_away(monkeypatch, ignore, named, non_events):
@@ -156,6 +156,40 @@ def test_fixed_traits_give_a_patient_away(monkeypatch, ignore, named, non_events
     data = prepared(visits(1), ignore=ignore)
     assert folds_of_each(data, visits(1)["patient"]) == 1
     assert any(named in finding.message for finding in data.findings)
+
+
+@pytest.mark.parametrize("ignore", [[], ["patient"]])
+def test_patients_whose_label_changes_get_the_figures_of_new_ones(ignore):
+    table = visits(patients=800).with_columns(pl.col("y") & (ROW % 2 == 0))
+    model = fit(table, ignore=ignore)
+    assert "duplicate-rows" in codes(model)
+    assert estimate(model.report, "roc_auc") < 0.6
+
+
+@pytest.mark.parametrize("non_events", [60_000, 400])
+def test_patients_whose_labels_are_independent_keep_their_split(monkeypatch, non_events):
+    monkeypatch.setattr(profile, "_NON_EVENTS", non_events)
+    for seed in range(5):
+        table = visits(seed)
+        table = table.with_columns(y=np.random.default_rng(seed).random(len(table)) < 0.2)
+        assert prepared(table).uniform_sample.targets.group is None
+
+
+def test_rounded_copies_are_refused():
+    table = noise()
+    code, message = refusal_of(pl.concat([table, table.with_columns(pl.col(*"pqrst").round(4))]))
+    assert (code, "rounded copies" in message) == ("duplicate-rows", True)
+
+
+def test_retune_refuses_over_sampled_events_but_not_copies_of_the_whole_table():
+    model, later = rarecast.train(noise(), "y", learner="logistic"), noise(seed=1)
+    over_sampled = pl.concat([later, later.filter("y")])
+    with pytest.raises(rarecast.DataError, match="over-sampled") as caught:
+        model.retune(over_sampled)
+    assert caught.value.code == "duplicate-rows"
+    model.retune(over_sampled, allow="duplicate-rows")
+    probability = model.retune(pl.concat([later, later])).predict_proba(later)[:, 1]
+    assert probability.mean() == pytest.approx(later["y"].mean(), abs=0.01)
 
 
 def test_patients_are_found_despite_stray_labels_and_missing_names():

@@ -37,6 +37,9 @@ def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[F
         name = feature.column.name
         if feature.levels:
             leaks = labels.follow_values(level_indices(values, len(feature.levels)))
+            if feature.had_missing:  # a cell that is filled afterwards may have any of many values
+                is_empty = frame[name].is_null().to_numpy()[rows]
+                leaks = leaks or labels.follow_values(is_empty.astype(np.int64))
         else:
             leaks = _number_leaks(values, labels)
         if feature.column.kind == "date":  # as where only the events lack a time of day

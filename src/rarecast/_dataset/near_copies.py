@@ -15,6 +15,7 @@ _NEIGHBOURS = 30
 # volume and of the radius of the ball that reaches the farthest.
 _CLOSE_VOLUME, _CLOSE_RADIUS = 0.001, 0.15
 _IN_LINE = 1 - 1e-6  # the cosine of the angle between two neighbours
+_SAME_PLACE = 0.02  # the relative difference between the distances of two neighbours in line
 _MIN_SHARE, _TIMES_CHANCE = 0.5, 5
 
 
@@ -43,8 +44,8 @@ def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
     message = (
         f"About {share:.0%} of the events are near copies of another event, or lie on a line "
         "between two, which flatters the figures. If they were made by over-sampling, such as "
-        "SMOTE, train on the table as it was before. If they are rows of one customer or incident, "
-        "name its column in groups (--groups)."
+        "SMOTE, train on the table as it was before. If they are rounded copies, drop them. If "
+        "they are rows of one customer or incident, name its column in groups (--groups)."
     )
     return [refusal("duplicate-rows", message)]
 
@@ -67,7 +68,9 @@ def _share_derived(points: Floats) -> float:
     steps = points[nearest[:, 1 : _NEIGHBOURS + 1]] - probes[:, None]
     lengths = np.linalg.norm(steps, axis=2).clip(1e-150)
     directions = steps / lengths[:, :, None]
-    cosines = np.abs(np.triu(directions @ directions.transpose(0, 2, 1), 1))
+    cosines = np.triu(directions @ directions.transpose(0, 2, 1), 1)
+    # Two neighbours in one place are copies of each other, and say nothing about the point.
+    cosines[(cosines > 0) & np.isclose(lengths[:, :, None], lengths[:, None], _SAME_PLACE)] = 0
     close = min(_CLOSE_RADIUS, _CLOSE_VOLUME ** (1 / points.shape[1]))
     is_close = lengths.min(axis=1) < close * lengths.max(axis=1)
-    return float(np.mean(is_close | (cosines.max(axis=(1, 2)) > _IN_LINE)))
+    return float(np.mean(is_close | (np.abs(cosines).max(axis=(1, 2)) > _IN_LINE)))

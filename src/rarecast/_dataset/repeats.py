@@ -27,6 +27,8 @@ _COMMON_SHARE, _COMMON_FACTOR = 0.01, 10
 _SOME_REPEATS, _MANY_REPEATS, _OVERSAMPLED = 0.02, 0.1, 0.2
 _MIN_ODDS = 4  # that a row is an event, given that all its twins are
 _MIN_AGREEMENT = 0.75  # the share of an event's twins that are events, for a recurring customer
+# The same for a customer whose label changes, and the rows beyond which it is more likely a shop.
+_SOME_AGREEMENT, _MAX_CUSTOMER_ROWS = 0.2, 50
 _MIN_DISTINCT = 0.3  # the share of the rows that independent columns must be able to tell apart
 _COARSER = 0.9  # one key replaces another if it leaves under this share of the event groups
 _PROBES, _MAX_COMPARED = 64, 20_000  # events whose closest event is sought, and among how many
@@ -157,6 +159,23 @@ class _Twins:
         return self._is_beyond_chance and not self._is_smooth
 
     @property
+    def are_snapshots(self) -> bool:
+        """Whether the keys have few rows each, and their events come together far beyond chance."""
+        events, rows = self._events, self._rows
+        if (events > 1).sum() < 2 * _MIN_EVENT_KEYS or self._common_share > 0.5:
+            return False
+        twins = np.average(rows - 1, weights=events)
+        agreement = np.average(events - 1, weights=events) / twins
+        # Where the values themselves are the cause, the next keys up have as many events.
+        weights, following = events[self._order[:-1]], self._order[1:]
+        nearby = float(weights @ events[following] / (weights @ rows[following]))
+        return bool(
+            twins <= _MAX_CUSTOMER_ROWS
+            and agreement >= max(_SOME_AGREEMENT, _MIN_ODDS * nearby)
+            and self._distinct >= _MIN_KEYS
+        )
+
+    @property
     def are_only_of_events(self) -> bool:
         """Whether many events are copied and the non-events are not, and no weights undo that."""
         event, weight = self._search.event, self._search.weight
@@ -179,9 +198,14 @@ class _Twins:
         return len(np.unique(shuffled)) >= enough
 
     @property
+    def _order(self) -> Ints:
+        """The keys, in the order of their values."""
+        return np.lexsort([cells[self._examples] for cells in reversed(self._cells)])
+
+    @property
     def _is_smooth(self) -> bool:
         """Whether the next values up from the events' are of events too: then size is the cause."""
-        order = np.lexsort([cells[self._examples] for cells in reversed(self._cells)])
+        order = self._order
         following = order[1:][(2 * self._events > self._rows)[order[:-1]]]
         return bool(2 * self._events[following].sum() >= self._rows[following].sum())
 
@@ -219,7 +243,11 @@ class _Search:
             if self._is_selective(column) and (twins := self.twins([column])).are_recurring:
                 yield twins
         traits = self._fixed_traits(repeating) if len(repeating) > 1 else []
-        if len(traits) < 2 or not (twins := self.twins(traits)).are_recurring:
+        if len(traits) < 2:
+            return
+        if not (twins := self.twins(traits)).are_recurring:
+            if self._may_be_snapshots(traits) and twins.are_snapshots:
+                yield twins
             return
         for column in traits:  # one that varies within a customer may have agreed by chance
             if rest := [other for other in twins.columns if other != column]:
@@ -227,6 +255,11 @@ class _Search:
                 if fewer.event_groups < _COARSER * twins.event_groups and fewer.are_recurring:
                     twins = fewer
         yield twins
+
+    def _may_be_snapshots(self, traits: Sequence[Column]) -> bool:
+        """Say whether the split is random, and an exact number or date can mark a customer."""
+        exact = (column for column in traits if column.kind in ("number", "date"))
+        return self.time is None and self._group is None and any(map(self._is_selective, exact))
 
     def _repeats_among_events(self, column: Column) -> bool:
         cells = self.cells[column][self.event]
@@ -280,7 +313,7 @@ def _copies_kept_together(twins: _Twins) -> Finding:
 
 def _recurring_kept_together(twins: _Twins) -> Finding:
     message = (
-        f"Rows that agree in {_named(twins)} nearly always have the same label, as the rows of one "
+        f"Rows that agree in {_named(twins)} tend to have the same label, as the rows of one "
         "customer may. They were kept on one side of every split, so the figures are those for new "
         "customers. To choose the column yourself, give groups (--groups); to learn from a "
         "customer's earlier labels, give entities (--entities)."

@@ -28,6 +28,7 @@ from rarecast._workflows.evidence import model_evidence
 from rarecast._workflows.labelled import LabelledScores, score_labelled, time_column
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
+_MANY_COPIES = 0.2  # a share of the events
 _NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
 _SOURCES = {
     "test": "The figures come from the same test rows as before.",
@@ -153,7 +154,7 @@ def _with_rows_of(
         model = structs.replace(model, reference=reference)
     roc_auc = estimate_ranking(log_odds)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
-    findings = [*enforce(rows.findings, table.allow), *decay]
+    findings = [*enforce([*rows.findings, *_over_sampled(artifact, rows)], table.allow), *decay]
     # An imported model takes its target column and its baseline ROC AUC from these rows. The latest
     # rows are used, as earlier ones may have been its training rows.
     is_imported = artifact.record.provenance.target is None
@@ -166,6 +167,23 @@ def _with_rows_of(
         tuning=TuningRecord(sketch, tuple(findings)),
     )
     return retuned, findings, rows.fingerprint
+
+
+def _over_sampled(artifact: Artifact, rows: LabelledScores) -> list[Finding]:
+    """Refuse events that are copies, unlike those of training, if that explains a higher rate."""
+    sketch, count = artifact.record.events, len(rows.events)
+    if not (sketch and artifact.held_out and count) or sketch.repeated >= _MANY_COPIES:
+        return []
+    share = 1 - len(np.unique(rows.events)) / count
+    rise = _event_rate(rows.log_odds) / _event_rate(artifact.held_out)
+    if share < 2 * _MANY_COPIES or rise**2 * (1 - share) < 1:
+        return []
+    message = (
+        f"{share:.0%} of the events are copies of another event, and the event rate is {rise:.1f} "
+        "times that of the model. If the events were over-sampled, every probability would be too "
+        "high: retune on the table as it was before."
+    )
+    return [refusal("duplicate-rows", message)]
 
 
 def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None) -> Artifact:
