@@ -16,6 +16,8 @@ def test_the_model_is_set_aside_and_the_offered_command_runs(tmp_path, monkeypat
 
     assert main([*train, "--threshold", "min_precision=0.99"]) == 1
     assert {path.read_text() for path in taken} == {"the user's"}
-    offered = " ".join(capsys.readouterr().err.split()).partition("another rule: rarecast ")[2]
+    error = capsys.readouterr().err
+    assert "). The fitted model is in" in error
+    offered = " ".join(error.split()).partition("another rule: rarecast ")[2]
     assert main(shlex.split(offered.replace("RULE", "min_recall=0.5"))) == 0
     assert rarecast.load(taken[0]).threshold_rule == "min_recall=0.5"

@@ -96,7 +96,7 @@ def _run(arguments: list[str]) -> int:
 
 def _explain(error: BaseException) -> str:
     if isinstance(error, DataError | ModelFileError | UsageError | ImportError):
-        return str(error)
+        return str(error).replace(".\n", ". ")  # several refusals have a line each
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         return f"{place}{error.strerror}." if error.strerror else str(error)
