@@ -69,7 +69,8 @@ def trained(table, entry, recipe, folder):
     path = folder / f"{entry['name']}.{recipe}.rarecast"
     if not path.exists():
         types = dict.fromkeys(entry.get("categories", ()), "category")
-        rarecast.train(table, "event", types=types, n_jobs=1, **RECIPES[recipe]).save(path)
+        options = {"types": types, "allow": "rare-levels", **RECIPES[recipe]}  # to export them all
+        rarecast.train(table, "event", n_jobs=1, **options).save(path)
     return path
 
 

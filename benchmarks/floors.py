@@ -110,6 +110,7 @@ def saved_models(runs, rows, learner, forward, folder):
         table, risk = population(random, rows)
         table = table.with_columns(y=random.random(rows) < risk)
         settings = {"learner": learner, "threshold": "min_recall=0.9", "random_state": run}
+        settings["allow"] = "floor-not-supported"  # each rule is judged below, by `retune`
         if forward:
             table, settings["time"] = table.with_row_index("t"), "t"
         rarecast.train(table, "y", n_jobs=1, **settings).save(folder / "model")

@@ -15,7 +15,6 @@ import socket
 import subprocess
 import sys
 import time
-import warnings
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from itertools import islice
@@ -243,7 +242,6 @@ def main():
     parser.add_argument("--requests", type=int, default=200_000)
     parser.add_argument("--history-rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    warnings.filterwarnings("ignore", "The history has nothing")  # the empty one
     with TemporaryDirectory() as name:
         beside_the_peer(Path(name), arguments)
         with_history(Path(name), arguments)
