@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import rarecast
 from benchmarks import sweep
 
 
@@ -23,4 +24,16 @@ def test_one_round_passes_every_check_and_faulty_results_would_not(monkeypatch):
         each | faults | {name: each[name] + 0.3 for name in ("auc_error", "level_error")}
         for each in results
     ]
-    assert not any(passed for *_, passed in sweep.checks(off))
+    refused = [{"options": each["options"], "refused": True} for each in results]
+    assert not any(passed for *_, passed in sweep.checks(off + refused))
+
+
+def test_a_refusal_of_a_sound_table_is_counted(monkeypatch, capsys):
+    def refuse(*_, **__):
+        raise rarecast.DataError("needless")
+
+    monkeypatch.setattr(rarecast, "train", refuse)
+    monkeypatch.setattr(sweep, "FRESH_ROWS", 100)
+    options = {name: values[0] for name, values in sweep.OPTIONS.items()}
+    assert sweep.run((options, False, 100, (0, 0, 0))) == {"options": options, "refused": True}
+    assert "needless" in capsys.readouterr().err
