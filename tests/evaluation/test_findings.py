@@ -95,3 +95,11 @@ def test_regression_with_zero_or_constant_actuals_or_negative_r2():
     constant = evaluate_regression([0.1, 0.1, 0.1], [0.1, 0.2, 0.3])
     assert rows(constant)["r2"]["reason"] == "the actual values do not vary"
     assert "R² is -3" in findings(evaluate_regression([1, 2], [2, 1]))["worse-than-constant"]
+
+
+def test_many_events_in_a_few_dozen_alike_districts_are_not_few():
+    rng = np.random.default_rng(0)
+    p = rng.uniform(0, 0.2, 20_000)
+    y, district = rng.random(20_000) < p, rng.integers(0, 30, 20_000)
+    assert "few-events" not in findings(evaluate(y, p, groups=district))
+    assert "few-events" in findings(evaluate(y | (district < 3), p, groups=district))

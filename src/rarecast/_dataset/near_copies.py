@@ -26,8 +26,7 @@ def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
     if targets.cluster is not None:  # the rows of one group are expected to be alike
         events = events[np.unique(targets.cluster[events], return_index=True)[1]]
     events = events[:_MAX_EVENTS]
-    others = np.random.default_rng(0).permutation(np.flatnonzero(~targets.event))[: len(events)]
-    if len(others) < _MIN_EVENTS:
+    if len(events) < _MIN_EVENTS:
         return []
     continuous = [
         index
@@ -36,10 +35,14 @@ def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
     ][:_MAX_COLUMNS]
     if len(continuous) < _MIN_COLUMNS:
         return []
-    share = _share_derived(sample.matrix[events][:, continuous])
-    if share < _MIN_SHARE:
+    points = sample.matrix[:, continuous]
+    is_complete = (np.abs(points) < 1e100).all(axis=1)
+    events, others = events[is_complete[events]], np.flatnonzero(is_complete & ~targets.event)
+    # Distances depend on the number of points, so as many non-events are compared.
+    others = np.random.default_rng(0).permutation(others)[: len(events)]
+    if len(others) < _MIN_EVENTS or (share := _share_derived(points[events])) < _MIN_SHARE:
         return []
-    if share < _TIMES_CHANCE * _share_derived(sample.matrix[others][:, continuous]):
+    if share < _TIMES_CHANCE * _share_derived(points[others]):
         return []
     message = (
         f"About {share:.0%} of the events are near copies of another event, or lie on a line "
@@ -58,7 +61,7 @@ def _share_derived(points: Floats) -> float:
     """Return the share of the points that have a very close neighbour, or are in line with two."""
     from scipy.spatial.distance import cdist
 
-    points = np.unique(points[(np.abs(points) < 1e100).all(axis=1)], axis=0)
+    points = np.unique(points, axis=0)
     if len(points) <= _NEIGHBOURS:
         return 0.0
     spread = np.subtract(*np.quantile(points, [0.9, 0.1], axis=0))

@@ -44,7 +44,7 @@ def sample_findings(design: SamplingDesign, event: Bools, classes: Classes | Non
     """Warn of too few groups, events or non-events, which limit the evaluation of any model."""
     findings = group_findings(design)
     size, kind = min(
-        (design.effective_size(event), "event"), (design.effective_size(~event), "non-event")
+        (design.independent_rows(event), "event"), (design.independent_rows(~event), "non-event")
     )
     if not size:
         label = (

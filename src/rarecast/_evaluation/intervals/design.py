@@ -84,6 +84,18 @@ class SamplingDesign:
             squares = float((np.bincount(self.group[among], self.weight[among]) ** 2).sum())
         return weight**2 / squares if squares else 0.0
 
+    def independent_rows(self, among: Bools) -> float:
+        """Return how many independent rows would estimate the share of some entries as closely.
+
+        `effective_size` takes the rows of a group to be alike. This measures how alike they are.
+        """
+        if self.group is None or self.is_one_unit or not among.any():
+            return self.effective_size(among)
+        weight = float(self.weight.sum(where=among))
+        residuals = self.contributions(among - weight / self.weight.sum())
+        variance = max(residuals @ residuals, self.squared_weight.sum(where=among))
+        return max(float(weight**2 / variance), self.effective_size(among))
+
     @cached_property
     def is_one_unit(self) -> bool:
         """Whether there is only one unit, so that no variance can be estimated."""
