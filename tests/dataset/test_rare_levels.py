@@ -222,3 +222,13 @@ def test_phone_and_card_numbers_are_left_out_unless_their_kind_is_stated():
     )
     assert list(_train(table).features) == ["x", "who", "savings_account", "phone"]
     assert "cc_num" in _train(table, types={"cc_num": "number"}).features
+
+
+def test_a_new_value_among_many_rare_ones_is_no_warning(hashed):
+    rows = _telling_table().head(200)
+    [name] = [each.column.name for each in hashed._model.schema.inputs if each.rare]
+    rows = rows.with_columns(
+        pl.when(pl.int_range(200) < 5).then(pl.lit("new")).otherwise(name).alias(name)
+    )
+    with warnings.catch_warnings(action="error"):
+        assert np.isfinite(hashed.predict_proba(rows)).all()

@@ -36,7 +36,7 @@ def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
     if len(continuous) < _MIN_COLUMNS:
         return []
     points = sample.matrix[:, continuous]
-    is_complete = (np.abs(points) < 1e100).all(axis=1)
+    is_complete = np.asarray((np.abs(points) < 1e100).all(axis=1))
     events, others = events[is_complete[events]], np.flatnonzero(is_complete & ~targets.event)
     # Distances depend on the number of points, so as many non-events are compared.
     others = np.random.default_rng(0).permutation(others)[: len(events)]

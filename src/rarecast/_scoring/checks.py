@@ -1,6 +1,7 @@
 """Judging the input issues of scored rows: what deserves a warning, and what stops the work."""
 
 import numpy as np
+from msgspec import structs
 
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import Allowed, enforce, refusal
@@ -12,6 +13,7 @@ from rarecast._model.model import FrozenModel
 
 MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
 _MAX_ERROR = 0.25  # the mean change in the log-odds, over all the rows, from losing a column
+_MANY_RARE_LEVELS = 20
 _TRIAL_ROWS = 256
 _TRIAL_DAYS = (18_000, 22_000)  # from 1970. The drift reference keeps no range of dates.
 _LOST = {
@@ -37,6 +39,7 @@ def judge_inputs(
         return list(issues.reading)
     has_nulls = has_nulls and issues.undecided < issues.rows
     refusals = lost_columns(model, issues)
+    issues = structs.replace(issues, unseen=_unexpected(model, issues.unseen))
     refused = {finding.code for finding in refusals}
     findings = [
         *fault_findings(issues.faults, issues.rows, allow, has_nulls),
@@ -44,6 +47,12 @@ def judge_inputs(
         *(finding for finding in input_findings(issues) if finding.code not in refused),
     ]
     return enforce(findings, allow)
+
+
+def _unexpected(model: FrozenModel, unseen: dict[str, int]) -> dict[str, int]:
+    """Leave out the categories with many rare values, in which new ones are ordinary."""
+    rare = {each.column.name: each.rare + len(each.pooled) for each in model.schema.inputs}
+    return {name: count for name, count in unseen.items() if rare[name] <= _MANY_RARE_LEVELS}
 
 
 def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:

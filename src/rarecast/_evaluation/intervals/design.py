@@ -1,6 +1,6 @@
 """Standard errors from influence functions, allowing for weights and groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, sqrt
 
@@ -89,12 +89,14 @@ class SamplingDesign:
 
         `effective_size` takes the rows of a group to be alike. This measures how alike they are.
         """
-        if self.group is None or self.is_one_unit or not among.any():
-            return self.effective_size(among)
+        least, most = self.effective_size(among), replace(self, group=None).effective_size(among)
+        if least == most or self.is_one_unit:
+            return least
         weight = float(self.weight.sum(where=among))
-        residuals = self.contributions(among - weight / self.weight.sum())
-        variance = max(residuals @ residuals, self.squared_weight.sum(where=among))
-        return max(float(weight**2 / variance), self.effective_size(among))
+        share = weight / float(self.weight.sum())
+        residuals = self.contributions(np.where(among, 1 - share, -share))
+        variance = float(residuals @ residuals)
+        return min(max(weight**2 * (1 - share) / variance, least), most) if variance else most
 
     @cached_property
     def is_one_unit(self) -> bool:
