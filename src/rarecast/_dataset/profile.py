@@ -12,6 +12,7 @@ import polars as pl
 
 from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
+from rarecast._core.duration import DAY
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
 from rarecast._core.identifiers import name_key
@@ -26,12 +27,13 @@ from rarecast._dataset.spellings import (
 )
 from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
-from rarecast._features.inputs import Input, Schema
+from rarecast._features.inputs import Input, Schema, time_of_day
 from rarecast._features.text.terms import CUT_MESSAGE, MAX_CHARACTERS
 from rarecast._tables.table import Batch
 
 _MAX_LEVELS = 50_000
 _NON_EVENTS = 60_000
+_FEW_MIDNIGHTS = 0.01
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|uuid)($|[\W_])|[\W_](no|nr|nbr|number)$)|[a-z]I[Dd]$|^ID[a-z]"
@@ -210,6 +212,9 @@ def choose_inputs(
             inputs.append(Input(column, (), own.has_missing))
             if own.is_cut:
                 columns_by_code["text-cut"].append(f'"{column.name}"')
+        elif column.kind == "date":
+            midnights = _midnight_rows(values.filter(training), column, profile.keep_rate)
+            inputs.append(Input(column, (), own.has_missing, midnight_rows=midnights))
         elif column.name not in stated and (
             is_identifier(values, profile.keep_rate) or _is_personal_number(values)
         ):
@@ -230,6 +235,18 @@ def choose_inputs(
         for code, names in columns_by_code.items()
     ]
     return Schema(tuple(inputs)), findings
+
+
+def _midnight_rows(dates: pl.Series, column: Column, keep_rate: float) -> int | None:
+    """Return the most rows at one midnight, or None if midnight stands in for unknown times."""
+    days = dates.drop_nulls().to_physical().to_numpy() / DAY
+    clock = time_of_day(days, column)
+    at_midnight, at_others = (
+        np.unique(each, return_counts=True)[1] for each in (days[clock == 0], clock[clock > 0])
+    )
+    if at_midnight.sum() > max(_FEW_MIDNIGHTS * len(days), 2 * at_others.max(initial=0)):
+        return None
+    return round(int(at_midnight.max(initial=0)) / keep_rate)
 
 
 def _is_constant(values: pl.Series) -> bool:

@@ -31,7 +31,8 @@ _WORDS = {
         "Fill in such rows, or drop them.",
     ),
     "time-missing": (
-        "the time, which the history features need, is missing or far from all others: {}",
+        "a time that the model needs is missing, is far from all others, or is a date with no time "
+        "of day: {}",
         "Correct the times, or drop such rows.",
     ),
     "duplicate-columns": (
@@ -87,6 +88,11 @@ def describe_fault(code: str, count: FaultCount, rows: int, outcome: str = "") -
     return " ".join(filter(None, [f"{count.first}: {cause}.", outcome, remedy]))
 
 
+def allowed_outcome(code: str) -> str:
+    """Say what becomes of the cells that have an allowed fault."""
+    return f"Such cells were scored as {'they are' if code == 'time-missing' else 'missing'}."
+
+
 def fault_findings(
     counts: dict[str, FaultCount], rows: int, allow: Allowed, has_nulls: bool
 ) -> list[Finding]:
@@ -94,7 +100,7 @@ def fault_findings(
     findings = []
     for code, count in counts.items():
         if code in allow:
-            message = describe_fault(code, count, rows, "Such cells were scored as missing.")
+            message = describe_fault(code, count, rows, allowed_outcome(code))
             findings.append(refusal(code, message))
         elif has_nulls:
             lacks = "prediction" if code == NO_DECISION else "probability and prediction"

@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, HOUR
+from rarecast._core.duration import DAY, HOUR, SECOND
 from rarecast._core.hashing import hash_texts
 from rarecast._core.identifiers import level_keys, name_key, without_zeros
+from rarecast._core.zones import clock_of
 from rarecast._features.text.scorer import TextScorer
 
 MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, in all
@@ -37,6 +38,8 @@ class Input(Struct, frozen=True):
     rare: int = 0  # how many levels, the last ones, few training rows share
     pooled: tuple[str, ...] = ()  # the hashes of rare values that are scored as unknown ones
     salt: str = ""  # of the hashes. With a salt, the rare levels are hashes too.
+    # The most training rows at any one midnight. None unless the dates all seemed to have a time.
+    midnight_rows: int | None = None
 
     @property
     def common_levels(self) -> tuple[str, ...]:
@@ -104,6 +107,12 @@ class Encoder:
 def is_unseen(codes: Floats | float) -> Bools:
     """Mark the codes of the categories that training did not see, which may be missing ones."""
     return np.asarray(np.isnan(codes) & ~np.signbit(codes))
+
+
+def time_of_day(days: Floats, column: Column) -> Floats:
+    """Return the whole seconds since the local midnight, of encoded dates."""
+    seconds = np.rint(clock_of(column.zones).reading(days * DAY) / SECOND)
+    return np.asarray(seconds % (DAY / SECOND))
 
 
 def hash_level(level: str, column: Column, salt: str) -> str:

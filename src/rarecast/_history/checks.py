@@ -1,7 +1,7 @@
 """The findings on a history that would make the probabilities wrong."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import islice, zip_longest
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from rarecast._core.refusals import refusal
 from rarecast._core.time_range import TimeRange
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
+from rarecast._history.needs import usual_sizes
 from rarecast._history.rows import TIME, key_of
 from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
@@ -20,6 +21,9 @@ from rarecast._tables.names import listed
 SHORT = "history-short"
 _FEW_CELLS = 0.01
 _MANY_ROWS = 20
+_FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two, up to the third
+_OTHER_UNIT = 20  # the least factor by which another unit moves both small and large values
+_ALIKE = 5  # the most by which those two factors then differ
 
 
 def judge_history(
@@ -28,7 +32,7 @@ def judge_history(
     """Return the times at which the data can be scored, and any refusals of its history.
 
     A few stray times, such as 1970 or 2052, are no fault of the history. Unless it covers them,
-    they are outside the limits.
+    they are outside the limits. So are a few last times, if it falls short for those alone.
     """
     if not spec.features:
         return ANY_TIME, []
@@ -41,11 +45,55 @@ def judge_history(
         return none if stray == last_usual or plainly_covers(spec, past, stray) else last_usual
 
     limits = limit(span.earliest, span.first, -np.inf), limit(span.latest, span.last, np.inf)
-    found, lost = shortfalls(spec, past, own), []
+    found, lost = list(islice(shortfalls(spec, past, own), 1)), []
+    if found and (last := _before_last_few(own.rows.all, past.pause)) is not None:
+        rest = Coverage.of(spec, usual.filter(pl.col(TIME) <= last))
+        if not any(shortfalls(spec, rest if history is None else past, rest)):
+            found, limits = [], (limits[0], last)
     if history is not None:
-        found = chain(found, _emptied_columns(spec, usual, history, own.rows.all))
-        lost = lost_entity_findings(spec, data, history)
+        found += _emptied_columns(spec, usual, history, own.rows.all)
+        lost = [*lost_entity_findings(spec, data, history), *unit_findings(spec, history, data)]
     return limits, [*lost, *short_findings(found)]
+
+
+def _before_last_few(times: Floats, pause: float) -> float | None:
+    """Return the time after which a few last rows stand apart from the others, if any do."""
+    few = int(min(max(_FEW_ROWS, _FEW_SHARE * len(times)), _MAX_SHARE * len(times)))
+    tail = times[-few - 1 :]
+    gaps = np.minimum(np.diff(tail), pause)
+    return float(tail[gaps.argmax()]) if gaps.any() else None
+
+
+def unit_findings(
+    spec: HistorySpec, history: pl.DataFrame, data: pl.DataFrame | None = None
+) -> list[Finding]:
+    """Refuse a history whose numbers are in another unit than training's, or than the data's."""
+    if not spec.numbers:
+        return []
+    keys, changed = [key_of(entity) for entity in spec.entities], []
+    # A few entities may be of any size, and so are compared only with their own rows to score.
+    is_wide = all(history[key].n_unique() >= _MANY_ROWS for key in keys)
+    for column, trained in zip_longest(spec.numbers, spec.sizes if is_wide else ()):
+        past = history[key_of(column)]
+        if trained and _is_rescaled(usual_sizes(past), trained):
+            changed.append(column.name)
+        elif data is not None and data.height >= _MANY_ROWS:
+            own = past.filter(history[keys[0]].is_in(data[keys[0]].implode()))
+            if _is_rescaled(usual_sizes(own), usual_sizes(data[key_of(column)])):
+                changed.append(column.name)
+    message = (
+        f"The history's numbers in {listed(changed)} are over {_OTHER_UNIT} times as large or as "
+        "small as those of training or of the rows to score, as if in another unit. That makes "
+        "the probabilities wrong. Write both tables in the unit of training."
+    )
+    return [refusal("mixed-units", message)] if changed else []
+
+
+def _is_rescaled(sizes: tuple[float, float], others: tuple[float, float]) -> bool:
+    if not all((*sizes, *others)):
+        return False
+    low, high = sorted(size / other for size, other in zip(sizes, others, strict=True))
+    return (low > _OTHER_UNIT or high < 1 / _OTHER_UNIT) and high < _ALIKE * low
 
 
 def _emptied_columns(

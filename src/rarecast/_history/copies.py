@@ -1,11 +1,11 @@
-"""Joining two tables of rows, so that a row that is in both counts once."""
+"""Making a row count once, whether it is in two tables or in two exports that form one."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND
 from rarecast._history.rows import COUNTS, EVENT, IDENTITY, TIME, key_of
@@ -15,6 +15,8 @@ from rarecast._history.spec import HistorySpec
 _DATE_UNITS, _NUMBER_UNITS = (DAY, HOUR, MINUTE, SECOND, SECOND / 1000), (1.0,)
 _MANY_TIMES = 20  # from which it is no accident that they are all whole minutes
 _TIMES_TO_TRY = 1000
+_OVERLAP_ROWS, _OVERLAP_ENTITIES = 20, 5  # distinct ones, from which repeats are no burst
+_MANY_REPEATS = 0.2  # of the rows
 
 
 def time_unit(times: Floats, time: Column) -> float:
@@ -31,6 +33,48 @@ def may_overlap(history_ends: float, data_starts: float, time: Column) -> bool:
         return False
     unit = time_unit(np.array([history_ends]), time)
     return history_ends >= data_starts or history_ends + unit > data_starts
+
+
+def counted_once(spec: HistorySpec, rows: pl.DataFrame) -> pl.DataFrame:
+    """Mark the rows that count as history: all but the copies from exports that overlap."""
+    counts = np.ones(rows.height, np.bool_)
+    if not spec.repeats_rows and rows.height >= 2 * _OVERLAP_ROWS:
+        counts[_surplus(spec, _repeated_times(spec, rows))] = False
+    return rows.with_columns(pl.Series(COUNTS, counts))
+
+
+def repeats_rows(spec: HistorySpec, rows: pl.DataFrame) -> bool:
+    """Say whether the rows repeat as those of overlapping exports do, or could by chance."""
+    repeated = _repeated_times(spec, rows)
+    return repeated.height > _MANY_REPEATS * rows.height or bool(len(_surplus(spec, repeated)))
+
+
+def _repeated_times(spec: HistorySpec, rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows of the times at which every row is repeated.
+
+    ``stretch`` numbers the runs of such times, and ``exports`` is how often their rows are there.
+    """
+    same = pl.struct(TIME, *map(key_of, spec.sources)).hash()
+    rows = rows.select(TIME, EVENT, *map(key_of, spec.entities), same=same).with_row_index()
+    rows = rows.drop_nulls(TIME)
+    rows = rows.clear() if rows["same"].n_unique() == rows.height else rows
+    rows = rows.with_columns(copies=pl.len().over("same"))
+    exports = pl.col("copies").min().over(TIME)
+    rows = rows.with_columns(exports=exports).sort(TIME)
+    is_repeated = (pl.col("exports") > 1) & (pl.col("copies") % pl.col("exports") == 0)
+    rows = rows.with_columns(is_repeated=is_repeated.all().over(TIME))
+    return rows.with_columns(stretch=pl.col("is_repeated").rle_id()).filter("is_repeated")
+
+
+def _surplus(spec: HistorySpec, repeated: pl.DataFrame) -> Ints:
+    """Return the positions of the copies in long runs of those times. A labelled one is kept."""
+    entities = pl.struct(*map(key_of, spec.entities)).hash()
+    overlaps = repeated.filter(
+        pl.col("same").n_unique().over("stretch") >= _OVERLAP_ROWS,
+        entities.n_unique().over("stretch") >= _OVERLAP_ENTITIES,
+    ).sort(EVENT, "index", descending=[True, False], nulls_last=True)
+    copy = pl.int_range(pl.len()).over("same")
+    return overlaps.filter(copy % pl.col("exports") > 0)["index"].to_numpy()
 
 
 def joined(
@@ -79,7 +123,7 @@ def _pairs(
     def numbered(rows: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_row_index().with_columns(moment=moment)
         shared = rows.filter(pl.col("moment").is_in(other.select(moment).to_series().implode()))
-        labelled_first = shared.sort(EVENT, TIME, descending=True, nulls_last=True)
+        labelled_first = shared.sort(COUNTS, EVENT, TIME, descending=True, nulls_last=True)
         copy = pl.int_range(pl.len()).over(same)
         return labelled_first.select("index", EVENT, TIME, *same, copy=copy)
 

@@ -16,7 +16,7 @@ from rarecast._core.label import Classes
 from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Runner, Threads, silent
 from rarecast._history import checks
-from rarecast._history.copies import joined, may_overlap, time_unit
+from rarecast._history.copies import counted_once, joined, may_overlap, time_unit
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import feature_values, with_outputs
 from rarecast._history.lookup import index_entities, look_up
@@ -65,8 +65,9 @@ class HistoryIndex:
         self.findings: list[Finding] = [
             *history.findings,
             *checks.unreadable_findings(spec, self._rows[TIME], unreadable),
+            *checks.unit_findings(spec, self._rows),
         ]
-        self._rows = self._rows.rechunk()
+        self._rows = counted_once(spec, self._rows).filter(COUNTS).rechunk()
         self._coverage = Coverage.of(spec, self._rows)
         self._time_unit = time_unit(self._coverage.rows.all, spec.time)
         self._entities = index_entities(spec, self._rows)
@@ -100,11 +101,12 @@ class HistoryIndex:
         A row that is in any two of the index, the data and ``extra_history`` counts once. A label
         in ``extra_history`` replaces the index's.
         """
-        rows, coverage = with_outputs(self._frame(data)), self._coverage
+        rows, coverage = counted_once(self.spec, with_outputs(self._frame(data))), self._coverage
         enforce(checks.lost_entity_findings(self.spec, rows, self._rows), allow)
         earlier = self._of_entities_in(rows)
         if extra_history:
-            added = self._frame(extra_history).with_columns(pl.lit(True).alias(COUNTS))
+            added = counted_once(self.spec, self._frame(extra_history))
+            enforce(checks.unit_findings(self.spec, added, rows), allow)
             earlier = self._joined(earlier, added, relabel=True).filter(COUNTS)
             coverage |= Coverage.of(self.spec, added)
         both = self._joined(earlier, rows)
@@ -131,7 +133,7 @@ class HistoryIndex:
             for key in rows[entity.key].drop_nulls().unique()
         ]
         positions = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
-        return self._rows[positions].with_columns(pl.lit(True).alias(COUNTS))
+        return self._rows[positions]
 
     def _joined(
         self, earlier: pl.DataFrame, later: pl.DataFrame, *, relabel: bool = False

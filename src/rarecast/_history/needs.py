@@ -9,11 +9,13 @@ from msgspec import structs
 from rarecast._core.arrays import Floats
 from rarecast._core.duration import DAY
 from rarecast._core.time_range import TimeRange
+from rarecast._history.copies import repeats_rows
 from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec
 
 _HOLIDAY = 2 * DAY
 _STRETCHES = 1000  # in which the rows are counted
+_MIN_SIZES, _MAX_SIZES = 20, 50_000
 
 
 def with_features(
@@ -23,7 +25,7 @@ def with_features(
     if not features:
         return spec
     spec = structs.replace(spec, features=tuple(features))
-    rows = rows.select(TIME, EVENT, *map(key_of, spec.entities)).drop_nulls(TIME)
+    rows = rows.select(TIME, EVENT, *map(key_of, spec.sources)).drop_nulls(TIME)
     span = TimeRange.of(rows[TIME].to_numpy(), spec.time)
     rows = rows.filter(pl.col(TIME).is_between(span.first, span.last))
     times, labels = np.sort(rows[TIME].to_numpy()), rows[EVENT]
@@ -41,7 +43,17 @@ def with_features(
         entity_counts=tuple(rows[key_of(each)].drop_nulls().n_unique() for each in spec.entities),
         labelled_share=labels.count() / len(times),
         event_rate=int(labels.sum()) / max(labels.count(), 1),
+        repeats_rows=repeats_rows(spec, rows),
+        sizes=tuple(usual_sizes(rows[key_of(each)]) for each in spec.numbers),
     )
+
+
+def usual_sizes(numbers: pl.Series) -> tuple[float, float]:
+    """Return the first and last decile of the sizes that are not zero; zeros if those are few."""
+    sizes = np.abs(numbers.gather_every(len(numbers) // _MAX_SIZES + 1).to_numpy())
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    low, high = np.quantile(sizes, [0.1, 0.9]) if len(sizes) >= _MIN_SIZES else (0, 0)
+    return float(low), float(high)
 
 
 def _max_pause(spec: HistorySpec, times: Floats) -> float:

@@ -15,7 +15,7 @@ from rarecast._core.label import Classes
 from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._history import checks
-from rarecast._history.copies import joined, may_overlap
+from rarecast._history.copies import counted_once, joined, may_overlap
 from rarecast._history.extension import TimeLimits, extended, feature_values, with_outputs
 from rarecast._history.rows import COUNTS, TIME, RowReader, key_of
 from rarecast._history.spec import HistorySpec
@@ -59,7 +59,7 @@ def extend_for_scoring(
 def _alone(spec: HistorySpec, reader: RowReader, table: Table, runner: Runner) -> _Rows:
     data, part_rows, _ = reader.read(table, runner)
     limits, refusals = checks.judge_history(spec, data, None)
-    return with_outputs(data), part_rows, limits, refusals
+    return counted_once(spec, with_outputs(data)), part_rows, limits, refusals
 
 
 def _with_history(
@@ -80,14 +80,14 @@ def _with_history(
     data, part_rows, _ = reader.read(table, runner)
     with naming_the_history():
         earlier, _, unreadable = replace(reader, target=labels).read(history, runner)
-    limits, refusals = checks.judge_history(spec, data, earlier)
+    earlier = counted_once(spec, earlier)
+    limits, refusals = checks.judge_history(spec, data, earlier.filter(COUNTS))
     findings += [*checks.unreadable_findings(spec, earlier[TIME], unreadable), *refusals]
     shared_entities = (
         pl.col(k).is_in(data[k].unique().implode()) for k in map(key_of, spec.entities)
     )
     can_matter = pl.any_horizontal(False, *shared_entities) & (pl.col(TIME) <= span.latest)
-    earlier = earlier.filter(can_matter).with_columns(pl.lit(True).alias(COUNTS))
-    data = with_outputs(data)
+    earlier, data = earlier.filter(can_matter), counted_once(spec, with_outputs(data))
     if may_share_rows:
         return joined(earlier, data, spec), part_rows, limits, findings
     return pl.concat([earlier, data], how="diagonal"), part_rows, limits, findings

@@ -89,6 +89,8 @@ class HistorySpec(Struct, frozen=True):
     entity_counts: tuple[int, ...] = ()  # the distinct values of each of `entities`
     labelled_share: float = 0.25  # where it is unknown, so low that few sound histories have less
     event_rate: float = 1.0
+    repeats_rows: bool = True  # whether they could be taken for those of overlapping exports
+    sizes: tuple[tuple[float, float], ...] = ()  # the `usual_sizes` of each of `numbers`
 
     @property
     def entities(self) -> list[Column]:
@@ -100,6 +102,11 @@ class HistorySpec(Struct, frozen=True):
         """The columns that the features are computed from, besides the time and the target."""
         columns = (feature.column for feature in self.features if feature.column)
         return list(dict.fromkeys([*self.entities, *columns]))
+
+    @property
+    def numbers(self) -> list[Column]:
+        """The sources that hold numbers."""
+        return [column for column in self.sources if column.kind == "number"]
 
     @property
     def uses_labels(self) -> bool:

@@ -87,6 +87,13 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         return [(j, e) for j, e in enumerate(self.schema.inputs) if e.column.kind in STRING_KINDS]
 
     @cached_property
+    def timed_inputs(self) -> list[int]:
+        """The dates whose hour is a feature, and which had a time of day in training."""
+        hours = {each.operands[0] for each in self.derived if each.operation == "hour"}
+        inputs = enumerate(self.schema.inputs)
+        return [j for j, each in inputs if j in hours and each.midnight_rows is not None]
+
+    @cached_property
     def encoder(self) -> Encoder:
         """What turns a frame's columns into the matrix of inputs."""
         return Encoder(self.schema)

@@ -8,11 +8,12 @@ import numpy as np
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.runner import Runner
-from rarecast._tables.parsing.dates import calendar_unit, read_date
+from rarecast._tables.parsing.dates import calendar_unit, read_date, read_dates
 from rarecast._tables.table import Part, Table
 
 _FIRST_DAY, _LAST_DAY = 1900_01_01, 2199_12_31
 _FIRST_CELLS, _MOST = 1000, 0.9  # a time column is dates if most of its first cells are
+_STAMP_DIGITS = 14  # as in 20240805023712
 _MIN_DISTINCT, _CYCLES = 13, {"d": 28, "mo": 12}
 
 
@@ -37,6 +38,10 @@ def with_calendar_numbers(
 
     The columns named in ``kept`` stay numbers. One batch is read, and more only for such another.
     """
+    columns = [
+        _as_dates(table, column, runner) if column.name == time and time not in kept else column
+        for column in columns
+    ]
     numbers = [column for column in columns if column.kind == "number" and column.name not in kept]
     if not numbers:
         return list(columns)
@@ -45,10 +50,23 @@ def with_calendar_numbers(
         values = first[column.name].drop_nulls().head(_FIRST_CELLS).to_numpy()
         if not len(values) or np.isfinite(numbers_as_dates(values)).mean() < _MOST:
             continue
-        unit = calendar_unit(values)
+        unit = calendar_unit(values) or "d"
         if column.name == time or _is_unmistakable(table, column, _CYCLES[unit], runner):
             dates[column] = Column(column.name, "date", missing=column.missing, zones=(), unit=unit)
     return [dates.get(column, column) for column in columns]
+
+
+def _as_dates(table: Table, time: Column, runner: Runner) -> Column:
+    """Read a time column as dates if it holds what elsewhere may be codes, such as 2024-04."""
+    if time.kind not in ("number", "category"):
+        return time
+    first = next(table.parts[0].batches([Column(time.name, "category")], strict=False)).frame
+    cells = first.to_series().drop_nulls().head(_FIRST_CELLS)
+    if time.kind == "number":  # those with no time of day are for `numbers_as_dates`
+        cells = cells.set(cells.str.len_bytes() < _STAMP_DIGITS, None)
+    if read_dates(cells, ("ymd",))["ymd"].count() <= _MOST * len(cells):
+        return time
+    return table.infer([time.name], {time.name: "date"}, runner)[0][0]
 
 
 def _is_unmistakable(table: Table, column: Column, cycle: int, runner: Runner) -> bool:

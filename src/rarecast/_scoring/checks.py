@@ -1,14 +1,18 @@
 """Judging the input issues of scored rows: what deserves a warning, and what stops the work."""
 
+from collections.abc import Callable
+
 import numpy as np
 from msgspec import structs
 
+from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._drift.bins import BINS, MISSING
 from rarecast._drift.faults import column_counts, fault_findings
 from rarecast._drift.findings import input_findings
 from rarecast._drift.input_issues import InputIssues
+from rarecast._features.inputs import time_of_day
 from rarecast._model.model import FrozenModel
 
 MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
@@ -78,8 +82,22 @@ def _is_lost(model: FrozenModel, name: str, count: int, rows: int) -> bool:
     return bool(excess > (1 - usual) / 2 and excess * _error_without(model, index) > _MAX_ERROR)
 
 
-def _error_without(model: FrozenModel, index: int) -> float:
-    """Return the mean change in the log-odds from emptying an input, in rows like training's."""
+def relies_on_hour(model: FrozenModel, index: int) -> bool:
+    """Say whether the scores would be wrong if a date lost its time of day."""
+    if not (model.reference and model.reference.columns):
+        return False
+    column = model.schema.columns[index]
+    error = _error_without(model, index, lambda days: days - time_of_day(days, column) / 86_400)
+    return error > _MAX_ERROR
+
+
+def _error_without(
+    model: FrozenModel, index: int, left: Callable[[Floats], Floats | float] = lambda _: np.nan
+) -> float:
+    """Return the mean change in the log-odds of rows like training's, from losing an input.
+
+    ``left`` gives what remains of it.
+    """
     assert model.reference is not None
     random, histograms = np.random.default_rng(0), model.reference.columns[0]
     inputs = np.empty((len(model.schema.inputs), _TRIAL_ROWS)).T
@@ -91,5 +109,5 @@ def _error_without(model: FrozenModel, index: int) -> float:
             drawn = random.choice(BINS, _TRIAL_ROWS, p=shares / shares.sum())
             inputs[:, j] = bins.values_in(drawn, random)
     whole = model.calibration.log_odds(model.log_odds(inputs))
-    inputs[:, index] = np.nan
+    inputs[:, index] = left(inputs[:, index])
     return float(np.abs(model.calibration.log_odds(model.log_odds(inputs)) - whole).mean())

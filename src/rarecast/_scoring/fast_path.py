@@ -21,6 +21,7 @@ from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import is_unseen
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._model.model import FrozenModel
+from rarecast._scoring.hours import may_lack_hour
 from rarecast._scoring.job import even_ranges
 from rarecast._tables.limits import MAX_COLUMNS
 from rarecast._tables.parsing.cells import read_cell
@@ -105,7 +106,8 @@ def _encoded(
             cells.append(cell)
         if None in cells and _may_have_fault(record, cells):
             return None
-    return encode_cells(model, rows, issues), issues
+    inputs = encode_cells(model, rows, issues)
+    return None if may_lack_hour(model, inputs) else (inputs, issues)
 
 
 def _may_have_fault(record: Mapping[Any, Any], cells: Sequence[object]) -> bool:

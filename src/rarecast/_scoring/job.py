@@ -25,6 +25,7 @@ from rarecast._history.extension import ANY_TIME, TimeLimits, time_limits
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import times_of
 from rarecast._roles.names import settled_queue
+from rarecast._scoring.hours import rows_without_hour
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest, with_local_times
 from rarecast._tables.names import ColumnNames, listed
 from rarecast._tables.table import Batch, Part, Table
@@ -128,7 +129,7 @@ class Job:
         if list(names) != list(names.values()):
             typed = pl.DataFrame({own: typed[found] for found, own in names.items()})
         inputs = self.model.encoder.matrix(typed)
-        faults = [fault for fault in self._faults(span, names) if fault.rows.any()]
+        faults = [fault for fault in self._faults(span, names, inputs) if fault.rows.any()]
         issues = structs.replace(
             count_input_issues(schema, typed, inputs, rows_with(faults)),
             reading=tuple(dict.fromkeys([*span.batch.findings, *text_findings(schema, typed)])),
@@ -136,7 +137,7 @@ class Job:
         )
         return EncodedRows(typed, inputs, issues, [f for f in faults if f.code not in self.allow])
 
-    def _faults(self, span: RowRange, names: dict[str, str]) -> Iterator[Fault]:
+    def _faults(self, span: RowRange, names: dict[str, str], inputs: Floats) -> Iterator[Fault]:
         """Yield each reason why rows may have no probability. ``names`` maps inputs to ours."""
         frame, rows = span.frame, slice(span.start, span.start + span.rows)
         unreadable = [
@@ -145,12 +146,18 @@ class Job:
             if name in names
         ]
         yield from unreadable
+        untimed: dict[str, Bools] = {}
+        for j in self.model.timed_inputs:
+            name = self.columns[j].name
+            stored = span.batch.stored_dates[name][rows]
+            untimed[names[name]] = rows_without_hour(self.model, j, inputs[:, j], stored)
         if (time := self.history_time) and time.name in frame:
             times, (first, last) = times_of(span.batch, time)[rows], self.time_limits
             is_untimed = ~((first <= times) & (times <= last))
             for fault in (fault for fault in unreadable if fault.column == time.name):
                 is_untimed &= ~fault.rows
-            yield Fault("time-missing", time.name, is_untimed)
+            untimed[time.name] = is_untimed | untimed.get(time.name, False)
+        yield from (Fault("time-missing", name, mask) for name, mask in untimed.items())
         for used, unused in self.namesakes:
             is_split = is_empty(frame[used]) & ~is_empty(frame[unused])
             yield Fault("duplicate-columns", unused, is_split)

@@ -29,6 +29,7 @@ from rarecast._roles.columns import times_of
 from rarecast._roles.names import settled_queue, unsettled
 from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
 from rarecast._scoring.fast_path import encode_cells
+from rarecast._scoring.hours import may_lack_hour
 from rarecast._scoring.job import Job, RowRange, adverse_job, decision_job
 from rarecast._scoring.queue_ranks import queue_ranks
 from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
@@ -116,11 +117,12 @@ class OnlineScorer:
         if len(warnings) >= MIN_LOST_ROWS:
             enforce(lost_columns(self.model, _counted(warnings)), self._batch_job.allow)
         needs_job = reasons or faults or self.model.decision.threshold is None
-        if needs_job or self._may_have_fault(records):
+        needs_job = needs_job or self._may_have_fault(records)
+        if needs_job or may_lack_hour(self.model, inputs := self._matrix(records, features)):
             job = self._adverse_job if adverse else self._batch_job
             predictions = self._through_frame(job.with_reasons(reasons), records, features, faults)
         else:
-            probability = self.model.probability(self._matrix(records, features))
+            probability = self.model.probability(inputs)
             predictions = self._predictions(probability, self.model.decision.flag(probability))
         for each, of_cells in zip(predictions, warnings, strict=True):
             of_faults = [warning for warning in each.warnings if warning not in of_cells]

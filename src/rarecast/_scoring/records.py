@@ -16,6 +16,7 @@ from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._scoring.job import name_in
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series
+from rarecast._tables.parsing.values import column_of
 from rarecast._tables.parsing.zones import ZoneError, zone_refusal
 from rarecast._tables.table import Batch
 
@@ -51,6 +52,7 @@ class Records:
     # As `read_cell` returns them. An optional column that a record lacks has no key.
     cells: list[dict[str, Any]] = field(default_factory=list)
     unreadable: list[list[str]] = field(default_factory=list)  # each record's columns
+    sent: list[RawRecord] = field(default_factory=list)  # the values before they were read
 
     def locate(self, row: int) -> str:
         """Return a record's place, for a message."""
@@ -67,8 +69,13 @@ class Records:
             name: np.array([name in names for names in self.unreadable])
             for name in set().union(*self.unreadable)
         }
+        dates = {
+            column.name: column_of([record.get(column.name) for record in self.sent], None)
+            for column in self.columns
+            if column.kind == "date"
+        }
         return Batch(
-            pl.DataFrame(frame), pl.DataFrame(), len(self.cells), self.locate, unreadable, ()
+            pl.DataFrame(frame), pl.DataFrame(), len(self.cells), self.locate, unreadable, (), dates
         )
 
     def incomplete(self) -> set[str]:
@@ -94,6 +101,7 @@ class RecordReader:
                     keys_by_layout[layout] = self._keys(layout, result.locate(row))
                 record = {name: record[key] for name, key in keys_by_layout[layout].items()}
             cells, unreadable = self._cells(record, result.locate(row), allow)
+            result.sent.append(record)
             result.cells.append(cells)
             result.unreadable.append(unreadable)
         return result

@@ -14,7 +14,6 @@ Json = dict[str, Any]
 _STRING, _NUMBER = {"type": "string"}, {"type": "number"}
 _OPTIONAL_STRING = {"type": ["string", "null"]}
 _KINDS: dict[str, Json] = {
-    # A model does not record which of its numbers were booleans in training.
     "number": {"type": ["number", "boolean", "null"], "description": "A number; true is 1."},
     "category": _OPTIONAL_STRING | {"description": "A category. Case and padding are ignored."},
     "text": _OPTIONAL_STRING | {"description": "Free text."},

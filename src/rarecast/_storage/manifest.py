@@ -35,6 +35,7 @@ class Column(Struct, frozen=True):
     unit: Literal["d", "mo"] | None = None
     units: tuple[str, ...] = ()
     last_year: int = 2068
+    boolean: bool = False
 
 
 class Roles(Struct, frozen=True):
@@ -67,6 +68,7 @@ class Input(Struct, frozen=True):
     rare: int = 0
     pooled: tuple[str, ...] = ()
     salt: str = ""
+    midnight_rows: int | None = None
 
 
 class Schema(Struct, frozen=True):
@@ -195,6 +197,8 @@ class HistorySpec(Struct, frozen=True):
     entity_counts: tuple[int, ...] = ()
     labelled_share: float = 0.25
     event_rate: float = 1.0
+    repeats_rows: bool = True
+    sizes: tuple[tuple[float, float], ...] = ()
 
 
 class FrozenModel(Struct, frozen=True):

@@ -108,6 +108,10 @@ def _check_schema(schema: Schema) -> None:
         require(len(set(each.levels)) == len(each.levels), "a category repeats a level")
         require(column.kind == "category" or not each.levels, "only categories have levels")
         require(0 <= each.rare <= len(each.levels), "a category's rare levels are out of range")
+        require(
+            each.midnight_rows is None or (column.kind == "date" and each.midnight_rows >= 0),
+            "a date's rows at midnight are out of range",
+        )
         require(each.salt or not each.pooled, "a category's hashes have no salt")
         spellings = each.spellings or ()
         require(
@@ -141,6 +145,8 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
         and (spec.min_past or not spec.min_rows)
         and all(0 <= share <= 1 for share in (spec.labelled_share, spec.event_rate))
         and all(0 < count <= spec.rows for count in counts)
+        and len(spec.sizes) in (0, len(spec.numbers))
+        and all(0 <= low <= high for low, high in spec.sizes)
         and (len(counts) == len(spec.entities) or not (counts or spec.min_rows)),
         "its description of the training history is out of range",
     )

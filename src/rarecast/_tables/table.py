@@ -48,6 +48,7 @@ class Batch:
     locate: Locate
     unreadable_rows: dict[str, Bools]  # for each column that has an unreadable cell
     findings: tuple[Finding, ...]  # about these rows, and their decimal marks and date orders
+    stored_dates: dict[str, pl.Series]  # the columns of dates, before they were parsed
 
     @property
     def unreadable(self) -> dict[str, int]:
@@ -63,6 +64,7 @@ class Batch:
             rows=len(rows),
             locate=lambda row: self.locate(int(rows[row])),
             unreadable_rows={name: mask[rows] for name, mask in self.unreadable_rows.items()},
+            stored_dates={name: cells[rows] for name, cells in self.stored_dates.items()},
         )
 
 
@@ -115,6 +117,11 @@ class Part:
                     if rows
                 },
                 findings=tuple(enforce(findings, self.options.allow)),
+                stored_dates={
+                    column.name: chunk.columns[name]
+                    for column, name in zip(columns, actual_names, strict=True)
+                    if column.kind == "date"
+                },
             )
 
     def digest(self) -> str:

@@ -18,7 +18,7 @@ from rarecast._core.text import plural
 from rarecast._core.time_range import TimeRange
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.targets import TargetReader, cost_columns
-from rarecast._drift.faults import describe_fault
+from rarecast._drift.faults import allowed_outcome, describe_fault
 from rarecast._drift.findings import input_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._evaluation.queue import QueueTally
@@ -111,7 +111,7 @@ def monitor(
         *ignored_types(table, [*scan.columns, *job.read_columns], ()),
         *table.findings,
         *category_code_findings(model, table),
-        *_cell_findings(tally.issues, times, table.allow),
+        *_cell_findings(tally.issues, times, tally.untimed + extent.strays, table.allow),
         *enforce(weight_findings(artifact, roles, evidence.scored.get("model")), table.allow),
         *extent.findings(times),
         *_row_findings(scan, tally, maturity),
@@ -207,17 +207,20 @@ def _usual_lengths(time: Column, extent: TimeRange) -> Iterator[Duration]:
     yield from (each for each in lengths if span / each.length <= _MAX_BY_DEFAULT)
 
 
-def _cell_findings(issues: InputIssues, time: Column, allow: Allowed) -> list[Finding]:
+def _cell_findings(
+    issues: InputIssues, time: Column, left_out: int, allow: Allowed
+) -> list[Finding]:
     """Report the faulty cells, and refuse none: to find them is what monitoring is for."""
     findings = [
         structs.replace(finding, level="info") if finding.code in _NOTES else finding
         for finding in input_findings(issues.without_examples())
     ]
     for code, count in issues.faults.items():
-        if code == "time-missing" and time.name in count.columns:
+        is_of_time = code == "time-missing" and count.columns.keys() == {time.name}
+        if is_of_time and count.columns[time.name] <= left_out:
             continue  # such rows are in no period, which another finding says
         outcome = "Such rows have no score, and are left out of the observed figures."
-        outcome = "Such cells were scored as missing." if code in allow else outcome
+        outcome = allowed_outcome(code) if code in allow else outcome
         message = describe_fault(code, count, issues.rows, outcome)
         findings.append(Finding(code, "info" if code in allow else "warning", message))
     return findings

@@ -29,8 +29,8 @@ def online_scorer(
 
 def warm_up(scorer: OnlineScorer) -> None:
     """Score requests of every shape, so that no real one waits for a kernel to be compiled."""
-    # No history covers these records, and the model does not know their categories.
-    scorer = scorer.allowing(SHORT).allowing("unseen-category")
+    # No history covers these records, and the model does not know their categories or zone.
+    scorer = scorer.allowing(SHORT).allowing("unseen-category").allowing("time-zone-changed")
     record: RawRecord = {
         column.name: _example(column)
         for column in scorer.reader.columns
@@ -42,5 +42,5 @@ def warm_up(scorer: OnlineScorer) -> None:
 
 
 def _example(column: Column) -> Scalar:
-    # A date has no time of day, and so suits a history with zones as well as one without.
-    return {"date": "2000-01-01", "time": "12:00", "text": "some words"}.get(column.kind, 1.25)
+    date = "2000-01-01 12:00"
+    return {"date": date, "time": "12:00", "text": "some words"}.get(column.kind, 1.25)

@@ -80,6 +80,8 @@ def open_sheet(file: StoredFile, options: ReadOptions) -> Source:
     end, below = _table_end(name, sheet, filled, len(header.names))
     filled = [number for number in filled if number < end]
     start = header.last_line + 1 if header.line else min(filled, default=1)
+    if above := _totals(name, sheet, filled[::-1], "first"):
+        start = filled.pop(0) + 1 if above.level == "info" else start
     rows = [n for n in range(start, max(filled, default=0) + 1) if n not in sheet.merged_away]
     stored = list(zip(*(cells[n - 1] for n in rows), strict=True)) or [()] * len(cells[0])
     columns = [_column(values, options.decimal_mark) for values in stored]
@@ -88,7 +90,7 @@ def open_sheet(file: StoredFile, options: ReadOptions) -> Source:
         names.pop()
     at = f"row {header.line}" if header.line else "none"
     details = {"format": "xlsx", "sheet": sheet.name, "header": at}
-    findings = [*chosen, *header.findings, *below]
+    findings = [*chosen, *header.findings, *filter(None, [above]), *below]
     source = _SheetSource(
         name, ColumnNames(name, names), columns[: len(names)], rows, details, findings
     )
@@ -109,16 +111,20 @@ def _table_end(
     tail = sheet.records(range(filled[-200:][0], filled[-1] + 1) if filled else ())
     size, findings = split_footer(name, "row", tail, width)
     end = tail[size].line if findings else np.inf
-    if not (rows := [number for number in filled if number < end]):
-        return end, findings
+    rows = [number for number in filled if number < end]
+    if totals := _totals(name, sheet, rows, "last"):
+        return rows[-1] if totals.level == "info" else end, [totals, *findings]
+    return end, findings
+
+
+def _totals(name: str, sheet: _Sheet, rows: Sequence[int], end: str) -> Finding | None:
+    """Judge the last of these rows, which is at that ``end`` of the table."""
 
     def texts(positions: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
         yield {p: pl.Series([as_text(sheet.cells[n - 1][p]) for n in rows]) for p in positions}
 
     last = [row.fields for row in sheet.records(rows[-TAIL_ROWS:])]
-    if totals := totals_finding(f"{name}, row {rows[-1]}", last, ".", texts):
-        return rows[-1] if totals.level == "info" else end, [totals, *findings]
-    return end, findings
+    return totals_finding(f"{name}, row {rows[-1]}", last, ".", texts, end) if rows else None
 
 
 def _cleared(sheet: _Sheet, formulas: dict[int, list[int]]) -> dict[int, list[int]]:

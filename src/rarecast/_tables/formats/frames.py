@@ -40,22 +40,23 @@ def open_frame(data: Any, decimal: str | None) -> list[Source]:
     if description == "Arrow table":
         pandas = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
         slices[0].index = tuple(n for n in names.columns if n in pandas.get("index_columns", ()))
-    slices[0].findings += _totals_refusal(columns)
+    slices[0].findings += [*_totals_refusal(columns, "first"), *_totals_refusal(columns, "last")]
     return [*slices]
 
 
-def _totals_refusal(columns: Sequence[pl.Series]) -> list[Finding]:
-    """Refuse a last row of totals. Skipping it would leave a frame with a score too few."""
+def _totals_refusal(columns: Sequence[pl.Series], end: str) -> list[Finding]:
+    """Refuse a row of totals at one end. Skipping it would leave a frame with a score too few."""
     rows = len(columns[0])
-    texts = (c[-1] for c in columns if rows > 1 and c.dtype in (pl.String, pl.Categorical, pl.Enum))
+    at = 0 if end == "first" else rows - 1
+    texts = (c[at] for c in columns if rows > 1 and c.dtype in (pl.String, pl.Categorical, pl.Enum))
     if not any(text and is_totals_label(text) for text in texts):
         return []
-    place = f"{_NAME}, row {rows}"
-    last = zip(*(column.tail(TAIL_ROWS) for column in columns), strict=True)
-    tail = [[as_text(value) or "" for value in row] for row in last]
-    if not totals_finding(place, tail, ".", lambda at: [{p: all_as_text(columns[p]) for p in at}]):
+    place = f"{_NAME}, row {at + 1}"
+    near = (c.tail(TAIL_ROWS) if at else c.head(TAIL_ROWS).reverse() for c in columns)
+    tail = [[as_text(value) or "" for value in row] for row in zip(*near, strict=True)]
+    if not totals_finding(place, tail, ".", lambda ps: [{p: all_as_text(columns[p]) for p in ps}]):
         return []
-    return [refusal("totals-row", f"{place}: the last row holds totals, not a case. Drop it.")]
+    return [refusal("totals-row", f"{place}: the {end} row holds totals, not a case. Drop it.")]
 
 
 def whole_file(name: str, frame: pl.DataFrame, description: str) -> Source:

@@ -1,4 +1,4 @@
-"""Telling a last row of totals from a last case. The whole table is read only on a suspicion."""
+"""Telling a first or last row of totals from a case. The table is read only on a suspicion."""
 
 import math
 import re
@@ -23,7 +23,7 @@ _MAX_COLUMNS = 50
 _ROUNDING = 1e-3  # of a sum of cells that were each rounded for display
 
 ReadColumns = Callable[[Sequence[int]], Iterable[Mapping[int, pl.Series]]]
-"""Yields the text of the columns at some positions, chunk by chunk, the last row included."""
+"""Yields the text of the columns at some positions, chunk by chunk, from every row."""
 
 
 def is_totals_label(cell: str) -> bool:
@@ -32,16 +32,16 @@ def is_totals_label(cell: str) -> bool:
 
 
 def totals_finding(
-    place: str, tail: Sequence[Sequence[str]], decimal: str, read: ReadColumns
+    place: str, tail: Sequence[Sequence[str]], decimal: str, read: ReadColumns, end: str = "last"
 ) -> Finding | None:
     """Return a note if the last row holds totals, a refusal if it may, and None if it is a case.
 
-    ``tail`` has the table's last rows.
+    ``tail`` has the table's last rows. For the ``end`` "first", it has the first ones in reverse.
     """
     *above, last = ([trim(cell) for cell in row[:_MAX_COLUMNS]] for row in tail)
     if not above:
         return None
-    if refused := _statistics_refusal(place, [*above, last]):
+    if end == "last" and (refused := _statistics_refusal(place, [*above, last])):
         return refused
     columns = list(zip(*above, strict=False))
     numbers = {
@@ -75,11 +75,11 @@ def totals_finding(
     evidence = bool(summed(1) & large), are_most(summed(1))
     is_lone_label = is_labelled and namesakes < 1
     if all(evidence) or (is_lone_label and (any(evidence) or _is_no_case(last, at, columns))):
-        return rows_skipped(place, "the last row is skipped, as it holds totals.")
+        return rows_skipped(place, f"the {end} row is skipped, as it holds totals.")
     if (is_lone_label and large) or (is_labelled and are_most(summed(2))):
         message = (
-            f"{place}: the last row is labelled {quoted(label)} and does not look like a case, but "
-            "it is not the sum of the rows above. Delete it, and any rows of subtotals."
+            f"{place}: the {end} row is labelled {quoted(label)} and does not look like a case, "
+            "but it is not the sum of the other rows. Delete it, and any rows of subtotals."
         )
         return refusal("totals-row", message)
     return None

@@ -11,7 +11,7 @@ import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._tables.parsing.dates import DAY, HOUR, read_date, read_time
-from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, read_number
+from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, read_number
 from rarecast._tables.parsing.spelling import as_text, missing_words, plain_value, trim
 from rarecast._tables.parsing.units import read_quantity
 from rarecast._tables.parsing.zones import ZoneError, match_zones, written_offset
@@ -111,7 +111,7 @@ def _read_text(text: str, column: Column) -> float | str | None:
     if column.kind in STRING_KINDS:
         return text
     if column.kind == "number":
-        text = SHORT_BOOLEANS.get(text, text)
+        text = boolean_spellings(column).get(text, text)
         parsed = {mark: read_quantity(text, mark, column.units) for mark in ".,"}
         return _number(_pick(parsed, expected_mark(text, column, None), text), column)
     if column.kind == "time":

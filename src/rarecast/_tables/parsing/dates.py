@@ -49,6 +49,7 @@ _DATE = re.compile(
 )
 _TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
 _YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime
+_DIGITS_ONLY = re.compile("^((?:19|20|21)[0-9]{6})([0-9]{6})(?:[.]0+)?$")  # a day and a time
 WRITTEN_ZONE = (
     rf"(?i)(?:{_N}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|t[0-9]{{6}})(?:[.,:][0-9]+)*"
     rf"\s?(?:[ap][.]?m[.]?)? ?((?:z|utc|gmt)?[+-]{_NN}(?::?{_NN})?|z|utc|gmt)"
@@ -62,12 +63,22 @@ def read_date(text: str, order: str, last_year: int = LAST_SHORT_YEAR) -> int | 
     >>> read_date("2/1/1970", "dmy") == read_date("1970-01-02T01:00+01:00", "mdy") == DAY
     True
     """
-    text = text.lower()
-    if not (match := _DATE.match(text) or _DATE.match(_YEAR_LAST.sub(r"\1\3\2", text))):
+    if not (match := _match(text.lower())):
         return None
     day = _day(match["day"], order, last_year)
     clock, zone = _time_of(match), read_zone(match["zone"] or "+00")
     return None if day is None or clock is None or zone is None else day + clock - zone
+
+
+def is_plain_date(text: str) -> bool:
+    """Say whether a text is a date with no time of day."""
+    return bool((match := _match(text.lower())) and not match["clock"])
+
+
+def _match(text: str) -> re.Match[str] | None:
+    return _DATE.match(text) or _DATE.match(
+        _DIGITS_ONLY.sub(r"\1t\2", _YEAR_LAST.sub(r"\1\3\2", text))
+    )
 
 
 def read_time(text: str) -> int | None:
@@ -101,14 +112,19 @@ def read_times(cells: pl.Series) -> pl.Series:
     return _map_back(cells, distinct, _times_of(pieces))
 
 
-def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"]:
-    """Say whether dates that are numbers are days, as 20240401 is, or months, as 202404 is."""
-    return "mo" if median(numbers) < 1e6 else "d"
+def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"] | None:
+    """Say whether dates that are numbers are days, as 20240401 is, or months, as 202404 is.
+
+    Those that go on to a time of day have no unit.
+    """
+    middle = median(numbers)
+    return "mo" if middle < 1e6 else "d" if middle < 1e13 else None
 
 
 def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.DataFrame]:
     distinct = cells.unique()
     text = distinct.str.to_lowercase().str.replace(_YEAR_LAST.pattern, "${1}${3}${2}")
+    text = text.str.replace(_DIGITS_ONLY.pattern, "${1}t${2}")
     fits = text.str.contains(pattern.pattern)
     return distinct.filter(fits), text.filter(fits).str.extract_groups(
         pattern.pattern

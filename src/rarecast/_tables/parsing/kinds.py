@@ -3,6 +3,7 @@
 import re
 import shlex
 
+import polars as pl
 from msgspec import structs
 
 from rarecast._core.column import LAST_SHORT_YEAR, STRING_KINDS, Column, Kind
@@ -61,7 +62,9 @@ def decide(
         )
         findings.append(Finding("placeholders-as-missing", "info", message))
     style = decimal, thousands, order, options.missing_spellings
-    column = Column(name, kind, *style, units=units, last_year=last_year)
+    has_booleans = bool(stats.counts["boolean"]) or source.dtypes.get(name) == pl.Boolean
+    boolean = kind == "number" and has_booleans and not stats.counts["number"]
+    column = Column(name, kind, *style, units=units, last_year=last_year, boolean=boolean)
     return _with_clock(column, stats) if kind == "date" else column, findings
 
 

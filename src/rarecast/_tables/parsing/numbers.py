@@ -16,8 +16,13 @@ EXACT_INTEGERS = 2**53
 """From here up, a float cannot tell neighbouring integers apart."""
 
 BOOLEANS = {"true": 1.0, "false": 0.0}
-SHORT_BOOLEANS = {"t": "true", "f": "false"}
+_SHORT_BOOLEANS = {"t": "true", "f": "false"}
 """PostgreSQL's spellings. They are read only in a column that is known to hold numbers."""
+_ANSWERS = _SHORT_BOOLEANS | {
+    spell(word): value
+    for word, value in {"yes": "true", "y": "true", "no": "false", "n": "false"}.items()
+    for spell in (str.lower, str.title, str.upper)
+}
 _SIGNS = "$€£¥₹₩₽₺₪₫฿₴₦₱"
 CURRENCY = (
     f"(?:(?:US|[ACR])?[{_SIGNS}]|円|元|zł|Kč|kr"
@@ -53,6 +58,11 @@ def _formatted_pattern(point: str, group: str) -> re.Pattern[str]:
 
 _PLAIN = {mark: _plain_pattern(mark) for mark in ".,"}
 _FORMATTED = {".": _formatted_pattern(".", ","), ",": _formatted_pattern(",", ".")}
+
+
+def boolean_spellings(column: Column) -> dict[str, str]:
+    """Return the other words for true and false. Among amounts, "no" may as well mean unknown."""
+    return _ANSWERS if column.boolean else _SHORT_BOOLEANS
 
 
 def read_number(text: str, decimal: str) -> float | None:

@@ -22,7 +22,7 @@ from rarecast._tables.parsing.cells import (
     read_cells,
 )
 from rarecast._tables.parsing.dates import read_dates, read_times
-from rarecast._tables.parsing.numbers import SHORT_BOOLEANS, expected_mark, usual_mark
+from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
 from rarecast._tables.parsing.units import read_quantities, signs_of
 from rarecast._tables.parsing.zones import match_zones, written_offsets, zone_refusal
@@ -164,7 +164,8 @@ class ColumnReader:
             )
             values = self._choose(text, parsed, cell).cast(pl.Datetime("us"))
         else:
-            parsed = read_quantities(text.replace(SHORT_BOOLEANS), self._column.units)
+            spelt = text.replace(boolean_spellings(self._column))
+            parsed = read_quantities(spelt, self._column.units)
             values = self._choose(text, parsed, cell)
         unreadable = _unreadable_rows(text, values)
         if unreadable and self._strict:

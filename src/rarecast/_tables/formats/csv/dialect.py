@@ -35,6 +35,7 @@ class Dialect:
     decimal: str | None
     plain_numbers: frozenset[int]
     """The positions of the columns whose first cells are all empty or plain numbers."""
+    first_rows: list[Record]  # of the data, without the blank ones
 
     @property
     def details(self) -> dict[str, str]:
@@ -78,7 +79,8 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
     first = data[: max(_ROWS_FOR_PLAIN, _CELLS_FOR_PLAIN // len(header.names))]
     columns = enumerate(zip(*(row.fields for row in first), strict=False))
     plain = frozenset(position for position, cells in columns if all(map(_PLAIN.fullmatch, cells)))
-    return Dialect(separator, quote, header, offset, splitter.line, _observed_decimal(data), plain)
+    decimal = _observed_decimal(data)
+    return Dialect(separator, quote, header, offset, splitter.line, decimal, plain, first)
 
 
 def unclosed_quote(name: str, line: int) -> DataError:

@@ -46,7 +46,7 @@ class CsvFile(Source):
         self._dialect = dialect = find_dialect(file.name, head, is_whole, options)
         self.separator, self.decimal = dialect.separator, dialect.decimal
         self._mark = options.decimal_mark or self.decimal or ("," if self.separator == ";" else ".")
-        self._totals: list[Finding] | None = None  # until a pass has reached the last row
+        self._totals: dict[str, list[Finding]] = {}  # of each end that a pass has reached
         self._threads = 1 if is_whole else 2
         details = {
             "format": "CSV" + (f" ({file.compression})" if file.compression else ""),
@@ -60,20 +60,29 @@ class CsvFile(Source):
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield a chunk for each block. Every row is checked, whichever columns are asked for."""
-        return _without_last_empty_rows(map(self._without_totals, self._blocks(names, numbers)))
+        return _without_last_empty_rows(self._without_totals(self._blocks(names, numbers)))
 
-    def _without_totals(self, block: _Block) -> Chunk:
-        chunk = block.chunk
-        if not block.tail:
-            return chunk
-        if self._totals is None:
-            place = f"{self.name}, line {block.tail[-1].line}"
-            tail = [row.fields[: len(self.names.columns)] for row in block.tail]
-            found = totals_finding(place, tail, self._mark, self._texts)
-            self._totals = [found] if found else []
-        if any(finding.level == "info" for finding in self._totals):
-            chunk = chunk.take(np.arange(_filled_rows(chunk) - 1))
-        return replace(chunk, findings=[*chunk.findings, *self._totals])
+    def _without_totals(self, blocks: Iterable[_Block]) -> Iterator[Chunk]:
+        first = self._totals_at("first", self._dialect.first_rows[:TAIL_ROWS][::-1])
+        for chunk, _, tail in blocks:
+            last = self._totals_at("last", tail)
+            if any(finding.level == "info" for finding in last):
+                chunk = chunk.take(np.arange(_filled_rows(chunk) - 1))
+            if any(finding.level == "info" for finding in first):
+                row = 0 if chunk.is_empty is None else int(chunk.is_empty.argmin())
+                chunk = chunk.take(np.arange(row + 1, chunk.rows))
+            yield replace(chunk, findings=[*chunk.findings, *first, *last])
+            first = []
+
+    def _totals_at(self, end: str, rows: Sequence[Record]) -> list[Finding]:
+        if not rows:
+            return []
+        if end not in self._totals:
+            place = f"{self.name}, line {rows[-1].line}"
+            cells = [row.fields[: len(self.names.columns)] for row in rows]
+            found = totals_finding(place, cells, self._mark, self._texts, end)
+            self._totals[end] = [found] if found else []
+        return self._totals[end]
 
     def _texts(self, positions: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
         names = {position: self.names.columns[position] for position in positions}
