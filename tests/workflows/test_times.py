@@ -127,7 +127,8 @@ class TestZones:
     def test_a_plain_date_needs_no_zone(self, named, naive):
         for model in (named, naive):
             days = [date(2023, 12, 5), "2023-12-05", "2023-12-05T00:00:00-06:00"]
-            assert len({scores(model, {"at": day, "x": 1.0}).item() for day in days}) == 1
+            found = (model.predict_proba({"at": d, "x": 1.0}, allow="time-missing") for d in days)
+            assert len({each[0, 1] for each in found}) == 1
 
     def test_queues_and_periods_follow_local_days(self):
         options = {"time": "at", "threshold": "top=4,per=1d", **QUICK}
