@@ -8,7 +8,7 @@ import pytest
 
 import rarecast
 from rarecast._core.column import Column
-from rarecast._core.naming import Naming
+from rarecast._core.names.naming import Naming
 from rarecast._tables.table import open_table
 from rarecast._workflows.serve import online_scorer
 from tests.synthetic import codes

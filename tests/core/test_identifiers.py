@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rarecast._core.column import Column
-from rarecast._core.identifiers import identifier_key, identifier_keys
+from rarecast._core.names.identifiers import identifier_key, identifier_keys
 
 PIECES = [*"007aB +-.,\t\n\x1f\xa0ßİΣ\u0667\uff10\ufb01", ".0", ",00", "e\u0301", "  "]
 NAMES = st.lists(st.sampled_from(PIECES), max_size=5).map("".join) | st.text(max_size=4)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY
-from rarecast._core.time_range import TimeRange, TimeSketch
+from rarecast._core.time.duration import DAY
+from rarecast._core.time.span import TimeRange, TimeSketch
 
 DATES = Column("at", "date")
 DAYS = np.random.default_rng(0).uniform(19_000, 19_120, 6000)

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, MINUTE, Duration
-from rarecast._core.zones import clock_of
+from rarecast._core.time.duration import DAY, MINUTE, Duration
+from rarecast._core.time.zones import clock_of
 from rarecast._roles.periods import period_ends
 
 INSTANTS = np.arange(19_358 * DAY, 19_723 * DAY, 30 * MINUTE)  # all of 2023

@@ -13,7 +13,7 @@ import pytest
 import rarecast
 from rarecast._core.column import Column
 from rarecast._dataset import profile
-from rarecast._dataset.level_tests import levels_help
+from rarecast._dataset.categories.level_tests import levels_help
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema, hash_level

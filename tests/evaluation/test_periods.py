@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.classification import estimate_metrics
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.periods.checks import Expectation

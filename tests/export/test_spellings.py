@@ -11,7 +11,7 @@ import pytest
 from msgspec import structs
 
 import rarecast
-from rarecast._dataset import spellings
+from rarecast._dataset.categories import spellings
 from rarecast._model.artifact import Artifact
 from tests.export import models
 

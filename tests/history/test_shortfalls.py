@@ -10,7 +10,7 @@ from msgspec import structs
 import rarecast
 from rarecast import DataError
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY
+from rarecast._core.time.duration import DAY
 from rarecast._history.coverage import Coverage
 from rarecast._history.needs import with_features
 from rarecast._history.rows import EVENT, key_of

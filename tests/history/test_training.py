@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import rarecast
 from rarecast._calibration.level import latest_level
-from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError, UsageError
+from rarecast._core.time.duration import Duration
 from rarecast._dataset.split import TEST, plan_split
 from rarecast._dataset.targets import Targets
 from rarecast._workflows.serve import online_scorer

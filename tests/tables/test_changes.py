@@ -11,7 +11,8 @@ import pytest
 import rarecast
 from rarecast import DataError
 from rarecast._tables import table
-from rarecast._tables.formats import excel, jsonl, parquet
+from rarecast._tables.formats import jsonl, parquet
+from rarecast._tables.formats.excel import workbook as excel
 from rarecast._tables.table import open_table
 from tests.model.models import model, rows
 

@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import binomtest
 
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.queue import QueueTally, queue_timeline
 from rarecast._metrics.scores import Scored
 from rarecast._scoring import queue_ranks

@@ -7,10 +7,10 @@ from typing import Any, Literal
 from rarecast._api.report import Report
 from rarecast._api.train import findings_to_warn_of, train_config
 from rarecast._cluster import runner_for
-from rarecast._core.duration import Duration
 from rarecast._core.errors import check_choice
 from rarecast._core.finding import warn_of
 from rarecast._core.refusals import Allow, allowed_codes
+from rarecast._core.time.duration import Duration
 from rarecast._dataset.config import DataConfig
 from rarecast._learners.registry import LEARNERS
 from rarecast._render.progress import terminal_progress

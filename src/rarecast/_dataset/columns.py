@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+from rarecast._core.arrays import Floats
 from rarecast._core.column import STRING_KINDS, Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
 from rarecast._dataset.config import DataConfig
+from rarecast._features.calendar import features_relative_to
+from rarecast._features.inputs import Schema
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._tables.names import listed
 from rarecast._tables.table import Table
@@ -67,3 +70,14 @@ def read_columns(
         )
         findings.append(Finding("index-column", "info", message))
     return roles, columns[: len(names)], [*table.findings, *findings]
+
+
+def without_idle_time(schema: Schema, matrix: Floats, time: Column | None) -> tuple[Schema, Floats]:
+    """Drop the time from the inputs if no feature comes of it, so that scoring does not need it."""
+    if time is None or time not in schema.columns:
+        return schema, matrix
+    index = schema.columns.index(time)
+    if any(index in feature.operands for feature in features_relative_to(index, schema, matrix)):
+        return schema, matrix
+    kept = [j for j in range(len(schema.inputs)) if j != index]
+    return Schema(tuple(schema.inputs[j] for j in kept)), matrix.T[kept].T

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError
+from rarecast._core.time.duration import Duration
 from rarecast._dataset.monotone import checked_directions
 from rarecast._tables.names import column_name
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
-from rarecast._core.time_range import TimeRange
+from rarecast._core.time.duration import Duration, time_in_words
+from rarecast._core.time.span import TimeRange
 
 
 @dataclass(frozen=True)

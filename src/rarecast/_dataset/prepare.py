@@ -8,26 +8,26 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Ints
 from rarecast._core.column import Column, Roles
-from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes, draw, hash_rows
 from rarecast._core.label import choose_classes
 from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
-from rarecast._core.time_range import TimeRange
-from rarecast._dataset.checks import backtest_findings, table_findings
-from rarecast._dataset.columns import read_columns
+from rarecast._core.time.duration import Duration
+from rarecast._core.time.span import TimeRange
+from rarecast._dataset.categories.merged import keep_spellings_apart, with_zeros_settled
+from rarecast._dataset.categories.rare_levels import with_rare_levels_hidden
+from rarecast._dataset.checks.repeats import find_repeats, with_row_key
+from rarecast._dataset.checks.table import backtest_findings, table_findings
+from rarecast._dataset.columns import read_columns, without_idle_time
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.maturity import Maturity
-from rarecast._dataset.merged_categories import keep_spellings_apart, with_zeros_settled
 from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.names import NameColumns, updated
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
-from rarecast._dataset.rare_levels import with_rare_levels_hidden
-from rarecast._dataset.repeats import find_repeats, with_row_key
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelCounts, LabelledTable, count_table_labels
 from rarecast._dataset.split import (
@@ -39,7 +39,6 @@ from rarecast._dataset.split import (
 )
 from rarecast._dataset.targets import TargetReader, cost_columns
 from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_models
-from rarecast._dataset.time_input import without_idle_time
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._history.spec import HistorySpec
 from rarecast._roles.times import time_range

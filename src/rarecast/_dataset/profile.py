@@ -12,19 +12,19 @@ import polars as pl
 
 from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
-from rarecast._core.identifiers import name_key
-from rarecast._dataset.fingerprint import Fingerprint
-from rarecast._dataset.scan import LabelledTable
-from rarecast._dataset.spellings import (
+from rarecast._core.names.identifiers import name_key
+from rarecast._core.time.duration import DAY
+from rarecast._dataset.categories.spellings import (
     TEXT_TYPES,
     Spellings,
     all_spellings,
     unusual_spellings,
     with_spellings,
 )
+from rarecast._dataset.fingerprint import Fingerprint
+from rarecast._dataset.scan import LabelledTable
 from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema, time_of_day

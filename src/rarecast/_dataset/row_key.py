@@ -10,7 +10,7 @@ import polars as pl
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.hashing import hash_pairs
-from rarecast._core.identifiers import identifier_keys
+from rarecast._core.names.identifiers import identifier_keys
 from rarecast._dataset.fingerprint import cell_bits
 
 

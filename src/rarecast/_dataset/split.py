@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.hashing import draw
+from rarecast._core.time.duration import Duration
 from rarecast._dataset.scan import LabelledTable
 from rarecast._dataset.targets import Targets
 from rarecast._tables.table import Batch

@@ -11,8 +11,8 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
-from rarecast._core.identifiers import identifier_keys
 from rarecast._core.label import Classes
+from rarecast._core.names.identifiers import identifier_keys
 from rarecast._core.runner import Runner
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.maturity import Maturity

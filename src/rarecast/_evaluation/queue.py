@@ -10,9 +10,9 @@ import polars as pl
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import Period, Timeline
 from rarecast._metrics.scores import Scored

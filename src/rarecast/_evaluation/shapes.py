@@ -4,7 +4,7 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.duration import DAY, HOUR
+from rarecast._core.time.duration import DAY, HOUR
 from rarecast._evaluation.results import Shape
 
 

@@ -13,7 +13,7 @@ from math import isnan
 import numpy as np
 
 from rarecast._core.finding import Finding
-from rarecast._core.identifiers import without_zeros
+from rarecast._core.names.identifiers import without_zeros
 from rarecast._core.refusals import refusal
 from rarecast._core.text import ascii_lower, text_key
 from rarecast._export.graph import Node, TableLookup, call, where

@@ -1,7 +1,7 @@
 """Dates as nodes: the local clock, the cycles of the calendar, and dates that are numbers."""
 
-from rarecast._core.duration import DAY
-from rarecast._core.zones import Clock
+from rarecast._core.time.duration import DAY
+from rarecast._core.time.zones import Clock
 from rarecast._export.arithmetic import floor, modulo, round_half_even
 from rarecast._export.graph import Constant, Node, call, where
 from rarecast._features.derivation import DAYS_PER_YEAR

@@ -8,7 +8,7 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
-from rarecast._core.zones import Clock
+from rarecast._core.time.zones import Clock
 from rarecast._export.arithmetic import LARGEST, finite, floor
 from rarecast._export.categories import encoded_category
 from rarecast._export.dates import CALENDAR, days_of_number, local_days

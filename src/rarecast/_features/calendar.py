@@ -5,9 +5,9 @@ from itertools import combinations
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.duration import DAY
-from rarecast._core.time_range import TimeRange
-from rarecast._core.zones import clock_of
+from rarecast._core.time.duration import DAY
+from rarecast._core.time.span import TimeRange
+from rarecast._core.time.zones import clock_of
 from rarecast._features.derivation import Derived, Deriver, Operation
 from rarecast._features.inputs import Schema
 from rarecast._metrics.association import p_value_of_periods, p_value_of_trend

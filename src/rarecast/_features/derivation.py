@@ -10,9 +10,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.duration import DAY
 from rarecast._core.jit import fallback_of, kernel
-from rarecast._core.zones import Clock
+from rarecast._core.time.duration import DAY
+from rarecast._core.time.zones import Clock
 from rarecast._features.inputs import Schema
 
 Operation = Literal[

@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, HOUR, SECOND
 from rarecast._core.hashing import hash_texts
-from rarecast._core.identifiers import level_keys, name_key, without_zeros
-from rarecast._core.zones import clock_of
+from rarecast._core.names.identifiers import level_keys, name_key, without_zeros
+from rarecast._core.time.duration import DAY, HOUR, SECOND
+from rarecast._core.time.zones import clock_of
 from rarecast._features.text.scorer import TextScorer
 
 MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, in all

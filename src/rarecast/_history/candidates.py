@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND
-from rarecast._core.time_range import TimeRange
+from rarecast._core.time.duration import DAY, HOUR, MINUTE, SECOND
+from rarecast._core.time.span import TimeRange
 from rarecast._history.extension import partitions
 from rarecast._history.rows import TIME, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec

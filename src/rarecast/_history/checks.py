@@ -9,7 +9,7 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
-from rarecast._core.time_range import TimeRange
+from rarecast._core.time.span import TimeRange
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
 from rarecast._history.needs import usual_sizes

@@ -7,7 +7,7 @@ import polars as pl
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, HOUR, MINUTE, SECOND
+from rarecast._core.time.duration import DAY, HOUR, MINUTE, SECOND
 from rarecast._history.rows import COUNTS, EVENT, IDENTITY, TIME, key_of
 from rarecast._history.spec import HistorySpec
 

@@ -15,7 +15,7 @@ import polars as pl
 
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY
+from rarecast._core.time.duration import DAY
 from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, OF_NUMBERS, HistoryFeature, HistorySpec
 from rarecast._history.statistics import LARGEST, RESOLUTION, RunningSum, Values, fixed_point

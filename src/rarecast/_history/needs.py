@@ -7,8 +7,8 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._core.arrays import Floats
-from rarecast._core.duration import DAY
-from rarecast._core.time_range import TimeRange
+from rarecast._core.time.duration import DAY
+from rarecast._core.time.span import TimeRange
 from rarecast._history.copies import repeats_rows
 from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec

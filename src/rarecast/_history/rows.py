@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Column
-from rarecast._core.duration import DAY
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
+from rarecast._core.time.duration import DAY
 from rarecast._roles.columns import entity_keys, events_of, times_of
 from rarecast._tables.table import Batch, Part, Table
 

@@ -10,7 +10,7 @@ from itertools import chain, permutations
 import numpy as np
 
 from rarecast._core.arrays import Floats
-from rarecast._core.duration import DAY, Duration, length_in_words, time_in_words
+from rarecast._core.time.duration import DAY, Duration, length_in_words, time_in_words
 from rarecast._history.coverage import Coverage
 from rarecast._history.spec import HistorySpec, LookBack
 

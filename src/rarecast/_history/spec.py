@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration, length_in_words
+from rarecast._core.time.duration import Duration, length_in_words
 
 # Each statistic in plain words. docs/model-format.md defines them.
 STATISTICS = {

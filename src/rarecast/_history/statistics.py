@@ -12,8 +12,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._core.duration import DAY
 from rarecast._core.hashing import hash_pairs
+from rarecast._core.time.duration import DAY
 from rarecast._history.rows import COUNTS, EVENT, OUTPUT, TIME, key_of
 from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, HistoryFeature, HistorySpec
 

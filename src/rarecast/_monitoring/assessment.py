@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import (

@@ -9,8 +9,8 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, HOUR
-from rarecast._core.zones import clock_of
+from rarecast._core.time.duration import DAY, HOUR
+from rarecast._core.time.zones import clock_of
 from rarecast._drift.bins import BINS, MISSING, Bins
 from rarecast._drift.statistics import angle
 from rarecast._evaluation.results import DetectedChange, Period

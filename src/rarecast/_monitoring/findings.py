@@ -7,9 +7,9 @@ from itertools import groupby
 from msgspec import structs
 
 from rarecast._core.column import Column
-from rarecast._core.duration import time_in_words
 from rarecast._core.finding import Finding
 from rarecast._core.text import effect_in_words
+from rarecast._core.time.duration import time_in_words
 from rarecast._evaluation.results import CHANGE_CODES, ChangeKind, DetectedChange, Remedy
 
 # For each kind, the kinds that could cause it.

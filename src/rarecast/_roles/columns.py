@@ -6,8 +6,8 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
-from rarecast._core.identifiers import identifier_keys
 from rarecast._core.label import Classes
+from rarecast._core.names.identifiers import identifier_keys
 from rarecast._roles.calendar_numbers import numbers_as_dates
 from rarecast._tables.table import Batch
 

@@ -10,7 +10,7 @@ from msgspec import structs
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.forks import lacks_polars_threads
-from rarecast._core.naming import Naming
+from rarecast._core.names.naming import Naming
 from rarecast._core.refusals import enforce, refusal
 from rarecast._core.runner import Runner, Threads
 from rarecast._core.text import text_key

@@ -10,10 +10,10 @@ import polars as pl
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.runner import Runner
-from rarecast._core.time_range import TimeRange
+from rarecast._core.time.duration import Duration
+from rarecast._core.time.span import TimeRange
 from rarecast._roles.columns import times_of
 from rarecast._tables.table import Part, Table
 

@@ -7,7 +7,7 @@ from operator import or_
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.runner import Runner
-from rarecast._core.time_range import TimeRange, TimeSketch
+from rarecast._core.time.span import TimeRange, TimeSketch
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._roles.columns import times_of
 from rarecast._tables.table import Part, Table

@@ -7,7 +7,7 @@ import polars as pl
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
-from rarecast._core.zones import clock_of
+from rarecast._core.time.zones import clock_of
 from rarecast._features.text.scorer import TextScorer
 from rarecast._scoring.words import strongest_words
 

@@ -8,8 +8,8 @@ from msgspec import Struct, structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, Duration
-from rarecast._core.zones import Clock, clock_of
+from rarecast._core.time.duration import DAY, Duration
+from rarecast._core.time.zones import Clock, clock_of
 from rarecast._drift.bins import BINS
 from rarecast._drift.reference import DriftReference
 from rarecast._evaluation.results import Evidence, Shape

@@ -9,9 +9,9 @@ from msgspec import structs
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import STRING_KINDS, Column
-from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.identifiers import identifier_keys
+from rarecast._core.names.identifiers import identifier_keys
+from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._thresholds.queue import NO_ENTITY
 from rarecast._thresholds.rules import Rule
 

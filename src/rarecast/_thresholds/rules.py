@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
-from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError, did_you_mean
+from rarecast._core.time.duration import Duration
 
 MAXIMISED_METRICS = ("f1", "mcc", "youden", "accuracy")
 FLOORS = ("min_precision", "min_recall", "max_fpr")

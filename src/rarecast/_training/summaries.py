@@ -11,7 +11,7 @@ from msgspec import structs
 
 import rarecast
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.duration import Duration
+from rarecast._core.time.duration import Duration
 from rarecast._dataset.prepare import PreparedData
 from rarecast._drift.reference import DriftReference, build_reference
 from rarecast._evaluation.overlap import RowSketch

@@ -8,12 +8,12 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.column import Column, Roles
-from rarecast._core.duration import Duration, time_in_words
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
 from rarecast._core.text import plural
-from rarecast._core.time_range import TimeRange
+from rarecast._core.time.duration import Duration, time_in_words
+from rarecast._core.time.span import TimeRange
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.maturity import Maturity
 from rarecast._evaluation.classification import evaluate_scored

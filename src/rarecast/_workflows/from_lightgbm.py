@@ -13,7 +13,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.label import Classes, choose_classes
 from rarecast._core.odds import sigmoid
 from rarecast._core.refusals import Allowed, enforce
-from rarecast._dataset.spellings import with_spellings
+from rarecast._dataset.categories.spellings import with_spellings
 from rarecast._features.inputs import Schema
 from rarecast._learners.lightgbm.imported import ImportedBooster, combine, read_booster
 from rarecast._model.artifact import Artifact

@@ -11,7 +11,6 @@ from msgspec import structs
 
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column, Roles
-from rarecast._core.duration import Duration
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes
@@ -19,6 +18,7 @@ from rarecast._core.odds import logit
 from rarecast._core.refusals import refusal
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import percentage
+from rarecast._core.time.duration import Duration
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.targets import TargetReader, Targets, cost_columns

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration
 from rarecast._core.errors import UsageError
+from rarecast._core.time.duration import Duration
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import TEST
 from rarecast._dataset.targets import Targets

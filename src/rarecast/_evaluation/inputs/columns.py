@@ -14,8 +14,8 @@ from rarecast._core.arrays import Ints
 from rarecast._core.column import Column, Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.identifiers import identifiers
-from rarecast._core.naming import Naming
+from rarecast._core.names.identifiers import identifiers
+from rarecast._core.names.naming import Naming
 from rarecast._evaluation.inputs.arrays import Vector, optional_vector
 from rarecast._evaluation.segments.rows import with_one_spelling
 from rarecast._tables.formats.source import joined_locator

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from rarecast._core.duration import time_in_words
+from rarecast._core.time.duration import time_in_words
 from rarecast._evaluation.results import CHANGE_CODES, Estimate, Evidence, Period, Timeline
 
 _COLUMNS = {

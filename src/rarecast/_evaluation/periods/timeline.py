@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from rarecast._core.column import Column
-from rarecast._core.duration import Duration
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.classification import estimate_metrics
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.periods.checks import Expectation, check_period, significance

@@ -11,8 +11,8 @@ from rarecast._core.arrays import Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
-from rarecast._core.identifiers import identifiers
-from rarecast._core.naming import Naming
+from rarecast._core.names.identifiers import identifiers
+from rarecast._core.names.naming import Naming
 from rarecast._core.privacy import MIN_ROWS
 from rarecast._core.text import text_key
 from rarecast._tables.parsing.spelling import trim

@@ -10,7 +10,7 @@ import sqlglot
 from sqlglot import exp
 
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, HOUR
+from rarecast._core.time.duration import DAY, HOUR
 from rarecast._export.arithmetic import LARGEST
 from rarecast._export.graph import (
     Call,

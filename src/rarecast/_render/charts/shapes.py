@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from rarecast._core.duration import DAY, time_in_words
+from rarecast._core.time.duration import DAY, time_in_words
 from rarecast._evaluation.results import Shape
 from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, VERMILION

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from rarecast._core.arrays import Floats
-from rarecast._core.duration import Duration
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.periods.frame import period_name
 from rarecast._evaluation.results import Check, Period, Timeline
 from rarecast._metrics.catalogue import METRICS

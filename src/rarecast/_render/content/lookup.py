@@ -4,8 +4,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
-from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding, relevant_to
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.estimates import deciding_metric
 from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
 from rarecast._metrics.catalogue import METRICS

@@ -1,7 +1,7 @@
 """A queue rule and its results, in words."""
 
-from rarecast._core.duration import Duration
 from rarecast._core.text import plural
+from rarecast._core.time.duration import Duration
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure
 from rarecast._render.content.lookup import Lookup

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from rarecast._core.zones import FIXED_ZONES
+from rarecast._core.time.zones import FIXED_ZONES
 from rarecast._tables.parsing.zones import written_offset
 
 

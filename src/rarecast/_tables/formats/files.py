@@ -12,7 +12,7 @@ from typing import Any
 from rarecast._core.errors import DataError, did_you_mean
 from rarecast._tables.formats.csv.file import CsvFile
 from rarecast._tables.formats.decoding import TextDecoder
-from rarecast._tables.formats.excel import open_sheet
+from rarecast._tables.formats.excel.workbook import open_sheet
 from rarecast._tables.formats.extras import delta_snapshot, open_statistical
 from rarecast._tables.formats.folders import open_folder, suffix_of
 from rarecast._tables.formats.jsonl import JsonLinesFile

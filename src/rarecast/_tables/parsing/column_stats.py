@@ -10,7 +10,7 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.hashing import hash_texts
-from rarecast._core.zones import clock_of
+from rarecast._core.time.zones import clock_of
 from rarecast._tables.formats.source import Locate
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.cells import date_orders

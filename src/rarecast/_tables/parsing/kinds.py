@@ -9,7 +9,7 @@ from msgspec import structs
 from rarecast._core.column import LAST_SHORT_YEAR, STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
-from rarecast._core.zones import zones_that_fit
+from rarecast._core.time.zones import zones_that_fit
 from rarecast._tables.formats.source import Source
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.options import OTHER_MARK, ReadOptions

@@ -10,7 +10,7 @@ import polars as pl
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.forks import lacks_polars_threads, require_polars_threads
-from rarecast._core.zones import Zones
+from rarecast._core.time.zones import Zones
 from rarecast._tables.formats.source import Locate, Source
 from rarecast._tables.names import quoted
 from rarecast._tables.options import ReadOptions

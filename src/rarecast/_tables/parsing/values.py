@@ -8,7 +8,7 @@ from decimal import Decimal
 
 import polars as pl
 
-from rarecast._core.zones import FIXED_ZONES
+from rarecast._core.time.zones import FIXED_ZONES
 from rarecast._tables.parsing.numbers import AMBIGUOUS_NUMBER, EXACT_INTEGERS
 from rarecast._tables.parsing.spelling import as_text, plain_value
 from rarecast._tables.parsing.zones import written_offset

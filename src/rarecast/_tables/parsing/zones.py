@@ -11,7 +11,7 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.forks import lacks_polars_threads
 from rarecast._core.refusals import refusal
-from rarecast._core.zones import Zones, clock_of
+from rarecast._core.time.zones import Zones, clock_of
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.dates import DAY, WRITTEN_ZONE, read_zone
 

@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.column import Roles
-from rarecast._core.duration import Duration
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
-from rarecast._dataset.leaks import leak_findings
-from rarecast._dataset.near_copies import near_copy_findings
+from rarecast._core.time.duration import Duration
+from rarecast._dataset.checks.leaks import leak_findings
+from rarecast._dataset.checks.near_copies import near_copy_findings
 from rarecast._dataset.row_key import RowKey
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import UNUSED, GroupTimeSplit, Split

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.duration import DAY
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
 from rarecast._core.refusals import refusal
-from rarecast._core.zones import clock_of
+from rarecast._core.time.duration import DAY
+from rarecast._core.time.zones import clock_of
 from rarecast._dataset.sample import Sample
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Schema

@@ -12,8 +12,8 @@ from msgspec import structs
 from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.identifiers import name_key
-from rarecast._core.naming import zeros_matter
+from rarecast._core.names.identifiers import name_key
+from rarecast._core.names.naming import zeros_matter
 from rarecast._dataset.profile import DataProfile
 from rarecast._dataset.targets import Targets
 from rarecast._metrics.association import p_value_of_difference

@@ -38,7 +38,7 @@ def _p_values(
     """Yield the p-value of each test, the cheapest first, times the number of tests of its kind."""
     sizes, units = [len(each.levels) for each in schema.inputs], _numbered(units)
     codes = level_indices(matrix[:, category], sizes[category])
-    levels, overall = _Levels(codes, units), np.full(len(event), event.mean())
+    levels, overall = _RowsByLevel(codes, units), np.full(len(event), event.mean())
     yield levels.p_value_of_rates(event, overall)
     yield levels.p_value_of_best_level(event)
     yield _p_value_of_trend(np.log1p(levels.of_others(np.ones(len(event)))), event, overall, units)
@@ -46,7 +46,7 @@ def _p_values(
     partners = [j for j, size in enumerate(sizes) if size and j != category][:_MAX_PARTNERS]
     for partner in partners:
         other = level_indices(matrix[:, partner], sizes[partner])
-        cross = _Levels(_numbered(codes * (sizes[partner] + 1) + other), units)
+        cross = _RowsByLevel(_numbered(codes * (sizes[partner] + 1) + other), units)
         yield len(partners) * cross.p_value_of_rates(event, _means(event, other))
 
     numbers = _numbers(matrix, schema)
@@ -54,7 +54,7 @@ def _p_values(
         yield 2 * len(numbers) * _p_value_of_residuals(values, levels, event, units)
 
 
-class _Levels:
+class _RowsByLevel:
     """Rows, each with a level and a unit, both numbered from 0."""
 
     def __init__(self, codes: Ints, units: Ints) -> None:
@@ -102,7 +102,7 @@ class _Levels:
         return float(np.count_nonzero(units) * np.exp(-divergence.max()))
 
 
-def _p_value_of_residuals(values: Floats, levels: _Levels, event: Bools, units: Ints) -> float:
+def _p_value_of_residuals(values: Floats, levels: _RowsByLevel, event: Bools, units: Ints) -> float:
     """Test whether a number's distance from its level's mean says more than the number does."""
     known = np.isfinite(values)
     others = levels.of_others(known.astype(np.float64))

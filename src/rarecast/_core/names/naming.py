@@ -12,7 +12,7 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._core.column import Column
-from rarecast._core.identifiers import ZERO_PADDED, identifiers
+from rarecast._core.names.identifiers import ZERO_PADDED, identifiers
 
 # A capital that follows a small letter, where neither is part of a word, as in McCoy or userID.
 _SCRAMBLED = re.compile(r"^(?:[^ @]*[^a-z @])?[a-z]{1,2}[0-9]*[A-Z][a-z]?(?:[^a-z @][^ @]*)?$")

@@ -6,9 +6,9 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
-from rarecast._core.duration import DAY, time_in_words
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
+from rarecast._core.time.duration import DAY, time_in_words
 
 _QUANTILES, _WIDEST_GAPS = 1000, 50  # what a sketch keeps
 _FEW_SHARE, _FEW_ROWS = 0.01, 5  # the most rows at one end that can be stray: the larger of these,

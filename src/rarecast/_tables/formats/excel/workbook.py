@@ -17,8 +17,8 @@ from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
+from rarecast._tables.formats.excel.formulas import column_number, uncalculated_cells, xml_blocks
 from rarecast._tables.formats.footer import split_footer
-from rarecast._tables.formats.formulas import column_number, uncalculated_cells, xml_blocks
 from rarecast._tables.formats.header import SAMPLE_ROWS, find_header
 from rarecast._tables.formats.records import Record
 from rarecast._tables.formats.source import Chunk, MemorySource, Source

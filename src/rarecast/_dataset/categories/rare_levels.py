@@ -17,10 +17,10 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
 from rarecast._core.privacy import MIN_ROWS, min_groups
-from rarecast._dataset.level_tests import levels_help
+from rarecast._dataset.categories.level_tests import levels_help
+from rarecast._dataset.categories.spellings import with_spellings
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable
-from rarecast._dataset.spellings import with_spellings
 from rarecast._dataset.split import Split
 from rarecast._dataset.targets import Targets
 from rarecast._features.encodings import level_indices

@@ -16,7 +16,7 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
-from rarecast._core.zones import clock_of
+from rarecast._core.time.zones import clock_of
 
 SECOND, MINUTE, HOUR, DAY = 1e6, 60e6, 3_600e6, 86_400e6
 _FIXED_UNITS = {"d": DAY, "h": HOUR, "m": MINUTE, "s": SECOND, "ms": 1e3, "us": 1.0}

@@ -1,0 +1,1 @@
+"""Checks on a training table for what would make its figures false."""
