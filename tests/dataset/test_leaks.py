@@ -44,6 +44,13 @@ def test_every_column_that_gives_the_answer_away_is_named_at_once():
     assert f"columns {named} nearly" in str(caught.value)
 
 
+def test_where_a_quarter_of_the_rows_are_events_half_of_them_must_be_certain():
+    table = claims(2000)[0].with_columns(y=ROW % 4 == 0)
+    with pytest.raises(rarecast.DataError, match='"recovered" nearly'):
+        fit(table.with_columns(recovered=(EVENT & (ROW % 3 > 0)) * pl.col("a").exp()))
+    assert "sign" in fit(table.with_columns(sign=EVENT & (ROW % 3 == 0))).features
+
+
 def test_a_leak_that_is_allowed_is_learnt_with_a_note():
     model = fit(claims(3000)[0].with_columns(paid=LEAKS["paid"]), allow=["leakage"])
     assert ("paid" in model.features, codes(model)["leakage"].level) == (True, "info")

@@ -21,7 +21,8 @@ _AUC, _CERTAIN, _NEARLY_ALL = 0.995, 0.99, 0.9
 # The share of the events that must be certain. A sound number may well be certain at its extreme,
 # so its ranges need more than single values do.
 _SHARE_OF_VALUES, _SHARE_OF_RANGES = 0.2, 0.8
-_MAX_RATE = 0.2  # where events are more common, it is no surprise that some are certain
+# Where events are common, it is no surprise that some are certain: more must be, up to a limit.
+_COMMON_RATE, _SHARE_IF_COMMON, _MAX_RATE = 0.2, 0.5, 1 / 3
 
 
 def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[Finding]:
@@ -102,6 +103,8 @@ class _Labels:
 
     def _are_marked(self, marked: Bools, recall: float, precision: float) -> bool:
         caught, weight = marked & self.event, self.rows_represented
+        if self._rate >= _COMMON_RATE:
+            recall = max(recall, _SHARE_IF_COMMON)
         if caught.sum() < max(_MIN_CERTAIN_EVENTS, recall * self.event.sum()):
             return False
         # In a thin sample, a few events with no non-event among them prove little.
