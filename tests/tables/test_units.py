@@ -34,6 +34,7 @@ def test_one_unit_throughout_is_a_number(cells, values):
         [f"{row}{seat}" for row in COUNTS for seat in "ABC"],
         ["1.6 TDI", "2.0 TSI"],
         ["36 months", "60 months"],
+        [f"{n}xx" for n in range(100, 400)],
         [f"{n}{end}" for n, end in zip(COUNTS, ["st", "nd", "rd", *["th"] * 27], strict=True)],
     ],
 )

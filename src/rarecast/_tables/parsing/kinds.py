@@ -147,7 +147,9 @@ def _quantities(stats: ColumnStats, is_stated: bool) -> ColumnStats | None:
     is_code_like = all(unit.isupper() for unit in found.units) and (
         len(units) > 1 or not any(unit[0].isspace() for unit in found.units)
     )
-    if found.counts["fraction"]:
+    if any(unit.startswith("xx") for unit in units):  # masked digits, as in the zip code 107xx
+        is_measured = False
+    elif found.counts["fraction"]:
         is_measured = is_varied or (len(units) == 1 and not stats.counts["number"])
     else:
         is_measured = is_varied and not is_code_like and not found.counts["code"]
