@@ -83,6 +83,12 @@ def test_copies_with_new_ids_get_the_figures_and_intervals_of_the_original():
     assert "duplicate-rows" not in codes(once)
 
 
+def test_a_row_number_that_was_copied_with_its_row_is_no_input():
+    table = pl.concat([noise().with_row_index("line")] * 3)
+    assert [column.name for column in prepared(table).schema.columns] == list("pqrst")
+    assert prepared(table, types={"line": "number"}).schema.columns[0].name == "line"
+
+
 def test_copies_outside_the_sample_of_a_long_table_are_kept_together(monkeypatch, tmp_path):
     monkeypatch.setattr(profile, "_NON_EVENTS", 500)
     table = noise(3000).with_columns(note=pl.format("seen by the desk on day {}", ROW))
@@ -172,6 +178,34 @@ def test_patients_whose_labels_are_independent_keep_their_split(monkeypatch, non
     for seed in range(5):
         table = visits(seed)
         table = table.with_columns(y=np.random.default_rng(seed).random(len(table)) < 0.2)
+        assert prepared(table).uniform_sample.targets.group is None
+
+
+def admissions(frailty, seed=0):
+    """Return about six stays of each patient, some of whom are frailer for no recorded cause."""
+    random = np.random.default_rng(seed)
+    who = random.integers(0, 600, 3600)
+    born = random.integers(-15_000, 10_000, 600)[who]
+    risk = frailty * random.normal(size=600)[who] - born / 10_000
+    return noise(3600).with_columns(
+        PatientID=random.permutation(90_000)[who],
+        birth_date=pl.Series(born, dtype=pl.Int32).cast(pl.Date),
+        y=risk + random.logistic(size=3600) > 2.8,
+    )
+
+
+@pytest.mark.parametrize("ignore", [[], ["PatientID"]])
+@pytest.mark.parametrize("copies", [0, 500])
+def test_patients_who_are_only_frailer_are_known_by_their_id_or_birth(ignore, copies):
+    table = pl.concat([admissions(1.5), admissions(1.5).head(copies)])
+    data = prepared(table, ignore=ignore)
+    assert folds_of_each(data, table["PatientID"]) == 1
+    assert [column.name for column in data.schema.columns] == [*"pqrst", "birth_date"]
+
+
+def test_neither_age_nor_a_riskier_shop_is_taken_for_a_patient():
+    shops = admissions(1.5).drop("birth_date").rename({"PatientID": "shop"})
+    for table in (shops, *(admissions(0, seed) for seed in range(4))):
         assert prepared(table).uniform_sample.targets.group is None
 
 

@@ -128,7 +128,7 @@ def prepare(
     stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile, features, roles, stated, bool(entities))
     labelled, profile = with_row_key(labelled, profile, repeats.key)
-    features = [column for column in features if column != repeats.identifier]
+    features = [column for column in features if column not in repeats.identifiers]
     split = _planned_split(labelled, profile, data_config, span)
     fold_ids = split.fold_ids(profile.targets)
 

@@ -5,6 +5,7 @@ side. Rows that agree in some columns are *twins*. Twins belong together if they
 and if neither chance nor a smooth effect of those columns explains that.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,15 @@ _SOME_AGREEMENT, _MAX_CUSTOMER_ROWS = 0.2, 50
 _MIN_DISTINCT = 0.3  # the share of the rows that independent columns must be able to tell apart
 _COARSER = 0.9  # one key replaces another if it leaves under this share of the event groups
 _PROBES, _MAX_COMPARED = 64, 20_000  # events whose closest event is sought, and among how many
+_MIN_STANDARD_ERRORS = 3  # by which one person's events must come together
+
+# Only its name tells a patient who is frailer than others from a shop that is riskier.
+_PERSON = "customer|client|patient|member|user|borrower|applicant|subscriber|employee|person"
+_PERSON_ID = re.compile(
+    rf"(?i)^({_PERSON}|mrn)$|({_PERSON}|cust|student|subject|participant|holder|policy|loan|account)"
+    r"[\W_]?(id|key|no|nr|nbr|num|number|ref)$"
+)
+_BIRTH = re.compile(r"(?i)birth|(^|[\W_])dob$")
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Repeats:
 
     key: RowKey | None = None
     findings: Sequence[Finding] = ()
-    identifier: Column | None = None  # a category that names what recurs, and so is no input
+    identifiers: Sequence[Column] = ()  # they name what recurs, and so are no inputs
 
 
 def find_repeats(
@@ -65,6 +75,8 @@ def find_repeats(
     findings = [_oversampled(twins)] if twins.are_copies and twins.are_only_of_events else []
     twins = search.twins(whole_row) if roles.group else twins
     best = copies = twins if twins.are_copies else None
+    if not (roles.time or roles.group):
+        best = search.people(whole_row if copies else features, stated, copies) or best
     for other in () if has_entities else search.recurring():
         if best is None or other.event_groups < _COARSER * best.event_groups:
             best = other
@@ -75,12 +87,14 @@ def find_repeats(
             findings.append(_across_groups(best, best is copies, roles.group))
         return Repeats(None, findings)
     if best is copies:
-        return Repeats(best.key, findings or [_copies_kept_together(best)])
+        ids = [column for column in _row_numbers(profile, best) if column.name not in stated]
+        return Repeats(best.key, findings or [_copies_kept_together(best, ids)], ids)
     first, *others = best.columns
-    identifier = first if first.kind == "category" and not others else None
-    if identifier and identifier.name in stated:
+    is_id = first.kind == "category" or (_is_person_id(first) and first.name not in stated)
+    ids = [first] if is_id and not others else []
+    if ids and first.name in stated:
         return Repeats(copies.key if copies else None, [*findings, _stated_identifier(best)])
-    return Repeats(best.key, [*findings, _recurring_kept_together(best)], identifier)
+    return Repeats(best.key, [*findings, _recurring_kept_together(best)], ids)
 
 
 def with_row_key(
@@ -113,12 +127,12 @@ class _Twins:
         is_common = non_events > max(_COMMON_SHARE * non_events.sum(), usual)
         untimed = tuple(column for column in columns if column != search.time)
         self.key = RowKey(untimed, search.time in columns, keys[is_common])
-        self._distinct, self._all_events = len(keys), events.sum()
+        self.distinct, self._all_events = len(keys), events.sum()
         self._common_share = non_events[is_common].sum() / non_events.sum()
         # By key: every event, the sampled non-events, and the table's rows that those stand for.
         self._events, self._non_events = events[~is_common], non_events[~is_common]
         self._rows = self._events + self._non_events / search.keep_rate
-        self._examples = examples[~is_common]  # a row that has each key
+        self.examples = examples[~is_common]  # a row that has each key
         self._is_pure = (self._events > 1) & (self._non_events == 0)
 
     @cached_property
@@ -166,13 +180,22 @@ class _Twins:
             return False
         twins = np.average(rows - 1, weights=events)
         agreement = np.average(events - 1, weights=events) / twins
-        # Where the values themselves are the cause, the next keys up have as many events.
-        weights, following = events[self._order[:-1]], self._order[1:]
-        nearby = float(weights @ events[following] / (weights @ rows[following]))
         return bool(
             twins <= _MAX_CUSTOMER_ROWS
-            and agreement >= max(_SOME_AGREEMENT, _MIN_ODDS * nearby)
-            and self._distinct >= _MIN_KEYS
+            and agreement >= max(_SOME_AGREEMENT, _MIN_ODDS * self._nearby_rate)
+            and self.distinct >= _MIN_KEYS
+        )
+
+    @property
+    def are_alike(self) -> bool:
+        """Whether the keys have few rows each, and their events come together beyond chance."""
+        events, rows = self._events, self._rows
+        if (events > 1).sum() < _MIN_EVENT_KEYS or len(events) < _MIN_KEYS:
+            return False
+        excess_pairs = events * (events - 1 - self._nearby_rate * (rows - 1))
+        return bool(
+            np.average(rows - 1, weights=events) <= _MAX_CUSTOMER_ROWS
+            and excess_pairs.sum() > _MIN_STANDARD_ERRORS * np.linalg.norm(excess_pairs)
         )
 
     @property
@@ -189,18 +212,25 @@ class _Twins:
     @property
     def _is_beyond_chance(self) -> bool:
         """Whether twins share labels, and are more than independent columns would give."""
-        if self._distinct < _MIN_KEYS or not self._share_labels:
+        if self.distinct < _MIN_KEYS or not self._share_labels:
             return False
         if len(self.columns) == 1:
             return True
         shuffled = joint_keys(map(np.random.default_rng(0).permutation, self._cells))
-        enough = max(_MIN_DISTINCT * len(shuffled), self._distinct + self._repeats / 2)
+        enough = max(_MIN_DISTINCT * len(shuffled), self.distinct + self._repeats / 2)
         return len(np.unique(shuffled)) >= enough
 
     @property
     def _order(self) -> Ints:
         """The keys, in the order of their values."""
-        return np.lexsort([cells[self._examples] for cells in reversed(self._cells)])
+        return np.lexsort([cells[self.examples] for cells in reversed(self._cells)])
+
+    @property
+    def _nearby_rate(self) -> float:
+        """The event rate of the next keys up from the events': what the values alone explain."""
+        order = self._order
+        weights, following = self._events[order[:-1]], order[1:]
+        return float(weights @ self._events[following] / (weights @ self._rows[following]))
 
     @property
     def _is_smooth(self) -> bool:
@@ -235,6 +265,19 @@ class _Search:
     def twins(self, columns: Sequence[Column]) -> _Twins:
         """Count the twins that a split could separate."""
         return _Twins(self, columns, self._group)
+
+    def people(
+        self, columns: Sequence[Column], stated: Collection[str], copies: _Twins | None
+    ) -> _Twins | None:
+        """Return the twins by a person's id, or else date of birth, if their labels are alike."""
+        ids = [column for column in columns if _is_person_id(column) and column.name not in stated]
+        births = [c for c in columns if c.kind == "date" and _BIRTH.search(c.name)]
+        rows = joint_keys(self.cells[column] for column in copies.columns) if copies else None
+        for named in (ids, births):
+            candidates = (_Twins(self, [column], rows) for column in named)
+            if alike := [twins for twins in candidates if twins.are_alike]:
+                return min(alike, key=lambda twins: twins.distinct)  # a customer, not their loan
+        return None
 
     def recurring(self) -> Iterator[_Twins]:
         """Yield the keys of recurring customers: categories, other columns, then sets of them."""
@@ -290,6 +333,20 @@ class _Search:
         ]
 
 
+def _is_person_id(column: Column) -> bool:
+    return column.kind in ("category", "number") and bool(_PERSON_ID.search(column.name))
+
+
+def _row_numbers(profile: DataProfile, copies: _Twins) -> list[Column]:
+    """Return the numbers that would be identifiers, had their rows not been copied."""
+    return [
+        column
+        for column in copies.key.columns
+        if column.kind == "number"
+        and is_identifier(profile.frame[column.name].gather(copies.examples), profile.keep_rate)
+    ]
+
+
 def _named(twins: _Twins) -> str:
     return listed([column.name for column in twins.columns])
 
@@ -303,11 +360,13 @@ def _oversampled(twins: _Twins) -> Finding:
     )
 
 
-def _copies_kept_together(twins: _Twins) -> Finding:
+def _copies_kept_together(twins: _Twins, ids: Sequence[Column]) -> Finding:
     message = (
         f"{twins.repeat_share:.0%} of the events are copies of another row. The copies of a row "
         "were kept on one side of every split, and the intervals count them once."
     )
+    if ids:
+        message += f" Left out, as identifiers: {listed(column.name for column in ids)}."
     return Finding("duplicate-rows", "info", message)
 
 
