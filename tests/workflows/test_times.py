@@ -4,6 +4,7 @@ Every warning is an error here, so each sound table is also shown to raise none.
 """
 
 import pickle
+import warnings
 from datetime import date, datetime, timedelta
 
 import numpy as np
@@ -254,3 +255,15 @@ class TestStrayTimes:
         assert scores(model, new, history=past) == pytest.approx(
             scores(clean, new, history=rows[:-30])
         )
+
+
+@pytest.mark.parametrize("interval", ["1mo", "1y"])
+def test_a_panels_periods_are_not_told_apart_by_their_weekday(interval):
+    starts = pl.date_range(date(2011, 1, 1), date(2030, 1, 1), interval, eager=True)[:14]
+    random, period = np.random.default_rng(4), np.arange(3200) // 400
+    x, noise = random.normal(size=3200), random.logistic(size=3200)
+    y = x + noise + random.normal(0, 0.5, 8)[period] > 2.5
+    rows = pl.DataFrame({"at": starts.gather(period), "x": x, "y": y})
+    with warnings.catch_warnings(action="ignore"):  # the event rate moves
+        model = rarecast.train(rows, "y", time="at", **QUICK)
+    assert np.ptp(scores(model, pl.DataFrame({"at": starts[8:], "x": 1.0}))) == 0

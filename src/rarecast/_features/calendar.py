@@ -22,6 +22,8 @@ _MIN_DAYS_TO_REPEAT: dict[Operation, int] = {
     "day": 183,
     "day_of_year": 730,
 }
+# The weekday of monthly or yearly dates is an accident, which would tell the periods apart.
+_MIN_DAYS_APART_TO_SKIP: dict[Operation, int] = {"weekday": 28, "day": 28, "day_of_year": 360}
 
 
 def features_relative_to(time: int, schema: Schema, matrix: Floats) -> list[Derived]:
@@ -32,7 +34,7 @@ def features_relative_to(time: int, schema: Schema, matrix: Floats) -> list[Deri
     span = _days_spanned(time, schema, matrix)
     features = [Derived("difference", (time, other)) for other in dates if other != time]
     cycles = [part for part, days in _MIN_DAYS_TO_REPEAT.items() if span >= days]
-    features += [_cycle(part, index, schema) for index in dates for part in cycles]
+    features += [each for index in dates for each in _cycles(cycles, index, schema, matrix)]
     return _varying(features, matrix)
 
 
@@ -44,7 +46,8 @@ def calendar_features(schema: Schema, matrix: Floats) -> list[Derived]:
     ]
     for index in dates:
         span = _days_spanned(index, schema, matrix)
-        features += [_cycle(part, index, schema) for part, n in _MIN_DAYS.items() if span >= n]
+        cycles = [part for part, days in _MIN_DAYS.items() if span >= days]
+        features += _cycles(cycles, index, schema, matrix)
     return _varying(features, matrix)
 
 
@@ -52,8 +55,13 @@ def _days_spanned(index: int, schema: Schema, matrix: Floats) -> float:
     return TimeRange.of(matrix[:, index] * DAY, schema.columns[index]).length / DAY
 
 
-def _cycle(part: Operation, index: int, schema: Schema) -> Derived:
-    return Derived(part, (index,), clock_of(schema.columns[index].zones).table)
+def _cycles(parts: list[Operation], index: int, schema: Schema, matrix: Floats) -> list[Derived]:
+    """Return those of a date's cycles that its values are close enough together to follow."""
+    days = matrix[:, index]
+    gaps = np.diff(np.unique(np.floor(days[np.isfinite(days)])))
+    step, clock = np.median(gaps) if len(gaps) else 0, clock_of(schema.columns[index].zones)
+    followed = (part for part in parts if step < _MIN_DAYS_APART_TO_SKIP.get(part, np.inf))
+    return [Derived(part, (index,), clock.table) for part in followed]
 
 
 def _varying(features: list[Derived], matrix: Floats) -> list[Derived]:
