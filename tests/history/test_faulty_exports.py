@@ -74,6 +74,9 @@ def test_the_service_judges_its_history_likewise(model, earlier, day, overlappin
     assert answer.probability == pytest.approx(scores(model, day[:1], earlier)[0])
     with pytest.raises(DataError, match="another unit"):
         scorer(earlier.with_columns(pl.col("amount") * 100))
+    in_cents = day.with_columns(TIME.cast(pl.String), pl.col("amount") * 100).to_dicts()
+    with pytest.raises(DataError, match="another unit"):
+        scorer(earlier).score(in_cents, 0, None)
 
 
 def test_only_a_row_that_is_days_ahead_has_no_score(model, earlier, day):

@@ -173,6 +173,14 @@ def test_the_service_gives_no_score_from_a_stale_history(model, earlier, later):
     assert allowed.warnings == [RecordWarning(SHORT)]
 
 
+def test_the_service_gives_no_score_to_a_stray_time(model, earlier, later):
+    records = as_records(later[:30])
+    scorer, _ = online_scorer(model._model, open_table(earlier))
+    strays = [records[0] | {"timestamp": f"{year}-01-01 09:30"} for year in (1970, 2052)]
+    found = [each.probability for each in scorer.score([*strays, *records], 0, None)]
+    assert found == [None, None, *model.predict_proba(later[:30], history=earlier)[:, 1]]
+
+
 def test_the_service_sees_that_non_events_were_sampled(model, earlier, later):
     sample = earlier.filter((pl.col("fraud") == 1) | (pl.int_range(pl.len()) % 5 == 0))
     scorer, _ = online_scorer(model._model, open_table(sample))
@@ -272,6 +280,16 @@ def test_labels_that_came_last_night_serve_the_whole_day():
     history = panel(hours, cards=20).with_columns(pl.when(pl.col("time") < 58 * DAY).then(EVENT))
     for today in (60 + hours[:24], [60.99]):
         assert not causes(panel(hours, cards=20), history, panel(today), "event_rate", (1, 14))
+
+
+@pytest.mark.parametrize(("step", "delay"), [(7, "1w"), (30, "30d"), (30, "45d")])
+def test_a_panel_needs_the_labels_of_its_last_period_that_is_due(step, delay):
+    times, options = np.arange(40) * step, ("event_rate", (3 * step, 12 * step), delay)
+    last_due = times[-3 if delay == "45d" else -2] * DAY
+    for closed, expected in (("both", 0), ("left", 1)):
+        is_known = pl.col("time").is_between(0, last_due, closed=closed)
+        history = panel(times[:-1]).with_columns(pl.when(is_known).then(EVENT))
+        assert len(causes(panel(times[:30]), history, panel(times[-1:]), *options)) == expected
 
 
 def test_a_day_after_holidays_needs_none_of_the_labels_that_fall_due_in_it():

@@ -65,14 +65,18 @@ def _before_last_few(times: Floats, pause: float) -> float | None:
 
 
 def unit_findings(
-    spec: HistorySpec, history: pl.DataFrame, data: pl.DataFrame | None = None
+    spec: HistorySpec,
+    history: pl.DataFrame,
+    data: pl.DataFrame | None = None,
+    *,
+    is_excerpt: bool = False,
 ) -> list[Finding]:
     """Refuse a history whose numbers are in another unit than training's, or than the data's."""
     if not spec.numbers:
         return []
     keys, changed = [key_of(entity) for entity in spec.entities], []
     # A few entities may be of any size, and so are compared only with their own rows to score.
-    is_wide = all(history[key].n_unique() >= _MANY_ROWS for key in keys)
+    is_wide = not is_excerpt and all(history[key].n_unique() >= _MANY_ROWS for key in keys)
     for column, trained in zip_longest(spec.numbers, spec.sizes if is_wide else ()):
         past = history[key_of(column)]
         if trained and _is_rescaled(usual_sizes(past), trained):

@@ -15,6 +15,7 @@ from rarecast._core.names.identifiers import identifier_key
 from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Runner, Threads, silent
 from rarecast._core.time.duration import DAY
+from rarecast._core.time.span import TimeRange
 from rarecast._history import checks
 from rarecast._history.copies import counted_once, joined, may_overlap, time_unit
 from rarecast._history.coverage import Coverage
@@ -104,6 +105,7 @@ class HistoryIndex:
         rows, coverage = counted_once(self.spec, with_outputs(self._frame(data))), self._coverage
         enforce(checks.lost_entity_findings(self.spec, rows, self._rows), allow)
         earlier = self._of_entities_in(rows)
+        enforce(checks.unit_findings(self.spec, earlier, rows, is_excerpt=True), allow)
         if extra_history:
             added = counted_once(self.spec, self._frame(extra_history))
             enforce(checks.unit_findings(self.spec, added, rows), allow)
@@ -115,7 +117,16 @@ class HistoryIndex:
             values = look_up(self.spec, entities, both.drop_nulls(OUTPUT).to_dicts())
         else:
             values = feature_values(self.spec, both, Threads(), silent)
-        return values, list(shortfalls(self.spec, coverage, Coverage.of(self.spec, rows)))
+        parts = (Coverage.of(self.spec, part) for part in self._apart_from_strays(rows))
+        return values, [each for part in parts for each in shortfalls(self.spec, coverage, part)]
+
+    def _apart_from_strays(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
+        """Split off the stray times at each end, which would make the rows seem a long table."""
+        span, time = TimeRange.of(rows[TIME].to_numpy(), self.spec.time), pl.col(TIME)
+        if not span.strays:
+            return [rows]
+        parts = time.is_between(span.first, span.last), time < span.first, time > span.last
+        return [rows.filter(part) for part in parts]
 
     def _may_hold_coarser_copy(self, time: float) -> bool:
         unit = self._time_unit

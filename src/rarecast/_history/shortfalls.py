@@ -20,6 +20,7 @@ _GAP_MEMORY = 3  # a gap matters until this many times its length has passed sin
 _ENOUGH_LABELS = 0.6  # of the share of rows that had a label in training
 _ONE_DAY = Duration("1d")
 _LABEL_DAYS = 3 * DAY  # the least stretch that is judged, as labels often come once a day
+_LONG_PERIOD, _FEW_PERIODS = 7 * DAY, 12  # of a panel: in dates, or else in a window of labels
 _MIN_MISSING_LABELS = 5  # beyond three standard deviations
 _SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater share of events
 _MANY = 20  # rows or entities, from which a pattern is no accident
@@ -211,6 +212,9 @@ def _missing_labels(spec: HistorySpec, history: Coverage, times: Floats) -> Iter
     # one, counts those.
     ends = np.array([*[np.full_like(due, due[0])] * (len(widths) - 1), due])
     starts, share = ends - widths, spec.labelled_share
+    if (period := _last_period_due(spec, history, times[:1])) is not None:
+        starts = np.vstack([starts, np.full_like(due, period)])
+        ends = np.vstack([ends, np.nextafter(starts[-1], np.inf)])
     rows, labels, events = (
         values.count(starts, ends) for values in (history.rows, history.labels, history.events)
     )
@@ -222,14 +226,24 @@ def _missing_labels(spec: HistorySpec, history: Coverage, times: Floats) -> Iter
         return
     worst = np.unravel_index(np.argmax(is_short * (1 + rows - labels)), is_short.shape)
     start = time_in_words(max(starts[worst], history.rows.first), spec.time)
+    end = time_in_words(ends[worst], spec.time)
+    when = f"at {end}" if start == end else f"from {start} to {end}"
     has = f"labels for only {labels[worst]:,}" if labels[worst] else "no labels for any"
     only_events = ", all of them events" * bool(0 < labels[worst] == events[worst])
     yield Shortfall(
-        f'has, in "{spec.target.name}", {has} of its {rows[worst]:,} rows from {start} to '
-        f"{time_in_words(ends[worst], spec.time)}{only_events}. The model uses those labels, and "
-        "an empty label is not a non-event",
+        f'has, in "{spec.target.name}", {has} of its {rows[worst]:,} rows {when}{only_events}. '
+        "The model uses those labels, and an empty label is not a non-event",
         times[is_short.any(axis=0)],
     )
+
+
+def _last_period_due(spec: HistorySpec, history: Coverage, time: Floats) -> float | None:
+    """Return the last time whose labels are due, if it stands for a long period, as in a panel."""
+    [due] = np.minimum(np.nextafter(spec.delay.before(time), np.inf), time)
+    last = history.rows.last_before(due)
+    least = _LONG_PERIOD if spec.time.kind == "date" else spec.label_windows[-1] / _FEW_PERIODS
+    is_seen = due - last <= spec.label_windows[-1]
+    return last if is_seen and last - history.rows.last_before(last) >= least else None
 
 
 def _sampled(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> Iterator[Shortfall]:
