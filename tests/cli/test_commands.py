@@ -176,6 +176,15 @@ def test_inspect_tells_a_model_from_a_workbook(run, model, payments):
     assert (held["recipe"], held["report"]) == (model.recipe, model.report.to_dict())
 
 
+def test_inspect_shows_units_and_the_numbers_that_are_dates(run):
+    lines = [f"202403{day:02},{day}.5 kg" for day in range(1, 31)]
+    Path("loads.csv").write_text("\n".join(["day,load", *lines]))
+    shown = run("inspect loads.csv").out
+    assert "2024-03-01 to 2024-03-30" in shown
+    assert "number in kg" in shown
+    assert "20240301 to 20240330" in run("inspect loads.csv --types day=number").out
+
+
 def test_inspect_shows_every_column_though_one_is_ambiguous(run):
     Path("odd.csv").write_text(
         "zip;due;sum;[b]\x1b[2J\n007;01/02/2024;1,5;\x1b[1m\n010;03/04/2024;;y\n"

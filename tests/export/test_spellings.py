@@ -111,3 +111,18 @@ def test_letters_outside_ascii_stop_a_model_without_spellings(level, stops, path
 def test_a_model_of_the_first_release_has_no_spellings():
     model = rarecast.load(Path(__file__).parents[1] / "promises/release_1/blend.rarecast")
     assert {each.spellings for each in model._model.schema.inputs} == {None}
+
+
+@pytest.mark.parametrize("engine", ["duckdb"], indirect=True)
+@pytest.mark.parametrize(("yes", "no"), [("Yes", "No"), ("t", "f"), ("Y", None)])
+def test_booleans_match_a_category_of_answers(engine, yes, no):
+    random = np.random.default_rng(0)
+    smokes = random.random(600) < 0.4
+    events = random.random(600) < 0.1 + 0.4 * smokes
+    table = pl.DataFrame({"x": [yes if each else no for each in smokes], "y": events})
+    model = rarecast.train(table, target="y", learner="logistic", n_jobs=1)
+    rows = pl.DataFrame({"x": [True, False if no else None]})
+    expected = model.predict_proba({"x": [yes, no]})[:, 1]
+    assert expected[0] > 2 * expected[1]
+    assert np.array_equal(model.predict_proba(rows)[:, 1], expected)
+    engine.check(model, rows)

@@ -281,3 +281,18 @@ def test_a_value_under_another_spelling_of_its_column_is_not_taken_for_missing()
         trained().predict_proba(rows.row(BAD[0], named=True))
     assert caught.value.code == "duplicate-columns"
     assert trained().predict_table(NEW.with_columns(HEAT=1)).equals(trained().predict_table(NEW))
+
+
+def test_percentages_that_have_lost_their_signs_are_refused():
+    bare = machines(1500, 0).with_columns(pl.col("heat") / 10)
+    signed = bare.with_columns(pl.format("{}%", "heat").alias("heat"))
+    model = rarecast.train(signed, target="failed", learner="logistic", n_jobs=1)
+    fractions = bare.with_columns(pl.col("heat") / 100)
+    assert model.predict_proba(fractions) == pytest.approx(model.predict_proba(signed))
+    for rows in (bare, bare.head(30).to_dicts(), bare.cast({"heat": pl.String})):
+        with pytest.raises(DataError, match=r'held percentages.*"heat"') as refused:
+            model.predict_proba(rows)
+        assert refused.value.code == "mixed-units"
+    with pytest.raises(DataError, match="held percentages"):
+        answers(model, bare.head(30))
+    assert len(model.predict_proba(bare, allow="mixed-units")) == bare.height

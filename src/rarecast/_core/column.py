@@ -29,7 +29,7 @@ class Column(Struct, frozen=True):
     unit: Literal["d", "mo"] | None = None  # of a date that is a number, as 20240401 or 202404 is
     units: tuple[str, ...] = ()  # that its numbers were written with, such as "kg" or "$"
     last_year: int = LAST_SHORT_YEAR  # the latest that a year of two digits stands for
-    boolean: bool = False  # whether its numbers were all true or false, so that yes is 1
+    boolean: bool = False  # whether yes is true: its numbers are booleans, or its levels answers
 
 
 class Roles(Struct, frozen=True):

@@ -16,7 +16,7 @@ from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
-from rarecast._dataset.categories.merged import keep_spellings_apart, with_zeros_settled
+from rarecast._dataset.categories.merged import keep_spellings_apart, with_other_forms
 from rarecast._dataset.categories.rare_levels import with_rare_levels_hidden
 from rarecast._dataset.checks.repeats import find_repeats, with_row_key
 from rarecast._dataset.checks.table import backtest_findings, table_findings
@@ -146,7 +146,7 @@ def prepare(
         entities = updated(entities, features)
         profile, _ = profile_of(labelled, list(dict.fromkeys([*features, *entities])))
         fold_ids = split.fold_ids(profile.targets)
-    features = [with_zeros_settled(column, profile.frame[column.name]) for column in features]
+    features = [with_other_forms(column, profile.frame[column.name]) for column in features]
     contents = training_contents(labelled, profile, features, split)
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
     matrix = Encoder(schema).matrix(profile.frame)
@@ -272,9 +272,10 @@ def _check_folds(profile: DataProfile, fold_ids: Ints, split: Split, place: str)
                 f"whole: each of the {split.folds} validation folds needs one, and so do any test "
                 "rows. Group by something finer, such as the customer."
             )
+        after_test = f", and {left:,} are left after the test split" if split.has_test else ""
         raise DataError(
-            f"{place}: too few {kind} to train on. There are {rows.sum():,}, and {left:,} "
-            f"are left after the test split; each of the {split.folds} validation folds needs both "
-            f"classes, and a useful model dozens of each. Add rows"
+            f"{place}: too few {kind} to train on. There are {rows.sum():,}{after_test}; "
+            f"each of the {split.folds} validation folds needs both "
+            "classes, and a useful model dozens of each. Add rows"
             f"{', or lower test_size (--test-size)' if split.has_test else ''}."
         )

@@ -25,6 +25,7 @@ class InputIssues(Struct, frozen=True, eq=False):
     reading: tuple[Finding, ...] = ()  # the findings from reading the batches, without duplicates
     faults: dict[str, FaultCount] = {}  # by code
     undecided: int = 0  # the rows that a fault has left with no prediction
+    unscaled: dict[str, int] = {}  # the percentages that seem to have lost their sign
 
     @property
     def unreadable(self) -> dict[str, int]:
@@ -49,6 +50,7 @@ class InputIssues(Struct, frozen=True, eq=False):
             self.reading + tuple(each for each in later.reading if each not in self.reading),
             faults,
             self.undecided + later.undecided,
+            dict(Counter(self.unscaled) + Counter(later.unscaled)),
         )
 
 

@@ -13,7 +13,7 @@ from math import isnan
 import numpy as np
 
 from rarecast._core.finding import Finding
-from rarecast._core.names.identifiers import without_zeros
+from rarecast._core.names.identifiers import ANSWERS, without_zeros
 from rarecast._core.refusals import refusal
 from rarecast._core.text import ascii_lower, text_key
 from rarecast._export.graph import Node, TableLookup, call, where
@@ -41,6 +41,7 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
 
     caseless = (level for level in category.clear_levels if not column.cased or level.isdigit())
     folded = [spelling for level in caseless for spelling in _usual_spellings(level)]
+    folded += ANSWERS if column.boolean else ()
     # Where lower case could lose a text or give another level, the text as it is comes first.
     # A model may tell "AB" from "Ab".
     exact = [level for level in category.clear_levels if column.cased or level != text_key(level)]

@@ -1,6 +1,6 @@
 """Everything that scoring needs: the steps from a row's inputs to its probability and decision."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -92,6 +92,24 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         hours = {each.operands[0] for each in self.derived if each.operation == "hour"}
         inputs = enumerate(self.schema.inputs)
         return [j for j, each in inputs if j in hours and each.midnight_rows is not None]
+
+    @cached_property
+    def percent_limits(self) -> dict[int, float]:
+        """For each input of percentages: a size above 100% and ten times those of training."""
+        bins = self.reference.column_bins if self.reference else ()
+        return {
+            j: max([1.0, *(10 * abs(edge) for edge in own.edges)])
+            for j, own in enumerate(bins)
+            if "%" in self.schema.inputs[j].column.units
+        }
+
+    def count_unscaled(self, values_of: Callable[[int], Floats]) -> dict[str, int]:
+        """Count by input the percentages that seem to have lost their sign: 12.5 for 12.5%."""
+        return {
+            self.schema.inputs[j].column.name: count
+            for j, limit in self.percent_limits.items()
+            if (count := int((np.abs(values_of(j)) > limit).sum()))
+        }
 
     @cached_property
     def encoder(self) -> Encoder:

@@ -100,7 +100,8 @@ def _read_as(column: Column) -> str:
         for use, mark in (("decimal", decimal), ("thousands", column.thousands))
         if mark
     ]
-    return ", ".join(filter(None, [column.kind, *marks, column.date_order]))
+    kind = f"{column.kind} in {' or '.join(column.units)}" if column.units else column.kind
+    return ", ".join(filter(None, [kind, *marks, column.date_order]))
 
 
 def _short(value: object) -> str:

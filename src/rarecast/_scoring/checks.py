@@ -30,6 +30,10 @@ _LOST = {
         "the probabilities would be wrong: {}. Mend their source, or train again without them."
     ),
 }
+_UNSCALED = (
+    "Columns that held percentages in training have numbers far beyond those, so the probabilities "
+    "would be wrong: {}. Write 12.5% with its sign or as 0.125, since 12.5 is read as 1,250%."
+)
 
 
 def judge_inputs(
@@ -39,7 +43,7 @@ def judge_inputs(
 
     An output that ``has_nulls`` stops for faulty rows only if it has no others.
     """
-    if not (issues.faults or issues.unseen or issues.missing):
+    if not (issues.faults or issues.unseen or issues.missing or issues.unscaled):
         return list(issues.reading)
     has_nulls = has_nulls and issues.undecided < issues.rows
     refusals = lost_columns(model, issues)
@@ -60,8 +64,14 @@ def _unexpected(model: FrozenModel, unseen: dict[str, int]) -> dict[str, int]:
 
 
 def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
-    """Refuse rows in most of which an important column is unknown or empty, unlike in training."""
-    findings = []
+    """Refuse rows in most of which an important column is unknown or empty, unlike in training.
+
+    Lost percent signs show only in the larger numbers, so a tenth of the rows is enough.
+    """
+    findings, least = [], max(MIN_LOST_ROWS, issues.rows / 10)
+    if unscaled := {name: n for name, n in issues.unscaled.items() if n >= least}:
+        counted = column_counts(unscaled, issues.rows)
+        findings.append(refusal("mixed-units", _UNSCALED.format(counted)))
     for (code, message), counts in zip(_LOST.items(), (issues.unseen, issues.missing), strict=True):
         lost = {name: n for name, n in counts.items() if _is_lost(model, name, n, issues.rows)}
         if lost:

@@ -107,7 +107,9 @@ def _encoded(
         if None in cells and _may_have_fault(record, cells):
             return None
     inputs = encode_cells(model, rows, issues)
-    return None if may_lack_hour(model, inputs) else (inputs, issues)
+    if may_lack_hour(model, inputs) or (as_table and model.count_unscaled(lambda j: inputs[:, j])):
+        return None
+    return inputs, issues
 
 
 def _may_have_fault(record: Mapping[Any, Any], cells: Sequence[object]) -> bool:
@@ -163,6 +165,8 @@ def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> Fa
     inputs = model.schema.inputs
     is_plain = all(each.column.kind == "number" and not each.column.missing for each in inputs)
     if not is_plain or array.dtype.kind not in "biuf" or array.shape[1:] != (len(inputs),):
+        return None
+    if model.count_unscaled(lambda j: array[:, j]):
         return None
     never_missing = [index for index, each in enumerate(inputs) if not each.had_missing]
 

@@ -134,6 +134,7 @@ class Job:
             count_input_issues(schema, typed, inputs, rows_with(faults)),
             reading=tuple(dict.fromkeys([*span.batch.findings, *text_findings(schema, typed)])),
             faults=count_faults(faults, span.batch, span.start),
+            unscaled=self.model.count_unscaled(lambda j: inputs[:, j]),
         )
         return EncodedRows(typed, inputs, issues, [f for f in faults if f.code not in self.allow])
 

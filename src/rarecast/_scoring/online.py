@@ -115,7 +115,11 @@ class OnlineScorer:
         if is_short.any() and SHORT not in self._batch_job.allow:
             faults.append(Fault(SHORT, "", is_short))
         if len(warnings) >= MIN_LOST_ROWS:
-            enforce(lost_columns(self.model, _counted(warnings)), self._batch_job.allow)
+            columns = self.model.schema.columns
+            unscaled = self.model.count_unscaled(
+                lambda j: np.array([row.get(columns[j].name) for row in records.cells], np.float64)
+            )
+            enforce(lost_columns(self.model, _counted(warnings, unscaled)), self._batch_job.allow)
         needs_job = reasons or faults or self.model.decision.threshold is None
         needs_job = needs_job or self._may_have_fault(records)
         if needs_job or may_lack_hour(self.model, inputs := self._matrix(records, features)):
@@ -259,13 +263,13 @@ class OnlineScorer:
         return warnings
 
 
-def _counted(warnings: Sequence[list[RecordWarning]]) -> InputIssues:
+def _counted(warnings: Sequence[list[RecordWarning]], unscaled: dict[str, int]) -> InputIssues:
     """Count the unseen categories and the newly missing values among the records' warnings."""
     unseen, missing = (
         Counter(str(w.column) for of_record in warnings for w in of_record if w.code == code)
         for code in ("unseen-category", "newly-missing")
     )
-    return InputIssues(len(warnings), unseen, missing)
+    return InputIssues(len(warnings), unseen, missing, unscaled=unscaled)
 
 
 def _is_unknown_time(time: float | str | None) -> bool:

@@ -8,7 +8,9 @@ from msgspec import structs
 from rarecast._core.column import STRING_KINDS
 from rarecast._core.errors import DataError
 from rarecast._core.refusals import REFUSAL_CODES, Allowed
+from rarecast._core.runner import Threads
 from rarecast._render.overview import EXAMPLES, ColumnSummary, Overview
+from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._tables.table import Table
 
 
@@ -16,12 +18,15 @@ def overview(table: Table, allowed: Allowed) -> Overview:
     """Read every row of a table that overrules all refusals. Those not ``allowed`` are listed."""
     found = Overview(table, findings=list(table.findings))
     # A fault of the whole file, or of the options, ends here rather than once for each column.
-    table.stated_kinds()
+    stated = table.stated_kinds()
     found.rows = sum(
         b.rows for part in table.parts for b in part.batches([], raw=table.columns[:1])
     )
     _infer(found, table.columns)
     columns = [contents.column for contents in found.contents.values()]
+    if found.rows:
+        columns = with_calendar_numbers(table, columns, None, stated, Threads())
+    found.contents = {column.name: ColumnSummary(column) for column in columns}
     for part in table.parts if columns else ():
         for batch in part.batches(columns):
             found.findings += batch.findings

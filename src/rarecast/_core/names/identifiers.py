@@ -20,6 +20,8 @@ ZERO_PADDED = re.compile(r"^0+([0-9]+)$")
 _NOT_PLAIN = r"[^ -~]|^ | $|  "
 _PLAIN_WHOLE_NUMBER = r"^([+-]?[0-9]+)[.,]00?$"
 _MAX_DIGITS = 20  # of a code that was once stored as a number
+# The levels that a boolean stands for: readers of CSV files make booleans of such columns.
+ANSWERS = {"true": ("yes", "y", "t"), "false": ("no", "n", "f")}
 
 
 def name_key(name: str, column: Column) -> str:
@@ -40,6 +42,13 @@ def level_keys(name: str, column: Column) -> Iterator[str]:
     if column.zeros == "ignored" and key.isascii() and key.isdigit():
         number = without_zeros(key)
         yield from map(number.zfill, range(len(number), _MAX_DIGITS + 1))
+    if column.boolean:
+        yield from ANSWERS.get(key, ())
+
+
+def are_answers(levels: set[str]) -> bool:
+    """Say whether a category's levels are answers, for which booleans may stand."""
+    return "yes" in levels or levels in ({"y"}, {"y", "n"}, {"t", "f"})
 
 
 def without_zeros(key: str) -> str:

@@ -12,7 +12,7 @@ from msgspec import structs
 from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.names.identifiers import name_key
+from rarecast._core.names.identifiers import are_answers, name_key
 from rarecast._core.names.naming import zeros_matter
 from rarecast._dataset.profile import DataProfile
 from rarecast._dataset.targets import Targets
@@ -21,6 +21,7 @@ from rarecast._tables.names import listed, quoted
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.spelling import MISSING, trim
 
+_MAX_ANSWERS = 20  # the first spellings of a category show whether it holds answers
 _MIN_ROWS = 20  # of a spelling, in the sample
 _SIGNIFICANCE = 0.001  # over all the spellings of a table
 _MAX_TESTS = 200  # in a column: those of its commonest levels
@@ -67,13 +68,14 @@ def keep_spellings_apart(
     )
 
 
-def with_zeros_settled(column: Column, cells: pl.Series) -> Column:
-    """Record whether a category of digits can be recognised when it has lost its leading zeros."""
+def with_other_forms(column: Column, cells: pl.Series) -> Column:
+    """Record whether a category is recognised without its leading zeros, or as booleans."""
     if column.kind != "category" or column.zeros != "kept":
         return column
-    names = cells.alias("").unique()
+    names = cells.alias("").unique(maintain_order=True)
     if not names.str.contains("^[0-9]+$").any():
-        return column
+        levels = {name_key(name, column) for name in names.drop_nulls().head(_MAX_ANSWERS)}
+        return structs.replace(column, boolean=are_answers(levels))
     return structs.replace(column, zeros="distinct" if any(zeros_matter(names)) else "ignored")
 
 
