@@ -102,3 +102,11 @@ def test_other_commands_refuse_such_a_floor_too(command, options):
     assert raised.value.code == "floor-not-supported"
     report = command(in_time(3000), "y", allow=raised.value.code, **options)
     assert "floor-not-supported" in {finding.code for finding in report.findings}
+
+
+def test_so_does_evaluating_a_model_under_such_a_floor():
+    model = quick(claims(2000)[0])
+    with pytest.raises(rarecast.DataError) as raised:
+        model.evaluate(FRESH[:2000], threshold="min_precision=0.99")
+    report = model.evaluate(FRESH[:2000], threshold="min_precision=0.99", allow=raised.value.code)
+    assert "99% or more could not be promised" in " ".join(str(report).split())

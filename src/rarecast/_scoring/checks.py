@@ -16,7 +16,7 @@ from rarecast._features.inputs import time_of_day
 from rarecast._model.model import FrozenModel
 
 MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
-_MAX_ERROR = 0.25  # the mean change in the log-odds, over all the rows, from losing a column
+_MAX_ERROR = 0.1  # the mean change in the log-odds, over all the rows, from losing a column
 _MANY_RARE_LEVELS = 20
 _TRIAL_ROWS = 256
 _TRIAL_DAYS = (18_000, 22_000)  # from 1970. The drift reference keeps no range of dates.

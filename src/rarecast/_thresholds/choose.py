@@ -151,7 +151,7 @@ def _floor_cut(
     weaker = floor.best_supported(proportion)
     message = explain_shortfall(floor, weaker, proportion, cuts.scored)
     if not fallback:
-        raise DataError(message, code=_UNSUPPORTED)
+        raise DataError(message)
     cut, findings = cut_of(weaker), [Finding(_UNSUPPORTED, "info", message)]
     if weaker is None or cut is None:
         return best_cut(Rule("f1"), cuts.weight), None, findings

@@ -8,12 +8,12 @@ from msgspec import structs
 
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, about_model
-from rarecast._core.refusals import enforce
+from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._model.artifact import Artifact
 from rarecast._tables.table import Table
-from rarecast._thresholds.choose import decide
+from rarecast._thresholds.choose import decide, require_floor
 from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._workflows.evidence import challenge_evidence, model_evidence
 from rarecast._workflows.labelled import LabelledScores, score_labelled, seen_findings, time_column
@@ -59,7 +59,9 @@ def evaluate_models(
             tuned_on = artifact.tuning.events if artifact.tuning else None
             of_rows = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
             findings[name] = enforce(of_rows, table.allow)
-            decided[name], of_rule = _decided(artifact, rows, rule, threshold is not None)
+            decided[name], of_rule = _decided(
+                artifact, rows, rule, threshold is not None, table.allow
+            )
             findings[name] += of_rule
         except DataError as error:
             place = f'Model "{name}": ' if len(artifacts) > 1 else ""
@@ -85,7 +87,7 @@ def evaluate_models(
 
 
 def _decided(
-    artifact: Artifact, rows: LabelledScores, rule: Rule, is_new_rule: bool
+    artifact: Artifact, rows: LabelledScores, rule: Rule, is_new_rule: bool, allow: Allowed
 ) -> tuple[Artifact, list[Finding]]:
     """Return the model under the rule, and the findings on that rule."""
     model = artifact.model
@@ -93,8 +95,9 @@ def _decided(
         return artifact, []
     scored = model.calibration.apply_to(rows.log_odds)
     decision, of_rule = decide(
-        rule, scored, log_odds=rows.log_odds.score, time=time_column(artifact)
+        rule, scored, fallback=True, log_odds=rows.log_odds.score, time=time_column(artifact)
     )
+    require_floor(of_rule, allow)
     model = structs.replace(model, decision=decision)
     return structs.replace(artifact, model=model), of_rule
 
