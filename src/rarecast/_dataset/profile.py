@@ -16,6 +16,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
 from rarecast._core.names.identifiers import name_key
 from rarecast._core.time.duration import DAY
+from rarecast._dataset.categories.lifetimes import ends_at_events
 from rarecast._dataset.categories.spellings import (
     TEXT_TYPES,
     Spellings,
@@ -45,6 +46,11 @@ _PERSONAL_NAME = re.compile(
 )
 _MIN_IDENTIFIER_ROWS = 50
 _MIN_PERSONAL_NUMBER = 10**6  # of seven digits
+_ENDED = (
+    "Left out, because each value's rows seem to stop at its event, as a defaulted loan's do, so "
+    "counting them would give the answer away: {}. To learn from each one's earlier rows, name the "
+    "column in entities (--entities). To use it anyway, state it as a category in types (--types)."
+)
 _MESSAGES = {
     "identifier-column": (
         "Left out, because nearly every row has a value of its own, as an identifier does, or a "
@@ -203,7 +209,8 @@ def choose_inputs(
     ``training`` marks the training rows of the profile's sample. ``contents`` covers all the
     training rows of the table.
     """
-    inputs, columns_by_code = [], defaultdict(list)
+    inputs, columns_by_code, ended = [], defaultdict(list), []
+    targets = profile.targets.take(training)
     for column in columns:
         values, own = profile.frame[column.name], contents[column.name]
         if _is_constant(values.filter(training)):
@@ -221,6 +228,10 @@ def choose_inputs(
             columns_by_code["identifier-column"].append(f'"{column.name}"')
         elif column.kind != "category":
             inputs.append(Input(column, (), own.has_missing))
+        elif column.name not in stated and ends_at_events(
+            values.filter(training), targets, profile.keep_rate, _is_named_as_id(column.name)
+        ):
+            ended.append(f'"{column.name}"')
         else:
             # Too many levels are cut to those of a uniform sample: the event-rich one would leak
             # the label.
@@ -234,6 +245,8 @@ def choose_inputs(
         Finding(code, "info", _MESSAGES[code].format(", ".join(names)))
         for code, names in columns_by_code.items()
     ]
+    if ended:
+        findings.append(Finding("identifier-column", "info", _ENDED.format(", ".join(ended))))
     return Schema(tuple(inputs)), findings
 
 
@@ -258,7 +271,7 @@ def is_identifier(values: pl.Series, keep_rate: float) -> bool:
     present = values.drop_nulls()
     if present.dtype != pl.String and not _are_whole_numbers(present):
         return False
-    is_named_number = present.dtype != pl.String and bool(_IDENTIFIER_NAME.search(values.name))
+    is_named_number = present.dtype != pl.String and _is_named_as_id(values.name)
     # A value that repeats in the table seldom repeats in a small sample, so allow fewer repeats.
     repeats_allowed = (0.5 if is_named_number else 0.05) * keep_rate * len(present)
     if len(present) < _MIN_IDENTIFIER_ROWS or len(present) - present.n_unique() > repeats_allowed:
@@ -267,6 +280,10 @@ def is_identifier(values: pl.Series, keep_rate: float) -> bool:
         return True
     numbers = present.to_numpy()
     return float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate  # row numbers
+
+
+def _is_named_as_id(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(name))
 
 
 def _is_personal_number(values: pl.Series) -> bool:

@@ -1,0 +1,41 @@
+"""Finding a category that names things whose rows stop at their event, as a defaulted loan's do.
+
+How many rows such a name has depends on its outcome, and a name with an event is not seen again. So
+its count and its event rate give the answer away in training, and mislead on new rows.
+"""
+
+import numpy as np
+import polars as pl
+
+from rarecast._dataset.targets import Targets
+
+_MIN_NAMES = 50  # fewer are the levels of an ordinary category
+_MIN_EXPECTED = 10  # exceptions that chance would give
+_MIN_EXPECTED_OF_ID = 2  # the same, where the column is named as an id
+_TOLERATED = 0.1  # the share of those that may occur
+
+
+def ends_at_events(names: pl.Series, targets: Targets, keep_rate: float, is_id: bool) -> bool:
+    """Say whether a name's events hardly ever recur, or are hardly ever followed by a non-event."""
+    rows = pl.DataFrame({"name": names, "event": targets.event})
+    event, time = pl.col("event"), pl.col("time")
+    by_name = (
+        rows.with_columns(time=0.0 if targets.time is None else targets.time)
+        .drop_nulls("name")
+        .group_by("name")
+        .agg(events=event.sum(), others=(~event).sum(), last=event.filter(time == time.max()).all())
+    )
+    events, others = (by_name[each].to_numpy().astype(np.float64) for each in ("events", "others"))
+    if len(by_name) < _MIN_NAMES:
+        return False
+    size = events + others / keep_rate
+    pairs, expected = events @ (events - 1), events @ (size - 1) * events.sum() / size.sum()
+    if _are_lacking(pairs, expected, _MIN_EXPECTED_OF_ID if is_id else _MIN_EXPECTED):
+        return True
+    followed = (events > 0) & ~by_name["last"].to_numpy()
+    expected = (others / (events + others))[events > 0].sum()
+    return _are_lacking(followed.sum(), expected, _MIN_EXPECTED)
+
+
+def _are_lacking(observed: float, expected: float, least_expected: float) -> bool:
+    return bool(expected >= least_expected and observed <= _TOLERATED * expected)
