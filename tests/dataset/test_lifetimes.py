@@ -33,6 +33,13 @@ def test_the_model_is_that_of_the_table_without_the_id(time, horizon):
     np.testing.assert_allclose(model.predict_proba(snapshots(1)), twin.predict_proba(snapshots(1)))
 
 
+def test_a_loan_is_left_out_though_some_stay_a_month_longer():
+    rows = snapshots(0).rename({"machine": "loan_no"})
+    again = rows.filter("fails").gather_every(8).with_columns(pl.col("month", "wear") + 1)
+    model = rarecast.train(pl.concat([rows, again]), "fails", learner="logistic", n_jobs=1)
+    assert "loan_no" not in model.features
+
+
 def test_a_stated_category_is_kept():
     options = {"types": {"machine": "category"}, "learner": "logistic", "n_jobs": 1}
     assert "machine" in rarecast.train(snapshots(0), "fails", **options).features

@@ -44,6 +44,12 @@ _PERSONAL_WORD = "(phone|mobile|cell|tel|fax|contact|card|cc|pan|account|acct)"
 _PERSONAL_NAME = re.compile(
     rf"(?i)(phone|msisdn|ssn|^{_PERSONAL_WORD}|{_PERSONAL_WORD}[\W_]?(no|nr|nbr|num|number))_?\d?$"
 )
+# Only its name tells a patient who is frailer than others from a shop that is riskier.
+_PERSON = "customer|client|patient|member|user|borrower|applicant|subscriber|employee|person"
+_PERSON_ID = re.compile(
+    rf"(?i)^({_PERSON}|mrn)$|({_PERSON}|cust|student|subject|participant|holder|policy|loan|account)"
+    r"[\W_]?(id|key|no|nr|nbr|num|number|ref)$"
+)
 _MIN_IDENTIFIER_ROWS = 50
 _MIN_PERSONAL_NUMBER = 10**6  # of seven digits
 _ENDED = (
@@ -229,7 +235,11 @@ def choose_inputs(
         elif column.kind != "category":
             inputs.append(Input(column, (), own.has_missing))
         elif column.name not in stated and ends_at_events(
-            values.filter(training), targets, profile.keep_rate, _is_named_as_id(column.name)
+            values.filter(training),
+            targets,
+            profile.keep_rate,
+            is_id=_is_named_as_id(column.name),
+            is_person=is_person_id(column),
         ):
             ended.append(f'"{column.name}"')
         else:
@@ -280,6 +290,11 @@ def is_identifier(values: pl.Series, keep_rate: float) -> bool:
         return True
     numbers = present.to_numpy()
     return float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate  # row numbers
+
+
+def is_person_id(column: Column) -> bool:
+    """Say whether a column is named as the id of a person, or of their loan or account."""
+    return column.kind in ("category", "number") and bool(_PERSON_ID.search(column.name))
 
 
 def _is_named_as_id(name: str) -> bool:

@@ -16,7 +16,7 @@ from rarecast._core.arrays import Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
-from rarecast._dataset.profile import DataProfile, is_identifier
+from rarecast._dataset.profile import DataProfile, is_identifier, is_person_id
 from rarecast._dataset.row_key import RowKey, cell_keys, joint_keys
 from rarecast._dataset.scan import LabelledTable
 from rarecast._tables.names import listed
@@ -35,12 +35,6 @@ _COARSER = 0.9  # one key replaces another if it leaves under this share of the 
 _PROBES, _MAX_COMPARED = 64, 20_000  # events whose closest event is sought, and among how many
 _MIN_STANDARD_ERRORS = 3  # by which one person's events must come together
 
-# Only its name tells a patient who is frailer than others from a shop that is riskier.
-_PERSON = "customer|client|patient|member|user|borrower|applicant|subscriber|employee|person"
-_PERSON_ID = re.compile(
-    rf"(?i)^({_PERSON}|mrn)$|({_PERSON}|cust|student|subject|participant|holder|policy|loan|account)"
-    r"[\W_]?(id|key|no|nr|nbr|num|number|ref)$"
-)
 _BIRTH = re.compile(r"(?i)birth|(^|[\W_])dob$")
 
 
@@ -90,7 +84,7 @@ def find_repeats(
         ids = [column for column in _row_numbers(profile, best) if column.name not in stated]
         return Repeats(best.key, findings or [_copies_kept_together(best, ids)], ids)
     first, *others = best.columns
-    is_id = first.kind == "category" or (_is_person_id(first) and first.name not in stated)
+    is_id = first.kind == "category" or (is_person_id(first) and first.name not in stated)
     ids = [first] if is_id and not others else []
     if ids and first.name in stated:
         return Repeats(copies.key if copies else None, [*findings, _stated_identifier(best)])
@@ -270,7 +264,7 @@ class _Search:
         self, columns: Sequence[Column], stated: Collection[str], copies: _Twins | None
     ) -> _Twins | None:
         """Return the twins by a person's id, or else date of birth, if their labels are alike."""
-        ids = [column for column in columns if _is_person_id(column) and column.name not in stated]
+        ids = [column for column in columns if is_person_id(column) and column.name not in stated]
         births = [c for c in columns if c.kind == "date" and _BIRTH.search(c.name)]
         rows = joint_keys(self.cells[column] for column in copies.columns) if copies else None
         for named in (ids, births):
@@ -331,10 +325,6 @@ class _Search:
             for column in columns
             if (self.cells[column][first] == self.cells[column][second]).mean() >= 0.9
         ]
-
-
-def _is_person_id(column: Column) -> bool:
-    return column.kind in ("category", "number") and bool(_PERSON_ID.search(column.name))
 
 
 def _row_numbers(profile: DataProfile, copies: _Twins) -> list[Column]:
