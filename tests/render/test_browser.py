@@ -263,10 +263,14 @@ def test_compare_offers_a_threshold_only_for_the_model_that_train_gives(visit, h
     page.fill("#threshold", "40")
     exact, rest = shown(page)["exact"], " --test-size 0" * has_test_table
     assert offered(page) == [f"rarecast train DATA --target y --threshold {exact}{rest} -o NEW"]
-    size = {"test_size": 0} if has_test_table else {}
+    size = {"test_size": 0} if has_test_table else {"test_size": 0.2, "refit": False}
     model = rarecast.train(rows, "y", learner="logistic", threshold=exact, **size)
-    again = dict((model.evaluate(test) if size else model.report).metrics[:, 1:3].rows())
+    again = dict((model.evaluate(test) if has_test_table else model.report).metrics[:, 1:3].rows())
     assert [again[cell] for cell in ("tp", "fp", "fn", "tn")] == counts_on(page)
+    if not has_test_table:  # the offered command learns from the test rows too, and says so
+        assert "will differ a little" in page.inner_text("#adopt")
+        whole = rarecast.train(rows, "y", learner="logistic", threshold=exact)
+        assert (whole.predict(test) == model.predict(test)).mean() > 0.97
 
     page.select_option("#model", "corrected")
     page.fill("#threshold", "40")
