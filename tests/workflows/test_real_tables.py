@@ -54,14 +54,6 @@ def test_every_real_table_reaches_its_figures_saves_and_scores(shared, tmp_path,
     assert len(probability) == entry["rows"]
     assert probability.sum() / entry["positives"] == pytest.approx(OVERRATED.get(name, 1), abs=0.08)
     roc_auc, log_loss = MEASURED[name]
-    print(
-        "\nMEAS",
-        name,
-        estimate(model.report, "roc_auc"),
-        estimate(model.report, "log_loss"),
-        model.report.to_dict()["basis"],
-        [f.code for f in model.report.findings if f.level == "warning"],
-    )
     assert estimate(model.report, "roc_auc") == pytest.approx(roc_auc, abs=0.015)
     assert estimate(model.report, "log_loss") < 1.03 * log_loss
 

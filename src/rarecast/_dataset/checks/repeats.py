@@ -31,6 +31,7 @@ _MIN_AGREEMENT = 0.75  # the share of an event's twins that are events, for a re
 # The same for a customer whose label changes, and the rows beyond which it is more likely a shop.
 _SOME_AGREEMENT, _MAX_CUSTOMER_ROWS = 0.2, 50
 _MIN_DISTINCT = 0.3  # the share of the rows that independent columns must be able to tell apart
+_MARKED_APART = 0.6  # the share of the customers that one exact trait must tell apart
 _COARSER = 0.9  # one key replaces another if it leaves under this share of the event groups
 _PROBES, _MAX_COMPARED = 64, 20_000  # events whose closest event is sought, and among how many
 _MIN_STANDARD_ERRORS = 3  # by which one person's events must come together
@@ -283,7 +284,7 @@ class _Search:
         if len(traits) < 2:
             return
         if not (twins := self.twins(traits)).are_recurring:
-            if self._may_be_snapshots(traits) and twins.are_snapshots:
+            if twins.are_snapshots and self._may_be_snapshots(twins):
                 yield twins
             return
         for column in traits:  # one that varies within a customer may have agreed by chance
@@ -293,10 +294,19 @@ class _Search:
                     twins = fewer
         yield twins
 
-    def _may_be_snapshots(self, traits: Sequence[Column]) -> bool:
-        """Say whether the split is random, and an exact number or date can mark a customer."""
-        exact = (column for column in traits if column.kind in ("number", "date"))
-        return self.time is None and self._group is None and any(map(self._is_selective, exact))
+    def _may_be_snapshots(self, twins: _Twins) -> bool:
+        """Say whether the split is random, and one exact number or date marks a customer.
+
+        Numbers that do so only together are more likely the codes of teams and roles.
+        """
+        if self.time is not None or self._group is not None:
+            return False
+        return any(
+            self._is_selective(column)
+            and len(np.unique(self.cells[column])) >= _MARKED_APART * twins.distinct
+            for column in twins.columns
+            if column.kind in ("number", "date")
+        )
 
     def _repeats_among_events(self, column: Column) -> bool:
         cells = self.cells[column][self.event]
