@@ -1,5 +1,6 @@
 """Numbers unlike their neighbours: codes such as 98 or -999, and point masses such as 0."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -30,6 +31,17 @@ def special_values(ordered: Floats, is_monotone: bool = False) -> Floats:
     if is_monotone:
         masses = masses[(masses == real.start) | (masses == real.stop - 1)]
     return np.sort(np.concatenate([values[: real.start], values[masses], values[real.stop :]]))
+
+
+def missing_codes(ordered: Floats) -> tuple[float, ...]:
+    """Return the codes among sorted numbers that are rows of nines, which surely mean no value.
+
+    >>> missing_codes(np.repeat([-999.0, 0, 1, 2, 3, 500], [7, 900, 200, 60, 20, 9]))
+    (-999.0,)
+    """
+    values, counts = _runs(ordered)
+    codes = np.delete(values, _without_codes(values, counts)).tolist()
+    return tuple(code for code in codes if re.fullmatch(r"-?99+\.9*0?", str(code)))
 
 
 def has_wide_gap(ordered: Floats) -> bool:

@@ -55,7 +55,7 @@ class HistoryIndex:
     ) -> None:
         self.spec, self._sources = spec, spec.sources
         labels = labels_in(history, spec, None)
-        self._reader = _CellReader(spec.time, self._sources, labels, classes, inputs)
+        self._reader = _CellReader(spec.time, self._sources, labels, classes, spec.codes, inputs)
         with naming_the_history():
             check_columns(history, spec, labels)
             self._latest = time_range(history, spec.time, runner).latest
@@ -85,6 +85,7 @@ class HistoryIndex:
         row = {TIME: time if time is not None and np.isfinite(time) else None}
         for column in self._sources:
             cell = cells[column.name]
+            cell = None if cell in self.spec.codes.get(column.name, ()) else cell
             row[key_of(column)] = (
                 identifier_key(cell, column) if cell and column.kind in STRING_KINDS else cell
             )

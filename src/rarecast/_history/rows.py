@@ -1,7 +1,7 @@
 """Reading the few columns that history needs into one compact frame."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,6 +35,7 @@ class RowReader:
     columns: Sequence[Column]
     target: Column | None
     classes: Classes
+    codes: Mapping[str, tuple[float, ...]]  # as in `HistorySpec`
     identity: Sequence[Column] = ()  # the columns by which a row is recognised in another table
 
     def read(self, table: Table, runner: Runner) -> tuple[pl.DataFrame, list[int], Counter[str]]:
@@ -50,8 +51,14 @@ class RowReader:
             if self.target
             else pl.repeat(None, batch.rows, dtype=pl.Boolean, eager=True)
         )
-        columns |= {key_of(column): _values(batch, column) for column in self.columns}
+        columns |= {key_of(column): self._known(batch, column) for column in self.columns}
         return pl.DataFrame(columns | self.identifying(batch))
+
+    def _known(self, batch: Batch, column: Column) -> pl.Series:
+        values = _values(batch, column)
+        if column.kind != "number" or not (codes := self.codes.get(column.name)):
+            return values
+        return values.set(pl.Series(np.isin(values.to_numpy(), codes)), None)
 
     def identifying(self, batch: Batch) -> dict[str, pl.Series]:
         """Return the columns by which `joined` recognises a row."""

@@ -42,7 +42,7 @@ def extend_for_scoring(
     """
     require_polars_threads("Computing history")
     progress("Reading the history", 0, 0)
-    reader = RowReader(spec.time, spec.sources, labels_in(table, spec, target), classes)
+    reader = RowReader(spec.time, spec.sources, labels_in(table, spec, target), classes, spec.codes)
     if history is None:
         rows, part_rows, limits, findings = _alone(spec, reader, table, runner)
     else:

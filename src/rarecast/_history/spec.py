@@ -91,6 +91,7 @@ class HistorySpec(Struct, frozen=True):
     event_rate: float = 1.0
     repeats_rows: bool = True  # whether they could be taken for those of overlapping exports
     sizes: tuple[tuple[float, float], ...] = ()  # the `usual_sizes` of each of `numbers`
+    codes: dict[str, tuple[float, ...]] = {}  # by column: the numbers that count as missing
 
     @property
     def entities(self) -> list[Column]:

@@ -199,6 +199,7 @@ class HistorySpec(Struct, frozen=True):
     event_rate: float = 1.0
     repeats_rows: bool = True
     sizes: tuple[tuple[float, float], ...] = ()
+    codes: dict[str, tuple[float, ...]] = {}
 
 
 class FrozenModel(Struct, frozen=True):

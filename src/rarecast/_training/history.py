@@ -17,6 +17,7 @@ from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
 from rarecast._features.inputs import Input, Schema
+from rarecast._features.special_values import missing_codes
 from rarecast._history.candidates import candidates
 from rarecast._history.checks import SHORT
 from rarecast._history.extension import extended, feature_values, with_outputs
@@ -53,9 +54,10 @@ def with_history_features(data: PreparedData, table: Table) -> PreparedData:
         return data
     labelled.progress("Reading the history", 0, 0)
     columns = _columns_to_try(data)
+    spec = structs.replace(spec, codes=_codes_in(data, columns))
     target = None if spec.label_delay is None else spec.target
     read = list(dict.fromkeys([*data.entities, *columns]))
-    reader = RowReader(spec.time, read, target, labelled.reader.classes)
+    reader = RowReader(spec.time, read, target, labelled.reader.classes, spec.codes)
     rows, part_rows, _ = reader.read(table, labelled.runner)
     spec = _choose(data, spec, rows, columns, table.columns)
     if not spec.features:
@@ -87,6 +89,16 @@ def _columns_to_try(data: PreparedData) -> list[Column]:
     categories = [each for each in ranked if each.kind == "category"][:_MAX_CATEGORIES]
     chosen = [each for each in ranked if each in numbers + categories][:budget]
     return list(dict.fromkeys([*chosen, *data.entities]))
+
+
+def _codes_in(data: PreparedData, columns: Sequence[Column]) -> dict[str, tuple[float, ...]]:
+    """Return the codes for a missing value, such as -999, in each of these numbers that has any."""
+    codes = {
+        column.name: missing_codes(np.sort(values[np.isfinite(values)]))
+        for column, values in zip(data.schema.columns, data.uniform_sample.matrix.T, strict=True)
+        if column.kind == "number" and column in columns
+    }
+    return {name: found for name, found in codes.items() if found}
 
 
 def _choose(

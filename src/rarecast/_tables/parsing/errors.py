@@ -42,7 +42,7 @@ def wrong_kind(cell: Cell, kind: Kind, style: str | None = None) -> DataError:
         f"{cell}: found {quoted(cell.text)} among {kind}s"
         f"{f' with {STYLES[style]}' if style else ''}. Fix the cell, or pass --missing {spelling} "
         f"if it means no value, or --types {shlex.quote(f'{cell.column}=category')} "
-        "(missing= and types= in Python)."
+        "(in Python, scan_table takes missing= and types=)."
     )
 
 
