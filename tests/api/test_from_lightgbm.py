@@ -357,6 +357,20 @@ def test_weights_that_do_not_rebalance_are_not_refused(seed, num_leaves):
     rarecast.from_lightgbm(lightgbm.LGBMClassifier(**QUICK, **idle).fit(x, y))
 
 
+@pytest.mark.parametrize("by_row", [0, 1])
+def test_a_model_that_began_from_an_init_score_is_refused(by_row):
+    x, y = numbers()
+    data = lightgbm.Dataset(x, y, init_score=-2 + by_row * np.linspace(-1, 1, len(y)))
+    booster = lightgbm.train(PARAMS, data, 5)
+    refused("rebalanced-model", rarecast.from_lightgbm, booster, match="init_score")
+
+
+def test_a_model_that_began_from_even_odds_had_no_init_score():
+    x, y = numbers()
+    booster = fit(x, y, boost_from_average=False)
+    assert_scores(rarecast.from_lightgbm(booster), x, booster.predict(x))
+
+
 def without_category_map(levels):
     """Return a booster that was given a frame's codes in an array, with the frame and the codes."""
     x, y = frame(levels)

@@ -122,10 +122,10 @@ def test_the_formula_escape_can_be_turned_off(run, payments):
 
 
 def test_strict_fails_on_drift_but_still_writes(run, payments):
-    payments.with_columns(pl.col("amount") * 100).write_csv("cents.csv")
+    payments.with_columns(pl.col("amount") * 2).write_csv("dearer.csv")
     assert run("predict m t.csv -o s.csv --strict").status == 0
-    assert run("predict m cents.csv -o s.csv").status == 0
-    done = run("predict m cents.csv -o strict.csv --strict")
+    assert run("predict m dearer.csv -o s.csv").status == 0
+    done = run("predict m dearer.csv -o strict.csv --strict")
     assert (done.status, done.out) == (1, "")
     assert done.err.count("[column-drift]") == 1
     assert pl.read_csv("strict.csv").height == payments.height

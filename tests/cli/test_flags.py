@@ -42,8 +42,8 @@ def same(value, **more):
 READ = {
     "encoding": same("cp1251", data="accents.csv"),
     "separator": same(":", data="colons.csv"),
-    "decimal": same(",", data="three-places.csv"),
-    "thousands": same(".", data="three-places.csv"),
+    "decimal": same(",", data="three-places.csv", beside={"allow": "out-of-range"}),
+    "thousands": same(".", data="three-places.csv", beside={"allow": "out-of-range"}),
     "date_order": same("dmy", data="slashes.csv"),
     "missing": Flag("north", ["north"]),
     "sheet": same("second", data="t.xlsx"),

@@ -19,7 +19,7 @@ import faulthandler, io, json, os, signal, sys, warnings
 import numpy as np, pandas as pd, rarecast
 records = [
     {
-        "size": [k / 7, f"{k},000.5", None, "oops"][k % 4],
+        "size": [k / 37, f"{k // 50},000.5", None, "oops"][k % 4],
         "shop": [" North", "south", "NA", "new", None][k % 5],
         "code": float(k % 3),
         "day": f"2024-03-{k % 28 + 1:02} 10:{k:02}:07",

@@ -54,7 +54,7 @@ def test_later_rows_and_young_labels_never_change_a_score(model, payments, later
     is_young = now - timedelta(days=3) < TIME
     changed = payments.with_columns(
         fraud=pl.when(is_young).then(1).otherwise("fraud"),
-        amount=pl.when(now < TIME).then(9999.0).otherwise("amount"),
+        amount=pl.when(now < TIME).then(250.0).otherwise("amount"),
     )
     found = scores(model, changed[-later.height :], changed)
     np.testing.assert_array_equal(found[:2001], expected[:2001])

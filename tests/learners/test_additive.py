@@ -116,7 +116,7 @@ def test_a_trees_effect_is_its_partial_dependence_and_dates_keep_their_type():
     model = rarecast.train(table, "y", learner="lightgbm", test_size=0)
     found, rows = model.effects(" A"), table.sample(500, seed=0)
     means = [
-        logit(model.predict_proba(rows.with_columns(a=value))[:, 1]).mean()
+        logit(model.predict_proba(rows.with_columns(a=value), allow="out-of-range")[:, 1]).mean()
         for value in found["value"]
     ]
     assert np.ptp(found["effect"].to_numpy() - means) < 0.15 * np.ptp(means)

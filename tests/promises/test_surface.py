@@ -121,7 +121,7 @@ def data_surface(folder):
     queued = model.retune(claims(2000, seed=1)[0], threshold="top=5,per=region")
     yield from keys("json report", report.to_dict())
     yield from keys("json report", {"periods": queued.report.to_dict()["periods"]})
-    weeks = claims(2000, seed=2)[0].with_columns(pl.col("a") * 100, week=np.arange(2000) // 1000)
+    weeks = claims(2000, seed=2)[0].with_columns(pl.col("a") + 1, week=np.arange(2000) // 1000)
     monitored = model.retune(threshold="cost_fp=1,cost_fn=9").monitor(weeks, time="week")
     yield from keys("json report", monitored.to_dict())
     for basis, metric in monitored.periods.select("basis", "metric").rows():

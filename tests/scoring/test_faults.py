@@ -290,9 +290,9 @@ def test_percentages_that_have_lost_their_signs_are_refused():
     fractions = bare.with_columns(pl.col("heat") / 100)
     assert model.predict_proba(fractions) == pytest.approx(model.predict_proba(signed))
     for rows in (bare, bare.head(30).to_dicts(), bare.cast({"heat": pl.String})):
-        with pytest.raises(DataError, match=r'held percentages.*"heat"') as refused:
+        with pytest.raises(DataError, match='"heat"') as refused:
             model.predict_proba(rows)
-        assert refused.value.code == "mixed-units"
-    with pytest.raises(DataError, match="held percentages"):
+        assert refused.value.code == "out-of-range"
+    with pytest.raises(DataError, match="12.5 for 12.5%"):
         answers(model, bare.head(30))
-    assert len(model.predict_proba(bare, allow="mixed-units")) == bare.height
+    assert len(model.predict_proba(bare, allow="out-of-range")) == bare.height

@@ -64,7 +64,7 @@ def worst_step(probability, rows, column, values=()):
 
 
 def of_library(model):
-    return lambda rows: model.predict_proba(rows)[:, 1]
+    return lambda rows: model.predict_proba(rows, allow="out-of-range")[:, 1]
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

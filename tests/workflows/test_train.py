@@ -271,3 +271,19 @@ def test_a_calibration_from_few_events_is_not_taken_for_drift():
     assert unchanged.count("calibration-drift") <= 2
     assert "calibration-imprecise" in unchanged
     assert verdicts(-2.6).count("calibration-drift") == 10
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_class_weights_are_refused_and_sampling_weights_are_not(spread):
+    random = np.random.default_rng(0)
+    x = random.normal(size=2000)
+    y, scatter = x + random.logistic(size=2000) > 3, random.lognormal(0, spread, 2000)
+
+    def trained(of_events):
+        table = {"x": x, "y": y, "w": np.where(y, of_events, 1) * scatter}
+        return rarecast.train(table, "y", sample_weight="w", learner="logistic", n_jobs=1)
+
+    with pytest.raises(rarecast.DataError, match="an event weighs") as caught:
+        trained(12)
+    assert caught.value.code == "rebalanced-model"
+    assert trained(0.1).predict_proba(x[:, None])[:, 1].mean() < 0.2 * y.mean()

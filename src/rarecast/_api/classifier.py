@@ -34,6 +34,8 @@ _STATISTICAL: Allow = (
     "duplicate-rows",
     "floor-not-supported",
     "leakage",
+    "out-of-range",
+    "rebalanced-model",
     "newly-missing",
     "queue-periods-partial",
     "unseen-category",

@@ -30,6 +30,7 @@ REFUSAL_CODES = frozenset(
         "names-ambiguous",
         "newly-missing",
         "one-column",
+        "out-of-range",
         "prevalence-dropped",
         "queue-periods-partial",
         "rare-levels",

@@ -10,7 +10,7 @@ from rarecast._core.arrays import Bools, Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.hashing import Hashes, draw, hash_rows
+from rarecast._core.hashing import Hashes, draw
 from rarecast._core.label import choose_classes
 from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
@@ -18,6 +18,7 @@ from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.categories.merged import keep_spellings_apart, with_other_forms
 from rarecast._dataset.categories.rare_levels import with_rare_levels_hidden
+from rarecast._dataset.checks.ranges import with_ranges
 from rarecast._dataset.checks.repeats import find_repeats, with_row_key
 from rarecast._dataset.checks.table import backtest_findings, table_findings
 from rarecast._dataset.columns import read_columns, without_idle_time
@@ -175,7 +176,8 @@ def prepare(
         labelled, split, schema, training, needed, in_clear="rare-levels" in table.allow
     )
     findings += level_findings
-    event_hashes = hash_rows(training.matrix[training.targets.event])
+    schema = with_ranges(schema, training, roles.time)
+    event_hashes = schema.row_hashes(training.matrix[training.targets.event])
     texts: dict[int, NestedTextModels] = {}
     if any(column.kind == "text" for column in schema.columns):
         frame = profile.frame.filter(fold_ids >= 0)

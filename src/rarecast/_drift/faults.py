@@ -35,6 +35,11 @@ _WORDS = {
         "of day: {}",
         "Correct the times, or drop such rows.",
     ),
+    "out-of-range": (
+        "a number is far from all of training's, as a code for no value (-1, 9999) or another unit "
+        "would be: {}",
+        "Empty the cells that are codes, or convert the unit.",
+    ),
     "duplicate-columns": (
         "a column of the model is empty, and one that has its name in another case or padding is "
         "filled: {}",
@@ -90,7 +95,8 @@ def describe_fault(code: str, count: FaultCount, rows: int, outcome: str = "") -
 
 def allowed_outcome(code: str) -> str:
     """Say what becomes of the cells that have an allowed fault."""
-    return f"Such cells were scored as {'they are' if code == 'time-missing' else 'missing'}."
+    is_kept = code in ("time-missing", "out-of-range")
+    return f"Such cells were scored as {'they are' if is_kept else 'missing'}."
 
 
 def fault_findings(

@@ -25,7 +25,7 @@ class InputIssues(Struct, frozen=True, eq=False):
     reading: tuple[Finding, ...] = ()  # the findings from reading the batches, without duplicates
     faults: dict[str, FaultCount] = {}  # by code
     undecided: int = 0  # the rows that a fault has left with no prediction
-    unscaled: dict[str, int] = {}  # the percentages that seem to have lost their sign
+    shifted: dict[str, int] = {}  # the unusual numbers, of columns that have left their range
 
     @property
     def unreadable(self) -> dict[str, int]:
@@ -50,7 +50,7 @@ class InputIssues(Struct, frozen=True, eq=False):
             self.reading + tuple(each for each in later.reading if each not in self.reading),
             faults,
             self.undecided + later.undecided,
-            dict(Counter(self.unscaled) + Counter(later.unscaled)),
+            dict(Counter(self.shifted) + Counter(later.shifted)),
         )
 
 

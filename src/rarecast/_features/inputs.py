@@ -9,10 +9,11 @@ from msgspec import Struct
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
-from rarecast._core.hashing import hash_texts
+from rarecast._core.hashing import Hashes, hash_rows, hash_texts
 from rarecast._core.names.identifiers import level_keys, name_key, without_zeros
 from rarecast._core.time.duration import DAY, HOUR, SECOND
 from rarecast._core.time.zones import clock_of
+from rarecast._features.ranges import Range
 from rarecast._features.text.scorer import TextScorer
 
 MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, in all
@@ -40,6 +41,10 @@ class Input(Struct, frozen=True):
     salt: str = ""  # of the hashes. With a salt, the rare levels are hashes too.
     # The most training rows at any one midnight. None unless the dates all seemed to have a time.
     midnight_rows: int | None = None
+    range: Range | None = None  # of a number
+    # A number is rounded to this step before its row is hashed, so that a rounded copy of a
+    # training row is recognised. With 0, it is not rounded.
+    step: float = 0.0
 
     @property
     def common_levels(self) -> tuple[str, ...]:
@@ -66,6 +71,11 @@ class Schema(Struct, frozen=True):
     def may_be_empty(self) -> bool:
         """Whether a row with no value at all is scored: every input had gaps in training."""
         return all(each.had_missing for each in self.inputs)
+
+    def row_hashes(self, cells: Floats) -> Hashes:
+        """Return a hash of each row of the first inputs, by which a training row is recognised."""
+        steps = np.array([each.step for each in self.inputs[: cells.shape[1]]])
+        return hash_rows(np.where(steps > 0, np.rint(cells / np.where(steps > 0, steps, 1)), cells))
 
 
 class Encoder:

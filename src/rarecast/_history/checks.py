@@ -24,6 +24,7 @@ _MANY_ROWS = 20
 _FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two, up to the third
 _OTHER_UNIT = 20  # the least factor by which another unit moves both small and large values
 _ALIKE = 5  # the most by which those two factors then differ
+_STRETCHES, _MIN_STRETCH_ROWS = 16, 200
 
 
 def judge_history(
@@ -79,7 +80,7 @@ def unit_findings(
     is_wide = not is_excerpt and all(history[key].n_unique() >= _MANY_ROWS for key in keys)
     for column, trained in zip_longest(spec.numbers, spec.sizes if is_wide else ()):
         past = history[key_of(column)]
-        if trained and _is_rescaled(usual_sizes(past), trained):
+        if trained and any(_is_rescaled(usual_sizes(part), trained) for part in _stretches(past)):
             changed.append(column.name)
         elif data is not None and data.height >= _MANY_ROWS:
             own = past.filter(history[keys[0]].is_in(data[keys[0]].implode()))
@@ -91,6 +92,13 @@ def unit_findings(
         "the probabilities wrong. Write both tables in the unit of training."
     )
     return [refusal("mixed-units", message)] if changed else []
+
+
+def _stretches(numbers: pl.Series) -> Iterator[pl.Series]:
+    """Yield a column, and then runs of its rows, as a unit may change partway."""
+    yield numbers
+    length = max(len(numbers) // _STRETCHES, _MIN_STRETCH_ROWS)
+    yield from (numbers.slice(start, length) for start in range(0, len(numbers), length))
 
 
 def _is_rescaled(sizes: tuple[float, float], others: tuple[float, float]) -> bool:

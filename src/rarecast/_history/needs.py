@@ -43,9 +43,14 @@ def with_features(
         entity_counts=tuple(rows[key_of(each)].drop_nulls().n_unique() for each in spec.entities),
         labelled_share=labels.count() / len(times),
         event_rate=int(labels.sum()) / max(labels.count(), 1),
+        max_quiet=_max_quiet(rows.sort(TIME)[EVENT].drop_nulls()),
         repeats_rows=repeats_rows(spec, rows),
         sizes=tuple(usual_sizes(rows[key_of(each)]) for each in spec.numbers),
     )
+
+
+def _max_quiet(labels: pl.Series) -> int:
+    return int(np.diff(np.flatnonzero(labels.to_numpy()), prepend=0, append=len(labels)).max())
 
 
 def usual_sizes(numbers: pl.Series) -> tuple[float, float]:

@@ -26,6 +26,7 @@ _SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater shar
 _MANY = 20  # rows or entities, from which a pattern is no accident
 _PLAUSIBLE, _IMPOSSIBLE = 0.05, 1e-6  # chances that all the entities to score are new
 _UNLIKELY = 0.01
+_QUIET = 2  # times the longest run of non-events in training
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ def shortfalls(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator
     yield from _missing_labels(spec, both, times)
     if not is_excerpt:
         yield from _no_events(spec, history, times)
+        yield from _events_stop(spec, history, both, times)
         yield from _sampled(spec, history, times, len(data.rows))
 
 
@@ -68,6 +70,7 @@ def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
         _gaps(spec, history, times),
         _missing_labels(spec, history, times),
         _no_events(spec, history, times),
+        _events_stop(spec, history, history, times),
         _sampled(spec, history, times, 1),
     )
     return not spec.features or not any(found)
@@ -195,6 +198,25 @@ def _no_events(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[
             f'has, in "{spec.target.name}", no event among its {labels:,} labels, where training '
             f"had {spec.event_rate * labels:,.0f} in as many",
             times,
+        )
+
+
+def _events_stop(
+    spec: HistorySpec, history: Coverage, both: Coverage, times: Floats
+) -> Iterator[Shortfall]:
+    """Find labels that are all non-events from some time on, as when a join lacks the latest."""
+    if spec.max_quiet is None or not both.events or not _has_most_entities(spec, history):
+        return
+    due = spec.delay.before(times)
+    last = both.events.last_before(due[-1])
+    labels = both.labels.count(np.full_like(due, np.nextafter(last, np.inf)), due)
+    is_short = (labels > _QUIET * spec.max_quiet) & (spec.event_rate * labels >= _MANY)
+    if is_short.any() and last > -np.inf:
+        yield Shortfall(
+            f'has, in "{spec.target.name}", no event among the {labels[-1]:,} labels after '
+            f"{time_in_words(last, spec.time)}, where training had "
+            f"{spec.event_rate * labels[-1]:,.0f} in as many",
+            times[is_short],
         )
 
 

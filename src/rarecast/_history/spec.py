@@ -92,6 +92,7 @@ class HistorySpec(Struct, frozen=True):
     repeats_rows: bool = True  # whether they could be taken for those of overlapping exports
     sizes: tuple[tuple[float, float], ...] = ()  # the `usual_sizes` of each of `numbers`
     codes: dict[str, tuple[float, ...]] = {}  # by column: the numbers that count as missing
+    max_quiet: int | None = None  # the most labels in a row with no event
 
     @property
     def entities(self) -> list[Column]:

@@ -1,6 +1,6 @@
 """Everything that scoring needs: the steps from a row's inputs to its probability and decision."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import STRING_KINDS, Column
-from rarecast._core.hashing import Hashes, hash_rows
+from rarecast._core.hashing import Hashes
 from rarecast._core.label import Classes
 from rarecast._drift.reference import DriftReference
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.inputs import Encoder, Input, Schema, text_codes
+from rarecast._features.ranges import Ranges
 from rarecast._history.spec import HistorySpec
 from rarecast._model.attribution import ARITHMETIC, operand_shares
 from rarecast._model.ensemble import Ensemble
@@ -94,22 +95,13 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         return [j for j, each in inputs if j in hours and each.midnight_rows is not None]
 
     @cached_property
-    def percent_limits(self) -> dict[int, float]:
-        """For each input of percentages: a size above 100% and ten times those of training."""
-        bins = self.reference.column_bins if self.reference else ()
-        return {
-            j: max([1.0, *(10 * abs(edge) for edge in own.edges)])
-            for j, own in enumerate(bins)
-            if "%" in self.schema.inputs[j].column.units
-        }
+    def ranges(self) -> Ranges:
+        """The limits that the numbers of rows to score are held to."""
+        return Ranges([each.range for each in self.schema.inputs])
 
-    def count_unscaled(self, values_of: Callable[[int], Floats]) -> dict[str, int]:
-        """Count by input the percentages that seem to have lost their sign: 12.5 for 12.5%."""
-        return {
-            self.schema.inputs[j].column.name: count
-            for j, limit in self.percent_limits.items()
-            if (count := int((np.abs(values_of(j)) > limit).sum()))
-        }
+    def shifted_inputs(self, inputs: Floats) -> dict[str, int]:
+        """Count by name the unusual cells of the inputs that have left their training range."""
+        return {self.schema.columns[j].name: n for j, n in self.ranges.shifted(inputs).items()}
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -158,7 +150,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         for index, column in enumerate(self.schema.columns):
             if column.kind == "text":
                 cells[:, index] = text_codes(frame[column.name].alias("").filter(rows))
-        return hash_rows(cells)
+        return self.schema.row_hashes(cells)
 
     def probability(self, inputs: Floats) -> Floats:
         """Return the calibrated probabilities of encoded rows."""

@@ -1,6 +1,6 @@
 """Judging the input issues of scored rows: what deserves a warning, and what stops the work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from msgspec import structs
@@ -9,15 +9,17 @@ from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._drift.bins import BINS, MISSING
-from rarecast._drift.faults import column_counts, fault_findings
+from rarecast._drift.faults import Fault, column_counts, fault_findings
 from rarecast._drift.findings import input_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import time_of_day
 from rarecast._model.model import FrozenModel
+from rarecast._tables.names import quoted
 
 MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
 _MAX_ERROR = 0.1  # the mean change in the log-odds, over all the rows, from losing a column
 _MANY_RARE_LEVELS = 20
+_MIN_SHIFTED = 0.1  # of the rows
 _TRIAL_ROWS = 256
 _TRIAL_DAYS = (18_000, 22_000)  # from 1970. The drift reference keeps no range of dates.
 _LOST = {
@@ -30,9 +32,10 @@ _LOST = {
         "the probabilities would be wrong: {}. Mend their source, or train again without them."
     ),
 }
-_UNSCALED = (
-    "Columns that held percentages in training have numbers far beyond those, so the probabilities "
-    "would be wrong: {}. Write 12.5% with its sign or as 0.125, since 12.5 is read as 1,250%."
+_SHIFTED = (
+    "Columns that the model relies on have left the range of its training rows, so the "
+    "probabilities would be wrong: {}. Look for another unit, scale or decimal mark, such as cents "
+    "or 12.5 for 12.5%. If the change is real, train again."
 )
 
 
@@ -43,7 +46,7 @@ def judge_inputs(
 
     An output that ``has_nulls`` stops for faulty rows only if it has no others.
     """
-    if not (issues.faults or issues.unseen or issues.missing or issues.unscaled):
+    if not (issues.faults or issues.unseen or issues.missing or issues.shifted):
         return list(issues.reading)
     has_nulls = has_nulls and issues.undecided < issues.rows
     refusals = lost_columns(model, issues)
@@ -64,14 +67,8 @@ def _unexpected(model: FrozenModel, unseen: dict[str, int]) -> dict[str, int]:
 
 
 def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
-    """Refuse rows in most of which an important column is unknown or empty, unlike in training.
-
-    Lost percent signs show only in the larger numbers, so a tenth of the rows is enough.
-    """
-    findings, least = [], max(MIN_LOST_ROWS, issues.rows / 10)
-    if unscaled := {name: n for name, n in issues.unscaled.items() if n >= least}:
-        counted = column_counts(unscaled, issues.rows)
-        findings.append(refusal("mixed-units", _UNSCALED.format(counted)))
+    """Refuse rows in many of which an important column is unknown, empty or out of its range."""
+    findings = _shifted_findings(model, issues)
     for (code, message), counts in zip(_LOST.items(), (issues.unseen, issues.missing), strict=True):
         lost = {name: n for name, n in counts.items() if _is_lost(model, name, n, issues.rows)}
         if lost:
@@ -80,6 +77,32 @@ def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
                 refusal(code, message.format(column_counts(lost, issues.rows, examples)))
             )
     return findings
+
+
+def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
+    described = []
+    for index, column in enumerate(model.schema.columns if issues.shifted else ()):
+        count = issues.shifted.get(column.name, 0)
+        is_many = count >= max(MIN_LOST_ROWS, _MIN_SHIFTED * issues.rows)
+        if is_many and _error_without(model, index) > _MAX_ERROR:
+            low, high = model.ranges.usual(index)
+            sides = [f"below {low:,.10g}"] * (low > -np.inf).item()
+            sides += [f"above {high:,.10g}"] * (high < np.inf).item()
+            where = " or ".join(sides)
+            described.append(
+                f"{quoted(column.name)} is {where} in {count:,} of {issues.rows:,} rows"
+            )
+    return [refusal("out-of-range", _SHIFTED.format("; ".join(described)))] if described else []
+
+
+def rows_out_of_range(model: FrozenModel, inputs: Floats) -> Iterator[Fault]:
+    """Mark the rows with a number that may be no reading, where that changes their score."""
+    for index, cells in model.ranges.no_readings(inputs).items():
+        rows = inputs[cells]
+        as_reading = model.log_odds(rows)
+        rows[:, index] = np.nan
+        cells[cells] = np.abs(model.log_odds(rows) - as_reading) > _MAX_ERROR
+        yield Fault("out-of-range", model.schema.columns[index].name, cells)
 
 
 def _is_lost(model: FrozenModel, name: str, count: int, rows: int) -> bool:
@@ -94,8 +117,6 @@ def _is_lost(model: FrozenModel, name: str, count: int, rows: int) -> bool:
 
 def relies_on_hour(model: FrozenModel, index: int) -> bool:
     """Say whether the scores would be wrong if a date lost its time of day."""
-    if not (model.reference and model.reference.columns):
-        return False
     column = model.schema.columns[index]
     error = _error_without(model, index, lambda days: days - time_of_day(days, column) / 86_400)
     return error > _MAX_ERROR
@@ -108,7 +129,8 @@ def _error_without(
 
     ``left`` gives what remains of it.
     """
-    assert model.reference is not None
+    if not (model.reference and model.reference.columns):
+        return 0.0
     random, histograms = np.random.default_rng(0), model.reference.columns[0]
     inputs = np.empty((len(model.schema.inputs), _TRIAL_ROWS)).T
     for j, bins in enumerate(model.reference.column_bins):

@@ -21,6 +21,7 @@ from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import is_unseen
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._model.model import FrozenModel
+from rarecast._scoring.checks import MIN_LOST_ROWS
 from rarecast._scoring.hours import may_lack_hour
 from rarecast._scoring.job import even_ranges
 from rarecast._tables.limits import MAX_COLUMNS
@@ -86,7 +87,7 @@ def _encoded(
     issues = InputIssues(rows=len(records))
     for record in records:
         rows.append(cells := [])
-        for each in model.schema.inputs:
+        for each, (low, high) in zip(model.schema.inputs, model.ranges.safe, strict=True):
             column = each.column
             try:
                 value = record[column.name]
@@ -101,15 +102,17 @@ def _encoded(
             if cell is None:
                 if not each.had_missing:
                     issues.missing[column.name] = issues.missing.get(column.name, 0) + 1
+            elif each.range:
+                if not low <= cast(float, cell) <= high:
+                    return None
             elif each.scorer and len(cast(str, cell)) > MAX_CHARACTERS:
                 return None
             cells.append(cell)
         if None in cells and _may_have_fault(record, cells):
             return None
     inputs = encode_cells(model, rows, issues)
-    if may_lack_hour(model, inputs) or (as_table and model.count_unscaled(lambda j: inputs[:, j])):
-        return None
-    return inputs, issues
+    is_shifted = len(rows) >= MIN_LOST_ROWS and model.ranges.shifted(inputs)
+    return None if is_shifted or may_lack_hour(model, inputs) else (inputs, issues)
 
 
 def _may_have_fault(record: Mapping[Any, Any], cells: Sequence[object]) -> bool:
@@ -166,18 +169,20 @@ def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> Fa
     is_plain = all(each.column.kind == "number" and not each.column.missing for each in inputs)
     if not is_plain or array.dtype.kind not in "biuf" or array.shape[1:] != (len(inputs),):
         return None
-    if model.count_unscaled(lambda j: array[:, j]):
-        return None
     never_missing = [index for index, each in enumerate(inputs) if not each.had_missing]
 
-    def score(rows: slice) -> tuple[Floats, Ints]:
+    def score(rows: slice) -> tuple[Floats, Ints, bool]:
         values = np.asarray(model.rounded(array[rows]), np.float64)
-        return model.probability(values), np.isnan(values[:, never_missing]).sum(axis=0)
+        is_odd = model.ranges.no_readings(values) or (is_many and model.ranges.shifted(values))
+        missing = np.isnan(values[:, never_missing]).sum(axis=0)
+        return model.probability(values), missing, bool(is_odd)
 
-    ranges = even_ranges(len(array))
-    probabilities, missing_counts = zip(
+    ranges, is_many = even_ranges(len(array)), len(array) >= MIN_LOST_ROWS
+    probabilities, missing_counts, are_odd = zip(
         *(threads.map if ranges[1:] else map)(score, ranges), strict=True
     )
+    if any(are_odd):
+        return None
     counts = zip(never_missing, np.sum(missing_counts, axis=0).tolist(), strict=True)
     missing = {inputs[index].column.name: count for index, count in counts if count}
     if missing and len(missing) == len(never_missing) and np.isnan(array).all(axis=1).any():

@@ -25,6 +25,7 @@ from rarecast._history.extension import ANY_TIME, TimeLimits, time_limits
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import times_of
 from rarecast._roles.names import settled_queue
+from rarecast._scoring.checks import rows_out_of_range
 from rarecast._scoring.hours import rows_without_hour
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest, with_local_times
 from rarecast._tables.names import ColumnNames, listed
@@ -134,7 +135,7 @@ class Job:
             count_input_issues(schema, typed, inputs, rows_with(faults)),
             reading=tuple(dict.fromkeys([*span.batch.findings, *text_findings(schema, typed)])),
             faults=count_faults(faults, span.batch, span.start),
-            unscaled=self.model.count_unscaled(lambda j: inputs[:, j]),
+            shifted=self.model.shifted_inputs(inputs),
         )
         return EncodedRows(typed, inputs, issues, [f for f in faults if f.code not in self.allow])
 
@@ -147,6 +148,7 @@ class Job:
             if name in names
         ]
         yield from unreadable
+        yield from rows_out_of_range(self.model, inputs)
         untimed: dict[str, Bools] = {}
         for j in self.model.timed_inputs:
             name = self.columns[j].name

@@ -114,15 +114,12 @@ class OnlineScorer:
         faults = []
         if is_short.any() and SHORT not in self._batch_job.allow:
             faults.append(Fault(SHORT, "", is_short))
+        inputs = self._matrix(records, features)
         if len(warnings) >= MIN_LOST_ROWS:
-            columns = self.model.schema.columns
-            unscaled = self.model.count_unscaled(
-                lambda j: np.array([row.get(columns[j].name) for row in records.cells], np.float64)
-            )
-            enforce(lost_columns(self.model, _counted(warnings, unscaled)), self._batch_job.allow)
+            issues = _counted(warnings, self.model.shifted_inputs(inputs))
+            enforce(lost_columns(self.model, issues), self._batch_job.allow)
         needs_job = reasons or faults or self.model.decision.threshold is None
-        needs_job = needs_job or self._may_have_fault(records)
-        if needs_job or may_lack_hour(self.model, inputs := self._matrix(records, features)):
+        if needs_job or self._may_have_fault(records, inputs):
             job = self._adverse_job if adverse else self._batch_job
             predictions = self._through_frame(job.with_reasons(reasons), records, features, faults)
         else:
@@ -133,13 +130,14 @@ class OnlineScorer:
             each.warnings = [*of_cells, *of_faults, *request_warnings]
         return predictions
 
-    def _may_have_fault(self, records: Records) -> bool:
+    def _may_have_fault(self, records: Records, inputs: Floats) -> bool:
         """Say whether a record may have no score, which the batch job then decides."""
         names = [each.column.name for each in self._inputs]
         is_empty = (all(cells[name] is None for name in names) for cells in records.cells)
         time = self._batch_job.history_time
         lacks_time = time and any(_is_unknown_time(cells[time.name]) for cells in records.cells)
-        return any(records.unreadable) or any(is_empty) or bool(lacks_time)
+        is_odd = may_lack_hour(self.model, inputs) or self.model.ranges.no_readings(inputs)
+        return any(records.unreadable) or any(is_empty) or bool(lacks_time or is_odd)
 
     def _history_features(
         self, records: Records, history: Sequence[RawRecord] | None
@@ -263,13 +261,13 @@ class OnlineScorer:
         return warnings
 
 
-def _counted(warnings: Sequence[list[RecordWarning]], unscaled: dict[str, int]) -> InputIssues:
+def _counted(warnings: Sequence[list[RecordWarning]], shifted: dict[str, int]) -> InputIssues:
     """Count the unseen categories and the newly missing values among the records' warnings."""
     unseen, missing = (
         Counter(str(w.column) for of_record in warnings for w in of_record if w.code == code)
         for code in ("unseen-category", "newly-missing")
     )
-    return InputIssues(len(warnings), unseen, missing, unscaled=unscaled)
+    return InputIssues(len(warnings), unseen, missing, shifted=shifted)
 
 
 def _is_unknown_time(time: float | str | None) -> bool:

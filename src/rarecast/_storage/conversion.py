@@ -40,6 +40,7 @@ from rarecast._evaluation.results import (
 )
 from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
+from rarecast._features.ranges import Range
 from rarecast._features.text.scorer import TextScorer
 from rarecast._history.spec import HistoryFeature, HistorySpec
 from rarecast._metrics.scores import Scored
@@ -85,6 +86,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Pairs: manifest.Pairs,
     Period: manifest.Period,
     Provenance: manifest.Provenance,
+    Range: manifest.Range,
     Recipe: manifest.Recipe,
     Retuning: manifest.Retuning,
     RiskBand: manifest.RiskBand,

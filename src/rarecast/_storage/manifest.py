@@ -58,6 +58,14 @@ class TextScorer(Struct, frozen=True):
     min_terms: int = 1
 
 
+class Range(Struct, frozen=True):
+    usual: tuple[float | None, float | None]
+    near: tuple[float | None, float | None]
+    readings: tuple[float | None, float | None]
+    possible: tuple[float | None, float | None]
+    has_zeros: bool
+
+
 class Input(Struct, frozen=True):
     column: Column
     levels: tuple[str, ...] = ()
@@ -69,6 +77,8 @@ class Input(Struct, frozen=True):
     pooled: tuple[str, ...] = ()
     salt: str = ""
     midnight_rows: int | None = None
+    range: Range | None = None
+    step: float = 0.0
 
 
 class Schema(Struct, frozen=True):
@@ -200,6 +210,7 @@ class HistorySpec(Struct, frozen=True):
     repeats_rows: bool = True
     sizes: tuple[tuple[float, float], ...] = ()
     codes: dict[str, tuple[float, ...]] = {}
+    max_quiet: int | None = None
 
 
 class FrozenModel(Struct, frozen=True):

@@ -112,6 +112,7 @@ def _check_schema(schema: Schema) -> None:
             each.midnight_rows is None or (column.kind == "date" and each.midnight_rows >= 0),
             "a date's rows at midnight are out of range",
         )
+        require(0 <= each.step < np.inf, "a number's step is out of range")
         require(each.salt or not each.pooled, "a category's hashes have no salt")
         spellings = each.spellings or ()
         require(

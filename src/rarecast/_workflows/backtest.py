@@ -42,7 +42,7 @@ from rarecast._workflows.train import train
 _RESTATED = ("labels-immature", "unlabelled-rows", "ranking-decayed")
 _ABOUT_THE_RULE = ("default-threshold", "floor-not-supported")
 # A period in which a column was lost is measured, to show what that would have cost.
-_LOST_COLUMNS = frozenset({"newly-missing", "unseen-category"})
+_LOST_COLUMNS = frozenset({"newly-missing", "out-of-range", "unseen-category"})
 # The earlier rows may share one time, since the back-test itself measures the model on later rows.
 _NOT_FORWARD = frozenset({"validation-not-forward"})
 

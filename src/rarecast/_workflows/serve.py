@@ -29,8 +29,9 @@ def online_scorer(
 
 def warm_up(scorer: OnlineScorer) -> None:
     """Score requests of every shape, so that no real one waits for a kernel to be compiled."""
-    # No history covers these records, and the model does not know their categories or zone.
-    scorer = scorer.allowing(SHORT).allowing("unseen-category").allowing("time-zone-changed")
+    # No history covers these records, and the model does not know their values or zone.
+    for code in (SHORT, "out-of-range", "unseen-category", "time-zone-changed"):
+        scorer = scorer.allowing(code)
     record: RawRecord = {
         column.name: _example(column)
         for column in scorer.reader.columns

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from rarecast._core.column import Roles
+from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
@@ -19,6 +19,8 @@ from rarecast._metrics.association import p_value_of_periods
 from rarecast._tables.names import listed
 
 _MANY_RECURRING = 0.1
+# The events' weight over the non-events': where each class has one weight, and otherwise.
+_CLASS_RATIO, _HEAVY_RATIO = 1.2, 4
 _PERIODS, _LARGE_RATIO, _SIGNIFICANCE = 5, 1.5, 0.001
 
 
@@ -27,6 +29,7 @@ def table_findings(
 ) -> list[Finding]:
     """Look for leaking columns, near copies and an event rate that moves with time."""
     findings = leak_findings(sample, schema, frame) + near_copy_findings(sample, schema)
+    findings += _class_weight_findings(sample.targets, roles.weight)
     if roles.time and not split.forward:
         message = (
             f'The training events share one value of "{roles.time.name}", so validation cannot run '
@@ -42,6 +45,24 @@ def table_findings(
         )
         findings.append(Finding("rows-unused", "info", message))
     return findings + (_rate_drift(sample, roles.time.name) if roles.time else [])
+
+
+def _class_weight_findings(rows: Targets, column: Column | None) -> list[Finding]:
+    """Refuse weights that favour the events. Those that undo a sampling favour the non-events."""
+    if column is None or rows.weight is None or not 0 < rows.event.mean() < 0.5:
+        return []
+    events, others = rows.weight[rows.event], rows.weight[~rows.event]
+    is_by_class = not (np.ptp(events) or np.ptp(others))
+    ratio, least = events.mean() / others.mean(), _CLASS_RATIO if is_by_class else _HEAVY_RATIO
+    if ratio < least or np.median(events) < least * np.median(others):
+        return []
+    message = (
+        f'In "{column.name}", an event weighs {ratio:.3g} times as much as a non-event. '
+        "sample_weight says how many cases a row stands for, so class weights or costs would make "
+        "the probabilities too high. Leave it out: rare events need no weights, and costs belong "
+        "in the threshold rule (cost_fp, cost_fn)."
+    )
+    return [refusal("rebalanced-model", message)]
 
 
 def backtest_findings(rows: Targets, key: RowKey | None, period: Duration | None) -> list[Finding]:

@@ -76,6 +76,8 @@ def read_booster(
     rebalancing = _rebalancing(settings, has_class_weights)
     if weighted and not rebalancing and _seems_rebalanced(text, settings):
         rebalancing = ["more weight on the rarer label, to judge by its first tree"]
+    if not rebalancing and _had_init_score(text, settings):
+        rebalancing = ["an init_score, which LightGBM does not save"]
     is_from_array = booster.pandas_categorical is None  # a frame leaves a list, even an empty one
     return ImportedBooster(
         forest.scaled(scale),
@@ -106,6 +108,21 @@ def _label_log_odds(text: str, scale: float) -> tuple[float, bool]:
         return scale * float(value.sum()), False
     start, weight = np.average(value, weights=hessian), hessian / np.maximum(rows, 1)
     return scale * float(start), not np.allclose(weight, weight[0], rtol=0.01, atol=0)
+
+
+def _had_init_score(text: str, settings: Mapping[str, str]) -> bool:
+    """Say whether boosting began from scores that the model lacks.
+
+    A start from the mean label is added to the first tree, whose shrinkage then reads 1. With no
+    start, every row begins at a probability of one half, where its Hessian is a quarter.
+    """
+    shrinkage = float(text.partition("\nshrinkage=")[2].partition("\n")[0] or 1)
+    _, hessian, rows = _first_leaves(text)
+    if shrinkage == 1 or len(hessian) < 2 or settings.get("boosting") != "gbdt":
+        return False
+    scale = float(settings.get("sigmoid", 1)) if settings.get("objective") == "binary" else 1.0
+    is_sampled = settings.get("data_sample_strategy") == "goss"
+    return not is_sampled and bool(hessian.sum() < 0.99 * rows.sum() * scale**2 / 4)
 
 
 def _seems_rebalanced(text: str, settings: Mapping[str, str]) -> bool:

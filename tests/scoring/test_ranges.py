@@ -1,0 +1,117 @@
+"""Numbers in another unit than training's, and codes for "no value" that training never had."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rarecast
+from rarecast import DataError, DataWarning
+from rarecast._workflows.serve import online_scorer
+
+CODE = "out-of-range"
+pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+
+
+def visits(rows=4000, seed=0):
+    random = np.random.default_rng(seed)
+    fever, age = random.normal(37, 0.7, rows).round(1), random.integers(18, 80, rows)
+    bill, share = random.lognormal(5, 1, rows).round(2), random.integers(0, 101, rows)
+    log_odds = fever - 37 + age / 30 + np.log(bill) / 2 + share / 50 - 8.5
+    columns = {
+        "fever": fever,
+        "age": age,
+        "bill": bill,
+        "share": share,
+        "shoe": random.random(rows),
+    }
+    return pl.DataFrame(columns | {"ill": random.logistic(size=rows) < log_odds})
+
+
+def trained(table, **options):
+    return rarecast.train(table, "ill", learner="logistic", n_jobs=1, **options)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("ranges") / "model.rarecast"
+    trained(visits()).save(path)
+    return rarecast.load(path)
+
+
+def refusal_of(call, *arguments, **keywords):
+    with pytest.raises(DataError) as caught:
+        call(*arguments, **keywords)
+    assert caught.value.code == CODE
+    return caught
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        pl.col("fever") * 1.8 + 32,
+        pl.col("age") * 12,
+        pl.col("bill") * 100,
+        pl.col("bill") / 1000,
+        pl.col("share") / 100,
+        pl.col("age") * pl.when(pl.int_range(600) < 150).then(365).otherwise(1),
+    ],
+)
+def test_another_unit_is_refused_in_every_form(model, changed):
+    rows, name = visits(600, seed=1).with_columns(changed), changed.meta.output_name()
+    for method in (model.predict_table, model.contributions, model.evaluate, model.retune):
+        refusal_of(method, rows).match(f'"{name}"')
+    for form in (rows, rows.select(model.features).to_numpy(), rows[:60].to_dicts()):
+        refusal_of(model.predict_proba, form)
+    assert np.isfinite(model.predict_proba(rows, allow=CODE)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("age", 999), ("age", -1), ("age", 0), ("share", -9), ("share", 999), ("fever", 98.6)],
+)
+def test_a_row_with_a_new_code_or_an_impossible_value_has_no_score(model, name, value):
+    sound = visits(3, seed=1).drop("ill").to_dicts()
+    records = [sound[0], sound[1] | {name: value}, sound[2]]
+    with pytest.warns(DataWarning, match=f'"{name}" in 1 of 3 rows'):
+        scores = model.predict_table(records)["probability"].to_list()
+    expected = model.predict_proba(sound)[:, 1]
+    assert scores == [expected[0], None, expected[2]]
+    for form in (records[1], records, pl.DataFrame(records).to_numpy()):
+        refusal_of(model.predict_proba, form)
+    scorer, _ = online_scorer(model._artifact.model, None, frozenset())
+    assert [each.probability for each in scorer.score(records, 0, None)] == scores
+
+
+def test_sound_rows_and_their_subsets_are_scored(model):
+    rows = visits(20_000, seed=2)
+    riskiest = rows[np.argsort(-model.predict_proba(rows)[:, 1])[:100]]
+    for some in (riskiest, rows.filter(pl.col("age") > 70), rows.with_columns(pl.col("bill") * 2)):
+        assert np.isfinite(model.predict_proba(some)).all()
+    assert np.isfinite(model.predict_proba(rows.row(0, named=True) | {"bill": 1e6})).all()
+
+
+def test_a_column_that_the_model_does_not_rely_on_may_be_in_any_unit(model):
+    rows = visits(600, seed=1).with_columns(pl.col("shoe") * 40)
+    assert np.isfinite(model.predict_proba(rows)).all()
+
+
+def test_a_code_that_training_had_is_scored():
+    table = visits().with_columns(age=pl.when(pl.col("shoe") < 0.02).then(999).otherwise("age"))
+    assert np.isfinite(trained(table).predict_proba(table)).all()
+
+
+def test_a_column_that_rises_along_the_table_may_go_on_rising():
+    table = visits().sort("age")
+    assert np.isfinite(trained(table[:1200]).predict_proba(table[1200:])).all()
+
+
+def test_training_rows_are_recognised_after_rounding():
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(6000, 4))
+    table = pl.DataFrame(inputs).with_columns(ill=inputs[:, 0] + random.logistic(size=6000) > 3)
+    model = trained(table[:4000])
+    for decimals in (2, 3, 6):
+        with pytest.raises(DataError) as caught:
+            model.evaluate(table[:4000].with_columns(pl.col(pl.Float64).round(decimals)))
+        assert caught.value.code == "seen-rows"
+    assert "seen-rows" not in str(model.evaluate(table[4000:]))
