@@ -216,12 +216,13 @@ def test_a_missing_extra_is_explained(monkeypatch):
 
 def test_monitoring_and_challengers_give_the_local_report(client, local, tmp_path):
     table = claims(20_000, seed=1, intercept=-5)[0].with_columns(week=pl.int_range(20_000) // 4000)
-    table = table.with_columns(pl.col("a") * pl.when(pl.col("week") > 2).then(2).otherwise(1))
+    table = table.with_columns(pl.col("a") * pl.when(pl.col("week") > 2).then(100).otherwise(1))
     folder = in_parts(table, tmp_path / "parts", 3)
     found = local.monitor(folder, time="week", client=client).to_dict()
     assert found == local.monitor(folder, time="week").to_dict()
     assert (found["changes"][0]["period"], found["changes"][0]["column"]) == (3, "a")
     other = local.retune(threshold=0.02)
-    assert repr(local.evaluate(folder, against=other, client=client)) == repr(
-        local.evaluate(folder, against=other)
+    options = {"against": other, "allow": "out-of-range"}
+    assert repr(local.evaluate(folder, client=client, **options)) == repr(
+        local.evaluate(folder, **options)
     )

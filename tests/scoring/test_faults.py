@@ -293,6 +293,6 @@ def test_percentages_that_have_lost_their_signs_are_refused():
         with pytest.raises(DataError, match='"heat"') as refused:
             model.predict_proba(rows)
         assert refused.value.code == "out-of-range"
-    with pytest.raises(DataError, match="12.5 for 12.5%"):
+    with pytest.raises(DataError, match="another unit, scale"):
         answers(model, bare.head(30))
     assert len(model.predict_proba(bare, allow="out-of-range")) == bare.height
