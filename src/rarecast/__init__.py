@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rarecast._api.tables import read_table, scan_table
     from rarecast._api.thresholds import choose_threshold
     from rarecast._api.train import compare, train
-    from rarecast._core.errors import DataError, DataWarning, ModelFileError
+    from rarecast._core.errors import DataError, DataWarning, ModelFileError, UsageError
 
 __version__ = "0.2.0"
 
@@ -32,6 +32,7 @@ __all__ = [
     "RareEventClassifier",
     "Report",
     "UnderBaggingKFold",
+    "UsageError",
     "adjust_prevalence",
     "backtest",
     "choose_threshold",
@@ -60,7 +61,7 @@ _MODULES = {
     "_api.tables": ("read_table", "scan_table"),
     "_api.thresholds": ("choose_threshold",),
     "_api.train": ("compare", "train"),
-    "_core.errors": ("DataError", "DataWarning", "ModelFileError"),
+    "_core.errors": ("DataError", "DataWarning", "ModelFileError", "UsageError"),
 }
 
 if not TYPE_CHECKING:  # hidden from type checkers, which would otherwise accept any name

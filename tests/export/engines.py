@@ -55,7 +55,7 @@ class Engine:
 
     def differences(self, model, rows, table="input"):
         """Return the largest difference from the library's probabilities, and the wrong flags."""
-        found, expected = self.scores(model, rows, table), model.predict_table(rows, n_jobs=1)
+        found, expected = self.scores(model, rows, table), library_scores(model, rows)
         # A row with no score must have none in both. ONNX has no null: it gives NaN and no flag.
         ours, theirs = (each["probability"].cast(pl.Float64) for each in (expected, found))
         flags = expected["prediction"] == model.classes[1]
@@ -68,6 +68,11 @@ class Engine:
         gap, wrong_flags = self.differences(model, rows, table)
         assert gap < 1e-12
         assert wrong_flags == 0
+
+
+def library_scores(model, rows):
+    """Score as an export does, with no check of a number's range."""
+    return model.predict_table(rows, n_jobs=1, allow="out-of-range")
 
 
 def onnx_session(path):

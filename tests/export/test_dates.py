@@ -61,3 +61,11 @@ def test_a_clock_that_only_the_offsets_show_is_refused(tmp_path):
     rows = labelled(at.dt.to_string("%Y-%m-%d %H:%M%:z"), at.dt.hour() < 3)
     with pytest.raises(ValueError, match='local time of "at" from each cell'):
         rarecast.train(rows, "y", **QUICK).export(tmp_path / "model.sql")
+
+
+@pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+@pytest.mark.parametrize("count", [lambda s: s * 1000, lambda s: s / 86_400 + 25_569])
+def test_dates_that_were_counts_are_given_as_counts(engine, count):
+    table = labelled(count(SECONDS), moments(SECONDS, None).dt.hour() < 3)
+    model = rarecast.train(table, "y", types={"at": "date"}, **QUICK)
+    engine.check(model, pl.DataFrame({"at": [*map(float, count(SECONDS[:200])), None, 7.0, 5e16]}))

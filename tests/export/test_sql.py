@@ -247,3 +247,45 @@ def test_the_advised_options_train_a_model_that_fits(tmp_path, few_resamples):
     engines.Engine("duckdb", tmp_path).check(
         model.retune(rows, threshold="f1", allow="seen-rows"), rows
     )
+
+
+def exported(model, folder, dialect):
+    model.export(folder / "q.sql", dialect=dialect)
+    return (folder / "q.sql").read_text()
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
+def test_no_cell_is_cast_straight_to_a_double_where_a_boolean_cannot_be(dialect, tmp_path):
+    query = sqlglot.parse_one(exported(models.random_model(), tmp_path, dialect), dialect=dialect)
+    cells = [each for each in query.find_all(exp.Column) if each.name == "amount"]
+    assert cells
+    assert not any(isinstance(c.parent, exp.Cast) and c.parent.is_type("double") for c in cells)
+
+
+def test_snowflake_keeps_the_offset_of_a_time_that_had_a_zone(tmp_path):
+    def cast_of(zones):
+        schema = Schema((Input(Column("at", "date", zones=zones), had_missing=True),))
+        line = Curve(0, np.array([0.0, 1]), np.array([0.0, 1]), 0)
+        model = models.model_of(schema, [BagModel(0.0, (AdditiveTerms((line,)),))])
+        return exported(model, tmp_path, "snowflake").replace("_", "")
+
+    assert '"at" AS TIMESTAMPTZ' in cast_of(("Europe/Oslo",))
+    assert '"at" AS TIMESTAMPNTZ' in cast_of(())
+
+
+@pytest.mark.parametrize("dialect", ["spark", "databricks"])
+def test_nothing_looks_like_a_variable_where_those_are_substituted(dialect, tmp_path):
+    for more in ((), models.SHOPS):
+        assert "${" not in exported(models.of_levels(["a${b}${c}", *more]), tmp_path, dialect)
+    with pytest.raises(rarecast.UsageError, match="for a variable"):
+        exported(models.of_levels(["a"], "${env:HOME}"), tmp_path, dialect)
+
+
+def test_a_query_too_long_for_bigquery_loses_its_indents_or_is_refused(tmp_path):
+    def length(characters):
+        levels = [f"{n} {'x' * characters}" for n in range(300)]
+        return len(exported(models.of_levels(levels), tmp_path, "bigquery"))
+
+    assert length(10) < 1_000_000
+    with pytest.raises(rarecast.UsageError, match="too large for bigquery"):
+        length(4000)

@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import time
+import zlib
 from codecs import BOM_UTF8
 from concurrent.futures import ThreadPoolExecutor
 from math import inf, nan
@@ -337,6 +338,34 @@ def test_a_worker_that_cannot_start_is_not_replaced_for_ever(tmp_path):
     finally:
         server.stop()
     assert "A worker failed to start" in server.log
+
+
+IMPORTED = ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"]
+
+
+def test_the_port_is_held_from_the_start_and_sighup_ends_the_service(tmp_path):
+    server = Server(IMPORTED, tmp_path, workers=1)
+    try:
+        server.port = int(server.wait_for(r"http://127\.0\.0\.1:(\d+)")[0])
+        server.wait_for("Started parent process")
+        assert server.is_listening()
+        assert "startup complete" not in server.log
+        connection = server.connect()
+        for pause in (6, 0):  # Uvicorn would close an idle connection after 5 seconds
+            connection.request("GET", "/health")
+            assert connection.getresponse().read() == b'{"status":"ok"}'
+            time.sleep(pause)
+        server.process.send_signal(signal.SIGHUP)
+        assert server.process.wait(timeout=60) == 0
+    finally:
+        server.stop()
+    assert (server.is_listening(), list(server.temporary.iterdir())) == (False, [])
+
+
+def test_a_compressed_body_is_named_as_such(server):
+    headers = server.headers | {"Content-Encoding": "deflate"}
+    answer = server.ask("POST", "/predict", zlib.compress(request(FIRST).encode()), headers)
+    assert (answer.status, "compressed" in answer.json["error"]) == (415, True)
 
 
 def test_workers_whose_parent_is_killed_free_the_port_and_the_folder(tmp_path):

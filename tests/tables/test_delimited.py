@@ -242,7 +242,7 @@ def test_a_file_that_changes_between_passes_is_refused(write):
         (b"\n \n", "is empty"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged or incomplete"),
         (b"%PDF-1.7", "is a PDF"),
-        (b"\xd0\xcf\x11\xe0\xa1", "old .xls"),
+        (b"\xd0\xcf\x11\xe0\xa1", "damaged or incomplete workbook"),
         (bytes(range(256)) * 9, "not valid utf-8"),
     ],
     ids=range(6),

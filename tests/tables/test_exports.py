@@ -163,7 +163,7 @@ def test_row_names_of_r(read, separator):
 
 
 def test_row_names_without_quotes_could_be_a_missing_last_name(write):
-    path = write("a\tb\n1\t5\t6\n2\t7\t8\n")
+    path = write("a\tb\n2001\t5\t6\n2002\t7\t8\n")
     with pytest.raises(DataError, match="one more field than the header"):
         read_table(path)
     assert read_table(path, allow="row-names-assumed")["b"].to_list() == [6, 8]

@@ -230,7 +230,7 @@ class TestWorkbook:
             sheet = book.add_worksheet()
             sheet.write("A1", "a")
             sheet.write("XFD1048576", 1)
-        with pytest.raises(DataError, match="1,048,576 rows by 16,384 columns"):
+        with pytest.raises(DataError, match="too many cells"):
             read_table(path)
         monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
         with pytest.raises(DataError, match="unpacks to more than the limit"):

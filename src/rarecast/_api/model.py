@@ -40,8 +40,8 @@ class Model:
     `train`, `load` and `from_lightgbm` make one. It never changes, so threads may share it, and
     it pickles.
 
-    Every ``data`` is a path (a file or a folder of parts), a `scan_table`, a Polars, pandas or
-    Arrow frame, a dict of one record, a list of those, or a 2-D array in the order of `features`.
+    Every ``data`` is a file or a folder, a list of those, a `scan_table`, a Polars, pandas or Arrow
+    frame, a dict of one record, a list of those, or a 2-D array in the order of `features`.
     Columns are found by name and others are ignored. Unseen categories, and values that are
     missing for the first time, are scored as unknown and counted in a `DataWarning`. A row with an
     unreadable cell has no score: tables and files give it nulls, and the other methods raise.
@@ -458,7 +458,7 @@ class Model:
             needs ``rarecast[sql]``. It is written atomically.
         dialect : str, optional
             For SQL: "duckdb" (the default), "postgres", "sqlite", "bigquery", "databricks",
-            "redshift", "snowflake" or "spark".
+            "snowflake" or "spark".
         table : str
             For SQL: the table or view to score. A dot separates it from its schema.
         allow : str or list of str

@@ -32,9 +32,9 @@ def read_table(
 
     Parameters
     ----------
-    source : path, open file or frame
-        CSV, TSV, Parquet, xlsx, JSON Lines, SAS, Stata or SPSS, each also compressed; a folder of
-        parts or a Delta table; or "-" for standard input.
+    source : path, list of paths, open file or frame
+        CSV, TSV, Parquet, Arrow, a workbook, JSON Lines, SAS, Stata or SPSS, each also compressed;
+        a folder of parts or a Delta table; or "-" for standard input.
     encoding : str, optional
         The text's encoding, such as "cp1252" or "shift_jis".
     separator : str, optional

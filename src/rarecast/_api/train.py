@@ -72,7 +72,7 @@ def train(
     Parameters
     ----------
     data
-        A file, a folder of parts, the result of `scan_table`, or a Polars, pandas or Arrow frame.
+        A file, a folder or list of files, a `scan_table`, or a Polars, pandas or Arrow frame.
         Of a file, only the sampled rows are held in memory.
     target
         The column with the two labels. Rows with no label are left out, and counted.

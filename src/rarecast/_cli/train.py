@@ -35,7 +35,7 @@ def train(
 ) -> None:
     """Fit a model, choose its threshold and test it.
 
-    DATA is a table (CSV, TSV, Parquet, xlsx or JSON Lines), a folder of parts, or - for standard
+    DATA is a table (CSV, TSV, Parquet, Excel, JSON Lines...), a folder of parts, or - for standard
     input. The default threshold rule is f1.
     """
     from rarecast._api.train import train

@@ -1,12 +1,33 @@
 """How one column of a table is read, and the roles that columns can have."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 Kind = Literal["number", "category", "date", "time", "text"]
 STRING_KINDS = ("category", "text")  # whose cells are not parsed
 LAST_SHORT_YEAR = 2068  # as in POSIX: 68 is 2068, and 69 is 1969
+Epoch = Literal["serial", "s", "ms", "us", "ns"]
+
+
+class Count(NamedTuple):
+    """What a date counts, where it is a number of days or of seconds from an origin."""
+
+    least: float  # a smaller count is one of another unit
+    usual: float  # a column's median is at least this
+    limit: float  # and every count is smaller than this
+    ticks: float  # in one unit. A date is rounded to a tick.
+    tick: float = 1.0  # in microseconds
+    origin: float = 0.0  # the count of 1970
+
+
+EPOCHS: dict[Epoch, Count] = {
+    "serial": Count(1e3, 1e4, 3e6, ticks=86_400e3, tick=1e3, origin=25_569),
+    "s": Count(1e5, 1e8, 1e11, ticks=1e6),
+    "ms": Count(3e9, 1e11, 1e14, ticks=1e3),
+    "us": Count(3e12, 1e14, 1e17, ticks=1),
+    "ns": Count(3e15, 1e17, 1e19, ticks=1e-3),
+}
 
 
 class Column(Struct, frozen=True):
@@ -30,6 +51,7 @@ class Column(Struct, frozen=True):
     units: tuple[str, ...] = ()  # that its numbers were written with, such as "kg" or "$"
     last_year: int = LAST_SHORT_YEAR  # the latest that a year of two digits stands for
     boolean: bool = False  # whether yes is true: its numbers are booleans, or its levels answers
+    epoch: Epoch | None = None  # of a date that is a count, as a Unix time is
 
 
 class Roles(Struct, frozen=True):

@@ -63,7 +63,7 @@ def _is_scored(schema: Schema, features: FeatureNodes) -> Node | None:
     """Say which rows the library would score; None if all. A date's number may be unreadable."""
     if not schema.may_be_empty:
         return total(features.filled) > 0
-    dates = [features.filled[j] for j, column in enumerate(schema.columns) if column.unit]
+    dates = [features.filled[j] for j, c in enumerate(schema.columns) if c.unit or c.epoch]
     return total(dates) >= 0 if dates else None
 
 

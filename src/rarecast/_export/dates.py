@@ -1,5 +1,6 @@
 """Dates as nodes: the local clock, the cycles of the calendar, and dates that are numbers."""
 
+from rarecast._core.column import EPOCHS, Epoch
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.zones import Clock
 from rarecast._export.arithmetic import floor, modulo, round_half_even
@@ -33,6 +34,14 @@ def days_of_number(number: Node) -> Node:
     of_year = (modulo(month + 9, 12) * 153 + 2) // 5 + day - 1
     days = year * 365 + year // 4 - year // 100 + year // 400 + of_year - 719_468
     return where((month >= 1) & (month <= 12) & call("equal", _day_of_month(days), day), days)
+
+
+def days_of_count(count: Node, epoch: Epoch) -> Node:
+    """Return the days since 1970 of a Unix time or a serial number; missing if it is none."""
+    unit = EPOCHS[epoch]
+    in_range = where((abs(count) >= unit.least) & (abs(count) < unit.limit), count)
+    valid = where(call("equal", count, Constant(unit.origin)), count, in_range)
+    return round_half_even((valid - unit.origin) * unit.ticks) * unit.tick / DAY
 
 
 def _day_of_month(days: Node) -> Node:

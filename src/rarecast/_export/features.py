@@ -11,7 +11,7 @@ from rarecast._core.column import Column
 from rarecast._core.time.zones import Clock
 from rarecast._export.arithmetic import LARGEST, finite, floor
 from rarecast._export.categories import encoded_category
-from rarecast._export.dates import CALENDAR, days_of_number, local_days
+from rarecast._export.dates import CALENDAR, days_of_count, days_of_number, local_days
 from rarecast._export.graph import Constant, Node, Read, TableLookup, call, total, where
 from rarecast._export.logarithms import largest_ratios
 from rarecast._features.derivation import CROSS_RADIX, EXTREME, Derived
@@ -118,7 +118,8 @@ class FeatureNodes:
 
 def _as_given(column: Column) -> Column:
     """Return the column as an export takes it: a date that was a number in training is one."""
-    return Column(column.name, "number", missing=column.missing) if column.unit else column
+    is_number = column.unit or column.epoch
+    return Column(column.name, "number", missing=column.missing) if is_number else column
 
 
 def _encoded(read: Read, each: Input) -> tuple[Node, Node]:
@@ -132,9 +133,9 @@ def _encoded(read: Read, each: Input) -> tuple[Node, Node]:
         elif np.isinf(sentinel):
             value = where(read * np.sign(sentinel) > LARGEST, nan, value)
     is_given = call("equal", value, value)
-    if not each.column.unit:
+    if not (each.column.unit or each.column.epoch):
         return value, where(is_given, 1, 0)
-    days = days_of_number(value)
+    days = days_of_count(value, each.column.epoch) if each.column.epoch else days_of_number(value)
     return days, where(is_given, where(call("equal", days, days), 1), 0)
 
 

@@ -43,7 +43,7 @@ _LOG = logging.getLogger("uvicorn.error")
 
 
 def create_app(scorer: OnlineScorer, digest: str, token: BearerToken | None) -> Starlette:
-    """Return the application. The server accepts no connection until its start-up has ended."""
+    """Return the application. The server answers no request until its start-up has ended."""
     service = _Service(scorer, digest, token)
     routes = [
         Route("/predict", service.guarded(service.predict), methods=["POST"]),
@@ -147,6 +147,8 @@ async def _catching(endpoint: Endpoint, request: Request) -> Response:
 
 async def _body(request: Request) -> bytes:
     """Read the body. Starlette's own limit would answer in plain text, and with no remedy."""
+    if request.headers.get("content-encoding", "identity").strip().lower() not in ("identity", ""):
+        raise HTTPException(415, "The body is compressed (Content-Encoding). Send plain JSON.")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise body_too_large()
     chunks, size = [], 0

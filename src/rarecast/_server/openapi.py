@@ -24,6 +24,7 @@ _LABEL_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _ERRORS = {
     "400": "The body is not JSON.",
     "413": f"The body has over {MAX_BODY_BYTES:,} bytes, or too many records.",
+    "415": "The body is compressed.",
     "422": "The request or one of its records cannot be used.",
 }
 
@@ -95,6 +96,8 @@ def _column(scorer: OnlineScorer, column: Column) -> Json:
     levels = next((each.levels for each in model.schema.inputs if each.column == column), ())
     if {"true", "false"}.intersection(levels):
         return _KINDS[column.kind] | {"type": ["string", "boolean", "null"]}
+    if column.epoch:
+        return _KINDS["date"] | {"type": ["string", "number", "null"]}
     if column.zones:
         return _KINDS["date"] | {"examples": ["2025-01-31T14:30:00Z"]}
     return _KINDS[column.kind] | ({"type": ["string", "integer", "null"]} if column.unit else {})

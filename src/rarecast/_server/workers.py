@@ -7,15 +7,14 @@ import shutil
 import signal
 import sys
 from functools import partial
-from inspect import signature
 from multiprocessing import parent_process
 from pathlib import Path
 from socket import socket
 from threading import Thread
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from starlette.applications import Starlette
-from uvicorn import Config, Server
+from uvicorn import Config
 from uvicorn.supervisors import Multiprocess
 
 from rarecast._server.access import BearerToken
@@ -29,23 +28,21 @@ STARTUP_FAILURE = 3  # the exit status of a Uvicorn worker that could not start
 
 _DRAIN_SECONDS = 30
 _HUNG_SECONDS = 15  # a worker that is silent for this long is replaced
+# Longer than a proxy keeps an idle connection, or the proxy may send a request just as it closes.
+_IDLE_SECONDS = 620
+_HANGUP = getattr(signal, "SIGHUP", None)
 
 
 class _Supervisor(Multiprocess):
     def __init__(self, config: Config, listener: socket) -> None:
-        arguments: dict[str, Any] = {"sockets": [listener]}
-        if "target" in signature(Multiprocess).parameters:  # older releases make no Server
-            arguments["target"] = Server(config).run
-        super().__init__(config, **arguments)
-        self.has_failed = False
+        survives_terminal = _HANGUP and signal.getsignal(_HANGUP) == signal.SIG_IGN  # under nohup
+        super().__init__(config, [listener])
+        if _HANGUP and survives_terminal:
+            signal.signal(_HANGUP, signal.SIG_IGN)
 
-    def keep_subprocess_alive(self) -> None:
-        """Stop when a worker cannot start, which older releases would replace for ever."""
-        watched = list(self.processes)
-        super().keep_subprocess_alive()
-        if any(worker.process.exitcode == STARTUP_FAILURE for worker in watched):
-            self.has_failed = True
-            self.should_exit.set()
+    def handle_hup(self) -> None:
+        """End with the terminal, as the other commands do. Uvicorn would restart the workers."""
+        self.should_exit.set()
 
     def terminate_all(self) -> None:
         """Close this process's copy of the socket too, or new clients would wait on it in vain."""
@@ -62,7 +59,7 @@ def run_workers(
     port: int,
     workers: int,
 ) -> None:
-    """Serve until SIGTERM or SIGINT, and then finish the open requests.
+    """Serve until SIGTERM, SIGINT or SIGHUP, and then finish the open requests.
 
     The workers read a snapshot of the scorer, so one that replaces another serves the same model
     and history even if their files have changed.
@@ -84,12 +81,13 @@ def run_workers(
             access_log=False,  # a client may put anything in a URL
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
             timeout_worker_healthcheck=_HUNG_SECONDS,
         )
         supervisor = _Supervisor(config, _bound_socket(config))
         supervisor.run()
-    if supervisor.has_failed:
+    if any(worker.process.exitcode == STARTUP_FAILURE for worker in supervisor.processes):
         raise OSError("A worker failed to start. The lines above say why.")
 
 
@@ -104,6 +102,8 @@ def _worker_app(snapshot: Path, digest: str, token: BearerToken | None) -> Starl
             snapshot,
         )
         sys.exit(STARTUP_FAILURE)
+    if _HANGUP:  # the supervisor gets it too, and lets the open requests finish
+        signal.signal(_HANGUP, signal.SIG_IGN)
     # Imported late, as a worker answers its supervisor only once this module has loaded.
     from rarecast._server.app import create_app
 
@@ -120,9 +120,12 @@ def _stop_with_parent(folder: Path) -> None:
 
 
 def _bound_socket(config: Config) -> socket:
+    """Listen at once: until then, another server could take the port."""
     try:
-        return config.bind_socket()
-    except SystemExit:  # Uvicorn has logged the cause
+        listener = config.bind_socket()
+        listener.listen(config.backlog)
+    except (SystemExit, OSError):  # for the first, Uvicorn has logged the cause
         raise OSError(
             f"Cannot listen on {config.host}, port {config.port}. Give another --host or --port."
         ) from None
+    return listener

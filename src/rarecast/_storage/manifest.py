@@ -36,6 +36,7 @@ class Column(Struct, frozen=True):
     units: tuple[str, ...] = ()
     last_year: int = 2068
     boolean: bool = False
+    epoch: Literal["serial", "s", "ms", "us", "ns"] | None = None
 
 
 class Roles(Struct, frozen=True):

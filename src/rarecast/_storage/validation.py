@@ -86,7 +86,7 @@ def _columns_in(value: object) -> Iterator[Column]:
 
 
 def _check_column(column: Column) -> None:
-    is_date = column.zones is not None or column.unit
+    is_date = column.zones is not None or column.unit or column.epoch
     require(column.kind == "date" or not is_date, "only dates have a zone or a unit")
     require(len(column.zones or ()) <= _MAX_ZONES, "a date has too many time zones")
     for zone in column.zones or ():

@@ -16,8 +16,8 @@ from rarecast._tables.table import Table
 _APPLIES_TO = {
     "encoding": "CSV, JSON, SAS, Stata and SPSS files",
     "separator": "CSV files",
-    "sheet": "xlsx workbooks",
-    "header": "CSV files and xlsx workbooks",
+    "sheet": "workbooks",
+    "header": "CSV files and workbooks",
 }
 _TEXT_OPTIONS = ("decimal", "thousands", "date_order")
 

@@ -306,12 +306,13 @@ def _part_stats(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats
 
 
 def open_table(data: object, options: ReadOptions = _DETECT) -> Table:
-    """Open a path ("-" is standard input), an open file, a frame, an array or records."""
+    """Open paths ("-" is standard input), an open file, a frame, an array or records."""
     if isinstance(data, Table):
         if replace(options, allow=data.allow) not in (ReadOptions(allow=data.allow), data.options):
             raise UsageError(f"{data.name} is already open. Give the options to scan_table.")
         return data.allowing(options.allow)
-    if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(p, str | os.PathLike) for p in paths) or hasattr(type(data), "readline"):
         return Table(*open_files(data, options), options)
     sources = open_frame(data, options.decimal_mark)
     return Table(sources[0].name, sources, (), options)

@@ -180,6 +180,8 @@ def _queue_rule(parts: dict[str, str]) -> Rule:
     per: Duration | str | None = parts.get("per")
     with suppress(UsageError):  # what is not a duration names a column
         per = Duration.of("per", per)
+    if isinstance(per, str) and re.fullmatch("[0-9]+MS?", per):
+        Duration.of("per", per)  # which says why it is none
     return Rule("top", size, per=per, one_per=parts.get("one_per"))
 
 

@@ -41,6 +41,11 @@ class Duration:
         >>> [str(Duration.of("every", d)) for d in ("1MO", timedelta(hours=36), "2", "0d")]
         ['1mo', '1d12h', '2', '0']
         """
+        if isinstance(given, str) and re.search("[0-9]M(?![Oo])", given):
+            raise UsageError(
+                f"{argument} is {given!r}, and a capital M may mean months or minutes. Write mo "
+                "for months, as in 3mo, or m for minutes."
+            )
         value = _value(given)
         if value is None:
             raise UsageError(

@@ -18,6 +18,8 @@ class SqlDialect:
     time: str  # whole microseconds since midnight
     fold: str  # lower case, with each run of spaces made one
     number: str = "CAST(x AS DOUBLE)"
+    # For a date that had no zone in training, where `date` would put it in the session's zone.
+    unzoned_date: str = ""
     text: str = ""  # of a category, where a plain cast would write a decimal 2.5 as 2.50
     padding: str = ""  # what to trim, where TRIM would remove more than the library does
     # "exclude": SELECT * can omit columns. "record": a row can be held in one column.
@@ -30,6 +32,8 @@ class SqlDialect:
     # Lists of up to so many codes are written with OR. DuckDB is slow with thousands of INs.
     longest_or: int = 0
     keeps_order: bool = False  # whether its users expect rows in the table's order
+    max_bytes: int | None = None  # of a query
+    substitutes: bool = False  # whether ${name} is replaced by a variable, even within quotes
 
 
 # SQLite reads an offset only as +02:00 or Z, so +02, +0200 and UTC are rewritten.
@@ -44,6 +48,8 @@ _SPARK = SqlDialect(
     date="UNIX_MICROS(CAST(x AS TIMESTAMP))",
     time="UNIX_MICROS(CAST('1970-01-01 ' || CAST(x AS STRING) || 'Z' AS TIMESTAMP))",
     fold="LOWER(REGEXP_REPLACE(x, ' +', ' '))",
+    unzoned_date="UNIX_MICROS(CAST(CAST(CAST(x AS TIMESTAMP_NTZ) AS STRING) || 'Z' AS TIMESTAMP))",
+    substitutes=True,
 )
 _ALL = (
     SqlDialect(
@@ -104,19 +110,18 @@ _ALL = (
         date="UNIX_MICROS(CAST(x AS TIMESTAMP))",
         time="TIME_DIFF(x, TIME '00:00:00', MICROSECOND)",
         fold="LOWER(REGEXP_REPLACE(x, ' +', ' '))",
-        number="CAST(x AS FLOAT64)",
+        # A boolean has no cast to a double. A double's text has all of its digits.
+        number="CASE CAST(x AS STRING) WHEN 'true' THEN 1.0 WHEN 'false' THEN 0.0"
+        " ELSE CAST(CAST(x AS STRING) AS FLOAT64) END",
+        max_bytes=1_000_000,
     ),
     replace(_SPARK, name="databricks"),
     SqlDialect(
-        "redshift",
-        date="DATEDIFF(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP), CAST(x AS TIMESTAMP))",
-        time="DATEDIFF(MICROSECOND, CAST('00:00:00' AS TIME), x)",
-        fold="LOWER(REGEXP_REPLACE(x, ' +', ' '))",
-        literals="cast",
-    ),
-    SqlDialect(
         "snowflake",
-        date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_NTZ))",
+        date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_TZ))",
+        unzoned_date="DATE_PART(EPOCH_MICROSECOND, CAST(x AS TIMESTAMP_NTZ))",
+        # A boolean becomes a double only by way of a variant.
+        number="TO_DOUBLE(TO_VARIANT(x))",
         time="DATEDIFF(MICROSECOND, CAST('00:00:00' AS TIME), x)",
         fold="LOWER(REGEXP_REPLACE(x, ' +', ' '))",
         literals="cast",

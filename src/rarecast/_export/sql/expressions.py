@@ -2,6 +2,7 @@
 
 from __future__ import annotations  # exp.Expr is only in sqlglot 30 and later
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
 from math import inf, isnan
@@ -68,7 +69,8 @@ class ExpressionWriter:
             return exp.Coalesce(this=text, expressions=[exp.Literal.string("")])
         if column.kind == "number":
             return self._formula(dialect.number, cell)
-        formula, unit = (dialect.date, DAY) if column.kind == "date" else (dialect.time, HOUR)
+        date = dialect.unzoned_date if column.zones == () and dialect.unzoned_date else dialect.date
+        formula, unit = (date, DAY) if column.kind == "date" else (dialect.time, HOUR)
         return _binary(exp.Div, _double(self._formula(formula, cell)), self.number(unit))
 
     def is_unreadable(self, column: Column, cell: exp.Expr, value: exp.Expr) -> exp.Expr:
@@ -118,12 +120,13 @@ class ExpressionWriter:
         if not isinstance(key, str):
             return _integer(key)
         # Reading the query as a text file would turn a carriage return into a line feed.
-        first, *others = map(exp.Literal.string, key.split("\r"))
-        text: exp.Expr = first
-        for other in others:
-            for part in (exp.Chr(expressions=[_integer(13)]), other):
-                text = exp.DPipe(this=text, expression=part)
-        return text
+        pattern = r"(\r)|(?<=\$)(?=\{)" if self._dialect.substitutes else r"(\r)"
+        parts: list[exp.Expr] = [
+            exp.Chr(expressions=[_integer(13)]) if part == "\r" else exp.Literal.string(part)
+            for part in re.split(pattern, key)
+            if part is not None
+        ]
+        return reduce(lambda text, part: exp.DPipe(this=text, expression=part), parts)
 
     def _formula(self, formula: str, argument: exp.Expr) -> exp.Expr:
         return _parsed(formula, self._dialect.name).transform(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from rarecast._core.errors import UsageError
 from rarecast._export.graph import PREFIX, Call, Graph, Interpolation, TableLookup, TreeSum
+from rarecast._export.sql.dialects import SqlDialect
 from rarecast._export.sql.steps import QueryStep, is_joined
 from rarecast._tables.names import listed, quoted
 
@@ -50,6 +51,15 @@ def check_size(graph: Graph, steps: Sequence[QueryStep]) -> None:
             )
 
 
+def check_length(length: int, limit: int, dialect: str) -> None:
+    """Refuse a query whose text is longer than its database takes."""
+    if length > limit:
+        raise UsageError(
+            f"This model is too large for {dialect}: its query has {length:,} bytes, and the limit "
+            f"is {limit:,}. Export it to ONNX, or train a smaller one with {_FEWER_BRANCHES}."
+        )
+
+
 def query_size(graph: Graph, steps: Sequence[QueryStep]) -> tuple[int, int]:
     """Count the branches of CASE, with their lists of codes, and the cells of joined tables."""
     tables = (table for step in steps for table in step.joined.values())
@@ -67,7 +77,7 @@ def query_size(graph: Graph, steps: Sequence[QueryStep]) -> tuple[int, int]:
     return branches, cells
 
 
-def check_names(graph: Graph, table: object) -> None:
+def check_names(graph: Graph, table: object, dialect: SqlDialect) -> None:
     """Refuse names that a database would confuse, and text that it would cut short."""
     if not isinstance(table, str) or not all(table.split(".")) or table.lower().startswith(PREFIX):
         raise UsageError(
@@ -75,6 +85,11 @@ def check_names(graph: Graph, table: object) -> None:
             f"start with {PREFIX}."
         )
     names = [read.column.name for read in graph.inputs]
+    if dialect.substitutes and (variables := [name for name in (table, *names) if "${" in name]):
+        raise UsageError(
+            f"Cannot export this model to {dialect.name}, which takes ${{...}} for a variable even "
+            f"within a name: {listed(variables)}. Rename it, and train again."
+        )
     counts = Counter(name.lower() for name in names)
     if alike := [name for name in names if counts[name.lower()] > 1]:
         raise UsageError(

@@ -11,7 +11,7 @@ from rarecast._core.errors import check_choice
 from rarecast._export.graph import OUTPUTS, PREFIX, Graph, Node, Read, TableLookup, in_order
 from rarecast._export.sql.dialects import DEFAULT_DIALECT, DIALECTS, SqlDialect
 from rarecast._export.sql.expressions import ExpressionWriter
-from rarecast._export.sql.limits import check_names, check_size
+from rarecast._export.sql.limits import check_length, check_names, check_size
 from rarecast._export.sql.steps import QueryStep, plan_steps
 
 _SOURCE, _PREVIOUS, _RECORD, _ORDER = (
@@ -23,14 +23,19 @@ def query_text(graph: Graph, dialect: str | None, table: str) -> str:
     """Return one statement, without a semicolon, so that it can be put in a view or a subquery."""
     dialect = DEFAULT_DIALECT if dialect is None else dialect
     check_choice("dialect", dialect, DIALECTS)
-    check_names(graph, table)
+    check_names(graph, table, DIALECTS[dialect])
     steps = plan_steps(graph)
     check_size(graph, steps)
     query = _QueryWriter(DIALECTS[dialect], table).query(graph, steps)
     strict = sqlglot.ErrorLevel.RAISE
     # Older releases of sqlglot would indent the inside of a name that has a line break.
     pretty = not any("\n" in name for name in (table, *(r.column.name for r in graph.inputs)))
-    return query.sql(dialect, copy=False, pretty=pretty, unsupported_level=strict) + "\n"
+    limit = DIALECTS[dialect].max_bytes
+    text = query.sql(dialect, copy=bool(limit), pretty=pretty, unsupported_level=strict) + "\n"
+    if limit and len(text.encode()) > limit:
+        text = query.sql(dialect, copy=False, unsupported_level=strict) + "\n"  # with no indents
+        check_length(len(text.encode()), limit, dialect)
+    return text
 
 
 class _QueryWriter:

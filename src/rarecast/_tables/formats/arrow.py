@@ -1,4 +1,4 @@
-"""Arrow columns as Polars series. pyarrow converts the types that Polars lacks."""
+"""Arrow files, and Arrow columns as Polars series. pyarrow converts the types Polars lacks."""
 
 from datetime import datetime
 from typing import Any
@@ -6,8 +6,25 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from rarecast._core.forks import require_polars_threads
 from rarecast._core.time.zones import FIXED_ZONES
+from rarecast._tables.formats.source import Source, whole_file
+from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.parsing.zones import written_offset
+
+
+def open_ipc(file: StoredFile) -> Source:
+    """Load an Arrow IPC file or stream, which is what Feather is."""
+    require_polars_threads(f"Reading {file.name}")
+    with file.reading("Arrow file"), pa.OSFile(bytes(file.path)) as stream:
+        is_file = file.start.startswith(b"ARROW1")
+        table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(stream).read_all()
+        table.validate(full=True)  # Polars would crash on text that is not UTF-8
+        named = [(f.name, from_arrow(c, f)) for f, c in zip(table.schema, table, strict=True)]
+    source = whole_file(file.name, named, "Arrow")
+    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    source.index = tuple(name for name in source.names.columns if name in index)
+    return source
 
 
 def from_arrow(values: Any, field: Any = None) -> pl.Series:

@@ -5,7 +5,9 @@ import re
 import sys
 import tarfile
 import zipfile
+from collections import Counter
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -13,10 +15,10 @@ from rarecast._core.errors import DataError, did_you_mean
 from rarecast._tables.formats.csv.file import CsvFile
 from rarecast._tables.formats.decoding import TextDecoder
 from rarecast._tables.formats.excel.workbook import open_sheet
-from rarecast._tables.formats.extras import delta_snapshot, open_statistical
-from rarecast._tables.formats.folders import open_folder, suffix_of
+from rarecast._tables.formats.folders import as_one_table, open_folder, suffix_of
 from rarecast._tables.formats.jsonl import JsonLinesFile
 from rarecast._tables.formats.source import Source
+from rarecast._tables.formats.statistical import open_statistical
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.limits import check_unpacked
 from rarecast._tables.names import listed
@@ -24,21 +26,32 @@ from rarecast._tables.options import ReadOptions
 
 # The first bytes of files that cannot be read, and what to call them in the error.
 _UNSUPPORTED = {
-    rb"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
+    rb"\x09[\0\x02\x04][\x04\x06]\0": "a workbook of Excel 4 or earlier",
+    rb"PARE[^\n]*\0": "an encrypted Parquet file",
     rb"7z\xbc\xaf|Rar!\x1a|\x1f\x9d|\xff\x06\0\0sNaPpY": "in a 7z, RAR, .Z or Snappy archive",
-    rb"ARROW1|ORC[\0-\x1f]|Obj\x01": "an Arrow, ORC or Avro file",
+    rb"FEA1\0|ORC[\0-\x1f]|Obj\x01": "a Feather 1, ORC or Avro file",
     rb"%PDF-": "a PDF",
     rb"SQLite format": "a SQLite database",
     rb"\x89PNG": "a picture",
     rb"(?i:<!doctype|<html|<\?xml)": "a web page or XML",
 }
 _NOT_DATA = re.compile(
-    r"(?i)(^|/)(__MACOSX/.*|\.[^/]+|_SUCCESS|(readme|licen[cs]e)[^/]*)$|\.(md|pdf|html?|docx?)$"
+    r"(?i)(^|/)(__MACOSX/.*|\.[^/]+|_SUCCESS|readme[^/]*|licen[cs]e(-[^/.]*)?(\.txt|\.rst)?)$"
+    r"|\.(md|pdf|html?|docx?)$"
 )
+_WORKBOOKS = {"workbook.xml": "xlsx", "workbook.bin": "xlsb", "content.xml": "ods"}  # by a member
 
 
 def open_files(data: Any, options: ReadOptions) -> tuple[str, list[Source], list[Path]]:
-    """Return the name, the sources and the paths of a file, a folder or a stream."""
+    """Return the name, the sources and the paths of a file, a folder, a stream or a list."""
+    if isinstance(data, list | tuple):
+        names, sources, paths = zip(*(open_files(each, options) for each in data), strict=True)
+        name = names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)
+        all_paths = [*chain(*paths)]
+        for path, count in Counter(path.resolve() for path in all_paths).most_common(1):
+            if count > 1:
+                raise DataError(f"The list of files has {path} {count} times. Give each file once.")
+        return name, as_one_table([*chain(*sources)]), all_paths
     if not isinstance(data, str | os.PathLike):
         name = str(getattr(data, "name", "the stream"))
         return name, [_open(StoredFile.copy_of(data, name), options)], []
@@ -51,9 +64,9 @@ def open_files(data: Any, options: ReadOptions) -> tuple[str, list[Source], list
         if not name or not path.exists():
             raise DataError(_not_found(name, path))
         if (path / "_delta_log").is_dir():
-            source = _open(delta_snapshot(path), options)
-            source.details["format"] = "Delta"
-            return name, [source], [path / "_delta_log"]
+            from rarecast._tables.formats.parquet import open_delta  # pyarrow is slow to import
+
+            return name, [open_delta(path)], [path / "_delta_log"]
         if path.is_dir():
             return name, *open_folder(path, partial(_open, options=options))
         if path.is_file():
@@ -80,9 +93,15 @@ def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> So
         from rarecast._tables.formats.parquet import open_parquet  # pyarrow is slow to import
 
         return open_parquet(file.uncompressed())
+    if re.match(rb"ARROW1\0|\xff{4}..\0\0", file.start, re.DOTALL):
+        from rarecast._tables.formats.arrow import open_ipc
+
+        return open_ipc(file.uncompressed())
+    if file.start.startswith(b"\xd0\xcf\x11\xe0"):
+        return open_sheet(file.uncompressed(), "xls", options)
     if file.start.startswith(b"PK\3\4") or file.start[257:263] in (b"ustar\0", b"ustar "):
-        if not (member := _archived_table(file := file.uncompressed())):
-            return open_sheet(file, options)
+        if isinstance(member := _archived_table(file := file.uncompressed()), str):
+            return open_sheet(file, member, options)
         if not may_unpack:
             raise DataError(f"{file.name} holds an archive inside an archive. Unpack it.")
         return _open(member, options, may_unpack=False)
@@ -100,8 +119,8 @@ def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> So
     return CsvFile(file, decoder, options)
 
 
-def _archived_table(file: StoredFile) -> StoredFile | None:
-    """Unpack the one table in a ZIP or tar archive. Return None if the archive is a workbook."""
+def _archived_table(file: StoredFile) -> StoredFile | str:
+    """Unpack the one table in a ZIP or tar archive. If it is a workbook, return its format."""
     with file.reading("workbook or archive") as stream:
         unpack: Any
         if file.start.startswith(b"PK\3\4"):
@@ -111,8 +130,10 @@ def _archived_table(file: StoredFile) -> StoredFile | None:
         else:
             tar = tarfile.TarFile(fileobj=stream)
             sizes, unpack = {m.name: m.size for m in tar if m.isfile()}, tar.extractfile
-        if any(name.lower().endswith("workbook.xml") for name in sizes):
-            return None
+        for member, kind in _WORKBOOKS.items():
+            if any(PurePath(name).name.lower() == member for name in sizes):
+                check_unpacked(file.name, sum(sizes.values()))
+                return kind
         if len(tables := [name for name in sizes if not _NOT_DATA.search(name)]) != 1:
             raise DataError(
                 f"{file.name} is an archive of {listed(tables) or 'no files'}, not of one table. "

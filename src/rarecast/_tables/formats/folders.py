@@ -1,4 +1,4 @@
-"""A folder whose files are the parts of one table."""
+"""Files that are the parts of one table: a folder, or a list."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -23,9 +23,15 @@ _FORMATS = {
     ".ndjson": "JSON Lines",
     ".parquet": "Parquet",
     ".pq": "Parquet",
-    ".xlsx": "xlsx",
+    **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "Arrow"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "workbook"),
 }
-_STATISTICAL = {".sas7bdat": "SAS", ".xpt": "SAS", ".dta": "Stata", ".sav": "SPSS"}
+_STATISTICAL = {
+    ".sas7bdat": "SAS",
+    ".xpt": "SAS",
+    ".dta": "Stata",
+}
+_STATISTICAL |= dict.fromkeys([".sav", ".zsav", ".por"], "SPSS")
 # These are parts only if no file has one of the suffixes above. Otherwise they are probably notes.
 _VAGUE_FORMATS = {".json": "JSON", ".txt": "text", ".data": "text", "": "text"}
 # What marks a lake table. Only its log says which files are live: the others hold deleted rows.
@@ -57,18 +63,14 @@ def open_folder(
             "Give one file, or a folder with the parts of one table."
         )
     sources = [open_file(StoredFile(path, str(path))) for path in paths]
-    # Spark leaves a key out of a JSON part in which it is always null.
-    is_json = all(source.details["format"].startswith("JSON") for source in sources)
-    keys = {text_key(n): n for source in sources if is_json for n in source.names.columns}
     for position, (path, source) in enumerate(zip(paths, sources, strict=True)):
-        own = set(map(text_key, source.names.columns))
-        added: dict[str, str | None] = {name: None for key, name in keys.items() if key not in own}
+        added: dict[str, str | None] = {}
         for key, equals, value in (p.partition("=") for p in path.relative_to(folder).parent.parts):
             if equals and unquote(key) not in source.names.positions:
                 is_null = value == "__HIVE_DEFAULT_PARTITION__"
                 added[unquote(key)] = None if is_null else unquote(value)
         sources[position] = _WithConstants(source, added) if added else source
-        _check_same_columns(sources[0], sources[position])
+    sources = as_one_table(sources)
     if others := [file.name for file in sorted(set(files) - set(paths))]:
         message = f"{folder}: not read, as they are not {found[0]} files: {listed(others)}."
         sources[0].findings.append(Finding("files-skipped", "info", message))
@@ -77,9 +79,22 @@ def open_folder(
             remedy = f"Give {parent} itself" if "Delta" in lake else "Export the table to Parquet"
             message = f"{folder} is inside {lake}, so its files may hold deleted rows. {remedy}."
             sources[0].findings.append(refusal("lake-files", message))
-    if len(paths) > 1:
-        sources[0].details["parts"] = f"{len(paths):,}"
     return sources, paths
+
+
+def as_one_table(sources: Sequence[Source]) -> list[Source]:
+    """Check that the parts have the same columns. Spark leaves a null key out of a JSON part."""
+    is_json = all(source.details["format"].startswith("JSON") for source in sources)
+    keys = {text_key(n): n for source in sources if is_json for n in source.names.columns}
+    parts: list[Source] = []
+    for source in sources:
+        own = set(map(text_key, source.names.columns))
+        added = dict.fromkeys(name for key, name in keys.items() if key not in own)
+        parts.append(_WithConstants(source, added) if added else source)
+        _check_same_columns(parts[0], parts[-1])
+    if len(parts) > 1:
+        parts[0].details["parts"] = f"{len(parts):,}"
+    return parts
 
 
 def _lake(folder: Path) -> str | None:
@@ -107,7 +122,7 @@ def _check_same_columns(first: Source, other: Source) -> None:
         if absent := [name for name in has.names.columns if text_key(name) not in keys]:
             raise DataError(
                 f"{lacks.name} lacks {listed(absent)}, which {has.name} has. "
-                "The parts in a folder must all have the same columns."
+                "The parts of a table must all have the same columns."
             )
 
 

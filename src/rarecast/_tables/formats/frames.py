@@ -12,7 +12,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
-from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source
+from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source, decoded
 from rarecast._tables.formats.totals import TAIL_ROWS, is_totals_label, totals_finding
 from rarecast._tables.limits import check_width
 from rarecast._tables.names import ColumnNames, key_spellings, values_under
@@ -28,7 +28,7 @@ def open_frame(data: Any, decimal: str | None) -> list[Source]:
     if not named:
         raise DataError("The data has no columns. Give a table with at least one.")
     names = ColumnNames(_NAME, [name for name, _ in named])
-    columns = [_column(values, decimal) for _, values in named]
+    columns = [decoded(_column(values, decimal)) for _, values in named]
     if len(lengths := {len(column) for column in columns}) > 1:
         raise DataError(
             f"The data's columns have from {min(lengths):,} to {max(lengths):,} values. "
@@ -57,12 +57,6 @@ def _totals_refusal(columns: Sequence[pl.Series], end: str) -> list[Finding]:
     if not totals_finding(place, tail, ".", lambda ps: [{p: all_as_text(columns[p]) for p in ps}]):
         return []
     return [refusal("totals-row", f"{place}: the {end} row holds totals, not a case. Drop it.")]
-
-
-def whole_file(name: str, frame: pl.DataFrame, description: str) -> Source:
-    """Return the source for a file that a library has loaded whole."""
-    names, rows = ColumnNames(name, frame.columns), range(1, frame.height + 1)
-    return MemorySource(name, names, frame.get_columns(), rows, {"format": description})
 
 
 def _named_columns(data: Any) -> tuple[str, list[tuple[object, Any]]]:
@@ -134,7 +128,6 @@ def _column(values: Any, decimal: str | None) -> pl.Series:
         is_arrow = hasattr(values, "__arrow_c_stream__") and not isinstance(values, pl.Series)
         return pl.Series(values) if is_arrow else column_of(list(values), decimal)
     if isinstance(values, np.ma.MaskedArray) or values.dtype.kind not in "biufmM":
-        values = values.astype(str) if values.dtype.kind == "S" else values
         return column_of(values.tolist(), decimal)
     if values.dtype.kind in "mM":
         unit = "ns" if np.datetime_data(values.dtype)[0] == "ns" else "us"
@@ -158,7 +151,7 @@ def _from_pandas(column: Any, decimal: str | None) -> Any:
     if isinstance(dtype, np.dtype):
         return column.to_numpy()
     if dtype.name == "category":
-        levels = all_as_text(_column(dtype.categories.to_series(), decimal))
+        levels = all_as_text(decoded(_column(dtype.categories.to_series(), decimal)))
         codes = pl.Series(column.cat.codes.to_numpy()).cast(pl.Int64)
         return levels.cast(pl.Categorical).gather(codes.set(codes < 0, None))
     if dtype.name.startswith(("Sparse", "interval")) or getattr(dtype, "storage", "") == "python":

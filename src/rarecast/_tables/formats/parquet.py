@@ -1,9 +1,10 @@
-"""Parquet files, streamed by pyarrow."""
+"""Parquet files, streamed by pyarrow, and Delta tables, which are copied to one."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import polars as pl
 import pyarrow as pa
@@ -12,13 +13,17 @@ import pyarrow.parquet as pq
 from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.arrow import from_arrow
-from rarecast._tables.formats.frames import whole_file
-from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, row_locator
-from rarecast._tables.formats.stored import StoredFile
+from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, row_locator, whole_file
+from rarecast._tables.formats.stored import StoredFile, imported, reporting_failure
 from rarecast._tables.names import ColumnNames, quoted
 
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _MAX_PIECES = 128  # as each reads the whole file's metadata
+_DELTA_SCAN = {
+    "datafusion.execution.target_partitions": "1",  # or the order of the rows varies between runs
+    "datafusion.execution.batch_size": str(CHUNK_ROWS),
+    "datafusion.execution.parquet.schema_force_view_types": "false",  # which older pyarrow lacks
+}
 
 
 def open_parquet(file: StoredFile) -> Source:
@@ -28,8 +33,25 @@ def open_parquet(file: StoredFile) -> Source:
         try:
             pq.read_schema(file.path)
         except pa.ArrowNotImplementedError:  # Polars' own 128-bit integers
-            return whole_file(file.name, pl.read_parquet(stream), "Parquet")
+            return whole_file(file.name, [(c.name, c) for c in pl.read_parquet(stream)], "Parquet")
     return ParquetFile(file)
+
+
+def open_delta(folder: Path) -> Source:
+    """Copy a Delta table's live rows, so that every pass reads the same version."""
+    deltalake = imported("deltalake", "delta", f"{folder} is a Delta table")
+
+    def write(file: IO[bytes]) -> None:
+        scan = deltalake.DeltaTable(folder.absolute().as_uri()).scan(session_config=_DELTA_SCAN)
+        batches = pa.RecordBatchReader.from_stream(scan)
+        with pq.ParquetWriter(file, batches.schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+
+    with reporting_failure(str(folder), "Delta table"):
+        source = open_parquet(StoredFile.written_by(write, str(folder)))
+    source.details["format"] = "Delta"
+    return source
 
 
 class ParquetFile(Source):

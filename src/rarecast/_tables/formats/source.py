@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import polars as pl
 
 from rarecast._core.arrays import Bools, Ints
+from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._tables.names import ColumnNames
 
@@ -107,6 +109,21 @@ class SourceView(Source):
     def __init__(self, source: Source) -> None:
         vars(self).update(vars(source), source=source)
         self.file_options, self.checks_rows = source.file_options, source.checks_rows
+
+
+def whole_file(name: str, named: Sequence[tuple[str, pl.Series]], description: str) -> Source:
+    """Return the source for the columns of a file that a library has loaded whole."""
+    if not named:
+        raise DataError(f"{name} has no columns. Check the export that made it.")
+    names, rows = ColumnNames(name, [each for each, _ in named]), range(1, len(named[0][1]) + 1)
+    return MemorySource(name, names, [decoded(c) for _, c in named], rows, {"format": description})
+
+
+def decoded(column: pl.Series) -> pl.Series:
+    """Return bytes as text if they are UTF-8, as pandas leaves the text of a SAS file."""
+    with suppress(pl.exceptions.ComputeError):
+        return column.cast(pl.String) if column.dtype == pl.Binary else column
+    return column
 
 
 def row_locator(name: str, unit: str, numbers: Sequence[int]) -> Locate:

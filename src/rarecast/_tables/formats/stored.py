@@ -5,15 +5,17 @@ import gzip
 import io
 import lzma
 import os
+import re
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
-from rarecast._core.errors import DataError
+from rarecast._core.errors import DataError, needs_extra
 from rarecast._core.outputs import mark_temporary, remove_temporary
 from rarecast._tables.limits import MAX_COMPRESSION_RATIO, check_unpacked
 
@@ -31,6 +33,21 @@ _COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Callable[[IO[bytes]], Any]]] =
     "zstd": ((b"\x28\xb5\x2f\xfd",), partial(_arrow_stream, "zstd")),
     "lz4": ((b"\x04\x22\x4d\x18",), partial(_arrow_stream, "lz4")),
 }
+_SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # of Zstandard and LZ4
+
+_DAMAGED = "is a damaged or incomplete {} ({}). Copy it again, or export it as CSV."
+# What a library says of a sound file that it cannot read, and the message for that.
+_NOT_DAMAGE = {
+    "password|encrypt": "is a {} with a password or encryption ({}). Save it without.",
+    "codec can't decode|character set|byte sequence|requested encoding": (
+        "is a {} whose text is in another encoding ({}). Name it with encoding (--encoding)."
+    ),
+    "cell limit": "is a {} with too many cells ({}). Delete any stray cells far from the table.",
+    # pyreadstat says "or file has unsupported features" of any file that it cannot parse.
+    "not ?implemented|(?<!file has )unsupported|not (yet )?support|support for|recursion": (
+        "is a {} with a feature that cannot be read ({}). Export it as CSV or plain Parquet."
+    ),
+}
 
 
 class StoredFile:
@@ -44,7 +61,9 @@ class StoredFile:
         self._state: tuple[int, int] | None = None
         self._is_measured = False
         with self.reading("file") as file:
-            start, self.size = file.read(16), file.seek(0, os.SEEK_END)
+            while _SKIPPABLE_FRAME.match(start := file.read(16)):
+                file.seek(int.from_bytes(start[4:8], "little") + 8 - len(start), os.SEEK_CUR)
+            self.size = file.seek(0, os.SEEK_END)
         found = (kind for kind, (magic, _) in _COMPRESSIONS.items() if start.startswith(magic))
         self.compression = next(found, None)
         self.start = next(self.blocks(512), b"")
@@ -99,7 +118,7 @@ class StoredFile:
     @contextmanager
     def reading(self, description: str) -> Iterator[IO[bytes]]:
         """Open the file. A change to it, or any failure of a library's reader, is a DataError."""
-        with reporting_damage(self.name, description), self.path.open("rb", buffering=0) as file:
+        with reporting_failure(self.name, description), self.path.open("rb", buffering=0) as file:
             self.check_unchanged(file)
             try:
                 yield file
@@ -120,7 +139,7 @@ class StoredFile:
 
 
 @contextmanager
-def reporting_damage(name: str, description: str) -> Iterator[None]:
+def reporting_failure(name: str, description: str) -> Iterator[None]:
     """Turn any exception from a library's reader, even a Rust panic, into DataError."""
     try:
         yield
@@ -131,9 +150,16 @@ def reporting_damage(name: str, description: str) -> Iterator[None]:
             raise DataError(f"Cannot read {name}: {error.strerror}.") from None
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
-        said = str(error).strip().splitlines() if isinstance(error, Exception) else []
-        cause = f" ({said[0][:200].rstrip('.')})" if said else ""
-        raise DataError(
-            f"{name} is a damaged or incomplete {description}, or one of a kind that cannot be "
-            f"read{cause}. Copy it again, or export it as CSV."
-        ) from None
+        said = str(error).strip() if isinstance(error, Exception) else ""
+        words = f"{type(error).__name__} {said}".replace(name, "").lower()
+        message = next((m for sign, m in _NOT_DAMAGE.items() if re.search(sign, words)), _DAMAGED)
+        cause = said.partition("\n")[0][:200].rstrip(".") or "its reader failed"
+        raise DataError(f"{name} {message.format(description, cause)}") from None
+
+
+def imported(package: str, extra: str, what: str) -> Any:
+    """Import the library that reads a format, or name the extra that installs it."""
+    try:
+        return import_module(package)
+    except ImportError:
+        raise DataError(needs_extra(f"{what}, and reading it", package, extra)) from None

@@ -11,6 +11,7 @@ import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._tables.parsing.dates import DAY, HOUR, read_date, read_time
+from rarecast._tables.parsing.epochs import read_count
 from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, read_number
 from rarecast._tables.parsing.spelling import as_text, missing_words, plain_value, trim
 from rarecast._tables.parsing.units import read_quantity
@@ -116,15 +117,10 @@ def _read_text(text: str, column: Column) -> float | str | None:
         return _number(_pick(parsed, expected_mark(text, column, None), text), column)
     if column.kind == "time":
         return _pick({"": read_time(text)}, None, text) / HOUR
-    orders = date_orders(column.date_order)
-    return (
-        _pick(
-            {order: read_date(text, order, column.last_year) for order in orders},
-            column.date_order,
-            text,
-        )
-        / DAY
-    )
+    parsed = {o: read_date(text, o, column.last_year) for o in date_orders(column.date_order)}
+    if column.epoch and {*parsed.values()} == {None}:
+        parsed = {"": read_count(text, column.epoch)}
+    return _pick(parsed, column.date_order, text) / DAY
 
 
 def date_orders(known: str | None) -> tuple[str, ...]:

@@ -16,6 +16,7 @@ from rarecast._tables.options import OTHER_MARK, ReadOptions
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import MAX_DISTINCT, MAX_PHRASES, ColumnStats
 from rarecast._tables.parsing.dates import calendar_unit
+from rarecast._tables.parsing.epochs import epoch_of
 from rarecast._tables.parsing.numbers import usual_mark
 from rarecast._tables.parsing.units import is_currency, unit_name
 from rarecast._tables.parsing.years import last_short_year, may_start_with_year
@@ -70,6 +71,8 @@ def decide(
 
 def _with_clock(column: Column, stats: ColumnStats) -> Column:
     """Give a column of dates the zones that most of them have, or the unit that they count."""
+    if epoch := epoch_of(stats.numbers):  # a Unix time is in UTC, and a serial number has no zone
+        return structs.replace(column, zones=() if epoch == "serial" else None, epoch=epoch)
     if not stats.counts["date"] and stats.numbers:
         return structs.replace(column, zones=(), unit=calendar_unit(stats.numbers))
     if 2 * stats.counts["zoned"] <= stats.counts["date"]:

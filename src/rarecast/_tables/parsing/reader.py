@@ -22,6 +22,7 @@ from rarecast._tables.parsing.cells import (
     read_cells,
 )
 from rarecast._tables.parsing.dates import read_dates, read_times
+from rarecast._tables.parsing.epochs import read_counts
 from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
 from rarecast._tables.parsing.units import read_quantities, signs_of
@@ -162,6 +163,9 @@ class ColumnReader:
             parsed = read_dates(
                 text, date_orders(self._fixed or self._saved), self._column.last_year
             )
+            if epoch := self._column.epoch:
+                counted = read_counts(text, epoch)
+                parsed = {order: dates.fill_null(counted) for order, dates in parsed.items()}
             values = self._choose(text, parsed, cell).cast(pl.Datetime("us"))
         else:
             spelt = text.replace(boolean_spellings(self._column))

@@ -21,6 +21,7 @@ _PLAIN = re.compile(r" *(?!0[0-9]+\.)[-+.0-9eE]*")
 _CELLS_FOR_DECIMAL = 2000
 _ROWS_FOR_PLAIN, _CELLS_FOR_PLAIN = 20, 5000  # whichever gives more rows
 _DIGITS = str.maketrans("23456789", "1" * 8)  # which digit it is does not affect the style
+_ID_NAME = re.compile(r"(?i)(id|key|name|no|nr|num|number|code|row|index|case|sample)\W*$")
 
 
 @dataclass(frozen=True)
@@ -146,18 +147,23 @@ def _name_row_names(name: str, rows: list[Record], text: str, separator: str) ->
     data = [row.fields for row in rows[1:]]
     is_quoted = bool(re.match(r'".*[\r\n]+"', text))
     if (
-        not (is_quoted or separator in "\t ")  # or the extra field may be from a comma in a value
+        not (is_quoted or separator != ",")  # or the extra field may be from a comma in a value
         or {len(fields) - len(rows[0].fields) for fields in data} != {1}
         or not len({fields[0] for fields in data}) == len(data) > 1
         or not any(fields[-1].strip() for fields in data)
     ):
         return []
+    # R numbers its rows. A header that starts with an id's name has lost some other name.
+    stem, *others = {fields[0].rstrip("0123456789") for fields in data}
+    is_count = [fields[0] for fields in data[:2]] == ["1", "2"]
+    is_numbered = not others and (is_count or stem[:1].isalpha())
+    is_numbered &= not _ID_NAME.search(rows[0].fields[0])
     rows[0].fields.insert(0, "")
     message = (
         f"{name}, line {rows[0].line}: each row has one more field than the header. The first may "
         "hold R's row names, or another column may lack its name. Add the name to the header."
     )
-    return [] if is_quoted else [refusal("row-names-assumed", message)]
+    return [] if is_quoted or is_numbered else [refusal("row-names-assumed", message)]
 
 
 def _other_separator(name: str, rows: list[Record]) -> list[Finding]:

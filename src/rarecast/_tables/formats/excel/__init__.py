@@ -1,1 +1,1 @@
-"""Reading xlsx workbooks."""
+"""Reading workbooks."""

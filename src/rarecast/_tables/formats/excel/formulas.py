@@ -23,7 +23,7 @@ def xml_blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
             yield (text := text[-_OVERLAP_BYTES:] + block)
 
 
-def column_number(letters: bytes) -> int:
+def _column_number(letters: bytes) -> int:
     """Return the number of a column such as AB, counting from 1."""
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
 
@@ -47,7 +47,7 @@ def uncalculated_cells(archive: zipfile.ZipFile, sheet: str) -> dict[int, list[i
     if _ASKS_TO_CALCULATE.search(archive.read(book)):
         for column in zeros.keys() - calculated:
             lacking[column] += zeros[column]
-    return {column_number(column): rows for column, rows in lacking.items()}
+    return {_column_number(column): rows for column, rows in lacking.items()}
 
 
 def _member(archive: zipfile.ZipFile, book: str, sheet: str) -> str:

@@ -1,12 +1,14 @@
-"""One sheet of an xlsx workbook, loaded whole by calamine."""
+"""One sheet of a workbook, loaded whole by calamine."""
 
 import re
+import shutil
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from inspect import signature
-from typing import Any, NamedTuple
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,21 +19,22 @@ from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
-from rarecast._tables.formats.excel.formulas import column_number, uncalculated_cells, xml_blocks
+from rarecast._tables.formats.excel.formulas import uncalculated_cells, xml_blocks
 from rarecast._tables.formats.footer import split_footer
 from rarecast._tables.formats.header import SAMPLE_ROWS, find_header
 from rarecast._tables.formats.records import Record
 from rarecast._tables.formats.source import Chunk, MemorySource, Source
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.formats.totals import TAIL_ROWS, totals_finding
-from rarecast._tables.limits import MAX_SHEET_CELLS, check_unpacked
+from rarecast._tables.limits import MAX_SHEET_CELLS
 from rarecast._tables.names import ColumnNames, listed, quoted
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.numbers import is_exact
 from rarecast._tables.parsing.spelling import as_text
 from rarecast._tables.parsing.values import column_of
 
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
+_MERGED_DOWN = re.compile(rb'number-rows-spanned="(?!1")')
+_NO_SHEETS = re.compile("EncryptedPackage|WordDocument|PowerPoint Document".encode("utf-16-le"))
 _MAIN_SHEET_RATIO = 5
 
 
@@ -63,15 +66,14 @@ class _SheetSource(MemorySource):
             yield replace(chunk, findings=faults, is_empty=is_empty)
 
 
-def open_sheet(file: StoredFile, options: ReadOptions) -> Source:
+def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     """Open the sheet that was asked for, or else the one that clearly holds the table."""
     name = file.name
     require_polars_threads(f"Reading {name}")
-    with file.reading("workbook") as stream, zipfile.ZipFile(stream) as archive:
-        _check_size(name, archive)
-        stream.seek(0)
-        sheet, chosen = _choose_sheet(name, CalamineWorkbook.from_filelike(stream), options.sheet)
-        uncalculated = _cleared(sheet, uncalculated_cells(archive, sheet.name))
+    with file.reading("workbook") as stream:
+        sheet, chosen = _choose_sheet(name, _book(file, stream, kind), options.sheet, kind != "ods")
+        formulas = uncalculated_cells(zipfile.ZipFile(stream), sheet.name) if kind == "xlsx" else {}
+    uncalculated = _cleared(sheet, formulas)
     cells = sheet.cells
     filled = [n for n, row in enumerate(cells, 1) if any(str(cell).strip() for cell in row)]
     first = sheet.records(filled[: SAMPLE_ROWS + (options.header or 0)])
@@ -89,7 +91,7 @@ def open_sheet(file: StoredFile, options: ReadOptions) -> Source:
     while len(names) > 1 and not names[-1] and not columns[len(names) - 1].count():
         names.pop()
     at = f"row {header.line}" if header.line else "none"
-    details = {"format": "xlsx", "sheet": sheet.name, "header": at}
+    details = {"format": kind, "sheet": sheet.name, "header": at}
     findings = [*chosen, *header.findings, *filter(None, [above]), *below]
     source = _SheetSource(
         name, ColumnNames(name, names), columns[: len(names)], rows, details, findings
@@ -102,6 +104,21 @@ def open_sheet(file: StoredFile, options: ReadOptions) -> Source:
         if (inside := [n for n in uncalculated.get(position, ()) if header.last_line < n < end])
     }
     return source
+
+
+def _book(file: StoredFile, stream: IO[bytes], kind: str) -> CalamineWorkbook:
+    """Open a workbook, unless calamine would misread it or not say what is wrong with it."""
+    content = xml_blocks(zipfile.ZipFile(stream), "content.xml") if kind == "ods" else ()
+    if any(map(_MERGED_DOWN.search, content)):
+        raise NotImplementedError("cells that are merged down several rows, in an ods file")
+    if kind == "xls" and (found := _NO_SHEETS.search(stream.read())):
+        is_locked = found[0].startswith(b"E")
+        what = "has a password. Save it without" if is_locked else "is no workbook. Give a table"
+        raise DataError(f"{file.name} is an Office file that {what}.")
+    # calamine gives the cause of a failure only where a suffix says the format.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        book = shutil.copyfile(file.path, Path(folder, f"book.{kind}"))
+        return CalamineWorkbook.from_path(book)
 
 
 def _table_end(
@@ -145,31 +162,15 @@ def _uncalculated(place: str) -> Finding:
     return refusal("formulas-not-calculated", message)
 
 
-def _check_size(name: str, archive: zipfile.ZipFile) -> None:
-    """Refuse a workbook that is too large for memory."""
-    check_unpacked(name, sum(member.file_size for member in archive.infolist()))
-    for member in archive.namelist():
-        height = width = 0
-        for cells in map(_FILLED_CELL.findall, xml_blocks(archive, member)):
-            height = max([height, *map(int, {row for _, row in cells})])
-            width = max([width, *map(column_number, {column for column, _ in cells})])
-        if height * width > MAX_SHEET_CELLS:  # calamine allocates a sheet's bounding box
-            raise DataError(
-                f"{name} has a sheet of {height:,} rows by {width:,} columns, and the limit is "
-                f"{MAX_SHEET_CELLS:,} cells. Delete any stray cells far from the table, or save it "
-                "as CSV or Parquet."
-            )
-
-
-def _load(book: CalamineWorkbook, name: str) -> _Sheet:
+def _load(book: CalamineWorkbook, name: str, has_merges: bool) -> _Sheet:
     """Load a sheet. A cell that is merged down several rows is in each of them."""
-    # Older versions of calamine always load the merged ranges, and newer ones must be asked.
-    asked = signature(book.get_sheet_by_name).parameters.keys() & {"load_merged_cells"}
-    sheet = book.get_sheet_by_name(name, **dict.fromkeys(asked, True))
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+    if (sheet.total_height + 1) * (sheet.total_width + 1) > MAX_SHEET_CELLS:
+        raise ValueError(f"the cell limit is {MAX_SHEET_CELLS:,} for a sheet")
     top, left = sheet.start or (0, 0)
     cells: list[list[Any]] = [*([""] * sheet.width for _ in range(top)), *sheet.to_python()]
     merged_away = set()
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+    for (first, column), (last, _) in sheet.merged_cell_ranges if has_merges else ():
         rows = cells[first + 1 : last + 1] if 0 <= column - left < sheet.width else ()
         for number, row in enumerate(rows, first + 2):
             if row.count("") < len(row):
@@ -180,7 +181,7 @@ def _load(book: CalamineWorkbook, name: str) -> _Sheet:
 
 
 def _choose_sheet(
-    name: str, book: CalamineWorkbook, given: str | int | None
+    name: str, book: CalamineWorkbook, given: str | int | None, has_merges: bool
 ) -> tuple[_Sheet, list[Finding]]:
     sheets = book.sheet_names
     if given is not None:
@@ -188,9 +189,9 @@ def _choose_sheet(
         numbered = [sheet for n, sheet in enumerate(sheets, 1) if str(n) == str(given)]
         if not (matches := numbered + named if isinstance(given, int) else named + numbered):
             raise DataError(f'{name} has no sheet "{given}". Its sheets are {listed(sheets)}.')
-        return _load(book, matches[0]), []
+        return _load(book, matches[0], has_merges), []
     about = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    by_name = {each.name: _load(book, each.name) for each in about}
+    by_name = {each.name: _load(book, each.name, has_merges) for each in about}
     loaded = {title: sheet.cells for title, sheet in by_name.items()}
     count = {sheet: sum(len(r) - r.count("") for r in cells) for sheet, cells in loaded.items()}
     used = [sheet for sheet in loaded if count[sheet]] or list(loaded)[:1]

@@ -1,0 +1,54 @@
+"""Dates that are counts from an origin: Unix times, and a spreadsheet's serial numbers."""
+
+import re
+from collections.abc import Collection
+from statistics import median
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats
+from rarecast._core.column import EPOCHS, Epoch
+from rarecast._tables.parsing.dates import calendar_unit, read_date
+
+_COUNT = r"^-?[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]+)?$"
+
+
+def epoch_of(numbers: Collection[float]) -> Epoch | None:
+    """Say what some numbers count, by their size. 2024010110 spells an hour, and counts nothing.
+
+    >>> epoch_of([45_292.5]), epoch_of([1_704_103_200_000]), epoch_of([20_240_101])
+    ('serial', 'ms', None)
+    """
+    if not numbers or all(_spells_day(f"{number:.0f}") for number in numbers):
+        return None
+    size = median(map(abs, numbers))
+    if calendar_unit(numbers) == "mo" and size > 1e5:
+        return None
+    return next((name for name, each in EPOCHS.items() if each.usual <= size < each.limit), None)
+
+
+def _spells_day(digits: str) -> bool:
+    return bool(re.fullmatch("(19|20|21)[0-9]{6,12}", digits) and read_date(digits[:8], "ymd"))
+
+
+def read_counts(cells: pl.Series, epoch: Epoch) -> pl.Series:
+    """Apply `read_count` to every cell."""
+    plain = cells.set(~cells.str.contains(_COUNT), None).str.replace(",", ".", literal=True)
+    moments = _microseconds(plain.cast(pl.Float64).to_numpy(), epoch)
+    return pl.Series(moments, nan_to_null=True).cast(pl.Int64)
+
+
+def read_count(text: str, epoch: Epoch) -> int | None:
+    """Return microseconds since 1970; None if the text is no count, or is one of another unit."""
+    count = float(text.replace(",", ".")) if re.match(_COUNT, text) else np.nan
+    moment = _microseconds(np.array([count]), epoch).item()
+    return None if np.isnan(moment) else int(moment)
+
+
+def _microseconds(counts: Floats, epoch: Epoch) -> Floats:
+    unit = EPOCHS[epoch]
+    is_valid = (unit.least <= np.abs(counts)) & (np.abs(counts) < unit.limit)
+    is_valid |= counts == unit.origin
+    ticks = np.rint((np.where(is_valid, counts, np.nan) - unit.origin) * unit.ticks)
+    return np.asarray(ticks * unit.tick)

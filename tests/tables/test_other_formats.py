@@ -1,0 +1,200 @@
+"""Workbooks beside xlsx, Arrow files, Delta's features, lists of paths, and causes of failure."""
+
+import json
+import struct
+import zipfile
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import write_deltalake
+from odf import opendocument
+from odf.table import TableCell
+from polars.testing import assert_frame_equal
+
+from rarecast import DataError, read_table
+from tests.tables.workbooks import write_ods, write_xls, write_xlsb
+
+ROWS = [
+    [k, f"ward {k % 3}", k / 4 if k % 5 else None, datetime(2024, 1, k, 6)] for k in range(1, 9)
+]
+NAMES = ["bed", "ward", "dose", "seen"]
+FRAME = pl.DataFrame(ROWS, NAMES, orient="row")
+WRITERS = {"xls": write_xls, "xlsb": write_xlsb, "ods": write_ods}
+
+
+def failure(path):
+    with pytest.raises(DataError) as caught:
+        read_table(path)
+    return str(caught.value).replace(str(path), "")
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+class TestWorkbooks:
+    def test_a_sheet_with_a_title_and_totals_gives_its_table(self, kind, tmp_path):
+        totals = ["Total", None, sum(row[2] or 0 for row in ROWS)]
+        WRITERS[kind](tmp_path / f"t.{kind}", [["Doses"], [], NAMES, *ROWS, totals])
+        nameless = (tmp_path / f"t.{kind}").rename(tmp_path / "export")
+        assert_frame_equal(read_table(nameless), FRAME)
+
+    def test_a_folder_of_them_is_one_table(self, kind, tmp_path):
+        for part, rows in enumerate((ROWS[:4], ROWS[4:])):
+            WRITERS[kind](tmp_path / f"{part}.{kind}", [NAMES, *rows])
+        assert_frame_equal(read_table(tmp_path), FRAME)
+
+    def test_a_cut_file_is_damaged(self, kind, tmp_path, write):
+        WRITERS[kind](tmp_path / f"t.{kind}", [NAMES, *ROWS])
+        assert "damaged" in failure(write((tmp_path / f"t.{kind}").read_bytes()[:700], "cut"))
+
+
+class TestCausesBesideDamage:
+    def test_a_workbook_with_a_password(self, tmp_path, write):
+        write_xls(tmp_path / "t.xls", [NAMES])
+        plain = (tmp_path / "t.xls").read_bytes()
+        # The record after the first becomes FILEPASS; a locked xlsx is a stream of this name.
+        old = plain.replace(b"\xe1\0\2\0\xb0\4", b"\x2f\0\2\0\1\0", 1)
+        new = plain + "EncryptedPackage".encode("utf-16-le")
+        for content in (old, new):
+            assert "password" in (said := failure(write(content, "t.xlsx")))
+            assert "damaged" not in said
+
+    @pytest.mark.parametrize(("offset", "value", "cause"), [(8, 1, "password"), (10, 9, "feature")])
+    def test_a_zip_that_is_locked_or_has_another_compression(self, tmp_path, offset, value, cause):
+        with zipfile.ZipFile(path := tmp_path / "t.zip", "w") as archive:
+            archive.writestr("t.csv", "a\n1\n")
+        content = bytearray(path.read_bytes())
+        content[content.index(b"PK\1\2") + offset] = value
+        path.write_bytes(content)
+        assert cause in (said := failure(path))
+        assert "damaged" not in said
+
+    def test_a_stray_cell_far_from_the_table(self, tmp_path):
+        write_xlsb(tmp_path / "t.xlsb", [NAMES, *ROWS], stray=(900_000, 9000))
+        assert "too many cells" in failure(tmp_path / "t.xlsb")
+
+    def test_merged_cells_that_calamine_would_leave_empty(self, tmp_path):
+        write_ods(tmp_path / "t.ods", [NAMES, *ROWS])
+        book = opendocument.load(tmp_path / "t.ods")
+        book.getElementsByType(TableCell)[5].setAttribute("numberrowsspanned", 2)
+        book.save(tmp_path / "t.ods")
+        assert "merged down" in failure(tmp_path / "t.ods")
+
+    def test_a_delta_feature_that_the_library_lacks(self, tmp_path):
+        delta_table(tmp_path, pa.table({"n": [1]}), "long", features=["fromTheFuture"])
+        assert "feature that cannot be read" in failure(tmp_path)
+
+
+@pytest.mark.parametrize("writer", ["write_ipc", "write_ipc_stream"])
+@pytest.mark.parametrize("compression", ["uncompressed", "zstd"])
+def test_arrow_files_and_streams_keep_their_types(tmp_path, writer, compression):
+    frame = FRAME.with_columns(pl.col("seen").dt.replace_time_zone("Asia/Tokyo"))
+    getattr(frame, writer)(tmp_path / "t.arrow", compression=compression)
+    assert_frame_equal(read_table(tmp_path / "t.arrow"), frame)
+    assert_frame_equal(read_table(tmp_path), frame)
+
+
+def delta_table(root, table, kind, features=(), mapped_as=None, **writing):
+    (root / "_delta_log").mkdir(parents=True)
+    pq.write_table(table, root / "0.parquet", **writing)
+    [name] = table.column_names
+    mapping = {"delta.columnMapping.id": 1, "delta.columnMapping.physicalName": name}
+    field = {"name": mapped_as or name, "type": kind, "nullable": True}
+    field["metadata"] = mapping if mapped_as else {}
+    features = [*features, *["columnMapping"] * bool(mapped_as)]
+    protocol = {"minReaderVersion": 3, "minWriterVersion": 7}
+    metadata = {
+        "id": "t",
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": json.dumps({"type": "struct", "fields": [field]}),
+        "partitionColumns": [],
+        "configuration": {"delta.columnMapping.mode": "name"} if mapped_as else {},
+    }
+    size = (root / "0.parquet").stat().st_size
+    added = {"path": "0.parquet", "partitionValues": {}, "size": size, "modificationTime": 0}
+    added |= {"dataChange": True, "stats": json.dumps({"numRecords": table.num_rows})}
+    if "deletionVectors" in features:  # a bitmap of rows 3, 4, 7, 11, 18 and 29
+        inline = "^Bg9^0rr910000000000iXQKl0rr91000f55c8Xg0@@D72lkbi5=-{L"
+        added["deletionVector"] = {"storageType": "i", "pathOrInlineDv": inline}
+        added["deletionVector"] |= {"sizeInBytes": 44, "cardinality": 6}
+    actions = [
+        {"protocol": protocol | {"readerFeatures": features, "writerFeatures": features}},
+        {"metaData": metadata},
+        {"add": added},
+    ]
+    (root / "_delta_log" / f"{0:020}.json").write_text("\n".join(map(json.dumps, actions)))
+
+
+class TestDelta:
+    @pytest.mark.parametrize("folder", ["Q1 claims", "100%25 é#1"])
+    def test_deleted_rows_stay_deleted_in_any_folder(self, tmp_path, folder):
+        table = pa.table({"col-1": range(30)})
+        delta_table(tmp_path / folder, table, "long", ["deletionVectors"], mapped_as="row no")
+        live = sorted(set(range(30)) - {3, 4, 7, 11, 18, 29})
+        assert read_table(tmp_path / folder)["row no"].to_list() == live
+
+    def test_sparks_timestamps_keep_any_year(self, tmp_path):
+        moments = [datetime(year, 6, 1, tzinfo=UTC) for year in (1601, 2024, 4712)]
+        options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+        delta_table(tmp_path, pa.table({"until": moments}), "timestamp", **options)
+        assert read_table(tmp_path)["until"].to_list() == moments
+
+    def test_the_rows_come_in_one_order_every_time(self, tmp_path):
+        for start in range(0, 120_000, 20_000):
+            rows = {"n": np.arange(start, start + 20_000), "part": ["a", "b"] * 10_000}
+            write_deltalake(tmp_path, pa.table(rows), mode="append", partition_by="part")
+        first = read_table(tmp_path)
+        assert first["n"].sort().to_list() == list(range(120_000))
+        assert all(read_table(tmp_path).equals(first) for _ in range(3))
+
+
+class TestLists:
+    def test_files_of_any_format_are_read_in_the_order_given(self, tmp_path):
+        FRAME[:3].write_parquet(tmp_path / "z.parquet")
+        FRAME[3:].select(reversed(NAMES)).write_csv(tmp_path / "a.csv")
+        assert_frame_equal(read_table([tmp_path / "z.parquet", str(tmp_path / "a.csv")]), FRAME)
+
+    def test_a_repeated_file_and_other_columns_are_refused(self, write):
+        one, other = write("a,b\n1,2\n", "one.csv"), write("a\n1\n", "other.csv")
+        with pytest.raises(DataError, match=r"one\.csv 2 times"):
+            read_table([one, one.parent / "." / one.name])
+        with pytest.raises(DataError, match=r'other\.csv lacks "b"'):
+            read_table((one, other))
+
+
+@pytest.mark.parametrize("name", ["licences.csv", "license_plates.txt", "data/Licensees.tsv"])
+def test_a_table_in_a_zip_may_be_about_licences(tmp_path, name):
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        archive.writestr(name, "holder\n7\n")
+        archive.writestr("LICENSE.txt", "Use it freely.")
+    assert read_table(tmp_path / "t.zip")["holder"].to_list() == [7]
+
+
+@pytest.mark.parametrize("codec", ["zstd", "lz4"])
+def test_skippable_frames_may_come_first(write, codec):
+    skipped = struct.pack("<II", 0x184D2A5E, 21) + bytes(21) + struct.pack("<II", 0x184D2A50, 0)
+    packed = pa.compress(b"x,y\n5,6\n", codec, asbytes=True)
+    assert read_table(write(skipped + packed, "t")).rows() == [(5, 6)]
+
+
+def test_bytes_are_text_where_they_are_utf8():
+    cells = ["Köln".encode(), np.nan, b"Bonn"]
+    for column in (pd.Series(cells), pd.Series(cells, dtype="category")):
+        assert read_table(pd.DataFrame({"town": column}))["town"].to_list() == [
+            "Köln",
+            None,
+            "Bonn",
+        ]
+    assert read_table({"town": np.array(cells[::2])})["town"].to_list() == ["Köln", "Bonn"]
+    assert read_table({"key": [b"\xff\0", b"a"]})["key"].to_list() == [b"\xff\0", b"a"]
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+def test_numbered_row_names_need_no_quotes_unless_an_id_is_named(read, separator):
+    rows = "".join(f"r{k};{k / 2};{k % 2}\n" for k in range(1, 9)).replace(";", separator)
+    assert read(f"dose{separator}ill\n{rows}")["ill"] == [1, 0] * 4
+    with pytest.raises(DataError, match="one more field"):
+        read(f"id{separator}dose\n{rows}")
