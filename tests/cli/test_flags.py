@@ -39,11 +39,12 @@ def same(value, **more):
     return Flag(str(value), value, **more)
 
 
+MISREAD = {"allow": ["out-of-range", "unlabelled-rows"]}  # as numbers 1,000 times too large are
 READ = {
     "encoding": same("cp1251", data="accents.csv"),
     "separator": same(":", data="colons.csv"),
-    "decimal": same(",", data="three-places.csv", beside={"allow": "out-of-range"}),
-    "thousands": same(".", data="three-places.csv", beside={"allow": "out-of-range"}),
+    "decimal": same(",", data="three-places.csv", beside=MISREAD),
+    "thousands": same(".", data="three-places.csv", beside=MISREAD),
     "date_order": same("dmy", data="slashes.csv"),
     "missing": Flag("north", ["north"]),
     "sheet": same("second", data="t.xlsx"),
@@ -223,7 +224,8 @@ def figures(results):
 
 def words(keywords):
     for name, value in keywords.items():
-        for each in [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else [value]:
+        values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else [value]
+        for each in value if name == "allow" and isinstance(value, list) else values:
             flag = name.replace("_", "-")
             if isinstance(each, bool):
                 yield f"--{flag}" if each else f"--no-{flag}"

@@ -88,7 +88,7 @@ def test_a_precision_floor_is_broken_by_a_test_period_or_a_table_without_events(
     event = (random.random(3_000) < expit(4 * x - 5)) & (day < 2_300)
     table = pl.DataFrame({"day": day, "x": x, "y": event})
     options = {"time": "day", "test_size": 0.2, "refit": False, "learner": "logistic"}
-    model = train(table, "y", threshold="min_precision=0.5", **options)
+    model = train(table, "y", threshold="min_precision=0.5", allow="labels-immature", **options)
     for report in (model.report, model.evaluate(table[2_300:])):
         assert report.to_dict()["events"] == 0
         assert "promise-broken" in {finding.code for finding in report.findings}

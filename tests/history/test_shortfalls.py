@@ -60,6 +60,8 @@ def as_records(rows):
         (lambda rows: rows.with_columns(pl.when(IS_OLD).then(TIME)), '"timestamp" in 4,'),
         (lambda rows: rows.with_columns(fraud=0), "no event among its"),
         (lambda rows: rows.with_columns(fraud=pl.col("fraud") * IS_OLD), "no event among the"),
+        (lambda rows: rows.with_columns(fraud=1 - pl.col("fraud")), "events among its"),
+        (lambda rows: rows.with_columns(-pl.col("amount")), 'zero or negative in "amount"'),
         (
             lambda rows: rows.with_columns(pl.when(TIME.dt.month() < 4).then("terminal")),
             'empty in "terminal"',

@@ -67,7 +67,15 @@ def test_another_unit_is_refused_in_every_form(model, changed):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("age", 999), ("age", -1), ("age", 0), ("share", -9), ("share", 999), ("fever", 98.6)],
+    [
+        ("age", 999),
+        ("age", -1),
+        ("age", 0),
+        ("bill", -1),
+        ("share", -9),
+        ("share", 999),
+        ("fever", 98.6),
+    ],
 )
 def test_a_row_with_a_new_code_or_an_impossible_value_has_no_score(model, name, value):
     sound = visits(3, seed=1).drop("ill").to_dicts()
@@ -103,6 +111,42 @@ def test_a_code_that_training_had_is_scored():
 def test_a_column_that_rises_along_the_table_may_go_on_rising():
     table = visits().sort("age")
     assert np.isfinite(trained(table[:1200]).predict_proba(table[1200:])).all()
+
+
+@pytest.mark.parametrize("factor", [100, 0.001])
+def test_a_table_that_is_sorted_by_a_column_still_shows_its_range(factor):
+    model = trained(visits().sort("bill"))
+    refusal_of(model.predict_proba, visits(600, seed=1).with_columns(pl.col("bill") * factor))
+
+
+def test_a_lone_percentage_that_has_lost_its_sign_has_no_score():
+    table = visits().with_columns(share=pl.format("{}%", pl.col("share") / 4))
+    model, record = trained(table), table.row(0, named=True)
+    assert np.isfinite(model.predict_proba(record | {"share": "24%"})).all()
+    refusal_of(model.predict_proba, record | {"share": 24})
+
+
+def test_a_unit_that_changes_along_the_time_is_refused_in_training():
+    table = visits().with_columns(day=pl.int_range(4000) // 20)
+    in_cents = pl.col("bill") * pl.when(pl.col("day") > 150).then(100).otherwise(1)
+    with pytest.raises(DataError, match='numbers in "bill" become') as caught:
+        trained(table.with_columns(in_cents), time="day")
+    assert caught.value.code == "mixed-units"
+    growing = table.with_columns(pl.col("bill") * (1 + pl.col("day")))
+    assert "bill" in trained(growing, time="day").features
+
+
+def test_texts_that_have_lost_their_words_are_refused():
+    random, table = np.random.default_rng(0), visits(2000)
+    words = random.choice(
+        [f"word{chr(97 + k % 26)}{chr(97 + k // 26)}" for k in range(200)], (2000, 6)
+    )
+    words[table["ill"].to_numpy() & (random.random(2000) < 0.6), 0] = "cough"
+    table = table.with_columns(note=pl.Series([" ".join(row) for row in words]))
+    model = trained(table, types={"note": "text"})
+    redacted = table.with_columns(note=pl.lit("[removed]"))
+    for rows in (redacted, redacted[:40].to_dicts()):
+        refusal_of(model.predict_proba, rows).match("no word that it knows")
 
 
 def test_training_rows_are_recognised_after_rounding():

@@ -30,7 +30,8 @@ def test_a_persons_name_does_not_tell_their_label(notes_each, groups):
     columns = {"client": client} if groups else {}
     model = _train(notes, defaults[client], groups=groups, columns=columns, allow="leakage")
 
-    scores = model.predict_proba({"note": [*names, "stranger", "arrears"]}, n_jobs=1)[:, 1]
+    alone = {"note": [*names, "stranger", "arrears"]}
+    scores = model.predict_proba(alone, allow="out-of-range", n_jobs=1)[:, 1]
     assert np.mean(scores[:-2] == scores[-2]) > 0.98  # a rare term may share a common one's bucket
     assert scores[-1] > 2 * scores[-2]
 

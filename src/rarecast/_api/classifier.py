@@ -33,6 +33,7 @@ _CELLS_SCORED_AT_ONCE = 2**24
 _STATISTICAL: Allow = (
     "duplicate-rows",
     "floor-not-supported",
+    "labels-immature",
     "leakage",
     "out-of-range",
     "rebalanced-model",

@@ -24,6 +24,7 @@ REFUSAL_CODES = frozenset(
         "floor-not-supported",
         "formulas-not-calculated",
         "history-short",
+        "labels-immature",
         "lake-files",
         "leakage",
         "mixed-units",

@@ -20,7 +20,11 @@ from rarecast._dataset.categories.merged import keep_spellings_apart, with_other
 from rarecast._dataset.categories.rare_levels import with_rare_levels_hidden
 from rarecast._dataset.checks.ranges import with_ranges
 from rarecast._dataset.checks.repeats import find_repeats, with_row_key
-from rarecast._dataset.checks.table import backtest_findings, table_findings
+from rarecast._dataset.checks.table import (
+    backtest_findings,
+    table_findings,
+    unfinished_label_findings,
+)
 from rarecast._dataset.columns import read_columns, without_idle_time
 from rarecast._dataset.config import DataConfig
 from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
@@ -126,6 +130,7 @@ def prepare(
     profile_of = partial(profile_data, non_events=max(non_events, 1), seed=data_config.seed, by=by)
     profile, fingerprint = profile_of(labelled, features)
     check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
+    findings += enforce(unfinished_label_findings(profile, features, roles.time), table.allow)
     stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile, features, roles, stated, bool(entities))
     labelled, profile = with_row_key(labelled, profile, repeats.key)

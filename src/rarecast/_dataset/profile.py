@@ -42,7 +42,7 @@ _IDENTIFIER_NAME = re.compile(
 # "savings_account" may be an amount, so most of these words must stand alone or before "number".
 _PERSONAL_WORD = "(phone|mobile|cell|tel|fax|contact|card|cc|pan|account|acct)"
 _PERSONAL_NAME = re.compile(
-    rf"(?i)(phone|msisdn|ssn|^{_PERSONAL_WORD}|{_PERSONAL_WORD}[\W_]?(no|nr|nbr|num|number))_?\d?$"
+    rf"(?i)(phone|msisdn|ssn|iban|passport|^{_PERSONAL_WORD}|{_PERSONAL_WORD}[\W_]?(no|nr|nbr|num|number))_?\d?$"
 )
 # Only its name tells a patient who is frailer than others from a shop that is riskier.
 _PERSON = "customer|client|patient|member|user|borrower|applicant|subscriber|employee|person"
@@ -51,6 +51,7 @@ _PERSON_ID = re.compile(
     r"[\W_]?(id|key|no|nr|nbr|num|number|ref)$"
 )
 _MIN_IDENTIFIER_ROWS = 50
+_MANY_IDS = 100
 _MIN_PERSONAL_NUMBER = 10**6  # of seven digits
 _ENDED = (
     "Left out, because each value's rows seem to stop at its event, as a defaulted loan's do, so "
@@ -302,8 +303,11 @@ def _is_named_as_id(name: str) -> bool:
 
 
 def _is_personal_number(values: pl.Series) -> bool:
-    """Say whether a column is named as a phone, card or account number, and holds such numbers."""
-    if not _PERSONAL_NAME.search(values.name) or not _are_whole_numbers(values.drop_nulls()):
+    """Say whether a column is named as an id, or a phone or card number, and holds long ones."""
+    is_id = _is_named_as_id(values.name) and values.n_unique() > _MANY_IDS
+    if not (is_id or _PERSONAL_NAME.search(values.name)):
+        return False
+    if not _are_whole_numbers(values.drop_nulls()):
         return False
     return bool(np.median(values.drop_nulls().to_numpy()) >= _MIN_PERSONAL_NUMBER)
 

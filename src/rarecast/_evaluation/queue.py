@@ -31,6 +31,7 @@ from rarecast._thresholds.queue_columns import NO_PERIOD, QueueColumns
 
 MAX_PERIODS = 400  # that a report lists
 _NEARLY_WHOLE = 0.85  # of a usual period's rows, and of the time that they span
+_SAMPLED = 1.2  # a non-event's mean weight over an event's, from which the rows are a sample
 _PERIOD_METRICS = ("tp", "fp", "fn", "precision", "recall")
 _LABELLED = np.dtype([*CANDIDATE.descr, ("weight", "f8"), ("group", "i8")])
 
@@ -148,7 +149,21 @@ class QueueTally:
         """The rows that get a place. Fractions of a place are carried to the next period."""
         places = np.diff(np.floor(np.cumsum(self.shares * self.queue.size) + 0.5), prepend=0)
         rows, rank = ranked(self.leaders)
-        return rows[rank <= places[self.periods.searchsorted(rows["period"])]]
+        places = places[self.periods.searchsorted(rows["period"])]
+        if (stands_for := self._non_events_per_row) < _SAMPLED:
+            return rows.compress(rank <= places)
+        taken = np.where(np.isin(rows["position"], self.events["position"]), 1, stands_for)
+        through = np.cumsum(taken)
+        through -= (through - taken)[np.arange(len(rows)) - (rank - 1)]  # from its period's first
+        return rows.compress(through - taken / 2 <= places)
+
+    @property
+    def _non_events_per_row(self) -> float:
+        """How many places a sampled non-event takes: one for each row that it stands for."""
+        rows, events, weight = self.totals.sum(axis=0)
+        if not (self.has_weights and 0 < events < rows):
+            return 1.0
+        return float(weight / (rows - events) / self.events["weight"].mean())
 
     def flags(self, positions: Ints | None = None) -> Flags:
         """Return the decisions. Segments need the ``positions`` of all the rows, in order."""

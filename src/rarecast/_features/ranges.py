@@ -1,6 +1,7 @@
 """The range of a numeric input in training, by which scoring sees a changed unit or a new code."""
 
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import numpy as np
 from msgspec import Struct
@@ -19,6 +20,7 @@ _BLOCKS = 8
 # A column wanders if blocks of consecutive rows explain this share of the variance of its ranks.
 _WANDERING = 0.1
 _TRENDING = 0.7  # the correlation of a wandering column's blocks with their order
+_CUT_OFF = 0.02  # the share of the range beyond a percentile, where a trend was cut off
 _NARROW, _AWAY_FROM_ZERO = 4, 10  # the most by which the largest value exceeds the least
 _COMPACT = 3  # the whole range, over that between the first and last percentile
 _MIN_UNUSUAL, _MIN_DISTANT = 0.5, 0.1  # shares of the rows to score
@@ -32,51 +34,66 @@ class Range(Struct, frozen=True):
     near: Bounds = (None, None)  # nearly all do
     readings: Bounds = (None, None)  # beyond these, one of the `CODES` is no reading
     possible: Bounds = (None, None)  # beyond these, no value is
-    has_zeros: bool = False  # if so, `usual` is about the other values, as no unit changes a zero
+    has_zeros: bool = False  # if so, `usual` and `near` exempt zero, which no unit changes
+
+    @property
+    def new_codes(self) -> list[float]:
+        """The codes that lie beyond the readings."""
+        codes = np.array(sorted(CODES), np.float64)
+        return [*map(float, codes[_outside(codes, _sides([self.readings])[:, 0])])]
 
 
-def range_of(values: Floats, event: Bools, orders: Sequence[Floats | Ints]) -> Range | None:
+def range_of(
+    values: Floats, event: Bools, orders: Sequence[Floats | Ints], is_percent: bool = False
+) -> Range | None:
     """Measure a column's range. ``orders`` holds the rows' positions, and their times if known.
 
     A column that moves along the table will go on moving, so its limits are wider, or open.
     """
     is_known = np.isfinite(values)
-    if is_known.sum() < _MIN_VALUES or np.abs(known := values[is_known]).max() > 1e100:
+    known, event = values[is_known], event[is_known]
+    if len(known) < _MIN_VALUES or not 1e-100 < np.abs(known).max() < 1e100:
         return None
-    known, event = known + 0.0, event[is_known]
     low, high = float(known.min()), float(known.max())
+    span, has_zeros = high - low, bool(np.mean(known == 0) >= _TAIL)
     # The rows that a model flags look like its events, and must pass when they are scored alone.
-    classes = [known[rows & (known != 0)] for rows in (event, ~event)]
+    classes = [known[rows & ((known != 0) | (not has_zeros))] for rows in (event, ~event)]
     tails = [np.quantile(each, [_TAIL, 1 - _TAIL]) for each in classes if len(each)]
-    if not tails:
-        return None
-    tail_low, tail_high = min(tail[0] for tail in tails), max(tail[1] for tail in tails)
-    span = high - low
-    near = np.array([low - max(span, abs(low)) / 2, high + max(span, abs(high)) / 2])
-    drifts = [_drift(known[np.argsort(order[is_known], kind="stable")]) for order in orders]
-    is_open = np.array([-np.inf in values, np.inf in values])
-    if any(drift is not None for drift in drifts):
-        trends = [drift for drift in drifts if drift is not None]
-        is_open |= [min(trends) < -_TRENDING, max(trends) > _TRENDING]
-        readings = np.array([low - 10 * span, high + 10 * span])
-        return Range(near=_bounds(near, is_open), readings=_bounds(readings))
-    usual = np.array([tail_low, tail_high])
-    usual += 0.02 * np.abs(usual) * [-1, 1]  # next year is no new unit
     bulk_low, bulk_high = tails[-1]
-    readings = np.array([low - 4 * (bulk_low - low), high + 4 * (high - bulk_high)])
-    readings += np.array([-span, span]) / 5
     # A column that has had far outliers will have more.
     is_compact = span <= _COMPACT * (bulk_high - bulk_low)
+    near = np.array([low - max(span, abs(low)) / 2, high + max(span, abs(high)) / 2])
+    is_open = np.array([-np.inf in values, np.inf in values])
+    possible = np.array([-np.inf, max(1, 10 * high) if is_percent else np.inf])
+    least = float(known[known != 0].min()) if has_zeros else low
+    drifts = [_drift(known[np.argsort(order[is_known], kind="stable")]) for order in orders]
+    if trends := [drift for drift in drifts if drift is not None]:
+        # A table that ends in a thin tail has shown where the column ends.
+        is_cut_off = np.array([bulk_low - low, high - bulk_high]) <= _CUT_OFF * span
+        is_cut_off &= is_compact
+        is_open |= is_cut_off & [min(trends) < -_TRENDING, max(trends) > _TRENDING]
+        near[0] = max(near[0], least / 10) if least > 0 else near[0]
+        readings = np.array([low - 10 * span, high + 10 * span])
+        readings[0] = -0.5 if low >= 0 and not is_compact else readings[0]
+        limits = (None, None), _bounds(_opened(near, is_open)), _bounds(readings), _bounds(possible)
+        return Range(*limits, has_zeros)
+    usual = np.array([min(tail[0] for tail in tails), max(tail[1] for tail in tails)])
+    usual += np.array([-1 / 3 if usual[0] > 0 else -1 / 2, 1 / 2]) * np.abs(usual)
+    if np.mean(known == least) >= _TAIL / 3:  # the rows of its least value may be scored alone
+        usual[0] = min(usual[0], least)
+    near[0] = max(near[0], least / 2) if least > 0 else near[0]
+    readings = np.array([low - 4 * (bulk_low - low), high + 4 * (high - bulk_high)])
+    readings += np.array([-span, span]) / 5
     if low >= 0:
         readings[0] = low / 2 if is_compact and low * _AWAY_FROM_ZERO > high else -0.5
-    is_narrow = is_compact and low * _NARROW > high > 0
-    return Range(
-        _bounds(usual, is_open),
-        _bounds(near, is_open),
-        _bounds(readings),
-        _bounds(np.array([low / 2, 2 * high]), is_open | (not is_narrow)),
-        has_zeros=low <= 0 <= high,
-    )
+    if is_compact and low * _NARROW > high > 0:
+        possible = np.array([low / 2, 2 * high])
+    usual, near, possible = (_opened(each, is_open) for each in (usual, near, possible))
+    return Range(_bounds(usual), _bounds(near), _bounds(readings), _bounds(possible), has_zeros)
+
+
+def _opened(limits: Floats, is_open: Bools) -> Floats:
+    return np.where(is_open, [-np.inf, np.inf], limits)
 
 
 def _drift(ordered: Floats) -> float | None:
@@ -89,28 +106,31 @@ def _drift(ordered: Floats) -> float | None:
     return float(np.corrcoef(means, np.arange(_BLOCKS))[0, 1])
 
 
-def _bounds(limits: Floats, is_open: Bools | tuple[bool, bool] = (False, False)) -> Bounds:
-    """Round two limits outward, to a hundredth or so of the distance between them."""
-    step = 10 ** np.floor(np.log10(max(limits[1] - limits[0], 1e-100)) - 2)
+def _bounds(limits: Floats) -> Bounds:
+    """Round two limits outward, to three digits."""
     low, high = (
-        float(f"{rounded(limit / step) * step:.15g}")
-        for rounded, limit in zip((np.floor, np.ceil), limits, strict=True)
+        float(Context(3, rounding).create_decimal(repr(limit))) if np.isfinite(limit) else None
+        for rounding, limit in zip((ROUND_FLOOR, ROUND_CEILING), limits.tolist(), strict=True)
     )
-    return None if is_open[0] else low, None if is_open[1] else high
+    return low, high
+
+
+def _sides(bounds: Sequence[Bounds]) -> Floats:
+    """Return the lower limits and the upper ones, with infinity where they are open."""
+    limits = np.array(bounds, np.float64)
+    return np.where(np.isnan(limits), [-np.inf, np.inf], limits).T
 
 
 class Ranges:
     """The ranges of all a model's inputs, as arrays that test a matrix at once."""
 
     def __init__(self, ranges: Sequence[Range | None]) -> None:
-        def sides(name: str) -> Floats:
-            limits = np.array([getattr(each or Range(), name) for each in ranges], np.float64)
-            return np.where(np.isnan(limits), [-np.inf, np.inf], limits).T
-
-        self._usual, self._near, self._readings, self._possible = map(
-            sides, ("usual", "near", "readings", "possible")
-        )
-        self._has_zeros = np.array([bool(each and each.has_zeros) for each in ranges])
+        known = [each or Range() for each in ranges]
+        self._usual = _sides([each.usual for each in known])
+        self._near = _sides([each.near for each in known])
+        self._readings = _sides([each.readings for each in known])
+        self._possible = _sides([each.possible for each in known])
+        self._has_zeros = np.array([each.has_zeros for each in known])
         self._low = np.maximum(self._readings[0], self._possible[0])
         self._high = np.minimum(self._readings[1], self._possible[1])
         # For each input: the values that `no_readings` surely passes. One record is tested by them.
@@ -135,18 +155,22 @@ class Ranges:
         is_filled = ~np.isnan(some)
         is_counted = is_filled & ~(self._has_zeros & (some == 0))
         unusual = (_outside(some, self._usual) & is_counted).sum(axis=0)
-        is_shifted = unusual > _MIN_UNUSUAL * is_counted.sum(axis=0)
-        is_shifted |= _outside(some, self._near).sum(axis=0) > _MIN_DISTANT * is_filled.sum(axis=0)
+        are_unusual = unusual > _MIN_UNUSUAL * is_counted.sum(axis=0)
+        distant = (_outside(some, self._near) & is_counted).sum(axis=0)
+        are_distant = distant > _MIN_DISTANT * is_filled.sum(axis=0)
         counts = {}
-        for j in np.flatnonzero(is_shifted).tolist():
+        for j in np.flatnonzero(are_distant | are_unusual).tolist():
             values = inputs[inputs[:, j] != 0, j] if self._has_zeros[j] else inputs[:, j]
-            counts[j] = int(_outside(values, self.usual(j)).sum())
+            outside = values[_outside(values, self.usual(j))]
+            # One value in many rows, such as the day's rainfall, is one reading.
+            if are_distant[j] or np.ptp(outside.clip(-1e300, 1e300)) or not outside[0]:
+                counts[j] = len(outside)
         return counts
 
     def usual(self, index: int) -> Floats:
         """Return the limits beyond which `shifted` counts an input's cells."""
-        usual = self._usual[:, index]
-        return np.where(np.isfinite(usual), usual, self._near[:, index])
+        (low, high), (near_low, near_high) = self._usual[:, index], self._near[:, index]
+        return np.array([max(low, near_low), min(high, near_high)])
 
 
 def _outside(values: Floats, limits: Floats) -> Bools:

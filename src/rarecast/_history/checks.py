@@ -12,7 +12,7 @@ from rarecast._core.refusals import refusal
 from rarecast._core.time.span import TimeRange
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
-from rarecast._history.needs import usual_sizes
+from rarecast._history.needs import is_rescaled, usual_sizes
 from rarecast._history.rows import TIME, key_of
 from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
@@ -22,8 +22,7 @@ SHORT = "history-short"
 _FEW_CELLS = 0.01
 _MANY_ROWS = 20
 _FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two, up to the third
-_OTHER_UNIT = 20  # the least factor by which another unit moves both small and large values
-_ALIKE = 5  # the most by which those two factors then differ
+_OWN_UNIT = 6  # the least factor of another unit, between rows of the same entities
 _STRETCHES, _MIN_STRETCH_ROWS = 16, 200
 
 
@@ -80,14 +79,14 @@ def unit_findings(
     is_wide = not is_excerpt and all(history[key].n_unique() >= _MANY_ROWS for key in keys)
     for column, trained in zip_longest(spec.numbers, spec.sizes if is_wide else ()):
         past = history[key_of(column)]
-        if trained and any(_is_rescaled(usual_sizes(part), trained) for part in _stretches(past)):
+        if trained and any(is_rescaled(usual_sizes(part), trained) for part in _stretches(past)):
             changed.append(column.name)
         elif data is not None and data.height >= _MANY_ROWS:
             own = past.filter(history[keys[0]].is_in(data[keys[0]].implode()))
-            if _is_rescaled(usual_sizes(own), usual_sizes(data[key_of(column)])):
+            if is_rescaled(usual_sizes(own), usual_sizes(data[key_of(column)]), _OWN_UNIT):
                 changed.append(column.name)
     message = (
-        f"The history's numbers in {listed(changed)} are over {_OTHER_UNIT} times as large or as "
+        f"The history's numbers in {listed(changed)} are many times as large or as "
         "small as those of training or of the rows to score, as if in another unit. That makes "
         "the probabilities wrong. Write both tables in the unit of training."
     )
@@ -101,13 +100,6 @@ def _stretches(numbers: pl.Series) -> Iterator[pl.Series]:
     yield from (numbers.slice(start, length) for start in range(0, len(numbers), length))
 
 
-def _is_rescaled(sizes: tuple[float, float], others: tuple[float, float]) -> bool:
-    if not all((*sizes, *others)):
-        return False
-    low, high = sorted(size / other for size, other in zip(sizes, others, strict=True))
-    return (low > _OTHER_UNIT or high < 1 / _OTHER_UNIT) and high < _ALIKE * low
-
-
 def _emptied_columns(
     spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame, times: Floats
 ) -> Iterator[Shortfall]:
@@ -115,16 +107,19 @@ def _emptied_columns(
     if len(times) < _MANY_ROWS:
         return
     is_recent = history[TIME].is_between(times[0] - spec.min_past, times[0], closed="left")
-    emptied = [
-        column.name
-        for column in spec.sources
-        if (history[key_of(column)].is_null() & is_recent).sum()
-        >= max(_MANY_ROWS, is_recent.sum() / 2, spec.min_rows / 2)
-        and data[key_of(column)].null_count() < _FEW_CELLS * data.height
-    ]
-    if emptied:
-        cause = f"is empty in {listed(emptied)} in most recent rows, unlike the rows to score"
-        yield Shortfall(cause, times)
+    least = max(_MANY_ROWS, is_recent.sum() / 2, spec.min_rows / 2)
+    for state, is_in_state, columns in (
+        ("empty", pl.Series.is_null, spec.sources),
+        ("zero or negative", lambda values: values <= 0, spec.numbers),
+    ):
+        if changed := [
+            column.name
+            for column in columns
+            if (is_in_state(history[key_of(column)]) & is_recent).sum() >= least
+            and is_in_state(data[key_of(column)]).sum() < _FEW_CELLS * data.height
+        ]:
+            cause = f"is {state} in {listed(changed)} in most recent rows, unlike the rows to score"
+            yield Shortfall(cause, times)
 
 
 def lost_entity_findings(

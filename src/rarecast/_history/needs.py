@@ -16,6 +16,8 @@ from rarecast._history.spec import HistoryFeature, HistorySpec
 _HOLIDAY = 2 * DAY
 _STRETCHES = 1000  # in which the rows are counted
 _MIN_SIZES, _MAX_SIZES = 20, 50_000
+_OTHER_UNIT = 20  # the least factor by which another unit moves both small and large values
+_ALIKE = 5  # the most by which those two factors then differ
 
 
 def with_features(
@@ -59,6 +61,16 @@ def usual_sizes(numbers: pl.Series) -> tuple[float, float]:
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     low, high = np.quantile(sizes, [0.1, 0.9]) if len(sizes) >= _MIN_SIZES else (0, 0)
     return float(low), float(high)
+
+
+def is_rescaled(
+    sizes: tuple[float, float], others: tuple[float, float], factor: float = _OTHER_UNIT
+) -> bool:
+    """Say whether two `usual_sizes` differ as those of two units do."""
+    if not all((*sizes, *others)):
+        return False
+    low, high = sorted(size / other for size, other in zip(sizes, others, strict=True))
+    return (low > factor or high < 1 / factor) and high < _ALIKE * low
 
 
 def _max_pause(spec: HistorySpec, times: Floats) -> float:

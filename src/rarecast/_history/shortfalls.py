@@ -26,6 +26,7 @@ _SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater shar
 _MANY = 20  # rows or entities, from which a pattern is no accident
 _PLAUSIBLE, _IMPOSSIBLE = 0.05, 1e-6  # chances that all the entities to score are new
 _UNLIKELY = 0.01
+_SWAPPED = 4  # times the events of training, in a history whose labels are the wrong way round
 _QUIET = 2  # times the longest run of non-events in training
 
 
@@ -192,10 +193,13 @@ def _one_sided(
 
 def _no_events(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[Shortfall]:
     labels = len(history.labels)
-    lacks_events = not history.events and spec.event_rate * labels >= _MANY
-    if spec.rows and lacks_events and _has_most_entities(spec, history):
+    expected, events = spec.event_rate * labels, len(history.events)
+    lacks_events = not events and expected >= _MANY
+    is_swapped = 2 * events > labels >= _MANY and events > _SWAPPED * expected
+    if spec.rows and (lacks_events or is_swapped) and _has_most_entities(spec, history):
+        found = f"{events:,} events" if events else "no event"
         yield Shortfall(
-            f'has, in "{spec.target.name}", no event among its {labels:,} labels, where training '
+            f'has, in "{spec.target.name}", {found} among its {labels:,} labels, where training '
             f"had {spec.event_rate * labels:,.0f} in as many",
             times,
         )

@@ -25,6 +25,8 @@ from rarecast._model.trees.arrays import CATEGORY
 from rarecast._model.trees.component import Trees
 from rarecast._thresholds.decisions import Decision
 
+_MOSTLY_WORDLESS = 0.8  # the share of texts that have no word with a weight
+
 
 class Predictor(Struct, frozen=True, eq=False, dict=True):
     """Derived features and an ensemble: a function from encoded inputs to log-odds."""
@@ -100,8 +102,13 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         return Ranges([each.range for each in self.schema.inputs])
 
     def shifted_inputs(self, inputs: Floats) -> dict[str, int]:
-        """Count by name the unusual cells of the inputs that have left their training range."""
-        return {self.schema.columns[j].name: n for j, n in self.ranges.shifted(inputs).items()}
+        """Count the unusual cells of each number out of its range, and of each wordless text."""
+        counts = self.ranges.shifted(inputs)
+        for j, each in self.string_inputs:
+            wordless = int((inputs[:, j] == each.scorer.intercept).sum()) if each.scorer else 0
+            if wordless > _MOSTLY_WORDLESS * len(inputs):
+                counts[j] = wordless
+        return {self.schema.inputs[j].column.name: count for j, count in counts.items()}
 
     @cached_property
     def encoder(self) -> Encoder:

@@ -37,6 +37,10 @@ _SHIFTED = (
     "probabilities would be wrong: {}. Look for another unit, scale or decimal mark, such as cents "
     "or 12.5 for 12.5%. If the change is real, train again."
 )
+_WORDLESS = (
+    "Texts that the model relies on have no word that it knows, so the probabilities would be "
+    "wrong: {}. Look for a placeholder, an id or another language in their place."
+)
 
 
 def judge_inputs(
@@ -80,19 +84,29 @@ def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
 
 
 def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
-    described = []
-    for index, column in enumerate(model.schema.columns if issues.shifted else ()):
-        count = issues.shifted.get(column.name, 0)
+    numbers, texts = [], {}
+    for index, each in enumerate(model.schema.inputs if issues.shifted else ()):
+        name, count = each.column.name, issues.shifted.get(each.column.name, 0)
         is_many = count >= max(MIN_LOST_ROWS, _MIN_SHIFTED * issues.rows)
-        if is_many and _error_without(model, index) > _MAX_ERROR:
-            low, high = model.ranges.usual(index)
-            sides = [f"below {low:,.10g}"] * (low > -np.inf).item()
-            sides += [f"above {high:,.10g}"] * (high < np.inf).item()
-            where = " or ".join(sides)
-            described.append(
-                f"{quoted(column.name)} is {where} in {count:,} of {issues.rows:,} rows"
-            )
-    return [refusal("out-of-range", _SHIFTED.format("; ".join(described)))] if described else []
+        if not is_many or _error_without(model, index) <= _MAX_ERROR:
+            continue
+        if not each.scorer:
+            low, high = model.ranges.usual(index).tolist()
+            sides = [f"below {low:,.10g}"] if low > -np.inf else []
+            sides += [f"above {high:,.10g}"] if high < np.inf else []
+            numbers.append(f"{quoted(name)} is {' or '.join(sides)} in {count:,} rows")
+        elif _share_like(model, index, each.scorer.intercept) < 0.5:
+            texts[name] = count
+    messages = [_SHIFTED.format("; ".join(numbers))] if numbers else []
+    messages += [_WORDLESS.format(column_counts(texts, issues.rows))] if texts else []
+    return [refusal("out-of-range", message) for message in messages]
+
+
+def _share_like(model: FrozenModel, index: int, value: float) -> float:
+    """Return the share of training's rows that were in the bin of this value."""
+    assert model.reference is not None
+    [own] = model.reference.column_bins[index].bin_of(np.array([value]))
+    return float(model.reference.columns[0].shares(index)[own])
 
 
 def rows_out_of_range(model: FrozenModel, inputs: Floats) -> Iterator[Fault]:

@@ -111,7 +111,7 @@ def _encoded(
         if None in cells and _may_have_fault(record, cells):
             return None
     inputs = encode_cells(model, rows, issues)
-    is_shifted = len(rows) >= MIN_LOST_ROWS and model.ranges.shifted(inputs)
+    is_shifted = len(rows) >= MIN_LOST_ROWS and model.shifted_inputs(inputs)
     return None if is_shifted or may_lack_hour(model, inputs) else (inputs, issues)
 
 

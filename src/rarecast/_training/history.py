@@ -92,11 +92,14 @@ def _columns_to_try(data: PreparedData) -> list[Column]:
 
 
 def _codes_in(data: PreparedData, columns: Sequence[Column]) -> dict[str, tuple[float, ...]]:
-    """Return the codes for a missing value, such as -999, in each of these numbers that has any."""
+    """Return the codes for a missing value, such as -999, that these numbers have or may get."""
     codes = {
-        column.name: missing_codes(np.sort(values[np.isfinite(values)]))
-        for column, values in zip(data.schema.columns, data.uniform_sample.matrix.T, strict=True)
-        if column.kind == "number" and column in columns
+        each.column.name: (
+            *missing_codes(np.sort(values[np.isfinite(values)])),
+            *(each.range.new_codes if each.range else ()),
+        )
+        for each, values in zip(data.schema.inputs, data.uniform_sample.matrix.T, strict=True)
+        if each.column.kind == "number" and each.column in columns
     }
     return {name: found for name, found in codes.items() if found}
 

@@ -23,6 +23,7 @@ from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
 from rarecast._evaluation.results import Evidence, Period
+from rarecast._evaluation.segments.rows import with_small_ones_pooled
 from rarecast._history.checks import SHORT
 from rarecast._model.artifact import Artifact
 from rarecast._roles.periods import PeriodSpan, table_periods
@@ -81,6 +82,7 @@ def backtest(
     findings = [*found, *findings, *_skipped_findings(time, periods, len(measured), skipped)]
 
     whole = together(measured)
+    segments = segments_of(whole.segments, latest)
     is_one_rule = not (rule.is_fitted or rule.is_queue)  # the same in every period
     evidence = evaluate_scored(
         {"model": whole.scored},
@@ -92,7 +94,7 @@ def backtest(
         basis="test",
         random_state=data_config.seed,
         flags=None if is_one_rule else {"model": whole.flags},
-        by=segments_of(whole.segments, latest),
+        by=None if segments is None else with_small_ones_pooled(segments, whole.scored.group),
     )
     unmeasured = [Period(span.start, span.labelled, 0) for span in skipped]
     timeline = measure_timeline(time, every, measured, unmeasured)

@@ -60,7 +60,7 @@ def model_evidence(
     scored = {name: models[name].calibration.apply_to(rows) for name, rows in log_odds.items()}
     settings["by"] = segments_of(settings.get("by"), artifacts[main])
     if subject == "own report" and settings["by"] is not None:  # which a model file keeps
-        settings["by"] = with_small_ones_pooled(settings["by"])
+        settings["by"] = with_small_ones_pooled(settings["by"], scored[main].group)
     decision = models[main].decision
     rule = parse_rule(decision.rule)
     flags = dict.fromkeys(models, Flags.unknown(_QUEUE_UNKNOWN)) if rule.is_queue else None

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Ints
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
@@ -18,7 +18,8 @@ from rarecast._core.odds import logit
 from rarecast._core.refusals import refusal
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import percentage
-from rarecast._core.time.duration import Duration
+from rarecast._core.time.duration import DAY, Duration
+from rarecast._dataset.checks.labels import label_totals, unfinished_findings
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.targets import TargetReader, Targets, cost_columns
@@ -30,6 +31,7 @@ from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
+from rarecast._roles.columns import times_of
 from rarecast._roles.names import settle_names, settled_queue
 from rarecast._roles.times import time_range
 from rarecast._scoring.checks import judge_inputs
@@ -43,6 +45,7 @@ from rarecast._workflows.scoring_input import with_history
 
 _SEEN_BY_CHANCE = 1e-6  # the chance that new rows are refused as seen
 _SAMPLED_ODDS_RATIO, _SAMPLED_LIKELIHOOD_RATIO = 2, 1000
+_MIN_ALERTS, _RISKY, _NEARLY_ALL = 30, 0.7, 0.97  # rows; and two shares of the rows
 _RAISED_AS_WARNINGS = (
     "unreadable-value",
     "option-ignored",
@@ -104,12 +107,14 @@ def score_labelled(
         queue = QueueColumns.of(rule, time_column(artifact), table.find, columns)
         columns += queue.columns
         queue = settled_queue(queue, table, model.name_columns, runner)
+    dated = _dating_column(artifact, table, job)
+    columns += [dated] if dated and dated not in columns else []
     accumulator = ScoreAccumulator.of(
         0 if by or other_models else rows_in_all or label_counts.rows,
         reader,
         None if model.decision.queue else model,
     )
-    summarise = partial(_score_batch, job, accumulator, queue, by, bool(by or other_models))
+    summarise = partial(_score_batch, job, accumulator, queue, dated, by, bool(by or other_models))
     raw = [by] if by else []
     fingerprint = labelled.empty_fingerprint(columns) if with_fingerprint else None
     rows = labelled.scan(
@@ -131,6 +136,8 @@ def score_labelled(
         *drift_findings(model.reference if check_drift else None, rows.issues.drift),
         *seen_findings(artifact.record.events, rows.events, "trained on"),
         *weight_findings(artifact, roles, rows.log_odds),
+        *_alerts_only_findings(artifact, rows.log_odds),
+        *(unfinished_findings(rows.by_time, dated) if dated else ()),
     ]
     of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
     read_findings = [*ignored, *of_history, *rows.issues.reading]
@@ -150,6 +157,39 @@ def score_labelled(
 def time_column(artifact: Artifact) -> Column | None:
     """Return the column that a queue's duration would be measured on."""
     return artifact.model.decision.time or (artifact.roles.time if artifact.roles else None)
+
+
+def _dating_column(artifact: Artifact, table: Table, job: Job) -> Column | None:
+    """Return the column along which the latest labels may be unfinished: the time, or a date."""
+    if (time := time_column(artifact)) is None:
+        return next((column for column in job.columns if column.kind == "date"), None)
+    if not table.has(time.name):
+        return None
+    read = {table.find(column.name): column for column in job.columns}
+    return read.get(table.find(time.name), structs.replace(time, name=table.find(time.name)))
+
+
+def _alerts_only_findings(artifact: Artifact, rows: Scored) -> list[Finding]:
+    """Refuse rows that were labelled because the model flagged them, or ranked them high."""
+    model, usual = artifact.model, artifact.held_out
+    if usual is None or rows.rows < _MIN_ALERTS or rows.event.all():
+        return []
+    cut = np.quantile(usual.score, _RISKY, weights=usual.weights, method="inverted_cdf")
+    tests = [[each.score > cut for each in (rows, usual)]]
+    if model.decision.threshold is not None:
+        tests.append([model.decision.flag(model.calibration.apply(e.score)) for e in (rows, usual)])
+    for are_high, were_high in tests:
+        now = np.average(are_high, weights=rows.weights)
+        before = np.average(were_high, weights=usual.weights)
+        if now >= _NEARLY_ALL and before <= _RISKY:
+            message = (
+                f"{now:.0%} of these rows score as high as only {before:.0%} of the training rows "
+                "did, as if only alerts had been labelled. They say nothing of the events that "
+                "are missed, so recall and thresholds would be wrong. Give all the rows of some "
+                "period, or a random sample of them."
+            )
+            return [refusal("unlabelled-rows", message)]
+    return []
 
 
 def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity | None:
@@ -255,12 +295,14 @@ class _Summary:
     issues: InputIssues
     queue: QueueTally | None
     positions: Ints | None
+    by_time: Floats  # the `label_totals` of each day
 
 
 def _score_batch(
     job: Job,
     accumulator: ScoreAccumulator,
     queue: QueueColumns | None,
+    dated: Column | None,
     by: str | None,
     keeps_positions: bool,
     targets: Targets,
@@ -288,7 +330,15 @@ def _score_batch(
         issues,
         tally,
         targets.position if keeps_positions else None,
+        label_totals(_days(batch, dated), targets.event),
     )
+
+
+def _days(batch: Batch, dated: Column | None) -> Floats:
+    if dated is None:
+        return np.full(batch.rows, np.nan)
+    times = times_of(batch, dated)
+    return times // DAY * DAY if dated.kind == "date" else times
 
 
 def _merge(accumulator: ScoreAccumulator, parts: Sequence[_Summary]) -> _Summary:
@@ -302,4 +352,5 @@ def _merge(accumulator: ScoreAccumulator, parts: Sequence[_Summary]) -> _Summary
         reduce(add, (part.issues for part in parts)),
         QueueTally.merge(tallies) if tallies else None,
         np.concatenate(positions) if positions else None,
+        np.concatenate([part.by_time for part in parts]),
     )

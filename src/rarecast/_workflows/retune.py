@@ -12,6 +12,7 @@ from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._core.runner import Runner
 from rarecast._core.text import percentage
+from rarecast._dataset.checks.labels import class_weight_findings
 from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
@@ -154,7 +155,11 @@ def _with_rows_of(
         model = structs.replace(model, reference=reference)
     roc_auc = estimate_ranking(log_odds)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
-    findings = [*enforce([*rows.findings, *_over_sampled(artifact, rows)], table.allow), *decay]
+    refusals = _over_sampled(artifact, rows)
+    if 2 * log_odds.events < log_odds.rows:
+        weights = log_odds.weights / log_odds.counts
+        refusals += class_weight_findings(log_odds.event, weights, rows.roles.weight)
+    findings = [*enforce([*rows.findings, *refusals], table.allow), *decay]
     # An imported model takes its target column and its baseline ROC AUC from these rows. The latest
     # rows are used, as earlier ones may have been its training rows.
     is_imported = artifact.record.provenance.target is None

@@ -22,9 +22,10 @@ def with_ranges(schema: Schema, sample: Sample, time: Column | None) -> Schema:
     spreads = {j: spread for j in numbers if (spread := _unrounded_spread(sample.matrix[:, j]))}
     digits = max(_MIN_DIGITS, _ROW_DIGITS / max(len(spreads), 1))
     for j in numbers:
+        is_percent = "%" in inputs[j].column.units
         inputs[j] = structs.replace(
             inputs[j],
-            range=range_of(sample.matrix[:, j], targets.event, orders),
+            range=range_of(sample.matrix[:, j], targets.event, orders, is_percent),
             step=float(10 ** np.floor(np.log10(spreads[j]) - digits)) if j in spreads else 0.0,
         )
     return Schema(tuple(inputs))

@@ -1,5 +1,7 @@
 """Checks on a training table for problems that would make its results misleading."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -8,19 +10,21 @@ from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
 from rarecast._core.time.duration import Duration
+from rarecast._dataset.checks.labels import class_weight_findings, label_totals, unfinished_findings
 from rarecast._dataset.checks.leaks import leak_findings
 from rarecast._dataset.checks.near_copies import near_copy_findings
+from rarecast._dataset.profile import DataProfile
 from rarecast._dataset.row_key import RowKey
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import UNUSED, GroupTimeSplit, Split
 from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Schema
+from rarecast._history.needs import is_rescaled, usual_sizes
 from rarecast._metrics.association import p_value_of_periods
 from rarecast._tables.names import listed
 
 _MANY_RECURRING = 0.1
-# The events' weight over the non-events': where each class has one weight, and otherwise.
-_CLASS_RATIO, _HEAVY_RATIO = 1.2, 4
+_STRETCHES = 24
 _PERIODS, _LARGE_RATIO, _SIGNIFICANCE = 5, 1.5, 0.001
 
 
@@ -29,7 +33,10 @@ def table_findings(
 ) -> list[Finding]:
     """Look for leaking columns, near copies and an event rate that moves with time."""
     findings = leak_findings(sample, schema, frame) + near_copy_findings(sample, schema)
-    findings += _class_weight_findings(sample.targets, roles.weight)
+    if sample.targets.event.mean() < 0.5:
+        findings += class_weight_findings(sample.targets.event, sample.targets.weight, roles.weight)
+    if roles.time:
+        findings += _unit_findings(sample, schema, roles.time)
     if roles.time and not split.forward:
         message = (
             f'The training events share one value of "{roles.time.name}", so validation cannot run '
@@ -47,22 +54,37 @@ def table_findings(
     return findings + (_rate_drift(sample, roles.time.name) if roles.time else [])
 
 
-def _class_weight_findings(rows: Targets, column: Column | None) -> list[Finding]:
-    """Refuse weights that favour the events. Those that undo a sampling favour the non-events."""
-    if column is None or rows.weight is None or not 0 < rows.event.mean() < 0.5:
-        return []
-    events, others = rows.weight[rows.event], rows.weight[~rows.event]
-    is_by_class = not (np.ptp(events) or np.ptp(others))
-    ratio, least = events.mean() / others.mean(), _CLASS_RATIO if is_by_class else _HEAVY_RATIO
-    if ratio < least or np.median(events) < least * np.median(others):
-        return []
+def _unit_findings(sample: Sample, schema: Schema, time: Column) -> list[Finding]:
+    """Refuse the numbers whose unit changes at some time."""
+    assert sample.targets.time is not None
+    order = np.argsort(sample.targets.time, kind="stable")
+    stretches = np.array_split(order, _STRETCHES)
+    changed = []
+    for column, values in zip(schema.columns, sample.matrix.T, strict=True):
+        if column.kind == "number" and column != time:
+            sizes = [usual_sizes(pl.Series(values[rows])) for rows in stretches]
+            # The stretch between two that are compared may hold both units.
+            if any(map(is_rescaled, sizes, sizes[2:])):
+                changed.append(column.name)
     message = (
-        f'In "{column.name}", an event weighs {ratio:.3g} times as much as a non-event. '
-        "sample_weight says how many cases a row stands for, so class weights or costs would make "
-        "the probabilities too high. Leave it out: rare events need no weights, and costs belong "
-        "in the threshold rule (cost_fp, cost_fn)."
+        f'The numbers in {listed(changed)} become many times as large or as small along "'
+        f'{time.name}", all at once, as if their unit had changed. Convert them to one unit.'
     )
-    return [refusal("rebalanced-model", message)]
+    return [refusal("mixed-units", message)] if changed else []
+
+
+def unfinished_label_findings(
+    profile: DataProfile, features: Sequence[Column], time: Column | None
+) -> list[Finding]:
+    """Refuse unfinished labels at the end of the time column, or with none of any date."""
+    rows = profile.targets
+    if time and rows.time is not None:
+        return unfinished_findings(label_totals(rows.time, rows.event), time)
+    for date in (column for column in features if column.kind == "date"):
+        times = profile.frame[date.name].to_physical().cast(pl.Float64).to_numpy()
+        if findings := unfinished_findings(label_totals(times, rows.event), date):
+            return findings
+    return []
 
 
 def backtest_findings(rows: Targets, key: RowKey | None, period: Duration | None) -> list[Finding]:

@@ -13,7 +13,7 @@ from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.names.identifiers import identifiers
 from rarecast._core.names.naming import Naming
-from rarecast._core.privacy import MIN_ROWS
+from rarecast._core.privacy import MIN_ROWS, min_groups
 from rarecast._core.text import text_key
 from rarecast._tables.parsing.spelling import trim
 
@@ -75,10 +75,13 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
         yield _segment_name(value), rows.cast(pl.Int64).to_numpy()
 
 
-def with_small_ones_pooled(values: pl.Series) -> pl.Series:
-    """Join the segments of a few rows, whose names and figures would give those rows away."""
+def with_small_ones_pooled(values: pl.Series, group: Ints | None) -> pl.Series:
+    """Join the segments of a few rows or groups, whose names and figures would give those away."""
     segments = list(segment_rows(values))
     large = [(name, rows) for name, rows in segments if len(rows) >= MIN_ROWS]
+    if group is not None and (groups := len(np.unique(group))) > len(segments):
+        least = min_groups(groups)
+        large = [(name, rows) for name, rows in large if len(np.unique(group[rows])) >= least]
     if len(large) == len(segments):
         return values
     names = np.full(len(values), _SMALL, object)

@@ -121,8 +121,10 @@ def whole_file(name: str, named: Sequence[tuple[str, pl.Series]], description: s
 
 def decoded(column: pl.Series) -> pl.Series:
     """Return bytes as text if they are UTF-8, as pandas leaves the text of a SAS file."""
-    with suppress(pl.exceptions.ComputeError):
-        return column.cast(pl.String) if column.dtype == pl.Binary else column
+    if column.dtype == pl.Binary:
+        with suppress(pl.exceptions.ComputeError):
+            text = column.cast(pl.String)
+            return column if text.str.contains(r"[\x00-\x08]").any() else text
     return column
 
 

@@ -1,0 +1,124 @@
+"""Labels and weights that do not stand for the rows: unfinished, of alerts alone, or by class."""
+
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rarecast
+from rarecast import DataError
+
+pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+QUICK = {"learner": "logistic", "n_jobs": 1}
+FILED, LATE = pl.col("filed"), pl.col("filed") > datetime(2025, 3, 20)
+
+
+def claims(seed, rows=9000, effect=1.3):
+    random = np.random.default_rng(seed)
+    filed = np.datetime64("2025-01-01", "us") + random.integers(0, 90 * 24, rows).astype("m8[h]")
+    size = random.normal(size=rows)
+    false = random.logistic(size=rows) < effect * size - 3.3
+    return pl.DataFrame({"filed": filed, "size": size, "false": false})
+
+
+def sampled(table, keep_rate=0.25):
+    is_drawn = pl.Series(np.random.default_rng(0).random(table.height) < keep_rate)
+    weight = pl.when("false").then(1).otherwise(1 / keep_rate)
+    return table.filter(pl.col("false") | is_drawn).with_columns(weight=weight)
+
+
+def refused(code, call, *arguments, **keywords):
+    with pytest.raises(DataError) as caught:
+        call(*arguments, **keywords)
+    assert caught.value.code == code
+    return caught
+
+
+def figure(report, metric):
+    return report.metrics.filter(metric=metric)["estimate"].item()
+
+
+@pytest.fixture(scope="module")
+def model():
+    return rarecast.train(claims(0), "false", time="filed", threshold="min_recall=0.7", **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("labels", "lacking"),
+    [
+        (pl.col("false") & ~LATE, "an event"),
+        (pl.when(pl.col("false") | ~LATE).then("false"), "a non"),
+    ],
+)
+def test_unfinished_labels_are_refused_wherever_labels_are_learnt_or_judged(model, labels, lacking):
+    table = claims(1).with_columns(false=labels)
+    for time in ("filed", None):
+        refused("labels-immature", rarecast.train, table, "false", time=time, **QUICK).match(
+            lacking
+        )
+    for method in (model.evaluate, model.retune):
+        refused("labels-immature", method, table).match(lacking)
+    delayed = rarecast.train(table, "false", time="filed", label_delay="13d", **QUICK)
+    truth = claims(2)
+    assert delayed.predict_proba(truth)[:, 1].mean() == pytest.approx(
+        truth["false"].mean(), rel=0.2
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_labels_of_pure_noise_are_not_called_unfinished(seed):
+    noise = rarecast.train(claims(seed, 3000, effect=0), "false", time="filed", **QUICK)
+    assert figure(noise.evaluate(claims(seed + 9, 3000, effect=0)), "roc_auc") < 0.62
+
+
+def test_events_that_dwindle_along_a_date_are_not_unfinished():
+    table = claims(1)
+    days = (table["filed"] - table["filed"].min()).dt.total_days().to_numpy()
+    churned = np.random.default_rng(0).logistic(size=len(days)) > days / 6 - 1
+    assert "filed" in rarecast.train(table.with_columns(false=churned), "false", **QUICK).features
+
+
+def test_rows_of_alerts_alone_are_refused_and_a_riskier_segment_is_not(model):
+    table = claims(1)
+    is_alert = pl.Series(model.predict(table))
+    for method in (model.evaluate, model.retune):
+        refused("unlabelled-rows", method, table.filter(is_alert)).match("only alerts")
+    riskier = table.filter(pl.col("size") > 0)
+    assert figure(model.evaluate(riskier), "recall") > 0.7
+
+
+def test_retune_refuses_keep_rates_in_place_of_weights():
+    model = rarecast.train(sampled(claims(0)), "false", sample_weight="weight", **QUICK)
+    refused(
+        "rebalanced-model", model.retune, sampled(claims(1)).with_columns(pl.col("weight") ** -1)
+    )
+
+
+def test_a_queue_on_sampled_rows_has_the_figures_of_the_whole_table():
+    options = {"time": "filed", "sample_weight": "weight", "threshold": "top=12,per=1d"}
+    queued = rarecast.train(sampled(claims(0)), "false", **options, **QUICK)
+    table = claims(1, 20_000)
+    whole, part = queued.evaluate(table), queued.evaluate(sampled(table))
+    for metric in ("precision", "recall"):
+        assert figure(part, metric) == pytest.approx(figure(whole, metric), rel=0.12)
+
+
+def test_reports_that_travel_name_no_segment_of_a_few_people():
+    person = pl.int_range(9000) % 450
+    employer = pl.when(person < 5).then(pl.format("Firm{}", person)).otherwise(pl.lit("Large"))
+    table = claims(0).with_columns(person=person, employer=employer)
+    report = rarecast.train(table, "false", groups="person", by="employer", **QUICK).report
+    assert "Firm" not in str(report.to_dict())
+    table = table.with_columns(
+        pl.when(pl.int_range(9000) > 7000).then("employer").alias("employer")
+    )
+    options = {"time": "filed", "every": "30d", "periods": 1, "by": "employer"}
+    assert "Firm" not in str(rarecast.backtest(table, "false", **options, **QUICK).to_dict())
+
+
+def test_a_long_id_that_recurs_is_no_input():
+    ids = np.random.default_rng(0).integers(10**9, 10**10, 1500).repeat(6)
+    assert rarecast.train(
+        claims(0).drop("filed").with_columns(tax_id=ids), "false", **QUICK
+    ).features == ["size"]
