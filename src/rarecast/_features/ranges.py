@@ -1,10 +1,11 @@
 """The range of a numeric input in training, by which scoring sees a changed unit or a new code."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rarecast._core.arrays import Bools, Floats, Ints
 
@@ -14,7 +15,7 @@ Bounds = tuple[float | None, float | None]  # None where a side is open
 _NINES = (9, 99, 999, 9_999, 99_999, 999_999, 9_999_999, 99_999_999, 99.9, 999.9, 9999.9, 9999.99)
 CODES = frozenset({0, -1, *_NINES, *(-code for code in _NINES)})
 
-_MIN_VALUES = 100
+_MIN_VALUES, _MEASURED_ROWS = 100, 5000
 _TAIL = 0.01
 _BLOCKS = 8
 # A column wanders if blocks of consecutive rows explain this share of the variance of its ranks.
@@ -43,57 +44,93 @@ class Range(Struct, frozen=True):
         return [*map(float, codes[_outside(codes, _sides([self.readings])[:, 0])])]
 
 
+class _Spread(NamedTuple):
+    """Where a column's finite values lie."""
+
+    low: float
+    high: float
+    least: float  # as `low`, but not zero where zeros are exempt
+    bulk: Floats  # the first and last percentile of the non-events
+    has_infinity: Bools  # below, and above
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+    @property
+    def tails(self) -> Floats:
+        """The lengths of the two tails."""
+        return np.array([self.bulk[0] - self.low, self.high - self.bulk[1]])
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether there are no far outliers. A column that has had some will have more."""
+        return bool(self.span <= _COMPACT * np.ptp(self.bulk))
+
+    def near(self, least_factor: float) -> Floats:
+        """Return limits far beyond the values. A positive column also has a least size."""
+        low = self.low - max(self.span, abs(self.low)) / 2
+        low = max(low, self.least / least_factor) if self.least > 0 else low
+        return np.array([low, self.high + max(self.span, abs(self.high)) / 2])
+
+
 def range_of(
     values: Floats, event: Bools, orders: Sequence[Floats | Ints], is_percent: bool = False
 ) -> Range | None:
-    """Measure a column's range. ``orders`` holds the rows' positions, and their times if known.
-
-    A column that moves along the table will go on moving, so its limits are wider, or open.
-    """
-    is_known = np.isfinite(values)
-    known, event = values[is_known], event[is_known]
+    """Measure a column's range. ``orders`` holds the rows' positions, and their times if known."""
+    rows = np.flatnonzero(np.isfinite(values))
+    known = values[rows]
     if len(known) < _MIN_VALUES or not 1e-100 < np.abs(known).max() < 1e100:
         return None
-    low, high = float(known.min()), float(known.max())
-    span, has_zeros = high - low, bool(np.mean(known == 0) >= _TAIL)
+    has_zeros = bool(np.mean(known == 0) >= _TAIL)
+    counted = rows[known != 0] if has_zeros else rows
     # The rows that a model flags look like its events, and must pass when they are scored alone.
-    classes = [known[rows & ((known != 0) | (not has_zeros))] for rows in (event, ~event)]
-    tails = [np.quantile(each, [_TAIL, 1 - _TAIL]) for each in classes if len(each)]
-    bulk_low, bulk_high = tails[-1]
-    # A column that has had far outliers will have more.
-    is_compact = span <= _COMPACT * (bulk_high - bulk_low)
-    near = np.array([low - max(span, abs(low)) / 2, high + max(span, abs(high)) / 2])
-    is_open = np.array([-np.inf in values, np.inf in values])
-    possible = np.array([-np.inf, max(1, 10 * high) if is_percent else np.inf])
-    least = float(known[known != 0].min()) if has_zeros else low
-    drifts = [_drift(known[np.argsort(order[is_known], kind="stable")]) for order in orders]
+    classes = [_thinned(counted[event[counted] == label]) for label in (True, False)]
+    bulks = np.array([np.quantile(values[c], [_TAIL, 1 - _TAIL]) for c in classes if len(c)])
+    has_infinity = np.array([-np.inf in values, np.inf in values])
+    spread = _Spread(known.min(), known.max(), values[counted].min(), bulks[-1], has_infinity)
+    some = _thinned(rows)
+    drifts = [_drift(values[some[np.argsort(order[some], kind="stable")]]) for order in orders]
     if trends := [drift for drift in drifts if drift is not None]:
-        # A table that ends in a thin tail has shown where the column ends.
-        is_cut_off = np.array([bulk_low - low, high - bulk_high]) <= _CUT_OFF * span
-        is_cut_off &= is_compact
-        is_open |= is_cut_off & [min(trends) < -_TRENDING, max(trends) > _TRENDING]
-        near[0] = max(near[0], least / 10) if least > 0 else near[0]
-        readings = np.array([low - 10 * span, high + 10 * span])
-        readings[0] = -0.5 if low >= 0 and not is_compact else readings[0]
-        limits = (None, None), _bounds(_opened(near, is_open)), _bounds(readings), _bounds(possible)
-        return Range(*limits, has_zeros)
-    usual = np.array([min(tail[0] for tail in tails), max(tail[1] for tail in tails)])
+        found = _moving_range(spread, trends)
+    else:
+        found = _steady_range(spread, bulks, np.mean(known == spread.least))
+    if is_percent and found.possible[1] is None:
+        found = structs.replace(found, possible=_bounds([-np.inf, max(1, 10 * spread.high)]))
+    return structs.replace(found, has_zeros=has_zeros)
+
+
+def _steady_range(spread: _Spread, bulks: Floats, least_share: float) -> Range:
+    low, high = spread.low, spread.high
+    usual = np.array([bulks[:, 0].min(), bulks[:, 1].max()])
     usual += np.array([-1 / 3 if usual[0] > 0 else -1 / 2, 1 / 2]) * np.abs(usual)
-    if np.mean(known == least) >= _TAIL / 3:  # the rows of its least value may be scored alone
-        usual[0] = min(usual[0], least)
-    near[0] = max(near[0], least / 2) if least > 0 else near[0]
-    readings = np.array([low - 4 * (bulk_low - low), high + 4 * (high - bulk_high)])
-    readings += np.array([-span, span]) / 5
+    if least_share >= _TAIL / 3:  # the rows of its least value may be scored alone
+        usual[0] = min(usual[0], spread.least)
+    readings = np.array([low, high]) + (4 * spread.tails + spread.span / 5) * [-1, 1]
     if low >= 0:
-        readings[0] = low / 2 if is_compact and low * _AWAY_FROM_ZERO > high else -0.5
-    if is_compact and low * _NARROW > high > 0:
-        possible = np.array([low / 2, 2 * high])
-    usual, near, possible = (_opened(each, is_open) for each in (usual, near, possible))
-    return Range(_bounds(usual), _bounds(near), _bounds(readings), _bounds(possible), has_zeros)
+        readings[0] = low / 2 if spread.is_compact and low * _AWAY_FROM_ZERO > high else -0.5
+    is_narrow = spread.is_compact and low * _NARROW > high > 0
+    return Range(
+        _bounds(usual, spread.has_infinity),
+        _bounds(spread.near(2), spread.has_infinity),
+        _bounds(readings),
+        _bounds([low / 2, 2 * high], spread.has_infinity | (not is_narrow)),
+    )
 
 
-def _opened(limits: Floats, is_open: Bools) -> Floats:
-    return np.where(is_open, [-np.inf, np.inf], limits)
+def _moving_range(spread: _Spread, trends: Sequence[float]) -> Range:
+    """Return wider limits, for a column that moves along the table and will go on moving."""
+    # A trend that ends in a thin tail has shown where the column ends.
+    is_cut_off = (spread.tails <= _CUT_OFF * spread.span) & spread.is_compact
+    goes_on = is_cut_off & [min(trends) < -_TRENDING, max(trends) > _TRENDING]
+    is_size = spread.low >= 0 and not spread.is_compact
+    readings = [-0.5 if is_size else spread.low - 10 * spread.span, spread.high + 10 * spread.span]
+    near = _bounds(spread.near(10), spread.has_infinity | goes_on)
+    return Range(near=near, readings=_bounds(readings))
+
+
+def _thinned(rows: Ints) -> Ints:
+    return rows[:: 1 + len(rows) // _MEASURED_ROWS]
 
 
 def _drift(ordered: Floats) -> float | None:
@@ -106,11 +143,12 @@ def _drift(ordered: Floats) -> float | None:
     return float(np.corrcoef(means, np.arange(_BLOCKS))[0, 1])
 
 
-def _bounds(limits: Floats) -> Bounds:
+def _bounds(limits: Iterable[float], is_open: Iterable[bool] = (False, False)) -> Bounds:
     """Round two limits outward, to three digits."""
+    sides = zip(limits, is_open, (ROUND_FLOOR, ROUND_CEILING), strict=True)
     low, high = (
-        float(Context(3, rounding).create_decimal(repr(limit))) if np.isfinite(limit) else None
-        for rounding, limit in zip((ROUND_FLOOR, ROUND_CEILING), limits.tolist(), strict=True)
+        None if is_none or np.isinf(x) else float(Context(3, way).create_decimal(f"{x:.12g}"))
+        for x, is_none, way in sides
     )
     return low, high
 
