@@ -95,7 +95,7 @@ def test_rare_values_that_help_score_as_they_would_in_clear(hashed, tmp_path):
     expected = clear.predict_proba(rows)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(hashed)).predict_proba(rows), expected)
     np.testing.assert_array_equal(hashed.predict_proba(rows.head(3).to_dicts()), expected[:3])
-    assert np.ptp(hashed.predict_proba(rows.with_columns(x=0.0))[:, 1]) > 0.2
+    assert np.ptp(hashed.predict_proba(rows.with_columns(x=0.1))[:, 1]) > 0.2
     exported = _exported_scores(clear, table.head(300), tmp_path)
     np.testing.assert_allclose(exported, expected[:, 1], rtol=1e-9)
 

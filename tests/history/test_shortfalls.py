@@ -61,6 +61,11 @@ def as_records(rows):
         (lambda rows: rows.with_columns(fraud=0), "no event among its"),
         (lambda rows: rows.with_columns(fraud=pl.col("fraud") * IS_OLD), "no event among the"),
         (lambda rows: rows.with_columns(fraud=1 - pl.col("fraud")), "events among its"),
+        (lambda rows: rows.filter(pl.col("card").hash(1) % 2 == 0), "no older row of the"),
+        (
+            lambda rows: rows.with_columns(pl.when(IS_OLD).then("card").otherwise(pl.lit("0"))),
+            'one new "card"',
+        ),
         (lambda rows: rows.with_columns(-pl.col("amount")), 'zero or negative in "amount"'),
         (
             lambda rows: rows.with_columns(pl.when(TIME.dt.month() < 4).then("terminal")),
@@ -127,6 +132,12 @@ def test_rows_that_have_lost_their_entity_are_refused(model, earlier, later):
     scorer, _ = online_scorer(model._model, open_table(earlier))
     with pytest.raises(DataError, match='empty in "card"'):
         scorer.score(as_records(later[:50].with_columns(card=None)), 0, None)
+
+
+def test_ids_that_are_lost_in_many_rows_to_score_are_refused(model, earlier, later):
+    for card in (pl.lit("0"), pl.when(pl.int_range(later.height) % 5 > 1).then("card")):
+        rows = later.with_columns(card=card)
+        refusal_of(model.predict_proba, rows, history=earlier).match("no older row of the")
 
 
 def test_a_few_rows_are_no_history_for_themselves(model, later):

@@ -149,6 +149,13 @@ def test_texts_that_have_lost_their_words_are_refused():
         refusal_of(model.predict_proba, rows).match("no word that it knows")
 
 
+def test_a_cost_column_and_a_column_of_zeros_are_checked_too():
+    table = visits().with_columns(pl.col("fever") - 37.05)
+    model, rows = trained(table, threshold="cost_fp=0.1,cost_fn=shoe"), table[:300]
+    refusal_of(model.predict, rows.with_columns(pl.col("shoe") * 100)).match('"shoe"')
+    refusal_of(model.predict, rows.with_columns(fever=0.0)).match('"fever" is .* or 0 in 300')
+
+
 def test_training_rows_are_recognised_after_rounding():
     random = np.random.default_rng(0)
     inputs = random.normal(size=(6000, 4))

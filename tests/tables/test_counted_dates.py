@@ -65,6 +65,33 @@ def test_compressed_and_portable_spss_files_are_parts_of_a_table(tmp_path):
     assert read_table(tmp_path)["AGE"].to_list() == [31, 47]
 
 
+def test_times_that_pass_a_day_in_one_file_only_are_durations_in_all(tmp_path):
+    for name, seconds in (("1.sav", 3600.0), ("2.sav", 100_000.0)):
+        SAV(pd.DataFrame({"wait": [seconds]}), tmp_path / name, variable_format={"wait": "TIME8"})
+    assert read_table(tmp_path)["wait"].to_list() == [3600, 100_000]
+
+
+def test_a_transport_file_of_two_data_sets_is_refused(tmp_path):
+    XPT(pd.DataFrame({"AGE": [31.0, 47.0]}), path := tmp_path / "t.xpt", file_format_version=5)
+    path.write_bytes(path.read_bytes() + path.read_bytes()[240:])
+    with pytest.raises(DataError, match="several data sets"):
+        read_table(path)
+
+
+def test_value_labels_must_keep_their_codes(tmp_path):
+    table = calls().to_pandas().drop(columns="at")
+    table["plan"] = pd.Categorical(np.where(table["y"] | (table["size"] < 0.3), "plus", "basic"))
+    table.to_stata(old := tmp_path / "old.dta")
+    table.assign(plan=pd.Categorical(["plus"] * len(table))).to_stata(new := tmp_path / "new.dta")
+    rarecast.train(old, "y", learner="logistic", n_jobs=1).save(tmp_path / "m")
+    model = rarecast.load(tmp_path / "m")
+    assert len(model.predict_proba(old)) == len(table)
+    for call in (lambda: model.predict_proba(new), lambda: read_table([old, new])):
+        with pytest.raises(DataError, match="other codes") as caught:
+            call()
+        assert caught.value.code == "category-codes-unknown"
+
+
 AT = pl.col("at")
 COUNTS = {
     **{unit: AT.dt.epoch(unit) for unit in ("s", "ms", "us", "ns")},
@@ -104,7 +131,7 @@ def test_a_model_remembers_what_its_dates_count(tmp_path, unit):
             model.predict_proba(rows)
 
 
-@pytest.mark.parametrize("number", [2024, 2024010110, 202401011030])
+@pytest.mark.parametrize("number", [2024, 2024001, 2024010110, 2401311030, 202401011030])
 def test_a_year_or_a_spelt_hour_is_no_count(number):
     with pytest.raises(DataError, match="among dates"):
         read_table({"at": [number, number + 1]}, types={"at": "date"})

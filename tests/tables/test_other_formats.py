@@ -3,7 +3,7 @@
 import json
 import struct
 import zipfile
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -163,6 +163,41 @@ class TestLists:
             read_table([one, one.parent / "." / one.name])
         with pytest.raises(DataError, match=r'other\.csv lacks "b"'):
             read_table((one, other))
+
+    def test_folders_name_columns_and_a_lakes_files_are_refused(self, write, tmp_path):
+        years = [write("n\n1\n", f"year={year}/0.csv").parent for year in (2023, 2024)]
+        assert read_table(years).rows() == [(1, 2023), (1, 2024)]
+        write_deltalake(tmp_path / "lake", pa.table({"n": [1]}))
+        with pytest.raises(DataError, match="inside a Delta table"):
+            read_table(list(tmp_path.glob("lake/*.parquet")))
+
+
+def test_a_folder_does_not_skip_a_part_for_its_suffix(write, tmp_path):
+    write("a,b\n1,2\n", "jan.csv"), write("About these files\nThey are synthetic\n", "about.txt")
+    assert read_table(tmp_path).height == 1
+    with zipfile.ZipFile(tmp_path / "feb.zip", "w") as archive:
+        archive.writestr("feb.csv", "a,b\n3,4\n")
+    assert "feb.zip has the columns" in failure(tmp_path)
+
+
+def test_long_durations_in_an_ods_file(tmp_path):
+    write_ods(tmp_path / "t.ods", [["n", "stay"], [1, "x"], [2, "x"]])
+    book = opendocument.load(tmp_path / "t.ods")
+    for cell, span in zip(book.getElementsByType(TableCell)[3::2], ("01H30", "49H00"), strict=True):
+        cell.removeAttribute("stringvalue")
+        cell.setAttribute("valuetype", "time")
+        cell.setAttribute("timevalue", f"PT{span}M00S")
+    book.save(tmp_path / "t.ods")
+    assert read_table(tmp_path / "t.ods")["stay"].to_list() == [
+        timedelta(hours=h) for h in (1.5, 49)
+    ]
+
+
+def test_pandas_periods_in_feather_are_their_first_days(tmp_path):
+    pd.DataFrame({"month": pd.period_range("2024-03", periods=1, freq="M")}).to_feather(
+        tmp_path / "t"
+    )
+    assert read_table(tmp_path / "t")["month"].to_list() == [datetime(2024, 3, 1)]
 
 
 @pytest.mark.parametrize("name", ["licences.csv", "license_plates.txt", "data/Licensees.tsv"])

@@ -1,5 +1,6 @@
 """Small workbooks in the formats beside xlsx, written from a list of rows."""
 
+import itertools
 import struct
 import zipfile
 from datetime import datetime, timedelta
@@ -18,7 +19,8 @@ def write_xls(path, rows):
 
 
 def write_ods(path, rows):
-    pd.DataFrame(rows).to_excel(path, sheet_name="Data", header=False, index=False, engine="odf")
+    frame = pd.DataFrame(itertools.zip_longest(*rows)).T
+    frame.to_excel(path, sheet_name="Data", header=False, index=False, engine="odf")
 
 
 def _record(kind, body=b""):

@@ -1,5 +1,6 @@
 """Labels and weights that do not stand for the rows: unfinished, of alerts alone, or by class."""
 
+import zipfile
 from datetime import datetime
 
 import numpy as np
@@ -64,6 +65,40 @@ def test_unfinished_labels_are_refused_wherever_labels_are_learnt_or_judged(mode
     assert delayed.predict_proba(truth)[:, 1].mean() == pytest.approx(
         truth["false"].mean(), rel=0.2
     )
+
+
+def test_a_part_in_which_only_events_are_labelled_is_refused(model):
+    table = claims(1).with_columns(desk=pl.format("desk {}", pl.int_range(9000) % 4))
+    for is_part in (pl.col("desk") == "desk 1", pl.int_range(9000) > 6000):
+        partial = table.with_columns(false=pl.when(pl.col("false") | ~is_part).then("false"))
+        refused("unlabelled-rows", rarecast.train, partial, "false", **QUICK)
+    refused("unlabelled-rows", model.retune, partial)
+    archive = table.filter(pl.col("false") | (datetime(2025, 2, 1) < FILED))
+    refused("labels-immature", rarecast.train, archive, "false", **QUICK).match("before 2025-02")
+    at_random = table.with_columns(false=pl.when(pl.int_range(9000) % 7 > 1).then("false"))
+    assert figure(rarecast.train(at_random, "false", **QUICK).report, "roc_auc") > 0.7
+
+
+def test_swapped_labels_and_copied_events_are_refused(model):
+    table = claims(1)
+    refused("auc-below-half", model.retune, table.with_columns(~pl.col("false")))
+    refused("duplicate-rows", model.evaluate, pl.concat([table, *[table.filter("false")] * 2]))
+
+
+def test_a_final_outcome_that_is_joined_to_every_row_is_a_leak_in_history():
+    random, loan = np.random.default_rng(0), np.arange(6000) % 600
+    table = {"loan": loan, "month": np.arange(6000) // 600, "owed": random.random(6000)}
+    table["bad"] = (random.random(600) < 0.1)[loan]
+    options = {"time": "month", "entities": "loan", "label_delay": 1, **QUICK}
+    refused("leakage", rarecast.train, table, "bad", **options).match("the same label")
+
+
+def test_the_addresses_of_entities_are_not_kept_in_clear(tmp_path):
+    table = claims(0).with_columns(who=pl.int_range(9000) % 300)
+    table = table.with_columns(mail=pl.format("person{}@example.org", "who"))
+    for options in ({"time": "filed", "entities": "who"}, {"groups": "who", "by": "mail"}):
+        rarecast.train(table, "false", **options, **QUICK).save(tmp_path / "m")
+        assert b"@example" not in zipfile.ZipFile(tmp_path / "m").read("model.json")
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -7,6 +7,7 @@ from msgspec import Struct
 Kind = Literal["number", "category", "date", "time", "text"]
 STRING_KINDS = ("category", "text")  # whose cells are not parsed
 LAST_SHORT_YEAR = 2068  # as in POSIX: 68 is 2068, and 69 is 1969
+ValueLabels = tuple[tuple[int, str], ...]  # the hash of each label, and its code
 Epoch = Literal["serial", "s", "ms", "us", "ns"]
 
 
@@ -14,19 +15,19 @@ class Count(NamedTuple):
     """What a date counts, where it is a number of days or of seconds from an origin."""
 
     least: float  # a smaller count is one of another unit
-    usual: float  # a column's median is at least this
-    limit: float  # and every count is smaller than this
+    usual: tuple[float, float]  # a column's median lies between these
+    limit: float  # every count is smaller than this
     ticks: float  # in one unit. A date is rounded to a tick.
     tick: float = 1.0  # in microseconds
     origin: float = 0.0  # the count of 1970
 
 
 EPOCHS: dict[Epoch, Count] = {
-    "serial": Count(1e3, 1e4, 3e6, ticks=86_400e3, tick=1e3, origin=25_569),
-    "s": Count(1e5, 1e8, 1e11, ticks=1e6),
-    "ms": Count(3e9, 1e11, 1e14, ticks=1e3),
-    "us": Count(3e12, 1e14, 1e17, ticks=1),
-    "ns": Count(3e15, 1e17, 1e19, ticks=1e-3),
+    "serial": Count(1e3, (1e4, 8e4), 3e6, ticks=86_400e3, tick=1e3, origin=25_569),
+    "s": Count(1e5, (1e8, 2.3e9), 1e11, ticks=1e6),
+    "ms": Count(3e9, (1e11, 2.3e12), 1e14, ticks=1e3),
+    "us": Count(3e12, (1e14, 2.3e15), 1e17, ticks=1),
+    "ns": Count(3e15, (1e17, 2.3e18), 1e19, ticks=1e-3),
 }
 
 
@@ -52,6 +53,7 @@ class Column(Struct, frozen=True):
     last_year: int = LAST_SHORT_YEAR  # the latest that a year of two digits stands for
     boolean: bool = False  # whether yes is true: its numbers are booleans, or its levels answers
     epoch: Epoch | None = None  # of a date that is a count, as a Unix time is
+    labels: ValueLabels = ()  # that its codes had in a Stata or SPSS file
 
 
 class Roles(Struct, frozen=True):

@@ -17,6 +17,7 @@ Allowed = frozenset[str]
 # What `allow` takes. docs/findings.md describes each code.
 REFUSAL_CODES = frozenset(
     {
+        "auc-below-half",
         "category-codes-unknown",
         "decimal-assumed",
         "duplicate-columns",

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
-from rarecast._core.arrays import Bools
+from rarecast._core.arrays import Bools, Ints
 from rarecast._core.column import Column
 from rarecast._dataset.profile import DataProfile
 from rarecast._dataset.scan import LabelledTable
@@ -20,6 +20,12 @@ def has_events_to_encode(profile: DataProfile, entity: Column, training: Bools) 
     """Say whether an entity's name is worth learning, as a region's is and a card's is not."""
     entities = profile.frame[entity.name].filter(training).n_unique()
     return bool(profile.targets.event[training].sum() >= _MIN_EVENTS_PER_ENTITY * entities)
+
+
+def finest_entity(profile: DataProfile, entities: Sequence[Column], training: Bools) -> Ints | None:
+    """Return the training rows' keys of the entity with the most values, which may be people."""
+    keys = (cluster_keys(profile.frame, e, profile.targets.position)[training] for e in entities)
+    return max(keys, key=lambda each: len(np.unique(each)), default=None)
 
 
 def with_cluster_entity(

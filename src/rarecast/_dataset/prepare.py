@@ -27,7 +27,7 @@ from rarecast._dataset.checks.table import (
 )
 from rarecast._dataset.columns import read_columns, without_idle_time
 from rarecast._dataset.config import DataConfig
-from rarecast._dataset.entities import has_events_to_encode, with_cluster_entity
+from rarecast._dataset.entities import finest_entity, has_events_to_encode, with_cluster_entity
 from rarecast._dataset.fingerprint import Fingerprint
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.monotone import find_directions
@@ -130,7 +130,8 @@ def prepare(
     profile_of = partial(profile_data, non_events=max(non_events, 1), seed=data_config.seed, by=by)
     profile, fingerprint = profile_of(labelled, features)
     check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
-    findings += enforce(unfinished_label_findings(profile, features, roles.time), table.allow)
+    unfinished = unfinished_label_findings(profile, features, roles.time, label_counts.unlabelled)
+    findings += enforce(unfinished, table.allow)
     stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile, features, roles, stated, bool(entities))
     labelled, profile = with_row_key(labelled, profile, repeats.key)
@@ -177,8 +178,9 @@ def prepare(
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     # A category that is useless alone may still help through an entity's history.
     needed = {column.name for column in features} if entities else stated
+    people = finest_entity(profile, entities, fold_ids >= 0)
     schema, training, level_findings = with_rare_levels_hidden(
-        labelled, split, schema, training, needed, in_clear="rare-levels" in table.allow
+        labelled, split, schema, training, needed, people, in_clear="rare-levels" in table.allow
     )
     findings += level_findings
     schema = with_ranges(schema, training, roles.time)

@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -33,6 +33,7 @@ Summarise = Callable[[Targets, Batch], S]
 Merge = Callable[[Sequence[S]], S]
 
 _MERGE_EVERY = 32
+_MIN_AFTER_GAPS, _NEARLY_ALL = 20, 0.9  # rows, and a share of them
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class LabelCounts:
 
     parts: list[tuple[Part, int]]
     labels: dict[Label, int]
+    unlabelled: int
     findings: list[Finding]  # of the rows that are left out
 
     @property
@@ -55,18 +57,22 @@ def count_table_labels(
     """Count the labels that are known, reading no feature."""
     require_polars_threads("Reading labels", unless_single=True)
     by_part = list(runner.map(partial(_count_part, target, maturity), table.parts))
-    starts = accumulate((counts.total() + young for counts, young in by_part), initial=0)
-    counts = sum((counts for counts, _ in by_part), Counter[str | None]())
+    starts = accumulate((part.labels.total() + part.immature for part in by_part), initial=0)
+    counts = sum((part.labels for part in by_part), Counter[str | None]())
     unlabelled = counts.pop(None, 0)
     findings = _unlabelled_findings(table, target, unlabelled, counts.total())
+    after_gaps = sum((part.after_gaps for part in by_part), Counter[str | None]())
+    findings += _one_sided_findings(table, target, after_gaps, counts)
     if maturity:
-        left_out = sum(young for _, young in by_part)
+        left_out = sum(part.immature for part in by_part)
         findings += maturity.findings(table.name, left_out, counts.total())
     texts = {str(text): count for text, count in counts.items()}
     labels: Counter[Label] = Counter()
     for text, label in _typed_labels(texts, table, target).items():
         labels[label] += texts[text]
-    return LabelCounts(list(zip(table.parts, starts, strict=False)), dict(labels), findings)
+    return LabelCounts(
+        list(zip(table.parts, starts, strict=False)), dict(labels), unlabelled, findings
+    )
 
 
 def _unlabelled_findings(
@@ -85,11 +91,29 @@ def _unlabelled_findings(
     return [Finding("unlabelled-rows", "warning", message)] if unlabelled else []
 
 
-def _count_part(
-    target: Column, maturity: Maturity | None, part: Part
-) -> tuple[Counter[str | None], int]:
-    """Count each label that counts, and the rows whose time rules their label out."""
-    counts, immature = Counter[str | None](), 0
+class _PartCounts(NamedTuple):
+    labels: Counter[str | None]  # those that count
+    immature: int  # the rows whose time rules their label out
+    after_gaps: Counter[str | None]  # the labels of the rows that follow one with none
+
+
+def _one_sided_findings(
+    table: Table, target: Column, after_gaps: Counter[str | None], counts: Counter[str | None]
+) -> list[Finding]:
+    """Refuse a table in which, wherever labels are missing, only the rare one is filled in."""
+    [(label, count)] = after_gaps.most_common(1) or [(None, 0)]
+    if count < max(_MIN_AFTER_GAPS, _NEARLY_ALL * after_gaps.total()):
+        return []
+    message = (
+        f'{table.name}, column "{target.name}": among the rows that have no label, nearly every '
+        f'labelled row is "{label}". Without those rows, it would seem too common. If an empty '
+        "cell means that nothing happened, fill it in; if not, drop that whole part of the table."
+    )
+    return [refusal("unlabelled-rows", message)] if 2 * counts[label] < counts.total() else []
+
+
+def _count_part(target: Column, maturity: Maturity | None, part: Part) -> _PartCounts:
+    counts, after_gaps, immature = Counter[str | None](), Counter[str | None](), 0
     for batch in part.batches([target, maturity.time] if maturity else [target], strict=False):
         labels = batch.frame.to_series().alias("label")
         if maturity:
@@ -97,9 +121,12 @@ def _count_part(
             labels = labels.filter(maturity.counts(times) | np.isnan(times))
         immature += batch.rows - len(labels)
         counts.update(dict(labels.value_counts().iter_rows()))
+        if labels.has_nulls():
+            following = labels[1:].filter(labels[:-1].is_null()).drop_nulls()
+            after_gaps.update(dict(following.value_counts().iter_rows()))
         if len(counts) > _MAX_LABELS:
             break
-    return counts, immature
+    return _PartCounts(counts, immature, after_gaps)
 
 
 def _typed_labels(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:

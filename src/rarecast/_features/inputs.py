@@ -75,7 +75,9 @@ class Schema(Struct, frozen=True):
     def row_hashes(self, cells: Floats) -> Hashes:
         """Return a hash of each row of the first inputs, by which a training row is recognised."""
         steps = np.array([each.step for each in self.inputs[: cells.shape[1]]])
-        return hash_rows(np.where(steps > 0, np.rint(cells / np.where(steps > 0, steps, 1)), cells))
+        with np.errstate(over="ignore"):
+            rounded = np.rint(cells / np.where(steps > 0, steps, 1))
+        return hash_rows(np.where(steps > 0, rounded, cells))
 
 
 class Encoder:

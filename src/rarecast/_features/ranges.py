@@ -26,6 +26,8 @@ _NARROW, _AWAY_FROM_ZERO = 4, 10  # the most by which the largest value exceeds 
 _COMPACT = 3  # the whole range, over that between the first and last percentile
 _MIN_UNUSUAL, _MIN_DISTANT = 0.5, 0.1  # shares of the rows to score
 _COUNTED_ROWS = 256
+_INFINITE = 1e300  # some programs write the largest double in its place
+_MIN_ZEROED_ROWS = 200  # fewer may be made up, to try one column with the others at zero
 
 
 class Range(Struct, frozen=True):
@@ -51,7 +53,6 @@ class _Spread(NamedTuple):
     high: float
     least: float  # as `low`, but not zero where zeros are exempt
     bulk: Floats  # the first and last percentile of the non-events
-    has_infinity: Bools  # below, and above
 
     @property
     def span(self) -> float:
@@ -78,7 +79,7 @@ def range_of(
     values: Floats, event: Bools, orders: Sequence[Floats | Ints], is_percent: bool = False
 ) -> Range | None:
     """Measure a column's range. ``orders`` holds the rows' positions, and their times if known."""
-    rows = np.flatnonzero(np.isfinite(values))
+    rows = np.flatnonzero(np.abs(values) < _INFINITE)
     known = values[rows]
     if len(known) < _MIN_VALUES or not 1e-100 < np.abs(known).max() < 1e100:
         return None
@@ -87,8 +88,7 @@ def range_of(
     # The rows that a model flags look like its events, and must pass when they are scored alone.
     classes = [_thinned(counted[event[counted] == label]) for label in (True, False)]
     bulks = np.array([np.quantile(values[c], [_TAIL, 1 - _TAIL]) for c in classes if len(c)])
-    has_infinity = np.array([-np.inf in values, np.inf in values])
-    spread = _Spread(known.min(), known.max(), values[counted].min(), bulks[-1], has_infinity)
+    spread = _Spread(known.min(), known.max(), values[counted].min(), bulks[-1])
     some = _thinned(rows)
     drifts = [_drift(values[some[np.argsort(order[some], kind="stable")]]) for order in orders]
     if trends := [drift for drift in drifts if drift is not None]:
@@ -111,10 +111,10 @@ def _steady_range(spread: _Spread, bulks: Floats, least_share: float) -> Range:
         readings[0] = low / 2 if spread.is_compact and low * _AWAY_FROM_ZERO > high else -0.5
     is_narrow = spread.is_compact and low * _NARROW > high > 0
     return Range(
-        _bounds(usual, spread.has_infinity),
-        _bounds(spread.near(2), spread.has_infinity),
+        _bounds(usual),
+        _bounds(spread.near(2)),
         _bounds(readings),
-        _bounds([low / 2, 2 * high], spread.has_infinity | (not is_narrow)),
+        _bounds([low / 2, 2 * high]) if is_narrow else (None, None),
     )
 
 
@@ -125,7 +125,7 @@ def _moving_range(spread: _Spread, trends: Sequence[float]) -> Range:
     goes_on = is_cut_off & [min(trends) < -_TRENDING, max(trends) > _TRENDING]
     is_size = spread.low >= 0 and not spread.is_compact
     readings = [-0.5 if is_size else spread.low - 10 * spread.span, spread.high + 10 * spread.span]
-    near = _bounds(spread.near(10), spread.has_infinity | goes_on)
+    near = _bounds(spread.near(10), goes_on)
     return Range(near=near, readings=_bounds(readings))
 
 
@@ -169,6 +169,7 @@ class Ranges:
         self._readings = _sides([each.readings for each in known])
         self._possible = _sides([each.possible for each in known])
         self._has_zeros = np.array([each.has_zeros for each in known])
+        self._lacks_zeros = ~self._has_zeros & [each is not None for each in ranges]
         self._low = np.maximum(self._readings[0], self._possible[0])
         self._high = np.minimum(self._readings[1], self._possible[1])
         # For each input: the values that `no_readings` surely passes. One record is tested by them.
@@ -188,21 +189,24 @@ class Ranges:
         return found
 
     def shifted(self, inputs: Floats) -> dict[int, int]:
-        """Count the unusual cells of each input in which most are unusual, or many are distant."""
+        """Count the odd cells of each input in which most are unusual or zero, or many distant."""
         some = inputs[:: 1 + len(inputs) // _COUNTED_ROWS]
         is_filled = ~np.isnan(some)
-        is_counted = is_filled & ~(self._has_zeros & (some == 0))
+        is_zero = some == 0
+        is_counted = is_filled & ~(self._has_zeros & is_zero)
         unusual = (_outside(some, self._usual) & is_counted).sum(axis=0)
         are_unusual = unusual > _MIN_UNUSUAL * is_counted.sum(axis=0)
         distant = (_outside(some, self._near) & is_counted).sum(axis=0)
         are_distant = distant > _MIN_DISTANT * is_filled.sum(axis=0)
-        counts = {}
+        are_zeroed = self._lacks_zeros & (is_zero.sum(axis=0) > _MIN_UNUSUAL * len(some))
+        are_zeroed &= len(inputs) >= _MIN_ZEROED_ROWS
+        counts = {j: int((inputs[:, j] == 0).sum()) for j in np.flatnonzero(are_zeroed).tolist()}
         for j in np.flatnonzero(are_distant | are_unusual).tolist():
             values = inputs[inputs[:, j] != 0, j] if self._has_zeros[j] else inputs[:, j]
             outside = values[_outside(values, self.usual(j))]
             # One value in many rows, such as the day's rainfall, is one reading.
-            if are_distant[j] or np.ptp(outside.clip(-1e300, 1e300)) or not outside[0]:
-                counts[j] = len(outside)
+            if are_distant[j] or np.ptp(outside):
+                counts[j] = max(len(outside), counts.get(j, 0))
         return counts
 
     def usual(self, index: int) -> Floats:
@@ -212,4 +216,5 @@ class Ranges:
 
 
 def _outside(values: Floats, limits: Floats) -> Bools:
-    return np.asarray((values < limits[0]) | (values > limits[1]))
+    """Mark the values beyond two limits. An infinite one is an extreme in any unit."""
+    return np.asarray(((values < limits[0]) | (values > limits[1])) & (np.abs(values) < _INFINITE))

@@ -12,7 +12,7 @@ from rarecast._core.refusals import refusal
 from rarecast._core.time.span import TimeRange
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
-from rarecast._history.needs import is_rescaled, usual_sizes
+from rarecast._history.needs import is_rescaled, known_share, usual_sizes
 from rarecast._history.rows import TIME, key_of
 from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
@@ -22,6 +22,8 @@ SHORT = "history-short"
 _FEW_CELLS = 0.01
 _MANY_ROWS = 20
 _FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two, up to the third
+_RECENT_SHARES = (1, 1 / 4, 1 / 16)  # of the past that is needed
+_MIN_STRANGERS, _NEARLY_ALL, _FEWER_KNOWN = 100, 0.9, 0.7  # rows; and two shares
 _OWN_UNIT = 6  # the least factor of another unit, between rows of the same entities
 _STRETCHES, _MIN_STRETCH_ROWS = 16, 200
 
@@ -51,7 +53,9 @@ def judge_history(
         if not any(shortfalls(spec, rest if history is None else past, rest)):
             found, limits = [], (limits[0], last)
     if history is not None:
-        found += _emptied_columns(spec, usual, history, own.rows.all)
+        for share in _RECENT_SHARES:
+            found += _emptied_columns(spec, usual, history, own.rows.all, share)
+        found += _strangers(spec, usual, history, own.rows.all)
         lost = [*lost_entity_findings(spec, data, history), *unit_findings(spec, history, data)]
     return limits, [*lost, *short_findings(found)]
 
@@ -101,13 +105,13 @@ def _stretches(numbers: pl.Series) -> Iterator[pl.Series]:
 
 
 def _emptied_columns(
-    spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame, times: Floats
+    spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame, times: Floats, share: float
 ) -> Iterator[Shortfall]:
     """Find the columns that the recent history mostly lacks, and the rows to score have."""
     if len(times) < _MANY_ROWS:
         return
-    is_recent = history[TIME].is_between(times[0] - spec.min_past, times[0], closed="left")
-    least = max(_MANY_ROWS, is_recent.sum() / 2, spec.min_rows / 2)
+    is_recent = history[TIME].is_between(times[0] - share * spec.min_past, times[0], closed="left")
+    least = max(_MANY_ROWS, is_recent.sum() / 2, share * spec.min_rows / 2)
     for state, is_in_state, columns in (
         ("empty", pl.Series.is_null, spec.sources),
         ("zero or negative", lambda values: values <= 0, spec.numbers),
@@ -120,6 +124,29 @@ def _emptied_columns(
         ]:
             cause = f"is {state} in {listed(changed)} in most recent rows, unlike the rows to score"
             yield Shortfall(cause, times)
+    for entity in spec.entities:
+        recent, older = (history[key_of(entity)].filter(rows) for rows in (is_recent, ~is_recent))
+        if recent.count() >= least and older.n_unique() >= _MIN_STRANGERS:
+            placeholder = recent.drop_nulls().mode()[0]
+            is_new = (older == placeholder).sum() < _FEW_CELLS * len(older)
+            if is_new and (recent == placeholder).sum() >= least:
+                yield Shortfall(f'has one new "{entity.name}" in most recent rows', times)
+
+
+def _strangers(
+    spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame, times: Floats
+) -> Iterator[Shortfall]:
+    """Find entities that nearly all had a past in training, and that now often lack one."""
+    has_past = len(times) and (history[TIME] <= times[0] - spec.min_past / 2).any()
+    for entity, usual in zip(spec.entities, spec.known_shares, strict=False):
+        if has_past and usual >= _NEARLY_ALL and data.height >= _MIN_STRANGERS:
+            share = known_share(entity, data, history, spec.min_past / 4)
+            if share < _FEWER_KNOWN * usual:
+                cause = (
+                    f'has no older row of the "{entity.name}" of {1 - share:.0%} of the rows to '
+                    f"score, against {1 - usual:.0%} in training: ids may be lost, or changed"
+                )
+                yield Shortfall(cause, times)
 
 
 def lost_entity_findings(

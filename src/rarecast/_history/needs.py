@@ -7,6 +7,7 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange
 from rarecast._history.copies import repeats_rows
@@ -35,6 +36,7 @@ def with_features(
     # The model has learnt from many rows with as little past as half the table.
     min_past = min(longest, span.length / 2)
     ends = times[times.searchsorted(times[0] + min_past) :: len(times) // _STRETCHES + 1]
+    latest = rows.filter(pl.col(TIME) >= times[len(times) * 3 // 4])
     return structs.replace(
         spec,
         min_past=min_past,
@@ -46,9 +48,19 @@ def with_features(
         labelled_share=labels.count() / len(times),
         event_rate=int(labels.sum()) / max(labels.count(), 1),
         max_quiet=_max_quiet(rows.sort(TIME)[EVENT].drop_nulls()),
+        known_shares=tuple(known_share(e, latest, rows, min_past / 4) for e in spec.entities),
         repeats_rows=repeats_rows(spec, rows),
         sizes=tuple(usual_sizes(rows[key_of(each)]) for each in spec.numbers),
     )
+
+
+def known_share(entity: Column, rows: pl.DataFrame, history: pl.DataFrame, age: float) -> float:
+    """Return the share of the rows whose entity has a row that is at least this much older."""
+    key = key_of(entity)
+    both = pl.concat([each.select(key, TIME) for each in (history, rows)])
+    first = both.group_by(key).agg(first=pl.col(TIME).min())
+    known = rows.select(key, TIME).join(first, on=key).filter(pl.col(TIME) - pl.col("first") >= age)
+    return known.height / rows.height
 
 
 def _max_quiet(labels: pl.Series) -> int:

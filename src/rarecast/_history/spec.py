@@ -93,6 +93,7 @@ class HistorySpec(Struct, frozen=True):
     sizes: tuple[tuple[float, float], ...] = ()  # the `usual_sizes` of each of `numbers`
     codes: dict[str, tuple[float, ...]] = {}  # by column: the numbers that count as missing
     max_quiet: int | None = None  # the most labels in a row with no event
+    known_shares: tuple[float, ...] = ()  # the `known_share` of each entity, late in training
 
     @property
     def entities(self) -> list[Column]:

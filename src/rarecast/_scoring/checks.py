@@ -8,6 +8,7 @@ from msgspec import structs
 from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import Allowed, enforce, refusal
+from rarecast._core.text import text_key
 from rarecast._drift.bins import BINS, MISSING
 from rarecast._drift.faults import Fault, column_counts, fault_findings
 from rarecast._drift.findings import input_findings
@@ -15,6 +16,7 @@ from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import time_of_day
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import quoted
+from rarecast._thresholds.rules import parse_rule
 
 MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
 _MAX_ERROR = 0.1  # the mean change in the log-odds, over all the rows, from losing a column
@@ -88,12 +90,14 @@ def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
     for index, each in enumerate(model.schema.inputs if issues.shifted else ()):
         name, count = each.column.name, issues.shifted.get(each.column.name, 0)
         is_many = count >= max(MIN_LOST_ROWS, _MIN_SHIFTED * issues.rows)
-        if not is_many or _error_without(model, index) <= _MAX_ERROR:
+        is_cost = text_key(name) in map(text_key, parse_rule(model.decision.rule).cost_columns)
+        if not is_many or not (is_cost or _error_without(model, index) > _MAX_ERROR):
             continue
         if not each.scorer:
             low, high = model.ranges.usual(index).tolist()
             sides = [f"below {low:,.10g}"] if low > -np.inf else []
             sides += [f"above {high:,.10g}"] if high < np.inf else []
+            sides += ["0"] if each.range and not each.range.has_zeros and low <= 0 <= high else []
             numbers.append(f"{quoted(name)} is {' or '.join(sides)} in {count:,} rows")
         elif _share_like(model, index, each.scorer.intercept) < 0.5:
             texts[name] = count

@@ -37,6 +37,7 @@ class Column(Struct, frozen=True):
     last_year: int = 2068
     boolean: bool = False
     epoch: Literal["serial", "s", "ms", "us", "ns"] | None = None
+    labels: tuple[tuple[int, str], ...] = ()
 
 
 class Roles(Struct, frozen=True):
@@ -212,6 +213,7 @@ class HistorySpec(Struct, frozen=True):
     sizes: tuple[tuple[float, float], ...] = ()
     codes: dict[str, tuple[float, ...]] = {}
     max_quiet: int | None = None
+    known_shares: tuple[float, ...] = ()
 
 
 class FrozenModel(Struct, frozen=True):

@@ -265,6 +265,8 @@ class Table:
         """Return how to read a column, given the statistics of all its rows."""
         if kind is None and self._holds_reason_values(name) and is_mixed(stats):
             kind = "category"
+        if kind is None and pl.Time() in (dtypes := self._dtypes(name)) and len(dtypes) > 1:
+            kind = "number" if any(dtype == pl.Duration for dtype in dtypes) else None
         return decide(name, stats, kind, self.parts[0].source, self.options)
 
     def _holds_reason_values(self, name: str) -> bool:
@@ -272,9 +274,12 @@ class Table:
         reason = _REASON_VALUE.fullmatch(name)
         return reason is not None and self.has(reason[1])
 
+    def _dtypes(self, name: str) -> set[pl.DataType | None]:
+        return {part.source.dtypes.get(part.source.names.find(name)) for part in self.parts}
+
     def _known_kind(self, name: str, asked: Kind | None) -> Kind | None:
         """Return a column's kind if it is known without reading any rows, or else None."""
-        dtypes = {part.source.dtypes.get(part.source.names.find(name)) for part in self.parts}
+        dtypes = self._dtypes(name)
         for dtype in dtypes:
             if dtype is not None and not is_readable(dtype):
                 raise errors.unsupported(self.name, name, dtype)

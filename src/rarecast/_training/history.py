@@ -22,8 +22,8 @@ from rarecast._history.candidates import candidates
 from rarecast._history.checks import SHORT
 from rarecast._history.extension import extended, feature_values, with_outputs
 from rarecast._history.needs import with_features
-from rarecast._history.rows import TIME, RowReader, key_of
-from rarecast._history.spec import HistoryFeature, HistorySpec
+from rarecast._history.rows import EVENT, TIME, RowReader, key_of
+from rarecast._history.spec import OF_LABELS, HistoryFeature, HistorySpec
 from rarecast._history.statistics import Values
 from rarecast._learners.base import Learner, TrainingSet, one_blas_thread
 from rarecast._learners.lightgbm.learner import LightGbmLearner
@@ -44,6 +44,7 @@ _MAX_CELLS, _MIN_COLUMNS = 6e7, 3  # held in memory, of the columns whose past i
 _MIN_FEATURES, _MAX_FEATURES = 8, 20
 _MAX_VALUES = 2e8  # of the features, which are held in memory for every row
 _MIN_Z_OF_ALL, _MIN_Z_OF_EACH = 2.5, 2.0
+_MIN_FIXED, _NEARLY_ALL = 20, 0.98  # entities whose rows are all events, and their share
 _WEIGHT_ROUNDING = 1e-3
 
 
@@ -62,7 +63,9 @@ def with_history_features(data: PreparedData, table: Table) -> PreparedData:
     spec = _choose(data, spec, rows, columns, table.columns)
     if not spec.features:
         return replace(data, findings=(*data.findings, _unhelpful(data.entities)))
-    findings = enforce(_sampling_findings(data, spec, rows), table.allow)
+    findings = enforce(
+        [*_sampling_findings(data, spec, rows), *_fixed_label_findings(spec, rows)], table.allow
+    )
     rows = rows.drop(key_of(column) for column in read if column not in spec.sources)
     values = feature_values(spec, with_outputs(rows), labelled.runner, labelled.progress)
     starts = [start for _, start in labelled.parts]
@@ -223,6 +226,25 @@ def _sampling_findings(data: PreparedData, spec: HistorySpec, rows: pl.DataFrame
         "the rows with no sample_weight, or sample whole entities."
     )
     return [refusal(SHORT, message)] if sampled else []
+
+
+def _fixed_label_findings(spec: HistorySpec, rows: pl.DataFrame) -> list[Finding]:
+    """Refuse a label that never changes within an entity, and that its features then copy."""
+    for entity in {f.entity: None for f in spec.features if f.statistic in OF_LABELS}:
+        rates = (
+            rows.drop_nulls([key_of(entity), EVENT])
+            .group_by(key_of(entity))
+            .agg(pl.col(EVENT).mean(), span=pl.col(TIME).max() - pl.col(TIME).min())
+            .filter(pl.col(EVENT) > 0, pl.col("span") > spec.delay.length)[EVENT]
+        )
+        if (rates == 1).sum() >= max(_MIN_FIXED, _NEARLY_ALL * len(rates)):
+            message = (
+                f'Every row of a "{entity.name}" has the same label, so its earlier labels give '
+                "the answer away. If the label is its final outcome, joined to all its rows, it "
+                "was not known after label_delay: name the column in groups (--groups) instead."
+            )
+            return [refusal("leakage", message)]
+    return []
 
 
 def _unhelpful(entities: Sequence[Column]) -> Finding:

@@ -45,7 +45,10 @@ from rarecast._workflows.scoring_input import with_history
 
 _SEEN_BY_CHANCE = 1e-6  # the chance that new rows are refused as seen
 _SAMPLED_ODDS_RATIO, _SAMPLED_LIKELIHOOD_RATIO = 2, 1000
-_MIN_ALERTS, _RISKY, _NEARLY_ALL = 30, 0.7, 0.97  # rows; and two shares of the rows
+_MANY_COPIES = 0.2  # a share of the events
+_MIN_ALERTS = 30
+# Shares of the rows: flagged now, flagged in training, and taken as alerts with no threshold.
+_NEARLY_ALL, _MOST_ALERTS, _QUEUED = 0.97, 0.7, 0.15
 _RAISED_AS_WARNINGS = (
     "unreadable-value",
     "option-ignored",
@@ -136,6 +139,7 @@ def score_labelled(
         *drift_findings(model.reference if check_drift else None, rows.issues.drift),
         *seen_findings(artifact.record.events, rows.events, "trained on"),
         *weight_findings(artifact, roles, rows.log_odds),
+        *_over_sampled(artifact, rows),
         *_alerts_only_findings(artifact, rows.log_odds),
         *(unfinished_findings(rows.by_time, dated) if dated else ()),
     ]
@@ -174,22 +178,24 @@ def _alerts_only_findings(artifact: Artifact, rows: Scored) -> list[Finding]:
     model, usual = artifact.model, artifact.held_out
     if usual is None or rows.rows < _MIN_ALERTS or rows.event.all():
         return []
-    cut = np.quantile(usual.score, _RISKY, weights=usual.weights, method="inverted_cdf")
-    tests = [[each.score > cut for each in (rows, usual)]]
-    if model.decision.threshold is not None:
-        tests.append([model.decision.flag(model.calibration.apply(e.score)) for e in (rows, usual)])
-    for are_high, were_high in tests:
-        now = np.average(are_high, weights=rows.weights)
-        before = np.average(were_high, weights=usual.weights)
-        if now >= _NEARLY_ALL and before <= _RISKY:
-            message = (
-                f"{now:.0%} of these rows score as high as only {before:.0%} of the training rows "
-                "did, as if only alerts had been labelled. They say nothing of the events that "
-                "are missed, so recall and thresholds would be wrong. Give all the rows of some "
-                "period, or a random sample of them."
-            )
-            return [refusal("unlabelled-rows", message)]
-    return []
+    if model.decision.threshold is None:
+        cut = np.quantile(usual.score, 1 - _QUEUED, weights=usual.weights, method="inverted_cdf")
+        are_high, were_high = (each.score > cut for each in (rows, usual))
+    else:
+        are_high, were_high = (
+            model.decision.flag(model.calibration.apply(each.score)) for each in (rows, usual)
+        )
+    now = np.average(are_high, weights=rows.weights)
+    before = np.average(were_high, weights=usual.weights)
+    if now < _NEARLY_ALL or before > _MOST_ALERTS:
+        return []
+    message = (
+        f"{now:.0%} of these rows score as high as only {before:.0%} of the training rows did, as "
+        "if only alerts had been labelled. They say nothing of the events that are missed, so "
+        "recall and thresholds would be wrong. Give all the rows of some period, or a random "
+        "sample of them."
+    )
+    return [refusal("unlabelled-rows", message)]
 
 
 def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity | None:
@@ -210,6 +216,28 @@ def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Fi
         "figures for the rows of training, and retune needs no data to set another rule on those."
     )
     return [refusal("seen-rows", message)]
+
+
+def _over_sampled(artifact: Artifact, rows: "_Summary") -> list[Finding]:
+    """Refuse events that are copies, unlike those of training, if that explains a higher rate."""
+    sketch, count = artifact.record.events, len(rows.events)
+    if not (sketch and artifact.held_out and count) or sketch.repeated >= _MANY_COPIES:
+        return []
+    share = 1 - len(np.unique(rows.events)) / count
+    rise = event_rate(rows.log_odds) / event_rate(artifact.held_out)
+    if share < 2 * _MANY_COPIES or rise**2 * (1 - share) < 1:
+        return []
+    message = (
+        f"{share:.0%} of the events are copies of another event, and the event rate is {rise:.1f} "
+        "times that of the model. If the events were over-sampled, every figure would be "
+        "wrong: give the table as it was before."
+    )
+    return [refusal("duplicate-rows", message)]
+
+
+def event_rate(rows: Scored) -> float:
+    """Return the weighted share of the events."""
+    return float(np.average(rows.event, weights=rows.weights))
 
 
 def weight_findings(artifact: Artifact, roles: Roles, rows: Scored | None) -> list[Finding]:

@@ -17,7 +17,7 @@ from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
-from rarecast._evaluation.results import Basis, Retuning
+from rarecast._evaluation.results import Basis, Estimate, Retuning
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._tables.table import Table
@@ -26,10 +26,9 @@ from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._workflows.evidence import model_evidence
-from rarecast._workflows.labelled import LabelledScores, score_labelled, time_column
+from rarecast._workflows.labelled import LabelledScores, event_rate, score_labelled, time_column
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
-_MANY_COPIES = 0.2  # a share of the events
 _NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
 _SOURCES = {
     "test": "The figures come from the same test rows as before.",
@@ -84,7 +83,7 @@ def retune(
         recalibrates = calibration is not None or prevalence is not None
         return _without_rows(artifact, rule, recalibrates), table_findings
 
-    rates = None if prevalence is None else (_event_rate(artifact.held_out), prevalence)
+    rates = None if prevalence is None else (event_rate(artifact.held_out), prevalence)
     artifact = _calibrated(artifact, calibration, prevalence)
     artifact, findings = _with_threshold(artifact, rule)
     require_floor(findings, allow)
@@ -151,11 +150,11 @@ def _with_rows_of(
             else None
         )
         sketch = RowSketch.of(rows.events, groups)
-        reference = model.reference and at_event_rate(model.reference, _event_rate(log_odds))
+        reference = model.reference and at_event_rate(model.reference, event_rate(log_odds))
         model = structs.replace(model, reference=reference)
     roc_auc = estimate_ranking(log_odds)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
-    refusals = _over_sampled(artifact, rows)
+    refusals = _swapped_findings(roc_auc)
     if 2 * log_odds.events < log_odds.rows:
         weights = log_odds.weights / log_odds.counts
         refusals += class_weight_findings(log_odds.event, weights, rows.roles.weight)
@@ -174,21 +173,15 @@ def _with_rows_of(
     return retuned, findings, rows.fingerprint
 
 
-def _over_sampled(artifact: Artifact, rows: LabelledScores) -> list[Finding]:
-    """Refuse events that are copies, unlike those of training, if that explains a higher rate."""
-    sketch, count = artifact.record.events, len(rows.events)
-    if not (sketch and artifact.held_out and count) or sketch.repeated >= _MANY_COPIES:
-        return []
-    share = 1 - len(np.unique(rows.events)) / count
-    rise = _event_rate(rows.log_odds) / _event_rate(artifact.held_out)
-    if share < 2 * _MANY_COPIES or rise**2 * (1 - share) < 1:
+def _swapped_findings(roc_auc: Estimate | None) -> list[Finding]:
+    """Refuse rows that the model ranks backwards: no calibration could give them true risks."""
+    if roc_auc is None or roc_auc.upper is None or roc_auc.upper >= 0.5:
         return []
     message = (
-        f"{share:.0%} of the events are copies of another event, and the event rate is {rise:.1f} "
-        "times that of the model. If the events were over-sampled, every probability would be too "
-        "high: retune on the table as it was before."
+        f"The ROC AUC on these rows is {roc_auc.estimate:.3f}, under 0.5 beyond chance, as if the "
+        "two labels had changed places. Give the labels the meaning that they had in training."
     )
-    return [refusal("duplicate-rows", message)]
+    return [refusal("auc-below-half", message)]
 
 
 def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None) -> Artifact:
@@ -197,7 +190,7 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
     assert rows is not None
     calibration = model.calibration if method is None else fit_calibration(rows, method)
     if prevalence is not None:
-        rate = _event_rate(rows)
+        rate = event_rate(rows)
         if not 0 < rate < 1:
             raise DataError("prevalence: the rows need both events and non-events. Give more.")
         factors = prevalence / rate, (1 - prevalence) / (1 - rate)
@@ -284,10 +277,6 @@ def _with_evidence(
 
 def _lacks_costs(rule: Rule, rows: Scored) -> bool:
     return bool(rule.cost_columns) and rows.cost_fp is None
-
-
-def _event_rate(rows: Scored) -> float:
-    return float(np.average(rows.event, weights=rows.weights))
 
 
 def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:

@@ -20,8 +20,12 @@ ZERO_PADDED = re.compile(r"^0+([0-9]+)$")
 _NOT_PLAIN = r"[^ -~]|^ | $|  "
 _PLAIN_WHOLE_NUMBER = r"^([+-]?[0-9]+)[.,]00?$"
 _MAX_DIGITS = 20  # of a code that was once stored as a number
-# The levels that a boolean stands for: readers of CSV files make booleans of such columns.
-ANSWERS = {"true": ("yes", "y", "t"), "false": ("no", "n", "f")}
+# The levels that each answer may stand for: programs write yes and no in all of these ways.
+ANSWERS = {
+    word: levels
+    for levels, more in ((("yes", "y", "t"), ("true", "1")), (("no", "n", "f"), ("false", "0")))
+    for word in (*levels, *more)
+}
 
 
 def name_key(name: str, column: Column) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Bools, Floats
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import Finding
 from rarecast._core.privacy import MIN_ROWS, min_groups
 from rarecast._dataset.categories.level_tests import levels_help
@@ -29,6 +29,7 @@ from rarecast._tables.names import quoted
 from rarecast._tables.table import Batch
 
 _MANY_LEVELS, _MANY_RARE_LEVELS = 100, 20
+_MOSTLY_PERSONAL = 0.9  # of a category's levels
 _NOTES = {
     "left out": (
         "identifier-column",
@@ -58,11 +59,13 @@ def with_rare_levels_hidden(
     schema: Schema,
     sample: Sample,
     needed: Collection[str],
+    people: Ints | None,
     in_clear: bool,
 ) -> tuple[Schema, Sample, list[Finding]]:
     """Return the inputs to keep, and the sample of the training rows as those encode it.
 
     The columns that are ``needed`` are never left out. ``in_clear`` changes no score.
+    ``people`` are the rows' entities. Many levels that few of them share are hashed, never pooled.
     """
     rare = {
         index: _rare_in(sample.matrix[:, index], sample.targets, each)
@@ -80,6 +83,8 @@ def with_rare_levels_hidden(
     rare = {index: marks for index, marks in rare.items() if marks.any() and index not in left_out}
     if rare and sample.uniform_rate < 1:
         rare = _rare_in_table(table, split, schema, rare, _least_units(sample.targets))
+    personal = {} if people is None else _personal_levels(schema, sample, people, left_out)
+    rare |= {index: marks | rare.get(index, False) for index, marks in personal.items()}
     if not left_out and not any(marks.any() for marks in rare.values()):
         return schema, sample, []
 
@@ -91,7 +96,8 @@ def with_rare_levels_hidden(
         if index in useless and marks.mean() > 0.5:  # its few common levels are names too
             marks, is_pooled = np.array([level != "" for level in category.levels]), False
         else:
-            is_pooled = not levels_help(sample, schema, index, np.append(marks, False)[codes])
+            rows = np.append(marks, False)[codes]
+            is_pooled = index not in personal and not levels_help(sample, schema, index, rows)
         inputs[index], new_codes = _hidden(category, marks, is_pooled, in_clear)
         matrix[:, index] = new_codes[codes]
         treated["pooled" if is_pooled else "in clear" if in_clear else "hashed"].append(index)
@@ -103,6 +109,19 @@ def with_rare_levels_hidden(
     kept = [index for index in range(len(inputs)) if index not in left_out]
     schema = Schema(tuple(inputs[index] for index in kept))
     return schema, replace(sample, matrix=matrix.take(kept, axis=1)), findings
+
+
+def _personal_levels(
+    schema: Schema, sample: Sample, people: Ints, left_out: Collection[int]
+) -> dict[int, Bools]:
+    """Mark the levels of few entities, in each category that has many such and is mostly those."""
+    targets = replace(sample.targets, group=people)
+    marked = {
+        index: _rare_in(sample.matrix[:, index], targets, each)
+        for index, each in enumerate(schema.inputs)
+        if len(each.levels) > _MANY_LEVELS and index not in left_out
+    }
+    return {index: marks for index, marks in marked.items() if marks.mean() > _MOSTLY_PERSONAL}
 
 
 def _may_be_names(rare: Bools) -> bool:

@@ -10,7 +10,12 @@ from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
 from rarecast._core.time.duration import Duration
-from rarecast._dataset.checks.labels import class_weight_findings, label_totals, unfinished_findings
+from rarecast._dataset.checks.labels import (
+    blank_segment_findings,
+    class_weight_findings,
+    label_totals,
+    unfinished_findings,
+)
 from rarecast._dataset.checks.leaks import leak_findings
 from rarecast._dataset.checks.near_copies import near_copy_findings
 from rarecast._dataset.profile import DataProfile
@@ -74,15 +79,23 @@ def _unit_findings(sample: Sample, schema: Schema, time: Column) -> list[Finding
 
 
 def unfinished_label_findings(
-    profile: DataProfile, features: Sequence[Column], time: Column | None
+    profile: DataProfile, features: Sequence[Column], time: Column | None, unlabelled: int
 ) -> list[Finding]:
-    """Refuse unfinished labels at the end of the time column, or with none of any date."""
+    """Refuse labels that are unfinished in a segment, or along the time, or with none any date."""
     rows = profile.targets
-    if time and rows.time is not None:
-        return unfinished_findings(label_totals(rows.time, rows.event), time)
-    for date in (column for column in features if column.kind == "date"):
-        times = profile.frame[date.name].to_physical().cast(pl.Float64).to_numpy()
-        if findings := unfinished_findings(label_totals(times, rows.event), date):
+    if findings := blank_segment_findings(profile.frame, rows.event, unlabelled):
+        return findings
+    counted = np.arange(len(rows))
+    if rows.group is not None:  # an outbreak in one group is no stretch: any one row stands for it
+        shuffled = np.random.default_rng(0).permutation(counted)
+        keys = np.column_stack([rows.group, rows.event])[shuffled]
+        counted = shuffled[np.unique(keys, axis=0, return_index=True)[1]]
+    for column in [time] if time else (each for each in features if each.kind == "date"):
+        times = rows.time
+        if times is None:
+            times = profile.frame[column.name].to_physical().cast(pl.Float64).to_numpy()
+        totals = label_totals(times[counted], rows.event[counted])
+        if findings := unfinished_findings(totals, column):
             return findings
     return []
 

@@ -20,6 +20,7 @@ from rarecast._tables.parsing.spelling import trim
 MISSING = "(missing)"
 MAX_SEGMENTS = 1_000
 _SMALL = "(small segments)"
+_FEW_GROUPS = 50  # so few are more likely shops than people, and each may be a segment
 
 
 def with_one_spelling(values: pl.Series, known: Iterable[Column] = ()) -> pl.Series:
@@ -79,7 +80,8 @@ def with_small_ones_pooled(values: pl.Series, group: Ints | None) -> pl.Series:
     """Join the segments of a few rows or groups, whose names and figures would give those away."""
     segments = list(segment_rows(values))
     large = [(name, rows) for name, rows in segments if len(rows) >= MIN_ROWS]
-    if group is not None and (groups := len(np.unique(group))) > len(segments):
+    groups = 0 if group is None else len(np.unique(group))
+    if group is not None and groups > min(len(segments), _FEW_GROUPS):
         least = min_groups(groups)
         large = [(name, rows) for name, rows in large if len(np.unique(group[rows])) >= least]
     if len(large) == len(segments):

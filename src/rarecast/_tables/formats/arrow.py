@@ -16,19 +16,38 @@ from rarecast._tables.parsing.zones import written_offset
 def open_ipc(file: StoredFile) -> Source:
     """Load an Arrow IPC file or stream, which is what Feather is."""
     require_polars_threads(f"Reading {file.name}")
-    with file.reading("Arrow file"), pa.OSFile(bytes(file.path)) as stream:
+    with file.reading("Feather or Arrow file"), pa.OSFile(bytes(file.path)) as stream:
         is_file = file.start.startswith(b"ARROW1")
         table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(stream).read_all()
         table.validate(full=True)  # Polars would crash on text that is not UTF-8
-        named = [(f.name, from_arrow(c, f)) for f, c in zip(table.schema, table, strict=True)]
+        periods, pairs = pandas_periods(table.schema), zip(table.schema, table, strict=True)
+        named = [(f.name, from_arrow(values, f, periods.get(f.name))) for f, values in pairs]
     source = whole_file(file.name, named, "Arrow")
-    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
-    source.index = tuple(name for name in source.names.columns if name in index)
+    source.index = tuple(
+        name for name in source.names.columns if name in pandas_index(table.schema)
+    )
     return source
 
 
-def from_arrow(values: Any, field: Any = None) -> pl.Series:
+def pandas_index(schema: Any) -> list[Any]:
+    """Return the columns that hold the index of the pandas frame that was saved."""
+    return list((schema.pandas_metadata or {}).get("index_columns", ()))
+
+
+def pandas_periods(schema: Any) -> dict[str, str]:
+    """Return the pandas type of each column of periods, which are stored as counts."""
+    columns = (schema.pandas_metadata or {}).get("columns", ())
+    kinds = {each.get("field_name"): str(each["numpy_type"]) for each in columns}
+    return {name: kind for name, kind in kinds.items() if kind.startswith("period[")}
+
+
+def from_arrow(values: Any, field: Any = None, period: str | None = None) -> pl.Series:
     """Convert an array. Its ``field`` holds the levels of a Polars Enum."""
+    if period:
+        import pandas as pd
+
+        ordinals = values.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
+        values = pa.array(pd.arrays.PeriodArray(ordinals, dtype=period).start_time)
     kind = values.type
     if isinstance(kind, pa.BaseExtensionType):
         return from_arrow(values.cast(kind.storage_type))

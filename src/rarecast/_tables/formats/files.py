@@ -6,6 +6,7 @@ import sys
 import tarfile
 import zipfile
 from collections import Counter
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path, PurePath
@@ -23,6 +24,8 @@ from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.limits import check_unpacked
 from rarecast._tables.names import listed
 from rarecast._tables.options import ReadOptions
+
+Opened = tuple[str, list[Source], list[Path]]
 
 # The first bytes of files that cannot be read, and what to call them in the error.
 _UNSUPPORTED = {
@@ -42,16 +45,10 @@ _NOT_DATA = re.compile(
 _WORKBOOKS = {"workbook.xml": "xlsx", "workbook.bin": "xlsb", "content.xml": "ods"}  # by a member
 
 
-def open_files(data: Any, options: ReadOptions) -> tuple[str, list[Source], list[Path]]:
+def open_files(data: Any, options: ReadOptions) -> Opened:
     """Return the name, the sources and the paths of a file, a folder, a stream or a list."""
     if isinstance(data, list | tuple):
-        names, sources, paths = zip(*(open_files(each, options) for each in data), strict=True)
-        name = names[0] + f" and {len(names) - 1:,} more" * (len(names) > 1)
-        all_paths = [*chain(*paths)]
-        for path, count in Counter(path.resolve() for path in all_paths).most_common(1):
-            if count > 1:
-                raise DataError(f"The list of files has {path} {count} times. Give each file once.")
-        return name, as_one_table([*chain(*sources)]), all_paths
+        return _open_list(data, options)
     if not isinstance(data, str | os.PathLike):
         name = str(getattr(data, "name", "the stream"))
         return name, [_open(StoredFile.copy_of(data, name), options)], []
@@ -75,6 +72,19 @@ def open_files(data: Any, options: ReadOptions) -> tuple[str, list[Source], list
             return name, [_open(StoredFile.copy_of(pipe, name), options)], []
     except OSError as error:
         raise DataError(f"Cannot read {name[:200]}: {error.strerror}.") from None
+
+
+def _open_list(given: Sequence[Any], options: ReadOptions) -> Opened:
+    names, by_item, paths_by_item = zip(*(open_files(p, options) for p in given), strict=True)
+    sources, paths = [*chain(*by_item)], [path.absolute() for path in chain(*paths_by_item)]
+    if len(sources) != len(paths):
+        raise DataError("A list can hold files and folders, but not a pipe. Save that as a file.")
+    [(path, count)] = Counter(map(Path.resolve, paths)).most_common(1)
+    if count > 1:
+        raise DataError(f"The list of files has {path} {count} times. Give each file once.")
+    root = Path(os.path.commonpath([path.parent for path in paths]))
+    name = names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")
+    return name, as_one_table(sources, paths, root), paths
 
 
 def _not_found(name: str, path: Path) -> str:

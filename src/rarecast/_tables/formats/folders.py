@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
 from urllib.parse import unquote
@@ -16,6 +17,8 @@ from rarecast._tables.formats.source import Chunk, Source, SourceView
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.names import ColumnNames, listed
 
+Opener = Callable[[StoredFile], Source]
+
 _FORMATS = {
     ".csv": "CSV",
     ".tsv": "CSV",
@@ -25,13 +28,10 @@ _FORMATS = {
     ".pq": "Parquet",
     **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "Arrow"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "workbook"),
-}
-_STATISTICAL = {
-    ".sas7bdat": "SAS",
-    ".xpt": "SAS",
+    **dict.fromkeys([".sas7bdat", ".xpt"], "SAS"),
+    **dict.fromkeys([".sav", ".zsav", ".por"], "SPSS"),
     ".dta": "Stata",
 }
-_STATISTICAL |= dict.fromkeys([".sav", ".zsav", ".por"], "SPSS")
 # These are parts only if no file has one of the suffixes above. Otherwise they are probably notes.
 _VAGUE_FORMATS = {".json": "JSON", ".txt": "text", ".data": "text", "": "text"}
 # What marks a lake table. Only its log says which files are live: the others hold deleted rows.
@@ -48,13 +48,11 @@ def suffix_of(path: PurePath) -> str:
     return PurePath(re.sub(r"\.(gz|bz2|xz|zst|zstd|lz4|zip)$", "", path.name.lower())).suffix
 
 
-def open_folder(
-    folder: Path, open_file: Callable[[StoredFile], Source]
-) -> tuple[list[Source], list[Path]]:
+def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Path]]:
     """Return the parts in natural order, and their paths."""
     files = sorted(_visible_files(folder), key=_natural_order)
     suffixes = set(map(suffix_of, files))
-    formats = next((f for f in (_FORMATS, _STATISTICAL) if suffixes & f.keys()), _VAGUE_FORMATS)
+    formats = _FORMATS if suffixes & _FORMATS.keys() else _VAGUE_FORMATS
     paths = [file for file in files if suffix_of(file) in formats]
     found = sorted({formats[suffix_of(path)] for path in paths})
     if len(found) != 1:
@@ -62,36 +60,51 @@ def open_folder(
             f"The folder {folder} holds {' and '.join(found) or 'no table'} files. "
             "Give one file, or a folder with the parts of one table."
         )
-    sources = [open_file(StoredFile(path, str(path))) for path in paths]
-    for position, (path, source) in enumerate(zip(paths, sources, strict=True)):
-        added: dict[str, str | None] = {}
-        for key, equals, value in (p.partition("=") for p in path.relative_to(folder).parent.parts):
-            if equals and unquote(key) not in source.names.positions:
-                is_null = value == "__HIVE_DEFAULT_PARTITION__"
-                added[unquote(key)] = None if is_null else unquote(value)
-        sources[position] = _WithConstants(source, added) if added else source
-    sources = as_one_table(sources)
-    if others := [file.name for file in sorted(set(files) - set(paths))]:
-        message = f"{folder}: not read, as they are not {found[0]} files: {listed(others)}."
+    sources = as_one_table([open_file(StoredFile(p, str(p))) for p in paths], paths, folder)
+    if others := sorted(set(files) - set(paths)):
+        stems = {path.name.partition(".")[0] for path in paths}  # data.zip may be data.csv's source
+        for other in (each for each in others if each.name.partition(".")[0] not in stems):
+            _refuse_stray_part(other, sources[0], open_file)
+        names = listed(file.name for file in others)
+        message = f"{folder}: not read, as they are not {found[0]} files: {names}."
         sources[0].findings.append(Finding("files-skipped", "info", message))
-    for parent in folder.resolve().parents:
-        if lake := _lake(parent):
-            remedy = f"Give {parent} itself" if "Delta" in lake else "Export the table to Parquet"
-            message = f"{folder} is inside {lake}, so its files may hold deleted rows. {remedy}."
-            sources[0].findings.append(refusal("lake-files", message))
     return sources, paths
 
 
-def as_one_table(sources: Sequence[Source]) -> list[Source]:
-    """Check that the parts have the same columns. Spark leaves a null key out of a JSON part."""
+def _refuse_stray_part(path: Path, first: Source, open_file: Opener) -> None:
+    """Refuse a file that its name would have skipped, if it has the columns of the parts."""
+    columns, usual = set[str](), set(first.names.columns)
+    with suppress(DataError):
+        if suffix_of(path) in _VAGUE_FORMATS:
+            columns = set(open_file(StoredFile(path, str(path))).names.columns)
+    if columns <= usual and 2 * len(columns) > len(usual):
+        raise DataError(
+            f"{path} has the columns of {first.name}, and another suffix. If it is a part of the "
+            "table, give it the same format or list the files. If not, move it."
+        )
+
+
+def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -> list[Source]:
+    """Give the parts the columns of their folders below ``root``, and check that they agree."""
+    # Spark leaves a key out of a JSON part in which it is always null.
     is_json = all(source.details["format"].startswith("JSON") for source in sources)
     keys = {text_key(n): n for source in sources if is_json for n in source.names.columns}
     parts: list[Source] = []
-    for source in sources:
+    for source, path in zip(sources, paths, strict=True):
         own = set(map(text_key, source.names.columns))
-        added = dict.fromkeys(name for key, name in keys.items() if key not in own)
+        added: dict[str, str | None] = {name: None for key, name in keys.items() if key not in own}
+        for key, equals, value in (p.partition("=") for p in path.relative_to(root).parent.parts):
+            if equals and unquote(key) not in source.names.positions:
+                is_null = value == "__HIVE_DEFAULT_PARTITION__"
+                added[unquote(key)] = None if is_null else unquote(value)
         parts.append(_WithConstants(source, added) if added else source)
         _check_same_columns(parts[0], parts[-1])
+    files = (path for path in paths if path.name != "_delta_log")
+    for parent in dict.fromkeys(each for file in files for each in file.resolve().parents):
+        if lake := _lake(parent):
+            remedy = f"Give {parent} itself" if "Delta" in lake else "Export the table to Parquet"
+            message = f"These files are inside {lake}, so they may hold deleted rows. {remedy}."
+            parts[0].findings.append(refusal("lake-files", message))
     if len(parts) > 1:
         parts[0].details["parts"] = f"{len(parts):,}"
     return parts

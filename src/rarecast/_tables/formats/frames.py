@@ -81,8 +81,8 @@ def _named_columns(data: Any) -> tuple[str, list[tuple[object, Any]]]:
     if hasattr(data, "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2:
         return "Arrow table", [(column.name, column) for column in pl.DataFrame(data)]
     raise UsageError(
-        f"The data is of type {type(data).__name__}. Give a path, a Polars, pandas or Arrow "
-        "frame, a 2-D array or a list of dicts."
+        f"The data is of type {type(data).__name__}. Give a path or a list of them, a Polars, "
+        "pandas or Arrow frame, a 2-D array or a list of dicts."
     )
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
-from rarecast._tables.formats.arrow import from_arrow
+from rarecast._tables.formats.arrow import from_arrow, pandas_index, pandas_periods
 from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, row_locator, whole_file
 from rarecast._tables.formats.stored import StoredFile, imported, reporting_failure
 from rarecast._tables.names import ColumnNames, quoted
@@ -65,9 +65,7 @@ class ParquetFile(Source):
             groups = range(metadata.num_row_groups)
             self._group_rows = {group: metadata.row_group(group).num_rows for group in groups}
             self._stored_names = schema.names
-            pandas: Any = {"columns": [], "index_columns": []} | (schema.pandas_metadata or {})
-            kinds = {each.get("field_name"): str(each["numpy_type"]) for each in pandas["columns"]}
-            self._periods = {name: k for name, k in kinds.items() if k.startswith("period[")}
+            self._periods, index = pandas_periods(schema), pandas_index(schema)
             raw = [field.name for field in schema if field.type in _BYTES]
             first = next(reader.iter_batches(1000, columns=raw)) if raw and self._rows else None
             self._texts = {n for n in raw if first and first[n].drop_null() and _is_utf8(first[n])}
@@ -77,7 +75,7 @@ class ParquetFile(Source):
         names = ColumnNames(file.name, schema.names)
         super().__init__(file.name, names, dtypes, {"format": "Parquet"})
         pairs = zip(names.columns, schema.names, strict=True)
-        self.index = tuple(name for name, stored in pairs if stored in pandas["index_columns"])
+        self.index = tuple(name for name, stored in pairs if stored in index)
 
     @contextmanager
     def _reader(self) -> Iterator[Any]:
@@ -122,20 +120,14 @@ class ParquetFile(Source):
         return piece
 
     def _series(self, values: Any, field: Any) -> pl.Series:
-        if field.name in self._periods:
-            import pandas as pd
-
-            ordinals = values.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
-            periods = pd.arrays.PeriodArray(ordinals, dtype=self._periods[field.name])
-            values = pa.array(periods.start_time)
-        elif field.name in self._texts:
+        if field.name in self._texts:
             if not _is_utf8(values):
                 raise DataError(
                     f"{self._file.name}, column {quoted(field.name)}: its bytes start as UTF-8 "
                     "text and go on as something else. Save it as text, or leave it out."
                 )
             values = values.cast(pa.large_string())
-        return from_arrow(values, field).alias("")
+        return from_arrow(values, field, self._periods.get(field.name)).alias("")
 
 
 def _is_utf8(values: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -10,6 +10,7 @@ from itertools import accumulate
 import polars as pl
 
 from rarecast._core.arrays import Bools, Ints
+from rarecast._core.column import ValueLabels
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._tables.names import ColumnNames
@@ -52,6 +53,7 @@ class Source(ABC):
     decimal: str | None = None  # the mark that the numbers in the first rows agree on
     index: tuple[str, ...] = ()  # the columns that hold a pandas index, or R's row names
     file_options: tuple[str, ...] = ()  # which of encoding, separator, sheet and header it takes
+    labels: Mapping[str, ValueLabels] = {}  # of the columns whose codes have labels
     checks_rows = False  # whether its chunks can have findings
 
     def __init__(

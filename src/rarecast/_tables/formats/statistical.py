@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from zlib import crc32
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.source import Source, whole_file
 from rarecast._tables.formats.stored import StoredFile, imported
 from rarecast._tables.names import listed
+from rarecast._tables.parsing.spelling import as_text
 
 # Each format's first bytes, its name, and its reader in pyreadstat.
 _READERS = {
@@ -41,7 +43,9 @@ _COUNTS = {
         **{unit: f"%-?t{unit[0]}.*" for unit in ("weeks", "months", "quarters", "half-years")},
     },
 }
+_MAX_LABELS = 200  # of a column, that a later file is compared by
 _PER_YEAR = {"weeks": 52, "months": 12, "quarters": 4, "half-years": 2}
+_MEMBER = b"HEADER RECORD*******MEMB"
 _MICROSECONDS = {"milliseconds": 1e3, "days": 86_400e6}  # any other counts seconds
 _DAYS_TO_1970 = {"SAS": 3653, "Stata": 3653, "SPSS": 141_428}  # from 1960, and 14 October 1582
 
@@ -58,6 +62,8 @@ def open_statistical(file: StoredFile, encoding: str | None) -> Source | None:
     with (file := file.uncompressed()).reading(f"{kind} file"):
         if reader == "read_xport" and file.size % 80:
             raise EOFError("it ends within a record")
+        if reader == "read_xport" and sum(b.count(_MEMBER) for b in file.blocks(80 * 2**16)) > 1:
+            raise NotImplementedError("it holds several data sets")
         frame, about = read(
             file.path, disable_datetime_conversion=True, output_format="polars", **options
         )
@@ -66,6 +72,11 @@ def open_statistical(file: StoredFile, encoding: str | None) -> Source | None:
     source = whole_file(file.name, columns, kind)
     source.file_options = tuple(options)
     if labelled := about.variable_value_labels:
+        source.labels = {
+            name: tuple((crc32(str(label).encode()), str(as_text(code))) for code, label in pairs)
+            for name, by_code in labelled.items()
+            if (pairs := list(by_code.items())[:_MAX_LABELS])
+        }
         message = (
             f"{file.name}: {listed(labelled)} have value labels, and are read as their codes. "
             "State those whose codes have no order as categories, in types (--types)."

@@ -152,6 +152,7 @@ def reporting_failure(name: str, description: str) -> Iterator[None]:
             raise
         said = str(error).strip() if isinstance(error, Exception) else ""
         words = f"{type(error).__name__} {said}".replace(name, "").lower()
+        words += " unsupported" if isinstance(error, TypeError | AttributeError) else ""
         message = next((m for sign, m in _NOT_DAMAGE.items() if re.search(sign, words)), _DAMAGED)
         cause = said.partition("\n")[0][:200].rstrip(".") or "its reader failed"
         raise DataError(f"{name} {message.format(description, cause)}") from None

@@ -55,6 +55,8 @@ def _read_value(value: object, column: Column) -> float | str | None:
         return _number(value, column)
     if column.kind == "date" and isinstance(value, datetime):
         return (value - _EPOCH) // timedelta(microseconds=1) / DAY
+    if column.kind == "number" and isinstance(value, time):  # a duration of under a day
+        return (datetime.combine(_EPOCH, value, None) - _EPOCH).total_seconds()
     if column.kind == "time" and isinstance(value, time):
         value = value.replace(tzinfo=None)
     if isinstance(value, list | tuple | dict | set | bytes):

@@ -9,7 +9,7 @@ import polars as pl
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import EPOCHS, Epoch
-from rarecast._tables.parsing.dates import calendar_unit, read_date
+from rarecast._tables.parsing.dates import read_date
 
 _COUNT = r"^-?[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]+)?$"
 
@@ -23,9 +23,7 @@ def epoch_of(numbers: Collection[float]) -> Epoch | None:
     if not numbers or all(_spells_day(f"{number:.0f}") for number in numbers):
         return None
     size = median(map(abs, numbers))
-    if calendar_unit(numbers) == "mo" and size > 1e5:
-        return None
-    return next((name for name, each in EPOCHS.items() if each.usual <= size < each.limit), None)
+    return next((name for name, c in EPOCHS.items() if c.usual[0] <= size < c.usual[1]), None)
 
 
 def _spells_day(digits: str) -> bool:

@@ -98,6 +98,16 @@ def lost_zeros(table: str, column: str) -> Finding:
     )
 
 
+def other_codes(table: str, column: str) -> Finding:
+    """Refuse a column whose value labels have other codes than in training, or another part."""
+    return refusal(
+        "category-codes-unknown",
+        f"{table}, column {quoted(column)}: its value labels have other codes than in the file "
+        "that it is used with, so a code would stand for the wrong value. Give both files the "
+        "same codes, or save the labels as text.",
+    )
+
+
 def unsupported(table: str, column: str, dtype: object) -> DataError:
     """Return the error for a column of lists, records or bytes."""
     return DataError(

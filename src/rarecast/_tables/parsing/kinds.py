@@ -66,6 +66,7 @@ def decide(
     has_booleans = bool(stats.counts["boolean"]) or source.dtypes.get(name) == pl.Boolean
     boolean = kind == "number" and has_booleans and not stats.counts["number"]
     column = Column(name, kind, *style, units=units, last_year=last_year, boolean=boolean)
+    column = structs.replace(column, labels=source.labels.get(name, ()))
     return _with_clock(column, stats) if kind == "date" else column, findings
 
 

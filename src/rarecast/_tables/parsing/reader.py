@@ -66,6 +66,10 @@ class ColumnReader:
         self._assumed: dict[str, errors.Cell] = {}  # each style, and the first cell read by it
         self._has_zone_fault = False
         self.findings: list[Finding] = []  # about all the chunks so far
+        if column.labels and source.labels:
+            codes, own = dict(column.labels), source.labels.get(source.names.find(column.name), ())
+            if any(codes.get(label, code) != code for label, code in own):
+                self.findings.append(errors.other_codes(source.name, column.name))
         spellings = options.missing_spellings
         self._missing = missing_words(column.kind, column.missing) | {
             spelling.lower() for spelling in spellings or ()
@@ -92,6 +96,8 @@ class ColumnReader:
             values = self._trimmed(all_as_text(stored))
         elif kind_of(stored.dtype) == kind:
             values = _to_standard_type(stored)
+        elif kind == "number" and stored.dtype == pl.Time:  # durations that are all under a day
+            values = _to_standard_type((stored.to_physical() // 1000).cast(pl.Duration("us")))
         elif kind == "time" and stored.dtype == pl.Duration:  # a workbook's [h]:mm
             values = stored.dt.total_nanoseconds().cast(pl.Time, strict=False)
             unreadable = _unreadable_rows(stored, values)

@@ -4,8 +4,9 @@ import re
 import shutil
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple
@@ -35,6 +36,7 @@ from rarecast._tables.parsing.values import column_of
 
 _MERGED_DOWN = re.compile(rb'number-rows-spanned="(?!1")')
 _NO_SHEETS = re.compile("EncryptedPackage|WordDocument|PowerPoint Document".encode("utf-16-le"))
+_ODS_TIME = re.compile("(-?)PT([0-9]{1,7})H([0-9]+)M([0-9]+(?:[.][0-9]+)?)S")
 _MAIN_SHEET_RATIO = 5
 
 
@@ -215,12 +217,27 @@ def _has_numbers(cells: list[list[Any]]) -> bool:
     return any(isinstance(cell, int | float) for row in cells for cell in row)
 
 
+def _is_long_ods_time(cell: object) -> bool:
+    return isinstance(cell, str) and "PT" in cell[:3] and bool(_ODS_TIME.fullmatch(cell))
+
+
+def _duration(cell: Any) -> timedelta | None:
+    """Read a cell among durations. An ods file gives a time, or text for over a day."""
+    if isinstance(cell, time):
+        return datetime.combine(datetime.min, cell) - datetime.min
+    if isinstance(cell, str) and (found := _ODS_TIME.fullmatch(cell)):
+        hours, minutes, seconds = map(float, found.groups()[1:])
+        return timedelta(hours=hours, minutes=minutes, seconds=seconds) * (-1 if found[1] else 1)
+    return cell if cell is None or isinstance(cell, timedelta) else timedelta(days=cell)
+
+
 def _column(cells: Sequence[Any], decimal: str | None) -> pl.Series:
     """Return numbers or durations if every cell is one, and otherwise text."""
     types = {type(cell) for cell in cells if cell != ""}
     values = [None if cell == "" else cell for cell in cells]
-    if types == {timedelta}:
-        return pl.Series(values, dtype=pl.Duration("us"))
+    if timedelta in types or any(map(_is_long_ods_time, values if str in types else ())):
+        with suppress(TypeError):
+            return pl.Series([*map(_duration, values)], dtype=pl.Duration("us"))
     if not types <= {int, float}:
         return column_of([v if type(v) is float else as_text(v) for v in values], decimal)
     numbers = pl.Series(values, dtype=pl.Float64, strict=False)
