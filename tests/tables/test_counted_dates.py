@@ -71,6 +71,12 @@ def test_times_that_pass_a_day_in_one_file_only_are_durations_in_all(tmp_path):
     assert read_table(tmp_path)["wait"].to_list() == [3600, 100_000]
 
 
+def test_a_stated_code_for_missing_is_no_date(tmp_path):
+    frame = pd.DataFrame({"born": [SPSS_SECONDS, -9.0]})
+    SAV(frame, tmp_path / "t.sav", variable_format={"born": "DATE11"})
+    assert read_table(tmp_path / "t.sav", missing=-9)["born"].to_list() == [DAY, None]
+
+
 def test_a_transport_file_of_two_data_sets_is_refused(tmp_path):
     XPT(pd.DataFrame({"AGE": [31.0, 47.0]}), path := tmp_path / "t.xpt", file_format_version=5)
     path.write_bytes(path.read_bytes() + path.read_bytes()[240:])
@@ -86,9 +92,15 @@ def test_value_labels_must_keep_their_codes(tmp_path):
     rarecast.train(old, "y", learner="logistic", n_jobs=1).save(tmp_path / "m")
     model = rarecast.load(tmp_path / "m")
     assert len(model.predict_proba(old)) == len(table)
-    for call in (lambda: model.predict_proba(new), lambda: read_table([old, new])):
+    renamed = table.assign(plan=table["plan"].cat.rename_categories(["basic", "trial"]))
+    renamed.to_stata(third := tmp_path / "third.dta")
+    for call, data in (
+        (model.predict_proba, new),
+        (read_table, [old, new]),
+        (model.predict, third),
+    ):
         with pytest.raises(DataError, match="other codes") as caught:
-            call()
+            call(data)
         assert caught.value.code == "category-codes-unknown"
 
 
@@ -134,7 +146,7 @@ def test_a_model_remembers_what_its_dates_count(tmp_path, unit):
 @pytest.mark.parametrize("number", [2024, 2024001, 2024010110, 2401311030, 202401011030])
 def test_a_year_or_a_spelt_hour_is_no_count(number):
     with pytest.raises(DataError, match="among dates"):
-        read_table({"at": [number, number + 1]}, types={"at": "date"})
+        read_table({"at": [0, number, number + 1]}, types={"at": "date"})
 
 
 @pytest.mark.parametrize("given", ["3M", "2MS", "1Y6M"])

@@ -3,9 +3,10 @@
 import json
 import struct
 import zipfile
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -178,6 +179,8 @@ def test_a_folder_does_not_skip_a_part_for_its_suffix(write, tmp_path):
     with zipfile.ZipFile(tmp_path / "feb.zip", "w") as archive:
         archive.writestr("feb.csv", "a,b\n3,4\n")
     assert "feb.zip has the columns" in failure(tmp_path)
+    write("a,b\n1,2\n", "more/sales.1.csv"), write("a,b\n3,4\n", "more/sales.2.dat")
+    assert "sales.2.dat has the columns" in failure(tmp_path / "more")
 
 
 def test_long_durations_in_an_ods_file(tmp_path):
@@ -191,6 +194,19 @@ def test_long_durations_in_an_ods_file(tmp_path):
     assert read_table(tmp_path / "t.ods")["stay"].to_list() == [
         timedelta(hours=h) for h in (1.5, 49)
     ]
+
+
+def test_other_cells_among_a_sheets_durations(tmp_path):
+    book = openpyxl.Workbook()
+    for row, cell in enumerate(["stay", timedelta(hours=30), 0.5, "n/a", -999, time(2)]):
+        book.active.append([row or "n", cell])
+    book.save(tmp_path / "t.xlsx")
+    found = read_table(tmp_path / "t.xlsx", missing=-999)["stay"].dt.total_hours()
+    assert found.to_list() == [30, 12, None, None, 2]
+    for row in (3, 4, 5, 6):
+        book.active.cell(row, 2, row).number_format = "General"
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx")["stay"].to_list() == [1.25, 3, 4, 5, 6]
 
 
 def test_pandas_periods_in_feather_are_their_first_days(tmp_path):

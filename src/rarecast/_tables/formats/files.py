@@ -39,10 +39,12 @@ _UNSUPPORTED = {
     rb"(?i:<!doctype|<html|<\?xml)": "a web page or XML",
 }
 _NOT_DATA = re.compile(
-    r"(?i)(^|/)(__MACOSX/.*|\.[^/]+|_SUCCESS|readme[^/]*|licen[cs]e(-[^/.]*)?(\.txt|\.rst)?)$"
+    r"(?i)(^|/)(__MACOSX/.*|\.[^/]+|_SUCCESS|thumbs\.db|desktop\.ini"
+    r"|readme[^/]*|licen[cs]e(-[^/.]*)?(\.txt|\.rst)?)$"
     r"|\.(md|pdf|html?|docx?)$"
 )
-_WORKBOOKS = {"workbook.xml": "xlsx", "workbook.bin": "xlsb", "content.xml": "ods"}  # by a member
+# A member that marks each format.
+_WORKBOOKS = {"workbook.xml": "xlsx", "workbook.bin": "xlsb", "meta-inf/manifest.xml": "ods"}
 
 
 def open_files(data: Any, options: ReadOptions) -> Opened:
@@ -115,7 +117,7 @@ def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> So
         if not may_unpack:
             raise DataError(f"{file.name} holds an archive inside an archive. Unpack it.")
         return _open(member, options, may_unpack=False)
-    if source := open_statistical(file, options.encoding):
+    if source := open_statistical(file, options):
         return source
     for start, what in _UNSUPPORTED.items():
         if re.match(start, file.start):
@@ -141,7 +143,7 @@ def _archived_table(file: StoredFile) -> StoredFile | str:
             tar = tarfile.TarFile(fileobj=stream)
             sizes, unpack = {m.name: m.size for m in tar if m.isfile()}, tar.extractfile
         for member, kind in _WORKBOOKS.items():
-            if any(PurePath(name).name.lower() == member for name in sizes):
+            if any(f"/{name.lower()}".endswith(f"/{member}") for name in sizes):
                 check_unpacked(file.name, sum(sizes.values()))
                 return kind
         if len(tables := [name for name in sizes if not _NOT_DATA.search(name)]) != 1:

@@ -34,6 +34,7 @@ _FORMATS = {
 }
 # These are parts only if no file has one of the suffixes above. Otherwise they are probably notes.
 _VAGUE_FORMATS = {".json": "JSON", ".txt": "text", ".data": "text", "": "text"}
+_MAX_TRIED = 50  # of the other files, that are opened to see whether they are parts
 # What marks a lake table. Only its log says which files are live: the others hold deleted rows.
 _LAKES = {
     "_delta_log": "a Delta table",
@@ -45,7 +46,11 @@ _LAKES = {
 
 def suffix_of(path: PurePath) -> str:
     """Return the suffix that says the format, without one that says the compression."""
-    return PurePath(re.sub(r"\.(gz|bz2|xz|zst|zstd|lz4|zip)$", "", path.name.lower())).suffix
+    return _unpacked(path).suffix
+
+
+def _unpacked(path: PurePath) -> PurePath:
+    return PurePath(re.sub(r"\.(gz|bz2|xz|zst|zstd|lz4|zip)$", "", path.name.lower()))
 
 
 def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Path]]:
@@ -62,8 +67,8 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
         )
     sources = as_one_table([open_file(StoredFile(p, str(p))) for p in paths], paths, folder)
     if others := sorted(set(files) - set(paths)):
-        stems = {path.name.partition(".")[0] for path in paths}  # data.zip may be data.csv's source
-        for other in (each for each in others if each.name.partition(".")[0] not in stems):
+        stems = {_unpacked(path).stem for path in paths}  # data.zip may be the source of data.csv
+        for other in [each for each in others if _unpacked(each).stem not in stems][:_MAX_TRIED]:
             _refuse_stray_part(other, sources[0], open_file)
         names = listed(file.name for file in others)
         message = f"{folder}: not read, as they are not {found[0]} files: {names}."
@@ -75,8 +80,7 @@ def _refuse_stray_part(path: Path, first: Source, open_file: Opener) -> None:
     """Refuse a file that its name would have skipped, if it has the columns of the parts."""
     columns, usual = set[str](), set(first.names.columns)
     with suppress(DataError):
-        if suffix_of(path) in _VAGUE_FORMATS:
-            columns = set(open_file(StoredFile(path, str(path))).names.columns)
+        columns = set(open_file(StoredFile(path, str(path))).names.columns)
     if columns <= usual and 2 * len(columns) > len(usual):
         raise DataError(
             f"{path} has the columns of {first.name}, and another suffix. If it is a part of the "

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from zlib import crc32
 
 import polars as pl
@@ -11,6 +12,8 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.source import Source, whole_file
 from rarecast._tables.formats.stored import StoredFile, imported
 from rarecast._tables.names import listed
+from rarecast._tables.options import ReadOptions
+from rarecast._tables.parsing.cells import missing_numbers
 from rarecast._tables.parsing.spelling import as_text
 
 # Each format's first bytes, its name, and its reader in pyreadstat.
@@ -50,7 +53,7 @@ _MICROSECONDS = {"milliseconds": 1e3, "days": 86_400e6}  # any other counts seco
 _DAYS_TO_1970 = {"SAS": 3653, "Stata": 3653, "SPSS": 141_428}  # from 1960, and 14 October 1582
 
 
-def open_statistical(file: StoredFile, encoding: str | None) -> Source | None:
+def open_statistical(file: StoredFile, options: ReadOptions) -> Source | None:
     """Load a SAS, Stata or SPSS file. Return None if it is none of those."""
     found = (each for start, each in _READERS.items() if re.match(start, file.start))
     kind, reader = next(found, ("", ""))
@@ -58,19 +61,22 @@ def open_statistical(file: StoredFile, encoding: str | None) -> Source | None:
         return None
     read = getattr(imported("pyreadstat", "stats", f"{file.name} is a {kind} file"), reader)
     require_polars_threads(f"Reading {file.name}")
-    options = {} if reader == "read_por" else {"encoding": encoding and _iconv_name(encoding)}
+    encoding, missing = options.encoding, missing_numbers(options.missing_spellings)
+    stated = {} if reader == "read_por" else {"encoding": encoding and _iconv_name(encoding)}
     with (file := file.uncompressed()).reading(f"{kind} file"):
         if reader == "read_xport" and file.size % 80:
             raise EOFError("it ends within a record")
         if reader == "read_xport" and sum(b.count(_MEMBER) for b in file.blocks(80 * 2**16)) > 1:
             raise NotImplementedError("it holds several data sets")
         frame, about = read(
-            file.path, disable_datetime_conversion=True, output_format="polars", **options
+            file.path, disable_datetime_conversion=True, output_format="polars", **stated
         )
     formats, program = about.original_variable_types, kind.split()[0]
-    columns = [(c.name, _as_shown(c.alias(""), formats.get(c.name), program)) for c in frame]
+    columns = [
+        (c.name, _as_shown(c.alias(""), formats.get(c.name), program, missing)) for c in frame
+    ]
     source = whole_file(file.name, columns, kind)
-    source.file_options = tuple(options)
+    source.file_options = tuple(stated)
     if labelled := about.variable_value_labels:
         source.labels = {
             name: tuple((crc32(str(label).encode()), str(as_text(code))) for code, label in pairs)
@@ -90,13 +96,16 @@ def _iconv_name(encoding: str) -> str:
     return "macintosh" if name == "mac-roman" else name.replace("_", "-").replace("2022-", "2022")
 
 
-def _as_shown(values: pl.Series, shown: str | None, program: str) -> pl.Series:
+def _as_shown(
+    values: pl.Series, shown: str | None, program: str, missing: Sequence[float]
+) -> pl.Series:
     """Return numbers as the dates, times or durations that their display format makes them."""
     name = (shown or "") if program == "Stata" else re.sub(r"[0-9.]*$", "", shown or "").upper()
     unit = next((u for u, formats in _COUNTS[program].items() if re.fullmatch(formats, name)), None)
     if unit is None or values.dtype == pl.String:
         return values
     values = values.cast(pl.Float64)
+    values = values.set(values.is_in(list(missing), nulls_equal=True), None) if missing else values
     if per_year := _PER_YEAR.get(unit):
         year, part = 1960 + pl.lit(values) // per_year, (pl.lit(values) % per_year).cast(pl.Int64)
         if unit == "weeks":  # which start on 1 January, whatever day that is

@@ -20,7 +20,7 @@ def epoch_of(numbers: Collection[float]) -> Epoch | None:
     >>> epoch_of([45_292.5]), epoch_of([1_704_103_200_000]), epoch_of([20_240_101])
     ('serial', 'ms', None)
     """
-    if not numbers or all(_spells_day(f"{number:.0f}") for number in numbers):
+    if 2 * sum(_spells_day(f"{number:.0f}") for number in numbers) >= len(numbers):
         return None
     size = median(map(abs, numbers))
     return next((name for name, c in EPOCHS.items() if c.usual[0] <= size < c.usual[1]), None)

@@ -67,8 +67,9 @@ class ColumnReader:
         self._has_zone_fault = False
         self.findings: list[Finding] = []  # about all the chunks so far
         if column.labels and source.labels:
-            codes, own = dict(column.labels), source.labels.get(source.names.find(column.name), ())
-            if any(codes.get(label, code) != code for label, code in own):
+            own = set(source.labels.get(source.names.find(column.name), ())) - set(column.labels)
+            labels, codes = map(set, zip(*column.labels, strict=True))
+            if any(label in labels or code in codes for label, code in own):
                 self.findings.append(errors.other_codes(source.name, column.name))
         spellings = options.missing_spellings
         self._missing = missing_words(column.kind, column.missing) | {

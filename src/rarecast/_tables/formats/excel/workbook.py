@@ -4,11 +4,11 @@ import re
 import shutil
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import NoneType
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ from rarecast._tables.limits import MAX_SHEET_CELLS
 from rarecast._tables.names import ColumnNames, listed, quoted
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.numbers import is_exact
-from rarecast._tables.parsing.spelling import as_text
+from rarecast._tables.parsing.spelling import as_text, missing_words
 from rarecast._tables.parsing.values import column_of
 
 _MERGED_DOWN = re.compile(rb'number-rows-spanned="(?!1")')
@@ -88,7 +88,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
         start = filled.pop(0) + 1 if above.level == "info" else start
     rows = [n for n in range(start, max(filled, default=0) + 1) if n not in sheet.merged_away]
     stored = list(zip(*(cells[n - 1] for n in rows), strict=True)) or [()] * len(cells[0])
-    columns = [_column(values, options.decimal_mark) for values in stored]
+    columns = [_column(values, options) for values in stored]
     names = header.names + [""] * (len(columns) - len(header.names))
     while len(names) > 1 and not names[-1] and not columns[len(names) - 1].count():
         names.pop()
@@ -217,29 +217,40 @@ def _has_numbers(cells: list[list[Any]]) -> bool:
     return any(isinstance(cell, int | float) for row in cells for cell in row)
 
 
-def _is_long_ods_time(cell: object) -> bool:
-    return isinstance(cell, str) and "PT" in cell[:3] and bool(_ODS_TIME.fullmatch(cell))
-
-
-def _duration(cell: Any) -> timedelta | None:
-    """Read a cell among durations. An ods file gives a time, or text for over a day."""
-    if isinstance(cell, time):
-        return datetime.combine(datetime.min, cell) - datetime.min
-    if isinstance(cell, str) and (found := _ODS_TIME.fullmatch(cell)):
-        hours, minutes, seconds = map(float, found.groups()[1:])
-        return timedelta(hours=hours, minutes=minutes, seconds=seconds) * (-1 if found[1] else 1)
-    return cell if cell is None or isinstance(cell, timedelta) else timedelta(days=cell)
-
-
-def _column(cells: Sequence[Any], decimal: str | None) -> pl.Series:
-    """Return numbers or durations if every cell is one, and otherwise text."""
-    types = {type(cell) for cell in cells if cell != ""}
+def _column(cells: Sequence[Any], options: ReadOptions) -> pl.Series:
+    """Return numbers, times or durations if every cell is one, and otherwise text."""
     values = [None if cell == "" else cell for cell in cells]
-    if timedelta in types or any(map(_is_long_ods_time, values if str in types else ())):
-        with suppress(TypeError):
-            return pl.Series([*map(_duration, values)], dtype=pl.Duration("us"))
+    types = set(map(type, values)) - {NoneType}
+    if timedelta in types and 2 * sum(type(v) in (int, float) for v in values) > len(values):
+        # A number that has a duration's format by mistake.
+        values = [v / timedelta(days=1) if type(v) is timedelta else v for v in values]
+        types = types - {timedelta} | {float}
+    if timedelta in types or any(map(_ods_duration, values if str in types else ())):
+        missing = missing_words("number", options.missing_spellings)
+        values = [None if (as_text(v) or "").lower() in missing else _duration(v) for v in values]
+        types = set(map(type, values)) - {NoneType}
+    if types in ({timedelta}, {time}):
+        return pl.Series(values, dtype=pl.Time if time in types else pl.Duration("us"))
     if not types <= {int, float}:
-        return column_of([v if type(v) is float else as_text(v) for v in values], decimal)
+        texts = [v if type(v) is float else as_text(v) for v in values]
+        return column_of(texts, options.decimal_mark)
     numbers = pl.Series(values, dtype=pl.Float64, strict=False)
     is_whole = (numbers == numbers.floor()).all() and is_exact(numbers)
     return numbers.cast(pl.Int64) if is_whole else numbers
+
+
+def _duration(cell: Any) -> Any:
+    """Read a cell among durations. One under a day may be a time, and a plain number is days."""
+    if isinstance(cell, time):
+        return datetime.combine(datetime.min, cell) - datetime.min
+    if type(cell) in (int, float) and abs(cell) < 1e7:
+        return timedelta(days=cell)
+    return _ods_duration(cell) or cell
+
+
+def _ods_duration(cell: object) -> timedelta | None:
+    """Read the text that calamine gives for an ods file's time of a day or more."""
+    if not (isinstance(cell, str) and (found := _ODS_TIME.fullmatch(cell))):
+        return None
+    hours, minutes, seconds = map(float, found.groups()[1:])
+    return timedelta(hours=hours, minutes=minutes, seconds=seconds) * (-1 if found[1] else 1)
