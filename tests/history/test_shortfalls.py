@@ -61,6 +61,7 @@ def as_records(rows):
         (lambda rows: rows.with_columns(fraud=0), "no event among its"),
         (lambda rows: rows.with_columns(fraud=pl.col("fraud") * IS_OLD), "no event among the"),
         (lambda rows: rows.with_columns(fraud=1 - pl.col("fraud")), "events among its"),
+        (lambda rows: pl.concat([rows, rows.filter(fraud=1)]), "copies of its events"),
         (lambda rows: rows.filter(pl.col("card").hash(1) % 2 == 0), "no older row of the"),
         (
             lambda rows: rows.with_columns(pl.when(IS_OLD).then("card").otherwise(pl.lit("0"))),
@@ -138,6 +139,12 @@ def test_ids_that_are_lost_in_many_rows_to_score_are_refused(model, earlier, lat
     for card in (pl.lit("0"), pl.when(pl.int_range(later.height) % 5 > 1).then("card")):
         rows = later.with_columns(card=card)
         refusal_of(model.predict_proba, rows, history=earlier).match("no older row of the")
+
+
+def test_a_burst_of_new_cards_is_scored(model, earlier, later):
+    rows = later[:300]
+    burst = rows.with_columns(card=pl.format("new {}", pl.int_range(300)))
+    assert np.isfinite(model.predict_proba(pl.concat([rows, burst]), history=earlier)).all()
 
 
 def test_a_few_rows_are_no_history_for_themselves(model, later):

@@ -132,6 +132,8 @@ def test_a_unit_that_changes_along_the_time_is_refused_in_training():
     with pytest.raises(DataError, match='numbers in "bill" become') as caught:
         trained(table.with_columns(in_cents), time="day")
     assert caught.value.code == "mixed-units"
+    seasonal = pl.col("bill") * pl.when(pl.col("day") % 100 > 50).then(30).otherwise(1)
+    assert "bill" in trained(table.with_columns(seasonal), time="day").features
     growing = table.with_columns(pl.col("bill") * (1 + pl.col("day")))
     assert "bill" in trained(growing, time="day").features
 
@@ -154,6 +156,17 @@ def test_a_cost_column_and_a_column_of_zeros_are_checked_too():
     model, rows = trained(table, threshold="cost_fp=0.1,cost_fn=shoe"), table[:300]
     refusal_of(model.predict, rows.with_columns(pl.col("shoe") * 100)).match('"shoe"')
     refusal_of(model.predict, rows.with_columns(fever=0.0)).match('"fever" is .* or 0 in 300')
+
+
+def test_a_renamed_category_is_refused_and_an_added_one_is_not():
+    ward = pl.when(pl.col("fever") > 37.7).then(pl.lit("acute")).otherwise(pl.lit("general"))
+    table = visits().with_columns(ward=ward).drop("fever")
+    model, rows = trained(table), table[:600]
+    with pytest.raises(DataError, match="common category has gone") as caught:
+        model.predict_proba(rows.with_columns(pl.col("ward").replace("acute", "emergency")))
+    assert caught.value.code == "unseen-category"
+    added = pl.concat([rows, rows[:100].with_columns(ward=pl.lit("day care"))])
+    assert np.isfinite(model.predict_proba(added)).all()
 
 
 def test_training_rows_are_recognised_after_rounding():

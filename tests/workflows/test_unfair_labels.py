@@ -48,8 +48,8 @@ def model():
 @pytest.mark.parametrize(
     ("labels", "lacking"),
     [
-        (pl.col("false") & ~LATE, "an event"),
-        (pl.when(pl.col("false") | ~LATE).then("false"), "a non"),
+        (pl.col("false") & ~LATE, "have no event"),
+        (pl.when(pl.col("false") | ~LATE).then("false"), "all labelled as events"),
     ],
 )
 def test_unfinished_labels_are_refused_wherever_labels_are_learnt_or_judged(model, labels, lacking):
@@ -96,9 +96,35 @@ def test_a_final_outcome_that_is_joined_to_every_row_is_a_leak_in_history():
 def test_the_addresses_of_entities_are_not_kept_in_clear(tmp_path):
     table = claims(0).with_columns(who=pl.int_range(9000) % 300)
     table = table.with_columns(mail=pl.format("person{}@example.org", "who"))
-    for options in ({"time": "filed", "entities": "who"}, {"groups": "who", "by": "mail"}):
+    for options in (
+        {"time": "filed", "entities": "who"},
+        {"groups": "who", "by": "mail"},
+        {"threshold": "top=9,one_per=mail", "types": {"mail": "category"}},
+    ):
         rarecast.train(table, "false", **options, **QUICK).save(tmp_path / "m")
         assert b"@example" not in zipfile.ZipFile(tmp_path / "m").read("model.json")
+
+
+FEBRUARY = FILED.dt.month() == 2
+
+
+@pytest.mark.parametrize("labels", [pl.col("false") ^ FEBRUARY, pl.col("false") & ~FEBRUARY])
+def test_labels_that_are_reversed_or_lost_for_a_month_are_refused(model, labels):
+    table = claims(1).with_columns(labels)
+    refused("labels-immature", rarecast.train, table, "false", **QUICK).match("2025-0[12]")
+    refused("labels-immature", model.retune, table)
+
+
+def test_a_month_of_events_alone_is_refused():
+    table = claims(1).filter(pl.col("false") | ~FEBRUARY)
+    refused("labels-immature", rarecast.train, table, "false", time="filed").match("as events")
+
+
+def test_a_table_of_counts_is_refused():
+    table = claims(0).select(pl.col("size").round().cast(int), "false")
+    counts = table.group_by("size", "false", maintain_order=True).len()
+    caught = refused("duplicate-rows", rarecast.train, counts, "false", sample_weight="len")
+    caught.match("count equal rows")
 
 
 @pytest.mark.parametrize("seed", range(4))

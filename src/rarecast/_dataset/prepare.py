@@ -22,8 +22,8 @@ from rarecast._dataset.checks.ranges import with_ranges
 from rarecast._dataset.checks.repeats import find_repeats, with_row_key
 from rarecast._dataset.checks.table import (
     backtest_findings,
+    label_findings,
     table_findings,
-    unfinished_label_findings,
 )
 from rarecast._dataset.columns import read_columns, without_idle_time
 from rarecast._dataset.config import DataConfig
@@ -130,8 +130,8 @@ def prepare(
     profile_of = partial(profile_data, non_events=max(non_events, 1), seed=data_config.seed, by=by)
     profile, fingerprint = profile_of(labelled, features)
     check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
-    unfinished = unfinished_label_findings(profile, features, roles.time, label_counts.unlabelled)
-    findings += enforce(unfinished, table.allow)
+    unlabelled = label_counts.unlabelled
+    findings += enforce(label_findings(profile, features, roles, unlabelled), table.allow)
     stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile, features, roles, stated, bool(entities))
     labelled, profile = with_row_key(labelled, profile, repeats.key)
@@ -178,7 +178,9 @@ def prepare(
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     # A category that is useless alone may still help through an entity's history.
     needed = {column.name for column in features} if entities else stated
-    people = finest_entity(profile, entities, fold_ids >= 0)
+    one_per = [c for c in features if rule.one_per and c.name == table.find(rule.one_per)]
+    one_per = [column for column in one_per if column.kind == "category"]
+    people = finest_entity(profile, [*entities, *one_per], fold_ids >= 0)
     schema, training, level_findings = with_rare_levels_hidden(
         labelled, split, schema, training, needed, people, in_clear="rare-levels" in table.allow
     )

@@ -22,7 +22,7 @@ from rarecast._drift.statistics import (
     find_shift,
     find_tail_shift,
 )
-from rarecast._features.inputs import Schema
+from rarecast._features.inputs import Schema, is_unseen
 from rarecast._metrics.scores import Scored
 
 C = TypeVar("C", bound=Change)
@@ -30,6 +30,7 @@ C = TypeVar("C", bound=Change)
 _MAX_BINNED_ROWS = 2048  # rows of a batch; enough to see any shift that counts as large
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _MIN_ROWS = 5
+_MIN_RENAMED = 20  # rows
 
 
 class ScoreSummary(Struct, frozen=True, eq=False):
@@ -154,6 +155,18 @@ def drift_counts(
         None if flagged is None else int(np.count_nonzero(flagged)),
         rows,
     )
+
+
+def renamed_rows(reference: DriftReference, index: int, codes: Floats) -> int:
+    """Count a category's unseen values, if they have taken the place of one that was common."""
+    unseen = int(np.count_nonzero(is_unseen(codes)))
+    if unseen < _MIN_RENAMED or not reference.columns:
+        return 0
+    bins = reference.column_bins[index]
+    named = len(bins.labels)
+    expected = reference.columns[0].shares(index)[:named] * len(codes)
+    is_gone = np.bincount(bins.bin_of(codes), minlength=named)[:named] == 0
+    return unseen * bool((is_gone & (unseen / 2 < expected) & (expected < 2 * unseen)).any())
 
 
 @dataclass(frozen=True)

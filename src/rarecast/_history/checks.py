@@ -12,8 +12,8 @@ from rarecast._core.refusals import refusal
 from rarecast._core.time.span import TimeRange
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
-from rarecast._history.needs import is_rescaled, known_share, usual_sizes
-from rarecast._history.rows import TIME, key_of
+from rarecast._history.needs import copied_share, is_rescaled, known_share, usual_sizes
+from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._tables.names import listed
@@ -24,6 +24,7 @@ _MANY_ROWS = 20
 _FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two, up to the third
 _RECENT_SHARES = (1, 1 / 4, 1 / 16)  # of the past that is needed
 _MIN_STRANGERS, _NEARLY_ALL, _FEWER_KNOWN = 100, 0.9, 0.7  # rows; and two shares
+_FEW_COPIES = 0.1  # a share of the rows
 _OWN_UNIT = 6  # the least factor of another unit, between rows of the same entities
 _STRETCHES, _MIN_STRETCH_ROWS = 16, 200
 
@@ -56,6 +57,7 @@ def judge_history(
         for share in _RECENT_SHARES:
             found += _emptied_columns(spec, usual, history, own.rows.all, share)
         found += _strangers(spec, usual, history, own.rows.all)
+        found += _copied_events(spec, history, own.rows.all)
         lost = [*lost_entity_findings(spec, data, history), *unit_findings(spec, history, data)]
     return limits, [*lost, *short_findings(found)]
 
@@ -137,16 +139,32 @@ def _strangers(
     spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame, times: Floats
 ) -> Iterator[Shortfall]:
     """Find entities that nearly all had a past in training, and that now often lack one."""
-    has_past = len(times) and (history[TIME] <= times[0] - spec.min_past / 2).any()
+    earlier = history[TIME].filter(history[TIME] < times[0]).to_numpy() if len(times) else times
+    if len(times) < _MIN_STRANGERS or not (earlier <= times[0] - spec.min_past / 2).any():
+        return
+    recent_rows = max(spec.min_rows, int((earlier >= times[0] - spec.min_past).sum()))
+    expected_rows = recent_rows * (times[-1] - earlier.max()) / max(spec.min_past, 1e-300)
     for entity, usual in zip(spec.entities, spec.known_shares, strict=False):
-        if has_past and usual >= _NEARLY_ALL and data.height >= _MIN_STRANGERS:
+        if usual >= _NEARLY_ALL:
             share = known_share(entity, data, history, spec.min_past / 4)
-            if share < _FEWER_KNOWN * usual:
+            # A burst of new entities leaves as many rows of the known ones as ever.
+            are_as_many = share * data.height >= _FEWER_KNOWN * usual * expected_rows
+            if share < _FEWER_KNOWN * usual and not are_as_many:
                 cause = (
                     f'has no older row of the "{entity.name}" of {1 - share:.0%} of the rows to '
                     f"score, against {1 - usual:.0%} in training: ids may be lost, or changed"
                 )
                 yield Shortfall(cause, times)
+
+
+def _copied_events(spec: HistorySpec, history: pl.DataFrame, times: Floats) -> Iterator[Shortfall]:
+    """Find events that a join or an append has repeated, unlike the other rows and training's."""
+    events = history.filter(pl.col(EVENT))
+    if spec.copied_events > _FEW_COPIES or events.height < 2 * _MANY_ROWS:
+        return
+    share = copied_share(spec, events)
+    if share > 3 * _FEW_COPIES and copied_share(spec, history.filter(~pl.col(EVENT))) < _FEW_COPIES:
+        yield Shortfall(f"has copies of its events: {share:.0%} of them repeat another", times)
 
 
 def lost_entity_findings(

@@ -49,6 +49,7 @@ def with_features(
         event_rate=int(labels.sum()) / max(labels.count(), 1),
         max_quiet=_max_quiet(rows.sort(TIME)[EVENT].drop_nulls()),
         known_shares=tuple(known_share(e, latest, rows, min_past / 4) for e in spec.entities),
+        copied_events=copied_share(spec, rows.filter(pl.col(EVENT))),
         repeats_rows=repeats_rows(spec, rows),
         sizes=tuple(usual_sizes(rows[key_of(each)]) for each in spec.numbers),
     )
@@ -61,6 +62,12 @@ def known_share(entity: Column, rows: pl.DataFrame, history: pl.DataFrame, age: 
     first = both.group_by(key).agg(first=pl.col(TIME).min())
     known = rows.select(key, TIME).join(first, on=key).filter(pl.col(TIME) - pl.col("first") >= age)
     return known.height / rows.height
+
+
+def copied_share(spec: HistorySpec, rows: pl.DataFrame) -> float:
+    """Return the share of the rows that repeat another in all that the features read."""
+    distinct = rows.select(TIME, *map(key_of, spec.sources)).n_unique()
+    return 1 - distinct / rows.height if rows.height else 0.0
 
 
 def _max_quiet(labels: pl.Series) -> int:

@@ -94,6 +94,7 @@ class HistorySpec(Struct, frozen=True):
     codes: dict[str, tuple[float, ...]] = {}  # by column: the numbers that count as missing
     max_quiet: int | None = None  # the most labels in a row with no event
     known_shares: tuple[float, ...] = ()  # the `known_share` of each entity, late in training
+    copied_events: float = 1.0  # the `copied_share` of the events
 
     @property
     def entities(self) -> list[Column]:

@@ -14,7 +14,7 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.hashing import Hashes
 from rarecast._core.label import Classes
-from rarecast._drift.reference import DriftReference
+from rarecast._drift.reference import DriftReference, renamed_rows
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.inputs import Encoder, Input, Schema, text_codes
 from rarecast._features.ranges import Ranges
@@ -102,12 +102,14 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         return Ranges([each.range for each in self.schema.inputs])
 
     def shifted_inputs(self, inputs: Floats) -> dict[str, int]:
-        """Count the unusual cells of each number out of its range, and of each wordless text."""
+        """Count the cells of numbers out of range, wordless texts and renamed categories."""
         counts = self.ranges.shifted(inputs)
         for j, each in self.string_inputs:
-            wordless = int((inputs[:, j] == each.scorer.intercept).sum()) if each.scorer else 0
-            if wordless > _MOSTLY_WORDLESS * len(inputs):
-                counts[j] = wordless
+            if each.scorer:
+                wordless = int((inputs[:, j] == each.scorer.intercept).sum())
+                counts |= {j: wordless} if wordless > _MOSTLY_WORDLESS * len(inputs) else {}
+            elif self.reference and (count := renamed_rows(self.reference, j, inputs[:, j])):
+                counts[j] = count
         return {self.schema.inputs[j].column.name: count for j, count in counts.items()}
 
     @cached_property

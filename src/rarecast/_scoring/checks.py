@@ -21,7 +21,7 @@ from rarecast._thresholds.rules import parse_rule
 MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
 _MAX_ERROR = 0.1  # the mean change in the log-odds, over all the rows, from losing a column
 _MANY_RARE_LEVELS = 20
-_MIN_SHIFTED = 0.1  # of the rows
+_MIN_SHIFTED = 0.05  # of the rows
 _TRIAL_ROWS = 256
 _TRIAL_DAYS = (18_000, 22_000)  # from 1970. The drift reference keeps no range of dates.
 _LOST = {
@@ -38,6 +38,10 @@ _SHIFTED = (
     "Columns that the model relies on have left the range of its training rows, so the "
     "probabilities would be wrong: {}. Look for another unit, scale or decimal mark, such as cents "
     "or 12.5 for 12.5%. If the change is real, train again."
+)
+_RENAMED = (
+    "A common category has gone, and as many rows have one that the model does not know, or none, "
+    "so their probabilities would be wrong: {}. If it was renamed, spell it as in training."
 )
 _WORDLESS = (
     "Texts that the model relies on have no word that it knows, so the probabilities would be "
@@ -86,14 +90,16 @@ def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
 
 
 def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
-    numbers, texts = [], {}
+    numbers, texts, renamed = [], {}, {}
     for index, each in enumerate(model.schema.inputs if issues.shifted else ()):
         name, count = each.column.name, issues.shifted.get(each.column.name, 0)
         is_many = count >= max(MIN_LOST_ROWS, _MIN_SHIFTED * issues.rows)
         is_cost = text_key(name) in map(text_key, parse_rule(model.decision.rule).cost_columns)
         if not is_many or not (is_cost or _error_without(model, index) > _MAX_ERROR):
             continue
-        if not each.scorer:
+        if each.levels:
+            renamed[name] = count
+        elif not each.scorer:
             low, high = model.ranges.usual(index).tolist()
             sides = [f"below {low:,.10g}"] if low > -np.inf else []
             sides += [f"above {high:,.10g}"] if high < np.inf else []
@@ -103,7 +109,11 @@ def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
             texts[name] = count
     messages = [_SHIFTED.format("; ".join(numbers))] if numbers else []
     messages += [_WORDLESS.format(column_counts(texts, issues.rows))] if texts else []
-    return [refusal("out-of-range", message) for message in messages]
+    findings = [refusal("out-of-range", message) for message in messages]
+    if renamed:
+        counted = column_counts(renamed, issues.rows, issues.examples)
+        findings.append(refusal("unseen-category", _RENAMED.format(counted)))
+    return findings
 
 
 def _share_like(model: FrozenModel, index: int, value: float) -> float:

@@ -214,6 +214,7 @@ class HistorySpec(Struct, frozen=True):
     codes: dict[str, tuple[float, ...]] = {}
     max_quiet: int | None = None
     known_shares: tuple[float, ...] = ()
+    copied_events: float = 1.0
 
 
 class FrozenModel(Struct, frozen=True):

@@ -8,20 +8,16 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.time.duration import time_in_words
+from rarecast._dataset.targets import Targets
 
 _MIN_EXPECTED = 20  # rows of a label that the last stretch lacks
 _JUST_BEFORE = 40  # rows of that label that are expected in the stretch that it is compared with
 _LONGER = 2  # times the longest earlier run without that label
 # The events' weight over the non-events': where each class has one weight, and otherwise.
 _CLASS_RATIO, _HEAVY_RATIO = 1.2, 4
-# The label that a stretch may lack, and the remedy.
-_STRETCHES = {
-    ("after", "a non-event"): "If open cases were left empty, drop the events among them too.",
-    ("after", "an event"): (
-        "If events are reported late, give label_delay (--label-delay) with time, or drop the rows."
-    ),
-    ("before", "a non-event"): "If only the events were kept from that time, drop them.",
-}
+_PERIODS = 32
+_MIN_REVERSED, _NEARLY_ALL = 100, 0.8  # events in one of those periods, and their share
+_MANY_TWINS = 0.3  # the share of the events that have a non-event with the same cells
 
 
 def label_totals(times: Floats, event: Bools) -> Floats:
@@ -32,25 +28,69 @@ def label_totals(times: Floats, event: Bools) -> Floats:
     return np.column_stack([distinct, *counts])
 
 
-def unfinished_findings(totals: Floats, time: Column) -> list[Finding]:
-    """Refuse rows at either end of whose times a label stops abruptly, as `label_totals` shows.
+def unfinished_findings(totals: Floats, time: Column, keep_rate: float = 1.0) -> list[Finding]:
+    """Refuse a stretch of time whose labels are lost or reversed, as `label_totals` shows.
 
-    A model would learn that stretch, and carry it on to every row beyond.
+    A model would learn that stretch. ``keep_rate`` is the share of the non-events that are counted.
     """
     times, index = np.unique(totals[:, 0], return_inverse=True)
     summed = np.zeros((len(times), 2))
     np.add.at(summed, index, totals[:, 1:])
     others, events = summed.T
-    for (side, lacking), counts in zip(_STRETCHES, (others, events, others), strict=True):
-        step = 1 if side == "after" else -1
-        if (last := _abrupt_end(counts[::step], (others + events)[::step])) is not None:
-            message = (
-                f'No row whose "{time.name}" is {side} {time_in_words(times[::step][last], time)} '
-                f"is labelled as {lacking}, unlike the rows next to those. That would make the "
-                f"probabilities wrong. {_STRETCHES[side, lacking]}"
-            )
-            return [refusal("labels-immature", message)]
-    return []
+    rows, in_table = others + events, others / keep_rate
+
+    def when(place: int) -> str:
+        return time_in_words(times[place], time)
+
+    if (last := _abrupt_end(others, rows)) is not None:
+        found = f"after {when(last)} are all labelled as events"
+        remedy = "If open cases were left empty, drop the events among them too."
+    elif (last := _abrupt_end(events, rows)) is not None:
+        found = f"after {when(last)} have no event"
+        remedy = "If events are reported late, give label_delay (--label-delay) with time."
+    elif (last := _abrupt_end(others[::-1], rows[::-1])) is not None:
+        found = f"before {when(-1 - last)} are all labelled as events"
+        remedy = "If only the events were kept from that time, drop them."
+    elif ends := _mostly_events(times, in_table, events) or _abrupt_gap(times, others, rows):
+        found = f"from {when(ends[0])} to {when(ends[1])} are nearly all labelled as events"
+        remedy = "Their labels may have changed places, or their non-events may be lost."
+    elif ends := _abrupt_gap(times, events, rows):
+        found = f"between {when(ends[0])} and {when(ends[1])} have no event"
+        remedy = "Their labels may have been lost in a join."
+    else:
+        return []
+    message = (
+        f'The rows whose "{time.name}" is {found}, unlike the rows next to them. That would make '
+        f"the probabilities wrong. {remedy} Mend those rows, or drop them."
+    )
+    return [refusal("labels-immature", message)]
+
+
+def _mostly_events(times: Floats, others: Floats, events: Floats) -> tuple[int, int] | None:
+    """Return the first and last place of a period of nearly all events, where those are rare."""
+    if len(times) < _PERIODS:
+        return None
+    period = np.linspace(times[0], times[-1], _PERIODS + 1)[1:-1].searchsorted(times)
+    found, rows = (np.bincount(period, counts, _PERIODS) for counts in (events, events + others))
+    share = np.where(found >= _MIN_REVERSED, found / rows.clip(1), 0)
+    if share.max() < _NEARLY_ALL or np.median((found / rows.clip(1))[rows > 0]) > 1 - _NEARLY_ALL:
+        return None
+    places = np.flatnonzero(period == share.argmax())
+    return int(places[0]), int(places[-1])
+
+
+def _abrupt_gap(times: Floats, counts: Floats, rows: Floats) -> tuple[int, int] | None:
+    """Return the places around one long gap in a label, if that stops and starts abruptly."""
+    if len(seen := np.flatnonzero(counts)) < _MIN_EXPECTED:
+        return None
+    through = np.cumsum(rows)
+    runs = (through - rows)[seen[1:]] - through[seen[:-1]]
+    first, last = seen[runs.argmax() :][:2].tolist()
+    is_alone = runs.max() > _LONGER * np.sort(runs)[-2]
+    is_long = times[last] - times[first] > (times[-1] - times[0]) / _PERIODS
+    stops = _abrupt_end(counts[:last], rows[:last]) is not None
+    starts = _abrupt_end(counts[:first:-1], rows[:first:-1]) is not None
+    return (first, last) if is_alone and is_long and stops and starts else None
 
 
 def _abrupt_end(counts: Floats, rows: Floats) -> int | None:
@@ -81,6 +121,23 @@ def blank_segment_findings(frame: pl.DataFrame, event: Bools, unlabelled: int) -
             )
             return [refusal("unlabelled-rows", message)]
     return []
+
+
+def count_findings(frame: pl.DataFrame, rows: Targets, column: Column | None) -> list[Finding]:
+    """Refuse a table of counts, which has a row for each combination of cells and a label."""
+    if column is None or rows.weight is None or (rows.weight % 1).any() or not frame.width:
+        return []
+    keys = frame.hash_rows().to_numpy()
+    events, others = keys[rows.event], keys[~rows.event]
+    are_distinct = all(len(np.unique(each)) == len(each) > 1 for each in (events, others))
+    if not are_distinct or np.isin(events, others).mean() < _MANY_TWINS:
+        return []
+    message = (
+        f'"{column.name}" seems to count equal rows. A row then stands for many cases, which '
+        "validation cannot divide, so the probabilities would be too flat. Give a row for each "
+        "case: repeat each row as often as its count says, and leave out sample_weight."
+    )
+    return [refusal("duplicate-rows", message)]
 
 
 def class_weight_findings(

@@ -13,6 +13,7 @@ from rarecast._core.time.duration import Duration
 from rarecast._dataset.checks.labels import (
     blank_segment_findings,
     class_weight_findings,
+    count_findings,
     label_totals,
     unfinished_findings,
 )
@@ -29,7 +30,7 @@ from rarecast._metrics.association import p_value_of_periods
 from rarecast._tables.names import listed
 
 _MANY_RECURRING = 0.1
-_STRETCHES = 24
+_STRETCHES, _MANY_VALUES = 24, 50
 _PERIODS, _LARGE_RATIO, _SIGNIFICANCE = 5, 1.5, 0.001
 
 
@@ -69,7 +70,9 @@ def _unit_findings(sample: Sample, schema: Schema, time: Column) -> list[Finding
         if column.kind == "number" and column != time:
             sizes = [usual_sizes(pl.Series(values[rows])) for rows in stretches]
             # The stretch between two that are compared may hold both units.
-            if any(map(is_rescaled, sizes, sizes[2:])):
+            jumps = np.flatnonzero([*map(is_rescaled, sizes, sizes[2:])])
+            # A step that recurs is a season, and one among a few values is a rate or a price.
+            if len(jumps) and np.ptp(jumps) < 2 and len(np.unique(values)) > _MANY_VALUES:
                 changed.append(column.name)
     message = (
         f'The numbers in {listed(changed)} become many times as large or as small along "'
@@ -78,12 +81,13 @@ def _unit_findings(sample: Sample, schema: Schema, time: Column) -> list[Finding
     return [refusal("mixed-units", message)] if changed else []
 
 
-def unfinished_label_findings(
-    profile: DataProfile, features: Sequence[Column], time: Column | None, unlabelled: int
+def label_findings(
+    profile: DataProfile, features: Sequence[Column], roles: Roles, unlabelled: int
 ) -> list[Finding]:
-    """Refuse labels that are unfinished in a segment, or along the time, or with none any date."""
-    rows = profile.targets
-    if findings := blank_segment_findings(profile.frame, rows.event, unlabelled):
+    """Refuse counts, and labels that are lost in a segment or along the time, or else any date."""
+    rows, time = profile.targets, roles.time
+    findings = count_findings(profile.frame, rows, roles.weight)
+    if findings := findings or blank_segment_findings(profile.frame, rows.event, unlabelled):
         return findings
     counted = np.arange(len(rows))
     if rows.group is not None:  # an outbreak in one group is no stretch: any one row stands for it
@@ -95,7 +99,7 @@ def unfinished_label_findings(
         if times is None:
             times = profile.frame[column.name].to_physical().cast(pl.Float64).to_numpy()
         totals = label_totals(times[counted], rows.event[counted])
-        if findings := unfinished_findings(totals, column):
+        if findings := unfinished_findings(totals, column, profile.keep_rate):
             return findings
     return []
 
