@@ -251,7 +251,7 @@ def test_scoring_imports_no_training_library(frame, tmp_path):
 
 @pytest.mark.parametrize("name", ["*", "^a.*$", "^("])
 def test_a_name_is_never_taken_for_a_pattern(frame, name):
-    frame = frame.with_columns(pl.col("city").shift(3).replace("Oslo", "Paris"))
+    frame = frame.with_columns(pl.col("city").shift(3).replace("Oslo", "Paris"))[:40]
     with pytest.warns(DataWarning):
         expected = model().predict_table(frame, reasons=5).drop("^reason_.$")
     for place, old in enumerate(model().features):

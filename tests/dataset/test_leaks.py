@@ -59,7 +59,7 @@ def test_a_leak_that_is_allowed_is_learnt_with_a_note():
 def test_strong_columns_and_noise_are_no_leak():
     random, table = np.random.default_rng(7), messages(3000)
     table = table.with_columns(
-        strong=EVENT * 3 + pl.col("x"),
+        strong=EVENT * 3 + pl.Series(np.random.default_rng(8).normal(size=3000)),
         certain_at_its_top=pl.Series(random.random(3000)) + (EVENT & (ROW % 3 == 0)),
         **{f"noise {k}": pl.Series(random.integers(0, 3**k, 3000)) for k in range(1, 8)},
     )

@@ -68,4 +68,7 @@ def test_a_clock_that_only_the_offsets_show_is_refused(tmp_path):
 def test_dates_that_were_counts_are_given_as_counts(engine, count):
     table = labelled(count(SECONDS), moments(SECONDS, None).dt.hour() < 3)
     model = rarecast.train(table, "y", types={"at": "date"}, **QUICK)
-    engine.check(model, pl.DataFrame({"at": [*map(float, count(SECONDS[:200])), None, 7.0, 5e16]}))
+    engine.check(
+        model,
+        pl.DataFrame({"at": [*map(float, count(SECONDS[:200])), None, 7.0, 5e16, 0.0, -864e5]}),
+    )

@@ -147,6 +147,11 @@ def test_a_burst_of_new_cards_is_scored(model, earlier, later):
     assert np.isfinite(model.predict_proba(pl.concat([rows, burst]), history=earlier)).all()
 
 
+def test_a_history_in_another_currency_is_refused(model, earlier, later):
+    with pytest.raises(DataError, match="another unit"):
+        model.predict_proba(later, history=earlier.with_columns(pl.col("amount") / 3))
+
+
 def test_a_few_rows_are_no_history_for_themselves(model, later):
     rows = later[:10]
     refusal_of(model.predict_proba, rows, history=rows)

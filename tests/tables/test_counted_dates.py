@@ -143,6 +143,14 @@ def test_a_model_remembers_what_its_dates_count(tmp_path, unit):
             model.predict_proba(rows)
 
 
+def test_unix_dates_of_birth_may_be_near_1970():
+    born = pl.Series(
+        "at", [date(1969, 12, 9), date(1970, 1, 2), *[date(1985, 3, k) for k in (1, 2, 3)]]
+    )
+    for unit in ("s", "ms"):
+        assert read_table({"at": born.dt.epoch(unit)}, types={"at": "date"})["at"].equals(born)
+
+
 @pytest.mark.parametrize("number", [2024, 2024001, 2024010110, 2401311030, 202401011030])
 def test_a_year_or_a_spelt_hour_is_no_count(number):
     with pytest.raises(DataError, match="among dates"):

@@ -209,6 +209,17 @@ def test_other_cells_among_a_sheets_durations(tmp_path):
     assert read_table(tmp_path / "t.xlsx")["stay"].to_list() == [1.25, 3, 4, 5, 6]
 
 
+@pytest.mark.parametrize("save", ["to_feather", "to_parquet"])
+def test_a_category_of_whole_numbers_stays_a_category(tmp_path, save):
+    getattr(pd.DataFrame({"ward": pd.Categorical([7, None, 2])}), save)(tmp_path / "t")
+    found = read_table(tmp_path / "t")["ward"]
+    assert (found.dtype, found.to_list()) == (pl.Categorical, ["7", None, "2"])
+
+
+def test_a_web_page_that_is_named_as_a_workbook_is_called_one(write):
+    assert "web page" in failure(write(FRAME.to_pandas().to_html(), "t.xls"))
+
+
 def test_pandas_periods_in_feather_are_their_first_days(tmp_path):
     pd.DataFrame({"month": pd.period_range("2024-03", periods=1, freq="M")}).to_feather(
         tmp_path / "t"

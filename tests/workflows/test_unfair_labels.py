@@ -1,7 +1,7 @@
 """Labels and weights that do not stand for the rows: unfinished, of alerts alone, or by class."""
 
 import zipfile
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -125,6 +125,29 @@ def test_a_table_of_counts_is_refused():
     counts = table.group_by("size", "false", maintain_order=True).len()
     caught = refused("duplicate-rows", rarecast.train, counts, "false", sample_weight="len")
     caught.match("count equal rows")
+
+
+def test_minus_one_beside_zero_is_no_label(model):
+    table = claims(1).with_columns(
+        false=pl.when(LATE).then(-1).otherwise(pl.col("false").cast(int))
+    )
+    with pytest.raises(DataError, match="empty it to leave the row out"):
+        model.retune(table)
+
+
+def test_the_weights_of_training_count_for_a_challenger_and_after_a_retune(model):
+    weighted = rarecast.train(sampled(claims(0)), "false", sample_weight="weight", **QUICK)
+    report = model.evaluate(sampled(claims(1)), against=weighted)
+    rates = report.metrics.filter(metric="event_rate")["estimate"].to_numpy()
+    assert rates == pytest.approx(claims(1)["false"].mean(), rel=0.1)
+    refused("weights-absent", weighted.retune(claims(1)).retune, sampled(claims(2)).drop("weight"))
+
+
+@pytest.mark.parametrize(("name", "step"), [("filed", timedelta(hours=1)), ("size", 0.01)])
+def test_a_column_that_moves_from_another_only_at_an_event_is_a_leak(name, step):
+    moved = pl.when("false").then(pl.col(name) + step).otherwise(name)
+    table = claims(0).with_columns(updated=moved)
+    refused("leakage", rarecast.train, table, "false", **QUICK).match(f'"{name}" and "updated"')
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -14,17 +14,22 @@ Epoch = Literal["serial", "s", "ms", "us", "ns"]
 class Count(NamedTuple):
     """What a date counts, where it is a number of days or of seconds from an origin."""
 
-    least: float  # a smaller count is one of another unit
+    least: float  # a smaller count is one of another unit, unless it is a Unix time's whole day
     usual: tuple[float, float]  # a column's median lies between these
     limit: float  # every count is smaller than this
     ticks: float  # in one unit. A date is rounded to a tick.
     tick: float = 1.0  # in microseconds
     origin: float = 0.0  # the count of 1970
 
+    @property
+    def per_day(self) -> int:
+        """The count of one day."""
+        return round(86_400e6 / (self.ticks * self.tick))
+
 
 EPOCHS: dict[Epoch, Count] = {
     "serial": Count(1e3, (1e4, 8e4), 3e6, ticks=86_400e3, tick=1e3, origin=25_569),
-    "s": Count(1e5, (1e8, 2.3e9), 1e11, ticks=1e6),
+    "s": Count(3e7, (1e8, 2.3e9), 1e11, ticks=1e6),
     "ms": Count(3e9, (1e11, 2.3e12), 1e14, ticks=1e3),
     "us": Count(3e12, (1e14, 2.3e15), 1e17, ticks=1),
     "ns": Count(3e15, (1e17, 2.3e18), 1e19, ticks=1e-3),

@@ -40,7 +40,8 @@ def days_of_count(count: Node, epoch: Epoch) -> Node:
     """Return the days since 1970 of a Unix time or a serial number; missing if it is none."""
     unit = EPOCHS[epoch]
     in_range = where((abs(count) >= unit.least) & (abs(count) < unit.limit), count)
-    valid = where(call("equal", count, Constant(unit.origin)), count, in_range)
+    is_day = (abs(count) < unit.least) & call("equal", count / unit.per_day, count // unit.per_day)
+    valid = in_range if unit.origin else where(is_day, count, in_range)
     return round_half_even((valid - unit.origin) * unit.ticks) * unit.tick / DAY
 
 

@@ -25,7 +25,7 @@ _FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two
 _RECENT_SHARES = (1, 1 / 4, 1 / 16)  # of the past that is needed
 _MIN_STRANGERS, _NEARLY_ALL, _FEWER_KNOWN = 100, 0.9, 0.7  # rows; and two shares
 _FEW_COPIES = 0.1  # a share of the rows
-_OWN_UNIT = 6  # the least factor of another unit, between rows of the same entities
+_OWN_UNIT, _CURRENCY = 6, 1.8  # the least factors of another unit, for rows of the same entities
 _STRETCHES, _MIN_STRETCH_ROWS = 16, 200
 
 
@@ -89,7 +89,10 @@ def unit_findings(
             changed.append(column.name)
         elif data is not None and data.height >= _MANY_ROWS:
             own = past.filter(history[keys[0]].is_in(data[keys[0]].implode()))
-            if is_rescaled(usual_sizes(own), usual_sizes(data[key_of(column)]), _OWN_UNIT):
+            # A smaller factor is enough where training's numbers side with the rows to score.
+            is_odd = trained and is_rescaled(usual_sizes(past), trained, _CURRENCY)
+            factor = _CURRENCY if is_odd else _OWN_UNIT
+            if is_rescaled(usual_sizes(own), usual_sizes(data[key_of(column)]), factor):
                 changed.append(column.name)
     message = (
         f"The history's numbers in {listed(changed)} are many times as large or as "

@@ -19,6 +19,8 @@ class TrainingRecord(Struct, frozen=True, eq=False):
     roc_auc: Estimate | None = None  # as first measured, to compare new rows with
     events: RowSketch | None = None  # of the training rows
     shapes: tuple[Shape, ...] = ()  # before calibration
+    # The unweighted event rate of weighted training rows, once retune has replaced those.
+    sampled_rate: float | None = None
 
 
 class TuningRecord(Struct, frozen=True, eq=False):

@@ -8,6 +8,7 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.label import Classes
 from rarecast._core.names.identifiers import identifier_keys
+from rarecast._core.text import text_key
 from rarecast._roles.calendar_numbers import numbers_as_dates
 from rarecast._tables.table import Batch
 
@@ -16,6 +17,9 @@ def events_of(batch: Batch, target: Column, classes: Classes) -> pl.Series:
     """Say of each row whether it is an event; null where it has no label."""
     labels = batch.frame[target.name]
     meaning = {text: classes.is_event(text) for text in labels.unique().drop_nulls()}
+    if {"0", "-1"} <= set(map(text_key, meaning)):  # then one of them is a code, such as "pending"
+        own = {text_key(classes.negative), text_key(classes.positive)}
+        meaning |= {t: None for t in meaning if text_key(t) in {"0", "-1"} - own}
     if unknown := [text for text, is_event in meaning.items() if is_event is None]:
         row = int(labels.is_in(unknown).arg_true()[0])
         raise DataError(

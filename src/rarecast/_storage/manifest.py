@@ -495,6 +495,7 @@ class TrainingRecord(Struct, frozen=True):
     roc_auc: Estimate | None = None
     events: RowSketch | None = None
     shapes: tuple[Shape, ...] = ()
+    sampled_rate: float | None = None
 
 
 class TuningRecord(Struct, frozen=True):

@@ -248,7 +248,11 @@ def weight_findings(artifact: Artifact, roles: Roles, rows: Scored | None) -> li
         f'The model was trained with the weights in "{artifact.roles.weight.name}", which this '
         "table lacks, so each row counts once."
     )
-    if rows and artifact.held_out and _look_sampled(rows, artifact.held_out):
+    if (
+        rows
+        and artifact.held_out
+        and _look_sampled(rows, sampled_rate(artifact), artifact.held_out)
+    ):
         message += (
             f" But its event rate of {percentage(rows.events / rows.rows)} is like that of the "
             "training rows before weighting, so these rows seem to be sampled too. Add the column."
@@ -257,11 +261,17 @@ def weight_findings(artifact: Artifact, roles: Roles, rows: Scored | None) -> li
     return [Finding("weights-absent", "info", f"{message} Add it if these rows were sampled too.")]
 
 
-def _look_sampled(rows: Scored, training: Scored) -> bool:
+def sampled_rate(artifact: Artifact) -> float | None:
+    """Return the event rate of the training rows before weighting, if they had weights."""
+    rows = artifact.held_out
+    if artifact.record.sampled_rate or not (rows and artifact.roles and artifact.roles.weight):
+        return artifact.record.sampled_rate
+    return rows.events / rows.rows
+
+
+def _look_sampled(rows: Scored, unweighted: float | None, training: Scored) -> bool:
     """Say whether the rows' event rate is far likelier to be training's unweighted one."""
-    rates = np.array(
-        [training.events / training.rows, np.average(training.event, weights=training.weights)]
-    )
+    rates = np.array([unweighted or event_rate(training), event_rate(training)])
     likelihoods = rows.events * np.log(rates) + (rows.rows - rows.events) * np.log1p(-rates)
     are_apart = abs(np.subtract(*logit(rates))) >= np.log(_SAMPLED_ODDS_RATIO)
     return bool(are_apart and np.subtract(*likelihoods) >= np.log(_SAMPLED_LIKELIHOOD_RATIO))

@@ -26,7 +26,13 @@ from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
 from rarecast._workflows.evidence import model_evidence
-from rarecast._workflows.labelled import LabelledScores, event_rate, score_labelled, time_column
+from rarecast._workflows.labelled import (
+    LabelledScores,
+    event_rate,
+    sampled_rate,
+    score_labelled,
+    time_column,
+)
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 _NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
@@ -163,6 +169,7 @@ def _with_rows_of(
     # rows are used, as earlier ones may have been its training rows.
     is_imported = artifact.record.provenance.target is None
     record = structs.replace(artifact.record, roc_auc=roc_auc) if is_imported else artifact.record
+    record = structs.replace(record, sampled_rate=sampled_rate(artifact))
     retuned = Artifact(
         model,
         held_out=log_odds,

@@ -1,6 +1,7 @@
 """Finding columns that give the answer away, as those written after the outcome do."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from rarecast._features.inputs import Schema
 
 _MAX_ROWS_PER_CLASS, _MAX_TEXTS_PER_CLASS, _MAX_CHARACTERS = 15_000, 1000, 2000
 _MIN_EVENTS, _MIN_CERTAIN_EVENTS, _BINS_PER_CLASS = 10, 20, 12
+_PAIR_ROWS, _MAX_PAIRED, _MAX_DATES = 2000, 40, 5
 _AUC, _CERTAIN, _NEARLY_ALL = 0.995, 0.99, 0.9
 # The share of the events that must be certain. A sound number may well be certain at its extreme,
 # so its ranges need more than single values do.
@@ -51,7 +53,7 @@ def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[F
         if leaks:
             leaking.append(f'"{name}"')
     if not leaking:
-        return []
+        return _pair_findings(columns, schema, labels)
     subject = "The column" if len(leaking) == 1 else "Each of the columns"
     message = (
         f"{subject} {', '.join(leaking)} nearly gives the answer away on its own. A column that is "
@@ -59,6 +61,28 @@ def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[F
         "ignore (--ignore)."
     )
     return [refusal("leakage", message)]
+
+
+def _pair_findings(columns: Floats, schema: Schema, labels: "_Labels") -> list[Finding]:
+    """Refuse a leak in the time between two dates, or between numbers that are often equal."""
+    some = columns[:, :: 1 + len(labels.event) // _PAIR_ROWS]
+    event = labels.event[:: 1 + len(labels.event) // _PAIR_ROWS]
+    for kind in ("date", "number"):
+        indices = [j for j, column in enumerate(schema.columns) if column.kind == kind]
+        for a, b in combinations(indices[:_MAX_PAIRED], 2):
+            is_equal = some[a] == some[b]
+            shares = np.bincount(event, is_equal, 2) / np.bincount(event, minlength=2).clip(1)
+            may_leak = (kind == "date" and b in indices[:_MAX_DATES]) or np.ptp(shares) > 0.5
+            with np.errstate(invalid="ignore", over="ignore"):
+                if may_leak and _number_leaks(columns[a] - columns[b], labels):
+                    first, second = (schema.columns[j].name for j in (a, b))
+                    message = (
+                        f'The difference of "{first}" and "{second}" nearly gives the answer away. '
+                        "If one of them changes with the outcome, the model would fail in use: "
+                        "leave it out with ignore (--ignore)."
+                    )
+                    return [refusal("leakage", message)]
+    return []
 
 
 @dataclass(frozen=True)

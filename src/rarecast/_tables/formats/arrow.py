@@ -20,8 +20,8 @@ def open_ipc(file: StoredFile) -> Source:
         is_file = file.start.startswith(b"ARROW1")
         table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(stream).read_all()
         table.validate(full=True)  # Polars would crash on text that is not UTF-8
-        periods, pairs = pandas_periods(table.schema), zip(table.schema, table, strict=True)
-        named = [(f.name, from_arrow(values, f, periods.get(f.name))) for f, values in pairs]
+        types, pairs = pandas_types(table.schema), zip(table.schema, table, strict=True)
+        named = [(f.name, from_arrow(values, f, types.get(f.name))) for f, values in pairs]
     source = whole_file(file.name, named, "Arrow")
     source.index = tuple(
         name for name in source.names.columns if name in pandas_index(table.schema)
@@ -34,20 +34,22 @@ def pandas_index(schema: Any) -> list[Any]:
     return list((schema.pandas_metadata or {}).get("index_columns", ()))
 
 
-def pandas_periods(schema: Any) -> dict[str, str]:
-    """Return the pandas type of each column of periods, which are stored as counts."""
+def pandas_types(schema: Any) -> dict[str, str]:
+    """Return the pandas type of each column that Arrow stores as plain numbers."""
     columns = (schema.pandas_metadata or {}).get("columns", ())
     kinds = {each.get("field_name"): str(each["numpy_type"]) for each in columns}
-    return {name: kind for name, kind in kinds.items() if kind.startswith("period[")}
+    coded = (each for each in columns if each["pandas_type"] == "categorical")
+    categories = {each.get("field_name"): "category" for each in coded}
+    return {name: kind for name, kind in kinds.items() if kind.startswith("period[")} | categories
 
 
-def from_arrow(values: Any, field: Any = None, period: str | None = None) -> pl.Series:
+def from_arrow(values: Any, field: Any = None, pandas_type: str | None = None) -> pl.Series:
     """Convert an array. Its ``field`` holds the levels of a Polars Enum."""
-    if period:
+    if pandas_type and pandas_type != "category":
         import pandas as pd
 
         ordinals = values.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
-        values = pa.array(pd.arrays.PeriodArray(ordinals, dtype=period).start_time)
+        values = pa.array(pd.arrays.PeriodArray(ordinals, dtype=pandas_type).start_time)
     kind = values.type
     if isinstance(kind, pa.BaseExtensionType):
         return from_arrow(values.cast(kind.storage_type))
@@ -55,6 +57,9 @@ def from_arrow(values: Any, field: Any = None, period: str | None = None) -> pl.
         return pl.Series(values.cast(pa.string()).cast(pa.float64()))
     if any(name in str(kind) for name in ("decimal256", "interval", "union")):
         return pl.Series(values.to_pylist(), dtype=pl.Object)
+    stored = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if pa.types.is_integer(stored) and (stored != kind or pandas_type == "category"):
+        return pl.Series(values.cast(stored)).cast(pl.String).cast(pl.Categorical)
     if pa.types.is_dictionary(kind) and field is not None:
         return pl.DataFrame(pa.table([values], schema=pa.schema([field.with_name("x")])))["x"]
     try:

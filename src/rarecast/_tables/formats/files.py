@@ -36,7 +36,9 @@ _UNSUPPORTED = {
     rb"%PDF-": "a PDF",
     rb"SQLite format": "a SQLite database",
     rb"\x89PNG": "a picture",
-    rb"(?i:<!doctype|<html|<\?xml)": "a web page or XML",
+    rb"(\xef\xbb\xbf)?\s*<(?i:!doctype|\?xml|(html|table|meta|head|style|div)[\s>])": (
+        "a web page or XML"
+    ),
 }
 _NOT_DATA = re.compile(
     r"(?i)(^|/)(__MACOSX/.*|\.[^/]+|_SUCCESS|thumbs\.db|desktop\.ini"

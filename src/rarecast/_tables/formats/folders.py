@@ -103,6 +103,13 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
                 added[unquote(key)] = None if is_null else unquote(value)
         parts.append(_WithConstants(source, added) if added else source)
         _check_same_columns(parts[0], parts[-1])
+    labelled = next((part for part in parts if part.labels), None)
+    if labelled and (text := next((part for part in parts if not part.dtypes), None)):
+        message = (
+            f"{labelled.name} has codes with value labels, and {text.name} may hold the labels "
+            "themselves, which would count as other values. Save both in one format."
+        )
+        parts[0].findings.append(refusal("category-codes-unknown", message))
     files = (path for path in paths if path.name != "_delta_log")
     for parent in dict.fromkeys(each for file in files for each in file.resolve().parents):
         if lake := _lake(parent):

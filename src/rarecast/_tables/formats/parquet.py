@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
-from rarecast._tables.formats.arrow import from_arrow, pandas_index, pandas_periods
+from rarecast._tables.formats.arrow import from_arrow, pandas_index, pandas_types
 from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, row_locator, whole_file
 from rarecast._tables.formats.stored import StoredFile, imported, reporting_failure
 from rarecast._tables.names import ColumnNames, quoted
@@ -65,7 +65,7 @@ class ParquetFile(Source):
             groups = range(metadata.num_row_groups)
             self._group_rows = {group: metadata.row_group(group).num_rows for group in groups}
             self._stored_names = schema.names
-            self._periods, index = pandas_periods(schema), pandas_index(schema)
+            self._pandas_types, index = pandas_types(schema), pandas_index(schema)
             raw = [field.name for field in schema if field.type in _BYTES]
             first = next(reader.iter_batches(1000, columns=raw)) if raw and self._rows else None
             self._texts = {n for n in raw if first and first[n].drop_null() and _is_utf8(first[n])}
@@ -127,7 +127,7 @@ class ParquetFile(Source):
                     "text and go on as something else. Save it as text, or leave it out."
                 )
             values = values.cast(pa.large_string())
-        return from_arrow(values, field, self._periods.get(field.name)).alias("")
+        return from_arrow(values, field, self._pandas_types.get(field.name)).alias("")
 
 
 def _is_utf8(values: Any) -> bool:

@@ -47,6 +47,8 @@ def read_count(text: str, epoch: Epoch) -> int | None:
 def _microseconds(counts: Floats, epoch: Epoch) -> Floats:
     unit = EPOCHS[epoch]
     is_valid = (unit.least <= np.abs(counts)) & (np.abs(counts) < unit.limit)
-    is_valid |= counts == unit.origin
+    if not unit.origin:
+        days = counts / unit.per_day
+        is_valid |= (np.abs(counts) < unit.least) & (days == np.floor(days))
     ticks = np.rint((np.where(is_valid, counts, np.nan) - unit.origin) * unit.ticks)
     return np.asarray(ticks * unit.tick)

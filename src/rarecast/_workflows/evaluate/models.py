@@ -1,11 +1,12 @@
 """Evaluating a saved model on labelled rows, alone or beside its challengers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
+from rarecast._core.column import Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, about_model
 from rarecast._core.refusals import Allowed, enforce
@@ -38,7 +39,7 @@ def evaluate_models(
     The first is the baseline. Also return the findings on how the table was read.
     """
     # One set of roles decides which rows count, and how much, for all the models.
-    roles = next((each.roles for each in artifacts.values() if each.roles), None)
+    roles = _shared_roles([each.roles for each in artifacts.values() if each.roles])
     decided, scores, findings = {}, dict[str, LabelledScores](), {}
     for name, artifact in artifacts.items():
         rule = parse_rule(artifact.model.decision.rule if threshold is None else threshold)
@@ -125,3 +126,17 @@ def _marked(findings: Mapping[str, list[Finding]]) -> list[Finding]:
         for name, own in findings.items()
     )
     return [*shared, *(finding for marked in own for finding in marked)]
+
+
+def _shared_roles(of_models: Sequence[Roles]) -> Roles | None:
+    """Take each role from the first model that has it."""
+    if not of_models:
+        return None
+    delayed = next((roles for roles in of_models if roles.label_delay), of_models[0])
+    return structs.replace(
+        of_models[0],
+        weight=next((roles.weight for roles in of_models if roles.weight), None),
+        group=next((roles.group for roles in of_models if roles.group), None),
+        time=delayed.time,
+        label_delay=delayed.label_delay,
+    )
