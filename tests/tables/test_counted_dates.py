@@ -143,6 +143,11 @@ def test_a_model_remembers_what_its_dates_count(tmp_path, unit):
             model.predict_proba(rows)
 
 
+def test_a_unix_time_that_a_spreadsheet_has_rounded_is_refused():
+    with pytest.raises(DataError, match=r"1\.70001E\+12"):
+        read_table({"at": ["1.70001E+12", "1.70002E+12"]}, types={"at": "date"})
+
+
 def test_unix_dates_of_birth_may_be_near_1970():
     born = pl.Series(
         "at", [date(1969, 12, 9), date(1970, 1, 2), *[date(1985, 3, k) for k in (1, 2, 3)]]

@@ -1,5 +1,6 @@
 """Workbooks beside xlsx, Arrow files, Delta's features, lists of paths, and causes of failure."""
 
+import gzip
 import json
 import struct
 import zipfile
@@ -12,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlwt
 from deltalake import write_deltalake
 from odf import opendocument
 from odf.table import TableCell
@@ -83,6 +85,12 @@ class TestCausesBesideDamage:
         book.getElementsByType(TableCell)[5].setAttribute("numberrowsspanned", 2)
         book.save(tmp_path / "t.ods")
         assert "merged down" in failure(tmp_path / "t.ods")
+
+    def test_formulas_in_an_xls_file_that_were_never_calculated(self, tmp_path):
+        write_xls(
+            tmp_path / "t.xls", [["n", "twice"], *([k, xlwt.Formula("2*A2")] for k in (1, 2))]
+        )
+        assert 'row 2, column "twice": the formulas' in failure(tmp_path / "t.xls")
 
     def test_a_delta_feature_that_the_library_lacks(self, tmp_path):
         delta_table(tmp_path, pa.table({"n": [1]}), "long", features=["fromTheFuture"])
@@ -168,6 +176,7 @@ class TestLists:
     def test_folders_name_columns_and_a_lakes_files_are_refused(self, write, tmp_path):
         years = [write("n\n1\n", f"year={year}/0.csv").parent for year in (2023, 2024)]
         assert read_table(years).rows() == [(1, 2023), (1, 2024)]
+        assert read_table(years[1:]).rows() == [(1, 2024)]
         write_deltalake(tmp_path / "lake", pa.table({"n": [1]}))
         with pytest.raises(DataError, match="inside a Delta table"):
             read_table(list(tmp_path.glob("lake/*.parquet")))
@@ -181,6 +190,12 @@ def test_a_folder_does_not_skip_a_part_for_its_suffix(write, tmp_path):
     assert "feb.zip has the columns" in failure(tmp_path)
     write("a,b\n1,2\n", "more/sales.1.csv"), write("a,b\n3,4\n", "more/sales.2.dat")
     assert "sales.2.dat has the columns" in failure(tmp_path / "more")
+
+
+def test_a_part_that_is_saved_twice_is_refused(write, tmp_path):
+    write("a\n1\n", "packed/1.csv"), write(gzip.compress(b"a\n1\n"), "packed/1.csv.gz")
+    (tmp_path / "linked" / "latest.csv").symlink_to(write("a\n1\n", "linked/1.csv"))
+    assert all("saved twice" in failure(tmp_path / name) for name in ("packed", "linked"))
 
 
 def test_long_durations_in_an_ods_file(tmp_path):

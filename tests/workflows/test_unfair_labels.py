@@ -120,6 +120,13 @@ def test_a_month_of_events_alone_is_refused():
     refused("labels-immature", rarecast.train, table, "false", time="filed").match("as events")
 
 
+def test_events_that_were_appended_to_all_the_rows_are_refused():
+    table = pl.concat([claims(0).with_columns(false=False), claims(0).filter("false")])
+    for time in ("filed", None):
+        caught = refused("duplicate-rows", rarecast.train, table, "false", time=time, **QUICK)
+        caught.match("also in the table as non-events")
+
+
 def test_a_table_of_counts_is_refused():
     table = claims(0).select(pl.col("size").round().cast(int), "false")
     counts = table.group_by("size", "false", maintain_order=True).len()

@@ -24,8 +24,8 @@ _MAX_NAMED = 8
 _WORDS = {
     "unreadable-value": (
         "cells cannot be read as in training: {}",
-        "Write each as its kind was in training: a date not as a serial number, a time not as a "
-        "duration. Or say how they are written with decimal, thousands or date_order.",
+        "Write them as in training: a date in its form and unit, with all its digits, and a time "
+        "not as a duration. Or say how they are written with decimal, thousands or date_order.",
     ),
     "newly-missing": (
         "every column of the model is empty: {}",

@@ -120,8 +120,7 @@ class _OnnxWriter:
             case Interpolation():
                 name = self._interpolation(node, *operands)
             case TreeSum():
-                matrix = self.add("Concat", *operands, axis=1)
-                name = self.add("TreeEnsemble", matrix, domain=_ML, **_tree_attributes(node))
+                name = self._trees(node, operands)
             case Checked(message=message):
                 name = self._checked(message, *operands)
         self.names[node] = name
@@ -160,12 +159,14 @@ class _OnnxWriter:
         if not count:
             default = numpy_helper.from_array(np.array([node.default]))
             return self.add("ConstantOfShape", self.add("Shape", key), value=default)
-        keys = np.array(node.keys, object if isinstance(node.keys[0], str) else np.float64)
+        keys: dict[str, Any] = {"keys_strings": node.keys}  # as a tensor, some releases refuse one
+        if not isinstance(node.keys[0], str):
+            keys = {"keys_tensor": numpy_helper.from_array(np.array(node.keys, np.float64))}
         return self.add(
             "LabelEncoder",
             key,
             domain=_ML,
-            keys_tensor=numpy_helper.from_array(keys),
+            **keys,
             values_tensor=numpy_helper.from_array(node.values),
             default_tensor=numpy_helper.from_array(np.array([node.default])),
         )
@@ -184,6 +185,13 @@ class _OnnxWriter:
         line = self.add("Add", value, self.add("Mul", slope, self.add("Sub", x, knot)))
         return self.add("Where", is_missing, self._constant(node.missing), line)
 
+    def _trees(self, node: TreeSum, features: list[str]) -> str:
+        matrix = self.add("Concat", *features, axis=1)
+        name = self.add("TreeEnsemble", matrix, domain=_ML, **_tree_attributes(node))
+        # A tree of one leaf is added apart: older releases of ONNX Runtime leave it out.
+        lone = [~root for root in Children.of(node.forest).roots if root < 0]
+        return self.add("Add", name, self._constant(node.forest.leaf_value[lone].sum()))
+
     def _checked(self, message: str, result: str, condition: str) -> str:
         """ONNX has no assertion; but an index out of range is an error, which names its node."""
         index = self.add("Cast", self.add("Not", condition), to=TensorProto.INT64)
@@ -193,33 +201,29 @@ class _OnnxWriter:
 
 def _tree_attributes(node: TreeSum) -> dict[str, Any]:
     forest, children = node.forest, Children.of(node.forest)
-    # A tree of one leaf is written as a split with that leaf on both sides.
-    lone = [root for root in children.roots if root < 0]
-    added = iter(range(len(forest.feature), len(forest.feature) + len(lone)))
-    roots = [root if root >= 0 else next(added) for root in children.roots]
-    stay, move = np.array(children.stay + lone), np.array(children.move + lone)
+    stay, move = np.array(children.stay), np.array(children.move)
+    # Older releases of ONNX Runtime take a root for a leaf if its two children have one number.
+    # So the leaves are numbered after the splits.
+    splits = len(forest.feature)
+    leaves = np.pad(forest.leaf_value, (splits, 0))
     # No row stays at a split that lists no codes: a code is never below -1.
     is_set, is_category = forest.code_counts > 0, forest.split_type == CATEGORY
-    by_split = (
-        forest.feature,
-        np.where(is_set, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
-        np.where(is_category, -1.0, forest.threshold),
-        (forest.missing_stays & ~is_category).astype(np.int64),
-    )
-    feature, mode, threshold, missing_stays = (np.pad(each, (0, len(lone))) for each in by_split)
+    mode = np.where(is_set, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8)
+    threshold = np.where(is_category, -1.0, forest.threshold)
+    missing_stays = (forest.missing_stays & ~is_category).astype(np.int64)
     members = [code for codes in listed_codes(forest) if codes for code in (*codes, np.nan)]
     return {
         "n_targets": 1,
-        "tree_roots": roots,
-        "nodes_featureids": feature.tolist(),
+        "tree_roots": [root for root in children.roots if root >= 0],
+        "nodes_featureids": forest.feature.tolist(),
         "nodes_modes": numpy_helper.from_array(mode),
         "nodes_splits": numpy_helper.from_array(threshold),
         "nodes_missing_value_tracks_true": missing_stays.tolist(),
         "nodes_trueleafs": (stay < 0).astype(np.int64).tolist(),
-        "nodes_truenodeids": np.maximum(stay, ~stay).tolist(),
+        "nodes_truenodeids": np.where(stay < 0, splits + ~stay, stay).tolist(),
         "nodes_falseleafs": (move < 0).astype(np.int64).tolist(),
-        "nodes_falsenodeids": np.maximum(move, ~move).tolist(),
+        "nodes_falsenodeids": np.where(move < 0, splits + ~move, move).tolist(),
         "membership_values": numpy_helper.from_array(np.array(members)) if members else None,
-        "leaf_targetids": [0] * len(forest.leaf_value),
-        "leaf_weights": numpy_helper.from_array(forest.leaf_value),
+        "leaf_targetids": [0] * len(leaves),
+        "leaf_weights": numpy_helper.from_array(leaves),
     }

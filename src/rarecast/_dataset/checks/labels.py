@@ -140,6 +140,24 @@ def count_findings(frame: pl.DataFrame, rows: Targets, column: Column | None) ->
     return [refusal("duplicate-rows", message)]
 
 
+def appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
+    """Refuse events that are also in the table as non-events, where other rows seldom repeat."""
+    if not frame.width or event.sum() * keep_rate < _MIN_EXPECTED:
+        return []
+    keys = frame.hash_rows().to_numpy()
+    others, counts = np.unique(keys[~event], return_counts=True)
+    twins = np.isin(keys[event], others).mean() / keep_rate
+    repeats = counts[counts > 1].sum() / max(counts.sum(), 1) / keep_rate
+    if twins < 2 * _MANY_TWINS or repeats > twins / 10:
+        return []
+    message = (
+        f"About {min(twins, 1):.0%} of the events are also in the table as non-events, and other "
+        "rows do not repeat. If a list of events was appended to all the rows, the high "
+        "probabilities would be halved: keep one row of each case, with its true label."
+    )
+    return [refusal("duplicate-rows", message)]
+
+
 def class_weight_findings(
     event: Bools, weight: Floats | None, column: Column | None
 ) -> list[Finding]:

@@ -11,6 +11,7 @@ from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.checks.labels import (
+    appended_findings,
     blank_segment_findings,
     class_weight_findings,
     count_findings,
@@ -87,6 +88,9 @@ def label_findings(
     """Refuse counts, and labels that are lost in a segment or along the time, or else any date."""
     rows, time = profile.targets, roles.time
     findings = count_findings(profile.frame, rows, roles.weight)
+    if not (roles.weight or roles.group):  # one customer's rows may be equal until the event
+        cells = profile.frame.with_columns(pl.Series("", rows.time)) if time else profile.frame
+        findings = appended_findings(cells, rows.event, profile.keep_rate)
     if findings := findings or blank_segment_findings(profile.frame, rows.event, unlabelled):
         return findings
     counted = np.arange(len(rows))

@@ -87,6 +87,8 @@ def _open_list(given: Sequence[Any], options: ReadOptions) -> Opened:
     if count > 1:
         raise DataError(f"The list of files has {path} {count} times. Give each file once.")
     root = Path(os.path.commonpath([path.parent for path in paths]))
+    while "=" in root.name:  # so that a partition's column is there, whichever files are listed
+        root = root.parent
     name = names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")
     return name, as_one_table(sources, paths, root), paths
 
@@ -95,7 +97,7 @@ def _not_found(name: str, path: Path) -> str:
     if "://" in name:
         return f"{name} is an address. Download the file, and give its path."
     if "*" in name:
-        return f"There is no file {name}. To read several files as one table, give their folder."
+        return f"There is no file {name}. To read several files, give their folder or a list."
     siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
     return f'There is no file "{name}".{did_you_mean(path.name, siblings) or " Check the path."}'
 

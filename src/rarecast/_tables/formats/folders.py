@@ -65,6 +65,8 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
             f"The folder {folder} holds {' and '.join(found) or 'no table'} files. "
             "Give one file, or a folder with the parts of one table."
         )
+    for path, other in _twins(paths):
+        raise DataError(f"{path} and {other.name} seem to be one part, saved twice. Remove one.")
     sources = as_one_table([open_file(StoredFile(p, str(p))) for p in paths], paths, folder)
     if others := sorted(set(files) - set(paths)):
         stems = {_unpacked(path).stem for path in paths}  # data.zip may be the source of data.csv
@@ -74,6 +76,15 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
         message = f"{folder}: not read, as they are not {found[0]} files: {names}."
         sources[0].findings.append(Finding("files-skipped", "info", message))
     return sources, paths
+
+
+def _twins(paths: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+    """Yield each file that links to an earlier one, or has its name with another suffix."""
+    seen: dict[Path, Path] = {}
+    for path in paths:
+        for key in {path.resolve(), path.parent.resolve() / path.name[: len(_unpacked(path).stem)]}:
+            if seen.setdefault(key, path) != path:
+                yield seen[key], path
 
 
 def _refuse_stray_part(path: Path, first: Source, open_file: Opener) -> None:

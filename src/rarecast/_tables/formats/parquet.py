@@ -22,7 +22,6 @@ _MAX_PIECES = 128  # as each reads the whole file's metadata
 _DELTA_SCAN = {
     "datafusion.execution.target_partitions": "1",  # or the order of the rows varies between runs
     "datafusion.execution.batch_size": str(CHUNK_ROWS),
-    "datafusion.execution.parquet.schema_force_view_types": "false",  # which older pyarrow lacks
 }
 
 
@@ -44,9 +43,11 @@ def open_delta(folder: Path) -> Source:
     def write(file: IO[bytes]) -> None:
         scan = deltalake.DeltaTable(folder.absolute().as_uri()).scan(session_config=_DELTA_SCAN)
         batches = pa.RecordBatchReader.from_stream(scan)
-        with pq.ParquetWriter(file, batches.schema) as writer:
+        # Polars replaces the view types, which older releases of pyarrow cannot write.
+        empty = pl.DataFrame(batches.schema.empty_table()).to_arrow()
+        with pq.ParquetWriter(file, empty.schema) as writer:
             for batch in batches:
-                writer.write_batch(batch)
+                writer.write_table(pl.DataFrame(batch).to_arrow())
 
     with reporting_failure(str(folder), "Delta table"):
         source = open_parquet(StoredFile.written_by(write, str(folder)))

@@ -11,7 +11,8 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import EPOCHS, Epoch
 from rarecast._tables.parsing.dates import read_date
 
-_COUNT = r"^-?[0-9]+(?:[.,][0-9]+)?(?:[eE]\+?[0-9]+)?$"
+# Not 1.70001E+12: a spreadsheet has rounded that, and the time is lost.
+_COUNT = r"^-?[0-9]+(?:[.,][0-9]+|[.,][0-9]{7,}[eE]\+?[0-9]+)?$"
 
 
 def epoch_of(numbers: Collection[float]) -> Epoch | None:

@@ -1,6 +1,7 @@
 """Finding a sheet's formulas that were never calculated, which calamine reads as empty or 0."""
 
 import re
+import struct
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ _FORMULA = re.compile(
     rb'<c [^>]*?\br="([A-Z]+)([0-9]+)"([^>]*)><f\b[^>]*(?:/>|>[^<]*</f>)'
     rb"(?:<v ?/>|<v>([^<]*)</v>)?</c>"
 )
+_EMPTY_XLS_FORMULA = re.compile(rb"\x06\0.[\0-\x08](....)..\x03\0{5}\xff\xff", re.DOTALL)
 _ASKS_TO_CALCULATE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _BLOCK_BYTES, _OVERLAP_BYTES = 2**22, 2**10
 
@@ -48,6 +50,14 @@ def uncalculated_cells(archive: zipfile.ZipFile, sheet: str) -> dict[int, list[i
         for column in zeros.keys() - calculated:
             lacking[column] += zeros[column]
     return {_column_number(column): rows for column, rows in lacking.items()}
+
+
+def resultless_xls_cells(content: bytes) -> dict[int, list[int]]:
+    """Return the rows of the formulas that hold an empty text, as xlwt leaves them, by column."""
+    rows = defaultdict(list)
+    for row, column in map(struct.Struct("<HH").unpack, _EMPTY_XLS_FORMULA.findall(content)):
+        rows[column + 1].append(row + 1)
+    return rows
 
 
 def _member(archive: zipfile.ZipFile, book: str, sheet: str) -> str:

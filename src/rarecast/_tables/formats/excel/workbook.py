@@ -20,7 +20,11 @@ from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
-from rarecast._tables.formats.excel.formulas import uncalculated_cells, xml_blocks
+from rarecast._tables.formats.excel.formulas import (
+    resultless_xls_cells,
+    uncalculated_cells,
+    xml_blocks,
+)
 from rarecast._tables.formats.footer import split_footer
 from rarecast._tables.formats.header import SAMPLE_ROWS, find_header
 from rarecast._tables.formats.records import Record
@@ -100,6 +104,10 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     )
     source.index = source.names.columns[: header.index_width]
     source.empty_rows = set(rows) - set(filled)
+    if kind == "xls":  # its records do not say their sheet, so only an empty column is judged
+        resultless = resultless_xls_cells(file.path.read_bytes())
+        empty = (position for position, column in enumerate(columns) if not column.count())
+        uncalculated = {p: resultless.get(p + 1 + sheet.left, []) for p in empty}
     source.column_faults = {
         column: _uncalculated(f"{name}, row {min(inside)}, column {quoted(column)}")
         for position, column in enumerate(source.names.columns)
