@@ -200,6 +200,19 @@ def test_a_bad_folder_is_refused(run, out):
         run(out=out)
 
 
+def test_a_kept_column_that_the_parts_store_differently_keeps_its_values(tmp_path):
+    empty = rows(1).with_columns(day=np.nan, key=np.nan)
+    empty.write_parquet(tmp_path / "1.parquet")
+    empty.with_columns(day=date(2024, 1, 2), key=2**53 + 1).write_parquet(tmp_path / "2.parquet")
+    parts, keep = sorted(tmp_path.iterdir()), ["day", "key"]
+    model().predict_file(parts, tmp_path / "out.parquet", keep=keep)
+    for found in (
+        model().predict_table(parts, keep=keep),
+        pl.read_parquet(tmp_path / "out.parquet"),
+    ):
+        assert found.select(keep).rows() == [(None, None), ("2024-01-02", str(2**53 + 1))]
+
+
 def test_kept_columns_of_a_pandas_frame_keep_their_values(tmp_path):
     kept = {
         "zoned": pd.to_datetime(["2024-08-13 22:00", None]).tz_localize("Asia/Tokyo"),

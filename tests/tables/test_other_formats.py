@@ -198,6 +198,12 @@ def test_a_part_that_is_saved_twice_is_refused(write, tmp_path):
     assert all("saved twice" in failure(tmp_path / name) for name in ("packed", "linked"))
 
 
+def test_one_parts_decimal_mark_does_not_settle_anothers_cells(write):
+    parts = [write("w,p\n1250.5,1\n", "1.csv"), write("w;p\n1.250;2\n950;3\n", "2.csv")]
+    with pytest.raises(DataError, match=r'"1\.250" is ambiguous'):
+        read_table(parts)
+
+
 def test_long_durations_in_an_ods_file(tmp_path):
     write_ods(tmp_path / "t.ods", [["n", "stay"], [1, "x"], [2, "x"]])
     book = opendocument.load(tmp_path / "t.ods")

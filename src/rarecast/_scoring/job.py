@@ -29,6 +29,7 @@ from rarecast._scoring.checks import rows_out_of_range
 from rarecast._scoring.hours import rows_without_hour
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest, with_local_times
 from rarecast._tables.names import ColumnNames, listed
+from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.table import Batch, Part, Table
 from rarecast._thresholds.queue import Candidates, candidates
 from rarecast._thresholds.queue_columns import NO_PERIOD, QueueColumns
@@ -84,6 +85,7 @@ class Job:
     # indices in `columns` of the cost of a false alarm and of a miss
     costs: tuple[int | None, ...] = ()
     keep: tuple[str, ...] = ()
+    as_text: frozenset[str] = frozenset()  # the kept columns whose parts share no type
     reasons: int = 0
     decides: bool = False
     checks_drift: bool = False
@@ -198,12 +200,16 @@ class Job:
         return ScoredRows(
             probability,
             flagged,
-            span.batch.raw.slice(span.start, span.rows).get_columns() if self.keep else (),
+            self._kept(span) if self.keep else (),
             reasons,
             issues,
             [*faults, *of_rule],
             in_queue,
         )
+
+    def _kept(self, span: RowRange) -> list[pl.Series]:
+        columns = span.batch.raw.slice(span.start, span.rows).get_columns()
+        return [_written(c).alias(c.name) if c.name in self.as_text else c for c in columns]
 
     def _decided(
         self, span: RowRange, probability: Floats
@@ -262,6 +268,11 @@ class Job:
         if result.rank is not None:
             scores.append(with_nulls(pl.Series("rank", result.rank), result.rank == 0))
         return pl.DataFrame([*result.kept, *scores, *result.reasons])
+
+
+def _written(cells: pl.Series) -> pl.Series:
+    """Return values as text. A time keeps its zone."""
+    return cells.cast(pl.String) if cells.dtype == pl.Datetime else all_as_text(cells.alias(""))
 
 
 def with_nulls(column: pl.Series, rows: Bools | None) -> pl.Series:
@@ -394,7 +405,17 @@ def table_job(
     own = {"probability", "prediction", *["rank"] * bool(job.queue), *reason_names(job.reasons)}
     for name in own.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
-    return replace(job, keep=kept, checks_drift=True)
+    as_text = frozenset(name for name in kept if _share_no_type(table.dtypes(name) - {pl.Null()}))
+    return replace(job, keep=kept, as_text=as_text, checks_drift=True)
+
+
+def _share_no_type(dtypes: set[pl.DataType | None]) -> bool:
+    """Say whether a cast could change the values of some part. A float cannot hold every id."""
+    known = [dtype for dtype in dtypes if dtype is not None]
+    if len(dtypes) < 2 or any(dtype.is_nested() or dtype == pl.Object for dtype in known):
+        return False
+    are_alike = all(d.is_integer() for d in known) or all(d.is_float() for d in known)
+    return None in dtypes or not are_alike
 
 
 def checked_count(argument: str, value: object) -> int:

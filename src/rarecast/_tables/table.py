@@ -265,21 +265,29 @@ class Table:
         """Return how to read a column, given the statistics of all its rows."""
         if kind is None and self._holds_reason_values(name) and is_mixed(stats):
             kind = "category"
-        if kind is None and pl.Time() in (dtypes := self._dtypes(name)) and len(dtypes) > 1:
+        if kind is None and pl.Time() in (dtypes := self.dtypes(name)) and len(dtypes) > 1:
             kind = "number" if any(dtype == pl.Duration for dtype in dtypes) else None
-        return decide(name, stats, kind, self.parts[0].source, self.options)
+        column, findings = decide(name, stats, kind, self.parts[0].source, self.options)
+        cell = stats.first.get("ambiguous number")
+        if cell and column.kind == "number" and not self.options.decimal_mark:
+            # One part's decimal mark says nothing of another's, if they are written differently.
+            sources = (part.source for part in self.parts)
+            if len({s.decimal or ("," if s.separator == ";" else ".") for s in sources}) > 1:
+                raise errors.ambiguous(cell, "number")
+        return column, findings
 
     def _holds_reason_values(self, name: str) -> bool:
         """Say whether scoring wrote this column, whose cells then come from many others."""
         reason = _REASON_VALUE.fullmatch(name)
         return reason is not None and self.has(reason[1])
 
-    def _dtypes(self, name: str) -> set[pl.DataType | None]:
+    def dtypes(self, name: str) -> set[pl.DataType | None]:
+        """Return the types that the parts store a column as."""
         return {part.source.dtypes.get(part.source.names.find(name)) for part in self.parts}
 
     def _known_kind(self, name: str, asked: Kind | None) -> Kind | None:
         """Return a column's kind if it is known without reading any rows, or else None."""
-        dtypes = self._dtypes(name)
+        dtypes = self.dtypes(name)
         for dtype in dtypes:
             if dtype is not None and not is_readable(dtype):
                 raise errors.unsupported(self.name, name, dtype)
