@@ -3,7 +3,7 @@
 import os
 import pickle
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -201,16 +201,21 @@ def test_a_bad_folder_is_refused(run, out):
 
 
 def test_a_kept_column_that_the_parts_store_differently_keeps_its_values(tmp_path):
-    empty = rows(1).with_columns(day=np.nan, key=np.nan)
+    empty = rows(1).with_columns(day=np.nan, key=np.nan, wait=time(3, 5))
     empty.write_parquet(tmp_path / "1.parquet")
-    empty.with_columns(day=date(2024, 1, 2), key=2**53 + 1).write_parquet(tmp_path / "2.parquet")
-    parts, keep = sorted(tmp_path.iterdir()), ["day", "key"]
+    empty.with_columns(day=date(2024, 1, 2), key=2**53 + 1, wait=timedelta(hours=26)).write_parquet(
+        tmp_path / "2.parquet"
+    )
+    parts, keep = sorted(tmp_path.iterdir()), ["day", "key", "wait"]
     model().predict_file(parts, tmp_path / "out.parquet", keep=keep)
     for found in (
         model().predict_table(parts, keep=keep),
         pl.read_parquet(tmp_path / "out.parquet"),
     ):
-        assert found.select(keep).rows() == [(None, None), ("2024-01-02", str(2**53 + 1))]
+        assert found.select(keep).rows() == [
+            (None, None, "03:05:00"),
+            ("2024-01-02", str(2**53 + 1), "26:00:00"),
+        ]
 
 
 def test_kept_columns_of_a_pandas_frame_keep_their_values(tmp_path):

@@ -70,7 +70,6 @@ def test_another_unit_is_refused_in_every_form(model, changed):
     [
         ("age", 999),
         ("age", -1),
-        ("age", 0),
         ("bill", -1),
         ("share", -9),
         ("share", 999),
@@ -88,6 +87,15 @@ def test_a_row_with_a_new_code_or_an_impossible_value_has_no_score(model, name, 
         refusal_of(model.predict_proba, form)
     scorer, _ = online_scorer(model._artifact.model, None, frozenset())
     assert [each.probability for each in scorer.score(records, 0, None)] == scores
+
+
+def test_a_zero_far_from_every_reading_is_scored_as_missing(model):
+    rows = visits(3, seed=1).drop("ill")
+    expected = model.predict_proba(rows.with_columns(age=None))
+    zeroed = rows.with_columns(age=0)
+    for form in (zeroed, zeroed.to_dicts(), zeroed.to_numpy()):
+        with pytest.warns(DataWarning, match='missing.*"age" in 3 of 3 rows'):
+            np.testing.assert_array_equal(model.predict_proba(form), expected)
 
 
 def test_sound_rows_and_their_subsets_are_scored(model):

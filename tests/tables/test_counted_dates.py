@@ -25,6 +25,7 @@ XPT, SAV, DTA = pyreadstat.write_xport, pyreadstat.write_sav, pyreadstat.write_d
         *[(XPT, f, SAS_SECONDS, MOMENT) for f in ("DATETIME22.3", "DTMONYY7.", "E8601DN.")],
         (XPT, "TIME8.", 3661, time(1, 1, 1)),
         (XPT, "TIME10.", 100_000, timedelta(seconds=100_000)),
+        (XPT, "TOD8.", SAS_SECONDS, MOMENT),
         (XPT, "COMMA9.", DAYS, DAYS),
         *[(SAV, f, SPSS_SECONDS, DAY) for f in ("ADATE10", "QYR8", "MOYR8", "SDATE10")],
         (SAV, "DATETIME20", SPSS_SECONDS, MOMENT),
@@ -69,6 +70,12 @@ def test_times_that_pass_a_day_in_one_file_only_are_durations_in_all(tmp_path):
     for name, seconds in (("1.sav", 3600.0), ("2.sav", 100_000.0)):
         SAV(pd.DataFrame({"wait": [seconds]}), tmp_path / name, variable_format={"wait": "TIME8"})
     assert read_table(tmp_path)["wait"].to_list() == [3600, 100_000]
+
+
+def test_statas_floats_are_the_categories_that_they_show(tmp_path):
+    pd.DataFrame({"code": np.float32([272.4, 250.1])}).to_stata(tmp_path / "t.dta")
+    found = read_table(tmp_path / "t.dta", types={"code": "category"})["code"]
+    assert found.to_list() == ["272.4", "250.1"]
 
 
 def test_a_stated_code_for_missing_is_no_date(tmp_path):

@@ -189,6 +189,8 @@ def test_a_folder_does_not_skip_a_part_for_its_suffix(write, tmp_path):
         archive.writestr("feb.csv", "a,b\n3,4\n")
     assert "feb.zip has the columns" in failure(tmp_path)
     write("a,b\n1,2\n", "more/sales.1.csv"), write("a,b\n3,4\n", "more/sales.2.dat")
+    write("a,b\n1,2\n", "years/y=1/data.csv"), write("a,b\n3,4\n", "years/y=2/data.txt")
+    assert "data.txt has the columns" in failure(tmp_path / "years")
     assert "sales.2.dat has the columns" in failure(tmp_path / "more")
 
 
@@ -239,6 +241,14 @@ def test_a_category_of_whole_numbers_stays_a_category(tmp_path, save):
 
 def test_a_web_page_that_is_named_as_a_workbook_is_called_one(write):
     assert "web page" in failure(write(FRAME.to_pandas().to_html(), "t.xls"))
+
+
+def test_times_that_pass_a_day_in_a_clocks_format_are_durations(tmp_path):
+    book = openpyxl.Workbook()
+    for row, cell in enumerate(["stay", 0.25, 1, 2.5], 1):
+        book.active.cell(row, 1, cell).number_format = "h:mm"
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx")["stay"].dt.total_hours().to_list() == [6, 24, 60]
 
 
 def test_pandas_periods_in_feather_are_their_first_days(tmp_path):

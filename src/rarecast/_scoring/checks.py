@@ -123,6 +123,16 @@ def _share_like(model: FrozenModel, index: int, value: float) -> float:
     return float(model.reference.columns[0].shares(index)[own])
 
 
+def blank_zeros(model: FrozenModel, inputs: Floats) -> dict[str, int]:
+    """Make missing the zeros of columns that never come near zero, as an age, and count them."""
+    counts = {}
+    for index, cells in model.ranges.no_readings(inputs).items():
+        if (is_zero := cells & (inputs[:, index] == 0)).any():
+            inputs[is_zero, index] = np.nan
+            counts[model.schema.columns[index].name] = int(is_zero.sum())
+    return counts
+
+
 def rows_out_of_range(model: FrozenModel, inputs: Floats) -> Iterator[Fault]:
     """Mark the rows with a number that may be no reading, where that changes their score."""
     for index, cells in model.ranges.no_readings(inputs).items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cache
 from numbers import Integral
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from rarecast._history.extension import ANY_TIME, TimeLimits, time_limits
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import times_of
 from rarecast._roles.names import settled_queue
-from rarecast._scoring.checks import rows_out_of_range
+from rarecast._scoring.checks import blank_zeros, rows_out_of_range
 from rarecast._scoring.hours import rows_without_hour
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest, with_local_times
 from rarecast._tables.names import ColumnNames, listed
@@ -132,12 +133,15 @@ class Job:
         if list(names) != list(names.values()):
             typed = pl.DataFrame({own: typed[found] for found, own in names.items()})
         inputs = self.model.encoder.matrix(typed)
+        shifted = self.model.shifted_inputs(inputs)
+        zeros = {} if "out-of-range" in self.allow else blank_zeros(self.model, inputs)
         faults = [fault for fault in self._faults(span, names, inputs) if fault.rows.any()]
+        issues = count_input_issues(schema, typed, inputs, rows_with(faults))
         issues = structs.replace(
-            count_input_issues(schema, typed, inputs, rows_with(faults)),
+            issues + InputIssues(missing=zeros) if zeros else issues,
             reading=tuple(dict.fromkeys([*span.batch.findings, *text_findings(schema, typed)])),
             faults=count_faults(faults, span.batch, span.start),
-            shifted=self.model.shifted_inputs(inputs),
+            shifted=shifted,
         )
         return EncodedRows(typed, inputs, issues, [f for f in faults if f.code not in self.allow])
 
@@ -271,8 +275,16 @@ class Job:
 
 
 def _written(cells: pl.Series) -> pl.Series:
-    """Return values as text. A time keeps its zone."""
+    """Return values as text. A moment keeps its zone, and a duration looks like a time of day."""
+    if cells.dtype == pl.Duration:
+        spans = cells.to_list()
+        return pl.Series([None if s is None else _on_the_clock(s) for s in spans], dtype=pl.String)
     return cells.cast(pl.String) if cells.dtype == pl.Datetime else all_as_text(cells.alias(""))
+
+
+def _on_the_clock(span: timedelta) -> str:
+    hours, rest = divmod(abs(span), timedelta(hours=1))
+    return f"{'-' if span < timedelta() else ''}{hours:02}{str(rest)[1:]}"
 
 
 def with_nulls(column: pl.Series, rows: Bools | None) -> pl.Series:

@@ -42,7 +42,7 @@ _UNSUPPORTED = {
 }
 _NOT_DATA = re.compile(
     r"(?i)(^|/)(__MACOSX/.*|\.[^/]+|_SUCCESS|thumbs\.db|desktop\.ini"
-    r"|readme[^/]*|licen[cs]e(-[^/.]*)?(\.txt|\.rst)?)$"
+    r"|readme([^/_]*|[^/]*\.txt)|licen[cs]e(-[^/.]*)?(\.txt|\.rst)?)$"
     r"|\.(md|pdf|html?|docx?)$"
 )
 # A member that marks each format.

@@ -53,6 +53,10 @@ def _unpacked(path: PurePath) -> PurePath:
     return PurePath(re.sub(r"\.(gz|bz2|xz|zst|zstd|lz4|zip)$", "", path.name.lower()))
 
 
+def _stem(path: Path) -> Path:
+    return path.parent / path.name[: len(_unpacked(path).stem)]
+
+
 def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Path]]:
     """Return the parts in natural order, and their paths."""
     files = sorted(_visible_files(folder), key=_natural_order)
@@ -69,8 +73,8 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
         raise DataError(f"{path} and {other.name} seem to be one part, saved twice. Remove one.")
     sources = as_one_table([open_file(StoredFile(p, str(p))) for p in paths], paths, folder)
     if others := sorted(set(files) - set(paths)):
-        stems = {_unpacked(path).stem for path in paths}  # data.zip may be the source of data.csv
-        for other in [each for each in others if _unpacked(each).stem not in stems][:_MAX_TRIED]:
+        stems = set(map(_stem, paths))  # data.zip may be the source of data.csv
+        for other in [each for each in others if _stem(each) not in stems][:_MAX_TRIED]:
             _refuse_stray_part(other, sources[0], open_file)
         names = listed(file.name for file in others)
         message = f"{folder}: not read, as they are not {found[0]} files: {names}."
@@ -82,7 +86,7 @@ def _twins(paths: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
     """Yield each file that links to an earlier one, or has its name with another suffix."""
     seen: dict[Path, Path] = {}
     for path in paths:
-        for key in {path.resolve(), path.parent.resolve() / path.name[: len(_unpacked(path).stem)]}:
+        for key in {path.resolve(), _stem(path)}:
             if seen.setdefault(key, path) != path:
                 yield seen[key], path
 

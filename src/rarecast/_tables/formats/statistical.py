@@ -48,6 +48,7 @@ _COUNTS = {
 }
 _MAX_LABELS = 200  # of a column, that a later file is compared by
 _PER_YEAR = {"weeks": 52, "months": 12, "quarters": 4, "half-years": 2}
+_LONGEST_SECONDS = 3e8  # of a duration in a clock's format: about ten years
 _MEMBER = b"HEADER RECORD*******MEMB"
 _MICROSECONDS = {"milliseconds": 1e3, "days": 86_400e6}  # any other counts seconds
 _DAYS_TO_1970 = {"SAS": 3653, "Stata": 3653, "SPSS": 141_428}  # from 1960, and 14 October 1582
@@ -71,6 +72,8 @@ def open_statistical(file: StoredFile, options: ReadOptions) -> Source | None:
         frame, about = read(
             file.path, disable_datetime_conversion=True, output_format="polars", **stated
         )
+    singles = [name for name, stored in about.readstat_variable_types.items() if stored == "float"]
+    frame = pl.DataFrame([c.cast(pl.Float32) if c.name in singles else c for c in frame])
     formats, program = about.original_variable_types, kind.split()[0]
     columns = [
         (c.name, _as_shown(c.alias(""), formats.get(c.name), program, missing)) for c in frame
@@ -106,6 +109,8 @@ def _as_shown(
         return values
     values = values.cast(pl.Float64)
     values = values.set(values.is_in(list(missing), nulls_equal=True), None) if missing else values
+    if unit == "clock" and (values > _LONGEST_SECONDS).any():  # it shows the time of a moment
+        unit = "seconds"
     if per_year := _PER_YEAR.get(unit):
         year, part = 1960 + pl.lit(values) // per_year, (pl.lit(values) % per_year).cast(pl.Int64)
         if unit == "weeks":  # which start on 1 January, whatever day that is

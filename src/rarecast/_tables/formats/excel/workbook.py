@@ -5,7 +5,7 @@ import shutil
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import NoneType
@@ -233,7 +233,13 @@ def _column(cells: Sequence[Any], options: ReadOptions) -> pl.Series:
         # A number that has a duration's format by mistake.
         values = [v / timedelta(days=1) if type(v) is timedelta else v for v in values]
         types = types - {timedelta} | {float}
-    if timedelta in types or any(map(_ods_duration, values if str in types else ())):
+    # In a clock's format, a day or more comes as a date in 1900.
+    passes_midnight = time in types and any(getattr(v, "year", None) == 1900 for v in values)
+    if (
+        timedelta in types
+        or passes_midnight
+        or any(map(_ods_duration, values if str in types else ()))
+    ):
         missing = missing_words("number", options.missing_spellings)
         values = [None if (as_text(v) or "").lower() in missing else _duration(v) for v in values]
         types = set(map(type, values)) - {NoneType}
@@ -251,6 +257,9 @@ def _duration(cell: Any) -> Any:
     """Read a cell among durations. One under a day may be a time, and a plain number is days."""
     if isinstance(cell, time):
         return datetime.combine(datetime.min, cell) - datetime.min
+    if isinstance(cell, date) and cell.year == 1900:
+        moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+        return moment - datetime(1899, 12, 31)
     if type(cell) in (int, float) and abs(cell) < 1e7:
         return timedelta(days=cell)
     return _ods_duration(cell) or cell
