@@ -106,6 +106,28 @@ def test_arrow_files_and_streams_keep_their_types(tmp_path, writer, compression)
     assert_frame_equal(read_table(tmp_path), frame)
 
 
+def appended_streams(path, *frames):
+    for frame in frames:
+        with path.open("ab") as file:
+            frame.write_ipc_stream(file)
+    return path
+
+
+def test_appended_arrow_streams_are_one_table(tmp_path):
+    days = [
+        pl.DataFrame({"shop": pl.Series(shops, dtype=pl.Categorical), "amount": amounts})
+        for shops, amounts in [(["a", "b"], [1.5, 2.5]), (["c"], [3.5]), (["b"], [4.5])]
+    ]
+    table = read_table(appended_streams(tmp_path / "t.arrow", *days))
+    assert table.rows() == [("a", 1.5), ("b", 2.5), ("c", 3.5), ("b", 4.5)]
+
+
+def test_appended_arrow_streams_with_other_columns_are_refused(tmp_path):
+    path = appended_streams(tmp_path / "t.arrow", FRAME, pl.DataFrame({"other": [1]}))
+    with pytest.raises(DataError, match="stream 2 has other columns"):
+        read_table(path)
+
+
 def delta_table(root, table, kind, features=(), mapped_as=None, **writing):
     (root / "_delta_log").mkdir(parents=True)
     pq.write_table(table, root / "0.parquet", **writing)

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from rarecast._core.errors import DataError
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.time.zones import FIXED_ZONES
 from rarecast._tables.formats.source import Source, whole_file
@@ -18,7 +19,7 @@ def open_ipc(file: StoredFile) -> Source:
     require_polars_threads(f"Reading {file.name}")
     with file.reading("Feather or Arrow file"), pa.OSFile(bytes(file.path)) as stream:
         is_file = file.start.startswith(b"ARROW1")
-        table = (pa.ipc.open_file if is_file else pa.ipc.open_stream)(stream).read_all()
+        table = pa.ipc.open_file(stream).read_all() if is_file else _read_streams(stream, file.name)
         table.validate(full=True)  # Polars would crash on text that is not UTF-8
         types, pairs = pandas_types(table.schema), zip(table.schema, table, strict=True)
         named = [(f.name, from_arrow(values, f, types.get(f.name))) for f, values in pairs]
@@ -27,6 +28,19 @@ def open_ipc(file: StoredFile) -> Source:
         name for name in source.names.columns if name in pandas_index(table.schema)
     )
     return source
+
+
+def _read_streams(file: Any, name: str) -> Any:
+    """Read every stream of a file. A writer that appends adds one stream each time."""
+    tables = [pa.ipc.open_stream(file).read_all()]
+    while file.tell() < file.size():
+        tables.append(pa.ipc.open_stream(file).read_all())
+        if tables[-1].schema != tables[0].schema:
+            raise DataError(
+                f"{name} holds several Arrow streams, and stream {len(tables)} has other columns "
+                "or types than the first. Save each table in a file of its own."
+            )
+    return pa.concat_tables(tables)
 
 
 def pandas_index(schema: Any) -> list[Any]:
