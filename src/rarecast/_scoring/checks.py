@@ -90,11 +90,14 @@ def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
 
 
 def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
+    if not issues.shifted:
+        return []
+    costs = set(map(text_key, parse_rule(model.decision.rule).cost_columns))
     numbers, texts, renamed = [], {}, {}
-    for index, each in enumerate(model.schema.inputs if issues.shifted else ()):
+    for index, each in enumerate(model.schema.inputs):
         name, count = each.column.name, issues.shifted.get(each.column.name, 0)
         is_many = count >= max(MIN_LOST_ROWS, _MIN_SHIFTED * issues.rows)
-        is_cost = text_key(name) in map(text_key, parse_rule(model.decision.rule).cost_columns)
+        is_cost = text_key(name) in costs
         if not is_many or not (is_cost or _error_without(model, index) > _MAX_ERROR):
             continue
         if each.levels:

@@ -72,8 +72,9 @@ def _mostly_events(times: Floats, others: Floats, events: Floats) -> tuple[int, 
         return None
     period = np.linspace(times[0], times[-1], _PERIODS + 1)[1:-1].searchsorted(times)
     found, rows = (np.bincount(period, counts, _PERIODS) for counts in (events, events + others))
-    share = np.where(found >= _MIN_REVERSED, found / rows.clip(1), 0)
-    if share.max() < _NEARLY_ALL or np.median((found / rows.clip(1))[rows > 0]) > 1 - _NEARLY_ALL:
+    rates = found / rows.clip(1)
+    share = np.where(found >= _MIN_REVERSED, rates, 0)
+    if share.max() < _NEARLY_ALL or np.median(rates[rows > 0]) > 1 - _NEARLY_ALL:
         return None
     places = np.flatnonzero(period == share.argmax())
     return int(places[0]), int(places[-1])

@@ -65,13 +65,13 @@ def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[F
 
 def _pair_findings(columns: Floats, schema: Schema, labels: "_Labels") -> list[Finding]:
     """Refuse a leak in the time between two dates, or between numbers that are often equal."""
-    some = columns[:, :: 1 + len(labels.event) // _PAIR_ROWS]
-    event = labels.event[:: 1 + len(labels.event) // _PAIR_ROWS]
+    step = 1 + len(labels.event) // _PAIR_ROWS
+    some, event = columns[:, ::step], labels.event[::step]
+    class_rows = np.bincount(event, minlength=2).clip(1)
     for kind in ("date", "number"):
         indices = [j for j, column in enumerate(schema.columns) if column.kind == kind]
         for a, b in combinations(indices[:_MAX_PAIRED], 2):
-            is_equal = some[a] == some[b]
-            shares = np.bincount(event, is_equal, 2) / np.bincount(event, minlength=2).clip(1)
+            shares = np.bincount(event, some[a] == some[b], 2) / class_rows
             may_leak = (kind == "date" and b in indices[:_MAX_DATES]) or np.ptp(shares) > 0.5
             with np.errstate(invalid="ignore", over="ignore"):
                 if may_leak and _number_leaks(columns[a] - columns[b], labels):

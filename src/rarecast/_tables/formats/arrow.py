@@ -24,9 +24,8 @@ def open_ipc(file: StoredFile) -> Source:
         types, pairs = pandas_types(table.schema), zip(table.schema, table, strict=True)
         named = [(f.name, from_arrow(values, f, types.get(f.name))) for f, values in pairs]
     source = whole_file(file.name, named, "Arrow")
-    source.index = tuple(
-        name for name in source.names.columns if name in pandas_index(table.schema)
-    )
+    index = pandas_index(table.schema)
+    source.index = tuple(name for name in source.names.columns if name in index)
     return source
 
 
