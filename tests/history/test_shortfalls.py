@@ -141,6 +141,13 @@ def test_ids_that_are_lost_in_many_rows_to_score_are_refused(model, earlier, lat
         refusal_of(model.predict_proba, rows, history=earlier).match("no older row of the")
 
 
+def test_ids_that_changed_their_format_some_time_ago_are_refused(model, earlier, later):
+    changed = earlier["timestamp"].max() - timedelta(days=10)
+    card = pl.when(changed < TIME).then(pl.format("new-{}", "card")).otherwise("card")
+    rows, history = (table.with_columns(card=card) for table in (later, earlier))
+    refusal_of(model.predict_proba, rows, history=history).match("ids may have changed then")
+
+
 def test_a_burst_of_new_cards_is_scored(model, earlier, later):
     rows = later[:300]
     burst = rows.with_columns(card=pl.format("new {}", pl.int_range(300)))

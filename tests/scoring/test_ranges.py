@@ -166,6 +166,19 @@ def test_a_cost_column_and_a_column_of_zeros_are_checked_too():
     refusal_of(model.predict, rows.with_columns(fever=0.0)).match('"fever" is .* or 0 in 300')
 
 
+def test_a_cost_column_that_is_no_input_is_checked_wherever_the_rule_is_used(tmp_path):
+    table, rule = visits(), "cost_fp=0.1,cost_fn=shoe"
+    trained(table, threshold=rule, ignore="shoe").save(tmp_path / "model.rarecast")
+    later = visits(seed=1)
+    in_cents = later.with_columns(pl.col("shoe") * 100)
+    retuned = trained(table, ignore="shoe").retune(visits(seed=2), threshold=rule)
+    for model in (rarecast.load(tmp_path / "model.rarecast"), retuned):
+        assert model.predict(later).any()
+        assert len(model.predict_proba(in_cents)) == later.height
+        for use in (model.predict, model.predict_table, model.evaluate):
+            refusal_of(use, in_cents).match('"shoe" is .*above')
+
+
 def test_a_renamed_category_is_refused_and_an_added_one_is_not():
     ward = pl.when(pl.col("fever") > 37.7).then(pl.lit("acute")).otherwise(pl.lit("general"))
     table = visits().with_columns(ward=ward).drop("fever")

@@ -120,11 +120,26 @@ def test_a_month_of_events_alone_is_refused():
     refused("labels-immature", rarecast.train, table, "false", time="filed").match("as events")
 
 
-def test_events_that_were_appended_to_all_the_rows_are_refused():
+def test_events_that_were_appended_to_all_the_rows_are_refused(model):
     table = pl.concat([claims(0).with_columns(false=False), claims(0).filter("false")])
     for time in ("filed", None):
         caught = refused("duplicate-rows", rarecast.train, table, "false", time=time, **QUICK)
         caught.match("also in the table as non-events")
+    table = pl.concat([claims(1).with_columns(false=False), claims(1).filter("false")])
+    for use in (model.evaluate, model.retune):
+        refused("duplicate-rows", use, table).match("also in the table as non-events")
+
+
+def test_a_segment_whose_non_events_are_blank_is_refused():
+    def with_office(table):
+        return table.with_columns(office=pl.format("o{}", (pl.col("size") * 1.5).floor() % 4))
+
+    model = rarecast.train(with_office(claims(0)), "false", ignore="size", **QUICK)
+    is_known = pl.col("false") | (pl.col("office") != "o2.0")
+    table = with_office(claims(1)).with_columns(false=pl.when(is_known).then("false"))
+    refused("unlabelled-rows", rarecast.train, table, "false", **QUICK).match("no non-event")
+    for use in (model.evaluate, model.retune):
+        refused("unlabelled-rows", use, table).match('"office" has .* and no non-event')
 
 
 def test_a_table_of_counts_is_refused():

@@ -18,11 +18,11 @@ from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.categories.merged import keep_spellings_apart, with_other_forms
 from rarecast._dataset.categories.rare_levels import with_rare_levels_hidden
+from rarecast._dataset.checks.labels import count_findings, label_findings
 from rarecast._dataset.checks.ranges import with_ranges
 from rarecast._dataset.checks.repeats import find_repeats, with_row_key
 from rarecast._dataset.checks.table import (
     backtest_findings,
-    label_findings,
     table_findings,
 )
 from rarecast._dataset.columns import read_columns, without_idle_time
@@ -130,8 +130,11 @@ def prepare(
     profile_of = partial(profile_data, non_events=max(non_events, 1), seed=data_config.seed, by=by)
     profile, fingerprint = profile_of(labelled, features)
     check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
-    unlabelled = label_counts.unlabelled
-    findings += enforce(label_findings(profile, features, roles, unlabelled), table.allow)
+    dates = [roles.time] if roles.time else [c for c in features if c.kind == "date"]
+    of_labels = count_findings(profile.frame, profile.targets, roles.weight) or label_findings(
+        profile.frame, profile.targets, profile.keep_rate, roles, dates, label_counts.unlabelled
+    )
+    findings += enforce(of_labels, table.allow)
     stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile, features, roles, stated, bool(entities))
     labelled, profile = with_row_key(labelled, profile, repeats.key)

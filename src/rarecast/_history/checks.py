@@ -9,6 +9,7 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
+from rarecast._core.time.duration import time_in_words
 from rarecast._core.time.span import TimeRange
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
@@ -24,6 +25,7 @@ _MANY_ROWS = 20
 _FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two, up to the third
 _RECENT_SHARES = (1, 1 / 4, 1 / 16)  # of the past that is needed
 _MIN_STRANGERS, _NEARLY_ALL, _FEWER_KNOWN = 100, 0.9, 0.7  # rows; and two shares
+_MANY_KNOWN = 0.8  # the share of training's rows whose entity had a past
 _FEW_COPIES = 0.1  # a share of the rows
 _OWN_UNIT, _CURRENCY = 6, 1.8  # the least factors of another unit, for rows of the same entities
 _STRETCHES, _MIN_STRETCH_ROWS = 16, 200
@@ -57,6 +59,7 @@ def judge_history(
         for share in _RECENT_SHARES:
             found += _emptied_columns(spec, usual, history, own.rows.all, share)
         found += _strangers(spec, usual, history, own.rows.all)
+        found += _renamed_entities(spec, history, own.rows.all)
         found += _copied_events(spec, history, own.rows.all)
         lost = [*lost_entity_findings(spec, data, history), *unit_findings(spec, history, data)]
     return limits, [*lost, *short_findings(found)]
@@ -158,6 +161,31 @@ def _strangers(
                     f"score, against {1 - usual:.0%} in training: ids may be lost, or changed"
                 )
                 yield Shortfall(cause, times)
+
+
+def _renamed_entities(
+    spec: HistorySpec, history: pl.DataFrame, times: Floats
+) -> Iterator[Shortfall]:
+    """Find a recent time that almost no entity lives through, as when ids get a new format."""
+    for entity, usual in zip(spec.entities, spec.known_shares, strict=False):
+        if usual < _MANY_KNOWN or not len(times):
+            continue
+        rows = history.select(key_of(entity), TIME).drop_nulls()
+        lives = rows.group_by(key_of(entity)).agg(first=pl.col(TIME).min(), last=pl.col(TIME).max())
+        firsts, lasts = (np.sort(lives[end].to_numpy()) for end in ("first", "last"))
+        moments = firsts[(firsts > times[0] - spec.min_past) & (firsts < times[0])]
+        # At each moment: the entities with rows on both sides of it, and those near it on one side.
+        ended, begun = lasts.searchsorted(moments), firsts.searchsorted(moments)
+        just_ended = ended - lasts.searchsorted(moments - spec.min_past / 4)
+        just_begun = firsts.searchsorted(moments + spec.min_past / 4) - begun
+        turnover = np.minimum(just_ended, just_begun)
+        is_break = (turnover >= _MIN_STRANGERS) & (begun - ended <= _FEW_CELLS * turnover)
+        if is_break.any():
+            cause = (
+                f'has almost no "{entity.name}" with rows both before and after '
+                f"{time_in_words(moments[is_break][0], spec.time)}: ids may have changed then"
+            )
+            yield Shortfall(cause, times)
 
 
 def _copied_events(spec: HistorySpec, history: pl.DataFrame, times: Floats) -> Iterator[Shortfall]:

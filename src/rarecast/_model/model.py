@@ -1,12 +1,12 @@
 """Everything that scoring needs: the steps from a row's inputs to its probability and decision."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
-from msgspec import Struct
+from msgspec import Struct, structs
 from numpy.typing import NDArray
 
 from rarecast._calibration.calibration_map import CalibrationMap
@@ -14,16 +14,19 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.hashing import Hashes
 from rarecast._core.label import Classes
+from rarecast._core.text import text_key
 from rarecast._drift.reference import DriftReference, renamed_rows
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.inputs import Encoder, Input, Schema, text_codes
-from rarecast._features.ranges import Ranges
+from rarecast._features.ranges import Range, Ranges, range_of
 from rarecast._history.spec import HistorySpec
+from rarecast._metrics.scores import Scored
 from rarecast._model.attribution import ARITHMETIC, operand_shares
 from rarecast._model.ensemble import Ensemble
 from rarecast._model.trees.arrays import CATEGORY
 from rarecast._model.trees.component import Trees
 from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.rules import parse_rule
 
 _MOSTLY_WORDLESS = 0.8  # the share of texts that have no word with a weight
 
@@ -67,6 +70,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     # LightGBM rounds a NumPy array of integers to float32, and an imported model may have been
     # trained on such values.
     rounds_integers: bool = False
+    cost_ranges: dict[str, Range] = {}  # of the rule's cost columns that are not inputs
 
     @cached_property
     def own_inputs(self) -> int:
@@ -111,6 +115,25 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
             elif self.reference and (count := renamed_rows(self.reference, j, inputs[:, j])):
                 counts[j] = count
         return {self.schema.inputs[j].column.name: count for j, count in counts.items()}
+
+    def with_cost_ranges(self, rows: Scored) -> "FrozenModel":
+        """Record the range of each cost column in labelled rows, unless it has one as an input."""
+        inputs, order = set(map(text_key, self.column_names)), [np.arange(len(rows.event))]
+        costs = parse_rule(self.decision.rule).by_column(rows.cost_fp, rows.cost_fn)
+        ranges = {
+            name: found
+            for name, values in costs.items()
+            if text_key(name) not in inputs and (found := range_of(values, rows.event, order))
+        }
+        return structs.replace(self, cost_ranges=self.cost_ranges | ranges)
+
+    def shifted_costs(self, costs: Mapping[str, Floats]) -> dict[str, int]:
+        """Count the cells of each cost column that are out of its range."""
+        return {
+            name: count
+            for name in costs.keys() & self.cost_ranges.keys()
+            for count in Ranges([self.cost_ranges[name]]).shifted(costs[name][:, None]).values()
+        }
 
     @cached_property
     def encoder(self) -> Encoder:

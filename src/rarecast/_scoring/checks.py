@@ -14,6 +14,7 @@ from rarecast._drift.faults import Fault, column_counts, fault_findings
 from rarecast._drift.findings import input_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import time_of_day
+from rarecast._features.ranges import Range, Ranges
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import quoted
 from rarecast._thresholds.rules import parse_rule
@@ -93,21 +94,22 @@ def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
     if not issues.shifted:
         return []
     costs = set(map(text_key, parse_rule(model.decision.rule).cost_columns))
-    numbers, texts, renamed = [], {}, {}
+    many = max(MIN_LOST_ROWS, _MIN_SHIFTED * issues.rows)
+    numbers = [
+        _beyond(name, limits, count)
+        for name, limits in model.cost_ranges.items()
+        if (count := issues.shifted.get(name, 0)) >= many
+    ]
+    texts, renamed = {}, {}
     for index, each in enumerate(model.schema.inputs):
         name, count = each.column.name, issues.shifted.get(each.column.name, 0)
-        is_many = count >= max(MIN_LOST_ROWS, _MIN_SHIFTED * issues.rows)
         is_cost = text_key(name) in costs
-        if not is_many or not (is_cost or _error_without(model, index) > _MAX_ERROR):
+        if count < many or not (is_cost or _error_without(model, index) > _MAX_ERROR):
             continue
         if each.levels:
             renamed[name] = count
         elif not each.scorer:
-            low, high = model.ranges.usual(index).tolist()
-            sides = [f"below {low:,.10g}"] if low > -np.inf else []
-            sides += [f"above {high:,.10g}"] if high < np.inf else []
-            sides += ["0"] if each.range and not each.range.has_zeros and low <= 0 <= high else []
-            numbers.append(f"{quoted(name)} is {' or '.join(sides)} in {count:,} rows")
+            numbers.append(_beyond(name, each.range, count))
         elif _share_like(model, index, each.scorer.intercept) < 0.5:
             texts[name] = count
     messages = [_SHIFTED.format("; ".join(numbers))] if numbers else []
@@ -117,6 +119,14 @@ def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
         counted = column_counts(renamed, issues.rows, issues.examples)
         findings.append(refusal("unseen-category", _RENAMED.format(counted)))
     return findings
+
+
+def _beyond(name: str, limits: Range | None, count: int) -> str:
+    low, high = Ranges([limits]).usual(0).tolist()
+    sides = [f"below {low:,.10g}"] if low > -np.inf else []
+    sides += [f"above {high:,.10g}"] if high < np.inf else []
+    sides += ["0"] if limits and not limits.has_zeros and low <= 0 <= high else []
+    return f"{quoted(name)} is {' or '.join(sides)} in {count:,} rows"
 
 
 def _share_like(model: FrozenModel, index: int, value: float) -> float:

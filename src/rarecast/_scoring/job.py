@@ -185,7 +185,11 @@ class Job:
             self._explained(span, frame, inputs) if self.reasons else (model.log_odds(inputs), [])
         )
         probability = model.calibration.apply(log_odds)
-        flagged, in_queue, of_rule = self._decided(span, probability)
+        costs = [None if j is None else _as_floats(span.frame.to_series(j)) for j in self.costs]
+        flagged, in_queue, of_rule = self._decided(span, probability, costs)
+        if model.cost_ranges:
+            shifted = model.shifted_costs(parse_rule(model.decision.rule).by_column(*costs))
+            issues = structs.replace(issues, shifted=issues.shifted | shifted)
         unscored, undecided = rows_with(faults), rows_with([*faults, *of_rule])
         if self.checks_drift and model.reference:
             rows = slice(None) if undecided is None else ~undecided
@@ -216,7 +220,7 @@ class Job:
         return [_written(c).alias(c.name) if c.name in self.as_text else c for c in columns]
 
     def _decided(
-        self, span: RowRange, probability: Floats
+        self, span: RowRange, probability: Floats, costs: Sequence[Floats | None]
     ) -> tuple[Bools, Candidates | None, list[Fault]]:
         """Return the flags, or the candidates for a queue, and the rows that the rule lacks."""
         flagged, in_queue, lacking = np.zeros(span.rows, np.bool_), None, {}
@@ -226,14 +230,12 @@ class Job:
             if self.queue.period:
                 lacking[self.queue.period.name] = period == NO_PERIOD
         if self.decides:
-            costs: list[Floats | None] = [None] * len(self.costs)
-            for place, index in enumerate(self.costs):
-                if index is not None:
-                    column = span.frame.to_series(index)
-                    cost = column.alias("").cast(pl.Float64, strict=False).to_numpy()
-                    lacking[column.name] = unusable = ~(np.isfinite(cost) & (cost >= 0))
-                    costs[place] = np.where(unusable, 0.0, cost)
-            flagged = self.model.decision.flag(probability, *costs)
+            usable = list(costs)
+            for place, (index, cost) in enumerate(zip(self.costs, costs, strict=True)):
+                if index is not None and cost is not None:
+                    lacking[self.columns[index].name] = bad = ~(np.isfinite(cost) & (cost >= 0))
+                    usable[place] = np.where(bad, 0.0, cost)
+            flagged = self.model.decision.flag(probability, *usable)
         faults = [Fault(NO_DECISION, name, rows) for name, rows in lacking.items() if rows.any()]
         return flagged, in_queue, faults
 
@@ -272,6 +274,10 @@ class Job:
         if result.rank is not None:
             scores.append(with_nulls(pl.Series("rank", result.rank), result.rank == 0))
         return pl.DataFrame([*result.kept, *scores, *result.reasons])
+
+
+def _as_floats(cells: pl.Series) -> Floats:
+    return cells.alias("").cast(pl.Float64, strict=False).to_numpy()
 
 
 def _written(cells: pl.Series) -> pl.Series:

@@ -207,6 +207,9 @@ class OnlineScorer:
         if job.queue and unsettled(job.queue, known := self.model.name_columns):
             job = replace(job, queue=settled_queue(job.queue, open_table(batch.frame), known))
         result = job.score(RowRange(batch, 0, batch.rows), faults)
+        if self.model.cost_ranges:
+            of_costs = InputIssues(batch.rows, shifted=result.issues.shifted)
+            enforce(lost_columns(self.model, of_costs), job.allow)
         predictions = self._predictions(result.probability, result.flagged)
         if job.queue and result.candidates is not None:
             ranks = queue_ranks([result.candidates])

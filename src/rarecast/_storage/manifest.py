@@ -228,6 +228,7 @@ class FrozenModel(Struct, frozen=True):
     history: HistorySpec | None = None
     name_columns: tuple[Column, ...] = ()
     rounds_integers: bool = False
+    cost_ranges: dict[str, Range] = {}
 
 
 class Scored(Struct, frozen=True):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 
+from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, did_you_mean
 from rarecast._core.time.duration import Duration
 
@@ -64,6 +65,11 @@ class Rule:
     def cost_columns(self) -> tuple[str, ...]:
         """The columns that hold a cost for each row."""
         return tuple(dict.fromkeys(cost for cost in self.costs or () if isinstance(cost, str)))
+
+    def by_column(self, *costs: Floats | None) -> dict[str, Floats]:
+        """Name the rows' costs of a false alarm and of a miss, where those come from columns."""
+        pairs = zip(self.costs or (), costs, strict=False)
+        return {name: cost for name, cost in pairs if isinstance(name, str) and cost is not None}
 
     def __str__(self) -> str:
         if self.costs:

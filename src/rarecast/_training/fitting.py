@@ -154,7 +154,7 @@ def calibrate_and_choose_threshold(
         reader.classes,
         history=data.history,
         name_columns=data.name_columns,
-    )
+    ).with_cost_ranges(held_out)
     return CalibratedFit(model, held_out, [*findings, *level_findings], scorers)
 
 

@@ -1,6 +1,6 @@
 """Scoring a labelled table with a finished model: a step of evaluate, retune and compare."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -9,17 +9,17 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.hashing import Hashes
+from rarecast._core.hashing import Hashes, draw
 from rarecast._core.odds import logit
 from rarecast._core.refusals import refusal
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import percentage
-from rarecast._core.time.duration import DAY, Duration
-from rarecast._dataset.checks.labels import label_totals, unfinished_findings
+from rarecast._core.time.duration import Duration
+from rarecast._dataset.checks.labels import label_findings
 from rarecast._dataset.maturity import Maturity
 from rarecast._dataset.scan import LabelledTable, count_table_labels
 from rarecast._dataset.targets import TargetReader, Targets, cost_columns
@@ -31,7 +31,6 @@ from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
-from rarecast._roles.columns import times_of
 from rarecast._roles.names import settle_names, settled_queue
 from rarecast._roles.times import time_range
 from rarecast._scoring.checks import judge_inputs
@@ -47,6 +46,7 @@ _SEEN_BY_CHANCE = 1e-6  # the chance that new rows are refused as seen
 _SAMPLED_ODDS_RATIO, _SAMPLED_LIKELIHOOD_RATIO = 2, 1000
 _MANY_COPIES = 0.2  # a share of the events
 _MIN_ALERTS = 30
+_CHECKED_ROWS = 60_000
 # Shares of the rows: flagged now, flagged in training, and taken as alerts with no threshold.
 _NEARLY_ALL, _MOST_ALERTS, _QUEUED = 0.97, 0.7, 0.15
 _RAISED_AS_WARNINGS = (
@@ -111,13 +111,26 @@ def score_labelled(
         columns += queue.columns
         queue = settled_queue(queue, table, model.name_columns, runner)
     dated = _dating_column(artifact, table, job)
-    columns += [dated] if dated and dated not in columns else []
+    dates = [dated] if dated else []
+    columns += [column for column in dates if column not in columns]
     accumulator = ScoreAccumulator.of(
         0 if by or other_models else rows_in_all or label_counts.rows,
         reader,
         None if model.decision.queue else model,
     )
-    summarise = partial(_score_batch, job, accumulator, queue, dated, by, bool(by or other_models))
+    keep_rate = min(1.0, _CHECKED_ROWS / max(label_counts.rows, 1))
+    checked = [*job.columns[: model.own_inputs], *dates]
+    sample = partial(_sample, list(dict.fromkeys(column.name for column in checked)), keep_rate)
+    summarise = partial(
+        _score_batch,
+        job,
+        accumulator,
+        queue,
+        sample,
+        by,
+        bool(by or other_models),
+        rule,
+    )
     raw = [by] if by else []
     fingerprint = labelled.empty_fingerprint(columns) if with_fingerprint else None
     rows = labelled.scan(
@@ -141,7 +154,9 @@ def score_labelled(
         *weight_findings(artifact, roles, rows.log_odds),
         *_over_sampled(artifact, rows),
         *_alerts_only_findings(artifact, rows.log_odds),
-        *(unfinished_findings(rows.by_time, dated) if dated else ()),
+        *label_findings(
+            rows.sample[0], rows.sample[1], keep_rate, roles, dates, label_counts.unlabelled
+        ),
     ]
     of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
     read_findings = [*ignored, *of_history, *rows.issues.reading]
@@ -333,16 +348,17 @@ class _Summary:
     issues: InputIssues
     queue: QueueTally | None
     positions: Ints | None
-    by_time: Floats  # the `label_totals` of each day
+    sample: tuple[pl.DataFrame, Targets]  # the events and some non-events, to check the labels on
 
 
 def _score_batch(
     job: Job,
     accumulator: ScoreAccumulator,
     queue: QueueColumns | None,
-    dated: Column | None,
+    sample: Callable[[Targets, Batch], tuple[pl.DataFrame, Targets]],
     by: str | None,
     keeps_positions: bool,
+    rule: Rule,
     targets: Targets,
     batch: Batch,
 ) -> _Summary:
@@ -357,6 +373,8 @@ def _score_batch(
             flagged = decision.flag(probability, targets.cost_fp, targets.cost_fn)
         drift = drift_counts(model.reference, inputs, probability, flagged)
         issues = structs.replace(issues, drift=drift)
+    if of_costs := model.shifted_costs(rule.by_column(targets.cost_fp, targets.cost_fn)):
+        issues = structs.replace(issues, shifted=issues.shifted | of_costs)
     events = model.row_hashes(frame, inputs, targets.event)
     segments = batch.raw[by] if by else None
     scored = targets.scored(probability)
@@ -368,20 +386,21 @@ def _score_batch(
         issues,
         tally,
         targets.position if keeps_positions else None,
-        label_totals(_days(batch, dated), targets.event),
+        sample(targets, batch),
     )
 
 
-def _days(batch: Batch, dated: Column | None) -> Floats:
-    if dated is None:
-        return np.full(batch.rows, np.nan)
-    times = times_of(batch, dated)
-    return times // DAY * DAY if dated.kind == "date" else times
+def _sample(
+    names: Sequence[str], keep_rate: float, targets: Targets, batch: Batch
+) -> tuple[pl.DataFrame, Targets]:
+    kept = np.flatnonzero(targets.event | (draw(0, "checks", targets.position) < keep_rate))
+    return pl.DataFrame([batch.frame[name].gather(kept) for name in names]), targets.take(kept)
 
 
 def _merge(accumulator: ScoreAccumulator, parts: Sequence[_Summary]) -> _Summary:
     segments = [part.segments for part in parts if part.segments is not None]
     positions = [part.positions for part in parts if part.positions is not None]
+    frames, targets = zip(*(part.sample for part in parts), strict=True)
     tallies = [part.queue for part in parts if part.queue]
     return _Summary(
         accumulator.merge([part.log_odds for part in parts]),
@@ -390,5 +409,5 @@ def _merge(accumulator: ScoreAccumulator, parts: Sequence[_Summary]) -> _Summary
         reduce(add, (part.issues for part in parts)),
         QueueTally.merge(tallies) if tallies else None,
         np.concatenate(positions) if positions else None,
-        np.concatenate([part.by_time for part in parts]),
+        (pl.concat(frames), Targets.concatenate(targets)),
     )

@@ -234,7 +234,7 @@ def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Find
         costs = scored.cost_fp, scored.cost_fn
         flagged = None if rule.is_queue else decision.flag(scored.score, *costs)
     reference = model.reference and rescored(model.reference, scored, flagged)
-    model = structs.replace(model, decision=decision, reference=reference)
+    model = structs.replace(model, decision=decision, reference=reference).with_cost_ranges(rows)
     return structs.replace(artifact, model=model), findings
 
 

@@ -1,10 +1,12 @@
 """Finding labels or weights that do not stand for the rows: unfinished labels, class weights."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Floats
-from rarecast._core.column import Column
+from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.time.duration import time_in_words
@@ -20,23 +22,46 @@ _MIN_REVERSED, _NEARLY_ALL = 100, 0.8  # events in one of those periods, and the
 _MANY_TWINS = 0.3  # the share of the events that have a non-event with the same cells
 
 
-def label_totals(times: Floats, event: Bools) -> Floats:
-    """Return a row for each distinct time: the time, its non-events and its events."""
-    is_known = np.isfinite(times)
-    distinct, index = np.unique(times[is_known], return_inverse=True)
-    counts = (np.bincount(index, rows[is_known], len(distinct)) for rows in (~event, event))
-    return np.column_stack([distinct, *counts])
+def label_findings(
+    frame: pl.DataFrame,
+    rows: Targets,
+    keep_rate: float,
+    roles: Roles,
+    dates: Sequence[Column],
+    unlabelled: int,
+) -> list[Finding]:
+    """Refuse events that were appended, and labels that are lost in a segment or along a date.
 
-
-def unfinished_findings(totals: Floats, time: Column, keep_rate: float = 1.0) -> list[Finding]:
-    """Refuse a stretch of time whose labels are lost or reversed, as `label_totals` shows.
-
-    A model would learn that stretch. ``keep_rate`` is the share of the non-events that are counted.
+    The rows are all the events, and a share ``keep_rate`` of the non-events.
     """
-    times, index = np.unique(totals[:, 0], return_inverse=True)
-    summed = np.zeros((len(times), 2))
-    np.add.at(summed, index, totals[:, 1:])
-    others, events = summed.T
+    findings = []
+    if not (roles.weight or roles.group):  # one customer's rows may be equal until the event
+        cells = frame if rows.time is None else frame.with_columns(pl.Series("", rows.time))
+        findings = _appended_findings(cells, rows.event, keep_rate)
+    if findings := findings or _blank_segment_findings(frame, rows.event, unlabelled):
+        return findings
+    counted = np.arange(len(rows))
+    if rows.group is not None:  # an outbreak in one group is no stretch: any one row stands for it
+        shuffled = np.random.default_rng(0).permutation(counted)
+        keys = np.column_stack([rows.group, rows.event])[shuffled]
+        counted = shuffled[np.unique(keys, axis=0, return_index=True)[1]]
+    for column in dates:
+        times = rows.time
+        if times is None:
+            times = frame[column.name].to_physical().cast(pl.Float64).to_numpy()
+        if findings := _unfinished_findings(times[counted], rows.event[counted], column, keep_rate):
+            return findings
+    return []
+
+
+def _unfinished_findings(
+    of_rows: Floats, event: Bools, time: Column, keep_rate: float
+) -> list[Finding]:
+    """Refuse a stretch of time whose labels are lost or reversed. A model would learn it."""
+    is_known = np.isfinite(of_rows)
+    times, index = np.unique(of_rows[is_known], return_inverse=True)
+    events = np.bincount(index, event[is_known]).astype(np.float64)
+    others = np.bincount(index) - events
     rows, in_table = others + events, others / keep_rate
 
     def when(place: int) -> str:
@@ -108,7 +133,7 @@ def _abrupt_end(counts: Floats, rows: Floats) -> int | None:
     return last if 2 * counts[first:].sum() >= rate * (through[last] - before[first]) else None
 
 
-def blank_segment_findings(frame: pl.DataFrame, event: Bools, unlabelled: int) -> list[Finding]:
+def _blank_segment_findings(frame: pl.DataFrame, event: Bools, unlabelled: int) -> list[Finding]:
     """Refuse a category's value that has only events, if the empty labels could be its others."""
     for cells in frame.select(pl.selectors.string()) if unlabelled else ():
         of_events, of_others = (cells.alias("value").filter(rows) for rows in (event, ~event))
@@ -141,7 +166,7 @@ def count_findings(frame: pl.DataFrame, rows: Targets, column: Column | None) ->
     return [refusal("duplicate-rows", message)]
 
 
-def appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
+def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
     """Refuse events that are also in the table as non-events, where other rows seldom repeat."""
     if not frame.width or event.sum() * keep_rate < _MIN_EXPECTED:
         return []

@@ -1,7 +1,5 @@
 """Checks on a training table for problems that would make its results misleading."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
@@ -11,16 +9,10 @@ from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.checks.labels import (
-    appended_findings,
-    blank_segment_findings,
     class_weight_findings,
-    count_findings,
-    label_totals,
-    unfinished_findings,
 )
 from rarecast._dataset.checks.leaks import leak_findings
 from rarecast._dataset.checks.near_copies import near_copy_findings
-from rarecast._dataset.profile import DataProfile
 from rarecast._dataset.row_key import RowKey
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import UNUSED, GroupTimeSplit, Split
@@ -80,32 +72,6 @@ def _unit_findings(sample: Sample, schema: Schema, time: Column) -> list[Finding
         f'{time.name}", all at once, as if their unit had changed. Convert them to one unit.'
     )
     return [refusal("mixed-units", message)] if changed else []
-
-
-def label_findings(
-    profile: DataProfile, features: Sequence[Column], roles: Roles, unlabelled: int
-) -> list[Finding]:
-    """Refuse counts, and labels that are lost in a segment or along the time, or else any date."""
-    rows, time = profile.targets, roles.time
-    findings = count_findings(profile.frame, rows, roles.weight)
-    if not (roles.weight or roles.group):  # one customer's rows may be equal until the event
-        cells = profile.frame.with_columns(pl.Series("", rows.time)) if time else profile.frame
-        findings = appended_findings(cells, rows.event, profile.keep_rate)
-    if findings := findings or blank_segment_findings(profile.frame, rows.event, unlabelled):
-        return findings
-    counted = np.arange(len(rows))
-    if rows.group is not None:  # an outbreak in one group is no stretch: any one row stands for it
-        shuffled = np.random.default_rng(0).permutation(counted)
-        keys = np.column_stack([rows.group, rows.event])[shuffled]
-        counted = shuffled[np.unique(keys, axis=0, return_index=True)[1]]
-    for column in [time] if time else (each for each in features if each.kind == "date"):
-        times = rows.time
-        if times is None:
-            times = profile.frame[column.name].to_physical().cast(pl.Float64).to_numpy()
-        totals = label_totals(times[counted], rows.event[counted])
-        if findings := unfinished_findings(totals, column, profile.keep_rate):
-            return findings
-    return []
 
 
 def backtest_findings(rows: Targets, key: RowKey | None, period: Duration | None) -> list[Finding]:
