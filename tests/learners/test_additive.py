@@ -175,3 +175,19 @@ def test_the_constrained_solver_finds_the_optimum_of_a_general_one():
     best = minimize(loss, np.zeros(4), bounds=[(None, None), (0, None), (None, None), (None, 0)]).x
     assert best[1] == 0 > best[3]
     np.testing.assert_allclose(expit(found), expit(best[0] + x @ best[1:]), atol=1e-4)
+
+
+@pytest.mark.parametrize("monotone", [None, {"dose": 1}])
+@pytest.mark.parametrize("trained_on", [pl.Float64, pl.Float32])
+def test_a_float32_copy_of_a_special_value_has_its_effect(trained_on, monotone):
+    random = np.random.default_rng(0)
+    doses = np.arange(1, 13) / 10
+    dose = random.choice([*doses, 99.9], 6000, p=[0.6, *[0.01] * 5, 0.25, *[0.01] * 5, 0.05])
+    event = random.random(6000) < np.select(
+        [dose == 0.1, dose == 0.7, dose > 9], [0.02, 0.3, 0.5], 0.1
+    )
+    table = pl.DataFrame({"dose": dose, "y": event}).cast({"dose": trained_on})
+    model = rarecast.train(table, "y", learner="additive", monotone=monotone)
+    rows = pl.DataFrame({"dose": [*doses, 99.9]})
+    double, single = (model.predict_proba(each) for each in (rows, rows.cast(pl.Float32)))
+    np.testing.assert_allclose(single, double, atol=1e-6)

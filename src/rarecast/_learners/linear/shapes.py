@@ -14,6 +14,7 @@ _TAIL = 0.001  # the share of the rows beyond each outermost knot
 _SMOOTH_WAVES = 4
 _DECAY = 1.25
 _WIDTH = 1e-9  # of a special value, relative to its size
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Knots:
     ordinary: Floats
     scores: Floats  # the normal scores of those, on which the shape is smooth
     special: Floats
+    reach: Floats  # two rows: the least and the largest number that stand for each special value
 
     @classmethod
     def of(cls, x: Floats, count: int, is_monotone: bool) -> "Knots | None":
@@ -36,7 +38,23 @@ class Knots:
         shares = ndtr(np.sinh(np.linspace(-1, 1, count) * np.arcsinh(reach)))
         knots = np.unique(np.quantile(rest, shares, method="nearest"))
         rank = (rest.searchsorted(knots) + rest.searchsorted(knots, "right")) / (2 * len(rest))
-        return cls(knots, ndtri(rank.clip(_TAIL, 1 - _TAIL)), special)
+        return cls(knots, ndtri(rank.clip(_TAIL, 1 - _TAIL)), special, _reach(special, ordered))
+
+
+def _reach(special: Floats, ordered: Floats) -> Floats:
+    """Span each value's copies in and from float32, as 0.1 and 0.10000000149 are of each other.
+
+    A value stands for itself alone if the span would take in another of the column's values.
+    """
+    single = special.clip(-_LARGEST_SINGLE, _LARGEST_SINGLE).astype(np.float32)
+    copies = np.array([special, single, single.astype(str).astype(np.float64)])
+    low, high = copies.min(axis=0), copies.max(axis=0)
+    first, last = (
+        ordered[ordered.searchsorted(low)],
+        ordered[ordered.searchsorted(high, "right") - 1],
+    )
+    is_rounded = high - low <= 2 * np.finfo(np.float32).eps * np.abs(special)
+    return np.where((first == last) & is_rounded, [low, high], special)
 
 
 def shape_basis(feature: int, x: Floats, knots: Knots, is_monotone: bool) -> ColumnBasis:
@@ -93,18 +111,20 @@ def _smooth_functions(scores: Floats, usage: Floats) -> Floats:
 
 
 def _curve(feature: int, knots: Knots, values: Floats, is_monotone: bool) -> Curve:
-    """Give each special value a knot, between two that return to the curve, or else lead to it."""
+    """Give each special value a step, between knots that return to the curve or lead to it."""
     ordinary, special, count = knots.ordinary, knots.special, len(knots.ordinary)
     width = _WIDTH * np.maximum(np.abs(special), np.abs(np.diff(ordinary)).min(initial=1))
-    sides = np.concatenate([special - width, special + width])
+    low, high = knots.reach
+    sides = np.concatenate([low - width, high + width])
     if is_monotone:  # only the side that faces the curve, from its nearest special value
         sides = np.concatenate(
             [
-                (special + width)[special < ordinary[0]][-1:],
-                (special - width)[special > ordinary[-1]][:1],
+                (high + width)[special < ordinary[0]][-1:],
+                (low - width)[special > ordinary[-1]][:1],
             ]
         )
-    places = np.concatenate([ordinary, special, sides])
-    effects = np.concatenate([values[:-1], np.interp(sides, ordinary, values[:count])])
+    places = np.concatenate([ordinary, special, low, high, sides])
+    own = np.tile(values[count:-1], 3)
+    effects = np.concatenate([values[:count], own, np.interp(sides, ordinary, values[:count])])
     places, first = np.unique(places, return_index=True)
     return Curve(feature, places, effects[first], float(values[-1]))
