@@ -155,6 +155,19 @@ def test_a_unix_time_that_a_spreadsheet_has_rounded_is_refused():
         read_table({"at": ["1.70001E+12", "1.70002E+12"]}, types={"at": "date"})
 
 
+def test_twelve_digits_spell_a_minute(write):
+    expected = [datetime(2024, 1, 1, 10, 30), datetime(2024, 1, 2)]
+    for data in ({"at": [202401011030, 202401020000]}, write("at\n202401011030\n20240102T0000\n")):
+        assert read_table(data, types={"at": "date"})["at"].to_list() == expected
+
+
+@pytest.mark.parametrize(("unit", "count"), [("s", 50_000_101), ("ms", 202_401_011_030)])
+def test_a_unix_time_of_the_1970s_may_look_like_a_spelt_date(unit, count):
+    counts = pl.Series("at", [*calls(9).select(COUNTS[unit])["at"], count])
+    found = read_table(counts.to_frame(), types={"at": "date"})["at"]
+    assert found.dt.epoch(unit).equals(counts)
+
+
 def test_unix_dates_of_birth_may_be_near_1970():
     born = pl.Series(
         "at", [date(1969, 12, 9), date(1970, 1, 2), *[date(1985, 3, k) for k in (1, 2, 3)]]
@@ -163,7 +176,7 @@ def test_unix_dates_of_birth_may_be_near_1970():
         assert read_table({"at": born.dt.epoch(unit)}, types={"at": "date"})["at"].equals(born)
 
 
-@pytest.mark.parametrize("number", [2024, 2024001, 2024010110, 2401311030, 202401011030])
+@pytest.mark.parametrize("number", [2024, 2024001, 2024010110, 2401311030])
 def test_a_year_or_a_spelt_hour_is_no_count(number):
     with pytest.raises(DataError, match="among dates"):
         read_table({"at": [0, number, number + 1]}, types={"at": "date"})

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import struct
 import zipfile
 from datetime import UTC, datetime, time, timedelta
@@ -13,10 +14,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 import xlwt
 from deltalake import write_deltalake
 from odf import opendocument
-from odf.table import TableCell
+from odf.table import CalculationSettings, NullDate, TableCell
 from polars.testing import assert_frame_equal
 
 from rarecast import DataError, read_table
@@ -79,13 +81,6 @@ class TestCausesBesideDamage:
         write_xlsb(tmp_path / "t.xlsb", [NAMES, *ROWS], stray=(900_000, 9000))
         assert "too many cells" in failure(tmp_path / "t.xlsb")
 
-    def test_merged_cells_that_calamine_would_leave_empty(self, tmp_path):
-        write_ods(tmp_path / "t.ods", [NAMES, *ROWS])
-        book = opendocument.load(tmp_path / "t.ods")
-        book.getElementsByType(TableCell)[5].setAttribute("numberrowsspanned", 2)
-        book.save(tmp_path / "t.ods")
-        assert "merged down" in failure(tmp_path / "t.ods")
-
     def test_formulas_in_an_xls_file_that_were_never_calculated(self, tmp_path):
         write_xls(
             tmp_path / "t.xls", [["n", "twice"], *([k, xlwt.Formula("2*A2")] for k in (1, 2))]
@@ -94,7 +89,8 @@ class TestCausesBesideDamage:
 
     def test_a_delta_feature_that_the_library_lacks(self, tmp_path):
         delta_table(tmp_path, pa.table({"n": [1]}), "long", features=["fromTheFuture"])
-        assert "feature that cannot be read" in failure(tmp_path)
+        assert "fromTheFuture" in (said := failure(tmp_path))
+        assert "damaged" not in said
 
 
 @pytest.mark.parametrize("writer", ["write_ipc", "write_ipc_stream"])
@@ -188,6 +184,14 @@ class TestLists:
         FRAME[3:].select(reversed(NAMES)).write_csv(tmp_path / "a.csv")
         assert_frame_equal(read_table([tmp_path / "z.parquet", str(tmp_path / "a.csv")]), FRAME)
 
+    def test_a_set_is_in_natural_order_and_a_generator_in_its_own(self, write, tmp_path):
+        paths = [write(f"n\n{n}\n", f"{n}.csv") for n in (10, 2, 1)]
+        assert read_table(set(paths))["n"].to_list() == [1, 2, 10]
+        for given in (map(str, paths), (path for path in paths), dict.fromkeys(paths).keys()):
+            assert read_table(given)["n"].to_list() == [10, 2, 1]
+        with pytest.raises(ValueError, match="Give a path"):
+            read_table(tmp_path.glob("*.parquet"))
+
     def test_a_repeated_file_and_other_columns_are_refused(self, write):
         one, other = write("a,b\n1,2\n", "one.csv"), write("a\n1\n", "other.csv")
         with pytest.raises(DataError, match=r"one\.csv 2 times"):
@@ -265,8 +269,10 @@ def test_a_web_page_that_is_named_as_a_workbook_is_called_one(write):
     assert "web page" in failure(write(FRAME.to_pandas().to_html(), "t.xls"))
 
 
-def test_times_that_pass_a_day_in_a_clocks_format_are_durations(tmp_path):
+@pytest.mark.parametrize("epoch", [datetime(1899, 12, 30), datetime(1904, 1, 1)])
+def test_times_that_pass_a_day_in_a_clocks_format_are_durations(tmp_path, epoch):
     book = openpyxl.Workbook()
+    book.epoch = epoch
     for row, cell in enumerate(["stay", 0.25, 1, 2.5], 1):
         book.active.cell(row, 1, cell).number_format = "h:mm"
     book.save(tmp_path / "t.xlsx")
@@ -313,3 +319,101 @@ def test_numbered_row_names_need_no_quotes_unless_an_id_is_named(read, separator
     assert read(f"dose{separator}ill\n{rows}")["ill"] == [1, 0] * 4
     with pytest.raises(DataError, match="one more field"):
         read(f"id{separator}dose\n{rows}")
+
+
+def ods_of(path, *rows):
+    """Write a sheet whose rows are given as XML."""
+    write_ods(path, [["x"]])
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    table = '<table:table table:name="Data" xmlns:calcext="urn:calcext">'
+    table += "".join(f"<table:table-row{row}</table:table-row>" for row in rows)
+    members["content.xml"] = re.sub(
+        "<table:table .*(?=</table:table>)", table, members["content.xml"].decode(), flags=re.S
+    )
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return path
+
+
+def ods_cell(shown, attributes="", value=None):
+    value = shown if value is None else value
+    kind = '"string"' if isinstance(value, str) else f'"float" office:value="{value}"'
+    start = f"<table:table-cell office:value-type={kind} {attributes}>"
+    return f"{start}<text:p>{shown}</text:p></table:table-cell>"
+
+
+@pytest.mark.parametrize(
+    ("shown", "attributes"),
+    [
+        ("#DIV/0!", 'calcext:value-type="error"'),
+        ("#WERT!", 'calcext:value-type="error"'),
+        ("Err:502", 'table:formula="of:=SQRT(-1)"'),
+        ("#N/A", 'table:formula="of:=NA()"'),
+    ],
+)
+def test_an_ods_error_that_is_stored_as_0_is_missing(tmp_path, shown, attributes):
+    gap = '><table:table-cell table:number-columns-repeated="2"/>'
+    errors = ods_cell(shown, f'{attributes} table:number-columns-repeated="2"', 0)
+    path = ods_of(
+        tmp_path / "t.ods",
+        gap + "".join(map(ods_cell, "nab")),
+        f' table:number-rows-repeated="2"{gap}{ods_cell(7)}{errors}',
+        gap + ods_cell(8) + ods_cell(0, 'table:formula="of:=1-1"') + ods_cell(5),
+    )
+    assert read_table(path).rows() == [(7, None, None), (7, None, None), (8, 0, 5)]
+
+
+def test_ods_cells_that_are_merged_down(tmp_path):
+    down, covered = 'table:number-rows-spanned="2"', "><table:covered-table-cell/>"
+    path = ods_of(
+        tmp_path / "t.ods",
+        ">" + ods_cell("Doses", down),
+        covered,
+        ">" + ods_cell("ward") + ods_cell("dose"),
+        ">" + ods_cell("east", down) + ods_cell(1),
+        covered + ods_cell(2),
+    )
+    assert read_table(path).rows() == [("east", 1), ("east", 2)]
+
+
+@pytest.mark.parametrize("kind", [*WRITERS, "xlsx"])
+@pytest.mark.parametrize(("from_1904", "first"), [(False, 45_292), (True, 43_830)])
+def test_serial_numbers_count_from_their_workbooks_day(tmp_path, kind, from_1904, first):
+    path, rows = tmp_path / f"t.{kind}", [["at", "n"], [first, first], [first + 1.5, 2]]
+    if kind == "xlsx":
+        with xlsxwriter.Workbook(path, {"date_1904": from_1904}) as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 0, row)
+    elif kind == "ods":
+        write_ods(path, rows)
+        book, settings = opendocument.load(path), CalculationSettings()
+        settings.addElement(NullDate(datevalue="1904-01-01" if from_1904 else "1899-12-30"))
+        book.spreadsheet.insertBefore(settings, book.spreadsheet.firstChild)
+        book.save(path)
+    else:
+        WRITERS[kind](path, rows, from_1904=from_1904)
+    expected = [(datetime(2024, 1, 1), first), (datetime(2024, 1, 2, 12), 2)]
+    assert read_table(path, types={"at": "date"}).rows() == expected
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_pandas_intervals_are_read_from_a_file_as_from_the_frame(tmp_path, side):
+    frame = pd.DataFrame({"age": [5.0, 40.0, np.nan]})
+    frame["band"] = pd.cut(frame["age"], [0, 18, 65], right=side == "right")
+    frame["span"] = pd.arrays.IntervalArray.from_tuples([(0.5, 2), (2, 3), None], closed=side)
+    frame.to_feather(tmp_path / "t.feather")
+    frame[["span"]].to_parquet(tmp_path / "t.parquet")
+    for name in ("t.feather", "t.parquet"):
+        found = read_table(tmp_path / name).drop("age", strict=False)
+        assert_frame_equal(found, read_table(frame).select(found.columns))
+
+
+def test_128_bit_integers_in_arrow(tmp_path):
+    frame = pl.DataFrame({"key": pl.Series([1, 2**100], dtype=pl.Int128)})
+    frame.write_ipc(tmp_path / "t.arrow")
+    assert_frame_equal(read_table(tmp_path / "t.arrow"), frame)
+    streams = appended_streams(tmp_path / "t.arrows", frame, frame)
+    assert_frame_equal(read_table(streams), pl.concat([frame, frame]))

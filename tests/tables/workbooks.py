@@ -9,8 +9,9 @@ import pandas as pd
 import xlwt
 
 
-def write_xls(path, rows):
+def write_xls(path, rows, from_1904=False):
     book, dated = xlwt.Workbook(), xlwt.easyxf(num_format_str="yyyy-mm-dd hh:mm")
+    book.dates_1904 = from_1904
     sheet = book.add_sheet("Data")
     for i, row in enumerate(rows):
         for j, cell in enumerate(row):
@@ -36,7 +37,7 @@ def _wide(text):
     return struct.pack("<I", len(text)) + text.encode("utf-16-le")
 
 
-def write_xlsb(path, rows, stray=None):
+def write_xlsb(path, rows, stray=None, from_1904=False):
     """No library writes this format. ``stray`` is the row and column of one more cell."""
     cells = {(i, j): cell for i, row in enumerate(rows) for j, cell in enumerate(row)}
     cells = {at: cell for at, cell in cells.items() if cell is not None}
@@ -55,8 +56,9 @@ def write_xlsb(path, rows, stray=None):
             sheet += _record(5, struct.pack("<IId", j, 0, cell))
     formats = b"".join(_record(47, struct.pack("<HH", 0, each) + bytes(12)) for each in (0, 22))
     listed = _record(156, struct.pack("<II", 0, 1) + _wide("rId1") + _wide("Data"))
+    start = _record(131) + _record(153, struct.pack("<II", 0x10020 + from_1904, 0) + _wide(""))
     members = {
-        "xl/workbook.bin": _record(131) + _record(143) + listed + _record(144) + _record(132),
+        "xl/workbook.bin": start + _record(143) + listed + _record(144) + _record(132),
         "xl/styles.bin": _record(278) + _record(617, struct.pack("<I", 2)) + formats + _record(618),
         "xl/worksheets/sheet1.bin": sheet + _record(146) + _record(130),
         "xl/_rels/workbook.bin.rels": (

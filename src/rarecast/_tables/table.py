@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,7 @@ from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Runner, Threads
 from rarecast._tables.formats.files import open_files
+from rarecast._tables.formats.folders import natural_order
 from rarecast._tables.formats.frames import open_frame
 from rarecast._tables.formats.source import Chunk, Locate, Source
 from rarecast._tables.options import ReadOptions, check_types
@@ -318,14 +319,28 @@ def _part_stats(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats
     return stats_by_name, findings
 
 
+def _paths(data: object) -> list[Any]:
+    """Return the items if all are paths, and otherwise none. A set's come in natural order."""
+    is_list = isinstance(data, list | tuple | set | frozenset | Iterator | MappingView)
+    paths = []
+    for item in cast(Iterable[Any], data) if is_list and not hasattr(data, "schema") else ():
+        if not isinstance(item, str | os.PathLike):
+            return []
+        paths.append(item)
+    if isinstance(data, set | frozenset):
+        paths.sort(key=lambda path: natural_order(Path(path)))
+    return paths
+
+
 def open_table(data: object, options: ReadOptions = _DETECT) -> Table:
     """Open paths ("-" is standard input), an open file, a frame, an array or records."""
     if isinstance(data, Table):
         if replace(options, allow=data.allow) not in (ReadOptions(allow=data.allow), data.options):
             raise UsageError(f"{data.name} is already open. Give the options to scan_table.")
         return data.allowing(options.allow)
-    paths = data if isinstance(data, list | tuple) and data else [data]
-    if all(isinstance(p, str | os.PathLike) for p in paths) or hasattr(type(data), "readline"):
+    if isinstance(data, str | os.PathLike) or hasattr(type(data), "readline"):
         return Table(*open_files(data, options), options)
+    if paths := _paths(data):
+        return Table(*open_files(paths, options), options)
     sources = open_frame(data, options.decimal_mark)
     return Table(sources[0].name, sources, (), options)

@@ -1,5 +1,7 @@
 """Arrow files, and Arrow columns as Polars series. pyarrow converts the types Polars lacks."""
 
+import json
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -13,13 +15,29 @@ from rarecast._tables.formats.source import Source, whole_file
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.parsing.zones import written_offset
 
+# Another name for pandas' type of intervals. Under its own, pandas fails on a column of `pd.cut`.
+_OWN_INTERVAL = b"\x0f\0\0\0stored.interval\0"
+
 
 def open_ipc(file: StoredFile) -> Source:
     """Load an Arrow IPC file or stream, which is what Feather is."""
     require_polars_threads(f"Reading {file.name}")
-    with file.reading("Feather or Arrow file"), pa.OSFile(bytes(file.path)) as stream:
-        is_file = file.start.startswith(b"ARROW1")
-        table = pa.ipc.open_file(stream).read_all() if is_file else _read_streams(stream, file.name)
+    with file.reading("Feather or Arrow file") as stream:
+        content = stream.read().replace(b"\x0f\0\0\0pandas.interval\0", _OWN_INTERVAL)
+        is_file = content.startswith(b"ARROW1")
+        pieces = [content] if is_file else list(_streams(content))
+        try:
+            opened = pa.ipc.open_file if is_file else pa.ipc.open_stream
+            tables = [opened(piece).read_all() for piece in pieces]
+        except pa.ArrowNotImplementedError:  # Polars' own 128-bit integers
+            frame = pl.concat(map(pl.read_ipc if is_file else pl.read_ipc_stream, pieces))
+            return whole_file(file.name, [(column.name, column) for column in frame], "Arrow")
+        if odd := [n for n, each in enumerate(tables, 1) if each.schema != tables[0].schema]:
+            raise DataError(
+                f"{file.name} holds several Arrow streams, and stream {odd[0]} has other columns "
+                "or types than the first. Save each table in a file of its own."
+            )
+        table = pa.concat_tables(tables)
         table.validate(full=True)  # Polars would crash on text that is not UTF-8
         types, pairs = pandas_types(table.schema), zip(table.schema, table, strict=True)
         named = [(f.name, from_arrow(values, f, types.get(f.name))) for f, values in pairs]
@@ -29,17 +47,12 @@ def open_ipc(file: StoredFile) -> Source:
     return source
 
 
-def _read_streams(file: Any, name: str) -> Any:
-    """Read every stream of a file. A writer that appends adds one stream each time."""
-    tables = [pa.ipc.open_stream(file).read_all()]
-    while file.tell() < file.size():
-        tables.append(pa.ipc.open_stream(file).read_all())
-        if tables[-1].schema != tables[0].schema:
-            raise DataError(
-                f"{name} holds several Arrow streams, and stream {len(tables)} has other columns "
-                "or types than the first. Save each table in a file of its own."
-            )
-    return pa.concat_tables(tables)
+def _streams(content: bytes) -> Iterator[bytes]:
+    """Yield each stream of a file. A writer that appends adds one stream each time."""
+    reader = pa.BufferReader(content)
+    while (start := reader.tell()) < len(content):
+        list(pa.ipc.MessageReader.open_stream(reader))
+        yield content[start : reader.tell()]
 
 
 def pandas_index(schema: Any) -> list[Any]:
@@ -64,6 +77,11 @@ def from_arrow(values: Any, field: Any = None, pandas_type: str | None = None) -
         ordinals = values.cast(pa.int64()).fill_null(pd.NaT.value).to_numpy()
         values = pa.array(pd.arrays.PeriodArray(ordinals, dtype=pandas_type).start_time)
     kind = values.type
+    if closed := _closed_side(kind, getattr(field, "metadata", None) or {}):
+        marks = {"left": "[)", "right": "(]", "both": "[]"}.get(closed, "()")
+        ends = (values.cast(kind.storage_type) if hasattr(kind, "closed") else values).to_pylist()
+        texts = [each and f"{marks[0]}{each['left']}, {each['right']}{marks[1]}" for each in ends]
+        return pl.Series(texts, dtype=pl.Categorical if pa.types.is_dictionary(kind) else pl.String)
     if isinstance(kind, pa.BaseExtensionType):
         return from_arrow(values.cast(kind.storage_type))
     if pa.types.is_decimal256(kind):  # via text, to round as the same digits in a CSV would
@@ -82,6 +100,13 @@ def from_arrow(values: Any, field: Any = None, pandas_type: str | None = None) -
             raise
         zone = FIXED_ZONES.get(written_offset(f"00:00{kind.tz}"), "UTC")  # such as +05:30
         return pl.Series(values.cast(pa.timestamp(kind.unit, zone)))
+
+
+def _closed_side(kind: Any, metadata: dict[bytes, bytes]) -> str | None:
+    """Return the side on which pandas' intervals are closed, or None for any other column."""
+    if metadata.get(b"ARROW:extension:name") in (b"pandas.interval", b"stored.interval"):
+        return str(json.loads(metadata[b"ARROW:extension:metadata"])["closed"])
+    return getattr(kind, "closed", None)
 
 
 def _within_calendar(values: pl.Series) -> pl.Series:

@@ -143,6 +143,8 @@ def _archived_table(file: StoredFile) -> StoredFile | str:
             zipped = zipfile.ZipFile(stream)
             sizes = {m.filename: m.file_size for m in zipped.infolist() if not m.is_dir()}
             unpack = zipped.open
+            if any(member.flag_bits & 1 for member in zipped.infolist()):
+                raise DataError(f"{file.name} is an archive with a password. Unpack it.")
         else:
             tar = tarfile.TarFile(fileobj=stream)
             sizes, unpack = {m.name: m.size for m in tar if m.isfile()}, tar.extractfile

@@ -59,7 +59,7 @@ def _stem(path: Path) -> Path:
 
 def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Path]]:
     """Return the parts in natural order, and their paths."""
-    files = sorted(_visible_files(folder), key=_natural_order)
+    files = sorted(_visible_files(folder), key=natural_order)
     suffixes = set(map(suffix_of, files))
     formats = _FORMATS if suffixes & _FORMATS.keys() else _VAGUE_FORMATS
     paths = [file for file in files if suffix_of(file) in formats]
@@ -150,7 +150,8 @@ def _visible_files(folder: Path) -> Iterator[Path]:
             yield from _visible_files(path) if path.is_dir() else [path]
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
+def natural_order(path: Path) -> tuple[list[str | int], str]:
+    """Return a key that sorts part-2 before part-10."""
     pieces = re.split("([0-9]+)", path.as_posix())
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path.name
 

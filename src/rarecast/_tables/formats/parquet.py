@@ -41,7 +41,13 @@ def open_delta(folder: Path) -> Source:
     deltalake = imported("deltalake", "delta", f"{folder} is a Delta table")
 
     def write(file: IO[bytes]) -> None:
-        scan = deltalake.DeltaTable(folder.absolute().as_uri()).scan(session_config=_DELTA_SCAN)
+        try:
+            scan = deltalake.DeltaTable(folder.absolute().as_uri()).scan(session_config=_DELTA_SCAN)
+        except deltalake.exceptions.DeltaError as error:
+            raise DataError(
+                f"{folder} is a Delta table that deltalake cannot read ({str(error)[:200]}). "
+                "Upgrade deltalake, or export the table to Parquet."
+            ) from None
         batches = pa.RecordBatchReader.from_stream(scan)
         # Polars replaces the view types, which older releases of pyarrow cannot write.
         empty = pl.DataFrame(batches.schema.empty_table()).to_arrow()
@@ -71,8 +77,6 @@ class ParquetFile(Source):
             first = next(reader.iter_batches(1000, columns=raw)) if raw and self._rows else None
             self._texts = {n for n in raw if first and first[n].drop_null() and _is_utf8(first[n])}
             dtypes = [self._series(pa.nulls(0, field.type), field).dtype for field in schema]
-        if not dtypes:
-            raise DataError(f"{file.name} has no columns. Check the export that made it.")
         names = ColumnNames(file.name, schema.names)
         super().__init__(file.name, names, dtypes, {"format": "Parquet"})
         pairs = zip(names.columns, schema.names, strict=True)

@@ -54,6 +54,7 @@ class Source(ABC):
     index: tuple[str, ...] = ()  # the columns that hold a pandas index, or R's row names
     file_options: tuple[str, ...] = ()  # which of encoding, separator, sheet and header it takes
     labels: Mapping[str, ValueLabels] = {}  # of the columns whose codes have labels
+    serial_shift = 0  # the days that its serial numbers lack, as in a workbook of the 1904 system
     checks_rows = False  # whether its chunks can have findings
 
     def __init__(
@@ -64,6 +65,8 @@ class Source(ABC):
         details: dict[str, str],
         findings: Sequence[Finding] = (),
     ) -> None:
+        if not names.columns:
+            raise DataError(f"{name} has no columns. Check the export that made it.")
         self.name, self.names, self.details = name, names, details
         self.dtypes = dict(zip(names.columns, dtypes, strict=True)) if dtypes else {}
         self.findings = list(findings)
@@ -115,9 +118,8 @@ class SourceView(Source):
 
 def whole_file(name: str, named: Sequence[tuple[str, pl.Series]], description: str) -> Source:
     """Return the source for the columns of a file that a library has loaded whole."""
-    if not named:
-        raise DataError(f"{name} has no columns. Check the export that made it.")
-    names, rows = ColumnNames(name, [each for each, _ in named]), range(1, len(named[0][1]) + 1)
+    names = ColumnNames(name, [each for each, _ in named])
+    rows = range(1, max((len(column) for _, column in named), default=0) + 1)
     return MemorySource(name, names, [decoded(c) for _, c in named], rows, {"format": description})
 
 

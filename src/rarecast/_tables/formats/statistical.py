@@ -7,6 +7,7 @@ from zlib import crc32
 
 import polars as pl
 
+from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.source import Source, whole_file
@@ -46,6 +47,7 @@ _COUNTS = {
         **{unit: f"%-?t{unit[0]}.*" for unit in ("weeks", "months", "quarters", "half-years")},
     },
 }
+_BAD_TEXT = re.compile("character set|requested encoding")  # pyreadstat's errors have one class
 _MAX_LABELS = 200  # of a column, that a later file is compared by
 _PER_YEAR = {"weeks": 52, "months": 12, "quarters": 4, "half-years": 2}
 _LONGEST_SECONDS = 3e8  # of a duration in a clock's format: about ten years
@@ -68,10 +70,18 @@ def open_statistical(file: StoredFile, options: ReadOptions) -> Source | None:
         if reader == "read_xport" and file.size % 80:
             raise EOFError("it ends within a record")
         if reader == "read_xport" and sum(b.count(_MEMBER) for b in file.blocks(80 * 2**16)) > 1:
-            raise NotImplementedError("it holds several data sets")
-        frame, about = read(
-            file.path, disable_datetime_conversion=True, output_format="polars", **stated
-        )
+            raise DataError(f"{file.name} holds several data sets. Save each in a file of its own.")
+        try:
+            frame, about = read(
+                file.path, disable_datetime_conversion=True, output_format="polars", **stated
+            )
+        except Exception as error:
+            if not (isinstance(error, UnicodeError) or _BAD_TEXT.search(str(error))):
+                raise
+            raise DataError(
+                f"{file.name} is a {kind} file whose text is in another encoding ({error}). "
+                "Name it with encoding (--encoding)."
+            ) from None
     singles = [name for name, stored in about.readstat_variable_types.items() if stored == "float"]
     frame = pl.DataFrame([c.cast(pl.Float32) if c.name in singles else c for c in frame])
     formats, program = about.original_variable_types, kind.split()[0]

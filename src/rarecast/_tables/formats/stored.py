@@ -35,20 +35,6 @@ _COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Callable[[IO[bytes]], Any]]] =
 }
 _SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")  # of Zstandard and LZ4
 
-_DAMAGED = "is a damaged or incomplete {} ({}). Copy it again, or export it as CSV."
-# What a library says of a sound file that it cannot read, and the message for that.
-_NOT_DAMAGE = {
-    "password|encrypt": "is a {} with a password or encryption ({}). Save it without.",
-    "codec can't decode|character set|byte sequence|requested encoding": (
-        "is a {} whose text is in another encoding ({}). Name it with encoding (--encoding)."
-    ),
-    "cell limit": "is a {} with too many cells ({}). Delete any stray cells far from the table.",
-    # pyreadstat says "or file has unsupported features" of any file that it cannot parse.
-    "not ?implemented|(?<!file has )unsupported|not (yet )?support|support for|recursion": (
-        "is a {} with a feature that cannot be read ({}). Export it as CSV or plain Parquet."
-    ),
-}
-
 
 class StoredFile:
     """A file that can be read many times, and that must not change during or between them.
@@ -151,11 +137,16 @@ def reporting_failure(name: str, description: str) -> Iterator[None]:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
         said = str(error).strip() if isinstance(error, Exception) else ""
-        words = f"{type(error).__name__} {said}".replace(name, "").lower()
-        words += " unsupported" if isinstance(error, TypeError | AttributeError) else ""
-        message = next((m for sign, m in _NOT_DAMAGE.items() if re.search(sign, words)), _DAMAGED)
         cause = said.partition("\n")[0][:200].rstrip(".") or "its reader failed"
-        raise DataError(f"{name} {message.format(description, cause)}") from None
+        if isinstance(error, NotImplementedError | RecursionError | TypeError | AttributeError):
+            raise DataError(
+                f"{name} is a {description} with a feature that cannot be read ({cause}). "
+                "Export it as CSV or plain Parquet."
+            ) from None
+        raise DataError(
+            f"Cannot read {name} ({cause}). If it is a damaged or incomplete {description}, copy "
+            "it again. Otherwise export it as CSV."
+        ) from None
 
 
 def imported(package: str, extra: str, what: str) -> Any:

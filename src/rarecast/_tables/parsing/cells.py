@@ -119,9 +119,9 @@ def _read_text(text: str, column: Column) -> float | str | None:
         return _number(_pick(parsed, expected_mark(text, column, None), text), column)
     if column.kind == "time":
         return _pick({"": read_time(text)}, None, text) / HOUR
+    if column.epoch and (moment := read_count(text, column.epoch)) is not None:
+        return moment / DAY
     parsed = {o: read_date(text, o, column.last_year) for o in date_orders(column.date_order)}
-    if column.epoch and {*parsed.values()} == {None}:
-        parsed = {"": read_count(text, column.epoch)}
     return _pick(parsed, column.date_order, text) / DAY
 
 

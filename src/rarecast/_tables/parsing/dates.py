@@ -38,8 +38,9 @@ _DAYS = (
 CODE_LIKE_DAY = f"(?:[0-9]{{8}}|(?:19|20|21){_YEAR})(?:[.]0+)?|{_YEAR}-{_NN}|{_N}/{_YEAR}"
 """These could as well be codes or seasons, so they are dates only in a column of dates."""
 _CLOCK = f"{_N}:{_NN}(?::{_NN})?"
+_BASIC = f"t{_NN}{_NN}(?:{_NN})?"
 # After a day, also as SAS, Oracle and DB2, and ISO's basic format write it.
-_LATER_CLOCK = f"(?:t|,? +| at ){_CLOCK}|:{_N}:{_NN}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|t[0-9]{{6}}"
+_LATER_CLOCK = f"(?:t|,? +| at ){_CLOCK}|:{_N}:{_NN}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|{_BASIC}"
 _HALF = "[ \xa0\u202f]?(?P<half>[ap][.]?m[.]?)?"
 _FRACTION = "(?P<fraction>[0-9]{1,9})"
 _ZONE = rf" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]{_NN}(?::?{_NN})?)(?: [a-z]{{3,4}}| ?[\[(].*[\])])?)?"
@@ -49,9 +50,9 @@ _DATE = re.compile(
 )
 _TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
 _YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime
-_DIGITS_ONLY = re.compile("^((?:19|20|21)[0-9]{6})([0-9]{6})(?:[.]0+)?$")  # a day and a time
+_DIGITS_ONLY = re.compile("^((?:19|20|21)[0-9]{6})((?:[0-9]{2}){2,3})(?:[.]0+)?$")  # day and time
 WRITTEN_ZONE = (
-    rf"(?i)(?:{_N}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|t[0-9]{{6}})(?:[.,:][0-9]+)*"
+    rf"(?i)(?:{_N}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|{_BASIC})(?:[.,:][0-9]+)*"
     rf"\s?(?:[ap][.]?m[.]?)? ?((?:z|utc|gmt)?[+-]{_NN}(?::?{_NN})?|z|utc|gmt)"
 )
 _ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
@@ -71,8 +72,10 @@ def read_date(text: str, order: str, last_year: int = LAST_SHORT_YEAR) -> int | 
 
 
 def is_plain_date(text: str) -> bool:
-    """Say whether a text is a date with no time of day."""
-    return bool((match := _match(text.lower())) and not match["clock"])
+    """Say whether a text is a date with no time of day. The count 86400000 is none."""
+    match = _match(text.lower())
+    days = (read_date(text, order) for order in ("dmy", "mdy", "ymd"))
+    return bool(match and not match["clock"] and any(day is not None for day in days))
 
 
 def _match(text: str) -> re.Match[str] | None:
@@ -118,7 +121,7 @@ def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"] | None:
     Those that go on to a time of day have no unit.
     """
     middle = median(numbers)
-    return "mo" if middle < 1e6 else "d" if middle < 1e13 else None
+    return "mo" if middle < 1e6 else "d" if middle < 1e11 else None
 
 
 def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.DataFrame]:

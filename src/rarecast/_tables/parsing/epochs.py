@@ -13,6 +13,8 @@ from rarecast._tables.parsing.dates import read_date
 
 # Not 1.70001E+12: a spreadsheet has rounded that, and the time is lost.
 _COUNT = r"^-?[0-9]+(?:[.,][0-9]+|[.,][0-9]{7,}[eE]\+?[0-9]+)?$"
+SPELT = ((190_001, 219_913), (1.9e13, 2.2e13))
+"""Numbers from the first limit up to the second spell a month or a second, and are no counts."""
 
 
 def epoch_of(numbers: Collection[float]) -> Epoch | None:
@@ -48,6 +50,8 @@ def read_count(text: str, epoch: Epoch) -> int | None:
 def _microseconds(counts: Floats, epoch: Epoch) -> Floats:
     unit = EPOCHS[epoch]
     is_valid = (unit.least <= np.abs(counts)) & (np.abs(counts) < unit.limit)
+    for low, high in SPELT:
+        is_valid &= (counts < low) | (counts >= high)
     if not unit.origin:
         days = counts / unit.per_day
         is_valid |= (np.abs(counts) < unit.least) & (days == np.floor(days))

@@ -21,7 +21,7 @@ from rarecast._tables.parsing.cells import (
     missing_numbers,
     read_cells,
 )
-from rarecast._tables.parsing.dates import read_dates, read_times
+from rarecast._tables.parsing.dates import DAY, read_dates, read_times
 from rarecast._tables.parsing.epochs import read_counts
 from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
@@ -155,7 +155,7 @@ class ColumnReader:
         text = trim_all(text, self._missing)
         if lacks_polars_threads():
             with suppress(AmbiguousCellError):
-                if not self._fixed:
+                if not (self._fixed or self._source.serial_shift):
                     return read_cells(text, self._column)
             require_polars_threads(f"Reading the text of {quoted(self._column.name)} as {kind}s")
 
@@ -171,8 +171,9 @@ class ColumnReader:
                 text, date_orders(self._fixed or self._saved), self._column.last_year
             )
             if epoch := self._column.epoch:
-                counted = read_counts(text, epoch)
-                parsed = {order: dates.fill_null(counted) for order, dates in parsed.items()}
+                shift = self._source.serial_shift * DAY if epoch == "serial" else 0
+                counted = read_counts(text, epoch) + shift
+                parsed = {order: counted.fill_null(dates) for order, dates in parsed.items()}
             values = self._choose(text, parsed, cell).cast(pl.Datetime("us"))
         else:
             spelt = text.replace(boolean_spellings(self._column))

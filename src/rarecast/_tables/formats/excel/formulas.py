@@ -25,6 +25,11 @@ def xml_blocks(archive: zipfile.ZipFile, member: str) -> Iterator[bytes]:
             yield (text := text[-_OVERLAP_BYTES:] + block)
 
 
+def book_member(archive: zipfile.ZipFile) -> str:
+    """Return the name of the member that holds the settings of an xlsx or xlsb file."""
+    return next(n for n in archive.namelist() if re.search(r"(?i)workbook\.(xml|bin)$", n))
+
+
 def _column_number(letters: bytes) -> int:
     """Return the number of a column such as AB, counting from 1."""
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
@@ -36,7 +41,7 @@ def uncalculated_cells(archive: zipfile.ZipFile, sheet: str) -> dict[int, list[i
     A program that cannot calculate stores no result, or else stores 0 for the whole column and asks
     for a calculation on loading.
     """
-    book = next(name for name in archive.namelist() if name.lower().endswith("workbook.xml"))
+    book = book_member(archive)
     lacking, zeros, calculated = defaultdict(list), defaultdict(list), set()
     for text in xml_blocks(archive, _member(archive, book, sheet)):
         for column, row, attributes, result in _FORMULA.findall(text) if b"</f>" in text else ():

@@ -3,28 +3,32 @@
 import re
 import shutil
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
-from pathlib import Path
+from functools import partial
 from tempfile import TemporaryDirectory
 from types import NoneType
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
-from rarecast._tables.formats.excel.formulas import (
-    resultless_xls_cells,
-    uncalculated_cells,
-    xml_blocks,
-)
+from rarecast._tables.formats.excel.formulas import resultless_xls_cells, uncalculated_cells
+from rarecast._tables.formats.excel.omissions import DAY_ZERO, Area, day_zero, ods_areas
 from rarecast._tables.formats.footer import split_footer
 from rarecast._tables.formats.header import SAMPLE_ROWS, find_header
 from rarecast._tables.formats.records import Record
@@ -38,10 +42,11 @@ from rarecast._tables.parsing.numbers import is_exact
 from rarecast._tables.parsing.spelling import as_text, missing_words
 from rarecast._tables.parsing.values import column_of
 
-_MERGED_DOWN = re.compile(rb'number-rows-spanned="(?!1")')
 _NO_SHEETS = re.compile("EncryptedPackage|WordDocument|PowerPoint Document".encode("utf-16-le"))
 _ODS_TIME = re.compile("(-?)PT([0-9]{1,7})H([0-9]+)M([0-9]+(?:[.][0-9]+)?)S")
 _MAIN_SHEET_RATIO = 5
+_LOCKED = "is a workbook with a password. Save it without one."
+_TOO_LARGE = "has a sheet with too many cells. Delete any stray cells far from the table."
 
 
 class _Sheet(NamedTuple):
@@ -55,6 +60,13 @@ class _Sheet(NamedTuple):
     def records(self, numbers: Sequence[int]) -> list[Record]:
         """Return the rows with these numbers, as text."""
         return [Record(n, [as_text(cell) or "" for cell in self.cells[n - 1]]) for n in numbers]
+
+    def clear(self, areas: Iterable[Area]) -> None:
+        """Empty the cells in some areas."""
+        for (top, first), (bottom, last) in areas:
+            span = slice(max(first - self.left, 0), max(last + 1 - self.left, 0))
+            for row in self.cells[top : bottom + 1]:
+                row[span] = [""] * len(row[span])
 
 
 class _SheetSource(MemorySource):
@@ -76,10 +88,14 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     """Open the sheet that was asked for, or else the one that clearly holds the table."""
     name = file.name
     require_polars_threads(f"Reading {name}")
-    with file.reading("workbook") as stream:
-        sheet, chosen = _choose_sheet(name, _book(file, stream, kind), options.sheet, kind != "ods")
+    with file.reading("workbook") as stream, _naming_causes(name):
+        book = _book(file, stream, kind)
+        areas = ods_areas(zipfile.ZipFile(stream)) if kind == "ods" else None
+        sheet, chosen = _choose_sheet(name, book, options.sheet, partial(_load, name, book, areas))
         formulas = uncalculated_cells(zipfile.ZipFile(stream), sheet.name) if kind == "xlsx" else {}
-    uncalculated = _cleared(sheet, formulas)
+        zero = day_zero(stream, kind)
+    for column, lines in formulas.items():
+        sheet.clear(((n - 1, column - 1), (n - 1, column - 1)) for n in lines)
     cells = sheet.cells
     filled = [n for n, row in enumerate(cells, 1) if any(str(cell).strip() for cell in row)]
     first = sheet.records(filled[: SAMPLE_ROWS + (options.header or 0)])
@@ -92,7 +108,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
         start = filled.pop(0) + 1 if above.level == "info" else start
     rows = [n for n in range(start, max(filled, default=0) + 1) if n not in sheet.merged_away]
     stored = list(zip(*(cells[n - 1] for n in rows), strict=True)) or [()] * len(cells[0])
-    columns = [_column(values, options) for values in stored]
+    columns = [_column(values, options, zero) for values in stored]
     names = header.names + [""] * (len(columns) - len(header.names))
     while len(names) > 1 and not names[-1] and not columns[len(names) - 1].count():
         names.pop()
@@ -104,31 +120,40 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     )
     source.index = source.names.columns[: header.index_width]
     source.empty_rows = set(rows) - set(filled)
+    source.serial_shift = (zero - DAY_ZERO).days
     if kind == "xls":  # its records do not say their sheet, so only an empty column is judged
         resultless = resultless_xls_cells(file.path.read_bytes())
-        empty = (position for position, column in enumerate(columns) if not column.count())
-        uncalculated = {p: resultless.get(p + 1 + sheet.left, []) for p in empty}
+        empty = (n for n, column in enumerate(columns, 1 + sheet.left) if not column.count())
+        formulas = {n: resultless.get(n, []) for n in empty}
     source.column_faults = {
         column: _uncalculated(f"{name}, row {min(inside)}, column {quoted(column)}")
-        for position, column in enumerate(source.names.columns)
-        if (inside := [n for n in uncalculated.get(position, ()) if header.last_line < n < end])
+        for number, column in enumerate(source.names.columns, 1 + sheet.left)
+        if (inside := [n for n in formulas.get(number, ()) if header.last_line < n < end])
     }
     return source
 
 
 def _book(file: StoredFile, stream: IO[bytes], kind: str) -> CalamineWorkbook:
-    """Open a workbook, unless calamine would misread it or not say what is wrong with it."""
-    content = xml_blocks(zipfile.ZipFile(stream), "content.xml") if kind == "ods" else ()
-    if any(map(_MERGED_DOWN.search, content)):
-        raise NotImplementedError("cells that are merged down several rows, in an ods file")
+    """Open a workbook, unless it is another of the files that share the container of xls."""
     if kind == "xls" and (found := _NO_SHEETS.search(stream.read())):
-        is_locked = found[0].startswith(b"E")
-        what = "has a password. Save it without" if is_locked else "is no workbook. Give a table"
-        raise DataError(f"{file.name} is an Office file that {what}.")
+        other = "is an Office file that is no workbook. Give a table."
+        raise DataError(f"{file.name} {_LOCKED if found[0].startswith(b'E') else other}")
     # calamine gives the cause of a failure only where a suffix says the format.
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        book = shutil.copyfile(file.path, Path(folder, f"book.{kind}"))
-        return CalamineWorkbook.from_path(book)
+        return CalamineWorkbook.from_path(shutil.copyfile(file.path, f"{folder}/book.{kind}"))
+
+
+@contextmanager
+def _naming_causes(name: str) -> Iterator[None]:
+    """Refuse a sound workbook that calamine will not load, with the cause."""
+    try:
+        yield
+    except PasswordError:
+        raise DataError(f"{name} {_LOCKED}") from None
+    except CalamineError as error:
+        if "Cell limit" in str(error):  # which has no class of its own
+            raise DataError(f"{name} {_TOO_LARGE}") from None
+        raise
 
 
 def _table_end(
@@ -154,16 +179,6 @@ def _totals(name: str, sheet: _Sheet, rows: Sequence[int], end: str) -> Finding 
     return totals_finding(f"{name}, row {rows[-1]}", last, ".", texts, end) if rows else None
 
 
-def _cleared(sheet: _Sheet, formulas: dict[int, list[int]]) -> dict[int, list[int]]:
-    """Empty the cells of uncalculated formulas. Return their rows by position in ``cells``."""
-    by_position = {column - 1 - sheet.left: rows for column, rows in formulas.items()}
-    for position, rows in by_position.items():
-        for cells in (sheet.cells[n - 1] for n in rows if 0 < n <= len(sheet.cells)):
-            if 0 <= position < len(cells):
-                cells[position] = ""
-    return by_position
-
-
 def _uncalculated(place: str) -> Finding:
     message = (
         f"{place}: the formulas were never calculated, so they have no values. Open the workbook "
@@ -172,26 +187,30 @@ def _uncalculated(place: str) -> Finding:
     return refusal("formulas-not-calculated", message)
 
 
-def _load(book: CalamineWorkbook, name: str, has_merges: bool) -> _Sheet:
+def _load(
+    name: str, book: CalamineWorkbook, ods: dict[tuple[str, str], list[Area]] | None, title: str
+) -> _Sheet:
     """Load a sheet. A cell that is merged down several rows is in each of them."""
-    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
+    sheet = book.get_sheet_by_name(title, load_merged_cells=ods is None)
     if (sheet.total_height + 1) * (sheet.total_width + 1) > MAX_SHEET_CELLS:
-        raise ValueError(f"the cell limit is {MAX_SHEET_CELLS:,} for a sheet")
+        raise DataError(f"{name} {_TOO_LARGE}")
     top, left = sheet.start or (0, 0)
     cells: list[list[Any]] = [*([""] * sheet.width for _ in range(top)), *sheet.to_python()]
-    merged_away = set()
-    for (first, column), (last, _) in sheet.merged_cell_ranges if has_merges else ():
+    loaded = _Sheet(title, cells, left, set())
+    loaded.clear(ods[title, "errors"] if ods else ())
+    merged = sheet.merged_cell_ranges if ods is None else ods[title, "merged"]
+    for (first, column), (last, _) in merged:
         rows = cells[first + 1 : last + 1] if 0 <= column - left < sheet.width else ()
         for number, row in enumerate(rows, first + 2):
             if row.count("") < len(row):
                 row[column - left] = cells[first][column - left]
             else:
-                merged_away.add(number)
-    return _Sheet(name, cells, left, merged_away)
+                loaded.merged_away.add(number)
+    return loaded
 
 
 def _choose_sheet(
-    name: str, book: CalamineWorkbook, given: str | int | None, has_merges: bool
+    name: str, book: CalamineWorkbook, given: str | int | None, load: Callable[[str], _Sheet]
 ) -> tuple[_Sheet, list[Finding]]:
     sheets = book.sheet_names
     if given is not None:
@@ -199,9 +218,9 @@ def _choose_sheet(
         numbered = [sheet for n, sheet in enumerate(sheets, 1) if str(n) == str(given)]
         if not (matches := numbered + named if isinstance(given, int) else named + numbered):
             raise DataError(f'{name} has no sheet "{given}". Its sheets are {listed(sheets)}.')
-        return _load(book, matches[0], has_merges), []
+        return load(matches[0]), []
     about = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    by_name = {each.name: _load(book, each.name, has_merges) for each in about}
+    by_name = {each.name: load(each.name) for each in about}
     loaded = {title: sheet.cells for title, sheet in by_name.items()}
     count = {sheet: sum(len(r) - r.count("") for r in cells) for sheet, cells in loaded.items()}
     used = [sheet for sheet in loaded if count[sheet]] or list(loaded)[:1]
@@ -225,7 +244,7 @@ def _has_numbers(cells: list[list[Any]]) -> bool:
     return any(isinstance(cell, int | float) for row in cells for cell in row)
 
 
-def _column(cells: Sequence[Any], options: ReadOptions) -> pl.Series:
+def _column(cells: Sequence[Any], options: ReadOptions, zero: date) -> pl.Series:
     """Return numbers, times or durations if every cell is one, and otherwise text."""
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {NoneType}
@@ -233,15 +252,14 @@ def _column(cells: Sequence[Any], options: ReadOptions) -> pl.Series:
         # A number that has a duration's format by mistake.
         values = [v / timedelta(days=1) if type(v) is timedelta else v for v in values]
         types = types - {timedelta} | {float}
-    # In a clock's format, a day or more comes as a date in 1900.
-    passes_midnight = time in types and any(getattr(v, "year", None) == 1900 for v in values)
-    if (
-        timedelta in types
-        or passes_midnight
-        or any(map(_ods_duration, values if str in types else ()))
-    ):
+    # In a clock's format, a day or more comes as a date in the workbook's first year.
+    start = datetime(1899, 12, 31) if zero == DAY_ZERO else datetime.combine(zero, time())
+    passes_midnight = time in types and any(_since(start, v) for v in values)
+    has_ods_durations = str in types and any(map(_ods_duration, values))
+    if timedelta in types or passes_midnight or has_ods_durations:
         missing = missing_words("number", options.missing_spellings)
-        values = [None if (as_text(v) or "").lower() in missing else _duration(v) for v in values]
+        values = [None if (as_text(v) or "").lower() in missing else v for v in values]
+        values = [_since(start, v) or _duration(v) for v in values]
         types = set(map(type, values)) - {NoneType}
     if types in ({timedelta}, {time}):
         return pl.Series(values, dtype=pl.Time if time in types else pl.Duration("us"))
@@ -253,13 +271,16 @@ def _column(cells: Sequence[Any], options: ReadOptions) -> pl.Series:
     return numbers.cast(pl.Int64) if is_whole else numbers
 
 
+def _since(start: datetime, cell: Any) -> timedelta | None:
+    """Return the time from the start to a cell, if that is a date within the next year."""
+    moment = datetime.combine(cell, time()) if type(cell) is date else cell
+    return moment - start if type(moment) is datetime and 0 <= (moment - start).days < 366 else None
+
+
 def _duration(cell: Any) -> Any:
     """Read a cell among durations. One under a day may be a time, and a plain number is days."""
     if isinstance(cell, time):
         return datetime.combine(datetime.min, cell) - datetime.min
-    if isinstance(cell, date) and cell.year == 1900:
-        moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
-        return moment - datetime(1899, 12, 31)
     if type(cell) in (int, float) and abs(cell) < 1e7:
         return timedelta(days=cell)
     return _ods_duration(cell) or cell
