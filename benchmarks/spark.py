@@ -91,7 +91,7 @@ def main():
         scratch, expected = Path(name), {}
         python = spark_python((environment or scratch / "environment").absolute())
         for number, (case, model, rows) in enumerate(cases()):
-            model.export(scratch / f"{number}.sql", dialect="spark")
+            model.export(scratch / f"{number}.sql", dialect="spark", allow="out-of-range")
             rows.with_columns(row=pl.int_range(rows.height)).write_parquet(
                 scratch / f"{number}.parquet"
             )

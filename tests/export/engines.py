@@ -38,13 +38,15 @@ class Engine:
     folder: Path
     postgres: psycopg.Connection | None = None
     allow: tuple[str, ...] = ()
+    checks_ranges: bool = False
 
     def scores(self, model, rows, table="input"):
         """Export a model, and return what the export gives for typed rows, in their order."""
+        allow = [*self.allow, *["out-of-range"] * (not self.checks_ranges)]
         if self.name == "onnx":
-            model.export(self.folder / "model.onnx", allow=self.allow)
+            model.export(self.folder / "model.onnx", allow=allow)
             return in_onnx(self.folder / "model.onnx", rows)
-        model.export(self.folder / "model.sql", dialect=self.name, table=table, allow=self.allow)
+        model.export(self.folder / "model.sql", dialect=self.name, table=table, allow=allow)
         return self.run((self.folder / "model.sql").read_bytes().decode(), rows, table)
 
     def run(self, query, rows, table="input"):
@@ -55,7 +57,8 @@ class Engine:
 
     def differences(self, model, rows, table="input"):
         """Return the largest difference from the library's probabilities, and the wrong flags."""
-        found, expected = self.scores(model, rows, table), library_scores(model, rows)
+        found = self.scores(model, rows, table)
+        expected = library_scores(model, rows, self.checks_ranges)
         # A row with no score must have none in both. ONNX has no null: it gives NaN and no flag.
         ours, theirs = (each["probability"].cast(pl.Float64) for each in (expected, found))
         flags = expected["prediction"] == model.classes[1]
@@ -70,9 +73,9 @@ class Engine:
         assert wrong_flags == 0
 
 
-def library_scores(model, rows):
-    """Score as an export does, with no check of a number's range."""
-    return model.predict_table(rows, n_jobs=1, allow="out-of-range")
+def library_scores(model, rows, checks_ranges=False):
+    """Score rows, by default with every number taken as it is."""
+    return model.predict_table(rows, n_jobs=1, allow=() if checks_ranges else "out-of-range")
 
 
 def onnx_session(path):

@@ -72,3 +72,15 @@ def test_dates_that_were_counts_are_given_as_counts(engine, count):
         model,
         pl.DataFrame({"at": [*map(float, count(SECONDS[:200])), None, 7.0, 5e16, 0.0, -864e5]}),
     )
+
+
+@pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+@pytest.mark.parametrize("per_second", [None, 1, 10**3, 10**6, 10**9])
+def test_a_number_that_could_be_a_count_or_spell_a_date(engine, per_second):
+    counts = SECONDS * per_second if per_second else SECONDS / 86_400 + 25_569
+    table = labelled(counts, moments(SECONDS, None).dt.hour() < 3)
+    model = rarecast.train(table, "y", types={"at": "date"}, **QUICK)
+    odd = [86400000, 19008000, 20241301, *[50000101] * (per_second == 1)]
+    engine.check(model, pl.DataFrame({"at": [*counts[:50], *odd]}, {"at": pl.Float64}))
+    spelt = pl.DataFrame({"at": [20240101, 202401, 20240103103000]})
+    assert engine.scores(model, spelt)["probability"].cast(pl.Float64).fill_nan(None).count() == 0

@@ -463,7 +463,8 @@ class Model:
             For SQL: the table or view to score. A dot separates it from its schema.
         allow : str or list of str
             The codes of refusals to overrule: "rare-levels" or "spellings-unknown". The export then
-            scores the categories that it cannot match as unseen.
+            scores the categories that it cannot match as unseen. With "out-of-range" it takes every
+            number as it is.
 
         Raises
         ------

@@ -20,6 +20,7 @@ from rarecast._export.graph import (
     Read,
     TreeSum,
     call,
+    in_order,
     total,
     where,
 )
@@ -38,12 +39,17 @@ from rarecast._thresholds.rules import parse_rule
 _TIE = 1e-12
 
 
-def model_graph(model: FrozenModel) -> Graph:
+def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
     """Translate a model that has no text, history or queue."""
-    features = FeatureNodes(model.schema.inputs, model.derived)
+    features = FeatureNodes(model.schema.inputs, model.derived, checks_ranges)
     bags = [_bag_log_odds(bag, features) for bag in model.ensemble.models]
     log_odds = _logit_of_mean(bags) if bags[1:] else bags[0]
     is_scored = _is_scored(model.schema, features)
+    # The library also asks whether such a cell changes the score, which takes a second scoring.
+    used = set(in_order(log_odds))
+    if marks := [mark for x, mark in features.no_readings.items() if x in used]:
+        has_readings = total(marks) < 1
+        is_scored = is_scored & has_readings if is_scored else has_readings
 
     def calibrated(z: Node) -> Node:
         z = _calibrated(z, model.calibration)
@@ -135,7 +141,7 @@ def _cut(threshold: float) -> float:
 def _with_costs(reads: list[Read], features: FeatureNodes, probability: Node, rule: str) -> Graph:
     """Flag by each row's own costs. A column of them that is not a feature is one more input."""
     values: dict[str, Node] = {read.column.name: read for read in reads}
-    values |= {read.column.name: features[index] for index, read in enumerate(features.reads)}
+    values |= {read.column.name: x for read, x in zip(features.reads, features.given, strict=True)}
 
     def cost(stated: float | str) -> Node:
         if not isinstance(stated, str):

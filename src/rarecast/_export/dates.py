@@ -1,11 +1,14 @@
 """Dates as nodes: the local clock, the cycles of the calendar, and dates that are numbers."""
 
+from math import nan
+
 from rarecast._core.column import EPOCHS, Epoch
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.zones import Clock
 from rarecast._export.arithmetic import floor, modulo, round_half_even
 from rarecast._export.graph import Constant, Node, call, where
 from rarecast._features.derivation import DAYS_PER_YEAR
+from rarecast._tables.parsing.epochs import SPELT
 
 
 def local_days(days: Node, clock: Clock) -> Node:
@@ -39,9 +42,12 @@ def days_of_number(number: Node) -> Node:
 def days_of_count(count: Node, epoch: Epoch) -> Node:
     """Return the days since 1970 of a Unix time or a serial number; missing if it is none."""
     unit = EPOCHS[epoch]
-    in_range = where((abs(count) >= unit.least) & (abs(count) < unit.limit), count)
-    is_day = (abs(count) < unit.least) & call("equal", count / unit.per_day, count // unit.per_day)
-    valid = in_range if unit.origin else where(is_day, count, in_range)
+    valid = where((abs(count) >= unit.least) & (abs(count) < unit.limit), count)
+    for low, high in SPELT:
+        valid = where((count >= low) & (count < high), nan, valid)
+    if not unit.origin:
+        is_day = call("equal", count / unit.per_day, count // unit.per_day)
+        valid = where((abs(count) < unit.least) & is_day, count, valid)
     return round_half_even((valid - unit.origin) * unit.ticks) * unit.tick / DAY
 
 

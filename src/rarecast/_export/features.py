@@ -16,19 +16,29 @@ from rarecast._export.graph import Constant, Node, Read, TableLookup, call, tota
 from rarecast._export.logarithms import largest_ratios
 from rarecast._features.derivation import CROSS_RADIX, EXTREME, Derived
 from rarecast._features.inputs import Input
+from rarecast._features.ranges import Range, Ranges
 from rarecast._model.trees.arrays import CATEGORY, NUMBER_OR_ZERO_MISSING, ZERO_WIDTH
 from rarecast._tables.parsing.cells import missing_numbers
 
 _LEAST_RESIDUAL = 1e-30  # which a tree can tell from 0
+_INFINITE = 1e300  # as in `Ranges`, which takes a larger number for an extreme
 
 
 class FeatureNodes:
     """The columns of a model's matrix. What several bags compute alike is one node."""
 
-    def __init__(self, inputs: Sequence[Input], derived: Sequence[Derived]) -> None:
+    def __init__(
+        self, inputs: Sequence[Input], derived: Sequence[Derived], checks_ranges: bool = True
+    ) -> None:
         self.reads = tuple(Read(_as_given(each.column)) for each in inputs)
         encoded = [_encoded(read, each) for read, each in zip(self.reads, inputs, strict=True)]
-        self._nodes = [value for value, _ in encoded]
+        self.given = [value for value, _ in encoded]
+        self._nodes = list(self.given)
+        self.no_readings: dict[Node, Node] = {}  # for an input: 1 if its cell is no reading, or 0
+        for j, limits in enumerate(each.range for each in inputs):
+            if limits and checks_ranges:
+                x = self._nodes[j] = _without_stray_zero(self.given[j], limits)
+                self.no_readings[x] = _is_no_reading(x, limits)
         # For each input: 1 if its cell is filled, 0 if it is empty, and missing if unreadable.
         self.filled = [filled for _, filled in encoded]
         self._codes = {self._nodes[j] for j, i in enumerate(inputs) if i.column.kind == "category"}
@@ -137,6 +147,25 @@ def _encoded(read: Read, each: Input) -> tuple[Node, Node]:
         return value, where(is_given, 1, 0)
     days = days_of_count(value, each.column.epoch) if each.column.epoch else days_of_number(value)
     return days, where(is_given, where(call("equal", days, days), 1), 0)
+
+
+def _without_stray_zero(x: Node, limits: Range) -> Node:
+    """Make a zero missing in a column that never comes near zero, as the library does."""
+    is_stray = Ranges([limits]).no_readings(np.zeros((1, 1)))
+    return where(call("equal", x, 0), nan, x) if is_stray else x
+
+
+def _is_no_reading(x: Node, limits: Range) -> Node:
+    """Return 1 for the cells that `Ranges.no_readings` marks, and 0 for the others."""
+    mark: Node = Constant(0.0)
+    if codes := limits.new_codes:
+        mark = where(call("among", x, *codes), 1, mark)
+    low, high = limits.possible
+    if low is not None:
+        mark = where((x < low) & (x > -_INFINITE), 1, mark)
+    if high is not None:
+        mark = where((x > high) & (x < _INFINITE), 1, mark)
+    return mark
 
 
 def _cross(codes: list[Node], keys: Floats) -> Node:

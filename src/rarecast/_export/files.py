@@ -7,7 +7,7 @@ from pathlib import Path
 from rarecast._core.errors import UsageError, needs_extra
 from rarecast._core.finding import Finding, option_ignored
 from rarecast._core.outputs import StrPath, atomic_output, check_output
-from rarecast._core.refusals import Allow, allowed_codes, enforce
+from rarecast._core.refusals import Allow, Allowed, allowed_codes, enforce
 from rarecast._export.categories import category_refusals
 from rarecast._export.chain import model_graph
 from rarecast._export.graph import Graph
@@ -24,31 +24,31 @@ def export_model(
 ) -> list[Finding]:
     """Write the model, and return findings on unused options and on the refusals allowed."""
     check_output(path)
-    ignored = []
+    ignored, allowed = [], allowed_codes(allow)
     match Path(path).suffix.lower():
         case ".onnx":
             with _extra("onnx", "ONNX", package="onnx"):
                 from rarecast._export.onnx import onnx_bytes
-            content = onnx_bytes(_checked_graph(model))
+            content = onnx_bytes(_checked_graph(model, allowed))
             ignored = ["dialect"] * (dialect is not None) + ["table"] * (table != "input")
         case ".sql":
             with _extra("sql", "SQL", package="sqlglot"):
                 from rarecast._export.sql.query import query_text
-            content = query_text(_checked_graph(model), dialect, table).encode()
+            content = query_text(_checked_graph(model, allowed), dialect, table).encode()
         case _:
             raise UsageError(
                 f"Cannot tell the format of {path} from its name. End it in .onnx or .sql."
             )
-    notes = enforce(category_refusals(model.schema), allowed_codes(allow))
+    notes = enforce(category_refusals(model.schema), allowed)
     with atomic_output(path) as file:
         file.write(content)
     unused = [option_ignored(option, "it applies to SQL, not to ONNX") for option in ignored]
     return [*unused, *notes]
 
 
-def _checked_graph(model: FrozenModel) -> Graph:
+def _checked_graph(model: FrozenModel, allowed: Allowed) -> Graph:
     check_model(model)
-    graph = model_graph(model)
+    graph = model_graph(model, checks_ranges="out-of-range" not in allowed)
     check_graph(graph)
     return graph
 

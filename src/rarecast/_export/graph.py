@@ -32,6 +32,7 @@ Operator = Literal[
     "less",
     "less_or_equal",
     "equal",
+    "among",  # whether the first operand equals any of the others, which are constants
     "and",
     "where",
     "fold",  # a text in lower case

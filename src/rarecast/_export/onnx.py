@@ -113,6 +113,11 @@ class _OnnxWriter:
             case Call("c_log", (x,)):  # ONNX Runtime's own is often one bit off
                 self.write(refined := refined_log(x, call("log", x)))
                 name = self.names[refined]
+            case Call("among", (_, *listed)):
+                row = self._constant([each.value for each in listed if isinstance(each, Constant)])
+                name = self.add(
+                    "Less", self._constant(0, np.int64), self._count("Equal", operands[0], row)
+                )
             case Call(operator):
                 name = self.add(_OPERATORS[operator], *operands)
             case TableLookup():
@@ -171,13 +176,16 @@ class _OnnxWriter:
             default_tensor=numpy_helper.from_array(np.array([node.default])),
         )
 
+    def _count(self, comparison: str, *operands: str) -> str:
+        """Compare each row with a list of constants, and count those for which that holds."""
+        holds = self.add("Cast", self.add(comparison, *operands), to=TensorProto.INT64)
+        return self.add("ReduceSum", holds, self._constant([1], np.int64))
+
     def _interpolation(self, node: Interpolation, x: str) -> str:
         is_missing = self.add("IsNaN", x)
         first, last = (self._constant(knot) for knot in node.knots[[0, -1]])
         x = self.add("Clip", self.add("Where", is_missing, first, x), first, last)
-        passed = self.add("LessOrEqual", self._constant(node.knots[1:]), x)  # rows by knots
-        counted = self.add("Cast", passed, to=TensorProto.INT64)
-        segment = self.add("ReduceSum", counted, self._constant([1], np.int64))
+        segment = self._count("LessOrEqual", self._constant(node.knots[1:]), x)
         knot, value, slope = (
             self.add("Gather", self._constant(each), segment)
             for each in (node.knots, node.values, [*node.slopes, 0])

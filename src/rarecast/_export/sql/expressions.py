@@ -142,6 +142,8 @@ class ExpressionWriter:
                 return _binary(exp.Div, first, exp.Nullif(this=last, expression=_integer(0)))
             case "where":
                 return _case([(first, operands[1])], last)
+            case "among":
+                return exp.Paren(this=exp.In(this=first, expressions=operands[1:]))
             case "fold":
                 return self._formula(self._dialect.fold, first)
             case "floor":  # some return an integer, and would then divide as integers
