@@ -4,16 +4,16 @@ from functools import partial
 
 import pytest
 
+from rarecast._assessment import assess
 from rarecast._monitoring import assessment
-from rarecast._workflows import evidence
 
 
 @pytest.fixture(scope="module")
 def few_resamples():
     """Shorten the bootstrap in a model's own report, for a file that reads no such interval."""
     with pytest.MonkeyPatch.context() as patch:
-        quick = partial(evidence.evaluate_scored, n_resamples=20)
-        patch.setattr(evidence, "evaluate_scored", quick)
+        quick = partial(assess.evaluate_scored, n_resamples=20)
+        patch.setattr(assess, "evaluate_scored", quick)
         patch.setattr(assessment, "evaluate_scored", quick)
         yield
 

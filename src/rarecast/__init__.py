@@ -8,7 +8,6 @@ import rarecast._storage.old_names as _old_names  # noqa: F401  (unpickling impo
 
 if TYPE_CHECKING:
     from rarecast import metrics as metrics
-    from rarecast._api.backtest import backtest
     from rarecast._api.calibration import Calibrator, adjust_prevalence, correct_undersampling
     from rarecast._api.classifier import RareEventClassifier
     from rarecast._api.evaluate import evaluate, evaluate_regression
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     from rarecast._api.report import Report
     from rarecast._api.tables import read_table, scan_table
     from rarecast._api.thresholds import choose_threshold
-    from rarecast._api.train import compare, train
+    from rarecast._api.train import backtest, compare, train
     from rarecast._core.errors import DataError, DataWarning, ModelFileError, UsageError
 
 __version__ = "0.2.0"
@@ -50,7 +49,6 @@ __all__ = [
 # Names load on first use, so that `rarecast --help` imports no numeric library and scoring
 # imports no training library.
 _MODULES = {
-    "_api.backtest": ("backtest",),
     "_api.calibration": ("Calibrator", "adjust_prevalence", "correct_undersampling"),
     "_api.classifier": ("RareEventClassifier",),
     "_api.evaluate": ("evaluate", "evaluate_regression"),
@@ -60,7 +58,7 @@ _MODULES = {
     "_api.report": ("Report",),
     "_api.tables": ("read_table", "scan_table"),
     "_api.thresholds": ("choose_threshold",),
-    "_api.train": ("compare", "train"),
+    "_api.train": ("backtest", "compare", "train"),
     "_core.errors": ("DataError", "DataWarning", "ModelFileError", "UsageError"),
 }
 

@@ -109,7 +109,7 @@ def test_threads_ranges_and_files_change_nothing(monkeypatch, tmp_path):
     data = rows(300)
     whole, reasons = model().contributions(data, n_jobs=1), {"reasons": 2, "adverse": True}
     table = model().predict_table(data, **reasons)
-    monkeypatch.setattr("rarecast._scoring.job._TASK_ROWS", 70)
+    monkeypatch.setattr("rarecast._scoring.scorer._TASK_ROWS", 70)
     assert_frame_equal(model().contributions(data, n_jobs=2), whole, check_exact=True)
     assert_frame_equal(model().contributions(data.clear()), whole.clear())
     assert_frame_equal(model().predict_table(data.clear(), **reasons), table.clear())

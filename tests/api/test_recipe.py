@@ -14,11 +14,6 @@ from msgspec import structs
 from sklearn.linear_model import LogisticRegression
 
 import rarecast
-from rarecast._core.runner import Threads, silent
-from rarecast._dataset.config import DataConfig
-from rarecast._dataset.prepare import prepare
-from rarecast._tables.table import open_table
-from rarecast._thresholds.rules import parse_rule
 from tests.render.samples import AWKWARD, altered
 from tests.synthetic import claims, in_parts
 
@@ -43,8 +38,8 @@ def through_json(model):
 
 
 def fingerprint(data):
-    config = DataConfig("y", sample_weight="w", ignore=["noise", "region"], by="region")
-    return str(prepare(open_table(data), config, parse_rule("f1"), Threads(), silent).fingerprint)
+    options = {"sample_weight": "w", "ignore": ["noise", "region"], "by": "region"}
+    return rarecast.train(data, "y", learner="logistic", **options).recipe["data"]["fingerprint"]
 
 
 @pytest.mark.parametrize(

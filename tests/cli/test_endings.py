@@ -142,8 +142,8 @@ def test_a_signal_leaves_neither_a_draft_nor_a_copy_of_the_input(run, name, out)
 import itertools, os, signal, sys, threading
 from rarecast._cli.main import main
 from rarecast._scoring.stream import ScoringPass
-def stream(self, top, real=ScoringPass.stream):
-    yield (first := next(real(self, top)).head(5))
+def stream(self, real=ScoringPass.stream):
+    yield (first := next(real(self)).head(5))
     assert os.listdir("scratch") and [name for name in os.listdir() if name.endswith(".tmp")]
     signal.pthread_kill(threading.main_thread().ident, number)
     yield from itertools.repeat(first)

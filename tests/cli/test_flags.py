@@ -11,11 +11,11 @@ import pytest
 import xlsxwriter
 
 import rarecast
+from rarecast._assessment import assess
 from rarecast._cli.main import cli, main
 from rarecast._cli.options import READING
 from rarecast._core.runner import Threads
 from rarecast._storage.archive import load_model
-from rarecast._workflows import evidence
 from rarecast._workflows.evaluate.models import evaluate_models
 
 pytestmark = [
@@ -261,8 +261,8 @@ def test_every_flag_has_an_entry(command):
 def test_a_flag_gives_what_its_keyword_gives(command, name, folder, without, monkeypatch, capsys):
     monkeypatch.chdir(folder)
     # The bootstrap is half of the time that compare takes, and no flag of compare sets it.
-    quick = partial(evidence.evaluate_scored, n_resamples=0)
-    monkeypatch.setattr(evidence, "evaluate_scored", quick)
+    quick = partial(assess.evaluate_scored, n_resamples=0)
+    monkeypatch.setattr(assess, "evaluate_scored", quick)
     flag = FLAGS[command][name]
     usual = USUAL[command] | flag.beside
     before = ["model"] if command in ("predict", "retune") else []

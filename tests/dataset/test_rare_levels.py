@@ -15,8 +15,8 @@ from rarecast._core.column import Column
 from rarecast._dataset import profile
 from rarecast._dataset.categories.level_tests import levels_help
 from rarecast._dataset.sample import Sample
-from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema, hash_level
+from rarecast._rows.targets import Targets
 from rarecast._server.openapi import describe_service
 from rarecast._workflows.serve import online_scorer, warm_up
 

@@ -5,12 +5,8 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._core.runner import Threads, silent
 from rarecast._dataset import profile
-from rarecast._dataset.config import DataConfig
-from rarecast._dataset.prepare import prepare
-from rarecast._tables.table import open_table
-from rarecast._thresholds.rules import parse_rule
+from tests.preparing import prepared_with
 from tests.synthetic import claims, codes, estimate, in_parts
 
 pytestmark = [
@@ -25,8 +21,7 @@ def fit(table, **options):
 
 
 def prepared(table, **options):
-    config = DataConfig("y", **{"test_size": 0.0, **options})
-    return prepare(open_table(table), config, parse_rule("f1"), Threads(1), silent)
+    return prepared_with(table, **{"test_size": 0.0, **options})
 
 
 def refusal_of(table, **options):

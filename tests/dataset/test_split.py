@@ -9,7 +9,7 @@ from scipy import stats
 from rarecast import DataError
 from rarecast._core.hashing import draw
 from rarecast._dataset.split import TEST, plan_group_time_split, plan_split
-from rarecast._dataset.targets import Targets
+from rarecast._rows.targets import Targets
 
 
 def rows(events, others, seed=0, **roles):

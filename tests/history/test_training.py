@@ -15,7 +15,7 @@ from rarecast._calibration.level import latest_level
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.split import TEST, plan_split
-from rarecast._dataset.targets import Targets
+from rarecast._rows.targets import Targets
 from rarecast._workflows.serve import online_scorer
 from tests.synthetic import codes, estimate
 

@@ -69,9 +69,7 @@ def test_an_unreadable_cell_leaves_only_its_row_with_nulls(rule, options, tmp_pa
     top, reasons = options.get("top"), options.get("reasons", 0)
     job = table_job(model._model, table, (), reasons, top, bool(reasons))
     for _ in range(2):  # the second run finds the parts, and their counts
-        issues = score_into_folder(
-            job, table, tmp_path / "out", Threads(), model_digest="", top=top
-        )
+        issues = score_into_folder(job, table, tmp_path / "out", Threads(), model_digest="")
         assert issues.unreadable == {"heat": 3}
     assert_frame_equal(pl.read_parquet(tmp_path / "out/part-*"), output)
 

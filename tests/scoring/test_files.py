@@ -18,7 +18,8 @@ import rarecast
 from rarecast import DataError
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.errors import UsageError
-from rarecast._scoring.top_k import highest, top_k_cutoffs
+from rarecast._policies.queue import Top
+from rarecast._thresholds.rules import Rule
 from rarecast._workflows.predict import score_file
 from tests.model.models import artifact, changed, model, rows
 
@@ -36,14 +37,14 @@ def parts(tmp_path):
 
 
 @given(st.lists(st.lists(st.integers(0, 4), max_size=12), min_size=1), st.integers(0, 30))
-def test_quotas_flag_what_a_stable_sort_would(runs, top):
+def test_top_flags_what_a_stable_sort_would(runs, top):
     runs = [np.array(run) / 4 for run in runs]
     every = np.concatenate(runs)
     expected = np.zeros(len(every), bool)
     expected[np.argsort(-every, kind="stable")[:top]] = True
-    shares = top_k_cutoffs(top, (highest(top, [run]) for run in runs), len(runs))
-    flagged = np.concatenate([share.flag(run) for share, run in zip(shares, runs, strict=True)])
-    np.testing.assert_array_equal(flagged, expected)
+    policy = Top(Rule("top", top))
+    places = policy.places((policy.decide(None, None, run, None).contenders for run in runs), ())
+    np.testing.assert_array_equal(places.flag(places.ranks), expected)
 
 
 @pytest.mark.parametrize("top", [0, 1, 42, 1200, 5000])

@@ -14,10 +14,8 @@ from sklearn.metrics import roc_auc_score
 import rarecast
 from rarecast._core.runner import Threads, silent
 from rarecast._dataset import profile, text
-from rarecast._dataset.config import DataConfig
-from rarecast._dataset.prepare import prepare
 from rarecast._tables.table import open_table
-from rarecast._thresholds.rules import parse_rule
+from tests.preparing import prepared_with
 from tests.synthetic import codes, estimate, in_parts, messages
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
@@ -93,9 +91,7 @@ def test_a_queue_finds_nothing_in_random_words():
 
 @pytest.mark.parametrize("time", [None, "x"])
 def test_no_folds_model_sees_a_score_that_used_its_held_out_labels(time):
-    data = prepare(
-        open_table(TABLE), DataConfig("y", time=time), parse_rule("f1"), Threads(), silent
-    )
+    data = prepared_with(TABLE, time=time)
     sample, fold = data.uniform_sample, 3
     held_out = sample.fold_ids == fold
     flipped = replace(

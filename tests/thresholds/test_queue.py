@@ -10,11 +10,13 @@ from scipy.stats import binomtest
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.time.duration import Duration
-from rarecast._evaluation.queue import QueueTally, queue_timeline
 from rarecast._metrics.scores import Scored
-from rarecast._scoring import queue_ranks
-from rarecast._thresholds.queue import candidates
-from rarecast._thresholds.queue_columns import QueueColumns
+from rarecast._policies import ranks as queue_ranks
+from rarecast._policies.order import candidates
+from rarecast._policies.policy import Setting
+from rarecast._policies.queue import Queue
+from rarecast._policies.tally import QueueTally
+from rarecast._tables.table import open_table
 from rarecast._thresholds.rules import parse_rule
 from tests.queues import counts_by_period, ranks_of
 
@@ -31,7 +33,7 @@ def drawn(seed, rule):
             "y": rng.random(rows) < 0.15,
         }
     )
-    queue = QueueColumns.of(parse_rule(rule), None, str, ())
+    queue = Queue.of(parse_rule(rule), Setting(open_table(frame)))
     period = frame["day"] if queue.period else [0] * rows
     entity = frame["card"] if queue.entity else [None] * rows
     pieces = np.array_split(np.arange(rows), rng.integers(1, min(rows, 6) + 1))
@@ -70,14 +72,15 @@ def test_merged_tallies_count_as_the_reference_does(rule):
             expected[None] = (0, 0, expected[None][0] + expected[None][2])
         overall = [each.estimate for each in tally.flags().estimates(("tp", "fp", "fn"), 0.95)]
         assert overall == np.sum(list(expected.values()), axis=0).tolist()
-        if timeline := queue_timeline({"model": tally}, 0.95):
+        if timeline := tally.timeline({"model": tally}, 0.95):
             found = {p.start: tuple(e.estimate for e in p.estimates[:3]) for p in timeline.periods}
             assert found == expected
 
 
 def test_one_periods_precision_has_the_exact_binomial_interval():
     frame, queue, period, entity, _ = drawn(0, "top=6,per=day,one_per=card")
-    timeline = queue_timeline({"model": tally_of(queue, frame, np.arange(frame.height))}, 0.95)
+    tally = tally_of(queue, frame, np.arange(frame.height))
+    timeline = tally.timeline({"model": tally}, 0.95)
     tp, fp, _ = counts_by_period(frame["p"], frame["y"], period, entity, 6)["a"]
     precision = next(e for e in timeline.periods[0].estimates if e.metric == "precision")
     assert (precision.lower, precision.upper) == pytest.approx(
@@ -135,4 +138,4 @@ def test_a_mistake_gets_its_cause(written, cause):
 )
 def test_a_duration_must_suit_the_time_column(per, time, cause):
     with pytest.raises(UsageError, match=cause):
-        QueueColumns.of(parse_rule(f"top=5,per={per}"), time, str, ())
+        parse_rule(f"top=5,per={per}").measured_on(time)

@@ -8,26 +8,23 @@ import pytest
 from scipy.special import expit, logit
 
 import rarecast
-from rarecast._core.runner import Threads, silent
 from rarecast._dataset import profile
-from rarecast._dataset.config import DataConfig
-from rarecast._dataset.prepare import prepare
 from rarecast._learners.base import Learner, SingleStepFit
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._learners.linear.learners import LogisticLearner
 from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.artifact import Artifact
 from rarecast._model.ensemble import BagModel
-from rarecast._tables.table import open_table
+from rarecast._options import TrainOptions
 from rarecast._thresholds.rules import parse_rule
 from rarecast._training.bagging import fit_bags
-from rarecast._training.config import TrainConfig
 from rarecast._training.feature_selection import base_spec
 from rarecast._training.fitting import calibrate_and_choose_threshold, fit
 from rarecast._training.fold_data import FoldData
 from rarecast._training.out_of_fold import QuantileMap
 from rarecast._training.pilot import fit_pilot
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler
+from tests.preparing import prepared_with
 from tests.synthetic import claims, estimate
 
 pytestmark = [
@@ -38,7 +35,7 @@ F1 = parse_rule("f1")
 
 
 def prepared(table):
-    return prepare(open_table(table), DataConfig("y", test_size=0), F1, Threads(), silent)
+    return prepared_with(table, test_size=0)
 
 
 def flipped(data, rows):
@@ -176,9 +173,9 @@ class Guessing(Learner):
 
 def blend_with_guessing(rows, seed):
     guessing, table = Guessing([]), claims(rows, seed, intercept=-2.5)[0]
-    return fit(
-        prepared(table), TrainConfig([guessing, LogisticLearner()], F1)
-    ).weights, guessing.fits
+    options = TrainOptions()
+    vars(options)["learners"] = [guessing, LogisticLearner()]
+    return fit(prepared(table), options).weights, guessing.fits
 
 
 def test_a_learner_that_predicts_noise_is_dropped_from_the_blend():
@@ -220,7 +217,7 @@ def test_weights_reach_the_fit_and_not_only_the_calibration(learner):
 @pytest.mark.parametrize("calibration", ["auto", "sigmoid", "beta", "isotonic"])
 def test_calibration_mends_bags_that_are_too_sure_and_too_high(calibration):
     data, (fresh, truth) = prepared(claims(15_000)[0]), claims(5000, seed=1)
-    config = TrainConfig([LogisticLearner()], F1, negatives_per_positive=2, calibration=calibration)
+    config = TrainOptions(learner="logistic", negatives_per_positive=2, calibration=calibration)
     calibrated = calibrate_and_choose_threshold(data, fit(data, config).rescaled(2.0, 4.0), config)
     probability = rarecast.Model(Artifact(calibrated.model)).predict_proba(fresh)[:, 1]
     assert probability.mean() == pytest.approx(truth.mean(), rel=0.07)

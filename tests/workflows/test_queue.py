@@ -11,10 +11,10 @@ from scipy import sparse
 import rarecast
 from rarecast._cli.main import main
 from rarecast._core.runner import Threads
+from rarecast._scoring import collectors
 from rarecast._scoring.job import table_job
 from rarecast._scoring.partitioned import score_into_folder
 from rarecast._tables.table import open_table
-from rarecast._training import out_of_fold
 from tests.queues import counts_by_period, payments, ranks_of, reported_counts
 from tests.synthetic import estimate, in_parts
 
@@ -132,7 +132,7 @@ def test_a_day_that_the_table_cuts_short_gets_its_share_and_a_quiet_one_its_whol
 
 @pytest.mark.parametrize("pooled", [False, True])
 def test_evaluation_counts_cards_in_each_day(model, pooled, tmp_path, monkeypatch):
-    monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 10 if pooled else 10**6)
+    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 10 if pooled else 10**6)
     report, expected = model.evaluate(in_parts(NEW, tmp_path / "in", 3)), counted(model, NEW)
     tp, fp, fn = np.sum(list(expected.values()), axis=0)
     assert reported_counts(report) == expected

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import rarecast
 from rarecast import DataError, DataWarning
 from rarecast._dataset import profile
-from rarecast._training import out_of_fold
+from rarecast._scoring import collectors
 from tests.synthetic import claims, codes, estimate, in_parts
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
@@ -75,7 +75,7 @@ def test_the_weekday_of_a_date_is_used():
 def test_threads_and_partitions_change_no_score(tmp_path, monkeypatch, small_limits):
     if small_limits:  # take the paths of a long table
         monkeypatch.setattr(profile, "_NON_EVENTS", 1500)
-        monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 100)
+        monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 100)
     table = claims(5000)[0].with_columns(shop=pl.format("s{}", pl.int_range(5000) * 7 % 90))
     options = {"negatives_per_positive": 3, "learner_params": {"num_iterations": 25}}
     whole = rarecast.train(table, "y", n_jobs=1, **options)
@@ -88,8 +88,8 @@ def test_threads_and_partitions_change_no_score(tmp_path, monkeypatch, small_lim
 
 def test_pooled_scores_keep_the_counts_at_the_threshold_exact(monkeypatch):
     model = quick(claims()[0])
-    monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 100)
-    monkeypatch.setattr(out_of_fold, "_STEPS_PER_UNIT", 16)
+    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 100)
+    monkeypatch.setattr(collectors, "_STEPS_PER_UNIT", 16)
     report, flagged = model.evaluate(FRESH), model.predict(FRESH)
     assert estimate(report, "fp") == (flagged & ~FRESH["y"].to_numpy()).sum()
     exact = roc_auc_score(FRESH["y"], risk(model))
@@ -160,7 +160,7 @@ def test_a_level_that_only_events_made_known_is_no_sign_of_an_event(monkeypatch)
 @pytest.mark.parametrize("pooled", [False, True])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_threshold_does_not_part_rows_that_the_model_scores_alike(monkeypatch, pooled, seed):
-    monkeypatch.setattr(out_of_fold, "_MAX_EXACT_ROWS", 100 if pooled else 10**6)
+    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 100 if pooled else 10**6)
     table = claims(seed=seed)[0].select("y", pl.col("a", "b") > 0)
     model = quick(table, threshold="min_recall=0.7", test_size=0)
     assert estimate(model.report, "flag_rate") == pytest.approx(model.predict(table).mean())

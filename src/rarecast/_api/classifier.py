@@ -16,13 +16,12 @@ from sklearn.utils import Tags, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from rarecast._api.train import fit_model, train_config
+from rarecast._api.train import fit_model
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.label import choose_classes
 from rarecast._core.refusals import Allow
-from rarecast._dataset.config import DataConfig
-from rarecast._dataset.monotone import checked_directions
+from rarecast._options import TrainOptions
 from rarecast._storage.pickles import pickled_by_public_name
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table
@@ -115,15 +114,6 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: ArrayLike | None = None,
     ) -> Self:
         """Fit on a frame or an array, whose text and dates are understood, or a sparse matrix."""
-        config = train_config(
-            self.learner,
-            self.learner_params,
-            self.sampling,
-            self.negatives_per_positive,
-            self.n_bags,
-            self.calibration,
-            self.threshold,
-        )
         features = self._training_frame(X)
         labels, counts = self._labels(y)
         given = {"y": labels, "sample_weight": sample_weight, "groups": groups}
@@ -133,19 +123,22 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if values is not None
         }
         names = {role: column.name for role, column in roles.items()}
-        data_config = DataConfig(
-            names["y"],
-            self._event(counts),
-            sample_weight=names.get("sample_weight"),
-            groups=names.get("groups"),
-            test_size=0,
-            seed=self._seed(),
-            monotone=checked_directions(_by_name(self.monotone, features.columns)),
+        arguments = (
+            vars(self)
+            | names
+            | {
+                "target": names["y"],
+                "pos_label": self._event(counts),
+                "monotone": _by_name(self.monotone, features.columns),
+                "test_size": 0,
+                "allow": _STATISTICAL,
+                "random_state": self._seed(),
+            }
         )
+        options = TrainOptions.of(arguments)
         # A search's inner folds can be tiny, and a poor score there is better than an error.
-        data_config = replace(data_config, folds=max(2, min(data_config.folds, *counts.values())))
-        table = features.hstack(list(roles.values()))
-        self.model_ = fit_model(table, data_config, config, vars(self), _STATISTICAL, self.n_jobs)
+        options = replace(options, folds=max(2, min(options.folds, *counts.values())))
+        self.model_ = fit_model(features.hstack(list(roles.values())), options, self.n_jobs)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

@@ -8,6 +8,8 @@ from rarecast._api.report import Report
 from rarecast._core.finding import warn_of
 from rarecast._evaluation.estimates import IntervalSettings
 from rarecast._evaluation.inputs.columns import EvaluationColumns
+from rarecast._policies.policy import Setting
+from rarecast._policies.registry import policy_for
 from rarecast._workflows.evaluate.predictions import (
     evaluate_classifiers,
     evaluate_regressors,
@@ -77,7 +79,7 @@ def evaluate(
     rule = read_rule(threshold)
     settings = IntervalSettings(confidence_level, n_resamples, random_state)
     columns = EvaluationColumns.of_arrays(y_true, "y_proba", y_proba, sample_weight, groups, by)
-    return Report(evaluate_classifiers(columns, rule, pos_label, settings))
+    return Report(evaluate_classifiers(columns, policy_for(rule, Setting()), pos_label, settings))
 
 
 def evaluate_regression(

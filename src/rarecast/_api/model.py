@@ -16,6 +16,7 @@ from rarecast._core.label import Label
 from rarecast._core.refusals import Allow
 from rarecast._core.runner import Threads, thread_count
 from rarecast._model.artifact import Artifact
+from rarecast._scoring.inputs import as_tables
 from rarecast._storage import manifest
 from rarecast._storage.archive import load_model, save_model
 from rarecast._storage.pickles import (
@@ -27,7 +28,6 @@ from rarecast._storage.pickles import (
 from rarecast._tables.names import column_name
 from rarecast._workflows.effects import column_effects
 from rarecast._workflows.predict import contributions, flags, probabilities, score_file, score_table
-from rarecast._workflows.scoring_input import as_tables
 
 if TYPE_CHECKING:
     from rarecast._api.report import Report

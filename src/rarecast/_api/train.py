@@ -1,27 +1,25 @@
-"""Training a model, and comparing sampling strategies."""
+"""Training a model, comparing sampling strategies, and back-testing."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Literal
 
-import numpy as np
-
 from rarecast._api.model import Model
-from rarecast._api.recipe import recipe_of
 from rarecast._api.report import Report
 from rarecast._cluster import runner_for
 from rarecast._core.errors import DataError, check_choice
 from rarecast._core.finding import Finding, option_ignored, warn_of
-from rarecast._core.refusals import Allow, allowed_codes
-from rarecast._dataset.config import DataConfig
+from rarecast._core.refusals import Allow
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.results import Evidence
-from rarecast._learners.registry import LEARNERS, learners_for
+from rarecast._learners.registry import LEARNERS
+from rarecast._options import TrainOptions
 from rarecast._render.progress import terminal_progress
 from rarecast._tables.options import ReadOptions
-from rarecast._tables.table import open_table
+from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.choose import require_floor
-from rarecast._thresholds.rules import parse_rule
-from rarecast._training.config import TrainConfig
+from rarecast._workflows.backtest import backtest as backtest_workflow
 from rarecast._workflows.compare import compare as compare_workflow
 from rarecast._workflows.train import train as train_workflow
 
@@ -32,6 +30,7 @@ _RAISED_AS_WARNINGS = (
     "unlabelled-rows",
 )
 
+_COMPARED_SHARE = 0.2
 _MODEL_IS_KEPT = (
     " The fitted model is kept, and retune gives it another rule without training again: in "
     "Python, error.model.retune(threshold=...)."
@@ -153,28 +152,8 @@ def train(
     >>> model.predict([{"amount": -2.0}, {"amount": 5.0}]).tolist()
     [False, True]
     """
-    given = dict(locals())
-    check_choice("learner", learner, LEARNERS)
-    data_config = DataConfig.of(
-        target,
-        pos_label,
-        ignore,
-        types,
-        sample_weight,
-        groups,
-        time,
-        test_size,
-        random_state,
-        entities,
-        label_delay,
-        refit,
-        by,
-        monotone=monotone,
-    )
-    config = train_config(
-        learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
-    )
-    return fit_model(data, data_config, config, given, allow, n_jobs, client, progress)
+    options = _checked(locals())
+    return fit_model(data, options, n_jobs, client, progress)
 
 
 def compare(
@@ -231,80 +210,116 @@ def compare(
     >>> mean["under-bagged"] > 3 * mean["corrected"]
     True
     """
-    check_choice("learner", learner, LEARNERS)
-    share = 0 if test is not None else 0.2 if test_size == "auto" else test_size
-    if test is not None and test_size not in (0, 0.2, "auto"):
+    options = _checked(locals())
+    if test is not None and test_size not in (0, _COMPARED_SHARE, "auto"):
         warn_of([option_ignored("test_size", "the rows of test (--test) are the test rows")])
-    data_config = DataConfig.of(
-        target,
-        pos_label,
-        ignore,
-        types,
-        sample_weight,
-        groups,
-        time,
-        share,
-        random_state,
-        entities,
-        label_delay,
-        by=by,
-        monotone=monotone,
-    )
-    config = train_config(
-        learner, learner_params, sampling, negatives_per_positive, n_bags, calibration, threshold
-    )
-    options = ReadOptions(allow=allowed_codes(allow))
-    table = open_table(data, options)
-    test_table = None if test is None else open_table(test, options)
+    if test is not None or test_size == "auto":
+        options = replace(options, test_size=_COMPARED_SHARE if test is None else 0)
+    table = _opened(data, options)
+    test_table = None if test is None else _opened(test, options)
     runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
-        evidence, read_findings = compare_workflow(
-            table, test_table, data_config, config, runner, show
-        )
+        evidence, read_findings = compare_workflow(table, test_table, options, runner, show)
     warn_of(dict.fromkeys([*read_findings, *findings_to_warn_of(evidence)]))
     return Report(evidence)
 
 
-def train_config(
-    learner: object,
-    learner_params: Mapping[str, Any] | None,
-    sampling: str,
-    negatives_per_positive: float | Literal["auto"],
-    n_bags: int | Literal["auto"],
-    calibration: str,
-    threshold: str | float,
-) -> TrainConfig:
-    """Check the arguments that say how to make a model."""
-    # A float32 would round differently from the value that the recipe records.
-    if isinstance(negatives_per_positive, np.floating):
-        negatives_per_positive = float(negatives_per_positive)
-    return TrainConfig(
-        learners_for(learner, learner_params),
-        parse_rule(threshold),
-        sampling,
-        None if negatives_per_positive == "auto" else negatives_per_positive,
-        None if n_bags == "auto" else n_bags,
-        calibration,
-        follows_level=calibration != "none",
-    )
+def backtest(
+    data: object,
+    target: str,
+    *,
+    time: str,
+    every: str | float | timedelta,
+    periods: int = 6,
+    pos_label: object = None,
+    ignore: str | Iterable[str] = (),
+    types: Mapping[str, str] | None = None,
+    sample_weight: str | None = None,
+    groups: str | None = None,
+    entities: str | Iterable[str] = (),
+    label_delay: str | float | timedelta | None = None,
+    by: str | None = None,
+    learner: str = "auto",
+    learner_params: Mapping[str, Any] | None = None,
+    monotone: Mapping[str, int] | None = None,
+    sampling: str = "auto",
+    negatives_per_positive: float | Literal["auto"] = "auto",
+    n_bags: int | Literal["auto"] = "auto",
+    calibration: str = "auto",
+    threshold: str | float = "f1",
+    test_size: float | Literal["auto"] = 0,
+    refit: bool | Literal["auto"] = "auto",
+    allow: Allow = (),
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    client: Any = None,
+    progress: bool = False,
+) -> Report:
+    """Find out what training again at the start of each period would have achieved.
+
+    For each period, a model is trained on the rows and labels that were known before it, and
+    scores that period. The report says whether the results hold up: whether each model did on its
+    period what its own training had measured.
+
+    Parameters
+    ----------
+    time
+        A column of dates or numbers.
+    every
+        The length of a period: "1w", "1mo", a timedelta, or a number in the unit of ``time``.
+        Periods follow the calendar, in UTC, and weeks start on Monday.
+    periods
+        How many to test: the latest whose labels are all older than ``label_delay``.
+    test_size
+        0 by default, since the period is the test. The rest are as for `train`.
+
+    Returns
+    -------
+    Report
+        Its ``metrics`` are of all the periods together, and its ``periods`` of each.
+
+    Examples
+    --------
+    >>> import numpy as np, polars as pl, rarecast
+    >>> amount, noise = np.random.default_rng(0).logistic(size=(2, 4000))
+    >>> table = pl.DataFrame({"day": np.arange(4000) // 100, "amount": amount})
+    >>> table = table.with_columns(fraud=amount + noise > 4)
+    >>> report = rarecast.backtest(
+    ...     table, "fraud", time="day", every=10, periods=2, learner="logistic",
+    ...     threshold="top=5,per=1",
+    ... )
+    >>> report.periods.filter(metric="precision")["period"].to_list()
+    [20.0, 30.0]
+    """
+    options, length = _checked(locals()), Duration.of("every", every)
+    table, runner = _opened(data, options), runner_for(client, n_jobs)
+    with terminal_progress(progress) as show:
+        evidence = backtest_workflow(table, options, length, periods, runner, show)
+    warn_of(findings_to_warn_of(evidence))
+    return Report(evidence)
+
+
+def _checked(arguments: Mapping[str, Any]) -> TrainOptions:
+    check_choice("learner", arguments["learner"], LEARNERS)  # only the classifier takes an object
+    return TrainOptions.of(arguments)
+
+
+def _opened(data: object, options: TrainOptions) -> Table:
+    return open_table(data, ReadOptions(allow=options.allow))
 
 
 def fit_model(
     data: object,
-    data_config: DataConfig,
-    config: TrainConfig,
-    given: Mapping[str, Any],
-    allow: Allow,
+    options: TrainOptions,
     n_jobs: int | None,
     client: Any = None,
     progress: bool = False,
 ) -> Model:
-    """Train with arguments that have been checked. The recipe takes some as they were ``given``."""
+    """Train, warn of the findings, and refuse a floor that cannot be promised."""
     runner = runner_for(client, n_jobs)
     with terminal_progress(progress) as show:
-        table = open_table(data, ReadOptions(allow=allowed_codes(allow)))
-        recipe = recipe_of(given, data_config, table)
-        artifact = train_workflow(table, data_config, config, runner, show, recipe)
+        table = _opened(data, options)
+        artifact = train_workflow(table, options, runner, show)
     warn_of(findings_to_warn_of(artifact.evidence), depth=2)
     model = Model(artifact)
     try:

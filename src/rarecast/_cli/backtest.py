@@ -40,7 +40,7 @@ def backtest(
     if keywords["time"] is None:
         raise click.UsageError("Name the column that says when each row happened with --time.")
 
-    from rarecast._api.backtest import backtest
+    from rarecast._api.train import backtest
     from rarecast._cli import steps
 
     with watch_warnings(strict) as warnings:

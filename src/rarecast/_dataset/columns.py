@@ -7,44 +7,44 @@ from rarecast._core.column import STRING_KINDS, Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
-from rarecast._dataset.config import DataConfig
 from rarecast._features.calendar import features_relative_to
 from rarecast._features.inputs import Schema
+from rarecast._options import TrainOptions
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._tables.names import listed
 from rarecast._tables.table import Table
 
 
 def read_columns(
-    table: Table, data_config: DataConfig, runner: Runner
+    table: Table, options: TrainOptions, runner: Runner
 ) -> tuple[Roles, Sequence[Column], list[Finding]]:
     """Return the roles, and the candidate inputs. Those include any entities."""
-    given = data_config.target, data_config.sample_weight, data_config.groups, data_config.time
+    given = options.target, options.sample_weight, options.groups, options.time
     target, weight, group, time = named = [name and table.find(name) for name in given]
-    entities = set(map(table.find, data_config.entities))
+    entities = set(map(table.find, options.entities))
     if target in named[1:] or (weight and weight in named[2:]) or (group and group == time):
         raise UsageError(
             "target, sample_weight, groups and time name the same column twice. Give each its own."
         )
     for name in entities & {target, weight, time}:
         raise UsageError(f'entities names "{name}", which has another role. Name what recurs.')
-    excluded = {target, weight, group, *map(table.find, data_config.ignore)} - entities
-    wanted = {*excluded, *entities, time, *table.stated_kinds(data_config.types)}
+    excluded = {target, weight, group, *map(table.find, options.ignore)} - entities
+    wanted = {*excluded, *entities, time, *table.stated_kinds(options.types)}
     index = [name for name in table.index if name not in wanted]
     names = [name for name in table.columns if name not in excluded and name not in index]
     if not names:
         raise DataError(
             f"{table.name}: no column is left to learn from. Ignore fewer, or add some."
         )
-    types = {table.find(name): kind for name, kind in data_config.types.items()}
+    types = {table.find(name): kind for name, kind in options.types.items()}
     types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
     read = dict.fromkeys([*names, *filter(None, (weight, time))])
     inferred, findings = table.infer(list(read), types, runner)
-    monotone = filter(table.has, data_config.monotone)  # `find_directions` refuses the others
+    monotone = filter(table.has, options.monotone)  # `find_directions` refuses the others
     kept = {*table.stated_kinds(types), *map(table.find, monotone)}
     columns = with_calendar_numbers(table, inferred, time, kept, runner)
     by_name = {column.name: column for column in columns}
-    delay = data_config.label_delay
+    delay = options.label_delay
     if time and by_name[time].kind in STRING_KINDS:
         raise DataError(
             f'{table.name}, column "{time}": time needs dates or numbers, and this holds text. '
@@ -81,3 +81,9 @@ def without_idle_time(schema: Schema, matrix: Floats, time: Column | None) -> tu
         return schema, matrix
     kept = [j for j in range(len(schema.inputs)) if j != index]
     return Schema(tuple(schema.inputs[j] for j in kept)), matrix.T[kept].T
+
+
+def updated(columns: Sequence[Column], newer: Sequence[Column]) -> list[Column]:
+    """Replace each column by the newer one of its name, if there is one."""
+    by_name = {column.name: column for column in newer}
+    return [by_name.get(column.name, column) for column in columns]

@@ -9,8 +9,8 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Ints
 from rarecast._core.column import Column
 from rarecast._dataset.profile import DataProfile
-from rarecast._dataset.scan import LabelledTable
-from rarecast._dataset.targets import cluster_keys
+from rarecast._rows.bound import BoundTable
+from rarecast._rows.targets import cluster_keys
 
 _MIN_EVENTS_PER_ENTITY = 10
 _MIN_CLUSTERS = 30  # fewer cannot estimate a variance
@@ -29,8 +29,8 @@ def finest_entity(profile: DataProfile, entities: Sequence[Column], training: Bo
 
 
 def with_cluster_entity(
-    table: LabelledTable, profile: DataProfile, entities: Sequence[Column], training: Bools
-) -> tuple[LabelledTable, DataProfile]:
+    table: BoundTable, profile: DataProfile, entities: Sequence[Column], training: Bools
+) -> tuple[BoundTable, DataProfile]:
     """Give the rows the entity within which the labels are most alike, unless they have groups."""
     targets = profile.targets
     if table.reader.roles.group:

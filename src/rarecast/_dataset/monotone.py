@@ -1,30 +1,12 @@
-"""Checking ``monotone``: its directions, and that it names numbers that the model reads."""
+"""Checking that ``monotone`` names numbers that the model reads."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Real
 
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._tables.table import Table
 
 _KINDS = {"category": "categories", "date": "dates", "time": "times of day", "text": "free text"}
-
-
-def checked_directions(given: object) -> dict[str, int]:
-    """Return each column's direction. 0, which LightGBM takes for none, is left out."""
-    if given is None:
-        return {}
-    if not isinstance(given, Mapping):
-        raise UsageError(
-            f'monotone is {given!r}. Give a dict, such as {{"debt": 1, "income": -1}}.'
-        )
-    for name, sign in given.items():
-        if isinstance(sign, bool) or not isinstance(sign, Real) or sign not in (1, 0, -1):
-            raise UsageError(
-                f'monotone gives "{name}" as {sign!r}. Give 1 if the risk never falls as it grows, '
-                "or -1 if the risk never rises."
-            )
-    return {str(name): int(sign) for name, sign in given.items() if sign}
 
 
 def find_directions(

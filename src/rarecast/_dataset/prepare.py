@@ -1,40 +1,30 @@
-"""Everything that is decided before a model is fitted: roles, labels, inputs and the split."""
+"""What is decided between the survey of a table and a fit: the split and the inputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Ints
-from rarecast._core.column import Column, Roles
-from rarecast._core.errors import DataError, UsageError
+from rarecast._core.column import Column
+from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes, draw
-from rarecast._core.label import choose_classes
 from rarecast._core.refusals import enforce
-from rarecast._core.runner import Progress, Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.categories.merged import keep_spellings_apart, with_other_forms
 from rarecast._dataset.categories.rare_levels import with_rare_levels_hidden
-from rarecast._dataset.checks.labels import count_findings, label_findings
 from rarecast._dataset.checks.ranges import with_ranges
-from rarecast._dataset.checks.repeats import find_repeats, with_row_key
 from rarecast._dataset.checks.table import (
     backtest_findings,
     table_findings,
 )
-from rarecast._dataset.columns import read_columns, without_idle_time
-from rarecast._dataset.config import DataConfig
+from rarecast._dataset.columns import updated, without_idle_time
 from rarecast._dataset.entities import finest_entity, has_events_to_encode, with_cluster_entity
-from rarecast._dataset.fingerprint import Fingerprint
-from rarecast._dataset.maturity import Maturity
-from rarecast._dataset.monotone import find_directions
-from rarecast._dataset.names import NameColumns, updated
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.sample import Sample
-from rarecast._dataset.scan import LabelCounts, LabelledTable, count_table_labels
 from rarecast._dataset.split import (
     TEST,
     Split,
@@ -42,15 +32,12 @@ from rarecast._dataset.split import (
     plan_group_time_split,
     plan_split,
 )
-from rarecast._dataset.targets import TargetReader, cost_columns
+from rarecast._dataset.survey import Survey
 from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_models
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._history.spec import HistorySpec
-from rarecast._roles.times import time_range
-from rarecast._tables.ignored import ignored_types
-from rarecast._tables.table import Table
-from rarecast._thresholds.decisions import check_cost_columns
-from rarecast._thresholds.rules import Rule
+from rarecast._options import TrainOptions
+from rarecast._rows.bound import BoundTable
 
 _MAPPING_ROWS = 10_000
 
@@ -59,7 +46,7 @@ _MAPPING_ROWS = 10_000
 class PreparedData:
     """A table, profiled and split. Any number of models may be fitted on it."""
 
-    table: LabelledTable
+    table: BoundTable
     schema: Schema
     split: Split
     uniform_sample: Sample  # every training event, and a uniform sample of the training non-events
@@ -68,12 +55,11 @@ class PreparedData:
     findings: tuple[Finding, ...]
     event_hashes: Hashes  # of the training events' cells, in the order of that sample
     texts: dict[int, NestedTextModels]
-    fingerprint: Fingerprint
     entities: tuple[Column, ...] = ()
     history: HistorySpec | None = None  # its features are the last inputs
     # The direction of each constrained input, by its index. Nothing is derived from those.
     monotone: Mapping[int, int] = field(default_factory=dict)
-    name_columns: tuple[Column, ...] = ()  # the entities, the groups and a queue's columns
+    name_columns: tuple[Column, ...] = ()
 
     @property
     def encoder(self) -> TrainingEncoder:
@@ -101,50 +87,17 @@ class PreparedData:
         return self.uniform_sample.take(np.sort(rows[order[:max_rows]]))
 
 
-def prepare(
-    table: Table, data_config: DataConfig, rule: Rule, runner: Runner, progress: Progress
-) -> PreparedData:
-    """Read the table twice, and plan the split."""
-    progress("Reading the table", 0, 0)
-    roles, features, findings = read_columns(table, data_config, runner)
-    named = NameColumns.of(table, roles, features, data_config.entities, rule, runner)
-    roles, features = named.applied(roles, features)
-    directions = find_directions(table, data_config.monotone, features, roles)
-    entities = [
-        column for column in features if column.name in map(table.find, data_config.entities)
-    ]
-    span = time_range(table, roles.time, runner) if roles.time else TimeRange()
-    labelled, label_counts, of_labels = _labelled_table(
-        table, roles, span, data_config.pos_label, rule, runner, progress
-    )
-    reader = labelled.reader
-    findings += [
-        *of_labels,
-        *ignored_types(table, [*features, *reader.columns], types=data_config.types),
-    ]
-
-    non_events = sum(
-        n for label, n in label_counts.labels.items() if not reader.classes.is_event(label)
-    )
-    by = None if data_config.by is None else table.find(data_config.by)
-    profile_of = partial(profile_data, non_events=max(non_events, 1), seed=data_config.seed, by=by)
-    profile, fingerprint = profile_of(labelled, features)
-    check_cost_columns(rule, profile.targets.scored(np.zeros(len(profile.targets))))
-    dates = [roles.time] if roles.time else [c for c in features if c.kind == "date"]
-    of_labels = count_findings(profile.frame, profile.targets, roles.weight) or label_findings(
-        profile.frame, profile.targets, profile.keep_rate, roles, dates, label_counts.unlabelled
-    )
-    findings += enforce(of_labels, table.allow)
-    stated = {*table.stated_kinds(data_config.types), roles.time.name if roles.time else ""}
-    repeats = find_repeats(profile, features, roles, stated, bool(entities))
-    labelled, profile = with_row_key(labelled, profile, repeats.key)
-    features = [column for column in features if column not in repeats.identifiers]
-    split = _planned_split(labelled, profile, data_config, span)
+def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
+    """Plan the split, and choose the inputs from the training rows alone."""
+    table, labelled, profile, repeats = survey.source, survey.table, survey.profile, survey.repeats
+    features, entities, stated = survey.features, survey.entities, survey.stated
+    roles, rule, findings = labelled.reader.roles, options.rule, list(survey.findings)
+    split = _planned_split(labelled, profile, options, survey.span)
     fold_ids = split.fold_ids(profile.targets)
 
     if entities:
         labelled, profile = with_cluster_entity(labelled, profile, entities, fold_ids >= 0)
-        ignored = {*map(table.find, data_config.ignore), roles.group and roles.group.name}
+        ignored = {*map(table.find, options.ignore), roles.group and roles.group.name}
         features = [
             column
             for column in features
@@ -154,7 +107,8 @@ def prepare(
     features, kept_apart = keep_spellings_apart(features, profile, fold_ids >= 0)
     if kept_apart:  # the same rows are drawn again, and their cells are read in the new way
         entities = updated(entities, features)
-        profile, _ = profile_of(labelled, list(dict.fromkeys([*features, *entities])))
+        read = list(dict.fromkeys([*features, *entities]))
+        profile, _ = profile_data(labelled, read, survey.non_events, options.random_state, None)
         fold_ids = split.fold_ids(profile.targets)
     features = [with_other_forms(column, profile.frame[column.name]) for column in features]
     contents = training_contents(labelled, profile, features, split)
@@ -171,13 +125,13 @@ def prepare(
         matrix,
         np.ones(len(fold_ids), np.bool_),
         profile.keep_rate,
-        data_config.seed,
+        options.random_state,
     )
     findings += column_findings
     of_rows = table_findings(all_rows, profile.frame, schema, roles, split)
-    of_rows += backtest_findings(profile.targets, repeats.key, data_config.backtest_period)
+    of_rows += backtest_findings(profile.targets, repeats.key, options.backtest_period)
     findings += enforce([*of_rows, *repeats.findings], table.allow)
-    findings += [*named.findings, *kept_apart]
+    findings += [*survey.name_findings, *kept_apart]
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     # A category that is useless alone may still help through an entity's history.
     needed = {column.name for column in features} if entities else stated
@@ -193,7 +147,9 @@ def prepare(
     texts: dict[int, NestedTextModels] = {}
     if any(column.kind == "text" for column in schema.columns):
         frame = profile.frame.filter(fold_ids >= 0)
-        schema, texts, training = with_text_models(schema, training, frame, split, runner, progress)
+        schema, texts, training = with_text_models(
+            schema, training, frame, split, labelled.runner, labelled.progress
+        )
     history = None
     if entities and roles.time:
         history = HistorySpec(roles.time, roles.target, roles.label_delay)
@@ -203,62 +159,33 @@ def prepare(
         split,
         training,
         unstratified,
-        label_counts.rows,
+        survey.rows,
         tuple(findings),
         event_hashes,
         texts,
-        fingerprint,
         tuple(entities),
         history,
-        {j: directions[c.name] for j, c in enumerate(schema.columns) if c.name in directions},
-        name_columns=named.columns,
+        {j: sign for j, c in enumerate(schema.columns) if (sign := survey.directions.get(c.name))},
+        name_columns=survey.name_columns,
     )
-
-
-def _labelled_table(
-    table: Table,
-    roles: Roles,
-    span: TimeRange,
-    pos_label: object,
-    rule: Rule,
-    runner: Runner,
-    progress: Progress,
-) -> tuple[LabelledTable, LabelCounts, list[Finding]]:
-    """Count the labels that are known, choose the event, and find the costs."""
-    delay, maturity = Duration(roles.label_delay or 0.0), None
-    if roles.time and (delay.length or span.strays):
-        maturity = Maturity(roles.time, delay, span)
-    counts = count_table_labels(table, roles.target, runner, maturity)
-    findings = enforce(counts.findings, table.allow)
-    classes, of_classes = choose_classes(counts.labels, pos_label, _place(table.name, roles))
-    reader = TargetReader(roles, classes, cost_columns(table, rule, runner), maturity)
-    if roles.target.name in map(table.find, rule.cost_columns):
-        raise UsageError(
-            f"threshold rule {rule}: the target cannot be a cost. Name another column."
-        )
-    labelled = LabelledTable(table.name, counts.parts, reader, runner, progress)
-    return labelled, counts, [*findings, *of_classes]
 
 
 def _planned_split(
-    table: LabelledTable, profile: DataProfile, data_config: DataConfig, span: TimeRange
+    table: BoundTable, profile: DataProfile, options: TrainOptions, span: TimeRange
 ) -> Split:
     """Plan the test rows and the folds, and refuse a table that is too small for them."""
     roles, key, rows = table.reader.roles, table.reader.key, profile.targets
-    delay, test_size = Duration(roles.label_delay or 0.0), data_config.test_size
-    test_size = automatic_test_size(rows, delay) if test_size is None else test_size
-    history_from = span.first + delay.length if data_config.entities else -np.inf
+    delay, test_size = Duration(roles.label_delay or 0.0), options.test_size
+    test_size = automatic_test_size(rows, delay) if isinstance(test_size, str) else test_size
+    history_from = span.first + delay.length if options.entities else -np.inf
     split = plan_split(
-        rows, profile.keep_rate, data_config.folds, test_size, data_config.seed, delay, history_from
+        rows, profile.keep_rate, options.folds, test_size, options.random_state, delay, history_from
     )
     if roles.time and (roles.group or (key and not key.with_time)):
         split = plan_group_time_split(table, rows, split, test_size)
-    _check_folds(profile, split.fold_ids(rows), split, _place(table.name, roles))
+    place = f'{table.name}, column "{roles.target.name}"'
+    _check_folds(profile, split.fold_ids(rows), split, place)
     return split
-
-
-def _place(table: str, roles: Roles) -> str:
-    return f'{table}, column "{roles.target.name}"'
 
 
 def _check_folds(profile: DataProfile, fold_ids: Ints, split: Split, place: str) -> None:

@@ -24,13 +24,13 @@ from rarecast._dataset.categories.spellings import (
     unusual_spellings,
     with_spellings,
 )
-from rarecast._dataset.fingerprint import Fingerprint
-from rarecast._dataset.scan import LabelledTable
 from rarecast._dataset.split import Split
-from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Input, Schema, time_of_day
 from rarecast._features.text.terms import CUT_MESSAGE, MAX_CHARACTERS
-from rarecast._tables.table import Batch
+from rarecast._rows.bound import BoundTable, Rows
+from rarecast._rows.fingerprint import Fingerprint
+from rarecast._rows.targets import Targets
+from rarecast._scan import Collector, collect, scan
 
 _MAX_LEVELS = 50_000
 _NON_EVENTS = 60_000
@@ -112,7 +112,7 @@ class DataProfile:
 
 
 def profile_data(
-    table: LabelledTable, columns: Sequence[Column], non_events: int, seed: int, by: str | None
+    table: BoundTable, columns: Sequence[Column], non_events: int, seed: int, by: str | None
 ) -> tuple[DataProfile, Fingerprint]:
     """Summarise every candidate column, and keep every event and a sample of the non-events.
 
@@ -121,16 +121,15 @@ def profile_data(
     summarise = partial(_profile_batch, columns, min(1.0, _NON_EVENTS / non_events), seed)
     is_read = by is None or by in (column.name for column in (*columns, *table.reader.columns))
     read = columns if is_read else [*columns, Column(str(by), "category")]
-    fingerprint = table.empty_fingerprint(read)
+    fingerprint = Fingerprint.collector(table, read)
     categories = [column.name for column in columns if column.kind == "category"]
-    profile = table.scan(
-        "Profiling columns", read, summarise, _merge, raw=categories, fingerprint=fingerprint
-    )
-    return profile, fingerprint
+    profile = Collector(summarise, _merge, read, categories)
+    results = scan(table.rows, profile, fingerprint, stage="Profiling columns")
+    return results[profile], results[fingerprint]
 
 
 def training_contents(
-    table: LabelledTable, profile: DataProfile, columns: Sequence[Column], split: Split
+    table: BoundTable, profile: DataProfile, columns: Sequence[Column], split: Split
 ) -> dict[str, ColumnContents]:
     """Return the columns' contents in the training rows alone, so that no test row leaks in.
 
@@ -142,15 +141,15 @@ def training_contents(
     contents = _contents_of_training_rows(columns, split, profile.targets, profile.frame)
     unsure = [c for c in columns if contents[c.name] != profile.contents[c.name]]
     if unsure and profile.keep_rate < 1:
-        summarise = partial(_contents_of_batch, unsure, split)
-        contents |= table.scan("Listing the training levels", unsure, summarise, _union)
+        collector = Collector(partial(_contents_of_batch, unsure, split), _union, unsure)
+        contents |= collect(table.rows, collector, "Listing the training levels")
     return contents
 
 
 def _contents_of_batch(
-    columns: Sequence[Column], split: Split, targets: Targets, batch: Batch
+    columns: Sequence[Column], split: Split, rows: Rows
 ) -> dict[str, ColumnContents]:
-    return _contents_of_training_rows(columns, split, targets, batch.frame)
+    return _contents_of_training_rows(columns, split, rows.targets, rows.batch.frame)
 
 
 def _contents_of_training_rows(
@@ -164,8 +163,9 @@ def _contents_of_training_rows(
 
 
 def _profile_batch(
-    columns: Sequence[Column], keep_rate: float, seed: int, targets: Targets, batch: Batch
+    columns: Sequence[Column], keep_rate: float, seed: int, rows: Rows
 ) -> DataProfile:
+    targets, batch = rows.targets, rows.batch
     frame = pl.DataFrame([batch.frame[column.name] for column in columns])
     # The purpose string seeds the draw. `draw_sample` uses the same one, to extend this sample.
     drawn = draw(seed, "survey", targets.position) < keep_rate

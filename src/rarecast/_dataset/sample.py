@@ -8,7 +8,7 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.hashing import draw
-from rarecast._dataset.targets import Targets
+from rarecast._rows.targets import Targets
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.errors import DataError
 from rarecast._core.hashing import draw
 from rarecast._core.time.duration import Duration
-from rarecast._dataset.scan import LabelledTable
-from rarecast._dataset.targets import Targets
-from rarecast._tables.table import Batch
+from rarecast._rows.bound import BoundTable, Rows
+from rarecast._rows.targets import Targets
+from rarecast._scan import Collector, collect
 
 TEST, UNUSED = -1, -2
 NO_DELAY = Duration(0.0)
@@ -241,14 +241,14 @@ class GroupTimeSplit(Split):
 
 
 def plan_group_time_split(
-    table: LabelledTable, rows: Targets, by_time: Split, test_size: float
+    table: BoundTable, rows: Targets, by_time: Split, test_size: float
 ) -> GroupTimeSplit:
     """Test on the groups that are new in the test period, and on older ones if those are few."""
     assert rows.time is not None
     late, new_groups = rows.time >= by_time.test_from, np.empty(0, np.int64)
     if late.any():
         summarise = partial(_groups_of_batch, by_time.test_from)
-        before, after = table.scan("Dating the groups", (), summarise, _merge)
+        before, after = collect(table.rows, Collector(summarise, _merge), "Dating the groups")
         new_groups = np.setdiff1d(after, before)
     enough_new = 2 * np.isin(rows.unit[late], new_groups).sum() >= late.sum()
     training = by_time.fold_ids(rows) >= 0
@@ -260,7 +260,8 @@ def plan_group_time_split(
     return GroupTimeSplit(**vars(timed), new_groups=new_groups)
 
 
-def _groups_of_batch(cut: float, rows: Targets, batch: Batch) -> tuple[Ints, Ints]:
+def _groups_of_batch(cut: float, batch: Rows) -> tuple[Ints, Ints]:
+    rows = batch.targets
     assert rows.time is not None
     return np.unique(rows.unit[rows.time < cut]), np.unique(rows.unit[rows.time >= cut])
 

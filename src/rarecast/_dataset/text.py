@@ -18,11 +18,11 @@ from rarecast._core.privacy import min_groups
 from rarecast._core.runner import Progress, Runner, tracked
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
-from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._features.text.fit import MIN_TEXTS, fit_text_models
 from rarecast._features.text.scorer import TextScorer, Weights, scaled_sums
 from rarecast._features.text.terms import BUCKETS, MAX_CHARACTERS, terms_in_chunks
+from rarecast._rows.targets import Targets
 
 _INNER_FOLDS = 4
 _MODELS = _INNER_FOLDS + 1  # of each fold: one without each inner fold, and one of them all

@@ -75,7 +75,7 @@ def build_reference(
     schema: Schema,
     matrix: Floats,
     probability: Floats,
-    flagged: Bools,
+    flagged: Bools | None,
     event: Bools,
     weight: Floats | None = None,
     group: Ints | None = None,
@@ -92,7 +92,7 @@ def build_reference(
         # is halved to allow for the groups among the new rows too.
         sizes = np.unique(group, return_counts=True)[1]
         effective_rows = float(sizes.sum() ** 2 / (sizes @ sizes) / 2)
-    scores = _summarise(Scored(probability, flagged, weight), flagged, effective_rows)
+    scores = _summarise(Scored(probability, event, weight), flagged, effective_rows)
     classes = [~for_edges & ~event, ~for_edges & event]
     by_class = tuple(Histograms.of(bins, matrix[rows].T, weightings[-1][rows]) for rows in classes)
     return DriftReference(

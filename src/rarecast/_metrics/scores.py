@@ -56,6 +56,11 @@ class Scored(Struct, frozen=True, eq=False):
         """The number of rows that are events."""
         return int(self.event.sum() if self.count is None else self.count[self.event].sum())
 
+    @property
+    def event_rate(self) -> float:
+        """The weighted share of the events."""
+        return float(np.average(self.event, weights=self.weights))
+
     def with_score(self, score: Floats) -> Self:
         """Return the same entries with other scores."""
         return structs.replace(self, score=score)

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from rarecast._core.column import Roles
+from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Estimate, Evidence, Provenance, Shape
@@ -41,3 +41,8 @@ class Artifact(Struct, frozen=True, eq=False):
     test: Scored | None = None  # likewise for the test rows, on which a retuned model is evaluated
     prevalence: float | None = None  # the event rate that both sets of rows are weighted to
     tuning: TuningRecord | None = None  # where `held_out` is of rows that were given to retune
+
+    @property
+    def time(self) -> Column | None:
+        """The time column of the model's rule, or else of its training."""
+        return self.model.decision.time or (self.roles.time if self.roles else None)

@@ -28,7 +28,7 @@ from rarecast._monitoring.findings import Calendar, change_findings, diagnosed
 from rarecast._monitoring.floor import check_expected_floor, check_floor
 from rarecast._monitoring.outcomes import OutcomeSeries
 from rarecast._monitoring.scores import check_scores
-from rarecast._monitoring.tally import PeriodTally, Scan, Tally
+from rarecast._monitoring.tally import PeriodCollector, PeriodSummary, Summary
 from rarecast._roles.periods import PeriodSpan, period_ends
 
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
@@ -38,7 +38,9 @@ _KEPT_CODES = ("auc-below-half",)  # the periods' own tests replace the others o
 _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
 
 
-def assess(artifact: Artifact, scan: Scan, every: Duration, tally: Tally) -> Evidence:
+def assess_periods(
+    artifact: Artifact, scan: PeriodCollector, every: Duration, tally: Summary
+) -> Evidence:
     """Measure and test every period. This clears the tally's labelled scores, to save memory."""
     model, starts = artifact.model, _all_starts(scan.spans, every, scan.time)
     spans = {span.start: span for span in scan.spans}
@@ -50,11 +52,11 @@ def assess(artifact: Artifact, scan: Scan, every: Duration, tally: Tally) -> Evi
     for index, (start, own) in enumerate(zip(starts, tallies, strict=True)):
         if own:
             forecast = Forecast(uncertainty, columns.distance[index], not scan.reader.roles.weight)
-            expected[index] = expected_period(spans[start], own, forecast, scan.rule)
+            expected[index] = expected_period(spans[start], own, forecast, scan.policy.rule)
         if own and own.log_odds:
             rows = Outcomes.of(own, model)
             own.log_odds.clear()
-            observed[index] = rows.observed_period(spans[start], model, scan.rule)
+            observed[index] = rows.observed_period(spans[start], model, scan.policy.rule)
             outcomes[index] = rows.condensed() if is_long else rows
 
     complete = {i for i, period in observed.items() if period.rows > _NEARLY_ALL * expected[i].rows}
@@ -95,7 +97,7 @@ def _is_selected(expected: Period, observed: Period) -> bool:
 
 def _check_labels(
     artifact: Artifact,
-    tallies: Sequence[PeriodTally | None],
+    tallies: Sequence[PeriodSummary | None],
     expected: Sequence[Period],
     outcomes: Mapping[int, Outcomes],
     selected: Set[int],
@@ -154,7 +156,7 @@ def _overall(artifact: Artifact, outcomes: Sequence[Outcomes]) -> Evidence:
     )
 
 
-def _seen_periods(artifact: Artifact, tallies: Sequence[PeriodTally | None]) -> int:
+def _seen_periods(artifact: Artifact, tallies: Sequence[PeriodSummary | None]) -> int:
     """Count the periods up to the last that holds events that the model was trained or tuned on."""
     events = {i: np.concatenate(own.events) for i, own in enumerate(tallies) if own}
     seen = 0

@@ -34,7 +34,7 @@ from rarecast._monitoring.feed import (
     log_scale,
     shares_of,
 )
-from rarecast._monitoring.tally import PeriodTally
+from rarecast._monitoring.tally import PeriodSummary
 
 _PSI_FLOOR = 1e-4  # the usual stand-in for the share of an empty bin
 _EFFECT_ROWS = 2000
@@ -50,7 +50,7 @@ class ColumnResults:
 
 
 def check_columns(
-    model: FrozenModel, time: Column, tallies: Sequence[PeriodTally | None]
+    model: FrozenModel, time: Column, tallies: Sequence[PeriodSummary | None]
 ) -> ColumnResults:
     """Compare each column with training. Those whose changes move the scores most come first."""
     reference = model.reference
@@ -76,7 +76,7 @@ def check_columns(
     )
 
 
-def _sample(tallies: Sequence[PeriodTally | None]) -> Floats:
+def _sample(tallies: Sequence[PeriodSummary | None]) -> Floats:
     return np.vstack([rows for tally in tallies if tally for rows in tally.sample])
 
 
@@ -95,7 +95,7 @@ class _ColumnSeries:
         cls,
         reference: DriftReference,
         index: int,
-        tallies: Sequence[PeriodTally | None],
+        tallies: Sequence[PeriodSummary | None],
         follows_time: bool,
     ) -> "_ColumnSeries":
         periods = np.zeros((len(tallies), BINS + 3))
@@ -142,7 +142,7 @@ class _ColumnSeries:
         return np.asarray((shift - 2 * chance).clip(0))
 
     def changes(
-        self, model: FrozenModel, tallies: Sequence[PeriodTally | None]
+        self, model: FrozenModel, tallies: Sequence[PeriodSummary | None]
     ) -> list[DetectedChange]:
         """Find the runs of periods in which the column had moved, and tell faults from drift."""
         ranges = np.array([(MISSING, MISSING), *([] if self.follows_time else self.bins.ranges)])

@@ -12,8 +12,9 @@ from rarecast._evaluation.results import Estimate, Period
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
 from rarecast._monitoring.expected import Forecast, Moments
-from rarecast._monitoring.tally import PeriodTally
+from rarecast._monitoring.tally import PeriodSummary
 from rarecast._roles.periods import PeriodSpan
+from rarecast._scoring.collectors import LabelledScores
 from rarecast._thresholds.rules import Rule
 
 _OBSERVED = (
@@ -25,7 +26,9 @@ _STEPS_PER_UNIT = 64  # of the log-odds, once a long table's periods are measure
 _RANDOM_GROUPS = 32
 
 
-def expected_period(span: PeriodSpan, tally: PeriodTally, forecast: Forecast, rule: Rule) -> Period:
+def expected_period(
+    span: PeriodSpan, tally: PeriodSummary, forecast: Forecast, rule: Rule
+) -> Period:
     """Return the figures that need no labels."""
     sums, flagged = tally.sums, flagged_moments(tally)
     estimates = [
@@ -47,11 +50,11 @@ def empty_period(start: float) -> Period:
     return Period(start, 0, 0, estimates, "expected")
 
 
-def flagged_moments(tally: PeriodTally) -> Moments:
-    """Return the moments of the rows that the threshold or the queue flags."""
-    if tally.queue is None:
+def flagged_moments(tally: PeriodSummary) -> Moments:
+    """Return the moments of the rows that are flagged."""
+    if tally.decisions is None:
         return tally.sums.flagged
-    return Moments.of(tally.queue.flagged["weight"], tally.queue.flagged["probability"])
+    return Moments.of(tally.decisions.flagged["weight"], tally.decisions.flagged["probability"])
 
 
 @dataclass(frozen=True)
@@ -62,24 +65,19 @@ class Outcomes:
     flags: Flags
 
     @classmethod
-    def of(cls, tally: PeriodTally, model: FrozenModel) -> "Outcomes":
+    def of(cls, tally: PeriodSummary, model: FrozenModel) -> "Outcomes":
         """Join the pieces of a period that has labels."""
         rows = Scored.concatenate(tally.log_odds)
-        if tally.labelled_queue:
-            return cls(rows, tally.labelled_queue.flags())
-        probability = model.calibration.apply(rows.score)
-        return cls(
-            rows, Flags.of(rows, model.decision.flag(probability, rows.cost_fp, rows.cost_fn))
-        )
+        return cls(rows, LabelledScores(rows, tally=tally.labelled_decisions).flags(model))
 
     def observed_period(self, span: PeriodSpan, model: FrozenModel, rule: Rule) -> Period:
         """Return the figures that `evaluate` gives for these rows."""
         scored = model.calibration.apply_to(self.log_odds)
-        queued, cases = self.flags if rule.is_queue else None, self.flags.cases
+        ranked, cases = self.flags if rule.is_queue else None, self.flags.cases
         estimates = (
             Estimate("model", "rows", float(scored.rows)),
             Estimate("model", "alerts", float(cases.weights @ cases.score)),
-            *estimate_decisions(scored, _OBSERVED, model.decision.threshold, rule.costs, queued),
+            *estimate_decisions(scored, _OBSERVED, model.decision.threshold, rule.costs, ranked),
         )
         return Period(span.start, scored.rows, scored.events, estimates, "observed", span.partial)
 

@@ -11,7 +11,7 @@ from rarecast._drift.statistics import find_change
 from rarecast._evaluation.results import ChangeKind, DetectedChange
 from rarecast._model.model import FrozenModel
 from rarecast._monitoring.change_points import find_stretches, runs, share_contrast
-from rarecast._monitoring.tally import PeriodTally
+from rarecast._monitoring.tally import PeriodSummary
 
 _QUANTITIES: dict[ChangeKind, str] = {
     "alerts": "the share of rows flagged",
@@ -19,7 +19,9 @@ _QUANTITIES: dict[ChangeKind, str] = {
 }
 
 
-def check_scores(model: FrozenModel, tallies: Sequence[PeriodTally | None]) -> list[DetectedChange]:
+def check_scores(
+    model: FrozenModel, tallies: Sequence[PeriodSummary | None]
+) -> list[DetectedChange]:
     """Compare with training, or with the first period if the model keeps nothing of that."""
     kinds: Sequence[ChangeKind] = ["scores"] if model.decision.queue else ["alerts", "scores"]
     summaries = model.reference.scores if model.reference else ()
@@ -27,7 +29,7 @@ def check_scores(model: FrozenModel, tallies: Sequence[PeriodTally | None]) -> l
 
 
 def _changes(
-    kind: ChangeKind, summaries: Sequence[ScoreSummary], tallies: Sequence[PeriodTally | None]
+    kind: ChangeKind, summaries: Sequence[ScoreSummary], tallies: Sequence[PeriodSummary | None]
 ) -> Iterator[DetectedChange]:
     periods = np.array([_sums(kind, tally) for tally in tallies])
     testable = periods[:, 1] > 0
@@ -57,7 +59,7 @@ def _changes(
         yield DetectedChange(kind, run.first, run.last, run.is_latest, "watch", detail)
 
 
-def _sums(kind: ChangeKind, tally: PeriodTally | None) -> tuple[float, float]:
+def _sums(kind: ChangeKind, tally: PeriodSummary | None) -> tuple[float, float]:
     """Return a period's total and its rows, both scaled to its effective sample size."""
     if tally is None:
         return 0.0, 0.0

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 
 import numpy as np
@@ -12,23 +12,23 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.hashing import Hashes, draw
-from rarecast._core.runner import Progress, Runner, tracked
-from rarecast._dataset.scan import merge_in_order
-from rarecast._dataset.targets import TargetReader, Targets
+from rarecast._core.runner import Progress, Runner
 from rarecast._drift.bins import BINS
 from rarecast._drift.faults import rows_with
 from rarecast._drift.input_issues import InputIssues
-from rarecast._evaluation.queue import QueueTally
 from rarecast._metrics.scores import Scored
+from rarecast._model.model import FrozenModel
 from rarecast._monitoring.expected import Moments
+from rarecast._policies.policy import Policy, Tally
 from rarecast._roles.columns import events_of, times_of
 from rarecast._roles.periods import PeriodSpan
-from rarecast._scoring.job import Job, RowRange, even_ranges
-from rarecast._tables.table import Batch, Part
+from rarecast._rows.bound import BoundTable
+from rarecast._rows.targets import TargetReader, Targets
+from rarecast._scan import Collector, collect
+from rarecast._scoring.collectors import ScoreAccumulator
+from rarecast._scoring.scorer import EncodedBatch, ModelScorer
+from rarecast._tables.table import Table
 from rarecast._thresholds.decisions import checked_cost
-from rarecast._thresholds.queue_columns import QueueColumns
-from rarecast._thresholds.rules import Rule
-from rarecast._training.out_of_fold import ScoreAccumulator
 
 BUCKETS = 128  # that clusters of rows are hashed into, which is enough to estimate a variance
 _SLICES = 16  # of a period; they are its clusters where the rows have no groups
@@ -42,7 +42,7 @@ class PeriodSums:
 
     rows: int
     everything: Moments
-    flagged: Moments  # of no rows under a queue rule, as a batch alone cannot decide
+    flagged: Moments  # of no rows where rows compete, as a batch alone cannot decide
     false_alarms: Moments  # of the flagged rows, weighted by what a false alarm costs
     misses: Moments  # of the others, weighted by what a miss costs
     bins: Floats  # the rows in each bin of each column
@@ -60,64 +60,63 @@ class PeriodSums:
 
 
 @dataclass(frozen=True)
-class PeriodTally:
+class PeriodSummary:
     """All that is kept of one period. The lists hold a piece for each batch."""
 
     sums: PeriodSums
     log_odds: list[Scored]  # of the labelled rows, as `evaluate` would keep them
     events: list[Hashes]
     sample: list[Floats]  # of the encoded rows, each with its time as a last column
-    queue: QueueTally | None  # among all the rows
-    labelled_queue: QueueTally | None
+    decisions: Tally | None  # where rows compete: among all the rows
+    labelled_decisions: Tally | None
 
 
 @dataclass(frozen=True)
-class Tally:
+class Summary:
     """The summaries of the periods that have rows, by their index."""
 
-    periods: dict[int, PeriodTally]
+    periods: dict[int, PeriodSummary]
     issues: InputIssues
     untimed: int  # rows that have no time
     untimed_place: str | None  # of the first
 
 
 @dataclass(frozen=True)
-class Scan:
-    """How to read and score a table. It pickles, to run wherever the parts are."""
+class PeriodCollector:
+    """Summarises scored rows by period. It pickles, to run wherever the parts are."""
 
-    job: Job
-    rule: Rule
+    model: FrozenModel
+    policy: Policy
     reader: TargetReader
     has_labels: bool
     time: Column
     spans: Sequence[PeriodSpan]
-    queue: QueueColumns | None
 
-    @property
-    def columns(self) -> list[Column]:
-        """The columns to read."""
-        roles = self.reader.columns[0 if self.has_labels else 1 :]
-        wanted = [self.time, *roles, *self.job.columns, *(self.queue.columns if self.queue else ())]
-        return list({column.name: column for column in wanted}.values())
+    def tally(
+        self, table: Table, scorer: ModelScorer, runner: Runner, progress: Progress
+    ) -> Summary:
+        """Score and summarise every row, with or without a label."""
+        parts = [(part, index * _PART_SPACING) for index, part in enumerate(table.parts)]
+        bound = BoundTable(
+            table.name, parts, self.reader, runner, progress, strict=False, skips_rows=False
+        )
+        collector = Collector(self._summarise, self._merge, [self.time, *self.policy.columns])
+        return collect(bound.scored(scorer), collector, "Scoring")
 
-    def run(self, parts: Sequence[Part], runner: Runner, progress: Progress) -> Tally:
-        """Score and summarise every part."""
-        results = runner.map(partial(_of_part, self), list(enumerate(parts)))
-        [tally] = merge_in_order(self.merge, tracked(progress, "Scoring", results, len(parts)))
-        return tally
+    def _summarise(self, rows: EncodedBatch) -> Summary:
+        return _Periods(self, rows).summary()
 
     def accumulator(self, period: int) -> ScoreAccumulator:
         """Return what `evaluate` would collect this period's scores with."""
-        model = None if self.queue else self.job.model
-        return ScoreAccumulator.of(self.spans[period].labelled, self.reader, model)
+        return ScoreAccumulator.of(self.spans[period].labelled, self.reader, self.model)
 
-    def merge(self, tallies: Sequence[Tally]) -> Tally:
+    def _merge(self, tallies: Sequence[Summary]) -> Summary:
         """Join the tallies of consecutive rows."""
         pieces = defaultdict(list)
         for tally in tallies:
             for period, piece in tally.periods.items():
                 pieces[period].append(piece)
-        return Tally(
+        return Summary(
             {period: _merged(own, self.accumulator(period)) for period, own in pieces.items()},
             reduce(add, (tally.issues for tally in tallies)),
             sum(tally.untimed for tally in tallies),
@@ -125,54 +124,41 @@ class Scan:
         )
 
 
-def _merged(pieces: Sequence[PeriodTally], accumulator: ScoreAccumulator) -> PeriodTally:
-    def queue(tallies: Iterator[QueueTally | None]) -> QueueTally | None:
+def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> PeriodSummary:
+    def joined(tallies: Iterator[Tally | None]) -> Tally | None:
         present = list(filter(None, tallies))
-        return QueueTally.merge(present) if present else None
+        return present[0].merge(present) if present else None
 
     log_odds = [each for piece in pieces for each in piece.log_odds]
-    return PeriodTally(
+    return PeriodSummary(
         reduce(add, (piece.sums for piece in pieces)),
         [accumulator.merge(log_odds)] if accumulator.pools and log_odds else log_odds,
         [each for piece in pieces for each in piece.events],
         [each for piece in pieces for each in piece.sample],
-        queue(piece.queue for piece in pieces),
-        queue(piece.labelled_queue for piece in pieces),
+        joined(piece.decisions for piece in pieces),
+        joined(piece.labelled_decisions for piece in pieces),
     )
 
 
-def _of_part(scan: Scan, numbered: tuple[int, Part]) -> Tally:
-    def tallies(start: int) -> Iterator[Tally]:
-        for batch in numbered[1].batches(scan.columns, strict=False):
-            yield _ScoredBatch(scan, batch, start).tally()
-            start += batch.rows
+class _Periods:
+    """One scored batch, to be summarised period by period."""
 
-    return merge_in_order(scan.merge, tallies(numbered[0] * _PART_SPACING))[0]
-
-
-class _ScoredBatch:
-    """One batch, scored as a whole and then summarised period by period."""
-
-    def __init__(self, scan: Scan, batch: Batch, start: int) -> None:
-        self._scan, self._batch, self._start = scan, batch, start
-        self._model = model = scan.job.model
-        encoded = scan.job.encode(RowRange(batch, 0, batch.rows))
-        self._frame, self._inputs, self._issues, faults = encoded
-        # In ranges, as a whole batch's derived features would take hundreds of megabytes.
-        ranges = (self._inputs[rows] for rows in even_ranges(batch.rows))
-        self._log_odds = np.concatenate([model.log_odds(inputs) for inputs in ranges])
-        self._probability = model.calibration.apply(self._log_odds)
+    def __init__(self, scan: PeriodCollector, rows: EncodedBatch) -> None:
+        self._scan, self._start, self._model = scan, rows.start, scan.model
+        self._batch = batch = rows.batch
+        self._frame, self._inputs, self._issues, faults = rows.encoded
+        self._log_odds, self._probability = rows.log_odds, rows.probability
         self._times = times_of(batch, scan.time)
         self._labelled = self._event = np.zeros(batch.rows, np.bool_)
         if scan.has_labels:
-            events = events_of(batch, scan.reader.roles.target, model.classes)
+            events = events_of(batch, scan.reader.roles.target, scan.model.classes)
             is_judged = self._times <= scan.reader.mature_until
             if (unscored := rows_with(faults)) is not None:
                 is_judged &= ~unscored
             self._labelled = events.is_not_null().to_numpy() & is_judged
             self._event = events.fill_null(False).to_numpy() & is_judged
 
-    def tally(self) -> Tally:
+    def summary(self) -> Summary:
         scan, untimed = self._scan, np.isnan(self._times)
         placed = (scan.spans[0].first <= self._times) & (self._times <= scan.spans[-1].last)
         targets = scan.reader.targets(self._batch, self._start, placed, self._event, self._times)
@@ -187,9 +173,9 @@ class _ScoredBatch:
             for index, rows in zip(present.tolist(), np.split(order, firsts[1:]), strict=False)
         }
         place = self._batch.locate(int(untimed.argmax())) if untimed.any() else None
-        return Tally(periods, self._issues, int(untimed.sum()), place)
+        return Summary(periods, self._issues, int(untimed.sum()), place)
 
-    def _of_period(self, index: int, targets: Targets, hashes: Hashes) -> PeriodTally:
+    def _of_period(self, index: int, targets: Targets, hashes: Hashes) -> PeriodSummary:
         scan, rows = self._scan, targets.position - self._start
         known, span = self._labelled[rows], scan.spans[index]
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(scan.spans) / self._inputs.shape[1])
@@ -198,21 +184,21 @@ class _ScoredBatch:
         if known.any():
             accumulator = scan.accumulator(index)
             log_odds.append(accumulator.summarise(targets.take(known), self._log_odds[rows[known]]))
-        return PeriodTally(
+        return PeriodSummary(
             self._sums(span, targets, rows, known),
             log_odds,
             [hashes[rows[targets.event]]],
             [np.column_stack([self._inputs[rows[sampled]], self._times[rows[sampled]]])],
-            self._queue(targets, with_labels=False),
-            self._queue(targets.take(known), with_labels=True),
+            self._decisions(targets, with_labels=False),
+            self._decisions(targets.take(known), with_labels=True),
         )
 
     def _sums(self, span: PeriodSpan, targets: Targets, rows: Ints, known: Bools) -> PeriodSums:
         scored = targets.scored(self._probability[rows])
-        probability, weight, flagged = scored.score, scored.weights, np.zeros(len(rows), np.bool_)
-        if not self._scan.queue:
-            flagged = self._model.decision.flag(probability, scored.cost_fp, scored.cost_fn)
-        costs = self._scan.rule.costs or (0.0, 0.0)
+        probability, weight = scored.score, scored.weights
+        if (flagged := self._model.decision.alerts(scored)) is None:
+            flagged = np.zeros(len(rows), np.bool_)
+        costs = self._scan.policy.rule.costs or (0.0, 0.0)
         false_alarm, miss = map(checked_cost, costs, (scored.cost_fp, scored.cost_fn))
         bucket, sign = _buckets(span, targets)
         outcomes = weight * targets.event, weight * probability * known
@@ -239,15 +225,16 @@ class _ScoredBatch:
                 magnitudes[j] = len(sizes), np.log(sizes).sum()
         return counts, magnitudes
 
-    def _queue(self, targets: Targets, with_labels: bool) -> QueueTally | None:
-        if self._scan.queue is None or not len(targets):
+    def _decisions(self, targets: Targets, with_labels: bool) -> Tally | None:
+        policy = self._scan.policy
+        if not policy.competes or not len(targets):
             return None
         rows = targets.position - self._start
         scored = targets.scored(self._probability[rows])
         scored = structs.replace(scored, event=scored.event & with_labels)
-        frame = self._batch.frame[:, [column.name for column in self._scan.queue.columns]]
+        frame = self._batch.frame[:, [column.name for column in policy.columns]]
         frame = frame[rows] if frame.width else frame
-        return QueueTally.of(self._scan.queue, frame, targets.position, scored)
+        return policy.tally(frame, targets.position, scored)
 
 
 def _buckets(span: PeriodSpan, targets: Targets) -> tuple[Ints, Floats]:

@@ -15,7 +15,8 @@ from rarecast._core.runner import Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._roles.columns import times_of
-from rarecast._tables.table import Part, Table
+from rarecast._scan import Collector, batches_of, collect
+from rarecast._tables.table import Batch, Table
 
 _NEARLY_WHOLE = 0.9
 
@@ -48,8 +49,9 @@ def table_periods(
 
     If ``strict``, a labelled row that has no time is an error.
     """
-    count = partial(_of_part, time, extent, every, target, mature_until, strict)
-    found = _merged(list(runner.map(count, table.parts)))
+    count = partial(_of_batch, time, extent, every, target, mature_until, strict)
+    collector = Collector(count, _merged, [time, target] if target else [time], takes_empty=True)
+    found = collect(batches_of(table, runner, strict=strict), collector)
     starts = found["start"].to_numpy()
     counts = found.select("first", "last", "rows", "labelled").iter_rows()
     ends = period_ends(every, starts, time).tolist()
@@ -72,35 +74,32 @@ def period_ends(every: Duration, starts: Floats, time: Column) -> Floats:
     return np.maximum(np.where(near > starts, near, far), np.nextafter(starts, np.inf))
 
 
-def _of_part(
+def _of_batch(
     time: Column,
     extent: TimeRange,
     every: Duration,
     target: Column | None,
     mature_until: float,
     strict: bool,
-    part: Part,
+    batch: Batch,
 ) -> pl.DataFrame:
-    summaries = []
-    for batch in part.batches([time, target] if target else [time], strict=strict):
-        times = times_of(batch, time)
-        known, labelled = extent.holds(times), np.zeros(batch.rows, np.bool_)
-        if target:
-            labelled = batch.frame[target.name].is_not_null().to_numpy()
-        if strict and (lacking := labelled & np.isnan(times)).any():
-            raise DataError(
-                f'{batch.locate(int(lacking.argmax()))}, column "{time.name}": found no value. '
-                "Each row needs a time: fill it or drop it."
-            )
-        rows = {
-            "start": every.period_start(times[known], time),
-            "first": times[known],
-            "last": times[known],
-            "rows": np.ones(known.sum(), np.int64),
-            "labelled": (labelled & (times <= mature_until))[known].astype(np.int64),
-        }
-        summaries.append(_merged([pl.DataFrame(rows)]))
-    return _merged(summaries)
+    times = times_of(batch, time)
+    known, labelled = extent.holds(times), np.zeros(batch.rows, np.bool_)
+    if target:
+        labelled = batch.frame[target.name].is_not_null().to_numpy()
+    if strict and (lacking := labelled & np.isnan(times)).any():
+        raise DataError(
+            f'{batch.locate(int(lacking.argmax()))}, column "{time.name}": found no value. '
+            "Each row needs a time: fill it or drop it."
+        )
+    rows = {
+        "start": every.period_start(times[known], time),
+        "first": times[known],
+        "last": times[known],
+        "rows": np.ones(known.sum(), np.int64),
+        "labelled": (labelled & (times <= mature_until))[known].astype(np.int64),
+    }
+    return _merged([pl.DataFrame(rows)])
 
 
 def _merged(summaries: Sequence[pl.DataFrame]) -> pl.DataFrame:

@@ -10,7 +10,8 @@ from rarecast._core.runner import Runner
 from rarecast._core.time.span import TimeRange, TimeSketch
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._roles.columns import times_of
-from rarecast._tables.table import Part, Table
+from rarecast._scan import Collector, batches_of, collect
+from rarecast._tables.table import Batch, Table
 
 
 def infer_time(table: Table, name: str, types: Mapping[str, str] | None, runner: Runner) -> Column:
@@ -33,9 +34,13 @@ def check_time_kind(table: Table, time: Column) -> None:
 
 def time_range(table: Table, time: Column, runner: Runner) -> TimeRange:
     """Read the time column alone."""
-    return TimeRange.of(reduce(or_, runner.map(partial(_sketch, time), table.parts)), time)
+    return TimeRange.of(collect(batches_of(table, runner), time_sketch(time)), time)
 
 
-def _sketch(time: Column, part: Part) -> TimeSketch:
-    batches = part.batches([time], strict=False)
-    return reduce(or_, (TimeSketch.of(times_of(batch, time)) for batch in batches))
+def time_sketch(time: Column) -> Collector[Batch, TimeSketch]:
+    """Return the collector of what `TimeRange.of` needs."""
+    return Collector(partial(_sketch, time), partial(reduce, or_), [time], takes_empty=True)
+
+
+def _sketch(time: Column, batch: Batch) -> TimeSketch:
+    return TimeSketch.of(times_of(batch, time))

@@ -23,7 +23,7 @@ from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.checks import MIN_LOST_ROWS
 from rarecast._scoring.hours import may_lack_hour
-from rarecast._scoring.job import even_ranges
+from rarecast._scoring.scorer import even_ranges
 from rarecast._tables.limits import MAX_COLUMNS
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.dates import read_date

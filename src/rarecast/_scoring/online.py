@@ -25,21 +25,21 @@ from rarecast._history.checks import SHORT, short_findings, unreadable_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
+from rarecast._policies.places import PARTIAL
 from rarecast._roles.columns import times_of
-from rarecast._roles.names import settled_queue, unsettled
 from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
 from rarecast._scoring.fast_path import encode_cells
 from rarecast._scoring.hours import may_lack_hour
-from rarecast._scoring.job import Job, RowRange, adverse_job, decision_job
-from rarecast._scoring.queue_ranks import queue_ranks
+from rarecast._scoring.job import Job
 from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
+from rarecast._scoring.scorer import RowRange
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.rules import parse_rule
 
 _FEW_RECORDS = 16
 _IGNORED = RecordWarning("option-ignored")
-_PARTIAL = RecordWarning("queue-periods-partial")
+_PARTIAL = RecordWarning(PARTIAL)
 
 
 class Reason(Struct):
@@ -57,7 +57,7 @@ class Prediction(Struct):
     prediction: Label | None  # and also where the rule cannot decide
     reasons: list[Reason | None]  # None where there are fewer adverse ones
     warnings: list[RecordWarning]
-    rank: int | UnsetType | None = UNSET  # under a queue rule
+    rank: int | UnsetType | None = UNSET  # where rows compete
 
 
 class OnlineScorer:
@@ -74,16 +74,15 @@ class OnlineScorer:
         self._index = index
         self._inputs = model.schema.inputs[: model.own_inputs]
         table = _empty_table(model)
-        self._batch_job = replace(decision_job(model, table), allow=allow)
-        self._adverse_job = adverse_job(self._batch_job, table)
+        self._allow, self._batch_job = allow, Job.deciding(model, table)
+        self._adverse_job = self._batch_job.adverse(table)
         self.reader = _record_reader(model, self._batch_job)
         self.history_reader = _history_reader(model)
 
     def allowing(self, code: str) -> "OnlineScorer":
         """Return the scorer with one more refusal overruled."""
-        scorer, allow = copy(self), self._batch_job.allow | {code}
-        scorer._batch_job = replace(self._batch_job, allow=allow)
-        scorer._adverse_job = replace(self._adverse_job, allow=allow)
+        scorer = copy(self)
+        scorer._allow = self._allow | {code}
         return scorer
 
     def is_quick(self, records: int, reasons: int, history: int) -> bool:
@@ -106,18 +105,18 @@ class OnlineScorer:
             )
         if not raw_records:
             return []
-        records = self.reader.read(raw_records, self._batch_job.allow)
+        records = self.reader.read(raw_records, self._allow)
         features, is_short, request_warnings = self._history_features(records, history)
         warnings = list(map(self._warnings, records.cells, records.unreadable))
         for of_record in compress(warnings, is_short):
             of_record.append(RecordWarning(SHORT))
         faults = []
-        if is_short.any() and SHORT not in self._batch_job.allow:
+        if is_short.any() and SHORT not in self._allow:
             faults.append(Fault(SHORT, "", is_short))
         inputs = self._matrix(records, features)
         if len(warnings) >= MIN_LOST_ROWS:
             issues = _counted(warnings, self.model.shifted_inputs(inputs))
-            enforce(lost_columns(self.model, issues), self._batch_job.allow)
+            enforce(lost_columns(self.model, issues), self._allow)
         needs_job = reasons or faults or self.model.decision.threshold is None
         if needs_job or self._may_have_fault(records, inputs):
             job = self._adverse_job if adverse else self._batch_job
@@ -134,7 +133,7 @@ class OnlineScorer:
         """Say whether a record may have no score, which the batch job then decides."""
         names = [each.column.name for each in self._inputs]
         is_empty = (all(cells[name] is None for name in names) for cells in records.cells)
-        time = self._batch_job.history_time
+        time = self._batch_job.scorer.history_time
         lacks_time = time and any(_is_unknown_time(cells[time.name]) for cells in records.cells)
         is_odd = may_lack_hour(self.model, inputs) or self.model.ranges.no_readings(inputs)
         return any(records.unreadable) or any(is_empty) or bool(lacks_time or is_odd)
@@ -146,7 +145,7 @@ class OnlineScorer:
 
         Raise DataError if it is short for every record.
         """
-        is_short, allow = np.zeros(len(records.cells), np.bool_), self._batch_job.allow
+        is_short, allow = np.zeros(len(records.cells), np.bool_), self._allow
         if self._index is None or self.history_reader is None:
             ignored = [_IGNORED] if history else []
             return np.empty((0, len(records.cells)), np.float32), is_short, ignored
@@ -204,20 +203,22 @@ class OnlineScorer:
             for column, values in zip(computed, features, strict=True)
         }
         batch = replace(batch, frame=pl.DataFrame({c.name: columns[c.name] for c in job.columns}))
-        if job.queue and unsettled(job.queue, known := self.model.name_columns):
-            job = replace(job, queue=settled_queue(job.queue, open_table(batch.frame), known))
+        assert job.policy is not None
+        policy = job.policy.for_records(batch.frame, self.model.name_columns)
+        job = replace(job, scorer=replace(job.scorer, allow=self._allow), policy=policy)
         result = job.score(RowRange(batch, 0, batch.rows), faults)
         if self.model.cost_ranges:
             of_costs = InputIssues(batch.rows, shifted=result.issues.shifted)
-            enforce(lost_columns(self.model, of_costs), job.allow)
+            enforce(lost_columns(self.model, of_costs), self._allow)
         predictions = self._predictions(result.probability, result.flagged)
-        if job.queue and result.candidates is not None:
-            ranks = queue_ranks([result.candidates])
+        if result.contenders:
+            places = policy.places([result.contenders], frozenset({PARTIAL}))
+            ranks = places.ranks
             if (undecided := rows_with(result.faults)) is not None:
                 ranks[undecided] = 0
             for prediction, rank in zip(predictions, ranks.tolist(), strict=True):
                 prediction.rank = rank or None
-                if 0 < rank <= job.queue.size:
+                if 0 < rank <= places.size:
                     self._give_place(prediction)
         for fault in result.faults:
             for row in np.flatnonzero(fault.rows).tolist():
@@ -231,7 +232,7 @@ class OnlineScorer:
 
     def _give_place(self, prediction: Prediction) -> None:
         """Decide on a record that leads its request. The rest of its period may yet outrank it."""
-        if _PARTIAL.code in self._batch_job.allow:
+        if PARTIAL in self._allow:
             prediction.prediction = self.model.classes.positive
         else:
             prediction.prediction = None

@@ -7,7 +7,7 @@ another job.
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,19 +16,17 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.outputs import atomic_output
 from rarecast._core.runner import Progress, Runner, Threads, silent, tracked
 from rarecast._drift.input_issues import InputIssues
+from rarecast._policies.order import Contenders
+from rarecast._policies.places import Places
 from rarecast._scoring.checks import judge_inputs
 from rarecast._scoring.job import Job
-from rarecast._scoring.queue import QueuePlaces, rank_queue
-from rarecast._scoring.stream import Cutoff, ScoringPass, candidates_of
-from rarecast._scoring.top_k import highest, top_k_cutoffs
+from rarecast._scoring.stream import ScoringPass, contenders_of
 from rarecast._tables.table import Part, Table
 from rarecast._tables.writing import write_table
-from rarecast._thresholds.queue import Candidates
 
 _SUCCESS_FILE = "_SUCCESS"
 _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
@@ -37,7 +35,7 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
 @dataclass(frozen=True)
 class _PartTask:
     part: Part
-    cutoff: Cutoff
+    places: Places | None
     out: Path
 
     @property
@@ -53,7 +51,6 @@ def score_into_folder(
     runner: Runner,
     *,
     model_digest: str,
-    top: int | None = None,
     escape_formulas: bool = True,
     progress: Progress = silent,
 ) -> InputIssues:
@@ -61,22 +58,17 @@ def score_into_folder(
 
     If the rows turn out to be refused, no part is left.
     """
-    folder, count = _make_folder(out, table), len(table.parts)
-    cutoffs: list[Cutoff] = [None] * count
-    if top is not None:
-        best = runner.map(partial(_highest_of_part, job.probabilities_only(), top), table.parts)
-        cutoffs[:] = top_k_cutoffs(top, tracked(progress, "Ranking", best, count), count)
-    elif job.queue:
-        cutoffs[:] = _queue_places(job, table, runner, progress)
+    folder = _make_folder(out, table)
+    by_part = _places_by_part(job, table, runner, progress)
     suffix = out.suffix.lower() if out.suffix.lower() in _TEXT_SUFFIXES else ".parquet"
-    reasons = (job.reasons, "adverse") if job.adverse else job.reasons
+    reasons = (job.reasons, "adverse") if job.history_sources is not None else job.reasons
     options = replace(table.options, allow=frozenset()), sorted(table.allow)  # a set has no order
     settings = (model_digest, job.columns, job.keep, reasons, options, escape_formulas)
     tasks = []
-    for index, (part, cutoff) in enumerate(zip(table.parts, cutoffs, strict=True)):
-        identity = repr((settings, cutoff, _fingerprint(job, table, index)))
+    for index, (part, places) in enumerate(zip(table.parts, by_part, strict=True)):
+        identity = repr((settings, places, _fingerprint(job, table, index)))
         digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
-        tasks.append(_PartTask(part, cutoff, folder / f"part-{index:05}-{digest}{suffix}"))
+        tasks.append(_PartTask(part, places, folder / f"part-{index:05}-{digest}{suffix}"))
     _refuse_other_files(folder, {task.out.name for task in tasks})
 
     (folder / _SUCCESS_FILE).unlink(missing_ok=True)
@@ -87,7 +79,7 @@ def score_into_folder(
     remove_drafts(folder)
     total = sum((issues or next(fresh) for issues in found), InputIssues())
     try:
-        judge_inputs(job.model, total, job.allow, has_nulls=True)
+        judge_inputs(job.model, total, job.scorer.allow, has_nulls=True)
     except DataError:
         for task in tasks:
             task.out.unlink()
@@ -103,36 +95,33 @@ def remove_drafts(folder: Path) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _highest_of_part(job: Job, top: int, part: Part) -> Floats:
-    results = ScoringPass(job, [part], Threads()).results()
-    return highest(top, (result.probability for result in results))
+def _places_by_part(
+    job: Job, table: Table, runner: Runner, progress: Progress
+) -> Sequence[Places | None]:
+    """Where rows compete, rank the whole table here, and give each part its ranks."""
+    if job.policy is None or not job.policy.competes:
+        return [None] * len(table.parts)
+    by_part, sizes = runner.map(partial(_contenders, job.for_ranking()), table.parts), []
 
-
-def _queue_places(job: Job, table: Table, runner: Runner, progress: Progress) -> list[QueuePlaces]:
-    """Rank the whole table here, since a period may span parts, and give each part its ranks."""
-    assert job.queue is not None
-    by_part = runner.map(partial(_candidates_of_part, job.probabilities_only()), table.parts)
-    sizes = []
-
-    def in_pieces() -> Iterator[Candidates]:
+    def in_pieces() -> Iterator[Contenders]:
         for pieces in tracked(progress, "Ranking", by_part, len(table.parts)):
-            sizes.append(sum(map(len, pieces)))
+            sizes.append(sum(piece.rows for piece in pieces))
             yield from pieces
 
-    places = rank_queue(job.queue, in_pieces(), job.allow)
-    return [QueuePlaces(places.take(rows), places.size) for rows in sizes]
+    places = job.policy.places(in_pieces(), job.scorer.allow)
+    return [Places(places.take(rows), places.size) for rows in sizes]
 
 
-def _candidates_of_part(job: Job, part: Part) -> list[Candidates]:
-    return list(candidates_of(ScoringPass(job, [part], Threads()).results()))
+def _contenders(job: Job, part: Part) -> list[Contenders]:
+    return list(contenders_of(ScoringPass(job, [part], Threads()).results()))
 
 
 def _score_part(job: Job, escape_formulas: bool, task: _PartTask) -> InputIssues:
     scoring = ScoringPass(job, [task.part], Threads())
 
     def frames() -> Iterator[pl.DataFrame]:
-        # A copy, as flagging uses up the cutoff's ties or ranks, and a task may be run again.
-        yield from scoring.frames(scoring.results(), task.cutoff and replace(task.cutoff))
+        # A copy, as flagging uses up the ranks, and a task may be run again.
+        yield from scoring.frames(scoring.results(), task.places and replace(task.places))
         with atomic_output(task.issues_file) as file:  # before the part appears
             file.write(msgspec.json.encode(scoring.issues, enc_hook=lambda v: v.tolist()))
 

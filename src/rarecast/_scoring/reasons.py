@@ -100,3 +100,13 @@ def _as_text(values: pl.Series) -> pl.Series:
     if values.dtype == pl.Datetime:
         return values.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
     return values.cast(pl.String)
+
+
+def contribution_frame(names: Sequence[str], baseline: float, values: Floats) -> pl.DataFrame:
+    """Lay out what `FrozenModel.contributions` returns. A row of NaN has no score."""
+    columns = dict(zip(names, values.T, strict=True))
+    name = "baseline"
+    while name in columns:
+        name += "_"
+    columns[name] = np.where(np.isnan(values[:, 0]), np.nan, baseline)
+    return pl.DataFrame([pl.Series(*column, nan_to_null=True) for column in columns.items()])

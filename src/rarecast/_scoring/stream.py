@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
-from rarecast._core.arrays import Bools
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import enforce, refusal
 from rarecast._core.runner import Progress, Threads, silent
 from rarecast._drift.faults import Fault, rows_with
 from rarecast._drift.input_issues import InputIssues
-from rarecast._scoring.job import Job, ScoredRows
-from rarecast._scoring.queue import NO_RIVALS, NO_RIVALS_CAUSE, PARTIAL, QueuePlaces, rank_queue
-from rarecast._scoring.top_k import TopKCutoff, highest, top_k_cutoffs
+from rarecast._policies.order import Contenders
+from rarecast._policies.places import NO_RIVALS, NO_RIVALS_CAUSE, PARTIAL, Places
+from rarecast._scoring.job import Job, Output
+from rarecast._scoring.scorer import ModelScorer, RowRange, even_ranges
 from rarecast._tables.names import as_written
 from rarecast._tables.table import Part
-from rarecast._thresholds.queue import Candidates
 
-Cutoff = TopKCutoff | QueuePlaces | None
 _NO_RIVALS = Finding(PARTIAL, "warning", f"{NO_RIVALS_CAUSE} Such rows have a null prediction.")
 
 
@@ -33,69 +33,81 @@ class ScoringPass:
         self._job, self._parts, self._threads, self._progress = job, parts, threads, progress
         self.issues = InputIssues()
 
-    def results(self, stage: str = "Scoring") -> Iterator[ScoredRows]:
+    def results(self, stage: str = "Scoring") -> Iterator[Output]:
         """Yield the results in order: at least one, so that an empty output has its columns."""
-        ranges = self._job.ranges(self._tracked(stage), self._threads)
-        for result in self._threads.map(self._job.score, ranges):
+        for result in self._threads.map(self._job.score, self._ranges(stage)):
             self.issues += result.issues
             yield result
 
     def flags(self) -> Bools:
         """Say which rows the model's rule flags."""
-        if self._job.queue is None:
+        if (places := self._places(self.results())) is None:
             return np.concatenate([result.flagged for result in self.results()])
-        places = self._cutoff(None, self.results())
-        assert isinstance(places, QueuePlaces)
         if (places.ranks == NO_RIVALS).any():
-            enforce([refusal(PARTIAL, NO_RIVALS_CAUSE)], self._job.allow)
+            enforce([refusal(PARTIAL, NO_RIVALS_CAUSE)], self._job.scorer.allow)
         return places.flag(places.ranks)
 
-    def table(self, top: int | None) -> pl.DataFrame:
+    def table(self) -> pl.DataFrame:
         """Return the whole output."""
         results = list(self.results())
-        cutoff = self._cutoff(top, results)
         # Column by column, and by vstack, as these need no threads in a forked process.
-        whole = reduce(_stacked, self.frames(results, cutoff))
+        whole = reduce(_stacked, self.frames(results, self._places(results)))
         return as_written(pl.DataFrame([column.rechunk() for column in whole]))
 
-    def stream(self, top: int | None) -> Iterator[pl.DataFrame]:
-        """Yield the output in pieces. With ``top`` or a queue, an earlier pass ranks the rows."""
-        ranking = ScoringPass(
-            self._job.probabilities_only(), self._parts, self._threads, self._progress
-        )
-        cutoff = self._cutoff(top, ranking.results("Ranking"))
-        yield from self.frames(self.results(), cutoff)
+    def stream(self) -> Iterator[pl.DataFrame]:
+        """Yield the output in pieces. Where rows compete, an earlier pass ranks them."""
+        ranking = ScoringPass(self._job.for_ranking(), self._parts, self._threads, self._progress)
+        yield from self.frames(self.results(), self._places(ranking.results("Ranking")))
 
-    def frames(self, results: Iterable[ScoredRows], cutoff: Cutoff) -> Iterator[pl.DataFrame]:
-        """Yield output frames, flagged by the cutoff if given, or else by the model's rule."""
+    def frames(self, results: Iterable[Output], places: Places | None) -> Iterator[pl.DataFrame]:
+        """Yield output frames. Rows that compete are flagged by their ``places``."""
         for result in results:
-            if isinstance(cutoff, QueuePlaces):
-                rank = cutoff.take(len(result.probability))
+            if places:
+                rank = places.take(len(result.probability))
                 if (is_alone := rank == NO_RIVALS).any():
                     result = replace(result, faults=[*result.faults, Fault(PARTIAL, "", is_alone)])
                     self.issues += InputIssues(reading=(_NO_RIVALS,))
                 if (undecided := rows_with(result.faults)) is not None:
                     rank = rank * ~undecided
-                result = replace(result, flagged=cutoff.flag(rank), rank=rank)
-            elif cutoff:
-                result = replace(result, flagged=cutoff.flag(result.probability))
+                result = replace(result, flagged=places.flag(rank), rank=rank)
             yield self._job.frame(result)
 
-    def _cutoff(self, top: int | None, results: Iterable[ScoredRows]) -> Cutoff:
-        """Rank the rows, if a row's flag depends on the others. If not, no result is taken."""
-        if top is not None:
-            best = highest(top, (result.probability for result in results))
-            return top_k_cutoffs(top, [best], 1)[0]
-        if self._job.queue is None:
-            return None
-        return rank_queue(self._job.queue, candidates_of(results), self._job.allow)
+    def contributions(self) -> tuple[float, Floats]:
+        """Return what `FrozenModel.contributions` does. A row that has no score is NaN."""
+        explain = partial(_contributions, self._job.scorer)
+        results = self._threads.map(explain, self._ranges("Scoring"))
+        baselines, blocks, issues = zip(*results, strict=True)
+        self.issues = sum(issues, self.issues)
+        return baselines[0], np.concatenate([block.T for block in blocks], axis=1).T
 
-    def _tracked(self, stage: str) -> Iterator[Part]:
-        total = len(self._parts) if len(self._parts) > 1 else 0
-        for done, part in enumerate(self._parts):
-            self._progress(stage, done, total)
-            yield part
-        self._progress(stage, len(self._parts), len(self._parts))
+    def _places(self, results: Iterable[Output]) -> Places | None:
+        """Rank the rows, if they compete. If not, no result is taken."""
+        if (policy := self._job.policy) is None or not policy.competes:
+            return None
+        return policy.places(contenders_of(results), self._job.scorer.allow)
+
+    def _ranges(self, stage: str) -> Iterator[RowRange]:
+        """Read the parts, and cut them into ranges that do not depend on the thread count.
+
+        The threads read the first part. Later ones are read while they score.
+        """
+        columns, keep, count = self._job.columns, self._job.keep, len(self._parts)
+        for index, part in enumerate(self._parts):
+            self._progress(stage, index, count if count > 1 else 0)
+            readers = Threads() if index else self._threads
+            for batch in part.batches(columns, raw=keep, strict=False, threads=readers):
+                for rows in even_ranges(batch.rows):
+                    yield RowRange(batch, rows.start, rows.stop - rows.start)
+        self._progress(stage, count, count)
+
+
+def _contributions(scorer: ModelScorer, span: RowRange) -> tuple[float, Floats, InputIssues]:
+    _, inputs, issues, faults = scorer.encode(span)
+    baseline, values = scorer.model.contributions(inputs)
+    if (unscored := rows_with(faults)) is not None:
+        values[unscored] = np.nan
+        issues = structs.replace(issues, undecided=int(unscored.sum()))
+    return baseline, values, issues
 
 
 def _stacked(above: pl.DataFrame, below: pl.DataFrame) -> pl.DataFrame:
@@ -105,6 +117,6 @@ def _stacked(above: pl.DataFrame, below: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([above, below], how="vertical_relaxed")
 
 
-def candidates_of(results: Iterable[ScoredRows]) -> Iterator[Candidates]:
-    """Yield the rows as they compete for a queue."""
-    return (result.candidates for result in results if result.candidates is not None)
+def contenders_of(results: Iterable[Output]) -> Iterator[Contenders]:
+    """Yield the rows as they compete."""
+    return (result.contenders for result in results if result.contenders)

@@ -30,7 +30,6 @@ from rarecast._model.ensemble import MAX_BAGS, Ensemble
 from rarecast._model.trees.component import Trees
 from rarecast._model.trees.traversal import MAX_CATEGORY_BITS, bitset_lengths
 from rarecast._thresholds.decisions import Decision
-from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import FLOORS, parse_rule
 
 MAX_FEATURES = 100_000
@@ -222,7 +221,7 @@ def _check_decision(decision: Decision) -> None:
     if rule.is_queue:
         require(decision.threshold is None, "it has both a queue and a threshold")
         require(decision.time or not isinstance(rule.per, Duration), "its queue has no time column")
-        queue_time(rule, decision.time)
+        rule.measured_on(decision.time)
     else:
         require(decision.threshold is not None or rule.costs, "it has neither threshold nor costs")
     if design_effects := decision.design_effects:

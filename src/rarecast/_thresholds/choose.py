@@ -17,7 +17,6 @@ from rarecast._thresholds.cuts import Cuts, best_cut, flag_rate_cut
 from rarecast._thresholds.decisions import Decision, check_cost_columns
 from rarecast._thresholds.floors import Floor, explain_shortfall
 from rarecast._thresholds.proportions import DesignEffects, Proportion, measure_design_effects
-from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _UNSUPPORTED = "floor-not-supported"
@@ -54,7 +53,7 @@ def decide(
     The threshold is the lowest score flagged. For a rarecast model, pass the ``log_odds`` before
     calibration too: the threshold then moves to the middle of any wide gap below that score. Scores
     that are ``out_of_fold`` come from other models than the one that will use the threshold.
-    ``time`` is the model's time column, which a queue may need.
+    ``time`` is the model's time column, which the rule may need.
     """
     rule = parse_rule(rule)
     scored = scored_probabilities
@@ -99,7 +98,7 @@ def _middle_of_gap(scores: Floats, cut: int) -> float:
 
 def fixed_decision(rule: Rule, time: Column | None = None) -> Decision:
     """Return the decision of a rule that needs no rows."""
-    return Decision(str(rule), fixed_threshold(rule), time=queue_time(rule, time))
+    return Decision(str(rule), fixed_threshold(rule), time=rule.measured_on(time))
 
 
 def fixed_threshold(rule: Rule) -> float | None:

@@ -58,6 +58,12 @@ class Decision(Struct, frozen=True):
         false_alarm, miss = map(checked_cost, costs, (cost_fp, cost_fn))
         return flag_by_cost(probability, false_alarm, miss)
 
+    def alerts(self, scored: Scored) -> Bools | None:
+        """Flag labelled probabilities; None under a queue, or if they lack the rule's costs."""
+        if self.threshold is None and (self.queue or scored.cost_fp is None):
+            return None
+        return self.flag(scored.score, scored.cost_fp, scored.cost_fn)
+
 
 def flag_by_cost(probability: Floats, false_alarm: Floats | float, miss: Floats | float) -> Bools:
     """Flag the rows where not flagging has at least the expected cost of flagging."""

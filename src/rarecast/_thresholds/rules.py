@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
 from rarecast._core.errors import UsageError, did_you_mean
 from rarecast._core.time.duration import Duration
 
@@ -65,6 +66,24 @@ class Rule:
     def cost_columns(self) -> tuple[str, ...]:
         """The columns that hold a cost for each row."""
         return tuple(dict.fromkeys(cost for cost in self.costs or () if isinstance(cost, str)))
+
+    def measured_on(self, time: Column | None) -> Column | None:
+        """Return the time column if the rule needs it, and refuse one that does not suit it."""
+        if not isinstance(self.per, Duration):
+            return None
+        if time is None:
+            raise UsageError(
+                f"threshold rule {self}: per={self.per} is a duration, and there is no time column "
+                "to measure it on. Use a model that was trained with time (--time), or give per "
+                "the name of a column that holds each row's period."
+            )
+        self.per.check_period(f"threshold rule {self}: per", time)
+        return time
+
+    @property
+    def name_columns(self) -> list[str]:
+        """The columns whose values name the rule's periods and entities."""
+        return [name for name in (self.per, self.one_per) if isinstance(name, str)]
 
     def by_column(self, *costs: Floats | None) -> dict[str, Floats]:
         """Name the rows' costs of a false alarm and of a miss, where those come from columns."""

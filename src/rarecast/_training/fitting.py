@@ -15,9 +15,9 @@ from rarecast._evaluation.results import Sampling
 from rarecast._features.derivation import Deriver
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel, Predictor
+from rarecast._options import TrainOptions
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
-from rarecast._training.config import TrainConfig
 from rarecast._training.effects import centred
 from rarecast._training.feature_selection import (
     base_spec,
@@ -32,7 +32,6 @@ from rarecast._training.level import at_latest_level
 from rarecast._training.out_of_fold import (
     MappedPredictor,
     QuantileMap,
-    ScoreAccumulator,
     Scorers,
     score_folds,
 )
@@ -73,25 +72,29 @@ class CalibratedFit:
     """A model, and the out-of-fold log-odds that set its calibration and threshold."""
 
     model: FrozenModel
+    fitted: UncalibratedFit
     held_out: Scored
     findings: list[Finding]
     fold_scorers: Scorers
+    is_level_moved: bool  # if so, `held_out` is weighted to the latest event rate
 
 
-def fit(data: PreparedData, config: TrainConfig) -> UncalibratedFit:
+def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
     """Choose the features, draw the bags and fit a model on each."""
-    learners, is_blend = config.learners, len(config.learners) > 1
+    learners, is_blend = options.learners, len(options.learners) > 1
     without_offset = [learner.name for learner in learners if not learner.takes_offset]
-    if config.sampling == "guided" and without_offset:
+    if options.sampling == "guided" and without_offset:
         raise UsageError(
             f'sampling="guided" needs a learner that takes an offset, and {without_offset[0]} does '
             'not. Use "uniform" or "auto".'
         )
-    rate = 1.0 if config.sampling == "none" else mean_keep_rate(data, config.negatives_per_positive)
-    guided = rate < 1 and not without_offset and config.sampling != "uniform"
+    rate = (
+        1.0 if options.sampling == "none" else mean_keep_rate(data, options.negatives_per_positive)
+    )
+    guided = rate < 1 and not without_offset and options.sampling != "uniform"
     for learner in learners if data.monotone else ():
         learner.check_monotone()
-    spec = base_spec(data, min(learner.max_levels for learner in learners), config.has_shapes)
+    spec = base_spec(data, min(learner.max_levels for learner in learners), options.has_shapes)
     sampler, crosses, pilot = Sampler(rate), [], None
     if guided or is_blend:
         data.table.progress("Fitting a pilot model", 0, 0)
@@ -105,14 +108,15 @@ def fit(data: PreparedData, config: TrainConfig) -> UncalibratedFit:
         # quantiles of a bag, so in a guided one they are narrow where the events are.
         if guided or spec.width == width:
             spec = with_coarse_bins(spec, pilot)
-    bags = max(data.split.folds, config.n_bags or 0)
+    n_bags = None if isinstance(options.n_bags, str) else options.n_bags
+    bags = max(data.split.folds, n_bags or 0)
     sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings or crosses))
     if pilot and any(learner.takes_combinations for learner in learners):
         spec = with_combinations(data, spec, pilot, sample)
-    bagged = fit_bags(data, sample, spec, config.learners, config.n_bags)
+    bagged = fit_bags(data, sample, spec, learners, n_bags)
     if crosses:  # they beat the pilot, but deeper trees may do better without them
         crossed_spec = with_crosses(data, spec, crosses, sample)
-        crossed = fit_bags(data, sample, crossed_spec, config.learners, config.n_bags)
+        crossed = fit_bags(data, sample, crossed_spec, learners, n_bags)
         if crossed.loss < (1 - _MIN_GAIN_OF_CROSSES) * bagged.loss:
             spec, bagged = crossed_spec, crossed
     sampling: Sampling = "guided" if guided else "uniform" if rate < 1 else "none"
@@ -120,30 +124,34 @@ def fit(data: PreparedData, config: TrainConfig) -> UncalibratedFit:
 
 
 def calibrate_and_choose_threshold(
-    data: PreparedData, fitted: UncalibratedFit, config: TrainConfig
+    data: PreparedData, fitted: UncalibratedFit, options: TrainOptions
 ) -> CalibratedFit:
     """Calibrate and choose the threshold on all training rows, as the sampled ones are biased."""
     reader = data.table.reader
-    accumulator = ScoreAccumulator.of(np.sum(data.uniform_sample.rows_represented()), reader)
     scorers: Scorers
-    if any(learner.may_memorise for learner in config.learners):
-        if config.calibration != "none":
-            fitted = _each_bag_calibrated(data, fitted, accumulator)
+    if any(learner.may_memorise for learner in options.learners):
+        if options.calibration != "none":
+            fitted = _each_bag_calibrated(data, fitted)
         scorers = fitted.fold_scorers
     else:
         scorers = _quantile_mapped(data, fitted)
     predictor = ensemble_predictor(fitted.spec, fitted.final)
-    predictor = centred(data, predictor) if config.has_shapes else predictor
-    held_out = score_folds(data, "Scoring held-out rows", scorers, accumulator)
-    calibration = fit_calibration(held_out, config.calibration)
+    predictor = centred(data, predictor) if options.has_shapes else predictor
+    held_out = score_folds(data, "Scoring held-out rows", scorers)
+    calibration = fit_calibration(held_out, options.calibration)
     level_findings: list[Finding] = []
-    if data.split.forward and config.follows_level:
+    if data.split.forward and options.follows_level:
         calibration, held_out, level_findings = at_latest_level(
             data, predictor, calibration, held_out
         )
     probabilities = calibration.apply_to(held_out)
     decision, findings = decide(
-        config.rule, probabilities, fallback=True, log_odds=held_out.score, out_of_fold=True
+        options.rule,
+        probabilities,
+        fallback=True,
+        log_odds=held_out.score,
+        out_of_fold=True,
+        time=reader.roles.time,
     )
     model = FrozenModel(
         data.schema,
@@ -155,7 +163,9 @@ def calibrate_and_choose_threshold(
         history=data.history,
         name_columns=data.name_columns,
     ).with_cost_ranges(held_out)
-    return CalibratedFit(model, held_out, [*findings, *level_findings], scorers)
+    return CalibratedFit(
+        model, fitted, held_out, [*findings, *level_findings], scorers, bool(level_findings)
+    )
 
 
 def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:
@@ -187,10 +197,8 @@ def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:
     return scorers
 
 
-def _each_bag_calibrated(
-    data: PreparedData, fitted: UncalibratedFit, accumulator: ScoreAccumulator
-) -> UncalibratedFit:
+def _each_bag_calibrated(data: PreparedData, fitted: UncalibratedFit) -> UncalibratedFit:
     """Calibrate before averaging, as an average lacks the exact zeros of a single random forest."""
-    held_out = score_folds(data, "Calibrating the bags", fitted.fold_scorers, accumulator)
+    held_out = score_folds(data, "Calibrating the bags", fitted.fold_scorers)
     sigmoid = fit_calibration(held_out, "sigmoid")
     return fitted.rescaled(sigmoid.slope, sigmoid.intercept)

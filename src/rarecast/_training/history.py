@@ -1,7 +1,7 @@
 """Choosing the history features: those that predict later rows, beyond chance."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.odds import sigmoid
 from rarecast._core.refusals import enforce, refusal
+from rarecast._core.runner import Runner
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
@@ -48,9 +49,24 @@ _MIN_FIXED, _NEARLY_ALL = 20, 0.98  # entities whose rows are all events, and th
 _WEIGHT_ROUNDING = 1e-3
 
 
-def with_history_features(data: PreparedData, table: Table) -> PreparedData:
+@dataclass
+class HistoryRows:
+    """Reads a training table's history, and keeps the last reading: a refit often asks for it."""
+
+    table: Table
+    last: tuple[RowReader, pl.DataFrame, list[int]] | None = None
+
+    def read(self, reader: RowReader, runner: Runner) -> tuple[pl.DataFrame, list[int]]:
+        """Return the rows, and the size of each part."""
+        if self.last is None or self.last[0] != reader:
+            self.last = None  # to free its memory first
+            self.last = reader, *reader.read(self.table, runner)[:2]
+        return self.last[1:]
+
+
+def with_history_features(data: PreparedData, history: HistoryRows) -> PreparedData:
     """Choose the features, compute them for every row, and add them to the inputs."""
-    spec, labelled = data.history, data.table
+    spec, labelled, table = data.history, data.table, history.table
     if spec is None:
         return data
     labelled.progress("Reading the history", 0, 0)
@@ -59,7 +75,7 @@ def with_history_features(data: PreparedData, table: Table) -> PreparedData:
     target = None if spec.label_delay is None else spec.target
     read = list(dict.fromkeys([*data.entities, *columns]))
     reader = RowReader(spec.time, read, target, labelled.reader.classes, spec.codes)
-    rows, part_rows, _ = reader.read(table, labelled.runner)
+    rows, part_rows = history.read(reader, labelled.runner)
     spec = _choose(data, spec, rows, columns, table.columns)
     if not spec.features:
         return replace(data, findings=(*data.findings, _unhelpful(data.entities)))

@@ -1,30 +1,24 @@
 """Out-of-fold scores, and their quantile map onto the ensemble's scores."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 
 import numpy as np
-from msgspec import structs
 
+from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.column import Column
 from rarecast._core.hashing import draw, hash_rows
 from rarecast._dataset.prepare import PreparedData
-from rarecast._dataset.split import TEST
-from rarecast._dataset.targets import TargetReader, Targets
 from rarecast._dataset.text import TrainingEncoder
-from rarecast._evaluation.intervals.design import renumber_groups
 from rarecast._metrics.scores import Scored
 from rarecast._model.ensemble import CHUNK_ROWS
-from rarecast._model.model import FrozenModel, Predictor
-from rarecast._tables.table import Batch
+from rarecast._model.model import Predictor
+from rarecast._rows.bound import Rows, ScoredBatch
+from rarecast._scan import collect
+from rarecast._scoring.collectors import ScoreAccumulator
 
 Scorers = Mapping[int, Callable[[Floats], Floats]]
-
-_MAX_EXACT_ROWS = 250_000
-_STEPS_PER_UNIT = 2048
-# Pooled scores keep whole clusters in this many groups, which is enough to estimate a variance.
-_RANDOM_GROUPS = 64
 
 _MIN_TAIL_ROWS = 5  # rows outside the outermost knots
 _KNOTS_PER_SIDE = 24
@@ -32,56 +26,33 @@ _MIN_TIED = 5
 
 
 @dataclass(frozen=True)
-class ScoreAccumulator:
-    """Collects log-odds row by row, or for a long table rounds them to 1/2048 and pools ties."""
+class FoldScorer:
+    """Scores the rows of some folds, each fold with its own model."""
 
-    pools: bool
-    model: FrozenModel | None = None  # if given, rounding must not change its decisions
+    encoder: TrainingEncoder
+    scorers: Scorers
+    calibration: CalibrationMap = field(default_factory=CalibrationMap)
 
-    @classmethod
-    def of(
-        cls, rows: float, reader: TargetReader, model: FrozenModel | None = None
-    ) -> "ScoreAccumulator":
-        """Pool if there are many rows, unless they have groups or costs that must be kept."""
-        return cls(rows > _MAX_EXACT_ROWS and not (reader.roles.group or reader.costs), model)
+    @property
+    def columns(self) -> Sequence[Column]:
+        """The inputs."""
+        return self.encoder.schema.columns
 
-    def summarise(self, targets: Targets, log_odds: Floats) -> Scored:
-        """Return the scores of one batch, pooled if this accumulator pools."""
-        if not self.pools:
-            return targets.scored(log_odds)
-        # Round down if a threshold is yet to be chosen, so that the counts at every cut are exact.
-        rounding = np.floor if self.model is None else np.rint
-        rounded = rounding(log_odds * _STEPS_PER_UNIT) / _STEPS_PER_UNIT
-        if self.model is not None:
-            flag, calibrate = self.model.decision.flag, self.model.calibration.apply
-            rounded = np.where(
-                flag(calibrate(rounded)) == flag(calibrate(log_odds)), rounded, log_odds
-            )
-        if targets.cluster is not None:
-            random_group = draw(0, "random groups", targets.cluster) * _RANDOM_GROUPS
-            targets = replace(targets, entity=random_group.astype(np.int64))
-        return targets.scored(rounded).pooled(by_group=True)
-
-    def merge(self, parts: Sequence[Scored]) -> Scored:
-        """Concatenate the scores of several batches."""
-        joined = Scored.concatenate(parts)
-        return joined.pooled(by_group=True) if self.pools else joined
+    def __call__(self, rows: Rows) -> ScoredBatch:
+        """Score the rows of those folds, and set the other rows aside."""
+        sample = self.encoder.rows(rows.batch.frame, rows.targets)
+        wanted = np.isin(sample.fold_ids, list(self.scorers))
+        log_odds = log_odds_by_fold(self.scorers, sample.matrix, sample.fold_ids)[wanted]
+        targets, others = rows.targets.take(wanted), rows.targets.take(~wanted)
+        unscored = Rows(rows.whole, rows.start, others)
+        return ScoredBatch(rows.whole, rows.start, targets, log_odds, self.calibration, unscored)
 
 
-def for_storage(scored: Scored) -> Scored:
-    """Drop the rows' order and costs. Groups are kept, renumbered, unless there are many rows."""
-    if scored.group is None or len(scored.group) > _MAX_EXACT_ROWS:
-        return scored.pooled()
-    group = renumber_groups(scored.group)
-    return structs.replace(scored, group=group, cost_fp=None, cost_fn=None).ranked()
-
-
-def score_folds(
-    data: PreparedData, stage: str, scorers: Scorers, accumulator: ScoreAccumulator
-) -> Scored:
-    """Score every row of the given folds, each fold with its own model."""
-    summarise = partial(_score_batch, data.encoder, scorers, accumulator)
-    return data.table.scan(stage, data.schema.columns, summarise, accumulator.merge)
+def score_folds(data: PreparedData, stage: str, scorers: Scorers) -> Scored:
+    """Return the out-of-fold log-odds of every training row that has a fold's model."""
+    rows = np.sum(data.uniform_sample.rows_represented())
+    collector = ScoreAccumulator.of(rows, data.table.reader).collector()
+    return collect(data.table.scored(FoldScorer(data.encoder, scorers)), collector, stage)
 
 
 def log_odds_by_fold(scorers: Scorers, matrix: Floats, fold_ids: Ints) -> Floats:
@@ -93,19 +64,6 @@ def log_odds_by_fold(scorers: Scorers, matrix: Floats, fold_ids: Ints) -> Floats
             rows = own[start : start + CHUNK_ROWS]
             log_odds[rows] = scorer(columns.take(rows, axis=1, mode="clip").T)
     return log_odds
-
-
-def _score_batch(
-    encoder: TrainingEncoder,
-    scorers: Scorers,
-    accumulator: ScoreAccumulator,
-    targets: Targets,
-    batch: Batch,
-) -> Scored:
-    rows = encoder.rows(batch.frame, targets)
-    wanted = np.isin(rows.fold_ids, list(scorers))
-    log_odds = log_odds_by_fold(scorers, rows.matrix, rows.fold_ids)
-    return accumulator.summarise(targets.take(wanted), log_odds[wanted])
 
 
 @dataclass(frozen=True)
@@ -178,10 +136,3 @@ class MappedPredictor:
     def __call__(self, inputs: Floats) -> Floats:
         """Return the mapped log-odds of each row."""
         return self.quantile_map(self.predictor(inputs), inputs)
-
-
-def score_test_rows(data: PreparedData, model: FrozenModel) -> Scored:
-    """Return the log-odds of the test rows, from the model as it will be saved."""
-    rows = data.rows - data.uniform_sample.rows_represented().sum()
-    accumulator = ScoreAccumulator.of(rows, data.table.reader, model)
-    return score_folds(data, "Testing", {TEST: model.log_odds}, accumulator)

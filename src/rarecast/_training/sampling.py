@@ -11,9 +11,9 @@ from rarecast._core.hashing import draw
 from rarecast._core.odds import sigmoid
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
-from rarecast._dataset.targets import Targets
 from rarecast._dataset.text import TrainingEncoder
-from rarecast._tables.table import Batch
+from rarecast._rows.bound import Rows
+from rarecast._scan import Collector, collect
 from rarecast._training.pilot import PilotModel
 
 _NON_EVENTS_PER_EVENT = 5
@@ -40,11 +40,11 @@ class Sampler:
         return np.minimum(1, _UNIFORM_SHARE * self.mean + self.scale * probability)
 
 
-def mean_keep_rate(data: PreparedData, negatives_per_positive: float | None) -> float:
+def mean_keep_rate(data: PreparedData, negatives_per_positive: float | str) -> float:
     """Return the fraction of the non-events that a bag keeps."""
     event = data.uniform_sample.targets.event
     events, non_events = int(event.sum()), data.uniform_sample.rows_represented()[~event].sum()
-    if negatives_per_positive is not None:
+    if not isinstance(negatives_per_positive, str):
         return float(
             min(1, max(negatives_per_positive * events, _MIN_REQUESTED_NON_EVENTS) / non_events)
         )
@@ -73,13 +73,14 @@ def draw_sample(data: PreparedData, sampler: Sampler, bags: int, *, for_encoding
     if rows.uniform_rate == 1:  # the sample already holds every row
         return choose(rows)
     summarise = partial(_sample_batch, data.encoder, choose)
-    return data.table.scan("Sampling", data.schema.columns, summarise, Sample.concatenate)
+    collector = Collector(summarise, Sample.concatenate, data.schema.columns)
+    return collect(data.table.rows, collector, "Sampling")
 
 
 def _sample_batch(
-    encoder: TrainingEncoder, choose: Callable[[Sample], Sample], targets: Targets, batch: Batch
+    encoder: TrainingEncoder, choose: Callable[[Sample], Sample], rows: Rows
 ) -> Sample:
-    return choose(encoder.rows(batch.frame, targets))
+    return choose(encoder.rows(rows.batch.frame, rows.targets))
 
 
 def _keep_drawn_rows(sampler: Sampler, bags: int, uniform_rate: float, rows: Sample) -> Sample:

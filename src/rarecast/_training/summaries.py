@@ -1,35 +1,72 @@
 """What a model keeps of its training: provenance, importance, and summaries of the rows."""
 
-import platform
-from contextlib import suppress
 from pathlib import PurePath
 from typing import Literal
 
 import numpy as np
-import polars as pl
 from msgspec import structs
 
-import rarecast
 from rarecast._calibration.calibration_map import CalibrationMap
+from rarecast._core.finding import Finding
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.prepare import PreparedData
 from rarecast._drift.reference import DriftReference, build_reference
+from rarecast._evaluation.classification import estimate_ranking
+from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Provenance, Recipe, Training
 from rarecast._features.inputs import Schema
-from rarecast._learners.lightgbm.learner import import_lightgbm
+from rarecast._metrics.scores import Scored
+from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.model import FrozenModel
-from rarecast._training.fitting import CalibratedFit, UncalibratedFit
+from rarecast._options import TrainOptions
+from rarecast._scoring.collectors import for_storage
+from rarecast._training.effects import shapes_of
+from rarecast._training.fitting import CalibratedFit
 from rarecast._training.fold_data import FeatureSpec
 from rarecast._training.out_of_fold import log_odds_by_fold
+from rarecast._training.recipe import library_versions
 
 _REFERENCE_ROWS, _IMPORTANCE_ROWS = 20_000, 1000
 
 
-def provenance_of(
-    data: PreparedData, fitted: UncalibratedFit, model: FrozenModel, test_rows: int
-) -> Provenance:
+def new_artifact(
+    data: PreparedData,
+    calibrated: CalibratedFit,
+    test: Scored | None,
+    options: TrainOptions,
+    recipe: Recipe,
+) -> Artifact:
+    """Return the model with what it keeps of its training, and no evidence yet."""
+    importance = importance_of(data, calibrated.model)
+    provenance = provenance_of(data, calibrated, test.rows if test else 0)
+    record = TrainingRecord(
+        structs.replace(provenance, recipe=recipe),
+        importance,
+        (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
+        events=sketch_events(data),
+        shapes=shapes_of(data, calibrated.model, importance, options.has_shapes),
+    )
+    return Artifact(
+        structs.replace(calibrated.model, reference=drift_reference(data, calibrated)),
+        held_out=calibrated.held_out.pooled(),
+        roles=data.table.reader.roles,
+        record=record,
+        test=test and for_storage(test),
+    )
+
+
+def _decay_findings(data: PreparedData, held_out: Scored, test: Scored | None) -> list[Finding]:
+    """Where the test rows are the latest, compare their ranking with that of the earlier ones."""
+    if test is None or data.table.reader.roles.time is None:
+        return []
+    earlier, later = (estimate_ranking(rows)["roc_auc"] for rows in (held_out, test))
+    return ranking_findings(earlier, later, "in the test period")
+
+
+def provenance_of(data: PreparedData, calibrated: CalibratedFit, test_rows: int) -> Provenance:
     """Record the data, the split and what was chosen."""
+    model, fitted = calibrated.model, calibrated.fitted
     split, roles, calibration = data.split, data.table.reader.roles, model.calibration
     weight, group, time = (
         role.name if role else None for role in (roles.weight, roles.group, roles.time)
@@ -44,7 +81,7 @@ def provenance_of(
         folds=len(split.validated),
         forward=split.forward,
         seed=int(split.seed),
-        versions=_versions(),
+        versions=library_versions(),
         learners=fitted.weights,
         sampling=fitted.sampling,
         keep_rate=fitted.keep_rate,
@@ -65,22 +102,6 @@ def _shape_of(calibration: CalibrationMap) -> Literal["beta", "level", "sigmoid"
     return "level" if calibration.slope == 1 else "sigmoid"
 
 
-def completed_recipe(recipe: Recipe, data: PreparedData) -> Recipe:
-    """Add the table's fingerprint and the libraries' versions to the options."""
-    import numba
-    import scipy
-
-    return structs.replace(
-        recipe,
-        versions=_versions()
-        | {m.__name__: m.__version__ for m in (numba, scipy)}
-        | recipe.versions,
-        fingerprint=str(data.fingerprint),
-        rows=data.fingerprint.rows,
-        columns=data.fingerprint.columns,
-    )
-
-
 def _derived_names(spec: FeatureSpec, model: FrozenModel) -> tuple[str, ...]:
     """Name the derived features that the learners saw, and the combinations that they used."""
     inputs, features = len(model.schema.inputs), spec.describe(model.schema)
@@ -88,15 +109,6 @@ def _derived_names(spec: FeatureSpec, model: FrozenModel) -> tuple[str, ...]:
     derived = zip(model.derived, model.features[inputs:], strict=True)
     used = [feature for each, feature in derived if each.operation in ("sum", "product")]
     return tuple(feature.name for feature in (*seen, *used))
-
-
-def _versions() -> dict[str, str]:
-    """Read each module's version, as a package may be bundled or installed under another name."""
-    modules = [rarecast, np, pl]
-    with suppress(ImportError):  # the logistic learner can do without it
-        modules.insert(1, import_lightgbm())
-    packages = {module.__name__: module.__version__ for module in modules}
-    return packages | {"Python": platform.python_version()}
 
 
 def importance_of(data: PreparedData, model: FrozenModel) -> dict[str, float]:
@@ -120,7 +132,7 @@ def drift_reference(data: PreparedData, calibrated: CalibratedFit) -> DriftRefer
     fold_ids = data.split.scored_by(rows.fold_ids)
     log_odds = log_odds_by_fold(calibrated.fold_scorers, rows.matrix, fold_ids)
     probability = model.calibration.apply(log_odds)
-    flagged = model.decision.flag(probability, rows.targets.cost_fp, rows.targets.cost_fn)
+    flagged = model.decision.alerts(rows.targets.scored(probability))
     event, weight, group = rows.targets.event, rows.targets.weight, rows.targets.cluster
     # History features move as entities age, and a time always moves, even if it is a number.
     inputs = list(model.schema.inputs[: model.own_inputs])

@@ -7,6 +7,8 @@ from numbers import Integral
 import numpy as np
 from msgspec import structs
 
+from rarecast._assessment.assess import segments_of
+from rarecast._assessment.labelled import score_labelled
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -14,29 +16,24 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
-from rarecast._dataset.config import DataConfig
-from rarecast._dataset.maturity import Maturity
 from rarecast._evaluation.classification import evaluate_scored
-from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.model_checks import LEVEL_CODES
 from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
 from rarecast._evaluation.results import Evidence, Period
-from rarecast._evaluation.segments.rows import with_small_ones_pooled
+from rarecast._evaluation.segments.rows import check_segments, with_small_ones_pooled
 from rarecast._history.checks import SHORT
 from rarecast._model.artifact import Artifact
+from rarecast._options import TrainOptions
+from rarecast._policies.policy import Setting
+from rarecast._policies.registry import policy_for
 from rarecast._roles.periods import PeriodSpan, table_periods
 from rarecast._roles.time_window import rows_between
 from rarecast._roles.times import infer_time, time_range
+from rarecast._rows.maturity import Maturity
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import fixed_threshold, require_floor
-from rarecast._thresholds.queue_columns import QueueColumns
-from rarecast._training.config import TrainConfig
-from rarecast._workflows.evidence import segments_of
-from rarecast._workflows.labelled import score_labelled
-from rarecast._workflows.queue import check_whole_queues
-from rarecast._workflows.segments import segment_column
 from rarecast._workflows.train import train
 
 # The back-test says these of the whole table, in place of what a training says of its own rows.
@@ -50,8 +47,7 @@ _NOT_FORWARD = frozenset({"validation-not-forward"})
 
 def backtest(
     table: Table,
-    data_config: DataConfig,
-    config: TrainConfig,
+    options: TrainOptions,
     every: Duration,
     periods: int,
     runner: Runner,
@@ -61,29 +57,26 @@ def backtest(
     if isinstance(periods, bool) or not isinstance(periods, Integral) or periods < 1:
         raise UsageError(f"periods is {periods!r}. Give a whole number, 1 or more.")
     progress("Reading the table", 0, 0)
-    time, rule = _time_column(table, data_config, runner), config.rule
+    time, rule = _time_column(table, options, runner), options.rule
     every, extent = every.on("every", time), time_range(table, time, runner)
     every.check_period("every", time)
-    target = Column(table.find(data_config.target), "category")
+    target = Column(table.find(options.target), "category")
     all_spans = table_periods(table, time, extent, every, target, runner)
-    spans, findings = _testable(table, all_spans, time, extent, every, data_config)
+    spans, findings = _testable(table, all_spans, time, extent, every, options)
     spans = spans[-periods:]
-    if rule.is_queue:
-        QueueColumns.of(rule, time, table.find, ())  # a missing column fails before any training
-        check_whole_queues(rule, every, spans, time)
-        # Each period has its own queue, so training must measure queues of the same length.
-        config = replace(config, rule=replace(rule, per=rule.per or every))
-    by = segment_column(table, data_config, runner)
-    of_periods = replace(data_config, by=None, backtest_period=every)
-    walk_forward = _WalkForward(
-        table, time, extent, spans, of_periods, config, runner, progress, by
+    policy = policy_for(rule, Setting(table, time=time, runner=runner))  # fails before any training
+    policy.check_periods(every, spans, time)
+    by = check_segments(table, options.by, options.target, runner)
+    of_periods = replace(
+        options, threshold=policy.in_periods(every), by=None, backtest_period=every
     )
+    walk_forward = _WalkForward(table, time, extent, spans, of_periods, runner, progress, by)
     latest, measured, skipped, found = walk_forward.run()
     findings = [*found, *findings, *_skipped_findings(time, periods, len(measured), skipped)]
 
     whole = together(measured)
     segments = segments_of(whole.segments, latest)
-    is_one_rule = not (rule.is_fitted or rule.is_queue)  # the same in every period
+    is_one_rule = not (rule.is_fitted or policy.competes)  # the same in every period
     evidence = evaluate_scored(
         {"model": whole.scored},
         thresholds={"model": fixed_threshold(rule) if is_one_rule else None},
@@ -92,7 +85,7 @@ def backtest(
         costs=rule.costs,
         subject="backtest",
         basis="test",
-        random_state=data_config.seed,
+        random_state=options.random_state,
         flags=None if is_one_rule else {"model": whole.flags},
         by=None if segments is None else with_small_ones_pooled(segments, whole.scored.group),
     )
@@ -122,8 +115,7 @@ class _WalkForward:
     time: Column
     extent: TimeRange
     spans: Sequence[PeriodSpan]
-    data_config: DataConfig
-    config: TrainConfig
+    options: TrainOptions
     runner: Runner
     progress: Progress
     by: str | None
@@ -136,7 +128,7 @@ class _WalkForward:
         """
         *earlier, last = self.spans
         try:
-            latest = self._train(last, self.data_config)
+            latest = self._train(last, self.options)
         except DataError as error:
             start = time_in_words(last.start, self.time)
             raise DataError(
@@ -145,11 +137,11 @@ class _WalkForward:
         assert latest.roles is not None
         # The periods' labels are all mature, and their intervals must rest on the same entity.
         roles = structs.replace(latest.roles, label_delay=None)
-        data_config = replace(self.data_config, pos_label=latest.model.classes.positive)
+        options = replace(self.options, pos_label=latest.model.classes.positive)
         results, skipped = [self._score(last, latest, roles)], {}
         for span in reversed(earlier):
             try:
-                artifact = self._train(span, data_config)
+                artifact = self._train(span, options)
             except DataError as error:
                 skipped[span] = str(error)
             else:
@@ -157,9 +149,9 @@ class _WalkForward:
         by_code = {each.code: each for _, findings in results for each in findings}
         return latest, [scores for scores, _ in results], skipped, list(by_code.values())
 
-    def _train(self, span: PeriodSpan, data_config: DataConfig) -> Artifact:
+    def _train(self, span: PeriodSpan, options: TrainOptions) -> Artifact:
         earlier = self._before(span).allowing(_NOT_FORWARD)
-        artifact = train(earlier, data_config, self.config, self.runner, self._shown(span))
+        artifact = train(earlier, options, self.runner, self._shown(span))
         require_floor(artifact.evidence.findings if artifact.evidence else (), earlier.allow)
         return artifact
 
@@ -173,7 +165,7 @@ class _WalkForward:
             rows_between(
                 self.table, self.time, span.first, np.nextafter(span.last, np.inf)
             ).allowing(_LOST_COLUMNS),
-            self.config.rule,
+            self.options.rule,
             self.runner,
             self._shown(span),
             history=self._before(span) if model.history else None,
@@ -181,25 +173,20 @@ class _WalkForward:
             check_drift=False,
             rows_in_all=sum(each.labelled for each in self.spans),
         )
-        scored = model.calibration.apply_to(rows.log_odds)
-        if rows.queue:
-            flags = rows.queue.flags(rows.positions)
-        else:
-            flags = Flags.of(
-                scored, model.decision.flag(scored.score, scored.cost_fp, scored.cost_fn)
-            )
+        scores = rows.scores
+        scored = model.calibration.apply_to(scores.log_odds)
         expected = Expectation({each.metric: each for each in trained.estimates}, model.decision)
         own = [each for each in trained.findings if each.code in _ABOUT_THE_RULE]
-        own += rows.queue.findings() if rows.queue else []
+        own += scores.tally.findings() if scores.tally else []
         own += [each for each in rows.findings if each.code == SHORT]  # if it was allowed
         place = f"In the period from {time_in_words(span.start, self.time)}: "
         findings = [
             f if f.code == "default-threshold" else structs.replace(f, message=place + f.message)
             for f in own
         ]
-        return PeriodScores(
-            span.start, scored, flags, expected, span.partial, rows.segments
-        ), findings
+        flags = scores.flags(model)
+        period = PeriodScores(span.start, scored, flags, expected, span.partial, scores.segments)
+        return period, findings
 
     def _before(self, span: PeriodSpan) -> Table:
         return rows_between(self.table, self.time, self.extent.first, span.start)
@@ -209,13 +196,13 @@ class _WalkForward:
         return lambda stage, done, total: self.progress(f"{name}: {stage}", done, total)
 
 
-def _time_column(table: Table, data_config: DataConfig, runner: Runner) -> Column:
-    if data_config.time is None:
+def _time_column(table: Table, options: TrainOptions, runner: Runner) -> Column:
+    if options.time is None:
         raise UsageError("backtest needs to know when each row happened. Name that column as time.")
-    name = table.find(data_config.time)
-    if name == table.find(data_config.target):
+    name = table.find(options.time)
+    if name == table.find(options.target):
         raise UsageError("target and time name the same column. Give each its own.")
-    return infer_time(table, name, data_config.types, runner)
+    return infer_time(table, name, options.types, runner)
 
 
 def _testable(
@@ -224,7 +211,7 @@ def _testable(
     time: Column,
     extent: TimeRange,
     every: Duration,
-    data_config: DataConfig,
+    options: TrainOptions,
 ) -> tuple[list[PeriodSpan], list[Finding]]:
     """Return the periods that have earlier labels to train on, and whose own are all mature."""
     labelled, findings = [span for span in spans if span.labelled], extent.findings(time)
@@ -235,13 +222,13 @@ def _testable(
             "to test. Give a shorter every (--every), or more rows."
         )
     mature = spans
-    if (delay := data_config.label_delay) is not None:
+    if (delay := options.label_delay) is not None:
         maturity = Maturity(time, delay.on("label_delay", time), extent)
         mature = [span for span in spans if span.last <= maturity.until]
         labelled = [span for span in mature if span.labelled]
         findings += _immature_findings(table.name, maturity, labelled, spans[len(mature) :])
     if unlabelled := sum(span.rows - span.labelled for span in mature):
-        message = f'Rows with no label in "{data_config.target}" were left out: {unlabelled:,}.'
+        message = f'Rows with no label in "{options.target}" were left out: {unlabelled:,}.'
         findings.append(Finding("unlabelled-rows", "warning", message))
     return labelled[1:], findings
 

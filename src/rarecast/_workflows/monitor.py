@@ -1,12 +1,14 @@
 """Monitor: cut a table into periods, score it, and find what changed and when."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 from msgspec import structs
 
+from rarecast._assessment.fair_rows import weight_findings
+from rarecast._assessment.labelled import inherited_roles
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -16,29 +18,26 @@ from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
-from rarecast._dataset.maturity import Maturity
-from rarecast._dataset.targets import TargetReader, cost_columns
 from rarecast._drift.faults import allowed_outcome, describe_fault
 from rarecast._drift.findings import input_findings
 from rarecast._drift.input_issues import InputIssues
-from rarecast._evaluation.queue import QueueTally
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
-from rarecast._monitoring.assessment import assess
-from rarecast._monitoring.tally import Scan, Tally
+from rarecast._monitoring.assessment import assess_periods
+from rarecast._monitoring.tally import PeriodCollector, Summary
+from rarecast._policies.policy import Policy, Setting
+from rarecast._policies.registry import policy_for
 from rarecast._roles.calendar_numbers import with_calendar_numbers
-from rarecast._roles.names import settled_queue
 from rarecast._roles.periods import PeriodSpan, table_periods
 from rarecast._roles.times import check_time_kind, infer_time, time_range
-from rarecast._scoring.job import category_code_findings, probability_job
+from rarecast._rows.maturity import Maturity
+from rarecast._rows.targets import TargetReader, cost_columns
+from rarecast._scoring.inputs import with_history
+from rarecast._scoring.scorer import ModelScorer
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table
-from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule, parse_rule
-from rarecast._workflows.labelled import inherited_roles, time_column, weight_findings
-from rarecast._workflows.queue import check_whole_queues, has_whole_queues
-from rarecast._workflows.scoring_input import with_history
 
 _MAX_PERIODS = 1000
 _MAX_BY_DEFAULT = 40
@@ -90,27 +89,23 @@ def monitor(
         mature_until=until,
         strict=False,
     )
-    length, spans = _periods(table, times, extent, length, rule, cut)
-
-    job = probability_job(model, table)
+    scorer = ModelScorer.of(model, table)
     reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner), maturity)
-    queue = None
-    if rule.is_queue:
-        read = [times, *reader.columns, *job.columns]
-        queue = QueueColumns.of(rule, time_column(artifact), table.find, read)
-        queue = settled_queue(queue, table, model.name_columns, runner)
-    scan = Scan(job, rule, reader, labels is not None, times, spans, queue)
+    read = [times, *reader.columns, *scorer.columns]
+    policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
+    length, spans = _periods(table, times, extent, length, policy, cut)
+    scan = PeriodCollector(model, policy, reader, labels is not None, times, spans)
     with one_blas_thread():
-        tally = scan.run(table.parts, runner, progress)
+        tally = scan.tally(table, scorer, runner, progress)
         if not tally.periods:
             raise DataError(f"{table.name}: every row has a weight of zero. Give some that count.")
         progress("Looking for changes", 0, 0)
-        evidence = assess(artifact, scan, length, tally)
+        evidence = assess_periods(artifact, scan, length, tally)
     findings = (
         *evidence.findings,
-        *ignored_types(table, [*scan.columns, *job.read_columns], ()),
+        *ignored_types(table, [*read, *policy.columns, *scorer.read_columns], ()),
         *table.findings,
-        *category_code_findings(model, table),
+        *scorer.findings,
         *_cell_findings(tally.issues, times, tally.untimed + extent.strays, table.allow),
         *enforce(weight_findings(artifact, roles, evidence.scored.get("model")), table.allow),
         *extent.findings(times),
@@ -130,7 +125,7 @@ def _target(artifact: Artifact, table: Table, target: str | None) -> Column | No
 
 def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) -> Column:
     """Return the time column, read as the model reads it if it does."""
-    trained = time_column(artifact)
+    trained = artifact.time
     if time is None and trained is None:
         raise UsageError(
             "monitor needs to know when each row happened, and this model was trained without a "
@@ -165,7 +160,7 @@ def _periods(
     time: Column,
     extent: TimeRange,
     every: Duration | None,
-    rule: Rule,
+    policy: Policy,
     cut: Callable[[Duration], list[PeriodSpan]],
 ) -> tuple[Duration, list[PeriodSpan]]:
     """Cut the table by the length given, or else by the shortest usual one that suits it."""
@@ -175,14 +170,14 @@ def _periods(
         for length in _usual_lengths(time, extent):
             spans = cut(length)
             is_dense = len(spans) * length.length > _DENSE * (spans[-1].end - spans[0].start)
-            if is_dense and has_whole_queues(rule, spans, time):
+            if is_dense and policy.suits_periods(spans, time):
                 return length, spans
-        if not isinstance(rule.per, Duration):
+        if not isinstance(policy.rule.per, Duration):
             raise DataError(
                 f"{place}, with long gaps. Correct any time that is wrong, or give the length of a "
                 "period as every (--every)."
             )
-        every = rule.per
+        every = policy.rule.per
     every = every.on("every", time)
     every.check_period("every", time)
     count = extent.length / every.length if every.length else 0
@@ -191,7 +186,7 @@ def _periods(
             f"{place}, which with every={every} is over {_MAX_PERIODS:,} periods. Give a longer "
             "every (--every), or correct any time that is wrong."
         )
-    check_whole_queues(rule, every, spans, time)
+    policy.check_periods(every, spans, time)
     return every, spans
 
 
@@ -226,7 +221,9 @@ def _cell_findings(
     return findings
 
 
-def _row_findings(scan: Scan, tally: Tally, maturity: Maturity | None) -> list[Finding]:
+def _row_findings(
+    scan: PeriodCollector, tally: Summary, maturity: Maturity | None
+) -> list[Finding]:
     """Say which rows have no time, and which have no label that counts yet."""
     findings, time = [], scan.time
     if tally.untimed:
@@ -251,8 +248,8 @@ def _row_findings(scan: Scan, tally: Tally, maturity: Maturity | None) -> list[F
             "were chosen, such as the alerts that were looked into."
         )
         findings.append(Finding("unlabelled-rows", "info", message))
-    queues: Sequence[QueueTally] = [each.queue for each in tally.periods.values() if each.queue]
-    return [*findings, *(QueueTally.merge(queues).findings() if queues else ())]
+    decisions = [period.decisions for period in tally.periods.values() if period.decisions]
+    return [*findings, *(decisions[0].merge(decisions).findings() if decisions else ())]
 
 
 def _limit_findings(artifact: Artifact, rule: Rule, labels: Column | None) -> list[Finding]:

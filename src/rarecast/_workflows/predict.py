@@ -19,24 +19,22 @@ from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.checks import judge_inputs
-from rarecast._scoring.contributions import contribution_frame, contribution_table
 from rarecast._scoring.fast_path import encode_records, score_array, score_records
+from rarecast._scoring.inputs import as_tables, with_history
 from rarecast._scoring.job import (
     Job,
-    checked_count,
-    decision_job,
-    probability_job,
     require_own_learner,
     table_job,
 )
 from rarecast._scoring.partitioned import score_into_folder
+from rarecast._scoring.reasons import contribution_frame
+from rarecast._scoring.scorer import ModelScorer
 from rarecast._scoring.short_job import is_short
 from rarecast._scoring.stream import ScoringPass
 from rarecast._storage.pickles import model_digest
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table
 from rarecast._tables.writing import write_table
-from rarecast._workflows.scoring_input import as_tables, with_history
 
 
 def probabilities(
@@ -52,7 +50,7 @@ def probabilities(
     if found:
         return found[0], judge_inputs(model, found[1])
     table = _table(model, data, history, allow, n_jobs)
-    job = probability_job(model, table)
+    job = Job(ModelScorer.of(model, table))
     scoring = _scoring(job, table, n_jobs)
     probability = np.concatenate([result.probability for result in scoring.results()])
     return probability, _findings(job, table, scoring.issues, has_nulls=False)
@@ -67,7 +65,7 @@ def flags(
         probability, findings = probabilities(model, data, history, allow, n_jobs)
         return decision.flag(probability), findings
     table = _table(model, data, history, allow, n_jobs)
-    job = decision_job(model, table)
+    job = Job.deciding(model, table)
     scoring = _scoring(job, table, n_jobs)
     return scoring.flags(), _findings(job, table, scoring.issues, has_nulls=False)
 
@@ -84,11 +82,10 @@ def score_table(
     n_jobs: int | None,
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return the whole output as a frame."""
-    top = None if top is None else checked_count("top", top)
     table = _table(model, data, history, allow, n_jobs)
     job = table_job(model, table, keep, reasons, top, adverse)
     scoring = _scoring(job, table, n_jobs)
-    return scoring.table(top), _findings(job, table, scoring.issues)
+    return scoring.table(), _findings(job, table, scoring.issues)
 
 
 def contributions(
@@ -97,12 +94,13 @@ def contributions(
     """Return each column's contribution to each row's log-odds, and the baseline."""
     require_own_learner(model, "Contributions", "explain predict_proba with a model-agnostic tool")
     if _may_skip_table(model, history, allow, n_jobs) and (found := encode_records(model, data)):
-        frame = contribution_frame(model, *model.contributions(found[0]))
+        frame = contribution_frame(model.column_names, *model.contributions(found[0]))
         return frame, judge_inputs(model, found[1])
     table = _table(model, data, history, allow, n_jobs)
-    job = probability_job(model, table)
-    frame, issues = contribution_table(job, table.parts, Threads(thread_count(n_jobs)))
-    return frame, _findings(job, table, issues)
+    job = Job(ModelScorer.of(model, table))
+    scoring = _scoring(job, table, n_jobs)
+    frame = contribution_frame(model.column_names, *scoring.contributions())
+    return frame, _findings(job, table, scoring.issues)
 
 
 def score_file(
@@ -122,7 +120,6 @@ def score_file(
     progress: Progress = silent,
 ) -> list[Finding]:
     """Write the output to a file, or with a client to a folder of parts."""
-    top = None if top is None else checked_count("top", top)
     table, earlier = _tables(model, data, history, allow)
     if client is None:
         check_output(out, [*table.paths, *(earlier.paths if earlier else ())])
@@ -137,7 +134,6 @@ def score_file(
                 Path(out),
                 runner,
                 model_digest=model_digest(model),
-                top=top,
                 escape_formulas=escape_formulas,
                 progress=progress,
             )
@@ -145,7 +141,7 @@ def score_file(
         scoring, findings = _scoring(job, table, n_jobs, progress), list[Finding]()
 
         def frames() -> Iterator[pl.DataFrame]:
-            yield from scoring.stream(top)
+            yield from scoring.stream()
             findings.extend(_findings(job, table, scoring.issues))  # a refusal leaves no file
 
         write_table(frames(), out, escape_formulas=escape_formulas)
@@ -176,9 +172,9 @@ def _table(
 def _findings(job: Job, table: Table, issues: InputIssues, has_nulls: bool = True) -> list[Finding]:
     """Return what deserves a look, or raise DataError if the scores cannot be given."""
     return [
-        *ignored_types(table, job.read_columns, job.keep),
+        *ignored_types(table, [*job.columns, *job.scorer.read_columns], job.keep),
         *table.findings,
-        *judge_inputs(job.model, issues, job.allow, has_nulls),
+        *judge_inputs(job.model, issues, table.allow, has_nulls),
         *drift_findings(job.model.reference, issues.drift),
     ]
 

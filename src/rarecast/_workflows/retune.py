@@ -5,6 +5,9 @@ import math
 import numpy as np
 from msgspec import structs
 
+from rarecast._assessment.assess import assess
+from rarecast._assessment.fair_rows import sampled_rate
+from rarecast._assessment.labelled import score_labelled
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
@@ -20,19 +23,11 @@ from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Basis, Estimate, Retuning
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
+from rarecast._scoring.collectors import LabelledScores
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, fixed_decision, require_floor
 from rarecast._thresholds.decisions import Decision
-from rarecast._thresholds.queue_columns import queue_time
 from rarecast._thresholds.rules import Rule, parse_rule
-from rarecast._workflows.evidence import model_evidence
-from rarecast._workflows.labelled import (
-    LabelledScores,
-    event_rate,
-    sampled_rate,
-    score_labelled,
-    time_column,
-)
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 _NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
@@ -70,7 +65,7 @@ def retune(
     rule = parse_rule(old.model.decision.rule if threshold is None else threshold)
     if table is None and threshold is None and calibration is None and prevalence is None:
         raise UsageError("Nothing to retune. Give data, threshold, calibration or prevalence.")
-    queue_time(rule, time_column(old))  # refused before any row is read
+    rule.measured_on(old.time)  # refused before any row is read
     prevalence = None if prevalence is None else checked_event_rate("prevalence", prevalence)
     given = {"threshold": threshold, "calibration": calibration, "prevalence": prevalence}
     given |= {"threshold": str(rule)} if threshold is not None else {}
@@ -89,7 +84,7 @@ def retune(
         recalibrates = calibration is not None or prevalence is not None
         return _without_rows(artifact, rule, recalibrates), table_findings
 
-    rates = None if prevalence is None else (event_rate(artifact.held_out), prevalence)
+    rates = None if prevalence is None else (artifact.held_out.event_rate, prevalence)
     artifact = _calibrated(artifact, calibration, prevalence)
     artifact, findings = _with_threshold(artifact, rule)
     require_floor(findings, allow)
@@ -113,7 +108,7 @@ def retune(
         if rule.is_queue or by_here:
             again = score_labelled(
                 artifact, table, rule, runner, history=history, target=target, by=by_here
-            )
+            ).scores
     elif rule.is_queue:
         findings.append(_QUEUE_UNMEASURED)
     # A new threshold alone leaves the probabilities, and so their faults in each segment.
@@ -148,7 +143,7 @@ def _with_rows_of(
         check_drift=False,
         with_fingerprint=True,
     )
-    log_odds, model, sketch = rows.log_odds, artifact.model, None
+    log_odds, model, sketch = rows.scores.log_odds, artifact.model, None
     if log_odds.event.any():
         groups = (
             log_odds.group[log_odds.event]
@@ -156,7 +151,7 @@ def _with_rows_of(
             else None
         )
         sketch = RowSketch.of(rows.events, groups)
-        reference = model.reference and at_event_rate(model.reference, event_rate(log_odds))
+        reference = model.reference and at_event_rate(model.reference, log_odds.event_rate)
         model = structs.replace(model, reference=reference)
     roc_auc = estimate_ranking(log_odds)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
@@ -197,7 +192,7 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
     assert rows is not None
     calibration = model.calibration if method is None else fit_calibration(rows, method)
     if prevalence is not None:
-        rate = event_rate(rows)
+        rate = rows.event_rate
         if not 0 < rate < 1:
             raise DataError("prevalence: the rows need both events and non-events. Give more.")
         factors = prevalence / rate, (1 - prevalence) / (1 - rate)
@@ -219,7 +214,7 @@ def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Find
     assert rows is not None
     scored = model.calibration.apply_to(rows)
     if _lacks_costs(rule, rows):
-        decision, flagged = Decision(str(rule), None, design_effects=design_effects), None
+        decision = Decision(str(rule), None, design_effects=design_effects)
         findings = [_costs_unseen(rule)]
     else:
         decision, findings = decide(
@@ -229,11 +224,9 @@ def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Find
             log_odds=rows.score,
             out_of_fold=artifact.tuning is None,
             design_effects=design_effects,
-            time=time_column(artifact),
+            time=artifact.time,
         )
-        costs = scored.cost_fp, scored.cost_fn
-        flagged = None if rule.is_queue else decision.flag(scored.score, *costs)
-    reference = model.reference and rescored(model.reference, scored, flagged)
+    reference = model.reference and rescored(model.reference, scored, decision.alerts(scored))
     model = structs.replace(model, decision=decision, reference=reference).with_cost_ranges(rows)
     return structs.replace(artifact, model=model), findings
 
@@ -252,13 +245,14 @@ def _with_evidence(
     if _lacks_costs(parse_rule(change.rule), rows):
         return artifact
     by, segments = _segment_column(artifact), again.segments if again else None
-    measured = again.log_odds if again and segments is not None else artifact.test or rows
+    scores = LabelledScores(artifact.test or rows, tally=again.tally if again else None)
+    scores = again if again and segments is not None else scores
     basis: Basis = "test" if artifact.test else "given" if artifact.tuning else "out-of-fold"
     message = f"The model was retuned ({change}). {_SOURCES[basis]}"
     if (
         artifact.roles
         and (artifact.roles.group or artifact.roles.entity)
-        and measured.group is None
+        and scores.log_odds.group is None
     ):
         message += " The groups were not kept, so the intervals may be too narrow."
     if by and segments is None:
@@ -267,18 +261,14 @@ def _with_evidence(
             "which. Measure them with evaluate(data, by=) (--by)."
         )
     tuning_findings = artifact.tuning.findings if artifact.tuning else ()
-    evidence = model_evidence(
+    evidence = assess(
         {"model": artifact},
-        {"model": measured},
+        {"model": scores},
         [*tuning_findings, *findings, Finding("retuned", "info", message)],
         subject="own report",
         basis=basis,
         chose_threshold=basis != "test",
-        queues={"model": again.queue} if again and again.queue else None,
-        by=segments,
-        positions=again.positions if again else None,
     )
-    evidence = structs.replace(evidence, segment_column=None if segments is None else by)
     return structs.replace(artifact, evidence=evidence)
 
 

@@ -1,140 +1,66 @@
-"""Train: prepare the table, fit, calibrate, choose the threshold, test, and gather the evidence."""
+"""Train: survey the table, fit, calibrate, choose the threshold, test, and gather the evidence."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from msgspec import structs
 
+from rarecast._assessment.assess import assess, report_shapes
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
-from rarecast._dataset.config import DataConfig
-from rarecast._dataset.prepare import PreparedData, prepare
-from rarecast._evaluation.classification import estimate_ranking
-from rarecast._evaluation.model_checks import LEVEL_CODES, ranking_findings
-from rarecast._evaluation.results import Recipe
+from rarecast._dataset.prepare import prepare
+from rarecast._dataset.survey import survey
+from rarecast._evaluation.model_checks import LEVEL_CODES
 from rarecast._learners.base import one_blas_thread
-from rarecast._metrics.scores import Scored
-from rarecast._model.artifact import Artifact, TrainingRecord
+from rarecast._model.artifact import Artifact
+from rarecast._options import TrainOptions
 from rarecast._tables.table import Table
-from rarecast._thresholds.queue_columns import QueueColumns
-from rarecast._training.config import TrainConfig
-from rarecast._training.effects import shapes_of
-from rarecast._training.fitting import (
-    CalibratedFit,
-    UncalibratedFit,
-    calibrate_and_choose_threshold,
-    fit,
-)
-from rarecast._training.history import with_history_features
-from rarecast._training.out_of_fold import for_storage, score_test_rows
-from rarecast._training.summaries import (
-    completed_recipe,
-    drift_reference,
-    importance_of,
-    provenance_of,
-    sketch_events,
-)
-from rarecast._workflows.evidence import model_evidence, report_shapes
-from rarecast._workflows.queue import for_fitting, tally_held_out, training_queue, with_queue
-from rarecast._workflows.segments import score_segments, segment_column
+from rarecast._training.fitting import CalibratedFit, calibrate_and_choose_threshold, fit
+from rarecast._training.history import HistoryRows, with_history_features
+from rarecast._training.recipe import recipe_of
+from rarecast._training.summaries import new_artifact
+from rarecast._training.validation import training_policy, validate
 
 
-@dataclass(frozen=True)
-class _Run:
-    """One pass through the steps of training, and its model's scores on any test rows."""
-
-    data: PreparedData
-    fitted: UncalibratedFit
-    calibrated: CalibratedFit
-    test: Scored | None
-    queue: QueueColumns | None
-    config: TrainConfig
-
-
-def train(
-    table: Table,
-    data_config: DataConfig,
-    config: TrainConfig,
-    runner: Runner,
-    progress: Progress,
-    recipe: Recipe | None = None,
-) -> Artifact:
+def train(table: Table, options: TrainOptions, runner: Runner, progress: Progress) -> Artifact:
     """Return a model that has been measured on the test rows, or else out of fold."""
     table = table.divided()
-    by = segment_column(table, data_config, runner)
+    by, history = options.by and table.find(options.by), HistoryRows(table)
     with one_blas_thread():
-        run = _run(table, data_config, config, runner, progress)
-        recipe = recipe and completed_recipe(recipe, run.data)
-        artifact, findings = _measured(run, recipe, by, progress)
-        del run  # a refit needs its memory
-        if data_config.refit and artifact.test:
-            again = _run(table, replace(data_config, test_size=0), config, runner, progress)
-            return _refitted(artifact, findings, again)
-    return artifact
+        surveyed = survey(table, options, runner, progress)
+        recipe = recipe_of(options, table, surveyed.fingerprint)
+        data = prepare(surveyed, options)
+        policy = training_policy(table, data, options.rule)
+        data = with_history_features(data, history)
+        calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)
+        scores, test = validate(data, calibrated, policy, by)
+        artifact = new_artifact(data, calibrated, test, options, recipe)
+        progress("Gathering the evidence", 0, 0)
+        evidence = assess(
+            {"model": artifact},
+            {"model": scores},
+            calibrated.findings,
+            subject="own report",
+            basis="test" if test else "out-of-fold",
+            chose_threshold=not test,
+            random_state=options.random_state,
+        )
+        record = structs.replace(artifact.record, roc_auc=evidence.find("roc_auc"))
+        artifact = structs.replace(artifact, evidence=evidence, record=record)
+        if not (options.refit and test):
+            return artifact
+        outdated = [*calibrated.findings, *data.findings]
+        del data, calibrated, scores, test  # the refit needs their memory
+        data = with_history_features(prepare(surveyed, replace(options, test_size=0)), history)
+        calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)
+        saved = new_artifact(data, calibrated, None, options, recipe)
+    return _refitted(artifact, outdated, saved, calibrated)
 
 
-def _run(
-    table: Table, data_config: DataConfig, config: TrainConfig, runner: Runner, progress: Progress
-) -> _Run:
-    data = prepare(table, data_config, config.rule, runner, progress)
-    queue = training_queue(table, data, config.rule)
-    data, config = with_history_features(data, table), for_fitting(config)
-    fitted = fit(data, config)
-    calibrated = calibrate_and_choose_threshold(data, fitted, config)
-    test = score_test_rows(data, calibrated.model) if data.split.has_test else None
-    return _Run(data, fitted, calibrated, test, queue, config)
-
-
-def _artifact(run: _Run, recipe: Recipe | None) -> Artifact:
-    """Return the model with what it keeps of its training, and no evidence yet."""
-    data, calibrated, test = run.data, run.calibrated, run.test
-    importance = importance_of(data, calibrated.model)
-    provenance = provenance_of(data, run.fitted, calibrated.model, test.rows if test else 0)
-    record = TrainingRecord(
-        structs.replace(provenance, recipe=recipe),
-        importance,
-        (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
-        events=sketch_events(data),
-        shapes=shapes_of(data, calibrated.model, importance, run.config.has_shapes),
-    )
-    model = structs.replace(calibrated.model, reference=drift_reference(data, calibrated))
-    return Artifact(
-        with_queue(model, run.queue),
-        held_out=calibrated.held_out.pooled(),
-        roles=data.table.reader.roles,
-        record=record,
-        test=test and for_storage(test),
-    )
-
-
-def _measured(
-    run: _Run, recipe: Recipe | None, by: str | None, progress: Progress
-) -> tuple[Artifact, list[Finding]]:
-    """Return the model with its evidence, and the findings that are about its fit and its table."""
-    artifact, calibrated, test = _artifact(run, recipe), run.calibrated, run.test
-    rows = None if by is None else score_segments(run.data, calibrated, by)
-    progress("Gathering the evidence", 0, 0)
-    evidence = model_evidence(
-        {"model": artifact},
-        {"model": rows.log_odds if rows else test or calibrated.held_out},
-        calibrated.findings,
-        subject="own report",
-        basis="test" if test else "out-of-fold",
-        chose_threshold=not test,
-        queues={"model": tally_held_out(run.data, run.queue, calibrated)} if run.queue else None,
-        random_state=run.data.split.seed,
-        by=rows.segments if rows else None,
-        positions=rows.positions if rows else None,
-    )
-    evidence = structs.replace(evidence, segment_column=by)
-    record = structs.replace(artifact.record, roc_auc=evidence.find("roc_auc"))
-    findings = [*calibrated.findings, *run.data.findings]
-    return structs.replace(artifact, evidence=evidence, record=record), findings
-
-
-def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artifact:
+def _refitted(
+    tested: Artifact, outdated: Sequence[Finding], artifact: Artifact, calibrated: CalibratedFit
+) -> Artifact:
     """Return the model of all the rows, with the figures of the one that was tested."""
-    artifact = _artifact(run, tested.record.provenance.recipe)
     evidence, first = tested.evidence, tested.record.provenance.training
     record, training = artifact.record, artifact.record.provenance.training
     assert evidence is not None
@@ -158,12 +84,12 @@ def _refitted(tested: Artifact, outdated: Sequence[Finding], run: _Run) -> Artif
     of_figures = [each for each in evidence.findings if each not in outdated]
     if decision.promise != tested.model.decision.promise:  # the test was of another promise
         of_figures = [each for each in of_figures if not each.code.startswith("promise-")]
-    if any(each.code == "level-moved" for each in run.calibrated.findings):
+    if calibrated.is_level_moved:
         of_figures = [_mended(each) if each.code in LEVEL_CODES else each for each in of_figures]
     findings = [
-        *run.calibrated.findings,
+        *calibrated.findings,
         *of_figures,
-        *run.data.findings,
+        *artifact.record.findings,
         Finding("refitted", "info", message),
     ]
     evidence = structs.replace(
@@ -183,11 +109,3 @@ def _mended(finding: Finding) -> Finding:
         "the latest level, so it needs no retuning for that."
     )
     return Finding(finding.code, "info", message)
-
-
-def _decay_findings(data: PreparedData, held_out: Scored, test: Scored | None) -> list[Finding]:
-    """Where the test rows are the latest, compare their ranking with that of the earlier ones."""
-    if test is None or data.table.reader.roles.time is None:
-        return []
-    earlier, later = (estimate_ranking(rows)["roc_auc"] for rows in (held_out, test))
-    return ranking_findings(earlier, later, "in the test period")

@@ -7,7 +7,7 @@ its count and its event rate give the answer away in training, and mislead on ne
 import numpy as np
 import polars as pl
 
-from rarecast._dataset.targets import Targets
+from rarecast._rows.targets import Targets
 
 _MIN_NAMES = 50  # fewer are the levels of an ordinary category
 _MIN_EXPECTED = 10  # exceptions that chance would give

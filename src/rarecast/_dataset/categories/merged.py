@@ -15,8 +15,8 @@ from rarecast._core.finding import Finding
 from rarecast._core.names.identifiers import are_answers, name_key
 from rarecast._core.names.naming import zeros_matter
 from rarecast._dataset.profile import DataProfile
-from rarecast._dataset.targets import Targets
 from rarecast._metrics.association import p_value_of_difference
+from rarecast._rows.targets import Targets
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.spelling import MISSING, trim

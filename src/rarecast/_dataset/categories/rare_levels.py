@@ -20,13 +20,13 @@ from rarecast._core.privacy import MIN_ROWS, min_groups
 from rarecast._dataset.categories.level_tests import levels_help
 from rarecast._dataset.categories.spellings import with_spellings
 from rarecast._dataset.sample import Sample
-from rarecast._dataset.scan import LabelledTable
 from rarecast._dataset.split import Split
-from rarecast._dataset.targets import Targets
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Encoder, Input, Schema, hash_level
+from rarecast._rows.bound import BoundTable, Rows
+from rarecast._rows.targets import Targets
+from rarecast._scan import Collector, collect
 from rarecast._tables.names import quoted
-from rarecast._tables.table import Batch
 
 _MANY_LEVELS, _MANY_RARE_LEVELS = 100, 20
 _MOSTLY_PERSONAL = 0.9  # of a category's levels
@@ -54,7 +54,7 @@ _NOTES = {
 
 
 def with_rare_levels_hidden(
-    table: LabelledTable,
+    table: BoundTable,
     split: Split,
     schema: Schema,
     sample: Sample,
@@ -169,13 +169,13 @@ def _rare_in(codes: Floats, targets: Targets, category: Input) -> Bools:
 
 
 def _rare_in_table(
-    table: LabelledTable, split: Split, schema: Schema, rare: Mapping[int, Bools], least_units: int
+    table: BoundTable, split: Split, schema: Schema, rare: Mapping[int, Bools], least_units: int
 ) -> dict[int, Bools]:
     """Count again, in all the training rows, the levels that are rare in a sample of them."""
     unsure = Schema(tuple(schema.inputs[index] for index in rare))
     summarise = partial(_rows_by_unit, split, Encoder(unsure), list(rare.values()))
     counts = (
-        table.scan("Counting rare categories", unsure.columns, summarise, _merged)
+        collect(table.rows, Collector(summarise, _merged, unsure.columns), "Counting rare levels")
         .group_by("input", "code")
         .agg(pl.col("rows").sum(), units=pl.len())
         .filter(pl.col("rows") >= MIN_ROWS, pl.col("units") >= least_units)
@@ -187,10 +187,11 @@ def _rare_in_table(
 
 
 def _rows_by_unit(
-    split: Split, encoder: Encoder, rare: Sequence[Bools], targets: Targets, batch: Batch
+    split: Split, encoder: Encoder, rare: Sequence[Bools], batch: Rows
 ) -> pl.DataFrame:
+    targets, frame = batch.targets, batch.batch.frame
     training, parts = split.fold_ids(targets) >= 0, []
-    for place, (values, marks) in enumerate(zip(encoder.matrix(batch.frame).T, rare, strict=True)):
+    for place, (values, marks) in enumerate(zip(encoder.matrix(frame).T, rare, strict=True)):
         codes = level_indices(values, len(marks))
         rows = training & np.append(marks, False)[codes]
         part = pl.DataFrame({"code": codes[rows], "unit": targets.unit[rows]})

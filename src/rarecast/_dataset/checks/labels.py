@@ -10,7 +10,7 @@ from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.time.duration import time_in_words
-from rarecast._dataset.targets import Targets
+from rarecast._rows.targets import Targets
 
 _MIN_EXPECTED = 20  # rows of a label that the last stretch lacks
 _JUST_BEFORE = 40  # rows of that label that are expected in the stretch that it is compared with

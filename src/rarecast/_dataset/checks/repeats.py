@@ -17,8 +17,8 @@ from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._dataset.profile import DataProfile, is_identifier, is_person_id
-from rarecast._dataset.row_key import RowKey, cell_keys, joint_keys
-from rarecast._dataset.scan import LabelledTable
+from rarecast._rows.bound import BoundTable
+from rarecast._rows.row_key import RowKey, cell_keys, joint_keys
 from rarecast._tables.names import listed
 
 _MIN_KEYS, _MIN_EVENT_KEYS = 50, 5  # fewer are the levels of a category
@@ -93,8 +93,8 @@ def find_repeats(
 
 
 def with_row_key(
-    table: LabelledTable, profile: DataProfile, key: RowKey | None
-) -> tuple[LabelledTable, DataProfile]:
+    table: BoundTable, profile: DataProfile, key: RowKey | None
+) -> tuple[BoundTable, DataProfile]:
     """Give the key's groups to the sampled rows, and to the rows of every later pass."""
     if key is None:
         return table, profile

@@ -13,13 +13,13 @@ from rarecast._dataset.checks.labels import (
 )
 from rarecast._dataset.checks.leaks import leak_findings
 from rarecast._dataset.checks.near_copies import near_copy_findings
-from rarecast._dataset.row_key import RowKey
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import UNUSED, GroupTimeSplit, Split
-from rarecast._dataset.targets import Targets
 from rarecast._features.inputs import Schema
 from rarecast._history.needs import is_rescaled, usual_sizes
 from rarecast._metrics.association import p_value_of_periods
+from rarecast._rows.row_key import RowKey
+from rarecast._rows.targets import Targets
 from rarecast._tables.names import listed
 
 _MANY_RECURRING = 0.1

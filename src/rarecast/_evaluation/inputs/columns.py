@@ -20,7 +20,6 @@ from rarecast._evaluation.inputs.arrays import Vector, optional_vector
 from rarecast._evaluation.segments.rows import with_one_spelling
 from rarecast._tables.formats.source import joined_locator
 from rarecast._tables.parsing.spelling import as_text, trim
-from rarecast._thresholds.queue_columns import QueueColumns
 
 if TYPE_CHECKING:
     from rarecast._tables.table import Table
@@ -37,7 +36,7 @@ class EvaluationColumns:
     by: Vector | None = None
     costs: dict[str, Vector] = field(default_factory=dict)  # by the name of their column
     segment_column: str | None = None  # the name of `by`, if it has one
-    queue: tuple[QueueColumns, pl.DataFrame] | None = None  # a queue rule's columns, and values
+    rule_cells: pl.DataFrame = field(default_factory=pl.DataFrame)  # the columns of a policy
 
     @classmethod
     def of_arrays(
@@ -91,7 +90,7 @@ class EvaluationColumns:
             groups=self.groups and self.groups.take(rows),
             by=self.by and self.by.take(rows),
             costs={name: column.take(rows) for name, column in self.costs.items()},
-            queue=self.queue and (self.queue[0], self.queue[1][rows]),
+            rule_cells=self.rule_cells[rows] if self.rule_cells.width else self.rule_cells,
         )
         message = f"{self.truth.name}: rows with no outcome were left out: {is_missing.sum():,}."
         return known, [Finding("unlabelled-rows", "warning", message)]

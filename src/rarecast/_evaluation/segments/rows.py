@@ -1,6 +1,7 @@
 """Splitting the rows into segments by the value of ``by``."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,58 @@ from msgspec import structs
 
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column
-from rarecast._core.errors import DataError
+from rarecast._core.errors import DataError, UsageError
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.names.identifiers import identifiers
 from rarecast._core.names.naming import Naming
 from rarecast._core.privacy import MIN_ROWS, min_groups
+from rarecast._core.runner import Runner
 from rarecast._core.text import text_key
+from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.parsing.spelling import trim
+from rarecast._tables.table import Batch, Table
 
 MISSING = "(missing)"
 MAX_SEGMENTS = 1_000
+_MAX_SPELLINGS = 10 * MAX_SEGMENTS  # of a batch, that are looked at
 _SMALL = "(small segments)"
 _FEW_GROUPS = 50  # so few are more likely shops than people, and each may be a segment
+
+
+def check_segments(table: Table, by: str | None, target: str, runner: Runner) -> str | None:
+    """Return the table's name for ``by``, after a pass of `segment_counter`."""
+    if by is not None:
+        collect(batches_of(table, runner), segment_counter(table, by, target))
+    return by and table.find(by)
+
+
+def segment_counter(table: Table, by: str, target: str) -> Collector[Batch, set[object]]:
+    """Return a collector that refuses an unsuitable ``by`` column, before any training."""
+    by = table.find(by)
+    if by == table.find(target):
+        raise UsageError(
+            f'by names the target, "{by}", so each segment would hold one label. Name a column '
+            "that divides the cases, such as a region."
+        )
+    place = f'{table.name}, column "{by}"'
+    return Collector(
+        partial(_distinct, place, by), partial(_union, place), raw=[by], takes_empty=True
+    )
+
+
+def _distinct(place: str, by: str, batch: Batch) -> set[object]:
+    cells = batch.raw[by]
+    cells = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    return _union(place, [set(map(text_key, cells.unique().head(_MAX_SPELLINGS)))])
+
+
+def _union(place: str, parts: Sequence[set[object]]) -> set[object]:
+    if len(values := set[object]().union(*parts)) > MAX_SEGMENTS:
+        raise DataError(
+            f"{place}: by found over {MAX_SEGMENTS:,} distinct values, which is the limit. Add a "
+            "column that merges them into bands, and name that."
+        )
+    return values
 
 
 def with_one_spelling(values: pl.Series, known: Iterable[Column] = ()) -> pl.Series:

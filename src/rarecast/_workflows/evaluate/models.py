@@ -6,18 +6,21 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from rarecast._assessment.assess import assess, assess_challengers
+from rarecast._assessment.fair_rows import seen_findings
+from rarecast._assessment.labelled import ScoredTable, score_labelled
 from rarecast._core.column import Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, about_model
 from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._evaluation.results import Evidence, Provenance
+from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
+from rarecast._scoring.collectors import LabelledScores
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, require_floor
 from rarecast._thresholds.rules import Rule, parse_rule
-from rarecast._workflows.evidence import challenge_evidence, model_evidence
-from rarecast._workflows.labelled import LabelledScores, score_labelled, seen_findings, time_column
 
 
 def evaluate_models(
@@ -40,7 +43,7 @@ def evaluate_models(
     """
     # One set of roles decides which rows count, and how much, for all the models.
     roles = _shared_roles([each.roles for each in artifacts.values() if each.roles])
-    decided, scores, findings = {}, dict[str, LabelledScores](), {}
+    decided, scores, findings = {}, dict[str, ScoredTable](), {}
     for name, artifact in artifacts.items():
         rule = parse_rule(artifact.model.decision.rule if threshold is None else threshold)
         try:
@@ -61,42 +64,35 @@ def evaluate_models(
             of_rows = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
             findings[name] = enforce(of_rows, table.allow)
             decided[name], of_rule = _decided(
-                artifact, rows, rule, threshold is not None, table.allow
+                artifact, rows.scores.log_odds, rule, threshold is not None, table.allow
             )
             findings[name] += of_rule
         except DataError as error:
             place = f'Model "{name}": ' if len(artifacts) > 1 else ""
             raise DataError(f"{place}{error}", code=error.code) from None
-    first = next(iter(scores.values()))
-    log_odds = {name: rows.log_odds for name, rows in scores.items()}
-    queues = {name: rows.queue for name, rows in scores.items() if rows.queue}
-    settings |= {"positions": first.positions, "by": first.segments, "queues": queues}
+    measured = {name: rows.scores for name, rows in scores.items()}
     settings["chose_threshold"] = threshold is not None
     if len(artifacts) == 1:
         [found] = findings.values()
-        evidence = model_evidence(
-            decided, log_odds, found, subject="model", basis="given", **settings
-        )
+        evidence = assess(decided, measured, found, subject="model", basis="given", **settings)
     else:
-        _check_same_events(artifacts, scores)
-        evidence = challenge_evidence(decided, log_odds, _marked(findings), **settings)
-    provenance = Provenance(table.name, first.roles.target.name)
-    evidence = structs.replace(
-        evidence, segment_column=by and table.find(by), provenance=provenance
-    )
+        _check_same_events(artifacts, measured)
+        evidence = assess_challengers(decided, measured, _marked(findings), **settings)
+    provenance = Provenance(table.name, next(iter(scores.values())).roles.target.name)
+    evidence = structs.replace(evidence, provenance=provenance)
     return evidence, _marked({name: rows.read_findings for name, rows in scores.items()})
 
 
 def _decided(
-    artifact: Artifact, rows: LabelledScores, rule: Rule, is_new_rule: bool, allow: Allowed
+    artifact: Artifact, log_odds: Scored, rule: Rule, is_new_rule: bool, allow: Allowed
 ) -> tuple[Artifact, list[Finding]]:
     """Return the model under the rule, and the findings on that rule."""
     model = artifact.model
     if not is_new_rule:
         return artifact, []
-    scored = model.calibration.apply_to(rows.log_odds)
+    scored = model.calibration.apply_to(log_odds)
     decision, of_rule = decide(
-        rule, scored, fallback=True, log_odds=rows.log_odds.score, time=time_column(artifact)
+        rule, scored, fallback=True, log_odds=log_odds.score, time=artifact.time
     )
     require_floor(of_rule, allow)
     model = structs.replace(model, decision=decision)

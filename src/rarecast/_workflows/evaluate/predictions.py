@@ -24,15 +24,14 @@ from rarecast._evaluation.inputs.arrays import (
     read_weights,
 )
 from rarecast._evaluation.inputs.columns import EvaluationColumns, read_vectors
-from rarecast._evaluation.queue import QueueTally, queue_timeline
 from rarecast._evaluation.regression import evaluate_numeric
 from rarecast._evaluation.results import Evidence, Provenance
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scores import Scored
-from rarecast._roles.names import settled_queue
+from rarecast._policies.policy import Policy, Setting, Tally
+from rarecast._policies.registry import policy_for
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide
-from rarecast._thresholds.queue_columns import QueueColumns
 from rarecast._thresholds.rules import Rule, parse_rule
 
 
@@ -68,8 +67,8 @@ def evaluate_columns(
         if not probability:
             raise UsageError("--negative-keep-rate corrects probabilities: give --probability.")
 
+    policy = policy_for(rule, Setting(table))
     # Identifiers are read as text, which keeps long ones apart.
-    queue = QueueColumns.of(rule, None, table.find, ()) if rule.is_queue else None
     kinds: dict[str, Kind | None] = {} if groups is None else {groups: "category"}
     kinds |= {name: None for name in (target, by, *prediction) if name is not None}
     numbers = [
@@ -94,12 +93,11 @@ def evaluate_columns(
     if regression:
         evidence = evaluate_regressors(columns, settings)
     else:
-        if queue and queue.columns:
-            queue = settled_queue(queue, table, ())
-            batches = (batch for part in table.parts for batch in part.batches(queue.columns))
-            columns = replace(columns, queue=(queue, pl.concat(each.frame for each in batches)))
+        if policy.competes and policy.columns:
+            batches = (batch for part in table.parts for batch in part.batches(policy.columns))
+            columns = replace(columns, rule_cells=pl.concat(batch.frame for batch in batches))
         evidence = evaluate_classifiers(
-            columns, rule, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
+            columns, policy, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
         )
     provenance = Provenance(table.name, target, negative_keep_rate=negative_keep_rate)
     return structs.replace(
@@ -109,7 +107,7 @@ def evaluate_columns(
 
 def evaluate_classifiers(
     columns: EvaluationColumns,
-    rule: Rule,
+    policy: Policy,
     pos_label: object,
     settings: IntervalSettings,
     *,
@@ -117,7 +115,7 @@ def evaluate_classifiers(
     keep_rate: float | None = None,
 ) -> Evidence:
     """Evaluate scores, and labels for the models that are ``labelled``; None means detect them."""
-    columns, unlabelled = columns.labelled()
+    (columns, unlabelled), rule = columns.labelled(), policy.rule
     text_labels = next((v for v in columns.predictions.values() if not v.is_numeric), None)
     classes, findings = read_classes(columns.truth, pos_label, text_labels)
     event = read_events(columns.truth, classes)
@@ -137,8 +135,9 @@ def evaluate_classifiers(
             score = _widened(score, rule.value)
         models[name] = Scored(score, event, weight, group=group, cost_fp=cost_fp, cost_fn=cost_fn)
 
-    thresholds, threshold_findings = _choose_thresholds(rule, models)
-    queues = _queues(rule, columns, models) if rule.is_queue else {}
+    thresholds, threshold_findings = _choose_thresholds(policy, models)
+    tallies = _tallies(policy, columns.rule_cells, models)
+    tally = next(iter(tallies.values()), None)
     evidence = evaluate_scored(
         models,
         thresholds=thresholds,
@@ -149,13 +148,13 @@ def evaluate_classifiers(
         confidence_level=settings.confidence_level,
         n_resamples=settings.n_resamples,
         random_state=settings.random_state,
-        flags={name: tally.flags(np.arange(len(event))) for name, tally in queues.items()},
+        flags={name: own.flags(np.arange(len(event))) for name, own in tallies.items()},
     )
-    threshold_findings += next(iter(queues.values())).findings() if queues else []
+    threshold_findings += tally.findings() if tally else []
     return structs.replace(
         evidence,
         findings=(*unlabelled, *findings, *threshold_findings, *evidence.findings),
-        timeline=queue_timeline(queues, settings.confidence_level) if queues else None,
+        timeline=tally and tally.timeline(tallies, settings.confidence_level),
         segment_column=columns.segment_column,
     )
 
@@ -206,22 +205,16 @@ def _read_cost(columns: EvaluationColumns, cost: float | str) -> Floats | None:
     return values
 
 
-def _queues(
-    rule: Rule, columns: EvaluationColumns, models: dict[str, Scored]
-) -> dict[str, QueueTally]:
-    """Run a queue over each model's scores. As for a model, rows of no weight do not compete."""
-    if columns.queue is None and (rule.per or rule.one_per):
-        raise UsageError(
-            f"threshold rule {rule}: arrays have no columns to take per or one_per from. Give top "
-            "alone, or evaluate a table with `rarecast evaluate` or Model.evaluate."
-        )
-    queue, frame = columns.queue or (QueueColumns(rule), pl.DataFrame())
+def _tallies(policy: Policy, cells: pl.DataFrame, models: dict[str, Scored]) -> dict[str, Tally]:
+    """Tally each model's decisions, if rows compete. As for a model, those of no weight do not."""
+    if not policy.competes:
+        return {}
     rows = np.flatnonzero(next(iter(models.values())).weights)
-    frame = frame[rows] if frame.width else frame
-    return {
-        name: QueueTally.of(queue, frame, rows, scored.take(rows))
-        for name, scored in models.items()
+    cells = cells[rows] if cells.width else cells
+    tallies = {
+        name: policy.tally(cells, rows, scored.take(rows)) for name, scored in models.items()
     }
+    return {name: tally for name, tally in tallies.items() if tally}
 
 
 def _widened(score: Floats, threshold: float) -> Floats:
@@ -234,10 +227,11 @@ def _widened(score: Floats, threshold: float) -> Floats:
 
 
 def _choose_thresholds(
-    rule: Rule, models: dict[str, Scored]
+    policy: Policy, models: dict[str, Scored]
 ) -> tuple[dict[str, float | None], list[Finding]]:
     """Give each model its own threshold under the rule."""
-    if rule.is_queue:
+    rule = policy.rule
+    if policy.competes:
         return dict.fromkeys(models), []
     labels = {name for name, scored in models.items() if only_zero_and_one(scored.score)}
     if rule.name == "fixed":

@@ -6,9 +6,7 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Ints
 from rarecast._core.finding import Finding, about_model, relevant_to
-from rarecast._evaluation.challenge import overlaps, paired_flags
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.cross_validation import cross_validated_flags
 from rarecast._evaluation.findings import optimistic_threshold
@@ -19,12 +17,14 @@ from rarecast._evaluation.model_checks import (
     promise_findings,
     ranking_findings,
 )
-from rarecast._evaluation.queue import QueueTally, queue_timeline
 from rarecast._evaluation.results import Basis, Evidence, Shape, Subject
 from rarecast._evaluation.segments.rows import with_one_spelling, with_small_ones_pooled
 from rarecast._evaluation.shapes import calibrated
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
+from rarecast._policies.pairing import overlaps, paired_flags
+from rarecast._policies.policy import Tally
+from rarecast._scoring.collectors import LabelledScores
 from rarecast._thresholds.rules import parse_rule
 
 _MAX_SHAPES = 12
@@ -37,38 +37,35 @@ _OPTIMISTIC_CALIBRATION = Finding(
 )
 
 
-def model_evidence(
+def assess(
     artifacts: Mapping[str, Artifact],
-    log_odds: Mapping[str, Scored],
+    scores: Mapping[str, LabelledScores],
     findings: Sequence[Finding],
     *,
     subject: Subject,
     basis: Basis,
     chose_threshold: bool,
     main: str = "model",
-    queues: Mapping[str, QueueTally] | None = None,
-    positions: Ints | None = None,
     **settings: Any,
 ) -> Evidence:
     """Measure models on their labelled log-odds, adding to the findings so far.
 
     Findings are kept for the ``main`` model alone. ``chose_threshold`` says that these rows chose
     its threshold, which its own report allows for; on any other rows its promise is tested.
-    Under a queue rule, the decisions come from ``queues``; segments then need the ``positions``.
     """
     models = {name: artifact.model for name, artifact in artifacts.items()}
-    scored = {name: models[name].calibration.apply_to(rows) for name, rows in log_odds.items()}
-    settings["by"] = segments_of(settings.get("by"), artifacts[main])
-    if subject == "own report" and settings["by"] is not None:  # which a model file keeps
-        settings["by"] = with_small_ones_pooled(settings["by"], scored[main].group)
+    scored, tallies, own = _calibrated(artifacts, scores), _tallies(scores), scores[main]
+    by = segments_of(own.segments, artifacts[main])
+    if subject == "own report" and by is not None:  # which a model file keeps
+        by = with_small_ones_pooled(by, scored[main].group)
     decision = models[main].decision
     rule = parse_rule(decision.rule)
     flags = dict.fromkeys(models, Flags.unknown(_QUEUE_UNKNOWN)) if rule.is_queue else None
-    if queues:
-        flags = {name: tally.flags(positions) for name, tally in queues.items()}
+    if tallies:
+        flags = {name: tally.flags(own.positions) for name, tally in tallies.items()}
     is_validated = chose_threshold and subject == "own report" and rule.maximises
     if is_validated:
-        held_out = cross_validated_flags(rule, log_odds[main], models[main].calibration)
+        held_out = cross_validated_flags(rule, own.log_odds, models[main].calibration)
         flags = {main: held_out} if held_out else None
     evidence = evaluate_scored(
         scored,
@@ -80,9 +77,10 @@ def model_evidence(
         basis=basis,
         paired=scored[main].count is None,  # pooled entries do not match one to one
         flags=flags,
+        by=by,
         **settings,
     )
-    found = [*findings, *(queues[main].findings() if queues else ())]
+    found = [*findings, *(own.tally.findings() if own.tally else ())]
     if not chose_threshold:
         found += promise_findings(decision, scored[main], basis)
     found += relevant_to(main, evidence.findings)
@@ -92,33 +90,31 @@ def model_evidence(
     evidence = structs.replace(
         evidence,
         findings=tuple(found),
-        timeline=queue_timeline(queues, evidence.confidence_level) if queues else None,
+        timeline=own.tally and own.tally.timeline(tallies, evidence.confidence_level),
+        segment_column=own.segment_column,
         fallback_rules={name: fallback for name, fallback in fallbacks.items() if fallback},
     )
     if subject == "model":
         return _compared_with_training(evidence, artifacts[main])
-    return _as_own_report(evidence, artifacts[main], log_odds[main])
+    return _as_own_report(evidence, artifacts[main], own.log_odds)
 
 
-def challenge_evidence(
+def assess_challengers(
     artifacts: Mapping[str, Artifact],
-    log_odds: Mapping[str, Scored],
+    scores: Mapping[str, LabelledScores],
     findings: Sequence[Finding],
     *,
     chose_threshold: bool,
-    queues: Mapping[str, QueueTally],
-    positions: Ints,
     **settings: Any,
 ) -> Evidence:
     """Measure saved models on the same rows, each under its own rule and at the first's costs."""
     decisions = {name: artifact.model.decision for name, artifact in artifacts.items()}
-    scored = {
-        name: artifacts[name].model.calibration.apply_to(rows) for name, rows in log_odds.items()
-    }
-    flags, baseline = paired_flags(decisions, scored, queues, positions), next(iter(artifacts))
+    scored, tallies, baseline = _calibrated(artifacts, scores), _tallies(scores), next(iter(scores))
+    first = scores[baseline]
+    assert first.positions is not None
+    flags = paired_flags(decisions, scored, tallies, first.positions)
     rule, costs = parse_rule(decisions[baseline].rule), scored[baseline]
     thresholds = {name: decision.threshold for name, decision in decisions.items()}
-    settings["by"] = segments_of(settings.get("by"), artifacts[baseline])
     evidence = evaluate_scored(
         {
             name: structs.replace(rows, cost_fp=costs.cost_fp, cost_fn=costs.cost_fn)
@@ -130,9 +126,10 @@ def challenge_evidence(
         costs=rule.costs,
         subject="model",
         flags=flags if None in thresholds.values() else None,
+        by=segments_of(first.segments, artifacts[baseline]),
         **settings,
     )
-    found = [*findings, *(f for tally in queues.values() for f in tally.findings())]
+    found = [*findings, *(f for tally in tallies.values() for f in tally.findings())]
     found += [optimistic_threshold(str(rule))] if chose_threshold and rule.is_fitted else []
     found = list(dict.fromkeys([*found, *evidence.findings]))
     of_models = []
@@ -145,15 +142,29 @@ def challenge_evidence(
         promise = [] if chose_threshold else promise_findings(decisions[name], scored[name])
         of_models += about_model(name, artifacts, [*_training_findings(own, artifact), *promise])
     periods = {decision.queue and decision.queue.per for decision in decisions.values()}
-    has_timeline = len(queues) == len(artifacts) and len(periods) == 1
+    tally = first.tally if len(tallies) == len(artifacts) and len(periods) == 1 else None
     return structs.replace(
         evidence,
         findings=(*of_models, *(each for each in found if each.code not in SUPERSEDED_CODES)),
         overlaps=overlaps(flags),
         rules={name: d.rule for name, d in decisions.items() if d.rule != decisions[baseline].rule},
         fallback_rules={name: d.fallback_rule for name, d in decisions.items() if d.fallback_rule},
-        timeline=queue_timeline(queues, evidence.confidence_level) if has_timeline else None,
+        timeline=tally and tally.timeline(tallies, evidence.confidence_level),
+        segment_column=first.segment_column,
     )
+
+
+def _calibrated(
+    artifacts: Mapping[str, Artifact], scores: Mapping[str, LabelledScores]
+) -> dict[str, Scored]:
+    return {
+        name: artifacts[name].model.calibration.apply_to(rows.log_odds)
+        for name, rows in scores.items()
+    }
+
+
+def _tallies(scores: Mapping[str, LabelledScores]) -> dict[str, Tally]:
+    return {name: rows.tally for name, rows in scores.items() if rows.tally}
 
 
 def segments_of(by: pl.Series | None, artifact: Artifact) -> pl.Series | None:

@@ -1,6 +1,6 @@
 """Reading each row's target, and its weight, group, time and costs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -10,16 +10,14 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.label import Classes
 from rarecast._core.names.identifiers import identifier_keys
 from rarecast._core.runner import Runner
-from rarecast._dataset.fingerprint import Fingerprint
-from rarecast._dataset.maturity import Maturity
-from rarecast._dataset.row_key import RowKey
 from rarecast._metrics.scores import Scored
 from rarecast._roles.columns import entity_keys, events_of, times_of
-from rarecast._tables.table import Batch, Part, Table
+from rarecast._rows.maturity import Maturity
+from rarecast._rows.row_key import RowKey
+from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.rules import Rule
 
 CostSource = float | Column
@@ -90,39 +88,15 @@ class TargetReader:
         roles = self.roles
         wanted = (roles.target, roles.weight, roles.group, roles.time, roles.entity, *self.costs)
         wanted += self.key.columns if self.key else ()
-        return [column for column in wanted if isinstance(column, Column)]
+        return [column for column in wanted if isinstance(column, Column) and column.name]
 
     @property
     def mature_until(self) -> float:
         """The latest time of a row whose label is older than the label delay."""
         return self.maturity.until if self.maturity else np.inf
 
-    def batches(
-        self,
-        part: Part,
-        start: int,
-        features: Sequence[Column],
-        raw: Sequence[str],
-        strict: bool,
-        fingerprint: Fingerprint | None = None,
-    ) -> Iterator[tuple[Targets, Batch]]:
-        """Yield each batch's targets, and the batch without the skipped rows.
-
-        The ``fingerprint`` gets every row, as a skipped one may still be history for others.
-        """
-        columns = {column.name: column for column in (*self.columns, *features)}
-        for batch in part.batches(list(columns.values()), raw=raw, strict=strict):
-            if fingerprint:
-                fingerprint.add(batch, start)
-            targets = self._read(batch, start)
-            if len(targets) < batch.rows:
-                require_polars_threads("Leaving out rows")
-                yield targets, batch.take(targets.position - start)
-            else:
-                yield targets, batch
-            start += batch.rows
-
-    def _read(self, batch: Batch, start: int) -> Targets:
+    def labelled(self, batch: Batch, start: int) -> Targets:
+        """Return the targets of the rows that count, given the position of the batch's first."""
         roles, labels = self.roles, batch.frame[self.roles.target.name]
         usable = labels.is_not_null().to_numpy()
         time = _times(batch, roles.time, usable) if roles.time else None
@@ -154,13 +128,16 @@ class TargetReader:
         return targets if usable.all() else targets.take(usable)
 
 
-def cost_columns(table: Table, rule: Rule, runner: Runner) -> tuple[CostSource, ...]:
-    """Return a rule's two costs, if either comes from a column."""
+def cost_columns(
+    table: Table, rule: Rule, runner: Runner, known: Sequence[Column] = ()
+) -> tuple[CostSource, ...]:
+    """Return a rule's two costs, if either comes from a column. ``known`` ones need no reading."""
     names = {cost: table.find(cost) for cost in rule.cost_columns}
     if not names or rule.costs is None:
         return ()
-    kinds = dict.fromkeys(names.values(), "number")
-    columns = {column.name: column for column in table.infer(list(kinds), kinds, runner)[0]}
+    columns = {column.name: column for column in known if column.kind == "number"}
+    if kinds := {name: "number" for name in names.values() if name not in columns}:
+        columns |= {column.name: column for column in table.infer(list(kinds), kinds, runner)[0]}
     return tuple(columns[names[cost]] if isinstance(cost, str) else cost for cost in rule.costs)
 
 

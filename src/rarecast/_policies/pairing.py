@@ -9,17 +9,17 @@ from msgspec import structs
 from rarecast._core.arrays import Ints
 from rarecast._core.errors import UsageError
 from rarecast._evaluation.flags import Flags
-from rarecast._evaluation.queue import QueueTally
 from rarecast._evaluation.results import Overlap
 from rarecast._metrics.scores import Scored
+from rarecast._policies.order import entity_or_row
+from rarecast._policies.policy import Tally
 from rarecast._thresholds.decisions import Decision
-from rarecast._thresholds.queue import entity_or_row
 
 
 def paired_flags(
     decisions: Mapping[str, Decision],
     scored: Mapping[str, Scored],
-    queues: Mapping[str, QueueTally],
+    tallies: Mapping[str, Tally],
     positions: Ints,
 ) -> dict[str, Flags]:
     """Return each model's decisions: on every row, or on entities under a queue with one_per."""
@@ -32,25 +32,25 @@ def paired_flags(
             "Give threshold (--threshold) one rule for all."
         )
     if units != {None}:
-        return _of_entities(queues, positions)
+        return _of_entities(tallies, positions)
     flags = {}
     for name, rows in scored.items():
-        if name in queues:
-            flagged = np.isin(positions, queues[name].flagged["position"])
+        if name in tallies:
+            flagged = np.isin(positions, tallies[name].flagged["position"])
         else:
             flagged = decisions[name].flag(rows.score, rows.cost_fp, rows.cost_fn)
         flags[name] = replace(Flags.of(rows, flagged), paired=True)
     return flags
 
 
-def _of_entities(queues: Mapping[str, QueueTally], positions: Ints) -> dict[str, Flags]:
+def _of_entities(tallies: Mapping[str, Tally], positions: Ints) -> dict[str, Flags]:
     """Extend each queue's cases by the non-events that only the other queues flag."""
-    rows, cases = zip(*(tally.cases for tally in queues.values()), strict=True)
+    rows, cases = zip(*(tally.cases for tally in tallies.values()), strict=True)
     everything, joined = np.concatenate(rows), Scored.concatenate(cases)
     keys = np.column_stack([everything["period"], entity_or_row(everything)])
     _, first, case = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     flags, start = {}, 0
-    for name, own in zip(queues, cases, strict=True):
+    for name, own in zip(tallies, cases, strict=True):
         entries = np.arange(start, start := start + len(own.score))
         source, flagged = first.copy(), np.zeros(len(first))
         source[case[entries]], flagged[case[entries]] = entries, own.score

@@ -1,6 +1,6 @@
 """The order of a queue: in each period the riskiest row first, and among equals the earliest."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,14 @@ CANDIDATE = np.dtype(
     [("position", "i8"), ("period", "i8"), ("entity", "i8"), ("probability", "f8")]
 )
 NO_ENTITY = 0  # the key of a row that competes alone
+NO_PERIOD = int(np.array(np.nan).view(np.int64))  # the key of the rows that lack a period
+
+
+class Contenders(NamedTuple):
+    """Of some consecutive rows, those that may get a place. Positions count from the first row."""
+
+    rows: int
+    candidates: Candidates
 
 
 def candidates(
@@ -56,6 +64,17 @@ def queued(rows: Candidates, size: int) -> Candidates:
     """Keep the rows that are flagged. Those of the whole table are among those of its pieces."""
     rows, rank = ranked(riskiest_by_entity(rows))
     return rows[rank <= size]
+
+
+def leading(rows: Candidates, size: int) -> Candidates:
+    """Do what `queued` does, more quickly, for rows in order that have no periods or entities."""
+    if len(rows) <= size:
+        return rows
+    probability = rows["probability"]
+    cut = np.partition(probability, -size)[-size] if size else np.inf
+    chosen = probability > cut
+    chosen[np.flatnonzero(probability == cut)[: size - chosen.sum()]] = True
+    return rows.compress(chosen)
 
 
 def _dense(values: Ints | Floats) -> Ints:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from rarecast._core.arrays import Ints
 from rarecast._core.hashing import draw
-from rarecast._thresholds.queue import (
+from rarecast._policies.order import (
     CANDIDATE,
     Candidates,
     entity_or_row,

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -16,9 +17,10 @@ from rarecast._core.time.duration import Duration
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import Period, Timeline
 from rarecast._metrics.scores import Scored
-from rarecast._thresholds.queue import (
+from rarecast._policies.order import (
     CANDIDATE,
     NO_ENTITY,
+    NO_PERIOD,
     Candidates,
     candidates,
     entity_or_row,
@@ -27,7 +29,9 @@ from rarecast._thresholds.queue import (
     riskiest_by_entity,
     run_starts,
 )
-from rarecast._thresholds.queue_columns import NO_PERIOD, QueueColumns
+
+if TYPE_CHECKING:
+    from rarecast._policies.queue import Queue
 
 MAX_PERIODS = 400  # that a report lists
 _NEARLY_WHOLE = 0.85  # of a usual period's rows, and of the time that they span
@@ -44,7 +48,7 @@ class QueueTally:
     would have a lower precision and a higher recall than a whole period.
     """
 
-    queue: QueueColumns
+    queue: "Queue"
     leaders: Candidates  # the rows that a full queue would flag
     events: Candidates  # with one_per, each entity's riskiest event in each period
     periods: Ints  # sorted
@@ -60,7 +64,7 @@ class QueueTally:
     @classmethod
     def of(
         cls,
-        queue: QueueColumns,
+        queue: "Queue",
         frame: pl.DataFrame,
         position: Ints,
         scored: Scored,
@@ -192,6 +196,26 @@ class QueueTally:
             findings.append(Finding("queue-entity-missing", "info", message))
         return findings
 
+    def timeline(self, tallies: Mapping[str, "QueueTally"], confidence: float) -> Timeline | None:
+        """Return the precision and recall of each period, for models that scored the same rows."""
+        column, per = self.queue.period, self.queue.rule.per
+        if column is None:
+            return None
+        periods = []
+        for key, start in _listed_periods(self):
+            index = self.periods.searchsorted(key)
+            rows, events, _ = self.totals[index]
+            estimates = tuple(
+                estimate
+                for model, tally in tallies.items()
+                for estimate in tally.in_period(key).estimates(_PERIOD_METRICS, confidence, model)
+            )
+            is_partial = bool(0 < self.shares[index] < 1)
+            periods.append(Period(start, int(rows), int(events), estimates, partial=is_partial))
+        if isinstance(per, Duration):
+            return Timeline(column, str(per), tuple(periods), len(self.periods))
+        return Timeline(Column(column.name, "category"), None, tuple(periods), len(self.periods))
+
     def in_period(self, key: int) -> Flags:
         """Return the decisions of one period."""
         rows, cases = self.cases
@@ -226,28 +250,6 @@ def _spans(periods: Ints, period: Ints, first: Floats, last: Floats) -> Floats:
     np.minimum.at(spans[0], index, first)
     np.maximum.at(spans[1], index, last)
     return spans.T
-
-
-def queue_timeline(tallies: Mapping[str, QueueTally], level: float) -> Timeline | None:
-    """Return the precision and recall of each period, for models that scored the same rows."""
-    first = next(iter(tallies.values()))
-    column, per = first.queue.period, first.queue.rule.per
-    if column is None:
-        return None
-    periods = []
-    for key, start in _listed_periods(first):
-        index = first.periods.searchsorted(key)
-        rows, events, _ = first.totals[index]
-        estimates = tuple(
-            estimate
-            for model, tally in tallies.items()
-            for estimate in tally.in_period(key).estimates(_PERIOD_METRICS, level, model)
-        )
-        is_partial = bool(0 < first.shares[index] < 1)
-        periods.append(Period(start, int(rows), int(events), estimates, partial=is_partial))
-    if isinstance(per, Duration):
-        return Timeline(column, str(per), tuple(periods), len(first.periods))
-    return Timeline(Column(column.name, "category"), None, tuple(periods), len(first.periods))
 
 
 def _listed_periods(tally: QueueTally) -> list[tuple[int, float | str | None]]:

@@ -1,18 +1,16 @@
-"""Applying a queue rule to scored rows: ranking them all, and then handing out the ranks."""
+"""The ranks of a table's rows, handed out in order, and the rows that have no rivals."""
 
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rarecast._core.arrays import Bools, Ints
-from rarecast._core.refusals import Allowed, enforce, refusal
-from rarecast._core.text import plural
-from rarecast._scoring.queue_ranks import queue_ranks
-from rarecast._thresholds.queue import Candidates
-from rarecast._thresholds.queue_columns import NO_PERIOD, QueueColumns
+from rarecast._policies.order import NO_PERIOD, Candidates
 
 PARTIAL = "queue-periods-partial"
 NO_RIVALS = -1  # in place of the rank of a row that is nearly alone in its period
@@ -25,10 +23,10 @@ _FULLER = 5  # times as many rows, which another period must have to show that o
 
 
 @dataclass
-class QueuePlaces:
+class Places:
     """The ranks of the rows that are still to come, in order. 0 stands for no rank."""
 
-    ranks: Ints
+    ranks: NDArray[Any]
     size: int
 
     def flag(self, ranks: Ints) -> Bools:
@@ -42,10 +40,10 @@ class QueuePlaces:
 
     def __repr__(self) -> str:
         """Identify the ranks, as the name of a part's file depends on them."""
-        return f"QueuePlaces({hashlib.sha256(self.ranks.data).hexdigest()}, {self.size})"
+        return f"Places({hashlib.sha256(self.ranks.data).hexdigest()}, {self.size})"
 
 
-class _ThinEdges:
+class ThinEdges:
     """Finds the rows of the first and last periods, where those are too few to compete."""
 
     def __init__(self, places: int) -> None:
@@ -75,18 +73,3 @@ class _ThinEdges:
         starts, own = whole.view(np.float64), periods.view(np.float64)
         is_outside = (own < starts.min(initial=np.inf)) | (own > starts.max(initial=-np.inf))
         return np.asarray(positions[is_outside])
-
-
-def rank_queue(queue: QueueColumns, batches: Iterable[Candidates], allow: Allowed) -> QueuePlaces:
-    """Rank a table's rows. Refuse so few that all would be flagged, for lack of rivals."""
-    edges = _ThinEdges(queue.size)
-    ranks = queue_ranks(edges.watch(batches) if queue.time and PARTIAL not in allow else batches)
-    ranks[edges.positions()] = NO_RIVALS
-    if 0 < len(ranks) <= queue.size:
-        message = (
-            f"The data has {plural(len(ranks), 'row')}, and the queue {queue.rule} has a place for "
-            "each, however safe it is. Score a whole period at once, or use predict_proba, or "
-            "retune the model to a threshold."
-        )
-        enforce([refusal(PARTIAL, message)], allow)
-    return QueuePlaces(ranks, queue.size)

@@ -9,9 +9,8 @@ import polars as pl
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
-from rarecast._core.hashing import hash_pairs
+from rarecast._core.hashing import hash_pairs, hash_texts
 from rarecast._core.names.identifiers import identifier_keys
-from rarecast._dataset.fingerprint import cell_bits
 
 
 @dataclass(frozen=True)
@@ -40,3 +39,13 @@ def cell_keys(frame: pl.DataFrame, column: Column) -> Ints:
 def joint_keys(columns: Iterable[Ints]) -> Ints:
     """Return a key for each row, from the keys of its cells. A lone column keeps its own."""
     return reduce(hash_pairs, columns)
+
+
+def cell_bits(cells: pl.Series) -> Ints:
+    """Return 64 bits for each cell, which are equal where the cells are."""
+    if cells.dtype == pl.String:
+        return hash_texts(cells)
+    if cells.dtype == pl.Float64:
+        # Adding zero merges -0.0 with 0.0. Reading has made every NaN a null, with one bit pattern.
+        return np.asarray(cells.to_numpy() + 0.0).view(np.int64)
+    return cells.to_physical().fill_null(-(2**63)).to_numpy(writable=True)

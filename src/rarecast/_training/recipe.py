@@ -2,16 +2,23 @@
 
 import math
 import os
+import platform
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from rarecast._dataset.config import DataConfig
+import rarecast
+from rarecast._core.time.duration import Duration
 from rarecast._evaluation.results import Recipe
+from rarecast._learners.lightgbm.learner import import_lightgbm
+from rarecast._options import KEYWORDS, TrainOptions
+from rarecast._rows.fingerprint import Fingerprint
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table
 
@@ -19,46 +26,42 @@ _NOT_READING = ("types", "allow", "keeps_empty_rows")  # options of training, or
 _READING = [each.name for each in fields(ReadOptions) if each.name not in _NOT_READING]
 
 
-def recipe_of(given: Mapping[str, Any], data_config: DataConfig, table: Table) -> Recipe:
-    """Record a call of `train` or of the classifier, whose checked arguments are ``given``.
+def recipe_of(options: TrainOptions, table: Table, fingerprint: Fingerprint) -> Recipe:
+    """Record the keywords of a training, its table and how that was read, and the versions."""
+    import numba
+    import scipy
 
-    Every keyword of `train` has a line, but for n_jobs, client and progress: they change no result.
-    """
-    delay, (learner, parameters, versions) = data_config.label_delay, _learner(given)
-    options = {
-        "pos_label": data_config.pos_label,
-        "ignore": data_config.ignore,
-        "types": table.stated_kinds(data_config.types) or None,
-        "sample_weight": data_config.sample_weight,
-        "groups": data_config.groups,
-        "time": data_config.time,
-        "entities": data_config.entities,
-        "label_delay": None if delay is None else delay.value,
-        "by": data_config.by,
+    learner, parameters, versions = _learner(options)
+    keywords = {name: getattr(options, name) for name in KEYWORDS if name != "target"} | {
+        "types": table.stated_kinds(options.types) or None,
         "learner": learner,
         "learner_params": parameters or None,
-        "monotone": data_config.monotone or None,
-        "sampling": given["sampling"],
-        "negatives_per_positive": given["negatives_per_positive"],
-        "n_bags": given["n_bags"],
-        "calibration": given["calibration"],
-        "threshold": given["threshold"],
-        "test_size": "auto" if data_config.test_size is None else data_config.test_size,
-        "refit": data_config.refit,
+        "monotone": options.monotone or None,
         "allow": sorted(table.allow),
-        "random_state": data_config.seed,
     }
     reading = {name: getattr(table.options, name) for name in _READING}
     return Recipe(
-        _json_value(options),
-        versions,
+        _json_value(keywords),
+        library_versions() | {m.__name__: m.__version__ for m in (numba, scipy)} | versions,
+        str(fingerprint),
+        fingerprint.rows,
+        fingerprint.columns,
         reading=_json_value({name: value for name, value in reading.items() if value is not None}),
     )
 
 
-def _learner(given: Mapping[str, Any]) -> tuple[str, dict[str, Any], dict[str, str]]:
+def library_versions() -> dict[str, str]:
+    """Read each module's version, as a package may be bundled or installed under another name."""
+    modules = [rarecast, np, pl]
+    with suppress(ImportError):  # the logistic learner can do without it
+        modules.insert(1, import_lightgbm())
+    packages = {module.__name__: module.__version__ for module in modules}
+    return packages | {"Python": platform.python_version()}
+
+
+def _learner(options: TrainOptions) -> tuple[str, dict[str, Any], dict[str, str]]:
     """Return the learner's name, its parameters but for paths, and any other library's version."""
-    learner, parameters, versions = given["learner"], dict(given["learner_params"] or {}), {}
+    learner, parameters, versions = options.learner, dict(options.learner_params or {}), {}
     if not isinstance(learner, str):
         kind = type(learner)
         parameters = learner.get_params(deep=True) | parameters
@@ -77,6 +80,8 @@ def _is_path(value: object) -> bool:
 
 
 def _json_value(value: Any) -> Any:
+    if isinstance(value, Duration):
+        value = value.value
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, Mapping):

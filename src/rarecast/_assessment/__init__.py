@@ -1,0 +1,1 @@
+"""Judging finished models on labelled rows."""

@@ -1,0 +1,219 @@
+"""Scoring a labelled table with a finished model, and checking the rows on the way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from rarecast._assessment.fair_rows import unfair_row_findings
+from rarecast._core.column import Column, Roles
+from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
+from rarecast._core.hashing import Hashes, draw
+from rarecast._core.runner import Progress, Runner, silent
+from rarecast._core.time.duration import Duration
+from rarecast._dataset.checks.labels import label_findings
+from rarecast._drift.findings import drift_findings
+from rarecast._drift.input_issues import InputIssues
+from rarecast._drift.reference import drift_counts
+from rarecast._model.artifact import Artifact
+from rarecast._model.model import FrozenModel
+from rarecast._policies.policy import Setting
+from rarecast._policies.registry import policy_for
+from rarecast._roles.names import settle_names
+from rarecast._roles.times import time_range
+from rarecast._rows.bound import BoundTable, Rows
+from rarecast._rows.fingerprint import Fingerprint
+from rarecast._rows.labels import count_labels
+from rarecast._rows.maturity import Maturity
+from rarecast._rows.targets import TargetReader, Targets, cost_columns
+from rarecast._scan import Collector, scan
+from rarecast._scoring.checks import judge_inputs
+from rarecast._scoring.collectors import LabelledScores, ScoreAccumulator, single_rows
+from rarecast._scoring.inputs import with_history
+from rarecast._scoring.scorer import EncodedBatch, ModelScorer
+from rarecast._tables.ignored import ignored_types
+from rarecast._tables.table import Table
+from rarecast._thresholds.rules import Rule
+
+_CHECKED_ROWS = 60_000  # of the non-events, on which the labels are checked
+_RAISED_AS_WARNINGS = ("unreadable-value", "option-ignored")
+_Sample = tuple[pl.DataFrame, Targets]
+
+
+@dataclass(frozen=True)
+class ScoredTable:
+    """A labelled table's scores, and the findings from reading and scoring it."""
+
+    scores: LabelledScores
+    events: Hashes  # a hash of each event's inputs
+    roles: Roles
+    read_findings: list[Finding]  # the findings that are also raised as Python warnings
+    findings: list[Finding]  # with any refusal of the rows, for the caller to enforce
+    fingerprint: str | None
+
+
+def score_labelled(
+    artifact: Artifact,
+    table: Table,
+    rule: Rule,
+    runner: Runner,
+    progress: Progress = silent,
+    *,
+    history: Table | None = None,
+    target: str | None = None,
+    weight: str | None = None,
+    group: str | None = None,
+    by: str | None = None,
+    check_drift: bool = True,
+    with_fingerprint: bool = False,
+    rows_in_all: int = 0,
+    other_models: Sequence[FrozenModel] = (),
+) -> ScoredTable:
+    """Score every row whose label is known. ``rule`` is the one to be measured.
+
+    Where several tables' scores will be joined, ``rows_in_all`` has them all pooled or none.
+    Any ``other_models`` score the same rows. They share its history, and need each row kept.
+    """
+    model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
+    if group and roles.group:
+        [grouping], _ = settle_names(table, [], runner, [roles.group])
+        roles = structs.replace(roles, group=grouping)
+    uses_history = any(each.history for each in (model, *other_models))
+    if model.history or not uses_history:
+        table = with_history(model, table, history, runner, progress, roles.target.name)
+    maturity = _maturity(roles, [table, history] if uses_history and history else [table], runner)
+    counts = count_labels(table, roles.target, runner, maturity)
+    reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner), maturity)
+    bound = BoundTable(table.name, counts.parts, reader, runner, progress, strict=False)
+    scorer, by = ModelScorer.of(model, table), by and table.find(by)
+    read = [*reader.columns, *scorer.columns]
+    policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
+    dates = _dating_columns(artifact, table, scorer)
+    read += [*policy.columns, *dates]
+
+    singles = single_rows(by) if by or other_models else None
+    pooled = ScoreAccumulator.of(rows_in_all or counts.rows, reader, model).collector()
+    issues = Collector(partial(_input_issues, model, rule), partial(reduce, add))
+    events = Collector(partial(_event_hashes, model), np.concatenate)
+    keep_rate = min(1.0, _CHECKED_ROWS / max(counts.rows, 1))
+    checked = [*scorer.columns[: model.own_inputs], *dates]
+    sample = Collector(partial(_sample, checked, keep_rate), _joined, dates)
+    tally = policy.collector()
+    fingerprint = Fingerprint.collector(bound, read) if with_fingerprint else None
+    collectors = singles or pooled, issues, events, sample, tally, fingerprint
+    found = scan(bound.scored(scorer), *collectors, stage="Scoring")
+
+    scores = found.get(singles) or LabelledScores(found[pooled])
+    ignored = ignored_types(table, [*read, *scorer.read_columns], [by] if by else [])
+    cells, targets = found[sample]
+    findings = [
+        *ignored,
+        *scorer.findings,
+        *table.findings,
+        *counts.findings,
+        *judge_inputs(model, found[issues].without_examples(), table.allow),
+        *drift_findings(model.reference if check_drift else None, found[issues].drift),
+        *unfair_row_findings(artifact, roles, scores.log_odds, found[events]),
+        *label_findings(cells, targets, keep_rate, roles, dates, counts.unlabelled),
+    ]
+    of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
+    return ScoredTable(
+        replace(scores, tally=found.get(tally)),
+        found[events],
+        roles,
+        [*ignored, *of_history, *found[issues].reading],
+        findings,
+        str(found[fingerprint]) if fingerprint else None,
+    )
+
+
+def _input_issues(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIssues:
+    """Return the issues of the rows' inputs and costs, and how the rows differ from training's."""
+    scored, issues = rows.scored, rows.encoded.issues
+    shifted = issues.shifted | model.shifted_costs(rule.by_column(scored.cost_fp, scored.cost_fn))
+    drift = model.reference and drift_counts(
+        model.reference, rows.encoded.inputs, scored.score, model.decision.alerts(scored)
+    )
+    return structs.replace(issues, shifted=shifted, drift=drift)
+
+
+def _event_hashes(model: FrozenModel, rows: EncodedBatch) -> Hashes:
+    return model.row_hashes(rows.encoded.frame, rows.encoded.inputs, rows.targets.event)
+
+
+def _sample(columns: Sequence[Column], keep_rate: float, rows: Rows) -> _Sample:
+    """Return the events, and some of the non-events."""
+    targets, frame = rows.targets, rows.batch.frame
+    kept = np.flatnonzero(targets.event | (draw(0, "checks", targets.position) < keep_rate))
+    return pl.DataFrame({c.name: frame[c.name].gather(kept) for c in columns}), targets.take(kept)
+
+
+def _joined(samples: Sequence[_Sample]) -> _Sample:
+    frames, targets = zip(*samples, strict=True)
+    return pl.concat(frames), Targets.concatenate(targets)
+
+
+def _dating_columns(artifact: Artifact, table: Table, scorer: ModelScorer) -> list[Column]:
+    """Return the column along which the latest labels may be unfinished: the time, or a date."""
+    if (time := artifact.time) is None:
+        return [column for column in scorer.columns if column.kind == "date"][:1]
+    return [Setting(table, scorer.columns).find(time)] if table.has(time.name) else []
+
+
+def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity | None:
+    """Return the model's label delay, on a table and on any history after it."""
+    if not roles.label_delay or roles.time is None:
+        return None
+    ranges = (time_range(table, roles.time, runner) for table in tables)
+    return Maturity(roles.time, Duration(roles.label_delay), *ranges)
+
+
+def _find_roles(
+    artifact: Artifact,
+    table: Table,
+    target: str | None,
+    weight: str | None,
+    group: str | None,
+) -> Roles:
+    """Use the columns named, or else those that had the role in training, if the table has them."""
+    if artifact.roles:
+        old = artifact.roles
+    else:
+        features = {column.name for column in ModelScorer.of(artifact.model, table).columns}
+        others = [target] if target else [name for name in table.columns if name not in features]
+        if len(others) != 1:
+            raise DataError(
+                f"{table.name}: the model was trained elsewhere and does not know which column "
+                "holds the labels. Name it with target (--target)."
+            )
+        old = Roles(Column(others[0], "category"))
+    roles = inherited_roles(old, table)
+    return structs.replace(
+        roles,
+        target=Column(table.find(target or old.target.name), "category"),
+        weight=Column(table.find(weight), "number") if weight else roles.weight,
+        group=Column(table.find(group), "category") if group else roles.group,
+    )
+
+
+def inherited_roles(old: Roles, table: Table) -> Roles:
+    """Keep the roles of training that the table has columns for, under its own spellings."""
+
+    def inherited(column: Column | None) -> Column | None:
+        if column is None or not table.has(column.name):
+            return None
+        return structs.replace(column, name=table.find(column.name))
+
+    return Roles(
+        old.target,
+        inherited(old.weight),
+        inherited(old.group),
+        inherited(old.time) if old.label_delay else None,
+        inherited(old.entity),
+        old.label_delay,
+    )

@@ -1,0 +1,155 @@
+"""What is learnt of a training table before it is split. A refit uses it again."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import structs
+
+from rarecast._core.column import Column, Roles
+from rarecast._core.errors import UsageError
+from rarecast._core.finding import Finding
+from rarecast._core.label import choose_classes
+from rarecast._core.refusals import enforce
+from rarecast._core.runner import Progress, Runner
+from rarecast._core.time.duration import Duration
+from rarecast._core.time.span import TimeRange
+from rarecast._dataset.checks.labels import count_findings, label_findings
+from rarecast._dataset.checks.repeats import Repeats, find_repeats, with_row_key
+from rarecast._dataset.columns import read_columns, updated
+from rarecast._dataset.monotone import find_directions
+from rarecast._dataset.profile import DataProfile, profile_data
+from rarecast._evaluation.segments.rows import segment_counter
+from rarecast._options import TrainOptions
+from rarecast._roles.names import distinct_names, settled_names
+from rarecast._roles.times import time_sketch
+from rarecast._rows.bound import BoundTable
+from rarecast._rows.fingerprint import Fingerprint
+from rarecast._rows.labels import LabelCounts, count_labels, label_counter, label_counts
+from rarecast._rows.maturity import Maturity
+from rarecast._rows.targets import TargetReader, cost_columns
+from rarecast._scan import batches_of, scan
+from rarecast._tables.ignored import ignored_types
+from rarecast._tables.table import Table
+from rarecast._thresholds.decisions import check_cost_columns
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A training table with its roles settled, and a sample of its rows."""
+
+    source: Table
+    table: BoundTable
+    features: Sequence[Column]  # the candidate inputs, among which are the entities
+    entities: Sequence[Column]
+    stated: set[str]  # the columns whose kind the user gave, and the time
+    directions: Mapping[str, int]
+    name_columns: tuple[Column, ...]  # the entities, the groups and the rule's columns of names
+    span: TimeRange
+    rows: int  # that have a label
+    non_events: int
+    profile: DataProfile
+    fingerprint: Fingerprint
+    repeats: Repeats
+    findings: Sequence[Finding]
+    name_findings: Sequence[Finding]
+
+
+def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progress) -> Survey:
+    """Decide the columns' kinds, count the labels, draw a sample, and check what it shows."""
+    progress("Reading the table", 0, 0)
+    by = None if options.by is None else table.find(options.by)
+    segments = segment_counter(table, by, options.target) if by else None
+    roles, features, findings = read_columns(table, options, runner)
+    directions = find_directions(table, options.monotone, features, roles)
+    named, groups = _name_columns(table, options, roles, features)
+    names = distinct_names(table, [*named, *groups])
+    times = time_sketch(roles.time) if roles.time else None
+    labels = label_counter(roles.target, None)
+    found = scan(batches_of(table, runner), segments, names, times, labels)
+
+    name_columns, name_findings = settled_names(table, named, groups, found.get(names))
+    features = updated(features, name_columns)
+    if roles.group:
+        roles = structs.replace(roles, group=updated([roles.group], name_columns)[0])
+    span = TimeRange.of(found[times], roles.time) if times and roles.time else TimeRange()
+    delay, maturity = Duration(roles.label_delay or 0.0), None
+    if roles.time and (delay.length or span.strays):  # only now is it known which labels count
+        maturity = Maturity(roles.time, delay, span)
+        counts = count_labels(table, roles.target, runner, maturity)
+    else:
+        counts = label_counts(table, roles.target, None, found[labels], found.part_rows)
+    reader, of_labels = _reader(table, options, roles, features, counts, maturity, runner)
+    findings += of_labels + ignored_types(table, [*features, *reader.columns], types=options.types)
+
+    bound = BoundTable(table.name, counts.parts, reader, runner, progress)
+    non_events = sum(n for label, n in counts.labels.items() if not reader.classes.is_event(label))
+    non_events = max(non_events, 1)
+    profile, fingerprint = profile_data(bound, features, non_events, options.random_state, by)
+    sample, frame = profile.targets, profile.frame
+    check_cost_columns(options.rule, sample.scored(np.zeros(len(sample))))
+    dates = [roles.time] if roles.time else [c for c in features if c.kind == "date"]
+    findings += enforce(
+        count_findings(frame, sample, roles.weight)
+        or label_findings(frame, sample, profile.keep_rate, roles, dates, counts.unlabelled),
+        table.allow,
+    )
+    entities = [column for column in features if column.name in map(table.find, options.entities)]
+    stated = {*table.stated_kinds(options.types), roles.time.name if roles.time else ""}
+    repeats = find_repeats(profile, features, roles, stated, bool(entities))
+    bound, profile = with_row_key(bound, profile, repeats.key)
+    return Survey(
+        source=table,
+        table=bound,
+        features=[column for column in features if column not in repeats.identifiers],
+        entities=entities,
+        stated=stated,
+        directions=directions,
+        name_columns=tuple(name_columns),
+        span=span,
+        rows=counts.rows,
+        non_events=non_events,
+        profile=profile,
+        fingerprint=fingerprint,
+        repeats=repeats,
+        findings=findings,
+        name_findings=name_findings,
+    )
+
+
+def _name_columns(
+    table: Table, options: TrainOptions, roles: Roles, features: Sequence[Column]
+) -> tuple[list[Column], list[Column]]:
+    """Return the categories that name entities or a rule's periods, and then any of groups."""
+    read = {c.name: c for c in (roles.group, roles.weight, roles.time, *features) if c}
+    of_rule = filter(table.has, options.rule.name_columns)
+    names = dict.fromkeys(map(table.find, [*options.entities, *of_rule]))
+    columns = [read.get(name, Column(name, "category")) for name in names]
+    groups = [roles.group] if roles.group and roles.group.name not in names else []
+    return [column for column in columns if column.kind == "category"], groups
+
+
+def _reader(
+    table: Table,
+    options: TrainOptions,
+    roles: Roles,
+    features: Sequence[Column],
+    counts: LabelCounts,
+    maturity: Maturity | None,
+    runner: Runner,
+) -> tuple[TargetReader, list[Finding]]:
+    """Choose the event, and find the costs."""
+    rule, findings = options.rule, enforce(counts.findings, table.allow)
+    place = f'{table.name}, column "{roles.target.name}"'
+    classes, of_classes = choose_classes(counts.labels, options.pos_label, place)
+    costs = cost_columns(table, rule, runner, features)
+    if roles.target.name in map(table.find, rule.cost_columns):
+        raise UsageError(
+            f"threshold rule {rule}: the target cannot be a cost. Name another column."
+        )
+    if roles.target.name in map(table.find, filter(table.has, rule.name_columns)):
+        raise UsageError(
+            f"threshold rule {rule}: the target is not known when a row is scored, so it cannot "
+            "order a queue. Name another column."
+        )
+    return TargetReader(roles, classes, costs, maturity), [*findings, *of_classes]

@@ -1,0 +1,176 @@
+"""The options of a training: checked before any data is read, and recorded as its recipe."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
+from numbers import Integral, Real
+from secrets import randbits
+from typing import Any
+
+import numpy as np
+
+from rarecast._calibration.fit import METHODS
+from rarecast._core.errors import UsageError, check_choice
+from rarecast._core.refusals import Allowed, allowed_codes
+from rarecast._core.time.duration import Duration
+from rarecast._learners.base import Learner
+from rarecast._learners.registry import learners_for
+from rarecast._model.ensemble import MAX_BAGS
+from rarecast._tables.names import column_name
+from rarecast._thresholds.rules import Rule, parse_rule
+
+Check = Callable[[str, Any], Any]
+"""Takes a keyword and the value given for it. Returns the value to use, or raises UsageError."""
+
+
+def _keyword(default: Any, check: Check = lambda _, given: given) -> Any:
+    """Declare a keyword of `train`. The recipe records every one."""
+    return field(default_factory=lambda: default, metadata={"check": check})
+
+
+def _choice(*choices: str) -> Check:
+    def check(keyword: str, given: object) -> object:
+        check_choice(keyword, given, choices)
+        return given
+
+    return check
+
+
+def _auto_or(kind: type[int | float], is_valid: Callable[[Any], bool], valid: str) -> Check:
+    def check(keyword: str, given: Any) -> Any:
+        if isinstance(given, str) and given == "auto":
+            return given
+        if not (isinstance(given, Integral if kind is int else Real) and is_valid(given)):
+            raise UsageError(f'{keyword} is {given!r}. Give "auto"{valid}.')
+        return kind(given)  # a float32 would round differently from what the recipe records
+
+    return check
+
+
+def _names(keyword: str, given: str | Iterable[str] | None) -> list[str]:
+    names = () if given is None else [given] if isinstance(given, str | int) else given
+    return list(map(str, names))
+
+
+def _delay(keyword: str, given: object) -> Duration | None:
+    return None if given is None else Duration.of(keyword, given)
+
+
+def _directions(keyword: str, given: object) -> dict[str, int]:
+    """Return each column's direction. 0, which LightGBM takes for none, is left out."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise UsageError(
+            f'monotone is {given!r}. Give a dict, such as {{"debt": 1, "income": -1}}.'
+        )
+    for name, sign in given.items():
+        if isinstance(sign, bool) or not isinstance(sign, Real) or sign not in (1, 0, -1):
+            raise UsageError(
+                f'monotone gives "{name}" as {sign!r}. Give 1 if the risk never falls as it grows, '
+                "or -1 if the risk never rises."
+            )
+    return {str(name): int(sign) for name, sign in given.items() if sign}
+
+
+def _refit(keyword: str, given: object) -> bool:
+    if not isinstance(given, bool | np.bool_) and given != "auto":
+        raise UsageError(f'refit is {given!r}. Give True, False or "auto".')
+    return bool(given)
+
+
+def _seed(keyword: str, given: object) -> int:
+    if given is None:
+        return randbits(31)
+    if not isinstance(given, Integral) or given < 0:
+        raise UsageError(f"random_state is {given!r}. Give a whole number, 0 or more.")
+    return int(given)
+
+
+_RATIO = _auto_or(float, lambda ratio: ratio > 0, " or a number above 0")
+_BAGS = _auto_or(
+    int,
+    lambda bags: 0 < bags <= MAX_BAGS,
+    f" or a whole number from 1 to {MAX_BAGS:,}, which is the most that a model file holds",
+)
+_SHARE = _auto_or(
+    float,
+    lambda share: 0 <= share < 1,
+    ", or the share of rows to test on, from 0 up to but not including 1",
+)
+
+
+# `_keyword` returns a field.
+# ruff: noqa: RUF009
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """What to predict from what, and how. The docstring of `train` describes each keyword."""
+
+    target: str = _keyword("", partial(column_name, required=True))
+    pos_label: object = _keyword(None)
+    ignore: Sequence[str] = _keyword((), _names)
+    types: Mapping[str, str] = _keyword({}, lambda _, given: given or {})
+    sample_weight: str | None = _keyword(None, column_name)
+    groups: str | None = _keyword(None, column_name)
+    time: str | None = _keyword(None, column_name)
+    entities: Sequence[str] = _keyword((), _names)
+    label_delay: Duration | None = _keyword(None, _delay)
+    by: str | None = _keyword(None, column_name)
+    learner: Any = _keyword("auto")  # a name, or a scikit-learn classifier
+    learner_params: Mapping[str, Any] | None = _keyword(None)
+    monotone: Mapping[str, int] = _keyword({}, _directions)
+    sampling: str = _keyword("auto", _choice("auto", "guided", "uniform", "none"))
+    negatives_per_positive: float | str = _keyword("auto", _RATIO)
+    n_bags: int | str = _keyword("auto", _BAGS)
+    calibration: str = _keyword("auto", _choice(*METHODS))
+    threshold: str | float | Rule = _keyword("f1")
+    test_size: float | str = _keyword("auto", _SHARE)
+    refit: bool = _keyword(False, _refit)
+    allow: Allowed = _keyword(frozenset(), lambda _, given: allowed_codes(given))
+    random_state: int = _keyword(0, _seed)
+
+    folds: int = 5
+    follows_level: bool = True  # of the event rate, where validation runs forward in time
+    backtest_period: Duration | None = None  # if the model is to be measured on the next period
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "TrainOptions":
+        """Check the arguments of a call. Those that are no keyword here are passed over."""
+        checked = {
+            keyword: check(keyword, given[keyword])
+            for keyword, check in KEYWORDS.items()
+            if keyword in given
+        }
+        options = cls(**checked, follows_level=checked.get("calibration") != "none")
+        if options.time is None and (options.entities or options.label_delay is not None):
+            needs = "entities need" if options.entities else "label_delay needs"
+            raise UsageError(
+                f"{needs} to know when each row happened. Name that column with time (--time)."
+            )
+        if options.negatives_per_positive != "auto" and options.sampling == "none":
+            raise UsageError(
+                'sampling="none" keeps every row, so negatives_per_positive cannot apply. '
+                "Leave out one of the two."
+            )
+        _ = options.learners, options.rule  # reading each of these checks it
+        return options
+
+    @cached_property
+    def learners(self) -> Sequence[Learner]:
+        """The candidates for a blend, or the one learner asked for."""
+        return learners_for(self.learner, self.learner_params)
+
+    @cached_property
+    def rule(self) -> Rule:
+        """The threshold rule, parsed."""
+        return parse_rule(self.threshold)
+
+    @property
+    def has_shapes(self) -> bool:
+        """Whether the model is to be a sum of one shape for each column."""
+        return all(learner.has_shapes for learner in self.learners)
+
+
+KEYWORDS: dict[str, Check] = {
+    option.name: option.metadata["check"] for option in fields(TrainOptions) if option.metadata
+}

@@ -1,0 +1,1 @@
+"""Policies: how a threshold rule turns the probabilities of one table into decisions."""

@@ -1,0 +1,126 @@
+"""A table with its roles, classes, costs and label delay settled, and the batches that it gives."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from rarecast._calibration.calibration_map import CalibrationMap
+from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
+from rarecast._core.forks import require_polars_threads
+from rarecast._core.runner import Progress, Runner
+from rarecast._metrics.scores import Scored
+from rarecast._rows.targets import TargetReader, Targets
+from rarecast._scan import Batches
+from rarecast._tables.table import Batch, Part
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of a batch that count, with their targets."""
+
+    whole: Batch  # with the rows that do not count too
+    start: int  # the position of its first row in the table
+    targets: Targets
+
+    @property
+    def rows(self) -> int:
+        """The number of rows that count."""
+        return len(self.targets)
+
+    @cached_property
+    def batch(self) -> Batch:
+        """The cells of those rows."""
+        if self.rows == self.whole.rows:
+            return self.whole
+        require_polars_threads("Leaving out rows")
+        return self.whole.take(self.targets.position - self.start)
+
+
+@dataclass(frozen=True)
+class ScoredBatch(Rows):
+    """Rows with their log-odds before calibration."""
+
+    log_odds: Floats
+    calibration: CalibrationMap
+    unscored: Rows | None  # rows that count and have no honest score, as training rows have none
+
+    @cached_property
+    def probability(self) -> Floats:
+        """The calibrated probabilities."""
+        return self.calibration.apply(self.log_odds)
+
+    @property
+    def scored(self) -> Scored:
+        """The probabilities with their labels, weights, groups and costs."""
+        return self.targets.scored(self.probability)
+
+
+R = TypeVar("R", bound=Rows)
+B_co = TypeVar("B_co", bound=ScoredBatch, covariant=True)
+
+
+class Scorer(Protocol[B_co]):
+    """A saved model, or the models of the folds. It must pickle."""
+
+    @property
+    def columns(self) -> Sequence[Column]:
+        """The columns to read. An unreadable cell in them is the scorer's to judge."""
+
+    def __call__(self, rows: Rows) -> B_co:
+        """Score the rows."""
+
+
+@dataclass(frozen=True)
+class BoundTable:
+    """A table that can be scanned any number of times."""
+
+    name: str
+    parts: Sequence[tuple[Part, int]]  # each with the position of its first row
+    reader: TargetReader
+    runner: Runner
+    progress: Progress
+    strict: bool = True  # whether an unreadable cell is an error
+    skips_rows: bool = True  # that have no label that counts, or no weight
+
+    @property
+    def rows(self) -> Batches[Rows]:
+        """The table's rows, with their targets."""
+        return self._batches((), _unscored)
+
+    def scored(self, scorer: Scorer[B_co]) -> Batches[B_co]:
+        """Return the table's rows, with their targets and scores."""
+        return self._batches(scorer.columns, scorer)
+
+    def _batches(self, inputs: Sequence[Column], step: Callable[[Rows], R]) -> Batches[R]:
+        read = partial(_read, self.reader, self.strict, self.skips_rows, inputs, step)
+        return Batches(self.name, self.parts, read, self.runner, self.progress)
+
+
+def _unscored(rows: Rows) -> Rows:
+    return rows
+
+
+def _read(
+    reader: TargetReader,
+    strict: bool,
+    skips_rows: bool,
+    inputs: Sequence[Column],
+    step: Callable[[Rows], R],
+    columns: Sequence[Column],
+    raw: Sequence[str],
+    placed: tuple[Part, int],
+) -> Iterator[R]:
+    part, start = placed
+    # A column that has two uses is read in the way of the later one.
+    by_name = {column.name: column for column in (*reader.columns, *columns, *inputs)}
+    for batch in part.batches(list(by_name.values()), raw=raw, strict=strict):
+        if skips_rows:
+            targets = reader.labelled(batch, start)
+        else:
+            targets = Targets(start + np.arange(batch.rows), np.zeros(batch.rows, np.bool_))
+        yield step(Rows(batch, start, targets))
+        start += batch.rows

@@ -1,0 +1,155 @@
+"""Counting a table's labels, and finding the rows that have none that counts."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from rarecast._core.column import Column
+from rarecast._core.finding import Finding
+from rarecast._core.forks import require_polars_threads
+from rarecast._core.label import Label
+from rarecast._core.refusals import refusal
+from rarecast._core.runner import Runner
+from rarecast._core.text import text_key
+from rarecast._roles.columns import times_of
+from rarecast._rows.maturity import Maturity
+from rarecast._scan import Collector, batches_of, scan
+from rarecast._tables.table import Batch, Part, Table
+
+# beyond this the column is not a target, and counting on would only fill memory
+_MAX_LABELS = 1000
+
+_MIN_AFTER_GAPS, _NEARLY_ALL = 20, 0.9  # rows, and a share of them
+
+
+@dataclass(frozen=True)
+class LabelCounts:
+    """How many rows carry each label, and where each part starts."""
+
+    parts: list[tuple[Part, int]]
+    labels: dict[Label, int]
+    unlabelled: int
+    findings: list[Finding]  # of the rows that are left out
+
+    @property
+    def rows(self) -> int:
+        """The rows that have a label."""
+        return sum(self.labels.values())
+
+
+class CountedLabels(NamedTuple):
+    """The labels of some rows, as they are written. None stands for no label."""
+
+    labels: Counter[str | None]  # those that count
+    immature: int  # the rows whose time rules their label out
+    after_gaps: Counter[str | None]  # the labels of the rows that follow one with none
+
+
+def label_counter(target: Column, maturity: Maturity | None) -> Collector[Batch, CountedLabels]:
+    """Return the collector that counts the labels that are known."""
+    require_polars_threads("Reading labels", unless_single=True)
+    columns = [target, maturity.time] if maturity else [target]
+    return Collector(partial(_count_batch, target, maturity), _merged, columns, takes_empty=True)
+
+
+def count_labels(
+    table: Table, target: Column, runner: Runner, maturity: Maturity | None = None
+) -> LabelCounts:
+    """Count the labels that are known, reading no feature."""
+    counter = label_counter(target, maturity)
+    results = scan(batches_of(table, runner), counter)
+    return label_counts(table, target, maturity, results[counter], results.part_rows)
+
+
+def label_counts(
+    table: Table,
+    target: Column,
+    maturity: Maturity | None,
+    counted: CountedLabels,
+    part_rows: Sequence[int],
+) -> LabelCounts:
+    """Give the counted labels their types, and report the rows that are left out."""
+    counts, starts = counted.labels.copy(), accumulate(part_rows, initial=0)
+    unlabelled = counts.pop(None, 0)
+    findings = _unlabelled_findings(table, target, unlabelled, counts.total())
+    findings += _one_sided_findings(table, target, counted.after_gaps, counts)
+    if maturity:
+        findings += maturity.findings(table.name, counted.immature, counts.total())
+    texts = {str(text): count for text, count in counts.items()}
+    labels: Counter[Label] = Counter()
+    for text, label in _typed_labels(texts, table, target).items():
+        labels[label] += texts[text]
+    return LabelCounts(
+        list(zip(table.parts, starts, strict=False)), dict(labels), unlabelled, findings
+    )
+
+
+def _unlabelled_findings(
+    table: Table, target: Column, unlabelled: int, labelled: int
+) -> list[Finding]:
+    """Count the rows that are left out. If they are most rows, the rest cannot stand for them."""
+    if unlabelled > labelled > 0:
+        message = (
+            f'{table.name}, column "{target.name}": {unlabelled:,} rows have no label, and only '
+            f"{labelled:,} have one. If an empty cell means that nothing happened, fill it in. If "
+            "the labelled rows were picked out, as alerts are, then figures and probabilities from "
+            "them do not hold for the rest. If they are a fair sample, drop the other rows."
+        )
+        return [refusal("unlabelled-rows", message)]
+    message = f'Rows with no label in "{target.name}" were left out: {unlabelled:,}.'
+    return [Finding("unlabelled-rows", "warning", message)] if unlabelled else []
+
+
+def _one_sided_findings(
+    table: Table, target: Column, after_gaps: Counter[str | None], counts: Counter[str | None]
+) -> list[Finding]:
+    """Refuse a table in which, wherever labels are missing, only the rare one is filled in."""
+    [(label, count)] = after_gaps.most_common(1) or [(None, 0)]
+    if count < max(_MIN_AFTER_GAPS, _NEARLY_ALL * after_gaps.total()):
+        return []
+    message = (
+        f'{table.name}, column "{target.name}": among the rows that have no label, nearly every '
+        f'labelled row is "{label}". Without those rows, it would seem too common. If an empty '
+        "cell means that nothing happened, fill it in; if not, drop that whole part of the table."
+    )
+    return [refusal("unlabelled-rows", message)] if 2 * counts[label] < counts.total() else []
+
+
+def _count_batch(target: Column, maturity: Maturity | None, batch: Batch) -> CountedLabels:
+    labels = batch.frame[target.name].alias("label")
+    if maturity:
+        times = times_of(batch, maturity.time)
+        labels = labels.filter(maturity.counts(times) | np.isnan(times))
+    following = labels[1:].filter(labels[:-1].is_null()) if labels.has_nulls() else labels.clear()
+    counts, after_gaps = (
+        Counter(dict(cells.value_counts().iter_rows()) if len(cells) else {})
+        for cells in (labels, following.drop_nulls())
+    )
+    return CountedLabels(counts, batch.rows - len(labels), after_gaps)
+
+
+def _merged(parts: Sequence[CountedLabels]) -> CountedLabels:
+    labels, after_gaps = Counter[str | None](), Counter[str | None]()
+    for part in takewhile(lambda _: len(labels) <= _MAX_LABELS, parts):
+        labels.update(part.labels)
+        after_gaps.update(part.after_gaps)
+    return CountedLabels(labels, sum(part.immature for part in parts), after_gaps)
+
+
+def _typed_labels(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:
+    """Convert labels from text to the column's stored type, or to the type that they spell."""
+    dtype, keys = table.dtype(target.name), {text: text_key(text) for text in texts}
+    if dtype is not None and dtype.is_float():
+        return {text: float(text) for text in texts}
+    if dtype is None or dtype.to_python() in (int, bool):
+        if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key) for key in keys.values()):
+            return {text: int(key) for text, key in keys.items()}
+        if set(keys.values()) <= {"true", "false"}:
+            return {text: key == "true" for text, key in keys.items()}
+    return {text: text for text in texts}

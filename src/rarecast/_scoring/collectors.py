@@ -1,0 +1,119 @@
+"""The collectors of labelled scores: pooled for a long table, or row by row with their segments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.hashing import draw
+from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.intervals.design import renumber_groups
+from rarecast._metrics.scores import Scored
+from rarecast._model.model import FrozenModel
+from rarecast._policies.policy import Tally
+from rarecast._rows.bound import ScoredBatch
+from rarecast._rows.targets import TargetReader, Targets
+from rarecast._scan import Collector
+
+_MAX_EXACT_ROWS = 250_000
+_STEPS_PER_UNIT = 2048
+# Pooled scores keep whole clusters in this many groups, which is enough to estimate a variance.
+_RANDOM_GROUPS = 64
+
+
+@dataclass(frozen=True)
+class LabelledScores:
+    """What a model is judged on: the log-odds of labelled rows, before calibration."""
+
+    log_odds: Scored
+    positions: Ints | None = None  # in the table, where the rows are kept one by one
+    segments: pl.Series | None = None  # the rows' cells of ``by``, under its name
+    tally: Tally | None = None  # of the decisions, where rows compete
+
+    @property
+    def segment_column(self) -> str | None:
+        """The table's name for ``by``."""
+        return None if self.segments is None else self.segments.name
+
+    def flags(self, model: FrozenModel) -> Flags:
+        """Return the model's decisions on these rows."""
+        if self.tally:
+            return self.tally.flags(self.positions)
+        rows = model.calibration.apply_to(self.log_odds)
+        return Flags.of(rows, model.decision.flag(rows.score, rows.cost_fp, rows.cost_fn))
+
+
+def single_rows(by: str | None) -> Collector[ScoredBatch, LabelledScores]:
+    """Return the collector that keeps each row, for segments or for a paired comparison."""
+    return Collector(partial(_rows_of_batch, by), _joined, raw=[by] if by else [])
+
+
+def _rows_of_batch(by: str | None, rows: ScoredBatch) -> LabelledScores:
+    segments = rows.batch.raw[by] if by else None
+    return LabelledScores(rows.targets.scored(rows.log_odds), rows.targets.position, segments)
+
+
+def _joined(parts: Sequence[LabelledScores]) -> LabelledScores:
+    segments = [part.segments for part in parts if part.segments is not None]
+    return LabelledScores(
+        Scored.concatenate([part.log_odds for part in parts]),
+        np.concatenate([part.positions for part in parts if part.positions is not None]),
+        pl.concat(segments) if segments else None,
+    )
+
+
+@dataclass(frozen=True)
+class ScoreAccumulator:
+    """Collects log-odds row by row, or for a long table rounds them to 1/2048 and pools ties."""
+
+    pools: bool
+    model: FrozenModel | None = None  # if given, rounding must not change its decisions
+
+    @classmethod
+    def of(
+        cls, rows: float, reader: TargetReader, model: FrozenModel | None = None
+    ) -> "ScoreAccumulator":
+        """Pool if there are many rows, unless they have groups or costs that must be kept."""
+        pools = rows > _MAX_EXACT_ROWS and not (reader.roles.group or reader.costs)
+        return cls(pools, model if model and model.decision.threshold is not None else None)
+
+    def collector(self) -> Collector[ScoredBatch, Scored]:
+        """Return the collector of the log-odds of a whole table."""
+        return Collector(self._of_batch, self.merge)
+
+    def _of_batch(self, rows: ScoredBatch) -> Scored:
+        return self.summarise(rows.targets, rows.log_odds)
+
+    def summarise(self, targets: Targets, log_odds: Floats) -> Scored:
+        """Return the scores of one batch, pooled if this accumulator pools."""
+        if not self.pools:
+            return targets.scored(log_odds)
+        # Round down if a threshold is yet to be chosen, so that the counts at every cut are exact.
+        rounding = np.floor if self.model is None else np.rint
+        rounded = rounding(log_odds * _STEPS_PER_UNIT) / _STEPS_PER_UNIT
+        if self.model is not None:
+            flag, calibrate = self.model.decision.flag, self.model.calibration.apply
+            rounded = np.where(
+                flag(calibrate(rounded)) == flag(calibrate(log_odds)), rounded, log_odds
+            )
+        if targets.cluster is not None:
+            random_group = draw(0, "random groups", targets.cluster) * _RANDOM_GROUPS
+            targets = replace(targets, entity=random_group.astype(np.int64))
+        return targets.scored(rounded).pooled(by_group=True)
+
+    def merge(self, parts: Sequence[Scored]) -> Scored:
+        """Concatenate the scores of several batches."""
+        joined = Scored.concatenate(parts)
+        return joined.pooled(by_group=True) if self.pools else joined
+
+
+def for_storage(scored: Scored) -> Scored:
+    """Drop the rows' order and costs. Groups are kept, renumbered, unless there are many rows."""
+    if scored.group is None or len(scored.group) > _MAX_EXACT_ROWS:
+        return scored.pooled()
+    group = renumber_groups(scored.group)
+    return structs.replace(scored, group=group, cost_fp=None, cost_fn=None).ranked()
