@@ -36,7 +36,7 @@ def _choice(*choices: str) -> Check:
     return check
 
 
-def _auto_or(kind: type[int | float], is_valid: Callable[[Any], bool], valid: str) -> Check:
+def _auto_or(kind: Callable[[Any], float], is_valid: Callable[[Any], bool], valid: str) -> Check:
     def check(keyword: str, given: Any) -> Any:
         if isinstance(given, str) and given == "auto":
             return given
