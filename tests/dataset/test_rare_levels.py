@@ -232,3 +232,46 @@ def test_a_new_value_among_many_rare_ones_is_no_warning(hashed):
     )
     with warnings.catch_warnings(action="error"):
         assert np.isfinite(hashed.predict_proba(rows)).all()
+
+
+@pytest.mark.parametrize(
+    "form", ["Ann <a{}@example.org>", "+31 6 5550 {}", "(212) 555-{}", "NL02ABNA012345{}"]
+)
+def test_common_values_that_name_people_are_left_out_or_hashed(form, tmp_path):
+    who = np.arange(ROWS) % 12
+    names = [form.format(7301 + k) for k in who]
+    assert _train(_table(who).with_columns(who=pl.Series(names))).features == ["x"]
+    table = _table(who, 2.0 * (who % 2)).with_columns(who=pl.Series(names))
+    model = _train(table)
+    model.save(tmp_path / "model")
+    model.report.save(tmp_path / "page.html")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        written = archive.read("model.json") + (tmp_path / "page.html").read_bytes()
+    assert not any(name.lower()[5:-1].encode() in written.lower() for name in set(names))
+    in_clear = _train(table, allow="rare-levels")
+    np.testing.assert_array_equal(model.predict_proba(table), in_clear.predict_proba(table))
+
+
+@pytest.mark.parametrize("form", ["{}0 - 99999", "2024-01-05 {}", "SKU-{}-100-200", "v1.2@{}"])
+def test_other_codes_stay_in_clear(form):
+    who = np.arange(ROWS) % 12
+    names = pl.Series([form.format(7301 + k) for k in who])
+    model = _train(_table(who).with_columns(who=names), types={"who": "category"})
+    assert "hashes" not in _notes(model)
+
+
+def test_phones_and_cards_are_known_by_their_digits_and_amounts_and_times_are_not():
+    draw, again = np.random.default_rng(0), np.arange(ROWS) % 500
+    personal = {
+        "payee": draw.integers(31_610_000_000, 31_660_000_000, ROWS),
+        "caller": draw.integers(2_010_000_000, 9_890_000_000, 500)[again],
+        "funding": draw.integers(4 * 10**15, 56 * 10**14, 500)[again],
+    }
+    others = {
+        "assets": draw.lognormal(25, 1.5, 500).round()[again],
+        "limit": draw.integers(1000, 9999, 500)[again] * 10**6,
+        "seen_ms": draw.integers(17 * 10**11, 171 * 10**10, 500)[again],
+        "seen_s": draw.integers(17 * 10**8, 171 * 10**7, 500)[again],
+    }
+    table = _table(np.arange(ROWS) % 3).with_columns(**personal, **others)
+    assert list(_train(table).features) == ["x", "who", *others]

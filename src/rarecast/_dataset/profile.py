@@ -17,6 +17,7 @@ from rarecast._core.hashing import draw
 from rarecast._core.names.identifiers import name_key
 from rarecast._core.time.duration import DAY
 from rarecast._dataset.categories.lifetimes import ends_at_events
+from rarecast._dataset.categories.personal import are_personal_numbers
 from rarecast._dataset.categories.spellings import (
     TEXT_TYPES,
     Spellings,
@@ -303,13 +304,17 @@ def _is_named_as_id(name: str) -> bool:
 
 
 def _is_personal_number(values: pl.Series) -> bool:
-    """Say whether a column is named as an id, or a phone or card number, and holds long ones."""
-    is_id = _is_named_as_id(values.name) and values.n_unique() > _MANY_IDS
-    if not (is_id or _PERSONAL_NAME.search(values.name)):
-        return False
+    """Say whether a column holds long ids, or phone or card numbers, by its name or its values."""
     if not _are_whole_numbers(values.drop_nulls()):
         return False
-    return bool(np.median(values.drop_nulls().to_numpy()) >= _MIN_PERSONAL_NUMBER)
+    numbers = values.drop_nulls().to_numpy()
+    if numbers.max(initial=0) < _MIN_PERSONAL_NUMBER:
+        return False
+    is_id = _is_named_as_id(values.name) and values.n_unique() > _MANY_IDS
+    is_named = is_id or _PERSONAL_NAME.search(values.name)
+    if is_named and np.median(numbers) >= _MIN_PERSONAL_NUMBER:
+        return True
+    return are_personal_numbers(numbers)
 
 
 def _are_whole_numbers(values: pl.Series) -> bool:

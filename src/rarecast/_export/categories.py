@@ -64,7 +64,7 @@ def category_refusals(schema: Schema) -> Iterator[Finding]:
     """Refuse the categories in which an export may fail to match a text that training saw."""
     if hashed := [each.column.name for each in schema.inputs if each.rare and each.salt]:
         message = (
-            f"The values that few rows share in {listed(hashed)} are stored as hashes, so an "
+            f"The rare or personal values in {listed(hashed)} are stored as hashes, so an "
             "export would score them as unseen. Train again with those columns in ignore "
             '(--ignore); or with allow=["rare-levels"], which writes the values in clear to the '
             "model and its exports."

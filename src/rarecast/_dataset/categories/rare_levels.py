@@ -2,6 +2,7 @@
 
 A category of many levels is left out unless it helps. In the other categories, the levels that few
 rows share are hashed if telling them apart helps, and otherwise pooled with the unknown ones.
+E-mail addresses and the like are left out or hashed, however many rows share them.
 """
 
 from collections import defaultdict
@@ -18,6 +19,7 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import Finding
 from rarecast._core.privacy import MIN_ROWS, min_groups
 from rarecast._dataset.categories.level_tests import levels_help
+from rarecast._dataset.categories.personal import personal_levels
 from rarecast._dataset.categories.spellings import with_spellings
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.scan import LabelledTable
@@ -33,8 +35,8 @@ _MOSTLY_PERSONAL = 0.9  # of a category's levels
 _NOTES = {
     "left out": (
         "identifier-column",
-        "Left out, because their many or rare values do not help beyond chance: {}. To use one "
-        "anyway, state it as a category in types (--types).",
+        "Left out, because their many, rare or personal values do not help beyond chance: {}. To "
+        "use one anyway, state it as a category in types (--types).",
     ),
     "pooled": (
         "rare-levels",
@@ -43,12 +45,12 @@ _NOTES = {
     ),
     "hashed": (
         "rare-levels",
-        "The values that few rows share in {} are stored as hashes, which an export cannot match. "
+        "The rare or personal values in {} are stored as hashes, which an export cannot match. "
         'To keep them in clear, train with allow=["rare-levels"] (--allow rare-levels).',
     ),
     "in clear": (
         "rare-levels",
-        "The model file and its exports hold values that few rows share in {}, as allowed.",
+        "The model file and its exports hold rare or personal values in {}, as allowed.",
     ),
 }
 
@@ -72,18 +74,23 @@ def with_rare_levels_hidden(
         for index, each in enumerate(schema.inputs)
         if each.levels
     }
+    personal = {index: personal_levels(schema.inputs[index].levels) for index in rare}
     everything = np.ones(len(sample.matrix), np.bool_)
     useless = {
         index
         for index, marks in rare.items()
-        if _may_be_names(marks) and not levels_help(sample, schema, index, everything)
+        if (_may_be_names(marks) or personal[index].mean() > 0.5)
+        and not levels_help(sample, schema, index, everything)
     }
     left_out = {index for index in useless if schema.columns[index].name not in needed}
     left_out = left_out if len(left_out) < len(schema.inputs) else set()
     rare = {index: marks for index, marks in rare.items() if marks.any() and index not in left_out}
     if rare and sample.uniform_rate < 1:
         rare = _rare_in_table(table, split, schema, rare, _least_units(sample.targets))
-    personal = {} if people is None else _personal_levels(schema, sample, people, left_out)
+    if people is not None:
+        for index, marks in _levels_of_few(schema, sample, people, left_out).items():
+            personal[index] |= marks
+    personal = {j: marks for j, marks in personal.items() if marks.any() and j not in left_out}
     rare |= {index: marks | rare.get(index, False) for index, marks in personal.items()}
     if not left_out and not any(marks.any() for marks in rare.values()):
         return schema, sample, []
@@ -111,7 +118,7 @@ def with_rare_levels_hidden(
     return schema, replace(sample, matrix=matrix.take(kept, axis=1)), findings
 
 
-def _personal_levels(
+def _levels_of_few(
     schema: Schema, sample: Sample, people: Ints, left_out: Collection[int]
 ) -> dict[int, Bools]:
     """Mark the levels of few entities, in each category that has many such and is mostly those."""
