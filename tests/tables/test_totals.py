@@ -1,9 +1,10 @@
-"""Rows that are no cases: a last row of totals, and records that have no values."""
+"""Rows that are no cases: rows of totals, and records that have no values."""
 
 import json
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -121,3 +122,45 @@ def test_statistics_below_the_totals_are_refused(save):
     assert refused.value.code == "totals-row"
     assert len(read_table(path, allow="totals-row")) == len(SHOPS) + 2
     assert len(read_table(save([*SHOPS, average]))) == len(SHOPS) + 1
+
+
+def with_subtotals(size, label="Total"):
+    rows = []
+    for start in range(0, 60, size):
+        group = SHOPS[start : start + size]
+        rows += [*group, [None, label, sum(row[2] for row in group), None]]
+    return rows
+
+
+@pytest.mark.parametrize(("size", "label"), [(2, "Subtotal"), (20, "TOTAL:"), (55, "Summe")])
+def test_totals_among_the_cases_are_refused(save, size, label):
+    rows = [*with_subtotals(size, label), *SHOPS[:3]]
+    for data in (save(rows), pl.DataFrame(rows, HEADER, orient="row")):
+        with pytest.raises(DataError, match=f"({size + 1}|{size + 2}): this row holds") as refused:
+            read_table(data)
+        assert refused.value.code == "totals-row"
+        assert read_table(data, allow="totals-row").height == len(rows)
+
+
+def test_cases_named_total_among_the_others_stay(save):
+    rows = [
+        [shop, "Total", 5 * sales, staff] if n % 7 == 3 else [shop, area, sales, staff]
+        for n, (shop, area, sales, staff) in enumerate(SHOPS)
+    ]
+    for data in (save(rows), pl.DataFrame(rows, HEADER, orient="row")):
+        assert read_table(data).height == len(rows)
+
+
+def test_totals_that_pandas_has_added_are_refused():
+    def totalled(rows):
+        frame = pd.DataFrame(rows, columns=HEADER)
+        frame.loc["Total"] = frame.sum(numeric_only=True)
+        return frame
+
+    joined = pd.concat([totalled(SHOPS[:9]), pd.DataFrame(SHOPS, columns=HEADER)])
+    for frame in (totalled(SHOPS[:6]), totalled(SHOPS).reset_index(drop=True), joined):
+        with pytest.raises(DataError, match="totals") as refused:
+            read_table(frame)
+        assert refused.value.code == "totals-row"
+    named = pd.DataFrame([*SHOPS, ["Total", "north", 140, 2.25]], columns=HEADER).set_index("shop")
+    assert read_table(named).height == 61

@@ -12,8 +12,14 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
-from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source, decoded
-from rarecast._tables.formats.totals import TAIL_ROWS, is_totals_label, totals_finding
+from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source, decoded, row_locator
+from rarecast._tables.formats.totals import (
+    TAIL_ROWS,
+    is_totals_label,
+    largest_rows,
+    stored_inner_totals,
+    totals_finding,
+)
 from rarecast._tables.limits import check_width
 from rarecast._tables.names import ColumnNames, key_spellings, values_under
 from rarecast._tables.parsing.spelling import all_as_text, as_text
@@ -40,16 +46,31 @@ def open_frame(data: Any, decimal: str | None) -> list[Source]:
     if description == "Arrow table":
         pandas = getattr(getattr(data, "schema", None), "pandas_metadata", None) or {}
         slices[0].index = tuple(n for n in names.columns if n in pandas.get("index_columns", ()))
-    slices[0].findings += [*_totals_refusal(columns, "first"), *_totals_refusal(columns, "last")]
+    extremes = largest_rows(columns)
+    if description == "pandas frame" and len(rows) > 1:
+        columns = [*_totals_in_index(data.index, {0, len(rows) - 1, *extremes}), *columns]
+    at_ends = [f for end in ("first", "last") for f in _totals_refusal(columns, end, extremes)]
+    slices[0].findings += at_ends or stored_inner_totals(columns, row_locator(_NAME, "row", rows))
     return [*slices]
 
 
-def _totals_refusal(columns: Sequence[pl.Series], end: str) -> list[Finding]:
+def _totals_in_index(index: Any, rows: set[int]) -> list[pl.Series]:
+    """Return the levels of a pandas index in which one of these rows is labelled as a total."""
+    levels = map(index.get_level_values, range(index.nlevels))
+    return [
+        pl.Series(list(map(str, level)))
+        for level in levels
+        if level.dtype.kind == "O" and any(is_totals_label(str(level[row])) for row in rows)
+    ]
+
+
+def _totals_refusal(columns: Sequence[pl.Series], end: str, extremes: set[int]) -> list[Finding]:
     """Refuse a row of totals at one end. Skipping it would leave a frame with a score too few."""
     rows = len(columns[0])
     at = 0 if end == "first" else rows - 1
     texts = (c[at] for c in columns if rows > 1 and c.dtype in (pl.String, pl.Categorical, pl.Enum))
-    if not any(text and is_totals_label(text) for text in texts):
+    may_be_sums = rows > TAIL_ROWS and at in extremes  # in fewer rows, they may add up by chance
+    if not (may_be_sums or any(text and is_totals_label(text) for text in texts)):
         return []
     place = f"{_NAME}, row {at + 1}"
     near = (c.tail(TAIL_ROWS) if at else c.head(TAIL_ROWS).reverse() for c in columns)

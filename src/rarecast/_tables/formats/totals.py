@@ -1,14 +1,18 @@
-"""Telling a first or last row of totals from a case. The table is read only on a suspicion."""
+"""Telling a row of totals from a case. The table is read only on a suspicion."""
 
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
+from rarecast._core.forks import lacks_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._tables.formats.header import cell_kind, rows_skipped
+from rarecast._tables.formats.source import Locate
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.numbers import read_number, read_numbers
 from rarecast._tables.parsing.spelling import MISSING, trim, trim_all
@@ -20,6 +24,7 @@ _LABEL = re.compile(
 _STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?)[.:]?", re.I)
 _MIN_SUMMANDS = 4
 _MAX_COLUMNS = 50
+_FAR_LARGER = 20  # than every case: no case is, whatever its label
 _ROUNDING = 1e-3  # of a sum of cells that were each rounded for display
 
 ReadColumns = Callable[[Sequence[int]], Iterable[Mapping[int, pl.Series]]]
@@ -83,6 +88,72 @@ def totals_finding(
         )
         return refusal("totals-row", message)
     return None
+
+
+def has_totals_label(lines: bytes, separator: str) -> bool:
+    """Say quickly whether a field of some delimited text may be a word such as "Total"."""
+    pattern = rf'(?i){_LABEL.pattern} *["\r\n\x{{{ord(separator):x}}}]'
+    return bool(pl.Series([lines]).cast(pl.String).str.contains(pattern).item())
+
+
+def largest_rows(columns: Sequence[pl.Series]) -> set[int]:
+    """Return the rows with a column's largest or least number. Any totals are among them."""
+    if len(columns[0]) <= _MIN_SUMMANDS or lacks_polars_threads():
+        return set()
+    numbers = [c for c in columns[:_MAX_COLUMNS] if c.dtype.is_integer() or c.dtype.is_float()]
+    return {row for c in numbers for row in (c.arg_max(), c.arg_min()) if row is not None}
+
+
+def stored_inner_totals(columns: Sequence[pl.Series], locate: Locate) -> list[Finding]:
+    """Apply `inner_totals` to typed columns, if a row with an extreme number has a label."""
+    rows = sorted(largest_rows(columns))
+    cells = (cell for c in columns if rows and _is_text(c) for cell in c.gather(rows))
+    is_suspect = any(cell and is_totals_label(cell) for cell in cells)
+    return inner_totals(columns, ".", locate) if is_suspect else []
+
+
+def inner_totals(columns: Sequence[pl.Series], decimal: str, locate: Locate) -> list[Finding]:
+    """Refuse labelled totals among the cases, as of groups or of exports that were joined."""
+    is_labelled = np.zeros(len(columns[0]), np.bool_)
+    for column in filter(_is_text, columns):
+        matches = column.cast(pl.String).str.contains(rf"(?i)^\s*{_LABEL.pattern}\s*$")
+        is_labelled |= matches.fill_null(False).to_numpy()
+    rows = np.flatnonzero(is_labelled)
+    if not 0 < 2 * len(rows) < len(is_labelled):
+        return []
+    gaps = np.array([column.is_null().to_numpy() for column in columns[:_MAX_COLUMNS]])
+    gaps = gaps[gaps[:, ~is_labelled].mean(axis=1) < 0.1]  # of the columns that a case fills
+    is_sparse = 2 * gaps[:, rows].sum(axis=0) >= max(1, len(gaps) - 1)
+    for column in columns[:_MAX_COLUMNS]:
+        if column.dtype == pl.String:
+            column = read_numbers(trim_all(column, MISSING))[decimal]
+        if column.dtype.is_numeric():
+            values = np.nan_to_num(column.cast(pl.Float64).to_numpy(), posinf=0, neginf=0)
+            if (found := rows[_are_totals(values, is_labelled, is_sparse)]).size:
+                message = (
+                    f"{locate(int(found[0]))}: this row holds the totals of other rows, and is no "
+                    "case. Delete every row of totals or subtotals, or give each export as a file."
+                )
+                return [refusal("totals-row", message)]
+    return []
+
+
+def _are_totals(values: Floats, is_labelled: Bools, is_sparse: Bools) -> Bools:
+    """Mark the labelled rows that sum the run of cases beside them, or that dwarf every case."""
+    cases, own = np.where(is_labelled, 0, values), values[is_labelled]
+    run = np.cumsum(is_labelled)
+    sums, summands = np.bincount(run, cases), np.bincount(run, cases != 0)
+    if summands.sum() < _MIN_SUMMANDS:
+        return np.zeros_like(is_sparse)
+    for side in (slice(None, -1), slice(1, None)):  # the runs above, and those below
+        are_sums = np.isclose(sums[side], own, _ROUNDING, 0) & (summands[side] > 1)
+        if 2 * are_sums.sum() >= len(own) and summands[side][are_sums].sum() >= 2 * _MIN_SUMMANDS:
+            return np.asarray(are_sums)
+    return np.asarray(np.abs(own) / np.where(is_sparse, 2, _FAR_LARGER) > np.abs(cases).max())
+
+
+def _is_text(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def _statistics_refusal(place: str, tail: Sequence[Sequence[str]]) -> Finding | None:

@@ -18,7 +18,12 @@ from rarecast._tables.formats.header import SAMPLE_ROWS
 from rarecast._tables.formats.records import Record, RecordSplitter
 from rarecast._tables.formats.source import Chunk, Locate, Source, row_locator
 from rarecast._tables.formats.stored import StoredFile
-from rarecast._tables.formats.totals import TAIL_ROWS, totals_finding
+from rarecast._tables.formats.totals import (
+    TAIL_ROWS,
+    has_totals_label,
+    inner_totals,
+    totals_finding,
+)
 from rarecast._tables.limits import MAX_ROW_BYTES, row_too_long
 from rarecast._tables.names import ColumnNames
 from rarecast._tables.options import ReadOptions
@@ -32,6 +37,7 @@ class _Block(NamedTuple):
     chunk: Chunk
     regular: BlockIndex | None
     tail: Sequence[Record]  # the file's last rows that have values, if this block ends it
+    has_label: bool  # whether it may have a row of totals
 
 
 class CsvFile(Source):
@@ -47,6 +53,7 @@ class CsvFile(Source):
         self.separator, self.decimal = dialect.separator, dialect.decimal
         self._mark = options.decimal_mark or self.decimal or ("," if self.separator == ";" else ".")
         self._totals: dict[str, list[Finding]] = {}  # of each end that a pass has reached
+        self._inner_totals: list[Finding] | None = None  # once they are known
         self._threads = 1 if is_whole else 2
         details = {
             "format": "CSV" + (f" ({file.compression})" if file.compression else ""),
@@ -63,15 +70,29 @@ class CsvFile(Source):
         return _without_last_empty_rows(self._without_totals(self._blocks(names, numbers)))
 
     def _without_totals(self, blocks: Iterable[_Block]) -> Iterator[Chunk]:
+        for chunk, has_label in self._without_ends(blocks):
+            if has_label and self._inner_totals is None:
+                self._inner_totals = self._find_inner_totals()
+            yield replace(chunk, findings=[*chunk.findings, *(self._inner_totals or ())])
+        self._inner_totals = self._inner_totals or []
+
+    def _find_inner_totals(self) -> list[Finding]:
+        for chunk, has_label in self._without_ends(self._blocks(self.names.columns, ())):
+            columns = list(chunk.columns.values())
+            if has_label and (found := inner_totals(columns, self._mark, chunk.locate)):
+                return found
+        return []
+
+    def _without_ends(self, blocks: Iterable[_Block]) -> Iterator[tuple[Chunk, bool]]:
         first = self._totals_at("first", self._dialect.first_rows[:TAIL_ROWS][::-1])
-        for chunk, _, tail in blocks:
+        for chunk, _, tail, has_label in blocks:
             last = self._totals_at("last", tail)
             if any(finding.level == "info" for finding in last):
                 chunk = chunk.take(np.arange(_filled_rows(chunk) - 1))
             if any(finding.level == "info" for finding in first):
                 row = 0 if chunk.is_empty is None else int(chunk.is_empty.argmin())
                 chunk = chunk.take(np.arange(row + 1, chunk.rows))
-            yield replace(chunk, findings=[*chunk.findings, *first, *last])
+            yield replace(chunk, findings=[*chunk.findings, *first, *last]), has_label
             first = []
 
     def _totals_at(self, end: str, rows: Sequence[Record]) -> list[Finding]:
@@ -123,7 +144,9 @@ class CsvFile(Source):
                 )
             if chunk.rows or chunk.findings or (final and is_empty):
                 is_empty = False
-                yield _Block(chunk, index, rows[-TAIL_ROWS:] if final else ())
+                is_open = self._inner_totals is None
+                has_label = is_open and has_totals_label(block[:size], dialect.separator)
+                yield _Block(chunk, index, rows[-TAIL_ROWS:] if final else (), has_label)
             line, rest = line + lines, block[size:]
             if len(rest) > MAX_ROW_BYTES:
                 raise row_too_long(f"{self.name}, line {line}")

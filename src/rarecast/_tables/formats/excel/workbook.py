@@ -34,7 +34,7 @@ from rarecast._tables.formats.header import SAMPLE_ROWS, find_header
 from rarecast._tables.formats.records import Record
 from rarecast._tables.formats.source import Chunk, MemorySource, Source
 from rarecast._tables.formats.stored import StoredFile
-from rarecast._tables.formats.totals import TAIL_ROWS, totals_finding
+from rarecast._tables.formats.totals import TAIL_ROWS, stored_inner_totals, totals_finding
 from rarecast._tables.limits import MAX_SHEET_CELLS
 from rarecast._tables.names import ColumnNames, listed, quoted
 from rarecast._tables.options import ReadOptions
@@ -115,6 +115,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     at = f"row {header.line}" if header.line else "none"
     details = {"format": kind, "sheet": sheet.name, "header": at}
     findings = [*chosen, *header.findings, *filter(None, [above]), *below]
+    findings += stored_inner_totals(columns, lambda row: f"{name}, row {rows[row]}")
     source = _SheetSource(
         name, ColumnNames(name, names), columns[: len(names)], rows, details, findings
     )
