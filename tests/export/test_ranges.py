@@ -24,6 +24,7 @@ def model():
 def test_a_number_that_is_no_reading_is_treated_as_in_the_library(engine, model):
     scored = [(50, 38), (0, 38), (50, 0), (None, 38), (101.5, 38), (50, np.inf)]
     unscored = [(9999, 38), (999.9, 38), (-1, 38), (50, 100.4), (50, 3.8)]
+    unscored += [(255, 38), (-32768, 38), (2147483647, 38), (99999.99, 38), (3.4028235e38, 38)]
     rows = pl.DataFrame(scored + unscored, {"age": float, "fever": float}, orient="row")
     is_null = model.predict_table(rows)["probability"].is_null()
     assert is_null.to_list() == [False] * len(scored) + [True] * len(unscored)

@@ -73,6 +73,13 @@ def test_another_unit_is_refused_in_every_form(model, changed):
         ("bill", -1),
         ("share", -9),
         ("share", 999),
+        ("age", 255),
+        ("share", 888),
+        ("share", -32768),
+        ("bill", 4294967295),
+        ("bill", 999999.99),
+        ("bill", float(np.float32(99999.99))),
+        ("bill", float(np.finfo(np.float32).max)),
         ("fever", 98.6),
     ],
 )

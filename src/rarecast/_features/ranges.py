@@ -11,9 +11,23 @@ from rarecast._core.arrays import Bools, Floats, Ints
 
 Bounds = tuple[float | None, float | None]  # None where a side is open
 
-# What people write for "no value".
-_NINES = (9, 99, 999, 9_999, 99_999, 999_999, 9_999_999, 99_999_999, 99.9, 999.9, 9999.9, 9999.99)
-CODES = frozenset({0, -1, *_NINES, *(-code for code in _NINES)})
+# What people and programs write for "no value".
+_NINES = (
+    *(10**digits - 1 for digits in range(1, 13)),
+    *(99.9, 999.9, 9_999.9, 99_999.9, 999_999.9),
+    *(999.99, 9_999.99, 99_999.99, 999_999.99, 9_999_999.99, 99_999_999.99),
+)
+_OF_SURVEYS = (777, 888, 997, 998, 7_777, 8_888, 9_997, 9_998, 77_777, 88_888, 99_998, 888_888)
+_TYPE_LIMITS = (
+    *(-128, 255, -32_768, -32_767, 32_767, 65_535),
+    *(-(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1, -(2**63), 2**63, 2**64),
+)
+_OF_FLOATS = (1e20, 1e30, 9.969209968386869e36, 3.4028235e38)  # fills, and float32's largest
+_SIGNED = [sign * code for code in (*_NINES, *_OF_SURVEYS, *_OF_FLOATS) for sign in (1, -1)]
+_WRITTEN = np.array([0, -1, *_SIGNED, *_TYPE_LIMITS], np.float64)
+# A column of float32 holds the nearest number that it can. That may be a round and real amount.
+_SINGLE = _WRITTEN.astype(np.float32).astype(np.float64)
+CODES = frozenset([*_WRITTEN.tolist(), *_SINGLE[_SINGLE % 1000 != 0].tolist()])
 
 _MIN_VALUES, _MEASURED_ROWS = 100, 5000
 _TAIL = 0.01

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._features.ranges import CODES
 
 _MIN_ROWS = 5
 _MAX_CODES, _MIN_OTHERS = 4, 3  # at one end; and the values that they are codes beside
@@ -34,14 +35,15 @@ def special_values(ordered: Floats, is_monotone: bool = False) -> Floats:
 
 
 def missing_codes(ordered: Floats) -> tuple[float, ...]:
-    """Return the codes among sorted numbers that are rows of nines, which surely mean no value.
+    """Return the codes among sorted numbers that surely mean no value, such as rows of nines.
 
     >>> missing_codes(np.repeat([-999.0, 0, 1, 2, 3, 500], [7, 900, 200, 60, 20, 9]))
     (-999.0,)
     """
     values, counts = _runs(ordered)
     codes = np.delete(values, _without_codes(values, counts)).tolist()
-    return tuple(code for code in codes if re.fullmatch(r"-?99+\.9*0?", str(code)))
+    usual = {code for code in CODES if abs(code) >= 99}
+    return tuple(c for c in codes if c in usual or re.fullmatch(r"-?99+\.9*0?", str(c)))
 
 
 def has_wide_gap(ordered: Floats) -> bool:
