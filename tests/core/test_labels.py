@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 
+import rarecast
 from rarecast import DataError
 from rarecast._core.label import Classes, choose_classes, complete_classes
 
@@ -68,3 +70,21 @@ def test_one_unconventional_label_is_not_enough():
 def test_postgres_booleans_match_other_spellings():
     assert [Classes(False, True).is_event(label) for label in "tf"] == [True, False]
     assert [Classes("t", "f").is_event(label) for label in (True, 0)] == [False, True]
+
+
+def test_the_spellings_of_yes_and_no_are_two_labels():
+    random = np.random.default_rng(0)
+    x = random.normal(size=1000)
+    event = x + random.logistic(size=1000) > 2
+    spelt = np.where(
+        event, random.choice(["Y", "y", "yes", "TRUE"], 1000), random.choice(["N", "No", "0"], 1000)
+    )
+    tables = [{"x": x, "y": labels} for labels in (spelt, event)]
+    mixed, plain = (rarecast.train(each, "y", learner="logistic", n_jobs=1) for each in tables)
+    np.testing.assert_array_equal(mixed.predict_proba({"x": x}), plain.predict_proba({"x": x}))
+
+
+@pytest.mark.parametrize("labels", [("Y", "N", "F"), ("yes", "no", "-1"), ("Y", "N", "maybe")])
+def test_a_third_meaning_is_no_spelling(labels):
+    with pytest.raises(DataError, match="found 3"):
+        rarecast.train({"x": range(90), "y": labels * 30}, "y")

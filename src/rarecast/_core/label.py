@@ -13,8 +13,9 @@ Label = bool | int | float | str
 
 EVENT_KEYS = frozenset({"1", "true", "yes"})
 NON_EVENT_KEYS = frozenset({"0", "-1", "false", "no"})
-# PostgreSQL's t and f match other spellings, but do not say which is the event: F may be fraud.
-_TRUTH = dict.fromkeys([*EVENT_KEYS, "t"], True) | dict.fromkeys([*NON_EVENT_KEYS, "f"], False)
+# A letter matches other spellings, but does not say which label is the event: F may be fraud.
+_TRUTH = dict.fromkeys([*EVENT_KEYS, "t", "y"], True)
+_TRUTH |= dict.fromkeys([*NON_EVENT_KEYS, "f", "n"], False)
 _OPPOSITE = {
     "1": "0",
     "0": "1",
@@ -56,6 +57,7 @@ def choose_classes(
     for label, count in sorted(counts.items(), key=lambda item: (-item[1], str(item[0]))):
         rows[text_key(label)] += count
         spelling.setdefault(text_key(label), label)
+    rows = _with_answers_merged(rows)
     found = ", ".join(f'"{spelling[key]}" ({count:,})' for key, count in rows.most_common(5))
     if len(rows) != 2:
         remedy = (
@@ -89,6 +91,22 @@ def choose_classes(
         "rows). If it is not, set pos_label (--pos-label)."
     )
     return by_rarity, [Finding("event-inferred", "info", message)]
+
+
+def _with_answers_merged(rows: Counter[str]) -> Counter[str]:
+    """Count the spellings of yes as one label, and those of no, if there is no other label."""
+    # Among other spellings, -1 may be "pending", and a lone F "fraud".
+    has_lone_letter = any(
+        letter in rows and rows.keys().isdisjoint(partners)
+        for letter, partners in (("t", ("true", "f")), ("f", ("false", "t")))
+    )
+    if "-1" in rows or has_lone_letter or not rows.keys() <= _TRUTH.keys():
+        return rows
+    merged: Counter[str] = Counter()
+    for key, count in rows.items():
+        alike = [other for other in rows if _TRUTH[other] == _TRUTH[key]]
+        merged[min(alike, key=lambda other: other not in EVENT_KEYS | NON_EVENT_KEYS)] += count
+    return merged
 
 
 def too_many_labels(rows: Counter[str]) -> str:
