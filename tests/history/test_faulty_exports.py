@@ -88,3 +88,38 @@ def test_only_a_row_that_is_days_ahead_has_no_score(model, earlier, day):
     with pytest.raises(DataError) as caught:
         model.predict_table(day.with_columns(TIME + timedelta(6)), history=earlier)
     assert caught.value.code == "history-short"
+
+
+@pytest.mark.parametrize("blank", [0.0, None])
+def test_a_history_with_a_quarter_of_a_column_blank_is_refused(model, earlier, day, options, blank):
+    def blanked(one_in):
+        is_blank = pl.int_range(pl.len()) % one_in == 0
+        return earlier.with_columns(amount=pl.when(is_blank).then(blank).otherwise("amount"))
+
+    with pytest.raises(DataError, match='"amount" in many recent rows') as caught:
+        scores(model, day, blanked(4))
+    assert caught.value.code == "history-short"
+    assert len(scores(model, day, blanked(50))) == len(day)
+    used_to_blanks = rarecast.train(blanked(4), "fraud", **options)
+    assert len(scores(used_to_blanks, day, blanked(4))) == len(day)
+
+
+@pytest.mark.parametrize("one_in", [1, 4])
+def test_rows_copied_a_little_later_are_refused(earlier, options, one_in):
+    copies = earlier.gather_every(one_in)
+    lag = pl.duration(seconds=pl.int_range(pl.len()) % 50 + 1)
+    table = pl.concat([earlier, copies.with_columns(TIME + lag)])
+    with pytest.raises(DataError, match="from just before them") as caught:
+        rarecast.train(table, "fraud", **options | {"label_delay": 0})
+    assert caught.value.code == "duplicate-rows"
+
+
+def test_bursts_of_events_are_no_copies(earlier, options):
+    tests = [
+        earlier.filter(pl.col("fraud") == 1).with_columns(TIME + timedelta(seconds=n))
+        for n in (2, 4)
+    ]
+    retries = earlier.gather_every(40).with_columns(TIME + timedelta(seconds=9))
+    table = pl.concat([earlier, *tests, retries])
+    model = rarecast.train(table, "fraud", **options | {"label_delay": 0})
+    assert model._model.history.uses_labels

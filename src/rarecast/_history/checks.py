@@ -1,19 +1,22 @@
 """The findings on a history that would make the probabilities wrong."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice, zip_longest
 
 import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._core.time.duration import time_in_words
 from rarecast._core.time.span import TimeRange
+from rarecast._history.copies import later_copies
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
-from rarecast._history.needs import copied_share, is_rescaled, known_share, usual_sizes
+from rarecast._history.needs import blanks, copied_share, is_rescaled, known_share, usual_sizes
 from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
@@ -22,11 +25,13 @@ from rarecast._tables.names import listed
 SHORT = "history-short"
 _FEW_CELLS = 0.01
 _MANY_ROWS = 20
+_MANY_BLANKS, _MORE_BLANKS = 0.15, 10  # a share of the recent rows; and times that of training
 _FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two, up to the third
 _RECENT_SHARES = (1, 1 / 4, 1 / 16)  # of the past that is needed
 _MIN_STRANGERS, _NEARLY_ALL, _FEWER_KNOWN = 100, 0.9, 0.7  # rows; and two shares
 _MANY_KNOWN = 0.8  # the share of training's rows whose entity had a past
 _FEW_COPIES = 0.1  # a share of the rows
+_LEAKING_COPIES = 0.05  # a share of the events
 _OWN_UNIT, _CURRENCY = 6, 1.8  # the least factors of another unit, for rows of the same entities
 _STRETCHES, _MIN_STRETCH_ROWS = 16, 200
 
@@ -115,23 +120,24 @@ def _stretches(numbers: pl.Series) -> Iterator[pl.Series]:
 def _emptied_columns(
     spec: HistorySpec, data: pl.DataFrame, history: pl.DataFrame, times: Floats, share: float
 ) -> Iterator[Shortfall]:
-    """Find the columns that the recent history mostly lacks, and the rows to score have."""
+    """Find the columns that the recent history often lacks, and the rows to score have."""
     if len(times) < _MANY_ROWS:
         return
     is_recent = history[TIME].is_between(times[0] - share * spec.min_past, times[0], closed="left")
-    least = max(_MANY_ROWS, is_recent.sum() / 2, share * spec.min_rows / 2)
-    for state, is_in_state, columns in (
-        ("empty", pl.Series.is_null, spec.sources),
-        ("zero or negative", lambda values: values <= 0, spec.numbers),
-    ):
-        if changed := [
-            column.name
-            for column in columns
-            if (is_in_state(history[key_of(column)]) & is_recent).sum() >= least
-            and is_in_state(data[key_of(column)]).sum() < _FEW_CELLS * data.height
-        ]:
-            cause = f"is {state} in {listed(changed)} in most recent rows, unlike the rows to score"
-            yield Shortfall(cause, times)
+    least = max(_MANY_ROWS, int(is_recent.sum()) / 2, share * spec.min_rows / 2)
+    recent_rows, changed = history.filter(is_recent), defaultdict(list)
+    for column, trained in zip_longest(spec.sources, spec.blank_shares):
+        marks = blanks(recent_rows, column), blanks(data, column), trained or (1.0, 1.0)
+        for state, past, own, usual in zip(("empty", "zero or negative"), *marks, strict=True):
+            are_most = past.sum() >= least and own.mean() < _FEW_CELLS
+            # Training must side with the rows to score, which may have been picked for the column.
+            many = 2 * least * max(_MANY_BLANKS, _MORE_BLANKS * usual)
+            are_many = past.sum() >= max(_MANY_ROWS, many)
+            if are_most or (are_many and 4 * own.sum() + _FEW_ROWS < past.mean() * len(own)):
+                changed[state].append(column.name)
+    for state, names in changed.items():
+        cause = f"is {state} in {listed(names)} in many recent rows, unlike the rows to score"
+        yield Shortfall(cause, times)
     for entity in spec.entities:
         recent, older = (history[key_of(entity)].filter(rows) for rows in (is_recent, ~is_recent))
         if recent.count() >= least and older.n_unique() >= _MIN_STRANGERS:
@@ -196,6 +202,20 @@ def _copied_events(spec: HistorySpec, history: pl.DataFrame, times: Floats) -> I
     share = copied_share(spec, events)
     if share > 3 * _FEW_COPIES and copied_share(spec, history.filter(~pl.col(EVENT))) < _FEW_COPIES:
         yield Shortfall(f"has copies of its events: {share:.0%} of them repeat another", times)
+
+
+def later_copy_findings(
+    spec: HistorySpec, rows: pl.DataFrame, columns: Sequence[Column], place: str
+) -> list[Finding]:
+    """Refuse training rows whose features hold their own label, from a copy just before them."""
+    share = later_copies(spec, rows, columns) if spec.uses_labels else 0.0
+    message = (
+        f"{place}: {share:.0%} of the events repeat a row from just before them, and non-events "
+        "do so too. The history features would give each copy its own label, and flatter the "
+        "figures. Drop the copies; or, if the rows are real, give label_delay (--label-delay) the "
+        "time that a label takes to be known."
+    )
+    return [refusal("duplicate-rows", message)] if share >= _LEAKING_COPIES else []
 
 
 def lost_entity_findings(

@@ -17,6 +17,9 @@ _MANY_TIMES = 20  # from which it is no accident that they are all whole minutes
 _TIMES_TO_TRY = 1000
 _OVERLAP_ROWS, _OVERLAP_ENTITIES = 20, 5  # distinct ones, from which repeats are no burst
 _MANY_REPEATS = 0.2  # of the rows
+_MAX_ROWS = 1_000_000  # in which later copies are sought
+_SOON = 0.1  # a share of the usual time between an entity's rows
+_MIN_COPIES, _NEARLY_ALL = 10, 0.9  # events; and a share of the copies
 
 
 def time_unit(times: Floats, time: Column) -> float:
@@ -47,6 +50,38 @@ def repeats_rows(spec: HistorySpec, rows: pl.DataFrame) -> bool:
     """Say whether the rows repeat as those of overlapping exports do, or could by chance."""
     repeated = _repeated_times(spec, rows)
     return repeated.height > _MANY_REPEATS * rows.height or bool(len(_surplus(spec, repeated)))
+
+
+def later_copies(spec: HistorySpec, rows: pl.DataFrame, columns: Sequence[Column]) -> float:
+    """Return the share of the events that copy a row just before them, and can see its label.
+
+    It is 0 unless the non-events are copied too: in a real burst, only the events repeat.
+    """
+    entity = pl.col(max(map(key_of, spec.entities), key=lambda key: rows[key].n_unique()))
+    rows = (
+        rows.filter(entity.is_not_null(), entity.hash() % (1 + rows.height // _MAX_ROWS) == 0)
+        .select(TIME, EVENT, entity=entity, same=pl.struct(*map(key_of, columns)).hash())
+        .drop_nulls()
+        .sort(TIME, maintain_order=True)
+        .with_columns(
+            pause=pl.col(TIME).diff().over("entity"),
+            lag=pl.col(TIME).diff().over("same"),
+            earlier=pl.col(EVENT).shift().over("same"),
+        )
+    )
+    lag, pause, event = pl.col("lag"), pl.col("pause"), pl.col(EVENT)
+    usual = rows.select(pause.filter((pause > 0) & pause.ne_missing(lag)).median()).item()
+    usual = usual or rows.select(pause.mean()).item() or 0.0
+    soon = rows.filter(lag > 0, lag >= spec.delay.length, lag <= _SOON * usual)
+    copies = soon.filter(event == pl.col("earlier"))
+    events, copied = int(rows[EVENT].sum()), int(copies[EVENT].sum())
+    if copied < max(_MIN_COPIES, _NEARLY_ALL * int(soon["earlier"].sum())):
+        return 0.0
+    # Rows of few or coarse columns also agree far apart. Only one fixed lag then shows a copy.
+    are_distinctive = 2 * (rows["lag"] > _SOON * usual).sum() < soon.height
+    is_fixed = (copies["lag"] == copies["lag"].median()).sum() >= _NEARLY_ALL * copies.height
+    are_of_both = 4 * (copies.height - copied) * events >= copied * (rows.height - events)
+    return copied / events if are_of_both and (are_distinctive or is_fixed) else 0.0
 
 
 def _repeated_times(spec: HistorySpec, rows: pl.DataFrame) -> pl.DataFrame:

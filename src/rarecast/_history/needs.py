@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange
@@ -52,7 +52,20 @@ def with_features(
         copied_events=copied_share(spec, rows.filter(pl.col(EVENT))),
         repeats_rows=repeats_rows(spec, rows),
         sizes=tuple(usual_sizes(rows[key_of(each)]) for each in spec.numbers),
+        blank_shares=tuple(_blank_shares(rows, each) for each in spec.sources),
     )
+
+
+def blanks(rows: pl.DataFrame, column: Column) -> tuple[Bools, Bools]:
+    """Mark a column's empty cells, and its numbers that are zero or negative."""
+    values = rows[key_of(column)]
+    is_empty = values.is_null().to_numpy()
+    return is_empty, values.to_numpy() <= 0 if column.kind == "number" else np.zeros_like(is_empty)
+
+
+def _blank_shares(rows: pl.DataFrame, column: Column) -> tuple[float, float]:
+    is_empty, is_zero = blanks(rows, column)
+    return float(is_empty.mean()), float(is_zero.mean())
 
 
 def known_share(entity: Column, rows: pl.DataFrame, history: pl.DataFrame, age: float) -> float:

@@ -95,6 +95,7 @@ class HistorySpec(Struct, frozen=True):
     max_quiet: int | None = None  # the most labels in a row with no event
     known_shares: tuple[float, ...] = ()  # the `known_share` of each entity, late in training
     copied_events: float = 1.0  # the `copied_share` of the events
+    blank_shares: tuple[tuple[float, float], ...] = ()  # of the `blanks` of each of `sources`
 
     @property
     def entities(self) -> list[Column]:

@@ -215,6 +215,7 @@ class HistorySpec(Struct, frozen=True):
     max_quiet: int | None = None
     known_shares: tuple[float, ...] = ()
     copied_events: float = 1.0
+    blank_shares: tuple[tuple[float, float], ...] = ()
 
 
 class FrozenModel(Struct, frozen=True):

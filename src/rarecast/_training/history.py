@@ -19,7 +19,7 @@ from rarecast._dataset.split import Split
 from rarecast._features.inputs import Input, Schema
 from rarecast._features.special_values import missing_codes
 from rarecast._history.candidates import candidates
-from rarecast._history.checks import SHORT
+from rarecast._history.checks import SHORT, later_copy_findings
 from rarecast._history.extension import extended, feature_values, with_outputs
 from rarecast._history.needs import with_features
 from rarecast._history.rows import EVENT, TIME, RowReader, key_of
@@ -63,9 +63,8 @@ def with_history_features(data: PreparedData, table: Table) -> PreparedData:
     spec = _choose(data, spec, rows, columns, table.columns)
     if not spec.features:
         return replace(data, findings=(*data.findings, _unhelpful(data.entities)))
-    findings = enforce(
-        [*_sampling_findings(data, spec, rows), *_fixed_label_findings(spec, rows)], table.allow
-    )
+    findings = [*_sampling_findings(data, spec, rows), *_fixed_label_findings(spec, rows)]
+    findings = enforce([*findings, *later_copy_findings(spec, rows, read, table.name)], table.allow)
     rows = rows.drop(key_of(column) for column in read if column not in spec.sources)
     values = feature_values(spec, with_outputs(rows), labelled.runner, labelled.progress)
     starts = [start for _, start in labelled.parts]
