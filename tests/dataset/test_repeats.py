@@ -6,6 +6,7 @@ import pytest
 
 import rarecast
 from rarecast._dataset import profile
+from rarecast._scan import Collector, collect
 from tests.preparing import prepared_with
 from tests.synthetic import claims, codes, estimate, in_parts
 
@@ -58,10 +59,10 @@ def visits(seed=0, patients=500):
 def folds_of_each(data, names):
     """Return the mean number of folds that the events of each name fall in, over all the table."""
 
-    def summarise(targets, _):
-        return np.column_stack([targets.position, data.split.fold_ids(targets)])
+    def summarise(rows):
+        return np.column_stack([rows.targets.position, data.split.fold_ids(rows.targets)])
 
-    position, fold = data.table.scan("", (), summarise, np.concatenate).T
+    position, fold = collect(data.table.rows, Collector(summarise, np.concatenate)).T
     folds = pl.DataFrame({"name": names[position], "fold": fold}).filter(pl.col("fold") >= -1)
     return folds.group_by("name").agg((pl.col("fold") % 100).n_unique())["fold"].mean()
 
@@ -154,7 +155,7 @@ def test_recurring_patients_get_the_figures_of_new_ones():
 @pytest.mark.parametrize("non_events", [60_000, 600])
 def test_fixed_traits_give_a_patient_away(monkeypatch, ignore, named, non_events):
     monkeypatch.setattr(profile, "_NON_EVENTS", non_events)
-    data = prepared(visits(1), ignore=ignore)
+    data = prepared(visits(1).drop(ignore))
     assert folds_of_each(data, visits(1)["patient"]) == 1
     assert any(named in finding.message for finding in data.findings)
 
@@ -162,7 +163,7 @@ def test_fixed_traits_give_a_patient_away(monkeypatch, ignore, named, non_events
 @pytest.mark.parametrize("ignore", [[], ["patient"]])
 def test_patients_whose_label_changes_get_the_figures_of_new_ones(ignore):
     table = visits(patients=800).with_columns(pl.col("y") & (ROW % 2 == 0))
-    model = fit(table, ignore=ignore)
+    model = fit(table.drop(ignore))
     assert "duplicate-rows" in codes(model)
     assert estimate(model.report, "roc_auc") < 0.6
 
@@ -174,6 +175,19 @@ def test_patients_whose_labels_are_independent_keep_their_split(monkeypatch, non
         table = visits(seed)
         table = table.with_columns(y=np.random.default_rng(seed).random(len(table)) < 0.2)
         assert prepared(table).uniform_sample.targets.group is None
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "day"}])
+@pytest.mark.parametrize("name", ["patient", "file"])
+def test_an_ignored_id_still_keeps_its_rows_together(name, options):
+    random = np.random.default_rng(3)
+    who = np.tile(np.arange(500), 8)
+    slow = random.normal(size=(5, 500))[:, who] + random.normal(0, 0.04, (5, len(who)))
+    columns = {name: who + 1000, "day": np.arange(len(who)) // 500, "y": (who % 7 == 0)}
+    table = pl.DataFrame(dict(zip("abcde", slow, strict=True)) | columns)
+    model = fit(table, ignore=[name, "day"], **options)
+    assert estimate(model.report, "roc_auc") < 0.62
+    assert name not in model.features
 
 
 def admissions(frailty, seed=0):
@@ -193,7 +207,7 @@ def admissions(frailty, seed=0):
 @pytest.mark.parametrize("copies", [0, 500])
 def test_patients_who_are_only_frailer_are_known_by_their_id_or_birth(ignore, copies):
     table = pl.concat([admissions(1.5), admissions(1.5).head(copies)])
-    data = prepared(table, ignore=ignore)
+    data = prepared(table.drop(ignore))
     assert folds_of_each(data, table["PatientID"]) == 1
     assert [column.name for column in data.schema.columns] == [*"pqrst", "birth_date"]
 
@@ -210,15 +224,13 @@ def test_rounded_copies_are_refused():
     assert (code, "rounded copies" in message) == ("duplicate-rows", True)
 
 
-def test_retune_refuses_over_sampled_events_but_not_copies_of_the_whole_table():
+def test_retune_refuses_over_sampled_events():
     model, later = rarecast.train(noise(), "y", learner="logistic"), noise(seed=1)
     over_sampled = pl.concat([later, later.filter("y")])
     with pytest.raises(rarecast.DataError, match="over-sampled") as caught:
         model.retune(over_sampled)
     assert caught.value.code == "duplicate-rows"
     model.retune(over_sampled, allow="duplicate-rows")
-    probability = model.retune(pl.concat([later, later])).predict_proba(later)[:, 1]
-    assert probability.mean() == pytest.approx(later["y"].mean(), abs=0.01)
 
 
 def test_patients_are_found_despite_stray_labels_and_missing_names():

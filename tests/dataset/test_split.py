@@ -8,8 +8,10 @@ from scipy import stats
 
 from rarecast import DataError
 from rarecast._core.hashing import draw
+from rarecast._core.runner import Threads
 from rarecast._dataset.split import TEST, plan_group_time_split, plan_split
 from rarecast._rows.targets import Targets
+from rarecast._scan import Batches
 
 
 def rows(events, others, seed=0, **roles):
@@ -73,7 +75,8 @@ def test_by_groups_and_time_unseen_rows_are_later_and_from_other_groups(seed, li
     group = rng.integers(0, 200, 2000)
     time = rng.integers(0, 1000 - lifetime + 1, 200)[group] + rng.uniform(0, lifetime, 2000)
     table = rows(200, 1800, seed, group=group, time=time)
-    source = SimpleNamespace(scan=lambda stage, columns, summarise, merge: summarise(table, None))
+    batch = SimpleNamespace(targets=table, rows=len(table))
+    source = SimpleNamespace(rows=Batches("", [0], lambda *_: [batch], Threads()))
     split = plan_group_time_split(source, table, plan_split(table, 1, 5, 0.2, seed), 0.2)
     fold_ids = split.fold_ids(table)
     for fold, unseen in [(None, fold_ids == TEST), *((k, fold_ids == k) for k in split.validated)]:

@@ -186,6 +186,17 @@ def test_a_cost_column_that_is_no_input_is_checked_wherever_the_rule_is_used(tmp
             refusal_of(use, in_cents).match('"shoe" is .*above')
 
 
+@pytest.mark.parametrize("ignore", [[], ["shoe"]])
+def test_a_cost_that_is_a_code_decides_nothing(ignore):
+    options = {"threshold": "cost_fp=0.1,cost_fn=shoe", "ignore": ignore}
+    shoe = pl.when(pl.int_range(pl.len()) % 200 == 0).then(99_999).otherwise("shoe")
+    refusal_of(trained, visits().with_columns(shoe=shoe), **options).match("cost of 99,999")
+    model, rows = trained(visits(), **options), visits(seed=1).with_columns(shoe=shoe)
+    assert model.predict_table(rows)["prediction"].null_count() == 20
+    assert model.predict_table(rows, allow=CODE)["prediction"].null_count() == 0
+    refusal_of(model.evaluate, rows).match('"shoe" in 20 of')
+
+
 def test_a_renamed_category_is_refused_and_an_added_one_is_not():
     ward = pl.when(pl.col("fever") > 37.7).then(pl.lit("acute")).otherwise(pl.lit("general"))
     table = visits().with_columns(ward=ward).drop("fever")

@@ -82,7 +82,9 @@ def test_labels_that_were_not_known_yet_change_nothing():
     rows = STEADY.with_columns(pl.col("at") + timedelta(days=4))
     young = pl.col("at").is_between(day(32), day(35), closed="left") | (pl.col("at") >= day(42))
     flipped = rows.with_columns(y=pl.col("y") ^ young)
-    first, second = (weekly(each, 1, label_delay="3d") for each in (rows, flipped))
+    first, second = (
+        weekly(each, 1, label_delay="3d", allow="labels-immature") for each in (rows, flipped)
+    )
     assert list(by_period(first, "tp")) == [day(35)]
     assert first.periods.equals(second.periods)
 
@@ -182,7 +184,7 @@ def test_periods_too_early_to_train_for_are_skipped_and_a_short_last_one_is_mark
         ({"label_delay": "5w"}, "no period after the first has all its labels"),
         ({"threshold": "top=5,per=3d"}, "multiple of per"),
         ({"threshold": "top=5,one_per=crad"}, "Did you mean"),
-        ({"sample_weight": "x"}, "Training on the rows before 2024-02-05.*zero or more"),
+        ({"sample_weight": "x"}, "weight of zero or more"),
     ],
 )
 def test_bad_input_gets_its_cause(keywords, cause):

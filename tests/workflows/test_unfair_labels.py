@@ -228,3 +228,41 @@ def test_a_long_id_that_recurs_is_no_input():
     assert rarecast.train(
         claims(0).drop("filed").with_columns(tax_id=ids), "false", **QUICK
     ).features == ["size"]
+
+
+def test_a_backtest_refuses_unfinished_labels_in_its_last_period():
+    table = claims(2).with_columns(false=pl.col("false") & ~LATE)
+    options = {"time": "filed", "every": "1mo", "periods": 1, **QUICK}
+    refused("labels-immature", rarecast.backtest, table, "false", **options)
+
+
+@pytest.mark.parametrize("copies", [2, 4])
+def test_rows_that_a_join_has_repeated_are_refused(model, copies):
+    for use in (model.evaluate, model.retune):
+        caught = refused("duplicate-rows", use, pl.concat([claims(1)] * copies))
+        caught.match("intervals would be too narrow")
+
+
+@pytest.mark.parametrize("is_remembered", [True, False])
+def test_rows_of_the_groups_of_training_are_refused_only_if_they_flatter(is_remembered):
+    random = np.random.default_rng(0)
+    who = np.tile(np.arange(600), 10)
+    traits = random.normal(size=(4, 600))[:, who] + random.normal(0, 0.03, (4, len(who)))
+    ill = who % 6 == 0 if is_remembered else random.logistic(size=len(who)) < 1.5 * traits[0] - 2
+    table = pl.DataFrame(dict(zip("abcd", traits, strict=True)) | {"who": who, "ill": ill})
+    model = rarecast.train(table[:3600], "ill", groups="who", n_jobs=1)
+    if is_remembered:
+        for use in (model.evaluate, model.retune):
+            refused("seen-rows", use, table[3600:]).match('"who".*remembers')
+    else:
+        assert figure(model.evaluate(table[3600:]), "roc_auc") > 0.7
+
+
+def test_rows_with_a_stray_time_get_no_queue_of_their_own():
+    model = rarecast.train(claims(0), "false", time="filed", threshold="top=3,per=1d", **QUICK)
+    is_stray = pl.int_range(pl.len()) < 30
+    rows = claims(1).with_columns(
+        filed=pl.when(is_stray).then(datetime(1970, 1, 1)).otherwise(FILED)
+    )
+    predictions = model.predict_table(rows)["prediction"]
+    assert (predictions[:30].null_count(), predictions.sum()) == (30, 3 * 90)

@@ -1,4 +1,4 @@
-"""Refusing labelled rows that cannot judge a model: seen, over-sampled, or of alerts alone."""
+"""Refusing labelled rows that cannot judge a model: seen, copied, or of alerts alone."""
 
 import numpy as np
 
@@ -8,14 +8,15 @@ from rarecast._core.hashing import Hashes
 from rarecast._core.odds import logit
 from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
-from rarecast._evaluation.overlap import RowSketch
+from rarecast._evaluation.classification import estimate_ranking
+from rarecast._evaluation.overlap import RowSketch, group_hashes
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 
 _SEEN_BY_CHANCE = 1e-6  # the chance that new rows are refused as seen
 _SAMPLED_ODDS_RATIO, _SAMPLED_LIKELIHOOD_RATIO = 2, 1000
 _MANY_COPIES = 0.2  # a share of the events
-_MIN_ALERTS = 30
+_MIN_ALERTS, _MIN_COPIES = 30, 10
 # Shares of the rows: flagged now, flagged in training, and taken as alerts with no threshold.
 _NEARLY_ALL, _MOST_ALERTS, _TOP_SHARE = 0.97, 0.7, 0.15
 
@@ -25,9 +26,12 @@ def unfair_row_findings(
 ) -> list[Finding]:
     """Check the rows' log-odds, and the hashes of their events, against those of training."""
     return [
-        *seen_findings(artifact.record.events, events, "trained on"),
+        *(
+            seen_findings(artifact.record.events, events, "trained on")
+            or _seen_group_findings(artifact, roles, rows)
+        ),
         *weight_findings(artifact, roles, rows),
-        *_over_sampled(artifact, rows, events),
+        *_copy_findings(artifact, rows, events),
         *_alerts_only_findings(artifact, rows),
     ]
 
@@ -69,19 +73,50 @@ def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Fi
     return [refusal("seen-rows", message)]
 
 
-def _over_sampled(artifact: Artifact, rows: Scored, events: Hashes) -> list[Finding]:
-    """Refuse events that are copies, unlike those of training, if that explains a higher rate."""
-    sketch, count = artifact.record.events, len(events)
-    if not (sketch and artifact.held_out and count) or sketch.repeated >= _MANY_COPIES:
+def _seen_group_findings(artifact: Artifact, roles: Roles, rows: Scored) -> list[Finding]:
+    """Refuse other rows of the groups of training, if the model does clearly better on them."""
+    sketch, before = artifact.record.event_groups, artifact.record.roc_auc
+    if not (sketch and before and before.upper and roles.group) or rows.group is None:
         return []
-    share = 1 - len(np.unique(events)) / count
-    rise = rows.event_rate / artifact.held_out.event_rate
-    if share < 2 * _MANY_COPIES or rise**2 * (1 - share) < 1:
+    if not (share := sketch.share_seen(group_hashes(rows.group[rows.event]), _SEEN_BY_CHANCE)):
+        return []
+    now = estimate_ranking(rows)["roc_auc"]
+    if (
+        now.estimate is None
+        or now.estimate <= before.upper
+        or (now.lower or 0) <= (before.estimate or 1)
+    ):
         return []
     message = (
-        f"{share:.0%} of the events are copies of another event, and the event rate is {rise:.1f} "
-        "times that of the model. If the events were over-sampled, every figure would be "
-        "wrong: give the table as it was before."
+        f'Of the values of "{roles.group.name}" that have an event here, about {share:.0%} had one '
+        f"in training too. The model remembers them: its ROC AUC is {now.estimate:.3f} on these "
+        f"rows, against {before.estimate:.3f} on new groups. Give only rows of new groups."
+    )
+    return [refusal("seen-rows", message)]
+
+
+def _copy_findings(artifact: Artifact, rows: Scored, events: Hashes) -> list[Finding]:
+    """Refuse events that are copies, unlike those of training: over-sampled, or joined twice."""
+    sketch, trained, count = artifact.record.events, artifact.held_out, len(events)
+    if not (sketch and trained and count) or sketch.repeated >= _MANY_COPIES:
+        return []
+    share, rise = 1 - len(np.unique(events)) / count, rows.event_rate / trained.event_rate
+    copied = f"{share:.0%} of the events are copies of another event"
+    if share < 2 * _MANY_COPIES:
+        return []
+    if rise**2 * (1 - share) >= 1:
+        message = (
+            f"{copied}, and the event rate is {rise:.1f} times that of the model. If the events "
+            "were over-sampled, every figure would be wrong: give the table as it was before."
+        )
+        return [refusal("duplicate-rows", message)]
+    # Intervals count a group once, and in a longer table more rows are equal by chance.
+    by_chance = sketch.repeated * max(count / trained.events, 1)
+    if rows.group is not None or share <= by_chance or share * count < _MIN_COPIES:
+        return []
+    message = (
+        f"{copied}, unlike in training. If a join or an append has repeated the rows, intervals "
+        "would be too narrow, and promises would fail. Keep one of each."
     )
     return [refusal("duplicate-rows", message)]
 

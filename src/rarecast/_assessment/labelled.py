@@ -32,7 +32,7 @@ from rarecast._rows.labels import count_labels
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.targets import TargetReader, Targets, cost_columns
 from rarecast._scan import Collector, scan
-from rarecast._scoring.checks import judge_inputs
+from rarecast._scoring.checks import judge_inputs, with_cost_issues
 from rarecast._scoring.collectors import LabelledScores, ScoreAccumulator, single_rows
 from rarecast._scoring.inputs import with_history
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
@@ -134,12 +134,13 @@ def score_labelled(
 
 def _input_issues(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIssues:
     """Return the issues of the rows' inputs and costs, and how the rows differ from training's."""
-    scored, issues = rows.scored, rows.encoded.issues
-    shifted = issues.shifted | model.shifted_costs(rule.by_column(scored.cost_fp, scored.cost_fn))
+    scored = rows.scored
+    costs = rule.by_column(scored.cost_fp, scored.cost_fn)
+    issues, _ = with_cost_issues(model, rows.encoded.issues, costs, rows.batch, 0)
     drift = model.reference and drift_counts(
         model.reference, rows.encoded.inputs, scored.score, model.decision.alerts(scored)
     )
-    return structs.replace(issues, shifted=shifted, drift=drift)
+    return structs.replace(issues, drift=drift)
 
 
 def _event_hashes(model: FrozenModel, rows: EncodedBatch) -> Hashes:

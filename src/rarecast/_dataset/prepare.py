@@ -108,7 +108,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     if kept_apart:  # the same rows are drawn again, and their cells are read in the new way
         entities = updated(entities, features)
         read = list(dict.fromkeys([*features, *entities]))
-        profile, _ = profile_data(labelled, read, survey.non_events, options.random_state, None)
+        profile, _ = profile_data(labelled, read, survey.non_events, options.random_state)
         fold_ids = split.fold_ids(profile.targets)
     features = [with_other_forms(column, profile.frame[column.name]) for column in features]
     contents = training_contents(labelled, profile, features, split)

@@ -110,21 +110,33 @@ class DataProfile:
     contents: dict[str, ColumnContents]
     unusual: dict[str, Spellings]  # of each category
     written: pl.DataFrame  # the sample's categories, before trimming and with "NA" still as text
+    ignored: pl.DataFrame  # the sample's cells in the ignored columns that may name a customer
+
+    @property
+    def all_cells(self) -> pl.DataFrame:
+        """The sample's candidate inputs, and those ignored columns."""
+        return self.frame.hstack(self.ignored.get_columns())
 
 
 def profile_data(
-    table: BoundTable, columns: Sequence[Column], non_events: int, seed: int, by: str | None
+    table: BoundTable,
+    columns: Sequence[Column],
+    non_events: int,
+    seed: int,
+    by: str | None = None,
+    ignored: Sequence[Column] = (),
 ) -> tuple[DataProfile, Fingerprint]:
     """Summarise every candidate column, and keep every event and a sample of the non-events.
 
-    The fingerprint covers those columns, the ones that have a role, and ``by``.
+    The fingerprint covers those columns, the ones that have a role, and ``by``. The ``ignored``
+    columns are only sampled.
     """
-    summarise = partial(_profile_batch, columns, min(1.0, _NON_EVENTS / non_events), seed)
+    summarise = partial(_profile_batch, columns, ignored, min(1.0, _NON_EVENTS / non_events), seed)
     is_read = by is None or by in (column.name for column in (*columns, *table.reader.columns))
     read = columns if is_read else [*columns, Column(str(by), "category")]
     fingerprint = Fingerprint.collector(table, read)
     categories = [column.name for column in columns if column.kind == "category"]
-    profile = Collector(summarise, _merge, read, categories)
+    profile = Collector(summarise, _merge, [*ignored, *read], categories)
     results = scan(table.rows, profile, fingerprint, stage="Profiling columns")
     return results[profile], results[fingerprint]
 
@@ -164,7 +176,7 @@ def _contents_of_training_rows(
 
 
 def _profile_batch(
-    columns: Sequence[Column], keep_rate: float, seed: int, rows: Rows
+    columns: Sequence[Column], ignored: Sequence[Column], keep_rate: float, seed: int, rows: Rows
 ) -> DataProfile:
     targets, batch = rows.targets, rows.batch
     frame = pl.DataFrame([batch.frame[column.name] for column in columns])
@@ -180,8 +192,9 @@ def _profile_batch(
             for cells in batch.raw
         ]
     )
+    others = pl.DataFrame([batch.frame[column.name].gather(kept) for column in ignored])
     return DataProfile(
-        targets.take(kept), sample, keep_rate, drawn[kept], contents, unusual, written
+        targets.take(kept), sample, keep_rate, drawn[kept], contents, unusual, written, others
     )
 
 
@@ -194,6 +207,7 @@ def _merge(profiles: Sequence[DataProfile]) -> DataProfile:
         _union([profile.contents for profile in profiles]),
         {name: all_spellings([p.unusual[name] for p in profiles]) for name in profiles[0].unusual},
         pl.concat([profile.written for profile in profiles], rechunk=True),
+        pl.concat([profile.ignored for profile in profiles], rechunk=True),
     )
 
 
@@ -240,7 +254,7 @@ def choose_inputs(
             values.filter(training),
             targets,
             profile.keep_rate,
-            is_id=_is_named_as_id(column.name),
+            is_id=is_named_as_id(column.name),
             is_person=is_person_id(column),
         ):
             ended.append(f'"{column.name}"')
@@ -283,7 +297,7 @@ def is_identifier(values: pl.Series, keep_rate: float) -> bool:
     present = values.drop_nulls()
     if present.dtype != pl.String and not _are_whole_numbers(present):
         return False
-    is_named_number = present.dtype != pl.String and _is_named_as_id(values.name)
+    is_named_number = present.dtype != pl.String and is_named_as_id(values.name)
     # A value that repeats in the table seldom repeats in a small sample, so allow fewer repeats.
     repeats_allowed = (0.5 if is_named_number else 0.05) * keep_rate * len(present)
     if len(present) < _MIN_IDENTIFIER_ROWS or len(present) - present.n_unique() > repeats_allowed:
@@ -299,7 +313,7 @@ def is_person_id(column: Column) -> bool:
     return column.kind in ("category", "number") and bool(_PERSON_ID.search(column.name))
 
 
-def _is_named_as_id(name: str) -> bool:
+def is_named_as_id(name: str) -> bool:
     return bool(_IDENTIFIER_NAME.search(name))
 
 
@@ -310,7 +324,7 @@ def _is_personal_number(values: pl.Series) -> bool:
     numbers = values.drop_nulls().to_numpy()
     if numbers.max(initial=0) < _MIN_PERSONAL_NUMBER:
         return False
-    is_id = _is_named_as_id(values.name) and values.n_unique() > _MANY_IDS
+    is_id = is_named_as_id(values.name) and values.n_unique() > _MANY_IDS
     is_named = is_id or _PERSONAL_NAME.search(values.name)
     if is_named and np.median(numbers) >= _MIN_PERSONAL_NUMBER:
         return True

@@ -15,7 +15,8 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.checks.labels import count_findings, label_findings
-from rarecast._dataset.checks.repeats import Repeats, find_repeats, with_row_key
+from rarecast._dataset.checks.ranges import cost_code_findings
+from rarecast._dataset.checks.repeats import Repeats, find_repeats, ignored_ids, with_row_key
 from rarecast._dataset.columns import read_columns, updated
 from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.profile import DataProfile, profile_data
@@ -85,9 +86,13 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     bound = BoundTable(table.name, counts.parts, reader, runner, progress)
     non_events = sum(n for label, n in counts.labels.items() if not reader.classes.is_event(label))
     non_events = max(non_events, 1)
-    profile, fingerprint = profile_data(bound, features, non_events, options.random_state, by)
+    ids = (
+        [] if options.entities else ignored_ids(table, options.ignore, [*features, *reader.columns])
+    )
+    profile, fingerprint = profile_data(bound, features, non_events, options.random_state, by, ids)
     sample, frame = profile.targets, profile.frame
     check_cost_columns(options.rule, sample.scored(np.zeros(len(sample))))
+    findings += enforce(cost_code_findings(options.rule, sample), table.allow)
     dates = [roles.time] if roles.time else [c for c in features if c.kind == "date"]
     findings += enforce(
         count_findings(frame, sample, roles.weight)

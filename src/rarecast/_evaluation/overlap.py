@@ -5,7 +5,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Ints
-from rarecast._core.hashing import Hashes
+from rarecast._core.hashing import Hashes, hash_pairs
 from rarecast._evaluation.intervals.formulas import binomial
 
 _MAX_EVENTS = 4096
@@ -52,6 +52,12 @@ class RowSketch(Struct, frozen=True, eq=False):
         if bdtrc(int(matched.sum()) - 1, len(matched), by_chance) > alpha:
             return 0.0
         return float((matched.mean() - false_match) / (1 - false_match))
+
+
+def group_hashes(group: Ints) -> Hashes:
+    """Return a hash of each distinct group, for a `RowSketch`."""
+    keys = np.unique(group)
+    return hash_pairs(keys, keys).view(np.uint64)
 
 
 def _chance_of_repeat(hashes: Hashes) -> float:

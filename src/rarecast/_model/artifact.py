@@ -21,6 +21,7 @@ class TrainingRecord(Struct, frozen=True, eq=False):
     shapes: tuple[Shape, ...] = ()  # before calibration
     # The unweighted event rate of weighted training rows, once retune has replaced those.
     sampled_rate: float | None = None
+    event_groups: RowSketch | None = None  # the groups of the training events
 
 
 class TuningRecord(Struct, frozen=True, eq=False):

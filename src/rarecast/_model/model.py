@@ -1,6 +1,6 @@
 """Everything that scoring needs: the steps from a row's inputs to its probability and decision."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -127,13 +127,10 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         }
         return structs.replace(self, cost_ranges=self.cost_ranges | ranges)
 
-    def shifted_costs(self, costs: Mapping[str, Floats]) -> dict[str, int]:
-        """Count the cells of each cost column that are out of its range."""
-        return {
-            name: count
-            for name in costs.keys() & self.cost_ranges.keys()
-            for count in Ranges([self.cost_ranges[name]]).shifted(costs[name][:, None]).values()
-        }
+    def cost_limits(self, name: str) -> Ranges:
+        """Return the range of a cost column, whether or not it is an input."""
+        inputs = {text_key(each.column.name): each.range for each in self.schema.inputs}
+        return Ranges([self.cost_ranges.get(name) or inputs.get(text_key(name))])
 
     @cached_property
     def encoder(self) -> Encoder:

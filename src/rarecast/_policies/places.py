@@ -10,15 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Bools, Ints
+from rarecast._core.column import Column
+from rarecast._core.time.span import TimeRange, TimeSketch
 from rarecast._policies.order import NO_PERIOD, Candidates
 
 PARTIAL = "queue-periods-partial"
 NO_RIVALS = -1  # in place of the rank of a row that is nearly alone in its period
 NO_RIVALS_CAUSE = (
     "A few rows lie before or after the periods of all the others, as late arrivals do. Their "
-    "own periods have a place for each, however safe it is. Score them with the rest of their "
+    "own periods would flag them for lack of rivals. Score them with the rest of their "
     "periods, or correct their times."
 )
+_MAX_STRAY_ROWS = 2000  # of one period, whose positions are kept
 _FULLER = 5  # times as many rows, which another period must have to show that one is not whole
 
 
@@ -44,7 +47,7 @@ class Places:
 
 
 class ThinEdges:
-    """Finds the rows of the first and last periods, where those are too few to compete."""
+    """Finds the rows of the first and last periods, where those are too few or are stray."""
 
     def __init__(self, places: int) -> None:
         self._places, self._rows = places, Counter[int]()
@@ -52,24 +55,27 @@ class ThinEdges:
 
     def watch(self, batches: Iterable[Candidates]) -> Iterator[Candidates]:
         """Count each period's rows as they pass."""
-        start = 0
+        start, most = 0, max(self._places, _MAX_STRAY_ROWS)
         for batch in batches:
             keys, index, counts = np.unique(
                 batch["period"], return_inverse=True, return_counts=True
             )
             self._rows.update(dict(zip(keys.tolist(), counts.tolist(), strict=True)))
-            is_thin = np.array([self._rows[key] <= self._places for key in keys.tolist()], np.bool_)
+            is_thin = np.array([self._rows[key] <= most for key in keys.tolist()], np.bool_)
             thin = np.flatnonzero(is_thin[index])
             self._thin.append(np.array([start + thin, batch["period"][thin]]))
             start += len(batch)
             yield batch
 
-    def positions(self) -> Ints:
+    def positions(self, time: Column) -> Ints:
         """Return where those rows are."""
         self._rows.pop(NO_PERIOD, None)
         most = min(self._places, max(self._rows.values(), default=0) // _FULLER)
-        whole = np.array([key for key, rows in self._rows.items() if rows > most], np.int64)
+        starts = np.array([*self._rows], np.int64).view(np.float64)
+        order = np.argsort(starts)
+        starts, rows = starts[order], np.array([*self._rows.values()], np.int64)[order]
+        usual = TimeRange.of(TimeSketch(starts, np.cumsum(rows)), time)
         positions, periods = np.concatenate(self._thin, axis=1)
-        starts, own = whole.view(np.float64), periods.view(np.float64)
+        starts, own = starts[(rows > most) & usual.holds(starts)], periods.view(np.float64)
         is_outside = (own < starts.min(initial=np.inf)) | (own > starts.max(initial=-np.inf))
         return np.asarray(positions[is_outside])

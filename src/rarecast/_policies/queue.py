@@ -129,8 +129,10 @@ class Queue(Policy):
     def places(self, contenders: Iterable[Contenders], allow: Allowed) -> Places:
         """Rank a table's rows. Refuse so few that all would be flagged, for lack of rivals."""
         batches, edges = (each.candidates for each in contenders), ThinEdges(self.size)
-        ranks = queue_ranks(edges.watch(batches) if self.time and PARTIAL not in allow else batches)
-        ranks[edges.positions()] = NO_RIVALS
+        time = None if PARTIAL in allow else self.time
+        ranks = queue_ranks(edges.watch(batches) if time else batches)
+        if time:
+            ranks[edges.positions(time)] = NO_RIVALS
         if 0 < len(ranks) <= self.size:
             message = (
                 f"The data has {plural(len(ranks), 'row')}, and the queue {self.rule} has a place "

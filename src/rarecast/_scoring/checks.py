@@ -1,6 +1,6 @@
 """Judging the input issues of scored rows: what deserves a warning, and what stops the work."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 from msgspec import structs
@@ -10,13 +10,14 @@ from rarecast._core.finding import Finding
 from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._core.text import text_key
 from rarecast._drift.bins import BINS, MISSING
-from rarecast._drift.faults import Fault, column_counts, fault_findings
+from rarecast._drift.faults import Fault, column_counts, count_faults, fault_findings
 from rarecast._drift.findings import input_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import time_of_day
 from rarecast._features.ranges import Range, Ranges
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import quoted
+from rarecast._tables.table import Batch
 from rarecast._thresholds.rules import parse_rule
 
 MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
@@ -154,6 +155,21 @@ def rows_out_of_range(model: FrozenModel, inputs: Floats) -> Iterator[Fault]:
         rows[:, index] = np.nan
         cells[cells] = np.abs(model.log_odds(rows) - as_reading) > _MAX_ERROR
         yield Fault("out-of-range", model.schema.columns[index].name, cells)
+
+
+def with_cost_issues(
+    model: FrozenModel, issues: InputIssues, costs: Mapping[str, Floats], batch: Batch, start: int
+) -> tuple[InputIssues, list[Fault]]:
+    """Add the costs that have left their range, and mark the rows whose cost is a new code."""
+    shifted, faults = {}, []
+    for name, values in costs.items():
+        limits, cells = model.cost_limits(name), values[:, None]
+        if name in model.cost_ranges and (count := limits.shifted(cells).get(0)):
+            shifted[name] = count
+        if (is_code := limits.no_readings(cells).get(0, False) & (values > 0)).any():
+            faults.append(Fault("out-of-range", name, is_code))
+    counts = count_faults(faults, batch, start) | issues.faults
+    return structs.replace(issues, shifted=issues.shifted | shifted, faults=counts), faults
 
 
 def _is_lost(model: FrozenModel, name: str, count: int, rows: int) -> bool:

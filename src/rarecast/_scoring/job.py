@@ -21,6 +21,7 @@ from rarecast._policies.order import Contenders
 from rarecast._policies.policy import Decided, Policy, Setting
 from rarecast._policies.queue import Top
 from rarecast._policies.registry import policy_for
+from rarecast._scoring.checks import with_cost_issues
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest, with_local_times
 from rarecast._scoring.scorer import ModelScorer, RowRange
 from rarecast._tables.parsing.spelling import all_as_text
@@ -105,7 +106,9 @@ class Job:
             else Decided(None)
         )
         if costs:
-            issues = structs.replace(issues, shifted=issues.shifted | model.shifted_costs(costs))
+            issues, of_costs = with_cost_issues(model, issues, costs, span.batch, span.start)
+            faults += [fault for fault in of_costs if fault.code not in self.scorer.allow]
+            unscored = rows_with(faults)
         of_rule = [Fault(NO_DECISION, name, rows) for name, rows in lacking.items() if rows.any()]
         undecided = rows_with([*faults, *of_rule])
         if self.checks_drift and model.reference:

@@ -498,6 +498,7 @@ class TrainingRecord(Struct, frozen=True):
     events: RowSketch | None = None
     shapes: tuple[Shape, ...] = ()
     sampled_rate: float | None = None
+    event_groups: RowSketch | None = None
 
 
 class TuningRecord(Struct, frozen=True):

@@ -13,7 +13,7 @@ from rarecast._dataset.prepare import PreparedData
 from rarecast._drift.reference import DriftReference, build_reference
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
-from rarecast._evaluation.overlap import RowSketch
+from rarecast._evaluation.overlap import RowSketch, group_hashes
 from rarecast._evaluation.results import Provenance, Recipe, Training
 from rarecast._features.inputs import Schema
 from rarecast._metrics.scores import Scored
@@ -45,6 +45,7 @@ def new_artifact(
         importance,
         (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
         events=sketch_events(data),
+        event_groups=_sketch_groups(data),
         shapes=shapes_of(data, calibrated.model, importance, options.has_shapes),
     )
     return Artifact(
@@ -149,3 +150,10 @@ def sketch_events(data: PreparedData) -> RowSketch:
     """Summarise the training events, so that they can be recognised in a later table."""
     targets = data.uniform_sample.targets
     return RowSketch.of(data.event_hashes, targets.take(targets.event).group)
+
+
+def _sketch_groups(data: PreparedData) -> RowSketch | None:
+    targets = data.uniform_sample.targets
+    if data.table.reader.roles.group is None or targets.group is None:
+        return None
+    return RowSketch.of(group_hashes(targets.group[targets.event]), None)

@@ -16,13 +16,14 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
+from rarecast._dataset.survey import survey
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.model_checks import LEVEL_CODES
 from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
 from rarecast._evaluation.results import Evidence, Period
-from rarecast._evaluation.segments.rows import check_segments, with_small_ones_pooled
+from rarecast._evaluation.segments.rows import with_small_ones_pooled
 from rarecast._history.checks import SHORT
 from rarecast._model.artifact import Artifact
 from rarecast._options import TrainOptions
@@ -66,7 +67,8 @@ def backtest(
     spans = spans[-periods:]
     policy = policy_for(rule, Setting(table, time=time, runner=runner))  # fails before any training
     policy.check_periods(every, spans, time)
-    by = check_segments(table, options.by, options.target, runner)
+    survey(table, options, runner, progress)  # no training would check the latest period's labels
+    by = options.by and table.find(options.by)
     of_periods = replace(
         options, threshold=policy.in_periods(every), by=None, backtest_period=every
     )

@@ -11,15 +11,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
-from rarecast._dataset.profile import DataProfile, is_identifier, is_person_id
+from rarecast._dataset.categories.spellings import TEXT_TYPES
+from rarecast._dataset.profile import DataProfile, is_identifier, is_named_as_id, is_person_id
 from rarecast._rows.bound import BoundTable
 from rarecast._rows.row_key import RowKey, cell_keys, joint_keys
 from rarecast._tables.names import listed
+from rarecast._tables.table import Table
 
 _MIN_KEYS, _MIN_EVENT_KEYS = 50, 5  # fewer are the levels of a category
 # A key is common if it has this share of the rows, and this many times an event's usual twins.
@@ -36,6 +39,7 @@ _COARSER = 0.9  # one key replaces another if it leaves under this share of the 
 _PROBES, _MAX_COMPARED = 64, 20_000  # events whose closest event is sought, and among how many
 _MIN_STANDARD_ERRORS = 3  # by which one person's events must come together
 
+_MAX_IGNORED = 8  # columns that are read only to look for an id
 _BIRTH = re.compile(r"(?i)birth|(^|[\W_])dob$")
 
 
@@ -48,6 +52,23 @@ class Repeats:
     identifiers: Sequence[Column] = ()  # they name what recurs, and so are no inputs
 
 
+def ignored_ids(table: Table, ignore: Sequence[str], read: Sequence[Column]) -> list[Column]:
+    """Return the ignored columns that may name a customer: of many, those named like an id."""
+    names = {*map(table.find, ignore)} - {column.name for column in read}
+    columns = [
+        Column(name, "category")
+        for name in table.columns
+        if name in names and all(map(_may_hold_ids, table.dtypes(name)))
+    ]
+    if len(columns) > _MAX_IGNORED:
+        return [c for c in columns if is_named_as_id(c.name) or is_person_id(c)][:_MAX_IGNORED]
+    return columns
+
+
+def _may_hold_ids(dtype: pl.DataType | None) -> bool:
+    return dtype is None or dtype in TEXT_TYPES or dtype.is_numeric()
+
+
 def find_repeats(
     profile: DataProfile,
     features: Sequence[Column],
@@ -55,7 +76,12 @@ def find_repeats(
     stated: Collection[str],
     has_entities: bool,
 ) -> Repeats:
-    """Look for copies and, unless entities are meant to recur, for recurring customers."""
+    """Look for copies and, unless entities are meant to recur, for recurring customers.
+
+    A customer's id marks their rows even if it is ignored.
+    """
+    ignored = [Column(name, "category") for name in profile.ignored.columns]
+    stated = {*stated} - {*profile.ignored.columns}
     features = [column for column in features if column != roles.time]
     whole_row = [
         column
@@ -65,13 +91,15 @@ def find_repeats(
     if not whole_row or not 0 < profile.targets.event.sum() < len(profile.targets):
         return Repeats()
     whole_row += filter(None, [roles.time])
-    search = _Search(profile, features, roles.time)
+    search = _Search(profile, features, ignored, roles.time)
     twins = _Twins(search, whole_row)
     findings = [_oversampled(twins)] if twins.are_copies and twins.are_only_of_events else []
     twins = search.twins(whole_row) if roles.group else twins
     best = copies = twins if twins.are_copies else None
     if not (roles.time or roles.group):
-        best = search.people(whole_row if copies else features, stated, copies) or best
+        best = (
+            search.people([*(whole_row if copies else features), *ignored], stated, copies) or best
+        )
     for other in () if has_entities else search.recurring():
         if best is None or other.event_groups < _COARSER * best.event_groups:
             best = other
@@ -99,7 +127,7 @@ def with_row_key(
     if key is None:
         return table, profile
     rows = profile.targets
-    targets = replace(rows, group=key.groups(profile.frame, rows.position, rows.time))
+    targets = replace(rows, group=key.groups(profile.all_cells, rows.position, rows.time))
     return replace(table, reader=replace(table.reader, key=key)), replace(profile, targets=targets)
 
 
@@ -246,13 +274,18 @@ class _Search:
     """The sample's cells as keys, and the search among its columns."""
 
     def __init__(
-        self, profile: DataProfile, features: Sequence[Column], time: Column | None
+        self,
+        profile: DataProfile,
+        features: Sequence[Column],
+        ignored: Sequence[Column],
+        time: Column | None,
     ) -> None:
-        self._group, self._features = profile.targets.group, features
+        self._group, self._features, self._ignored = profile.targets.group, features, ignored
         self.event, self.weight = profile.targets.event, profile.targets.weight
         self.keep_rate, self.time = profile.keep_rate, time
         self.odds = self.event.sum() * self.keep_rate / (~self.event).sum()
-        self.cells = {column: cell_keys(profile.frame, column) for column in features}
+        frame = profile.all_cells
+        self.cells = {column: cell_keys(frame, column) for column in (*features, *ignored)}
         if time:
             assert profile.targets.time is not None
             self.cells[time] = profile.targets.time.view(np.int64)
@@ -277,7 +310,8 @@ class _Search:
     def recurring(self) -> Iterator[_Twins]:
         """Yield the keys of recurring customers: categories, other columns, then sets of them."""
         repeating = [column for column in self._features if self._repeats_among_events(column)]
-        for column in sorted(repeating, key=lambda column: column.kind != "category"):
+        ids = filter(self._repeats_among_events, self._ignored)
+        for column in sorted([*repeating, *ids], key=lambda column: column.kind != "category"):
             if self._is_selective(column) and (twins := self.twins([column])).are_recurring:
                 yield twins
         traits = self._fixed_traits(repeating) if len(repeating) > 1 else []
