@@ -417,3 +417,28 @@ def test_128_bit_integers_in_arrow(tmp_path):
     assert_frame_equal(read_table(tmp_path / "t.arrow"), frame)
     streams = appended_streams(tmp_path / "t.arrows", frame, frame)
     assert_frame_equal(read_table(streams), pl.concat([frame, frame]))
+
+
+def test_a_span_in_an_ods_file_ends_at_the_next_value(tmp_path):
+    rows = [(city, f"ward {k // 2}", k) for city in ("Bonn", "Kiel", "Ulm") for k in range(5)]
+    frame = pd.DataFrame(rows, columns=["city", "ward", "bed"])
+    frame.set_index(["city", "ward"]).to_excel(tmp_path / "t.ods")
+    assert read_table(tmp_path / "t.ods").rows() == rows
+
+
+@pytest.mark.parametrize("name", ["b.xlsx", "b.parquet", "b.dta"])
+def test_labelled_codes_are_not_joined_to_labels(tmp_path, name):
+    frame = pd.DataFrame({"city": ["Bonn", "Ulm"], "n": [1, 2]})
+    frame.astype({"city": "category"}).to_stata(tmp_path / "a.dta", write_index=False)
+    save = {
+        "b.xlsx": lambda rows: rows.to_excel(tmp_path / name, index=False),
+        "b.parquet": lambda rows: rows.to_parquet(tmp_path / name),
+        "b.dta": lambda rows: rows.to_stata(tmp_path / name, write_index=False),
+    }[name]
+    parts = [tmp_path / "a.dta", tmp_path / name]
+    save(frame)
+    for listed in (parts, parts[::-1]):
+        with pytest.raises(DataError, match='value labels in "city"'):
+            read_table(listed)
+    save(frame.assign(city=[0, 1]))
+    assert read_table(parts)["city"].to_list() == [0, 1, 0, 1]

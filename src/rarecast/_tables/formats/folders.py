@@ -118,13 +118,16 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
                 added[unquote(key)] = None if is_null else unquote(value)
         parts.append(_WithConstants(source, added) if added else source)
         _check_same_columns(parts[0], parts[-1])
-    labelled = next((part for part in parts if part.labels), None)
-    if labelled and (text := next((part for part in parts if not part.dtypes), None)):
-        message = (
-            f"{labelled.name} has codes with value labels, and {text.name} may hold the labels "
-            "themselves, which would count as other values. Save both in one format."
-        )
-        parts[0].findings.append(refusal("category-codes-unknown", message))
+    labelled = {name: part for part in parts for name in part.labels}
+    for part in parts:
+        if texts := [name for name in labelled if _may_hold_labels(part, name)]:
+            message = (
+                f"{labelled[texts[0]].name} has codes with value labels in {listed(texts)}, and "
+                f"{part.name} may hold the labels themselves, which would count as other values. "
+                "Save both with codes in one format, or both with the labels as text."
+            )
+            parts[0].findings.append(refusal("category-codes-unknown", message))
+            break
     files = (path for path in paths if path.name != "_delta_log")
     for parent in dict.fromkeys(each for file in files for each in file.resolve().parents):
         if lake := _lake(parent):
@@ -134,6 +137,11 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
     if len(parts) > 1:
         parts[0].details["parts"] = f"{len(parts):,}"
     return parts
+
+
+def _may_hold_labels(part: Source, name: str) -> bool:
+    dtype = part.dtypes.get(own := part.names.find(name), pl.String)
+    return own not in part.labels and dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def _lake(folder: Path) -> str | None:

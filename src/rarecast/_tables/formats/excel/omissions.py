@@ -42,6 +42,7 @@ def ods_areas(archive: zipfile.ZipFile) -> dict[tuple[str, str], list[Area]]:
     if not any(map(_MAY_BE_MARKED.search, xml_blocks(archive, "content.xml"))):
         return areas
     sheet, row = "", 0
+    latest: dict[tuple[str, int], int] = {}  # the place in "merged" of each column's latest area
     for event, element in ElementTree.iterparse(archive.open("content.xml"), ("start", "end")):
         if (event, element.tag) == ("start", f"{_TABLE}table"):
             sheet, row = element.get(f"{_TABLE}name", ""), 0
@@ -49,9 +50,15 @@ def ods_areas(archive: zipfile.ZipFile) -> dict[tuple[str, str], list[Area]]:
             column, below = 0, row + _number(element, "rows-repeated")
             for cell in element:
                 beside = column + _number(cell, "columns-repeated")
-                if (span := _number(cell, "rows-spanned")) > 1:
-                    last = row + span - 1
-                    areas[sheet, "merged"] += [((row, c), (last, c)) for c in range(column, beside)]
+                merged, span = areas[sheet, "merged"], _number(cell, "rows-spanned")
+                is_shown = cell.tag == f"{_TABLE}table-cell" and (len(cell) or span > 1)
+                for c in range(column, beside) if is_shown else ():
+                    # pandas writes spans that run on over the next cell that has a value.
+                    if (at := latest.pop((sheet, c), None)) is not None:
+                        merged[at] = merged[at][0], (min(merged[at][1][0], row - 1), c)
+                    if span > 1:
+                        latest[sheet, c] = len(merged)
+                        merged.append(((row, c), (row + span - 1, c)))
                 if _is_error(cell):
                     areas[sheet, "errors"].append(((row, column), (below - 1, beside - 1)))
                 column = beside
