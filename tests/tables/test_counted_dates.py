@@ -190,3 +190,11 @@ def test_a_capital_m_is_refused_wherever_a_duration_is_given(given):
         rarecast.backtest(calls(), "y", time="at", every=given)
     with pytest.raises(rarecast.UsageError, match="months or minutes"):
         rarecast.train(calls(), "y", time="at", threshold="top=5,per=1M")
+
+
+@pytest.mark.parametrize(("unit", "zone"), [("serial", None), ("s", "UTC"), ("ms", "Asia/Tokyo")])
+def test_a_model_of_real_dates_takes_counts_where_types_says_so(unit, zone):
+    dated = calls().with_columns(AT.dt.replace_time_zone(zone))
+    model = rarecast.train(dated, "y", learner="logistic", n_jobs=1)
+    counted = rarecast.scan_table(dated.with_columns(COUNTS[unit]), types={"at": "date"})
+    np.testing.assert_array_equal(model.predict_proba(counted), model.predict_proba(dated))

@@ -14,6 +14,7 @@ from rarecast._tables.names import as_written
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
 from rarecast._tables.parsing.numbers import is_exact
 from rarecast._tables.parsing.reader import ColumnReader, kind_of
+from rarecast._tables.parsing.units import SECONDS
 from rarecast._tables.table import Part, Table
 
 _MIN_CELLS_FOR_THREADS = 100_000
@@ -69,7 +70,7 @@ def _read_column(
         return pl.concat(pieces), findings
     values = pl.concat([v for part, chunks in stored for v in _read(part, chunks, column)])
     # The statistics miss the fractions of 1.234, which may be 1234, and of numbers with a unit.
-    if stats.counts["ambiguous number"] or stats.quantities:
+    if stats.counts["ambiguous number"] or stats.quantities or SECONDS in column.units:
         has_fractions = column.kind == "number" and (values != values.floor()).any()
     else:
         has_fractions = bool(stats.counts["fraction"])

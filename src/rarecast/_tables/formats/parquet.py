@@ -1,5 +1,6 @@
 """Parquet files, streamed by pyarrow, and Delta tables, which are copied to one."""
 
+import struct
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
@@ -73,6 +74,7 @@ class ParquetFile(Source):
             self._group_rows = {group: metadata.row_group(group).num_rows for group in groups}
             self._stored_names = schema.names
             self._pandas_types, index = pandas_types(schema), pandas_index(schema)
+            self._intervals = {c.path for c in reader.schema if c.converted_type == "INTERVAL"}
             raw = [field.name for field in schema if field.type in _BYTES]
             first = next(reader.iter_batches(1000, columns=raw)) if raw and self._rows else None
             self._texts = {n for n in raw if first and first[n].drop_null() and _is_utf8(first[n])}
@@ -125,6 +127,15 @@ class ParquetFile(Source):
         return piece
 
     def _series(self, values: Any, field: Any) -> pl.Series:
+        if field.name in self._intervals:
+            spans = [cell and struct.unpack("<3I", cell) for cell in values.to_pylist()]
+            if any(span and span[0] for span in spans):
+                raise DataError(
+                    f"{self._file.name}, column {quoted(field.name)}: its intervals count months, "
+                    "which have no fixed length. Save it as seconds, or leave it out."
+                )
+            milliseconds = [span and span[1] * 86_400_000 + span[2] for span in spans]
+            return pl.Series(milliseconds, dtype=pl.Int64).cast(pl.Duration("ms"))
         if field.name in self._texts:
             if not _is_utf8(values):
                 raise DataError(

@@ -37,7 +37,7 @@ from rarecast._tables.parsing.spelling import (
     mostly_repeats,
     trim_all,
 )
-from rarecast._tables.parsing.units import WITH_UNIT, signs_of
+from rarecast._tables.parsing.units import DURATION, WITH_UNIT, signs_of
 from rarecast._tables.parsing.zones import offsets_by_day, written_offsets
 
 MAX_DISTINCT = 21
@@ -128,6 +128,7 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
         _classify_dates(rest, options.date_order)
     if rest.has("[0-9]:"):
         rest.classify("time", read_times(rest.text).is_not_null())
+        rest.record("duration", rest.text.str.contains(DURATION))
     if rest.text.head(MAX_DISTINCT).str.contains(WITH_UNIT).any():
         stats.quantities = _quantity_stats(rest)
     stats.words = set(rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True)[:MAX_DISTINCT])

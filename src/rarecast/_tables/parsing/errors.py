@@ -55,6 +55,14 @@ def ambiguous(cell: Cell, kind: Kind) -> DataError:
     )
 
 
+def two_fields(cell: Cell) -> DataError:
+    """Return the error for durations such as 26:03, which do not say their unit."""
+    return DataError(
+        f"{cell}: {quoted(cell.text)} could be hours and minutes, or minutes and seconds. Write "
+        f"durations as h:mm:ss, or pass --types {shlex.quote(f'{cell.column}=category')}."
+    )
+
+
 def assumed_mark(cell: Cell, mark: str, has_amounts: bool) -> list[Finding]:
     """Refuse a cell such as 1,234 where nothing but the file's separator speaks for a mark.
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 
 import polars as pl
 from msgspec import structs
@@ -18,7 +19,7 @@ from rarecast._tables.parsing.column_stats import MAX_DISTINCT, MAX_PHRASES, Col
 from rarecast._tables.parsing.dates import calendar_unit
 from rarecast._tables.parsing.epochs import epoch_of
 from rarecast._tables.parsing.numbers import usual_mark
-from rarecast._tables.parsing.units import is_currency, unit_name
+from rarecast._tables.parsing.units import SECONDS, is_currency, unit_name
 from rarecast._tables.parsing.years import last_short_year, may_start_with_year
 
 _VALUE_KINDS: tuple[Kind, ...] = ("number", "date", "time")
@@ -30,6 +31,7 @@ _RANGE_LABEL = re.compile(
 )
 _CODE_LIKE = re.compile(r"[A-Z].*|[\w./-]+")  # such as "PC 17599", "V58.1" or "12a"
 _FEW_UNITS = 3
+_TWO_FIELDS = re.compile("-?[0-9]+:[0-5][0-9]")
 
 
 def decide(
@@ -37,7 +39,9 @@ def decide(
 ) -> tuple[Column, list[Finding]]:
     """Return how to read a column. ``kind`` is the one that was asked for, if any."""
     findings: list[Finding] = []
-    if kind in (None, "number") and (quantities := _quantities(stats, is_stated=bool(kind))):
+    if kind in (None, "number") and _are_durations(stats, source.dtypes.get(name), bool(kind)):
+        stats, kind = replace(stats, units=stats.units | {SECONDS}), "number"
+    elif kind in (None, "number") and (quantities := _quantities(stats, is_stated=bool(kind))):
         stats, kind = quantities, "number"
     if kind is None:
         kind = _infer_kind(stats)
@@ -75,7 +79,8 @@ def _with_clock(column: Column, stats: ColumnStats) -> Column:
     if epoch := epoch_of(stats.numbers):  # a Unix time is in UTC, and a serial number has no zone
         return structs.replace(column, zones=() if epoch == "serial" else None, epoch=epoch)
     if not stats.counts["date"] and stats.numbers:
-        return structs.replace(column, zones=(), unit=calendar_unit(stats.numbers))
+        unit = calendar_unit(stats.numbers)  # none for 20240805023712, which no export reads
+        return structs.replace(column, zones=(), unit=unit, units=() if unit else ("digits",))
     if 2 * stats.counts["zoned"] <= stats.counts["date"]:
         return structs.replace(column, zones=())
     return structs.replace(
@@ -136,6 +141,18 @@ def _are_bad_cells(stats: ColumnStats, kind: Kind, others: int) -> bool:
     if stats.words and all(_RANGE_LABEL.fullmatch(word) for word in stats.words):
         return False
     return others <= _MAX_BAD_CELL_FRACTION * matching or (others == 1 and len(stats.numbers) > 1)
+
+
+def _are_durations(stats: ColumnStats, dtype: pl.DataType | None, is_stated: bool) -> bool:
+    """Say whether the cells are durations, such as 26:03:00. Those under a day look like times."""
+    counts = stats.counts
+    spans = counts["duration"] + counts["time"]
+    if counts["duration"] or is_stated:
+        others = counts["word"] - counts["duration"] + counts["date"] + counts["number"]
+        return dtype == pl.Duration or spans > others
+    if len(stats.words) >= MAX_DISTINCT and spans and all(map(_TWO_FIELDS.fullmatch, stats.words)):
+        raise errors.two_fields(stats.first["word"])
+    return dtype == pl.Duration
 
 
 def _quantities(stats: ColumnStats, is_stated: bool) -> ColumnStats | None:

@@ -6,7 +6,9 @@ from contextlib import suppress
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
+from rarecast._core.arrays import Floats
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.forks import lacks_polars_threads, require_polars_threads
@@ -22,7 +24,7 @@ from rarecast._tables.parsing.cells import (
     read_cells,
 )
 from rarecast._tables.parsing.dates import DAY, read_dates, read_times
-from rarecast._tables.parsing.epochs import read_counts
+from rarecast._tables.parsing.epochs import epoch_of, read_counts
 from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
 from rarecast._tables.parsing.units import read_quantities, signs_of
@@ -65,6 +67,12 @@ class ColumnReader:
         self._votes: Counter[str] = Counter()
         self._assumed: dict[str, errors.Cell] = {}  # each style, and the first cell read by it
         self._has_zone_fault = False
+        # Whether `types` calls the column dates, so that it may hold counts where training did not.
+        stated = (n for n, kind in (options.types or {}).items() if kind == column.kind == "date")
+        self._may_count = not (strict or column.epoch) and any(
+            source.names.has(n) and source.names.find(n) == source.names.find(column.name)
+            for n in stated
+        )
         self.findings: list[Finding] = []  # about all the chunks so far
         if column.labels and source.labels:
             own = set(source.labels.get(source.names.find(column.name), ())) - set(column.labels)
@@ -118,7 +126,11 @@ class ColumnReader:
         self, dates: pl.Series, stored: pl.Series, zones: Zones, locate: Locate
     ) -> pl.Series:
         """Put the dates on the column's clock, and refuse any whose local time is not known."""
-        if (offsets := written_offsets(stored)) is None:
+        if self._column.epoch not in (None, "serial"):  # a Unix time is in UTC
+            offsets: Floats | None = np.where(dates.is_null(), np.nan, 0.0)
+        else:
+            offsets = written_offsets(stored)
+        if offsets is None:
             if not zones:
                 return dates
             offsets = np.full(len(dates), np.nan)
@@ -153,6 +165,10 @@ class ColumnReader:
             if all_read or not trim_all(text.filter(values.is_null()), self._missing).count():
                 return values, []
         text = trim_all(text, self._missing)
+        if self._may_count and text.count():
+            first = text.drop_nulls().head(1000).str.replace(",", ".")
+            epoch = epoch_of(first.cast(pl.Float64, strict=False).drop_nulls().to_list())
+            self._column, self._may_count = structs.replace(self._column, epoch=epoch), False
         if lacks_polars_threads():
             with suppress(AmbiguousCellError):
                 if not (self._fixed or self._source.serial_shift):

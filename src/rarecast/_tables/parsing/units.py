@@ -23,6 +23,12 @@ _SAME_CURRENCY = {
 _NUMBER = f"[-+\u2212]?{numbers.CURRENCY}?[0-9](?:[0-9.,' \xa0\u202f]*[0-9])?"
 WITH_UNIT = rf"^(?P<number>{_NUMBER})(?P<unit>\s?[\p{{L}}°][\p{{L}}°²³/]{{0,11}}[23]?\.?)$"
 """A number and then a word. The word keeps any space before it."""
+DURATION = (
+    r"^(?:(-?[0-9]{1,7}) days?(?:,? |$))?"
+    r"(?:([+-]?)([0-9]{1,7}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]+))?)?$"
+)
+"""As pandas, Python, spreadsheets and databases write it. Days and clock each have their sign."""
+SECONDS = "second"  # the unit of a column of durations
 
 
 def unit_name(written: str) -> str:
@@ -55,6 +61,8 @@ def read_quantity(text: str, decimal: str, units: tuple[str, ...]) -> float | No
     >>> [read_quantity(text, ".", ("kg",)) for text in ("71.5 KG", "71.5", "71.5 lb", "$71.5")]
     [71.5, 71.5, None, None]
     """
+    if SECONDS in units and (seconds := _seconds(text)) is not None:
+        return seconds
     if suffix := _suffix(units):
         text = re.sub(suffix, "", text)
     value, sign = numbers.read_number(text, decimal), re.search(_SIGN, text) if units else None
@@ -63,13 +71,26 @@ def read_quantity(text: str, decimal: str, units: tuple[str, ...]) -> float | No
 
 def read_quantities(cells: pl.Series, units: tuple[str, ...]) -> dict[str, pl.Series]:
     """Apply ``read_quantity`` to every cell, with each decimal mark."""
+    written = cells
     if suffix := _suffix(units):
         cells = cells.str.replace(suffix, "")
     parsed = numbers.read_numbers(cells)
     if not units:
         return parsed
+    if SECONDS in units:
+        seconds = pl.Series([text and _seconds(text) for text in written], dtype=pl.Float64)
+        parsed = {mark: seconds.fill_null(values) for mark, values in parsed.items()}
     is_other = ~signs_of(cells).fill_null(units[0]).is_in(units)
     return {mark: v.set(is_other & (v.fill_null(0) != 0), None) for mark, v in parsed.items()}
+
+
+def _seconds(text: str) -> float | None:
+    if not (text and (found := re.match(DURATION, text))):
+        return None
+    days, sign, hours, minutes, seconds, fraction = found.groups("0")
+    clock = (int(hours) * 3600 + int(minutes) * 60 + int(seconds)) * 10**6
+    clock += int(fraction.ljust(6, "0")[:6])
+    return (int(days) * 86_400 * 10**6 + (-clock if sign == "-" else clock)) / 1e6
 
 
 @lru_cache(maxsize=64)

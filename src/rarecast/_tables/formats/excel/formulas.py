@@ -1,4 +1,4 @@
-"""Finding a sheet's formulas that were never calculated, which calamine reads as empty or 0."""
+"""Finding the cells that calamine misreads: formulas never calculated, and some durations."""
 
 import re
 import struct
@@ -11,6 +11,10 @@ from xml.etree import ElementTree
 _FORMULA = re.compile(
     rb'<c [^>]*?\br="([A-Z]+)([0-9]+)"([^>]*)><f\b[^>]*(?:/>|>[^<]*</f>)'
     rb"(?:<v ?/>|<v>([^<]*)</v>)?</c>"
+)
+_NO_DATE = re.compile(
+    rb'<c r="([A-Z]+)([0-9]+)"[^>]* s="[^>]*>(?:<f\b[^>]*(?:/>|>[^<]*</f>))?'
+    rb"<v>(-[0-9][0-9.eE-]*|60(?:\.[0-9]*)?)</v>"
 )
 _EMPTY_XLS_FORMULA = re.compile(rb"\x06\0.[\0-\x08](....)..\x03\0{5}\xff\xff", re.DOTALL)
 _ASKS_TO_CALCULATE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
@@ -55,6 +59,13 @@ def uncalculated_cells(archive: zipfile.ZipFile, sheet: str) -> dict[int, list[i
         for column in zeros.keys() - calculated:
             lacking[column] += zeros[column]
     return {_column_number(column): rows for column, rows in lacking.items()}
+
+
+def dateless_numbers(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[int, int, float]]:
+    """Yield the row, column and value of each styled number below 0, or on 29 February 1900."""
+    for text in xml_blocks(archive, _member(archive, book_member(archive), sheet)):
+        for column, row, number in _NO_DATE.findall(text):
+            yield int(row), _column_number(column), float(number)
 
 
 def resultless_xls_cells(content: bytes) -> dict[int, list[int]]:

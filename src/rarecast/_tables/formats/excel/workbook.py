@@ -27,7 +27,11 @@ from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
-from rarecast._tables.formats.excel.formulas import resultless_xls_cells, uncalculated_cells
+from rarecast._tables.formats.excel.formulas import (
+    dateless_numbers,
+    resultless_xls_cells,
+    uncalculated_cells,
+)
 from rarecast._tables.formats.excel.omissions import DAY_ZERO, Area, day_zero, ods_areas
 from rarecast._tables.formats.footer import split_footer
 from rarecast._tables.formats.header import SAMPLE_ROWS, find_header
@@ -44,6 +48,7 @@ from rarecast._tables.parsing.values import column_of
 
 _NO_SHEETS = re.compile("EncryptedPackage|WordDocument|PowerPoint Document".encode("utf-16-le"))
 _ODS_TIME = re.compile("(-?)PT([0-9]{1,7})H([0-9]+)M([0-9]+(?:[.][0-9]+)?)S")
+_EXCEL_START = datetime(1899, 12, 31)
 _MAIN_SHEET_RATIO = 5
 _LOCKED = "is a workbook with a password. Save it without one."
 _TOO_LARGE = "has a sheet with too many cells. Delete any stray cells far from the table."
@@ -67,6 +72,13 @@ class _Sheet(NamedTuple):
             span = slice(max(first - self.left, 0), max(last + 1 - self.left, 0))
             for row in self.cells[top : bottom + 1]:
                 row[span] = [""] * len(row[span])
+
+    def restore_durations(self, numbers: Iterable[tuple[int, int, float]]) -> None:
+        """Put back the days that calamine drops where a clock's format shows no real date."""
+        for row, column, days in numbers:
+            cell = self.cells[row - 1][column - 1 - self.left]
+            if type(cell) is time or (isinstance(cell, date) and cell.year <= 1900):
+                self.cells[row - 1][column - 1 - self.left] = timedelta(days=days)
 
 
 class _SheetSource(MemorySource):
@@ -94,6 +106,8 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
         sheet, chosen = _choose_sheet(name, book, options.sheet, partial(_load, name, book, areas))
         formulas = uncalculated_cells(zipfile.ZipFile(stream), sheet.name) if kind == "xlsx" else {}
         zero = day_zero(stream, kind)
+        if kind == "xlsx":
+            sheet.restore_durations(dateless_numbers(zipfile.ZipFile(stream), sheet.name))
     for column, lines in formulas.items():
         sheet.clear(((n - 1, column - 1), (n - 1, column - 1)) for n in lines)
     cells = sheet.cells
@@ -108,7 +122,8 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
         start = filled.pop(0) + 1 if above.level == "info" else start
     rows = [n for n in range(start, max(filled, default=0) + 1) if n not in sheet.merged_away]
     stored = list(zip(*(cells[n - 1] for n in rows), strict=True)) or [()] * len(cells[0])
-    columns = [_column(values, options, zero) for values in stored]
+    origin = _EXCEL_START if zero == DAY_ZERO and kind != "ods" else datetime.combine(zero, time())
+    columns = [_column(values, options, origin) for values in stored]
     names = header.names + [""] * (len(columns) - len(header.names))
     while len(names) > 1 and not names[-1] and not columns[len(names) - 1].count():
         names.pop()
@@ -245,7 +260,7 @@ def _has_numbers(cells: list[list[Any]]) -> bool:
     return any(isinstance(cell, int | float) for row in cells for cell in row)
 
 
-def _column(cells: Sequence[Any], options: ReadOptions, zero: date) -> pl.Series:
+def _column(cells: Sequence[Any], options: ReadOptions, start: datetime) -> pl.Series:
     """Return numbers, times or durations if every cell is one, and otherwise text."""
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {NoneType}
@@ -253,9 +268,13 @@ def _column(cells: Sequence[Any], options: ReadOptions, zero: date) -> pl.Series
         # A number that has a duration's format by mistake.
         values = [v / timedelta(days=1) if type(v) is timedelta else v for v in values]
         types = types - {timedelta} | {float}
-    # In a clock's format, a day or more comes as a date in the workbook's first year.
-    start = datetime(1899, 12, 31) if zero == DAY_ZERO else datetime.combine(zero, time())
-    passes_midnight = time in types and any(_since(start, v) for v in values)
+    # In a clock's format, a day or more comes as a date in the workbook's first years.
+    dates = [v for v in values if isinstance(v, date)] if types & {date, datetime} else []
+    passes_midnight = time in types and any(_since(start, v) for v in dates)
+    if dates and all(
+        _since(start, v) and (datetime in types or v.year <= start.year + 1) for v in dates
+    ):
+        passes_midnight |= len({v.toordinal() for v in dates}) > 1  # one day may be a placeholder
     has_ods_durations = str in types and any(map(_ods_duration, values))
     if timedelta in types or passes_midnight or has_ods_durations:
         missing = missing_words("number", options.missing_spellings)
@@ -273,9 +292,11 @@ def _column(cells: Sequence[Any], options: ReadOptions, zero: date) -> pl.Series
 
 
 def _since(start: datetime, cell: Any) -> timedelta | None:
-    """Return the time from the start to a cell, if that is a date within the next year."""
+    """Return the time from the start to a cell, if that is a date within the next five years."""
     moment = datetime.combine(cell, time()) if type(cell) is date else cell
-    return moment - start if type(moment) is datetime and 0 <= (moment - start).days < 366 else None
+    if type(moment) is not datetime or not 0 <= (span := moment - start).days < 5 * 366:
+        return None
+    return span + timedelta(start == _EXCEL_START and span.days > 59)  # Excel's 29 February 1900
 
 
 def _duration(cell: Any) -> Any:
