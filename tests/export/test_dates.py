@@ -84,3 +84,14 @@ def test_a_number_that_could_be_a_count_or_spell_a_date(engine, per_second):
     engine.check(model, pl.DataFrame({"at": [*counts[:50], *odd]}, {"at": pl.Float64}))
     spelt = pl.DataFrame({"at": [20240101, 202401, 20240103103000]})
     assert engine.scores(model, spelt)["probability"].cast(pl.Float64).fill_nan(None).count() == 0
+
+
+@pytest.mark.parametrize(
+    ("spelling", "types"), [("%Y%m%d%H%M", {"at": "date"}), ("%Y%m%d%H%M%S", None)]
+)
+def test_a_time_of_day_in_digits_is_refused(tmp_path, spelling, types):
+    at = moments(SECONDS, None)
+    table = labelled(at.dt.to_string(spelling).cast(pl.Int64), at.dt.hour() < 3)
+    rarecast.train(table, "y", types=types, **QUICK).save(tmp_path / "m")
+    with pytest.raises(ValueError, match='20240805023712 in "at"'):
+        rarecast.load(tmp_path / "m").export(tmp_path / "model.sql")

@@ -32,6 +32,11 @@ def check_model(model: FrozenModel) -> None:
             f"It takes the local time of {listed(by_offset)} from each cell's offset, which an "
             "export does not see: train it on times that have a named zone."
         )
+    if digits := [c.name for c in model.schema.columns if c.kind == "date" and c.units]:
+        causes.append(
+            f"It reads dates with a time of day from numbers such as 20240805023712 in "
+            f"{listed(digits)}: store those as timestamps, and train again."
+        )
     if model.decision.queue:
         causes.append(
             f"Its rule {model.decision.rule} is a queue, in which rows compete: retune it with a "
