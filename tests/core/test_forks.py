@@ -47,12 +47,11 @@ def fork(name, calls):
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
 """
-SCORED = [
+SCORED = ["model.predict_proba(records[0]).tolist()", "model.predict(records[:1]).tolist()"]
+REFUSED = [
     "model.predict_table(records).rows()",
     "model.predict_proba(frame, allow='time-zone-changed')[:99].tolist()",
     "model.predict_table(frame, keep='shop', top=9, allow='time-zone-changed').tail(99).rows()",
-]
-REFUSED = [
     "model.predict_proba('t.csv').tolist()",
     "model.predict_proba('t.parquet').tolist()",
     "model.predict_table(records, reasons=1).height",
@@ -97,14 +96,14 @@ def test_a_child_scores_as_its_parent_or_says_why_not(tmp_path):
     script = f"""
 model = rarecast.load("model")
 model.predict_proba(records[0])
-fork("early", {SCORED + REFUSED[:1]})
-print(json.dumps({{"parent": [outcome(call) for call in {SCORED + REFUSED[:1]}]}}), flush=True)
-rarecast._core.forks._SECONDS_TO_REFUSE = 1
+fork("early", {SCORED + REFUSED[:4]})
+print(json.dumps({{"parent": [outcome(call) for call in {SCORED + REFUSED[:4]}]}}), flush=True)
+rarecast._core.forks._PROBE_SECONDS = 1
 fork("late", {SCORED + REFUSED})
 """
     found = python(script, tmp_path)
     assert found["early"] == found["parent"]
-    assert "[unreadable-value]" in " ".join(found["parent"][0][1])
+    assert "[unreadable-value]" in " ".join(found["parent"][2][1])
     assert found["late"][: len(SCORED)] == found["parent"][: len(SCORED)]
     for call, message in zip(REFUSED, found["late"][len(SCORED) :], strict=True):
         assert "forked" in message, call

@@ -20,7 +20,7 @@ _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<
 _MAX_SYMLINKS = 40
 
 _SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
-_temporary: dict[Path, int] = {}  # each file's creator, since a fork inherits this dict
+_temporary: dict[Path, int] = {}  # each file's creator, since a child process may inherit this dict
 
 
 def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:

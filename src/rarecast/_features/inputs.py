@@ -184,6 +184,6 @@ class _Coder:
                 self._cached = spellings, codes
             indices = texts.cast(spellings)
         indices = indices.to_physical()
-        if indices.has_nulls():  # fill_null would hang after a fork
-            indices = indices.cast(pl.Int64).set(indices.is_null(), -1)
+        if indices.has_nulls():
+            indices = indices.cast(pl.Int64).fill_null(-1)
         return codes.take(indices.to_numpy())

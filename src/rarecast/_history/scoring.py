@@ -10,7 +10,6 @@ from msgspec import structs
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.label import Classes
 from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
@@ -40,7 +39,6 @@ def extend_for_scoring(
 
     ``inputs`` are the columns that the model reads, and ``target`` is another name for its labels.
     """
-    require_polars_threads("Computing history")
     progress("Reading the history", 0, 0)
     reader = RowReader(spec.time, spec.sources, labels_in(table, spec, target), classes, spec.codes)
     if history is None:

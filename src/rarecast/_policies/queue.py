@@ -11,7 +11,6 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.forks import lacks_polars_threads
 from rarecast._core.names.identifiers import identifier_keys
 from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._core.runner import Runner, Threads
@@ -88,7 +87,7 @@ class Queue(Policy):
 
     def _settled(self, table: Table, known: Sequence[Column], runner: Runner) -> "Queue":
         """Match names as the ``known`` columns of training do, or else as the table shows."""
-        if (new := self._unsettled(known)) and not lacks_polars_threads():
+        if new := self._unsettled(known):
             known = [*known, *settle_names(table, new, runner)[0]]
         by_name = {text_key(column.name): column for column in known}
 

@@ -10,7 +10,6 @@ import numpy as np
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.runner import Progress, Runner
 from rarecast._metrics.scores import Scored
 from rarecast._rows.targets import TargetReader, Targets
@@ -36,7 +35,6 @@ class Rows:
         """The cells of those rows."""
         if self.rows == self.whole.rows:
             return self.whole
-        require_polars_threads("Leaving out rows")
         return self.whole.take(self.targets.position - self.start)
 
 

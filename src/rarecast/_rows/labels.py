@@ -12,7 +12,6 @@ import numpy as np
 
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.label import Label
 from rarecast._core.refusals import refusal
 from rarecast._core.runner import Runner
@@ -53,7 +52,6 @@ class CountedLabels(NamedTuple):
 
 def label_counter(target: Column, maturity: Maturity | None) -> Collector[Batch, CountedLabels]:
     """Return the collector that counts the labels that are known."""
-    require_polars_threads("Reading labels", unless_single=True)
     columns = [target, maturity.time] if maturity else [target]
     return Collector(partial(_count_batch, target, maturity), _merged, columns, takes_empty=True)
 

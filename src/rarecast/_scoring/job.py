@@ -12,7 +12,6 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
-from rarecast._core.forks import require_polars_threads
 from rarecast._drift.faults import NO_DECISION, Fault, count_faults, rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import drift_counts
@@ -212,7 +211,6 @@ def table_job(
         raise UsageError(f"adverse is {adverse!r}. Give True or False, and the number as reasons.")
     if count := checked_count("reasons", reasons):
         require_own_learner(model, "Reasons", "leave reasons at 0")
-        require_polars_threads("Giving reasons", unless_single=True)
     elif adverse:
         raise UsageError("adverse (--adverse) ranks the reasons. Give their number as reasons.")
     names = [keep] if isinstance(keep, str) else () if keep is None else keep

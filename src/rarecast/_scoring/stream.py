@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -50,9 +50,9 @@ class ScoringPass:
     def table(self) -> pl.DataFrame:
         """Return the whole output."""
         results = list(self.results())
-        # Column by column, and by vstack, as these need no threads in a forked process.
-        whole = reduce(_stacked, self.frames(results, self._places(results)))
-        return as_written(pl.DataFrame([column.rechunk() for column in whole]))
+        frames = self.frames(results, self._places(results))
+        # The parts of a folder may store a kept column in different types.
+        return as_written(pl.concat(frames, how="vertical_relaxed", rechunk=True))
 
     def stream(self) -> Iterator[pl.DataFrame]:
         """Yield the output in pieces. Where rows compete, an earlier pass ranks them."""
@@ -108,13 +108,6 @@ def _contributions(scorer: ModelScorer, span: RowRange) -> tuple[float, Floats, 
         values[unscored] = np.nan
         issues = structs.replace(issues, undecided=int(unscored.sum()))
     return baseline, values, issues
-
-
-def _stacked(above: pl.DataFrame, below: pl.DataFrame) -> pl.DataFrame:
-    if above.dtypes == below.dtypes:
-        return above.vstack(below)
-    # The parts of a folder may store a kept column in different types.
-    return pl.concat([above, below], how="vertical_relaxed")
 
 
 def contenders_of(results: Iterable[Output]) -> Iterator[Contenders]:

@@ -224,7 +224,6 @@ class Table:
         runner: Runner = _SERIAL,
     ) -> tuple[tuple[Column, ...], list[Finding]]:
         """Decide from every row how to read these columns. ``types`` adds to the options'."""
-        require_polars_threads("Training, or finding the kinds of columns,")
         names = [self.find(name) for name in names]
         asked = self.stated_kinds(types)
         known = {name: self._known_kind(name, asked.get(name)) for name in names}
@@ -334,6 +333,7 @@ def _paths(data: object) -> list[Any]:
 
 def open_table(data: object, options: ReadOptions = _DETECT) -> Table:
     """Open paths ("-" is standard input), an open file, a frame, an array or records."""
+    require_polars_threads("Reading a table")
     if isinstance(data, Table):
         if replace(options, allow=data.allow) not in (ReadOptions(allow=data.allow), data.options):
             raise UsageError(f"{data.name} is already open. Give the options to scan_table.")

@@ -15,7 +15,6 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.outputs import StrPath, atomic_output
 from rarecast._tables.names import as_written, quoted
 
@@ -48,7 +47,6 @@ def write_table(
 
     In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
-    require_polars_threads("Writing a table")
     file_format = output_format(out)
     frames = (_writable(as_written(frame), file_format) for frame in frames)
     if file_format == "parquet":

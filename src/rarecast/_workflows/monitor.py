@@ -12,7 +12,6 @@ from rarecast._assessment.labelled import inherited_roles
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import plural
@@ -59,7 +58,6 @@ def monitor(
     target: str | None = None,
 ) -> Evidence:
     """Follow a model through a table's periods, with whatever labels are known."""
-    require_polars_threads("Monitoring")
     length = None if every is None else Duration.of("every", every)
     model, rule = artifact.model, parse_rule(artifact.model.decision.rule)
     progress("Reading the table", 0, 0)

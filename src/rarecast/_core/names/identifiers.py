@@ -11,7 +11,6 @@ import polars as pl
 
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column
-from rarecast._core.forks import lacks_polars_threads
 from rarecast._core.hashing import hash_text, hash_texts
 from rarecast._core.text import text_key
 
@@ -73,8 +72,6 @@ def identifier_keys(names: pl.Series, column: Column) -> Ints:
 
 def identifiers(names: pl.Series, column: Column) -> pl.Series:
     """Return the text that each name's key is the hash of. Null stays null."""
-    if lacks_polars_threads():
-        return pl.Series([name and _identifier(name, column) for name in names], dtype=pl.String)
     names = names.alias("")
     keys = names.clone() if column.cased else names.str.to_lowercase()
     if keys.str.contains_any([".0", ",0"]).any():

@@ -9,7 +9,6 @@ import polars as pl
 import pyarrow as pa
 
 from rarecast._core.errors import DataError
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.time.zones import FIXED_ZONES
 from rarecast._tables.formats.source import Source, whole_file
 from rarecast._tables.formats.stored import StoredFile
@@ -21,7 +20,6 @@ _OWN_INTERVAL = b"\x0f\0\0\0stored.interval\0"
 
 def open_ipc(file: StoredFile) -> Source:
     """Load an Arrow IPC file or stream, which is what Feather is."""
-    require_polars_threads(f"Reading {file.name}")
     with file.reading("Feather or Arrow file") as stream:
         content = stream.read().replace(b"\x0f\0\0\0pandas.interval\0", _OWN_INTERVAL)
         is_file = content.startswith(b"ARROW1")
@@ -114,7 +112,4 @@ def _within_calendar(values: pl.Series) -> pl.Series:
     if values.dtype not in (pl.Date, pl.Datetime) or getattr(values.dtype, "time_unit", "") == "ns":
         return values
     first, last = pl.Series([datetime.min, datetime.max]).cast(values.dtype).to_physical()
-    counts = values.to_physical()
-    if first <= (counts.min() or 0) and (counts.max() or 0) <= last:  # clip would hang after a fork
-        return values
-    return counts.clip(first, last).cast(values.dtype)
+    return values.to_physical().clip(first, last).cast(values.dtype)

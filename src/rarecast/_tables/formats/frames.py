@@ -10,7 +10,6 @@ import polars as pl
 
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source, decoded, row_locator
 from rarecast._tables.formats.totals import (
@@ -83,7 +82,6 @@ def _totals_refusal(columns: Sequence[pl.Series], end: str, extremes: set[int]) 
 def _named_columns(data: Any) -> tuple[str, list[tuple[object, Any]]]:
     pandas = sys.modules.get("pandas")  # a caller with a pandas frame has imported it
     if isinstance(data, pl.LazyFrame):
-        require_polars_threads("Collecting a LazyFrame")
         data = data.collect()
     if isinstance(data, pl.DataFrame):
         return "Polars frame", [(column.name, column) for column in data]

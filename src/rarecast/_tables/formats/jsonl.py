@@ -12,7 +12,6 @@ import msgspec
 import polars as pl
 
 from rarecast._core.errors import DataError
-from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.decoding import TextDecoder
 from rarecast._tables.formats.source import Chunk, Source, row_locator
 from rarecast._tables.formats.stored import StoredFile
@@ -65,7 +64,6 @@ class JsonLinesFile(Source):
             texts = [json.dumps(v) if isinstance(v, list | dict) else v for v in values]
             column = column_of(texts, mark)
         if not as_numbers and column.dtype == pl.Float64 and mark:
-            require_polars_threads(f"Reading {self.name} with a decimal mark")
             return all_as_text(column).str.replace(".", mark, literal=True)
         return column if as_numbers else all_as_text(column)
 

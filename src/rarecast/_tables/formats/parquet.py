@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rarecast._core.errors import DataError
-from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.arrow import from_arrow, pandas_index, pandas_types
 from rarecast._tables.formats.source import CHUNK_ROWS, Chunk, Source, row_locator, whole_file
 from rarecast._tables.formats.stored import StoredFile, imported, reporting_failure
@@ -28,7 +27,6 @@ _DELTA_SCAN = {
 
 def open_parquet(file: StoredFile) -> Source:
     """Open a Parquet file."""
-    require_polars_threads(f"Reading {file.name}")
     with file.reading("Parquet file") as stream:
         try:
             pq.read_schema(file.path)
@@ -93,7 +91,6 @@ class ParquetFile(Source):
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield chunks of at most ``CHUNK_ROWS`` rows."""
-        require_polars_threads(f"Reading {self.name}")
         stored = {name: self._stored_names[self.names.positions[name]] for name in names}
         if not self._rows:
             yield Chunk({name: pl.Series(dtype=self.dtypes[name]) for name in names}, 0, str)

@@ -9,7 +9,6 @@ import polars as pl
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.forks import require_polars_threads
 from rarecast._tables.formats.source import Source, whole_file
 from rarecast._tables.formats.stored import StoredFile, imported
 from rarecast._tables.names import listed
@@ -63,7 +62,6 @@ def open_statistical(file: StoredFile, options: ReadOptions) -> Source | None:
     if not kind:
         return None
     read = getattr(imported("pyreadstat", "stats", f"{file.name} is a {kind} file"), reader)
-    require_polars_threads(f"Reading {file.name}")
     encoding, missing = options.encoding, missing_numbers(options.missing_spellings)
     stated = {} if reader == "read_por" else {"encoding": encoding and _iconv_name(encoding)}
     with (file := file.uncompressed()).reading(f"{kind} file"):

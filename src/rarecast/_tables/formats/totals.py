@@ -9,7 +9,6 @@ import polars as pl
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
-from rarecast._core.forks import lacks_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._tables.formats.header import cell_kind, rows_skipped
 from rarecast._tables.formats.source import Locate
@@ -98,7 +97,7 @@ def has_totals_label(lines: bytes, separator: str) -> bool:
 
 def largest_rows(columns: Sequence[pl.Series]) -> set[int]:
     """Return the rows with a column's largest or least number. Any totals are among them."""
-    if len(columns[0]) <= _MIN_SUMMANDS or lacks_polars_threads():
+    if len(columns[0]) <= _MIN_SUMMANDS:
         return set()
     numbers = [c for c in columns[:_MAX_COLUMNS] if c.dtype.is_integer() or c.dtype.is_float()]
     return {row for c in numbers for row in (c.arg_max(), c.arg_min()) if row is not None}

@@ -67,20 +67,6 @@ def _read_value(value: object, column: Column) -> float | str | None:
     return None if text is None else _read_text(text, column)
 
 
-def read_cells(texts: pl.Series, column: Column) -> tuple[pl.Series, list[int]]:
-    """Parse numbers, dates or times one cell at a time, and list the rows that are unreadable."""
-    values, unreadable = list[Any](), []
-    for row, text in enumerate(texts):
-        try:
-            values.append(_read_value(text, column))
-        except AmbiguousCellError:
-            raise
-        except ValueError:
-            values.append(None)
-            unreadable.append(row)
-    return typed_series(values, column), unreadable
-
-
 def typed_series(values: Sequence[Any], column: Column) -> pl.Series:
     """Put what `read_cell` returned in the Polars type that the column's kind uses."""
     if column.kind in STRING_KINDS:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Floats
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.hashing import hash_texts
 from rarecast._core.time.zones import clock_of
 from rarecast._tables.formats.source import Locate
@@ -110,7 +109,6 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
     if cells.dtype != pl.String:
         _count_typed(stats, name, cells, locate)
         return stats
-    require_polars_threads("Finding the kind of a text column")
     if (row := _dotted_code(cells)) is not None:
         stats.counts["dotted code"] = 1
         stats.first["dotted code"] = Cell(locate(row), name, cells[row])

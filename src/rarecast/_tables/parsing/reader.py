@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -11,17 +10,13 @@ from msgspec import structs
 from rarecast._core.arrays import Floats
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
-from rarecast._core.forks import lacks_polars_threads, require_polars_threads
 from rarecast._core.time.zones import Zones
 from rarecast._tables.formats.source import Locate, Source
-from rarecast._tables.names import quoted
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.cells import (
-    AmbiguousCellError,
     date_orders,
     missing_numbers,
-    read_cells,
 )
 from rarecast._tables.parsing.dates import DAY, read_dates, read_times
 from rarecast._tables.parsing.epochs import epoch_of, read_counts
@@ -113,7 +108,6 @@ class ColumnReader:
         else:
             values, unreadable = self._parse(all_as_text(stored), locate)
         if kind == "number":
-            # Not fill_nan or is_in, which need Polars' threads: see `forks`.
             if np.count_nonzero(np.isnan(values.to_numpy())) > values.null_count():
                 values = values.set(values.is_nan(), None)
             if self._sentinels:
@@ -147,7 +141,6 @@ class ColumnReader:
         """Trim the cells, but for the spellings that only their padding tells apart."""
         if not (padded := [text for text in self._column.exact if text != trim(text)]):
             return trim_all(texts, self._missing)
-        require_polars_threads(f"Reading the padding of {quoted(self._column.name)}")
         is_kept = texts.is_in(padded, nulls_equal=True)
         return texts.zip_with(is_kept, trim_all(texts, self._missing))
 
@@ -169,11 +162,6 @@ class ColumnReader:
             first = text.drop_nulls().head(1000).str.replace(",", ".")
             epoch = epoch_of(first.cast(pl.Float64, strict=False).drop_nulls().to_list())
             self._column, self._may_count = structs.replace(self._column, epoch=epoch), False
-        if lacks_polars_threads():
-            with suppress(AmbiguousCellError):
-                if not (self._fixed or self._source.serial_shift):
-                    return read_cells(text, self._column)
-            require_polars_threads(f"Reading the text of {quoted(self._column.name)} as {kind}s")
 
         def cell(where: pl.Series) -> errors.Cell:
             row = where.arg_true()[0]

@@ -10,7 +10,6 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Kind
-from rarecast._core.forks import lacks_polars_threads
 
 _PADDING = " \t\r\n\v\f\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
 # Single quotes, and the ="007" that keeps a spreadsheet from dropping zeros.
@@ -51,10 +50,6 @@ def mostly_repeats(cells: pl.Series) -> bool:
 
 def trim_all(cells: pl.Series, missing: Iterable[str]) -> pl.Series:
     """Apply ``trim`` to every cell, and make the spellings of missing null."""
-    if lacks_polars_threads():
-        texts, words = (cell and trim(cell) for cell in cells), set(missing)
-        present = [text if text and text.lower() not in words else None for text in texts]
-        return pl.Series(present, dtype=pl.String)
     if mostly_repeats(cells):
         distinct = cells.unique()  # far quicker than trimming every cell, and most need none
         trimmed = _trim_each(distinct, missing)
@@ -99,8 +94,6 @@ def all_as_text(values: pl.Series) -> pl.Series:
         return values.cast(pl.String)
     if dtype == pl.Float32:  # by its shortest digits, so that 0.1 stays 0.1
         values = values.cast(pl.String).cast(pl.Float64)
-    if lacks_polars_threads():
-        return pl.Series([as_text(value) for value in values], dtype=pl.String)
     distinct = values.drop_nulls().unique()
     texts = pl.Series([as_text(value) for value in distinct], dtype=pl.String)
     return values.replace_strict(distinct, texts, default=None, return_dtype=pl.String)

@@ -9,7 +9,6 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.forks import lacks_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._core.time.zones import Zones, clock_of
 from rarecast._tables.names import quoted
@@ -44,8 +43,6 @@ def written_offsets(stored: pl.Series) -> Floats | None:
     if dtype not in (pl.String, pl.Categorical, pl.Enum):
         return None
     cells = stored.cast(pl.String)
-    if lacks_polars_threads():
-        return np.array([written_offset(cell) for cell in cells], np.float64)
     if not cells.str.contains(WRITTEN_ZONE).any():
         return None
     if cells.str.ends_with("Z").all():  # far quicker than finding each cell's zone

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.finding import Finding
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.runner import Threads
 from rarecast._tables.formats.csv.dialect import find_dialect
 from rarecast._tables.formats.csv.irregular import check_not_merged, split_block
@@ -126,7 +125,6 @@ class CsvFile(Source):
         return Threads(self._threads).map(parse, self._checked_blocks(positions))
 
     def _checked_blocks(self, positions: dict[str, int]) -> Iterator[_Block]:
-        require_polars_threads(f"Reading {self.name}")
         decoder, dialect = self._decoder, self._dialect
         line, rest, is_empty = dialect.line, b"", True
         for more, final in _data_blocks(decoder.blocks(BLOCK_BYTES), dialect.offset):

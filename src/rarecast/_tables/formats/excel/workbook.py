@@ -24,7 +24,6 @@ from python_calamine import (
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.forks import require_polars_threads
 from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
 from rarecast._tables.formats.excel.formulas import (
@@ -99,7 +98,6 @@ class _SheetSource(MemorySource):
 def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     """Open the sheet that was asked for, or else the one that clearly holds the table."""
     name = file.name
-    require_polars_threads(f"Reading {name}")
     with file.reading("workbook") as stream, _naming_causes(name):
         book = _book(file, stream, kind)
         areas = ods_areas(zipfile.ZipFile(stream)) if kind == "ods" else None
