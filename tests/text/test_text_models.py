@@ -12,9 +12,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import rarecast
-from rarecast._core.runner import Threads, silent
-from rarecast._dataset import profile, text
+from rarecast._dataset import profile
 from rarecast._tables.table import open_table
+from rarecast._training.features import text
 from tests.preparing import prepared_with
 from tests.synthetic import codes, estimate, in_parts, messages
 
@@ -98,7 +98,7 @@ def test_no_folds_model_sees_a_score_that_used_its_held_out_labels(time):
         sample, targets=replace(sample.targets, event=sample.targets.event ^ held_out)
     )
     frame = TABLE[sample.targets.position]
-    *_, other = text.with_text_models(data.schema, flipped, frame, data.split, Threads(), silent)
+    other = text.with_text_models(replace(data, uniform_sample=flipped, cells=frame)).uniform_sample
     everything, own = np.ones(len(held_out), bool), data.split.index_of(fold)
     np.testing.assert_array_equal(other.inputs(everything, own), sample.inputs(everything, own))
     np.testing.assert_array_equal(other.matrix[held_out], sample.matrix[held_out])

@@ -12,7 +12,8 @@ import rarecast
 from rarecast._learners.lightgbm.learner import CombinationLearner, LightGbmLearner
 from rarecast._model.trees.component import Trees
 from rarecast._storage.archive import load_model
-from rarecast._training import bagging, feature_selection, fitting
+from rarecast._training import bagging, fitting
+from rarecast._training.features import selection
 from tests.synthetic import estimate
 
 pytestmark = [
@@ -75,7 +76,7 @@ def test_combinations_lower_the_loss_on_new_rows(monkeypatch):
     model = trained(ridge)
     assert f"{COMBINED} (" in origin(model)["learner"]
     assert origin(model)["derived_features"].startswith("a + 0.0")
-    monkeypatch.setattr(feature_selection, "random_combinations", lambda *_: ())
+    monkeypatch.setattr(selection, "random_combinations", lambda *_: ())
     without = rarecast.train(ridge(1), "y", **QUICK)
     assert fresh_loss(model, ridge) < 0.95 * fresh_loss(without, ridge)
 
@@ -125,7 +126,7 @@ def test_crosses_that_do_not_help_the_blend_are_left_out(monkeypatch, tmp_path):
 def test_a_cross_of_noise_does_not_leak_the_label(monkeypatch, max_levels):
     monkeypatch.setattr(fitting, "screen_crosses", lambda *_: [(0, 3), (0, 1, 3)])
     monkeypatch.setattr(fitting, "_MIN_GAIN_OF_CROSSES", -1)
-    monkeypatch.setattr(feature_selection, "_MAX_CROSS_LEVELS", max_levels)
+    monkeypatch.setattr(selection, "_MAX_CROSS_LEVELS", max_levels)
     monkeypatch.setattr("rarecast._dataset.profile._NON_EVENTS", 2000)
     model = rarecast.train(access(3, 8000, strength=0), "y", negatives_per_positive=1, **WITH_DESK)
     assert combines_columns(model)

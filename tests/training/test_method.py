@@ -18,9 +18,9 @@ from rarecast._model.ensemble import BagModel
 from rarecast._options import TrainOptions
 from rarecast._thresholds.rules import parse_rule
 from rarecast._training.bagging import fit_bags
-from rarecast._training.feature_selection import base_spec
+from rarecast._training.features.fold_data import FoldData
+from rarecast._training.features.selection import base_spec
 from rarecast._training.fitting import calibrate_and_choose_threshold, fit
-from rarecast._training.fold_data import FoldData
 from rarecast._training.out_of_fold import QuantileMap
 from rarecast._training.pilot import fit_pilot
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from rarecast._core.arrays import Bools, Ints
 from rarecast._core.column import Column
@@ -22,6 +23,7 @@ from rarecast._dataset.checks.table import (
     table_findings,
 )
 from rarecast._dataset.columns import updated, without_idle_time
+from rarecast._dataset.encoder import NestedTextModels, TrainingEncoder
 from rarecast._dataset.entities import finest_entity, has_events_to_encode, with_cluster_entity
 from rarecast._dataset.profile import DataProfile, choose_inputs, profile_data, training_contents
 from rarecast._dataset.sample import Sample
@@ -33,7 +35,6 @@ from rarecast._dataset.split import (
     plan_split,
 )
 from rarecast._dataset.survey import Survey
-from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_models
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._history.spec import HistorySpec
 from rarecast._options import TrainOptions
@@ -54,12 +55,13 @@ class PreparedData:
     rows: int  # with a label, in the whole table
     findings: tuple[Finding, ...]
     event_hashes: Hashes  # of the training events' cells, in the order of that sample
-    texts: dict[int, NestedTextModels]
+    cells: pl.DataFrame | None  # of that sample, until its texts have been scored
     entities: tuple[Column, ...] = ()
     history: HistorySpec | None = None  # its features are the last inputs
     # The direction of each constrained input, by its index. Nothing is derived from those.
     monotone: Mapping[int, int] = field(default_factory=dict)
     name_columns: tuple[Column, ...] = ()
+    texts: dict[int, NestedTextModels] = field(default_factory=dict)  # by the index of the input
 
     @property
     def encoder(self) -> TrainingEncoder:
@@ -144,12 +146,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     findings += level_findings
     schema = with_ranges(schema, training, roles.time)
     event_hashes = schema.row_hashes(training.matrix[training.targets.event])
-    texts: dict[int, NestedTextModels] = {}
-    if any(column.kind == "text" for column in schema.columns):
-        frame = profile.frame.filter(fold_ids >= 0)
-        schema, texts, training = with_text_models(
-            schema, training, frame, split, labelled.runner, labelled.progress
-        )
+    has_text = any(column.kind == "text" for column in schema.columns)
     history = None
     if entities and roles.time:
         history = HistorySpec(roles.time, roles.target, roles.label_delay)
@@ -162,7 +159,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         survey.rows,
         tuple(findings),
         event_hashes,
-        texts,
+        profile.frame.filter(fold_ids >= 0) if has_text else None,
         tuple(entities),
         history,
         {j: sign for j, c in enumerate(schema.columns) if (sign := survey.directions.get(c.name))},

@@ -24,7 +24,7 @@ class Sample:
     # Each row's keep rate: the chance that one bag draws a non-event with this row's features. None
     # where there are no bags, and the whole uniform sample is used.
     bag_rate: Floats | None = None
-    # By row, fold and text column: the score that the fold's model is to see. See text.py.
+    # By row, fold and text column: the score that the fold's model is to see. See encoder.py.
     text_scores: Floats | None = None
     text_inputs: tuple[int, ...] = ()
 

@@ -13,7 +13,7 @@ from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
 from rarecast._learners.base import Fit, Learner, TrainingSet, one_blas_thread
 from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
-from rarecast._training.fold_data import FeatureSpec, FittedBag, FoldData
+from rarecast._training.features.fold_data import FeatureSpec, FittedBag, FoldData
 from rarecast._training.stacking import Blend, fit_blend
 
 _TRIAL_FOLDS = 2

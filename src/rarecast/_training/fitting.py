@@ -19,7 +19,8 @@ from rarecast._options import TrainOptions
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
 from rarecast._training.effects import centred
-from rarecast._training.feature_selection import (
+from rarecast._training.features.fold_data import FeatureSpec, FittedBag, ensemble_predictor
+from rarecast._training.features.selection import (
     base_spec,
     screen_crosses,
     with_coarse_bins,
@@ -27,7 +28,6 @@ from rarecast._training.feature_selection import (
     with_crosses,
     with_discovered_features,
 )
-from rarecast._training.fold_data import FeatureSpec, FittedBag, ensemble_predictor
 from rarecast._training.level import at_latest_level
 from rarecast._training.out_of_fold import (
     MappedPredictor,

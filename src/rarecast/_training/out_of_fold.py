@@ -9,8 +9,8 @@ from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.hashing import draw, hash_rows
+from rarecast._dataset.encoder import TrainingEncoder
 from rarecast._dataset.prepare import PreparedData
-from rarecast._dataset.text import TrainingEncoder
 from rarecast._metrics.scores import Scored
 from rarecast._model.ensemble import CHUNK_ROWS
 from rarecast._model.model import Predictor

@@ -12,7 +12,12 @@ from rarecast._learners.base import COARSE_BINS
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._model.model import Predictor
 from rarecast._model.trees.component import Trees
-from rarecast._training.fold_data import FeatureSpec, FittedBag, FoldData, ensemble_predictor
+from rarecast._training.features.fold_data import (
+    FeatureSpec,
+    FittedBag,
+    FoldData,
+    ensemble_predictor,
+)
 from rarecast._training.out_of_fold import log_odds_by_fold
 
 _LEARNER = LightGbmLearner("pilot", {"num_leaves": 10, "learning_rate": 0.2}, COARSE_BINS)

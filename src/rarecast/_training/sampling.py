@@ -9,9 +9,9 @@ import numpy as np
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.hashing import draw
 from rarecast._core.odds import sigmoid
+from rarecast._dataset.encoder import TrainingEncoder
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
-from rarecast._dataset.text import TrainingEncoder
 from rarecast._rows.bound import Rows
 from rarecast._scan import Collector, collect
 from rarecast._training.pilot import PilotModel

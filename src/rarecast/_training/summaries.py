@@ -22,8 +22,8 @@ from rarecast._model.model import FrozenModel
 from rarecast._options import TrainOptions
 from rarecast._scoring.collectors import for_storage
 from rarecast._training.effects import shapes_of
+from rarecast._training.features.fold_data import FeatureSpec
 from rarecast._training.fitting import CalibratedFit
-from rarecast._training.fold_data import FeatureSpec
 from rarecast._training.out_of_fold import log_odds_by_fold
 from rarecast._training.recipe import library_versions
 

@@ -14,7 +14,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
 from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
-from rarecast._dataset.prepare import PreparedData, prepare
+from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.results import Evidence
 from rarecast._evaluation.segments.rows import check_segments
@@ -24,14 +24,14 @@ from rarecast._model.ensemble import BagModel
 from rarecast._options import TrainOptions
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import require_floor
+from rarecast._training.features.fold_data import FittedBag
+from rarecast._training.features.steps import FeatureSteps
 from rarecast._training.fitting import (
     CalibratedFit,
     UncalibratedFit,
     calibrate_and_choose_threshold,
     fit,
 )
-from rarecast._training.fold_data import FittedBag
-from rarecast._training.history import HistoryRows, with_history_features
 from rarecast._training.summaries import provenance_of, sketch_events
 from rarecast._training.validation import training_policy, validate
 
@@ -46,13 +46,12 @@ def compare(
     by = check_segments(test or table, options.by, options.target, runner)
     options, rule = replace(options, by=None), options.rule  # only a test table may have the column
     with one_blas_thread():
-        data = prepare(survey(table, options, runner, progress), options)
+        data = FeatureSteps(survey(table, options, runner, progress))(options)
         if test is None and not data.split.has_test:
             raise UsageError(
                 "compare needs rows to test on. Give test_size above 0, or a test table."
             )
         policy, history = training_policy(table, data, rule), table if data.history else None
-        data = with_history_features(data, HistoryRows(table))
         roles, record = data.table.reader.roles, TrainingRecord(events=sketch_events(data))
         artifacts, scores, seconds, findings, read_findings = {}, {}, {}, list(data.findings), []
         for name, calibrated, taken in _strategies(data, options):

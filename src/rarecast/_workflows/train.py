@@ -8,15 +8,14 @@ from msgspec import structs
 from rarecast._assessment.assess import assess, report_shapes
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
-from rarecast._dataset.prepare import prepare
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.model_checks import LEVEL_CODES
 from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
 from rarecast._options import TrainOptions
 from rarecast._tables.table import Table
+from rarecast._training.features.steps import FeatureSteps
 from rarecast._training.fitting import CalibratedFit, calibrate_and_choose_threshold, fit
-from rarecast._training.history import HistoryRows, with_history_features
 from rarecast._training.recipe import recipe_of
 from rarecast._training.summaries import new_artifact
 from rarecast._training.validation import training_policy, validate
@@ -25,13 +24,13 @@ from rarecast._training.validation import training_policy, validate
 def train(table: Table, options: TrainOptions, runner: Runner, progress: Progress) -> Artifact:
     """Return a model that has been measured on the test rows, or else out of fold."""
     table = table.divided()
-    by, history = options.by and table.find(options.by), HistoryRows(table)
+    by = options.by and table.find(options.by)
     with one_blas_thread():
         surveyed = survey(table, options, runner, progress)
         recipe = recipe_of(options, table, surveyed.fingerprint)
-        data = prepare(surveyed, options)
+        prepare = FeatureSteps(surveyed)
+        data = prepare(options)
         policy = training_policy(table, data, options.rule)
-        data = with_history_features(data, history)
         calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)
         scores, test = validate(data, calibrated, policy, by)
         artifact = new_artifact(data, calibrated, test, options, recipe)
@@ -51,7 +50,7 @@ def train(table: Table, options: TrainOptions, runner: Runner, progress: Progres
             return artifact
         outdated = [*calibrated.findings, *data.findings]
         del data, calibrated, scores, test  # the refit needs their memory
-        data = with_history_features(prepare(surveyed, replace(options, test_size=0)), history)
+        data = prepare(replace(options, test_size=0))
         calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)
         saved = new_artifact(data, calibrated, None, options, recipe)
     return _refitted(artifact, outdated, saved, calibrated)

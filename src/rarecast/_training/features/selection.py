@@ -17,7 +17,7 @@ from rarecast._features.discovery import (
 )
 from rarecast._features.encodings import Encoding
 from rarecast._learners.base import FINE_BINS
-from rarecast._training.fold_data import (
+from rarecast._training.features.fold_data import (
     FeatureSpec,
     encoding_rows,
 )

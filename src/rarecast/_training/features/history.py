@@ -31,8 +31,8 @@ from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._model.ensemble import Ensemble
 from rarecast._tables.names import listed
 from rarecast._tables.table import Table
-from rarecast._training.feature_selection import base_spec
-from rarecast._training.fold_data import FeatureSpec, FoldData
+from rarecast._training.features.fold_data import FeatureSpec, FoldData
+from rarecast._training.features.selection import base_spec
 from rarecast._training.pilot import fit_pilot, pilot_sample
 
 _LEARNER = LightGbmLearner(

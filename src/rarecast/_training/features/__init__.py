@@ -1,0 +1,1 @@
+"""The steps that give a training table its features: text, history, and derived ones."""
