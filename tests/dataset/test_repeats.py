@@ -190,6 +190,15 @@ def test_an_ignored_id_still_keeps_its_rows_together(name, options):
     assert name not in model.features
 
 
+def test_messages_that_were_sent_again_with_new_references_are_kept_together():
+    random = np.random.default_rng(1)
+    words = ["".join(letters) for letters in random.choice(list("aeioustrnk"), (2000, 5))]
+    texts, which = [" ".join(random.choice(words, 10)) for _ in range(500)], np.arange(3000) % 500
+    notes = [f"{texts[index]}, case A{row}" for row, index in enumerate(which)]
+    table = pl.DataFrame({"note": notes, "x": random.random(3000), "y": which % 9 == 0})
+    assert estimate(fit(table).report, "roc_auc") < 0.62
+
+
 def admissions(frailty, seed=0):
     """Return about six stays of each patient, some of whom are frailer for no recorded cause."""
     random = np.random.default_rng(seed)
@@ -243,10 +252,14 @@ def test_patients_are_found_despite_stray_labels_and_missing_names():
     assert by_name.filter(pl.col("fold") > 1)["patient"].to_list() == [None]
 
 
-def test_with_time_a_recurring_patient_is_a_group_unless_named_as_an_entity():
+def test_with_time_a_recurring_patient_is_a_group_unless_history_learns_their_labels():
     table = visits(3).with_columns(day=ROW // 10)
     assert folds_of_each(prepared(table, time="day", test_size=0.2), table["patient"]) == 1
-    assert prepared(table, time="day", entities=["patient"]).uniform_sample.targets.group is None
+    table = table.with_columns(shop=ROW % 40)
+    for entity in ("shop", "patient"):
+        data = prepared(table, time="day", entities=entity, test_size=0.2)
+        assert folds_of_each(data, table["patient"]) == 1
+    assert refusal_of(table, time="day", entities="patient", label_delay=0)[0] == "leakage"
 
 
 def test_a_backtest_is_refused_only_if_patients_return_in_later_periods():

@@ -127,16 +127,16 @@ def test_a_late_arrival_that_the_history_covers_is_scored(model, earlier, later)
 
 
 def test_rows_that_have_lost_their_entity_are_refused(model, earlier, later):
-    with pytest.raises(DataError, match='empty in "card"') as refused:
+    with pytest.raises(DataError, match='placeholder in "card"') as refused:
         model.predict_proba(later[:50].with_columns(card=pl.lit(None, str)), history=earlier)
     assert refused.value.code == "newly-missing"
     scorer, _ = online_scorer(model._model, open_table(earlier))
-    with pytest.raises(DataError, match='empty in "card"'):
+    with pytest.raises(DataError, match='placeholder in "card"'):
         scorer.score(as_records(later[:50].with_columns(card=None)), 0, None)
 
 
 def test_ids_that_are_lost_in_many_rows_to_score_are_refused(model, earlier, later):
-    for card in (pl.lit("0"), pl.when(pl.int_range(later.height) % 5 > 1).then("card")):
+    for card in (pl.lit("X"), pl.when(pl.int_range(later.height) % 5 > 1).then("card")):
         rows = later.with_columns(card=card)
         refusal_of(model.predict_proba, rows, history=earlier).match("no older row of the")
 
@@ -146,6 +146,20 @@ def test_ids_that_changed_their_format_some_time_ago_are_refused(model, earlier,
     card = pl.when(changed < TIME).then(pl.format("new-{}", "card")).otherwise("card")
     rows, history = (table.with_columns(card=card) for table in (later, earlier))
     refusal_of(model.predict_proba, rows, history=history).match("ids may have changed then")
+
+
+def test_a_history_that_lost_its_events_for_a_while_is_refused(model, earlier, later):
+    age = earlier["timestamp"].max() - TIME
+    is_lost = age.is_between(timedelta(days=12), timedelta(days=50))
+    history = earlier.with_columns(fraud=pl.col("fraud") * ~is_lost)
+    refusal_of(model.predict_proba, later, history=history).match("no event among the")
+
+
+@pytest.mark.parametrize("placeholder", ["0", "Unknown"])
+def test_a_placeholder_is_not_taken_for_one_busy_card(model, earlier, later, placeholder):
+    card = pl.when(pl.int_range(pl.len()) % 8 == 0).then(pl.lit(placeholder)).otherwise("card")
+    with pytest.raises(DataError, match='placeholder in "card"'):
+        model.predict_proba(later.with_columns(card=card), history=earlier)
 
 
 def test_a_burst_of_new_cards_is_scored(model, earlier, later):

@@ -1,5 +1,7 @@
 """Numbers in another unit than training's, and codes for "no value" that training never had."""
 
+from datetime import date
+
 import numpy as np
 import polars as pl
 import pytest
@@ -195,6 +197,16 @@ def test_a_cost_that_is_a_code_decides_nothing(ignore):
     assert model.predict_table(rows)["prediction"].null_count() == 20
     assert model.predict_table(rows, allow=CODE)["prediction"].null_count() == 0
     refusal_of(model.evaluate, rows).match('"shoe" in 20 of')
+
+
+@pytest.mark.parametrize("placeholder", [date(9999, 12, 31), date(1900, 1, 1)])
+def test_a_placeholder_for_a_date_gives_no_score(placeholder):
+    seen = pl.lit(date(2025, 1, 1)) + pl.duration(days=pl.int_range(pl.len()) % 300)
+    table = visits().with_columns(seen=seen, born=seen - pl.duration(days=365 * pl.col("age")))
+    model = trained(table.drop("age"), time="seen")
+    rows = pl.concat([table[:3].with_columns(born=placeholder), table[3:300]])
+    assert model.predict_table(rows)["probability"].is_null().arg_true().to_list() == [0, 1, 2]
+    refusal_of(model.predict_proba, rows.row(0, named=True)).match('"born"')
 
 
 def test_a_renamed_category_is_refused_and_an_added_one_is_not():

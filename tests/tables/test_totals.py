@@ -164,3 +164,15 @@ def test_totals_that_pandas_has_added_are_refused():
         assert refused.value.code == "totals-row"
     named = pd.DataFrame([*SHOPS, ["Total", "north", 140, 2.25]], columns=HEADER).set_index("shop")
     assert read_table(named).height == 61
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+def test_subtotals_that_are_named_for_their_group_are_refused(tmp_path, as_file):
+    blocks = []
+    for index, shop in enumerate(["Lyon", "Le Mans", "Nice"]):
+        amounts = [10.5 + index + row for row in range(12)]
+        columns = {"shop": [*[shop] * 12, f"{shop} Total"], "amount": [*amounts, sum(amounts)]}
+        blocks.append(pl.DataFrame(columns))
+    pl.concat(blocks).write_csv(tmp_path / "t.csv")
+    with pytest.raises(rarecast.DataError, match="totals of other rows"):
+        rarecast.read_table(tmp_path / "t.csv" if as_file else pl.concat(blocks))

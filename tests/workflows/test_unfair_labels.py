@@ -266,3 +266,25 @@ def test_rows_with_a_stray_time_get_no_queue_of_their_own():
     )
     predictions = model.predict_table(rows)["prediction"]
     assert (predictions[:30].null_count(), predictions.sum()) == (30, 3 * 90)
+
+
+def test_monitoring_measures_neither_events_alone_nor_their_copies(model):
+    rows = claims(1)
+    report = model.monitor(rows.with_columns(false=pl.when("false").then("false")))
+    assert set(report.periods["basis"]) == {"expected"}
+    refused("duplicate-rows", model.monitor, pl.concat([rows, *[rows.filter("false")] * 2]))
+
+
+@pytest.mark.parametrize("options", [{"by": "owner"}, {"threshold": "top=5,per=owner"}])
+def test_segments_and_periods_name_no_address(options, tmp_path):
+    owner = pl.format("user{}@example.org", pl.int_range(pl.len()) % 25)
+    model = rarecast.train(claims(0).with_columns(owner=owner), "false", **options, **QUICK)
+    model.save(tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        assert not any(b"@example" in archive.read(name) for name in archive.namelist())
+
+
+def test_an_official_number_is_no_input():
+    numbers = np.random.default_rng(0).integers(10**8, 9 * 10**8, 9000)
+    model = rarecast.train(claims(0).with_columns(social_security=numbers), "false", **QUICK)
+    assert "social_security" not in model.features

@@ -31,7 +31,7 @@ def unfair_row_findings(
             or _seen_group_findings(artifact, roles, rows)
         ),
         *weight_findings(artifact, roles, rows),
-        *_copy_findings(artifact, rows, events),
+        *copy_findings(artifact, rows, events),
         *_alerts_only_findings(artifact, rows),
     ]
 
@@ -95,7 +95,7 @@ def _seen_group_findings(artifact: Artifact, roles: Roles, rows: Scored) -> list
     return [refusal("seen-rows", message)]
 
 
-def _copy_findings(artifact: Artifact, rows: Scored, events: Hashes) -> list[Finding]:
+def copy_findings(artifact: Artifact, rows: Scored, events: Hashes) -> list[Finding]:
     """Refuse events that are copies, unlike those of training: over-sampled, or joined twice."""
     sketch, trained, count = artifact.record.events, artifact.held_out, len(events)
     if not (sketch and trained and count) or sketch.repeated >= _MANY_COPIES:

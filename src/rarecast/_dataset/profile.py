@@ -15,9 +15,9 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
 from rarecast._core.names.identifiers import name_key
+from rarecast._core.names.personal import are_personal_numbers
 from rarecast._core.time.duration import DAY
 from rarecast._dataset.categories.lifetimes import ends_at_events
-from rarecast._dataset.categories.personal import are_personal_numbers
 from rarecast._dataset.categories.spellings import (
     TEXT_TYPES,
     Spellings,
@@ -42,8 +42,12 @@ _IDENTIFIER_NAME = re.compile(
 )
 # "savings_account" may be an amount, so most of these words must stand alone or before "number".
 _PERSONAL_WORD = "(phone|mobile|cell|tel|fax|contact|card|cc|pan|account|acct)"
+_OFFICIAL_ID = (
+    r"ssn|passport|social[\W_]?(security|insurance)|national[\W_]?insurance|^(sin|tin|bsn)"
+)
 _PERSONAL_NAME = re.compile(
-    rf"(?i)(phone|msisdn|ssn|iban|passport|^{_PERSONAL_WORD}|{_PERSONAL_WORD}[\W_]?(no|nr|nbr|num|number))_?\d?$"
+    rf"(?i)(phone|msisdn|iban|{_OFFICIAL_ID}|^{_PERSONAL_WORD}|"
+    rf"{_PERSONAL_WORD}[\W_]?(no|nr|nbr|num|number))_?\d?$"
 )
 # Only its name tells a patient who is frailer than others from a shop that is riskier.
 _PERSON = "customer|client|patient|member|user|borrower|applicant|subscriber|employee|person"
@@ -314,6 +318,7 @@ def is_person_id(column: Column) -> bool:
 
 
 def is_named_as_id(name: str) -> bool:
+    """Say whether a name ends in a word such as "id" or "number"."""
     return bool(_IDENTIFIER_NAME.search(name))
 
 

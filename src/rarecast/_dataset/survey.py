@@ -86,9 +86,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     bound = BoundTable(table.name, counts.parts, reader, runner, progress)
     non_events = sum(n for label, n in counts.labels.items() if not reader.classes.is_event(label))
     non_events = max(non_events, 1)
-    ids = (
-        [] if options.entities else ignored_ids(table, options.ignore, [*features, *reader.columns])
-    )
+    ids = ignored_ids(table, options.ignore, [*features, *reader.columns])
     profile, fingerprint = profile_data(bound, features, non_events, options.random_state, by, ids)
     sample, frame = profile.targets, profile.frame
     check_cost_columns(options.rule, sample.scored(np.zeros(len(sample))))
@@ -101,7 +99,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     )
     entities = [column for column in features if column.name in map(table.find, options.entities)]
     stated = {*table.stated_kinds(options.types), roles.time.name if roles.time else ""}
-    repeats = find_repeats(profile, features, roles, stated, bool(entities))
+    repeats = find_repeats(profile, features, roles, stated, entities)
     bound, profile = with_row_key(bound, profile, repeats.key)
     return Survey(
         source=table,

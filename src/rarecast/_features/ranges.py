@@ -39,6 +39,7 @@ _CUT_OFF = 0.02  # the share of the range beyond a percentile, where a trend was
 _NARROW, _AWAY_FROM_ZERO = 4, 10  # the most by which the largest value exceeds the least
 _COMPACT = 3  # the whole range, over that between the first and last percentile
 _MIN_UNUSUAL, _MIN_DISTANT = 0.5, 0.1  # shares of the rows to score
+_PLAUSIBLE_DAYS = (-25_202.0, 47_482.0)  # from 1901 to 2100, counted from 1970
 _COUNTED_ROWS = 256
 _INFINITE = 1e300  # some programs write the largest double in its place
 _MIN_ZEROED_ROWS = 200  # fewer may be made up, to try one column with the others at zero
@@ -112,6 +113,13 @@ def range_of(
     if is_percent and found.possible[1] is None:
         found = structs.replace(found, possible=_bounds([-np.inf, max(1, 10 * spread.high)]))
     return structs.replace(found, has_zeros=has_zeros)
+
+
+def range_of_dates(days: Floats) -> Range:
+    """Rule out the placeholders of databases, such as 9999-12-31, unless training had some."""
+    first, last = _PLAUSIBLE_DAYS
+    possible = None if (days < first).any() else first, None if (days > last).any() else last
+    return Range(possible=possible, has_zeros=True)
 
 
 def _steady_range(spread: _Spread, bulks: Floats, least_share: float) -> Range:

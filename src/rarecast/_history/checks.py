@@ -18,8 +18,9 @@ from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
 from rarecast._history.needs import blanks, copied_share, is_rescaled, known_share, usual_sizes
 from rarecast._history.rows import EVENT, TIME, key_of
-from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
+from rarecast._history.shortfalls import QUIET, Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
+from rarecast._roles.columns import entity_keys
 from rarecast._tables.names import listed
 
 SHORT = "history-short"
@@ -30,6 +31,7 @@ _FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two
 _RECENT_SHARES = (1, 1 / 4, 1 / 16)  # of the past that is needed
 _MIN_STRANGERS, _NEARLY_ALL, _FEWER_KNOWN = 100, 0.9, 0.7  # rows; and two shares
 _MANY_KNOWN = 0.8  # the share of training's rows whose entity had a past
+_NO_IDS = ("0", "-1", "-", "?", "unknown", "Unknown", "UNKNOWN", "undefined", "missing", "none")
 _FEW_COPIES = 0.1  # a share of the rows
 _LEAKING_COPIES = 0.05  # a share of the events
 _OWN_UNIT, _CURRENCY = 6, 1.8  # the least factors of another unit, for rows of the same entities
@@ -65,6 +67,7 @@ def judge_history(
             found += _emptied_columns(spec, usual, history, own.rows.all, share)
         found += _strangers(spec, usual, history, own.rows.all)
         found += _renamed_entities(spec, history, own.rows.all)
+        found += _lost_events(spec, past, own)
         found += _copied_events(spec, history, own.rows.all)
         lost = [*lost_entity_findings(spec, data, history), *unit_findings(spec, history, data)]
     return limits, [*lost, *short_findings(found)]
@@ -194,6 +197,28 @@ def _renamed_entities(
             yield Shortfall(cause, times)
 
 
+def _lost_events(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator[Shortfall]:
+    """Find a long run of non-events that the labels' windows cover, though events follow it."""
+    if spec.max_quiet is None or not (spec.label_windows and data.rows):
+        return
+    if any(
+        2 * len(keys) < n for keys, n in zip(history.entities, spec.entity_counts, strict=False)
+    ):
+        return  # a few entities may have no event for long
+    times, events = data.rows.all, (history | data).events.all
+    due = spec.delay.before(times[:1])[0]
+    starts, ends = events[:-1], np.minimum(events[1:], due)
+    labels = history.labels.count(np.nextafter(starts, np.inf), ends)
+    is_lost = (labels > QUIET * spec.max_quiet) & (spec.event_rate * labels >= _MANY_ROWS)
+    for gap in np.flatnonzero(is_lost & (ends > due - spec.label_windows[-1])):
+        start, end = (time_in_words(time, spec.time) for time in (starts[gap], ends[gap]))
+        yield Shortfall(
+            f'has, in "{spec.target.name}", no event among the {labels[gap]:,} labels from {start} '
+            f"to {end}, where training had {spec.event_rate * labels[gap]:,.0f} in as many",
+            times,
+        )
+
+
 def _copied_events(spec: HistorySpec, history: pl.DataFrame, times: Floats) -> Iterator[Shortfall]:
     """Find events that a join or an append has repeated, unlike the other rows and training's."""
     events = history.filter(pl.col(EVENT))
@@ -225,14 +250,24 @@ def lost_entity_findings(
     lost = [
         entity.name
         for entity in spec.entities
-        if data[key_of(entity)].null_count() >= max(_MANY_ROWS, data.height / 2)
-        and history[key_of(entity)].null_count() < _FEW_CELLS * history.height
+        if _is_lost(entity, data[key_of(entity)], history[key_of(entity)])
     ]
     message = (
-        f"Most of the rows to score are empty in {listed(lost)}, unlike their history. They would "
-        "be scored as having no past. Mend the source of those values."
+        f"Many rows to score are empty or hold a placeholder in {listed(lost)}, unlike their "
+        "history, so they would lose their own past. Mend the source of those values."
     )
     return [refusal("newly-missing", message)] if lost else []
+
+
+def _is_lost(entity: Column, own: pl.Series, past: pl.Series) -> bool:
+    """Say whether most keys are empty, or many are placeholders, unlike those of the past."""
+    if own.null_count() >= max(_MANY_ROWS, len(own) / 2):
+        return past.null_count() < _FEW_CELLS * len(past)
+    placeholders = entity_keys(pl.Series(_NO_IDS), entity).implode()
+    count = own.is_in(placeholders).sum()
+    if count < max(_MANY_ROWS, 5 * _FEW_CELLS * len(own)):
+        return False
+    return past.is_in(placeholders).sum() / max(len(past), 1) < count / len(own) / _MORE_BLANKS
 
 
 def unreadable_findings(

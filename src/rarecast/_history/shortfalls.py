@@ -27,7 +27,7 @@ _MANY = 20  # rows or entities, from which a pattern is no accident
 _PLAUSIBLE, _IMPOSSIBLE = 0.05, 1e-6  # chances that all the entities to score are new
 _UNLIKELY = 0.01
 _SWAPPED = 4  # times the events of training, in a history whose labels are the wrong way round
-_QUIET = 2  # times the longest run of non-events in training
+QUIET = 2  # times the longest run of non-events in training
 
 
 @dataclass(frozen=True)
@@ -214,7 +214,7 @@ def _events_stop(
     due = spec.delay.before(times)
     last = both.events.last_before(due[-1])
     labels = both.labels.count(np.full_like(due, np.nextafter(last, np.inf)), due)
-    is_short = (labels > _QUIET * spec.max_quiet) & (spec.event_rate * labels >= _MANY)
+    is_short = (labels > QUIET * spec.max_quiet) & (spec.event_rate * labels >= _MANY)
     if is_short.any() and last > -np.inf:
         yield Shortfall(
             f'has, in "{spec.target.name}", no event among the {labels[-1]:,} labels after '

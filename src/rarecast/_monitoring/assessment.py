@@ -56,6 +56,8 @@ def assess_periods(
         if own and own.log_odds:
             rows = Outcomes.of(own, model)
             own.log_odds.clear()
+            if rows.log_odds.event.all() and rows.log_odds.rows < own.sums.rows:
+                continue  # the events alone would give a precision of 1
             observed[index] = rows.observed_period(spans[start], model, scan.policy.rule)
             outcomes[index] = rows.condensed() if is_long else rows
 

@@ -12,6 +12,7 @@ import polars as pl
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
+from rarecast._core.names.personal import personal_levels
 from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration
 from rarecast._evaluation.flags import Flags
@@ -259,7 +260,7 @@ def _listed_periods(tally: QueueTally) -> list[tuple[int, float | str | None]]:
     if isinstance(tally.queue.rule.per, Duration):
         starts = np.sort(known.view(np.float64))[-MAX_PERIODS:]
         return [*zip(starts.view(np.int64).tolist(), starts.tolist(), strict=True), *missing]
-    if tally.names is None:
+    if tally.names is None or personal_levels([*tally.names.values()]).any():
         return []
     named = sorted(tally.names.items(), key=lambda item: item[1])
     with suppress(ValueError):

@@ -33,6 +33,8 @@ class RowKey:
 def cell_keys(frame: pl.DataFrame, column: Column) -> Ints:
     """Return a key for each cell. Adjacent numbers, and adjacent dates, have adjacent keys."""
     cells = frame[column.name].alias("")
+    if column.kind == "text":  # a message that is sent again often has a new reference or amount
+        cells = cells.str.replace_all(r"\w*\d\w*", "0")
     return identifier_keys(cells, column) if column.kind == "category" else cell_bits(cells)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from msgspec import structs
 
-from rarecast._assessment.fair_rows import weight_findings
+from rarecast._assessment.fair_rows import copy_findings, weight_findings
 from rarecast._assessment.labelled import inherited_roles
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
@@ -99,13 +99,18 @@ def monitor(
             raise DataError(f"{table.name}: every row has a weight of zero. Give some that count.")
         progress("Looking for changes", 0, 0)
         evidence = assess_periods(artifact, scan, length, tally)
+    judged = evidence.scored.get("model")
+    refusals = weight_findings(artifact, roles, judged)
+    if judged and not (roles.group or roles.entity):
+        events = [hashes for period in tally.periods.values() for hashes in period.events]
+        refusals += copy_findings(artifact, judged, np.concatenate(events))
     findings = (
         *evidence.findings,
         *ignored_types(table, [*read, *policy.columns, *scorer.read_columns], ()),
         *table.findings,
         *scorer.findings,
         *_cell_findings(tally.issues, times, tally.untimed + extent.strays, table.allow),
-        *enforce(weight_findings(artifact, roles, evidence.scored.get("model")), table.allow),
+        *enforce(refusals, table.allow),
         *extent.findings(times),
         *_row_findings(scan, tally, maturity),
         *_limit_findings(artifact, rule, labels),

@@ -17,9 +17,9 @@ from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import Finding
+from rarecast._core.names.personal import personal_levels
 from rarecast._core.privacy import MIN_ROWS, min_groups
 from rarecast._dataset.categories.level_tests import levels_help
-from rarecast._dataset.categories.personal import personal_levels
 from rarecast._dataset.categories.spellings import with_spellings
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split

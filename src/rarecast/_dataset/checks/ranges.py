@@ -9,7 +9,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.refusals import refusal
 from rarecast._dataset.sample import Sample
 from rarecast._features.inputs import Schema
-from rarecast._features.ranges import range_of
+from rarecast._features.ranges import range_of, range_of_dates
 from rarecast._features.special_values import missing_codes
 from rarecast._rows.targets import Targets
 from rarecast._thresholds.rules import Rule
@@ -20,7 +20,7 @@ _STEP_ROWS = 2000
 
 
 def with_ranges(schema: Schema, sample: Sample, time: Column | None) -> Schema:
-    """Give each number but the time its `range` and its `step`."""
+    """Give each number and date but the time its `range`, and each number its `step`."""
     targets, inputs = sample.targets, list(schema.inputs)
     orders = [each for each in (targets.position, targets.time) if each is not None]
     numbers = [j for j, c in enumerate(schema.columns) if c.kind == "number" and c != time]
@@ -33,6 +33,9 @@ def with_ranges(schema: Schema, sample: Sample, time: Column | None) -> Schema:
             range=range_of(sample.matrix[:, j], targets.event, orders, is_percent),
             step=float(10 ** np.floor(np.log10(spreads[j]) - digits)) if j in spreads else 0.0,
         )
+    for j, column in enumerate(schema.columns):
+        if column.kind == "date" and column != time:
+            inputs[j] = structs.replace(inputs[j], range=range_of_dates(sample.matrix[:, j]))
     return Schema(tuple(inputs))
 
 

@@ -74,9 +74,9 @@ def find_repeats(
     features: Sequence[Column],
     roles: Roles,
     stated: Collection[str],
-    has_entities: bool,
+    entities: Sequence[Column],
 ) -> Repeats:
-    """Look for copies and, unless entities are meant to recur, for recurring customers.
+    """Look for copies, and for recurring customers unless history is to learn their labels.
 
     A customer's id marks their rows even if it is ignored.
     """
@@ -100,7 +100,9 @@ def find_repeats(
         best = (
             search.people([*(whole_row if copies else features), *ignored], stated, copies) or best
         )
-    for other in () if has_entities else search.recurring():
+    of_labels = entities if roles.label_delay is not None else ()
+    are_entities = any(search.twins([entity]).are_recurring for entity in of_labels)
+    for other in () if are_entities else search.recurring():
         if best is None or other.event_groups < _COARSER * best.event_groups:
             best = other
     if best is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from rarecast._core.errors import DataError, UsageError
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.names.identifiers import identifiers
 from rarecast._core.names.naming import Naming
+from rarecast._core.names.personal import personal_levels
 from rarecast._core.privacy import MIN_ROWS, min_groups
 from rarecast._core.runner import Runner
 from rarecast._core.text import text_key
@@ -118,9 +120,10 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
 
 
 def with_small_ones_pooled(values: pl.Series, group: Ints | None) -> pl.Series:
-    """Join the segments of a few rows or groups, whose names and figures would give those away."""
+    """Join the segments of a few rows or groups, or of one person, which a name gives away."""
     segments = list(segment_rows(values))
-    large = [(name, rows) for name, rows in segments if len(rows) >= MIN_ROWS]
+    named = compress(segments, ~personal_levels([name for name, _ in segments]))
+    large = [(name, rows) for name, rows in named if len(rows) >= MIN_ROWS]
     groups = 0 if group is None else len(np.unique(group))
     if group is not None and groups > min(len(segments), _FEW_GROUPS):
         least = min_groups(groups)

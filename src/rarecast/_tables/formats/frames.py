@@ -72,7 +72,7 @@ def _totals_refusal(columns: Sequence[pl.Series], end: str, extremes: set[int]) 
     if not (may_be_sums or any(text and is_totals_label(text) for text in texts)):
         return []
     place = f"{_NAME}, row {at + 1}"
-    near = (c.tail(TAIL_ROWS) if at else c.head(TAIL_ROWS).reverse() for c in columns)
+    near = (c.tail(TAIL_ROWS) if at else c.head(TAIL_ROWS).alias("").reverse() for c in columns)
     tail = [[as_text(value) or "" for value in row] for row in zip(*near, strict=True)]
     if not totals_finding(place, tail, ".", lambda ps: [{p: all_as_text(columns[p]) for p in ps}]):
         return []

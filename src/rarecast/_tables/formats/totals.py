@@ -20,6 +20,7 @@ TAIL_ROWS = 30
 _LABEL = re.compile(
     r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|razem|合計|合计|总计|итого) ?:?", re.I
 )
+_INNER_LABEL = re.compile(rf"(?i)^(.*\s)?{_LABEL.pattern}\s*$")  # as Excel's "West Total"
 _STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?)[.:]?", re.I)
 _MIN_SUMMANDS = 4
 _MAX_COLUMNS = 50
@@ -107,7 +108,7 @@ def stored_inner_totals(columns: Sequence[pl.Series], locate: Locate) -> list[Fi
     """Apply `inner_totals` to typed columns, if a row with an extreme number has a label."""
     rows = sorted(largest_rows(columns))
     cells = (cell for c in columns if rows and _is_text(c) for cell in c.gather(rows))
-    is_suspect = any(cell and is_totals_label(cell) for cell in cells)
+    is_suspect = any(cell and _INNER_LABEL.fullmatch(cell) for cell in cells)
     return inner_totals(columns, ".", locate) if is_suspect else []
 
 
@@ -115,7 +116,7 @@ def inner_totals(columns: Sequence[pl.Series], decimal: str, locate: Locate) -> 
     """Refuse labelled totals among the cases, as of groups or of exports that were joined."""
     is_labelled = np.zeros(len(columns[0]), np.bool_)
     for column in filter(_is_text, columns):
-        matches = column.cast(pl.String).str.contains(rf"(?i)^\s*{_LABEL.pattern}\s*$")
+        matches = column.cast(pl.String).str.contains(_INNER_LABEL.pattern)
         is_labelled |= matches.fill_null(False).to_numpy()
     rows = np.flatnonzero(is_labelled)
     if not 0 < 2 * len(rows) < len(is_labelled):
