@@ -99,8 +99,6 @@ def test_a_keyword_that_cannot_apply_is_named_too(run, model, payments):
         ("inspect t.csv", "--types amount=number", "--types amount=category"),
     ],
 )
-def test_of_two_values_the_last_is_used_with_a_warning(run, line, first, last):
-    both, alone = run(f"{line} {first} {last} --strict"), run(f"{line} {last} {last}")
-    assert (both.status, both.out) == (1, alone.out)
-    assert "the first is ignored. [option-ignored]" in both.err
-    assert "option-ignored" not in alone.err
+def test_of_two_values_the_last_is_used(run, line, first, last):
+    both, alone = run(f"{line} {first} {last} --strict"), run(f"{line} {last}")
+    assert (both.status, both.out, both.err) == (0, alone.out, alone.err)

@@ -10,7 +10,7 @@ from rarecast._cli.terminal import watch_warnings
 from rarecast._cluster import connect
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("data")
 @click.option(
     "--every", metavar="DURATION", required=True, help="The length of a period, such as 1w or 1mo."

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from rarecast._cli import options
 from rarecast._cli.terminal import Warnings, watch_warnings
 from rarecast._core.errors import UsageError
 from rarecast._render.escapes import visible
@@ -38,7 +37,7 @@ _NEXT = (
 )
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.option(
     "-o",
     "--out",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate", "pos_label")
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("data")
 @options.column("--target", "The column that holds the outcome.  [default: the model's]")
 @click.option(

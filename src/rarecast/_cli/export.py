@@ -8,7 +8,7 @@ from rarecast._cli.terminal import watch_warnings, wrote
 from rarecast._export.sql.dialects import DEFAULT_DIALECT, DIALECTS
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("model")
 @click.option("-o", "--out", metavar="FILE", required=True, help="A name ending in .onnx or .sql.")
 @click.option(

@@ -10,7 +10,7 @@ from rarecast._cli.options import given
 from rarecast._cli.terminal import print_message, watch_warnings, width
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("file")
 @options.together(options.as_json, options.strict, options.reading)
 def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:

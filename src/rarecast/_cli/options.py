@@ -2,41 +2,12 @@
 
 import json
 from collections.abc import Callable
-from copy import copy
 from typing import Any, TypeVar
 
 import click
 
-from rarecast._cli.terminal import OVERRIDDEN
-
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
-
-
-class Command(click.Command):
-    """A command that notices two values for an option that takes one. Click keeps the last."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Parse as usual, and then again with every option repeatable."""
-        rest = super().parse_args(ctx, list(args))
-        repeatable = [copy(param) for param in self.params]
-        single = [p for p in repeatable if isinstance(p, click.Option) and not p.multiple]
-        for option in single:
-            option.multiple = True
-        found, *_ = click.Command(self.name, params=repeatable).make_parser(ctx).parse_args(args)
-        for option in single:
-            values = [option.type(text, option, ctx) for text in found.get(str(option.name), ())]
-            for value in values[:-1]:
-                _note_overridden(ctx, option, value, values[-1])
-        return rest
-
-
-def _note_overridden(ctx: click.Context, option: click.Parameter, old: object, new: object) -> None:
-    """Leave a warning for `watch_warnings`. It is no error, as scripts override their defaults."""
-    if old != new:
-        name = "/".join([option.opts[-1], *option.secondary_opts])
-        message = f"{name} is given as both {old!r} and {new!r}, and the first is ignored."
-        ctx.meta.setdefault(OVERRIDDEN, []).append(message)
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -72,10 +43,7 @@ def _pairs(read: Callable[[str], Any]) -> Callable[..., Any]:
             name, equals, written = text.rpartition("=")
             if not equals:
                 raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
-            value = read(written)
-            if name in pairs:
-                _note_overridden(ctx, option, f"{name}={pairs[name]}", f"{name}={value}")
-            pairs[name] = value
+            pairs[name] = read(written)
         return pairs or None
 
     return convert

@@ -15,7 +15,7 @@ from rarecast._core.outputs import own_descriptor
 _COUNT = click.IntRange(min=0)
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("model")
 @click.argument("data")
 @click.option(

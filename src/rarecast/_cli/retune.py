@@ -9,7 +9,7 @@ from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings, width, wrote
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("model")
 @click.argument("data", required=False)
 @click.option("-o", "--out", metavar="MODEL", required=True, help="The file for the new model.")

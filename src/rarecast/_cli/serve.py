@@ -11,7 +11,7 @@ from rarecast._core.errors import needs_extra
 from rarecast._core.refusals import allowed_codes
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("model")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(

@@ -14,7 +14,6 @@ from rarecast._core.finding import Finding, option_ignored
 from rarecast._render.escapes import visible
 
 _MAX_WIDTH = 100
-OVERRIDDEN = "rarecast.overridden"  # in Click's context: messages on options that were given twice
 
 
 def width() -> int:
@@ -64,10 +63,7 @@ class Warnings:
 @contextmanager
 def watch_warnings(strict: bool) -> Iterator[Warnings]:
     """Show warnings as plain lines. When strict, fail once the work is done if any concern data."""
-    seen, context = Warnings(), click.get_current_context()
-    seen.add(
-        Finding("option-ignored", "warning", text) for text in context.meta.get(OVERRIDDEN, ())
-    )
+    seen = Warnings()
     with warnings.catch_warnings(action="always", category=DataWarning):
         warnings.showwarning = seen.show  # type: ignore[assignment]
         yield seen

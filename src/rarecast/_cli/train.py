@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rarecast._api.model import Model
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("data")
 @click.option("-o", "--out", metavar="MODEL", required=True, help="The file to save the model in.")
 @options.together(options.recipe, options.refit)
@@ -76,7 +76,7 @@ def _set_aside(model: "Model", out: str) -> str:
     return f"The fitted model is in {path}. To give it another rule: {command}"
 
 
-@click.command(cls=options.Command)
+@click.command()
 @click.argument("data")
 @click.option("--test", metavar="DATA", help="Test on this table, not on a share of DATA.")
 @options.together(options.recipe, options.reporting, options.computing, options.reading)
