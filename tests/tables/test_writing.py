@@ -64,6 +64,12 @@ def test_parquet_parts_of_another_type_are_converted_or_refused(tmp_path):
         write_table(parts, tmp_path / "t.parquet")
 
 
+def test_integers_of_128_bits_are_text_in_parquet(tmp_path):
+    ids = pl.Series("id", [2**127 - 1, None], dtype=pl.Int128)
+    write_table([ids.to_frame()], tmp_path / "t.parquet")
+    assert pl.read_parquet(tmp_path / "t.parquet")["id"].to_list() == [str(2**127 - 1), None]
+
+
 def test_unsupported_suffixes_and_types_are_refused(tmp_path):
     with pytest.raises(UsageError, match=r"End the name with \.csv"):
         write_table([FRAME], tmp_path / "t.xlsx")

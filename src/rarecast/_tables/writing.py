@@ -2,17 +2,14 @@
 
 import gzip
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
-from polars.io.plugins import register_io_source
 
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.forks import require_polars_threads
@@ -122,35 +119,20 @@ def _escaped(text: pl.Series) -> pl.Series:
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: IO[bytes]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
     first = next(frames, pl.DataFrame())
-    # Polars iterates over the frames and writes the file, and would wrap an exception from either
-    # in one of its own. Keep the original, to raise it afterwards.
-    failures: list[BaseException] = []
+    schema = _as_arrow(first).schema
+    # A small limit ends the dictionary encoding early in a column of distinct values.
+    with ParquetWriter(file, schema, compression="zstd", dictionary_pagesize_limit=2**14) as writer:
+        for frame in chain([first], frames):
+            writer.write_table(_as_arrow(_cast_like(frame, first)))
 
-    def source(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            for frame in chain([first], frames):
-                if failures:
-                    return
-                yield _cast_like(frame, first)
-        except GeneratorExit:  # Polars stopped iterating, and raises its own error
-            raise
-        except BaseException as error:
-            failures.append(error)
 
-    # Write on another thread: Python handles no signal while its main thread is inside Polars.
-    with ThreadPoolExecutor(1) as writer:
-        try:
-            lazy = register_io_source(source, schema=first.schema)
-            writer.submit(lambda: lazy.sink_parquet(file)).result()
-        except (pl.exceptions.PolarsError, OSError) as error:
-            # Polars reports a failed write only as text, without an errno attribute.
-            code = re.search(r"os error (\d+)", str(error))
-            failures.append(OSError(int(code[1]), os.strerror(int(code[1]))) if code else error)
-        except BaseException as error:
-            failures.append(error)
-    if failures:
-        raise failures[0]
+def _as_arrow(frame: pl.DataFrame) -> Any:
+    """Convert a frame. Arrow and Parquet have no integers of 128 bits, so those become text."""
+    columns = [c.cast(pl.String) if str(c.dtype).endswith("Int128") else c for c in frame]
+    return pl.DataFrame(columns).to_arrow()
 
 
 def _cast_like(frame: pl.DataFrame, first: pl.DataFrame) -> pl.DataFrame:
