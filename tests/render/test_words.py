@@ -302,3 +302,11 @@ def test_a_long_name_wraps_rather_than_splitting_its_table():
     assert lines[0].split() == ["Column", "Kind", "Importance"]
     assert len(lines) == 5
     assert max(map(len, lines)) <= 100
+
+
+def test_a_table_shows_markup_as_text_and_keeps_a_long_path_whole():
+    name, path = "[bold]a[/] :smile:", "/folder" * 15
+    shown = table_text(ReportTable("", [name, "Value"], [[name, path], ["\x1b[2J", ""]]), 60)
+    assert shown.count(name) == 2
+    assert path in shown
+    assert shown.endswith(r"\x1b[2J")

@@ -1,9 +1,12 @@
 """Plain text for a terminal. It uses no markup, so users' text cannot inject any."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from rich.cells import cell_len
+from rich.console import Console, JustifyMethod
+from rich.table import Table
+from rich.text import Text
 
 from rarecast._core.finding import Finding
 from rarecast._evaluation.results import Evidence
@@ -56,24 +59,29 @@ def table_text(table: ReportTable, width: int) -> str:
         max(map(cell_len, [*title.split(), *cells]))
         for title, *cells in zip(header, *rows, strict=True)
     ]
+    longest_word = [
+        max(map(cell_len, " ".join(cells).split()), default=0)
+        for cells in zip(header, *rows, strict=True)
+    ]
     roomy = [max(w, cell_len(title)) for w, title in zip(widths, header, strict=True)]
     if sum(roomy) + _GAP * (len(roomy) - 1) <= width:
         widths = roomy
     if not table.flush_right[-1]:
         room = width - sum(widths[:-1]) - _GAP * (len(widths) - 1)
-        widths[-1] = min(widths[-1], max(room, _NARROWEST_PROSE))
+        widths[-1] = min(widths[-1], max(room, _NARROWEST_PROSE, longest_word[-1]))
     room = width - sum(widths[1:]) - _GAP * (len(widths) - 1)
-    words = [word for name, *_ in (header, *rows) for word in name.split()]
-    if room >= max([_NARROWEST_NAMES, *map(cell_len, words)]):
+    if room >= max(_NARROWEST_NAMES, longest_word[0]):
         widths[0] = min(widths[0], room)
-
-    def line(cells: Sequence[str], columns: list[int], heading: bool = False) -> str:
-        return _row_text([(cells[c], widths[c], table.flush_right[c]) for c in columns], heading)
-
     parts = []
     for columns in _side_by_side(widths, width):
-        top = [line(header, columns, True), line(["-" * w for w in widths], columns)]
-        parts.append("\n".join((top if table.header else []) + [line(r, columns) for r in rows]))
+        grid = Table(box=None, padding=(0, _GAP, 0, 0), show_header=bool(table.header))
+        for c in columns:
+            heading = Text(f"{header[c]}\n{'-' * widths[c]}")
+            side: JustifyMethod = "right" if table.flush_right[c] else "left"
+            grid.add_column(heading, justify=side, width=widths[c], overflow="fold")
+        for row in rows:
+            grid.add_row(*(Text(row[c]) for c in columns))
+        parts.append(_plain(grid, sum(widths) + _GAP * len(widths)))
     return "\n".join(
         filter(None, [visible(table.title), join(parts), paragraph(table.note, width)])
     )
@@ -90,24 +98,10 @@ def _side_by_side(widths: list[int], width: int) -> list[list[int]]:
     return parts
 
 
-def _row_text(cells: list[tuple[str, int, bool]], heading: bool) -> str:
-    wrapped = [
-        [text] if cell_len(text) <= width else paragraph(text, width).split("\n")
-        for text, width, _ in cells
-    ]
-    height = max(map(len, wrapped))
-    columns = []
-    for lines, (_, width, right) in zip(wrapped, cells, strict=True):
-        blank = [""] * (height - len(lines))
-        columns.append(
-            [_pad(s, width, right) for s in (blank + lines if heading else lines + blank)]
-        )
-    return "\n".join((" " * _GAP).join(line).rstrip() for line in zip(*columns, strict=True))
-
-
-def _pad(text: str, width: int, right: bool) -> str:
-    padding = " " * (width - cell_len(text))
-    return padding + text if right else text + padding
+def _plain(grid: Table, width: int) -> str:
+    """Lay a table out, and keep its text without the styles."""
+    lines = Console(width=width, height=1, legacy_windows=False).render_lines(grid)
+    return "\n".join("".join(segment.text for segment in line).rstrip() for line in lines)
 
 
 def summary_text(evidence: Evidence, width: int = WIDTH, *, warnings: bool = True) -> str:
