@@ -2,16 +2,18 @@
 
 from typing import Any
 
+from msgspec.json import schema_components
+
 from rarecast import __version__
 from rarecast._core.column import Column
 from rarecast._scoring.online import OnlineScorer
 from rarecast._scoring.records import RecordReader
-from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_RECORDS
+from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_RECORDS, PredictResponse
 from rarecast._thresholds.rules import parse_rule
 
 Json = dict[str, Any]
 
-_STRING, _NUMBER = {"type": "string"}, {"type": "number"}
+_STRING = {"type": "string"}
 _OPTIONAL_STRING = {"type": ["string", "null"]}
 _KINDS: dict[str, Json] = {
     "number": {"type": ["number", "boolean", "null"], "description": "A number; true is 1."},
@@ -21,6 +23,12 @@ _KINDS: dict[str, Json] = {
     "time": _OPTIONAL_STRING | {"description": "A time of day.", "examples": ["14:30"]},
 }
 _LABEL_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
+_REFERENCE = "#/components/schemas/{name}"
+_WHEN_NULL = {
+    "probability": "Null if the record cannot be scored. Its warnings say why.",
+    "prediction": "Null if the probability is, or if the threshold rule cannot decide.",
+    "reasons": "Null with no probability, and with adverse where fewer raise the risk.",
+}
 _ERRORS = {
     "400": "The body is not JSON.",
     "413": f"The body has over {MAX_BODY_BYTES:,} bytes, or too many records.",
@@ -110,32 +118,22 @@ def _labels(scorer: OnlineScorer, *others: None) -> Json:
 
 
 def _response_schemas(scorer: OnlineScorer) -> Json:
-    prediction = {
-        "probability": {
-            "type": ["number", "null"],
-            "minimum": 0,
-            "maximum": 1,
-            "description": "Null if the record cannot be scored. Its warnings say why.",
-        },
-        "prediction": _labels(scorer, None)
-        | {"description": "Null if the probability is, or if the threshold rule cannot decide."},
-        "reasons": {
-            "type": "array",
-            "items": {"oneOf": [_reference("Reason"), {"type": "null"}]},
-            "description": "Null with no probability, and with adverse where fewer raise the risk.",
-        },
-        "warnings": _list_of("Warning"),
-    }
+    """Describe the classes that the service encodes, and add what depends on the model."""
+    _, schemas = schema_components([PredictResponse], ref_template=_REFERENCE)
+    for name, class_name in (("Response", "PredictResponse"), ("Warning", "RecordWarning")):
+        schemas[name] = schemas.pop(class_name) | {"title": name}
+    fields = schemas["Prediction"]["properties"]
+    fields["probability"] |= {"minimum": 0, "maximum": 1}
+    fields["prediction"] = _labels(scorer, None)
+    fields["warnings"] = _list_of("Warning")
+    fields["rank"]["minimum"] = 1
+    for name, description in _WHEN_NULL.items():
+        fields[name]["description"] = description
     if scorer.model.decision.queue:
-        prediction["rank"] = {"type": ["integer", "null"], "minimum": 1}
-    return {
-        "Response": _object({"model": _STRING, "predictions": _list_of("Prediction")}),
-        "Prediction": _object(prediction),
-        "Reason": _object({"column": _STRING, "value": _OPTIONAL_STRING, "effect": _NUMBER}),
-        "Warning": _object({"code": _STRING, "column": _OPTIONAL_STRING}),
-        "Health": _object({"status": _STRING}),
-        "Error": _object({"error": _STRING}),
-    }
+        schemas["Prediction"]["required"].append("rank")
+    else:
+        del fields["rank"]
+    return schemas | {"Health": _object({"status": _STRING}), "Error": _object({"error": _STRING})}
 
 
 def _object(properties: Json) -> Json:
@@ -143,7 +141,7 @@ def _object(properties: Json) -> Json:
 
 
 def _reference(name: str) -> Json:
-    return {"$ref": f"#/components/schemas/{name}"}
+    return {"$ref": _REFERENCE.format(name=name)}
 
 
 def _list_of(name: str) -> Json:
