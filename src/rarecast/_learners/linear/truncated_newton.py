@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.odds import sigmoid, total_log_loss
@@ -92,30 +93,26 @@ class _Hessian:
         return np.asarray(of_rows + self._penalty @ vector)
 
     def solve(self, target: Floats, is_held: Bools) -> Floats:
-        """Solve roughly, by conjugate gradients, with zeros where ``is_held``."""
-        solution, residual = np.zeros_like(target), target.copy()
-        direction = self._precondition(residual, is_held)
-        norm = residual @ direction
-        enough = _FORCING**2 * norm
-        for _ in range(_MAX_ITERATIONS):
-            if norm <= enough:
-                break
-            product = self.times(direction)
-            length = norm / (direction @ product)
-            solution += length * direction
-            residual -= length * product
-            scaled = self._precondition(residual, is_held)
-            norm, last_norm = residual @ scaled, norm
-            direction = scaled + norm / last_norm * direction
-        return solution
+        """Solve roughly, by conjugate gradients, with zeros where ``is_held``.
 
-    def _precondition(self, residual: Floats, is_held: Bools) -> Floats:
-        """Solve as if the columns were uncorrelated, once centred on their weighted means."""
-        scaled = np.where(
-            is_held, 0, (residual - self._means * residual[0]) / self._centred_diagonal
+        The system is solved for columns that are centred on their weighted means and scaled. SciPy
+        would otherwise measure the residual in the columns' own units, and stop too soon or late.
+        """
+        scales = np.where(is_held, 0, self._centred_diagonal**-0.5)
+
+        def standardised(gradient: Floats) -> Floats:
+            return np.asarray(scales * (gradient - self._means * gradient[0]))
+
+        def as_coefficients(solution: Floats) -> Floats:
+            coefficients = scales * solution
+            coefficients[0] -= self._means @ coefficients
+            return coefficients
+
+        system = LinearOperator(
+            (len(target),) * 2, lambda x: standardised(self.times(as_coefficients(x))), dtype=float
         )
-        scaled[0] -= self._means @ scaled
-        return scaled
+        solution, _ = cg(system, standardised(target), rtol=_FORCING, maxiter=_MAX_ITERATIONS)
+        return as_coefficients(solution)
 
 
 def _bounded_step(hessian: _Hessian, gradient: Floats, lowest: Floats) -> Floats:
