@@ -11,8 +11,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from rarecast._core.errors import UsageError, needs_extra
-from rarecast._core.finding import option_ignored, warn_of
+from rarecast._core.finding import warn_of
 from rarecast._core.runner import Runner, Threads, thread_count
+from rarecast._findings.models import option_ignored
 
 T = TypeVar("T")
 R = TypeVar("R")

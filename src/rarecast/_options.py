@@ -11,8 +11,8 @@ import numpy as np
 
 from rarecast._calibration.fit import METHODS
 from rarecast._core.errors import UsageError, check_choice
-from rarecast._core.refusals import Allowed, allowed_codes
 from rarecast._core.time.duration import Duration
+from rarecast._findings.refusals import Allowed, allowed_codes
 from rarecast._learners.base import Learner
 from rarecast._learners.registry import learners_for
 from rarecast._model.ensemble import MAX_BAGS

@@ -113,5 +113,5 @@ def mape(
     floor = None if epsilon is None else _metrics.checked_positive("epsilon", epsilon)
     errors = _metrics.errors(y_true, y_pred, sample_weight)
     if floor is None and (skipped := errors.skipped_by_mape()):
-        _metrics.warn(skipped)
+        _metrics.warn(skipped.message)
     return _metrics.value_of("mape", lambda: errors.mape(floor))

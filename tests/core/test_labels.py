@@ -3,7 +3,8 @@ import pytest
 
 import rarecast
 from rarecast import DataError
-from rarecast._core.label import Classes, choose_classes, complete_classes
+from rarecast._core.label import Classes
+from rarecast._roles.classes import choose_classes, complete_classes
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,11 @@ import pytest
 
 import rarecast
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import enforce, refusal
+from rarecast._findings.refusals import enforce
 
 NOTE = Finding("constant-column", "info", "A note.")
-LEAK, FLOOR = refusal("leakage", "It leaks."), refusal("floor-not-supported", "Too high.")
+LEAK = Finding("leakage", "refusal", "It leaks.")
+FLOOR = Finding("floor-not-supported", "refusal", "Too high.")
 
 
 def test_one_error_names_every_refusal_and_how_to_overrule_it():

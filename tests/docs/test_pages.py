@@ -14,6 +14,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from rarecast._cli.main import main
+from rarecast._findings.catalogue import CODES, REFUSAL_CODES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -105,10 +106,8 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_findings_in_the_source_are_the_documented_ones():
-    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
-    documented = set(
-        re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
-    )
-    assert set(re.findall(r'Finding\(\s*"([a-z-]+)"', source)) <= documented
-    assert not [code for code in documented if f'"{code}"' not in source]
+def test_the_findings_in_the_catalogue_are_the_documented_ones():
+    page = (ROOT / "docs/findings.md").read_text()
+    documented = dict(re.findall(r"^\| `([a-z-]+)` \| ([^|]+)", page, re.MULTILINE))
+    assert documented.keys() == CODES
+    assert {code for code, levels in documented.items() if "refusal" in levels} == REFUSAL_CODES

@@ -19,9 +19,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from rarecast._api.train import fit_model
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.label import choose_classes
-from rarecast._core.refusals import Allow
+from rarecast._findings.refusals import Allow
 from rarecast._options import TrainOptions
+from rarecast._roles.classes import choose_classes
 from rarecast._storage.pickles import pickled_by_public_name
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table

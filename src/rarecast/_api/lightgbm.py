@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rarecast._api.model import Model
-from rarecast._core.refusals import Allow, allowed_codes
+from rarecast._findings.refusals import Allow, allowed_codes
 from rarecast._workflows.from_lightgbm import import_models
 
 

@@ -13,8 +13,8 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import warn_of
 from rarecast._core.label import Label
-from rarecast._core.refusals import Allow
 from rarecast._core.runner import Threads, thread_count
+from rarecast._findings.refusals import Allow
 from rarecast._model.artifact import Artifact
 from rarecast._scoring.inputs import as_tables
 from rarecast._storage import manifest

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from rarecast._core.finding import warn_of
-from rarecast._core.refusals import Allow, allowed_codes
+from rarecast._findings.refusals import Allow, allowed_codes
 from rarecast._tables.ignored import ignored_options
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table

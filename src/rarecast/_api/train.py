@@ -9,10 +9,12 @@ from rarecast._api.model import Model
 from rarecast._api.report import Report
 from rarecast._cluster import runner_for
 from rarecast._core.errors import DataError, check_choice
-from rarecast._core.finding import Finding, option_ignored, warn_of
-from rarecast._core.refusals import Allow
+from rarecast._core.finding import Finding, warn_of
 from rarecast._core.time.duration import Duration
 from rarecast._evaluation.results import Evidence
+from rarecast._findings.models import option_ignored
+from rarecast._findings.refusals import Allow
+from rarecast._findings.traits import RAISED_BY_TRAINING
 from rarecast._learners.registry import LEARNERS
 from rarecast._options import TrainOptions
 from rarecast._render.progress import terminal_progress
@@ -22,13 +24,6 @@ from rarecast._thresholds.choose import require_floor
 from rarecast._workflows.backtest import backtest as backtest_workflow
 from rarecast._workflows.compare import compare as compare_workflow
 from rarecast._workflows.train import train as train_workflow
-
-# The findings that are also raised as Python warnings, as a program may never read the report.
-_RAISED_AS_WARNINGS = (
-    "option-ignored",
-    "periods-skipped",
-    "unlabelled-rows",
-)
 
 _COMPARED_SHARE = 0.2
 _MODEL_IS_KEPT = (
@@ -332,4 +327,4 @@ def fit_model(
 
 def findings_to_warn_of(evidence: Evidence | None) -> list[Finding]:
     """Return the findings of a training that are also raised as Python warnings."""
-    return [f for f in evidence.findings if f.code in _RAISED_AS_WARNINGS] if evidence else []
+    return RAISED_BY_TRAINING.among(evidence.findings) if evidence else []

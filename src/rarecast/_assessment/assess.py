@@ -9,10 +9,8 @@ from msgspec import structs
 from rarecast._core.finding import Finding, about_model, relevant_to
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.cross_validation import cross_validated_flags
-from rarecast._evaluation.findings import optimistic_threshold
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.model_checks import (
-    SUPERSEDED_CODES,
     calibration_findings,
     promise_findings,
     ranking_findings,
@@ -20,6 +18,8 @@ from rarecast._evaluation.model_checks import (
 from rarecast._evaluation.results import Basis, Evidence, Shape, Subject
 from rarecast._evaluation.segments.rows import with_one_spelling, with_small_ones_pooled
 from rarecast._evaluation.shapes import calibrated
+from rarecast._findings.evaluation import OPTIMISTIC_CALIBRATION, OPTIMISTIC_THRESHOLD
+from rarecast._findings.traits import RESTATED_FOR_A_SAVED_MODEL
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._policies.pairing import overlaps, paired_flags
@@ -29,12 +29,6 @@ from rarecast._thresholds.rules import parse_rule
 
 _MAX_SHAPES = 12
 _QUEUE_UNKNOWN = "the queue has not been run on labelled rows"
-_OPTIMISTIC_CALIBRATION = Finding(
-    "optimistic-calibration",
-    "info",
-    "The isotonic calibration was fitted to the rows it is measured on, so the curves and the "
-    "probability metrics are optimistic. The ranking metrics come from the scores before it.",
-)
 
 
 def assess(
@@ -85,7 +79,7 @@ def assess(
         found += promise_findings(decision, scored[main], basis)
     found += relevant_to(main, evidence.findings)
     if chose_threshold and rule.is_fitted and not is_validated:
-        found.append(optimistic_threshold(decision.rule))
+        found.append(OPTIMISTIC_THRESHOLD(rule=decision.rule))
     fallbacks = {name: model.decision.fallback_rule for name, model in models.items()}
     evidence = structs.replace(
         evidence,
@@ -130,7 +124,7 @@ def assess_challengers(
         **settings,
     )
     found = [*findings, *(f for tally in tallies.values() for f in tally.findings())]
-    found += [optimistic_threshold(str(rule))] if chose_threshold and rule.is_fitted else []
+    found += [OPTIMISTIC_THRESHOLD(rule=rule)] if chose_threshold and rule.is_fitted else []
     found = list(dict.fromkeys([*found, *evidence.findings]))
     of_models = []
     for name, artifact in artifacts.items():
@@ -145,7 +139,7 @@ def assess_challengers(
     tally = first.tally if len(tallies) == len(artifacts) and len(periods) == 1 else None
     return structs.replace(
         evidence,
-        findings=(*of_models, *(each for each in found if each.code not in SUPERSEDED_CODES)),
+        findings=(*of_models, *RESTATED_FOR_A_SAVED_MODEL.dropped_from(found)),
         overlaps=overlaps(flags),
         rules={name: d.rule for name, d in decisions.items() if d.rule != decisions[baseline].rule},
         fallback_rules={name: d.fallback_rule for name, d in decisions.items() if d.fallback_rule},
@@ -174,7 +168,7 @@ def segments_of(by: pl.Series | None, artifact: Artifact) -> pl.Series | None:
 
 
 def _compared_with_training(evidence: Evidence, artifact: Artifact) -> Evidence:
-    others = (each for each in evidence.findings if each.code not in SUPERSEDED_CODES)
+    others = RESTATED_FOR_A_SAVED_MODEL.dropped_from(evidence.findings)
     return structs.replace(evidence, findings=(*_training_findings(evidence, artifact), *others))
 
 
@@ -194,7 +188,7 @@ def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> 
         # Its steps were fitted to these labels, and tie exactly the rows that were ranked wrongly.
         ranking = estimate_ranking(log_odds)
         estimates = tuple(ranking.get(each.metric, each) for each in estimates)
-        findings = (*findings, _OPTIMISTIC_CALIBRATION)
+        findings = (*findings, OPTIMISTIC_CALIBRATION())
     return structs.replace(
         evidence,
         estimates=estimates,

@@ -6,10 +6,17 @@ from rarecast._core.column import Roles
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes
 from rarecast._core.odds import logit
-from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.overlap import RowSketch, group_hashes
+from rarecast._findings.evaluation import SEEN_GROUPS, SEEN_ROWS
+from rarecast._findings.labels import (
+    NEW_ROWS_OVERSAMPLED,
+    NEW_ROWS_REPEATED,
+    ONLY_ALERTS_LABELLED,
+    WEIGHTS_ABSENT,
+    WEIGHTS_NEEDED,
+)
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 
@@ -52,25 +59,14 @@ def _alerts_only_findings(artifact: Artifact, rows: Scored) -> list[Finding]:
     before = np.average(were_high, weights=usual.weights)
     if now < _NEARLY_ALL or before > _MOST_ALERTS:
         return []
-    message = (
-        f"{now:.0%} of these rows score as high as only {before:.0%} of the training rows did, as "
-        "if only alerts had been labelled. They say nothing of the events that are missed, so "
-        "recall and thresholds would be wrong. Give all the rows of some period, or a random "
-        "sample of them."
-    )
-    return [refusal("unlabelled-rows", message)]
+    return [ONLY_ALERTS_LABELLED(now=now, before=before)]
 
 
 def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Finding]:
     """Refuse a table where many of the events are ones that the model was trained or tuned on."""
     if sketch is None or not (share := sketch.share_seen(events, _SEEN_BY_CHANCE)):
         return []
-    message = (
-        f"About {share:.0%} of these events are rows that the model was {use}, so it will look "
-        "better on them than it is. Give only rows that it has not seen. Its own report has "
-        "figures for the rows of training, and retune needs no data to set another rule on those."
-    )
-    return [refusal("seen-rows", message)]
+    return [SEEN_ROWS(share=share, use=use)]
 
 
 def _seen_group_findings(artifact: Artifact, roles: Roles, rows: Scored) -> list[Finding]:
@@ -87,12 +83,9 @@ def _seen_group_findings(artifact: Artifact, roles: Roles, rows: Scored) -> list
         or (now.lower or 0) <= (before.estimate or 1)
     ):
         return []
-    message = (
-        f'Of the values of "{roles.group.name}" that have an event here, about {share:.0%} had one '
-        f"in training too. The model remembers them: its ROC AUC is {now.estimate:.3f} on these "
-        f"rows, against {before.estimate:.3f} on new groups. Give only rows of new groups."
-    )
-    return [refusal("seen-rows", message)]
+    return [
+        SEEN_GROUPS(group=roles.group.name, share=share, now=now.estimate, before=before.estimate)
+    ]
 
 
 def _copy_findings(artifact: Artifact, rows: Scored, events: Hashes) -> list[Finding]:
@@ -101,45 +94,25 @@ def _copy_findings(artifact: Artifact, rows: Scored, events: Hashes) -> list[Fin
     if not (sketch and trained and count) or sketch.repeated >= _MANY_COPIES:
         return []
     share, rise = 1 - len(np.unique(events)) / count, rows.event_rate / trained.event_rate
-    copied = f"{share:.0%} of the events are copies of another event"
     if share < 2 * _MANY_COPIES:
         return []
     if rise**2 * (1 - share) >= 1:
-        message = (
-            f"{copied}, and the event rate is {rise:.1f} times that of the model. If the events "
-            "were over-sampled, every figure would be wrong: give the table as it was before."
-        )
-        return [refusal("duplicate-rows", message)]
+        return [NEW_ROWS_OVERSAMPLED(share=share, rise=rise)]
     # Intervals count a group once, and in a longer table more rows are equal by chance.
     by_chance = sketch.repeated * max(count / trained.events, 1)
     if rows.group is not None or share <= by_chance or share * count < _MIN_COPIES:
         return []
-    message = (
-        f"{copied}, unlike in training. If a join or an append has repeated the rows, intervals "
-        "would be too narrow, and promises would fail. Keep one of each."
-    )
-    return [refusal("duplicate-rows", message)]
+    return [NEW_ROWS_REPEATED(share=share)]
 
 
 def weight_findings(artifact: Artifact, roles: Roles, rows: Scored | None) -> list[Finding]:
     """Note that rows lack the weights of training. Refuse them if they look sampled too."""
     if not (artifact.roles and artifact.roles.weight) or roles.weight:
         return []
-    message = (
-        f'The model was trained with the weights in "{artifact.roles.weight.name}", which this '
-        "table lacks, so each row counts once."
-    )
-    if (
-        rows
-        and artifact.held_out
-        and _look_sampled(rows, sampled_rate(artifact), artifact.held_out)
-    ):
-        message += (
-            f" But its event rate of {percentage(rows.events / rows.rows)} is like that of the "
-            "training rows before weighting, so these rows seem to be sampled too. Add the column."
-        )
-        return [refusal("weights-absent", message)]
-    return [Finding("weights-absent", "info", f"{message} Add it if these rows were sampled too.")]
+    weight, held_out = artifact.roles.weight.name, artifact.held_out
+    if rows and held_out and _look_sampled(rows, sampled_rate(artifact), held_out):
+        return [WEIGHTS_NEEDED(weight=weight, rate=percentage(rows.events / rows.rows))]
+    return [WEIGHTS_ABSENT(weight=weight)]
 
 
 def sampled_rate(artifact: Artifact) -> float | None:

@@ -20,6 +20,7 @@ from rarecast._dataset.checks.labels import label_findings
 from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import drift_counts
+from rarecast._findings.traits import RAISED_BY_SCORING
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
 from rarecast._policies.policy import Setting
@@ -41,7 +42,6 @@ from rarecast._tables.table import Table
 from rarecast._thresholds.rules import Rule
 
 _CHECKED_ROWS = 60_000  # of the non-events, on which the labels are checked
-_RAISED_AS_WARNINGS = ("unreadable-value", "option-ignored")
 _Sample = tuple[pl.DataFrame, Targets]
 
 
@@ -121,7 +121,7 @@ def score_labelled(
         *unfair_row_findings(artifact, roles, scores.log_odds, found[events]),
         *label_findings(cells, targets, keep_rate, roles, dates, counts.unlabelled),
     ]
-    of_history = (each for each in table.findings if each.code in _RAISED_AS_WARNINGS)
+    of_history = RAISED_BY_SCORING.among(table.findings)
     return ScoredTable(
         replace(scores, tally=found.get(tally)),
         found[events],

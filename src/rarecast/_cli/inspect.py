@@ -19,7 +19,8 @@ def inspect(file: str, as_json: bool, strict: bool, **reading: Any) -> None:
     For a table, an option overrides each decision that is shown.
     """
     from rarecast._cli import steps
-    from rarecast._core.refusals import REFUSAL_CODES, allowed_codes, enforce
+    from rarecast._findings.catalogue import REFUSAL_CODES
+    from rarecast._findings.refusals import allowed_codes, enforce
     from rarecast._render.formats import json_text
     from rarecast._render.model import model_dict, model_text
     from rarecast._render.overview import overview_dict, overview_text

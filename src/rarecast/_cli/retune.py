@@ -39,8 +39,8 @@ def retune(
 
     from rarecast._api.report import Report
     from rarecast._cli import steps
-    from rarecast._core.refusals import allowed_codes
     from rarecast._core.runner import Threads, thread_count
+    from rarecast._findings.refusals import allowed_codes
     from rarecast._render.formats import json_text
     from rarecast._render.model import model_dict, model_text
     from rarecast._storage.archive import load_model, save_model

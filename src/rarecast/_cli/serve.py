@@ -8,7 +8,7 @@ import click
 from rarecast._cli import options
 from rarecast._cli.terminal import print_message, watch_warnings
 from rarecast._core.errors import needs_extra
-from rarecast._core.refusals import allowed_codes
+from rarecast._findings.refusals import allowed_codes
 
 
 @click.command(cls=options.Command)

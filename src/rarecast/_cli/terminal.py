@@ -10,7 +10,8 @@ from typing import Literal
 import click
 
 from rarecast._core.errors import DataWarning
-from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.finding import Finding
+from rarecast._findings.models import OPTION_REPEATED, option_ignored
 from rarecast._render.escapes import visible
 
 _MAX_WIDTH = 100
@@ -65,9 +66,7 @@ class Warnings:
 def watch_warnings(strict: bool) -> Iterator[Warnings]:
     """Show warnings as plain lines. When strict, fail once the work is done if any concern data."""
     seen, context = Warnings(), click.get_current_context()
-    seen.add(
-        Finding("option-ignored", "warning", text) for text in context.meta.get(OVERRIDDEN, ())
-    )
+    seen.add(OPTION_REPEATED(conflict=text) for text in context.meta.get(OVERRIDDEN, ()))
     with warnings.catch_warnings(action="always", category=DataWarning):
         warnings.showwarning = seen.show  # type: ignore[assignment]
         yield seen

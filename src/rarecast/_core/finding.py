@@ -35,12 +35,6 @@ def relevant_to(name: str, findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.model in (None, name)]
 
 
-def option_ignored(keyword: str, reason: str) -> Finding:
-    """Say that an option has no effect, and why."""
-    message = f"{keyword} (--{keyword.replace('_', '-')}) is ignored: {reason}."
-    return Finding("option-ignored", "warning", message)
-
-
 def warn_of(findings: Iterable[Finding], depth: int = 1) -> None:
     """Raise those that are warnings, at the user's line: ``depth`` calls above the caller."""
     for finding in findings:

@@ -1,12 +1,7 @@
-"""Deciding which of two labels is the event."""
-
-from collections import Counter
-from collections.abc import Mapping
+"""The two labels of a target, and the spellings that match each."""
 
 from msgspec import Struct
 
-from rarecast._core.errors import DataError
-from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
 
 Label = bool | int | float | str
@@ -14,19 +9,8 @@ Label = bool | int | float | str
 EVENT_KEYS = frozenset({"1", "true", "yes"})
 NON_EVENT_KEYS = frozenset({"0", "-1", "false", "no"})
 # A letter matches other spellings, but does not say which label is the event: F may be fraud.
-_TRUTH = dict.fromkeys([*EVENT_KEYS, "t", "y"], True)
-_TRUTH |= dict.fromkeys([*NON_EVENT_KEYS, "f", "n"], False)
-_OPPOSITE = {
-    "1": "0",
-    "0": "1",
-    "-1": "1",
-    "true": "false",
-    "false": "true",
-    "yes": "no",
-    "no": "yes",
-}
-_MAX_RARE_FRACTION = 0.4
-_MAX_STRAY_LABELS = 5
+TRUTH = dict.fromkeys([*EVENT_KEYS, "t", "y"], True)
+TRUTH |= dict.fromkeys([*NON_EVENT_KEYS, "f", "n"], False)
 
 
 class Classes(Struct, frozen=True):
@@ -42,100 +26,7 @@ class Classes(Struct, frozen=True):
         if key in known:
             return known[key]
         # A model trained on true/false still understands a file that says 1/0.
-        if key in _TRUTH and known.keys() <= _TRUTH.keys():
-            alike = {known[k] for k in known if _TRUTH[k] == _TRUTH[key]}
+        if key in TRUTH and known.keys() <= TRUTH.keys():
+            alike = {known[k] for k in known if TRUTH[k] == TRUTH[key]}
             return alike.pop() if len(alike) == 1 else None
         return None
-
-
-def choose_classes(
-    counts: Mapping[Label, int], pos_label: object, place: str
-) -> tuple[Classes, list[Finding]]:
-    """Choose the event, given each label's row count. Error messages start with ``place``."""
-    rows: Counter[str] = Counter()
-    spelling: dict[str, Label] = {}
-    for label, count in sorted(counts.items(), key=lambda item: (-item[1], str(item[0]))):
-        rows[text_key(label)] += count
-        spelling.setdefault(text_key(label), label)
-    rows = _with_answers_merged(rows)
-    found = ", ".join(f'"{spelling[key]}" ({count:,})' for key, count in rows.most_common(5))
-    if len(rows) != 2:
-        remedy = (
-            too_many_labels(rows) if len(rows) > 2 else "Both events and non-events are needed."
-        )
-        raise DataError(
-            f"{place}: expected two labels, found {len(rows):,}"
-            f"{': ' if found else ''}{found}{', ...' if len(rows) > 5 else ''}. {remedy}"
-        )
-
-    (common, _), (rare, rare_rows) = rows.most_common()
-    by_rarity = Classes(spelling[common], spelling[rare])
-    reversed_ = Classes(spelling[rare], spelling[common])
-    if pos_label is not None:
-        is_rare = by_rarity.is_event(pos_label)
-        if is_rare is None:
-            raise DataError(f'{place}: pos_label "{pos_label}" is not one of the labels {found}.')
-        return (by_rarity if is_rare else reversed_), []
-    if rare in EVENT_KEYS and common in NON_EVENT_KEYS:
-        return by_rarity, []
-    if common in EVENT_KEYS and rare in NON_EVENT_KEYS:
-        return reversed_, []
-    share = rare_rows / rows.total()
-    if share > _MAX_RARE_FRACTION:
-        raise DataError(
-            f"{place}: neither of the labels {found} is rare, so the event is unclear. "
-            "Name it with pos_label (--pos-label)."
-        )
-    message = (
-        f'"{by_rarity.positive}" is taken as the event, being the rarer label ({share:.1%} of '
-        "rows). If it is not, set pos_label (--pos-label)."
-    )
-    return by_rarity, [Finding("event-inferred", "info", message)]
-
-
-def _with_answers_merged(rows: Counter[str]) -> Counter[str]:
-    """Count the spellings of yes as one label, and those of no, if there is no other label."""
-    # Among other spellings, -1 may be "pending", and a lone F "fraud".
-    has_lone_letter = any(
-        letter in rows and rows.keys().isdisjoint(partners)
-        for letter, partners in (("t", ("true", "f")), ("f", ("false", "t")))
-    )
-    if "-1" in rows or has_lone_letter or not rows.keys() <= _TRUTH.keys():
-        return rows
-    merged: Counter[str] = Counter()
-    for key, count in rows.items():
-        alike = [other for other in rows if _TRUTH[other] == _TRUTH[key]]
-        merged[min(alike, key=lambda other: other not in EVENT_KEYS | NON_EVENT_KEYS)] += count
-    return merged
-
-
-def too_many_labels(rows: Counter[str]) -> str:
-    """Return the remedy for more than two labels, which may be typos or real classes."""
-    counts = [count for _, count in rows.most_common()]
-    if sum(counts[2:]) <= max(_MAX_STRAY_LABELS, counts[1] / 20):
-        return "Fix the stray labels, or check that this is the outcome column."
-    return (
-        "If these are real classes, add a column that says whether a row is the one to predict, "
-        "and use that as the target."
-    )
-
-
-def complete_classes(label: Label, pos_label: object, place: str) -> Classes:
-    """Infer both classes when every row has the same label, from it or from ``pos_label``."""
-    key = text_key(label)
-    absent: Label = _OPPOSITE.get(key, f"not {label}")
-    if isinstance(label, bool):
-        absent = not label
-    elif key in _OPPOSITE and not isinstance(label, str):
-        absent = type(label)(absent)
-    as_event, as_non_event = Classes(absent, label), Classes(label, absent)
-    if pos_label is not None:
-        if as_event.is_event(pos_label):
-            return as_event
-        return Classes(label, pos_label if isinstance(pos_label, Label) else str(pos_label))
-    if key not in _OPPOSITE:
-        raise DataError(
-            f'{place}: every row has the label "{label}", so the event is unclear. '
-            "Name it with pos_label (--pos-label), or give rows of both classes."
-        )
-    return as_event if key in EVENT_KEYS else as_non_event

@@ -9,6 +9,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
 from rarecast._features.calendar import features_relative_to
 from rarecast._features.inputs import Schema
+from rarecast._findings.columns import INDEX_LEFT_OUT
 from rarecast._options import TrainOptions
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._tables.names import listed
@@ -64,11 +65,7 @@ def read_columns(
         label_delay=delay.on("label_delay", by_name[time]).value if delay and time else None,
     )
     if index:
-        message = (
-            f"Left out, as the index of a pandas frame or the row names of R: {listed(index)}. To "
-            "use one anyway, state its kind in types (--types)."
-        )
-        findings.append(Finding("index-column", "info", message))
+        findings.append(INDEX_LEFT_OUT(names=listed(index)))
     return roles, columns[: len(names)], [*table.findings, *findings]
 
 

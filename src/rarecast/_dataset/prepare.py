@@ -11,7 +11,6 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes, draw
-from rarecast._core.refusals import enforce
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.categories.merged import keep_spellings_apart, with_other_forms
@@ -35,6 +34,7 @@ from rarecast._dataset.split import (
 from rarecast._dataset.survey import Survey
 from rarecast._dataset.text import NestedTextModels, TrainingEncoder, with_text_models
 from rarecast._features.inputs import Encoder, Schema
+from rarecast._findings.refusals import enforce
 from rarecast._history.spec import HistorySpec
 from rarecast._options import TrainOptions
 from rarecast._rows.bound import BoundTable

@@ -27,7 +27,14 @@ from rarecast._dataset.categories.spellings import (
 )
 from rarecast._dataset.split import Split
 from rarecast._features.inputs import Input, Schema, time_of_day
-from rarecast._features.text.terms import CUT_MESSAGE, MAX_CHARACTERS
+from rarecast._features.text.terms import MAX_CHARACTERS
+from rarecast._findings.columns import (
+    CONSTANT_COLUMNS,
+    ENDS_AT_EVENTS,
+    IDENTIFIER_COLUMNS,
+    TOO_MANY_CATEGORIES,
+    TRAINING_TEXT_CUT,
+)
 from rarecast._rows.bound import BoundTable, Rows
 from rarecast._rows.fingerprint import Fingerprint
 from rarecast._rows.targets import Targets
@@ -54,24 +61,6 @@ _PERSON_ID = re.compile(
 _MIN_IDENTIFIER_ROWS = 50
 _MANY_IDS = 100
 _MIN_PERSONAL_NUMBER = 10**6  # of seven digits
-_ENDED = (
-    "Left out, because each value's rows seem to stop at its event, as a defaulted loan's do, so "
-    "counting them would give the answer away: {}. To learn from each one's earlier rows, name the "
-    "column in entities (--entities). To use it anyway, state it as a category in types (--types)."
-)
-_MESSAGES = {
-    "identifier-column": (
-        "Left out, because nearly every row has a value of its own, as an identifier does, or a "
-        "phone or card number: {}. To use one anyway, state its kind, such as text, in types "
-        "(--types)."
-    ),
-    "constant-column": "Left out, because they are empty or constant in training: {}.",
-    "text-cut": CUT_MESSAGE,
-    "rare-levels": (
-        "There are too many categories to keep in {}, so the model knows only those in a random "
-        "sample of the rows. It scores the rest, which are the rarer ones, as unknown."
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -231,23 +220,23 @@ def choose_inputs(
     ``training`` marks the training rows of the profile's sample. ``contents`` covers all the
     training rows of the table.
     """
-    inputs, columns_by_code, ended = [], defaultdict(list), []
+    inputs, noted, ended = [], defaultdict(list), []
     targets = profile.targets.take(training)
     for column in columns:
         values, own = profile.frame[column.name], contents[column.name]
         if _is_constant(values.filter(training)):
-            columns_by_code["constant-column"].append(f'"{column.name}"')
+            noted[CONSTANT_COLUMNS].append(f'"{column.name}"')
         elif column.kind == "text":
             inputs.append(Input(column, (), own.has_missing))
             if own.is_cut:
-                columns_by_code["text-cut"].append(f'"{column.name}"')
+                noted[TRAINING_TEXT_CUT].append(f'"{column.name}"')
         elif column.kind == "date":
             midnights = _midnight_rows(values.filter(training), column, profile.keep_rate)
             inputs.append(Input(column, (), own.has_missing, midnight_rows=midnights))
         elif column.name not in stated and (
             is_identifier(values, profile.keep_rate) or _is_personal_number(values)
         ):
-            columns_by_code["identifier-column"].append(f'"{column.name}"')
+            noted[IDENTIFIER_COLUMNS].append(f'"{column.name}"')
         elif column.kind != "category":
             inputs.append(Input(column, (), own.has_missing))
         elif column.name not in stated and ends_at_events(
@@ -266,13 +255,12 @@ def choose_inputs(
             category = Input(column, tuple(sorted(levels)), own.has_missing)
             inputs.append(with_spellings(category, profile.unusual[column.name]))
             if own.spellings is None and profile.keep_rate < 1:
-                columns_by_code["rare-levels"].append(f'"{column.name}"')
+                noted[TOO_MANY_CATEGORIES].append(f'"{column.name}"')
     findings = [
-        Finding(code, "info", _MESSAGES[code].format(", ".join(names)))
-        for code, names in columns_by_code.items()
+        entry(names=", ".join(names), limit=MAX_CHARACTERS) for entry, names in noted.items()
     ]
     if ended:
-        findings.append(Finding("identifier-column", "info", _ENDED.format(", ".join(ended))))
+        findings.append(ENDS_AT_EVENTS(names=", ".join(ended)))
     return Schema(tuple(inputs)), findings
 
 

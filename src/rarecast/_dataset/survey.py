@@ -9,8 +9,6 @@ from msgspec import structs
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.label import choose_classes
-from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
@@ -21,7 +19,9 @@ from rarecast._dataset.columns import read_columns, updated
 from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.profile import DataProfile, profile_data
 from rarecast._evaluation.segments.rows import segment_counter
+from rarecast._findings.refusals import enforce
 from rarecast._options import TrainOptions
+from rarecast._roles.classes import choose_classes
 from rarecast._roles.names import distinct_names, settled_names
 from rarecast._roles.times import time_sketch
 from rarecast._rows.bound import BoundTable

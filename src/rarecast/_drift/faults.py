@@ -13,44 +13,12 @@ from msgspec import Struct
 from rarecast._core.arrays import Bools
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import Allowed, enforce, refusal
+from rarecast._findings.refusals import Allowed, enforce
+from rarecast._findings.row_faults import ROW_FAULTS
 from rarecast._tables.names import quoted
 from rarecast._tables.table import Batch
 
-# The probability is known, and the rule lacks a value. Nothing can overrule that.
-NO_DECISION = "no-decision"
 _MAX_NAMED = 8
-# For each code: the cause, with a place for the counts of its columns, and the remedy.
-_WORDS = {
-    "unreadable-value": (
-        "cells cannot be read as in training: {}",
-        "Write them as in training: a date in its form and unit, with all its digits, and a time "
-        "not as a duration. Or say how they are written with decimal, thousands or date_order.",
-    ),
-    "newly-missing": (
-        "every column of the model is empty: {}",
-        "Fill in such rows, or drop them.",
-    ),
-    "time-missing": (
-        "a time that the model needs is missing, is far from all others, or is a date with no time "
-        "of day: {}",
-        "Correct the times, or drop such rows.",
-    ),
-    "out-of-range": (
-        "a number is far from all of training's, as a code for no value (-1, 9999) or another unit "
-        "would be: {}",
-        "Empty the cells that are codes, or convert the unit.",
-    ),
-    "duplicate-columns": (
-        "a column of the model is empty, and one that has its name in another case or padding is "
-        "filled: {}",
-        "If the two are one column, give it one name. If not, leave the other out.",
-    ),
-    NO_DECISION: (
-        "the threshold rule lacks a period, or a cost of zero or more: {}",
-        "Fill in the column, or fix its cells.",
-    ),
-}
 
 
 class Fault(NamedTuple):
@@ -87,37 +55,24 @@ def count_faults(faults: Sequence[Fault], batch: Batch, start: int) -> dict[str,
     return counts
 
 
-def describe_fault(code: str, count: FaultCount, rows: int, outcome: str = "") -> str:
-    """Give the place, the cause, what became of the rows if that is given, and the remedy."""
-    cause, remedy = _WORDS[code]
-    cause = cause.format(column_counts(count.columns, rows))
-    return " ".join(filter(None, [f"{count.first}: {cause}.", outcome, remedy]))
-
-
-def allowed_outcome(code: str) -> str:
-    """Say what becomes of the cells that have an allowed fault."""
-    is_kept = code in ("time-missing", "out-of-range")
-    return f"Such cells were scored as {'they are' if is_kept else 'missing'}."
-
-
 def fault_findings(
     counts: dict[str, FaultCount], rows: int, allow: Allowed, has_nulls: bool
 ) -> list[Finding]:
     """Return a warning for each kind of fault if its rows got nulls, and else a refusal."""
-    findings = []
+    findings, error = [], None
     for code, count in counts.items():
+        fault, columns = ROW_FAULTS[code], column_counts(count.columns, rows)
         if code in allow:
-            message = describe_fault(code, count, rows, allowed_outcome(code))
-            findings.append(refusal(code, message))
+            findings.append(fault.allowed(count.first, columns))
         elif has_nulls:
-            lacks = "prediction" if code == NO_DECISION else "probability and prediction"
-            message = describe_fault(code, count, rows, f"Such rows have a null {lacks}.")
-            findings.append(Finding(code, "warning", message))
-        elif code != NO_DECISION:
-            findings.append(refusal(code, describe_fault(code, count, rows)))
-    if NO_DECISION in counts and not has_nulls:
+            findings.append(fault.nulled(count.first, columns))
+        elif fault.can_be_allowed:
+            findings.append(fault.refused(count.first, columns))
+        else:
+            error = fault.refused(count.first, columns).message
+    if error:
         enforce(findings, allow)  # an unreadable cell may be the cause
-        raise DataError(describe_fault(NO_DECISION, counts[NO_DECISION], rows))
+        raise DataError(error)
     return findings
 
 

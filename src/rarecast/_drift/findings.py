@@ -9,28 +9,26 @@ from rarecast._drift.faults import column_counts
 from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import DriftCounts, DriftReference, detect_drift
 from rarecast._drift.statistics import Change, Shift
+from rarecast._findings.scoring import (
+    ALERT_RATE_MOVED,
+    COLUMNS_MOVED,
+    NEWLY_MISSING,
+    SCORES_MOVED,
+    UNSEEN_CATEGORIES,
+)
 
 _MAX_DESCRIBED = 5
-_CHECK = "An evaluation on these rows, with their labels, shows whether that does harm."
 
 
-def input_findings(issues: InputIssues) -> list[Finding]:
-    """Describe how the rows were read, and the cells that were scored as unknown."""
-    findings = list(issues.reading)
+def unknown_cell_findings(issues: InputIssues) -> list[Finding]:
+    """Describe the cells that were scored as unknown."""
+    findings = []
     if issues.unseen:
-        message = (
-            "Categories that the model does not know were scored as unknown: "
-            f"{column_counts(issues.unseen, issues.rows, issues.examples)}. "
-            "Check their spelling; if they are new and common, train again."
+        findings.append(
+            UNSEEN_CATEGORIES(counts=column_counts(issues.unseen, issues.rows, issues.examples))
         )
-        findings.append(Finding("unseen-category", "warning", message))
     if issues.missing:
-        message = (
-            "Values are missing in columns that were always filled in training: "
-            f"{column_counts(issues.missing, issues.rows)}. "
-            "Those rows were scored by their other columns, so check the source."
-        )
-        findings.append(Finding("newly-missing", "warning", message))
+        findings.append(NEWLY_MISSING(counts=column_counts(issues.missing, issues.rows)))
     return findings
 
 
@@ -40,28 +38,23 @@ def drift_findings(reference: DriftReference | None, counts: DriftCounts | None)
         return []
     drift, findings = detect_drift(reference, counts), []
     if drift.columns:
-        findings.append(Finding("column-drift", "warning", _columns_moved(drift.columns)))
+        findings.append(_columns_moved(drift.columns))
     if drift.scores:
         how = describe_change(drift.scores, "the mean probability")
-        message = f"The scores have moved: {how}. {_CHECK}"
-        findings.append(Finding("score-drift", "warning", message))
+        findings.append(SCORES_MOVED(how=how))
     if drift.alert_rate:
         how = describe_change(drift.alert_rate, "the share of rows flagged")
-        message = f"The alert rate has moved: {how}. {_CHECK}"
-        findings.append(Finding("alert-rate-drift", "warning", message))
+        findings.append(ALERT_RATE_MOVED(how=how))
     return findings
 
 
-def _columns_moved(shifts: Sequence[Shift]) -> str:
+def _columns_moved(shifts: Sequence[Shift]) -> Finding:
     described = [
         f'In "{each.bins.name}", {describe_change(each)}.' for each in shifts[:_MAX_DESCRIBED]
     ]
-    if others := ", ".join(f'"{each.bins.name}"' for each in shifts[_MAX_DESCRIBED:]):
-        described.append(f"Also moved: {others}.")
-    count = "A column has" if len(shifts) == 1 else f"{len(shifts)} columns have"
-    return (
-        f"{count} moved since training. {' '.join(described)} Look for a changed unit, spelling "
-        "or source; if the change is real, train again."
+    others = ", ".join(f'"{each.bins.name}"' for each in shifts[_MAX_DESCRIBED:])
+    return COLUMNS_MOVED(
+        count=len(shifts), is_one=len(shifts) == 1, shifts=" ".join(described), others=others
     )
 
 

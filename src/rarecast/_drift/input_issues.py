@@ -11,7 +11,8 @@ from rarecast._core.finding import Finding
 from rarecast._drift.faults import FaultCount
 from rarecast._drift.reference import DriftCounts
 from rarecast._features.inputs import Schema, is_unseen
-from rarecast._features.text.terms import CUT_MESSAGE, MAX_CHARACTERS
+from rarecast._features.text.terms import MAX_CHARACTERS
+from rarecast._findings.columns import SCORED_TEXT_CUT
 
 
 class InputIssues(Struct, frozen=True, eq=False):
@@ -81,7 +82,7 @@ def is_empty(column: pl.Series) -> Bools:
 def text_findings(schema: Schema, frame: pl.DataFrame) -> list[Finding]:
     """Report the text columns with a cell that is cut."""
     return [
-        Finding("text-cut", "warning", CUT_MESSAGE.format(f'"{name}"'))
+        SCORED_TEXT_CUT(names=f'"{name}"', limit=MAX_CHARACTERS)
         for name in (column.name for column in schema.columns if column.kind == "text")
         if (frame[name].alias("").str.len_chars() > MAX_CHARACTERS).any()
     ]

@@ -8,20 +8,26 @@ import numpy as np
 from rarecast._core.finding import Finding
 from rarecast._core.text import percentage
 from rarecast._evaluation.results import Basis, Estimate, Evidence
+from rarecast._findings.conclusions import conclusions_of
+from rarecast._findings.evaluation import (
+    CALIBRATION_HOLDS,
+    CALIBRATION_IMPRECISE,
+    EVENT_RATE_DRIFTED,
+    PROMISE_BROKEN,
+    PROMISE_HOLDS,
+    PROMISE_UNCHECKED,
+    PROMISE_UNCLEAR,
+    RANKING_DECAYED,
+    SLOPE_DRIFTED,
+)
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
 from rarecast._thresholds.proportions import Proportion
 
-LEVEL_CODES = frozenset({"probabilities-too-high", "probabilities-too-low"})
-_SLOPE_CODE = "calibration-slope"
-# What an evaluation says of any model's calibration; these findings say it of a saved one.
-SUPERSEDED_CODES = LEVEL_CODES | {_SLOPE_CODE}
-
 _ALPHA = 0.05
 _MIN_EVENTS = 10
 _LARGE_DECAY = 0.1
-_REFIT = "retune(data) (rarecast retune MODEL DATA)"
 
 
 def ranking_findings(before: Estimate | None, now: Estimate | None, where: str) -> list[Finding]:
@@ -31,13 +37,7 @@ def ranking_findings(before: Estimate | None, now: Estimate | None, where: str) 
     margin = math.hypot(before.estimate - before.lower, now.upper - now.estimate)
     if not is_large_decay(before, now) or before.estimate - now.estimate <= margin:
         return []
-    message = (
-        f"The model tells events from the rest less well than it did: ROC AUC has fallen from "
-        f"{before.estimate:.3f} to {now.estimate:.3f} {where}, which chance does not explain. "
-        "Retuning cannot mend that. Check that the columns and labels still mean the same, and "
-        "train again on recent rows."
-    )
-    return [Finding("ranking-decayed", "warning", message)]
+    return [RANKING_DECAYED(before=before.estimate, now=now.estimate, where=where)]
 
 
 def is_large_decay(before: Estimate, now: Estimate) -> bool:
@@ -57,39 +57,19 @@ def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding
     """
     value = {each.metric: each.estimate for each in evidence.estimates}
     mean, rate, slope = value["mean_probability"], value["event_rate"], value["calibration_slope"]
-    codes = {finding.code for finding in evidence.findings}
+    known = conclusions_of(evidence.findings)
     # A model looks miscalibrated on its own training rows, and retuning on them would make it so.
-    if not mean or not rate or codes & {"one-class", "seen-rows"}:
+    if not mean or not rate or known.has_one_class or known.rows_were_seen:
         return []
-    level = (
-        f"the probabilities average {percentage(mean)} where the event rate is {percentage(rate)}"
-    )
-    if codes & SUPERSEDED_CODES and fitted_on and _within_both_errors(evidence, fitted_on):
-        shape = f"its slope is {slope:.2f}, and " if _SLOPE_CODE in codes else ""
-        message = (
-            f"The calibration is off here: {shape}{level}. One fitted on {fitted_on:,} "
-            f"events can miss by that much with no change in the data. To refit it, use {_REFIT}."
-        )
-        return [Finding("calibration-imprecise", "info", message)]
-    if _SLOPE_CODE in codes:
-        message = (
-            f"The calibration is off here: its slope is {slope:.2f}, not 1, and {level}. "
-            f"To refit it on these rows, use {_REFIT}."
-        )
-    elif codes & LEVEL_CODES:
-        message = (
-            f"The calibration is off here: {level}. To refit it on these rows, use {_REFIT}; "
-            f"if only the event rate has changed, retune(prevalence={rate:.3g}) (--prevalence) "
-            "needs no rows."
-        )
-    elif (evidence.events or 0) >= _MIN_EVENTS and "auc-below-half" not in codes:
-        message = f"These rows show no clear fault in the calibration: {level}."
-        return [Finding("calibration-holds", "info", message)]
-    else:
-        return []
-    if "column-drift" in codes:
-        message += " A column has moved too: if its feed is broken, mend that and do not retune."
-    return [Finding("calibration-drift", "warning", message)]
+    values = {"mean": percentage(mean), "rate": percentage(rate), "slope": slope}
+    is_slope_off = "slope" in known.flaws
+    if not (is_slope_off or "too high" in known.flaws or "too low" in known.flaws):
+        is_tested = (evidence.events or 0) >= _MIN_EVENTS and "backwards" not in known.flaws
+        return [CALIBRATION_HOLDS(**values)] if is_tested else []
+    if fitted_on and _within_both_errors(evidence, fitted_on):
+        return [CALIBRATION_IMPRECISE(**values, is_slope_off=is_slope_off, events=fitted_on)]
+    drifted = SLOPE_DRIFTED if is_slope_off else EVENT_RATE_DRIFTED
+    return [drifted(**values, prevalence=rate, column_moved=known.column_moved)]
 
 
 def _within_both_errors(evidence: Evidence, fitted_on: int) -> bool:
@@ -114,18 +94,14 @@ def promise_findings(decision: Decision, scored: Scored, basis: Basis = "given")
     decided = scored.with_score(decision.flag(scored.score).astype(np.float64))
     measured = Proportion.of_decisions(floor.name, decided, decision.design_effects)
     if measured is None:
-        message = f"The promise {floor.rule} cannot be checked: no row here counts towards it."
-        return [Finding("promise-unclear", "info", message)]
+        return [PROMISE_UNCHECKED(rule=floor.rule)]
     proportion, cut = measured
     rows = "the test rows" if basis == "test" else "these rows"
-    found = f"the {floor.title} on {rows} is {floor.shown(float(proportion.observed[cut]))}"
+    value = floor.shown(float(proportion.observed[cut]))
     if floor.is_met(proportion)[cut]:
-        return [Finding("promise-holds", "info", f"The promise {floor.rule} holds: {found}.")]
-    if not floor.is_missed(proportion, cut, _ALPHA):
-        message = f"The promise {floor.rule} is missed, but by no more than chance allows: {found}."
-        return [Finding("promise-unclear", "info", message)]
-    message = (
-        f"The promise {floor.rule} is broken: {found}, a miss too large to be chance. To choose "
-        f"the threshold again on {'recent' if basis == 'test' else 'these'} rows, use {_REFIT}."
-    )
-    return [Finding("promise-broken", "warning", message)]
+        entry = PROMISE_HOLDS
+    else:
+        entry = PROMISE_BROKEN if floor.is_missed(proportion, cut, _ALPHA) else PROMISE_UNCLEAR
+    return [
+        entry(rule=floor.rule, title=floor.title, rows=rows, value=value, is_test=basis == "test")
+    ]

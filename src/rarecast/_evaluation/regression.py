@@ -19,6 +19,7 @@ from rarecast._evaluation.intervals.design import SamplingDesign, renumber_group
 from rarecast._evaluation.intervals.formulas import Interval
 from rarecast._evaluation.results import Estimate, Evidence, Pairs, Segment
 from rarecast._evaluation.segments.rows import segment_rows
+from rarecast._findings.evaluation import WORSE_THAN_MEAN
 from rarecast._metrics.catalogue import REGRESSION
 from rarecast._metrics.regression import RegressionMetrics
 from rarecast._metrics.statistic import mean
@@ -114,7 +115,7 @@ def evaluate_numeric(
         segments=tuple(segments),
         findings=(
             *group_findings(first.design),
-            *([Finding("mape-skips-zeros", "info", skipped)] if skipped else []),
+            *([skipped] if skipped else []),
             *_skill_findings([e for e in estimates if e.metric == "r2"]),
         ),
         pairs={name: Pairs(actual[shown], predicted[shown]) for name, predicted in models.items()},
@@ -125,10 +126,6 @@ def _skill_findings(r2_of_models: list[Estimate]) -> list[Finding]:
     findings = []
     for r2 in r2_of_models:
         if r2.estimate is not None and r2.estimate < -1e-9:
-            message = (
-                "The predictions are worse than giving every row the mean: R² is "
-                f"{r2.estimate:.3g}. Check their units, and that the rows are in the same order."
-            )
-            found = Finding("worse-than-constant", "warning", message)
+            found = WORSE_THAN_MEAN(r2=r2.estimate)
             findings += about_model(r2.model, r2_of_models, [found])
     return findings

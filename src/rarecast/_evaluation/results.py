@@ -31,19 +31,6 @@ ChangeKind = Literal[
     "scores",
 ]
 Remedy = Literal["mend the feed", "train again", "retune", "check the labels", "watch"]
-# The finding that reports each kind of change, from the most urgent.
-CHANGE_CODES: dict[ChangeKind, str] = {
-    "feed": "column-drift",
-    "rows": "rows-missing",
-    "ranking": "ranking-decayed",
-    "level": "calibration-drift",
-    "slope": "calibration-drift",
-    "floor": "promise-broken",
-    "expected floor": "promise-broken",
-    "column": "column-drift",
-    "alerts": "alert-rate-drift",
-    "scores": "score-drift",
-}
 
 
 class Estimate(Struct, frozen=True):

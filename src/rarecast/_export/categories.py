@@ -14,11 +14,11 @@ import numpy as np
 
 from rarecast._core.finding import Finding
 from rarecast._core.names.identifiers import ANSWERS, without_zeros
-from rarecast._core.refusals import refusal
 from rarecast._core.text import ascii_lower, text_key
 from rarecast._export.graph import Node, TableLookup, call, where
 from rarecast._export.sql.dialects import SPACES
 from rarecast._features.inputs import Encoder, Input, Schema
+from rarecast._findings.models import HASHES_IN_EXPORT, SPELLINGS_DROPPED, SPELLINGS_UNRECORDED
 from rarecast._tables.names import listed
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.spelling import missing_words
@@ -63,30 +63,17 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
 def category_refusals(schema: Schema) -> Iterator[Finding]:
     """Refuse the categories in which an export may fail to match a text that training saw."""
     if hashed := [each.column.name for each in schema.inputs if each.rare and each.salt]:
-        message = (
-            f"The rare or personal values in {listed(hashed)} are stored as hashes, so an "
-            "export would score them as unseen. Train again with those columns in ignore "
-            '(--ignore); or with allow=["rare-levels"], which writes the values in clear to the '
-            "model and its exports."
-        )
-        yield refusal("rare-levels", message)
+        yield HASHES_IN_EXPORT(names=listed(hashed))
     dropped, unrecorded = [], []
     for each in schema.inputs:
         if each.spellings_dropped:
             dropped.append(each.column.name)
         elif each.spellings is None and any(map(_has_other_letters, each.clear_levels)):
             unrecorded.append(each.column.name)
-    for names, cause, remedy in (
-        (dropped, "as there were too many", "Prepare"),
-        (unrecorded, "as an earlier release made it", "Train it again, or prepare"),
-    ):
-        if names:
-            message = (
-                f"The model lacks the training spellings of {listed(names)}, {cause}, so the "
-                f"export may score known categories as unseen. {remedy} the text: trim it, and "
-                "apply NFKC and case folding."
-            )
-            yield refusal("spellings-unknown", message)
+    if dropped:
+        yield SPELLINGS_DROPPED(names=listed(dropped))
+    if unrecorded:
+        yield SPELLINGS_UNRECORDED(names=listed(unrecorded))
 
 
 def _has_other_letters(level: str) -> bool:

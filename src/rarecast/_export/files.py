@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rarecast._core.errors import UsageError, needs_extra
-from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.finding import Finding
 from rarecast._core.outputs import StrPath, atomic_output, check_output
-from rarecast._core.refusals import Allow, Allowed, allowed_codes, enforce
 from rarecast._export.categories import category_refusals
 from rarecast._export.chain import model_graph
 from rarecast._export.graph import Graph
 from rarecast._export.refusals import check_graph, check_model
+from rarecast._findings.models import option_ignored
+from rarecast._findings.refusals import Allow, Allowed, allowed_codes, enforce
 from rarecast._model.model import FrozenModel
 
 

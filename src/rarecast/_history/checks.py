@@ -10,9 +10,16 @@ import polars as pl
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._core.time.duration import time_in_words
 from rarecast._core.time.span import TimeRange
+from rarecast._findings.history import (
+    COPIES_IN_HISTORY,
+    ENTITIES_LOST,
+    HISTORY_CELLS_SKIPPED,
+    HISTORY_IN_OTHER_UNIT,
+    HISTORY_SHORT,
+    HISTORY_UNREADABLE,
+)
 from rarecast._history.copies import later_copies
 from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
@@ -22,7 +29,6 @@ from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
 from rarecast._tables.names import listed
 
-SHORT = "history-short"
 _FEW_CELLS = 0.01
 _MANY_ROWS = 20
 _MANY_BLANKS, _MORE_BLANKS = 0.15, 10  # a share of the recent rows; and times that of training
@@ -102,12 +108,7 @@ def unit_findings(
             factor = _CURRENCY if is_odd else _OWN_UNIT
             if is_rescaled(usual_sizes(own), usual_sizes(data[key_of(column)]), factor):
                 changed.append(column.name)
-    message = (
-        f"The history's numbers in {listed(changed)} are many times as large or as "
-        "small as those of training or of the rows to score, as if in another unit. That makes "
-        "the probabilities wrong. Write both tables in the unit of training."
-    )
-    return [refusal("mixed-units", message)] if changed else []
+    return [HISTORY_IN_OTHER_UNIT(names=listed(changed))] if changed else []
 
 
 def _stretches(numbers: pl.Series) -> Iterator[pl.Series]:
@@ -209,13 +210,7 @@ def later_copy_findings(
 ) -> list[Finding]:
     """Refuse training rows whose features hold their own label, from a copy just before them."""
     share = later_copies(spec, rows, columns) if spec.uses_labels else 0.0
-    message = (
-        f"{place}: {share:.0%} of the events repeat a row from just before them, and non-events "
-        "do so too. The history features would give each copy its own label, and flatter the "
-        "figures. Drop the copies; or, if the rows are real, give label_delay (--label-delay) the "
-        "time that a label takes to be known."
-    )
-    return [refusal("duplicate-rows", message)] if share >= _LEAKING_COPIES else []
+    return [COPIES_IN_HISTORY(place=place, share=share)] if share >= _LEAKING_COPIES else []
 
 
 def lost_entity_findings(
@@ -228,11 +223,7 @@ def lost_entity_findings(
         if data[key_of(entity)].null_count() >= max(_MANY_ROWS, data.height / 2)
         and history[key_of(entity)].null_count() < _FEW_CELLS * history.height
     ]
-    message = (
-        f"Most of the rows to score are empty in {listed(lost)}, unlike their history. They would "
-        "be scored as having no past. Mend the source of those values."
-    )
-    return [refusal("newly-missing", message)] if lost else []
+    return [ENTITIES_LOST(names=listed(lost))] if lost else []
 
 
 def unreadable_findings(
@@ -247,19 +238,13 @@ def unreadable_findings(
     if not spec.features or not any(counts.values()):
         return []
     cells = ", ".join(f'"{name}" in {count:,}' for name, count in counts.items() if count)
-    cause = f"Of the history's {len(times):,} rows, some have no value that can be read: {cells}."
-    remedy = "Fix the cells, or say how they are written with decimal, thousands or date_order."
-    if max(counts.values()) > _FEW_CELLS * len(times):
-        return [refusal(SHORT, f"{cause} That makes the probabilities wrong. {remedy}")]
-    return [Finding("unreadable-value", "warning", f"{cause} The features skip those. {remedy}")]
+    is_many = max(counts.values()) > _FEW_CELLS * len(times)
+    entry = HISTORY_UNREADABLE if is_many else HISTORY_CELLS_SKIPPED
+    return [entry(rows=len(times), cells=cells)]
 
 
 def short_findings(found: Iterable[Shortfall]) -> list[Finding]:
     """Refuse a history for the first of its shortfalls. Any others often follow from that one."""
     if (shortfall := next(iter(found), None)) is None:
         return []
-    message = (
-        f"The history {shortfall.cause}. That makes the probabilities wrong. Give all the recent "
-        "rows as history (--history), written as in training, with every label that is known."
-    )
-    return [refusal(SHORT, message)]
+    return [HISTORY_SHORT(cause=shortfall.cause)]

@@ -12,10 +12,10 @@ from rarecast._core.finding import Finding
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
 from rarecast._core.names.identifiers import identifier_key
-from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Runner, Threads, silent
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange
+from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history import checks
 from rarecast._history.copies import counted_once, joined, may_overlap, time_unit
 from rarecast._history.coverage import Coverage

@@ -11,8 +11,8 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
-from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
+from rarecast._findings.refusals import enforce
 from rarecast._history import checks
 from rarecast._history.copies import counted_once, joined, may_overlap
 from rarecast._history.extension import TimeLimits, extended, feature_values, with_outputs

@@ -5,6 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from rarecast._core.arrays import Floats
+from rarecast._core.finding import Finding
+from rarecast._findings.evaluation import MAPE_SKIPS_ZEROS
 from rarecast._metrics.statistic import Quantiles, Statistic, Undefined, mean
 
 _ALL_ZERO = "every actual value is zero"
@@ -69,15 +71,11 @@ class RegressionMetrics:
         )
         return Statistic(relative.value, lambda: relative.influence() * counted)
 
-    def skipped_by_mape(self) -> str | None:
-        """Return a message that counts the rows that MAPE leaves out, if there are any."""
+    def skipped_by_mape(self) -> Finding | None:
+        """Count the rows that MAPE leaves out, if there are any."""
         rows = len(self._actual)
-        if zeros := rows - np.count_nonzero(self._actual):
-            return (
-                f"MAPE leaves out {zeros:,} of {rows:,} rows, whose actual value is zero. "
-                "WAPE covers every row."
-            )
-        return None
+        zeros = rows - np.count_nonzero(self._actual)
+        return MAPE_SKIPS_ZEROS(zeros=zeros, rows=rows) if zeros else None
 
     def wape(self) -> Statistic:
         """Return sum(|error|) / sum(|actual|)."""

@@ -9,6 +9,7 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.time.duration import Duration
 from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.findings import backwards_findings
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import (
     ChangeKind,
@@ -18,6 +19,7 @@ from rarecast._evaluation.results import (
     Period,
     Timeline,
 )
+from rarecast._findings.monitoring import SEEN_PERIODS
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._monitoring.columns import check_columns
@@ -34,7 +36,6 @@ from rarecast._roles.periods import PeriodSpan, period_ends
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
 _NEARLY_ALL = 0.9  # of a period's rows
 _UNLIKE = 1.2  # a ratio of mean probabilities
-_KEPT_CODES = ("auc-below-half",)  # the periods' own tests replace the others of an evaluation
 _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
 
 
@@ -81,7 +82,8 @@ def assess_periods(
         findings=(
             *change_findings(changes, calendar),
             *_seen_findings(calendar, seen),
-            *(each for each in evidence.findings if each.code in _KEPT_CODES),
+            # The tests of the periods replace the other findings of an evaluation.
+            *backwards_findings(evidence.find("roc_auc"), evidence.classes, is_ours=True),
         ),
     )
 
@@ -171,9 +173,4 @@ def _seen_periods(artifact: Artifact, tallies: Sequence[PeriodSummary | None]) -
 def _seen_findings(calendar: Calendar, seen: int) -> list[Finding]:
     if not seen:
         return []
-    message = (
-        f"The periods up to the one from {calendar.name(seen - 1)} hold rows that the model was "
-        "trained or tuned on, so it looks better there than it is. Their labels were not used to "
-        "look for changes. Give only later rows."
-    )
-    return [Finding("seen-rows", "warning", message)]
+    return [SEEN_PERIODS(last=calendar.name(seen - 1))]

@@ -10,7 +10,8 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.text import effect_in_words
 from rarecast._core.time.duration import time_in_words
-from rarecast._evaluation.results import CHANGE_CODES, ChangeKind, DetectedChange, Remedy
+from rarecast._evaluation.results import ChangeKind, DetectedChange
+from rarecast._findings.monitoring import CHANGES, changes_found
 
 # For each kind, the kinds that could cause it.
 _CAUSES: dict[ChangeKind, tuple[ChangeKind, ...]] = {
@@ -22,27 +23,6 @@ _CAUSES: dict[ChangeKind, tuple[ChangeKind, ...]] = {
     "alerts": ("feed", "ranking", "level", "column"),
     "scores": ("feed", "ranking", "level", "column", "alerts"),
 }
-_FAULTS: dict[ChangeKind, str] = {
-    "rows": "few rows arrived",
-    "expected floor": "by the expected figures, the promised floor was missed",
-    "ranking": "the model told events from the rest less well than it used to",
-    "level": "the probabilities did not match the event rate",
-    "slope": "the probabilities were off",
-    "floor": "the promised floor was missed",
-    "alerts": "the number of alerts was unlike that in training",
-    "scores": "the scores were unlike those in training",
-}
-_REMEDIES: dict[Remedy, str] = {
-    "mend the feed": "Mend the feed, and score those rows again. If the new values are right, "
-    "train again.",
-    "train again": "Train again on recent rows: retuning cannot mend that.",
-    "retune": "Retune on the rows since then: retune(data) (rarecast retune MODEL DATA).",
-    "check the labels": "Check the labels first: events that are recorded late or not at all, or "
-    "sooner than the other cases, would explain it. If the labels are right, retune.",
-    "watch": "Check the source. If the change is real, the model may well cope: the labels will "
-    "show whether it does.",
-}
-_ENDED = "It has ended, so the model needs no change; look for what happened then."
 _NOTICEABLE = 0.1  # a mean effect on the log-odds
 _MAX_NAMED = 3
 
@@ -70,7 +50,7 @@ def diagnosed(changes: Sequence[DetectedChange], labelled: Set[int]) -> list[Det
 
 
 def _by_urgency(changes: Sequence[DetectedChange]) -> list[DetectedChange]:
-    kinds = list(CHANGE_CODES)
+    kinds = list(CHANGES)
     return sorted(changes, key=lambda c: (not c.ongoing, kinds.index(c.kind), -(c.effect or 0)))
 
 
@@ -119,33 +99,15 @@ def change_findings(changes: Sequence[DetectedChange], calendar: Calendar) -> li
                 if others[0].column
                 else f"It happened {len(others)} more times."
             )
-        sentences.append(_advice(kind, remedy, ongoing))
-        is_past = remedy == "watch" and not ongoing
-        findings.append(
-            Finding(CHANGE_CODES[kind], "info" if is_past else "warning", " ".join(sentences))
-        )
+        findings.append(changes_found(kind, sentences, remedy, ongoing))
     return findings
 
 
 def _sentence(change: DetectedChange, calendar: Calendar) -> str:
     when = calendar.when(change)
-    when = when[0].upper() + when[1:]
-    if change.column is None:
-        return f"{when}, {_FAULTS[change.kind]}: {change.detail}."
-    fault = "looked broken" if change.kind == "feed" else "had drifted"
-    effect = (
-        ""
-        if change.effect is None
-        else f" That moved a case's odds by {effect_in_words(change.effect)}."
-    )
-    return f'{when}, "{change.column}" {fault}: {change.detail}.{effect}'
-
-
-def _advice(kind: ChangeKind, remedy: Remedy, ongoing: bool) -> str:
-    if kind == "rows":
-        return "Unless there were so few cases, mend the feed that brings them."
-    if remedy == "mend the feed" and kind != "feed":
-        return "A feed was broken at that time, which may be the cause: mend it, and look again."
-    if not ongoing and remedy == "mend the feed":
-        return "The feed has recovered. Score those rows again, once they are corrected."
-    return _REMEDIES[remedy] if ongoing or remedy == "check the labels" else _ENDED
+    return CHANGES[change.kind](
+        when=when[0].upper() + when[1:],
+        column=change.column,
+        detail=change.detail,
+        effect=None if change.effect is None else effect_in_words(change.effect),
+    ).message

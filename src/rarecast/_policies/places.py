@@ -16,11 +16,6 @@ from rarecast._policies.order import NO_PERIOD, Candidates
 
 PARTIAL = "queue-periods-partial"
 NO_RIVALS = -1  # in place of the rank of a row that is nearly alone in its period
-NO_RIVALS_CAUSE = (
-    "A few rows lie before or after the periods of all the others, as late arrivals do. Their "
-    "own periods would flag them for lack of rivals. Score them with the rest of their "
-    "periods, or correct their times."
-)
 _MAX_STRAY_ROWS = 2000  # of one period, whose positions are kept
 _FULLER = 5  # times as many rows, which another period must have to show that one is not whole
 

@@ -11,11 +11,11 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import Allowed
 from rarecast._core.runner import Runner, Threads
 from rarecast._core.time.duration import Duration
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import Timeline
+from rarecast._findings.refusals import Allowed
 from rarecast._metrics.scores import Scored
 from rarecast._policies.order import Candidates, Contenders
 from rarecast._policies.places import Places

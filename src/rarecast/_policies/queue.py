@@ -12,10 +12,11 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.names.identifiers import identifier_keys
-from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._core.runner import Runner, Threads
 from rarecast._core.text import plural, text_key
 from rarecast._core.time.duration import Duration, time_in_words
+from rarecast._findings.refusals import Allowed, enforce
+from rarecast._findings.rules import QUEUE_HAS_ROOM_FOR_ALL
 from rarecast._metrics.scores import Scored
 from rarecast._policies.order import (
     CANDIDATE,
@@ -133,12 +134,7 @@ class Queue(Policy):
         if time:
             ranks[edges.positions(time)] = NO_RIVALS
         if 0 < len(ranks) <= self.size:
-            message = (
-                f"The data has {plural(len(ranks), 'row')}, and the queue {self.rule} has a place "
-                "for each, however safe it is. Score a whole period at once, or use predict_proba, "
-                "or retune the model to a threshold."
-            )
-            enforce([refusal(PARTIAL, message)], allow)
+            enforce([QUEUE_HAS_ROOM_FOR_ALL(rows=plural(len(ranks), "row"), rule=self.rule)], allow)
         return Places(ranks, self.size)
 
     def tally(

@@ -16,6 +16,7 @@ from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import Period, Timeline
+from rarecast._findings.rules import QUEUE_ENTITY_MISSING, QUEUE_PERIOD_MISSING
 from rarecast._metrics.scores import Scored
 from rarecast._policies.order import (
     CANDIDATE,
@@ -183,17 +184,11 @@ class QueueTally:
         """Report the rows that lack a period or an entity."""
         period, entity, findings = self.queue.period, self.queue.entity, []
         if period and (rows := int(self.totals[self.periods == NO_PERIOD, 0].sum())):
-            message = (
-                f'"{period.name}" is missing or unreadable in {plural(rows, "row")}. Such rows '
-                "get no place in a queue, so their events count as missed. Fill in the column."
-            )
-            findings.append(Finding("no-decision", "warning", message))
+            findings.append(QUEUE_PERIOD_MISSING(period=period.name, rows=plural(rows, "row")))
         if entity and self.no_entity:
-            message = (
-                f'"{entity.name}" is missing in {plural(self.no_entity, "row")}. In the queue, '
-                "each such row counts as an entity of its own."
+            findings.append(
+                QUEUE_ENTITY_MISSING(entity=entity.name, rows=plural(self.no_entity, "row"))
             )
-            findings.append(Finding("queue-entity-missing", "info", message))
         return findings
 
     def timeline(self, tallies: Mapping[str, "QueueTally"], confidence: float) -> Timeline | None:

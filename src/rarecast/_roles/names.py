@@ -8,8 +8,9 @@ import polars as pl
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.names.naming import Naming
-from rarecast._core.refusals import enforce, refusal
 from rarecast._core.runner import Runner
+from rarecast._findings.columns import NAMES_AMBIGUOUS
+from rarecast._findings.refusals import enforce
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.table import Batch, Table
@@ -74,10 +75,9 @@ def _union(parts: Sequence[pl.Series]) -> pl.Series:
 def _ambiguous(table: Table, naming: Naming) -> Finding:
     twins = naming.doubtful
     difference = "leading zeros" if twins[0].isdigit() else "letter case"
-    return refusal(
-        "names-ambiguous",
-        f"{table.name}, column {quoted(naming.column.name)}: {listed(twins[:3])} differ only in "
-        f"{difference}, and the column does not show whether they are one name. Taking them as "
-        "one would be wrong if they are not. If they are, write them alike; if not, make them "
-        "differ in more, such as by a suffix.",
+    return NAMES_AMBIGUOUS(
+        table=table.name,
+        column=quoted(naming.column.name),
+        names=listed(twins[:3]),
+        difference=difference,
     )

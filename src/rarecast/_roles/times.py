@@ -6,8 +6,12 @@ from operator import or_
 
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
+from rarecast._core.text import plural
+from rarecast._core.time.duration import time_in_words
 from rarecast._core.time.span import TimeRange, TimeSketch
+from rarecast._findings.columns import STRAY_TIMES
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._roles.columns import times_of
 from rarecast._scan import Collector, batches_of, collect
@@ -44,3 +48,13 @@ def time_sketch(time: Column) -> Collector[Batch, TimeSketch]:
 
 def _sketch(time: Column, batch: Batch) -> TimeSketch:
     return TimeSketch.of(times_of(batch, time))
+
+
+def stray_findings(extent: TimeRange, column: Column) -> list[Finding]:
+    """Note that the rows with stray times are left out."""
+    if not extent.strays:
+        return []
+    example = extent.latest if extent.latest > extent.last else extent.earliest
+    stray, first, last = (time_in_words(t, column) for t in (example, extent.first, extent.last))
+    rows = plural(extent.strays, "row")
+    return [STRAY_TIMES(column=column.name, first=first, last=last, rows=rows, stray=stray)]

@@ -13,9 +13,9 @@ import numpy as np
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.label import Label
-from rarecast._core.refusals import refusal
 from rarecast._core.runner import Runner
 from rarecast._core.text import text_key
+from rarecast._findings.labels import MOSTLY_UNLABELLED, ONLY_RARE_LABEL_FILLED, UNLABELLED_LEFT_OUT
 from rarecast._roles.columns import times_of
 from rarecast._rows.maturity import Maturity
 from rarecast._scan import Collector, batches_of, scan
@@ -93,15 +93,12 @@ def _unlabelled_findings(
 ) -> list[Finding]:
     """Count the rows that are left out. If they are most rows, the rest cannot stand for them."""
     if unlabelled > labelled > 0:
-        message = (
-            f'{table.name}, column "{target.name}": {unlabelled:,} rows have no label, and only '
-            f"{labelled:,} have one. If an empty cell means that nothing happened, fill it in. If "
-            "the labelled rows were picked out, as alerts are, then figures and probabilities from "
-            "them do not hold for the rest. If they are a fair sample, drop the other rows."
-        )
-        return [refusal("unlabelled-rows", message)]
-    message = f'Rows with no label in "{target.name}" were left out: {unlabelled:,}.'
-    return [Finding("unlabelled-rows", "warning", message)] if unlabelled else []
+        return [
+            MOSTLY_UNLABELLED(
+                table=table.name, target=target.name, unlabelled=unlabelled, labelled=labelled
+            )
+        ]
+    return [UNLABELLED_LEFT_OUT(target=target.name, unlabelled=unlabelled)] if unlabelled else []
 
 
 def _one_sided_findings(
@@ -111,12 +108,9 @@ def _one_sided_findings(
     [(label, count)] = after_gaps.most_common(1) or [(None, 0)]
     if count < max(_MIN_AFTER_GAPS, _NEARLY_ALL * after_gaps.total()):
         return []
-    message = (
-        f'{table.name}, column "{target.name}": among the rows that have no label, nearly every '
-        f'labelled row is "{label}". Without those rows, it would seem too common. If an empty '
-        "cell means that nothing happened, fill it in; if not, drop that whole part of the table."
-    )
-    return [refusal("unlabelled-rows", message)] if 2 * counts[label] < counts.total() else []
+    if 2 * counts[label] >= counts.total():
+        return []
+    return [ONLY_RARE_LABEL_FILLED(table=table.name, target=target.name, label=label)]
 
 
 def _count_batch(target: Column, maturity: Maturity | None, batch: Batch) -> CountedLabels:

@@ -11,6 +11,8 @@ from rarecast._core.finding import Finding
 from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
+from rarecast._findings.labels import LABELS_NOT_KNOWN_YET
+from rarecast._roles.times import stray_findings
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Maturity:
 
     def findings(self, table: str, left_out: int, mature: int) -> list[Finding]:
         """Report the rows that were left out. Raise DataError if no label is left."""
-        findings = self.extent.findings(self.time)
+        findings = stray_findings(self.extent, self.time)
         if not (immature := left_out - self.extent.strays):
             return findings
         until = time_in_words(self.until, self.time)
@@ -53,8 +55,6 @@ class Maturity:
                 f"{table}: no label is old enough to be known: {self.cause}. Give labelled rows "
                 f"from {until} or earlier, or check the delay."
             )
-        message = (
-            f"Labels after {until} are not known yet, which leaves out {plural(immature, 'row')} "
-            f"of {mature + immature:,}: {self.cause}."
-        )
-        return [*findings, Finding("labels-immature", "info", message)]
+        rows, total = plural(immature, "row"), mature + immature
+        findings.append(LABELS_NOT_KNOWN_YET(until=until, rows=rows, total=total, cause=self.cause))
+        return findings

@@ -7,14 +7,22 @@ from msgspec import structs
 
 from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._core.text import text_key
 from rarecast._drift.bins import BINS, MISSING
 from rarecast._drift.faults import Fault, column_counts, count_faults, fault_findings
-from rarecast._drift.findings import input_findings
+from rarecast._drift.findings import unknown_cell_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import time_of_day
 from rarecast._features.ranges import Range, Ranges
+from rarecast._findings.refusals import Allowed, enforce, unless_refused
+from rarecast._findings.row_faults import FAR_NUMBER
+from rarecast._findings.scoring import (
+    CATEGORY_RENAMED,
+    MOSTLY_MISSING,
+    MOSTLY_UNSEEN,
+    NO_KNOWN_WORD,
+    RANGE_LEFT,
+)
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import quoted
 from rarecast._tables.table import Batch
@@ -26,29 +34,6 @@ _MANY_RARE_LEVELS = 20
 _MIN_SHIFTED = 0.05  # of the rows
 _TRIAL_ROWS = 256
 _TRIAL_DAYS = (18_000, 22_000)  # from 1970. The drift reference keeps no range of dates.
-_LOST = {
-    "unseen-category": (
-        "Columns that the model relies on hold mostly categories that it does not know, so the "
-        "probabilities would be wrong: {}. Spell them as in training; if they are new, train again."
-    ),
-    "newly-missing": (
-        "Columns that the model relies on are mostly empty, and were always filled in training, so "
-        "the probabilities would be wrong: {}. Mend their source, or train again without them."
-    ),
-}
-_SHIFTED = (
-    "Columns that the model relies on have left the range of its training rows, so the "
-    "probabilities would be wrong: {}. Look for another unit, scale or decimal mark, such as cents "
-    "or 12.5 for 12.5%. If the change is real, train again."
-)
-_RENAMED = (
-    "A common category has gone, and as many rows have one that the model does not know, or none, "
-    "so their probabilities would be wrong: {}. If it was renamed, spell it as in training."
-)
-_WORDLESS = (
-    "Texts that the model relies on have no word that it knows, so the probabilities would be "
-    "wrong: {}. Look for a placeholder, an id or another language in their place."
-)
 
 
 def judge_inputs(
@@ -63,11 +48,10 @@ def judge_inputs(
     has_nulls = has_nulls and issues.undecided < issues.rows
     refusals = lost_columns(model, issues)
     issues = structs.replace(issues, unseen=_unexpected(model, issues.unseen))
-    refused = {finding.code for finding in refusals}
     findings = [
         *fault_findings(issues.faults, issues.rows, allow, has_nulls),
         *refusals,
-        *(finding for finding in input_findings(issues) if finding.code not in refused),
+        *unless_refused([*issues.reading, *unknown_cell_findings(issues)], refusals),
     ]
     return enforce(findings, allow)
 
@@ -81,13 +65,13 @@ def _unexpected(model: FrozenModel, unseen: dict[str, int]) -> dict[str, int]:
 def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
     """Refuse rows in many of which an important column is unknown, empty or out of its range."""
     findings = _shifted_findings(model, issues)
-    for (code, message), counts in zip(_LOST.items(), (issues.unseen, issues.missing), strict=True):
+    for entry, counts, examples in (
+        (MOSTLY_UNSEEN, issues.unseen, issues.examples),
+        (MOSTLY_MISSING, issues.missing, {}),
+    ):
         lost = {name: n for name, n in counts.items() if _is_lost(model, name, n, issues.rows)}
         if lost:
-            examples = issues.examples if counts is issues.unseen else {}
-            findings.append(
-                refusal(code, message.format(column_counts(lost, issues.rows, examples)))
-            )
+            findings.append(entry(counts=column_counts(lost, issues.rows, examples)))
     return findings
 
 
@@ -113,12 +97,12 @@ def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
             numbers.append(_beyond(name, each.range, count))
         elif _share_like(model, index, each.scorer.intercept) < 0.5:
             texts[name] = count
-    messages = [_SHIFTED.format("; ".join(numbers))] if numbers else []
-    messages += [_WORDLESS.format(column_counts(texts, issues.rows))] if texts else []
-    findings = [refusal("out-of-range", message) for message in messages]
+    findings = [RANGE_LEFT(counts="; ".join(numbers))] if numbers else []
+    if texts:
+        findings.append(NO_KNOWN_WORD(counts=column_counts(texts, issues.rows)))
     if renamed:
         counted = column_counts(renamed, issues.rows, issues.examples)
-        findings.append(refusal("unseen-category", _RENAMED.format(counted)))
+        findings.append(CATEGORY_RENAMED(counts=counted))
     return findings
 
 
@@ -154,7 +138,7 @@ def rows_out_of_range(model: FrozenModel, inputs: Floats) -> Iterator[Fault]:
         as_reading = model.log_odds(rows)
         rows[:, index] = np.nan
         cells[cells] = np.abs(model.log_odds(rows) - as_reading) > _MAX_ERROR
-        yield Fault("out-of-range", model.schema.columns[index].name, cells)
+        yield Fault(FAR_NUMBER.code, model.schema.columns[index].name, cells)
 
 
 def with_cost_issues(
@@ -167,7 +151,7 @@ def with_cost_issues(
         if name in model.cost_ranges and (count := limits.shifted(cells).get(0)):
             shifted[name] = count
         if (is_code := limits.no_readings(cells).get(0, False) & (values > 0)).any():
-            faults.append(Fault("out-of-range", name, is_code))
+            faults.append(Fault(FAR_NUMBER.code, name, is_code))
     counts = count_faults(faults, batch, start) | issues.faults
     return structs.replace(issues, shifted=issues.shifted | shifted, faults=counts), faults
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.finding import option_ignored
-from rarecast._core.refusals import Allow, allowed_codes
 from rarecast._core.runner import Progress, Runner, silent
+from rarecast._findings.models import option_ignored
+from rarecast._findings.refusals import Allow, allowed_codes
 from rarecast._history.scoring import extend_for_scoring
 from rarecast._model.model import FrozenModel
 from rarecast._tables.options import ReadOptions

@@ -12,9 +12,10 @@ from msgspec import structs
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
-from rarecast._drift.faults import NO_DECISION, Fault, count_faults, rows_with
+from rarecast._drift.faults import Fault, count_faults, rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import drift_counts
+from rarecast._findings.row_faults import NO_DECISION
 from rarecast._model.model import FrozenModel
 from rarecast._policies.order import Contenders
 from rarecast._policies.policy import Decided, Policy, Setting
@@ -108,7 +109,9 @@ class Job:
             issues, of_costs = with_cost_issues(model, issues, costs, span.batch, span.start)
             faults += [fault for fault in of_costs if fault.code not in self.scorer.allow]
             unscored = rows_with(faults)
-        of_rule = [Fault(NO_DECISION, name, rows) for name, rows in lacking.items() if rows.any()]
+        of_rule = [
+            Fault(NO_DECISION.code, name, rows) for name, rows in lacking.items() if rows.any()
+        ]
         undecided = rows_with([*faults, *of_rule])
         if self.checks_drift and model.reference:
             rows = slice(None) if undecided is None else ~undecided

@@ -16,12 +16,13 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.label import Label
-from rarecast._core.refusals import Allowed, enforce
 from rarecast._drift.faults import Fault, rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import is_unseen
 from rarecast._features.text.terms import MAX_CHARACTERS
-from rarecast._history.checks import SHORT, short_findings, unreadable_findings
+from rarecast._findings.history import HISTORY_SHORT
+from rarecast._findings.refusals import Allowed, enforce
+from rarecast._history.checks import short_findings, unreadable_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
@@ -109,10 +110,10 @@ class OnlineScorer:
         features, is_short, request_warnings = self._history_features(records, history)
         warnings = list(map(self._warnings, records.cells, records.unreadable))
         for of_record in compress(warnings, is_short):
-            of_record.append(RecordWarning(SHORT))
+            of_record.append(RecordWarning(HISTORY_SHORT.code))
         faults = []
-        if is_short.any() and SHORT not in self._allow:
-            faults.append(Fault(SHORT, "", is_short))
+        if is_short.any() and HISTORY_SHORT.code not in self._allow:
+            faults.append(Fault(HISTORY_SHORT.code, "", is_short))
         inputs = self._matrix(records, features)
         if len(warnings) >= MIN_LOST_ROWS:
             issues = _counted(warnings, self.model.shifted_inputs(inputs))
@@ -156,7 +157,7 @@ class OnlineScorer:
         features = None
         if len(records.cells) == 1 and not history:
             features, is_short[0] = self._index.features_of_row(records.cells[0])
-        if features is None or (is_short[0] and SHORT not in allow):
+        if features is None or (is_short[0] and HISTORY_SHORT.code not in allow):
             # A column that a row lacks would count as missing, and so differ from its copy's.
             batch, earlier_batch = (
                 each.batch(without=each.incomplete() - {spec.target.name})

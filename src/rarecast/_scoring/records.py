@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError, did_you_mean
-from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.text import text_key
 from rarecast._features.text.terms import MAX_CHARACTERS
+from rarecast._findings.refusals import Allowed, enforce
 from rarecast._scoring.scorer import name_in
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series

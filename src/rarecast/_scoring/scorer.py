@@ -13,10 +13,12 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import Allowed, enforce, refusal
 from rarecast._core.text import text_key
 from rarecast._drift.faults import Fault, count_faults, rows_with
 from rarecast._drift.input_issues import InputIssues, count_input_issues, is_empty, text_findings
+from rarecast._findings.refusals import Allowed, enforce
+from rarecast._findings.row_faults import EMPTY_ROW, NO_TIME, SPLIT_COLUMN, UNREADABLE_CELL
+from rarecast._findings.scoring import CATEGORY_CODES_UNKNOWN
 from rarecast._history.extension import TimeLimits, time_limits
 from rarecast._model.model import FrozenModel
 from rarecast._roles.columns import times_of
@@ -126,7 +128,7 @@ class ModelScorer:
         """Yield each reason why rows may have no probability. ``names`` maps inputs to ours."""
         frame, rows = span.frame, slice(span.start, span.start + span.rows)
         unreadable = [
-            Fault("unreadable-value", names[name], mask[rows])
+            Fault(UNREADABLE_CELL.code, names[name], mask[rows])
             for name, mask in span.batch.unreadable_rows.items()
             if name in names
         ]
@@ -143,15 +145,15 @@ class ModelScorer:
             for fault in (fault for fault in unreadable if fault.column == time.name):
                 is_untimed &= ~fault.rows
             untimed[time.name] = is_untimed | untimed.get(time.name, False)
-        yield from (Fault("time-missing", name, mask) for name, mask in untimed.items())
+        yield from (Fault(NO_TIME.code, name, mask) for name, mask in untimed.items())
         for used, unused in self.namesakes:
             is_split = is_empty(frame[used]) & ~is_empty(frame[unused])
-            yield Fault("duplicate-columns", unused, is_split)
+            yield Fault(SPLIT_COLUMN.code, unused, is_split)
         if not self.model.schema.may_be_empty and all(frame[name].has_nulls() for name in names):
             blank = np.logical_and.reduce([is_empty(frame[name]) for name in names])
             for fault in unreadable:
                 blank &= ~fault.rows
-            yield Fault("newly-missing", "", blank)
+            yield Fault(EMPTY_ROW.code, "", blank)
 
 
 def even_ranges(rows: int) -> list[slice]:
@@ -189,13 +191,7 @@ def _category_code_findings(model: FrozenModel, table: Table) -> list[Finding]:
             or (dtype == pl.String and index in model.coded_inputs)
         )
     ]
-    message = (
-        f"These rows hold categories or text in {listed(names)}, where the LightGBM model knows "
-        "only numbers, and does not record what they stood for. Give the codes of training as "
-        "integers: in pandas, column.astype(training_column.dtype).cat.codes. If they were pandas "
-        "categories in training, name them in from_lightgbm's categorical_feature."
-    )
-    refusals = [refusal("category-codes-unknown", message)] if names else []
+    refusals = [CATEGORY_CODES_UNKNOWN(names=listed(names))] if names else []
     return enforce(refusals, table.options.allow)
 
 

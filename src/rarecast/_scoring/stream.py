@@ -9,19 +9,17 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats
-from rarecast._core.finding import Finding
-from rarecast._core.refusals import enforce, refusal
 from rarecast._core.runner import Progress, Threads, silent
 from rarecast._drift.faults import Fault, rows_with
 from rarecast._drift.input_issues import InputIssues
+from rarecast._findings.refusals import enforce
+from rarecast._findings.rules import NO_RIVALS_REFUSED, NO_RIVALS_UNDECIDED
 from rarecast._policies.order import Contenders
-from rarecast._policies.places import NO_RIVALS, NO_RIVALS_CAUSE, PARTIAL, Places
+from rarecast._policies.places import NO_RIVALS, PARTIAL, Places
 from rarecast._scoring.job import Job, Output
 from rarecast._scoring.scorer import ModelScorer, RowRange, even_ranges
 from rarecast._tables.names import as_written
 from rarecast._tables.table import Part
-
-_NO_RIVALS = Finding(PARTIAL, "warning", f"{NO_RIVALS_CAUSE} Such rows have a null prediction.")
 
 
 class ScoringPass:
@@ -44,7 +42,7 @@ class ScoringPass:
         if (places := self._places(self.results())) is None:
             return np.concatenate([result.flagged for result in self.results()])
         if (places.ranks == NO_RIVALS).any():
-            enforce([refusal(PARTIAL, NO_RIVALS_CAUSE)], self._job.scorer.allow)
+            enforce([NO_RIVALS_REFUSED()], self._job.scorer.allow)
         return places.flag(places.ranks)
 
     def table(self) -> pl.DataFrame:
@@ -66,7 +64,7 @@ class ScoringPass:
                 rank = places.take(len(result.probability))
                 if (is_alone := rank == NO_RIVALS).any():
                     result = replace(result, faults=[*result.faults, Fault(PARTIAL, "", is_alone)])
-                    self.issues += InputIssues(reading=(_NO_RIVALS,))
+                    self.issues += InputIssues(reading=(NO_RIVALS_UNDECIDED(),))
                 if (undecided := rows_with(result.faults)) is not None:
                     rank = rank * ~undecided
                 result = replace(result, flagged=places.flag(rank), rank=rank)

@@ -42,6 +42,7 @@ from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
 from rarecast._features.ranges import Range
 from rarecast._features.text.scorer import TextScorer
+from rarecast._findings.traits import ABOUT_THE_TABLE
 from rarecast._history.spec import HistoryFeature, HistorySpec
 from rarecast._metrics.scores import Scored
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
@@ -118,14 +119,6 @@ _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (manifest.FrozenModel, "profile"): "reference",
     (manifest.HistorySpec, "zoned"): None,
 }
-# The first release kept these only in the report, among the findings that retuning outdates.
-_ABOUT_THE_TABLE = {
-    "blank-rows", "codes-kept", "constant-column", "decimal-assumed", "duplicate-columns",
-    "duplicate-rows", "encoding-guessed", "event-inferred", "event-rate-drift", "files-skipped",
-    "identifier-column", "leakage", "mixed-units", "no-header", "numbers-as-categories",
-    "placeholders-as-missing", "rows-unused", "sheet-chosen", "title-skipped", "totals-row",
-    "two-digit-years", "unlabelled-rows", "validation-not-forward",
-}  # fmt: skip
 
 
 def to_stored(value: Any) -> Any:
@@ -223,7 +216,7 @@ def _artifact(stored: manifest.Trained) -> Artifact:
     fallback = artifact.model.decision.fallback_rule
     if report is None:
         return structs.replace(artifact, record=TrainingRecord())
-    about_table = tuple(finding for finding in report.findings if finding.code in _ABOUT_THE_TABLE)
+    about_table = tuple(ABOUT_THE_TABLE.among(report.findings))
     # The first release recorded a changed event rate only in this text.
     was_moved = "event rate moved" in report.provenance.text.get("retuned", "")
     return structs.replace(

@@ -7,7 +7,8 @@ import polars as pl
 
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
-from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.finding import Finding
+from rarecast._findings.models import option_ignored
 from rarecast._tables.formats.source import Source
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.reader import kind_of

@@ -7,7 +7,7 @@ from typing import get_args
 
 from rarecast._core.column import Kind
 from rarecast._core.errors import UsageError, check_choice
-from rarecast._core.refusals import Allowed, allowed_codes
+from rarecast._findings.refusals import Allowed, allowed_codes
 
 OTHER_MARK = {".": ",", ",": "."}
 _SEPARATOR_NAMES = {

@@ -17,8 +17,8 @@ from rarecast._core.column import Column, Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.forks import require_polars_threads
-from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Runner, Threads
+from rarecast._findings.refusals import Allowed, enforce
 from rarecast._tables.formats.files import open_files
 from rarecast._tables.formats.folders import natural_order
 from rarecast._tables.formats.frames import open_frame

@@ -7,8 +7,8 @@ import polars as pl
 
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import enforce
 from rarecast._core.runner import Threads, thread_count
+from rarecast._findings.refusals import enforce
 from rarecast._tables.formats.source import Chunk, joined_locator
 from rarecast._tables.names import as_written
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats

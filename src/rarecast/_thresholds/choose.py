@@ -11,7 +11,9 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit, sigmoid
-from rarecast._core.refusals import Allowed, enforce, refusal
+from rarecast._findings.refusals import Allowed, enforce
+from rarecast._findings.rules import DEFAULT_THRESHOLD, FLOOR_REFUSED, FLOOR_WEAKENED
+from rarecast._findings.traits import REFUSED_AFTER_FITTING
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.cuts import Cuts, best_cut, flag_rate_cut
 from rarecast._thresholds.decisions import Decision, check_cost_columns
@@ -19,19 +21,11 @@ from rarecast._thresholds.floors import Floor, explain_shortfall
 from rarecast._thresholds.proportions import DesignEffects, Proportion, measure_design_effects
 from rarecast._thresholds.rules import Rule, parse_rule
 
-_UNSUPPORTED = "floor-not-supported"
 _WIDE_GAP = 1.0  # in log-odds
 # The quantile map from single bags to the ensemble is itself estimated from the training rows,
 # which about doubles the variance of a false-positive rate. Beside the error of the other floors,
 # which rest on the few events, it is small.
 _MAPPED_SIZE_RATIO = 0.5  # effective sample size divided by actual
-_DEFAULT_THRESHOLD = Finding(
-    "default-threshold",
-    "info",
-    "The threshold maximises F1, which is only a default: it knows nothing of what a miss or a "
-    "false alarm costs you. Say what you need with a rule such as min_precision=0.8, "
-    "max_flag_rate=0.01 or cost_fp=5,cost_fn=100.",
-)
 
 
 def decide(
@@ -66,7 +60,7 @@ def decide(
         return structs.replace(fixed_decision(rule, time), design_effects=design_effects), []
     _check_classes(rule, scored)
     cuts = Cuts(scored)
-    promised, findings = None, [_DEFAULT_THRESHOLD] if rule.name == "f1" else []
+    promised, findings = None, [DEFAULT_THRESHOLD()] if rule.name == "f1" else []
     if rule.is_floor:
         size_ratio = _MAPPED_SIZE_RATIO if out_of_fold and rule.name == "max_fpr" else 1.0
         cut, promised, findings = _floor_cut(
@@ -83,8 +77,8 @@ def decide(
 
 def require_floor(findings: Iterable[Finding], allowed: Allowed, remedy: str = "") -> None:
     """Refuse a threshold that follows a weaker rule than the floor that was asked for."""
-    shortfalls = (finding.message for finding in findings if finding.code == _UNSUPPORTED)
-    enforce([refusal(_UNSUPPORTED, shortfall + remedy) for shortfall in shortfalls], allowed)
+    weakened = REFUSED_AFTER_FITTING.among(findings)
+    enforce([FLOOR_REFUSED(shortfall=found.message, remedy=remedy) for found in weakened], allowed)
 
 
 def _middle_of_gap(scores: Floats, cut: int) -> float:
@@ -151,7 +145,7 @@ def _floor_cut(
     message = explain_shortfall(floor, weaker, proportion, cuts.scored)
     if not fallback:
         raise DataError(message)
-    cut, findings = cut_of(weaker), [Finding(_UNSUPPORTED, "info", message)]
+    cut, findings = cut_of(weaker), [FLOOR_WEAKENED(shortfall=message)]
     if weaker is None or cut is None:
         return best_cut(Rule("f1"), cuts.weight), None, findings
     return cut, weaker.rule.value, findings

@@ -12,15 +12,16 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.odds import sigmoid
-from rarecast._core.refusals import enforce, refusal
 from rarecast._core.runner import Runner
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
 from rarecast._features.inputs import Input, Schema
 from rarecast._features.special_values import missing_codes
+from rarecast._findings.history import HISTORY_SAMPLED, HISTORY_UNUSED, LABEL_FIXED_BY_ENTITY
+from rarecast._findings.refusals import enforce
 from rarecast._history.candidates import candidates
-from rarecast._history.checks import SHORT, later_copy_findings
+from rarecast._history.checks import later_copy_findings
 from rarecast._history.extension import extended, feature_values, with_outputs
 from rarecast._history.needs import with_features
 from rarecast._history.rows import EVENT, TIME, RowReader, key_of
@@ -234,13 +235,9 @@ def _sampling_findings(data: PreparedData, spec: HistorySpec, rows: pl.DataFrame
         for entity in spec.entities
         if weighted.drop_nulls(key_of(entity)).select(varies.over(key_of(entity)).any()).item()
     ]
-    message = (
-        f'{data.table.name}, column "{weight.name}": sample_weight differs between rows that share '
-        f"{listed(sampled)}, so the table holds only a sample of their history. The history "
-        "features would be learnt from that sample, and be wrong on a whole history. Train on all "
-        "the rows with no sample_weight, or sample whole entities."
-    )
-    return [refusal(SHORT, message)] if sampled else []
+    if not sampled:
+        return []
+    return [HISTORY_SAMPLED(table=data.table.name, weight=weight.name, names=listed(sampled))]
 
 
 def _fixed_label_findings(spec: HistorySpec, rows: pl.DataFrame) -> list[Finding]:
@@ -253,19 +250,10 @@ def _fixed_label_findings(spec: HistorySpec, rows: pl.DataFrame) -> list[Finding
             .filter(pl.col(EVENT) > 0, pl.col("span") > spec.delay.length)[EVENT]
         )
         if (rates == 1).sum() >= max(_MIN_FIXED, _NEARLY_ALL * len(rates)):
-            message = (
-                f'Every row of a "{entity.name}" has the same label, so its earlier labels give '
-                "the answer away. If the label is its final outcome, joined to all its rows, it "
-                "was not known after label_delay: name the column in groups (--groups) instead."
-            )
-            return [refusal("leakage", message)]
+            return [LABEL_FIXED_BY_ENTITY(entity=entity.name)]
     return []
 
 
 def _unhelpful(entities: Sequence[Column]) -> Finding:
     names = " or ".join(f'"{entity.name}"' for entity in entities)
-    message = (
-        f"The earlier rows of {names} did not help to predict later ones, beyond chance, so the "
-        "model takes nothing from them, and can score without a history."
-    )
-    return Finding("history-unused", "info", message)
+    return HISTORY_UNUSED(names=names)

@@ -7,6 +7,7 @@ from rarecast._calibration.level import latest_level
 from rarecast._core.finding import Finding
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import period_starts
+from rarecast._findings.models import EVENT_RATE_MOVED
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import Predictor
 
@@ -34,13 +35,4 @@ def at_latest_level(
     shifted = calibration.shifted(shift)
     old, new = calibration.apply(held_out.score), shifted.apply(held_out.score)
     likelihood_ratio = np.where(held_out.event, new / old, (1 - new) / (1 - old))
-    message = (
-        f"In the latest training rows the odds of an event are {np.exp(shift):.2f} times what the "
-        "columns predict, and the change has lasted. The probabilities and the threshold are set "
-        "for that level. Out-of-fold figures, other than a queue's, are weighted to it."
-    )
-    return (
-        shifted,
-        held_out.reweighted(likelihood_ratio),
-        [Finding("level-moved", "info", message)],
-    )
+    return shifted, held_out.reweighted(likelihood_ratio), [EVENT_RATE_MOVED(ratio=np.exp(shift))]

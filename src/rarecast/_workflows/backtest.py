@@ -18,28 +18,31 @@ from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.classification import evaluate_scored
-from rarecast._evaluation.model_checks import LEVEL_CODES
 from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
 from rarecast._evaluation.results import Evidence, Period
 from rarecast._evaluation.segments.rows import with_small_ones_pooled
-from rarecast._history.checks import SHORT
+from rarecast._findings.labels import UNLABELLED_LEFT_OUT
+from rarecast._findings.monitoring import NO_MORE_PERIODS, PERIODS_TOO_YOUNG, PERIODS_UNTRAINED
+from rarecast._findings.traits import (
+    ABOUT_GAPS_IN_HISTORY,
+    ABOUT_THE_MEAN_PROBABILITY,
+    ABOUT_THE_RULE,
+    RESTATED_BY_A_BACKTEST,
+)
 from rarecast._model.artifact import Artifact
 from rarecast._options import TrainOptions
 from rarecast._policies.policy import Setting
 from rarecast._policies.registry import policy_for
 from rarecast._roles.periods import PeriodSpan, table_periods
 from rarecast._roles.time_window import rows_between
-from rarecast._roles.times import infer_time, time_range
+from rarecast._roles.times import infer_time, stray_findings, time_range
 from rarecast._rows.maturity import Maturity
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import fixed_threshold, require_floor
 from rarecast._workflows.train import train
 
-# The back-test says these of the whole table, in place of what a training says of its own rows.
-_RESTATED = ("labels-immature", "unlabelled-rows", "ranking-decayed")
-_ABOUT_THE_RULE = ("default-threshold", "floor-not-supported")
 # A period in which a column was lost is measured, to show what that would have cost.
 _LOST_COLUMNS = frozenset({"newly-missing", "out-of-range", "unseen-category"})
 # The earlier rows may share one time, since the back-test itself measures the model on later rows.
@@ -95,9 +98,9 @@ def backtest(
     timeline = measure_timeline(time, every, measured, unmeasured)
     findings = [
         *fault_findings(timeline, evidence.estimates),
-        *(each for each in evidence.findings if each.code not in LEVEL_CODES),
+        *ABOUT_THE_MEAN_PROBABILITY.dropped_from(evidence.findings),
         *findings,
-        *(each for each in latest.record.findings if each.code not in _RESTATED),
+        *RESTATED_BY_A_BACKTEST.dropped_from(latest.record.findings),
     ]
     return structs.replace(
         evidence,
@@ -178,13 +181,17 @@ class _WalkForward:
         scores = rows.scores
         scored = model.calibration.apply_to(scores.log_odds)
         expected = Expectation({each.metric: each for each in trained.estimates}, model.decision)
-        own = [each for each in trained.findings if each.code in _ABOUT_THE_RULE]
-        own += scores.tally.findings() if scores.tally else []
-        own += [each for each in rows.findings if each.code == SHORT]  # if it was allowed
         place = f"In the period from {time_in_words(span.start, self.time)}: "
+
+        def placed(found: Sequence[Finding]) -> list[Finding]:
+            return [structs.replace(one, message=place + one.message) for one in found]
+
+        of_rule = ABOUT_THE_RULE.among(trained.findings)
         findings = [
-            f if f.code == "default-threshold" else structs.replace(f, message=place + f.message)
-            for f in own
+            # Only a floor fares differently from one period to the next.
+            *(placed(of_rule) if self.options.rule.is_floor else of_rule),
+            *placed(scores.tally.findings() if scores.tally else []),
+            *placed(ABOUT_GAPS_IN_HISTORY.among(rows.findings)),  # if they were allowed
         ]
         flags = scores.flags(model)
         period = PeriodScores(span.start, scored, flags, expected, span.partial, scores.segments)
@@ -216,7 +223,7 @@ def _testable(
     options: TrainOptions,
 ) -> tuple[list[PeriodSpan], list[Finding]]:
     """Return the periods that have earlier labels to train on, and whose own are all mature."""
-    labelled, findings = [span for span in spans if span.labelled], extent.findings(time)
+    labelled, findings = [span for span in spans if span.labelled], stray_findings(extent, time)
     if len(labelled) < 2:
         raise DataError(
             f'{table.name}, column "{time.name}": with every={every}, the labelled rows fall in '
@@ -230,8 +237,7 @@ def _testable(
         labelled = [span for span in mature if span.labelled]
         findings += _immature_findings(table.name, maturity, labelled, spans[len(mature) :])
     if unlabelled := sum(span.rows - span.labelled for span in mature):
-        message = f'Rows with no label in "{options.target}" were left out: {unlabelled:,}.'
-        findings.append(Finding("unlabelled-rows", "warning", message))
+        findings.append(UNLABELLED_LEFT_OUT(target=options.target, unlabelled=unlabelled))
     return labelled[1:], findings
 
 
@@ -248,11 +254,7 @@ def _immature_findings(
             f"{table}: no period after the first has all its labels yet: {cause}. Give a "
             "shorter every (--every) or more rows, or check the delay."
         )
-    message = (
-        f"The {plural(rows, 'row')} from {start} on are not judged, as their periods' labels are "
-        f"not all known yet: {cause}."
-    )
-    return [Finding("labels-immature", "info", message)]
+    return [PERIODS_TOO_YOUNG(rows=plural(rows, "row"), start=start, cause=cause)]
 
 
 def _skipped_findings(
@@ -260,11 +262,8 @@ def _skipped_findings(
 ) -> list[Finding]:
     if tested == asked:
         return []
-    message = f"Only {tested:,} of the {asked:,} periods could be tested"
-    if skipped:
-        span, cause = next(iter(skipped.items()))
-        start = time_in_words(span.start, time)
-        message += f", as the rows before {start} are too few to train on. {cause}"
-    else:
-        message += ", as the table has no more. Give a shorter every (--every), or earlier rows."
-    return [Finding("periods-skipped", "warning" if skipped else "info", message)]
+    if not skipped:
+        return [NO_MORE_PERIODS(tested=tested, asked=asked)]
+    span, cause = next(iter(skipped.items()))
+    start = time_in_words(span.start, time)
+    return [PERIODS_UNTRAINED(tested=tested, asked=asked, start=start, cause=cause)]

@@ -12,12 +12,12 @@ from rarecast._assessment.labelled import score_labelled
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
-from rarecast._core.refusals import enforce
 from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.prepare import PreparedData, prepare
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.results import Evidence
 from rarecast._evaluation.segments.rows import check_segments
+from rarecast._findings.refusals import enforce
 from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.ensemble import BagModel

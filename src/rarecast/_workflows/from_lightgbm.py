@@ -10,14 +10,15 @@ import numpy as np
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.correction import checked_keep_rate
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.label import Classes, choose_classes
+from rarecast._core.label import Classes
 from rarecast._core.odds import sigmoid
-from rarecast._core.refusals import Allowed, enforce
 from rarecast._dataset.categories.spellings import with_spellings
 from rarecast._features.inputs import Schema
+from rarecast._findings.refusals import Allowed, enforce
 from rarecast._learners.lightgbm.imported import ImportedBooster, combine, read_booster
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
+from rarecast._roles.classes import choose_classes
 from rarecast._thresholds.choose import fixed_decision
 from rarecast._thresholds.rules import parse_rule
 

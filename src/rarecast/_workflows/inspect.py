@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 import polars as pl
-from msgspec import structs
 
 from rarecast._core.column import STRING_KINDS
 from rarecast._core.errors import DataError
-from rarecast._core.refusals import REFUSAL_CODES, Allowed
 from rarecast._core.runner import Threads
+from rarecast._findings.refusals import Allowed, reinstated
 from rarecast._render.overview import EXAMPLES, ColumnSummary, Overview
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._tables.table import Table
@@ -32,12 +31,7 @@ def overview(table: Table, allowed: Allowed) -> Overview:
             found.findings += batch.findings
             for cells in batch.frame:
                 _add_cells(found.contents[cells.name], cells)
-    found.findings = [
-        structs.replace(finding, level="refusal")
-        if finding.code in REFUSAL_CODES - allowed
-        else finding
-        for finding in dict.fromkeys(found.findings)
-    ]
+    found.findings = reinstated(dict.fromkeys(found.findings), allowed)
     return found
 
 

@@ -12,15 +12,22 @@ from rarecast._assessment.labelled import inherited_roles
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
-from rarecast._drift.faults import allowed_outcome, describe_fault
-from rarecast._drift.findings import input_findings
+from rarecast._drift.faults import column_counts
+from rarecast._drift.findings import unknown_cell_findings
 from rarecast._drift.input_issues import InputIssues
 from rarecast._evaluation.results import Evidence, Provenance
+from rarecast._findings.monitoring import (
+    LABELS_NOT_FINAL,
+    MONITORING_LIMITED,
+    PARTLY_LABELLED,
+    ROWS_IN_NO_PERIOD,
+)
+from rarecast._findings.refusals import Allowed, as_note, enforce
+from rarecast._findings.row_faults import NO_TIME, ROW_FAULTS
 from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
 from rarecast._monitoring.assessment import assess_periods
@@ -29,7 +36,7 @@ from rarecast._policies.policy import Policy, Setting
 from rarecast._policies.registry import policy_for
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._roles.periods import PeriodSpan, table_periods
-from rarecast._roles.times import check_time_kind, infer_time, time_range
+from rarecast._roles.times import check_time_kind, infer_time, stray_findings, time_range
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.targets import TargetReader, cost_columns
 from rarecast._scoring.inputs import with_history
@@ -42,8 +49,6 @@ _MAX_PERIODS = 1000
 _MAX_BY_DEFAULT = 40
 _DENSE = 0.6  # the share of the default periods that must have rows; working days pass
 _CALENDAR_LENGTHS = ("1m", "1h", "1d", "1w", "1mo", "1q", "1y")
-# A few such cells occur in any long table. Where they become common, the columns' tests say when.
-_NOTES = ("unseen-category", "newly-missing")
 
 
 def monitor(
@@ -106,7 +111,7 @@ def monitor(
         *scorer.findings,
         *_cell_findings(tally.issues, times, tally.untimed + extent.strays, table.allow),
         *enforce(weight_findings(artifact, roles, evidence.scored.get("model")), table.allow),
-        *extent.findings(times),
+        *stray_findings(extent, times),
         *_row_findings(scan, tally, maturity),
         *_limit_findings(artifact, rule, labels),
     )
@@ -204,18 +209,16 @@ def _cell_findings(
     issues: InputIssues, time: Column, left_out: int, allow: Allowed
 ) -> list[Finding]:
     """Report the faulty cells, and refuse none: to find them is what monitoring is for."""
-    findings = [
-        structs.replace(finding, level="info") if finding.code in _NOTES else finding
-        for finding in input_findings(issues.without_examples())
-    ]
+    # A few unknown cells occur in any long table. If they become common, a column's test says when.
+    unknown = map(as_note, unknown_cell_findings(issues.without_examples()))
+    findings = [*issues.reading, *unknown]
     for code, count in issues.faults.items():
-        is_of_time = code == "time-missing" and count.columns.keys() == {time.name}
+        fault = ROW_FAULTS[code]
+        is_of_time = fault is NO_TIME and count.columns.keys() == {time.name}
         if is_of_time and count.columns[time.name] <= left_out:
             continue  # such rows are in no period, which another finding says
-        outcome = "Such rows have no score, and are left out of the observed figures."
-        outcome = allowed_outcome(code) if code in allow else outcome
-        message = describe_fault(code, count, issues.rows, outcome)
-        findings.append(Finding(code, "info" if code in allow else "warning", message))
+        describe = fault.allowed if code in allow else fault.unobserved
+        findings.append(describe(count.first, column_counts(count.columns, issues.rows)))
     return findings
 
 
@@ -225,52 +228,30 @@ def _row_findings(
     """Say which rows have no time, and which have no label that counts yet."""
     findings, time = [], scan.time
     if tally.untimed:
-        message = (
-            f"{plural(tally.untimed, 'row')} belong{'s' * (tally.untimed == 1)} to no period, as "
-            f'"{time.name}" is missing or unreadable there, first in {tally.untimed_place}. Such '
-            "rows were left out. Fill in their times, or drop them."
+        findings.append(
+            ROWS_IN_NO_PERIOD(
+                rows=plural(tally.untimed, "row"),
+                is_one=tally.untimed == 1,
+                time=time.name,
+                place=tally.untimed_place,
+            )
         )
-        findings.append(Finding("time-missing", "warning", message))
     if maturity and scan.has_labels and scan.spans[-1].last > maturity.until:
         until = time_in_words(maturity.until, time)
-        message = (
-            f"Labels after {until} are not final yet, so those rows have expected figures alone: "
-            f"{maturity.cause}."
-        )
-        findings.append(Finding("labels-immature", "info", message))
+        findings.append(LABELS_NOT_FINAL(until=until, cause=maturity.cause))
     mature = [span for span in scan.spans if span.last <= scan.reader.mature_until]
     if lacking := sum(span.rows - span.labelled for span in mature if span.labelled):
-        message = (
-            f"In the periods that have labels, {plural(lacking, 'row')} had none. Observed figures "
-            "are of the labelled rows alone, so they are not like the expected ones if those rows "
-            "were chosen, such as the alerts that were looked into."
-        )
-        findings.append(Finding("unlabelled-rows", "info", message))
+        findings.append(PARTLY_LABELLED(rows=plural(lacking, "row")))
     decisions = [period.decisions for period in tally.periods.values() if period.decisions]
     return [*findings, *(decisions[0].merge(decisions).findings() if decisions else ())]
 
 
 def _limit_findings(artifact: Artifact, rule: Rule, labels: Column | None) -> list[Finding]:
     """Say what this model does not let monitoring do."""
-    limits = []
-    if artifact.model.reference is None:
-        limits.append(
-            "It keeps no profile of its training rows, so its columns are not checked, and its "
-            "scores are compared with the first period's."
-        )
-    if artifact.held_out is None:
-        limits.append(
-            "Its calibration was never measured, so the expected figures take its probabilities as "
-            "true, and their intervals allow for chance alone: retune it on labelled rows."
-        )
-    if artifact.roles is None and labels is None:
-        limits.append(
-            "It does not know which column holds the labels: name it as target (--target)."
-        )
-    if rule.one_per:
-        limits.append(
-            f'Its queue counts each "{rule.one_per}" once, and it gives probabilities only for '
-            "rows, so the queue has no expected figures."
-        )
-    message = " ".join(["This model cannot be monitored in full.", *limits])
-    return [Finding("monitoring-limited", "info", message)] if limits else []
+    limits = {
+        "lacks_profile": artifact.model.reference is None,
+        "lacks_scores": artifact.held_out is None,
+        "lacks_target": artifact.roles is None and labels is None,
+        "one_per": rule.one_per,
+    }
+    return [MONITORING_LIMITED(**limits)] if any(limits.values()) else []

@@ -13,10 +13,10 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
 from rarecast._core.jit import fallbacks
 from rarecast._core.outputs import check_output
-from rarecast._core.refusals import Allow
 from rarecast._core.runner import Progress, Threads, silent, thread_count
 from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
+from rarecast._findings.refusals import Allow
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.checks import judge_inputs
 from rarecast._scoring.fast_path import encode_records, score_array, score_records

@@ -11,8 +11,7 @@ from rarecast._assessment.labelled import score_labelled
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.finding import Finding, option_ignored
-from rarecast._core.refusals import Allowed, enforce, refusal
+from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
 from rarecast._core.text import percentage
 from rarecast._dataset.checks.labels import class_weight_findings
@@ -21,6 +20,16 @@ from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Basis, Estimate, Retuning
+from rarecast._findings.models import (
+    LABELS_SWAPPED,
+    PREVALENCE_DROPPED,
+    RETUNED,
+    SOURCES_OF_FIGURES,
+    option_ignored,
+)
+from rarecast._findings.refusals import Allowed, enforce
+from rarecast._findings.rules import COSTS_UNSEEN, PROMISE_REPLACED, PROMISE_VOID, QUEUE_UNMEASURED
+from rarecast._findings.traits import OUTLASTS_A_NEW_THRESHOLD
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._scoring.collectors import LabelledScores
@@ -30,18 +39,6 @@ from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
-_NOT_INDEPENDENT = "which also set its calibration: evaluate it on other rows for a fair check."
-_SOURCES = {
-    "test": "The figures come from the same test rows as before.",
-    "out-of-fold": f"The figures come from the held-out training rows, {_NOT_INDEPENDENT}",
-    "given": f"The figures come from the rows given to retune, {_NOT_INDEPENDENT}",
-}
-_QUEUE_UNMEASURED = Finding(
-    "queue-unmeasured",
-    "info",
-    "The queue's precision and recall are not known: they need whole periods of labelled rows, at "
-    "the event rate that the model is set for. Evaluate the model on such rows.",
-)
 
 
 def retune(
@@ -110,10 +107,10 @@ def retune(
                 artifact, table, rule, runner, history=history, target=target, by=by_here
             ).scores
     elif rule.is_queue:
-        findings.append(_QUEUE_UNMEASURED)
+        findings.append(QUEUE_UNMEASURED())
     # A new threshold alone leaves the probabilities, and so their faults in each segment.
     earlier = old.evidence.findings if old.evidence and not (calibration or prevalence) else ()
-    kept = [each for each in earlier if each.code == "segment-miscalibrated"]
+    kept = OUTLASTS_A_NEW_THRESHOLD.among(earlier)
     return _with_evidence(artifact, change, [*findings, *kept], again), [*table_findings, *findings]
 
 
@@ -179,11 +176,7 @@ def _swapped_findings(roc_auc: Estimate | None) -> list[Finding]:
     """Refuse rows that the model ranks backwards: no calibration could give them true risks."""
     if roc_auc is None or roc_auc.upper is None or roc_auc.upper >= 0.5:
         return []
-    message = (
-        f"The ROC AUC on these rows is {roc_auc.estimate:.3f}, under 0.5 beyond chance, as if the "
-        "two labels had changed places. Give the labels the meaning that they had in training."
-    )
-    return [refusal("auc-below-half", message)]
+    return [LABELS_SWAPPED(roc_auc=roc_auc.estimate)]
 
 
 def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None) -> Artifact:
@@ -215,7 +208,7 @@ def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Find
     scored = model.calibration.apply_to(rows)
     if _lacks_costs(rule, rows):
         decision = Decision(str(rule), None, design_effects=design_effects)
-        findings = [_costs_unseen(rule)]
+        findings = [COSTS_UNSEEN(rule=rule)]
     else:
         decision, findings = decide(
             rule,
@@ -248,23 +241,18 @@ def _with_evidence(
     scores = LabelledScores(artifact.test or rows, tally=again.tally if again else None)
     scores = again if again and segments is not None else scores
     basis: Basis = "test" if artifact.test else "given" if artifact.tuning else "out-of-fold"
-    message = f"The model was retuned ({change}). {_SOURCES[basis]}"
-    if (
-        artifact.roles
-        and (artifact.roles.group or artifact.roles.entity)
-        and scores.log_odds.group is None
-    ):
-        message += " The groups were not kept, so the intervals may be too narrow."
-    if by and segments is None:
-        message += (
-            f' The segments by "{by}" are left out, as a model does not keep which rows are in '
-            "which. Measure them with evaluate(data, by=) (--by)."
-        )
+    had_groups = artifact.roles and (artifact.roles.group or artifact.roles.entity)
+    retuned = RETUNED(
+        change=change,
+        source=SOURCES_OF_FIGURES[basis],
+        lost_groups=had_groups and scores.log_odds.group is None,
+        lost_segments=by if segments is None else None,
+    )
     tuning_findings = artifact.tuning.findings if artifact.tuning else ()
     evidence = assess(
         {"model": artifact},
         {"model": scores},
-        [*tuning_findings, *findings, Finding("retuned", "info", message)],
+        [*tuning_findings, *findings, retuned],
         subject="own report",
         basis=basis,
         chose_threshold=basis != "test",
@@ -284,12 +272,7 @@ def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:
     mean = float(np.average(new.model.calibration.apply(rows.score), weights=rows.weights))
     if 1 / _MAX_RATE_RATIO < mean / old.prevalence < _MAX_RATE_RATIO:
         return []
-    message = (
-        f"The probabilities were set to an event rate of {percentage(old.prevalence)}, and on "
-        f"these rows they would average {percentage(mean)}. If the rows are not a fair sample of "
-        "those to be scored, give prevalence (--prevalence) again."
-    )
-    return [refusal("prevalence-dropped", message)]
+    return [PREVALENCE_DROPPED(prevalence=percentage(old.prevalence), mean=percentage(mean))]
 
 
 def _without_rows(artifact: Artifact, rule: Rule, recalibrates: bool) -> Artifact:
@@ -302,27 +285,12 @@ def _without_rows(artifact: Artifact, rule: Rule, recalibrates: bool) -> Artifac
     return structs.replace(artifact, model=structs.replace(artifact.model, decision=decision))
 
 
-def _costs_unseen(rule: Rule) -> Finding:
-    message = (
-        f"A model keeps no costs, so under {rule} the new one has no report, and nothing has "
-        "checked that the cost is known before the outcome. Give retune labelled data for both."
-    )
-    return Finding("costs-unseen", "warning", message)
-
-
 def _promise_findings(old: Decision, new: Decision, moved: bool) -> list[Finding]:
     promise = old.promise
     if promise is None:
         return []
     if moved and promise.name == "min_precision":
-        message = f"Precision depends on the event rate, so the earlier promise {promise} is void."
-        if new.promise is not None:
-            message += (
-                f" The threshold was chosen again, for {new.promise}. That holds only if the "
-                "event rate is all that has changed: check it on labelled rows."
-            )
-        return [Finding("promise-void", "warning", message)]
+        return [PROMISE_VOID(promise=promise, new_promise=new.promise)]
     if new.promise != promise:
-        message = f"The earlier promise {promise} no longer applies to this model."
-        return [Finding("promise-void", "info", message)]
+        return [PROMISE_REPLACED(promise=promise)]
     return []

@@ -1,10 +1,11 @@
 """Serve: prepare a model and its history once, to score records as they arrive."""
 
 from rarecast._core.column import Column
-from rarecast._core.finding import Finding, option_ignored
-from rarecast._core.refusals import Allowed, enforce
+from rarecast._core.finding import Finding
 from rarecast._core.runner import Threads, thread_count
-from rarecast._history.checks import SHORT
+from rarecast._findings.history import HISTORY_SHORT
+from rarecast._findings.models import option_ignored
+from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history.index import HistoryIndex
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.online import OnlineScorer
@@ -30,7 +31,7 @@ def online_scorer(
 def warm_up(scorer: OnlineScorer) -> None:
     """Score requests of every shape, so that no real one waits for a kernel to be compiled."""
     # No history covers these records, and the model does not know their values or zone.
-    for code in (SHORT, "out-of-range", "unseen-category", "time-zone-changed"):
+    for code in (HISTORY_SHORT.code, "out-of-range", "unseen-category", "time-zone-changed"):
         scorer = scorer.allowing(code)
     record: RawRecord = {
         column.name: _example(column)

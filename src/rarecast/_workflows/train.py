@@ -10,7 +10,8 @@ from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.prepare import prepare
 from rarecast._dataset.survey import survey
-from rarecast._evaluation.model_checks import LEVEL_CODES
+from rarecast._findings.models import REFITTED
+from rarecast._findings.traits import ABOUT_THE_PROMISE, with_event_rate_mended
 from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
 from rarecast._options import TrainOptions
@@ -76,21 +77,16 @@ def _refitted(
         findings=(*(f for f in tested.record.findings if f not in outdated), *record.findings),
         roc_auc=tested.record.roc_auc,
     )
-    message = (
-        f"The figures measure a model that did not see the {first.test_rows:,} test rows. The "
-        "saved model was then fitted in the same way with those rows too. To keep the tested "
-        "model instead, set refit=False (--no-refit)."
-    )
     of_figures = [each for each in evidence.findings if each not in outdated]
     if decision.promise != tested.model.decision.promise:  # the test was of another promise
-        of_figures = [each for each in of_figures if not each.code.startswith("promise-")]
+        of_figures = ABOUT_THE_PROMISE.dropped_from(of_figures)
     if calibrated.is_level_moved:
-        of_figures = [_mended(each) if each.code in LEVEL_CODES else each for each in of_figures]
+        of_figures = with_event_rate_mended(of_figures)
     findings = [
         *calibrated.findings,
         *of_figures,
         *artifact.record.findings,
-        Finding("refitted", "info", message),
+        REFITTED(test_rows=first.test_rows),
     ]
     evidence = structs.replace(
         evidence,
@@ -101,11 +97,3 @@ def _refitted(
         provenance=record.provenance,
     )
     return structs.replace(artifact, evidence=evidence, record=record)
-
-
-def _mended(finding: Finding) -> Finding:
-    message = (
-        "The tested model's probabilities were off in the test period. The saved model is set to "
-        "the latest level, so it needs no retuning for that."
-    )
-    return Finding(finding.code, "info", message)

@@ -6,9 +6,7 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
-from rarecast._core.finding import Finding
-from rarecast._core.text import plural
-from rarecast._core.time.duration import DAY, time_in_words
+from rarecast._core.time.duration import DAY
 
 _QUANTILES, _WIDEST_GAPS = 1000, 50  # what a sketch keeps
 _FEW_SHARE, _FEW_ROWS = 0.01, 5  # the most rows at one end that can be stray: the larger of these,
@@ -83,19 +81,6 @@ class TimeRange:
     def holds(self, times: Floats) -> Bools:
         """Mark the times that are neither missing nor stray."""
         return (self.first <= times) & (times <= self.last)
-
-    def findings(self, column: Column) -> list[Finding]:
-        """Note that the rows with stray times are left out."""
-        if not self.strays:
-            return []
-        example = self.latest if self.latest > self.last else self.earliest
-        stray, first, last = (time_in_words(t, column) for t in (example, self.first, self.last))
-        message = (
-            f'Left out, as "{column.name}" is far from the other times ({first} to {last}): '
-            f"{plural(self.strays, 'row')}, such as one at {stray}. Correct those times to use "
-            "the rows."
-        )
-        return [Finding("time-missing", "info", message)]
 
 
 def _count_before_strays(times: Floats, counts: Ints, least_gap: float) -> int:

@@ -15,6 +15,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.names.identifiers import are_answers, name_key
 from rarecast._core.names.naming import zeros_matter
 from rarecast._dataset.profile import DataProfile
+from rarecast._findings.columns import SPELLINGS_KEPT_APART
 from rarecast._metrics.association import p_value_of_difference
 from rarecast._rows.targets import Targets
 from rarecast._tables.names import listed, quoted
@@ -123,8 +124,4 @@ def _note(column: Column, found: Sequence[_Merged]) -> Finding:
     names = [text for each in found if each.by != "missing" for text in each.spellings]
     kept = [f"{listed(values)} apart from missing"] * bool(values)
     kept += [f"{listed(names)} apart"] * bool(names)
-    message = (
-        f"In {quoted(column.name)}, the model keeps {', and '.join(kept)}, because their event "
-        "rates differ beyond chance. Write them in the same way when scoring."
-    )
-    return Finding("codes-kept", "info", message)
+    return SPELLINGS_KEPT_APART(column=quoted(column.name), kept=", and ".join(kept))

@@ -25,6 +25,12 @@ from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Encoder, Input, Schema, hash_level
+from rarecast._findings.columns import (
+    RARE_COLUMNS_LEFT_OUT,
+    RARE_VALUES_HASHED,
+    RARE_VALUES_IN_CLEAR,
+    RARE_VALUES_POOLED,
+)
 from rarecast._rows.bound import BoundTable, Rows
 from rarecast._rows.targets import Targets
 from rarecast._scan import Collector, collect
@@ -32,27 +38,7 @@ from rarecast._tables.names import quoted
 
 _MANY_LEVELS, _MANY_RARE_LEVELS = 100, 20
 _MOSTLY_PERSONAL = 0.9  # of a category's levels
-_NOTES = {
-    "left out": (
-        "identifier-column",
-        "Left out, because their many, rare or personal values do not help beyond chance: {}. To "
-        "use one anyway, state it as a category in types (--types).",
-    ),
-    "pooled": (
-        "rare-levels",
-        "The values that few rows share in {} are scored as one, since telling them apart does "
-        "not help. The model does not name them.",
-    ),
-    "hashed": (
-        "rare-levels",
-        "The rare or personal values in {} are stored as hashes, which an export cannot match. "
-        'To keep them in clear, train with allow=["rare-levels"] (--allow rare-levels).',
-    ),
-    "in clear": (
-        "rare-levels",
-        "The model file and its exports hold rare or personal values in {}, as allowed.",
-    ),
-}
+_NOTES = RARE_COLUMNS_LEFT_OUT, RARE_VALUES_POOLED, RARE_VALUES_HASHED, RARE_VALUES_IN_CLEAR
 
 
 def with_rare_levels_hidden(
@@ -107,11 +93,13 @@ def with_rare_levels_hidden(
             is_pooled = index not in personal and not levels_help(sample, schema, index, rows)
         inputs[index], new_codes = _hidden(category, marks, is_pooled, in_clear)
         matrix[:, index] = new_codes[codes]
-        treated["pooled" if is_pooled else "in clear" if in_clear else "hashed"].append(index)
+        hidden = RARE_VALUES_IN_CLEAR if in_clear else RARE_VALUES_HASHED
+        treated[RARE_VALUES_POOLED if is_pooled else hidden].append(index)
+    treated[RARE_COLUMNS_LEFT_OUT] = sorted(left_out)
     findings = [
-        Finding(code, "info", message.format(", ".join(quoted(inputs[j].column.name) for j in own)))
-        for treatment, (code, message) in _NOTES.items()
-        if (own := sorted(left_out) if treatment == "left out" else treated[treatment])
+        entry(names=", ".join(quoted(inputs[index].column.name) for index in treated[entry]))
+        for entry in _NOTES
+        if treated[entry]
     ]
     kept = [index for index in range(len(inputs)) if index not in left_out]
     schema = Schema(tuple(inputs[index] for index in kept))

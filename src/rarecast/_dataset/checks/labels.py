@@ -8,8 +8,18 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._core.time.duration import time_in_words
+from rarecast._findings.labels import (
+    CLASS_WEIGHTS,
+    EVENTS_APPENDED,
+    NO_EVENT_AFTER,
+    NO_EVENT_BETWEEN,
+    ONLY_EVENTS_AFTER,
+    ONLY_EVENTS_BEFORE,
+    ONLY_EVENTS_BETWEEN,
+    SEGMENT_UNLABELLED,
+    TABLE_OF_COUNTS,
+)
 from rarecast._rows.targets import Targets
 
 _MIN_EXPECTED = 20  # rows of a label that the last stretch lacks
@@ -68,27 +78,16 @@ def _unfinished_findings(
         return time_in_words(times[place], time)
 
     if (last := _abrupt_end(others, rows)) is not None:
-        found = f"after {when(last)} are all labelled as events"
-        remedy = "If open cases were left empty, drop the events among them too."
-    elif (last := _abrupt_end(events, rows)) is not None:
-        found = f"after {when(last)} have no event"
-        remedy = "If events are reported late, give label_delay (--label-delay) with time."
-    elif (last := _abrupt_end(others[::-1], rows[::-1])) is not None:
-        found = f"before {when(-1 - last)} are all labelled as events"
-        remedy = "If only the events were kept from that time, drop them."
-    elif ends := _mostly_events(times, in_table, events) or _abrupt_gap(times, others, rows):
-        found = f"from {when(ends[0])} to {when(ends[1])} are nearly all labelled as events"
-        remedy = "Their labels may have changed places, or their non-events may be lost."
-    elif ends := _abrupt_gap(times, events, rows):
-        found = f"between {when(ends[0])} and {when(ends[1])} have no event"
-        remedy = "Their labels may have been lost in a join."
-    else:
-        return []
-    message = (
-        f'The rows whose "{time.name}" is {found}, unlike the rows next to them. That would make '
-        f"the probabilities wrong. {remedy} Mend those rows, or drop them."
-    )
-    return [refusal("labels-immature", message)]
+        return [ONLY_EVENTS_AFTER(time=time.name, start=when(last))]
+    if (last := _abrupt_end(events, rows)) is not None:
+        return [NO_EVENT_AFTER(time=time.name, start=when(last))]
+    if (last := _abrupt_end(others[::-1], rows[::-1])) is not None:
+        return [ONLY_EVENTS_BEFORE(time=time.name, end=when(-1 - last))]
+    if ends := _mostly_events(times, in_table, events) or _abrupt_gap(times, others, rows):
+        return [ONLY_EVENTS_BETWEEN(time=time.name, start=when(ends[0]), end=when(ends[1]))]
+    if ends := _abrupt_gap(times, events, rows):
+        return [NO_EVENT_BETWEEN(time=time.name, start=when(ends[0]), end=when(ends[1]))]
+    return []
 
 
 def _mostly_events(times: Floats, others: Floats, events: Floats) -> tuple[int, int] | None:
@@ -140,12 +139,7 @@ def _blank_segment_findings(frame: pl.DataFrame, event: Bools, unlabelled: int) 
         alone = of_events.filter(~of_events.is_in(of_others.unique().implode())).drop_nulls()
         count = alone.unique_counts().to_numpy().max(initial=0)
         if _MIN_EXPECTED <= count <= unlabelled / 2:
-            message = (
-                f'One value of "{cells.name}" has {count:,} events and no non-event, and '
-                f"{unlabelled:,} rows have no label. If its non-events were left empty, it would "
-                "seem certain. Fill in those labels, or drop all the rows of that value."
-            )
-            return [refusal("unlabelled-rows", message)]
+            return [SEGMENT_UNLABELLED(column=cells.name, count=count, unlabelled=unlabelled)]
     return []
 
 
@@ -158,12 +152,7 @@ def count_findings(frame: pl.DataFrame, rows: Targets, column: Column | None) ->
     are_distinct = all(len(np.unique(each)) == len(each) > 1 for each in (events, others))
     if not are_distinct or np.isin(events, others).mean() < _MANY_TWINS:
         return []
-    message = (
-        f'"{column.name}" seems to count equal rows. A row then stands for many cases, which '
-        "validation cannot divide, so the probabilities would be too flat. Give a row for each "
-        "case: repeat each row as often as its count says, and leave out sample_weight."
-    )
-    return [refusal("duplicate-rows", message)]
+    return [TABLE_OF_COUNTS(column=column.name)]
 
 
 def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
@@ -176,12 +165,7 @@ def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> l
     repeats = counts[counts > 1].sum() / max(counts.sum(), 1) / keep_rate
     if twins < 2 * _MANY_TWINS or repeats > twins / 10:
         return []
-    message = (
-        f"About {min(twins, 1):.0%} of the events are also in the table as non-events, and other "
-        "rows do not repeat. If a list of events was appended to all the rows, the high "
-        "probabilities would be halved: keep one row of each case, with its true label."
-    )
-    return [refusal("duplicate-rows", message)]
+    return [EVENTS_APPENDED(share=min(twins, 1))]
 
 
 def class_weight_findings(
@@ -195,10 +179,4 @@ def class_weight_findings(
     ratio, least = events.mean() / others.mean(), _CLASS_RATIO if is_by_class else _HEAVY_RATIO
     if ratio < least or np.median(events) < least * np.median(others):
         return []
-    message = (
-        f'In "{column.name}", an event weighs {ratio:.3g} times as much as a non-event. '
-        "sample_weight says how many cases a row stands for, so class weights, keep rates or costs "
-        "would make the probabilities too high. Rare events need no weights, and costs belong in "
-        "the threshold rule (cost_fp, cost_fn)."
-    )
-    return [refusal("rebalanced-model", message)]
+    return [CLASS_WEIGHTS(column=column.name, ratio=ratio)]

@@ -9,12 +9,12 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
-from rarecast._core.refusals import refusal
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.zones import clock_of
 from rarecast._dataset.sample import Sample
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Schema
+from rarecast._findings.columns import LEAKING_COLUMNS, LEAKING_DIFFERENCE
 
 _MAX_ROWS_PER_CLASS, _MAX_TEXTS_PER_CLASS, _MAX_CHARACTERS = 15_000, 1000, 2000
 _MIN_EVENTS, _MIN_CERTAIN_EVENTS, _BINS_PER_CLASS = 10, 20, 12
@@ -54,13 +54,7 @@ def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[F
             leaking.append(f'"{name}"')
     if not leaking:
         return _pair_findings(columns, schema, labels)
-    subject = "The column" if len(leaking) == 1 else "Each of the columns"
-    message = (
-        f"{subject} {', '.join(leaking)} nearly gives the answer away on its own. A column that is "
-        "not known until after the outcome makes a model that fails in use: leave it out with "
-        "ignore (--ignore)."
-    )
-    return [refusal("leakage", message)]
+    return [LEAKING_COLUMNS(names=", ".join(leaking), is_one=len(leaking) == 1)]
 
 
 def _pair_findings(columns: Floats, schema: Schema, labels: "_Labels") -> list[Finding]:
@@ -76,12 +70,7 @@ def _pair_findings(columns: Floats, schema: Schema, labels: "_Labels") -> list[F
             with np.errstate(invalid="ignore", over="ignore"):
                 if may_leak and _number_leaks(columns[a] - columns[b], labels):
                     first, second = (schema.columns[j].name for j in (a, b))
-                    message = (
-                        f'The difference of "{first}" and "{second}" nearly gives the answer away. '
-                        "If one of them changes with the outcome, the model would fail in use: "
-                        "leave it out with ignore (--ignore)."
-                    )
-                    return [refusal("leakage", message)]
+                    return [LEAKING_DIFFERENCE(first=first, second=second)]
     return []
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._dataset.sample import Sample
 from rarecast._features.inputs import Schema
+from rarecast._findings.labels import NEAR_COPIES
 
 _MIN_EVENTS, _MAX_EVENTS, _PROBES = 60, 50_000, 100
 _MIN_COLUMNS, _MAX_COLUMNS = 3, 30
@@ -44,13 +44,7 @@ def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
         return []
     if share < _TIMES_CHANCE * _share_derived(points[others]):
         return []
-    message = (
-        f"About {share:.0%} of the events are near copies of another event, or lie on a line "
-        "between two, which flatters the figures. If they were made by over-sampling, such as "
-        "SMOTE, train on the table as it was before. If they are rounded copies, drop them. If "
-        "they are rows of one customer or incident, name its column in groups (--groups)."
-    )
-    return [refusal("duplicate-rows", message)]
+    return [NEAR_COPIES(share=share)]
 
 
 def _is_continuous(values: Floats) -> bool:

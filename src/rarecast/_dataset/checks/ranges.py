@@ -6,11 +6,11 @@ from msgspec import structs
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._dataset.sample import Sample
 from rarecast._features.inputs import Schema
 from rarecast._features.ranges import range_of
 from rarecast._features.special_values import missing_codes
+from rarecast._findings.rules import COST_IS_A_CODE
 from rarecast._rows.targets import Targets
 from rarecast._thresholds.rules import Rule
 
@@ -39,12 +39,7 @@ def with_ranges(schema: Schema, sample: Sample, time: Column | None) -> Schema:
 def cost_code_findings(rule: Rule, rows: Targets) -> list[Finding]:
     """Refuse costs that are codes for no value, such as 9999999."""
     return [
-        refusal(
-            "out-of-range",
-            f'column "{name}": some rows have a cost of {codes[-1]:,.10g}, far from all the '
-            "others, as a code for no value would be. That would decide their rows, and swamp the "
-            "total cost. Give those rows their true costs, or drop them.",
-        )
+        COST_IS_A_CODE(column=name, cost=codes[-1])
         for name, costs in rule.by_column(rows.cost_fp, rows.cost_fn).items()
         if (codes := missing_codes(np.sort(costs)))
     ]

@@ -16,9 +16,15 @@ import polars as pl
 from rarecast._core.arrays import Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._dataset.categories.spellings import TEXT_TYPES
 from rarecast._dataset.profile import DataProfile, is_identifier, is_named_as_id, is_person_id
+from rarecast._findings.labels import (
+    COPIES_KEPT_TOGETHER,
+    OVERSAMPLED,
+    RECURRING_IDENTIFIER,
+    RECURRING_KEPT_TOGETHER,
+    REPEATS_ACROSS_GROUPS,
+)
 from rarecast._rows.bound import BoundTable
 from rarecast._rows.row_key import RowKey, cell_keys, joint_keys
 from rarecast._tables.names import listed
@@ -93,7 +99,8 @@ def find_repeats(
     whole_row += filter(None, [roles.time])
     search = _Search(profile, features, ignored, roles.time)
     twins = _Twins(search, whole_row)
-    findings = [_oversampled(twins)] if twins.are_copies and twins.are_only_of_events else []
+    is_oversampled = twins.are_copies and twins.are_only_of_events
+    findings = [OVERSAMPLED(share=twins.repeat_share)] if is_oversampled else []
     twins = search.twins(whole_row) if roles.group else twins
     best = copies = twins if twins.are_copies else None
     if not (roles.time or roles.group):
@@ -111,13 +118,15 @@ def find_repeats(
         return Repeats(None, findings)
     if best is copies:
         ids = [column for column in _row_numbers(profile, best) if column.name not in stated]
-        return Repeats(best.key, findings or [_copies_kept_together(best, ids)], ids)
+        kept = COPIES_KEPT_TOGETHER(share=best.repeat_share, ids=listed(c.name for c in ids))
+        return Repeats(best.key, findings or [kept], ids)
     first, *others = best.columns
     is_id = first.kind == "category" or (is_person_id(first) and first.name not in stated)
     ids = [first] if is_id and not others else []
     if ids and first.name in stated:
-        return Repeats(copies.key if copies else None, [*findings, _stated_identifier(best)])
-    return Repeats(best.key, [*findings, _recurring_kept_together(best)], ids)
+        findings.append(RECURRING_IDENTIFIER(names=_named(best)))
+        return Repeats(copies.key if copies else None, findings)
+    return Repeats(best.key, [*findings, RECURRING_KEPT_TOGETHER(names=_named(best))], ids)
 
 
 def with_row_key(
@@ -385,48 +394,6 @@ def _named(twins: _Twins) -> str:
     return listed([column.name for column in twins.columns])
 
 
-def _oversampled(twins: _Twins) -> Finding:
-    return refusal(
-        "duplicate-rows",
-        f"{twins.repeat_share:.0%} of the events are copies of another event, and the non-events "
-        "are not copied. If the events were over-sampled, every probability would be too high: "
-        "train on the table as it was before.",
-    )
-
-
-def _copies_kept_together(twins: _Twins, ids: Sequence[Column]) -> Finding:
-    message = (
-        f"{twins.repeat_share:.0%} of the events are copies of another row. The copies of a row "
-        "were kept on one side of every split, and the intervals count them once."
-    )
-    if ids:
-        message += f" Left out, as identifiers: {listed(column.name for column in ids)}."
-    return Finding("duplicate-rows", "info", message)
-
-
-def _recurring_kept_together(twins: _Twins) -> Finding:
-    message = (
-        f"Rows that agree in {_named(twins)} tend to have the same label, as the rows of one "
-        "customer may. They were kept on one side of every split, so the figures are those for new "
-        "customers. To choose the column yourself, give groups (--groups); to learn from a "
-        "customer's earlier labels, give entities (--entities)."
-    )
-    return Finding("duplicate-rows", "info", message)
-
-
-def _stated_identifier(twins: _Twins) -> Finding:
-    return refusal(
-        "leakage",
-        f"Each value of {_named(twins)} recurs with nearly one label, as a customer's id may, so "
-        "the figures would not hold for new values. Name the column in groups (--groups).",
-    )
-
-
 def _across_groups(twins: _Twins, are_copies: bool, group: Column) -> Finding:
-    how = "are copies of" if are_copies else f"have the label and the {_named(twins)} of"
-    return refusal(
-        "duplicate-rows",
-        f'{twins.repeat_share:.0%} of the events {how} a row of another "{group.name}", so they '
-        "would fall on both sides of a split and flatter the figures. Give groups (--groups) a "
-        "column that keeps them together, or leave groups out.",
-    )
+    names = None if are_copies else _named(twins)
+    return REPEATS_ACROSS_GROUPS(share=twins.repeat_share, names=names, group=group.name)

@@ -5,7 +5,6 @@ import polars as pl
 
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._core.text import percentage
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.checks.labels import (
@@ -16,6 +15,9 @@ from rarecast._dataset.checks.near_copies import near_copy_findings
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import UNUSED, GroupTimeSplit, Split
 from rarecast._features.inputs import Schema
+from rarecast._findings.columns import UNIT_CHANGED
+from rarecast._findings.labels import EVENT_RATE_MOVES, EVENTS_RECUR
+from rarecast._findings.models import ROWS_UNUSED, VALIDATION_NOT_FORWARD
 from rarecast._history.needs import is_rescaled, usual_sizes
 from rarecast._metrics.association import p_value_of_periods
 from rarecast._rows.row_key import RowKey
@@ -37,19 +39,10 @@ def table_findings(
     if roles.time:
         findings += _unit_findings(sample, schema, roles.time)
     if roles.time and not split.forward:
-        message = (
-            f'The training events share one value of "{roles.time.name}", so validation cannot run '
-            "forward in time, and random folds would not show how the model does on later rows. "
-            "Give a finer time column, or leave out time (--time)."
-        )
-        findings.append(refusal("validation-not-forward", message))
+        findings.append(VALIDATION_NOT_FORWARD(time=roles.time.name))
     if isinstance(split, GroupTimeSplit) and (unused := sample.fold_ids == UNUSED).any():
-        message = (
-            f"About {percentage(np.average(unused, weights=sample.rows_represented()))} of the "
-            "rows neither train nor test: their groups run across the start of the test period, "
-            "and a group stays on one side. To train on every row, leave refit on."
-        )
-        findings.append(Finding("rows-unused", "info", message))
+        share = np.average(unused, weights=sample.rows_represented())
+        findings.append(ROWS_UNUSED(share=percentage(share)))
     return findings + (_rate_drift(sample, roles.time.name) if roles.time else [])
 
 
@@ -67,11 +60,7 @@ def _unit_findings(sample: Sample, schema: Schema, time: Column) -> list[Finding
             # A step that recurs is a season, and one among a few values is a rate or a price.
             if len(jumps) and np.ptp(jumps) < 2 and len(np.unique(values)) > _MANY_VALUES:
                 changed.append(column.name)
-    message = (
-        f'The numbers in {listed(changed)} become many times as large or as small along "'
-        f'{time.name}", all at once, as if their unit had changed. Convert them to one unit.'
-    )
-    return [refusal("mixed-units", message)] if changed else []
+    return [UNIT_CHANGED(names=listed(changed), time=time.name)] if changed else []
 
 
 def backtest_findings(rows: Targets, key: RowKey | None, period: Duration | None) -> list[Finding]:
@@ -83,13 +72,7 @@ def backtest_findings(rows: Targets, key: RowKey | None, period: Duration | None
     share = events.select((since_first >= period.length).mean()).item()
     if share < _MANY_RECURRING:
         return []
-    message = (
-        f"Rows that agree in {listed(column.name for column in key.columns)} nearly always have "
-        f"the same label, and {share:.0%} of the events repeat one of an earlier period, so a "
-        "back-test would reward a model for remembering them. Keep one row of each, or if their "
-        "earlier labels are known in time, name their id in entities (--entities)."
-    )
-    return [refusal("duplicate-rows", message)]
+    return [EVENTS_RECUR(names=listed(column.name for column in key.columns), share=share)]
 
 
 def _rate_drift(sample: Sample, name: str) -> list[Finding]:
@@ -104,9 +87,4 @@ def _rate_drift(sample: Sample, name: str) -> list[Finding]:
     is_large = rate.max() >= _LARGE_RATIO * rate.min()
     if not is_large or p_value_of_periods(period, event, sample.targets.cluster) > _SIGNIFICANCE:
         return []
-    message = (
-        f'The event rate moves with "{name}": {", ".join(map(percentage, rate))} from '
-        "the earliest rows to the latest. Probabilities may be off in the next period too, and a "
-        "floor on the threshold may not hold, so evaluate on new rows and retune."
-    )
-    return [Finding("event-rate-drift", "warning", message)]
+    return [EVENT_RATE_MOVES(time=name, rates=", ".join(map(percentage, rate)))]

@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.label import Classes, Label, choose_classes, complete_classes, too_many_labels
+from rarecast._core.label import Classes, Label
 from rarecast._core.text import text_key
 from rarecast._metrics.scores import Scored
+from rarecast._roles.classes import choose_classes, complete_classes, too_many_labels
 
 _MAX_LABELS_TO_LOCATE = 20  # up to this many labels, the error names the first stray row
 

@@ -18,6 +18,7 @@ from rarecast._core.names.identifiers import identifiers
 from rarecast._core.names.naming import Naming
 from rarecast._evaluation.inputs.arrays import Vector, optional_vector
 from rarecast._evaluation.segments.rows import with_one_spelling
+from rarecast._findings.labels import NO_OUTCOME_LEFT_OUT
 from rarecast._tables.formats.source import joined_locator
 from rarecast._tables.parsing.spelling import as_text, trim
 
@@ -92,8 +93,7 @@ class EvaluationColumns:
             costs={name: column.take(rows) for name, column in self.costs.items()},
             rule_cells=self.rule_cells[rows] if self.rule_cells.width else self.rule_cells,
         )
-        message = f"{self.truth.name}: rows with no outcome were left out: {is_missing.sum():,}."
-        return known, [Finding("unlabelled-rows", "warning", message)]
+        return known, [NO_OUTCOME_LEFT_OUT(place=self.truth.name, count=is_missing.sum())]
 
     def group_numbers(self) -> Ints | None:
         """Return a number for each row's group, which all the spellings of its name share."""

@@ -6,43 +6,34 @@ from rarecast._core.finding import Finding
 from rarecast._core.text import percentage
 from rarecast._evaluation.periods.frame import period_name
 from rarecast._evaluation.results import Check, Estimate, Timeline
+from rarecast._findings.monitoring import (
+    PERIODS_MISCALIBRATED,
+    PERIODS_MISS_FLOOR,
+    PERIODS_QUEUE_WEAKER,
+    PERIODS_RANK_WORSE,
+)
+from rarecast._findings.wording import Wording
 
 _MAX_NAMED = 4
-# For each check: the code, what is wrong, the figures that show it, and the remedy.
-_FAULTS: dict[Check, tuple[str, str, dict[str, str], str]] = {
-    "ranking": (
-        "ranking-decayed",
-        "The model told events from the rest less well than in its training",
-        {"roc_auc": "ROC AUC"},
-        "Look for a change in the columns or the labels at that time. If later periods recover, "
-        "training more often would shorten such a spell.",
-    ),
+# For each check: its finding, and the figures that show the fault.
+_FAULTS: dict[Check, tuple[Wording, dict[str, str]]] = {
+    "ranking": (PERIODS_RANK_WORSE, {"roc_auc": "ROC AUC"}),
     "level": (
-        "calibration-drift",
-        "The probabilities did not match the event rate",
+        PERIODS_MISCALIBRATED,
         {"mean_probability": "mean probability", "event_rate": "event rate"},
-        "The event rate moves between trainings. Train or retune more often; and if the latest "
-        "labels are not complete yet, give label_delay (--label-delay).",
     ),
     "floor": (
-        "promise-broken",
-        "The promised floor was missed",
+        PERIODS_MISS_FLOOR,
         {"precision": "precision", "recall": "recall", "specificity": "specificity"},
-        "Ask for a floor with more room than you need, or retune more often.",
     ),
-    "queue": (
-        "queue-weakened",
-        "The queue's precision and recall were both lower than in training",
-        {"precision": "precision", "recall": "recall"},
-        "Look for a new kind of event at that time, which the model had not yet seen.",
-    ),
+    "queue": (PERIODS_QUEUE_WEAKER, {"precision": "precision", "recall": "recall"}),
 }
 
 
 def fault_findings(timeline: Timeline, overall: Sequence[Estimate]) -> list[Finding]:
     """Give one warning for each check that failed, in any period or in all together."""
     findings = []
-    for check, (code, fault, titles, remedy) in _FAULTS.items():
+    for check, (entry, titles) in _FAULTS.items():
         failed = [period for period in timeline.periods if check in period.faults]
         places = [
             f"in the period from {period_name(timeline, period)} "
@@ -54,8 +45,7 @@ def fault_findings(timeline: Timeline, overall: Sequence[Estimate]) -> list[Find
         if check in timeline.faults:
             places.append(f"over all the periods ({_figures(overall, titles)})")
         if places:
-            message = f"{fault}, by more than chance explains, {'; '.join(places)}. {remedy}"
-            findings.append(Finding(code, "warning", message))
+            findings.append(entry(places="; ".join(places)))
     return findings
 
 

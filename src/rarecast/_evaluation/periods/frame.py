@@ -5,7 +5,8 @@ from typing import Any
 import polars as pl
 
 from rarecast._core.time.duration import time_in_words
-from rarecast._evaluation.results import CHANGE_CODES, Estimate, Evidence, Period, Timeline
+from rarecast._evaluation.results import Estimate, Evidence, Period, Timeline
+from rarecast._findings.monitoring import CHANGES
 
 _COLUMNS = {
     **dict.fromkeys(("model", "basis", "metric"), pl.String),
@@ -40,7 +41,7 @@ def change_rows(evidence: Evidence) -> list[dict[str, Any]]:
     starts = _distinct_starts(evidence.timeline) if changes else []
     return [
         {
-            "code": CHANGE_CODES[each.kind],
+            "code": CHANGES[each.kind].code,
             "period": starts[each.first],
             "last_period": starts[each.last],
             "ongoing": each.ongoing,

@@ -13,6 +13,7 @@ from rarecast._evaluation.findings import FEW_EVENTS, LEVEL_RATIO, SLOPE_RATIO
 from rarecast._evaluation.intervals.design import StandardError
 from rarecast._evaluation.results import CalibrationVerdict, Estimate, Segment
 from rarecast._evaluation.segments.disparities import SegmentedRows
+from rarecast._findings.evaluation import SEGMENTS_MISCALIBRATED
 
 FAULTS = ("too high", "too low", "slope")
 _ALPHA = 0.05  # the chance of any fault among sound segments
@@ -111,12 +112,7 @@ def segment_findings(model: str, segments: Sequence[Segment]) -> list[Finding]:
     faulty.sort(key=lambda segment: -segment.rows)
     named = [_described(model, segment) for segment in faulty[:_MAX_NAMED]]
     named += [f"and {len(faulty) - _MAX_NAMED:,} more"] * (len(faulty) > _MAX_NAMED)
-    message = (
-        f"The probabilities are off in {len(faulty):,} of {len(segments):,} segments, by more than "
-        f"chance allows among that many: {'; '.join(named)}. Look for what the columns miss about "
-        "those rows, or calibrate each segment apart."
-    )
-    return [Finding("segment-miscalibrated", "warning", message)]
+    return [SEGMENTS_MISCALIBRATED(faulty=len(faulty), count=len(segments), named="; ".join(named))]
 
 
 def _described(model: str, segment: Segment) -> str:

@@ -21,9 +21,6 @@ from rarecast._core.jit import fallback_of, kernel
 BITS = 20
 BUCKETS = 2**BITS
 MAX_CHARACTERS = 10_000  # of a cell; the rest is not read
-CUT_MESSAGE = (
-    f"Only the first {MAX_CHARACTERS:,} characters of a cell are read, and some in {{}} have more."
-)
 _PREFIX = 4
 _CHUNK_ROWS = 2048
 

@@ -14,10 +14,10 @@ from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import sigmoid
-from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
 from rarecast._features.derivation import Derived
 from rarecast._features.inputs import Input, Schema
+from rarecast._findings.models import BLANK_CATEGORY, REBALANCED_MODEL
 from rarecast._learners.lightgbm.categories import match_categories
 from rarecast._learners.lightgbm.parser import forest_from_text, read_settings
 from rarecast._model.ensemble import BagModel, Ensemble
@@ -160,12 +160,7 @@ def _rebalancing(settings: Mapping[str, str], has_class_weights: bool) -> list[s
 
 def _rebalancing_refusals(causes: Sequence[str]) -> Iterator[Finding]:
     if causes:
-        yield refusal(
-            "rebalanced-model",
-            f"The model was trained with {' and '.join(causes)}, so its scores are not "
-            "probabilities, and no keep rate makes them so. Calibrate it on labelled rows that it "
-            'has not seen: from_lightgbm(model, allow="rebalanced-model").retune(rows).',
-        )
+        yield REBALANCED_MODEL(causes=" and ".join(causes))
 
 
 def _blank_refusals(
@@ -178,12 +173,7 @@ def _blank_refusals(
         if "" in spellings and _may_differ_from_missing(forest, column, spellings.index("")):
             columns.append(names[column])
     if columns:
-        yield refusal(
-            "category-codes-unknown",
-            f"The model tells a blank category from a missing value in {listed(columns)}. A table "
-            "reads both as an empty cell, so missing values would be scored as blank. Give the "
-            "blank category a name, and train the model again.",
-        )
+        yield BLANK_CATEGORY(names=listed(columns))
 
 
 def _may_differ_from_missing(forest: Forest, column: int, code: int) -> bool:

@@ -7,6 +7,7 @@ from itertools import chain
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
+from rarecast._findings.files import ENCODING_GUESSED
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.limits import MAX_ROW_BYTES, row_too_long
 from rarecast._tables.names import quoted
@@ -69,12 +70,8 @@ class TextDecoder:
         valid = sum(line.decode(errors="ignore").encode() == line for line in lines)
         if valid >= _CHANCE_UTF8 * len(lines):
             return "utf-8"  # partly so, and decoding refuses the first line that is not
-        message = (
-            f"{self._file.name} is not UTF-8, and is read as {encoding}, as in "
-            f"{quoted(words[0].decode(encoding, 'replace'))}. If that looks wrong, pass encoding "
-            "(--encoding)."
-        )
-        self.findings.append(Finding("encoding-guessed", "info", message))
+        file, example = self._file.name, quoted(words[0].decode(encoding, "replace"))
+        self.findings.append(ENCODING_GUESSED(file=file, encoding=encoding, example=example))
         return encoding
 
     def _undecodable(self, offset: int) -> DataError:

@@ -10,9 +10,8 @@ from urllib.parse import unquote
 import polars as pl
 
 from rarecast._core.errors import DataError
-from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
+from rarecast._findings.files import FILES_SKIPPED, LABELS_BESIDE_CODES, LAKE_FILES
 from rarecast._tables.formats.source import Chunk, Source, SourceView
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.names import ColumnNames, listed
@@ -77,8 +76,7 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
         for other in [each for each in others if _stem(each) not in stems][:_MAX_TRIED]:
             _refuse_stray_part(other, sources[0], open_file)
         names = listed(file.name for file in others)
-        message = f"{folder}: not read, as they are not {found[0]} files: {names}."
-        sources[0].findings.append(Finding("files-skipped", "info", message))
+        sources[0].findings.append(FILES_SKIPPED(folder=folder, format=found[0], names=names))
     return sources, paths
 
 
@@ -121,19 +119,13 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
     labelled = {name: part for part in parts for name in part.labels}
     for part in parts:
         if texts := [name for name in labelled if _may_hold_labels(part, name)]:
-            message = (
-                f"{labelled[texts[0]].name} has codes with value labels in {listed(texts)}, and "
-                f"{part.name} may hold the labels themselves, which would count as other values. "
-                "Save both with codes in one format, or both with the labels as text."
-            )
-            parts[0].findings.append(refusal("category-codes-unknown", message))
+            coded, names = labelled[texts[0]].name, listed(texts)
+            parts[0].findings.append(LABELS_BESIDE_CODES(coded=coded, names=names, other=part.name))
             break
     files = (path for path in paths if path.name != "_delta_log")
     for parent in dict.fromkeys(each for file in files for each in file.resolve().parents):
         if lake := _lake(parent):
-            remedy = f"Give {parent} itself" if "Delta" in lake else "Export the table to Parquet"
-            message = f"These files are inside {lake}, so they may hold deleted rows. {remedy}."
-            parts[0].findings.append(refusal("lake-files", message))
+            parts[0].findings.append(LAKE_FILES(lake=lake, folder=parent, is_delta="Delta" in lake))
     if len(parts) > 1:
         parts[0].details["parts"] = f"{len(parts):,}"
     return parts

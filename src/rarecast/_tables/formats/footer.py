@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from rarecast._core.finding import Finding
-from rarecast._tables.formats.header import cell_kind, rows_skipped
+from rarecast._findings.files import NOTES_SKIPPED
+from rarecast._tables.formats.header import cell_kind
 from rarecast._tables.formats.records import Record
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.spelling import trim
@@ -37,11 +38,7 @@ def split_footer(
     if end == len(rows):
         return end, []
     text = next(cell for cell in map(trim, rows[end].fields) if cell)
-    message = (
-        f"{quoted(text)} and anything below it are skipped, as notes under the table. If they are "
-        "data, delete the blank row above them."
-    )
-    return end, [rows_skipped(f"{name}, {unit} {rows[end].line}", message)]
+    return end, [NOTES_SKIPPED(file=name, unit=unit, line=rows[end].line, text=quoted(text))]
 
 
 def _is_double_spaced(rows: Sequence[Record]) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
+from rarecast._findings.files import TOTALS_IN_FRAME
 from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source, decoded, row_locator
 from rarecast._tables.formats.totals import (
     TAIL_ROWS,
@@ -76,7 +76,7 @@ def _totals_refusal(columns: Sequence[pl.Series], end: str, extremes: set[int]) 
     tail = [[as_text(value) or "" for value in row] for row in zip(*near, strict=True)]
     if not totals_finding(place, tail, ".", lambda ps: [{p: all_as_text(columns[p]) for p in ps}]):
         return []
-    return [refusal("totals-row", f"{place}: the {end} row holds totals, not a case. Drop it.")]
+    return [TOTALS_IN_FRAME(place=place, end=end)]
 
 
 def _named_columns(data: Any) -> tuple[str, list[tuple[object, Any]]]:

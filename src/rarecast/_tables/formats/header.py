@@ -10,6 +10,7 @@ from itertools import takewhile
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
+from rarecast._findings.files import NO_HEADER, SUBHEADERS_SKIPPED, TITLE_SKIPPED
 from rarecast._tables.formats.records import Record
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.dates import read_date, read_time
@@ -37,11 +38,6 @@ class Header:
         return width if width < len(self.names) and not any(self.names[:width]) else 0
 
 
-def rows_skipped(place: str, message: str) -> Finding:
-    """Return the note on rows of a file that are no part of its table."""
-    return Finding("rows-skipped", "info", f"{place}: {message}")
-
-
 def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: str) -> Header:
     """Find the header among the first rows that are not blank. ``unit`` is "line" or "row"."""
     if not rows:
@@ -50,18 +46,9 @@ def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: s
     if given is None:
         position = _detect_header(cells)
         if position is None:
-            message = (
-                f"{name} starts with values, so its columns are named column_1, column_2 and so "
-                f"on. If {unit} {rows[0].line} does hold names, pass "
-                f"header={rows[0].line} (--header)."
-            )
-            findings.append(Finding("no-header", "info", message))
+            findings.append(NO_HEADER(file=name, unit=unit, line=rows[0].line))
         elif position:
-            message = (
-                "the column names are taken from here, and what is above is skipped. To choose "
-                f"another {unit}, pass header (--header)."
-            )
-            findings.append(rows_skipped(f"{name}, {unit} {rows[position].line}", message))
+            findings.append(TITLE_SKIPPED(file=name, unit=unit, line=rows[position].line))
     elif isinstance(given, bool):
         position = 0 if given else None
     elif (position := next((i for i, r in enumerate(rows) if r.line == given), None)) is None:
@@ -72,11 +59,7 @@ def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: s
     names = [" ".join(cell.splitlines()) for cell in cells[position][:used]]
     last = position + _count_subheaders(names, cells[position + 1 :], options)
     if last > position:
-        message = (
-            "rows of words between the names and the numbers are skipped. If they are data, give "
-            "those words as missing (--missing)."
-        )
-        findings.append(rows_skipped(f"{name}, {unit} {rows[last].line}", message))
+        findings.append(SUBHEADERS_SKIPPED(file=name, unit=unit, line=rows[last].line))
     return Header(names, rows[position].line, rows[last].line, findings)
 
 

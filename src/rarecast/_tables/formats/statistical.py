@@ -8,7 +8,7 @@ from zlib import crc32
 import polars as pl
 
 from rarecast._core.errors import DataError
-from rarecast._core.finding import Finding
+from rarecast._findings.files import LABELLED_CODES
 from rarecast._tables.formats.source import Source, whole_file
 from rarecast._tables.formats.stored import StoredFile, imported
 from rarecast._tables.names import listed
@@ -94,11 +94,7 @@ def open_statistical(file: StoredFile, options: ReadOptions) -> Source | None:
             for name, by_code in labelled.items()
             if (pairs := list(by_code.items())[:_MAX_LABELS])
         }
-        message = (
-            f"{file.name}: {listed(labelled)} have value labels, and are read as their codes. "
-            "State those whose codes have no order as categories, in types (--types)."
-        )
-        source.findings.append(Finding("labelled-codes", "info", message))
+        source.findings.append(LABELLED_CODES(file=file.name, names=listed(labelled)))
     return source
 
 

@@ -9,8 +9,8 @@ import polars as pl
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
-from rarecast._tables.formats.header import cell_kind, rows_skipped
+from rarecast._findings.files import FALSE_TOTALS, INNER_TOTALS, SUMMARY_ROWS, TOTALS_SKIPPED
+from rarecast._tables.formats.header import cell_kind
 from rarecast._tables.formats.source import Locate
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.numbers import read_number, read_numbers
@@ -79,13 +79,9 @@ def totals_finding(
     evidence = bool(summed(1) & large), are_most(summed(1))
     is_lone_label = is_labelled and namesakes < 1
     if all(evidence) or (is_lone_label and (any(evidence) or _is_no_case(last, at, columns))):
-        return rows_skipped(place, f"the {end} row is skipped, as it holds totals.")
+        return TOTALS_SKIPPED(place=place, end=end)
     if (is_lone_label and large) or (is_labelled and are_most(summed(2))):
-        message = (
-            f"{place}: the {end} row is labelled {quoted(label)} and does not look like a case, "
-            "but it is not the sum of the other rows. Delete it, and any rows of subtotals."
-        )
-        return refusal("totals-row", message)
+        return FALSE_TOTALS(place=place, end=end, label=quoted(label))
     return None
 
 
@@ -129,11 +125,7 @@ def inner_totals(columns: Sequence[pl.Series], decimal: str, locate: Locate) -> 
         if column.dtype.is_numeric():
             values = np.nan_to_num(column.cast(pl.Float64).to_numpy(), posinf=0, neginf=0)
             if (found := rows[_are_totals(values, is_labelled, is_sparse)]).size:
-                message = (
-                    f"{locate(int(found[0]))}: this row holds the totals of other rows, and is no "
-                    "case. Delete every row of totals or subtotals, or give each export as a file."
-                )
-                return [refusal("totals-row", message)]
+                return [INNER_TOTALS(place=locate(int(found[0])))]
     return []
 
 
@@ -162,11 +154,7 @@ def _statistics_refusal(place: str, tail: Sequence[Sequence[str]]) -> Finding | 
     totals = list(filter(is_totals_label, others))
     if not (_STATISTIC.fullmatch(labels[-1]) and totals and totals == others[-1:]):
         return None
-    message = (
-        f"{place}: the last rows, from {quoted(totals[0])} to {quoted(labels[-1])}, look like a "
-        "summary of the table and not like cases. Delete them."
-    )
-    return refusal("totals-row", message)
+    return SUMMARY_ROWS(place=place, first=quoted(totals[0]), last=quoted(labels[-1]))
 
 
 def _is_large(number: float, above: Sequence[str], decimal: str) -> bool:

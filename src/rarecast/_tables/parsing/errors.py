@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rarecast._core.column import Kind
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
+from rarecast._findings.columns import DECIMAL_ASSUMED
 from rarecast._tables.names import quoted
 
 STYLES = {
@@ -70,12 +70,8 @@ def assumed_mark(cell: Cell, mark: str, has_amounts: bool) -> list[Finding]:
     """
     if mark == "." and has_amounts:
         return []
-    message = (
-        f"{cell}: {quoted(cell.text)} is ambiguous: it could have decimals or thousands, and only "
-        f"the file's separator suggests {'decimals' if mark in cell.text else 'thousands'}. "
-        f"Pass {OPTIONS['number']}."
-    )
-    return [refusal("decimal-assumed", message)]
+    text, reading = quoted(cell.text), "decimals" if mark in cell.text else "thousands"
+    return [DECIMAL_ASSUMED(cell=cell, text=text, reading=reading, option=OPTIONS["number"])]
 
 
 def contradicted(cell: Cell, kind: Kind, expected: str, shown: str) -> DataError:
@@ -93,26 +89,6 @@ def mixed_styles(cells: dict[str, Cell]) -> DataError:
         f"{cell}: {quoted(cell.text)} has {STYLES[style]}, but {quoted(other.text)} "
         f"({other.place}) has {STYLES[other_style]}. Write the column one way, or pass "
         f"--types {shlex.quote(f'{cell.column}=category')} (types= in Python)."
-    )
-
-
-def lost_zeros(table: str, column: str) -> Finding:
-    """Refuse numbers in a column whose names are told apart by their leading zeros."""
-    return refusal(
-        "names-ambiguous",
-        f"{table}, column {quoted(column)}: the values are stored as numbers, and training had "
-        "names that differ only in leading zeros, as 007 and 7 do. A number does not say which it "
-        "was. Read the column as text, with its zeros.",
-    )
-
-
-def other_codes(table: str, column: str) -> Finding:
-    """Refuse a column whose value labels have other codes than in training, or another part."""
-    return refusal(
-        "category-codes-unknown",
-        f"{table}, column {quoted(column)}: its value labels have other codes than in the file "
-        "that it is used with, so a code would stand for the wrong value. Give both files the "
-        "same codes, or save the labels as text.",
     )
 
 

@@ -9,8 +9,14 @@ from msgspec import structs
 
 from rarecast._core.column import LAST_SHORT_YEAR, STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._core.time.zones import zones_that_fit
+from rarecast._findings.columns import (
+    CENTURY_UNKNOWN,
+    DAY_OR_YEAR_FIRST,
+    DIGITS_KEPT,
+    MIXED_UNITS,
+    PLACEHOLDERS_AS_MISSING,
+)
 from rarecast._tables.formats.source import Source
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.options import OTHER_MARK, ReadOptions
@@ -61,11 +67,8 @@ def decide(
         order = options.date_order or _date_order(stats, findings)
         last_year = _last_year(stats, findings)
     if kind not in STRING_KINDS and (cell := stats.first.get("placeholder")):
-        message = (
-            f"{cell}: {quoted(cell.text)} and the like are read as missing "
-            f"({stats.counts['placeholder']:,} in all)."
-        )
-        findings.append(Finding("placeholders-as-missing", "info", message))
+        count = stats.counts["placeholder"]
+        findings.append(PLACEHOLDERS_AS_MISSING(cell=cell, text=quoted(cell.text), count=count))
     style = decimal, thousands, order, options.missing_spellings
     has_booleans = bool(stats.counts["boolean"]) or source.dtypes.get(name) == pl.Boolean
     boolean = kind == "number" and has_booleans and not stats.counts["number"]
@@ -197,11 +200,8 @@ def _code_findings(name: str, stats: ColumnStats) -> list[Finding]:
     cell = stats.first.get("dotted code") or stats.first.get("code")
     if not cell or stats.counts["word"]:
         return []
-    message = (  # it does not quote the cell, which may be a phone or card number
-        f"{cell}: these digits would not survive as a number, so the column is read as "
-        f"categories. If it holds quantities, pass --types {shlex.quote(f'{name}=number')}."
-    )
-    return [Finding("codes-kept", "info", message)]
+    # The message does not quote the cell, which may be a phone or card number.
+    return [DIGITS_KEPT(cell=cell, option=shlex.quote(f"{name}=number"))]
 
 
 def _units(
@@ -211,12 +211,8 @@ def _units(
     units = stats.units - {""}
     mixed = units if all(map(is_currency, units)) else stats.units
     if len(mixed) > 1:
-        message = (
-            f"{source.name}, column {quoted(name)}: the numbers mix the units "
-            f"{listed(unit or 'none' for unit in sorted(mixed))}, so they are not on one scale. "
-            "Convert them to one unit."
-        )
-        findings.append(refusal("mixed-units", message))
+        named = listed(unit or "none" for unit in sorted(mixed))
+        findings.append(MIXED_UNITS(table=source.name, column=quoted(name), units=named))
     return tuple(sorted(units))
 
 
@@ -250,11 +246,7 @@ def _date_order(stats: ColumnStats, findings: list[Finding]) -> str | None:
         raise errors.ambiguous(stats.first["ambiguous date"], "date")
     if order == "dmy" and may_start_with_year(stats.short_days, stats.short_years):
         cell = stats.first["short year"]
-        message = (
-            f"{cell}: {quoted(cell.text)} could have the day or the year first. "
-            'Pass date_order="dmy" or "ymd" (--date-order).'
-        )
-        findings.append(refusal("two-digit-years", message))
+        findings.append(DAY_OR_YEAR_FIRST(cell=cell, text=quoted(cell.text)))
     return order
 
 
@@ -262,10 +254,15 @@ def _last_year(stats: ColumnStats, findings: list[Finding]) -> int:
     if last_year := last_short_year(stats.short_years):
         return last_year
     cell, year = stats.first["short year"], max(stats.short_years)
-    message = (
-        f"{cell}: in dates such as {quoted(cell.text)}, the year {year % 100} could be "
-        f"{year - 100} or {year}. Write the years with four digits, unless all lie from "
-        f"{LAST_SHORT_YEAR - 99} to {LAST_SHORT_YEAR}."
+    findings.append(
+        CENTURY_UNKNOWN(
+            cell=cell,
+            text=quoted(cell.text),
+            digits=year % 100,
+            earlier=year - 100,
+            later=year,
+            first=LAST_SHORT_YEAR - 99,
+            last=LAST_SHORT_YEAR,
+        )
     )
-    findings.append(refusal("two-digit-years", message))
     return LAST_SHORT_YEAR

@@ -11,7 +11,9 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.time.zones import Zones
+from rarecast._findings.columns import OTHER_CODES, ZEROS_LOST
 from rarecast._tables.formats.source import Locate, Source
+from rarecast._tables.names import quoted
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.cells import (
@@ -73,7 +75,7 @@ class ColumnReader:
             own = set(source.labels.get(source.names.find(column.name), ())) - set(column.labels)
             labels, codes = map(set, zip(*column.labels, strict=True))
             if any(label in labels or code in codes for label, code in own):
-                self.findings.append(errors.other_codes(source.name, column.name))
+                self.findings.append(OTHER_CODES(table=source.name, column=quoted(column.name)))
         spellings = options.missing_spellings
         self._missing = missing_words(column.kind, column.missing) | {
             spelling.lower() for spelling in spellings or ()
@@ -93,7 +95,7 @@ class ColumnReader:
         if not is_readable(stored.dtype):
             raise errors.unsupported(self._source.name, self._column.name, stored.dtype)
         if self._column.zeros == "distinct" and stored.dtype.is_numeric() and stored.count():
-            self.findings = [errors.lost_zeros(self._source.name, self._column.name)]
+            self.findings = [ZEROS_LOST(table=self._source.name, column=quoted(self._column.name))]
         if kind in STRING_KINDS and self._is_clean(stored.dtype):
             values = all_as_text(stored)
         elif kind in STRING_KINDS:

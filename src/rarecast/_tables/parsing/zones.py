@@ -9,8 +9,8 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._core.time.zones import Zones, clock_of
+from rarecast._findings.columns import OTHER_ZONE, ZONE_ADDED, ZONE_LACKING
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.dates import DAY, WRITTEN_ZONE, read_zone
 
@@ -84,21 +84,9 @@ def match_zones(times: Floats, offsets: Floats, zones: Zones) -> tuple[Floats, B
 
 def zone_refusal(place: str, value: object, column: Column, in_training: bool = False) -> Finding:
     """Return the refusal of a time that `match_zones` has marked."""
-    others = "the column's other times" if in_training else "the times in training"
+    values = {"place": place, "column": quoted(column.name), "time": quoted(str(value))}
     if not column.zones:
-        cause = f"has a time zone, and {others} have none"
-        remedy = "Give a zone to every time, in training and in scoring, or to none"
-    elif np.isnan(written_offset(value)):
-        cause = f"has no time zone, and {others} have one ({column.zones[0]})"
-        remedy = "Give every time its zone or its offset, such as +02:00"
-    else:
-        cause = (
-            "is not in the time zone of training, whose one offset does not show whether its "
-            "clocks have changed since"
-        )
-        remedy = "Write it with its local offset, or train on times that have a named zone"
-    message = (
-        f"{place}, column {quoted(column.name)}: {quoted(str(value))} {cause}, so its local hour "
-        f"and its order among them cannot be known. {remedy}."
-    )
-    return refusal("time-zone-changed", message)
+        return ZONE_ADDED(**values, in_training=in_training)
+    if np.isnan(written_offset(value)):
+        return ZONE_LACKING(**values, in_training=in_training, zone=column.zones[0])
+    return OTHER_ZONE(**values)

@@ -12,9 +12,9 @@ from rarecast._assessment.labelled import ScoredTable, score_labelled
 from rarecast._core.column import Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding, about_model
-from rarecast._core.refusals import Allowed, enforce
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._evaluation.results import Evidence, Provenance
+from rarecast._findings.refusals import Allowed, enforce
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._scoring.collectors import LabelledScores

@@ -12,10 +12,9 @@ from rarecast._calibration.correction import checked_keep_rate, scale_odds
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Kind
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.finding import Finding, about_model, option_ignored
+from rarecast._core.finding import Finding
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.estimates import IntervalSettings
-from rarecast._evaluation.findings import optimistic_threshold
 from rarecast._evaluation.inputs.arrays import (
     holds_labels,
     read_classes,
@@ -26,6 +25,8 @@ from rarecast._evaluation.inputs.arrays import (
 from rarecast._evaluation.inputs.columns import EvaluationColumns, read_vectors
 from rarecast._evaluation.regression import evaluate_numeric
 from rarecast._evaluation.results import Evidence, Provenance
+from rarecast._findings.evaluation import OPTIMISTIC_THRESHOLD
+from rarecast._findings.models import option_ignored
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scores import Scored
 from rarecast._policies.policy import Policy, Setting, Tally
@@ -248,15 +249,13 @@ def _choose_thresholds(
             "or only 0 and 1. Give probabilities, or leave the rule out to evaluate the labels."
         )
     thresholds: dict[str, float | None] = dict.fromkeys(models, 0.5)
-    findings = [optimistic_threshold(str(rule))] if rule.is_fitted else []
+    findings = [OPTIMISTIC_THRESHOLD(rule=rule)] if rule.is_fitted else []
     for name, scored in models.items():
         if rule.is_fitted and name in labels:
             continue  # beside other models' scores, labels are evaluated as given
         try:
-            decision, found = decide(rule, scored)
+            decision, _ = decide(rule, scored)  # a rule that was given needs no note
         except DataError as error:
             raise DataError(f'Model "{name}": {error}' if len(models) > 1 else str(error)) from None
         thresholds[name] = decision.threshold
-        # The rule was given explicitly, so the finding about the default does not apply.
-        findings += about_model(name, models, (f for f in found if f.code != "default-threshold"))
     return thresholds, findings

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
+from rarecast._findings.files import ONE_COLUMN, ROW_NAMES_ASSUMED
 from rarecast._tables.formats.header import SAMPLE_ROWS, Header, cell_kind, find_header
 from rarecast._tables.formats.records import QuoteError, Record, RecordSplitter
 from rarecast._tables.limits import check_width
@@ -159,11 +159,7 @@ def _name_row_names(name: str, rows: list[Record], text: str, separator: str) ->
     is_numbered = not others and (is_count or stem[:1].isalpha())
     is_numbered &= not _ID_NAME.search(rows[0].fields[0])
     rows[0].fields.insert(0, "")
-    message = (
-        f"{name}, line {rows[0].line}: each row has one more field than the header. The first may "
-        "hold R's row names, or another column may lack its name. Add the name to the header."
-    )
-    return [] if is_quoted or is_numbered else [refusal("row-names-assumed", message)]
+    return [] if is_quoted or is_numbered else [ROW_NAMES_ASSUMED(file=name, line=rows[0].line)]
 
 
 def _other_separator(name: str, rows: list[Record]) -> list[Finding]:
@@ -173,11 +169,7 @@ def _other_separator(name: str, rows: list[Record]) -> list[Finding]:
         if len(rows[-1].fields) > 1 or len(set(map(len, split[1:]))) != 1 or len(split[0]) < 2:
             continue
         if any({"number"} == set(map(cell_kind, each)) for each in zip(*split[1:], strict=True)):
-            message = (
-                f'{name} would be read as one column, but "{called}" splits each row alike. Pass '
-                "that as separator (--separator)."
-            )
-            return [refusal("one-column", message)]
+            return [ONE_COLUMN(file=name, separator=called)]
     return []
 
 

@@ -24,8 +24,8 @@ from python_calamine import (
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.refusals import refusal
 from rarecast._core.text import text_key
+from rarecast._findings.files import FORMULAS_NOT_CALCULATED, SHEET_CHOSEN
 from rarecast._tables.formats.excel.formulas import (
     dateless_numbers,
     resultless_xls_cells,
@@ -140,7 +140,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
         empty = (n for n, column in enumerate(columns, 1 + sheet.left) if not column.count())
         formulas = {n: resultless.get(n, []) for n in empty}
     source.column_faults = {
-        column: _uncalculated(f"{name}, row {min(inside)}, column {quoted(column)}")
+        column: FORMULAS_NOT_CALCULATED(place=f"{name}, row {min(inside)}, column {quoted(column)}")
         for number, column in enumerate(source.names.columns, 1 + sheet.left)
         if (inside := [n for n in formulas.get(number, ()) if header.last_line < n < end])
     }
@@ -193,14 +193,6 @@ def _totals(name: str, sheet: _Sheet, rows: Sequence[int], end: str) -> Finding 
     return totals_finding(f"{name}, row {rows[-1]}", last, ".", texts, end) if rows else None
 
 
-def _uncalculated(place: str) -> Finding:
-    message = (
-        f"{place}: the formulas were never calculated, so they have no values. Open the workbook "
-        "in a spreadsheet program, recalculate it and save it."
-    )
-    return refusal("formulas-not-calculated", message)
-
-
 def _load(
     name: str, book: CalamineWorkbook, ods: dict[tuple[str, str], list[Area]] | None, title: str
 ) -> _Sheet:
@@ -247,11 +239,8 @@ def _choose_sheet(
         raise DataError(
             f"{name} has tables on the sheets {listed(shown)}. Choose one with sheet (--sheet)."
         )
-    message = (
-        f"{name}: of the sheets {listed(used)}, {quoted(main)} is read. "
-        "For another, pass sheet (--sheet)."
-    )
-    return by_name[main], [Finding("sheet-chosen", "info", message)] * (len(used) > 1)
+    chosen = SHEET_CHOSEN(file=name, sheets=listed(used), chosen=quoted(main))
+    return by_name[main], [chosen] if len(used) > 1 else []
 
 
 def _has_numbers(cells: list[list[Any]]) -> bool:

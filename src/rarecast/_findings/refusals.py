@@ -10,53 +10,10 @@ from msgspec import structs
 
 from rarecast._core.errors import DataError, UsageError, did_you_mean
 from rarecast._core.finding import Finding
+from rarecast._findings.catalogue import REFUSAL_CODES
 
 Allow = str | Iterable[str]  # as the user gives it
 Allowed = frozenset[str]
-
-# What `allow` takes. docs/findings.md describes each code.
-REFUSAL_CODES = frozenset(
-    {
-        "auc-below-half",
-        "category-codes-unknown",
-        "decimal-assumed",
-        "duplicate-columns",
-        "duplicate-rows",
-        "floor-not-supported",
-        "formulas-not-calculated",
-        "history-short",
-        "labels-immature",
-        "lake-files",
-        "leakage",
-        "mixed-units",
-        "names-ambiguous",
-        "newly-missing",
-        "one-column",
-        "out-of-range",
-        "prevalence-dropped",
-        "queue-periods-partial",
-        "rare-levels",
-        "rebalanced-model",
-        "row-names-assumed",
-        "seen-rows",
-        "spellings-unknown",
-        "time-missing",
-        "time-zone-changed",
-        "totals-row",
-        "two-digit-years",
-        "unlabelled-rows",
-        "unreadable-value",
-        "unseen-category",
-        "validation-not-forward",
-        "weights-absent",
-    }
-)
-
-
-def refusal(code: str, message: str) -> Finding:
-    """Return a finding that stops the work. Its message has the place, the cause and the remedy."""
-    assert code in REFUSAL_CODES, code
-    return Finding(code, "refusal", message)
 
 
 def allowed_codes(allow: Allow | None) -> Allowed:
@@ -82,10 +39,27 @@ def enforce(findings: Iterable[Finding], allowed: Allowed) -> list[Finding]:
     if standing := [finding for finding in refusals if finding.code not in allowed]:
         message = "\n".join(map(_with_overruling, dict.fromkeys(standing)))
         raise DataError(message, code=standing[0].code)
+    return [as_note(finding) if finding.level == "refusal" else finding for finding in findings]
+
+
+def as_note(finding: Finding) -> Finding:
+    """Return the finding at the level "info"."""
+    return structs.replace(finding, level="info")
+
+
+def reinstated(findings: Iterable[Finding], allowed: Allowed) -> list[Finding]:
+    """Undo an `enforce` that allowed every code: only the ``allowed`` ones remain notes."""
+    standing = REFUSAL_CODES - allowed
     return [
-        structs.replace(finding, level="info") if finding.level == "refusal" else finding
+        structs.replace(finding, level="refusal") if finding.code in standing else finding
         for finding in findings
     ]
+
+
+def unless_refused(findings: Iterable[Finding], refusals: Iterable[Finding]) -> list[Finding]:
+    """Leave out the findings that one of the refusals states more strongly."""
+    refused = {finding.code for finding in refusals}
+    return [finding for finding in findings if finding.code not in refused]
 
 
 def _with_overruling(finding: Finding) -> str:

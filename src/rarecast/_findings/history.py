@@ -1,0 +1,54 @@
+"""Findings on the history of entities, in training and in scoring."""
+
+from rarecast._findings.wording import note, refusal, warning
+
+_UNREADABLE = "Of the history's {rows:,} rows, some have no value that can be read: {cells}."
+_FIX_CELLS = "Fix the cells, or say how they are written with decimal, thousands or date_order."
+
+HISTORY_IN_OTHER_UNIT = refusal(
+    "mixed-units",
+    "The history's numbers in {names} are many times as large or as small as those of training or "
+    "of the rows to score, as if in another unit. That makes the probabilities wrong. Write both "
+    "tables in the unit of training.",
+)
+COPIES_IN_HISTORY = refusal(
+    "duplicate-rows",
+    "{place}: {share:.0%} of the events repeat a row from just before them, and non-events do so "
+    "too. The history features would give each copy its own label, and flatter the figures. Drop "
+    "the copies; or, if the rows are real, give label_delay (--label-delay) the time that a label "
+    "takes to be known.",
+)
+ENTITIES_LOST = refusal(
+    "newly-missing",
+    "Most of the rows to score are empty in {names}, unlike their history. They would be scored "
+    "as having no past. Mend the source of those values.",
+)
+HISTORY_SHORT = refusal(
+    "history-short",
+    "The history {cause}. That makes the probabilities wrong. Give all the recent rows as history "
+    "(--history), written as in training, with every label that is known.",
+)
+HISTORY_UNREADABLE = refusal(
+    "history-short", f"{_UNREADABLE} That makes the probabilities wrong. {_FIX_CELLS}"
+)
+HISTORY_CELLS_SKIPPED = warning(
+    "unreadable-value", f"{_UNREADABLE} The features skip those. {_FIX_CELLS}"
+)
+HISTORY_SAMPLED = refusal(
+    "history-short",
+    '{table}, column "{weight}": sample_weight differs between rows that share {names}, so the '
+    "table holds only a sample of their history. The history features would be learnt from that "
+    "sample, and be wrong on a whole history. Train on all the rows with no sample_weight, or "
+    "sample whole entities.",
+)
+LABEL_FIXED_BY_ENTITY = refusal(
+    "leakage",
+    'Every row of a "{entity}" has the same label, so its earlier labels give the answer away. If '
+    "the label is its final outcome, joined to all its rows, it was not known after label_delay: "
+    "name the column in groups (--groups) instead.",
+)
+HISTORY_UNUSED = note(
+    "history-unused",
+    "The earlier rows of {names} did not help to predict later ones, beyond chance, so the model "
+    "takes nothing from them, and can score without a history.",
+)

@@ -1,0 +1,165 @@
+"""Findings on labelled rows: missing or late labels, copies of events, and weights."""
+
+from rarecast._findings.wording import When, note, refusal, warning
+
+_UNLIKE_OTHERS = "unlike the rows next to them. That would make the probabilities wrong."
+_MEND = "Mend those rows, or drop them."
+_NO_WEIGHTS = (
+    'The model was trained with the weights in "{weight}", which this table lacks, so each row '
+    "counts once."
+)
+
+EVENTS_RECUR = refusal(
+    "duplicate-rows",
+    "Rows that agree in {names} nearly always have the same label, and {share:.0%} of the events "
+    "repeat one of an earlier period, so a back-test would reward a model for remembering them. "
+    "Keep one row of each, or if their earlier labels are known in time, name their id in "
+    "entities (--entities).",
+)
+EVENT_RATE_MOVES = warning(
+    "event-rate-drift",
+    'The event rate moves with "{time}": {rates} from the earliest rows to the latest. '
+    "Probabilities may be off in the next period too, and a floor on the threshold may not hold, "
+    "so evaluate on new rows and retune.",
+)
+EVENT_INFERRED = note(
+    "event-inferred",
+    '"{label}" is taken as the event, being the rarer label ({share:.1%} of rows). If it is not, '
+    "set pos_label (--pos-label).",
+)
+MOSTLY_UNLABELLED = refusal(
+    "unlabelled-rows",
+    '{table}, column "{target}": {unlabelled:,} rows have no label, and only {labelled:,} have '
+    "one. If an empty cell means that nothing happened, fill it in. If the labelled rows were "
+    "picked out, as alerts are, then figures and probabilities from them do not hold for the "
+    "rest. If they are a fair sample, drop the other rows.",
+)
+UNLABELLED_LEFT_OUT = warning(
+    "unlabelled-rows", 'Rows with no label in "{target}" were left out: {unlabelled:,}.'
+)
+ONLY_RARE_LABEL_FILLED = refusal(
+    "unlabelled-rows",
+    '{table}, column "{target}": among the rows that have no label, nearly every labelled row is '
+    '"{label}". Without those rows, it would seem too common. If an empty cell means that nothing '
+    "happened, fill it in; if not, drop that whole part of the table.",
+)
+LABELS_NOT_KNOWN_YET = note(
+    "labels-immature",
+    "Labels after {until} are not known yet, which leaves out {rows} of {total:,}: {cause}.",
+)
+NO_OUTCOME_LEFT_OUT = warning(
+    "unlabelled-rows", "{place}: rows with no outcome were left out: {count:,}."
+)
+ONLY_EVENTS_AFTER = refusal(
+    "labels-immature",
+    f'The rows whose "{{time}}" is after {{start}} are all labelled as events, {_UNLIKE_OTHERS} '
+    f"If open cases were left empty, drop the events among them too. {_MEND}",
+)
+NO_EVENT_AFTER = refusal(
+    "labels-immature",
+    f'The rows whose "{{time}}" is after {{start}} have no event, {_UNLIKE_OTHERS} If events are '
+    f"reported late, give label_delay (--label-delay) with time. {_MEND}",
+)
+ONLY_EVENTS_BEFORE = refusal(
+    "labels-immature",
+    f'The rows whose "{{time}}" is before {{end}} are all labelled as events, {_UNLIKE_OTHERS} If '
+    f"only the events were kept from that time, drop them. {_MEND}",
+)
+ONLY_EVENTS_BETWEEN = refusal(
+    "labels-immature",
+    'The rows whose "{time}" is from {start} to {end} are nearly all labelled as events, '
+    f"{_UNLIKE_OTHERS} Their labels may have changed places, or their non-events may be lost. "
+    f"{_MEND}",
+)
+NO_EVENT_BETWEEN = refusal(
+    "labels-immature",
+    f'The rows whose "{{time}}" is between {{start}} and {{end}} have no event, {_UNLIKE_OTHERS} '
+    f"Their labels may have been lost in a join. {_MEND}",
+)
+SEGMENT_UNLABELLED = refusal(
+    "unlabelled-rows",
+    'One value of "{column}" has {count:,} events and no non-event, and {unlabelled:,} rows have '
+    "no label. If its non-events were left empty, it would seem certain. Fill in those labels, or "
+    "drop all the rows of that value.",
+)
+TABLE_OF_COUNTS = refusal(
+    "duplicate-rows",
+    '"{column}" seems to count equal rows. A row then stands for many cases, which validation '
+    "cannot divide, so the probabilities would be too flat. Give a row for each case: repeat each "
+    "row as often as its count says, and leave out sample_weight.",
+)
+EVENTS_APPENDED = refusal(
+    "duplicate-rows",
+    "About {share:.0%} of the events are also in the table as non-events, and other rows do not "
+    "repeat. If a list of events was appended to all the rows, the high probabilities would be "
+    "halved: keep one row of each case, with its true label.",
+)
+CLASS_WEIGHTS = refusal(
+    "rebalanced-model",
+    'In "{column}", an event weighs {ratio:.3g} times as much as a non-event. sample_weight says '
+    "how many cases a row stands for, so class weights, keep rates or costs would make the "
+    "probabilities too high. Rare events need no weights, and costs belong in the threshold rule "
+    "(cost_fp, cost_fn).",
+)
+NEAR_COPIES = refusal(
+    "duplicate-rows",
+    "About {share:.0%} of the events are near copies of another event, or lie on a line between "
+    "two, which flatters the figures. If they were made by over-sampling, such as SMOTE, train on "
+    "the table as it was before. If they are rounded copies, drop them. If they are rows of one "
+    "customer or incident, name its column in groups (--groups).",
+)
+COPIES_KEPT_TOGETHER = note(
+    "duplicate-rows",
+    "{share:.0%} of the events are copies of another row. The copies of a row were kept on one "
+    "side of every split, and the intervals count them once.",
+    When("ids", " Left out, as identifiers: {ids}."),
+)
+REPEATS_ACROSS_GROUPS = refusal(
+    "duplicate-rows",
+    "{share:.0%} of the events ",
+    When("names", "have the label and the {names} of", "are copies of"),
+    ' a row of another "{group}", so they would fall on both sides of a split and flatter the '
+    "figures. Give groups (--groups) a column that keeps them together, or leave groups out.",
+)
+OVERSAMPLED = refusal(
+    "duplicate-rows",
+    "{share:.0%} of the events are copies of another event, and the non-events are not copied. If "
+    "the events were over-sampled, every probability would be too high: train on the table as it "
+    "was before.",
+)
+RECURRING_KEPT_TOGETHER = note(
+    "duplicate-rows",
+    "Rows that agree in {names} tend to have the same label, as the rows of one customer may. "
+    "They were kept on one side of every split, so the figures are those for new customers. To "
+    "choose the column yourself, give groups (--groups); to learn from a customer's earlier "
+    "labels, give entities (--entities).",
+)
+RECURRING_IDENTIFIER = refusal(
+    "leakage",
+    "Each value of {names} recurs with nearly one label, as a customer's id may, so the figures "
+    "would not hold for new values. Name the column in groups (--groups).",
+)
+ONLY_ALERTS_LABELLED = refusal(
+    "unlabelled-rows",
+    "{now:.0%} of these rows score as high as only {before:.0%} of the training rows did, as if "
+    "only alerts had been labelled. They say nothing of the events that are missed, so recall and "
+    "thresholds would be wrong. Give all the rows of some period, or a random sample of them.",
+)
+NEW_ROWS_OVERSAMPLED = refusal(
+    "duplicate-rows",
+    "{share:.0%} of the events are copies of another event, and the event rate is {rise:.1f} "
+    "times that of the model. If the events were over-sampled, every figure would be wrong: give "
+    "the table as it was before.",
+)
+NEW_ROWS_REPEATED = refusal(
+    "duplicate-rows",
+    "{share:.0%} of the events are copies of another event, unlike in training. If a join or an "
+    "append has repeated the rows, intervals would be too narrow, and promises would fail. Keep "
+    "one of each.",
+)
+WEIGHTS_ABSENT = note("weights-absent", f"{_NO_WEIGHTS} Add it if these rows were sampled too.")
+WEIGHTS_NEEDED = refusal(
+    "weights-absent",
+    f"{_NO_WEIGHTS} But its event rate of {{rate}} is like that of the training rows before "
+    "weighting, so these rows seem to be sampled too. Add the column.",
+)
