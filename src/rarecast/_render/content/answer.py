@@ -1,13 +1,14 @@
 """The plain-language summary that a report opens with, for one model or for several."""
 
+from rarecast._assessment.checks import Verdict, verdict_of
 from rarecast._core.text import plural
 from rarecast._evaluation.estimates import deciding_metric
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Answer, Figure, Point, Tone
-from rarecast._render.content.lookup import Lookup, Verdict, verdict_of
+from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.periods import backtest_headline, backtest_points, backtest_subject
-from rarecast._render.content.questions import affirmed, classifier_points, cost_point, flag_point
+from rarecast._render.content.questions import classifier_points, cost_point, flag_point, worded
 from rarecast._render.content.queue import queue_headline
 
 _MIN_EVENTS_SHOWN = 1
@@ -90,7 +91,7 @@ def _challenger_points(results: Lookup) -> list[Point]:
 
 def _subject(results: Lookup) -> str:
     evidence = results.evidence
-    rows = _ROWS["given" if results.has_finding("seen-rows") else evidence.basis]
+    rows = _ROWS["given" if results.known.rows_were_seen else evidence.basis]
     rows = "rows" if results.is_backtest else rows
     measured = f"Measured on {evidence.rows:,} {rows}"
     if evidence.events is None:
@@ -143,19 +144,20 @@ def _regression(results: Lookup) -> tuple[str, list[Point]]:
     if results.value("wape") is not None:
         text = f"Together the errors come to {results.shown('wape')} of the actual total."
         points.append(Point("How large is that?", text))
-    if (r2 := results.value("r2")) is not None:
-        explained = f"Yes. They explain {numbers.percent(r2)} of the variance."
-        text = explained if r2 > 0 else f"No. R² is {results.shown('r2')}, and the mean gets 0."
-        points.append(
-            Point("Do they beat guessing the mean?", text, "good" if r2 > 0 else "caution")
-        )
-    bias = results.estimate("bias")
-    if bias.estimate is not None and bias.lower is not None and bias.upper is not None:
-        side = f"{numbers.number(abs(bias.estimate))} too {'high' if bias.estimate > 0 else 'low'}"
-        if bias.lower <= 0 <= bias.upper:
+    if check := results.checks.get("beats the mean"):
+        question = "Do they beat guessing the mean?"
+        if check.outcome == "yes":
+            text = f"Yes. They explain {numbers.percent(check.figures['r2'])} of the variance."
+            points.append(Point(question, text, "good"))
+        else:
+            text = f"No. R² is {results.shown('r2')}, and the mean gets 0."
+            points.append(Point(question, text, "caution"))
+    if check := results.checks.get("unbiased"):
+        if check.outcome == "yes":
             text = f"Not clearly. Their mean error, {results.shown('bias')}, may be chance."
             points.append(Point("Do they lean one way?", text, "good"))
         else:
+            side = f"{numbers.number(abs(check.figures['bias']))} {check.reason}"
             points.append(Point("Do they lean one way?", f"Yes, {side} on average.", "caution"))
     return headline, points
 
@@ -183,7 +185,7 @@ def strategies_answer(results: Lookup) -> tuple[str, list[Point]]:
             f'"{model}" and {results.shown(metric, _BASELINE)} for "{_BASELINE}".'
         )
         if verdict == "better":
-            return affirmed(results, question, text)
+            return worded(question, results.checks["new rows"], text)
         tone: Tone = "caution" if verdict == "worse" else "plain"
         return Point(question, f"{_CHANGE[verdict]}. {text}", tone)
 
@@ -215,5 +217,5 @@ def strategies_answer(results: Lookup) -> tuple[str, list[Point]]:
     verdict = results.verdict("log_loss", "calibrated")
     reply = _HELPS[verdict].format(change=change)
     if verdict == "better":
-        reply = affirmed(results, question, reply).answer
+        reply = worded(question, results.checks["new rows"], reply).answer
     return f"{question} {reply}", points

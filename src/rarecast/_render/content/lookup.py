@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
+from rarecast._assessment.checks import CheckResult, Verdict, asked_rule, decide_checks, verdict_of
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._core.time.duration import Duration
 from rarecast._evaluation.estimates import deciding_metric
 from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
+from rarecast._findings.conclusions import Conclusions, conclusions_of
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content.numbers import metric_value
 from rarecast._thresholds.rules import Rule, parse_rule
-
-Verdict = Literal["better", "worse", "unclear", "untested"]
 
 
 class Lookup:
@@ -38,8 +37,7 @@ class Lookup:
     @cached_property
     def rule(self) -> Rule | None:
         """The rule that was asked for; None for a number, which need not be a probability."""
-        asked = self.evidence.rules.get(self.lead, self.evidence.threshold_rule)
-        return parse_rule(asked) if asked and asked[0].isalpha() else None
+        return asked_rule(self.evidence, self.lead)
 
     @property
     def queue(self) -> Rule | None:
@@ -104,9 +102,15 @@ class Lookup:
         """Return the findings, except those about a model other than the leading one."""
         return relevant_to(self.lead, self.evidence.findings)
 
-    def has_finding(self, *codes: str) -> bool:
-        """Say whether any of these findings bears on the lead."""
-        return any(finding.code in codes for finding in self.lead_findings())
+    @cached_property
+    def known(self) -> Conclusions:
+        """What the findings establish about the lead."""
+        return conclusions_of(self.lead_findings())
+
+    @cached_property
+    def checks(self) -> dict[str, CheckResult]:
+        """The answer to each question about the lead."""
+        return decide_checks(self.evidence, self.lead)
 
     def best(self, metric: str) -> list[str]:
         """Return the models with the best value; none where all tie or none is better."""
@@ -123,12 +127,3 @@ class Lookup:
     def verdict(self, metric: str, model: str) -> Verdict:
         """Say on which side of zero the interval of that difference lies."""
         return verdict_of(self.comparison(metric, model))
-
-
-def verdict_of(c: Comparison | None) -> Verdict:
-    """Say whether a comparison's model is better than its baseline, beyond chance."""
-    if c is None or c.lower is None or c.upper is None:
-        return "untested"
-    if c.lower <= 0 <= c.upper:
-        return "unclear"
-    return "better" if (c.lower > 0) == (METRICS[c.metric].direction == "higher") else "worse"

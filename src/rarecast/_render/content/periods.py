@@ -20,6 +20,25 @@ _FAULTS: dict[Check, str] = {
     "floor": "floor missed",
     "queue": "queue weaker",
 }
+# The words for each reason that a back-test's checks can give: on the whole, and one by one.
+_HEADLINES = {
+    "holds": "The results hold up in {tested}.",
+    "in periods": "The results do not hold up in {share}{tested}.",
+    "taken together": "The results do not hold up over {tested}, taken together.",
+    "few events": "There are too few events in {tested} to tell whether the results hold up.",
+    "like guessing": "In {tested}, the models do not clearly tell events from the rest.",
+    "only on average": "The ranking holds up in {tested}, but the probabilities do so only on "
+    "average.",
+}
+_REPLIES = {
+    "holds": "Yes. {detail}",
+    "failed": "No, not {where}. {detail}",
+    "few events": "Too few events to tell. {detail}",
+    "like guessing": "It is not clearly better than guessing. {detail}",
+    "only on average": "Only on average. {detail} Their slope is {slope}, and should be 1.",
+    "weaker floor": "Only a weaker one than was asked for. {detail}",
+}
+_FLOOR_REPLIES = _REPLIES | {"holds": "Yes: it is never missed by more than chance. {detail}"}
 
 
 def period_table(results: Lookup, most: int = MAX_ON_A_PAGE) -> ReportTable:
@@ -94,18 +113,10 @@ def backtest_headline(results: Lookup, timeline: Timeline) -> str:
     """Give the verdict."""
     judged, noun = _judged(timeline), period_noun(timeline.every)
     tested = f"the one {noun} tested" if len(judged) == 1 else f"the {len(judged)} {noun}s tested"
-    if failed := sum(bool(period.faults) for period in judged):
-        share = "" if len(judged) == 1 else "any of " if failed == len(judged) else f"{failed} of "
-        return f"The results do not hold up in {share}{tested}."
-    if timeline.faults:
-        return f"The results do not hold up over {tested}, taken together."
-    if results.has_finding("few-events", "one-class"):
-        return f"There are too few events in {tested} to tell whether the results hold up."
-    if not _ranks(results):
-        return f"In {tested}, the models do not clearly tell events from the rest."
-    if results.has_finding("calibration-slope"):
-        return f"The ranking holds up in {tested}, but the probabilities do so only on average."
-    return f"The results hold up in {tested}."
+    check = results.checks["backtest"]
+    failed = check.figures.get("failed")
+    share = "" if len(judged) == 1 else "any of " if failed == len(judged) else f"{failed} of "
+    return _HEADLINES[check.reason].format(tested=tested, share=share)
 
 
 def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
@@ -119,16 +130,12 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
         return f"{title} is {results.shown(metric)}{by_period}."
 
     def verdict(check: Check, question: str, detail: str) -> Point:
-        if where := _where(timeline, check):
-            return Point(question, f"No, not {where}. {detail}", "caution")
-        if check not in timeline.checked or results.has_finding("few-events", "one-class"):
-            return Point(question, f"Too few events to tell. {detail}".strip(), "caution")
-        if check in ("ranking", "queue") and not _ranks(results):
-            return Point(question, f"It is not clearly better than guessing. {detail}", "caution")
-        if check == "level" and results.has_finding("calibration-slope"):
-            slope = f"Their slope is {results.shown('calibration_slope')}, and should be 1."
-            return Point(question, f"Only on average. {detail} {slope}", "caution")
-        return Point(question, f"Yes. {detail}", "good")
+        result = results.checks[f"{check} by period"]
+        reply = (_FLOOR_REPLIES if check == "floor" else _REPLIES)[result.reason].format(
+            detail=detail, where=_where(timeline, check), slope=results.shown("calibration_slope")
+        )
+        reply = reply.strip() if result.reason == "few events" else reply
+        return Point(question, reply, "good" if result.outcome == "yes" else "caution")
 
     level = results.level_sentence()
     points = [
@@ -141,24 +148,13 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
         points.append(verdict("queue", "Does the queue hold up?", rates.strip()))
     elif rule and rule.is_floor:
         metric = Floor.of(rule).metric
-        question, detail = "Is the promise kept?", figures(METRICS[metric].title, metric)
-        point = verdict("floor", question, detail)
-        if point.tone != "caution" and results.has_finding("floor-not-supported"):
-            point = Point(question, f"Only a weaker one than was asked for. {detail}", "caution")
-        elif point.tone == "good":
-            point = Point(
-                question, f"Yes: it is never missed by more than chance. {detail}", "good"
-            )
-        points.append(point)
+        detail = figures(METRICS[metric].title, metric)
+        points.append(verdict("floor", "Is the promise kept?", detail))
     return points
 
 
 def _judged(timeline: Timeline) -> list[Period]:
     return [period for period in timeline.periods if period.estimates]
-
-
-def _ranks(results: Lookup) -> bool:
-    return (results.estimate("roc_auc").lower or 0) > 0.5
 
 
 def _where(timeline: Timeline, check: Check) -> str:

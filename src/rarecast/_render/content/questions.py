@@ -1,7 +1,8 @@
 """The questions and answers about a classifier in a report's summary."""
 
+from rarecast._assessment.checks import CheckResult
 from rarecast._render.content import numbers
-from rarecast._render.content.blocks import Point
+from rarecast._render.content.blocks import Point, Tone
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.periods import variation_point
 from rarecast._render.content.queue import when_queued
@@ -9,17 +10,38 @@ from rarecast._render.content.segments import segment_point
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE = 0.1
-_MIN_EVENTS = 10  # below this, only the exact interval of the event rate can be relied on
-_FLAWS = {
-    "calibration-drift": "they do not match what happens here",
-    "probabilities-too-high": "they are too high",
-    "probabilities-too-low": "they are too low",
-    "calibration-slope": "the risks do not differ as they say",
-    "worse-than-constant": "the plain event rate would do better",
-    "auc-below-half": "they run the wrong way",
-    "certain-and-wrong": "some claim certainty and are wrong",
+# For each check, the reply and its tone for each reason that the check can give.
+Replies = dict[str, tuple[str, Tone]]
+_OF_ANY_CHECK: Replies = {
+    "holds": ("Yes", "good"),
+    "seen rows": ("It seems so, but rows that the model has already seen flatter it", "caution"),
+    "few events": ("Too few events to tell", "caution"),
+    "few non-events": ("Too few non-events to tell", "caution"),
 }
-_UNTESTED_FLAWS = {"worse-than-constant", "auc-below-half"}  # a few events can give these by chance
+_PROMISE: Replies = {
+    "holds": ("Yes, on these rows", "good"),
+    "missed": ("No, these rows miss it by more than chance", "caution"),
+    "within chance": ("These rows can neither confirm nor refute it", "plain"),
+    "no floor": ("There is none", "caution"),
+}
+_CALIBRATION: Replies = {
+    "holds": ("Yes, as far as these rows can show", "good"),
+    "drifted": ("No: they do not match what happens here", "caution"),
+    "too high": ("No: they are too high", "caution"),
+    "too low": ("No: they are too low", "caution"),
+    "slope": ("No: the risks do not differ as they say", "caution"),
+    "no skill": ("No: the plain event rate would do better", "caution"),
+    "backwards": ("No: they run the wrong way", "caution"),
+    "certain and wrong": ("No: some claim certainty and are wrong", "caution"),
+    "within chance": ("Roughly: they are off by no more than chance allows", "plain"),
+    "fitted here": ("They are calibrated on these rows, so only new rows can confirm it", "plain"),
+}
+_RANKING: Replies = {
+    "backwards": ("It ranks them backwards", "caution"),
+    "decayed": ("Less well than it did", "caution"),
+    "few groups": ("Too few groups to tell", "caution"),
+    "within chance": ("Not clearly", "caution"),
+}
 _AIMS = {
     "f1": "for the best F1",
     "fbeta": "for the best F{rule.value:g}",
@@ -54,12 +76,12 @@ def classifier_points(results: Lookup) -> list[Point]:
     return [point for ask in asked if (point := ask(results))]
 
 
-def affirmed(results: Lookup, question: str, detail: str, yes: str = "Yes") -> Point:
-    """Answer yes, with a caution if the model was trained or tuned on these rows."""
-    if results.has_finding("seen-rows"):
-        doubt = "It seems so, but rows that the model has already seen flatter it"
-        return Point(question, f"{doubt}. {detail}", "caution")
-    return Point(question, f"{yes}. {detail}", "good")
+def worded(
+    question: str, check: CheckResult, detail: str, replies: Replies = _OF_ANY_CHECK
+) -> Point:
+    """Give the reply for a check's reason, and then the detail."""
+    reply, tone = (_OF_ANY_CHECK | replies)[check.reason]
+    return Point(question, f"{reply}. {detail}", tone)
 
 
 def _rules(results: Lookup) -> tuple[Rule | None, Rule | None]:
@@ -79,7 +101,7 @@ def flag_point(results: Lookup) -> Point:
         when = "When it reaches the threshold of its period's model"
     elif threshold is None:
         when = "When letting it pass is expected to cost more than flagging it"
-    elif results.has_finding("hard-labels"):
+    elif results.known.scores_are_labels:
         when, rule = "When its predicted label is the event's", None
     else:
         when = f"When it scores {numbers.cut(threshold)} or more"
@@ -94,7 +116,7 @@ def _refit(results: Lookup) -> Point | None:
     cut = results.evidence.thresholds[results.lead]
     text = "No, of one fitted in the same way without the test rows"
     text += "." if cut is None else f", whose threshold was {numbers.cut(cut)}."
-    if results.has_finding("level-moved"):
+    if results.known.is_at_latest_event_rate:
         text += " The saved model is set to the latest event rate."
     return Point("Are these figures of the saved model?", text)
 
@@ -125,24 +147,18 @@ def _wide_interval(results: Lookup, metric: str) -> str:
 
 
 def _promise(results: Lookup) -> Point | None:
-    question = "Is the promise kept?"
+    if not (check := results.checks.get("promise")):
+        return None
     rule, abandoned = _rules(results)
+    if check.reason == "no floor":
+        detail = f"No floor could be promised, so the threshold follows {rule}."
     # A rule given to evaluate is not the one whose promise was checked.
-    if rule and rule.is_floor and not results.has_finding("optimistic-threshold"):
-        promise = f"The promise is {_limit(rule)}"
-        promise += f", not the {_share(abandoned)} asked for." if abandoned else "."
+    elif rule and rule.is_floor and not results.known.rows_chose_threshold:
+        detail = f"The promise is {_limit(rule)}"
+        detail += f", not the {_share(abandoned)} asked for." if abandoned else "."
     else:
-        promise = "The promise is that of the model's own rule, at its own threshold."
-    if results.has_finding("promise-holds"):
-        return affirmed(results, question, promise, "Yes, on these rows")
-    if results.has_finding("promise-broken"):
-        return Point(question, f"No, these rows miss it by more than chance. {promise}", "caution")
-    if results.has_finding("promise-unclear"):
-        return Point(question, f"These rows can neither confirm nor refute it. {promise}")
-    if rule and abandoned and not rule.is_floor:
-        text = f"There is none. No floor could be promised, so the threshold follows {rule}."
-        return Point(question, text, "caution")
-    return None
+        detail = "The promise is that of the model's own rule, at its own threshold."
+    return worded("Is the promise kept?", check, detail, _PROMISE)
 
 
 def _share(rule: Rule) -> str:
@@ -163,72 +179,34 @@ def _aim(rule: Rule) -> str:
 
 def cost_point(results: Lookup) -> Point | None:
     """Say what the errors cost, where the rule gives costs."""
-    totals = {c.policy: c.total for c in results.evidence.costs if c.model == results.lead}
-    if not totals:
+    if not (check := results.checks.get("costs")):
         return None
     ours, nothing, everything = (
-        numbers.amount(totals[policy] / sum(results.counts()) * 1000)
+        numbers.amount(check.figures[policy])
         for policy in ("rule", "flag_nothing", "flag_everything")
     )
-    saves = totals["rule"] < min(totals["flag_nothing"], totals["flag_everything"])
     text = (
         f"{ours} for every 1,000 cases, against {nothing} for flagging nothing and "
         f"{everything} for flagging everything."
     )
-    is_good = saves and not results.has_finding("seen-rows")
-    return Point("What do the errors cost?", text, "good" if is_good else "caution")
+    return Point("What do the errors cost?", text, "good" if check.outcome == "yes" else "caution")
 
 
 def _calibration(results: Lookup) -> Point:
-    question = "Can the probabilities be trusted?"
-    if results.value("mean_probability") is None:
+    question, check = "Can the probabilities be trusted?", results.checks["calibration"]
+    if check.reason == "not probabilities":
         return Point(question, "These predictions are not probabilities.")
-    level = results.level_sentence()
-    if flaws := _flaws(results):
-        return Point(question, f"No: {flaws[0]}. {level}", "caution")
-    if results.has_finding("few-events", "one-class"):
-        return Point(question, f"{_too_few(results)}. {level}", "caution")
-    if results.has_finding("calibration-imprecise"):
-        return Point(question, f"Roughly: they are off by no more than chance allows. {level}")
-    if results.evidence.subject == "own report" and results.evidence.basis != "test":
-        doubt = "They are calibrated on these rows, so only new rows can confirm it"
-        return Point(question, f"{doubt}. {level}")
-    return affirmed(results, question, level, "Yes, as far as these rows can show")
-
-
-def _flaws(results: Lookup) -> list[str]:
-    """Return the faults of the probabilities that there are enough events to be sure of."""
-    codes = {finding.code for finding in results.lead_findings()}
-    if "few-events" in codes:
-        codes -= _UNTESTED_FLAWS
-        rate, mean = results.estimate("event_rate"), results.value("mean_probability") or 0
-        is_plausible = (rate.lower or 0) <= mean <= (rate.upper or 1)
-        if is_plausible and (results.evidence.events or 0) < _MIN_EVENTS:
-            codes &= {"certain-and-wrong"}
-    return [flaw for code, flaw in _FLAWS.items() if code in codes]
-
-
-def _too_few(results: Lookup) -> str:
-    are_rare = 2 * (results.evidence.events or 0) <= results.evidence.rows
-    return f"Too few {'events' if are_rare else 'non-events'} to tell"
+    return worded(question, check, results.level_sentence(), _CALIBRATION)
 
 
 def _ranking(results: Lookup) -> Point | None:
-    auc = results.estimate("roc_auc")
-    if auc.estimate is None:
+    if not (check := results.checks.get("ranking")):
         return None
-    question = "Does it tell events from the rest?"
-    is_clear = auc.lower is not None and auc.lower > 0.5
+    is_clear = results.checks["beats guessing"].outcome == "yes"
     doubt = "" if is_clear else _wide_interval(results, "roc_auc")
-    wins = f"outscores a non-event {auc.estimate:.0%} of the time{doubt}; guessing gives 50%."
-    if auc.upper is not None and auc.upper < 0.5:
-        verdict = "It ranks them backwards"
-    elif results.has_finding("ranking-decayed"):
-        verdict = "Less well than it did"
-    elif is_clear:
-        return affirmed(results, question, f"An event {wins}")
-    elif results.has_finding("few-events"):
-        verdict = _too_few(results)
-    else:
-        verdict = "Too few groups to tell" if results.has_finding("few-groups") else "Not clearly"
-    return Point(question, f"{verdict}. Here an event {wins}", "caution")
+    event = "An event" if check.reason in ("holds", "seen rows") else "Here an event"
+    detail = (
+        f"{event} outscores a "
+        f"non-event {check.figures['roc_auc']:.0%} of the time{doubt}; guessing gives 50%."
+    )
+    return worded("Does it tell events from the rest?", check, detail, _RANKING)

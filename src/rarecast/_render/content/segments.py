@@ -22,6 +22,12 @@ _VERDICTS: dict[CalibrationVerdict, str] = {
     "too low": "Too low",
     "slope": "Slope is off",
 }
+_REPLIES = {
+    "yes": "None of the {segments:,} is clearly off.",
+    "no": "No: they are off in {faulty:,} of the {segments:,}.",
+    "cannot tell": "None is clearly off, but {few:,} of the {segments:,} had too few events to "
+    "tell.",
+}
 # The rates that the segment table lacks: each is an estimate, or 1 minus one.
 _FROM = {
     "flag_rate": ("flag_rate", False),
@@ -32,19 +38,12 @@ _FROM = {
 
 def segment_point(results: Lookup) -> Point | None:
     """Say whether the probabilities hold in each segment."""
-    segments = results.evidence.segments
-    verdicts = [
-        each.calibration[results.lead] for each in segments if results.lead in each.calibration
-    ]
-    if len(verdicts) < 2:
+    if not (check := results.checks.get("segments")):
         return None
-    question, count = "Do they hold in each segment?", len(verdicts)
-    if faults := sum(verdict in FAULTS for verdict in verdicts):
-        return Point(question, f"No: they are off in {faults:,} of the {count:,}.", "caution")
-    if few := verdicts.count("too few"):
-        text = f"None is clearly off, but {few:,} of the {count:,} had too few events to tell."
-        return Point(question, text)
-    return Point(question, f"None of the {count:,} is clearly off.")
+    reply = _REPLIES[check.outcome].format_map(check.figures)
+    return Point(
+        "Do they hold in each segment?", reply, "caution" if check.outcome == "no" else "plain"
+    )
 
 
 def disparity_tables(results: Lookup) -> list[ReportTable]:
