@@ -19,9 +19,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from rarecast._api.train import fit_model
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.label import choose_classes
-from rarecast._core.refusals import Allow
+from rarecast._findings.refusals import Allow
 from rarecast._options import TrainOptions
+from rarecast._roles.classes import choose_classes
 from rarecast._storage.pickles import pickled_by_public_name
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table
@@ -156,7 +156,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return the event's label where its probability reaches the threshold."""
         check_is_fitted(self, "model_")
         chunks = self._frames(X)
-        if self.model_._artifact.model.decision.queue:  # all the rows compete
+        if self.model_._artifact.model.decision.competes:
             chunks = iter([pl.concat(chunks)])
         labels = np.concatenate(
             [self.model_.predict(rows, allow=_STATISTICAL, n_jobs=self.n_jobs) for rows in chunks]

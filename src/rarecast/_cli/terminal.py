@@ -10,7 +10,8 @@ from typing import Literal
 import click
 
 from rarecast._core.errors import DataWarning
-from rarecast._core.finding import Finding, option_ignored
+from rarecast._core.finding import Finding
+from rarecast._findings.models import option_ignored
 from rarecast._render.escapes import visible
 
 _MAX_WIDTH = 100

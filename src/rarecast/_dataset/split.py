@@ -157,16 +157,16 @@ def plan_split(
 def _assign(units: Ints, sizes: Ints, shares: Floats, seed: int) -> Ints:
     """Assign each unit, largest first, to the fold that is furthest below its share."""
     fold_ids = np.empty(len(units), np.int64)
-    queue = [
+    heap = [
         (0.5 / share, fold_id, share)
         for fold_id, share in enumerate(shares.tolist(), TEST)
         if share
     ]
-    heapq.heapify(queue)
+    heapq.heapify(heap)
     for unit in np.lexsort((draw(seed, "split", units), -sizes)).tolist():
-        load, fold_id, share = queue[0]
+        load, fold_id, share = heap[0]
         fold_ids[unit] = fold_id
-        heapq.heapreplace(queue, (load + int(sizes[unit]) / share, fold_id, share))
+        heapq.heapreplace(heap, (load + int(sizes[unit]) / share, fold_id, share))
     return fold_ids
 
 

@@ -23,7 +23,7 @@ def check_scores(
     model: FrozenModel, tallies: Sequence[PeriodSummary | None]
 ) -> list[DetectedChange]:
     """Compare with training, or with the first period if the model keeps nothing of that."""
-    kinds: Sequence[ChangeKind] = ["scores"] if model.decision.queue else ["alerts", "scores"]
+    kinds: Sequence[ChangeKind] = ["scores"] if model.decision.competes else ["alerts", "scores"]
     summaries = model.reference.scores if model.reference else ()
     return [change for kind in kinds for change in _changes(kind, summaries, tallies)]
 

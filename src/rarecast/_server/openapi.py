@@ -129,7 +129,7 @@ def _response_schemas(scorer: OnlineScorer) -> Json:
     fields["rank"]["minimum"] = 1
     for name, description in _WHEN_NULL.items():
         fields[name]["description"] = description
-    if scorer.model.decision.queue:
+    if scorer.model.decision.competes:
         schemas["Prediction"]["required"].append("rank")
     else:
         del fields["rank"]

@@ -34,6 +34,11 @@ class Decision(Struct, frozen=True):
         return rule if rule.is_queue else None
 
     @property
+    def competes(self) -> bool:
+        """Whether a row's decision depends on the other rows that are scored with it."""
+        return self.queue is not None
+
+    @property
     def promise(self) -> Rule | None:
         """The floor that should hold on new rows, if there is one."""
         if self.promised is None:
