@@ -130,7 +130,7 @@ class TrainOptions:
     random_state: int = _keyword(0, _seed)
 
     folds: int = 5
-    follows_level: bool = True  # of the event rate, where validation runs forward in time
+    follows_base_rate: bool = True  # of the event rate, where validation runs forward in time
     backtest_period: Duration | None = None  # if the model is to be measured on the next period
 
     @classmethod
@@ -141,7 +141,7 @@ class TrainOptions:
             for keyword, check in KEYWORDS.items()
             if keyword in given
         }
-        options = cls(**checked, follows_level=checked.get("calibration") != "none")
+        options = cls(**checked, follows_base_rate=checked.get("calibration") != "none")
         if options.time is None and (options.entities or options.label_delay is not None):
             needs = "entities need" if options.entities else "label_delay needs"
             raise UsageError(

@@ -11,7 +11,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import rarecast
-from rarecast._calibration.level import latest_level
+from rarecast._calibration.base_rate import latest_shift
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.split import TEST, plan_split
@@ -237,5 +237,5 @@ def test_a_steady_level_is_left_alone_even_with_bursts(bursts):
     for _ in range(60):
         log_odds = rng.normal(-2, 1, 6000)
         event = rng.random(6000) < expit(log_odds + rng.normal(0, bursts, 30)[period])
-        moved += latest_level(log_odds, event, np.ones(6000), period) != 0
+        moved += latest_shift(log_odds, event, np.ones(6000), period) != 0
     assert moved <= 2

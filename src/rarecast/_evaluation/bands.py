@@ -11,7 +11,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import Quantiles
 
 
-def risk_bands(ranked: Scored, mean_score: Floats, level: float) -> tuple[RiskBand, ...]:
+def risk_bands(ranked: Scored, mean_score: Floats, confidence: float) -> tuple[RiskBand, ...]:
     """Cut entries that are in rank order at the deciles of their weight.
 
     Equal scores stay together, so there may be fewer than ten bands.
@@ -28,12 +28,12 @@ def risk_bands(ranked: Scored, mean_score: Floats, level: float) -> tuple[RiskBa
     lowest = np.full(count, np.inf)
     np.minimum.at(lowest, band, score)
     is_probability = not (why_not_probabilities(score) or only_zero_and_one(score))
-    caught, trials = rates.rate * size, rates.trials_at((1 - level) / 2)
+    caught, trials = rates.rate * size, rates.trials_at((1 - confidence) / 2)
     total = float(caught.sum())
 
     def one(k: int) -> RiskBand:
         rate = float(rates.rate[k])
-        bounds = formulas.binomial(rate, trials[k], level) if trials[k] > 0 else None
+        bounds = formulas.binomial(rate, trials[k], confidence) if trials[k] > 0 else None
         return RiskBand(
             threshold=float(lowest[k]),
             rows=int(rows[k]),

@@ -21,17 +21,17 @@ _NOT_COMPARED = (*COUNTS, "event_rate", "uncertainty")
 
 @dataclass(frozen=True)
 class IntervalSettings:
-    """The confidence level of the intervals, and the bootstrap's options."""
+    """The confidence of the intervals, and the bootstrap's options."""
 
     confidence_level: float = 0.95
     n_resamples: int = 1000
     random_state: int | None = 0
 
     def __post_init__(self) -> None:
-        level: object = self.confidence_level
-        if not isinstance(level, Real) or not 0 < float(level) < 1:
+        confidence: object = self.confidence_level
+        if not isinstance(confidence, Real) or not 0 < float(confidence) < 1:
             raise UsageError(
-                f"confidence_level is {level!r}. Give a number between 0 and 1, such as 0.95."
+                f"confidence_level is {confidence!r}. Give a number between 0 and 1, such as 0.95."
             )
         if not _is_count(self.n_resamples):
             raise UsageError(
@@ -69,7 +69,11 @@ class MetricEstimator(Protocol):
 
 @np.errstate(over="ignore")  # an interval that overflows is left out
 def estimate_all(
-    estimators: Mapping[str, MetricEstimator], metrics: Sequence[str], level: float, *, paired: bool
+    estimators: Mapping[str, MetricEstimator],
+    metrics: Sequence[str],
+    confidence: float,
+    *,
+    paired: bool,
 ) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
     """Estimate each metric for each model, and its difference from the first model's.
 
@@ -86,7 +90,9 @@ def estimate_all(
             if model == baseline:
                 first = result
             elif metric not in _NOT_COMPARED:
-                found = _difference(result, estimator, first, estimators[baseline], level, paired)
+                found = _difference(
+                    result, estimator, first, estimators[baseline], confidence, paired
+                )
                 comparisons[model].append(Comparison(model, baseline, metric, *found))
     return (
         tuple(estimate for own in estimates.values() for estimate in own),
@@ -106,7 +112,7 @@ def deciding_metric(estimates: Iterable[Estimate]) -> str:
 def compare_best(
     estimators: Mapping[str, MetricEstimator],
     estimates: Sequence[Estimate],
-    level: float,
+    confidence: float,
     *,
     paired: bool,
 ) -> Comparison | None:
@@ -122,7 +128,9 @@ def compare_best(
 
     def against(model: str) -> Comparison:
         other = estimators[model]
-        found = _difference(result, estimators[best], other.estimate(metric), other, level, paired)
+        found = _difference(
+            result, estimators[best], other.estimate(metric), other, confidence, paired
+        )
         return Comparison(best, model, metric, *found)
 
     return _least_clear(map(against, runners_up))
@@ -172,7 +180,7 @@ def _difference(
     estimator: MetricEstimator,
     other: MetricResult | None,
     other_estimator: MetricEstimator,
-    level: float,
+    confidence: float,
     paired: bool,
 ) -> tuple[float | None, ...]:
     """Return one result minus another, then its bounds and p-value if they can be computed."""
@@ -180,7 +188,7 @@ def _difference(
         return (None,)
     can_test = paired and len(own.influence) and not estimator.design.is_one_unit
     test = (
-        _paired_test(own, estimator.design, other, other_estimator.design, level)
+        _paired_test(own, estimator.design, other, other_estimator.design, confidence)
         if can_test
         else ()
     )
@@ -212,7 +220,7 @@ def _paired_test(
     design: SamplingDesign,
     first: MetricResult,
     first_design: SamplingDesign,
-    level: float,
+    confidence: float,
 ) -> tuple[float, ...]:
     """Return the bounds and the p-value of a paired difference, if they can be computed."""
     difference = own.value - first.value
@@ -227,11 +235,11 @@ def _paired_test(
         # variance, so take its standard error from the width of its interval.
         if result.interval and _is_degenerate(result, its_design):
             width = result.interval.upper - result.interval.lower
-            implied_error = width / StandardError(1).margin(level)
+            implied_error = width / StandardError(1).margin(confidence)
             combined = StandardError(hypot(combined.error, implied_error), combined.freedom)
     if not 0 < combined.error < float("inf"):
         return () if difference else (0.0, 0.0, 1.0)
-    margin = combined.margin(level)
+    margin = combined.margin(confidence)
     return difference - margin, difference + margin, combined.p_value(difference)
 
 

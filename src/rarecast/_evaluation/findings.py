@@ -34,7 +34,7 @@ Estimates = Mapping[str, Estimate]
 FEW_EVENTS = 50
 _FEW_GROUPS = 20
 # On enough rows any flaw is significant, so a flaw must also be this large to be worth a warning.
-LEVEL_RATIO = 1.1
+BASE_RATE_RATIO = 1.1
 SLOPE_RATIO = 1.25
 _LOSS_RATIO = 1.01
 
@@ -111,7 +111,7 @@ def backwards_findings(
 def _level(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
     shift = estimates["calibration_intercept"]
     mean, rate = estimates["mean_probability"].estimate, estimates["event_rate"].estimate
-    if shift.estimate is None or not _is_far(shift, 0, log(LEVEL_RATIO)) or not (mean and rate):
+    if shift.estimate is None or not _is_far(shift, 0, log(BASE_RATE_RATIO)) or not (mean and rate):
         return
     values = {"mean": percentage(mean), "rate": percentage(rate), "is_ours": is_ours}
     yield TOO_HIGH(**values, keep_rate=exp(shift.estimate)) if mean > rate else TOO_LOW(**values)

@@ -68,11 +68,11 @@ class Flags:
         return Flags(cases, max(float(non_events), 0.0))
 
     def estimates(
-        self, metrics: Sequence[str], level: float, model: str = "model"
+        self, metrics: Sequence[str], confidence: float, model: str = "model"
     ) -> tuple[Estimate, ...]:
         """Return some of the metrics at the threshold."""
-        estimator = FlagEstimator(self, IntervalSettings(level))
-        return estimate_all({model: estimator}, metrics, level, paired=False)[0]
+        estimator = FlagEstimator(self, IntervalSettings(confidence))
+        return estimate_all({model: estimator}, metrics, confidence, paired=False)[0]
 
 
 class FlagEstimator:

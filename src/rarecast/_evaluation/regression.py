@@ -34,13 +34,13 @@ class RegressionEstimator:
 
     errors: RegressionMetrics
     design: SamplingDesign
-    level: float
+    confidence: float
 
     def estimate(self, metric: str) -> MetricResult:
         """Estimate a metric, or raise Undefined."""
         statistic = self.errors.statistic(metric)
         value, influence = statistic.value, statistic.influence()
-        margin = self.design.standard_error(influence).margin(self.level)
+        margin = self.design.standard_error(influence).margin(self.confidence)
         interval: Interval | None
         if metric == "median_absolute_error":
             interval = self._median_interval(value)
@@ -58,12 +58,14 @@ class RegressionEstimator:
     def _median_interval(self, median: float) -> Interval | None:
         """Bound the share of errors under the median, and convert that to quantiles (Woodruff)."""
         below = mean((self.errors.absolute_errors <= median).astype(np.float64), self.design.weight)
-        margin = self.design.standard_error(below.influence(), student=False).margin(self.level)
-        trials = formulas.effective_trials(below.value, margin, self.level)
+        margin = self.design.standard_error(below.influence(), student=False).margin(
+            self.confidence
+        )
+        trials = formulas.effective_trials(below.value, margin, self.confidence)
         trials = trials or self.design.effective_size(self.design.weight > 0)
-        if 0.5**trials > (1 - self.level) / 2:
+        if 0.5**trials > (1 - self.confidence) / 2:
             return None  # too few rows: even the full range of the errors has too little coverage
-        shares = formulas.binomial(0.5, trials, self.level)
+        shares = formulas.binomial(0.5, trials, self.confidence)
         lower, upper = self.errors.quantiles.at(shares[:2]).tolist()
         return Interval(lower, upper, "quantile")
 
@@ -79,7 +81,7 @@ def evaluate_numeric(
 ) -> Evidence:
     """Measure models that predicted the same rows; the first is the baseline."""
     weights = np.ones(len(actual)) if weight is None else weight
-    level = settings.confidence_level
+    confidence = settings.confidence_level
 
     def estimators_of(rows: Ints) -> dict[str, RegressionEstimator]:
         truth, row_weights = actual[rows], weights[rows]
@@ -87,7 +89,7 @@ def evaluate_numeric(
         design = SamplingDesign(row_weights, row_weights**2, groups)
         return {
             name: RegressionEstimator(
-                RegressionMetrics(truth, predicted[rows], row_weights), design, level
+                RegressionMetrics(truth, predicted[rows], row_weights), design, confidence
             )
             for name, predicted in models.items()
         }
@@ -95,12 +97,12 @@ def evaluate_numeric(
     segments = []
     for value, rows in () if by is None else segment_rows(by):
         if len(counted := rows[weights[rows] > 0]):
-            own, _ = estimate_all(estimators_of(counted), REGRESSION, level, paired=False)
+            own, _ = estimate_all(estimators_of(counted), REGRESSION, confidence, paired=False)
             segments.append(Segment(value, len(rows), None, own))
 
     counted = np.flatnonzero(weights)
     estimators = estimators_of(counted)
-    estimates, comparisons = estimate_all(estimators, REGRESSION, level, paired=True)
+    estimates, comparisons = estimate_all(estimators, REGRESSION, confidence, paired=True)
     first = next(iter(estimators.values()))
     skipped = first.errors.skipped_by_mape()
     random = np.random.default_rng(settings.random_state)
@@ -108,10 +110,10 @@ def evaluate_numeric(
     return Evidence(
         task="regression",
         rows=len(actual),
-        confidence_level=float(level),
+        confidence_level=float(confidence),
         estimates=estimates,
         comparisons=comparisons,
-        lead=compare_best(estimators, estimates, level, paired=True),
+        lead=compare_best(estimators, estimates, confidence, paired=True),
         segments=tuple(segments),
         findings=(
             *group_findings(first.design),

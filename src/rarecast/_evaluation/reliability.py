@@ -48,15 +48,15 @@ class _BinTotals:
         )
 
 
-def reliability(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
+def reliability(scored: Scored, mean_score: Floats, confidence: float) -> pl.DataFrame:
     """Return the isotonic curve with its consistency band, then the quantile bins."""
     return pl.concat(
-        [_isotonic(scored, mean_score, level), _quantile_bins(scored, mean_score, level)],
+        [_isotonic(scored, mean_score, confidence), _quantile_bins(scored, mean_score, confidence)],
         how="diagonal",
     )
 
 
-def _isotonic(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
+def _isotonic(scored: Scored, mean_score: Floats, confidence: float) -> pl.DataFrame:
     bins = _BinTotals.of(scored, mean_score, scored.score)
     weight, predicted = bins.weight.sum(axis=0), bins.predicted
     fit = isotonic(bins.weight[1], weight)
@@ -73,7 +73,7 @@ def _isotonic(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
         / whole_trials
     )
     curves = [isotonic(rates * weight, weight)[shown] for rates in draws]
-    lower, upper = np.quantile(curves, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    lower, upper = np.quantile(curves, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0)
     return pl.DataFrame(
         {
             "kind": "isotonic",
@@ -85,7 +85,7 @@ def _isotonic(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
     )
 
 
-def _quantile_bins(scored: Scored, mean_score: Floats, level: float) -> pl.DataFrame:
+def _quantile_bins(scored: Scored, mean_score: Floats, confidence: float) -> pl.DataFrame:
     quantiles = Quantiles(scored.score, scored.weights)
     edges = quantiles.at(DECILES)
     # Most rare events are in the top decile, so the top bin is halved while it has enough events.
@@ -96,7 +96,7 @@ def _quantile_bins(scored: Scored, mean_score: Floats, level: float) -> pl.DataF
     bins = _BinTotals.of(scored, mean_score, edges.searchsorted(scored.score))
     observed = bins.weight[1] / bins.weight.sum(axis=0)
     bounds = [
-        formulas.binomial(rate, trials, level)
+        formulas.binomial(rate, trials, confidence)
         for rate, trials in zip(observed, bins.trials(observed), strict=True)
     ]
     return pl.DataFrame(

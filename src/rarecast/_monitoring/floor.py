@@ -30,7 +30,7 @@ def check_floor(
     floor, periods = Floor.of(decision.promise), np.zeros((count, 4))
     for index, own in flags.items():
         periods[index] = _sums(floor.name, own)
-    testable, promised = periods[:, 1] > 0, np.array([floor.level, 1, 0, 0]) * EXACTLY_KNOWN
+    testable, promised = periods[:, 1] > 0, np.array([floor.bound, 1, 0, 0]) * EXACTLY_KNOWN
     found = find_stretches(
         promised, periods, testable, lambda a, b: share_contrast(a[:, :2], b[:, :2])
     )
@@ -60,7 +60,7 @@ def check_expected_floor(
             best = 1 - (found["fp"].lower or 0) / (successes + failures)
         else:
             best = found[floor.metric].upper or 1
-        if best < floor.level:
+        if best < floor.bound:
             sums = np.array([successes, successes + failures])
             stretches.append(Stretch(index, index, sums, index == latest))
     for run in runs(stretches, np.array([period.rows > 0 for period in periods])):

@@ -13,7 +13,7 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.text import percentage
 from rarecast._evaluation.classification import estimate_metrics, estimate_ranking
-from rarecast._evaluation.findings import LEVEL_RATIO, SLOPE_RATIO
+from rarecast._evaluation.findings import BASE_RATE_RATIO, SLOPE_RATIO
 from rarecast._evaluation.model_checks import is_large_decay, ranking_findings
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Estimate, Remedy
 from rarecast._metrics.scores import Scored
@@ -24,9 +24,9 @@ from rarecast._monitoring.residuals import (
     EXPECTED,
     INFORMATION,
     OBSERVED,
+    base_rate_contrast,
     bucket_dispersion,
     calibrated_sums,
-    level_contrast,
     period_dispersion,
     ratio,
     row_dispersion,
@@ -64,14 +64,14 @@ class OutcomeSeries:
         """Test everything, each at the same rate of false alarms over all the periods."""
         if not self.outcomes:
             return []
-        return [*self._slope_changes(), *self._level_changes()]
+        return [*self._slope_changes(), *self._base_rate_changes()]
 
-    def _level_changes(self) -> Iterator[DetectedChange]:
+    def _base_rate_changes(self) -> Iterator[DetectedChange]:
         testable = self._periods[:, EXPECTED].sum(axis=1) > 0
-        found = self._departures(testable, level_contrast)
+        found = self._departures(testable, base_rate_contrast)
         ratios = [ratio(each.sums) for each in found]
         for sign in (1, -1):
-            off = [each for each, r in zip(found, ratios, strict=True) if r**sign > LEVEL_RATIO]
+            off = [each for each, r in zip(found, ratios, strict=True) if r**sign > BASE_RATE_RATIO]
             for run in runs(off, testable):
                 weight = self._rows(run).weights.sum()
                 rate, mean = (percentage(run.sums[s].sum() / weight) for s in (OBSERVED, EXPECTED))

@@ -80,7 +80,7 @@ def slope_sums(log_odds: Scored) -> tuple[float, float, float]:
     return weight @ (term * (event - probability)), curvature @ (term * centred), variance
 
 
-def level_contrast(dispersion: float, inside: Floats, outside: Floats) -> Floats:
+def base_rate_contrast(dispersion: float, inside: Floats, outside: Floats) -> Floats:
     """Test two ratios of observed to expected events, as quasi-Poisson counts."""
     observed, expected = (
         np.stack([inside[:, part].sum(axis=1), outside[:, part].sum(axis=1)]).clip(1e-300)

@@ -20,7 +20,8 @@ from rarecast._render.content.monitoring import strips
 from rarecast._render.content.monitoring import tables as monitoring_tables
 from rarecast._render.content.monitoring.answer import monitoring_answer
 from rarecast._render.content.monitoring.periods import MonitoredPeriods
-from rarecast._render.content.queue import period_noun, queue_note
+from rarecast._render.content.numbers import period_noun
+from rarecast._render.content.queue import queue_note
 from rarecast._render.html import render
 from rarecast._render.slider import MARKED, instructions, slider_stops
 from rarecast._thresholds.rules import parse_rule

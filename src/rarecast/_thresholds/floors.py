@@ -22,22 +22,22 @@ _MIN_TRUE_POSITIVES = 5  # precision on fewer true positives cannot be extrapola
 
 @dataclass(frozen=True)
 class Floor:
-    """A lower bound on precision, recall or specificity. For max_fpr, ``level`` is 1 - rate."""
+    """A lower bound on precision, recall or specificity. For max_fpr, ``bound`` is 1 - rate."""
 
     name: str
-    level: float
+    bound: float
     confidence: float | None
 
     @classmethod
     def of(cls, rule: Rule) -> "Floor":
         """Read the floor of a rule."""
-        level = 1 - rule.value if rule.name == "max_fpr" else rule.value
-        return cls(rule.name, level, rule.confidence)
+        bound = 1 - rule.value if rule.name == "max_fpr" else rule.value
+        return cls(rule.name, bound, rule.confidence)
 
     @property
     def rule(self) -> Rule:
         """The rule that asks for this floor."""
-        value = round(1 - self.level, 12) if self.name == "max_fpr" else self.level
+        value = round(1 - self.bound, 12) if self.name == "max_fpr" else self.bound
         return Rule(self.name, value, self.confidence)
 
     @property
@@ -56,11 +56,11 @@ class Floor:
 
     def is_missed(self, proportion: Proportion, cut: int, alpha: float) -> bool:
         """Say whether the proportion at a cut is below the floor by more than chance."""
-        return proportion.complement().p_value(1 - self.level, cut) <= alpha
+        return proportion.complement().p_value(1 - self.bound, cut) <= alpha
 
     def is_met(self, proportion: Proportion) -> Bools:
         """Say at which cuts the observed proportion reaches the floor."""
-        return proportion.observed >= self.level * (1 - ROUNDING)
+        return proportion.observed >= self.bound * (1 - ROUNDING)
 
     def cut(self, proportion: Proportion) -> int | None:
         """Return a cut that supports the floor: the first for min_recall, or else the last."""
@@ -68,8 +68,8 @@ class Floor:
             met = np.flatnonzero(self.is_met(proportion) & proportion.available)
             return int(met[0 if self.name == "min_recall" else -1]) if len(met) else None
         if self.name == "min_precision":
-            return _precision_cut(proportion, self.level, 1 - self.confidence)
-        return _monotone_cut(proportion, self.level, 1 - self.confidence, self.name == "min_recall")
+            return _precision_cut(proportion, self.bound, 1 - self.confidence)
+        return _monotone_cut(proportion, self.bound, 1 - self.confidence, self.name == "min_recall")
 
     def best_supported(self, proportion: Proportion) -> "Floor | None":
         """Return the highest floor below this one that some cut supports, in round figures."""
@@ -77,22 +77,22 @@ class Floor:
         small = np.concatenate([steps[:9] / 10**digits for digits in (6, 5, 4, 3)])
         levels = np.concatenate([small, steps / 100, 1 - small[::-1]]).round(6)
         weaker = (
-            replace(self, level=level) for level in levels[levels < self.level].tolist()[::-1]
+            replace(self, bound=bound) for bound in levels[levels < self.bound].tolist()[::-1]
         )
         return next((floor for floor in weaker if floor.cut(proportion) is not None), None)
 
 
-def _monotone_cut(proportion: Proportion, level: float, alpha: float, rises: bool) -> int | None:
+def _monotone_cut(proportion: Proportion, bound: float, alpha: float, rises: bool) -> int | None:
     """Return the last cut that passes a fixed-sequence test, starting where the metric is best.
 
     The hypotheses are nested, so no correction for multiple testing is needed.
     """
     cuts = range(len(proportion.size_ratio))[:: -1 if rises else 1]
-    passed = bisect_left(cuts, True, key=lambda c: proportion.p_value(level, c) > alpha)
+    passed = bisect_left(cuts, True, key=lambda c: proportion.p_value(bound, c) > alpha)
     return cuts[passed - 1] if passed else None
 
 
-def _precision_cut(proportion: Proportion, level: float, alpha: float) -> int | None:
+def _precision_cut(proportion: Proportion, bound: float, alpha: float) -> int | None:
     """Test cuts from the highest threshold down, in two sequences (Wiens's fallback procedure).
 
     Precision is not monotone in the threshold, so a sequence ends at its first failing cut. Each
@@ -102,18 +102,18 @@ def _precision_cut(proportion: Proportion, level: float, alpha: float) -> int | 
     so with enough events the last cut is tested at the full alpha.
     """
     flagged = proportion.successes.weight + proportion.failures.weight
-    max_alerts = proportion.successes.weight[-1] / level
+    max_alerts = proportion.successes.weight[-1] / bound
     end = int(np.searchsorted(flagged, max_alerts, side="right"))
     without_failures = proportion.without_failures()
     first = bisect_left(
-        range(end), True, key=lambda c: without_failures.p_value(level, c) <= alpha / 2
+        range(end), True, key=lambda c: without_failures.p_value(bound, c) <= alpha / 2
     )
     if first == end:
         return None
     second = min(int(np.searchsorted(flagged, np.sqrt(flagged[first] * max_alerts))), end)
-    first_end = _first_failure(proportion, level, alpha / 2, first, second)
+    first_end = _first_failure(proportion, bound, alpha / 2, first, second)
     second_end = _first_failure(
-        proportion, level, alpha if first_end == second else alpha / 2, second, end
+        proportion, bound, alpha if first_end == second else alpha / 2, second, end
     )
     passed = np.r_[first:first_end, second:second_end]
     passed = passed[proportion.available[passed]]
@@ -121,10 +121,10 @@ def _precision_cut(proportion: Proportion, level: float, alpha: float) -> int | 
 
 
 def _first_failure(
-    proportion: Proportion, level: float, alpha: float, start: int, stop: int
+    proportion: Proportion, bound: float, alpha: float, start: int, stop: int
 ) -> int:
     for block in range(start, stop, _BLOCK_CUTS):
-        failed = proportion.p_values(level, slice(block, min(block + _BLOCK_CUTS, stop))) > alpha
+        failed = proportion.p_values(bound, slice(block, min(block + _BLOCK_CUTS, stop))) > alpha
         if failed.any():
             return block + int(failed.argmax())
     return stop
@@ -144,7 +144,7 @@ def explain_shortfall(
     if growth is not None:
         more = _rounded_up((growth - 1) * count)
         remedy = f"At the same rates it would take about {more:,} more {noun}."
-    elif floor.level == 1:
+    elif floor.bound == 1:
         remedy = "No number of rows can show that a model never errs."
     else:
         remedy = "More rows are unlikely to help: it needs a model that ranks better."

@@ -18,6 +18,7 @@ from rarecast._model.model import FrozenModel, Predictor
 from rarecast._options import TrainOptions
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
+from rarecast._training.base_rate import at_latest_base_rate
 from rarecast._training.effects import centred
 from rarecast._training.features.fold_data import FeatureSpec, FittedBag, ensemble_predictor
 from rarecast._training.features.selection import (
@@ -28,7 +29,6 @@ from rarecast._training.features.selection import (
     with_crosses,
     with_discovered_features,
 )
-from rarecast._training.level import at_latest_level
 from rarecast._training.out_of_fold import (
     MappedPredictor,
     QuantileMap,
@@ -76,7 +76,7 @@ class CalibratedFit:
     held_out: Scored
     findings: list[Finding]
     fold_scorers: Scorers
-    is_level_moved: bool  # if so, `held_out` is weighted to the latest event rate
+    is_base_rate_moved: bool  # if so, `held_out` is weighted to the latest event rate
 
 
 def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
@@ -139,9 +139,9 @@ def calibrate_and_choose_threshold(
     predictor = centred(data, predictor) if options.has_shapes else predictor
     held_out = score_folds(data, "Scoring held-out rows", scorers)
     calibration = fit_calibration(held_out, options.calibration)
-    level_findings: list[Finding] = []
-    if data.split.forward and options.follows_level:
-        calibration, held_out, level_findings = at_latest_level(
+    of_base_rate: list[Finding] = []
+    if data.split.forward and options.follows_base_rate:
+        calibration, held_out, of_base_rate = at_latest_base_rate(
             data, predictor, calibration, held_out
         )
     probabilities = calibration.apply_to(held_out)
@@ -164,7 +164,7 @@ def calibrate_and_choose_threshold(
         name_columns=data.name_columns,
     ).with_cost_ranges(held_out)
     return CalibratedFit(
-        model, fitted, held_out, [*findings, *level_findings], scorers, bool(level_findings)
+        model, fitted, held_out, [*findings, *of_base_rate], scorers, bool(of_base_rate)
     )
 
 

@@ -43,7 +43,7 @@ def validate(
     batches = data.table.scored(FoldScorer(data.encoder, scorers, model.calibration))
     results = scan(batches, test, segments, tally, stage="Testing")
     scores = results.get(segments) or LabelledScores(results.get(test) or fit.held_out)
-    if segments and not test and fit.is_level_moved:
+    if segments and not test and fit.is_base_rate_moved:
         factors = _weight_factors(scores.log_odds, fit.held_out)
         scores = replace(scores, log_odds=scores.log_odds.reweighted(factors))
     return replace(scores, tally=results.get(tally)), results.get(test)

@@ -107,10 +107,12 @@ def _strategies(
     yield entry("all rows", plain, *timed_fit(plain))
     single, seconds = timed_fit(balanced)
     yield entry(
-        "under-sampled", replace(balanced, follows_level=False), _uncorrected(single), seconds
+        "under-sampled", replace(balanced, follows_base_rate=False), _uncorrected(single), seconds
     )
     bags, seconds = timed_fit(bagged)
-    yield entry("under-bagged", replace(bagged, follows_level=False), _uncorrected(bags), seconds)
+    yield entry(
+        "under-bagged", replace(bagged, follows_base_rate=False), _uncorrected(bags), seconds
+    )
     yield entry("corrected", bagged, bags, seconds)
     method = "auto" if default.calibration == "none" else default.calibration
     yield entry("calibrated", replace(bagged, calibration=method), bags, seconds)

@@ -79,7 +79,7 @@ def _refitted(
     of_figures = [each for each in evidence.findings if each not in outdated]
     if decision.promise != tested.model.decision.promise:  # the test was of another promise
         of_figures = ABOUT_THE_PROMISE.dropped_from(of_figures)
-    if calibrated.is_level_moved:
+    if calibrated.is_base_rate_moved:
         of_figures = with_event_rate_mended(of_figures)
     findings = [
         *calibrated.findings,

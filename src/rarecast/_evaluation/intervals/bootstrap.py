@@ -23,7 +23,7 @@ class Bootstrap:
 
     n_resamples: int
     seed: int | None
-    level: float
+    confidence: float
     inflation: float = 1.0
 
     def of_counts(self, formula: Formula, counts: Floats, row_weight: Floats) -> Interval:
@@ -34,13 +34,15 @@ class Bootstrap:
         # Half a row in each cell (Jeffreys' prior) gives an empty cell some variance.
         padded = counts + row_weight * self.inflation / 2
         values = formula(*self._draw(padded, padded * row_weight).T)
-        lower, upper = np.quantile(values, [(1 - self.level) / 2, (1 + self.level) / 2]).tolist()
+        lower, upper = np.quantile(
+            values, [(1 - self.confidence) / 2, (1 + self.confidence) / 2]
+        ).tolist()
         return Interval(lower, upper, "bootstrap")
 
     def bias_corrected(self, value: float, margin: float, optimism: Floats) -> Interval:
         """Return an interval for a maximised statistic, given resamples of its upward bias."""
         bias = float(optimism.mean())
-        bias_margin = float(np.quantile(optimism, (1 + self.level) / 2)) - bias
+        bias_margin = float(np.quantile(optimism, (1 + self.confidence) / 2)) - bias
         half_width = float(np.hypot(margin, bias_margin))
         return Interval(value - bias - half_width, value + half_width, "bootstrap")
 

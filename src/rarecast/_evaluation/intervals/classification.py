@@ -57,10 +57,10 @@ class ClassificationEstimator:
     ) -> None:
         self.ranked, self.design = ranked, design
         self._unavailable = unavailable
-        self._level = settings.confidence_level
-        self._bootstrap = Bootstrap(settings.n_resamples, settings.random_state, self._level)
+        self._confidence = settings.confidence_level
+        self._bootstrap = Bootstrap(settings.n_resamples, settings.random_state, self._confidence)
         self._confusion = ConfusionMatrix(ranked.event, flagged, ranked.weights)
-        self._binomial = BinomialIntervals(self._confusion, design, self._level)
+        self._binomial = BinomialIntervals(self._confusion, design, self._confidence)
         self._optimism: dict[Bootstrap, Floats] = {}
         self._bins = RankBins(ranked)
         self._probability_metrics = ProbabilityMetrics(ranked, self._bins)
@@ -95,7 +95,7 @@ class ClassificationEstimator:
             # A perfect ranking has zero estimated variance. Treat each row of the smaller class as
             # one binomial trial instead.
             interval = (
-                formulas.binomial(value, smaller_class, self._level) if smaller_class else None
+                formulas.binomial(value, smaller_class, self._confidence) if smaller_class else None
             )
             return _result(statistic, interval)
         if metric == "ks":
@@ -113,7 +113,7 @@ class ClassificationEstimator:
         error = self.design.standard_error(influence)
         if error.freedom > _NORMAL_FREEDOM:
             error = self.design.standard_error(influence, student=False)
-        interval = formulas.on_logit_scale(value, error.margin(self._level), "delong")
+        interval = formulas.on_logit_scale(value, error.margin(self._confidence), "delong")
         return MetricResult(value, influence, interval)
 
     def _average_precision_interval(self, value: float, influence: Floats) -> Interval:
@@ -135,7 +135,9 @@ class ClassificationEstimator:
                 statistic, lambda b: b.absolute_noise(self._decile_variances())
             )
         if isinstance(statistic, Coefficient) and (weight := self.design.common_weight):
-            margin = StandardError(sqrt(statistic.inverse_information * weight)).margin(self._level)
+            margin = StandardError(sqrt(statistic.inverse_information * weight)).margin(
+                self._confidence
+            )
             return _result(statistic, formulas.symmetric(statistic.value, margin, "wald"))
         influence = statistic.influence()
         formula = formulas.of_skill if metric == "brier_skill" else formulas.on_log_scale
@@ -163,7 +165,7 @@ class ClassificationEstimator:
         if self.design.group is not None:
             independent = StandardError(self.design.error_of_independent_rows(influence))
             if independent.error > 1e-12:
-                inflation = max(1.0, (margin / independent.margin(self._level)) ** 2)
+                inflation = max(1.0, (margin / independent.margin(self._confidence)) ** 2)
             elif events := self._class_sizes[1]:
                 inflation = (
                     replace(self.design, group=None).effective_size(self.ranked.event) / events
@@ -181,7 +183,7 @@ class ClassificationEstimator:
         return self._optimism[bootstrap]
 
     def _margin(self, influence: Floats) -> float:
-        return self.design.standard_error(influence).margin(self._level)
+        return self.design.standard_error(influence).margin(self._confidence)
 
     def _decile_variances(self) -> Floats:
         squares = self.design.squared_weight * self._probability_metrics.residuals() ** 2
@@ -217,8 +219,10 @@ def _result(statistic: Statistic, interval: Interval | None) -> MetricResult:
 class BinomialIntervals:
     """Intervals for the metrics in PROPORTIONS, each a function of one binomial proportion."""
 
-    def __init__(self, confusion: ConfusionMatrix, design: SamplingDesign, level: float) -> None:
-        self._confusion, self._design, self._level = confusion, design, level
+    def __init__(
+        self, confusion: ConfusionMatrix, design: SamplingDesign, confidence: float
+    ) -> None:
+        self._confusion, self._design, self._confidence = confusion, design, confidence
 
     def interval(self, metric: str) -> Interval:
         """Return the interval of a metric that is defined on these rows."""
@@ -255,7 +259,9 @@ class BinomialIntervals:
             error = StandardError(sqrt(self._squares @ influence**2))
         else:
             error = design.standard_error(influence[self._confusion.cell])
-        trials = formulas.effective_trials(proportion, error.margin(self._level), self._level)
+        trials = formulas.effective_trials(
+            proportion, error.margin(self._confidence), self._confidence
+        )
         if trials is None:
             # One outcome never occurred, so count the trials in rows of that outcome's weight.
             trials = total / float(self.row_weights[failures if proportion else successes].max())
@@ -264,7 +270,7 @@ class BinomialIntervals:
                 trials *= design.effective_size(among) / replace(design, group=None).effective_size(
                     among
                 )
-        return formulas.binomial(proportion, trials, self._level)
+        return formulas.binomial(proportion, trials, self._confidence)
 
     @cached_property
     def _squares(self) -> Floats:

@@ -16,11 +16,11 @@ class StandardError:
     error: float
     freedom: float = inf
 
-    def margin(self, level: float) -> float:
+    def margin(self, confidence: float) -> float:
         """Return half the width of a symmetric interval."""
         from scipy.special import stdtrit
 
-        return self.error * float(stdtrit(self.freedom, (1 + level) / 2))
+        return self.error * float(stdtrit(self.freedom, (1 + confidence) / 2))
 
     def p_value(self, difference: float) -> float:
         """Return the two-sided p-value of a difference, against a true difference of zero."""

@@ -44,22 +44,22 @@ def on_logit_scale(value: float, margin: float, method: str = "logit") -> Interv
     return Interval(lower, upper, method)
 
 
-def binomial(proportion: float, trials: float, level: float) -> Interval:
+def binomial(proportion: float, trials: float, confidence: float) -> Interval:
     """Return the Clopper-Pearson interval; the trials need not be a whole number."""
     from scipy.special import betaincinv
 
-    successes, failures, tail = proportion * trials, (1 - proportion) * trials, (1 - level) / 2
+    successes, failures, tail = proportion * trials, (1 - proportion) * trials, (1 - confidence) / 2
     lower = float(betaincinv(successes, failures + 1, tail)) if proportion > 0 else 0.0
     upper = float(betaincinv(successes + 1, failures, 1 - tail)) if proportion < 1 else 1.0
     return Interval(lower, upper, "binomial")
 
 
-def effective_trials(proportion: float, margin: float, level: float) -> float | None:
+def effective_trials(proportion: float, margin: float, confidence: float) -> float | None:
     """Return the binomial trials that would give this margin (Korn and Graubard), if any would.
 
     For independent rows of equal weight it is their number.
     """
-    variance = (margin / StandardError(1).margin(level)) ** 2
+    variance = (margin / StandardError(1).margin(confidence)) ** 2
     return (
         proportion * (1 - proportion) / variance
         if 0 < proportion * (1 - proportion) < 1e12 * variance

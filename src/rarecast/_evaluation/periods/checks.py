@@ -49,7 +49,7 @@ class Expectation:
             return Estimate("model", metric, estimate, lower, upper)
 
         def strength(decision: Decision) -> float:
-            return Floor.of(decision.promise).level if decision.promise else -1.0
+            return Floor.of(decision.promise).bound if decision.promise else -1.0
 
         weakest = min((part.decision for part in parts), key=strength)
         return cls({metric: average(metric) for metric in _EXPECTED}, weakest)
@@ -69,7 +69,7 @@ def check_period(
     before, faults = expected.estimates, dict[Check, bool | None]()
     if min(scored.events, scored.rows - scored.events) >= _MIN_CLASS_ROWS:
         faults["ranking"] = _ranking_fell(before["roc_auc"], now["roc_auc"], z)
-    faults["level"] = _level_is_off(before["event_rate"], now, z)
+    faults["level"] = _base_rate_is_off(before["event_rate"], now, z)
     if expected.decision.promise:
         faults["floor"] = floor_is_broken(expected.decision, flags, alpha)
     elif expected.decision.queue:
@@ -104,7 +104,7 @@ def _is_lower(before: Estimate, now: Estimate, z: float) -> bool | None:
     return before.estimate - now.estimate > math.hypot(earlier_margin, now.upper - now.estimate)
 
 
-def _level_is_off(fitted_on: Estimate, now: Mapping[str, Estimate], z: float) -> bool | None:
+def _base_rate_is_off(fitted_on: Estimate, now: Mapping[str, Estimate], z: float) -> bool | None:
     """Test the mean probability against the event rate, allowing for the calibration's error."""
     mean, rate = now["mean_probability"].estimate, now["event_rate"]
     if not mean or rate.estimate is None or rate.lower is None or not rate.upper:

@@ -15,7 +15,7 @@ from rarecast._metrics.scores import Scored
 
 _OF_FLAGS = ("tp", "fp", "fn", "precision", "recall", "specificity")
 _OF_SCORES = ("roc_auc", "average_precision", "log_loss", "mean_probability", "event_rate")
-_LEVEL = 0.95
+_CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ def measure_timeline(
 def _measured(period: PeriodScores, checks: dict[Check, bool]) -> Period:
     scored = period.scored
     estimates = (
-        *period.flags.estimates(_OF_FLAGS, _LEVEL),
-        *estimate_metrics(scored, _OF_SCORES, _LEVEL).values(),
+        *period.flags.estimates(_OF_FLAGS, _CONFIDENCE),
+        *estimate_metrics(scored, _OF_SCORES, _CONFIDENCE).values(),
     )
     return Period(
         period.start,

@@ -9,7 +9,7 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
 from rarecast._core.text import percentage
-from rarecast._evaluation.findings import FEW_EVENTS, LEVEL_RATIO, SLOPE_RATIO
+from rarecast._evaluation.findings import BASE_RATE_RATIO, FEW_EVENTS, SLOPE_RATIO
 from rarecast._evaluation.intervals.design import StandardError
 from rarecast._evaluation.results import CalibrationVerdict, Estimate, Segment
 from rarecast._evaluation.segments.disparities import SegmentedRows
@@ -46,7 +46,7 @@ def calibration_verdicts(
     ]
     level_is_off, slope_is_off = _holm(np.concatenate([of_level, of_slope])).reshape(2, count)
     with np.errstate(divide="ignore", invalid="ignore"):
-        level_is_off &= np.abs(logit(rate) - logit(expected)) > log(LEVEL_RATIO)
+        level_is_off &= np.abs(logit(rate) - logit(expected)) > log(BASE_RATE_RATIO)
     can_tell = np.isfinite(of_level) & (
         np.minimum(expected, 1 - expected) * trials >= _MIN_EXPECTED_EVENTS
     )

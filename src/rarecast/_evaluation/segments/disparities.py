@@ -56,7 +56,7 @@ def disparities(
     reference: int,
     decisions: SegmentedRows | None,
     probabilities: SegmentedRows | None,
-    level: float,
+    confidence: float,
     *,
     has_true_negatives: bool = True,
 ) -> list[Disparity]:
@@ -80,8 +80,8 @@ def disparities(
         for metric, rates in found.items()
         for measure in _MEASURES
         for scope, own, other, *figures in (
-            *_extremes(rates, measure, level),
-            *_against_reference(rates, reference, measure, level),
+            *_extremes(rates, measure, confidence),
+            *_against_reference(rates, reference, measure, confidence),
         )
     ]
 
@@ -128,17 +128,17 @@ _Row = tuple[Literal["extremes", "segment"], int, int, float, float, float]
 
 
 def _against_reference(
-    rates: _ScaledRates, reference: int, measure: Measure, level: float
+    rates: _ScaledRates, reference: int, measure: Measure, confidence: float
 ) -> Iterator[_Row]:
     own = np.delete(np.arange(len(rates.value)), reference)
-    other, tail = np.full(len(own), reference), (1 - level) / 2
+    other, tail = np.full(len(own), reference), (1 - confidence) / 2
     estimate = rates.estimate(measure, own, other)
     lower, upper = (bound(measure, own, other, tail) for bound in (rates.lower, rates.upper))
     for k, segment in enumerate(own):
         yield "segment", int(segment), reference, estimate[k], lower[k], upper[k]
 
 
-def _extremes(rates: _ScaledRates, measure: Measure, level: float) -> Iterator[_Row]:
+def _extremes(rates: _ScaledRates, measure: Measure, confidence: float) -> Iterator[_Row]:
     """Yield the highest minus the lowest, or the lowest over the highest.
 
     Chance alone makes some pair differ. So the bound nearer to equality is simultaneous
@@ -150,7 +150,7 @@ def _extremes(rates: _ScaledRates, measure: Measure, level: float) -> Iterator[_
         return
     order = known[np.argsort(rates.value[known], kind="stable")]
     high, low = (known[each] for each in np.nonzero(~np.eye(len(known), dtype=np.bool_)))
-    alpha = 1 - level
+    alpha = 1 - confidence
     is_above = rates.lower("difference", high, low, alpha / len(high)) > 0
     possible = ~np.isin(high, low[is_above]) & ~np.isin(low, high[is_above])
     strict = alpha / max(int(possible.sum()), 2)

@@ -11,7 +11,7 @@ from rarecast._metrics.catalogue import METRICS
 from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, VERMILION, LegendEntries
 from rarecast._render.content.lookup import Lookup
-from rarecast._render.content.queue import period_noun
+from rarecast._render.content.numbers import period_noun
 
 # Each panel's two metrics, and the checks whose faults it marks.
 PANELS: dict[str, tuple[tuple[str, str], tuple[Check, ...]]] = {

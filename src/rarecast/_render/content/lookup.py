@@ -87,7 +87,7 @@ class Lookup:
         """Return the number as text."""
         return metric_value(metric, self.value(metric, model))
 
-    def level_sentence(self) -> str:
+    def base_rate_sentence(self) -> str:
         """Set the lead's mean probability beside the event rate."""
         return (
             f"They average {self.shown('mean_probability')}, and "

@@ -6,6 +6,14 @@ from rarecast._metrics.catalogue import COUNTS, METRICS
 
 UNDEFINED = "\N{EN DASH}"
 _ROUNDING = 1e-12
+PERIOD_NOUNS = {
+    "1h": "hour",
+    "1d": "day",
+    "1w": "week",
+    "1mo": "month",
+    "1q": "quarter",
+    "1y": "year",
+}
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -95,3 +103,8 @@ def cut(threshold: float | None) -> str:
     if threshold is None:
         return "by row"
     return "none" if math.isinf(threshold) else f"{threshold:.4g}"
+
+
+def period_noun(length: str | None) -> str:
+    """Return the everyday word for a period of this length, or else "period"."""
+    return PERIOD_NOUNS.get(length or "", "period")

@@ -7,7 +7,7 @@ from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, Point, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
-from rarecast._render.content.queue import period_noun
+from rarecast._render.content.numbers import period_noun
 from rarecast._thresholds.floors import Floor
 
 MAX_ON_A_PAGE, MAX_IN_A_SUMMARY = 62, 14
@@ -137,7 +137,7 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
         reply = reply.strip() if result.reason == "few events" else reply
         return Point(question, reply, "good" if result.outcome == "yes" else "caution")
 
-    level = results.level_sentence()
+    level = results.base_rate_sentence()
     points = [
         verdict("ranking", "Does the ranking hold up?", figures("ROC AUC", "roc_auc")),
         verdict("level", "Do the probabilities hold up?", level),

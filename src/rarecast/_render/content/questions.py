@@ -196,7 +196,7 @@ def _calibration(results: Lookup) -> Point:
     question, check = "Can the probabilities be trusted?", results.checks["calibration"]
     if check.reason == "not probabilities":
         return Point(question, "These predictions are not probabilities.")
-    return worded(question, check, results.level_sentence(), _CALIBRATION)
+    return worded(question, check, results.base_rate_sentence(), _CALIBRATION)
 
 
 def _ranking(results: Lookup) -> Point | None:

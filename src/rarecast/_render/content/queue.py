@@ -5,14 +5,8 @@ from rarecast._core.time.duration import Duration
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.numbers import PERIOD_NOUNS, period_noun
 from rarecast._thresholds.rules import Rule
-
-_NOUNS = {"1h": "hour", "1d": "day", "1w": "week", "1mo": "month", "1q": "quarter", "1y": "year"}
-
-
-def period_noun(length: str | None) -> str:
-    """Return the everyday word for a period of this length, or else "period"."""
-    return _NOUNS.get(length or "", "period")
 
 
 def queue_headline(results: Lookup, rule: Rule) -> tuple[str, list[Figure], str]:
@@ -64,4 +58,4 @@ def _period(per: Duration | str) -> str:
         return f'"{per}"'
     if not per.length:
         return "distinct time"
-    return _NOUNS.get(str(per), f"period of {per}")
+    return PERIOD_NOUNS.get(str(per), f"period of {per}")

@@ -6,7 +6,7 @@ from typing import Literal
 from rarecast._evaluation.periods.frame import period_name
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Estimate, Evidence
 from rarecast._render.content.lookup import Lookup
-from rarecast._render.content.queue import period_noun
+from rarecast._render.content.numbers import period_noun
 
 PeriodBasis = Literal["expected", "observed"]
 BASES: tuple[PeriodBasis, ...] = ("expected", "observed")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rarecast._calibration.base_rate import latest_shift
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._calibration.level import latest_level
 from rarecast._core.finding import Finding
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import period_starts
@@ -15,7 +15,7 @@ _MAX_PERIODS, _MIN_EVENTS_PER_PERIOD = 30, 20
 _MIN_SHIFT = 0.02
 
 
-def at_latest_level(
+def at_latest_base_rate(
     data: PreparedData, predictor: Predictor, calibration: CalibrationMap, held_out: Scored
 ) -> tuple[CalibrationMap, Scored, list[Finding]]:
     """Shift the calibration, and weight the held-out rows so that the threshold suits it too.
@@ -29,7 +29,7 @@ def at_latest_level(
     periods = min(_MAX_PERIODS, max(event.sum() // _MIN_EVENTS_PER_PERIOD, 1))
     period = period_starts(time[event], periods).searchsorted(time, "right")
     log_odds = calibration.log_odds(predictor(sample.matrix))
-    shift = latest_level(log_odds, event, sample.weights() * sample.rows_represented(), period)
+    shift = latest_shift(log_odds, event, sample.weights() * sample.rows_represented(), period)
     if abs(shift) < _MIN_SHIFT:
         return calibration, held_out, []
     shifted = calibration.shifted(shift)

@@ -17,7 +17,7 @@ _MIN_PERIODS = 4
 _MIN_DEVIANCE = 4.0  # that the walk must save; chance exceeds it about once in a hundred
 
 
-def latest_level(log_odds: Floats, event: Bools, weight: Floats, period: Ints) -> float:
+def latest_shift(log_odds: Floats, event: Bools, weight: Floats, period: Ints) -> float:
     """Return the shift that suits the end of the last period, or 0 if the level is steady."""
     periods = (period == each for each in np.unique(period))
     measured = [
