@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 Kind = Literal["number", "category", "date", "time", "text"]
-STRING_KINDS = ("category", "text")  # whose cells are not parsed
+STRING_KINDS = ("category", "text")  # the kinds whose cells are not parsed
 LAST_SHORT_YEAR = 2068  # as in POSIX: 68 is 2068, and 69 is 1969
 ValueLabels = tuple[tuple[int, str], ...]  # the hash of each label, and its code
 Epoch = Literal["serial", "s", "ms", "us", "ns"]
@@ -14,12 +14,12 @@ Epoch = Literal["serial", "s", "ms", "us", "ns"]
 class Count(NamedTuple):
     """What a date counts, where it is a number of days or of seconds from an origin."""
 
-    least: float  # a smaller count is one of another unit, unless it is a Unix time's whole day
+    least: float  # a smaller count is in another unit, unless it is a whole day in Unix time
     usual: tuple[float, float]  # a column's median lies between these
     limit: float  # every count is smaller than this
-    ticks: float  # in one unit. A date is rounded to a tick.
-    tick: float = 1.0  # in microseconds
-    origin: float = 0.0  # the count of 1970
+    ticks: float  # the ticks in one unit. A date is rounded to a tick.
+    tick: float = 1.0  # the length of a tick, in microseconds
+    origin: float = 0.0  # the count on 1 January 1970
 
     @property
     def per_day(self) -> int:
@@ -53,12 +53,14 @@ class Column(Struct, frozen=True):
     # The zones that a date's times may be in; the first is its local clock. Empty where they have
     # no zone. None where that is not known: a time with a zone is then converted to UTC.
     zones: tuple[str, ...] | None = None
-    unit: Literal["d", "mo"] | None = None  # of a date that is a number, as 20240401 or 202404 is
-    units: tuple[str, ...] = ()  # that its numbers were written with, such as "kg" or "$"
-    last_year: int = LAST_SHORT_YEAR  # the latest that a year of two digits stands for
-    boolean: bool = False  # whether yes is true: its numbers are booleans, or its levels answers
-    epoch: Epoch | None = None  # of a date that is a count, as a Unix time is
-    labels: ValueLabels = ()  # that its codes had in a Stata or SPSS file
+    # Set for a date that is a number, such as 20240401 or 202404.
+    unit: Literal["d", "mo"] | None = None
+    units: tuple[str, ...] = ()  # the units that its numbers were written with, such as "kg" or "$"
+    last_year: int = LAST_SHORT_YEAR  # the latest year that a two-digit year stands for
+    # Whether yes means true: the numbers are booleans, or the levels are answers.
+    boolean: bool = False
+    epoch: Epoch | None = None  # set for a date that is a count, such as a Unix time
+    labels: ValueLabels = ()  # the value labels of its codes in a Stata or SPSS file
 
 
 class Roles(Struct, frozen=True):
@@ -68,5 +70,5 @@ class Roles(Struct, frozen=True):
     weight: Column | None = None
     group: Column | None = None
     time: Column | None = None
-    entity: Column | None = None  # the one whose rows are least independent, for the intervals
+    entity: Column | None = None  # the entity whose rows are least independent, for the intervals
     label_delay: str | float | None = None  # a `Duration`'s value

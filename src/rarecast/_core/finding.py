@@ -15,7 +15,7 @@ class Finding(Struct, frozen=True):
     code: str
     level: Literal["info", "warning", "refusal"]  # a refusal never reaches a report
     message: str
-    model: str | None = None  # the one that it is about, in a report on several
+    model: str | None = None  # the model that the finding is about, in a report on several
 
     def __str__(self) -> str:
         return f"{self.message} [{self.code}]"
@@ -24,7 +24,7 @@ class Finding(Struct, frozen=True):
 def about_model(
     name: str, models: Collection[object], findings: Iterable[Finding]
 ) -> list[Finding]:
-    """Mark findings as being about one of several models. Those of a lone model need no mark."""
+    """Mark findings as being about one of several models. With one model, leave them unmarked."""
     if len(models) == 1:
         return list(findings)
     return [Finding(f.code, f.level, f'Model "{name}": {f.message}', name) for f in findings]
@@ -36,7 +36,10 @@ def relevant_to(name: str, findings: Iterable[Finding]) -> list[Finding]:
 
 
 def warn_of(findings: Iterable[Finding], depth: int = 1) -> None:
-    """Raise those that are warnings, at the user's line: ``depth`` calls above the caller."""
+    """Emit a DataWarning for each finding whose severity is "warning".
+
+    The warning points at the user's line, which is ``depth`` calls above the caller.
+    """
     for finding in findings:
         if finding.level == "warning":
             warnings.warn(str(finding), DataWarning, stacklevel=depth + 2)

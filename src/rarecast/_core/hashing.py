@@ -98,7 +98,7 @@ def _fnv1a_in_numpy(content: NDArray[np.uint8], lengths: Ints) -> Hashes:
 
 
 def hash_runs(units: NDArray[np.unsignedinteger[Any]], starts: Ints, lengths: Ints) -> Hashes:
-    """Return the FNV-1a hash of each run of units, in NumPy: one position of them all at a time."""
+    """Return the FNV-1a hash of each run of units, advancing all runs one position at a time."""
     hashes, runs = np.full(len(starts), FNV_OFFSET), np.arange(len(starts))
     for position in range(lengths.max(initial=0)):
         runs = runs[lengths[runs] > position]

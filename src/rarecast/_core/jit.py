@@ -39,7 +39,7 @@ def fallback_of(compiled: F) -> Callable[[F], F]:
 def fallbacks(is_short: Callable[[], bool]) -> Iterator[None]:
     """Run the fallbacks, on every thread, if this is the process's first job and it is short.
 
-    A process that comes back for more will repay the compiling.
+    Compiling pays off in a process that runs a second job.
     """
     global _may_fall_back, _falls_back
     is_first, _may_fall_back = _may_fall_back, False
@@ -78,12 +78,12 @@ class _Kernel:
         from rarecast._core.jit_cache import cached_dispatcher
 
         _may_fall_back = False
-        # Threads that race must share one, or each would compile its own.
+        # Threads that race must share one dispatcher, or each would compile the kernel.
         return vars(self).setdefault("dispatcher", cached_dispatcher(self.function, self._source))
 
     @property
     def _numba_type_(self) -> object:
-        """What Numba takes this for, where another kernel calls it."""
+        """The type that Numba gives this kernel when another kernel calls it."""
         return self.dispatcher._numba_type_
 
 

@@ -19,7 +19,7 @@ def cached_dispatcher(function: Callable[..., object], source: bytes | None) -> 
     dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy")
     if source:
         with suppress(RuntimeError, OSError):
-            dispatcher._cache = _KernelCache(function, source)  # in place of Numba's own
+            dispatcher._cache = _KernelCache(function, source)  # in place of Numba's cache
     return dispatcher
 
 

@@ -19,7 +19,7 @@ StrPath = str | os.PathLike[str]
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d+)")
 _MAX_SYMLINKS = 40
 
-_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGHUP")]
 _temporary: dict[Path, int] = {}  # each file's creator, since a child process may inherit this dict
 
 
@@ -42,7 +42,7 @@ def _why_unwritable(path: StrPath, inputs: Iterable[StrPath]) -> str | None:
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
         return "it is a folder. Give the path of a file"
     sources = (Path(source).expanduser() for source in inputs)
-    if target.is_file() and any(each.exists() and target.samefile(each) for each in sources):
+    if target.is_file() and any(source.exists() and target.samefile(source) for source in sources):
         return "it would overwrite an input. Choose another name"
     if (descriptor := own_descriptor(target)) is not None:
         os.write(descriptor, b"")  # fails unless it is open for writing
@@ -70,17 +70,17 @@ def _descriptor(path: Path) -> re.Match[str] | None:
     """
     for _ in range(_MAX_SYMLINKS):
         path = path.parent.resolve() / path.name
-        if (found := _DESCRIPTOR.fullmatch(path.as_posix())) or not path.is_symlink():
-            return found
+        if (match := _DESCRIPTOR.fullmatch(path.as_posix())) or not path.is_symlink():
+            return match
         path = path.parent / path.readlink()
     return None
 
 
 def own_descriptor(path: StrPath) -> int | None:
     """Return the descriptor of this process that a path such as /dev/stdout names, if any."""
-    found = _descriptor(Path(path).expanduser())
-    is_own = found and found["process"] in (None, Path("/proc/self").resolve().name)
-    return int(found["number"]) if found and is_own else None
+    match = _descriptor(Path(path).expanduser())
+    is_own = match and match["process"] in (None, Path("/proc/self").resolve().name)
+    return int(match["number"]) if match and is_own else None
 
 
 def _open_stream(path: Path) -> BinaryIO:
@@ -149,23 +149,25 @@ def clean_termination() -> Iterator[None]:
     received: list[int] = []
 
     def stop(number: int, _: object) -> None:
-        if received:  # a terminal and a shell may each send one, and the first is being handled
+        if received:  # a terminal and a shell may each send a signal; the first is being handled
             return
         received.append(number)
         _remove_all()  # at once, in case SIGKILL follows before the block has unwound
         raise Terminated
 
     is_main = threading.current_thread() is threading.main_thread()
-    handled = [each for each in _SIGNALS if is_main and signal.getsignal(each) is signal.SIG_DFL]
+    handled = [
+        signum for signum in _SIGNALS if is_main and signal.getsignal(signum) is signal.SIG_DFL
+    ]
     try:
-        for each in handled:
-            signal.signal(each, stop)
+        for signum in handled:
+            signal.signal(signum, stop)
         yield
     finally:
         if received:
             _remove_all()
-        for each in handled:
-            signal.signal(each, signal.SIG_DFL)
+        for signum in handled:
+            signal.signal(signum, signal.SIG_DFL)
         if received:
             signal.raise_signal(received[0])
             raise SystemExit(128 + received[0])  # a container's PID 1 ignores the signal

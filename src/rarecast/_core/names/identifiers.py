@@ -1,4 +1,4 @@
-"""When two names are the same: one rule for categories, entities, groups, segments and queues.
+"""When two names are the same: one rule for categories, entities, groups, segments and periods.
 
 The rule is `text_key`: padding, Unicode form, runs of spaces, the form of a whole number and letter
 case do not tell names apart. A `Column` records the exceptions that its table showed.
@@ -84,8 +84,8 @@ def identifiers(names: pl.Series, column: Column) -> pl.Series:
         is_unusual |= names.is_in(list(column.exact))
     if is_unusual.any():
         unusual = names.filter(is_unusual)
-        found = {name: _identifier(name, column) for name in unusual.unique()}
-        keys = keys.scatter(is_unusual.arg_true(), unusual.replace_strict(found))
+        key_by_name = {name: _identifier(name, column) for name in unusual.unique()}
+        keys = keys.scatter(is_unusual.arg_true(), unusual.replace_strict(key_by_name))
     return keys
 
 

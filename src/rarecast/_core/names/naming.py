@@ -18,7 +18,7 @@ from rarecast._core.names.identifiers import ZERO_PADDED, identifiers
 _SCRAMBLED = re.compile(r"^(?:[^ @]*[^a-z @])?[a-z]{1,2}[0-9]*[A-Z][a-z]?(?:[^a-z @][^ @]*)?$")
 _SMALL_SUFFIX = re.compile(r"[A-Z][0-9]+[a-z]{1,2}(?:$|[^a-z])")  # B12a, which people write too
 _MIN_CODES, _MIN_SHARE_OF_CODES = 5, 0.1
-_MAX_TWINS = 1000  # that are examined
+_MAX_TWINS = 1000  # the most sets of twins that are examined
 
 Twins = list[str]  # spellings that would be one name
 
@@ -41,14 +41,15 @@ class Naming:
 
 
 def zeros_matter(names: pl.Series) -> tuple[bool, Twins]:
-    """Say whether leading zeros tell some distinct names apart, or else give twins in doubt."""
+    """Say whether leading zeros tell distinct names apart; if not, give any doubtful twins."""
     digits = names.filter(names.str.contains("^[0-9]+$"))
     is_padded = digits.str.contains(ZERO_PADDED.pattern)
     if not is_padded.any() or not (twins := _twins(digits, digits.str.strip_chars_start("0"))):
         return False, []
     widths = digits.filter(is_padded).str.len_bytes().unique()
     short = digits.filter(~is_padded & (digits.str.len_bytes() < widths[0]))
-    # Codes of one width, and most of the shorter ones repeat them: some rows may have lost zeros.
+    # The padded codes have one width, and most shorter codes repeat them, so some rows may have
+    # lost their zeros.
     if len(widths) == 1 and 2 * len(twins) >= min(len(short), _MAX_TWINS):
         return False, twins[0]
     return True, []
@@ -62,7 +63,9 @@ def _case_matters(names: pl.Series) -> tuple[bool, Twins]:
     folded = names.str.to_lowercase()
     codes, twins = folded.filter(is_scrambled).unique(), _twins(names, folded)
     has_codes = len(codes) >= max(_MIN_CODES, _MIN_SHARE_OF_CODES * folded.n_unique())
-    telling = [each for each in twins if any(map(_are_two_codes, permutations(each[:8], 2)))]
+    telling = [
+        spellings for spellings in twins if any(map(_are_two_codes, permutations(spellings[:8], 2)))
+    ]
     if telling and has_codes:
         return (
             (True, []) if len(telling) >= _MIN_SHARE_OF_CODES * len(twins) else (False, telling[0])
@@ -70,11 +73,11 @@ def _case_matters(names: pl.Series) -> tuple[bool, Twins]:
     if has_codes and codes.str.replace_all("[0-9]", "").n_unique() >= _MIN_CODES:
         # The letters are drawn at random, so later rows may well have twins.
         return (False, twins[0]) if twins else (True, [])
-    return False, next((each for each in telling if re.search("[0-9]", each[0])), [])
+    return False, next((spellings for spellings in telling if re.search("[0-9]", spellings[0])), [])
 
 
 def _are_two_codes(pair: tuple[str, ...]) -> bool:
-    """Say whether the first is a code, and the second more than that code in one case."""
+    """Say whether the first name is a code, and the second is not just that code in one case."""
     code, other = pair
     if not _SCRAMBLED.search(code) and not _SMALL_SUFFIX.search(code):
         return False
@@ -84,7 +87,7 @@ def _are_two_codes(pair: tuple[str, ...]) -> bool:
 
 
 def _twins(names: pl.Series, keys: pl.Series) -> list[Twins]:
-    """Return the names that share a key, for the first such keys."""
+    """Return the names that share a key, for the first `_MAX_TWINS` shared keys."""
     shared = pl.DataFrame({"name": names, "key": keys}).filter(keys.is_duplicated())
     by_key = shared.sort("key", "name").group_by("key", maintain_order=True).agg("name")
     return by_key["name"].head(_MAX_TWINS).to_list()

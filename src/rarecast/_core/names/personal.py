@@ -20,12 +20,13 @@ _MEASURE = re.compile(r"(19|20)\d\d[./-][01]\d[./-].*|\d\d[./-]\d\d[./-](19|20)\
 _SPELT_TIME = re.compile(r"(19|20)?\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d+")
 _UNIX_SECONDS = (6.3e8, 2.2e9)  # from 1990 to 2039
 _NEARLY_ALL, _ROUND = 0.9, 0.3  # shares of the distinct values
-_MIN_NUMBERS, _MAX_NUMBERS = 20, 2000  # distinct ones: enough to judge, and the most that are read
+# Distinct numbers: the fewest to judge by, and the most that are read.
+_MIN_NUMBERS, _MAX_NUMBERS = 20, 2000
 _PREFIXES = 10
 
 
 def personal_levels(levels: Sequence[str]) -> Bools:
-    """Mark the e-mail addresses and IBANs; and every level, if most are those or phones or cards.
+    """Mark e-mail addresses and IBANs; or every level, if most are those, phones or cards.
 
     >>> personal_levels(["", "web", "shop", "ann@example.org"]).tolist()
     [False, False, False, True]
@@ -41,14 +42,14 @@ def personal_levels(levels: Sequence[str]) -> Bools:
 def are_personal_numbers(values: Floats) -> bool:
     """Say whether whole numbers look like phones or cards: long, and recurring or of few prefixes.
 
-    Amounts are round or differ in length, and those of one length have no prefix and do not recur.
+    Amounts are round or differ in length. Amounts of one length share no prefix and do not recur.
     """
     distinct = np.unique(values[values > 0])
     is_long = (distinct >= 1e9) & (distinct < 1e19)
     if is_long.sum() < max(_MIN_NUMBERS, _NEARLY_ALL * len(distinct)):
         return False
-    some = distinct[is_long][:: 1 + len(distinct) // _MAX_NUMBERS]
-    runs = [f"{number:.0f}" for number in some]
+    sampled = distinct[is_long][:: 1 + len(distinct) // _MAX_NUMBERS]
+    runs = [f"{number:.0f}" for number in sampled]
     if _are_impersonal(runs):
         return False
     enough = _NEARLY_ALL * len(runs)

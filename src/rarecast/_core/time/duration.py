@@ -66,7 +66,7 @@ class Duration:
         return sum(int(count) * _UNITS[unit] for count, unit in _TERM.findall(self.value))
 
     def on(self, argument: str, time: Column) -> "Duration":
-        """Return the duration that is meant for a time column, or refuse one that does not suit it.
+        """Return the duration as meant for a time column; refuse a duration that does not suit it.
 
         On dates that are written as numbers, a whole number counts their days or months.
 
@@ -189,7 +189,7 @@ def length_in_words(length: float, time: Column) -> str:
     """
     unit, size, suffix = "unit", 1.0, f" of {time.name}"
     if time.kind == "date":
-        fitting = (each for each in _WORDS.items() if length >= each[1] or not length)
+        fitting = ((word, span) for word, span in _WORDS.items() if length >= span or not length)
         (unit, size), suffix = next(fitting, ("second", SECOND)), ""
     count = f"{float(f'{length / size:.3g}'):,.10g}"
     return f"{count} {unit}{'' if count == '1' else 's'}{suffix}"

@@ -9,12 +9,14 @@ from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
 
 _QUANTILES, _WIDEST_GAPS = 1000, 50  # what a sketch keeps
-_FEW_SHARE, _FEW_ROWS = 0.01, 5  # the most rows at one end that can be stray: the larger of these,
-_MAX_SHARE = 0.1  # up to this share, which is also the most that one placeholder can have
-# A stray time lies beyond a gap that is longer than each of these.
+# The most rows at one end that can be stray: the larger of this share and this count.
+_FEW_SHARE, _FEW_ROWS = 0.01, 5
+_MAX_SHARE = 0.1  # caps the stray rows at one end, and the rows that one placeholder can have
+# A stray time lies beyond a gap that is longer than so many lengths of the tail, so many times the
+# widest inner gap and, for dates, a week.
 _TAIL_LENGTHS, _INNER_GAPS, _MIN_GAP_OF_DATES = 5, 5, 7 * DAY
-_TAIL_ROWS = 25  # a tail is the few rows before the gap, and at least these
-_PLACEHOLDER_GAPS = 4  # times as long again, where more than a few rows lie beyond it
+_TAIL_ROWS = 25  # a tail is the few rows before the gap, and at least this many
+_PLACEHOLDER_GAPS = 4  # multiplies the least gap, where more than a few rows lie beyond the gap
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class TimeSketch:
     """Some of a column's times, in order: its quantiles, and both ends of its widest gaps."""
 
     times: Floats
-    ranks: Ints  # the number of rows up to and including each
+    ranks: Ints  # the number of rows up to and including each time
 
     @classmethod
     def of(cls, times: Floats) -> "TimeSketch":

@@ -136,8 +136,10 @@ def zones_that_fit(rows: Mapping[tuple[int, float], int]) -> Zones:
     misfits = {}
     for name in (*fixed, *_CHANGING_ZONES):
         zone = _zone_info(name)
-        own = np.array([_offset_at(instant / 1e6, zone) for instant in distinct.tolist()])
-        misfits[name] = counts[(own[index.reshape(edges.shape)] != offsets).all(axis=0)].sum()
+        zone_offsets = np.array([_offset_at(instant / 1e6, zone) for instant in distinct.tolist()])
+        misfits[name] = counts[
+            (zone_offsets[index.reshape(edges.shape)] != offsets).all(axis=0)
+        ].sum()
     fewest = min(misfits.values())
     best = tuple(name for name, count in misfits.items() if count == fewest)
     if fewest > _MAX_MISFITS * counts.sum() or best[0] == "UTC":
