@@ -25,14 +25,14 @@ def p_value_of_trend(values: Floats, period: Ints, event: Bools, group: Ints | N
 def p_value_of_difference(side: Bools, event: Bools, group: Ints | None) -> float:
     """Test that the marked rows have the event rate of the others (Fisher's exact test).
 
-    With groups, it is no less than that of a score test with a cluster-robust variance.
+    With groups, the p-value is at least that of a score test with a cluster-robust variance.
     """
     from scipy.stats import hypergeom, norm
 
-    found, margins = (side & event).sum(), (len(event), event.sum(), side.sum())
-    # The upper tail as the other side's lower one, so that both are summed alike.
+    observed, margins = (side & event).sum(), (len(event), event.sum(), side.sum())
+    # The upper tail is computed as the other side's lower tail, so that both are summed alike.
     others = (len(event), event.sum(), (~side).sum())
-    tails = hypergeom.cdf(found, *margins), hypergeom.cdf(event.sum() - found, *others)
+    tails = hypergeom.cdf(observed, *margins), hypergeom.cdf(event.sum() - observed, *others)
     exact = min(1.0, 2 * float(min(tails)))
     if group is None or exact == 1:
         return exact

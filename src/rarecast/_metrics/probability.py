@@ -13,7 +13,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import Quantiles, Statistic, Undefined, mean
 
 _MIN_PROBABILITY = float(np.finfo(np.float64).eps)
-_CERTAIN_LOG_ODDS = 750.0  # beyond those of any probability that is not 0 or 1
+_CERTAIN_LOG_ODDS = 750.0  # beyond the log-odds of any probability that is not 0 or 1
 _SEPARATED = "the probabilities separate the classes completely"
 DECILES = np.arange(1, 10) / 10
 

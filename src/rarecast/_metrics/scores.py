@@ -14,8 +14,8 @@ class Scored(Struct, frozen=True, eq=False):
     """Labelled scores. An entry is one row, or several pooled rows with the same score and label.
 
     Pooled entries can be merged across the parts of a table, and keep the sums that every estimate
-    and variance needs. Where ``weight`` or ``count`` is None, it is 1 for each row or entry. Where
-    the groups or costs are None, there are none.
+    and variance needs. Where ``weight`` or ``count`` is None, it is 1 for each row or entry. A
+    group or cost field is None where the rows have no groups or costs.
     """
 
     score: Floats
