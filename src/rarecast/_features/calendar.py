@@ -15,7 +15,7 @@ from rarecast._metrics.association import p_value_of_periods, p_value_of_trend
 _MAX_DATES_COMPARED = 4
 _PERIODS, _SIGNIFICANCE = 20, 0.01
 _MIN_DAYS: dict[Operation, int] = {"hour": 0, "weekday": 7, "day": 62, "day_of_year": 366}
-# Where new rows are known to be later, a cycle must have repeated: or else it stands for the date.
+# Where new rows are known to be later, a cycle must have repeated, or it would stand for the date.
 _MIN_DAYS_TO_REPEAT: dict[Operation, int] = {
     "hour": 0,
     "weekday": 21,
@@ -34,7 +34,7 @@ def features_relative_to(time: int, schema: Schema, matrix: Floats) -> list[Deri
     span = _days_spanned(time, schema, matrix)
     features = [Derived("difference", (time, other)) for other in dates if other != time]
     cycles = [part for part, days in _MIN_DAYS_TO_REPEAT.items() if span >= days]
-    features += [each for index in dates for each in _cycles(cycles, index, schema, matrix)]
+    features += [cycle for index in dates for cycle in _cycles(cycles, index, schema, matrix)]
     return _varying(features, matrix)
 
 
@@ -56,7 +56,7 @@ def _days_spanned(index: int, schema: Schema, matrix: Floats) -> float:
 
 
 def _cycles(parts: list[Operation], index: int, schema: Schema, matrix: Floats) -> list[Derived]:
-    """Return those of a date's cycles that its values are close enough together to follow."""
+    """Return the cycles in ``parts`` that a date's values are close enough together to follow."""
     days = matrix[:, index]
     gaps = np.diff(np.unique(np.floor(days[np.isfinite(days)])))
     step, clock = np.median(gaps) if len(gaps) else 0, clock_of(schema.columns[index].zones)

@@ -12,13 +12,13 @@ _MAX_COMBINATIONS = 150
 _MAX_CELLS = 3e7  # combinations times rows
 _DRAWS_PER_COMBINATION = 3  # as some draws repeat
 _SHARE_OF_SUMS = 0.75
-_BASE_USE = 0.2  # of the mean, so that a number that the pilot did not use can be drawn
+_BASE_USE = 0.2  # a share of the mean use, so that a number that the pilot did not use can be drawn
 
 
 def random_combinations(
     matrix: Floats, uses: Mapping[int, float], rows: int, seed: int
 ) -> tuple[Derived, ...]:
-    """Draw as many distinct combinations as so many rows can afford.
+    """Draw as many distinct combinations as the budget of cells allows for ``rows`` rows.
 
     ``uses`` says how often the pilot split on each number, and the more often, the likelier it is
     to be an operand. A sum's terms are scaled to equal spread in the matrix.
@@ -29,9 +29,9 @@ def random_combinations(
         return ()
     numbers, chance = np.array(list(spreads)), np.array([uses[j] for j in spreads], np.float64)
     chance += _BASE_USE * chance.mean() or 1
-    found: dict[object, Derived] = {}
+    drawn: dict[object, Derived] = {}
     for attempt in range(_DRAWS_PER_COMBINATION * count):
-        if len(found) == count:
+        if len(drawn) == count:
             break
         uniform = draw(seed, f"combination {attempt}", np.arange(len(numbers) + 4))
         # The smallest keys are a weighted sample without replacement (Efraimidis and Spirakis).
@@ -43,12 +43,12 @@ def random_combinations(
         if operation == "sum":  # two digits are enough, and keep the name short
             table = signs * [float(f"{spreads[operands[0]] / spreads[j]:.2g}") for j in operands]
         if np.isfinite(table).all():
-            found.setdefault((operation, operands, *signs), Derived(operation, operands, table))
-    return tuple(found.values())
+            drawn.setdefault((operation, operands, *signs), Derived(operation, operands, table))
+    return tuple(drawn.values())
 
 
 def _spread(values: Floats) -> float:
-    """Return the range of the central 80% of the values, or of them all if that is 0."""
+    """Return the range of the central 80% of the values, or of all the values if that is 0."""
     finite = values[np.isfinite(values)]
     if not len(finite):
         return 0.0

@@ -72,8 +72,8 @@ def _event_rates(rows: EncodingRows, crosses: Sequence[Cross]) -> Floats:
     for index, cross in enumerate(crosses):
         keys, codes = np.unique(cross_keys(rows.matrix, cross), return_inverse=True)
         observed, expected = (
-            sums_outside_folds(codes, len(keys), rows.folds, each)[rows.folds, codes]
-            for each in (of_events, if_alike)
+            sums_outside_folds(codes, len(keys), rows.folds, weight)[rows.folds, codes]
+            for weight in (of_events, if_alike)
         )
         rates[index] = np.log((observed + _PRIOR_EVENTS) / (expected + _PRIOR_EVENTS))
     return rates

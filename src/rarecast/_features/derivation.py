@@ -66,7 +66,9 @@ class Feature:
         """Describe a function of other features, given its direction in each of them."""
         sources, direction = {}, {}
         for source in sorted({source for operand in operands for source in operand.sources}):
-            sources[source] = sum(each.sources.get(source, 0) for each in operands) / len(operands)
+            sources[source] = sum(operand.sources.get(source, 0) for operand in operands) / len(
+                operands
+            )
             directions = {
                 sign * operand.direction[source]
                 for operand, sign in zip(operands, signs, strict=True)
@@ -124,8 +126,8 @@ def describe_features(schema: Schema, derived: Sequence[Derived]) -> list[Featur
         Feature(column.name, {index: 1.0}, {index: int(column.kind != "category")})
         for index, column in enumerate(schema.columns)
     ]
-    for each in derived:
-        features.append(each.describe(features))
+    for feature in derived:
+        features.append(feature.describe(features))
     return features
 
 
@@ -255,16 +257,16 @@ def _derive_in_numpy(columns: Floats, steps: Ints, tables: Floats) -> None:
     first = len(columns) - len(steps)
     for index, (operation, *operands, start, end) in enumerate(steps.tolist(), first):
         with np.errstate(all="ignore"):
-            own = columns[[each for each in operands if each >= 0]]
-            values = _apply_in_numpy(operation, own, tables[start:end])
+            operand_columns = columns[[operand for operand in operands if operand >= 0]]
+            values = _apply_in_numpy(operation, operand_columns, tables[start:end])
         columns[index] = np.where(np.isfinite(values), values, np.nan)
 
 
 def _apply_in_numpy(operation: int, operands: Floats, table: Floats) -> Any:
     x, y = operands[0], operands[-1]
     if operation <= _DEVIATION:
-        found = table[np.where((x >= 0) & (x < len(table)), x, -1).astype(np.int64)]
-        return found if operation == _LOOKUP else y - found
+        looked_up = table[np.where((x >= 0) & (x < len(table)), x, -1).astype(np.int64)]
+        return looked_up if operation == _LOOKUP else y - looked_up
     if operation == _CROSS:
         keys = cross_keys(operands.T, range(len(operands)))
         place = (table.searchsorted(keys, "right") - 1).clip(0)

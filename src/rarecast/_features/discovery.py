@@ -28,7 +28,7 @@ _MAX_RATIO_OPERANDS = 5
 _SHORTLIST = 40
 _MAX_KEPT = 8
 _FALSE_DISCOVERY = 1e-3
-_MIN_GAIN = 0.01  # of the pilot's own deviance
+_MIN_GAIN = 0.01  # a share of the pilot's deviance
 
 
 @dataclass
@@ -53,7 +53,7 @@ class PilotResiduals:
         return float((residual**2 / (variance + 1)).sum())
 
     def after(self, bins: Ints) -> "PilotResiduals":
-        """Return the residuals that remain once those intercepts are added."""
+        """Return the residuals that remain once an intercept is added to each bin."""
         residual, variance = _totals(bins, self._residual, *self._variances)
         step = residual / (variance + 1)
         return PilotResiduals(self.log_odds + step[bins], self.event, self.weight)
@@ -96,7 +96,7 @@ def find_group_residuals(
     categories = [j for j, count in enumerate(levels) if count >= _MIN_LEVELS]
     candidates = [Encoding("group_residual", c, levels[c], j) for j in numbers for c in categories]
     affordable = int(_MAX_CELLS / _GROUP_RESIDUAL_COST / len(rows.event))
-    return _select(candidates[:affordable], lambda each: each.fit(rows)[1], residuals)[0]
+    return _select(candidates[:affordable], lambda encoding: encoding.fit(rows)[1], residuals)[0]
 
 
 def _select(
@@ -106,14 +106,17 @@ def _select(
 
     critical_value = chdtri(_BINS, _FALSE_DISCOVERY / max(len(candidates), 1))
     min_gain = max(critical_value, _MIN_GAIN * residuals.deviance)
-    gains = {each: residuals.explained_by(_bins(values(each))) for each in candidates}
+    gains = {
+        candidate: residuals.explained_by(_bins(values(candidate))) for candidate in candidates
+    }
     passed = sorted(
-        (each for each in gains if gains[each] >= min_gain), key=lambda each: -gains[each]
+        (candidate for candidate in gains if gains[candidate] >= min_gain),
+        key=lambda candidate: -gains[candidate],
     )
-    shortlist = {each: _bins(values(each)) for each in passed[:_SHORTLIST]}
+    shortlist = {candidate: _bins(values(candidate)) for candidate in passed[:_SHORTLIST]}
     kept: list[T] = []
     while shortlist and len(kept) < _MAX_KEPT:
-        gains = {each: residuals.explained_by(bins) for each, bins in shortlist.items()}
+        gains = {candidate: residuals.explained_by(bins) for candidate, bins in shortlist.items()}
         best = max(gains, key=gains.__getitem__)
         if gains[best] < min_gain:
             break
@@ -149,10 +152,10 @@ def _totals(
     """Return each bin's total residual, and the larger of its two total variances."""
     totals = np.zeros((3, _BINS))
     for row in range(len(bins)):
-        own = np.uint64(bins[row])
-        totals[0, own] += residual[row]
-        totals[1, own] += expected[row]
-        totals[2, own] += observed[row]
-    for each in range(_BINS):
-        totals[1, each] = max(totals[1, each], totals[2, each])
+        bin_index = np.uint64(bins[row])
+        totals[0, bin_index] += residual[row]
+        totals[1, bin_index] += expected[row]
+        totals[2, bin_index] += observed[row]
+    for index in range(_BINS):
+        totals[1, index] = max(totals[1, index], totals[2, index])
     return totals[0], totals[1]

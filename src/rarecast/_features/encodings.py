@@ -48,7 +48,7 @@ class Encoding:
         indices = level_indices(rows.matrix[:, self.category], self.levels)
         # A table for each fold, fitted on the other folds; the last is fitted on all the rows.
         if self.number is not None:
-            outside = (rows.folds != each for each in range(rows.folds.max() + 2))
+            outside = (rows.folds != fold for fold in range(rows.folds.max() + 2))
             values = rows.matrix[:, self.number]
             medians = _Medians(indices, self.levels, values)
             tables = np.array([medians(rows.weight * (used & ~rows.event)) for used in outside])
@@ -57,10 +57,10 @@ class Encoding:
                 residuals = values - tables[rows.folds, indices]
             return feature, np.where(np.isfinite(residuals), residuals, np.nan)  # as in scoring
         sizes, events = (
-            sums_outside_folds(indices, self.levels + 1, rows.folds, each)
-            for each in (rows.weight, rows.weight * rows.event)
+            sums_outside_folds(indices, self.levels + 1, rows.folds, weight)
+            for weight in (rows.weight, rows.weight * rows.event)
         )
-        wanted = [np.append(each[rows.folds, indices], each[-1]) for each in (events, sizes)]
+        wanted = [np.append(sums[rows.folds, indices], sums[-1]) for sums in (events, sizes)]
         encoded = self._from_counts(wanted[0], wanted[1], events[-1], sizes[-1])
         values, table = np.split(encoded, [len(indices)])
         return Derived("lookup", (self.category,), table.copy()), values
@@ -68,16 +68,18 @@ class Encoding:
     def leave_one_out(self, rows: EncodingRows) -> Floats:
         """Return each row's count or target encoding without its own unit, as if the row were new.
 
-        Cross-fitted counts are a tenth lower than a new row's. These are not, but no model may be
-        fitted on them: the amount subtracted from a level's total reveals the label.
+        Cross-fitted counts are a tenth lower than a new row's. Leave-one-out counts are not, but no
+        model may be fitted on them: the amount subtracted from a level's total reveals the label.
         """
         indices = level_indices(rows.matrix[:, self.category], self.levels)
         cell = np.unique(rows.units * (self.levels + 1) + indices, return_inverse=True)[1]
         weights = rows.weight * rows.event, rows.weight
-        totals = np.array([np.bincount(indices, each, self.levels + 1) for each in weights], float)
+        totals = np.array(
+            [np.bincount(indices, weight, self.levels + 1) for weight in weights], float
+        )
         events, sizes = (
-            (total[indices] - np.bincount(cell, each)[cell]).clip(0)
-            for total, each in zip(totals, weights, strict=True)
+            (total[indices] - np.bincount(cell, weight)[cell]).clip(0)
+            for total, weight in zip(totals, weights, strict=True)
         )
         return self._from_counts(events, sizes, *totals)
 
@@ -93,10 +95,10 @@ def level_indices(codes: Floats, levels: int) -> Ints:
 
 
 def sums_outside_folds(indices: Ints, size: int, folds: Ints, values: Floats) -> Floats:
-    """Sum the values by index: a row for each fold, without it, and a last row with every fold."""
+    """Sum the values by index: one row per fold, which leaves the fold out, and a row of totals."""
     count = int(folds.max()) + 1
     within = np.bincount(folds * size + indices, values, count * size).reshape(count, size)
-    # Not the total less the fold's own sum, whose rounding would depend on the fold's labels.
+    # Do not subtract a fold's sum from the total: the rounding would depend on the fold's labels.
     sums, later = np.zeros((count + 1, size)), np.zeros(size)
     for fold in range(count):
         sums[fold + 1] = sums[fold] + within[fold]
@@ -113,7 +115,7 @@ def _log_relative_risks(
     from scipy.special import gammaln
 
     rate, a = level_events.sum() / level_sizes.sum(), _PRIOR_EVENTS[:, None]
-    # Most levels have the same few counts, so the likelihood is computed once for each.
+    # Most levels have the same few counts, so the likelihood is computed once per distinct pair.
     counts, repeats = np.unique(level_events + 1j * level_sizes, return_counts=True)
     observed, level_expected, expected = counts.real, counts.imag * rate, sizes * rate
     likelihood = (

@@ -16,32 +16,32 @@ from rarecast._core.time.zones import clock_of
 from rarecast._features.ranges import Range
 from rarecast._features.text.scorer import TextScorer
 
-MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # of one category, in all
-# The code of a pooled level. It scores as any NaN does, and its sign tells that training saw it.
+MAX_SPELLINGS, MAX_SPELLING_CHARACTERS = 50_000, 2_000_000  # limits on the total for one category
+# The code of a pooled level. It scores as any NaN does; its sign shows that training saw the level.
 _POOLED = float(np.copysign(np.nan, -1))
 
 
 class Input(Struct, frozen=True):
     """One column as training saw it. A category's code is its index in ``levels``.
 
-    Levels are ``name_key`` spellings, with "" for missing. An imported model may distinguish
-    levels that share a key: those keep their own spelling, and an exact match comes first.
+    Levels are ``name_key`` spellings, with "" for missing. An imported model may distinguish levels
+    that share a key: those levels keep their spelling, and an exact match comes first.
     """
 
     column: Column
     levels: tuple[str, ...] = ()
     had_missing: bool = False
-    scorer: TextScorer | None = None  # of a text
+    scorer: TextScorer | None = None  # set for a text column
     # For exports: training's texts, untrimmed, that differ from their levels in more than the case
     # of A to Z. None where they are not known.
     spellings: tuple[str, ...] | None = None
-    spellings_dropped: bool = False  # whether there were too many to keep
-    rare: int = 0  # how many levels, the last ones, few training rows share
+    spellings_dropped: bool = False  # whether there were too many spellings to keep
+    rare: int = 0  # how many levels are shared by few training rows; they come last
     pooled: tuple[str, ...] = ()  # the hashes of rare values that are scored as unknown ones
-    salt: str = ""  # of the hashes. With a salt, the rare levels are hashes too.
+    salt: str = ""  # the salt of the hashes. With a salt, the rare levels are hashes too.
     # The most training rows at any one midnight. None unless the dates all seemed to have a time.
     midnight_rows: int | None = None
-    range: Range | None = None  # of a number
+    range: Range | None = None  # set for a number
     # A number is rounded to this step before its row is hashed, so that a rounded copy of a
     # training row is recognised. With 0, it is not rounded.
     step: float = 0.0
@@ -65,16 +65,16 @@ class Schema(Struct, frozen=True):
     @property
     def columns(self) -> tuple[Column, ...]:
         """How to read each input."""
-        return tuple(each.column for each in self.inputs)
+        return tuple(input_.column for input_ in self.inputs)
 
     @property
     def may_be_empty(self) -> bool:
         """Whether a row with no value at all is scored: every input had gaps in training."""
-        return all(each.had_missing for each in self.inputs)
+        return all(input_.had_missing for input_ in self.inputs)
 
     def row_hashes(self, cells: Floats) -> Hashes:
         """Return a hash of each row of the first inputs, by which a training row is recognised."""
-        steps = np.array([each.step for each in self.inputs[: cells.shape[1]]])
+        steps = np.array([input_.step for input_ in self.inputs[: cells.shape[1]]])
         with np.errstate(over="ignore"):
             rounded = np.rint(cells / np.where(steps > 0, steps, 1))
         return hash_rows(np.where(steps > 0, rounded, cells))
@@ -84,15 +84,15 @@ class Encoder:
     """Turns typed columns into the matrix. Missing values and unseen categories become NaN."""
 
     def __init__(self, schema: Schema) -> None:
-        self._columns, self._scorers = schema.columns, [each.scorer for each in schema.inputs]
+        self._columns, self._scorers = schema.columns, [input_.scorer for input_ in schema.inputs]
         self._coders = {
-            index: _Coder(each)
-            for index, each in enumerate(schema.inputs)
-            if each.column.kind == "category"
+            index: _Coder(input_)
+            for index, input_ in enumerate(schema.inputs)
+            if input_.column.kind == "category"
         }
 
     def matrix(self, frame: pl.DataFrame, given: Mapping[int, Floats] = {}) -> Floats:
-        """Encode a frame that has the schema's columns, as rows by inputs, but for those given."""
+        """Encode a frame as rows by inputs. ``given`` holds inputs that are already encoded."""
         columns = np.empty((len(self._columns), frame.height))
         for index, column in enumerate(self._columns):
             # Drop the name, as Polars treats a name such as ^a.*$ as a pattern.
@@ -122,7 +122,7 @@ def is_unseen(codes: Floats | float) -> Bools:
 
 
 def time_of_day(days: Floats, column: Column) -> Floats:
-    """Return the whole seconds since the local midnight, of encoded dates."""
+    """Return the whole seconds since local midnight, for encoded dates."""
     seconds = np.rint(clock_of(column.zones).reading(days * DAY) / SECOND)
     return np.asarray(seconds % (DAY / SECOND))
 
@@ -170,8 +170,8 @@ class _Coder:
         return self._by_hash.get(hashed, np.nan)
 
     def codes(self, texts: pl.Series) -> Floats:
-        spellings, codes = self._cached  # the last code is that of missing
-        # A cast takes time for each cached spelling, so a far shorter batch starts from none.
+        spellings, codes = self._cached  # the last code is for a missing value
+        # A cast takes time for each cached spelling, so a far shorter batch ignores the cache.
         uses_cache = len(codes) <= 4 * len(texts) + 1000
         if not uses_cache:
             spellings, codes = pl.Enum([]), codes[-1:]

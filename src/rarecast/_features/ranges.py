@@ -25,7 +25,8 @@ _TYPE_LIMITS = (
 _OF_FLOATS = (1e20, 1e30, 9.969209968386869e36, 3.4028235e38)  # fills, and float32's largest
 _SIGNED = [sign * code for code in (*_NINES, *_OF_SURVEYS, *_OF_FLOATS) for sign in (1, -1)]
 _WRITTEN = np.array([0, -1, *_SIGNED, *_TYPE_LIMITS], np.float64)
-# A column of float32 holds the nearest number that it can. That may be a round and real amount.
+# A float32 column holds the number nearest to a code. If that number is round, it may be a real
+# amount, so it is not taken for a code.
 _SINGLE = _WRITTEN.astype(np.float32).astype(np.float64)
 CODES = frozenset([*_WRITTEN.tolist(), *_SINGLE[_SINGLE % 1000 != 0].tolist()])
 
@@ -41,17 +42,17 @@ _COMPACT = 3  # the whole range, over that between the first and last percentile
 _MIN_UNUSUAL, _MIN_DISTANT = 0.5, 0.1  # shares of the rows to score
 _PLAUSIBLE_DAYS = (-25_202.0, 47_482.0)  # from 1901 to 2100, counted from 1970
 _COUNTED_ROWS = 256
-_INFINITE = 1e300  # some programs write the largest double in its place
-_MIN_ZEROED_ROWS = 200  # fewer may be made up, to try one column with the others at zero
+_INFINITE = 1e300  # some programs write the largest double in place of infinity
+_MIN_ZEROED_ROWS = 200  # fewer rows may be made up, to try one column with the others at zero
 
 
 class Range(Struct, frozen=True):
     """Limits on one input's values. They are rounded outward, so none is a row's own value."""
 
-    usual: Bounds = (None, None)  # most rows of a table lie within these
-    near: Bounds = (None, None)  # nearly all do
-    readings: Bounds = (None, None)  # beyond these, one of the `CODES` is no reading
-    possible: Bounds = (None, None)  # beyond these, no value is
+    usual: Bounds = (None, None)  # most rows of a table lie within these limits
+    near: Bounds = (None, None)  # nearly all rows lie within these limits
+    readings: Bounds = (None, None)  # beyond these limits, one of the `CODES` is not a real reading
+    possible: Bounds = (None, None)  # beyond these limits, no value is a real reading
     has_zeros: bool = False  # if so, `usual` and `near` exempt zero, which no unit changes
 
     @property
@@ -66,7 +67,7 @@ class _Spread(NamedTuple):
 
     low: float
     high: float
-    least: float  # as `low`, but not zero where zeros are exempt
+    least: float  # the same as `low`, but not zero where zeros are exempt
     bulk: Floats  # the first and last percentile of the non-events
 
     @property
@@ -80,7 +81,7 @@ class _Spread(NamedTuple):
 
     @property
     def is_compact(self) -> bool:
-        """Whether there are no far outliers. A column that has had some will have more."""
+        """Whether there are no far outliers. A column that has had outliers will have more."""
         return bool(self.span <= _COMPACT * np.ptp(self.bulk))
 
     def near(self, least_factor: float) -> Floats:
@@ -104,15 +105,17 @@ def range_of(
     classes = [_thinned(counted[event[counted] == label]) for label in (True, False)]
     bulks = np.array([np.quantile(values[c], [_TAIL, 1 - _TAIL]) for c in classes if len(c)])
     spread = _Spread(known.min(), known.max(), values[counted].min(), bulks[-1])
-    some = _thinned(rows)
-    drifts = [_drift(values[some[np.argsort(order[some], kind="stable")]]) for order in orders]
+    sampled = _thinned(rows)
+    drifts = [
+        _drift(values[sampled[np.argsort(order[sampled], kind="stable")]]) for order in orders
+    ]
     if trends := [drift for drift in drifts if drift is not None]:
-        found = _moving_range(spread, trends)
+        limits = _moving_range(spread, trends)
     else:
-        found = _steady_range(spread, bulks, np.mean(known == spread.least))
-    if is_percent and found.possible[1] is None:
-        found = structs.replace(found, possible=_bounds([-np.inf, max(1, 10 * spread.high)]))
-    return structs.replace(found, has_zeros=has_zeros)
+        limits = _steady_range(spread, bulks, np.mean(known == spread.least))
+    if is_percent and limits.possible[1] is None:
+        limits = structs.replace(limits, possible=_bounds([-np.inf, max(1, 10 * spread.high)]))
+    return structs.replace(limits, has_zeros=has_zeros)
 
 
 def range_of_dates(days: Floats) -> Range:
@@ -126,7 +129,7 @@ def _steady_range(spread: _Spread, bulks: Floats, least_share: float) -> Range:
     low, high = spread.low, spread.high
     usual = np.array([bulks[:, 0].min(), bulks[:, 1].max()])
     usual += np.array([-1 / 3 if usual[0] > 0 else -1 / 2, 1 / 2]) * np.abs(usual)
-    if least_share >= _TAIL / 3:  # the rows of its least value may be scored alone
+    if least_share >= _TAIL / 3:  # the rows that hold the least value may be scored alone
         usual[0] = min(usual[0], spread.least)
     readings = np.array([low, high]) + (4 * spread.tails + spread.span / 5) * [-1, 1]
     if low >= 0:
@@ -185,16 +188,16 @@ class Ranges:
     """The ranges of all a model's inputs, as arrays that test a matrix at once."""
 
     def __init__(self, ranges: Sequence[Range | None]) -> None:
-        known = [each or Range() for each in ranges]
-        self._usual = _sides([each.usual for each in known])
-        self._near = _sides([each.near for each in known])
-        self._readings = _sides([each.readings for each in known])
-        self._possible = _sides([each.possible for each in known])
-        self._has_zeros = np.array([each.has_zeros for each in known])
-        self._lacks_zeros = ~self._has_zeros & [each is not None for each in ranges]
+        known = [limits or Range() for limits in ranges]
+        self._usual = _sides([limits.usual for limits in known])
+        self._near = _sides([limits.near for limits in known])
+        self._readings = _sides([limits.readings for limits in known])
+        self._possible = _sides([limits.possible for limits in known])
+        self._has_zeros = np.array([limits.has_zeros for limits in known])
+        self._lacks_zeros = ~self._has_zeros & [limits is not None for limits in ranges]
         self._low = np.maximum(self._readings[0], self._possible[0])
         self._high = np.minimum(self._readings[1], self._possible[1])
-        # For each input: the values that `no_readings` surely passes. One record is tested by them.
+        # For each input, the interval that `no_readings` surely passes: a quick test of one record.
         self.safe: list[tuple[float, float]] = [
             *zip(self._low.tolist(), self._high.tolist(), strict=True)
         ]
@@ -202,25 +205,28 @@ class Ranges:
     def no_readings(self, inputs: Floats) -> dict[int, Bools]:
         """Mark, for each input that has any, the cells that are new codes or are impossible."""
         is_suspect = (inputs < self._low) | (inputs > self._high)
-        found = {}
+        cells_by_input = {}
         for j in np.flatnonzero(is_suspect.any(axis=0)).tolist() if is_suspect.any() else ():
             values = inputs[:, j]
             is_code = _outside(values, self._readings[:, j]) & np.isin(values, list(CODES))
             if (cells := is_code | _outside(values, self._possible[:, j])).any():
-                found[j] = cells
-        return found
+                cells_by_input[j] = cells
+        return cells_by_input
 
     def shifted(self, inputs: Floats) -> dict[int, int]:
-        """Count the odd cells of each input in which most are unusual or zero, or many distant."""
-        some = inputs[:: 1 + len(inputs) // _COUNTED_ROWS]
-        is_filled = ~np.isnan(some)
-        is_zero = some == 0
+        """Count the odd cells of each shifted input.
+
+        An input has shifted if most of its cells are unusual or zero, or many are distant.
+        """
+        sampled = inputs[:: 1 + len(inputs) // _COUNTED_ROWS]
+        is_filled = ~np.isnan(sampled)
+        is_zero = sampled == 0
         is_counted = is_filled & ~(self._has_zeros & is_zero)
-        unusual = (_outside(some, self._usual) & is_counted).sum(axis=0)
+        unusual = (_outside(sampled, self._usual) & is_counted).sum(axis=0)
         are_unusual = unusual > _MIN_UNUSUAL * is_counted.sum(axis=0)
-        distant = (_outside(some, self._near) & is_counted).sum(axis=0)
+        distant = (_outside(sampled, self._near) & is_counted).sum(axis=0)
         are_distant = distant > _MIN_DISTANT * is_filled.sum(axis=0)
-        are_zeroed = self._lacks_zeros & (is_zero.sum(axis=0) > _MIN_UNUSUAL * len(some))
+        are_zeroed = self._lacks_zeros & (is_zero.sum(axis=0) > _MIN_UNUSUAL * len(sampled))
         are_zeroed &= len(inputs) >= _MIN_ZEROED_ROWS
         counts = {j: int((inputs[:, j] == 0).sum()) for j in np.flatnonzero(are_zeroed).tolist()}
         for j in np.flatnonzero(are_distant | are_unusual).tolist():
@@ -238,5 +244,5 @@ class Ranges:
 
 
 def _outside(values: Floats, limits: Floats) -> Bools:
-    """Mark the values beyond two limits. An infinite one is an extreme in any unit."""
+    """Mark the values beyond two limits. Infinity is extreme in any unit, so it is not marked."""
     return np.asarray(((values < limits[0]) | (values > limits[1])) & (np.abs(values) < _INFINITE))

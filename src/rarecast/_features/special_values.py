@@ -9,9 +9,9 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._features.ranges import CODES
 
 _MIN_ROWS = 5
-_MAX_CODES, _MIN_OTHERS = 4, 3  # at one end; and the values that they are codes beside
+_MAX_CODES, _MIN_OTHERS = 4, 3  # the most codes at one end; the fewest other values
 _GAP = 2.0  # times the span of the other values
-_GAP_BESIDE_FLAG = 4.0  # and where those are only two
+_GAP_BESIDE_FLAG = 4.0  # the same multiple, where there are only two other values
 _MAX_MASSES, _MASS_RATIO, _NEIGHBOURS = 6, 20, 5
 _MIN_SHARE, _MIN_SHARE_AT_AN_END = 0.02, 0.005  # round amounts are small point masses
 
@@ -20,7 +20,8 @@ def special_values(ordered: Floats, is_monotone: bool = False) -> Floats:
     """Return the special values among sorted numbers, without looking at any label.
 
     A code repeats, and lies far beyond the other values. A point mass is far commoner than its
-    neighbours; but in a monotone column, one amid the others cannot differ from both sides.
+    neighbours. In a monotone column, only a point mass at an end counts: an inner one cannot differ
+    from both sides.
 
     >>> counts = np.repeat([-999.0, 0, 1, 2, 3, 5, 96, 98], [7, 900, 200, 60, 20, 4, 3, 30])
     >>> special_values(counts).tolist()
@@ -76,7 +77,7 @@ def _runs(ordered: Floats) -> tuple[Floats, Ints]:
 def _without_codes(
     values: Floats, counts: Ints, min_others: int = _MIN_OTHERS, min_gap: float = _GAP
 ) -> slice:
-    """Cut as many values from the two ends as a wide gap parts from the rest."""
+    """Return the slice without the values at either end that a wide gap parts from the rest."""
     eighths = values / 8  # so that no span overflows
     for low, high in sorted(product(range(_MAX_CODES + 1), repeat=2), key=sum, reverse=True):
         end = len(values) - high

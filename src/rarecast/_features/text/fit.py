@@ -15,7 +15,7 @@ from rarecast._features.text.scorer import Weights
 _PRIOR_VARIANCE = 3.0  # of a typical text's log-odds
 _INTERCEPT_VARIANCE = 0.3
 _EPOCHS = 5
-MIN_TEXTS = 3  # that must share a term: the weight of a rarer one would tell those texts' labels
+MIN_TEXTS = 3  # the texts that must share a term: a rarer term's weight would reveal their labels
 _MODELS_AT_ONCE = 8  # single-precision numbers in a vector register
 
 
@@ -24,10 +24,10 @@ def fit_text_models(
 ) -> tuple[Weights, Floats]:
     """Return the terms' weights and the intercepts, for each of up to eight columns of ``weight``.
 
-    Terms index ``is_private``, which marks those to give no weight, and every text has a term. A
+    Terms index ``is_private``, which marks the terms that get no weight. Every text has a term. A
     model learns nothing from the texts to which it gives no weight. Its scores are relative to the
-    log-odds of its event rate: trees that met no missing text take one as 0, which must mean no
-    evidence.
+    log-odds of its event rate: trees that met no missing text score a missing text as 0, which must
+    mean no evidence.
     """
     models = weight.shape[1]
     variance = _prior_variances(terms, starts, event, weight, is_private)
@@ -57,7 +57,7 @@ def _prior_variances(
     variance = np.abs(log_ratio) * (np.log((used.sum(axis=0) + 1) / (texts + 1)) + 1)
     is_weighed = (texts >= MIN_TEXTS) & ~is_private[:, None]
     variance *= is_weighed
-    # Where many terms are too rare to weigh, as in a small table, the others must say more.
+    # Where many terms are too rare to weigh, as in a small table, the other terms must weigh more.
     uses = texts.sum(axis=0, dtype=float).clip(1)
     share = (np.sum(texts * is_weighed, axis=0, dtype=float) / uses).clip(0.5)
     typical = np.sum(variance * texts, axis=0, dtype=float) / uses * share**2
@@ -79,9 +79,9 @@ def solve(
     weights, residuals = np.zeros_like(variance), np.zeros_like(weight)
     score, spread, step = np.zeros((3, _MODELS_AT_ONCE), np.float32)
     for row in order:
-        own, sign = terms[starts[row] : starts[row + 1]], 1.0 if event[row] else -1.0
-        score[:], spread[:], scale = 0, 0, 1 / np.sqrt(max(len(own), min_terms))
-        for term in own:
+        row_terms, sign = terms[starts[row] : starts[row + 1]], 1.0 if event[row] else -1.0
+        score[:], spread[:], scale = 0, 0, 1 / np.sqrt(max(len(row_terms), min_terms))
+        for term in row_terms:
             for model in range(_MODELS_AT_ONCE):
                 score[model] += weights[term, model]
                 spread[model] += variance[term, model]
@@ -95,7 +95,7 @@ def solve(
                 residuals[row, model] = residual
             step[model] = change * scale
             intercepts[model] += change * _INTERCEPT_VARIANCE
-        for term in own:
+        for term in row_terms:
             for model in range(_MODELS_AT_ONCE):
                 weights[term, model] += step[model] * variance[term, model]
     return weights

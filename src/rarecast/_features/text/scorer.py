@@ -16,8 +16,8 @@ Weights = NDArray[np.float32]
 class TextScorer(Struct, frozen=True, eq=False):
     """Log-odds are the intercept, plus the terms' weights over the root of their number.
 
-    That number counts as at least ``min_terms``. Otherwise each word of a text far shorter than
-    those of training would weigh several times as much as it ever did there.
+    The number of terms counts as at least ``min_terms``. Otherwise each word of a text far shorter
+    than the training texts would weigh several times as much as it ever did in training.
     """
 
     weights: Weights  # by hash bucket
@@ -36,14 +36,14 @@ class TextScorer(Struct, frozen=True, eq=False):
 
 @kernel
 def scaled_sums(terms: Int32s, starts: Ints, weights: Weights, min_terms: int) -> Floats:
-    """Sum each text's rows of ``weights``, over the root of their number. It is NaN for none."""
+    """Sum each text's rows of ``weights``, over the root of their number; NaN for no terms."""
     sums = np.zeros((len(starts) - 1, weights.shape[1]))
     for row in range(len(sums)):
-        own = terms[starts[row] : starts[row + 1]]
-        for term in own:
+        row_terms = terms[starts[row] : starts[row + 1]]
+        for term in row_terms:
             for model in range(weights.shape[1]):
                 sums[row, model] += weights[term, model]
-        root = np.sqrt(max(len(own), min_terms)) if len(own) else np.nan
+        root = np.sqrt(max(len(row_terms), min_terms)) if len(row_terms) else np.nan
         for model in range(weights.shape[1]):
             sums[row, model] /= root
     return sums
@@ -53,5 +53,5 @@ def scaled_sums(terms: Int32s, starts: Ints, weights: Weights, min_terms: int) -
 def _scaled_sums_in_numpy(terms: Int32s, starts: Ints, weights: Weights, min_terms: int) -> Floats:
     counts = np.diff(starts)
     rows = np.repeat(np.arange(len(counts)), counts)
-    sums = [np.bincount(rows, each, len(counts)) for each in weights[terms].T]
+    sums = [np.bincount(rows, term_weights, len(counts)) for term_weights in weights[terms].T]
     return np.transpose(sums / np.where(counts, np.sqrt(counts.clip(min_terms)), np.nan))

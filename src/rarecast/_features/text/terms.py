@@ -200,5 +200,5 @@ def _tokens_in_numpy(
     end = np.where(kind[first] == _SINGLE, at[first] + 1, end)
     spans = np.column_stack([at[first], end]) - (ends - lengths)[row, None]
     units = np.where(is_listed, folded.take(codes, mode="clip"), codes)[at]
-    word, stem = (hash_runs(units, first, each) for each in (letters, letters.clip(0, _PREFIX)))
+    word, stem = (hash_runs(units, first, length) for length in (letters, letters.clip(0, _PREFIX)))
     return row, letters, word, stem, spans.astype(np.int32)
