@@ -1,8 +1,8 @@
-"""The latest level of the event rate, where it moves with time by more than chance.
+"""The latest base rate, where it moves with time by more than chance.
 
-Each period's level is the shift in log-odds that would make its mean probability its event rate.
-The levels are modelled as a random walk seen through noise: the local level model (Durbin and
-Koopman 2012). The noise is each period's sampling variance and a fitted excess, which absorbs
+Each period's intercept is the shift in log-odds that would make its mean probability its event
+rate. The intercepts are modelled as a random walk seen through noise: the local level model (Durbin
+and Koopman 2012). The noise is each period's sampling variance and a fitted excess, which absorbs
 bursts that do not last.
 """
 
@@ -14,27 +14,28 @@ from rarecast._metrics.logistic import fit_logistic
 
 _VARIANCES = np.append(0, np.geomspace(1e-4, 3, 28))  # tried for the walk and for the excess
 _MIN_PERIODS = 4
-_MIN_DEVIANCE = 4.0  # that the walk must save; chance exceeds it about once in a hundred
+# The deviance that the walk must save; chance exceeds it about once in a hundred.
+_MIN_DEVIANCE = 4.0
 
 
 def latest_shift(log_odds: Floats, event: Bools, weight: Floats, period: Ints) -> float:
-    """Return the shift that suits the end of the last period, or 0 if the level is steady."""
-    periods = (period == each for each in np.unique(period))
+    """Return the shift that suits the end of the last period, or 0 if the base rate is steady."""
+    periods = (period == number for number in np.unique(period))
     measured = [
-        _level(log_odds[rows], event[rows], weight[rows])
+        _intercept(log_odds[rows], event[rows], weight[rows])
         for rows in periods
         if 0 < event[rows].sum() < rows.sum()
     ]
     if len(measured) < _MIN_PERIODS:
         return 0.0
-    deviance, level = _kalman_filter(measured, *np.meshgrid(_VARIANCES, _VARIANCES, indexing="ij"))
+    deviance, shift = _kalman_filter(measured, *np.meshgrid(_VARIANCES, _VARIANCES, indexing="ij"))
     if deviance[0].min() - deviance.min() < _MIN_DEVIANCE:
         return 0.0
-    return float(level.flat[deviance.argmin()])
+    return float(shift.flat[deviance.argmin()])
 
 
-def _level(log_odds: Floats, event: Bools, weight: Floats) -> tuple[float, float]:
-    """Return one period's level, and its sandwich variance."""
+def _intercept(log_odds: Floats, event: Bools, weight: Floats) -> tuple[float, float]:
+    """Return one period's intercept, and its sandwich variance."""
     [shift] = fit_logistic(np.ones((len(event), 1)), event, weight, log_odds)
     probability = sigmoid(log_odds + shift)
     information = max(float(weight @ (probability * (1 - probability))), 1e-100)
@@ -44,12 +45,15 @@ def _level(log_odds: Floats, event: Bools, weight: Floats) -> tuple[float, float
 def _kalman_filter(
     measured: list[tuple[float, float]], walk: Floats, excess: Floats
 ) -> tuple[Floats, Floats]:
-    """Return the deviance and the last level, for each pair of variances."""
+    """Return the deviance and the last intercept, for each pair of variances."""
     (first, noise), deviance = measured[0], np.zeros_like(walk)
-    level, variance = np.full_like(walk, first), noise + excess
+    intercept, variance = np.full_like(walk, first), noise + excess
     for observed, noise in measured[1:]:
         variance = variance + walk
-        total, error = variance + noise + excess, observed - level
+        total, error = variance + noise + excess, observed - intercept
         deviance += np.log(total) + error**2 / total
-        level, variance = level + variance / total * error, variance * (1 - variance / total)
-    return deviance, level
+        intercept, variance = (
+            intercept + variance / total * error,
+            variance * (1 - variance / total),
+        )
+    return deviance, intercept

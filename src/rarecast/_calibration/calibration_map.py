@@ -10,7 +10,7 @@ from rarecast._metrics.scores import Scored
 
 # Beyond these log-odds a probability would round to 0 or to 1.
 LOWEST, HIGHEST = -700.0, 36.0
-_MIN_RUN = 1e-8  # over a shorter one, a slope would be mostly rounding error
+_MIN_RUN = 1e-8  # over a shorter run, a slope would be mostly rounding error
 
 
 class CalibrationMap(Struct, frozen=True, eq=False):
