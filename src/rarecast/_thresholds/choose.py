@@ -23,8 +23,8 @@ from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE_GAP = 1.0  # in log-odds
 # The quantile map from single bags to the ensemble is itself estimated from the training rows,
-# which about doubles the variance of a false-positive rate. Beside the error of the other floors,
-# which rest on the few events, it is small.
+# which about doubles the variance of a false-positive rate. The map's error is small beside the
+# error of the other floors, which rest on the few events.
 _MAPPED_SIZE_RATIO = 0.5  # effective sample size divided by actual
 
 
@@ -78,11 +78,13 @@ def decide(
 def require_floor(findings: Iterable[Finding], allowed: Allowed, remedy: str = "") -> None:
     """Refuse a threshold that follows a weaker rule than the floor that was asked for."""
     weakened = REFUSED_AFTER_FITTING.among(findings)
-    enforce([FLOOR_REFUSED(shortfall=found.message, remedy=remedy) for found in weakened], allowed)
+    enforce(
+        [FLOOR_REFUSED(shortfall=finding.message, remedy=remedy) for finding in weakened], allowed
+    )
 
 
 def _middle_of_gap(scores: Floats, cut: int) -> float:
-    """Flag the same rows, but leave room for new ones that score a little lower."""
+    """Return a threshold that flags the same rows, with room for new rows that score lower."""
     if 0 < cut < len(scores) - 1:
         flagged, unflagged = logit(scores[cut : cut + 2])
         if flagged - unflagged > _WIDE_GAP:

@@ -20,8 +20,9 @@ class Decision(Struct, frozen=True):
     """A rule and the threshold that was chosen for it."""
 
     rule: str
-    threshold: float | None  # finite; None where costs differ by row, and for a queue
-    promised: float | None = None  # the floor that the rows supported: the rule's, or a weaker one
+    threshold: float | None  # finite; None where costs differ by row, or where rows compete
+    # The floor that the rows supported: the rule's floor, or a weaker one.
+    promised: float | None = None
     design_effects: DesignEffects | None = None  # kept because pooled scores have no groups
     time: Column | None = None  # the column that a queue's duration cuts into periods
 
@@ -64,7 +65,7 @@ class Decision(Struct, frozen=True):
         return flag_by_cost(probability, false_alarm, miss)
 
     def alerts(self, scored: Scored) -> Bools | None:
-        """Flag labelled probabilities; None under a queue, or if they lack the rule's costs."""
+        """Flag labelled probabilities; None if the rows compete, or lack the rule's costs."""
         if self.threshold is None and (self.queue or scored.cost_fp is None):
             return None
         return self.flag(scored.score, scored.cost_fp, scored.cost_fn)

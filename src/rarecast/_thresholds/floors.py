@@ -51,7 +51,7 @@ class Floor:
         return "false-positive rate" if self.name == "max_fpr" else self.metric
 
     def shown(self, proportion: float) -> str:
-        """Write a value of `metric` as that rate."""
+        """Write a value of `metric` as the rate that the rule names."""
         return percentage(1 - proportion if self.name == "max_fpr" else proportion)
 
     def is_missed(self, proportion: Proportion, cut: int, alpha: float) -> bool:
@@ -75,9 +75,9 @@ class Floor:
         """Return the highest floor below this one that some cut supports, in round figures."""
         steps = np.arange(1, 100)
         small = np.concatenate([steps[:9] / 10**digits for digits in (6, 5, 4, 3)])
-        levels = np.concatenate([small, steps / 100, 1 - small[::-1]]).round(6)
+        bounds = np.concatenate([small, steps / 100, 1 - small[::-1]]).round(6)
         weaker = (
-            replace(self, bound=bound) for bound in levels[levels < self.bound].tolist()[::-1]
+            replace(self, bound=bound) for bound in bounds[bounds < self.bound].tolist()[::-1]
         )
         return next((floor for floor in weaker if floor.cut(proportion) is not None), None)
 

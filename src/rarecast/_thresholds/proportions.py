@@ -125,9 +125,10 @@ class Proportion:
     def of_decisions(
         cls, floor: str, decided: Scored, design_effects: DesignEffects | None
     ) -> tuple[Self, int] | None:
-        """Return it for scores of 1 where flagged and 0 where not, and the cut of those decisions.
+        """Return the proportion for scores that are decisions (1 or 0), and the cut that they make.
 
-        None means that no row counts towards it. ``design_effects`` serves rows without groups.
+        None means that no row counts towards the proportion. ``design_effects`` serves rows without
+        groups.
         """
         effects = measure_design_effects(decided) or design_effects
         proportion, cut = cls.of(floor, Cuts(decided), effects), int(decided.score.any())

@@ -38,7 +38,7 @@ class Rule:
     name: str
     value: float = 0.0  # the threshold, beta, floor, rate or length of the queue
     confidence: float | None = None
-    costs: tuple[float | str, float | str] | None = None  # of a false alarm and of a miss
+    costs: tuple[float | str, float | str] | None = None  # the costs of a false alarm and of a miss
     per: Duration | str | None = None  # a queue's period: a length of time, or a column's name
     one_per: str | None = None  # the column of the entities that a queue holds once each
 
@@ -172,10 +172,10 @@ def _confidence(text: str | None) -> float | None:
         return DEFAULT_CONFIDENCE
     if text.lower() == "none":
         return None
-    level = _number(text)
-    if level is None or not 0.5 <= level < 1:
+    confidence = _number(text)
+    if confidence is None or not 0.5 <= confidence < 1:
         raise UsageError("confidence is at least 0.5 and below 1, or none.")
-    return level
+    return confidence
 
 
 def _cost_rule(parts: dict[str, str]) -> Rule:
@@ -206,7 +206,7 @@ def _queue_rule(parts: dict[str, str]) -> Rule:
     with suppress(UsageError):  # what is not a duration names a column
         per = Duration.of("per", per)
     if isinstance(per, str) and re.fullmatch("[0-9]+MS?", per):
-        Duration.of("per", per)  # which says why it is none
+        Duration.of("per", per)  # raises the error that explains the capital M
     return Rule("top", size, per=per, one_per=parts.get("one_per"))
 
 
