@@ -34,9 +34,10 @@ def numbers_as_dates(numbers: Floats) -> Floats:
 def with_calendar_numbers(
     table: Table, columns: Sequence[Column], time: str | None, kept: Collection[str], runner: Runner
 ) -> list[Column]:
-    """Make dates of the ``time`` column if it spells them, and of any other that surely does.
+    """Make dates of the ``time`` column if it spells dates, and of any column that surely does.
 
-    The columns named in ``kept`` stay numbers. One batch is read, and more only for such another.
+    The columns named in ``kept`` stay numbers. One batch is read; the whole table is read only for
+    a column that looks like dates in that batch.
     """
     columns = [
         _as_dates(table, column, runner) if column.name == time and time not in kept else column
@@ -57,12 +58,12 @@ def with_calendar_numbers(
 
 
 def _as_dates(table: Table, time: Column, runner: Runner) -> Column:
-    """Read a time column as dates if it holds what elsewhere may be codes, such as 2024-04."""
+    """Read a time column as dates if it holds values, such as 2024-04, that may also be codes."""
     if time.kind not in ("number", "category"):
         return time
     first = next(table.parts[0].batches([Column(time.name, "category")], strict=False)).frame
     cells = first.to_series().drop_nulls().head(_FIRST_CELLS)
-    if time.kind == "number":  # those with no time of day are for `numbers_as_dates`
+    if time.kind == "number":  # numbers with no time of day are left to `numbers_as_dates`
         cells = cells.set(cells.str.len_bytes() < _STAMP_DIGITS, None)
     if read_dates(cells, ("ymd",))["ymd"].count() <= _MOST * len(cells):
         return time
@@ -70,7 +71,7 @@ def _as_dates(table: Table, time: Column, runner: Runner) -> Column:
 
 
 def _is_unmistakable(table: Table, column: Column, cycle: int, runner: Runner) -> bool:
-    """Say whether all are dates, and run through a year or a month as codes would hardly do."""
+    """Say whether all values are dates, and run through a year or a month as codes rarely do."""
     values = np.unique(np.concatenate(list(runner.map(partial(_distinct, column), table.parts))))
     runs_through = len(values) >= _MIN_DISTINCT and (values % 100).max() >= cycle
     return bool(runs_through and np.isfinite(numbers_as_dates(values)).all())

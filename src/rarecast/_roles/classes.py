@@ -32,14 +32,14 @@ def choose_classes(
         rows[text_key(label)] += count
         spelling.setdefault(text_key(label), label)
     rows = _with_answers_merged(rows)
-    found = ", ".join(f'"{spelling[key]}" ({count:,})' for key, count in rows.most_common(5))
+    listing = ", ".join(f'"{spelling[key]}" ({count:,})' for key, count in rows.most_common(5))
     if len(rows) != 2:
         remedy = (
             too_many_labels(rows) if len(rows) > 2 else "Both events and non-events are needed."
         )
         raise DataError(
             f"{place}: expected two labels, found {len(rows):,}"
-            f"{': ' if found else ''}{found}{', ...' if len(rows) > 5 else ''}. {remedy}"
+            f"{': ' if listing else ''}{listing}{', ...' if len(rows) > 5 else ''}. {remedy}"
         )
 
     (common, _), (rare, rare_rows) = rows.most_common()
@@ -48,7 +48,7 @@ def choose_classes(
     if pos_label is not None:
         is_rare = by_rarity.is_event(pos_label)
         if is_rare is None:
-            raise DataError(f'{place}: pos_label "{pos_label}" is not one of the labels {found}.')
+            raise DataError(f'{place}: pos_label "{pos_label}" is not one of the labels {listing}.')
         return (by_rarity if is_rare else reversed_), []
     if rare in EVENT_KEYS and common in NON_EVENT_KEYS:
         return by_rarity, []
@@ -57,14 +57,14 @@ def choose_classes(
     share = rare_rows / rows.total()
     if share > _MAX_RARE_FRACTION:
         raise DataError(
-            f"{place}: neither of the labels {found} is rare, so the event is unclear. "
+            f"{place}: neither of the labels {listing} is rare, so the event is unclear. "
             "Name it with pos_label (--pos-label)."
         )
     return by_rarity, [EVENT_INFERRED(label=by_rarity.positive, share=share)]
 
 
 def _with_answers_merged(rows: Counter[str]) -> Counter[str]:
-    """Count the spellings of yes as one label, and those of no, if there is no other label."""
+    """Merge the spellings of yes into one label, and those of no, if there is no other label."""
     # Among other spellings, -1 may be "pending", and a lone F "fraud".
     has_lone_letter = any(
         letter in rows and rows.keys().isdisjoint(partners)
@@ -91,7 +91,7 @@ def too_many_labels(rows: Counter[str]) -> str:
 
 
 def complete_classes(label: Label, pos_label: object, place: str) -> Classes:
-    """Infer both classes when every row has the same label, from it or from ``pos_label``."""
+    """Infer both classes when every row has the same label, from that label or ``pos_label``."""
     key = text_key(label)
     absent: Label = _OPPOSITE.get(key, f"not {label}")
     if isinstance(label, bool):

@@ -18,8 +18,8 @@ def events_of(batch: Batch, target: Column, classes: Classes) -> pl.Series:
     labels = batch.frame[target.name]
     meaning = {text: classes.is_event(text) for text in labels.unique().drop_nulls()}
     if {"0", "-1"} <= set(map(text_key, meaning)):  # then one of them is a code, such as "pending"
-        own = {text_key(classes.negative), text_key(classes.positive)}
-        meaning |= {t: None for t in meaning if text_key(t) in {"0", "-1"} - own}
+        class_keys = {text_key(classes.negative), text_key(classes.positive)}
+        meaning |= {t: None for t in meaning if text_key(t) in {"0", "-1"} - class_keys}
     if unknown := [text for text, is_event in meaning.items() if is_event is None]:
         row = int(labels.is_in(unknown).arg_true()[0])
         raise DataError(

@@ -15,7 +15,7 @@ from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.table import Batch, Table
 
-_MAX_NAMES = 500_000  # of one column, that are held in memory
+_MAX_NAMES = 500_000  # the most names of one column that are held in memory
 
 
 Names = dict[str, pl.Series]  # the distinct names of each column
@@ -24,7 +24,7 @@ Names = dict[str, pl.Series]  # the distinct names of each column
 def settle_names(
     table: Table, columns: Sequence[Column], runner: Runner, groups: Sequence[Column] = ()
 ) -> tuple[list[Column], list[Finding]]:
-    """Read the columns, and return what `settled_names` does."""
+    """Read the columns' names, and return the result of `settled_names`."""
     collector = distinct_names(table, [*columns, *groups])
     names = collect(batches_of(table, runner), collector) if collector else None
     return settled_names(table, columns, groups, names)
@@ -41,7 +41,8 @@ def settled_names(
 ) -> tuple[list[Column], list[Finding]]:
     """Return the columns with what their names show, and the refusals that were overruled.
 
-    Doubt is no fault in ``groups``: two that are taken for one only stay on one side of a split.
+    Doubtful names in ``groups`` are not refused: two groups that are taken for one merely stay on
+    the same side of a split.
     """
     none = pl.Series(dtype=pl.String)
     namings = [Naming.of(c, (names or {}).get(c.name, none)) for c in (*columns, *groups)]
@@ -64,7 +65,7 @@ def _merged(parts: Sequence[Names]) -> Names:
 
 
 def _union(parts: Sequence[pl.Series]) -> pl.Series:
-    """Return the distinct names. Of too many, keep the first in an order that pairs twins."""
+    """Return the distinct names. If there are too many, keep the first, with twins adjacent."""
     names = pl.concat(parts).unique()
     if len(names) <= _MAX_NAMES:
         return names

@@ -28,7 +28,7 @@ class PeriodSpan:
     start: float
     end: float
     first: float  # the time of its earliest row
-    last: float  # and of its latest
+    last: float  # the time of its latest row
     rows: int
     labelled: int
     partial: bool = False  # whether the table starts or ends within the period
@@ -51,16 +51,17 @@ def table_periods(
     """
     count = partial(_of_batch, time, extent, every, target, mature_until, strict)
     collector = Collector(count, _merged, [time, target] if target else [time], takes_empty=True)
-    found = collect(batches_of(table, runner, strict=strict), collector)
-    starts = found["start"].to_numpy()
-    counts = found.select("first", "last", "rows", "labelled").iter_rows()
+    totals = collect(batches_of(table, runner, strict=strict), collector)
+    starts = totals["start"].to_numpy()
+    counts = totals.select("first", "last", "rows", "labelled").iter_rows()
     ends = period_ends(every, starts, time).tolist()
     spans = [
         PeriodSpan(start, end, *rest)
         for start, end, rest in zip(starts.tolist(), ends, counts, strict=True)
     ]
-    # Measured against the others, as whole years or working days never reach a period's ends.
-    reach = [(each.last - each.first) / (each.end - each.start) for each in spans]
+    # An end period is measured against the other periods, since times such as whole years or
+    # working days never reach a period's ends.
+    reach = [(span.last - span.first) / (span.end - span.start) for span in spans]
     for edge in {0, len(spans) - 1} if len(spans) > 1 else ():
         usual = median([*reach[:edge], *reach[edge + 1 :]])
         spans[edge] = replace(spans[edge], partial=reach[edge] < _NEARLY_WHOLE * usual)

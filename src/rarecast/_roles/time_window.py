@@ -18,11 +18,11 @@ def rows_between(table: Table, time: Column, start: float, end: float) -> Table:
     sources = [TimeWindow(part.source, table.options, time, start, end) for part in table.parts]
     # A few days alone may not show whether the day or the month comes first.
     options = replace(table.options, date_order=table.options.date_order or time.date_order)
-    return Table(table.name, sources, (), options)  # no paths, as it is not what those files hold
+    return Table(table.name, sources, (), options)  # no paths: the files hold other rows too
 
 
 class TimeWindow(SourceView):
-    """The rows of another source whose time is in a range. Errors still name their own lines."""
+    """The rows of another source whose time is in a range. Errors name the source's lines."""
 
     def __init__(
         self, source: Source, options: ReadOptions, time: Column, start: float, end: float
@@ -31,7 +31,7 @@ class TimeWindow(SourceView):
         self._options, self._time, self._start, self._end = options, time, start, end
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
-        """Yield the chunks without their other rows, and without those that have no time."""
+        """Yield the chunks, without the rows that are outside the range or have no time."""
         time = self.names.find(self._time.name)
         reader = ColumnReader(self._time, self.source, self._options, strict=True)
         parsed = set(numbers) if reader.takes_plain_numbers else set(numbers) - {time}

@@ -37,12 +37,12 @@ def check_time_kind(table: Table, time: Column) -> None:
 
 
 def time_range(table: Table, time: Column, runner: Runner) -> TimeRange:
-    """Read the time column alone."""
+    """Return the range of the times, reading only the time column."""
     return TimeRange.of(collect(batches_of(table, runner), time_sketch(time)), time)
 
 
 def time_sketch(time: Column) -> Collector[Batch, TimeSketch]:
-    """Return the collector of what `TimeRange.of` needs."""
+    """Return the collector of the sketch that `TimeRange.of` needs."""
     return Collector(partial(_sketch, time), partial(reduce, or_), [time], takes_empty=True)
 
 
