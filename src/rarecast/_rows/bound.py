@@ -21,8 +21,8 @@ from rarecast._tables.table import Batch, Part
 class Rows:
     """The rows of a batch that count, with their targets."""
 
-    whole: Batch  # with the rows that do not count too
-    start: int  # the position of its first row in the table
+    whole: Batch  # includes the rows that do not count
+    start: int  # the position in the table of the first row of `whole`
     targets: Targets
 
     @property
@@ -32,7 +32,7 @@ class Rows:
 
     @cached_property
     def batch(self) -> Batch:
-        """The cells of those rows."""
+        """The cells of the rows that count."""
         if self.rows == self.whole.rows:
             return self.whole
         return self.whole.take(self.targets.position - self.start)
@@ -44,7 +44,7 @@ class ScoredBatch(Rows):
 
     log_odds: Floats
     calibration: CalibrationMap
-    unscored: Rows | None  # rows that count and have no honest score, as training rows have none
+    unscored: Rows | None  # rows that count but have no honest score, such as training rows
 
     @cached_property
     def probability(self) -> Floats:
@@ -66,7 +66,7 @@ class Scorer(Protocol[B_co]):
 
     @property
     def columns(self) -> Sequence[Column]:
-        """The columns to read. An unreadable cell in them is the scorer's to judge."""
+        """The columns to read. The scorer decides what an unreadable cell in them means."""
 
     def __call__(self, rows: Rows) -> B_co:
         """Score the rows."""
@@ -77,12 +77,12 @@ class BoundTable:
     """A table that can be scanned any number of times."""
 
     name: str
-    parts: Sequence[tuple[Part, int]]  # each with the position of its first row
+    parts: Sequence[tuple[Part, int]]  # each part, with the position of its first row
     reader: TargetReader
     runner: Runner
     progress: Progress
     strict: bool = True  # whether an unreadable cell is an error
-    skips_rows: bool = True  # that have no label that counts, or no weight
+    skips_rows: bool = True  # whether to skip the rows that have no label that counts, or no weight
 
     @property
     def rows(self) -> Batches[Rows]:
@@ -113,7 +113,7 @@ def _read(
     placed: tuple[Part, int],
 ) -> Iterator[R]:
     part, start = placed
-    # A column that has two uses is read in the way of the later one.
+    # A column that has two uses is read as the later use asks.
     by_name = {column.name: column for column in (*reader.columns, *columns, *inputs)}
     for batch in part.batches(list(by_name.values()), raw=raw, strict=strict):
         if skips_rows:

@@ -20,9 +20,9 @@ from rarecast._scan import Collector
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """The sums of some rows."""
+    """The sum of each column's hashes, over some rows."""
 
-    columns: dict[str, str]  # the kind of each, by name
+    columns: dict[str, str]  # each column's kind, by name
     sums: list[int]
     rows: int
 
@@ -30,9 +30,9 @@ class Fingerprint:
     def collector(
         cls, table: BoundTable, columns: Sequence[Column]
     ) -> "Collector[Rows, Fingerprint]":
-        """Cover these columns and those that have a role.
+        """Return a collector that covers these columns and the columns that have a role.
 
-        Every row is covered, as one that does not count may still be history for others.
+        Every row is covered, since a row that does not count may still be history for other rows.
         """
         kinds: dict[str, str] = {}
         for column in (*columns, *table.reader.columns):
@@ -57,5 +57,5 @@ class Fingerprint:
         return cls(parts[0].columns, list(sums), sum(part.rows for part in parts))
 
     def __str__(self) -> str:
-        content = [self.rows, list(self.columns.items()), [each % 2**64 for each in self.sums]]
+        content = [self.rows, list(self.columns.items()), [total % 2**64 for total in self.sums]]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""Counting a table's labels, and finding the rows that have none that counts."""
+"""Counting a table's labels, and finding the rows that have no label that counts."""
 
 import re
 from collections import Counter
@@ -21,7 +21,7 @@ from rarecast._rows.maturity import Maturity
 from rarecast._scan import Collector, batches_of, scan
 from rarecast._tables.table import Batch, Part, Table
 
-# beyond this the column is not a target, and counting on would only fill memory
+# A column with more labels than this is not a target, and counting on would only fill memory.
 _MAX_LABELS = 1000
 
 _MIN_AFTER_GAPS, _NEARLY_ALL = 20, 0.9  # rows, and a share of them
@@ -34,7 +34,7 @@ class LabelCounts:
     parts: list[tuple[Part, int]]
     labels: dict[Label, int]
     unlabelled: int
-    findings: list[Finding]  # of the rows that are left out
+    findings: list[Finding]  # about the rows that are left out
 
     @property
     def rows(self) -> int:
@@ -45,9 +45,9 @@ class LabelCounts:
 class CountedLabels(NamedTuple):
     """The labels of some rows, as they are written. None stands for no label."""
 
-    labels: Counter[str | None]  # those that count
+    labels: Counter[str | None]  # the labels that count
     immature: int  # the rows whose time rules their label out
-    after_gaps: Counter[str | None]  # the labels of the rows that follow one with none
+    after_gaps: Counter[str | None]  # the labels of the rows that follow an unlabelled row
 
 
 def label_counter(target: Column, maturity: Maturity | None) -> Collector[Batch, CountedLabels]:
@@ -104,7 +104,7 @@ def _unlabelled_findings(
 def _one_sided_findings(
     table: Table, target: Column, after_gaps: Counter[str | None], counts: Counter[str | None]
 ) -> list[Finding]:
-    """Refuse a table in which, wherever labels are missing, only the rare one is filled in."""
+    """Refuse a table in which, wherever labels are missing, only the rare label is filled in."""
     [(label, count)] = after_gaps.most_common(1) or [(None, 0)]
     if count < max(_MIN_AFTER_GAPS, _NEARLY_ALL * after_gaps.total()):
         return []

@@ -19,7 +19,7 @@ class RowKey:
 
     columns: tuple[Column, ...]
     with_time: bool  # whether the rows must have the same time too
-    common: Ints  # keys that too many rows share to be one thing, such as that of an empty cell
+    common: Ints  # keys that too many rows share to be one thing, such as an empty cell's key
 
     def groups(self, frame: pl.DataFrame, position: Ints, time: Floats | None) -> Ints:
         """Return each row's group. A row with a common key is a group of its own."""
@@ -39,7 +39,7 @@ def cell_keys(frame: pl.DataFrame, column: Column) -> Ints:
 
 
 def joint_keys(columns: Iterable[Ints]) -> Ints:
-    """Return a key for each row, from the keys of its cells. A lone column keeps its own."""
+    """Return a key for each row, from the keys of its cells. One column keeps its keys."""
     return reduce(hash_pairs, columns)
 
 

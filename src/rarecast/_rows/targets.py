@@ -78,7 +78,8 @@ class TargetReader:
 
     roles: Roles
     classes: Classes
-    costs: tuple[CostSource, ...] = ()  # of a false alarm and of a miss, if either is a column
+    # The costs of a false alarm and of a miss, if either is a column.
+    costs: tuple[CostSource, ...] = ()
     maturity: Maturity | None = None
     key: RowKey | None = None  # gives the groups, where training found them
 
@@ -96,7 +97,7 @@ class TargetReader:
         return self.maturity.until if self.maturity else np.inf
 
     def labelled(self, batch: Batch, start: int) -> Targets:
-        """Return the targets of the rows that count, given the position of the batch's first."""
+        """Return the targets of the rows that count. ``start`` is the batch's first position."""
         roles, labels = self.roles, batch.frame[self.roles.target.name]
         usable = labels.is_not_null().to_numpy()
         time = _times(batch, roles.time, usable) if roles.time else None
@@ -108,7 +109,7 @@ class TargetReader:
     def targets(
         self, batch: Batch, start: int, usable: Bools, event: Bools, time: Floats | None
     ) -> Targets:
-        """Add the weights, groups and costs of the usable rows. Those of no weight are left out."""
+        """Add the usable rows' weights, groups and costs. Rows of zero weight are left out."""
         roles, position = self.roles, np.arange(start, start + batch.rows)
         weight = _read_non_negative(batch, roles.weight, usable, "weight") if roles.weight else None
         if weight is not None:
@@ -131,7 +132,7 @@ class TargetReader:
 def cost_columns(
     table: Table, rule: Rule, runner: Runner, known: Sequence[Column] = ()
 ) -> tuple[CostSource, ...]:
-    """Return a rule's two costs, if either comes from a column. ``known`` ones need no reading."""
+    """Return a rule's two costs, if either is a column. ``known`` columns are not read again."""
     names = {cost: table.find(cost) for cost in rule.cost_columns}
     if not names or rule.costs is None:
         return ()
@@ -147,7 +148,8 @@ def _read_non_negative(batch: Batch, source: CostSource, needed: Bools, meaning:
     values: Floats = batch.frame[source.name].to_numpy()
     valid = np.isfinite(values) & (values >= 0)
     _raise_at_first(batch, source, needed & ~valid, f"Each row needs a {meaning} of zero or more.")
-    too_extreme = (values > 1e100) | ((values > 0) & (values < 1e-100))  # to be squared
+    # The values will be squared.
+    too_extreme = (values > 1e100) | ((values > 0) & (values < 1e-100))
     _raise_at_first(batch, source, needed & too_extreme, "Rescale the column to nearer 1.")
     return values
 
