@@ -31,15 +31,15 @@ class Collector(Generic[B_contra, S]):
     """One thing to learn from a pass. Its functions must pickle."""
 
     summarise: Callable[[B_contra], S]
-    merge: Callable[[Sequence[S]], S]  # of the summaries of consecutive rows
-    columns: Sequence[Column] = ()  # that it needs parsed
-    raw: Sequence[str] = ()  # and as stored
+    merge: Callable[[Sequence[S]], S]  # merges the summaries of consecutive rows
+    columns: Sequence[Column] = ()  # the columns that it needs parsed
+    raw: Sequence[str] = ()  # the columns that it needs as they are stored
     takes_empty: bool = False  # whether it is also given the batches that have no rows
 
 
 @dataclass(frozen=True)
 class Batches(Generic[B]):
-    """What a pass goes over: some parts, and a function that reads the batches of one."""
+    """What a pass goes over: some parts, and a function that reads the batches of one part."""
 
     name: str
     parts: Sequence[Any]
