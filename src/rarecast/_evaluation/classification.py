@@ -65,7 +65,7 @@ def evaluate_scored(
     With ``paired`` their entries match one to one; without it, differences get no intervals.
     ``by`` has a value for each entry. ``costs`` supplies whichever of the two costs the entries do
     not carry. With a threshold of None, a row is flagged if flagging has the lower expected cost.
-    ``flags`` gives the decisions where neither a threshold nor costs can, as under a queue.
+    ``flags`` gives the decisions where neither a threshold nor costs can, as when rows compete.
     """
     settings = IntervalSettings(confidence_level, n_resamples, random_state)
     model_scores = {
@@ -76,12 +76,12 @@ def evaluate_scored(
     segments, gaps = ((), ()) if by is None else _segments(model_scores, by, settings)
 
     paired = paired and len(models) > 1
-    estimators = {name: each.estimator(settings, paired) for name, each in model_scores.items()}
+    estimators = {name: scores.estimator(settings, paired) for name, scores in model_scores.items()}
     estimates, comparisons = _estimates(model_scores, estimators, settings, paired)
     deciding: Mapping[str, MetricEstimator] = estimators
     if flags and deciding_metric(estimates) == "f1":
         deciding = _flag_estimators(model_scores, settings)
-        paired = paired and all(each.paired for each in flags.values())
+        paired = paired and all(model_flags.paired for model_flags in flags.values())
     condensed = {
         name: condense(estimator.ranked, thresholds[name]) for name, estimator in estimators.items()
     }
@@ -89,9 +89,9 @@ def evaluate_scored(
     baseline = next(iter(estimators.values()))
     findings = sample_findings(baseline.design, baseline.ranked.event, classes)
     for name, estimator in estimators.items():
-        own = {e.metric: e for e in estimates if e.model == name}
-        found = classifier_findings(own, estimator.ranked, classes, subject)
-        findings += about_model(name, models, [*found, *segment_findings(name, segments)])
+        by_metric = {e.metric: e for e in estimates if e.model == name}
+        diagnosed = classifier_findings(by_metric, estimator.ranked, classes, subject)
+        findings += about_model(name, models, [*diagnosed, *segment_findings(name, segments)])
     return Evidence(
         task="classification",
         subject=subject,
@@ -108,10 +108,10 @@ def evaluate_scored(
         segments=segments,
         disparities=gaps,
         bands={
-            name: risk_bands(each.ranked, each.ranked.score, confidence_level)
-            for name, each in estimators.items()
+            name: risk_bands(measured.ranked, measured.ranked.score, confidence_level)
+            for name, measured in estimators.items()
         },
-        costs=tuple(cost for name, each in model_scores.items() for cost in each.costs(name)),
+        costs=tuple(cost for name, scores in model_scores.items() for cost in scores.costs(name)),
         findings=tuple(findings),
         scored={name: scored for name, (scored, _) in condensed.items()},
         mean_scores={name: means for name, (_, means) in condensed.items()},
@@ -119,12 +119,14 @@ def evaluate_scored(
 
 
 def estimate_metrics(
-    scored: Scored, metrics: Sequence[str], level: float = 0.95
+    scored: Scored, metrics: Sequence[str], confidence: float = 0.95
 ) -> dict[str, Estimate]:
     """Return some metrics that need no threshold, with their intervals."""
-    estimator = _ModelScores(scored, 0.0, None, {}).estimator(IntervalSettings(level), paired=False)
-    estimates, _ = estimate_all({"model": estimator}, metrics, level, paired=False)
-    return {each.metric: each for each in estimates}
+    estimator = _ModelScores(scored, 0.0, None, {}).estimator(
+        IntervalSettings(confidence), paired=False
+    )
+    estimates, _ = estimate_all({"model": estimator}, metrics, confidence, paired=False)
+    return {estimate.metric: estimate for estimate in estimates}
 
 
 def estimate_decisions(
@@ -134,11 +136,11 @@ def estimate_decisions(
     costs: tuple[float | str, float | str] | None,
     flags: Flags | None,
 ) -> tuple[Estimate, ...]:
-    """Return some of what `evaluate_scored` would for one model, and the cost of its errors."""
+    """Return one model's estimates of some metrics, and the total cost of its errors."""
     scores, settings = _ModelScores.of(scored, threshold, costs, flags), IntervalSettings()
     estimator = scores.estimator(settings, paired=False)
     estimates, _ = _estimates({"model": scores}, {"model": estimator}, settings, False, metrics)
-    totals = (each.total for each in scores.costs("model") if each.policy == "rule")
+    totals = (cost.total for cost in scores.costs("model") if cost.policy == "rule")
     return (*estimates, *(Estimate("model", "cost", total) for total in totals))
 
 
@@ -195,7 +197,7 @@ class _ModelScores:
         return replace(self, scored=scored, flags=self.flags and self.flags.among(rows, scored))
 
     def decisions(self, segment: Ints) -> SegmentedRows | None:
-        """Return the cases with a score of 1 where they are flagged, if that is known."""
+        """Return the cases, scored 1 where flagged; None if their segments are not known."""
         flags = self.flags
         if flags is None:
             return SegmentedRows.of(Flags.of(self.scored, self._flag(self.scored)).cases, segment)
@@ -249,16 +251,16 @@ def _estimates(
     metrics: Sequence[str] = CLASSIFICATION,
 ) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
     """Estimate every metric. Separate flags get paired tests only if they are marked as paired."""
-    level, of_flags = settings.confidence_level, _flag_estimators(model_scores, settings)
+    confidence, of_flags = settings.confidence_level, _flag_estimators(model_scores, settings)
     if not of_flags:
-        return estimate_all(estimators, metrics, level, paired=paired)
+        return estimate_all(estimators, metrics, confidence, paired=paired)
     decided = [name for name in metrics if METRICS[name].family == "threshold"]
     others = [name for name in metrics if name not in decided]
     flags_paired = paired and all(
-        each.flags and each.flags.paired for each in model_scores.values()
+        scores.flags and scores.flags.paired for scores in model_scores.values()
     )
-    first = estimate_all(of_flags, decided, level, paired=flags_paired)
-    second = estimate_all(estimators, others, level, paired=paired)
+    first = estimate_all(of_flags, decided, confidence, paired=flags_paired)
+    second = estimate_all(estimators, others, confidence, paired=paired)
     return (
         tuple(e for model in estimators for e in first[0] + second[0] if e.model == model),
         tuple(c for model in estimators for c in first[1] + second[1] if c.model == model),
@@ -269,20 +271,20 @@ def _flag_estimators(
     model_scores: Mapping[str, _ModelScores], settings: IntervalSettings
 ) -> dict[str, FlagEstimator]:
     return {
-        name: FlagEstimator(each.flags, settings)
-        for name, each in model_scores.items()
-        if each.flags
+        name: FlagEstimator(scores.flags, settings)
+        for name, scores in model_scores.items()
+        if scores.flags
     }
 
 
 def _segments(
     model_scores: dict[str, _ModelScores], by: object, settings: IntervalSettings
 ) -> tuple[tuple[Segment, ...], tuple[Disparity, ...]]:
-    """Measure each segment that has any weight, test its calibration, and compare them."""
-    segments, level = list[Segment](), settings.confidence_level
+    """Measure each segment that has any weight, test its calibration, and compare the segments."""
+    segments, confidence = list[Segment](), settings.confidence_level
     index, sizes = np.full(len(next(iter(model_scores.values())).scored.score), -1), []
     for value, rows in segment_rows(by):
-        subsets = {name: each.take(rows) for name, each in model_scores.items()}
+        subsets = {name: scores.take(rows) for name, scores in model_scores.items()}
         first = next(iter(subsets.values())).scored
         if first.weights.any():
             estimators = {
@@ -292,27 +294,27 @@ def _segments(
             index[rows] = len(segments)
             segments.append(Segment(value, first.rows, first.events, estimates, {}))
             sizes.append(first.weights.sum())
-    names, found = [segment.segment for segment in segments], []
-    for model, each in model_scores.items():
+    names, gaps = [segment.segment for segment in segments], []
+    for model, scores in model_scores.items():
         probabilities = None
-        if "probability" not in each.unavailable:
-            probabilities = SegmentedRows.of(each.scored, index)
+        if "probability" not in scores.unavailable:
+            probabilities = SegmentedRows.of(scores.scored, index)
             slopes = [
                 e
                 for segment in segments
                 for e in segment.estimates
                 if (e.model, e.metric) == (model, "calibration_slope")
             ]
-            verdicts = calibration_verdicts(probabilities, slopes, level)
+            verdicts = calibration_verdicts(probabilities, slopes, confidence)
             for segment, verdict in zip(segments, verdicts, strict=True):
                 segment.calibration[model] = verdict
-        found += disparities(
+        gaps += disparities(
             model,
             names,
             int(np.argmax(sizes)),
-            each.decisions(index),
+            scores.decisions(index),
             probabilities,
-            level,
-            has_true_negatives=each.flags is None or each.flags.omitted is not None,
+            confidence,
+            has_true_negatives=scores.flags is None or scores.flags.omitted is not None,
         )
-    return tuple(segments), tuple(found)
+    return tuple(segments), tuple(gaps)

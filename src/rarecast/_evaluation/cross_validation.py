@@ -30,19 +30,19 @@ def cross_validated_flags(
     entry, folds, cases = _in_folds(log_odds)
     scored, flagged = calibration.apply_to(cases), np.empty(len(folds))
     for fold in np.unique(folds):
-        own, rest = folds == fold, structs.replace(scored, group=None).take(folds != fold)
+        in_fold, rest = folds == fold, structs.replace(scored, group=None).take(folds != fold)
         if rest.event.all() or not rest.event.any():
             return None
-        decision, _ = decide(rule, rest, log_odds=cases.score[~own])
-        flagged[own] = decision.flag(scored.score[own])
+        decision, _ = decide(rule, rest, log_odds=cases.score[~in_fold])
+        flagged[in_fold] = decision.flag(scored.score[in_fold])
     return Flags(cases.with_score(flagged), entry=entry)
 
 
 def _in_folds(scored: Scored) -> tuple[Ints, Ints, Scored]:
     """Deal the groups into folds, or else the rows, at random.
 
-    An entry of pooled rows becomes a case in each fold that gets some of them. Return each case's
-    entry and fold, and the cases.
+    An entry of pooled rows becomes a case in each fold that gets some of its rows. Return each
+    case's entry and fold, and the cases.
     """
     if (group := renumber_groups(scored.group)) is not None:
         return np.arange(len(group)), group % _FOLDS, scored

@@ -230,7 +230,7 @@ def score_grid(score: Floats) -> Floats:
 
 
 def condense(ranked: Scored, threshold: float | None) -> tuple[Scored, Floats]:
-    """Pool runs of neighbouring scores at the lowest of each, and return their mean scores too.
+    """Pool runs of neighbouring scores at each run's lowest; also return the runs' mean scores.
 
     The counts at or above every score that remains are unchanged, so each point of a curve is
     exact. Runs are shortest among the highest scores, where thresholds for rare events lie.

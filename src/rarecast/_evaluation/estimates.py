@@ -49,7 +49,7 @@ def _is_count(value: object) -> bool:
 
 @dataclass(frozen=True)
 class MetricResult:
-    """One metric of one model, with what is needed to compare it with another's."""
+    """One metric of one model, with what is needed to compare it with another model's."""
 
     value: float
     influence: Floats
@@ -90,18 +90,18 @@ def estimate_all(
             if model == baseline:
                 first = result
             elif metric not in _NOT_COMPARED:
-                found = _difference(
+                difference = _difference(
                     result, estimator, first, estimators[baseline], confidence, paired
                 )
-                comparisons[model].append(Comparison(model, baseline, metric, *found))
+                comparisons[model].append(Comparison(model, baseline, metric, *difference))
     return (
-        tuple(estimate for own in estimates.values() for estimate in own),
-        tuple(comparison for own in comparisons.values() for comparison in own),
+        tuple(estimate for of_model in estimates.values() for estimate in of_model),
+        tuple(comparison for of_model in comparisons.values() for comparison in of_model),
     )
 
 
 def deciding_metric(estimates: Iterable[Estimate]) -> str:
-    """Return the metric that ranks the models: F1 where some have no average precision."""
+    """Return the metric that ranks the models: F1 where some model has no average precision."""
     precisions = [e.estimate for e in estimates if e.metric == "average_precision"]
     if not precisions:
         return "mae"
@@ -128,10 +128,10 @@ def compare_best(
 
     def against(model: str) -> Comparison:
         other = estimators[model]
-        found = _difference(
+        difference = _difference(
             result, estimators[best], other.estimate(metric), other, confidence, paired
         )
-        return Comparison(best, model, metric, *found)
+        return Comparison(best, model, metric, *difference)
 
     return _least_clear(map(against, runners_up))
 
@@ -139,14 +139,14 @@ def compare_best(
 def lead_among(
     estimates: Sequence[Estimate], comparisons: Sequence[Comparison]
 ) -> Comparison | None:
-    """Return what `compare_best` would, if the comparisons with the baseline include it."""
+    """Return the comparison that `compare_best` would, if it is among those with the baseline."""
     metric = deciding_metric(estimates)
     best, runners_up = _best_and_runners_up(estimates, metric)
     tested = {
-        each.baseline: each
+        comparison.baseline: comparison
         for given in comparisons
-        for each in (given, _reversed(given))
-        if (each.model, each.metric) == (best, metric)
+        for comparison in (given, _reversed(given))
+        if (comparison.model, comparison.metric) == (best, metric)
     }
     if not runners_up or set(runners_up) - set(tested):
         return None
@@ -176,7 +176,7 @@ def _reversed(c: Comparison) -> Comparison:
 
 
 def _difference(
-    own: MetricResult | None,
+    result: MetricResult | None,
     estimator: MetricEstimator,
     other: MetricResult | None,
     other_estimator: MetricEstimator,
@@ -184,15 +184,15 @@ def _difference(
     paired: bool,
 ) -> tuple[float | None, ...]:
     """Return one result minus another, then its bounds and p-value if they can be computed."""
-    if own is None or other is None:
+    if result is None or other is None:
         return (None,)
-    can_test = paired and len(own.influence) and not estimator.design.is_one_unit
+    can_test = paired and len(result.influence) and not estimator.design.is_one_unit
     test = (
-        _paired_test(own, estimator.design, other, other_estimator.design, confidence)
+        _paired_test(result, estimator.design, other, other_estimator.design, confidence)
         if can_test
         else ()
     )
-    return (own.value - other.value, *test)
+    return (result.value - other.value, *test)
 
 
 def _estimate(
@@ -216,21 +216,23 @@ def _estimate(
 
 
 def _paired_test(
-    own: MetricResult,
+    tested: MetricResult,
     design: SamplingDesign,
     first: MetricResult,
     first_design: SamplingDesign,
     confidence: float,
 ) -> tuple[float, ...]:
     """Return the bounds and the p-value of a paired difference, if they can be computed."""
-    difference = own.value - first.value
-    differences = design.contributions(own.influence) - first_design.contributions(first.influence)
+    difference = tested.value - first.value
+    differences = design.contributions(tested.influence) - first_design.contributions(
+        first.influence
+    )
     # DeLong's test is defined with the normal distribution.
-    is_delong = any(r.interval and r.interval.method == "delong" for r in (own, first))
+    is_delong = any(r.interval and r.interval.method == "delong" for r in (tested, first))
     combined = design.standard_error_of_sum(
         differences, student=not is_delong and design.count is None
     )
-    for result, its_design in ((own, design), (first, first_design)):
+    for result, its_design in ((tested, design), (first, first_design)):
         # A value of exactly 0 or 1, such as the precision of two correct alerts, has zero estimated
         # variance, so take its standard error from the width of its interval.
         if result.interval and _is_degenerate(result, its_design):

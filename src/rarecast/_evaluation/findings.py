@@ -70,15 +70,15 @@ def classifier_findings(
 ) -> list[Finding]:
     """Diagnose one model."""
     is_ours = subject != "predictions"
-    found = (
+    findings = (
         *_kind_of_scores(scored),
         *_decisions(estimates),
         *backwards_findings(estimates["roc_auc"], classes, is_ours),
-        *_level(estimates, is_ours),
+        *_base_rate(estimates, is_ours),
         *_slope(estimates["calibration_slope"], is_ours),
         *_loss(estimates, is_ours),
     )
-    return list(found)
+    return list(findings)
 
 
 def _kind_of_scores(scored: Scored) -> Iterator[Finding]:
@@ -108,7 +108,7 @@ def backwards_findings(
     return [RANKS_BACKWARDS(auc=auc.estimate, event=event, is_ours=is_ours)]
 
 
-def _level(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
+def _base_rate(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
     shift = estimates["calibration_intercept"]
     mean, rate = estimates["mean_probability"].estimate, estimates["event_rate"].estimate
     if shift.estimate is None or not _is_far(shift, 0, log(BASE_RATE_RATIO)) or not (mean and rate):
@@ -140,8 +140,10 @@ def _loss(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
             return
 
 
-def _is_far(found: Estimate, ideal: float, distance: float) -> bool:
+def _is_far(estimate: Estimate, ideal: float, distance: float) -> bool:
     """Say whether an estimate is significantly off ``ideal``, and by more than ``distance``."""
-    if found.estimate is None or found.lower is None or found.upper is None:
+    if estimate.estimate is None or estimate.lower is None or estimate.upper is None:
         return False
-    return abs(found.estimate - ideal) > distance and not found.lower <= ideal <= found.upper
+    return (
+        abs(estimate.estimate - ideal) > distance and not estimate.lower <= ideal <= estimate.upper
+    )

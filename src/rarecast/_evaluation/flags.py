@@ -1,4 +1,4 @@
-"""Decisions that no single threshold gives, such as a queue's, and the metrics of them."""
+"""Decisions that no single threshold gives, as when rows compete, and their metrics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from rarecast._metrics.confusion import TN, ConfusionMatrix
 from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import Undefined
 
-_RATES = ("precision", "recall", "f1")  # these and the next need no true negatives
+_RATES = ("precision", "recall", "f1")  # these rates and `_COUNTS` need no true negatives
 _COUNTS = ("tp", "fp", "fn")
 _UNCOUNTED = "the queue counts only the entities that are flagged or are events"
 
@@ -55,7 +55,7 @@ class Flags:
         entry = None
         if len(entries) == len(sizes) == len(parts):
             starts = accumulate(sizes, initial=0)
-            entry = np.concatenate([own + next(starts) for own in entries])
+            entry = np.concatenate([part_entries + next(starts) for part_entries in entries])
         return cls(cases, sum(omitted) if len(omitted) == len(parts) else None, entry)
 
     def among(self, entries: Ints, scored: Scored) -> "Flags":
@@ -76,12 +76,12 @@ class Flags:
 
 
 class FlagEstimator:
-    """Estimates the metrics at the threshold. Those that need omitted cases get no interval."""
+    """Estimates the metrics at the threshold. A metric that needs omitted cases has no interval."""
 
     def __init__(self, flags: Flags, settings: IntervalSettings) -> None:
         cases, group = flags.cases, renumber_groups(flags.cases.group)
         if group is not None and cases.count is None and group.max(initial=-1) + 1 == len(group):
-            group = None  # none recurs, so the exact interval applies
+            group = None  # no group recurs, so the exact interval applies
         self._flags, self._settings = flags, settings
         cases = structs.replace(cases, group=group)
         order = cases.rank_order() if flags.paired else None

@@ -55,10 +55,10 @@ def calibration_findings(evidence: Evidence, fitted_on: int = 0) -> list[Finding
 
     ``fitted_on`` is the number of events that set the calibration, where that is known.
     """
-    value = {each.metric: each.estimate for each in evidence.estimates}
+    value = {estimate.metric: estimate.estimate for estimate in evidence.estimates}
     mean, rate, slope = value["mean_probability"], value["event_rate"], value["calibration_slope"]
     known = conclusions_of(evidence.findings)
-    # A model looks miscalibrated on its own training rows, and retuning on them would make it so.
+    # A model looks miscalibrated on its training rows, and retuning on them would miscalibrate it.
     if not mean or not rate or known.has_one_class or known.rows_were_seen:
         return []
     values = {"mean": percentage(mean), "rate": percentage(rate), "slope": slope}
@@ -77,12 +77,12 @@ def _within_both_errors(evidence: Evidence, fitted_on: int) -> bool:
     widening = math.sqrt(1 + (evidence.events or 0) / fitted_on)
     ideals = {"calibration_intercept": 0, "calibration_slope": 1}
     return all(
-        abs(each.estimate - ideals[each.metric]) <= widening * (each.upper - each.lower) / 2
-        for each in evidence.estimates
-        if each.metric in ideals
-        and each.estimate is not None
-        and each.lower is not None
-        and each.upper is not None
+        abs(fitted.estimate - ideals[fitted.metric]) <= widening * (fitted.upper - fitted.lower) / 2
+        for fitted in evidence.estimates
+        if fitted.metric in ideals
+        and fitted.estimate is not None
+        and fitted.lower is not None
+        and fitted.upper is not None
     )
 
 

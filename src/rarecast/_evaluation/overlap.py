@@ -23,12 +23,12 @@ class RowSketch(Struct, frozen=True, eq=False):
     """
 
     bits: NDArray[np.uint8]
-    sampled: float  # the share of all hashes, from the lowest up, that it covers
-    repeated: float  # an upper bound on the chance that a new row equals one of them
+    sampled: float  # the share of all hashes, from the lowest up, that the filter covers
+    repeated: float  # an upper bound on the chance that a new row equals a sketched row
 
     @classmethod
     def of(cls, hashes: Hashes, group: Ints | None) -> "RowSketch":
-        """Build the filter. New rows may repeat these as often as these repeat each other."""
+        """Build the filter. New rows may repeat these rows as often as they repeat each other."""
         distinct, repeated = np.unique(hashes), _chance_of_repeat(hashes)
         if group is not None:
             across = np.unique(np.column_stack([hashes, group.view(np.uint64)]), axis=0)[:, 0]
@@ -40,7 +40,7 @@ class RowSketch(Struct, frozen=True, eq=False):
         return cls(np.packbits(bits), sampled, repeated)
 
     def share_seen(self, hashes: Hashes, alpha: float = _ALPHA) -> float:
-        """Estimate the share of these rows that it holds; 0 unless large and significant."""
+        """Estimate the share of these rows in the filter; 0 unless large and significant."""
         from scipy.special import bdtrc
 
         bits = np.unpackbits(self.bits)
@@ -61,7 +61,10 @@ def group_hashes(group: Ints) -> Hashes:
 
 
 def _chance_of_repeat(hashes: Hashes) -> float:
-    """Bound the chance that a new row equals one of these, by those with a twin (Good-Turing)."""
+    """Bound the chance that a new row repeats one of these, by the share with a twin.
+
+    This is the Good-Turing estimate.
+    """
     copies = np.unique(hashes, return_counts=True)[1]
     return binomial(float(copies[copies > 1].sum() / len(hashes)), len(hashes), 0.99).upper
 

@@ -25,7 +25,7 @@ from rarecast._metrics.regression import RegressionMetrics
 from rarecast._metrics.statistic import mean
 
 _MAX_PAIRS = 5_000
-_ROUNDING = 1e-10  # of the mean absolute error
+_ROUNDING = 1e-10  # a share of the mean absolute error
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,10 @@ def evaluate_numeric(
     segments = []
     for value, rows in () if by is None else segment_rows(by):
         if len(counted := rows[weights[rows] > 0]):
-            own, _ = estimate_all(estimators_of(counted), REGRESSION, confidence, paired=False)
-            segments.append(Segment(value, len(rows), None, own))
+            of_segment, _ = estimate_all(
+                estimators_of(counted), REGRESSION, confidence, paired=False
+            )
+            segments.append(Segment(value, len(rows), None, of_segment))
 
     counted = np.flatnonzero(weights)
     estimators = estimators_of(counted)
@@ -128,6 +130,6 @@ def _skill_findings(r2_of_models: list[Estimate]) -> list[Finding]:
     findings = []
     for r2 in r2_of_models:
         if r2.estimate is not None and r2.estimate < -1e-9:
-            found = WORSE_THAN_MEAN(r2=r2.estimate)
-            findings += about_model(r2.model, r2_of_models, [found])
+            finding = WORSE_THAN_MEAN(r2=r2.estimate)
+            findings += about_model(r2.model, r2_of_models, [finding])
     return findings

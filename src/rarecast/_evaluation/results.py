@@ -79,12 +79,13 @@ class Segment(Struct, frozen=True):
 
 
 class Disparity(Struct, frozen=True):
-    """A rate in one segment, minus or over that in another."""
+    """A rate in one segment, minus or divided by the same rate in another segment."""
 
     model: str
     metric: str
     measure: Literal["difference", "ratio"]
-    scope: Literal["extremes", "segment"]  # the highest and lowest; or one and the largest
+    # "extremes" compares the highest and the lowest; "segment" compares one with the largest.
+    scope: Literal["extremes", "segment"]
     segment: str
     reference: str
     estimate: float | None
@@ -104,11 +105,11 @@ class RiskBand(Struct, frozen=True):
     upper: float | None
     lift: float | None
     event_share: float | None
-    recall: float | None  # of this band and the riskier ones
+    recall: float | None  # the recall of this band and the riskier bands together
 
 
 class Period(Struct, frozen=True):
-    """The estimates for the rows of one period. It has none if it is empty or was skipped."""
+    """The estimates for the rows of one period. An empty or skipped period has no estimates."""
 
     start: float | str | None  # a time, or a column's value; None for the rows that lack it
     rows: int
@@ -125,22 +126,22 @@ class Timeline(Struct, frozen=True):
     column: Column  # a time column, or one whose values name the periods
     every: str | None  # the periods' length; None where a column names them
     periods: tuple[Period, ...]
-    count: int  # of the periods, which is more than are listed if there are very many
+    count: int  # the number of periods; if there are very many, not all are listed
     checked: tuple[Check, ...] = ()  # what at least one period had enough rows to test
-    faults: tuple[Check, ...] = ()  # of all the periods together
+    faults: tuple[Check, ...] = ()  # the faults of all the periods together
 
 
 class DetectedChange(Struct, frozen=True):
     """Something that differed from training, in the periods from ``first`` to ``last``."""
 
     kind: ChangeKind
-    first: int  # an index among the timeline's starts, like the next
+    first: int  # `first` and `last` are indices among the timeline's starts
     last: int
     ongoing: bool  # whether it lasts until the latest period that could be checked
     remedy: Remedy
     detail: str  # what was seen, as a clause
     column: str | None = None
-    effect: float | None = None  # of a column's change: its mean absolute effect on the log-odds
+    effect: float | None = None  # for a column's change: its mean absolute effect on the log-odds
 
 
 class ColumnDrift(Struct, frozen=True):
@@ -156,8 +157,9 @@ class Monitoring(Struct, frozen=True):
 
     changes: tuple[DetectedChange, ...]  # the most urgent first
     drift: tuple[ColumnDrift, ...]  # the columns whose changes move the scores most come first
-    checked: tuple[ChangeKind, ...]  # what there was enough to test
-    training: tuple[Estimate, ...] = ()  # of the model's own report, to draw beside the periods'
+    checked: tuple[ChangeKind, ...]  # the kinds of change that there were enough rows to test for
+    # The estimates of the model's own report, to draw beside the periods' estimates.
+    training: tuple[Estimate, ...] = ()
     seen: int = 0  # how many of the first periods hold rows that the model was trained or tuned on
     selected: tuple[int, ...] = ()  # the periods whose labelled rows are unlike the rest
 
@@ -182,19 +184,19 @@ class Shape(Struct, frozen=True, eq=False):
 
     column: Column
     values: Floats  # as the model encodes them; NaN is missing
-    labels: tuple[str, ...]  # of a category's values, the commonest first
+    labels: tuple[str, ...]  # the names of a category's values, the commonest first
     effect: Floats
-    share: Floats  # of the training rows that are nearest to each value
+    share: Floats  # the share of the training rows that are nearest to each value
     special: Bools  # whether each value is a special code or a point mass, and not on the curve
-    exact: bool  # whether the effect is the same in every row; if not, this is its mean
+    exact: bool  # whether the effect is the same in every row; if not, `effect` is its mean
 
 
 class Training(Struct, frozen=True, kw_only=True):
     """How a model was trained: the data, the split, and what was chosen."""
 
-    rows: int  # that have a label
+    rows: int  # the rows that have a label
     inputs: int
-    weight: str | None  # the column that had the role, like the next two
+    weight: str | None  # `weight`, `group` and `time` name the columns that had those roles
     group: str | None
     time: str | None
     test_rows: int
@@ -202,7 +204,7 @@ class Training(Struct, frozen=True, kw_only=True):
     forward: bool  # whether validation ran forward in time
     seed: int
     versions: dict[str, str]
-    learners: dict[str, float]  # each one's weight in the blend; 0 if it was dropped
+    learners: dict[str, float]  # each learner's weight in the blend; 0 if it was dropped
     sampling: Sampling
     keep_rate: float
     bags: int
@@ -212,7 +214,7 @@ class Training(Struct, frozen=True, kw_only=True):
     entities: tuple[str, ...] = ()
     history_features: tuple[str, ...] = ()
     label_delay: str | None = None
-    refitted: bool = False  # after the test, with the test rows
+    refitted: bool = False  # whether the model was fitted again after the test, with the test rows
     refitted_threshold: float | None = None
 
 
@@ -222,9 +224,10 @@ class Retuning(Struct, frozen=True):
     rule: str
     calibration: str  # the method in force afterwards
     refitted: bool = False  # whether the calibration was fitted again
-    event_rates: tuple[float, float] | None = None  # before and after, if it moved the rate
+    # Before and after, if retuning moved the event rate.
+    event_rates: tuple[float, float] | None = None
     options: dict[str, Any] = {}  # the keywords that were given
-    fingerprint: str | None = None  # of the rows that were given
+    fingerprint: str | None = None  # the fingerprint of the rows that were given
 
     def __str__(self) -> str:
         changes = [f"calibration {self.calibration}"] if self.refitted else []
@@ -241,7 +244,7 @@ class Recipe(Struct, frozen=True):
     versions: dict[str, str] = {}
     fingerprint: str | None = None
     rows: int | None = None  # with or without a label
-    columns: dict[str, str] = {}  # the kind of each that the fingerprint covers
+    columns: dict[str, str] = {}  # the kind of each column that the fingerprint covers
     reading: dict[str, Any] = {}  # the keywords of scan_table that were given
 
 
@@ -253,7 +256,8 @@ class Provenance(Struct, frozen=True):
     training: Training | None = None
     retunings: tuple[Retuning, ...] = ()
     test_table: str | None = None  # given to `compare`
-    negative_keep_rate: float | None = None  # that the probabilities were corrected for
+    # The keep rate that the probabilities were corrected for.
+    negative_keep_rate: float | None = None
     text: dict[str, str] = {}  # all that the first release stored
     recipe: Recipe | None = None
 
@@ -281,22 +285,24 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     timeline: Timeline | None = None
     monitoring: Monitoring | None = None
     overlaps: tuple[Overlap, ...] = ()
-    rules: dict[str, str] = {}  # of the models whose rule is not `threshold_rule`
+    rules: dict[str, str] = {}  # the rule of each model whose rule is not `threshold_rule`
     costs: tuple[Cost, ...] = ()
     findings: tuple[Finding, ...] = ()
     scored: dict[str, Scored] = {}  # pooled; every classification curve derives from these
-    mean_scores: dict[str, Floats] = {}  # of the rows in each entry of `scored`, if it is condensed
+    # The mean score of the rows in each entry of `scored`, if it is condensed.
+    mean_scores: dict[str, Floats] = {}
     pairs: dict[str, Pairs] = {}
     fit_seconds: dict[str, float] = {}  # set by `compare` alone
     importance: dict[str, float] = {}  # by column: its mean absolute effect on the log-odds
-    shapes: tuple[Shape, ...] = ()  # of the most important columns, after calibration
+    shapes: tuple[Shape, ...] = ()  # the shapes of the most important columns, after calibration
     provenance: Provenance = Provenance()
-    model_file: str | None = None  # like the next, as the user named it; never stored in a model
+    # `model_file` and `data_file` are as the user named them, and are never stored in a model.
+    model_file: str | None = None
     data_file: str | None = None
 
     @property
     def is_refitted(self) -> bool:
-        """Whether the figures are of a tested model, in whose place another was saved."""
+        """Whether the figures are of a tested model, and a refitted one was saved in its place."""
         training, is_own = self.provenance.training, self.subject == "own report"
         return bool(training and training.refitted and is_own and self.basis == "test")
 
@@ -309,4 +315,4 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
 
     def find(self, metric: str) -> Estimate | None:
         """Return the first model's estimate of a metric."""
-        return next((each for each in self.estimates if each.metric == metric), None)
+        return next((estimate for estimate in self.estimates if estimate.metric == metric), None)

@@ -9,7 +9,7 @@ from rarecast._evaluation.results import Shape
 
 
 def calibrated(shape: Shape, calibration: CalibrationMap) -> Shape:
-    """Apply a calibration's slope. One that bends is left out, as effects would not add up."""
+    """Apply a calibration's slope, unless the calibration bends: effects would not add up."""
     is_straight = not (calibration.bend or len(calibration.knots))
     return structs.replace(shape, effect=shape.effect * calibration.slope) if is_straight else shape
 

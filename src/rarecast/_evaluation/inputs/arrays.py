@@ -42,14 +42,14 @@ class Vector:
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
         if values.ndim != 1:
-            found = f"shape {values.shape}" if values.ndim else f"one {type(given).__name__}"
+            described = f"shape {values.shape}" if values.ndim else f"one {type(given).__name__}"
             remedy = "Give an array with one value for each row."
             if values.ndim == 2 and name.startswith("y_proba"):
                 remedy = (
                     "If this is from predict_proba, give the event's column alone. "
                     "To compare models, give evaluate a dict of names and columns."
                 )
-            raise DataError(f"{name}: found {found}. {remedy}")
+            raise DataError(f"{name}: found {described}. {remedy}")
         if not len(values):
             raise DataError(f"{name}: there are no rows. Give at least one.")
         return cls(name, values)
@@ -63,7 +63,7 @@ class Vector:
         return self.values.dtype.kind in "biuf"
 
     def take(self, rows: Ints) -> "Vector":
-        """Return some of the rows. An error still names each by its place among all of them."""
+        """Return some of the rows. An error still names a row by its place among all the rows."""
         return Vector(self.name, self.values[rows], lambda row: self._place(int(rows[row])))
 
     def _place(self, row: int) -> str:
@@ -77,7 +77,7 @@ class Vector:
         return np.array([value is None for value in distinct], np.bool_).take(codes)
 
     def check_length(self, other: "Vector") -> None:
-        """Refuse a length that differs from the other's."""
+        """Refuse a length that differs from the other vector's."""
         if len(self) != len(other):
             raise DataError(
                 f"{self.name} has {len(self):,} rows, but {other.name} has {len(other):,}. "
@@ -229,7 +229,7 @@ def read_classes(
 
 
 def read_events(labels: Vector, classes: Classes) -> Bools:
-    """Say which rows carry the event's label; all must carry one of the two."""
+    """Say which rows carry the event's label. Every row must carry one of the two labels."""
     distinct, codes = labels.levels
     is_event = [None if label is None else classes.is_event(label) for label in distinct]
     if None in is_event:

@@ -78,6 +78,6 @@ class Bootstrap:
 
 
 def _merge_bins(bins: Floats, squares: Floats) -> tuple[Floats, Floats]:
-    """Merge neighbouring bins down to `_MAX_BINS`; with so many, each matters little."""
+    """Merge neighbouring bins down to `_MAX_BINS`; among so many, each bin matters little."""
     starts = np.arange(0, bins.shape[1], -(-bins.shape[1] // _MAX_BINS))
     return np.add.reduceat(bins, starts, axis=1), np.add.reduceat(squares, starts, axis=1)

@@ -69,7 +69,7 @@ class ClassificationEstimator:
         """Estimate a metric, or raise Undefined."""
         family = METRICS[metric].family
         if metric in ("event_rate", "uncertainty"):
-            # These need no scores.
+            # These metrics need no scores.
             return _result(
                 self._probability_metrics.statistic(metric), self._binomial.interval(metric)
             )
@@ -201,8 +201,8 @@ class ClassificationEstimator:
     def _unseen_weight(self) -> float:
         """The weight of the unseen top-scoring non-event that some bounds allow for.
 
-        It is a quarter of a typical non-event's. Such a row changes the metrics greatly, and a
-        sample can easily lack one, above all when non-events are sampled.
+        It is a quarter of a typical non-event's weight. A top-scoring non-event changes the metrics
+        greatly, and a sample can easily lack one, above all when non-events are sampled.
         """
         return float(self._bins.non_events.sum()) / self._class_sizes[0] / 4
 
@@ -242,7 +242,7 @@ class BinomialIntervals:
 
     @cached_property
     def row_weights(self) -> Floats:
-        """The typical row weight in each cell. An empty cell takes its class's, or all rows'."""
+        """The typical row weight in each cell; if it is empty, in its class or else in all rows."""
         counts, squares = self._confusion.counts, self._squares
         row = np.full(4, squares.sum() / counts.sum())
         for total, square in ((counts + counts[::-1], squares + squares[::-1]), (counts, squares)):

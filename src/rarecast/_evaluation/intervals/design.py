@@ -54,7 +54,7 @@ class SamplingDesign:
         """Return the standard error of an estimate.
 
         ``student`` uses a t distribution, to allow for the error in the standard error itself. With
-        groups that is always done, as they may be few.
+        groups the t distribution is always used, as the groups may be few.
         """
         if self.group is not None:
             return _satterthwaite(self.contributions(influence) ** 2)
@@ -87,7 +87,8 @@ class SamplingDesign:
     def independent_rows(self, among: Bools) -> float:
         """Return how many independent rows would estimate the share of some entries as closely.
 
-        `effective_size` takes the rows of a group to be alike. This measures how alike they are.
+        `effective_size` assumes that the rows of a group are alike. This method measures how alike
+        they are.
         """
         least, most = self.effective_size(among), replace(self, group=None).effective_size(among)
         if least == most or self.is_one_unit:
@@ -119,7 +120,8 @@ class SamplingDesign:
 def _satterthwaite(squares: Floats, count: Ints | None = None) -> StandardError:
     """Return a standard error with Satterthwaite's degrees of freedom.
 
-    They are low when a few units dominate the variance, which is then poorly estimated.
+    The degrees of freedom are low when a few units dominate the variance, which is then poorly
+    estimated.
     """
     variance, units = float(squares.sum()), len(squares) if count is None else int(count.sum())
     if not 0 < variance < inf or units < 2:

@@ -57,7 +57,7 @@ def binomial(proportion: float, trials: float, confidence: float) -> Interval:
 def effective_trials(proportion: float, margin: float, confidence: float) -> float | None:
     """Return the binomial trials that would give this margin (Korn and Graubard), if any would.
 
-    For independent rows of equal weight it is their number.
+    For independent rows of equal weight, the result is the number of rows.
     """
     variance = (margin / StandardError(1).margin(confidence)) ** 2
     return (

@@ -26,8 +26,8 @@ class RatesBySet:
     ) -> "RatesBySet":
         """Tally entries, each in the set that ``index`` gives.
 
-        With ``shape``, the variance is that of the hits about a multiple of it, as for observed
-        over expected events.
+        With ``shape``, the variance is that of the hits about a multiple of ``shape``, as for the
+        ratio of observed to expected events.
         """
         weight, squared = rows.weights, rows.squared_weights
 

@@ -1,6 +1,6 @@
 """Whether a model does in each period what its training report says, beyond chance.
 
-The tests share one significance level (Bonferroni), so more periods give no more false alarms.
+The tests share one alpha (Bonferroni), so more periods give no more false alarms.
 """
 
 import math
@@ -20,7 +20,7 @@ from rarecast._thresholds.floors import Floor
 from rarecast._thresholds.proportions import Proportion
 
 _FALSE_ALARM_RATE = 0.05
-_TESTS_A_PERIOD = 4  # one-sided: the ranking, the level twice, and the floor or the queue
+_TESTS_A_PERIOD = 4  # one-sided: the ranking, the base rate twice, and the floor or the queue
 _MIN_CLASS_ROWS = 10  # below this, the variance of ROC AUC is too poorly estimated to test with
 _LARGE_RATIO = 1.1  # on enough rows any change is significant, so it must also be this large
 _EXPECTED = ("roc_auc", "event_rate", "precision", "recall")
@@ -42,8 +42,8 @@ class Expectation:
         """
 
         def average(metric: str) -> Estimate:
-            found = [part.estimates[metric] for part in parts]
-            values = np.array([(each.estimate, each.lower, each.upper) for each in found], float)
+            estimates = [part.estimates[metric] for part in parts]
+            values = np.array([(e.estimate, e.lower, e.upper) for e in estimates], float)
             means = np.average(values, axis=0, weights=weights).tolist()
             estimate, lower, upper = (None if math.isnan(mean) else mean for mean in means)
             return Estimate("model", metric, estimate, lower, upper)
@@ -56,16 +56,16 @@ class Expectation:
 
 
 def significance(periods: int) -> float:
-    """Return the level of each test, where these periods are tested singly and together."""
+    """Return the alpha of each test, where the periods are tested singly and together."""
     return _FALSE_ALARM_RATE / (_TESTS_A_PERIOD * (periods + 1))
 
 
 def check_period(
     expected: Expectation, scored: Scored, flags: Flags, alpha: float
 ) -> dict[Check, bool]:
-    """Say whether each check finds a fault. Those that the rows are too few for are left out."""
-    level, z = 1 - 2 * alpha, NormalDist().inv_cdf(1 - alpha)
-    now = estimate_metrics(scored, ("roc_auc", "event_rate", "mean_probability"), level)
+    """Say whether each check finds a fault. A check that has too few rows is left out."""
+    confidence, z = 1 - 2 * alpha, NormalDist().inv_cdf(1 - alpha)
+    now = estimate_metrics(scored, ("roc_auc", "event_rate", "mean_probability"), confidence)
     before, faults = expected.estimates, dict[Check, bool | None]()
     if min(scored.events, scored.rows - scored.events) >= _MIN_CLASS_ROWS:
         faults["ranking"] = _ranking_fell(before["roc_auc"], now["roc_auc"], z)
@@ -74,7 +74,7 @@ def check_period(
         faults["floor"] = floor_is_broken(expected.decision, flags, alpha)
     elif expected.decision.queue:
         faults["queue"] = _queue_weakened(
-            before, flags.estimates(("precision", "recall"), level), z
+            before, flags.estimates(("precision", "recall"), confidence), z
         )
     return {check: fault for check, fault in faults.items() if fault is not None}
 
@@ -88,16 +88,16 @@ def _queue_weakened(
     before: Mapping[str, Estimate], now: Sequence[Estimate], z: float
 ) -> bool | None:
     """Require both rates to fall: a change in the number of events alone moves them apart."""
-    fell = [_is_lower(before[each.metric], each, z) for each in now]
+    fell = [_is_lower(before[rate.metric], rate, z) for rate in now]
     if None in fell:
         return None
     return all(fell) and all(
-        (each.estimate or 0) * _LARGE_RATIO < (before[each.metric].estimate or 0) for each in now
+        (rate.estimate or 0) * _LARGE_RATIO < (before[rate.metric].estimate or 0) for rate in now
     )
 
 
 def _is_lower(before: Estimate, now: Estimate, z: float) -> bool | None:
-    """Test a fall by the two intervals (Newcombe). ``now`` has its interval at the test's level."""
+    """Test a fall by the two intervals (Newcombe). ``now``'s interval is at the test's alpha."""
     if before.estimate is None or before.lower is None or now.estimate is None or now.upper is None:
         return None
     earlier_margin = (before.estimate - before.lower) * z / _Z_OF_REPORTS

@@ -50,7 +50,7 @@ def fault_findings(timeline: Timeline, overall: Sequence[Estimate]) -> list[Find
 
 
 def _figures(estimates: Sequence[Estimate], titles: dict[str, str]) -> str:
-    values = {each.metric: each.estimate for each in estimates}
+    values = {estimate.metric: estimate.estimate for estimate in estimates}
     return ", ".join(
         f"{title} {f'{value:.3f}' if metric == 'roc_auc' else percentage(value)}"
         for metric, title in titles.items()

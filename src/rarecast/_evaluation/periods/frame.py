@@ -18,8 +18,8 @@ def periods_frame(timeline: Timeline | None) -> pl.DataFrame:
     """Return a row for each period, model and metric. A period with no figures has nulls."""
     periods = timeline.periods if timeline else ()
     usual = next((period.estimates for period in periods if period.estimates), ())
-    undefined = [Estimate(each.model, each.metric, None) for each in usual]
-    pairs = [(period, each) for period in periods for each in period.estimates or undefined]
+    undefined = [Estimate(estimate.model, estimate.metric, None) for estimate in usual]
+    pairs = [(period, estimate) for period in periods for estimate in period.estimates or undefined]
     rows = [(e.model, p.basis, e.metric, e.estimate, e.lower, e.upper) for p, e in pairs]
     starts = _start_series(timeline, [period.start for period, _ in pairs])
     return pl.DataFrame([starts, *pl.DataFrame(rows, _COLUMNS, orient="row")])
@@ -29,9 +29,9 @@ def drift_rows(evidence: Evidence) -> list[dict[str, Any]]:
     """Return a monitoring report's drift, with a row for each period and column."""
     drift = evidence.monitoring.drift if evidence.monitoring else ()
     return [
-        {"period": start, "column": each.column, "psi": each.psi[i], "moved": each.moved[i]}
+        {"period": start, "column": column.column, "psi": column.psi[i], "moved": column.moved[i]}
         for i, start in enumerate(_distinct_starts(evidence.timeline) if drift else ())
-        for each in drift
+        for column in drift
     ]
 
 
@@ -41,15 +41,15 @@ def change_rows(evidence: Evidence) -> list[dict[str, Any]]:
     starts = _distinct_starts(evidence.timeline) if changes else []
     return [
         {
-            "code": CHANGES[each.kind].code,
-            "period": starts[each.first],
-            "last_period": starts[each.last],
-            "ongoing": each.ongoing,
-            "column": each.column,
-            "effect": each.effect,
-            "remedy": each.remedy,
+            "code": CHANGES[change.kind].code,
+            "period": starts[change.first],
+            "last_period": starts[change.last],
+            "ongoing": change.ongoing,
+            "column": change.column,
+            "effect": change.effect,
+            "remedy": change.remedy,
         }
-        for each in changes
+        for change in changes
     ]
 
 

@@ -1,4 +1,4 @@
-"""Measuring scored rows period by period, whether one model scored them or one for each."""
+"""Measuring scored rows period by period, under one model or under a model for each period."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,20 +27,20 @@ class PeriodScores:
     flags: Flags
     expected: Expectation
     partial: bool = False
-    segments: pl.Series | None = None  # of each entry
+    segments: pl.Series | None = None  # each entry's segment
 
 
 def together(periods: Sequence[PeriodScores]) -> PeriodScores:
     """Join periods into one."""
-    weights = [each.scored.rows for each in periods]
-    segments = [each.segments for each in periods if each.segments is not None]
+    weights = [period.scored.rows for period in periods]
+    segments = [period.segments for period in periods if period.segments is not None]
     return PeriodScores(
         periods[0].start,
-        Scored.concatenate([each.scored for each in periods]),
+        Scored.concatenate([period.scored for period in periods]),
         Flags.concatenate(
-            [each.flags for each in periods], [len(each.scored.score) for each in periods]
+            [period.flags for period in periods], [len(period.scored.score) for period in periods]
         ),
-        Expectation.overall([each.expected for each in periods], weights),
+        Expectation.overall([period.expected for period in periods], weights),
         segments=pl.concat(segments) if segments else None,
     )
 
@@ -48,17 +48,19 @@ def together(periods: Sequence[PeriodScores]) -> PeriodScores:
 def measure_timeline(
     time: Column, every: Duration, periods: Sequence[PeriodScores], skipped: Sequence[Period] = ()
 ) -> Timeline:
-    """Estimate and check each period, and check them all together for a fault too small for one."""
+    """Estimate and check each period; check them together too, for faults too small for one."""
     alpha = significance(len(periods))
     tested = [*periods, together(periods)] if len(periods) > 1 else periods
-    checks = [check_period(each.expected, each.scored, each.flags, alpha) for each in tested]
+    checks = [
+        check_period(period.expected, period.scored, period.flags, alpha) for period in tested
+    ]
     measured = [*map(_measured, periods, checks), *skipped]
     return Timeline(
         time,
         str(every),
         tuple(sorted(measured, key=lambda period: period.start or 0)),
         len(measured),
-        checked=tuple(dict.fromkeys(check for found in checks for check in found)),
+        checked=tuple(dict.fromkeys(check for of_period in checks for check in of_period)),
         faults=_faults(checks[-1]) if len(periods) > 1 else (),
     )
 

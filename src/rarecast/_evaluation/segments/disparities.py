@@ -1,7 +1,7 @@
 """How the segments' rates differ: each from the largest segment's, and the highest from the lowest.
 
-An interval joins those of the two rates, by the method of variance estimates recovery (MOVER: Zou
-and Donner), which suits small counts.
+An interval combines the intervals of the two rates, by the method of variance estimates recovery
+(MOVER: Zou and Donner), which suits small counts.
 """
 
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ class SegmentedRows:
         return RatesBySet.of(self.scored.take(among), self.segment[among], count, hit[among])
 
     def observed_and_expected(self, count: int) -> tuple[RatesBySet, Floats]:
-        """Return each segment's event rate, given its probabilities, and the mean of those."""
+        """Return each segment's event rate, given its probabilities, and its mean probability."""
         rows, segment = self.scored, self.segment
         size, expected = (
             np.bincount(segment, values, count)
@@ -61,25 +61,27 @@ def disparities(
     has_true_negatives: bool = True,
 ) -> list[Disparity]:
     """Compare the segments on each rate that is known. A decision is a score of 1 or 0."""
-    count, found = len(names), {}
+    count, by_metric = len(names), {}
     if decisions:
         event, flagged = decisions.scored.event, decisions.scored.score > 0
         if has_true_negatives:
-            found["flag_rate"] = _ScaledRates(decisions.rates(count, flagged))
-            found["false_positive_rate"] = _ScaledRates(decisions.rates(count, flagged, ~event))
-        found["false_negative_rate"] = _ScaledRates(decisions.rates(count, ~flagged, event))
-        found["recall"] = _ScaledRates(decisions.rates(count, flagged, event))
-        found["precision"] = _ScaledRates(decisions.rates(count, event, flagged))
+            by_metric["flag_rate"] = _ScaledRates(decisions.rates(count, flagged))
+            by_metric["false_positive_rate"] = _ScaledRates(decisions.rates(count, flagged, ~event))
+        by_metric["false_negative_rate"] = _ScaledRates(decisions.rates(count, ~flagged, event))
+        by_metric["recall"] = _ScaledRates(decisions.rates(count, flagged, event))
+        by_metric["precision"] = _ScaledRates(decisions.rates(count, event, flagged))
     if probabilities:
         observed, expected = probabilities.observed_and_expected(count)
-        found["observed_over_expected"] = _ScaledRates(
+        by_metric["observed_over_expected"] = _ScaledRates(
             observed, np.where(expected > 0, expected, np.nan)
         )
     return [
-        Disparity(model, metric, measure, scope, names[own], names[other], *map(_finite, figures))
-        for metric, rates in found.items()
+        Disparity(
+            model, metric, measure, scope, names[segment], names[other], *map(_finite, figures)
+        )
+        for metric, rates in by_metric.items()
         for measure in _MEASURES
-        for scope, own, other, *figures in (
+        for scope, segment, other, *figures in (
             *_extremes(rates, measure, confidence),
             *_against_reference(rates, reference, measure, confidence),
         )
@@ -98,18 +100,18 @@ class _ScaledRates:
         return self.rates.rate / self.scale
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def estimate(self, measure: Measure, own: Ints, other: Ints) -> Floats:
-        first, second = self.value[own], self.value[other]
+    def estimate(self, measure: Measure, segment: Ints, other: Ints) -> Floats:
+        first, second = self.value[segment], self.value[other]
         return first - second if measure == "difference" else first / second
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def lower(self, measure: Measure, own: Ints, other: Ints, tail: float) -> Floats:
+    def lower(self, measure: Measure, segment: Ints, other: Ints, tail: float) -> Floats:
         """Return lower bounds for pairs of segments."""
         low, high = (bound / self.scale for bound in self.rates.jeffreys(tail))
-        first, second = self.value[own], self.value[other]
-        down, up = first - low[own], high[other] - second
+        first, second = self.value[segment], self.value[other]
+        down, up = first - low[segment], high[other] - second
         correlation = self.rates.correlation
-        shared = 0.0 if correlation is None else correlation[own, other] * down * up
+        shared = 0.0 if correlation is None else correlation[segment, other] * down * up
         if measure == "difference":
             return np.asarray(first - second - np.sqrt((down**2 + up**2 - 2 * shared).clip(0)))
         # The smaller root r of (first - r second)² = down² + r² up² - 2 r shared.
@@ -118,9 +120,9 @@ class _ScaledRates:
         return np.where(c == 0, 0 * up, bound)
 
     @np.errstate(divide="ignore")
-    def upper(self, measure: Measure, own: Ints, other: Ints, tail: float) -> Floats:
+    def upper(self, measure: Measure, segment: Ints, other: Ints, tail: float) -> Floats:
         """Return upper bounds, which are the lower bounds of the pairs reversed."""
-        reverse = self.lower(measure, other, own, tail)
+        reverse = self.lower(measure, other, segment, tail)
         return -reverse if measure == "difference" else 1 / reverse
 
 
@@ -130,11 +132,11 @@ _Row = tuple[Literal["extremes", "segment"], int, int, float, float, float]
 def _against_reference(
     rates: _ScaledRates, reference: int, measure: Measure, confidence: float
 ) -> Iterator[_Row]:
-    own = np.delete(np.arange(len(rates.value)), reference)
-    other, tail = np.full(len(own), reference), (1 - confidence) / 2
-    estimate = rates.estimate(measure, own, other)
-    lower, upper = (bound(measure, own, other, tail) for bound in (rates.lower, rates.upper))
-    for k, segment in enumerate(own):
+    compared = np.delete(np.arange(len(rates.value)), reference)
+    other, tail = np.full(len(compared), reference), (1 - confidence) / 2
+    estimate = rates.estimate(measure, compared, other)
+    lower, upper = (bound(measure, compared, other, tail) for bound in (rates.lower, rates.upper))
+    for k, segment in enumerate(compared):
         yield "segment", int(segment), reference, estimate[k], lower[k], upper[k]
 
 
@@ -143,13 +145,13 @@ def _extremes(rates: _ScaledRates, measure: Measure, confidence: float) -> Itera
 
     Chance alone makes some pair differ. So the bound nearer to equality is simultaneous
     (Bonferroni) over the pairs that could be the true extremes. The other bound needs no
-    adjustment, as it holds whenever that of the true extremes does.
+    adjustment, as it holds whenever the bound of the true extremes does.
     """
     known = np.flatnonzero(np.isfinite(rates.value))
     if len(known) < 2:
         return
     order = known[np.argsort(rates.value[known], kind="stable")]
-    high, low = (known[each] for each in np.nonzero(~np.eye(len(known), dtype=np.bool_)))
+    high, low = (known[indices] for indices in np.nonzero(~np.eye(len(known), dtype=np.bool_)))
     alpha = 1 - confidence
     is_above = rates.lower("difference", high, low, alpha / len(high)) > 0
     possible = ~np.isin(high, low[is_above]) & ~np.isin(low, high[is_above])

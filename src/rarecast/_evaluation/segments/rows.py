@@ -25,9 +25,9 @@ from rarecast._tables.table import Batch, Table
 
 MISSING = "(missing)"
 MAX_SEGMENTS = 1_000
-_MAX_SPELLINGS = 10 * MAX_SEGMENTS  # of a batch, that are looked at
+_MAX_SPELLINGS = 10 * MAX_SEGMENTS  # the most spellings of a batch that are looked at
 _SMALL = "(small segments)"
-_FEW_GROUPS = 50  # so few are more likely shops than people, and each may be a segment
+_FEW_GROUPS = 50  # so few groups are more likely shops than people, and each may be a segment
 
 
 def check_segments(table: Table, by: str | None, target: str, runner: Runner) -> str | None:
@@ -69,21 +69,24 @@ def _union(place: str, parts: Sequence[set[object]]) -> set[object]:
 def with_one_spelling(values: pl.Series, known: Iterable[Column] = ()) -> pl.Series:
     """Write each name in its commonest spelling, and a blank one as missing.
 
-    ``known`` are a model's columns: what it tells apart in this one stays apart. So do the names
-    that are in doubt, since the figures of each spelling are right in either case.
+    ``known`` are a model's columns: the names that the model tells apart in this column stay apart.
+    So do the names that are in doubt, since the figures of each spelling are right in either case.
     """
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values
     require_polars_threads("Evaluating by segment")
     name, texts = text_key(values.name), values.alias("text").cast(pl.String)
-    own = next((each for each in known if text_key(each.name) == name), Column("", "category"))
+    stored = next(
+        (candidate for candidate in known if text_key(candidate.name) == name),
+        Column("", "category"),
+    )
     counts = texts.drop_nulls().value_counts().sort("count", "text", descending=[True, False])
     spellings = counts["text"]
     names = pl.Series(
-        [t if t in own.exact else trim(t) or None for t in spellings], dtype=pl.String
+        [t if t in stored.exact else trim(t) or None for t in spellings], dtype=pl.String
     )
-    naming = Naming.of(own, names)
-    column = structs.replace(naming.column, cased=own.cased or naming.column.cased)
+    naming = Naming.of(stored, names)
+    column = structs.replace(naming.column, cased=stored.cased or naming.column.cased)
     if naming.doubtful:
         column = structs.replace(column, cased=True, zeros="distinct")
     commonest: dict[str | None, str | None] = {None: None}
@@ -102,10 +105,10 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
     values = by if isinstance(by, pl.Series) else pl.Series(_as_list(by), strict=False)
     if values.dtype.is_float():
         values = values.fill_nan(None)
-    found = values.n_unique()
-    if found > MAX_SEGMENTS:
+    count = values.n_unique()
+    if count > MAX_SEGMENTS:
         raise DataError(
-            f"by: found {found:,} distinct values, and the limit is {MAX_SEGMENTS:,}. "
+            f"by: found {count:,} distinct values, and the limit is {MAX_SEGMENTS:,}. "
             "Merge them into fewer segments."
         )
     segments = (
@@ -120,7 +123,7 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
 
 
 def with_small_ones_pooled(values: pl.Series, group: Ints | None) -> pl.Series:
-    """Join the segments of a few rows or groups, or of one person, which a name gives away."""
+    """Pool the segments that have few rows or groups, or whose name gives away a person."""
     segments = list(segment_rows(values))
     named = compress(segments, ~personal_levels([name for name, _ in segments]))
     large = [(name, rows) for name, rows in named if len(rows) >= MIN_ROWS]
