@@ -19,7 +19,8 @@ class Bins(Struct, frozen=True):
     name: str
     edges: tuple[float, ...] = ()
     of_code: bytes | None = None
-    labels: tuple[str, ...] = ()  # of the categories that have their own bin; or what is binned
+    # The categories that have their own bin; for a text, what is binned.
+    labels: tuple[str, ...] = ()
 
     def bin_of(self, values: Floats) -> Ints:
         """Return the bin of each value."""
@@ -39,13 +40,13 @@ class Bins(Struct, frozen=True):
     def values_in(self, bins: Ints, random: np.random.Generator) -> Floats:
         """Draw a value from each of these bins. A date's is missing, as its range is not kept."""
         values = np.full(len(bins), np.nan)
-        for each in set(bins.tolist()) - {MISSING}:
-            rows = np.flatnonzero(bins == each)
+        for bin_index in set(bins.tolist()) - {MISSING}:
+            rows = np.flatnonzero(bins == bin_index)
             if self.of_code is not None:
-                codes = np.flatnonzero(np.frombuffer(self.of_code, np.uint8) == each)
+                codes = np.flatnonzero(np.frombuffer(self.of_code, np.uint8) == bin_index)
                 values[rows] = random.choice(codes, len(rows))
             elif self.edges:
-                lower, upper = np.take(self.edges, [each - 1, each], mode="clip")
+                lower, upper = np.take(self.edges, [bin_index - 1, bin_index], mode="clip")
                 share = random.random(len(rows))
                 values[rows] = (1 - share) * lower + share * upper
         return values
@@ -59,7 +60,7 @@ class Bins(Struct, frozen=True):
     def ranges(self) -> list[tuple[int, int]]:
         """The ranges of bins to test, as first and last: each category bin, or each tail."""
         if self.of_code is not None:
-            return [(each, each) for each in range(MISSING)]
+            return [(index, index) for index in range(MISSING)]
         top = len(self.edges)
         return [*((0, last) for last in range(top)), *((first + 1, top) for first in range(top))]
 
@@ -76,7 +77,7 @@ def choose_bins(spec: Input, values: Floats) -> Bins:
 
 
 def number_bins(name: str, values: Floats) -> Bins:
-    """Put edges between the values, where a change of float format cannot carry one across."""
+    """Put edges between the values, so that a change of float format cannot move a value across."""
     if not len(values):
         return Bins(name)
     distinct, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -97,15 +98,16 @@ def _category_bins(category: Input, codes: Ints) -> Bins:
     counts = np.bincount(codes, minlength=len(levels))
     if "" in levels:
         counts[levels.index("")] = 0
-    # Very rare categories share the bin of unseen ones, as similar ones in new rows will be unseen.
+    # Very rare categories share the bin of unseen categories, since equally rare categories in new
+    # rows will be unseen.
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= _MIN_CATEGORY_ROWS)]
-    own = order[order < len(category.common_levels)][:_MAX_NAMED_BINS]
-    pooled = order[~np.isin(order, own)]
+    named = order[order < len(category.common_levels)][:_MAX_NAMED_BINS]
+    pooled = order[~np.isin(order, named)]
     of_code = np.full(len(levels), MISSING, np.uint8)
-    of_code[own] = np.arange(len(own))
+    of_code[named] = np.arange(len(named))
     before = np.cumsum(counts[pooled]) - counts[pooled]
     of_code[pooled] = _MAX_NAMED_BINS + before * (MISSING - _MAX_NAMED_BINS) // max(
         counts[pooled].sum(), 1
     )
-    labels = tuple(levels[code] for code in own)
+    labels = tuple(levels[code] for code in named)
     return Bins(category.column.name, of_code=of_code.tobytes(), labels=labels)

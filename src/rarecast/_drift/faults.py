@@ -1,6 +1,7 @@
 """Faults that leave single rows with no score: marked in a batch, counted, and reported.
 
-An output that has nulls gives them to these rows, and scores the rest. Any other output stops.
+An output that can hold nulls gives nulls to these rows, and scores the rest. Any other output
+stops.
 """
 
 from collections import Counter
@@ -22,7 +23,7 @@ _MAX_NAMED = 8
 
 
 class Fault(NamedTuple):
-    """The rows of a batch that one column leaves with no score. Of no column: the whole row."""
+    """The rows of a batch that one column leaves with no score; with no column, the whole row."""
 
     code: str
     column: str
@@ -49,16 +50,18 @@ def count_faults(faults: Sequence[Fault], batch: Batch, start: int) -> dict[str,
     """Count by code the faults of a batch's rows from ``start`` on."""
     counts = {}
     for code in dict.fromkeys(fault.code for fault in faults):
-        own = [fault for fault in faults if fault.code == code]
-        first = batch.locate(start + min(int(fault.rows.argmax()) for fault in own))
-        counts[code] = FaultCount({fault.column: int(fault.rows.sum()) for fault in own}, first)
+        with_code = [fault for fault in faults if fault.code == code]
+        first = batch.locate(start + min(int(fault.rows.argmax()) for fault in with_code))
+        counts[code] = FaultCount(
+            {fault.column: int(fault.rows.sum()) for fault in with_code}, first
+        )
     return counts
 
 
 def fault_findings(
     counts: dict[str, FaultCount], rows: int, allow: Allowed, has_nulls: bool
 ) -> list[Finding]:
-    """Return a warning for each kind of fault if its rows got nulls, and else a refusal."""
+    """Return a warning for each kind of fault if its rows got nulls, or else a refusal."""
     findings, error = [], None
     for code, count in counts.items():
         fault, columns = ROW_FAULTS[code], column_counts(count.columns, rows)

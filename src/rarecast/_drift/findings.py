@@ -50,9 +50,9 @@ def drift_findings(reference: DriftReference | None, counts: DriftCounts | None)
 
 def _columns_moved(shifts: Sequence[Shift]) -> Finding:
     described = [
-        f'In "{each.bins.name}", {describe_change(each)}.' for each in shifts[:_MAX_DESCRIBED]
+        f'In "{shift.bins.name}", {describe_change(shift)}.' for shift in shifts[:_MAX_DESCRIBED]
     ]
-    others = ", ".join(f'"{each.bins.name}"' for each in shifts[_MAX_DESCRIBED:])
+    others = ", ".join(f'"{shift.bins.name}"' for shift in shifts[_MAX_DESCRIBED:])
     return COLUMNS_MOVED(
         count=len(shifts), is_one=len(shifts) == 1, shifts=" ".join(described), others=others
     )
@@ -61,7 +61,8 @@ def _columns_moved(shifts: Sequence[Shift]) -> Finding:
 def describe_change(change: Change, quantity: str = "") -> str:
     """Say how a share or a mean moved, as a clause."""
     if isinstance(change, Shift):
-        quantity = f"the share of {'filled ' * change.among_filled}rows {_which_rows(change)}"
+        rows = "filled rows" if change.among_filled else "rows"
+        quantity = f"the share of {rows} {_which_rows(change)}"
     return f"{quantity} went from {percentage(change.before)} to {percentage(change.after)}"
 
 

@@ -16,17 +16,18 @@ from rarecast._findings.columns import SCORED_TEXT_CUT
 
 
 class InputIssues(Struct, frozen=True, eq=False):
-    """Counts of such cells by column, which can be added across batches."""
+    """Counts of cells that the model was not trained for, by column. They add across batches."""
 
     rows: int = 0
-    unseen: dict[str, int] = {}  # this and the next leave out the rows that have a fault
+    unseen: dict[str, int] = {}  # `unseen` and `missing` leave out the rows that have a fault
     missing: dict[str, int] = {}
     examples: dict[str, str] = {}  # the first unseen category of each column
     drift: DriftCounts | None = None
     reading: tuple[Finding, ...] = ()  # the findings from reading the batches, without duplicates
     faults: dict[str, FaultCount] = {}  # by code
     undecided: int = 0  # the rows that a fault has left with no prediction
-    shifted: dict[str, int] = {}  # the unusual numbers, of columns that have left their range
+    # The count of unusual numbers in each column that has left its range.
+    shifted: dict[str, int] = {}
 
     @property
     def unreadable(self) -> dict[str, int]:
@@ -48,7 +49,8 @@ class InputIssues(Struct, frozen=True, eq=False):
             dict(Counter(self.missing) + Counter(later.missing)),
             later.examples | self.examples,
             self.drift + later.drift if self.drift and later.drift else self.drift or later.drift,
-            self.reading + tuple(each for each in later.reading if each not in self.reading),
+            self.reading
+            + tuple(finding for finding in later.reading if finding not in self.reading),
             faults,
             self.undecided + later.undecided,
             dict(Counter(self.shifted) + Counter(later.shifted)),
@@ -62,9 +64,9 @@ def count_input_issues(
     unseen, missing, examples = {}, {}, {}
     counts = True if faulty is None else ~faulty
     nulls = {series.name: series.null_count() for series in frame.get_columns()}
-    for index, each in enumerate(schema.inputs):
-        name, is_category = each.column.name, each.column.kind == "category"
-        is_new = nulls[name] and not each.had_missing
+    for index, input_ in enumerate(schema.inputs):
+        name, is_category = input_.column.name, input_.column.kind == "category"
+        is_new = nulls[name] and not input_.had_missing
         if is_new and (count := int((is_empty(frame[name]) & counts).sum())):
             missing[name] = count
         if is_category and (unknown := np.flatnonzero(is_unseen(inputs[:, index]) & counts)).size:
@@ -80,7 +82,7 @@ def is_empty(column: pl.Series) -> Bools:
 
 
 def text_findings(schema: Schema, frame: pl.DataFrame) -> list[Finding]:
-    """Report the text columns with a cell that is cut."""
+    """Report the text columns that have a cell too long to be read in full."""
     return [
         SCORED_TEXT_CUT(names=f'"{name}"', limit=MAX_CHARACTERS)
         for name in (column.name for column in schema.columns if column.kind == "text")

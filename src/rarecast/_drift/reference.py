@@ -45,7 +45,7 @@ class DriftReference(Struct, frozen=True, eq=False):
     """Bins and their shares in the training data. It holds no rows.
 
     Weighted data has two of each summary, as new rows may be drawn like the table's rows or like
-    the population that those stand for. A change must show against both.
+    the population that the weights stand for. A change must show against both.
     """
 
     column_bins: tuple[Bins, ...]
@@ -67,7 +67,7 @@ class DriftCounts:
 
     def __add__(self, other: "DriftCounts") -> "DriftCounts":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        sums: list[Any] = [None if own is None else own + more for own, more in pairs]
+        sums: list[Any] = [None if total is None else total + more for total, more in pairs]
         return DriftCounts(*sums)
 
 
@@ -83,7 +83,9 @@ def build_reference(
     """Summarise a uniform sample of the training rows, with their held-out probabilities."""
     # Bin shares are biased on the rows that chose the edges, so the other rows are counted.
     for_edges = np.random.default_rng(0).permutation(len(matrix)) < len(matrix) // 3
-    bins = tuple(choose_bins(each, matrix[for_edges, i]) for i, each in enumerate(schema.inputs))
+    bins = tuple(
+        choose_bins(input_, matrix[for_edges, i]) for i, input_ in enumerate(schema.inputs)
+    )
     weightings = [np.ones(len(matrix))] if weight is None else [np.ones(len(matrix)), weight]
     columns = [Histograms.of(bins, matrix[~for_edges].T, w[~for_edges]) for w in weightings]
     effective_rows = math.inf
@@ -97,9 +99,11 @@ def build_reference(
     by_class = tuple(Histograms.of(bins, matrix[rows].T, weightings[-1][rows]) for rows in classes)
     return DriftReference(
         bins,
-        tuple(each.with_max_rows(effective_rows) for each in columns if each.weight),
+        tuple(
+            histograms.with_max_rows(effective_rows) for histograms in columns if histograms.weight
+        ),
         *scores,
-        by_class if all(each.weight for each in by_class) else (),
+        by_class if all(histograms.weight for histograms in by_class) else (),
     )
 
 
@@ -142,7 +146,7 @@ def _summarise(
 def drift_counts(
     reference: DriftReference, matrix: Floats, probability: Floats, flagged: Bools | None
 ) -> DriftCounts:
-    """Count a batch. The histograms of a long one come from a fixed, evenly spread sample."""
+    """Count a batch. The histograms of a long batch come from a fixed, evenly spread sample."""
     rows = len(matrix)
     sample = np.arange(min(rows, _MAX_BINNED_ROWS))
     if rows > _MAX_BINNED_ROWS:  # an irrational stride cannot coincide with a cycle in the rows
@@ -158,7 +162,7 @@ def drift_counts(
 
 
 def renamed_rows(reference: DriftReference, index: int, codes: Floats) -> int:
-    """Count a category's unseen values, if they have taken the place of one that was common."""
+    """Count a category's unseen values, if they have taken the place of a common level."""
     unseen = int(np.count_nonzero(is_unseen(codes)))
     if unseen < _MIN_RENAMED or not reference.columns:
         return 0
@@ -166,7 +170,8 @@ def renamed_rows(reference: DriftReference, index: int, codes: Floats) -> int:
     named = len(bins.labels)
     expected = reference.columns[0].shares(index)[:named] * len(codes)
     is_gone = np.bincount(bins.bin_of(codes), minlength=named)[:named] == 0
-    return unseen * bool((is_gone & (unseen / 2 < expected) & (expected < 2 * unseen)).any())
+    is_renamed = (is_gone & (unseen / 2 < expected) & (expected < 2 * unseen)).any()
+    return unseen if is_renamed else 0
 
 
 @dataclass(frozen=True)
@@ -174,7 +179,7 @@ class Drift:
     """What has moved since training."""
 
     columns: tuple[Shift, ...] = ()
-    scores: Change | None = None  # of their mean; or a Shift into one tail
+    scores: Change | None = None  # a change of the scores' mean, or a Shift into one tail
     alert_rate: Change | None = None
 
 
@@ -205,5 +210,5 @@ def detect_drift(reference: DriftReference, counts: DriftCounts) -> Drift:
 
 def against_all(changes: Iterable[C | None]) -> C | None:
     """Return the last change, if there is one against every summary of the training rows."""
-    found = list(changes)
-    return found[-1] if found and all(found) else None
+    listed = list(changes)
+    return listed[-1] if listed and all(listed) else None

@@ -11,10 +11,11 @@ from msgspec import Struct
 from rarecast._core.arrays import Floats
 from rarecast._drift.bins import BINS, MISSING, Bins
 
-# the false-alarm rate of all the columns together, and of each check of the scores
+# The false-alarm rate of all the columns together, and of each check of the scores.
 _FALSE_ALARM_RATE = 0.005
 _LARGE_ANGLE = 0.3  # about 0.3 standard deviations; or a share going from 50% to 65%
-_TEXT_ANGLE = 0.9  # the old scores are those of the folds' text models, which differ from the last
+# Larger, as the old scores come from the folds' text models, which differ from the final model.
+_TEXT_ANGLE = 0.9
 _LARGE_RATIO = 1.5
 _TAIL, _LARGE_TAIL_GAIN = 0.15, 0.2  # shares of the rows
 
@@ -32,8 +33,8 @@ class Histograms(Struct, frozen=True, eq=False):
     ) -> Self:
         """Count an array of columns by rows."""
         counts = np.empty((len(bins), BINS))
-        for index, each in enumerate(bins):
-            counts[index] = np.bincount(each.bin_of(columns[index]), weight, BINS)
+        for index, column_bins in enumerate(bins):
+            counts[index] = np.bincount(column_bins.bin_of(columns[index]), weight, BINS)
         squares = weight @ weight if squared is None else squared.sum()
         return cls(counts.ravel(), float(weight.sum()), float(squares))
 
@@ -102,7 +103,7 @@ def find_shift(old: Histograms, new: Histograms, index: int, bins: Bins) -> Shif
 
 def find_tail_shift(old: Histograms, new: Histograms, bins: Bins) -> Shift | None:
     """Find how a number has moved into one of its tails. A narrower spread does not count."""
-    before, after = (_shares_of(bins.ranges, each.shares(0)) for each in (old, new))
+    before, after = (_shares_of(bins.ranges, histograms.shares(0)) for histograms in (old, new))
     grown = list(compress(bins.ranges, (before < _TAIL) & (after > before + _LARGE_TAIL_GAIN)))
     return _most_significant(old, new, 0, bins, grown) if grown else None
 
@@ -113,7 +114,7 @@ def _most_significant(
     """Return the range of bins with the most significant change, if any is significant.
 
     Values are compared among the non-missing rows, so that a change in the share of missing values
-    does not affect them.
+    does not affect the comparison.
     """
     of_values = np.array([first != MISSING for first, _ in ranges])
 
