@@ -45,7 +45,7 @@ def candidates(
             continue
         of = partial(HistoryFeature.of, entity=entity, window=windows[-1], time=spec.time)
         features += [of("recency"), *(of("count", window=window) for window in windows)]
-        for column in (each for each in columns if each != entity):
+        for column in (other for other in columns if other != entity):
             features += _of_column(partial(of, column=column), rows[key_of(column)], windows)
         if spec.label_delay is not None:
             prior = _PRIOR_ROWS * event_rate, _PRIOR_ROWS
@@ -69,11 +69,11 @@ def _of_column(
 
 def _windows(rows: pl.DataFrame, entity: Column, time: Column) -> list[float]:
     """Spread windows geometrically, from an entity's short gaps to the span of the table."""
-    some = next(
+    sampled = next(
         filter(len, partitions(rows, entity, -(-rows.height // _ROWS_FOR_GAPS))), rows.clear()
     )
     key = key_of(entity)
-    gaps = some.sort(key, TIME).select(
+    gaps = sampled.sort(key, TIME).select(
         pl.when(pl.col(key) == pl.col(key).shift()).then(pl.col(TIME).diff())
     )
     positive = gaps.to_series().filter(gaps.to_series() > 0).to_numpy()

@@ -33,14 +33,17 @@ from rarecast._tables.names import listed
 _FEW_CELLS = 0.01
 _MANY_ROWS = 20
 _MANY_BLANKS, _MORE_BLANKS = 0.15, 10  # a share of the recent rows; and times that of training
-_FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25  # the larger of the first two, up to the third
-_RECENT_SHARES = (1, 1 / 4, 1 / 16)  # of the past that is needed
+# A few rows are the larger of this count and share, up to `_MAX_SHARE`.
+_FEW_ROWS, _FEW_SHARE, _MAX_SHARE = 5, 0.01, 0.25
+_RECENT_SHARES = (1, 1 / 4, 1 / 16)  # shares of the past that is needed
 _MIN_STRANGERS, _NEARLY_ALL, _FEWER_KNOWN = 100, 0.9, 0.7  # rows; and two shares
 _MANY_KNOWN = 0.8  # the share of training's rows whose entity had a past
 _NO_IDS = ("0", "-1", "-", "?", "unknown", "Unknown", "UNKNOWN", "undefined", "missing", "none")
 _FEW_COPIES = 0.1  # a share of the rows
 _LEAKING_COPIES = 0.05  # a share of the events
-_OWN_UNIT, _CURRENCY = 6, 1.8  # the least factors of another unit, for rows of the same entities
+# The least factors that mean another unit, for rows of the same entities. `_CURRENCY` applies where
+# the history also differs from training.
+_OWN_UNIT, _CURRENCY = 6, 1.8
 _STRETCHES, _MIN_STRETCH_ROWS = 16, 200
 
 
@@ -49,34 +52,35 @@ def judge_history(
 ) -> tuple[TimeLimits, list[Finding]]:
     """Return the times at which the data can be scored, and any refusals of its history.
 
-    A few stray times, such as 1970 or 2052, are no fault of the history. Unless it covers them,
-    they are outside the limits. So are a few last times, if it falls short for those alone.
+    A few stray times, such as 1970 or 2052, are no fault of the history. Unless the history covers
+    them, they are outside the limits. So are a few last times, if the history falls short for those
+    times alone.
     """
     if not spec.features:
         return ANY_TIME, []
     span = TimeRange.of(data[TIME].to_numpy(), spec.time)
     usual = data.filter(pl.col(TIME).is_between(span.first, span.last)) if span.strays else data
-    own = Coverage.of(spec, usual)
-    past = own if history is None else Coverage.of(spec, history)
+    to_score = Coverage.of(spec, usual)
+    past = to_score if history is None else Coverage.of(spec, history)
 
     def limit(stray: float, last_usual: float, none: float) -> float:
         return none if stray == last_usual or plainly_covers(spec, past, stray) else last_usual
 
     limits = limit(span.earliest, span.first, -np.inf), limit(span.latest, span.last, np.inf)
-    found, lost = list(islice(shortfalls(spec, past, own), 1)), []
-    if found and (last := _before_last_few(own.rows.all, past.pause)) is not None:
+    short, lost = list(islice(shortfalls(spec, past, to_score), 1)), []
+    if short and (last := _before_last_few(to_score.rows.all, past.pause)) is not None:
         rest = Coverage.of(spec, usual.filter(pl.col(TIME) <= last))
         if not any(shortfalls(spec, rest if history is None else past, rest)):
-            found, limits = [], (limits[0], last)
+            short, limits = [], (limits[0], last)
     if history is not None:
         for share in _RECENT_SHARES:
-            found += _emptied_columns(spec, usual, history, own.rows.all, share)
-        found += _strangers(spec, usual, history, own.rows.all)
-        found += _renamed_entities(spec, history, own.rows.all)
-        found += _lost_events(spec, past, own)
-        found += _copied_events(spec, history, own.rows.all)
+            short += _emptied_columns(spec, usual, history, to_score.rows.all, share)
+        short += _strangers(spec, usual, history, to_score.rows.all)
+        short += _renamed_entities(spec, history, to_score.rows.all)
+        short += _lost_events(spec, past, to_score)
+        short += _copied_events(spec, history, to_score.rows.all)
         lost = [*lost_entity_findings(spec, data, history), *unit_findings(spec, history, data)]
-    return limits, [*lost, *short_findings(found)]
+    return limits, [*lost, *short_findings(short)]
 
 
 def _before_last_few(times: Floats, pause: float) -> float | None:
@@ -105,11 +109,13 @@ def unit_findings(
         if trained and any(is_rescaled(usual_sizes(part), trained) for part in _stretches(past)):
             changed.append(column.name)
         elif data is not None and data.height >= _MANY_ROWS:
-            own = past.filter(history[keys[0]].is_in(data[keys[0]].implode()))
+            of_same_entities = past.filter(history[keys[0]].is_in(data[keys[0]].implode()))
             # A smaller factor is enough where training's numbers side with the rows to score.
             is_odd = trained and is_rescaled(usual_sizes(past), trained, _CURRENCY)
             factor = _CURRENCY if is_odd else _OWN_UNIT
-            if is_rescaled(usual_sizes(own), usual_sizes(data[key_of(column)]), factor):
+            if is_rescaled(
+                usual_sizes(of_same_entities), usual_sizes(data[key_of(column)]), factor
+            ):
                 changed.append(column.name)
     return [HISTORY_IN_OTHER_UNIT(names=listed(changed))] if changed else []
 
@@ -132,12 +138,15 @@ def _emptied_columns(
     recent_rows, changed = history.filter(is_recent), defaultdict(list)
     for column, trained in zip_longest(spec.sources, spec.blank_shares):
         marks = blanks(recent_rows, column), blanks(data, column), trained or (1.0, 1.0)
-        for state, past, own, usual in zip(("empty", "zero or negative"), *marks, strict=True):
-            are_most = past.sum() >= least and own.mean() < _FEW_CELLS
-            # Training must side with the rows to score, which may have been picked for the column.
+        for state, past, current, usual in zip(("empty", "zero or negative"), *marks, strict=True):
+            are_most = past.sum() >= least and current.mean() < _FEW_CELLS
+            # Training must agree with the rows to score, since those rows may have been picked by
+            # this column.
             many = 2 * least * max(_MANY_BLANKS, _MORE_BLANKS * usual)
             are_many = past.sum() >= max(_MANY_ROWS, many)
-            if are_most or (are_many and 4 * own.sum() + _FEW_ROWS < past.mean() * len(own)):
+            if are_most or (
+                are_many and 4 * current.sum() + _FEW_ROWS < past.mean() * len(current)
+            ):
                 changed[state].append(column.name)
     for state, names in changed.items():
         cause = f"is {state} in {listed(names)} in many recent rows, unlike the rows to score"
@@ -163,7 +172,7 @@ def _strangers(
     for entity, usual in zip(spec.entities, spec.known_shares, strict=False):
         if usual >= _NEARLY_ALL:
             share = known_share(entity, data, history, spec.min_past / 4)
-            # A burst of new entities leaves as many rows of the known ones as ever.
+            # A burst of new entities leaves as many rows of the known entities as ever.
             are_as_many = share * data.height >= _FEWER_KNOWN * usual * expected_rows
             if share < _FEWER_KNOWN * usual and not are_as_many:
                 cause = (
@@ -184,7 +193,8 @@ def _renamed_entities(
         lives = rows.group_by(key_of(entity)).agg(first=pl.col(TIME).min(), last=pl.col(TIME).max())
         firsts, lasts = (np.sort(lives[end].to_numpy()) for end in ("first", "last"))
         moments = firsts[(firsts > times[0] - spec.min_past) & (firsts < times[0])]
-        # At each moment: the entities with rows on both sides of it, and those near it on one side.
+        # At each moment: the entities with rows on both sides of it, and the entities that end or
+        # begin near it.
         ended, begun = lasts.searchsorted(moments), firsts.searchsorted(moments)
         just_ended = ended - lasts.searchsorted(moments - spec.min_past / 4)
         just_begun = firsts.searchsorted(moments + spec.min_past / 4) - begun
@@ -221,7 +231,7 @@ def _lost_events(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterat
 
 
 def _copied_events(spec: HistorySpec, history: pl.DataFrame, times: Floats) -> Iterator[Shortfall]:
-    """Find events that a join or an append has repeated, unlike the other rows and training's."""
+    """Find events that a join or an append has repeated, unlike non-events or training's events."""
     events = history.filter(pl.col(EVENT))
     if spec.copied_events > _FEW_COPIES or events.height < 2 * _MANY_ROWS:
         return
@@ -250,15 +260,15 @@ def lost_entity_findings(
     return [ENTITIES_LOST(names=listed(lost))] if lost else []
 
 
-def _is_lost(entity: Column, own: pl.Series, past: pl.Series) -> bool:
-    """Say whether most keys are empty, or many are placeholders, unlike those of the past."""
-    if own.null_count() >= max(_MANY_ROWS, len(own) / 2):
+def _is_lost(entity: Column, keys: pl.Series, past: pl.Series) -> bool:
+    """Say whether most keys are empty, or many are placeholders, unlike the past's keys."""
+    if keys.null_count() >= max(_MANY_ROWS, len(keys) / 2):
         return past.null_count() < _FEW_CELLS * len(past)
     placeholders = entity_keys(pl.Series(_NO_IDS), entity).implode()
-    count = own.is_in(placeholders).sum()
-    if count < max(_MANY_ROWS, 5 * _FEW_CELLS * len(own)):
+    count = keys.is_in(placeholders).sum()
+    if count < max(_MANY_ROWS, 5 * _FEW_CELLS * len(keys)):
         return False
-    return past.is_in(placeholders).sum() / max(len(past), 1) < count / len(own) / _MORE_BLANKS
+    return past.is_in(placeholders).sum() / max(len(past), 1) < count / len(keys) / _MORE_BLANKS
 
 
 def unreadable_findings(
@@ -266,7 +276,8 @@ def unreadable_findings(
 ) -> list[Finding]:
     """Count the history's rows that have no time, or a cell that a feature needs and cannot read.
 
-    A few are skipped, as missing cells are in training. More would make the probabilities wrong.
+    A few unreadable cells are skipped, as missing cells are in training. More would make the
+    probabilities wrong.
     """
     counts = {spec.time.name: times.null_count()}
     counts |= {column.name: unreadable.get(column.name, 0) for column in spec.sources}
@@ -279,7 +290,7 @@ def unreadable_findings(
 
 
 def short_findings(found: Iterable[Shortfall]) -> list[Finding]:
-    """Refuse a history for the first of its shortfalls. Any others often follow from that one."""
+    """Refuse a history for its first shortfall. Other shortfalls often follow from the first."""
     if (shortfall := next(iter(found), None)) is None:
         return []
     return [HISTORY_SHORT(cause=shortfall.cause)]

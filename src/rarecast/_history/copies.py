@@ -1,4 +1,4 @@
-"""Making a row count once, whether it is in two tables or in two exports that form one."""
+"""Making a row count once, whether it is in two tables or in two exports that form one table."""
 
 from collections.abc import Sequence
 
@@ -13,21 +13,23 @@ from rarecast._history.spec import HistorySpec
 
 # What a database or a spreadsheet may cut times to, coarsest first.
 _DATE_UNITS, _NUMBER_UNITS = (DAY, HOUR, MINUTE, SECOND, SECOND / 1000), (1.0,)
-_MANY_TIMES = 20  # from which it is no accident that they are all whole minutes
+# The distinct times needed to conclude that a history's times were cut to a coarser unit.
+_MANY_TIMES = 20
 _TIMES_TO_TRY = 1000
-_OVERLAP_ROWS, _OVERLAP_ENTITIES = 20, 5  # distinct ones, from which repeats are no burst
-_MANY_REPEATS = 0.2  # of the rows
-_MAX_ROWS = 1_000_000  # in which later copies are sought
+# The distinct rows and entities needed to take repeats for an overlap, and not a burst.
+_OVERLAP_ROWS, _OVERLAP_ENTITIES = 20, 5
+_MANY_REPEATS = 0.2  # a share of the rows
+_MAX_ROWS = 1_000_000  # about the most rows in which later copies are sought
 _SOON = 0.1  # a share of the usual time between an entity's rows
 _MIN_COPIES, _NEARLY_ALL = 10, 0.9  # events; and a share of the copies
 
 
 def time_unit(times: Floats, time: Column) -> float:
     """Return the coarsest unit of which the times are all multiples, or else 0."""
-    some = times[:: len(times) // _TIMES_TO_TRY + 1]
-    some = some[~np.isnan(some)]
+    sampled = times[:: len(times) // _TIMES_TO_TRY + 1]
+    sampled = sampled[~np.isnan(sampled)]
     units = _DATE_UNITS if time.kind == "date" else _NUMBER_UNITS
-    return next((unit for unit in units if not (some % unit).any()), 0.0)
+    return next((unit for unit in units if not (sampled % unit).any()), 0.0)
 
 
 def may_overlap(history_ends: float, data_starts: float, time: Column) -> bool:
@@ -47,7 +49,7 @@ def counted_once(spec: HistorySpec, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def repeats_rows(spec: HistorySpec, rows: pl.DataFrame) -> bool:
-    """Say whether the rows repeat as those of overlapping exports do, or could by chance."""
+    """Say whether the rows repeat as the rows of overlapping exports do, or could by chance."""
     repeated = _repeated_times(spec, rows)
     return repeated.height > _MANY_REPEATS * rows.height or bool(len(_surplus(spec, repeated)))
 
@@ -55,7 +57,7 @@ def repeats_rows(spec: HistorySpec, rows: pl.DataFrame) -> bool:
 def later_copies(spec: HistorySpec, rows: pl.DataFrame, columns: Sequence[Column]) -> float:
     """Return the share of the events that copy a row just before them, and can see its label.
 
-    It is 0 unless the non-events are copied too: in a real burst, only the events repeat.
+    The share is 0 unless the non-events are copied too: in a real burst, only the events repeat.
     """
     entity = pl.col(max(map(key_of, spec.entities), key=lambda key: rows[key].n_unique()))
     rows = (
@@ -87,7 +89,8 @@ def later_copies(spec: HistorySpec, rows: pl.DataFrame, columns: Sequence[Column
 def _repeated_times(spec: HistorySpec, rows: pl.DataFrame) -> pl.DataFrame:
     """Return the rows of the times at which every row is repeated.
 
-    ``stretch`` numbers the runs of such times, and ``exports`` is how often their rows are there.
+    ``stretch`` numbers the runs of repeated times, and ``exports`` is how many times their rows
+    occur.
     """
     same = pl.struct(TIME, *map(key_of, spec.sources)).hash()
     rows = rows.select(TIME, EVENT, *map(key_of, spec.entities), same=same).with_row_index()
@@ -102,7 +105,7 @@ def _repeated_times(spec: HistorySpec, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _surplus(spec: HistorySpec, repeated: pl.DataFrame) -> Ints:
-    """Return the positions of the copies in long runs of those times. A labelled one is kept."""
+    """Return the positions of the copies in long runs of repeated times. Keep a labelled copy."""
     entities = pl.struct(*map(key_of, spec.entities)).hash()
     overlaps = repeated.filter(
         pl.col("same").n_unique().over("stretch") >= _OVERLAP_ROWS,

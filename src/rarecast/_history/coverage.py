@@ -17,7 +17,7 @@ _CHANCE_GAPS = 20
 
 @dataclass(frozen=True)
 class SortedValues:
-    """The values of several tables. Each is sorted apart, so adding a short table is quick."""
+    """The values of several tables. Each table is sorted apart, so adding a short one is quick."""
 
     tables: tuple[NDArray[Any], ...]  # none is empty
 
@@ -47,16 +47,16 @@ class SortedValues:
         return min((float(values[0]) for values in self.tables), default=np.inf)
 
     def last_before(self, limit: float) -> float:
-        """Return the greatest value that is strictly less."""
+        """Return the greatest value that is strictly less than the limit."""
         less = (values[: values.searchsorted(limit)] for values in self.tables)
         return max((float(values[-1]) for values in less if len(values)), default=-np.inf)
 
     def has(self, wanted: NDArray[Any]) -> Bools:
         """Mark the wanted values that are present."""
-        found = np.zeros(len(wanted), np.bool_)
+        is_present = np.zeros(len(wanted), np.bool_)
         for values in self.tables:
-            found |= values.take(values.searchsorted(wanted), mode="clip") == wanted
-        return found
+            is_present |= values.take(values.searchsorted(wanted), mode="clip") == wanted
+        return is_present
 
     def count(self, start: Floats, end: Floats) -> Ints:
         """Count the values from each start up to but not including its end."""
@@ -68,19 +68,21 @@ class SortedValues:
 class Coverage:
     """What one or more tables hold. The labels are counted only if a feature uses them."""
 
-    rows: SortedValues  # their times, as are the next two
+    rows: SortedValues  # `rows`, `labels` and `events` each hold the times of their rows
     labels: SortedValues
     events: SortedValues
     entities: tuple[SortedValues, ...]  # the distinct keys of each of the spec's entities
-    pause: float  # the longest time with no row that is ordinary
-    # Each longer one, as the times of the rows around it. The first and last are unbounded.
+    pause: float  # the longest ordinary time with no row
+    # Each longer pause, as the times of the rows around it. The first and last are unbounded.
     gaps: tuple[Floats, Floats]
 
     @classmethod
     def of(cls, spec: HistorySpec, table: pl.DataFrame) -> "Coverage":
         """Summarise one table."""
         rows = SortedValues.of(table[TIME])
-        labelled = table.select(TIME, EVENT).head(table.height * spec.uses_labels).drop_nulls()
+        labelled = (
+            table.select(TIME, EVENT).head(table.height if spec.uses_labels else 0).drop_nulls()
+        )
         pause = max(spec.max_pause, _CHANCE_GAPS * _mean_gap(rows.all))
         return cls(
             rows,

@@ -20,7 +20,8 @@ from rarecast._tables.table import Batch, Part, Table
 
 _TASK_ROWS = 250_000
 _SERIAL = Threads()
-TimeLimits = tuple[float, float]  # a row outside them has a stray time, and so no true history
+# A row outside the limits has a stray time, and so no true history.
+TimeLimits = tuple[float, float]
 ANY_TIME = (-np.inf, np.inf)
 
 
@@ -88,7 +89,7 @@ def time_limits(table: Table) -> TimeLimits:
 
 
 def with_outputs(rows: pl.DataFrame, wanted: Ints | None = None) -> pl.DataFrame:
-    """Mark rows as history, and number those whose features are wanted: by default, all."""
+    """Mark rows as history, and number the rows whose features are wanted: by default, all."""
     output = pl.int_range(rows.height, dtype=pl.UInt32, eager=True)
     if wanted is not None:
         output = output.clear(rows.height).scatter(wanted, output.head(len(wanted)))
@@ -98,18 +99,20 @@ def with_outputs(rows: pl.DataFrame, wanted: Ints | None = None) -> pl.DataFrame
 def feature_values(
     spec: HistorySpec, rows: pl.DataFrame, runner: Runner, progress: Progress
 ) -> Values:
-    """Return the features by the wanted rows. They are missing where the entity or time is.
+    """Return an array of features by wanted rows. It is NaN where the entity or time is missing.
 
     Training and scoring both come here. A task holds every row of some entities.
     """
     values = np.full((len(spec.features), rows[OUTPUT].count()), np.nan, np.float32)
     tasks = -(-rows.height // _TASK_ROWS)
     for entity in spec.entities:
-        own = {j: each for j, each in enumerate(spec.features) if each.entity == entity}
-        compute = partial(compute_features, spec, list(own.values()))
+        features = {
+            j: feature for j, feature in enumerate(spec.features) if feature.entity == entity
+        }
+        compute = partial(compute_features, spec, list(features.values()))
         results = runner.map(compute, partitions(rows, entity, tasks))
         for outputs, computed in tracked(progress, "Computing history", results, tasks):
-            values[np.ix_(np.array([*own]), outputs)] = computed
+            values[np.ix_(np.array([*features]), outputs)] = computed
     return values
 
 
@@ -118,4 +121,4 @@ def partitions(rows: pl.DataFrame, entity: Column, count: int) -> Iterator[pl.Da
     # The high bits of a key are the better mixed.
     task = pl.when(pl.col(TIME).is_not_null()).then(pl.col(key_of(entity)) // 2**20 % max(count, 1))
     tasks = rows.select(task.cast(pl.UInt16)).to_series()
-    return (rows.filter(tasks == each) for each in range(count))
+    return (rows.filter(tasks == number) for number in range(count))

@@ -34,11 +34,11 @@ _CELL = "cell "  # starts the name of a column that helps to recognise a row
 
 
 class _CellReader(RowReader):
-    """Keeps the cells that identify a row, as it is not known yet which the other table has."""
+    """Keeps the cells that identify a row, since the other table's columns are not yet known."""
 
     def identifying(self, batch: Batch) -> dict[str, pl.Series]:
-        """Return each of those columns, in the precision that is hashed."""
-        cells = {_CELL + key_of(each): self.comparable(batch, each) for each in self.identity}
+        """Return each identifying column, in the precision that is hashed."""
+        cells = {_CELL + key_of(column): self.comparable(batch, column) for column in self.identity}
         return {name: pl.Series(values).cast(pl.Float32) for name, values in cells.items()}
 
 
@@ -59,7 +59,7 @@ class HistoryIndex:
         with naming_the_history():
             check_columns(history, spec, labels)
             self._latest = time_range(history, spec.time, runner).latest
-            present = [each for each in inputs if history.has(each.name)]
+            present = [column for column in inputs if history.has(column.name)]
             self._rows, _, unreadable = replace(self._reader, identity=present).read(
                 history, runner
             )
@@ -119,7 +119,9 @@ class HistoryIndex:
         else:
             values = feature_values(self.spec, both, Threads(), silent)
         parts = (Coverage.of(self.spec, part) for part in self._apart_from_strays(rows))
-        return values, [each for part in parts for each in shortfalls(self.spec, coverage, part)]
+        return values, [
+            shortfall for part in parts for shortfall in shortfalls(self.spec, coverage, part)
+        ]
 
     def _apart_from_strays(self, rows: pl.DataFrame) -> list[pl.DataFrame]:
         """Split off the stray times at each end, which would make the rows seem a long table."""
@@ -134,36 +136,36 @@ class HistoryIndex:
         return bool(unit and time % unit) and time < self._latest + unit
 
     def _frame(self, batch: Batch) -> pl.DataFrame:
-        present = [each for each in self._reader.identity if each.name in batch.frame]
+        present = [column for column in self._reader.identity if column.name in batch.frame]
         target = self.spec.target if self.spec.target.name in batch.frame else None
         return replace(self._reader, target=target, identity=present).frame(batch)
 
     def _of_entities_in(self, rows: pl.DataFrame) -> pl.DataFrame:
-        found = [
+        by_key = [
             entity.positions(key)
             for entity in self._entities
             for key in rows[entity.key].drop_nulls().unique()
         ]
-        positions = np.unique(np.concatenate([np.empty(0, np.int64), *found]))
+        positions = np.unique(np.concatenate([np.empty(0, np.int64), *by_key]))
         return self._rows[positions]
 
     def _joined(
         self, earlier: pl.DataFrame, later: pl.DataFrame, *, relabel: bool = False
     ) -> pl.DataFrame:
-        """Join two tables, of which only the cells that both have can identify a row."""
+        """Join two tables. Only the cells that both tables have can identify a row."""
         shared = [name for name in earlier.columns if name.startswith(_CELL) and name in later]
         earlier, later = (
-            each.drop(
-                name for name in each.columns if name.startswith(_CELL) and name not in shared
+            table.drop(
+                name for name in table.columns if name.startswith(_CELL) and name not in shared
             )
-            for each in (earlier, later)
+            for table in (earlier, later)
         )
         last = earlier[TIME].drop_nulls().to_numpy().max(initial=-np.inf)
         first = later[TIME].drop_nulls().to_numpy().min(initial=np.inf)
         if not may_overlap(last, first, self.spec.time):
             return pl.concat([earlier, later], how="diagonal")
         earlier, later = (
-            each.with_columns(pl.Series(IDENTITY, hash_rows(each.select(shared).to_numpy())))
-            for each in (earlier, later)
+            table.with_columns(pl.Series(IDENTITY, hash_rows(table.select(shared).to_numpy())))
+            for table in (earlier, later)
         )
         return joined(earlier, later, self.spec, relabel=relabel)

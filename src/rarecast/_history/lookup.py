@@ -22,10 +22,12 @@ from rarecast._history.statistics import LARGEST, RESOLUTION, RunningSum, Values
 
 
 class EntityIndex:
-    """The rows that have this entity and a time, sorted by both, with their running sums."""
+    """The rows that have this entity and a time, sorted by key and time, with running sums."""
 
     def __init__(self, spec: HistorySpec, entity: Column, rows: pl.DataFrame) -> None:
-        self.features = {j: each for j, each in enumerate(spec.features) if each.entity == entity}
+        self.features = {
+            j: feature for j, feature in enumerate(spec.features) if feature.entity == entity
+        }
         self.delay = spec.delay
         self.unit = DAY if spec.time.kind == "date" else 1.0
         self.key = key_of(entity)
@@ -34,7 +36,8 @@ class EntityIndex:
         self._keys, self.times = rows[self.key].to_numpy(), rows[TIME].to_numpy()
         self.labels, self.events = RunningSum(rows[EVENT].is_not_null()), RunningSum(rows[EVENT])
         self.event_times = rows[TIME].filter(rows[EVENT]).to_numpy()
-        self.sums: dict[str, tuple[RunningSum, RunningSum]] = {}  # of the values, and their count
+        # The running sums of each column's values, and of their count.
+        self.sums: dict[str, tuple[RunningSum, RunningSum]] = {}
         self.categories: dict[str, Ints] = {}
         for key in self._columns_of(OF_NUMBERS):
             fixed = fixed_point(rows[key])
@@ -63,7 +66,7 @@ def index_entities(spec: HistorySpec, rows: pl.DataFrame) -> list[EntityIndex]:
 def look_up(
     spec: HistorySpec, entities: Sequence[EntityIndex], rows: Sequence[Mapping[str, Any]]
 ) -> Values:
-    """Return the features by rows, of rows in `RowReader`'s form."""
+    """Return an array of features by rows, for rows in `RowReader`'s form."""
     values = [[nan] * len(rows) for _ in spec.features]
     for (position, row), index in product(enumerate(rows), entities):
         if row[TIME] is not None and row[index.key] is not None:
@@ -128,8 +131,10 @@ class _RowPast:
             case "change":
                 start = self._start_of_last(start)
         cell = inf if self._row[key] is None else self._row[key]
-        own: float = round(cell / RESOLUTION) * RESOLUTION if abs(cell) < LARGEST else nan
-        return _ratio(own, mean(start)) if feature.statistic == "ratio" else own - mean(start)
+        current: float = round(cell / RESOLUTION) * RESOLUTION if abs(cell) < LARGEST else nan
+        return (
+            _ratio(current, mean(start)) if feature.statistic == "ratio" else current - mean(start)
+        )
 
     def _of_category(self, feature: HistoryFeature, key: str, start: int) -> float:
         if start == self._end:

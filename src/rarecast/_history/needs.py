@@ -15,16 +15,16 @@ from rarecast._history.rows import EVENT, TIME, key_of
 from rarecast._history.spec import HistoryFeature, HistorySpec
 
 _HOLIDAY = 2 * DAY
-_STRETCHES = 1000  # in which the rows are counted
+_STRETCHES = 1000  # about how many stretches of time the rows are counted in
 _MIN_SIZES, _MAX_SIZES = 20, 50_000
 _OTHER_UNIT = 20  # the least factor by which another unit moves both small and large values
-_ALIKE = 5  # the most by which those two factors then differ
+_ALIKE = 5  # the most by which the factors of the small and the large values then differ
 
 
 def with_features(
     spec: HistorySpec, features: Sequence[HistoryFeature], rows: pl.DataFrame
 ) -> HistorySpec:
-    """Return the spec of the chosen features, with what a history will be compared with."""
+    """Return the spec of the chosen features, with the figures that a history is compared with."""
     if not features:
         return spec
     spec = structs.replace(spec, features=tuple(features))
@@ -44,15 +44,17 @@ def with_features(
         start=float(times[0]),
         rows=len(times),
         min_rows=int((times.searchsorted(ends) - times.searchsorted(ends - min_past)).min()),
-        entity_counts=tuple(rows[key_of(each)].drop_nulls().n_unique() for each in spec.entities),
+        entity_counts=tuple(
+            rows[key_of(entity)].drop_nulls().n_unique() for entity in spec.entities
+        ),
         labelled_share=labels.count() / len(times),
         event_rate=int(labels.sum()) / max(labels.count(), 1),
         max_quiet=_max_quiet(rows.sort(TIME)[EVENT].drop_nulls()),
         known_shares=tuple(known_share(e, latest, rows, min_past / 4) for e in spec.entities),
         copied_events=copied_share(spec, rows.filter(pl.col(EVENT))),
         repeats_rows=repeats_rows(spec, rows),
-        sizes=tuple(usual_sizes(rows[key_of(each)]) for each in spec.numbers),
-        blank_shares=tuple(_blank_shares(rows, each) for each in spec.sources),
+        sizes=tuple(usual_sizes(rows[key_of(column)]) for column in spec.numbers),
+        blank_shares=tuple(_blank_shares(rows, column) for column in spec.sources),
     )
 
 
@@ -71,14 +73,14 @@ def _blank_shares(rows: pl.DataFrame, column: Column) -> tuple[float, float]:
 def known_share(entity: Column, rows: pl.DataFrame, history: pl.DataFrame, age: float) -> float:
     """Return the share of the rows whose entity has a row that is at least this much older."""
     key = key_of(entity)
-    both = pl.concat([each.select(key, TIME) for each in (history, rows)])
+    both = pl.concat([table.select(key, TIME) for table in (history, rows)])
     first = both.group_by(key).agg(first=pl.col(TIME).min())
     known = rows.select(key, TIME).join(first, on=key).filter(pl.col(TIME) - pl.col("first") >= age)
     return known.height / rows.height
 
 
 def copied_share(spec: HistorySpec, rows: pl.DataFrame) -> float:
-    """Return the share of the rows that repeat another in all that the features read."""
+    """Return the share of the rows that repeat another in every column that the features read."""
     distinct = rows.select(TIME, *map(key_of, spec.sources)).n_unique()
     return 1 - distinct / rows.height if rows.height else 0.0
 
@@ -88,7 +90,7 @@ def _max_quiet(labels: pl.Series) -> int:
 
 
 def usual_sizes(numbers: pl.Series) -> tuple[float, float]:
-    """Return the first and last decile of the sizes that are not zero; zeros if those are few."""
+    """Return the first and last decile of the non-zero sizes; zeros if there are too few."""
     sizes = np.abs(numbers.gather_every(len(numbers) // _MAX_SIZES + 1).to_numpy())
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     low, high = np.quantile(sizes, [0.1, 0.9]) if len(sizes) >= _MIN_SIZES else (0, 0)
@@ -98,7 +100,7 @@ def usual_sizes(numbers: pl.Series) -> tuple[float, float]:
 def is_rescaled(
     sizes: tuple[float, float], others: tuple[float, float], factor: float = _OTHER_UNIT
 ) -> bool:
-    """Say whether two `usual_sizes` differ as those of two units do."""
+    """Say whether two `usual_sizes` differ as the same numbers in two units would."""
     if not all((*sizes, *others)):
         return False
     low, high = sorted(size / other for size, other in zip(sizes, others, strict=True))
@@ -111,4 +113,4 @@ def _max_pause(spec: HistorySpec, times: Floats) -> float:
     slack = _HOLIDAY if spec.time.kind == "date" else max(windows) / 30
     has_weekends = spec.time.kind == "date" and 1.5 * DAY < seen < 5 * DAY
     negligible = min(max(min(windows) / 4, slack), max(windows) / 10)
-    return max(1.5 * seen, seen + _HOLIDAY * has_weekends, negligible)
+    return max(1.5 * seen, seen + _HOLIDAY if has_weekends else seen, negligible)

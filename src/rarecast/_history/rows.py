@@ -18,7 +18,7 @@ from rarecast._tables.table import Batch, Part, Table
 
 TIME, EVENT = "time", "event"  # null where there is none
 OUTPUT = "output"  # the position of a row whose features are wanted; otherwise null
-COUNTS = "counts"  # whether the row is history for later ones: its copy is not
+COUNTS = "counts"  # whether the row is history for later rows; a second copy of a row is not
 IDENTITY = "identity"
 
 

@@ -21,7 +21,8 @@ from rarecast._history.spec import HistorySpec
 from rarecast._roles.times import time_range
 from rarecast._tables.table import Table
 
-# With the size of each part of the data, and the times at which it can be scored.
+# The rows, the size of each part of the data, the times at which the data can be scored, and the
+# findings.
 _Rows = tuple[pl.DataFrame, list[int], TimeLimits, list[Finding]]
 
 
@@ -44,7 +45,9 @@ def extend_for_scoring(
     if history is None:
         rows, part_rows, limits, findings = _alone(spec, reader, table, runner)
     else:
-        shared = [each for each in inputs if history.has(each.name) and table.has(each.name)]
+        shared = [
+            column for column in inputs if history.has(column.name) and table.has(column.name)
+        ]
         reader, labels = replace(reader, identity=shared), labels_in(history, spec, target)
         rows, part_rows, limits, findings = _with_history(
             spec, reader, labels, table, history, runner
@@ -108,11 +111,13 @@ def labels_in(table: Table, spec: HistorySpec, target: str | None) -> Column | N
 
 def check_columns(history: Table, spec: HistorySpec, labels: Column | None) -> None:
     """Refuse a history that lacks a column that the features need."""
-    columns = [spec.time, *spec.sources, *[labels or spec.target] * spec.uses_labels]
+    columns = [spec.time, *spec.sources]
+    if spec.uses_labels:
+        columns.append(labels or spec.target)
     for column in columns:
         try:
             history.find(column.name)
         except DataError as error:
-            needed = ", ".join(f'"{each.name}"' for each in columns)
-            unknown = ", with the label empty where it is not known yet" * spec.uses_labels
+            needed = ", ".join(f'"{required.name}"' for required in columns)
+            unknown = ", with the label empty where it is not known yet" if spec.uses_labels else ""
             raise DataError(f"{error} It needs {needed}{unknown}.") from None

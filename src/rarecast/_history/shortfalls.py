@@ -15,15 +15,17 @@ from rarecast._history.coverage import Coverage
 from rarecast._history.spec import HistorySpec, LookBack
 
 _MAX_TIMES = 10_000  # a longer table is judged at this many of its times
-_ENOUGH_PAST = 0.9  # of the past that is needed
+_ENOUGH_PAST = 0.9  # a share of the past that is needed
 _GAP_MEMORY = 3  # a gap matters until this many times its length has passed since
-_ENOUGH_LABELS = 0.6  # of the share of rows that had a label in training
+_ENOUGH_LABELS = 0.6  # a multiple of the share of rows that had a label in training
 _ONE_DAY = Duration("1d")
 _LABEL_DAYS = 3 * DAY  # the least stretch that is judged, as labels often come once a day
-_LONG_PERIOD, _FEW_PERIODS = 7 * DAY, 12  # of a panel: in dates, or else in a window of labels
-_MIN_MISSING_LABELS = 5  # beyond three standard deviations
+# The least length of a panel's period: for dates, a week; otherwise, a twelfth of the longest
+# window of labels.
+_LONG_PERIOD, _FEW_PERIODS = 7 * DAY, 12
+_MIN_MISSING_LABELS = 5  # the missing labels needed, beyond three standard deviations
 _SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater share of events
-_MANY = 20  # rows or entities, from which a pattern is no accident
+_MANY = 20  # the least count of rows, events or entities that shows a pattern
 _PLAUSIBLE, _IMPOSSIBLE = 0.05, 1e-6  # chances that all the entities to score are new
 _UNLIKELY = 0.01
 _SWAPPED = 4  # times the events of training, in a history whose labels are the wrong way round
@@ -32,7 +34,7 @@ QUIET = 2  # times the longest run of non-events in training
 
 @dataclass(frozen=True)
 class Shortfall:
-    """Something that a history lacks, and the times of the rows whose scores that makes wrong."""
+    """Something that a history lacks, and the times of the rows whose scores it makes wrong."""
 
     cause: str  # completes the sentence "The history ..."
     times: Floats
@@ -66,7 +68,7 @@ def shortfalls(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator
 def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
     """Say quickly that a lone row at this time has no shortfall. If not, ask `shortfalls`."""
     times = np.array([time])
-    found = chain(
+    lacking = chain(
         _late_start(spec, history, times),
         _gaps(spec, history, times),
         _missing_labels(spec, history, times),
@@ -74,7 +76,7 @@ def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
         _events_stop(spec, history, history, times),
         _sampled(spec, history, times, 1),
     )
-    return not spec.features or not any(found)
+    return not spec.features or not any(lacking)
 
 
 def _is_excerpt(spec: HistorySpec, history: Coverage, data: Coverage) -> bool:
@@ -112,7 +114,7 @@ def _is_long(spec: HistorySpec, times: Floats) -> bool:
 
 
 def _reach(spec: HistorySpec, look_back: LookBack) -> float:
-    """Return how much of a window must be covered. Training had many rows with no more."""
+    """Return how much of a window must be covered. Many training rows had no more than this."""
     return _ENOUGH_PAST * min(look_back.window, spec.min_past - look_back.delay.length)
 
 
@@ -145,7 +147,7 @@ def _gaps(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[Short
         matters_until = ends + np.minimum(_GAP_MEMORY * (ends - starts), _reach(spec, look_back))
         firsts, lasts = seen_until.searchsorted([matters_from, matters_until], "right")
         for gap in np.flatnonzero(firsts < lasts):
-            if _is_training_start(spec, ends[gap]):  # only stray times come before it
+            if _is_training_start(spec, ends[gap]):  # only stray times come before the gap
                 continue
             affected = times[firsts[gap] : lasts[gap]]
             end = min(ends[gap], affected[0])
@@ -197,9 +199,9 @@ def _no_events(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[
     lacks_events = not events and expected >= _MANY
     is_swapped = 2 * events > labels >= _MANY and events > _SWAPPED * expected
     if spec.rows and (lacks_events or is_swapped) and _has_most_entities(spec, history):
-        found = f"{events:,} events" if events else "no event"
+        counted = f"{events:,} events" if events else "no event"
         yield Shortfall(
-            f'has, in "{spec.target.name}", {found} among its {labels:,} labels, where training '
+            f'has, in "{spec.target.name}", {counted} among its {labels:,} labels, where training '
             f"had {spec.event_rate * labels:,.0f} in as many",
             times,
         )
@@ -208,7 +210,7 @@ def _no_events(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[
 def _events_stop(
     spec: HistorySpec, history: Coverage, both: Coverage, times: Floats
 ) -> Iterator[Shortfall]:
-    """Find labels that are all non-events from some time on, as when a join lacks the latest."""
+    """Find labels that are all non-events from some time on, as when a join lacks new events."""
     if spec.max_quiet is None or not both.events or not _has_most_entities(spec, history):
         return
     due = spec.delay.before(times)
@@ -229,13 +231,15 @@ def _missing_labels(spec: HistorySpec, history: Coverage, times: Floats) -> Iter
         return
     # A label is due at the end of its delay, and only to rows that are strictly later.
     due = spec.delay.before(times)
-    if spec.time.kind == "date":  # those of the day itself may come only that night
+    if spec.time.kind == "date":  # the labels of the day itself may come only that night
         due = _ONE_DAY.period_start(due, spec.time)
     due = np.minimum(np.nextafter(due, np.inf), times)
-    shortest = max(min(1.5 * spec.max_pause, windows[-1]), _LABEL_DAYS * (spec.time.kind == "date"))
+    shortest = max(
+        min(1.5 * spec.max_pause, windows[-1]), _LABEL_DAYS if spec.time.kind == "date" else 0.0
+    )
     widths = np.maximum([*windows, 0, windows[-1] / 2], shortest)[:, None]
-    # Labels that fall due after the first row often have not come yet. Only the last width, a long
-    # one, counts those.
+    # Labels that fall due after the first row often have not come yet. Only the last width, which
+    # is a long one, counts those labels.
     ends = np.array([*[np.full_like(due, due[0])] * (len(widths) - 1), due])
     starts, share = ends - widths, spec.labelled_share
     if (period := _last_period_due(spec, history, times[:1])) is not None:
@@ -255,7 +259,7 @@ def _missing_labels(spec: HistorySpec, history: Coverage, times: Floats) -> Iter
     end = time_in_words(ends[worst], spec.time)
     when = f"at {end}" if start == end else f"from {start} to {end}"
     has = f"labels for only {labels[worst]:,}" if labels[worst] else "no labels for any"
-    only_events = ", all of them events" * bool(0 < labels[worst] == events[worst])
+    only_events = ", all of them events" if 0 < labels[worst] == events[worst] else ""
     yield Shortfall(
         f'has, in "{spec.target.name}", {has} of its {rows[worst]:,} rows {when}{only_events}. '
         "The model uses those labels, and an empty label is not a non-event",
@@ -275,23 +279,26 @@ def _last_period_due(spec: HistorySpec, history: Coverage, time: Floats) -> floa
 def _sampled(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> Iterator[Shortfall]:
     """Find a history with far fewer rows than training ever had, unless business is just quiet.
 
-    It is not quiet if the rows to score come much faster, or if only the non-events have gone.
+    Business is not quiet if the rows to score come much faster, or if only the non-events have
+    gone.
     """
     began = max(history.rows.first, spec.start or -np.inf)
     if times[0] - began < _ENOUGH_PAST * spec.min_past:
         return
     start, end = times[:1] - spec.min_past, times[:1]
-    [found] = history.rows.count(start, end)
-    if spec.min_rows < max(_SAMPLED * found, _MANY):
+    [past_rows] = history.rows.count(start, end)
+    if spec.min_rows < max(_SAMPLED * past_rows, _MANY):
         return
     # Under a day of rows may be its busiest hours.
-    span = max(times[-1] - history.rows.last_before(times[0]), DAY * (spec.time.kind == "date"))
-    is_busy = rows >= _MANY and rows / span > _SAMPLED * found / spec.min_past
+    span = max(
+        times[-1] - history.rows.last_before(times[0]), DAY if spec.time.kind == "date" else 0.0
+    )
+    is_busy = rows >= _MANY and rows / span > _SAMPLED * past_rows / spec.min_past
     [labels], [events] = history.labels.count(start, end), history.events.count(start, end)
     lacks_non_events = events >= max(_SAMPLED * spec.event_rate * labels, _MANY)
     if is_busy or (lacks_non_events and _has_most_entities(spec, history)):
         yield Shortfall(
-            f"looks like a sample: it has {found:,} rows in the "
+            f"looks like a sample: it has {past_rows:,} rows in the "
             f"{length_in_words(spec.min_past, spec.time)} before the first row to score, where "
             f"training always had {spec.min_rows:,} or more",
             times,

@@ -35,13 +35,13 @@ OF_LABELS = ("event_rate", "event_recency", "rows_since_event")
 class HistoryFeature(Struct, frozen=True):
     """A statistic of one entity's rows in a window of time that ends before the row."""
 
-    name: str  # of the model's input that it fills
+    name: str  # the name of the model's input that it fills
     statistic: HistoryStatistic
     entity: Column
     window: float  # in the unit of times; nothing earlier is seen
     column: Column | None = None
     recent: float = 0.0  # a shorter window, which a trend compares with the whole
-    # An event rate is shrunk by adding these, so that a few rows cannot give 0 or 1.
+    # Added to an event rate's counts, so that a few rows cannot give a rate of 0 or 1.
     prior_events: float = 0.0
     prior_rows: float = 0.0
 
@@ -82,20 +82,21 @@ class HistorySpec(Struct, frozen=True):
     features: tuple[HistoryFeature, ...] = ()
     min_past: float = 0.0  # a history that reaches back less far is short
     max_pause: float = 0.0  # a longer time with no row is a gap
-    # The rest describe the training rows, which a history is compared with.
-    start: float | None = None  # their first time
+    # The remaining fields describe the training rows, which a history is compared with.
+    start: float | None = None  # the first time
     rows: int = 0
-    min_rows: int = 0  # the fewest in any stretch as long as `min_past`
+    min_rows: int = 0  # the fewest rows in any stretch as long as `min_past`
     entity_counts: tuple[int, ...] = ()  # the distinct values of each of `entities`
-    labelled_share: float = 0.25  # where it is unknown, so low that few sound histories have less
+    labelled_share: float = 0.25  # the default is so low that few sound histories have less
     event_rate: float = 1.0
-    repeats_rows: bool = True  # whether they could be taken for those of overlapping exports
+    repeats_rows: bool = True  # whether the rows could be taken for the rows of overlapping exports
     sizes: tuple[tuple[float, float], ...] = ()  # the `usual_sizes` of each of `numbers`
     codes: dict[str, tuple[float, ...]] = {}  # by column: the numbers that count as missing
-    max_quiet: int | None = None  # the most labels in a row with no event
+    max_quiet: int | None = None  # the most consecutive labels with no event
     known_shares: tuple[float, ...] = ()  # the `known_share` of each entity, late in training
     copied_events: float = 1.0  # the `copied_share` of the events
-    blank_shares: tuple[tuple[float, float], ...] = ()  # of the `blanks` of each of `sources`
+    # The shares of `blanks` in each of `sources`.
+    blank_shares: tuple[tuple[float, float], ...] = ()
 
     @property
     def entities(self) -> list[Column]:
@@ -130,7 +131,7 @@ class HistorySpec(Struct, frozen=True):
 
     @property
     def look_backs(self) -> list[LookBack]:
-        """The longest window of the features that use no labels, and of those that do."""
+        """The longest window of the features that use no labels, and of the features that do."""
         plain = [feature.window for feature in self.features if feature.statistic not in OF_LABELS]
         kinds = (plain, Duration(0.0)), (self.label_windows, self.delay)
         return [LookBack(max(windows), delay) for windows, delay in kinds if windows]

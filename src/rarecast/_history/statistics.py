@@ -19,14 +19,14 @@ from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, HistoryFeature, His
 
 Values = NDArray[np.float32]
 
-# Numbers are summed in 128-bit fixed point, with room for 2**29 rows of the largest.
+# Numbers are summed in 128-bit fixed point, with room for 2**29 rows of the largest number.
 RESOLUTION, LARGEST = 2.0**-40, 2.0**57
 
 
 def compute_features(
     spec: HistorySpec, features: Sequence[HistoryFeature], rows: pl.DataFrame
 ) -> tuple[Ints, Values]:
-    """Return the output positions of the rows that have one, and their features by rows.
+    """Return the wanted rows' output positions, and an array of features by wanted rows.
 
     The features are all of one entity column.
     """
@@ -59,8 +59,8 @@ class _SortedRows:
 
     def first_at(self, times: Floats) -> Ints:
         """Return, for each wanted row, the index of its key's first row at or after a time."""
-        found = self._keys.search_sorted(_sort_key(self._owner, times), "left")
-        return found.to_numpy().astype(np.int64)
+        indices = self._keys.search_sorted(_sort_key(self._owner, times), "left")
+        return indices.to_numpy().astype(np.int64)
 
     def time_of_last(self, start: Ints, end: Ints) -> Floats:
         """Return the time of the last row of each range, or NaN if the range is empty."""
@@ -136,8 +136,8 @@ class _EntityPast:
             case "change":  # from the mean of the rows that share the last time
                 last = self._past.time_of_last(start, self._end)
                 start = self._past.first_at(np.where(np.isnan(last), self._now, last))
-        own: Floats = fixed_point(self.wanted[key]).cast(pl.Float64).to_numpy() * RESOLUTION
-        return own / mean(start) if feature.statistic == "ratio" else own - mean(start)
+        current: Floats = fixed_point(self.wanted[key]).cast(pl.Float64).to_numpy() * RESOLUTION
+        return current / mean(start) if feature.statistic == "ratio" else current - mean(start)
 
     def _of_category(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
         entities, categories = self._all[self._entity], self._all[key].fill_null(0)
@@ -175,6 +175,6 @@ class _EntityPast:
 
 
 def fixed_point(numbers: pl.Series) -> pl.Series:
-    """Scale numbers to integers. One that is too large, or infinite, becomes missing."""
+    """Scale numbers to integers. A number that is too large, or infinite, becomes missing."""
     usable = pl.select(pl.when(numbers.abs() < LARGEST).then(numbers)).to_series()
     return (usable / RESOLUTION).round().cast(pl.Int128)
