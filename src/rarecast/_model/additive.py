@@ -84,7 +84,7 @@ class AdditiveTerms(Component, frozen=True, eq=False):
     @classmethod
     def merged(cls, components: Sequence[Self]) -> Sequence[Self]:
         """Return all the terms as one component."""
-        return [cls(tuple(term for each in components for term in each.terms))]
+        return [cls(tuple(term for component in components for term in component.terms))]
 
     def summed(self) -> Self:
         """Return the same sum, with the terms that share a feature and its knots added up."""
@@ -134,7 +134,7 @@ def _add_terms(
     layout: Ints, missings: Floats, table: Floats, columns: Floats, total: Floats, effects: Floats
 ) -> None:
     size = min(_BLOCK, len(total))
-    ranks, own = np.empty(size, np.uint32), np.empty(size)
+    ranks, term_effect = np.empty(size, np.uint32), np.empty(size)
     for start in range(0, len(total), _BLOCK):
         for term in range(len(layout)):
             feature, is_curve, first, end = layout[term]
@@ -148,17 +148,17 @@ def _add_terms(
                     rise = gradient[segment] * (x - knot[segment]) if gradient[segment] else 0.0
                     effect = value[segment] + rise
                     effect = effect if effect < LARGEST_EFFECT else LARGEST_EFFECT
-                    own[row] = max(effect, -LARGEST_EFFECT) if x == x else missing
-                    sums[row] += own[row]
+                    term_effect[row] = max(effect, -LARGEST_EFFECT) if x == x else missing
+                    sums[row] += term_effect[row]
             else:
                 for row in range(len(values)):
                     x = values[row]
-                    own[row] = value[np.uint64(x)] if 0 <= x < len(value) else missing
-                    sums[row] += own[row]
+                    term_effect[row] = value[np.uint64(x)] if 0 <= x < len(value) else missing
+                    sums[row] += term_effect[row]
             if len(effects):
                 sums = effects[feature, start:]
                 for row in range(len(values)):
-                    sums[row] += own[row]
+                    sums[row] += term_effect[row]
 
 
 @fallback_of(_add_terms)
@@ -171,11 +171,11 @@ def _add_terms_in_numpy(
             segment = np.searchsorted(knot[1:], x)
             with np.errstate(all="ignore"):
                 rise = np.where(gradient[segment], gradient[segment] * (x - knot[segment]), 0.0)
-                own = np.fmin(value[segment] + rise, LARGEST_EFFECT).clip(-LARGEST_EFFECT)
-            own[np.isnan(x)] = missing
+                term_effect = np.fmin(value[segment] + rise, LARGEST_EFFECT).clip(-LARGEST_EFFECT)
+            term_effect[np.isnan(x)] = missing
         else:
             codes = np.where((x >= 0) & (x < len(value)), x, -1)
-            own = np.append(value, missing)[codes.astype(np.int64)]
-        total += own
+            term_effect = np.append(value, missing)[codes.astype(np.int64)]
+        total += term_effect
         if len(effects):
-            effects[feature] += own
+            effects[feature] += term_effect

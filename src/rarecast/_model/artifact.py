@@ -11,15 +11,15 @@ from rarecast._model.model import FrozenModel
 
 
 class TrainingRecord(Struct, frozen=True, eq=False):
-    """What stays true of a model however it is retuned, and the list of those retunings."""
+    """What stays true of a model however it is retuned, and the list of its retunings."""
 
     provenance: Provenance = Provenance()
     importance: dict[str, float] = {}
     findings: tuple[Finding, ...] = ()  # about the table and the split
     roc_auc: Estimate | None = None  # as first measured, to compare new rows with
-    events: RowSketch | None = None  # of the training rows
+    events: RowSketch | None = None  # a sketch of the training events
     shapes: tuple[Shape, ...] = ()  # before calibration
-    # The unweighted event rate of weighted training rows, once retune has replaced those.
+    # The unweighted event rate of weighted training rows, once retune has replaced those rows.
     sampled_rate: float | None = None
     event_groups: RowSketch | None = None  # the groups of the training events
 
@@ -39,9 +39,10 @@ class Artifact(Struct, frozen=True, eq=False):
     held_out: Scored | None = None  # pooled log-odds before calibration, for retuning
     roles: Roles | None = None
     record: TrainingRecord = TrainingRecord()
-    test: Scored | None = None  # likewise for the test rows, on which a retuned model is evaluated
-    prevalence: float | None = None  # the event rate that both sets of rows are weighted to
-    tuning: TuningRecord | None = None  # where `held_out` is of rows that were given to retune
+    test: Scored | None = None  # the same for the test rows, on which a retuned model is evaluated
+    prevalence: float | None = None  # the event rate that `held_out` and `test` are weighted to
+    # Set where `held_out` comes from rows that were given to retune.
+    tuning: TuningRecord | None = None
 
     @property
     def time(self) -> Column | None:

@@ -12,15 +12,15 @@ ARITHMETIC = ("difference", "ratio", "log_ratio", "sum", "product")
 def operand_shares(feature: Derived, values: Floats, medians: Floats) -> Floats:
     """Return each operand's share in each row, given their values as rows by operands.
 
-    An operand's push is how far the feature would move back if it were at its median. One that
-    pushes against the result gets nothing: a high limit is not why debt / limit is high. Where no
-    push can be measured, as with a missing value, the shares are equal.
+    An operand's push is how far the feature would move back if the operand were at its median. An
+    operand that pushes against the result gets nothing: a high limit is not why debt / limit is
+    high. Where no push can be measured, as with a missing value, the shares are equal.
     """
     count = len(medians)
     deriver = Deriver.pack([structs.replace(feature, operands=tuple(range(count)))])
 
     def move_from(reset: Floats) -> Floats:
-        """Return an eighth of the move, so that three of the largest add up without overflow."""
+        """Return an eighth of the move, so that three huge moves add up without overflow."""
         return np.asarray(actual / 8 - deriver.extend(np.where(reset, medians, values))[:, -1] / 8)
 
     actual = deriver.extend(values)[:, -1]

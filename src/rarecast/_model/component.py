@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from rarecast._core.arrays import Floats, Ints
 
-LARGEST_EFFECT = 1e100  # far beyond any real one, and no sum of them overflows
+LARGEST_EFFECT = 1e100  # far beyond any real effect, and no sum of effects overflows
 
 
 class Component(Struct, frozen=True, eq=False, dict=True):
@@ -28,7 +28,7 @@ class Component(Struct, frozen=True, eq=False, dict=True):
         """Add each row's log-odds to its total."""
 
     def credit(self, columns: Floats, total: Floats, effects: Floats) -> None:
-        """Score, and add each feature's effect in each row. With `base`, they sum to the score."""
+        """Score, and add each feature's effect in each row. Effects and `base` sum to the score."""
         raise NotImplementedError
 
     def credit_exactly(self, columns: Floats, total: Floats, effects: Floats) -> None:
@@ -77,7 +77,7 @@ def is_within(values: ArrayLike, low: float, high: ArrayLike) -> bool:
 
 def is_bounded(*values: ArrayLike) -> bool:
     """Say whether all these log-odds can be added up without overflow."""
-    return all(is_within(each, -LARGEST_EFFECT, LARGEST_EFFECT) for each in values)
+    return all(is_within(array, -LARGEST_EFFECT, LARGEST_EFFECT) for array in values)
 
 
 def is_piecewise_linear(knots: Floats, values: Floats) -> bool:

@@ -12,7 +12,7 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.jit import fallback_of, kernel
 from rarecast._model.component import Component
 
-MAX_BAGS = 10_000  # that a model file holds
+MAX_BAGS = 10_000  # the most that a model file holds
 CHUNK_ROWS = 8192  # rows whose features stay in cache from one bag model to the next
 _CREDITED_ROWS, _CREDITED_CELLS = 1024, 2**21  # limits on a chunk's effects, of all the bag models
 SATURATED = 700.0  # exp(-x) is still above 0
@@ -46,14 +46,14 @@ class BagModel(Struct, frozen=True, eq=False, dict=True):
     def renumbered(self, new_index: Ints) -> "BagModel":
         """Return the model for a matrix in which feature ``j`` is at ``new_index[j]``."""
         return BagModel(
-            self.intercept, tuple(each.renumbered(new_index) for each in self.components)
+            self.intercept, tuple(component.renumbered(new_index) for component in self.components)
         )
 
 
 def weighted_sum(
     models: Sequence[BagModel], weights: Sequence[float], intercept: float
 ) -> BagModel:
-    """Return one model whose log-odds are a weighted sum of these, plus an intercept."""
+    """Return one model whose log-odds are a weighted sum of the models', plus an intercept."""
     weighted = list(zip(models, weights, strict=True))
     by_kind: dict[type[Component], list[Component]] = defaultdict(list)
     for model, weight in weighted:
@@ -93,8 +93,8 @@ class Ensemble(Struct, frozen=True, eq=False):
         """Return a base, and effects (rows by features) that add up with it to the log-odds.
 
         Averaging probabilities is not linear in the log-odds, so each bag model's effects are
-        multiplied by the sigmoid's mean slope between its base and its score. Those of trees are
-        Shapley values if ``exact``, and else Saabas's quicker approximation. The log-odds are
+        multiplied by the sigmoid's mean slope between its base and its score. The effects of trees
+        are Shapley values if ``exact``, or else Saabas's quicker approximation. The log-odds are
         found on the way, and written to ``scores``.
         """
         bases = [np.array([model.base]) for model in self.models]
@@ -105,13 +105,15 @@ class Ensemble(Struct, frozen=True, eq=False):
         for rows, columns in _chunks(matrix, size):
             by_bag = np.zeros((bags, *columns.shape))
             pairs = zip(self.models, by_bag, strict=True)
-            own = [model.credit(columns, each, exact=exact) for model, each in pairs]
-            scores[rows] = _combine(own)
+            bag_log_odds = [
+                model.credit(columns, bag_effects, exact=exact) for model, bag_effects in pairs
+            ]
+            scores[rows] = _combine(bag_log_odds)
             if bags > 1:
-                slopes = _log_slope(np.array(own), np.array(bases))
+                slopes = _log_slope(np.array(bag_log_odds), np.array(bases))
                 by_bag *= (np.exp(slopes - _log_slope(scores[rows], base)) / bags)[:, None]
-            for each in by_bag:
-                effects[:, rows] += each
+            for bag_effects in by_bag:
+                effects[:, rows] += bag_effects
         return float(base[0]), effects.T
 
 

@@ -66,11 +66,12 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     classes: Classes
     reference: DriftReference | None = None
     history: HistorySpec | None = None  # its features are the last inputs
-    name_columns: tuple[Column, ...] = ()  # the entities, groups and queue columns of training
+    # The columns of training whose values name entities, groups or periods.
+    name_columns: tuple[Column, ...] = ()
     # LightGBM rounds a NumPy array of integers to float32, and an imported model may have been
     # trained on such values.
     rounds_integers: bool = False
-    cost_ranges: dict[str, Range] = {}  # of the rule's cost columns that are not inputs
+    cost_ranges: dict[str, Range] = {}  # the ranges of the rule's cost columns that are not inputs
 
     @cached_property
     def own_inputs(self) -> int:
@@ -85,7 +86,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def column_names(self) -> list[str]:
-        """Their names, each once. The model's own inputs come first."""
+        """The names of `columns`, each once. The inputs that a row holds itself come first."""
         return list(dict.fromkeys(column.name for column in self.columns))
 
     @cached_property
@@ -96,40 +97,40 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     @cached_property
     def timed_inputs(self) -> list[int]:
         """The dates whose hour is a feature, and which had a time of day in training."""
-        hours = {each.operands[0] for each in self.derived if each.operation == "hour"}
+        hours = {feature.operands[0] for feature in self.derived if feature.operation == "hour"}
         inputs = enumerate(self.schema.inputs)
-        return [j for j, each in inputs if j in hours and each.midnight_rows is not None]
+        return [j for j, input_ in inputs if j in hours and input_.midnight_rows is not None]
 
     @cached_property
     def ranges(self) -> Ranges:
         """The limits that the numbers of rows to score are held to."""
-        return Ranges([each.range for each in self.schema.inputs])
+        return Ranges([input_.range for input_ in self.schema.inputs])
 
     def shifted_inputs(self, inputs: Floats) -> dict[str, int]:
         """Count the cells of numbers out of range, wordless texts and renamed categories."""
         counts = self.ranges.shifted(inputs)
-        for j, each in self.string_inputs:
-            if each.scorer:
-                wordless = int((inputs[:, j] == each.scorer.intercept).sum())
+        for j, input_ in self.string_inputs:
+            if input_.scorer:
+                wordless = int((inputs[:, j] == input_.scorer.intercept).sum())
                 counts |= {j: wordless} if wordless > _MOSTLY_WORDLESS * len(inputs) else {}
             elif self.reference and (count := renamed_rows(self.reference, j, inputs[:, j])):
                 counts[j] = count
         return {self.schema.inputs[j].column.name: count for j, count in counts.items()}
 
     def with_cost_ranges(self, rows: Scored) -> "FrozenModel":
-        """Record the range of each cost column in labelled rows, unless it has one as an input."""
+        """Record the range of each cost column in labelled rows, unless the column is an input."""
         inputs, order = set(map(text_key, self.column_names)), [np.arange(len(rows.event))]
         costs = parse_rule(self.decision.rule).by_column(rows.cost_fp, rows.cost_fn)
         ranges = {
-            name: found
+            name: limits
             for name, values in costs.items()
-            if text_key(name) not in inputs and (found := range_of(values, rows.event, order))
+            if text_key(name) not in inputs and (limits := range_of(values, rows.event, order))
         }
         return structs.replace(self, cost_ranges=self.cost_ranges | ranges)
 
     def cost_limits(self, name: str) -> Ranges:
         """Return the range of a cost column, whether or not it is an input."""
-        inputs = {text_key(each.column.name): each.range for each in self.schema.inputs}
+        inputs = {text_key(input_.column.name): input_.range for input_ in self.schema.inputs}
         return Ranges([self.cost_ranges.get(name) or inputs.get(text_key(name))])
 
     @cached_property
@@ -139,7 +140,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def log_odds(self) -> Predictor:
-        """The function from that matrix to log-odds before calibration."""
+        """The function from the matrix of inputs to log-odds before calibration."""
         return Predictor(self.derived, self.ensemble)
 
     @cached_property
@@ -153,15 +154,17 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         split = {
             feature
             for bag in self.ensemble.models
-            for each in bag.components
-            if isinstance(each, Trees)
-            for feature in np.unique(each.forest.feature[each.forest.split_type == CATEGORY])
+            for component in bag.components
+            if isinstance(component, Trees)
+            for feature in np.unique(
+                component.forest.feature[component.forest.split_type == CATEGORY]
+            )
         }
         return [j for j, c in enumerate(self.schema.columns) if c.kind == "number" and j in split]
 
     @cached_property
     def _medians(self) -> Floats:
-        """Each input's median in training, from its drift bins; NaN where those do not give one."""
+        """Each input's median in training, from its drift bins; NaN where the bins give none."""
         medians = np.full(len(self.schema.inputs), np.nan)
         if self.reference and self.reference.columns:
             for index, bins in enumerate(self.reference.column_bins):
@@ -169,7 +172,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         return medians
 
     def rounded(self, array: NDArray[Any]) -> NDArray[Any]:
-        """Return an array of rows to score, with its integers rounded if those of training were."""
+        """Return an array of rows to score, with its integers rounded if training's were."""
         is_rounded = self.rounds_integers and array.dtype.kind in "iu"
         return array.astype(np.float32).astype(np.float64) if is_rounded else array
 

@@ -8,7 +8,7 @@ from rarecast._core.jit import kernel
 
 Ranks = NDArray[np.uint32]
 
-_FEW_EDGES = 32  # up to this, comparing with them all is quicker than a binary search
+_FEW_EDGES = 32  # up to this many, comparing with every edge is quicker than a binary search
 
 
 @kernel

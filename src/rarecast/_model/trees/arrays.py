@@ -81,7 +81,7 @@ class TreeLinks(NamedTuple):
     """Trees from the root down. A link numbers all the splits, and after them all the leaves."""
 
     roots: Ints
-    children: Ints  # for each split: the links for a row that moves and for one that stays
+    children: Ints  # for each split: the links for a row that moves and for a row that stays
     expected: Floats  # for each link: the mean output of the training rows that reached it
 
 

@@ -2,8 +2,8 @@
 
 A *byte column* holds a byte for each row of the block, and a row moves at a split exactly when
 ``column[row] & mask > cut``. For a number, a pair of byte columns holds its rank among up to 255
-thresholds: missing is lowest in the first and highest in the second. For a category, one holds the
-outcomes of eight splits, a bit each.
+thresholds: missing is lowest in the first and highest in the second. For a category, one byte
+column holds the outcomes of eight splits, a bit each.
 """
 
 from typing import NamedTuple
@@ -150,8 +150,8 @@ def bin_rows_in_numpy(binning: BinningPlan, columns: Floats) -> Bytes:
     """Return the byte columns that `bin_rows` gives."""
     binned = np.empty((binning.starts[-1, 0], columns.shape[1]), np.uint8)
     for group, (feature, split_type) in enumerate(binning.groups):
-        own, edge, outcome = map(slice, *binning.starts[group : group + 2])
-        x, edges, group_bytes = columns[feature], binning.edges[edge], binned[own]
+        byte_columns, edge, outcome = map(slice, *binning.starts[group : group + 2])
+        x, edges, group_bytes = columns[feature], binning.edges[edge], binned[byte_columns]
         if split_type == CATEGORY:
             ranks = np.where(np.isin(x := np.trunc(x), edges), edges.searchsorted(x), len(edges))
             words = binning.outcomes[outcome].reshape(-1, len(edges) + 1)[:, ranks]

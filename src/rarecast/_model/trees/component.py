@@ -15,7 +15,7 @@ from rarecast._model.trees.shapley import TreeShap
 from rarecast._model.trees.traversal import TraversalScorer
 from rarecast._model.trees.vectorized import VectorizedScorer, can_vectorize
 
-_FEW_ROWS = 5  # below this, a traversal is quicker than the vectorized kernel
+_FEW_ROWS = 5  # below this many rows, a traversal is quicker than the vectorized kernel
 
 
 class Trees(Component, frozen=True, eq=False):
@@ -66,7 +66,7 @@ class Trees(Component, frozen=True, eq=False):
     @classmethod
     def merged(cls, components: Sequence[Self]) -> Sequence[Self]:
         """Return all the trees as one component."""
-        return [cls(Forest.join([each.forest for each in components]))]
+        return [cls(Forest.join([component.forest for component in components]))]
 
     def _scorer(self, rows: int) -> VectorizedScorer | TraversalScorer:
         is_few = rows < _FEW_ROWS and not uses_fallbacks()  # a traversal has no fallback
@@ -100,7 +100,7 @@ def _check_forest(forest: Forest, width: int) -> None:
         (forest.split_counts >= 0).all()
         and (forest.code_counts >= 0).all()
         and all(
-            len(each) == count for each in (*by_split, forest.missing_stays, forest.code_counts)
+            len(array) == count for array in (*by_split, forest.missing_stays, forest.code_counts)
         )
         and len(forest.leaf_value) == len(forest.cover) == count + forest.n_trees
         and len(forest.codes) == forest.code_counts.sum(dtype=np.int64),

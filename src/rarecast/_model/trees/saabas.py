@@ -1,7 +1,7 @@
 """Saabas's effects: each split credits its feature with the change in the mean output.
 
-They depend only on the leaf that a row reaches. So each leaf's path is summed by feature once, and
-a row takes its leaf's list of sums.
+The effects depend only on the leaf that a row reaches. So each leaf's path is summed by feature
+once, and a row takes its leaf's list of sums.
 """
 
 from typing import NamedTuple
@@ -22,8 +22,8 @@ class LeafEffects(NamedTuple):
     A tree's lists are padded with zeros to one length, so that the processor predicts their ends.
     """
 
-    starts: Ints  # of each tree's entries
-    lengths: Ints  # of each tree's lists
+    starts: Ints  # the index of each tree's first entry
+    lengths: Ints  # the length of each tree's lists
     feature: NDArray[np.uint32]
     effect: Floats
 
@@ -45,7 +45,7 @@ def leaf_effects(forest: Forest, links: TreeLinks) -> LeafEffects:
         changes.append(links.expected[link] - links.expected[above[link]])
         link = above[link]
     distinct, entry = np.unique(np.concatenate([leaf, *keys]), return_inverse=True)
-    owner, own_feature = np.divmod(distinct, width)
+    owner, path_feature = np.divmod(distinct, width)
     lengths = np.bincount(owner, minlength=len(forest.leaf_value))
     leaf_counts = forest.split_counts + 1
     first_leaf = run_starts(leaf_counts)[:-1]
@@ -54,7 +54,7 @@ def leaf_effects(forest: Forest, links: TreeLinks) -> LeafEffects:
     starts = run_starts(padded)
     feature, effect = run_positions(padded).astype(np.uint32), np.zeros(starts[-1])
     places = starts[owner] + run_positions(lengths)
-    feature[places] = own_feature
+    feature[places] = path_feature
     effect[places] = np.bincount(entry, np.concatenate([np.empty(0), *changes]))
     return LeafEffects(starts[first_leaf], longest, feature, effect)
 

@@ -32,8 +32,9 @@ _STAYS, _MOVES, _DIVERGED = range(3)
 class _Paths(NamedTuple):
     """For each split, what the path to it says about its feature."""
 
-    previous: Ints  # the nearest split above that tests it, counted within the tree; or -1
-    previous_side: Bytes  # the side of that split on which this one lies
+    # The nearest split above that tests the same feature, counted within the tree; or -1.
+    previous: Ints
+    previous_side: Bytes  # the side of the previous split on which this split lies
     share: Floats  # three columns: ``z`` before the split, and the shares that stay and that move
 
 
@@ -148,15 +149,15 @@ def _find_outcomes(
     outcomes: Bytes,
 ) -> None:
     for split in range(first, end):
-        node, own = nodes[split], outcomes[split - first]
+        node, split_outcomes = nodes[split], outcomes[split - first]
         values = columns[node["feature"], start:]
-        for row in range(len(own)):
+        for row in range(len(split_outcomes)):
             stays = row_stays(node, values[row], category_code(values[row]), listed)
-            own[row] = _STAYS if stays else _MOVES
+            split_outcomes[row] = _STAYS if stays else _MOVES
         if paths.previous[split] >= 0:
             earlier, side = outcomes[paths.previous[split]], paths.previous_side[split]
-            for row in range(len(own)):
-                own[row] = own[row] if earlier[row] == side else _DIVERGED
+            for row in range(len(split_outcomes)):
+                split_outcomes[row] = split_outcomes[row] if earlier[row] == side else _DIVERGED
 
 
 @kernel
@@ -170,9 +171,9 @@ def _multiply_down(
         # The parts of the old ``f``, where the row has not diverged, as shares of it.
         followed = t / (t + (1 - t) * share[split, 0])
         averaged = (1 - t) * share[split, 0] / (t + (1 - t) * share[split, 0])
-        own, old, new = split - first, np.uint64(parent[split]), np.uint64(split - first + 1)
+        in_tree, old, new = split - first, np.uint64(parent[split]), np.uint64(split - first + 1)
         for row in range(products.shape[1]):
-            outcome, product = outcomes[np.uint64(own), row], products[old, row]
+            outcome, product = outcomes[np.uint64(in_tree), row], products[old, row]
             common = 1.0 if outcome == _DIVERGED else averaged
             products[old, row] = product * (
                 common * stay + (followed if outcome == _STAYS else 0.0)
@@ -202,10 +203,14 @@ def _credit_up(
         stayed = _ratio(z * share[split, 1 + _STAYS], t) - before
         moved = _ratio(z * share[split, 1 + _MOVES], t) - before
         failed = -1 / (1 - t) - before  # where ``o`` is 0, the ratio does not depend on ``z``
-        own, old, new = split - first, np.uint64(parent[split]), np.uint64(split - first + 1)
+        in_tree, old, new = split - first, np.uint64(parent[split]), np.uint64(split - first + 1)
         feature = nodes[split]["feature"]
         for row in range(sums.shape[1]):
-            outcome, of_old, of_new = outcomes[np.uint64(own), row], sums[old, row], sums[new, row]
+            outcome, of_old, of_new = (
+                outcomes[np.uint64(in_tree), row],
+                sums[old, row],
+                sums[new, row],
+            )
             credit = of_old * (stayed if outcome == _STAYS else failed)
             credit += of_new * (moved if outcome == _MOVES else failed)
             effects[feature, np.uint64(start + row)] += 0.0 if outcome == _DIVERGED else credit

@@ -1,6 +1,6 @@
 """Scoring by tree traversal: the faster method for a few rows.
 
-All the trees advance one level at a time, and no step branches on the row's values. So the
+All the trees advance one depth at a time, and no step branches on the row's values. So the
 processor can overlap their memory reads, and has no branches to mispredict.
 """
 

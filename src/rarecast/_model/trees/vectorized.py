@@ -75,9 +75,9 @@ def _score_blocks(
                     tests, parent, starts[tree + i], starts[tree + i + 1], binned, leaves[i]
                 )
             for i in range(min(4, len(recorded) - tree)):
-                own = recorded[tree + i, start:stop]
-                for row in range(len(own)):
-                    own[row] = leaves[i, row]
+                tree_leaves = recorded[tree + i, start:stop]
+                for row in range(len(tree_leaves)):
+                    tree_leaves[row] = leaves[i, row]
             a = value[starts[tree] + tree :]
             b = value[starts[tree + 1] + tree + 1 :]
             c = value[starts[tree + 2] + tree + 2 :]
