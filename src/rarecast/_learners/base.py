@@ -22,7 +22,7 @@ COARSE_BINS, FINE_BINS = 63, 255  # into which trees cut a number
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Hold linear algebra to one thread, as the last bits of a threaded sum depend on how many.
+    """Hold linear algebra to one thread, as the last bits of a sum depend on the thread count.
 
     The limit applies to the whole process, so it is set around training, and again on each worker.
     """
@@ -32,12 +32,15 @@ def one_blas_thread() -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def _thread_pools(modules: int) -> ThreadpoolController:
-    """Search the process, which costs more than a small fit, again only after an import."""
+    """Find the process's thread pools. That costs more than a small fit, so it is cached.
+
+    ``modules`` is the number of imported modules, so the search is repeated only after an import.
+    """
     return ThreadpoolController()
 
 
 class Cache(dict[object, Any]):
-    """What a learner has made of some rows, for the next fit to them. It is pickled empty."""
+    """What a learner has made of some rows, for the next fit to those rows. It pickles empty."""
 
     def __reduce__(self) -> tuple[type["Cache"], tuple[()]]:
         return Cache, ()
@@ -110,20 +113,22 @@ class Learner(ABC):
     takes_offset: ClassVar[bool] = True
     # A category with more levels is replaced by its target and count encodings.
     max_levels: ClassVar[int] = 40
-    # If it may predict a training row's label exactly, its scores on those rows say nothing about
-    # new rows. Its bag models are then calibrated before averaging, instead of being
-    # quantile-mapped.
+    # Whether the learner may predict a training row's label exactly. If so, its scores on those
+    # rows say nothing about new rows, and its bag models are calibrated before averaging, instead
+    # of being quantile-mapped.
     may_memorise: ClassVar[bool] = False
-    # It models no interactions, so the blend's lead over it measures how much they matter.
+    # An additive learner models no interactions, so the blend's lead over it measures how much they
+    # matter.
     is_additive: ClassVar[bool] = False
-    # It is also given random sums and products of numbers, and tried only if interactions matter.
+    # Whether the learner is also given random sums and products of numbers. It is then tried only
+    # if interactions matter.
     takes_combinations: ClassVar[bool] = False
-    # The model must be a sum of one shape for each column. So it gets no feature of two columns,
-    # and its bag models' log-odds are averaged, not their probabilities.
+    # Whether the model must be a sum of one shape for each column. If so, it gets no feature of two
+    # columns, and its bag models' log-odds are averaged, not their probabilities.
     has_shapes: ClassVar[bool] = False
 
     def check_monotone(self) -> None:
-        """Raise UsageError unless it can honour `TrainingSet.monotone`."""
+        """Raise UsageError unless the learner can honour `TrainingSet.monotone`."""
         raise UsageError(
             f'monotone: {self.name} cannot be held to it. Use learner="auto", "lightgbm", '
             '"additive" or "logistic".'

@@ -13,7 +13,7 @@ from rarecast._learners.sklearn import SklearnLearner
 # Small trees take larger steps, and fewer of them, at no cost in log loss.
 _SMALL = {"learning_rate": 0.15, "early_stopping_round": 20}
 _SINGLE = {"num_leaves": 10, **_SMALL}
-# Each is good where another is weak: at interactions, at weak signal, at smooth boundaries.
+# Each learner is good where another is weak: at interactions, at weak signal, at smooth boundaries.
 _DEEP = {"num_leaves": 31, "lambda_l2": 1.0, "min_sum_hessian_in_leaf": 0.01, "learning_rate": 0.08}
 _SHALLOW = {"num_leaves": 6, **_SMALL}
 _RANDOMISED = {"num_leaves": 31, "extra_trees": True}
@@ -57,7 +57,7 @@ def _additive(parameters: Mapping[str, Any]) -> list[Learner]:
     return [AdditiveLearner()]
 
 
-# Each function takes `learner_params`, and refuses those that its learners do not know.
+# Each function takes `learner_params`, and refuses the parameters that its learners do not know.
 LEARNERS: dict[str, Callable[[Mapping[str, Any]], list[Learner]]] = {
     "auto": _blend,
     "lightgbm": _lightgbm,

@@ -23,8 +23,8 @@ from rarecast._model.ensemble import BagModel
 _MAX_MAGNITUDE = 1e30  # scikit-learn refuses infinity, and its trees anything beyond float32
 _MIN_PROBABILITY = 1e-6  # forests and neighbours give exact 0 and 1, which have no log-odds
 
-# scikit-learn's settings belong to a thread, so without this they would differ with n_jobs, and
-# between fitting and scoring.
+# scikit-learn's settings belong to a thread, so without these defaults they would differ with
+# n_jobs, and between fitting and scoring.
 _default_settings = partial(
     config_context,
     transform_output="default",

@@ -116,8 +116,9 @@ def _refuse_ambiguity(
     infos: Sequence[_FeatureInfo],
     positions: Sequence[int],
 ) -> None:
-    """Raise UsageError where a list may belong to a column that was given none."""
-    # This is LightGBM's default, so it takes stronger evidence to reject it.
+    """Raise UsageError where a list may belong to a column that was given no list."""
+    # Matching the lists to the coded columns is LightGBM's default, so it takes stronger evidence
+    # to reject it.
     is_default = list(positions) == [
         position for position, column in enumerate(infos) if column.coded
     ]
@@ -145,10 +146,11 @@ def _first_fits(
 ) -> list[int]:
     rest = iter(positions)
     return [
-        next(position for position in rest if infos[position].could_hold(each)) for each in lists
+        next(position for position in rest if infos[position].could_hold(categories))
+        for categories in lists
     ]
 
 
 def _are_recoded_numbers(categories: Categories) -> bool:
-    is_text = any(isinstance(each, str) and not each.isdecimal() for each in categories)
+    is_text = any(isinstance(category, str) and not category.isdecimal() for category in categories)
     return not is_text and categories != list(range(len(categories)))

@@ -29,7 +29,7 @@ from rarecast._tables.parsing.spelling import MISSING, as_text, trim
 if TYPE_CHECKING:
     from lightgbm import Booster
 
-_EXACT_IN_FLOAT32 = 2**24  # every whole number up to this
+_EXACT_IN_FLOAT32 = 2**24  # float32 holds every whole number up to this
 _MIN_LEAVES, _MAX_MISFIT = 4, 0.01  # to tell class weights from other weights
 
 
@@ -41,8 +41,9 @@ class ImportedBooster:
     names: tuple[str, ...]
     categories: dict[int, list[object]]  # by column: the pandas categories, in code order
     refusals: tuple[Finding, ...]
-    label_log_odds: float  # of label 1 among the training rows, as far as the first tree tells
-    weighted: bool  # if so, those log-odds may be far off
+    # The log-odds of label 1 among the training rows, as far as the first tree tells.
+    label_log_odds: float
+    weighted: bool  # if so, `label_log_odds` may be far off
     rounds_integers: bool  # see `FrozenModel.rounds_integers`
 
 
@@ -126,10 +127,11 @@ def _had_init_score(text: str, settings: Mapping[str, str]) -> bool:
 
 
 def _seems_rebalanced(text: str, settings: Mapping[str, str]) -> bool:
-    """Say whether the first tree shows one weight for each label, in favour of the rarer.
+    """Say whether the first tree shows one weight for each label, in favour of the rarer label.
 
-    With such weights, a leaf's rows per unit of weight are linear in its weighted share of label 1,
-    and its step gives that share. Weights that undo under-sampling make the labels less even.
+    With one weight for each label, a leaf's rows per unit of weight are linear in its weighted
+    share of label 1, and its step gives that share. Weights that undo under-sampling make the
+    labels less even.
     """
     value, hessian, rows = _first_leaves(text)
     if len(value) < _MIN_LEAVES or not {"learning_rate", "lambda_l2", "sigmoid"} <= set(settings):
@@ -145,7 +147,8 @@ def _seems_rebalanced(text: str, settings: Mapping[str, str]) -> bool:
     if misfit > _MAX_MISFIT * np.ptp(per_weight) or inverse_weights.min() <= 0:
         return False
     unweighted = scale * start + math.log(inverse_weights[1] / inverse_weights[0])
-    overshoots = start * unweighted < 0 and abs(unweighted) > 1  # the rare label became the common
+    # The rare label became the common label.
+    overshoots = start * unweighted < 0 and abs(unweighted) > 1
     return bool(overshoots or abs(unweighted) > abs(scale * start))
 
 
@@ -168,8 +171,8 @@ def _blank_refusals(
 ) -> Iterator[Finding]:
     """Refuse a blank category that the trees score otherwise than a missing value."""
     columns = []
-    for column, own in categories.items():
-        spellings = _spellings(names[column], own)
+    for column, values in categories.items():
+        spellings = _spellings(names[column], values)
         if "" in spellings and _may_differ_from_missing(forest, column, spellings.index("")):
             columns.append(names[column])
     if columns:
@@ -184,7 +187,7 @@ def _may_differ_from_missing(forest: Forest, column: int, code: int) -> bool:
 
 
 def _fits_float32(feature_infos: Sequence[str]) -> bool:
-    """Say whether the columns reach beyond float32's whole numbers, and yet end on its values."""
+    """Say whether the ranges pass float32's whole numbers, and yet end on float32 values."""
     ranges = [text.strip("[]").split(":") for text in feature_infos if text.startswith("[")]
     ends = np.array(ranges, np.float64)
     with np.errstate(over="ignore"):
@@ -205,12 +208,12 @@ def combine(
         if column not in first.categories:
             inputs.append(Input(Column(name, "number"), had_missing=True))
             continue
-        own = [_spellings(name, booster.categories[column]) for booster in boosters]
-        spellings = list(dict.fromkeys(text for each in own for text in each))
+        by_booster = [_spellings(name, booster.categories[column]) for booster in boosters]
+        spellings = list(dict.fromkeys(text for of_booster in by_booster for text in of_booster))
         # To this model, "NA" may be a country and not a missing value.
         missing = () if any(text.lower() in MISSING for text in spellings) else None
         inputs.append(Input(Column(name, "category", missing=missing), _levels(spellings), True))
-        for bag, texts in enumerate(own):
+        for bag, texts in enumerate(by_booster):
             if texts != spellings:  # this booster has other codes
                 codes = {text: code for code, text in enumerate(texts)}
                 table = np.array([*(codes.get(text, np.nan) for text in spellings), np.nan])
@@ -225,7 +228,7 @@ def combine(
 
 def _spellings(name: str, categories: list[object]) -> list[str]:
     """Spell categories as a table's reader does."""
-    texts = [trim(as_text(each) or "") for each in categories]
+    texts = [trim(as_text(category) or "") for category in categories]
     if len(set(texts)) < len(texts):
         duplicate = Counter(texts).most_common(1)[0][0]
         raise UsageError(

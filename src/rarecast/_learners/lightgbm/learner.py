@@ -133,7 +133,7 @@ def _medians(matrix: Floats) -> Floats:
 
 
 def _column_sampling(train: TrainingSet) -> dict[str, float]:
-    """Subsample columns by tree, which is quicker; by node if each tree needs all of a few."""
+    """Subsample columns by tree, which is quicker; by node if every tree needs all the columns."""
     if len(train.levels) >= _MANY_COLUMNS:
         return {"feature_fraction": 0.6}
     return {"feature_fraction_bynode": 0.6}
@@ -145,7 +145,7 @@ def _datasets(
 ) -> Iterator[list[Any]]:
     """Lend the binned training rows, then any validation rows, with their initial scores.
 
-    They are out of the cache meanwhile, so a fit on another thread makes an equal copy.
+    The datasets are out of the cache meanwhile, so a fit on another thread makes an equal copy.
     """
     key = train.matrix.shape, parameters["max_bin"], "max_bin_by_feature" in parameters
     datasets = train.cache.pop(key, [])

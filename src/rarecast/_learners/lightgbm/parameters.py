@@ -11,7 +11,8 @@ from rarecast._core.errors import UsageError, did_you_mean
 from rarecast._learners.lightgbm.learner import import_lightgbm, with_enough_rows
 from rarecast._learners.lightgbm.parser import read_settings
 
-# Also here, with or without an alias: the parameters that a model's text does not record.
+# Each parameter's aliases. The parameters that a model's text does not record are listed too, with
+# or without an alias.
 ALIASES = {
     "bagging_fraction": "bagging sub_row subsample",
     "bagging_freq": "subsample_freq",
@@ -140,7 +141,7 @@ _IDLE = {
     "a model with no initial scores, and rarecast sets those": "boost_from_average",
     "LightGBM's refit": "refit_decay_rate",
 }
-# Parameters that have no effect until another one is set, by that other one.
+# Parameters that have no effect until another is set, keyed by the parameter that they need.
 _SWITCHED_ON_BY = {
     "data_sample_strategy": "top_rate other_rate",
     "use_quantized_grad": "num_grad_quant_bins quant_train_renew_leaf stochastic_rounding",
@@ -172,7 +173,9 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "predict_contrib": (False, "false"),
 }
 _REASONS = {name: reason for reason, names in _REFUSED.items() for name in names.split()}
-_MAIN_NAMES = {alias: name for name, each in ALIASES.items() for alias in (name, *each.split())}
+_MAIN_NAMES = {
+    alias: name for name, aliases in ALIASES.items() for alias in (name, *aliases.split())
+}
 _NOT_FOR_TRAINING = "importance_type"  # LGBMClassifier's, for its feature_importances_
 
 
@@ -196,12 +199,13 @@ def boosting_parameters(given: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(value := parameters.get(name, minimum), Real) or value < minimum:
             raise UsageError(f"learner_params: {name} is {value!r}. Give {minimum} or more.")
     if parameters.get("force_row_wise") in (True, "true"):
-        parameters.setdefault("force_col_wise", False)  # our default, and LightGBM refuses both
+        # True is our default, and LightGBM refuses both at once.
+        parameters.setdefault("force_col_wise", False)
     settings = _recorded_settings(parameters)
     changed = {name for name in parameters if settings.get(name) != _default_settings().get(name)}
     _refuse_idle(changed)
     if "bagging_fraction" in changed and int(settings["bagging_freq"]) <= 0:
-        parameters["bagging_freq"] = 1  # without which LightGBM uses every row
+        parameters["bagging_freq"] = 1  # without this, LightGBM uses every row
         _recorded_settings(parameters)
     return parameters
 
@@ -237,7 +241,7 @@ def _main_name(key: str) -> str:
 
 @cache
 def _default_settings() -> Mapping[str, str]:
-    """Ask the installed LightGBM, so that a parameter that it has gained is accepted."""
+    """Ask the installed LightGBM, so that a parameter new in that version is accepted."""
     return _recorded_settings({})
 
 

@@ -41,8 +41,8 @@ def read_settings(text: str) -> dict[str, str]:
 def forest_from_text(text: str, usual: Floats | None = None) -> Forest:
     """Read LightGBM's text form, which is exact and many times quicker than its JSON.
 
-    LightGBM reads a missing value as 0 in a feature that had none in training. ``usual`` gives
-    each feature another value for that.
+    LightGBM reads a missing value as 0 in a feature that had none in training. ``usual`` gives each
+    feature a value to use in place of that 0.
     """
     text = text[: text.index("\nend of trees")]
     if "\nis_linear=1" in text:

@@ -19,7 +19,7 @@ _MAX_BENDS = 6
 _OUTLIER_SPANS = 20  # an outlier is this many spans beyond the central 98% of the rows
 _MIN_VALUES_FOR_OUTLIERS = 10
 _MAX_MAGNITUDE = 1e305  # so that no span overflows
-_MIN_MAGNITUDE = 1e-250  # so that no gradient does
+_MIN_MAGNITUDE = 1e-250  # so that no gradient overflows
 
 
 class CoefficientKind(IntEnum):
@@ -31,7 +31,7 @@ class CoefficientKind(IntEnum):
     MISSING = 3
     DETAIL = 4  # a short bend
     CODE = 5  # a special value beyond the others
-    SPIKE = 6  # and one among them
+    SPIKE = 6  # a special value among the others
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,9 @@ class ColumnBasis:
     amounts: Floats
     expand: Floats
     kinds: list[CoefficientKind]  # for each coefficient
-    term: Callable[[Floats], Curve | Levels]  # from the values
-    rises: Floats | None = None  # times the values: a number's steps in effect as it grows
+    term: Callable[[Floats], Curve | Levels]  # builds the term from the values
+    # Its product with the values gives the steps in a number's effect as it grows.
+    rises: Floats | None = None
 
 
 def level_basis(feature: int, codes: Floats, levels: int) -> ColumnBasis:
@@ -89,7 +90,7 @@ def line_basis(feature: int, x: Floats, is_monotone: bool = False) -> ColumnBasi
 
 
 def _ends_and_codes(ordered: Floats, is_monotone: bool) -> tuple[Floats, Floats]:
-    """Return where a line levels off, and the special values that lie beyond that."""
+    """Return where a line levels off, and the special values that lie beyond its ends."""
     special = ordered[:0]
     if has_wide_gap(ordered):
         special = special_values(ordered)
@@ -100,7 +101,7 @@ def _ends_and_codes(ordered: Floats, is_monotone: bool) -> tuple[Floats, Floats]
         codes = special[(special < ends[0]) | (special > ends[-1])]
         if len(codes) and len(ends) == 2:
             if is_monotone:
-                # A code's effect bounds the line, which must not be held to it beyond its rows.
+                # A code's effect bounds the line, so beside a code the line ends with its rows.
                 on_line = ordered[(ends[0] <= ordered) & (ordered <= ends[1])]
                 has_code = [codes[0] < ends[0], codes[-1] > ends[1]]
                 ends = np.where(has_code, on_line[[0, -1]], ends)
@@ -162,7 +163,7 @@ def _on_knots(
 def knot_values(x: Floats) -> Floats:
     """Return, sorted, the values from which knots are chosen.
 
-    Huge and infinite ones fall beyond the last knot, unless the others do not vary.
+    Huge and infinite values fall beyond the last knot, unless the other values do not vary.
     """
     values = np.sort(x[~np.isnan(x)])
     values[np.abs(values) < _MIN_MAGNITUDE] = 0

@@ -20,12 +20,12 @@ from rarecast._learners.linear.newton import MAX_STEPS, NewtonSolver
 from rarecast._learners.linear.shapes import Knots, shape_basis
 from rarecast._learners.linear.truncated_newton import fit_by_truncated_newton
 
-_INTERCEPT_PENALTY = 1e-8  # next to none
+_INTERCEPT_PENALTY = 1e-8  # next to no penalty
 # Forming the Hessian costs the square of the columns, and factoring it the cube of the
 # coefficients. Up to these sizes, that is still the faster way.
 _MAX_NARROW_COLUMNS, _MAX_NARROW_COEFFICIENTS = 100, 1000
 
-# Of a coefficient of each CoefficientKind.
+# The typical variance of a coefficient of each CoefficientKind.
 _TYPICAL_VARIANCE = np.array([0.02, 0.05, 0.05, 0.5, 0.02, 0.5, 0.1])
 _PRIOR_STRENGTH = 2.0  # in degrees of freedom
 _MAX_VARIANCE_RATIO = 6.0
@@ -36,7 +36,7 @@ _MIN_KNOTS, _MAX_KNOTS, _MAX_KNOTS_IN_ALL = 10, 32, 800
 
 class _NewtonLearner(Learner):
     def check_monotone(self) -> None:
-        """Accept it, as the solvers keep the constraints."""
+        """Accept monotone constraints, as the solvers keep them."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class GamLearner(_NewtonLearner):
     """An additive model. Each column's penalties are estimated from the rows, by empirical Bayes.
 
     A group of coefficients gets the variance that it shows, its sum of squares over its degrees of
-    freedom (MacKay 1992), shrunk towards that of all the groups of its kind.
+    freedom (MacKay 1992), shrunk towards the variance of all the groups of its kind.
     """
 
     name: str = "smooth curves"
@@ -132,7 +132,7 @@ def _bases(
 
 
 def _strongest(bases: list[ColumnBasis], train: TrainingSet) -> list[ColumnBasis]:
-    """Keep the columns with the strongest marginal effects, as a step's cost is cubic in them."""
+    """Keep the columns with the strongest marginal effects: a step costs their number cubed."""
     if len(bases) <= _MAX_CURVES:
         return bases
     residual = train.weight * (train.event - np.average(train.event, weights=train.weight))

@@ -19,7 +19,7 @@ from rarecast._model.ensemble import BagModel
 
 MAX_STEPS = 200
 _NEGLIGIBLE_FALL = 1e-10
-_CURVATURE_TOLERANCE = 0.15  # as a share of the rows' total
+_CURVATURE_TOLERANCE = 0.15  # as a share of the rows' total curvature
 _FALL_TOLERANCE = 0.3  # as a share of the predicted fall
 # A sampled row stands for this much curvature at most, which is small beside the penalties.
 _MAX_SAMPLED_CURVATURE, _MIN_SAMPLED_ROWS = 0.2, 1000
@@ -43,14 +43,15 @@ class NewtonSolver:
         self.coefficients[0] = train.base_log_odds()
         self._log_odds = self._effects(self.coefficients) + train.offset
         self._curvature, self._hessian = np.zeros(len(ones)), np.empty((0, 0))
-        self._is_trusted = False  # whether that Hessian predicted the last step's fall in loss
+        self._is_trusted = False  # whether `_hessian` predicted the last step's fall in loss
 
     def step(self, penalty: Floats, *, approximate: bool = False) -> tuple[bool, Floats]:
         """Take one step. Return whether the fit has converged, and the Hessian's Cholesky factor.
 
-        The Hessian is most of the work. An ``approximate`` one comes from a sample of the rows, and
-        is reused until their curvatures have moved, or it mispredicts a step. The second shows a
-        change in a few rows, such as those of a rare code. The gradient is always exact.
+        The Hessian is most of the work. An ``approximate`` Hessian comes from a sample of the rows,
+        and is reused until their curvatures have moved, or it mispredicts a step. A mispredicted
+        step shows a change in a few rows, such as the rows of a rare code. The gradient is always
+        exact.
         """
         train, p, size = self._train, sigmoid(self._log_odds), self._expand.shape[0]
         curvature = train.weight * p * (1 - p)
@@ -109,7 +110,10 @@ class NewtonSolver:
 
 
 def _sampled(curvature: Floats) -> Floats:
-    """Sample the rows of little curvature in proportion to it, systematically. The rest get 0."""
+    """Sample the rows of little curvature in proportion to it, systematically.
+
+    The rows that are not drawn get 0, and the rows of larger curvature keep theirs.
+    """
     unit = min(_MAX_SAMPLED_CURVATURE, curvature.sum() / _MIN_SAMPLED_ROWS)
     is_small = curvature < unit
     drawn = np.diff(np.rint(np.cumsum(curvature * is_small) / unit), prepend=0)
@@ -123,8 +127,9 @@ def line_search(
 ) -> tuple[Floats, Floats, float]:
     """Halve a step in the coefficients and the log-odds for as long as that lowers the loss.
 
-    Return both after that step, and the fall in loss. Merely not raising the loss is not enough: a
-    step that overshoots leaves rows with no curvature, and the next steps go far astray.
+    Return the coefficients and the log-odds after that step, and the fall in loss. Merely not
+    raising the loss is not enough: a step that overshoots leaves rows with no curvature, and the
+    next steps go far astray.
     """
     before = loss(*start)
     best, lowest = start, np.inf
@@ -147,17 +152,17 @@ def has_converged(predicted_fall: float, actual_fall: float) -> bool:
 
 
 def model_of(bases: Sequence[ColumnBasis], values: Floats, monotone: Mapping[int, int]) -> BagModel:
-    """Return the model with these values: the intercept, and then those of each basis."""
+    """Return the model with these values: the intercept, and then the values of each basis."""
     starts = np.cumsum([1, *(len(basis.expand) for basis in bases)])
     terms = tuple(
-        _exactly_monotone(basis.term(each), monotone.get(basis.feature))
-        for basis, each in zip(bases, np.split(values, starts[:-1])[1:], strict=True)
+        _exactly_monotone(basis.term(of_basis), monotone.get(basis.feature))
+        for basis, of_basis in zip(bases, np.split(values, starts[:-1])[1:], strict=True)
     )
     return BagModel(float(values[0]), (AdditiveTerms(terms),) if terms else ())
 
 
 def _exactly_monotone(term: Curve | Levels, sign: int | None) -> Curve | Levels:
-    """Remove the steps the wrong way that rounding leaves."""
+    """Remove any steps in the wrong direction that rounding leaves."""
     return (
         structs.replace(term, values=sign * np.maximum.accumulate(sign * term.values))
         if sign
@@ -189,15 +194,15 @@ def _lower_hessian(
 ) -> Floats:
     """Return the Hessian's lower triangle, with half its diagonal. Indices rise along each row."""
     hessian = np.zeros((size, size))
-    own_indices, own_amounts = np.empty(indices.shape[1], np.uint32), np.empty(indices.shape[1])
+    row_indices, row_amounts = np.empty(indices.shape[1], np.uint32), np.empty(indices.shape[1])
     for row in np.flatnonzero(curvature):
-        count = 0  # of the entries that are not zero
+        count = 0  # the entries that are not zero
         for entry in range(indices.shape[1]):
-            own_indices[count], own_amounts[count] = indices[row, entry], amounts[row, entry]
+            row_indices[count], row_amounts[count] = indices[row, entry], amounts[row, entry]
             count += amounts[row, entry] != 0
         for entry in range(count):
-            line, scale = hessian[own_indices[entry]], own_amounts[entry] * curvature[row]
+            line, scale = hessian[row_indices[entry]], row_amounts[entry] * curvature[row]
             for other in range(entry):
-                line[own_indices[other]] += scale * own_amounts[other]
-            line[own_indices[entry]] += scale * own_amounts[entry] / 2
+                line[row_indices[other]] += scale * row_amounts[other]
+            line[row_indices[entry]] += scale * row_amounts[entry] / 2
     return hessian

@@ -13,7 +13,7 @@ from rarecast._model.additive import Curve
 _TAIL = 0.001  # the share of the rows beyond each outermost knot
 _SMOOTH_WAVES = 4
 _DECAY = 1.25
-_WIDTH = 1e-9  # of a special value, relative to its size
+_WIDTH = 1e-9  # the width of a special value's step, relative to the value's size
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
@@ -22,7 +22,7 @@ class Knots:
     """Where a number's shape may bend, and the values that have an effect of their own."""
 
     ordinary: Floats
-    scores: Floats  # the normal scores of those, on which the shape is smooth
+    scores: Floats  # the normal scores of the ordinary knots, on which the shape is smooth
     special: Floats
     reach: Floats  # two rows: the least and the largest number that stand for each special value
 
@@ -42,7 +42,7 @@ class Knots:
 
 
 def _reach(special: Floats, ordered: Floats) -> Floats:
-    """Span each value's copies in and from float32, as 0.1 and 0.10000000149 are of each other.
+    """Return the span of each value's copies through float32, such as 0.1 and 0.10000000149.
 
     A value stands for itself alone if the span would take in another of the column's values.
     """
@@ -64,9 +64,11 @@ def shape_basis(feature: int, x: Floats, knots: Knots, is_monotone: bool) -> Col
     missing, is_special = np.isnan(x), np.isin(x, special)
     position = np.interp(np.where(missing, ordinary[0], x), ordinary, np.arange(count))
     below, above_share = position.astype(np.int64), position % 1
-    own = missing | is_special
-    below[own] = np.where(missing, size - 1, count + special.searchsorted(x))[own] - 1
-    above_share[own] = 1
+    is_off_curve = missing | is_special
+    below[is_off_curve] = (
+        np.where(missing, size - 1, count + special.searchsorted(x))[is_off_curve] - 1
+    )
+    above_share[is_off_curve] = 1
     indices = np.column_stack([below, below + 1])
     amounts = np.column_stack([1 - above_share, above_share])
 
@@ -84,7 +86,7 @@ def shape_basis(feature: int, x: Floats, knots: Knots, is_monotone: bool) -> Col
         CoefficientKind.TREND,
         *[CoefficientKind.BEND] * min(waves, _SMOOTH_WAVES),
         *[CoefficientKind.DETAIL] * (waves - _SMOOTH_WAVES),
-        *(CoefficientKind.CODE if each else CoefficientKind.SPIKE for each in is_outside),
+        *(CoefficientKind.CODE if outside else CoefficientKind.SPIKE for outside in is_outside),
         CoefficientKind.MISSING,
     ]
     order = np.argsort(np.append(ordinary, special))
@@ -124,7 +126,9 @@ def _curve(feature: int, knots: Knots, values: Floats, is_monotone: bool) -> Cur
             ]
         )
     places = np.concatenate([ordinary, special, low, high, sides])
-    own = np.tile(values[count:-1], 3)
-    effects = np.concatenate([values[:count], own, np.interp(sides, ordinary, values[:count])])
+    of_special = np.tile(values[count:-1], 3)
+    effects = np.concatenate(
+        [values[:count], of_special, np.interp(sides, ordinary, values[:count])]
+    )
     places, first = np.unique(places, return_index=True)
     return Curve(feature, places, effects[first], float(values[-1]))

@@ -29,7 +29,9 @@ def fit_by_truncated_newton(
     changes, bounds = zip(
         *(_as_bounds(basis, train.monotone.get(basis.feature)) for basis in bases), strict=True
     )
-    expands = [sparse.csr_array(b.expand) @ each for b, each in zip(bases, changes, strict=True)]
+    expands = [
+        sparse.csr_array(b.expand) @ to_basis for b, to_basis in zip(bases, changes, strict=True)
+    ]
     one = sparse.eye_array(1)
     change = sparse.block_diag([one, *changes], "csr")
     coefficients = _minimise(
@@ -42,7 +44,7 @@ def fit_by_truncated_newton(
 
 
 def _as_bounds(basis: ColumnBasis, sign: int | None) -> tuple[sparse.csr_array, Floats]:
-    """Return the matrix from new coefficients to a basis's own, and the new ones' lower bounds.
+    """Return the matrix from new coefficients to the basis's, and the new ones' lower bounds.
 
     A monotone line has a coefficient for each of its steps from knot to knot, and one for missing.
     So the steps themselves can be the coefficients.
@@ -131,7 +133,7 @@ def _bounded_step(hessian: _Hessian, gradient: Floats, lowest: Floats) -> Floats
         reach = np.full(len(step), np.inf)
         reach[crosses] = (lowest - step)[crosses] / direction[crosses]
         first = reach.min()  # this far, the quadratic model is sure to fall
-        for length in [*(each for each in 0.5 ** np.arange(10) if each > first), first]:
+        for length in [*(halved for halved in 0.5 ** np.arange(10) if halved > first), first]:
             moved = np.where(reach <= length, lowest, (step + length * direction).clip(lowest))
             product = hessian.times(moved - step)
             if (moved - step) @ (residual - product / 2) > 0:
