@@ -18,7 +18,7 @@ NO_PERIOD = int(np.array(np.nan).view(np.int64))  # the key of the rows that lac
 
 
 class Contenders(NamedTuple):
-    """Of some consecutive rows, those that may get a place. Positions count from the first row."""
+    """The rows of a batch that may get a place. Positions count from the batch's first row."""
 
     rows: int
     candidates: Candidates
@@ -61,7 +61,7 @@ def ranked(rows: Candidates) -> tuple[Candidates, Ints]:
 
 
 def queued(rows: Candidates, size: int) -> Candidates:
-    """Keep the rows that are flagged. Those of the whole table are among those of its pieces."""
+    """Keep the rows that are flagged. A table's flagged rows are among its pieces' flagged rows."""
     rows, rank = ranked(riskiest_by_entity(rows))
     return rows[rank <= size]
 

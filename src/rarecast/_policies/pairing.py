@@ -23,10 +23,10 @@ def paired_flags(
     positions: Ints,
 ) -> dict[str, Flags]:
     """Return each model's decisions: on every row, or on entities under a queue with one_per."""
-    rules = [each.queue for each in decisions.values()]
+    rules = [decision.queue for decision in decisions.values()]
     units = {(rule.per, rule.one_per) if rule and rule.one_per else None for rule in rules}
     if len(units) > 1:
-        listed = "; ".join(f'"{name}" has {each.rule}' for name, each in decisions.items())
+        listed = "; ".join(f'"{name}" has {decision.rule}' for name, decision in decisions.items())
         raise UsageError(
             f"These models' rules count different things, so they cannot be compared: {listed}. "
             "Give threshold (--threshold) one rule for all."
@@ -50,25 +50,25 @@ def _of_entities(tallies: Mapping[str, Tally], positions: Ints) -> dict[str, Fla
     keys = np.column_stack([everything["period"], entity_or_row(everything)])
     _, first, case = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     flags, start = {}, 0
-    for name, own in zip(tallies, cases, strict=True):
-        entries = np.arange(start, start := start + len(own.score))
+    for name, queue_cases in zip(tallies, cases, strict=True):
+        entries = np.arange(start, start := start + len(queue_cases.score))
         source, flagged = first.copy(), np.zeros(len(first))
-        source[case[entries]], flagged[case[entries]] = entries, own.score
+        source[case[entries]], flagged[case[entries]] = entries, queue_cases.score
         aligned = joined.take(source).with_score(flagged)
         entry = positions.searchsorted(everything["position"][source])
-        group = joined.take(first).group  # the same for all, as a paired test needs
+        group = joined.take(first).group  # the same for all the models, as a paired test needs
         flags[name] = Flags(structs.replace(aligned, group=group), None, entry, paired=True)
     return flags
 
 
 def overlaps(flags: Mapping[str, Flags]) -> tuple[Overlap, ...]:
-    """Count the events that each model catches with the first, and without it."""
-    (baseline, first), *others = ((name, each.cases) for name, each in flags.items())
-    found = []
+    """Count the events that each model catches together with the first model, and without it."""
+    (baseline, first), *others = ((name, decided.cases) for name, decided in flags.items())
+    counted = []
     for name, cases in others:
         cell = (2 * (first.score == 0) + (cases.score == 0))[first.event]
-        both, only_first, only_own, neither = np.bincount(
+        both, only_first, only_model, neither = np.bincount(
             cell, first.weights[first.event], 4
         ).tolist()
-        found.append(Overlap(name, baseline, both, only_own, only_first, neither))
-    return tuple(found)
+        counted.append(Overlap(name, baseline, both, only_model, only_first, neither))
+    return tuple(counted)

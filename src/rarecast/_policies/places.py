@@ -16,8 +16,8 @@ from rarecast._policies.order import NO_PERIOD, Candidates
 
 PARTIAL = "queue-periods-partial"
 NO_RIVALS = -1  # in place of the rank of a row that is nearly alone in its period
-_MAX_STRAY_ROWS = 2000  # of one period, whose positions are kept
-_FULLER = 5  # times as many rows, which another period must have to show that one is not whole
+_MAX_STRAY_ROWS = 2000  # the most rows of one period whose positions are kept
+_FULLER = 5  # a period is not whole only if another has this many times its rows
 
 
 @dataclass
@@ -42,11 +42,12 @@ class Places:
 
 
 class ThinEdges:
-    """Finds the rows of the first and last periods, where those are too few or are stray."""
+    """Finds the rows of the first and last periods, where those periods are thin or stray."""
 
     def __init__(self, places: int) -> None:
         self._places, self._rows = places, Counter[int]()
-        self._thin = [np.empty((2, 0), np.int64)]  # positions and periods that may prove so
+        # The positions and periods of the rows that may prove thin.
+        self._thin = [np.empty((2, 0), np.int64)]
 
     def watch(self, batches: Iterable[Candidates]) -> Iterator[Candidates]:
         """Count each period's rows as they pass."""
@@ -63,7 +64,7 @@ class ThinEdges:
             yield batch
 
     def positions(self, time: Column) -> Ints:
-        """Return where those rows are."""
+        """Return the positions of the rows of thin or stray periods at either end."""
         self._rows.pop(NO_PERIOD, None)
         most = min(self._places, max(self._rows.values(), default=0) // _FULLER)
         starts = np.array([*self._rows], np.int64).view(np.float64)
@@ -71,6 +72,8 @@ class ThinEdges:
         starts, rows = starts[order], np.array([*self._rows.values()], np.int64)[order]
         usual = TimeRange.of(TimeSketch(starts, np.cumsum(rows)), time)
         positions, periods = np.concatenate(self._thin, axis=1)
-        starts, own = starts[(rows > most) & usual.holds(starts)], periods.view(np.float64)
-        is_outside = (own < starts.min(initial=np.inf)) | (own > starts.max(initial=-np.inf))
+        starts, row_starts = starts[(rows > most) & usual.holds(starts)], periods.view(np.float64)
+        is_outside = (row_starts < starts.min(initial=np.inf)) | (
+            row_starts > starts.max(initial=-np.inf)
+        )
         return np.asarray(positions[is_outside])

@@ -34,7 +34,7 @@ class Setting:
     table: Table | None = None  # None for arrays, which have no columns
     read: Sequence[Column] = ()  # the columns that the pass reads in any case
     time: Column | None = None
-    names: Sequence[Column] = ()  # those whose names training has seen: see `settle_names`
+    names: Sequence[Column] = ()  # the columns whose names training has seen: see `settle_names`
     runner: Runner = field(default_factory=Threads)
 
     def find(self, column: Column) -> Column:
@@ -51,7 +51,7 @@ class Decided(NamedTuple):
     flagged: Bools | None  # None where rows compete
     lacking: Mapping[str, Bools] = {}  # for each column, the rows that lack a value that it needs
     contenders: Contenders | None = None
-    costs: Mapping[str, Floats] = {}  # by the rule's name for their column
+    costs: Mapping[str, Floats] = {}  # keyed by the rule's name for each cost column
 
 
 class Tally(Protocol):
@@ -100,7 +100,7 @@ class Policy:
     def decide(
         self, decision: Decision, frame: pl.DataFrame, probability: Floats, unscored: Bools | None
     ) -> Decided:
-        """Decide on some rows. Those that are ``unscored`` will get no decision."""
+        """Decide on some rows. The rows that are ``unscored`` will get no decision."""
         return Decided(decision.flag(probability))
 
     def places(self, contenders: Iterable[Contenders], allow: Allowed) -> Places:
@@ -114,7 +114,7 @@ class Policy:
         scored: Scored,
         others: pl.DataFrame | None = None,
     ) -> Tally | None:
-        """Tally labelled rows that compete. Otherwise their scores alone give their decisions.
+        """Tally labelled rows that compete. Return None if the scores alone give the decisions.
 
         ``others`` are rows that would compete in use, but cannot be judged.
         """
@@ -144,7 +144,7 @@ class Policy:
 class RowCosts(Policy):
     """Flags a row if that has the lower expected cost, where a cost comes from a column."""
 
-    sources: Mapping[str, Column]  # by the rule's name for each
+    sources: Mapping[str, Column]  # keyed by the rule's name for each cost column
 
     @classmethod
     def of(cls, rule: Rule, setting: Setting) -> Policy:

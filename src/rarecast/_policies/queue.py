@@ -76,7 +76,7 @@ class Queue(Policy):
         return cls(rule, period, entity)._settled(setting.table, setting.names, setting.runner)
 
     def for_records(self, frame: pl.DataFrame, names: Sequence[Column]) -> Policy:
-        """Match the names that training did not see as these records show."""
+        """Settle how names match from these records, in the columns that training did not see."""
         if not self._unsettled(names):
             return self
         return self._settled(open_table(frame), names, Threads())
@@ -93,15 +93,15 @@ class Queue(Policy):
         by_name = {text_key(column.name): column for column in known}
 
         def settled(column: Column | None) -> Column | None:
-            if column is None or not (found := by_name.get(text_key(column.name))):
+            if column is None or not (match := by_name.get(text_key(column.name))):
                 return column
-            return structs.replace(column, cased=found.cased, zeros=found.zeros)
+            return structs.replace(column, cased=match.cased, zeros=match.zeros)
 
         return replace(self, period=settled(self.period), entity=settled(self.entity))
 
     @property
     def size(self) -> int:
-        """How many are flagged in each period."""
+        """How many rows, or entities, are flagged in each period."""
         return int(self.rule.value)
 
     @property
@@ -128,7 +128,7 @@ class Queue(Policy):
 
     def places(self, contenders: Iterable[Contenders], allow: Allowed) -> Places:
         """Rank a table's rows. Refuse so few that all would be flagged, for lack of rivals."""
-        batches, edges = (each.candidates for each in contenders), ThinEdges(self.size)
+        batches, edges = (entered.candidates for entered in contenders), ThinEdges(self.size)
         time = None if PARTIAL in allow else self.time
         ranks = queue_ranks(edges.watch(batches) if time else batches)
         if time:
@@ -156,7 +156,7 @@ class Queue(Policy):
         return self.tally(rows.batch.frame, rows.targets.position, rows.scored, others)
 
     def in_periods(self, every: Duration) -> Rule:
-        """Give each period a queue of its own, if the rule has no shorter ones."""
+        """Give each period a queue of its own, if the rule has no shorter periods."""
         return replace(self.rule, per=self.rule.per or every)
 
     def suits_periods(self, spans: Sequence[PeriodSpan], time: Column) -> bool:
@@ -241,7 +241,7 @@ def _bits(values: Floats) -> Ints:
 
 
 def _value_keys(values: pl.Series, column: Column, missing: int) -> Ints:
-    """Return a key for each value, which is equal where history would take them for one entity."""
+    """Return a key for each value. Keys are equal where history would see one entity."""
     if values.dtype.is_numeric() or values.dtype.is_temporal():
         keys = ~_bits(_floats(values))  # inverted, or the number 0 would have the key of no entity
     else:

@@ -1,7 +1,8 @@
 """Each row's rank in its queue, for a table of any length.
 
-A short table is ranked in memory. A long one goes through temporary files, in pieces that fit:
-split by entity to find each one's riskiest row, and then by place in the queues to rank those.
+A short table is ranked in memory. A long table goes through temporary files, in pieces that fit:
+split by entity to find each entity's riskiest row, and then by place in the queues to rank those
+rows.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -48,7 +49,7 @@ def _in_pieces(batches: Iterable[Candidates]) -> Iterator[Candidates]:
     """Set the positions, and join the batches until they fill the memory allowed."""
     held, start, end = [np.empty(0, CANDIDATE)], 0, 0
     for batch in batches:
-        batch = batch.copy()  # one that came from a cluster may be read-only
+        batch = batch.copy()  # a batch that came from a cluster may be read-only
         batch["position"] = np.arange(end, end + len(batch))
         held.append(batch)
         end += len(batch)

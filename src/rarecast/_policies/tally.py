@@ -35,9 +35,10 @@ from rarecast._policies.order import (
 if TYPE_CHECKING:
     from rarecast._policies.queue import Queue
 
-MAX_PERIODS = 400  # that a report lists
-_NEARLY_WHOLE = 0.85  # of a usual period's rows, and of the time that they span
-_SAMPLED = 1.2  # a non-event's mean weight over an event's, from which the rows are a sample
+MAX_PERIODS = 400  # the most that a report lists
+_NEARLY_WHOLE = 0.85  # a share of a usual period's rows, and of the time that they span
+# The rows count as a sample if a non-event's mean weight is at least this many times an event's.
+_SAMPLED = 1.2
 _PERIOD_METRICS = ("tp", "fp", "fn", "precision", "recall")
 _LABELLED = np.dtype([*CANDIDATE.descr, ("weight", "f8"), ("group", "i8")])
 
@@ -56,12 +57,14 @@ class QueueTally:
     periods: Ints  # sorted
     totals: Floats  # for each period: its rows, its events, and the weight of its non-events
     spans: Floats  # for each period: its first and last time, or zeros where there is no time
-    names: dict[int, str] | None  # of the periods that a column names; None if they are too many
+    # The names of the periods that a column names; None if they are too many.
+    names: dict[int, str] | None
     no_entity: int
     has_weights: bool
     has_groups: bool
-    other_periods: Ints  # sorted; of the rows that were kept out of the queue, as training rows are
-    other_rows: Floats  # one column: the number of those in each
+    # Sorted: the periods of the rows that were kept out of the queue, such as training rows.
+    other_periods: Ints
+    other_rows: Floats  # one column: the number of kept-out rows in each of `other_periods`
 
     @classmethod
     def of(
@@ -160,7 +163,8 @@ class QueueTally:
             return rows.compress(rank <= places)
         taken = np.where(np.isin(rows["position"], self.events["position"]), 1, stands_for)
         through = np.cumsum(taken)
-        through -= (through - taken)[np.arange(len(rows)) - (rank - 1)]  # from its period's first
+        # Count from the first row of each period.
+        through -= (through - taken)[np.arange(len(rows)) - (rank - 1)]
         return rows.compress(through - taken / 2 <= places)
 
     @property
