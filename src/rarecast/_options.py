@@ -130,12 +130,12 @@ class TrainOptions:
     random_state: int = _keyword(0, _seed)
 
     folds: int = 5
-    follows_base_rate: bool = True  # of the event rate, where validation runs forward in time
+    follows_base_rate: bool = True  # shift to the latest base rate, if validating forward in time
     backtest_period: Duration | None = None  # if the model is to be measured on the next period
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "TrainOptions":
-        """Check the arguments of a call. Those that are no keyword here are passed over."""
+        """Check the arguments of a call. Arguments that are not in `KEYWORDS` are ignored."""
         checked = {
             keyword: check(keyword, given[keyword])
             for keyword, check in KEYWORDS.items()
@@ -152,7 +152,7 @@ class TrainOptions:
                 'sampling="none" keeps every row, so negatives_per_positive cannot apply. '
                 "Leave out one of the two."
             )
-        _ = options.learners, options.rule  # reading each of these checks it
+        _ = options.learners, options.rule  # reading these properties checks the options
         return options
 
     @cached_property

@@ -19,7 +19,7 @@ from rarecast._tables.table import Table
 def read_columns(
     table: Table, options: TrainOptions, runner: Runner
 ) -> tuple[Roles, Sequence[Column], list[Finding]]:
-    """Return the roles, and the candidate inputs. Those include any entities."""
+    """Return the roles, the candidate inputs (including any entities), and the findings."""
     given = options.target, options.sample_weight, options.groups, options.time
     target, weight, group, time = named = [name and table.find(name) for name in given]
     entities = set(map(table.find, options.entities))
@@ -41,7 +41,7 @@ def read_columns(
     types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
     read = dict.fromkeys([*names, *filter(None, (weight, time))])
     inferred, findings = table.infer(list(read), types, runner)
-    monotone = filter(table.has, options.monotone)  # `find_directions` refuses the others
+    monotone = filter(table.has, options.monotone)  # `find_directions` refuses unknown names
     kept = {*table.stated_kinds(types), *map(table.find, monotone)}
     columns = with_calendar_numbers(table, inferred, time, kept, runner)
     by_name = {column.name: column for column in columns}

@@ -17,7 +17,7 @@ from rarecast._features.text.terms import terms_in_chunks
 from rarecast._rows.targets import Targets
 
 INNER_FOLDS = 4
-MODELS = INNER_FOLDS + 1  # of each fold: one without each inner fold, and one of them all
+MODELS = INNER_FOLDS + 1  # per fold: one without each inner fold, and one of all the inner folds
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ class TrainingEncoder:
         models = MODELS * np.arange(len(trains)) + np.where(trains, inner, INNER_FOLDS).T
         names = [self.schema.columns[index].name for index in self.texts]
         scores = [
-            each.scores(frame[n], models)
-            for n, each in zip(names, self.texts.values(), strict=True)
+            text_models.scores(frame[name], models)
+            for name, text_models in zip(names, self.texts.values(), strict=True)
         ]
         validated = self.split.validated
         own_fold = np.where(
             np.isin(fold_ids, validated), fold_ids - validated.start, self.split.index_of(None)
         )
-        held_out = (each[np.arange(len(each)), own_fold] for each in scores)
+        held_out = (by_fold[np.arange(len(by_fold)), own_fold] for by_fold in scores)
         matrix = self._encoder.matrix(frame, dict(zip(self.texts, held_out, strict=True)))
         nested = np.stack(scores, axis=-1)
         return Sample(

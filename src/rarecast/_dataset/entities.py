@@ -25,7 +25,7 @@ def has_events_to_encode(profile: DataProfile, entity: Column, training: Bools) 
 def finest_entity(profile: DataProfile, entities: Sequence[Column], training: Bools) -> Ints | None:
     """Return the training rows' keys of the entity with the most values, which may be people."""
     keys = (cluster_keys(profile.frame, e, profile.targets.position)[training] for e in entities)
-    return max(keys, key=lambda each: len(np.unique(each)), default=None)
+    return max(keys, key=lambda key: len(np.unique(key)), default=None)
 
 
 def with_cluster_entity(
@@ -35,7 +35,7 @@ def with_cluster_entity(
     targets = profile.targets
     if table.reader.roles.group:
         return table, profile
-    keys = {each: cluster_keys(profile.frame, each, targets.position) for each in entities}
+    keys = {entity: cluster_keys(profile.frame, entity, targets.position) for entity in entities}
     event = targets.event[training]
     represented = np.where(event, 1, 1 / profile.keep_rate)
     residual = represented * (event - np.average(event, weights=represented))

@@ -14,7 +14,7 @@ def find_directions(
 ) -> dict[str, int]:
     """Return the directions by the table's own names, and refuse a column that cannot have one."""
     kinds = {column.name: column.kind for column in features if column != roles.time}
-    found: dict[str, int] = {}
+    directions: dict[str, int] = {}
     for asked, sign in given.items():
         try:
             name = table.find(asked)
@@ -31,6 +31,6 @@ def find_directions(
                 "can have a direction. Write it as numbers in order; or, if it is, say so with "
                 f'types (--types "{name}=number").'
             )
-        if found.setdefault(name, sign) != sign:
+        if directions.setdefault(name, sign) != sign:
             raise UsageError(f'monotone gives "{name}" both directions. Give one.')
-    return found
+    return directions

@@ -58,7 +58,8 @@ class PreparedData:
     cells: pl.DataFrame | None  # of that sample, until its texts have been scored
     entities: tuple[Column, ...] = ()
     history: HistorySpec | None = None  # its features are the last inputs
-    # The direction of each constrained input, by its index. Nothing is derived from those.
+    # The direction of each constrained input, by its index. No feature is derived from these
+    # inputs.
     monotone: Mapping[int, int] = field(default_factory=dict)
     name_columns: tuple[Column, ...] = ()
     texts: dict[int, NestedTextModels] = field(default_factory=dict)  # by the index of the input
@@ -116,7 +117,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     contents = training_contents(labelled, profile, features, split)
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
     matrix = Encoder(schema).matrix(profile.frame)
-    if not entities:  # whose history needs the time in any case
+    if not entities:  # with entities, the history features need the time in any case
         schema, matrix = without_idle_time(schema, matrix, roles.time)
     if not schema.inputs:
         reasons = " ".join(finding.message for finding in column_findings)
@@ -130,9 +131,9 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         options.random_state,
     )
     findings += column_findings
-    of_rows = table_findings(all_rows, profile.frame, schema, roles, split)
-    of_rows += backtest_findings(profile.targets, repeats.key, options.backtest_period)
-    findings += enforce([*of_rows, *repeats.findings], table.allow)
+    row_findings = table_findings(all_rows, profile.frame, schema, roles, split)
+    row_findings += backtest_findings(profile.targets, repeats.key, options.backtest_period)
+    findings += enforce([*row_findings, *repeats.findings], table.allow)
     findings += [*survey.name_findings, *kept_apart]
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     # A category that is useless alone may still help through an entity's history.
@@ -191,14 +192,16 @@ def _check_folds(profile: DataProfile, fold_ids: Ints, split: Split, place: str)
     event = profile.targets.event
     sides = [fold_ids == k for k in split.validated]
     sides += [split.train_mask(profile.targets, fold_ids, k) for k in split.validated]
-    # Where there are groups, an empty side is more likely their doing.
+    # Where there are groups, an empty side is more likely due to them than to the delay.
     is_short = profile.targets.group is None and not all(side.any() for side in sides)
     if split.delay.length and (is_short or not split.forward):
+        before_test = ", and one before the test rows" if split.has_test else ""
+        or_no_test = ", or set test_size=0 (--test-size 0)" if split.has_test else ""
         raise DataError(
             f"{place}: label_delay is {split.delay}, which leaves no labels to validate on. One "
             f"delay is lost at the end of the table, one before validation"
-            f"{', and one before the test rows' * split.has_test}, and what is left needs events. "
-            f"Add earlier rows{', or set test_size=0 (--test-size 0)' * split.has_test}."
+            f"{before_test}, and what is left needs events. "
+            f"Add earlier rows{or_no_test}."
         )
     for kind, rows in (("events", event), ("non-events", ~event)):
         if all((rows & side).any() for side in sides):

@@ -56,7 +56,7 @@ _PERSONAL_NAME = re.compile(
     rf"(?i)(phone|msisdn|iban|{_OFFICIAL_ID}|^{_PERSONAL_WORD}|"
     rf"{_PERSONAL_WORD}[\W_]?(no|nr|nbr|num|number))_?\d?$"
 )
-# Only its name tells a patient who is frailer than others from a shop that is riskier.
+# Only the column's name tells a person's id, such as a patient's, from a shop's id.
 _PERSON = "customer|client|patient|member|user|borrower|applicant|subscriber|employee|person"
 _PERSON_ID = re.compile(
     rf"(?i)^({_PERSON}|mrn)$|({_PERSON}|cust|student|subject|participant|holder|policy|loan|account)"
@@ -85,8 +85,8 @@ class ColumnContents:
         return cls(values.has_nulls(), _capped(frozenset(texts)))
 
     def __or__(self, other: "ColumnContents") -> "ColumnContents":
-        own, more = self.spellings, other.spellings
-        spellings = None if own is None or more is None else _capped(own | more)
+        left, right = self.spellings, other.spellings
+        spellings = None if left is None or right is None else _capped(left | right)
         return ColumnContents(
             self.has_missing or other.has_missing, spellings, self.is_cut or other.is_cut
         )
@@ -107,7 +107,7 @@ class DataProfile:
 
     @property
     def all_cells(self) -> pl.DataFrame:
-        """The sample's candidate inputs, and those ignored columns."""
+        """The sample's candidate inputs, and the ignored columns that may name a customer."""
         return self.frame.hstack(self.ignored.get_columns())
 
 
@@ -227,22 +227,22 @@ def choose_inputs(
     inputs, noted, ended = [], defaultdict(list), []
     targets = profile.targets.take(training)
     for column in columns:
-        values, own = profile.frame[column.name], contents[column.name]
+        values, content = profile.frame[column.name], contents[column.name]
         if _is_constant(values.filter(training)):
             noted[CONSTANT_COLUMNS].append(f'"{column.name}"')
         elif column.kind == "text":
-            inputs.append(Input(column, (), own.has_missing))
-            if own.is_cut:
+            inputs.append(Input(column, (), content.has_missing))
+            if content.is_cut:
                 noted[TRAINING_TEXT_CUT].append(f'"{column.name}"')
         elif column.kind == "date":
             midnights = _midnight_rows(values.filter(training), column, profile.keep_rate)
-            inputs.append(Input(column, (), own.has_missing, midnight_rows=midnights))
+            inputs.append(Input(column, (), content.has_missing, midnight_rows=midnights))
         elif column.name not in stated and (
             is_identifier(values, profile.keep_rate) or _is_personal_number(values)
         ):
             noted[IDENTIFIER_COLUMNS].append(f'"{column.name}"')
         elif column.kind != "category":
-            inputs.append(Input(column, (), own.has_missing))
+            inputs.append(Input(column, (), content.has_missing))
         elif column.name not in stated and ends_at_events(
             values.filter(training),
             targets,
@@ -252,13 +252,17 @@ def choose_inputs(
         ):
             ended.append(f'"{column.name}"')
         else:
-            # Too many levels are cut to those of a uniform sample: the event-rich one would leak
-            # the label.
-            spellings = own.spellings or values.filter(profile.unstratified & training).drop_nulls()
-            levels = {*(name_key(text, column) for text in spellings), *[""] * own.has_missing}
-            category = Input(column, tuple(sorted(levels)), own.has_missing)
+            # If there are too many levels, keep the levels of a uniform sample: those of the
+            # event-rich sample would leak the label.
+            spellings = (
+                content.spellings or values.filter(profile.unstratified & training).drop_nulls()
+            )
+            levels = {name_key(text, column) for text in spellings}
+            if content.has_missing:
+                levels.add("")
+            category = Input(column, tuple(sorted(levels)), content.has_missing)
             inputs.append(with_spellings(category, profile.unusual[column.name]))
-            if own.spellings is None and profile.keep_rate < 1:
+            if content.spellings is None and profile.keep_rate < 1:
                 noted[TOO_MANY_CATEGORIES].append(f'"{column.name}"')
     findings = [
         entry(names=", ".join(names), limit=MAX_CHARACTERS) for entry, names in noted.items()
@@ -273,7 +277,7 @@ def _midnight_rows(dates: pl.Series, column: Column, keep_rate: float) -> int | 
     days = dates.drop_nulls().to_physical().to_numpy() / DAY
     clock = time_of_day(days, column)
     at_midnight, at_others = (
-        np.unique(each, return_counts=True)[1] for each in (days[clock == 0], clock[clock > 0])
+        np.unique(values, return_counts=True)[1] for values in (days[clock == 0], clock[clock > 0])
     )
     if at_midnight.sum() > max(_FEW_MIDNIGHTS * len(days), 2 * at_others.max(initial=0)):
         return None

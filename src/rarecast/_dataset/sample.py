@@ -36,7 +36,7 @@ class Sample:
         return self.bag_rate
 
     def inputs(self, rows: Bools, text_fold: int | None) -> Floats:
-        """Return some rows of the matrix; if a fold is given, with its own scores of the texts."""
+        """Return some rows of the matrix; if a fold is given, with that fold's text scores."""
         matrix = self.matrix[rows]
         if self.text_scores is not None and text_fold is not None:
             matrix[:, self.text_inputs] = self.text_scores[rows, text_fold]

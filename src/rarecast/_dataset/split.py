@@ -19,7 +19,7 @@ TEST, UNUSED = -1, -2
 NO_DELAY = Duration(0.0)
 _TEST_SIZE, _MIN_TEST_EVENTS = 0.2, 100
 _MAX_UNITS_TO_ASSIGN = 2000
-_MIN_LATER_SHARE = 1 / 6  # of the events, for a second period where most share the first time
+_MIN_LATER_SHARE = 1 / 6  # of the events must be later, to cut where most share the first time
 
 # Added to the fold id of a row that is too early to be validated. Must be even: the pilot splits on
 # `fold_ids % 2`.
@@ -92,8 +92,8 @@ class Split:
             fold_ids += edge <= chance
         if len(self.assigned):
             at = np.searchsorted(self.assigned, units).clip(max=len(self.assigned) - 1)
-            found = self.assigned[at] == units
-            fold_ids[found] = self.assigned_folds[at[found]]
+            is_assigned = self.assigned[at] == units
+            fold_ids[is_assigned] = self.assigned_folds[at[is_assigned]]
         return fold_ids
 
     def fold_ids(self, rows: Targets) -> Ints:
@@ -243,7 +243,7 @@ class GroupTimeSplit(Split):
 def plan_group_time_split(
     table: BoundTable, rows: Targets, by_time: Split, test_size: float
 ) -> GroupTimeSplit:
-    """Test on the groups that are new in the test period, and on older ones if those are few."""
+    """Test on the groups that are new in the test period, and on older ones if few are new."""
     assert rows.time is not None
     late, new_groups = rows.time >= by_time.test_from, np.empty(0, np.int64)
     if late.any():

@@ -67,21 +67,25 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     names = distinct_names(table, [*named, *groups])
     times = time_sketch(roles.time) if roles.time else None
     labels = label_counter(roles.target, None)
-    found = scan(batches_of(table, runner), segments, names, times, labels)
+    results = scan(batches_of(table, runner), segments, names, times, labels)
 
-    name_columns, name_findings = settled_names(table, named, groups, found.get(names))
+    name_columns, name_findings = settled_names(table, named, groups, results.get(names))
     features = updated(features, name_columns)
     if roles.group:
         roles = structs.replace(roles, group=updated([roles.group], name_columns)[0])
-    span = TimeRange.of(found[times], roles.time) if times and roles.time else TimeRange()
+    span = TimeRange.of(results[times], roles.time) if times and roles.time else TimeRange()
     delay, maturity = Duration(roles.label_delay or 0.0), None
     if roles.time and (delay.length or span.strays):  # only now is it known which labels count
         maturity = Maturity(roles.time, delay, span)
         counts = count_labels(table, roles.target, runner, maturity)
     else:
-        counts = label_counts(table, roles.target, None, found[labels], found.part_rows)
-    reader, of_labels = _reader(table, options, roles, features, counts, maturity, runner)
-    findings += of_labels + ignored_types(table, [*features, *reader.columns], types=options.types)
+        counts = label_counts(table, roles.target, None, results[labels], results.part_rows)
+    reader, label_choice_findings = _reader(
+        table, options, roles, features, counts, maturity, runner
+    )
+    findings += label_choice_findings + ignored_types(
+        table, [*features, *reader.columns], types=options.types
+    )
 
     bound = BoundTable(table.name, counts.parts, reader, runner, progress)
     non_events = sum(n for label, n in counts.labels.items() if not reader.classes.is_event(label))
@@ -123,10 +127,13 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
 def _name_columns(
     table: Table, options: TrainOptions, roles: Roles, features: Sequence[Column]
 ) -> tuple[list[Column], list[Column]]:
-    """Return the categories that name entities or a rule's periods, and then any of groups."""
+    """Return the categories that name entities or a rule's periods, and the group column.
+
+    The second list is empty if there are no groups, or if their column is among the former.
+    """
     read = {c.name: c for c in (roles.group, roles.weight, roles.time, *features) if c}
-    of_rule = filter(table.has, options.rule.name_columns)
-    names = dict.fromkeys(map(table.find, [*options.entities, *of_rule]))
+    rule_names = filter(table.has, options.rule.name_columns)
+    names = dict.fromkeys(map(table.find, [*options.entities, *rule_names]))
     columns = [read.get(name, Column(name, "category")) for name in names]
     groups = [roles.group] if roles.group and roles.group.name not in names else []
     return [column for column in columns if column.kind == "category"], groups
@@ -144,7 +151,7 @@ def _reader(
     """Choose the event, and find the costs."""
     rule, findings = options.rule, enforce(counts.findings, table.allow)
     place = f'{table.name}, column "{roles.target.name}"'
-    classes, of_classes = choose_classes(counts.labels, options.pos_label, place)
+    classes, class_findings = choose_classes(counts.labels, options.pos_label, place)
     costs = cost_columns(table, rule, runner, features)
     if roles.target.name in map(table.find, rule.cost_columns):
         raise UsageError(
@@ -155,4 +162,4 @@ def _reader(
             f"threshold rule {rule}: the target is not known when a row is scored, so it cannot "
             "order a queue. Name another column."
         )
-    return TargetReader(roles, classes, costs, maturity), [*findings, *of_classes]
+    return TargetReader(roles, classes, costs, maturity), [*findings, *class_findings]

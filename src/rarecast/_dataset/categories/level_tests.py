@@ -15,7 +15,7 @@ from rarecast._dataset.sample import Sample
 from rarecast._features.encodings import level_indices
 from rarecast._features.inputs import Schema
 
-_SIGNIFICANCE = 0.001  # of each way to help
+_SIGNIFICANCE = 0.001  # for each kind of test
 _CAUTION = 5  # the p-values of event rates are about this many times too large on pure noise
 _PRIOR_VARIANCE = 2.0  # about that of two events; a level with less counts for less
 _MAX_PARTNERS, _MAX_NUMBERS, _MAX_RATIO_OPERANDS = 12, 30, 5
@@ -36,7 +36,7 @@ def _p_values(
     matrix: Floats, event: Bools, units: Ints, schema: Schema, category: int
 ) -> Iterator[float]:
     """Yield the p-value of each test, the cheapest first, times the number of tests of its kind."""
-    sizes, units = [len(each.levels) for each in schema.inputs], _numbered(units)
+    sizes, units = [len(feature.levels) for feature in schema.inputs], _numbered(units)
     codes = level_indices(matrix[:, category], sizes[category])
     levels, overall = _RowsByLevel(codes, units), np.full(len(event), event.mean())
     yield levels.p_value_of_rates(event, overall)
@@ -80,8 +80,8 @@ class _RowsByLevel:
         statistic = (weight * residual) @ self.of_others(residual)
         by_level = max(
             (
-                np.bincount(self._codes, 2 * weight**2 * each * self.of_others(each))
-                for each in (variance, residual * _sums(residual, self._cells))
+                np.bincount(self._codes, 2 * weight**2 * variances * self.of_others(variances))
+                for variances in (variance, residual * _sums(residual, self._cells))
             ),
             key=np.sum,
         )
@@ -96,7 +96,7 @@ class _RowsByLevel:
         from scipy.special import rel_entr
 
         weight = 1 / _sums(np.ones(len(event)), self._cells)
-        units, events = (np.bincount(self._codes, each) for each in (weight, weight * event))
+        units, events = (np.bincount(self._codes, weights) for weights in (weight, weight * event))
         rate, others = events.sum() / units.sum(), (units - events).clip(0)
         divergence = rel_entr(events, units * rate) + rel_entr(others, units * (1 - rate))
         return float(np.count_nonzero(units) * np.exp(-divergence.max()))
@@ -119,8 +119,10 @@ def _p_value_of_residuals(values: Floats, levels: _RowsByLevel, event: Bools, un
         return 1.0
     bins = np.sort(values)[:: len(values) // _NUMBER_BINS].searchsorted(values)
     return min(
-        _p_value_of_trend(each - _means(each, bins), event, _means(event, bins), units[usable])
-        for each in (values - usual, np.abs(values - usual))
+        _p_value_of_trend(
+            distance - _means(distance, bins), event, _means(event, bins), units[usable]
+        )
+        for distance in (values - usual, np.abs(values - usual))
     )
 
 
@@ -135,7 +137,7 @@ def _p_value_of_trend(values: Floats, event: Bools, expected: Floats, units: Int
 
 
 def _numbers(matrix: Floats, schema: Schema) -> list[Floats]:
-    """Return the numbers, as logarithms where they are positive, and the log ratios of those."""
+    """Return the number columns, as logarithms where positive, and log ratios of pairs of them."""
     indices = [j for j, column in enumerate(schema.columns) if column.kind == "number"]
     columns = [np.where(np.isinf(x), np.nan, x) for x in matrix[:, indices[:_MAX_NUMBERS]].T]
     logs = [np.log(x) for x in columns if not (x <= 0).any()]

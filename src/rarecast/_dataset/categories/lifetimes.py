@@ -10,9 +10,9 @@ import polars as pl
 from rarecast._rows.targets import Targets
 
 _MIN_NAMES = 50  # fewer are the levels of an ordinary category
-_MIN_EXPECTED = 10  # exceptions that chance would give
-_MIN_EXPECTED_OF_ID = 2  # the same, where the column is named as an id
-_TOLERATED = 0.1  # the share of those that may occur
+_MIN_EXPECTED = 10  # repeated or followed events that chance must predict, for a test
+_MIN_EXPECTED_OF_ID = 2  # the same minimum, where the column is named as an id
+_TOLERATED = 0.1  # the share of that expected count that may occur
 _MAX_PERSON_ROWS = 50  # with more, a person's own event rate is worth learning
 _SHORTER = 0.9  # the other rows of an event's name, over those of a non-event's
 
@@ -22,7 +22,7 @@ def ends_at_events(
 ) -> bool:
     """Say whether a name's events hardly ever recur, or are hardly ever followed by a non-event.
 
-    With no time to show that, it is enough that the people who have events have fewer rows.
+    If the table has no time column, it is enough that the people who have events have fewer rows.
     """
     rows = pl.DataFrame({"name": names, "event": targets.event})
     event, time = pl.col("event"), pl.col("time")
@@ -32,7 +32,9 @@ def ends_at_events(
         .group_by("name")
         .agg(events=event.sum(), others=(~event).sum(), last=event.filter(time == time.max()).all())
     )
-    events, others = (by_name[each].to_numpy().astype(np.float64) for each in ("events", "others"))
+    events, others = (
+        by_name[count].to_numpy().astype(np.float64) for count in ("events", "others")
+    )
     if len(by_name) < _MIN_NAMES:
         return False
     size = events + others / keep_rate

@@ -25,7 +25,7 @@ from rarecast._tables.parsing.spelling import MISSING, trim
 _MAX_ANSWERS = 20  # the first spellings of a category show whether it holds answers
 _MIN_ROWS = 20  # of a spelling, in the sample
 _SIGNIFICANCE = 0.001  # over all the spellings of a table
-_MAX_TESTS = 200  # in a column: those of its commonest levels
+_MAX_TESTS = 200  # for each column, spent on its commonest levels
 
 Cells = list[str | None]  # as the table has them
 
@@ -54,7 +54,7 @@ def keep_spellings_apart(
     ``training`` marks the training rows of the sample. Each column that changes has a note.
     """
     targets, tested = profile.targets.take(training), []
-    for column in (each for each in columns if each.kind == "category"):
+    for column in (column for column in columns if column.kind == "category"):
         cells = profile.written[column.name].alias("").filter(training)
         for merged in _merged_spellings(cells, column):
             tested.append((column, merged, _p_values(cells, merged, targets)))
@@ -65,7 +65,7 @@ def keep_spellings_apart(
             differing[column].append(merged)
     return (
         [_with_apart(column, differing.get(column, [])) for column in columns],
-        [_note(column, found) for column, found in differing.items()],
+        [_note(column, merges) for column, merges in differing.items()],
     )
 
 
@@ -85,7 +85,7 @@ def _merged_spellings(cells: pl.Series, column: Column) -> Iterator[_Merged]:
     counts = cells.alias("text").value_counts(name="rows")
     common = counts.filter(counts["rows"] >= _MIN_ROWS).rows()
     steps: dict[tuple[Literal["missing", "key", "trimming"], str], dict[str, Cells]] = {}
-    for cell, _ in sorted(common, key=lambda each: (-each[1], repr(each[0]))):
+    for cell, _ in sorted(common, key=lambda counted: (-counted[1], repr(counted[0]))):
         if read_cell(cell, column) is not None:
             text = trim(cell)
             steps.setdefault(("key", name_key(text, column)), {}).setdefault(text, []).append(cell)
@@ -102,26 +102,29 @@ def _merged_spellings(cells: pl.Series, column: Column) -> Iterator[_Merged]:
 
 def _p_values(cells: pl.Series, merged: _Merged, targets: Targets) -> list[float]:
     """Test each spelling against the others. Two spellings need one test."""
-    marks = [cells.is_in(own, nulls_equal=True).to_numpy() for own in merged.spellings.values()]
+    marks = [
+        cells.is_in(variants, nulls_equal=True).to_numpy() for variants in merged.spellings.values()
+    ]
     rows = np.logical_or.reduce(marks)
     among = targets.take(rows)
     return [
-        p_value_of_difference(own[rows], among.event, among.cluster)
-        for own in (marks if marks[2:] else marks[:1])
+        p_value_of_difference(is_spelling[rows], among.event, among.cluster)
+        for is_spelling in (marks if marks[2:] else marks[:1])
     ]
 
 
-def _with_apart(column: Column, found: Sequence[_Merged]) -> Column:
-    if words := {text for each in found if each.by == "missing" for text in each.apart}:
+def _with_apart(column: Column, merges: Sequence[_Merged]) -> Column:
+    if words := {text for merged in merges if merged.by == "missing" for text in merged.apart}:
         column = structs.replace(column, missing=tuple(sorted(MISSING - words)))
-    exact = {text for each in found if each.by != "missing" for text in each.apart}
+    exact = {text for merged in merges if merged.by != "missing" for text in merged.apart}
     return structs.replace(column, exact=tuple(sorted(exact)))
 
 
-def _note(column: Column, found: Sequence[_Merged]) -> Finding:
-    missing = [each for each in found if each.by == "missing"]
-    values = [trim(each.spellings[word][0] or "") for each in missing for word in each.apart]
-    names = [text for each in found if each.by != "missing" for text in each.spellings]
-    kept = [f"{listed(values)} apart from missing"] * bool(values)
-    kept += [f"{listed(names)} apart"] * bool(names)
+def _note(column: Column, merges: Sequence[_Merged]) -> Finding:
+    missing = [merged for merged in merges if merged.by == "missing"]
+    values = [trim(merged.spellings[word][0] or "") for merged in missing for word in merged.apart]
+    names = [text for merged in merges if merged.by != "missing" for text in merged.spellings]
+    kept = [f"{listed(values)} apart from missing"] if values else []
+    if names:
+        kept.append(f"{listed(names)} apart")
     return SPELLINGS_KEPT_APART(column=quoted(column.name), kept=", and ".join(kept))

@@ -50,15 +50,15 @@ def with_rare_levels_hidden(
     people: Ints | None,
     in_clear: bool,
 ) -> tuple[Schema, Sample, list[Finding]]:
-    """Return the inputs to keep, and the sample of the training rows as those encode it.
+    """Return the inputs to keep, and the sample of the training rows encoded for those inputs.
 
     The columns that are ``needed`` are never left out. ``in_clear`` changes no score.
     ``people`` are the rows' entities. Many levels that few of them share are hashed, never pooled.
     """
     rare = {
-        index: _rare_in(sample.matrix[:, index], sample.targets, each)
-        for index, each in enumerate(schema.inputs)
-        if each.levels
+        index: _rare_in(sample.matrix[:, index], sample.targets, category)
+        for index, category in enumerate(schema.inputs)
+        if category.levels
     }
     personal = {index: personal_levels(schema.inputs[index].levels) for index in rare}
     everything = np.ones(len(sample.matrix), np.bool_)
@@ -109,12 +109,12 @@ def with_rare_levels_hidden(
 def _levels_of_few(
     schema: Schema, sample: Sample, people: Ints, left_out: Collection[int]
 ) -> dict[int, Bools]:
-    """Mark the levels of few entities, in each category that has many such and is mostly those."""
+    """Mark the levels that few entities share, in each large category made mostly of them."""
     targets = replace(sample.targets, group=people)
     marked = {
-        index: _rare_in(sample.matrix[:, index], targets, each)
-        for index, each in enumerate(schema.inputs)
-        if len(each.levels) > _MANY_LEVELS and index not in left_out
+        index: _rare_in(sample.matrix[:, index], targets, category)
+        for index, category in enumerate(schema.inputs)
+        if len(category.levels) > _MANY_LEVELS and index not in left_out
     }
     return {index: marks for index, marks in marked.items() if marks.mean() > _MOSTLY_PERSONAL}
 
@@ -137,7 +137,7 @@ def _hidden(category: Input, rare: Bools, is_pooled: bool, in_clear: bool) -> tu
 
     named = [*common, *np.flatnonzero(rare)[first]] if in_clear and not is_pooled else common
     clear = structs.replace(category, levels=tuple(levels[code] for code in named))
-    if category.spellings:  # those of a hidden level would give it away
+    if category.spellings:  # a hidden level's spellings would give it away
         clear = with_spellings(clear, category.spellings)
     if is_pooled:
         return structs.replace(clear, pooled=hashes, salt=salt), new_codes

@@ -65,11 +65,11 @@ def label_findings(
 
 
 def _unfinished_findings(
-    of_rows: Floats, event: Bools, time: Column, keep_rate: float
+    row_times: Floats, event: Bools, time: Column, keep_rate: float
 ) -> list[Finding]:
     """Refuse a stretch of time whose labels are lost or reversed. A model would learn it."""
-    is_known = np.isfinite(of_rows)
-    times, index = np.unique(of_rows[is_known], return_inverse=True)
+    is_known = np.isfinite(row_times)
+    times, index = np.unique(row_times[is_known], return_inverse=True)
     events = np.bincount(index, event[is_known]).astype(np.float64)
     others = np.bincount(index) - events
     rows, in_table = others + events, others / keep_rate
@@ -91,13 +91,15 @@ def _unfinished_findings(
 
 
 def _mostly_events(times: Floats, others: Floats, events: Floats) -> tuple[int, int] | None:
-    """Return the first and last place of a period of nearly all events, where those are rare."""
+    """Return the first and last place of a period of nearly all events, if events are rare."""
     if len(times) < _PERIODS:
         return None
     period = np.linspace(times[0], times[-1], _PERIODS + 1)[1:-1].searchsorted(times)
-    found, rows = (np.bincount(period, counts, _PERIODS) for counts in (events, events + others))
-    rates = found / rows.clip(1)
-    share = np.where(found >= _MIN_REVERSED, rates, 0)
+    period_events, rows = (
+        np.bincount(period, counts, _PERIODS) for counts in (events, events + others)
+    )
+    rates = period_events / rows.clip(1)
+    share = np.where(period_events >= _MIN_REVERSED, rates, 0)
     if share.max() < _NEARLY_ALL or np.median(rates[rows > 0]) > 1 - _NEARLY_ALL:
         return None
     places = np.flatnonzero(period == share.argmax())
@@ -105,7 +107,7 @@ def _mostly_events(times: Floats, others: Floats, events: Floats) -> tuple[int, 
 
 
 def _abrupt_gap(times: Floats, counts: Floats, rows: Floats) -> tuple[int, int] | None:
-    """Return the places around one long gap in a label, if that stops and starts abruptly."""
+    """Return the places around one long gap in a label, if the label stops and starts abruptly."""
     if len(seen := np.flatnonzero(counts)) < _MIN_EXPECTED:
         return None
     through = np.cumsum(rows)
@@ -133,7 +135,7 @@ def _abrupt_end(counts: Floats, rows: Floats) -> int | None:
 
 
 def _blank_segment_findings(frame: pl.DataFrame, event: Bools, unlabelled: int) -> list[Finding]:
-    """Refuse a category's value that has only events, if the empty labels could be its others."""
+    """Refuse a level that has only events, if the unlabelled rows could be its non-events."""
     for cells in frame.select(pl.selectors.string()) if unlabelled else ():
         of_events, of_others = (cells.alias("value").filter(rows) for rows in (event, ~event))
         alone = of_events.filter(~of_events.is_in(of_others.unique().implode())).drop_nulls()
@@ -149,7 +151,7 @@ def count_findings(frame: pl.DataFrame, rows: Targets, column: Column | None) ->
         return []
     keys = frame.hash_rows().to_numpy()
     events, others = keys[rows.event], keys[~rows.event]
-    are_distinct = all(len(np.unique(each)) == len(each) > 1 for each in (events, others))
+    are_distinct = all(len(np.unique(hashes)) == len(hashes) > 1 for hashes in (events, others))
     if not are_distinct or np.isin(events, others).mean() < _MANY_TWINS:
         return []
     return [TABLE_OF_COUNTS(column=column.name)]
@@ -171,11 +173,11 @@ def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> l
 def class_weight_findings(
     event: Bools, weight: Floats | None, column: Column | None
 ) -> list[Finding]:
-    """Refuse weights that favour the events. Those that undo a sampling favour the non-events."""
+    """Refuse weights that favour the events. Weights that undo a sampling favour the non-events."""
     if column is None or weight is None or event.all() or not event.any():
         return []
     events, others = weight[event], weight[~event]
-    is_by_class = all(np.allclose(each, each[0], atol=0) for each in (events, others))
+    is_by_class = all(np.allclose(weights, weights[0], atol=0) for weights in (events, others))
     ratio, least = events.mean() / others.mean(), _CLASS_RATIO if is_by_class else _HEAVY_RATIO
     if ratio < least or np.median(events) < least * np.median(others):
         return []

@@ -23,7 +23,8 @@ _AUC, _CERTAIN, _NEARLY_ALL = 0.995, 0.99, 0.9
 # The share of the events that must be certain. A sound number may well be certain at its extreme,
 # so its ranges need more than single values do.
 _SHARE_OF_VALUES, _SHARE_OF_RANGES = 0.2, 0.8
-# Where events are common, it is no surprise that some are certain: more must be, up to a limit.
+# Where events are common, some are bound to be certain, so a larger share of them must be. From
+# `_MAX_RATE` up, certain events are not taken for a leak.
 _COMMON_RATE, _SHARE_IF_COMMON, _MAX_RATE = 0.2, 0.5, 1 / 3
 
 

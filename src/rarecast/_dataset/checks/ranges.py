@@ -22,7 +22,7 @@ _STEP_ROWS = 2000
 def with_ranges(schema: Schema, sample: Sample, time: Column | None) -> Schema:
     """Give each number and date but the time its `range`, and each number its `step`."""
     targets, inputs = sample.targets, list(schema.inputs)
-    orders = [each for each in (targets.position, targets.time) if each is not None]
+    orders = [order for order in (targets.position, targets.time) if order is not None]
     numbers = [j for j, c in enumerate(schema.columns) if c.kind == "number" and c != time]
     spreads = {j: spread for j in numbers if (spread := _unrounded_spread(sample.matrix[:, j]))}
     digits = max(_MIN_DIGITS, _ROW_DIGITS / max(len(spreads), 1))

@@ -35,15 +35,16 @@ _MIN_KEYS, _MIN_EVENT_KEYS = 50, 5  # fewer are the levels of a category
 _COMMON_SHARE, _COMMON_FACTOR = 0.01, 10
 # Shares of the events that repeat an earlier event.
 _SOME_REPEATS, _MANY_REPEATS, _OVERSAMPLED = 0.02, 0.1, 0.2
-_MIN_ODDS = 4  # that a row is an event, given that all its twins are
+_MIN_ODDS = 4  # the odds that a row is an event, given that all its twins are events
 _MIN_AGREEMENT = 0.75  # the share of an event's twins that are events, for a recurring customer
-# The same for a customer whose label changes, and the rows beyond which it is more likely a shop.
+# The agreement needed for a customer whose label changes, and the number of rows beyond which a key
+# more likely names a shop.
 _SOME_AGREEMENT, _MAX_CUSTOMER_ROWS = 0.2, 50
 _MIN_DISTINCT = 0.3  # the share of the rows that independent columns must be able to tell apart
 _MARKED_APART = 0.6  # the share of the customers that one exact trait must tell apart
 _COARSER = 0.9  # one key replaces another if it leaves under this share of the event groups
 _PROBES, _MAX_COMPARED = 64, 20_000  # events whose closest event is sought, and among how many
-_MIN_STANDARD_ERRORS = 3  # by which one person's events must come together
+_MIN_STANDARD_ERRORS = 3  # by which pairs of one person's events must exceed chance
 
 _MAX_IGNORED = 8  # columns that are read only to look for an id
 _BIRTH = re.compile(r"(?i)birth|(^|[\W_])dob$")
@@ -55,11 +56,11 @@ class Repeats:
 
     key: RowKey | None = None
     findings: Sequence[Finding] = ()
-    identifiers: Sequence[Column] = ()  # they name what recurs, and so are no inputs
+    identifiers: Sequence[Column] = ()  # these columns name what recurs, and so are not inputs
 
 
 def ignored_ids(table: Table, ignore: Sequence[str], read: Sequence[Column]) -> list[Column]:
-    """Return the ignored columns that may name a customer: of many, those named like an id."""
+    """Return the ignored columns that may name a customer; if many do, only those named as ids."""
     names = {*map(table.find, ignore)} - {column.name for column in read}
     columns = [
         Column(name, "category")
@@ -261,14 +262,14 @@ class _Twins:
 
     @property
     def _nearby_rate(self) -> float:
-        """The event rate of the next keys up from the events': what the values alone explain."""
+        """The event rate of the keys just above the events' keys: what the values alone explain."""
         order = self._order
         weights, following = self._events[order[:-1]], order[1:]
         return float(weights @ self._events[following] / (weights @ self._rows[following]))
 
     @property
     def _is_smooth(self) -> bool:
-        """Whether the next values up from the events' are of events too: then size is the cause."""
+        """Whether the keys just above the events' keys are mostly events too: a smooth effect."""
         order = self._order
         following = order[1:][(2 * self._events > self._rows)[order[:-1]]]
         return bool(2 * self._events[following].sum() >= self._rows[following].sum())
@@ -332,7 +333,7 @@ class _Search:
             if twins.are_snapshots and self._may_be_snapshots(twins):
                 yield twins
             return
-        for column in traits:  # one that varies within a customer may have agreed by chance
+        for column in traits:  # a column that varies within a customer may have agreed by chance
             if rest := [other for other in twins.columns if other != column]:
                 fewer = self.twins(rest)
                 if fewer.event_groups < _COARSER * twins.event_groups and fewer.are_recurring:
@@ -342,7 +343,8 @@ class _Search:
     def _may_be_snapshots(self, twins: _Twins) -> bool:
         """Say whether the split is random, and one exact number or date marks a customer.
 
-        Numbers that do so only together are more likely the codes of teams and roles.
+        Numbers that mark a customer only in combination are more likely the codes of teams and
+        roles.
         """
         if self.time is not None or self._group is not None:
             return False
