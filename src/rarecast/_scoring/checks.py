@@ -28,7 +28,7 @@ from rarecast._tables.names import quoted
 from rarecast._tables.table import Batch
 from rarecast._thresholds.rules import parse_rule
 
-MIN_LOST_ROWS = 20  # fewer say nothing about the column's source
+MIN_LOST_ROWS = 20  # fewer rows say nothing about the column's source
 _MAX_ERROR = 0.1  # the mean change in the log-odds, over all the rows, from losing a column
 _MANY_RARE_LEVELS = 20
 _MIN_SHIFTED = 0.05  # of the rows
@@ -41,7 +41,7 @@ def judge_inputs(
 ) -> list[Finding]:
     """Return the findings on the rows' cells, or raise DataError if the scores cannot be given.
 
-    An output that ``has_nulls`` stops for faulty rows only if it has no others.
+    An output that ``has_nulls`` stops for faulty rows only if every row is faulty.
     """
     if not (issues.faults or issues.unseen or issues.missing or issues.shifted):
         return list(issues.reading)
@@ -58,7 +58,9 @@ def judge_inputs(
 
 def _unexpected(model: FrozenModel, unseen: dict[str, int]) -> dict[str, int]:
     """Leave out the categories with many rare values, in which new ones are ordinary."""
-    rare = {each.column.name: each.rare + len(each.pooled) for each in model.schema.inputs}
+    rare = {
+        feature.column.name: feature.rare + len(feature.pooled) for feature in model.schema.inputs
+    }
     return {name: count for name, count in unseen.items() if rare[name] <= _MANY_RARE_LEVELS}
 
 
@@ -86,16 +88,16 @@ def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
         if (count := issues.shifted.get(name, 0)) >= many
     ]
     texts, renamed = {}, {}
-    for index, each in enumerate(model.schema.inputs):
-        name, count = each.column.name, issues.shifted.get(each.column.name, 0)
+    for index, feature in enumerate(model.schema.inputs):
+        name, count = feature.column.name, issues.shifted.get(feature.column.name, 0)
         is_cost = text_key(name) in costs
         if count < many or not (is_cost or _error_without(model, index) > _MAX_ERROR):
             continue
-        if each.levels:
+        if feature.levels:
             renamed[name] = count
-        elif not each.scorer:
-            numbers.append(_beyond(name, each.range, count))
-        elif _share_like(model, index, each.scorer.intercept) < 0.5:
+        elif not feature.scorer:
+            numbers.append(_beyond(name, feature.range, count))
+        elif _share_like(model, index, feature.scorer.intercept) < 0.5:
             texts[name] = count
     findings = [RANGE_LEFT(counts="; ".join(numbers))] if numbers else []
     if texts:
@@ -117,12 +119,12 @@ def _beyond(name: str, limits: Range | None, count: int) -> str:
 def _share_like(model: FrozenModel, index: int, value: float) -> float:
     """Return the share of training's rows that were in the bin of this value."""
     assert model.reference is not None
-    [own] = model.reference.column_bins[index].bin_of(np.array([value]))
-    return float(model.reference.columns[0].shares(index)[own])
+    [value_bin] = model.reference.column_bins[index].bin_of(np.array([value]))
+    return float(model.reference.columns[0].shares(index)[value_bin])
 
 
 def blank_zeros(model: FrozenModel, inputs: Floats) -> dict[str, int]:
-    """Make missing the zeros of columns that never come near zero, as an age, and count them."""
+    """Treat 0 as missing in columns that never come near it, such as an age; return the counts."""
     counts = {}
     for index, cells in model.ranges.no_readings(inputs).items():
         if (is_zero := cells & (inputs[:, index] == 0)).any():
@@ -178,7 +180,7 @@ def _error_without(
 ) -> float:
     """Return the mean change in the log-odds of rows like training's, from losing an input.
 
-    ``left`` gives what remains of it.
+    ``left`` takes the input's values, and returns what remains of them after the loss.
     """
     if not (model.reference and model.reference.columns):
         return 0.0

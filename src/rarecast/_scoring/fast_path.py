@@ -48,13 +48,13 @@ _EXACT_DAYS = 100_000  # from 1970; beyond, a column rounds the microseconds bef
 def score_records(model: FrozenModel, data: object) -> FastResult:
     """Return the probabilities of a dict, or of a short list of them."""
     # A lone record has no other rows that could contradict how its cells are read.
-    found = _encoded(model, [data], False) if type(data) is dict else encode_records(model, data)
-    if found is None:
+    encoded = _encoded(model, [data], False) if type(data) is dict else encode_records(model, data)
+    if encoded is None:
         return None
-    log_odds, calibration = model.log_odds(found[0]), model.calibration
+    log_odds, calibration = model.log_odds(encoded[0]), model.calibration
     if len(log_odds) == 1:
-        return np.array([calibration.apply_one(float(log_odds[0]))]), found[1]
-    return calibration.apply(log_odds), found[1]
+        return np.array([calibration.apply_one(float(log_odds[0]))]), encoded[1]
+    return calibration.apply(log_odds), encoded[1]
 
 
 def encode_records(model: FrozenModel, data: object) -> FastResult:
@@ -65,17 +65,17 @@ def encode_records(model: FrozenModel, data: object) -> FastResult:
     keys = set().union(*records)
     if len(keys) > len(model.schema.inputs) and not _are_plain_names(keys):
         return None
-    for index, each in enumerate(model.schema.inputs):
+    for index, feature in enumerate(model.schema.inputs):
         # Text among category codes is refused, and numbers among texts count for a decimal point.
-        if (is_coded := index in model.coded_inputs) or each.column.decimal == ",":
-            types = {type(record.get(each.column.name)) for record in records}
+        if (is_coded := index in model.coded_inputs) or feature.column.decimal == ",":
+            types = {type(record.get(feature.column.name)) for record in records}
             if not (types <= _NUMBER_TYPES or (types <= {NoneType, str} and not is_coded)):
                 return None
     return _encoded(model, records, True)
 
 
 def _are_plain_names(keys: set[Any]) -> bool:
-    """Say whether a table would take these keys as so many distinct names."""
+    """Say whether a table would take each of these keys as a distinct column name."""
     return len(keys) <= MAX_COLUMNS and {*map(type, keys)} == {str} and "" not in keys
 
 
@@ -87,8 +87,8 @@ def _encoded(
     issues = InputIssues(rows=len(records))
     for record in records:
         rows.append(cells := [])
-        for each, (low, high) in zip(model.schema.inputs, model.ranges.safe, strict=True):
-            column = each.column
+        for feature, (low, high) in zip(model.schema.inputs, model.ranges.safe, strict=True):
+            column = feature.column
             try:
                 value = record[column.name]
                 is_number = type(value) in _NUMBER_TYPES and column.kind == "number"
@@ -100,12 +100,12 @@ def _encoded(
             if as_table and not is_number and not _reads_alike(value, cell, column):
                 return None
             if cell is None:
-                if not each.had_missing:
+                if not feature.had_missing:
                     issues.missing[column.name] = issues.missing.get(column.name, 0) + 1
-            elif each.range:
+            elif feature.range:
                 if not low <= cast(float, cell) <= high:
                     return None
-            elif each.scorer and len(cast(str, cell)) > MAX_CHARACTERS:
+            elif feature.scorer and len(cast(str, cell)) > MAX_CHARACTERS:
                 return None
             cells.append(cell)
         if None in cells and _may_have_fault(record, cells):
@@ -148,16 +148,18 @@ def encode_cells(model: FrozenModel, rows: list[list[Any]], issues: InputIssues)
 
     The rows are overwritten.
     """
-    for index, each in model.string_inputs:
-        if each.scorer:
-            for row, score in zip(rows, each.scorer.scores([r[index] for r in rows]), strict=True):
+    for index, feature in model.string_inputs:
+        if feature.scorer:
+            for row, score in zip(
+                rows, feature.scorer.scores([r[index] for r in rows]), strict=True
+            ):
                 row[index] = score
             continue
         for row in rows:
             cell = row[index]
             row[index] = code = model.encoder.code(index, cell)
             if code != code and cell is not None and is_unseen(code):
-                name = each.column.name
+                name = feature.column.name
                 issues.unseen[name] = issues.unseen.get(name, 0) + 1
                 issues.examples.setdefault(name, cell)
     return np.array(rows, np.float64)
@@ -166,10 +168,12 @@ def encode_cells(model: FrozenModel, rows: list[list[Any]], issues: InputIssues)
 def score_array(model: FrozenModel, array: NDArray[Any], threads: Threads) -> FastResult:
     """Score an array of numbers, for a model whose inputs are all numbers."""
     inputs = model.schema.inputs
-    is_plain = all(each.column.kind == "number" and not each.column.missing for each in inputs)
+    is_plain = all(
+        feature.column.kind == "number" and not feature.column.missing for feature in inputs
+    )
     if not is_plain or array.dtype.kind not in "biuf" or array.shape[1:] != (len(inputs),):
         return None
-    never_missing = [index for index, each in enumerate(inputs) if not each.had_missing]
+    never_missing = [index for index, feature in enumerate(inputs) if not feature.had_missing]
 
     def score(rows: slice) -> tuple[Floats, Ints, bool]:
         values = np.asarray(model.rounded(array[rows]), np.float64)

@@ -22,9 +22,9 @@ def may_lack_hour(model: FrozenModel, inputs: Floats) -> bool:
 
 def rows_without_hour(model: FrozenModel, index: int, days: Floats, stored: pl.Series) -> Bools:
     """Mark the rows in which one of the `timed_inputs` is at midnight only for want of a time."""
-    each = model.schema.inputs[index]
-    usual = each.midnight_rows or 0
-    at_midnight: Bools = time_of_day(days, each.column) == 0
+    feature = model.schema.inputs[index]
+    usual = feature.midnight_rows or 0
+    at_midnight: Bools = time_of_day(days, feature.column) == 0
     if not (count := int(at_midnight.sum())):
         return at_midnight
     dated = int(np.isfinite(days).sum())

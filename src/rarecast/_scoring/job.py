@@ -40,7 +40,7 @@ class Output:
     issues: InputIssues
     faults: Sequence[Fault]  # a row with any of them has no prediction
     contenders: Contenders | None  # where rows compete, until they are ranked
-    rank: Ints | None = None  # and from then on; 0 where a row has none
+    rank: Ints | None = None  # once competing rows are ranked; 0 where a row has no rank
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,8 @@ class Job:
         """Return the job whose reasons are adverse. It reads the entities, for their values."""
         model, setting = self.model, Setting(table, self.columns)
         sources = {column.name: column for column in reversed(model.columns)}
-        found = (setting.find(sources[name]) for name in model.column_names[model.own_inputs :])
-        return replace(self, history_sources=tuple(found))
+        columns = (setting.find(sources[name]) for name in model.column_names[model.own_inputs :])
+        return replace(self, history_sources=tuple(columns))
 
     def score(self, span: RowRange, known_faults: Sequence[Fault] = ()) -> Output:
         """Score one range of rows. Those with any of the ``known_faults`` get no probability."""
@@ -106,13 +106,13 @@ class Job:
             else Decided(None)
         )
         if costs:
-            issues, of_costs = with_cost_issues(model, issues, costs, span.batch, span.start)
-            faults += [fault for fault in of_costs if fault.code not in self.scorer.allow]
+            issues, cost_faults = with_cost_issues(model, issues, costs, span.batch, span.start)
+            faults += [fault for fault in cost_faults if fault.code not in self.scorer.allow]
             unscored = rows_with(faults)
-        of_rule = [
+        rule_faults = [
             Fault(NO_DECISION.code, name, rows) for name, rows in lacking.items() if rows.any()
         ]
-        undecided = rows_with([*faults, *of_rule])
+        undecided = rows_with([*faults, *rule_faults])
         if self.checks_drift and model.reference:
             rows = slice(None) if undecided is None else ~undecided
             if len(counted := probability[rows]):
@@ -120,7 +120,7 @@ class Job:
                 drift = drift_counts(model.reference, inputs[rows], counted, alerts)
                 issues = structs.replace(issues, drift=drift)
         if undecided is not None:
-            counts = issues.faults | count_faults(of_rule, span.batch, span.start)
+            counts = issues.faults | count_faults(rule_faults, span.batch, span.start)
             issues = structs.replace(issues, faults=counts, undecided=int(undecided.sum()))
         if unscored is not None:
             probability[unscored] = np.nan
@@ -131,7 +131,7 @@ class Job:
             self._kept(span) if self.keep else (),
             reasons,
             issues,
-            [*faults, *of_rule],
+            [*faults, *rule_faults],
             contenders,
         )
 
@@ -143,16 +143,19 @@ class Job:
         self, span: RowRange, frame: pl.DataFrame, inputs: Floats
     ) -> tuple[Floats, list[pl.Series]]:
         """Return the log-odds and the reasons, from one pass through the model."""
-        model, own, log_odds = self.model, self.model.own_inputs, np.empty(span.rows)
-        scorers = [each.scorer for each in model.schema.inputs]
+        model, own_inputs, log_odds = self.model, self.model.own_inputs, np.empty(span.rows)
+        scorers = [feature.scorer for feature in model.schema.inputs]
         if self.history_sources is None:
             _, effects = model.effects(inputs, scores=log_odds)
             shown = with_local_times(frame, model.columns)
-            return log_odds, strongest(shown, effects, self.reasons, scorers, own)
-        values = [*frame.get_columns()[:own], *(span.frame[c.name] for c in self.history_sources)]
+            return log_odds, strongest(shown, effects, self.reasons, scorers, own_inputs)
+        values = [
+            *frame.get_columns()[:own_inputs],
+            *(span.frame[c.name] for c in self.history_sources),
+        ]
         shown = pl.DataFrame(dict(zip(model.column_names, values, strict=True)))
         shown = with_local_times(shown, model.columns)
-        scorers[own:] = [None] * len(self.history_sources)
+        scorers[own_inputs:] = [None] * len(self.history_sources)
         _, contributions = model.contributions(inputs, log_odds)
         return log_odds, most_adverse(shown, contributions, self.reasons, scorers)
 
@@ -223,9 +226,9 @@ def table_job(
     else:
         job = Job(ModelScorer.of(model, table), Top(Rule("top", checked_count("top", top))))
     job = (job.adverse(table) if adverse else job).with_reasons(count)
-    own = {"probability", "prediction", *reason_names(job.reasons)}
-    own |= {"rank"} if job.policy and job.policy.shows_ranks else set()
-    for name in own.intersection(kept):
+    output_names = {"probability", "prediction", *reason_names(job.reasons)}
+    output_names |= {"rank"} if job.policy and job.policy.shows_ranks else set()
+    for name in output_names.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
     as_text = frozenset(name for name in kept if _share_no_type(table.dtypes(name) - {pl.Null()}))
     return replace(job, keep=kept, as_text=as_text, checks_drift=True)

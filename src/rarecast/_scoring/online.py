@@ -55,8 +55,8 @@ class Prediction(Struct):
     """The answer for one record."""
 
     probability: float | None  # None for a record that cannot be scored
-    prediction: Label | None  # and also where the rule cannot decide
-    reasons: list[Reason | None]  # None where there are fewer adverse ones
+    prediction: Label | None  # None for such a record, and also where the rule cannot decide
+    reasons: list[Reason | None]  # padded with None where there are too few adverse reasons
     warnings: list[RecordWarning]
     rank: int | UnsetType | None = UNSET  # where rows compete
 
@@ -125,14 +125,16 @@ class OnlineScorer:
         else:
             probability = self.model.probability(inputs)
             predictions = self._predictions(probability, self.model.decision.flag(probability))
-        for each, of_cells in zip(predictions, warnings, strict=True):
-            of_faults = [warning for warning in each.warnings if warning not in of_cells]
-            each.warnings = [*of_cells, *of_faults, *request_warnings]
+        for prediction, cell_warnings in zip(predictions, warnings, strict=True):
+            fault_warnings = [
+                warning for warning in prediction.warnings if warning not in cell_warnings
+            ]
+            prediction.warnings = [*cell_warnings, *fault_warnings, *request_warnings]
         return predictions
 
     def _may_have_fault(self, records: Records, inputs: Floats) -> bool:
         """Say whether a record may have no score, which the batch job then decides."""
-        names = [each.column.name for each in self._inputs]
+        names = [feature.column.name for feature in self._inputs]
         is_empty = (all(cells[name] is None for name in names) for cells in records.cells)
         time = self._batch_job.scorer.history_time
         lacks_time = time and any(_is_unknown_time(cells[time.name]) for cells in records.cells)
@@ -144,7 +146,7 @@ class OnlineScorer:
     ) -> tuple[Values, Bools, list[RecordWarning]]:
         """Return the features, the records that the history is short for, and warnings for all.
 
-        Raise DataError if it is short for every record.
+        Raise DataError if the history is short for every record.
         """
         is_short, allow = np.zeros(len(records.cells), np.bool_), self._allow
         if self._index is None or self.history_reader is None:
@@ -152,16 +154,17 @@ class OnlineScorer:
             return np.empty((0, len(records.cells)), np.float32), is_short, ignored
         spec = self._index.spec
         earlier = self.history_reader.read(history or (), allow)
-        for each in (records, earlier):
-            self._check_labels(each, spec.target.name)
+        for read in (records, earlier):
+            self._check_labels(read, spec.target.name)
         features = None
         if len(records.cells) == 1 and not history:
             features, is_short[0] = self._index.features_of_row(records.cells[0])
         if features is None or (is_short[0] and HISTORY_SHORT.code not in allow):
-            # A column that a row lacks would count as missing, and so differ from its copy's.
+            # A column that a row lacks would count as missing, so the row would no longer match its
+            # copy in the history.
             batch, earlier_batch = (
-                each.batch(without=each.incomplete() - {spec.target.name})
-                for each in (records, earlier)
+                read.batch(without=read.incomplete() - {spec.target.name})
+                for read in (records, earlier)
             )
             sent = earlier_batch if history else None
             features, shortfalls = self._index.features(batch, sent, allow)
@@ -172,8 +175,8 @@ class OnlineScorer:
         warnings = []
         if history:
             times = pl.Series(times_of(earlier_batch, spec.time), nan_to_null=True)
-            found = unreadable_findings(spec, times, Counter(chain(*earlier.unreadable)))
-            warnings = [RecordWarning(finding.code) for finding in enforce(found, allow)]
+            findings = unreadable_findings(spec, times, Counter(chain(*earlier.unreadable)))
+            warnings = [RecordWarning(finding.code) for finding in enforce(findings, allow)]
         return features, is_short, warnings
 
     def _check_labels(self, records: Records, name: str) -> None:
@@ -188,7 +191,7 @@ class OnlineScorer:
 
     def _matrix(self, records: Records, features: Values) -> Floats:
         rows = [
-            [*(cells[each.column.name] for each in self._inputs), *of_history]
+            [*(cells[feature.column.name] for feature in self._inputs), *of_history]
             for cells, of_history in zip(records.cells, features.T.tolist(), strict=True)
         ]
         return encode_cells(self.model, rows, InputIssues())
@@ -209,8 +212,8 @@ class OnlineScorer:
         job = replace(job, scorer=replace(job.scorer, allow=self._allow), policy=policy)
         result = job.score(RowRange(batch, 0, batch.rows), faults)
         if self.model.cost_ranges:
-            of_costs = InputIssues(batch.rows, shifted=result.issues.shifted)
-            enforce(lost_columns(self.model, of_costs), self._allow)
+            cost_issues = InputIssues(batch.rows, shifted=result.issues.shifted)
+            enforce(lost_columns(self.model, cost_issues), self._allow)
         predictions = self._predictions(result.probability, result.flagged)
         if result.contenders:
             places = policy.places([result.contenders], frozenset({PARTIAL}))
@@ -254,10 +257,10 @@ class OnlineScorer:
     def _warnings(self, cells: dict[str, Any], unreadable: list[str]) -> list[RecordWarning]:
         """Return the warnings about one record's own cells."""
         warnings = [RecordWarning("unreadable-value", name) for name in unreadable]
-        for index, each in enumerate(self._inputs):
-            name, kind = each.column.name, each.column.kind
+        for index, feature in enumerate(self._inputs):
+            name, kind = feature.column.name, feature.column.kind
             if (cell := cells[name]) is None:
-                if not each.had_missing and name not in unreadable:
+                if not feature.had_missing and name not in unreadable:
                     warnings.append(RecordWarning("newly-missing", name))
             elif kind == "category" and is_unseen(self.model.encoder.code(index, cell)):
                 warnings.append(RecordWarning("unseen-category", name))
@@ -304,7 +307,7 @@ def _label_columns(model: FrozenModel) -> list[Column]:
 def _empty_table(model: FrozenModel) -> Table:
     """Return a table that has just the columns of the model and of its rule."""
     rule, time = parse_rule(model.decision.rule), model.decision.time
-    names = list(dict.fromkeys(each.name for each in (*model.schema.columns, *model.columns)))
+    names = list(dict.fromkeys(column.name for column in (*model.schema.columns, *model.columns)))
     for name in (*rule.cost_columns, rule.per, rule.one_per, time and time.name):
         if isinstance(name, str) and not ColumnNames("", names).has(name):
             names.append(name)

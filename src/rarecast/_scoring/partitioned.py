@@ -72,12 +72,12 @@ def score_into_folder(
     _refuse_other_files(folder, {task.out.name for task in tasks})
 
     (folder / _SUCCESS_FILE).unlink(missing_ok=True)
-    found = [_saved_issues(task) for task in tasks]
-    todo = [task for task, issues in zip(tasks, found, strict=True) if issues is None]
+    saved = [_saved_issues(task) for task in tasks]
+    todo = [task for task, issues in zip(tasks, saved, strict=True) if issues is None]
     results = runner.map(partial(_score_part, job, escape_formulas), todo)
     fresh = iter(list(tracked(progress, "Scoring", results, len(todo))))
     remove_drafts(folder)
-    total = sum((issues or next(fresh) for issues in found), InputIssues())
+    total = sum((issues or next(fresh) for issues in saved), InputIssues())
     try:
         judge_inputs(job.model, total, job.scorer.allow, has_nulls=True)
     except DataError:
@@ -169,9 +169,9 @@ def _make_folder(out: Path, table: Table) -> Path:
     return folder
 
 
-def _refuse_other_files(folder: Path, own: set[str]) -> None:
+def _refuse_other_files(folder: Path, expected: set[str]) -> None:
     present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
-    if others := sorted(present - own - {_SUCCESS_FILE}):
+    if others := sorted(present - expected - {_SUCCESS_FILE}):
         more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
         raise UsageError(
             f"Cannot write {folder}: it holds {others[0]}{more}, which did not come from this "

@@ -30,12 +30,16 @@ def with_local_times(frame: pl.DataFrame, columns: Sequence[Column]) -> pl.DataF
 
 
 def strongest(
-    frame: pl.DataFrame, effects: Floats, count: int, scorers: Sequence[TextScorer | None], own: int
+    frame: pl.DataFrame,
+    effects: Floats,
+    count: int,
+    scorers: Sequence[TextScorer | None],
+    own_inputs: int,
 ) -> list[pl.Series]:
     """Pick the largest effects of either sign; among equals, the earlier column.
 
-    ``effects`` has a column for each of the frame's first columns, and so has ``scorers``. Those
-    after the first ``own`` are history features.
+    ``effects`` has a column for each of the frame's first columns, and so has ``scorers``. The
+    columns after the first ``own_inputs`` are history features.
     """
     rows, width = effects.shape
     chosen = _largest(effects, count)
@@ -48,7 +52,7 @@ def strongest(
         if not len(cells):
             continue
         values, scorer = frame.to_series(column).alias("").gather(cells // count), scorers[column]
-        if column >= own:  # they have only single precision
+        if column >= own_inputs:  # history features have only single precision
             values = values.round_sig_figs(6)
         shown.append(
             _words(scorer, values, effects[cells // count, column]) if scorer else _as_text(values)

@@ -47,11 +47,11 @@ class RecordWarning(Struct, frozen=True):
 class Records:
     """Records that have been read, under the model's names for their columns."""
 
-    name: str  # of their list, in messages
+    name: str  # of the request's list that held them, for messages
     columns: Sequence[Column]
     # As `read_cell` returns them. An optional column that a record lacks has no key.
     cells: list[dict[str, Any]] = field(default_factory=list)
-    unreadable: list[list[str]] = field(default_factory=list)  # each record's columns
+    unreadable: list[list[str]] = field(default_factory=list)  # each record's unreadable columns
     sent: list[RawRecord] = field(default_factory=list)  # the values before they were read
 
     def locate(self, row: int) -> str:
@@ -108,7 +108,11 @@ class RecordReader:
 
     def _keys(self, keys: Sequence[str], place: str) -> dict[str, str]:
         """Return the key that holds each column."""
-        names, found, faults = ColumnNames(place, keys), dict[str, str](), dict[str, DataError]()
+        names, name_by_key, faults = (
+            ColumnNames(place, keys),
+            dict[str, str](),
+            dict[str, DataError](),
+        )
         for name in (column.name for column in self.columns):
             if name in self.optional and not names.has(name):
                 continue
@@ -117,14 +121,14 @@ class RecordReader:
             except DataError as error:
                 faults[name] = error
                 continue
-            if (other := found.setdefault(key, name)) != name:
+            if (other := name_by_key.setdefault(key, name)) != name:
                 raise DataError(
                     f"{place} has one column {quoted(key)}, but both {quoted(other)} and "
                     f"{quoted(name)} are needed. Add the other."
                 )
         if faults:
-            raise _not_found(place, faults, [key for key in keys if key not in found])
-        return {name: key for key, name in found.items()}
+            raise _not_found(place, faults, [key for key in keys if key not in name_by_key])
+        return {name: key for key, name in name_by_key.items()}
 
     def _cells(
         self, record: RawRecord, place: str, allow: Allowed

@@ -52,7 +52,7 @@ class EncodedRows(NamedTuple):
     frame: pl.DataFrame  # the inputs, under the model's names
     inputs: Floats
     issues: InputIssues
-    faults: list[Fault]  # those that leave a row with no probability, and are not allowed
+    faults: list[Fault]  # the faults that leave a row with no probability, and are not allowed
 
 
 @dataclass(frozen=True)
@@ -78,12 +78,12 @@ class ModelScorer:
     def of(cls, model: FrozenModel, table: Table) -> "ModelScorer":
         """Find the model's inputs, or refuse the table before any row is scored."""
         findings = tuple(_category_code_findings(model, table))
-        found = [structs.replace(c, name=name_in(table, c.name)) for c in model.schema.columns]
-        used = {table.find(column.name): column.name for column in found}
+        columns = [structs.replace(c, name=name_in(table, c.name)) for c in model.schema.columns]
+        used = {table.find(column.name): column.name for column in columns}
         unused = {text_key(name): name for name in table.columns if name not in used}
         namesakes = tuple((n, unused[text_key(n)]) for n in used.values() if text_key(n) in unused)
-        found += dict.fromkeys(Column(name, "category") for _, name in namesakes)
-        return cls(model, tuple(found), table.allow, namesakes, time_limits(table), findings)
+        columns += dict.fromkeys(Column(name, "category") for _, name in namesakes)
+        return cls(model, tuple(columns), table.allow, namesakes, time_limits(table), findings)
 
     @property
     def read_columns(self) -> list[Column]:
@@ -108,9 +108,11 @@ class ModelScorer:
         """Return the model's inputs, with their issues and the rows that cannot be scored."""
         schema, typed = self.model.schema, span.frame
         pairs = zip(self.columns, schema.columns, strict=False)
-        names = {found.name: own.name for found, own in pairs}
+        names = {column.name: model_column.name for column, model_column in pairs}
         if list(names) != list(names.values()):
-            typed = pl.DataFrame({own: typed[found] for found, own in names.items()})
+            typed = pl.DataFrame(
+                {model_name: typed[table_name] for table_name, model_name in names.items()}
+            )
         inputs = self.model.encoder.matrix(typed)
         shifted = self.model.shifted_inputs(inputs)
         zeros = {} if "out-of-range" in self.allow else blank_zeros(self.model, inputs)
@@ -125,7 +127,10 @@ class ModelScorer:
         return EncodedRows(typed, inputs, issues, [f for f in faults if f.code not in self.allow])
 
     def _faults(self, span: RowRange, names: dict[str, str], inputs: Floats) -> Iterator[Fault]:
-        """Yield each reason why rows may have no probability. ``names`` maps inputs to ours."""
+        """Yield each reason why rows may have no probability.
+
+        ``names`` maps the table's name for each input to the model's name for it.
+        """
         frame, rows = span.frame, slice(span.start, span.start + span.rows)
         unreadable = [
             Fault(UNREADABLE_CELL.code, names[name], mask[rows])
@@ -168,8 +173,8 @@ def even_ranges(rows: int) -> list[slice]:
 def _keep_freed_memory() -> None:
     """Keep glibc from returning each range's arrays to the system, only to fault them in again.
 
-    It keeps up to twice the largest block that it has unmapped, if that is under 32 MiB. This one
-    is never touched, so it takes no memory.
+    glibc keeps up to twice the largest block that it has unmapped, if that is under 32 MiB. The
+    block allocated here is never touched, so it takes no memory.
     """
     np.empty(2**24, np.uint8)
 

@@ -109,5 +109,5 @@ def _contributions(scorer: ModelScorer, span: RowRange) -> tuple[float, Floats, 
 
 
 def contenders_of(results: Iterable[Output]) -> Iterator[Contenders]:
-    """Yield the rows as they compete."""
+    """Yield each result's competing rows."""
     return (result.contenders for result in results if result.contenders)

@@ -21,10 +21,10 @@ def strongest_words(
     named: list[str | None] = []
     for start in range(0, len(texts), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)
-        found = _words(scorer, texts[rows], is_raising[rows])
+        words_by_text = _words(scorer, texts[rows], is_raising[rows])
         named += (
             text and (", ".join(words.values()) or "(no word)")
-            for text, words in zip(texts[rows], found, strict=True)
+            for text, words in zip(texts[rows], words_by_text, strict=True)
         )
     return named
 
@@ -57,7 +57,8 @@ class _Tokens:
     def __init__(self, scorer: TextScorer, texts: Sequence[str | None], is_raising: Bools) -> None:
         terms, cut = Terms.of(texts), [(text or "")[:MAX_CHARACTERS] for text in texts]
         self.row = np.repeat(np.arange(len(cut)), terms.token_counts)
-        # A pair's weight is shared by its two tokens, and the length's goes to none.
+        # A token pair's weight is shared by its two tokens. The weight of the text's length goes to
+        # no token.
         weights = scorer.weights[terms.buckets].repeat(2)
         sums = np.bincount(terms.tokens.ravel() + 1, weights, len(self.row) + 1)[1:]
         self.share: Floats = np.where(is_raising[self.row], sums, -sums)
