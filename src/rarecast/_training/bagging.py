@@ -22,7 +22,7 @@ _MIN_LOSS_REDUCTION = 3e-4  # the share of the loss that a learner must save
 # Combinations cost more to fit and to score. They are tried if the blend saves this share of the
 # additive model's loss, and kept if they save this share of the blend's.
 _MIN_INTERACTION, _MIN_GAIN_OF_COMBINATIONS = 0.04, 3e-3
-_MIN_LOG_LIKELIHOOD_RATIO = 2.0  # with few events, that share is within chance
+_MIN_LOG_LIKELIHOOD_RATIO = 2.0  # with few events, saving those shares of the loss can be chance
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def fit_bags(
     folds = list(reversed(split.validated))
     fold_data_of = dict(zip(folds, prepare([(fold, fold) for fold in folds]), strict=True))
     selection = _LearnerSelection(sample, fold_data_of, run)
-    selection.learners = [each for each in learners if not each.takes_combinations]
+    selection.learners = [learner for learner in learners if not learner.takes_combinations]
     trials = [("Trying learners", [fold]) for fold in folds[:_TRIAL_FOLDS] if len(learners) > 1]
     for stage, batch in [*trials, ("Fitting bags", folds[len(trials) :])]:
         selection.drop_unhelpful()
@@ -78,7 +78,9 @@ def fit_bags(
             selection.try_adding(learner)
     blend = selection.blend()
     kept = [
-        (each, float(w)) for each, w in zip(selection.learners, blend.weights, strict=True) if w > 0
+        (learner, float(w))
+        for learner, w in zip(selection.learners, blend.weights, strict=True)
+        if w > 0
     ]
     kept = kept or [(selection.learners[0], 0.0)]
 
@@ -87,21 +89,26 @@ def fit_bags(
         return FittedBag(model, fold_data.fitted_encodings, fold_data.mapping_encodings)
 
     by_fold = {
-        fold: blended(fold_data_of[fold], [selection.model(each, fold) for each, _ in kept])
+        fold: blended(fold_data_of[fold], [selection.model(learner, fold) for learner, _ in kept])
         for fold in split.validated
     }
     final = list(by_fold.values())
     if split.forward or n_bags not in (None, len(folds)):
         refit_data = prepare([(None, bag) for bag in range(n_bags or len(folds))])
         tasks = [
-            _FitTask(each, fold_data, selection.steps(each))
+            _FitTask(learner, fold_data, selection.steps(learner))
             for fold_data in refit_data
-            for each, _ in kept
+            for learner, _ in kept
         ]
         refits = zip(tasks, run("Refitting on all training rows", tasks), strict=True)
         fitted = [refit.model(task.steps or 1) for task, refit in refits]
-        final = [blended(each, fitted[each.bag * len(kept) :][: len(kept)]) for each in refit_data]
-    weights = {each.name: 0.0 for each in selection.tried} | {each.name: w for each, w in kept}
+        final = [
+            blended(fold_data, fitted[fold_data.bag * len(kept) :][: len(kept)])
+            for fold_data in refit_data
+        ]
+    weights = {learner.name: 0.0 for learner in selection.tried} | {
+        learner.name: w for learner, w in kept
+    }
     return BaggingResult(by_fold, final, weights, blend.loss)
 
 
@@ -154,8 +161,10 @@ class _LearnerSelection:
 
     def fit(self, stage: str, learners: list[Learner], folds: list[int]) -> None:
         """Fit these learners on these folds."""
-        self.tried += [each for each in learners if each.name not in self._fits]
-        tasks = [_FitTask(each, self._fold_data_of[fold]) for each in learners for fold in folds]
+        self.tried += [learner for learner in learners if learner.name not in self._fits]
+        tasks = [
+            _FitTask(learner, self._fold_data_of[fold]) for learner in learners for fold in folds
+        ]
         for task, fit in zip(tasks, self._run(stage, tasks), strict=True):
             self._fits.setdefault(task.learner.name, {})[task.fold_data.bag] = fit
         for fold in folds:  # combinations come last, so the other learners' models can ignore them
@@ -171,8 +180,8 @@ class _LearnerSelection:
 
     def model(self, learner: Learner, fold: int) -> BagModel:
         """Return a learner's model for a fold."""
-        own = self._fits[learner.name][fold].model(self.steps(learner, fold))
-        return self._extended.get((learner.name, fold), own)
+        fitted = self._fits[learner.name][fold].model(self.steps(learner, fold))
+        return self._extended.get((learner.name, fold), fitted)
 
     def finish(self, learners: list[Learner]) -> None:
         """Extend the fits that stopped before the other folds' best step.
@@ -213,11 +222,13 @@ class _LearnerSelection:
             del self.learners[np.argmin(losses)]
 
     def interactions_matter(self) -> bool:
-        """Say whether the blend is well ahead of each additive learner, on that one's folds."""
+        """Say whether the blend is well ahead of each additive learner, on that learner's folds."""
         return all(
-            self._is_better(self.learners, [each], list(self._fits[each.name]), _MIN_INTERACTION)
-            for each in self.tried
-            if each.is_additive
+            self._is_better(
+                self.learners, [learner], list(self._fits[learner.name]), _MIN_INTERACTION
+            )
+            for learner in self.tried
+            if learner.is_additive
         )
 
     def try_adding(self, learner: Learner) -> None:
@@ -241,10 +252,10 @@ class _LearnerSelection:
         return sum(int(self._valid[fold].event.sum()) for fold in folds) >= _MIN_EVENTS_TO_DROP
 
     def _is_better(
-        self, these: list[Learner], those: list[Learner], folds: list[int], share: float
+        self, challengers: list[Learner], incumbents: list[Learner], folds: list[int], share: float
     ) -> bool:
         """Say whether one blend saves this share of another's loss, and beyond chance."""
-        new, old = (self._blend_of(each, folds).loss for each in (these, those))
+        new, old = (self._blend_of(learners, folds).loss for learners in (challengers, incumbents))
         return old - new >= max(share * old, _MIN_LOG_LIKELIHOOD_RATIO)
 
     def _blend_of(self, learners: list[Learner], folds: list[int]) -> Blend:
@@ -260,5 +271,5 @@ class _LearnerSelection:
             return self._scores[key]
 
         return np.column_stack(
-            [np.concatenate([scores(each, fold) for fold in folds]) for each in learners]
+            [np.concatenate([scores(learner, fold) for fold in folds]) for learner in learners]
         )

@@ -1,4 +1,4 @@
-"""Moving a calibration to the latest level of the event rate."""
+"""Moving a calibration to the latest base rate."""
 
 import numpy as np
 

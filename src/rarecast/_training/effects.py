@@ -20,7 +20,7 @@ _ROWS_FOR_SHARES = 50_000
 _ROWS_TO_AVERAGE = 50
 _QUANTILES = (0.005, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98, 0.995)
 _MAX_LEVELS, _MAX_EXACT_LEVELS = 15, 5000
-_MAX_COLUMNS = 100  # as the work grows with their square
+_MAX_COLUMNS = 100  # the work grows with the square of the number of columns
 
 
 def shapes_of(
@@ -36,9 +36,9 @@ def shapes_of(
     for index in order if is_additive else order[:_MAX_COLUMNS]:
         if columns[index].kind not in STRING_KINDS or model.schema.inputs[index].common_levels:
             shapes.append(dependence.of_input(index))
-        for place, each in enumerate(model.derived, len(columns)):
-            if each.operation in CYCLES and each.operands == (index,):
-                shapes.append(dependence.of_cycle(place, each))
+        for place, derived in enumerate(model.derived, len(columns)):
+            if derived.operation in CYCLES and derived.operands == (index,):
+                shapes.append(dependence.of_cycle(place, derived))
     return tuple(shapes)
 
 
@@ -57,8 +57,10 @@ def centred(data: PreparedData, predictor: Predictor) -> Predictor:
 
 
 def _terms(ensemble: Ensemble) -> list[Curve | Levels]:
-    additive = (each for each in ensemble.components if isinstance(each, AdditiveTerms))
-    return [term for each in additive for term in each.terms]
+    additive = (
+        component for component in ensemble.components if isinstance(component, AdditiveTerms)
+    )
+    return [term for component in additive for term in component.terms]
 
 
 class _Dependence:
@@ -87,7 +89,7 @@ class _Dependence:
     def of_cycle(self, place: int, cycle: Derived) -> Shape:
         deriver = Deriver.pack([structs.replace(cycle, operands=(0,))])
         matrices = self._matrix, self._data.uniform_sample.matrix
-        x, seen = (deriver.extend(each[:, cycle.operands])[:, 1] for each in matrices)
+        x, seen = (deriver.extend(matrix[:, cycle.operands])[:, 1] for matrix in matrices)
         return self._of_number(place, Column(self._model.features[place].name, "number"), x, seen)
 
     def _of_number(self, place: int, column: Column, x: Floats, seen: Floats) -> Shape:

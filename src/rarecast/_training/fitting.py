@@ -114,7 +114,7 @@ def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
     if pilot and any(learner.takes_combinations for learner in learners):
         spec = with_combinations(data, spec, pilot, sample)
     bagged = fit_bags(data, sample, spec, learners, n_bags)
-    if crosses:  # they beat the pilot, but deeper trees may do better without them
+    if crosses:  # the crosses beat the pilot, but deeper trees may do better without them
         crossed_spec = with_crosses(data, spec, crosses, sample)
         crossed = fit_bags(data, sample, crossed_spec, learners, n_bags)
         if crossed.loss < (1 - _MIN_GAIN_OF_CROSSES) * bagged.loss:
@@ -139,9 +139,9 @@ def calibrate_and_choose_threshold(
     predictor = centred(data, predictor) if options.has_shapes else predictor
     held_out = score_folds(data, "Scoring held-out rows", scorers)
     calibration = fit_calibration(held_out, options.calibration)
-    of_base_rate: list[Finding] = []
+    base_rate_findings: list[Finding] = []
     if data.split.forward and options.follows_base_rate:
-        calibration, held_out, of_base_rate = at_latest_base_rate(
+        calibration, held_out, base_rate_findings = at_latest_base_rate(
             data, predictor, calibration, held_out
         )
     probabilities = calibration.apply_to(held_out)
@@ -164,7 +164,7 @@ def calibrate_and_choose_threshold(
         name_columns=data.name_columns,
     ).with_cost_ranges(held_out)
     return CalibratedFit(
-        model, fitted, held_out, [*findings, *of_base_rate], scorers, bool(of_base_rate)
+        model, fitted, held_out, [*findings, *base_rate_findings], scorers, bool(base_rate_findings)
     )
 
 

@@ -39,7 +39,7 @@ class FoldScorer:
         return self.encoder.schema.columns
 
     def __call__(self, rows: Rows) -> ScoredBatch:
-        """Score the rows of those folds, and set the other rows aside."""
+        """Score the rows of the folds that have a scorer, and set the other rows aside."""
         sample = self.encoder.rows(rows.batch.frame, rows.targets)
         wanted = np.isin(sample.fold_ids, list(self.scorers))
         log_odds = log_odds_by_fold(self.scorers, sample.matrix, sample.fold_ids)[wanted]
@@ -59,9 +59,9 @@ def log_odds_by_fold(scorers: Scorers, matrix: Floats, fold_ids: Ints) -> Floats
     """Score rows that are in memory, each with its fold's model."""
     log_odds, columns = np.empty(len(fold_ids)), np.ascontiguousarray(matrix.T)
     for fold_id, scorer in scorers.items():
-        own = np.flatnonzero(fold_ids == fold_id)
-        for start in range(0, len(own), CHUNK_ROWS):  # so that each copy stays in the cache
-            rows = own[start : start + CHUNK_ROWS]
+        fold_rows = np.flatnonzero(fold_ids == fold_id)
+        for start in range(0, len(fold_rows), CHUNK_ROWS):  # so that each copy stays in the cache
+            rows = fold_rows[start : start + CHUNK_ROWS]
             log_odds[rows] = scorer(columns.take(rows, axis=1, mode="clip").T)
     return log_odds
 

@@ -67,8 +67,8 @@ def fit_pilot(data: PreparedData, spec: FeatureSpec) -> PilotFit:
     events = min(int(data.uniform_sample.targets.event.sum()), MAX_EVENTS)
     rounds = int(np.clip(_ROUNDS_PER_EVENT * events, _MIN_ROUNDS, _MAX_ROUNDS))
     halves = list(data.table.runner.map(partial(_fit_half, subsample, spec, rounds), (0, 1)))
-    trees = [each for bag in halves for each in bag.model.components if isinstance(each, Trees)]
-    used = np.concatenate([each.forest.feature for each in trees])
+    trees = [part for bag in halves for part in bag.model.components if isinstance(part, Trees)]
+    used = np.concatenate([component.forest.feature for component in trees])
     split_counts = np.bincount(spec.learner_features[used], minlength=spec.width).astype(np.float64)
     return PilotFit(
         PilotModel({half: ensemble_predictor(spec, [bag]) for half, bag in enumerate(halves)}),

@@ -23,7 +23,7 @@ from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table
 
 _NOT_READING = ("types", "allow", "keeps_empty_rows")  # options of training, or set by scoring
-_READING = [each.name for each in fields(ReadOptions) if each.name not in _NOT_READING]
+_READING = [option.name for option in fields(ReadOptions) if option.name not in _NOT_READING]
 
 
 def recipe_of(options: TrainOptions, table: Table, fingerprint: Fingerprint) -> Recipe:

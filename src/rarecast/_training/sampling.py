@@ -20,7 +20,8 @@ _NON_EVENTS_PER_EVENT = 5
 _MIN_NON_EVENTS = 15_000  # a bag this size is quick to fit, so nothing is gained by going lower
 _MIN_REQUESTED_NON_EVENTS = 20
 _MAX_AUTO_KEEP_RATE = 0.7
-# of a guided sample, so that rows that the pilot rates as safe are still drawn
+# The share of a guided sample that is drawn uniformly, so that rows that the pilot rates as safe
+# are still drawn.
 _UNIFORM_SHARE = 0.2
 
 

@@ -108,7 +108,9 @@ def _derived_names(spec: FeatureSpec, model: FrozenModel) -> tuple[str, ...]:
     inputs, features = len(model.schema.inputs), spec.describe(model.schema)
     seen = [features[j] for j in spec.learner_features if j >= inputs]
     derived = zip(model.derived, model.features[inputs:], strict=True)
-    used = [feature for each, feature in derived if each.operation in ("sum", "product")]
+    used = [
+        feature for definition, feature in derived if definition.operation in ("sum", "product")
+    ]
     return tuple(feature.name for feature in (*seen, *used))
 
 

@@ -28,7 +28,7 @@ def training_policy(table: Table, data: PreparedData, rule: Rule) -> Policy:
 def validate(
     data: PreparedData, fit: CalibratedFit, policy: Policy, by: str | None
 ) -> tuple[LabelledScores, Scored | None]:
-    """Return the scores to judge, and those of any test rows as the model will keep them.
+    """Return the scores to judge, and the scores of any test rows as the model will keep them.
 
     The scores that a model keeps may be pooled, so segments have a collector of their own.
     """
@@ -50,13 +50,15 @@ def validate(
 
 
 def _weight_factors(rows: Scored, held_out: Scored) -> Floats:
-    """Return what weights the rows to the latest event rate, as the held-out scores have been.
+    """Return the factors that weight the rows to the latest base rate, as ``held_out`` has been.
 
-    Those are the same rows, perhaps pooled at scores that were rounded down.
+    ``held_out`` has the same rows, perhaps pooled at scores that were rounded down.
     """
     factors, pooled = np.empty(len(rows.score)), held_out.pooled()
     for event in (False, True):
-        own, entries = rows.event == event, pooled.take(pooled.event == event)
-        entry = (entries.score.searchsorted(rows.score[own], "right") - 1).clip(0)
-        factors[own] = entries.weights[entry] / np.bincount(entry, rows.weights[own])[entry]
+        in_class, entries = rows.event == event, pooled.take(pooled.event == event)
+        entry = (entries.score.searchsorted(rows.score[in_class], "right") - 1).clip(0)
+        factors[in_class] = (
+            entries.weights[entry] / np.bincount(entry, rows.weights[in_class])[entry]
+        )
     return factors

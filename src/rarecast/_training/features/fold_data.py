@@ -84,13 +84,15 @@ class FoldData:
         if not spec.encodings:
             return cls(spec, train_mask, bag, (), np.empty((train_mask.sum(), 0)), text_fold)
         rows = encoding_rows(sample, spec.derived, train_mask, bag)
-        fitted_encodings, values = zip(*(each.fit(rows) for each in spec.encodings), strict=True)
+        fitted_encodings, values = zip(
+            *(encoding.fit(rows) for encoding in spec.encodings), strict=True
+        )
         fold_data = cls(spec, train_mask, bag, fitted_encodings, np.column_stack(values), text_fold)
         if mapping_rows is None:
             return fold_data
         leave_one_out = [
-            each.leave_one_out(rows) if each.number is None else cross_fitted
-            for each, cross_fitted in zip(spec.encodings, values, strict=True)
+            encoding.leave_one_out(rows) if encoding.number is None else cross_fitted
+            for encoding, cross_fitted in zip(spec.encodings, values, strict=True)
         ]
         features = replace(fold_data, cross_fitted=np.column_stack(leave_one_out)).features(
             sample, mapping_rows
@@ -188,7 +190,9 @@ def ensemble_predictor(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Predicto
 def _mean_shapes(models: Sequence[BagModel]) -> BagModel:
     """Average additive models' log-odds, which leaves one term for each feature."""
     mean = weighted_sum(models, [1 / len(models)] * len(models), 0.0)
-    terms = (each.summed() for each in mean.components if isinstance(each, AdditiveTerms))
+    terms = (
+        component.summed() for component in mean.components if isinstance(component, AdditiveTerms)
+    )
     return BagModel(mean.intercept, tuple(terms))
 
 
@@ -196,7 +200,7 @@ def _combination_uses(spec: FeatureSpec, bags: Sequence[FittedBag]) -> Ints:
     """Count the splits on each combination."""
     first = len(spec.learner_features)
     uses = np.zeros(first + len(spec.combinations), np.int64)
-    for component in (each for bag in bags for each in bag.model.components):
+    for component in (component for bag in bags for component in bag.model.components):
         if isinstance(component, Trees):
             uses += np.bincount(component.forest.feature, minlength=len(uses))
     return uses[first:]

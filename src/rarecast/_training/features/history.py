@@ -104,23 +104,23 @@ def _columns_to_try(data: PreparedData) -> list[Column]:
         uses = fit_pilot(data, base_spec(data, Learner.max_levels)).split_counts[: len(columns)]
         order = np.argsort(-uses, kind="stable")
     ranked = [columns[j] for j in order if j != data.time_input and j not in data.monotone]
-    numbers = [each for each in ranked if each.kind == "number"][:_MAX_NUMBERS]
-    categories = [each for each in ranked if each.kind == "category"][:_MAX_CATEGORIES]
-    chosen = [each for each in ranked if each in numbers + categories][:budget]
+    numbers = [column for column in ranked if column.kind == "number"][:_MAX_NUMBERS]
+    categories = [column for column in ranked if column.kind == "category"][:_MAX_CATEGORIES]
+    chosen = [column for column in ranked if column in numbers + categories][:budget]
     return list(dict.fromkeys([*chosen, *data.entities]))
 
 
 def _codes_in(data: PreparedData, columns: Sequence[Column]) -> dict[str, tuple[float, ...]]:
     """Return the codes for a missing value, such as -999, that these numbers have or may get."""
     codes = {
-        each.column.name: (
+        feature.column.name: (
             *missing_codes(np.sort(values[np.isfinite(values)])),
-            *(each.range.new_codes if each.range else ()),
+            *(feature.range.new_codes if feature.range else ()),
         )
-        for each, values in zip(data.schema.inputs, data.uniform_sample.matrix.T, strict=True)
-        if each.column.kind == "number" and each.column in columns
+        for feature, values in zip(data.schema.inputs, data.uniform_sample.matrix.T, strict=True)
+        if feature.column.kind == "number" and feature.column in columns
     }
-    return {name: found for name, found in codes.items() if found}
+    return {name: values for name, values in codes.items() if values}
 
 
 def _choose(

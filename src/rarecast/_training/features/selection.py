@@ -33,7 +33,7 @@ _BINS_IN_ALL = 3000  # or one for each of the pilot's events, if that is more
 def base_spec(data: PreparedData, max_levels: int, has_shapes: bool = False) -> FeatureSpec:
     """Return the inputs, calendar features, and encodings of the categories with many levels."""
     matrix, targets = data.uniform_sample.matrix, data.uniform_sample.targets
-    levels = tuple(len(each.levels) for each in data.schema.inputs)
+    levels = tuple(len(feature.levels) for feature in data.schema.inputs)
     high_cardinality = [(index, count) for index, count in enumerate(levels) if count > max_levels]
     if (time := data.time_input) is None:
         calendar = calendar_features(data.schema, matrix)
@@ -46,8 +46,8 @@ def base_spec(data: PreparedData, max_levels: int, has_shapes: bool = False) -> 
     stride = -(-len(matrix) // _MAX_SHAPE_ROWS)
     return FeatureSpec(
         levels,
-        tuple(each for each in calendar if not has_shapes or len(each.operands) == 1),
-        tuple(encoding for each in high_cardinality for encoding in _rate_and_count(*each)),
+        tuple(derived for derived in calendar if not has_shapes or len(derived.operands) == 1),
+        tuple(encoding for category in high_cardinality for encoding in _rate_and_count(*category)),
         (*dict(high_cardinality), *dates),
         monotone=data.monotone,
         shape_rows=matrix[::stride] if has_shapes else None,
@@ -69,7 +69,7 @@ def with_discovered_features(data: PreparedData, spec: FeatureSpec, pilot: Pilot
     rows = encoding_rows(sample, (*spec.derived, *candidates.values()), everything, 0)
     group_residuals = find_group_residuals(rows, residuals, [*candidates, *numbers], spec.levels)
 
-    needed = {each.number for each in group_residuals}
+    needed = {encoding.number for encoding in group_residuals}
     kept = [j for j, feature in candidates.items() if feature in pairs or j in needed]
     new_index: dict[int | None, int] = {j: new for new, j in enumerate(kept, start=spec.width)}
     return replace(

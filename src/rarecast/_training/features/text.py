@@ -29,7 +29,7 @@ from rarecast._features.inputs import Schema
 from rarecast._features.text.fit import MIN_TEXTS, fit_text_models
 from rarecast._features.text.terms import BUCKETS, MAX_CHARACTERS, terms_in_chunks
 
-_MAX_CHARACTERS_OF_CLASS = 15e6  # that a column's models learn from
+_MAX_CHARACTERS_OF_CLASS = 15e6  # the most text of one class that a column's models learn from
 _SHORT_SHARE = 0.02  # of the training texts have fewer terms than a scorer's `min_terms`
 
 
@@ -109,7 +109,7 @@ def _model_weights(sample: Sample, split: Split) -> list[Floats]:
     # not mean what the others' do, and its probabilities would average 2% to 4% too high.
     rows = np.count_nonzero(by_fold, axis=1)
     shares = rows / rows.max(initial=1)
-    return [each * np.sqrt(share) for each, share in zip(by_fold, shares, strict=True)]
+    return [weights * np.sqrt(share) for weights, share in zip(by_fold, shares, strict=True)]
 
 
 def _within_budget(texts: pl.Series, sample: Sample) -> Bools:
