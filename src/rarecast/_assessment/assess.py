@@ -48,18 +48,19 @@ def assess(
     its threshold, which its own report allows for; on any other rows its promise is tested.
     """
     models = {name: artifact.model for name, artifact in artifacts.items()}
-    scored, tallies, own = _calibrated(artifacts, scores), _tallies(scores), scores[main]
-    by = segments_of(own.segments, artifacts[main])
-    if subject == "own report" and by is not None:  # which a model file keeps
+    scored, tallies, main_scores = _calibrated(artifacts, scores), _tallies(scores), scores[main]
+    by = segments_of(main_scores.segments, artifacts[main])
+    # A model file keeps this report, so hide small segments.
+    if subject == "own report" and by is not None:
         by = with_small_ones_pooled(by, scored[main].group)
     decision = models[main].decision
     rule = parse_rule(decision.rule)
     flags = dict.fromkeys(models, Flags.unknown(_QUEUE_UNKNOWN)) if rule.is_queue else None
     if tallies:
-        flags = {name: tally.flags(own.positions) for name, tally in tallies.items()}
+        flags = {name: tally.flags(main_scores.positions) for name, tally in tallies.items()}
     is_validated = chose_threshold and subject == "own report" and rule.maximises
     if is_validated:
-        held_out = cross_validated_flags(rule, own.log_odds, models[main].calibration)
+        held_out = cross_validated_flags(rule, main_scores.log_odds, models[main].calibration)
         flags = {main: held_out} if held_out else None
     evidence = evaluate_scored(
         scored,
@@ -74,23 +75,24 @@ def assess(
         by=by,
         **settings,
     )
-    found = [*findings, *(own.tally.findings() if own.tally else ())]
+    all_findings = [*findings, *(main_scores.tally.findings() if main_scores.tally else ())]
     if not chose_threshold:
-        found += promise_findings(decision, scored[main], basis)
-    found += relevant_to(main, evidence.findings)
+        all_findings += promise_findings(decision, scored[main], basis)
+    all_findings += relevant_to(main, evidence.findings)
     if chose_threshold and rule.is_fitted and not is_validated:
-        found.append(OPTIMISTIC_THRESHOLD(rule=decision.rule))
+        all_findings.append(OPTIMISTIC_THRESHOLD(rule=decision.rule))
     fallbacks = {name: model.decision.fallback_rule for name, model in models.items()}
     evidence = structs.replace(
         evidence,
-        findings=tuple(found),
-        timeline=own.tally and own.tally.timeline(tallies, evidence.confidence_level),
-        segment_column=own.segment_column,
+        findings=tuple(all_findings),
+        timeline=main_scores.tally
+        and main_scores.tally.timeline(tallies, evidence.confidence_level),
+        segment_column=main_scores.segment_column,
         fallback_rules={name: fallback for name, fallback in fallbacks.items() if fallback},
     )
     if subject == "model":
         return _compared_with_training(evidence, artifacts[main])
-    return _as_own_report(evidence, artifacts[main], own.log_odds)
+    return _as_own_report(evidence, artifacts[main], main_scores.log_odds)
 
 
 def assess_challengers(
@@ -101,7 +103,7 @@ def assess_challengers(
     chose_threshold: bool,
     **settings: Any,
 ) -> Evidence:
-    """Measure saved models on the same rows, each under its own rule and at the first's costs."""
+    """Measure saved models on the same rows, each under its own rule, at the baseline's costs."""
     decisions = {name: artifact.model.decision for name, artifact in artifacts.items()}
     scored, tallies, baseline = _calibrated(artifacts, scores), _tallies(scores), next(iter(scores))
     first = scores[baseline]
@@ -123,23 +125,25 @@ def assess_challengers(
         by=segments_of(first.segments, artifacts[baseline]),
         **settings,
     )
-    found = [*findings, *(f for tally in tallies.values() for f in tally.findings())]
-    found += [OPTIMISTIC_THRESHOLD(rule=rule)] if chose_threshold and rule.is_fitted else []
-    found = list(dict.fromkeys([*found, *evidence.findings]))
-    of_models = []
+    all_findings = [*findings, *(f for tally in tallies.values() for f in tally.findings())]
+    all_findings += [OPTIMISTIC_THRESHOLD(rule=rule)] if chose_threshold and rule.is_fitted else []
+    all_findings = list(dict.fromkeys([*all_findings, *evidence.findings]))
+    model_findings = []
     for name, artifact in artifacts.items():
-        own = structs.replace(
+        model_evidence = structs.replace(
             evidence,
-            estimates=tuple(each for each in evidence.estimates if each.model == name),
-            findings=tuple(relevant_to(name, found)),
+            estimates=tuple(estimate for estimate in evidence.estimates if estimate.model == name),
+            findings=tuple(relevant_to(name, all_findings)),
         )
         promise = [] if chose_threshold else promise_findings(decisions[name], scored[name])
-        of_models += about_model(name, artifacts, [*_training_findings(own, artifact), *promise])
+        model_findings += about_model(
+            name, artifacts, [*_training_findings(model_evidence, artifact), *promise]
+        )
     periods = {decision.queue and decision.queue.per for decision in decisions.values()}
     tally = first.tally if len(tallies) == len(artifacts) and len(periods) == 1 else None
     return structs.replace(
         evidence,
-        findings=(*of_models, *RESTATED_FOR_A_SAVED_MODEL.dropped_from(found)),
+        findings=(*model_findings, *RESTATED_FOR_A_SAVED_MODEL.dropped_from(all_findings)),
         overlaps=overlaps(flags),
         rules={name: d.rule for name, d in decisions.items() if d.rule != decisions[baseline].rule},
         fallback_rules={name: d.fallback_rule for name, d in decisions.items() if d.fallback_rule},
@@ -187,7 +191,7 @@ def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> 
     if evidence.basis != "test" and artifact.model.calibration.method == "isotonic":
         # Its steps were fitted to these labels, and tie exactly the rows that were ranked wrongly.
         ranking = estimate_ranking(log_odds)
-        estimates = tuple(ranking.get(each.metric, each) for each in estimates)
+        estimates = tuple(ranking.get(estimate.metric, estimate) for estimate in estimates)
         findings = (*findings, OPTIMISTIC_CALIBRATION())
     return structs.replace(
         evidence,
@@ -202,4 +206,4 @@ def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> 
 def report_shapes(artifact: Artifact) -> tuple[Shape, ...]:
     """Return the shapes that a model's report draws."""
     shapes = artifact.record.shapes[:_MAX_SHAPES]
-    return tuple(calibrated(each, artifact.model.calibration) for each in shapes)
+    return tuple(calibrated(shape, artifact.model.calibration) for shape in shapes)

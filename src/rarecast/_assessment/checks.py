@@ -25,7 +25,7 @@ _UNTESTED_FLAWS = ("no skill", "backwards")  # a few events can give these by ch
 
 
 class CheckResult(Struct, frozen=True):
-    """The answer to one question, the reason by which a report words it, and its figures."""
+    """The answer to one question, the key of its wording in a report, and its figures."""
 
     outcome: Outcome
     reason: str
@@ -41,8 +41,10 @@ class _ModelEvidence:
     known: Conclusions
 
     def estimate(self, metric: str) -> Estimate:
-        own = (e for e in self.evidence.estimates if (e.metric, e.model) == (metric, self.name))
-        return next(own, Estimate(self.name, metric, None))
+        matching = (
+            e for e in self.evidence.estimates if (e.metric, e.model) == (metric, self.name)
+        )
+        return next(matching, Estimate(self.name, metric, None))
 
     @property
     def lacks_events(self) -> bool:

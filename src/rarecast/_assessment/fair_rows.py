@@ -31,7 +31,7 @@ _NEARLY_ALL, _MOST_ALERTS, _TOP_SHARE = 0.97, 0.7, 0.15
 def unfair_row_findings(
     artifact: Artifact, roles: Roles, rows: Scored, events: Hashes
 ) -> list[Finding]:
-    """Check the rows' log-odds, and the hashes of their events, against those of training."""
+    """Check the rows' log-odds, and the hashes of their events, against the training rows."""
     return [
         *(
             seen_findings(artifact.record.events, events, "trained on")
@@ -50,10 +50,10 @@ def _alerts_only_findings(artifact: Artifact, rows: Scored) -> list[Finding]:
         return []
     if model.decision.threshold is None:
         cut = np.quantile(usual.score, 1 - _TOP_SHARE, weights=usual.weights, method="inverted_cdf")
-        are_high, were_high = (each.score > cut for each in (rows, usual))
+        are_high, were_high = (scored.score > cut for scored in (rows, usual))
     else:
         are_high, were_high = (
-            model.decision.flag(model.calibration.apply(each.score)) for each in (rows, usual)
+            model.decision.flag(model.calibration.apply(scored.score)) for scored in (rows, usual)
         )
     now = np.average(are_high, weights=rows.weights)
     before = np.average(were_high, weights=usual.weights)
@@ -70,7 +70,7 @@ def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Fi
 
 
 def _seen_group_findings(artifact: Artifact, roles: Roles, rows: Scored) -> list[Finding]:
-    """Refuse other rows of the groups of training, if the model does clearly better on them."""
+    """Refuse new rows of groups seen in training, if the model does clearly better on them."""
     sketch, before = artifact.record.event_groups, artifact.record.roc_auc
     if not (sketch and before and before.upper and roles.group) or rows.group is None:
         return []
@@ -89,7 +89,7 @@ def _seen_group_findings(artifact: Artifact, roles: Roles, rows: Scored) -> list
 
 
 def copy_findings(artifact: Artifact, rows: Scored, events: Hashes) -> list[Finding]:
-    """Refuse events that are copies, unlike those of training: over-sampled, or joined twice."""
+    """Refuse events that are copies, if training's were not: over-sampled, or joined twice."""
     sketch, trained, count = artifact.record.events, artifact.held_out, len(events)
     if not (sketch and trained and count) or sketch.repeated >= _MANY_COPIES:
         return []

@@ -76,14 +76,15 @@ def score_labelled(
 ) -> ScoredTable:
     """Score every row whose label is known. ``rule`` is the one to be measured.
 
-    Where several tables' scores will be joined, ``rows_in_all`` has them all pooled or none.
-    Any ``other_models`` score the same rows. They share its history, and need each row kept.
+    Where several tables' scores will be joined, ``rows_in_all`` is their total number of rows, so
+    that either all the tables' scores are pooled or none are. Any ``other_models`` will score the
+    same rows: they share this model's history table, and need each row's score kept.
     """
     model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
     if group and roles.group:
         [grouping], _ = settle_names(table, [], runner, [roles.group])
         roles = structs.replace(roles, group=grouping)
-    uses_history = any(each.history for each in (model, *other_models))
+    uses_history = any(candidate.history for candidate in (model, *other_models))
     if model.history or not uses_history:
         table = with_history(model, table, history, runner, progress, roles.target.name)
     maturity = _maturity(roles, [table, history] if uses_history and history else [table], runner)
@@ -106,29 +107,29 @@ def score_labelled(
     tally = policy.collector()
     fingerprint = Fingerprint.collector(bound, read) if with_fingerprint else None
     collectors = singles or pooled, issues, events, sample, tally, fingerprint
-    found = scan(bound.scored(scorer), *collectors, stage="Scoring")
+    results = scan(bound.scored(scorer), *collectors, stage="Scoring")
 
-    scores = found.get(singles) or LabelledScores(found[pooled])
+    scores = results.get(singles) or LabelledScores(results[pooled])
     ignored = ignored_types(table, [*read, *scorer.read_columns], [by] if by else [])
-    cells, targets = found[sample]
+    cells, targets = results[sample]
     findings = [
         *ignored,
         *scorer.findings,
         *table.findings,
         *counts.findings,
-        *judge_inputs(model, found[issues].without_examples(), table.allow),
-        *drift_findings(model.reference if check_drift else None, found[issues].drift),
-        *unfair_row_findings(artifact, roles, scores.log_odds, found[events]),
+        *judge_inputs(model, results[issues].without_examples(), table.allow),
+        *drift_findings(model.reference if check_drift else None, results[issues].drift),
+        *unfair_row_findings(artifact, roles, scores.log_odds, results[events]),
         *label_findings(cells, targets, keep_rate, roles, dates, counts.unlabelled),
     ]
-    of_history = RAISED_BY_SCORING.among(table.findings)
+    history_findings = RAISED_BY_SCORING.among(table.findings)
     return ScoredTable(
-        replace(scores, tally=found.get(tally)),
-        found[events],
+        replace(scores, tally=results.get(tally)),
+        results[events],
         roles,
-        [*ignored, *of_history, *found[issues].reading],
+        [*ignored, *history_findings, *results[issues].reading],
         findings,
-        str(found[fingerprint]) if fingerprint else None,
+        str(results[fingerprint]) if fingerprint else None,
     )
 
 
@@ -181,7 +182,7 @@ def _find_roles(
     weight: str | None,
     group: str | None,
 ) -> Roles:
-    """Use the columns named, or else those that had the role in training, if the table has them."""
+    """Use the columns named, or else the columns that had each role in training, if present."""
     if artifact.roles:
         old = artifact.roles
     else:
@@ -203,7 +204,7 @@ def _find_roles(
 
 
 def inherited_roles(old: Roles, table: Table) -> Roles:
-    """Keep the roles of training that the table has columns for, under its own spellings."""
+    """Keep the roles of training that the table has columns for, spelt as in the table."""
 
     def inherited(column: Column | None) -> Column | None:
         if column is None or not table.has(column.name):
