@@ -1,4 +1,4 @@
-"""From the periods' tallies to the evidence of a monitoring report."""
+"""From the periods' summaries to the evidence of a monitoring report."""
 
 from collections.abc import Mapping, Sequence, Set
 
@@ -40,44 +40,62 @@ _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
 
 
 def assess_periods(
-    artifact: Artifact, scan: PeriodCollector, every: Duration, tally: Summary
+    artifact: Artifact, collector: PeriodCollector, every: Duration, summary: Summary
 ) -> Evidence:
-    """Measure and test every period. This clears the tally's labelled scores, to save memory."""
-    model, starts = artifact.model, _all_starts(scan.spans, every, scan.time)
-    spans = {span.start: span for span in scan.spans}
-    by_start = {scan.spans[index].start: own for index, own in tally.periods.items()}
-    tallies = [by_start.get(start) for start in starts]
-    columns, uncertainty = check_columns(model, scan.time, tallies), Uncertainty.of(artifact)
-    is_long = sum(span.labelled for span in scan.spans) > _MAX_EXACT_ROWS
+    """Measure and test every period. This clears the summary's labelled scores, to save memory."""
+    model, starts = artifact.model, _all_starts(collector.spans, every, collector.time)
+    spans = {span.start: span for span in collector.spans}
+    by_start = {
+        collector.spans[index].start: period_summary
+        for index, period_summary in summary.periods.items()
+    }
+    summaries = [by_start.get(start) for start in starts]
+    columns, uncertainty = check_columns(model, collector.time, summaries), Uncertainty.of(artifact)
+    is_long = sum(span.labelled for span in collector.spans) > _MAX_EXACT_ROWS
     expected, observed, outcomes = list(map(empty_period, starts)), {}, {}
-    for index, (start, own) in enumerate(zip(starts, tallies, strict=True)):
-        if own:
-            forecast = Forecast(uncertainty, columns.distance[index], not scan.reader.roles.weight)
-            expected[index] = expected_period(spans[start], own, forecast, scan.policy.rule)
-        if own and own.log_odds:
-            rows = Outcomes.of(own, model)
-            own.log_odds.clear()
-            if rows.log_odds.event.all() and rows.log_odds.rows < own.sums.rows:
+    for index, (start, period_summary) in enumerate(zip(starts, summaries, strict=True)):
+        if period_summary:
+            forecast = Forecast(
+                uncertainty, columns.distance[index], not collector.reader.roles.weight
+            )
+            expected[index] = expected_period(
+                spans[start], period_summary, forecast, collector.policy.rule
+            )
+        if period_summary and period_summary.log_odds:
+            rows = Outcomes.of(period_summary, model)
+            period_summary.log_odds.clear()
+            if rows.log_odds.event.all() and rows.log_odds.rows < period_summary.sums.rows:
                 continue  # the events alone would give a precision of 1
-            observed[index] = rows.observed_period(spans[start], model, scan.policy.rule)
+            observed[index] = rows.observed_period(spans[start], model, collector.policy.rule)
             outcomes[index] = rows.condensed() if is_long else rows
 
     complete = {i for i, period in observed.items() if period.rows > _NEARLY_ALL * expected[i].rows}
     selected = {i for i in observed.keys() - complete if _is_selected(expected[i], observed[i])}
-    seen = _seen_periods(artifact, tallies)
+    seen = _seen_periods(artifact, summaries)
     unseen = {index: rows for index, rows in outcomes.items() if index >= seen}
-    of_labels, checked = _check_labels(artifact, tallies, expected, unseen, selected)
-    found = [*columns.changes, *check_rows(expected, scan.time, every.length), *of_labels]
-    changes = diagnosed([*found, *check_scores(model, tallies)], complete)
+    label_changes, checked = _check_labels(artifact, summaries, expected, unseen, selected)
+    detected = [
+        *columns.changes,
+        *check_rows(expected, collector.time, every.length),
+        *label_changes,
+    ]
+    changes = diagnosed([*detected, *check_scores(model, summaries)], complete)
 
     own_report = artifact.evidence.estimates if artifact.evidence else ()
-    training = tuple(each for each in own_report if each.metric in _OF_TRAINING)
-    periods = (period for i, each in enumerate(expected) for period in (each, observed.get(i)))
-    evidence, calendar = _overall(artifact, list(outcomes.values())), Calendar(scan.time, starts)
+    training = tuple(estimate for estimate in own_report if estimate.metric in _OF_TRAINING)
+    periods = (
+        period
+        for i, forecast_period in enumerate(expected)
+        for period in (forecast_period, observed.get(i))
+    )
+    evidence, calendar = (
+        _overall(artifact, list(outcomes.values())),
+        Calendar(collector.time, starts),
+    )
     return structs.replace(
         evidence,
         rows=sum(period.rows for period in expected),
-        timeline=Timeline(scan.time, str(every), tuple(filter(None, periods)), len(starts)),
+        timeline=Timeline(collector.time, str(every), tuple(filter(None, periods)), len(starts)),
         monitoring=Monitoring(
             tuple(changes), columns.drift, tuple(checked), training, seen, tuple(sorted(selected))
         ),
@@ -93,7 +111,11 @@ def assess_periods(
 def _is_selected(expected: Period, observed: Period) -> bool:
     """Say whether the labelled rows are riskier or safer than the rest, as alerts are."""
     of_all, of_labelled = (
-        next(each.estimate or 0 for each in period.estimates if each.metric == "mean_probability")
+        next(
+            estimate.estimate or 0
+            for estimate in period.estimates
+            if estimate.metric == "mean_probability"
+        )
         for period in (expected, observed)
     )
     return max(of_all, of_labelled) > _UNLIKE * min(of_all, of_labelled)
@@ -101,24 +123,26 @@ def _is_selected(expected: Period, observed: Period) -> bool:
 
 def _check_labels(
     artifact: Artifact,
-    tallies: Sequence[PeriodSummary | None],
+    summaries: Sequence[PeriodSummary | None],
     expected: Sequence[Period],
     outcomes: Mapping[int, Outcomes],
     selected: Set[int],
 ) -> tuple[list[DetectedChange], list[ChangeKind]]:
-    """Return the changes that labels show, or are expected to; and what there were labels for."""
+    """Return the changes that labels show or are expected to show, and the kinds tested."""
     decision = artifact.model.decision
-    buckets = {index: own.sums.buckets for index, own in enumerate(tallies) if own}
-    series = OutcomeSeries(artifact, len(tallies), outcomes, buckets, selected)
+    buckets = {index: summary.sums.buckets for index, summary in enumerate(summaries) if summary}
+    series = OutcomeSeries(artifact, len(summaries), outcomes, buckets, selected)
     # Of the floors, only precision can be measured on the alerts alone.
     needs_all = decision.promise and decision.promise.name != "min_precision"
     flags = {i: rows.flags for i, rows in outcomes.items() if not (needs_all and i in selected)}
     changes = [
         *series.changes(),
-        *check_floor(decision, len(tallies), flags),
+        *check_floor(decision, len(summaries), flags),
         *check_expected_floor(decision, expected, buckets.keys() - flags.keys()),
     ]
-    has_floor = decision.promise and any(each.cases.events for each in flags.values())
+    has_floor = decision.promise and any(
+        period_flags.cases.events for period_flags in flags.values()
+    )
     return changes, [*series.checked, "floor"] if has_floor else series.checked
 
 
@@ -145,9 +169,9 @@ def _overall(artifact: Artifact, outcomes: Sequence[Outcomes]) -> Evidence:
             threshold_rule=rule,
             thresholds=thresholds,
         )
-    rows = Scored.concatenate([each.log_odds for each in outcomes])
+    rows = Scored.concatenate([period.log_odds for period in outcomes])
     rows = structs.replace(rows, cost_fp=None, cost_fn=None)
-    flags = Flags.concatenate([each.flags for each in outcomes])
+    flags = Flags.concatenate([period.flags for period in outcomes])
     if rows.count is not None:
         rows = rows.pooled(by_group=True)
     return evaluate_scored(
@@ -160,15 +184,15 @@ def _overall(artifact: Artifact, outcomes: Sequence[Outcomes]) -> Evidence:
     )
 
 
-def _seen_periods(artifact: Artifact, tallies: Sequence[PeriodSummary | None]) -> int:
+def _seen_periods(artifact: Artifact, summaries: Sequence[PeriodSummary | None]) -> int:
     """Count the periods up to the last that holds events that the model was trained or tuned on."""
-    events = {i: np.concatenate(own.events) for i, own in enumerate(tallies) if own}
+    events = {i: np.concatenate(summary.events) for i, summary in enumerate(summaries) if summary}
     seen = 0
     tuned_on = artifact.tuning.events if artifact.tuning else None
     for sketch in filter(None, (artifact.record.events, tuned_on)):
         if sketch.share_seen(np.concatenate(list(events.values()))):
-            found = [i + 1 for i, hashes in events.items() if sketch.share_seen(hashes)]
-            seen = max(seen, max(found, default=len(tallies)))
+            ends = [i + 1 for i, hashes in events.items() if sketch.share_seen(hashes)]
+            seen = max(seen, max(ends, default=len(summaries)))
     return seen
 
 

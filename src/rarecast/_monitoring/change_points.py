@@ -15,9 +15,9 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._drift.statistics import log_likelihood_ratio
 
 Contrast = Callable[[Floats, Floats], Floats]
-"""Given pairs of rows of sums, returns the log likelihood ratio of two levels against one."""
+"""Given pairs of rows of sums, returns the log likelihood ratio of a change against none."""
 
-# For each of five kinds of test: the columns, the scores, the level, the slope and the floor.
+# For each of five kinds of test: the columns, the scores, the base rate, the slope and the floor.
 FALSE_ALARM_RATE = 0.01
 EXACTLY_KNOWN = 1e9  # the sample size of a baseline that has no error
 
@@ -29,8 +29,8 @@ _ALIKE = 3.0  # a log likelihood ratio; neighbouring stretches that differ by le
 class Stretch:
     """Consecutive periods that are alike."""
 
-    first: int  # the index of a period, like the next
-    last: int
+    first: int  # the index of its first period
+    last: int  # the index of its last period
     sums: Floats
     is_latest: bool  # whether no later period could be tested
 
@@ -46,9 +46,9 @@ class Segmentation:
     def departures(self, contrast: Contrast) -> list[Stretch]:
         """Return the stretches that differ from the baseline beyond chance."""
         return [
-            each
-            for each in self.stretches
-            if contrast(each.sums[None], self.baseline[None])[0] > self.critical
+            stretch
+            for stretch in self.stretches
+            if contrast(stretch.sums[None], self.baseline[None])[0] > self.critical
         ]
 
 
@@ -114,9 +114,11 @@ def share_contrast(inside: Floats, outside: Floats) -> Floats:
 def runs(stretches: list[Stretch], testable: Bools) -> list[Stretch]:
     """Join the stretches that have no testable period between them."""
     joined: list[Stretch] = []
-    for each in stretches:
-        if joined and not testable[joined[-1].last + 1 : each.first].any():
+    for stretch in stretches:
+        if joined and not testable[joined[-1].last + 1 : stretch.first].any():
             earlier = joined.pop()
-            each = Stretch(earlier.first, each.last, earlier.sums + each.sums, each.is_latest)
-        joined.append(each)
+            stretch = Stretch(
+                earlier.first, stretch.last, earlier.sums + stretch.sums, stretch.is_latest
+            )
+        joined.append(stretch)
     return joined

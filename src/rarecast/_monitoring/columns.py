@@ -50,34 +50,34 @@ class ColumnResults:
 
 
 def check_columns(
-    model: FrozenModel, time: Column, tallies: Sequence[PeriodSummary | None]
+    model: FrozenModel, time: Column, summaries: Sequence[PeriodSummary | None]
 ) -> ColumnResults:
-    """Compare each column with training. Those whose changes move the scores most come first."""
+    """Compare each column with training. The columns that move the scores most come first."""
     reference = model.reference
     if reference is None or not reference.columns:
-        return ColumnResults((), [], np.zeros(len(tallies)))
-    of_time = follows_time(_sample(tallies), time)
+        return ColumnResults((), [], np.zeros(len(summaries)))
+    of_time = follows_time(_sample(summaries), time)
     series = [
-        _ColumnSeries.of(reference, j, tallies, of_time[j])
+        _ColumnSeries.of(reference, j, summaries, of_time[j])
         for j in range(len(reference.column_bins))
     ]
-    changes = {each.bins.name: each.changes(model, tallies) for each in series}
-    drift = [each.drift(changes[each.bins.name]) for each in series]
+    changes = {column.bins.name: column.changes(model, summaries) for column in series}
+    drift = [column.drift(changes[column.bins.name]) for column in series]
     drift.sort(
-        key=lambda each: (
-            -max((change.effect or 0 for change in changes[each.column]), default=-1),
-            -max(psi or 0 for psi in each.psi),
+        key=lambda column_drift: (
+            -max((change.effect or 0 for change in changes[column_drift.column]), default=-1),
+            -max(psi or 0 for psi in column_drift.psi),
         )
     )
     return ColumnResults(
         tuple(drift),
-        [change for each in drift for change in changes[each.column]],
-        sum((each.distance() for each in series), np.zeros(len(tallies))),
+        [change for column_drift in drift for change in changes[column_drift.column]],
+        sum((column.distance() for column in series), np.zeros(len(summaries))),
     )
 
 
-def _sample(tallies: Sequence[PeriodSummary | None]) -> Floats:
-    return np.vstack([rows for tally in tallies if tally for rows in tally.sample])
+def _sample(summaries: Sequence[PeriodSummary | None]) -> Floats:
+    return np.vstack([rows for summary in summaries if summary for rows in summary.sample])
 
 
 @dataclass(frozen=True)
@@ -88,25 +88,27 @@ class _ColumnSeries:
     index: int
     training: Floats
     periods: Floats
-    follows_time: bool  # then it must differ from period to period, and only its gaps are checked
+    follows_time: bool  # if so, it differs by period anyway, and only its gaps are checked
 
     @classmethod
     def of(
         cls,
         reference: DriftReference,
         index: int,
-        tallies: Sequence[PeriodSummary | None],
+        summaries: Sequence[PeriodSummary | None],
         follows_time: bool,
     ) -> "_ColumnSeries":
-        periods = np.zeros((len(tallies), BINS + 3))
-        for row, tally in zip(periods, tallies, strict=True):
-            if tally:
-                sums = tally.sums
+        periods = np.zeros((len(summaries), BINS + 3))
+        for row, summary in zip(periods, summaries, strict=True):
+            if summary:
+                sums = summary.sums
                 row[:BINS], row[NUMBERS:] = sums.bins[index], sums.magnitudes[index]
                 row[SQUARED] = sums.rows**2 / sums.effective_rows
         # After training with weights, the rows may be like the table or like its population.
         first = shares_of(periods[periods[:, SQUARED] > 0][0])
-        old = min(reference.columns, key=lambda each: float(angle(each.shares(index), first)))
+        old = min(
+            reference.columns, key=lambda histograms: float(angle(histograms.shares(index), first))
+        )
         training = np.append(old.shares(index) * old.rows, [old.rows, 0, 0])
         return cls(reference, index, training, periods, follows_time)
 
@@ -119,7 +121,7 @@ class _ColumnSeries:
         return self.periods[:, SQUARED] > 0
 
     def drift(self, changes: Sequence[DetectedChange]) -> ColumnDrift:
-        before, after = (shares_of(each).clip(_PSI_FLOOR) for each in (self.training, self.periods))
+        before, after = (shares_of(sums).clip(_PSI_FLOOR) for sums in (self.training, self.periods))
         psi = ((after - before) * np.log(after / before)).sum(axis=1)
         moved = np.zeros(len(psi), np.bool_)
         for change in changes:
@@ -142,28 +144,31 @@ class _ColumnSeries:
         return np.asarray((shift - 2 * chance).clip(0))
 
     def changes(
-        self, model: FrozenModel, tallies: Sequence[PeriodSummary | None]
+        self, model: FrozenModel, summaries: Sequence[PeriodSummary | None]
     ) -> list[DetectedChange]:
         """Find the runs of periods in which the column had moved, and tell faults from drift."""
         ranges = np.array([(MISSING, MISSING), *([] if self.follows_time else self.bins.ranges)])
         contrast = partial(_contrast, ranges, large_angle(self.bins) / 2)
         tests = len(ranges) * len(self.reference.column_bins)
-        found = find_stretches(self.training, self.periods, self.has_rows, contrast, tests)
-        moved = [each for each in found.departures(contrast) if self._shift(each)]
-        broken = broken_stretches(self.bins, found, moved)
-        lost = [each for each in broken if is_lost(found.baseline, each.sums)]
+        segmentation = find_stretches(self.training, self.periods, self.has_rows, contrast, tests)
+        moved = [stretch for stretch in segmentation.departures(contrast) if self._shift(stretch)]
+        broken = broken_stretches(self.bins, segmentation, moved)
+        lost = [stretch for stretch in broken if is_lost(segmentation.baseline, stretch.sums)]
         groups = [
             lost,
-            *([s for s in own if s not in part] for own, part in ((broken, lost), (moved, broken))),
+            *(
+                [s for s in whole if s not in part]
+                for whole, part in ((broken, lost), (moved, broken))
+            ),
         ]
         # A fault that gives way to another has not ended.
         broken_since = next(
-            (r.first for r in runs(broken, self.has_rows) if r.is_latest), len(tallies)
+            (r.first for r in runs(broken, self.has_rows) if r.is_latest), len(summaries)
         )
         changes = []
         for stretches, is_broken in zip(groups, (True, True, False), strict=True):
             for run in runs(stretches, self.has_rows):
-                latest = next(each for each in stretches if each.last == run.last)
+                latest = next(stretch for stretch in stretches if stretch.last == run.last)
                 changes.append(
                     DetectedChange(
                         "feed" if is_broken else "column",
@@ -171,17 +176,17 @@ class _ColumnSeries:
                         run.last,
                         run.is_latest or run.first >= broken_since,
                         "mend the feed" if is_broken else "watch",
-                        self._detail(found.baseline, latest, is_broken),
+                        self._detail(segmentation.baseline, latest, is_broken),
                         self.bins.name,
                         self._effect(
-                            model, _sample(tallies[latest.first : latest.last + 1])[:, :-1]
+                            model, _sample(summaries[latest.first : latest.last + 1])[:, :-1]
                         ),
                     )
                 )
         return changes
 
     def _shift(self, stretch: Stretch) -> Shift | None:
-        """Apply the test of scoring, by which a move must be large."""
+        """Apply the drift test that scoring uses, under which a move must also be large."""
         counts = np.zeros((len(self.reference.column_bins), BINS))
         counts[self.index] = stretch.sums[:BINS]
         new = Histograms(counts.ravel(), counts.sum(), stretch.sums[SQUARED])
@@ -217,7 +222,8 @@ class _ColumnSeries:
         target = random.choice(BINS, len(redrawn), p=lacking / lacking.sum())
         restored[:, self.index] = self.bins.values_in(target, random)
         before, after = (
-            model.calibration.log_odds(model.log_odds(each)) for each in (restored, rows[redrawn])
+            model.calibration.log_odds(model.log_odds(inputs))
+            for inputs in (restored, rows[redrawn])
         )
         return float(np.abs(after - before).sum() / len(rows))
 
@@ -227,7 +233,7 @@ def _contrast(ranges: Ints, least: float, inside: Floats, outside: Floats) -> Fl
     shares, evidence = (shares_of(inside), shares_of(outside)), np.zeros(len(inside))
     tested = angle(*shares) > least
     in_range = (ranges[:, :1] <= np.arange(BINS)) & (np.arange(BINS) <= ranges[:, 1:])
-    new, old = (each[tested] @ in_range.T for each in shares)
-    new_rows, old_rows = (effective_rows(each[tested])[:, None] for each in (inside, outside))
+    new, old = (side[tested] @ in_range.T for side in shares)
+    new_rows, old_rows = (effective_rows(side[tested])[:, None] for side in (inside, outside))
     evidence[tested] = log_likelihood_ratio(old, old_rows, new, new_rows).max(axis=1, initial=0)
     return evidence

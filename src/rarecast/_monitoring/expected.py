@@ -22,7 +22,7 @@ _TAILS = np.array([0.025, 0.975])
 
 @dataclass(frozen=True)
 class Moments:
-    """Of the sum of ``weight * label`` over some rows. Those of separate rows can be added."""
+    """The moments of the sum of ``weight * label`` over some rows. They add across rows."""
 
     weight: float  # the sum if every row were an event
     mean: float
@@ -58,11 +58,11 @@ class Uncertainty:
 
     design_effect: float  # the factor by which groups raise a variance
     calibration: Floats  # the covariance of the parameters of a beta calibration
-    level: float  # the variance of a calibration that is only a shift of the log-odds
+    intercept: float  # the variance of a calibration that is only a shift of the log-odds
 
     @classmethod
     def of(cls, artifact: Artifact) -> Self:
-        """Measure it on the rows that set the calibration. Without them, only chance counts."""
+        """Measure the uncertainty on the calibration's rows. Without them, only chance counts."""
         model, rows = artifact.model, artifact.held_out
         effects = model.decision.design_effects
         design_effect = effects.of_event_rate if effects else 1.0
@@ -70,20 +70,22 @@ class Uncertainty:
             return cls(design_effect, np.zeros((3, 3)), 0.0)
         rows = model.calibration.apply_to(rows)
         terms = _beta_terms(rows.score)
-        whole, level = (
-            _MODEL_ERROR * design_effect * _sandwich(each, rows) for each in (terms, terms[:1])
+        whole, intercept = (
+            _MODEL_ERROR * design_effect * _sandwich(fitted, rows) for fitted in (terms, terms[:1])
         )
-        return cls(design_effect, whole, level.item())
+        return cls(design_effect, whole, intercept.item())
 
     def variance(self, moments: Moments, distance: float) -> float:
         """Return the variance of a sum about its expected value.
 
         ``distance`` is the squared shift of the inputs from training, in standard deviations. An
         error in a column's effect cancels on the training rows, but not on shifted ones; a
-        standardised effect is taken to be as uncertain as the level.
+        standardised effect is taken to be as uncertain as the intercept.
         """
         gradient = moments.gradient
-        of_model = gradient @ self.calibration @ gradient + distance * self.level * gradient[0] ** 2
+        of_model = (
+            gradient @ self.calibration @ gradient + distance * self.intercept * gradient[0] ** 2
+        )
         return float(self.design_effect * max(moments.variance, 0) + of_model)
 
 
@@ -133,10 +135,10 @@ class Forecast:
         return _estimate("cost", _predicted(mean, variance, false_alarms.weight + misses.weight))
 
     def _events(self, rows: Moments) -> Floats:
-        found = _predicted(rows.mean, self._variance(rows), rows.weight)
+        counts = _predicted(rows.mean, self._variance(rows), rows.weight)
         if self.is_counted:
-            found[1:] = min(found[0], round(found[1])), max(found[0], round(found[2]))
-        return found
+            counts[1:] = min(counts[0], round(counts[1])), max(counts[0], round(counts[2]))
+        return counts
 
     def _variance(self, moments: Moments) -> float:
         return self.uncertainty.variance(moments, self.distance)

@@ -39,7 +39,7 @@ def effective_rows(sums: Floats) -> Floats:
 
 
 def log_scale(before: Floats, after: Floats) -> float | None:
-    """Return the log of the ratio of typical sizes. The training data's is not kept."""
+    """Return the log of the ratio of typical sizes; None for training, whose size is not kept."""
     if not (before[NUMBERS] and after[NUMBERS]):
         return None
     return float(after[LOGARITHMS] / after[NUMBERS] - before[LOGARITHMS] / before[NUMBERS])
@@ -51,17 +51,19 @@ def is_lost(before: Floats, after: Floats) -> bool:
     return bool(new - old > _LOST_SHARE * (1 - old))
 
 
-def broken_stretches(bins: Bins, found: Segmentation, moved: Sequence[Stretch]) -> list[Stretch]:
-    """Return those of the moved stretches that differ from the last sound one as a fault would."""
+def broken_stretches(
+    bins: Bins, segmentation: Segmentation, moved: Sequence[Stretch]
+) -> list[Stretch]:
+    """Return the moved stretches that differ from the last sound stretch as a fault would."""
     broken: list[Stretch] = []
-    sound = [found.baseline, found.baseline]
-    for earlier, stretch in pairwise([None, *found.stretches]):
+    sound = [segmentation.baseline, segmentation.baseline]
+    for earlier, stretch in pairwise([None, *segmentation.stretches]):
         assert stretch is not None
         # A fault that begins within a period shows there only in part.
         may_be_partial = earlier and earlier.first == earlier.last and earlier not in broken
         is_continued = may_be_partial and _is_mixture(sound[-1], sound[-2], stretch.sums)
         if stretch in moved and is_continued and _is_fault(bins, sound[-2], stretch.sums):
-            broken += [each for each in moved if each in (earlier, stretch)]
+            broken += [candidate for candidate in moved if candidate in (earlier, stretch)]
             sound.pop()
         elif stretch in moved and _is_fault(bins, sound[-1], stretch.sums):
             broken.append(stretch)
@@ -72,9 +74,9 @@ def broken_stretches(bins: Bins, found: Segmentation, moved: Sequence[Stretch]) 
 
 def _is_mixture(middle: Floats, before: Floats, after: Floats) -> bool:
     """Say whether a period is like some rows from before it and some from after, unlike a trend."""
-    found, old, new = (shares_of(each) for each in (middle, before, after))
+    between, old, new = (shares_of(sums) for sums in (middle, before, after))
     mixtures = old + np.linspace(0, 1, 101)[:, None] * (new - old)
-    return bool(angle(mixtures, found).min() < min(angle(old, found), angle(new, found)) / 2)
+    return bool(angle(mixtures, between).min() < min(angle(old, between), angle(new, between)) / 2)
 
 
 def _is_fault(bins: Bins, before: Floats, after: Floats) -> bool:
@@ -109,19 +111,20 @@ def follows_time(sample: Floats, time: Column) -> Bools:
     ``sample`` has the rows' times as its last column.
     """
     inputs, times = sample[:, :-1], sample[:, -1]
-    found, keys = np.zeros(inputs.shape[1], np.bool_), [times]
+    follows, keys = np.zeros(inputs.shape[1], np.bool_), [times]
     if time.kind == "date":
         times = clock_of(time.zones).reading(times)
         keys, month = [times // DAY, times // HOUR % 24], times.astype("M8[us]").astype("M8[M]")
         year, month = np.divmod(month.astype(np.int64), 12)
-        for part in (1970 + year, 1 + month, 1 + month // 3):  # which may not vary in a short table
-            found |= (inputs == part[:, None]).all(axis=0)
+        # Compare with the year, month and quarter themselves, which may not vary in a short table.
+        for part in (1970 + year, 1 + month, 1 + month // 3):
+            follows |= (inputs == part[:, None]).all(axis=0)
     varies = np.fmax.reduce(inputs, initial=-np.inf) > np.fmin.reduce(inputs, initial=np.inf)
     for key in keys:
         distinct, first, index = np.unique(key, return_index=True, return_inverse=True)
         if len(key) > 2 * len(distinct):
-            found |= varies & ~(np.abs(inputs - inputs[first[index]]) > 0).any(axis=0)
-    return found
+            follows |= varies & ~(np.abs(inputs - inputs[first[index]]) > 0).any(axis=0)
+    return follows
 
 
 def check_rows(periods: Sequence[Period], time: Column, length: float) -> Iterator[DetectedChange]:
@@ -137,8 +140,8 @@ def check_rows(periods: Sequence[Period], time: Column, length: float) -> Iterat
             sparse.append(index)
             continue
         if sparse and len(sparse) >= least:
-            found = sum(periods[i].rows for i in sparse) / len(sparse)
-            detail = f"a period had {found:,.0f} on average, where {rows:,.0f} was usual"
+            mean_rows = sum(periods[i].rows for i in sparse) / len(sparse)
+            detail = f"a period had {mean_rows:,.0f} on average, where {rows:,.0f} was usual"
             yield DetectedChange("rows", sparse[0], sparse[-1], not period, "mend the feed", detail)
         sparse = []
         usual += [period.rows] if period else []

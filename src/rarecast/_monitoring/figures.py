@@ -27,10 +27,10 @@ _RANDOM_GROUPS = 32
 
 
 def expected_period(
-    span: PeriodSpan, tally: PeriodSummary, forecast: Forecast, rule: Rule
+    span: PeriodSpan, summary: PeriodSummary, forecast: Forecast, rule: Rule
 ) -> Period:
     """Return the figures that need no labels."""
-    sums, flagged = tally.sums, flagged_moments(tally)
+    sums, flagged = summary.sums, flagged_moments(summary)
     estimates = [
         Estimate("model", "rows", float(sums.rows)),
         Estimate("model", "alerts", float(flagged.weight)),
@@ -50,11 +50,11 @@ def empty_period(start: float) -> Period:
     return Period(start, 0, 0, estimates, "expected")
 
 
-def flagged_moments(tally: PeriodSummary) -> Moments:
+def flagged_moments(summary: PeriodSummary) -> Moments:
     """Return the moments of the rows that are flagged."""
-    if tally.decisions is None:
-        return tally.sums.flagged
-    return Moments.of(tally.decisions.flagged["weight"], tally.decisions.flagged["probability"])
+    if summary.decisions is None:
+        return summary.sums.flagged
+    return Moments.of(summary.decisions.flagged["weight"], summary.decisions.flagged["probability"])
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ class Outcomes:
     flags: Flags
 
     @classmethod
-    def of(cls, tally: PeriodSummary, model: FrozenModel) -> "Outcomes":
+    def of(cls, summary: PeriodSummary, model: FrozenModel) -> "Outcomes":
         """Join the pieces of a period that has labels."""
-        rows = Scored.concatenate(tally.log_odds)
-        return cls(rows, LabelledScores(rows, tally=tally.labelled_decisions).flags(model))
+        rows = Scored.concatenate(summary.log_odds)
+        return cls(rows, LabelledScores(rows, tally=summary.labelled_decisions).flags(model))
 
     def observed_period(self, span: PeriodSpan, model: FrozenModel, rule: Rule) -> Period:
         """Return the figures that `evaluate` gives for these rows."""

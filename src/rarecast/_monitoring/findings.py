@@ -31,7 +31,7 @@ def diagnosed(changes: Sequence[DetectedChange], labelled: Set[int]) -> list[Det
     """Give each change the remedy of its cause, and put the most urgent first.
 
     A change that another explains is left out, unless it is to the ranking, to the floor, or to the
-    level under a broken feed. ``labelled`` are the periods that have nearly all their labels.
+    base rate under a broken feed. ``labelled`` are the periods that have nearly all their labels.
     """
 
     def with_own_remedy(change: DetectedChange) -> DetectedChange:
@@ -41,7 +41,7 @@ def diagnosed(changes: Sequence[DetectedChange], labelled: Set[int]) -> list[Det
 
     kept, changes = [], _by_urgency(list(map(with_own_remedy, changes)))
     for change in changes:
-        cause = next((each for each in changes if _explains(each, change)), None)
+        cause = next((other for other in changes if _explains(other, change)), None)
         if cause is None:
             kept.append(change)
         elif change.kind in ("ranking", "floor") or (cause.kind, change.kind) == ("feed", "level"):
@@ -93,7 +93,7 @@ def change_findings(changes: Sequence[DetectedChange], calendar: Calendar) -> li
         alike = list(group)
         sentences = [_sentence(change, calendar) for change in alike[:_MAX_NAMED]]
         if others := alike[_MAX_NAMED:]:
-            names = ", ".join(dict.fromkeys(f'"{each.column}"' for each in others))
+            names = ", ".join(dict.fromkeys(f'"{change.column}"' for change in others))
             sentences.append(
                 f"Also changed: {names}."
                 if others[0].column

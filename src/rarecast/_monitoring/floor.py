@@ -28,19 +28,23 @@ def check_floor(
     if decision.promise is None or not flags:
         return
     floor, periods = Floor.of(decision.promise), np.zeros((count, 4))
-    for index, own in flags.items():
-        periods[index] = _sums(floor.name, own)
+    for index, period_flags in flags.items():
+        periods[index] = _sums(floor.name, period_flags)
     testable, promised = periods[:, 1] > 0, np.array([floor.bound, 1, 0, 0]) * EXACTLY_KNOWN
-    found = find_stretches(
+    segmentation = find_stretches(
         promised, periods, testable, lambda a, b: share_contrast(a[:, :2], b[:, :2])
     )
-    alpha = NormalDist().cdf(-np.sqrt(2 * found.critical))
+    alpha = NormalDist().cdf(-np.sqrt(2 * segmentation.critical))
 
     def is_broken(stretch: Stretch) -> bool:
-        within = [own for index, own in flags.items() if stretch.first <= index <= stretch.last]
+        within = [
+            period_flags
+            for index, period_flags in flags.items()
+            if stretch.first <= index <= stretch.last
+        ]
         return bool(floor_is_broken(decision, Flags.concatenate(within), alpha))
 
-    for run in runs(list(filter(is_broken, found.stretches)), testable):
+    for run in runs(list(filter(is_broken, segmentation.stretches)), testable):
         detail = _detail(floor, run.sums[2] / run.sums[3])
         yield DetectedChange("floor", run.first, run.last, run.is_latest, "retune", detail)
 
@@ -48,18 +52,18 @@ def check_floor(
 def check_expected_floor(
     decision: Decision, periods: Sequence[Period], unknown: Set[int]
 ) -> Iterator[DetectedChange]:
-    """Among the periods whose labels cannot tell, find those whose whole interval misses it."""
+    """Among the ``unknown`` periods, find those whose whole expected interval misses the floor."""
     if decision.promise is None:
         return
     floor, stretches = Floor.of(decision.promise), []
     latest = max(index for index, period in enumerate(periods) if period.rows)
     for index in sorted(unknown):
-        found = {each.metric: each for each in periods[index].estimates}
-        successes, failures = (found[cell].estimate or 0 for cell in _CELLS[floor.name])
+        estimates = {estimate.metric: estimate for estimate in periods[index].estimates}
+        successes, failures = (estimates[cell].estimate or 0 for cell in _CELLS[floor.name])
         if floor.name == "max_fpr":
-            best = 1 - (found["fp"].lower or 0) / (successes + failures)
+            best = 1 - (estimates["fp"].lower or 0) / (successes + failures)
         else:
-            best = found[floor.metric].upper or 1
+            best = estimates[floor.metric].upper or 1
         if best < floor.bound:
             sums = np.array([successes, successes + failures])
             stretches.append(Stretch(index, index, sums, index == latest))

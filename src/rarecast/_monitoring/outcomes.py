@@ -1,4 +1,4 @@
-"""Changes that only labels can show: in the level, the slope and the ranking.
+"""Changes that only labels can show: in the base rate, the slope and the ranking.
 
 Events are compared with what the probabilities of the same rows expect. So neither a shift in the
 inputs nor labels for the flagged rows alone can pass for a fault of the model.
@@ -52,7 +52,7 @@ class OutcomeSeries:
     @property
     def checked(self) -> list[ChangeKind]:
         """What there are enough labels to test."""
-        events = sum(each.log_odds.events for each in self.outcomes.values())
+        events = sum(period.log_odds.events for period in self.outcomes.values())
         expected = self._periods[:, EXPECTED].sum() / self._row_dispersion if self.outcomes else 0
         kinds: dict[ChangeKind, object] = {
             "level": max(events, expected) >= _MIN_EVENTS,
@@ -68,10 +68,14 @@ class OutcomeSeries:
 
     def _base_rate_changes(self) -> Iterator[DetectedChange]:
         testable = self._periods[:, EXPECTED].sum(axis=1) > 0
-        found = self._departures(testable, base_rate_contrast)
-        ratios = [ratio(each.sums) for each in found]
+        departures = self._departures(testable, base_rate_contrast)
+        ratios = [ratio(stretch.sums) for stretch in departures]
         for sign in (1, -1):
-            off = [each for each, r in zip(found, ratios, strict=True) if r**sign > BASE_RATE_RATIO]
+            off = [
+                stretch
+                for stretch, r in zip(departures, ratios, strict=True)
+                if r**sign > BASE_RATE_RATIO
+            ]
             for run in runs(off, testable):
                 weight = self._rows(run).weights.sum()
                 rate, mean = (percentage(run.sums[s].sum() / weight) for s in (OBSERVED, EXPECTED))
@@ -119,19 +123,19 @@ class OutcomeSeries:
     def _departures(
         self, testable: Bools, contrast: Callable[[float, Floats, Floats], Floats]
     ) -> list[Stretch]:
-        """Find stretches with one dispersion, and confirm each with its own if that is larger.
+        """Find stretches with the series' dispersion, and confirm each with its own if larger.
 
         A burst that spans periods shows only in the dispersion of the whole stretch.
         """
         dispersion = self._dispersion
-        found = find_stretches(
+        segmentation = find_stretches(
             self._training, self._periods, testable, partial(contrast, dispersion)
         )
 
         def confirmed(inside: Floats, outside: Floats) -> Floats:
             return contrast(max(dispersion, bucket_dispersion(inside)), inside, outside)
 
-        return found.departures(confirmed)
+        return segmentation.departures(confirmed)
 
     def _rows(self, stretch: Stretch, without: Set[int] = frozenset()) -> Scored:
         within = (
@@ -142,13 +146,13 @@ class OutcomeSeries:
 
     def _figures(self, stretch: Stretch) -> dict[str, Estimate]:
         """Return the slope, and ROC AUC on the periods whose labelled rows stand for all."""
-        found = estimate_metrics(self._rows(stretch), ["calibration_slope"])
+        slope = estimate_metrics(self._rows(stretch), ["calibration_slope"])
         if self.selected >= {i for i in self.outcomes if stretch.first <= i <= stretch.last}:
-            return found
-        return found | estimate_metrics(self._rows(stretch, self.selected), ["roc_auc"])
+            return slope
+        return slope | estimate_metrics(self._rows(stretch, self.selected), ["roc_auc"])
 
     def _first_roc_auc(self, stretch: Stretch) -> Estimate | None:
-        """Return that of the model's first report, or else of the periods before a stretch."""
+        """Return ROC AUC in the model's first report, or else in the periods before a stretch."""
         if self.artifact.record.roc_auc or min(self.outcomes) >= stretch.first:
             return self.artifact.record.roc_auc
         return self._figures(Stretch(0, stretch.first - 1, stretch.sums, False)).get("roc_auc")
@@ -156,8 +160,8 @@ class OutcomeSeries:
     @cached_property
     def _periods(self) -> Floats:
         sums = np.zeros((self.count, 2 * BUCKETS + 3))
-        for i, each in self.outcomes.items():
-            sums[i] = *self.buckets[i].ravel(), *slope_sums(self._calibrated(each.log_odds))
+        for i, period in self.outcomes.items():
+            sums[i] = *self.buckets[i].ravel(), *slope_sums(self._calibrated(period.log_odds))
         return sums
 
     @cached_property
@@ -167,7 +171,8 @@ class OutcomeSeries:
         if rows is None:  # an imported model is assumed to be exactly calibrated
             return calibrated_sums(EXACTLY_KNOWN, (0, EXACTLY_KNOWN, EXACTLY_KNOWN))
         rows = self._calibrated(rows)
-        # Its bursts are taken to be like those of the new rows, unless its groups showed larger.
+        # Training's bursts are taken to be like the new rows', unless its groups showed larger
+        # bursts.
         design_effect = max(
             self._dispersion / self._row_dispersion, effects.of_event_rate if effects else 1.0
         )
@@ -177,7 +182,9 @@ class OutcomeSeries:
 
     @cached_property
     def _row_dispersion(self) -> float:
-        return row_dispersion([self._calibrated(each.log_odds) for each in self.outcomes.values()])
+        return row_dispersion(
+            [self._calibrated(period.log_odds) for period in self.outcomes.values()]
+        )
 
     @cached_property
     def _dispersion(self) -> float:

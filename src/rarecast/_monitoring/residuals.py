@@ -42,7 +42,7 @@ def row_dispersion(parts: Sequence[Scored]) -> float:
 
 
 def bucket_dispersion(sums: Floats) -> float:
-    """Return the dispersion between buckets, about each row of sums' own level."""
+    """Return the dispersion between buckets, about the base rate of each row of sums."""
     observed, expected = sums[:, OBSERVED], sums[:, EXPECTED]
     events = observed.sum(axis=1, keepdims=True)
     share = expected / expected.sum(axis=1, keepdims=True).clip(1e-300)
@@ -64,7 +64,7 @@ def period_dispersion(sums: Floats) -> float:
 
 
 def slope_sums(log_odds: Scored) -> tuple[float, float, float]:
-    """Return the score test of the slope, with the level fitted to these rows (Cox 1958)."""
+    """Return the score test of the slope, with an intercept fitted to these rows (Cox 1958)."""
     score, event, weight = log_odds.score.clip(-30, 30), log_odds.event, log_odds.weights
     if event.all() or not event.any():
         return 0.0, 0.0, 0.0

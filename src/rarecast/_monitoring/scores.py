@@ -20,38 +20,43 @@ _QUANTITIES: dict[ChangeKind, str] = {
 
 
 def check_scores(
-    model: FrozenModel, tallies: Sequence[PeriodSummary | None]
+    model: FrozenModel, period_summaries: Sequence[PeriodSummary | None]
 ) -> list[DetectedChange]:
-    """Compare with training, or with the first period if the model keeps nothing of that."""
+    """Compare with training, or with the first period if the model keeps no training scores."""
     kinds: Sequence[ChangeKind] = ["scores"] if model.decision.competes else ["alerts", "scores"]
     summaries = model.reference.scores if model.reference else ()
-    return [change for kind in kinds for change in _changes(kind, summaries, tallies)]
+    return [change for kind in kinds for change in _changes(kind, summaries, period_summaries)]
 
 
 def _changes(
-    kind: ChangeKind, summaries: Sequence[ScoreSummary], tallies: Sequence[PeriodSummary | None]
+    kind: ChangeKind,
+    summaries: Sequence[ScoreSummary],
+    period_summaries: Sequence[PeriodSummary | None],
 ) -> Iterator[DetectedChange]:
-    periods = np.array([_sums(kind, tally) for tally in tallies])
+    periods = np.array([_sums(kind, summary) for summary in period_summaries])
     testable = periods[:, 1] > 0
     first = int(testable.argmax())
     trained = [
-        (rate, each.histogram.rows)
-        for each in summaries
-        if (rate := each.flag_rate if kind == "alerts" else each.mean) is not None
+        (rate, summary.histogram.rows)
+        for summary in summaries
+        if (rate := summary.flag_rate if kind == "alerts" else summary.mean) is not None
     ]
     if not trained:
         trained, testable[first] = [(_rate(periods[first]), periods[first, 1])], False
     # After training with weights, the rows may be like the table or like its population.
-    rate, rows = min(trained, key=lambda each: abs(each[0] - _rate(periods[first])))
-    found = find_stretches(
+    rate, rows = min(trained, key=lambda baseline: abs(baseline[0] - _rate(periods[first])))
+    segmentation = find_stretches(
         np.array([rate * rows, rows]), periods, testable, share_contrast, tests=2
     )
     moves = {
-        each.last: against_all(find_change(*old, _rate(each.sums), each.sums[1]) for old in trained)
-        for each in found.stretches
+        stretch.last: against_all(
+            find_change(*old, _rate(stretch.sums), stretch.sums[1]) for old in trained
+        )
+        for stretch in segmentation.stretches
     }
     for run in runs(
-        [each for each in found.departures(share_contrast) if moves[each.last]], testable
+        [stretch for stretch in segmentation.departures(share_contrast) if moves[stretch.last]],
+        testable,
     ):
         move = moves[run.last]
         assert move is not None
@@ -59,11 +64,11 @@ def _changes(
         yield DetectedChange(kind, run.first, run.last, run.is_latest, "watch", detail)
 
 
-def _sums(kind: ChangeKind, tally: PeriodSummary | None) -> tuple[float, float]:
+def _sums(kind: ChangeKind, summary: PeriodSummary | None) -> tuple[float, float]:
     """Return a period's total and its rows, both scaled to its effective sample size."""
-    if tally is None:
+    if summary is None:
         return 0.0, 0.0
-    sums = tally.sums
+    sums = summary.sums
     total = sums.flagged.weight if kind == "alerts" else sums.everything.mean
     return total / sums.everything.weight * sums.effective_rows, sums.effective_rows
 

@@ -30,7 +30,7 @@ from rarecast._scoring.scorer import EncodedBatch, ModelScorer
 from rarecast._tables.table import Table
 from rarecast._thresholds.decisions import checked_cost
 
-BUCKETS = 128  # that clusters of rows are hashed into, which is enough to estimate a variance
+BUCKETS = 128  # clusters of rows are hashed into this many, enough to estimate a variance
 _SLICES = 16  # of a period; they are its clusters where the rows have no groups
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 4_000_000  # the most in one period, and in all
 _PART_SPACING = 2**40  # between the parts' positions, which must only be distinct and in order
@@ -42,12 +42,13 @@ class PeriodSums:
 
     rows: int
     everything: Moments
-    flagged: Moments  # of no rows where rows compete, as a batch alone cannot decide
+    flagged: Moments  # empty where rows compete, as a batch alone cannot decide
     false_alarms: Moments  # of the flagged rows, weighted by what a false alarm costs
-    misses: Moments  # of the others, weighted by what a miss costs
+    misses: Moments  # of the unflagged rows, weighted by what a miss costs
     bins: Floats  # the rows in each bin of each column
     magnitudes: Floats  # for each column: its non-zero numbers, and the sum of their logarithms
-    sketch: Floats  # of the clusters' sizes; its sum of squares estimates theirs (Alon 1996)
+    # A sketch whose sum of squares estimates that of the clusters' sizes (Alon 1996).
+    sketch: Floats
     buckets: Floats  # of the labelled rows: the weight of events, observed and expected
 
     def __add__(self, other: "PeriodSums") -> "PeriodSums":
@@ -78,7 +79,7 @@ class Summary:
     periods: dict[int, PeriodSummary]
     issues: InputIssues
     untimed: int  # rows that have no time
-    untimed_place: str | None  # of the first
+    untimed_place: str | None  # where the first of those rows is, for a message
 
 
 @dataclass(frozen=True)
@@ -110,17 +111,17 @@ class PeriodCollector:
         """Return what `evaluate` would collect this period's scores with."""
         return ScoreAccumulator.of(self.spans[period].labelled, self.reader, self.model)
 
-    def _merge(self, tallies: Sequence[Summary]) -> Summary:
-        """Join the tallies of consecutive rows."""
+    def _merge(self, summaries: Sequence[Summary]) -> Summary:
+        """Join the summaries of consecutive runs of rows."""
         pieces = defaultdict(list)
-        for tally in tallies:
-            for period, piece in tally.periods.items():
+        for summary in summaries:
+            for period, piece in summary.periods.items():
                 pieces[period].append(piece)
         return Summary(
-            {period: _merged(own, self.accumulator(period)) for period, own in pieces.items()},
-            reduce(add, (tally.issues for tally in tallies)),
-            sum(tally.untimed for tally in tallies),
-            next((tally.untimed_place for tally in tallies if tally.untimed), None),
+            {period: _merged(parts, self.accumulator(period)) for period, parts in pieces.items()},
+            reduce(add, (summary.issues for summary in summaries)),
+            sum(summary.untimed for summary in summaries),
+            next((summary.untimed_place for summary in summaries if summary.untimed), None),
         )
 
 
@@ -129,12 +130,12 @@ def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> P
         present = list(filter(None, tallies))
         return present[0].merge(present) if present else None
 
-    log_odds = [each for piece in pieces for each in piece.log_odds]
+    log_odds = [scores for piece in pieces for scores in piece.log_odds]
     return PeriodSummary(
         reduce(add, (piece.sums for piece in pieces)),
         [accumulator.merge(log_odds)] if accumulator.pools and log_odds else log_odds,
-        [each for piece in pieces for each in piece.events],
-        [each for piece in pieces for each in piece.sample],
+        [hashes for piece in pieces for hashes in piece.events],
+        [rows for piece in pieces for rows in piece.sample],
         joined(piece.decisions for piece in pieces),
         joined(piece.labelled_decisions for piece in pieces),
     )
@@ -143,27 +144,33 @@ def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> P
 class _Periods:
     """One scored batch, to be summarised period by period."""
 
-    def __init__(self, scan: PeriodCollector, rows: EncodedBatch) -> None:
-        self._scan, self._start, self._model = scan, rows.start, scan.model
+    def __init__(self, collector: PeriodCollector, rows: EncodedBatch) -> None:
+        self._collector, self._start, self._model = collector, rows.start, collector.model
         self._batch = batch = rows.batch
         self._frame, self._inputs, self._issues, faults = rows.encoded
         self._log_odds, self._probability = rows.log_odds, rows.probability
-        self._times = times_of(batch, scan.time)
+        self._times = times_of(batch, collector.time)
         self._labelled = self._event = np.zeros(batch.rows, np.bool_)
-        if scan.has_labels:
-            events = events_of(batch, scan.reader.roles.target, scan.model.classes)
-            is_judged = self._times <= scan.reader.mature_until
+        if collector.has_labels:
+            events = events_of(batch, collector.reader.roles.target, collector.model.classes)
+            is_judged = self._times <= collector.reader.mature_until
             if (unscored := rows_with(faults)) is not None:
                 is_judged &= ~unscored
             self._labelled = events.is_not_null().to_numpy() & is_judged
             self._event = events.fill_null(False).to_numpy() & is_judged
 
     def summary(self) -> Summary:
-        scan, untimed = self._scan, np.isnan(self._times)
-        placed = (scan.spans[0].first <= self._times) & (self._times <= scan.spans[-1].last)
-        targets = scan.reader.targets(self._batch, self._start, placed, self._event, self._times)
+        collector, untimed = self._collector, np.isnan(self._times)
+        placed = (collector.spans[0].first <= self._times) & (
+            self._times <= collector.spans[-1].last
+        )
+        targets = collector.reader.targets(
+            self._batch, self._start, placed, self._event, self._times
+        )
         assert targets.time is not None
-        period = np.searchsorted([span.start for span in scan.spans], targets.time, "right") - 1
+        period = (
+            np.searchsorted([span.start for span in collector.spans], targets.time, "right") - 1
+        )
         order = np.argsort(period, kind="stable")
         present, firsts = np.unique(period[order], return_index=True)
         hashes = np.zeros(self._batch.rows, np.uint64)
@@ -176,13 +183,13 @@ class _Periods:
         return Summary(periods, self._issues, int(untimed.sum()), place)
 
     def _of_period(self, index: int, targets: Targets, hashes: Hashes) -> PeriodSummary:
-        scan, rows = self._scan, targets.position - self._start
-        known, span = self._labelled[rows], scan.spans[index]
-        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(scan.spans) / self._inputs.shape[1])
+        collector, rows = self._collector, targets.position - self._start
+        known, span = self._labelled[rows], collector.spans[index]
+        size = min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(collector.spans) / self._inputs.shape[1])
         sampled = draw(0, "monitoring sample", targets.position) < size / span.rows
         log_odds = []
         if known.any():
-            accumulator = scan.accumulator(index)
+            accumulator = collector.accumulator(index)
             log_odds.append(accumulator.summarise(targets.take(known), self._log_odds[rows[known]]))
         return PeriodSummary(
             self._sums(span, targets, rows, known),
@@ -198,7 +205,7 @@ class _Periods:
         probability, weight = scored.score, scored.weights
         if (flagged := self._model.decision.alerts(scored)) is None:
             flagged = np.zeros(len(rows), np.bool_)
-        costs = self._scan.policy.rule.costs or (0.0, 0.0)
+        costs = self._collector.policy.rule.costs or (0.0, 0.0)
         false_alarm, miss = map(checked_cost, costs, (scored.cost_fp, scored.cost_fn))
         bucket, sign = _buckets(span, targets)
         outcomes = weight * targets.event, weight * probability * known
@@ -210,7 +217,7 @@ class _Periods:
             Moments.of(weight * miss * ~flagged, probability),
             *self._column_sums(rows),
             np.bincount(bucket, sign, BUCKETS).astype(np.float64),
-            np.stack([np.bincount(bucket, each, BUCKETS) for each in outcomes]),
+            np.stack([np.bincount(bucket, weights, BUCKETS) for weights in outcomes]),
         )
 
     def _column_sums(self, rows: Ints) -> tuple[Floats, Floats]:
@@ -226,7 +233,7 @@ class _Periods:
         return counts, magnitudes
 
     def _decisions(self, targets: Targets, with_labels: bool) -> Tally | None:
-        policy = self._scan.policy
+        policy = self._collector.policy
         if not policy.competes or not len(targets):
             return None
         rows = targets.position - self._start
