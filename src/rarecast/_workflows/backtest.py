@@ -70,14 +70,19 @@ def backtest(
     spans = spans[-periods:]
     policy = policy_for(rule, Setting(table, time=time, runner=runner))  # fails before any training
     policy.check_periods(every, spans, time)
-    survey(table, options, runner, progress)  # no training would check the latest period's labels
+    # Survey the whole table, as no period's training checks the latest period's labels.
+    survey(table, options, runner, progress)
     by = options.by and table.find(options.by)
-    of_periods = replace(
+    period_options = replace(
         options, threshold=policy.in_periods(every), by=None, backtest_period=every
     )
-    walk_forward = _WalkForward(table, time, extent, spans, of_periods, runner, progress, by)
-    latest, measured, skipped, found = walk_forward.run()
-    findings = [*found, *findings, *_skipped_findings(time, periods, len(measured), skipped)]
+    walk_forward = _WalkForward(table, time, extent, spans, period_options, runner, progress, by)
+    latest, measured, skipped, period_findings = walk_forward.run()
+    findings = [
+        *period_findings,
+        *findings,
+        *_skipped_findings(time, periods, len(measured), skipped),
+    ]
 
     whole = together(measured)
     segments = segments_of(whole.segments, latest)
@@ -128,8 +133,8 @@ class _WalkForward:
     def run(self) -> tuple[Artifact, list[PeriodScores], dict[PeriodSpan, str], list[Finding]]:
         """Return the latest model, the periods' scores, why any was skipped, and findings.
 
-        The latest period goes first. Its training reads every row that the others' do, so where
-        one of those fails, the cause is too few rows and not a fault in them.
+        The latest period goes first. Its training reads every row that the earlier trainings do, so
+        where an earlier one fails, the cause is too few rows and not a fault in the rows.
         """
         *earlier, last = self.spans
         try:
@@ -151,7 +156,7 @@ class _WalkForward:
                 skipped[span] = str(error)
             else:
                 results.insert(0, self._score(span, artifact, roles))
-        by_code = {each.code: each for _, findings in results for each in findings}
+        by_code = {finding.code: finding for _, findings in results for finding in findings}
         return latest, [scores for scores, _ in results], skipped, list(by_code.values())
 
     def _train(self, span: PeriodSpan, options: TrainOptions) -> Artifact:
@@ -176,20 +181,24 @@ class _WalkForward:
             history=self._before(span) if model.history else None,
             by=self.by,
             check_drift=False,
-            rows_in_all=sum(each.labelled for each in self.spans),
+            rows_in_all=sum(period.labelled for period in self.spans),
         )
         scores = rows.scores
         scored = model.calibration.apply_to(scores.log_odds)
-        expected = Expectation({each.metric: each for each in trained.estimates}, model.decision)
+        expected = Expectation(
+            {estimate.metric: estimate for estimate in trained.estimates}, model.decision
+        )
         place = f"In the period from {time_in_words(span.start, self.time)}: "
 
-        def placed(found: Sequence[Finding]) -> list[Finding]:
-            return [structs.replace(one, message=place + one.message) for one in found]
+        def placed(unplaced: Sequence[Finding]) -> list[Finding]:
+            return [
+                structs.replace(finding, message=place + finding.message) for finding in unplaced
+            ]
 
-        of_rule = ABOUT_THE_RULE.among(trained.findings)
+        rule_findings = ABOUT_THE_RULE.among(trained.findings)
         findings = [
             # Only a floor fares differently from one period to the next.
-            *(placed(of_rule) if self.options.rule.is_floor else of_rule),
+            *(placed(rule_findings) if self.options.rule.is_floor else rule_findings),
             *placed(scores.tally.findings() if scores.tally else []),
             *placed(ABOUT_GAPS_IN_HISTORY.among(rows.findings)),  # if they were allowed
         ]
@@ -222,7 +231,7 @@ def _testable(
     every: Duration,
     options: TrainOptions,
 ) -> tuple[list[PeriodSpan], list[Finding]]:
-    """Return the periods that have earlier labels to train on, and whose own are all mature."""
+    """Return the periods that have earlier labels to train on, and whose labels are all mature."""
     labelled, findings = [span for span in spans if span.labelled], stray_findings(extent, time)
     if len(labelled) < 2:
         raise DataError(

@@ -44,7 +44,8 @@ def compare(
     Also return the findings on how the test table was read.
     """
     by = check_segments(test or table, options.by, options.target, runner)
-    options, rule = replace(options, by=None), options.rule  # only a test table may have the column
+    # Training must not look for `by`: the test table may be the only one that has that column.
+    options, rule = replace(options, by=None), options.rule
     with one_blas_thread():
         data = FeatureSteps(survey(table, options, runner, progress))(options)
         if test is None and not data.split.has_test:
@@ -57,13 +58,13 @@ def compare(
         for name, calibrated, taken in _strategies(data, options):
             artifact = Artifact(calibrated.model, roles=roles, record=record)
             rows = test and score_labelled(artifact, test, rule, runner, history=history, by=by)
-            of_test = enforce(rows.findings, table.allow) if rows else []
+            test_findings = enforce(rows.findings, table.allow) if rows else []
             artifacts[name], seconds[name] = artifact, taken
             scores[name] = rows.scores if rows else validate(data, calibrated, policy, by)[0]
             # The other strategies are expected to have faults, so their findings are left out.
             if name == "default":
                 require_floor(calibrated.findings, table.allow)
-                findings += [*calibrated.findings, *of_test]
+                findings += [*calibrated.findings, *test_findings]
                 read_findings = rows.read_findings if rows else []
                 tested = 0 if test else scores[name].log_odds.rows
                 provenance = provenance_of(data, calibrated, tested)
@@ -97,8 +98,8 @@ def _strategies(
         calibrated = calibrate_and_choose_threshold(data, fitted, options)
         return name, calibrated, fitting + perf_counter() - start
 
-    # Each strategy that aims at true probabilities follows the level if the default does.
-    # Otherwise that gain would be credited to under-sampling.
+    # Each strategy that aims at true probabilities follows the latest base rate if the default
+    # does. Otherwise that gain would be credited to under-sampling.
     plain = replace(
         default, sampling="none", negatives_per_positive="auto", n_bags=1, calibration="none"
     )

@@ -13,21 +13,21 @@ def column_effects(artifact: Artifact, name: str) -> pl.DataFrame:
     model, record = artifact.model, artifact.record
     columns = [*model.schema.columns, *(shape.column for shape in record.shapes)]
     kinds = {column.name: column.kind for column in columns}
-    own = next(
-        (each for each in (name, *kinds) if each in kinds and text_key(each) == text_key(name)),
+    matched = next(
+        (known for known in (name, *kinds) if known in kinds and text_key(known) == text_key(name)),
         None,
     )
     for shape in record.shapes:
-        if shape.column.name == own:
+        if shape.column.name == matched:
             return shape_frame(calibrated(shape, model.calibration))
-    if own is None:
+    if matched is None:
         hint = did_you_mean(str(name), list(kinds)) or " See model.features."
         raise UsageError(f'The model has no feature "{name}".{hint}')
     cause = "was imported or trained by an earlier release, so it keeps no effects"
-    if kinds[own] == "text":
-        cause = f'reads "{own}" as free text, which has no shape'
-    elif any(each.column.name == own and each.rare for each in model.schema.inputs):
-        cause = f'names no value of "{own}", as few rows share each'
+    if kinds[matched] == "text":
+        cause = f'reads "{matched}" as free text, which has no shape'
+    elif any(feature.column.name == matched and feature.rare for feature in model.schema.inputs):
+        cause = f'names no value of "{matched}", as few rows share each'
     elif record.shapes:
         cause = "keeps the effects of its most important columns alone"
     raise UsageError(f"This model {cause}. Model.contributions gives each row's instead.")

@@ -38,18 +38,18 @@ def import_models(
             f"threshold rule {threshold!r} needs labelled rows. Give a number or costs here, and "
             "then the rule to model.retune(rows, threshold=...)."
         )
-    found = list(_boosters(models, _as_list(categorical_feature)))
-    if not found:
+    imported = list(_boosters(models, _as_list(categorical_feature)))
+    if not imported:
         raise UsageError("models is empty. Give at least one LightGBM model.")
-    labels = {classes for _, classes in found if classes} or {Classes(0, 1)}
+    labels = {classes for _, classes in imported if classes} or {Classes(0, 1)}
     if len(labels) > 1:
         raise UsageError("The classifiers have different labels. Bags need the same.")
-    boosters, as_trained = [booster for booster, _ in found], labels.pop()
+    boosters, as_trained = [booster for booster, _ in imported], labels.pop()
     keep_rates = _keep_rates(negative_keep_rate, len(boosters))
-    enforce((each for booster in boosters for each in booster.refusals), allow)
+    enforce((refusal for booster in boosters for refusal in booster.refusals), allow)
     classes = _choose_event(as_trained, boosters[0], keep_rates[0], pos_label)
     if classes != as_trained:
-        boosters = [replace(each, forest=each.forest.scaled(-1)) for each in boosters]
+        boosters = [replace(booster, forest=booster.forest.scaled(-1)) for booster in boosters]
     schema, derived, ensemble = combine(boosters, keep_rates)
     model = FrozenModel(
         _with_spellings(schema, boosters),
@@ -66,7 +66,9 @@ def import_models(
 def _with_spellings(schema: Schema, boosters: Sequence[ImportedBooster]) -> Schema:
     inputs = list(schema.inputs)
     for column in boosters[0].categories:
-        texts = {c for each in boosters for c in each.categories[column] if isinstance(c, str)}
+        texts = {
+            c for booster in boosters for c in booster.categories[column] if isinstance(c, str)
+        }
         inputs[column] = with_spellings(inputs[column], texts)
     return Schema(tuple(inputs))
 
@@ -91,7 +93,9 @@ def _boosters(
         yield read_booster(models, category_columns), None
     elif isinstance(models, lightgbm.CVBooster):
         best = models.best_iteration if models.best_iteration > 0 else None
-        yield from ((read_booster(each, category_columns, best), None) for each in models.boosters)
+        yield from (
+            (read_booster(booster, category_columns, best), None) for booster in models.boosters
+        )
     elif isinstance(models, lightgbm.LGBMClassifier):
         if not models.__sklearn_is_fitted__():
             raise UsageError("The LGBMClassifier is not fitted. Call its fit method first.")
@@ -115,7 +119,7 @@ def _choose_event(
 ) -> Classes:
     """Decide which label is the event. LightGBM's class 1 is only the label that sorts last."""
     labels = classes.negative, classes.positive
-    last = round(1000 * float(sigmoid(booster.label_log_odds)))  # its rows in 1,000
+    last = round(1000 * float(sigmoid(booster.label_log_odds)))  # the last label's rows in 1,000
     try:
         chosen, by_rarity = choose_classes({labels[0]: 1000 - last, labels[1]: last}, pos_label, "")
     except DataError:

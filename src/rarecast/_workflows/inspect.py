@@ -14,40 +14,40 @@ from rarecast._tables.table import Table
 
 
 def overview(table: Table, allowed: Allowed) -> Overview:
-    """Read every row of a table that overrules all refusals. Those not ``allowed`` are listed."""
-    found = Overview(table, findings=list(table.findings))
+    """Read every row of a table whose refusals are overruled; list any not ``allowed``."""
+    result = Overview(table, findings=list(table.findings))
     # A fault of the whole file, or of the options, ends here rather than once for each column.
     stated = table.stated_kinds()
-    found.rows = sum(
+    result.rows = sum(
         b.rows for part in table.parts for b in part.batches([], raw=table.columns[:1])
     )
-    _infer(found, table.columns)
-    columns = [contents.column for contents in found.contents.values()]
-    if found.rows:
+    _infer(result, table.columns)
+    columns = [contents.column for contents in result.contents.values()]
+    if result.rows:
         columns = with_calendar_numbers(table, columns, None, stated, Threads())
-    found.contents = {column.name: ColumnSummary(column) for column in columns}
+    result.contents = {column.name: ColumnSummary(column) for column in columns}
     for part in table.parts if columns else ():
         for batch in part.batches(columns):
-            found.findings += batch.findings
+            result.findings += batch.findings
             for cells in batch.frame:
-                _add_cells(found.contents[cells.name], cells)
-    found.findings = reinstated(dict.fromkeys(found.findings), allowed)
-    return found
+                _add_cells(result.contents[cells.name], cells)
+    result.findings = reinstated(dict.fromkeys(result.findings), allowed)
+    return result
 
 
-def _infer(found: Overview, names: Sequence[str]) -> None:
+def _infer(result: Overview, names: Sequence[str]) -> None:
     """Infer the columns' kinds, bisecting on an error so that it cannot hide the other columns."""
     try:
-        columns, findings = found.table.infer(names)
+        columns, findings = result.table.infer(names)
     except DataError as error:
         if len(names) == 1:
-            found.problems |= dict.fromkeys(names, str(error))
+            result.problems |= dict.fromkeys(names, str(error))
         else:
-            _infer(found, names[: len(names) // 2])
-            _infer(found, names[len(names) // 2 :])
+            _infer(result, names[: len(names) // 2])
+            _infer(result, names[len(names) // 2 :])
         return
-    found.contents |= {column.name: ColumnSummary(column) for column in columns}
-    found.findings += findings
+    result.contents |= {column.name: ColumnSummary(column) for column in columns}
+    result.findings += findings
 
 
 def _add_cells(summary: ColumnSummary, cells: pl.Series) -> None:

@@ -97,27 +97,27 @@ def monitor(
     read = [times, *reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
     length, spans = _periods(table, times, extent, length, policy, cut)
-    scan = PeriodCollector(model, policy, reader, labels is not None, times, spans)
+    collector = PeriodCollector(model, policy, reader, labels is not None, times, spans)
     with one_blas_thread():
-        tally = scan.tally(table, scorer, runner, progress)
-        if not tally.periods:
+        summary = collector.tally(table, scorer, runner, progress)
+        if not summary.periods:
             raise DataError(f"{table.name}: every row has a weight of zero. Give some that count.")
         progress("Looking for changes", 0, 0)
-        evidence = assess_periods(artifact, scan, length, tally)
+        evidence = assess_periods(artifact, collector, length, summary)
     judged = evidence.scored.get("model")
     refusals = weight_findings(artifact, roles, judged)
     if judged and not (roles.group or roles.entity):
-        events = [hashes for period in tally.periods.values() for hashes in period.events]
+        events = [hashes for period in summary.periods.values() for hashes in period.events]
         refusals += copy_findings(artifact, judged, np.concatenate(events))
     findings = (
         *evidence.findings,
         *ignored_types(table, [*read, *policy.columns, *scorer.read_columns], ()),
         *table.findings,
         *scorer.findings,
-        *_cell_findings(tally.issues, times, tally.untimed + extent.strays, table.allow),
+        *_cell_findings(summary.issues, times, summary.untimed + extent.strays, table.allow),
         *enforce(refusals, table.allow),
         *stray_findings(extent, times),
-        *_row_findings(scan, tally, maturity),
+        *_row_findings(collector, summary, maturity),
         *_limit_findings(artifact, rule, labels),
     )
     provenance = Provenance(table.name, target)
@@ -125,14 +125,14 @@ def monitor(
 
 
 def _target(artifact: Artifact, table: Table, target: str | None) -> Column | None:
-    """Return the labels' column. The one of training may be absent, but one that is named not."""
+    """Return the labels' column. Training's target may be absent; a named one must exist."""
     if target is None and artifact.roles and table.has(artifact.roles.target.name):
         target = artifact.roles.target.name
     return None if target is None else Column(table.find(target), "category")
 
 
 def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) -> Column:
-    """Return the time column, read as the model reads it if it does."""
+    """Return the time column. If the model reads that column too, it is parsed the same way."""
     trained = artifact.time
     if time is None and trained is None:
         raise UsageError(
@@ -146,9 +146,9 @@ def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) ->
     for column in filter(None, (trained, *artifact.model.columns)):
         if table.has(column.name) and table.find(column.name) == name:
             check_time_kind(table, column)
-            found = [structs.replace(column, name=name)]
+            columns = [structs.replace(column, name=name)]
             kept = [name] if column is trained else list(table.stated_kinds())
-            return with_calendar_numbers(table, found, name, kept, runner)[0]
+            return with_calendar_numbers(table, columns, name, kept, runner)[0]
     return infer_time(table, name, None, runner)
 
 
@@ -172,7 +172,7 @@ def _periods(
     cut: Callable[[Duration], list[PeriodSpan]],
 ) -> tuple[Duration, list[PeriodSpan]]:
     """Cut the table by the length given, or else by the shortest usual one that suits it."""
-    first, last = (time_in_words(each, time) for each in (extent.first, extent.last))
+    first, last = (time_in_words(moment, time) for moment in (extent.first, extent.last))
     place = f'{table.name}, column "{time.name}": the times run from {first} to {last}'
     if every is None:
         for length in _usual_lengths(time, extent):
@@ -202,12 +202,14 @@ def _usual_lengths(time: Column, extent: TimeRange) -> Iterator[Duration]:
     """Yield round lengths that give few enough periods, from the shortest."""
     span = extent.length
     if time.kind == "date":
-        lengths = [Duration(each) for each in _CALENDAR_LENGTHS[0 if span else 2 :]]
+        lengths = [Duration(length) for length in _CALENDAR_LENGTHS[0 if span else 2 :]]
     else:
         power = math.floor(math.log10(span or 100))
-        steps = (f"{digit}e{each}" for each in range(power - 2, power + 2) for digit in (1, 2, 5))
+        steps = (
+            f"{digit}e{exponent}" for exponent in range(power - 2, power + 2) for digit in (1, 2, 5)
+        )
         lengths = [Duration(float(step)) for step in steps]
-    yield from (each for each in lengths if span / each.length <= _MAX_BY_DEFAULT)
+    yield from (length for length in lengths if span / length.length <= _MAX_BY_DEFAULT)
 
 
 def _cell_findings(
@@ -228,26 +230,26 @@ def _cell_findings(
 
 
 def _row_findings(
-    scan: PeriodCollector, tally: Summary, maturity: Maturity | None
+    collector: PeriodCollector, summary: Summary, maturity: Maturity | None
 ) -> list[Finding]:
     """Say which rows have no time, and which have no label that counts yet."""
-    findings, time = [], scan.time
-    if tally.untimed:
+    findings, time = [], collector.time
+    if summary.untimed:
         findings.append(
             ROWS_IN_NO_PERIOD(
-                rows=plural(tally.untimed, "row"),
-                is_one=tally.untimed == 1,
+                rows=plural(summary.untimed, "row"),
+                is_one=summary.untimed == 1,
                 time=time.name,
-                place=tally.untimed_place,
+                place=summary.untimed_place,
             )
         )
-    if maturity and scan.has_labels and scan.spans[-1].last > maturity.until:
+    if maturity and collector.has_labels and collector.spans[-1].last > maturity.until:
         until = time_in_words(maturity.until, time)
         findings.append(LABELS_NOT_FINAL(until=until, cause=maturity.cause))
-    mature = [span for span in scan.spans if span.last <= scan.reader.mature_until]
+    mature = [span for span in collector.spans if span.last <= collector.reader.mature_until]
     if lacking := sum(span.rows - span.labelled for span in mature if span.labelled):
         findings.append(PARTLY_LABELLED(rows=plural(lacking, "row")))
-    decisions = [period.decisions for period in tally.periods.values() if period.decisions]
+    decisions = [period.decisions for period in summary.periods.values() if period.decisions]
     return [*findings, *(decisions[0].merge(decisions).findings() if decisions else ())]
 
 

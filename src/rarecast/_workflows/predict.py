@@ -41,14 +41,14 @@ def probabilities(
     model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
 ) -> tuple[Floats, list[Finding]]:
     """Return each row's probability."""
-    found = None
+    fast_result = None
     if _may_skip_table(model, history, allow, n_jobs):
         if type(data) is np.ndarray:
-            found = score_array(model, data, Threads(thread_count(n_jobs)))
+            fast_result = score_array(model, data, Threads(thread_count(n_jobs)))
         else:
-            found = score_records(model, data)
-    if found:
-        return found[0], judge_inputs(model, found[1])
+            fast_result = score_records(model, data)
+    if fast_result:
+        return fast_result[0], judge_inputs(model, fast_result[1])
     table = _table(model, data, history, allow, n_jobs)
     job = Job(ModelScorer.of(model, table))
     scoring = _scoring(job, table, n_jobs)
@@ -93,9 +93,9 @@ def contributions(
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return each column's contribution to each row's log-odds, and the baseline."""
     require_own_learner(model, "Contributions", "explain predict_proba with a model-agnostic tool")
-    if _may_skip_table(model, history, allow, n_jobs) and (found := encode_records(model, data)):
-        frame = contribution_frame(model.column_names, *model.contributions(found[0]))
-        return frame, judge_inputs(model, found[1])
+    if _may_skip_table(model, history, allow, n_jobs) and (encoded := encode_records(model, data)):
+        frame = contribution_frame(model.column_names, *model.contributions(encoded[0]))
+        return frame, judge_inputs(model, encoded[1])
     table = _table(model, data, history, allow, n_jobs)
     job = Job(ModelScorer.of(model, table))
     scoring = _scoring(job, table, n_jobs)

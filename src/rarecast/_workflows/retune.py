@@ -195,7 +195,7 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
         reference = model.reference and at_event_rate(model.reference, prevalence)
         model = structs.replace(model, reference=reference)
     prevalence = prevalence or artifact.prevalence
-    if prevalence and calibration.method == "none":  # nothing else has set the level
+    if prevalence and calibration.method == "none":  # nothing else has set the intercept
         calibration = fit_intercept(rows)
     model = structs.replace(model, calibration=calibration)
     return structs.replace(artifact, model=model, held_out=rows, test=test, prevalence=prevalence)
@@ -227,7 +227,7 @@ def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Find
 def _with_evidence(
     artifact: Artifact, change: Retuning, findings: list[Finding], again: LabelledScores | None
 ) -> Artifact:
-    """Record the change, and measure the model on its test rows or else on those that tuned it."""
+    """Record the change, and measure the model on its test rows, or else on its tuning rows."""
     rows, record = artifact.held_out, artifact.record
     assert rows is not None
     provenance = structs.replace(

@@ -76,14 +76,14 @@ def _refitted(
         findings=(*(f for f in tested.record.findings if f not in outdated), *record.findings),
         roc_auc=tested.record.roc_auc,
     )
-    of_figures = [each for each in evidence.findings if each not in outdated]
+    test_findings = [finding for finding in evidence.findings if finding not in outdated]
     if decision.promise != tested.model.decision.promise:  # the test was of another promise
-        of_figures = ABOUT_THE_PROMISE.dropped_from(of_figures)
+        test_findings = ABOUT_THE_PROMISE.dropped_from(test_findings)
     if calibrated.is_base_rate_moved:
-        of_figures = with_event_rate_mended(of_figures)
+        test_findings = with_event_rate_mended(test_findings)
     findings = [
         *calibrated.findings,
-        *of_figures,
+        *test_findings,
         *artifact.record.findings,
         REFITTED(test_rows=first.test_rows),
     ]

@@ -42,7 +42,7 @@ def evaluate_models(
     The first is the baseline. Also return the findings on how the table was read.
     """
     # One set of roles decides which rows count, and how much, for all the models.
-    roles = _shared_roles([each.roles for each in artifacts.values() if each.roles])
+    roles = _shared_roles([artifact.roles for artifact in artifacts.values() if artifact.roles])
     decided, scores, findings = {}, dict[str, ScoredTable](), {}
     for name, artifact in artifacts.items():
         rule = parse_rule(artifact.model.decision.rule if threshold is None else threshold)
@@ -58,23 +58,27 @@ def evaluate_models(
                 weight=sample_weight,
                 group=groups,
                 by=by,
-                other_models=[each.model for other, each in artifacts.items() if other != name],
+                other_models=[
+                    challenger.model for other, challenger in artifacts.items() if other != name
+                ],
             )
             tuned_on = artifact.tuning.events if artifact.tuning else None
-            of_rows = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
-            findings[name] = enforce(of_rows, table.allow)
-            decided[name], of_rule = _decided(
+            row_findings = [*rows.findings, *seen_findings(tuned_on, rows.events, "tuned on")]
+            findings[name] = enforce(row_findings, table.allow)
+            decided[name], rule_findings = _decided(
                 artifact, rows.scores.log_odds, rule, threshold is not None, table.allow
             )
-            findings[name] += of_rule
+            findings[name] += rule_findings
         except DataError as error:
             place = f'Model "{name}": ' if len(artifacts) > 1 else ""
             raise DataError(f"{place}{error}", code=error.code) from None
     measured = {name: rows.scores for name, rows in scores.items()}
     settings["chose_threshold"] = threshold is not None
     if len(artifacts) == 1:
-        [found] = findings.values()
-        evidence = assess(decided, measured, found, subject="model", basis="given", **settings)
+        [model_findings] = findings.values()
+        evidence = assess(
+            decided, measured, model_findings, subject="model", basis="given", **settings
+        )
     else:
         _check_same_events(artifacts, measured)
         evidence = assess_challengers(decided, measured, _marked(findings), **settings)
@@ -91,12 +95,12 @@ def _decided(
     if not is_new_rule:
         return artifact, []
     scored = model.calibration.apply_to(log_odds)
-    decision, of_rule = decide(
+    decision, rule_findings = decide(
         rule, scored, fallback=True, log_odds=log_odds.score, time=artifact.time
     )
-    require_floor(of_rule, allow)
+    require_floor(rule_findings, allow)
     model = structs.replace(model, decision=decision)
-    return structs.replace(artifact, model=model), of_rule
+    return structs.replace(artifact, model=model), rule_findings
 
 
 def _check_same_events(
@@ -105,7 +109,7 @@ def _check_same_events(
     baseline, *others = artifacts
     for name in others:
         if not np.array_equal(scores[name].log_odds.event, scores[baseline].log_odds.event):
-            ours, theirs = (artifacts[each].model.classes.positive for each in (baseline, name))
+            ours, theirs = (artifacts[model].model.classes.positive for model in (baseline, name))
             raise UsageError(
                 f'Model "{baseline}" takes "{ours}" as the event, and "{name}" takes "{theirs}", '
                 "so they cannot be compared. Train both with the same pos_label (--pos-label)."
@@ -113,15 +117,17 @@ def _check_same_events(
 
 
 def _marked(findings: Mapping[str, list[Finding]]) -> list[Finding]:
-    """Give once what holds for all the models, and mark the rest with their model's name."""
+    """List once the findings that all the models share; mark the rest with their model's name."""
     shared = [
-        f for f in next(iter(findings.values())) if all(f in own for own in findings.values())
+        f
+        for f in next(iter(findings.values()))
+        if all(f in of_model for of_model in findings.values())
     ]
-    own = (
-        about_model(name, findings, (f for f in own if f not in shared))
-        for name, own in findings.items()
+    specific = (
+        about_model(name, findings, (f for f in of_model if f not in shared))
+        for name, of_model in findings.items()
     )
-    return [*shared, *(finding for marked in own for finding in marked)]
+    return [*shared, *(finding for marked in specific for finding in marked)]
 
 
 def _shared_roles(of_models: Sequence[Roles]) -> Roles | None:

@@ -149,7 +149,9 @@ def evaluate_classifiers(
         confidence_level=settings.confidence_level,
         n_resamples=settings.n_resamples,
         random_state=settings.random_state,
-        flags={name: own.flags(np.arange(len(event))) for name, own in tallies.items()},
+        flags={
+            name: model_tally.flags(np.arange(len(event))) for name, model_tally in tallies.items()
+        },
     )
     threshold_findings += tally.findings() if tally else []
     return structs.replace(
@@ -207,7 +209,7 @@ def _read_cost(columns: EvaluationColumns, cost: float | str) -> Floats | None:
 
 
 def _tallies(policy: Policy, cells: pl.DataFrame, models: dict[str, Scored]) -> dict[str, Tally]:
-    """Tally each model's decisions, if rows compete. As for a model, those of no weight do not."""
+    """Tally each model's decisions, if rows compete. Rows of zero weight take no part."""
     if not policy.competes:
         return {}
     rows = np.flatnonzero(next(iter(models.values())).weights)
