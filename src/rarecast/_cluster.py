@@ -108,7 +108,7 @@ def runner_for(client: Any, n_jobs: int | None) -> Runner:
     """Return the cluster if there is one, or else threads."""
     if client is None:
         return Threads(thread_count(n_jobs))
-    if n_jobs not in (None, 1, -1):  # these agree with what the workers do anyway
+    if n_jobs not in (None, 1, -1):  # these values agree with what the workers do anyway
         warn_of([option_ignored("n_jobs", "a cluster's workers have their own threads")], depth=3)
     return cluster_runner(client)
 
@@ -130,10 +130,10 @@ def cluster_runner(client: Any) -> Runner:
         raise ConnectionError(
             "The cluster has no workers. Start some, and wait for them to join the scheduler."
         )
-    for address, found in worker_versions.items():
-        if found != installed():
+    for address, version in worker_versions.items():
+        if version != installed():
             raise ConnectionError(
-                f"The worker at {address} has {found}, and this machine has {installed()}. "
+                f"The worker at {address} has {version}, and this machine has {installed()}. "
                 "Install the same version everywhere, and restart the workers."
             )
     return Cluster(client)

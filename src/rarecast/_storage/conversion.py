@@ -198,8 +198,12 @@ def _evidence(stored: manifest.Evidence) -> Evidence:
     """Load evidence. The first release stored no lead, and provenance only as ``origin``."""
     origin = stored.origin
     provenance = manifest.Provenance(origin.get("data"), origin.get("target"), text=origin)
-    found: Evidence = _loaded(structs.replace(stored, provenance=stored.provenance or provenance))
-    return structs.replace(found, lead=found.lead or lead_among(found.estimates, found.comparisons))
+    evidence: Evidence = _loaded(
+        structs.replace(stored, provenance=stored.provenance or provenance)
+    )
+    return structs.replace(
+        evidence, lead=evidence.lead or lead_among(evidence.estimates, evidence.comparisons)
+    )
 
 
 def _artifact(stored: manifest.Trained) -> Artifact:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rarecast._core.arrays import Bools, Floats, Ints
 
-# The page describes every struct, so none has a docstring.
+# docs/model-format.md describes every struct, so none has a docstring.
 
 
 def _empty() -> Any:

@@ -1,4 +1,4 @@
-"""Pickles of models: one names only a public class, and holds the bytes of the model's file."""
+"""Pickling models: a pickle names only a public class, and holds the model file's bytes."""
 
 import hashlib
 import io
@@ -63,9 +63,11 @@ def model_digest(model: FrozenModel) -> str:
 def _without_classifiers(model: FrozenModel) -> tuple[FrozenModel, list[list[dict[str, Any]]]]:
     bags, classifiers = [], []
     for bag in model.ensemble.models:
-        plain = tuple(each for each in bag.components if each.is_plain_data)
+        plain = tuple(component for component in bag.components if component.is_plain_data)
         bags.append(BagModel(bag.intercept, plain))
-        classifiers.append([_fields(each) for each in bag.components if not each.is_plain_data])
+        classifiers.append(
+            [_fields(component) for component in bag.components if not component.is_plain_data]
+        )
     return structs.replace(model, ensemble=Ensemble(tuple(bags))), classifiers
 
 
@@ -75,8 +77,11 @@ def _with_classifiers(artifact: Artifact, classifiers: list[list[dict[str, Any]]
     from rarecast._learners.sklearn import SklearnComponent  # scoring must not import scikit-learn
 
     bags = tuple(
-        BagModel(bag.intercept, (*bag.components, *(SklearnComponent(**each) for each in own)))
-        for bag, own in zip(artifact.model.ensemble.models, classifiers, strict=True)
+        BagModel(
+            bag.intercept,
+            (*bag.components, *(SklearnComponent(**fields) for fields in bag_classifiers)),
+        )
+        for bag, bag_classifiers in zip(artifact.model.ensemble.models, classifiers, strict=True)
     )
     return structs.replace(artifact, model=structs.replace(artifact.model, ensemble=Ensemble(bags)))
 

@@ -60,7 +60,7 @@ def validate(artifact: Artifact) -> None:
         _check_scored(scored)
     require(artifact.prevalence is None or 0 < artifact.prevalence < 1, "a rate is out of range")
     for sketch in (
-        each.events for each in (artifact.record, artifact.tuning) if each and each.events
+        record.events for record in (artifact.record, artifact.tuning) if record and record.events
     ):
         require(len(sketch.bits) and 0 <= sketch.repeated <= 1, "its row sketch is out of range")
     for shape in (
@@ -73,15 +73,15 @@ def validate(artifact: Artifact) -> None:
 
 
 def _columns_in(value: object) -> Iterator[Column]:
-    """Yield every column: of the inputs, the roles, the history, the queue and the report."""
+    """Yield every column: of the inputs, the roles, the history, the rule and the report."""
     if isinstance(value, Column):
         yield value
     elif isinstance(value, Struct):
         for field in structs.astuple(value):
             yield from _columns_in(field)
     elif isinstance(value, tuple) and value and isinstance(value[0], Struct):
-        for each in value:
-            yield from _columns_in(each)
+        for item in value:
+            yield from _columns_in(item)
 
 
 def _check_column(column: Column) -> None:
@@ -102,26 +102,28 @@ def _check_column(column: Column) -> None:
 def _check_schema(schema: Schema) -> None:
     names = {column.name for column in schema.columns}
     require(0 < len(names) == len(schema.inputs), "it has no input, or two of one name")
-    for each in schema.inputs:
-        column = each.column
-        require(len(set(each.levels)) == len(each.levels), "a category repeats a level")
-        require(column.kind == "category" or not each.levels, "only categories have levels")
-        require(0 <= each.rare <= len(each.levels), "a category's rare levels are out of range")
+    for feature in schema.inputs:
+        column = feature.column
+        require(len(set(feature.levels)) == len(feature.levels), "a category repeats a level")
+        require(column.kind == "category" or not feature.levels, "only categories have levels")
         require(
-            each.midnight_rows is None or (column.kind == "date" and each.midnight_rows >= 0),
+            0 <= feature.rare <= len(feature.levels), "a category's rare levels are out of range"
+        )
+        require(
+            feature.midnight_rows is None or (column.kind == "date" and feature.midnight_rows >= 0),
             "a date's rows at midnight are out of range",
         )
-        require(0 <= each.step < np.inf, "a number's step is out of range")
-        require(each.salt or not each.pooled, "a category's hashes have no salt")
-        spellings = each.spellings or ()
+        require(0 <= feature.step < np.inf, "a number's step is out of range")
+        require(feature.salt or not feature.pooled, "a category's hashes have no salt")
+        spellings = feature.spellings or ()
         require(
             len(spellings) <= MAX_SPELLINGS and sum(map(len, spellings)) <= MAX_SPELLING_CHARACTERS,
             "a category has too many spellings",
         )
         require(
-            (column.kind == "text") == bool(each.scorer), "a text and a text model are unpaired"
+            (column.kind == "text") == bool(feature.scorer), "a text and a text model are unpaired"
         )
-        if scorer := each.scorer:
+        if scorer := feature.scorer:
             is_valid = len(scorer.weights) == BUCKETS and np.isfinite(scorer.weights).all()
             is_valid = is_valid and 1 <= scorer.min_terms <= BUCKETS
             require(is_valid and is_bounded(scorer.intercept), "a text model is out of range")
@@ -135,7 +137,7 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
     require(spec.label_delay is not None or not spec.uses_labels, "it has no label delay")
     _check_delay(spec.label_delay, spec.time)
     require(spec.target.kind == "category", "its history's labels are of the wrong kind")
-    kinds = {(each.name, each.kind) for each in (*schema.columns, spec.time, *spec.sources)}
+    kinds = {(column.name, column.kind) for column in (*schema.columns, spec.time, *spec.sources)}
     names = [spec.target.name, *(name for name, _ in kinds)]
     require(len(set(names)) == len(names), "its history reads one column in two ways")
     counts = spec.entity_counts
@@ -150,8 +152,8 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
         and (len(counts) == len(spec.entities) or not (counts or spec.min_rows)),
         "its description of the training history is out of range",
     )
-    for each in spec.features:
-        statistic = each.statistic
+    for feature in spec.features:
+        statistic = feature.statistic
         kind = (
             "number"
             if statistic in OF_NUMBERS
@@ -160,11 +162,12 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
             else None
         )
         require(
-            each.entity.kind == "category" and (each.column and each.column.kind) == kind,
+            feature.entity.kind == "category" and (feature.column and feature.column.kind) == kind,
             "a history feature is of the wrong kind of column",
         )
         require(
-            0 <= each.recent < each.window and 0 <= each.prior_events <= each.prior_rows,
+            0 <= feature.recent < feature.window
+            and 0 <= feature.prior_events <= feature.prior_rows,
             "a history feature's window or prior is out of range",
         )
 
@@ -198,12 +201,12 @@ def _check_derived(derived: Derived, index: int) -> None:
 
 def _check_ensemble(ensemble: Ensemble, width: int) -> None:
     require(0 < len(ensemble.models) <= MAX_BAGS, f"it has no bag, or over {MAX_BAGS:,}")
-    require(
-        is_bounded([each.intercept for each in ensemble.models]), "an intercept is out of range"
-    )
+    require(is_bounded([bag.intercept for bag in ensemble.models]), "an intercept is out of range")
     for component in ensemble.components:
         component.validate(width)
-    forests = [each.forest for each in ensemble.components if isinstance(each, Trees)]
+    forests = [
+        component.forest for component in ensemble.components if isinstance(component, Trees)
+    ]
     bits = sum(int(bitset_lengths(forest).sum()) for forest in forests)
     require(bits <= MAX_CATEGORY_BITS, "its category splits list codes that are too large")
 
@@ -247,12 +250,17 @@ def _check_reference(reference: DriftReference, schema: Schema) -> None:
     require(reference.score_bins.edges, "its drift reference has no bins for the scores")
     require(len(reference.by_class) in (0, 2), "its drift reference is not of two classes")
     require(reference.columns and reference.scores, "its drift reference has no counts")
-    histograms = [(each, len(sizes)) for each in (*reference.columns, *reference.by_class)]
-    for each, columns in [*histograms, *((scores.histogram, 1) for scores in reference.scores)]:
+    histograms = [(counts, len(sizes)) for counts in (*reference.columns, *reference.by_class)]
+    for histogram, columns in [
+        *histograms,
+        *((scores.histogram, 1) for scores in reference.scores),
+    ]:
         require(
-            len(each.counts) == BINS * columns
-            and is_within(each.counts, 0, LARGEST_EFFECT)
-            and is_within([each.weight, each.weight_squared], 1 / LARGEST_EFFECT, LARGEST_EFFECT),
+            len(histogram.counts) == BINS * columns
+            and is_within(histogram.counts, 0, LARGEST_EFFECT)
+            and is_within(
+                [histogram.weight, histogram.weight_squared], 1 / LARGEST_EFFECT, LARGEST_EFFECT
+            ),
             "its drift reference's counts are out of range",
         )
     for scores in reference.scores:
@@ -268,7 +276,7 @@ def _check_shape(shape: Shape) -> None:
 
 def _check_scored(scored: Scored) -> None:
     require(
-        len({len(each) for each in structs.astuple(scored) if each is not None}) == 1,
+        len({len(array) for array in structs.astuple(scored) if array is not None}) == 1,
         "its held-out scores are ragged",
     )
     require(not np.isnan(scored.score).any(), "a held-out score is not a number")
@@ -283,7 +291,7 @@ def _check_evidence(evidence: Evidence) -> None:
     if timeline := evidence.timeline:
         Duration.of("its periods' length", timeline.every or 0)
         kind = float if timeline.column.kind in ("date", "number") else str
-        starts = (each.start for each in timeline.periods if each.start is not None)
-        require(all(isinstance(each, kind) for each in starts), "a period is of the wrong kind")
+        starts = (period.start for period in timeline.periods if period.start is not None)
+        require(all(isinstance(start, kind) for start in starts), "a period is of the wrong kind")
     for scored in evidence.scored.values():
         _check_scored(scored)
