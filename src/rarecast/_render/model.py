@@ -94,9 +94,9 @@ def _columns(artifact: Artifact, most: int | None) -> ReportTable:
     importance = artifact.evidence.importance if artifact.evidence else {}
     inputs = sorted(artifact.model.schema.inputs, key=lambda i: -importance.get(i.column.name, 0))
     rows: list[Row] = []
-    for each in inputs[:most]:
-        name, kind = each.column.name, each.column.kind
-        levels = f" ({plural(len(each.levels), 'level')})" if each.levels else ""
+    for feature in inputs[:most]:
+        name, kind = feature.column.name, feature.column.kind
+        levels = f" ({plural(len(feature.levels), 'level')})" if feature.levels else ""
         effect = [Figure(f"{importance.get(name, 0):.3f}")] if importance else []
         rows.append([name, kind + levels, *effect])
     rest = len(inputs) - len(rows)

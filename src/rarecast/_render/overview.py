@@ -36,16 +36,16 @@ class Overview:
     findings: list[Finding] = field(default_factory=list)
 
 
-def overview_text(found: Overview, width: int) -> str:
+def overview_text(overview: Overview, width: int) -> str:
     """Format the overview for a terminal."""
-    table = found.table
-    size = f"{plural(found.rows, 'row')}, {plural(len(table.columns), 'column')}"
+    table = overview.table
+    size = f"{plural(overview.rows, 'row')}, {plural(len(table.columns), 'column')}"
     details = ReportTable(
         f"{table.name}: {size}", (), [(k.capitalize(), v) for k, v in table.details.items()]
     )
     rows: list[Row] = []
     for name in table.columns:
-        if contents := found.contents.get(name):
+        if contents := overview.contents.get(name):
             rows.append(
                 [
                     name,
@@ -57,31 +57,31 @@ def overview_text(found: Overview, width: int) -> str:
         else:
             rows.append([name, "unreadable", Figure(numbers.UNDEFINED), "see the error"])
     columns = ReportTable("", ["Column", "Read as", "Missing", "Values"], rows)
-    notes = text.findings_text((f for f in found.findings if f.level == "info"), width)
+    notes = text.findings_text((f for f in overview.findings if f.level == "info"), width)
     return text.join([text.table_text(details, width), text.table_text(columns, width), notes])
 
 
-def overview_dict(found: Overview) -> dict[str, Any]:
+def overview_dict(overview: Overview) -> dict[str, Any]:
     """Return the overview as JSON values."""
 
     def entry(name: str) -> dict[str, Any]:
-        contents = found.contents.get(name)
+        contents = overview.contents.get(name)
         decided = ("kind", "decimal", "thousands", "date_order")
         return {
             "name": name,
             **{key: contents and getattr(contents.column, key) for key in decided},
             "missing": contents and contents.missing,
-            "error": found.problems.get(name),
+            "error": overview.problems.get(name),
         }
 
     return plain_data(
         {
             "schema": SCHEMA,
             "kind": "table",
-            "rows": found.rows,
-            "details": found.table.details,
-            "columns": [entry(name) for name in found.table.columns],
-            "findings": found.findings,
+            "rows": overview.rows,
+            "details": overview.table.details,
+            "columns": [entry(name) for name in overview.table.columns],
+            "findings": overview.findings,
         }
     )
 

@@ -10,12 +10,12 @@ def recipe_dict(provenance: Provenance) -> dict[str, Any]:
     """Return what is known of how a model was made. The caller may change it."""
     recipe = provenance.recipe or Recipe()
     # The first release recorded only in words that it had retuned a model.
-    earlier: list[dict[str, Any]] = [{"options": {}, "fingerprint": None}] * (
-        "retuned" in provenance.text
-    )
+    earlier: list[dict[str, Any]] = []
+    if "retuned" in provenance.text:
+        earlier.append({"options": {}, "fingerprint": None})
     retunings = [
-        {"options": each.options or _shown_by(each), "fingerprint": each.fingerprint}
-        for each in provenance.retunings
+        {"options": retuning.options or _shown_by(retuning), "fingerprint": retuning.fingerprint}
+        for retuning in provenance.retunings
     ]
     data = {
         "fingerprint": recipe.fingerprint,

@@ -30,7 +30,7 @@ MARKED = {
 
 
 def slider_stops(results: Lookup, drawings: Mapping[str, Drawing]) -> list[dict[str, Any]]:
-    """Return each model's stops from the lowest threshold up, and which is the report's own."""
+    """Return each model's stops from the lowest threshold up, marking the report's threshold."""
     sweeps = curve(results.evidence, "thresholds").partition_by("model", as_dict=True)
     marked = MARKED | {"thresholds": (threshold_axis(results), None)}
     models = []
@@ -70,8 +70,8 @@ def _spaced(sweep: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_own_threshold(stops: pl.DataFrame, results: Lookup, model: str) -> pl.DataFrame:
-    own = [results.evidence.thresholds[model], *(results.value(c, model) for c in _COLUMNS[1:])]
-    home = pl.DataFrame([own], stops.schema, orient="row").with_columns(own=True)
+    values = [results.evidence.thresholds[model], *(results.value(c, model) for c in _COLUMNS[1:])]
+    home = pl.DataFrame([values], stops.schema, orient="row").with_columns(own=True)
     is_elsewhere = ~pl.col("flag_rate").is_close(home["flag_rate"][0], rel_tol=1e-12)
     stops = pl.concat([stops.filter(is_elsewhere).with_columns(own=False), home])
     return stops.sort("flag_rate", descending=True).with_columns(fpr=1 - pl.col("specificity"))
@@ -145,7 +145,7 @@ def _retune_steps(evidence: Evidence) -> list[Step]:
 def _train_steps(evidence: Evidence) -> list[Step]:
     words = "To use this threshold, add the other options that you gave compare"
     command = (f"rarecast train {_labelled(evidence)} --threshold ", " -o NEW")
-    if evidence.provenance.test_table is not None:  # then compare fits on every row of the other
+    if evidence.provenance.test_table is not None:  # compare then fitted on every row of DATA
         return [Step(f"{words}, except --test, to:", (command[0], " --test-size 0 -o NEW"))]
     return [
         Step(f"{words} to:", command),

@@ -44,7 +44,7 @@ def answer_text(answer: Answer, width: int) -> str:
 
 
 def findings_text(findings: Iterable[Finding], width: int) -> str:
-    """List findings with their levels and codes."""
+    """List findings with their severities and codes."""
     labels = {"info": "note", "warning": "warning"}
     return "\n".join(paragraph(f"{labels[f.level]}: {f}", width, "  ") for f in findings)
 

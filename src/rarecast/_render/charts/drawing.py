@@ -64,7 +64,7 @@ def plot(results: Lookup, name: str, ax: Axes | None) -> Axes:
 
     figure = pyplot.figure()
     ax = _draw_figure(figure, results, name, frame, width=6.4)
-    legends = filter(None, (each.get_legend() for each in figure.axes))
+    legends = filter(None, (axes.get_legend() for axes in figure.axes))
     legend_height = sum(legend.get_window_extent().height for legend in legends) / figure.dpi
     figure.set_figheight(figure.get_figheight() + legend_height)
     return ax
@@ -131,7 +131,7 @@ def drawing(results: Lookup, name: str) -> Drawing:
             frame = curve(results.evidence, name)
             ax = _draw_figure(figure, results, name, frame, width=5.0)
             models = frozenset(frame["model"])
-        keys = [_extract_legend(each) for each in figure.axes]
+        keys = [_extract_legend(axes) for axes in figure.axes]
         return Drawing(_svg(figure), keys, models, ax)
 
 

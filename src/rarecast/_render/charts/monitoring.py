@@ -57,7 +57,7 @@ def panel(periods: MonitoredPeriods, metric: str, ax: Axes) -> None:
 def _expected_and_observed(
     ax: Axes, periods: MonitoredPeriods, metric: str, x: Floats, size: float
 ) -> LegendEntries:
-    """Draw the expected range as a band. An observed figure that has none gets its own interval."""
+    """Draw the expected range as a band. With no expected range, draw the observed intervals."""
     entries: LegendEntries = []
     if is_expected := periods.has("expected", metric):
         y, lower, upper = _figures(periods, "expected", metric)
@@ -67,7 +67,9 @@ def _expected_and_observed(
         entries.append((band[0], "expected range"))
     if periods.has("observed", metric):
         y, lower, upper = _figures(periods, "observed", metric)
-        if metric == "cost":  # a total of some of the rows cannot be set beside that of all
+        # The cost of the labelled rows alone cannot be compared with the expected cost of all the
+        # rows.
+        if metric == "cost":
             y[[periods.labelled_share(index) < 1 for index in periods.indices]] = np.nan
         if not is_expected:
             ax.vlines(x, lower, upper, color=VERMILION, linewidth=1.2, alpha=0.55)
@@ -80,5 +82,7 @@ def _expected_and_observed(
 
 
 def _figures(periods: MonitoredPeriods, basis: PeriodBasis, metric: str) -> Floats:
-    found = (periods.estimate(index, basis, metric) for index in periods.indices)
-    return np.array([(each.estimate, each.lower, each.upper) for each in found], np.float64).T
+    estimates = (periods.estimate(index, basis, metric) for index in periods.indices)
+    return np.array(
+        [(estimate.estimate, estimate.lower, estimate.upper) for estimate in estimates], np.float64
+    ).T

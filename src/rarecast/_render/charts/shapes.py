@@ -27,7 +27,7 @@ def _levels(ax: Axes, shape: Shape, limits: tuple[float, float]) -> None:
     ax.set_yticks(range(len(order)), names, **style.literal_text(names))
     ax.axvline(0, **style.REFERENCE)
     ax.set_xlim(limits)
-    others = f", for the {_MAX_LEVELS} commonest" * (len(shape.labels) > _MAX_LEVELS)
+    others = f", for the {_MAX_LEVELS} commonest" if len(shape.labels) > _MAX_LEVELS else ""
     style.finish(ax, f"Effect on the log-odds{others}", "")
     ax.grid(False, axis="y")
 

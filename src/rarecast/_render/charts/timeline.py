@@ -39,8 +39,10 @@ def panel(ax: Axes, results: Lookup, name: str) -> None:
     (metrics, checks), x = PANELS[name], _positions(timeline, periods)
     entries: LegendEntries = []
     for metric, colour, marker, side in zip(metrics, (BLUE, VERMILION), "os", (-1, 1), strict=True):
-        found = [results.in_period(period, metric) for period in periods]
-        y, lower, upper = np.array([(e.estimate, e.lower, e.upper) for e in found], np.float64).T
+        estimates = [results.in_period(period, metric) for period in periods]
+        y, lower, upper = np.array(
+            [(e.estimate, e.lower, e.upper) for e in estimates], np.float64
+        ).T
         is_few = len(periods) <= _MAX_WITH_BARS
         at = x + 0.06 * side * is_few  # so that the two intervals do not hide each other
         dashes = "" if timeline.every is None else "-" if side < 0 else "--"
@@ -51,25 +53,25 @@ def panel(ax: Axes, results: Lookup, name: str) -> None:
         size = 4.5 if is_few else 2
         (line,) = ax.plot(at, y, marker + dashes, color=colour, markersize=size, clip_on=False)
         entries.append((line, METRICS[metric].title))
-    failed = [at for at, each in zip(x, periods, strict=True) if set(each.faults) & set(checks)]
+    failed = [at for at, period in zip(x, periods, strict=True) if set(period.faults) & set(checks)]
     shades = [ax.axvspan(at - 0.5, at + 0.5, color=style.SHADE, zorder=0, lw=0) for at in failed]
     entries += [(shade, "does not hold") for shade in shades[:1]]
     ax.set_xlim(x[0] - 0.5, x[-1] + 0.5)
     ax.set_ylim(0, None if name == "timeline_level" else 1.02)
     if name != "timeline_ranking":
         style.in_percent(ax.yaxis)
-    name_periods(ax, [period_name(timeline, each) for each in periods], x)
+    name_periods(ax, [period_name(timeline, period) for period in periods], x)
     noun = period_noun(timeline.every)
     style.finish(ax, "" if timeline.every is None else f"Start of the {noun}", "", entries)
     ax.grid(False, axis="x")
 
 
 def _placed(timeline: Timeline | None) -> list[Period]:
-    return [each for each in timeline.periods if each.start is not None] if timeline else []
+    return [period for period in timeline.periods if period.start is not None] if timeline else []
 
 
 def _positions(timeline: Timeline, periods: list[Period]) -> Floats:
-    """Return each period's index, leaving room for those that had no rows."""
+    """Return each period's index, leaving room for the periods that had no rows."""
     length = Duration.of("every", timeline.every or 0).length
     if not length:
         return np.arange(len(periods), dtype=np.float64)

@@ -71,21 +71,21 @@ def answer(results: Lookup) -> Answer:
 def _challenger_points(results: Lookup) -> list[Point]:
     """Say of each challenger how its decisions differ from those of the model in use."""
     points, totals = [], {c.model: c.total for c in results.evidence.costs if c.policy == "rule"}
-    for each in results.evidence.overlaps:
-        gained, lost = numbers.count(each.only_model), numbers.count(each.only_baseline)
-        fp, old_fp = (results.shown("fp", model) for model in (each.model, each.baseline))
+    for pair in results.evidence.overlaps:
+        gained, lost = numbers.count(pair.only_model), numbers.count(pair.only_baseline)
+        fp, old_fp = (results.shown("fp", model) for model in (pair.model, pair.baseline))
         verdicts = [
-            f"{m} is {_DIFFERS[results.verdict(m, each.model)]}" for m in ("recall", "precision")
+            f"{m} is {_DIFFERS[results.verdict(m, pair.model)]}" for m in ("recall", "precision")
         ]
         text = (
-            f'Of the events, it catches {gained} that "{each.baseline}" misses, and misses {lost} '
+            f'Of the events, it catches {gained} that "{pair.baseline}" misses, and misses {lost} '
             f"that it catches. Its false alarms are {fp}, against {old_fp}. Its "
             f"{', and its '.join(verdicts)}."
         )
         if totals:
-            cost, old_cost = (numbers.amount(totals[m]) for m in (each.model, each.baseline))
+            cost, old_cost = (numbers.amount(totals[m]) for m in (pair.model, pair.baseline))
             text += f" Its errors cost {cost}, against {old_cost}."
-        points.append(Point(f'What would "{each.model}" change?', text))
+        points.append(Point(f'What would "{pair.model}" change?', text))
     return points
 
 

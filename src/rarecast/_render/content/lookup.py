@@ -41,7 +41,7 @@ class Lookup:
 
     @property
     def queue(self) -> Rule | None:
-        """The rule, if it is a queue. In a back-test, each period has at least its own."""
+        """The rule, if it is a queue. In a back-test, one with no ``per`` runs once a period."""
         rule, timeline = self.rule, self.evidence.timeline
         if rule is None or not rule.is_queue:
             return None
@@ -52,9 +52,8 @@ class Lookup:
     @property
     def has_threshold_to_move(self) -> bool:
         """Whether another threshold on these scores would be an alternative to the decisions."""
-        rules = [self.evidence.threshold_rule, *self.evidence.rules.values()] * bool(
-            self.evidence.rules
-        )
+        other_rules = self.evidence.rules.values()
+        rules = [self.evidence.threshold_rule, *other_rules] if other_rules else []
         has_queue = self.queue or any(parse_rule(rule).is_queue for rule in filter(None, rules))
         return not (has_queue or self.is_backtest)
 
@@ -64,7 +63,7 @@ class Lookup:
         if self.compares_strategies:
             return "default"
         if self.evidence.overlaps and not self.best(deciding_metric(self.evidence.estimates)):
-            return self.models[0]  # a challenger that only ties does not take its place
+            return self.models[0]  # a challenger that only ties does not replace the model in use
         if self.evidence.lead:
             return self.evidence.lead.model
         return (self.best(deciding_metric(self.evidence.estimates)) or self.models or ["model"])[0]
@@ -76,8 +75,8 @@ class Lookup:
 
     def in_period(self, period: Period, metric: str) -> Estimate:
         """Return the lead's estimate for one period."""
-        own = (e for e in period.estimates if (e.metric, e.model) == (metric, self.lead))
-        return next(own, Estimate(self.lead, metric, None))
+        matching = (e for e in period.estimates if (e.metric, e.model) == (metric, self.lead))
+        return next(matching, Estimate(self.lead, metric, None))
 
     def value(self, metric: str, model: str | None = None) -> float | None:
         """Return the bare number."""
@@ -125,5 +124,5 @@ class Lookup:
         return self._comparisons.get((metric, model))
 
     def verdict(self, metric: str, model: str) -> Verdict:
-        """Say on which side of zero the interval of that difference lies."""
+        """Say whether a model is better or worse than the baseline on a metric, beyond chance."""
         return verdict_of(self.comparison(metric, model))

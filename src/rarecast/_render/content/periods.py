@@ -71,18 +71,19 @@ def period_table(results: Lookup, most: int = MAX_ON_A_PAGE) -> ReportTable:
 
 
 def _label(timeline: Timeline, period: Period) -> str:
-    marks = ["partial"] * period.partial + [_FAULTS[check] for check in period.faults]
+    marks = ["partial"] if period.partial else []
+    marks += [_FAULTS[check] for check in period.faults]
     if not period.estimates:
         marks.append("skipped" if period.rows else "empty")
     return period_name(timeline, period) + (f" ({', '.join(marks)})" if marks else "")
 
 
 def _figure(results: Lookup, period: Period, metric: str) -> Figure:
-    found = results.in_period(period, metric)
+    estimate = results.in_period(period, metric)
     if metric in ("tp", "fp", "fn", "mean_probability"):  # their intervals would only add clutter
-        return Figure(numbers.metric_value(metric, found.estimate))
-    span = numbers.interval(metric, found.lower, found.upper)
-    return Figure(numbers.metric_value(metric, found.estimate), span)
+        return Figure(numbers.metric_value(metric, estimate.estimate))
+    span = numbers.interval(metric, estimate.lower, estimate.upper)
+    return Figure(numbers.metric_value(metric, estimate.estimate), span)
 
 
 def variation_point(results: Lookup) -> Point | None:
@@ -102,10 +103,10 @@ def backtest_subject(timeline: Timeline) -> str:
     """Say which periods a back-test measured, and how."""
     judged, noun = _judged(timeline), period_noun(timeline.every)
     length = f" of {timeline.every}" if noun == "period" and timeline.every != "0" else ""
-    each = "which was" if len(judged) == 1 else "each"
+    which = "which was" if len(judged) == 1 else "each"
     return (
         f"They cover {plural(len(judged), noun)}{length} from {period_name(timeline, judged[0])}, "
-        f"{each} scored by a model trained on what was known before it."
+        f"{which} scored by a model trained on what was known before it."
     )
 
 
@@ -120,7 +121,7 @@ def backtest_headline(results: Lookup, timeline: Timeline) -> str:
 
 
 def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
-    """Answer for the ranking, the level of the probabilities, and any floor or queue."""
+    """Answer for the ranking, the base rate, and any floor or queue."""
 
     def figures(title: str, metric: str) -> str:
         if results.value(metric) is None:
@@ -137,10 +138,10 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
         reply = reply.strip() if result.reason == "few events" else reply
         return Point(question, reply, "good" if result.outcome == "yes" else "caution")
 
-    level = results.base_rate_sentence()
+    base_rate = results.base_rate_sentence()
     points = [
         verdict("ranking", "Does the ranking hold up?", figures("ROC AUC", "roc_auc")),
-        verdict("level", "Do the probabilities hold up?", level),
+        verdict("level", "Do the probabilities hold up?", base_rate),
     ]
     rule = results.rule
     if rule and rule.is_queue:
@@ -158,19 +159,19 @@ def _judged(timeline: Timeline) -> list[Period]:
 
 
 def _where(timeline: Timeline, check: Check) -> str:
-    names = [period_name(timeline, each) for each in timeline.periods if check in each.faults]
+    names = [period_name(timeline, period) for period in timeline.periods if check in period.faults]
     noun = period_noun(timeline.every)
     if not names:
         return f"over all the {noun}s together" if check in timeline.faults else ""
     if len(names) > _MAX_NAMED:
         return f"in {len(names)} {noun}s, the first from {names[0]}"
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    return f"in the {noun}{'s' * (len(names) > 1)} from {listed}"
+    return f"in the {noun}{'s' if len(names) > 1 else ''} from {listed}"
 
 
 def _span(results: Lookup, timeline: Timeline, metric: str) -> str:
-    found = (results.in_period(period, metric).estimate for period in timeline.periods)
-    values = [value for value in found if value is not None]
+    estimates = (results.in_period(period, metric).estimate for period in timeline.periods)
+    values = [value for value in estimates if value is not None]
     if not values:
         return ""
     lowest, highest = (numbers.metric_value(metric, pick(values)) for pick in (min, max))

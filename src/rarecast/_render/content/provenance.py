@@ -21,7 +21,8 @@ def origin_of(evidence: Evidence) -> dict[str, str]:
     if provenance.test_table is not None:
         origin["test"] = f"{provenance.test_table}: {evidence.rows:,} rows"
     if training:
-        prefix = "default_" if evidence.fit_seconds else ""  # of the strategies compared
+        # `compare` records its default strategy.
+        prefix = "default_" if evidence.fit_seconds else ""
         origin |= {prefix + key: text for key, text in _choices(training).items()}
     if provenance.negative_keep_rate is not None:
         origin["correction"] = f"for a keep rate of {provenance.negative_keep_rate:g}"
@@ -35,7 +36,8 @@ def origin_of(evidence: Evidence) -> dict[str, str]:
 def _data_and_split(provenance: Provenance, training: Training) -> dict[str, str]:
     which = "drawn at random" if training.time is None else f'the latest by "{training.time}"'
     parts = [f"{training.test_rows:,} test rows, {which}" if training.test_rows else "no test rows"]
-    parts.append(f"{training.folds} validation folds" + ", forward in time" * training.forward)
+    direction = ", forward in time" if training.forward else ""
+    parts.append(f"{training.folds} validation folds{direction}")
     if training.group is not None:
         parts.append(f'each "{training.group}" kept on one side')
     if training.label_delay not in (None, "0"):

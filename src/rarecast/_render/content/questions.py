@@ -85,7 +85,7 @@ def worded(
 
 
 def _rules(results: Lookup) -> tuple[Rule | None, Rule | None]:
-    """Return the rule in force, and the one asked for if the rows could not support that."""
+    """Return the rule in force, and the rule asked for if the rows could not support it."""
     if fallback := results.evidence.fallback_rules.get(results.lead):
         return parse_rule(fallback), results.rule
     return results.rule, None
@@ -140,10 +140,10 @@ def _alerts(results: Lookup) -> Point | None:
 
 def _wide_interval(results: Lookup, metric: str) -> str:
     """Give a rate's interval where it is wide enough to change a decision."""
-    found = results.estimate(metric)
-    if found.lower is None or found.upper is None or found.upper - found.lower < _WIDE:
+    estimate = results.estimate(metric)
+    if estimate.lower is None or estimate.upper is None or estimate.upper - estimate.lower < _WIDE:
         return ""
-    return f" (perhaps {found.lower:.0%} to {found.upper:.0%})"
+    return f" (perhaps {estimate.lower:.0%} to {estimate.upper:.0%})"
 
 
 def _promise(results: Lookup) -> Point | None:

@@ -40,8 +40,8 @@ def when_queued(rule: Rule) -> str:
 
 def counting(rule: Rule) -> str:
     """Say what the figures of a queue of entities count."""
-    each = "" if rule.per is None else f" for each {_period(rule.per)}"
-    return f'counting a "{rule.one_per}" once{each}'
+    per_period = "" if rule.per is None else f" for each {_period(rule.per)}"
+    return f'counting a "{rule.one_per}" once{per_period}'
 
 
 def queue_note(results: Lookup, rule: Rule) -> str:

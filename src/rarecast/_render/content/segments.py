@@ -47,7 +47,7 @@ def segment_point(results: Lookup) -> Point | None:
 
 
 def disparity_tables(results: Lookup) -> list[ReportTable]:
-    """Return each segment's rates, how they compare with the largest's, and the widest gaps."""
+    """Return each segment's rates, how they compare with the largest segment's, and the gaps."""
     return [
         _rate_table(results),
         _reference_table(results, "ratio"),
@@ -80,13 +80,13 @@ def gap_table(results: Lookup) -> ReportTable:
 def _rate_table(results: Lookup) -> ReportTable:
     rows: list[Row] = []
     for segment in shown_segments(results.evidence) if _disparities(results) else ():
-        own = {e.metric: e for e in segment.estimates if e.model == results.lead}
+        estimates = {e.metric: e for e in segment.estimates if e.model == results.lead}
         verdict = segment.calibration.get(results.lead)
         rows.append(
             [
                 segment.segment,
-                *(_rate(own.get(metric), flipped) for metric, flipped in _FROM.values()),
-                _rate(own.get("calibration_slope"), False),
+                *(_rate(estimates.get(metric), flipped) for metric, flipped in _FROM.values()),
+                _rate(estimates.get("calibration_slope"), False),
                 Figure(_VERDICTS[verdict], best=verdict in FAULTS)
                 if verdict
                 else Figure(numbers.UNDEFINED),
@@ -101,14 +101,14 @@ def _rate_table(results: Lookup) -> ReportTable:
 
 
 def _reference_table(results: Lookup, measure: str) -> ReportTable:
-    found = [d for d in _disparities(results) if (d.scope, d.measure) == ("segment", measure)]
-    cells = {(d.segment, d.metric): d for d in found}
-    metrics = [metric for metric in _TITLES if any(d.metric == metric for d in found)]
-    reference = found[0].reference if found else None
+    disparities = [d for d in _disparities(results) if (d.scope, d.measure) == ("segment", measure)]
+    cells = {(d.segment, d.metric): d for d in disparities}
+    metrics = [metric for metric in _TITLES if any(d.metric == metric for d in disparities)]
+    reference = disparities[0].reference if disparities else None
     rows: list[Row] = [
-        [each.segment, *(_figure(cells.get((each.segment, metric))) for metric in metrics)]
-        for each in shown_segments(results.evidence)
-        if found and each.segment != reference
+        [segment.segment, *(_figure(cells.get((segment.segment, metric))) for metric in metrics)]
+        for segment in shown_segments(results.evidence)
+        if disparities and segment.segment != reference
     ]
     title = (
         f'{"Ratios to" if measure == "ratio" else "Differences from"} "{reference}", the largest'
@@ -119,7 +119,9 @@ def _reference_table(results: Lookup, measure: str) -> ReportTable:
 
 
 def _disparities(results: Lookup) -> list[Disparity]:
-    return [each for each in results.evidence.disparities if each.model == results.lead]
+    return [
+        disparity for disparity in results.evidence.disparities if disparity.model == results.lead
+    ]
 
 
 def _column(results: Lookup) -> str:
@@ -130,26 +132,27 @@ def _of_lead(results: Lookup, title: str) -> str:
     return f'{title}, for "{results.lead}"' if len(results.models) > 1 else title
 
 
-def _rate(found: Estimate | None, flipped: bool) -> Figure:
-    if found is None:
+def _rate(estimate: Estimate | None, flipped: bool) -> Figure:
+    if estimate is None:
         return Figure(numbers.UNDEFINED)
-    value, lower, upper = found.estimate, found.lower, found.upper
+    value, lower, upper = estimate.estimate, estimate.lower, estimate.upper
     if flipped:
         value, lower, upper = (None if x is None else 1 - x for x in (value, upper, lower))
     return Figure(
-        numbers.metric_value(found.metric, value), numbers.interval(found.metric, lower, upper)
+        numbers.metric_value(estimate.metric, value),
+        numbers.interval(estimate.metric, lower, upper),
     )
 
 
-def _figure(found: Disparity | None) -> Figure:
-    if found is None or found.estimate is None:
+def _figure(disparity: Disparity | None) -> Figure:
+    if disparity is None or disparity.estimate is None:
         return Figure(numbers.UNDEFINED)
-    is_share = found.measure == "difference" and found.metric != "observed_over_expected"
+    is_share = disparity.measure == "difference" and disparity.metric != "observed_over_expected"
 
     def shown(value: float) -> str:
         return numbers.percent(value) if is_share else f"{value:z,.2f}"
 
-    if found.lower is None:
-        return Figure(shown(found.estimate))
-    end = "or more" if found.upper is None else f"to {shown(found.upper)}"
-    return Figure(shown(found.estimate), f"{shown(found.lower)} {end}")
+    if disparity.lower is None:
+        return Figure(shown(disparity.estimate))
+    end = "or more" if disparity.upper is None else f"to {shown(disparity.upper)}"
+    return Figure(shown(disparity.estimate), f"{shown(disparity.lower)} {end}")

@@ -24,7 +24,7 @@ _MAIN = {
     "regression": ("mae", "rmse", "mape", "r2", "bias"),
 }
 _OF_ALERTS = ("precision", "recall", "f1")
-_LEVELS = ("mean_probability", "event_rate", "bias")  # where neither more nor less is better
+_UNDIRECTED = ("mean_probability", "event_rate", "bias")  # neither more nor less is better
 _BY_SEGMENT = {
     "classification": ("event_rate", "mean_probability", "precision", "recall", "roc_auc"),
     "regression": ("mae", "rmse", "r2", "bias"),
@@ -102,7 +102,7 @@ def cost_table(results: Lookup) -> ReportTable:
 def difference_table(results: Lookup) -> ReportTable:
     """Return each model's metrics minus the baseline's."""
     comparisons = results.evidence.comparisons
-    metrics = [m for m in _MAIN[results.evidence.task] if m not in _LEVELS]
+    metrics = [m for m in _MAIN[results.evidence.task] if m not in _UNDIRECTED]
 
     def cell(model: str, metric: str) -> Figure:
         c = results.comparison(metric, model)
@@ -141,7 +141,7 @@ def overlap_table(results: Lookup) -> ReportTable:
 
 
 def shown_segments(evidence: Evidence) -> list[Segment]:
-    """Return the largest segments, in their own order."""
+    """Return the largest segments, in the order that the evidence lists them."""
     by_size = sorted(evidence.segments, key=lambda segment: -segment.rows)
     largest = {segment.segment for segment in by_size[:MAX_SEGMENTS]}
     return [segment for segment in evidence.segments if segment.segment in largest]

@@ -62,16 +62,16 @@ def section(results: Lookup) -> ValidationSection | None:
 
 def as_tables(results: Lookup) -> list[ReportTable]:
     """Return what the section adds to a report's other tables, for formats that have no page."""
-    if (found := section(results)) is None:
+    if (validation := section(results)) is None:
         return []
-    constraints, recipe = found.constraints, recipe_dict(results.evidence.provenance)
+    constraints, recipe = validation.constraints, recipe_dict(results.evidence.provenance)
     if not constraints.rows:
         constraints = ReportTable(constraints.title, (), [("Monotone", constraints.note)])
     parts = [(key, _json(value)) for key, value in recipe.items()]
     return [
         constraints,
-        ReportTable("Limits", (), found.limits),
-        ReportTable("Recipe", (), parts, found.recipe_note),
+        ReportTable("Limits", (), validation.limits),
+        ReportTable("Recipe", (), parts, validation.recipe_note),
     ]
 
 
@@ -125,7 +125,7 @@ def _limits(results: Lookup) -> Iterator[tuple[str, str]]:
             "Segments",
             "This report has no figures by segment. Evaluate the model with by (--by) for those.",
         )
-    elif few := sum("too few" in each.calibration.values() for each in evidence.segments):
+    elif few := sum("too few" in segment.calibration.values() for segment in evidence.segments):
         count = len(evidence.segments)
         yield "Segments", f"Too few events to check the probabilities in {few:,} of the {count:,}."
     for finding in evidence.findings:

@@ -62,15 +62,15 @@ def _subject(periods: MonitoredPeriods) -> str:
 def _headline(periods: MonitoredPeriods) -> str:
     changes = periods.monitoring.changes
     if changes and (first := changes[0]).ongoing:
-        columns = {each.column for each in periods.changes(first.kind) if each.ongoing}
+        columns = {change.column for change in periods.changes(first.kind) if change.ongoing}
         others = f" and {plural(len(columns) - 1, 'other column')}" if len(columns) > 1 else ""
         fault = _FAULTS[first.kind].format(
             columns=f'"{first.column}"{others}', has="have" if others else "has"
         )
-        own = (
+        firsts = (
             c.first for c in periods.changes(first.kind) if c.ongoing and c.column == first.column
         )
-        start = periods.start(min(own))
+        start = periods.start(min(firsts))
         return f"{_ACTIONS[first.remedy]}: since {start}, {fault}."
     if changes:
         when = _when(periods, changes)
@@ -133,9 +133,11 @@ def _inputs(periods: MonitoredPeriods) -> Point:
     kinds: dict[ChangeKind, str] = {"feed": "looked broken", "column": "drifted"}
     for kind, verb in kinds.items():
         changes = periods.changes(kind)
-        names = list(dict.fromkeys(each.column for each in changes))
+        names = list(dict.fromkeys(change.column for change in changes))
         for name in names[:_MAX_NAMED]:
-            latest = max((each for each in changes if each.column == name), key=lambda c: c.last)
+            latest = max(
+                (change for change in changes if change.column == name), key=lambda c: c.last
+            )
             sentences.append(f'"{name}" {verb} {_when(periods, [latest])}.')
         if others := names[_MAX_NAMED:]:
             sentences.append(f"So did {plural(len(others), 'other column')}.")
@@ -181,7 +183,9 @@ def _of_labels(periods: MonitoredPeriods, question: str, *kinds: ChangeKind) -> 
             question, f"Not {_when(periods, decay[:1])}, when the ranking fell.", "caution"
         )
     last = judged[-1]
-    until = f" up to the {periods.noun} from {periods.start(last)}" * (last < periods.indices[-1])
+    until = ""
+    if last < periods.indices[-1]:
+        until = f" up to the {periods.noun} from {periods.start(last)}"
     return Point(question, f"Yes, as far as the labels{until} can show.", "good")
 
 
@@ -213,11 +217,11 @@ def _cost(periods: MonitoredPeriods) -> Point | None:
     before = [i for i in range(periods.monitoring.seen, change.first) if i not in serious]
     if not (now := _results(periods, during, basis)):
         return None
-    source = ", going by the expected figures" * (basis == "expected")
+    source = ", going by the expected figures" if basis == "expected" else ""
     text = f"{_opening(_when(periods, [change]))}{source}, {now}."
     if earlier := _results(periods, before, basis):
         text += f" Before that, {earlier}."
-    elif tested := {each.metric: each.estimate for each in periods.monitoring.training}:
+    elif tested := {estimate.metric: estimate.estimate for estimate in periods.monitoring.training}:
         recall, precision = (
             numbers.metric_value(m, tested.get(m)) for m in ("recall", "precision")
         )
@@ -251,8 +255,8 @@ def _opening(words: str) -> str:
 
 
 def _when(periods: MonitoredPeriods, changes: Sequence[DetectedChange]) -> str:
-    first, last = min(each.first for each in changes), max(each.last for each in changes)
-    if any(each.ongoing for each in changes):
+    first, last = min(change.first for change in changes), max(change.last for change in changes)
+    if any(change.ongoing for change in changes):
         return f"from {periods.start(first)} on"
     if first == last:
         return f"in the {periods.noun} from {periods.start(first)}"

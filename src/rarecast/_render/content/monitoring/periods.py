@@ -29,9 +29,9 @@ class MonitoredPeriods:
         index = {period.start: i for i, period in enumerate(self.periods)}
         self._observed = {index[p.start]: p for p in timeline.periods if p.basis == "observed"}
         self._estimates = {
-            (index[period.start], period.basis, each.metric): each
+            (index[period.start], period.basis, estimate.metric): estimate
             for period in timeline.periods
-            for each in period.estimates
+            for estimate in period.estimates
         }
 
     @property
@@ -72,8 +72,8 @@ class MonitoredPeriods:
 
     def changes(self, *kinds: ChangeKind) -> list[DetectedChange]:
         """Return the changes of some kinds, the most urgent first."""
-        return [each for each in self.monitoring.changes if each.kind in kinds]
+        return [change for change in self.monitoring.changes if change.kind in kinds]
 
     def changed(self, *kinds: ChangeKind) -> set[int]:
-        """Return the periods that such changes cover."""
-        return {i for each in self.changes(*kinds) for i in range(each.first, each.last + 1)}
+        """Return the periods that the changes of these kinds cover."""
+        return {i for change in self.changes(*kinds) for i in range(change.first, change.last + 1)}

@@ -51,13 +51,13 @@ def of_checks(periods: MonitoredPeriods) -> dict[str, list[StripCell]]:
 def of_columns(periods: MonitoredPeriods) -> dict[str, list[StripCell]]:
     """Return a strip for each of the first columns, with its PSI where there is room."""
     return {
-        each.column: _strip(
+        drift.column: _strip(
             periods,
-            {i for i, psi in enumerate(each.psi) if psi is not None},
-            {i for i, moved in enumerate(each.moved) if moved},
-            ["" if psi is None else f"{psi:.2f}" for psi in each.psi],
+            {i for i, psi in enumerate(drift.psi) if psi is not None},
+            {i for i, moved in enumerate(drift.moved) if moved},
+            ["" if psi is None else f"{psi:.2f}" for psi in drift.psi],
         )
-        for each in periods.monitoring.drift[:_MAX_COLUMNS]
+        for drift in periods.monitoring.drift[:_MAX_COLUMNS]
     }
 
 
@@ -78,7 +78,7 @@ def _strip(
     count, cells = len(periods.indices), []
     for _, group in groupby(periods.indices, state if count > _MAX_SEPARATE else None):
         first, *rest = group
-        title = f"{'from ' * bool(rest)}{periods.start(first)}: {state(first)}"
+        title = f"{'from ' if rest else ''}{periods.start(first)}: {state(first)}"
         text = texts[first] if texts and count <= _MAX_WITH_TEXT else ""
         cells.append(StripCell(state(first), 1 + len(rest), title, text))
     return cells

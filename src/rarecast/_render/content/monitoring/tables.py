@@ -52,21 +52,21 @@ def counts_table(periods: MonitoredPeriods, most: int = MAX_ON_A_PAGE) -> Report
     shown = periods.indices[-most:] if columns else range(0)
     is_partial = any(0 < periods.labelled_share(index) < 1 for index in shown)
     note = "Expected counts are of all the rows, and observed ones of the labelled rows alone."
-    return _table(periods, "The counts", shown, columns, note * is_partial)
+    return _table(periods, "The counts", shown, columns, note if is_partial else "")
 
 
 def drift_table(periods: MonitoredPeriods, most: int = MAX_ON_A_PAGE) -> ReportTable:
     """Return the columns, ranked by how far their changes move the scores."""
     drift, rows = periods.monitoring.drift, list[Row]()
-    for each in drift[:most]:
-        changes = [c for c in periods.changes("feed", "column") if c.column == each.column]
-        psi = [value for value in each.psi if value is not None]
+    for column in drift[:most]:
+        changes = [c for c in periods.changes("feed", "column") if c.column == column.column]
+        psi = [value for value in column.psi if value is not None]
         effect = max(
             (change.effect for change in changes if change.effect is not None), default=None
         )
         rows.append(
             [
-                each.column,
+                column.column,
                 Figure(periods.names[min(c.first for c in changes)] if changes else "no"),
                 Figure(numbers.UNDEFINED if effect is None else effect_in_words(effect)),
                 Figure(f"{psi[-1]:.2f}"),
@@ -103,7 +103,7 @@ def _table(
     note: str,
 ) -> ReportTable:
     rows: list[Row] = [
-        [_label(periods, index), *(_figure(periods, index, *each) for each in columns.values())]
+        [_label(periods, index), *(_figure(periods, index, *column) for column in columns.values())]
         for index in shown
     ]
     first = "Day" if periods.noun == "day" else f"{periods.noun.capitalize()} from"
@@ -112,21 +112,25 @@ def _table(
 
 def _label(periods: MonitoredPeriods, index: int) -> str:
     period, share = periods.periods[index], periods.labelled_share(index)
-    marks = ["empty"] * (not period.rows) + ["partial"] * period.partial
-    marks += ["seen"] * (index < periods.monitoring.seen)
-    marks += [f"{min(max(share, 0.01), 0.99):.0%} labelled"] * (0 < share < 1)
-    marks += ["unlike the rest"] * (index in periods.monitoring.selected)
+    applies = {
+        "empty": not period.rows,
+        "partial": period.partial,
+        "seen": index < periods.monitoring.seen,
+        f"{min(max(share, 0.01), 0.99):.0%} labelled": 0 < share < 1,
+        "unlike the rest": index in periods.monitoring.selected,
+    }
+    marks = [mark for mark in applies if applies[mark]]
     return periods.names[index] + (f" ({', '.join(marks)})" if marks else "")
 
 
 def _figure(periods: MonitoredPeriods, index: int, basis: PeriodBasis, metric: str) -> Figure:
-    found = periods.estimate(index, basis, metric)
+    estimate = periods.estimate(index, basis, metric)
     if metric not in ("rows", "alerts", *_COUNTS):
-        span = numbers.interval(metric, found.lower, found.upper)
-        return Figure(numbers.metric_value(metric, found.estimate), span)
+        span = numbers.interval(metric, estimate.lower, estimate.upper)
+        return Figure(numbers.metric_value(metric, estimate.estimate), span)
     value, lower, upper = (
         numbers.UNDEFINED if n is None else numbers.rough_count(n)
-        for n in (found.estimate, found.lower, found.upper)
+        for n in (estimate.estimate, estimate.lower, estimate.upper)
     )
-    is_uncertain = basis == "expected" and found.lower is not None
+    is_uncertain = basis == "expected" and estimate.lower is not None
     return Figure(value, f"{lower} to {upper}" if is_uncertain else "")
