@@ -69,7 +69,8 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     True
     """
 
-    monotone: Mapping[str | int, int] | None = None  # which an earlier release's pickle lacks
+    # A default, as an earlier release's pickle lacks it.
+    monotone: Mapping[str | int, int] | None = None
 
     def __init__(
         self,
@@ -188,7 +189,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._named(frame)
 
     def _frames(self, X: Any) -> Iterator[pl.DataFrame]:
-        """Yield the rows to score: those of a sparse matrix in chunks, to bound the memory."""
+        """Yield the rows to score. A sparse matrix is cut into chunks, to bound the memory."""
         X = self._validated(X, reset=False)
         if not sparse.issparse(X):
             yield self._named(_as_frame(X))
@@ -222,7 +223,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(self.classes_) != 2:
             raise DataError(
                 f"Only binary classification is supported, and y has {len(self.classes_)} "
-                f"class{'es' * (len(self.classes_) > 1)}. Give events and non-events."
+                f"{'classes' if len(self.classes_) > 1 else 'class'}. Give events and non-events."
             )
         return np.asarray(labels), dict(zip(self.classes_.tolist(), rows.tolist(), strict=True))
 

@@ -151,8 +151,8 @@ def of_numbers(name: str, *, example: float) -> NumberMetric:
     def metric(
         y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
     ) -> float:
-        found = errors(y_true, y_pred, sample_weight)
-        return value_of(name, lambda: found.statistic(name))
+        regression = errors(y_true, y_pred, sample_weight)
+        return value_of(name, lambda: regression.statistic(name))
 
     predicted = "y_pred : array\n    The predictions."
     return _make_public(metric, name, predicted, "[10, 20, 40], [11, 18, 46]", example)

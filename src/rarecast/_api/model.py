@@ -511,11 +511,14 @@ def _challengers(against: Model | Mapping[str, Model] | None) -> dict[str, Artif
     if against is None:
         return {}
     named = against if isinstance(against, Mapping) else {"challenger": against}
-    if not all(isinstance(name, str) and isinstance(each, Model) for name, each in named.items()):
+    if not all(
+        isinstance(name, str) and isinstance(challenger, Model)
+        for name, challenger in named.items()
+    ):
         raise UsageError("against takes a Model, or a dict of Models by name.")
     if "model" in named:
         raise UsageError('against: "model" is the name of the model in use. Give another.')
-    return {name: each._artifact for name, each in named.items()}
+    return {name: challenger._artifact for name, challenger in named.items()}
 
 
 def load(path: str | os.PathLike[str]) -> Model:

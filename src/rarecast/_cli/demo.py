@@ -136,7 +136,7 @@ def _queue_a_day(folder: Path, payments: "pl.DataFrame", warnings: Warnings) -> 
 
 
 def _refuse_others_files(folder: Path, names: Iterable[str], columns: list[str]) -> None:
-    """Files are replaced only if an earlier demo wrote them, as the first one's header shows."""
+    """Refuse to replace files, unless the first file's header shows that a demo wrote them."""
     paths, header = [folder / name for name in names], f"{','.join(columns)}\n".encode()
     if paths[0].is_file():
         with paths[0].open("rb") as file:

@@ -1,4 +1,4 @@
-"""Options that several commands share. One that is not given keeps the library's default."""
+"""Options that several commands share. An option left unset keeps the library's default."""
 
 import json
 from collections.abc import Callable
@@ -16,7 +16,7 @@ def given(**options: Any) -> dict[str, Any]:
 
 
 def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
-    """Remove some options, and return those of them that were set."""
+    """Remove the named options, and return the ones among them that were set."""
     return given(**{name: options.pop(name) for name in names})
 
 

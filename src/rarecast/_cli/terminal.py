@@ -23,9 +23,9 @@ def width() -> int:
     return min(shutil.get_terminal_size().columns, _MAX_WIDTH) if in_terminal else _MAX_WIDTH
 
 
-def print_message(level: Literal["warning", "error"], message: str) -> None:
+def print_message(severity: Literal["warning", "error"], message: str) -> None:
     """Write one line to standard error."""
-    label = click.style(f"{level}:", fg="red" if level == "error" else "yellow", bold=True)
+    label = click.style(f"{severity}:", fg="red" if severity == "error" else "yellow", bold=True)
     with suppress(OSError):  # there is nowhere left to say so
         click.echo(f"{label} {visible(message)}", err=True)
 

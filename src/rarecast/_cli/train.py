@@ -106,7 +106,8 @@ def compare(
             table, held_out = steps.open_data(data, reading), None
         else:
             table, held_out = steps.open_two(data, test, reading)
-            if keywords.pop("test_size"):  # also the default, which `compare` cannot tell is given
+            # Warn here, because `compare` cannot tell an explicit 0.2 from its default.
+            if keywords.pop("test_size"):
                 warnings.ignore(["test_size"], "the rows of test (--test) are the test rows")
         steps.check_outputs([], reports, table, held_out)
         with connect(scheduler, workers) as client:

@@ -86,13 +86,13 @@ def synthetic_payments(cards: int, days: int, *, start: datetime, seed: int) -> 
     """
     random = np.random.default_rng(seed)
     terminals, usual = cards // 3, np.exp(random.normal(3.5, 0.9, cards))
-    own = np.repeat(np.arange(cards), random.poisson(days * random.gamma(4, 0.2, cards)))
+    genuine = np.repeat(np.arange(cards), random.poisson(days * random.gamma(4, 0.2, cards)))
     stolen = random.integers(cards, size=cards * days // 500)
     theft = np.repeat(np.arange(len(stolen)), 1 + random.poisson(3, len(stolen)))
     stolen_on = random.uniform(0, days, len(stolen))[theft] + random.exponential(0.2, len(theft))
-    card = np.append(own, stolen[theft])
-    day = np.append(random.uniform(0, days, len(own)), stolen_on)
-    is_theft = np.arange(len(card)) >= len(own)
+    card = np.append(genuine, stolen[theft])
+    day = np.append(random.uniform(0, days, len(genuine)), stolen_on)
+    is_theft = np.arange(len(card)) >= len(genuine)
     terminal = random.integers(terminals, size=len(card))
     tampered_on = random.uniform(-28, 100 * 28, terminals)[terminal]
     is_tampered = (tampered_on < day) & (day < tampered_on + 28)

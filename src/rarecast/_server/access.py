@@ -33,7 +33,7 @@ def required_token(secret: str | None, host: str, no_auth: bool) -> BearerToken 
             f"Set {TOKEN_VARIABLE} to a secret that they must send as a bearer token, or pass "
             "--no-auth if something else guards it."
         )
-    secret = secret.strip()  # one that was read from a file ends in a line break
+    secret = secret.strip()  # a secret that was read from a file ends in a line break
     if not (secret and secret.isascii() and secret.isprintable()):
         raise UsageError(
             f"{TOKEN_VARIABLE} is empty, or has characters that a header cannot carry. "

@@ -35,8 +35,8 @@ from rarecast._workflows.serve import warm_up
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 _SHORT_BODY_BYTES = 64 * 2**10
-# A short request gives up the GIL in every kernel. Beside a long one it would wait Python's usual
-# 5 ms each time to have it back.
+# A short request gives up the GIL in every kernel. Beside a long request, it would wait Python's
+# usual 5 ms each time to get the GIL back.
 _SWITCH_SECONDS = 1e-4
 _ROUTES = "Use POST /predict, or GET /health, /metrics or /openapi.json."
 _LOG = logging.getLogger("uvicorn.error")
@@ -139,7 +139,7 @@ async def _catching(endpoint: Endpoint, request: Request) -> Response:
     except ClientDisconnect:
         return _error(400, "The connection closed before the body was complete. Send it again.")
     except (Exception, PanicException) as error:
-        # Not the error's message, which may quote a record.
+        # Keep the error's message out of the log, as it may quote a record.
         frames = "".join(traceback.format_tb(error.__traceback__))
         _LOG.error("Unexpected %s at:\n%s", type(error).__name__, frames)
         return _error(500, "This is a fault in rarecast. The service's log says where it arose.")

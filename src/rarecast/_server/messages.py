@@ -136,16 +136,16 @@ def _decode(body: bytes) -> PredictRequest:
 
 def _records(name: str, encoded: list[Raw]) -> list[RawRecord]:
     records: list[RawRecord] = []
-    for each in encoded:
+    for record in encoded:
         try:
-            records.append(_RECORD.decode(each))
+            records.append(_RECORD.decode(record))
         except msgspec.ValidationError:
-            records.append(_cell_by_cell(each, f"{name}[{len(records)}]"))
+            records.append(_cell_by_cell(record, f"{name}[{len(records)}]"))
     return records
 
 
 def _cell_by_cell(encoded: Raw, place: str) -> RawRecord:
-    """Decode a record that holds more than single values, without building the others."""
+    """Decode a record that holds lists or objects too, without building those nested values."""
     try:
         cells = _CELLS.decode(encoded)
     except msgspec.ValidationError:

@@ -18,7 +18,7 @@ class ServiceMetrics:
 
     def __init__(self, event: Label) -> None:
         self._event = event
-        # In no registry, as `exposition` reads the files.
+        # The metrics join no registry, as `exposition` reads them from the workers' files.
         counter, histogram = partial(Counter, registry=None), partial(Histogram, registry=None)
         requests = counter("rarecast_requests", "Requests answered.", ["route", "status"])
         seconds = histogram(
@@ -42,12 +42,12 @@ class ServiceMetrics:
     def count_predictions(self, predictions: Sequence[Prediction]) -> None:
         """Record the scores, alerts and warnings of one answer."""
         self._records.inc(len(predictions))
-        for each in predictions:
-            if each.probability is not None:
-                self._probability.observe(each.probability)
-            if each.prediction == self._event:
+        for prediction in predictions:
+            if prediction.probability is not None:
+                self._probability.observe(prediction.probability)
+            if prediction.prediction == self._event:
                 self._alerts.inc()
-            for warning in each.warnings:
+            for warning in prediction.warnings:
                 self._warnings(warning.code, warning.column or "").inc()
 
 

@@ -83,14 +83,16 @@ def _request_schemas(scorer: OnlineScorer) -> Json:
     if scorer.history_reader:
         fields["history"] = _list_of("HistoryRecord") | {"maxItems": MAX_HISTORY}
         schemas["HistoryRecord"] = _record(scorer, scorer.history_reader)
-    required = ["records", *["history"] * scorer.needs_history]
+    required = ["records", "history"] if scorer.needs_history else ["records"]
     request = _object(fields) | {"required": required, "additionalProperties": False}
     return {"Request": request} | schemas
 
 
 def _record(scorer: OnlineScorer, reader: RecordReader) -> Json:
-    return _object({each.name: _column(scorer, each) for each in reader.columns}) | {
-        "required": [each.name for each in reader.columns if each.name not in reader.optional],
+    return _object({column.name: _column(scorer, column) for column in reader.columns}) | {
+        "required": [
+            column.name for column in reader.columns if column.name not in reader.optional
+        ],
         "description": "Other keys are ignored.",
     }
 
@@ -101,7 +103,9 @@ def _column(scorer: OnlineScorer, column: Column) -> Json:
         return _labels(scorer, None) | {"description": "The label; null until it is known."}
     if column.name in parse_rule(model.decision.rule).cost_columns:
         return {"type": ["number", "null"], "minimum": 0, "description": "A cost, for the rule."}
-    levels = next((each.levels for each in model.schema.inputs if each.column == column), ())
+    levels = next(
+        (feature.levels for feature in model.schema.inputs if feature.column == column), ()
+    )
     if {"true", "false"}.intersection(levels):
         return _KINDS[column.kind] | {"type": ["string", "boolean", "null"]}
     if column.epoch:
@@ -113,7 +117,7 @@ def _column(scorer: OnlineScorer, column: Column) -> Json:
 
 def _labels(scorer: OnlineScorer, *others: None) -> Json:
     labels = [scorer.model.classes.negative, scorer.model.classes.positive, *others]
-    types = list(dict.fromkeys(_LABEL_TYPES.get(type(each), "null") for each in labels))
+    types = list(dict.fromkeys(_LABEL_TYPES.get(type(label), "null") for label in labels))
     return {"type": types if types[1:] else types[0], "enum": labels}
 
 

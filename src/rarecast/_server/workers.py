@@ -28,7 +28,8 @@ STARTUP_FAILURE = 3  # the exit status of a Uvicorn worker that could not start
 
 _DRAIN_SECONDS = 30
 _HUNG_SECONDS = 15  # a worker that is silent for this long is replaced
-# Longer than a proxy keeps an idle connection, or the proxy may send a request just as it closes.
+# Keep an idle connection longer than a proxy does, or the proxy may send a request just as the
+# connection closes.
 _IDLE_SECONDS = 620
 _HANGUP = getattr(signal, "SIGHUP", None)
 
@@ -102,7 +103,7 @@ def _worker_app(snapshot: Path, digest: str, token: BearerToken | None) -> Starl
             snapshot,
         )
         sys.exit(STARTUP_FAILURE)
-    if _HANGUP:  # the supervisor gets it too, and lets the open requests finish
+    if _HANGUP:  # the supervisor gets SIGHUP too, and lets the open requests finish
         signal.signal(_HANGUP, signal.SIG_IGN)
     # Imported late, as a worker answers its supervisor only once this module has loaded.
     from rarecast._server.app import create_app
@@ -114,7 +115,8 @@ def _stop_with_parent(folder: Path) -> None:
     """Wait for the supervisor to be killed, and then do what it would have done on SIGTERM."""
     if parent := parent_process():
         parent.join()
-        # First, as this thread ends with the process. Open requests need nothing from the folder.
+        # Remove the folder first, as this thread ends with the process. Open requests need nothing
+        # from the folder.
         shutil.rmtree(folder, ignore_errors=True)
         os.kill(os.getpid(), signal.SIGTERM)
 
@@ -124,7 +126,7 @@ def _bound_socket(config: Config) -> socket:
     try:
         listener = config.bind_socket()
         listener.listen(config.backlog)
-    except (SystemExit, OSError):  # for the first, Uvicorn has logged the cause
+    except (SystemExit, OSError):  # on SystemExit, Uvicorn has logged the cause
         raise OSError(
             f"Cannot listen on {config.host}, port {config.port}. Give another --host or --port."
         ) from None
