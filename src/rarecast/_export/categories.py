@@ -6,7 +6,7 @@ training and its usual ones are listed, each with the code that the library itse
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from math import isnan
 
@@ -31,9 +31,12 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
     """Return a text's code, which is missing if training did not see it, and 1 if it is filled."""
     encoder, column = Encoder(Schema((category,))), category.column
 
+    typed = _typed_spellings(category.clear_levels)
+
     @cache
     def code_of(spelling: str) -> float:
-        return encoder.code(0, str(read_cell(spelling, column) or ""))
+        code = encoder.code(0, str(read_cell(spelling, column) or ""))
+        return encoder.code(0, typed[spelling]) if isnan(code) and spelling in typed else code
 
     def table(key: Node, spellings: Iterable[str]) -> Node:
         known = {each: code_of(each) for each in spellings if not isnan(code_of(each))}
@@ -41,6 +44,7 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
 
     caseless = (level for level in category.clear_levels if not column.cased or level.isdigit())
     folded = [spelling for level in caseless for spelling in _usual_spellings(level)]
+    folded += typed
     folded += ANSWERS if column.boolean else ()
     # Where lower case could lose a text or give another level, the text as it is comes first.
     # A model may tell "AB" from "Ab".
@@ -74,6 +78,17 @@ def category_refusals(schema: Schema) -> Iterator[Finding]:
         yield SPELLINGS_DROPPED(names=listed(dropped))
     if unrecorded:
         yield SPELLINGS_UNRECORDED(names=listed(unrecorded))
+
+
+def _typed_spellings(levels: Sequence[str]) -> dict[str, str]:
+    """Map a database's text for a boolean, a midnight or a long float to the value's level."""
+    spellings = {"1": "true", "0": "false"} if set(levels) - {""} == {"true", "false"} else {}
+    for level in levels:
+        if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", level):
+            spellings |= {f"{level} 00:00:00{zone}": level for zone in ("", "+00", "+00:00")}
+        elif re.fullmatch("-?[1-9][0-9]{15,300}", level) and float(level) == int(level):
+            spellings[np.format_float_scientific(float(level), trim="-")] = level
+    return spellings
 
 
 def _has_other_letters(level: str) -> bool:

@@ -10,7 +10,7 @@ from rarecast._core.outputs import StrPath, atomic_output, check_output
 from rarecast._export.categories import category_refusals
 from rarecast._export.chain import model_graph
 from rarecast._export.graph import Graph
-from rarecast._export.refusals import check_graph, check_model
+from rarecast._export.refusals import check_graph, check_model, check_sql_categories
 from rarecast._findings.models import option_ignored
 from rarecast._findings.refusals import Allow, Allowed, allowed_codes, enforce
 from rarecast._model.model import FrozenModel
@@ -35,6 +35,7 @@ def export_model(
         case ".sql":
             with _extra("sql", "SQL", package="sqlglot"):
                 from rarecast._export.sql.query import query_text
+            check_sql_categories(model, dialect)
             content = query_text(_checked_graph(model, allowed), dialect, table).encode()
         case _:
             raise UsageError(

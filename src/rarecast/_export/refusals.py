@@ -1,5 +1,7 @@
 """The models that no format can hold, each refused with its cause and remedy."""
 
+import re
+
 import numpy as np
 
 from rarecast._core.errors import UsageError
@@ -7,6 +9,9 @@ from rarecast._export.graph import OUTPUTS, PREFIX, Graph, Interpolation
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.parsing.spelling import trim
+
+_TIMESTAMP = r"[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{6})?"
+_LONG_FRACTION = r"-?[0-9.]+e-[0-9]{2,3}|-?(?=.*\.)[0.]*[1-9](\.?[0-9]){15,16}"
 
 
 def check_model(model: FrozenModel) -> None:
@@ -44,6 +49,24 @@ def check_model(model: FrozenModel) -> None:
         )
     if causes:
         raise UsageError(f"Cannot export this model. {' '.join(causes)}")
+
+
+def check_sql_categories(model: FrozenModel, dialect: str | None) -> None:
+    """Refuse the categories whose values a database writes otherwise than the library does."""
+    unmatched = {"timestamps": _TIMESTAMP}
+    if dialect == "sqlite":
+        unmatched["very long or very small decimals"] = _LONG_FRACTION
+    for values, pattern in unmatched.items():
+        if names := [
+            category.column.name
+            for category in model.schema.inputs
+            if any(re.fullmatch(pattern, level) for level in category.clear_levels)
+        ]:
+            raise UsageError(
+                f"Cannot export this model to SQL: the categories of {listed(names)} are {values}, "
+                "whose text in a database may differ from that in training. Train it without "
+                "calling them a category in types (--types), or replace them by labels."
+            )
 
 
 def check_graph(graph: Graph) -> None:

@@ -101,6 +101,9 @@ _ALL = (
         # Any column may hold text, such as the '' of an imported CSV, which a cast makes 0.
         number="CASE WHEN TYPEOF(x) = 'integer' OR CAST(x AS REAL) = x THEN CAST(x AS REAL)"
         " WHEN LOWER(TRIM(x)) = 'true' THEN 1.0 WHEN LOWER(TRIM(x)) = 'false' THEN 0.0 END",
+        # A plain cast would round a whole number that is stored as a real to 15 digits.
+        text="CASE WHEN TYPEOF(x) = 'real' AND x = CAST(x AS INTEGER)"
+        " THEN CAST(CAST(x AS INTEGER) AS TEXT) ELSE CAST(x AS TEXT) END",
         layout="correlated",
         literals="long",
         fence="LIMIT -1 OFFSET 0",
