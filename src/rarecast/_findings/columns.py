@@ -79,8 +79,8 @@ STRAY_TIMES = note(
 )
 INDEX_LEFT_OUT = note(
     "index-column",
-    "Left out, as the index of a pandas frame or the row names of R: {names}. To use one anyway, "
-    "state its kind in types (--types).",
+    "Left out, as the index of a pandas frame, the row names of R or notes beside the table: "
+    "{names}. To use one anyway, state its kind in types (--types).",
 )
 SPELLINGS_KEPT_APART = note(
     "codes-kept",

@@ -28,6 +28,7 @@ from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
 from rarecast._tables.parsing.kinds import decide, is_mixed
 from rarecast._tables.parsing.reader import ColumnReader, is_readable, kind_of
+from rarecast._tables.parsing.spelling import all_as_text
 
 _DETECT = ReadOptions()
 _SERIAL = Threads()
@@ -107,9 +108,12 @@ class Part:
             results = runner.map(partial(_read, chunk), zip(readers, actual_names, strict=True))
             read = {column.name: each for column, each in zip(columns, results, strict=True)}
             findings = [*chunk.findings, *(f for reader in readers for f in reader.findings)]
+            copied = {asked: chunk.columns[name] for asked, name in kept.items()}
+            if not self.source.dtypes:  # a JSON column's type can differ from chunk to chunk
+                copied = {asked: all_as_text(cells) for asked, cells in copied.items()}
             yield Batch(
                 frame=pl.DataFrame({name: values for name, (values, _) in read.items()}),
-                raw=pl.DataFrame({asked: chunk.columns[name] for asked, name in kept.items()}),
+                raw=pl.DataFrame(copied),
                 rows=chunk.rows,
                 locate=chunk.locate,
                 unreadable_rows={
@@ -314,7 +318,8 @@ def _part_stats(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats
     for chunk in part.stored_chunks(names):
         findings += chunk.findings
         for name, cells in chunk.columns.items():
-            stats_by_name[name].merge(collect_stats(name, cells, chunk.locate, part.options))
+            stats = collect_stats(name, cells, chunk.locate, part.options, part.source.separator)
+            stats_by_name[name].merge(stats)
     return stats_by_name, findings
 
 

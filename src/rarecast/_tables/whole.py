@@ -62,8 +62,10 @@ def _read_column(
     if not asked and _stays_as_stored(table, name, pieces):
         return pl.concat(pieces), []
     stats = ColumnStats()
-    for chunk in chunks:
-        stats.merge(collect_stats(name, chunk.columns[name], chunk.locate, table.options))
+    for part, part_chunks in stored:
+        for chunk in part_chunks:
+            cells, separator = chunk.columns[name], part.source.separator
+            stats.merge(collect_stats(name, cells, chunk.locate, table.options, separator))
     column, findings = table.decide(name, stats, asked)
     is_text = all(piece.dtype == pl.String for piece in pieces)
     if column.kind in STRING_KINDS and is_text and not stats.counts["needs trimming"]:

@@ -30,12 +30,14 @@ class Header:
     line: int
     last_line: int
     findings: list[Finding]
+    width: int = 0  # up to the last column that has a name, or a value in most of the first rows
 
-    @property
-    def index_width(self) -> int:
-        """How many of the first columns alone lack names, as a saved index of pandas or R does."""
-        width = self.names.count("")
-        return width if width < len(self.names) and not any(self.names[:width]) else 0
+    def outside(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the unnamed columns that hold a saved index, or notes right of the table."""
+        names = self.names[: self.width]
+        unnamed = names.count("")
+        index = () if unnamed == len(names) or any(names[:unnamed]) else columns[:unnamed]
+        return index + columns[self.width :] if self.width else ()
 
 
 def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: str) -> Header:
@@ -60,7 +62,9 @@ def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: s
     last = position + _count_subheaders(names, cells[position + 1 :], options)
     if last > position:
         findings.append(SUBHEADERS_SKIPPED(file=name, unit=unit, line=rows[last].line))
-    return Header(names, rows[position].line, rows[last].line, findings)
+    widths = sorted(_used_width(row.fields) for row in rows[position:])
+    width = max(_used_width(names), widths[len(widths) // 2])
+    return Header(names, rows[position].line, rows[last].line, findings, width)
 
 
 def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOptions) -> int:

@@ -65,7 +65,8 @@ class JsonLinesFile(Source):
             column = column_of(texts, mark)
         if not as_numbers and column.dtype == pl.Float64 and mark:
             return all_as_text(column).str.replace(".", mark, literal=True)
-        return column if as_numbers else all_as_text(column)
+        # As text, the number 1.875 could be taken for 1875.
+        return column if as_numbers or column.dtype == pl.Float64 else all_as_text(column)
 
     def _records(self) -> Iterator[dict[int, Any]]:
         """Yield objects by the number of their line, or by their position in an array."""

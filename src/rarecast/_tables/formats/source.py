@@ -51,7 +51,7 @@ class Source(ABC):
 
     separator: str | None = None  # suggests the decimal mark of an ambiguous number
     decimal: str | None = None  # the mark that the numbers in the first rows agree on
-    index: tuple[str, ...] = ()  # the columns that hold a pandas index, or R's row names
+    index: tuple[str, ...] = ()  # the columns of a pandas index, R's row names or side notes
     file_options: tuple[str, ...] = ()  # which of encoding, separator, sheet and header it takes
     labels: Mapping[str, ValueLabels] = {}  # of the columns whose codes have labels
     serial_shift = 0  # the days that its serial numbers lack, as in a workbook of the 1904 system

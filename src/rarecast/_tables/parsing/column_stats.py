@@ -36,7 +36,7 @@ from rarecast._tables.parsing.spelling import (
     mostly_repeats,
     trim_all,
 )
-from rarecast._tables.parsing.units import DURATION, WITH_UNIT, signs_of
+from rarecast._tables.parsing.units import DURATION, ISO_DURATION, WITH_UNIT, signs_of
 from rarecast._tables.parsing.zones import offsets_by_day, written_offsets
 
 MAX_DISTINCT = 21
@@ -72,6 +72,10 @@ class ColumnStats:
     # Of the dates that have two digits for the year, as read with the day first where they can be.
     short_days: set[int] = field(default_factory=set)
     short_years: set[int] = field(default_factory=set)
+    # Each way of writing dates (the mark in the date, and whether the file has semicolons) that
+    # a chunk showed the order of; and the first ambiguous date of each way in the other chunks.
+    settled_layouts: set[tuple[str, bool]] = field(default_factory=set)
+    open_layouts: dict[tuple[str, bool], Cell] = field(default_factory=dict)
     # Of the words that are a number and a unit, such as "71.5 kg": the statistics of the numbers.
     quantities: "ColumnStats | None" = None
     zone: str | None = None  # that a column of dates is stored with, unless it is only an offset
@@ -86,6 +90,8 @@ class ColumnStats:
         self.first = later.first | self.first
         self.zone = self.zone or later.zone
         self.offsets.update(later.offsets)
+        self.settled_layouts |= later.settled_layouts
+        self.open_layouts = later.open_layouts | self.open_layouts
         self.short_days |= later.short_days
         self.short_years |= later.short_years
         if later.quantities:
@@ -103,8 +109,10 @@ class ColumnStats:
             self.others |= later.others
 
 
-def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOptions) -> ColumnStats:
-    """Summarise one chunk of one column."""
+def collect_stats(
+    name: str, cells: pl.Series, locate: Locate, options: ReadOptions, separator: str | None = None
+) -> ColumnStats:
+    """Summarise one chunk of one column. ``separator`` is that of its CSV file."""
     stats = ColumnStats()
     if cells.dtype != pl.String:
         _count_typed(stats, name, cells, locate)
@@ -124,9 +132,17 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
         _classify_numbers(rest)
     if rest.has(r"[0-9].+[0-9]"):
         _classify_dates(rest, options.date_order)
+        examples = filter(None, map(stats.first.get, ("dmy", "mdy", "ambiguous date")))
+        layouts = {(_date_mark(cell.text), separator == ";"): cell for cell in examples}
+        if stats.counts["dmy"] or stats.counts["mdy"]:
+            stats.settled_layouts = set(layouts)
+        else:
+            stats.open_layouts = layouts
     if rest.has("[0-9]:"):
         rest.classify("time", read_times(rest.text).is_not_null())
         rest.record("duration", rest.text.str.contains(DURATION))
+    if rest.text.head(MAX_DISTINCT).str.contains(ISO_DURATION).any():
+        rest.record("ISO duration", rest.text.str.contains(ISO_DURATION))
     if rest.text.head(MAX_DISTINCT).str.contains(WITH_UNIT).any():
         stats.quantities = _quantity_stats(rest)
     stats.words = set(rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True)[:MAX_DISTINCT])
@@ -140,6 +156,10 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
         )
     rest.classify("word", rest.text.is_not_null())
     return stats
+
+
+def _date_mark(text: str) -> str:
+    return next((character for character in text if character in "-/."), "")
 
 
 def _dotted_code(cells: pl.Series) -> int | None:

@@ -115,6 +115,18 @@ def read_times(cells: pl.Series) -> pl.Series:
     return _map_back(cells, distinct, _times_of(pieces))
 
 
+def swappable_dates(cells: pl.Series, parsed: dict[str, pl.Series]) -> pl.Series:
+    """Mark the ISO dates whose day and month a spreadsheet in the wrong date order has swapped.
+
+    It converts the cells with a day up to 12, and leaves the others, such as 31/01/2024, as text.
+    """
+    day_first, month_first = parsed["dmy"], parsed["mdy"]
+    if day_first.null_count() == month_first.null_count() or (day_first != month_first).any():
+        return pl.Series(dtype=pl.Boolean)
+    month, day = (cells.str.extract(f"^{_YEAR}-({_NN})-({_NN})", group) for group in (1, 2))
+    return (day != month) & (day <= "12").all()
+
+
 def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"] | None:
     """Say whether dates that are numbers are days, as 20240401 is, or months, as 202404 is.
 

@@ -15,6 +15,12 @@ from rarecast._tables.parsing.dates import read_date
 _COUNT = r"^-?[0-9]+(?:[.,][0-9]+|[.,][0-9]{7,}[eE]\+?[0-9]+)?$"
 SPELT = ((190_001, 219_913), (1.9e13, 2.2e13))
 """Numbers from the first limit up to the second spell a month or a second, and are no counts."""
+_MONTH, _DAY, _CLOCK = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])", "([01][0-9]|2[0-3])[0-5][0-9]"
+DATE_DIGITS = (
+    f"^([0-9]{{2}}{_MONTH}{_DAY}{_CLOCK}([0-5][0-9]([0-9]{{3}})?)?|({_DAY}{_MONTH}|{_MONTH}{_DAY})"
+    f"([0-9]{{2}}{_CLOCK}[0-5][0-9]|(19|20)[0-9]{{2}}{_CLOCK}))$"
+)
+"""A date and a time, such as yymmddHHMMSS, whose digits have the size of a Unix time."""
 
 
 def epoch_of(numbers: Collection[float]) -> Epoch | None:

@@ -36,6 +36,11 @@ class Cell:
 
 def wrong_kind(cell: Cell, kind: Kind, style: str | None = None) -> DataError:
     """Return the error for a cell that is not of its column's kind."""
+    if cell.text == cell.column:
+        return DataError(
+            f"{cell}: the column's name is repeated among its {kind}s, as where exports were "
+            "joined. Delete the repeated header rows, or give each export as a file."
+        )
     is_printable = quoted(cell.text) == f'"{cell.text}"'
     spelling = shlex.quote(cell.text) if is_printable else "TEXT"
     return DataError(
@@ -52,6 +57,23 @@ def ambiguous(cell: Cell, kind: Kind) -> DataError:
     return DataError(
         f"{cell}: {quoted(cell.text)} is ambiguous: it could have {choices}, and no other row "
         f"settles it. Pass {OPTIONS[kind]}."
+    )
+
+
+def half_converted(cell: Cell) -> DataError:
+    """Return the error for dates of which a spreadsheet may have swapped the day and the month."""
+    return DataError(
+        f"{cell}: {quoted(cell.text)} may have its day and month swapped. Every converted date has "
+        "a day up to 12 and every other a later day, as when a spreadsheet opens a file in the "
+        "wrong date order. Give the original file, or write all the dates in one way."
+    )
+
+
+def digits_or_count(cell: Cell) -> DataError:
+    """Return the error for numbers such as 240131103000, which have the size of a Unix time."""
+    return DataError(
+        f"{cell}: {quoted(cell.text)} could be a Unix time, or the digits of a date and a time, as "
+        "in yymmddHHMMSS. Write the dates as in 2024-01-31 10:30:00."
     )
 
 

@@ -149,6 +149,10 @@ def _are_bad_cells(stats: ColumnStats, kind: Kind, others: int) -> bool:
 def _are_durations(stats: ColumnStats, dtype: pl.DataType | None, is_stated: bool) -> bool:
     """Say whether the cells are durations, such as 26:03:00. Those under a day look like times."""
     counts = stats.counts
+    # A few values such as P7D, beside P1M or other words, are a category's.
+    others = counts["word"] + counts["number"] - counts["ISO duration"]
+    if counts["ISO duration"] > others and (not others or len(stats.words) >= MAX_DISTINCT):
+        return True
     spans = counts["duration"] + counts["time"]
     if counts["duration"] or is_stated:
         others = counts["word"] - counts["duration"] + counts["date"] + counts["number"]
@@ -242,8 +246,9 @@ def _decimal(stats: ColumnStats, source: Source, findings: list[Finding]) -> str
 
 def _date_order(stats: ColumnStats, findings: list[Finding]) -> str | None:
     order = _only_style(stats, ("dmy", "mdy"))
-    if order is None and "ambiguous date" in stats.first:
-        raise errors.ambiguous(stats.first["ambiguous date"], "date")
+    for layout, cell in stats.open_layouts.items():
+        if layout not in stats.settled_layouts:  # 31.01.2024 says nothing of 01/02/2024
+            raise errors.ambiguous(cell, "date")
     if order == "dmy" and may_start_with_year(stats.short_days, stats.short_years):
         cell = stats.first["short year"]
         findings.append(DAY_OR_YEAR_FIRST(cell=cell, text=quoted(cell.text)))

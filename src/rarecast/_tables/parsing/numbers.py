@@ -20,7 +20,11 @@ _SHORT_BOOLEANS = {"t": "true", "f": "false"}
 """PostgreSQL's spellings. They are read only in a column that is known to hold numbers."""
 _ANSWERS = _SHORT_BOOLEANS | {
     spell(word): value
-    for word, value in {"yes": "true", "y": "true", "no": "false", "n": "false"}.items()
+    for value, words in {  # with the words of a German, French, Spanish or Italian spreadsheet
+        "true": ("yes", "y", "wahr", "vrai", "verdadero", "vero"),
+        "false": ("no", "n", "falsch", "faux", "falso"),
+    }.items()
+    for word in words
     for spell in (str.lower, str.title, str.upper)
 }
 _SIGNS = "$€£¥₹₩₽₺₪₫฿₴₦₱"

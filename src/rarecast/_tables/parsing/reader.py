@@ -20,12 +20,14 @@ from rarecast._tables.parsing.cells import (
     date_orders,
     missing_numbers,
 )
-from rarecast._tables.parsing.dates import DAY, read_dates, read_times
-from rarecast._tables.parsing.epochs import epoch_of, read_counts
+from rarecast._tables.parsing.dates import DAY, read_dates, read_times, swappable_dates
+from rarecast._tables.parsing.epochs import DATE_DIGITS, epoch_of, read_counts
 from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
 from rarecast._tables.parsing.units import read_quantities, signs_of
 from rarecast._tables.parsing.zones import match_zones, written_offsets, zone_refusal
+
+_MIN_SWAPPED = 5  # distinct dates, outside a workbook: fewer may have early days by chance
 
 
 def kind_of(dtype: pl.DataType) -> Kind | None:
@@ -70,6 +72,7 @@ class ColumnReader:
             source.names.has(n) and source.names.find(n) == source.names.find(column.name)
             for n in stated
         )
+        self._checks_digits = strict or self._may_count  # a model's saved unit needs no check
         self.findings: list[Finding] = []  # about all the chunks so far
         if column.labels and source.labels:
             own = set(source.labels.get(source.names.find(column.name), ())) - set(column.labels)
@@ -176,7 +179,15 @@ class ColumnReader:
             parsed = read_dates(
                 text, date_orders(self._fixed or self._saved), self._column.last_year
             )
+            is_swapped = swappable_dates(text, parsed)
+            least = 1 if "sheet" in self._source.file_options else _MIN_SWAPPED
+            if is_swapped.any() and text.filter(is_swapped).n_unique() >= least:
+                raise errors.half_converted(cell(is_swapped))
             if epoch := self._column.epoch:
+                if self._checks_digits and text.count():
+                    self._checks_digits = False
+                    if text.str.replace("^[0-9]{11}$", "0${0}").str.contains(DATE_DIGITS).all():
+                        raise errors.digits_or_count(cell(text.is_not_null()))
                 shift = self._source.serial_shift * DAY if epoch == "serial" else 0
                 counted = read_counts(text, epoch) + shift
                 parsed = {order: counted.fill_null(dates) for order, dates in parsed.items()}

@@ -28,6 +28,9 @@ DURATION = (
     r"(?:([+-]?)([0-9]{1,7}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]+))?)?$"
 )
 """As pandas, Python, spreadsheets and databases write it. Days and clock each have their sign."""
+ISO_DURATION = r"^-?P(?:-?[0-9]{1,7}D|(?:-?[0-9]{1,7}D)?T(?:[0-9]{1,12}(?:[.][0-9]+)?[HMS]){1,3})$"
+"""As Polars and pandas write it. Months and years have no fixed length, and are left out."""
+_ISO_MICROSECONDS = {"D": 86_400e6, "H": 3600e6, "M": 60e6, "S": 1e6}
 SECONDS = "second"  # the unit of a column of durations
 
 
@@ -85,6 +88,10 @@ def read_quantities(cells: pl.Series, units: tuple[str, ...]) -> dict[str, pl.Se
 
 
 def _seconds(text: str) -> float | None:
+    if re.match(ISO_DURATION, text):
+        fields = re.findall("(-?[0-9.]+)([DHMS])", text)
+        total = sum(round(float(count) * _ISO_MICROSECONDS[unit]) for count, unit in fields)
+        return (-total if text[0] == "-" else total) / 1e6
     if not (text and (found := re.match(DURATION, text))):
         return None
     days, sign, hours, minutes, seconds, fraction = found.groups("0")

@@ -62,7 +62,7 @@ class CsvFile(Source):
         findings = [*decoder.findings, *dialect.header.findings]
         names = ColumnNames(file.name, dialect.header.names)
         super().__init__(file.name, names, None, details, findings)
-        self.index = names.columns[: dialect.header.index_width]
+        self.index = dialect.header.outside(names.columns)
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield a chunk for each block. Every row is checked, whichever columns are asked for."""

@@ -132,7 +132,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     source = _SheetSource(
         name, ColumnNames(name, names), columns[: len(names)], rows, details, findings
     )
-    source.index = source.names.columns[: header.index_width]
+    source.index = header.outside(source.names.columns)
     source.empty_rows = set(rows) - set(filled)
     source.serial_shift = (zero - DAY_ZERO).days
     if kind == "xls":  # its records do not say their sheet, so only an empty column is judged
@@ -251,6 +251,10 @@ def _column(cells: Sequence[Any], options: ReadOptions, start: datetime) -> pl.S
     """Return numbers, times or durations if every cell is one, and otherwise text."""
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {NoneType}
+    if types & {timedelta, time} and any(isinstance(v, date) and v.year > 1910 for v in values):
+        # Programs count days before 1900 from different origins, so such a date cannot be known.
+        values = ["date before 1900" if _is_before_1900(v) else v for v in values]
+        types = set(map(type, values)) - {NoneType}
     if timedelta in types and 2 * sum(type(v) in (int, float) for v in values) > len(values):
         # A number that has a duration's format by mistake.
         values = [v / timedelta(days=1) if type(v) is timedelta else v for v in values]
@@ -276,6 +280,10 @@ def _column(cells: Sequence[Any], options: ReadOptions, start: datetime) -> pl.S
     numbers = pl.Series(values, dtype=pl.Float64, strict=False)
     is_whole = (numbers == numbers.floor()).all() and is_exact(numbers)
     return numbers.cast(pl.Int64) if is_whole else numbers
+
+
+def _is_before_1900(cell: Any) -> bool:
+    return cell.days < 0 if type(cell) is timedelta else cell == time()
 
 
 def _since(start: datetime, cell: Any) -> timedelta | None:
