@@ -39,7 +39,9 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
         return encoder.code(0, typed[spelling]) if isnan(code) and spelling in typed else code
 
     def table(key: Node, spellings: Iterable[str]) -> Node:
-        known = {each: code_of(each) for each in spellings if not isnan(code_of(each))}
+        known = {
+            spelling: code_of(spelling) for spelling in spellings if not isnan(code_of(spelling))
+        }
         return TableLookup(key, tuple(known), np.array(list(known.values()), np.float64))
 
     caseless = (level for level in category.clear_levels if not column.cased or level.isdigit())
@@ -51,7 +53,7 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
     exact = [level for level in category.clear_levels if column.cased or level != text_key(level)]
     for spelling in category.spellings or ():
         trimmed = _trimmed(spelling)
-        folded += (forms := [form for each in trimmed for form in _folded(each)])
+        folded += (forms := [form for variant in trimmed for form in _folded(variant)])
         is_safe = all(code_of(form) == code_of(spelling) for form in forms)
         if not is_safe or _FOLDS_UNPREDICTABLY.search(spelling):
             exact += trimmed
@@ -60,20 +62,24 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
     if exact:
         exact_code = table(text, exact)
         code = where(exact_code >= 0, exact_code, code)
-    blanks = tuple(each for each in dict.fromkeys(words + folded) if not read_cell(each, column))
+    blanks = tuple(
+        spelling for spelling in dict.fromkeys(words + folded) if not read_cell(spelling, column)
+    )
     return code, TableLookup(key, blanks, np.zeros(len(blanks)), default=1.0)
 
 
 def category_refusals(schema: Schema) -> Iterator[Finding]:
     """Refuse the categories in which an export may fail to match a text that training saw."""
-    if hashed := [each.column.name for each in schema.inputs if each.rare and each.salt]:
+    if hashed := [
+        category.column.name for category in schema.inputs if category.rare and category.salt
+    ]:
         yield HASHES_IN_EXPORT(names=listed(hashed))
     dropped, unrecorded = [], []
-    for each in schema.inputs:
-        if each.spellings_dropped:
-            dropped.append(each.column.name)
-        elif each.spellings is None and any(map(_has_other_letters, each.clear_levels)):
-            unrecorded.append(each.column.name)
+    for category in schema.inputs:
+        if category.spellings_dropped:
+            dropped.append(category.column.name)
+        elif category.spellings is None and any(map(_has_other_letters, category.clear_levels)):
+            unrecorded.append(category.column.name)
     if dropped:
         yield SPELLINGS_DROPPED(names=listed(dropped))
     if unrecorded:

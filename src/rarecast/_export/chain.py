@@ -58,7 +58,7 @@ def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
     probability = 1 / (call("exp", -calibrated(log_odds)) + 1)
     # A model with entities lists their columns even if it kept no feature of their history.
     own = {read.column.name for read in features.reads}
-    reads = [*features.reads, *(Read(each) for each in model.columns if each.name not in own)]
+    reads = [*features.reads, *(Read(column) for column in model.columns if column.name not in own)]
     if model.decision.threshold is None:
         return _with_costs(reads, features, probability, model.decision.rule)
     flagged = calibrated(log_odds + _TIE) >= _cut(model.decision.threshold)
@@ -74,7 +74,7 @@ def _is_scored(schema: Schema, features: FeatureNodes) -> Node | None:
 
 
 def _bag_log_odds(bag: BagModel, features: FeatureNodes) -> Node:
-    summands = [node for each in bag.components for node in _summands(each, features)]
+    summands = [node for component in bag.components for node in _summands(component, features)]
     return total([*summands, Constant(bag.intercept)])
 
 
@@ -112,8 +112,8 @@ def _trees(forest: Forest, features: FeatureNodes) -> Node:
 
 def _logit_of_mean(bags: list[Node]) -> Node:
     odds = [call("exp", clip(log_odds, -SATURATED, SATURATED)) for log_odds in bags]
-    event = total([each / (each + 1) for each in odds])
-    non_event = total([1 / (each + 1) for each in odds])
+    event = total([bag_odds / (bag_odds + 1) for bag_odds in odds])
+    non_event = total([1 / (bag_odds + 1) for bag_odds in odds])
     return call("log", event / non_event)
 
 

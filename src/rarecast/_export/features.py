@@ -30,12 +30,15 @@ class FeatureNodes:
     def __init__(
         self, inputs: Sequence[Input], derived: Sequence[Derived], checks_ranges: bool = True
     ) -> None:
-        self.reads = tuple(Read(_as_given(each.column)) for each in inputs)
-        encoded = [_encoded(read, each) for read, each in zip(self.reads, inputs, strict=True)]
+        self.reads = tuple(Read(_as_given(model_input.column)) for model_input in inputs)
+        encoded = [
+            _encoded(read, model_input)
+            for read, model_input in zip(self.reads, inputs, strict=True)
+        ]
         self.given = [value for value, _ in encoded]
         self._nodes = list(self.given)
         self.no_readings: dict[Node, Node] = {}  # for an input: 1 if its cell is no reading, or 0
-        for j, limits in enumerate(each.range for each in inputs):
+        for j, limits in enumerate(model_input.range for model_input in inputs):
             if limits and checks_ranges:
                 x = self._nodes[j] = _without_stray_zero(self.given[j], limits)
                 self.no_readings[x] = _is_no_reading(x, limits)
@@ -47,13 +50,13 @@ class FeatureNodes:
         self._local: dict[tuple[Node, bytes], Node] = {}  # each date, on each clock
         self._for_splits: dict[tuple[Node, int], Node] = {}
         known: dict[object, Node] = {}
-        for each in derived:
-            operands = [self._nodes[index] for index in each.operands]
-            key = each.operation, *operands, each.table.tobytes()
+        for feature in derived:
+            operands = [self._nodes[index] for index in feature.operands]
+            key = feature.operation, *operands, feature.table.tobytes()
             if key not in known:
-                known[key] = self._derive(each, operands)
+                known[key] = self._derive(feature, operands)
             self._nodes.append(known[key])
-            if each.operation == "cross":
+            if feature.operation == "cross":
                 self._codes.add(known[key])
 
     def __getitem__(self, index: int) -> Node:
@@ -132,20 +135,26 @@ def _as_given(column: Column) -> Column:
     return Column(column.name, "number", missing=column.missing) if is_number else column
 
 
-def _encoded(read: Read, each: Input) -> tuple[Node, Node]:
+def _encoded(read: Read, model_input: Input) -> tuple[Node, Node]:
     """Return an input's value, and whether its cell is filled."""
-    if each.column.kind == "category":
-        return encoded_category(read, each)
+    if model_input.column.kind == "category":
+        return encoded_category(read, model_input)
     value: Node = read
-    for sentinel in missing_numbers(each.column.missing) if read.column.kind == "number" else ():
+    for sentinel in (
+        missing_numbers(model_input.column.missing) if read.column.kind == "number" else ()
+    ):
         if np.isfinite(sentinel):
             value = where(call("equal", read, sentinel), nan, value)
         elif np.isinf(sentinel):
             value = where(read * np.sign(sentinel) > LARGEST, nan, value)
     is_given = call("equal", value, value)
-    if not (each.column.unit or each.column.epoch):
+    if not (model_input.column.unit or model_input.column.epoch):
         return value, where(is_given, 1, 0)
-    days = days_of_count(value, each.column.epoch) if each.column.epoch else days_of_number(value)
+    days = (
+        days_of_count(value, model_input.column.epoch)
+        if model_input.column.epoch
+        else days_of_number(value)
+    )
     return days, where(is_given, where(call("equal", days, days), 1), 0)
 
 

@@ -31,7 +31,10 @@ def export_model(
             with _extra("onnx", "ONNX", package="onnx"):
                 from rarecast._export.onnx import onnx_bytes
             content = onnx_bytes(_checked_graph(model, allowed))
-            ignored = ["dialect"] * (dialect is not None) + ["table"] * (table != "input")
+            if dialect is not None:
+                ignored.append("dialect")
+            if table != "input":
+                ignored.append("table")
         case ".sql":
             with _extra("sql", "SQL", package="sqlglot"):
                 from rarecast._export.sql.query import query_text

@@ -212,7 +212,9 @@ def in_order(*outputs: Node) -> list[Node]:
 
 def call(operator: Operator, *operands: Operand) -> Node:
     """Apply an operator to nodes and numbers."""
-    nodes = (each if isinstance(each, Node) else Constant(float(each)) for each in operands)
+    nodes = (
+        operand if isinstance(operand, Node) else Constant(float(operand)) for operand in operands
+    )
     return Call(operator, tuple(nodes))
 
 

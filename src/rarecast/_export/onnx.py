@@ -100,7 +100,7 @@ class _OnnxWriter:
                 self._write_one(node)
 
     def _write_one(self, node: Node) -> None:
-        operands = [self.names[each] for each in node.operands]
+        operands = [self.names[operand] for operand in node.operands]
         match node:
             case Read(column):
                 name = column.name
@@ -114,7 +114,9 @@ class _OnnxWriter:
                 self.write(refined := refined_log(x, call("log", x)))
                 name = self.names[refined]
             case Call("among", (_, *listed)):
-                row = self._constant([each.value for each in listed if isinstance(each, Constant)])
+                row = self._constant(
+                    [member.value for member in listed if isinstance(member, Constant)]
+                )
                 name = self.add(
                     "Less", self._constant(0, np.int64), self._count("Equal", operands[0], row)
                 )
@@ -187,8 +189,8 @@ class _OnnxWriter:
         x = self.add("Clip", self.add("Where", is_missing, first, x), first, last)
         segment = self._count("LessOrEqual", self._constant(node.knots[1:]), x)
         knot, value, slope = (
-            self.add("Gather", self._constant(each), segment)
-            for each in (node.knots, node.values, [*node.slopes, 0])
+            self.add("Gather", self._constant(table), segment)
+            for table in (node.knots, node.values, [*node.slopes, 0])
         )
         line = self.add("Add", value, self.add("Mul", slope, self.add("Sub", x, knot)))
         return self.add("Where", is_missing, self._constant(node.missing), line)

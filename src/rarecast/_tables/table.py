@@ -106,7 +106,7 @@ class Part:
         for chunk in self._chunks(names, numbers - set(kept.values())):
             runner = threads if chunk.rows >= _SHARED_ROWS else _SERIAL
             results = runner.map(partial(_read, chunk), zip(readers, actual_names, strict=True))
-            read = {column.name: each for column, each in zip(columns, results, strict=True)}
+            read = {column.name: result for column, result in zip(columns, results, strict=True)}
             findings = [*chunk.findings, *(f for reader in readers for f in reader.findings)]
             copied = {asked: chunk.columns[name] for asked, name in kept.items()}
             if not self.source.dtypes:  # a JSON column's type can differ from chunk to chunk

@@ -82,7 +82,9 @@ class ExpressionWriter:
 
     def without_nan(self, x: exp.Expr) -> exp.Expr:
         """Make NaN null. Whether it sorts above all numbers or with none, it fails both tests."""
-        tests = (exp.LTE(this=each, expression=_integer(0)) for each in (x.copy(), _neg(x.copy())))
+        tests = (
+            exp.LTE(this=signed, expression=_integer(0)) for signed in (x.copy(), _neg(x.copy()))
+        )
         return _case([(exp.Or(this=next(tests), expression=next(tests)), x)])
 
     def write(self, node: Node) -> exp.Expr:
@@ -91,7 +93,7 @@ class ExpressionWriter:
             case Constant(value):
                 return self.number(value)
             case Call(operator, arguments):
-                return self._call(operator, [self._refer(each) for each in arguments])
+                return self._call(operator, [self._refer(argument) for argument in arguments])
             case TableLookup():
                 return self._lookup(node)
             case Interpolation():

@@ -98,7 +98,9 @@ class _QueryWriter:
         columns = [f"{PREFIX}key", *(f"{PREFIX}value_{n + 1}" for n in range(len(lookups)))]
         rows = [
             exp.Tuple(expressions=[writer.key(key), *map(writer.number, row)])
-            for key, *row in zip(lookups[0].keys, *(each.values for each in lookups), strict=True)
+            for key, *row in zip(
+                lookups[0].keys, *(lookup.values for lookup in lookups), strict=True
+            )
         ]
         self._tables.append(self._constants(name, columns, rows))
         for lookup, column in zip(lookups, columns[1:], strict=True):
@@ -113,12 +115,14 @@ class _QueryWriter:
     def _constants(self, name: str, columns: list[str], rows: list[exp.Tuple]) -> exp.CTE:
         if self._dialect.layout == "correlated":
             # SQLite cannot name the columns of VALUES in FROM, and indexes only a stored table.
-            named = [_named(exp.column(f"column{n}"), each) for n, each in enumerate(columns, 1)]
+            named = [
+                _named(exp.column(f"column{n}"), column) for n, column in enumerate(columns, 1)
+            ]
             stored = _cte(name, _select(named, exp.Values(expressions=rows)))
             stored.set("materialized", True)
             return stored
         alias = exp.TableAlias(
-            this=exp.to_identifier(name), columns=[exp.to_identifier(each) for each in columns]
+            this=exp.to_identifier(name), columns=[exp.to_identifier(column) for column in columns]
         )
         return _cte(name, _select([exp.Star()], exp.Values(expressions=rows, alias=alias)))
 
@@ -140,12 +144,12 @@ class _QueryWriter:
             pair = exp.Case(ifs=[exp.If(this=f, true=exp.Null()) for f in faults], default=pair)
         scores = _select([exp.Anonymous(this="JSON_ARRAY", expressions=[pair])], self._previous())
         scores.set("with_", exp.With(expressions=self._steps))
-        each = exp.Anonymous(this="JSON_EACH", expressions=[exp.Subquery(this=scores)])
+        json_each = exp.Anonymous(this="JSON_EACH", expressions=[exp.Subquery(this=scores)])
         name = f"{PREFIX}scores"
         results = (f"CAST(NULLIF({name}.value ->> 0, 'NULL') AS REAL)", f"{name}.value ->> 1")
         parsed = (sqlglot.parse_one(result, dialect="sqlite") for result in results)
         query = _select([_star(_SOURCE), *map(_named, parsed, OUTPUTS)], self._source())
-        query.set("joins", [exp.Join(this=_aliased(exp.Table(this=each), name), kind="CROSS")])
+        query.set("joins", [exp.Join(this=_aliased(exp.Table(this=json_each), name), kind="CROSS")])
         if self._tables:
             query.set("with_", exp.With(expressions=self._tables))
         return query

@@ -30,7 +30,7 @@ def open_ipc(file: StoredFile) -> Source:
         except pa.ArrowNotImplementedError:  # Polars' own 128-bit integers
             frame = pl.concat(map(pl.read_ipc if is_file else pl.read_ipc_stream, pieces))
             return whole_file(file.name, [(column.name, column) for column in frame], "Arrow")
-        if odd := [n for n, each in enumerate(tables, 1) if each.schema != tables[0].schema]:
+        if odd := [n for n, table in enumerate(tables, 1) if table.schema != tables[0].schema]:
             raise DataError(
                 f"{file.name} holds several Arrow streams, and stream {odd[0]} has other columns "
                 "or types than the first. Save each table in a file of its own."
@@ -61,9 +61,9 @@ def pandas_index(schema: Any) -> list[Any]:
 def pandas_types(schema: Any) -> dict[str, str]:
     """Return the pandas type of each column that Arrow stores as plain numbers."""
     columns = (schema.pandas_metadata or {}).get("columns", ())
-    kinds = {each.get("field_name"): str(each["numpy_type"]) for each in columns}
-    coded = (each for each in columns if each["pandas_type"] == "categorical")
-    categories = {each.get("field_name"): "category" for each in coded}
+    kinds = {column.get("field_name"): str(column["numpy_type"]) for column in columns}
+    coded = (column for column in columns if column["pandas_type"] == "categorical")
+    categories = {column.get("field_name"): "category" for column in coded}
     return {name: kind for name, kind in kinds.items() if kind.startswith("period[")} | categories
 
 
@@ -78,7 +78,7 @@ def from_arrow(values: Any, field: Any = None, pandas_type: str | None = None) -
     if closed := _closed_side(kind, getattr(field, "metadata", None) or {}):
         marks = {"left": "[)", "right": "(]", "both": "[]"}.get(closed, "()")
         ends = (values.cast(kind.storage_type) if hasattr(kind, "closed") else values).to_pylist()
-        texts = [each and f"{marks[0]}{each['left']}, {each['right']}{marks[1]}" for each in ends]
+        texts = [end and f"{marks[0]}{end['left']}, {end['right']}{marks[1]}" for end in ends]
         return pl.Series(texts, dtype=pl.Categorical if pa.types.is_dictionary(kind) else pl.String)
     if isinstance(kind, pa.BaseExtensionType):
         return from_arrow(values.cast(kind.storage_type))

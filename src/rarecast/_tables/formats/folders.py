@@ -73,7 +73,7 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
     sources = as_one_table([open_file(StoredFile(p, str(p))) for p in paths], paths, folder)
     if others := sorted(set(files) - set(paths)):
         stems = set(map(_stem, paths))  # data.zip may be the source of data.csv
-        for other in [each for each in others if _stem(each) not in stems][:_MAX_TRIED]:
+        for other in [file for file in others if _stem(file) not in stems][:_MAX_TRIED]:
             _refuse_stray_part(other, sources[0], open_file)
         names = listed(file.name for file in others)
         sources[0].findings.append(FILES_SKIPPED(folder=folder, format=found[0], names=names))
@@ -123,7 +123,7 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
             parts[0].findings.append(LABELS_BESIDE_CODES(coded=coded, names=names, other=part.name))
             break
     files = (path for path in paths if path.name != "_delta_log")
-    for parent in dict.fromkeys(each for file in files for each in file.resolve().parents):
+    for parent in dict.fromkeys(folder for file in files for folder in file.resolve().parents):
         if lake := _lake(parent):
             parts[0].findings.append(LAKE_FILES(lake=lake, folder=parent, is_delta="Delta" in lake))
     if len(parts) > 1:

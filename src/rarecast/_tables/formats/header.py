@@ -84,8 +84,10 @@ def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOpti
                 return False
             kinds = set(map(cell_kind, below)) - {None}
             is_above_values = kinds and "word" not in kinds and text_key(name) not in stated
-            words += [cell] * bool(is_above_values)
-            others += not is_above_values
+            if is_above_values:
+                words.append(cell)
+            else:
+                others += 1
         # A name beside one word for every number, as in "Ann,unknown,unknown", is a case.
         return len(set(words)) > 1 if others else bool(words) and len(names) > 1
 

@@ -118,7 +118,7 @@ class SourceView(Source):
 
 def whole_file(name: str, named: Sequence[tuple[str, pl.Series]], description: str) -> Source:
     """Return the source for the columns of a file that a library has loaded whole."""
-    names = ColumnNames(name, [each for each, _ in named])
+    names = ColumnNames(name, [heading for heading, _ in named])
     rows = range(1, max((len(column) for _, column in named), default=0) + 1)
     return MemorySource(name, names, [decoded(c) for _, c in named], rows, {"format": description})
 

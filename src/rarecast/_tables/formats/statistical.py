@@ -57,7 +57,7 @@ _DAYS_TO_1970 = {"SAS": 3653, "Stata": 3653, "SPSS": 141_428}  # from 1960, and 
 
 def open_statistical(file: StoredFile, options: ReadOptions) -> Source | None:
     """Load a SAS, Stata or SPSS file. Return None if it is none of those."""
-    found = (each for start, each in _READERS.items() if re.match(start, file.start))
+    found = (entry for start, entry in _READERS.items() if re.match(start, file.start))
     kind, reader = next(found, ("", ""))
     if not kind:
         return None

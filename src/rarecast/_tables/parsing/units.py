@@ -103,5 +103,9 @@ def _seconds(text: str) -> float | None:
 @lru_cache(maxsize=64)
 def _suffix(units: tuple[str, ...]) -> str | None:
     """Return the pattern of the units that are words. The parser of numbers knows the signs."""
-    words = [re.escape(u) + "s?" * (len(u) > 1) for u in units if not re.fullmatch(_SIGN, u)]
+    words = [
+        re.escape(unit) + ("s?" if len(unit) > 1 else "")
+        for unit in units
+        if not re.fullmatch(_SIGN, unit)
+    ]
     return rf"(?i)\s?(?:{'|'.join(words)})\.?$" if words else None

@@ -58,10 +58,12 @@ def _zoned(values: Sequence[object], decimal: str | None) -> pl.Series:
     """Return times in the zone that they share; or, if they share none, text with their offsets."""
     plain = [plain_value(value) for value in values]
     pairs = list(zip(values, plain, strict=True))
-    zone, *others = {_zone_name(value) for value, each in pairs if each is not None}
+    zone, *others = {_zone_name(value) for value, simple in pairs if simple is not None}
     if zone and not others:
         return pl.Series(plain, dtype=pl.Datetime("us")).cast(pl.Datetime("us", zone))
-    return column_of([str(value) if _has_zone(value) else each for value, each in pairs], decimal)
+    return column_of(
+        [str(value) if _has_zone(value) else simple for value, simple in pairs], decimal
+    )
 
 
 def _zone_name(value: object) -> str | None:

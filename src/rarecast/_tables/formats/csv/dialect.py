@@ -168,7 +168,7 @@ def _other_separator(name: str, rows: list[Record]) -> list[Finding]:
         split = [row.fields[0].split(mark) for row in rows]
         if len(rows[-1].fields) > 1 or len(set(map(len, split[1:]))) != 1 or len(split[0]) < 2:
             continue
-        if any({"number"} == set(map(cell_kind, each)) for each in zip(*split[1:], strict=True)):
+        if any({"number"} == set(map(cell_kind, cells)) for cells in zip(*split[1:], strict=True)):
             return [ONE_COLUMN(file=name, separator=called)]
     return []
 
@@ -177,5 +177,5 @@ def _observed_decimal(rows: list[Record]) -> str | None:
     cells = [cell for row in rows for cell in row.fields if "." in cell or "," in cell]
     shapes = {trim(cell) for cell in {c.translate(_DIGITS) for c in cells[:_CELLS_FOR_DECIMAL]}}
     possible = ([mark for mark in ".," if read_number(cell, mark) is not None] for cell in shapes)
-    marks = {each[0] for each in possible if len(each) == 1}
+    marks = {valid[0] for valid in possible if len(valid) == 1}
     return marks.pop() if len(marks) == 1 else None

@@ -80,8 +80,8 @@ def _member(archive: zipfile.ZipFile, book: str, sheet: str) -> str:
     """Return the name of the archive's member that holds a sheet."""
     path = PurePosixPath(book)
     sheets = ElementTree.fromstring(archive.read(book)).iterfind(".//{*}sheet")
-    keys = next(each.attrib for each in sheets if each.get("name") == sheet)
+    keys = next(element.attrib for element in sheets if element.get("name") == sheet)
     link = next(value for key, value in keys.items() if key.endswith("}id"))
     links = ElementTree.fromstring(archive.read(f"{path.parent}/_rels/{path.name}.rels"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    target = next(element.attrib["Target"] for element in links if element.get("Id") == link)
     return next(name for name in archive.namelist() if name.endswith(target.lstrip("/")))

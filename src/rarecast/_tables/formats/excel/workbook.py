@@ -225,13 +225,13 @@ def _choose_sheet(
         if not (matches := numbered + named if isinstance(given, int) else named + numbered):
             raise DataError(f'{name} has no sheet "{given}". Its sheets are {listed(sheets)}.')
         return load(matches[0]), []
-    about = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    by_name = {each.name: load(each.name) for each in about}
+    about = [info for info in book.sheets_metadata if info.typ == SheetTypeEnum.WorkSheet]
+    by_name = {info.name: load(info.name) for info in about}
     loaded = {title: sheet.cells for title, sheet in by_name.items()}
     count = {sheet: sum(len(r) - r.count("") for r in cells) for sheet, cells in loaded.items()}
     used = [sheet for sheet in loaded if count[sheet]] or list(loaded)[:1]
     tables = [s for s in used if len(loaded[s]) > 1 and len(loaded[s][0]) > 1] or used
-    visible = {each.name for each in about if each.visible == SheetVisibleEnum.Visible}
+    visible = {info.name for info in about if info.visible == SheetVisibleEnum.Visible}
     shown = [sheet for sheet in tables if sheet in visible] or tables
     main, *others = sorted(shown, key=lambda sheet: -count[sheet])
     # A small sheet of words alone is a codebook or notes.
