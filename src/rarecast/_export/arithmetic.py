@@ -1,4 +1,4 @@
-"""Functions that are built from the graph's operators, as engines lack them or disagree on them."""
+"""Functions that are built from the graph's operators, because engines lack them or differ."""
 
 import sys
 

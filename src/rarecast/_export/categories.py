@@ -1,4 +1,4 @@
-"""A category's code, found from its text with no more than a change to lower case.
+"""Finding a category's code from its text, using only the lower-casing that every engine has.
 
 Neither ONNX nor SQL has Unicode's normalisation and case folding. So each level's spellings in
 training and its usual ones are listed, each with the code that the library itself gives it.
@@ -48,7 +48,7 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
     folded = [spelling for level in caseless for spelling in _usual_spellings(level)]
     folded += typed
     folded += ANSWERS if column.boolean else ()
-    # Where lower case could lose a text or give another level, the text as it is comes first.
+    # Where lower-casing could miss a level or match the wrong one, try the exact text first.
     # A model may tell "AB" from "Ab".
     exact = [level for level in category.clear_levels if column.cased or level != text_key(level)]
     for spelling in category.spellings or ():

@@ -45,7 +45,8 @@ def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
     bags = [_bag_log_odds(bag, features) for bag in model.ensemble.models]
     log_odds = _logit_of_mean(bags) if bags[1:] else bags[0]
     is_scored = _is_scored(model.schema, features)
-    # The library also asks whether such a cell changes the score, which takes a second scoring.
+    # Give no score to a row with an out-of-range cell. The library also checks whether that cell
+    # changes the score, but that would take a second scoring.
     used = set(in_order(log_odds))
     if marks := [mark for x, mark in features.no_readings.items() if x in used]:
         has_readings = total(marks) < 1
@@ -66,7 +67,7 @@ def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
 
 
 def _is_scored(schema: Schema, features: FeatureNodes) -> Node | None:
-    """Say which rows the library would score; None if all. A date's number may be unreadable."""
+    """Mark the rows that are not empty and have no unreadable date; None if all are scored."""
     if not schema.may_be_empty:
         return total(features.filled) > 0
     dates = [features.filled[j] for j, c in enumerate(schema.columns) if c.unit or c.epoch]
@@ -139,7 +140,7 @@ def _cut(threshold: float) -> float:
 
 
 def _with_costs(reads: list[Read], features: FeatureNodes, probability: Node, rule: str) -> Graph:
-    """Flag by each row's own costs. A column of them that is not a feature is one more input."""
+    """Flag by each row's own costs. A cost column that is no feature becomes an input."""
     values: dict[str, Node] = {read.column.name: read for read in reads}
     values |= {read.column.name: x for read, x in zip(features.reads, features.given, strict=True)}
 

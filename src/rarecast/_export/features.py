@@ -20,12 +20,12 @@ from rarecast._features.ranges import Range, Ranges
 from rarecast._model.trees.arrays import CATEGORY, NUMBER_OR_ZERO_MISSING, ZERO_WIDTH
 from rarecast._tables.parsing.cells import missing_numbers
 
-_LEAST_RESIDUAL = 1e-30  # which a tree can tell from 0
+_LEAST_RESIDUAL = 1e-30  # the smallest residual that a tree can tell from 0
 _INFINITE = 1e300  # as in `Ranges`, which takes a larger number for an extreme
 
 
 class FeatureNodes:
-    """The columns of a model's matrix. What several bags compute alike is one node."""
+    """The columns of a model's matrix. A feature that several bags share is one node."""
 
     def __init__(
         self, inputs: Sequence[Input], derived: Sequence[Derived], checks_ranges: bool = True
@@ -37,7 +37,9 @@ class FeatureNodes:
         ]
         self.given = [value for value, _ in encoded]
         self._nodes = list(self.given)
-        self.no_readings: dict[Node, Node] = {}  # for an input: 1 if its cell is no reading, or 0
+        # For each input: 1 if its cell is a code for missing or an impossible value, and otherwise
+        # 0.
+        self.no_readings: dict[Node, Node] = {}
         for j, limits in enumerate(model_input.range for model_input in inputs):
             if limits and checks_ranges:
                 x = self._nodes[j] = _without_stray_zero(self.given[j], limits)
@@ -46,8 +48,8 @@ class FeatureNodes:
         self.filled = [filled for _, filled in encoded]
         self._codes = {self._nodes[j] for j, i in enumerate(inputs) if i.column.kind == "category"}
         self._bounded: dict[Node, Node] = {}
-        self._ratios: dict[Node, Node] = {}  # of each log-ratio
-        self._local: dict[tuple[Node, bytes], Node] = {}  # each date, on each clock
+        self._ratios: dict[Node, Node] = {}  # the ratio inside each log-ratio
+        self._local: dict[tuple[Node, bytes], Node] = {}  # local days, by date and clock
         self._for_splits: dict[tuple[Node, int], Node] = {}
         known: dict[object, Node] = {}
         for feature in derived:
@@ -130,7 +132,7 @@ class FeatureNodes:
 
 
 def _as_given(column: Column) -> Column:
-    """Return the column as an export takes it: a date that was a number in training is one."""
+    """Return the column as an export takes it: a date trained as a number stays a number."""
     is_number = column.unit or column.epoch
     return Column(column.name, "number", missing=column.missing) if is_number else column
 

@@ -16,7 +16,7 @@ from rarecast._core.column import Column
 from rarecast._model.trees.arrays import Forest
 
 OUTPUTS = ("probability", "flagged")
-PREFIX = "_rc_"  # of the names that an export gives to intermediate values
+PREFIX = "_rc_"  # starts the names that an export gives to intermediate values
 
 Operator = Literal[
     "add",  # of two or more operands, from left to right
@@ -28,7 +28,7 @@ Operator = Literal[
     "floor",
     "exp",
     "log",  # of a positive, finite or missing number
-    "c_log",  # likewise, and rounded as the C library rounds it
+    "c_log",  # like "log", but rounded as the C library rounds it
     "less",
     "less_or_equal",
     "equal",
@@ -171,7 +171,7 @@ class TreeSum(Node):
 
 @dataclass(frozen=True, eq=False)
 class Checked(Node):
-    """A result that no row may get unless a condition holds for it."""
+    """A result that is valid only for the rows that meet a condition."""
 
     result: Node
     condition: Node

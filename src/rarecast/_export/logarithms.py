@@ -19,9 +19,9 @@ _STEPS = 256  # the tabulated logarithms are those of the multiples of 1 / _STEP
 
 
 def largest_ratios(bounds: Floats) -> Floats:
-    """Return for each bound the largest ratio whose logarithm, in the library, is at most that.
+    """Return the largest ratio whose logarithm, as the library computes it, is within each bound.
 
-    It bisects the bits, as positive floats are in the same order as those. No ratio gives 0.
+    Bisect the bit patterns, which sort as positive floats do. Return 0 where no ratio qualifies.
     """
     low = np.zeros(len(bounds), np.int64)
     high = np.full(len(bounds), np.inf).view(np.int64)

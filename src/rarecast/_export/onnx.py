@@ -110,7 +110,7 @@ class _OnnxWriter:
                 name = reduce(lambda a, b: self.add("Add", a, b), operands)
             case Call("fold"):
                 name = self._lower_case(*operands)
-            case Call("c_log", (x,)):  # ONNX Runtime's own is often one bit off
+            case Call("c_log", (x,)):  # ONNX Runtime's Log is often one bit off
                 self.write(refined := refined_log(x, call("log", x)))
                 name = self.names[refined]
             case Call("among", (_, *listed)):
@@ -166,7 +166,7 @@ class _OnnxWriter:
         if not count:
             default = numpy_helper.from_array(np.array([node.default]))
             return self.add("ConstantOfShape", self.add("Shape", key), value=default)
-        keys: dict[str, Any] = {"keys_strings": node.keys}  # as a tensor, some releases refuse one
+        keys: dict[str, Any] = {"keys_strings": node.keys}  # some releases refuse a tensor of keys
         if not isinstance(node.keys[0], str):
             keys = {"keys_tensor": numpy_helper.from_array(np.array(node.keys, np.float64))}
         return self.add(
@@ -203,7 +203,7 @@ class _OnnxWriter:
         return self.add("Add", name, self._constant(node.forest.leaf_value[lone].sum()))
 
     def _checked(self, message: str, result: str, condition: str) -> str:
-        """ONNX has no assertion; but an index out of range is an error, which names its node."""
+        """Fail on a bad row through an index out of range, whose error names its ONNX node."""
         index = self.add("Cast", self.add("Not", condition), to=TensorProto.INT64)
         passed = self.add("Gather", self._constant([True], np.bool_), index, name=message)
         return self.add("And", result, passed)

@@ -58,7 +58,7 @@ def ignored_types(
 ) -> list[Finding]:
     """Report each stated type that differs from how its column is read or copied.
 
-    ``types`` adds to the options'.
+    ``types`` extends the types in the table's options.
     """
     asked = {**(table.options.types or {}), **(types or {})}
     if not asked:

@@ -20,7 +20,7 @@ def check_width(name: str, columns: int) -> None:
 
 
 def check_unpacked(name: str, unpacked: int, packed: int = 0) -> None:
-    """Refuse a file that unpacks past the limit. It may, if ``packed`` shows an ordinary ratio."""
+    """Refuse a file that unpacks past the size limit, unless its compression ratio is ordinary."""
     if unpacked > max(MAX_UNPACKED_BYTES, MAX_COMPRESSION_RATIO * packed):
         raise DataError(
             f"{name} unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**30} GiB. "

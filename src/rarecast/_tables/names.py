@@ -50,7 +50,7 @@ class ColumnNames:
         return dict(by_key)
 
     def has(self, name: str) -> bool:
-        """Say whether `find` finds a column. It does not where several share the name."""
+        """Say whether `find` finds a column, which it does not if several share the name."""
         return name in self.positions or len(self._by_key.get(text_key(name), ())) == 1
 
     def find(self, name: object) -> str:

@@ -34,7 +34,8 @@ class ReadOptions:
     header: bool | int | None = None
     types: Mapping[str, str] | None = None
     allow: Allowed = frozenset()  # for reading, and for every later step that is given the table
-    keeps_empty_rows: bool = False  # such as ",,"; scoring does, so that its output lines up
+    # Scoring keeps rows such as ",,", so that its output lines up with the file.
+    keeps_empty_rows: bool = False
 
     def __post_init__(self) -> None:
         if self.encoding is not None:

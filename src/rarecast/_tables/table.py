@@ -36,7 +36,7 @@ _SHARED_ROWS = 32_768
 # What pandas calls an index that it has saved and read back as a column.
 _INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 _REASON_VALUE = re.compile(r"(reason_\d+)_value")
-# These can hold identifiers that a float cannot, so their values decide their kind.
+# These types can hold identifiers too long for a float, so the values decide a column's kind.
 _LONG_INTEGERS = (pl.Int64, pl.UInt64, pl.Int128)
 
 
@@ -49,7 +49,7 @@ class Batch:
     rows: int
     locate: Locate
     unreadable_rows: dict[str, Bools]  # for each column that has an unreadable cell
-    findings: tuple[Finding, ...]  # about these rows, and their decimal marks and date orders
+    findings: tuple[Finding, ...]  # on the rows, their decimal marks and their date orders
     stored_dates: dict[str, pl.Series]  # the columns of dates, before they were parsed
 
     @property
@@ -130,7 +130,7 @@ class Part:
             )
 
     def digest(self) -> str:
-        """Identify what the part holds beyond its source."""
+        """Return a digest of what a subclass adds to the source's data; a plain part adds none."""
         return ""
 
     def _chunks(self, names: Sequence[str], numbers: set[str]) -> Iterator[Chunk]:
@@ -227,7 +227,7 @@ class Table:
         types: Mapping[str, str] | None = None,
         runner: Runner = _SERIAL,
     ) -> tuple[tuple[Column, ...], list[Finding]]:
-        """Decide from every row how to read these columns. ``types`` adds to the options'."""
+        """Decide from every row how to read these columns. ``types`` extends options.types."""
         names = [self.find(name) for name in names]
         asked = self.stated_kinds(types)
         known = {name: self._known_kind(name, asked.get(name)) for name in names}
@@ -274,14 +274,15 @@ class Table:
         column, findings = decide(name, stats, kind, self.parts[0].source, self.options)
         cell = stats.first.get("ambiguous number")
         if cell and column.kind == "number" and not self.options.decimal_mark:
-            # One part's decimal mark says nothing of another's, if they are written differently.
+            # One part's decimal mark cannot settle another part's numbers if the two parts are
+            # written differently.
             sources = (part.source for part in self.parts)
             if len({s.decimal or ("," if s.separator == ";" else ".") for s in sources}) > 1:
                 raise errors.ambiguous(cell, "number")
         return column, findings
 
     def _holds_reason_values(self, name: str) -> bool:
-        """Say whether scoring wrote this column, whose cells then come from many others."""
+        """Say whether this is a column of reasons' values, which mixes cells of many inputs."""
         reason = _REASON_VALUE.fullmatch(name)
         return reason is not None and self.has(reason[1])
 

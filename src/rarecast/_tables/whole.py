@@ -92,7 +92,7 @@ def _stays_as_stored(table: Table, name: str, pieces: list[pl.Series]) -> bool:
     dtype = table.dtype(name)
     if dtype is None or dtype == pl.String or any(piece.dtype != dtype for piece in pieces):
         return False
-    if table.parts[1:] and name in table.parts[0].source.labels:  # whose codes must agree
+    if table.parts[1:] and name in table.parts[0].source.labels:  # parts' codes must agree
         return False
     may_spell_missing = dtype.is_numeric() or kind_of(dtype) == "category"
     return not (table.options.missing_spellings and may_spell_missing)

@@ -20,10 +20,10 @@ class SqlDialect:
     number: str = "CAST(x AS DOUBLE)"
     # For a date that had no zone in training, where `date` would put it in the session's zone.
     unzoned_date: str = ""
-    text: str = ""  # of a category, where a plain cast would write a decimal 2.5 as 2.50
+    text: str = ""  # a category's text, where a plain cast is wrong, as in 2.50 for 2.5
     padding: str = ""  # what to trim, where TRIM would remove more than the library does
     # "exclude": SELECT * can omit columns. "record": a row can be held in one column.
-    # "correlated": neither can, so the steps are a subquery for each row.
+    # "correlated": neither works, so the steps are a subquery for each row.
     layout: Literal["exclude", "record", "correlated"] = "exclude"
     # How to write a double. Some read 1e-1 as a decimal, and SQLite may round 17 digits wrongly.
     literals: Literal["shortest", "cast", "long"] = "shortest"
@@ -32,7 +32,7 @@ class SqlDialect:
     # Lists of up to so many codes are written with OR. DuckDB is slow with thousands of INs.
     longest_or: int = 0
     keeps_order: bool = False  # whether its users expect rows in the table's order
-    max_bytes: int | None = None  # of a query
+    max_bytes: int | None = None  # the longest query that the database accepts
     substitutes: bool = False  # whether ${name} is replaced by a variable, even within quotes
 
 

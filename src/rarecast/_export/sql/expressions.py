@@ -74,7 +74,7 @@ class ExpressionWriter:
         return _binary(exp.Div, _double(self._formula(formula, cell)), self.number(unit))
 
     def is_unreadable(self, column: Column, cell: exp.Expr, value: exp.Expr) -> exp.Expr:
-        """Test whether a cell that was read as no value holds other text than a word for that."""
+        """Test whether a cell was read as null although its text is not a spelling of missing."""
         text = exp.Lower(this=self.read(Column(column.name, "category"), cell))
         words = [self.key(word) for word in sorted(missing_words(column.kind, column.missing))]
         is_filled = exp.Not(this=exp.In(this=text, expressions=words))
@@ -148,7 +148,7 @@ class ExpressionWriter:
                 return exp.Paren(this=exp.In(this=first, expressions=operands[1:]))
             case "fold":
                 return self._formula(self._dialect.fold, first)
-            case "floor":  # some return an integer, and would then divide as integers
+            case "floor":  # some databases return an integer, and would then divide as integers
                 return _double(exp.Floor(this=first))
             case "negate":
                 return _neg(first)

@@ -13,7 +13,7 @@ class QueryStep:
     """The values that one SELECT adds to those of the step before."""
 
     computed: list[Node] = field(default_factory=list)
-    # Lookups of one value among the same keys, as the bags have, share a joined table.
+    # Lookups with the same operand and keys, such as those of different bags, share a joined table.
     joined: dict[object, list[TableLookup]] = field(default_factory=dict)
 
 

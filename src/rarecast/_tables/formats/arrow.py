@@ -14,7 +14,8 @@ from rarecast._tables.formats.source import Source, whole_file
 from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.parsing.zones import written_offset
 
-# Another name for pandas' type of intervals. Under its own, pandas fails on a column of `pd.cut`.
+# Rename pandas' interval type in the file: under its real name, pandas fails to load a column that
+# `pd.cut` made.
 _OWN_INTERVAL = b"\x0f\0\0\0stored.interval\0"
 
 

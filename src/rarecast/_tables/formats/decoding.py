@@ -19,7 +19,7 @@ _CHANCE_UTF8 = 0.1  # the share of another encoding's lines that may be valid UT
 
 
 class TextDecoder:
-    """Decodes a file, any number of times. ASCII needs no encoding, so that may be found late."""
+    """Decodes a file, any number of times. The encoding is found at the first non-ASCII byte."""
 
     def __init__(self, file: StoredFile, encoding: str | None) -> None:
         self._file, self.encoding = file, encoding
@@ -31,7 +31,7 @@ class TextDecoder:
         for block in chain(blocks, [b""]):
             is_wide = not start and bool(_WIDE.match(block))
             if self.encoding is None and (is_wide or not block.isascii()):
-                block += next(blocks, b"")  # so as not to go by half a character
+                block += next(blocks, b"")  # so that detection sees no cut character
                 self.encoding = self._detect(block, is_wide)
             if self.encoding is None:
                 yield block
@@ -69,7 +69,8 @@ class TextDecoder:
             return encoding
         valid = sum(line.decode(errors="ignore").encode() == line for line in lines)
         if valid >= _CHANCE_UTF8 * len(lines):
-            return "utf-8"  # partly so, and decoding refuses the first line that is not
+            # The file is partly UTF-8, so decoding will refuse the first line that is not.
+            return "utf-8"
         file, example = self._file.name, quoted(words[0].decode(encoding, "replace"))
         self.findings.append(ENCODING_GUESSED(file=file, encoding=encoding, example=example))
         return encoding

@@ -45,7 +45,7 @@ _NOT_DATA = re.compile(
     r"|readme([^/_]*|[^/]*\.txt)|licen[cs]e(-[^/.]*)?(\.txt|\.rst)?)$"
     r"|\.(md|pdf|html?|docx?)$"
 )
-# A member that marks each format.
+# The archive member that identifies each format of workbook.
 _WORKBOOKS = {"workbook.xml": "xlsx", "workbook.bin": "xlsb", "meta-inf/manifest.xml": "ods"}
 
 
@@ -103,7 +103,7 @@ def _not_found(name: str, path: Path) -> str:
 
 
 def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> Source:
-    """Go by the content, since a name can mislead and a stream has none."""
+    """Detect the format from the content, since a name can mislead and a stream has none."""
     suffix = suffix_of(PurePath(file.name))
     if file.start.startswith(b"PAR1") and (suffix != ".csv" or not file.start[:16].isascii()):
         from rarecast._tables.formats.parquet import open_parquet  # pyarrow is slow to import

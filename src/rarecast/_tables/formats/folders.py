@@ -31,10 +31,10 @@ _FORMATS = {
     **dict.fromkeys([".sav", ".zsav", ".por"], "SPSS"),
     ".dta": "Stata",
 }
-# These are parts only if no file has one of the suffixes above. Otherwise they are probably notes.
+# Files with these suffixes are probably notes, and are parts only if no file has a suffix above.
 _VAGUE_FORMATS = {".json": "JSON", ".txt": "text", ".data": "text", "": "text"}
-_MAX_TRIED = 50  # of the other files, that are opened to see whether they are parts
-# What marks a lake table. Only its log says which files are live: the others hold deleted rows.
+_MAX_TRIED = 50  # how many skipped files are opened to see whether they are parts
+# The markers of lake tables. Only such a table's log says which of its files hold live rows.
 _LAKES = {
     "_delta_log": "a Delta table",
     "metadata/*.metadata.json": "an Iceberg table",
@@ -145,7 +145,7 @@ def _visible_files(folder: Path) -> Iterator[Path]:
         remedy = "Give that folder itself" if "Delta" in lake else "Export it to Parquet"
         raise DataError(f"{folder} is {lake}, whose files may hold deleted rows. {remedy}.")
     for path in folder.iterdir():
-        is_hidden = re.match(r"\.|~\$|_[^=]*$", path.name)  # or a lock, or a marker like _SUCCESS
+        is_hidden = re.match(r"\.|~\$|_[^=]*$", path.name)  # also locks, and markers like _SUCCESS
         if not is_hidden and (path.is_dir() or path.stat().st_size):
             yield from _visible_files(path) if path.is_dir() else [path]
 

@@ -12,7 +12,7 @@ from rarecast._tables.parsing.spelling import trim
 
 # As SQL tools end their output: "(30 rows affected)", "30 rows selected.", "30 rows in set".
 _ROW_COUNT = re.compile(r"\(?[\d,.]+ (row|record)(s|\(s\))?( [a-z][\w .()]*)?\)?", re.I)
-_PROSE = re.compile(r"^[*#(©]|:|\S+ \S+ \S")  # unlike the name in a row that has nothing else
+_PROSE = re.compile(r"^[*#(©]|:|\S+ \S+ \S")  # a note, and not a lone name
 _MAX_NOTES = 30
 
 
@@ -42,7 +42,7 @@ def split_footer(
 
 
 def _is_double_spaced(rows: Sequence[Record]) -> bool:
-    """Say whether a blank line follows every row, and so is no gap."""
+    """Say whether a blank line follows every row, and so marks no footer."""
     return [row.is_blank for row in rows[-5:]] == [True, False, True, False, True] and all(
         sum(map(bool, row.fields)) > 1 for row in rows[-4::2]
     )

@@ -64,7 +64,7 @@ def _totals_in_index(index: Any, rows: set[int]) -> list[pl.Series]:
 
 
 def _totals_refusal(columns: Sequence[pl.Series], end: str, extremes: set[int]) -> list[Finding]:
-    """Refuse a row of totals at one end. Skipping it would leave a frame with a score too few."""
+    """Refuse a first or last row of totals. Skipping it would give fewer scores than rows."""
     rows = len(columns[0])
     at = 0 if end == "first" else rows - 1
     texts = (c[at] for c in columns if rows > 1 and c.dtype in (pl.String, pl.Categorical, pl.Enum))
@@ -157,7 +157,7 @@ def _column(values: Any, decimal: str | None) -> pl.Series:
 
 
 def _from_pandas(column: Any, decimal: str | None) -> Any:
-    """Return a pandas column's values, as something else that `_column` takes."""
+    """Return a pandas column's values, in a form that `_column` accepts."""
     dtype = column.dtype
     if dtype.name.startswith("period"):
         return column.dt.start_time.to_numpy()

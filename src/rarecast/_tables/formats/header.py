@@ -88,7 +88,7 @@ def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOpti
                 words.append(cell)
             else:
                 others += 1
-        # A name beside one word for every number, as in "Ann,unknown,unknown", is a case.
+        # A name beside one word for every number, as in "Ann,unknown,unknown", is a row of data.
         return len(set(words)) > 1 if others else bool(words) and len(names) > 1
 
     return len(list(takewhile(is_subheader, rows[:3])))
@@ -122,7 +122,7 @@ def _detect_header(rows: list[list[str]]) -> int | None:
         return 2 * sum(map(bool, row)) > typical_filled and 2 * len(row) > width
 
     def is_data(row: list[str]) -> bool:
-        # Codes such as 4B may stand among numbers, and say nothing.
+        # Codes such as 4B may stand among numbers, so they do not show that a row is a header.
         cells = [(row[i], kind) for i, kind in typed.items() if i < len(row)]
         cells = [(c, kind) for c, kind in cells if cell_kind(c) == kind or c not in codes]
         fits = [cell_kind(cell) == kind for cell, kind in cells if cell_kind(cell)]
@@ -147,7 +147,7 @@ def _detect_header(rows: list[list[str]]) -> int | None:
 
 
 def _is_code(cell: str, below: list[list[str]]) -> bool:
-    """Say whether a word is like some that stand among the numbers below it."""
+    """Say whether a word has the shape of a code, such as 4B, or of codes in its column."""
     shapes = {re.sub("[A-Z]+", "A", re.sub("[0-9]+", "0", c)) for row in below for c in row}
     shape = re.sub("[A-Z]+", "A", re.sub("[0-9]+", "0", cell))
     return shape == "0A" or ("0" in shape and shape in shapes)

@@ -18,9 +18,9 @@ from rarecast._tables.formats.stored import StoredFile, imported, reporting_fail
 from rarecast._tables.names import ColumnNames, quoted
 
 _BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
-_MAX_PIECES = 128  # as each reads the whole file's metadata
+_MAX_PIECES = 128  # limited because each piece reads the whole file's metadata
 _DELTA_SCAN = {
-    "datafusion.execution.target_partitions": "1",  # or the order of the rows varies between runs
+    "datafusion.execution.target_partitions": "1",  # keeps the rows' order the same each run
     "datafusion.execution.batch_size": str(CHUNK_ROWS),
 }
 

@@ -52,9 +52,10 @@ class Source(ABC):
     separator: str | None = None  # suggests the decimal mark of an ambiguous number
     decimal: str | None = None  # the mark that the numbers in the first rows agree on
     index: tuple[str, ...] = ()  # the columns of a pandas index, R's row names or side notes
-    file_options: tuple[str, ...] = ()  # which of encoding, separator, sheet and header it takes
-    labels: Mapping[str, ValueLabels] = {}  # of the columns whose codes have labels
-    serial_shift = 0  # the days that its serial numbers lack, as in a workbook of the 1904 system
+    # The format's options among encoding, separator, sheet and header.
+    file_options: tuple[str, ...] = ()
+    labels: Mapping[str, ValueLabels] = {}  # each coded column's value labels
+    serial_shift = 0  # days to add to serial numbers, as in a workbook of the 1904 system
     checks_rows = False  # whether its chunks can have findings
 
     def __init__(
@@ -107,7 +108,7 @@ class MemorySource(Source):
 
 
 class SourceView(Source):
-    """Another source, described as that one is, whose chunks a subclass changes."""
+    """A wrapper with another source's names and details. A subclass changes the chunks."""
 
     source: Source
 

@@ -47,11 +47,11 @@ _COUNTS = {
     },
 }
 _BAD_TEXT = re.compile("character set|requested encoding")  # pyreadstat's errors have one class
-_MAX_LABELS = 200  # of a column, that a later file is compared by
+_MAX_LABELS = 200  # value labels kept for each column, to compare with a later file's
 _PER_YEAR = {"weeks": 52, "months": 12, "quarters": 4, "half-years": 2}
-_LONGEST_SECONDS = 3e8  # of a duration in a clock's format: about ten years
+_LONGEST_SECONDS = 3e8  # the longest duration in a clock's format: about ten years
 _MEMBER = b"HEADER RECORD*******MEMB"
-_MICROSECONDS = {"milliseconds": 1e3, "days": 86_400e6}  # any other counts seconds
+_MICROSECONDS = {"milliseconds": 1e3, "days": 86_400e6}  # other units count seconds
 _DAYS_TO_1970 = {"SAS": 3653, "Stata": 3653, "SPSS": 141_428}  # from 1960, and 14 October 1582
 
 
@@ -113,11 +113,11 @@ def _as_shown(
         return values
     values = values.cast(pl.Float64)
     values = values.set(values.is_in(list(missing), nulls_equal=True), None) if missing else values
-    if unit == "clock" and (values > _LONGEST_SECONDS).any():  # it shows the time of a moment
+    if unit == "clock" and (values > _LONGEST_SECONDS).any():  # the values are timestamps
         unit = "seconds"
     if per_year := _PER_YEAR.get(unit):
         year, part = 1960 + pl.lit(values) // per_year, (pl.lit(values) % per_year).cast(pl.Int64)
-        if unit == "weeks":  # which start on 1 January, whatever day that is
+        if unit == "weeks":  # Stata's weeks start on 1 January, whatever weekday that is
             return pl.select(pl.date(year, 1, 1) + pl.duration(weeks=part)).to_series()
         return pl.select(pl.date(year, 1 + part * (12 // per_year), 1)).to_series()
     ticks = (values * _MICROSECONDS.get(unit, 1e6)).round().cast(pl.Int64, strict=False)

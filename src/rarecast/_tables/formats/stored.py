@@ -89,7 +89,7 @@ class StoredFile:
         unpack = _COMPRESSIONS[self.compression][1] if self.compression else nullcontext
         with (
             self.reading("compressed file") as file,
-            os.fdopen(file.fileno(), "rb", closefd=False) as own,  # which pyarrow may close
+            os.fdopen(file.fileno(), "rb", closefd=False) as own,  # pyarrow may close this
             unpack(own) as stream,
         ):
             total = 0
@@ -97,7 +97,7 @@ class StoredFile:
                 self.check_unchanged(file)
                 check_unpacked(self.name, total := total + len(block), self.size)
                 if total > MAX_COMPRESSION_RATIO * file.tell() and not self._is_measured:
-                    self._is_measured = True  # it may pass the limit, so see before parsing more
+                    self._is_measured = True  # check the whole unpacked size before parsing more
                     sum(map(len, self.blocks(2**22)))
                 yield block
 

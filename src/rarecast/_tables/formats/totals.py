@@ -1,4 +1,4 @@
-"""Telling a row of totals from a case. The table is read only on a suspicion."""
+"""Telling a row of totals from a case. The whole table is read only if a row is suspect."""
 
 import math
 import re
@@ -24,8 +24,8 @@ _INNER_LABEL = re.compile(rf"(?i)^(.*\s)?{_LABEL.pattern}\s*$")  # as Excel's "W
 _STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?)[.:]?", re.I)
 _MIN_SUMMANDS = 4
 _MAX_COLUMNS = 50
-_FAR_LARGER = 20  # than every case: no case is, whatever its label
-_ROUNDING = 1e-3  # of a sum of cells that were each rounded for display
+_FAR_LARGER = 20  # a labelled row this many times larger than every case holds totals
+_ROUNDING = 1e-3  # the relative error of a sum of cells that were rounded for display
 
 ReadColumns = Callable[[Sequence[int]], Iterable[Mapping[int, pl.Series]]]
 """Yields the text of the columns at some positions, chunk by chunk, from every row."""
@@ -60,7 +60,7 @@ def totals_finding(
     if not (is_labelled or (large and 3 * len(large) >= len(numbers))):
         return None
 
-    sums, namesakes = dict.fromkeys(numbers, 0.0), -1  # the last row is not its own namesake
+    sums, namesakes = dict.fromkeys(numbers, 0.0), -1  # -1 leaves the last row uncounted
     for chunk in read(sorted({*numbers, at})):
         labels = chunk[at].str.strip_chars().str.to_lowercase()
         namesakes += int((labels == label.lower()).sum())
@@ -109,7 +109,7 @@ def stored_inner_totals(columns: Sequence[pl.Series], locate: Locate) -> list[Fi
 
 
 def inner_totals(columns: Sequence[pl.Series], decimal: str, locate: Locate) -> list[Finding]:
-    """Refuse labelled totals among the cases, as of groups or of exports that were joined."""
+    """Refuse labelled totals among the cases, such as subtotals or those of joined exports."""
     is_labelled = np.zeros(len(columns[0]), np.bool_)
     for column in filter(_is_text, columns):
         matches = column.cast(pl.String).str.contains(_INNER_LABEL.pattern)
@@ -118,7 +118,7 @@ def inner_totals(columns: Sequence[pl.Series], decimal: str, locate: Locate) -> 
     if not 0 < 2 * len(rows) < len(is_labelled):
         return []
     gaps = np.array([column.is_null().to_numpy() for column in columns[:_MAX_COLUMNS]])
-    gaps = gaps[gaps[:, ~is_labelled].mean(axis=1) < 0.1]  # of the columns that a case fills
+    gaps = gaps[gaps[:, ~is_labelled].mean(axis=1) < 0.1]  # keep the columns that cases fill
     is_sparse = 2 * gaps[:, rows].sum(axis=0) >= max(1, len(gaps) - 1)
     for column in columns[:_MAX_COLUMNS]:
         if column.dtype == pl.String:
@@ -159,7 +159,7 @@ def _statistics_refusal(place: str, tail: Sequence[Sequence[str]]) -> Finding | 
 
 
 def _is_large(number: float, above: Sequence[str], decimal: str) -> bool:
-    """Say whether a number is over twice each of several above it, as their sum would be."""
+    """Say whether a number is over twice every number above it, as their sum would be."""
     summands = 0
     for cell in above:
         other = abs(read_number(cell, decimal) or 0)

@@ -46,7 +46,7 @@ MAX_PHRASES = 2000
 _SPECIAL_WORD = f"(?i)^(?:{'|'.join(map(pl.escape_regex, [*PLACEHOLDERS, *BOOLEANS]))})$"
 # Codes such as 007 and 12E3, whose spelling would be lost if they were read as numbers.
 _CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
-# What a name or a code seldom has: a word in lower case after another word, five words in a row,
+# Signs of free text, rare in names: a word in lower case after another word, five words in a row,
 # a line of a bank statement (three words in capitals, or words and then a reference), Japanese
 # grammar, or a long run of a script that has no spaces.
 _PHRASE = (
@@ -69,23 +69,23 @@ class ColumnStats:
     numbers: set[float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)  # "" stands for none
-    # Of the dates that have two digits for the year, as read with the day first where they can be.
+    # The days and years of the dates with a two-digit year, read with the day first if possible.
     short_days: set[int] = field(default_factory=set)
     short_years: set[int] = field(default_factory=set)
     # Each way of writing dates (the mark in the date, and whether the file has semicolons) that
     # a chunk showed the order of; and the first ambiguous date of each way in the other chunks.
     settled_layouts: set[tuple[str, bool]] = field(default_factory=set)
     open_layouts: dict[tuple[str, bool], Cell] = field(default_factory=dict)
-    # Of the words that are a number and a unit, such as "71.5 kg": the statistics of the numbers.
+    # The statistics of the numbers in cells that have a unit, such as "71.5 kg".
     quantities: "ColumnStats | None" = None
-    zone: str | None = None  # that a column of dates is stored with, unless it is only an offset
+    zone: str | None = None  # the named time zone that a column of dates is stored with
     offsets: Counter[tuple[int, float]] = field(default_factory=Counter)  # see `offsets_by_day`
-    # Hashed, up to MAX_PHRASES: the phrases with their counts, and the other cells that are words.
+    # Hashes of up to MAX_PHRASES phrases, with their counts, and of the words that are not phrases.
     phrases: Counter[int] = field(default_factory=Counter)
     others: set[int] = field(default_factory=set)
 
     def merge(self, later: "ColumnStats") -> None:
-        """Add the rows that follow these."""
+        """Add the statistics of a later chunk of the same column."""
         self.counts.update(later.counts)
         self.first = later.first | self.first
         self.zone = self.zone or later.zone

@@ -36,10 +36,10 @@ _DAYS = (
     f"{_YEAR}[-/ ]{_MONTH}(?:[-/ ]{_N})?",
 )
 CODE_LIKE_DAY = f"(?:[0-9]{{8}}|(?:19|20|21){_YEAR})(?:[.]0+)?|{_YEAR}-{_NN}|{_N}/{_YEAR}"
-"""These could as well be codes or seasons, so they are dates only in a column of dates."""
+"""Spellings such as 2024-01 may be codes or seasons, so they count only in a column of dates."""
 _CLOCK = f"{_N}:{_NN}(?::{_NN})?"
 _BASIC = f"t{_NN}{_NN}(?:{_NN})?"
-# After a day, also as SAS, Oracle and DB2, and ISO's basic format write it.
+# The time that follows a date, including the forms of SAS, Oracle, DB2 and ISO's basic format.
 _LATER_CLOCK = f"(?:t|,? +| at ){_CLOCK}|:{_N}:{_NN}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|{_BASIC}"
 _HALF = "[ \xa0\u202f]?(?P<half>[ap][.]?m[.]?)?"
 _FRACTION = "(?P<fraction>[0-9]{1,9})"
@@ -72,7 +72,7 @@ def read_date(text: str, order: str, last_year: int = LAST_SHORT_YEAR) -> int | 
 
 
 def is_plain_date(text: str) -> bool:
-    """Say whether a text is a date with no time of day. The count 86400000 is none."""
+    """Say whether a text is a date with no time of day. The count 86400000 is not a date."""
     match = _match(text.lower())
     days = (read_date(text, order) for order in ("dmy", "mdy", "ymd"))
     return bool(match and not match["clock"] and any(day is not None for day in days))
@@ -130,7 +130,7 @@ def swappable_dates(cells: pl.Series, parsed: dict[str, pl.Series]) -> pl.Series
 def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"] | None:
     """Say whether dates that are numbers are days, as 20240401 is, or months, as 202404 is.
 
-    Those that go on to a time of day have no unit.
+    Numbers that also hold a time of day, such as 20240401103000, have no unit.
     """
     middle = median(numbers)
     return "mo" if middle < 1e6 else "d" if middle < 1e11 else None

@@ -14,7 +14,7 @@ from rarecast._tables.parsing.dates import read_date
 # Not 1.70001E+12: a spreadsheet has rounded that, and the time is lost.
 _COUNT = r"^-?[0-9]+(?:[.,][0-9]+|[.,][0-9]{7,}[eE]\+?[0-9]+)?$"
 SPELT = ((190_001, 219_913), (1.9e13, 2.2e13))
-"""Numbers from the first limit up to the second spell a month or a second, and are no counts."""
+"""The ranges of numbers that spell a date, as yyyymm or yyyymmddHHMMSS, and so are not counts."""
 _MONTH, _DAY, _CLOCK = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])", "([01][0-9]|2[0-3])[0-5][0-9]"
 DATE_DIGITS = (
     f"^([0-9]{{2}}{_MONTH}{_DAY}{_CLOCK}([0-5][0-9]([0-9]{{3}})?)?|({_DAY}{_MONTH}|{_MONTH}{_DAY})"
@@ -24,7 +24,7 @@ DATE_DIGITS = (
 
 
 def epoch_of(numbers: Collection[float]) -> Epoch | None:
-    """Say what some numbers count, by their size. 2024010110 spells an hour, and counts nothing.
+    """Infer the numbers' epoch from their size. Return None for digits such as 2024010110.
 
     >>> epoch_of([45_292.5]), epoch_of([1_704_103_200_000]), epoch_of([20_240_101])
     ('serial', 'ms', None)
@@ -47,7 +47,7 @@ def read_counts(cells: pl.Series, epoch: Epoch) -> pl.Series:
 
 
 def read_count(text: str, epoch: Epoch) -> int | None:
-    """Return microseconds since 1970; None if the text is no count, or is one of another unit."""
+    """Return microseconds since 1970; None unless the text is a count in this epoch's unit."""
     count = float(text.replace(",", ".")) if re.match(_COUNT, text) else np.nan
     moment = _microseconds(np.array([count]), epoch).item()
     return None if np.isnan(moment) else int(moment)

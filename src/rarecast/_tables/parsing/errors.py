@@ -86,9 +86,9 @@ def two_fields(cell: Cell) -> DataError:
 
 
 def assumed_mark(cell: Cell, mark: str, has_amounts: bool) -> list[Finding]:
-    """Refuse a cell such as 1,234 where nothing but the file's separator speaks for a mark.
+    """Refuse a cell such as 1,234 if only the file's separator suggests its decimal mark.
 
-    Money, and whole numbers such as 950 beside it (``has_amounts``), speak for thousands.
+    A currency, or whole numbers such as 950 in the column (``has_amounts``), imply thousands.
     """
     if mark == "." and has_amounts:
         return []

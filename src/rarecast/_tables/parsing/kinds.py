@@ -78,11 +78,11 @@ def decide(
 
 
 def _with_clock(column: Column, stats: ColumnStats) -> Column:
-    """Give a column of dates the zones that most of them have, or the unit that they count."""
+    """Give a column of dates its time zones and, if the dates are numbers, their epoch or unit."""
     if epoch := epoch_of(stats.numbers):  # a Unix time is in UTC, and a serial number has no zone
         return structs.replace(column, zones=() if epoch == "serial" else None, epoch=epoch)
     if not stats.counts["date"] and stats.numbers:
-        unit = calendar_unit(stats.numbers)  # none for 20240805023712, which no export reads
+        unit = calendar_unit(stats.numbers)  # None for 20240805023712, which exports refuse
         return structs.replace(column, zones=(), unit=unit, units=() if unit else ("digits",))
     if 2 * stats.counts["zoned"] <= stats.counts["date"]:
         return structs.replace(column, zones=())
@@ -147,7 +147,7 @@ def _are_bad_cells(stats: ColumnStats, kind: Kind, others: int) -> bool:
 
 
 def _are_durations(stats: ColumnStats, dtype: pl.DataType | None, is_stated: bool) -> bool:
-    """Say whether the cells are durations, such as 26:03:00. Those under a day look like times."""
+    """Say whether the cells are durations, such as 26:03:00. Short ones look like times of day."""
     counts = stats.counts
     # A few values such as P7D, beside P1M or other words, are a category's.
     others = counts["word"] + counts["number"] - counts["ISO duration"]

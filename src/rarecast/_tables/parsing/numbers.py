@@ -17,7 +17,7 @@ EXACT_INTEGERS = 2**53
 
 BOOLEANS = {"true": 1.0, "false": 0.0}
 _SHORT_BOOLEANS = {"t": "true", "f": "false"}
-"""PostgreSQL's spellings. They are read only in a column that is known to hold numbers."""
+"""PostgreSQL's booleans. They are read only in a column that is known to hold numbers."""
 _ANSWERS = _SHORT_BOOLEANS | {
     spell(word): value
     for value, words in {  # with the words of a German, French, Spanish or Italian spreadsheet

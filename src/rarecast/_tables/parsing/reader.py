@@ -64,9 +64,10 @@ class ColumnReader:
         self._fixed = given or (self._saved if strict else None)
         self._source_style = source.decimal if is_number else None
         self._votes: Counter[str] = Counter()
-        self._assumed: dict[str, errors.Cell] = {}  # each style, and the first cell read by it
+        self._assumed: dict[str, errors.Cell] = {}  # the first cell read in each assumed style
         self._has_zone_fault = False
-        # Whether `types` calls the column dates, so that it may hold counts where training did not.
+        # If `types` calls the column dates, it may hold Unix times or serial numbers, even though
+        # training had real dates.
         stated = (n for n, kind in (options.types or {}).items() if kind == column.kind == "date")
         self._may_count = not (strict or column.epoch) and any(
             source.names.has(n) and source.names.find(n) == source.names.find(column.name)
@@ -143,7 +144,7 @@ class ColumnReader:
         return (ticks + pl.Series(shift.astype(np.int64))).cast(dates.dtype)
 
     def _trimmed(self, texts: pl.Series) -> pl.Series:
-        """Trim the cells, but for the spellings that only their padding tells apart."""
+        """Trim the cells, except the categories that differ only in their padding."""
         if not (padded := [text for text in self._column.exact if text != trim(text)]):
             return trim_all(texts, self._missing)
         is_kept = texts.is_in(padded, nulls_equal=True)
@@ -261,7 +262,7 @@ def _unreadable_rows(given: pl.Series, values: pl.Series) -> list[int]:
 def _to_standard_type(stored: pl.Series) -> pl.Series:
     dtype = stored.dtype
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-        stored = stored.to_physical().cast(pl.Datetime(dtype.time_unit))  # which is in UTC
+        stored = stored.to_physical().cast(pl.Datetime(dtype.time_unit))  # the ticks are in UTC
     if dtype in (pl.Date, pl.Datetime):
         return stored.cast(pl.Datetime("us"), strict=False)
     if dtype == pl.Duration:

@@ -27,9 +27,9 @@ DURATION = (
     r"^(?:(-?[0-9]{1,7}) days?(?:,? |$))?"
     r"(?:([+-]?)([0-9]{1,7}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]+))?)?$"
 )
-"""As pandas, Python, spreadsheets and databases write it. Days and clock each have their sign."""
+"""A duration of pandas, Python, a spreadsheet or a database. Days and clock are signed apart."""
 ISO_DURATION = r"^-?P(?:-?[0-9]{1,7}D|(?:-?[0-9]{1,7}D)?T(?:[0-9]{1,12}(?:[.][0-9]+)?[HMS]){1,3})$"
-"""As Polars and pandas write it. Months and years have no fixed length, and are left out."""
+"""An ISO 8601 duration, without months or years, which have no fixed length."""
 _ISO_MICROSECONDS = {"D": 86_400e6, "H": 3600e6, "M": 60e6, "S": 1e6}
 SECONDS = "second"  # the unit of a column of durations
 

@@ -5,8 +5,8 @@ from datetime import date
 
 from rarecast._core.column import LAST_SHORT_YEAR
 
-_NEAR_FUTURE = 10  # years: cards expire and leases end within these
-_MIN_PAST_YEARS = 5  # more than a placeholder such as 1/1/70 or 31/12/99 accounts for
+_NEAR_FUTURE = 10  # years ahead in which a date, such as a card's expiry, is plausible
+_MIN_PAST_YEARS = 5  # more distinct years than placeholders such as 1/1/70 or 31/12/99 explain
 _DAYS_IN_MONTH = 31
 
 

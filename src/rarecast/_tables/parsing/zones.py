@@ -18,7 +18,7 @@ _WRITTEN_ZONE = re.compile(WRITTEN_ZONE)
 
 
 class ZoneError(ValueError):
-    """A time's local clock cannot be known. ``cell`` is its value if the user allows that."""
+    """A time's local clock cannot be known. ``cell`` is its value if the refusal is allowed."""
 
     def __init__(self, cell: float) -> None:
         super().__init__("the time's zone does not suit its column")
@@ -68,7 +68,8 @@ def match_zones(times: Floats, offsets: Floats, zones: Zones) -> tuple[Floats, B
 
     A time in another zone is the same instant. But where the column's zone is one of several, an
     offset that another of them has is a change of the clocks, and the time counts as it is written.
-    So does a time that has a zone on one side only, which is certain only for a plain date.
+    A time also counts as written if it has a zone and the column has none, or the reverse. Such a
+    time is marked, unless it is a plain date.
     """
     has_zone, written = ~np.isnan(offsets), np.nan_to_num(offsets)
     has_clock = np.rint((times + written) / 1e6) % 86_400 > 0

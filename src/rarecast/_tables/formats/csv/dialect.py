@@ -36,7 +36,7 @@ class Dialect:
     decimal: str | None
     plain_numbers: frozenset[int]
     """The positions of the columns whose first cells are all empty or plain numbers."""
-    first_rows: list[Record]  # of the data, without the blank ones
+    first_rows: list[Record]  # the first rows of data that are not blank
 
     @property
     def details(self) -> dict[str, str]:
@@ -71,7 +71,7 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
     check_width(name, max((len(row.fields) for row in rows), default=0))
     findings = [] if options.header is False else _name_row_names(name, rows, text, separator)
     header = find_header(name, rows, options, "line")
-    header.findings.extend(findings if header.line == rows[0].line else ())  # or it was a title
+    header.findings.extend(findings if header.line == rows[0].line else ())  # not for a title row
     header.findings.extend(() if given else _other_separator(name, rows))
     if header.line:
         next(row for row in splitter.records(final=False) if row.line == header.last_line)
@@ -147,7 +147,7 @@ def _name_row_names(name: str, rows: list[Record], text: str, separator: str) ->
     data = [row.fields for row in rows[1:]]
     is_quoted = bool(re.match(r'".*[\r\n]+"', text))
     if (
-        not (is_quoted or separator != ",")  # or the extra field may be from a comma in a value
+        not (is_quoted or separator != ",")  # otherwise a comma in a value may make the extra field
         or {len(fields) - len(rows[0].fields) for fields in data} != {1}
         or not len({fields[0] for fields in data}) == len(data) > 1
         or not any(fields[-1].strip() for fields in data)

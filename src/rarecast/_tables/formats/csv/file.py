@@ -51,8 +51,8 @@ class CsvFile(Source):
         self._dialect = dialect = find_dialect(file.name, head, is_whole, options)
         self.separator, self.decimal = dialect.separator, dialect.decimal
         self._mark = options.decimal_mark or self.decimal or ("," if self.separator == ";" else ".")
-        self._totals: dict[str, list[Finding]] = {}  # of each end that a pass has reached
-        self._inner_totals: list[Finding] | None = None  # once they are known
+        self._totals: dict[str, list[Finding]] = {}  # findings on the first row and the last
+        self._inner_totals: list[Finding] | None = None  # None until the file has been checked
         self._threads = 1 if is_whole else 2
         details = {
             "format": "CSV" + (f" ({file.compression})" if file.compression else ""),

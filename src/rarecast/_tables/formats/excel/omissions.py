@@ -1,4 +1,4 @@
-"""What calamine does not say of a workbook: its date system, and ods merges and errors."""
+"""What calamine does not report: a workbook's date system, and merged and error cells in ods."""
 
 import re
 import zipfile
@@ -72,7 +72,7 @@ def _number(element: ElementTree.Element, name: str) -> int:
 
 
 def _is_error(cell: ElementTree.Element) -> bool:
-    """LibreOffice marks an error. OpenOffice only shows it, as a formula's text."""
+    """Say whether a cell is an error. LibreOffice marks one; OpenOffice stores only its text."""
     if any(key.endswith("}value-type") and kind == "error" for key, kind in cell.items()):
         return True
     return f"{_TABLE}formula" in cell.attrib and bool(_ERROR.fullmatch(cell.findtext("{*}p", "")))

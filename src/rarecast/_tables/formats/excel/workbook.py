@@ -58,7 +58,7 @@ class _Sheet(NamedTuple):
 
     name: str
     cells: list[list[Any]]
-    left: int  # how many columns come before those
+    left: int  # the number of empty columns left of ``cells``
     merged_away: set[int]  # the rows that are only the lower part of a record above them
 
     def records(self, numbers: Sequence[int]) -> list[Record]:
@@ -73,7 +73,7 @@ class _Sheet(NamedTuple):
                 row[span] = [""] * len(row[span])
 
     def restore_durations(self, numbers: Iterable[tuple[int, int, float]]) -> None:
-        """Put back the days that calamine drops where a clock's format shows no real date."""
+        """Restore the cells that calamine misreads: negative days, and Excel's 29 February 1900."""
         for row, column, days in numbers:
             cell = self.cells[row - 1][column - 1 - self.left]
             if type(cell) is time or (isinstance(cell, date) and cell.year <= 1900):
@@ -135,7 +135,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     source.index = header.outside(source.names.columns)
     source.empty_rows = set(rows) - set(filled)
     source.serial_shift = (zero - DAY_ZERO).days
-    if kind == "xls":  # its records do not say their sheet, so only an empty column is judged
+    if kind == "xls":  # a formula's record does not name its sheet, so check only empty columns
         resultless = resultless_xls_cells(file.path.read_bytes())
         empty = (n for n, column in enumerate(columns, 1 + sheet.left) if not column.count())
         formulas = {n: resultless.get(n, []) for n in empty}
@@ -148,7 +148,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
 
 
 def _book(file: StoredFile, stream: IO[bytes], kind: str) -> CalamineWorkbook:
-    """Open a workbook, unless it is another of the files that share the container of xls."""
+    """Open a workbook. Refuse Word, PowerPoint and encrypted files, which look like xls."""
     if kind == "xls" and (found := _NO_SHEETS.search(stream.read())):
         other = "is an Office file that is no workbook. Give a table."
         raise DataError(f"{file.name} {_LOCKED if found[0].startswith(b'E') else other}")
@@ -165,7 +165,7 @@ def _naming_causes(name: str) -> Iterator[None]:
     except PasswordError:
         raise DataError(f"{name} {_LOCKED}") from None
     except CalamineError as error:
-        if "Cell limit" in str(error):  # which has no class of its own
+        if "Cell limit" in str(error):  # calamine has no class for this error
             raise DataError(f"{name} {_TOO_LARGE}") from None
         raise
 
@@ -184,7 +184,7 @@ def _table_end(
 
 
 def _totals(name: str, sheet: _Sheet, rows: Sequence[int], end: str) -> Finding | None:
-    """Judge the last of these rows, which is at that ``end`` of the table."""
+    """Check whether the last of ``rows``, at the table's first or last ``end``, holds totals."""
 
     def texts(positions: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
         yield {p: pl.Series([as_text(sheet.cells[n - 1][p]) for n in rows]) for p in positions}
