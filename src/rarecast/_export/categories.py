@@ -1,4 +1,4 @@
-"""A category's code, found from its text with no more than a change to lower case.
+"""Finding a category's code from its text, using only the lower-casing that every engine has.
 
 Neither ONNX nor SQL has Unicode's normalisation and case folding. So each level's spellings in
 training and its usual ones are listed, each with the code that the library itself gives it.
@@ -6,7 +6,7 @@ training and its usual ones are listed, each with the code that the library itse
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from math import isnan
 
@@ -31,23 +31,29 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
     """Return a text's code, which is missing if training did not see it, and 1 if it is filled."""
     encoder, column = Encoder(Schema((category,))), category.column
 
+    typed = _typed_spellings(category.clear_levels)
+
     @cache
     def code_of(spelling: str) -> float:
-        return encoder.code(0, str(read_cell(spelling, column) or ""))
+        code = encoder.code(0, str(read_cell(spelling, column) or ""))
+        return encoder.code(0, typed[spelling]) if isnan(code) and spelling in typed else code
 
     def table(key: Node, spellings: Iterable[str]) -> Node:
-        known = {each: code_of(each) for each in spellings if not isnan(code_of(each))}
+        known = {
+            spelling: code_of(spelling) for spelling in spellings if not isnan(code_of(spelling))
+        }
         return TableLookup(key, tuple(known), np.array(list(known.values()), np.float64))
 
     caseless = (level for level in category.clear_levels if not column.cased or level.isdigit())
     folded = [spelling for level in caseless for spelling in _usual_spellings(level)]
+    folded += typed
     folded += ANSWERS if column.boolean else ()
-    # Where lower case could lose a text or give another level, the text as it is comes first.
+    # Where lower-casing could miss a level or match the wrong one, try the exact text first.
     # A model may tell "AB" from "Ab".
     exact = [level for level in category.clear_levels if column.cased or level != text_key(level)]
     for spelling in category.spellings or ():
         trimmed = _trimmed(spelling)
-        folded += (forms := [form for each in trimmed for form in _folded(each)])
+        folded += (forms := [form for variant in trimmed for form in _folded(variant)])
         is_safe = all(code_of(form) == code_of(spelling) for form in forms)
         if not is_safe or _FOLDS_UNPREDICTABLY.search(spelling):
             exact += trimmed
@@ -56,24 +62,39 @@ def encoded_category(text: Node, category: Input) -> tuple[Node, Node]:
     if exact:
         exact_code = table(text, exact)
         code = where(exact_code >= 0, exact_code, code)
-    blanks = tuple(each for each in dict.fromkeys(words + folded) if not read_cell(each, column))
+    blanks = tuple(
+        spelling for spelling in dict.fromkeys(words + folded) if not read_cell(spelling, column)
+    )
     return code, TableLookup(key, blanks, np.zeros(len(blanks)), default=1.0)
 
 
 def category_refusals(schema: Schema) -> Iterator[Finding]:
     """Refuse the categories in which an export may fail to match a text that training saw."""
-    if hashed := [each.column.name for each in schema.inputs if each.rare and each.salt]:
+    if hashed := [
+        category.column.name for category in schema.inputs if category.rare and category.salt
+    ]:
         yield HASHES_IN_EXPORT(names=listed(hashed))
     dropped, unrecorded = [], []
-    for each in schema.inputs:
-        if each.spellings_dropped:
-            dropped.append(each.column.name)
-        elif each.spellings is None and any(map(_has_other_letters, each.clear_levels)):
-            unrecorded.append(each.column.name)
+    for category in schema.inputs:
+        if category.spellings_dropped:
+            dropped.append(category.column.name)
+        elif category.spellings is None and any(map(_has_other_letters, category.clear_levels)):
+            unrecorded.append(category.column.name)
     if dropped:
         yield SPELLINGS_DROPPED(names=listed(dropped))
     if unrecorded:
         yield SPELLINGS_UNRECORDED(names=listed(unrecorded))
+
+
+def _typed_spellings(levels: Sequence[str]) -> dict[str, str]:
+    """Map a database's text for a boolean, a midnight or a long float to the value's level."""
+    spellings = {"1": "true", "0": "false"} if set(levels) - {""} == {"true", "false"} else {}
+    for level in levels:
+        if re.fullmatch("[0-9]{4}-[0-9]{2}-[0-9]{2}", level):
+            spellings |= {f"{level} 00:00:00{zone}": level for zone in ("", "+00", "+00:00")}
+        elif re.fullmatch("-?[1-9][0-9]{15,300}", level) and float(level) == int(level):
+            spellings[np.format_float_scientific(float(level), trim="-")] = level
+    return spellings
 
 
 def _has_other_letters(level: str) -> bool:

@@ -20,22 +20,27 @@ from rarecast._features.ranges import Range, Ranges
 from rarecast._model.trees.arrays import CATEGORY, NUMBER_OR_ZERO_MISSING, ZERO_WIDTH
 from rarecast._tables.parsing.cells import missing_numbers
 
-_LEAST_RESIDUAL = 1e-30  # which a tree can tell from 0
+_LEAST_RESIDUAL = 1e-30  # the smallest residual that a tree can tell from 0
 _INFINITE = 1e300  # as in `Ranges`, which takes a larger number for an extreme
 
 
 class FeatureNodes:
-    """The columns of a model's matrix. What several bags compute alike is one node."""
+    """The columns of a model's matrix. A feature that several bags share is one node."""
 
     def __init__(
         self, inputs: Sequence[Input], derived: Sequence[Derived], checks_ranges: bool = True
     ) -> None:
-        self.reads = tuple(Read(_as_given(each.column)) for each in inputs)
-        encoded = [_encoded(read, each) for read, each in zip(self.reads, inputs, strict=True)]
+        self.reads = tuple(Read(_as_given(model_input.column)) for model_input in inputs)
+        encoded = [
+            _encoded(read, model_input)
+            for read, model_input in zip(self.reads, inputs, strict=True)
+        ]
         self.given = [value for value, _ in encoded]
         self._nodes = list(self.given)
-        self.no_readings: dict[Node, Node] = {}  # for an input: 1 if its cell is no reading, or 0
-        for j, limits in enumerate(each.range for each in inputs):
+        # For each input: 1 if its cell is a code for missing or an impossible value, and otherwise
+        # 0.
+        self.no_readings: dict[Node, Node] = {}
+        for j, limits in enumerate(model_input.range for model_input in inputs):
             if limits and checks_ranges:
                 x = self._nodes[j] = _without_stray_zero(self.given[j], limits)
                 self.no_readings[x] = _is_no_reading(x, limits)
@@ -43,17 +48,17 @@ class FeatureNodes:
         self.filled = [filled for _, filled in encoded]
         self._codes = {self._nodes[j] for j, i in enumerate(inputs) if i.column.kind == "category"}
         self._bounded: dict[Node, Node] = {}
-        self._ratios: dict[Node, Node] = {}  # of each log-ratio
-        self._local: dict[tuple[Node, bytes], Node] = {}  # each date, on each clock
+        self._ratios: dict[Node, Node] = {}  # the ratio inside each log-ratio
+        self._local: dict[tuple[Node, bytes], Node] = {}  # local days, by date and clock
         self._for_splits: dict[tuple[Node, int], Node] = {}
         known: dict[object, Node] = {}
-        for each in derived:
-            operands = [self._nodes[index] for index in each.operands]
-            key = each.operation, *operands, each.table.tobytes()
+        for feature in derived:
+            operands = [self._nodes[index] for index in feature.operands]
+            key = feature.operation, *operands, feature.table.tobytes()
             if key not in known:
-                known[key] = self._derive(each, operands)
+                known[key] = self._derive(feature, operands)
             self._nodes.append(known[key])
-            if each.operation == "cross":
+            if feature.operation == "cross":
                 self._codes.add(known[key])
 
     def __getitem__(self, index: int) -> Node:
@@ -127,25 +132,31 @@ class FeatureNodes:
 
 
 def _as_given(column: Column) -> Column:
-    """Return the column as an export takes it: a date that was a number in training is one."""
+    """Return the column as an export takes it: a date trained as a number stays a number."""
     is_number = column.unit or column.epoch
     return Column(column.name, "number", missing=column.missing) if is_number else column
 
 
-def _encoded(read: Read, each: Input) -> tuple[Node, Node]:
+def _encoded(read: Read, model_input: Input) -> tuple[Node, Node]:
     """Return an input's value, and whether its cell is filled."""
-    if each.column.kind == "category":
-        return encoded_category(read, each)
+    if model_input.column.kind == "category":
+        return encoded_category(read, model_input)
     value: Node = read
-    for sentinel in missing_numbers(each.column.missing) if read.column.kind == "number" else ():
+    for sentinel in (
+        missing_numbers(model_input.column.missing) if read.column.kind == "number" else ()
+    ):
         if np.isfinite(sentinel):
             value = where(call("equal", read, sentinel), nan, value)
         elif np.isinf(sentinel):
             value = where(read * np.sign(sentinel) > LARGEST, nan, value)
     is_given = call("equal", value, value)
-    if not (each.column.unit or each.column.epoch):
+    if not (model_input.column.unit or model_input.column.epoch):
         return value, where(is_given, 1, 0)
-    days = days_of_count(value, each.column.epoch) if each.column.epoch else days_of_number(value)
+    days = (
+        days_of_count(value, model_input.column.epoch)
+        if model_input.column.epoch
+        else days_of_number(value)
+    )
     return days, where(is_given, where(call("equal", days, days), 1), 0)
 
 

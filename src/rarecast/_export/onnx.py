@@ -100,7 +100,7 @@ class _OnnxWriter:
                 self._write_one(node)
 
     def _write_one(self, node: Node) -> None:
-        operands = [self.names[each] for each in node.operands]
+        operands = [self.names[operand] for operand in node.operands]
         match node:
             case Read(column):
                 name = column.name
@@ -110,11 +110,13 @@ class _OnnxWriter:
                 name = reduce(lambda a, b: self.add("Add", a, b), operands)
             case Call("fold"):
                 name = self._lower_case(*operands)
-            case Call("c_log", (x,)):  # ONNX Runtime's own is often one bit off
+            case Call("c_log", (x,)):  # ONNX Runtime's Log is often one bit off
                 self.write(refined := refined_log(x, call("log", x)))
                 name = self.names[refined]
             case Call("among", (_, *listed)):
-                row = self._constant([each.value for each in listed if isinstance(each, Constant)])
+                row = self._constant(
+                    [member.value for member in listed if isinstance(member, Constant)]
+                )
                 name = self.add(
                     "Less", self._constant(0, np.int64), self._count("Equal", operands[0], row)
                 )
@@ -164,7 +166,7 @@ class _OnnxWriter:
         if not count:
             default = numpy_helper.from_array(np.array([node.default]))
             return self.add("ConstantOfShape", self.add("Shape", key), value=default)
-        keys: dict[str, Any] = {"keys_strings": node.keys}  # as a tensor, some releases refuse one
+        keys: dict[str, Any] = {"keys_strings": node.keys}  # some releases refuse a tensor of keys
         if not isinstance(node.keys[0], str):
             keys = {"keys_tensor": numpy_helper.from_array(np.array(node.keys, np.float64))}
         return self.add(
@@ -187,8 +189,8 @@ class _OnnxWriter:
         x = self.add("Clip", self.add("Where", is_missing, first, x), first, last)
         segment = self._count("LessOrEqual", self._constant(node.knots[1:]), x)
         knot, value, slope = (
-            self.add("Gather", self._constant(each), segment)
-            for each in (node.knots, node.values, [*node.slopes, 0])
+            self.add("Gather", self._constant(table), segment)
+            for table in (node.knots, node.values, [*node.slopes, 0])
         )
         line = self.add("Add", value, self.add("Mul", slope, self.add("Sub", x, knot)))
         return self.add("Where", is_missing, self._constant(node.missing), line)
@@ -201,7 +203,7 @@ class _OnnxWriter:
         return self.add("Add", name, self._constant(node.forest.leaf_value[lone].sum()))
 
     def _checked(self, message: str, result: str, condition: str) -> str:
-        """ONNX has no assertion; but an index out of range is an error, which names its node."""
+        """Fail on a bad row through an index out of range, whose error names its ONNX node."""
         index = self.add("Cast", self.add("Not", condition), to=TensorProto.INT64)
         passed = self.add("Gather", self._constant([True], np.bool_), index, name=message)
         return self.add("And", result, passed)

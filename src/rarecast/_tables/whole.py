@@ -62,8 +62,10 @@ def _read_column(
     if not asked and _stays_as_stored(table, name, pieces):
         return pl.concat(pieces), []
     stats = ColumnStats()
-    for chunk in chunks:
-        stats.merge(collect_stats(name, chunk.columns[name], chunk.locate, table.options))
+    for part, part_chunks in stored:
+        for chunk in part_chunks:
+            cells, separator = chunk.columns[name], part.source.separator
+            stats.merge(collect_stats(name, cells, chunk.locate, table.options, separator))
     column, findings = table.decide(name, stats, asked)
     is_text = all(piece.dtype == pl.String for piece in pieces)
     if column.kind in STRING_KINDS and is_text and not stats.counts["needs trimming"]:
@@ -90,7 +92,7 @@ def _stays_as_stored(table: Table, name: str, pieces: list[pl.Series]) -> bool:
     dtype = table.dtype(name)
     if dtype is None or dtype == pl.String or any(piece.dtype != dtype for piece in pieces):
         return False
-    if table.parts[1:] and name in table.parts[0].source.labels:  # whose codes must agree
+    if table.parts[1:] and name in table.parts[0].source.labels:  # parts' codes must agree
         return False
     may_spell_missing = dtype.is_numeric() or kind_of(dtype) == "category"
     return not (table.options.missing_spellings and may_spell_missing)

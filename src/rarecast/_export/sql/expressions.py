@@ -74,7 +74,7 @@ class ExpressionWriter:
         return _binary(exp.Div, _double(self._formula(formula, cell)), self.number(unit))
 
     def is_unreadable(self, column: Column, cell: exp.Expr, value: exp.Expr) -> exp.Expr:
-        """Test whether a cell that was read as no value holds other text than a word for that."""
+        """Test whether a cell was read as null although its text is not a spelling of missing."""
         text = exp.Lower(this=self.read(Column(column.name, "category"), cell))
         words = [self.key(word) for word in sorted(missing_words(column.kind, column.missing))]
         is_filled = exp.Not(this=exp.In(this=text, expressions=words))
@@ -82,7 +82,9 @@ class ExpressionWriter:
 
     def without_nan(self, x: exp.Expr) -> exp.Expr:
         """Make NaN null. Whether it sorts above all numbers or with none, it fails both tests."""
-        tests = (exp.LTE(this=each, expression=_integer(0)) for each in (x.copy(), _neg(x.copy())))
+        tests = (
+            exp.LTE(this=signed, expression=_integer(0)) for signed in (x.copy(), _neg(x.copy()))
+        )
         return _case([(exp.Or(this=next(tests), expression=next(tests)), x)])
 
     def write(self, node: Node) -> exp.Expr:
@@ -91,7 +93,7 @@ class ExpressionWriter:
             case Constant(value):
                 return self.number(value)
             case Call(operator, arguments):
-                return self._call(operator, [self._refer(each) for each in arguments])
+                return self._call(operator, [self._refer(argument) for argument in arguments])
             case TableLookup():
                 return self._lookup(node)
             case Interpolation():
@@ -146,7 +148,7 @@ class ExpressionWriter:
                 return exp.Paren(this=exp.In(this=first, expressions=operands[1:]))
             case "fold":
                 return self._formula(self._dialect.fold, first)
-            case "floor":  # some return an integer, and would then divide as integers
+            case "floor":  # some databases return an integer, and would then divide as integers
                 return _double(exp.Floor(this=first))
             case "negate":
                 return _neg(first)

@@ -31,10 +31,10 @@ _FORMATS = {
     **dict.fromkeys([".sav", ".zsav", ".por"], "SPSS"),
     ".dta": "Stata",
 }
-# These are parts only if no file has one of the suffixes above. Otherwise they are probably notes.
+# Files with these suffixes are probably notes, and are parts only if no file has a suffix above.
 _VAGUE_FORMATS = {".json": "JSON", ".txt": "text", ".data": "text", "": "text"}
-_MAX_TRIED = 50  # of the other files, that are opened to see whether they are parts
-# What marks a lake table. Only its log says which files are live: the others hold deleted rows.
+_MAX_TRIED = 50  # how many skipped files are opened to see whether they are parts
+# The markers of lake tables. Only such a table's log says which of its files hold live rows.
 _LAKES = {
     "_delta_log": "a Delta table",
     "metadata/*.metadata.json": "an Iceberg table",
@@ -73,7 +73,7 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
     sources = as_one_table([open_file(StoredFile(p, str(p))) for p in paths], paths, folder)
     if others := sorted(set(files) - set(paths)):
         stems = set(map(_stem, paths))  # data.zip may be the source of data.csv
-        for other in [each for each in others if _stem(each) not in stems][:_MAX_TRIED]:
+        for other in [file for file in others if _stem(file) not in stems][:_MAX_TRIED]:
             _refuse_stray_part(other, sources[0], open_file)
         names = listed(file.name for file in others)
         sources[0].findings.append(FILES_SKIPPED(folder=folder, format=found[0], names=names))
@@ -123,7 +123,7 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
             parts[0].findings.append(LABELS_BESIDE_CODES(coded=coded, names=names, other=part.name))
             break
     files = (path for path in paths if path.name != "_delta_log")
-    for parent in dict.fromkeys(each for file in files for each in file.resolve().parents):
+    for parent in dict.fromkeys(folder for file in files for folder in file.resolve().parents):
         if lake := _lake(parent):
             parts[0].findings.append(LAKE_FILES(lake=lake, folder=parent, is_delta="Delta" in lake))
     if len(parts) > 1:
@@ -145,7 +145,7 @@ def _visible_files(folder: Path) -> Iterator[Path]:
         remedy = "Give that folder itself" if "Delta" in lake else "Export it to Parquet"
         raise DataError(f"{folder} is {lake}, whose files may hold deleted rows. {remedy}.")
     for path in folder.iterdir():
-        is_hidden = re.match(r"\.|~\$|_[^=]*$", path.name)  # or a lock, or a marker like _SUCCESS
+        is_hidden = re.match(r"\.|~\$|_[^=]*$", path.name)  # also locks, and markers like _SUCCESS
         if not is_hidden and (path.is_dir() or path.stat().st_size):
             yield from _visible_files(path) if path.is_dir() else [path]
 

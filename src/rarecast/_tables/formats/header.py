@@ -30,12 +30,14 @@ class Header:
     line: int
     last_line: int
     findings: list[Finding]
+    width: int = 0  # up to the last column that has a name, or a value in most of the first rows
 
-    @property
-    def index_width(self) -> int:
-        """How many of the first columns alone lack names, as a saved index of pandas or R does."""
-        width = self.names.count("")
-        return width if width < len(self.names) and not any(self.names[:width]) else 0
+    def outside(self, columns: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the unnamed columns that hold a saved index, or notes right of the table."""
+        names = self.names[: self.width]
+        unnamed = names.count("")
+        index = () if unnamed == len(names) or any(names[:unnamed]) else columns[:unnamed]
+        return index + columns[self.width :] if self.width else ()
 
 
 def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: str) -> Header:
@@ -60,7 +62,9 @@ def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: s
     last = position + _count_subheaders(names, cells[position + 1 :], options)
     if last > position:
         findings.append(SUBHEADERS_SKIPPED(file=name, unit=unit, line=rows[last].line))
-    return Header(names, rows[position].line, rows[last].line, findings)
+    widths = sorted(_used_width(row.fields) for row in rows[position:])
+    width = max(_used_width(names), widths[len(widths) // 2])
+    return Header(names, rows[position].line, rows[last].line, findings, width)
 
 
 def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOptions) -> int:
@@ -80,9 +84,11 @@ def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOpti
                 return False
             kinds = set(map(cell_kind, below)) - {None}
             is_above_values = kinds and "word" not in kinds and text_key(name) not in stated
-            words += [cell] * bool(is_above_values)
-            others += not is_above_values
-        # A name beside one word for every number, as in "Ann,unknown,unknown", is a case.
+            if is_above_values:
+                words.append(cell)
+            else:
+                others += 1
+        # A name beside one word for every number, as in "Ann,unknown,unknown", is a row of data.
         return len(set(words)) > 1 if others else bool(words) and len(names) > 1
 
     return len(list(takewhile(is_subheader, rows[:3])))
@@ -116,7 +122,7 @@ def _detect_header(rows: list[list[str]]) -> int | None:
         return 2 * sum(map(bool, row)) > typical_filled and 2 * len(row) > width
 
     def is_data(row: list[str]) -> bool:
-        # Codes such as 4B may stand among numbers, and say nothing.
+        # Codes such as 4B may stand among numbers, so they do not show that a row is a header.
         cells = [(row[i], kind) for i, kind in typed.items() if i < len(row)]
         cells = [(c, kind) for c, kind in cells if cell_kind(c) == kind or c not in codes]
         fits = [cell_kind(cell) == kind for cell, kind in cells if cell_kind(cell)]
@@ -141,7 +147,7 @@ def _detect_header(rows: list[list[str]]) -> int | None:
 
 
 def _is_code(cell: str, below: list[list[str]]) -> bool:
-    """Say whether a word is like some that stand among the numbers below it."""
+    """Say whether a word has the shape of a code, such as 4B, or of codes in its column."""
     shapes = {re.sub("[A-Z]+", "A", re.sub("[0-9]+", "0", c)) for row in below for c in row}
     shape = re.sub("[A-Z]+", "A", re.sub("[0-9]+", "0", cell))
     return shape == "0A" or ("0" in shape and shape in shapes)

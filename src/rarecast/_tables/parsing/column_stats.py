@@ -36,7 +36,7 @@ from rarecast._tables.parsing.spelling import (
     mostly_repeats,
     trim_all,
 )
-from rarecast._tables.parsing.units import DURATION, WITH_UNIT, signs_of
+from rarecast._tables.parsing.units import DURATION, ISO_DURATION, WITH_UNIT, signs_of
 from rarecast._tables.parsing.zones import offsets_by_day, written_offsets
 
 MAX_DISTINCT = 21
@@ -46,7 +46,7 @@ MAX_PHRASES = 2000
 _SPECIAL_WORD = f"(?i)^(?:{'|'.join(map(pl.escape_regex, [*PLACEHOLDERS, *BOOLEANS]))})$"
 # Codes such as 007 and 12E3, whose spelling would be lost if they were read as numbers.
 _CODE = r"^(?:0[0-9]+|[0-9]+E[0-9]+)$"
-# What a name or a code seldom has: a word in lower case after another word, five words in a row,
+# Signs of free text, rare in names: a word in lower case after another word, five words in a row,
 # a line of a bank statement (three words in capitals, or words and then a reference), Japanese
 # grammar, or a long run of a script that has no spaces.
 _PHRASE = (
@@ -69,23 +69,29 @@ class ColumnStats:
     numbers: set[float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)  # "" stands for none
-    # Of the dates that have two digits for the year, as read with the day first where they can be.
+    # The days and years of the dates with a two-digit year, read with the day first if possible.
     short_days: set[int] = field(default_factory=set)
     short_years: set[int] = field(default_factory=set)
-    # Of the words that are a number and a unit, such as "71.5 kg": the statistics of the numbers.
+    # Each way of writing dates (the mark in the date, and whether the file has semicolons) that
+    # a chunk showed the order of; and the first ambiguous date of each way in the other chunks.
+    settled_layouts: set[tuple[str, bool]] = field(default_factory=set)
+    open_layouts: dict[tuple[str, bool], Cell] = field(default_factory=dict)
+    # The statistics of the numbers in cells that have a unit, such as "71.5 kg".
     quantities: "ColumnStats | None" = None
-    zone: str | None = None  # that a column of dates is stored with, unless it is only an offset
+    zone: str | None = None  # the named time zone that a column of dates is stored with
     offsets: Counter[tuple[int, float]] = field(default_factory=Counter)  # see `offsets_by_day`
-    # Hashed, up to MAX_PHRASES: the phrases with their counts, and the other cells that are words.
+    # Hashes of up to MAX_PHRASES phrases, with their counts, and of the words that are not phrases.
     phrases: Counter[int] = field(default_factory=Counter)
     others: set[int] = field(default_factory=set)
 
     def merge(self, later: "ColumnStats") -> None:
-        """Add the rows that follow these."""
+        """Add the statistics of a later chunk of the same column."""
         self.counts.update(later.counts)
         self.first = later.first | self.first
         self.zone = self.zone or later.zone
         self.offsets.update(later.offsets)
+        self.settled_layouts |= later.settled_layouts
+        self.open_layouts = later.open_layouts | self.open_layouts
         self.short_days |= later.short_days
         self.short_years |= later.short_years
         if later.quantities:
@@ -103,8 +109,10 @@ class ColumnStats:
             self.others |= later.others
 
 
-def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOptions) -> ColumnStats:
-    """Summarise one chunk of one column."""
+def collect_stats(
+    name: str, cells: pl.Series, locate: Locate, options: ReadOptions, separator: str | None = None
+) -> ColumnStats:
+    """Summarise one chunk of one column. ``separator`` is that of its CSV file."""
     stats = ColumnStats()
     if cells.dtype != pl.String:
         _count_typed(stats, name, cells, locate)
@@ -124,9 +132,17 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
         _classify_numbers(rest)
     if rest.has(r"[0-9].+[0-9]"):
         _classify_dates(rest, options.date_order)
+        examples = filter(None, map(stats.first.get, ("dmy", "mdy", "ambiguous date")))
+        layouts = {(_date_mark(cell.text), separator == ";"): cell for cell in examples}
+        if stats.counts["dmy"] or stats.counts["mdy"]:
+            stats.settled_layouts = set(layouts)
+        else:
+            stats.open_layouts = layouts
     if rest.has("[0-9]:"):
         rest.classify("time", read_times(rest.text).is_not_null())
         rest.record("duration", rest.text.str.contains(DURATION))
+    if rest.text.head(MAX_DISTINCT).str.contains(ISO_DURATION).any():
+        rest.record("ISO duration", rest.text.str.contains(ISO_DURATION))
     if rest.text.head(MAX_DISTINCT).str.contains(WITH_UNIT).any():
         stats.quantities = _quantity_stats(rest)
     stats.words = set(rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True)[:MAX_DISTINCT])
@@ -140,6 +156,10 @@ def collect_stats(name: str, cells: pl.Series, locate: Locate, options: ReadOpti
         )
     rest.classify("word", rest.text.is_not_null())
     return stats
+
+
+def _date_mark(text: str) -> str:
+    return next((character for character in text if character in "-/."), "")
 
 
 def _dotted_code(cells: pl.Series) -> int | None:

@@ -20,12 +20,14 @@ from rarecast._tables.parsing.cells import (
     date_orders,
     missing_numbers,
 )
-from rarecast._tables.parsing.dates import DAY, read_dates, read_times
-from rarecast._tables.parsing.epochs import epoch_of, read_counts
+from rarecast._tables.parsing.dates import DAY, read_dates, read_times, swappable_dates
+from rarecast._tables.parsing.epochs import DATE_DIGITS, epoch_of, read_counts
 from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
 from rarecast._tables.parsing.units import read_quantities, signs_of
 from rarecast._tables.parsing.zones import match_zones, written_offsets, zone_refusal
+
+_MIN_SWAPPED = 5  # distinct dates, outside a workbook: fewer may have early days by chance
 
 
 def kind_of(dtype: pl.DataType) -> Kind | None:
@@ -62,14 +64,16 @@ class ColumnReader:
         self._fixed = given or (self._saved if strict else None)
         self._source_style = source.decimal if is_number else None
         self._votes: Counter[str] = Counter()
-        self._assumed: dict[str, errors.Cell] = {}  # each style, and the first cell read by it
+        self._assumed: dict[str, errors.Cell] = {}  # the first cell read in each assumed style
         self._has_zone_fault = False
-        # Whether `types` calls the column dates, so that it may hold counts where training did not.
+        # If `types` calls the column dates, it may hold Unix times or serial numbers, even though
+        # training had real dates.
         stated = (n for n, kind in (options.types or {}).items() if kind == column.kind == "date")
         self._may_count = not (strict or column.epoch) and any(
             source.names.has(n) and source.names.find(n) == source.names.find(column.name)
             for n in stated
         )
+        self._checks_digits = strict or self._may_count  # a model's saved unit needs no check
         self.findings: list[Finding] = []  # about all the chunks so far
         if column.labels and source.labels:
             own = set(source.labels.get(source.names.find(column.name), ())) - set(column.labels)
@@ -140,7 +144,7 @@ class ColumnReader:
         return (ticks + pl.Series(shift.astype(np.int64))).cast(dates.dtype)
 
     def _trimmed(self, texts: pl.Series) -> pl.Series:
-        """Trim the cells, but for the spellings that only their padding tells apart."""
+        """Trim the cells, except the categories that differ only in their padding."""
         if not (padded := [text for text in self._column.exact if text != trim(text)]):
             return trim_all(texts, self._missing)
         is_kept = texts.is_in(padded, nulls_equal=True)
@@ -176,7 +180,15 @@ class ColumnReader:
             parsed = read_dates(
                 text, date_orders(self._fixed or self._saved), self._column.last_year
             )
+            is_swapped = swappable_dates(text, parsed)
+            least = 1 if "sheet" in self._source.file_options else _MIN_SWAPPED
+            if is_swapped.any() and text.filter(is_swapped).n_unique() >= least:
+                raise errors.half_converted(cell(is_swapped))
             if epoch := self._column.epoch:
+                if self._checks_digits and text.count():
+                    self._checks_digits = False
+                    if text.str.replace("^[0-9]{11}$", "0${0}").str.contains(DATE_DIGITS).all():
+                        raise errors.digits_or_count(cell(text.is_not_null()))
                 shift = self._source.serial_shift * DAY if epoch == "serial" else 0
                 counted = read_counts(text, epoch) + shift
                 parsed = {order: counted.fill_null(dates) for order, dates in parsed.items()}
@@ -250,7 +262,7 @@ def _unreadable_rows(given: pl.Series, values: pl.Series) -> list[int]:
 def _to_standard_type(stored: pl.Series) -> pl.Series:
     dtype = stored.dtype
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-        stored = stored.to_physical().cast(pl.Datetime(dtype.time_unit))  # which is in UTC
+        stored = stored.to_physical().cast(pl.Datetime(dtype.time_unit))  # the ticks are in UTC
     if dtype in (pl.Date, pl.Datetime):
         return stored.cast(pl.Datetime("us"), strict=False)
     if dtype == pl.Duration:

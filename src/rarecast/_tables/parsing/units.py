@@ -27,7 +27,10 @@ DURATION = (
     r"^(?:(-?[0-9]{1,7}) days?(?:,? |$))?"
     r"(?:([+-]?)([0-9]{1,7}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]+))?)?$"
 )
-"""As pandas, Python, spreadsheets and databases write it. Days and clock each have their sign."""
+"""A duration of pandas, Python, a spreadsheet or a database. Days and clock are signed apart."""
+ISO_DURATION = r"^-?P(?:-?[0-9]{1,7}D|(?:-?[0-9]{1,7}D)?T(?:[0-9]{1,12}(?:[.][0-9]+)?[HMS]){1,3})$"
+"""An ISO 8601 duration, without months or years, which have no fixed length."""
+_ISO_MICROSECONDS = {"D": 86_400e6, "H": 3600e6, "M": 60e6, "S": 1e6}
 SECONDS = "second"  # the unit of a column of durations
 
 
@@ -85,6 +88,10 @@ def read_quantities(cells: pl.Series, units: tuple[str, ...]) -> dict[str, pl.Se
 
 
 def _seconds(text: str) -> float | None:
+    if re.match(ISO_DURATION, text):
+        fields = re.findall("(-?[0-9.]+)([DHMS])", text)
+        total = sum(round(float(count) * _ISO_MICROSECONDS[unit]) for count, unit in fields)
+        return (-total if text[0] == "-" else total) / 1e6
     if not (text and (found := re.match(DURATION, text))):
         return None
     days, sign, hours, minutes, seconds, fraction = found.groups("0")
@@ -96,5 +103,9 @@ def _seconds(text: str) -> float | None:
 @lru_cache(maxsize=64)
 def _suffix(units: tuple[str, ...]) -> str | None:
     """Return the pattern of the units that are words. The parser of numbers knows the signs."""
-    words = [re.escape(u) + "s?" * (len(u) > 1) for u in units if not re.fullmatch(_SIGN, u)]
+    words = [
+        re.escape(unit) + ("s?" if len(unit) > 1 else "")
+        for unit in units
+        if not re.fullmatch(_SIGN, unit)
+    ]
     return rf"(?i)\s?(?:{'|'.join(words)})\.?$" if words else None

@@ -58,7 +58,7 @@ class _Sheet(NamedTuple):
 
     name: str
     cells: list[list[Any]]
-    left: int  # how many columns come before those
+    left: int  # the number of empty columns left of ``cells``
     merged_away: set[int]  # the rows that are only the lower part of a record above them
 
     def records(self, numbers: Sequence[int]) -> list[Record]:
@@ -73,7 +73,7 @@ class _Sheet(NamedTuple):
                 row[span] = [""] * len(row[span])
 
     def restore_durations(self, numbers: Iterable[tuple[int, int, float]]) -> None:
-        """Put back the days that calamine drops where a clock's format shows no real date."""
+        """Restore the cells that calamine misreads: negative days, and Excel's 29 February 1900."""
         for row, column, days in numbers:
             cell = self.cells[row - 1][column - 1 - self.left]
             if type(cell) is time or (isinstance(cell, date) and cell.year <= 1900):
@@ -132,10 +132,10 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     source = _SheetSource(
         name, ColumnNames(name, names), columns[: len(names)], rows, details, findings
     )
-    source.index = source.names.columns[: header.index_width]
+    source.index = header.outside(source.names.columns)
     source.empty_rows = set(rows) - set(filled)
     source.serial_shift = (zero - DAY_ZERO).days
-    if kind == "xls":  # its records do not say their sheet, so only an empty column is judged
+    if kind == "xls":  # a formula's record does not name its sheet, so check only empty columns
         resultless = resultless_xls_cells(file.path.read_bytes())
         empty = (n for n, column in enumerate(columns, 1 + sheet.left) if not column.count())
         formulas = {n: resultless.get(n, []) for n in empty}
@@ -148,7 +148,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
 
 
 def _book(file: StoredFile, stream: IO[bytes], kind: str) -> CalamineWorkbook:
-    """Open a workbook, unless it is another of the files that share the container of xls."""
+    """Open a workbook. Refuse Word, PowerPoint and encrypted files, which look like xls."""
     if kind == "xls" and (found := _NO_SHEETS.search(stream.read())):
         other = "is an Office file that is no workbook. Give a table."
         raise DataError(f"{file.name} {_LOCKED if found[0].startswith(b'E') else other}")
@@ -165,7 +165,7 @@ def _naming_causes(name: str) -> Iterator[None]:
     except PasswordError:
         raise DataError(f"{name} {_LOCKED}") from None
     except CalamineError as error:
-        if "Cell limit" in str(error):  # which has no class of its own
+        if "Cell limit" in str(error):  # calamine has no class for this error
             raise DataError(f"{name} {_TOO_LARGE}") from None
         raise
 
@@ -184,7 +184,7 @@ def _table_end(
 
 
 def _totals(name: str, sheet: _Sheet, rows: Sequence[int], end: str) -> Finding | None:
-    """Judge the last of these rows, which is at that ``end`` of the table."""
+    """Check whether the last of ``rows``, at the table's first or last ``end``, holds totals."""
 
     def texts(positions: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
         yield {p: pl.Series([as_text(sheet.cells[n - 1][p]) for n in rows]) for p in positions}
@@ -225,13 +225,13 @@ def _choose_sheet(
         if not (matches := numbered + named if isinstance(given, int) else named + numbered):
             raise DataError(f'{name} has no sheet "{given}". Its sheets are {listed(sheets)}.')
         return load(matches[0]), []
-    about = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    by_name = {each.name: load(each.name) for each in about}
+    about = [info for info in book.sheets_metadata if info.typ == SheetTypeEnum.WorkSheet]
+    by_name = {info.name: load(info.name) for info in about}
     loaded = {title: sheet.cells for title, sheet in by_name.items()}
     count = {sheet: sum(len(r) - r.count("") for r in cells) for sheet, cells in loaded.items()}
     used = [sheet for sheet in loaded if count[sheet]] or list(loaded)[:1]
     tables = [s for s in used if len(loaded[s]) > 1 and len(loaded[s][0]) > 1] or used
-    visible = {each.name for each in about if each.visible == SheetVisibleEnum.Visible}
+    visible = {info.name for info in about if info.visible == SheetVisibleEnum.Visible}
     shown = [sheet for sheet in tables if sheet in visible] or tables
     main, *others = sorted(shown, key=lambda sheet: -count[sheet])
     # A small sheet of words alone is a codebook or notes.
@@ -251,6 +251,10 @@ def _column(cells: Sequence[Any], options: ReadOptions, start: datetime) -> pl.S
     """Return numbers, times or durations if every cell is one, and otherwise text."""
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {NoneType}
+    if types & {timedelta, time} and any(isinstance(v, date) and v.year > 1910 for v in values):
+        # Programs count days before 1900 from different origins, so such a date cannot be known.
+        values = ["date before 1900" if _is_before_1900(v) else v for v in values]
+        types = set(map(type, values)) - {NoneType}
     if timedelta in types and 2 * sum(type(v) in (int, float) for v in values) > len(values):
         # A number that has a duration's format by mistake.
         values = [v / timedelta(days=1) if type(v) is timedelta else v for v in values]
@@ -276,6 +280,10 @@ def _column(cells: Sequence[Any], options: ReadOptions, start: datetime) -> pl.S
     numbers = pl.Series(values, dtype=pl.Float64, strict=False)
     is_whole = (numbers == numbers.floor()).all() and is_exact(numbers)
     return numbers.cast(pl.Int64) if is_whole else numbers
+
+
+def _is_before_1900(cell: Any) -> bool:
+    return cell.days < 0 if type(cell) is timedelta else cell == time()
 
 
 def _since(start: datetime, cell: Any) -> timedelta | None:
