@@ -15,7 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rarecast
 from rarecast import RareEventClassifier
-from rarecast._api import classifier as module
+from tests.seams import set_limits
 from tests.synthetic import claims
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
@@ -120,7 +120,7 @@ def test_scikit_learns_settings_do_not_reach_a_foreign_learner(settings):
 def test_a_sparse_matrix_scores_as_its_dense_form(form, monkeypatch):
     dense = X[["a", "b"]].to_numpy().clip(0)
     expected = quick().fit(dense, Y)
-    monkeypatch.setattr(module, "_CELLS_SCORED_AT_ONCE", 6000)
+    set_limits(monkeypatch, cells_scored_at_once=6000)
     fitted = quick().fit(form(dense), Y)
     np.testing.assert_array_equal(fitted.predict_proba(form(dense)), expected.predict_proba(dense))
     np.testing.assert_array_equal(fitted.predict(form(dense)), expected.predict(dense))

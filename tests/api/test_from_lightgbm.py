@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 
 import rarecast
-from rarecast import DataError
-from rarecast._core.errors import UsageError
+from rarecast import DataError, UsageError
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
 PARAMS = {"objective": "binary", "verbose": -1, "num_threads": 1, "min_data_per_group": 5}

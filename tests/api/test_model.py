@@ -18,9 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer
 
 import rarecast
-from rarecast import DataError, DataWarning
+from rarecast import DataError, DataWarning, UsageError
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.errors import UsageError
 from rarecast._features.inputs import Schema
 from rarecast._learners.sklearn import SklearnComponent
 from rarecast._model.ensemble import BagModel, Ensemble

@@ -9,8 +9,7 @@ import pytest
 import rarecast
 from rarecast._core.column import Column
 from rarecast._core.names.naming import Naming
-from rarecast._tables.table import open_table
-from rarecast._workflows.serve import online_scorer
+from tests.seams import scorer_of
 from tests.synthetic import codes
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
@@ -85,7 +84,7 @@ def test_history_finds_each_entitys_own_past(names, respelt, tmp_path):
     expected = with_entities(plain[:-50]).predict_proba(plain[-50:], history=plain[:-50])[:, 1]
     rows = table[-50:].with_columns(respelt)
     assert model.predict_proba(rows, history=table[:-50])[:, 1] == pytest.approx(expected)
-    service, _ = online_scorer(model._model, open_table(table[:-50]))
+    service = scorer_of(model, table[:-50])
     assert service.score(rows[:1].to_dicts(), 0, None)[0].probability == pytest.approx(expected[0])
 
 
@@ -112,7 +111,7 @@ def test_a_queue_has_one_rank_for_each_entity(names, places, is_retuned):
     rows = table if is_retuned else table.filter(pl.col("client").is_in(names[:2]))
     expected = places if is_retuned else places // 20
     assert model.predict_table(rows)["rank"].count() == expected
-    served = online_scorer(model._model, None)[0].score(rows.to_dicts(), 0, None)
+    served = scorer_of(model).score(rows.to_dicts(), 0, None)
     assert sum(each.rank is not None for each in served) == expected
 
 

@@ -6,9 +6,9 @@ from scipy.special import expit, log_expit
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
+from rarecast import DataError, UsageError
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.fit import METHODS, fit_calibration
-from rarecast._core.errors import DataError, UsageError
 from rarecast._metrics.scores import Scored
 
 FITTED = [method for method in METHODS if method != "none"]

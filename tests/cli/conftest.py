@@ -5,8 +5,8 @@ from datetime import datetime
 import pytest
 
 import rarecast
-from rarecast._cli.main import main
 from rarecast._cli.transactions import synthetic_transactions
+from tests.seams import main
 
 
 @dataclass

@@ -2,7 +2,7 @@ import shlex
 from pathlib import Path
 
 import rarecast
-from rarecast._cli.main import main
+from tests.seams import main
 from tests.synthetic import claims
 
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from rarecast._core.errors import UsageError
+from rarecast import UsageError
 from rarecast._core.outputs import atomic_output, check_output
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX links, modes and limits")

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._dataset import profile
+from tests.seams import set_limits
 from tests.synthetic import claims, codes
 
 pytestmark = [
@@ -99,7 +99,7 @@ def test_a_change_long_past_does_not_bias_the_calibration_under_time(learner):
 
 @pytest.mark.parametrize("is_long", [False, True])
 def test_what_only_test_rows_hold_is_new_to_the_model(monkeypatch, is_long):
-    monkeypatch.setattr(profile, "_NON_EVENTS", 300 if is_long else 60_000)
+    set_limits(monkeypatch, profiled_non_events=300 if is_long else 60_000)
     late = ROW >= 2700
     table = claims(3000)[0].with_columns(
         t=ROW,
@@ -121,10 +121,10 @@ def test_what_only_test_rows_hold_is_new_to_the_model(monkeypatch, is_long):
 
 
 def test_levels_that_were_too_many_to_keep_are_reported(monkeypatch):
-    monkeypatch.setattr(profile, "_NON_EVENTS", 1000)
+    set_limits(monkeypatch, profiled_non_events=1000)
     shop, types = pl.format("s{}", ROW % 900), {"shop": "category"}
     assert "too many categories" not in str(artifact(types=types, shop=shop).report.findings)
-    monkeypatch.setattr(profile, "_MAX_LEVELS", 500)
+    set_limits(monkeypatch, profiled_levels=500)
     findings = artifact(types=types, shop=shop).report.findings
     assert any('too many categories to keep in "shop"' in each.message for each in findings)
 

@@ -7,8 +7,8 @@ from scipy.stats import fisher_exact
 
 import rarecast
 from rarecast._metrics.association import p_value_of_difference
-from rarecast._workflows.serve import online_scorer
 from tests.export.engines import in_sqlite
+from tests.seams import scorer_of
 from tests.synthetic import codes, in_parts
 
 pytestmark = [
@@ -38,7 +38,7 @@ def risk(model, *plans):
     records = [{"plan": plan, "age": 0.0} for plan in plans]
     found = model.predict_proba(records)[:, 1]
     assert model.predict_proba(pl.DataFrame(records))[:, 1] == pytest.approx(found)
-    served = online_scorer(model._model, None)[0].score(records, 0, None)
+    served = scorer_of(model).score(records, 0, None)
     assert [each.probability for each in served] == pytest.approx(found)
     return found
 
@@ -140,7 +140,7 @@ def test_a_number_is_refused_where_zeros_tell_codes_apart():
         model.predict_proba(record)
     assert refused.value.code == "names-ambiguous"
     with pytest.raises(rarecast.DataError, match="zeros"):
-        online_scorer(model._model, None)[0].score([record], 0, None)
+        scorer_of(model).score([record], 0, None)
     allowed = model.predict_proba(record, allow="names-ambiguous")
     assert allowed[:, 1] == pytest.approx(risk(model, "1"))
 

@@ -12,13 +12,13 @@ import pytest
 
 import rarecast
 from rarecast._core.column import Column
-from rarecast._dataset import profile
 from rarecast._dataset.categories.level_tests import levels_help
 from rarecast._dataset.sample import Sample
 from rarecast._features.inputs import Input, Schema, hash_level
 from rarecast._rows.targets import Targets
 from rarecast._server.openapi import describe_service
-from rarecast._workflows.serve import online_scorer, warm_up
+from rarecast._workflows.serve import warm_up
+from tests.seams import scorer_of, set_limits
 
 ROWS = 3000
 
@@ -135,7 +135,7 @@ def test_one_persons_many_rows_count_once_with_groups(tmp_path):
 
 @pytest.mark.parametrize("groups", [None, "row"])
 def test_rows_outside_the_sample_count_too(groups, monkeypatch, tmp_path):
-    monkeypatch.setattr(profile, "_NON_EVENTS", 300)
+    set_limits(monkeypatch, profiled_non_events=300)
     who = np.append(np.arange(ROWS) % 2, [7] * 10 + [8] * 9)
     table = _table(who).with_row_index("row")
     model = _train(table, groups=groups, ignore=() if groups else "row")
@@ -152,7 +152,7 @@ def test_a_retuned_model_quotes_no_unseen_value(tmp_path):
 
 def test_the_service_starts_and_describes_no_value():
     who = np.arange(1000) % 3
-    scorer, _ = online_scorer(_train(_table(who, 2.0 * (who == 1)))._model, None, frozenset())
+    scorer = scorer_of(_train(_table(who, 2.0 * (who == 1))))
     warm_up(scorer)
     assert "cret 1" not in str(describe_service(scorer, "digest", needs_token=False))
 

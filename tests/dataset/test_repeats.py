@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._dataset import profile
 from rarecast._scan import Collector, collect
 from tests.preparing import prepared_with
+from tests.seams import set_limits
 from tests.synthetic import claims, codes, estimate, in_parts
 
 pytestmark = [
@@ -86,7 +86,7 @@ def test_a_row_number_that_was_copied_with_its_row_is_no_input():
 
 
 def test_copies_outside_the_sample_of_a_long_table_are_kept_together(monkeypatch, tmp_path):
-    monkeypatch.setattr(profile, "_NON_EVENTS", 500)
+    set_limits(monkeypatch, profiled_non_events=500)
     table = noise(3000).with_columns(note=pl.format("seen by the desk on day {}", ROW))
     table = pl.concat([table, table[:900]]).with_columns(line=ROW, loaded=ROW / 7)
     data = prepared(in_parts(table, tmp_path / "parts", 3), ignore=["loaded"], test_size=0.2)
@@ -154,7 +154,7 @@ def test_recurring_patients_get_the_figures_of_new_ones():
 )
 @pytest.mark.parametrize("non_events", [60_000, 600])
 def test_fixed_traits_give_a_patient_away(monkeypatch, ignore, named, non_events):
-    monkeypatch.setattr(profile, "_NON_EVENTS", non_events)
+    set_limits(monkeypatch, profiled_non_events=non_events)
     data = prepared(visits(1).drop(ignore))
     assert folds_of_each(data, visits(1)["patient"]) == 1
     assert any(named in finding.message for finding in data.findings)
@@ -170,7 +170,7 @@ def test_patients_whose_label_changes_get_the_figures_of_new_ones(ignore):
 
 @pytest.mark.parametrize("non_events", [60_000, 400])
 def test_patients_whose_labels_are_independent_keep_their_split(monkeypatch, non_events):
-    monkeypatch.setattr(profile, "_NON_EVENTS", non_events)
+    set_limits(monkeypatch, profiled_non_events=non_events)
     for seed in range(5):
         table = visits(seed)
         table = table.with_columns(y=np.random.default_rng(seed).random(len(table)) < 0.2)
@@ -298,6 +298,6 @@ def sound_tables(seed):
 
 @pytest.mark.parametrize("non_events", [60_000, 400])
 def test_rows_that_are_equal_by_chance_keep_their_split(monkeypatch, non_events):
-    monkeypatch.setattr(profile, "_NON_EVENTS", non_events)
+    set_limits(monkeypatch, profiled_non_events=non_events)
     for name, table in (pair for seed in range(3) for pair in sound_tables(seed)):
         assert prepared(table).uniform_sample.targets.group is None, name

@@ -13,8 +13,8 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from rarecast._cli.main import main
 from rarecast._findings.catalogue import CODES, REFUSAL_CODES
+from tests.seams import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

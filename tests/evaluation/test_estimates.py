@@ -1,6 +1,7 @@
 """What `evaluate` takes and refuses: arrays, rules, costs, segments and table columns."""
 
 import datetime as dt
+import json
 import subprocess
 import sys
 
@@ -10,11 +11,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from rarecast import DataError, Report, choose_threshold, evaluate, evaluate_regression
-from rarecast._core.errors import UsageError
-from rarecast._tables.table import open_table
-from rarecast._workflows.evaluate.predictions import evaluate_columns
+from rarecast import DataError, UsageError, choose_threshold, evaluate, evaluate_regression
 from tests.evaluation.helpers import calibrated, findings, values
+from tests.seams import main
 
 Y, P = calibrated(2000)
 LABELS = np.where(Y, "fraud", "ok")
@@ -85,7 +84,7 @@ def test_bad_arguments_are_refused(changes, message):
 def test_a_searched_threshold_is_each_models_own_and_optimistic(rule):
     report = evaluate(Y, {"a": P, "b": P / 2}, threshold=rule, n_resamples=0)
     cut = choose_threshold(Y, P, rule)
-    assert report._evidence.thresholds == pytest.approx({"a": cut, "b": cut / 2})
+    assert report.to_dict()["thresholds"] == pytest.approx({"a": cut, "b": cut / 2})
     assert rule in findings(report)["optimistic-threshold"]
 
 
@@ -94,8 +93,8 @@ def test_an_unreachable_floor_names_its_model():
         evaluate(Y, {"a": (Y + P) / 2, "b": 1 - P}, threshold="min_precision=0.8")
 
 
-def totals(report):
-    return {cost.policy: cost.total for cost in report._evidence.costs}
+def totals(results):
+    return {cost["policy"]: cost["total"] for cost in results["costs"]}
 
 
 def costs_by_hand(flagged, miss, weight=1):
@@ -107,7 +106,7 @@ def costs_by_hand(flagged, miss, weight=1):
 
 def test_fixed_costs_are_totalled_beside_the_alternatives():
     report = evaluate(Y, P, threshold="cost_fp=5,cost_fn=95", sample_weight=AMOUNT)
-    assert totals(report) == costs_by_hand(P >= 0.05, 95, AMOUNT)
+    assert totals(report.to_dict()) == costs_by_hand(P >= 0.05, 95, AMOUNT)
     assert "optimistic-threshold" not in findings(report)
 
 
@@ -126,9 +125,9 @@ def test_a_segment_is_its_rows_evaluated_alone(levels, names):
     index = np.arange(len(Y)) % 3
     by = pl.Series(levels).gather(index)
     for run, keywords in ((evaluate, {"threshold": 0.2}), (evaluate_regression, {})):
-        segments = run(Y, P, by=by, **keywords)._evidence.segments
-        assert [segment.segment for segment in segments] == names
-        assert segments[0].estimates == run(Y[2::3], P[2::3], **keywords)._evidence.estimates
+        segments = run(Y, P, by=by, **keywords).to_dict()["segments"]
+        assert [segment["segment"] for segment in segments] == names
+        assert segments[0]["metrics"] == run(Y[2::3], P[2::3], **keywords).to_dict()["metrics"]
 
 
 def test_too_many_segments_are_refused():
@@ -152,40 +151,60 @@ def table(tmp_path):
     return tmp_path / "t.csv"
 
 
-def columns_report(path, target, **keywords):
-    return Report(evaluate_columns(open_table(path), target, **keywords))
+@pytest.fixture
+def results(table, capsys):
+    """Return a function that gives the command's JSON results for the table."""
+
+    def run(options):
+        assert main(["evaluate", str(table), "--json", *options.split()]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
 
 
-def test_columns_give_what_arrays_do(table):
-    names = {"sample_weight": "amount", "groups": "customer", "by": "shop"}
-    report = columns_report(table, "Label", probability=["p"], prediction=["said"], **names)
+def refusal(path, options, capsys):
+    assert main(["evaluate", str(path), *options.split()]) == 1
+    message = " ".join(capsys.readouterr().err.split())
+    assert "Unexpected" not in message  # as a fault in rarecast also gives status 1
+    return message
+
+
+def estimate(results, name):
+    [row] = [row for row in results["metrics"] if row["metric"] == name]
+    return row["estimate"]
+
+
+def test_columns_give_what_arrays_do(table, results):
+    roles = "--sample-weight amount --groups customer --by shop"
+    found = results(f"--target Label --probability p --prediction said {roles}")
     frame = pl.read_csv(table)
-    arrays = {keyword: frame[name] for keyword, name in names.items()}
+    arrays = {"sample_weight": frame["amount"], "groups": frame["customer"], "by": frame["shop"]}
     expected = evaluate(LABELS, {"p": P, "said": frame["said"]}, **arrays)
-    assert report.metrics["upper"].to_list() == pytest.approx(expected.metrics["upper"].to_list())
-    assert [segment.segment for segment in report._evidence.segments] == ["0", "1"]
-    regression = columns_report(table, "loss", prediction=["amount"], regression=True)
-    assert values(regression, "bias") == pytest.approx([np.mean(AMOUNT * (1 - Y))])
+    upper = [row["upper"] for row in found["metrics"]]
+    assert upper == pytest.approx(expected.metrics["upper"].to_list())
+    assert [segment["segment"] for segment in found["segments"]] == ["0", "1"]
+    regression = results("--target loss --prediction amount --regression")
+    assert estimate(regression, "bias") == pytest.approx(np.mean(AMOUNT * (1 - Y)))
 
 
-def test_a_keep_rate_is_corrected_for(table):
-    report = columns_report(table, "label", probability=["biased"], negative_keep_rate=0.1)
-    assert values(report, "mean_probability") == pytest.approx([P.mean()])
+def test_a_keep_rate_is_corrected_for(results):
+    found = results("--target label --probability biased --negative-keep-rate 0.1")
+    assert estimate(found, "mean_probability") == pytest.approx(P.mean())
 
 
-def test_a_cost_column_decides_row_by_row(table):
-    report = columns_report(table, "label", probability=["p"], threshold="cost_fp=5,cost_fn=amount")
+def test_a_cost_column_decides_row_by_row(table, results, capsys):
+    options = "--target label --probability p --threshold cost_fp=5,cost_fn="
+    found = results(f"{options}amount")
     flagged = P * AMOUNT >= (1 - P) * 5
-    assert totals(report) == costs_by_hand(flagged, AMOUNT)
-    assert values(report, "flag_rate") == pytest.approx([flagged.mean()])
-    with pytest.raises(DataError, match="after the outcome"):
-        columns_report(table, "label", probability=["p"], threshold="cost_fp=5,cost_fn=loss")
+    assert totals(found) == costs_by_hand(flagged, AMOUNT)
+    assert estimate(found, "flag_rate") == pytest.approx(flagged.mean())
+    assert "after the outcome" in refusal(table, f"{options}loss", capsys)
 
 
-def test_a_bad_cell_is_named_by_its_line(tmp_path):
+def test_a_bad_cell_is_named_by_its_line(tmp_path, capsys):
     (tmp_path / "t.csv").write_text("y,p\n0,0.1\n1,0.9\n0,\n")
-    with pytest.raises(DataError, match=r't.csv, line 4, column "p": found'):
-        columns_report(tmp_path / "t.csv", "y", probability=["p"])
+    message = refusal(tmp_path / "t.csv", "--target y --probability p", capsys)
+    assert 't.csv, line 4, column "p": found' in message
 
 
 def test_the_evidence_in_a_model_file_needs_no_heavy_import():

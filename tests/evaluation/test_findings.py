@@ -2,9 +2,9 @@ import re
 
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 
 from rarecast import DataError, evaluate, evaluate_regression
-from rarecast._core.odds import logit, sigmoid
 from tests.evaluation.helpers import calibrated, findings, rows, values
 
 Y, P = calibrated(20_000)
@@ -20,8 +20,8 @@ def test_a_sound_model_gets_no_warning():
         (P / 4, "accuracy-no-better", "always saying no"),
         (P / 4, "nothing-flagged", "every event is missed"),
         (P / 4, "probabilities-too-low", "too low"),
-        (sigmoid(2 * logit(P) + 2), "calibration-slope", "too extreme"),
-        (sigmoid(logit(P) / 2 - 1), "calibration-slope", "too moderate"),
+        (expit(2 * logit(P) + 2), "calibration-slope", "too extreme"),
+        (expit(logit(P) / 2 - 1), "calibration-slope", "too moderate"),
         (1 - P, "auc-below-half", "pos_label"),
         (np.sqrt(np.sqrt(P)), "worse-than-constant", "log loss"),
         (P.round(1), "certain-and-wrong", f"on {(Y[P < 0.05] == 1).sum()} rows"),
@@ -37,7 +37,7 @@ def test_each_flaw_is_named_for_its_model(scores, code, words):
 
 
 def test_under_sampling_is_traced_to_its_keep_rate():
-    message = findings(evaluate(Y, sigmoid(logit(P) - np.log(0.05))))["probabilities-too-high"]
+    message = findings(evaluate(Y, expit(logit(P) - np.log(0.05))))["probabilities-too-high"]
     assert float(re.search(r"rate=([\d.]+)", message)[1]) == pytest.approx(0.05, rel=0.1)
 
 

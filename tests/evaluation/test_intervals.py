@@ -9,10 +9,11 @@ from scipy import stats
 from rarecast import Report, evaluate, evaluate_regression
 from rarecast._core.label import Classes
 from rarecast._evaluation.classification import evaluate_scored
-from rarecast._metrics.catalogue import COUNTS, METRICS
+from rarecast._metrics.catalogue import METRICS
 from rarecast._metrics.scores import Scored
 from tests.evaluation.helpers import bounds, calibrated, comparison, findings, rows, values
 
+COUNTS = ("tp", "fp", "tn", "fn")
 Y, P = calibrated()
 WEIGHT = np.random.default_rng(1).exponential(size=len(Y))
 NOISY = P ** np.random.default_rng(2).uniform(0.7, 1.3, len(Y))

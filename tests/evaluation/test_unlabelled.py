@@ -1,13 +1,14 @@
 """Rows whose outcome is not known yet are left out of an evaluation of any predictions."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
 from rarecast import DataError, evaluate, evaluate_regression
-from rarecast._tables.table import open_table
-from rarecast._workflows.evaluate.predictions import evaluate_columns
+from tests.seams import main
 
 RANDOM = np.random.default_rng(5)
 SCORE = RANDOM.random(300)
@@ -51,12 +52,16 @@ def test_a_bad_row_is_named_by_its_place_among_all_the_rows():
 
 
 @pytest.mark.parametrize("rule", ["top=5,per=branch", "cost_fp=1,cost_fn=loss"])
-def test_a_table_gives_the_figures_of_its_labelled_rows(rule):
+def test_a_table_gives_the_figures_of_its_labelled_rows(rule, tmp_path, capsys):
     table = pl.DataFrame({"p": SCORE, "branch": np.arange(300) % 7, "loss": np.arange(300) % 9})
     table = table.with_columns(y=pl.when(pl.Series(IS_KNOWN)).then(pl.Series(EVENT).cast(int)))
-    found, expected = (
-        evaluate_columns(open_table(rows), "y", probability=["p"], threshold=rule, n_resamples=0)
-        for rows in (table, table.drop_nulls())
-    )
-    assert (found.rows, found.estimates) == (225, expected.estimates)
-    assert repr(found.classes) == repr(expected.classes)
+
+    def results(rows):
+        rows.write_parquet(path := tmp_path / "t.parquet")
+        options = f"--target y --probability p --threshold {rule} --n-resamples 0 --json"
+        assert main(["evaluate", str(path), *options.split()]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    found, expected = results(table), results(table.drop_nulls())
+    assert (found["rows"], found["metrics"]) == (225, expected["metrics"])
+    assert repr(found["classes"]) == repr(expected["classes"])

@@ -11,7 +11,6 @@ import pytest
 from msgspec import structs
 
 import rarecast
-from rarecast._cli.main import main
 from rarecast._core.column import Column
 from rarecast._export.graph import Graph, Read, call
 from rarecast._export.onnx import onnx_bytes
@@ -19,6 +18,7 @@ from rarecast._model.additive import AdditiveTerms, Curve
 from rarecast._model.artifact import Artifact
 from tests.export import engines, models
 from tests.model.models import with_foreign_learner
+from tests.seams import main
 
 PROMISES = Path(__file__).parents[1] / "promises"
 

@@ -6,7 +6,7 @@ import pytest
 
 import rarecast
 from rarecast._cluster import connect
-from rarecast._history import extension
+from tests.seams import set_limits
 from tests.synthetic import in_parts
 
 
@@ -16,7 +16,7 @@ def test_a_cluster_gives_the_same_scores_and_notices_a_new_history(
 ):
     expected = model.predict_proba(later, history=earlier)[:, 1]
     old, new = in_parts(earlier, tmp_path / "old", 3), in_parts(later, tmp_path / "new", 2)
-    monkeypatch.setattr(extension, "_TASK_ROWS", 5000)
+    set_limits(monkeypatch, history_task_rows=5000)
     with connect(None, 2) as client:
         trained = rarecast.train(old, "fraud", **options | {"test_size": 0}, client=client)
         trained.predict_file(new, tmp_path / "out", history=old, client=client)

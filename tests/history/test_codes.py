@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 import rarecast
-from rarecast._workflows.serve import online_scorer
+from tests.seams import scorer_of
 
 
 def readings(code):
@@ -35,7 +35,7 @@ def test_a_code_scores_as_an_empty_cell_does():
     got = model.predict_proba(coded[3200:], history=coded[:3200])[:, 1]
     assert np.abs(got - expected).mean() < 0.1 * expected.std()
 
-    index = online_scorer(model._model, rarecast.scan_table(coded[:3200]))[0]._index
+    index = scorer_of(model, coded[:3200])._index
     row = coded.row(3200, named=True) | {"boiler": "0", "day": 80.0}
     of_code, of_none = (index.features_of_row(row | {"pressure": v})[0] for v in (9999.0, None))
     np.testing.assert_array_equal(of_code, of_none)

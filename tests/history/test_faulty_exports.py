@@ -7,9 +7,8 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._core.errors import DataError, DataWarning
-from rarecast._tables.table import open_table
-from rarecast._workflows.serve import online_scorer
+from rarecast import DataError, DataWarning
+from tests.seams import scorer_of
 
 TIME = pl.col("timestamp")
 
@@ -67,7 +66,7 @@ def test_the_largest_payments_are_not_in_another_unit(model, payments, later):
 
 def test_the_service_judges_its_history_likewise(model, earlier, day, overlapping):
     def scorer(history):
-        return online_scorer(model._model, open_table(history), frozenset())[0]
+        return scorer_of(model, history)
 
     record = day[:1].with_columns(TIME.cast(pl.String)).to_dicts()
     [answer] = scorer(overlapping).score(record, 0, None)

@@ -12,10 +12,8 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import rarecast
-from rarecast._cli.main import main
-from rarecast._core.errors import DataError, DataWarning, UsageError
-from rarecast._tables.table import open_table
-from rarecast._workflows.serve import online_scorer
+from rarecast import DataError, DataWarning, UsageError
+from tests.seams import main, scorer_of
 from tests.synthetic import claims, estimate, in_parts
 
 TIME = pl.col("timestamp")
@@ -193,7 +191,7 @@ def test_a_row_whose_copy_has_a_coarser_time_counts_once(model, payments, coarse
     rows = exact[-300:]
     right = scores(model, rows, coarse[:-300])
     np.testing.assert_array_equal(scores(model, rows, coarse), right)
-    scorer, _ = online_scorer(model._model, open_table(coarse))
+    scorer = scorer_of(model, coarse)
     records = rows.with_columns(TIME.cast(str)).to_dicts()
     assert [each.probability for each in scorer.score(records, 0, None)] == right.tolist()
     assert scorer.score(records[:1], 0, None)[0].probability == right[0]

@@ -8,7 +8,7 @@ import pytest
 from msgspec import structs
 
 import rarecast
-from rarecast import DataError
+from rarecast import DataError, scan_table
 from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
 from rarecast._history.coverage import Coverage
@@ -19,8 +19,8 @@ from rarecast._history.spec import HistoryFeature, HistorySpec
 from rarecast._model.artifact import Artifact
 from rarecast._scoring.records import RecordWarning
 from rarecast._storage.validation import validate
-from rarecast._tables.table import open_table
 from rarecast._workflows.serve import online_scorer
+from tests.seams import scorer_of
 from tests.synthetic import codes
 
 TIME, SHORT = pl.col("timestamp"), "history-short"
@@ -130,7 +130,7 @@ def test_rows_that_have_lost_their_entity_are_refused(model, earlier, later):
     with pytest.raises(DataError, match='placeholder in "card"') as refused:
         model.predict_proba(later[:50].with_columns(card=pl.lit(None, str)), history=earlier)
     assert refused.value.code == "newly-missing"
-    scorer, _ = online_scorer(model._model, open_table(earlier))
+    scorer = scorer_of(model, earlier)
     with pytest.raises(DataError, match='placeholder in "card"'):
         scorer.score(as_records(later[:50].with_columns(card=None)), 0, None)
 
@@ -198,16 +198,16 @@ def test_a_model_that_stores_no_description_of_its_training_still_judges(model, 
     spec = model._model.history
     bare = HistorySpec(*structs.astuple(spec)[: spec.__struct_fields__.index("start")])
     old, records = structs.replace(model._model, history=bare), as_records(later[:30])
-    scorer, _ = online_scorer(old, open_table(earlier))
+    scorer, _ = online_scorer(old, scan_table(earlier))
     expected = model.predict_proba(later[:30], history=earlier)[:, 1]
     assert [each.probability for each in scorer.score(records, 0, None)] == expected.tolist()
-    scorer, _ = online_scorer(old, open_table(labelled_if(False)(earlier)))
+    scorer, _ = online_scorer(old, scan_table(labelled_if(False)(earlier)))
     refusal_of(scorer.score, records, 0, None)
 
 
 def test_the_service_gives_no_score_from_a_stale_history(model, earlier, later):
     fresh, stale = as_records(later[[0, -1]])
-    scorer, _ = online_scorer(model._model, open_table(earlier))
+    scorer = scorer_of(model, earlier)
     refusal_of(scorer.score, [stale], 0, None).match("has no row in the 15 days")
     first, second = scorer.score([fresh, stale], 1, None)
     assert first == scorer.score([fresh], 1, None)[0]
@@ -215,14 +215,14 @@ def test_the_service_gives_no_score_from_a_stale_history(model, earlier, later):
     assert (second.probability, second.prediction, second.reasons) == (None, None, [None])
     [filled] = scorer.score([stale], 0, as_records(later[:-1]))
     assert filled.probability == model.predict_proba(later, history=earlier)[-1, 1]
-    [allowed] = online_scorer(model._model, open_table(earlier), {SHORT})[0].score([stale], 0, None)
+    [allowed] = scorer_of(model, earlier, allow={SHORT}).score([stale], 0, None)
     assert allowed.probability > 0
     assert allowed.warnings == [RecordWarning(SHORT)]
 
 
 def test_the_service_gives_no_score_to_a_stray_time(model, earlier, later):
     records = as_records(later[:30])
-    scorer, _ = online_scorer(model._model, open_table(earlier))
+    scorer = scorer_of(model, earlier)
     strays = [records[0] | {"timestamp": f"{year}-01-01 09:30"} for year in (1970, 2052)]
     found = [each.probability for each in scorer.score([*strays, *records], 0, None)]
     assert found == [None, None, *model.predict_proba(later[:30], history=earlier)[:, 1]]
@@ -230,7 +230,7 @@ def test_the_service_gives_no_score_to_a_stray_time(model, earlier, later):
 
 def test_the_service_sees_that_non_events_were_sampled(model, earlier, later):
     sample = earlier.filter((pl.col("fraud") == 1) | (pl.int_range(pl.len()) % 5 == 0))
-    scorer, _ = online_scorer(model._model, open_table(sample))
+    scorer = scorer_of(model, sample)
     refusal_of(scorer.score, as_records(later[0]), 0, None).match("looks like a sample")
 
 

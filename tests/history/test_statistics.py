@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rarecast import scan_table
 from rarecast._core.column import Column
 from rarecast._core.label import Classes
 from rarecast._core.runner import Threads, silent
-from rarecast._history import extension
 from rarecast._history.scoring import extend_for_scoring
 from rarecast._history.spec import (
     OF_CATEGORIES,
@@ -21,8 +21,7 @@ from rarecast._history.spec import (
     HistoryFeature,
     HistorySpec,
 )
-from rarecast._tables.options import ReadOptions
-from rarecast._tables.table import open_table
+from tests.seams import set_limits
 
 TIME, CARD = Column("t", "number"), Column("card", "category")
 AMOUNT, SHOP = Column("amount", "number"), Column("shop", "category")
@@ -68,7 +67,7 @@ def spec_of(window, delay):
 
 def as_table(rows):
     """Open some rows, which are too ragged to pass for a sound history."""
-    return open_table(pl.DataFrame(rows, schema=SCHEMA), ReadOptions(allow=["history-short"]))
+    return scan_table(pl.DataFrame(rows, schema=SCHEMA), allow="history-short")
 
 
 def computed(rows, window, delay, history=None):
@@ -143,7 +142,7 @@ def test_order_and_the_number_of_tasks_do_not_matter(rows, window, delay, random
     order = random.sample(range(len(rows)), len(rows))
     expected = computed(rows, window, delay)[order]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(extension, "_TASK_ROWS", 11)
+        set_limits(patch, history_task_rows=11)
         np.testing.assert_array_equal(computed([rows[k] for k in order], window, delay), expected)
 
 

@@ -11,12 +11,12 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import rarecast
+from rarecast import DataError, UsageError
 from rarecast._calibration.base_rate import latest_shift
-from rarecast._core.errors import DataError, UsageError
 from rarecast._core.time.duration import Duration
 from rarecast._dataset.split import TEST, plan_split
 from rarecast._rows.targets import Targets
-from rarecast._workflows.serve import online_scorer
+from tests.seams import scorer_of
 from tests.synthetic import codes, estimate
 
 TIME = pl.col("timestamp")
@@ -51,7 +51,7 @@ def test_a_model_that_kept_no_feature_needs_no_history(payments, options):
     assert (model.predict_proba(new) == expected).all()
     assert model.evaluate(new).metrics.equals(model.evaluate(new, history=new).metrics)
     assert model.monitor(new).periods.height
-    scorer, _ = online_scorer(model._artifact.model, None)
+    scorer = scorer_of(model)
     record = new.with_columns(TIME.cast(str)).row(0, named=True)
     assert scorer.score([record], 0, None, False)[0].probability == expected[0, 1]
 

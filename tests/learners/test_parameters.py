@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rarecast
-from rarecast._core.errors import UsageError
+from rarecast import UsageError
 from rarecast._learners.base import TrainingSet
 from rarecast._learners.lightgbm.parameters import (
     _main_name,

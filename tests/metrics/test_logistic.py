@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from rarecast._core.odds import sigmoid
 from rarecast._metrics.logistic import fit_logistic
 
 
@@ -10,7 +10,7 @@ from rarecast._metrics.logistic import fit_logistic
 def rare():
     random = np.random.default_rng(0)
     design = np.column_stack([np.ones(40_000), random.normal(size=(40_000, 2))])
-    event = random.random(40_000) < sigmoid(design @ [-8, 1.3, 0.7])
+    event = random.random(40_000) < expit(design @ [-8, 1.3, 0.7])
     return design, event, random.uniform(0, 2, 40_000)
 
 

@@ -23,7 +23,6 @@ from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._model.trees.component import Trees
 from rarecast._scoring.short_job import is_short
-from rarecast._tables.table import open_table
 from tests.model.fallbacks import falling_back
 from tests.model.models import artifact, model, rows
 from tests.model.test_kernels import ODD_VALUES, edge_rows, fit, synthetic
@@ -95,10 +94,10 @@ def test_texts(texts):
 
 def test_what_counts_as_short(tmp_path):
     frozen, frame = artifact().model, rows(1000)
-    assert is_short(frozen, open_table(frame), has_reasons=True)
-    assert not is_short(frozen, open_table(pl.concat([frame] * 300)), has_reasons=False)
+    assert is_short(frozen, rarecast.scan_table(frame), has_reasons=True)
+    assert not is_short(frozen, rarecast.scan_table(pl.concat([frame] * 300)), has_reasons=False)
     (tmp_path / "a.csv").write_text("a,b\n" + "1,2\n" * 50_000 + "1,2,3,4\n")
-    assert not is_short(frozen, open_table(tmp_path / "a.csv"), has_reasons=False)
+    assert not is_short(frozen, rarecast.scan_table(tmp_path / "a.csv"), has_reasons=False)
 
 
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")

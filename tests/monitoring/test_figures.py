@@ -13,7 +13,7 @@ import rarecast
 from benchmarks.monitored_tables import Month, later_year, training_table
 from rarecast._monitoring import assessment
 from rarecast._monitoring.expected import Forecast, Moments, Uncertainty
-from rarecast._scoring import collectors
+from tests.seams import set_limits
 from tests.synthetic import in_parts, messages
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
@@ -71,7 +71,7 @@ def test_so_are_they_with_weights_and_groups():
 
 def test_a_long_table_in_parts_is_pooled_as_evaluate_pools_it(model, steady, tmp_path, monkeypatch):
     exact = model.monitor(steady[:15_000], every="1mo")
-    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 1000)
+    set_limits(monkeypatch, exact_rows=1000)
     monkeypatch.setattr(assessment, "_MAX_EXACT_ROWS", 1000)
     table = steady[:15_000].sample(fraction=1, shuffle=True, seed=0)
     report = model.monitor(in_parts(table, tmp_path / "parts", 40), every="1mo", n_jobs=2)

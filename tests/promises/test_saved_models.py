@@ -4,6 +4,7 @@ Each folder holds synthetic rows, models in one released format, and what that r
 """
 
 import json
+import zipfile
 from pathlib import Path
 
 import polars as pl
@@ -11,15 +12,17 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rarecast
-from rarecast._storage.archive import FORMAT
 
 HERE = Path(__file__).parent
 MODELS = sorted(HERE.glob("format_*/*.rarecast"))
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
 
-def test_every_format_has_its_models():
-    assert {path.parent.name for path in MODELS} == {f"format_{n + 1}" for n in range(FORMAT)}
+def test_every_format_has_its_models(tmp_path):
+    rarecast.load(MODELS[0]).save(tmp_path / "m")
+    with zipfile.ZipFile(tmp_path / "m") as archive:
+        latest = json.loads(archive.read("rarecast.json"))["format"]
+    assert {path.parent.name for path in MODELS} == {f"format_{n + 1}" for n in range(latest)}
 
 
 @pytest.mark.parametrize("saved_again", [False, True])

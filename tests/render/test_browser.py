@@ -6,11 +6,8 @@ import shutil
 import numpy as np
 import polars as pl
 import pytest
-from click.testing import CliRunner
 
 import rarecast
-from rarecast._cli.evaluate import evaluate
-from rarecast._cli.retune import retune
 from tests.render.samples import (
     AWKWARD,
     LONG,
@@ -20,6 +17,7 @@ from tests.render.samples import (
     table,
     true_probabilities,
 )
+from tests.seams import main
 
 sync_api = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -232,7 +230,9 @@ def offered(page):
     return page.locator(".offer:visible code").all_inner_texts()
 
 
-def test_the_commands_for_a_saved_model_give_the_counts_on_the_slider(visit, tmp_path, monkeypatch):
+def test_the_commands_for_a_saved_model_give_the_counts_on_the_slider(
+    visit, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     earlier, later = table(4000).rename({"y": "went bad"}).iter_slices(2000)
     model = rarecast.train(earlier, "went bad", learner="logistic")
@@ -243,9 +243,11 @@ def test_the_commands_for_a_saved_model_give_the_counts_on_the_slider(visit, tmp
     assert files["model_file"] in page.inner_text(".subject")
 
     page.fill("#threshold", "40")
-    retuning, judging = (shlex.split(command)[2:] for command in offered(page))
-    assert CliRunner().invoke(retune, retuning).exit_code == 0
-    results = json.loads(CliRunner().invoke(evaluate, [*judging, "--json"]).stdout)
+    retuning, judging = (shlex.split(command)[1:] for command in offered(page))
+    assert main(retuning) == 0
+    capsys.readouterr()
+    assert main([*judging, "--json"]) == 0
+    results = json.loads(capsys.readouterr().out)
     again = {each["metric"]: each["estimate"] for each in results["metrics"]}
     assert [again[cell] for cell in ("tp", "fp", "fn", "tn")] == counts_on(page)
 

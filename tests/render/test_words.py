@@ -19,7 +19,6 @@ from rarecast._render.content.blocks import Figure, ReportTable
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.escapes import for_markdown, visible
 from rarecast._render.text import summary_text, table_text
-from rarecast._tables.table import open_table
 from rarecast._workflows.evaluate.predictions import evaluate_columns
 from tests.render.samples import AWKWARD, altered, scaled_odds, table, true_probabilities
 
@@ -287,7 +286,9 @@ def test_rounding_errors_show_as_zero_and_small_units_do_not():
 def test_segments_are_headed_by_their_column():
     rows = table(300).with_columns(Shop=pl.int_range(300) % 2)
     for report in (
-        rarecast.Report(evaluate_columns(open_table(rows), "y", probability=["amount"], by="shop")),
+        rarecast.Report(
+            evaluate_columns(rarecast.scan_table(rows), "y", probability=["amount"], by="shop")
+        ),
         rarecast.evaluate_regression(rows["price"], rows["amount"], by=rows["Shop"]),
     ):
         assert 'Segments by "Shop"' in repr(report)

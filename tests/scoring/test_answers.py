@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._core.errors import DataError
+from rarecast import DataError
 
 
 @pytest.mark.parametrize("dtype", [pl.Boolean, pl.String])

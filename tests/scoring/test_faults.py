@@ -10,12 +10,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rarecast
-from rarecast import DataError, DataWarning
+from rarecast import DataError, DataWarning, scan_table
 from rarecast._core.runner import Threads
 from rarecast._scoring.job import table_job
 from rarecast._scoring.partitioned import score_into_folder
-from rarecast._tables.table import open_table
-from rarecast._workflows.serve import online_scorer
+from tests.seams import scorer_of
 from tests.synthetic import in_parts
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
@@ -65,7 +64,7 @@ def test_an_unreadable_cell_leaves_only_its_row_with_nulls(rule, options, tmp_pa
         model.predict_file(tmp_path / "in.csv", tmp_path / "out.parquet", **options)
     assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), output)
 
-    table = open_table(in_parts(GARBLED, tmp_path / "in", 3))
+    table = scan_table(in_parts(GARBLED, tmp_path / "in", 3))
     top, reasons = options.get("top"), options.get("reasons", 0)
     job = table_job(model._model, table, (), reasons, top, bool(reasons))
     for _ in range(2):  # the second run finds the parts, and their counts
@@ -120,7 +119,7 @@ def test_a_table_with_no_row_to_score_stops_and_leaves_no_file(tmp_path):
         trained().predict_file(rows, tmp_path / "out.csv")
     assert caught.value.code == "unreadable-value"
     assert not [*tmp_path.iterdir()]
-    table = open_table(rows)
+    table = scan_table(rows)
     job = table_job(trained()._model, table, (), 0, None)
     with pytest.raises(DataError):
         score_into_folder(job, table, tmp_path, Threads(), model_digest="")
@@ -178,7 +177,7 @@ def test_an_important_column_that_is_mostly_lost_is_refused(learner, name, value
     with pytest.raises(DataError, match="relies on"):
         model.evaluate(lost(270))
     with pytest.raises(DataError, match="relies on"):
-        online_scorer(model._model, None)[0].score(lost(270).to_dicts(), 0, None)
+        scorer_of(model).score(lost(270).to_dicts(), 0, None)
     for data in (lost(30), lost(3).head(3)):
         with pytest.warns(DataWarning, match=code):
             model.predict_proba(data)
@@ -217,7 +216,7 @@ def test_keys_of_records_that_differ_in_case_or_padding_are_one_column(tmp_path)
 
 
 def answers(model, rows, allow=()):
-    scorer, _ = online_scorer(model._model, None, frozenset(allow))
+    scorer = scorer_of(model, allow=allow)
     return scorer.score(rows.to_dicts(), 0, None)
 
 

@@ -15,9 +15,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import rarecast
-from rarecast import DataError
+from rarecast import DataError, UsageError
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.errors import UsageError
 from rarecast._policies.queue import Top
 from rarecast._thresholds.rules import Rule
 from rarecast._workflows.predict import score_file

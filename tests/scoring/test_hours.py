@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._core.errors import DataError, DataWarning
-from rarecast._workflows.serve import online_scorer
+from rarecast import DataError, DataWarning
+from tests.seams import scorer_of
 
 AT = pl.col("at")
 
@@ -56,7 +56,7 @@ def test_only_the_plain_date_has_no_score(model, tmp_path):
         midnight, plain = model.predict_table(records)["probability"]
     assert plain is None
     assert midnight == model.predict_proba({"at": datetime(2024, 6, 3), "load": 0.5})[0, 1]
-    answers = online_scorer(model._model, None, frozenset())[0].score(records, 0, None)
+    answers = scorer_of(model).score(records, 0, None)
     assert [each.probability for each in answers] == [midnight, None]
     assert [each.code for each in answers[1].warnings] == ["time-missing"]
 

@@ -8,7 +8,7 @@ import pytest
 
 import rarecast
 from rarecast import DataError, DataWarning
-from rarecast._workflows.serve import online_scorer
+from tests.seams import scorer_of
 
 CODE = "out-of-range"
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
@@ -94,7 +94,7 @@ def test_a_row_with_a_new_code_or_an_impossible_value_has_no_score(model, name, 
     assert scores == [expected[0], None, expected[2]]
     for form in (records[1], records, pl.DataFrame(records).to_numpy()):
         refusal_of(model.predict_proba, form)
-    scorer, _ = online_scorer(model._artifact.model, None, frozenset())
+    scorer = scorer_of(model)
     assert [each.probability for each in scorer.score(records, 0, None)] == scores
 
 

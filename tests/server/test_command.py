@@ -22,10 +22,10 @@ from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
 import rarecast
-from rarecast._cli.main import main
 from rarecast._server import app, workers
 from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_NESTING, MAX_RECORDS
 from rarecast._storage.pickles import model_digest
+from tests.seams import main
 from tests.server.service import (
     HISTORY,
     SAVED,

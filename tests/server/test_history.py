@@ -3,8 +3,8 @@
 import pytest
 from msgspec import structs
 
+from rarecast import scan_table
 from rarecast._storage.archive import load_model
-from rarecast._tables.table import open_table
 from rarecast._workflows.serve import online_scorer
 from tests.server.service import HISTORY, SAVED, records_in
 
@@ -19,7 +19,7 @@ def scorer():
         for each in model.history.features
     )
     model = structs.replace(model, history=structs.replace(model.history, features=features))
-    return online_scorer(model, open_table(HISTORY))[0]
+    return online_scorer(model, scan_table(HISTORY))[0]
 
 
 def test_rows_are_matched_on_the_columns_that_they_all_have(scorer):

@@ -16,8 +16,7 @@ import numpy as np
 import pytest
 
 import rarecast
-from rarecast import DataError, ModelFileError
-from rarecast._core.errors import UsageError
+from rarecast import DataError, ModelFileError, UsageError
 from rarecast._features.derivation import Derived
 from rarecast._model.ensemble import BagModel, Ensemble
 from rarecast._storage import archive

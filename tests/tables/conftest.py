@@ -3,11 +3,10 @@ import warnings
 import polars as pl
 import pytest
 
-from rarecast import DataWarning, read_table
+from rarecast import DataWarning, read_table, scan_table
 from rarecast._core.finding import warn_of
 from rarecast._tables.names import as_written
-from rarecast._tables.options import ReadOptions
-from rarecast._tables.table import open_table
+from tests.seams import set_limits
 
 
 @pytest.fixture
@@ -39,7 +38,7 @@ def streamed():
     """Return a function that reads as training does, or as scoring does if given columns."""
 
     def frame(data, columns=None, **options):
-        table = open_table(data, ReadOptions(**options))
+        table = scan_table(data, **options)
         strict = columns is None
         columns = columns or table.infer(table.columns)[0]
         batches = [batch for part in table.parts for batch in part.batches(columns, strict=strict)]
@@ -54,7 +53,7 @@ def codes():
     """Return a function that gives the codes of all the findings on a table."""
 
     def found(data, **options):
-        table = open_table(data, ReadOptions(**options))
+        table = scan_table(data, **options)
         return [finding.code for finding in table.findings + table.infer(table.columns)[1]]
 
     return found
@@ -63,4 +62,4 @@ def codes():
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Make a small file cross many block boundaries."""
-    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", 64)
+    set_limits(monkeypatch, csv_block_bytes=64)

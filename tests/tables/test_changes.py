@@ -9,12 +9,12 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast import DataError
+from rarecast import DataError, scan_table
 from rarecast._tables import table
 from rarecast._tables.formats import jsonl, parquet
 from rarecast._tables.formats.excel import workbook as excel
-from rarecast._tables.table import open_table
 from tests.model.models import model, rows
+from tests.seams import set_limits
 
 ROWS = pl.DataFrame({"x": np.random.default_rng(0).normal(size=6000)})
 WRITERS = {
@@ -44,7 +44,7 @@ def overwrite(path):
 
 @pytest.fixture(autouse=True)
 def _many_chunks(monkeypatch):
-    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", 4096)
+    set_limits(monkeypatch, csv_block_bytes=4096)
     monkeypatch.setattr(jsonl, "_BLOCK_BYTES", 4096)
     monkeypatch.setattr(parquet, "CHUNK_ROWS", 100)
 
@@ -53,7 +53,7 @@ def _many_chunks(monkeypatch):
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_change_during_a_pass_is_refused(tmp_path, name, change):
     WRITERS[name](tmp_path / name)
-    batches = open_table(tmp_path).parts[0].batches([], raw=["x"])
+    batches = scan_table(tmp_path).parts[0].batches([], raw=["x"])
     next(batches)
     change(tmp_path / name)
     with pytest.raises(DataError, match=f"{name} has changed"):
@@ -64,12 +64,12 @@ def test_a_change_while_a_workbook_is_loaded_is_refused(tmp_path, monkeypatch):
     ROWS.head(5).write_excel(tmp_path / "t.xlsx")
     monkeypatch.setattr(excel, "uncalculated_cells", lambda *_: truncate(tmp_path / "t.xlsx"))
     with pytest.raises(DataError, match="has changed"):
-        open_table(tmp_path / "t.xlsx")
+        scan_table(tmp_path / "t.xlsx")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="renames over an open file")
 def test_a_new_file_under_the_same_name_does_not_disturb_a_pass(write, tmp_path):
-    batches = open_table(write(ROWS.write_csv())).parts[0].batches([], raw=["x"])
+    batches = scan_table(write(ROWS.write_csv())).parts[0].batches([], raw=["x"])
     first = next(batches)
     write("x\n1\n", "next.csv").replace(tmp_path / "t.csv")
     assert first.rows + sum(batch.rows for batch in batches) == ROWS.height

@@ -18,10 +18,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rarecast
-from rarecast import DataError, read_table
-from rarecast._tables import limits
+from rarecast import DataError, read_table, scan_table
 from rarecast._tables.formats.csv import file as csv_file
-from rarecast._tables.table import open_table
+from tests.seams import set_limits
 
 FRAME = pl.DataFrame({"amount": [1.5, 2.25, None], "shop": ["a", "b", "Köln"]})
 
@@ -74,8 +73,7 @@ def test_an_archive_must_hold_one_table(write):
 
 @pytest.mark.parametrize("packer", PACKERS)
 def test_a_file_that_unpacks_past_the_limit_is_refused_unparsed(write, monkeypatch, packer):
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 2**25)
-    monkeypatch.setattr(csv_file, "BLOCK_BYTES", 2**20)
+    set_limits(monkeypatch, unpacked_bytes=2**25, csv_block_bytes=2**20)
     parsed = []
     monkeypatch.setattr(
         csv_file, "index_block", lambda *a, f=csv_file.index_block: parsed.append(1) or f(*a)
@@ -86,7 +84,7 @@ def test_a_file_that_unpacks_past_the_limit_is_refused_unparsed(write, monkeypat
 
 
 def test_a_long_file_of_an_ordinary_ratio_has_no_limit(write, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 100)
+    set_limits(monkeypatch, unpacked_bytes=100)
     text = "n\n" + "".join(f"{n}\n" for n in range(5000))
     assert read_table(write(gzip.compress(text.encode()))).height == 5000
 
@@ -125,7 +123,7 @@ class TestParquet:
         assert through(pa.array([Decimal("0.1"), None], pa.decimal256(60, 30))) == [0.1, None]
         through(pa.array([[Decimal(1)]], pa.list_(pa.decimal256(60, 0))))
         with pytest.raises(DataError, match=r'column "x".*--ignore'):
-            open_table(tmp_path / "t").infer(["x"])
+            scan_table(tmp_path / "t").infer(["x"])
 
     def test_bytes_are_text_if_they_can_be(self, through):
         assert through(pa.array(["é".encode(), None])) == ["é", None]

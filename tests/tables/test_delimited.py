@@ -11,11 +11,8 @@ import threading
 
 import pytest
 
-from rarecast import DataError, read_table
+from rarecast import DataError, UsageError, read_table, scan_table
 from rarecast._core.column import Column
-from rarecast._core.errors import UsageError
-from rarecast._tables.limits import MAX_COLUMNS, MAX_ROW_BYTES
-from rarecast._tables.table import open_table
 
 CLEAN = "id,city,amount\n1,Köln,2.5\n2,New York,-3\n3,Nice,\n"
 VALUES = {"id": [1, 2, 3], "city": ["Köln", "New York", "Nice"], "amount": [2.5, -3.0, None]}
@@ -95,7 +92,7 @@ def test_bad_options_are_usage_errors(read, options):
 
 def test_options_for_a_table_that_is_already_open_are_not_ignored(write):
     with pytest.raises(UsageError, match="already open"):
-        read_table(open_table(write(CLEAN)), decimal=",")
+        read_table(scan_table(write(CLEAN)), decimal=",")
 
 
 def test_a_file_with_no_header_loses_no_row(write):
@@ -135,11 +132,11 @@ def test_duplicate_headers_are_numbered_and_never_picked_by_chance(write):
     path = write("a,b,a\n1,2,3\n")
     assert read_table(path).row(0, named=True) == {"a_1": 1, "b": 2, "a_2": 3}
     with pytest.raises(DataError, match='more than one column named "a"'):
-        open_table(path).find("a")
+        scan_table(path).find("a")
 
 
 def test_names_are_found_whatever_their_case_and_padding(write):
-    table = open_table(write(" Loan ID ,amount\n1,2\n"))
+    table = scan_table(write(" Loan ID ,amount\n1,2\n"))
     assert table.find("loan  id") == "Loan ID"
     with pytest.raises(DataError, match=r'no column "amuont". Did you mean "amount"'):
         table.find("amuont")
@@ -183,7 +180,7 @@ def test_quotes(read, cell, value):
     ],
 )
 def test_broken_rows_are_refused_even_when_one_column_is_read(write, rows, message):
-    part = open_table(write(CLEAN + rows + "7,z,1\n")).parts[0]
+    part = scan_table(write(CLEAN + rows + "7,z,1\n")).parts[0]
     with pytest.raises(DataError, match=message):
         list(part.batches([Column("id", "number")], strict=False))
 
@@ -193,7 +190,7 @@ def test_lines_are_counted_across_blocks_breaks_and_blanks(write, small_blocks):
     for n in range(60):
         lines.append(text.count("\n") + 1)
         text += f'{n},"a\nb"\n' if n % 3 else f"{n},é\n" + "\n" * (n % 2)
-    batches = list(open_table(write(text)).parts[0].batches([Column("n", "number")]))
+    batches = list(scan_table(write(text)).parts[0].batches([Column("n", "number")]))
     found = [
         (b.frame["n"][i], int(b.locate(i).split()[-1])) for b in batches for i in range(b.rows)
     ]
@@ -209,7 +206,7 @@ def test_skipped_rows_are_reported(write, codes):
 
 
 def test_raw_columns_are_untouched(write):
-    part = open_table(write("id,x\n 007,1.50\nNA,2\n")).parts[0]
+    part = scan_table(write("id,x\n 007,1.50\nNA,2\n")).parts[0]
     (batch,) = pickle.loads(pickle.dumps(part)).batches([Column("X", "number")], raw=["id", "x"])
     assert batch.frame.to_dict(as_series=False) == {"X": [1.5, 2.0]}
     assert batch.raw.rows() == [(" 007", "1.50"), ("NA", "2")]
@@ -229,10 +226,10 @@ def test_open_files_and_pipes(tmp_path):
 
 
 def test_a_file_that_changes_between_passes_is_refused(write):
-    table = open_table(write(CLEAN))
+    table = scan_table(write(CLEAN))
     write(CLEAN + "4,Rome,1\n")
     with pytest.raises(DataError, match="has changed"):
-        table.infer(["id"])
+        read_table(table)
 
 
 @pytest.mark.parametrize(
@@ -258,10 +255,11 @@ def test_a_wrong_path_suggests_the_right_one(write):
 
 
 def test_limits(read):
-    with pytest.raises(DataError, match=f"the limit is {MAX_COLUMNS:,}"):
-        read("x," * MAX_COLUMNS + "x\n")
+    row_bytes = 16 * 2**20
+    with pytest.raises(DataError, match="the limit is 20,000"):
+        read("x," * 20_000 + "x\n")
     with pytest.raises(DataError, match="line 1: the row is longer than the limit"):
-        read(gzip.compress(b"x" * 2 * MAX_ROW_BYTES, 1))
+        read(gzip.compress(b"x" * 2 * row_bytes, 1))
     with pytest.raises(DataError, match="line 5: the row is longer than the limit"):
-        read(CLEAN.encode() + b'4,"' + b"xxxxxxx\n" * (MAX_ROW_BYTES // 4))
+        read(CLEAN.encode() + b'4,"' + b"xxxxxxx\n" * (row_bytes // 4))
     assert len(read(f"a,b\n1,{'x' * 10**6}\n")["b"][0]) == 10**6

@@ -3,8 +3,8 @@
 import pytest
 
 from rarecast import DataError, read_table
+from tests.seams import set_limits
 
-BLOCK_BYTES = "rarecast._tables.formats.csv.file.BLOCK_BYTES"
 WORDS = [
     ("cp1252", "£4.20 £1,900"),
     ("cp1252", "5€ Crème Größe"),
@@ -38,7 +38,7 @@ def test_a_code_page_is_detected_and_reported(write, streamed, codes, encoding, 
 @pytest.mark.parametrize(("ascii_rows", "block"), [(300, 64), (60_000, 2**15)])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_a_few_late_accents_are_read(write, monkeypatch, encoding, ascii_rows, block):
-    monkeypatch.setattr(BLOCK_BYTES, block)
+    set_limits(monkeypatch, csv_block_bytes=block)
     path = write(("n;city\n" + "7;London\n" * ascii_rows + "7;Zürich\n").encode(encoding))
     assert read_table(path)["city"][-1] == "Zürich"
 
@@ -57,7 +57,7 @@ def test_ascii_that_looks_like_an_escape_is_left_alone(read, cell):
 
 def test_a_character_across_two_blocks_is_not_damage(read, monkeypatch):
     block = 2**15
-    monkeypatch.setattr(BLOCK_BYTES, block)
+    set_limits(monkeypatch, csv_block_bytes=block)
     start = "n,w\n" + "1,a\n" * 40_000 + "2,"  # longer than the head that gives the layout
     word = "語" * (block // 2)  # which starts at the end of one block, and fills the next
     for bytes_left in range(4):

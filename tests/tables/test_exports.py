@@ -6,11 +6,10 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from rarecast import DataError, read_table
+from rarecast import DataError, read_table, scan_table
 from rarecast._core.column import Column
 from rarecast._tables.parsing.cells import read_cell
-from rarecast._tables.parsing.dates import DAY
-from rarecast._tables.table import open_table
+from tests.seams import set_limits
 
 BODY = "".join(f"Shop {n},{n}.5,{n % 2}\n" for n in range(12))
 TABLE = "shop,sales,closed\n" + BODY
@@ -49,7 +48,7 @@ def test_timestamps(read, system):
     moment = datetime(2021, 7, 9, 17, 4, 5)
     first, second = read(column([STAMPS[system]] * 2))["x"]
     assert first == second == moment.replace(tzinfo=first.tzinfo and UTC)
-    days = (moment - datetime(1970, 1, 1)) / timedelta(microseconds=DAY)
+    days = (moment - datetime(1970, 1, 1)) / timedelta(days=1)
     assert read_cell(STAMPS[system], Column("x", "date")) == pytest.approx(days, abs=1e-9)
 
 
@@ -106,9 +105,9 @@ def test_dotted_codes_are_kept_and_padded_amounts_are_numbers(write, read, codes
 def test_footers_are_skipped_and_named(write, streamed, monkeypatch, footer, end):
     rows = (TABLE + BODY * 9).replace("\n", end)
     path = write(rows + footer.replace("\n", end))
-    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", len(rows) + 5)  # cuts it
+    set_limits(monkeypatch, csv_block_bytes=len(rows) + 5)  # cuts it
     assert streamed(path).to_dict(as_series=False) == {k: v * 10 for k, v in VALUES.items()}
-    found = [f for batch in open_table(path).parts[0].batches([]) for f in batch.findings]
+    found = [f for batch in scan_table(path).parts[0].batches([]) for f in batch.findings]
     assert [(f.code, f.level) for f in found] == [("rows-skipped", "info")]
 
 
@@ -216,7 +215,7 @@ class TestWorkbook:
             book.active.merge_cells(cells)
         book.save(tmp_path / "t.xlsx")
         assert read_table(tmp_path / "t.xlsx")["n"].to_list() == [1, 3, 4]
-        (batch,) = open_table(tmp_path / "t.xlsx").with_empty_rows().parts[0].batches([])
+        (batch,) = scan_table(tmp_path / "t.xlsx").with_empty_rows().parts[0].batches([])
         assert batch.rows == 3
 
     def test_a_hidden_sheet_is_read_only_if_asked_for(self, book, tmp_path):
@@ -280,7 +279,7 @@ class TestWorkbook:
             read_table(path)
         assert refused.value.code == "formulas-not-calculated"
         assert read_table(path, allow=refused.value.code)["twice"].null_count() == 3
-        assert open_table(path).infer(["a"])[1] == []
+        assert scan_table(path).infer(["a"])[1] == []
 
     def test_a_result_of_zero_is_a_result(self, with_formulas):
         assert read_table(with_formulas([0, 2, 4]))["twice"].to_list() == [0, 2, 4]

@@ -11,13 +11,11 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from rarecast import DataError, read_table
+from rarecast import DataError, UsageError, read_table, scan_table
 from rarecast._core.column import Column
-from rarecast._core.errors import UsageError
 from rarecast._core.runner import Threads
-from rarecast._tables import limits
 from rarecast._tables.formats.source import CHUNK_ROWS
-from rarecast._tables.table import open_table
+from tests.seams import set_limits
 
 FRAME = pl.DataFrame(
     {
@@ -131,9 +129,9 @@ def test_arrays(streamed):
     assert streamed(np.ma.masked_equal([[1, 2], [3, 2]], 3)).rows() == [(1, 2), (None, 2)]
     assert streamed(np.array([(1, b"a")], dtype="i4,S1")).to_dicts() == [{"f0": 1, "f1": "a"}]
     with pytest.raises(DataError, match="two dimensions"):
-        open_table(array[0])
+        read_table(array[0])
     with pytest.raises(UsageError, match="of type int"):
-        open_table(5)
+        read_table(5)
 
 
 def test_typed_values_as_each_kind(streamed):
@@ -159,7 +157,7 @@ def test_a_float_among_text_is_never_read_as_thousands(streamed):
 
 
 def test_lists_are_refused_only_when_they_are_needed():
-    table = open_table(pl.DataFrame({"tags": [[1]], "x": [1.0]}))
+    table = scan_table(pl.DataFrame({"tags": [[1]], "x": [1.0]}))
     assert table.infer(["x"])[0] == (Column("x", "number"),)
     with pytest.raises(DataError, match=r'column "tags".*--ignore'):
         table.infer(["tags"])
@@ -167,7 +165,7 @@ def test_lists_are_refused_only_when_they_are_needed():
 
 def test_a_frame_is_sliced_without_copying_and_locates_rows():
     values = np.arange(CHUNK_ROWS + 5, dtype=float)
-    table = open_table(pd.DataFrame({"x": values}, copy=False))
+    table = scan_table(pd.DataFrame({"x": values}, copy=False))
     (batch,) = table.parts[1].batches(table.infer(["x"])[0])
     assert np.shares_memory(batch.frame["x"].to_numpy(), values)
     assert batch.locate(0) == f"the data, row {CHUNK_ROWS + 1}"
@@ -176,10 +174,10 @@ def test_a_frame_is_sliced_without_copying_and_locates_rows():
 def test_a_large_parquet_file_streams_in_order(tmp_path):
     rows = 9 * CHUNK_ROWS + 7
     pl.select(n=pl.int_range(rows)).write_parquet(path := tmp_path / "d[1].parquet")
-    batches = list(open_table(path).parts[0].batches([Column("n", "number")]))
+    batches = list(scan_table(path).parts[0].batches([Column("n", "number")]))
     assert max(batch.rows for batch in batches) == CHUNK_ROWS
     assert np.array_equal(pl.concat([batch.frame for batch in batches])["n"], np.arange(rows))
-    assert sum(batch.rows for batch in open_table(path).parts[0].batches([])) == rows
+    assert sum(batch.rows for batch in scan_table(path).parts[0].batches([])) == rows
 
 
 class TestJson:
@@ -232,7 +230,7 @@ class TestWorkbook:
             sheet.write("XFD1048576", 1)
         with pytest.raises(DataError, match="too many cells"):
             read_table(path)
-        monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
+        set_limits(monkeypatch, unpacked_bytes=1000)
         with pytest.raises(DataError, match="unpacks to more than the limit"):
             read_table(path)
 
@@ -245,7 +243,7 @@ class TestFolder:
             write("x", other)
         assert read_table(tmp_path).rows() == [(date(2024, 2, 1), 2), (date(2024, 2, 13), 10)]
         assert codes(tmp_path) == ["files-skipped"]
-        table = open_table(tmp_path)
+        table = scan_table(tmp_path)
         assert table.infer(["day"], runner=Threads(2))[0][0].date_order == "dmy"
 
     def test_partition_folders_are_columns(self, tmp_path):

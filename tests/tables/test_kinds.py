@@ -8,10 +8,9 @@ from itertools import permutations, product
 import polars as pl
 import pytest
 
-from rarecast import DataError, read_table
+from rarecast import DataError, read_table, scan_table
 from rarecast._core.column import Column
 from rarecast._tables.parsing.cells import read_cell
-from rarecast._tables.table import open_table
 
 
 def table_of(cells, separator="\t"):
@@ -173,7 +172,7 @@ def test_numbers_among_varied_words_are_refused_unless_those_are_codes(read, wri
 @pytest.mark.parametrize("form", ["WIRE TRANSFER REF{}", "ATM DEPOSIT {}", "Corner Book Shop #{}"])
 def test_statement_lines_are_text_whatever_their_case(form):
     def kind(form):
-        return open_table({"x": [form.format(n) for n in range(50)]}).infer(["x"])[0][0].kind
+        return scan_table({"x": [form.format(n) for n in range(50)]}).infer(["x"])[0][0].kind
 
     assert kind(form) == "text"
     assert kind("INV {}") == kind("Baker Street {}") == "category"
@@ -183,7 +182,7 @@ class TestTwoDigitYears:
     @pytest.mark.parametrize("form", ["%m/%d/%y", "%d-%b-%y"])
     def test_years_that_run_through_1969_are_past_in_scoring_too(self, write, streamed, form):
         born = [datetime(year, 7, 19) for year in range(1951, 2004, 3)]
-        table = open_table(write(table_of([day.strftime(form) for day in born])))
+        table = scan_table(write(table_of([day.strftime(form) for day in born])))
         (column,), findings = table.infer(["x"])
         assert (streamed(table, [column])["x"].to_list(), findings) == (born, [])
         assert read_cell(born[0].strftime(form), column) == read_cell(born[0], column)
@@ -210,7 +209,7 @@ class TestScoring:
     AMERICAN = Column("x", "date", date_order="mdy")
 
     def test_unreadable_cells_are_null_and_counted(self, write):
-        part = open_table(write(table_of(["1.5", "n.d.", "NA", "x"]))).parts[0]
+        part = scan_table(write(table_of(["1.5", "n.d.", "NA", "x"]))).parts[0]
         (batch,) = part.batches([self.POINT], strict=False)
         assert batch.frame["x"].to_list() == [1.5, None, None, None]
         assert batch.unreadable == {"x": 2}

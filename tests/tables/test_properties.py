@@ -14,13 +14,13 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from rarecast import DataError, read_table
+from rarecast import DataError, read_table, scan_table
 from rarecast._core.column import Column
 from rarecast._tables.formats.csv.regular import index_block, parse_block
 from rarecast._tables.formats.records import RecordSplitter
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.dates import DAY, HOUR
-from rarecast._tables.table import open_table
+from tests.seams import set_limits
 from tests.tables.test_containers import zipped
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
@@ -84,7 +84,7 @@ def random_file(seed):
 
 @pytest.mark.parametrize(("seeds", "block"), [(range(120), 2**20), (range(200, 225), 101)])
 def test_random_tables_in_random_dialects_read_back_equal(read, monkeypatch, seeds, block):
-    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", block)
+    set_limits(monkeypatch, csv_block_bytes=block)
     for seed in seeds:
         content, values = random_file(seed)
         assert read(content) == values, seed
@@ -133,7 +133,7 @@ COLUMNS = [
 @settings(max_examples=200, phases=[Phase.generate])
 @given(TEXTS | st.floats() | st.integers() | st.booleans() | st.dates() | st.times() | st.none())
 def test_one_cell_reads_as_a_column_of_it_does(value):
-    part = open_table({"x": [value]}).parts[0]
+    part = scan_table({"x": [value]}).parts[0]
     for column in COLUMNS:
         try:
             alone = read_cell(value, column)

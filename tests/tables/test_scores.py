@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._cli.main import main
+from tests.seams import main
 
 
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")

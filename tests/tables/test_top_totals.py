@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._core.errors import DataError
+from rarecast import DataError
 
 CASES = pl.DataFrame(
     {"shop": [f"s{n}" for n in range(40)], "units": range(3, 43), "staff": [2, 5, 3, 4] * 10}

@@ -10,7 +10,7 @@ import pytest
 
 import rarecast
 from rarecast import DataError, read_table
-from rarecast._cli.main import main
+from tests.seams import main, set_limits
 
 SHOPS = [[f"Shop {n}", "north", 100 + n * 7 % 31, n % 5 + 0.25] for n in range(60)]
 SUMS = [sum(row[2] for row in SHOPS), sum(row[3] for row in SHOPS)]
@@ -20,7 +20,7 @@ HEADER = ["shop", "area", "sales", "staff"]
 @pytest.fixture(params=["csv", "irregular csv", "xlsx"])
 def save(request, tmp_path, monkeypatch):
     """Return a function that saves rows under the header, in each format."""
-    monkeypatch.setattr("rarecast._tables.formats.csv.file.BLOCK_BYTES", 1100)
+    set_limits(monkeypatch, csv_block_bytes=1100)
 
     def saved(rows):
         if request.param == "xlsx":

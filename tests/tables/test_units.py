@@ -5,10 +5,9 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast import DataError, read_table
+from rarecast import DataError, read_table, scan_table
 from rarecast._core.column import Column
 from rarecast._tables.parsing.cells import read_cell
-from rarecast._tables.table import open_table
 
 COUNTS = list(range(1, 31))
 
@@ -56,7 +55,7 @@ def test_mixed_units_are_refused_in_every_column_at_once(units):
 )
 def test_another_unit_is_unreadable_at_scoring(unit, same, other):
     column = Column("x", "number", units=(unit,))
-    (batch,) = open_table({"x": [same, other]}).parts[0].batches([column], strict=False)
+    (batch,) = scan_table({"x": [same, other]}).parts[0].batches([column], strict=False)
     assert (batch.frame["x"].to_list(), batch.unreadable) == ([2, None], {"x": 1})
     assert read_cell(same, column) == 2
     with pytest.raises(ValueError, match="cannot read"):

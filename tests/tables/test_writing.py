@@ -5,8 +5,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from rarecast import DataError, read_table
-from rarecast._core.errors import UsageError
+from rarecast import DataError, UsageError, read_table
 from rarecast._tables.writing import write_table
 
 FRAME = pl.DataFrame(

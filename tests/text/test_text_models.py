@@ -12,10 +12,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import rarecast
-from rarecast._dataset import profile
-from rarecast._tables.table import open_table
 from rarecast._training.features import text
 from tests.preparing import prepared_with
+from tests.seams import set_limits
 from tests.synthetic import codes, estimate, in_parts, messages
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
@@ -65,7 +64,7 @@ def model():
     ],
 )
 def test_prose_titles_and_unspaced_scripts_are_text_and_names_and_codes_are_not(kind, cells):
-    assert open_table({"a": cells}).infer(["a"])[0][0].kind == kind
+    assert rarecast.scan_table({"a": cells}).infer(["a"])[0][0].kind == kind
 
 
 def test_text_is_learnt_and_the_out_of_fold_figures_hold(model):
@@ -123,8 +122,7 @@ def test_the_test_figures_are_those_of_the_saved_model():
 
 
 def test_a_sampled_table_gives_true_probabilities_whatever_its_parts(tmp_path, monkeypatch):
-    monkeypatch.setattr(profile, "_NON_EVENTS", 1500)
-    monkeypatch.setattr(text, "_MAX_CHARACTERS_OF_CLASS", 40_000)
+    set_limits(monkeypatch, profiled_non_events=1500, text_characters=40_000)
     table = messages(8000)
     whole, parts = (
         fit(each, negatives_per_positive=2, n_jobs=2)

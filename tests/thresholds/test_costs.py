@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from rarecast import DataError
+from rarecast import DataError, choose_threshold
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.choose import decide
 
@@ -14,7 +14,7 @@ AMOUNT = RANDOM.lognormal(4, 1, 5_000)
 
 
 def test_fixed_costs_cut_where_the_expected_losses_meet():
-    assert decide("cost_fp=5,cost_fn=95", Scored(P, EVENT))[0].threshold == 0.05
+    assert choose_threshold(EVENT, P, "cost_fp=5,cost_fn=95") == 0.05
 
 
 def test_a_cost_column_gives_each_row_its_cheaper_action():

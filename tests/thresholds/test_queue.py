@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from scipy.stats import binomtest
 
+from rarecast import UsageError, scan_table
 from rarecast._core.column import Column
-from rarecast._core.errors import UsageError
 from rarecast._core.time.duration import Duration
 from rarecast._metrics.scores import Scored
 from rarecast._policies import ranks as queue_ranks
@@ -16,7 +16,6 @@ from rarecast._policies.order import candidates
 from rarecast._policies.policy import Setting
 from rarecast._policies.queue import Queue
 from rarecast._policies.tally import QueueTally
-from rarecast._tables.table import open_table
 from rarecast._thresholds.rules import parse_rule
 from tests.queues import counts_by_period, ranks_of
 
@@ -33,7 +32,7 @@ def drawn(seed, rule):
             "y": rng.random(rows) < 0.15,
         }
     )
-    queue = Queue.of(parse_rule(rule), Setting(open_table(frame)))
+    queue = Queue.of(parse_rule(rule), Setting(scan_table(frame)))
     period = frame["day"] if queue.period else [0] * rows
     entity = frame["card"] if queue.entity else [None] * rows
     pieces = np.array_split(np.arange(rows), rng.integers(1, min(rows, 6) + 1))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rarecast._core.errors import UsageError
+from rarecast import UsageError
 from rarecast._thresholds.rules import parse_rule
 
 

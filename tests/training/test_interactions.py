@@ -14,6 +14,7 @@ from rarecast._model.trees.component import Trees
 from rarecast._storage.archive import load_model
 from rarecast._training import bagging, fitting
 from rarecast._training.features import selection
+from tests.seams import set_limits
 from tests.synthetic import estimate
 
 pytestmark = [
@@ -127,7 +128,7 @@ def test_a_cross_of_noise_does_not_leak_the_label(monkeypatch, max_levels):
     monkeypatch.setattr(fitting, "screen_crosses", lambda *_: [(0, 3), (0, 1, 3)])
     monkeypatch.setattr(fitting, "_MIN_GAIN_OF_CROSSES", -1)
     monkeypatch.setattr(selection, "_MAX_CROSS_LEVELS", max_levels)
-    monkeypatch.setattr("rarecast._dataset.profile._NON_EVENTS", 2000)
+    set_limits(monkeypatch, profiled_non_events=2000)
     model = rarecast.train(access(3, 8000, strength=0), "y", negatives_per_positive=1, **WITH_DESK)
     assert combines_columns(model)
     assert estimate(model.report, "roc_auc") == pytest.approx(0.5, abs=0.035)

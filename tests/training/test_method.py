@@ -8,7 +8,6 @@ import pytest
 from scipy.special import expit, logit
 
 import rarecast
-from rarecast._dataset import profile
 from rarecast._learners.base import Learner, SingleStepFit
 from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._learners.linear.learners import LogisticLearner
@@ -25,6 +24,7 @@ from rarecast._training.out_of_fold import QuantileMap
 from rarecast._training.pilot import fit_pilot
 from rarecast._training.sampling import Sampler, draw_sample, guided_sampler
 from tests.preparing import prepared_with
+from tests.seams import set_limits
 from tests.synthetic import claims, estimate
 
 pytestmark = [
@@ -53,7 +53,7 @@ def crowded_noise(seed, rows=8000):
 @pytest.mark.parametrize("is_long", [False, True])
 @pytest.mark.parametrize("learner", ["lightgbm", "logistic"])
 def test_guided_sampling_finds_nothing_in_categories_of_noise(monkeypatch, learner, is_long):
-    monkeypatch.setattr(profile, "_NON_EVENTS", 3000 if is_long else 60_000)
+    set_limits(monkeypatch, profiled_non_events=3000 if is_long else 60_000)
     options = {"negatives_per_positive": 1, "test_size": 0, "threshold": "min_recall=0.8"}
     models = [
         rarecast.train(crowded_noise(seed), "y", learner=learner, **options) for seed in (0, 1)

@@ -13,7 +13,6 @@ from rarecast._learners.lightgbm.learner import LightGbmLearner
 from rarecast._learners.linear import learners, newton
 from rarecast._model.ensemble import Ensemble
 from rarecast._tables.formats import parquet
-from rarecast._tables.table import open_table
 
 
 def training_set(seed, rows=2000):
@@ -98,7 +97,8 @@ def test_a_long_parquet_file_trains_as_several_parts_to_the_same_model(monkeypat
     monkeypatch.setattr(parquet, "CHUNK_ROWS", 700)
     rows, path = table(3000, 2).with_columns(w=pl.lit(1.0)), tmp_path / "rows.parquet"
     rows.write_parquet(path, row_group_size=500)
-    assert (len(open_table(path).parts), len(open_table(path).divided().parts)) == (1, 3)
+    scanned = rarecast.scan_table(path)
+    assert (len(scanned.parts), len(scanned.divided().parts)) == (1, 3)
     models = [rarecast.train(data, "y", learner="logistic", n_jobs=2) for data in (path, rows)]
     np.testing.assert_array_equal(*(model.predict_proba(rows) for model in models))
     assert models[0].recipe["data"] == models[1].recipe["data"]

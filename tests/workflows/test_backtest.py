@@ -10,9 +10,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import rarecast
-from rarecast._cli.main import main
-from rarecast._scoring import collectors
 from tests.queues import MONDAY, counts_by_period, payments, reported_counts
+from tests.seams import main, set_limits
 from tests.synthetic import estimate, in_parts
 
 QUICK = {"time": "at", "ignore": "card", "learner": "logistic", "n_jobs": 1}
@@ -91,7 +90,7 @@ def test_labels_that_were_not_known_yet_change_nothing():
 
 @pytest.mark.parametrize("rule", ["min_recall=0.5", "cost_fp=1,cost_fn=9"])
 def test_each_period_has_its_own_models_threshold(rule, monkeypatch):
-    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 1400)  # between the two weeks' rows
+    set_limits(monkeypatch, exact_rows=1400)  # between the two weeks' rows
     report, errors = weekly(STEADY, 2, threshold=rule), {}
     for start in (28, 35):
         model = rarecast.train(between(STEADY, 0, start), "y", test_size=0, threshold=rule, **QUICK)

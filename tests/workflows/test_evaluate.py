@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._evaluation import overlap
+from tests.seams import set_limits
 from tests.synthetic import claims, codes, estimate
 
 pytestmark = [
@@ -68,7 +68,7 @@ def test_decay_within_the_table_shows_in_the_test_period():
 
 @pytest.mark.parametrize("most_events", [4096, 300])
 def test_training_rows_are_recognised_in_any_form_and_share(monkeypatch, tmp_path, most_events):
-    monkeypatch.setattr(overlap, "_MAX_EVENTS", most_events)
+    set_limits(monkeypatch, overlap_events=most_events)
     old, new = claims(10_000)[0], claims(10_000, seed=1)[0]
     fit(old, test_size=0).save(tmp_path / "m")
     model = rarecast.load(tmp_path / "m")

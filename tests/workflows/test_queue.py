@@ -9,13 +9,11 @@ import pytest
 from scipy import sparse
 
 import rarecast
-from rarecast._cli.main import main
 from rarecast._core.runner import Threads
-from rarecast._scoring import collectors
 from rarecast._scoring.job import table_job
 from rarecast._scoring.partitioned import score_into_folder
-from rarecast._tables.table import open_table
 from tests.queues import counts_by_period, payments, ranks_of, reported_counts
+from tests.seams import main, set_limits
 from tests.synthetic import estimate, in_parts
 
 RULE = "top=10,per=1d,one_per=card"
@@ -65,7 +63,7 @@ def test_files_and_folders_of_parts_get_the_same_ranks(model, tmp_path):
     assert pl.read_parquet(tmp_path / "out.parquet").equals(expected)
 
     def into_folder():
-        table = open_table(parts)
+        table = rarecast.scan_table(parts)
         job = pickle.loads(pickle.dumps(table_job(model._model, table, (), 0, None)))
         score_into_folder(job, table, tmp_path / "out", Threads(), model_digest="")
 
@@ -132,7 +130,7 @@ def test_a_day_that_the_table_cuts_short_gets_its_share_and_a_quiet_one_its_whol
 
 @pytest.mark.parametrize("pooled", [False, True])
 def test_evaluation_counts_cards_in_each_day(model, pooled, tmp_path, monkeypatch):
-    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 10 if pooled else 10**6)
+    set_limits(monkeypatch, exact_rows=10 if pooled else 10**6)
     report, expected = model.evaluate(in_parts(NEW, tmp_path / "in", 3)), counted(model, NEW)
     tp, fp, fn = np.sum(list(expected.values()), axis=0)
     assert reported_counts(report) == expected
@@ -204,7 +202,7 @@ def test_any_scores_can_be_queued(model, tmp_path, capsys):
 
 
 def test_a_sparse_matrix_is_one_queue(monkeypatch):
-    monkeypatch.setattr("rarecast._api.classifier._CELLS_SCORED_AT_ONCE", 1000)
+    set_limits(monkeypatch, cells_scored_at_once=1000)
     x = sparse.csr_matrix(NEW["x", "other"].to_numpy())
     classifier = rarecast.RareEventClassifier(learner="logistic", threshold="top=9", n_jobs=1)
     assert classifier.fit(x, NEW["y"]).predict(x).sum() == 9

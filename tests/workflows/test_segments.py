@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import rarecast
-from rarecast._scoring import collectors
 from rarecast._storage.pickles import model_digest
+from tests.seams import set_limits
 from tests.synthetic import claims, codes, estimate, in_parts
 
 pytestmark = [
@@ -70,7 +70,7 @@ def test_a_segment_that_the_model_cannot_see_is_found_and_saved(tmp_path):
 
 
 def test_pooled_rows_keep_their_weights_for_the_latest_level(monkeypatch):
-    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 100)
+    set_limits(monkeypatch, exact_rows=100)
     late = (ROW >= 2800) & (np.random.default_rng(0).random(4000) < 0.2)
     table, options = TABLE.with_columns(pl.col("y") | late), {"time": "day", "test_size": 0}
     model = rarecast.train(table, "y", by="region", **QUICK, **options)

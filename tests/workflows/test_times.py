@@ -13,7 +13,7 @@ import pytest
 
 import rarecast
 from rarecast import DataError
-from rarecast._workflows.serve import online_scorer
+from tests.seams import scorer_of
 
 QUICK = {"learner": "logistic", "n_jobs": 1}
 TREES = {"learner": "lightgbm", "n_jobs": 1}
@@ -88,7 +88,7 @@ class TestZones:
         in_utc = SUMMER.with_columns(AT.dt.convert_time_zone("UTC"))
         for given in (WINTER, text, text.to_dicts(), in_utc):
             assert scores(by_offset, given).tolist() == expected.tolist()
-        served = online_scorer(by_offset._model, None)[0].score(text.to_dicts(), 0, None)
+        served = scorer_of(by_offset).score(text.to_dicts(), 0, None)
         assert [each.probability for each in served] == pytest.approx(expected)
 
     def test_offsets_that_changed_in_training_settle_the_zone(self, tmp_path):
@@ -119,10 +119,10 @@ class TestZones:
                 scores(model, given)
             assert refused.value.code == "time-zone-changed"
         with pytest.raises(DataError, match=rf"records\[0\].*{cause}"):
-            online_scorer(model._model, None)[0].score(text, 0, None)
+            scorer_of(model).score(text, 0, None)
         allowed = scores(model, rows, allow="time-zone-changed")
         assert allowed.argmax() == (1 if as_written else 0)
-        scorer, _ = online_scorer(model._model, None, frozenset({"time-zone-changed"}))
+        scorer = scorer_of(model, allow={"time-zone-changed"})
         assert [each.probability for each in scorer.score(text, 0, None)] == pytest.approx(allowed)
 
     def test_a_plain_date_needs_no_zone(self, named, naive):

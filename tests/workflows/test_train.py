@@ -6,8 +6,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import rarecast
 from rarecast import DataError, DataWarning
-from rarecast._dataset import profile
-from rarecast._scoring import collectors
+from tests.seams import set_limits
 from tests.synthetic import claims, codes, estimate, in_parts
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
@@ -74,8 +73,7 @@ def test_the_weekday_of_a_date_is_used():
 @pytest.mark.parametrize("small_limits", [False, True])
 def test_threads_and_partitions_change_no_score(tmp_path, monkeypatch, small_limits):
     if small_limits:  # take the paths of a long table
-        monkeypatch.setattr(profile, "_NON_EVENTS", 1500)
-        monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 100)
+        set_limits(monkeypatch, profiled_non_events=1500, exact_rows=100)
     table = claims(5000)[0].with_columns(shop=pl.format("s{}", pl.int_range(5000) * 7 % 90))
     options = {"negatives_per_positive": 3, "learner_params": {"num_iterations": 25}}
     whole = rarecast.train(table, "y", n_jobs=1, **options)
@@ -88,8 +86,7 @@ def test_threads_and_partitions_change_no_score(tmp_path, monkeypatch, small_lim
 
 def test_pooled_scores_keep_the_counts_at_the_threshold_exact(monkeypatch):
     model = quick(claims()[0])
-    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 100)
-    monkeypatch.setattr(collectors, "_STEPS_PER_UNIT", 16)
+    set_limits(monkeypatch, exact_rows=100, pooling_steps=16)
     report, flagged = model.evaluate(FRESH), model.predict(FRESH)
     assert estimate(report, "fp") == (flagged & ~FRESH["y"].to_numpy()).sum()
     exact = roc_auc_score(FRESH["y"], risk(model))
@@ -149,8 +146,7 @@ def test_groups_that_end_with_their_event_do_not_bias_a_split_by_groups_and_time
 
 
 def test_a_level_that_only_events_made_known_is_no_sign_of_an_event(monkeypatch):
-    monkeypatch.setattr(profile, "_NON_EVENTS", 1500)
-    monkeypatch.setattr(profile, "_MAX_LEVELS", 1000)
+    set_limits(monkeypatch, profiled_non_events=1500, profiled_levels=1000)
     rng = np.random.default_rng(0)
     device = [f"d{code}" for code in rng.integers(0, 4000, 12_000)]
     table = pl.DataFrame({"device": device, "y": rng.random(12_000) < 0.05})
@@ -160,7 +156,7 @@ def test_a_level_that_only_events_made_known_is_no_sign_of_an_event(monkeypatch)
 @pytest.mark.parametrize("pooled", [False, True])
 @pytest.mark.parametrize("seed", range(4))
 def test_a_threshold_does_not_part_rows_that_the_model_scores_alike(monkeypatch, pooled, seed):
-    monkeypatch.setattr(collectors, "_MAX_EXACT_ROWS", 100 if pooled else 10**6)
+    set_limits(monkeypatch, exact_rows=100 if pooled else 10**6)
     table = claims(seed=seed)[0].select("y", pl.col("a", "b") > 0)
     model = quick(table, threshold="min_recall=0.7", test_size=0)
     assert estimate(model.report, "flag_rate") == pytest.approx(model.predict(table).mean())

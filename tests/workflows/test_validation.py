@@ -6,7 +6,6 @@ import pytest
 from sklearn.metrics import f1_score
 
 import rarecast
-from rarecast._render.content.numbers import cut
 from tests.synthetic import claims, codes, estimate
 
 pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
@@ -38,7 +37,7 @@ def test_the_saved_model_has_learnt_from_every_row(rows, options, basis):
     report = model.report.to_dict()
     assert report["basis"] == basis
     assert report["threshold"] == report["thresholds"]["model"] == model.threshold
-    assert f"scores {cut(model.threshold)} or more" in " ".join(str(model.report).split())
+    assert f"scores {model.threshold:.4g} or more" in " ".join(str(model.report).split())
     tested = quick(table, **options, refit=False).threshold if basis == "test" else None
     assert report["tested_threshold"] == tested
 
