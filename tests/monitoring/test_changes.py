@@ -192,7 +192,7 @@ def test_bursts_in_time_are_no_change_even_without_groups(model):
         is_burst = pl.Series((random.random(200) < 0.2)[day - day.min()])
         bursts = year.filter(pl.col("fraud") & is_burst)
         table = pl.concat([year.filter(~pl.col("fraud")), *[bursts] * 5])
-        found = changes(model, table)
+        found = changes(model, table, allow="duplicate-rows")
         alarms += any(code == "calibration-drift" for _, _, code, _ in found)
     assert alarms == 0
 

@@ -238,7 +238,7 @@ class TestWorkbook:
 class TestFolder:
     def test_parts_come_in_natural_order_and_share_one_date_order(self, write, tmp_path, codes):
         write("n,day\n10,13/2/2024\n", "part-10.csv")
-        write("Day;N\n1/2/2024;2\n", "part-2.csv")
+        write("Day\tN\n1/2/2024\t2\n", "part-2.csv")
         for other in ("_SUCCESS", ".hidden.csv", "README.txt"):
             write("x", other)
         assert read_table(tmp_path).rows() == [(date(2024, 2, 1), 2), (date(2024, 2, 13), 10)]

@@ -71,6 +71,7 @@ def score_labelled(
     by: str | None = None,
     check_drift: bool = True,
     with_fingerprint: bool = False,
+    chooses_threshold: bool = False,
     rows_in_all: int = 0,
     other_models: Sequence[FrozenModel] = (),
 ) -> ScoredTable:
@@ -98,7 +99,8 @@ def score_labelled(
     read += [*policy.columns, *dates]
 
     singles = single_rows(by) if by or other_models else None
-    pooled = ScoreAccumulator.of(rows_in_all or counts.rows, reader, model).collector()
+    decided = None if chooses_threshold else model
+    pooled = ScoreAccumulator.of(rows_in_all or counts.rows, reader, decided).collector()
     issues = Collector(partial(_input_issues, model, rule), partial(reduce, add))
     events = Collector(partial(_event_hashes, model), np.concatenate)
     keep_rate = min(1.0, _CHECKED_ROWS / max(counts.rows, 1))
@@ -171,7 +173,8 @@ def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity
     """Return the model's label delay, on a table and on any history after it."""
     if not roles.label_delay or roles.time is None:
         return None
-    ranges = (time_range(table, roles.time, runner) for table in tables)
+    dated = (table for table in tables if table.has(roles.time.name))
+    ranges = (time_range(table, roles.time, runner) for table in dated)
     return Maturity(roles.time, Duration(roles.label_delay), *ranges)
 
 

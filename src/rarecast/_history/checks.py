@@ -25,7 +25,13 @@ from rarecast._history.coverage import Coverage
 from rarecast._history.extension import ANY_TIME, TimeLimits
 from rarecast._history.needs import blanks, copied_share, is_rescaled, known_share, usual_sizes
 from rarecast._history.rows import EVENT, TIME, key_of
-from rarecast._history.shortfalls import QUIET, Shortfall, plainly_covers, shortfalls
+from rarecast._history.shortfalls import (
+    QUIET,
+    Shortfall,
+    has_most_entities,
+    plainly_covers,
+    shortfalls,
+)
 from rarecast._history.spec import HistorySpec
 from rarecast._roles.columns import entity_keys
 from rarecast._tables.names import listed
@@ -212,9 +218,7 @@ def _lost_events(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterat
     """Find a long run of non-events that the labels' windows cover, though events follow it."""
     if spec.max_quiet is None or not (spec.label_windows and data.rows):
         return
-    if any(
-        2 * len(keys) < n for keys, n in zip(history.entities, spec.entity_counts, strict=False)
-    ):
+    if not has_most_entities(spec, history):
         return  # a few entities may have no event for long
     times, events = data.rows.all, (history | data).events.all
     due = spec.delay.before(times[:1])[0]

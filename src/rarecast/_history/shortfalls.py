@@ -91,7 +91,7 @@ def _is_excerpt(spec: HistorySpec, history: Coverage, data: Coverage) -> bool:
     return all(map(is_picked, range(len(history.entities))))
 
 
-def _has_most_entities(spec: HistorySpec, history: Coverage) -> bool:
+def has_most_entities(spec: HistorySpec, history: Coverage) -> bool:
     """Say whether a history is wide enough to have about the event rate of training."""
     pairs = zip(history.entities, spec.entity_counts, strict=False)
     return all(2 * len(keys) >= usual for keys, usual in pairs)
@@ -198,7 +198,7 @@ def _no_events(spec: HistorySpec, history: Coverage, times: Floats) -> Iterator[
     expected, events = spec.event_rate * labels, len(history.events)
     lacks_events = not events and expected >= _MANY
     is_swapped = 2 * events > labels >= _MANY and events > _SWAPPED * expected
-    if spec.rows and (lacks_events or is_swapped) and _has_most_entities(spec, history):
+    if spec.rows and (lacks_events or is_swapped) and has_most_entities(spec, history):
         counted = f"{events:,} events" if events else "no event"
         yield Shortfall(
             f'has, in "{spec.target.name}", {counted} among its {labels:,} labels, where training '
@@ -211,7 +211,7 @@ def _events_stop(
     spec: HistorySpec, history: Coverage, both: Coverage, times: Floats
 ) -> Iterator[Shortfall]:
     """Find labels that are all non-events from some time on, as when a join lacks new events."""
-    if spec.max_quiet is None or not both.events or not _has_most_entities(spec, history):
+    if spec.max_quiet is None or not both.events or not has_most_entities(spec, history):
         return
     due = spec.delay.before(times)
     last = both.events.last_before(due[-1])
@@ -282,7 +282,7 @@ def _sampled(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> 
     Business is not quiet if the rows to score come much faster, or if only the non-events have
     gone.
     """
-    began = max(history.rows.first, spec.start or -np.inf)
+    began = max(history.rows.first, -np.inf if spec.start is None else spec.start)
     if times[0] - began < _ENOUGH_PAST * spec.min_past:
         return
     start, end = times[:1] - spec.min_past, times[:1]
@@ -296,7 +296,7 @@ def _sampled(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> 
     is_busy = rows >= _MANY and rows / span > _SAMPLED * past_rows / spec.min_past
     [labels], [events] = history.labels.count(start, end), history.events.count(start, end)
     lacks_non_events = events >= max(_SAMPLED * spec.event_rate * labels, _MANY)
-    if is_busy or (lacks_non_events and _has_most_entities(spec, history)):
+    if is_busy or (lacks_non_events and has_most_entities(spec, history)):
         yield Shortfall(
             f"looks like a sample: it has {past_rows:,} rows in the "
             f"{length_in_words(spec.min_past, spec.time)} before the first row to score, where "

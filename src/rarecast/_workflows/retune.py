@@ -139,6 +139,7 @@ def _with_rows_of(
         target=target,
         check_drift=False,
         with_fingerprint=True,
+        chooses_threshold=True,
     )
     log_odds, model, sketch = rows.scores.log_odds, artifact.model, None
     if log_odds.event.any():

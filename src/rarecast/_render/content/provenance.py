@@ -8,7 +8,11 @@ _SAMPLING = {
     "uniform": "every event, and {:.3g}% of the non-events at random, corrected bag by bag",
     "guided": "every event, and {:.3g}% of the non-events, mostly hard ones, corrected row by row",
 }
-_SHAPES = {"level": "a change of level alone", "sigmoid": "a sigmoid", "beta": "a beta curve"}
+_SHAPES = {
+    "level": "a change of the base rate alone",
+    "sigmoid": "a sigmoid",
+    "beta": "a beta curve",
+}
 
 
 def origin_of(evidence: Evidence) -> dict[str, str]:

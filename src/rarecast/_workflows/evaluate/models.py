@@ -58,6 +58,7 @@ def evaluate_models(
                 weight=sample_weight,
                 group=groups,
                 by=by,
+                chooses_threshold=threshold is not None,
                 other_models=[
                     challenger.model for other, challenger in artifacts.items() if other != name
                 ],
