@@ -91,6 +91,8 @@ def test_pooled_scores_keep_the_counts_at_the_threshold_exact(monkeypatch):
     assert estimate(report, "fp") == (flagged & ~FRESH["y"].to_numpy()).sum()
     exact = roc_auc_score(FRESH["y"], risk(model))
     assert 0 < abs(estimate(report, "roc_auc") - exact) < 1e-3
+    retuned = model.retune(FRESH, threshold="min_recall=0.7")
+    assert estimate(retuned.report, "flag_rate") == pytest.approx(retuned.predict(FRESH).mean())
 
 
 @pytest.mark.parametrize("learner", ["logistic", "lightgbm"])

@@ -9,7 +9,7 @@ _SAMPLING = {
     "guided": "every event, and {:.3g}% of the non-events, mostly hard ones, corrected row by row",
 }
 _SHAPES = {
-    "level": "a change of the base rate alone",
+    "level": "a shift of the base rate",
     "sigmoid": "a sigmoid",
     "beta": "a beta curve",
 }
