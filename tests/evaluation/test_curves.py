@@ -1,13 +1,13 @@
 import numpy as np
 import polars as pl
 import pytest
-from msgspec import structs
 from sklearn.isotonic import IsotonicRegression
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from rarecast import evaluate, evaluate_regression
 from rarecast._evaluation.curves import CURVES, available_curves, curve
 from tests.evaluation.helpers import calibrated, rows, values
+from tests.render.samples import altered
 
 Y, P = calibrated(1500)
 TIED, WEIGHT = P.round(2), np.arange(1500) % 5 + 0.5
@@ -86,7 +86,7 @@ def test_regression_curves_hold_a_bounded_sample():
 
 
 def test_importance_is_ranked():
-    evidence = structs.replace(evaluate(Y, P)._evidence, importance={"a": 0.1, "b": 0.7})
+    evidence = altered(evaluate(Y, P), importance={"a": 0.1, "b": 0.7})._evidence
     assert curve(evidence, "importance").rows() == [("model", "b", 0.7), ("model", "a", 0.1)]
 
 

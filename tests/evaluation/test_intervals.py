@@ -9,6 +9,7 @@ from scipy import stats
 from rarecast import Report, evaluate, evaluate_regression
 from rarecast._core.label import Classes
 from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.results import Decisions
 from rarecast._metrics.catalogue import METRICS
 from rarecast._metrics.scores import Scored
 from tests.evaluation.helpers import bounds, calibrated, comparison, findings, rows, values
@@ -80,8 +81,9 @@ def test_a_weight_of_zero_is_a_row_left_out():
 @pytest.mark.parametrize("weight", [None, WEIGHT])
 def test_pooled_entries_give_what_their_rows_do(weight):
     scored = Scored(P.round(2).clip(0.01), Y == 1, weight)
+    decisions = Decisions(thresholds={"m": 0.2})
     whole, pooled = (
-        Report(evaluate_scored({"m": s}, thresholds={"m": 0.2}, classes=Classes(0, 1)))
+        Report(evaluate_scored({"m": s}, decisions=decisions, classes=Classes(0, 1)))
         for s in (scored, scored.pooled())
     )
     assert numbers(pooled) == pytest.approx(numbers(whole), rel=1e-9 if weight is None else 0.01)

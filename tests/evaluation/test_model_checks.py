@@ -5,6 +5,7 @@ from scipy.special import expit
 
 from rarecast import train
 from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.decisions import decisions_section
 from rarecast._evaluation.model_checks import calibration_findings, promise_findings
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.choose import decide
@@ -20,7 +21,10 @@ def month(seed, truth=lambda z: z, rows=20_000):
 
 def checked(decision, rows):
     evidence = evaluate_scored(
-        {"model": rows}, thresholds={"model": decision.threshold}, classes=None, n_resamples=0
+        {"model": rows},
+        decisions=decisions_section({"model": decision}, "model"),
+        classes=None,
+        n_resamples=0,
     )
     return {f.code: f for f in calibration_findings(evidence) + promise_findings(decision, rows)}
 

@@ -18,6 +18,7 @@ from rarecast._core.label import Classes
 from rarecast._drift.reference import build_reference
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.overlap import RowSketch
+from rarecast._evaluation.results import Decisions
 from rarecast._features.derivation import Derived, Deriver
 from rarecast._features.inputs import Encoder, Input, Schema
 from rarecast._learners.lightgbm.parser import forest_from_booster
@@ -101,7 +102,7 @@ def artifact():
         ),
         evaluate_scored(
             {"model": scored},
-            thresholds={"model": 0.3},
+            decisions=Decisions(thresholds={"model": 0.3}),
             classes=classes,
             n_resamples=100,
             subject="own report",

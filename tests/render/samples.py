@@ -32,7 +32,15 @@ def scaled_odds(probability, factor):
 
 
 def altered(report, **fields):
-    return Report(structs.replace(report._evidence, **fields))
+    """Return the report with other values of some fields, each in whichever section has it."""
+    evidence = report._evidence
+    for name, value in fields.items():
+        if name not in evidence.__struct_fields__:
+            sections = structs.asdict(evidence)
+            [section] = (s for s, of in sections.items() if hasattr(of, name))
+            name, value = section, structs.replace(sections[section], **{name: value})
+        evidence = structs.replace(evidence, **{name: value})
+    return Report(evidence)
 
 
 def table(rows=3000):

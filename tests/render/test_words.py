@@ -110,8 +110,10 @@ def test_the_best_model_is_described_without_the_others_faults():
 )
 def test_compare_answers_by_the_interval_of_the_difference(comparison, lower, upper, start):
     evidence = comparison._evidence
-    tests = tuple(structs.replace(c, lower=lower, upper=upper) for c in evidence.comparisons)
-    headline = answer(Lookup(structs.replace(evidence, comparisons=tests))).headline
+    tests = tuple(
+        structs.replace(c, lower=lower, upper=upper) for c in evidence.contrast.comparisons
+    )
+    headline = answer(Lookup(altered(comparison, comparisons=tests)._evidence)).headline
     assert headline.startswith(f"Does under-sampling help on this table? {start}")
 
 
@@ -175,10 +177,10 @@ def test_the_best_regression_is_tested_against_the_runner_up_in_any_order():
     assert headlines(rarecast.evaluate_regression, actual, models) == {
         '"best" has the best mean absolute error, 1.00. Its lead over "next" may be chance.'
     }
-    lead = rarecast.evaluate_regression(actual, models)._evidence.lead
+    lead = rarecast.evaluate_regression(actual, models)._evidence.contrast.lead
     alone = rarecast.evaluate_regression(actual, {name: models[name] for name in ("next", "best")})
     assert lead.difference == pytest.approx(-0.01)
-    assert lead in alone._evidence.comparisons
+    assert lead in alone._evidence.contrast.comparisons
 
 
 @pytest.mark.parametrize("first", ["best", "next", "poor"])
@@ -187,11 +189,11 @@ def test_a_lead_is_recovered_from_the_comparisons_only_if_they_tested_it(first):
     sizes = {"best": 1, "next": 2, "poor": 5}
     models = {name: actual + sizes[name] * each for name, each in zip(sizes, errors, strict=True)}
     found = rarecast.evaluate_regression(actual, {first: models[first], **models})._evidence
-    recovered = lead_among(found.estimates, found.comparisons)
+    recovered = lead_among(found.estimates, found.contrast.comparisons)
     if first == "poor":
         assert recovered is None
     else:
-        assert structs.astuple(recovered) == pytest.approx(structs.astuple(found.lead))
+        assert structs.astuple(recovered) == pytest.approx(structs.astuple(found.contrast.lead))
 
 
 def test_ties_do_not_let_the_order_decide():
@@ -221,7 +223,7 @@ def finding(report, *codes, **fields):
     [("promise-holds", "good"), ("promise-unclear", "plain"), ("promise-broken", "caution")],
 )
 def test_the_floor_in_force_is_the_one_stated(sound, code, tone):
-    rules = {"threshold_rule": "max_fpr=0.001", "fallback_rules": {"model": "max_fpr=0.004"}}
+    rules = {"rule": "max_fpr=0.001", "fallback_rules": {"model": "max_fpr=0.004"}}
     report = finding(sound, code, **rules)
     assert "flag at most 0.4% of the non-events" in reply(report, "flagged").answer
     promise = reply(report, "promise")
@@ -231,10 +233,10 @@ def test_the_floor_in_force_is_the_one_stated(sound, code, tone):
 
 def test_no_floor_is_stated_that_was_not_promised(sound):
     rule = "min_precision=0.9"
-    report = finding(sound, threshold_rule=rule, fallback_rules={"model": "f1"})
+    report = finding(sound, rule=rule, fallback_rules={"model": "f1"})
     assert "best F1, as a precision of 90% or more could not" in reply(report, "flagged").answer
     assert reply(report, "promise").answer.startswith("There is none")
-    overridden = finding(sound, "promise-holds", "optimistic-threshold", threshold_rule=rule)
+    overridden = finding(sound, "promise-holds", "optimistic-threshold", rule=rule)
     assert "90%" not in reply(overridden, "promise").answer
 
 
@@ -255,7 +257,9 @@ def test_nothing_is_a_plain_yes_on_seen_rows_or_beside_a_decayed_ranking(sound, 
     assert len(good(finding(sound, "promise-holds"))) == 3
     assert good(finding(sound, "promise-holds", "seen-rows")) == []
     assert good(finding(sound, "ranking-decayed")) == ["Can the probabilities be trusted?"]
-    gains = tuple(structs.replace(c, lower=-2, upper=-1) for c in comparison._evidence.comparisons)
+    gains = tuple(
+        structs.replace(c, lower=-2, upper=-1) for c in comparison._evidence.contrast.comparisons
+    )
     seen = finding(comparison, "seen-rows", comparisons=gains)
     assert good(seen) == []
     assert "Yes" not in opening(seen).headline

@@ -9,13 +9,14 @@ from msgspec import structs
 from rarecast._core.finding import Finding, about_model, relevant_to
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.cross_validation import cross_validated_flags
+from rarecast._evaluation.decisions import decisions_section
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.model_checks import (
     calibration_findings,
     promise_findings,
     ranking_findings,
 )
-from rarecast._evaluation.results import Basis, Evidence, Shape, Subject
+from rarecast._evaluation.results import Basis, Evidence, Explanation, Subject
 from rarecast._evaluation.segments.rows import with_one_spelling, with_small_ones_pooled
 from rarecast._evaluation.shapes import calibrated
 from rarecast._findings.evaluation import OPTIMISTIC_CALIBRATION, OPTIMISTIC_THRESHOLD
@@ -28,7 +29,7 @@ from rarecast._scoring.collectors import LabelledScores
 from rarecast._thresholds.rules import parse_rule
 
 _MAX_SHAPES = 12
-_QUEUE_UNKNOWN = "the queue has not been run on labelled rows"
+_NOT_RUN = "the rule has not been run on labelled rows"
 
 
 def assess(
@@ -55,7 +56,7 @@ def assess(
         by = with_small_ones_pooled(by, scored[main].group)
     decision = models[main].decision
     rule = parse_rule(decision.rule)
-    flags = dict.fromkeys(models, Flags.unknown(_QUEUE_UNKNOWN)) if rule.is_queue else None
+    flags = dict.fromkeys(models, Flags.unknown(_NOT_RUN)) if rule.competes else None
     if tallies:
         flags = {name: tally.flags(main_scores.positions) for name, tally in tallies.items()}
     is_validated = chose_threshold and subject == "own report" and rule.maximises
@@ -64,15 +65,15 @@ def assess(
         flags = {main: held_out} if held_out else None
     evidence = evaluate_scored(
         scored,
-        thresholds={name: model.decision.threshold for name, model in models.items()},
+        decisions=decisions_section({name: model.decision for name, model in models.items()}, main),
         classes=models[main].classes,
-        threshold_rule=decision.rule,
         costs=rule.costs,
         subject=subject,
         basis=basis,
         paired=scored[main].count is None,  # pooled entries do not match one to one
         flags=flags,
         by=by,
+        segment_column=main_scores.segment_column,
         **settings,
     )
     all_findings = [*findings, *(main_scores.tally.findings() if main_scores.tally else ())]
@@ -81,14 +82,11 @@ def assess(
     all_findings += relevant_to(main, evidence.findings)
     if chose_threshold and rule.is_fitted and not is_validated:
         all_findings.append(OPTIMISTIC_THRESHOLD(rule=decision.rule))
-    fallbacks = {name: model.decision.fallback_rule for name, model in models.items()}
     evidence = structs.replace(
         evidence,
         findings=tuple(all_findings),
         timeline=main_scores.tally
         and main_scores.tally.timeline(tallies, evidence.confidence_level),
-        segment_column=main_scores.segment_column,
-        fallback_rules={name: fallback for name, fallback in fallbacks.items() if fallback},
     )
     if subject == "model":
         return _compared_with_training(evidence, artifacts[main])
@@ -110,19 +108,19 @@ def assess_challengers(
     assert first.positions is not None
     flags = paired_flags(decisions, scored, tallies, first.positions)
     rule, costs = parse_rule(decisions[baseline].rule), scored[baseline]
-    thresholds = {name: decision.threshold for name, decision in decisions.items()}
+    section = decisions_section(decisions, baseline)
     evidence = evaluate_scored(
         {
             name: structs.replace(rows, cost_fp=costs.cost_fp, cost_fn=costs.cost_fn)
             for name, rows in scored.items()
         },
-        thresholds=thresholds,
+        decisions=section,
         classes=artifacts[baseline].model.classes,
-        threshold_rule=str(rule),
         costs=rule.costs,
         subject="model",
-        flags=flags if None in thresholds.values() else None,
+        flags=flags if None in section.thresholds.values() else None,
         by=segments_of(first.segments, artifacts[baseline]),
+        segment_column=first.segment_column,
         **settings,
     )
     all_findings = [*findings, *(f for tally in tallies.values() for f in tally.findings())]
@@ -139,16 +137,13 @@ def assess_challengers(
         model_findings += about_model(
             name, artifacts, [*_training_findings(model_evidence, artifact), *promise]
         )
-    periods = {decision.queue and decision.queue.per for decision in decisions.values()}
+    periods = {parse_rule(decision.rule).per for decision in decisions.values()}
     tally = first.tally if len(tallies) == len(artifacts) and len(periods) == 1 else None
     return structs.replace(
         evidence,
         findings=(*model_findings, *RESTATED_FOR_A_SAVED_MODEL.dropped_from(all_findings)),
-        overlaps=overlaps(flags),
-        rules={name: d.rule for name, d in decisions.items() if d.rule != decisions[baseline].rule},
-        fallback_rules={name: d.fallback_rule for name, d in decisions.items() if d.fallback_rule},
+        contrast=structs.replace(evidence.contrast, overlaps=overlaps(flags)),
         timeline=tally and tally.timeline(tallies, evidence.confidence_level),
-        segment_column=first.segment_column,
     )
 
 
@@ -197,13 +192,13 @@ def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> 
         evidence,
         estimates=estimates,
         findings=(*findings, *record.findings),
-        importance=record.importance,
-        shapes=report_shapes(artifact),
+        explanation=explanation_of(artifact),
         provenance=record.provenance,
     )
 
 
-def report_shapes(artifact: Artifact) -> tuple[Shape, ...]:
-    """Return the shapes that a model's report draws."""
-    shapes = artifact.record.shapes[:_MAX_SHAPES]
-    return tuple(calibrated(shape, artifact.model.calibration) for shape in shapes)
+def explanation_of(artifact: Artifact) -> Explanation:
+    """Return the columns' importance, and the shapes that a model's report draws."""
+    record, calibration = artifact.record, artifact.model.calibration
+    shapes = tuple(calibrated(shape, calibration) for shape in record.shapes[:_MAX_SHAPES])
+    return Explanation(record.importance, shapes)

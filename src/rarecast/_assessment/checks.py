@@ -6,7 +6,7 @@ one, write its function, list it in `decide_checks`, and word its reasons in `_r
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -79,14 +79,14 @@ def decide_checks(evidence: Evidence, name: str) -> dict[str, CheckResult]:
         }
     if evidence.subject == "backtest" and (timeline := evidence.timeline):
         checks["backtest"] = _backtest(model, timeline)
-        for check in ("ranking", "level", "floor", "queue"):
+        for check in get_args(Check):
             checks[f"{check} by period"] = _by_period(model, timeline, check)
     return {question: result for question, result in checks.items() if result}
 
 
 def asked_rule(evidence: Evidence, name: str) -> Rule | None:
     """Return the rule that was asked for; None for a number, which need not be a probability."""
-    asked = evidence.rules.get(name, evidence.threshold_rule)
+    asked = evidence.decisions.other_rules.get(name, evidence.decisions.rule)
     return parse_rule(asked) if asked and asked[0].isalpha() else None
 
 
@@ -107,7 +107,7 @@ def _promise(model: _ModelEvidence) -> CheckResult | None:
         return CheckResult("no", "missed")
     if model.known.promise == "unclear":
         return CheckResult("cannot tell", "within chance")
-    fallback = model.evidence.fallback_rules.get(model.name)
+    fallback = model.evidence.decisions.fallback_rules.get(model.name)
     if fallback and asked_rule(model.evidence, model.name) and not parse_rule(fallback).is_floor:
         return CheckResult("no", "no floor")
     return None
@@ -115,7 +115,11 @@ def _promise(model: _ModelEvidence) -> CheckResult | None:
 
 def _costs(model: _ModelEvidence) -> CheckResult | None:
     """Ask whether the rule costs less than flagging nothing or everything, for 1,000 cases."""
-    totals = {cost.policy: cost.total for cost in model.evidence.costs if cost.model == model.name}
+    totals = {
+        cost.policy: cost.total
+        for cost in model.evidence.decisions.costs
+        if cost.model == model.name
+    }
     if not totals:
         return None
     cases = sum(model.estimate(count).estimate or 0.0 for count in ("tp", "fp", "fn", "tn"))
@@ -152,7 +156,7 @@ def _sure_flaws(model: _ModelEvidence) -> list[Flaw]:
 
 
 def _segments(model: _ModelEvidence) -> CheckResult | None:
-    calibrations = (segment.calibration for segment in model.evidence.segments)
+    calibrations = (segment.calibration for segment in model.evidence.breakdown.segments)
     verdicts = [by_model[model.name] for by_model in calibrations if model.name in by_model]
     if len(verdicts) < 2:
         return None
@@ -211,7 +215,8 @@ def _by_period(model: _ModelEvidence, timeline: Timeline, check: Check) -> Check
         return CheckResult("no", "failed")
     if check not in timeline.checked or model.lacks_events:
         return CheckResult("cannot tell", "few events")
-    if check in ("ranking", "queue") and _beats_guessing(model).outcome != "yes":
+    rests_on_ranking = check not in ("level", "floor")
+    if rests_on_ranking and _beats_guessing(model).outcome != "yes":
         return CheckResult("cannot tell", "like guessing")
     if check == "level" and "slope" in model.known.flaws:
         return CheckResult("no", "only on average")

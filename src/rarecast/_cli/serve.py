@@ -72,7 +72,7 @@ def serve(
         table = None if history is None else open_data(history, reading)
         scorer, findings = online_scorer(frozen, table, allow)
         warnings.add(findings)
-    if frozen.decision.queue and "queue-periods-partial" not in allow:
+    if frozen.decision.competes and "queue-periods-partial" not in allow:
         print_message(
             "warning",
             f"The queue {frozen.decision.rule} needs a whole period to fill its places, so the "

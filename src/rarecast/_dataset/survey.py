@@ -160,6 +160,6 @@ def _reader(
     if roles.target.name in map(table.find, filter(table.has, rule.name_columns)):
         raise UsageError(
             f"threshold rule {rule}: the target is not known when a row is scored, so it cannot "
-            "order a queue. Name another column."
+            "name a period or an entity. Name another column."
         )
     return TargetReader(roles, classes, costs, maturity), [*findings, *class_findings]

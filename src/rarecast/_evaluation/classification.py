@@ -24,8 +24,12 @@ from rarecast._evaluation.intervals.classification import ClassificationEstimato
 from rarecast._evaluation.intervals.design import SamplingDesign, renumber_groups
 from rarecast._evaluation.results import (
     Basis,
+    Breakdown,
     Comparison,
+    Contrast,
     Cost,
+    CurveData,
+    Decisions,
     Disparity,
     Estimate,
     Evidence,
@@ -47,13 +51,13 @@ _ONLY_LABELS = "the predictions are labels, not scores"
 def evaluate_scored(
     models: Mapping[str, Scored],
     *,
-    thresholds: Mapping[str, float | None],
+    decisions: Decisions,
     classes: Classes | None,
-    threshold_rule: str | None = None,
     costs: tuple[float | str, float | str] | None = None,
     subject: Subject = "predictions",
     basis: Basis = "given",
     by: object = None,
+    segment_column: str | None = None,
     confidence_level: float = 0.95,
     n_resamples: int = 1000,
     random_state: int | None = 0,
@@ -68,6 +72,7 @@ def evaluate_scored(
     ``flags`` gives the decisions where neither a threshold nor costs can, as when rows compete.
     """
     settings = IntervalSettings(confidence_level, n_resamples, random_state)
+    thresholds = decisions.thresholds
     model_scores = {
         name: _ModelScores.of(scored, thresholds[name], costs, flags[name] if flags else None)
         for name, scored in models.items()
@@ -92,6 +97,11 @@ def evaluate_scored(
         by_metric = {e.metric: e for e in estimates if e.model == name}
         diagnosed = classifier_findings(by_metric, estimator.ranked, classes, subject)
         findings += about_model(name, models, [*diagnosed, *segment_findings(name, segments)])
+    totals = tuple(cost for name, scores in model_scores.items() for cost in scores.costs(name))
+    bands = {
+        name: risk_bands(measured.ranked, measured.ranked.score, confidence_level)
+        for name, measured in estimators.items()
+    }
     return Evidence(
         task="classification",
         subject=subject,
@@ -100,21 +110,18 @@ def evaluate_scored(
         events=first.events,
         classes=classes,
         confidence_level=float(confidence_level),
-        threshold_rule=threshold_rule,
-        thresholds={name: thresholds[name] for name in models},
         estimates=estimates,
-        comparisons=comparisons,
-        lead=compare_best(deciding, estimates, confidence_level, paired=paired),
-        segments=segments,
-        disparities=gaps,
-        bands={
-            name: risk_bands(measured.ranked, measured.ranked.score, confidence_level)
-            for name, measured in estimators.items()
-        },
-        costs=tuple(cost for name, scores in model_scores.items() for cost in scores.costs(name)),
         findings=tuple(findings),
-        scored={name: scored for name, (scored, _) in condensed.items()},
-        mean_scores={name: means for name, (_, means) in condensed.items()},
+        decisions=structs.replace(decisions, costs=totals),
+        contrast=Contrast(
+            comparisons, compare_best(deciding, estimates, confidence_level, paired=paired)
+        ),
+        breakdown=Breakdown(segment_column, segments, gaps),
+        curves=CurveData(
+            {name: scored for name, (scored, _) in condensed.items()},
+            {name: means for name, (_, means) in condensed.items()},
+            bands,
+        ),
     )
 
 

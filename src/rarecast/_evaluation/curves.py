@@ -84,7 +84,7 @@ def available_curves(evidence: Evidence) -> tuple[str, ...]:
 
 
 def _models(evidence: Evidence) -> list[str]:
-    return [*evidence.scored, *evidence.pairs]
+    return [*evidence.curves.scored, *evidence.curves.pairs]
 
 
 def _why_unavailable(evidence: Evidence, model: str, name: str) -> str | None:
@@ -92,9 +92,9 @@ def _why_unavailable(evidence: Evidence, model: str, name: str) -> str | None:
         return f"this is a report on {evidence.task}"
     if evidence.task == "regression":
         return None
-    scored = evidence.scored[model]
+    scored = evidence.curves.scored[model]
     if name == "importance":
-        is_known = evidence.importance and model == _models(evidence)[0]
+        is_known = evidence.explanation.importance and model == _models(evidence)[0]
         return None if is_known else "only the report of a trained model has one"
     if name in ("reliability", "net_benefit"):
         return why_not_probabilities(scored.score)
@@ -104,7 +104,7 @@ def _why_unavailable(evidence: Evidence, model: str, name: str) -> str | None:
 
 
 def _metrics_by_threshold(evidence: Evidence, model: str) -> pl.DataFrame:
-    swept = sweep(evidence.scored[model])
+    swept = sweep(evidence.curves.scored[model])
     tp, fp = np.append(0, swept.tp), np.append(0, swept.fp)
     with np.errstate(divide="ignore", invalid="ignore"):
         metrics = {name: f(tp, fp, fp[-1] - fp, tp[-1] - tp) for name, f in FORMULAS.items()}
@@ -129,16 +129,16 @@ def _gain(evidence: Evidence, model: str) -> pl.DataFrame:
 
 
 def _reliability(evidence: Evidence, model: str) -> pl.DataFrame:
-    scored = evidence.scored[model]
-    means = evidence.mean_scores.get(model, scored.score)
+    scored = evidence.curves.scored[model]
+    means = evidence.curves.mean_scores.get(model, scored.score)
     return reliability(scored, means, evidence.confidence_level)
 
 
 def _bands(evidence: Evidence, model: str) -> pl.DataFrame:
-    scored = evidence.scored[model]
+    scored = evidence.curves.scored[model]
     # A report of an earlier release has only the condensed entries.
-    bands = evidence.bands.get(model) or risk_bands(
-        scored, evidence.mean_scores.get(model, scored.score), evidence.confidence_level
+    bands = evidence.curves.bands.get(model) or risk_bands(
+        scored, evidence.curves.mean_scores.get(model, scored.score), evidence.confidence_level
     )
     schema = {
         name: pl.Int64 if name in ("rows", "events") else pl.Float64
@@ -149,7 +149,7 @@ def _bands(evidence: Evidence, model: str) -> pl.DataFrame:
 
 
 def _net_benefit(evidence: Evidence, model: str) -> pl.DataFrame:
-    swept = sweep(evidence.scored[model])
+    swept = sweep(evidence.curves.scored[model])
     total = swept.tp[-1] + swept.fp[-1]
     tp, fp = np.append(0, swept.tp) / total, np.append(0, swept.fp) / total
     # Steps of 0.01, and finer ones down to a tenth of the event rate.
@@ -165,7 +165,7 @@ def _net_benefit(evidence: Evidence, model: str) -> pl.DataFrame:
 
 
 def _histogram(evidence: Evidence, model: str) -> pl.DataFrame:
-    scored = evidence.scored[model]
+    scored = evidence.curves.scored[model]
     is_probability = not why_not_probabilities(scored.score)
     edges = _probability_edges(evidence) if is_probability else score_grid(scored.score)
     index = edges[1:-1].searchsorted(scored.score, "right")
@@ -185,7 +185,9 @@ def _histogram(evidence: Evidence, model: str) -> pl.DataFrame:
 
 
 def _probability_edges(evidence: Evidence) -> Floats:
-    scores = [s.score for s in evidence.scored.values() if not why_not_probabilities(s.score)]
+    scores = [
+        s.score for s in evidence.curves.scored.values() if not why_not_probabilities(s.score)
+    ]
     grid = np.concatenate([[0], PROBABILITY_GRID, [1]])
     cells = grid[:-1].searchsorted(np.concatenate(scores), "right") - 1
     first, last = int(cells.min()), int(cells.max()) + 1
@@ -194,12 +196,12 @@ def _probability_edges(evidence: Evidence) -> Floats:
 
 
 def _importance(evidence: Evidence, model: str) -> pl.DataFrame:
-    ranked = sorted(evidence.importance.items(), key=lambda item: -item[1])
+    ranked = sorted(evidence.explanation.importance.items(), key=lambda item: -item[1])
     return pl.DataFrame(ranked, {"feature": pl.String, "importance": pl.Float64}, orient="row")
 
 
 def _actual(evidence: Evidence, model: str) -> pl.DataFrame:
-    pairs = evidence.pairs[model]
+    pairs = evidence.curves.pairs[model]
     return pl.DataFrame({"predicted": pairs.predicted, "actual": pairs.actual})
 
 

@@ -17,7 +17,15 @@ from rarecast._evaluation.findings import group_findings
 from rarecast._evaluation.intervals import formulas
 from rarecast._evaluation.intervals.design import SamplingDesign, renumber_groups
 from rarecast._evaluation.intervals.formulas import Interval
-from rarecast._evaluation.results import Estimate, Evidence, Pairs, Segment
+from rarecast._evaluation.results import (
+    Breakdown,
+    Contrast,
+    CurveData,
+    Estimate,
+    Evidence,
+    Pairs,
+    Segment,
+)
 from rarecast._evaluation.segments.rows import segment_rows
 from rarecast._findings.evaluation import WORSE_THAN_MEAN
 from rarecast._metrics.catalogue import REGRESSION
@@ -78,6 +86,7 @@ def evaluate_numeric(
     group: Ints | None,
     by: object,
     settings: IntervalSettings,
+    segment_column: str | None = None,
 ) -> Evidence:
     """Measure models that predicted the same rows; the first is the baseline."""
     weights = np.ones(len(actual)) if weight is None else weight
@@ -109,20 +118,22 @@ def evaluate_numeric(
     skipped = first.errors.skipped_by_mape()
     random = np.random.default_rng(settings.random_state)
     shown = np.sort(random.choice(counted, min(len(counted), _MAX_PAIRS), replace=False))
+    pairs = {name: Pairs(actual[shown], predicted[shown]) for name, predicted in models.items()}
     return Evidence(
         task="regression",
         rows=len(actual),
         confidence_level=float(confidence),
         estimates=estimates,
-        comparisons=comparisons,
-        lead=compare_best(estimators, estimates, confidence, paired=True),
-        segments=tuple(segments),
+        contrast=Contrast(
+            comparisons, compare_best(estimators, estimates, confidence, paired=True)
+        ),
+        breakdown=Breakdown(segment_column, tuple(segments)),
         findings=(
             *group_findings(first.design),
             *([skipped] if skipped else []),
             *_skill_findings([e for e in estimates if e.metric == "r2"]),
         ),
-        pairs={name: Pairs(actual[shown], predicted[shown]) for name, predicted in models.items()},
+        curves=CurveData(pairs=pairs),
     )
 
 

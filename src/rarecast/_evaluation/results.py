@@ -262,8 +262,55 @@ class Provenance(Struct, frozen=True):
     recipe: Recipe | None = None
 
 
+class Decisions(Struct, frozen=True):
+    """How each model decides which rows to flag, and what its errors cost."""
+
+    rule: str | None = None  # the baseline's, as it was asked for
+    thresholds: dict[str, float | None] = {}  # None where no one threshold decides
+    other_rules: dict[str, str] = {}  # of the models whose rule is not `rule`
+    fallback_rules: dict[str, str] = {}  # in force where the rows could not support the rule
+    costs: tuple[Cost, ...] = ()
+
+
+class Contrast(Struct, frozen=True):
+    """How several models differ on the same rows."""
+
+    comparisons: tuple[Comparison, ...] = ()
+    lead: Comparison | None = None  # the best model minus the runner-up
+    overlaps: tuple[Overlap, ...] = ()
+    fit_seconds: dict[str, float] = {}  # set by `compare` alone
+
+
+class Breakdown(Struct, frozen=True):
+    """The figures of each segment, and the gaps between them."""
+
+    column: str | None = None
+    segments: tuple[Segment, ...] = ()
+    disparities: tuple[Disparity, ...] = ()
+
+
+class CurveData(Struct, frozen=True, eq=False):
+    """What each model's curves are drawn from."""
+
+    scored: dict[str, Scored] = {}  # pooled, for a classifier
+    # The mean score of the rows in each entry of `scored`, if it is condensed.
+    mean_scores: dict[str, Floats] = {}
+    bands: dict[str, tuple[RiskBand, ...]] = {}  # the riskiest first
+    pairs: dict[str, Pairs] = {}  # for a regression
+
+
+class Explanation(Struct, frozen=True, eq=False):
+    """What the columns do to a model's log-odds."""
+
+    importance: dict[str, float] = {}  # by column: its mean absolute effect
+    shapes: tuple[Shape, ...] = ()  # of the most important columns, after calibration
+
+
 class Evidence(Struct, frozen=True, eq=False, kw_only=True):
-    """Everything known about one or more models on one set of rows. Dicts are keyed by model."""
+    """Everything known about one or more models on one set of rows, in sections.
+
+    Unless a comment says otherwise, a section's dicts are keyed by model.
+    """
 
     task: Literal["classification", "regression"]
     subject: Subject = "predictions"
@@ -272,29 +319,15 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     events: int | None = None
     classes: Classes | None = None
     confidence_level: float = 0.95
-    threshold_rule: str | None = None
-    fallback_rules: dict[str, str] = {}  # in force where the rows could not support the rule
-    thresholds: dict[str, float | None] = {}  # None where no one threshold decides
     estimates: tuple[Estimate, ...] = ()
-    comparisons: tuple[Comparison, ...] = ()
-    lead: Comparison | None = None  # the best model minus the runner-up
-    segments: tuple[Segment, ...] = ()
-    segment_column: str | None = None
-    disparities: tuple[Disparity, ...] = ()
-    bands: dict[str, tuple[RiskBand, ...]] = {}  # the riskiest first
+    findings: tuple[Finding, ...] = ()
+    decisions: Decisions = Decisions()
+    contrast: Contrast = Contrast()
+    breakdown: Breakdown = Breakdown()
+    curves: CurveData = CurveData()
+    explanation: Explanation = Explanation()
     timeline: Timeline | None = None
     monitoring: Monitoring | None = None
-    overlaps: tuple[Overlap, ...] = ()
-    rules: dict[str, str] = {}  # the rule of each model whose rule is not `threshold_rule`
-    costs: tuple[Cost, ...] = ()
-    findings: tuple[Finding, ...] = ()
-    scored: dict[str, Scored] = {}  # pooled; every classification curve derives from these
-    # The mean score of the rows in each entry of `scored`, if it is condensed.
-    mean_scores: dict[str, Floats] = {}
-    pairs: dict[str, Pairs] = {}
-    fit_seconds: dict[str, float] = {}  # set by `compare` alone
-    importance: dict[str, float] = {}  # by column: its mean absolute effect on the log-odds
-    shapes: tuple[Shape, ...] = ()  # the shapes of the most important columns, after calibration
     provenance: Provenance = Provenance()
     # `model_file` and `data_file` are as the user named them, and are never stored in a model.
     model_file: str | None = None
@@ -308,10 +341,11 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
 
     @property
     def saved_thresholds(self) -> dict[str, float | None]:
-        """The thresholds that the models use. After a refit, ``thresholds`` has the tested one."""
+        """The thresholds that the models use. After a refit, ``decisions`` has the tested one."""
+        tested = self.decisions.thresholds
         if self.provenance.training and self.is_refitted:
-            return dict.fromkeys(self.thresholds, self.provenance.training.refitted_threshold)
-        return self.thresholds
+            return dict.fromkeys(tested, self.provenance.training.refitted_threshold)
+        return tested
 
     def find(self, metric: str) -> Estimate | None:
         """Return the first model's estimate of a metric."""

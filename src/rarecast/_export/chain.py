@@ -40,7 +40,7 @@ _TIE = 1e-12
 
 
 def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
-    """Translate a model that has no text, history or queue."""
+    """Translate a model that `refusals` has let through."""
     features = FeatureNodes(model.schema.inputs, model.derived, checks_ranges)
     bags = [_bag_log_odds(bag, features) for bag in model.ensemble.models]
     log_odds = _logit_of_mean(bags) if bags[1:] else bags[0]

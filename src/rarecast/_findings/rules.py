@@ -14,7 +14,7 @@ COST_IS_A_CODE = refusal(
     "for no value would be. That would decide their rows, and swamp the total cost. Give those "
     "rows their true costs, or drop them.",
 )
-QUEUE_UNMEASURED = note(
+RULE_UNMEASURED = note(
     "queue-unmeasured",
     "The queue's precision and recall are not known: they need whole periods of labelled rows, at "
     "the event rate that the model is set for. Evaluate the model on such rows.",

@@ -13,6 +13,7 @@ from rarecast._evaluation.findings import backwards_findings
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import (
     ChangeKind,
+    Decisions,
     DetectedChange,
     Evidence,
     Monitoring,
@@ -159,15 +160,14 @@ def _all_starts(spans: Sequence[PeriodSpan], every: Duration, time: Column) -> l
 def _overall(artifact: Artifact, outcomes: Sequence[Outcomes]) -> Evidence:
     """Return the figures of all the labelled rows together; none if there are none."""
     model = artifact.model
-    thresholds, rule = {"model": model.decision.threshold}, model.decision.rule
+    decisions = Decisions(model.decision.rule, {"model": model.decision.threshold})
     if not outcomes:
         return Evidence(
             task="classification",
             subject="monitoring",
             rows=0,
             classes=model.classes,
-            threshold_rule=rule,
-            thresholds=thresholds,
+            decisions=decisions,
         )
     rows = Scored.concatenate([period.log_odds for period in outcomes])
     rows = structs.replace(rows, cost_fp=None, cost_fn=None)
@@ -176,9 +176,8 @@ def _overall(artifact: Artifact, outcomes: Sequence[Outcomes]) -> Evidence:
         rows = rows.pooled(by_group=True)
     return evaluate_scored(
         {"model": model.calibration.apply_to(rows)},
-        thresholds=thresholds,
+        decisions=decisions,
         classes=model.classes,
-        threshold_rule=rule,
         subject="monitoring",
         flags={"model": flags},
     )

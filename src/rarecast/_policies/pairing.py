@@ -14,6 +14,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._policies.order import entity_or_row
 from rarecast._policies.policy import Tally
 from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.rules import parse_rule
 
 
 def paired_flags(
@@ -23,8 +24,8 @@ def paired_flags(
     positions: Ints,
 ) -> dict[str, Flags]:
     """Return each model's decisions: on every row, or on entities under a queue with one_per."""
-    rules = [decision.queue for decision in decisions.values()]
-    units = {(rule.per, rule.one_per) if rule and rule.one_per else None for rule in rules}
+    rules = [parse_rule(decision.rule) for decision in decisions.values()]
+    units = {(rule.per, rule.one_per) if rule.one_per else None for rule in rules}
     if len(units) > 1:
         listed = "; ".join(f'"{name}" has {decision.rule}' for name, decision in decisions.items())
         raise UsageError(

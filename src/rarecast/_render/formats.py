@@ -30,25 +30,27 @@ def evidence_dict(evidence: Evidence) -> dict[str, Any]:
             "events": evidence.events,
             "classes": evidence.classes,
             "threshold": thresholds.pop() if len(thresholds) == 1 else None,
-            "threshold_rule": evidence.threshold_rule,
+            "threshold_rule": evidence.decisions.rule,
             "thresholds": evidence.saved_thresholds,
-            "tested_threshold": evidence.thresholds.get("model") if evidence.is_refitted else None,
+            "tested_threshold": evidence.decisions.thresholds.get("model")
+            if evidence.is_refitted
+            else None,
             "confidence_level": evidence.confidence_level,
             "metrics": evidence.estimates,
-            "comparisons": evidence.comparisons,
+            "comparisons": evidence.contrast.comparisons,
             "segments": [
                 {"segment": s.segment, "rows": s.rows, "events": s.events, "metrics": s.estimates}
-                for s in evidence.segments
+                for s in evidence.breakdown.segments
             ],
-            "disparities": evidence.disparities,
+            "disparities": evidence.breakdown.disparities,
             "periods": periods_frame(evidence.timeline).to_dicts() if evidence.timeline else [],
             "drift": drift_rows(evidence),
             "changes": change_rows(evidence),
-            "overlaps": evidence.overlaps,
-            "costs": evidence.costs,
+            "overlaps": evidence.contrast.overlaps,
+            "costs": evidence.decisions.costs,
             "findings": evidence.findings,
-            "fit_seconds": evidence.fit_seconds,
-            "importance": evidence.importance,
+            "fit_seconds": evidence.contrast.fit_seconds,
+            "importance": evidence.explanation.importance,
             "origin": origin_of(evidence),
         }
     )

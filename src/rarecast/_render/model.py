@@ -91,7 +91,7 @@ def _rule(decision: Decision) -> str:
 
 
 def _columns(artifact: Artifact, most: int | None) -> ReportTable:
-    importance = artifact.evidence.importance if artifact.evidence else {}
+    importance = artifact.evidence.explanation.importance if artifact.evidence else {}
     inputs = sorted(artifact.model.schema.inputs, key=lambda i: -importance.get(i.column.name, 0))
     rows: list[Row] = []
     for feature in inputs[:most]:

@@ -21,7 +21,7 @@ from rarecast._render.content.monitoring import tables as monitoring_tables
 from rarecast._render.content.monitoring.answer import monitoring_answer
 from rarecast._render.content.monitoring.periods import MonitoredPeriods
 from rarecast._render.content.numbers import period_noun
-from rarecast._render.content.queue import queue_note
+from rarecast._render.content.rules import rule_words
 from rarecast._render.html import render
 from rarecast._render.slider import MARKED, instructions, slider_stops
 from rarecast._thresholds.rules import parse_rule
@@ -55,7 +55,7 @@ def report_page(evidence: Evidence) -> str:
         fixed=None if results.has_threshold_to_move else _fixed_decisions(results),
         periods=periods.period_table(results),
         period=period_noun(evidence.timeline.every if evidence.timeline else None),
-        weighted=any(scored.weight is not None for scored in evidence.scored.values()),
+        weighted=any(scored.weight is not None for scored in evidence.curves.scored.values()),
         main=tables.main_table(results),
         decisions=tables.confusion_table(results) if evidence.task == "classification" else None,
         costs=tables.cost_table(results),
@@ -67,7 +67,13 @@ def report_page(evidence: Evidence) -> str:
         disparities=segments.disparity_tables(results),
         bands=bands.band_table(results) if "bands" in drawings else None,
         validation=validation.section(results),
-        shapes=list(zip(evidence.shapes, shape_drawings(evidence.shapes), strict=True)),
+        shapes=list(
+            zip(
+                evidence.explanation.shapes,
+                shape_drawings(evidence.explanation.shapes),
+                strict=True,
+            )
+        ),
         origin=tables.origin_table(evidence),
     )
 
@@ -109,15 +115,14 @@ def _title(results: Lookup) -> str:
 def _charted(results: Lookup) -> Lookup:
     """Keep only as many models as there are distinct colours, including the leading one."""
     kept = list(dict.fromkeys([results.lead, *results.models]))[:MAX_MODELS]
-    evidence = results.evidence
-    return Lookup(
-        structs.replace(
-            evidence,
-            estimates=tuple(e for e in evidence.estimates if e.model in kept),
-            scored={model: s for model, s in evidence.scored.items() if model in kept},
-            pairs={model: p for model, p in evidence.pairs.items() if model in kept},
-        )
+    evidence, curves = results.evidence, results.evidence.curves
+    curves = structs.replace(
+        curves,
+        scored={model: scored for model, scored in curves.scored.items() if model in kept},
+        pairs={model: pairs for model, pairs in curves.pairs.items() if model in kept},
     )
+    estimates = tuple(estimate for estimate in evidence.estimates if estimate.model in kept)
+    return Lookup(structs.replace(evidence, estimates=estimates, curves=curves))
 
 
 def _chart_names(results: Lookup) -> list[str]:
@@ -138,15 +143,16 @@ def _fixed_decisions(results: Lookup) -> dict[str, Any]:
     return {
         "counts": {metric: results.shown(metric) for metric in known},
         "rates": {metric: results.shown(metric) for metric in ("precision", "recall")},
+        "noun": rule_words(results).noun if len(results.models) == 1 else "rule",
         "alerts": numbers.count(sum(results.counts()[:2])),
-        "note": queue_note(results, results.queue) if results.queue else "",
+        "note": rule_words(results).note(),
     }
 
 
 def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:
     models = slider_stops(results, drawings)
     lead = [model["name"] for model in models].index(results.lead)
-    rule = results.evidence.threshold_rule
+    rule = results.evidence.decisions.rule
     costs = parse_rule(rule).costs if rule and rule.startswith("cost") else None
     cost = models[lead]["homeCost"]
     return {

@@ -42,12 +42,12 @@ def slider_stops(results: Lookup, drawings: Mapping[str, Drawing]) -> list[dict[
             if name in marked and model in drawing.models
         }
         total = sum(results.counts(model))
-        cost = [c.total for c in results.evidence.costs if (c.model, c.policy) == (model, "rule")]
+        cost = results.rule_costs.get(model)
         models.append(
             {
                 "name": model,
                 "home": stops["own"].arg_max(),
-                "homeCost": 1000 * cost[0] / total if cost else None,
+                "homeCost": None if cost is None else 1000 * cost / total,
                 "text": [_text(stop) for stop in stops.iter_rows(named=True)],
                 "errors": (stops.select("fp", "fn").to_numpy() * 1000 / total).tolist(),
                 "marks": marks,
@@ -70,7 +70,10 @@ def _spaced(sweep: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_own_threshold(stops: pl.DataFrame, results: Lookup, model: str) -> pl.DataFrame:
-    values = [results.evidence.thresholds[model], *(results.value(c, model) for c in _COLUMNS[1:])]
+    values = [
+        results.threshold(model),
+        *(results.value(c, model) for c in _COLUMNS[1:]),
+    ]
     home = pl.DataFrame([values], stops.schema, orient="row").with_columns(own=True)
     is_elsewhere = ~pl.col("flag_rate").is_close(home["flag_rate"][0], rel_tol=1e-12)
     stops = pl.concat([stops.filter(is_elsewhere).with_columns(own=False), home])
@@ -119,7 +122,7 @@ def instructions(results: Lookup, model: str) -> list[Step]:
         steps = _train_steps(evidence)
     elif evidence.subject != "predictions":
         steps = _retune_steps(evidence)
-    elif only_zero_and_one(evidence.scored[model].score):
+    elif only_zero_and_one(evidence.curves.scored[model].score):
         return [Step("These predictions are labels, so they have no threshold to change.")]
     else:
         steps = _for_predictions(evidence)

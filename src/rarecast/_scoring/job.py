@@ -19,14 +19,13 @@ from rarecast._findings.row_faults import NO_DECISION
 from rarecast._model.model import FrozenModel
 from rarecast._policies.order import Contenders
 from rarecast._policies.policy import Decided, Policy, Setting
-from rarecast._policies.queue import Top
-from rarecast._policies.registry import policy_for
+from rarecast._policies.registry import policy_for, top_policy
 from rarecast._scoring.checks import with_cost_issues
 from rarecast._scoring.reasons import most_adverse, reason_names, strongest, with_local_times
 from rarecast._scoring.scorer import ModelScorer, RowRange
 from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.table import Table
-from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._thresholds.rules import parse_rule
 
 
 @dataclass(frozen=True)
@@ -224,7 +223,7 @@ def table_job(
     if top is None:
         job = Job.deciding(model, table)
     else:
-        job = Job(ModelScorer.of(model, table), Top(Rule("top", checked_count("top", top))))
+        job = Job(ModelScorer.of(model, table), top_policy(checked_count("top", top)))
     job = (job.adverse(table) if adverse else job).with_reasons(count)
     output_names = {"probability", "prediction", *reason_names(job.reasons)}
     output_names |= {"rank"} if job.policy and job.policy.shows_ranks else set()

@@ -62,7 +62,7 @@ class _Service:
         self._scorer, self._digest, self._token = scorer, digest, token
         self._metrics = ServiceMetrics(scorer.model.classes.positive)
         self._description = describe_service(scorer, digest, token is not None)
-        # Long requests take turns, which bounds memory, and short ones never queue behind them.
+        # Long requests take turns, which bounds memory, and short ones never wait behind them.
         self._long, self._short = ThreadPoolExecutor(1), ThreadPoolExecutor(2)
 
     @asynccontextmanager

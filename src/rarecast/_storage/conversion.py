@@ -15,16 +15,22 @@ from rarecast._core.label import Classes
 from rarecast._drift.bins import Bins
 from rarecast._drift.reference import DriftReference, ScoreSummary
 from rarecast._drift.statistics import Histograms
+from rarecast._evaluation.decisions import with_fallback_of
 from rarecast._evaluation.estimates import lead_among
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import (
+    Breakdown,
     ColumnDrift,
     Comparison,
+    Contrast,
     Cost,
+    CurveData,
+    Decisions,
     DetectedChange,
     Disparity,
     Estimate,
     Evidence,
+    Explanation,
     Monitoring,
     Overlap,
     Pairs,
@@ -73,7 +79,6 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     DriftReference: manifest.Profile,
     Ensemble: manifest.Ensemble,
     Estimate: manifest.Estimate,
-    Evidence: manifest.Evidence,
     Finding: manifest.Finding,
     Forest: manifest.Forest,
     FrozenModel: manifest.FrozenModel,
@@ -110,7 +115,6 @@ _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
 _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (manifest.Decision, "clustering"): "design_effects",
     (manifest.Ensemble, "bags"): "models",
-    (manifest.Evidence, "origin"): None,
     (manifest.Forest, "splits"): "split_counts",
     (manifest.Forest, "parent"): "parent_leaf",
     (manifest.Forest, "reading"): "split_type",
@@ -120,11 +124,23 @@ _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (manifest.HistorySpec, "zoned"): None,
 }
 
+# A file holds the fields of all these sections of the evidence side by side, some by other names.
+_SECTIONS: dict[str, type[Struct]] = {
+    "decisions": Decisions,
+    "contrast": Contrast,
+    "breakdown": Breakdown,
+    "curves": CurveData,
+    "explanation": Explanation,
+}
+_FLAT_NAMES = {"rule": "threshold_rule", "other_rules": "rules", "column": "segment_column"}
+
 
 def to_stored(value: Any) -> Any:
     """Convert a value to the structs of the file format."""
     if isinstance(value, BagModel):
         return _stored_bag(value)
+    if isinstance(value, Evidence):
+        return _stored_evidence(value)
     if not isinstance(value, Struct):
         return _each(to_stored, value)
     stored = _STORED_AS[type(value)]
@@ -194,16 +210,28 @@ def _bag_model(bag: manifest.Bag) -> BagModel:
     return BagModel(bag.intercept, (*trees, *terms))
 
 
+def _stored_evidence(evidence: Evidence) -> manifest.Evidence:
+    fields = structs.asdict(evidence)
+    for section in _SECTIONS:
+        of_section = structs.asdict(fields[section])
+        fields |= {_FLAT_NAMES.get(name, name): value for name, value in of_section.items()}
+    stored = fields.keys() & manifest.Evidence.__struct_fields__
+    return manifest.Evidence(**{name: to_stored(fields[name]) for name in stored})
+
+
 def _evidence(stored: manifest.Evidence) -> Evidence:
     """Load evidence. The first release stored no lead, and provenance only as ``origin``."""
-    origin = stored.origin
-    provenance = manifest.Provenance(origin.get("data"), origin.get("target"), text=origin)
-    evidence: Evidence = _loaded(
-        structs.replace(stored, provenance=stored.provenance or provenance)
+    fields = {name: from_stored(value) for name, value in structs.asdict(stored).items()}
+    origin = fields.pop("origin")
+    fields["provenance"] = fields["provenance"] or Provenance(
+        origin.get("data"), origin.get("target"), text=origin
     )
-    return structs.replace(
-        evidence, lead=evidence.lead or lead_among(evidence.estimates, evidence.comparisons)
-    )
+    fields["lead"] = fields["lead"] or lead_among(fields["estimates"], fields["comparisons"])
+    sections: dict[str, Any] = {
+        name: kind(*(fields.pop(_FLAT_NAMES.get(field, field)) for field in kind.__struct_fields__))
+        for name, kind in _SECTIONS.items()
+    }
+    return Evidence(**fields, **sections)
 
 
 def _artifact(stored: manifest.Trained) -> Artifact:
@@ -217,7 +245,6 @@ def _artifact(stored: manifest.Trained) -> Artifact:
         return artifact
     report = artifact.evidence
     rows = artifact.held_out
-    fallback = artifact.model.decision.fallback_rule
     if report is None:
         return structs.replace(artifact, record=TrainingRecord())
     about_table = tuple(ABOUT_THE_TABLE.among(report.findings))
@@ -226,10 +253,10 @@ def _artifact(stored: manifest.Trained) -> Artifact:
     return structs.replace(
         artifact,
         evidence=structs.replace(
-            report, subject="own report", fallback_rules={"model": fallback} if fallback else {}
+            with_fallback_of(artifact.model.decision, report), subject="own report"
         ),
         record=TrainingRecord(
-            report.provenance, report.importance, about_table, report.find("roc_auc")
+            report.provenance, report.explanation.importance, about_table, report.find("roc_auc")
         ),
         prevalence=float(np.average(rows.event, weights=rows.weights))
         if rows and was_moved

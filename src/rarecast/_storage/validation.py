@@ -65,7 +65,7 @@ def validate(artifact: Artifact) -> None:
         require(len(sketch.bits) and 0 <= sketch.repeated <= 1, "its row sketch is out of range")
     for shape in (
         *artifact.record.shapes,
-        *(artifact.evidence.shapes if artifact.evidence else ()),
+        *(artifact.evidence.explanation.shapes if artifact.evidence else ()),
     ):
         _check_shape(shape)
     if artifact.evidence:
@@ -221,9 +221,9 @@ def _check_calibration(calibration: CalibrationMap) -> None:
 
 def _check_decision(decision: Decision) -> None:
     rule = parse_rule(decision.rule)
-    if rule.is_queue:
-        require(decision.threshold is None, "it has both a queue and a threshold")
-        require(decision.time or not isinstance(rule.per, Duration), "its queue has no time column")
+    if rule.competes:
+        require(decision.threshold is None, "its rule allows no threshold")
+        require(decision.time or not isinstance(rule.per, Duration), "its rule has no time column")
         rule.measured_on(decision.time)
     else:
         require(decision.threshold is not None or rule.costs, "it has neither threshold nor costs")
@@ -287,11 +287,14 @@ def _check_scored(scored: Scored) -> None:
 def _check_evidence(evidence: Evidence) -> None:
     require(evidence.task == "classification", "its report is not of a classification")
     require(evidence.estimates, "its report has no figures")
-    require(evidence.scored.keys() <= evidence.thresholds.keys(), "its report lacks a threshold")
+    require(
+        evidence.curves.scored.keys() <= evidence.decisions.thresholds.keys(),
+        "its report lacks a threshold",
+    )
     if timeline := evidence.timeline:
         Duration.of("its periods' length", timeline.every or 0)
         kind = float if timeline.column.kind in ("date", "number") else str
         starts = (period.start for period in timeline.periods if period.start is not None)
         require(all(isinstance(start, kind) for start in starts), "a period is of the wrong kind")
-    for scored in evidence.scored.values():
+    for scored in evidence.curves.scored.values():
         _check_scored(scored)

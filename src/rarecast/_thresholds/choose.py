@@ -98,8 +98,8 @@ def fixed_decision(rule: Rule, time: Column | None = None) -> Decision:
 
 
 def fixed_threshold(rule: Rule) -> float | None:
-    """Return the threshold of a rule that needs no rows; None for a queue or costs by row."""
-    if rule.is_queue:
+    """Return the threshold of a rule that needs no rows; None if rows compete or have costs."""
+    if rule.competes:
         return None
     if rule.costs is None:
         return rule.value

@@ -24,20 +24,12 @@ class Decision(Struct, frozen=True):
     # The floor that the rows supported: the rule's floor, or a weaker one.
     promised: float | None = None
     design_effects: DesignEffects | None = None  # kept because pooled scores have no groups
-    time: Column | None = None  # the column that a queue's duration cuts into periods
-
-    @property
-    def queue(self) -> Rule | None:
-        """The rule, if it is a queue. Then `flag` does not apply, as the rows compete."""
-        if self.threshold is not None:
-            return None
-        rule = parse_rule(self.rule)
-        return rule if rule.is_queue else None
+    time: Column | None = None  # the column that the rule's ``per`` cuts into periods
 
     @property
     def competes(self) -> bool:
         """Whether a row's decision depends on the other rows that are scored with it."""
-        return self.queue is not None
+        return self.threshold is None and parse_rule(self.rule).competes
 
     @property
     def promise(self) -> Rule | None:
@@ -66,7 +58,7 @@ class Decision(Struct, frozen=True):
 
     def alerts(self, scored: Scored) -> Bools | None:
         """Flag labelled probabilities; None if the rows compete, or lack the rule's costs."""
-        if self.threshold is None and (self.queue or scored.cost_fp is None):
+        if self.threshold is None and (self.competes or scored.cost_fp is None):
             return None
         return self.flag(scored.score, scored.cost_fp, scored.cost_fn)
 

@@ -43,8 +43,8 @@ class Rule:
     one_per: str | None = None  # the column of the entities that a queue holds once each
 
     @property
-    def is_queue(self) -> bool:
-        """Whether the rule flags a fixed number of the riskiest rows, and so has no threshold."""
+    def competes(self) -> bool:
+        """Whether a row's decision depends on the other rows, so that there is no threshold."""
         return self.name == "top"
 
     @property
@@ -98,7 +98,7 @@ class Rule:
         if self.name in MAXIMISED_METRICS:
             return self.name
         text = f"{self.name}={_format(self.value)}"
-        if self.is_queue:
+        if self.competes:
             options = {"per": self.per, "one_per": self.one_per}
             return ",".join([text, *(f"{k}={v}" for k, v in options.items() if v is not None)])
         if self.is_floor and self.confidence != DEFAULT_CONFIDENCE:

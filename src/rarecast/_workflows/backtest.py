@@ -21,7 +21,7 @@ from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
-from rarecast._evaluation.results import Evidence, Period
+from rarecast._evaluation.results import Decisions, Evidence, Explanation, Period
 from rarecast._evaluation.segments.rows import with_small_ones_pooled
 from rarecast._findings.labels import UNLABELLED_LEFT_OUT
 from rarecast._findings.monitoring import NO_MORE_PERIODS, PERIODS_TOO_YOUNG, PERIODS_UNTRAINED
@@ -89,15 +89,15 @@ def backtest(
     is_one_rule = not (rule.is_fitted or policy.competes)  # the same in every period
     evidence = evaluate_scored(
         {"model": whole.scored},
-        thresholds={"model": fixed_threshold(rule) if is_one_rule else None},
+        decisions=Decisions(str(rule), {"model": fixed_threshold(rule) if is_one_rule else None}),
         classes=latest.model.classes,
-        threshold_rule=str(rule),
         costs=rule.costs,
         subject="backtest",
         basis="test",
         random_state=options.random_state,
         flags=None if is_one_rule else {"model": whole.flags},
         by=None if segments is None else with_small_ones_pooled(segments, whole.scored.group),
+        segment_column=by,
     )
     unmeasured = [Period(span.start, span.labelled, 0) for span in skipped]
     timeline = measure_timeline(time, every, measured, unmeasured)
@@ -110,9 +110,8 @@ def backtest(
     return structs.replace(
         evidence,
         timeline=timeline,
-        segment_column=by,
         findings=tuple(findings),
-        importance=latest.record.importance,
+        explanation=Explanation(latest.record.importance),
         provenance=latest.record.provenance,
     )
 

@@ -79,7 +79,8 @@ def compare(
             random_state=options.random_state,
         )
     provenance = structs.replace(provenance, test_table=test.name if test else None)
-    return structs.replace(evidence, fit_seconds=seconds, provenance=provenance), read_findings
+    contrast = structs.replace(evidence.contrast, fit_seconds=seconds)
+    return structs.replace(evidence, contrast=contrast, provenance=provenance), read_findings
 
 
 def _strategies(

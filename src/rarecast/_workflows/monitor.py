@@ -104,7 +104,7 @@ def monitor(
             raise DataError(f"{table.name}: every row has a weight of zero. Give some that count.")
         progress("Looking for changes", 0, 0)
         evidence = assess_periods(artifact, collector, length, summary)
-    judged = evidence.scored.get("model")
+    judged = evidence.curves.scored.get("model")
     refusals = weight_findings(artifact, roles, judged)
     if judged and not (roles.group or roles.entity):
         events = [hashes for period in summary.periods.values() for hashes in period.events]

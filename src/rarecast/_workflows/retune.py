@@ -28,7 +28,7 @@ from rarecast._findings.models import (
     option_ignored,
 )
 from rarecast._findings.refusals import Allowed, enforce
-from rarecast._findings.rules import COSTS_UNSEEN, PROMISE_REPLACED, PROMISE_VOID, QUEUE_UNMEASURED
+from rarecast._findings.rules import COSTS_UNSEEN, PROMISE_REPLACED, PROMISE_VOID, RULE_UNMEASURED
 from rarecast._findings.traits import OUTLASTS_A_NEW_THRESHOLD
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
@@ -102,12 +102,12 @@ def retune(
         by_here = by if by and table.has(by) else None
         # A second pass, as the new calibration may tie rows that the old one did not, and as the
         # segments need rows that are not pooled.
-        if rule.is_queue or by_here:
+        if rule.competes or by_here:
             again = score_labelled(
                 artifact, table, rule, runner, history=history, target=target, by=by_here
             ).scores
-    elif rule.is_queue:
-        findings.append(QUEUE_UNMEASURED())
+    elif rule.competes:
+        findings.append(RULE_UNMEASURED())
     # A new threshold alone leaves the probabilities, and so their faults in each segment.
     earlier = old.evidence.findings if old.evidence and not (calibration or prevalence) else ()
     kept = OUTLASTS_A_NEW_THRESHOLD.among(earlier)

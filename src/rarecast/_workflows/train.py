@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from rarecast._assessment.assess import assess, report_shapes
+from rarecast._assessment.assess import assess, explanation_of
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.survey import survey
+from rarecast._evaluation.decisions import with_fallback_of
 from rarecast._findings.models import REFITTED
 from rarecast._findings.traits import ABOUT_THE_PROMISE, with_event_rate_mended
 from rarecast._learners.base import one_blas_thread
@@ -88,11 +89,9 @@ def _refitted(
         REFITTED(test_rows=first.test_rows),
     ]
     evidence = structs.replace(
-        evidence,
+        with_fallback_of(decision, evidence),
         findings=tuple(findings),
-        fallback_rules={"model": decision.fallback_rule} if decision.fallback_rule else {},
-        importance=record.importance,
-        shapes=report_shapes(artifact),
+        explanation=explanation_of(artifact),
         provenance=record.provenance,
     )
     return structs.replace(artifact, evidence=evidence, record=record)

@@ -72,7 +72,7 @@ def check_period(
     faults["level"] = _base_rate_is_off(before["event_rate"], now, z)
     if expected.decision.promise:
         faults["floor"] = floor_is_broken(expected.decision, flags, alpha)
-    elif expected.decision.queue:
+    elif expected.decision.competes:
         faults["queue"] = _queue_weakened(
             before, flags.estimates(("precision", "recall"), confidence), z
         )

@@ -60,7 +60,12 @@ def thresholds(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
         entries = []
         for metric, (colour, dashes) in _METRIC_LINES.items():
             (line,) = ax.step(frame["threshold"], frame[metric], dashes, where="post", color=colour)
-            style.mark(ax, results.evidence.thresholds[results.lead], results.value(metric), colour)
+            style.mark(
+                ax,
+                results.threshold(),
+                results.value(metric),
+                colour,
+            )
             entries.append((line, METRICS[metric].title))
         _scale_for_precision(ax, results)
     cuts = frame[x].to_numpy()
@@ -112,7 +117,7 @@ def _mark_thresholds(ax: Axes, results: Lookup, x: str, y: str) -> LegendEntries
 
 def _at_threshold(results: Lookup, quantity: str, model: str) -> float | None:
     if quantity == "threshold":
-        return results.evidence.thresholds[model]
+        return results.threshold(model)
     if quantity == "fpr":
         specificity = results.value("specificity", model)
         return None if specificity is None else 1 - specificity

@@ -85,7 +85,7 @@ def _plot_timeline(results: Lookup, ax: Axes | None) -> Axes:
     if not panels:
         raise UsageError(
             "There is no timeline: this report has no periods. Those of backtest and monitor have, "
-            "and those of a queue rule with per."
+            "and those of a rule with per."
         )
     if ax is not None:
         panels[0](ax)

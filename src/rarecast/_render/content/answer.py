@@ -9,9 +9,8 @@ from rarecast._render.content.blocks import Answer, Figure, Point, Tone
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.periods import backtest_headline, backtest_points, backtest_subject
 from rarecast._render.content.questions import classifier_points, cost_point, flag_point, worded
-from rarecast._render.content.queue import queue_headline
+from rarecast._render.content.rules import rule_words
 
-_MIN_EVENTS_SHOWN = 1
 _ROWS = {
     "given": "rows",
     "test": "test rows that training never saw",
@@ -47,10 +46,7 @@ def answer(results: Lookup) -> Answer:
     if results.evidence.task == "regression":
         headline, points = _regression(results)
     else:
-        queue = results.queue
-        headline, figures, caption = (
-            queue_headline(results, queue) if queue else _per_thousand(results)
-        )
+        headline, figures, caption = rule_words(results).headline()
         points = classifier_points(results)
     if results.is_backtest and (timeline := results.evidence.timeline):
         points = [*backtest_points(results, timeline), flag_point(results)]
@@ -70,8 +66,8 @@ def answer(results: Lookup) -> Answer:
 
 def _challenger_points(results: Lookup) -> list[Point]:
     """Say of each challenger how its decisions differ from those of the model in use."""
-    points, totals = [], {c.model: c.total for c in results.evidence.costs if c.policy == "rule"}
-    for pair in results.evidence.overlaps:
+    points, totals = [], results.rule_costs
+    for pair in results.evidence.contrast.overlaps:
         gained, lost = numbers.count(pair.only_model), numbers.count(pair.only_baseline)
         fp, old_fp = (results.shown("fp", model) for model in (pair.model, pair.baseline))
         verdicts = [
@@ -100,39 +96,6 @@ def _subject(results: Lookup) -> str:
     label = f' (where {target} is "{evidence.classes.positive}")' if evidence.classes else ""
     model = f' The model is "{evidence.model_file}".' if evidence.model_file else ""
     return f"{measured}, with {plural(evidence.events, 'event')}{label}.{model}"
-
-
-def _per_thousand(results: Lookup) -> tuple[str, list[Figure], str]:
-    tp, fp, fn, _ = results.counts()
-    total, base = sum(results.counts()), 1000
-    while 0 < (tp + fn) / total * base < _MIN_EVENTS_SHOWN:
-        base *= 10
-    flagged, caught, false_alarms, missed, events = _rounded(
-        *(n / total * base for n in (tp, fp, fn))
-    )
-    headline = (
-        f"Of every {base:,} cases, {flagged} {'is' if flagged == '1' else 'are'} flagged. "
-        f"That catches {caught} of the {events} events and misses {missed}."
-    )
-    figures = [
-        Figure(flagged, "flagged"),
-        Figure(caught, "events caught"),
-        Figure(false_alarms, "false alarms"),
-        Figure(missed, "events missed"),
-    ]
-    return headline, figures, f"Of every {base:,} cases"
-
-
-def _rounded(tp: float, fp: float, fn: float) -> list[str]:
-    """Round so that the parts add up to the totals, and no positive count is shown as 0."""
-    for decimals in range(0 if tp + fn >= 30 else 1, 6):
-        flagged, caught, events = (round(n, decimals) for n in (tp + fp, tp, tp + fn))
-        parts = caught, flagged - caught, events - caught
-        if all(shown or not exact for shown, exact in zip(parts, (tp, fp, fn), strict=True)):
-            break
-    return [
-        f"{n:,.{decimals}f}".removesuffix("." + "0" * decimals) for n in (flagged, *parts, events)
-    ]
 
 
 def _regression(results: Lookup) -> tuple[str, list[Point]]:
@@ -164,7 +127,7 @@ def _regression(results: Lookup) -> tuple[str, list[Point]]:
 
 def models_headline(results: Lookup) -> str:
     """Name the leading model, and say whether its lead is clear."""
-    metric, lead = deciding_metric(results.evidence.estimates), results.evidence.lead
+    metric, lead = deciding_metric(results.evidence.estimates), results.evidence.contrast.lead
     title = _DECIDING[metric]
     if len(results.best(metric)) != 1:
         return f"No one model is ahead on {title}."
@@ -190,7 +153,7 @@ def strategies_answer(results: Lookup) -> tuple[str, list[Point]]:
         return Point(question, f"{_CHANGE[verdict]}. {text}", tone)
 
     def time(model: str) -> str:
-        return numbers.seconds(results.evidence.fit_seconds[model])
+        return numbers.seconds(results.evidence.contrast.fit_seconds[model])
 
     def mean(model: str) -> str:
         return results.shown("mean_probability", model)

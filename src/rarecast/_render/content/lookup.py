@@ -1,11 +1,9 @@
 """Access to the evidence by model and metric."""
 
-from dataclasses import replace
 from functools import cached_property
 
 from rarecast._assessment.checks import CheckResult, Verdict, asked_rule, decide_checks, verdict_of
 from rarecast._core.finding import Finding, relevant_to
-from rarecast._core.time.duration import Duration
 from rarecast._evaluation.estimates import deciding_metric
 from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
 from rarecast._findings.conclusions import Conclusions, conclusions_of
@@ -22,12 +20,12 @@ class Lookup:
         self.models = list(dict.fromkeys(estimate.model for estimate in evidence.estimates))
         self.confidence = f"{evidence.confidence_level * 100:g}%"
         self._estimates = {(e.metric, e.model): e for e in evidence.estimates}
-        self._comparisons = {(c.metric, c.model): c for c in evidence.comparisons}
+        self._comparisons = {(c.metric, c.model): c for c in evidence.contrast.comparisons}
 
     @property
     def compares_strategies(self) -> bool:
         """Whether this is the result of `compare`, whose models have fixed names."""
-        return bool(self.evidence.fit_seconds)
+        return bool(self.evidence.contrast.fit_seconds)
 
     @property
     def is_backtest(self) -> bool:
@@ -40,33 +38,41 @@ class Lookup:
         return asked_rule(self.evidence, self.lead)
 
     @property
-    def queue(self) -> Rule | None:
-        """The rule, if it is a queue. In a back-test, one with no ``per`` runs once a period."""
-        rule, timeline = self.rule, self.evidence.timeline
-        if rule is None or not rule.is_queue:
-            return None
-        if self.is_backtest and timeline and rule.per is None:
-            return replace(rule, per=Duration.of("every", timeline.every))
-        return rule
+    def rule_in_force(self) -> Rule | None:
+        """The rule that the threshold follows: the one asked for, or else its fallback."""
+        fallback = self.evidence.decisions.fallback_rules.get(self.lead)
+        return parse_rule(fallback) if fallback else self.rule
+
+    @property
+    def abandoned_rule(self) -> Rule | None:
+        """The rule that was asked for, if the rows could not support it."""
+        return self.rule if self.lead in self.evidence.decisions.fallback_rules else None
+
+    @property
+    def rule_costs(self) -> dict[str, float]:
+        """What the errors of each model cost under its rule."""
+        costs = self.evidence.decisions.costs
+        return {cost.model: cost.total for cost in costs if cost.policy == "rule"}
+
+    def threshold(self, model: str | None = None) -> float | None:
+        """Return the threshold at which a model, by default the lead, was measured."""
+        return self.evidence.decisions.thresholds.get(self.lead if model is None else model)
 
     @property
     def has_threshold_to_move(self) -> bool:
         """Whether another threshold on these scores would be an alternative to the decisions."""
-        other_rules = self.evidence.rules.values()
-        rules = [self.evidence.threshold_rule, *other_rules] if other_rules else []
-        has_queue = self.queue or any(parse_rule(rule).is_queue for rule in filter(None, rules))
-        return not (has_queue or self.is_backtest)
+        rules = (asked_rule(self.evidence, model) for model in self.models)
+        return not (self.is_backtest or any(rule and rule.competes for rule in rules))
 
     @cached_property
     def lead(self) -> str:
         """The model that the summary describes: the best one, or the default strategy."""
         if self.compares_strategies:
             return "default"
-        if self.evidence.overlaps and not self.best(deciding_metric(self.evidence.estimates)):
+        contrast, best = self.evidence.contrast, self.best(deciding_metric(self.evidence.estimates))
+        if contrast.overlaps and not best:
             return self.models[0]  # a challenger that only ties does not replace the model in use
-        if self.evidence.lead:
-            return self.evidence.lead.model
-        return (self.best(deciding_metric(self.evidence.estimates)) or self.models or ["model"])[0]
+        return contrast.lead.model if contrast.lead else (best or self.models or ["model"])[0]
 
     def estimate(self, metric: str, model: str | None = None) -> Estimate:
         """Return a model's estimate, by default the lead's; a missing one counts as undefined."""

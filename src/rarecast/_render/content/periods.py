@@ -144,7 +144,7 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
         verdict("level", "Do the probabilities hold up?", base_rate),
     ]
     rule = results.rule
-    if rule and rule.is_queue:
+    if rule and rule.competes:
         rates = f"{figures('Precision', 'precision')} {figures('Recall', 'recall')}"
         points.append(verdict("queue", "Does the queue hold up?", rates.strip()))
     elif rule and rule.is_floor:

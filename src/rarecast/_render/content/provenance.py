@@ -26,7 +26,7 @@ def origin_of(evidence: Evidence) -> dict[str, str]:
         origin["test"] = f"{provenance.test_table}: {evidence.rows:,} rows"
     if training:
         # `compare` records its default strategy.
-        prefix = "default_" if evidence.fit_seconds else ""
+        prefix = "default_" if evidence.contrast.fit_seconds else ""
         origin |= {prefix + key: text for key, text in _choices(training).items()}
     if provenance.negative_keep_rate is not None:
         origin["correction"] = f"for a keep rate of {provenance.negative_keep_rate:g}"

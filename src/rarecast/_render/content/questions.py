@@ -5,9 +5,8 @@ from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Point, Tone
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.periods import variation_point
-from rarecast._render.content.queue import when_queued
+from rarecast._render.content.rules import floor_in_words, rule_words, share_of
 from rarecast._render.content.segments import segment_point
-from rarecast._thresholds.rules import Rule, parse_rule
 
 _WIDE = 0.1
 # For each check, the reply and its tone for each reason that the check can give.
@@ -42,22 +41,6 @@ _RANKING: Replies = {
     "few groups": ("Too few groups to tell", "caution"),
     "within chance": ("Not clearly", "caution"),
 }
-_AIMS = {
-    "f1": "for the best F1",
-    "fbeta": "for the best F{rule.value:g}",
-    "mcc": "for the best Matthews correlation",
-    "youden": "for the best balanced accuracy",
-    "accuracy": "for the best accuracy",
-    "min_precision": "to aim at {limit}",
-    "min_recall": "to aim at {limit}",
-    "max_fpr": "to flag at most {share} of the non-events",
-    "max_flag_rate": "to flag at most {share} of the cases",
-}
-_LIMITS = {
-    "min_precision": "a precision of {share} or more",
-    "min_recall": "a recall of {share} or more",
-    "max_fpr": "a false-positive rate of {share} or less",
-}
 
 
 def classifier_points(results: Lookup) -> list[Point]:
@@ -84,36 +67,15 @@ def worded(
     return Point(question, f"{reply}. {detail}", tone)
 
 
-def _rules(results: Lookup) -> tuple[Rule | None, Rule | None]:
-    """Return the rule in force, and the rule asked for if the rows could not support it."""
-    if fallback := results.evidence.fallback_rules.get(results.lead):
-        return parse_rule(fallback), results.rule
-    return results.rule, None
-
-
 def flag_point(results: Lookup) -> Point:
     """Say when a case is flagged."""
-    if results.queue:
-        return Point("When is a case flagged?", when_queued(results.queue))
-    threshold = results.evidence.saved_thresholds.get(results.lead)
-    rule, abandoned = _rules(results)
-    if threshold is None and rule and not rule.costs:
-        when = "When it reaches the threshold of its period's model"
-    elif threshold is None:
-        when = "When letting it pass is expected to cost more than flagging it"
-    elif results.known.scores_are_labels:
-        when, rule = "When its predicted label is the event's", None
-    else:
-        when = f"When it scores {numbers.cut(threshold)} or more"
-    aim = _aim(rule) if rule else ""
-    instead = f", as {_limit(abandoned)} could not be promised" if abandoned else ""
-    return Point("When is a case flagged?", f"{when}{aim}{instead}.")
+    return Point("When is a case flagged?", rule_words(results).when_flagged())
 
 
 def _refit(results: Lookup) -> Point | None:
     if not results.evidence.is_refitted:
         return None
-    cut = results.evidence.thresholds[results.lead]
+    cut = results.threshold()
     text = "No, of one fitted in the same way without the test rows"
     text += "." if cut is None else f", whose threshold was {numbers.cut(cut)}."
     if results.known.is_at_latest_event_rate:
@@ -125,7 +87,8 @@ def _alerts(results: Lookup) -> Point | None:
     question = "How good are the alerts?"
     if results.value("tp") is None:
         return Point(question, "That is not known. Evaluate the model on labelled rows.", "caution")
-    if results.queue and not any(_wide_interval(results, m) for m in ("precision", "recall")):
+    is_sure = not any(_wide_interval(results, metric) for metric in ("precision", "recall"))
+    if is_sure and rule_words(results).headline_has_rates:
         return None  # the headline says it all
     precision, recall = results.value("precision"), results.value("recall")
     if precision is None or recall is None:
@@ -149,32 +112,16 @@ def _wide_interval(results: Lookup, metric: str) -> str:
 def _promise(results: Lookup) -> Point | None:
     if not (check := results.checks.get("promise")):
         return None
-    rule, abandoned = _rules(results)
+    rule, abandoned = results.rule_in_force, results.abandoned_rule
     if check.reason == "no floor":
         detail = f"No floor could be promised, so the threshold follows {rule}."
     # A rule given to evaluate is not the one whose promise was checked.
     elif rule and rule.is_floor and not results.known.rows_chose_threshold:
-        detail = f"The promise is {_limit(rule)}"
-        detail += f", not the {_share(abandoned)} asked for." if abandoned else "."
+        detail = f"The promise is {floor_in_words(rule)}"
+        detail += f", not the {share_of(abandoned)} asked for." if abandoned else "."
     else:
         detail = "The promise is that of the model's own rule, at its own threshold."
     return worded("Is the promise kept?", check, detail, _PROMISE)
-
-
-def _share(rule: Rule) -> str:
-    return f"{rule.value * 100:g}%"
-
-
-def _limit(rule: Rule) -> str:
-    return _LIMITS[rule.name].format(share=_share(rule))
-
-
-def _aim(rule: Rule) -> str:
-    if rule.costs:
-        false_alarm, miss = (f'"{c}"' if isinstance(c, str) else f"{c:,.10g}" for c in rule.costs)
-        return f", given that a false alarm costs {false_alarm} and a miss {miss}"
-    limit = _limit(rule) if rule.is_floor else ""
-    return f", chosen {_AIMS[rule.name].format(share=_share(rule), limit=limit, rule=rule)}"
 
 
 def cost_point(results: Lookup) -> Point | None:

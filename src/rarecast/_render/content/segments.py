@@ -120,12 +120,14 @@ def _reference_table(results: Lookup, measure: str) -> ReportTable:
 
 def _disparities(results: Lookup) -> list[Disparity]:
     return [
-        disparity for disparity in results.evidence.disparities if disparity.model == results.lead
+        disparity
+        for disparity in results.evidence.breakdown.disparities
+        if disparity.model == results.lead
     ]
 
 
 def _column(results: Lookup) -> str:
-    return results.evidence.segment_column or "Segment"
+    return results.evidence.breakdown.column or "Segment"
 
 
 def _of_lead(results: Lookup, title: str) -> str:

@@ -1,17 +1,16 @@
 """The tables of a report."""
 
 from rarecast._evaluation.results import Estimate, Evidence, Segment
-from rarecast._metrics.catalogue import COUNTS, METRICS, Family
+from rarecast._metrics.catalogue import COUNTS, METRICS
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.provenance import origin_of
-from rarecast._render.content.queue import queue_note
+from rarecast._render.content.rules import rule_words
 
 MAX_SEGMENTS = 50
 
-_FAMILIES: dict[Family, str] = {
-    "threshold": "At the threshold",
+_FAMILIES: dict[str, str] = {
     "ranking": "Ranking",
     "probability": "Probabilities",
     "regression": "Errors",
@@ -45,7 +44,7 @@ def main_table(results: Lookup) -> ReportTable:
         return ReportTable("", ["Metric", "Estimate", f"{results.confidence} interval"], rows)
     header = ["Model", *(METRICS[metric].title for metric in metrics)]
     columns = [_across_models(results, metric) for metric in metrics]
-    if times := results.evidence.fit_seconds:
+    if times := results.evidence.contrast.fit_seconds:
         header.append("Fit time")
         columns.append([Figure(numbers.seconds(times.get(m, 0.0))) for m in results.models])
     return ReportTable("", header, list(zip(results.models, *columns, strict=True)))
@@ -56,16 +55,15 @@ def metric_tables(results: Lookup) -> list[ReportTable]:
     single = len(results.models) == 1
     values = ["Estimate", f"{results.confidence} interval"] if single else results.models
     present = {estimate.metric for estimate in results.evidence.estimates} - set(COUNTS)
-    if results.queue and results.value("tn") is None:  # the rest need the true negatives
+    if results.rule and results.rule.competes and results.value("tn") is None:
+        # The other rates need the true negatives.
         present = {m for m in present if METRICS[m].family != "threshold"} | set(_OF_ALERTS)
-    tables = []
-    for family, title in _FAMILIES.items():
+    tables, words = [], rule_words(results)
+    for family, title in {"threshold": words.metrics_title, **_FAMILIES}.items():
         metrics = [name for name, m in METRICS.items() if m.family == family and name in present]
         if metrics:
             rows = [_metric_row(results, metric) for metric in metrics]
-            note = ""
-            if results.queue and family == "threshold":
-                title, note = "In the queue", queue_note(results, results.queue)
+            note = words.note() if family == "threshold" else ""
             tables.append(ReportTable(title, ["Metric", *values, "Meaning"], rows, note))
     return tables
 
@@ -79,18 +77,18 @@ def confusion_table(results: Lookup) -> ReportTable:
     rows: list[Row] = [
         [
             model,
-            *(Figure(numbers.cut(results.evidence.thresholds.get(model))) for _ in cuts),
+            *(Figure(numbers.cut(results.threshold(model))) for _ in cuts),
             *(Figure(results.shown(metric, model)) for metric in titles),
         ]
         for model in results.models
     ]
-    note = queue_note(results, results.queue) if results.queue else ""
+    note = rule_words(results).note()
     return ReportTable("Decisions", ["Model", *cuts, *titles.values()], rows, note)
 
 
 def cost_table(results: Lookup) -> ReportTable:
     """Return what the errors cost under the rule, and under the obvious alternatives."""
-    totals = {(cost.model, cost.policy): cost.total for cost in results.evidence.costs}
+    totals = {(cost.model, cost.policy): cost.total for cost in results.evidence.decisions.costs}
     policies = list(dict.fromkeys(policy for _, policy in totals))
     rows: list[Row] = [
         [model, *(Figure(numbers.amount(totals[model, policy])) for policy in policies)]
@@ -101,7 +99,7 @@ def cost_table(results: Lookup) -> ReportTable:
 
 def difference_table(results: Lookup) -> ReportTable:
     """Return each model's metrics minus the baseline's."""
-    comparisons = results.evidence.comparisons
+    comparisons = results.evidence.contrast.comparisons
     metrics = [m for m in _MAIN[results.evidence.task] if m not in _UNDIRECTED]
 
     def cell(model: str, metric: str) -> Figure:
@@ -127,7 +125,7 @@ def difference_table(results: Lookup) -> ReportTable:
 
 def overlap_table(results: Lookup) -> ReportTable:
     """Return the events that each model and the baseline catch, together and alone."""
-    overlaps = results.evidence.overlaps
+    overlaps = results.evidence.contrast.overlaps
     rows: list[Row] = [
         [
             o.model,
@@ -142,16 +140,16 @@ def overlap_table(results: Lookup) -> ReportTable:
 
 def shown_segments(evidence: Evidence) -> list[Segment]:
     """Return the largest segments, in the order that the evidence lists them."""
-    by_size = sorted(evidence.segments, key=lambda segment: -segment.rows)
+    by_size = sorted(evidence.breakdown.segments, key=lambda segment: -segment.rows)
     largest = {segment.segment for segment in by_size[:MAX_SEGMENTS]}
-    return [segment for segment in evidence.segments if segment.segment in largest]
+    return [segment for segment in evidence.breakdown.segments if segment.segment in largest]
 
 
 def segment_table(results: Lookup) -> ReportTable:
     """Return the main metrics of the largest segments."""
     evidence, several = results.evidence, len(results.models) > 1
     metrics = _BY_SEGMENT[evidence.task]
-    count = len(evidence.segments)
+    count = len(evidence.breakdown.segments)
     rows: list[Row] = []
     for segment in shown_segments(evidence):
         estimates = {(e.model, e.metric): e for e in segment.estimates}
@@ -161,7 +159,7 @@ def segment_table(results: Lookup) -> ReportTable:
             rows.append([name, *sizes, *(_figure(estimates.get((model, m))) for m in metrics)])
     counted = ["Rows"] if evidence.events is None else ["Rows", "Events"]
     note = f"The largest {MAX_SEGMENTS} of {count:,} segments. The JSON report has all."
-    column = evidence.segment_column
+    column = evidence.breakdown.column
     return ReportTable(
         f'Segments by "{column}"' if column else "Segments",
         [column or "Segment", *counted, *(METRICS[metric].title for metric in metrics)],

@@ -80,8 +80,8 @@ def _contents(evidence: Evidence, recipe: Mapping[str, Any]) -> Iterator[Row]:
         yield "Event", f'"{classes.positive}", against "{classes.negative}"'
     if ignored := recipe["options"].get("ignore"):
         yield "Not learnt from", ", ".join(f'"{name}"' for name in ignored)
-    if (by := evidence.segment_column) and evidence.importance:
-        use = "also a feature" if by in evidence.importance else "not a feature"
+    if (by := evidence.breakdown.column) and evidence.explanation.importance:
+        use = "also a feature" if by in evidence.explanation.importance else "not a feature"
         yield "Segments", f'by "{by}", which is {use}'
     if fingerprint := recipe["data"]["fingerprint"]:
         rows, columns = recipe["data"]["rows"] or 0, len(recipe["data"]["columns"])
@@ -120,13 +120,13 @@ def _limits(results: Lookup) -> Iterator[tuple[str, str]]:
     if is_random and evidence.basis != "given":
         yield "Time", "The rows were split at random, so nothing here tests a later period."
     yield "Scope", "The probabilities hold for rows like these. Monitor the model in use."
-    if not evidence.segments:
+    if not (segments := evidence.breakdown.segments):
         yield (
             "Segments",
             "This report has no figures by segment. Evaluate the model with by (--by) for those.",
         )
-    elif few := sum("too few" in segment.calibration.values() for segment in evidence.segments):
-        count = len(evidence.segments)
+    elif few := sum("too few" in segment.calibration.values() for segment in segments):
+        count = len(segments)
         yield "Segments", f"Too few events to check the probabilities in {few:,} of the {count:,}."
     for finding in evidence.findings:
         if finding.level == "warning":

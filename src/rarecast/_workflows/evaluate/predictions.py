@@ -24,7 +24,7 @@ from rarecast._evaluation.inputs.arrays import (
 )
 from rarecast._evaluation.inputs.columns import EvaluationColumns, read_vectors
 from rarecast._evaluation.regression import evaluate_numeric
-from rarecast._evaluation.results import Evidence, Provenance
+from rarecast._evaluation.results import Decisions, Evidence, Provenance
 from rarecast._findings.evaluation import OPTIMISTIC_THRESHOLD
 from rarecast._findings.models import option_ignored
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
@@ -141,11 +141,11 @@ def evaluate_classifiers(
     tally = next(iter(tallies.values()), None)
     evidence = evaluate_scored(
         models,
-        thresholds=thresholds,
+        decisions=Decisions(str(rule), thresholds),
         classes=classes,
-        threshold_rule=str(rule),
         costs=rule.costs,
         by=columns.segments(),
+        segment_column=columns.segment_column,
         confidence_level=settings.confidence_level,
         n_resamples=settings.n_resamples,
         random_state=settings.random_state,
@@ -158,7 +158,6 @@ def evaluate_classifiers(
         evidence,
         findings=(*unlabelled, *findings, *threshold_findings, *evidence.findings),
         timeline=tally and tally.timeline(tallies, settings.confidence_level),
-        segment_column=columns.segment_column,
     )
 
 
@@ -171,11 +170,10 @@ def evaluate_regressors(columns: EvaluationColumns, settings: IntervalSettings) 
         weight=read_weights(columns.weights),
         group=columns.group_numbers(),
         by=columns.segments(),
+        segment_column=columns.segment_column,
         settings=settings,
     )
-    return structs.replace(
-        evidence, findings=(*unlabelled, *evidence.findings), segment_column=columns.segment_column
-    )
+    return structs.replace(evidence, findings=(*unlabelled, *evidence.findings))
 
 
 def read_rule(threshold: str | float) -> Rule:

@@ -10,9 +10,9 @@ from rarecast._thresholds.rules import Rule, parse_rule
 def single_threshold_rule(rule: str | float) -> Rule:
     """Parse a rule, and refuse one that gives no single threshold."""
     parsed = parse_rule(rule)
-    if parsed.is_queue:
+    if parsed.competes:
         raise UsageError(
-            f"threshold rule {parsed}: a queue flags a fixed number of rows, so it has no "
+            f"threshold rule {parsed}: it flags a fixed number of rows, so it has no "
             "threshold. Use the rule with train, retune or evaluate, or give max_flag_rate here."
         )
     if parsed.cost_columns:
