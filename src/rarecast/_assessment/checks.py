@@ -11,7 +11,14 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from rarecast._core.finding import relevant_to
-from rarecast._evaluation.results import Check, Comparison, Estimate, Evidence, Timeline
+from rarecast._evaluation.results import (
+    Check,
+    Comparison,
+    DetectedChange,
+    Estimate,
+    Evidence,
+    Timeline,
+)
 from rarecast._evaluation.segments.calibration import FAULTS
 from rarecast._findings.conclusions import Conclusions, Flaw, conclusions_of
 from rarecast._metrics.catalogue import METRICS
@@ -30,6 +37,7 @@ class CheckResult(Struct, frozen=True):
     outcome: Outcome
     reason: str
     figures: Mapping[str, float] = {}
+    change: DetectedChange | None = None  # in monitoring: what decided it, and in which periods
 
 
 @dataclass(frozen=True)

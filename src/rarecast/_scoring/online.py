@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from itertools import chain, compress
 from math import isfinite, isnan
 from typing import Any
@@ -108,16 +109,17 @@ class OnlineScorer:
             return []
         records = self.reader.read(raw_records, self._allow)
         features, is_short, request_warnings = self._history_features(records, history)
-        warnings = list(map(self._warnings, records.cells, records.unreadable))
+        issues = InputIssues(len(records.cells))
+        warnings = list(map(partial(self._warnings, issues), records.cells, records.unreadable))
         for of_record in compress(warnings, is_short):
             of_record.append(RecordWarning(HISTORY_SHORT.code))
         faults = []
         if is_short.any() and HISTORY_SHORT.code not in self._allow:
             faults.append(Fault(HISTORY_SHORT.code, "", is_short))
-        inputs = self._matrix(records, features)
+        inputs = self._matrix(records, features, issues)
         if len(warnings) >= MIN_LOST_ROWS:
-            issues = _counted(warnings, self.model.shifted_inputs(inputs))
-            enforce(lost_columns(self.model, issues), self._allow)
+            issues.shifted.update(self.model.shifted_inputs(inputs))
+            enforce(lost_columns(self.model, issues.without_examples()), self._allow)
         needs_job = reasons or faults or self.model.decision.threshold is None
         if needs_job or self._may_have_fault(records, inputs):
             job = self._adverse_job if adverse else self._batch_job
@@ -189,12 +191,12 @@ class OnlineScorer:
                     "Fix the value, or send null if it is not known yet."
                 )
 
-    def _matrix(self, records: Records, features: Values) -> Floats:
+    def _matrix(self, records: Records, features: Values, issues: InputIssues) -> Floats:
         rows = [
             [*(cells[feature.column.name] for feature in self._inputs), *of_history]
             for cells, of_history in zip(records.cells, features.T.tolist(), strict=True)
         ]
-        return encode_cells(self.model, rows, InputIssues())
+        return encode_cells(self.model, rows, issues)
 
     def _through_frame(
         self, job: Job, records: Records, features: Values, faults: Sequence[Fault]
@@ -254,28 +256,22 @@ class OnlineScorer:
             for value, is_flagged in zip(probability.tolist(), flagged.tolist(), strict=True)
         ]
 
-    def _warnings(self, cells: dict[str, Any], unreadable: list[str]) -> list[RecordWarning]:
-        """Return the warnings about one record's own cells."""
+    def _warnings(
+        self, issues: InputIssues, cells: dict[str, Any], unreadable: list[str]
+    ) -> list[RecordWarning]:
+        """Return the warnings about one record's own cells, and count its newly missing ones."""
         warnings = [RecordWarning("unreadable-value", name) for name in unreadable]
         for index, feature in enumerate(self._inputs):
             name, kind = feature.column.name, feature.column.kind
             if (cell := cells[name]) is None:
                 if not feature.had_missing and name not in unreadable:
                     warnings.append(RecordWarning("newly-missing", name))
+                    issues.missing[name] = issues.missing.get(name, 0) + 1
             elif kind == "category" and is_unseen(self.model.encoder.code(index, cell)):
                 warnings.append(RecordWarning("unseen-category", name))
             elif kind == "text" and len(cell) > MAX_CHARACTERS:
                 warnings.append(RecordWarning("text-cut", name))
         return warnings
-
-
-def _counted(warnings: Sequence[list[RecordWarning]], shifted: dict[str, int]) -> InputIssues:
-    """Count the unseen categories and the newly missing values among the records' warnings."""
-    unseen, missing = (
-        Counter(str(w.column) for of_record in warnings for w in of_record if w.code == code)
-        for code in ("unseen-category", "newly-missing")
-    )
-    return InputIssues(len(warnings), unseen, missing, shifted=shifted)
 
 
 def _is_unknown_time(time: float | str | None) -> bool:

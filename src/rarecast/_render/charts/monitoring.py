@@ -4,12 +4,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
+from rarecast._assessment.monitored import PeriodBasis
 from rarecast._core.arrays import Floats
 from rarecast._evaluation.results import ChangeKind
 from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, VERMILION, LegendEntries
 from rarecast._render.charts.timeline import name_periods
-from rarecast._render.content.monitoring.periods import BASES, MonitoredPeriods, PeriodBasis
+from rarecast._render.content.monitoring.periods import BASES, MonitoredPeriods
 
 _SERIOUS: tuple[ChangeKind, ...] = ("feed", "ranking", "level", "slope", "floor")
 # Each panel's metric, its title, and the changes whose periods it shades.

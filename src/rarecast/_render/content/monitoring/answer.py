@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from rarecast._assessment.monitored import PeriodBasis
 from rarecast._core.text import plural
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Remedy
 from rarecast._render.content import numbers
-from rarecast._render.content.blocks import Answer, Figure, Point
-from rarecast._render.content.monitoring.periods import MonitoredPeriods, PeriodBasis
+from rarecast._render.content.blocks import Answer, Figure, Point, Tone
+from rarecast._render.content.monitoring.periods import MonitoredPeriods
 
 _ACTIONS: dict[Remedy, str] = {
     "mend the feed": "Mend the feed",
@@ -27,19 +28,45 @@ _FAULTS: dict[ChangeKind, str] = {
     "alerts": "the number of alerts has been unusual",
     "scores": "the scores have been unusual",
 }
+# The words for each reason that the checks can give: on the whole, and for a question of labels.
+_HEADLINES = {
+    "recovered": "Nothing seems wrong now, but something changed {when}.",
+    "few events": "No change shows so far, but only more labels can tell whether the model still "
+    "works.",
+    "chosen cases": "No change shows, but the latest labels are of chosen cases, not of all.",
+    "like guessing": "Nothing has changed, but the model does not clearly tell events from the "
+    "rest.",
+    "holds so far": "The model works as it did, as far as the labels go: they end before {until}.",
+    "holds": "The model works as it did. There is nothing to do.",
+}
+_REPLIES: dict[str, tuple[str, Tone]] = {
+    "changed": ("No. {When}, {detail}.", "caution"),
+    "recovered": ("Yes again, but not always. {When}, {detail}.", "caution"),
+    "expected to fail": (
+        "Perhaps not, going by the expected figures. {When}, {detail}.",
+        "caution",
+    ),
+    "no labels": ("That is not known. There are no labels yet.", "plain"),
+    "seen rows": ("That is not known. The model has already seen the labelled rows.", "plain"),
+    "chosen cases": ("That is not known. Only chosen cases have labels.", "plain"),
+    "few events": ("That is not known. Too few events have labels.", "plain"),
+    "like guessing": ("Not clearly: it does about as well as guessing.", "caution"),
+    "ranking fell": ("Not {when}, when the ranking fell.", "caution"),
+    "holds so far": ("Yes, as far as the labels up to the {last} can show.", "good"),
+    "holds": ("Yes, as far as the labels can show.", "good"),
+}
+_QUESTIONS_OF_LABELS = {
+    "ranking": "Does it still tell events from the rest?",
+    "calibration": "Are the probabilities still true?",
+    "promise": "Is the promise kept?",
+}
 _MAX_NAMED = 3
 
 
 def monitoring_answer(periods: MonitoredPeriods) -> Answer:
     """Answer the questions of the model's owner."""
-    points = [
-        _inputs(periods),
-        _alerts(periods),
-        _of_labels(periods, "Does it still tell events from the rest?", "ranking"),
-        _of_labels(periods, "Are the probabilities still true?", "level", "slope"),
-    ]
-    if periods.rule and periods.rule.is_floor:
-        points.append(_of_labels(periods, "Is the promise kept?", "floor", "expected floor"))
+    points = [_inputs(periods), _alerts(periods)]
+    points += (_of_labels(periods, name) for name in _QUESTIONS_OF_LABELS if name in periods.checks)
     points += filter(None, [_cost(periods)])
     return Answer(_subject(periods), _headline(periods), points, *_latest(periods))
 
@@ -60,8 +87,8 @@ def _subject(periods: MonitoredPeriods) -> str:
 
 
 def _headline(periods: MonitoredPeriods) -> str:
-    changes = periods.monitoring.changes
-    if changes and (first := changes[0]).ongoing:
+    check, changes = periods.checks["works"], periods.monitoring.changes
+    if first := check.change:
         columns = {change.column for change in periods.changes(first.kind) if change.ongoing}
         others = f" and {plural(len(columns) - 1, 'other column')}" if len(columns) > 1 else ""
         fault = _FAULTS[first.kind].format(
@@ -72,27 +99,9 @@ def _headline(periods: MonitoredPeriods) -> str:
         )
         start = periods.start(min(firsts))
         return f"{_ACTIONS[first.remedy]}: since {start}, {fault}."
-    if changes:
-        when = _when(periods, changes)
-        return f"Nothing seems wrong now, but something changed {when}."
-    if not periods.judged("ranking"):
-        return (
-            "No change shows so far, but only more labels can tell whether the model still works."
-        )
-    if periods.labelled[-1] in periods.monitoring.selected:
-        return "No change shows, but the latest labels are of chosen cases, not of all."
-    if not _ranks(periods):
-        return "Nothing has changed, but the model does not clearly tell events from the rest."
-    if periods.labelled[-1] < periods.indices[-1]:
-        until = periods.start(periods.labelled[-1] + 1)
-        return f"The model works as it did, as far as the labels go: they end before {until}."
-    return "The model works as it did. There is nothing to do."
-
-
-def _ranks(periods: MonitoredPeriods) -> bool:
-    roc_auc = periods.evidence.find("roc_auc")
-    # Among chosen cases, such as alerts, even a good model tells little apart.
-    return bool(periods.monitoring.selected or (roc_auc and (roc_auc.lower or 0) > 0.5))
+    is_cut_short = check.reason == "holds so far"
+    until = periods.start(int(check.figures["last period"]) + 1) if is_cut_short else ""
+    return _HEADLINES[check.reason].format(when=changes and _when(periods, changes), until=until)
 
 
 def _latest(periods: MonitoredPeriods) -> tuple[list[Figure], str]:
@@ -124,8 +133,10 @@ def _latest(periods: MonitoredPeriods) -> tuple[list[Figure], str]:
 
 
 def _inputs(periods: MonitoredPeriods) -> Point:
-    question = "Are the columns as they were?"
-    if not periods.monitoring.drift:
+    question, outcome = "Are the columns as they were?", periods.checks["columns"].outcome
+    if outcome == "yes":
+        return Point(question, "Yes. None has moved far, or beyond chance.", "good")
+    if outcome == "cannot tell":
         return Point(
             question, "That is not known: the model keeps no profile of its training rows."
         )
@@ -141,9 +152,7 @@ def _inputs(periods: MonitoredPeriods) -> Point:
             sentences.append(f'"{name}" {verb} {_when(periods, [latest])}.')
         if others := names[_MAX_NAMED:]:
             sentences.append(f"So did {plural(len(others), 'other column')}.")
-    if sentences:
-        return Point(question, " ".join(["No.", *sentences]), "caution")
-    return Point(question, "Yes. None has moved far, or beyond chance.", "good")
+    return Point(question, " ".join(["No.", *sentences]), "caution")
 
 
 def _alerts(periods: MonitoredPeriods) -> Point:
@@ -162,43 +171,16 @@ def _alerts(periods: MonitoredPeriods) -> Point:
     return Point(question, text)
 
 
-def _of_labels(periods: MonitoredPeriods, question: str, *kinds: ChangeKind) -> Point:
-    """Answer a question that only labels can."""
-    if changes := periods.changes(*kinds):
-        latest = max(changes, key=lambda change: change.last)
-        verdict = "No" if latest.ongoing else "Yes again, but not always"
-        verdict = (
-            "Perhaps not, going by the expected figures"
-            if latest.kind == "expected floor"
-            else verdict
-        )
-        text = f"{verdict}. {_opening(_when(periods, [latest]))}, {latest.detail}."
-        return Point(question, text, "caution")
-    if not (judged := periods.judged(kinds[0])):
-        return Point(question, f"That is not known. {_lack(periods)}.")
-    if "ranking" in kinds and not _ranks(periods):
-        return Point(question, "Not clearly: it does about as well as guessing.", "caution")
-    if "level" in kinds and (decay := periods.changes("ranking")):
-        return Point(
-            question, f"Not {_when(periods, decay[:1])}, when the ranking fell.", "caution"
-        )
-    last = judged[-1]
-    until = ""
-    if last < periods.indices[-1]:
-        until = f" up to the {periods.noun} from {periods.start(last)}"
-    return Point(question, f"Yes, as far as the labels{until} can show.", "good")
-
-
-def _lack(periods: MonitoredPeriods) -> str:
-    if not periods.labelled:
-        return "There are no labels yet"
-    if periods.labelled[-1] < periods.monitoring.seen:
-        return "The model has already seen the labelled rows"
-    return (
-        "Only chosen cases have labels"
-        if periods.judged("ranking") and periods.monitoring.selected
-        else "Too few events have labels"
-    )
+def _of_labels(periods: MonitoredPeriods, name: str) -> Point:
+    """Word the answer to a question that only labels can settle."""
+    check, words = periods.checks[name], {}
+    if check.change:
+        when = _when(periods, [check.change])
+        words = {"when": when, "When": _opening(when), "detail": check.change.detail}
+    elif check.outcome == "yes":
+        words = {"last": f"{periods.noun} from {periods.start(int(check.figures['last period']))}"}
+    reply, tone = _REPLIES[check.reason]
+    return Point(_QUESTIONS_OF_LABELS[name], reply.format_map(words), tone)
 
 
 def _cost(periods: MonitoredPeriods) -> Point | None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from rarecast._assessment.monitored import PeriodBasis
 from rarecast._core.text import effect_in_words
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, ReportTable, Row
-from rarecast._render.content.monitoring.periods import BASES, MonitoredPeriods, PeriodBasis
+from rarecast._render.content.monitoring.periods import BASES, MonitoredPeriods
 from rarecast._render.content.periods import MAX_ON_A_PAGE
 
 ASSUMPTIONS = [
