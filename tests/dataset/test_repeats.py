@@ -301,3 +301,53 @@ def test_rows_that_are_equal_by_chance_keep_their_split(monkeypatch, non_events)
     set_limits(monkeypatch, profiled_non_events=non_events)
     for name, table in (pair for seed in range(3) for pair in sound_tables(seed)):
         assert prepared(table).uniform_sample.targets.group is None, name
+
+
+def with_blanks(table, seed):
+    cells = np.array(table.drop("y").to_numpy())
+    cells[np.random.default_rng(seed).random(cells.shape) < 0.12] = np.nan
+    return pl.DataFrame(cells, schema=table.columns[:-1], nan_to_null=True).hstack(table[["y"]])
+
+
+def test_copies_that_lack_different_cells_stay_together():
+    table = pl.concat([noise(1000, 1).drop("y").rename(str.upper), noise(1000)], how="horizontal")
+    data = prepared(pl.concat([with_blanks(table, seed) for seed in range(3)]))
+    fold_ids = data.uniform_sample.fold_ids.reshape(3, 1000)
+    assert (fold_ids == fold_ids[0]).all(axis=0).mean() > 0.97
+
+
+def test_forwarded_messages_teach_nothing_of_random_labels():
+    random = np.random.default_rng(0)
+    words = ["".join(letters) for letters in random.choice([*"abcdeghiklmo"], (2000, 5))]
+    notes = [" ".join(row) for row in random.choice(words, (600, 14))]
+    texts = [
+        f"{start}{note}{end}" for start, end in [("", ""), ("Fwd: ", " thanks")] for note in notes
+    ]
+    table = pl.DataFrame({"note": texts, "y": np.tile(random.random(600) < 0.15, 2)})
+    assert estimate(fit(table).report, "roc_auc") < 0.62
+
+
+def test_a_campaign_of_like_events_is_not_taken_for_copies():
+    table = pl.concat([noise(1000, 1).drop("y").rename(str.upper), noise(1000)], how="horizontal")
+    campaigns = [with_blanks(table.filter("y")[:8], seed) for seed in range(2)]
+    assert prepared(pl.concat([table, *campaigns])).table.reader.key.linked is None
+
+
+@pytest.mark.parametrize("busy_events", [3, 4])
+def test_a_few_customers_with_many_rows_stay_together(busy_events):
+    random = np.random.default_rng(0)
+    who = np.append(np.arange(2000), np.repeat(np.arange(30), 50))
+    event = np.append(np.arange(30) < busy_events, random.random(1970) < 0.15)
+    traits = {"pay": random.normal(size=2000)[who], "age": random.integers(20, 70, 2000)[who]}
+    table = pl.DataFrame({**traits, "basket": random.normal(size=len(who)), "y": event[who]})
+    assert folds_of_each(prepared(table), pl.Series(who)) == 1
+
+
+def test_non_events_that_a_join_has_doubled_are_refused():
+    table = claims(3000)[0]
+    doubled = pl.concat([table, table.filter(~pl.col("y"))])
+    code, message = refusal_of(doubled)
+    assert (code, "every non-event" in message) == ("duplicate-rows", True)
+    model = rarecast.train(claims(3000, 1)[0], "y", learner="logistic")
+    with pytest.raises(rarecast.DataError, match="every non-event"):
+        model.retune(doubled)

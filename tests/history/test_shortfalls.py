@@ -84,6 +84,12 @@ def test_a_faulty_history_is_refused_unless_allowed(model, earlier, later, chang
     assert np.isfinite(model.predict_proba(rows, history=history, allow=SHORT)).all()
 
 
+def test_a_history_whose_feed_has_nearly_stopped_is_refused(model, earlier, later):
+    is_kept = (datetime(2025, 4, 17) > TIME) | (pl.int_range(pl.len()) % 15 == 0)
+    refused = refusal_of(model.predict_proba, later[:400], history=earlier.filter(is_kept))
+    refused.match("has only .* rows in the 7 days")
+
+
 @pytest.mark.parametrize("method", ["predict_table", "evaluate", "retune", "monitor"])
 def test_every_command_refuses_a_stale_history(model, earlier, later, method):
     refusal_of(getattr(model, method), later, history=earlier.filter(IS_OLD))

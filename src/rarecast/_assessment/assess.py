@@ -56,7 +56,7 @@ def assess(
         by = with_small_ones_pooled(by, scored[main].group)
     decision = models[main].decision
     rule = parse_rule(decision.rule)
-    flags = dict.fromkeys(models, Flags.unknown(_NOT_RUN)) if rule.competes else None
+    flags = dict.fromkeys(models, Flags.unknown(_NOT_RUN)) if rule.is_tallied else None
     if tallies:
         flags = {name: tally.flags(main_scores.positions) for name, tally in tallies.items()}
     is_validated = chose_threshold and subject == "own report" and rule.maximises

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rarecast._core.arrays import Floats
 from rarecast._core.column import Roles
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes
@@ -9,7 +10,8 @@ from rarecast._core.odds import logit
 from rarecast._core.text import percentage
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.overlap import RowSketch, group_hashes
-from rarecast._findings.evaluation import SEEN_GROUPS, SEEN_ROWS
+from rarecast._features.inputs import partial_hashes
+from rarecast._findings.evaluation import SEEN_GROUPS, SEEN_IN_PART, SEEN_ROWS
 from rarecast._findings.labels import (
     NEW_ROWS_OVERSAMPLED,
     NEW_ROWS_REPEATED,
@@ -29,13 +31,14 @@ _NEARLY_ALL, _MOST_ALERTS, _TOP_SHARE = 0.97, 0.7, 0.15
 
 
 def unfair_row_findings(
-    artifact: Artifact, roles: Roles, rows: Scored, events: Hashes
+    artifact: Artifact, roles: Roles, rows: Scored, event_cells: Floats
 ) -> list[Finding]:
-    """Check the rows' log-odds, and the hashes of their events, against the training rows."""
+    """Check the rows' log-odds, and the cells of their events, against the training rows."""
+    events = artifact.model.schema.row_hashes(event_cells)
     return [
         *(
             seen_findings(artifact.record.events, events, "trained on")
-            or _seen_group_findings(artifact, roles, rows)
+            or _remembered_findings(artifact, roles, rows, event_cells)
         ),
         *weight_findings(artifact, roles, rows),
         *copy_findings(artifact, rows, events),
@@ -69,23 +72,26 @@ def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Fi
     return [SEEN_ROWS(share=share, use=use)]
 
 
-def _seen_group_findings(artifact: Artifact, roles: Roles, rows: Scored) -> list[Finding]:
-    """Refuse new rows of groups seen in training, if the model does clearly better on them."""
-    sketch, before = artifact.record.event_groups, artifact.record.roc_auc
-    if not (sketch and before and before.upper and roles.group) or rows.group is None:
-        return []
-    if not (share := sketch.share_seen(group_hashes(rows.group[rows.event]), _SEEN_BY_CHANCE)):
+def _remembered_findings(
+    artifact: Artifact, roles: Roles, rows: Scored, event_cells: Floats
+) -> list[Finding]:
+    """Refuse edited rows and groups of training, if the model does clearly better on them."""
+    record, before = artifact.record, artifact.record.roc_auc
+    of_groups = edited = 0.0
+    if record.event_groups and roles.group and rows.group is not None:
+        groups = group_hashes(rows.group[rows.event])
+        of_groups = record.event_groups.share_seen(groups, _SEEN_BY_CHANCE)
+    if record.partial_events:
+        edited = record.partial_events.share_seen(partial_hashes(event_cells), _SEEN_BY_CHANCE)
+    if not ((of_groups or edited) and before and before.upper):
         return []
     now = estimate_ranking(rows)["roc_auc"]
-    if (
-        now.estimate is None
-        or now.estimate <= before.upper
-        or (now.lower or 0) <= (before.estimate or 1)
-    ):
+    if (now.estimate or 0) <= before.upper or (now.lower or 0) <= (before.estimate or 1):
         return []
-    return [
-        SEEN_GROUPS(group=roles.group.name, share=share, now=now.estimate, before=before.estimate)
-    ]
+    roc_aucs = {"now": now.estimate, "before": before.estimate}
+    if of_groups and roles.group:
+        return [SEEN_GROUPS(group=roles.group.name, share=of_groups, **roc_aucs)]
+    return [SEEN_IN_PART(**roc_aucs)]
 
 
 def copy_findings(artifact: Artifact, rows: Scored, events: Hashes) -> list[Finding]:

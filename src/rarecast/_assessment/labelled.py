@@ -10,6 +10,7 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._assessment.fair_rows import unfair_row_findings
+from rarecast._core.arrays import Floats
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
@@ -90,9 +91,10 @@ def score_labelled(
         table = with_history(model, table, history, runner, progress, roles.target.name)
     maturity = _maturity(roles, [table, history] if uses_history and history else [table], runner)
     counts = count_labels(table, roles.target, runner, maturity)
-    reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner), maturity)
-    bound = BoundTable(table.name, counts.parts, reader, runner, progress, strict=False)
     scorer, by = ModelScorer.of(model, table), by and table.find(by)
+    costs = cost_columns(table, rule, runner, scorer.columns)
+    reader = TargetReader(roles, model.classes, costs, maturity)
+    bound = BoundTable(table.name, counts.parts, reader, runner, progress, strict=False)
     read = [*reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
     dates = _dating_columns(artifact, table, scorer)
@@ -102,7 +104,7 @@ def score_labelled(
     decided = None if chooses_threshold else model
     pooled = ScoreAccumulator.of(rows_in_all or counts.rows, reader, decided).collector()
     issues = Collector(partial(_input_issues, model, rule), partial(reduce, add))
-    events = Collector(partial(_event_hashes, model), np.concatenate)
+    events = Collector(partial(_event_cells, model), np.concatenate)
     keep_rate = min(1.0, _CHECKED_ROWS / max(counts.rows, 1))
     checked = [*scorer.columns[: model.own_inputs], *dates]
     sample = Collector(partial(_sample, checked, keep_rate), _joined, dates)
@@ -127,7 +129,7 @@ def score_labelled(
     history_findings = RAISED_BY_SCORING.among(table.findings)
     return ScoredTable(
         replace(scores, tally=results.get(tally)),
-        results[events],
+        model.schema.row_hashes(results[events]),
         roles,
         [*ignored, *history_findings, *results[issues].reading],
         findings,
@@ -146,8 +148,8 @@ def _input_issues(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIs
     return structs.replace(issues, drift=drift)
 
 
-def _event_hashes(model: FrozenModel, rows: EncodedBatch) -> Hashes:
-    return model.row_hashes(rows.encoded.frame, rows.encoded.inputs, rows.targets.event)
+def _event_cells(model: FrozenModel, rows: EncodedBatch) -> Floats:
+    return model.own_cells(rows.encoded.frame, rows.encoded.inputs, rows.targets.event)
 
 
 def _sample(columns: Sequence[Column], keep_rate: float, rows: Rows) -> _Sample:
@@ -197,7 +199,7 @@ def _find_roles(
                 "holds the labels. Name it with target (--target)."
             )
         old = Roles(Column(others[0], "category"))
-    roles = inherited_roles(old, table)
+    roles = inherited_roles(old, table, artifact.model.schema.columns)
     return structs.replace(
         roles,
         target=Column(table.find(target or old.target.name), "category"),
@@ -206,13 +208,16 @@ def _find_roles(
     )
 
 
-def inherited_roles(old: Roles, table: Table) -> Roles:
-    """Keep the roles of training that the table has columns for, spelt as in the table."""
+def inherited_roles(old: Roles, table: Table, inputs: Sequence[Column]) -> Roles:
+    """Keep the roles of training that the table has columns for, spelt as in the table.
+
+    A column that is one of the model's ``inputs`` too keeps that name, so that it is read once.
+    """
 
     def inherited(column: Column | None) -> Column | None:
         if column is None or not table.has(column.name):
             return None
-        return structs.replace(column, name=table.find(column.name))
+        return structs.replace(column, name=Setting(table, inputs).find(column).name)
 
     return Roles(
         old.target,

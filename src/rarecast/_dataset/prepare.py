@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Bools, Ints
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.hashing import Hashes, draw
+from rarecast._core.hashing import draw
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.categories.merged import keep_spellings_apart, with_other_forms
@@ -54,7 +54,7 @@ class PreparedData:
     unstratified: Bools  # marks the rows of that sample that were drawn regardless of their label
     rows: int  # with a label, in the whole table
     findings: tuple[Finding, ...]
-    event_hashes: Hashes  # of the training events' cells, in the order of that sample
+    event_cells: Floats  # the training events' own cells, in the order of that sample
     cells: pl.DataFrame | None  # of that sample, until its texts have been scored
     entities: tuple[Column, ...] = ()
     history: HistorySpec | None = None  # its features are the last inputs
@@ -146,7 +146,6 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     )
     findings += level_findings
     schema = with_ranges(schema, training, roles.time)
-    event_hashes = schema.row_hashes(training.matrix[training.targets.event])
     has_text = any(column.kind == "text" for column in schema.columns)
     history = None
     if entities and roles.time:
@@ -159,7 +158,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         unstratified,
         survey.rows,
         tuple(findings),
-        event_hashes,
+        training.matrix[training.targets.event],
         profile.frame.filter(fold_ids >= 0) if has_text else None,
         tuple(entities),
         history,

@@ -18,9 +18,10 @@ from rarecast._features.derivation import CROSS_RADIX, EXTREME, Derived
 from rarecast._features.inputs import Input
 from rarecast._features.ranges import Range, Ranges
 from rarecast._model.trees.arrays import CATEGORY, NUMBER_OR_ZERO_MISSING, ZERO_WIDTH
-from rarecast._tables.parsing.cells import missing_numbers
+from rarecast._tables.parsing.cells import missing_cells, missing_numbers
 
 _LEAST_RESIDUAL = 1e-30  # the smallest residual that a tree can tell from 0
+_SAME_MOMENT = 1e-8  # in days or hours; engines round a time's conversion differently
 _INFINITE = 1e300  # as in `Ranges`, which takes a larger number for an extreme
 
 
@@ -149,6 +150,8 @@ def _encoded(read: Read, model_input: Input) -> tuple[Node, Node]:
             value = where(call("equal", read, sentinel), nan, value)
         elif np.isinf(sentinel):
             value = where(read * np.sign(sentinel) > LARGEST, nan, value)
+    for moment in missing_cells(read.column):
+        value = where(abs(read - moment) < _SAME_MOMENT, nan, value)
     is_given = call("equal", value, value)
     if not (model_input.column.unit or model_input.column.epoch):
         return value, where(is_given, 1, 0)

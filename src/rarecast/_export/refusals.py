@@ -42,7 +42,7 @@ def check_model(model: FrozenModel) -> None:
             f"It reads dates with a time of day from numbers such as 20240805023712 in "
             f"{listed(digits)}: store those as timestamps, and train again."
         )
-    if model.decision.competes:
+    if model.decision.is_tallied:
         causes.append(
             f"Its rule {model.decision.rule} is a queue, in which rows compete: retune it with a "
             "threshold (--threshold), and rank the exported probabilities."

@@ -72,6 +72,11 @@ NAMES_AMBIGUOUS = refusal(
     "whether they are one name. Taking them as one would be wrong if they are not. If they are, "
     "write them alike; if not, make them differ in more, such as by a suffix.",
 )
+NAMES_ROUNDED = refusal(
+    "names-ambiguous",
+    "{table}, column {column}: {name} is a long number that a spreadsheet has rounded, so "
+    "different names have become one. Give the original file, or save the column as text.",
+)
 STRAY_TIMES = note(
     "time-missing",
     'Left out, as "{column}" is far from the other times ({first} to {last}): {rows}, such as one '

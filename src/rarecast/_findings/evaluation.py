@@ -180,6 +180,12 @@ SEEN_ROWS = refusal(
     "on them than it is. Give only rows that it has not seen. Its own report has figures for the "
     "rows of training, and retune needs no data to set another rule on those.",
 )
+SEEN_IN_PART = refusal(
+    "seen-rows",
+    "Many of these events agree with an event of training in half their columns, as rounded or "
+    "updated rows would. The model remembers them: its ROC AUC is {now:.3f} on these rows, against "
+    "{before:.3f} on new ones. Give only rows that it has not seen.",
+)
 SEEN_GROUPS = refusal(
     "seen-rows",
     'Of the values of "{group}" that have an event here, about {share:.0%} had one in training '

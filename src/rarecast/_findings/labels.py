@@ -94,6 +94,11 @@ EVENTS_APPENDED = refusal(
     "repeat. If a list of events was appended to all the rows, the high probabilities would be "
     "halved: keep one row of each case, with its true label.",
 )
+NON_EVENTS_COPIED = refusal(
+    "duplicate-rows",
+    "Nearly every non-event is in the table more than once, and the events are not. If a join or "
+    "an append has repeated them, every probability would be too low: keep one row of each case.",
+)
 CLASS_WEIGHTS = refusal(
     "rebalanced-model",
     'In "{column}", an event weighs {ratio:.3g} times as much as a non-event. sample_weight says '
@@ -110,8 +115,8 @@ NEAR_COPIES = refusal(
 )
 COPIES_KEPT_TOGETHER = note(
     "duplicate-rows",
-    "{share:.0%} of the events are copies of another row. The copies of a row were kept on one "
-    "side of every split, and the intervals count them once.",
+    "{share:.0%} of the events are copies or near copies of another row. The copies of a row were "
+    "kept on one side of every split, and the intervals count them once.",
     When("ids", " Left out, as identifiers: {ids}."),
 )
 REPEATS_ACROSS_GROUPS = refusal(

@@ -25,6 +25,8 @@ _LABEL_DAYS = 3 * DAY  # the least stretch that is judged, as labels often come 
 _LONG_PERIOD, _FEW_PERIODS = 7 * DAY, 12
 _MIN_MISSING_LABELS = 5  # the missing labels needed, beyond three standard deviations
 _SAMPLED = 2.0  # the factor by which a sample has fewer rows, or a greater share of events
+_DWINDLED = 4  # the factor by which a failing feed falls behind its past and the rows to score
+_STRETCHES, _MIN_STEADY = 16, 4  # the stretches looked back on, and the fewest that set the rate
 _MANY = 20  # the least count of rows, events or entities that shows a pattern
 _PLAUSIBLE, _IMPOSSIBLE = 0.05, 1e-6  # chances that all the entities to score are new
 _UNLIKELY = 0.01
@@ -63,6 +65,7 @@ def shortfalls(spec: HistorySpec, history: Coverage, data: Coverage) -> Iterator
         yield from _no_events(spec, history, times)
         yield from _events_stop(spec, history, both, times)
         yield from _sampled(spec, history, times, len(data.rows))
+        yield from _dwindled(spec, history, times, len(data.rows))
 
 
 def plainly_covers(spec: HistorySpec, history: Coverage, time: float) -> bool:
@@ -289,11 +292,7 @@ def _sampled(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> 
     [past_rows] = history.rows.count(start, end)
     if spec.min_rows < max(_SAMPLED * past_rows, _MANY):
         return
-    # Under a day of rows may be its busiest hours.
-    span = max(
-        times[-1] - history.rows.last_before(times[0]), DAY if spec.time.kind == "date" else 0.0
-    )
-    is_busy = rows >= _MANY and rows / span > _SAMPLED * past_rows / spec.min_past
+    is_busy = _pace(spec, history, times, rows) > _SAMPLED * past_rows / spec.min_past
     [labels], [events] = history.labels.count(start, end), history.events.count(start, end)
     lacks_non_events = events >= max(_SAMPLED * spec.event_rate * labels, _MANY)
     if is_busy or (lacks_non_events and has_most_entities(spec, history)):
@@ -303,3 +302,35 @@ def _sampled(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> 
             f"training always had {spec.min_rows:,} or more",
             times,
         )
+
+
+def _dwindled(
+    spec: HistorySpec, history: Coverage, times: Floats, rows: int
+) -> Iterator[Shortfall]:
+    """Find a history whose last weeks have lost most of their rows, unlike the rows to score."""
+    length = max(
+        2 * spec.max_pause, _LONG_PERIOD if spec.time.kind == "date" else spec.min_past / 8
+    )
+    ends = times[0] - length * np.arange(_STRETCHES)
+    ends = ends[ends - length >= history.rows.first]
+    counts = history.rows.count(ends - length, ends)  # the latest stretch first
+    for thin in range(1, len(counts) - _MIN_STEADY):
+        # The stretch in which the feed began to fail is neither thin nor steady.
+        most, steady = max(counts[:thin].max(), _MANY), counts[thin + 1 :].min()
+        if min(steady, _pace(spec, history, times, rows) * length) > _DWINDLED * most:
+            yield Shortfall(
+                f"has only {counts[:thin].sum():,} rows in the "
+                f"{length_in_words(thin * length, spec.time)} before the first row to score, and "
+                f"earlier had {thin * steady:,} or more in as long",
+                times,
+            )
+            return
+
+
+def _pace(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> float:
+    """Return how many rows to score there are for each unit of time; 0 if too few to tell."""
+    # Under a day of rows may be its busiest hours.
+    span = max(
+        times[-1] - history.rows.last_before(times[0]), DAY if spec.time.kind == "date" else 0.0
+    )
+    return rows / span if rows >= _MANY else 0.0

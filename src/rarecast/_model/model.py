@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import STRING_KINDS, Column
-from rarecast._core.hashing import Hashes
 from rarecast._core.label import Classes
 from rarecast._core.text import text_key
 from rarecast._drift.reference import DriftReference, renamed_rows
@@ -176,13 +175,13 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         is_rounded = self.rounds_integers and array.dtype.kind in "iu"
         return array.astype(np.float32).astype(np.float64) if is_rounded else array
 
-    def row_hashes(self, frame: pl.DataFrame, inputs: Floats, rows: Bools) -> Hashes:
-        """Return a hash of some rows' own cells, by which a training row is recognised."""
+    def own_cells(self, frame: pl.DataFrame, inputs: Floats, rows: Bools) -> Floats:
+        """Return some rows' own cells as numbers, by which a training row is recognised."""
         cells = inputs[rows, : self.own_inputs]
         for index, column in enumerate(self.schema.columns):
             if column.kind == "text":
                 cells[:, index] = text_codes(frame[column.name].alias("").filter(rows))
-        return self.schema.row_hashes(cells)
+        return cells
 
     def probability(self, inputs: Floats) -> Floats:
         """Return the calibrated probabilities of encoded rows."""

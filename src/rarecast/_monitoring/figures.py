@@ -73,7 +73,7 @@ class Outcomes:
     def observed_period(self, span: PeriodSpan, model: FrozenModel, rule: Rule) -> Period:
         """Return the figures that `evaluate` gives for these rows."""
         scored = model.calibration.apply_to(self.log_odds)
-        ranked, cases = self.flags if model.decision.competes else None, self.flags.cases
+        ranked, cases = self.flags if model.decision.is_tallied else None, self.flags.cases
         estimates = (
             Estimate("model", "rows", float(scored.rows)),
             Estimate("model", "alerts", float(cases.weights @ cases.score)),

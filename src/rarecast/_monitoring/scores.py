@@ -23,7 +23,7 @@ def check_scores(
     model: FrozenModel, period_summaries: Sequence[PeriodSummary | None]
 ) -> list[DetectedChange]:
     """Compare with training, or with the first period if the model keeps no training scores."""
-    kinds: Sequence[ChangeKind] = ["scores"] if model.decision.competes else ["alerts", "scores"]
+    kinds: Sequence[ChangeKind] = ["scores"] if model.decision.is_tallied else ["alerts", "scores"]
     summaries = model.reference.scores if model.reference else ()
     return [change for kind in kinds for change in _changes(kind, summaries, period_summaries)]
 

@@ -174,7 +174,8 @@ class _Periods:
         order = np.argsort(period, kind="stable")
         present, firsts = np.unique(period[order], return_index=True)
         hashes = np.zeros(self._batch.rows, np.uint64)
-        hashes[self._event] = self._model.row_hashes(self._frame, self._inputs, self._event)
+        cells = self._model.own_cells(self._frame, self._inputs, self._event)
+        hashes[self._event] = self._model.schema.row_hashes(cells)
         periods = {
             index: self._of_period(index, targets.take(rows), hashes)
             for index, rows in zip(present.tolist(), np.split(order, firsts[1:]), strict=False)
@@ -234,7 +235,7 @@ class _Periods:
 
     def _decisions(self, targets: Targets, with_labels: bool) -> Tally | None:
         policy = self._collector.policy
-        if not policy.competes or not len(targets):
+        if not policy.rule.is_tallied or not len(targets):
             return None
         rows = targets.position - self._start
         scored = targets.scored(self._probability[rows])

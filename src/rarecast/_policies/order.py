@@ -13,6 +13,7 @@ Candidates = NDArray[Any]
 CANDIDATE = np.dtype(
     [("position", "i8"), ("period", "i8"), ("entity", "i8"), ("probability", "f8")]
 )
+WEIGHTED = np.dtype([*CANDIDATE.descr, ("weight", "f8"), ("group", "i8")])
 NO_ENTITY = 0  # the key of a row that competes alone
 NO_PERIOD = int(np.array(np.nan).view(np.int64))  # the key of the rows that lack a period
 

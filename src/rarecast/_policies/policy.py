@@ -19,6 +19,7 @@ from rarecast._findings.refusals import Allowed
 from rarecast._metrics.scores import Scored
 from rarecast._policies.order import Candidates, Contenders
 from rarecast._policies.places import Places
+from rarecast._policies.row_tally import RowTally
 from rarecast._roles.periods import PeriodSpan
 from rarecast._rows.bound import ScoredBatch
 from rarecast._scan import Collector
@@ -55,7 +56,7 @@ class Decided(NamedTuple):
 
 
 class Tally(Protocol):
-    """The decisions on labelled rows that compete, in a form that merges across batches."""
+    """A policy's decisions on labelled rows, in a form that merges across batches."""
 
     @classmethod
     def merge(cls, parts: Sequence[Any]) -> Self:
@@ -114,15 +115,27 @@ class Policy:
         scored: Scored,
         others: pl.DataFrame | None = None,
     ) -> Tally | None:
-        """Tally labelled rows that compete. Return None if the scores alone give the decisions.
+        """Tally the decisions on labelled rows. Return None if scores and costs give them.
 
         ``others`` are rows that would compete in use, but cannot be judged.
         """
-        return None
+        if not self.rule.is_tallied:
+            return None
+        decided = self.decide(Decision(str(self.rule), None), frame, scored.score, None)
+        assert decided.flagged is not None
+        return RowTally.of(position, scored, decided.flagged)
 
     def collector(self) -> Collector[ScoredBatch, Tally] | None:
         """Return the collector of the `tally` of a whole table."""
-        return None
+        if not self.rule.is_tallied:
+            return None
+        return Collector(self._tally_batch, _merged, self.columns, takes_empty=True)
+
+    def _tally_batch(self, rows: ScoredBatch) -> Tally:
+        others = rows.unscored.batch.frame if rows.unscored else None
+        tally = self.tally(rows.batch.frame, rows.targets.position, rows.scored, others)
+        assert tally is not None
+        return tally
 
     def for_records(self, frame: pl.DataFrame, names: Sequence[Column]) -> "Policy":
         """Return the policy for a request's records, which are all that is known of their table."""
@@ -138,6 +151,10 @@ class Policy:
 
     def check_periods(self, every: Duration, spans: Sequence[PeriodSpan], time: Column) -> None:
         """Refuse periods that do not suit the rule."""
+
+
+def _merged(parts: Sequence[Tally]) -> Tally:
+    return parts[0].merge(parts)
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,6 @@ from rarecast._policies.ranks import queue_ranks
 from rarecast._policies.tally import QueueTally
 from rarecast._roles.names import settle_names
 from rarecast._roles.periods import PeriodSpan
-from rarecast._rows.bound import ScoredBatch
-from rarecast._scan import Collector
 from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import Rule
@@ -145,15 +143,7 @@ class Queue(Policy):
         others: pl.DataFrame | None = None,
     ) -> Tally:
         """Keep each period's leading rows and its events."""
-        return QueueTally.of(self, frame, position, scored, others)
-
-    def collector(self) -> Collector[ScoredBatch, Tally]:
-        """Return the collector of the tally of a whole table."""
-        return Collector(self._tally_batch, QueueTally.merge, self.columns, takes_empty=True)  # type: ignore[arg-type]
-
-    def _tally_batch(self, rows: ScoredBatch) -> Tally:
-        others = rows.unscored.batch.frame if rows.unscored and self.period else None
-        return self.tally(rows.batch.frame, rows.targets.position, rows.scored, others)
+        return QueueTally.of(self, frame, position, scored, others if self.period else None)
 
     def in_periods(self, every: Duration) -> Rule:
         """Give each period a queue of its own, if the rule has no shorter periods."""

@@ -20,9 +20,9 @@ from rarecast._evaluation.results import Period, Timeline
 from rarecast._findings.rules import QUEUE_ENTITY_MISSING, QUEUE_PERIOD_MISSING
 from rarecast._metrics.scores import Scored
 from rarecast._policies.order import (
-    CANDIDATE,
     NO_ENTITY,
     NO_PERIOD,
+    WEIGHTED,
     Candidates,
     candidates,
     entity_or_row,
@@ -40,7 +40,6 @@ _NEARLY_WHOLE = 0.85  # a share of a usual period's rows, and of the time that t
 # The rows count as a sample if a non-event's mean weight is at least this many times an event's.
 _SAMPLED = 1.2
 _PERIOD_METRICS = ("tp", "fp", "fn", "precision", "recall")
-_LABELLED = np.dtype([*CANDIDATE.descr, ("weight", "f8"), ("group", "i8")])
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ class QueueTally:
         """
         other = np.empty(0, np.int64) if others is None else queue.period_keys(others)
         period, entity = queue.keys(frame, len(position))
-        rows = candidates(position, period, entity, scored.score, _LABELLED)
+        rows = candidates(position, period, entity, scored.score, WEIGHTED)
         rows["weight"] = weight = scored.weights
         rows["group"] = entity_or_row(rows) if scored.group is None else scored.group
         counted = np.column_stack([np.ones(len(rows)), scored.event, weight * ~scored.event])

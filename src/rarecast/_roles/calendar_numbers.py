@@ -4,16 +4,19 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.runner import Runner
 from rarecast._tables.parsing.dates import calendar_unit, read_date, read_dates
+from rarecast._tables.parsing.epochs import epoch_of
 from rarecast._tables.table import Part, Table
 
 _FIRST_DAY, _LAST_DAY = 1900_01_01, 2199_12_31
 _FIRST_CELLS, _MOST = 1000, 0.9  # a time column is dates if most of its first cells are
-_STAMP_DIGITS = 14  # as in 20240805023712
+_STAMP_DIGITS = 12  # as in 202408050237
+_UNIX_SECONDS = (9.5e8, 2.2e9)  # from 2000 to 2039
 _MIN_DISTINCT, _CYCLES = 13, {"d": 28, "mo": 12}
 
 
@@ -63,11 +66,24 @@ def _as_dates(table: Table, time: Column, runner: Runner) -> Column:
         return time
     first = next(table.parts[0].batches([Column(time.name, "category")], strict=False)).frame
     cells = first.to_series().drop_nulls().head(_FIRST_CELLS)
+    if time.kind == "number" and _are_unix_times(cells.cast(pl.Float64, strict=False).to_numpy()):
+        return table.infer([time.name], {time.name: "date"}, runner)[0][0]
     if time.kind == "number":  # numbers with no time of day are left to `numbers_as_dates`
         cells = cells.set(cells.str.len_bytes() < _STAMP_DIGITS, None)
     if read_dates(cells, ("ymd",))["ymd"].count() <= _MOST * len(cells):
         return time
     return table.infer([time.name], {time.name: "date"}, runner)[0][0]
+
+
+def _are_unix_times(numbers: Floats) -> bool:
+    """Say whether most numbers count this century's seconds, or a fraction of them, since 1970."""
+    low, high = _UNIX_SECONDS
+    shares = (
+        np.sum((low * unit <= numbers) & (numbers < high * unit)) for unit in 1e3 ** np.arange(4)
+    )
+    return bool(
+        max(shares) > _MOST * len(numbers) and epoch_of(numbers[np.isfinite(numbers)].tolist())
+    )
 
 
 def _is_unmistakable(table: Table, column: Column, cycle: int, runner: Runner) -> bool:

@@ -9,13 +9,14 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.names.naming import Naming
 from rarecast._core.runner import Runner
-from rarecast._findings.columns import NAMES_AMBIGUOUS
+from rarecast._findings.columns import NAMES_AMBIGUOUS, NAMES_ROUNDED
 from rarecast._findings.refusals import enforce
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.table import Batch, Table
 
 _MAX_NAMES = 500_000  # the most names of one column that are held in memory
+_ROUNDED = r"^[1-9][.,][0-9]{1,8}E\+(1[1-9]|2[0-9])$"  # a long number as a spreadsheet shows it
 
 
 Names = dict[str, pl.Series]  # the distinct names of each column
@@ -47,6 +48,11 @@ def settled_names(
     none = pl.Series(dtype=pl.String)
     namings = [Naming.of(c, (names or {}).get(c.name, none)) for c in (*columns, *groups)]
     refusals = [_ambiguous(table, naming) for naming in namings[: len(columns)] if naming.doubtful]
+    for column in columns:
+        cells = (names or {}).get(column.name, none)
+        if len(rounded := cells.filter(cells.str.contains(_ROUNDED))):
+            place = {"table": table.name, "column": quoted(column.name)}
+            refusals.append(NAMES_ROUNDED(**place, name=quoted(rounded.sort()[0])))
     return [naming.column for naming in namings], enforce(refusals, table.allow)
 
 

@@ -20,6 +20,8 @@ class RowKey:
     columns: tuple[Column, ...]
     with_time: bool  # whether the rows must have the same time too
     common: Ints  # keys that too many rows share to be one thing, such as an empty cell's key
+    # The positions, in order, of rows that no key tells to belong together, and their groups.
+    linked: tuple[Ints, Ints] | None = None
 
     def groups(self, frame: pl.DataFrame, position: Ints, time: Floats | None) -> Ints:
         """Return each row's group. A row with a common key is a group of its own."""
@@ -27,7 +29,12 @@ class RowKey:
         if self.with_time and time is not None:
             cells.append(time.view(np.int64))
         keys = joint_keys(cells)
-        return np.where(np.isin(keys, self.common), position, keys)
+        groups = np.where(np.isin(keys, self.common), position, keys)
+        if self.linked is not None:
+            positions, linked_groups = self.linked
+            place = positions.searchsorted(position).clip(max=len(positions) - 1)
+            groups = np.where(positions[place] == position, linked_groups[place], groups)
+        return groups
 
 
 def cell_keys(frame: pl.DataFrame, column: Column) -> Ints:

@@ -9,7 +9,7 @@ import polars as pl
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column, Roles
-from rarecast._core.errors import DataError
+from rarecast._core.errors import DataError, UsageError
 from rarecast._core.label import Classes
 from rarecast._core.names.identifiers import identifier_keys
 from rarecast._core.runner import Runner
@@ -136,7 +136,13 @@ def cost_columns(
     names = {cost: table.find(cost) for cost in rule.cost_columns}
     if not names or rule.costs is None:
         return ()
-    columns = {column.name: column for column in known if column.kind == "number"}
+    read = {table.find(column.name): column for column in known if table.has(column.name)}
+    columns = {name: column for name, column in read.items() if name in names.values()}
+    if other := next((column for column in columns.values() if column.kind != "number"), None):
+        raise UsageError(
+            f'threshold rule {rule}: a cost needs numbers, and "{other.name}" is read as a '
+            f"{other.kind}. Name another column, or a copy of it that holds numbers."
+        )
     if kinds := {name: "number" for name in names.values() if name not in columns}:
         columns |= {column.name: column for column in table.infer(list(kinds), kinds, runner)[0]}
     return tuple(columns[names[cost]] if isinstance(cost, str) else cost for cost in rule.costs)

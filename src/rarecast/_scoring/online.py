@@ -304,7 +304,7 @@ def _empty_table(model: FrozenModel) -> Table:
     """Return a table that has just the columns of the model and of its rule."""
     rule, time = parse_rule(model.decision.rule), model.decision.time
     names = list(dict.fromkeys(column.name for column in (*model.schema.columns, *model.columns)))
-    for name in (*rule.cost_columns, rule.per, rule.one_per, time and time.name):
+    for name in (*rule.cost_columns, *rule.columns, rule.per, rule.one_per, time and time.name):
         if isinstance(name, str) and not ColumnNames("", names).has(name):
             names.append(name)
     return open_table({name: [] for name in names})

@@ -59,8 +59,9 @@ def validate(artifact: Artifact) -> None:
     for scored in filter(None, (artifact.held_out, artifact.test)):
         _check_scored(scored)
     require(artifact.prevalence is None or 0 < artifact.prevalence < 1, "a rate is out of range")
-    for sketch in (
-        record.events for record in (artifact.record, artifact.tuning) if record and record.events
+    record, tuned_on = artifact.record, artifact.tuning.events if artifact.tuning else None
+    for sketch in filter(
+        None, (record.events, record.event_groups, record.partial_events, tuned_on)
     ):
         require(len(sketch.bits) and 0 <= sketch.repeated <= 1, "its row sketch is out of range")
     for shape in (
@@ -221,7 +222,7 @@ def _check_calibration(calibration: CalibrationMap) -> None:
 
 def _check_decision(decision: Decision) -> None:
     rule = parse_rule(decision.rule)
-    if rule.competes:
+    if rule.is_tallied:
         require(decision.threshold is None, "its rule allows no threshold")
         require(decision.time or not isinstance(rule.per, Duration), "its rule has no time column")
         rule.measured_on(decision.time)

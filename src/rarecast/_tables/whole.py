@@ -11,6 +11,7 @@ from rarecast._core.runner import Threads, thread_count
 from rarecast._findings.refusals import enforce
 from rarecast._tables.formats.source import Chunk, joined_locator
 from rarecast._tables.names import as_written
+from rarecast._tables.parsing.cells import missing_moments
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
 from rarecast._tables.parsing.numbers import is_exact
 from rarecast._tables.parsing.reader import ColumnReader, kind_of
@@ -94,8 +95,10 @@ def _stays_as_stored(table: Table, name: str, pieces: list[pl.Series]) -> bool:
         return False
     if table.parts[1:] and name in table.parts[0].source.labels:  # parts' codes must agree
         return False
-    may_spell_missing = dtype.is_numeric() or kind_of(dtype) == "category"
-    return not (table.options.missing_spellings and may_spell_missing)
+    spellings, kind = table.options.missing_spellings, kind_of(dtype)
+    if kind in ("date", "time"):
+        return not missing_moments(Column(name, kind), spellings)
+    return not (spellings and (dtype.is_numeric() or kind == "category"))
 
 
 def _read(part: Part, chunks: list[Chunk], column: Column) -> list[pl.Series]:

@@ -98,8 +98,8 @@ def fixed_decision(rule: Rule, time: Column | None = None) -> Decision:
 
 
 def fixed_threshold(rule: Rule) -> float | None:
-    """Return the threshold of a rule that needs no rows; None if rows compete or have costs."""
-    if rule.competes:
+    """Return the threshold of a rule that needs no rows; None if it has no single one."""
+    if rule.is_tallied:
         return None
     if rule.costs is None:
         return rule.value

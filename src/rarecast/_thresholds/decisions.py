@@ -32,6 +32,11 @@ class Decision(Struct, frozen=True):
         return self.threshold is None and parse_rule(self.rule).competes
 
     @property
+    def is_tallied(self) -> bool:
+        """Whether only the rule's policy can decide, so that `flag` does not apply."""
+        return self.threshold is None and parse_rule(self.rule).is_tallied
+
+    @property
     def promise(self) -> Rule | None:
         """The floor that should hold on new rows, if there is one."""
         if self.promised is None:
@@ -57,8 +62,8 @@ class Decision(Struct, frozen=True):
         return flag_by_cost(probability, false_alarm, miss)
 
     def alerts(self, scored: Scored) -> Bools | None:
-        """Flag labelled probabilities; None if the rows compete, or lack the rule's costs."""
-        if self.threshold is None and (self.competes or scored.cost_fp is None):
+        """Flag labelled probabilities; None if that takes a policy, or costs that they lack."""
+        if self.threshold is None and (self.is_tallied or scored.cost_fp is None):
             return None
         return self.flag(scored.score, scored.cost_fp, scored.cost_fn)
 

@@ -41,11 +41,17 @@ class Rule:
     costs: tuple[float | str, float | str] | None = None  # the costs of a false alarm and of a miss
     per: Duration | str | None = None  # a queue's period: a length of time, or a column's name
     one_per: str | None = None  # the column of the entities that a queue holds once each
+    columns: tuple[str, ...] = ()  # any others whose cells, beside its score, decide on a row
 
     @property
     def competes(self) -> bool:
         """Whether a row's decision depends on the other rows, so that there is no threshold."""
         return self.name == "top"
+
+    @property
+    def is_tallied(self) -> bool:
+        """Whether scores and costs do not give the decisions, so that a policy must tally them."""
+        return self.competes or bool(self.columns)
 
     @property
     def is_floor(self) -> bool:
@@ -60,7 +66,7 @@ class Rule:
     @property
     def is_fitted(self) -> bool:
         """Whether the threshold is chosen by looking at scored rows."""
-        return self.name not in ("fixed", "cost", "top")
+        return self.name not in ("fixed", "cost") and not self.is_tallied
 
     @property
     def cost_columns(self) -> tuple[str, ...]:

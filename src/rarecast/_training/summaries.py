@@ -15,7 +15,7 @@ from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch, group_hashes
 from rarecast._evaluation.results import Provenance, Recipe, Training
-from rarecast._features.inputs import Schema
+from rarecast._features.inputs import Schema, partial_hashes
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.model import FrozenModel
@@ -46,6 +46,7 @@ def new_artifact(
         (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
         events=sketch_events(data),
         event_groups=_sketch_groups(data),
+        partial_events=RowSketch.of(partial_hashes(data.event_cells), None),
         shapes=shapes_of(data, calibrated.model, importance, options.has_shapes),
     )
     return Artifact(
@@ -151,7 +152,7 @@ def drift_reference(data: PreparedData, calibrated: CalibratedFit) -> DriftRefer
 def sketch_events(data: PreparedData) -> RowSketch:
     """Summarise the training events, so that they can be recognised in a later table."""
     targets = data.uniform_sample.targets
-    return RowSketch.of(data.event_hashes, targets.take(targets.event).group)
+    return RowSketch.of(data.schema.row_hashes(data.event_cells), targets.take(targets.event).group)
 
 
 def _sketch_groups(data: PreparedData) -> RowSketch | None:

@@ -86,7 +86,7 @@ def backtest(
 
     whole = together(measured)
     segments = segments_of(whole.segments, latest)
-    is_one_rule = not (rule.is_fitted or policy.competes)  # the same in every period
+    is_one_rule = not (rule.is_fitted or policy.rule.is_tallied)  # the same in every period
     evidence = evaluate_scored(
         {"model": whole.scored},
         decisions=Decisions(str(rule), {"model": fixed_threshold(rule) if is_one_rule else None}),

@@ -78,7 +78,9 @@ def monitor(
     roles = Roles(labels or Column("", "category"))
     if artifact.roles:
         roles = structs.replace(
-            inherited_roles(artifact.roles, table), target=roles.target, time=None
+            inherited_roles(artifact.roles, table, model.schema.columns),
+            target=roles.target,
+            time=None,
         )
     maturity = _maturity(roles, times, extent, history if model.history else None, runner)
     until = maturity.until if maturity else np.inf
@@ -93,7 +95,8 @@ def monitor(
         strict=False,
     )
     scorer = ModelScorer.of(model, table)
-    reader = TargetReader(roles, model.classes, cost_columns(table, rule, runner), maturity)
+    costs = cost_columns(table, rule, runner, scorer.columns)
+    reader = TargetReader(roles, model.classes, costs, maturity)
     read = [times, *reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
     length, spans = _periods(table, times, extent, length, policy, cut)
@@ -146,6 +149,7 @@ def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) ->
     for column in filter(None, (trained, *artifact.model.columns)):
         if table.has(column.name) and table.find(column.name) == name:
             check_time_kind(table, column)
+            name = Setting(table, artifact.model.schema.columns).find(column).name
             columns = [structs.replace(column, name=name)]
             kept = [name] if column is trained else list(table.stated_kinds())
             return with_calendar_numbers(table, columns, name, kept, runner)[0]

@@ -102,11 +102,11 @@ def retune(
         by_here = by if by and table.has(by) else None
         # A second pass, as the new calibration may tie rows that the old one did not, and as the
         # segments need rows that are not pooled.
-        if rule.competes or by_here:
+        if rule.is_tallied or by_here:
             again = score_labelled(
                 artifact, table, rule, runner, history=history, target=target, by=by_here
             ).scores
-    elif rule.competes:
+    elif rule.is_tallied:
         findings.append(RULE_UNMEASURED())
     # A new threshold alone leaves the probabilities, and so their faults in each segment.
     earlier = old.evidence.findings if old.evidence and not (calibration or prevalence) else ()

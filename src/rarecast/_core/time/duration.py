@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats
-from rarecast._core.column import Column
+from rarecast._core.column import EPOCHS, Column
 from rarecast._core.errors import UsageError
 from rarecast._core.time.zones import clock_of
 
@@ -68,13 +68,16 @@ class Duration:
     def on(self, argument: str, time: Column) -> "Duration":
         """Return the duration as meant for a time column; refuse a duration that does not suit it.
 
-        On dates that are written as numbers, a whole number counts their days or months.
+        On dates that are written as numbers, a whole number counts their days or months, or the
+        unit of a Unix time.
 
         >>> str(Duration(3.0).on("every", Column("month", "date", unit="mo")))
         '3mo'
         """
         is_count = time.unit and isinstance(self.value, float) and self.value.is_integer()
         meant = Duration.of(argument, f"{self}{time.unit}") if is_count else self
+        if time.epoch and time.epoch != "serial" and isinstance(self.value, float):
+            meant = Duration.of(argument, _spelling(round(self.value * EPOCHS[time.epoch].ticks)))
         meant.check(argument, time)
         return meant
 

@@ -114,7 +114,7 @@ def _levels_of_few(
     marked = {
         index: _rare_in(sample.matrix[:, index], targets, category)
         for index, category in enumerate(schema.inputs)
-        if len(category.levels) > _MANY_LEVELS and index not in left_out
+        if len(category.levels) > _MANY_RARE_LEVELS and index not in left_out
     }
     return {index: marks for index, marks in marked.items() if marks.mean() > _MOSTLY_PERSONAL}
 

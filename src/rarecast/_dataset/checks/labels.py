@@ -14,6 +14,7 @@ from rarecast._findings.labels import (
     EVENTS_APPENDED,
     NO_EVENT_AFTER,
     NO_EVENT_BETWEEN,
+    NON_EVENTS_COPIED,
     ONLY_EVENTS_AFTER,
     ONLY_EVENTS_BEFORE,
     ONLY_EVENTS_BETWEEN,
@@ -30,6 +31,7 @@ _CLASS_RATIO, _HEAVY_RATIO = 1.2, 4
 _PERIODS = 32
 _MIN_REVERSED, _NEARLY_ALL = 100, 0.8  # events in one of those periods, and their share
 _MANY_TWINS = 0.3  # the share of the events that have a non-event with the same cells
+_DOUBLED, _MIN_DOUBLED = 0.9, 200  # a share of the non-events, and a count of distinct ones
 
 
 def label_findings(
@@ -158,16 +160,21 @@ def count_findings(frame: pl.DataFrame, rows: Targets, column: Column | None) ->
 
 
 def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
-    """Refuse events that are also in the table as non-events, where other rows seldom repeat."""
+    """Refuse events that are also there as non-events, and non-events that are all doubled."""
     if not frame.width or event.sum() * keep_rate < _MIN_EXPECTED:
         return []
     keys = frame.hash_rows().to_numpy()
     others, counts = np.unique(keys[~event], return_counts=True)
     twins = np.isin(keys[event], others).mean() / keep_rate
     repeats = counts[counts > 1].sum() / max(counts.sum(), 1) / keep_rate
-    if twins < 2 * _MANY_TWINS or repeats > twins / 10:
-        return []
-    return [EVENTS_APPENDED(share=min(twins, 1))]
+    if twins >= 2 * _MANY_TWINS and repeats <= twins / 10:
+        return [EVENTS_APPENDED(share=min(twins, 1))]
+    # Rows that are equal by chance leave many rows alone, and do not spare the events.
+    are_doubled = keep_rate > 0.5 and repeats > _DOUBLED and len(others) >= _MIN_DOUBLED
+    are_events_single = (
+        len(np.unique(keys[event])) > _DOUBLED * event.sum() and twins < 1 - _DOUBLED
+    )
+    return [NON_EVENTS_COPIED()] if are_doubled and are_events_single else []
 
 
 def class_weight_findings(

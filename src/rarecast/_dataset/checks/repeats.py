@@ -13,10 +13,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Ints
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._dataset.categories.spellings import TEXT_TYPES
+from rarecast._dataset.checks.links import linked_rows
 from rarecast._dataset.profile import DataProfile, is_identifier, is_named_as_id, is_person_id
 from rarecast._findings.labels import (
     COPIES_KEPT_TOGETHER,
@@ -40,6 +41,7 @@ _MIN_AGREEMENT = 0.75  # the share of an event's twins that are events, for a re
 # The agreement needed for a customer whose label changes, and the number of rows beyond which a key
 # more likely names a shop.
 _SOME_AGREEMENT, _MAX_CUSTOMER_ROWS = 0.2, 50
+_BUSY_ROWS = 10
 _MIN_DISTINCT = 0.3  # the share of the rows that independent columns must be able to tell apart
 _MARKED_APART = 0.6  # the share of the customers that one exact trait must tell apart
 _COARSER = 0.9  # one key replaces another if it leaves under this share of the event groups
@@ -113,6 +115,8 @@ def find_repeats(
     for other in () if are_entities else search.recurring():
         if best is None or other.event_groups < _COARSER * best.event_groups:
             best = other
+    if not (roles.time or roles.group or findings) and (near := _near_copies(profile, twins, best)):
+        return near
     if best is None:
         return Repeats(None, findings)
     if roles.group:
@@ -130,6 +134,37 @@ def find_repeats(
         findings.append(RECURRING_IDENTIFIER(names=_named(best)))
         return Repeats(copies.key if copies else None, findings)
     return Repeats(best.key, [*findings, RECURRING_KEPT_TOGETHER(names=_named(best))], ids)
+
+
+def _near_copies(profile: DataProfile, exact: "_Twins", best: "_Twins | None") -> Repeats | None:
+    """Find rows of both labels that were copied with changes, beyond those that a key has found.
+
+    Where only the events are alike, as in a campaign of spam, new events will be like them too.
+    """
+    event, columns = profile.targets.event, exact.columns
+    found = best.repeat_share if best else 0.0
+    of_events = linked_rows(profile.frame[np.flatnonzero(event)[:_MAX_COMPARED]], columns)
+    if _repeated_share(of_events) < found + _SOME_REPEATS:
+        return None
+    first = linked_rows(profile.frame, columns)
+    share, has_twin = _repeated_share(first[event]), np.bincount(first)[first] > 1
+    has_non_event = np.isin(first, first[~event])
+    if (
+        share < found + _SOME_REPEATS
+        or len(np.unique(first[event & has_twin])) < _MIN_EVENT_KEYS
+        or has_non_event[event & has_twin].mean() > (1 - _MIN_AGREEMENT) * profile.keep_rate
+        or _repeated_share(first[~event]) < share * profile.keep_rate / 2
+    ):
+        return None
+    key, position = (best or exact).key, profile.targets.position
+    groups = key.groups(profile.all_cells, position, None)[first]
+    order = np.flatnonzero(has_twin)[np.argsort(position[has_twin])]
+    key = replace(key, linked=(position[order], groups[order]))
+    return Repeats(key, [COPIES_KEPT_TOGETHER(share=share, ids="")])
+
+
+def _repeated_share(keys: Ints) -> float:
+    return 1 - len(np.unique(keys)) / len(keys)
 
 
 def with_row_key(
@@ -161,12 +196,17 @@ class _Twins:
         usual = np.median(events[events > 0]) * _COMMON_FACTOR * search.keep_rate
         is_common = non_events > max(_COMMON_SHARE * non_events.sum(), usual)
         untimed = tuple(column for column in columns if column != search.time)
-        self.key = RowKey(untimed, search.time in columns, keys[is_common])
+        # A value that names no one has both labels, or very many rows. A busy customer has neither.
+        names_no_one = is_common & ((events > 0) | (non_events > _MANY_REPEATS * non_events.sum()))
+        self.key = RowKey(untimed, search.time in columns, keys[names_no_one])
         self.distinct, self._all_events = len(keys), events.sum()
-        self._common_share = non_events[is_common].sum() / non_events.sum()
+        self._common_share = non_events[names_no_one].sum() / non_events.sum()
         # By key: every event, the sampled non-events, and the table's rows that those stand for.
         self._events, self._non_events = events[~is_common], non_events[~is_common]
         self._rows = self._events + self._non_events / search.keep_rate
+        self._are_few_and_busy = _busy_keys_have_one_label(
+            events.astype(np.float64), non_events / search.keep_rate
+        )
         self.examples = examples[~is_common]  # a row that has each key
         self._is_pure = (self._events > 1) & (self._non_events == 0)
 
@@ -202,7 +242,7 @@ class _Twins:
             return False
         events, rows = self._events[self._rows > 1], self._rows[self._rows > 1]
         agreement = np.average((events - 1) / (rows - 1), weights=events)
-        is_often = (2 * events > rows).sum() >= _MIN_EVENT_KEYS
+        is_often = (2 * events > rows).sum() >= _MIN_EVENT_KEYS or self._are_few_and_busy
         if agreement < _MIN_AGREEMENT or not is_often:
             return False
         return self._is_beyond_chance and not self._is_smooth
@@ -382,6 +422,20 @@ class _Search:
             for column in columns
             if (self.cells[column][first] == self.cells[column][second]).mean() >= 0.9
         ]
+
+
+def _busy_keys_have_one_label(events: Floats, non_events: Floats) -> bool:
+    """Say whether the keys of many rows lack the events that the keys of few rows lead to expect.
+
+    One price may truly mean an event, but the other common prices then have their share too.
+    """
+    rows = events + non_events
+    is_busy = rows >= _BUSY_ROWS * max(rows.min(), 1)
+    is_quiet = is_busy & (events < non_events)
+    if is_busy.mean() > _MANY_REPEATS:
+        return False
+    expected = rows[is_quiet].sum() * events[~is_busy].sum() / rows[~is_busy].sum()
+    return bool(expected > _BUSY_ROWS * max(events[is_quiet].sum(), 2))
 
 
 def _row_numbers(profile: DataProfile, copies: _Twins) -> list[Column]:

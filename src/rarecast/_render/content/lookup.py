@@ -62,7 +62,7 @@ class Lookup:
     def has_threshold_to_move(self) -> bool:
         """Whether another threshold on these scores would be an alternative to the decisions."""
         rules = (asked_rule(self.evidence, model) for model in self.models)
-        return not (self.is_backtest or any(rule and rule.competes for rule in rules))
+        return not (self.is_backtest or any(rule and rule.is_tallied for rule in rules))
 
     @cached_property
     def lead(self) -> str:

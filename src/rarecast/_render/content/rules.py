@@ -57,6 +57,8 @@ class RuleWords:
         results = self.results
         threshold = results.evidence.saved_thresholds.get(results.lead)
         rule, abandoned = results.rule_in_force, results.abandoned_rule
+        if rule and rule.is_tallied:
+            return f"When its rule says so: {rule}."
         if threshold is None and rule and not rule.costs:
             when = "When it reaches the threshold of its period's model"
         elif threshold is None:

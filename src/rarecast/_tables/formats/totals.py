@@ -18,7 +18,9 @@ from rarecast._tables.parsing.spelling import MISSING, trim, trim_all
 
 TAIL_ROWS = 30
 _LABEL = re.compile(
-    r"((grand |sub-?)?totals?|sum|summe|gesamt|totale|totaal|razem|合計|合计|总计|итого) ?:?", re.I
+    r"((grand |sub-?)?totals?|sum|summe|gesamt|(gesamt)?ergebnis|totale|totaal|razem"
+    r"|合計|合计|总计|итого) ?:?",
+    re.I,
 )
 _INNER_LABEL = re.compile(rf"(?i)^(.*\s)?{_LABEL.pattern}\s*$")  # as Excel's "West Total"
 _STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?)[.:]?", re.I)

@@ -35,6 +35,8 @@ def read_cell(value: object, column: Column) -> float | str | None:
     if type(value) is float and column.kind == "number" and not column.missing:
         return value if value == value else None
     cell = _read_value(value, column)
+    if column.missing and cell in missing_cells(column):
+        return None
     if column.zones is None or not isinstance(cell, float):
         return cell
     if math.isnan(offset := written_offset(value)) and not column.zones:
@@ -80,9 +82,34 @@ def typed_series(values: Sequence[Any], column: Column) -> pl.Series:
 
 @lru_cache(maxsize=64)
 def missing_numbers(spellings: tuple[str, ...] | None) -> tuple[float, ...]:
-    """Return the numbers among the spellings of missing, so that -999 covers -999.0 too."""
-    numbers = (read_number(spelling, ".") for spelling in spellings or ())
-    return tuple(number for number in numbers if number is not None)
+    """Return the numbers among the spellings of missing, so that -999 covers -999.0 too.
+
+    Each is also given as a column of float32 holds it.
+    """
+    read = (read_number(spelling, ".") for spelling in spellings or ())
+    numbers = [number for number in read if number is not None]
+    narrowed = [float(np.float32(number)) for number in numbers if 1e-30 < abs(number) < 1e30]
+    return tuple(dict.fromkeys([*numbers, *narrowed]))
+
+
+@lru_cache(maxsize=64)
+def missing_moments(column: Column, spellings: tuple[str, ...] | None) -> tuple[int, ...]:
+    """Return, in microseconds, the column's dates or times among the spellings of missing."""
+    if column.kind not in ("date", "time"):
+        return ()
+    orders = [column.date_order] if column.date_order else date_orders(None)
+    moments = (
+        read_time(spelling) if column.kind == "time" else read_date(spelling, order)
+        for spelling in spellings or ()
+        for order in orders
+    )
+    return tuple(dict.fromkeys(moment for moment in moments if moment is not None))
+
+
+def missing_cells(column: Column) -> list[float]:
+    """Return the column's own `missing_moments` in days or hours, as `read_cell` gives them."""
+    unit = DAY if column.kind == "date" else HOUR
+    return [moment / unit for moment in missing_moments(column, column.missing)]
 
 
 def _number(value: float, column: Column) -> float | None:

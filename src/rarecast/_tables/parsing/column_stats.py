@@ -15,6 +15,7 @@ from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.cells import date_orders
 from rarecast._tables.parsing.dates import (
     CODE_LIKE_DAY,
+    MINUTES_AND_SECONDS,
     SHORT_YEAR,
     SHORT_YEAR_AFTER_MONTH,
     read_dates,
@@ -140,7 +141,7 @@ def collect_stats(
             stats.open_layouts = layouts
     if rest.has("[0-9]:"):
         rest.classify("time", read_times(rest.text).is_not_null())
-        rest.record("duration", rest.text.str.contains(DURATION))
+        rest.record("duration", rest.text.str.contains(f"{DURATION}|{MINUTES_AND_SECONDS}"))
     if rest.text.head(MAX_DISTINCT).str.contains(ISO_DURATION).any():
         rest.record("ISO duration", rest.text.str.contains(ISO_DURATION))
     if rest.text.head(MAX_DISTINCT).str.contains(WITH_UNIT).any():

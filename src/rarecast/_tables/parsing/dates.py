@@ -49,6 +49,8 @@ _DATE = re.compile(
     rf"(?:(?P<clock>{_LATER_CLOCK})(?:[.,:]{_FRACTION})?{_HALF}{_ZONE}\]?)?$"
 )
 _TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
+MINUTES_AND_SECONDS = "^(-?)([0-5]?[0-9]):([0-5][0-9][.,][0-9]+)$"
+"""A spreadsheet's mm:ss.0. Only seconds have a fraction, so it is no time of day."""
 _YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime
 _DIGITS_ONLY = re.compile("^((?:19|20|21)[0-9]{6})((?:[0-9]{2}){2,3})(?:[.]0+)?$")  # day and time
 WRITTEN_ZONE = (
@@ -87,7 +89,7 @@ def _match(text: str) -> re.Match[str] | None:
 def read_time(text: str) -> int | None:
     """Return microseconds since midnight, or None."""
     match = _TIME.match(text.lower())
-    return _time_of(match) if match else None
+    return _time_of(match) if match and not re.match(MINUTES_AND_SECONDS, text) else None
 
 
 def read_dates(
@@ -111,6 +113,7 @@ def read_dates(
 
 def read_times(cells: pl.Series) -> pl.Series:
     """Apply ``read_time`` to every cell."""
+    cells = cells.set(cells.str.contains(MINUTES_AND_SECONDS), None)
     distinct, pieces = _pieces(cells, _TIME)
     return _map_back(cells, distinct, _times_of(pieces))
 

@@ -18,6 +18,7 @@ from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.cells import (
     date_orders,
+    missing_moments,
     missing_numbers,
 )
 from rarecast._tables.parsing.dates import DAY, read_dates, read_times, swappable_dates
@@ -81,10 +82,9 @@ class ColumnReader:
             if any(label in labels or code in codes for label, code in own):
                 self.findings.append(OTHER_CODES(table=source.name, column=quoted(column.name)))
         spellings = options.missing_spellings
-        self._missing = missing_words(column.kind, column.missing) | {
-            spelling.lower() for spelling in spellings or ()
-        }
-        self._sentinels = [*missing_numbers(column.missing), *missing_numbers(spellings)]
+        self._missing = missing_words(column.kind, column.missing)
+        self._missing |= missing_words(column.kind, spellings or ())
+        self._spellings = (*(column.missing or ()), *(spellings or ()))
 
     @property
     def takes_plain_numbers(self) -> bool:
@@ -113,14 +113,23 @@ class ColumnReader:
             unreadable = _unreadable_rows(stored, values)
         else:
             values, unreadable = self._parse(all_as_text(stored), locate)
-        if kind == "number":
-            if np.count_nonzero(np.isnan(values.to_numpy())) > values.null_count():
-                values = values.set(values.is_nan(), None)
-            if self._sentinels:
-                values = values.set(pl.Series(np.isin(values.to_numpy(), self._sentinels)), None)
+        values = self._without_sentinels(values)
         if self._column.zones is not None:
             values = self._in_zones(values, stored, self._column.zones, locate)
         return values.alias(""), unreadable
+
+    def _without_sentinels(self, values: pl.Series) -> pl.Series:
+        """Make nulls of NaN, and of the numbers, dates or times among the spellings of missing."""
+        kind = self._column.kind
+        if kind == "number":
+            if np.count_nonzero(np.isnan(values.to_numpy())) > values.null_count():
+                values = values.set(values.is_nan(), None)
+            if sentinels := missing_numbers(self._spellings):
+                return values.set(pl.Series(np.isin(values.to_numpy(), sentinels)), None)
+        elif moments := missing_moments(self._column, self._spellings):
+            microseconds = values.to_physical() // (1000 if kind == "time" else 1)
+            return values.clone().scatter(microseconds.is_in(moments).arg_true(), None)
+        return values
 
     def _in_zones(
         self, dates: pl.Series, stored: pl.Series, zones: Zones, locate: Locate

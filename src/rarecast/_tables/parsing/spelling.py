@@ -31,6 +31,9 @@ PLACEHOLDERS = frozenset(
 def missing_words(kind: Kind, given: tuple[str, ...] | None) -> frozenset[str]:
     """Return the lower-case spellings of missing in a column of this kind."""
     words = MISSING if given is None else frozenset({"", *(word.lower() for word in given)})
+    # A column of whole numbers is often written with decimals once it has a gap.
+    whole = [word for word in words if word.removeprefix("-").isdecimal()]
+    words |= {number + decimals for number in whole for decimals in (".0", ",0", ".00", ",00")}
     return words if kind in STRING_KINDS else words | MISSING | PLACEHOLDERS
 
 

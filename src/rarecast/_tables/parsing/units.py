@@ -6,6 +6,7 @@ from functools import lru_cache
 import polars as pl
 
 from rarecast._tables.parsing import numbers
+from rarecast._tables.parsing.dates import MINUTES_AND_SECONDS
 
 _SIGN = f"({numbers.CURRENCY}|%)"
 _SAME_CURRENCY = {
@@ -92,6 +93,8 @@ def _seconds(text: str) -> float | None:
         fields = re.findall("(-?[0-9.]+)([DHMS])", text)
         total = sum(round(float(count) * _ISO_MICROSECONDS[unit]) for count, unit in fields)
         return (-total if text[0] == "-" else total) / 1e6
+    if short := re.match(MINUTES_AND_SECONDS, text):
+        text = f"{short[1]}0:{short[2]:0>2}:{short[3]}"
     if not (text and (found := re.match(DURATION, text))):
         return None
     days, sign, hours, minutes, seconds, fraction = found.groups("0")

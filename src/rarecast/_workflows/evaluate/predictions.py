@@ -94,7 +94,7 @@ def evaluate_columns(
     if regression:
         evidence = evaluate_regressors(columns, settings)
     else:
-        if policy.competes and policy.columns:
+        if policy.rule.is_tallied and policy.columns:
             batches = (batch for part in table.parts for batch in part.batches(policy.columns))
             columns = replace(columns, rule_cells=pl.concat(batch.frame for batch in batches))
         evidence = evaluate_classifiers(
@@ -207,8 +207,8 @@ def _read_cost(columns: EvaluationColumns, cost: float | str) -> Floats | None:
 
 
 def _tallies(policy: Policy, cells: pl.DataFrame, models: dict[str, Scored]) -> dict[str, Tally]:
-    """Tally each model's decisions, if rows compete. Rows of zero weight take no part."""
-    if not policy.competes:
+    """Tally each model's decisions, if need be. Rows of zero weight take no part."""
+    if not policy.rule.is_tallied:
         return {}
     rows = np.flatnonzero(next(iter(models.values())).weights)
     cells = cells[rows] if cells.width else cells
@@ -232,7 +232,7 @@ def _choose_thresholds(
 ) -> tuple[dict[str, float | None], list[Finding]]:
     """Give each model its own threshold under the rule."""
     rule = policy.rule
-    if policy.competes:
+    if policy.rule.is_tallied:
         return dict.fromkeys(models), []
     labels = {name for name, scored in models.items() if only_zero_and_one(scored.score)}
     if rule.name == "fixed":

@@ -10,7 +10,7 @@ from rarecast._thresholds.rules import Rule, parse_rule
 def single_threshold_rule(rule: str | float) -> Rule:
     """Parse a rule, and refuse one that gives no single threshold."""
     parsed = parse_rule(rule)
-    if parsed.competes:
+    if parsed.is_tallied:
         raise UsageError(
             f"threshold rule {parsed}: it flags a fixed number of rows, so it has no "
             "threshold. Use the rule with train, retune or evaluate, or give max_flag_rate here."
