@@ -29,7 +29,6 @@ from rarecast._scoring.collectors import LabelledScores
 from rarecast._thresholds.rules import parse_rule
 
 _MAX_SHAPES = 12
-_NOT_RUN = "the rule has not been run on labelled rows"
 
 
 def assess(
@@ -56,7 +55,8 @@ def assess(
         by = with_small_ones_pooled(by, scored[main].group)
     decision = models[main].decision
     rule = parse_rule(decision.rule)
-    flags = dict.fromkeys(models, Flags.unknown(_NOT_RUN)) if rule.is_tallied else None
+    not_run = Flags.unknown(f"the {rule.noun} has not been run on labelled rows")
+    flags = dict.fromkeys(models, not_run) if rule.is_tallied else None
     if tallies:
         flags = {name: tally.flags(main_scores.positions) for name, tally in tallies.items()}
     is_validated = chose_threshold and subject == "own report" and rule.maximises

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from rarecast._cli import options
-from rarecast._cli.terminal import print_message, watch_warnings
+from rarecast._cli.terminal import watch_warnings
 from rarecast._core.errors import needs_extra
 from rarecast._findings.refusals import allowed_codes
 
@@ -72,11 +72,4 @@ def serve(
         table = None if history is None else open_data(history, reading)
         scorer, findings = online_scorer(frozen, table, allow)
         warnings.add(findings)
-    if frozen.decision.competes and "queue-periods-partial" not in allow:
-        print_message(
-            "warning",
-            f"The queue {frozen.decision.rule} needs a whole period to fill its places, so the "
-            "records that lead a request get a rank and a null prediction. If each request holds "
-            "whole periods, pass --allow queue-periods-partial.",
-        )
     run_workers(scorer, model_digest(frozen), token, host, port, workers)

@@ -19,7 +19,7 @@ from rarecast._metrics.statistic import Undefined
 
 _RATES = ("precision", "recall", "f1")  # these rates and `_COUNTS` need no true negatives
 _COUNTS = ("tp", "fp", "fn")
-_UNCOUNTED = "the rule counts only the entities that are flagged or are events"
+_UNCOUNTED = "the queue counts only the entities that are flagged or are events"
 
 
 @dataclass(frozen=True)

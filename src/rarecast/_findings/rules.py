@@ -58,6 +58,12 @@ QUEUE_ENTITY_MISSING = note(
     "queue-entity-missing",
     '"{entity}" is missing in {rows}. In the queue, each such row counts as an entity of its own.',
 )
+SERVED_WITHOUT_RIVALS = warning(
+    "queue-periods-partial",
+    "The queue {rule} needs a whole period to fill its places, so the records that lead a request "
+    "get a rank and a null prediction. If each request holds whole periods, pass --allow "
+    "queue-periods-partial.",
+)
 NO_RIVALS_REFUSED = refusal("queue-periods-partial", _NO_RIVALS)
 NO_RIVALS_UNDECIDED = warning(
     "queue-periods-partial", f"{_NO_RIVALS} Such rows have a null prediction."

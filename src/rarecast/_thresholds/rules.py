@@ -49,6 +49,11 @@ class Rule:
         return self.name == "top"
 
     @property
+    def noun(self) -> str:
+        """What a message calls the rule."""
+        return "queue" if self.competes else "rule"
+
+    @property
     def is_tallied(self) -> bool:
         """Whether scores and costs do not give the decisions, so that a policy must tally them."""
         return self.competes or bool(self.columns)

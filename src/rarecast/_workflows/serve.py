@@ -6,6 +6,7 @@ from rarecast._core.runner import Threads, thread_count
 from rarecast._findings.history import HISTORY_SHORT
 from rarecast._findings.models import option_ignored
 from rarecast._findings.refusals import Allowed, enforce
+from rarecast._findings.rules import SERVED_WITHOUT_RIVALS
 from rarecast._history.index import HistoryIndex
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.online import OnlineScorer
@@ -18,14 +19,19 @@ _BATCH = 64  # enough rows for the kernels that long requests use
 def online_scorer(
     model: FrozenModel, history: Table | None, allow: Allowed = frozenset()
 ) -> tuple[OnlineScorer, list[Finding]]:
-    """Index the history, and return the scorer with the findings on that history."""
+    """Index the history, and return the scorer with the findings on it and on the rule."""
+    findings = []
+    if model.decision.competes and SERVED_WITHOUT_RIVALS.code not in allow:
+        findings.append(SERVED_WITHOUT_RIVALS(rule=model.decision.rule))
     if model.history is None:
-        findings = [option_ignored("history", "the model has no entities")] if history else []
+        if history:
+            findings.append(option_ignored("history", "the model has no entities"))
         return OnlineScorer(model, None, False, allow), findings
     table = history or open_table({c.name: [] for c in (*model.columns, model.history.target)})
     threads = Threads(thread_count(None))
     index = HistoryIndex(model.history, model.columns, model.classes, table, threads)
-    return OnlineScorer(model, index, history is not None, allow), enforce(index.findings, allow)
+    findings += enforce(index.findings, allow)
+    return OnlineScorer(model, index, history is not None, allow), findings
 
 
 def warm_up(scorer: OnlineScorer) -> None:
