@@ -176,3 +176,22 @@ def test_subtotals_that_are_named_for_their_group_are_refused(tmp_path, as_file)
     pl.concat(blocks).write_csv(tmp_path / "t.csv")
     with pytest.raises(rarecast.DataError, match="totals of other rows"):
         rarecast.read_table(tmp_path / "t.csv" if as_file else pl.concat(blocks))
+
+
+@pytest.mark.parametrize("writer", ["write_parquet", "write_ipc", "write_ndjson", "write_delta"])
+@pytest.mark.parametrize("label", ["Total", None])
+@pytest.mark.parametrize("at", [0, len(SHOPS)])
+def test_totals_in_a_file_of_typed_columns_are_refused(tmp_path, writer, label, at):
+    rows = [*SHOPS[:at], [label, None, *SUMS], *SHOPS[at:]]
+    for name, saved in (("sound", SHOPS), ("summed", rows)):
+        getattr(pl.DataFrame(saved, HEADER, orient="row"), writer)(tmp_path / name)
+    assert len(read_table(tmp_path / "sound")) == len(SHOPS)
+    with pytest.raises(DataError, match=f"summed, (row|line) {at + 1}: the .* row holds totals"):
+        read_table(tmp_path / "summed")
+    assert len(read_table(tmp_path / "summed", allow="totals-row")) == len(rows)
+
+
+def test_a_typed_file_may_end_in_an_outlier(tmp_path):
+    rows = [*SHOPS, ["Flagship", "north", 10 * SUMS[0], 3.25]]
+    pl.DataFrame(rows, HEADER, orient="row").write_parquet(tmp_path / "t.parquet")
+    assert len(read_table(tmp_path / "t.parquet")) == len(rows)

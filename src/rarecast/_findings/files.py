@@ -38,7 +38,7 @@ SUMMARY_ROWS = refusal(
     "{place}: the last rows, from {first} to {last}, look like a summary of the table and not "
     "like cases. Delete them.",
 )
-TOTALS_IN_FRAME = refusal("totals-row", "{place}: the {end} row holds totals, not a case. Drop it.")
+STORED_TOTALS = refusal("totals-row", "{place}: the {end} row holds totals, not a case. Drop it.")
 ROW_NAMES_ASSUMED = refusal(
     "row-names-assumed",
     "{file}, line {line}: each row has one more field than the header. The first may hold R's row "

@@ -21,6 +21,7 @@ from rarecast._tables.formats.jsonl import JsonLinesFile
 from rarecast._tables.formats.source import Source
 from rarecast._tables.formats.statistical import open_statistical
 from rarecast._tables.formats.stored import StoredFile
+from rarecast._tables.formats.totals import TotalsRefused
 from rarecast._tables.limits import check_unpacked
 from rarecast._tables.names import listed
 from rarecast._tables.options import ReadOptions
@@ -67,7 +68,7 @@ def open_files(data: Any, options: ReadOptions) -> Opened:
         if (path / "_delta_log").is_dir():
             from rarecast._tables.formats.parquet import open_delta  # pyarrow is slow to import
 
-            return name, [open_delta(path)], [path / "_delta_log"]
+            return name, [TotalsRefused(open_delta(path))], [path / "_delta_log"]
         if path.is_dir():
             return name, *open_folder(path, partial(_open, options=options))
         if path.is_file():
@@ -108,11 +109,11 @@ def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> So
     if file.start.startswith(b"PAR1") and (suffix != ".csv" or not file.start[:16].isascii()):
         from rarecast._tables.formats.parquet import open_parquet  # pyarrow is slow to import
 
-        return open_parquet(file.uncompressed())
+        return TotalsRefused(open_parquet(file.uncompressed()))
     if re.match(rb"ARROW1\0|\xff{4}..\0\0", file.start, re.DOTALL):
         from rarecast._tables.formats.arrow import open_ipc
 
-        return open_ipc(file.uncompressed())
+        return TotalsRefused(open_ipc(file.uncompressed()))
     if file.start.startswith(b"\xd0\xcf\x11\xe0"):
         return open_sheet(file.uncompressed(), "xls", options)
     if file.start.startswith(b"PK\3\4") or file.start[257:263] in (b"ustar\0", b"ustar "):
@@ -122,7 +123,7 @@ def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> So
             raise DataError(f"{file.name} holds an archive inside an archive. Unpack it.")
         return _open(member, options, may_unpack=False)
     if source := open_statistical(file, options):
-        return source
+        return TotalsRefused(source)
     for start, what in _UNSUPPORTED.items():
         if re.match(start, file.start):
             raise DataError(
@@ -131,7 +132,7 @@ def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> So
     decoder = TextDecoder(file, options.encoding)
     text = next(decoder.blocks(4096)).lstrip()
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(rb'(\[\s*)?\{\s*"', text):
-        return JsonLinesFile(file, decoder, options, is_array=text.startswith(b"["))
+        return TotalsRefused(JsonLinesFile(file, decoder, options, is_array=text.startswith(b"[")))
     return CsvFile(file, decoder, options)
 
 

@@ -9,19 +9,11 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.finding import Finding
-from rarecast._findings.files import TOTALS_IN_FRAME
 from rarecast._tables.formats.source import CHUNK_ROWS, MemorySource, Source, decoded, row_locator
-from rarecast._tables.formats.totals import (
-    TAIL_ROWS,
-    is_totals_label,
-    largest_rows,
-    stored_inner_totals,
-    totals_finding,
-)
+from rarecast._tables.formats.totals import is_totals_label, largest_rows, stored_totals
 from rarecast._tables.limits import check_width
 from rarecast._tables.names import ColumnNames, key_spellings, values_under
-from rarecast._tables.parsing.spelling import all_as_text, as_text
+from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.parsing.values import column_of
 
 _NAME = "the data"
@@ -48,8 +40,7 @@ def open_frame(data: Any, decimal: str | None) -> list[Source]:
     extremes = largest_rows(columns)
     if description == "pandas frame" and len(rows) > 1:
         columns = [*_totals_in_index(data.index, {0, len(rows) - 1, *extremes}), *columns]
-    at_ends = [f for end in ("first", "last") for f in _totals_refusal(columns, end, extremes)]
-    slices[0].findings += at_ends or stored_inner_totals(columns, row_locator(_NAME, "row", rows))
+    slices[0].findings += stored_totals(columns, row_locator(_NAME, "row", rows), extremes)
     return [*slices]
 
 
@@ -61,22 +52,6 @@ def _totals_in_index(index: Any, rows: set[int]) -> list[pl.Series]:
         for level in levels
         if level.dtype.kind == "O" and any(is_totals_label(str(level[row])) for row in rows)
     ]
-
-
-def _totals_refusal(columns: Sequence[pl.Series], end: str, extremes: set[int]) -> list[Finding]:
-    """Refuse a first or last row of totals. Skipping it would give fewer scores than rows."""
-    rows = len(columns[0])
-    at = 0 if end == "first" else rows - 1
-    texts = (c[at] for c in columns if rows > 1 and c.dtype in (pl.String, pl.Categorical, pl.Enum))
-    may_be_sums = rows > TAIL_ROWS and at in extremes  # in fewer rows, they may add up by chance
-    if not (may_be_sums or any(text and is_totals_label(text) for text in texts)):
-        return []
-    place = f"{_NAME}, row {at + 1}"
-    near = (c.tail(TAIL_ROWS) if at else c.head(TAIL_ROWS).alias("").reverse() for c in columns)
-    tail = [[as_text(value) or "" for value in row] for row in zip(*near, strict=True)]
-    if not totals_finding(place, tail, ".", lambda ps: [{p: all_as_text(columns[p]) for p in ps}]):
-        return []
-    return [TOTALS_IN_FRAME(place=place, end=end)]
 
 
 def _named_columns(data: Any) -> tuple[str, list[tuple[object, Any]]]:

@@ -5,7 +5,7 @@ Polars' reader is not used: it rounds long integers, and refuses a key whose typ
 
 import json
 from collections.abc import Collection, Iterator, Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import msgspec
@@ -71,11 +71,12 @@ class JsonLinesFile(Source):
     def _records(self) -> Iterator[dict[int, Any]]:
         """Yield objects by the number of their line, or by their position in an array."""
         pending, first = bytearray(), 1
-        for block in chain(filter(None, self._decoder.blocks(_BLOCK_BYTES)), [b""]):
+        blocks = chain(filter(None, self._decoder.blocks(_BLOCK_BYTES)), [b""])
+        for block, following in pairwise(blocks):
             pending += block
             if self._unit == "line":
                 lines = pending.splitlines(keepends=True)
-                pending = lines.pop() if block else bytearray()
+                pending = lines.pop() if following else bytearray()
                 if len(pending) > MAX_ROW_BYTES:
                     raise row_too_long(f"{self._file.name}, line {first + len(lines)}")
                 filled = ((n, text.rstrip()) for n, text in enumerate(lines, first))

@@ -2,19 +2,28 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
-from rarecast._findings.files import FALSE_TOTALS, INNER_TOTALS, SUMMARY_ROWS, TOTALS_SKIPPED
+from rarecast._findings.files import (
+    FALSE_TOTALS,
+    INNER_TOTALS,
+    STORED_TOTALS,
+    SUMMARY_ROWS,
+    TOTALS_SKIPPED,
+)
 from rarecast._tables.formats.header import cell_kind
-from rarecast._tables.formats.source import Locate
+from rarecast._tables.formats.source import Chunk, Locate, Source, SourceView
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.numbers import read_number, read_numbers
-from rarecast._tables.parsing.spelling import MISSING, trim, trim_all
+from rarecast._tables.parsing.reader import is_readable
+from rarecast._tables.parsing.spelling import MISSING, all_as_text, as_text, trim, trim_all
 
 TAIL_ROWS = 30
 _LABEL = re.compile(
@@ -100,6 +109,58 @@ def largest_rows(columns: Sequence[pl.Series]) -> set[int]:
         return set()
     numbers = [c for c in columns[:_MAX_COLUMNS] if c.dtype.is_integer() or c.dtype.is_float()]
     return {row for c in numbers for row in (c.arg_max(), c.arg_min()) if row is not None}
+
+
+def stored_totals(
+    columns: Sequence[pl.Series], locate: Locate, extremes: set[int]
+) -> list[Finding]:
+    """Refuse any totals in typed columns, given their `largest_rows`.
+
+    They are not skipped, as a program made the table and expects a score for each of its rows.
+    """
+    rows = len(columns[0])
+    for end, at in (("first", 0), ("last", rows - 1)):
+        texts = (column[at] for column in columns if rows > 1 and _is_text(column))
+        may_be_sums = rows > TAIL_ROWS and at in extremes  # fewer rows may add up by chance
+        if may_be_sums or any(text and is_totals_label(text) for text in texts):
+            near = (
+                c.tail(TAIL_ROWS) if at else c.head(TAIL_ROWS).alias("").reverse() for c in columns
+            )
+            tail = [[as_text(value) or "" for value in row] for row in zip(*near, strict=True)]
+            if totals_finding("", tail, ".", lambda ps: [{p: all_as_text(columns[p]) for p in ps}]):
+                return [STORED_TOTALS(place=locate(at), end=end)]
+    return stored_inner_totals(columns, locate)
+
+
+class TotalsRefused(SourceView):
+    """A file of typed columns. A chunk is read in full only if an end row may sum the others."""
+
+    def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
+        """Yield the source's chunks, with a refusal on any that has totals."""
+        for position, chunk in enumerate(self.source.chunks(names, numbers)):
+            if chunk.rows > _MIN_SUMMANDS and any(map(_may_end_in_sum, chunk.columns.values())):
+                flat = [n for n in self.names.columns if is_readable(self.dtypes.get(n, pl.Null()))]
+                whole = next(islice(self.source.chunks(flat, flat), position, None))
+                columns = list(whole.columns.values())
+                refusals = stored_totals(columns, whole.locate, largest_rows(columns))
+                chunk = replace(chunk, findings=[*chunk.findings, *refusals])
+            yield chunk
+
+    def pieces(self) -> Sequence[Source]:
+        """Return the source's pieces, each with the same check."""
+        return [TotalsRefused(piece) for piece in self.source.pieces()]
+
+
+def _may_end_in_sum(column: pl.Series) -> bool:
+    """Say whether the first or last number is the largest, and as large as the others' sum."""
+    if not (column.dtype.is_integer() or column.dtype.is_float()):
+        return False
+    total = float(column.sum())
+    ends = (float(column[0] or 0), float(column[-1] or 0))
+    return any(
+        0 < abs(total - end) * (1 - _ROUNDING) <= abs(end) and end in (column.max(), column.min())
+        for end in ends
+    )
 
 
 def stored_inner_totals(columns: Sequence[pl.Series], locate: Locate) -> list[Finding]:
