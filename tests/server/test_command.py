@@ -344,7 +344,9 @@ IMPORTED = ["-m", "rarecast", "serve", SAVED / "format_1" / "imported.rarecast"]
 
 
 def test_the_port_is_held_from_the_start_and_sighup_ends_the_service(tmp_path):
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     server = Server(IMPORTED, tmp_path, workers=1)
+    signal.signal(signal.SIGHUP, inherited)
     try:
         server.port = int(server.wait_for(r"http://127\.0\.0\.1:(\d+)")[0])
         server.wait_for("Started parent process")

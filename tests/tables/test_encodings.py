@@ -73,3 +73,9 @@ def test_a_file_that_is_partly_utf8_is_refused_with_its_line(write, first, rows)
     ):
         read_table(path)
     assert read_table(path, encoding="cp1252")["city"][-1] == "Besançon"
+
+
+@pytest.mark.parametrize("cell", ["{}\xa0474,68 €", "{}\xa0474,68\xa0€", "South{}\xa0", "£{}\xa0€"])
+def test_the_signs_of_amounts_are_not_taken_for_letters(write, cell):
+    text = "id;amount\n" + "".join(f"{n};{cell.format(n)}\n" for n in range(1, 40))
+    assert read_table(write(text.encode("cp1252"))).equals(read_table(write(text.encode())))

@@ -195,3 +195,20 @@ def test_a_typed_file_may_end_in_an_outlier(tmp_path):
     rows = [*SHOPS, ["Flagship", "north", 10 * SUMS[0], 3.25]]
     pl.DataFrame(rows, HEADER, orient="row").write_parquet(tmp_path / "t.parquet")
     assert len(read_table(tmp_path / "t.parquet")) == len(rows)
+
+
+def test_subtotals_whose_label_comes_before_their_group_are_refused(save):
+    east, west = SHOPS[:30], SHOPS[30:]
+    rows = [
+        row
+        for name, shops in (("East", east), ("West", west))
+        for row in [*shops, [f"Total {name}", None, sum(shop[2] for shop in shops), None]]
+    ]
+    with pytest.raises(DataError, match="32: this row holds the totals"):
+        read_table(save(rows))
+
+
+def test_a_last_average_is_refused_and_a_case_named_max_is_not(save):
+    with pytest.raises(DataError, match='"Average", looks like a summary'):
+        read_table(save([*SHOPS, ["Average", None, 114.8, None]]))
+    assert len(read_table(save([*SHOPS, ["Max", "north", 114, 2.25]]))) == len(SHOPS) + 1

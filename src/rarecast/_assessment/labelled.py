@@ -202,7 +202,7 @@ def _find_roles(
     roles = inherited_roles(old, table, artifact.model.schema.columns)
     return structs.replace(
         roles,
-        target=Column(table.find(target or old.target.name), "category"),
+        target=table.category(target or old.target.name, old.target),
         weight=Column(table.find(weight), "number") if weight else roles.weight,
         group=Column(table.find(group), "category") if group else roles.group,
     )

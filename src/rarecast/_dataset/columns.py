@@ -58,7 +58,7 @@ def read_columns(
             "Give a column that has the date too."
         )
     roles = Roles(
-        Column(str(target), "category"),
+        table.category(str(target)),
         by_name[weight] if weight else None,
         Column(group, "category") if group else None,
         by_name[time] if time else None,

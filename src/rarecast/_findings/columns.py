@@ -23,6 +23,11 @@ OTHER_CODES = refusal(
     "with, so a code would stand for the wrong value. Give both files the same codes, or save the "
     "labels as text.",
 )
+LABELS_ARE_NUMBERS = refusal(
+    "category-codes-unknown",
+    "{table}, column {column}: its value labels are numbers that differ from their codes, so "
+    "either could be meant. Save the column as plain numbers or text.",
+)
 PLACEHOLDERS_AS_MISSING = note(
     "placeholders-as-missing", "{cell}: {text} and the like are read as missing ({count:,} in all)."
 )

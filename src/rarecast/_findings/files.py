@@ -38,6 +38,9 @@ SUMMARY_ROWS = refusal(
     "{place}: the last rows, from {first} to {last}, look like a summary of the table and not "
     "like cases. Delete them.",
 )
+STATISTIC_ROW = refusal(
+    "totals-row", "{place}: the last row, {label}, looks like a summary and not a case. Delete it."
+)
 STORED_TOTALS = refusal("totals-row", "{place}: the {end} row holds totals, not a case. Drop it.")
 ROW_NAMES_ASSUMED = refusal(
     "row-names-assumed",

@@ -217,6 +217,12 @@ class Table:
         """Say whether `find` finds a column."""
         return name in self.added or self.parts[0].source.names.has(name)
 
+    def category(self, name: str, known: Column | None = None) -> Column:
+        """Return a column to be read as names, with the value labels of ``known`` or its own."""
+        labels = known.labels if known else ()
+        name = self.find(name)
+        return Column(name, "category", labels=labels or self.parts[0].source.labels.get(name, ()))
+
     def dtype(self, name: str) -> pl.DataType | None:
         """Return the type that a column is stored as; None if it comes from text."""
         return self.parts[0].source.dtypes.get(self.find(name))
@@ -277,7 +283,9 @@ class Table:
             # One part's decimal mark cannot settle another part's numbers if the two parts are
             # written differently.
             sources = (part.source for part in self.parts)
-            if len({s.decimal or ("," if s.separator == ";" else ".") for s in sources}) > 1:
+            marks = {s.decimal or ("," if s.separator == ";" else ".") for s in sources}
+            is_partly_typed = any(dtype and dtype.is_float() for dtype in self.dtypes(name))
+            if len(marks) > 1 or (is_partly_typed and "," in cell.text):
                 raise errors.ambiguous(cell, "number")
         return column, findings
 

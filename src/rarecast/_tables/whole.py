@@ -93,7 +93,7 @@ def _stays_as_stored(table: Table, name: str, pieces: list[pl.Series]) -> bool:
     dtype = table.dtype(name)
     if dtype is None or dtype == pl.String or any(piece.dtype != dtype for piece in pieces):
         return False
-    if table.parts[1:] and name in table.parts[0].source.labels:  # parts' codes must agree
+    if any(name in part.source.labels for part in table.parts):  # the reader checks the codes
         return False
     spellings, kind = table.options.missing_spellings, kind_of(dtype)
     if kind in ("date", "time"):

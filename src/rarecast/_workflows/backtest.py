@@ -64,7 +64,7 @@ def backtest(
     time, rule = _time_column(table, options, runner), options.rule
     every, extent = every.on("every", time), time_range(table, time, runner)
     every.check_period("every", time)
-    target = Column(table.find(options.target), "category")
+    target = table.category(options.target)
     all_spans = table_periods(table, time, extent, every, target, runner)
     spans, findings = _testable(table, all_spans, time, extent, every, options)
     spans = spans[-periods:]

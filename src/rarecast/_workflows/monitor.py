@@ -131,7 +131,8 @@ def _target(artifact: Artifact, table: Table, target: str | None) -> Column | No
     """Return the labels' column. Training's target may be absent; a named one must exist."""
     if target is None and artifact.roles and table.has(artifact.roles.target.name):
         target = artifact.roles.target.name
-    return None if target is None else Column(table.find(target), "category")
+    trained = artifact.roles.target if artifact.roles else None
+    return None if target is None else table.category(target, trained)
 
 
 def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) -> Column:

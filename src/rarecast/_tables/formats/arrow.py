@@ -12,6 +12,7 @@ from rarecast._core.errors import DataError
 from rarecast._core.time.zones import FIXED_ZONES
 from rarecast._tables.formats.source import Source, whole_file
 from rarecast._tables.formats.stored import StoredFile
+from rarecast._tables.parsing.numbers import AMBIGUOUS_NUMBER
 from rarecast._tables.parsing.zones import written_offset
 
 # Rename pandas' interval type in the file: under its real name, pandas fails to load a column that
@@ -83,8 +84,8 @@ def from_arrow(values: Any, field: Any = None, pandas_type: str | None = None) -
         return pl.Series(texts, dtype=pl.Categorical if pa.types.is_dictionary(kind) else pl.String)
     if isinstance(kind, pa.BaseExtensionType):
         return from_arrow(values.cast(kind.storage_type))
-    if pa.types.is_decimal256(kind):  # via text, to round as the same digits in a CSV would
-        return pl.Series(values.cast(pa.string()).cast(pa.float64()))
+    if pa.types.is_decimal256(kind):
+        return _wide_decimals(values)
     if any(name in str(kind) for name in ("decimal256", "interval", "union")):
         return pl.Series(values.to_pylist(), dtype=pl.Object)
     stored = kind.value_type if pa.types.is_dictionary(kind) else kind
@@ -97,8 +98,16 @@ def from_arrow(values: Any, field: Any = None, pandas_type: str | None = None) -
     except pl.exceptions.ComputeError:
         if not pa.types.is_timestamp(kind):
             raise
-        zone = FIXED_ZONES.get(written_offset(f"00:00{kind.tz}"), "UTC")  # such as +05:30
-        return pl.Series(values.cast(pa.timestamp(kind.unit, zone)))
+        if zone := FIXED_ZONES.get(written_offset(f"00:00{kind.tz}")):  # such as +05:30
+            return pl.Series(values.cast(pa.timestamp(kind.unit, zone)))
+        return pl.Series(values.cast(pa.string()))  # no zone keeps this offset, so write it out
+
+
+def _wide_decimals(values: Any) -> pl.Series:
+    """Return the digits as text, which is then read as a CSV's is: long ids keep every digit."""
+    texts = pl.Series([v if v is None else f"{v:f}" for v in values.to_pylist()], dtype=pl.String)
+    texts = texts.str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "$1")
+    return texts.str.replace(AMBIGUOUS_NUMBER, "${0}0")
 
 
 def _closed_side(kind: Any, metadata: dict[bytes, bytes]) -> str | None:

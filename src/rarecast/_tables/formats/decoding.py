@@ -15,6 +15,7 @@ from rarecast._tables.names import quoted
 _HEAD_BYTES, _SAMPLE_LINES = 2**16, 2000
 _WIDE = re.compile(rb"\xff\xfe|\xfe\xff|[^\n\0]*\n?\0")  # the start of UTF-16 or UTF-32
 _WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-\xff])+")
+_OF_AMOUNTS = b"\x80\xa0\xa3"  # €, the no-break space and £ in Windows' code pages
 _CHANCE_UTF8 = 0.1  # the share of another encoding's lines that may be valid UTF-8 too
 
 
@@ -59,11 +60,14 @@ class TextDecoder:
     def _detect(self, block: bytes, is_wide: bool) -> str:
         import chardet
 
-        # A table's digits and separators would drown out its language, so chardet gets its words.
+        # A table's numbers and their signs would drown out its language, so chardet gets its words.
         lines = [line for line in block.splitlines() if not line.isascii()][:_SAMPLE_LINES]
         words = [word for word in _WORD.findall(b"\n".join(lines)) if not word.isascii()]
-        sample = block if is_wide else b"\n".join(dict.fromkeys(words))
-        found = chardet.detect(sample, prefer_superset=True, compat_names=False)["encoding"]
+        has_letters = not all(word.strip(_OF_AMOUNTS).isascii() for word in words)
+        sample = block if is_wide else b"\n".join(dict.fromkeys(words if has_letters else ()))
+        found = chardet.detect(
+            sample, prefer_superset=True, compat_names=False, empty_input_encoding="cp1252"
+        )["encoding"]
         encoding = codecs.lookup(found or "utf-8").name
         if is_wide or encoding.startswith("utf"):
             return encoding

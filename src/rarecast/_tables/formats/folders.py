@@ -73,7 +73,8 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
     sources = as_one_table([open_file(StoredFile(p, str(p))) for p in paths], paths, folder)
     if others := sorted(set(files) - set(paths)):
         stems = set(map(_stem, paths))  # data.zip may be the source of data.csv
-        for other in [file for file in others if _stem(file) not in stems][:_MAX_TRIED]:
+        archives = {f for f in others if _stem(f) in stems and suffix_of(f) in ("", ".tar", ".tgz")}
+        for other in [file for file in others if file not in archives][:_MAX_TRIED]:
             _refuse_stray_part(other, sources[0], open_file)
         names = listed(file.name for file in others)
         sources[0].findings.append(FILES_SKIPPED(folder=folder, format=found[0], names=names))
@@ -116,7 +117,9 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
                 added[unquote(key)] = None if is_null else unquote(value)
         parts.append(_WithConstants(source, added) if added else source)
         _check_same_columns(parts[0], parts[-1])
-    labelled = {name: part for part in parts for name in part.labels}
+    labelled = {name: part for part in reversed(parts) for name in part.labels}
+    for part in parts:
+        part.shared_labels = {part.names.find(n): p.labels[n] for n, p in labelled.items()}
     for part in parts:
         if texts := [name for name in labelled if _may_hold_labels(part, name)]:
             coded, names = labelled[texts[0]].name, listed(texts)

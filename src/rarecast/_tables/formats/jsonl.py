@@ -4,6 +4,7 @@ Polars' reader is not used: it rounds long integers, and refuses a key whose typ
 """
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
@@ -35,7 +36,9 @@ class JsonLinesFile(Source):
         self._file, self._options, self._unit = file, options, "record" if is_array else "line"
         self._decoder = decoder
         keys: dict[str, Any] = {}
+        count = 0
         for records in self._records():
+            count += len(records)
             for record in records.values():
                 keys |= record
             check_width(file.name, len(keys))
@@ -44,6 +47,11 @@ class JsonLinesFile(Source):
         )
         if not keys:
             raise DataError(f"{file.name} is empty. Check the export that made it.")
+        if count == 1 and _holds_a_table(keys):
+            raise DataError(
+                f"{file.name} is one JSON object with a table inside it. Save one object for each "
+                'row, as pandas does with to_json(orient="records").'
+            )
         names = ColumnNames(
             file.name, (k.encode(errors="replace").decode() for k, *_ in self._keys)
         )
@@ -79,7 +87,7 @@ class JsonLinesFile(Source):
                 pending = lines.pop() if following else bytearray()
                 if len(pending) > MAX_ROW_BYTES:
                     raise row_too_long(f"{self._file.name}, line {first + len(lines)}")
-                filled = ((n, text.rstrip()) for n, text in enumerate(lines, first))
+                filled = enumerate((text.removeprefix(BOM_UTF8).rstrip() for text in lines), first)
                 yield {n: self._object(self._decode(text, n), n) for n, text in filled if text}
                 first += len(lines)
             elif len(pending) > MAX_JSON_ARRAY_BYTES:
@@ -111,3 +119,9 @@ class JsonLinesFile(Source):
                 '{"amount": 12.5}, with a key for each column.'
             )
         return item
+
+
+def _holds_a_table(record: dict[str, Any]) -> bool:
+    """Say whether an object has a table's columns or rows as values, or its rows under "data"."""
+    is_nested = all(isinstance(value, list | dict) for value in record.values())
+    return is_nested or isinstance(record.get("data"), list)

@@ -55,6 +55,8 @@ class Source(ABC):
     # The format's options among encoding, separator, sheet and header.
     file_options: tuple[str, ...] = ()
     labels: Mapping[str, ValueLabels] = {}  # each coded column's value labels
+    shared_labels: Mapping[str, ValueLabels] = {}  # those of the table's first part that has any
+    labelled_as_numbers: frozenset[str] = frozenset()  # columns whose labels are other codes
     serial_shift = 0  # days to add to serial numbers, as in a workbook of the 1904 system
     checks_rows = False  # whether its chunks can have findings
 

@@ -14,6 +14,7 @@ from rarecast._tables.formats.stored import StoredFile, imported
 from rarecast._tables.names import listed
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.cells import missing_numbers
+from rarecast._tables.parsing.numbers import read_number
 from rarecast._tables.parsing.spelling import as_text
 
 # Each format's first bytes, its name, and its reader in pyreadstat.
@@ -94,8 +95,17 @@ def open_statistical(file: StoredFile, options: ReadOptions) -> Source | None:
             for name, by_code in labelled.items()
             if (pairs := list(by_code.items())[:_MAX_LABELS])
         }
+        source.labelled_as_numbers = frozenset(filter(lambda n: _clash(labelled[n]), labelled))
         source.findings.append(LABELLED_CODES(file=file.name, names=listed(labelled)))
     return source
+
+
+def _clash(by_code: dict[float | str, str]) -> bool:
+    """Say whether the labels are numbers, but not their codes, as where 0, 1 stand for 1, 2."""
+    numbers = {code: read_number(str(label), ".") for code, label in by_code.items()}
+    return None not in numbers.values() and any(
+        number != code and number in numbers for code, number in numbers.items()
+    )
 
 
 def _iconv_name(encoding: str) -> str:

@@ -14,6 +14,7 @@ from rarecast._core.finding import Finding
 from rarecast._findings.files import (
     FALSE_TOTALS,
     INNER_TOTALS,
+    STATISTIC_ROW,
     STORED_TOTALS,
     SUMMARY_ROWS,
     TOTALS_SKIPPED,
@@ -31,7 +32,8 @@ _LABEL = re.compile(
     r"|合計|合计|总计|итого) ?:?",
     re.I,
 )
-_INNER_LABEL = re.compile(rf"(?i)^(.*\s)?{_LABEL.pattern}\s*$")  # as Excel's "West Total"
+# A subtotal's label may name its group, as in "West Total" or "Total West".
+_INNER_LABEL = re.compile(rf"(?i)^((.*\s)?{_LABEL.pattern}|{_LABEL.pattern}(\s+\S+){{1,3}})\s*$")
 _STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?)[.:]?", re.I)
 _MIN_SUMMANDS = 4
 _MAX_COLUMNS = 50
@@ -45,6 +47,10 @@ ReadColumns = Callable[[Sequence[int]], Iterable[Mapping[int, pl.Series]]]
 def is_totals_label(cell: str) -> bool:
     """Say whether a cell is a word such as "Total"."""
     return bool(_LABEL.fullmatch(trim(cell)))
+
+
+def _is_summary_label(cell: str) -> bool:
+    return is_totals_label(cell) or bool(_STATISTIC.fullmatch(trim(cell)))
 
 
 def totals_finding(
@@ -68,6 +74,9 @@ def totals_finding(
     large = {p for p, number in numbers.items() if _is_large(number, columns[p], decimal)}
     at, label = next(((p, cell) for p, cell in enumerate(last) if cell), (0, ""))
     is_labelled = is_totals_label(label) and at < len(columns)
+    is_statistic = _STATISTIC.fullmatch(label) and at < len(columns) and label not in columns[at]
+    if end == "last" and is_statistic and numbers and _is_no_case(last, at, columns):
+        return STATISTIC_ROW(place=place, label=quoted(label))
     if not (is_labelled or (large and 3 * len(large) >= len(numbers))):
         return None
 
@@ -99,7 +108,8 @@ def totals_finding(
 
 def has_totals_label(lines: bytes, separator: str) -> bool:
     """Say quickly whether a field of some delimited text may be a word such as "Total"."""
-    pattern = rf'(?i){_LABEL.pattern} *["\r\n\x{{{ord(separator):x}}}]'
+    edge = rf'["\r\n\x{{{ord(separator):x}}}]'
+    pattern = rf"(?i){_LABEL.pattern} *{edge}|(^|{edge}){_LABEL.pattern} "
     return bool(pl.Series([lines]).cast(pl.String).str.contains(pattern).item())
 
 
@@ -122,7 +132,7 @@ def stored_totals(
     for end, at in (("first", 0), ("last", rows - 1)):
         texts = (column[at] for column in columns if rows > 1 and _is_text(column))
         may_be_sums = rows > TAIL_ROWS and at in extremes  # fewer rows may add up by chance
-        if may_be_sums or any(text and is_totals_label(text) for text in texts):
+        if may_be_sums or any(_is_summary_label(text) for text in texts if text):
             near = (
                 c.tail(TAIL_ROWS) if at else c.head(TAIL_ROWS).alias("").reverse() for c in columns
             )

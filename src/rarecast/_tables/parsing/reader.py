@@ -11,7 +11,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import STRING_KINDS, Column, Kind
 from rarecast._core.finding import Finding
 from rarecast._core.time.zones import Zones
-from rarecast._findings.columns import OTHER_CODES, ZEROS_LOST
+from rarecast._findings.columns import LABELS_ARE_NUMBERS, OTHER_CODES, ZEROS_LOST
 from rarecast._tables.formats.source import Locate, Source
 from rarecast._tables.names import quoted
 from rarecast._tables.options import ReadOptions
@@ -75,12 +75,7 @@ class ColumnReader:
             for n in stated
         )
         self._checks_digits = strict or self._may_count  # a model's saved unit needs no check
-        self.findings: list[Finding] = []  # about all the chunks so far
-        if column.labels and source.labels:
-            own = set(source.labels.get(source.names.find(column.name), ())) - set(column.labels)
-            labels, codes = map(set, zip(*column.labels, strict=True))
-            if any(label in labels or code in codes for label, code in own):
-                self.findings.append(OTHER_CODES(table=source.name, column=quoted(column.name)))
+        self.findings = _code_refusals(column, source)  # about all the chunks so far
         spellings = options.missing_spellings
         self._missing = missing_words(column.kind, column.missing)
         self._missing |= missing_words(column.kind, spellings or ())
@@ -260,6 +255,20 @@ class ColumnReader:
             has_amounts = (~is_ambiguous).any() or signs_of(text).fill_null("%").ne("%").any()
             self.findings += errors.assumed_mark(cell, style, has_amounts)
         self._assumed.setdefault(style, cell)
+
+
+def _code_refusals(column: Column, source: Source) -> list[Finding]:
+    """Refuse codes that could stand for the wrong values, going by their value labels."""
+    name = source.names.find(column.name) if source.labels and column.name else None
+    if name is None or name not in source.labels:
+        return []
+    place = {"table": source.name, "column": quoted(column.name)}
+    if expected := column.labels or source.shared_labels.get(name):
+        labels, codes = map(set, zip(*expected, strict=True))
+        new = set(source.labels[name]) - set(expected)
+        if any(label in labels or code in codes for label, code in new):
+            return [OTHER_CODES(**place)]
+    return [LABELS_ARE_NUMBERS(**place)] if name in source.labelled_as_numbers else []
 
 
 def _unreadable_rows(given: pl.Series, values: pl.Series) -> list[int]:

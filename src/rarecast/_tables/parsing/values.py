@@ -1,7 +1,7 @@
 """Building a Polars column from Python values, which may be of mixed types."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -9,12 +9,13 @@ from decimal import Decimal
 import polars as pl
 
 from rarecast._core.time.zones import FIXED_ZONES
-from rarecast._tables.parsing.numbers import AMBIGUOUS_NUMBER, EXACT_INTEGERS
-from rarecast._tables.parsing.spelling import as_text, plain_value
+from rarecast._tables.parsing.numbers import AMBIGUOUS_NUMBER, EXACT_INTEGERS, read_numbers
+from rarecast._tables.parsing.spelling import as_text, plain_value, trim
 from rarecast._tables.parsing.zones import written_offset
 
 _NONE = type(None)
 _MAX_DECIMAL_DIGITS = 38
+_CODE, _MIN_CODES = r"^\p{L}.*[0-9]", 2  # such as A-7 or V58.1
 _DTYPES: dict[frozenset[type], pl.DataType] = {
     frozenset(): pl.Null(),
     frozenset({str}): pl.String(),
@@ -47,7 +48,7 @@ def column_of(values: Sequence[object], decimal: str | None) -> pl.Series:
             return pl.Series(values, dtype=_DTYPES[types])
     if any(issubclass(kind, list | tuple | dict | set | bytes) for kind in types):
         return pl.Series(values, dtype=pl.Object)
-    return pl.Series([_mixed_as_text(value, decimal) for value in values], dtype=pl.String)
+    return pl.Series(_mixed_as_text(values, decimal), dtype=pl.String)
 
 
 def _has_zone(value: object) -> bool:
@@ -85,11 +86,31 @@ def _decimals(values: Sequence[object]) -> pl.Series | None:
     return pl.Series(values, dtype=pl.Decimal(_MAX_DECIMAL_DIGITS, scale))
 
 
-def _mixed_as_text(value: object, decimal: str | None) -> str | None:
-    text = as_text(value)
-    if text is None:
-        return None
-    if not isinstance(value, float):
-        return text.encode(errors="replace").decode()  # Polars takes no lone surrogates
+def _mixed_as_text(values: Sequence[object], decimal: str | None) -> list[str | None]:
+    # Polars takes no lone surrogates.
+    texts = [text and text.encode(errors="replace").decode() for text in map(as_text, values)]
+    if not any(isinstance(value, float) for value in values):
+        return texts
+    pairs = list(zip(values, texts, strict=True))
+    write = _float_writer({trim(text) for v, text in pairs if text and isinstance(v, str)}, decimal)
+    return [write(text) if text and isinstance(v, float) else text for v, text in pairs]
+
+
+def _float_writer(texts: set[str], decimal: str | None) -> Callable[[str], str]:
+    """Choose how to write floats among texts: a float says nothing of the texts' decimal mark."""
+    parsed = read_numbers(cells := pl.Series(list(texts), dtype=pl.String))
+    point, comma = parsed["."].is_not_null(), parsed[","].is_not_null()
+    if cells.filter(~point & ~comma).str.contains(_CODE).sum() >= _MIN_CODES:
+        return str  # the floats are codes too, and keep their spelling
+    is_open = (parsed["."] != parsed[","]).any() and (point == comma).all()
+    if is_open and not decimal:
+        return _without_mark
+    mark = decimal or ("," if (comma & ~point).any() and not (point & ~comma).any() else ".")
     # Write the float 1.234 as 1.2340, so that it cannot be parsed as 1234.
-    return (text + "0" if re.match(AMBIGUOUS_NUMBER, text) else text).replace(".", decimal or ".")
+    return lambda text: (text + "0" * bool(re.match(AMBIGUOUS_NUMBER, text))).replace(".", mark)
+
+
+def _without_mark(text: str) -> str:
+    """Write 1.25 as 125e-2."""
+    sign, digits, exponent = Decimal(text).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}" if "." in text else text

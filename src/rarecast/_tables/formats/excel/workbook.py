@@ -33,7 +33,7 @@ from rarecast._tables.formats.excel.formulas import (
 )
 from rarecast._tables.formats.excel.omissions import DAY_ZERO, Area, day_zero, ods_areas
 from rarecast._tables.formats.footer import split_footer
-from rarecast._tables.formats.header import SAMPLE_ROWS, find_header
+from rarecast._tables.formats.header import SAMPLE_ROWS, cell_kind, find_header
 from rarecast._tables.formats.records import Record
 from rarecast._tables.formats.source import Chunk, MemorySource, Source
 from rarecast._tables.formats.stored import StoredFile
@@ -48,7 +48,7 @@ from rarecast._tables.parsing.values import column_of
 _NO_SHEETS = re.compile("EncryptedPackage|WordDocument|PowerPoint Document".encode("utf-16-le"))
 _ODS_TIME = re.compile("(-?)PT([0-9]{1,7})H([0-9]+)M([0-9]+(?:[.][0-9]+)?)S")
 _EXCEL_START = datetime(1899, 12, 31)
-_MAIN_SHEET_RATIO = 5
+_MAIN_SHEET_RATIO, _TITLE_ROWS = 5, 10
 _LOCKED = "is a workbook with a password. Save it without one."
 _TOO_LARGE = "has a sheet with too many cells. Delete any stray cells far from the table."
 
@@ -234,8 +234,10 @@ def _choose_sheet(
     visible = {info.name for info in about if info.visible == SheetVisibleEnum.Visible}
     shown = [sheet for sheet in tables if sheet in visible] or tables
     main, *others = sorted(shown, key=lambda sheet: -count[sheet])
-    # A small sheet of words alone is a codebook or notes.
-    if any(count[main] < _MAIN_SHEET_RATIO * count[s] or _has_numbers(loaded[s]) for s in others):
+    if any(
+        count[main] < _MAIN_SHEET_RATIO * count[other] or _holds_data(loaded[other], loaded[main])
+        for other in others
+    ):
         raise DataError(
             f"{name} has tables on the sheets {listed(shown)}. Choose one with sheet (--sheet)."
         )
@@ -243,8 +245,15 @@ def _choose_sheet(
     return by_name[main], [chosen] if len(used) > 1 else []
 
 
-def _has_numbers(cells: list[list[Any]]) -> bool:
-    return any(isinstance(cell, int | float) for row in cells for cell in row)
+def _holds_data(cells: list[list[Any]], main: list[list[Any]]) -> bool:
+    """Tell a small sheet of data, even in text cells, from a codebook or notes."""
+    if any(isinstance(cell, int | float) for row in cells for cell in row):
+        return True
+    if len(cells[0]) != len(main[0]):
+        return False
+    has_header = any(all(row) and row in main[:SAMPLE_ROWS] for row in cells[:_TITLE_ROWS])
+    kinds = ([cell_kind(as_text(cell) or "") for cell in sheet[-1]] for sheet in (cells, main))
+    return has_header or any(own == other == "number" for own, other in zip(*kinds, strict=True))
 
 
 def _column(cells: Sequence[Any], options: ReadOptions, start: datetime) -> pl.Series:
