@@ -1,6 +1,7 @@
 """Refusing labelled rows that cannot judge a model: seen, copied, or of alerts alone."""
 
 import numpy as np
+import polars as pl
 
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Roles
@@ -8,9 +9,9 @@ from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes
 from rarecast._core.odds import logit
 from rarecast._core.text import percentage
+from rarecast._dataset.checks.links import partial_hashes
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.overlap import RowSketch, group_hashes
-from rarecast._features.inputs import partial_hashes
 from rarecast._findings.evaluation import SEEN_GROUPS, SEEN_IN_PART, SEEN_ROWS
 from rarecast._findings.labels import (
     NEW_ROWS_OVERSAMPLED,
@@ -31,14 +32,15 @@ _NEARLY_ALL, _MOST_ALERTS, _TOP_SHARE = 0.97, 0.7, 0.15
 
 
 def unfair_row_findings(
-    artifact: Artifact, roles: Roles, rows: Scored, event_cells: Floats
+    artifact: Artifact, roles: Roles, rows: Scored, event_cells: Floats, events_frame: pl.DataFrame
 ) -> list[Finding]:
     """Check the rows' log-odds, and the cells of their events, against the training rows."""
     events = artifact.model.schema.row_hashes(event_cells)
+    texts = (events_frame[c.name] for c in artifact.model.schema.columns if c.kind == "text")
     return [
         *(
             seen_findings(artifact.record.events, events, "trained on")
-            or _remembered_findings(artifact, roles, rows, event_cells)
+            or _remembered_findings(artifact, roles, rows, partial_hashes(event_cells, texts))
         ),
         *weight_findings(artifact, roles, rows),
         *copy_findings(artifact, rows, events),
@@ -73,16 +75,16 @@ def seen_findings(sketch: RowSketch | None, events: Hashes, use: str) -> list[Fi
 
 
 def _remembered_findings(
-    artifact: Artifact, roles: Roles, rows: Scored, event_cells: Floats
+    artifact: Artifact, roles: Roles, rows: Scored, event_parts: list[Hashes]
 ) -> list[Finding]:
     """Refuse edited rows and groups of training, if the model does clearly better on them."""
     record, before = artifact.record, artifact.record.roc_auc
-    of_groups = edited = 0.0
+    of_groups = 0.0
     if record.event_groups and roles.group and rows.group is not None:
         groups = group_hashes(rows.group[rows.event])
         of_groups = record.event_groups.share_seen(groups, _SEEN_BY_CHANCE)
-    if record.partial_events:
-        edited = record.partial_events.share_seen(partial_hashes(event_cells), _SEEN_BY_CHANCE)
+    parts = zip(record.event_parts, event_parts, strict=False)  # older models have no sketches
+    edited = any(sketch.share_seen(hashes, _SEEN_BY_CHANCE) for sketch, hashes in parts)
     if not ((of_groups or edited) and before and before.upper):
         return []
     now = estimate_ranking(rows)["roc_auc"]

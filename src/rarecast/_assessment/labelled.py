@@ -116,6 +116,7 @@ def score_labelled(
     scores = results.get(singles) or LabelledScores(results[pooled])
     ignored = ignored_types(table, [*read, *scorer.read_columns], [by] if by else [])
     cells, targets = results[sample]
+    of_events = cells.filter(targets.event)
     findings = [
         *ignored,
         *scorer.findings,
@@ -123,7 +124,7 @@ def score_labelled(
         *counts.findings,
         *judge_inputs(model, results[issues].without_examples(), table.allow),
         *drift_findings(model.reference if check_drift else None, results[issues].drift),
-        *unfair_row_findings(artifact, roles, scores.log_odds, results[events]),
+        *unfair_row_findings(artifact, roles, scores.log_odds, results[events], of_events),
         *label_findings(cells, targets, keep_rate, roles, dates, counts.unlabelled),
     ]
     history_findings = RAISED_BY_SCORING.among(table.findings)

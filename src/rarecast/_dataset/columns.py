@@ -44,6 +44,10 @@ def read_columns(
     monotone = filter(table.has, options.monotone)  # `find_directions` refuses unknown names
     kept = {*table.stated_kinds(types), *map(table.find, monotone)}
     columns = with_calendar_numbers(table, inferred, time, kept, runner)
+    pairs = zip(inferred, columns, strict=True)
+    if dated := [new.name for old, new in pairs if old.kind == "category" and new.kind == "date"]:
+        # The notes on those columns called them codes.
+        _, findings = table.infer(list(read), types | dict.fromkeys(dated, "date"), runner)
     by_name = {column.name: column for column in columns}
     delay = options.label_delay
     if time and by_name[time].kind in STRING_KINDS:

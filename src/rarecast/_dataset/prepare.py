@@ -11,11 +11,12 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.hashing import draw
+from rarecast._core.hashing import Hashes, draw
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.categories.merged import keep_spellings_apart, with_other_forms
 from rarecast._dataset.categories.rare_levels import with_rare_levels_hidden
+from rarecast._dataset.checks.links import partial_hashes
 from rarecast._dataset.checks.ranges import with_ranges
 from rarecast._dataset.checks.table import (
     backtest_findings,
@@ -55,6 +56,7 @@ class PreparedData:
     rows: int  # with a label, in the whole table
     findings: tuple[Finding, ...]
     event_cells: Floats  # the training events' own cells, in the order of that sample
+    event_parts: list[Hashes]  # their `partial_hashes`
     cells: pl.DataFrame | None  # of that sample, until its texts have been scored
     entities: tuple[Column, ...] = ()
     history: HistorySpec | None = None  # its features are the last inputs
@@ -146,7 +148,9 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     )
     findings += level_findings
     schema = with_ranges(schema, training, roles.time)
-    has_text = any(column.kind == "text" for column in schema.columns)
+    texts = [profile.frame[column.name] for column in schema.columns if column.kind == "text"]
+    event_cells = training.matrix[training.targets.event]
+    is_training_event = profile.targets.event & (fold_ids >= 0)
     history = None
     if entities and roles.time:
         history = HistorySpec(roles.time, roles.target, roles.label_delay)
@@ -158,8 +162,9 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         unstratified,
         survey.rows,
         tuple(findings),
-        training.matrix[training.targets.event],
-        profile.frame.filter(fold_ids >= 0) if has_text else None,
+        event_cells,
+        partial_hashes(event_cells, (text.filter(is_training_event) for text in texts)),
+        profile.frame.filter(fold_ids >= 0) if texts else None,
         tuple(entities),
         history,
         {j: sign for j, c in enumerate(schema.columns) if (sign := survey.directions.get(c.name))},

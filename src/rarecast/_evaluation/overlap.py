@@ -1,5 +1,7 @@
 """Detecting whether the rows that a model is evaluated on include its training rows."""
 
+from math import ceil
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -10,6 +12,7 @@ from rarecast._evaluation.intervals.formulas import binomial
 
 _MAX_EVENTS = 4096
 _BITS_PER_EVENT = 16
+_FAINT_BITS, _FAINT_SHARE = 3, 1 / 3  # for each event, and of the events
 _ALPHA = 0.001
 _MIN_SHARE = 0.05
 _MAX_REPEATED_WITHIN_GROUPS = 0.5  # so that a table of nothing but copies can still be recognised
@@ -31,10 +34,26 @@ class RowSketch(Struct, frozen=True, eq=False):
         """Build the filter. New rows may repeat these rows as often as they repeat each other."""
         distinct, repeated = np.unique(hashes), _chance_of_repeat(hashes)
         if group is not None:
-            across = np.unique(np.column_stack([hashes, group.view(np.uint64)]), axis=0)[:, 0]
+            across = _once_for_each_group(hashes, group)
             repeated = max(_chance_of_repeat(across), min(repeated, _MAX_REPEATED_WITHIN_GROUPS))
         sampled = min(1.0, _MAX_EVENTS / len(distinct))
         size = _BITS_PER_EVENT * min(len(distinct), _MAX_EVENTS)
+        return cls._filled(distinct, sampled, size, repeated)
+
+    @classmethod
+    def faint(cls, hashes: Hashes, group: Ints | None) -> "RowSketch":
+        """Build one of many filters of the same rows, so weak that together they confirm no row.
+
+        A group's equal rows count once.
+        """
+        if group is not None:
+            hashes = _once_for_each_group(hashes, group[: len(hashes)])
+        distinct = np.unique(hashes)
+        size = 8 * ceil(_FAINT_BITS * _FAINT_SHARE * len(distinct) / 8)
+        return cls._filled(distinct, _FAINT_SHARE, size, _chance_of_repeat(hashes))
+
+    @classmethod
+    def _filled(cls, distinct: Hashes, sampled: float, size: int, repeated: float) -> "RowSketch":
         bits = np.zeros(size, np.bool_)
         bits[_bit_positions(distinct, sampled, size)] = True
         return cls(np.packbits(bits), sampled, repeated)
@@ -58,6 +77,10 @@ def group_hashes(group: Ints) -> Hashes:
     """Return a hash of each distinct group, for a `RowSketch`."""
     keys = np.unique(group)
     return hash_pairs(keys, keys).view(np.uint64)
+
+
+def _once_for_each_group(hashes: Hashes, group: Ints) -> Hashes:
+    return hashes[np.unique(hash_pairs(hashes.view(np.int64), group), return_index=True)[1]]
 
 
 def _chance_of_repeat(hashes: Hashes) -> float:

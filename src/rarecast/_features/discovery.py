@@ -52,6 +52,15 @@ class PilotResiduals:
         residual, variance = _totals(bins, self._residual, *self._variances)
         return float((residual**2 / (variance + 1)).sum())
 
+    def explained_across(self, units: Ints, bins: Ints) -> float:
+        """Return that statistic with a cluster-robust variance, as a group's rows err together."""
+        residual, variance = _totals(bins, self._residual, *self._variances)
+        means = residual / np.bincount(bins, minlength=_BINS).clip(1)
+        cells, index = np.unique(units * _BINS + bins, return_inverse=True)
+        by_cell = np.bincount(index, self._residual - means[bins])
+        clustered = np.bincount(cells % _BINS, by_cell**2, _BINS)
+        return float((residual**2 / (np.maximum(variance, clustered) + 1)).sum())
+
     def after(self, bins: Ints) -> "PilotResiduals":
         """Return the residuals that remain once an intercept is added to each bin."""
         residual, variance = _totals(bins, self._residual, *self._variances)
@@ -80,7 +89,7 @@ def find_pairs(
         return result
 
     with np.errstate(all="ignore"):
-        return _select(candidates, values, residuals)
+        return _select(candidates, values, residuals, rows.units)
 
 
 def log_ratios(matrix: Floats, numbers: Sequence[int]) -> list[Derived]:
@@ -96,11 +105,12 @@ def find_group_residuals(
     categories = [j for j, count in enumerate(levels) if count >= _MIN_LEVELS]
     candidates = [Encoding("group_residual", c, levels[c], j) for j in numbers for c in categories]
     affordable = int(_MAX_CELLS / _GROUP_RESIDUAL_COST / len(rows.event))
-    return _select(candidates[:affordable], lambda encoding: encoding.fit(rows)[1], residuals)[0]
+    candidates = candidates[:affordable]
+    return _select(candidates, lambda encoding: encoding.fit(rows)[1], residuals, rows.units)[0]
 
 
 def _select(
-    candidates: Sequence[T], values: Callable[[T], Floats], residuals: PilotResiduals
+    candidates: Sequence[T], values: Callable[[T], Floats], residuals: PilotResiduals, units: Ints
 ) -> tuple[list[T], PilotResiduals]:
     from scipy.special import chdtri
 
@@ -115,13 +125,16 @@ def _select(
     )
     shortlist = {candidate: _bins(values(candidate)) for candidate in passed[:_SHORTLIST]}
     kept: list[T] = []
+    has_groups = units.max() + 1 < len(units)
     while shortlist and len(kept) < _MAX_KEPT:
         gains = {candidate: residuals.explained_by(bins) for candidate, bins in shortlist.items()}
         best = max(gains, key=gains.__getitem__)
         if gains[best] < min_gain:
             break
-        kept.append(best)
-        residuals = residuals.after(shortlist.pop(best))
+        bins = shortlist.pop(best)
+        if not has_groups or residuals.explained_across(units, bins) >= critical_value:
+            kept.append(best)
+            residuals = residuals.after(bins)
     return kept, residuals
 
 

@@ -80,14 +80,6 @@ class Schema(Struct, frozen=True):
         return hash_rows(np.where(steps > 0, rounded, cells))
 
 
-def partial_hashes(cells: Floats) -> Hashes:
-    """Hash each half of each row's cells, to two digits, to recognise a row that was edited."""
-    with np.errstate(all="ignore"):
-        scale = 10 ** (np.floor(np.log10(np.abs(cells))) - 1)
-        rounded = np.where(cells == np.rint(cells), cells, np.rint(cells / scale) * scale)
-    return np.concatenate([hash_rows(rounded[:, 0::2]), ~hash_rows(rounded[:, 1::2])])
-
-
 class Encoder:
     """Turns typed columns into the matrix. Missing values and unseen categories become NaN."""
 

@@ -182,9 +182,10 @@ SEEN_ROWS = refusal(
 )
 SEEN_IN_PART = refusal(
     "seen-rows",
-    "Many of these events agree with an event of training in half their columns, as rounded or "
-    "updated rows would. The model remembers them: its ROC AUC is {now:.3f} on these rows, against "
-    "{before:.3f} on new ones. Give only rows that it has not seen.",
+    "Many of these events agree with an event of training in half their columns or in most of a "
+    "text, as edited rows and the same customers would. The model remembers them: its ROC AUC is "
+    "{now:.3f} on these rows, against {before:.3f} on new ones. Give only rows that it has not "
+    "seen.",
 )
 SEEN_GROUPS = refusal(
     "seen-rows",

@@ -96,7 +96,7 @@ EVENTS_APPENDED = refusal(
 )
 NON_EVENTS_COPIED = refusal(
     "duplicate-rows",
-    "Nearly every non-event is in the table more than once, and the events are not. If a join or "
+    "Most of the non-events are in the table more than once, and the events are not. If a join or "
     "an append has repeated them, every probability would be too low: keep one row of each case.",
 )
 CLASS_WEIGHTS = refusal(

@@ -94,7 +94,7 @@ def _before_last_few(times: Floats, pause: float) -> float | None:
     few = int(min(max(_FEW_ROWS, _FEW_SHARE * len(times)), _MAX_SHARE * len(times)))
     tail = times[-few - 1 :]
     gaps = np.minimum(np.diff(tail), pause)
-    return float(tail[gaps.argmax()]) if gaps.any() else None
+    return float(tail[gaps.argmax()]) if len(gaps) and gaps.max() >= pause else None
 
 
 def unit_findings(

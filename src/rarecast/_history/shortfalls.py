@@ -318,13 +318,24 @@ def _dwindled(
         # The stretch in which the feed began to fail is neither thin nor steady.
         most, steady = max(counts[:thin].max(), _MANY), counts[thin + 1 :].min()
         if min(steady, _pace(spec, history, times, rows) * length) > _DWINDLED * most:
-            yield Shortfall(
-                f"has only {counts[:thin].sum():,} rows in the "
-                f"{length_in_words(thin * length, spec.time)} before the first row to score, and "
-                f"earlier had {thin * steady:,} or more in as long",
-                times,
-            )
+            if not _was_quiet_a_year_before(spec, history, ends[:thin], length, steady):
+                yield Shortfall(
+                    f"has only {counts[:thin].sum():,} rows in the "
+                    f"{length_in_words(thin * length, spec.time)} before the first row to score, "
+                    f"and earlier had {thin * steady:,} or more in as long",
+                    times,
+                )
             return
+
+
+def _was_quiet_a_year_before(
+    spec: HistorySpec, history: Coverage, ends: Floats, length: float, steady: float
+) -> bool:
+    """Say whether the history has the same stretches a year earlier, and they were thin too."""
+    ends = ends - 365 * DAY
+    if spec.time.kind != "date" or ends[-1] - length < history.rows.first:
+        return False
+    return bool(2 * history.rows.count(ends - length, ends).max() < steady)
 
 
 def _pace(spec: HistorySpec, history: Coverage, times: Floats, rows: int) -> float:

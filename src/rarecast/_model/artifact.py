@@ -22,7 +22,7 @@ class TrainingRecord(Struct, frozen=True, eq=False):
     # The unweighted event rate of weighted training rows, once retune has replaced those rows.
     sampled_rate: float | None = None
     event_groups: RowSketch | None = None  # the groups of the training events
-    partial_events: RowSketch | None = None  # the `partial_hashes` of the training events
+    event_parts: tuple[RowSketch, ...] = ()  # the `partial_hashes` of the training events
 
 
 class TuningRecord(Struct, frozen=True, eq=False):

@@ -1,5 +1,6 @@
 """Finding the numbers that are dates, as 20240401 and 202404 are."""
 
+import re
 from collections.abc import Collection, Sequence
 from functools import partial
 
@@ -17,6 +18,11 @@ _FIRST_DAY, _LAST_DAY = 1900_01_01, 2199_12_31
 _FIRST_CELLS, _MOST = 1000, 0.9  # a time column is dates if most of its first cells are
 _STAMP_DIGITS = 12  # as in 202408050237
 _UNIX_SECONDS = (9.5e8, 2.2e9)  # from 2000 to 2039
+# Account numbers can look like Unix times too, so any other column needs a telling name.
+_NAMED_AS_TIME = re.compile(
+    r"(?i:time|date|stamp|epoch|unix|creat|regist|sign.?up|open|join|start|since|seen|log.?in|expir"
+    r"|modif|(^|[\W_])(at|on|ts|dt|utc|end)$)|[a-z](At|On|Ts)$"
+)
 _MIN_DISTINCT, _CYCLES = 13, {"d": 28, "mo": 12}
 
 
@@ -42,10 +48,11 @@ def with_calendar_numbers(
     The columns named in ``kept`` stay numbers. One batch is read; the whole table is read only for
     a column that looks like dates in that batch.
     """
-    columns = [
-        _as_dates(table, column, runner) if column.name == time and time not in kept else column
-        for column in columns
-    ]
+    undecided = [c for c in columns if c.kind in ("number", "category") and c.name not in kept]
+    if names := _spelt_as_times(table, undecided, time):
+        inferred, _ = table.infer(names, dict.fromkeys(names, "date"), runner)
+        by_name = dict(zip(names, inferred, strict=True))
+        columns = [by_name.get(column.name, column) for column in columns]
     numbers = [column for column in columns if column.kind == "number" and column.name not in kept]
     if not numbers:
         return list(columns)
@@ -60,19 +67,25 @@ def with_calendar_numbers(
     return [dates.get(column, column) for column in columns]
 
 
-def _as_dates(table: Table, time: Column, runner: Runner) -> Column:
-    """Read a time column as dates if it holds values, such as 2024-04, that may also be codes."""
-    if time.kind not in ("number", "category"):
-        return time
-    first = next(table.parts[0].batches([Column(time.name, "category")], strict=False)).frame
-    cells = first.to_series().drop_nulls().head(_FIRST_CELLS)
-    if time.kind == "number" and _are_unix_times(cells.cast(pl.Float64, strict=False).to_numpy()):
-        return table.infer([time.name], {time.name: "date"}, runner)[0][0]
-    if time.kind == "number":  # numbers with no time of day are left to `numbers_as_dates`
-        cells = cells.set(cells.str.len_bytes() < _STAMP_DIGITS, None)
-    if read_dates(cells, ("ymd",))["ymd"].count() <= _MOST * len(cells):
-        return time
-    return table.infer([time.name], {time.name: "date"}, runner)[0][0]
+def _spelt_as_times(table: Table, columns: Sequence[Column], time: str | None) -> list[str]:
+    """Name the columns of Unix times, and ``time`` if it holds dates like codes, as 2024-04 is."""
+    columns = [c for c in columns if c.name == time or _NAMED_AS_TIME.search(c.name)]
+    if not columns:
+        return []
+    as_text = [Column(column.name, "category") for column in columns]
+    first = next(table.parts[0].batches(as_text, strict=False)).frame
+
+    def holds_times(column: Column) -> bool:
+        cells = first[column.name].alias("").drop_nulls().head(_FIRST_CELLS)
+        if _are_unix_times(cells.cast(pl.Float64, strict=False).to_numpy()):
+            return True
+        if column.name != time:
+            return False
+        if column.kind == "number":  # numbers with no time of day are left to `numbers_as_dates`
+            cells = cells.set(cells.str.len_bytes() < _STAMP_DIGITS, None)
+        return read_dates(cells, ("ymd",))["ymd"].count() > _MOST * len(cells)
+
+    return [column.name for column in columns if holds_times(column)]
 
 
 def _are_unix_times(numbers: Floats) -> bool:

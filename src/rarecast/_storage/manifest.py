@@ -499,7 +499,7 @@ class TrainingRecord(Struct, frozen=True):
     shapes: tuple[Shape, ...] = ()
     sampled_rate: float | None = None
     event_groups: RowSketch | None = None
-    partial_events: RowSketch | None = None
+    event_parts: tuple[RowSketch, ...] = ()
 
 
 class TuningRecord(Struct, frozen=True):

@@ -60,9 +60,7 @@ def validate(artifact: Artifact) -> None:
         _check_scored(scored)
     require(artifact.prevalence is None or 0 < artifact.prevalence < 1, "a rate is out of range")
     record, tuned_on = artifact.record, artifact.tuning.events if artifact.tuning else None
-    for sketch in filter(
-        None, (record.events, record.event_groups, record.partial_events, tuned_on)
-    ):
+    for sketch in filter(None, (record.events, record.event_groups, *record.event_parts, tuned_on)):
         require(len(sketch.bits) and 0 <= sketch.repeated <= 1, "its row sketch is out of range")
     for shape in (
         *artifact.record.shapes,

@@ -126,9 +126,11 @@ def _fold_data(
 
 
 def _validation(sample: Sample, fold_data: FoldData) -> TrainingSet:
-    return fold_data.training_set(
-        sample, (sample.fold_ids == fold_data.bag) & sample.drawn_by(fold_data.bag)
-    )
+    return fold_data.training_set(sample, _is_validated(sample, fold_data.bag))
+
+
+def _is_validated(sample: Sample, fold: int) -> Bools:
+    return np.asarray((sample.fold_ids == fold) & sample.drawn_by(fold))
 
 
 def _fit(sample: Sample, task: _FitTask) -> Fit:
@@ -259,7 +261,10 @@ class _LearnerSelection:
         return old - new >= max(share * old, _MIN_LOG_LIKELIHOOD_RATIO)
 
     def _blend_of(self, learners: list[Learner], folds: list[int]) -> Blend:
-        return fit_blend(self._log_odds(learners, folds), [self._valid[fold] for fold in folds])
+        if (cluster := self._sample.targets.cluster) is not None:
+            cluster = np.concatenate([cluster[_is_validated(self._sample, fold)] for fold in folds])
+        valid = [self._valid[fold] for fold in folds]
+        return fit_blend(self._log_odds(learners, folds), valid, cluster)
 
     def _log_odds(self, learners: list[Learner], folds: list[int]) -> Floats:
         def scores(learner: Learner, fold: int) -> Floats:

@@ -15,7 +15,7 @@ from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch, group_hashes
 from rarecast._evaluation.results import Provenance, Recipe, Training
-from rarecast._features.inputs import Schema, partial_hashes
+from rarecast._features.inputs import Schema
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.model import FrozenModel
@@ -40,13 +40,15 @@ def new_artifact(
     """Return the model with what it keeps of its training, and no evidence yet."""
     importance = importance_of(data, calibrated.model)
     provenance = provenance_of(data, calibrated, test.rows if test else 0)
+    targets = data.uniform_sample.targets
+    groups = targets.take(targets.event).group
     record = TrainingRecord(
         structs.replace(provenance, recipe=recipe),
         importance,
         (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
         events=sketch_events(data),
         event_groups=_sketch_groups(data),
-        partial_events=RowSketch.of(partial_hashes(data.event_cells), None),
+        event_parts=tuple(RowSketch.faint(hashes, groups) for hashes in data.event_parts),
         shapes=shapes_of(data, calibrated.model, importance, options.has_shapes),
     )
     return Artifact(

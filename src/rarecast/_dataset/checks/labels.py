@@ -9,6 +9,7 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.time.duration import time_in_words
+from rarecast._dataset.profile import is_identifier
 from rarecast._findings.labels import (
     CLASS_WEIGHTS,
     EVENTS_APPENDED,
@@ -31,7 +32,9 @@ _CLASS_RATIO, _HEAVY_RATIO = 1.2, 4
 _PERIODS = 32
 _MIN_REVERSED, _NEARLY_ALL = 100, 0.8  # events in one of those periods, and their share
 _MANY_TWINS = 0.3  # the share of the events that have a non-event with the same cells
-_DOUBLED, _MIN_DOUBLED = 0.9, 200  # a share of the non-events, and a count of distinct ones
+# Shares of the non-events: those that are there up to `_MAX_COPIES` times, and equally often.
+_DOUBLED, _DOUBLED_ALIKE, _MAX_COPIES = 0.9, 0.6, 6
+_MIN_DOUBLED = 200  # distinct non-events
 
 
 def label_findings(
@@ -47,9 +50,11 @@ def label_findings(
     The rows are all the events, and a share ``keep_rate`` of the non-events.
     """
     findings = []
-    if not (roles.weight or roles.group):  # one customer's rows may be equal until the event
+    if rows.weight is None or not np.ptp(rows.weight):
         cells = frame if rows.time is None else frame.with_columns(pl.Series("", rows.time))
-        findings = _appended_findings(cells, rows.event, keep_rate)
+        findings = _doubled_findings(cells, rows.event, keep_rate)
+        if not (findings or roles.group):  # one customer's rows may be equal until the event
+            findings = _appended_findings(cells, rows.event, keep_rate)
     if findings := findings or _blank_segment_findings(frame, rows.event, unlabelled):
         return findings
     counted = np.arange(len(rows))
@@ -160,7 +165,7 @@ def count_findings(frame: pl.DataFrame, rows: Targets, column: Column | None) ->
 
 
 def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
-    """Refuse events that are also there as non-events, and non-events that are all doubled."""
+    """Refuse events that are also there as non-events."""
     if not frame.width or event.sum() * keep_rate < _MIN_EXPECTED:
         return []
     keys = frame.hash_rows().to_numpy()
@@ -169,10 +174,26 @@ def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> l
     repeats = counts[counts > 1].sum() / max(counts.sum(), 1) / keep_rate
     if twins >= 2 * _MANY_TWINS and repeats <= twins / 10:
         return [EVENTS_APPENDED(share=min(twins, 1))]
-    # Rows that are equal by chance leave many rows alone, and do not spare the events.
-    are_doubled = keep_rate > 0.5 and repeats > _DOUBLED and len(others) >= _MIN_DOUBLED
+    return []
+
+
+def _doubled_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
+    """Refuse non-events that are there a few times each, if the events are there once."""
+    if keep_rate <= 0.5 or event.sum() * keep_rate < _MIN_EXPECTED:
+        return []
+    # A join may have given each copy an id of its own.
+    if not (cells := [column for column in frame if not is_identifier(column, keep_rate)]):
+        return []
+    keys = pl.DataFrame(cells).hash_rows().to_numpy()
+    others, counts = np.unique(keys[~event], return_counts=True)
+    if len(others) < _MIN_DOUBLED:
+        return []
+    # Rows that are equal by chance come in any number, and do not spare the events.
+    shares = np.bincount(counts, counts)[2 : _MAX_COPIES + 1] / counts.sum() / keep_rate
+    are_doubled = shares.sum() > _DOUBLED or shares.max(initial=0) > _DOUBLED_ALIKE
     are_events_single = (
-        len(np.unique(keys[event])) > _DOUBLED * event.sum() and twins < 1 - _DOUBLED
+        len(np.unique(keys[event])) > _DOUBLED * event.sum()
+        and np.isin(keys[event], others).mean() < (1 - _DOUBLED) * keep_rate
     )
     return [NON_EVENTS_COPIED()] if are_doubled and are_events_single else []
 

@@ -106,7 +106,7 @@ def find_repeats(
     findings = [OVERSAMPLED(share=twins.repeat_share)] if is_oversampled else []
     twins = search.twins(whole_row) if roles.group else twins
     best = copies = twins if twins.are_copies else None
-    if not (roles.time or roles.group):
+    if not roles.time:
         best = (
             search.people([*(whole_row if copies else features), *ignored], stated, copies) or best
         )
@@ -115,7 +115,7 @@ def find_repeats(
     for other in () if are_entities else search.recurring():
         if best is None or other.event_groups < _COARSER * best.event_groups:
             best = other
-    if not (roles.time or roles.group or findings) and (near := _near_copies(profile, twins, best)):
+    if not (roles.time or findings) and (near := _near_copies(profile, twins, best, roles.group)):
         return near
     if best is None:
         return Repeats(None, findings)
@@ -136,7 +136,9 @@ def find_repeats(
     return Repeats(best.key, [*findings, RECURRING_KEPT_TOGETHER(names=_named(best))], ids)
 
 
-def _near_copies(profile: DataProfile, exact: "_Twins", best: "_Twins | None") -> Repeats | None:
+def _near_copies(
+    profile: DataProfile, exact: "_Twins", best: "_Twins | None", group: Column | None
+) -> Repeats | None:
     """Find rows of both labels that were copied with changes, beyond those that a key has found.
 
     Where only the events are alike, as in a campaign of spam, new events will be like them too.
@@ -156,6 +158,12 @@ def _near_copies(profile: DataProfile, exact: "_Twins", best: "_Twins | None") -
         or _repeated_share(first[~event]) < share * profile.keep_rate / 2
     ):
         return None
+    if group:
+        assert profile.targets.group is not None
+        apart = np.unique(np.column_stack([first, profile.targets.group])[event], axis=0)[:, 0]
+        if (across := _repeated_share(apart)) < max(found + _SOME_REPEATS, _MANY_REPEATS):
+            return None
+        return Repeats(None, [REPEATS_ACROSS_GROUPS(share=across, names=None, group=group.name)])
     key, position = (best or exact).key, profile.targets.position
     groups = key.groups(profile.all_cells, position, None)[first]
     order = np.flatnonzero(has_twin)[np.argsort(position[has_twin])]
@@ -353,6 +361,7 @@ class _Search:
         ids = [column for column in columns if is_person_id(column) and column.name not in stated]
         births = [c for c in columns if c.kind == "date" and _BIRTH.search(c.name)]
         rows = joint_keys(self.cells[column] for column in copies.columns) if copies else None
+        rows = rows if self._group is None else self._group
         for named in (ids, births):
             candidates = (_Twins(self, [column], rows) for column in named)
             if alike := [twins for twins in candidates if twins.are_alike]:
@@ -386,7 +395,7 @@ class _Search:
         Numbers that mark a customer only in combination are more likely the codes of teams and
         roles.
         """
-        if self.time is not None or self._group is not None:
+        if self.time is not None:
             return False
         return any(
             self._is_selective(column)

@@ -22,6 +22,7 @@ from rarecast._metrics.statistic import Statistic, Undefined
 
 # Degrees of freedom beyond which DeLong's interval uses the normal quantile, as published.
 _NORMAL_FREEDOM = 100
+_FEW_INDEPENDENT_EVENTS = 10
 
 # The cells that count as successes, and those that count as failures.
 PROPORTIONS = {
@@ -113,8 +114,21 @@ class ClassificationEstimator:
         error = self.design.standard_error(influence)
         if error.freedom > _NORMAL_FREEDOM:
             error = self.design.standard_error(influence, student=False)
-        interval = formulas.on_logit_scale(value, error.margin(self._confidence), "delong")
-        return MetricResult(value, influence, interval)
+        margin = max(error.margin(self._confidence), self._least_margin(value))
+        return MetricResult(value, influence, formulas.on_logit_scale(value, margin, "delong"))
+
+    def _least_margin(self, auc: float) -> float:
+        """Return the margin of so few independent events, if a few groups hold most of them.
+
+        Those groups may rank alike by chance, and their variance is then far too small.
+        """
+        if self.design.group is None:
+            return 0.0
+        events = self.design.independent_rows(self.ranked.event)
+        if not 1 < events < _FEW_INDEPENDENT_EVENTS:
+            return 0.0
+        error = StandardError(sqrt(auc * (1 - auc) / (3 * events)), events - 1)
+        return error.margin(self._confidence)
 
     def _average_precision_interval(self, value: float, influence: Floats) -> Interval:
         margin = self._margin(influence)
