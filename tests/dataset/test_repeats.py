@@ -316,15 +316,18 @@ def test_copies_that_lack_different_cells_stay_together():
     assert (fold_ids == fold_ids[0]).all(axis=0).mean() > 0.97
 
 
-def test_forwarded_messages_teach_nothing_of_random_labels():
+def forwarded_messages():
     random = np.random.default_rng(0)
     words = ["".join(letters) for letters in random.choice([*"abcdeghiklmo"], (2000, 5))]
     notes = [" ".join(row) for row in random.choice(words, (600, 14))]
     texts = [
         f"{start}{note}{end}" for start, end in [("", ""), ("Fwd: ", " thanks")] for note in notes
     ]
-    table = pl.DataFrame({"note": texts, "y": np.tile(random.random(600) < 0.15, 2)})
-    assert estimate(fit(table).report, "roc_auc") < 0.62
+    return pl.DataFrame({"note": texts, "y": np.tile(random.random(600) < 0.15, 2)})
+
+
+def test_forwarded_messages_teach_nothing_of_random_labels():
+    assert estimate(fit(forwarded_messages()).report, "roc_auc") < 0.62
 
 
 def test_a_campaign_of_like_events_is_not_taken_for_copies():
@@ -343,11 +346,42 @@ def test_a_few_customers_with_many_rows_stay_together(busy_events):
     assert folds_of_each(prepared(table), pl.Series(who)) == 1
 
 
-def test_non_events_that_a_join_has_doubled_are_refused():
+def coarse_noise():
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(random.integers(0, 12, (1000, 8)).astype(float))
+    return table.with_columns(y=random.random(1000) < 0.15)
+
+
+def test_copies_in_a_coarse_table_that_differ_only_in_blanks_teach_nothing():
+    copies = pl.concat([with_blanks(coarse_noise(), seed) for seed in range(3)])
+    assert estimate(fit(copies).report, "roc_auc") < 0.62
+
+
+def test_near_copies_in_different_groups_are_refused():
+    table = forwarded_messages().with_columns(desk=ROW % 41)
+    assert refusal_of(table, groups="desk")[0] == "duplicate-rows"
+    assert prepared(table.with_columns(desk=ROW % 40), groups="desk").rows == 1200
+
+
+@pytest.mark.parametrize(
+    ("share", "options"), [(1, {}), (0.8, {}), (1, {"groups": "desk"}), (1, {"ignore": "desk"})]
+)
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_non_events_that_a_join_has_doubled_are_refused(share, options, has_ids):
+    table = claims(3000)[0].with_columns(desk=ROW % 41)
+    doubled = pl.concat([table, table[: int(share * 3000)].filter(~pl.col("y"))])
+    code, message = refusal_of(doubled.with_columns(row_id=ROW) if has_ids else doubled, **options)
+    assert (code, "Most of the non-events" in message) == ("duplicate-rows", True)
+
+
+def test_retune_refuses_doubled_non_events():
     table = claims(3000)[0]
-    doubled = pl.concat([table, table.filter(~pl.col("y"))])
-    code, message = refusal_of(doubled)
-    assert (code, "every non-event" in message) == ("duplicate-rows", True)
     model = rarecast.train(claims(3000, 1)[0], "y", learner="logistic")
-    with pytest.raises(rarecast.DataError, match="every non-event"):
-        model.retune(doubled)
+    with pytest.raises(rarecast.DataError, match="Most of the non-events"):
+        model.retune(pl.concat([table, table.filter(~pl.col("y"))]))
+
+
+def test_routine_rows_that_repeat_any_number_of_times_are_not_refused():
+    table = noise(1000)
+    counts = np.where(table["y"], 1, np.random.default_rng(0).geometric(0.1, 1000))
+    assert prepared(table[np.repeat(np.arange(1000), counts)]).rows == counts.sum()

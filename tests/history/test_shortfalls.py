@@ -315,6 +315,17 @@ def test_a_long_weekend_is_no_gap():
     assert not causes(panel(weekdays[:100]), history, panel([197]), days=(1, 14))
 
 
+def test_weeks_may_be_quiet_if_they_were_so_a_year_before():
+    def with_quiet(*starts):
+        quiet = [day for start in starts for day in range(start, start + 21)]
+        busy = [day for day in range(600) if day not in quiet]
+        return pl.concat([panel(busy), panel(quiet, cards=2)]).sort("time")
+
+    training, today = with_quiet(214)[:15_000], panel([600, 601])
+    assert not causes(training, with_quiet(214, 579), today)
+    assert any("has only" in cause for cause in causes(training, with_quiet(579), today))
+
+
 def test_a_gap_or_labels_that_no_feature_sees_do_not_matter():
     training, today = panel(range(200)), panel([220])
     assert not causes(training, panel(range(220)).with_columns(event=pl.lit(None, bool)), today)

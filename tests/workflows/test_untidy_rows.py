@@ -38,6 +38,7 @@ def payments(rows=5000, cards=60, seed=0):
     [
         (pl.col("at").dt.epoch("s"), 604_800),
         (pl.col("at").dt.epoch("ms"), 604_800_000),
+        (pl.col("at").dt.epoch("ns"), "7d"),
         (pl.col("at").dt.strftime("%Y%m%d%H%M").cast(int), "7d"),
     ],
 )
@@ -46,6 +47,13 @@ def test_a_time_that_is_a_number_keeps_its_hour(written, week):
     model = rarecast.train(table, "y", time="at", label_delay=week, learner="lightgbm")
     assert estimate(model.report, "roc_auc") > 0.68
     assert model.recipe["options"]["label_delay"] in (week, "7d")
+
+
+def test_unix_times_are_dates_only_under_the_name_of_a_time():
+    table = payments().drop("card").with_columns(pl.col("at").dt.epoch("s"))
+    for name, is_date in [("paid_at", True), ("reference", False)]:
+        model = rarecast.train(table.rename({"at": name}), "y", learner="logistic")
+        assert (estimate(model.report, "roc_auc") > 0.66) == is_date
 
 
 def test_ids_that_a_spreadsheet_has_rounded_are_refused():
@@ -78,9 +86,38 @@ def test_rows_of_training_are_known_after_an_edit():
         learner_params={"num_leaves": 60, "min_data_in_leaf": 3},
     )
     assert estimate(model.evaluate(table[3000:]), "roc_auc") < 0.8
-    with pytest.raises(DataError, match="half their columns") as refused:
-        model.evaluate(table[:3000].with_columns(pl.col("age") + 1))
-    assert refused.value.code == "seen-rows"
+    for edited in (["age"], ["column_3", "column_4"], ["column_1", "column_2", "column_7"]):
+        with pytest.raises(DataError, match="half their columns") as refused:
+            model.evaluate(table[:3000].with_columns(pl.col(edited) + 1))
+        assert refused.value.code == "seen-rows"
+
+
+def test_texts_of_training_are_known_after_an_edit():
+    random = np.random.default_rng(0)
+    words = np.array(["".join(letters) for letters in random.choice([*"abcdeghiklmo"], (900, 5))])
+    drawn = random.integers(0, 900, (4000, 30))
+    event = random.logistic(size=4000) < (drawn < 20).sum(axis=1) - 2.5
+    table = pl.DataFrame({"note": [" ".join(row) for row in words[drawn]], "y": event})
+    model = rarecast.train(table[:2000], "y")
+    assert estimate(model.evaluate(table[2000:]), "roc_auc") < 0.8
+    with pytest.raises(DataError, match="most of a text"):
+        model.evaluate(table[:2000].with_columns(note="Fwd: " + pl.col("note")))
+
+
+def test_events_of_a_few_busy_groups_teach_nothing_on_pure_noise():
+    covered, derived = [], []
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        who = np.append(np.arange(1500), np.repeat(np.arange(40), 60))
+        event = np.append(np.arange(40) < 4, random.random(1460) < 0.02)[who]
+        cells = random.lognormal(size=(1500, 5))[who] * random.lognormal(0, 0.05, (len(who), 5))
+        table = pl.DataFrame(cells).with_columns(who=who, y=event)
+        model = rarecast.train(table, "y", groups="who")
+        auc = model.report.metrics.filter(metric="roc_auc").row(0, named=True)
+        covered.append(auc["lower"] < 0.5 < auc["upper"])
+        derived.append("derived_features" in model.report.to_dict()["origin"])
+    assert sum(covered) >= 7
+    assert not any(derived)
 
 
 def test_a_column_with_two_uses_may_change_its_case():
