@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+from math import isnan
 from typing import Any
 
 import polars as pl
@@ -98,9 +99,14 @@ def from_arrow(values: Any, field: Any = None, pandas_type: str | None = None) -
     except pl.exceptions.ComputeError:
         if not pa.types.is_timestamp(kind):
             raise
-        if zone := FIXED_ZONES.get(written_offset(f"00:00{kind.tz}")):  # such as +05:30
+        offset = written_offset(f"00:00{kind.tz}")  # such as +05:30
+        if zone := FIXED_ZONES.get(offset):
             return pl.Series(values.cast(pa.timestamp(kind.unit, zone)))
-        return pl.Series(values.cast(pa.string()))  # no zone keeps this offset, so write it out
+        if isnan(offset):
+            raise
+        # No zone keeps this offset all year, so write it out.
+        local = pl.Series(values.cast(pa.timestamp(kind.unit))) + timedelta(microseconds=offset)
+        return local.dt.to_string(f"%F %T%.f{kind.tz}")
 
 
 def _wide_decimals(values: Any) -> pl.Series:
