@@ -374,6 +374,14 @@ def test_non_events_that_a_join_has_doubled_are_refused(share, options, has_ids)
     assert (code, "Most of the non-events" in message) == ("duplicate-rows", True)
 
 
+@pytest.mark.parametrize(("least", "most"), [(7, 7), (15, 15), (5, 12)])
+def test_non_events_that_a_join_has_repeated_many_times_are_refused(least, most):
+    table = noise(1000)
+    counts = np.where(table["y"], 1, np.random.default_rng(0).integers(least, most + 1, 1000))
+    code, message = refusal_of(table[np.repeat(np.arange(1000), counts)])
+    assert (code, "Most of the non-events" in message) == ("duplicate-rows", True)
+
+
 def test_retune_refuses_doubled_non_events():
     table = claims(3000)[0]
     model = rarecast.train(claims(3000, 1)[0], "y", learner="logistic")

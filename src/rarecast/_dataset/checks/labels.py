@@ -34,6 +34,7 @@ _MIN_REVERSED, _NEARLY_ALL = 100, 0.8  # events in one of those periods, and the
 _MANY_TWINS = 0.3  # the share of the events that have a non-event with the same cells
 # Shares of the non-events: those that are there up to `_MAX_COPIES` times, and equally often.
 _DOUBLED, _DOUBLED_ALIKE, _MAX_COPIES = 0.9, 0.6, 6
+_EVEN_COPIES = 0.5  # the coefficient of variation of larger counts; routine rows have about 1
 _MIN_DOUBLED = 200  # distinct non-events
 
 
@@ -178,7 +179,7 @@ def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> l
 
 
 def _doubled_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
-    """Refuse non-events that are there a few times each, if the events are there once."""
+    """Refuse non-events that are there several times each, if the events are there once."""
     if keep_rate <= 0.5 or event.sum() * keep_rate < _MIN_EXPECTED:
         return []
     # A join may have given each copy an id of its own.
@@ -190,7 +191,11 @@ def _doubled_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> li
         return []
     # Rows that are equal by chance come in any number, and do not spare the events.
     shares = np.bincount(counts, counts)[2 : _MAX_COPIES + 1] / counts.sum() / keep_rate
-    are_doubled = shares.sum() > _DOUBLED or shares.max(initial=0) > _DOUBLED_ALIKE
+    are_doubled = (
+        shares.sum() > _DOUBLED
+        or shares.max(initial=0) > _DOUBLED_ALIKE
+        or (np.median(counts) > _MAX_COPIES and counts.std() < _EVEN_COPIES * counts.mean())
+    )
     are_events_single = (
         len(np.unique(keys[event])) > _DOUBLED * event.sum()
         and np.isin(keys[event], others).mean() < (1 - _DOUBLED) * keep_rate
