@@ -22,9 +22,9 @@ from rarecast._evaluation.results import (
 from rarecast._evaluation.segments.calibration import FAULTS
 from rarecast._findings.conclusions import Conclusions, Flaw, conclusions_of
 from rarecast._metrics.catalogue import METRICS
+from rarecast._metrics.tolerances import Outcome
 from rarecast._thresholds.rules import Rule, parse_rule
 
-Outcome = Literal["yes", "no", "cannot tell"]
 Verdict = Literal["better", "worse", "unclear", "untested"]
 
 _MIN_EVENTS = 10  # below this, only the exact interval of the event rate can be relied on
