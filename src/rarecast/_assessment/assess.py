@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
+from rarecast._assessment.corroboration import corroborate, latest_findings
 from rarecast._core.finding import Finding, about_model, relevant_to
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.cross_validation import cross_validated_flags
@@ -16,11 +17,11 @@ from rarecast._evaluation.model_checks import (
     promise_findings,
     ranking_findings,
 )
-from rarecast._evaluation.results import Basis, Evidence, Explanation, Subject
+from rarecast._evaluation.results import Basis, Corroboration, Evidence, Explanation, Subject
 from rarecast._evaluation.segments.rows import with_one_spelling, with_small_ones_pooled
 from rarecast._evaluation.shapes import calibrated
 from rarecast._findings.evaluation import OPTIMISTIC_CALIBRATION, OPTIMISTIC_THRESHOLD
-from rarecast._findings.traits import RESTATED_FOR_A_SAVED_MODEL
+from rarecast._findings.traits import RESTATED_FOR_A_SAVED_MODEL, without_contradicted
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._policies.pairing import overlaps, paired_flags
@@ -40,12 +41,14 @@ def assess(
     basis: Basis,
     chose_threshold: bool,
     main: str = "model",
+    corroboration: Corroboration | None = None,
     **settings: Any,
 ) -> Evidence:
     """Measure models on their labelled log-odds, adding to the findings so far.
 
     Findings are kept for the ``main`` model alone. ``chose_threshold`` says that these rows chose
     its threshold, which its own report allows for; on any other rows its promise is tested.
+    ``corroboration`` is given where the scores are kept ones, which lack their times.
     """
     models = {name: artifact.model for name, artifact in artifacts.items()}
     scored, tallies, main_scores = _calibrated(artifacts, scores), _tallies(scores), scores[main]
@@ -85,11 +88,12 @@ def assess(
     evidence = structs.replace(
         evidence,
         findings=tuple(all_findings),
+        corroboration=corroboration or corroborate({main: artifacts[main]}, scores, subject, basis),
         timeline=main_scores.tally
         and main_scores.tally.timeline(tallies, evidence.confidence_level),
     )
     if subject == "model":
-        return _compared_with_training(evidence, artifacts[main])
+        return _compared_with_training(evidence, main, artifacts[main])
     return _as_own_report(evidence, artifacts[main], main_scores.log_odds)
 
 
@@ -123,19 +127,22 @@ def assess_challengers(
         segment_column=first.segment_column,
         **settings,
     )
+    corroboration = corroborate(artifacts, scores, "model", "given")
+    evidence = structs.replace(evidence, corroboration=corroboration)
     all_findings = [*findings, *(f for tally in tallies.values() for f in tally.findings())]
     all_findings += [OPTIMISTIC_THRESHOLD(rule=rule)] if chose_threshold and rule.is_fitted else []
     all_findings = list(dict.fromkeys([*all_findings, *evidence.findings]))
     model_findings = []
     for name, artifact in artifacts.items():
+        promise = [] if chose_threshold else promise_findings(decisions[name], scored[name])
         model_evidence = structs.replace(
             evidence,
             estimates=tuple(estimate for estimate in evidence.estimates if estimate.model == name),
-            findings=tuple(relevant_to(name, all_findings)),
+            findings=(*relevant_to(name, all_findings), *promise),
         )
-        promise = [] if chose_threshold else promise_findings(decisions[name], scored[name])
+        checked = _compared_with_training(model_evidence, name, artifact).findings
         model_findings += about_model(
-            name, artifacts, [*_training_findings(model_evidence, artifact), *promise]
+            name, artifacts, (f for f in checked if f not in all_findings)
         )
     periods = {parse_rule(decision.rule).per for decision in decisions.values()}
     tally = first.tally if len(tallies) == len(artifacts) and len(periods) == 1 else None
@@ -166,18 +173,16 @@ def segments_of(by: pl.Series | None, artifact: Artifact) -> pl.Series | None:
     return None if by is None else with_one_spelling(by, known)
 
 
-def _compared_with_training(evidence: Evidence, artifact: Artifact) -> Evidence:
-    others = RESTATED_FOR_A_SAVED_MODEL.dropped_from(evidence.findings)
-    return structs.replace(evidence, findings=(*_training_findings(evidence, artifact), *others))
-
-
-def _training_findings(evidence: Evidence, artifact: Artifact) -> list[Finding]:
-    """Say whether the ranking and the calibration still hold on new rows."""
+def _compared_with_training(evidence: Evidence, name: str, artifact: Artifact) -> Evidence:
+    """Say whether the ranking and the calibration still hold on new rows, and on the latest."""
     fitted_on = artifact.held_out.events if artifact.held_out else 0
-    return [
+    findings = [
         *ranking_findings(artifact.record.roc_auc, evidence.find("roc_auc"), "on these rows"),
         *calibration_findings(evidence, fitted_on),
+        *RESTATED_FOR_A_SAVED_MODEL.dropped_from(evidence.findings),
     ]
+    lately = latest_findings(evidence, name, artifact.model.decision, findings)
+    return structs.replace(evidence, findings=(*lately, *without_contradicted(findings, lately)))
 
 
 def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> Evidence:

@@ -1,16 +1,27 @@
 """The questions that a report answers about a model, each decided here once.
 
-Checks are derived from the evidence and never stored, so a report of any release has them. To add
-one, write its function, list it in `decide_checks`, and word its reasons in `_render/content`.
+The rule for a "yes" is in `_metrics/tolerances.py`. Checks are derived from the evidence and never
+stored, so a report of any release has them. To add one, write its function, list it in
+`decide_checks`, and word its reasons in `_render/content`.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from functools import cached_property
+from typing import Literal
 
 from msgspec import Struct
 
+from rarecast._assessment.corroboration import by_metric
 from rarecast._core.finding import relevant_to
+from rarecast._evaluation.findings import Estimates
+from rarecast._evaluation.model_checks import (
+    judge_calibration,
+    judge_floor,
+    judge_queue,
+    judge_ranking,
+)
 from rarecast._evaluation.results import (
     Check,
     Comparison,
@@ -23,11 +34,14 @@ from rarecast._evaluation.segments.calibration import FAULTS
 from rarecast._findings.conclusions import Conclusions, Flaw, conclusions_of
 from rarecast._metrics.catalogue import METRICS
 from rarecast._metrics.tolerances import Outcome
+from rarecast._thresholds.floors import Floor
 from rarecast._thresholds.rules import Rule, parse_rule
 
 Verdict = Literal["better", "worse", "unclear", "untested"]
+Judge = Callable[[Estimates], Outcome]
 
 _MIN_EVENTS = 10  # below this, only the exact interval of the event rate can be relied on
+_NEARLY_ALL = 0.99  # of the rows
 _UNTESTED_FLAWS = ("no skill", "backwards")  # a few events can give these by chance
 
 
@@ -48,11 +62,55 @@ class _ModelEvidence:
     name: str
     known: Conclusions
 
+    @cached_property
+    def estimates(self) -> Estimates:
+        return by_metric(self.evidence.estimates, self.name)
+
+    @cached_property
+    def trained(self) -> Estimates:
+        return by_metric(self.evidence.corroboration.trained, self.name)
+
     def estimate(self, metric: str) -> Estimate:
-        matching = (
-            e for e in self.evidence.estimates if (e.metric, e.model) == (metric, self.name)
+        return self.estimates.get(metric, Estimate(self.name, metric, None))
+
+    @cached_property
+    def floor(self) -> Floor | None:
+        """The floor that was promised."""
+        fallback = self.evidence.decisions.fallback_rules.get(self.name)
+        rule = parse_rule(fallback) if fallback else asked_rule(self.evidence, self.name)
+        return Floor.of(rule) if rule and rule.is_floor else None
+
+    def judge_ranking(self, estimates: Estimates) -> Outcome:
+        return judge_ranking(self.trained.get("roc_auc"), estimates.get("roc_auc"))
+
+    def judge_calibration(self, estimates: Estimates) -> Outcome:
+        return judge_calibration(estimates, self.evidence.corroboration.unlabelled_share)
+
+    def judge_floor(self, estimates: Estimates) -> Outcome:
+        return judge_floor(self.floor, estimates) if self.floor else "cannot tell"
+
+    def judge_queue(self, estimates: Estimates) -> Outcome:
+        return judge_queue(self.trained, estimates)
+
+    def lately(self, judge: Judge) -> Outcome:
+        """Judge the latest rows alone. Where the rows have no times, they are all the latest."""
+        section = self.evidence.corroboration
+        return judge(
+            by_metric(section.latest, self.name) if section.latest_from else self.estimates
         )
-        return next(matching, Estimate(self.name, metric, None))
+
+    def has_failed_lately(self, judge: Judge) -> bool:
+        """Say whether the latest rows show a fault that all the rows together hide."""
+        is_hidden = self.lately(judge) == "no" != judge(self.estimates)
+        return is_hidden and not self.known.rows_were_seen
+
+    def confirmed(self, judge: Judge, **figures: float) -> CheckResult:
+        """Answer yes only if all the rows show it, and so do the latest rows alone."""
+        if judge(self.estimates) != "yes":
+            return CheckResult("cannot tell", "unconfirmed", figures)
+        if self.lately(judge) != "yes" and not self.known.rows_were_seen:
+            return CheckResult("cannot tell", "unconfirmed lately", figures)
+        return self.affirmed(**figures)
 
     @property
     def lacks_events(self) -> bool:
@@ -86,9 +144,7 @@ def decide_checks(evidence: Evidence, name: str) -> dict[str, CheckResult]:
             "ranking": _ranking(model),
         }
     if evidence.subject == "backtest" and (timeline := evidence.timeline):
-        checks["backtest"] = _backtest(model, timeline)
-        for check in get_args(Check):
-            checks[f"{check} by period"] = _by_period(model, timeline, check)
+        checks |= _backtest(model, timeline)
     return {question: result for question, result in checks.items() if result}
 
 
@@ -109,16 +165,30 @@ def verdict_of(comparison: Comparison | None) -> Verdict:
 
 
 def _promise(model: _ModelEvidence) -> CheckResult | None:
-    if model.known.promise == "kept":
-        return model.affirmed()
-    if model.known.promise == "broken":
+    promise = model.known.promise
+    if promise is None:
+        fallback = model.evidence.decisions.fallback_rules.get(model.name)
+        is_abandoned = fallback and asked_rule(model.evidence, model.name) and not model.floor
+        return CheckResult("no", "no floor") if is_abandoned else None
+    if model.has_failed_lately(model.judge_floor):
+        return CheckResult("no", "failed lately")
+    if promise == "broken":
         return CheckResult("no", "missed")
-    if model.known.promise == "unclear":
-        return CheckResult("cannot tell", "within chance")
-    fallback = model.evidence.decisions.fallback_rules.get(model.name)
-    if fallback and asked_rule(model.evidence, model.name) and not parse_rule(fallback).is_floor:
-        return CheckResult("no", "no floor")
-    return None
+    if _is_empty_promise(model):
+        return CheckResult("cannot tell", "empty")
+    if promise == "unclear":
+        return CheckResult("cannot tell", "unconfirmed")
+    if model.known.rows_chose_threshold:
+        return CheckResult("cannot tell", "fitted here")
+    return model.confirmed(model.judge_floor)
+
+
+def _is_empty_promise(model: _ModelEvidence) -> bool:
+    """Say whether the floor is met with no help from the model, by flagging all rows or none."""
+    flag_rate, rate = (model.estimate(metric).estimate for metric in ("flag_rate", "event_rate"))
+    if model.floor and model.floor.name == "min_precision" and model.floor.bound <= (rate or 0):
+        return True
+    return flag_rate is not None and not 0 < flag_rate < _NEARLY_ALL
 
 
 def _costs(model: _ModelEvidence) -> CheckResult | None:
@@ -132,23 +202,36 @@ def _costs(model: _ModelEvidence) -> CheckResult | None:
         return None
     cases = sum(model.estimate(count).estimate or 0.0 for count in ("tp", "fp", "fn", "tn"))
     figures: dict[str, float] = {policy: total / cases * 1000 for policy, total in totals.items()}
-    if totals["rule"] < min(totals["flag_nothing"], totals["flag_everything"]):
-        return model.affirmed(**figures)
-    return CheckResult("no", "no saving", figures)
+    saving = min(totals["flag_nothing"], totals["flag_everything"]) - totals["rule"]
+    if saving <= 0:
+        return CheckResult("no", "no saving", figures)
+    # Each point of recall costs a hundredth of flagging nothing; likewise for specificity.
+    recall, specificity = model.estimate("recall"), model.estimate("specificity")
+    margin = math.hypot(
+        totals["flag_nothing"] * ((recall.estimate or 0) - (recall.lower or 0)),
+        totals["flag_everything"] * ((specificity.estimate or 0) - (specificity.lower or 0)),
+    )
+    if saving <= margin:
+        return CheckResult("cannot tell", "unconfirmed", figures)
+    return model.affirmed(**figures)
 
 
 def _calibration(model: _ModelEvidence) -> CheckResult:
     if model.estimate("mean_probability").estimate is None:
         return CheckResult("cannot tell", "not probabilities")
+    if model.has_failed_lately(model.judge_calibration):
+        return CheckResult("no", "failed lately")
     if flaws := _sure_flaws(model):
         return CheckResult("no", flaws[0])
+    if judge_calibration(model.estimates) == "yes" != model.judge_calibration(model.estimates):
+        return CheckResult("cannot tell", "labels missing")
     if model.lacks_events:
         return model.too_few()
     if model.known.is_calibration_rough:
-        return CheckResult("cannot tell", "within chance")
+        return CheckResult("no", "rough")
     if model.evidence.subject == "own report" and model.evidence.basis != "test":
         return CheckResult("cannot tell", "fitted here")
-    return model.affirmed()
+    return model.confirmed(model.judge_calibration)
 
 
 def _sure_flaws(model: _ModelEvidence) -> list[Flaw]:
@@ -164,16 +247,21 @@ def _sure_flaws(model: _ModelEvidence) -> list[Flaw]:
 
 
 def _segments(model: _ModelEvidence) -> CheckResult | None:
-    calibrations = (segment.calibration for segment in model.evidence.breakdown.segments)
-    verdicts = [by_model[model.name] for by_model in calibrations if model.name in by_model]
-    if len(verdicts) < 2:
+    segments = [s for s in model.evidence.breakdown.segments if model.name in s.calibration]
+    if len(segments) < 2:
         return None
-    faulty, few = sum(verdict in FAULTS for verdict in verdicts), verdicts.count("too few")
-    figures = {"segments": len(verdicts), "faulty": faulty, "few": few}
+    faulty = sum(segment.calibration[model.name] in FAULTS for segment in segments)
+    few = sum(
+        model.judge_calibration(by_metric(segment.estimates, model.name)) != "yes"
+        for segment in segments
+    )
+    figures = {"segments": len(segments), "faulty": faulty, "few": few}
     if faulty:
         return CheckResult("no", "off", figures)
     if few:
         return CheckResult("cannot tell", "few events", figures)
+    if _calibration(model).outcome != "yes":
+        return CheckResult("cannot tell", "unconfirmed", figures)
     return CheckResult("yes", "holds", figures)
 
 
@@ -192,32 +280,41 @@ def _ranking(model: _ModelEvidence) -> CheckResult | None:
         return None
     if beats_guessing == "no":
         return CheckResult("no", "backwards", {"roc_auc": auc})
+    if model.has_failed_lately(model.judge_ranking):
+        return CheckResult("no", "failed lately", {"roc_auc": auc})
     if model.known.ranking_decayed:
         return CheckResult("no", "decayed", {"roc_auc": auc})
     if beats_guessing == "yes":
-        return model.affirmed(roc_auc=auc)
+        return model.confirmed(model.judge_ranking, roc_auc=auc)
     if model.known.has_few_events:
         return model.too_few(roc_auc=auc)
     reason = "few groups" if model.known.has_few_groups else "within chance"
     return CheckResult("cannot tell", reason, {"roc_auc": auc})
 
 
-def _backtest(model: _ModelEvidence, timeline: Timeline) -> CheckResult:
-    """Ask whether a back-test's results hold up on the whole."""
+def _backtest(model: _ModelEvidence, timeline: Timeline) -> dict[str, CheckResult]:
+    """Answer each question that a back-test asks, and whether its results hold up on the whole."""
+    judges: dict[Check, Judge] = {"ranking": model.judge_ranking, "level": model.judge_calibration}
+    if rule := asked_rule(model.evidence, model.name):
+        judges |= {"queue": model.judge_queue} if rule.competes else {}
+        judges |= {"floor": model.judge_floor} if rule.is_floor else {}
+    parts = {check: _by_period(model, timeline, check, judge) for check, judge in judges.items()}
+    reasons = {part.reason for part in parts.values()}
     if failed := sum(bool(period.faults) for period in timeline.periods if period.estimates):
-        return CheckResult("no", "in periods", {"failed": failed})
-    if timeline.faults:
-        return CheckResult("no", "taken together")
-    if model.lacks_events:
-        return CheckResult("cannot tell", "few events")
-    if _beats_guessing(model).outcome != "yes":
-        return CheckResult("cannot tell", "like guessing")
-    if "slope" in model.known.flaws:
-        return CheckResult("no", "only on average")
-    return CheckResult("yes", "holds")
+        whole = CheckResult("no", "in periods", {"failed": failed})
+    elif timeline.faults:
+        whole = CheckResult("no", "taken together")
+    elif reasons == {"holds"}:
+        whole = CheckResult("yes", "holds")
+    else:
+        doubts = (part for part in parts.values() if part.outcome != "yes")
+        whole = min(doubts, key=lambda part: part.outcome != "no")
+    return {"backtest": whole} | {f"{check} by period": part for check, part in parts.items()}
 
 
-def _by_period(model: _ModelEvidence, timeline: Timeline, check: Check) -> CheckResult:
+def _by_period(
+    model: _ModelEvidence, timeline: Timeline, check: Check, judge: Judge
+) -> CheckResult:
     """Ask whether one of a back-test's checks passes in each period, and in all together."""
     if check in timeline.faults or any(check in period.faults for period in timeline.periods):
         return CheckResult("no", "failed")
@@ -230,15 +327,23 @@ def _by_period(model: _ModelEvidence, timeline: Timeline, check: Check) -> Check
         return CheckResult("no", "only on average")
     if check == "floor" and model.known.is_floor_weakened:
         return CheckResult("no", "weaker floor")
-    return CheckResult("yes", "holds")
+    if check == "floor" and _is_empty_promise(model):
+        return CheckResult("cannot tell", "empty")
+    floor = model.floor if check == "floor" else None
+    if floor and (model.estimate(floor.metric).estimate or 0) < floor.bound:
+        return CheckResult("cannot tell", "unconfirmed")
+    return model.confirmed(judge)
 
 
 def _beats_the_mean(model: _ModelEvidence) -> CheckResult | None:
-    if (r2 := model.estimate("r2").estimate) is None:
+    if (r2 := model.estimate("r2")).estimate is None:
         return None
-    if r2 > 0:
-        return CheckResult("yes", "holds", {"r2": r2})
-    return CheckResult("no", "no skill", {"r2": r2})
+    figures = {"r2": r2.estimate}
+    if r2.estimate <= 0:
+        return CheckResult("no", "no skill", figures)
+    if r2.lower is None or r2.lower <= 0:
+        return CheckResult("cannot tell", "unconfirmed", figures)
+    return CheckResult("yes", "holds", figures)
 
 
 def _unbiased(model: _ModelEvidence) -> CheckResult | None:
@@ -247,5 +352,5 @@ def _unbiased(model: _ModelEvidence) -> CheckResult | None:
         return None
     figures = {"bias": bias.estimate}
     if bias.lower <= 0 <= bias.upper:
-        return CheckResult("yes", "within chance", figures)
+        return CheckResult("cannot tell", "within chance", figures)
     return CheckResult("no", "too high" if bias.estimate > 0 else "too low", figures)

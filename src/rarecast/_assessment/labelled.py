@@ -35,7 +35,13 @@ from rarecast._rows.maturity import Maturity
 from rarecast._rows.targets import TargetReader, Targets, cost_columns
 from rarecast._scan import Collector, scan
 from rarecast._scoring.checks import judge_inputs, with_cost_issues
-from rarecast._scoring.collectors import LabelledScores, ScoreAccumulator, single_rows
+from rarecast._scoring.collectors import (
+    LabelledScores,
+    LatestScores,
+    ScoreAccumulator,
+    single_rows,
+    timed_rows,
+)
 from rarecast._scoring.inputs import with_history
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
 from rarecast._tables.ignored import ignored_types
@@ -110,7 +116,8 @@ def score_labelled(
     sample = Collector(partial(_sample, checked, keep_rate), _joined, dates)
     tally = policy.collector()
     fingerprint = Fingerprint.collector(bound, read) if with_fingerprint else None
-    collectors = singles or pooled, issues, events, sample, tally, fingerprint
+    timed = timed_rows(dates[0], counts.rows) if artifact.time and dates else None
+    collectors = singles or pooled, issues, events, sample, tally, fingerprint, timed
     results = scan(bound.scored(scorer), *collectors, stage="Scoring")
 
     scores = results.get(singles) or LabelledScores(results[pooled])
@@ -129,7 +136,12 @@ def score_labelled(
     ]
     history_findings = RAISED_BY_SCORING.among(table.findings)
     return ScoredTable(
-        replace(scores, tally=results.get(tally)),
+        replace(
+            scores,
+            tally=results.get(tally),
+            latest=LatestScores.of(*results[timed], dates[0]) if timed else None,
+            unlabelled_share=counts.unlabelled_share,
+        ),
         model.schema.row_hashes(results[events]),
         roles,
         [*ignored, *history_findings, *results[issues].reading],

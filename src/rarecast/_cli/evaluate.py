@@ -108,6 +108,8 @@ def _of_models(
     workers: int | None = None,
     **keywords: Any,
 ) -> "Evidence":
+    from msgspec import structs
+
     from rarecast._cluster import runner_for
     from rarecast._render.progress import terminal_progress
     from rarecast._storage.archive import load_model
@@ -116,4 +118,5 @@ def _of_models(
     artifacts = {path if len(models) > 1 else "model": load_model(path) for path in models}
     with connect(scheduler, workers) as client, terminal_progress(progress) as advance:
         runner = runner_for(client, n_jobs)
-        return evaluate_models(artifacts, table, runner, advance, **keywords)[0]
+        evidence, _ = evaluate_models(artifacts, table, runner, advance, **keywords)
+    return structs.replace(evidence, names_are_files=len(models) > 1)

@@ -49,6 +49,7 @@ class Survey:
     span: TimeRange
     rows: int  # that have a label
     non_events: int
+    unlabelled_share: float
     profile: DataProfile
     fingerprint: Fingerprint
     repeats: Repeats
@@ -116,6 +117,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         span=span,
         rows=counts.rows,
         non_events=non_events,
+        unlabelled_share=counts.unlabelled_share,
         profile=profile,
         fingerprint=fingerprint,
         repeats=repeats,

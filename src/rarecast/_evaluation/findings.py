@@ -28,6 +28,7 @@ from rarecast._findings.evaluation import (
 )
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.scores import Scored
+from rarecast._metrics.tolerances import BASE_RATE, judge_slope
 
 Estimates = Mapping[str, Estimate]
 
@@ -111,7 +112,7 @@ def backwards_findings(
 def _base_rate(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
     shift = estimates["calibration_intercept"]
     mean, rate = estimates["mean_probability"].estimate, estimates["event_rate"].estimate
-    if shift.estimate is None or not _is_far(shift, 0, log(BASE_RATE_RATIO)) or not (mean and rate):
+    if shift.estimate is None or BASE_RATE.judge(*shift.bounded) != "no" or not (mean and rate):
         return
     values = {"mean": percentage(mean), "rate": percentage(rate), "is_ours": is_ours}
     yield TOO_HIGH(**values, keep_rate=exp(shift.estimate)) if mean > rate else TOO_LOW(**values)
@@ -120,9 +121,8 @@ def _base_rate(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
 def _slope(slope: Estimate, is_ours: bool) -> Iterator[Finding]:
     if slope.estimate is None or slope.estimate <= 0:
         return  # an inverted ranking has its own finding
-    steep = slope.estimate > 1
-    if _is_far(slope, 1, SLOPE_RATIO - 1 if steep else 1 - 1 / SLOPE_RATIO):
-        yield SLOPE_OFF(slope=slope.estimate, is_steep=steep, is_ours=is_ours)
+    if judge_slope(*slope.bounded) == "no":
+        yield SLOPE_OFF(slope=slope.estimate, is_steep=slope.estimate > 1, is_ours=is_ours)
 
 
 def _loss(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
@@ -138,12 +138,3 @@ def _loss(estimates: Estimates, is_ours: bool) -> Iterator[Finding]:
         if loss is not None and loss > _LOSS_RATIO * constant:
             yield WORSE_THAN_EVENT_RATE(title=title, loss=loss, constant=constant, is_ours=is_ours)
             return
-
-
-def _is_far(estimate: Estimate, ideal: float, distance: float) -> bool:
-    """Say whether an estimate is significantly off ``ideal``, and by more than ``distance``."""
-    if estimate.estimate is None or estimate.lower is None or estimate.upper is None:
-        return False
-    return (
-        abs(estimate.estimate - ideal) > distance and not estimate.lower <= ideal <= estimate.upper
-    )

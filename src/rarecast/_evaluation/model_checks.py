@@ -7,6 +7,7 @@ import numpy as np
 
 from rarecast._core.finding import Finding
 from rarecast._core.text import percentage
+from rarecast._evaluation.findings import Estimates
 from rarecast._evaluation.results import Basis, Estimate, Evidence
 from rarecast._findings.conclusions import conclusions_of
 from rarecast._findings.evaluation import (
@@ -17,10 +18,18 @@ from rarecast._findings.evaluation import (
     PROMISE_HOLDS,
     PROMISE_UNCHECKED,
     PROMISE_UNCLEAR,
+    PROMISE_UNPROVEN,
     RANKING_DECAYED,
     SLOPE_DRIFTED,
 )
 from rarecast._metrics.scores import Scored
+from rarecast._metrics.tolerances import (
+    BASE_RATE,
+    LARGE_AUC_FALL,
+    LARGE_FLOOR_MISS,
+    Outcome,
+    judge_slope,
+)
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
 from rarecast._thresholds.proportions import Proportion
@@ -30,14 +39,69 @@ _MIN_EVENTS = 10
 _LARGE_DECAY = 0.1
 
 
+def judge_ranking(before: Estimate | None, now: Estimate | None) -> Outcome:
+    """Say whether a ROC AUC is above guessing, and has held up against any earlier one."""
+    if now is None or now.estimate is None or now.lower is None or now.upper is None:
+        return "cannot tell"
+    if before and (fall := fall_between(before, now)):
+        if fall[0] > 0 and is_large_decay(before, now):
+            return "no"
+        if fall[1] >= LARGE_AUC_FALL:
+            return "cannot tell"
+    return "yes" if now.lower > 0.5 else "cannot tell"
+
+
+def fall_between(before: Estimate, now: Estimate) -> tuple[float, float] | None:
+    """Return the interval of a fall between two independent estimates (Newcombe)."""
+    if None in (*before.bounded, *now.bounded):
+        return None
+    (old, old_lower, old_upper), (new, lower, upper) = np.array([before.bounded, now.bounded])
+    return (
+        old - new - math.hypot(old - old_lower, upper - new),
+        old - new + math.hypot(old_upper - old, new - lower),
+    )
+
+
+def judge_calibration(estimates: Estimates, unlabelled_share: float = 0.0) -> Outcome:
+    """Say whether the base rate and the slope of the probabilities are both right.
+
+    A "yes" must hold even if every row that lacks its label is a non-event.
+    """
+    shift, slope = estimates.get("calibration_intercept"), estimates.get("calibration_slope")
+    if shift is None or slope is None or shift.lower is None:
+        return "cannot tell"
+    lowest = shift.lower + math.log1p(-unlabelled_share)
+    outcomes = {BASE_RATE.judge(shift.estimate, lowest, shift.upper), judge_slope(*slope.bounded)}
+    return "no" if "no" in outcomes else "yes" if outcomes == {"yes"} else "cannot tell"
+
+
+def judge_floor(floor: Floor, estimates: Estimates) -> Outcome:
+    """Say whether a floor is missed by more than chance, or clearly not missed by much."""
+    measured = estimates.get(floor.metric)
+    if measured is None or measured.lower is None or measured.upper is None:
+        return "cannot tell"
+    if measured.upper < floor.bound:
+        return "no"
+    return "yes" if measured.lower > floor.far_miss else "cannot tell"
+
+
+def judge_queue(trained: Estimates, estimates: Estimates) -> Outcome:
+    """Say whether a queue is clearly not much weaker than it was.
+
+    One of its two rates is enough, as a change in the number of events alone moves them apart.
+    """
+    for metric in {"precision", "recall"} & trained.keys() & estimates.keys():
+        fall = fall_between(trained[metric], estimates[metric])
+        if fall and fall[1] < LARGE_FLOOR_MISS * (trained[metric].estimate or 0):
+            return "yes"
+    return "cannot tell"
+
+
 def ranking_findings(before: Estimate | None, now: Estimate | None, where: str) -> list[Finding]:
     """Warn if ROC AUC has fallen by an amount that is both large and significant."""
-    if not (before and before.estimate and before.lower and now and now.estimate and now.upper):
-        return []
-    margin = math.hypot(before.estimate - before.lower, now.upper - now.estimate)
-    if not is_large_decay(before, now) or before.estimate - now.estimate <= margin:
-        return []
-    return [RANKING_DECAYED(before=before.estimate, now=now.estimate, where=where)]
+    if before and now and judge_ranking(before, now) == "no":
+        return [RANKING_DECAYED(before=before.estimate, now=now.estimate, where=where)]
+    return []
 
 
 def is_large_decay(before: Estimate, now: Estimate) -> bool:
@@ -99,7 +163,8 @@ def promise_findings(decision: Decision, scored: Scored, basis: Basis = "given")
     rows = "the test rows" if basis == "test" else "these rows"
     value = floor.shown(float(proportion.observed[cut]))
     if floor.is_met(proportion)[cut]:
-        entry = PROMISE_HOLDS
+        is_shown = proportion.p_value(floor.far_miss, cut) <= _ALPHA / 2
+        entry = PROMISE_HOLDS if is_shown else PROMISE_UNPROVEN
     else:
         entry = PROMISE_BROKEN if floor.is_missed(proportion, cut, _ALPHA) else PROMISE_UNCLEAR
     return [

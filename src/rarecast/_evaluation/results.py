@@ -10,6 +10,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.text import percentage
 from rarecast._metrics.scores import Scored
+from rarecast._thresholds.refit_map import RefitMap
 
 # What was evaluated: any model's predictions; a Model, in its own report; a Model, on new rows;
 # a new model for each period; a Model, period by period.
@@ -43,6 +44,11 @@ class Estimate(Struct, frozen=True):
     upper: float | None = None
     method: str | None = None
     reason: str | None = None
+
+    @property
+    def bounded(self) -> tuple[float | None, float | None, float | None]:
+        """The estimate, and the ends of its interval."""
+        return self.estimate, self.lower, self.upper
 
 
 class Comparison(Struct, frozen=True):
@@ -118,6 +124,12 @@ class Period(Struct, frozen=True):
     basis: Literal["observed", "expected"] = "observed"
     partial: bool = False  # whether some of its rows are beyond the table's end, or were trained on
     faults: tuple[Check, ...] = ()
+    trained: tuple[Estimate, ...] = ()  # in a back-test: the figures of its model's own report
+
+    @property
+    def is_skipped(self) -> bool:
+        """Whether the period has rows that were not measured. Its events are then not counted."""
+        return bool(self.rows and not self.estimates)
 
 
 class Timeline(Struct, frozen=True):
@@ -129,6 +141,11 @@ class Timeline(Struct, frozen=True):
     count: int  # the number of periods; if there are very many, not all are listed
     checked: tuple[Check, ...] = ()  # what at least one period had enough rows to test
     faults: tuple[Check, ...] = ()  # the faults of all the periods together
+
+    @property
+    def measured(self) -> int:
+        """The number of periods that were not skipped."""
+        return self.count - sum(period.is_skipped for period in self.periods)
 
 
 class DetectedChange(Struct, frozen=True):
@@ -216,6 +233,7 @@ class Training(Struct, frozen=True, kw_only=True):
     label_delay: str | None = None
     refitted: bool = False  # whether the model was fitted again after the test, with the test rows
     refitted_threshold: float | None = None
+    refit_map: RefitMap | None = None
 
 
 class Retuning(Struct, frozen=True):
@@ -289,6 +307,15 @@ class Breakdown(Struct, frozen=True):
     disparities: tuple[Disparity, ...] = ()
 
 
+class Corroboration(Struct, frozen=True):
+    """What a "yes" must also agree with, beside the estimates on all the rows."""
+
+    trained: tuple[Estimate, ...] = ()  # what each model did on earlier rows
+    latest: tuple[Estimate, ...] = ()  # on the latest rows alone, where the rows have times
+    latest_from: str | None = None  # when those rows start, in words
+    unlabelled_share: float = 0.0  # of the rows that should have had a label
+
+
 class CurveData(Struct, frozen=True, eq=False):
     """What each model's curves are drawn from."""
 
@@ -324,6 +351,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     decisions: Decisions = Decisions()
     contrast: Contrast = Contrast()
     breakdown: Breakdown = Breakdown()
+    corroboration: Corroboration = Corroboration()
     curves: CurveData = CurveData()
     explanation: Explanation = Explanation()
     timeline: Timeline | None = None
@@ -332,6 +360,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     # `model_file` and `data_file` are as the user named them, and are never stored in a model.
     model_file: str | None = None
     data_file: str | None = None
+    names_are_files: bool = False  # whether each of several models is named by its path
 
     @property
     def is_refitted(self) -> bool:

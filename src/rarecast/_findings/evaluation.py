@@ -6,6 +6,7 @@ from rarecast._findings.wording import When, note, refusal, warning
 # and remedies.
 _RETUNE = "Retune the model on recent rows whose labels are complete."
 _REFIT = "retune(data) (rarecast retune MODEL DATA)"
+_MONITOR = "To find when that began, and what to do, use monitor."
 _AVERAGE = "the probabilities average {mean} where the event rate is {rate}"
 _MEND_THE_FEED = When(
     "column_moved", " A column has moved too: if its feed is broken, mend that and do not retune."
@@ -152,6 +153,15 @@ EVENT_RATE_DRIFTED = warning(
     "the event rate has changed, retune(prevalence={prevalence:.3g}) (--prevalence) needs no rows.",
     _MEND_THE_FEED,
 )
+DRIFTED_LATELY = warning(
+    "calibration-drift",
+    f"The calibration is off in the rows from {{start}}, where {_AVERAGE}. {_MONITOR}",
+)
+PROMISE_BROKEN_LATELY = warning(
+    "promise-broken",
+    "The promise {rule} is broken in the rows from {start}, where the {title} is {value}. ",
+    _MONITOR,
+)
 RANKING_DECAYED = warning(
     "ranking-decayed",
     "The model tells events from the rest less well than it did: ROC AUC has fallen from "
@@ -165,6 +175,11 @@ PROMISE_HOLDS = note("promise-holds", "The promise {rule} holds: the {title} on 
 PROMISE_UNCLEAR = note(
     "promise-unclear",
     "The promise {rule} is missed, but by no more than chance allows: the {title} on {rows} is "
+    "{value}.",
+)
+PROMISE_UNPROVEN = note(
+    "promise-unclear",
+    "The promise {rule} is met, but on too few rows to confirm it: the {title} on {rows} is "
     "{value}.",
 )
 PROMISE_BROKEN = warning(

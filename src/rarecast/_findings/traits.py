@@ -49,7 +49,18 @@ RESTATED_FOR_A_SAVED_MODEL = Trait(*ABOUT_THE_MEAN_PROBABILITY.codes, "calibrati
 # A back-test drops these from its latest training, and finds them again for the whole table.
 RESTATED_BY_A_BACKTEST = Trait("labels-immature", "unlabelled-rows", "ranking-decayed")
 # Still true after a change of threshold, and not found again without the rows.
-OUTLASTS_A_NEW_THRESHOLD = Trait("segment-miscalibrated")
+OUTLASTS_A_NEW_THRESHOLD = Trait("segment-miscalibrated", "level-moved")
+# The notes that a warning with this code would contradict.
+_CONTRADICTS = {
+    "calibration-drift": ("calibration-holds", "calibration-imprecise"),
+    "promise-broken": ("promise-holds", "promise-unclear"),
+}
+
+
+def without_contradicted(findings: Iterable[Finding], by: Iterable[Finding]) -> list[Finding]:
+    """Drop the notes that some later warnings contradict."""
+    codes = (code for warning in by for code in _CONTRADICTS.get(warning.code, ()))
+    return Trait(*codes).dropped_from(findings)
 
 
 def with_event_rate_mended(findings: Iterable[Finding]) -> list[Finding]:

@@ -13,7 +13,7 @@ Outcome = Literal["yes", "no", "cannot tell"]
 LARGE_AUC_FALL = 0.1
 LARGE_FLOOR_MISS = 0.2  # as a share of the floor
 # A "yes" must also hold on the latest rows alone. Fewer events than this could seldom show it.
-LATEST_EVENTS = 100
+LATEST_EVENTS = 150
 
 
 class Tolerance(NamedTuple):

@@ -8,6 +8,7 @@ from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Estimate, Evidence, Provenance, Shape
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
+from rarecast._thresholds.refit_map import RefitMap
 
 
 class TrainingRecord(Struct, frozen=True, eq=False):
@@ -40,7 +41,9 @@ class Artifact(Struct, frozen=True, eq=False):
     held_out: Scored | None = None  # pooled log-odds before calibration, for retuning
     roles: Roles | None = None
     record: TrainingRecord = TrainingRecord()
-    test: Scored | None = None  # the same for the test rows, on which a retuned model is evaluated
+    # The same for the test rows, on which a retuned model is evaluated. After a refit, these are
+    # the tested model's log-odds, calibrated.
+    test: Scored | None = None
     prevalence: float | None = None  # the event rate that `held_out` and `test` are weighted to
     # Set where `held_out` comes from rows that were given to retune.
     tuning: TuningRecord | None = None
@@ -49,3 +52,9 @@ class Artifact(Struct, frozen=True, eq=False):
     def time(self) -> Column | None:
         """The time column of the model's rule, or else of its training."""
         return self.model.decision.time or (self.roles.time if self.roles else None)
+
+    @property
+    def refit_map(self) -> RefitMap | None:
+        """The map between thresholds, where ``test`` holds the scores of the tested model."""
+        training = self.record.provenance.training
+        return training.refit_map if training and self.test else None

@@ -23,7 +23,8 @@ from rarecast._render.content.monitoring.periods import MonitoredPeriods
 from rarecast._render.content.numbers import period_noun
 from rarecast._render.content.rules import rule_words
 from rarecast._render.html import render
-from rarecast._render.slider import MARKED, instructions, slider_stops
+from rarecast._render.offers import instructions
+from rarecast._render.slider import MARKED, slider_stops
 from rarecast._thresholds.rules import parse_rule
 
 
@@ -34,7 +35,7 @@ def report_page(evidence: Evidence) -> str:
     results = Lookup(evidence)
     charted = _charted(results)
     drawings = {name: drawing(charted, name) for name in _chart_names(charted)}
-    urgent = [finding for finding in results.lead_findings() if finding.level == "warning"]
+    urgent = [finding for finding in evidence.findings if finding.level == "warning"]
     has_slider = evidence.task == "classification" and results.has_threshold_to_move
     return render(
         "page.html",
@@ -53,7 +54,7 @@ def report_page(evidence: Evidence) -> str:
         lead=results.lead,
         is_backtest=results.is_backtest,
         fixed=None if results.has_threshold_to_move else _fixed_decisions(results),
-        periods=periods.period_table(results),
+        periods=periods.period_tables(results),
         period=period_noun(evidence.timeline.every if evidence.timeline else None),
         weighted=any(scored.weight is not None for scored in evidence.curves.scored.values()),
         main=tables.main_table(results),

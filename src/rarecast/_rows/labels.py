@@ -41,6 +41,11 @@ class LabelCounts:
         """The rows that have a label."""
         return sum(self.labels.values())
 
+    @property
+    def unlabelled_share(self) -> float:
+        """The share of the rows that should have a label, and have none."""
+        return self.unlabelled / max(self.rows + self.unlabelled, 1)
+
 
 class CountedLabels(NamedTuple):
     """The labels of some rows, as they are written. None stands for no label."""

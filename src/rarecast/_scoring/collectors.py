@@ -9,12 +9,16 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._core.arrays import Floats, Ints
+from rarecast._core.column import Column
 from rarecast._core.hashing import draw
+from rarecast._core.time.duration import time_in_words
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.intervals.design import renumber_groups
 from rarecast._metrics.scores import Scored
+from rarecast._metrics.tolerances import LATEST_EVENTS
 from rarecast._model.model import FrozenModel
 from rarecast._policies.policy import Tally
+from rarecast._roles.columns import times_of
 from rarecast._rows.bound import ScoredBatch
 from rarecast._rows.targets import TargetReader, Targets
 from rarecast._scan import Collector
@@ -23,6 +27,26 @@ _MAX_EXACT_ROWS = 250_000
 _STEPS_PER_UNIT = 2048
 # Pooled scores keep whole clusters in this many groups, which is enough to estimate a variance.
 _RANDOM_GROUPS = 64
+# A timed sample keeps about this many non-events at random, and a risky one with a chance of this
+# many times its probability.
+_TIMED_ROWS, _RISK_FACTOR = 100_000, 10
+
+
+@dataclass(frozen=True)
+class LatestScores:
+    """The log-odds of the latest rows. Some non-events may stand for others, by their weights."""
+
+    log_odds: Scored
+    start: str  # in words
+
+    @classmethod
+    def of(cls, log_odds: Scored, times: Floats, time: Column) -> "LatestScores | None":
+        """Keep the rows that hold the last tenth of the events; None if that takes all the rows."""
+        event_times = np.sort(times[log_odds.event & ~np.isnan(times)])
+        wanted = max(LATEST_EVENTS, len(event_times) // 10)
+        if len(event_times) <= wanted or (start := event_times[-wanted]) == event_times[0]:
+            return None
+        return cls(log_odds.take(times >= start), time_in_words(start, time))
 
 
 @dataclass(frozen=True)
@@ -33,6 +57,8 @@ class LabelledScores:
     positions: Ints | None = None  # in the table, where the rows are kept one by one
     segments: pl.Series | None = None  # the rows' cells of ``by``, under its name
     tally: Tally | None = None  # of the decisions, where rows compete
+    latest: LatestScores | None = None
+    unlabelled_share: float = 0.0  # of the table's rows that should have had a label
 
     @property
     def segment_column(self) -> str | None:
@@ -64,6 +90,29 @@ def _joined(parts: Sequence[LabelledScores]) -> LabelledScores:
         np.concatenate([part.positions for part in parts if part.positions is not None]),
         pl.concat(segments) if segments else None,
     )
+
+
+def timed_rows(time: Column, rows: float) -> Collector[ScoredBatch, tuple[Scored, Floats]]:
+    """Return the collector of the log-odds and times that `LatestScores` is chosen from."""
+    summarise = partial(_timed_sample, time, _TIMED_ROWS / max(rows, 1))
+    return Collector(summarise, _joined_with_times, [time])
+
+
+def _timed_sample(time: Column, keep_rate: float, rows: ScoredBatch) -> tuple[Scored, Floats]:
+    """Keep every event, and favour the risky non-events, which add most to the variance."""
+    targets = rows.targets
+    chance = np.where(targets.event, 1, (_RISK_FACTOR * rows.probability).clip(keep_rate, None))
+    kept = draw(0, "latest", targets.position) < chance
+    times = times_of(rows.batch, time) if targets.time is None else targets.time
+    scored = targets.scored(rows.log_odds).take(kept)
+    return scored if keep_rate >= 1 else scored.reweighted(1 / chance[kept].clip(max=1)), times[
+        kept
+    ]
+
+
+def _joined_with_times(parts: Sequence[tuple[Scored, Floats]]) -> tuple[Scored, Floats]:
+    scored, times = zip(*parts, strict=True)
+    return Scored.concatenate(scored), np.concatenate(times)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from rarecast._evaluation.results import (
     ColumnDrift,
     Comparison,
     Contrast,
+    Corroboration,
     Cost,
     CurveData,
     Decisions,
@@ -60,6 +61,7 @@ from rarecast._model.trees.component import Trees
 from rarecast._storage import manifest
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.proportions import DesignEffects
+from rarecast._thresholds.refit_map import RefitMap
 
 _STORED_AS: dict[type[Struct], type[Struct]] = {
     Artifact: manifest.Trained,
@@ -69,6 +71,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Column: manifest.Column,
     ColumnDrift: manifest.ColumnDrift,
     Comparison: manifest.Comparison,
+    Corroboration: manifest.Corroboration,
     Cost: manifest.Cost,
     Curve: manifest.Curve,
     Decision: manifest.Decision,
@@ -94,6 +97,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Provenance: manifest.Provenance,
     Range: manifest.Range,
     Recipe: manifest.Recipe,
+    RefitMap: manifest.RefitMap,
     Retuning: manifest.Retuning,
     RiskBand: manifest.RiskBand,
     Roles: manifest.Roles,

@@ -314,6 +314,7 @@ class Period(Struct, frozen=True):
     basis: Literal["observed", "expected"] = "observed"
     partial: bool = False
     faults: tuple[Check, ...] = ()
+    trained: tuple[Estimate, ...] = ()
 
 
 class Timeline(Struct, frozen=True):
@@ -396,6 +397,18 @@ class Shape(Struct, frozen=True):
     exact: bool
 
 
+class Corroboration(Struct, frozen=True):
+    trained: tuple[Estimate, ...] = ()
+    latest: tuple[Estimate, ...] = ()
+    latest_from: str | None = None
+    unlabelled_share: float = 0.0
+
+
+class RefitMap(Struct, frozen=True):
+    tested: Floats
+    saved: Floats
+
+
 class Training(Struct, frozen=True):
     rows: int
     inputs: int
@@ -419,6 +432,7 @@ class Training(Struct, frozen=True):
     label_delay: str | None = None
     refitted: bool = False
     refitted_threshold: float | None = None
+    refit_map: RefitMap | None = None
 
 
 class Retuning(Struct, frozen=True):
@@ -482,6 +496,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     disparities: tuple[Disparity, ...] = ()
     bands: dict[str, tuple[RiskBand, ...]] = {}
     shapes: tuple[Shape, ...] = ()
+    corroboration: Corroboration = Corroboration()
 
 
 class RowSketch(Struct, frozen=True):

@@ -58,6 +58,14 @@ def validate(artifact: Artifact) -> None:
         _check_delay(artifact.roles.label_delay, artifact.roles.time)
     for scored in filter(None, (artifact.held_out, artifact.test)):
         _check_scored(scored)
+    for provenance in (
+        artifact.record.provenance,
+        artifact.evidence and artifact.evidence.provenance,
+    ):
+        if provenance and provenance.training and provenance.training.refit_map:
+            tested, saved = structs.astuple(provenance.training.refit_map)
+            is_whole = len(tested) == len(saved) > 0 and np.isfinite([tested, saved]).all()
+            require(is_whole, "its map between thresholds is out of range")
     require(artifact.prevalence is None or 0 < artifact.prevalence < 1, "a rate is out of range")
     record, tuned_on = artifact.record, artifact.tuning.events if artifact.tuning else None
     for sketch in filter(None, (record.events, record.event_groups, *record.event_parts, tuned_on)):

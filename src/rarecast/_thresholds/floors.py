@@ -9,6 +9,7 @@ import numpy as np
 from rarecast._core.arrays import Bools
 from rarecast._core.text import percentage
 from rarecast._metrics.scores import Scored
+from rarecast._metrics.tolerances import LARGE_FLOOR_MISS
 from rarecast._thresholds.cuts import ROUNDING
 from rarecast._thresholds.proportions import Proportion
 from rarecast._thresholds.rules import Rule
@@ -50,6 +51,12 @@ class Floor:
         """The rate that the rule names, in words."""
         return "false-positive rate" if self.name == "max_fpr" else self.metric
 
+    @property
+    def far_miss(self) -> float:
+        """The value of `metric` at which the rule's own rate would be off by a large share."""
+        rate = 1 - self.bound if self.name == "max_fpr" else self.bound
+        return self.bound - LARGE_FLOOR_MISS * rate
+
     def shown(self, proportion: float) -> str:
         """Write a value of `metric` as the rate that the rule names."""
         return percentage(1 - proportion if self.name == "max_fpr" else proportion)
@@ -72,13 +79,16 @@ class Floor:
         return _monotone_cut(proportion, self.bound, 1 - self.confidence, self.name == "min_recall")
 
     def best_supported(self, proportion: Proportion) -> "Floor | None":
-        """Return the highest floor below this one that some cut supports, in round figures."""
+        """Return the highest floor below this one that some cut supports, in round figures.
+
+        A precision that flagging every row would give is no promise, and is left out.
+        """
         steps = np.arange(1, 100)
         small = np.concatenate([steps[:9] / 10**digits for digits in (6, 5, 4, 3)])
         bounds = np.concatenate([small, steps / 100, 1 - small[::-1]]).round(6)
-        weaker = (
-            replace(self, bound=bound) for bound in bounds[bounds < self.bound].tolist()[::-1]
-        )
+        lowest = proportion.observed[-1] if self.name == "min_precision" else 0.0
+        bounds = bounds[(lowest < bounds) & (bounds < self.bound)]
+        weaker = (replace(self, bound=bound) for bound in bounds.tolist()[::-1])
         return next((floor for floor in weaker if floor.cut(proportion) is not None), None)
 
 
@@ -100,8 +110,13 @@ def _precision_cut(proportion: Proportion, bound: float, alpha: float) -> int | 
     alarms, where a single one can end it. The second starts half-way, on a log scale, from there to
     the most alerts that the floor allows. If the first reaches the second, it passes its alpha on,
     so with enough events the last cut is tested at the full alpha.
+
+    Under a low floor, most of the first few alerts are false even if it holds. So the first
+    sequence waits for enough alerts to expect an event among them.
     """
     flagged = proportion.successes.weight + proportion.failures.weight
+    if proportion.p_value(bound, len(flagged) - 1) <= alpha:  # the event rate itself is enough
+        return len(flagged) - 1
     max_alerts = proportion.successes.weight[-1] / bound
     end = int(np.searchsorted(flagged, max_alerts, side="right"))
     without_failures = proportion.without_failures()
@@ -110,6 +125,8 @@ def _precision_cut(proportion: Proportion, bound: float, alpha: float) -> int | 
     )
     if first == end:
         return None
+    first = max(first, int(flagged.searchsorted(proportion.successes.typical_weight / bound)))
+    first = min(first, end - 1)
     second = min(int(np.searchsorted(flagged, np.sqrt(flagged[first] * max_alerts))), end)
     first_end = _first_failure(proportion, bound, alpha / 2, first, second)
     second_end = _first_failure(

@@ -11,6 +11,7 @@ from rarecast._core.column import Column
 from rarecast._core.hashing import draw, hash_rows
 from rarecast._dataset.encoder import TrainingEncoder
 from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.split import Split
 from rarecast._metrics.scores import Scored
 from rarecast._model.ensemble import CHUNK_ROWS
 from rarecast._model.model import Predictor
@@ -32,6 +33,7 @@ class FoldScorer:
     encoder: TrainingEncoder
     scorers: Scorers
     calibration: CalibrationMap = field(default_factory=CalibrationMap)
+    split: Split | None = None  # gives the folds, if they are not those of the encoder
 
     @property
     def columns(self) -> Sequence[Column]:
@@ -41,8 +43,9 @@ class FoldScorer:
     def __call__(self, rows: Rows) -> ScoredBatch:
         """Score the rows of the folds that have a scorer, and set the other rows aside."""
         sample = self.encoder.rows(rows.batch.frame, rows.targets)
-        wanted = np.isin(sample.fold_ids, list(self.scorers))
-        log_odds = log_odds_by_fold(self.scorers, sample.matrix, sample.fold_ids)[wanted]
+        fold_ids = self.split.fold_ids(rows.targets) if self.split else sample.fold_ids
+        wanted = np.isin(fold_ids, list(self.scorers))
+        log_odds = log_odds_by_fold(self.scorers, sample.matrix, fold_ids)[wanted]
         targets, others = rows.targets.take(wanted), rows.targets.take(~wanted)
         unscored = Rows(rows.whole, rows.start, others)
         return ScoredBatch(rows.whole, rows.start, targets, log_odds, self.calibration, unscored)

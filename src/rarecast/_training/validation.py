@@ -6,16 +6,25 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._dataset.prepare import PreparedData
-from rarecast._dataset.split import TEST
+from rarecast._dataset.split import TEST, Split
 from rarecast._metrics.scores import Scored
+from rarecast._metrics.tolerances import LATEST_EVENTS
+from rarecast._model.model import FrozenModel
 from rarecast._policies.policy import Policy, Setting
 from rarecast._policies.registry import policy_for
-from rarecast._scan import scan
-from rarecast._scoring.collectors import LabelledScores, ScoreAccumulator, single_rows
+from rarecast._scan import collect, scan
+from rarecast._scoring.collectors import (
+    LabelledScores,
+    LatestScores,
+    ScoreAccumulator,
+    single_rows,
+    timed_rows,
+)
 from rarecast._tables.table import Table
+from rarecast._thresholds.refit_map import RefitMap
 from rarecast._thresholds.rules import Rule
 from rarecast._training.fitting import CalibratedFit
-from rarecast._training.out_of_fold import FoldScorer
+from rarecast._training.out_of_fold import FoldScorer, log_odds_by_fold
 
 
 def training_policy(table: Table, data: PreparedData, rule: Rule) -> Policy:
@@ -32,21 +41,47 @@ def validate(
 
     The scores that a model keeps may be pooled, so segments have a collector of their own.
     """
-    model, test, scorers = fit.model, None, fit.fold_scorers
+    model, test, timed, scorers = fit.model, None, None, fit.fold_scorers
+    time = data.table.reader.roles.time
     if data.split.has_test:
         test_rows = data.rows - data.uniform_sample.rows_represented().sum()
         test = ScoreAccumulator.of(test_rows, data.table.reader, model).collector()
+        timed = timed_rows(time, test_rows) if time else None
         scorers = {TEST: model.log_odds}
+    latest = None if test else _latest_out_of_fold(data, fit)
     segments, tally = single_rows(by) if by else None, policy.collector()
     if not (test or segments or tally):
-        return LabelledScores(fit.held_out), None
+        return LabelledScores(fit.held_out, latest=latest), None
     batches = data.table.scored(FoldScorer(data.encoder, scorers, model.calibration))
-    results = scan(batches, test, segments, tally, stage="Testing")
+    results = scan(batches, test, segments, tally, timed, stage="Testing")
+    latest = LatestScores.of(*results[timed], time) if time and timed else latest
     scores = results.get(segments) or LabelledScores(results.get(test) or fit.held_out)
     if segments and not test and fit.is_base_rate_moved:
         factors = _weight_factors(scores.log_odds, fit.held_out)
         scores = replace(scores, log_odds=scores.log_odds.reweighted(factors))
-    return replace(scores, tally=results.get(tally)), results.get(test)
+    return replace(scores, tally=results.get(tally), latest=latest), results.get(test)
+
+
+def _latest_out_of_fold(data: PreparedData, fit: CalibratedFit) -> LatestScores | None:
+    """Score the sample that is in memory, as the held-out scores do not keep their times."""
+    sample, time = data.uniform_sample, data.table.reader.roles.time
+    if time is None or fit.held_out.events <= LATEST_EVENTS:
+        return None
+    sample = sample.take(np.isin(sample.fold_ids, list(fit.fold_scorers)))
+    assert sample.targets.time is not None
+    log_odds = log_odds_by_fold(fit.fold_scorers, sample.matrix, sample.fold_ids)
+    scored = sample.targets.scored(log_odds).reweighted(sample.rows_represented())
+    return LatestScores.of(scored, sample.targets.time, time)
+
+
+def match_refit(
+    data: PreparedData, saved: FrozenModel, first_split: Split, tested: Scored
+) -> RefitMap:
+    """Score the test rows with the refitted model, and match it to the tested probabilities."""
+    scorer = FoldScorer(data.encoder, {TEST: saved.log_odds}, split=first_split)
+    collector = ScoreAccumulator(pools=tested.count is not None).collector()
+    log_odds = collect(data.table.scored(scorer), collector, "Matching the thresholds")
+    return RefitMap.of(tested, saved.calibration.apply_to(log_odds))
 
 
 def _weight_factors(rows: Scored, held_out: Scored) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._assessment.assess import segments_of
+from rarecast._assessment.corroboration import measure_latest
 from rarecast._assessment.labelled import score_labelled
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
@@ -21,7 +22,7 @@ from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
-from rarecast._evaluation.results import Decisions, Evidence, Explanation, Period
+from rarecast._evaluation.results import Corroboration, Decisions, Evidence, Explanation, Period
 from rarecast._evaluation.segments.rows import with_small_ones_pooled
 from rarecast._findings.labels import UNLABELLED_LEFT_OUT
 from rarecast._findings.monitoring import NO_MORE_PERIODS, PERIODS_TOO_YOUNG, PERIODS_UNTRAINED
@@ -31,6 +32,7 @@ from rarecast._findings.traits import (
     ABOUT_THE_RULE,
     RESTATED_BY_A_BACKTEST,
 )
+from rarecast._metrics.tolerances import latest_start
 from rarecast._model.artifact import Artifact
 from rarecast._options import TrainOptions
 from rarecast._policies.policy import Setting
@@ -110,10 +112,24 @@ def backtest(
     return structs.replace(
         evidence,
         timeline=timeline,
+        corroboration=_corroboration(measured, whole, spans, time),
         findings=tuple(findings),
         explanation=Explanation(latest.record.importance),
         provenance=latest.record.provenance,
     )
+
+
+def _corroboration(
+    periods: Sequence[PeriodScores], whole: PeriodScores, spans: Sequence[PeriodSpan], time: Column
+) -> Corroboration:
+    """Gather the models' mean figures in training, and measure the latest periods alone."""
+    labelled_share = sum(span.labelled for span in spans) / sum(span.rows for span in spans)
+    trained = tuple(whole.expected.estimates.values())
+    if not (first := latest_start([period.scored.events for period in periods])):
+        return Corroboration(trained, unlabelled_share=1 - labelled_share)
+    latest = together(periods[first:])
+    estimates = measure_latest(latest.scored, latest.flags)
+    return Corroboration(trained, estimates, time_in_words(latest.start, time), 1 - labelled_share)
 
 
 @dataclass(frozen=True)

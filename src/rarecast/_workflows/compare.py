@@ -32,6 +32,7 @@ from rarecast._training.fitting import (
     calibrate_and_choose_threshold,
     fit,
 )
+from rarecast._training.recipe import recipe_of
 from rarecast._training.summaries import provenance_of, sketch_events
 from rarecast._training.validation import training_policy, validate
 
@@ -47,7 +48,8 @@ def compare(
     # Training must not look for `by`: the test table may be the only one that has that column.
     options, rule = replace(options, by=None), options.rule
     with one_blas_thread():
-        data = FeatureSteps(survey(table, options, runner, progress))(options)
+        surveyed = survey(table, options, runner, progress)
+        data = FeatureSteps(surveyed)(options)
         if test is None and not data.split.has_test:
             raise UsageError(
                 "compare needs rows to test on. Give test_size above 0, or a test table."
@@ -78,7 +80,8 @@ def compare(
             main="default",
             random_state=options.random_state,
         )
-    provenance = structs.replace(provenance, test_table=test.name if test else None)
+    recipe = recipe_of(options, table, surveyed.fingerprint)
+    provenance = structs.replace(provenance, test_table=test.name if test else None, recipe=recipe)
     contrast = structs.replace(evidence.contrast, fit_seconds=seconds)
     return structs.replace(evidence, contrast=contrast, provenance=provenance), read_findings
 

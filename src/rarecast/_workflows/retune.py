@@ -5,9 +5,11 @@ import math
 import numpy as np
 from msgspec import structs
 
-from rarecast._assessment.assess import assess
+from rarecast._assessment.assess import assess, explanation_of
+from rarecast._assessment.corroboration import after_retuning, corroborate
 from rarecast._assessment.fair_rows import sampled_rate
 from rarecast._assessment.labelled import score_labelled
+from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
@@ -19,7 +21,9 @@ from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
-from rarecast._evaluation.results import Basis, Estimate, Retuning
+from rarecast._evaluation.results import Basis, Corroboration, Estimate, Retuning
+from rarecast._findings.conclusions import conclusions_of
+from rarecast._findings.evaluation import OPTIMISTIC_THRESHOLD
 from rarecast._findings.models import (
     LABELS_SWAPPED,
     PREVALENCE_DROPPED,
@@ -29,7 +33,7 @@ from rarecast._findings.models import (
 )
 from rarecast._findings.refusals import Allowed, enforce
 from rarecast._findings.rules import COSTS_UNSEEN, PROMISE_REPLACED, PROMISE_VOID, RULE_UNMEASURED
-from rarecast._findings.traits import OUTLASTS_A_NEW_THRESHOLD
+from rarecast._findings.traits import OUTLASTS_A_NEW_THRESHOLD, with_event_rate_mended
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
 from rarecast._scoring.collectors import LabelledScores
@@ -71,8 +75,9 @@ def retune(
     if table is None:
         unused = [name for name, given in (("target", target), ("history", history)) if given]
         table_findings = [option_ignored(name, "no data is given") for name in unused]
+        corroboration = after_retuning(old.evidence, recalibrated=bool(calibration or prevalence))
     else:
-        artifact, table_findings, fingerprint = _with_rows_of(
+        artifact, table_findings, fingerprint, corroboration = _with_rows_of(
             table, history, artifact, rule, runner, target
         )
         method = old.model.calibration.method
@@ -111,7 +116,8 @@ def retune(
     # A new threshold alone leaves the probabilities, and so their faults in each segment.
     earlier = old.evidence.findings if old.evidence and not (calibration or prevalence) else ()
     kept = OUTLASTS_A_NEW_THRESHOLD.among(earlier)
-    return _with_evidence(artifact, change, [*findings, *kept], again), [*table_findings, *findings]
+    artifact = _with_evidence(artifact, change, [*findings, *kept], again, corroboration)
+    return artifact, [*table_findings, *findings]
 
 
 def _segment_column(artifact: Artifact) -> str | None:
@@ -127,8 +133,8 @@ def _with_rows_of(
     rule: Rule,
     runner: Runner,
     target: str | None,
-) -> tuple[Artifact, list[Finding], str | None]:
-    """Replace the model's held-out and test scores with a table's, and give its fingerprint."""
+) -> tuple[Artifact, list[Finding], str | None, Corroboration]:
+    """Replace the model's held-out and test scores with a table's, and describe that table."""
     # Drift is the usual reason to retune, so it is not reported here.
     rows = score_labelled(
         artifact,
@@ -170,7 +176,8 @@ def _with_rows_of(
         record=record,
         tuning=TuningRecord(sketch, tuple(findings)),
     )
-    return retuned, findings, rows.fingerprint
+    corroboration = corroborate({"model": artifact}, {"model": rows.scores}, "own report", "given")
+    return retuned, findings, rows.fingerprint, corroboration
 
 
 def _swapped_findings(roc_auc: Estimate | None) -> list[Finding]:
@@ -184,6 +191,8 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
     """Refit the calibration, shift it to an event rate, and reweight the rows to that rate."""
     model, rows, test = artifact.model, artifact.held_out, artifact.test
     assert rows is not None
+    if artifact.refit_map and (method or prevalence):
+        test = None  # those are another model's probabilities, so they say nothing of the new ones
     calibration = model.calibration if method is None else fit_calibration(rows, method)
     if prevalence is not None:
         rate = rows.event_rate
@@ -226,7 +235,11 @@ def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Find
 
 
 def _with_evidence(
-    artifact: Artifact, change: Retuning, findings: list[Finding], again: LabelledScores | None
+    artifact: Artifact,
+    change: Retuning,
+    findings: list[Finding],
+    again: LabelledScores | None,
+    corroboration: Corroboration | None,
 ) -> Artifact:
     """Record the change, and measure the model on its test rows, or else on its tuning rows."""
     rows, record = artifact.held_out, artifact.record
@@ -234,6 +247,10 @@ def _with_evidence(
     provenance = structs.replace(
         record.provenance, retunings=(*record.provenance.retunings, change)
     )
+    if artifact.refit_map and provenance.training:
+        threshold = artifact.model.decision.threshold
+        training = structs.replace(provenance.training, refitted_threshold=threshold)
+        provenance = structs.replace(provenance, training=training)
     record = structs.replace(record, provenance=provenance)
     artifact = structs.replace(artifact, evidence=None, held_out=rows.pooled(), record=record)
     if _lacks_costs(parse_rule(change.rule), rows):
@@ -250,15 +267,36 @@ def _with_evidence(
         lost_segments=by if segments is None else None,
     )
     tuning_findings = artifact.tuning.findings if artifact.tuning else ()
+    rule = parse_rule(change.rule)
+    if artifact.refit_map and rule.is_fitted:  # the test rows are among its held-out rows
+        findings = [*findings, OPTIMISTIC_THRESHOLD(rule=rule)]
     evidence = assess(
-        {"model": artifact},
+        {"model": _as_tested(artifact)},
         {"model": scores},
         [*tuning_findings, *findings, retuned],
         subject="own report",
         basis=basis,
         chose_threshold=basis != "test",
+        corroboration=corroboration,
     )
+    if artifact.refit_map:
+        is_mended = conclusions_of(findings).is_at_latest_event_rate
+        findings = with_event_rate_mended(evidence.findings) if is_mended else [*evidence.findings]
+        evidence = structs.replace(
+            evidence, findings=tuple(findings), explanation=explanation_of(artifact)
+        )
     return structs.replace(artifact, evidence=evidence)
+
+
+def _as_tested(artifact: Artifact) -> Artifact:
+    """After a refit, return a model that flags as many test rows as the saved one does."""
+    if (refit_map := artifact.refit_map) is None:
+        return artifact
+    decision = artifact.model.decision
+    if decision.threshold is not None:
+        decision = structs.replace(decision, threshold=refit_map.to_tested(decision.threshold))
+    model = structs.replace(artifact.model, calibration=CalibrationMap(), decision=decision)
+    return structs.replace(artifact, model=model)
 
 
 def _lacks_costs(rule: Rule, rows: Scored) -> bool:

@@ -16,11 +16,12 @@ from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
 from rarecast._options import TrainOptions
 from rarecast._tables.table import Table
+from rarecast._thresholds.refit_map import RefitMap
 from rarecast._training.features.steps import FeatureSteps
 from rarecast._training.fitting import CalibratedFit, calibrate_and_choose_threshold, fit
 from rarecast._training.recipe import recipe_of
 from rarecast._training.summaries import new_artifact
-from rarecast._training.validation import training_policy, validate
+from rarecast._training.validation import match_refit, training_policy, validate
 
 
 def train(table: Table, options: TrainOptions, runner: Runner, progress: Progress) -> Artifact:
@@ -35,6 +36,7 @@ def train(table: Table, options: TrainOptions, runner: Runner, progress: Progres
         policy = training_policy(table, data, options.rule)
         calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)
         scores, test = validate(data, calibrated, policy, by)
+        scores = replace(scores, unlabelled_share=surveyed.unlabelled_share)
         artifact = new_artifact(data, calibrated, test, options, recipe)
         progress("Gathering the evidence", 0, 0)
         evidence = assess(
@@ -51,15 +53,21 @@ def train(table: Table, options: TrainOptions, runner: Runner, progress: Progres
         if not (options.refit and test):
             return artifact
         outdated = [*calibrated.findings, *data.findings]
+        first_split, tested = data.split, calibrated.model.calibration.apply_to(test)
         del data, calibrated, scores, test  # the refit needs their memory
         data = prepare(replace(options, test_size=0))
         calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)
         saved = new_artifact(data, calibrated, None, options, recipe)
-    return _refitted(artifact, outdated, saved, calibrated)
+        refit_map = match_refit(data, saved.model, first_split, tested)
+    return _refitted(artifact, outdated, saved, calibrated, refit_map)
 
 
 def _refitted(
-    tested: Artifact, outdated: Sequence[Finding], artifact: Artifact, calibrated: CalibratedFit
+    tested: Artifact,
+    outdated: Sequence[Finding],
+    artifact: Artifact,
+    calibrated: CalibratedFit,
+    refit_map: RefitMap,
 ) -> Artifact:
     """Return the model of all the rows, with the figures of the one that was tested."""
     evidence, first = tested.evidence, tested.record.provenance.training
@@ -67,9 +75,14 @@ def _refitted(
     assert evidence is not None
     assert training is not None
     assert first is not None
+    assert tested.test is not None
     decision = artifact.model.decision
     training = structs.replace(
-        training, test_rows=first.test_rows, refitted=True, refitted_threshold=decision.threshold
+        training,
+        test_rows=first.test_rows,
+        refitted=True,
+        refitted_threshold=decision.threshold,
+        refit_map=refit_map,
     )
     record = structs.replace(
         record,
@@ -94,4 +107,5 @@ def _refitted(
         explanation=explanation_of(artifact),
         provenance=record.provenance,
     )
-    return structs.replace(artifact, evidence=evidence, record=record)
+    test = tested.test.with_score(tested.model.calibration.log_odds(tested.test.score))
+    return structs.replace(artifact, evidence=evidence, record=record, test=test)

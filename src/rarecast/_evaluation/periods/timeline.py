@@ -15,6 +15,7 @@ from rarecast._metrics.scores import Scored
 
 _OF_FLAGS = ("tp", "fp", "fn", "precision", "recall", "specificity")
 _OF_SCORES = ("roc_auc", "average_precision", "log_loss", "mean_probability", "event_rate")
+_OF_TRAINING = ("roc_auc", "precision", "recall")
 _CONFIDENCE = 0.95
 
 
@@ -78,6 +79,7 @@ def _measured(period: PeriodScores, checks: dict[Check, bool]) -> Period:
         estimates,
         partial=period.partial,
         faults=_faults(checks),
+        trained=tuple(period.expected.estimates[metric] for metric in _OF_TRAINING),
     )
 
 

@@ -1,5 +1,7 @@
 """The plain-language summary that a report opens with, for one model or for several."""
 
+import math
+
 from rarecast._assessment.checks import Verdict, verdict_of
 from rarecast._core.text import plural
 from rarecast._evaluation.estimates import deciding_metric
@@ -94,8 +96,11 @@ def _subject(results: Lookup) -> str:
         return f"{measured}."
     target = evidence.provenance.target or "the label"
     label = f' (where {target} is "{evidence.classes.positive}")' if evidence.classes else ""
+    rate, weighted = results.value("event_rate"), ""
+    if rate and not math.isclose(rate, evidence.events / evidence.rows, rel_tol=0.005):
+        weighted = f" The rows are reweighted, to an event rate of {results.shown('event_rate')}."
     model = f' The model is "{evidence.model_file}".' if evidence.model_file else ""
-    return f"{measured}, with {plural(evidence.events, 'event')}{label}.{model}"
+    return f"{measured}, with {plural(evidence.events, 'event')}{label}.{weighted}{model}"
 
 
 def _regression(results: Lookup) -> tuple[str, list[Point]]:
@@ -112,13 +117,15 @@ def _regression(results: Lookup) -> tuple[str, list[Point]]:
         if check.outcome == "yes":
             text = f"Yes. They explain {numbers.percent(check.figures['r2'])} of the variance."
             points.append(Point(question, text, "good"))
+        elif check.outcome == "cannot tell":
+            points.append(Point(question, f"Not clearly. R² is {results.shown('r2')}."))
         else:
             text = f"No. R² is {results.shown('r2')}, and the mean gets 0."
             points.append(Point(question, text, "caution"))
     if check := results.checks.get("unbiased"):
-        if check.outcome == "yes":
+        if check.outcome != "no":
             text = f"Not clearly. Their mean error, {results.shown('bias')}, may be chance."
-            points.append(Point("Do they lean one way?", text, "good"))
+            points.append(Point("Do they lean one way?", text))
         else:
             side = f"{numbers.number(abs(check.figures['bias']))} {check.reason}"
             points.append(Point("Do they lean one way?", f"Yes, {side} on average.", "caution"))

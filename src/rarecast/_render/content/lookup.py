@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from rarecast._assessment.checks import CheckResult, Verdict, asked_rule, decide_checks, verdict_of
+from rarecast._assessment.corroboration import by_metric
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.estimates import deciding_metric
 from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
@@ -99,6 +100,17 @@ class Lookup:
             f"{self.shown('event_rate')} of the cases are events."
         )
 
+    def lately(self, check: CheckResult, *metrics: str) -> str:
+        """Give figures of the latest rows, as a sentence to append, if those decided a check."""
+        section = self.evidence.corroboration
+        latest = by_metric(section.latest, self.lead)
+        figures = [
+            _clause(latest[metric])
+            for metric in metrics
+            if metric in latest and check.reason in ("failed lately", "unconfirmed lately")
+        ]
+        return f" From {section.latest_from} on, {', and '.join(figures)}." if figures else ""
+
     def counts(self, model: str | None = None) -> list[float]:
         """Return tp, fp, fn and tn."""
         return [self.value(metric, model) or 0.0 for metric in ("tp", "fp", "fn", "tn")]
@@ -132,3 +144,8 @@ class Lookup:
     def verdict(self, metric: str, model: str) -> Verdict:
         """Say whether a model is better or worse than the baseline on a metric, beyond chance."""
         return verdict_of(self.comparison(metric, model))
+
+
+def _clause(estimate: Estimate) -> str:
+    title, value = METRICS[estimate.metric].title, metric_value(estimate.metric, estimate.estimate)
+    return f"the {title if title.isupper() else title.lower()} is {value}"

@@ -1,11 +1,14 @@
 """The figures of each period, and a back-test's verdict on whether they hold up."""
 
+from collections.abc import Sequence
+
+from rarecast._assessment.corroboration import by_metric
 from rarecast._core.text import plural
 from rarecast._evaluation.periods.frame import period_name
 from rarecast._evaluation.results import Check, Period, Timeline
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content import numbers
-from rarecast._render.content.blocks import Figure, Point, ReportTable, Row
+from rarecast._render.content.blocks import Figure, Point, ReportTable, Row, Tone
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.numbers import period_noun
 from rarecast._thresholds.floors import Floor
@@ -13,7 +16,23 @@ from rarecast._thresholds.floors import Floor
 MAX_ON_A_PAGE, MAX_IN_A_SUMMARY = 62, 14
 _MAX_NAMED = 3
 _OF_QUEUE = ("precision", "recall")
-_OF_BACKTEST = ("precision", "recall", "roc_auc", "mean_probability", "event_rate")
+_COUNTS = ("tp", "fn", "fp")
+_OF_ALERTS = ("rows", *_COUNTS, *_OF_QUEUE)
+_OF_BACKTEST_ALERTS = (*_COUNTS, "precision", "trained precision", "recall", "trained recall")
+_OF_BACKTEST_SCORES = (
+    *("rows", "events", "roc_auc", "trained roc_auc"),
+    *("mean_probability", "event_rate"),
+)
+_TITLES = {
+    "rows": "Rows",
+    "events": "Event rows",
+    "tp": "Caught",
+    "fn": "Missed",
+    "fp": "False alarms",
+    "trained precision": "Precision in training",
+    "trained recall": "Recall in training",
+    "trained roc_auc": "ROC AUC in training",
+}
 _FAULTS: dict[Check, str] = {
     "ranking": "ranking fell",
     "level": "probabilities off",
@@ -29,6 +48,10 @@ _HEADLINES = {
     "like guessing": "In {tested}, the models do not clearly tell events from the rest.",
     "only on average": "The ranking holds up in {tested}, but the probabilities do so only on "
     "average.",
+    "unconfirmed": "Nothing clearly fails in {tested}, but they cannot confirm every result.",
+    "unconfirmed lately": "The latest of {tested} cannot confirm that the results still hold up.",
+    "weaker floor": "In {tested}, only a weaker promise than was asked for could be made.",
+    "empty": "In {tested}, the promise is one that flagging every case, or none, would keep.",
 }
 _REPLIES = {
     "holds": "Yes. {detail}",
@@ -37,37 +60,47 @@ _REPLIES = {
     "like guessing": "It is not clearly better than guessing. {detail}",
     "only on average": "Only on average. {detail} Their slope is {slope}, and should be 1.",
     "weaker floor": "Only a weaker one than was asked for. {detail}",
+    "unconfirmed": "These periods can neither confirm nor refute it. {detail}",
+    "unconfirmed lately": "On the whole, but the latest periods alone cannot confirm it. {detail}",
+    "empty": "That shows nothing here: flagging every case, or none, would keep it. {detail}",
 }
-_FLOOR_REPLIES = _REPLIES | {"holds": "Yes: it is never missed by more than chance. {detail}"}
+_TONES: dict[str, Tone] = {"holds": "good", "unconfirmed": "plain", "unconfirmed lately": "plain"}
 
 
-def period_table(results: Lookup, most: int = MAX_ON_A_PAGE) -> ReportTable:
+def period_tables(results: Lookup, most: int = MAX_ON_A_PAGE) -> list[ReportTable]:
     """Return the leading model's figures in each period, or in the last ones if they are many."""
     timeline = results.evidence.timeline
     if timeline is None:
-        return ReportTable("", (), [])
-    metrics = _OF_BACKTEST if results.is_backtest else _OF_QUEUE
-    counts = {} if results.is_backtest else {"tp": "Caught", "fn": "Missed", "fp": "False alarms"}
+        return []
+    noun, rule = period_noun(timeline.every), results.rule
+    by = f'"{timeline.column.name}"' if timeline.every is None else noun
+    by += f', for "{results.lead}"' if len(results.models) > 1 else ""
+    counted = f'Each "{rule.one_per}" counts once. ' if rule and rule.one_per else ""
+    if not results.is_backtest:
+        return [_period_table(results, timeline, most, f"By {by}", _OF_ALERTS, counted)]
+    trained = "A figure in training is from the report of that period's own model. "
+    return [
+        _period_table(results, timeline, most, f"Alerts by {by}", _OF_BACKTEST_ALERTS, counted),
+        _period_table(results, timeline, most, f"Scores by {by}", _OF_BACKTEST_SCORES, trained),
+    ]
+
+
+def _period_table(
+    results: Lookup, timeline: Timeline, most: int, title: str, columns: Sequence[str], note: str
+) -> ReportTable:
     shown = timeline.periods[-most:]
     rows: list[Row] = [
-        [
-            _label(timeline, period),
-            Figure(f"{period.rows:,}"),
-            *([Figure(f"{period.events:,}")] if results.is_backtest else []),
-            *(_figure(results, period, metric) for metric in (*counts, *metrics)),
-        ]
+        [_label(timeline, period), *(_figure(results, period, column) for column in columns)]
         for period in shown
     ]
     noun = period_noun(timeline.every)
     first = timeline.column.name if timeline.every is None else f"{noun.capitalize()} from"
-    sizes = ["Rows", "Events"] if results.is_backtest else ["Rows"]
-    header = [first.replace("Day from", "Day"), *sizes, *counts.values()]
-    title = f'By "{timeline.column.name}"' if timeline.every is None else f"By {noun}"
-    title += f', for "{results.lead}"' if len(results.models) > 1 else ""
-    note = f"The last {len(shown)} of {timeline.count:,}. The JSON report has"
-    note += " all." if timeline.count == len(timeline.periods) else f" {len(timeline.periods)}."
-    header += [METRICS[metric].title for metric in metrics]
-    return ReportTable(title, header, rows, note if len(shown) < timeline.count else "")
+    header = [first.replace("Day from", "Day")]
+    header += [_TITLES.get(column) or METRICS[column].title for column in columns]
+    if len(shown) < timeline.count:
+        note += f"The last {len(shown)} of {timeline.count:,}. The JSON report has"
+        note += " all." if timeline.count == len(timeline.periods) else f" {len(timeline.periods)}."
+    return ReportTable(title, header, rows, note.strip())
 
 
 def _label(timeline: Timeline, period: Period) -> str:
@@ -78,7 +111,15 @@ def _label(timeline: Timeline, period: Period) -> str:
     return period_name(timeline, period) + (f" ({', '.join(marks)})" if marks else "")
 
 
-def _figure(results: Lookup, period: Period, metric: str) -> Figure:
+def _figure(results: Lookup, period: Period, column: str) -> Figure:
+    if column == "rows":
+        return Figure(f"{period.rows:,}")
+    if column == "events":
+        return Figure(numbers.UNDEFINED if period.is_skipped else f"{period.events:,}")
+    metric = column.removeprefix("trained ")
+    if metric != column:
+        trained = next((e.estimate for e in period.trained if e.metric == metric), None)
+        return Figure(numbers.metric_value(metric, trained))
     estimate = results.in_period(period, metric)
     if metric in ("tp", "fp", "fn", "mean_probability"):  # their intervals would only add clutter
         return Figure(numbers.metric_value(metric, estimate.estimate))
@@ -128,29 +169,35 @@ def backtest_points(results: Lookup, timeline: Timeline) -> list[Point]:
             return ""
         span = _span(results, timeline, metric) if len(_judged(timeline)) > 1 else ""
         by_period = f" in all, and {span} by {period_noun(timeline.every)}" if span else ""
-        return f"{title} is {results.shown(metric)}{by_period}."
+        trained = by_metric(results.evidence.corroboration.trained, results.lead).get(metric)
+        before = trained and numbers.metric_value(metric, trained.estimate)
+        against = f", against {before} in training" if before else ""
+        return f"{title} is {results.shown(metric)}{by_period}{against}."
 
-    def verdict(check: Check, question: str, detail: str) -> Point:
+    def verdict(check: Check, question: str, detail: str, *metrics: str) -> Point:
         result = results.checks[f"{check} by period"]
-        reply = (_FLOOR_REPLIES if check == "floor" else _REPLIES)[result.reason].format(
+        detail += results.lately(result, *metrics)
+        reply = _REPLIES[result.reason].format(
             detail=detail, where=_where(timeline, check), slope=results.shown("calibration_slope")
         )
         reply = reply.strip() if result.reason == "few events" else reply
-        return Point(question, reply, "good" if result.outcome == "yes" else "caution")
+        return Point(question, reply, _TONES.get(result.reason, "caution"))
 
     base_rate = results.base_rate_sentence()
     points = [
-        verdict("ranking", "Does the ranking hold up?", figures("ROC AUC", "roc_auc")),
-        verdict("level", "Do the probabilities hold up?", base_rate),
+        verdict("ranking", "Does the ranking hold up?", figures("ROC AUC", "roc_auc"), "roc_auc"),
+        verdict(
+            "level", "Do the probabilities hold up?", base_rate, "mean_probability", "event_rate"
+        ),
     ]
     rule = results.rule
     if rule and rule.competes:
         rates = f"{figures('Precision', 'precision')} {figures('Recall', 'recall')}"
-        points.append(verdict("queue", "Does the queue hold up?", rates.strip()))
+        points.append(verdict("queue", "Does the queue hold up?", rates.strip(), *_OF_QUEUE))
     elif rule and rule.is_floor:
         metric = Floor.of(rule).metric
         detail = figures(METRICS[metric].title, metric)
-        points.append(verdict("floor", "Is the promise kept?", detail))
+        points.append(verdict("floor", "Is the promise kept?", detail, metric))
     return points
 
 

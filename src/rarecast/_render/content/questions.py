@@ -1,12 +1,13 @@
 """The questions and answers about a classifier in a report's summary."""
 
-from rarecast._assessment.checks import CheckResult
+from rarecast._assessment.checks import CheckResult, asked_rule
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Point, Tone
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.periods import variation_point
-from rarecast._render.content.rules import floor_in_words, rule_words, share_of
+from rarecast._render.content.rules import costs_in_words, floor_in_words, rule_words, share_of
 from rarecast._render.content.segments import segment_point
+from rarecast._thresholds.floors import Floor
 
 _WIDE = 0.1
 # For each check, the reply and its tone for each reason that the check can give.
@@ -16,11 +17,15 @@ _OF_ANY_CHECK: Replies = {
     "seen rows": ("It seems so, but rows that the model has already seen flatter it", "caution"),
     "few events": ("Too few events to tell", "caution"),
     "few non-events": ("Too few non-events to tell", "caution"),
+    "unconfirmed": ("These rows can neither confirm nor refute it", "plain"),
+    "unconfirmed lately": ("On the whole, but the latest rows alone cannot confirm it", "plain"),
+    "failed lately": ("No, not in the latest rows", "caution"),
 }
 _PROMISE: Replies = {
     "holds": ("Yes, on these rows", "good"),
     "missed": ("No, these rows miss it by more than chance", "caution"),
-    "within chance": ("These rows can neither confirm nor refute it", "plain"),
+    "empty": ("That shows nothing here: flagging every case, or none, would keep it", "caution"),
+    "fitted here": ("These rows helped to set the threshold, so only new rows can tell", "plain"),
     "no floor": ("There is none", "caution"),
 }
 _CALIBRATION: Replies = {
@@ -32,12 +37,14 @@ _CALIBRATION: Replies = {
     "no skill": ("No: the plain event rate would do better", "caution"),
     "backwards": ("No: they run the wrong way", "caution"),
     "certain and wrong": ("No: some claim certainty and are wrong", "caution"),
-    "within chance": ("Roughly: they are off by no more than chance allows", "plain"),
+    "rough": ("No: they are off here, as those calibrated on few events can be", "caution"),
+    "labels missing": ("Cannot tell: too many rows have no label, and were left out", "caution"),
     "fitted here": ("They are calibrated on these rows, so only new rows can confirm it", "plain"),
 }
 _RANKING: Replies = {
     "backwards": ("It ranks them backwards", "caution"),
     "decayed": ("Less well than it did", "caution"),
+    "unconfirmed": ("Better than guessing, but perhaps less well than it did", "plain"),
     "few groups": ("Too few groups to tell", "caution"),
     "within chance": ("Not clearly", "caution"),
 }
@@ -113,12 +120,14 @@ def _promise(results: Lookup) -> Point | None:
     if not (check := results.checks.get("promise")):
         return None
     rule, abandoned = results.rule_in_force, results.abandoned_rule
+    is_own = results.evidence.subject == "own report"
     if check.reason == "no floor":
         detail = f"No floor could be promised, so the threshold follows {rule}."
     # A rule given to evaluate is not the one whose promise was checked.
-    elif rule and rule.is_floor and not results.known.rows_chose_threshold:
+    elif rule and rule.is_floor and (is_own or not results.known.rows_chose_threshold):
         detail = f"The promise is {floor_in_words(rule)}"
         detail += f", not the {share_of(abandoned)} asked for." if abandoned else "."
+        detail += results.lately(check, Floor.of(rule).metric)
     else:
         detail = "The promise is that of the model's own rule, at its own threshold."
     return worded("Is the promise kept?", check, detail, _PROMISE)
@@ -136,6 +145,13 @@ def cost_point(results: Lookup) -> Point | None:
         f"{ours} for every 1,000 cases, against {nothing} for flagging nothing and "
         f"{everything} for flagging everything."
     )
+    decisions = results.evidence.decisions
+    if results.lead in decisions.other_rules and (
+        rule := asked_rule(results.evidence, results.models[0])
+    ):
+        text += f' Every model is charged as "{results.models[0]}" is: {costs_in_words(rule)}.'
+    if check.reason == "unconfirmed":
+        return Point("What do the errors cost?", f"{text} That saving may be chance.")
     return Point("What do the errors cost?", text, "good" if check.outcome == "yes" else "caution")
 
 
@@ -143,7 +159,8 @@ def _calibration(results: Lookup) -> Point:
     question, check = "Can the probabilities be trusted?", results.checks["calibration"]
     if check.reason == "not probabilities":
         return Point(question, "These predictions are not probabilities.")
-    return worded(question, check, results.base_rate_sentence(), _CALIBRATION)
+    lately = results.lately(check, "mean_probability", "event_rate", "calibration_slope")
+    return worded(question, check, results.base_rate_sentence() + lately, _CALIBRATION)
 
 
 def _ranking(results: Lookup) -> Point | None:
@@ -155,5 +172,6 @@ def _ranking(results: Lookup) -> Point | None:
     detail = (
         f"{event} outscores a "
         f"non-event {check.figures['roc_auc']:.0%} of the time{doubt}; guessing gives 50%."
+        f"{results.lately(check, 'roc_auc')}"
     )
     return worded("Does it tell events from the rest?", check, detail, _RANKING)

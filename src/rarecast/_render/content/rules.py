@@ -110,7 +110,7 @@ class _QueueWords(RuleWords):
 
     def note(self) -> str:
         timeline = self.results.evidence.timeline
-        periods = timeline and plural(timeline.count, period_noun(timeline.every))
+        periods = timeline and plural(timeline.measured, period_noun(timeline.every))
         note = f"Over {periods}{self._counting}." if periods else f"In all{self._counting}."
         is_of_rows = self.rule.one_per is None
         return note if is_of_rows else f"{note} It is an event if any of its rows there is."
@@ -162,10 +162,15 @@ def floor_in_words(rule: Rule) -> str:
     return _LIMITS[rule.name].format(share=share_of(rule))
 
 
+def costs_in_words(rule: Rule) -> str:
+    """Say what each kind of error costs under a rule of costs."""
+    false_alarm, miss = (f'"{c}"' if isinstance(c, str) else f"{c:,.10g}" for c in rule.costs or ())
+    return f"a false alarm costs {false_alarm} and a miss {miss}"
+
+
 def _aim(rule: Rule) -> str:
     if rule.costs:
-        false_alarm, miss = (f'"{c}"' if isinstance(c, str) else f"{c:,.10g}" for c in rule.costs)
-        return f", given that a false alarm costs {false_alarm} and a miss {miss}"
+        return f", given that {costs_in_words(rule)}"
     limit = floor_in_words(rule) if rule.is_floor else ""
     return f", chosen {_AIMS[rule.name].format(share=share_of(rule), limit=limit, rule=rule)}"
 

@@ -23,9 +23,10 @@ _VERDICTS: dict[CalibrationVerdict, str] = {
     "slope": "Slope is off",
 }
 _REPLIES = {
-    "yes": "None of the {segments:,} is clearly off.",
-    "no": "No: they are off in {faulty:,} of the {segments:,}.",
-    "cannot tell": "None is clearly off, but {few:,} of the {segments:,} had too few events to "
+    "holds": "Yes, in all {segments:,}.",
+    "unconfirmed": "None of the {segments:,} is clearly off.",
+    "off": "No: they are off in {faulty:,} of the {segments:,}.",
+    "few events": "None is clearly off, but {few:,} of the {segments:,} had too few events to "
     "tell.",
 }
 # The rates that the segment table lacks: each is an estimate, or 1 minus one.
@@ -40,7 +41,7 @@ def segment_point(results: Lookup) -> Point | None:
     """Say whether the probabilities hold in each segment."""
     if not (check := results.checks.get("segments")):
         return None
-    reply = _REPLIES[check.outcome].format_map(check.figures)
+    reply = _REPLIES[check.reason].format_map(check.figures)
     return Point(
         "Do they hold in each segment?", reply, "caution" if check.outcome == "no" else "plain"
     )

@@ -16,7 +16,7 @@ def summary(results: Lookup) -> tuple[Answer, list[ReportTable]]:
     return answer(results), [
         tables.main_table(results),
         tables.overlap_table(results),
-        periods.period_table(results, periods.MAX_IN_A_SUMMARY),
+        *periods.period_tables(results, periods.MAX_IN_A_SUMMARY),
         tables.segment_table(results),
         segments.gap_table(results),
     ]
@@ -30,7 +30,7 @@ def in_full(results: Lookup) -> tuple[Answer, list[ReportTable]]:
     return answer(results), [
         *([tables.main_table(results)] if len(results.models) > 1 else []),
         tables.overlap_table(results),
-        periods.period_table(results),
+        *periods.period_tables(results),
         *([tables.confusion_table(results)] if is_classification else []),
         tables.cost_table(results),
         *tables.metric_tables(results),

@@ -15,6 +15,11 @@ from rarecast._render.recipe import recipe_dict
 
 _OF_THE_DATA = ("data", "target", "weights", "split")
 _MAX_COLUMNS = 200
+_SCOPES = {
+    "yes": "The probabilities hold for rows like these.",
+    "no": "The probabilities do not hold on these rows.",
+    "cannot tell": "These rows do not show whether the probabilities hold on new ones.",
+}
 _BASES = {
     "test": "test rows, which had no part in the fit, the calibration or the threshold",
     "out-of-fold": (
@@ -106,7 +111,10 @@ def _constraints(recipe: Mapping[str, Any]) -> ReportTable:
 def _limits(results: Lookup) -> Iterator[tuple[str, str]]:
     evidence, training = results.evidence, results.evidence.provenance.training
     events = plural(evidence.events or 0, "event")
-    yield "Evidence", f"The figures rest on {events} in {evidence.rows:,} {_BASES[evidence.basis]}."
+    basis = _BASES[evidence.basis]
+    if evidence.basis == "test" and results.known.rows_chose_threshold:
+        basis = "test rows, which helped to set the threshold, but not the fit or the calibration"
+    yield "Evidence", f"The figures rest on {events} in {evidence.rows:,} {basis}."
     if evidence.is_refitted:
         yield (
             "Refit",
@@ -119,14 +127,15 @@ def _limits(results: Lookup) -> Iterator[tuple[str, str]]:
     )
     if is_random and evidence.basis != "given":
         yield "Time", "The rows were split at random, so nothing here tests a later period."
-    yield "Scope", "The probabilities hold for rows like these. Monitor the model in use."
-    if not (segments := evidence.breakdown.segments):
+    yield "Scope", f"{_SCOPES[results.checks['calibration'].outcome]} Monitor the model in use."
+    by_segment = results.checks.get("segments")
+    if not evidence.breakdown.segments:
         yield (
             "Segments",
             "This report has no figures by segment. Evaluate the model with by (--by) for those.",
         )
-    elif few := sum("too few" in segment.calibration.values() for segment in segments):
-        count = len(segments)
+    elif by_segment and by_segment.reason == "few events":
+        few, count = by_segment.figures["few"], by_segment.figures["segments"]
         yield "Segments", f"Too few events to check the probabilities in {few:,} of the {count:,}."
     for finding in evidence.findings:
         if finding.level == "warning":

@@ -6,6 +6,7 @@
   const slider = find("#threshold");
   const picker = find("#model");
   const prices = [find("#cost-fp"), find("#cost-fn")];
+  const hasOwnPrices = () => prices.every((price) => price.value === price.defaultValue);
 
   const cost = (model, stop) => {
     if (prices.some((price) => !price.validity.valid)) return "enter costs of 0 or more";
@@ -13,7 +14,7 @@
     const [falseAlarms, misses] = model.errors[stop];
     let total = falseAlarm * falseAlarms + miss * misses;
     // Costs that differ by row are known only under the report's own rule.
-    const isOwnRule = stop === model.home && prices.every((price) => price.value === price.defaultValue);
+    const isOwnRule = stop === model.home && hasOwnPrices();
     if (Number.isNaN(total) && isOwnRule) total = model.homeCost ?? NaN;
     if (Number.isNaN(total)) return "enter both costs";
     const digits = total >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
@@ -34,7 +35,8 @@
       Object.assign(marker.style, { left: `${left}%`, top: `${top}%`, height: height ? `${height}%` : "" });
     }
     find("#cost").textContent = cost(model, stop);
-    find("#adopt").hidden = find("#restore").disabled = stop === model.home;
+    find("#adopt").hidden = stop === model.home;
+    find("#restore").disabled = stop === model.home && hasOwnPrices();
     all(".offer").forEach((offer, index) => (offer.hidden = index !== picker.selectedIndex));
     slider.setAttribute(
       "aria-valuetext",
@@ -53,6 +55,7 @@
   for (const input of [slider, ...prices]) input.addEventListener("input", show);
   picker.addEventListener("change", restore);
   find("#restore").addEventListener("click", () => {
+    for (const price of prices) price.value = price.defaultValue;
     restore();
     slider.focus();
   });
