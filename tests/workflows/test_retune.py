@@ -253,3 +253,22 @@ def test_a_stored_report_names_no_small_segment_and_a_new_threshold_keeps_a_segm
     for retuning, is_kept in (({"threshold": 0.3}, True), ({"prevalence": 0.01}, False)):
         findings = model.retune(**retuning).report.findings
         assert ("segment-miscalibrated" in [each.code for each in findings]) == is_kept
+
+
+def test_a_case_control_sample_is_refused_unless_its_true_rate_is_given():
+    trained, everyone = fit(table(0)), table(11)
+    with pytest.raises(rarecast.DataError, match=r"case-control.*prevalence") as caught:
+        trained.retune(case_control(12))
+    assert caught.value.code == "prevalence-dropped"
+    rate = everyone["y"].mean()
+    moved = trained.retune(case_control(12), prevalence=rate)
+    assert risk(moved, everyone).mean() == pytest.approx(rate, rel=0.1)
+    assert caught.value.code in codes(trained.retune(case_control(12), allow=caught.value.code))
+
+
+def test_riskier_rows_and_a_real_rise_are_no_case_control_sample():
+    trained, riskier = fit(table(0)), table(11).filter(pl.col("a") > 0.9)
+    with pytest.warns(rarecast.DataWarning, match="ROC AUC has fallen"):  # they are more alike
+        assert "prevalence-dropped" not in codes(trained.retune(riskier))
+    risen = table(11, shift=1.5)
+    assert risk(trained.retune(risen), risen).mean() == pytest.approx(risen["y"].mean(), rel=0.01)

@@ -90,6 +90,12 @@ PREVALENCE_DROPPED = refusal(
     "average {mean}. If the rows are not a fair sample of those to be scored, give prevalence "
     "(--prevalence) again.",
 )
+EVENTS_OVER_REPRESENTED = refusal(
+    "prevalence-dropped",
+    "{table}: {now} of the rows are events, against the model's {usual}. If the non-events "
+    "were sampled, as in a case-control study, every probability would be far too high. Give the "
+    "true event rate as prevalence (--prevalence), or give all the rows.",
+)
 
 
 def option_ignored(keyword: str, reason: str) -> Finding:

@@ -12,6 +12,7 @@ from rarecast._calibration.correction import checked_event_rate, prevalence_fact
 from rarecast._calibration.fit import fit_calibration, fit_intercept
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
+from rarecast._core.odds import logit
 from rarecast._core.runner import Runner
 from rarecast._core.text import percentage
 from rarecast._dataset.checks.labels import class_weight_findings
@@ -21,6 +22,7 @@ from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Basis, Estimate, Retuning
 from rarecast._findings.models import (
+    EVENTS_OVER_REPRESENTED,
     LABELS_SWAPPED,
     PREVALENCE_DROPPED,
     RETUNED,
@@ -39,6 +41,10 @@ from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import Rule, parse_rule
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
+# The rise in the odds of an event that means a sample: where events are as common as in a
+# case-control study, and anywhere else.
+_CASE_CONTROL_RATE, _CASE_CONTROL_ODDS, _SAMPLED_ODDS = 0.15, 5, 10
+_STANDARD_ERRORS = 2
 
 
 def retune(
@@ -81,6 +87,7 @@ def retune(
         recalibrates = calibration is not None or prevalence is not None
         return _without_rows(artifact, rule, recalibrates), table_findings
 
+    sampled = enforce(_sampled_findings(old, artifact, table) if prevalence is None else [], allow)
     rates = None if prevalence is None else (artifact.held_out.event_rate, prevalence)
     artifact = _calibrated(artifact, calibration, prevalence)
     artifact, findings = _with_threshold(artifact, rule)
@@ -88,7 +95,7 @@ def retune(
     findings += _promise_findings(
         old.model.decision, artifact.model.decision, moved=rates is not None
     )
-    findings += enforce(_prevalence_dropped(old, artifact), allow)
+    findings += [*sampled, *enforce(_prevalence_dropped(old, artifact), allow)]
     change = Retuning(
         str(rule),
         artifact.model.calibration.method,
@@ -274,6 +281,23 @@ def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:
     if 1 / _MAX_RATE_RATIO < mean / old.prevalence < _MAX_RATE_RATIO:
         return []
     return [PREVALENCE_DROPPED(prevalence=percentage(old.prevalence), mean=percentage(mean))]
+
+
+def _sampled_findings(old: Artifact, new: Artifact, table: Table | None) -> list[Finding]:
+    """Refuse new rows with many times the model's event rate, unless their columns explain it."""
+    before, rows = old.held_out, new.held_out
+    if table is None or before is None or rows is None:
+        return []
+    if old.prevalence or not 0 < rows.event_rate < 1:
+        return []
+    log_odds = logit(old.model.calibration.apply(rows.score).clip(1e-12, 1 - 1e-12))
+    unexplained = fit_intercept(rows.with_score(log_odds)).intercept
+    rise = min(unexplained, float(logit(rows.event_rate) - logit(before.event_rate)))
+    least = _CASE_CONTROL_ODDS if rows.event_rate >= _CASE_CONTROL_RATE else _SAMPLED_ODDS
+    if rise - _STANDARD_ERRORS / math.sqrt(rows.events) < math.log(least):
+        return []
+    now, usual = percentage(rows.event_rate), percentage(before.event_rate)
+    return [EVENTS_OVER_REPRESENTED(table=table.name, now=now, usual=usual)]
 
 
 def _without_rows(artifact: Artifact, rule: Rule, recalibrates: bool) -> Artifact:
