@@ -8,6 +8,7 @@ import pytest
 
 import rarecast
 from rarecast import DataError, UsageError
+from tests.preparing import prepared_with
 from tests.synthetic import claims, estimate
 
 pytestmark = [
@@ -49,11 +50,36 @@ def test_a_time_that_is_a_number_keeps_its_hour(written, week):
     assert model.recipe["options"]["label_delay"] in (week, "7d")
 
 
-def test_unix_times_are_dates_only_under_the_name_of_a_time():
+def test_unix_times_with_no_daily_rhythm_are_dates_only_under_the_name_of_a_time():
     table = payments().drop("card").with_columns(pl.col("at").dt.epoch("s"))
     for name, is_date in [("paid_at", True), ("reference", False)]:
         model = rarecast.train(table.rename({"at": name}), "y", learner="logistic")
         assert (estimate(model.report, "roc_auc") > 0.66) == is_date
+
+
+@pytest.mark.parametrize("unit", ["s", "ms"])
+@pytest.mark.parametrize("sign", ["quiet evenings", "whole minutes"])
+def test_unix_times_that_follow_the_clock_are_dates_under_any_name(sign, unit):
+    table, at = payments().drop("card"), pl.col("at")
+    if sign == "quiet evenings":
+        table = table.filter((at.dt.hour() < 18) | (pl.int_range(pl.len()) % 3 == 0))
+    else:
+        table = table.with_columns(at.dt.truncate("1m"))
+    table = table.with_columns(at.dt.epoch(unit)).rename({"at": "v7"})
+    model, later = rarecast.train(table[:3000], "y", learner="logistic"), table[3000:]
+    assert estimate(model.evaluate(later), "roc_auc") > 0.66
+
+
+def test_numbers_of_the_size_of_unix_times_stay_numbers():
+    random = np.random.default_rng(0)
+    blocks = random.integers(10**9, 2 * 10**9, 30)[random.integers(0, 30, 3000)]
+    table = claims(3000)[0].with_columns(
+        spread=random.integers(10**9, 2 * 10**9, 3000),
+        in_blocks=blocks + random.integers(0, 5000, 3000),
+        in_steps=10**9 + 1001 * np.arange(3000),
+        rounded=random.integers(1000, 2000, 3000) * 10**6,
+    )
+    assert "date" not in {column.kind for column in prepared_with(table).schema.columns}
 
 
 def test_ids_that_a_spreadsheet_has_rounded_are_refused():

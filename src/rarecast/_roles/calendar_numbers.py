@@ -18,11 +18,14 @@ _FIRST_DAY, _LAST_DAY = 1900_01_01, 2199_12_31
 _FIRST_CELLS, _MOST = 1000, 0.9  # a time column is dates if most of its first cells are
 _STAMP_DIGITS = 12  # as in 202408050237
 _UNIX_SECONDS = (9.5e8, 2.2e9)  # from 2000 to 2039
-# Account numbers can look like Unix times too, so any other column needs a telling name.
+# Account numbers can look like Unix times too, so any other column needs a telling name, or values
+# that follow the clock.
 _NAMED_AS_TIME = re.compile(
     r"(?i:time|date|stamp|epoch|unix|creat|regist|sign.?up|open|join|start|since|seen|log.?in|expir"
     r"|modif|(^|[\W_])(at|on|ts|dt|utc|end)$)|[a-z](At|On|Ts)$"
 )
+_MIN_RAYLEIGH = 9  # numbers with no daily rhythm pass this with a chance of about exp(-9)
+_DAY_SECONDS = 86_400
 _MIN_DISTINCT, _CYCLES = 13, {"d": 28, "mo": 12}
 
 
@@ -59,6 +62,8 @@ def with_calendar_numbers(
     first, dates = next(table.parts[0].batches(numbers, strict=False)).frame, {}
     for column in numbers:
         values = first[column.name].drop_nulls().head(_FIRST_CELLS).to_numpy()
+        if (ticks := _unix_ticks(values)) and _follows_the_clock(table, column, ticks, runner):
+            [dates[column]], _ = table.infer([column.name], {column.name: "date"}, runner)
         if not len(values) or np.isfinite(numbers_as_dates(values)).mean() < _MOST:
             continue
         unit = calendar_unit(values) or "d"
@@ -77,7 +82,7 @@ def _spelt_as_times(table: Table, columns: Sequence[Column], time: str | None) -
 
     def holds_times(column: Column) -> bool:
         cells = first[column.name].alias("").drop_nulls().head(_FIRST_CELLS)
-        if _are_unix_times(cells.cast(pl.Float64, strict=False).to_numpy()):
+        if _unix_ticks(cells.cast(pl.Float64, strict=False).to_numpy()):
             return True
         if column.name != time:
             return False
@@ -88,22 +93,41 @@ def _spelt_as_times(table: Table, columns: Sequence[Column], time: str | None) -
     return [column.name for column in columns if holds_times(column)]
 
 
-def _are_unix_times(numbers: Floats) -> bool:
-    """Say whether most numbers count this century's seconds, or a fraction of them, since 1970."""
+def _unix_ticks(numbers: Floats) -> float | None:
+    """Return the ticks in a second, if most numbers count from 1970 to a time in this century."""
     low, high = _UNIX_SECONDS
-    shares = (
-        np.sum((low * unit <= numbers) & (numbers < high * unit)) for unit in 1e3 ** np.arange(4)
-    )
-    return bool(
-        max(shares) > _MOST * len(numbers) and epoch_of(numbers[np.isfinite(numbers)].tolist())
-    )
+    for ticks in (1e0, 1e3, 1e6, 1e9):
+        if np.sum((low * ticks <= numbers) & (numbers < high * ticks)) > _MOST * len(numbers):
+            return ticks if epoch_of(numbers[np.isfinite(numbers)].tolist()) else None
+    return None
+
+
+def _follows_the_clock(table: Table, column: Column, ticks: float, runner: Runner) -> bool:
+    """Say whether numbers, as Unix times, are whole minutes or favour the same hours day after day.
+
+    The latter is Rayleigh's test with one vote for each day, so a block of ids counts only once.
+    """
+    seconds, (low, high) = _all_distinct(table, column, runner) / ticks, _UNIX_SECONDS
+    if not ((low <= seconds) & (seconds < high)).all() or len(seconds) < _MIN_DISTINCT:
+        return False
+    if not (seconds % 60).any():
+        return True
+    days, clock = np.divmod(seconds, _DAY_SECONDS)
+    starts = np.unique(days, return_index=True)[1]
+    sums = np.add.reduceat(np.exp(2j * np.pi * clock / _DAY_SECONDS), starts)
+    votes = sums / np.abs(sums).clip(1)
+    return bool(abs(votes.sum()) ** 2 > _MIN_RAYLEIGH * len(votes))
 
 
 def _is_unmistakable(table: Table, column: Column, cycle: int, runner: Runner) -> bool:
     """Say whether all values are dates, and run through a year or a month as codes rarely do."""
-    values = np.unique(np.concatenate(list(runner.map(partial(_distinct, column), table.parts))))
+    values = _all_distinct(table, column, runner)
     runs_through = len(values) >= _MIN_DISTINCT and (values % 100).max() >= cycle
     return bool(runs_through and np.isfinite(numbers_as_dates(values)).all())
+
+
+def _all_distinct(table: Table, column: Column, runner: Runner) -> Floats:
+    return np.unique(np.concatenate(list(runner.map(partial(_distinct, column), table.parts))))
 
 
 def _distinct(column: Column, part: Part) -> Floats:
