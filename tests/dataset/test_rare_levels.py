@@ -275,3 +275,15 @@ def test_phones_and_cards_are_known_by_their_digits_and_amounts_and_times_are_no
     }
     table = _table(np.arange(ROWS) % 3).with_columns(**personal, **others)
     assert list(_train(table).features) == ["x", "who", *others]
+
+
+@pytest.mark.parametrize("name", ["notes", "AgentComment", "call_note"])
+def test_remarks_that_repeat_name_no_one(name, tmp_path):
+    who = np.random.default_rng(1).integers(30, size=ROWS)
+    table = _table(who, 2.0 * (who % 3 == 0))
+    table = table.with_columns(pl.format("spoke to{} about the bill", "who"))
+    model, in_clear = _train(table.rename({"who": name})), _train(table)
+    assert not _secrets(model, tmp_path)
+    assert _secrets(in_clear, tmp_path)
+    scores = model.predict_proba(table.rename({"who": name}))
+    np.testing.assert_allclose(scores, in_clear.predict_proba(table), atol=0.02)

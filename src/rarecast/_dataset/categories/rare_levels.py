@@ -5,6 +5,7 @@ rows share are hashed if telling them apart helps, and otherwise pooled with the
 E-mail addresses and the like are left out or hashed, however many rows share them.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -37,7 +38,11 @@ from rarecast._scan import Collector, collect
 from rarecast._tables.names import quoted
 
 _MANY_LEVELS, _MANY_RARE_LEVELS = 100, 20
+_STOCK_REMARKS = 10
 _MOSTLY_PERSONAL = 0.9  # of a category's levels
+_NAMED_AS_REMARKS = re.compile(
+    r"(?i)((^|[\W_])(note|memo)|comment|remark|narrative)s?_?\d?$|(?-i:[a-z]Notes?$)"
+)
 _NOTES = RARE_COLUMNS_LEFT_OUT, RARE_VALUES_POOLED, RARE_VALUES_HASHED, RARE_VALUES_IN_CLEAR
 
 
@@ -60,7 +65,7 @@ def with_rare_levels_hidden(
         for index, category in enumerate(schema.inputs)
         if category.levels
     }
-    personal = {index: personal_levels(schema.inputs[index].levels) for index in rare}
+    personal = {index: _personal_in(schema.inputs[index]) for index in rare}
     everything = np.ones(len(sample.matrix), np.bool_)
     useless = {
         index
@@ -104,6 +109,18 @@ def with_rare_levels_hidden(
     kept = [index for index in range(len(inputs)) if index not in left_out]
     schema = Schema(tuple(inputs[index] for index in kept))
     return schema, replace(sample, matrix=matrix.take(kept, axis=1)), findings
+
+
+def _personal_in(category: Input) -> Bools:
+    """Mark addresses and the like; and the phrases in a column of remarks, which may name anyone.
+
+    Remarks that repeat are read as a category. A few of them are stock answers.
+    """
+    marks = personal_levels(category.levels)
+    are_phrases = np.array([" " in level for level in category.levels])
+    if _NAMED_AS_REMARKS.search(category.column.name) and are_phrases.sum() > _STOCK_REMARKS:
+        return np.asarray(marks | are_phrases)
+    return marks
 
 
 def _levels_of_few(
