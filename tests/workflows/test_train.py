@@ -216,7 +216,6 @@ def test_costs_by_row_reach_the_report():
         (pl.int_range(1000).alias("y") % 3, {}, "expected two labels, found 3"),
         (pl.lit(-1).alias("w"), {"sample_weight": "w"}, 'column "w": found -1'),
         (pl.lit(0).alias("w"), {"sample_weight": "w"}, "weight of zero"),
-        (pl.when(pl.col("a") > 0).then(1).alias("g"), {"groups": "g"}, "needs a group"),
         (pl.int_range(1000).alias("g") % 3, {"groups": "g"}, "in 3 groups"),
         (pl.col("a"), {"test_size": 1e-5}, "no row falls in the test"),
         (pl.lit(1e200).alias("w"), {"sample_weight": "w"}, "Rescale"),

@@ -14,7 +14,13 @@ from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.checks.labels import count_findings, label_findings
 from rarecast._dataset.checks.ranges import cost_code_findings
-from rarecast._dataset.checks.repeats import Repeats, find_repeats, ignored_ids, with_row_key
+from rarecast._dataset.checks.repeats import (
+    Repeats,
+    blank_group_findings,
+    find_repeats,
+    ignored_ids,
+    with_row_key,
+)
 from rarecast._dataset.columns import read_columns, updated
 from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.profile import DataProfile, profile_data
@@ -98,9 +104,12 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     dates = [roles.time] if roles.time else [c for c in features if c.kind == "date"]
     findings += enforce(
         count_findings(frame, sample, roles.weight)
-        or label_findings(frame, sample, profile.keep_rate, roles, dates, counts.unlabelled),
+        or label_findings(
+            frame, sample, profile.keep_rate, roles, dates, counts.unlabelled, (bound, features)
+        ),
         table.allow,
     )
+    findings += enforce(blank_group_findings(profile, roles.group), table.allow)
     entities = [column for column in features if column.name in map(table.find, options.entities)]
     stated = {*table.stated_kinds(options.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile, features, roles, stated, entities)

@@ -99,6 +99,12 @@ NON_EVENTS_COPIED = refusal(
     "Most of the non-events are in the table more than once, and the events are not. If a join or "
     "an append has repeated them, every probability would be too low: keep one row of each case.",
 )
+ONE_NON_EVENT_COPIED = refusal(
+    "duplicate-rows",
+    "{share:.0%} of the non-events are copies of one row, and other rows do not repeat. If a join "
+    "or an append has repeated it, the event rate and the figures would be wrong: keep one row of "
+    "each case.",
+)
 CLASS_WEIGHTS = refusal(
     "rebalanced-model",
     'In "{column}", an event weighs {ratio:.3g} times as much as a non-event. sample_weight says '
@@ -108,10 +114,10 @@ CLASS_WEIGHTS = refusal(
 )
 NEAR_COPIES = refusal(
     "duplicate-rows",
-    "About {share:.0%} of the events are near copies of another event, or lie on a line between "
-    "two, which flatters the figures. If they were made by over-sampling, such as SMOTE, train on "
-    "the table as it was before. If they are rounded copies, drop them. If they are rows of one "
-    "customer or incident, name its column in groups (--groups).",
+    "In {names}, about {share:.0%} of the events are very near another event, or on a line between "
+    "two, which flatters the figures. They may be rows of one customer or incident, whose position "
+    "or readings vary a little: name its column in groups (--groups). If they are rounded copies, "
+    "drop them. If over-sampling such as SMOTE made them, train on the table as it was before.",
 )
 COPIES_KEPT_TOGETHER = note(
     "duplicate-rows",
@@ -125,6 +131,13 @@ REPEATS_ACROSS_GROUPS = refusal(
     When("names", "have the label and the {names} of", "are copies of"),
     ' a row of another "{group}", so they would fall on both sides of a split and flatter the '
     "figures. Give groups (--groups) a column that keeps them together, or leave groups out.",
+)
+GROUPS_UNKNOWN = refusal(
+    "duplicate-rows",
+    '"{group}" is empty in {share:.0%} of the rows, so each of those is a group of its own. If '
+    "they belong with other rows, they would fall on both sides of a split and flatter the "
+    "figures. Fill in the cells, or drop those rows; allow this if each truly stands alone, as "
+    "a guest may.",
 )
 OVERSAMPLED = refusal(
     "duplicate-rows",

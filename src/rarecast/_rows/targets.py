@@ -11,7 +11,6 @@ from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.label import Classes
-from rarecast._core.names.identifiers import identifier_keys
 from rarecast._core.runner import Runner
 from rarecast._metrics.scores import Scored
 from rarecast._roles.columns import entity_keys, events_of, times_of
@@ -121,7 +120,7 @@ class TargetReader:
         )
         group = entity = None
         if roles.group:
-            group = _group_keys(batch, roles.group, usable)
+            group = cluster_keys(batch.frame, roles.group, position)
         else:
             group = self.key.groups(batch.frame, position, time) if self.key else None
             entity = cluster_keys(batch.frame, roles.entity, position) if roles.entity else None
@@ -160,15 +159,8 @@ def _read_non_negative(batch: Batch, source: CostSource, needed: Bools, meaning:
     return values
 
 
-def _group_keys(batch: Batch, column: Column, needed: Bools) -> Ints:
-    groups = batch.frame[column.name]
-    remedy = "Each row needs a group: give a lone row one of its own."
-    _raise_at_first(batch, column, needed & groups.is_null().to_numpy(), remedy)
-    return identifier_keys(groups.cast(pl.String), column)
-
-
 def cluster_keys(frame: pl.DataFrame, entity: Column, position: Ints) -> Ints:
-    """Return each row's entity as a key. A row with none is an entity of its own."""
+    """Return each row's group or entity as a key. A row with none has its position as its key."""
     return entity_keys(frame[entity.name], entity).fill_null(pl.Series(position)).to_numpy()
 
 

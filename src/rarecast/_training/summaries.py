@@ -161,4 +161,5 @@ def _sketch_groups(data: PreparedData) -> RowSketch | None:
     targets = data.uniform_sample.targets
     if data.table.reader.roles.group is None or targets.group is None:
         return None
-    return RowSketch.of(group_hashes(targets.group[targets.event]), None)
+    named = targets.group[targets.event & (targets.group != targets.position)]
+    return RowSketch.of(group_hashes(named), None) if len(named) else None

@@ -9,19 +9,19 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.time.duration import time_in_words
-from rarecast._dataset.profile import is_identifier
+from rarecast._dataset.checks.doubled import doubled_findings
 from rarecast._findings.labels import (
     CLASS_WEIGHTS,
     EVENTS_APPENDED,
     NO_EVENT_AFTER,
     NO_EVENT_BETWEEN,
-    NON_EVENTS_COPIED,
     ONLY_EVENTS_AFTER,
     ONLY_EVENTS_BEFORE,
     ONLY_EVENTS_BETWEEN,
     SEGMENT_UNLABELLED,
     TABLE_OF_COUNTS,
 )
+from rarecast._rows.bound import BoundTable
 from rarecast._rows.targets import Targets
 
 _MIN_EXPECTED = 20  # rows of a label that the last stretch lacks
@@ -32,10 +32,6 @@ _CLASS_RATIO, _HEAVY_RATIO = 1.2, 4
 _PERIODS = 32
 _MIN_REVERSED, _NEARLY_ALL = 100, 0.8  # events in one of those periods, and their share
 _MANY_TWINS = 0.3  # the share of the events that have a non-event with the same cells
-# Shares of the non-events: those that are there up to `_MAX_COPIES` times, and equally often.
-_DOUBLED, _DOUBLED_ALIKE, _MAX_COPIES = 0.9, 0.6, 6
-_EVEN_COPIES = 0.5  # the coefficient of variation of larger counts; routine rows have about 1
-_MIN_DOUBLED = 200  # distinct non-events
 
 
 def label_findings(
@@ -45,15 +41,17 @@ def label_findings(
     roles: Roles,
     dates: Sequence[Column],
     unlabelled: int,
+    whole: tuple[BoundTable, Sequence[Column]] | None = None,
 ) -> list[Finding]:
     """Refuse events that were appended, and labels that are lost in a segment or along a date.
 
-    The rows are all the events, and a share ``keep_rate`` of the non-events.
+    The rows are all the events, and a share ``keep_rate`` of the non-events. ``whole`` is the
+    table and the columns that they were drawn from, to count copies that a small share cannot show.
     """
     findings = []
     if rows.weight is None or not np.ptp(rows.weight):
         cells = frame if rows.time is None else frame.with_columns(pl.Series("", rows.time))
-        findings = _doubled_findings(cells, rows.event, keep_rate)
+        findings = doubled_findings(cells, rows.event, keep_rate, whole)
         if not (findings or roles.group):  # one customer's rows may be equal until the event
             findings = _appended_findings(cells, rows.event, keep_rate)
     if findings := findings or _blank_segment_findings(frame, rows.event, unlabelled):
@@ -176,31 +174,6 @@ def _appended_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> l
     if twins >= 2 * _MANY_TWINS and repeats <= twins / 10:
         return [EVENTS_APPENDED(share=min(twins, 1))]
     return []
-
-
-def _doubled_findings(frame: pl.DataFrame, event: Bools, keep_rate: float) -> list[Finding]:
-    """Refuse non-events that are there several times each, if the events are there once."""
-    if keep_rate <= 0.5 or event.sum() * keep_rate < _MIN_EXPECTED:
-        return []
-    # A join may have given each copy an id of its own.
-    if not (cells := [column for column in frame if not is_identifier(column, keep_rate)]):
-        return []
-    keys = pl.DataFrame(cells).hash_rows().to_numpy()
-    others, counts = np.unique(keys[~event], return_counts=True)
-    if len(others) < _MIN_DOUBLED:
-        return []
-    # Rows that are equal by chance come in any number, and do not spare the events.
-    shares = np.bincount(counts, counts)[2 : _MAX_COPIES + 1] / counts.sum() / keep_rate
-    are_doubled = (
-        shares.sum() > _DOUBLED
-        or shares.max(initial=0) > _DOUBLED_ALIKE
-        or (np.median(counts) > _MAX_COPIES and counts.std() < _EVEN_COPIES * counts.mean())
-    )
-    are_events_single = (
-        len(np.unique(keys[event])) > _DOUBLED * event.sum()
-        and np.isin(keys[event], others).mean() < (1 - _DOUBLED) * keep_rate
-    )
-    return [NON_EVENTS_COPIED()] if are_doubled and are_events_single else []
 
 
 def class_weight_findings(

@@ -1,12 +1,15 @@
-"""Finding events that were made from other events: by adding noise, or by interpolating (SMOTE)."""
+"""Finding events that lie very near each other: one customer's, or made by noise or by SMOTE."""
+
+import re
 
 import numpy as np
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.finding import Finding
 from rarecast._dataset.sample import Sample
 from rarecast._features.inputs import Schema
 from rarecast._findings.labels import NEAR_COPIES
+from rarecast._tables.names import listed
 
 _MIN_EVENTS, _MAX_EVENTS, _PROBES = 60, 50_000, 100
 _MIN_COLUMNS, _MAX_COLUMNS = 3, 30
@@ -17,6 +20,7 @@ _CLOSE_VOLUME, _CLOSE_RADIUS = 0.001, 0.15
 _IN_LINE = 1 - 1e-6  # the cosine of the angle between two neighbours
 _SAME_PLACE = 0.02  # the relative difference between the distances of two neighbours in line
 _MIN_SHARE, _TIMES_CHANCE = 0.5, 5
+_COORDINATE = re.compile(r"(?i)(^|[\W_])(lat|lon|lng|long)$|latitude|longitude")
 
 
 def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
@@ -32,19 +36,52 @@ def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
         index
         for index, column in enumerate(schema.columns)
         if column.kind == "number" and _is_continuous(sample.matrix[events, index])
-    ][:_MAX_COLUMNS]
-    if len(continuous) < _MIN_COLUMNS:
-        return []
-    points = sample.matrix[:, continuous]
-    is_complete = np.asarray((np.abs(points) < 1e100).all(axis=1))
-    events, others = events[is_complete[events]], np.flatnonzero(is_complete & ~targets.event)
+    ]
+    coordinates = [j for j in continuous if _COORDINATE.search(schema.columns[j].name)]
+    others = np.flatnonzero(~targets.event)
+    for columns, least, measure in (
+        (continuous[:_MAX_COLUMNS], _MIN_COLUMNS, _share_made),
+        (coordinates, 2, _share_at_own_places),
+    ):
+        if len(columns) >= least:
+            points = sample.matrix[:, columns]
+            if (
+                share := measure(_complete(points, events), _complete(points, others))
+            ) >= _MIN_SHARE:
+                return [
+                    NEAR_COPIES(share=share, names=listed(schema.columns[j].name for j in columns))
+                ]
+    return []
+
+
+def _complete(points: Floats, rows: Ints) -> Floats:
+    return np.asarray(points[rows][(np.abs(points[rows]) < 1e100).all(axis=1)])
+
+
+def _share_made(events: Floats, others: Floats) -> float:
+    """Return the share of the events that look derived, or 0 if the non-events often do too."""
     # Distances depend on the number of points, so as many non-events are compared.
-    others = np.random.default_rng(0).permutation(others)[: len(events)]
-    if len(others) < _MIN_EVENTS or (share := _share_derived(points[events])) < _MIN_SHARE:
-        return []
-    if share < _TIMES_CHANCE * _share_derived(points[others]):
-        return []
-    return [NEAR_COPIES(share=share)]
+    others = others[np.random.default_rng(0).permutation(len(others))[: len(events)]]
+    if len(others) < _MIN_EVENTS or (share := _share_derived(events)) < _MIN_SHARE:
+        return 0.0
+    return share if share >= _TIMES_CHANCE * _share_derived(others) else 0.0
+
+
+def _share_at_own_places(events: Floats, others: Floats) -> float:
+    """Return the share of the events that lie with a few others, far nearer than any non-event.
+
+    Those are a customer's home. A risky district has many events, or has non-events among them.
+    """
+    from scipy.spatial.distance import cdist
+
+    events = np.unique(events, axis=0)
+    if min(len(events), len(others)) < _MIN_EVENTS:
+        return 0.0
+    probes = events[:: 1 + len(events) // _PROBES]
+    nearest = np.partition(cdist(probes, events), (1, _NEIGHBOURS), axis=1)
+    to_other = cdist(probes, others).min(axis=1)
+    is_alone = (nearest[:, 1] < _CLOSE_RADIUS * to_other) & (to_other < nearest[:, _NEIGHBOURS])
+    return float(is_alone.mean())
 
 
 def _is_continuous(values: Floats) -> bool:
