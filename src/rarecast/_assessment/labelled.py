@@ -132,7 +132,9 @@ def score_labelled(
         *judge_inputs(model, results[issues].without_examples(), table.allow),
         *drift_findings(model.reference if check_drift else None, results[issues].drift),
         *unfair_row_findings(artifact, roles, scores.log_odds, results[events], of_events),
-        *label_findings(cells, targets, keep_rate, roles, dates, counts.unlabelled),
+        *label_findings(
+            cells, targets, keep_rate, roles, dates, counts.unlabelled, (bound, checked)
+        ),
     ]
     history_findings = RAISED_BY_SCORING.among(table.findings)
     return ScoredTable(
