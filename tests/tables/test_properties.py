@@ -21,7 +21,7 @@ from rarecast._tables.formats.records import RecordSplitter
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.dates import DAY, HOUR
 from tests.seams import set_limits
-from tests.tables.test_containers import zipped
+from tests.tables.formats.test_containers import zipped
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 

@@ -263,3 +263,11 @@ def test_limits(read):
     with pytest.raises(DataError, match="line 5: the row is longer than the limit"):
         read(CLEAN.encode() + b'4,"' + b"xxxxxxx\n" * (row_bytes // 4))
     assert len(read(f"a,b\n1,{'x' * 10**6}\n")["b"][0]) == 10**6
+
+
+@pytest.mark.parametrize("separator", [";", "\t", "|"])
+def test_numbered_row_names_need_no_quotes_unless_an_id_is_named(read, separator):
+    rows = "".join(f"r{k};{k / 2};{k % 2}\n" for k in range(1, 9)).replace(";", separator)
+    assert read(f"dose{separator}ill\n{rows}")["ill"] == [1, 0] * 4
+    with pytest.raises(DataError, match="one more field"):
+        read(f"id{separator}dose\n{rows}")

@@ -1,0 +1,85 @@
+"""Folders and lists of files that make one table."""
+
+import gzip
+import zipfile
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+from polars.testing import assert_frame_equal
+
+from rarecast import DataError, read_table
+from tests.tables.samples import FRAME, NAMES, failure
+
+
+class TestLists:
+    def test_files_of_any_format_are_read_in_the_order_given(self, tmp_path):
+        FRAME[:3].write_parquet(tmp_path / "z.parquet")
+        FRAME[3:].select(reversed(NAMES)).write_csv(tmp_path / "a.csv")
+        assert_frame_equal(read_table([tmp_path / "z.parquet", str(tmp_path / "a.csv")]), FRAME)
+
+    def test_a_set_is_in_natural_order_and_a_generator_in_its_own(self, write, tmp_path):
+        paths = [write(f"n\n{n}\n", f"{n}.csv") for n in (10, 2, 1)]
+        assert read_table(set(paths))["n"].to_list() == [1, 2, 10]
+        for given in (map(str, paths), (path for path in paths), dict.fromkeys(paths).keys()):
+            assert read_table(given)["n"].to_list() == [10, 2, 1]
+        with pytest.raises(ValueError, match="Give a path"):
+            read_table(tmp_path.glob("*.parquet"))
+
+    def test_a_repeated_file_and_other_columns_are_refused(self, write):
+        one, other = write("a,b\n1,2\n", "one.csv"), write("a\n1\n", "other.csv")
+        with pytest.raises(DataError, match=r"one\.csv 2 times"):
+            read_table([one, one.parent / "." / one.name])
+        with pytest.raises(DataError, match=r'other\.csv lacks "b"'):
+            read_table((one, other))
+
+    def test_folders_name_columns_and_a_lakes_files_are_refused(self, write, tmp_path):
+        years = [write("n\n1\n", f"year={year}/0.csv").parent for year in (2023, 2024)]
+        assert read_table(years).rows() == [(1, 2023), (1, 2024)]
+        assert read_table(years[1:]).rows() == [(1, 2024)]
+        write_deltalake(tmp_path / "lake", pa.table({"n": [1]}))
+        with pytest.raises(DataError, match="inside a Delta table"):
+            read_table(list(tmp_path.glob("lake/*.parquet")))
+
+
+def test_a_folder_does_not_skip_a_part_for_its_suffix(write, tmp_path):
+    write("a,b\n1,2\n", "jan.csv"), write("About these files\nThey are synthetic\n", "about.txt")
+    assert read_table(tmp_path).height == 1
+    with zipfile.ZipFile(tmp_path / "feb.zip", "w") as archive:
+        archive.writestr("feb.csv", "a,b\n3,4\n")
+    assert "feb.zip has the columns" in failure(tmp_path)
+    write("a,b\n1,2\n", "more/sales.1.csv"), write("a,b\n3,4\n", "more/sales.2.dat")
+    write("a,b\n1,2\n", "years/y=1/data.csv"), write("a,b\n3,4\n", "years/y=2/data.txt")
+    assert "data.txt has the columns" in failure(tmp_path / "years")
+    assert "sales.2.dat has the columns" in failure(tmp_path / "more")
+
+
+def test_a_part_that_is_saved_twice_is_refused(write, tmp_path):
+    write("a\n1\n", "packed/1.csv"), write(gzip.compress(b"a\n1\n"), "packed/1.csv.gz")
+    (tmp_path / "linked" / "latest.csv").symlink_to(write("a\n1\n", "linked/1.csv"))
+    assert all("saved twice" in failure(tmp_path / name) for name in ("packed", "linked"))
+
+
+def test_one_parts_decimal_mark_does_not_settle_anothers_cells(write):
+    parts = [write("w,p\n1250.5,1\n", "1.csv"), write("w;p\n1.250;2\n950;3\n", "2.csv")]
+    with pytest.raises(DataError, match=r'"1\.250" is ambiguous'):
+        read_table(parts)
+
+
+@pytest.mark.parametrize("name", ["b.xlsx", "b.parquet", "b.dta"])
+def test_labelled_codes_are_not_joined_to_labels(tmp_path, name):
+    frame = pd.DataFrame({"city": ["Bonn", "Ulm"], "n": [1, 2]})
+    frame.astype({"city": "category"}).to_stata(tmp_path / "a.dta", write_index=False)
+    save = {
+        "b.xlsx": lambda rows: rows.to_excel(tmp_path / name, index=False),
+        "b.parquet": lambda rows: rows.to_parquet(tmp_path / name),
+        "b.dta": lambda rows: rows.to_stata(tmp_path / name, write_index=False),
+    }[name]
+    parts = [tmp_path / "a.dta", tmp_path / name]
+    save(frame)
+    for listed in (parts, parts[::-1]):
+        with pytest.raises(DataError, match='value labels in "city"'):
+            read_table(listed)
+    save(frame.assign(city=[0, 1]))
+    assert read_table(parts)["city"].to_list() == [0, 1, 0, 1]
