@@ -13,7 +13,7 @@ from math import isnan
 import numpy as np
 
 from rarecast._core.finding import Finding
-from rarecast._core.names.identifiers import ANSWERS, without_zeros
+from rarecast._core.names.identifiers import ANSWERS, with_other_mark, without_zeros
 from rarecast._core.text import ascii_lower, text_key
 from rarecast._export.graph import Node, TableLookup, call, where
 from rarecast._export.sql.dialects import SPACES
@@ -120,6 +120,7 @@ def _usual_spellings(level: str) -> Iterator[str]:
         for number in (level, without_zeros(level)):
             yield from (number, f"{number}.0")  # as a database writes a float
         return
+    yield with_other_mark(level)
     for small in (level, level.upper().lower(), level.replace("ss", "ß")):
         for written in (small, small.capitalize(), small.title(), small.upper()):
             yield from (written.lower(), ascii_lower(written))

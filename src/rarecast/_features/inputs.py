@@ -10,7 +10,7 @@ from msgspec import Struct
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._core.hashing import Hashes, hash_rows, hash_texts
-from rarecast._core.names.identifiers import level_keys, name_key, without_zeros
+from rarecast._core.names.identifiers import level_keys, name_key, with_other_mark, without_zeros
 from rarecast._core.time.duration import DAY, HOUR, SECOND
 from rarecast._core.time.zones import clock_of
 from rarecast._features.ranges import Range
@@ -166,8 +166,9 @@ class _Coder:
                 return self._by_level[key]
         if not self._by_hash:
             return np.nan
-        hashed = hash_level(name_key(text, self._column), self._column, self._salt)
-        return self._by_hash.get(hashed, np.nan)
+        keys = (key := name_key(text, self._column)), with_other_mark(key)
+        hashes = (hash_level(key, self._column, self._salt) for key in dict.fromkeys(keys))
+        return next((self._by_hash[each] for each in hashes if each in self._by_hash), np.nan)
 
     def codes(self, texts: pl.Series) -> Floats:
         spellings, codes = self._cached  # the last code is for a missing value

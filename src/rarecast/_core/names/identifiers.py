@@ -18,6 +18,7 @@ ZERO_PADDED = re.compile(r"^0+([0-9]+)$")
 # Printable ASCII with single spaces inside, whose key Polars can find.
 _NOT_PLAIN = r"[^ -~]|^ | $|  "
 _PLAIN_WHOLE_NUMBER = r"^([+-]?[0-9]+)[.,]00?$"
+_FRACTION = re.compile(r"([+-]?[0-9]+)([.,])([0-9]+)")
 _MAX_DIGITS = 20  # of a code that was once stored as a number
 # The levels that each answer may stand for: programs write yes and no in all of these ways.
 ANSWERS = {
@@ -45,8 +46,16 @@ def level_keys(name: str, column: Column) -> Iterator[str]:
     if column.zeros == "ignored" and key.isascii() and key.isdigit():
         number = without_zeros(key)
         yield from map(number.zfill, range(len(number), _MAX_DIGITS + 1))
+    if (other := with_other_mark(key)) != key:
+        yield other
     if column.boolean:
         yield from ANSWERS.get(key, ())
+
+
+def with_other_mark(key: str) -> str:
+    """Return 1,5 for 1.5 and the reverse, as spreadsheets differ, and any other key as it is."""
+    found = _FRACTION.fullmatch(key)
+    return f"{found[1]}{',' if found[2] == '.' else '.'}{found[3]}" if found else key
 
 
 def are_answers(levels: set[str]) -> bool:
