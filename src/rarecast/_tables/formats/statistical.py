@@ -42,6 +42,7 @@ _COUNTS = {
         "duration": "[DM]TIME",
     },
     "Stata": {
+        "millisecond clock": r"%-?t[cC](HH|Hh|hH|hh|MM|mm|SS|ss|\.s+|[aA]\.?[mM]|[:._ ])+",
         "milliseconds": "%-?t[cC].*",
         "days": "%-?t?d.*",
         **{unit: f"%-?t{unit[0]}.*" for unit in ("weeks", "months", "quarters", "half-years")},
@@ -123,6 +124,8 @@ def _as_shown(
         return values
     values = values.cast(pl.Float64)
     values = values.set(values.is_in(list(missing), nulls_equal=True), None) if missing else values
+    if unit == "millisecond clock":
+        values, unit = values / 1000, "clock"
     if unit == "clock" and (values > _LONGEST_SECONDS).any():  # the values are timestamps
         unit = "seconds"
     if per_year := _PER_YEAR.get(unit):

@@ -17,6 +17,7 @@ from rarecast._tables.parsing.spelling import trim
 
 SEPARATORS = {",": "comma", "\t": "tab", ";": "semicolon", "|": "bar", "\x01": "control-A"}
 _SEP_LINE = re.compile(r'"?sep=([ -/:-@\[-`{-~\t])"?[,;\t]*(?:\r\n?|\n)', re.I)
+_RULE = re.compile(r"[-+]*--\+--[-+]*$|\|[ :]*---[-|: ]*$|[├╞]?[─═]+[┼╪]")
 _PLAIN = re.compile(r" *(?!0[0-9]+\.)[-+.0-9eE]*")
 _CELLS_FOR_DECIMAL = 2000
 _ROWS_FOR_PLAIN, _CELLS_FOR_PLAIN = 20, 5000  # whichever gives more rows
@@ -77,6 +78,11 @@ def find_dialect(name: str, head: str, is_whole: bool, options: ReadOptions) -> 
         next(row for row in splitter.records(final=False) if row.line == header.last_line)
     offset = len(head[: len(head) - len(text) + splitter.offset].encode())
     data = [row for row in rows if row.line > header.last_line]
+    if data and _RULE.match(separator.join(data[0].fields)):
+        raise DataError(
+            f"{name}, line {data[0].line}: the table is drawn with rules, as psql, mysql and "
+            "Markdown show one. Export it as CSV, as psql --csv and mysql --batch do."
+        )
     first = data[: max(_ROWS_FOR_PLAIN, _CELLS_FOR_PLAIN // len(header.names))]
     columns = enumerate(zip(*(row.fields for row in first), strict=False))
     plain = frozenset(position for position, cells in columns if all(map(_PLAIN.fullmatch, cells)))
