@@ -245,7 +245,7 @@ class Table:
         for stats_by_name, more_findings in part_stats:
             findings += more_findings
             for name, stats in stats_by_name.items():
-                merged[name].merge(stats)
+                merged[name].merge(stats.of_part())
         decided, faults = [], []
         for name in names:
             try:
@@ -278,7 +278,7 @@ class Table:
         if kind is None and pl.Time() in (dtypes := self.dtypes(name)) and len(dtypes) > 1:
             kind = "number" if any(dtype == pl.Duration for dtype in dtypes) else None
         column, findings = decide(name, stats, kind, self.parts[0].source, self.options)
-        cell = stats.first.get("ambiguous number")
+        cell = stats.first.get("unsettled number")
         if cell and column.kind == "number" and not self.options.decimal_mark:
             # One part's decimal mark cannot settle another part's numbers if the two parts are
             # written differently.

@@ -64,9 +64,11 @@ def _read_column(
         return pl.concat(pieces), []
     stats = ColumnStats()
     for part, part_chunks in stored:
+        own, separator = ColumnStats(), part.source.separator
         for chunk in part_chunks:
-            cells, separator = chunk.columns[name], part.source.separator
-            stats.merge(collect_stats(name, cells, chunk.locate, table.options, separator))
+            cells = chunk.columns[name]
+            own.merge(collect_stats(name, cells, chunk.locate, table.options, separator))
+        stats.merge(own.of_part())
     column, findings = table.decide(name, stats, asked)
     is_text = all(piece.dtype == pl.String for piece in pieces)
     if column.kind in STRING_KINDS and is_text and not stats.counts["needs trimming"]:

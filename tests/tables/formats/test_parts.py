@@ -4,6 +4,7 @@ import gzip
 import zipfile
 
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
@@ -83,3 +84,17 @@ def test_labelled_codes_are_not_joined_to_labels(tmp_path, name):
             read_table(listed)
     save(frame.assign(city=[0, 1]))
     assert read_table(parts)["city"].to_list() == [0, 1, 0, 1]
+
+
+def test_each_part_is_read_with_its_own_decimal_mark(write, streamed, tmp_path):
+    write("w,p\n1.5,1\n2.125,2\n", "1.csv"), write("w;p\n0,5;3\n1,375;4\n1.250;5\n", "2.csv")
+    expected = [1.5, 2.125, 0.5, 1.375, 1250]
+    assert read_table(tmp_path)["w"].to_list() == streamed(tmp_path)["w"].to_list() == expected
+    pl.DataFrame({"w": [1.5, 2.125], "p": [1, 2]}).write_parquet(typed := tmp_path / "_1.parquet")
+    assert read_table([typed, tmp_path / "2.csv"])["w"].to_list() == expected
+    write("w;p\n1,375;6\n", "3.csv")
+    with pytest.raises(DataError, match=r'3\.csv.*"1,375" is ambiguous'):
+        read_table(tmp_path)
+    write("w;p\n1,5;6\n2.5;7\n", "3.csv")
+    with pytest.raises(DataError, match="Write the column one way"):
+        read_table(tmp_path)

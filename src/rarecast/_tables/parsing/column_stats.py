@@ -109,6 +109,16 @@ class ColumnStats:
         if len(self.others) < MAX_PHRASES:
             self.others |= later.others
 
+    def of_part(self) -> "ColumnStats":
+        """Note what these statistics of a whole part say of its decimal mark, and return them."""
+        marks = sum(bool(self.counts[mark]) for mark in ".,")
+        self.counts["both marks"] = int(marks > 1)
+        if not marks and (cell := self.first.get("ambiguous number")):
+            self.first["unsettled number"] = cell
+        if self.quantities:
+            self.quantities.of_part()
+        return self
+
 
 def collect_stats(
     name: str, cells: pl.Series, locate: Locate, options: ReadOptions, separator: str | None = None

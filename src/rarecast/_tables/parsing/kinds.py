@@ -228,6 +228,10 @@ def _only_style(stats: ColumnStats, styles: tuple[str, str]) -> str | None:
 
 
 def _decimal(stats: ColumnStats, source: Source, findings: list[Finding]) -> str | None:
+    if stats.counts["."] and stats.counts[","] and not stats.counts["both marks"]:
+        if cell := stats.first.get("unsettled number"):
+            raise errors.ambiguous(cell, "number")
+        return None  # the parts differ, and each is read with its own mark
     mark = _only_style(stats, (".", ","))
     cell = stats.first.get("ambiguous number")
     if mark or not cell:
