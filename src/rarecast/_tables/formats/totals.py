@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -132,43 +133,77 @@ def stored_totals(
         texts = (column[at] for column in columns if rows > 1 and _is_text(column))
         may_be_sums = rows > TAIL_ROWS and at in extremes  # fewer rows may add up by chance
         if may_be_sums or any(_is_summary_label(text) for text in texts if text):
-            near = (
-                c.tail(TAIL_ROWS) if at else c.head(TAIL_ROWS).alias("").reverse() for c in columns
-            )
-            tail = [[as_text(value) or "" for value in row] for row in zip(*near, strict=True)]
+            tail = _end_rows(columns, end)
             if totals_finding("", tail, ".", lambda ps: [{p: all_as_text(columns[p]) for p in ps}]):
                 return [STORED_TOTALS(place=locate(at), end=end)]
     return stored_inner_totals(columns, locate)
 
 
+def _end_rows(columns: Iterable[pl.Series], end: str) -> list[list[str]]:
+    """Return the rows at one end as text, with the outermost last."""
+    near = (c.tail(TAIL_ROWS) if end == "last" else c.head(TAIL_ROWS) for c in columns)
+    rows = [[as_text(value) or "" for value in row] for row in zip(*near, strict=True)]
+    return rows if end == "last" else rows[::-1]
+
+
 class TotalsRefused(SourceView):
-    """A file of typed columns. A chunk is read in full only if an end row may sum the others."""
+    """A file of typed columns, or a piece of one. It is read in full only if a row is suspect."""
+
+    def __init__(self, source: Source, whole: Source | None = None) -> None:
+        super().__init__(source)
+        self._whole = whole or source
+        self._flat = [n for n in self.names.columns if is_readable(self.dtypes.get(n, pl.Null()))]
+        self._at_ends: list[Finding] | None = None
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:
         """Yield the source's chunks, with a refusal on any that has totals."""
         for position, chunk in enumerate(self.source.chunks(names, numbers)):
+            refusals: list[Finding] = []
             if chunk.rows > _MIN_SUMMANDS and any(map(_may_end_in_sum, chunk.columns.values())):
-                flat = [n for n in self.names.columns if is_readable(self.dtypes.get(n, pl.Null()))]
-                whole = next(islice(self.source.chunks(flat, flat), position, None))
-                columns = list(whole.columns.values())
-                refusals = stored_totals(columns, whole.locate, largest_rows(columns))
-                chunk = replace(chunk, findings=[*chunk.findings, *refusals])
-            yield chunk
+                full = next(islice(self.source.chunks(self._flat, self._flat), position, None))
+                columns = list(full.columns.values())
+                refusals = stored_totals(columns, full.locate, largest_rows(columns))
+                refusals = refusals or self._totals_of_all_chunks()
+            elif chunk.rows <= TAIL_ROWS and (position or self.source is not self._whole):
+                refusals = self._totals_of_all_chunks()  # the last rows are too few to judge by
+            yield replace(chunk, findings=[*chunk.findings, *refusals])
 
     def pieces(self) -> Sequence[Source]:
         """Return the source's pieces, each with the same check."""
-        return [TotalsRefused(piece) for piece in self.source.pieces()]
+        return [TotalsRefused(piece, self._whole) for piece in self.source.pieces()]
+
+    def _totals_of_all_chunks(self) -> list[Finding]:
+        if self._at_ends is None:
+            ends: dict[str, tuple[str, list[list[str]]]] = {}
+            tail, count = list[list[str]](), 0
+            for chunk in filter(lambda c: c.rows, self._whole.chunks(self._flat, self._flat)):
+                columns, count = chunk.columns.values(), count + 1
+                tail = [*tail, *_end_rows(columns, "last")][-TAIL_ROWS:]
+                ends.setdefault("first", (chunk.locate(0), _end_rows(columns, "first")))
+                ends["last"] = chunk.locate(chunk.rows - 1), tail
+            self._at_ends = [
+                STORED_TOTALS(place=place, end=end)
+                for end, (place, rows) in ends.items()
+                if count > 1 and totals_finding(place, rows, ".", self._as_text)
+            ]
+        return self._at_ends
+
+    def _as_text(self, positions: Sequence[int]) -> Iterator[dict[int, pl.Series]]:
+        names = [self._flat[position] for position in positions]
+        for chunk in self._whole.chunks(names, names):
+            yield {p: all_as_text(chunk.columns[self._flat[p]]) for p in positions}
 
 
 def _may_end_in_sum(column: pl.Series) -> bool:
-    """Say whether the first or last number is the largest, and as large as the others' sum."""
+    """Say whether the first or last number reaches the others' sum, or is twice any of them."""
     if not (column.dtype.is_integer() or column.dtype.is_float()):
         return False
-    total = float(column.sum())
-    ends = (float(column[0] or 0), float(column[-1] or 0))
+    inner, total = column[1:-1], float(column.sum())
+    bounds = cast("tuple[float | None, ...]", (inner.min(), inner.max()))
+    largest = max(abs(float(bound or 0)) for bound in bounds)
     return any(
-        0 < abs(total - end) * (1 - _ROUNDING) <= abs(end) and end in (column.max(), column.min())
-        for end in ends
+        0 < 2 * largest < abs(end) or 0 < abs(total - end) * (1 - _ROUNDING) <= abs(end) >= largest
+        for end in (float(column[0] or 0), float(column[-1] or 0))
     )
 
 
