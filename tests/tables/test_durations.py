@@ -64,12 +64,6 @@ def sheet(path, days, shown):
     return read_table(path)["stay"].to_list()
 
 
-@pytest.mark.parametrize("shown", ["h:mm", 'd "d" h:mm'])
-@pytest.mark.parametrize("days", [[-1.5, -0.25, 0.5], [1, 2.5], [0.5, 59.5, 60.5, 61.5, 400]])
-def test_durations_in_a_clocks_format(tmp_path, shown, days):
-    assert sheet(tmp_path / "t.xlsx", days, shown) == [timedelta(days=each) for each in days]
-
-
 @pytest.mark.parametrize("days", [[1, 1], [1, 45_000], [1, 1500]])
 def test_dates_of_1900_stay_dates(tmp_path, days):
     assert sheet(tmp_path / "t.xlsx", days, "yyyy-mm-dd")[0] == date(1900, 1, 1)

@@ -1,15 +1,16 @@
 """Values as other programs write them are read rightly, or refused with their cause."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyreadstat
 import pytest
 
 import rarecast
-from rarecast import DataError, read_table, scan_table
+from rarecast import DataError, read_table
 
 DAYS = [datetime(2024, 1, 1) + timedelta(days=7 * n) for n in range(40)]
 SPANS = [timedelta(seconds=s) for s in (0, 1.5, 93_784, 86_400, -3_600.25, 0.000001)]
@@ -125,7 +126,47 @@ def test_a_date_cell_before_1900_is_named(tmp_path, early):
     assert read_table(path, missing="date before 1900")["when"].null_count() == 1
 
 
-def test_a_repeated_header_is_named(cases, tmp_path):
+def test_a_repeated_header_in_a_frame_is_named(cases, tmp_path):
     (path := tmp_path / "joined.csv").write_text(2 * cases[["amount", "y"]].to_csv(index=False))
-    with pytest.raises(DataError, match=r"line 1502.*repeated header"):
-        rarecast.train(scan_table(path), "y")
+    with pytest.raises(DataError, match=r"row 1501.*repeated header"):
+        rarecast.train(pd.read_csv(path), "y")
+
+
+@pytest.mark.parametrize("marks", [".,", ",."])
+def test_a_category_of_numbers_matches_under_either_decimal_mark(marks):
+    random = np.random.default_rng(0)
+    grade = random.integers(1, 4, 900)
+    y = random.random(900) < grade**2 / 30
+    trained, scored = ([f"1{mark}{n}" for n in grade] for mark in marks)
+    data = {"grade": trained, "y": y}
+    model = rarecast.train(data, "y", types={"grade": "category"}, learner="logistic", n_jobs=1)
+    expected = model.predict_proba({"grade": trained})
+    np.testing.assert_array_equal(model.predict_proba({"grade": scored}), expected)
+    np.testing.assert_allclose(model.predict_proba([{"grade": scored[0]}]), expected[:1])
+
+
+def test_a_stata_clock_is_a_time_of_day(tmp_path):
+    times = [time(7, 45), time(23, 1, 2)]
+    pyreadstat.write_dta(pd.DataFrame({"at": times}), tmp_path / "t.dta")
+    assert read_table(tmp_path / "t.dta")["at"].to_list() == times
+    shown = {"stay": "%tcHH:MM", "seen": "%tcHH:MM"}
+    frame = pd.DataFrame({"stay": [30 * 3600e3], "seen": [2_019_722_400e3]})
+    pyreadstat.write_dta(frame, tmp_path / "t.dta", variable_format=shown)
+    assert read_table(tmp_path / "t.dta").rows() == [
+        (timedelta(hours=30), datetime(2024, 1, 1, 10))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("top", "row"),
+    [
+        (" id | city\n----+------\n", "  {} | Bonn\n"),
+        ("+----+------+\n| id | city |\n+----+------+\n", "|  {} | Bonn |\n"),
+        ("| id | city |\n| ---: | --- |\n", "| {} | Bonn |\n"),
+        (" id │ city\n────┼──────\n", "  {} │ Bonn\n"),
+    ],
+    ids=["psql", "mysql", "Markdown", "psql in Unicode"],
+)
+def test_a_table_that_is_drawn_with_rules_is_named(read, top, row):
+    with pytest.raises(DataError, match=r"drawn with rules.*psql --csv"):
+        read(top + "".join(map(row.format, range(9))) + "(9 rows)\n")

@@ -22,6 +22,10 @@ NOTES_SKIPPED = note(
     "{file}, {unit} {line}: {text} and anything below it are skipped, as notes under the table. "
     "If they are data, delete the blank row above them.",
 )
+HEADER_REPEATED = note(
+    "rows-skipped",
+    "{place}: the column names come again, as where exports were joined. Such rows are skipped.",
+)
 TOTALS_SKIPPED = note("rows-skipped", "{place}: the {end} row is skipped, as it holds totals.")
 FALSE_TOTALS = refusal(
     "totals-row",

@@ -62,7 +62,7 @@ def test_a_change_during_a_pass_is_refused(tmp_path, name, change):
 
 def test_a_change_while_a_workbook_is_loaded_is_refused(tmp_path, monkeypatch):
     ROWS.head(5).write_excel(tmp_path / "t.xlsx")
-    monkeypatch.setattr(excel, "uncalculated_cells", lambda *_: truncate(tmp_path / "t.xlsx"))
+    monkeypatch.setattr(excel, "formula_cells", lambda *_: truncate(tmp_path / "t.xlsx"))
     with pytest.raises(DataError, match="has changed"):
         scan_table(tmp_path / "t.xlsx")
 

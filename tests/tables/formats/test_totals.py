@@ -212,3 +212,61 @@ def test_a_last_average_is_refused_and_a_case_named_max_is_not(save):
     with pytest.raises(DataError, match='"Average", looks like a summary'):
         read_table(save([*SHOPS, ["Average", None, 114.8, None]]))
     assert len(read_table(save([*SHOPS, ["Max", "north", 114, 2.25]]))) == len(SHOPS) + 1
+
+
+@pytest.mark.parametrize("totals", [True, ["sales"], {"staff": "average"}])
+def test_the_totals_of_a_workbook_that_polars_wrote_are_skipped(tmp_path, totals):
+    frame = pl.DataFrame(SHOPS, HEADER, orient="row")
+    frame.write_excel(tmp_path / "t.xlsx", column_totals=totals, position="B2")
+    assert read_table(tmp_path / "t.xlsx").equals(frame)
+
+
+def test_a_sum_that_was_never_calculated_is_skipped_unless_it_is_in_a_case(tmp_path):
+    def saved(last):
+        book = openpyxl.Workbook()
+        for row in [HEADER, *SHOPS, last]:
+            book.active.append(row)
+        book.save(tmp_path / "t.xlsx")
+        return tmp_path / "t.xlsx"
+
+    assert read_table(saved([None, None, "=SUM(C2:C61)"])).rows() == list(map(tuple, SHOPS))
+    with pytest.raises(DataError, match="never calculated"):
+        read_table(saved(["Shop 60", "north", "=SUM(C2:C3)", 1.25]))
+
+
+@pytest.mark.parametrize(
+    ("writer", "rows", "end"),
+    [
+        ("write_parquet", 131_072, "last"),
+        ("write_parquet", 140_000, "last"),
+        ("write_parquet", 140_000, "first"),
+        ("write_ndjson", 140_000, "last"),
+    ],
+)
+def test_totals_with_no_label_in_a_long_typed_file_are_refused(tmp_path, writer, rows, end):
+    random = np.random.default_rng(0)
+    cases = pl.DataFrame({"sales": random.random(rows), "gain": random.normal(size=rows)})
+    getattr(cases, writer)(tmp_path / "sound")
+    assert read_table(tmp_path / "sound").height == rows
+    summed = pl.concat([cases, cases.sum()] if end == "last" else [cases.sum(), cases])
+    getattr(summed, writer)(tmp_path / "summed")
+    said = f" {rows + 1 if end == 'last' else 1}: the {end} row holds totals"
+    table = rarecast.scan_table(tmp_path / "summed")
+    for data in (table, table.divided()):
+        with pytest.raises(DataError, match=said):
+            read_table(data)
+
+
+@pytest.mark.parametrize("again", [HEADER, ["\ufeffShop", "AREA", "sales", "staff"]])
+@pytest.mark.parametrize("as_words", [True, False])
+def test_names_that_come_again_are_skipped(save, codes, again, as_words):
+    rows = [[*row[:2], "many", "few"] for row in SHOPS] if as_words else SHOPS
+    path = save([*rows[:20], again, *rows[20:], again])
+    assert read_table(path).rows() == list(map(tuple, rows))
+    assert set(codes(path)) == {"rows-skipped"}
+
+
+def test_a_case_may_hold_some_of_the_names(save, read):
+    assert read_table(save([*SHOPS, ["shop", "area", 101, 1.25]])).height == 61
+    assert read("0,1,2\n5,6,7\n0,1,2\n")["2"] == [7, 2]
+    assert read('a,b\nx,y\n"a","b"\nz,y\n')["a"] == ["x", "z"]

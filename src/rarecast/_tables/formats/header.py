@@ -32,6 +32,13 @@ class Header:
     findings: list[Finding]
     width: int = 0  # up to the last column that has a name, or a value in most of the first rows
 
+    def is_repeated_in(self, row: Sequence[object]) -> bool:
+        """Say whether a row has the names again. A lone name, or numbers, may as well be a case."""
+        for name, cell in zip(self.names, row, strict=False):
+            if name.lower() != trim(str(cell)).strip('"').lower():
+                return False
+        return len(row) >= len(self.names) > 1 and "word" in map(cell_kind, self.names)
+
     def outside(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         """Return the unnamed columns that hold a saved index, or notes right of the table."""
         names = self.names[: self.width]

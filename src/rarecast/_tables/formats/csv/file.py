@@ -130,7 +130,7 @@ class CsvFile(Source):
         for more, final in _data_blocks(decoder.blocks(BLOCK_BYTES), dialect.offset):
             block = (rest + more).rstrip(b"\r\n\x1a") + b"\n" if final else rest + more
             is_standard = dialect.quote == '"'
-            index = is_standard and index_block(block, dialect.separator, len(dialect.header.names))
+            index = is_standard and index_block(block, dialect.separator, dialect.header.names)
             if index and not (final and index.size < len(block)):
                 chunk = Chunk({}, len(index.row_ends), self._locator(index, line))
                 size, lines = index.size, index.lines

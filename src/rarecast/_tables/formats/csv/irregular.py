@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.errors import DataError
+from rarecast._findings.files import HEADER_REPEATED
 from rarecast._tables.formats.csv.dialect import Dialect, unclosed_quote
 from rarecast._tables.formats.footer import split_footer
 from rarecast._tables.formats.header import cell_kind
@@ -31,10 +32,11 @@ def split_block(
     except QuoteError as error:
         raise unclosed_quote(name, error.line) from None
     end, notes = split_footer(name, "line", [r for r, _ in records], width) if final else (None, [])
+    repeats = {r.line for r, _ in records[:end] if dialect.header.is_repeated_in(r.fields)}
+    notes += [HEADER_REPEATED(place=f"{name}, line {min(repeats)}")] if repeats else []
+    records = [record for record in records[:end] if record[0].line not in repeats]
     # A blank line is no row. A record of bare separators is one, with every cell missing.
-    kept = [
-        (r, is_blank) for r, is_blank in records[:end] if not is_blank or len(r.fields) >= width > 1
-    ]
+    kept = [(r, is_blank) for r, is_blank in records if not is_blank or len(r.fields) >= width > 1]
     filled = [row for row, is_blank in kept if not is_blank]
     for row in filled:
         _check_width(name, row, dialect)

@@ -1,21 +1,23 @@
-"""Finding the cells that calamine misreads: formulas never calculated, and some durations."""
+"""What calamine does not say of formulas: which were never calculated, and which are totals."""
 
 import re
 import struct
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
+Cells = dict[int, list[int]]
+"""The rows of some cells, by column. Both count from 1."""
+
 _FORMULA = re.compile(
-    rb'<c [^>]*?\br="([A-Z]+)([0-9]+)"([^>]*)><f\b[^>]*(?:/>|>[^<]*</f>)'
+    rb'<c [^>]*?\br="([A-Z]+)([0-9]+)"([^>]*)><f\b[^>]*(?:/>|>([^<]*)</f>)'
     rb"(?:<v ?/>|<v>([^<]*)</v>)?</c>"
 )
-_NO_DATE = re.compile(
-    rb'<c r="([A-Z]+)([0-9]+)"[^>]* s="[^>]*>(?:<f\b[^>]*(?:/>|>[^<]*</f>))?'
-    rb"<v>(-[0-9][0-9.eE-]*|60(?:\.[0-9]*)?)</v>"
-)
+# A summary of a table's column, as in SUBTOTAL(109,[sales]), or of a range such as B2:B9.
+_TOTAL = re.compile(rb"(?:SUM\(|SUBTOTAL\(\d+,)(?:\w*\[[^#@]+\]|(\$?[A-Z]+)\$?\d+:\1\$?\d+)\)")
 _EMPTY_XLS_FORMULA = re.compile(rb"\x06\0.[\0-\x08](....)..\x03\0{5}\xff\xff", re.DOTALL)
 _ASKS_TO_CALCULATE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _BLOCK_BYTES, _OVERLAP_BYTES = 2**22, 2**10
@@ -34,21 +36,27 @@ def book_member(archive: zipfile.ZipFile) -> str:
     return next(n for n in archive.namelist() if re.search(r"(?i)workbook\.(xml|bin)$", n))
 
 
+@cache
 def _column_number(letters: bytes) -> int:
     """Return the number of a column such as AB, counting from 1."""
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
 
 
-def uncalculated_cells(archive: zipfile.ZipFile, sheet: str) -> dict[int, list[int]]:
-    """Return the rows of the formulas that have no result, by column. Both count from 1.
+def formula_cells(archive: zipfile.ZipFile, sheet: str) -> tuple[Cells, Cells]:
+    """Return the formulas that have no result, and those that summarise a column.
 
     A program that cannot calculate stores no result, or else stores 0 for the whole column and asks
     for a calculation on loading.
     """
     book = book_member(archive)
-    lacking, zeros, calculated = defaultdict(list), defaultdict(list), set()
+    lacking, zeros, totals = (defaultdict[int, list[int]](list) for _ in range(3))
+    calculated = set()
     for text in xml_blocks(archive, _member(archive, book, sheet)):
-        for column, row, attributes, result in _FORMULA.findall(text) if b"</f>" in text else ():
+        formulas = _FORMULA.findall(text) if b"</f>" in text else ()
+        for letters, row, attributes, formula, result in formulas:
+            column = _column_number(letters)
+            if _TOTAL.fullmatch(formula):
+                totals[column].append(int(row))
             if result == b"0":
                 zeros[column].append(int(row))
             elif result or b't="str"' in attributes:
@@ -58,17 +66,10 @@ def uncalculated_cells(archive: zipfile.ZipFile, sheet: str) -> dict[int, list[i
     if _ASKS_TO_CALCULATE.search(archive.read(book)):
         for column in zeros.keys() - calculated:
             lacking[column] += zeros[column]
-    return {_column_number(column): rows for column, rows in lacking.items()}
+    return lacking, totals
 
 
-def dateless_numbers(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[int, int, float]]:
-    """Yield the row, column and value of each styled number below 0, or on 29 February 1900."""
-    for text in xml_blocks(archive, _member(archive, book_member(archive), sheet)):
-        for column, row, number in _NO_DATE.findall(text):
-            yield int(row), _column_number(column), float(number)
-
-
-def resultless_xls_cells(content: bytes) -> dict[int, list[int]]:
+def resultless_xls_cells(content: bytes) -> Cells:
     """Return the rows of the formulas that hold an empty text, as xlwt leaves them, by column."""
     rows = defaultdict(list)
     for row, column in map(struct.Struct("<HH").unpack, _EMPTY_XLS_FORMULA.findall(content)):

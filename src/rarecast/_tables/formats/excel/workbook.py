@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from functools import partial
+from io import BytesIO
+from itertools import chain
 from tempfile import TemporaryDirectory
 from types import NoneType
 from typing import IO, Any, NamedTuple
@@ -25,13 +27,15 @@ from python_calamine import (
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
-from rarecast._findings.files import FORMULAS_NOT_CALCULATED, SHEET_CHOSEN
-from rarecast._tables.formats.excel.formulas import (
-    dateless_numbers,
-    resultless_xls_cells,
-    uncalculated_cells,
+from rarecast._findings.files import (
+    FORMULAS_NOT_CALCULATED,
+    HEADER_REPEATED,
+    SHEET_CHOSEN,
+    TOTALS_SKIPPED,
 )
+from rarecast._tables.formats.excel.formulas import Cells, formula_cells, resultless_xls_cells
 from rarecast._tables.formats.excel.omissions import DAY_ZERO, Area, day_zero, ods_areas
+from rarecast._tables.formats.excel.styles import Style, with_plain_format
 from rarecast._tables.formats.footer import split_footer
 from rarecast._tables.formats.header import SAMPLE_ROWS, cell_kind, find_header
 from rarecast._tables.formats.records import Record
@@ -47,7 +51,7 @@ from rarecast._tables.parsing.values import column_of
 
 _NO_SHEETS = re.compile("EncryptedPackage|WordDocument|PowerPoint Document".encode("utf-16-le"))
 _ODS_TIME = re.compile("(-?)PT([0-9]{1,7})H([0-9]+)M([0-9]+(?:[.][0-9]+)?)S")
-_EXCEL_START = datetime(1899, 12, 31)
+_LONGEST_DAYS = 10_000  # a larger number in a clock's format is a date
 _MAIN_SHEET_RATIO, _TITLE_ROWS = 5, 10
 _LOCKED = "is a workbook with a password. Save it without one."
 _TOO_LARGE = "has a sheet with too many cells. Delete any stray cells far from the table."
@@ -59,6 +63,7 @@ class _Sheet(NamedTuple):
     name: str
     cells: list[list[Any]]
     left: int  # the number of empty columns left of ``cells``
+    merged: Sequence[Area]
     merged_away: set[int]  # the rows that are only the lower part of a record above them
 
     def records(self, numbers: Sequence[int]) -> list[Record]:
@@ -72,12 +77,27 @@ class _Sheet(NamedTuple):
             for row in self.cells[top : bottom + 1]:
                 row[span] = [""] * len(row[span])
 
-    def restore_durations(self, numbers: Iterable[tuple[int, int, float]]) -> None:
-        """Restore the cells that calamine misreads: negative days, and Excel's 29 February 1900."""
-        for row, column, days in numbers:
-            cell = self.cells[row - 1][column - 1 - self.left]
-            if type(cell) is time or (isinstance(cell, date) and cell.year <= 1900):
-                self.cells[row - 1][column - 1 - self.left] = timedelta(days=days)
+    def fill_merged(self) -> None:
+        """Put a cell that is merged down several rows in each of them."""
+        for (first, column), (last, _) in self.merged:
+            at = column - self.left
+            for number, row in enumerate(self.cells[first + 1 : last + 1], first + 2):
+                if 0 <= at < len(row) == row.count(""):
+                    self.merged_away.add(number)
+                elif 0 <= at < len(row):
+                    row[at] = self.cells[first][at]
+
+    def restore_numbers(self, content: bytes, kind: str) -> None:
+        """Restore the amounts, durations and days before 1900 that calamine makes dates of."""
+        styles: list[Style] = ["number", "clock"]
+        if any(time() in row for row in self.cells):  # as calamine gives a day before 1900
+            styles.append("calendar")
+        for style in styles:
+            if plain := with_plain_format(content, kind, style):
+                book = CalamineWorkbook.from_filelike(BytesIO(plain))
+                sheet = book.get_sheet_by_name(self.name, load_merged_cells=False)
+                for row, stored in zip(self.cells[::-1], sheet.to_python()[::-1], strict=False):
+                    row[:] = map(partial(_restored, style), row, stored)
 
 
 class _SheetSource(MemorySource):
@@ -102,10 +122,13 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
         book = _book(file, stream, kind)
         areas = ods_areas(zipfile.ZipFile(stream)) if kind == "ods" else None
         sheet, chosen = _choose_sheet(name, book, options.sheet, partial(_load, name, book, areas))
-        formulas = uncalculated_cells(zipfile.ZipFile(stream), sheet.name) if kind == "xlsx" else {}
+        formulas, sums = (
+            formula_cells(zipfile.ZipFile(stream), sheet.name) if kind == "xlsx" else ({}, {})
+        )
         zero = day_zero(stream, kind)
-        if kind == "xlsx":
-            sheet.restore_durations(dateless_numbers(zipfile.ZipFile(stream), sheet.name))
+        if kind != "ods":
+            sheet.restore_numbers(file.path.read_bytes(), kind)
+        sheet.fill_merged()
     for column, lines in formulas.items():
         sheet.clear(((n - 1, column - 1), (n - 1, column - 1)) for n in lines)
     cells = sheet.cells
@@ -113,21 +136,24 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     first = sheet.records(filled[: SAMPLE_ROWS + (options.header or 0)])
     header = find_header(name, first, options, "row")
     filled = [number for number in filled if number > header.last_line]
-    end, below = _table_end(name, sheet, filled, len(header.names))
+    repeats = [n for n in filled if header.is_repeated_in(cells[n - 1])]
+    filled = sorted(set(filled).difference(repeats))
+    end, below = _table_end(name, sheet, filled, len(header.names), sums)
     filled = [number for number in filled if number < end]
     start = header.last_line + 1 if header.line else min(filled, default=1)
     if above := _totals(name, sheet, filled[::-1], "first"):
         start = filled.pop(0) + 1 if above.level == "info" else start
-    rows = [n for n in range(start, max(filled, default=0) + 1) if n not in sheet.merged_away]
+    skipped = sheet.merged_away.union(repeats)
+    rows = [n for n in range(start, max(filled, default=0) + 1) if n not in skipped]
     stored = list(zip(*(cells[n - 1] for n in rows), strict=True)) or [()] * len(cells[0])
-    origin = _EXCEL_START if zero == DAY_ZERO and kind != "ods" else datetime.combine(zero, time())
-    columns = [_column(values, options, origin) for values in stored]
+    columns = [_column(values, options) for values in stored]
     names = header.names + [""] * (len(columns) - len(header.names))
     while len(names) > 1 and not names[-1] and not columns[len(names) - 1].count():
         names.pop()
     at = f"row {header.line}" if header.line else "none"
     details = {"format": kind, "sheet": sheet.name, "header": at}
     findings = [*chosen, *header.findings, *filter(None, [above]), *below]
+    findings += [HEADER_REPEATED(place=f"{name}, row {n}") for n in repeats[:1]]
     findings += stored_inner_totals(columns, lambda row: f"{name}, row {rows[row]}")
     source = _SheetSource(
         name, ColumnNames(name, names), columns[: len(names)], rows, details, findings
@@ -171,13 +197,18 @@ def _naming_causes(name: str) -> Iterator[None]:
 
 
 def _table_end(
-    name: str, sheet: _Sheet, filled: Sequence[int], width: int
+    name: str, sheet: _Sheet, filled: Sequence[int], width: int, sums: Cells
 ) -> tuple[float, list[Finding]]:
     """Return the row at which notes or totals begin, among the ``filled`` rows of data."""
     tail = sheet.records(range(filled[-200:][0], filled[-1] + 1) if filled else ())
     size, findings = split_footer(name, "row", tail, width)
     end = tail[size].line if findings else np.inf
     rows = [number for number in filled if number < end]
+    summing = {row for lines in sums.values() for row in lines}
+    if len(summing) == 1 and rows and rows[-1] <= (row := summing.pop()) <= end:
+        cells = enumerate(chain(*sheet.cells[row - 1 : row]), 1 + sheet.left)
+        if [type(c) for n, c in cells if c != "" and n not in sums] in ([], [str]):  # or a label
+            return row, [TOTALS_SKIPPED(place=f"{name}, row {row}", end="last"), *findings]
     if totals := _totals(name, sheet, rows, "last"):
         return rows[-1] if totals.level == "info" else end, [totals, *findings]
     return end, findings
@@ -196,22 +227,14 @@ def _totals(name: str, sheet: _Sheet, rows: Sequence[int], end: str) -> Finding 
 def _load(
     name: str, book: CalamineWorkbook, ods: dict[tuple[str, str], list[Area]] | None, title: str
 ) -> _Sheet:
-    """Load a sheet. A cell that is merged down several rows is in each of them."""
     sheet = book.get_sheet_by_name(title, load_merged_cells=ods is None)
     if (sheet.total_height + 1) * (sheet.total_width + 1) > MAX_SHEET_CELLS:
         raise DataError(f"{name} {_TOO_LARGE}")
     top, left = sheet.start or (0, 0)
     cells: list[list[Any]] = [*([""] * sheet.width for _ in range(top)), *sheet.to_python()]
-    loaded = _Sheet(title, cells, left, set())
-    loaded.clear(ods[title, "errors"] if ods else ())
     merged = sheet.merged_cell_ranges if ods is None else ods[title, "merged"]
-    for (first, column), (last, _) in merged:
-        rows = cells[first + 1 : last + 1] if 0 <= column - left < sheet.width else ()
-        for number, row in enumerate(rows, first + 2):
-            if row.count("") < len(row):
-                row[column - left] = cells[first][column - left]
-            else:
-                loaded.merged_away.add(number)
+    loaded = _Sheet(title, cells, left, merged, set())
+    loaded.clear(ods[title, "errors"] if ods else ())
     return loaded
 
 
@@ -256,7 +279,7 @@ def _holds_data(cells: list[list[Any]], main: list[list[Any]]) -> bool:
     return has_header or any(own == other == "number" for own, other in zip(*kinds, strict=True))
 
 
-def _column(cells: Sequence[Any], options: ReadOptions, start: datetime) -> pl.Series:
+def _column(cells: Sequence[Any], options: ReadOptions) -> pl.Series:
     """Return numbers, times or durations if every cell is one, and otherwise text."""
     values = [None if cell == "" else cell for cell in cells]
     types = set(map(type, values)) - {NoneType}
@@ -268,18 +291,9 @@ def _column(cells: Sequence[Any], options: ReadOptions, start: datetime) -> pl.S
         # A number that has a duration's format by mistake.
         values = [v / timedelta(days=1) if type(v) is timedelta else v for v in values]
         types = types - {timedelta} | {float}
-    # In a clock's format, a day or more comes as a date in the workbook's first years.
-    dates = [v for v in values if isinstance(v, date)] if types & {date, datetime} else []
-    passes_midnight = time in types and any(_since(start, v) for v in dates)
-    if dates and all(
-        _since(start, v) and (datetime in types or v.year <= start.year + 1) for v in dates
-    ):
-        passes_midnight |= len({v.toordinal() for v in dates}) > 1  # one day may be a placeholder
-    has_ods_durations = str in types and any(map(_ods_duration, values))
-    if timedelta in types or passes_midnight or has_ods_durations:
+    if timedelta in types or (str in types and any(map(_ods_duration, values))):
         missing = missing_words("number", options.missing_spellings)
-        values = [None if (as_text(v) or "").lower() in missing else v for v in values]
-        values = [_since(start, v) or _duration(v) for v in values]
+        values = [None if (as_text(v) or "").lower() in missing else _duration(v) for v in values]
         types = set(map(type, values)) - {NoneType}
     if types in ({timedelta}, {time}):
         return pl.Series(values, dtype=pl.Time if time in types else pl.Duration("us"))
@@ -295,12 +309,14 @@ def _is_before_1900(cell: Any) -> bool:
     return cell.days < 0 if type(cell) is timedelta else cell == time()
 
 
-def _since(start: datetime, cell: Any) -> timedelta | None:
-    """Return the time from the start to a cell, if that is a date within the next five years."""
-    moment = datetime.combine(cell, time()) if type(cell) is date else cell
-    if type(moment) is not datetime or not 0 <= (span := moment - start).days < 5 * 366:
-        return None
-    return span + timedelta(start == _EXCEL_START and span.days > 59)  # Excel's 29 February 1900
+def _restored(style: Style, cell: Any, stored: Any) -> Any:
+    """Return a cell as it is meant, given what it holds once formats of a style are plain."""
+    if not isinstance(cell, date | time) or type(stored) not in (int, float):
+        return cell
+    if style == "number":
+        return stored
+    is_span = -1e7 < stored < 0 or (style == "clock" and 1 <= stored < _LONGEST_DAYS)
+    return timedelta(milliseconds=round(stored * 86_400_000)) if is_span else cell
 
 
 def _duration(cell: Any) -> Any:
