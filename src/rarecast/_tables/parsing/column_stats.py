@@ -128,14 +128,16 @@ def collect_stats(
     if cells.dtype != pl.String:
         _count_typed(stats, name, cells, locate)
         return stats
-    if (row := _dotted_code(cells)) is not None:
-        stats.counts["dotted code"] = 1
-        stats.first["dotted code"] = Cell(locate(row), name, cells[row])
+    written = cells
     if _has_decimal_points(cells):
         plain = cells.cast(pl.Float64, strict=False)
         _count_typed(stats, name, plain, locate)
         cells = cells.set(plain.is_not_null(), None)
     rest = _UnclassifiedCells(stats, name, cells, locate, options.missing_spellings or ())
+    may_be_padded = cells is not written or rest.has("^0")  # quicker than a look at each cell
+    if may_be_padded and (row := _dotted_code(written)) is not None:
+        stats.counts["dotted code"] = 1
+        stats.first["dotted code"] = Cell(locate(row), name, written[row])
     if rest.has(_SPECIAL_WORD):
         rest.classify("placeholder", rest.text.str.to_lowercase().is_in(list(PLACEHOLDERS)))
         rest.classify("boolean", rest.text.str.to_lowercase().is_in(list(BOOLEANS)))

@@ -143,7 +143,7 @@ class CsvFile(Source):
             if chunk.rows or chunk.findings or (final and is_empty):
                 is_empty = False
                 is_open = self._inner_totals is None
-                has_label = is_open and has_totals_label(block[:size], dialect.separator)
+                has_label = is_open and has_totals_label(block, dialect.separator)
                 yield _Block(chunk, index, rows[-TAIL_ROWS:] if final else (), has_label)
             line, rest = line + lines, block[size:]
             if len(rest) > MAX_ROW_BYTES:

@@ -112,21 +112,14 @@ class BlockIndex:
     @cached_property
     def possible_codes(self) -> Ints:
         """For each column, nonzero if a field may be a code such as 007 or 12E3, even quoted."""
-        zeros, digits, capitals, wrappers = match_bytes(
-            self.data,
-            [
-                lambda byte: byte == _ZERO,
-                lambda byte: byte - _ZERO < 10,
-                lambda byte: byte == _E,
-                lambda byte: byte <= _QUOTE,
-            ],
+        zeros, digits, wrappers = match_bytes(
+            self.data, [lambda b: b == _ZERO, lambda b: b - _ZERO < 10, lambda b: b <= _QUOTE]
         )
         starts = self._field_starts & ~(self.field_ends | self.returns)
-        return self._by_column(
-            (shift_forward(starts & zeros) & digits)
-            | (shift_forward(digits) & capitals)
-            | (starts & wrappers)
-        )
+        marks = (shift_forward(starts & zeros) & digits) | (starts & wrappers)
+        if _E in self.block:
+            marks |= shift_forward(digits) & match_bytes(self.data, [lambda b: b == _E])[0]
+        return self._by_column(marks)
 
     @cached_property
     def _field_starts(self) -> Bitset:
@@ -135,6 +128,8 @@ class BlockIndex:
         return starts
 
     def _by_column(self, marks: Bitset) -> Ints:
+        if not marks.any():
+            return np.zeros(self.width, np.int64)
         found = set_positions(marks)
         fields = count_before(self.field_ends, found[found < self.size])
         return np.bincount(fields % self.width, minlength=self.width)
