@@ -3,6 +3,7 @@
 import json
 from datetime import datetime, time, timedelta
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -133,7 +134,7 @@ def test_a_repeated_header_in_a_frame_is_named(cases, tmp_path):
 
 
 @pytest.mark.parametrize("marks", [".,", ",."])
-def test_a_category_of_numbers_matches_under_either_decimal_mark(marks):
+def test_a_category_of_numbers_matches_under_either_decimal_mark(marks, tmp_path):
     random = np.random.default_rng(0)
     grade = random.integers(1, 4, 900)
     y = random.random(900) < grade**2 / 30
@@ -143,6 +144,11 @@ def test_a_category_of_numbers_matches_under_either_decimal_mark(marks):
     expected = model.predict_proba({"grade": trained})
     np.testing.assert_array_equal(model.predict_proba({"grade": scored}), expected)
     np.testing.assert_allclose(model.predict_proba([{"grade": scored[0]}]), expected[:1])
+    model.export(tmp_path / "m.sql", dialect="duckdb", table="cases")
+    with duckdb.connect() as database:
+        database.register("cases", pl.DataFrame({"grade": scored}))
+        found = database.sql((tmp_path / "m.sql").read_text("utf-8")).fetchnumpy()["probability"]
+    np.testing.assert_allclose(found, expected[:, 1])
 
 
 def test_a_stata_clock_is_a_time_of_day(tmp_path):

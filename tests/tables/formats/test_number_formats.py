@@ -1,6 +1,6 @@
 """A workbook's numbers keep their meaning, whichever format shows them."""
 
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 import openpyxl
 import pytest
@@ -55,3 +55,8 @@ def test_times_and_dates_in_a_clocks_format_stay_so(shown_as):
     assert shown_as([0, 0.25], "h:mm") == [time(0), time(6)]
     assert shown_as([45_322.25], "h:mm") == [SEEN]
     assert shown_as([45_322.25], "yyyy-mm-dd hh:00") == [SEEN]
+
+
+@pytest.mark.parametrize("shown", ["yyyy-mm-dd", "m/d/y", "d-mmm"])
+def test_early_dates_are_no_durations(shown_as, shown):
+    assert shown_as([367, 732], shown) == [date(1901, 1, 1), date(1902, 1, 1)]

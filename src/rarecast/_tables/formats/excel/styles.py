@@ -79,4 +79,6 @@ def _style_of(code: str) -> Style | None:
         return None
     if re.search("yy|mmm", code):
         return "calendar"
-    return "number" if re.search("[0#]", code) and not re.search(":|ss", code) else "clock"
+    if re.search("[0#]", code) and not re.search(":|ss", code):
+        return "number"
+    return "calendar" if "m" in code and not re.search("[hs]", code) else "clock"
