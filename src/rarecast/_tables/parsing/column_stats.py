@@ -109,6 +109,16 @@ class ColumnStats:
         if len(self.others) < MAX_PHRASES:
             self.others |= later.others
 
+    def of_part(self) -> "ColumnStats":
+        """Note what these statistics of a whole part say of its decimal mark, and return them."""
+        marks = sum(bool(self.counts[mark]) for mark in ".,")
+        self.counts["both marks"] = int(marks > 1)
+        if not marks and (cell := self.first.get("ambiguous number")):
+            self.first["unsettled number"] = cell
+        if self.quantities:
+            self.quantities.of_part()
+        return self
+
 
 def collect_stats(
     name: str, cells: pl.Series, locate: Locate, options: ReadOptions, separator: str | None = None
@@ -118,14 +128,16 @@ def collect_stats(
     if cells.dtype != pl.String:
         _count_typed(stats, name, cells, locate)
         return stats
-    if (row := _dotted_code(cells)) is not None:
-        stats.counts["dotted code"] = 1
-        stats.first["dotted code"] = Cell(locate(row), name, cells[row])
+    written = cells
     if _has_decimal_points(cells):
         plain = cells.cast(pl.Float64, strict=False)
         _count_typed(stats, name, plain, locate)
         cells = cells.set(plain.is_not_null(), None)
     rest = _UnclassifiedCells(stats, name, cells, locate, options.missing_spellings or ())
+    may_be_padded = cells is not written or rest.has("^0")  # quicker than a look at each cell
+    if may_be_padded and (row := _dotted_code(written)) is not None:
+        stats.counts["dotted code"] = 1
+        stats.first["dotted code"] = Cell(locate(row), name, written[row])
     if rest.has(_SPECIAL_WORD):
         rest.classify("placeholder", rest.text.str.to_lowercase().is_in(list(PLACEHOLDERS)))
         rest.classify("boolean", rest.text.str.to_lowercase().is_in(list(BOOLEANS)))

@@ -130,7 +130,7 @@ class CsvFile(Source):
         for more, final in _data_blocks(decoder.blocks(BLOCK_BYTES), dialect.offset):
             block = (rest + more).rstrip(b"\r\n\x1a") + b"\n" if final else rest + more
             is_standard = dialect.quote == '"'
-            index = is_standard and index_block(block, dialect.separator, len(dialect.header.names))
+            index = is_standard and index_block(block, dialect.separator, dialect.header.names)
             if index and not (final and index.size < len(block)):
                 chunk = Chunk({}, len(index.row_ends), self._locator(index, line))
                 size, lines = index.size, index.lines
@@ -143,7 +143,7 @@ class CsvFile(Source):
             if chunk.rows or chunk.findings or (final and is_empty):
                 is_empty = False
                 is_open = self._inner_totals is None
-                has_label = is_open and has_totals_label(block[:size], dialect.separator)
+                has_label = is_open and has_totals_label(block, dialect.separator)
                 yield _Block(chunk, index, rows[-TAIL_ROWS:] if final else (), has_label)
             line, rest = line + lines, block[size:]
             if len(rest) > MAX_ROW_BYTES:

@@ -22,6 +22,8 @@ Bitset = NDArray[np.uint64]
 _CACHE_SIZED_BYTES = 2**18
 
 _LF, _CR, _QUOTE, _ZERO, _E = b'\n\r"0E'
+_PADDING = ' "\ufeff'.encode()
+_IS_PADDING = np.isin(np.arange(256), list(_PADDING))
 
 
 def match_bytes(data: Bytes, tests: Sequence[Callable[[Bytes], Bools]]) -> list[Bitset]:
@@ -110,21 +112,14 @@ class BlockIndex:
     @cached_property
     def possible_codes(self) -> Ints:
         """For each column, nonzero if a field may be a code such as 007 or 12E3, even quoted."""
-        zeros, digits, capitals, wrappers = match_bytes(
-            self.data,
-            [
-                lambda byte: byte == _ZERO,
-                lambda byte: byte - _ZERO < 10,
-                lambda byte: byte == _E,
-                lambda byte: byte <= _QUOTE,
-            ],
+        zeros, digits, wrappers = match_bytes(
+            self.data, [lambda b: b == _ZERO, lambda b: b - _ZERO < 10, lambda b: b <= _QUOTE]
         )
         starts = self._field_starts & ~(self.field_ends | self.returns)
-        return self._by_column(
-            (shift_forward(starts & zeros) & digits)
-            | (shift_forward(digits) & capitals)
-            | (starts & wrappers)
-        )
+        marks = (shift_forward(starts & zeros) & digits) | (starts & wrappers)
+        if _E in self.block:
+            marks |= shift_forward(digits) & match_bytes(self.data, [lambda b: b == _E])[0]
+        return self._by_column(marks)
 
     @cached_property
     def _field_starts(self) -> Bitset:
@@ -133,16 +128,17 @@ class BlockIndex:
         return starts
 
     def _by_column(self, marks: Bitset) -> Ints:
+        if not marks.any():
+            return np.zeros(self.width, np.int64)
         found = set_positions(marks)
         fields = count_before(self.field_ends, found[found < self.size])
         return np.bincount(fields % self.width, minlength=self.width)
 
 
-def index_block(block: bytes, separator: str, columns: int) -> BlockIndex | None:
+def index_block(block: bytes, separator: str, names: Sequence[str]) -> BlockIndex | None:
     """Return the index of the block's complete rows, or None if the block is irregular."""
     data = np.frombuffer(block, np.uint8, block.rfind(b"\n") + 1)
-
-    mark = ord(separator)
+    mark, columns = ord(separator), len(names)
     line_ends, separators = match_bytes(data, [lambda byte: byte == _LF, lambda byte: byte == mark])
     field_ends, returns = line_ends | separators, np.zeros_like(line_ends)
     if _CR in block:
@@ -165,7 +161,19 @@ def index_block(block: bytes, separator: str, columns: int) -> BlockIndex | None
     index = BlockIndex(block, data, int(widths[0]), row_ends, field_ends, line_ends, returns)
     if index.width > columns and (index.empty_fields[columns:] != len(row_ends)).any():
         return None
-    return None if _has_blank_rows(index, separator) else index
+    has_names = any(names[1:]) and _has_row_like(index, separator.join(names).encode())
+    return None if has_names or _has_blank_rows(index, separator) else index
+
+
+def _has_row_like(index: BlockIndex, text: bytes) -> bool:
+    """Say whether a row starts with a text, but for case, spaces, quotes and a byte-order mark."""
+    at = index.row_starts
+    for byte in text.translate(None, _PADDING):
+        while (is_padding := _IS_PADDING[found := index.data.take(at, mode="clip")]).any():
+            at = at + is_padding
+        if not len(at := at[found | 32 == byte | 32] + 1):
+            return False
+    return True
 
 
 def _has_blank_rows(index: BlockIndex, separator: str) -> bool:
