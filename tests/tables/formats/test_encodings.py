@@ -7,6 +7,7 @@ from tests.seams import set_limits
 
 WORDS = [
     ("cp1252", "£4.20 £1,900"),
+    ("cp1252", "5€ Crème Größe"),
     ("cp1252", "Año"),
     ("cp1252", "Muñoz España"),
     ("cp850", "Größe Gebühr Überweisung Rücklage"),
@@ -64,16 +65,17 @@ def test_a_character_across_two_blocks_is_not_damage(read, monkeypatch):
         assert read(f"{start}{padding}{word}\n")["w"][-1] == padding + word
 
 
-def test_a_file_that_stops_being_utf8_is_refused_with_its_line(write):
-    path = write(("n,city\n" + "1,Köln\n" * 60_000).encode() + b"2,Besan\xe7on\n")
-    with pytest.raises(DataError, match=r"line 60002: the text is not valid utf-8.*--encoding"):
+@pytest.mark.parametrize(("first", "rows"), [("Köln", 1), ("Köln", 30), ("Köln", 60_000)])
+def test_a_file_that_is_partly_utf8_is_refused_with_its_line(write, first, rows):
+    path = write(("n,city\n" + f"1,{first}\n" * rows).encode() + b"2,Besan\xe7on\n")
+    with pytest.raises(
+        DataError, match=f"line {rows + 2}: the text is not valid utf-8.*--encoding"
+    ):
         read_table(path)
     assert read_table(path, encoding="cp1252")["city"][-1] == "Besançon"
 
 
-@pytest.mark.parametrize("cell", ["{}\xa0474,68 €", "South{}\xa0", "£{}", "{}€ Crème Größe"])
-def test_a_guess_from_few_letters_is_noted_and_can_be_overruled(write, codes, cell):
+@pytest.mark.parametrize("cell", ["{}\xa0474,68 €", "{}\xa0474,68\xa0€", "South{}\xa0", "£{}\xa0€"])
+def test_the_signs_of_amounts_are_not_taken_for_letters(write, cell):
     text = "id;amount\n" + "".join(f"{n};{cell.format(n)}\n" for n in range(1, 40))
-    path = write(text.encode("cp1252"), "old.csv")
-    assert "encoding-guessed" in codes(path)
-    assert read_table(path, encoding="cp1252").equals(read_table(write(text)))
+    assert read_table(write(text.encode("cp1252"))).equals(read_table(write(text.encode())))

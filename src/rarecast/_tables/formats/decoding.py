@@ -12,9 +12,11 @@ from rarecast._tables.formats.stored import StoredFile
 from rarecast._tables.limits import MAX_ROW_BYTES, row_too_long
 from rarecast._tables.names import quoted
 
-_HEAD_BYTES = 2**16
-_WIDE = re.compile(rb"[^\n\0]*\n?\0")  # UTF-16 and UTF-32 can be all ASCII bytes
-_WORD = re.compile(r"(?<!\w)\w*[^\0-\x7f]\w*")
+_HEAD_BYTES, _SAMPLE_LINES = 2**16, 2000
+_WIDE = re.compile(rb"\xff\xfe|\xfe\xff|[^\n\0]*\n?\0")  # the start of UTF-16 or UTF-32
+_WORD = re.compile(rb"(?:[\x81-\xfe][0-9][\x81-\xfe][0-9]|[@-\xff])+")
+_OF_AMOUNTS = b"\x80\xa0\xa3"  # €, the no-break space and £ in Windows' code pages
+_CHANCE_UTF8 = 0.1  # the share of another encoding's lines that may be valid UTF-8 too
 
 
 class TextDecoder:
@@ -28,10 +30,10 @@ class TextDecoder:
         """Yield valid UTF-8 with no byte-order mark."""
         blocks, decoder, start = self._file.blocks(size), None, 0
         for block in chain(blocks, [b""]):
-            is_wide = not start and _WIDE.match(block)
+            is_wide = not start and bool(_WIDE.match(block))
             if self.encoding is None and (is_wide or not block.isascii()):
                 block += next(blocks, b"")  # so that detection sees no cut character
-                self.encoding = self._detect(block)
+                self.encoding = self._detect(block, is_wide)
             if self.encoding is None:
                 yield block
             else:
@@ -55,18 +57,26 @@ class TextDecoder:
                 return head[:end].decode(), False
         return head.decode() + "\n", True
 
-    def _detect(self, block: bytes) -> str:
+    def _detect(self, block: bytes, is_wide: bool) -> str:
         import chardet
 
+        # A table's numbers and their signs would drown out its language, so chardet gets its words.
+        lines = [line for line in block.splitlines() if not line.isascii()][:_SAMPLE_LINES]
+        words = [word for word in _WORD.findall(b"\n".join(lines)) if not word.isascii()]
+        has_letters = not all(word.strip(_OF_AMOUNTS).isascii() for word in words)
+        sample = block if is_wide else b"\n".join(dict.fromkeys(words if has_letters else ()))
         found = chardet.detect(
-            block, max_bytes=len(block), prefer_superset=True, compat_names=False
-        )
-        encoding = codecs.lookup(found["encoding"] or "utf-8").name
-        if not encoding.startswith("utf") and (
-            word := _WORD.search(block.decode(encoding, "replace"))
-        ):
-            file, example = self._file.name, quoted(word[0])
-            self.findings.append(ENCODING_GUESSED(file=file, encoding=encoding, example=example))
+            sample, prefer_superset=True, compat_names=False, empty_input_encoding="cp1252"
+        )["encoding"]
+        encoding = codecs.lookup(found or "utf-8").name
+        if is_wide or encoding.startswith("utf"):
+            return encoding
+        valid = sum(line.decode(errors="ignore").encode() == line for line in lines)
+        if valid >= _CHANCE_UTF8 * len(lines):
+            # The file is partly UTF-8, so decoding will refuse the first line that is not.
+            return "utf-8"
+        file, example = self._file.name, quoted(words[0].decode(encoding, "replace"))
+        self.findings.append(ENCODING_GUESSED(file=file, encoding=encoding, example=example))
         return encoding
 
     def _undecodable(self, offset: int) -> DataError:
