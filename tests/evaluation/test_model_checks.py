@@ -52,10 +52,12 @@ def test_a_weaker_signal_breaks_the_other_floors_and_points_to_a_refit(rule):
 
 
 @pytest.mark.parametrize(
-    ("real", "code"), [(8, "promise-holds"), (6, "promise-unclear"), (5, "promise-broken")]
+    ("real", "code"),
+    [(10, "promise-holds"), (8, "promise-unclear"), (6, "promise-unclear"), (5, "promise-broken")],
 )
 def test_a_promise_is_broken_only_beyond_the_binomial_tail(real, code):
-    # Of 10 alerts at precision 0.8, at most 6 are real with chance 12%, and at most 5 with 3%.
+    # Of 10 alerts at precision 0.8, at most 6 are real with chance 12%, and at most 5 with 3%. At a
+    # precision that is a fifth lower, all 10 are real with chance 1%, and 8 or more with 24%.
     rows = Scored(np.repeat([0.7, 0.01], 10), np.arange(20) < real)
     assert code in checked(Decision("min_precision=0.95", 0.5, promised=0.8), rows)
 
@@ -67,7 +69,7 @@ def test_nothing_is_claimed_without_alerts_events_or_a_promise():
 
 
 @pytest.mark.parametrize("weight", [None, 1e-6, 1e6])
-@pytest.mark.parametrize("group", [None, np.arange(40) // 2])
+@pytest.mark.parametrize("group", [None, np.arange(80) // 2])
 @pytest.mark.parametrize(
     ("rule", "all_events", "code"),
     [
@@ -80,8 +82,8 @@ def test_nothing_is_claimed_without_alerts_events_or_a_promise():
     ],
 )
 def test_a_promise_is_checked_on_rows_of_one_class(rule, all_events, code, group, weight):
-    weights = None if weight is None else np.full(40, weight)
-    rows = Scored(np.repeat([0.7, 0.01], [10, 30]), np.full(40, all_events), weights, group=group)
+    weights = None if weight is None else np.full(80, weight)
+    rows = Scored(np.repeat([0.7, 0.01], [20, 60]), np.full(80, all_events), weights, group=group)
     decision = Decision(rule, 0.5, promised=float(rule.partition("=")[2]))
     assert [finding.code for finding in promise_findings(decision, rows)] == [code]
 

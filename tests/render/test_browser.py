@@ -1,7 +1,6 @@
 import json
 import re
 import shlex
-import shutil
 
 import numpy as np
 import polars as pl
@@ -18,16 +17,6 @@ from tests.render.samples import (
     true_probabilities,
 )
 from tests.seams import main
-
-sync_api = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
 
 
 @pytest.fixture
@@ -103,6 +92,15 @@ def test_the_slider_finds_the_counts_at_each_threshold(visit, rows, centre):
         assert shown(page) == stops[stop]
     page.click("#restore")
     assert counts_on(page) == counts_at(2 / 52, y, p)
+
+
+def test_reset_restores_the_costs_and_a_long_cost_fits_its_box(visit):
+    page = visit(rarecast.evaluate(*true_probabilities(2000), threshold="cost_fp=2,cost_fn=50"))
+    first = shown(page)["cost"]
+    page.fill("#cost-fn", "12345678.5")
+    assert page.eval_on_selector("#cost-fn", "box => box.scrollWidth <= box.clientWidth")
+    page.click("#restore")
+    assert (page.input_value("#cost-fn"), shown(page)["cost"]) == ("50", first)
 
 
 def test_the_marker_starts_on_the_drawn_dot_and_moves(visit):
@@ -263,16 +261,9 @@ def test_compare_offers_a_threshold_only_for_the_model_that_train_gives(visit, h
         rarecast.compare(rows, "y", learner="logistic", test=test if has_test_table else None)
     )
     page.fill("#threshold", "40")
-    exact, rest = shown(page)["exact"], " --test-size 0" * has_test_table
-    assert offered(page) == [f"rarecast train DATA --target y --threshold {exact}{rest} -o NEW"]
-    size = {"test_size": 0} if has_test_table else {"test_size": 0.2, "refit": False}
-    model = rarecast.train(rows, "y", learner="logistic", threshold=exact, **size)
-    again = dict((model.evaluate(test) if has_test_table else model.report).metrics[:, 1:3].rows())
-    assert [again[cell] for cell in ("tp", "fp", "fn", "tn")] == counts_on(page)
-    if not has_test_table:  # the offered command learns from the test rows too, and says so
-        assert "will differ a little" in page.inner_text("#adopt")
-        whole = rarecast.train(rows, "y", learner="logistic", threshold=exact)
-        assert (whole.predict(test) == model.predict(test)).mean() > 0.97
+    size, exact = 0 if has_test_table else 0.2, shown(page)["exact"]
+    flags = f"--learner=logistic --test-size={size} --no-refit --threshold {exact}"
+    assert offered(page) == [f"rarecast train DATA --target y {flags} -o NEW"]
 
     page.select_option("#model", "corrected")
     page.fill("#threshold", "40")

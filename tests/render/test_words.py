@@ -223,11 +223,11 @@ def finding(report, *codes, **fields):
     [("promise-holds", "good"), ("promise-unclear", "plain"), ("promise-broken", "caution")],
 )
 def test_the_floor_in_force_is_the_one_stated(sound, code, tone):
-    rules = {"rule": "max_fpr=0.001", "fallback_rules": {"model": "max_fpr=0.004"}}
+    rules = {"rule": "max_fpr=0.1", "fallback_rules": {"model": "max_fpr=0.2"}}
     report = finding(sound, code, **rules)
-    assert "flag at most 0.4% of the non-events" in reply(report, "flagged").answer
+    assert "flag at most 20% of the non-events" in reply(report, "flagged").answer
     promise = reply(report, "promise")
-    assert "false-positive rate of 0.4% or less, not the 0.1% asked for" in promise.answer
+    assert "false-positive rate of 20% or less, not the 10% asked for" in promise.answer
     assert promise.tone == tone
 
 
@@ -254,8 +254,8 @@ def test_nothing_is_a_plain_yes_on_seen_rows_or_beside_a_decayed_ranking(sound, 
         points = opening(report).points
         return [p.question for p in points if p.tone == "good" or p.answer.startswith("Yes")]
 
-    assert len(good(finding(sound, "promise-holds"))) == 3
-    assert good(finding(sound, "promise-holds", "seen-rows")) == []
+    assert len(good(finding(sound, "promise-holds", rule="max_fpr=0.2"))) == 3
+    assert good(finding(sound, "promise-holds", "seen-rows", rule="max_fpr=0.2")) == []
     assert good(finding(sound, "ranking-decayed")) == ["Can the probabilities be trusted?"]
     gains = tuple(
         structs.replace(c, lower=-2, upper=-1) for c in comparison._evidence.contrast.comparisons

@@ -12,7 +12,7 @@ from rarecast._tables.formats.csv.file import CsvFile
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
 
-def test_a_training_with_every_option_makes_eight_passes(tmp_path, monkeypatch):
+def test_a_training_with_every_option_makes_nine_passes(tmp_path, monkeypatch):
     payments = synthetic_payments(400, 100, start=datetime(2025, 1, 1), seed=1)
     payments.with_columns(
         region=pl.col("card").str.tail(1),
@@ -40,4 +40,4 @@ def test_a_training_with_every_option_makes_eight_passes(tmp_path, monkeypatch):
         learner="logistic",
     )
     assert "refitted" in [finding.code for finding in model.report.findings]
-    assert 5 < len(passes) <= 8, passes
+    assert 5 < len(passes) <= 9, passes

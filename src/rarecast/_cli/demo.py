@@ -54,7 +54,8 @@ def demo(out: str) -> None:
     folder = Path(out).expanduser()
     first = synthetic_transactions(30_000, start=datetime(2025, 3, 1), first_id=1, seed=0)
     second = synthetic_transactions(30_000, start=datetime(2025, 4, 1), first_id=30_001, seed=1)
-    payments = synthetic_payments(600, 71, start=datetime(2025, 3, 3), seed=0)
+    # With few terminals, a handful of tampered ones would hold too much of the fraud to judge by.
+    payments = synthetic_payments(2500, 71, start=datetime(2025, 3, 3), seed=0, terminals=5000)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -96,6 +97,7 @@ def _score_a_month(
         "fraud",
         ignore=["transaction_id"],
         threshold="cost_fp=10,cost_fn=100",
+        test_size=0.3,
         progress=True,
     )
     model.save(model_file)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rarecast._evaluation.results import Evidence
     from rarecast._tables.table import Table
 
+_OF_DATA = ("history", "sample_weight", "groups")
 _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate", "pos_label")
 
 
@@ -62,6 +63,9 @@ def evaluate(
     keywords = given(**keywords)
     models = tuple(dict.fromkeys(models))
     _check_together(models, keywords)
+    data_options = reading | {name: keywords[name] for name in _OF_DATA if name in keywords}
+
+    from msgspec import structs
 
     from rarecast._api.report import Report
     from rarecast._cli import steps
@@ -78,6 +82,8 @@ def evaluate(
             evidence = evaluate_columns(table, **keywords)
         else:
             evidence = _of_models(models, table, progress, history=history, **keywords)
+            several = len(models) > 1
+            evidence = structs.replace(evidence, data_options=data_options, names_are_files=several)
         model = models[0] if len(models) == 1 else None
         steps.deliver(
             Report(evidence), warnings, reports=reports, as_json=as_json, model=model, data=data
@@ -108,8 +114,6 @@ def _of_models(
     workers: int | None = None,
     **keywords: Any,
 ) -> "Evidence":
-    from msgspec import structs
-
     from rarecast._cluster import runner_for
     from rarecast._render.progress import terminal_progress
     from rarecast._storage.archive import load_model
@@ -118,5 +122,4 @@ def _of_models(
     artifacts = {path if len(models) > 1 else "model": load_model(path) for path in models}
     with connect(scheduler, workers) as client, terminal_progress(progress) as advance:
         runner = runner_for(client, n_jobs)
-        evidence, _ = evaluate_models(artifacts, table, runner, advance, **keywords)
-    return structs.replace(evidence, names_are_files=len(models) > 1)
+        return evaluate_models(artifacts, table, runner, advance, **keywords)[0]

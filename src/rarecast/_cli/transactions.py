@@ -78,14 +78,16 @@ def synthetic_transactions(rows: int, *, start: datetime, first_id: int, seed: i
     )
 
 
-def synthetic_payments(cards: int, days: int, *, start: datetime, seed: int) -> pl.DataFrame:
+def synthetic_payments(
+    cards: int, days: int, *, start: datetime, seed: int, terminals: int | None = None
+) -> pl.DataFrame:
     """Draw raw payments in time order, whose fraud shows only in a card's or a terminal's past.
 
     A stolen card makes a burst of payments that are large for that card. A tampered terminal has
     fraud in most of its payments, for four weeks.
     """
     random = np.random.default_rng(seed)
-    terminals, usual = cards // 3, np.exp(random.normal(3.5, 0.9, cards))
+    terminals, usual = terminals or cards // 3, np.exp(random.normal(3.5, 0.9, cards))
     genuine = np.repeat(np.arange(cards), random.poisson(days * random.gamma(4, 0.2, cards)))
     stolen = random.integers(cards, size=cards * days // 500)
     theft = np.repeat(np.arange(len(stolen)), 1 + random.poisson(3, len(stolen)))

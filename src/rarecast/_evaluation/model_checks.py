@@ -26,7 +26,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._metrics.tolerances import (
     BASE_RATE,
     LARGE_AUC_FALL,
-    LARGE_FLOOR_MISS,
+    LARGE_QUEUE_FALL,
     Outcome,
     judge_slope,
 )
@@ -92,7 +92,7 @@ def judge_queue(trained: Estimates, estimates: Estimates) -> Outcome:
     """
     for metric in {"precision", "recall"} & trained.keys() & estimates.keys():
         fall = fall_between(trained[metric], estimates[metric])
-        if fall and fall[1] < LARGE_FLOOR_MISS * (trained[metric].estimate or 0):
+        if fall and fall[1] < LARGE_QUEUE_FALL * (trained[metric].estimate or 0):
             return "yes"
     return "cannot tell"
 

@@ -357,9 +357,10 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     timeline: Timeline | None = None
     monitoring: Monitoring | None = None
     provenance: Provenance = Provenance()
-    # `model_file` and `data_file` are as the user named them, and are never stored in a model.
+    # These are as the user typed them, for the commands that a page offers. None is stored.
     model_file: str | None = None
     data_file: str | None = None
+    data_options: dict[str, Any] = {}  # how the command line was told to read and weigh that file
     names_are_files: bool = False  # whether each of several models is named by its path
 
     @property

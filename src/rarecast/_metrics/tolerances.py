@@ -12,6 +12,7 @@ Outcome = Literal["yes", "no", "cannot tell"]
 
 LARGE_AUC_FALL = 0.1
 LARGE_FLOOR_MISS = 0.2  # as a share of the floor
+LARGE_QUEUE_FALL = 1 / 3  # as a share of its precision or recall
 # A "yes" must also hold on the latest rows alone. Fewer events than this could seldom show it.
 LATEST_EVENTS = 150
 

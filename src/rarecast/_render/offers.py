@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rarecast._evaluation.results import Evidence
@@ -63,8 +64,10 @@ def _retune_steps(evidence: Evidence, model: str) -> list[Step]:
         )
         steps.append(Step(words))
     if evidence.subject == "model":
-        words = "To see these counts again, with the same reading options and weights:"
-        steps.append(Step(words, (f"rarecast evaluate {_labelled(evidence)} --model NEW",)))
+        words = "To see these counts again"
+        words += ":" if evidence.data_file else ", with the same reading options and weights:"
+        command = f"rarecast evaluate {_labelled(evidence, evidence.data_options)} --model NEW"
+        steps.append(Step(words, (command,)))
     return steps
 
 
@@ -80,10 +83,8 @@ def _train_steps(evidence: Evidence) -> list[Step]:
         for name, value in recipe.options.items()
         if name not in ("threshold", "refit") and value != defaults[name]
     }
-    flags = shlex.join(
-        flag for option in (chosen | recipe.reading).items() for flag in _flags(*option)
-    )
-    command = f"rarecast train {_labelled(evidence)} {flags} --no-refit --threshold "
+    data = _labelled(evidence, chosen | recipe.reading)
+    command = f"rarecast train {data} --no-refit --threshold "
     return [Step("To get this model, with this threshold:", (command, " -o NEW"))]
 
 
@@ -92,11 +93,8 @@ def _flags(keyword: str, value: object) -> list[str]:
     if isinstance(value, dict):
         texts = [f"{key}={_typed(item)}" for key, item in value.items()]
     else:
-        texts = (
-            []
-            if value is None
-            else list(map(_typed, value if isinstance(value, list) else [value]))
-        )
+        values = value if isinstance(value, list | tuple) else [value]
+        texts = [_typed(item) for item in values if item is not None]
     return [f"--{keyword.replace('_', '-')}={text}" for text in texts]
 
 
@@ -115,9 +113,10 @@ def _for_predictions(evidence: Evidence) -> list[Step]:
     ]
 
 
-def _labelled(evidence: Evidence) -> str:
-    target = shlex.quote(evidence.provenance.target or "COLUMN")
-    return f"{_path(evidence.data_file, 'DATA')} --target {target}"
+def _labelled(evidence: Evidence, options: Mapping[str, object]) -> str:
+    flags = [flag for keyword, value in options.items() for flag in _flags(keyword, value)]
+    arguments = shlex.join(["--target", evidence.provenance.target or "COLUMN", *flags])
+    return f"{_path(evidence.data_file, 'DATA')} {arguments}"
 
 
 def _path(path: str | None, placeholder: str) -> str:

@@ -13,7 +13,7 @@ from rarecast._core.column import Column
 from rarecast._core.hashing import draw
 from rarecast._core.time.duration import time_in_words
 from rarecast._evaluation.flags import Flags
-from rarecast._evaluation.intervals.design import renumber_groups
+from rarecast._evaluation.intervals.design import event_design_effect, renumber_groups
 from rarecast._metrics.scores import Scored
 from rarecast._metrics.tolerances import LATEST_EVENTS
 from rarecast._model.model import FrozenModel
@@ -43,7 +43,7 @@ class LatestScores:
     def of(cls, log_odds: Scored, times: Floats, time: Column) -> "LatestScores | None":
         """Keep the rows that hold the last tenth of the events; None if that takes all the rows."""
         event_times = np.sort(times[log_odds.event & ~np.isnan(times)])
-        wanted = max(LATEST_EVENTS, len(event_times) // 10)
+        wanted = max(round(LATEST_EVENTS * event_design_effect(log_odds)), len(event_times) // 10)
         if len(event_times) <= wanted or (start := event_times[-wanted]) == event_times[0]:
             return None
         return cls(log_odds.take(times >= start), time_in_words(start, time))

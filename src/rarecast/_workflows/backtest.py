@@ -19,6 +19,7 @@ from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.classification import evaluate_scored
+from rarecast._evaluation.intervals.design import event_design_effect
 from rarecast._evaluation.periods.checks import Expectation
 from rarecast._evaluation.periods.findings import fault_findings
 from rarecast._evaluation.periods.timeline import PeriodScores, measure_timeline, together
@@ -125,7 +126,8 @@ def _corroboration(
     """Gather the models' mean figures in training, and measure the latest periods alone."""
     labelled_share = sum(span.labelled for span in spans) / sum(span.rows for span in spans)
     trained = tuple(whole.expected.estimates.values())
-    if not (first := latest_start([period.scored.events for period in periods])):
+    effect = event_design_effect(whole.scored)
+    if not (first := latest_start([period.scored.events / effect for period in periods])):
         return Corroboration(trained, unlabelled_share=1 - labelled_share)
     latest = together(periods[first:])
     estimates = measure_latest(latest.scored, latest.flags)

@@ -7,6 +7,7 @@ from math import inf, sqrt
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._metrics.scores import Scored
 
 
 @dataclass(frozen=True)
@@ -135,3 +136,11 @@ def _satterthwaite(squares: Floats, count: Ints | None = None) -> StandardError:
 def renumber_groups(group: Ints | None) -> Ints | None:
     """Return the groups numbered from 0, with no number skipped."""
     return None if group is None else np.unique(group, return_inverse=True)[1]
+
+
+def event_design_effect(scored: Scored) -> float:
+    """Return how many events it takes, given the weights and groups, to count as one."""
+    group = renumber_groups(scored.group)
+    design = SamplingDesign(scored.weights, scored.squared_weights, group, count=scored.count)
+    independent = design.independent_rows(scored.event)
+    return scored.events / independent if independent else 1.0

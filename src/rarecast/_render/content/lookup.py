@@ -109,7 +109,7 @@ class Lookup:
             for metric in metrics
             if metric in latest and check.reason in ("failed lately", "unconfirmed lately")
         ]
-        return f" From {section.latest_from} on, {', and '.join(figures)}." if figures else ""
+        return f" From {section.latest_from} on: {', '.join(figures)}." if figures else ""
 
     def counts(self, model: str | None = None) -> list[float]:
         """Return tp, fp, fn and tn."""
@@ -148,4 +148,4 @@ class Lookup:
 
 def _clause(estimate: Estimate) -> str:
     title, value = METRICS[estimate.metric].title, metric_value(estimate.metric, estimate.estimate)
-    return f"the {title if title.isupper() else title.lower()} is {value}"
+    return f"{title if title.isupper() else title.lower()} {value}"
