@@ -1,7 +1,8 @@
 """The private code that tests of public behaviour need, named in one place.
 
-A test goes through the interface in docs/reference.md wherever that shows the behaviour as sharply
-and about as quickly. Only unit tests of kernels, solvers and formats import private modules.
+A test goes through the interface in docs/reference/python.md wherever that shows the behaviour as
+sharply and about as quickly. Only unit tests of kernels, solvers and formats import private
+modules.
 """
 
 from rarecast import scan_table

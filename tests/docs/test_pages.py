@@ -17,13 +17,18 @@ from rarecast._findings.catalogue import CODES, REFUSAL_CODES
 from tests.seams import main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MAX_GUIDE_WORDS = 15_000
 DEMO = "rarecast demo --out demo\n"
 # Commands that need nothing of a shell, and that other tests start in a new process.
 PLAIN = re.compile(
     r"rarecast (inspect|train|predict|evaluate|monitor|retune|export)(?!.*--workers) [\w ./=,-]+"
 )
 SHORT_DEMO_ROWS = 8000
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def examples(page):
@@ -76,7 +81,7 @@ def shorten(path):
 
 
 @pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name_of)
 def test_the_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -94,7 +99,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
         (shell if is_readme else run_commands)(code.removeprefix(DEMO))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_the_links_lead_somewhere(page):
     for name, _, anchor in (
         link.partition("#") for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text())
@@ -106,8 +111,18 @@ def test_the_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+def test_the_readme_lists_every_page():
+    linked = re.findall(r"\]\((docs/[^)#]+\.md)\)", (ROOT / "README.md").read_text())
+    assert set(linked) == {name_of(page) for page in PAGES[1:]}
+
+
+def test_the_guides_stay_short():
+    words = sum(len(page.read_text().split()) for page in (ROOT / "docs/guides").glob("*.md"))
+    assert 0 < words <= MAX_GUIDE_WORDS
+
+
 def test_the_findings_in_the_catalogue_are_the_documented_ones():
-    page = (ROOT / "docs/findings.md").read_text()
+    page = (ROOT / "docs/reference/findings.md").read_text()
     documented = dict(re.findall(r"^\| `([a-z-]+)` \| ([^|]+)", page, re.MULTILINE))
     assert documented.keys() == CODES
     assert {code for code, levels in documented.items() if "refusal" in levels} == REFUSAL_CODES

@@ -212,7 +212,7 @@ def test_the_usual_spellings_of_a_category_need_no_preparing(engine):
 
 
 def test_a_duration_is_passed_as_the_page_says(engine):
-    page = (Path(__file__).parents[2] / "docs/deployment.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/exports.md").read_text(encoding="utf-8")
     line = Curve(0, np.array([-1e6, 1e6]), np.array([-2, 2.0]), -3)
     model = models.of_numbers(AdditiveTerms((line,)))
     rows = pl.DataFrame({"overdue": [timedelta(3), timedelta(seconds=-1.5), None]})

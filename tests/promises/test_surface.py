@@ -27,7 +27,8 @@ from rarecast._workflows.serve import online_scorer
 from tests.synthetic import claims
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
-FINDINGS = Path(__file__).parents[2] / "docs" / "findings.md"  # tests/docs holds it to the source
+# tests/docs holds it to the source
+FINDINGS = Path(__file__).parents[2] / "docs/reference/findings.md"
 
 
 def signature(name, function):

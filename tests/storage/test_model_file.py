@@ -265,7 +265,7 @@ def test_edits_under_right_checksums_give_an_error_or_probabilities(path):
 
 
 def test_the_page_on_the_format_names_every_field():
-    page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/model-format.md").read_text()
     stored = vars(stored_structs).values()
     fields = {
         f"{each.__name__}.{key}"

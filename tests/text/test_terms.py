@@ -25,7 +25,7 @@ def buckets(text):
 
 
 def documented_buckets(text):
-    """Follow docs/model-format.md, for ASCII."""
+    """Follow docs/reference/model-format.md, for ASCII."""
 
     def fnv(token):
         state = 0xCBF29CE484222325

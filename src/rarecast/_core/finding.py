@@ -10,7 +10,7 @@ from rarecast._core.errors import DataWarning
 
 
 class Finding(Struct, frozen=True):
-    """One observation. Programs rely on ``code``; docs/findings.md lists every one."""
+    """One observation. Programs rely on ``code``; docs/reference/findings.md lists every one."""
 
     code: str
     level: Literal["info", "warning", "refusal"]  # a refusal never reaches a report

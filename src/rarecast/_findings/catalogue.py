@@ -20,7 +20,7 @@ ENTRIES = (
     *(entry for topic in _TOPICS for entry in vars(topic).values() if isinstance(entry, Wording)),
     *monitoring.CHANGES.values(),
 )
-# docs/findings.md describes each code.
+# docs/reference/findings.md describes each code.
 CODES = frozenset(entry.code for entry in ENTRIES) | row_faults.ROW_FAULTS.keys()
 # What `allow` takes.
 REFUSAL_CODES = frozenset(entry.code for entry in ENTRIES if entry.level == "refusal") | {

@@ -7,7 +7,7 @@ from msgspec import Struct
 from rarecast._core.column import Column
 from rarecast._core.time.duration import Duration, length_in_words
 
-# Each statistic in plain words. docs/model-format.md defines them.
+# Each statistic in plain words. docs/reference/model-format.md defines them.
 STATISTICS = {
     "count": "rows in the last {window}",
     "recency": "{unit} since the last row",

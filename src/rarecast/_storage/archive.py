@@ -1,4 +1,7 @@
-"""The model file: a ZIP of a header, a manifest and arrays. docs/model-format.md describes it."""
+"""The model file: a ZIP of a header, a manifest and arrays.
+
+docs/reference/model-format.md describes it.
+"""
 
 import hashlib
 import io

@@ -1,4 +1,4 @@
-"""The structs of a model file's manifest, which docs/model-format.md describes.
+"""The structs of a model file's manifest, which docs/reference/model-format.md describes.
 
 Each format only adds fields to the one before, so these structs read every format. They never
 change with the classes that the program works with; conversion.py goes between the two. Never
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rarecast._core.arrays import Bools, Floats, Ints
 
-# docs/model-format.md describes every struct, so none has a docstring.
+# docs/reference/model-format.md describes every struct, so none has a docstring.
 
 
 def _empty() -> Any:

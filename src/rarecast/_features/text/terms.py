@@ -1,7 +1,8 @@
 """Cutting texts into tokens, and hashing the terms that a text model weighs.
 
-Saved models depend on every detail here, so none may change: docs/model-format.md describes them,
-and a test pins them. Characters are classed by Unicode 3.2, which Python keeps frozen.
+Saved models depend on every detail here, so none may change: docs/reference/model-format.md
+describes them, and a test pins them. Characters are classed by Unicode 3.2, which Python keeps
+frozen.
 """
 
 from collections.abc import Iterator, Sequence
