@@ -1,4 +1,23 @@
-"""True probabilities, a fitting threshold and the evidence, for rare yes/no outcomes in tables."""
+"""True probabilities, a fitting threshold and the evidence, for rare yes/no outcomes in tables.
+
+Train on a pandas or Polars frame, or a file, and name the column of outcomes::
+
+    import rarecast
+
+    model = rarecast.train("payments.csv", "fraud", threshold="min_recall=0.8")
+    print(model.report)                        # how well it does, in plain words
+    model.report.save("report.html")           # the whole report, with charts
+    alerts = model.predict_table("today.csv")  # a probability and a decision for each row
+    model.save("fraud.rarecast")               # rarecast.load reads it back
+
+help(rarecast.train) gives the options, and help(rarecast.Model) what a model can do. Next:
+
+    evaluate, evaluate_regression   measure the predictions of any model
+    backtest                        train again for each past period, and test on it
+    compare                         find out whether under-sampling helps
+    read_table, scan_table          read a file, with options for an untidy one
+    RareEventClassifier             train within scikit-learn
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

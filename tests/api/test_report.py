@@ -5,6 +5,7 @@ import re
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import rarecast
 from tests.render.samples import AWKWARD, scaled_odds, table, true_probabilities
@@ -33,12 +34,13 @@ def refuse(constant):
 def test_every_format_copes_with_an_edge(edge, tmp_path):
     report = EDGES[edge]()
     texts = [repr(report), report._repr_html_()]
+    report.plot(ax=Figure().add_subplot())
     for name in ("r.html", "r.md", "r.json"):
         report.save(tmp_path / name)
         texts.append((tmp_path / name).read_text("utf-8"))
     assert json.loads(texts[-1], parse_constant=refuse) == report.to_dict()
     for text in texts[:-1]:
-        prose = re.sub(r"<(script|svg).*?</\1>", "", text, flags=re.DOTALL)
+        prose = re.sub(r"<(script|svg).*?</\1>|base64,[^>]*", "", text, flags=re.DOTALL)
         assert not re.search(r"\b(None|nan|inf)\b", prose)
 
 
@@ -91,5 +93,5 @@ def test_a_model_shows_its_columns_as_text():
     model = rarecast.train(table().rename({"amount": AWKWARD[1]}), "y", learner="logistic")
     assert AWKWARD[1] in repr(model)
     assert f"{model.threshold:.4g} (rule: f1)" in repr(model)
-    assert "<img" not in model._repr_html_()
+    assert "<img src=x" not in model._repr_html_()
     assert "&lt;img" in model._repr_html_()

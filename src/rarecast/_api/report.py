@@ -35,8 +35,8 @@ class Report:
     """Metrics with intervals, findings and curves, for one or more models on one set of rows.
 
     `evaluate`, `evaluate_regression`, `compare`, `backtest` and `Model.monitor` return one, and a
-    trained model keeps one as ``model.report``. Printed, or last in a notebook's cell, it gives a
-    summary in plain words.
+    trained model keeps one as ``model.report``. Printed, it gives a summary in plain words. Last in
+    a notebook's cell, it also shows its main charts.
 
     Examples
     --------
@@ -106,13 +106,14 @@ class Report:
 
         return curve(self._evidence, name)
 
-    def plot(self, name: str, ax: "Axes | None" = None) -> "Axes":
-        """Draw a curve with Matplotlib.
+    def plot(self, name: str | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the main charts, or one curve, with Matplotlib.
 
         Parameters
         ----------
-        name : str
-            As for `curve`; or ``timeline``, for the figures in `periods`.
+        name : str, optional
+            As for `curve`; or ``timeline``, for the figures in `periods`. By default, up to four
+            main charts on one figure; on a given ``ax``, the first of them.
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default a new figure, in which ``reliability`` has the histogram
             in a second panel below it, and ``timeline`` has a panel for each kind of figure.
@@ -120,17 +121,21 @@ class Report:
         Returns
         -------
         matplotlib.axes.Axes
+            The first, if the figure has several.
 
         Examples
         --------
         >>> import rarecast
         >>> report = rarecast.evaluate([0, 0, 0, 1, 1], [0.1, 0.2, 0.6, 0.4, 0.9])
+        >>> report.plot().figure.savefig("charts.png")
         >>> report.plot("precision_recall").figure.savefig("precision_recall.png")
         """
         from rarecast._render.charts.drawing import plot
+        from rarecast._render.charts.main_charts import plot_main_charts
         from rarecast._render.content.lookup import Lookup
 
-        return plot(Lookup(self._evidence), name, ax)
+        results = Lookup(self._evidence)
+        return plot_main_charts(results, ax) if name is None else plot(results, name, ax)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the results as strict JSON values, with None for what is undefined.
@@ -179,6 +184,6 @@ class Report:
         return summary_text(self._evidence)
 
     def _repr_html_(self) -> str:
-        from rarecast._render.html import summary_html
+        from rarecast._render.notebook import cell_html
 
-        return summary_html(self._evidence)
+        return cell_html(self._evidence)

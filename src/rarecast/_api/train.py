@@ -17,7 +17,7 @@ from rarecast._findings.refusals import Allow
 from rarecast._findings.traits import RAISED_BY_TRAINING
 from rarecast._learners.registry import LEARNERS
 from rarecast._options import TrainOptions
-from rarecast._render.progress import terminal_progress
+from rarecast._render.progress import progress_display
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.choose import require_floor
@@ -59,7 +59,7 @@ def train(
     random_state: int | None = 0,
     n_jobs: int | None = None,
     client: Any = None,
-    progress: bool = False,
+    progress: bool | Literal["auto"] = "auto",
 ) -> Model:
     """Train a model with true probabilities and a threshold, and measure it on unseen rows.
 
@@ -126,7 +126,7 @@ def train(
     client
         A Dask client whose workers can read ``data``.
     progress
-        Whether to draw progress bars.
+        "auto" shows progress in a notebook. True shows it in a terminal too, and False nowhere.
 
     Returns
     -------
@@ -178,7 +178,7 @@ def compare(
     random_state: int | None = 0,
     n_jobs: int | None = None,
     client: Any = None,
-    progress: bool = False,
+    progress: bool | Literal["auto"] = "auto",
 ) -> Report:
     """Find out whether under-sampling helps on a table.
 
@@ -213,7 +213,7 @@ def compare(
     table = _opened(data, options)
     test_table = None if test is None else _opened(test, options)
     runner = runner_for(client, n_jobs)
-    with terminal_progress(progress) as show:
+    with progress_display(progress) as show:
         evidence, read_findings = compare_workflow(table, test_table, options, runner, show)
     warn_of(dict.fromkeys([*read_findings, *findings_to_warn_of(evidence)]))
     return Report(evidence)
@@ -248,7 +248,7 @@ def backtest(
     random_state: int | None = 0,
     n_jobs: int | None = None,
     client: Any = None,
-    progress: bool = False,
+    progress: bool | Literal["auto"] = "auto",
 ) -> Report:
     """Find out what training again at the start of each period would have achieved.
 
@@ -288,7 +288,7 @@ def backtest(
     """
     options, length = _checked(locals()), Duration.of("every", every)
     table, runner = _opened(data, options), runner_for(client, n_jobs)
-    with terminal_progress(progress) as show:
+    with progress_display(progress) as show:
         evidence = backtest_workflow(table, options, length, periods, runner, show)
     warn_of(findings_to_warn_of(evidence))
     return Report(evidence)
@@ -308,11 +308,11 @@ def fit_model(
     options: TrainOptions,
     n_jobs: int | None,
     client: Any = None,
-    progress: bool = False,
+    progress: bool | Literal["auto"] = False,
 ) -> Model:
     """Train, warn of the findings, and refuse a floor that cannot be promised."""
     runner = runner_for(client, n_jobs)
-    with terminal_progress(progress) as show:
+    with progress_display(progress) as show:
         table = _opened(data, options)
         artifact = train_workflow(table, options, runner, show)
     warn_of(findings_to_warn_of(artifact.evidence), depth=2)

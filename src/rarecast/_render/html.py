@@ -4,9 +4,6 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rarecast._evaluation.results import Evidence
-from rarecast._render.content.lookup import Lookup
-from rarecast._render.content.summary import summary
 from rarecast._render.escapes import visible
 
 
@@ -25,9 +22,3 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-
-
-def summary_html(evidence: Evidence) -> str:
-    """Return the answer, the main metrics and the findings."""
-    opening, shown = summary(Lookup(evidence))
-    return render("cell.html", answer=opening, tables=shown, findings=evidence.findings)

@@ -35,15 +35,9 @@ def model_text(artifact: Artifact, width: int = text.WIDTH, *, whole: bool = Fal
 
 def model_html(artifact: Artifact) -> str:
     """Describe a model for a notebook."""
-    from rarecast._render.html import render
+    from rarecast._render.notebook import cell_html
 
-    evidence = artifact.evidence
-    return render(
-        "cell.html",
-        answer=evidence and answer(Lookup(evidence)),
-        tables=[_facts(artifact), _columns(artifact, _MAX_COLUMNS)],
-        findings=evidence.findings if evidence else (),
-    )
+    return cell_html(artifact.evidence, [_facts(artifact), _columns(artifact, _MAX_COLUMNS)])
 
 
 def model_dict(artifact: Artifact) -> dict[str, Any]:

@@ -64,24 +64,29 @@ def plot(results: Lookup, name: str, ax: Axes | None) -> Axes:
 
     figure = pyplot.figure()
     ax = _draw_figure(figure, results, name, frame, width=6.4)
-    legends = filter(None, (axes.get_legend() for axes in figure.axes))
-    legend_height = sum(legend.get_window_extent().height for legend in legends) / figure.dpi
-    figure.set_figheight(figure.get_figheight() + legend_height)
+    figure.set_figheight(figure.get_figheight() + sum(map(legend_height, figure.axes)))
     return ax
+
+
+def legend_height(ax: Axes) -> float:
+    """Return the height in inches of the legend above a chart."""
+    legend = ax.get_legend()
+    return legend.get_window_extent().height / ax.figure.dpi if legend else 0.0
+
+
+def timeline_panels(results: Lookup) -> dict[str, Callable[[Axes], None]]:
+    """Return the function that draws each chart of a report's periods."""
+    if results.evidence.monitoring:
+        periods = MonitoredPeriods(results.evidence)
+        names = monitoring.monitored_panels(periods)
+        return {name: partial(monitoring.panel, periods, name) for name in names}
+    names = timeline.panels_of(results)
+    return {name: partial(timeline.panel, results=results, name=name) for name in names}
 
 
 def _plot_timeline(results: Lookup, ax: Axes | None) -> Axes:
     """Draw the first panel. A new figure also gets the others, below it."""
-    panels: list[Callable[[Axes], None]]
-    if results.evidence.monitoring:
-        periods = MonitoredPeriods(results.evidence)
-        panels = [
-            partial(monitoring.panel, periods, n) for n in monitoring.monitored_panels(periods)
-        ]
-    else:
-        panels = [
-            partial(timeline.panel, results=results, name=n) for n in timeline.panels_of(results)
-        ]
+    panels = list(timeline_panels(results).values())
     if not panels:
         raise UsageError(
             "There is no timeline: this report has no periods. Those of backtest and monitor have, "
@@ -122,7 +127,7 @@ class Drawing:
 
 def drawing(results: Lookup, name: str) -> Drawing:
     """Draw a chart for the page, independently of the user's Matplotlib style."""
-    with _page_figure(name) as figure:
+    with page_figure(name) as figure:
         if name in timeline.PANELS:
             figure.set(layout_engine="constrained", size_inches=(5.0, 3.0))
             ax, models = figure.add_subplot(), frozenset([results.lead])
@@ -137,7 +142,7 @@ def drawing(results: Lookup, name: str) -> Drawing:
 
 def monitoring_drawing(periods: MonitoredPeriods, name: str) -> Drawing:
     """Draw one panel of a monitoring report for its page."""
-    with _page_figure(name) as figure:
+    with page_figure(name) as figure:
         figure.set(layout_engine="constrained", size_inches=(5.0, 2.7))
         monitoring.panel(periods, name, ax := figure.add_subplot())
         ax.set_ylabel("")  # the page has a title above it
@@ -150,7 +155,7 @@ def shape_drawings(shapes: Sequence[Shape]) -> list[str]:
     effects = np.concatenate([[-0.1, 0.1], *(shape.effect for shape in shapes)])
     margin, drawn = 0.06 * float(np.ptp(effects)), []
     for index, shape in enumerate(shapes):
-        with _page_figure(f"shape {index}") as figure:
+        with page_figure(f"shape {index}") as figure:
             figure.set(layout_engine="constrained", size_inches=(3.7, 2.7))
             draw_shape(
                 figure.add_subplot(), shape, (effects.min() - margin, effects.max() + margin)
@@ -160,7 +165,8 @@ def shape_drawings(shapes: Sequence[Shape]) -> list[str]:
 
 
 @contextmanager
-def _page_figure(name: str) -> Iterator[Figure]:
+def page_figure(name: str) -> Iterator[Figure]:
+    """Yield a figure in the page's style, whatever the user's."""
     # The salt makes the ids reproducible, and different between charts.
     properties = _PAGE_STYLE | {"svg.hashsalt": name}
     with _STYLE_LOCK, matplotlib.style.context(["default", properties]), warnings.catch_warnings():
@@ -205,7 +211,7 @@ def _draw_figure(
         _DRAW[name](ax, frame, results)
         has_rows = name == "importance" or (name == "histogram" and several)
         figure.set_size_inches(
-            width, max(usual_height, _height_of_rows(ax) + 0.6 if has_rows else 0)
+            width, max(usual_height, height_of_rows(ax) + 0.6 if has_rows else 0)
         )
         return ax
     grid = figure.add_gridspec(2)
@@ -216,12 +222,12 @@ def _draw_figure(
     )
     probabilities.histogram(below, histogram, results, above.get_xlim())
     above.set_xlabel("")
-    heights = [usual_height, _height_of_rows(below) if several else 0.3 * width]
+    heights = [usual_height, height_of_rows(below) if several else 0.3 * width]
     grid.set_height_ratios(heights)
     figure.set_size_inches(width, sum(heights) + 0.9)
     return above
 
 
-def _height_of_rows(ax: Axes) -> float:
+def height_of_rows(ax: Axes) -> float:
     """Return the height in inches of a chart whose y axis is in lines of text."""
     return _LINE_HEIGHT * float(np.ptp(ax.get_ylim()))
