@@ -251,8 +251,8 @@ class Model:
         Returns
         -------
         polars.DataFrame
-            ``value`` (null for missing), ``effect`` (0 is the training rows' mean), and the
-            ``share`` of the training rows that are nearest to that value.
+            ``value`` (as training most often spelt it; null for missing), ``effect`` (0 is the
+            training rows' mean), and the ``share`` of the training rows nearest to that value.
 
         Examples
         --------

@@ -16,6 +16,7 @@ from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.categories.merged import keep_spellings_apart, with_other_forms
 from rarecast._dataset.categories.rare_levels import with_rare_levels_hidden
+from rarecast._dataset.categories.spellings import usual_spellings
 from rarecast._dataset.checks.links import partial_hashes
 from rarecast._dataset.checks.ranges import with_ranges
 from rarecast._dataset.checks.table import (
@@ -64,6 +65,8 @@ class PreparedData:
     # inputs.
     monotone: Mapping[int, int] = field(default_factory=dict)
     name_columns: tuple[Column, ...] = ()
+    # By a category's name: how the table writes each level that a report may name.
+    spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     texts: dict[int, NestedTextModels] = field(default_factory=dict)  # by the index of the input
 
     @property
@@ -169,6 +172,13 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         history,
         {j: sign for j, c in enumerate(schema.columns) if (sign := survey.directions.get(c.name))},
         name_columns=survey.name_columns,
+        spellings={
+            spec.column.name: usual_spellings(
+                spec, profile.frame[spec.column.name].filter(fold_ids >= 0)
+            )
+            for spec in schema.inputs
+            if spec.common_levels
+        },
     )
 
 

@@ -32,6 +32,7 @@ from rarecast._findings.columns import (
     CONSTANT_COLUMNS,
     ENDS_AT_EVENTS,
     IDENTIFIER_COLUMNS,
+    IDENTIFIERS_LEARNT,
     TOO_MANY_CATEGORIES,
     TRAINING_TEXT_CUT,
 )
@@ -269,7 +270,8 @@ def choose_inputs(
     ]
     if ended:
         findings.append(ENDS_AT_EVENTS(names=", ".join(ended)))
-    return Schema(tuple(inputs)), findings
+    unstated = [spec.column for spec in inputs if spec.column.name not in stated]
+    return Schema(tuple(inputs)), [*findings, *_learnt_identifier_findings(profile, unstated)]
 
 
 def _midnight_rows(dates: pl.Series, column: Column, keep_rate: float) -> int | None:
@@ -302,6 +304,17 @@ def is_identifier(values: pl.Series, keep_rate: float) -> bool:
         return True
     numbers = present.to_numpy()
     return float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate  # row numbers
+
+
+def _learnt_identifier_findings(profile: DataProfile, inputs: Sequence[Column]) -> list[Finding]:
+    """Note the inputs that are named as ids, and hold many whole numbers."""
+    named = (profile.frame[c.name] for c in inputs if is_named_as_id(c.name) or is_person_id(c))
+    names = [
+        f'"{values.name}"'
+        for values in named
+        if _are_whole_numbers(values.drop_nulls()) and values.n_unique() > _MANY_IDS
+    ]
+    return [IDENTIFIERS_LEARNT(names=", ".join(names))] if names else []
 
 
 def is_person_id(column: Column) -> bool:

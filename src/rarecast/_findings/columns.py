@@ -36,6 +36,11 @@ DIGITS_KEPT = note(
     "{cell}: these digits would not survive as a number, so the column is read as categories. If "
     "it holds quantities, pass --types {option}.",
 )
+LETTER_CODES_KEPT = note(
+    "codes-kept",
+    "{cell}: this and other codes with a letter recur among the numbers, so the column is read as "
+    "categories. If it holds quantities, list those codes in --missing, and pass --types {option}.",
+)
 MIXED_UNITS = refusal(
     "mixed-units",
     "{table}, column {column}: the numbers mix the units {units}, so they are not on one scale. "
@@ -104,6 +109,13 @@ IDENTIFIER_COLUMNS = note(
     "identifier-column",
     "Left out, because nearly every row has a value of its own, as an identifier does, or a phone "
     "or card number: {names}. To use one anyway, state its kind, such as text, in types (--types).",
+)
+IDENTIFIERS_LEARNT = note(
+    "identifier-column",
+    "Learnt from as quantities, though named as identifiers: {names}. If a column names a person "
+    "or thing that recurs, give it as groups (--groups), so that its rows stay on one side of "
+    "each split, or leave it out with ignore (--ignore). Otherwise state its kind in types "
+    "(--types).",
 )
 ENDS_AT_EVENTS = note(
     "identifier-column",

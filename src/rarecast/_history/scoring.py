@@ -114,10 +114,9 @@ def check_columns(history: Table, spec: HistorySpec, labels: Column | None) -> N
     columns = [spec.time, *spec.sources]
     if spec.uses_labels:
         columns.append(labels or spec.target)
-    for column in columns:
-        try:
-            history.find(column.name)
-        except DataError as error:
-            needed = ", ".join(f'"{required.name}"' for required in columns)
-            unknown = ", with the label empty where it is not known yet" if spec.uses_labels else ""
-            raise DataError(f"{error} It needs {needed}{unknown}.") from None
+    try:
+        history.find_all([column.name for column in columns])
+    except DataError as error:
+        needed = ", ".join(f'"{column.name}"' for column in columns)
+        unknown = ", with the label empty where it is not known yet" if spec.uses_labels else ""
+        raise DataError(f"{error} It needs {needed}{unknown}.") from None

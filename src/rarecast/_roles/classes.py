@@ -1,5 +1,6 @@
 """Deciding which of two labels is the event."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -20,6 +21,11 @@ _OPPOSITE = {
 }
 _MAX_RARE_FRACTION = 0.4
 _MAX_STRAY_LABELS = 5
+_MAX_NUMBERED_CLASSES = 10
+_NUMBER = re.compile(r"[+-]?[0-9.,]+(e[+-]?[0-9]+)?")
+_FOR_A_COUNT = (
+    "If this is a count, add a column that says whether it is above 0, and use that as the target."
+)
 
 
 def choose_classes(
@@ -39,7 +45,7 @@ def choose_classes(
         )
         raise DataError(
             f"{place}: expected two labels, found {len(rows):,}"
-            f"{': ' if listing else ''}{listing}{', ...' if len(rows) > 5 else ''}. {remedy}"
+            f"{': ' if listing else ''}{listing}{' and others' if len(rows) > 5 else ''}. {remedy}"
         )
 
     (common, _), (rare, rare_rows) = rows.most_common()
@@ -80,14 +86,27 @@ def _with_answers_merged(rows: Counter[str]) -> Counter[str]:
 
 
 def too_many_labels(rows: Counter[str]) -> str:
-    """Return the remedy for more than two labels, which may be typos or real classes."""
+    """Return the remedy for more than two labels, which may be typos, numbers or classes."""
     counts = [count for _, count in rows.most_common()]
     if sum(counts[2:]) <= max(_MAX_STRAY_LABELS, counts[1] / 20):
-        return "Fix the stray labels, or check that this is the outcome column."
+        stray = "Fix the stray labels, or check that this is the outcome column."
+        return f"{stray} {_FOR_A_COUNT}" if _look_like_counts(rows) else stray
+    if _look_like_counts(rows):
+        return f"{_FOR_A_COUNT} If the numbers name classes, let it mark the one to predict."
+    if len(rows) > _MAX_NUMBERED_CLASSES and all(map(_NUMBER.fullmatch, rows)):
+        return (
+            "These are numbers, and an outcome must be yes or no. Add a column that says whether "
+            "the number passes a limit, and use that as the target."
+        )
     return (
         "If these are real classes, add a column that says whether a row is the one to predict, "
         "and use that as the target."
     )
+
+
+def _look_like_counts(rows: Counter[str]) -> bool:
+    """Say whether the labels are whole numbers from 0, and grow rarer from 1 to 2."""
+    return all(label.isdigit() for label in rows) and rows["0"] > 0 and rows["1"] > rows["2"] > 0
 
 
 def complete_classes(label: Label, pos_label: object, place: str) -> Classes:

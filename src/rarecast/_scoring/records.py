@@ -9,8 +9,7 @@ import polars as pl
 from msgspec import Struct
 
 from rarecast._core.column import Column
-from rarecast._core.errors import DataError, did_you_mean
-from rarecast._core.text import text_key
+from rarecast._core.errors import DataError
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._findings.refusals import Allowed, enforce
 from rarecast._scoring.scorer import name_in
@@ -28,7 +27,6 @@ class NotScalar:
 Scalar = str | int | float | bool | None
 RawRecord = Mapping[str, Scalar | NotScalar]
 
-_MAX_HINTS = 5
 _UNAMBIGUOUS = {
     "category": "text, in quotes and with any leading zeros",
     "number": "a number, without quotes",
@@ -108,26 +106,19 @@ class RecordReader:
 
     def _keys(self, keys: Sequence[str], place: str) -> dict[str, str]:
         """Return the key that holds each column."""
-        names, name_by_key, faults = (
-            ColumnNames(place, keys),
-            dict[str, str](),
-            dict[str, DataError](),
-        )
-        for name in (column.name for column in self.columns):
-            if name in self.optional and not names.has(name):
-                continue
-            try:
-                key = keys[names.positions[names.find(name_in(names, name))]]
-            except DataError as error:
-                faults[name] = error
-                continue
+        names, name_by_key = ColumnNames(place, keys), dict[str, str]()
+        needed = [c.name for c in self.columns if c.name not in self.optional or names.has(c.name)]
+        try:
+            found = names.find_all([name_in(names, name) for name in needed])
+        except DataError as error:
+            raise DataError(f"{error} Give each column once, as null if it has no value.") from None
+        for name, spelling in zip(needed, found, strict=True):
+            key = keys[names.positions[spelling]]
             if (other := name_by_key.setdefault(key, name)) != name:
                 raise DataError(
                     f"{place} has one column {quoted(key)}, but both {quoted(other)} and "
                     f"{quoted(name)} are needed. Add the other."
                 )
-        if faults:
-            raise _not_found(place, faults, [key for key in keys if key not in name_by_key])
         return {name: key for key, name in name_by_key.items()}
 
     def _cells(
@@ -163,17 +154,3 @@ class RecordReader:
                 cells[name] = None
                 unreadable.append(name)
         return cells, unreadable
-
-
-def _not_found(place: str, faults: Mapping[str, DataError], unused: Sequence[str]) -> DataError:
-    """Return the error that names every absent column, or else the first that is given twice."""
-    given = set(map(text_key, unused))
-    absent = [name for name in faults if text_key(name) not in given]
-    if len(absent) < 2:
-        return DataError(f"{next(iter(faults.values()))} Give it once, as null if it has no value.")
-    # Only the first few get a hint, as each is compared with every key.
-    hints = dict.fromkeys(did_you_mean(name, unused) for name in absent[:_MAX_HINTS])
-    return DataError(
-        f"{place} has no columns {', '.join(map(quoted, absent))}.{''.join(hints)} "
-        "Give each once, as null if it has no value."
-    )

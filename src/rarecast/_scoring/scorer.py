@@ -11,7 +11,6 @@ from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
-from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.text import text_key
 from rarecast._drift.faults import Fault, count_faults, rows_with
@@ -77,9 +76,10 @@ class ModelScorer:
     @classmethod
     def of(cls, model: FrozenModel, table: Table) -> "ModelScorer":
         """Find the model's inputs, or refuse the table before any row is scored."""
-        findings = tuple(_category_code_findings(model, table))
         columns = [structs.replace(c, name=name_in(table, c.name)) for c in model.schema.columns]
-        used = {table.find(column.name): column.name for column in columns}
+        asked = [column.name for column in columns]
+        used = dict(zip(table.find_all(asked), asked, strict=True))
+        findings = tuple(_category_code_findings(model, table))
         unused = {text_key(name): name for name in table.columns if name not in used}
         namesakes = tuple((n, unused[text_key(n)]) for n in used.values() if text_key(n) in unused)
         columns += dict.fromkeys(Column(name, "category") for _, name in namesakes)
@@ -202,11 +202,7 @@ def _category_code_findings(model: FrozenModel, table: Table) -> list[Finding]:
 
 def name_in(table: Table | ColumnNames, name: str) -> str:
     """Return the name to ask the table for. LightGBM rewrites spaces, and a table does not."""
-    try:
-        table.find(name)
-    except DataError:
-        spaced = [column for column in table.columns if column.replace(" ", "_") == name]
-        if len(spaced) != 1:
-            raise
-        return spaced[0]
-    return name
+    if table.has(name):
+        return name
+    spaced = [column for column in table.columns if column.replace(" ", "_") == name]
+    return spaced[0] if len(spaced) == 1 else name

@@ -12,7 +12,7 @@ from rarecast._core.errors import DataError, UsageError, did_you_mean
 from rarecast._core.text import text_key
 from rarecast._tables.limits import check_width
 
-_NAMES_SHOWN = 12
+_NAMES_SHOWN, _MAX_HINTS = 12, 5
 _PATTERN = re.compile(r"\^.*\$|\*", re.DOTALL)
 
 
@@ -53,8 +53,11 @@ class ColumnNames:
         """Say whether `find` finds a column, which it does not if several share the name."""
         return name in self.positions or len(self._by_key.get(text_key(name), ())) == 1
 
-    def find(self, name: object) -> str:
-        """Return the table's own spelling of a name."""
+    def find(self, name: object, needed: Iterable[str] = ()) -> str:
+        """Return the table's own spelling of a name.
+
+        If it is absent, no column that is ``needed`` under its own name is offered in its place.
+        """
         if str(name) in self.positions:
             return str(name)
         matches = self._by_key.get(text_key(name), [])
@@ -66,8 +69,24 @@ class ColumnNames:
                 "Rename or remove the duplicates, or ask for one of these."
             )
         known = f" Its columns are {listed(self.columns)}." if self.columns else " It is empty."
-        hint = did_you_mean(str(name), self.columns) or known
+        hint = did_you_mean(str(name), self._other_than(needed)) or known
         raise DataError(f'{self._table} has no column "{name}".{hint}')
+
+    def find_all(self, needed: Sequence[str]) -> list[str]:
+        """Return the table's own spelling of each name, or name the absent ones all at once."""
+        absent = [n for n in needed if n not in self.positions and text_key(n) not in self._by_key]
+        if len(absent) < 2:
+            return [self.find(name, needed) for name in needed]
+        # Only the first few get a hint, as each is compared with every unused column.
+        unused = self._other_than(needed)
+        hints = dict.fromkeys(did_you_mean(name, unused) for name in absent[:_MAX_HINTS])
+        raise DataError(
+            f"{self._table} has no columns {', '.join(map(quoted, absent))}.{''.join(hints)}"
+        )
+
+    def _other_than(self, names: Iterable[str]) -> list[str]:
+        keys = set(map(text_key, names))
+        return [column for column in self.columns if text_key(column) not in keys]
 
 
 def key_spellings(keys: Iterable[Any], records: Iterable[Mapping[Any, Any]]) -> list[list[Any]]:

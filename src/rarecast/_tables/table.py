@@ -95,7 +95,7 @@ class Part:
         An unreadable cell raises DataError if ``strict``; otherwise it is null, and counted.
         The ``threads`` share the columns of a long batch.
         """
-        actual_names = [self.source.names.find(column.name) for column in columns]
+        actual_names = self.source.names.find_all([column.name for column in columns])
         self._check_distinct(columns, actual_names)
         kept = {name: self.source.names.find(name) for name in raw}
         readers = [ColumnReader(column, self.source, self.options, strict) for column in columns]
@@ -213,6 +213,11 @@ class Table:
         """Return the table's own spelling of a column's name, whatever its padding and case."""
         return name if name in self.added else self.parts[0].source.names.find(name)
 
+    def find_all(self, needed: Sequence[str]) -> list[str]:
+        """Apply `find` to each name, and name all the absent ones at once."""
+        self.parts[0].source.names.find_all([name for name in needed if name not in self.added])
+        return [self.find(name) for name in needed]
+
     def has(self, name: str) -> bool:
         """Say whether `find` finds a column."""
         return name in self.added or self.parts[0].source.names.has(name)
@@ -246,14 +251,9 @@ class Table:
             findings += more_findings
             for name, stats in stats_by_name.items():
                 merged[name].merge(stats)
-        decided, faults = [], []
-        for name in names:
-            try:
-                decided.append(self.decide(name, merged[name], known[name] or asked.get(name)))
-            except DataError as error:
-                faults.append(str(error))
-        if faults:
-            raise DataError("\n".join(faults))
+        decided = errors.of_every_column(
+            lambda name: self.decide(name, merged[name], known[name] or asked.get(name)), names
+        )
         findings += [finding for _, more_findings in decided for finding in more_findings]
         return tuple(column for column, _ in decided), enforce(findings, self.allow)
 

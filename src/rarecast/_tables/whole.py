@@ -13,6 +13,7 @@ from rarecast._tables.formats.source import Chunk, joined_locator
 from rarecast._tables.names import as_written
 from rarecast._tables.parsing.cells import missing_moments
 from rarecast._tables.parsing.column_stats import ColumnStats, collect_stats
+from rarecast._tables.parsing.errors import of_every_column
 from rarecast._tables.parsing.numbers import is_exact
 from rarecast._tables.parsing.reader import ColumnReader, kind_of
 from rarecast._tables.parsing.units import SECONDS
@@ -30,7 +31,9 @@ def read_whole(table: Table) -> tuple[pl.DataFrame, list[Finding]]:
     findings = [f for _, chunks in stored for chunk in chunks for f in chunk.findings]
     cells = len(table.columns) * sum(chunk.rows for _, chunks in stored for chunk in chunks)
     runner = Threads(thread_count(None) if cells > _MIN_CELLS_FOR_THREADS else 1)
-    read = list(runner.map(lambda n: _read_column(table, stored, n, asked.get(n)), table.columns))
+    read = of_every_column(
+        lambda n: _read_column(table, stored, n, asked.get(n)), table.columns, runner
+    )
     frame = pl.DataFrame(
         {name: values for name, (values, _) in zip(table.columns, read, strict=True)}
     )

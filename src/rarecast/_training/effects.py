@@ -84,7 +84,8 @@ class _Dependence:
         limit = _MAX_EXACT_LEVELS if self._is_additive else _MAX_LEVELS
         codes, share = _levels(x, self._weight, len(spec.common_levels), limit)
         shape = self._shape(index, spec.column, codes, share, np.empty(0))
-        return structs.replace(shape, labels=tuple(spec.levels[int(code)] for code in codes))
+        spellings = self._data.spellings[spec.column.name]
+        return structs.replace(shape, labels=tuple(spellings[int(code)] for code in codes))
 
     def of_cycle(self, place: int, cycle: Derived) -> Shape:
         deriver = Deriver.pack([structs.replace(cycle, operands=(0,))])

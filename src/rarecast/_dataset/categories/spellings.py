@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 import polars as pl
 from msgspec import structs
 
+from rarecast._core.names.identifiers import name_key
 from rarecast._core.text import ascii_lower
 from rarecast._features.inputs import MAX_SPELLING_CHARACTERS, MAX_SPELLINGS, Encoder, Input, Schema
 from rarecast._tables.parsing.cells import read_cell
@@ -43,6 +44,14 @@ def with_spellings(category: Input, texts: Collection[str] | None) -> Input:
         if len(kept) <= MAX_SPELLINGS and sum(map(len, kept)) <= MAX_SPELLING_CHARACTERS:
             return structs.replace(category, spellings=kept)
     return structs.replace(category, spellings_dropped=True)
+
+
+def usual_spellings(category: Input, texts: pl.Series) -> tuple[str, ...]:
+    """Return the commonest text of each level that a report may name."""
+    counts = texts.alias("text").drop_nulls().value_counts()
+    commonest_last = counts.sort("count", "text", descending=[False, True])["text"]
+    by_level = {name_key(text, category.column): text for text in commonest_last}
+    return tuple(by_level.get(level, level) for level in category.common_levels)
 
 
 def _differing(category: Input, texts: Iterable[str]) -> Iterable[str]:

@@ -1,14 +1,23 @@
 """The errors for a cell that cannot be parsed, or that can be parsed in two ways."""
 
+import re
 import shlex
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from rarecast._core.column import Kind
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
+from rarecast._core.runner import Threads
 from rarecast._findings.columns import DECIMAL_ASSUMED
 from rarecast._tables.names import quoted
 
+T = TypeVar("T")
+_SERIAL = Threads()
+
+# A code that sits among numbers, as the diagnoses V58.1 and E880 do among 250.01 and 401.
+LETTER_CODE = re.compile(r"[A-Z]{1,2}[0-9]+(\.[0-9]+)?|[0-9]{3,}[A-Z]")
 STYLES = {
     ".": "a decimal point",
     ",": "a decimal comma",
@@ -34,6 +43,23 @@ class Cell:
         return f"{self.place}, column {quoted(self.column)}"
 
 
+def of_every_column(
+    work: Callable[[str], T], names: Iterable[str], threads: Threads = _SERIAL
+) -> list[T]:
+    """Return the result for each column, or raise the errors of all the columns as one."""
+
+    def attempt(name: str) -> T | DataError:
+        try:
+            return work(name)
+        except DataError as error:
+            return error
+
+    results = list(threads.map(attempt, names))
+    if faults := [result for result in results if isinstance(result, DataError)]:
+        raise DataError("\n".join(map(str, faults)), code=faults[0].code)
+    return [result for result in results if not isinstance(result, DataError)]
+
+
 def wrong_kind(cell: Cell, kind: Kind, style: str | None = None) -> DataError:
     """Return the error for a cell that is not of its column's kind."""
     if cell.text == cell.column:
@@ -41,13 +67,20 @@ def wrong_kind(cell: Cell, kind: Kind, style: str | None = None) -> DataError:
             f"{cell}: the column's name is repeated among its {kind}s, as where exports were "
             "joined. Delete the repeated header rows, or give each export as a file."
         )
+    as_category = f"--types {shlex.quote(f'{cell.column}=category')}"
+    found = f"{cell}: found {quoted(cell.text)} among {kind}s"
+    found += f" with {STYLES[style]}" if style else ""
+    in_python = "(in Python, scan_table takes missing= and types=)"
+    if kind == "number" and LETTER_CODE.fullmatch(cell.text):
+        return DataError(
+            f"{found}. If the column holds codes, pass {as_category}. Otherwise fix the cell, or "
+            f"list it in --missing {in_python}."
+        )
     is_printable = quoted(cell.text) == f'"{cell.text}"'
     spelling = shlex.quote(cell.text) if is_printable else "TEXT"
     return DataError(
-        f"{cell}: found {quoted(cell.text)} among {kind}s"
-        f"{f' with {STYLES[style]}' if style else ''}. Fix the cell, or pass --missing {spelling} "
-        f"if it means no value, or --types {shlex.quote(f'{cell.column}=category')} "
-        "(in Python, scan_table takes missing= and types=)."
+        f"{found}. Fix the cell, or pass --missing {spelling} if it means no value, or "
+        f"{as_category} {in_python}."
     )
 
 

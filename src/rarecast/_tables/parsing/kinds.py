@@ -14,6 +14,7 @@ from rarecast._findings.columns import (
     CENTURY_UNKNOWN,
     DAY_OR_YEAR_FIRST,
     DIGITS_KEPT,
+    LETTER_CODES_KEPT,
     MIXED_UNITS,
     PLACEHOLDERS_AS_MISSING,
 )
@@ -49,6 +50,9 @@ def decide(
         stats, kind = replace(stats, units=stats.units | {SECONDS}), "number"
     elif kind in (None, "number") and (quantities := _quantities(stats, is_stated=bool(kind))):
         stats, kind = quantities, "number"
+    elif kind is None and _are_letter_codes(stats):
+        kind, option = "category", shlex.quote(f"{name}=number")
+        findings.append(LETTER_CODES_KEPT(cell=stats.first["word"], option=option))
     if kind is None:
         kind = _infer_kind(stats)
         if kind == "category" and _is_free_text(stats):
@@ -112,6 +116,20 @@ def _infer_kind(stats: ColumnStats) -> Kind:
     if _are_bad_cells(stats, kind, sum(counts[trait] for trait in others)):
         raise errors.wrong_kind(stats.first[others[0]], kind)
     return "category"
+
+
+def _are_letter_codes(stats: ColumnStats) -> bool:
+    """Say whether a column is mostly numbers, and the rest are codes such as V58, which recur.
+
+    A few such words could be typos or marks for a missing value. Amounts with a letter for their
+    currency, such as R120.50, seldom recur.
+    """
+    words, distinct = stats.counts["word"], len(stats.others)
+    return (
+        stats.counts["number"] > words >= 2 * distinct > 2 * _FEW_WORDS
+        and not stats.counts["category"]
+        and all(map(errors.LETTER_CODE.fullmatch, stats.words))
+    )
 
 
 def _is_free_text(stats: ColumnStats) -> bool:
