@@ -93,6 +93,21 @@ def test_it_keeps_how_a_file_was_read_but_no_path(tmp_path):
     assert model.recipe == recipe == again.recipe
 
 
+def test_the_python_on_the_page_makes_the_same_model(tmp_path):
+    names = {"a": 'it\'s, "a"', "noise": "a name with spaces, " * 3 + "and more", "who": "auto"}
+    TABLE.rename(names).write_csv(path := tmp_path / "t.csv")
+    table = rarecast.scan_table(path, missing=["", "east", "2"])
+    options = {"ignore": names["noise"], "monotone": {names["a"]: 1}, "test_size": 0, **QUICK}
+    model = rarecast.train(table, "y", groups="auto", **options).retune(threshold="min_recall=0.8")
+    model.report.save(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    code = unescape(page.partition('<pre class="recipe calls"><code>')[2].partition("</code>")[0])
+    assert max(map(len, code.splitlines())) <= 88
+    exec(code, variables := {"rarecast": rarecast, "data": path})
+    assert variables["model"].recipe == model.recipe
+    assert np.array_equal(variables["model"].predict_proba(path), model.predict_proba(path))
+
+
 def test_the_fingerprint_is_the_same_from_every_format(tmp_path):
     TABLE.write_csv(tmp_path / "t.csv")
     TABLE.to_pandas().to_csv(tmp_path / "pandas.csv", index=False)  # which writes True, not true

@@ -318,6 +318,34 @@ def test_long_names_are_whole_and_squeeze_nothing(visit, names):
             assert float(size.removesuffix("px")) >= 12
 
 
+BROKEN_WORDS = r"""part => {
+    const texts = document.createTreeWalker(part, NodeFilter.SHOW_TEXT), broken = [];
+    while (texts.nextNode()) {
+        for (const word of texts.currentNode.data.matchAll(/\d{4}-\d\d-\d\d|[A-Za-z]+/g)) {
+            const range = document.createRange();
+            range.setStart(texts.currentNode, word.index);
+            range.setEnd(texts.currentNode, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(word[0]);
+        }
+    }
+    return broken;
+}"""
+
+
+def test_lines_break_between_the_words_of_a_name_and_not_in_a_date_or_the_recipe(visit):
+    name = "RevolvingUtilizationOfUnsecuredLines"
+    periods = [f"{'from the start of '[:n]} 2024-03-01 to 2024-03-31" for n in (4, 8, 14, 17)]
+    rows = table().rename({"amount": name}).with_columns(period=np.resize(periods, 3000))
+    model = rarecast.train(rows, "y", learner="additive", by="period", monotone={name: 1})
+    page = visit(model.report)
+    for width, media in [(1100, "screen"), (390, "screen"), (320, "screen"), (720, "print")]:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(media=media)
+        for part in ("#constraints", "#segments", "#recipe"):
+            assert page.eval_on_selector(part, BROKEN_WORDS) == []
+    assert page.inner_text("#constraints th") == name
+
+
 def test_a_monitoring_page_shows_when_and_keeps_names_as_text(visit):
     name, random = AWKWARD[1], np.random.default_rng(0)
     x, noise = random.logistic(size=(2, 9000))

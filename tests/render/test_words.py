@@ -170,12 +170,12 @@ def test_the_best_classifier_is_tested_against_the_runner_up_in_any_order(with_l
 
 
 def test_the_best_regression_is_tested_against_the_runner_up_in_any_order():
-    actual, noise, other = np.random.default_rng(0).normal(size=(3, 200))
-    near = noise / np.abs(noise).mean()
+    actual, noise, other = np.random.default_rng(0).normal(0, 3, size=(3, 200))
+    near = noise / np.sqrt(np.mean(noise**2))
     models = {"best": actual + near, "poor": actual + 5 * near}
-    models["next"] = actual + 1.01 * other / np.abs(other).mean()
+    models["next"] = actual + 1.01 * other / np.sqrt(np.mean(other**2))
     assert headlines(rarecast.evaluate_regression, actual, models) == {
-        '"best" has the best mean absolute error, 1.00. Its lead over "next" may be chance.'
+        '"best" has the best root mean squared error, 1.00. Its lead over "next" may be chance.'
     }
     lead = rarecast.evaluate_regression(actual, models)._evidence.contrast.lead
     alone = rarecast.evaluate_regression(actual, {name: models[name] for name in ("next", "best")})
@@ -197,16 +197,23 @@ def test_a_lead_is_recovered_from_the_comparisons_only_if_they_tested_it(first):
 
 
 def test_ties_do_not_let_the_order_decide():
-    actual, ones = np.zeros(40), np.ones(40)
-    # Both runners-up are off by 2 on average, but only one is surely worse than the best.
-    models = {"best": ones, "even": np.tile([1.5, 2.5], 20), "uneven": np.append(80.0, actual[1:])}
-    assert headlines(rarecast.evaluate_regression, actual, models) == {
-        '"best" has the best mean absolute error, 1.00. Its lead over "uneven" may be chance.'
+    actual, ones = np.arange(64.0), np.ones(64)
+    # Both runners-up have an RMSE of 5, but only one is surely worse than the best.
+    models = {
+        "best": actual + 1,
+        "even": actual + np.tile([1, 7], 32),
+        "uneven": np.append(40.0, actual[1:]),
     }
-    tied = [{"over": ones, "under": -ones}, {"under": -ones, "over": ones}]
+    assert headlines(rarecast.evaluate_regression, actual, models) == {
+        '"best" has the best root mean squared error, 1.00. Its lead over "uneven" may be chance.'
+    }
+    tied = [
+        {"over": actual + ones, "under": actual - ones},
+        {"under": actual - ones, "over": actual + ones},
+    ]
     first, second = (opening(rarecast.evaluate_regression(actual, each)) for each in tied)
     assert first == second
-    assert first.headline == "No one model is ahead on mean absolute error."
+    assert first.headline == "No one model is ahead on root mean squared error."
 
 
 @pytest.fixture(scope="module")

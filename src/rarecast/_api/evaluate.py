@@ -22,7 +22,7 @@ def evaluate(
     y_true: ArrayLike,
     y_proba: ArrayLike | Mapping[str, ArrayLike],
     *,
-    threshold: str | float = 0.5,
+    threshold: str | float | None = None,
     pos_label: object = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,
@@ -40,9 +40,10 @@ def evaluate(
     y_proba : array, or dict of arrays
         The probability of the event. Other scores give the ranking and threshold metrics, and
         predicted labels the threshold metrics alone. A dict compares several models with its first.
-    threshold : float or str
+    threshold : float or str, optional
         Rows that score at least this are flagged. A rule such as ``"f1"``, ``"min_recall=0.9"`` or
-        ``"cost_fp=5,cost_fn=100"`` chooses it for each model.
+        ``"cost_fp=5,cost_fn=100"`` chooses it for each model. By default it is 0.5 for
+        probabilities. Other scores then have none, and get only the ranking metrics.
     pos_label : optional
         The event's label. By default 1, true or yes, or else the rarer label.
     sample_weight : array, optional
@@ -79,7 +80,12 @@ def evaluate(
     rule = read_rule(threshold)
     settings = IntervalSettings(confidence_level, n_resamples, random_state)
     columns = EvaluationColumns.of_arrays(y_true, "y_proba", y_proba, sample_weight, groups, by)
-    return Report(evaluate_classifiers(columns, policy_for(rule, Setting()), pos_label, settings))
+    policy = policy_for(rule, Setting())
+    return Report(
+        evaluate_classifiers(
+            columns, policy, pos_label, settings, is_default_rule=threshold is None
+        )
+    )
 
 
 def evaluate_regression(

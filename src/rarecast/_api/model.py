@@ -113,7 +113,8 @@ class Model:
         """How the model was made, as JSON values: ``options``, ``target``, ``data``, ``versions``.
 
         ``train(data, recipe["target"], **recipe["options"])`` makes it again, as it was before any
-        ``recipe["data"]["retunings"]``. What a model did not record is absent, or None.
+        ``recipe["data"]["retunings"]``; open ``data`` with the keywords of `scan_table` that are in
+        ``recipe["data"]["reading"]``. What a model did not record is absent, or None.
         """
         from rarecast._render.recipe import recipe_dict
 

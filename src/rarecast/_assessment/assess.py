@@ -18,7 +18,7 @@ from rarecast._evaluation.model_checks import (
 )
 from rarecast._evaluation.results import Basis, Evidence, Explanation, Subject
 from rarecast._evaluation.segments.rows import with_one_spelling, with_small_ones_pooled
-from rarecast._evaluation.shapes import calibrated
+from rarecast._evaluation.shapes import calibrated, calibration_curve
 from rarecast._findings.evaluation import OPTIMISTIC_CALIBRATION, OPTIMISTIC_THRESHOLD
 from rarecast._findings.traits import RESTATED_FOR_A_SAVED_MODEL
 from rarecast._metrics.scores import Scored
@@ -201,4 +201,6 @@ def explanation_of(artifact: Artifact) -> Explanation:
     """Return the columns' importance, and the shapes that a model's report draws."""
     record, calibration = artifact.record, artifact.model.calibration
     shapes = tuple(calibrated(shape, calibration) for shape in record.shapes[:_MAX_SHAPES])
-    return Explanation(record.importance, shapes)
+    held_out = artifact.held_out
+    curve = calibration_curve(calibration, held_out.score) if shapes and held_out else None
+    return Explanation(record.importance, shapes, curve)

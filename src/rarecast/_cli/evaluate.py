@@ -56,7 +56,7 @@ def evaluate(
     """Evaluate a model, or any predictions, on labelled rows.
 
     Give --model, or the columns of DATA that hold the predictions. Several are compared with the
-    first. The threshold is each model's own, or else 0.5.
+    first. The threshold is each model's own, or else 0.5 for probabilities.
     """
     reading = take(keywords, *READING)
     keywords = given(**keywords)

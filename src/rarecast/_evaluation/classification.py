@@ -43,6 +43,7 @@ from rarecast._metrics.catalogue import CLASSIFICATION, METRICS
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.ranking import RANKING
 from rarecast._metrics.scores import Scored
+from rarecast._metrics.statistic import NO_THRESHOLD
 from rarecast._thresholds.decisions import checked_cost, flag_by_cost
 
 _ONLY_LABELS = "the predictions are labels, not scores"
@@ -183,6 +184,8 @@ class _ModelScores:
             unavailable = {"ranking": _ONLY_LABELS, "probability": _ONLY_LABELS}
         elif reason := why_not_probabilities(counted):
             unavailable = {"probability": reason}
+            if threshold is None and flags is None:
+                unavailable["threshold"] = NO_THRESHOLD
         return cls(scored, threshold, costs, unavailable, flags)
 
     def estimator(self, settings: IntervalSettings, paired: bool) -> ClassificationEstimator:
@@ -204,8 +207,10 @@ class _ModelScores:
         return replace(self, scored=scored, flags=self.flags and self.flags.among(rows, scored))
 
     def decisions(self, segment: Ints) -> SegmentedRows | None:
-        """Return the cases, scored 1 where flagged; None if their segments are not known."""
+        """Return the cases, scored 1 where flagged; None if that or the segments are unknown."""
         flags = self.flags
+        if "threshold" in self.unavailable:
+            return None
         if flags is None:
             return SegmentedRows.of(Flags.of(self.scored, self._flag(self.scored)).cases, segment)
         if flags.entry is None:
@@ -235,7 +240,8 @@ class _ModelScores:
         ]
 
     def _flag(self, scored: Scored) -> Bools:
-        if self.flags:  # the metrics at the threshold then come from a FlagEstimator
+        # The metrics at the threshold then come from a FlagEstimator, or are undefined.
+        if self.flags or "threshold" in self.unavailable:
             return np.zeros(len(scored.score), np.bool_)
         if self.threshold is not None:
             return scored.score >= self.threshold

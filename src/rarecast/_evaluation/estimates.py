@@ -101,10 +101,14 @@ def estimate_all(
 
 
 def deciding_metric(estimates: Iterable[Estimate]) -> str:
-    """Return the metric that ranks the models: F1 where some model has no average precision."""
+    """Return the metric that ranks the models: F1 where some model has no average precision.
+
+    A regression goes by squared error, which the true means minimise. Absolute error rewards the
+    median, so for rare counts it would favour a forecast of zeros.
+    """
     precisions = [e.estimate for e in estimates if e.metric == "average_precision"]
     if not precisions:
-        return "mae"
+        return "rmse"
     return "f1" if None in precisions else "average_precision"
 
 

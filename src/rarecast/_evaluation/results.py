@@ -191,6 +191,13 @@ class Shape(Struct, frozen=True, eq=False):
     exact: bool  # whether the effect is the same in every row; if not, `effect` is its mean
 
 
+class CalibrationCurve(Struct, frozen=True, eq=False):
+    """A calibration that bends, over the range of the training rows' scores, in log-odds."""
+
+    before: Floats
+    after: Floats
+
+
 class Training(Struct, frozen=True, kw_only=True):
     """How a model was trained: the data, the split, and what was chosen."""
 
@@ -304,6 +311,7 @@ class Explanation(Struct, frozen=True, eq=False):
 
     importance: dict[str, float] = {}  # by column: its mean absolute effect
     shapes: tuple[Shape, ...] = ()  # of the most important columns, after calibration
+    calibration_curve: CalibrationCurve | None = None  # if it bends, which the shapes cannot show
 
 
 class Evidence(Struct, frozen=True, eq=False, kw_only=True):

@@ -91,8 +91,8 @@ HARD_LABELS = note(
 )
 NOT_PROBABILITIES = note(
     "not-probabilities",
-    "The probability metrics are undefined: {reason}. The ranking metrics hold; check that the "
-    "threshold is on the scale of the scores.",
+    "The probability metrics are undefined: {reason}. The ranking metrics hold. A threshold "
+    "must be on the scale of the scores.",
 )
 CERTAIN_AND_WRONG = warning(
     "certain-and-wrong",

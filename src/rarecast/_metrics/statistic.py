@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from rarecast._core.arrays import Floats
 
+NO_THRESHOLD = "the scores are not probabilities, and no threshold was given"
 NO_EVENTS = "there are no events"
 NO_NON_EVENTS = "there are no non-events"
 

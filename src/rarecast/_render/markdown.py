@@ -30,8 +30,11 @@ def _table(table: ReportTable) -> str:
     lines = [
         _row(map(for_markdown, table.header or ("Item", "Value"))),
         _row("---:" if right else "---" for right in table.flush_right),
-        *(_row(map(_cell, row)) for row in table.rows),
     ]
+    for index, row in enumerate(table.rows):
+        if heading := table.headings.get(index):
+            lines.append(_row([f"**{for_markdown(heading)}**", *[""] * (len(row) - 1)]))
+        lines.append(_row(map(_cell, row)))
     title = f"## {for_markdown(table.title or 'Side by side')}"
     return join([title, "\n".join(lines), for_markdown(table.note)])
 

@@ -67,13 +67,8 @@ def report_page(evidence: Evidence) -> str:
         disparities=segments.disparity_tables(results),
         bands=bands.band_table(results) if "bands" in drawings else None,
         validation=validation.section(results),
-        shapes=list(
-            zip(
-                evidence.explanation.shapes,
-                shape_drawings(evidence.explanation.shapes),
-                strict=True,
-            )
-        ),
+        explanation=evidence.explanation,
+        shapes=shape_drawings(evidence.explanation),
         origin=tables.origin_table(evidence),
     )
 

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterable
+from itertools import pairwise
 
 from rich.cells import cell_len
 from rich.console import Console, JustifyMethod
@@ -14,10 +15,11 @@ from rarecast._render.content.blocks import Answer, ReportTable
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.summary import summary
 from rarecast._render.escapes import visible
+from rarecast._render.wrapping import wrapped
 
 WIDTH = 100
 _GAP = 2
-_NARROWEST_PROSE, _NARROWEST_NAMES = 24, 40
+_NARROWEST_PROSE, _NARROWEST_NAMES = 24, 20
 
 
 def join(blocks: Iterable[str]) -> str:
@@ -55,36 +57,57 @@ def table_text(table: ReportTable, width: int) -> str:
         return ""
     rows = [[visible(str(cell)) for cell in row] for row in table.rows]
     header = [visible(title) for title in table.header] or [""] * len(rows[0])
+    widths = _widths(header, rows, width, ends_in_prose=not table.flush_right[-1])
+    for row in (header, *rows):
+        row[0] = wrapped(row[0], max(widths[0], 2))
+    titles = [f"{title}\n{'-' * w}" for title, w in zip(header, widths, strict=True)]
+
+    def laid_out(cells: list[list[str]], columns: list[int], *, as_header: bool = False) -> str:
+        grid = Table(box=None, padding=(0, _GAP, 0, 0), show_header=False)
+        for c in columns:
+            side: JustifyMethod = "right" if table.flush_right[c] else "left"
+            grid.add_column(
+                justify=side,
+                width=widths[c],
+                overflow="fold",
+                vertical="bottom" if as_header else "top",
+            )
+        for row in cells:
+            grid.add_row(*(Text(row[c]) for c in columns))
+        return _plain(grid, sum(widths) + _GAP * len(widths))
+
+    parts = []
+    for columns in _side_by_side(widths, width):
+        lines = [laid_out([titles], columns, as_header=True)] if table.header else []
+        for start, end in pairwise(sorted({0, *table.headings, len(rows)})):
+            if heading := table.headings.get(start):
+                lines.append(("\n" if start else "") + paragraph(heading, width))
+            lines.append(laid_out(rows[start:end], columns))
+        parts.append("\n".join(lines))
+    return "\n".join(
+        filter(None, [paragraph(table.title, width), join(parts), paragraph(table.note, width)])
+    )
+
+
+def _widths(header: list[str], rows: list[list[str]], width: int, ends_in_prose: bool) -> list[int]:
+    """Choose the width of each column."""
     widths = [
         max(map(cell_len, [*title.split(), *cells]))
         for title, *cells in zip(header, *rows, strict=True)
     ]
-    longest_word = [
-        max(map(cell_len, " ".join(cells).split()), default=0)
-        for cells in zip(header, *rows, strict=True)
-    ]
     roomy = [max(w, cell_len(title)) for w, title in zip(widths, header, strict=True)]
     if sum(roomy) + _GAP * (len(roomy) - 1) <= width:
         widths = roomy
-    if not table.flush_right[-1]:
+    if ends_in_prose:
+        words = " ".join(row[-1] for row in (header, *rows)).split()
         room = width - sum(widths[:-1]) - _GAP * (len(widths) - 1)
-        widths[-1] = min(widths[-1], max(room, _NARROWEST_PROSE, longest_word[-1]))
+        widths[-1] = min(widths[-1], max(room, _NARROWEST_PROSE, *map(cell_len, words)))
     room = width - sum(widths[1:]) - _GAP * (len(widths) - 1)
-    if room >= max(_NARROWEST_NAMES, longest_word[0]):
-        widths[0] = min(widths[0], room)
-    parts = []
-    for columns in _side_by_side(widths, width):
-        grid = Table(box=None, padding=(0, _GAP, 0, 0), show_header=bool(table.header))
-        for c in columns:
-            heading = Text(f"{header[c]}\n{'-' * widths[c]}")
-            side: JustifyMethod = "right" if table.flush_right[c] else "left"
-            grid.add_column(heading, justify=side, width=widths[c], overflow="fold")
-        for row in rows:
-            grid.add_row(*(Text(row[c]) for c in columns))
-        parts.append(_plain(grid, sum(widths) + _GAP * len(widths)))
-    return "\n".join(
-        filter(None, [visible(table.title), join(parts), paragraph(table.note, width)])
+    # Names wrap to keep the figures in one table. If that is too narrow, they get half the width.
+    widths[0] = min(
+        widths[0], room if room >= _NARROWEST_NAMES else max(width // 2, _NARROWEST_NAMES)
     )
+    return widths
 
 
 def _side_by_side(widths: list[int], width: int) -> list[list[int]]:

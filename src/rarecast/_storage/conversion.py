@@ -20,6 +20,7 @@ from rarecast._evaluation.estimates import lead_among
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import (
     Breakdown,
+    CalibrationCurve,
     ColumnDrift,
     Comparison,
     Contrast,
@@ -64,6 +65,7 @@ from rarecast._thresholds.proportions import DesignEffects
 _STORED_AS: dict[type[Struct], type[Struct]] = {
     Artifact: manifest.Trained,
     Bins: manifest.Bins,
+    CalibrationCurve: manifest.CalibrationCurve,
     CalibrationMap: manifest.CalibrationMap,
     Classes: manifest.Classes,
     Column: manifest.Column,

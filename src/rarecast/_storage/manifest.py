@@ -396,6 +396,11 @@ class Shape(Struct, frozen=True):
     exact: bool
 
 
+class CalibrationCurve(Struct, frozen=True):
+    before: Floats
+    after: Floats
+
+
 class Training(Struct, frozen=True):
     rows: int
     inputs: int
@@ -482,6 +487,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     disparities: tuple[Disparity, ...] = ()
     bands: dict[str, tuple[RiskBand, ...]] = {}
     shapes: tuple[Shape, ...] = ()
+    calibration_curve: CalibrationCurve | None = None
 
 
 class RowSketch(Struct, frozen=True):

@@ -284,6 +284,9 @@ def _check_scored(scored: Scored) -> None:
 
 
 def _check_evidence(evidence: Evidence) -> None:
+    if curve := evidence.explanation.calibration_curve:
+        require(len(curve.before) == len(curve.after) > 0, "its calibration's curve is ragged")
+        require(is_bounded(curve.before) and is_bounded(curve.after), "a curve is out of range")
     require(evidence.task == "classification", "its report is not of a classification")
     require(evidence.estimates, "its report has no figures")
     require(

@@ -19,6 +19,7 @@ from rarecast._core.names.personal import personal_levels
 from rarecast._core.privacy import MIN_ROWS, min_groups
 from rarecast._core.runner import Runner
 from rarecast._core.text import text_key
+from rarecast._evaluation.segments.order import reading_order
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.parsing.spelling import trim
 from rarecast._tables.table import Batch, Table
@@ -118,7 +119,10 @@ def segment_rows(by: object) -> Iterator[tuple[str, Ints]]:
         .agg("row")
         .sort("value", nulls_last=True)
     )
-    for value, rows in zip(segments["value"], segments["row"], strict=True):
+    ordered = list(zip(segments["value"], segments["row"], strict=True))
+    if values.dtype in (pl.String, pl.Categorical):  # an Enum has an order of its own
+        ordered.sort(key=lambda pair: (pair[0] is None, reading_order(pair[0] or "")))
+    for value, rows in ordered:
         yield _segment_name(value), rows.cast(pl.Int64).to_numpy()
 
 

@@ -4,7 +4,7 @@ import io
 import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,9 +19,9 @@ from matplotlib.figure import Figure
 from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._evaluation.curves import CURVES, curve
-from rarecast._evaluation.results import Shape
+from rarecast._evaluation.results import Explanation
 from rarecast._render.charts import bands, decisions, monitoring, others, probabilities, timeline
-from rarecast._render.charts.shapes import draw_shape
+from rarecast._render.charts.shapes import draw_calibration, draw_shape
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.monitoring.periods import MonitoredPeriods
 
@@ -150,17 +150,22 @@ def monitoring_drawing(periods: MonitoredPeriods, name: str) -> Drawing:
         return Drawing(_svg(figure), keys, frozenset(), ax)
 
 
-def shape_drawings(shapes: Sequence[Shape]) -> list[str]:
-    """Draw each shape for the page, all on one scale."""
-    effects = np.concatenate([[-0.1, 0.1], *(shape.effect for shape in shapes)])
-    margin, drawn = 0.06 * float(np.ptp(effects)), []
-    for index, shape in enumerate(shapes):
+def shape_drawings(explanation: Explanation) -> list[tuple[str, str]]:
+    """Title and draw each shape for the page, all on one scale, and then any bent calibration."""
+    effects = np.concatenate([[-0.1, 0.1], *(shape.effect for shape in explanation.shapes)])
+    margin = 0.06 * float(np.ptp(effects))
+    limits = effects.min() - margin, effects.max() + margin
+    charts = [
+        (s.column.name, partial(draw_shape, shape=s, limits=limits)) for s in explanation.shapes
+    ]
+    if bent := explanation.calibration_curve:
+        charts.append(("Then the calibration", partial(draw_calibration, curve=bent)))
+    drawn = []
+    for index, (title, draw) in enumerate(charts):
         with page_figure(f"shape {index}") as figure:
             figure.set(layout_engine="constrained", size_inches=(3.7, 2.7))
-            draw_shape(
-                figure.add_subplot(), shape, (effects.min() - margin, effects.max() + margin)
-            )
-            drawn.append(_svg(figure))
+            draw(figure.add_subplot())
+            drawn.append((title, _svg(figure)))
     return drawn
 
 

@@ -1,5 +1,7 @@
 """The column importance chart, and the regression charts."""
 
+from itertools import cycle
+
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -9,16 +11,18 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from rarecast._render.charts import style
 from rarecast._render.charts.style import OVERLAY, LegendEntries
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.wrapping import wrapped
 
 _MAX_COLUMNS = 15
 _NAME_WIDTH = 22
 _MARKERS = "os^Dv<>P"
+_LAYERS = 60
 
 
 def importance(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     """Draw the columns that move the score most. A unit of the y axis is a line of text."""
     top = frame.head(_MAX_COLUMNS).reverse()
-    names = [style.wrapped(name, _NAME_WIDTH) for name in top["feature"]]
+    names = [wrapped(name, _NAME_WIDTH) for name in top["feature"]]
     heights = np.array([style.line_count(name) + 0.3 for name in names])
     centres = heights.cumsum() - heights / 2
     ax.barh(centres, top["importance"], height=0.8, color=style.BLUE)
@@ -45,26 +49,27 @@ def residuals(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
 
 
 def _scatter(ax: Axes, frame: pl.DataFrame, results: Lookup, y: str) -> LegendEntries:
-    entries: LegendEntries = []
-    for index, (model, points, line) in enumerate(style.by_model(frame, results)):
-        properties = {
-            "color": line["color"],
-            "marker": _MARKERS[index % len(_MARKERS)],
-            "linestyle": "",
-        }
-        opacity = min(0.8, max(0.2, 300 / frame.height))
-        # Rasterised, thousands of points add only a few kilobytes to the page.
-        ax.plot(
-            points["predicted"],
-            points[y],
-            markersize=3.5,
-            markeredgewidth=0,
-            alpha=opacity,
-            rasterized=True,
-            **properties,
-        )
-        entries.append((Line2D([], [], markersize=4, **properties), model))
+    """Draw the models' points in many thin layers, in turn, so that no model hides the others."""
+    models = [
+        (model, points, {"color": line["color"], "marker": marker, "linestyle": ""})
+        for (model, points, line), marker in zip(style.by_model(frame, results), cycle(_MARKERS))
+    ]
+    layers, opacity = _LAYERS if len(models) > 1 else 1, min(0.8, max(0.2, 300 / frame.height))
+    for layer in range(layers):
+        first = layer % len(models)
+        for _, points, properties in [*models[first:], *models[:first]]:
+            x_values, y_values = points.gather_every(layers, layer).select("predicted", y)
+            # Rasterised, thousands of points add only a few kilobytes to the page.
+            ax.plot(
+                x_values,
+                y_values,
+                markersize=3.5,
+                markeredgewidth=0,
+                alpha=opacity,
+                rasterized=True,
+                **properties,
+            )
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(5))
         axis.set_major_formatter(FuncFormatter(style.decimal))
-    return entries
+    return [(Line2D([], [], markersize=4, **properties), model) for model, _, properties in models]

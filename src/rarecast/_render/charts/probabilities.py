@@ -13,6 +13,7 @@ from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, GREY, OVERLAY, REFERENCE, VERMILION, LegendEntries
 from rarecast._render.content import numbers
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.wrapping import wrapped
 
 _EXTREMES = (1e-7, 0.999)
 _LABEL_SPACING = 1 / 20  # of the axis
@@ -131,7 +132,7 @@ def _row_for_each_model(
     """Draw a histogram for each model, with its name above it. A unit of y is a line of text."""
     names, tops, base = [], [], 0.0
     for model, points, line in style.by_model(frame, results):
-        names.append(style.wrapped(model, style.CHARACTERS_PER_LINE))
+        names.append(wrapped(model, style.CHARACTERS_PER_LINE))
         tops.append(base - _ROW_GAP)
         base = tops[-1] - style.line_count(names[-1]) - _BAR_HEIGHT
         shares, edges = _bars_in_span(points, points["share"].to_numpy(), span)

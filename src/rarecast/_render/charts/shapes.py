@@ -1,12 +1,13 @@
-"""A chart of one column's effect on the log-odds."""
+"""Charts of one column's effect on the log-odds, and of the calibration that follows."""
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from rarecast._core.time.duration import DAY, time_in_words
-from rarecast._evaluation.results import Shape
+from rarecast._evaluation.results import CalibrationCurve, Shape
 from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, VERMILION
+from rarecast._render.wrapping import wrapped
 
 _MAX_LEVELS, _MAX_TICKS, _NAME_WIDTH = 12, 5, 18
 
@@ -19,9 +20,16 @@ def draw_shape(ax: Axes, shape: Shape, limits: tuple[float, float]) -> None:
         _curve(ax, shape, limits)
 
 
+def draw_calibration(ax: Axes, curve: CalibrationCurve) -> None:
+    """Draw the log-odds of the probability against the log-odds that the effects add up to."""
+    ax.plot(curve.before, curve.after, color=BLUE, linewidth=1.6)
+    ax.plot(curve.before, curve.before, **style.REFERENCE)
+    style.finish(ax, "Log-odds from the effects", "Log-odds of the probability")
+
+
 def _levels(ax: Axes, shape: Shape, limits: tuple[float, float]) -> None:
     order = np.argsort(shape.effect[:_MAX_LEVELS])
-    names = [style.wrapped(shape.labels[i] or "(missing)", 10**6) for i in order]
+    names = [wrapped(shape.labels[i] or "(missing)", 10**6) for i in order]
     names = [name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 1]}…" for name in names]
     ax.barh(range(len(order)), shape.effect[order], 0.6, color=BLUE)
     ax.set_yticks(range(len(order)), names, **style.literal_text(names))

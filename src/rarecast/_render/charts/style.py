@@ -1,6 +1,5 @@
 """The charts' shared style. It is set on each Axes, so a user's own style is left alone."""
 
-import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import cycle
@@ -12,10 +11,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, NullLocator
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
 from rarecast._render.content.lookup import Lookup
-from rarecast._render.escapes import visible
+from rarecast._render.wrapping import wrapped
 
 # Okabe and Ito's colours stay distinct under the common kinds of colour blindness. Their orange
 # is close to the vermilion, so it comes late.
@@ -27,7 +26,6 @@ MAX_MODELS = len(_COLOURS)
 REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": (0, (4, 3)), "zorder": 1.8}
 OVERLAY: dict[str, Any] = {**REFERENCE, "color": "#222222", "zorder": 3}
 CHARACTERS_PER_LINE = 44  # the characters that fit across a chart
-_PIECES = re.compile(r"[^\s_]*[\s_]|[^\s_]+")
 
 Line = dict[str, Any]
 LegendEntries = list[tuple[Artist, str]]
@@ -95,21 +93,6 @@ def decimal(value: float, _: object = None) -> str:
     if value and not 1e-6 <= abs(value) < 1e9:
         return f"{value:.3g}" if abs(value) > 1e-15 else "0"
     return f"{value:,.8f}".rstrip("0").rstrip(".")
-
-
-def wrapped(name: str, width: int) -> str:
-    """Break a name into lines, after a space or an underscore if possible. Nothing is left out.
-
-    >>> wrapped("days_since_last_payment", 12).splitlines()
-    ['days_since_', 'last_payment']
-    """
-    lines = [""]
-    for piece in _PIECES.findall(visible(name)):
-        for part in chop_cells(piece, width):
-            if cell_len(lines[-1] + part) > width:
-                lines.append("")
-            lines[-1] += part
-    return "\n".join(lines)
 
 
 def line_count(text: str) -> int:

@@ -12,6 +12,7 @@ from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, VERMILION, LegendEntries
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.numbers import period_noun
+from rarecast._render.wrapping import wrapped
 
 # Each panel's two metrics, and the checks whose faults it marks.
 PANELS: dict[str, tuple[tuple[str, str], tuple[Check, ...]]] = {
@@ -81,7 +82,7 @@ def _positions(timeline: Timeline, periods: list[Period]) -> Floats:
 
 def name_periods(ax: Axes, names: list[str], x: Floats) -> None:
     """Label as many periods as there is room for."""
-    names = [style.wrapped(name, _NAME_WIDTH) for name in names]
+    names = [wrapped(name, _NAME_WIDTH) for name in names]
     longest = max(len(line) for name in names for line in name.split("\n"))
     gap = (x[-1] - x[0] + 1) * (longest + 2) / _AXIS_CHARACTERS
     chosen = [0]

@@ -2,7 +2,6 @@
 
 from rarecast._assessment.checks import Verdict, verdict_of
 from rarecast._core.text import plural
-from rarecast._evaluation.estimates import deciding_metric
 from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Answer, Figure, Point, Tone
@@ -18,7 +17,12 @@ _ROWS = {
 }
 
 _BASELINE = "all rows"
-_DECIDING = {"average_precision": "average precision", "f1": "F1", "mae": "mean absolute error"}
+_DECIDING = {
+    "average_precision": "average precision",
+    "f1": "F1",
+    "rmse": "root mean squared error",
+    "mae": "mean absolute error",
+}
 _HELPS: dict[Verdict, str] = {
     "better": "Corrected and calibrated, it beats using all rows: log loss is {change}.",
     "worse": "No. Even corrected and calibrated, it trails using all rows: log loss is {change}.",
@@ -127,8 +131,10 @@ def _regression(results: Lookup) -> tuple[str, list[Point]]:
 
 def models_headline(results: Lookup) -> str:
     """Name the leading model, and say whether its lead is clear."""
-    metric, lead = deciding_metric(results.evidence.estimates), results.evidence.contrast.lead
+    metric, lead = results.deciding_metric, results.evidence.contrast.lead
     title = _DECIDING[metric]
+    if (r2 := results.value("r2")) is not None and r2 <= 0 and metric == "rmse":
+        return "None of the models beats guessing the mean."
     if len(results.best(metric)) != 1:
         return f"No one model is ahead on {title}."
     ahead = f'"{results.lead}" has the best {title}, {results.shown(metric)}.'

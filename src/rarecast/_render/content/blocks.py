@@ -1,7 +1,7 @@
 """The building blocks of a report: tables, figures and answers. No string here is markup."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 Tone = Literal["plain", "good", "caution"]
@@ -30,6 +30,7 @@ class ReportTable:
     header: Sequence[str]  # empty for a list of names and values
     rows: Sequence[Row]
     note: str = ""
+    headings: Mapping[int, str] = field(default_factory=dict)  # by the first row of their group
 
     @property
     def flush_right(self) -> list[bool]:

@@ -1,5 +1,6 @@
 """Access to the evidence by model and metric."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from rarecast._assessment.checks import CheckResult, Verdict, asked_rule, decide_checks, verdict_of
@@ -8,6 +9,7 @@ from rarecast._evaluation.estimates import deciding_metric
 from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
 from rarecast._findings.conclusions import Conclusions, conclusions_of
 from rarecast._metrics.catalogue import METRICS
+from rarecast._metrics.statistic import NO_THRESHOLD
 from rarecast._render.content.numbers import metric_value
 from rarecast._thresholds.rules import Rule, parse_rule
 
@@ -62,14 +64,25 @@ class Lookup:
     def has_threshold_to_move(self) -> bool:
         """Whether another threshold on these scores would be an alternative to the decisions."""
         rules = (asked_rule(self.evidence, model) for model in self.models)
-        return not (self.is_backtest or any(rule and rule.is_tallied for rule in rules))
+        is_tallied = any(rule and rule.is_tallied for rule in rules)
+        return not (self.is_backtest or is_tallied or any(map(self.lacks_threshold, self.models)))
+
+    def lacks_threshold(self, model: str | None = None) -> bool:
+        """Say whether a model, by default the lead, has scores but nothing to cut them at."""
+        return self.estimate("tp", model).reason == NO_THRESHOLD
+
+    @cached_property
+    def deciding_metric(self) -> str:
+        """The metric that ranks the models. A stored report keeps the one that it was made with."""
+        lead = self.evidence.contrast.lead
+        return lead.metric if lead else deciding_metric(self.evidence.estimates)
 
     @cached_property
     def lead(self) -> str:
         """The model that the summary describes: the best one, or the default strategy."""
         if self.compares_strategies:
             return "default"
-        contrast, best = self.evidence.contrast, self.best(deciding_metric(self.evidence.estimates))
+        contrast, best = self.evidence.contrast, self.best(self.deciding_metric)
         if contrast.overlaps and not best:
             return self.models[0]  # a challenger that only ties does not replace the model in use
         return contrast.lead.model if contrast.lead else (best or self.models or ["model"])[0]
@@ -119,11 +132,7 @@ class Lookup:
 
     def best(self, metric: str) -> list[str]:
         """Return the models with the best value; none where all tie or none is better."""
-        pick = {"higher": max, "lower": min}.get(METRICS[metric].direction or "")
-        values = {m: v for m in self.models if (v := self.value(metric, m)) is not None}
-        if pick is None or len(set(values.values())) < 2:
-            return []
-        return [model for model, value in values.items() if value == pick(values.values())]
+        return best_models([self.estimate(metric, model) for model in self.models])
 
     def comparison(self, metric: str, model: str) -> Comparison | None:
         """Return a model's difference from the baseline."""
@@ -132,3 +141,12 @@ class Lookup:
     def verdict(self, metric: str, model: str) -> Verdict:
         """Say whether a model is better or worse than the baseline on a metric, beyond chance."""
         return verdict_of(self.comparison(metric, model))
+
+
+def best_models(estimates: Sequence[Estimate]) -> list[str]:
+    """Return the models with the best of these estimates of one metric; none where all tie."""
+    values = {e.model: e.estimate for e in estimates if e.estimate is not None}
+    if len(set(values.values())) < 2:
+        return []
+    pick = {"higher": max, "lower": min}.get(METRICS[estimates[0].metric].direction or "")
+    return [model for model, value in values.items() if pick and value == pick(values.values())]

@@ -43,6 +43,15 @@ def percent(fraction: float) -> str:
     return f"{fraction * 100:,.{min(decimals, 8)}f}%"
 
 
+def points(difference: float) -> str:
+    """Show a difference of two fractions in percentage points, without the unit.
+
+    >>> points(0.123), points(-0.0016)
+    ('12.3', '-0.16')
+    """
+    return percent(difference).removesuffix("%")
+
+
 def count(value: float) -> str:
     """Show a number of rows, which sampling weights can make fractional."""
     return f"{value:,.0f}" if value == round(value) or abs(value) >= 100 else number(value)
@@ -86,9 +95,14 @@ def metric_value(metric: str, value: float | None) -> str:
 
 
 def change(metric: str, difference: float) -> str:
-    """Show a difference with its sign, unless it shows as zero."""
+    """Show a difference with its sign, unless it shows as zero. Percentages differ by points.
+
+    >>> change("recall", 0.123), change("roc_auc", -0.02)
+    ('+12.3 points', '-0.020')
+    """
     text = metric_value(metric, difference)
-    return f"+{text}" if difference > 0 and text.strip("0.%") else text
+    sign = "+" if difference > 0 and text.strip("0.%") else ""
+    return sign + text.replace("%", " points")
 
 
 def interval(metric: str, lower: float | None, upper: float | None) -> str:

@@ -85,6 +85,8 @@ def _refit(results: Lookup) -> Point | None:
 
 def _alerts(results: Lookup) -> Point | None:
     question = "How good are the alerts?"
+    if results.lacks_threshold():
+        return None
     if results.value("tp") is None:
         return Point(question, "That is not known. Evaluate the model on labelled rows.", "caution")
     is_sure = not any(_wide_interval(results, metric) for metric in ("precision", "recall"))

@@ -126,9 +126,27 @@ class _QueueWords(RuleWords):
         return f', counting a "{entity}" once{self._for_each_period}' if entity else ""
 
 
+class _NoThresholdWords(RuleWords):
+    """The words for scores that are not probabilities, when no threshold was given."""
+
+    def headline(self) -> tuple[str, list[Figure], str]:
+        unflagged = "No threshold was given, so no case is counted as flagged."
+        if (auc := self.results.value("roc_auc")) is None:
+            return unflagged, [], ""
+        return f"An event outscores a non-event {auc:.0%} of the time. {unflagged}", [], ""
+
+    def when_flagged(self) -> str:
+        return (
+            "That is yours to choose, as these scores are not probabilities. Give threshold "
+            "(--threshold) a number on their scale, or a rule such as min_recall=0.8."
+        )
+
+
 def rule_words(results: Lookup) -> RuleWords:
     """Return the words for the leading model's rule."""
     rule, timeline = results.rule, results.evidence.timeline
+    if results.lacks_threshold():
+        return _NoThresholdWords(results)
     if rule is None or not rule.competes:
         return RuleWords(results)
     if results.is_backtest and timeline and rule.per is None:  # it then runs once a period

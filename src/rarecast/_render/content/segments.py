@@ -79,7 +79,7 @@ def gap_table(results: Lookup) -> ReportTable:
 
 def _rate_table(results: Lookup) -> ReportTable:
     rows: list[Row] = []
-    for segment in shown_segments(results.evidence) if _disparities(results) else ():
+    for segment in shown_segments(results) if _disparities(results) else ():
         estimates = {e.metric: e for e in segment.estimates if e.model == results.lead}
         verdict = segment.calibration.get(results.lead)
         rows.append(
@@ -107,7 +107,7 @@ def _reference_table(results: Lookup, measure: str) -> ReportTable:
     reference = disparities[0].reference if disparities else None
     rows: list[Row] = [
         [segment.segment, *(_figure(cells.get((segment.segment, metric))) for metric in metrics)]
-        for segment in shown_segments(results.evidence)
+        for segment in shown_segments(results)
         if disparities and segment.segment != reference
     ]
     title = (
@@ -152,9 +152,10 @@ def _figure(disparity: Disparity | None) -> Figure:
     is_share = disparity.measure == "difference" and disparity.metric != "observed_over_expected"
 
     def shown(value: float) -> str:
-        return numbers.percent(value) if is_share else f"{value:z,.2f}"
+        return numbers.points(value) if is_share else f"{value:z,.2f}"
 
+    text = shown(disparity.estimate) + (" points" if is_share else "")
     if disparity.lower is None:
-        return Figure(shown(disparity.estimate))
+        return Figure(text)
     end = "or more" if disparity.upper is None else f"to {shown(disparity.upper)}"
-    return Figure(shown(disparity.estimate), f"{shown(disparity.lower)} {end}")
+    return Figure(text, f"{shown(disparity.lower)} {end}")

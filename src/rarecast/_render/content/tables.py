@@ -1,10 +1,13 @@
 """The tables of a report."""
 
+from collections.abc import Iterable, Sequence
+
+from rarecast._core.text import plural
 from rarecast._evaluation.results import Estimate, Evidence, Segment
 from rarecast._metrics.catalogue import COUNTS, METRICS
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, ReportTable, Row
-from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.lookup import Lookup, best_models
 from rarecast._render.content.provenance import origin_of
 from rarecast._render.content.rules import rule_words
 
@@ -38,7 +41,7 @@ _POLICIES = {
 
 def main_table(results: Lookup) -> ReportTable:
     """Return the few metrics that matter most; for several models, a row each."""
-    metrics = _MAIN[results.evidence.task]
+    metrics = _measurable(results, _MAIN[results.evidence.task])
     if len(results.models) == 1:
         rows = [_metric_row(results, metric)[:-1] for metric in metrics]
         return ReportTable("", ["Metric", "Estimate", f"{results.confidence} interval"], rows)
@@ -61,7 +64,7 @@ def metric_tables(results: Lookup) -> list[ReportTable]:
     tables, words = [], rule_words(results)
     for family, title in {"threshold": words.metrics_title, **_FAMILIES}.items():
         metrics = [name for name, m in METRICS.items() if m.family == family and name in present]
-        if metrics:
+        if metrics := _measurable(results, metrics):
             rows = [_metric_row(results, metric) for metric in metrics]
             note = words.note() if family == "threshold" else ""
             tables.append(ReportTable(title, ["Metric", *values, "Meaning"], rows, note))
@@ -71,7 +74,7 @@ def metric_tables(results: Lookup) -> list[ReportTable]:
 def confusion_table(results: Lookup) -> ReportTable:
     """Return the four counts of each model."""
     titles = {"tp": "Caught", "fn": "Missed", "fp": "False alarms", "tn": "Rightly passed"}
-    if results.value("tn") is None:
+    if results.value("tn") is None and not results.lacks_threshold():
         del titles["tn"]
     cuts = ["Threshold"] if results.has_threshold_to_move else []
     rows: list[Row] = [
@@ -81,6 +84,7 @@ def confusion_table(results: Lookup) -> ReportTable:
             *(Figure(results.shown(metric, model)) for metric in titles),
         ]
         for model in results.models
+        if not results.lacks_threshold(model)
     ]
     note = rule_words(results).note()
     return ReportTable("Decisions", ["Model", *cuts, *titles.values()], rows, note)
@@ -100,14 +104,16 @@ def cost_table(results: Lookup) -> ReportTable:
 def difference_table(results: Lookup) -> ReportTable:
     """Return each model's metrics minus the baseline's."""
     comparisons = results.evidence.contrast.comparisons
-    metrics = [m for m in _MAIN[results.evidence.task] if m not in _UNDIRECTED]
+    metrics = [
+        m for m in _measurable(results, _MAIN[results.evidence.task]) if m not in _UNDIRECTED
+    ]
 
     def cell(model: str, metric: str) -> Figure:
         c = results.comparison(metric, model)
         if c is None or c.difference is None:
             return Figure(numbers.UNDEFINED)
         text = numbers.change(metric, c.difference)
-        span = numbers.interval(metric, c.lower, c.upper)
+        span = numbers.interval(metric, c.lower, c.upper).replace("%", "")
         return Figure(text, span, best=results.verdict(metric, model) == "better")
 
     rows: list[Row] = [
@@ -118,8 +124,7 @@ def difference_table(results: Lookup) -> ReportTable:
         f'Differences from "{results.models[0]}"',
         ["Model", *(METRICS[metric].title for metric in metrics)],
         rows,
-        "Percentages are subtracted. A difference whose interval includes 0 may be chance; clear "
-        "gains are in bold.",
+        "A difference whose interval includes 0 may be chance; clear gains are in bold.",
     )
 
 
@@ -138,34 +143,75 @@ def overlap_table(results: Lookup) -> ReportTable:
     return ReportTable(f'Events caught, beside "{baseline}"', header, rows)
 
 
-def shown_segments(evidence: Evidence) -> list[Segment]:
-    """Return the largest segments, in the order that the evidence lists them."""
-    by_size = sorted(evidence.breakdown.segments, key=lambda segment: -segment.rows)
-    largest = {segment.segment for segment in by_size[:MAX_SEGMENTS]}
-    return [segment for segment in evidence.breakdown.segments if segment.segment in largest]
+def shown_segments(results: Lookup) -> list[Segment]:
+    """Return the largest segments, and those at the ends of the lead's widest gaps, in order."""
+    breakdown = results.evidence.breakdown
+    by_size = sorted(breakdown.segments, key=lambda segment: -segment.rows)
+    shown = {segment.segment for segment in by_size[:MAX_SEGMENTS]}
+    for gap in breakdown.disparities:
+        if (gap.scope, gap.model) == ("extremes", results.lead):
+            shown |= {gap.segment, gap.reference}
+    return [segment for segment in breakdown.segments if segment.segment in shown]
 
 
 def segment_table(results: Lookup) -> ReportTable:
-    """Return the main metrics of the largest segments."""
-    evidence, several = results.evidence, len(results.models) > 1
-    metrics = _BY_SEGMENT[evidence.task]
-    count = len(evidence.breakdown.segments)
-    rows: list[Row] = []
-    for segment in shown_segments(evidence):
-        estimates = {(e.model, e.metric): e for e in segment.estimates}
-        sizes = [Figure(f"{n:,}") for n in (segment.rows, segment.events) if n is not None]
-        for model in results.models:
-            name = f"{segment.segment}: {model}" if several else segment.segment
-            rows.append([name, *sizes, *(_figure(estimates.get((model, m))) for m in metrics)])
+    """Return the main metrics of the largest segments; for several models, a group of rows each."""
+    evidence, segments = results.evidence, shown_segments(results)
+    column, count = evidence.breakdown.column, len(evidence.breakdown.segments)
+    title = f'Segments by "{column}"' if column else "Segments"
+    note = ""
+    if count > len(segments):
+        extremes = ", and those with the widest gaps" if len(segments) > MAX_SEGMENTS else ""
+        note = (
+            f"The largest {MAX_SEGMENTS} of {count:,} segments{extremes}. The JSON report has all."
+        )
+    metrics = _measurable(results, _BY_SEGMENT[evidence.task])
+    if len(results.models) > 1:
+        return _models_by_segment(results, segments, metrics, title, note)
+    rows: list[Row] = [
+        [
+            segment.segment,
+            *(Figure(f"{n:,}") for n in (segment.rows, segment.events) if n is not None),
+            *(_in_segment(results, segment, metric)[0] for metric in metrics),
+        ]
+        for segment in segments
+    ]
     counted = ["Rows"] if evidence.events is None else ["Rows", "Events"]
-    note = f"The largest {MAX_SEGMENTS} of {count:,} segments. The JSON report has all."
-    column = evidence.breakdown.column
-    return ReportTable(
-        f'Segments by "{column}"' if column else "Segments",
-        [column or "Segment", *counted, *(METRICS[metric].title for metric in metrics)],
-        rows,
-        note if count > MAX_SEGMENTS else "",
-    )
+    header = [column or "Segment", *counted, *(METRICS[metric].title for metric in metrics)]
+    return ReportTable(title, header, rows, note)
+
+
+def _models_by_segment(
+    results: Lookup, segments: Sequence[Segment], metrics: Sequence[str], title: str, note: str
+) -> ReportTable:
+    """Put what the models share in each segment's heading, and the deciding metric first."""
+    metrics = [m for m in dict.fromkeys([results.deciding_metric, *metrics]) if m != "event_rate"]
+    rows: list[Row] = []
+    headings = {}
+    for segment in segments:
+        heading = f"{segment.segment}: {plural(segment.rows, 'row')}"
+        if segment.events is not None:
+            rate = _in_segment(results, segment, "event_rate")[0]
+            heading += f", {plural(segment.events, 'event')} (event rate {rate})"
+        headings[len(rows)] = heading
+        columns = (_in_segment(results, segment, metric) for metric in metrics)
+        rows += zip(results.models, *columns, strict=True)
+    header = ["Model", *(METRICS[metric].title for metric in metrics)]
+    return ReportTable(title, header, rows, note, headings)
+
+
+def _in_segment(results: Lookup, segment: Segment, metric: str) -> list[Figure]:
+    """Return each model's figure for a segment, with the best marked."""
+    known = {e.model: e for e in segment.estimates if e.metric == metric}
+    estimates = [known.get(model, Estimate(model, metric, None)) for model in results.models]
+    best = best_models(estimates)
+    return [_figure(estimate, estimate.model in best) for estimate in estimates]
+
+
+def _measurable(results: Lookup, metrics: Iterable[str]) -> list[str]:
+    """Leave out the metrics at the threshold if no model has a threshold."""
+    has_threshold = not all(map(results.lacks_threshold, results.models))
+    return [m for m in metrics if has_threshold or METRICS[m].family != "threshold"]
 
 
 def origin_table(evidence: Evidence) -> ReportTable:
@@ -192,9 +238,7 @@ def _across_models(results: Lookup, metric: str) -> list[Figure]:
     return [_figure(results.estimate(metric, model), model in best) for model in results.models]
 
 
-def _figure(estimate: Estimate | None, best: bool = False) -> Figure:
-    if estimate is None:
-        return Figure(numbers.UNDEFINED)
+def _figure(estimate: Estimate, best: bool = False) -> Figure:
     return Figure(
         numbers.metric_value(estimate.metric, estimate.estimate),
         numbers.interval(estimate.metric, estimate.lower, estimate.upper),

@@ -1,6 +1,5 @@
 """The validator's section of a model's own report: its data, method, limits and recipe."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +10,19 @@ from rarecast._render.content.blocks import ReportTable, Row
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.provenance import origin_of
 from rarecast._render.content.questions import flag_point
-from rarecast._render.recipe import recipe_dict
+from rarecast._render.recipe import (
+    in_short_lines,
+    printable_json,
+    recipe_calls,
+    recipe_dict,
+    recipe_json,
+)
 
 _OF_THE_DATA = ("data", "target", "weights", "split")
-_MAX_COLUMNS = 200
+_HOW_TO_REPEAT = (
+    "With the same table as data, and the same versions, this Python makes the model again. The "
+    "rest is the full record, as model.recipe gives it."
+)
 _BASES = {
     "test": "test rows, which had no part in the fit, the calibration or the threshold",
     "out-of-fold": (
@@ -35,6 +43,7 @@ class ValidationSection:
     constraints: ReportTable
     limits: Sequence[tuple[str, str]]
     recipe_note: str
+    calls: Sequence[str]  # lines of Python
     recipe: Sequence[str]  # lines of JSON
 
 
@@ -55,8 +64,9 @@ def section(results: Lookup) -> ValidationSection | None:
         ReportTable("Method", (), method),
         _constraints(recipe),
         list(_limits(results)),
-        _recipe_note(recipe),
-        _json_lines(recipe),
+        _why_not_repeatable(recipe) or _HOW_TO_REPEAT,
+        list(in_short_lines(_calls(recipe))),
+        list(in_short_lines(recipe_json(recipe))),
     )
 
 
@@ -67,7 +77,8 @@ def as_tables(results: Lookup) -> list[ReportTable]:
     constraints, recipe = validation.constraints, recipe_dict(results.evidence.provenance)
     if not constraints.rows:
         constraints = ReportTable(constraints.title, (), [("Monotone", constraints.note)])
-    parts = [(key, _json(value)) for key, value in recipe.items()]
+    parts = [("Python", call) for call in _calls(recipe)]
+    parts += [(key, printable_json(value)) for key, value in recipe.items()]
     return [
         constraints,
         ReportTable("Limits", (), validation.limits),
@@ -134,30 +145,15 @@ def _limits(results: Lookup) -> Iterator[tuple[str, str]]:
     yield "Law", "This report measures the model. It makes no claim that it meets any law or rule."
 
 
-def _recipe_note(recipe: Mapping[str, Any]) -> str:
+def _why_not_repeatable(recipe: Mapping[str, Any]) -> str | None:
     if recipe["target"] is None:
         return "The model was trained elsewhere, so how it was trained is not known."
     if recipe["data"]["fingerprint"] is None:
         return "The model is from a release that recorded no recipe. This is what its file shows."
     if "." in str(recipe["options"].get("learner")):
         return "The learner is another library's. Give it and these options to RareEventClassifier."
-    then = ", before its retunings" if recipe["data"]["retunings"] else ""
-    return (
-        'On the same data and versions, train(data, recipe["target"], **recipe["options"]) makes '
-        f"this model again{then}."
-    )
+    return None
 
 
-def _json_lines(recipe: Mapping[str, Any]) -> list[str]:
-    """Write JSON with a line for each key, which is short in print and can still be pasted."""
-    data = recipe["data"]
-    if len(data["columns"]) > _MAX_COLUMNS:
-        recipe = {**recipe, "data": {key: data[key] for key in data if key != "columns"}}
-    lines = [f'  "{key}": {_json(value)},' for key, value in recipe.items()]
-    return ["{", *lines[:-1], lines[-1].removesuffix(","), "}"]
-
-
-def _json(value: object) -> str:
-    # Escapes keep a name that cannot be shown exact.
-    text = json.dumps(value, ensure_ascii=False)
-    return text if text.isprintable() else json.dumps(value)
+def _calls(recipe: Mapping[str, Any]) -> list[str]:
+    return [] if _why_not_repeatable(recipe) else recipe_calls(recipe)

@@ -55,7 +55,7 @@ def evaluate_columns(
 ) -> Evidence:
     """Evaluate the named columns of a table, reading no others. Each column is one model."""
     settings = IntervalSettings(confidence_level, n_resamples, random_state)
-    rule = read_rule(0.5 if threshold is None else threshold)
+    rule = read_rule(threshold)
     models = [*probability, *prediction]
     if not models or len(set(models)) < len(models):
         raise UsageError("Name each column to evaluate once, with --probability or --prediction.")
@@ -98,7 +98,13 @@ def evaluate_columns(
             batches = (batch for part in table.parts for batch in part.batches(policy.columns))
             columns = replace(columns, rule_cells=pl.concat(batch.frame for batch in batches))
         evidence = evaluate_classifiers(
-            columns, policy, pos_label, settings, labelled=prediction, keep_rate=negative_keep_rate
+            columns,
+            policy,
+            pos_label,
+            settings,
+            is_default_rule=threshold is None,
+            labelled=prediction,
+            keep_rate=negative_keep_rate,
         )
     provenance = Provenance(table.name, target, negative_keep_rate=negative_keep_rate)
     return structs.replace(
@@ -112,10 +118,14 @@ def evaluate_classifiers(
     pos_label: object,
     settings: IntervalSettings,
     *,
+    is_default_rule: bool,
     labelled: Collection[str] | None = None,
     keep_rate: float | None = None,
 ) -> Evidence:
-    """Evaluate scores, and labels for the models that are ``labelled``; None means detect them."""
+    """Evaluate scores, and labels for the models that are ``labelled``; None means detect them.
+
+    The default rule suits probabilities, so other scores then get no threshold.
+    """
     (columns, unlabelled), rule = columns.labelled(), policy.rule
     text_labels = next((v for v in columns.predictions.values() if not v.is_numeric), None)
     classes, findings = read_classes(columns.truth, pos_label, text_labels)
@@ -137,11 +147,16 @@ def evaluate_classifiers(
         models[name] = Scored(score, event, weight, group=group, cost_fp=cost_fp, cost_fn=cost_fn)
 
     thresholds, threshold_findings = _choose_thresholds(policy, models)
+    if is_default_rule:
+        thresholds |= {
+            name: None for name in models if why_not_probabilities(_counted(models[name]))
+        }
+    has_rule = not is_default_rule or any(thresholds.values())
     tallies = _tallies(policy, columns.rule_cells, models)
     tally = next(iter(tallies.values()), None)
     evidence = evaluate_scored(
         models,
-        decisions=Decisions(str(rule), thresholds),
+        decisions=Decisions(str(rule) if has_rule else None, thresholds),
         classes=classes,
         costs=rule.costs,
         by=columns.segments(),
@@ -176,8 +191,10 @@ def evaluate_regressors(columns: EvaluationColumns, settings: IntervalSettings) 
     return structs.replace(evidence, findings=(*unlabelled, *evidence.findings))
 
 
-def read_rule(threshold: str | float) -> Rule:
-    """Parse a rule, letting a number lie outside 0..1, as scores may."""
+def read_rule(threshold: str | float | None) -> Rule:
+    """Parse a rule, letting a number lie outside 0..1, as scores may. The default is 0.5."""
+    if threshold is None:
+        return Rule("fixed", 0.5)
     try:
         number = float(threshold)
     except (TypeError, ValueError):
@@ -216,6 +233,10 @@ def _tallies(policy: Policy, cells: pl.DataFrame, models: dict[str, Scored]) -> 
         name: policy.tally(cells, rows, scored.take(rows)) for name, scored in models.items()
     }
     return {name: tally for name, tally in tallies.items() if tally}
+
+
+def _counted(scored: Scored) -> Floats:
+    return scored.score[scored.weights > 0]
 
 
 def _widened(score: Floats, threshold: float) -> Floats:
