@@ -96,7 +96,7 @@ def test_it_keeps_how_a_file_was_read_but_no_path(tmp_path):
 def test_the_python_on_the_page_makes_the_same_model(tmp_path):
     names = {"a": 'it\'s, "a"', "noise": "a name with spaces, " * 3 + "and more", "who": "auto"}
     TABLE.rename(names).write_csv(path := tmp_path / "t.csv")
-    table = rarecast.scan_table(path, missing=["", "east", "2"])
+    table = rarecast.scan_table(path, missing=["", "east", "96"])
     options = {"ignore": names["noise"], "monotone": {names["a"]: 1}, "test_size": 0, **QUICK}
     model = rarecast.train(table, "y", groups="auto", **options).retune(threshold="min_recall=0.8")
     model.report.save(tmp_path / "page.html")
