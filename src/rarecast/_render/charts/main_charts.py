@@ -61,7 +61,8 @@ def plot_main_charts(results: Lookup, ax: Axes | None) -> Axes:
         return ax
     from matplotlib import pyplot
 
-    figure = pyplot.figure(layout="constrained")
+    figure = pyplot.figure()
+    figure.set_layout_engine("constrained", h_pad=0.12)
     columns, rows = min(2, len(charts)), (len(charts) + 1) // 2
     grid = figure.add_gridspec(rows, columns)
     heights = [_draw(chart, figure.add_subplot(grid[i])) for i, chart in enumerate(charts)]
