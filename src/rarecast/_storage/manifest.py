@@ -409,6 +409,11 @@ class RefitMap(Struct, frozen=True):
     saved: Floats
 
 
+class CalibrationCurve(Struct, frozen=True):
+    before: Floats
+    after: Floats
+
+
 class Training(Struct, frozen=True):
     rows: int
     inputs: int
@@ -497,6 +502,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     bands: dict[str, tuple[RiskBand, ...]] = {}
     shapes: tuple[Shape, ...] = ()
     corroboration: Corroboration = Corroboration()
+    calibration_curve: CalibrationCurve | None = None
 
 
 class RowSketch(Struct, frozen=True):
