@@ -107,6 +107,18 @@ def test_training_shows_progress_in_a_notebook_by_default(kernel, options, is_sh
     assert bool(kernel.states) == is_shown
 
 
+def test_a_models_long_jobs_show_progress_in_a_notebook(model, kernel, tmp_path):
+    later = DAYS[2000:].rename({"price": AWKWARD[1]})
+    for job in (
+        model.evaluate,
+        model.monitor,
+        lambda rows: model.predict_file(rows, tmp_path / "o.csv"),
+    ):
+        kernel.states.clear()
+        job(later)
+        assert kernel.states
+
+
 def test_a_classifier_in_a_notebook_and_a_script_in_a_terminal_are_silent(
     kernel, monkeypatch, capsys
 ):

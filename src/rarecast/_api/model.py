@@ -16,6 +16,7 @@ from rarecast._core.label import Label
 from rarecast._core.runner import Threads, thread_count
 from rarecast._findings.refusals import Allow
 from rarecast._model.artifact import Artifact
+from rarecast._render.progress import progress_display
 from rarecast._scoring.inputs import as_tables
 from rarecast._storage import manifest
 from rarecast._storage.archive import load_model, save_model
@@ -206,19 +207,21 @@ class Model:
         Dask ``client`` it is a folder, with a part for each part of the input; after an
         interruption, the same call finishes the job.
         """
-        findings = score_file(
-            self._model,
-            data,
-            out,
-            history=history,
-            keep=keep,
-            top=top,
-            reasons=reasons,
-            adverse=adverse,
-            allow=allow,
-            client=client,
-            n_jobs=n_jobs,
-        )
+        with progress_display("auto") as show:
+            findings = score_file(
+                self._model,
+                data,
+                out,
+                history=history,
+                keep=keep,
+                top=top,
+                reasons=reasons,
+                adverse=adverse,
+                allow=allow,
+                client=client,
+                n_jobs=n_jobs,
+                progress=show,
+            )
         warn_of(findings)
 
     def contributions(
@@ -320,9 +323,17 @@ class Model:
         artifacts = {"model": self._artifact, **_challengers(against)}
         table, earlier = as_tables(self._model, data, history, allow)
         runner = runner_for(client, n_jobs)
-        evidence, read_findings = evaluate_models(
-            artifacts, table, runner, history=earlier, target=target, by=by, threshold=threshold
-        )
+        with progress_display("auto") as show:
+            evidence, read_findings = evaluate_models(
+                artifacts,
+                table,
+                runner,
+                show,
+                history=earlier,
+                target=target,
+                by=by,
+                threshold=threshold,
+            )
         warn_of(read_findings)
         return Report(evidence)
 
@@ -383,17 +394,18 @@ class Model:
         target, time = column_name("target", target), column_name("time", time)
         table, earlier = as_tables(self._model, data, history, allow)
         runner = runner_for(client, n_jobs)
-        return Report(
-            monitor(
+        with progress_display("auto") as show:
+            evidence = monitor(
                 self._artifact,
                 table,
                 runner,
+                show,
                 history=earlier,
                 every=every,
                 time=time,
                 target=target,
             )
-        )
+        return Report(evidence)
 
     def retune(
         self,

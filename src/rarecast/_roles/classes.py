@@ -100,7 +100,8 @@ def too_many_labels(rows: Counter[str]) -> str:
         )
     return (
         "If these are real classes, add a column that says whether a row is the one to predict, "
-        "and use that as the target."
+        "and use that as the target. To predict them all, give RareEventClassifier to "
+        "scikit-learn's OneVsRestClassifier."
     )
 
 
