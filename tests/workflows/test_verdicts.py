@@ -72,7 +72,7 @@ def test_a_handful_of_events_confirms_no_promise(model):
     caught = later.filter(pl.Series(model.predict(later)) & pl.col("y")).head(4)
     report = model.evaluate(pl.concat([later.filter(~pl.col("y")).head(80), caught]))
     assert report.metrics.filter(metric="recall")["estimate"][0] == 1
-    assert verdicts(report)["promise"] == "unsure"
+    assert verdicts(report)["promise"] == verdicts(report)["ranking"] == "unsure"
     assert "promise-holds" not in codes(report)
     assert set(verdicts(model.evaluate(rows(1500, (400, 500)))).values()) == {"yes"}
 
@@ -121,6 +121,13 @@ def test_a_fault_of_the_latest_rows_is_not_lost_in_the_average(model, fault, que
     assert not {f"{code.split('-')[0]}-holds"} & codes(report)
     mixed = late.with_columns(pl.col("day").shuffle(0))
     assert verdicts(model.evaluate(mixed))[question] != "no"
+
+
+@pytest.mark.parametrize("fault", ["odds down", "ranking, odds down"])
+def test_retuning_is_only_a_stopgap_beside_a_decayed_ranking(model, fault):
+    findings = model.evaluate(rows(900, (400, 500), fault)).findings
+    [advice] = (finding.message for finding in findings if finding.code == "calibration-drift")
+    assert ("stopgap" in advice) == ("ranking" in fault)
 
 
 def test_the_latest_rows_of_a_long_table_are_judged_from_a_sample(model, monkeypatch):

@@ -21,7 +21,11 @@ from rarecast._evaluation.results import Basis, Corroboration, Evidence, Explana
 from rarecast._evaluation.segments.rows import with_one_spelling, with_small_ones_pooled
 from rarecast._evaluation.shapes import calibrated, calibration_curve
 from rarecast._findings.evaluation import OPTIMISTIC_CALIBRATION, OPTIMISTIC_THRESHOLD
-from rarecast._findings.traits import RESTATED_FOR_A_SAVED_MODEL, without_contradicted
+from rarecast._findings.traits import (
+    RESTATED_FOR_A_SAVED_MODEL,
+    with_retuning_as_stopgap,
+    without_contradicted,
+)
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._policies.pairing import overlaps, paired_flags
@@ -182,7 +186,8 @@ def _compared_with_training(evidence: Evidence, name: str, artifact: Artifact) -
         *RESTATED_FOR_A_SAVED_MODEL.dropped_from(evidence.findings),
     ]
     lately = latest_findings(evidence, name, artifact.model.decision, findings)
-    return structs.replace(evidence, findings=(*lately, *without_contradicted(findings, lately)))
+    findings = with_retuning_as_stopgap([*lately, *without_contradicted(findings, lately)])
+    return structs.replace(evidence, findings=tuple(findings))
 
 
 def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> Evidence:

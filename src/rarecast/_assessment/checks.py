@@ -284,7 +284,7 @@ def _ranking(model: _ModelEvidence) -> CheckResult | None:
         return CheckResult("no", "failed lately", {"roc_auc": auc})
     if model.known.ranking_decayed:
         return CheckResult("no", "decayed", {"roc_auc": auc})
-    if beats_guessing == "yes":
+    if beats_guessing == "yes" and (model.evidence.events or 0) >= _MIN_EVENTS:
         return model.confirmed(model.judge_ranking, roc_auc=auc)
     if model.known.has_few_events:
         return model.too_few(roc_auc=auc)

@@ -3,7 +3,9 @@
 A trait belongs to a code and not to a wording, as a stored finding keeps only its code.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from msgspec import structs
 
 from rarecast._core.finding import Finding
 from rarecast._findings.models import TOO_HIGH_MENDED, TOO_LOW_MENDED
@@ -50,6 +52,9 @@ RESTATED_FOR_A_SAVED_MODEL = Trait(*ABOUT_THE_MEAN_PROBABILITY.codes, "calibrati
 RESTATED_BY_A_BACKTEST = Trait("labels-immature", "unlabelled-rows", "ranking-decayed")
 # Still true after a change of threshold, and not found again without the rows.
 OUTLASTS_A_NEW_THRESHOLD = Trait("segment-miscalibrated", "level-moved")
+_DECAY = Trait("ranking-decayed")
+_ADVISES_RETUNING = Trait("calibration-drift", "promise-broken")
+_STOPGAP = "As the ranking has decayed too, that is only a stopgap until you train again."
 # The notes that a warning with this code would contradict.
 _CONTRADICTS = {
     "calibration-drift": ("calibration-holds", "calibration-imprecise"),
@@ -67,3 +72,14 @@ def with_event_rate_mended(findings: Iterable[Finding]) -> list[Finding]:
     """Reword the findings on the mean probability, for a model set to the latest event rate."""
     mended = {entry.code: entry() for entry in (TOO_HIGH_MENDED, TOO_LOW_MENDED)}
     return [mended.get(finding.code, finding) for finding in findings]
+
+
+def with_retuning_as_stopgap(findings: Sequence[Finding]) -> list[Finding]:
+    """Where the ranking has decayed, say so in each warning that advises retuning."""
+    advising = _ADVISES_RETUNING.among(findings) if _DECAY.among(findings) else []
+    return [
+        structs.replace(finding, message=f"{finding.message} {_STOPGAP}")
+        if finding in advising and "retune" in finding.message.lower()
+        else finding
+        for finding in findings
+    ]
