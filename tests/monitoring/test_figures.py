@@ -153,7 +153,7 @@ def test_empty_periods_and_those_with_no_events_or_no_alerts(model, steady):
     observed = figures(report, "observed")
     assert (observed["event_rate"], observed["recall"], observed["roc_auc"]) == (0, None, None)
     assert figures(report, "expected")["precision"] is None
-    assert "2025-02-01 (empty)" in repr(report)
+    assert "2025-02-01 (changed, empty)" in repr(report)
     february = [row for row in report.to_dict()["drift"] if row["period"].startswith("2025-02")]
     assert {(row["psi"], row["moved"]) for row in february} == {(None, False)}
 

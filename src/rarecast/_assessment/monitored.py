@@ -1,13 +1,30 @@
 """The evidence of monitoring, read period by period, and the answers to its questions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Literal
 
 from rarecast._assessment.checks import CheckResult, asked_rule
-from rarecast._evaluation.results import ChangeKind, DetectedChange, Estimate, Evidence
+from rarecast._evaluation.results import (
+    ChangeKind,
+    DetectedChange,
+    Estimate,
+    Evidence,
+    MeasuredPeriods,
+)
+from rarecast._metrics.tolerances import BASE_RATE, LARGE_AUC_FALL, LARGE_FLOOR_MISS, judge_slope
+from rarecast._thresholds.rules import parse_rule
 
 PeriodBasis = Literal["expected", "observed"]
+Bounds = tuple[float | None, float | None, float | None]  # an estimate and its interval
+Holds = Callable[[MeasuredPeriods], bool]  # whether some periods rule out a large fault
+
+# For each question that only labels can settle, the kinds of change that answer it with "no".
+FAULTS_OF: dict[str, tuple[ChangeKind, ...]] = {
+    "ranking": ("ranking",),
+    "calibration": ("level", "slope"),
+    "promise": ("floor",),
+}
 _MIN_LABELS = 20
 
 
@@ -34,14 +51,13 @@ class MonitoredEvidence:
     def checks(self) -> dict[str, CheckResult]:
         """The answer to each question that monitoring asks."""
         checks = {
-            "works": _works(self),
             "columns": _columns(self),
-            "ranking": _shown_by_labels(self, "ranking"),
-            "calibration": _shown_by_labels(self, "level", "slope"),
+            "ranking": _ranking(self),
+            "calibration": _calibration(self),
         }
         if self.rule and self.rule.is_floor:
-            checks["promise"] = _shown_by_labels(self, "floor", "expected floor")
-        return checks
+            checks["promise"] = _promise(self)
+        return {"works": _works(self, checks), **checks}
 
     @property
     def labelled(self) -> list[int]:
@@ -54,8 +70,11 @@ class MonitoredEvidence:
 
     def judged(self, check: ChangeKind) -> list[int]:
         """Return the periods whose labels a check has used."""
-        needs_all = check == "floor" and self.rule and self.rule.name != "min_precision"
+        is_precision = self.rule and self.rule.name == "min_precision"
+        needs_all = check == "ranking" or (check == "floor" and not is_precision)
         skipped = {*range(self.monitoring.seen), *(self.monitoring.selected if needs_all else ())}
+        if check == "floor" and is_precision:
+            skipped |= {i for i in self.labelled if not self.total([i], "observed", "alerts")}
         return [i for i in self.labelled if check in self.monitoring.checked and i not in skipped]
 
     def labelled_share(self, index: int) -> float:
@@ -76,27 +95,21 @@ class MonitoredEvidence:
         return sum(self.estimate(index, basis, metric).estimate or 0 for index in indices)
 
     def changes(self, *kinds: ChangeKind) -> list[DetectedChange]:
-        """Return the changes of some kinds, the most urgent first."""
-        return [change for change in self.monitoring.changes if change.kind in kinds]
+        """Return the changes of some kinds, the most urgent first, and then such symptoms."""
+        found = *self.monitoring.changes, *self.monitoring.symptoms
+        return [change for change in found if change.kind in kinds]
 
     def changed(self, *kinds: ChangeKind) -> set[int]:
         """Return the periods that the changes of these kinds cover."""
         return {i for change in self.changes(*kinds) for i in range(change.first, change.last + 1)}
 
 
-def _works(periods: MonitoredEvidence) -> CheckResult:
-    """Ask whether the model, on the whole, works as it did."""
+def _works(periods: MonitoredEvidence, checks: dict[str, CheckResult]) -> CheckResult:
+    """Ask whether the model, on the whole, works as it did. Each check of labels must say so."""
     if changes := periods.monitoring.changes:
-        if changes[0].ongoing:
-            return CheckResult("no", "changed", change=changes[0])
-        return CheckResult("no", "recovered")
-    if not periods.judged("ranking"):
-        return CheckResult("cannot tell", "few events")
-    if periods.labelled[-1] in periods.monitoring.selected:
-        return CheckResult("cannot tell", "chosen cases")
-    if not _beats_guessing(periods):
-        return CheckResult("cannot tell", "like guessing")
-    return _holds_until(periods, periods.labelled[-1])
+        return CheckResult("no", "changed" if changes[0].ongoing else "ended")
+    of_labels = [check for name, check in checks.items() if name in FAULTS_OF]
+    return next((check for check in of_labels if check.outcome != "yes"), checks["ranking"])
 
 
 def _columns(periods: MonitoredEvidence) -> CheckResult:
@@ -104,30 +117,58 @@ def _columns(periods: MonitoredEvidence) -> CheckResult:
         return CheckResult("cannot tell", "no profile")
     if periods.changes("feed", "column"):
         return CheckResult("no", "changed")
+    if periods.monitoring.seen == len(periods.indices):
+        return CheckResult("cannot tell", "seen rows")
+    if "column" not in periods.monitoring.checked:
+        return CheckResult("cannot tell", "few rows")
     return CheckResult("yes", "holds")
 
 
-def _shown_by_labels(
-    periods: MonitoredEvidence, kind: ChangeKind, *also: ChangeKind
-) -> CheckResult:
-    """Ask whether the labels show that no change of these kinds has happened."""
-    if changes := periods.changes(kind, *also):
-        latest = max(changes, key=lambda change: change.last)
-        if latest.kind == "expected floor":
-            return CheckResult("cannot tell", "expected to fail", change=latest)
-        return CheckResult("no", "changed" if latest.ongoing else "recovered", change=latest)
-    if not (judged := periods.judged(kind)):
-        return CheckResult("cannot tell", _lack_of_labels(periods))
-    if kind == "ranking" and not _beats_guessing(periods):
+def _ranking(periods: MonitoredEvidence) -> CheckResult:
+    check = _of_labels(periods, "ranking", _ranks_as_well)
+    if check.reason == "not shown" and not any(map(_beats_guessing, periods.monitoring.measured)):
         return CheckResult("cannot tell", "like guessing")
-    if kind == "level" and (decays := periods.changes("ranking")):
-        return CheckResult("no", "ranking fell", change=decays[0])
-    return _holds_until(periods, judged[-1])
+    return check
 
 
-def _holds_until(periods: MonitoredEvidence, last: int) -> CheckResult:
-    reason = "holds so far" if last < periods.indices[-1] else "holds"
-    return CheckResult("yes", reason, {"last period": last})
+def _calibration(periods: MonitoredEvidence) -> CheckResult:
+    check = _of_labels(periods, "calibration", _is_calibrated)
+    if check.outcome == "yes" and periods.labelled[-1] in periods.monitoring.selected:
+        return CheckResult("cannot tell", "chosen cases")
+    return check
+
+
+def _promise(periods: MonitoredEvidence) -> CheckResult:
+    fallback = periods.evidence.decisions.fallback_rules.get("model")
+    if fallback and not parse_rule(fallback).is_floor:
+        return CheckResult("cannot tell", "no floor")
+    check = _of_labels(periods, "promise", _keeps_floor)
+    if check.outcome == "no":
+        return check
+    if expected := periods.changes("expected floor"):
+        return CheckResult("cannot tell", "expected to fail", change=expected[0])
+    if stopped := periods.changes("no alerts"):
+        return CheckResult("cannot tell", "no alerts", change=stopped[0])
+    return check
+
+
+def _of_labels(periods: MonitoredEvidence, question: str, holds: Holds) -> CheckResult:
+    """Answer no if a fault was found, and yes only if each measured stretch rules one out."""
+    kinds, measured = FAULTS_OF[question], periods.monitoring.measured
+    judged = periods.judged(kinds[0])
+    if faults := periods.changes(*kinds):
+        if any(fault.ongoing for fault in faults):
+            return CheckResult("no", "changed")
+        end = max(fault.last for fault in faults)
+        later = [stretch for stretch in measured if stretch.first > end]
+        has_recovered = later and later[0] is measured[0] and all(map(holds, later))
+        return CheckResult("no", "recovered" if has_recovered else "ended")
+    if not (judged and measured):
+        return CheckResult("cannot tell", _lack_of_labels(periods))
+    if doubtful := next((stretch for stretch in measured if not holds(stretch)), None):
+        where = {"first": doubtful.first, "last": doubtful.last}
+        return CheckResult("cannot tell", "not shown", where)
+    return CheckResult("yes", "holds so far" if measured[0].last < periods.indices[-1] else "holds")
 
 
 def _lack_of_labels(periods: MonitoredEvidence) -> str:
@@ -135,11 +176,30 @@ def _lack_of_labels(periods: MonitoredEvidence) -> str:
         return "no labels"
     if periods.labelled[-1] < periods.monitoring.seen:
         return "seen rows"
-    is_chosen = periods.judged("ranking") and periods.monitoring.selected
-    return "chosen cases" if is_chosen else "few events"
+    return "chosen cases" if periods.labelled[-1] in periods.monitoring.selected else "few events"
 
 
-def _beats_guessing(periods: MonitoredEvidence) -> bool:
-    roc_auc = periods.evidence.find("roc_auc")
-    # Among chosen cases, such as alerts, even a good model tells little apart.
-    return bool(periods.monitoring.selected or (roc_auc and (roc_auc.lower or 0) > 0.5))
+def _ranks_as_well(stretch: MeasuredPeriods) -> bool:
+    _, _, fall = _bounds(stretch, "roc_auc_fall")
+    return _beats_guessing(stretch) and fall is not None and fall < LARGE_AUC_FALL
+
+
+def _beats_guessing(stretch: MeasuredPeriods) -> bool:
+    _, lower, _ = _bounds(stretch, "roc_auc")
+    return lower is not None and lower > 0.5
+
+
+def _is_calibrated(stretch: MeasuredPeriods) -> bool:
+    base_rate = BASE_RATE.judge(*_bounds(stretch, "calibration_intercept"))
+    return base_rate == judge_slope(*_bounds(stretch, "calibration_slope")) == "yes"
+
+
+def _keeps_floor(stretch: MeasuredPeriods) -> bool:
+    _, least, most = _bounds(stretch, "floor_miss")
+    return least is not None and most is not None and least <= 0 and most < LARGE_FLOOR_MISS
+
+
+def _bounds(stretch: MeasuredPeriods, metric: str) -> Bounds:
+    found = (e for e in stretch.estimates if e.metric == metric)
+    estimate = next(found, Estimate("model", metric, None))
+    return estimate.estimate, estimate.lower, estimate.upper

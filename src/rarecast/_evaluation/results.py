@@ -26,6 +26,7 @@ ChangeKind = Literal[
     "slope",
     "floor",
     "expected floor",
+    "no alerts",
     "column",
     "alerts",
     "scores",
@@ -152,6 +153,14 @@ class ColumnDrift(Struct, frozen=True):
     moved: tuple[bool, ...]
 
 
+class MeasuredPeriods(Struct, frozen=True):
+    """The figures that a verdict needs, on the labelled rows of some periods together."""
+
+    first: int
+    last: int
+    estimates: tuple[Estimate, ...]
+
+
 class Monitoring(Struct, frozen=True):
     """What monitoring adds to a timeline, which has a period of each basis for each start."""
 
@@ -162,6 +171,9 @@ class Monitoring(Struct, frozen=True):
     training: tuple[Estimate, ...] = ()
     seen: int = 0  # how many of the first periods hold rows that the model was trained or tuned on
     selected: tuple[int, ...] = ()  # the periods whose labelled rows are unlike the rest
+    symptoms: tuple[DetectedChange, ...] = ()  # these follow from a change, and have no finding
+    # Where a "yes" must hold: the latest stretch, all the periods, and those of each moved column.
+    measured: tuple[MeasuredPeriods, ...] = ()
 
 
 class Cost(Struct, frozen=True):

@@ -106,6 +106,7 @@ CHANGES = {
         "promise-broken",
         "{when}, by the expected figures, the promised floor was missed: {detail}.",
     ),
+    "no alerts": warning("alert-rate-drift", "{when}, the alerts had stopped: {detail}."),
     "column": warning("column-drift", '{when}, "{column}" had drifted: {detail}.', _EFFECT),
     "alerts": warning(
         "alert-rate-drift", "{when}, the number of alerts was unlike that in training: {detail}."
@@ -122,7 +123,11 @@ _REMEDIES = {
     "watch": "Check the source. If the change is real, the model may well cope: the labels will "
     "show whether it does.",
 }
-_ENDED = "It has ended, so the model needs no change; look for what happened then."
+_CASES_ALIKE = (
+    "The model's own probabilities expect that, so the cases differed less from each other. Check "
+    "the source: if the change is real, training again would help only with new columns."
+)
+_ENDED = "That spell is over, and is no reason to change the model; look for what happened then."
 
 
 def changes_found(kind: str, sentences: list[str], remedy: str, ongoing: bool) -> Finding:
@@ -137,6 +142,8 @@ def _advice(kind: str, remedy: str, ongoing: bool) -> str:
         return "Unless there were so few cases, mend the feed that brings them."
     if remedy == "mend the feed" and kind != "feed":
         return "A feed was broken at that time, which may be the cause: mend it, and look again."
+    if kind == "ranking" and remedy == "watch":
+        return _CASES_ALIKE
     if not ongoing and remedy == "mend the feed":
         return "The feed has recovered. Score those rows again, once they are corrected."
     return _REMEDIES[remedy] if ongoing or remedy == "check the labels" else _ENDED

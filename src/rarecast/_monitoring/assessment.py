@@ -1,10 +1,11 @@
 """From the periods' summaries to the evidence of a monitoring report."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
 from msgspec import structs
 
+from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.time.duration import Duration
@@ -14,8 +15,8 @@ from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import (
     ChangeKind,
     Decisions,
-    DetectedChange,
     Evidence,
+    MeasuredPeriods,
     Monitoring,
     Period,
     Timeline,
@@ -23,20 +24,23 @@ from rarecast._evaluation.results import (
 from rarecast._findings.monitoring import SEEN_PERIODS
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
+from rarecast._monitoring.causes import Diagnosis
 from rarecast._monitoring.columns import check_columns
 from rarecast._monitoring.expected import Forecast, Uncertainty
 from rarecast._monitoring.feed import check_rows
 from rarecast._monitoring.figures import Outcomes, empty_period, expected_period
-from rarecast._monitoring.findings import Calendar, change_findings, diagnosed
+from rarecast._monitoring.findings import Calendar, change_findings
 from rarecast._monitoring.floor import check_expected_floor, check_floor
+from rarecast._monitoring.labelled import LabelledPeriods
 from rarecast._monitoring.outcomes import OutcomeSeries
 from rarecast._monitoring.scores import check_scores
-from rarecast._monitoring.tally import PeriodCollector, PeriodSummary, Summary
+from rarecast._monitoring.tally import BUCKETS, PeriodCollector, PeriodSummary, Summary
 from rarecast._roles.periods import PeriodSpan, period_ends
 
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
 _NEARLY_ALL = 0.9  # of a period's rows
 _UNLIKE = 1.2  # a ratio of mean probabilities
+_MAX_SUSPECTS = 8  # changes of columns, with the largest effects, in whose periods "yes" must hold
 _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
 
 
@@ -74,13 +78,15 @@ def assess_periods(
     selected = {i for i in observed.keys() - complete if _is_selected(expected[i], observed[i])}
     seen = _seen_periods(artifact, summaries)
     unseen = {index: rows for index, rows in outcomes.items() if index >= seen}
-    label_changes, checked = _check_labels(artifact, summaries, expected, unseen, selected)
-    detected = [
-        *columns.changes,
-        *check_rows(expected, collector.time, every.length),
-        *label_changes,
-    ]
-    changes = diagnosed([*detected, *check_scores(model, summaries)], complete)
+    labelled = LabelledPeriods(artifact, unseen, _buckets(summaries, unseen), selected)
+    of_inputs = [*columns.changes, *check_rows(expected, collector.time, every.length)]
+    diagnosis = Diagnosis(complete, of_inputs, list(columns.causes))
+    checked, measured = _check_labels(labelled, observed, diagnosis) if unseen else ([], ())
+    unknown = {i for i, period in enumerate(expected) if period.rows} - labelled.flags.keys()
+    check_expected_floor(model.decision, expected, unknown, diagnosis)
+    check_scores(model, summaries, diagnosis)
+    changes = diagnosis.by_urgency()
+    checked += ["column"] if columns.are_steady else []
 
     own_report = artifact.evidence.estimates if artifact.evidence else ()
     training = tuple(estimate for estimate in own_report if estimate.metric in _OF_TRAINING)
@@ -98,7 +104,14 @@ def assess_periods(
         rows=sum(period.rows for period in expected),
         timeline=Timeline(collector.time, str(every), tuple(filter(None, periods)), len(starts)),
         monitoring=Monitoring(
-            tuple(changes), columns.drift, tuple(checked), training, seen, tuple(sorted(selected))
+            tuple(changes),
+            columns.drift,
+            tuple(checked),
+            training,
+            seen,
+            tuple(sorted(selected)),
+            tuple(diagnosis.symptoms),
+            measured,
         ),
         findings=(
             *change_findings(changes, calendar),
@@ -111,40 +124,40 @@ def assess_periods(
 
 def _is_selected(expected: Period, observed: Period) -> bool:
     """Say whether the labelled rows are riskier or safer than the rest, as alerts are."""
-    of_all, of_labelled = (
-        next(
-            estimate.estimate or 0
-            for estimate in period.estimates
-            if estimate.metric == "mean_probability"
-        )
-        for period in (expected, observed)
-    )
+    of_all, of_labelled = (_figure(p, "mean_probability") or 0 for p in (expected, observed))
     return max(of_all, of_labelled) > _UNLIKE * min(of_all, of_labelled)
 
 
+def _figure(period: Period, metric: str) -> float | None:
+    return next(estimate.estimate for estimate in period.estimates if estimate.metric == metric)
+
+
+def _buckets(summaries: Sequence[PeriodSummary | None], judged: Container[int]) -> Floats:
+    buckets = np.zeros((len(summaries), 2 * BUCKETS))
+    for index, summary in enumerate(summaries):
+        if summary and index in judged:
+            buckets[index] = summary.sums.buckets.ravel()
+    return buckets
+
+
 def _check_labels(
-    artifact: Artifact,
-    summaries: Sequence[PeriodSummary | None],
-    expected: Sequence[Period],
-    outcomes: Mapping[int, Outcomes],
-    selected: Set[int],
-) -> tuple[list[DetectedChange], list[ChangeKind]]:
-    """Return the changes that labels show or are expected to show, and the kinds tested."""
-    decision = artifact.model.decision
-    buckets = {index: summary.sums.buckets for index, summary in enumerate(summaries) if summary}
-    series = OutcomeSeries(artifact, len(summaries), outcomes, buckets, selected)
-    # Of the floors, only precision can be measured on the alerts alone.
-    needs_all = decision.promise and decision.promise.name != "min_precision"
-    flags = {i: rows.flags for i, rows in outcomes.items() if not (needs_all and i in selected)}
-    changes = [
-        *series.changes(),
-        *check_floor(decision, len(summaries), flags),
-        *check_expected_floor(decision, expected, buckets.keys() - flags.keys()),
-    ]
-    has_floor = decision.promise and any(
-        period_flags.cases.events for period_flags in flags.values()
+    labelled: LabelledPeriods, observed: Mapping[int, Period], diagnosis: Diagnosis
+) -> tuple[list[ChangeKind], tuple[MeasuredPeriods, ...]]:
+    """Add the changes that labels show. Return the kinds tested, and the evidence for a "yes"."""
+    roc_aucs = {
+        index: roc_auc
+        for index in sorted(labelled.outcomes.keys() - labelled.selected)
+        if (roc_auc := _figure(observed[index], "roc_auc")) is not None
+    }
+    decision, series = labelled.artifact.model.decision, OutcomeSeries(labelled, roc_aucs)
+    series.check(diagnosis)
+    check_floor(decision, len(labelled.buckets), labelled.flags, diagnosis)
+    has_floor = decision.promise and any(flags.cases.events for flags in labelled.flags.values())
+    moves = [cause.change for cause in diagnosis.causes if cause.change.column][:_MAX_SUSPECTS]
+    return (
+        [*series.checked, "floor"] if has_floor else series.checked,
+        labelled.measured(range(move.first, move.last + 1) for move in moves),
     )
-    return changes, [*series.checked, "floor"] if has_floor else series.checked
 
 
 def _all_starts(spans: Sequence[PeriodSpan], every: Duration, time: Column) -> list[float]:
@@ -160,7 +173,12 @@ def _all_starts(spans: Sequence[PeriodSpan], every: Duration, time: Column) -> l
 def _overall(artifact: Artifact, outcomes: Sequence[Outcomes]) -> Evidence:
     """Return the figures of all the labelled rows together; none if there are none."""
     model = artifact.model
-    decisions = Decisions(model.decision.rule, {"model": model.decision.threshold})
+    decision, fallback = model.decision, model.decision.fallback_rule
+    decisions = Decisions(
+        decision.rule,
+        {"model": decision.threshold},
+        fallback_rules={"model": fallback} if fallback else {},
+    )
     if not outcomes:
         return Evidence(
             task="classification",

@@ -4,10 +4,11 @@ A series has a row of sums for each period, and before those a row for the train
 training data's own sampling error counts, and steady early periods sharpen the test of later ones.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,22 +18,39 @@ from rarecast._drift.statistics import log_likelihood_ratio
 Contrast = Callable[[Floats, Floats], Floats]
 """Given pairs of rows of sums, returns the log likelihood ratio of a change against none."""
 
-# For each of five kinds of test: the columns, the scores, the base rate, the slope and the floor.
+# For each kind of test: the columns, the scores, ROC AUC, the slope, the base rate and the floor.
+# It holds over all the periods and columns together (Bonferroni).
 FALSE_ALARM_RATE = 0.01
 EXACTLY_KNOWN = 1e9  # the sample size of a baseline that has no error
 
 _LENGTHS = np.union1d(np.arange(1, 13), np.rint(12 * 1.3 ** np.arange(20))).astype(np.int64)
 _ALIKE = 3.0  # a log likelihood ratio; neighbouring stretches that differ by less are joined
+_PULL = 5.0  # a log likelihood ratio; about 1% of true cuts fit this much worse than another place
 
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """Consecutive periods that are alike."""
+    """Successive periods that are alike."""
 
-    first: int  # the index of its first period
-    last: int  # the index of its last period
+    periods: tuple[int, ...]  # the indices of those that could be tested
     sums: Floats
-    is_latest: bool  # whether no later period could be tested
+
+    @property
+    def first(self) -> int:
+        """The index of its first period."""
+        return self.periods[0]
+
+    @property
+    def last(self) -> int:
+        """The index of its last period."""
+        return self.periods[-1]
+
+
+class Landmark(NamedTuple):
+    """Where a change in another series suggests that this one may change too."""
+
+    starts: Sequence[int]  # the periods in which that change began, or changed its size
+    end: int | None  # the first period after it
 
 
 @dataclass(frozen=True)
@@ -40,6 +58,7 @@ class Segmentation:
     """The sums from training until the first change, and the stretches that follow."""
 
     baseline: Floats
+    steady: int  # the number of periods in the baseline
     stretches: list[Stretch]
     critical: float  # the log likelihood ratio that is beyond chance
 
@@ -53,19 +72,33 @@ class Segmentation:
 
 
 def find_stretches(
-    training: Floats, periods: Floats, testable: Bools, contrast: Contrast, tests: int = 1
+    training: Floats,
+    periods: Floats,
+    testable: Bools,
+    contrast: Contrast,
+    tests: int = 1,
+    landmarks: Sequence[Landmark] = (),
 ) -> Segmentation:
     """Cut a series where it changes. ``tests`` is how many such contrasts share the error rate."""
     index = np.flatnonzero(testable)
     sums = np.vstack([np.zeros_like(training), training, periods[index]]).cumsum(axis=0)
     windows = max(len(_windows(0, len(index) + 1)[0]), 1)
     critical = NormalDist().inv_cdf(FALSE_ALARM_RATE / (2 * tests * windows)) ** 2 / 2
-    cuts = _joined([0, *sorted(_cuts(sums, contrast, critical)), len(index) + 1], sums, contrast)
+
+    def cuts_at(*starts: int | None) -> set[int]:
+        return {int(np.searchsorted(index, start)) + 1 for start in starts if start is not None}
+
+    marked = [cut for starts, end in landmarks for cut in cuts_at(*starts, end)]
+    tried = {0, *_cuts(sums, contrast, critical), *marked, len(index) + 1}
+    cuts = _joined(sorted(tried), sums, contrast, marked)
+    # What begins with a landmark is cut at its end, so that the rest needs evidence of its own.
+    ends = [cuts_at(end) for starts, end in landmarks if not cuts_at(*starts).isdisjoint(cuts)]
+    cuts = sorted(set(cuts).union(*ends))
     stretches = [
-        Stretch(int(index[a - 1]), int(index[b - 2]), sums[b] - sums[a], b == cuts[-1])
+        Stretch(tuple(index[a - 1 : b - 1].tolist()), sums[b] - sums[a])
         for a, b in pairwise(cuts[1:])
     ]
-    return Segmentation(sums[cuts[1]], stretches, critical)
+    return Segmentation(sums[cuts[1]], cuts[1] - 1, stretches, critical)
 
 
 def _cuts(sums: Floats, contrast: Contrast, critical: float) -> Iterator[int]:
@@ -94,14 +127,19 @@ def _windows(first: int, end: int) -> tuple[Ints, Ints]:
     return np.broadcast_to(starts[:, None], ends.shape)[is_tried], ends[is_tried]
 
 
-def _joined(cuts: list[int], sums: Floats, contrast: Contrast) -> list[int]:
-    """Drop the weakest cuts. Otherwise a short or noisy latest period would seem a recovery."""
+def _joined(cuts: list[int], sums: Floats, contrast: Contrast, marked: list[int]) -> list[int]:
+    """Drop the weakest cuts. Otherwise a short or noisy latest period would seem a recovery.
+
+    A cut next to a ``marked`` one gives way to it, unless it fits much better.
+    """
     while len(cuts) > 2:
-        stretches = np.diff(sums[cuts], axis=0)
+        stretches, is_marked = np.diff(sums[cuts], axis=0), np.isin(cuts, marked)
         evidence = contrast(stretches[1:], stretches[:-1])
-        if evidence.min() >= _ALIKE:
+        has_rival = (is_marked[:-2] | is_marked[2:]) & ~is_marked[1:-1]
+        weak = np.flatnonzero(evidence < np.where(has_rival, _PULL, _ALIKE))
+        if not len(weak):
             break
-        del cuts[int(evidence.argmin()) + 1]
+        del cuts[1 + weak[np.argmin((evidence + _PULL * is_marked[1:-1])[weak])]]
     return cuts
 
 
@@ -111,14 +149,17 @@ def share_contrast(inside: Floats, outside: Floats) -> Floats:
     return log_likelihood_ratio(old / old_rows, old_rows, new / new_rows, new_rows)
 
 
-def runs(stretches: list[Stretch], testable: Bools) -> list[Stretch]:
+def is_ongoing(stretch: Stretch, testable: Bools) -> bool:
+    """Say whether no later period could be tested."""
+    return not testable[stretch.last + 1 :].any()
+
+
+def runs(stretches: Sequence[Stretch], testable: Bools) -> list[Stretch]:
     """Join the stretches that have no testable period between them."""
     joined: list[Stretch] = []
     for stretch in stretches:
         if joined and not testable[joined[-1].last + 1 : stretch.first].any():
             earlier = joined.pop()
-            stretch = Stretch(
-                earlier.first, stretch.last, earlier.sums + stretch.sums, stretch.is_latest
-            )
+            stretch = Stretch(earlier.periods + stretch.periods, earlier.sums + stretch.sums)
         joined.append(stretch)
     return joined

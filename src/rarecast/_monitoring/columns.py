@@ -4,11 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
+from rarecast._core.odds import sigmoid
+from rarecast._core.text import percentage
 from rarecast._drift.bins import BINS, MISSING, Bins
 from rarecast._drift.findings import describe_change
 from rarecast._drift.reference import DriftReference, against_all
@@ -21,8 +24,11 @@ from rarecast._drift.statistics import (
     log_likelihood_ratio,
 )
 from rarecast._evaluation.results import ColumnDrift, DetectedChange
+from rarecast._features.inputs import is_unseen
+from rarecast._metrics.tolerances import latest_start
 from rarecast._model.model import FrozenModel
-from rarecast._monitoring.change_points import Stretch, find_stretches, runs
+from rarecast._monitoring.causes import Cause
+from rarecast._monitoring.change_points import Stretch, find_stretches, is_ongoing, runs
 from rarecast._monitoring.feed import (
     NUMBERS,
     RESCALED,
@@ -31,6 +37,7 @@ from rarecast._monitoring.feed import (
     effective_rows,
     follows_time,
     is_lost,
+    is_stuck,
     log_scale,
     shares_of,
 )
@@ -38,6 +45,17 @@ from rarecast._monitoring.tally import PeriodSummary
 
 _PSI_FLOOR = 1e-4  # the usual stand-in for the share of an empty bin
 _EFFECT_ROWS = 2000
+# The shares of the expected events that a stuck flag must move to be reported, and that any change
+# must move to explain another.
+_WORTH_A_WARNING, _NOTICEABLE = 0.01, 0.05
+_FAR_BEYOND = 0.7  # standard deviations past the least move that is reported; "yes" rules this out
+
+
+class _Effect(NamedTuple):
+    """What undoing a column's move does to the scores."""
+
+    log_odds: float  # the mean absolute change
+    events: float  # the sum of the absolute changes in probability, over the expected events
 
 
 @dataclass(frozen=True)
@@ -46,6 +64,8 @@ class ColumnResults:
 
     drift: tuple[ColumnDrift, ...]
     changes: list[DetectedChange]
+    causes: list[Cause]  # the changes that move the scores enough to explain others
+    are_steady: bool  # whether the latest rows rule out a large move in any column
     distance: Floats  # of each period from training: squared, in standard deviations
 
 
@@ -55,13 +75,13 @@ def check_columns(
     """Compare each column with training. The columns that move the scores most come first."""
     reference = model.reference
     if reference is None or not reference.columns:
-        return ColumnResults((), [], np.zeros(len(summaries)))
-    of_time = follows_time(_sample(summaries), time)
+        return ColumnResults((), [], [], False, np.zeros(len(summaries)))
+    of_time = follows_time(_sample(summaries), time, [bins.name for bins in reference.column_bins])
     series = [
-        _ColumnSeries.of(reference, j, summaries, of_time[j])
-        for j in range(len(reference.column_bins))
+        _ColumnSeries.of(model, j, summaries, of_time[j]) for j in range(len(reference.column_bins))
     ]
-    changes = {column.bins.name: column.changes(model, summaries) for column in series}
+    found = {column.bins.name: column.changes() for column in series}
+    changes = {name: [cause.change for cause in causes] for name, causes in found.items()}
     drift = [column.drift(changes[column.bins.name]) for column in series]
     drift.sort(
         key=lambda column_drift: (
@@ -72,6 +92,8 @@ def check_columns(
     return ColumnResults(
         tuple(drift),
         [change for column_drift in drift for change in changes[column_drift.column]],
+        [cause for column in drift for cause in found[column.column] if cause.steps],
+        all(column.is_steady() for column in series),
         sum((column.distance() for column in series), np.zeros(len(summaries))),
     )
 
@@ -84,6 +106,8 @@ def _sample(summaries: Sequence[PeriodSummary | None]) -> Floats:
 class _ColumnSeries:
     """One column's sums in each period, and in the training data."""
 
+    model: FrozenModel
+    summaries: Sequence[PeriodSummary | None]
     reference: DriftReference
     index: int
     training: Floats
@@ -93,12 +117,13 @@ class _ColumnSeries:
     @classmethod
     def of(
         cls,
-        reference: DriftReference,
+        model: FrozenModel,
         index: int,
         summaries: Sequence[PeriodSummary | None],
         follows_time: bool,
     ) -> "_ColumnSeries":
-        periods = np.zeros((len(summaries), BINS + 3))
+        reference, periods = model.reference, np.zeros((len(summaries), BINS + 3))
+        assert reference is not None
         for row, summary in zip(periods, summaries, strict=True):
             if summary:
                 sums = summary.sums
@@ -110,7 +135,7 @@ class _ColumnSeries:
             reference.columns, key=lambda histograms: float(angle(histograms.shares(index), first))
         )
         training = np.append(old.shares(index) * old.rows, [old.rows, 0, 0])
-        return cls(reference, index, training, periods, follows_time)
+        return cls(model, summaries, reference, index, training, periods, follows_time)
 
     @property
     def bins(self) -> Bins:
@@ -143,47 +168,66 @@ class _ColumnSeries:
         shift = angle(shares_of(self.training), shares_of(self.periods)) ** 2
         return np.asarray((shift - 2 * chance).clip(0))
 
-    def changes(
-        self, model: FrozenModel, summaries: Sequence[PeriodSummary | None]
-    ) -> list[DetectedChange]:
-        """Find the runs of periods in which the column had moved, and tell faults from drift."""
+    def is_steady(self) -> bool:
+        """Say whether the latest periods have enough rows to rule out a large move, and do."""
+        latest = self.periods[latest_start(effective_rows(self.periods).tolist()) :].sum(axis=0)
+        margin = 2 * math.sqrt(1 / effective_rows(latest) + 1 / effective_rows(self.training))
+        move = float(angle(shares_of(self.training), shares_of(latest)))
+        return self.follows_time or move + margin < large_angle(self.bins) + _FAR_BEYOND
+
+    def changes(self) -> list[Cause]:
+        """Find the runs of periods in which the column had moved, and tell faults from drift.
+
+        A change that hardly moves the scores is given no steps, as it can explain no other.
+        """
         ranges = np.array([(MISSING, MISSING), *([] if self.follows_time else self.bins.ranges)])
         contrast = partial(_contrast, ranges, large_angle(self.bins) / 2)
         tests = len(ranges) * len(self.reference.column_bins)
         segmentation = find_stretches(self.training, self.periods, self.has_rows, contrast, tests)
-        moved = [stretch for stretch in segmentation.departures(contrast) if self._shift(stretch)]
-        broken = broken_stretches(self.bins, segmentation, moved)
-        lost = [stretch for stretch in broken if is_lost(segmentation.baseline, stretch.sums)]
-        groups = [
-            lost,
-            *(
-                [s for s in whole if s not in part]
-                for whole, part in ((broken, lost), (moved, broken))
-            ),
-        ]
+        baseline = segmentation.baseline
+        moved = [s for s in segmentation.departures(contrast) if self._matters(baseline, s)]
+        suspect = [stretch for stretch in moved if not self._is_new_season(stretch)]
+        broken = broken_stretches(self.bins, segmentation, suspect)
+        lost = [stretch for stretch in broken if is_lost(baseline, stretch.sums)]
+        garbled = [stretch for stretch in broken if stretch not in lost]
+        drifted = [stretch for stretch in moved if stretch not in broken]
         # A fault that gives way to another has not ended.
-        broken_since = next(
-            (r.first for r in runs(broken, self.has_rows) if r.is_latest), len(summaries)
-        )
-        changes = []
-        for stretches, is_broken in zip(groups, (True, True, False), strict=True):
+        is_sound = self.has_rows
+        is_sound[[index for stretch in broken for index in stretch.periods]] = False
+        found = []
+        for stretches, is_broken in ((lost, True), (garbled, True), (drifted, False)):
             for run in runs(stretches, self.has_rows):
-                latest = next(stretch for stretch in stretches if stretch.last == run.last)
-                changes.append(
-                    DetectedChange(
-                        "feed" if is_broken else "column",
-                        run.first,
-                        run.last,
-                        run.is_latest or run.first >= broken_since,
-                        "mend the feed" if is_broken else "watch",
-                        self._detail(segmentation.baseline, latest, is_broken),
-                        self.bins.name,
-                        self._effect(
-                            model, _sample(summaries[latest.first : latest.last + 1])[:, :-1]
-                        ),
-                    )
+                steps = [stretch for stretch in stretches if stretch.first in run.periods]
+                effect = self._effect(steps[-1])
+                change = DetectedChange(
+                    "feed" if is_broken else "column",
+                    run.first,
+                    run.last,
+                    is_ongoing(run, is_sound if is_broken else self.has_rows),
+                    "mend the feed" if is_broken else "watch",
+                    self._detail(baseline, steps[-1], is_broken),
+                    self.bins.name,
+                    effect.log_odds if effect else None,
                 )
-        return changes
+                is_felt = effect is None or effect.events > _NOTICEABLE
+                found.append(Cause(change, tuple(s.first for s in steps if is_felt)))
+        return found
+
+    def _matters(self, baseline: Floats, stretch: Stretch) -> bool:
+        """Say whether a move is large. A rare flag that sticks is judged by its effect."""
+        if self._shift(stretch):
+            return True
+        effect = self._effect(stretch) if is_stuck(baseline, stretch.sums) else None
+        return effect is not None and effect.events > _WORTH_A_WARNING
+
+    def _is_new_season(self, stretch: Stretch) -> bool:
+        """Say whether a calendar's category has levels that training, in other months, lacked."""
+        if not self.follows_time or self.bins.of_code is None:
+            return False
+        return bool(is_unseen(self._sampled(stretch)[:, self.index]).any())
+
+    def _sampled(self, stretch: Stretch) -> Floats:
+        return _sample(self.summaries[stretch.first : stretch.last + 1])[:, :-1]
 
     def _shift(self, stretch: Stretch) -> Shift | None:
         """Apply the drift test that scoring uses, under which a move must also be large."""
@@ -196,18 +240,21 @@ class _ColumnSeries:
 
     def _detail(self, baseline: Floats, stretch: Stretch, is_broken: bool) -> str:
         shift, scale = self._shift(stretch), log_scale(baseline, stretch.sums) or 0.0
-        assert shift is not None
+        if shift is None:  # a rare flag has stuck
+            others = shares_of(baseline)[stretch.sums[:BINS] == 0].sum()
+            return f"it was stuck at one value, where {percentage(others)} of the rows had another"
         if not is_broken or shift.first == MISSING or self.bins.is_text or abs(scale) < RESCALED:
             return describe_change(shift)
         factor = float(f"{math.exp(min(abs(scale), 700)):.2g}")
         side = "larger" if scale > 0 else "smaller"
         return f"its values were about {factor:,g} times {side} than before"
 
-    def _effect(self, model: FrozenModel, rows: Floats) -> float | None:
-        """Return the mean absolute change in log-odds from undoing the move.
+    def _effect(self, stretch: Stretch) -> _Effect | None:
+        """Score a sample of a stretch's rows, and again with the move undone.
 
         The rows that a bin has too many of get a value from a bin that has too few.
         """
+        rows = self._sampled(stretch)
         if not len(rows):
             return None
         random = np.random.default_rng(0)
@@ -217,21 +264,22 @@ class _ColumnSeries:
         lacking = (old - new).clip(0)
         redrawn = np.flatnonzero(random.random(len(rows)) * new[current] > old[current])
         if not len(redrawn):
-            return 0.0
-        restored = rows[redrawn]
+            return _Effect(0.0, 0.0)
+        restored = rows.copy()
         target = random.choice(BINS, len(redrawn), p=lacking / lacking.sum())
-        restored[:, self.index] = self.bins.values_in(target, random)
+        restored[redrawn, self.index] = self.bins.values_in(target, random)
         before, after = (
-            model.calibration.log_odds(model.log_odds(inputs))
-            for inputs in (restored, rows[redrawn])
+            self.model.calibration.log_odds(self.model.log_odds(inputs))
+            for inputs in (restored, rows)
         )
-        return float(np.abs(after - before).sum() / len(rows))
+        events = np.abs(sigmoid(after) - sigmoid(before)).sum() / sigmoid(before).sum()
+        return _Effect(float(np.abs(after - before).mean()), float(events))
 
 
 def _contrast(ranges: Ints, least: float, inside: Floats, outside: Floats) -> Floats:
-    """Test each range of bins, and take the strongest. A small move counts as none."""
+    """Test each range of bins, and take the strongest. A small move counts only if it sticks."""
     shares, evidence = (shares_of(inside), shares_of(outside)), np.zeros(len(inside))
-    tested = angle(*shares) > least
+    tested = (angle(*shares) > least) | is_stuck(outside, inside) | is_stuck(inside, outside)
     in_range = (ranges[:, :1] <= np.arange(BINS)) & (np.arange(BINS) <= ranges[:, 1:])
     new, old = (side[tested] @ in_range.T for side in shares)
     new_rows, old_rows = (effective_rows(side[tested])[:, None] for side in (inside, outside))

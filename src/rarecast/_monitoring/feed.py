@@ -1,7 +1,9 @@
 """Telling a broken feed from a new mix of cases, and from a column that follows the calendar."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from statistics import median
 
@@ -22,6 +24,14 @@ SQUARED, NUMBERS, LOGARITHMS = range(BINS, BINS + 3)
 RESCALED = math.log(1.5)
 
 _ABRUPT, _EXTREME = 1.0, 2.0  # moves from one period to the next, in about standard deviations
+_NEW_UNIT = math.log(20)  # no season changes a column's typical size so much from period to period
+_MANY_STEPS = 5  # more than one fault gives, even if it begins and ends within periods
+_RARE_BIN = 0.02  # of the training rows; a number's two bins at each end hold fewer
+_CALENDAR_NAME = re.compile(
+    r"([\W_]*(is|in|of|name|public|bank|school|year|quarter|season|month|week|weekend|day"
+    r"|holiday|winter|spring|summer|autumn|christmas|december))+",
+    re.IGNORECASE,
+)
 _LOST_SHARE = 0.2  # of the cells that were filled or known
 _SPARSE_SHARE, _MIN_USUAL_ROWS = 0.25, 30
 _LONG_WEEKEND, _MIN_SPARSE_PERIODS = 4 * DAY, 3  # shorter gaps are usual, in dates and in numbers
@@ -51,10 +61,17 @@ def is_lost(before: Floats, after: Floats) -> bool:
     return bool(new - old > _LOST_SHARE * (1 - old))
 
 
+def is_stuck(before: Floats, after: Floats) -> Bools:
+    """Say whether the filled cells have come to share one bin, or none are left."""
+    old, new = (np.count_nonzero(sums[..., :MISSING], axis=-1) for sums in (before, after))
+    return np.asarray((new <= 1) & (new < old))
+
+
 def broken_stretches(
     bins: Bins, segmentation: Segmentation, moved: Sequence[Stretch]
 ) -> list[Stretch]:
     """Return the moved stretches that differ from the last sound stretch as a fault would."""
+    is_fault = partial(_is_fault_in_season if _keeps_moving(segmentation) else _is_fault, bins)
     broken: list[Stretch] = []
     sound = [segmentation.baseline, segmentation.baseline]
     for earlier, stretch in pairwise([None, *segmentation.stretches]):
@@ -62,14 +79,21 @@ def broken_stretches(
         # A fault that begins within a period shows there only in part.
         may_be_partial = earlier and earlier.first == earlier.last and earlier not in broken
         is_continued = may_be_partial and _is_mixture(sound[-1], sound[-2], stretch.sums)
-        if stretch in moved and is_continued and _is_fault(bins, sound[-2], stretch.sums):
+        if stretch in moved and is_continued and is_fault(sound[-2], stretch.sums):
             broken += [candidate for candidate in moved if candidate in (earlier, stretch)]
             sound.pop()
-        elif stretch in moved and _is_fault(bins, sound[-1], stretch.sums):
+        elif stretch in moved and is_fault(sound[-1], stretch.sums):
             broken.append(stretch)
         else:
             sound.append(stretch.sums)
     return broken
+
+
+def _keeps_moving(segmentation: Segmentation) -> bool:
+    """Say whether a column changes again and again, as with the seasons. A fault is one step."""
+    stretches = segmentation.stretches
+    periods = segmentation.steady + sum(len(stretch.periods) for stretch in stretches)
+    return len(stretches) >= max(2, min(_MANY_STEPS, 0.75 * periods))
 
 
 def _is_mixture(middle: Floats, before: Floats, after: Floats) -> bool:
@@ -82,8 +106,7 @@ def _is_mixture(middle: Floats, before: Floats, after: Floats) -> bool:
 def _is_fault(bins: Bins, before: Floats, after: Floats) -> bool:
     """Look for what a new mix of cases hardly gives: lost, stuck, rescaled or unfamiliar values."""
     old, new = shares_of(before), shares_of(after)
-    is_stuck = np.count_nonzero(new[:MISSING]) == 1 < np.count_nonzero(old[:MISSING])
-    if is_stuck or is_lost(before, after):
+    if is_stuck(before, after) or is_lost(before, after):
         return True
     # Gaps that are filled are no fault, and a new unit leaves a column's zeros as they were.
     compared = np.arange(BINS) != MISSING
@@ -95,8 +118,19 @@ def _is_fault(bins: Bins, before: Floats, after: Floats) -> bool:
         move = max(move, _angle_among(compared, old, new))
     scale = log_scale(before, after)
     if scale is None:
-        return move > (_ABRUPT + _EXTREME) / 2
+        # Training may span seasons, so any one season is unlike it, but has values that it knew.
+        is_strange = new[old < _RARE_BIN].sum() > 0.5 * new[compared].sum()
+        is_squeezed = np.count_nonzero(new[compared]) <= 2
+        return move > (_ABRUPT + _EXTREME) / 2 and bool(is_strange or is_squeezed)
     return move > (_ABRUPT if abs(scale) > RESCALED else _EXTREME)
+
+
+def _is_fault_in_season(bins: Bins, before: Floats, after: Floats) -> bool:
+    """Look for what no season gives. A season can take all the values beyond the training range."""
+    is_beyond = bool(bins.edges) and after[[0, len(bins.edges)]].any()
+    if is_lost(before, after) or (is_stuck(before, after) and not is_beyond):
+        return True
+    return abs(log_scale(before, after) or 0) > _NEW_UNIT and _is_fault(bins, before, after)
 
 
 def _angle_among(bins: Bools, old: Floats, new: Floats) -> float:
@@ -105,12 +139,12 @@ def _angle_among(bins: Bools, old: Floats, new: Floats) -> float:
     return float(angle(old[bins] / old[bins].sum(), new[bins] / new[bins].sum()))
 
 
-def follows_time(sample: Floats, time: Column) -> Bools:
-    """Say of each input whether the date or the hour decides it, as for a month or a weekday.
+def follows_time(sample: Floats, time: Column, names: Sequence[str]) -> Bools:
+    """Say of each named input whether the date or the hour decides it, as for a month or a weekday.
 
-    ``sample`` has the rows' times as its last column.
+    ``sample`` has those inputs as its first columns, and the rows' times as its last.
     """
-    inputs, times = sample[:, :-1], sample[:, -1]
+    inputs, times = sample[:, : len(names)], sample[:, -1]
     follows, keys = np.zeros(inputs.shape[1], np.bool_), [times]
     if time.kind == "date":
         times = clock_of(time.zones).reading(times)
@@ -120,6 +154,8 @@ def follows_time(sample: Floats, time: Column) -> Bools:
         for part in (1970 + year, 1 + month, 1 + month // 3):
             follows |= (inputs == part[:, None]).all(axis=0)
     varies = np.fmax.reduce(inputs, initial=-np.inf) > np.fmin.reduce(inputs, initial=np.inf)
+    # Within one season a calendar column is constant, and only its name tells it from a stuck one.
+    follows |= ~varies & np.array([bool(_CALENDAR_NAME.fullmatch(name)) for name in names])
     for key in keys:
         distinct, first, index = np.unique(key, return_index=True, return_inverse=True)
         if len(key) > 2 * len(distinct):

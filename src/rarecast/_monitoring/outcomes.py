@@ -1,25 +1,26 @@
-"""Changes that only labels can show: in the base rate, the slope and the ranking.
+"""Changes that only labels can show: in the ranking, the base rate and the slope.
 
 Events are compared with what the probabilities of the same rows expect. So neither a shift in the
-inputs nor labels for the flagged rows alone can pass for a fault of the model.
+inputs nor labels for the flagged rows alone can pass for a fault of the probabilities.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Set
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from statistics import NormalDist
 
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.text import percentage
-from rarecast._evaluation.classification import estimate_metrics, estimate_ranking
-from rarecast._evaluation.findings import BASE_RATE_RATIO, SLOPE_RATIO
-from rarecast._evaluation.model_checks import is_large_decay, ranking_findings
-from rarecast._evaluation.results import ChangeKind, DetectedChange, Estimate, Remedy
-from rarecast._metrics.scores import Scored
-from rarecast._model.artifact import Artifact
-from rarecast._monitoring.change_points import EXACTLY_KNOWN, Stretch, find_stretches, runs
-from rarecast._monitoring.figures import Outcomes
+from rarecast._evaluation.classification import estimate_ranking
+from rarecast._evaluation.model_checks import is_large_decay
+from rarecast._evaluation.results import ChangeKind, Estimate, Remedy
+from rarecast._metrics.tolerances import BASE_RATE, SLOPE, judge_slope
+from rarecast._monitoring.causes import Diagnosis, Faults
+from rarecast._monitoring.change_points import EXACTLY_KNOWN, Landmark, Stretch, find_stretches
+from rarecast._monitoring.labelled import Z_OF_INTERVALS, LabelledPeriods, roc_auc_fall
 from rarecast._monitoring.residuals import (
     EXPECTED,
     INFORMATION,
@@ -27,109 +28,120 @@ from rarecast._monitoring.residuals import (
     base_rate_contrast,
     bucket_dispersion,
     calibrated_sums,
-    period_dispersion,
     ratio,
     row_dispersion,
-    slope_contrast,
+    separation_contrast,
     slope_sums,
 )
-from rarecast._monitoring.tally import BUCKETS
 
-_MIN_EVENTS = 10  # to test a slope on
+_MIN_EVENTS = 10  # to test a slope or a ROC AUC on
 _VANISHED = 1 / 3  # of the expected events; below this, labels are probably missing
+_MATERIAL_DECAY = 0.1  # a share of the classes' separation, which is ROC AUC's normal quantile
+_INTACT_SLOPE = 0.9  # a material decay of the model takes the slope below this
 
 
 @dataclass(frozen=True)
 class OutcomeSeries:
-    """The periods that have labels, by their index among all the periods."""
+    """The tests of the labels, each at the same rate of false alarms over all the periods."""
 
-    artifact: Artifact
-    count: int  # of all the periods
-    outcomes: Mapping[int, Outcomes]
-    buckets: Mapping[int, Floats]
-    selected: Set[int]  # the periods whose labelled rows are unlike the rest
+    labelled: LabelledPeriods
+    roc_aucs: Mapping[int, float]  # of each period whose labelled rows stand for all
 
     @property
     def checked(self) -> list[ChangeKind]:
         """What there are enough labels to test."""
-        events = sum(period.log_odds.events for period in self.outcomes.values())
-        expected = self._periods[:, EXPECTED].sum() / self._row_dispersion if self.outcomes else 0
+        events = self.labelled.events(self.labelled.outcomes)
         kinds: dict[ChangeKind, object] = {
-            "level": max(events, expected) >= _MIN_EVENTS,
-            "ranking": events >= _MIN_EVENTS and self._periods[:, INFORMATION].any(),
+            "level": max(events, self.labelled.expected_events) >= _MIN_EVENTS,
+            "ranking": events >= _MIN_EVENTS and self._has_both_classes.any(),
         }
         return [kind for kind, is_checked in kinds.items() if is_checked]
 
-    def changes(self) -> list[DetectedChange]:
-        """Test everything, each at the same rate of false alarms over all the periods."""
-        if not self.outcomes:
-            return []
-        return [*self._slope_changes(), *self._base_rate_changes()]
+    def check(self, diagnosis: Diagnosis) -> None:
+        """Add the changes in the ranking, the base rate and the slope, in that order."""
+        # A decay of the ranking also lowers the slope, so one set of stretches serves both.
+        separable = self._has_both_classes
+        unusual = self._departures(separable, separation_contrast, diagnosis.landmarks("ranking"))
+        slopes = {
+            stretch: self.labelled.estimate("calibration_slope", stretch.periods)
+            for stretch in unusual
+            if self.labelled.events(stretch.periods) >= _MIN_EVENTS
+        }
+        diagnosis.add("ranking", self._decays(slopes), separable, self._describe_decay)
 
-    def _base_rate_changes(self) -> Iterator[DetectedChange]:
-        testable = self._periods[:, EXPECTED].sum(axis=1) > 0
-        departures = self._departures(testable, base_rate_contrast)
-        ratios = [ratio(stretch.sums) for stretch in departures]
-        for sign in (1, -1):
-            off = [
-                stretch
-                for stretch, r in zip(departures, ratios, strict=True)
-                if r**sign > BASE_RATE_RATIO
-            ]
-            for run in runs(off, testable):
-                weight = self._rows(run).weights.sum()
-                rate, mean = (percentage(run.sums[s].sum() / weight) for s in (OBSERVED, EXPECTED))
-                detail = f"{rate} of the cases were events, where the model expected {mean}"
-                has_vanished = ratio(run.sums) < _VANISHED
-                yield _change(
-                    "level", run, "check the labels" if has_vanished else "retune", detail
-                )
+        has_rows = self._periods[:, EXPECTED].sum(axis=1) > 0
+        landmarks = [*diagnosis.landmarks("level"), Landmark([s.first for s in slopes], None)]
+        unusual = self._departures(has_rows, base_rate_contrast, landmarks)
+        diagnosis.add("level", self._base_rate_faults(unusual), has_rows, self._describe_base_rate)
+        diagnosis.add("slope", _slope_faults(slopes), separable, self._describe_slope)
 
-    def _slope_changes(self) -> Iterator[DetectedChange]:
-        """Report a lower slope as a decay of the ranking if ROC AUC fell with it."""
-        testable = self._periods[:, INFORMATION] > 0
-        by_kind: dict[ChangeKind, list[Stretch]] = {"ranking": [], "slope": []}
-        for stretch in self._departures(testable, slope_contrast):
-            now = self._figures(stretch)
-            before, slope = self._first_roc_auc(stretch), now["calibration_slope"].estimate
-            if self._rows(stretch).events < _MIN_EVENTS or slope is None:
+    def _decays(self, slopes: Mapping[Stretch, Estimate]) -> Faults:
+        """Find the large falls of ROC AUC that its own interval, or that of the slope, confirms."""
+        decays = {}
+        for stretch, slope in slopes.items():
+            before, now = self._roc_aucs(stretch)
+            fall = roc_auc_fall(before, now)
+            if fall.lower is None or not is_large_decay(before, now):
                 continue
-            if slope < 1 and before and "roc_auc" in now and is_large_decay(before, now["roc_auc"]):
-                by_kind["ranking"].append(stretch)
-            elif not 1 / SLOPE_RATIO <= slope <= SLOPE_RATIO:
-                by_kind["slope"].append(stretch)
-        whole = Stretch(min(self.outcomes), max(self.outcomes), np.zeros(0), True)
-        for run in [whole] if self._decayed_before_tuning() else runs(by_kind["ranking"], testable):
-            before, after = self._first_roc_auc(run), self._figures(run)["roc_auc"]
-            assert before is not None
-            detail = f"ROC AUC fell from {before.estimate:.3f} to {after.estimate:.3f}"
-            yield _change("ranking", run, "train again", detail)
-        for run in runs(by_kind["slope"], testable):
-            slope = self._figures(run)["calibration_slope"].estimate or 0.0
-            side = "less" if slope < 1 else "more"
-            detail = (
-                f"the risks differed {side} than the model said (a slope of {slope:.2f}, not 1)"
-            )
-            yield _change("slope", run, "retune", detail)
+            if fall.lower > 0 or (slope.upper is not None and slope.upper < 1):
+                decays[stretch] = (1 - _separation(now) / _separation(before)) / _MATERIAL_DECAY
+        return decays
 
-    def _decayed_before_tuning(self) -> bool:
-        """Test ROC AUC itself, since retuning restores the slope of a model that has decayed."""
-        first, rows = self.artifact.record.roc_auc, self.artifact.held_out
-        if not (self.artifact.tuning and first and rows) or self.selected >= self.outcomes.keys():
+    def _describe_decay(self, run: Stretch) -> tuple[Remedy, str]:
+        """Blame the model, unless its probabilities expect the fall, as for cases more alike."""
+        before, now = self._roc_aucs(run)
+        is_expected = self._slope(run) > _INTACT_SLOPE and not self._was_tuned_after_decay()
+        detail = f"ROC AUC fell from {before.estimate:.3f} to {now.estimate:.3f}"
+        return "watch" if is_expected else "train again", detail
+
+    def _was_tuned_after_decay(self) -> bool:
+        """Say whether retuning has restored the slope of a model that had decayed."""
+        artifact = self.labelled.artifact
+        first, rows = artifact.record.roc_auc, artifact.held_out
+        if not (artifact.tuning and first and rows):
             return False
-        now = self._figures(Stretch(0, self.count, np.zeros(0), True))["roc_auc"]
-        return all(ranking_findings(first, e, "") for e in (estimate_ranking(rows)["roc_auc"], now))
+        return is_large_decay(first, estimate_ranking(rows)["roc_auc"])
+
+    def _base_rate_faults(self, stretches: Sequence[Stretch]) -> Faults:
+        faults, dispersion = {}, self.labelled.dispersion
+        for stretch in stretches:
+            size, events = math.log(ratio(stretch.sums)), stretch.sums[OBSERVED].sum()
+            margin = Z_OF_INTERVALS * math.sqrt(dispersion / max(events, dispersion))
+            if BASE_RATE.judge(size, size - margin, size + margin) == "no":
+                faults[stretch] = size / BASE_RATE.material
+        return faults
+
+    def _describe_base_rate(self, run: Stretch) -> tuple[Remedy, str]:
+        weight = self.labelled.probabilities(run.periods).weights.sum()
+        rate, mean = (percentage(run.sums[part].sum() / weight) for part in (OBSERVED, EXPECTED))
+        detail = f"{rate} of the cases were events, where the model expected {mean}"
+        return "check the labels" if ratio(run.sums) < _VANISHED else "retune", detail
+
+    def _describe_slope(self, run: Stretch) -> tuple[Remedy, str]:
+        slope = self._slope(run)
+        side = "less" if slope < 1 else "more"
+        detail = f"the risks differed {side} than the model said (a slope of {slope:.2f}, not 1)"
+        return "retune", detail
+
+    def _slope(self, run: Stretch) -> float:
+        return self.labelled.estimate("calibration_slope", run.periods).estimate or 0.0
+
+    def _roc_aucs(self, run: Stretch) -> tuple[Estimate, Estimate]:
+        return self.labelled.roc_auc_before(run.first), self.labelled.roc_auc(run.periods)
 
     def _departures(
-        self, testable: Bools, contrast: Callable[[float, Floats, Floats], Floats]
+        self,
+        testable: Bools,
+        contrast: Callable[[float, Floats, Floats], Floats],
+        landmarks: Sequence[Landmark],
     ) -> list[Stretch]:
         """Find stretches with the series' dispersion, and confirm each with its own if larger.
 
         A burst that spans periods shows only in the dispersion of the whole stretch.
         """
-        dispersion = self._dispersion
+        dispersion = self.labelled.dispersion
         segmentation = find_stretches(
-            self._training, self._periods, testable, partial(contrast, dispersion)
+            self._training, self._periods, testable, partial(contrast, dispersion), 1, landmarks
         )
 
         def confirmed(inside: Floats, outside: Floats) -> Floats:
@@ -137,64 +149,62 @@ class OutcomeSeries:
 
         return segmentation.departures(confirmed)
 
-    def _rows(self, stretch: Stretch, without: Set[int] = frozenset()) -> Scored:
-        within = (
-            i for i in sorted(self.outcomes.keys() - without) if stretch.first <= i <= stretch.last
-        )
-        rows = Scored.concatenate([self.outcomes[i].log_odds for i in within])
-        return self.artifact.model.calibration.apply_to(rows)
-
-    def _figures(self, stretch: Stretch) -> dict[str, Estimate]:
-        """Return the slope, and ROC AUC on the periods whose labelled rows stand for all."""
-        slope = estimate_metrics(self._rows(stretch), ["calibration_slope"])
-        if self.selected >= {i for i in self.outcomes if stretch.first <= i <= stretch.last}:
-            return slope
-        return slope | estimate_metrics(self._rows(stretch, self.selected), ["roc_auc"])
-
-    def _first_roc_auc(self, stretch: Stretch) -> Estimate | None:
-        """Return ROC AUC in the model's first report, or else in the periods before a stretch."""
-        if self.artifact.record.roc_auc or min(self.outcomes) >= stretch.first:
-            return self.artifact.record.roc_auc
-        return self._figures(Stretch(0, stretch.first - 1, stretch.sums, False)).get("roc_auc")
+    @property
+    def _has_both_classes(self) -> Bools:
+        testable = self._periods[:, INFORMATION] > 0
+        testable[list(self.roc_aucs)] = True
+        return testable
 
     @cached_property
     def _periods(self) -> Floats:
-        sums = np.zeros((self.count, 2 * BUCKETS + 3))
-        for i, period in self.outcomes.items():
-            sums[i] = *self.buckets[i].ravel(), *slope_sums(self._calibrated(period.log_odds))
-        return sums
+        """Each period's sums. The trials of their joint ROC AUC are shared out by events."""
+        labelled = self.labelled
+        trials = _trials(labelled.roc_auc(self.roc_aucs)) * labelled.dispersion
+        trials_an_event = trials / max(labelled.events(self.roc_aucs), 1)
+        sums = np.zeros((len(labelled.buckets), 5))
+        for index, period in labelled.outcomes.items():
+            sums[index, :3] = slope_sums(labelled.calibrated(period.log_odds))
+        for index, roc_auc in self.roc_aucs.items():
+            sums[index, 3:] = np.array([roc_auc, 1]) * trials_an_event * labelled.events([index])
+        return np.hstack([labelled.buckets, sums])
 
     @cached_property
     def _training(self) -> Floats:
-        """The sums of the rows that set the calibration, scaled to the new rows' dispersion."""
-        rows, effects = self.artifact.held_out, self.artifact.model.decision.design_effects
-        if rows is None:  # an imported model is assumed to be exactly calibrated
+        """The sums of the rows that calibrated the model, and of its first ROC AUC."""
+        first = self.labelled.roc_auc_before(0)
+        trials = _trials(first) * self.labelled.dispersion
+        return np.append(self._calibration_sums(), [(first.estimate or 0) * trials, trials])
+
+    def _calibration_sums(self) -> Floats:
+        """Return the sums of the rows that set the calibration, at the new rows' dispersion."""
+        labelled, artifact = self.labelled, self.labelled.artifact
+        if artifact.held_out is None:  # an imported model is assumed to be exactly calibrated
             return calibrated_sums(EXACTLY_KNOWN, (0, EXACTLY_KNOWN, EXACTLY_KNOWN))
-        rows = self._calibrated(rows)
-        # Training's bursts are taken to be like the new rows', unless its groups showed larger
-        # bursts.
+        rows = labelled.calibrated(artifact.held_out)
+        effects = artifact.model.decision.design_effects
+        # Training's bursts are taken to be like the new rows', unless its groups show larger ones.
         design_effect = max(
-            self._dispersion / self._row_dispersion, effects.of_event_rate if effects else 1.0
+            labelled.dispersion / labelled.row_dispersion, effects.of_event_rate if effects else 1.0
         )
-        scale = self._dispersion / (row_dispersion([rows]) * design_effect)
-        events = float(rows.weights @ rows.event)
-        return calibrated_sums(events, slope_sums(rows)) * scale
-
-    @cached_property
-    def _row_dispersion(self) -> float:
-        return row_dispersion(
-            [self._calibrated(period.log_odds) for period in self.outcomes.values()]
-        )
-
-    @cached_property
-    def _dispersion(self) -> float:
-        """The variance of a count of events over its mean. Weights and bursts both raise it."""
-        periods = self._periods
-        return max(self._row_dispersion, bucket_dispersion(periods), period_dispersion(periods))
-
-    def _calibrated(self, log_odds: Scored) -> Scored:
-        return log_odds.with_score(self.artifact.model.calibration.log_odds(log_odds.score))
+        scale = labelled.dispersion / (row_dispersion([rows]) * design_effect)
+        return calibrated_sums(float(rows.weights @ rows.event), slope_sums(rows)) * scale
 
 
-def _change(kind: ChangeKind, run: Stretch, remedy: Remedy, detail: str) -> DetectedChange:
-    return DetectedChange(kind, run.first, run.last, run.is_latest, remedy, detail)
+def _slope_faults(slopes: Mapping[Stretch, Estimate]) -> Faults:
+    return {
+        stretch: math.log(max(slope.estimate or 0, 0.01)) / SLOPE.material
+        for stretch, slope in slopes.items()
+        if judge_slope(slope.estimate, slope.lower, slope.upper) == "no"
+    }
+
+
+def _separation(roc_auc: Estimate) -> float:
+    return NormalDist().inv_cdf(min(max(roc_auc.estimate or 0, 0.001), 0.999))
+
+
+def _trials(roc_auc: Estimate) -> float:
+    """Return the number of binomial trials that give an interval as wide; 0 if it has none."""
+    if roc_auc.lower is None or roc_auc.upper is None or roc_auc.lower == roc_auc.upper:
+        return 0.0
+    middle, margin = (roc_auc.upper + roc_auc.lower) / 2, (roc_auc.upper - roc_auc.lower) / 2
+    return middle * (1 - middle) * (Z_OF_INTERVALS / margin) ** 2

@@ -6,6 +6,7 @@ import numpy as np
 
 from rarecast._core.arrays import Floats
 from rarecast._core.odds import sigmoid
+from rarecast._drift.statistics import log_likelihood_ratio
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._metrics.scores import Scored
 from rarecast._monitoring.tally import BUCKETS
@@ -13,9 +14,10 @@ from rarecast._monitoring.tally import BUCKETS
 _MANY_PERIODS, _MEDIAN_OF_CHI_SQUARED = 20, 0.455
 _CLIPPED_AT = 2.5  # standard deviations of the events' log-odds; one odd event then counts little
 # A period's sums are its events by bucket, its expected events by bucket, and then these: the
-# score statistic of the slope, its derivative, and its variance in units of the dispersion.
+# score statistic of the slope, its derivative, and its variance in units of the dispersion; and
+# ROC AUC as binomial successes and trials, both times the dispersion.
 OBSERVED, EXPECTED = slice(BUCKETS), slice(BUCKETS, 2 * BUCKETS)
-_SCORE, INFORMATION, _VARIANCE = range(2 * BUCKETS, 2 * BUCKETS + 3)
+_SCORE, INFORMATION, _VARIANCE, _SUCCESSES, _TRIALS = range(2 * BUCKETS, 2 * BUCKETS + 5)
 
 
 def calibrated_sums(events: float, of_slope: tuple[float, float, float]) -> Floats:
@@ -90,9 +92,21 @@ def base_rate_contrast(dispersion: float, inside: Floats, outside: Floats) -> Fl
     return np.asarray((observed * np.log(observed / common.clip(1e-300))).sum(axis=0) / dispersion)
 
 
-def slope_contrast(dispersion: float, inside: Floats, outside: Floats) -> Floats:
+def separation_contrast(dispersion: float, inside: Floats, outside: Floats) -> Floats:
+    """Test both the slope and ROC AUC, and take the stronger evidence.
+
+    The slope is the more sensitive to a decay, but stays at 1 if the scores lose their spread.
+    """
+    (new, new_trials), (old, old_trials) = (
+        sums[:, [_SUCCESSES, _TRIALS]].T.clip(1e-100) for sums in (inside, outside)
+    )
+    of_roc_auc = log_likelihood_ratio(old / old_trials, old_trials, new / new_trials, new_trials)
+    return np.maximum(of_roc_auc / dispersion, _slope_contrast(dispersion, inside, outside))
+
+
+def _slope_contrast(dispersion: float, inside: Floats, outside: Floats) -> Floats:
     """Test two slopes, each estimated by one Newton step from 1."""
-    score, information, variance = np.stack([inside, outside]).T[_SCORE:]
+    score, information, variance = np.stack([inside, outside]).T[_SCORE:_SUCCESSES]
     information = information.clip(1e-100)
     difference = np.diff(score / information, axis=1)[:, 0]
     spread = (variance.clip(1e-100) / information**2).sum(axis=1)

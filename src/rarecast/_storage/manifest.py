@@ -333,6 +333,7 @@ ChangeKind = Literal[
     "slope",
     "floor",
     "expected floor",
+    "no alerts",
     "column",
     "alerts",
     "scores",
@@ -357,6 +358,12 @@ class ColumnDrift(Struct, frozen=True):
     moved: tuple[bool, ...]
 
 
+class MeasuredPeriods(Struct, frozen=True):
+    first: int
+    last: int
+    estimates: tuple[Estimate, ...]
+
+
 class Monitoring(Struct, frozen=True):
     changes: tuple[DetectedChange, ...]
     drift: tuple[ColumnDrift, ...]
@@ -364,6 +371,8 @@ class Monitoring(Struct, frozen=True):
     training: tuple[Estimate, ...] = ()
     seen: int = 0
     selected: tuple[int, ...] = ()
+    symptoms: tuple[DetectedChange, ...] = ()
+    measured: tuple[MeasuredPeriods, ...] = ()
 
 
 class Overlap(Struct, frozen=True):

@@ -10,17 +10,16 @@ from rarecast._evaluation.results import ChangeKind
 from rarecast._render.charts import style
 from rarecast._render.charts.style import BLUE, VERMILION, LegendEntries
 from rarecast._render.charts.timeline import name_periods
-from rarecast._render.content.monitoring.periods import BASES, MonitoredPeriods
+from rarecast._render.content.monitoring.periods import BASES, SERIOUS, MonitoredPeriods
 
-_SERIOUS: tuple[ChangeKind, ...] = ("feed", "ranking", "level", "slope", "floor")
 # Each panel's metric, its title, and the changes whose periods it shades.
 _PANELS: dict[str, tuple[str, tuple[ChangeKind, ...]]] = {
     "event_rate": ("Event rate", ("feed", "level")),
-    "alerts": ("Alerts", ("feed", "alerts")),
-    "precision": ("Precision", _SERIOUS),
-    "recall": ("Recall", _SERIOUS),
+    "alerts": ("Alerts", ("feed", "no alerts", "alerts")),
+    "precision": ("Precision", SERIOUS),
+    "recall": ("Recall", SERIOUS),
     "roc_auc": ("ROC AUC", ("ranking",)),
-    "cost": ("Cost of the errors", _SERIOUS),
+    "cost": ("Cost of the errors", SERIOUS),
 }
 _MAX_WITH_MARKERS = 62
 

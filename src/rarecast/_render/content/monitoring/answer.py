@@ -1,13 +1,15 @@
 """What a monitoring report opens with: what to do, what changed, when, and what it costs."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
-from rarecast._assessment.monitored import PeriodBasis
+from rarecast._assessment.checks import CheckResult
+from rarecast._assessment.monitored import FAULTS_OF, PeriodBasis
 from rarecast._core.text import plural
 from rarecast._evaluation.results import ChangeKind, DetectedChange, Remedy
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Answer, Figure, Point, Tone
-from rarecast._render.content.monitoring.periods import MonitoredPeriods
+from rarecast._render.content.monitoring.periods import SERIOUS, MonitoredPeriods
 
 _ACTIONS: dict[Remedy, str] = {
     "mend the feed": "Mend the feed",
@@ -24,36 +26,45 @@ _FAULTS: dict[ChangeKind, str] = {
     "level": "the probabilities have not matched the event rate",
     "slope": "the probabilities have been off",
     "floor": "the promised floor has been missed",
+    "no alerts": "the alerts have stopped",
     "column": "{columns} {has} been unlike the training data",
     "alerts": "the number of alerts has been unusual",
     "scores": "the scores have been unusual",
 }
 # The words for each reason that the checks can give: on the whole, and for a question of labels.
+_NOT_SHOWN = "No change shows so far, but only more labels can tell whether the model still works."
 _HEADLINES = {
-    "recovered": "Nothing seems wrong now, but something changed {when}.",
-    "few events": "No change shows so far, but only more labels can tell whether the model still "
-    "works.",
     "chosen cases": "No change shows, but the latest labels are of chosen cases, not of all.",
     "like guessing": "Nothing has changed, but the model does not clearly tell events from the "
     "rest.",
+    "no floor": "No change shows, but the model could never promise the floor that was asked for.",
     "holds so far": "The model works as it did, as far as the labels go: they end before {until}.",
     "holds": "The model works as it did. There is nothing to do.",
 }
 _REPLIES: dict[str, tuple[str, Tone]] = {
-    "changed": ("No. {When}, {detail}.", "caution"),
-    "recovered": ("Yes again, but not always. {When}, {detail}.", "caution"),
+    "changed": ("No. {faults}", "caution"),
+    "ended": ("No. {faults} The labels since then do not yet show that it holds again.", "caution"),
+    "recovered": ("No, not throughout. {faults} It held again {latest}.", "caution"),
     "expected to fail": (
         "Perhaps not, going by the expected figures. {When}, {detail}.",
         "caution",
     ),
+    "no alerts": ("That is not known. {When}, the alerts had stopped.", "caution"),
+    "no floor": ("None was made: the training rows supported no floor.", "plain"),
     "no labels": ("That is not known. There are no labels yet.", "plain"),
     "seen rows": ("That is not known. The model has already seen the labelled rows.", "plain"),
     "chosen cases": ("That is not known. Only chosen cases have labels.", "plain"),
     "few events": ("That is not known. Too few events have labels.", "plain"),
+    "not shown": ("That is not known. {Where}, the labels do not rule out a large fault.", "plain"),
     "like guessing": ("Not clearly: it does about as well as guessing.", "caution"),
-    "ranking fell": ("Not {when}, when the ranking fell.", "caution"),
-    "holds so far": ("Yes, as far as the labels up to the {last} can show.", "good"),
-    "holds": ("Yes, as far as the labels can show.", "good"),
+    "holds so far": ("Yes, as far as the labels go, and most lately {latest}.", "good"),
+    "holds": ("Yes, on the whole and {latest}.", "good"),
+}
+_OF_COLUMNS: dict[str, tuple[str, Tone]] = {
+    "no profile": ("That is not known: the model keeps no profile of its training rows.", "plain"),
+    "seen rows": ("That is not known. The model was trained or tuned on these rows.", "plain"),
+    "few rows": ("That is not known. The latest rows are too few to rule out a move.", "plain"),
+    "holds": ("Yes. None has moved far.", "good"),
 }
 _QUESTIONS_OF_LABELS = {
     "ranking": "Does it still tell events from the rest?",
@@ -87,21 +98,29 @@ def _subject(periods: MonitoredPeriods) -> str:
 
 
 def _headline(periods: MonitoredPeriods) -> str:
-    check, changes = periods.checks["works"], periods.monitoring.changes
-    if first := check.change:
-        columns = {change.column for change in periods.changes(first.kind) if change.ongoing}
-        others = f" and {plural(len(columns) - 1, 'other column')}" if len(columns) > 1 else ""
-        fault = _FAULTS[first.kind].format(
-            columns=f'"{first.column}"{others}', has="have" if others else "has"
-        )
-        firsts = (
-            c.first for c in periods.changes(first.kind) if c.ongoing and c.column == first.column
-        )
-        start = periods.start(min(firsts))
-        return f"{_ACTIONS[first.remedy]}: since {start}, {fault}."
-    is_cut_short = check.reason == "holds so far"
-    until = periods.start(int(check.figures["last period"]) + 1) if is_cut_short else ""
-    return _HEADLINES[check.reason].format(when=changes and _when(periods, changes), until=until)
+    reason, changes = periods.checks["works"].reason, periods.monitoring.changes
+    if reason == "ended":
+        return f"Nothing seems wrong now, but something changed {periods.when(*changes)}."
+    if reason == "changed":
+        # Each remedy is named once, with its gravest change. Watching is named only if it is all.
+        gravest = {c.remedy: c for c in reversed(changes) if c.ongoing and c.remedy != "watch"}
+        named = sorted(gravest.values(), key=changes.index) or [changes[0]]
+        return " ".join(_what_to_do(periods, change) for change in named)
+    is_cut_short = reason == "holds so far"
+    until = periods.start(periods.monitoring.measured[0].last + 1) if is_cut_short else ""
+    return _HEADLINES.get(reason, _NOT_SHOWN).format(until=until)
+
+
+def _what_to_do(periods: MonitoredPeriods, change: DetectedChange) -> str:
+    alike = [c for c in periods.changes(change.kind) if c.ongoing and c.remedy == change.remedy]
+    columns = {c.column for c in alike}
+    others = f" and {plural(len(columns) - 1, 'other column')}" if len(columns) > 1 else ""
+    fault = _FAULTS[change.kind].format(
+        columns=f'"{change.column}"{others}', has="have" if others else "has"
+    )
+    return (
+        f"{_ACTIONS[change.remedy]}: since {periods.start(min(c.first for c in alike))}, {fault}."
+    )
 
 
 def _latest(periods: MonitoredPeriods) -> tuple[list[Figure], str]:
@@ -133,23 +152,17 @@ def _latest(periods: MonitoredPeriods) -> tuple[list[Figure], str]:
 
 
 def _inputs(periods: MonitoredPeriods) -> Point:
-    question, outcome = "Are the columns as they were?", periods.checks["columns"].outcome
-    if outcome == "yes":
-        return Point(question, "Yes. None has moved far, or beyond chance.", "good")
-    if outcome == "cannot tell":
-        return Point(
-            question, "That is not known: the model keeps no profile of its training rows."
-        )
+    question, check = "Are the columns as they were?", periods.checks["columns"]
+    if check.outcome != "no":
+        return Point(question, *_OF_COLUMNS[check.reason])
     sentences = []
     kinds: dict[ChangeKind, str] = {"feed": "looked broken", "column": "drifted"}
     for kind, verb in kinds.items():
         changes = periods.changes(kind)
         names = list(dict.fromkeys(change.column for change in changes))
         for name in names[:_MAX_NAMED]:
-            latest = max(
-                (change for change in changes if change.column == name), key=lambda c: c.last
-            )
-            sentences.append(f'"{name}" {verb} {_when(periods, [latest])}.')
+            when = periods.when(*(change for change in changes if change.column == name))
+            sentences.append(f'"{name}" {verb} {when}.')
         if others := names[_MAX_NAMED:]:
             sentences.append(f"So did {plural(len(others), 'other column')}.")
     return Point(question, " ".join(["No.", *sentences]), "caution")
@@ -163,52 +176,84 @@ def _alerts(periods: MonitoredPeriods) -> Point:
     text = f"{most if fewest == most else f'From {fewest} to {most}'} a {periods.noun}."
     question = "How many alerts are there?"
     if changes := periods.changes("rows"):
-        return Point(question, f"{text} Few rows arrived {_when(periods, changes[:1])}.", "caution")
-    if changes := periods.changes("alerts", "scores"):
-        change = changes[0]
-        when = _when(periods, [change])
-        return Point(question, f"{text} {_opening(when)}, {change.detail}.", "caution")
+        return Point(question, f"{text} Few rows arrived {periods.when(*changes)}.", "caution")
+    if changes := periods.changes("no alerts"):
+        return Point(question, f"{text} They had stopped {periods.when(*changes)}.", "caution")
+    if changes := periods.changes("alerts") or periods.changes("scores"):
+        return Point(question, f"{text} {_in_turn(periods, changes)}", "caution")
     return Point(question, text)
 
 
 def _of_labels(periods: MonitoredPeriods, name: str) -> Point:
     """Word the answer to a question that only labels can settle."""
-    check, words = periods.checks[name], {}
-    if check.change:
-        when = _when(periods, [check.change])
-        words = {"when": when, "When": _opening(when), "detail": check.change.detail}
-    elif check.outcome == "yes":
-        words = {"last": f"{periods.noun} from {periods.start(int(check.figures['last period']))}"}
+    check = periods.checks[name]
     reply, tone = _REPLIES[check.reason]
-    return Point(_QUESTIONS_OF_LABELS[name], reply.format_map(words), tone)
+    text = reply.format(
+        faults=_in_turn(periods, periods.changes(*FAULTS_OF[name])), **_places(periods, check)
+    )
+    weaker = periods.evidence.decisions.fallback_rules.get("model")
+    if name == "promise" and weaker and check.outcome == "yes":
+        text += f" The promise is {weaker}, as the training rows supported no more."
+    return Point(_QUESTIONS_OF_LABELS[name], text, tone)
+
+
+def _places(periods: MonitoredPeriods, check: CheckResult) -> dict[str, str]:
+    """Name the periods that an answer rests on."""
+    if check.change:
+        return {"When": _opening(periods.when(check.change)), "detail": check.change.detail}
+    if check.figures:
+        first, last = (int(check.figures[end]) for end in ("first", "last"))
+        return {"Where": _opening(periods.during(first, last))}
+    measured = periods.monitoring.measured
+    return {"latest": periods.during(measured[0].first, measured[0].last)} if measured else {}
+
+
+def _in_turn(periods: MonitoredPeriods, changes: Sequence[DetectedChange]) -> str:
+    """Describe the latest changes in the order of time, with those of the same periods together."""
+    details: dict[str, list[str]] = {}
+    for change in sorted(changes, key=lambda change: (change.ongoing, change.first)):
+        details.setdefault(periods.when(change), []).append(change.detail)
+    sentences = [f"{_opening(when)}, {', and '.join(seen)}." for when, seen in details.items()]
+    if earlier := sentences[:-_MAX_NAMED]:
+        sentences.append(f"It also happened {plural(len(earlier), 'time')} before.")
+    return " ".join(sentences[len(earlier) :])
 
 
 def _cost(periods: MonitoredPeriods) -> Point | None:
-    """Set the periods of the most urgent change beside those before any change."""
-    if not periods.monitoring.changes:
+    """Set the periods of each change, until the next began, beside those before any change."""
+    reported = periods.monitoring.changes
+    changes = [change for change in reported if change.kind in SERIOUS] or list(reported[:1])
+    if not changes or changes[0].kind == "rows":
         return None
-    change, question = periods.monitoring.changes[0], "What does the change cost?"
-    if change.kind == "rows":
-        return None
-    during = range(change.first, change.last + 1)
-    basis: PeriodBasis = "observed" if _whole(periods, during) else "expected"
-    if basis == "expected" and change.kind == "feed":
+
+    def latest_start(index: int) -> int | None:
+        return max((c.first for c in changes if c.first <= index <= c.last), default=None)
+
+    spells = [
+        list(run) for start, run in groupby(periods.indices, latest_start) if start is not None
+    ]
+    question = "What does the change cost?" if len(spells) == 1 else "What do the changes cost?"
+    observed = [spell for spell in spells if _whole(periods, spell)]
+    basis: PeriodBasis = "observed" if observed else "expected"
+    if basis == "expected" and periods.changes("feed"):
         text = "Only the labels can tell, as expected figures are wrong while a feed is broken."
         return Point(question, text)
-    serious = periods.changed("feed", "ranking", "level", "slope", "floor")
-    before = [i for i in range(periods.monitoring.seen, change.first) if i not in serious]
-    if not (now := _results(periods, during, basis)):
-        return None
     source = ", going by the expected figures" if basis == "expected" else ""
-    text = f"{_opening(_when(periods, [change]))}{source}, {now}."
-    if earlier := _results(periods, before, basis):
-        text += f" Before that, {earlier}."
+    sentences = [
+        f"{_opening(periods.during(spell[0], spell[-1]))}{source}, {results}."
+        for spell in (observed or spells)[-_MAX_NAMED:]
+        if (results := _results(periods, spell, basis))
+    ]
+    if not sentences:
+        return None
+    if earlier := _results(periods, range(periods.monitoring.seen, spells[0][0]), basis):
+        sentences.append(f"Before any change, {earlier}.")
     elif tested := {estimate.metric: estimate.estimate for estimate in periods.monitoring.training}:
         recall, precision = (
             numbers.metric_value(m, tested.get(m)) for m in ("recall", "precision")
         )
-        text += f" When the model was tested, those were {recall} and {precision}."
-    return Point(question, text)
+        sentences.append(f"When the model was tested, those were {recall} and {precision}.")
+    return Point(question, " ".join(sentences))
 
 
 def _whole(periods: MonitoredPeriods, indices: Sequence[int]) -> list[int]:
@@ -234,12 +279,3 @@ def _results(periods: MonitoredPeriods, indices: Sequence[int], basis: PeriodBas
 
 def _opening(words: str) -> str:
     return words[0].upper() + words[1:]
-
-
-def _when(periods: MonitoredPeriods, changes: Sequence[DetectedChange]) -> str:
-    first, last = min(change.first for change in changes), max(change.last for change in changes)
-    if any(change.ongoing for change in changes):
-        return f"from {periods.start(first)} on"
-    if first == last:
-        return f"in the {periods.noun} from {periods.start(first)}"
-    return f"in the {periods.noun}s from {periods.start(first)} to {periods.start(last)}"

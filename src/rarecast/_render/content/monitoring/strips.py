@@ -1,18 +1,26 @@
 """A monitoring page's timeline: a strip for each check and column, with a cell for each period."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from rarecast._evaluation.results import ChangeKind
+from rarecast._assessment.monitored import FAULTS_OF
+from rarecast._evaluation.results import DetectedChange
 from rarecast._render.content.monitoring.periods import MonitoredPeriods
 
 State = Literal["steady", "changed", "unknown"]
 
+_OF_LABELS = {
+    "ranking": "Telling events from the rest",
+    "calibration": "True probabilities",
+    "promise": "The promised floor",
+}
 _MAX_SEPARATE = 62  # periods; beyond that, neighbouring cells of one state are joined
 _MAX_WITH_TEXT = 20
 _MAX_COLUMNS = 15
+_MAX_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -25,53 +33,59 @@ class StripCell:
     text: str = ""
 
 
-def of_checks(periods: MonitoredPeriods) -> dict[str, list[StripCell]]:
+@dataclass(frozen=True)
+class Strip:
+    """One check or column through the periods."""
+
+    cells: list[StripCell]
+    when: str  # the periods in which it had changed, in words; empty if there are none
+
+
+def of_checks(periods: MonitoredPeriods) -> dict[str, Strip]:
     """Return a strip for each question that the report opens with."""
-    monitoring = periods.monitoring
     filled = {i for i in periods.indices if periods.periods[i].rows}
-
-    def strip(check: ChangeKind, *also: ChangeKind) -> list[StripCell]:
-        return _strip(periods, periods.judged(check), periods.changed(check, *also))
-
+    fed = {*(filled if periods.monitoring.drift else ()), *periods.changed("rows")}
+    drifts = [change for change in periods.changes("column", "scores") if change.remedy == "watch"]
     strips = {
-        "The feed": _strip(
-            periods,
-            {*(filled if monitoring.drift else ()), *periods.changed("rows")},
-            periods.changed("feed", "rows"),
-        ),
-        "The mix of cases": _strip(periods, filled, periods.changed("column", "alerts", "scores")),
-        "Telling events from the rest": strip("ranking"),
-        "True probabilities": strip("level", "slope", "ranking"),
+        "The feed": _strip(periods, fed, periods.changes("feed", "rows")),
+        "The mix of cases": _strip(periods, filled, drifts),
+        "The number of alerts": _strip(periods, filled, periods.changes("alerts", "no alerts")),
     }
-    if periods.rule and periods.rule.is_floor:
-        strips["The promised floor"] = strip("floor")
+    for name, title in _OF_LABELS.items():
+        if name in periods.checks:
+            kinds = FAULTS_OF[name]
+            strips[title] = _strip(periods, periods.judged(kinds[0]), periods.changes(*kinds))
     return strips
 
 
-def of_columns(periods: MonitoredPeriods) -> dict[str, list[StripCell]]:
+def of_columns(periods: MonitoredPeriods) -> dict[str, Strip]:
     """Return a strip for each of the first columns, with its PSI where there is room."""
     return {
         drift.column: _strip(
             periods,
             {i for i, psi in enumerate(drift.psi) if psi is not None},
-            {i for i, moved in enumerate(drift.moved) if moved},
+            [c for c in periods.changes("feed", "column") if c.column == drift.column],
             ["" if psi is None else f"{psi:.2f}" for psi in drift.psi],
         )
         for drift in periods.monitoring.drift[:_MAX_COLUMNS]
     }
 
 
-def axis(periods: MonitoredPeriods) -> list[str]:
-    """Return the names of the first and the last period."""
-    return list(dict.fromkeys([periods.start(0), periods.start(periods.indices[-1])]))
+def axis(periods: MonitoredPeriods) -> list[tuple[str, int]]:
+    """Return the names of evenly spaced periods, each with the number of periods until the next."""
+    count = len(periods.indices)
+    step = math.ceil(count / _MAX_LABELS)
+    return [(periods.names[index], min(step, count - index)) for index in range(0, count, step)]
 
 
 def _strip(
     periods: MonitoredPeriods,
     tested: Collection[int],
-    changed: Collection[int],
+    changes: Sequence[DetectedChange],
     texts: list[str] | None = None,
-) -> list[StripCell]:
+) -> Strip:
+    changed = {index for change in changes for index in range(change.first, change.last + 1)}
+
     def state(index: int) -> State:
         return "unknown" if index not in tested else "changed" if index in changed else "steady"
 
@@ -81,4 +95,4 @@ def _strip(
         title = f"{'from ' if rest else ''}{periods.start(first)}: {state(first)}"
         text = texts[first] if texts and count <= _MAX_WITH_TEXT else ""
         cells.append(StripCell(state(first), 1 + len(rest), title, text))
-    return cells
+    return Strip(cells, periods.when(*changes) if changes else "")

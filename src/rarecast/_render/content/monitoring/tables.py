@@ -113,7 +113,10 @@ def _table(
 
 def _label(periods: MonitoredPeriods, index: int) -> str:
     period, share = periods.periods[index], periods.labelled_share(index)
+    remedies = {c.remedy for c in periods.monitoring.changes if c.first <= index <= c.last}
     applies = {
+        "changed": bool(remedies - {"watch"}),
+        "drifted": remedies == {"watch"},
         "empty": not period.rows,
         "partial": period.partial,
         "seen": index < periods.monitoring.seen,
