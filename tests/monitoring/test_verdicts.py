@@ -129,6 +129,13 @@ def test_two_short_faults_are_named_apart_and_marked(model, tmp_path):
     assert all(f"<b>2025-{month:02}-01</b>" in page for month in range(1, 13))
 
 
+def test_probabilities_that_are_far_off_get_a_no_though_few_events_calibrated_them():
+    table = loans(0, months=1, rows=1000, start=6).drop("truth", "day")
+    rough = rarecast.train(table, "default", learner="logistic", test_size=0)
+    later = loans(1, [Fault("rate", 0, size=1.9)], months=3).drop("truth")
+    assert outcomes(rough.monitor(later, time="day", every="1mo"), "calibration") == ["no"]
+
+
 def test_a_yes_needs_enough_events_and_names_its_periods(model):
     few = monitor(model, table=loans(1, months=3, rows=200))
     assert few.to_dict()["changes"] == []

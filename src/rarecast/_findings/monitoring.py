@@ -141,7 +141,8 @@ def _advice(kind: str, remedy: str, ongoing: bool) -> str:
     if kind == "rows":
         return "Unless there were so few cases, mend the feed that brings them."
     if remedy == "mend the feed" and kind != "feed":
-        return "A feed was broken at that time, which may be the cause: mend it, and look again."
+        cause = "A feed was broken at that time, which may be the cause"
+        return f"{cause}: mend it, and look again." if ongoing else f"{cause}."
     if kind == "ranking" and remedy == "watch":
         return _CASES_ALIKE
     if not ongoing and remedy == "mend the feed":

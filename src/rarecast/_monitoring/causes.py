@@ -53,7 +53,7 @@ class Cause:
 
     def began_with(self, stretch: Stretch, testable: Bools) -> bool:
         """Say whether a stretch starts in the first period that could show one of its steps."""
-        return self.lasts_until(stretch.first) and any(
+        return self.lasts_until(stretch.last) and any(
             step <= stretch.first and not testable[step : stretch.first].any()
             for step in self.steps
         )

@@ -19,7 +19,13 @@ from rarecast._evaluation.model_checks import is_large_decay
 from rarecast._evaluation.results import ChangeKind, Estimate, Remedy
 from rarecast._metrics.tolerances import BASE_RATE, SLOPE, judge_slope
 from rarecast._monitoring.causes import Diagnosis, Faults
-from rarecast._monitoring.change_points import EXACTLY_KNOWN, Landmark, Stretch, find_stretches
+from rarecast._monitoring.change_points import (
+    EXACTLY_KNOWN,
+    FALSE_ALARM_RATE,
+    Landmark,
+    Stretch,
+    find_stretches,
+)
 from rarecast._monitoring.labelled import Z_OF_INTERVALS, LabelledPeriods, roc_auc_fall
 from rarecast._monitoring.residuals import (
     EXPECTED,
@@ -72,7 +78,8 @@ class OutcomeSeries:
         has_rows = self._periods[:, EXPECTED].sum(axis=1) > 0
         landmarks = [*diagnosis.landmarks("level"), Landmark([s.first for s in slopes], None)]
         unusual = self._departures(has_rows, base_rate_contrast, landmarks)
-        diagnosis.add("level", self._base_rate_faults(unusual), has_rows, self._describe_base_rate)
+        faults = self._base_rate_faults(unusual) or self._large_fault_throughout(has_rows)
+        diagnosis.add("level", faults, has_rows, self._describe_base_rate)
         diagnosis.add("slope", _slope_faults(slopes), separable, self._describe_slope)
 
     def _decays(self, slopes: Mapping[Stretch, Estimate]) -> Faults:
@@ -102,14 +109,24 @@ class OutcomeSeries:
             return False
         return is_large_decay(first, estimate_ranking(rows)["roc_auc"])
 
-    def _base_rate_faults(self, stretches: Sequence[Stretch]) -> Faults:
+    def _base_rate_faults(self, stretches: Sequence[Stretch], z: float = Z_OF_INTERVALS) -> Faults:
         faults, dispersion = {}, self.labelled.dispersion
         for stretch in stretches:
-            size, events = math.log(ratio(stretch.sums)), stretch.sums[OBSERVED].sum()
-            margin = Z_OF_INTERVALS * math.sqrt(dispersion / max(events, dispersion))
+            # Half an event is added, so that none at all give a finite logarithm.
+            observed, expected = (
+                stretch.sums[part].sum() + dispersion / 2 for part in (OBSERVED, EXPECTED)
+            )
+            size, margin = math.log(observed / expected), z * math.sqrt(dispersion / observed)
             if BASE_RATE.judge(size, size - margin, size + margin) == "no":
                 faults[stretch] = size / BASE_RATE.material
         return faults
+
+    def _large_fault_throughout(self, testable: Bools) -> Faults:
+        """Test all the periods together. A calibration on few events may never have fitted."""
+        whole = Stretch(tuple(np.flatnonzero(testable).tolist()), self._periods.sum(axis=0))
+        if not whole.periods or abs(math.log(ratio(whole.sums))) < BASE_RATE.large:
+            return {}
+        return self._base_rate_faults([whole], -NormalDist().inv_cdf(FALSE_ALARM_RATE / 2))
 
     def _describe_base_rate(self, run: Stretch) -> tuple[Remedy, str]:
         weight = self.labelled.probabilities(run.periods).weights.sum()

@@ -222,7 +222,9 @@ def _in_turn(periods: MonitoredPeriods, changes: Sequence[DetectedChange]) -> st
 def _cost(periods: MonitoredPeriods) -> Point | None:
     """Set the periods of each change, until the next began, beside those before any change."""
     reported = periods.monitoring.changes
-    changes = [change for change in reported if change.kind in SERIOUS] or list(reported[:1])
+    # What a broken feed does to the results is part of that change.
+    own = [c for c in reported if c.kind == "feed" or c.remedy != "mend the feed"]
+    changes = [change for change in own if change.kind in SERIOUS] or list(reported[:1])
     if not changes or changes[0].kind == "rows":
         return None
 

@@ -38,7 +38,7 @@ class MonitoredPeriods(MonitoredEvidence):
             for first, last in self._spells(changes)
         ]
         if len(names) > _MAX_SPELLS:
-            names[: 1 - _MAX_SPELLS] = [f"{len(names) + 1 - _MAX_SPELLS} times early on"]
+            names[: 1 - _MAX_SPELLS] = [f"in {len(names) + 1 - _MAX_SPELLS} earlier spells"]
         return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
     def _spells(self, changes: Iterable[DetectedChange]) -> list[tuple[int, int]]:
