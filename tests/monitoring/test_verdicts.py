@@ -99,6 +99,14 @@ def test_a_later_fault_in_the_feed_does_not_end_an_older_change(model):
     assert "Retune the model: since 2025-04-01" in text(report)
 
 
+def test_a_new_slope_is_named_beside_an_older_change_of_the_event_rate(model):
+    report = monitor(model, Fault("rate", APRIL, size=0.45), Fault("slope", SEPTEMBER, size=1.8))
+    starts = {
+        c["period"][:7] for c in report.to_dict()["changes"] if c["code"] == "calibration-drift"
+    }
+    assert starts == {"2025-04", "2025-09"}
+
+
 def test_a_fault_that_outlasts_the_feed_it_began_with_gets_its_own_remedy(model):
     report = monitor(
         model, Fault("empty", APRIL, 5, column="debt"), Fault("decay", APRIL, size=0.4)

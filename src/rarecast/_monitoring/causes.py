@@ -136,8 +136,11 @@ class Diagnosis:
 
     def _add_effect(self, change: DetectedChange, cause: DetectedChange) -> None:
         ongoing = change.ongoing and cause.ongoing
-        is_harm_of_feed = (cause.kind, change.kind) == ("feed", "level")
-        is_reported = is_harm_of_feed or change.kind in _ALWAYS_REPORTED
+        kinds = cause.kind, change.kind
+        is_harm_of_feed = kinds == ("feed", "level")
+        # A new slope also moves the base rate, so an older fault of that rate must not hide it.
+        is_later_slope = kinds == ("level", "slope") and change.first > cause.first
+        is_reported = is_harm_of_feed or is_later_slope or change.kind in _ALWAYS_REPORTED
         kept = self.changes if is_reported else self.symptoms
         kept.append(structs.replace(change, remedy=cause.remedy, ongoing=ongoing))
 
