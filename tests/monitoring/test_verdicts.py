@@ -133,7 +133,7 @@ def test_two_short_faults_are_named_apart_and_marked(model, tmp_path):
     assert "changed in the month from 2025-02-01 and in the month from 2025-10-01." in text(report)
     report.save(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert [month for month in range(1, 13) if f"2025-{month:02}-01 (changed" in page] == [2, 10]
+    assert [month for month in range(1, 13) if f"{month:02}-01</span> (changed" in page] == [2, 10]
     assert all(f"<b>2025-{month:02}-01</b>" in page for month in range(1, 13))
 
 

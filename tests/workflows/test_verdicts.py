@@ -125,7 +125,7 @@ def test_a_fault_of_the_latest_rows_is_not_lost_in_the_average(model, fault, que
 
 @pytest.mark.parametrize("fault", ["odds down", "ranking, odds down"])
 def test_retuning_is_only_a_stopgap_beside_a_decayed_ranking(model, fault):
-    findings = model.evaluate(rows(900, (400, 500), fault)).findings
+    findings = model.evaluate(rows(900, (400, 500), fault, seed=1)).findings
     [advice] = (finding.message for finding in findings if finding.code == "calibration-drift")
     assert ("stopgap" in advice) == ("ranking" in fault)
 

@@ -34,10 +34,7 @@ Estimates = Mapping[str, Estimate]
 
 FEW_EVENTS = 50
 _FEW_GROUPS = 20
-# On enough rows any flaw is significant, so a flaw must also be this large to be worth a warning.
-BASE_RATE_RATIO = 1.1
-SLOPE_RATIO = 1.25
-_LOSS_RATIO = 1.01
+_LOSS_RATIO = 1.01  # on enough rows any excess of log loss is significant, so it must be this large
 
 
 def group_findings(design: SamplingDesign) -> list[Finding]:

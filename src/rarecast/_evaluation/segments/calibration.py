@@ -1,7 +1,6 @@
 """Whether the probabilities hold in each segment, allowing for the number of segments."""
 
 from collections.abc import Sequence
-from math import log
 
 import numpy as np
 
@@ -9,11 +8,12 @@ from rarecast._core.arrays import Bools, Floats
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
 from rarecast._core.text import percentage
-from rarecast._evaluation.findings import BASE_RATE_RATIO, FEW_EVENTS, SLOPE_RATIO
+from rarecast._evaluation.findings import FEW_EVENTS
 from rarecast._evaluation.intervals.design import StandardError
 from rarecast._evaluation.results import CalibrationVerdict, Estimate, Segment
 from rarecast._evaluation.segments.disparities import SegmentedRows
 from rarecast._findings.evaluation import SEGMENTS_MISCALIBRATED
+from rarecast._metrics.tolerances import BASE_RATE, SLOPE
 
 FAULTS = ("too high", "too low", "slope")
 _ALPHA = 0.05  # the chance of any fault among sound segments
@@ -49,7 +49,9 @@ def calibration_verdicts(
         2, count
     )
     with np.errstate(divide="ignore", invalid="ignore"):
-        base_rate_is_off &= np.abs(logit(rate) - logit(expected)) > log(BASE_RATE_RATIO)
+        base_rate_is_off &= np.abs(logit(rate) - logit(expected)) > BASE_RATE.material
+        fitted = np.array([slope.estimate or 0 for slope in slopes]).clip(0)
+        slope_is_off &= np.abs(np.log(fitted)) > SLOPE.material
     can_tell = np.isfinite(of_base_rate) & (
         np.minimum(expected, 1 - expected) * trials >= _MIN_EXPECTED_EVENTS
     )
@@ -57,7 +59,7 @@ def calibration_verdicts(
     def verdict(k: int) -> CalibrationVerdict:
         if base_rate_is_off[k]:
             return "too high" if expected[k] > rate[k] else "too low"
-        if slope_is_off[k] and not 1 / SLOPE_RATIO <= (slopes[k].estimate or 0) <= SLOPE_RATIO:
+        if slope_is_off[k]:
             return "slope"
         return "sound" if can_tell[k] else "too few"
 
