@@ -115,6 +115,10 @@ class TrainOptions:
     time: str | None = _keyword(None, column_name)
     entities: Sequence[str] = _keyword((), _names)
     label_delay: Duration | None = _keyword(None, _delay)
+    label_time: str | None = _keyword(None, column_name)
+    blocked: str | None = _keyword(None, column_name)
+    logged: str | None = _keyword(None, column_name)
+    audited: str | None = _keyword(None, column_name)
     by: str | None = _keyword(None, column_name)
     learner: Any = _keyword("auto")  # a name, or a scikit-learn classifier
     learner_params: Mapping[str, Any] | None = _keyword(None)
@@ -142,11 +146,7 @@ class TrainOptions:
             if keyword in given
         }
         options = cls(**checked, follows_base_rate=checked.get("calibration") != "none")
-        if options.time is None and (options.entities or options.label_delay is not None):
-            needs = "entities need" if options.entities else "label_delay needs"
-            raise UsageError(
-                f"{needs} to know when each row happened. Name that column with time (--time)."
-            )
+        options._check_roles()
         if options.negatives_per_positive != "auto" and options.sampling == "none":
             raise UsageError(
                 'sampling="none" keeps every row, so negatives_per_positive cannot apply. '
@@ -154,6 +154,28 @@ class TrainOptions:
             )
         _ = options.learners, options.rule  # reading these properties checks the options
         return options
+
+    def _check_roles(self) -> None:
+        """Refuse a role that needs another, or that contradicts another."""
+        timed = {
+            "entities need": bool(self.entities),
+            "label_delay needs": self.label_delay is not None,
+            "label_time needs": self.label_time is not None,
+        }
+        for needs in (words for words, is_given in timed.items() if is_given and not self.time):
+            raise UsageError(
+                f"{needs} to know when each row happened. Name that column with time (--time)."
+            )
+        if self.label_time is not None and self.label_delay is not None:
+            raise UsageError(
+                "label_time gives each label's own time, and label_delay one delay for them all. "
+                "Leave out label_delay (--label-delay)."
+            )
+        if self.blocked is None and (self.logged is not None or self.audited is not None):
+            raise UsageError(
+                f"{'logged' if self.logged is not None else 'audited'} says what stands in for the "
+                "blocked rows. Name the column that marks those with blocked (--blocked)."
+            )
 
     @cached_property
     def learners(self) -> Sequence[Learner]:

@@ -44,6 +44,10 @@ def train(
     time: str | None = None,
     entities: str | Iterable[str] = (),
     label_delay: str | float | timedelta | None = None,
+    label_time: str | None = None,
+    blocked: str | None = None,
+    logged: str | None = None,
+    audited: str | None = None,
     by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
@@ -90,6 +94,17 @@ def train(
         How long a label takes to be known: "7d", a timedelta, or a number in the unit of ``time``.
         Younger labels are not used, and every split keeps this gap. An entity's earlier labels
         become features only if it is given; 0 says that they are known at once.
+    label_time
+        In place of ``label_delay``: a column of when each label became known, empty where no event
+        has been reported so far. Young rows are learnt from too, allowing for the events to come.
+    blocked
+        A column that is true where an earlier decision hid the outcome, as for a declined payment.
+    logged
+        A column of the probabilities that the model then in use gave. They stand in for the
+        blocked rows' labels in the fit, and never in the figures.
+    audited
+        A column that is true where a row that would have been blocked was let through at random.
+        Such rows stand for the blocked ones in the figures.
     by
         A column for each of whose values the report gives the calibration, the flag rate and the
         error rates, and how they differ. It stays a feature unless it is in ``ignore`` too.
@@ -164,6 +179,10 @@ def compare(
     time: str | None = None,
     entities: str | Iterable[str] = (),
     label_delay: str | float | timedelta | None = None,
+    label_time: str | None = None,
+    blocked: str | None = None,
+    logged: str | None = None,
+    audited: str | None = None,
     by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,
@@ -233,6 +252,10 @@ def backtest(
     groups: str | None = None,
     entities: str | Iterable[str] = (),
     label_delay: str | float | timedelta | None = None,
+    label_time: str | None = None,
+    blocked: str | None = None,
+    logged: str | None = None,
+    audited: str | None = None,
     by: str | None = None,
     learner: str = "auto",
     learner_params: Mapping[str, Any] | None = None,

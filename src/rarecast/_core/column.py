@@ -1,8 +1,11 @@
 """How one column of a table is read, and the roles that columns can have."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+from rarecast._core.time.delays import DelayCurve
 
 Kind = Literal["number", "category", "date", "time", "text"]
 STRING_KINDS = ("category", "text")  # the kinds whose cells are not parsed
@@ -63,6 +66,30 @@ class Column(Struct, frozen=True):
     labels: ValueLabels = ()  # the value labels of its codes in a Stata or SPSS file
 
 
+class LabelColumns(Struct, frozen=True):
+    """The columns that say when a label came, and whether an earlier decision hid it."""
+
+    time: Column | None = None
+    # Added to those times. A label that has only a date is known by the end of that day.
+    lag: float = 0.0
+    blocked: Column | None = None
+    logged: Column | None = None
+    audited: Column | None = None
+
+    @property
+    def columns(self) -> list[Column]:
+        """Those that are given."""
+        return list(filter(None, (self.time, self.blocked, self.logged, self.audited)))
+
+    def among(self, has: Callable[[str], bool]) -> "LabelColumns":
+        """Keep the columns that a table has. An audit means nothing without the blocks."""
+        time, blocked, logged, audited = (
+            column if column and has(column.name) else None
+            for column in (self.time, self.blocked, self.logged, self.audited)
+        )
+        return LabelColumns(time, self.lag, blocked, blocked and logged, blocked and audited)
+
+
 class Roles(Struct, frozen=True):
     """The columns that are not features, but say what happened and how to count it."""
 
@@ -72,3 +99,5 @@ class Roles(Struct, frozen=True):
     time: Column | None = None
     entity: Column | None = None  # the entity whose rows are least independent, for the intervals
     label_delay: str | float | None = None  # a `Duration`'s value
+    labels: LabelColumns = LabelColumns()
+    delays: DelayCurve | None = None  # of the labels' times, as training estimated them

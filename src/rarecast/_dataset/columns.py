@@ -1,9 +1,9 @@
 """Which columns of a training table have a role, and which may be learnt from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rarecast._core.arrays import Floats
-from rarecast._core.column import STRING_KINDS, Column, Roles
+from rarecast._core.column import STRING_KINDS, Column, LabelColumns, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
@@ -29,7 +29,14 @@ def read_columns(
         )
     for name in entities & {target, weight, time}:
         raise UsageError(f'entities names "{name}", which has another role. Name what recurs.')
-    excluded = {target, weight, group, *map(table.find, options.ignore)} - entities
+    of_labels = _label_names(table, options, {*named, *entities})
+    excluded = {
+        target,
+        weight,
+        group,
+        *of_labels.values(),
+        *map(table.find, options.ignore),
+    } - entities
     wanted = {*excluded, *entities, time, *table.stated_kinds(options.types)}
     index = [name for name in table.index if name not in wanted]
     names = [name for name in table.columns if name not in excluded and name not in index]
@@ -56,7 +63,7 @@ def read_columns(
             f'If these are dates, say so with types (--types "{time}=date"); or else write them as '
             "2024-03-31, or as numbers that grow."
         )
-    if time and by_name[time].kind == "time" and (entities or delay):
+    if time and by_name[time].kind == "time" and (entities or delay or options.label_time):
         raise DataError(
             f'{table.name}, column "{time}": a time of day does not say which row came first. '
             "Give a column that has the date too."
@@ -67,10 +74,40 @@ def read_columns(
         Column(group, "category") if group else None,
         by_name[time] if time else None,
         label_delay=delay.on("label_delay", by_name[time]).value if delay and time else None,
+        labels=_label_columns(table, of_labels, by_name.get(str(time)), runner),
     )
     if index:
         findings.append(INDEX_LEFT_OUT(names=listed(index)))
     return roles, columns[: len(names)], [*table.findings, *findings]
+
+
+def _label_names(table: Table, options: TrainOptions, taken: set[str | None]) -> dict[str, str]:
+    """Return the table's name for each column about the labels, by its keyword."""
+    names: dict[str, str] = {}
+    for keyword in ("label_time", "blocked", "logged", "audited"):
+        if (given := getattr(options, keyword)) is not None:
+            if (name := table.find(given)) in {*taken, *names.values()}:
+                raise UsageError(f'{keyword} names "{name}", which has another role. Give its own.')
+            names[keyword] = name
+    return names
+
+
+def _label_columns(
+    table: Table, names: Mapping[str, str], time: Column | None, runner: Runner
+) -> LabelColumns:
+    """Decide how to read them. The labels' times are of the same kind as the rows' times."""
+
+    def read(keyword: str, kind: str) -> Column | None:
+        if (name := names.get(keyword)) is None or kind == "category":
+            return table.category(name) if name else None
+        return table.infer([name], {name: kind}, runner)[0][0]
+
+    return LabelColumns(
+        read("label_time", time.kind) if time else None,
+        blocked=read("blocked", "category"),
+        logged=read("logged", "number"),
+        audited=read("audited", "category"),
+    )
 
 
 def without_idle_time(schema: Schema, matrix: Floats, time: Column | None) -> tuple[Schema, Floats]:

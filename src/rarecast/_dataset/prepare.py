@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from msgspec import structs
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
@@ -65,6 +66,7 @@ class PreparedData:
     # inputs.
     monotone: Mapping[int, int] = field(default_factory=dict)
     name_columns: tuple[Column, ...] = ()
+    has_final_labels: bool = True  # see Survey
     # By a category's name: how the table writes each level that a report may name.
     spellings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     texts: dict[int, NestedTextModels] = field(default_factory=dict)  # by the index of the input
@@ -101,7 +103,12 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     features, entities, stated = survey.features, survey.entities, survey.stated
     roles, rule, findings = labelled.reader.roles, options.rule, list(survey.findings)
     split = _planned_split(labelled, profile, options, survey.span)
+    if split.delays and split.has_test:  # no label may count that came in the test period
+        labelled = replace(labelled, reader=replace(labelled.reader, tested_from=split.test_from))
+        read = list(dict.fromkeys([*features, *entities]))
+        profile, _ = profile_data(labelled, read, survey.non_events, options.random_state)
     fold_ids = split.fold_ids(profile.targets)
+    _check_folds(profile, fold_ids, split, f'{table.name}, column "{roles.target.name}"')
 
     if entities:
         labelled, profile = with_cluster_entity(labelled, profile, entities, fold_ids >= 0)
@@ -156,7 +163,12 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     is_training_event = profile.targets.event & (fold_ids >= 0)
     history = None
     if entities and roles.time:
-        history = HistorySpec(roles.time, roles.target, roles.label_delay)
+        history = HistorySpec(
+            roles.time,
+            roles.target,
+            roles.label_delay,
+            labels=structs.replace(roles.labels, logged=None),
+        )
     return PreparedData(
         labelled,
         schema,
@@ -172,6 +184,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         history,
         {j: sign for j, c in enumerate(schema.columns) if (sign := survey.directions.get(c.name))},
         name_columns=survey.name_columns,
+        has_final_labels=survey.has_final_labels,
         spellings={
             spec.column.name: usual_spellings(
                 spec, profile.frame[spec.column.name].filter(fold_ids >= 0)
@@ -185,9 +198,11 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
 def _planned_split(
     table: BoundTable, profile: DataProfile, options: TrainOptions, span: TimeRange
 ) -> Split:
-    """Plan the test rows and the folds, and refuse a table that is too small for them."""
+    """Plan the test rows and the folds."""
     roles, key, rows = table.reader.roles, table.reader.key, profile.targets
     delay, test_size = Duration(roles.label_delay or 0.0), options.test_size
+    if roles.delays:  # plan for the typical delay, so that every fold has events to learn from
+        delay = Duration(float(roles.delays.age_at(0.5)))
     test_size = automatic_test_size(rows, delay) if isinstance(test_size, str) else test_size
     history_from = span.first + delay.length if options.entities else -np.inf
     split = plan_split(
@@ -195,19 +210,28 @@ def _planned_split(
     )
     if roles.time and (roles.group or (key and not key.with_time)):
         split = plan_group_time_split(table, rows, split, test_size)
-    place = f'{table.name}, column "{roles.target.name}"'
-    _check_folds(profile, split.fold_ids(rows), split, place)
+    if (maturity := table.reader.maturity) and maturity.delays:
+        return replace(split, delay=maturity.delay, delays=maturity.delays)
     return split
 
 
 def _check_folds(profile: DataProfile, fold_ids: Ints, split: Split, place: str) -> None:
     if split.has_test and not (fold_ids == TEST).any():
         raise DataError(f"{place}: no row falls in the test. Raise test_size, or set it to 0.")
-    event = profile.targets.event
+    targets, event = profile.targets, profile.targets.event
     sides = [fold_ids == k for k in split.validated]
-    sides += [split.train_mask(profile.targets, fold_ids, k) for k in split.validated]
+    sides += [
+        split.train_mask(targets, fold_ids, k) & (split.as_known(targets, k).event == event)
+        for k in split.validated
+    ]
     # Where there are groups, an empty side is more likely due to them than to the delay.
     is_short = profile.targets.group is None and not all(side.any() for side in sides)
+    lacks_events = not all((side & event).any() for side in sides)
+    if split.delays and (lacks_events or not split.forward):
+        raise DataError(
+            f"{place}: too few events are reported early enough to learn from some and to validate "
+            "on later ones. Add earlier rows."
+        )
     if split.delay.length and (is_short or not split.forward):
         before_test = ", and one before the test rows" if split.has_test else ""
         or_no_test = ", or set test_size=0 (--test-size 0)" if split.has_test else ""

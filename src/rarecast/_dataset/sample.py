@@ -9,6 +9,7 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.hashing import draw
 from rarecast._rows.targets import Targets
+from rarecast._rows.unreported import YoungRisks
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,18 @@ class Sample:
         chance = draw(self.seed, f"bag {bag}", self.targets.position)
         return self.targets.event | (chance < self.bag_rate)
 
+    def relabelled(self, targets: Targets) -> "Sample":
+        """Return the sample with other labels. An event that is one no longer may be drawn."""
+        if targets is self.targets:
+            return self
+        is_lost = self.targets.event & ~targets.event
+        is_drawn = draw(self.seed, "survey", targets.position) < self.uniform_rate
+        return replace(self, targets=targets, uniform=self.uniform & (is_drawn | ~is_lost))
+
+    def with_risks(self, log_odds: Floats, risks: YoungRisks) -> "Sample":
+        """Return the sample with each row's risk, which the weight of a young non-event needs."""
+        return replace(self, targets=replace(self.targets, risk=risks.at(log_odds)))
+
     def take(self, rows: Bools | Ints) -> "Sample":
         """Return the selected rows."""
         arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in self._array_names}
@@ -70,7 +83,7 @@ class Sample:
 
     def weights(self) -> Floats:
         """Return the sample weights, scaled to a mean of 1 over the events, as penalties assume."""
-        weight = self.targets.weight
+        weight = self.targets.weights
         if weight is None:
             return np.ones(len(self.fold_ids))
         # Single precision hides the rounding that rescaling the weights would leave.

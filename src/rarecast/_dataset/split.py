@@ -10,6 +10,7 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.errors import DataError
 from rarecast._core.hashing import draw
+from rarecast._core.time.delays import DelayCurve
 from rarecast._core.time.duration import Duration
 from rarecast._rows.bound import BoundTable, Rows
 from rarecast._rows.targets import Targets
@@ -42,6 +43,7 @@ class Split:
     time_cuts: Floats  # where each later fold starts; empty unless validation runs forward
     test_from: float = np.inf
     delay: Duration = NO_DELAY  # a model learns only labels that were known when its period began
+    delays: DelayCurve | None = None  # with label times; `delay` is then the shortest that counts
 
     @property
     def folds(self) -> int:
@@ -69,7 +71,17 @@ class Split:
             return fold_ids >= 0
         if not self.forward:
             return np.asarray((fold_ids >= 0) & (fold_ids != fold))
-        return (fold_ids >= 0) & self._is_known(rows, self.time_cuts[fold - 1])
+        return (fold_ids >= 0) & self._is_known(rows, self.start_of(fold))
+
+    def start_of(self, fold: int) -> float:
+        """Return when a fold's period starts, where validation runs forward."""
+        return float(self.time_cuts[fold - 1])
+
+    def as_known(self, rows: Targets, fold: int | None) -> Targets:
+        """Give the rows before a fold's period the labels that they had when it began."""
+        if fold is None or not (self.forward and self.delays):
+            return rows
+        return rows.as_of(self.start_of(fold), self.delays)
 
     def _is_known(self, rows: Targets, start: float) -> Bools:
         """Mark the rows whose labels are known when a period starts."""
@@ -137,7 +149,9 @@ def plan_split(
     test_from, time_cuts = np.inf, np.empty(0)
     if rows.time is not None:
         if test_size:
-            test_from = _test_start(rows.time, np.where(rows.event, 1, 1 / keep_rate), test_size)
+            reported = 1.0 if rows.reported is None else rows.reported
+            represented = np.where(rows.event, 1, reported / keep_rate)
+            test_from = _test_start(rows.time, represented, test_size)
         event_times = rows.time[rows.event & (rows.time < test_from)]
         event_times = event_times[delay.after(event_times) <= test_from]
         time_cuts = _forward_cuts(event_times[event_times > history_from], folds, delay)
@@ -224,7 +238,11 @@ class GroupTimeSplit(Split):
         if fold is None or not self.forward:
             return super().train_mask(rows, fold_ids, fold)
         of_other_groups = (fold_ids >= _EARLY) & (fold_ids != _EARLY + fold)
-        return np.asarray(of_other_groups & self._is_known(rows, self.time_cuts[0]))
+        return np.asarray(of_other_groups & self._is_known(rows, self.start_of(fold)))
+
+    def start_of(self, fold: int) -> float:
+        """Return when the period starts that all the folds share."""
+        return float(self.time_cuts[0])
 
     def scored_by(self, fold_ids: Ints) -> Ints:
         """Return the fold of each row's group."""

@@ -10,8 +10,10 @@ from rarecast._core.column import Column, Roles
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
-from rarecast._core.time.duration import Duration
-from rarecast._core.time.span import TimeRange
+from rarecast._core.time.duration import DAY, Duration
+from rarecast._core.time.span import TimeRange, TimeSketch
+from rarecast._core.time.zones import clock_of
+from rarecast._dataset.checks.dwindling import dwindling_findings
 from rarecast._dataset.checks.labels import count_findings, label_findings
 from rarecast._dataset.checks.ranges import cost_code_findings
 from rarecast._dataset.checks.repeats import (
@@ -27,13 +29,14 @@ from rarecast._dataset.profile import DataProfile, profile_data
 from rarecast._evaluation.segments.rows import segment_counter
 from rarecast._findings.refusals import enforce
 from rarecast._options import TrainOptions
-from rarecast._roles.classes import choose_classes
+from rarecast._roles.classes import choose_classes, with_unreported
 from rarecast._roles.names import distinct_names, settled_names
 from rarecast._roles.times import time_sketch
 from rarecast._rows.bound import BoundTable
 from rarecast._rows.fingerprint import Fingerprint
 from rarecast._rows.labels import LabelCounts, count_labels, label_counter, label_counts
 from rarecast._rows.maturity import Maturity
+from rarecast._rows.observation import observe
 from rarecast._rows.targets import TargetReader, cost_columns
 from rarecast._scan import batches_of, scan
 from rarecast._tables.ignored import ignored_types
@@ -56,6 +59,7 @@ class Survey:
     rows: int  # that have a label
     non_events: int
     unlabelled_share: float
+    has_final_labels: bool  # false if the latest may still be arriving, and nothing allows for it
     profile: DataProfile
     fingerprint: Fingerprint
     repeats: Repeats
@@ -73,30 +77,29 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     named, groups = _name_columns(table, options, roles, features)
     names = distinct_names(table, [*named, *groups])
     times = time_sketch(roles.time) if roles.time else None
-    labels = label_counter(roles.target, None)
-    results = scan(batches_of(table, runner), segments, names, times, labels)
+    labels = label_counter(roles, None)
+    label_times = time_sketch(roles.labels.time) if roles.labels.time else None
+    results = scan(batches_of(table, runner), segments, names, times, labels, label_times)
 
     name_columns, name_findings = settled_names(table, named, groups, results.get(names))
     features = updated(features, name_columns)
     if roles.group:
         roles = structs.replace(roles, group=updated([roles.group], name_columns)[0])
     span = TimeRange.of(results[times], roles.time) if times and roles.time else TimeRange()
-    delay, maturity = Duration(roles.label_delay or 0.0), None
-    if roles.time and (delay.length or span.strays):  # only now is it known which labels count
-        maturity = Maturity(roles.time, delay, span)
-        counts = count_labels(table, roles.target, runner, maturity)
-    else:
-        counts = label_counts(table, roles.target, None, results[labels], results.part_rows)
-    reader, label_choice_findings = _reader(
-        table, options, roles, features, counts, maturity, runner
+    if times and label_times:
+        roles = _with_lag(roles, results[times], results[label_times])
+    counts = label_counts(table, roles.target, None, results[labels], results.part_rows)
+    reader, counts, label_choice_findings = _reader(
+        table, options, roles, features, counts, span, runner
     )
+    roles = reader.roles
     findings += label_choice_findings + ignored_types(
         table, [*features, *reader.columns], types=options.types
     )
 
     bound = BoundTable(table.name, counts.parts, reader, runner, progress)
     non_events = sum(n for label, n in counts.labels.items() if not reader.classes.is_event(label))
-    non_events = max(non_events, 1)
+    non_events = max(non_events + counts.unreported, 1)
     ids = ignored_ids(table, options.ignore, [*features, *reader.columns])
     profile, fingerprint = profile_data(bound, features, non_events, options.random_state, by, ids)
     sample, frame = profile.targets, profile.frame
@@ -110,7 +113,8 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         ),
         table.allow,
     )
-    findings += enforce(blank_group_findings(profile, roles.group), table.allow)
+    dwindling = dwindling_findings(sample, profile.keep_rate, roles)
+    findings += enforce([*dwindling, *blank_group_findings(profile, roles.group)], table.allow)
     entities = [column for column in features if column.name in map(table.find, options.entities)]
     stated = {*table.stated_kinds(options.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile, features, roles, stated, entities)
@@ -127,6 +131,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         rows=counts.rows,
         non_events=non_events,
         unlabelled_share=counts.unlabelled_share,
+        has_final_labels=not dwindling or "labels-immature" in table.allow,
         profile=profile,
         fingerprint=fingerprint,
         repeats=repeats,
@@ -156,13 +161,23 @@ def _reader(
     roles: Roles,
     features: Sequence[Column],
     counts: LabelCounts,
-    maturity: Maturity | None,
+    span: TimeRange,
     runner: Runner,
-) -> tuple[TargetReader, list[Finding]]:
-    """Choose the event, and find the costs."""
-    rule, findings = options.rule, enforce(counts.findings, table.allow)
+) -> tuple[TargetReader, LabelCounts, list[Finding]]:
+    """Choose the event, find which labels count, count those, and find the costs."""
+    rule, delay, maturity = options.rule, Duration(roles.label_delay or 0.0), None
+    if roles.time and (delay.length or span.strays or roles.labels.time):
+        maturity = Maturity(roles.time, delay, span)
+        counts = counts if roles.labels.time else count_labels(table, roles, runner, maturity)
+    enforce(counts.findings, table.allow)
     place = f'{table.name}, column "{roles.target.name}"'
-    classes, class_findings = choose_classes(counts.labels, options.pos_label, place)
+    labels, event = with_unreported(counts.labels, counts.unreported, options.pos_label, place)
+    classes, class_findings = choose_classes(labels, event, place)
+    observed = observe(table, roles, classes, maturity, runner, options.random_state)
+    if observed.delays:
+        roles = structs.replace(roles, delays=observed.delays)
+        counts = count_labels(table, roles, runner, observed.maturity)
+    findings = [*enforce(counts.findings, table.allow), *class_findings, *observed.findings]
     costs = cost_columns(table, rule, runner, features)
     if roles.target.name in map(table.find, rule.cost_columns):
         raise UsageError(
@@ -173,4 +188,19 @@ def _reader(
             f"threshold rule {rule}: the target is not known when a row is scored, so it cannot "
             "name a period or an entity. Name another column."
         )
-    return TargetReader(roles, classes, costs, maturity), [*findings, *class_findings]
+    reader = TargetReader(roles, classes, costs, observed.maturity, blocks=observed.blocks)
+    return reader, counts, findings
+
+
+def _with_lag(roles: Roles, times: TimeSketch, label_times: TimeSketch) -> Roles:
+    """Count a label from the end of its day, if it has only a date and the rows have hours."""
+
+    def are_dates(sketch: TimeSketch, column: Column | None) -> bool:
+        assert column is not None
+        return (
+            column.kind == "date" and not (clock_of(column.zones).reading(sketch.times) % DAY).any()
+        )
+
+    if are_dates(times, roles.time) or not are_dates(label_times, roles.labels.time):
+        return roles
+    return structs.replace(roles, labels=structs.replace(roles.labels, lag=DAY - 1))

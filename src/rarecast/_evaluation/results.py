@@ -9,6 +9,7 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.text import percentage
+from rarecast._core.time.delays import DelayCurve
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.refit_map import RefitMap
 
@@ -335,6 +336,16 @@ class Corroboration(Struct, frozen=True):
     unlabelled_share: float = 0.0  # of the rows that should have had a label
 
 
+class Labelling(Struct, frozen=True):
+    """What the figures allow for: labels that come late, and outcomes that a decision hid."""
+
+    delays: DelayCurve | None = None
+    time: Column | None = None  # in whose unit the delays are
+    blocked: int = 0
+    audited: int = 0
+    hidden_share: float = 0.0  # of the rows, for whose outcomes no audited row stands
+
+
 class CurveData(Struct, frozen=True, eq=False):
     """What each model's curves are drawn from."""
 
@@ -372,6 +383,7 @@ class Evidence(Struct, frozen=True, eq=False, kw_only=True):
     contrast: Contrast = Contrast()
     breakdown: Breakdown = Breakdown()
     corroboration: Corroboration = Corroboration()
+    labelling: Labelling = Labelling()
     curves: CurveData = CurveData()
     explanation: Explanation = Explanation()
     timeline: Timeline | None = None

@@ -181,3 +181,45 @@ WEIGHTS_NEEDED = refusal(
     f"{_NO_WEIGHTS} But its event rate of {{rate}} is like that of the training rows before "
     "weighting, so these rows seem to be sampled too. Add the column.",
 )
+_DWINDLES = (
+    'The event rate is steady at about {usual}, and then dwindles along "{time}" from {start} on, '
+    "to {last}. That is how labels look while they are still arriving"
+)
+EVENTS_DWINDLE = refusal(
+    "labels-immature",
+    f"{_DWINDLES}, and it would make the probabilities too low. Give the time at which each label "
+    "came as label_time (--label-time), or the longest delay as label_delay (--label-delay).",
+)
+EVENTS_DWINDLE_AFTER_DELAY = warning(
+    "labels-immature",
+    f"{_DWINDLES}, so the probabilities were not lowered to follow it. Give a longer label_delay "
+    "(--label-delay), or in its place the time at which each label came as label_time "
+    "(--label-time). If the fall is real, allow this code.",
+)
+DELAYS_UNFINISHED = warning(
+    "labels-immature",
+    "The table is too short to show the end of the delays: events were still being reported after "
+    "{age}, and few rows are older. So the probabilities and the figures are of the events that "
+    "are reported by about that age. To count the later ones too, add older rows.",
+)
+RISKIEST_UNLABELLED = refusal(
+    "unlabelled-rows",
+    '{table}, column "{target}": {top:.0%} of the riskiest rows have no label, against {rest:.0%} '
+    "of the others. Without them the probabilities would be too low. If a decision hid their "
+    "outcome, as with a declined payment, mark them with blocked (--blocked), and give the "
+    "probabilities that were logged for them (--logged).",
+)
+OUTCOMES_HIDDEN = note(
+    "outcomes-hidden",
+    "The outcomes of {share} of the rows are hidden, and those are among the riskiest. The figures "
+    "are of the other rows alone, so they understate how well the model ranks. Precision, recall, "
+    "costs and the true event rate cannot be known without an audit: let a random few of the "
+    "blocked cases through, and mark them with audited (--audited).",
+)
+BLOCKED_UNKNOWN = warning(
+    "outcomes-hidden",
+    "The model knows nothing of the {rows} that were blocked and have no logged probability",
+    When("trait", ": {trait}"),
+    ". It may rate such cases as safe. Give the probabilities that were logged for them "
+    "(--logged), or keep the rule that blocks them.",
+)

@@ -47,7 +47,7 @@ def candidates(
         features += [of("recency"), *(of("count", window=window) for window in windows)]
         for column in (other for other in columns if other != entity):
             features += _of_column(partial(of, column=column), rows[key_of(column)], windows)
-        if spec.label_delay is not None:
+        if spec.knows_labels:
             prior = _PRIOR_ROWS * event_rate, _PRIOR_ROWS
             features += [of("event_rate", window=window, prior=prior) for window in windows]
             features += [of("event_recency"), of("rows_since_event")]

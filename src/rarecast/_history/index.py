@@ -55,7 +55,9 @@ class HistoryIndex:
     ) -> None:
         self.spec, self._sources = spec, spec.sources
         labels = labels_in(history, spec, None)
-        self._reader = _CellReader(spec.time, self._sources, labels, classes, spec.codes, inputs)
+        self._reader = _CellReader(
+            spec.time, self._sources, labels, classes, spec.codes, spec.labels, inputs
+        )
         with naming_the_history():
             check_columns(history, spec, labels)
             self._latest = time_range(history, spec.time, runner).latest
@@ -137,7 +139,8 @@ class HistoryIndex:
 
     def _frame(self, batch: Batch) -> pl.DataFrame:
         present = [column for column in self._reader.identity if column.name in batch.frame]
-        target = self.spec.target if self.spec.target.name in batch.frame else None
+        needed = filter(None, (self.spec.target, self.spec.labels.time))
+        target = self.spec.target if all(c.name in batch.frame for c in needed) else None
         return replace(self._reader, target=target, identity=present).frame(batch)
 
     def _of_entities_in(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Ints
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
-from rarecast._history.rows import EVENT, TIME, key_of
+from rarecast._history.rows import EVENT, TIME, key_of, known_events
 from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, OF_NUMBERS, HistoryFeature, HistorySpec
 from rarecast._history.statistics import LARGEST, RESOLUTION, RunningSum, Values, fixed_point
 
@@ -34,8 +34,9 @@ class EntityIndex:
         rows = rows.with_row_index().drop_nulls([self.key, TIME]).sort(self.key, TIME)
         self._positions = rows["index"].to_numpy()
         self._keys, self.times = rows[self.key].to_numpy(), rows[TIME].to_numpy()
-        self.labels, self.events = RunningSum(rows[EVENT].is_not_null()), RunningSum(rows[EVENT])
-        self.event_times = rows[TIME].filter(rows[EVENT]).to_numpy()
+        self.labels, events = RunningSum(rows[EVENT].is_not_null()), known_events(rows)
+        events = events.sort(self.key, TIME)
+        self._event_keys, self._event_times = events[self.key].to_numpy(), events[TIME].to_numpy()
         # The running sums of each column's values, and of their count.
         self.sums: dict[str, tuple[RunningSum, RunningSum]] = {}
         self.categories: dict[str, Ints] = {}
@@ -52,6 +53,11 @@ class EntityIndex:
     def range_of(self, key: int) -> tuple[int, int]:
         """Return where an entity's sorted rows start and end."""
         return int(self._keys.searchsorted(key)), int(self._keys.searchsorted(key, "right"))
+
+    def event_times(self, key: int) -> Floats:
+        """Return the times from which an entity's events count, in order."""
+        keys = self._event_keys
+        return self._event_times[keys.searchsorted(key) : keys.searchsorted(key, "right")]
 
     def positions(self, key: int) -> Ints:
         """Return where an entity's rows are in the frame that was indexed."""
@@ -149,13 +155,15 @@ class _RowPast:
         index = self._index
         start = self._first_at(self._known_until - feature.window)
         end = self._first_after(self._known_until)
-        events = index.events.of_one(start, end)
+        times = index.event_times(self._row[index.key])
+        known = min(bisect_right(times, self._known_until), bisect_left(times, self._now))
+        events = known - bisect_left(times, self._known_until - feature.window, hi=known)
         if feature.statistic == "event_rate":
             rows = index.labels.of_one(start, end)
             return _ratio(events + feature.prior_events, rows + feature.prior_rows)
         if not events:
             return nan
-        last = index.event_times[int(index.events.of_one(0, end)) - 1]
+        last = times[known - 1]
         if feature.statistic == "event_recency":
             return self._since(last)
         return index.labels.of_one(self._first_after(last), end)

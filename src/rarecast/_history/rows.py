@@ -8,15 +8,17 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from rarecast._core.column import STRING_KINDS, Column
+from rarecast._core.column import STRING_KINDS, Column, LabelColumns
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._core.time.duration import DAY
-from rarecast._roles.columns import entity_keys, events_of, times_of
+from rarecast._roles.columns import entity_keys, times_of
+from rarecast._roles.labels import LabelCells
 from rarecast._tables.table import Batch, Part, Table
 
 TIME, EVENT = "time", "event"  # null where there is none
+ARRIVAL = "arrival"  # when an event was reported, where labels have times
 OUTPUT = "output"  # the position of a row whose features are wanted; otherwise null
 COUNTS = "counts"  # whether the row is history for later rows; a second copy of a row is not
 IDENTITY = "identity"
@@ -25,6 +27,12 @@ IDENTITY = "identity"
 def key_of(column: Column) -> str:
     """Return a column's name in the frame, which no user's name can collide with."""
     return f"{column.kind} {column.name}"
+
+
+def known_events(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the events, each with the time from which it counts as its time."""
+    events = rows.filter(EVENT)
+    return events.with_columns(pl.max_horizontal(TIME, ARRIVAL)) if ARRIVAL in rows else events
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class RowReader:
     target: Column | None
     classes: Classes
     codes: Mapping[str, tuple[float, ...]]  # as in `HistorySpec`
+    labels: LabelColumns  # those that a table lacks are left out
     identity: Sequence[Column] = ()  # the columns by which a row is recognised in another table
 
     def read(self, table: Table, runner: Runner) -> tuple[pl.DataFrame, list[int], Counter[str]]:
@@ -46,13 +55,20 @@ class RowReader:
     def frame(self, batch: Batch) -> pl.DataFrame:
         """Convert one batch."""
         columns = {TIME: pl.Series(times_of(batch, self.time), nan_to_null=True)}
-        columns[EVENT] = (
-            events_of(batch, self.target, self.classes)
-            if self.target
-            else pl.repeat(None, batch.rows, dtype=pl.Boolean, eager=True)
-        )
+        columns |= self._labels(batch)
         columns |= {key_of(column): self._known(batch, column) for column in self.columns}
         return pl.DataFrame(columns | self.identifying(batch))
+
+    def _labels(self, batch: Batch) -> dict[str, pl.Series]:
+        events, arrivals = (pl.Series(dtype=t).clear(batch.rows) for t in (pl.Boolean, pl.Float64))
+        if self.target:
+            labels = self.labels.among(batch.frame.columns.__contains__)
+            cells = LabelCells(batch, self.target, labels, self.time)
+            events = cells.events(self.classes)
+            if labels.time:
+                event = events.fill_null(False).to_numpy()
+                arrivals = pl.Series(cells.arrivals(event), nan_to_null=True)
+        return {EVENT: events} | ({ARRIVAL: arrivals} if self.labels.time else {})
 
     def _known(self, batch: Batch, column: Column) -> pl.Series:
         values = _values(batch, column)
@@ -82,7 +98,8 @@ class RowReader:
 
 
 def _read_part(reader: RowReader, part: Part) -> tuple[pl.DataFrame, Counter[str]]:
-    wanted = filter(None, [reader.time, reader.target, *reader.columns, *reader.identity])
+    labels = reader.labels.among(part.source.names.has).columns if reader.target else []
+    wanted = filter(None, [reader.time, reader.target, *labels, *reader.columns, *reader.identity])
     frames, unreadable = [], Counter[str]()
     for batch in part.batches(list(dict.fromkeys(wanted)), strict=False):
         frames.append(reader.frame(batch))

@@ -41,7 +41,8 @@ def extend_for_scoring(
     ``inputs`` are the columns that the model reads, and ``target`` is another name for its labels.
     """
     progress("Reading the history", 0, 0)
-    reader = RowReader(spec.time, spec.sources, labels_in(table, spec, target), classes, spec.codes)
+    labels = labels_in(table, spec, target)
+    reader = RowReader(spec.time, spec.sources, labels, classes, spec.codes, spec.labels)
     if history is None:
         rows, part_rows, limits, findings = _alone(spec, reader, table, runner)
     else:
@@ -106,14 +107,17 @@ def naming_the_history() -> Iterator[None]:
 def labels_in(table: Table, spec: HistorySpec, target: str | None) -> Column | None:
     """Return the table's column of labels, if it has one and a feature uses it."""
     names = [name for name in (target, spec.target.name) if name and table.has(name)]
-    return structs.replace(spec.target, name=names[0]) if names and spec.uses_labels else None
+    is_dated = spec.labels.time is None or table.has(spec.labels.time.name)
+    if not (names and spec.uses_labels and is_dated):
+        return None
+    return structs.replace(spec.target, name=names[0])
 
 
 def check_columns(history: Table, spec: HistorySpec, labels: Column | None) -> None:
     """Refuse a history that lacks a column that the features need."""
     columns = [spec.time, *spec.sources]
     if spec.uses_labels:
-        columns.append(labels or spec.target)
+        columns += filter(None, [labels or spec.target, spec.labels.time])
     try:
         history.find_all([column.name for column in columns])
     except DataError as error:

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from rarecast._core.column import Column
+from rarecast._core.column import Column, LabelColumns
 from rarecast._core.time.duration import Duration, length_in_words
 
 # Each statistic in plain words. docs/reference/model-format.md defines them.
@@ -97,6 +97,17 @@ class HistorySpec(Struct, frozen=True):
     copied_events: float = 1.0  # the `copied_share` of the events
     # The shares of `blanks` in each of `sources`.
     blank_shares: tuple[tuple[float, float], ...] = ()
+    labels: LabelColumns = LabelColumns()  # with their times, an event counts from its report
+
+    @property
+    def knows_labels(self) -> bool:
+        """Whether it is known when a label may be used, so that features can be made of labels."""
+        return self.label_delay is not None or self.labels.time is not None
+
+    @property
+    def label_columns(self) -> list[Column]:
+        """The columns that the features read labels from, if any do."""
+        return [self.target, *self.labels.columns] if self.uses_labels else []
 
     @property
     def entities(self) -> list[Column]:

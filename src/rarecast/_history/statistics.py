@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.hashing import hash_pairs
 from rarecast._core.time.duration import DAY
-from rarecast._history.rows import COUNTS, EVENT, OUTPUT, TIME, key_of
+from rarecast._history.rows import COUNTS, EVENT, OUTPUT, TIME, key_of, known_events
 from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, HistoryFeature, HistorySpec
 
 Values = NDArray[np.float32]
@@ -49,12 +49,12 @@ def _sort_key(owner: pl.Series, times: Floats) -> pl.Series:
 class _SortedRows:
     """The rows that count as history, sorted by key and time, and searched for the wanted rows."""
 
-    def __init__(self, rows: pl.DataFrame, key: pl.Series) -> None:
+    def __init__(self, rows: pl.DataFrame, key: pl.Series, wanted: pl.Series | None = None) -> None:
         counted = rows.filter(COUNTS)
         keys = _sort_key(key.filter(rows[COUNTS]), counted[TIME].to_numpy())
         order = keys.arg_sort()
         self.rows, self._keys = counted[order], keys.gather(order)
-        self._owner = key.filter(rows[OUTPUT].is_not_null())
+        self._owner = key.filter(rows[OUTPUT].is_not_null()) if wanted is None else wanted
         self._times = np.append(self.rows[TIME].to_numpy(), np.nan)
 
     def first_at(self, times: Floats) -> Ints:
@@ -151,27 +151,32 @@ class _EntityPast:
         return np.where(np.isnan(last), np.nan, alike.time_of_last(first, end) != last)
 
     def _of_labels(self, feature: HistoryFeature) -> Floats:
-        start, end = self._past.first_at(self._known_until - feature.window), self._known_end
-        event = self._past.rows[EVENT]
-        labelled, events = RunningSum(event.is_not_null()), RunningSum(event).of(start, end)
+        first = self._known_until - feature.window
+        start, end = self._past.first_at(first), self._past.first_at(self._known_before)
+        labelled = RunningSum(self._past.rows[EVENT].is_not_null())
+        events = self._events.first_at(first), self._events.first_at(self._known_before)
         if feature.statistic == "event_rate":
             rows = labelled.of(start, end)
-            return (events + feature.prior_events) / (rows + feature.prior_rows)
-        latest = pl.select(pl.when(event).then(self._past.rows[TIME]).forward_fill()).to_series()
-        last = np.where(events > 0, np.append(latest.to_numpy(), np.nan)[end - 1], np.nan)
+            return (events[1] - events[0] + feature.prior_events) / (rows + feature.prior_rows)
+        last = self._events.time_of_last(*events)
         if feature.statistic == "event_recency":
             return self._since(last)
         after = self._past.first_at(np.nextafter(np.nan_to_num(last), np.inf))
-        return np.where(events > 0, labelled.of(after, end), np.nan)
+        return np.where(np.isnan(last), np.nan, labelled.of(after, end))
+
+    @cached_property
+    def _events(self) -> _SortedRows:
+        events = known_events(self._all)
+        return _SortedRows(events, events[self._entity], self.wanted[self._entity])
 
     @cached_property
     def _known_until(self) -> Floats:
         return self._delay.before(self._now)
 
     @cached_property
-    def _known_end(self) -> Ints:
-        """The end of the rows whose labels are known: old enough, and strictly earlier."""
-        return np.minimum(self._past.first_at(np.nextafter(self._known_until, np.inf)), self._end)
+    def _known_before(self) -> Floats:
+        """The time before which labels are known: old enough, and strictly earlier."""
+        return np.minimum(np.nextafter(self._known_until, np.inf), self._now)
 
 
 def fixed_point(numbers: pl.Series) -> pl.Series:

@@ -47,6 +47,8 @@ class Artifact(Struct, frozen=True, eq=False):
     prevalence: float | None = None  # the event rate that `held_out` and `test` are weighted to
     # Set where `held_out` comes from rows that were given to retune.
     tuning: TuningRecord | None = None
+    # The rows of `held_out` as figures see them, where labels are late or blocked.
+    judged: Scored | None = None
 
     @property
     def time(self) -> Column | None:

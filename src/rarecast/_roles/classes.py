@@ -69,6 +69,28 @@ def choose_classes(
     return by_rarity, [EVENT_INFERRED(label=by_rarity.positive, share=share)]
 
 
+def with_unreported(
+    counts: Mapping[Label, int], unreported: int, pos_label: object, place: str
+) -> tuple[Mapping[Label, int], object]:
+    """Return the counts and the event to choose classes by, if some non-events have no label."""
+    if not unreported or not counts:
+        return counts, pos_label
+    if len({TRUTH.get(text_key(label), text_key(label)) for label in counts}) == 1:
+        label = next(iter(counts))
+        if pos_label is None and text_key(label) not in NON_EVENT_KEYS:
+            pos_label = label
+        classes = complete_classes(label, pos_label, place)
+        others = {classes.negative: unreported} if classes.is_event(label) else {}
+        return {**counts, **others}, pos_label
+    is_usual = all(text_key(label) in TRUTH for label in counts)
+    if pos_label is None and not is_usual and unreported > max(counts.values()):
+        raise DataError(
+            f"{place}: most rows have no label yet, so the rarer label need not be the event. "
+            "Name the event with pos_label (--pos-label)."
+        )
+    return counts, pos_label
+
+
 def _with_answers_merged(rows: Counter[str]) -> Counter[str]:
     """Merge the spellings of yes into one label, and those of no, if there is no other label."""
     # Among other spellings, -1 may be "pending", and a lone F "fraud".

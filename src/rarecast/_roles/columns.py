@@ -13,9 +13,8 @@ from rarecast._roles.calendar_numbers import numbers_as_dates
 from rarecast._tables.table import Batch
 
 
-def events_of(batch: Batch, target: Column, classes: Classes) -> pl.Series:
-    """Say of each row whether it is an event; null where it has no label."""
-    labels = batch.frame[target.name]
+def events_of(labels: pl.Series, batch: Batch, classes: Classes) -> pl.Series:
+    """Say of each of a batch's labels whether it is an event; null where there is none."""
     meaning = {text: classes.is_event(text) for text in labels.unique().drop_nulls()}
     if {"0", "-1"} <= set(map(text_key, meaning)):  # then one of them is a code, such as "pending"
         class_keys = {text_key(classes.negative), text_key(classes.positive)}

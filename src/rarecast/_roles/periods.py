@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Floats
-from rarecast._core.column import Column
+from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError
 from rarecast._core.runner import Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._roles.columns import times_of
+from rarecast._roles.labels import LabelCells
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.table import Batch, Table
 
@@ -39,7 +40,7 @@ def table_periods(
     time: Column,
     extent: TimeRange,
     every: Duration,
-    target: Column | None,
+    roles: Roles | None,
     runner: Runner,
     *,
     mature_until: float = np.inf,
@@ -49,8 +50,9 @@ def table_periods(
 
     If ``strict``, a labelled row that has no time is an error.
     """
-    count = partial(_of_batch, time, extent, every, target, mature_until, strict)
-    collector = Collector(count, _merged, [time, target] if target else [time], takes_empty=True)
+    count = partial(_of_batch, time, extent, every, roles, mature_until, strict)
+    labels = [roles.target, *roles.labels.columns] if roles else []
+    collector = Collector(count, _merged, [time, *labels], takes_empty=True)
     totals = collect(batches_of(table, runner, strict=strict), collector)
     starts = totals["start"].to_numpy()
     counts = totals.select("first", "last", "rows", "labelled").iter_rows()
@@ -79,15 +81,15 @@ def _of_batch(
     time: Column,
     extent: TimeRange,
     every: Duration,
-    target: Column | None,
+    roles: Roles | None,
     mature_until: float,
     strict: bool,
     batch: Batch,
 ) -> pl.DataFrame:
     times = times_of(batch, time)
     known, labelled = extent.holds(times), np.zeros(batch.rows, np.bool_)
-    if target:
-        labelled = batch.frame[target.name].is_not_null().to_numpy()
+    if roles:
+        labelled = LabelCells(batch, roles.target, roles.labels).is_labelled
     if strict and (lacking := labelled & np.isnan(times)).any():
         raise DataError(
             f'{batch.locate(int(lacking.argmax()))}, column "{time.name}": found no value. '

@@ -1,8 +1,9 @@
 """A table with its roles, classes, costs and label delay settled, and the batches that it gives."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from operator import add
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -13,7 +14,8 @@ from rarecast._core.column import Column
 from rarecast._core.runner import Progress, Runner
 from rarecast._metrics.scores import Scored
 from rarecast._rows.targets import TargetReader, Targets
-from rarecast._scan import Batches
+from rarecast._rows.unreported import YoungRisks
+from rarecast._scan import Batches, Collector, collect
 from rarecast._tables.table import Batch, Part
 
 
@@ -91,7 +93,18 @@ class BoundTable:
 
     def scored(self, scorer: Scorer[B_co]) -> Batches[B_co]:
         """Return the table's rows, with their targets and scores."""
-        return self._batches(scorer.columns, scorer)
+        if not (self.skips_rows and self.reader.delays):
+            return self._batches(scorer.columns, scorer)
+        return self._batches(scorer.columns, partial(_with_risks, scorer, self.young_risks(scorer)))
+
+    def young_risks(self, scorer: Scorer[B_co]) -> YoungRisks:
+        """Score the table, to estimate the risks of the rows whose labels may still come."""
+        risks = Collector(_young_risks, partial(reduce, add), takes_empty=True)
+        return collect(self._batches(scorer.columns, scorer), risks, "Allowing for late labels")
+
+    def judging(self) -> "BoundTable":
+        """Return the table as figures see it: see `TargetReader.is_judging`."""
+        return replace(self, reader=self.reader.judging())
 
     def _batches(self, inputs: Sequence[Column], step: Callable[[Rows], R]) -> Batches[R]:
         read = partial(_read, self.reader, self.strict, self.skips_rows, inputs, step)
@@ -100,6 +113,15 @@ class BoundTable:
 
 def _unscored(rows: Rows) -> Rows:
     return rows
+
+
+def _young_risks(rows: ScoredBatch) -> YoungRisks:
+    return rows.targets.young_risks(rows.log_odds)
+
+
+def _with_risks(scorer: Scorer[B_co], risks: YoungRisks, rows: Rows) -> B_co:
+    scored = scorer(rows)
+    return replace(scored, targets=replace(scored.targets, risk=risks.at(scored.log_odds)))
 
 
 def _read(

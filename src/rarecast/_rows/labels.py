@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rarecast._core.column import Column
+from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
 from rarecast._core.label import Label
 from rarecast._core.runner import Runner
 from rarecast._core.text import text_key
 from rarecast._findings.labels import MOSTLY_UNLABELLED, ONLY_RARE_LABEL_FILLED, UNLABELLED_LEFT_OUT
 from rarecast._roles.columns import times_of
+from rarecast._roles.labels import LabelCells
 from rarecast._rows.maturity import Maturity
 from rarecast._scan import Collector, batches_of, scan
 from rarecast._tables.table import Batch, Part, Table
@@ -35,11 +36,12 @@ class LabelCounts:
     labels: dict[Label, int]
     unlabelled: int
     findings: list[Finding]  # about the rows that are left out
+    unreported: int  # the rows with an empty label that count as non-events so far
 
     @property
     def rows(self) -> int:
         """The rows that have a label."""
-        return sum(self.labels.values())
+        return sum(self.labels.values()) + self.unreported
 
     @property
     def unlabelled_share(self) -> float:
@@ -53,21 +55,22 @@ class CountedLabels(NamedTuple):
     labels: Counter[str | None]  # the labels that count
     immature: int  # the rows whose time rules their label out
     after_gaps: Counter[str | None]  # the labels of the rows that follow an unlabelled row
+    unreported: int
 
 
-def label_counter(target: Column, maturity: Maturity | None) -> Collector[Batch, CountedLabels]:
+def label_counter(roles: Roles, maturity: Maturity | None) -> Collector[Batch, CountedLabels]:
     """Return the collector that counts the labels that are known."""
-    columns = [target, maturity.time] if maturity else [target]
-    return Collector(partial(_count_batch, target, maturity), _merged, columns, takes_empty=True)
+    columns = [roles.target, *roles.labels.columns, *([maturity.time] if maturity else [])]
+    return Collector(partial(_count_batch, roles, maturity), _merged, columns, takes_empty=True)
 
 
 def count_labels(
-    table: Table, target: Column, runner: Runner, maturity: Maturity | None = None
+    table: Table, roles: Roles, runner: Runner, maturity: Maturity | None = None
 ) -> LabelCounts:
     """Count the labels that are known, reading no feature."""
-    counter = label_counter(target, maturity)
+    counter = label_counter(roles, maturity)
     results = scan(batches_of(table, runner), counter)
-    return label_counts(table, target, maturity, results[counter], results.part_rows)
+    return label_counts(table, roles.target, maturity, results[counter], results.part_rows)
 
 
 def label_counts(
@@ -80,17 +83,17 @@ def label_counts(
     """Give the counted labels their types, and report the rows that are left out."""
     counts, starts = counted.labels.copy(), accumulate(part_rows, initial=0)
     unlabelled = counts.pop(None, 0)
-    findings = _unlabelled_findings(table, target, unlabelled, counts.total())
+    labelled = counts.total() + counted.unreported
+    findings = _unlabelled_findings(table, target, unlabelled, labelled)
     findings += _one_sided_findings(table, target, counted.after_gaps, counts)
     if maturity:
-        findings += maturity.findings(table.name, counted.immature, counts.total())
+        findings += maturity.findings(table.name, counted.immature, labelled)
     texts = {str(text): count for text, count in counts.items()}
     labels: Counter[Label] = Counter()
     for text, label in _typed_labels(texts, table, target).items():
         labels[label] += texts[text]
-    return LabelCounts(
-        list(zip(table.parts, starts, strict=False)), dict(labels), unlabelled, findings
-    )
+    parts = list(zip(table.parts, starts, strict=False))
+    return LabelCounts(parts, dict(labels), unlabelled, findings, counted.unreported)
 
 
 def _unlabelled_findings(
@@ -118,17 +121,19 @@ def _one_sided_findings(
     return [ONLY_RARE_LABEL_FILLED(table=table.name, target=target.name, label=label)]
 
 
-def _count_batch(target: Column, maturity: Maturity | None, batch: Batch) -> CountedLabels:
-    labels = batch.frame[target.name].alias("label")
+def _count_batch(roles: Roles, maturity: Maturity | None, batch: Batch) -> CountedLabels:
+    cells, is_mature = LabelCells(batch, roles.target, roles.labels), np.ones(batch.rows, np.bool_)
     if maturity:
         times = times_of(batch, maturity.time)
-        labels = labels.filter(maturity.counts(times) | np.isnan(times))
+        is_mature = maturity.counts(times) | np.isnan(times)
+    labels = cells.written.alias("label").filter(is_mature & ~cells.blocked & ~cells.unreported)
     following = labels[1:].filter(labels[:-1].is_null()) if labels.has_nulls() else labels.clear()
     counts, after_gaps = (
-        Counter(dict(cells.value_counts().iter_rows()) if len(cells) else {})
-        for cells in (labels, following.drop_nulls())
+        Counter(dict(values.value_counts().iter_rows()) if len(values) else {})
+        for values in (labels, following.drop_nulls())
     )
-    return CountedLabels(counts, batch.rows - len(labels), after_gaps)
+    immature, unreported = map(np.count_nonzero, (~is_mature, is_mature & cells.unreported))
+    return CountedLabels(counts, int(immature), after_gaps, int(unreported))
 
 
 def _merged(parts: Sequence[CountedLabels]) -> CountedLabels:
@@ -136,7 +141,8 @@ def _merged(parts: Sequence[CountedLabels]) -> CountedLabels:
     for part in takewhile(lambda _: len(labels) <= _MAX_LABELS, parts):
         labels.update(part.labels)
         after_gaps.update(part.after_gaps)
-    return CountedLabels(labels, sum(part.immature for part in parts), after_gaps)
+    immature, unreported = sum(p.immature for p in parts), sum(p.unreported for p in parts)
+    return CountedLabels(labels, immature, after_gaps, unreported)
 
 
 def _typed_labels(texts: Collection[str], table: Table, target: Column) -> dict[str, Label]:

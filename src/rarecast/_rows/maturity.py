@@ -1,6 +1,6 @@
 """Which labels count: those that are old enough to be final, of rows whose time is not stray."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,25 +9,43 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.text import plural
-from rarecast._core.time.duration import Duration, time_in_words
+from rarecast._core.time.delays import DelayCurve
+from rarecast._core.time.duration import Duration, length_in_words, time_in_words
 from rarecast._core.time.span import TimeRange
 from rarecast._findings.labels import LABELS_NOT_KNOWN_YET
 from rarecast._roles.times import stray_findings
 
+# With label times: the share of its events that must have been reported for a row to be learnt
+# from, and to be judged. A judged row's weight is the inverse of that share, so it must be larger.
+_TO_LEARN, _TO_JUDGE = 0.01, 0.25
+
 
 @dataclass(frozen=True)
 class Maturity:
-    """A label delay, on a table's times."""
+    """A label delay, or the delays that the labels' times show, on a table's times."""
 
     time: Column
     delay: Duration
     extent: TimeRange
-    of_history: TimeRange = field(default_factory=TimeRange)
+    known_until: float = -np.inf  # the last time of any history, or of any label
+    delays: DelayCurve | None = None
+
+    def with_delays(self, delays: DelayCurve, share: float = _TO_LEARN) -> "Maturity":
+        """Count the rows by whose age this share of the events has been reported."""
+        return replace(self, delay=Duration(float(delays.age_at(share))), delays=delays)
+
+    def judging(self) -> "Maturity":
+        """Count only the rows that are old enough for figures."""
+        return self.with_delays(self.delays, _TO_JUDGE) if self.delays else self
+
+    def reported(self, times: Floats) -> Floats:
+        """Return the share of each row's events that would have been reported by today."""
+        return self.delays.share(self.today - times) if self.delays else np.ones(len(times))
 
     @property
     def today(self) -> float:
-        """The last time of the table or of its history."""
-        return max(self.extent.last, self.of_history.last)
+        """The last time of the table, of its history or of a label."""
+        return max(self.extent.last, self.known_until)
 
     @property
     def until(self) -> float:
@@ -38,6 +56,9 @@ class Maturity:
     def cause(self) -> str:
         """Why later labels are not known, for a message."""
         today = time_in_words(self.today, self.time)
+        if self.delays:
+            age = length_in_words(self.delay.length, self.time)
+            return f"too few events are reported within {age}, and the last time is {today}"
         return f'label_delay is {self.delay}, and the last "{self.time.name}" is {today}'
 
     def counts(self, times: Floats) -> Bools:

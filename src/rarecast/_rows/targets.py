@@ -10,12 +10,17 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
+from rarecast._core.hashing import draw
 from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
+from rarecast._core.time.delays import DelayCurve
 from rarecast._metrics.scores import Scored
-from rarecast._roles.columns import entity_keys, events_of, times_of
+from rarecast._roles.columns import entity_keys, times_of
+from rarecast._roles.labels import LabelCells
+from rarecast._rows.blocks import Blocks
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.row_key import RowKey
+from rarecast._rows.unreported import YoungRisks, unreported_weight
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.rules import Rule
 
@@ -34,6 +39,11 @@ class Targets:
     cost_fp: Floats | None = None
     cost_fn: Floats | None = None
     entity: Ints | None = None
+    # With label times: when each event was reported, the share of a row's events that would have
+    # been by now, and, once the rows have scores, the risk of each.
+    arrival: Floats | None = None
+    reported: Floats | None = None
+    risk: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.position)
@@ -48,6 +58,29 @@ class Targets:
         """The key of the rows that are not independent of each other: their entity or group."""
         return self.group if self.entity is None else self.entity
 
+    @property
+    def weights(self) -> Floats | None:
+        """The weights, with each non-event's allowing for the events that are still to come."""
+        if self.reported is None:
+            return self.weight
+        so_far = unreported_weight(self.reported, 0.0 if self.risk is None else self.risk)
+        return np.where(self.event, 1, so_far) * (1 if self.weight is None else self.weight)
+
+    def young_risks(self, log_odds: Floats, represented: Floats | float = 1.0) -> YoungRisks:
+        """Sum what these rows show of the risks. Each may represent several rows."""
+        assert self.reported is not None
+        weight = represented * (np.ones(len(self)) if self.weight is None else self.weight)
+        return YoungRisks.of(log_odds, self.event, self.reported, weight)
+
+    def as_of(self, start: float, delays: DelayCurve) -> Self:
+        """Give the rows before a time the labels that they had then."""
+        assert self.time is not None
+        assert self.arrival is not None
+        assert self.reported is not None
+        earlier, by_then = self.time < start, delays.share(np.nextafter(start - self.time, -np.inf))
+        event = self.event & ~(earlier & (self.arrival >= start))
+        return replace(self, event=event, reported=np.where(earlier, by_then, self.reported))
+
     def take(self, selection: Bools | Ints) -> Self:
         """Return the selected rows."""
         present = {name: array for name, array in vars(self).items() if array is not None}
@@ -58,7 +91,7 @@ class Targets:
         return Scored(
             score,
             self.event,
-            self.weight,
+            self.weights,
             group=self.cluster,
             cost_fp=self.cost_fp,
             cost_fn=self.cost_fn,
@@ -81,13 +114,18 @@ class TargetReader:
     costs: tuple[CostSource, ...] = ()
     maturity: Maturity | None = None
     key: RowKey | None = None  # gives the groups, where training found them
+    blocks: Blocks | None = None
+    # For a fit, a blocked row has a drawn label, and a young row counts for less. For figures, only
+    # true labels count, and their weights stand for the labels that are hidden or still to come.
+    is_judging: bool = False
+    tested_from: float = np.inf  # earlier rows have the labels that they had at this time
 
     @property
     def columns(self) -> list[Column]:
         """The columns to read."""
         roles = self.roles
         wanted = (roles.target, roles.weight, roles.group, roles.time, roles.entity, *self.costs)
-        wanted += self.key.columns if self.key else ()
+        wanted += (*roles.labels.columns, *(self.key.columns if self.key else ()))
         return [column for column in wanted if isinstance(column, Column) and column.name]
 
     @property
@@ -95,15 +133,55 @@ class TargetReader:
         """The latest time of a row whose label is older than the label delay."""
         return self.maturity.until if self.maturity else np.inf
 
+    @property
+    def delays(self) -> DelayCurve | None:
+        """How fast the labels arrive, where they have times."""
+        return self.maturity.delays if self.maturity else None
+
+    @property
+    def adjusts_labels(self) -> bool:
+        """Whether a fit and the figures see different labels or weights."""
+        return bool(self.delays or self.blocks)
+
+    def judging(self) -> "TargetReader":
+        """Return the reader for figures."""
+        maturity = self.maturity and self.maturity.judging()
+        return replace(self, maturity=maturity, is_judging=True, tested_from=np.inf)
+
+    def cells(self, batch: Batch) -> LabelCells:
+        """Return the cells of a batch that bear on its labels."""
+        time = self.maturity.time if self.maturity else None
+        return LabelCells(batch, self.roles.target, self.roles.labels, time)
+
     def labelled(self, batch: Batch, start: int) -> Targets:
         """Return the targets of the rows that count. ``start`` is the batch's first position."""
-        roles, labels = self.roles, batch.frame[self.roles.target.name]
-        usable = labels.is_not_null().to_numpy()
+        roles, cells = self.roles, self.cells(batch)
+        usable, event = cells.is_labelled, cells.events(self.classes).fill_null(False).to_numpy()
+        if self.blocks and not self.is_judging:
+            is_drawn, drawn = self.blocks.drawn_events(cells, start)
+            usable, event = usable | is_drawn, event | drawn
         time = _times(batch, roles.time, usable) if roles.time else None
         if time is not None and self.maturity:
             usable = usable & self.maturity.counts(time)
-        event = events_of(batch, roles.target, self.classes).fill_null(False).to_numpy()
-        return self.targets(batch, start, usable, event, time)
+        return self.adjusted(self.targets(batch, start, usable, event, time), cells, start)
+
+    def adjusted(self, targets: Targets, cells: LabelCells, start: int) -> Targets:
+        """Allow for the labels that are hidden, and for those that are still to come."""
+        rows, is_fit = targets.position - start, not self.is_judging
+        audit = self.blocks.weights(cells, has_drawn_labels=is_fit) if self.blocks else None
+        targets = targets if audit is None else _reweighted(targets, audit[rows])
+        if not (self.maturity and (delays := self.delays)):
+            return targets
+        assert targets.time is not None
+        # A drawn event gets a drawn delay too, so that young blocked rows count as others do.
+        drawn = targets.time + delays.age_at(draw(0, "delay", targets.position))
+        arrival = np.where(cells.blocked[rows], drawn, cells.known_from[rows])
+        event = targets.event & ~(cells.blocked[rows] & (arrival > self.maturity.today))
+        reported = self.maturity.reported(targets.time).clip(delays.shares[0])
+        targets = replace(targets, event=event, arrival=arrival, reported=reported)
+        if self.is_judging:
+            return _reweighted(targets, 1 / reported)
+        return targets.as_of(self.tested_from, delays) if self.tested_from < np.inf else targets
 
     def targets(
         self, batch: Batch, start: int, usable: Bools, event: Bools, time: Floats | None
@@ -126,6 +204,10 @@ class TargetReader:
             entity = cluster_keys(batch.frame, roles.entity, position) if roles.entity else None
         targets = Targets(position, event, weight, group, time, cost_fp, cost_fn, entity)
         return targets if usable.all() else targets.take(usable)
+
+
+def _reweighted(targets: Targets, factor: Floats) -> Targets:
+    return replace(targets, weight=factor if targets.weight is None else targets.weight * factor)
 
 
 def cost_columns(

@@ -42,7 +42,7 @@ def as_tables(
     if history is None or history is data:
         return table, None if history is None else table
     if model.history and isinstance(history, list | tuple) and not history:
-        history = {column.name: [] for column in (*model.columns, model.history.target)}
+        history = {column.name: [] for column in (*model.columns, *model.history.label_columns)}
     return table, as_table(model, history, options)
 
 

@@ -165,7 +165,7 @@ class OnlineScorer:
             # A column that a row lacks would count as missing, so the row would no longer match its
             # copy in the history.
             batch, earlier_batch = (
-                read.batch(without=read.incomplete() - {spec.target.name})
+                read.batch(without=read.incomplete() - {c.name for c in spec.label_columns})
                 for read in (records, earlier)
             )
             sent = earlier_batch if history else None
@@ -297,7 +297,7 @@ def _history_reader(model: FrozenModel) -> RecordReader | None:
 
 
 def _label_columns(model: FrozenModel) -> list[Column]:
-    return [model.history.target] if model.history and model.history.uses_labels else []
+    return model.history.label_columns if model.history else []
 
 
 def _empty_table(model: FrozenModel) -> Table:

@@ -8,10 +8,11 @@ import numpy as np
 from msgspec import Struct, structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.column import Column, Roles
+from rarecast._core.column import Column, LabelColumns, Roles
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
+from rarecast._core.time.delays import DelayCurve
 from rarecast._drift.bins import Bins
 from rarecast._drift.reference import DriftReference, ScoreSummary
 from rarecast._drift.statistics import Histograms
@@ -33,6 +34,7 @@ from rarecast._evaluation.results import (
     Estimate,
     Evidence,
     Explanation,
+    Labelling,
     MeasuredPeriods,
     Monitoring,
     Overlap,
@@ -78,6 +80,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Cost: manifest.Cost,
     Curve: manifest.Curve,
     Decision: manifest.Decision,
+    DelayCurve: manifest.DelayCurve,
     Derived: manifest.Derived,
     DesignEffects: manifest.Clustering,
     DetectedChange: manifest.DetectedChange,
@@ -92,6 +95,8 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     HistoryFeature: manifest.HistoryFeature,
     HistorySpec: manifest.HistorySpec,
     Input: manifest.Input,
+    LabelColumns: manifest.LabelColumns,
+    Labelling: manifest.Labelling,
     Levels: manifest.Levels,
     MeasuredPeriods: manifest.MeasuredPeriods,
     Monitoring: manifest.Monitoring,

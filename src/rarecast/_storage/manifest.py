@@ -40,6 +40,21 @@ class Column(Struct, frozen=True):
     labels: tuple[tuple[int, str], ...] = ()
 
 
+class LabelColumns(Struct, frozen=True):
+    time: Column | None = None
+    lag: float = 0.0
+    blocked: Column | None = None
+    logged: Column | None = None
+    audited: Column | None = None
+
+
+class DelayCurve(Struct, frozen=True):
+    ages: tuple[float, ...]
+    shares: tuple[float, ...]
+    events: int
+    horizon: float
+
+
 class Roles(Struct, frozen=True):
     target: Column
     weight: Column | None = None
@@ -47,6 +62,8 @@ class Roles(Struct, frozen=True):
     time: Column | None = None
     entity: Column | None = None
     label_delay: str | float | None = None
+    labels: LabelColumns = LabelColumns()
+    delays: DelayCurve | None = None
 
 
 class Classes(Struct, frozen=True):
@@ -216,6 +233,7 @@ class HistorySpec(Struct, frozen=True):
     known_shares: tuple[float, ...] = ()
     copied_events: float = 1.0
     blank_shares: tuple[tuple[float, float], ...] = ()
+    labels: LabelColumns = LabelColumns()
 
 
 class FrozenModel(Struct, frozen=True):
@@ -413,6 +431,14 @@ class Corroboration(Struct, frozen=True):
     unlabelled_share: float = 0.0
 
 
+class Labelling(Struct, frozen=True):
+    delays: DelayCurve | None = None
+    time: Column | None = None
+    blocked: int = 0
+    audited: int = 0
+    hidden_share: float = 0.0
+
+
 class RefitMap(Struct, frozen=True):
     tested: Floats
     saved: Floats
@@ -512,6 +538,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     shapes: tuple[Shape, ...] = ()
     corroboration: Corroboration = Corroboration()
     calibration_curve: CalibrationCurve | None = None
+    labelling: Labelling = Labelling()
 
 
 class RowSketch(Struct, frozen=True):
@@ -546,6 +573,7 @@ class Trained(Struct, frozen=True):
     test: Scored | None = None
     prevalence: float | None = None
     tuning: TuningRecord | None = None
+    judged: Scored | None = None
 
 
 # The last two occur only in the first release's pickles.

@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._core.column import Column
+from rarecast._core.time.delays import DelayCurve
 from rarecast._core.time.duration import DAY, Duration
 from rarecast._core.time.zones import Clock, clock_of
 from rarecast._drift.bins import BINS
@@ -56,7 +57,10 @@ def validate(artifact: Artifact) -> None:
         _check_reference(model.reference, Schema(model.schema.inputs[: model.own_inputs]))
     if artifact.roles and artifact.roles.time:
         _check_delay(artifact.roles.label_delay, artifact.roles.time)
-    for scored in filter(None, (artifact.held_out, artifact.test)):
+    labelling = artifact.evidence.labelling if artifact.evidence else None
+    for delays in filter(None, (owner and owner.delays for owner in (artifact.roles, labelling))):
+        _check_delay_curve(delays)
+    for scored in filter(None, (artifact.held_out, artifact.test, artifact.judged)):
         _check_scored(scored)
     for provenance in (
         artifact.record.provenance,
@@ -136,12 +140,25 @@ def _check_schema(schema: Schema) -> None:
             require(is_valid and is_bounded(scorer.intercept), "a text model is out of range")
 
 
+def _check_delay_curve(delays: DelayCurve) -> None:
+    ages, shares = np.array(delays.ages), np.array(delays.shares)
+    require(
+        len(ages) == len(shares) > 0
+        and is_within(ages, 0, np.inf)
+        and (np.diff(ages) > 0).all()
+        and (np.diff(shares) >= 0).all()
+        and shares[0] > 0
+        and shares[-1] == 1,
+        "its curve of the labels' delays is out of range",
+    )
+
+
 def _check_history(spec: HistorySpec, schema: Schema) -> None:
     filled = [Column(feature.name, "number") for feature in spec.features]
     last = list(schema.columns[len(schema.columns) - len(filled) :])
     require(last == filled, "its history features are not its last inputs")
     require(spec.time.kind in ("date", "number"), "its time is neither dates nor numbers")
-    require(spec.label_delay is not None or not spec.uses_labels, "it has no label delay")
+    require(spec.knows_labels or not spec.uses_labels, "it has no label delay")
     _check_delay(spec.label_delay, spec.time)
     require(spec.target.kind == "category", "its history's labels are of the wrong kind")
     kinds = {(column.name, column.kind) for column in (*schema.columns, spec.time, *spec.sources)}

@@ -121,8 +121,7 @@ def _fold_data(
 ) -> FoldData:
     fold, bag = fold_and_bag
     with one_blas_thread():
-        train_mask = split.train_mask(sample.targets, sample.fold_ids, fold)
-        return FoldData.of(sample, spec, train_mask, bag, mapping_rows, split.index_of(fold))
+        return FoldData.of_fold(sample, spec, split, fold, bag, mapping_rows)
 
 
 def _validation(sample: Sample, fold_data: FoldData) -> TrainingSet:

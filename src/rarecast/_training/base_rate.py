@@ -29,6 +29,9 @@ def at_latest_base_rate(
     periods = min(_MAX_PERIODS, max(event.sum() // _MIN_EVENTS_PER_PERIOD, 1))
     period = period_starts(time[event], periods).searchsorted(time, "right")
     log_odds = calibration.log_odds(predictor(sample.matrix))
+    if data.split.delays:
+        risks = sample.targets.young_risks(log_odds, sample.rows_represented())
+        sample = sample.with_risks(log_odds, risks)
     shift = latest_shift(log_odds, event, sample.weights() * sample.rows_represented(), period)
     if abs(shift) < _MIN_SHIFT:
         return calibration, held_out, []

@@ -96,7 +96,8 @@ def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
         learner.check_monotone()
     spec = base_spec(data, min(learner.max_levels for learner in learners), options.has_shapes)
     sampler, crosses, pilot = Sampler(rate), [], None
-    if guided or is_blend:
+    is_late = data.split.delays is not None
+    if guided or is_blend or is_late:
         data.table.progress("Fitting a pilot model", 0, 0)
         pilot = fit_pilot(data, replace(spec, shape_rows=None))
         sampler = guided_sampler(data, pilot.model, rate) if guided else sampler
@@ -106,11 +107,13 @@ def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
             spec = with_discovered_features(data, spec, pilot)
         # A new feature shows that the pilot's coarse bins may have missed detail. But bins are
         # quantiles of a bag, so in a guided one they are narrow where the events are.
-        if guided or spec.width == width:
+        if guided or (is_blend and spec.width == width):
             spec = with_coarse_bins(spec, pilot)
     n_bags = None if isinstance(options.n_bags, str) else options.n_bags
     bags = max(data.split.folds, n_bags or 0)
     sample = draw_sample(data, sampler, bags, for_encodings=bool(spec.encodings or crosses))
+    if pilot and is_late:
+        sample = pilot.model.with_risks(sample, data.uniform_sample)
     if pilot and any(learner.takes_combinations for learner in learners):
         spec = with_combinations(data, spec, pilot, sample)
     bagged = fit_bags(data, sample, spec, learners, n_bags)
@@ -140,7 +143,7 @@ def calibrate_and_choose_threshold(
     held_out = score_folds(data, "Scoring held-out rows", scorers)
     calibration = fit_calibration(held_out, options.calibration)
     base_rate_findings: list[Finding] = []
-    if data.split.forward and options.follows_base_rate:
+    if data.split.forward and options.follows_base_rate and data.has_final_labels:
         calibration, held_out, base_rate_findings = at_latest_base_rate(
             data, predictor, calibration, held_out
         )

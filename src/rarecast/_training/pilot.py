@@ -40,6 +40,12 @@ class PilotModel:
         """Score training rows."""
         return log_odds_by_fold(self.halves, matrix, fold_ids % 2)
 
+    def with_risks(self, sample: Sample, uniform: Sample) -> Sample:
+        """Give a sample's rows the risks that a uniform sample shows for their scores."""
+        log_odds = self.log_odds(uniform.matrix, uniform.fold_ids)
+        risks = uniform.targets.young_risks(log_odds, uniform.rows_represented())
+        return sample.with_risks(self.log_odds(sample.matrix, sample.fold_ids), risks)
+
 
 @dataclass(frozen=True)
 class PilotFit:

@@ -27,7 +27,9 @@ def online_scorer(
         if history:
             findings.append(option_ignored("history", "the model has no entities"))
         return OnlineScorer(model, None, False, allow), findings
-    table = history or open_table({c.name: [] for c in (*model.columns, model.history.target)})
+    table = history or open_table(
+        {c.name: [] for c in (*model.columns, *model.history.label_columns)}
+    )
     threads = Threads(thread_count(None))
     index = HistoryIndex(model.history, model.columns, model.classes, table, threads)
     findings += enforce(index.findings, allow)
@@ -42,7 +44,7 @@ def warm_up(scorer: OnlineScorer) -> None:
     record: RawRecord = {
         column.name: _example(column)
         for column in scorer.reader.columns
-        if not scorer.model.history or column != scorer.model.history.target
+        if not scorer.model.history or column not in scorer.model.history.label_columns
     }
     for records in (1, 2, _BATCH):
         for reasons, adverse in ((0, False), (1, False), (1, True)):

@@ -30,6 +30,7 @@ _LONGER = 2  # times the longest earlier run without that label
 # The events' weight over the non-events': where each class has one weight, and otherwise.
 _CLASS_RATIO, _HEAVY_RATIO = 1.2, 4
 _PERIODS = 32
+_MOSTLY_REPORTED = 0.5
 _MIN_REVERSED, _NEARLY_ALL = 100, 0.8  # events in one of those periods, and their share
 _MANY_TWINS = 0.3  # the share of the events that have a non-event with the same cells
 
@@ -61,6 +62,8 @@ def label_findings(
         shuffled = np.random.default_rng(0).permutation(counted)
         keys = np.column_stack([rows.group, rows.event])[shuffled]
         counted = shuffled[np.unique(keys, axis=0, return_index=True)[1]]
+    if rows.reported is not None:  # young rows have few events yet
+        counted = counted[rows.reported[counted] > _MOSTLY_REPORTED]
     for column in dates:
         times = rows.time
         if times is None:

@@ -25,6 +25,7 @@ from rarecast._rows.targets import Targets
 from rarecast._tables.names import listed
 
 _MANY_RECURRING = 0.1
+_NEARLY_FINAL = 0.8
 _STRETCHES, _MANY_VALUES = 24, 50
 _PERIODS, _LARGE_RATIO, _SIGNIFICANCE = 5, 1.5, 0.001
 
@@ -76,6 +77,8 @@ def backtest_findings(rows: Targets, key: RowKey | None, period: Duration | None
 
 
 def _rate_drift(sample: Sample, name: str) -> list[Finding]:
+    if (reported := sample.targets.reported) is not None:  # young rows have few events yet
+        sample = sample.take(reported >= min(_NEARLY_FINAL, reported.max()))
     time, event = sample.targets.time, sample.targets.event
     rows_represented = sample.rows_represented()
     assert time is not None

@@ -8,6 +8,7 @@ import numpy as np
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.hashing import draw
 from rarecast._dataset.sample import Sample
+from rarecast._dataset.split import Split
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.encodings import Encoding, EncodingRows
 from rarecast._features.inputs import Schema
@@ -16,6 +17,7 @@ from rarecast._model.additive import AdditiveTerms
 from rarecast._model.ensemble import BagModel, Ensemble, weighted_sum
 from rarecast._model.model import Predictor
 from rarecast._model.trees.component import Trees
+from rarecast._rows.targets import Targets
 
 _ENCODING_FOLDS = 10
 
@@ -69,6 +71,23 @@ class FoldData:
     text_fold: int | None = None  # see `Sample.inputs`
     mapping_encodings: Floats | None = None  # see FittedBag
     cache: Cache = field(default_factory=Cache)  # see TrainingSet
+    targets: Targets | None = None  # the sample's, as they were known when the fold's period began
+
+    @classmethod
+    def of_fold(
+        cls,
+        sample: Sample,
+        spec: FeatureSpec,
+        split: Split,
+        fold: int | None,
+        bag: int,
+        mapping_rows: Bools | None = None,
+    ) -> "FoldData":
+        """Return what a fold's model learns from; with None, what a final model does."""
+        known = sample.relabelled(split.as_known(sample.targets, fold))
+        train_mask = split.train_mask(sample.targets, sample.fold_ids, fold)
+        fold_data = cls.of(known, spec, train_mask, bag, mapping_rows, split.index_of(fold))
+        return fold_data if known is sample else replace(fold_data, targets=known.targets)
 
     @classmethod
     def of(
@@ -107,6 +126,7 @@ class FoldData:
 
     def train(self, sample: Sample) -> TrainingSet:
         """Return the training rows that this bag draws."""
+        sample = sample if self.targets is None else sample.relabelled(self.targets)
         rows = self.train_mask & sample.drawn_by(self.bag)
         return replace(self.training_set(sample, rows), cache=self.cache)
 

@@ -73,9 +73,9 @@ def with_history_features(data: PreparedData, history: HistoryRows) -> PreparedD
     labelled.progress("Reading the history", 0, 0)
     columns = _columns_to_try(data)
     spec = structs.replace(spec, codes=_codes_in(data, columns))
-    target = None if spec.label_delay is None else spec.target
+    target = spec.target if spec.knows_labels else None
     read = list(dict.fromkeys([*data.entities, *columns]))
-    reader = RowReader(spec.time, read, target, labelled.reader.classes, spec.codes)
+    reader = RowReader(spec.time, read, target, labelled.reader.classes, spec.codes, spec.labels)
     rows, part_rows = history.read(reader, labelled.runner)
     spec = _choose(data, spec, rows, columns, table.columns)
     if not spec.features:
@@ -171,8 +171,7 @@ def _score_terms(
     0 if the effect is noise, however much the model has overfitted.
     """
     with one_blas_thread():
-        train_mask = split.train_mask(sample.targets, sample.fold_ids, fold)
-        fold_data = FoldData.of(sample, spec, train_mask, fold, text_fold=split.index_of(fold))
+        fold_data = FoldData.of_fold(sample, spec, split, fold, fold)
         train = fold_data.train(sample)
         valid = fold_data.training_set(sample, sample.fold_ids == fold)
         if any(len(np.unique(rows.event)) < 2 for rows in (train, valid)):

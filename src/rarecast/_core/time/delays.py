@@ -1,0 +1,55 @@
+"""The share of events that have been reported by each age, from labels that are still arriving."""
+
+import numpy as np
+from msgspec import Struct
+
+from rarecast._core.arrays import Floats
+
+_KNOTS = 200
+# Among fewer events than this, one long delay would move the whole curve.
+_MIN_AT_RISK = 20
+# The oldest tenth of the events show the longest delays. The curve has ended if it gains less than
+# `_STILL_RISING` over the last `_LAST_STRETCH` of their age.
+_OLDEST, _LAST_STRETCH, _STILL_RISING = 0.9, 0.2, 0.05
+
+
+class DelayCurve(Struct, frozen=True):
+    """The distribution function of the delay from an event to its report, as steps."""
+
+    ages: tuple[float, ...]  # rising, in the unit of times
+    shares: tuple[float, ...]  # reported by each of those ages; the last is 1
+    events: int  # that it rests on
+    horizon: float  # the longest delay that enough of those events were old enough to show
+
+    @classmethod
+    def lynden_bell(cls, delays: Floats, ages: Floats) -> "DelayCurve":
+        """Estimate the curve from the events reported so far (Lynden-Bell 1971).
+
+        An event is seen only if its delay is at most its age, so short delays are over-represented.
+        The estimator compares each delay only among the events that were old enough to show it.
+
+        >>> delays, ages = np.tile([1.0, 2, 1, 1], 20), np.tile([2.0, 2, 1, 1], 20)
+        >>> DelayCurve.lynden_bell(delays, ages).shares
+        (0.5, 1.0)
+        """
+        distinct, counts = np.unique(delays, return_counts=True)
+        as_quick = np.cumsum(counts)
+        at_risk = as_quick - np.sort(ages).searchsorted(distinct)
+        quicker = 1 - counts / np.maximum(at_risk, np.minimum(as_quick, counts + _MIN_AT_RISK))
+        shares = np.append(np.cumprod(quicker[:0:-1])[::-1], 1)
+        kept = np.unique(shares.searchsorted(np.linspace(0, 1, _KNOTS + 1)))
+        horizon = float(np.quantile(ages, _OLDEST))
+        return cls(tuple(distinct[kept].tolist()), tuple(shares[kept].tolist()), len(ages), horizon)
+
+    def share(self, ages: Floats) -> Floats:
+        """Return the share of the events that have been reported by each age."""
+        return np.append(0, self.shares)[np.searchsorted(self.ages, ages, "right")]
+
+    def age_at(self, shares: Floats | float) -> Floats:
+        """Return the least age by which each share of the events has been reported."""
+        return np.asarray(np.take(self.ages, np.searchsorted(self.shares, shares)))
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the reports had dried up by the horizon, so that few can come later still."""
+        return bool(self.share(np.array(self.horizon * (1 - _LAST_STRETCH))) > 1 - _STILL_RISING)

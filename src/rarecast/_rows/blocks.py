@@ -1,0 +1,63 @@
+"""Rows whose outcome an earlier decision hid: what stands in for them in a fit, and in figures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rarecast._core.arrays import Bools, Floats
+from rarecast._core.hashing import draw
+from rarecast._core.odds import logit, sigmoid
+from rarecast._metrics.logistic import fit_logistic
+from rarecast._roles.labels import LabelCells
+from rarecast._rows.unreported import unreported_weight
+
+_SHIFT_PRIOR = 0.5  # the standard deviation, in log-odds, of the logged probabilities' error
+_SUREST = 1e-6
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A table's blocked rows, and those that an audit let through."""
+
+    blocked: int
+    unlogged: int  # of the blocked rows, those with no logged probability
+    audited: int
+    share: float  # of the table's rows that are blocked
+    shift: float = 0.0  # by which the audit corrects the logged log-odds
+    seed: int = 0
+
+    def drawn_events(self, cells: LabelCells, start: int) -> tuple[Bools, Bools]:
+        """Mark the blocked rows that have a logged probability, and draw their labels from it.
+
+        A drawn label has the mean of a soft label, and each later step still sees a plain one.
+        """
+        is_drawn = cells.blocked & ~np.isnan(cells.logged)
+        chance = sigmoid(_log_odds(np.nan_to_num(cells.logged)) + self.shift)
+        positions = start + np.arange(len(chance))
+        return is_drawn, is_drawn & (draw(self.seed, "blocked", positions) < chance)
+
+    def weights(self, cells: LabelCells, *, has_drawn_labels: bool) -> Floats | None:
+        """Weight the audited rows so that they also stand for the blocked rows that are left out."""
+        left_out = self.unlogged if has_drawn_labels else self.blocked
+        if not (left_out and self.audited):
+            return None
+        return np.where(cells.audited, 1 + left_out / self.audited, 1.0)
+
+    @property
+    def hidden_share(self) -> float:
+        """The share of the rows that nothing stands for in the figures."""
+        return 0.0 if self.audited else self.share
+
+
+def audit_shift(logged: Floats, event: Bools, reported: Floats) -> float:
+    """Return how far the audited rows' outcomes move the logged log-odds; little if they are few.
+
+    ``reported`` is the share of each row's events that would have been reported by now.
+    """
+    weight = np.where(event, 1, unreported_weight(reported, logged.clip(max=1 - _SUREST)))
+    ones = np.ones((len(event), 1))
+    return float(fit_logistic(ones, event, weight, _log_odds(logged), 1 / _SHIFT_PRIOR**2)[0])
+
+
+def _log_odds(probability: Floats) -> Floats:
+    return logit(probability.clip(_SUREST, 1 - _SUREST))
