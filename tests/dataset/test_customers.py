@@ -47,6 +47,29 @@ def test_a_few_lost_ids_change_nothing():
     assert estimate(fit(table, groups="patient").report, "roc_auc") == pytest.approx(0.5, abs=0.1)
 
 
+def shoppers(blank_share, are_guests):
+    """Return the orders of customers who differ in risk. Some orders have no customer."""
+    random = np.random.default_rng(0)
+    is_blank = random.random(6000) < blank_share
+    who = np.where(is_blank & are_guests, 800 + np.arange(6000), random.integers(0, 800, 6000))
+    age, town, tenure = random.integers(18, 80, (3, 6800))[:, who]
+    y = random.logistic(size=6000) < random.normal(-4, 2, 6800)[who]
+    table = pl.DataFrame({"who": who, "age": age, "town": town, "tenure": tenure, "y": y})
+    return table.with_columns(pl.when(pl.Series(~is_blank)).then("who"), x=random.random(6000))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.4, 0.7])
+def test_guests_are_not_refused(share):
+    model = fit(shoppers(share, are_guests=True), groups="who")
+    assert "duplicate-rows" not in codes(model)
+    assert estimate(model.report, "roc_auc") == pytest.approx(0.5, abs=0.08)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.7, 0.96])
+def test_orders_that_have_lost_their_customer_are_no_guests(share):
+    assert '"who" is empty in' in refusal_of(shoppers(share, are_guests=False), groups="who")[1]
+
+
 def located(labels):
     """Return six orders from each home, at positions that vary by about ten metres."""
     random = np.random.default_rng(0)
@@ -65,6 +88,14 @@ def test_customers_who_are_known_by_their_position_need_groups():
     with pytest.raises(rarecast.DataError, match=r'"lat", "lon".*one customer.*position.*groups'):
         prepared(table.drop("who"))
     assert estimate(fit(table, groups="who").report, "roc_auc") == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(("lat", "lon"), [("homeLat", "homeLng"), ("GPS_Y", "GPS_X"), ("v1", "v2")])
+def test_a_position_is_found_under_any_name_and_beside_another(lat, lon):
+    shop = np.random.default_rng(1).normal(0, 0.3, (2, 6000))
+    table = located("home").drop("who").rename({"lat": lat, "lon": lon})
+    _, message = refusal_of(table.with_columns(shop_lat=shop[0], shop_lon=shop[1]))
+    assert f'In "{lat}", "{lon}", about' in message
 
 
 @pytest.mark.parametrize("labels", ["order", "district"])

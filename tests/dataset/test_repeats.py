@@ -371,7 +371,7 @@ def test_non_events_that_a_join_has_doubled_are_refused(share, options, has_ids)
     table = claims(3000)[0].with_columns(desk=ROW % 41)
     doubled = pl.concat([table, table[: int(share * 3000)].filter(~pl.col("y"))])
     code, message = refusal_of(doubled.with_columns(row_id=ROW) if has_ids else doubled, **options)
-    assert (code, "Most of the non-events" in message) == ("duplicate-rows", True)
+    assert (code, "are copies of another" in message) == ("duplicate-rows", True)
 
 
 @pytest.mark.parametrize(("least", "most"), [(7, 7), (15, 15), (5, 12)])
@@ -379,17 +379,11 @@ def test_non_events_that_a_join_has_repeated_many_times_are_refused(least, most)
     table = noise(1000)
     counts = np.where(table["y"], 1, np.random.default_rng(0).integers(least, most + 1, 1000))
     code, message = refusal_of(table[np.repeat(np.arange(1000), counts)])
-    assert (code, "Most of the non-events" in message) == ("duplicate-rows", True)
+    assert (code, "are copies of another" in message) == ("duplicate-rows", True)
 
 
 def test_retune_refuses_doubled_non_events():
     table = claims(3000)[0]
     model = rarecast.train(claims(3000, 1)[0], "y", learner="logistic")
-    with pytest.raises(rarecast.DataError, match="Most of the non-events"):
+    with pytest.raises(rarecast.DataError, match="are copies of another"):
         model.retune(pl.concat([table, table.filter(~pl.col("y"))]))
-
-
-def test_routine_rows_that_repeat_any_number_of_times_are_not_refused():
-    table = noise(1000)
-    counts = np.where(table["y"], 1, np.random.default_rng(0).geometric(0.1, 1000))
-    assert prepared(table[np.repeat(np.arange(1000), counts)]).rows == counts.sum()

@@ -63,7 +63,8 @@ _PERSON_ID = re.compile(
     rf"(?i)^({_PERSON}|mrn)$|({_PERSON}|cust|student|subject|participant|holder|policy|loan|account)"
     r"[\W_]?(id|key|no|nr|nbr|num|number|ref)$"
 )
-_MIN_IDENTIFIER_ROWS = 50
+_MIN_IDENTIFIER_ROWS, _MIN_CLASS_ROWS = 50, 20
+_FEW_REPEATS = 0.05  # a share of the rows
 _MANY_IDS = 100
 _MIN_PERSONAL_NUMBER = 10**6  # of seven digits
 
@@ -239,7 +240,9 @@ def choose_inputs(
             midnights = _midnight_rows(values.filter(training), column, profile.keep_rate)
             inputs.append(Input(column, (), content.has_missing, midnight_rows=midnights))
         elif column.name not in stated and (
-            is_identifier(values, profile.keep_rate) or _is_personal_number(values)
+            is_identifier(values, profile.keep_rate)
+            or _is_id_repeated_in_one_class(values, profile.targets.event, profile.keep_rate)
+            or _is_personal_number(values)
         ):
             noted[IDENTIFIER_COLUMNS].append(f'"{column.name}"')
         elif column.kind != "category":
@@ -297,13 +300,27 @@ def is_identifier(values: pl.Series, keep_rate: float) -> bool:
         return False
     is_named_number = present.dtype != pl.String and is_named_as_id(values.name)
     # A value that repeats in the table seldom repeats in a small sample, so allow fewer repeats.
-    repeats_allowed = (0.5 if is_named_number else 0.05) * keep_rate * len(present)
+    repeats_allowed = (0.5 if is_named_number else _FEW_REPEATS) * keep_rate * len(present)
     if len(present) < _MIN_IDENTIFIER_ROWS or len(present) - present.n_unique() > repeats_allowed:
         return False
     if present.dtype == pl.String or is_named_number:
         return True
     numbers = present.to_numpy()
     return float(numbers.max()) - float(numbers.min()) < 2 * len(numbers) / keep_rate  # row numbers
+
+
+def _is_id_repeated_in_one_class(values: pl.Series, event: Bools, keep_rate: float) -> bool:
+    """Say whether an id repeats in one class alone, so that its count would give the label away."""
+    if not is_identifier(values.unique(), keep_rate):
+        return False
+    event, values = event[values.is_not_null().to_numpy()], values.drop_nulls()
+    if values.filter(~event).n_unique() < keep_rate * values.filter(event).n_unique():
+        return False  # a few usual values among many odd ones, which is a true sign of an event
+    is_shared = values.is_duplicated().to_numpy()
+    return any(
+        rows.sum() >= _MIN_CLASS_ROWS and is_shared[rows].mean() <= _FEW_REPEATS * keep_rate
+        for rows in (event, ~event)
+    )
 
 
 def _learnt_identifier_findings(profile: DataProfile, inputs: Sequence[Column]) -> list[Finding]:

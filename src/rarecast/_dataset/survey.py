@@ -12,11 +12,11 @@ from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange
+from rarecast._dataset.checks.blank_groups import blank_group_findings
 from rarecast._dataset.checks.labels import count_findings, label_findings
 from rarecast._dataset.checks.ranges import cost_code_findings
 from rarecast._dataset.checks.repeats import (
     Repeats,
-    blank_group_findings,
     find_repeats,
     ignored_ids,
     with_row_key,
@@ -110,7 +110,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         ),
         table.allow,
     )
-    findings += enforce(blank_group_findings(profile, roles.group), table.allow)
+    findings += enforce(blank_group_findings(profile, features, roles.group), table.allow)
     entities = [column for column in features if column.name in map(table.find, options.entities)]
     stated = {*table.stated_kinds(options.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile, features, roles, stated, entities)

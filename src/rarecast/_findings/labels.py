@@ -96,8 +96,9 @@ EVENTS_APPENDED = refusal(
 )
 NON_EVENTS_COPIED = refusal(
     "duplicate-rows",
-    "Most of the non-events are in the table more than once, and the events are not. If a join or "
-    "an append has repeated them, every probability would be too low: keep one row of each case.",
+    "{share:.0%} of the non-events are copies of another, and the events are not copied. If a join "
+    "or an append has repeated them, every probability would be too low: keep one row of each "
+    "case.",
 )
 ONE_NON_EVENT_COPIED = refusal(
     "duplicate-rows",
@@ -134,10 +135,10 @@ REPEATS_ACROSS_GROUPS = refusal(
 )
 GROUPS_UNKNOWN = refusal(
     "duplicate-rows",
-    '"{group}" is empty in {share:.0%} of the rows, so each of those is a group of its own. If '
-    "they belong with other rows, they would fall on both sides of a split and flatter the "
-    "figures. Fill in the cells, or drop those rows; allow this if each truly stands alone, as "
-    "a guest may.",
+    '"{group}" is empty in {share:.0%} of the rows, which may have lost their group. Each '
+    "would be a group of its own, so rows that belong together would fall on both sides of a split "
+    "and flatter the figures. Fill in the cells, or drop those rows; allow this if each truly "
+    "stands alone, as a guest may.",
 )
 OVERSAMPLED = refusal(
     "duplicate-rows",

@@ -10,7 +10,7 @@ from rarecast._core.arrays import Bools, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import draw
-from rarecast._dataset.profile import is_identifier
+from rarecast._dataset.profile import is_identifier, is_named_as_id
 from rarecast._findings.labels import NON_EVENTS_COPIED, ONE_NON_EVENT_COPIED
 from rarecast._rows.bound import BoundTable, Rows
 from rarecast._scan import Collector, collect
@@ -21,7 +21,12 @@ _DOUBLED, _DOUBLED_ALIKE, _MAX_COPIES = 0.9, 0.6, 6
 _EVEN_COPIES = 0.5  # the coefficient of variation of larger counts; routine rows have about 1
 _MIN_DOUBLED = 200  # distinct non-events
 _FLOOD_SHARE, _FLOOD_ROWS = 0.05, 100  # of the non-events, for the copies of one row
-_MIN_MEASURED = 2  # cells of that row
+_SOME_COPIES = 0.05  # exact copies for each distinct non-event
+# The events that would repeat if they did so as the non-events do, and the share of those that may.
+_MIN_EXPECTED, _TOLERATED = 10, 0.1
+_FINE_SHARE = 0.01  # of the distinct rows, which may share a measured number
+_MARGIN = 100  # by this factor a row is unlikely to have an equal by chance
+_MIN_MEASURED = 2  # numbers in a row that no other case would share; one may be a standing amount
 _CENTRAL = 0.02  # in standard deviations: a cell this near the mean or median may be imputed
 
 
@@ -34,28 +39,76 @@ def doubled_findings(
     """Refuse non-events that are there several times, if the events are there once."""
     if event.sum() * keep_rate < _MIN_EVENTS:
         return []
-    # A join may have given each copy an id of its own.
-    frame = pl.DataFrame([column for column in frame if not is_identifier(column, keep_rate)])
-    if not frame.width:
-        return []
+    # A join may have given each copy an id of its own. An id that was copied shows the copies.
+    cells = pl.DataFrame([column for column in frame if not is_identifier(column, keep_rate)])
+    findings = _copy_findings(cells, event, keep_rate, whole) if cells.width else []
+    if findings or cells.width == frame.width:
+        return findings
+    return _copy_findings(frame, event, keep_rate, whole)
+
+
+def _copy_findings(
+    frame: pl.DataFrame,
+    event: Bools,
+    keep_rate: float,
+    whole: tuple[BoundTable, Sequence[Column]] | None,
+) -> list[Finding]:
     keys = _keys(frame)
     others, first, counts = np.unique(keys[~event], return_index=True, return_counts=True)
-    are_events_single = (
-        len(np.unique(keys[event])) > _DOUBLED * event.sum()
-        and np.isin(keys[event], others).mean() < (1 - _DOUBLED) * keep_rate
-    )
-    if len(others) < _MIN_DOUBLED or not are_events_single:
-        return []
-    if _is_flood(counts) and _is_measured(frame, np.flatnonzero(~event)[first], counts.argmax()):
-        return [ONE_NON_EVENT_COPIED(share=counts.max() / counts.sum())]
+    events = event.sum()
     # A row's copy is in the sample only with the keep rate.
-    if whole and keep_rate < 1 and counts[counts > 1].sum() > keep_rate * counts.sum() / 2:
+    repeated = events - len(np.unique(keys[event]))
+    matched = np.isin(keys[event], others).sum() / keep_rate
+    if len(others) < _MIN_DOUBLED or max(repeated, matched) >= (1 - _DOUBLED) * events:
+        return []
+    distinct = np.flatnonzero(~event)[first]
+    if _is_flood(counts) and _is_measured(frame, distinct, counts.argmax()):
+        return [ONE_NON_EVENT_COPIED(share=counts.max() / counts.sum())]
+    are_exact = (
+        _copies_each(counts) >= _SOME_COPIES * keep_rate / 2
+        and _exact_rows(frame[distinct], keep_rate)[counts > 1].mean() > 0.5
+    )
+    are_many = counts[counts > 1].sum() > keep_rate * counts.sum() / 2
+    if whole and keep_rate < 1 and (are_exact or are_many):
         counts, keep_rate = _counted_again(*whole, frame.columns, keep_rate), 1.0
-    return [NON_EVENTS_COPIED()] if keep_rate > 0.5 and _are_doubled(counts, keep_rate) else []
+    expected = events * (counts > 1).mean()
+    are_copied = (
+        are_exact
+        and _copies_each(counts) >= _SOME_COPIES
+        and expected >= _MIN_EXPECTED
+        and repeated + matched <= _TOLERATED * expected
+    )
+    if are_copied or (keep_rate > 0.5 and _are_doubled(counts, keep_rate)):
+        return [NON_EVENTS_COPIED(share=1 - len(counts) / counts.sum())]
+    return []
 
 
 def _keys(frame: pl.DataFrame) -> Ints:
     return frame.hash_rows().to_numpy().view(np.int64)
+
+
+def _copies_each(counts: Ints) -> float:
+    """Return the copies for each distinct row, of which a few very common rows give only a few."""
+    return float(counts.clip(max=_MAX_COPIES).mean() - 1)
+
+
+def _exact_rows(distinct: pl.DataFrame, keep_rate: float) -> Bools:
+    """Mark the rows that separate cases would not share: by an id, or by measured numbers.
+
+    Routine rows do share a payee and an amount, a message or a path, however rare those are.
+    """
+    rows = distinct.height
+    has_id, measured, rarity = np.zeros(rows, np.bool_), np.zeros(rows), np.zeros(rows)
+    for column in distinct.drop("", strict=False):  # the unnamed column repeats the time
+        sharing = column.to_frame("cell").select(pl.len().over("cell")).to_series().to_numpy()
+        rarity += np.log(rows / sharing)
+        if is_named_as_id(column.name) and is_identifier(column, keep_rate):
+            has_id |= sharing == 1
+        elif column.dtype == pl.Float64:
+            is_fraction = (column % 0.5 > 0).fill_null(False).to_numpy()
+            measured += is_fraction & (sharing <= max(1, _FINE_SHARE * rows))
+    is_unlikely = rarity > np.log(_MARGIN * rows / keep_rate)
+    return np.asarray(has_id | ((measured >= _MIN_MEASURED) & is_unlikely))
 
 
 def _are_doubled(counts: Ints, keep_rate: float) -> bool:

@@ -1,7 +1,5 @@
 """Finding events that lie very near each other: one customer's, or made by noise or by SMOTE."""
 
-import re
-
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
@@ -20,7 +18,11 @@ _CLOSE_VOLUME, _CLOSE_RADIUS = 0.001, 0.15
 _IN_LINE = 1 - 1e-6  # the cosine of the angle between two neighbours
 _SAME_PLACE = 0.02  # the relative difference between the distances of two neighbours in line
 _MIN_SHARE, _TIMES_CHANCE = 0.5, 5
-_COORDINATE = re.compile(r"(?i)(^|[\W_])(lat|lon|lng|long)$|latitude|longitude")
+# Two columns may be a position if this share of the events that are adjacent in one of them are
+# within this part of the other's spread.
+_MIN_ADJACENT, _NEAR = 0.1, 0.01
+_MAX_PAIRED, _MAX_ADJACENT = 200, 500  # columns, and pairs of adjacent events
+_OWN_PLACE = 0.0125  # an event's distance to its nearest neighbour, over that to its farthest
 
 
 def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
@@ -37,21 +39,39 @@ def near_copy_findings(sample: Sample, schema: Schema) -> list[Finding]:
         for index, column in enumerate(schema.columns)
         if column.kind == "number" and _is_continuous(sample.matrix[events, index])
     ]
-    coordinates = [j for j in continuous if _COORDINATE.search(schema.columns[j].name)]
     others = np.flatnonzero(~targets.event)
-    for columns, least, measure in (
-        (continuous[:_MAX_COLUMNS], _MIN_COLUMNS, _share_made),
-        (coordinates, 2, _share_at_own_places),
-    ):
-        if len(columns) >= least:
-            points = sample.matrix[:, columns]
-            if (
-                share := measure(_complete(points, events), _complete(points, others))
-            ) >= _MIN_SHARE:
-                return [
-                    NEAR_COPIES(share=share, names=listed(schema.columns[j].name for j in columns))
-                ]
+    tests = [(pair, _share_at_own_places) for pair in _positions(sample.matrix, events, continuous)]
+    if len(continuous) >= _MIN_COLUMNS:
+        tests.insert(0, (continuous[:_MAX_COLUMNS], _share_made))
+    for columns, measure in tests:
+        points = sample.matrix[:, columns]
+        if (share := measure(_complete(points, events), _complete(points, others))) >= _MIN_SHARE:
+            return [NEAR_COPIES(share=share, names=listed(schema.columns[j].name for j in columns))]
     return []
+
+
+def _positions(matrix: Floats, events: Ints, continuous: list[int]) -> list[list[int]]:
+    """Pair each column with the one that its adjacent events are most often near in as well."""
+    columns, pairs = continuous[:_MAX_PAIRED], set()
+    if len(columns) < 2:
+        return []
+    points = matrix[events[:, None], columns]
+    points = np.where(np.abs(points) < 1e100, points, np.nan)
+    reach = _NEAR * np.array([_spread(values[~np.isnan(values)]) for values in points.T])
+    for j, values in enumerate(points.T):
+        order = np.argsort(values)[: np.isfinite(values).sum()]
+        step = 1 + len(order) // _MAX_ADJACENT
+        near = (np.abs(points[order[1::step]] - points[order[:-1:step]]) < reach).sum(axis=0)
+        near[j] = 0
+        if near.max() * step > _MIN_ADJACENT * len(order):
+            pairs.add(frozenset((columns[j], columns[near.argmax()])))
+    return sorted(map(sorted, pairs))
+
+
+def _spread(points: Floats) -> Floats:
+    """Return the width of each column's middle four fifths, or 1 where that has none."""
+    width = np.subtract(*np.quantile(points, [0.9, 0.1], axis=0)) if len(points) else 0.0
+    return np.where(width > 1e-50, width, 1.0)
 
 
 def _complete(points: Floats, rows: Ints) -> Floats:
@@ -77,11 +97,16 @@ def _share_at_own_places(events: Floats, others: Floats) -> float:
     events = np.unique(events, axis=0)
     if min(len(events), len(others)) < _MIN_EVENTS:
         return 0.0
+    spread = _spread(events)
+    events, others = events / spread, others / spread
     probes = events[:: 1 + len(events) // _PROBES]
-    nearest = np.partition(cdist(probes, events), (1, _NEIGHBOURS), axis=1)
+    distances = np.partition(cdist(probes, events), (1, _NEIGHBOURS), axis=1)
+    nearest, farthest = distances[:, 1], distances[:, _NEIGHBOURS]
+    is_close = nearest < _OWN_PLACE * farthest
+    if is_close.mean() < _MIN_SHARE:
+        return 0.0
     to_other = cdist(probes, others).min(axis=1)
-    is_alone = (nearest[:, 1] < _CLOSE_RADIUS * to_other) & (to_other < nearest[:, _NEIGHBOURS])
-    return float(is_alone.mean())
+    return float(np.mean(is_close & (nearest < _CLOSE_RADIUS * to_other) & (to_other < farthest)))
 
 
 def _is_continuous(values: Floats) -> bool:
@@ -95,8 +120,7 @@ def _share_derived(points: Floats) -> float:
     points = np.unique(points, axis=0)
     if len(points) <= _NEIGHBOURS:
         return 0.0
-    spread = np.subtract(*np.quantile(points, [0.9, 0.1], axis=0))
-    points = points / np.where(spread > 1e-50, spread, 1)
+    points = points / _spread(points)
     probes = points[:: 1 + len(points) // _PROBES]
     nearest = np.argpartition(cdist(probes, points), (0, _NEIGHBOURS), axis=1)
     steps = points[nearest[:, 1 : _NEIGHBOURS + 1]] - probes[:, None]

@@ -28,7 +28,6 @@ from rarecast._dataset.checks.twins import (
 from rarecast._dataset.profile import DataProfile, is_identifier, is_named_as_id, is_person_id
 from rarecast._findings.labels import (
     COPIES_KEPT_TOGETHER,
-    GROUPS_UNKNOWN,
     OVERSAMPLED,
     RECURRING_IDENTIFIER,
     RECURRING_KEPT_TOGETHER,
@@ -40,7 +39,6 @@ from rarecast._tables.names import listed
 from rarecast._tables.table import Table
 
 _MAX_IGNORED = 8  # columns that are read only to look for an id
-_CLUSTERED = 1.5  # pairs of events within a group, over those that chance would give
 
 
 @dataclass(frozen=True)
@@ -67,29 +65,6 @@ def ignored_ids(table: Table, ignore: Sequence[str], read: Sequence[Column]) -> 
 
 def _may_hold_ids(dtype: pl.DataType | None) -> bool:
     return dtype is None or dtype in TEXT_TYPES or dtype.is_numeric()
-
-
-def blank_group_findings(profile: DataProfile, group: Column | None) -> list[Finding]:
-    """Refuse many rows with no group, unless the named groups show that it cannot matter.
-
-    Each such row is a group of its own. If it truly belongs to another, it gives that one away.
-    """
-    rows = profile.targets
-    if group is None or rows.group is None:
-        return []
-    is_blank, stands_for = (
-        rows.group == rows.position,
-        np.where(rows.event, 1, 1 / profile.keep_rate),
-    )
-    if (share := np.average(is_blank, weights=stands_for)) <= SOME_REPEATS:
-        return []
-    if share <= 0.5:
-        index = np.unique(rows.group[~is_blank], return_inverse=True)[1]
-        events, sizes = (np.bincount(index, x[~is_blank]) for x in (rows.event, stands_for))
-        by_chance = events.sum() / sizes.sum() * (events @ (sizes - 1)) / 2
-        if events @ (events - 1) / 2 <= _CLUSTERED * by_chance + 3 * np.sqrt(by_chance + 1):
-            return []
-    return [GROUPS_UNKNOWN(group=group.name, share=share)]
 
 
 def find_repeats(
