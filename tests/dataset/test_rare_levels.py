@@ -277,7 +277,7 @@ def test_phones_and_cards_are_known_by_their_digits_and_amounts_and_times_are_no
     assert list(_train(table).features) == ["x", "who", *others]
 
 
-@pytest.mark.parametrize("name", ["notes", "AgentComment", "call_note"])
+@pytest.mark.parametrize("name", ["notes", "AgentComment", "call_note", "note_text"])
 def test_remarks_that_repeat_name_no_one(name, tmp_path):
     who = np.random.default_rng(1).integers(30, size=ROWS)
     table = _table(who, 2.0 * (who % 3 == 0))
@@ -286,4 +286,18 @@ def test_remarks_that_repeat_name_no_one(name, tmp_path):
     assert not _secrets(model, tmp_path)
     assert _secrets(in_clear, tmp_path)
     scores = model.predict_proba(table.rename({"who": name}))
+    np.testing.assert_allclose(scores, in_clear.predict_proba(table), atol=0.02)
+
+
+@pytest.mark.parametrize("contact", ["020 7946 0018", "+31 6 5550 7301", "07700900123", "a@b.org"])
+def test_a_few_remarks_under_any_name_are_hidden_if_one_gives_a_contact(contact, tmp_path):
+    who = np.random.default_rng(1).integers(8, size=ROWS)
+    remark = pl.format("spoke to{} about the bill", "who")
+    table = _table(who, 2.0 * (who % 3 == 0)).with_columns(description=remark).drop("who")
+    ending = pl.Series(np.where(who == 0, f", ring back on {contact}", ""))
+    with_contact = table.with_columns(pl.col("description") + ending)
+    model, in_clear = _train(with_contact), _train(table)
+    assert not _secrets(model, tmp_path)
+    assert _secrets(in_clear, tmp_path)
+    scores = model.predict_proba(with_contact)
     np.testing.assert_allclose(scores, in_clear.predict_proba(table), atol=0.02)

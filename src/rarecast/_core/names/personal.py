@@ -14,9 +14,20 @@ _IBAN = re.compile(r"(?ai)[a-z]{2}\d\d( ?[a-z\d]){11,30}")
 _GROUPED = re.compile(
     r"(?=(\D*\d){9})(\+[\d ()./-]+|0\d+[ /-]\d+|\(?\d+([ ()./-]+\d+){2,})( ?(x|ext\.?) ?\d+)?"
 )
-_DIGITS = re.compile(r"\d{10,19}")
+_STARTS_WORD = r"(?<![^\W_])(?<![^\W_][/-])(?<!\d[.,])"  # unlike the digits of SKU-1234
+# The same among words, where versions, ranges and sizes have digits in groups too.
+_GROUPED_WITHIN = re.compile(
+    _STARTS_WORD + r"(?=(?:[ ()./+-]{0,3}\d){9})"
+    r"(?:\+\d[\d ()./-]+\d|\(\d{2,5}\) ?\d[\d -]+\d|0\d+(?:[ /-]\d{2,})+|\d+(?:[ -]\d{2,}){2,}"
+    r"|\d{5} \d{5}|\d{3}\.\d{3}\.\d{4}|0\d(?:\.\d\d){4})"
+)
+_DIGITS = re.compile(_STARTS_WORD + r"\d{10,19}(?![^\W_])")
 # Digits in groups that are no one's: a date and its hour, an amount, or a band of amounts.
 _MEASURE = re.compile(r"(19|20)\d\d[./-][01]\d[./-].*|\d\d[./-]\d\d[./-](19|20)\d\d .*|.*[ .]000")
+_DATE = re.compile(
+    r"(?<![\d./-])((19|20)\d\d([./-][0-3]\d){2}|([0-3]?\d[./-]){2}(19|20)\d\d)(?!\d)"
+)
+_MIN_DIGITS = 9
 _SPELT_TIME = re.compile(r"(19|20)?\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d+")
 _UNIX_SECONDS = (6.3e8, 2.2e9)  # from 1990 to 2039
 _NEARLY_ALL, _ROUND = 0.9, 0.3  # shares of the distinct values
@@ -26,17 +37,32 @@ _PREFIXES = 10
 
 
 def personal_levels(levels: Sequence[str]) -> Bools:
-    """Mark e-mail addresses and IBANs; or every level, if most are those, phones or cards.
+    """Mark the levels that hold an e-mail address, IBAN, phone or card; all of them, if most do.
 
-    >>> personal_levels(["", "web", "shop", "ann@example.org"]).tolist()
-    [False, False, False, True]
+    >>> personal_levels(["", "web", "shop", "fax", "ann@example.org", "on 020 7946 0018"]).tolist()
+    [False, False, False, False, True, True]
     """
-    marks = np.array([bool("@" in x and _EMAIL.search(x)) or _is_iban(x) for x in levels], np.bool_)
+    marks = np.array([_holds_address(x) or _holds_grouped_number(x) for x in levels], np.bool_)
+    runs = {place: run[0] for place, x in enumerate(levels) if (run := _DIGITS.search(x))}
+    if runs and not _are_impersonal(list(runs.values())):
+        marks[list(runs)] = True
     is_filled = np.array([level != "" for level in levels], np.bool_)
-    grouped = sum(bool(_GROUPED.fullmatch(x)) and not _MEASURE.fullmatch(x) for x in levels)
-    runs = list(filter(_DIGITS.fullmatch, levels))
-    numbers = grouped + (len(runs) if runs and not _are_impersonal(runs) else 0)
-    return is_filled if 2 * (marks.sum() + numbers) > is_filled.sum() else marks
+    is_grouped = np.array(
+        [bool(_GROUPED.fullmatch(x)) and not _MEASURE.fullmatch(x) for x in levels], np.bool_
+    )
+    return is_filled if 2 * (marks | is_grouped).sum() > is_filled.sum() else marks
+
+
+def _holds_address(text: str) -> bool:
+    return bool("@" in text and _EMAIL.search(text)) or _is_iban(text)
+
+
+def _holds_grouped_number(text: str) -> bool:
+    numbers = _GROUPED_WITHIN.findall(_DATE.sub("|", text))
+    return any(
+        sum(map(str.isdigit, number)) >= _MIN_DIGITS and not _MEASURE.fullmatch(number)
+        for number in numbers
+    )
 
 
 def are_personal_numbers(values: Floats) -> bool:

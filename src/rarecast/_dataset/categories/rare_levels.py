@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from hashlib import blake2b
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -41,8 +42,10 @@ _MANY_LEVELS, _MANY_RARE_LEVELS = 100, 20
 _STOCK_REMARKS = 10
 _MOSTLY_PERSONAL = 0.9  # of a category's levels
 _NAMED_AS_REMARKS = re.compile(
-    r"(?i)((^|[\W_])(note|memo)|comment|remark|narrative)s?_?\d?$|(?-i:[a-z]Notes?$)"
+    r"(?i)((^|[\W_])(note|memo)|comment|remark|narrative|(?-i:[a-z]Note))s?"
+    r"([\W_]?(te?xt|body))?_?\d?$"
 )
+_TWO_WORDS = re.compile(r"[^\W\d_] [^\W\d_]")
 _NOTES = RARE_COLUMNS_LEFT_OUT, RARE_VALUES_POOLED, RARE_VALUES_HASHED, RARE_VALUES_IN_CLEAR
 
 
@@ -114,11 +117,14 @@ def with_rare_levels_hidden(
 def _personal_in(category: Input) -> Bools:
     """Mark addresses and the like; and the phrases in a column of remarks, which may name anyone.
 
-    Remarks that repeat are read as a category. A few of them are stock answers.
+    Remarks that repeat are read as a category. A few of them are stock answers, unless one gives
+    a phone or an address among its words: then people wrote them, whatever the column's name.
     """
     marks = personal_levels(category.levels)
     are_phrases = np.array([" " in level for level in category.levels])
-    if _NAMED_AS_REMARKS.search(category.column.name) and are_phrases.sum() > _STOCK_REMARKS:
+    is_named = _NAMED_AS_REMARKS.search(category.column.name)
+    is_written = any(map(_TWO_WORDS.search, compress(category.levels, marks)))
+    if is_written or (is_named and are_phrases.sum() > _STOCK_REMARKS):
         return np.asarray(marks | are_phrases)
     return marks
 
