@@ -95,3 +95,13 @@ def test_a_time_of_day_in_digits_is_refused(tmp_path, spelling, types):
     rarecast.train(table, "y", types=types, **QUICK).save(tmp_path / "m")
     with pytest.raises(ValueError, match='20240805023712 in "at"'):
         rarecast.load(tmp_path / "m").export(tmp_path / "model.sql")
+
+
+@pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+def test_placeholders_among_unix_times_are_scored_alike(engine):
+    counts = np.append(SECONDS[200:], [-1, 253_402_300_799] * 100)
+    table = labelled(counts, pl.Series((counts < 0) | (counts % 86_400 < 10_800)))
+    model = rarecast.train(table, "y", **QUICK | {"time": None})
+    rows = table.tail(210).drop("y")
+    assert model.predict_proba(rows)[-2:, 1] == pytest.approx([0.4, 0.02], abs=0.15)
+    engine.check(model, rows)

@@ -50,11 +50,21 @@ def test_a_time_that_is_a_number_keeps_its_hour(written, week):
     assert model.recipe["options"]["label_delay"] in (week, "7d")
 
 
+@pytest.mark.parametrize("name", ["paid_at", "v7"])
+@pytest.mark.parametrize("placeholder", [None, -1, 253_402_300_799])
+def test_unix_times_keep_their_hour_in_even_traffic_and_among_placeholders(name, placeholder):
+    times = pl.when(pl.int_range(pl.len()) % 30 > 0).then(pl.col("at").dt.epoch("s"))
+    table = payments().drop("card").with_columns(times.otherwise(placeholder)).rename({"at": name})
+    model = rarecast.train(table, "y", learner="logistic")
+    assert estimate(model.report, "roc_auc") > 0.66
+    assert model.predict_proba(table)[:, 1].mean() == pytest.approx(table["y"].mean(), rel=0.05)
+
+
 def test_unix_times_with_no_daily_rhythm_are_dates_only_under_the_name_of_a_time():
-    table = payments().drop("card").with_columns(pl.col("at").dt.epoch("s"))
-    for name, is_date in [("paid_at", True), ("reference", False)]:
-        model = rarecast.train(table.rename({"at": name}), "y", learner="logistic")
-        assert (estimate(model.report, "roc_auc") > 0.66) == is_date
+    seconds = payments()["at"].dt.epoch("s")
+    table = claims(len(seconds))[0].with_columns(paid_at=seconds, reference=seconds)
+    kinds = {column.name: column.kind for column in prepared_with(table).schema.columns}
+    assert (kinds["paid_at"], kinds["reference"]) == ("date", "number")
 
 
 @pytest.mark.parametrize("unit", ["s", "ms"])

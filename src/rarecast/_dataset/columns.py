@@ -43,7 +43,7 @@ def read_columns(
     inferred, findings = table.infer(list(read), types, runner)
     monotone = filter(table.has, options.monotone)  # `find_directions` refuses unknown names
     kept = {*table.stated_kinds(types), *map(table.find, monotone)}
-    columns = with_calendar_numbers(table, inferred, time, kept, runner)
+    columns = with_calendar_numbers(table, inferred, time, kept, runner, target)
     pairs = zip(inferred, columns, strict=True)
     if dated := [new.name for old, new in pairs if old.kind == "category" and new.kind == "date"]:
         # The notes on those columns called them codes.

@@ -8,7 +8,7 @@ from rarecast._core.time.zones import Clock
 from rarecast._export.arithmetic import floor, modulo, round_half_even
 from rarecast._export.graph import Constant, Node, call, where
 from rarecast._features.derivation import DAYS_PER_YEAR
-from rarecast._tables.parsing.epochs import SPELT
+from rarecast._tables.parsing.epochs import PLACEHOLDER_COUNTS, PLACEHOLDER_DAYS, SPELT
 
 
 def local_days(days: Node, clock: Clock) -> Node:
@@ -48,6 +48,9 @@ def days_of_count(count: Node, epoch: Epoch) -> Node:
     if not unit.origin:
         is_day = call("equal", count / unit.per_day, count // unit.per_day)
         valid = where((abs(count) < unit.least) & is_day, count, valid)
+        days = count / unit.per_day
+        for value, (low, high) in ((count, PLACEHOLDER_COUNTS), (days, PLACEHOLDER_DAYS)):
+            valid = where((value >= low) & (value < high), count, valid)
     return round_half_even((valid - unit.origin) * unit.ticks) * unit.tick / DAY
 
 

@@ -11,7 +11,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.runner import Runner
 from rarecast._tables.parsing.dates import calendar_unit, read_date, read_dates
-from rarecast._tables.parsing.epochs import epoch_of
+from rarecast._tables.parsing.epochs import are_placeholders, epoch_of
 from rarecast._tables.table import Part, Table
 
 _FIRST_DAY, _LAST_DAY = 1900_01_01, 2199_12_31
@@ -44,7 +44,12 @@ def numbers_as_dates(numbers: Floats) -> Floats:
 
 
 def with_calendar_numbers(
-    table: Table, columns: Sequence[Column], time: str | None, kept: Collection[str], runner: Runner
+    table: Table,
+    columns: Sequence[Column],
+    time: str | None,
+    kept: Collection[str],
+    runner: Runner,
+    target: str | None = None,
 ) -> list[Column]:
     """Make dates of the ``time`` column if it spells dates, and of any column that surely does.
 
@@ -62,7 +67,8 @@ def with_calendar_numbers(
     first, dates = next(table.parts[0].batches(numbers, strict=False)).frame, {}
     for column in numbers:
         values = first[column.name].drop_nulls().head(_FIRST_CELLS).to_numpy()
-        if (ticks := _unix_ticks(values)) and _follows_the_clock(table, column, ticks, runner):
+        ticks = _unix_ticks(values)
+        if ticks and _follows_the_clock(table, column, ticks, target, runner):
             [dates[column]], _ = table.infer([column.name], {column.name: "date"}, runner)
         if not len(values) or np.isfinite(numbers_as_dates(values)).mean() < _MOST:
             continue
@@ -97,21 +103,49 @@ def _unix_ticks(numbers: Floats) -> float | None:
     """Return the ticks in a second, if most numbers count from 1970 to a time in this century."""
     low, high = _UNIX_SECONDS
     for ticks in (1e0, 1e3, 1e6, 1e9):
-        if np.sum((low * ticks <= numbers) & (numbers < high * ticks)) > _MOST * len(numbers):
-            return ticks if epoch_of(numbers[np.isfinite(numbers)].tolist()) else None
+        given = numbers[~are_placeholders(numbers, ticks * _DAY_SECONDS)]
+        times = np.sum((low * ticks <= given) & (given < high * ticks))
+        if times > max(_MOST * len(given), (1 - _MOST) * len(numbers)):
+            return ticks if epoch_of(given[np.isfinite(given)].tolist()) else None
     return None
 
 
-def _follows_the_clock(table: Table, column: Column, ticks: float, runner: Runner) -> bool:
-    """Say whether numbers, as Unix times, are whole minutes or favour the same hours day after day.
+def _follows_the_clock(
+    table: Table, column: Column, ticks: float, target: str | None, runner: Runner
+) -> bool:
+    """Say whether numbers, as Unix times, are whole minutes or have a daily rhythm.
 
-    The latter is Rayleigh's test with one vote for each day, so a block of ids counts only once.
+    Where the traffic is even, the events alone may have one.
     """
-    seconds, (low, high) = _all_distinct(table, column, runner) / ticks, _UNIX_SECONDS
+    seconds, (low, high) = _seconds(_all_distinct(table, column, runner), ticks), _UNIX_SECONDS
     if not ((low <= seconds) & (seconds < high)).all() or len(seconds) < _MIN_DISTINCT:
         return False
-    if not (seconds % 60).any():
+    if not (seconds % 60).any() or _has_rhythm(seconds):
         return True
+    if target is None:
+        return False
+    rows = pl.concat(runner.map(partial(_labelled, column, target), table.parts))
+    by_label = sorted(rows.partition_by(target), key=len)[-2:]
+    return any(_has_rhythm(_seconds(each[column.name].to_numpy(), ticks)) for each in by_label)
+
+
+def _seconds(counts: Floats, ticks: float) -> Floats:
+    """Return the distinct times in order, less the placeholders."""
+    return np.unique(counts[~are_placeholders(counts, ticks * _DAY_SECONDS)] / ticks)
+
+
+def _labelled(column: Column, target: str, part: Part) -> pl.DataFrame:
+    batches = part.batches([column, Column(target, "category")], strict=False)
+    return pl.concat(batch.frame.drop_nulls() for batch in batches)
+
+
+def _has_rhythm(seconds: Floats) -> bool:
+    """Say whether times favour the same hours day after day.
+
+    This is Rayleigh's test with one vote for each day, so a block of ids counts only once.
+    """
+    if not len(seconds):
+        return False
     days, clock = np.divmod(seconds, _DAY_SECONDS)
     starts = np.unique(days, return_index=True)[1]
     sums = np.add.reduceat(np.exp(2j * np.pi * clock / _DAY_SECONDS), starts)

@@ -7,7 +7,7 @@ from statistics import median
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import EPOCHS, Epoch
 from rarecast._tables.parsing.dates import read_date
 
@@ -15,6 +15,10 @@ from rarecast._tables.parsing.dates import read_date
 _COUNT = r"^-?[0-9]+(?:[.,][0-9]+|[.,][0-9]{7,}[eE]\+?[0-9]+)?$"
 SPELT = ((190_001, 219_913), (1.9e13, 2.2e13))
 """The ranges of numbers that spell a date, as yyyymm or yyyymmddHHMMSS, and so are not counts."""
+PLACEHOLDER_COUNTS = (-9999, 1)
+"""The range of the codes for no time among Unix times, such as 0 and -1."""
+PLACEHOLDER_DAYS = (2_932_895, 2_932_897)
+"""The range of the days since 1970 that stand for never: 31 December 9999, in any zone."""
 _MONTH, _DAY, _CLOCK = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])", "([01][0-9]|2[0-3])[0-5][0-9]"
 DATE_DIGITS = (
     f"^([0-9]{{2}}{_MONTH}{_DAY}{_CLOCK}([0-5][0-9]([0-9]{{3}})?)?|({_DAY}{_MONTH}|{_MONTH}{_DAY})"
@@ -39,6 +43,16 @@ def _spells_day(digits: str) -> bool:
     return bool(re.fullmatch("(19|20|21)[0-9]{6,12}", digits) and read_date(digits[:8], "ymd"))
 
 
+def are_placeholders(counts: Floats, per_day: float) -> Bools:
+    """Mark the Unix times that stand for none, or for never.
+
+    >>> are_placeholders(np.array([-1, 0, 1_704_103_200, 253_402_300_799]), 86_400).tolist()
+    [True, True, False, True]
+    """
+    (low, high), (first, end), days = PLACEHOLDER_COUNTS, PLACEHOLDER_DAYS, counts / per_day
+    return np.asarray(((low <= counts) & (counts < high)) | ((first <= days) & (days < end)))
+
+
 def read_counts(cells: pl.Series, epoch: Epoch) -> pl.Series:
     """Apply `read_count` to every cell."""
     plain = cells.set(~cells.str.contains(_COUNT), None).str.replace(",", ".", literal=True)
@@ -61,5 +75,6 @@ def _microseconds(counts: Floats, epoch: Epoch) -> Floats:
     if not unit.origin:
         days = counts / unit.per_day
         is_valid |= (np.abs(counts) < unit.least) & (days == np.floor(days))
+        is_valid |= are_placeholders(counts, unit.per_day)
     ticks = np.rint((np.where(is_valid, counts, np.nan) - unit.origin) * unit.ticks)
     return np.asarray(ticks * unit.tick)
