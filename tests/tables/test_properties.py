@@ -97,7 +97,7 @@ def test_polars_is_given_only_blocks_that_it_splits_as_python_does():
     for _ in range(1500):
         end = rng.choice(["\n", "\r\n"])
         text = "".join(",".join(rng.choices(cells, k=3)) + end for _ in range(5))
-        if block_index := index_block(text.encode(), ",", [""] * 3):
+        if block_index := index_block(text.encode(), ",", 3):
             accepted += 1
             columns = parse_block(block_index, ",", range(3), set())
             ours = [[cell or "" for cell in row] for row in zip(*columns.values(), strict=True)]

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import takewhile
+from functools import cached_property, lru_cache
+from itertools import islice, takewhile
+
+import polars as pl
 
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
@@ -15,7 +17,7 @@ from rarecast._tables.formats.records import Record
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.dates import read_date, read_time
 from rarecast._tables.parsing.numbers import read_number
-from rarecast._tables.parsing.spelling import MISSING, PLACEHOLDERS, trim
+from rarecast._tables.parsing.spelling import MISSING, PLACEHOLDERS, as_text, trim
 
 SAMPLE_ROWS = 100
 _BODY_ROWS = 20
@@ -32,12 +34,48 @@ class Header:
     findings: list[Finding]
     width: int = 0  # up to the last column that has a name, or a value in most of the first rows
 
-    def is_repeated_in(self, row: Sequence[object]) -> bool:
-        """Say whether a row has the names again. A lone name, or numbers, may as well be a case."""
-        for name, cell in zip(self.names, row, strict=False):
-            if name.lower() != trim(str(cell)).strip('"').lower():
-                return False
-        return len(row) >= len(self.names) > 1 and "word" in map(cell_kind, self.names)
+    @cached_property
+    def _keys(self) -> dict[str, int]:
+        """The position of each name, by its `_name_key`."""
+        return {_name_key(name): at for at, name in enumerate(self.names) if name}
+
+    @cached_property
+    def _longest_names(self) -> list[str]:
+        """Patterns for the ends of three names that are words, however quoted and spaced."""
+        names = (n for n in sorted(self.names, key=len, reverse=True) if cell_kind(n) == "word")
+        words = (re.findall(r'[^\s"\\]+', name)[-4:] for name in islice(names, 3))
+        return [r'[\s"\\]*'.join(map(pl.escape_regex, each)) for each in words]
+
+    def may_be_in(self, text: pl.Series, separator: str) -> bool:
+        """Say quickly whether some delimited text has most of the longest names as fields."""
+        end = rf"""[\s"'\\]*[\r\n\x{{{ord(separator):x}}}]"""
+        patterns = [rf"(?i)(?-u:\b{{start-half}}){name}{end}" for name in self._longest_names]
+        if len(self.names) < 2 or not text.str.contains("|".join(patterns)).item():
+            return False
+        return 2 * sum(text.str.contains(pattern).item() for pattern in patterns) > len(patterns)
+
+    def is_repeated_in(self, row: Sequence[object], place: str) -> bool:
+        """Say whether a row has the names again, and refuse one that has them in other columns.
+
+        A lone name, or names that are all numbers, may as well be a case.
+        """
+        keys = self._keys
+        if len(self.names) < 2 or keys.keys().isdisjoint(map(_name_key, (*row[:3], *row[-1:]))):
+            return False
+        cells = list(map(_name_key, row))
+        named = keys.keys() & cells
+        if 2 * len(named) <= len(keys) or "word" not in map(cell_kind, named):
+            return False
+        if cells[: len(self.names)] == list(map(_name_key, self.names)):
+            return True
+        has_moved = len(named) > 1 and any(cells[keys[n] : keys[n] + 1] != [n] for n in named)
+        if has_moved and {"number", "date"}.isdisjoint(map(cell_kind, set(cells) - named)):
+            raise DataError(
+                f"{place}: the column names come again in another order, as where exports with "
+                "different columns were joined. The rows below would be read under the wrong "
+                "names. Give each export as a file. If the table has no names, pass --header none."
+            )
+        return False
 
     def outside(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         """Return the unnamed columns that hold a saved index, or notes right of the table."""
@@ -45,6 +83,12 @@ class Header:
         unnamed = names.count("")
         index = () if unnamed == len(names) or any(names[:unnamed]) else columns[:unnamed]
         return index + columns[self.width :] if self.width else ()
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _name_key(cell: object) -> str:
+    """Return a cell without the case, quotes and spacing in which two headers may differ."""
+    return " ".join(trim(as_text(cell) or "").replace('"', "").lower().split())
 
 
 def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: str) -> Header:
@@ -71,7 +115,10 @@ def find_header(name: str, rows: Sequence[Record], options: ReadOptions, unit: s
         findings.append(SUBHEADERS_SKIPPED(file=name, unit=unit, line=rows[last].line))
     widths = sorted(_used_width(row.fields) for row in rows[position:])
     width = max(_used_width(names), widths[len(widths) // 2])
-    return Header(names, rows[position].line, rows[last].line, findings, width)
+    header = Header(names, rows[position].line, rows[last].line, findings, width)
+    for at in range(position + 1, last + 1):  # an export with no rows may come first
+        header.is_repeated_in(cells[at], f"{name}, {unit} {rows[at].line}")
+    return header
 
 
 def _count_subheaders(names: list[str], rows: list[list[str]], options: ReadOptions) -> int:

@@ -32,7 +32,8 @@ class RecordSplitter:
     def __init__(self, text: str, separator: str, quote: str, line: int = 1) -> None:
         self.text, self.offset, self.line = text, 0, line
         self._separator, self._quote = separator, quote
-        s, q, pad = re.escape(separator), quote, "" if separator == " " else " *+"
+        s, q = re.escape(separator), quote
+        pad = "\ufeff?+" if separator == " " else "[ \ufeff]*+"  # a joined file's byte-order mark
         self._field = re.compile(
             rf"(?:{pad}{q}(?P<doubled>(?:[^{q}]++|{q}{q})*+){q}{pad}"
             rf"|{pad}{q}(?P<escaped>(?:[^{q}\\\r\n]++|\\.)*+){q}{pad}"

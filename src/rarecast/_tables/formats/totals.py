@@ -104,11 +104,10 @@ def totals_finding(
     return None
 
 
-def has_totals_label(lines: bytes, separator: str) -> bool:
+def has_totals_label(text: pl.Series, separator: str) -> bool:
     """Say quickly whether a field of some delimited text may be a word such as "Total"."""
     edge = rf'["\r\n\x{{{ord(separator):x}}}]'
     pattern = rf"(?i){_LABEL.pattern} *{edge}|(^|{edge}){_LABEL.pattern} "
-    text = pl.Series([lines]).cast(pl.String)
     # Plain words are found five times as fast as the pattern.
     return bool(text.str.contains(f"(?i){_WORDS}").item() and text.str.contains(pattern).item())
 

@@ -125,12 +125,13 @@ class CsvFile(Source):
         return Threads(self._threads).map(parse, self._checked_blocks(positions))
 
     def _checked_blocks(self, positions: dict[str, int]) -> Iterator[_Block]:
-        decoder, dialect = self._decoder, self._dialect
+        decoder, dialect, header = self._decoder, self._dialect, self._dialect.header
         line, rest, is_empty = dialect.line, b"", True
         for more, final in _data_blocks(decoder.blocks(BLOCK_BYTES), dialect.offset):
             block = (rest + more).rstrip(b"\r\n\x1a") + b"\n" if final else rest + more
-            is_standard = dialect.quote == '"'
-            index = is_standard and index_block(block, dialect.separator, dialect.header.names)
+            text = pl.Series([block]).cast(pl.String)
+            is_plain = dialect.quote == '"' and not header.may_be_in(text, dialect.separator)
+            index = is_plain and index_block(block, dialect.separator, len(header.names))
             if index and not (final and index.size < len(block)):
                 chunk = Chunk({}, len(index.row_ends), self._locator(index, line))
                 size, lines = index.size, index.lines
@@ -143,7 +144,7 @@ class CsvFile(Source):
             if chunk.rows or chunk.findings or (final and is_empty):
                 is_empty = False
                 is_open = self._inner_totals is None
-                has_label = is_open and has_totals_label(block, dialect.separator)
+                has_label = is_open and has_totals_label(text, dialect.separator)
                 yield _Block(chunk, index, rows[-TAIL_ROWS:] if final else (), has_label)
             line, rest = line + lines, block[size:]
             if len(rest) > MAX_ROW_BYTES:

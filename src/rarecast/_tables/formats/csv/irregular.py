@@ -32,7 +32,8 @@ def split_block(
     except QuoteError as error:
         raise unclosed_quote(name, error.line) from None
     end, notes = split_footer(name, "line", [r for r, _ in records], width) if final else (None, [])
-    repeats = {r.line for r, _ in records[:end] if dialect.header.is_repeated_in(r.fields)}
+    is_header = dialect.header.is_repeated_in
+    repeats = {r.line for r, _ in records[:end] if is_header(r.fields, f"{name}, line {r.line}")}
     notes += [HEADER_REPEATED(place=f"{name}, line {min(repeats)}")] if repeats else []
     records = [record for record in records[:end] if record[0].line not in repeats]
     # A blank line is no row. A record of bare separators is one, with every cell missing.

@@ -22,8 +22,6 @@ Bitset = NDArray[np.uint64]
 _CACHE_SIZED_BYTES = 2**18
 
 _LF, _CR, _QUOTE, _ZERO, _E = b'\n\r"0E'
-_PADDING = ' "\ufeff'.encode()
-_IS_PADDING = np.isin(np.arange(256), list(_PADDING))
 
 
 def match_bytes(data: Bytes, tests: Sequence[Callable[[Bytes], Bools]]) -> list[Bitset]:
@@ -135,10 +133,10 @@ class BlockIndex:
         return np.bincount(fields % self.width, minlength=self.width)
 
 
-def index_block(block: bytes, separator: str, names: Sequence[str]) -> BlockIndex | None:
+def index_block(block: bytes, separator: str, columns: int) -> BlockIndex | None:
     """Return the index of the block's complete rows, or None if the block is irregular."""
     data = np.frombuffer(block, np.uint8, block.rfind(b"\n") + 1)
-    mark, columns = ord(separator), len(names)
+    mark = ord(separator)
     line_ends, separators = match_bytes(data, [lambda byte: byte == _LF, lambda byte: byte == mark])
     field_ends, returns = line_ends | separators, np.zeros_like(line_ends)
     if _CR in block:
@@ -161,19 +159,7 @@ def index_block(block: bytes, separator: str, names: Sequence[str]) -> BlockInde
     index = BlockIndex(block, data, int(widths[0]), row_ends, field_ends, line_ends, returns)
     if index.width > columns and (index.empty_fields[columns:] != len(row_ends)).any():
         return None
-    has_names = any(names[1:]) and _has_row_like(index, separator.join(names).encode())
-    return None if has_names or _has_blank_rows(index, separator) else index
-
-
-def _has_row_like(index: BlockIndex, text: bytes) -> bool:
-    """Say whether a row starts with a text, but for case, spaces, quotes and a byte-order mark."""
-    at = index.row_starts
-    for byte in text.translate(None, _PADDING):
-        while (is_padding := _IS_PADDING[found := index.data.take(at, mode="clip")]).any():
-            at = at + is_padding
-        if not len(at := at[found | 32 == byte | 32] + 1):
-            return False
-    return True
+    return None if _has_blank_rows(index, separator) else index
 
 
 def _has_blank_rows(index: BlockIndex, separator: str) -> bool:

@@ -136,7 +136,7 @@ def open_sheet(file: StoredFile, kind: str, options: ReadOptions) -> Source:
     first = sheet.records(filled[: SAMPLE_ROWS + (options.header or 0)])
     header = find_header(name, first, options, "row")
     filled = [number for number in filled if number > header.last_line]
-    repeats = [n for n in filled if header.is_repeated_in(cells[n - 1])]
+    repeats = [n for n in filled if header.is_repeated_in(cells[n - 1], f"{name}, row {n}")]
     filled = sorted(set(filled).difference(repeats))
     end, below = _table_end(name, sheet, filled, len(header.names), sums)
     filled = [number for number in filled if number < end]
