@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 import openpyxl
 import pytest
 
-from rarecast import read_table
+from rarecast import DataError, read_table, scan_table
 from tests.tables.workbooks import write_xls, write_xlsb, write_xlsx
 
 WRITERS = {"xlsx": write_xlsx, "xls": write_xls, "xlsb": write_xlsb}
@@ -27,14 +27,18 @@ def shown_as(request, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "shown", ["#,##0.00 CHF", "USD 0.00;[Red]-USD 0.00", "0.0 m", "0 days", "0.0 km/h ±"]
+    "shown",
+    [
+        *("#,##0.00 CHF", "USD 0.00;[Red]-USD 0.00", "0.0 m", "0 days", "0.0 km/h ±"),
+        *("0.0 mass", "Mass: 0", "?.? m", "0.0 [m]", "Standard"),
+    ],
 )
 def test_a_unit_without_quotes_makes_no_date(shown_as, shown):
     amounts = [0.5, 60.25, -3.25, 1234.56789012, 45_000.12, 5e6]
     assert shown_as(amounts, shown) == amounts
 
 
-@pytest.mark.parametrize("shown", ["h:mm", "mm:ss.0", 'd "d" h:mm', 'd "days"'])
+@pytest.mark.parametrize("shown", ["h:mm", "h:00", "mm:ss.0", "[s].0", 'd "d" h:mm', 'd "days"'])
 @pytest.mark.parametrize(
     "days", [[1.25, 1.5], [1, 2.5], [-1.5, -0.25, 0.5], [0.5, 59.5, 60.5, 61.5, 2500]]
 )
@@ -60,3 +64,13 @@ def test_times_and_dates_in_a_clocks_format_stay_so(shown_as):
 @pytest.mark.parametrize("shown", ["yyyy-mm-dd", "m/d/y", "d-mmm"])
 def test_early_dates_are_no_durations(shown_as, shown):
     assert shown_as([367, 732], shown) == [date(1901, 1, 1), date(1902, 1, 1)]
+
+
+@pytest.mark.parametrize("shown", ["[h]:mm", "h:mm"])
+def test_a_text_cell_among_durations_leaves_them_their_unit(shown_as, tmp_path, shown):
+    assert shown_as([1.25, -0.25, 0.5, "26:00:00"], shown) == [108_000, -21_600, 43_200, 93_600]
+    assert scan_table(tmp_path / "t").infer(["x"])[0][0].units == ("second",)
+    with pytest.raises(DataError, match='mix the units "none", "second"'):
+        shown_as([1.25, 1.5, 0.5, "5"], shown)
+    with pytest.raises(DataError, match='found "open"'):
+        shown_as([1.25, 1.5, "open"], shown)

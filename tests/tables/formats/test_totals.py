@@ -1,12 +1,14 @@
 """Rows that are no cases: rows of totals, and records that have no values."""
 
 import json
+import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
 
 import rarecast
 from rarecast import DataError, read_table
@@ -270,3 +272,39 @@ def test_a_case_may_hold_some_of_the_names(save, read):
     assert read_table(save([*SHOPS, ["shop", "area", 101, 1.25]])).height == 61
     assert read("0,1,2\n5,6,7\n0,1,2\n")["2"] == [7, 2]
     assert read('a,b\nx,y\n"a","b"\nz,y\n')["a"] == ["x", "z"]
+
+
+def with_formulas(path, *rows):
+    """Save the shops above some rows. Every formula has the result 7."""
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        for i, row in enumerate([HEADER, *SHOPS, *rows]):
+            for j, cell in enumerate(row):
+                sheet.write(i, j, cell, None, *([7] if str(cell).startswith("=") else []))
+    return path
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [[None, None, "=AVERAGE(C2:C61)", "=AVERAGE(D2:D61)"]],
+        [["All shops", None, "=SUM(C2:C61)", "=ROUND(AVERAGE(D$2:D$61),2)"]],
+        [["Least", None, "=MIN(C2:C61)"], ["Most", None, "=MAX(C2:C61)"]],
+    ],
+)
+def test_last_rows_of_statistics_in_formulas_are_skipped(tmp_path, rows):
+    assert read_table(with_formulas(tmp_path / "t.xlsx", *rows)).rows() == list(map(tuple, SHOPS))
+
+
+def test_a_case_that_is_filled_in_with_an_average_is_kept(tmp_path):
+    path = with_formulas(tmp_path / "t.xlsx", ["Shop 60", "north", "=AVERAGE(C2:C61)", 1.25])
+    assert read_table(path).row(-1) == ("Shop 60", "north", 7, 1.25)
+
+
+def test_an_average_that_was_dragged_along_the_last_row_is_skipped(tmp_path):
+    path = with_formulas(tmp_path / "t.xlsx", [None, None, "=AVERAGE(C2:C61)", "=D1"])
+    with zipfile.ZipFile(path) as book, zipfile.ZipFile(tmp_path / "shared.xlsx", "w") as shared:
+        for name in book.namelist():
+            xml = book.read(name).replace(b"<f>D1</f>", b'<f t="shared" si="0"/>')
+            shared.writestr(name, xml.replace(b"<f>", b'<f t="shared" ref="C62:D62" si="0">'))
+    assert read_table(tmp_path / "shared.xlsx").rows() == list(map(tuple, SHOPS))

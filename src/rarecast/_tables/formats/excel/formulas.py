@@ -17,7 +17,10 @@ _FORMULA = re.compile(
     rb"(?:<v ?/>|<v>([^<]*)</v>)?</c>"
 )
 # A summary of a table's column, as in SUBTOTAL(109,[sales]), or of a range such as B2:B9.
-_TOTAL = re.compile(rb"(?:SUM\(|SUBTOTAL\(\d+,)(?:\w*\[[^#@]+\]|(\$?[A-Z]+)\$?\d+:\1\$?\d+)\)")
+_TOTAL = re.compile(
+    rb"(?:ROUND\()?(?:(?:SUM|AVERAGE|MEDIAN|MIN|MAX|COUNTA?|(?:_xlfn\.)?STDEV[.SP]*)\("
+    rb"|SUBTOTAL\(\d+,)(?:\w*\[[^#@]+\]|(\$?[A-Z]+)\$?\d+:\1\$?\d+)\)(?:, ?\d\))?"
+)
 _EMPTY_XLS_FORMULA = re.compile(rb"\x06\0.[\0-\x08](....)..\x03\0{5}\xff\xff", re.DOTALL)
 _ASKS_TO_CALCULATE = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
 _BLOCK_BYTES, _OVERLAP_BYTES = 2**22, 2**10
@@ -42,8 +45,8 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[::-1]))
 
 
-def formula_cells(archive: zipfile.ZipFile, sheet: str) -> tuple[Cells, Cells]:
-    """Return the formulas that have no result, and those that summarise a column.
+def formula_cells(archive: zipfile.ZipFile, sheet: str) -> tuple[Cells, dict[int, list[int]]]:
+    """Return the formulas that have no result, and by row the columns that hold a summary.
 
     A program that cannot calculate stores no result, or else stores 0 for the whole column and asks
     for a calculation on loading.
@@ -55,8 +58,9 @@ def formula_cells(archive: zipfile.ZipFile, sheet: str) -> tuple[Cells, Cells]:
         formulas = _FORMULA.findall(text) if b"</f>" in text else ()
         for letters, row, attributes, formula, result in formulas:
             column = _column_number(letters)
-            if _TOTAL.fullmatch(formula):
-                totals[column].append(int(row))
+            # A formula that was dragged along a row is stored in its first cell only.
+            if _TOTAL.fullmatch(formula) or (not formula and int(row) in totals):
+                totals[int(row)].append(column)
             if result == b"0":
                 zeros[column].append(int(row))
             elif result or b't="str"' in attributes:

@@ -28,6 +28,8 @@ _USES = {
     "xls": rb"(\xe0\0\x14\0(?<=\xe0\0\x14\0.{24})..)(..)",  # the styles come in one run
 }
 _LITERALS = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^]]*\]|;.*')
+# As in h:00, ss.0 and [s].0, but not in "0.0 mass" or "Amps: 0".
+_CLOCK_WITH_ZEROS = re.compile(r"\b[dhms0]+ *: *[hms0]|\b[hms]*ss\W*0|\][:.,]")
 
 
 def with_plain_format(content: bytes, kind: str, style: Style) -> bytes | None:
@@ -74,11 +76,13 @@ def _style_of(code: str) -> Style | None:
     >>> list(map(_style_of, ["#,##0.00 CHF", "mm:ss.0", "yyyy-mm-dd 00:00", '0.0 "m"']))
     ['number', 'clock', 'calendar', None]
     """
-    code = _LITERALS.sub("", code.lower())
-    if "[" in code or not re.search("[a-df-z]", code := code.replace("general", "0")):
+    code = _LITERALS.sub("", code.lower()).replace("general", "0")
+    if not re.search("[a-df-z]", code):
         return None
     if re.search("yy|mmm", code):
         return "calendar"
-    if re.search("[0#]", code) and not re.search(":|ss", code):
+    if re.search("[0#?]|standard", code) and not _CLOCK_WITH_ZEROS.search(code):
         return "number"
+    if "[" in code:
+        return None
     return "calendar" if "m" in code and not re.search("[hs]", code) else "clock"

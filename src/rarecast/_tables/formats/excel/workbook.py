@@ -33,7 +33,7 @@ from rarecast._findings.files import (
     SHEET_CHOSEN,
     TOTALS_SKIPPED,
 )
-from rarecast._tables.formats.excel.formulas import Cells, formula_cells, resultless_xls_cells
+from rarecast._tables.formats.excel.formulas import formula_cells, resultless_xls_cells
 from rarecast._tables.formats.excel.omissions import DAY_ZERO, Area, day_zero, ods_areas
 from rarecast._tables.formats.excel.styles import Style, with_plain_format
 from rarecast._tables.formats.footer import split_footer
@@ -69,6 +69,11 @@ class _Sheet(NamedTuple):
     def records(self, numbers: Sequence[int]) -> list[Record]:
         """Return the rows with these numbers, as text."""
         return [Record(n, [as_text(cell) or "" for cell in self.cells[n - 1]]) for n in numbers]
+
+    def has_only(self, row: int, columns: Collection[int]) -> bool:
+        """Say whether a row has at most a label outside some columns."""
+        cells = enumerate(chain(*self.cells[row - 1 : row]), 1 + self.left)
+        return [type(cell) for n, cell in cells if cell != "" and n not in columns] in ([], [str])
 
     def clear(self, areas: Iterable[Area]) -> None:
         """Empty the cells in some areas."""
@@ -197,18 +202,16 @@ def _naming_causes(name: str) -> Iterator[None]:
 
 
 def _table_end(
-    name: str, sheet: _Sheet, filled: Sequence[int], width: int, sums: Cells
+    name: str, sheet: _Sheet, filled: Sequence[int], width: int, sums: dict[int, list[int]]
 ) -> tuple[float, list[Finding]]:
     """Return the row at which notes or totals begin, among the ``filled`` rows of data."""
     tail = sheet.records(range(filled[-200:][0], filled[-1] + 1) if filled else ())
     size, findings = split_footer(name, "row", tail, width)
     end = tail[size].line if findings else np.inf
     rows = [number for number in filled if number < end]
-    summing = {row for lines in sums.values() for row in lines}
-    if len(summing) == 1 and rows and rows[-1] <= (row := summing.pop()) <= end:
-        cells = enumerate(chain(*sheet.cells[row - 1 : row]), 1 + sheet.left)
-        if [type(c) for n, c in cells if c != "" and n not in sums] in ([], [str]):  # or a label
-            return row, [TOTALS_SKIPPED(place=f"{name}, row {row}", end="last"), *findings]
+    summaries = {n for n in sums if rows and rows[0] < n <= end and sheet.has_only(n, sums[n])}
+    if (row := min(summaries, default=0)) and summaries.issuperset(n for n in rows if n > row):
+        return row, [TOTALS_SKIPPED(place=f"{name}, row {row}", end="last"), *findings]
     if totals := _totals(name, sheet, rows, "last"):
         return rows[-1] if totals.level == "info" else end, [totals, *findings]
     return end, findings
@@ -298,11 +301,17 @@ def _column(cells: Sequence[Any], options: ReadOptions) -> pl.Series:
     if types in ({timedelta}, {time}):
         return pl.Series(values, dtype=pl.Time if time in types else pl.Duration("us"))
     if not types <= {int, float}:
-        texts = [v if type(v) is float else as_text(v) for v in values]
-        return column_of(texts, options.decimal_mark)
+        return column_of(list(map(_beside_text, values)), options.decimal_mark)
     numbers = pl.Series(values, dtype=pl.Float64, strict=False)
     is_whole = (numbers == numbers.floor()).all() and is_exact(numbers)
     return numbers.cast(pl.Int64) if is_whole else numbers
+
+
+def _beside_text(cell: Any) -> float | str | None:
+    """Return a cell of a column that has text. A duration is written with its unit."""
+    if type(cell) is timedelta:
+        return f"{cell.days} days {cell % timedelta(days=1)}"
+    return cell if type(cell) is float else as_text(cell)
 
 
 def _is_before_1900(cell: Any) -> bool:
@@ -311,7 +320,7 @@ def _is_before_1900(cell: Any) -> bool:
 
 def _restored(style: Style, cell: Any, stored: Any) -> Any:
     """Return a cell as it is meant, given what it holds once formats of a style are plain."""
-    if not isinstance(cell, date | time) or type(stored) not in (int, float):
+    if not isinstance(cell, date | time | timedelta) or type(stored) not in (int, float):
         return cell
     if style == "number":
         return stored
