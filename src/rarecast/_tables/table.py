@@ -250,7 +250,7 @@ class Table:
         for stats_by_name, more_findings in part_stats:
             findings += more_findings
             for name, stats in stats_by_name.items():
-                merged[name].merge(stats.of_part())
+                merged[name].merge(stats)
         decided = errors.of_every_column(
             lambda name: self.decide(name, merged[name], known[name] or asked.get(name)), names
         )
@@ -275,19 +275,7 @@ class Table:
         """Return how to read a column, given the statistics of all its rows."""
         if kind is None and self._holds_reason_values(name) and is_mixed(stats):
             kind = "category"
-        if kind is None and pl.Time() in (dtypes := self.dtypes(name)) and len(dtypes) > 1:
-            kind = "number" if any(dtype == pl.Duration for dtype in dtypes) else None
-        column, findings = decide(name, stats, kind, self.parts[0].source, self.options)
-        cell = stats.first.get("unsettled number")
-        if cell and column.kind == "number" and not self.options.decimal_mark:
-            # One part's decimal mark cannot settle another part's numbers if the two parts are
-            # written differently.
-            sources = (part.source for part in self.parts)
-            marks = {s.decimal or ("," if s.separator == ";" else ".") for s in sources}
-            is_partly_typed = any(dtype and dtype.is_float() for dtype in self.dtypes(name))
-            if len(marks) > 1 or (is_partly_typed and "," in cell.text):
-                raise errors.ambiguous(cell, "number")
-        return column, findings
+        return decide(name, stats, kind, self.parts[0].source, self.dtypes(name), self.options)
 
     def _holds_reason_values(self, name: str) -> bool:
         """Say whether this is a column of reasons' values, which mixes cells of many inputs."""
@@ -311,6 +299,7 @@ class Table:
         if (
             len(kinds) > 1
             or has_zone
+            or len({dtype == pl.Duration for dtype in dtypes}) > 1  # plain numbers have no unit
             or (not asked and any(dtype in _LONG_INTEGERS for dtype in dtypes))
         ):
             return None
@@ -329,7 +318,7 @@ def _part_stats(names: Sequence[str], part: Part) -> tuple[dict[str, ColumnStats
         for name, cells in chunk.columns.items():
             stats = collect_stats(name, cells, chunk.locate, part.options, part.source.separator)
             stats_by_name[name].merge(stats)
-    return stats_by_name, findings
+    return {name: stats.of_part(part.source) for name, stats in stats_by_name.items()}, findings
 
 
 def _paths(data: object) -> list[Any]:

@@ -71,10 +71,11 @@ def _read_column(
         for chunk in part_chunks:
             cells = chunk.columns[name]
             own.merge(collect_stats(name, cells, chunk.locate, table.options, separator))
-        stats.merge(own.of_part())
+        stats.merge(own.of_part(part.source))
     column, findings = table.decide(name, stats, asked)
     is_text = all(piece.dtype == pl.String for piece in pieces)
-    if column.kind in STRING_KINDS and is_text and not stats.counts["needs trimming"]:
+    is_respelt = stats.counts["needs trimming"] or table.parts[0].source.mixed_marks
+    if column.kind in STRING_KINDS and is_text and not is_respelt:
         return pl.concat(pieces), findings
     values = pl.concat([v for part, chunks in stored for v in _read(part, chunks, column)])
     # The statistics miss the fractions of 1.234, which may be 1234, and of numbers with a unit.

@@ -2,16 +2,19 @@
 
 import gzip
 import zipfile
+from datetime import time, timedelta
 
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyreadstat
 import pytest
 from deltalake import write_deltalake
 from polars.testing import assert_frame_equal
 
-from rarecast import DataError, read_table
+from rarecast import DataError, read_table, scan_table
 from tests.tables.samples import FRAME, NAMES, failure
+from tests.tables.workbooks import write_xlsx
 
 
 class TestLists:
@@ -93,8 +96,90 @@ def test_each_part_is_read_with_its_own_decimal_mark(write, streamed, tmp_path):
     pl.DataFrame({"w": [1.5, 2.125], "p": [1, 2]}).write_parquet(typed := tmp_path / "_1.parquet")
     assert read_table([typed, tmp_path / "2.csv"])["w"].to_list() == expected
     write("w;p\n1,375;6\n", "3.csv")
+    assert read_table(tmp_path)["w"].to_list() == [*expected, 1.375]
+    write("w\tp\n1,375\t6\n", "3.csv")
     with pytest.raises(DataError, match=r'3\.csv.*"1,375" is ambiguous'):
         read_table(tmp_path)
     write("w;p\n1,5;6\n2.5;7\n", "3.csv")
     with pytest.raises(DataError, match="Write the column one way"):
         read_table(tmp_path)
+
+
+@pytest.fixture
+def parts(tmp_path):
+    """Return a function that saves a column "w" in parts. A part with no separator is Parquet."""
+
+    def save(*columns):
+        paths = [tmp_path / str(n) for n in range(len(columns))]
+        for path, (separator, cells) in zip(paths, columns, strict=True):
+            frame = pl.DataFrame({"k": "a", "w": cells})
+            frame.write_csv(path, separator=separator) if separator else frame.write_parquet(path)
+        return paths
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        (("\t", ["1.234", "2.345"]), ("\t", ["1.234.567"]), [1234, 2345, 1_234_567]),
+        (("\t", ["1.234", "2.345"]), ("\t", ["0.5"]), [1.234, 2.345, 0.5]),
+        ((",", ["1,234", "950"]), (";", ["1,5"]), [1234, 950, 1.5]),
+        ((",", ["1,234", "950"]), (None, [1.5]), [1234, 950, 1.5]),
+        ((",", ["1.5 kg", "2.125 kg"]), (";", ["1,5 kg", "1.250 kg"]), [1.5, 2.125, 1.5, 1250]),
+        ((",", ["01:00:00"]), (None, [timedelta(hours=30)]), [3600, 108_000]),
+        ((",", ["26:00:00"]), (None, [timedelta(hours=30)] * 2), [93_600, 108_000, 108_000]),
+        ((None, [time(1)]), (None, [timedelta(hours=30)]), [3600, 108_000]),
+    ],
+)
+def test_numbers_in_parts_that_are_written_differently(parts, streamed, one, other, expected):
+    paths = parts(one, other)
+    assert read_table(paths)["w"].to_list() == streamed(paths)["w"].to_list() == expected
+    assert sorted(streamed(paths[::-1])["w"]) == sorted(expected)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (("\t", ["1.234"]), ("\t", ["950"] * 120 + ["1.234,5"])),
+        (("\t", ["1.234"]), (";", ["1.234,5"])),
+        ((",", ["1,234", "950"]), (",", ["950"] * 120 + ["0,5"])),
+    ],
+)
+def test_a_usual_mark_that_another_part_puts_in_doubt_is_refused(parts, streamed, one, other):
+    for read in (read_table, streamed):
+        with pytest.raises(DataError, match=r'0, line 2, column "w": "1.234" is ambiguous'):
+            read(parts(one, other))
+
+
+def test_parts_in_two_date_orders_are_refused_with_a_cell_of_each(parts):
+    message = failure(parts((",", ["01/31/2024"]), (",", ["30/01/2024"])))
+    assert '"30/01/2024" has the day first, but "01/31/2024"' in message
+
+
+@pytest.mark.parametrize("first", [(",", ["1.1", "1.2"]), (None, [1.1, 1.2])])
+def test_a_category_is_one_under_either_decimal_mark(parts, streamed, first):
+    paths = parts(first, (";", ["1,1", "1,2"]))
+    for read in (read_table, streamed):
+        assert read(paths, types={"w": "category"})["w"].to_list() == ["1.1", "1.2"] * 2
+        assert read(paths[1], types={"w": "category"})["w"].to_list() == ["1,1", "1,2"]
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "dta"])
+def test_durations_keep_their_unit_beside_a_part_that_stays_under_a_day(tmp_path, streamed, kind):
+    paths = [tmp_path / f"{name}.{kind}" for name in "ab"]
+    for path, hours in zip(paths, ([3, 6], [30, 12]), strict=True):
+        if kind == "xlsx":
+            write_xlsx(path, [["w"], *([h / 24] for h in hours)], shown="h:mm")
+        else:
+            frame = pd.DataFrame({"w": [h * 3.6e6 for h in hours]})
+            pyreadstat.write_dta(frame, path, variable_format={"w": "%tcHH:MM:SS"})
+    assert streamed(paths)["w"].to_list() == [10_800, 21_600, 108_000, 43_200]
+    assert scan_table(paths).infer(["w"])[0][0].units == ("second",)
+
+
+def test_plain_numbers_beside_durations_are_refused(parts, streamed):
+    paths = parts((None, [1.25]), (None, [timedelta(hours=30)]))
+    for read in (read_table, streamed):
+        with pytest.raises(DataError, match='mix the units "none", "second"'):
+            read(paths)

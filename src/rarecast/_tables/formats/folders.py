@@ -117,8 +117,14 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
                 added[unquote(key)] = None if is_null else unquote(value)
         parts.append(_WithConstants(source, added) if added else source)
         _check_same_columns(parts[0], parts[-1])
+    shown = {(part.separator, part.decimal) for part in parts if part.decimal}
+    for part in parts:  # one that shows no decimal mark has that of the parts with its separator
+        if len(marks := [mark for separator, mark in shown if separator == part.separator]) == 1:
+            part.decimal = marks[0]
     labelled = {name: part for part in reversed(parts) for name in part.labels}
+    all_marks = {part.decimal or ("," if part.separator == ";" else ".") for part in parts}
     for part in parts:
+        part.mixed_marks = len(all_marks) > 1
         part.shared_labels = {part.names.find(n): p.labels[n] for n, p in labelled.items()}
     for part in parts:
         if texts := [name for name in labelled if _may_hold_labels(part, name)]:

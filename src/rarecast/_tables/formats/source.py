@@ -51,6 +51,7 @@ class Source(ABC):
 
     separator: str | None = None  # suggests the decimal mark of an ambiguous number
     decimal: str | None = None  # the mark that the numbers in the first rows agree on
+    mixed_marks = False  # whether the parts of its table seem to have different decimal marks
     index: tuple[str, ...] = ()  # the columns of a pandas index, R's row names or side notes
     # The format's options among encoding, separator, sheet and header.
     file_options: tuple[str, ...] = ()

@@ -10,7 +10,7 @@ import polars as pl
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.hashing import hash_texts
 from rarecast._core.time.zones import clock_of
-from rarecast._tables.formats.source import Locate
+from rarecast._tables.formats.source import Locate, Source
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.cells import date_orders
 from rarecast._tables.parsing.dates import (
@@ -109,14 +109,22 @@ class ColumnStats:
         if len(self.others) < MAX_PHRASES:
             self.others |= later.others
 
-    def of_part(self) -> "ColumnStats":
-        """Note what these statistics of a whole part say of its decimal mark, and return them."""
-        marks = sum(bool(self.counts[mark]) for mark in ".,")
-        self.counts["both marks"] = int(marks > 1)
-        if not marks and (cell := self.first.get("ambiguous number")):
-            self.first["unsettled number"] = cell
-        if self.quantities:
-            self.quantities.of_part()
+    def of_part(self, source: Source) -> "ColumnStats":
+        """Note what a whole part shows of this column's decimal mark, and return the statistics."""
+        counts, first = self.counts, (self.quantities.first if self.quantities else {}) | self.first
+        marks = [mark for mark in ".," if mark in first]
+        counts["both marks"] = int(len(marks) > 1)
+        if not marks and (cell := first.get("ambiguous number")):
+            # In a comma-separated file, 1,234 beside 950 has thousands.
+            has_whole = counts["number"] > counts["ambiguous number"]
+            has_thousands = source.separator == "," and has_whole and "has ." not in first
+            mark = source.decimal or ("." if has_thousands else None)
+            counts[trait := mark or "unsettled number"] = 1
+            self.first[trait] = cell
+            if mark and not (source.decimal or source.mixed_marks):
+                self.first["assumed point"] = cell
+        elif marks == ["."] and not source.decimal and source.separator not in (None, ",", ";"):
+            self.first["assumed point"] = first["."]  # 1.234 was parsed as a plain number
         return self
 
 

@@ -93,6 +93,15 @@ def ambiguous(cell: Cell, kind: Kind) -> DataError:
     )
 
 
+def ambiguous_among_parts(cell: Cell) -> DataError:
+    """Return the error for an ambiguous number in a table whose parts are written differently."""
+    return DataError(
+        f"{cell}: {quoted(cell.text)} is ambiguous: this part's decimal mark is not clear, and the "
+        f"other parts may have another. If all have one mark, pass {OPTIONS['number']}. Otherwise "
+        "save them with one."
+    )
+
+
 def half_converted(cell: Cell) -> DataError:
     """Return the error for dates of which a spreadsheet may have swapped the day and the month."""
     return DataError(

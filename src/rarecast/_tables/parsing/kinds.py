@@ -42,11 +42,17 @@ _TWO_FIELDS = re.compile("-?[0-9]+:[0-5][0-9]")
 
 
 def decide(
-    name: str, stats: ColumnStats, kind: Kind | None, source: Source, options: ReadOptions
+    name: str,
+    stats: ColumnStats,
+    kind: Kind | None,
+    source: Source,
+    dtypes: set[pl.DataType | None],
+    options: ReadOptions,
 ) -> tuple[Column, list[Finding]]:
-    """Return how to read a column. ``kind`` is the one that was asked for, if any."""
+    """Return how to read a column, given any ``kind`` asked for and its ``dtypes`` in the parts."""
     findings: list[Finding] = []
-    if kind in (None, "number") and _are_durations(stats, source.dtypes.get(name), bool(kind)):
+    has_durations = any(dtype == pl.Duration for dtype in dtypes)
+    if kind in (None, "number") and (has_durations or _are_durations(stats, bool(kind))):
         stats, kind = replace(stats, units=stats.units | {SECONDS}), "number"
     elif kind in (None, "number") and (quantities := _quantities(stats, is_stated=bool(kind))):
         stats, kind = quantities, "number"
@@ -63,7 +69,7 @@ def decide(
     decimal = thousands = order = None
     units, last_year = tuple[str, ...](), LAST_SHORT_YEAR
     if kind == "number":
-        decimal = options.decimal_mark or _decimal(stats, source, findings)
+        decimal = options.decimal_mark or _decimal(stats, source, dtypes, findings)
         if decimal and stats.counts[f"has {OTHER_MARK[decimal]}"]:
             thousands = OTHER_MARK[decimal]
         units = _units(name, stats, source, findings)
@@ -164,7 +170,7 @@ def _are_bad_cells(stats: ColumnStats, kind: Kind, others: int) -> bool:
     return others <= _MAX_BAD_CELL_FRACTION * matching or (others == 1 and len(stats.numbers) > 1)
 
 
-def _are_durations(stats: ColumnStats, dtype: pl.DataType | None, is_stated: bool) -> bool:
+def _are_durations(stats: ColumnStats, is_stated: bool) -> bool:
     """Say whether the cells are durations, such as 26:03:00. Short ones look like times of day."""
     counts = stats.counts
     # A few values such as P7D, beside P1M or other words, are a category's.
@@ -174,10 +180,10 @@ def _are_durations(stats: ColumnStats, dtype: pl.DataType | None, is_stated: boo
     spans = counts["duration"] + counts["time"]
     if counts["duration"] or is_stated:
         others = counts["word"] - counts["duration"] + counts["date"] + counts["number"]
-        return dtype == pl.Duration or spans > others
+        return spans > others
     if len(stats.words) >= MAX_DISTINCT and spans and all(map(_TWO_FIELDS.fullmatch, stats.words)):
         raise errors.two_fields(stats.first["word"])
-    return dtype == pl.Duration
+    return False
 
 
 def _quantities(stats: ColumnStats, is_stated: bool) -> ColumnStats | None:
@@ -245,21 +251,27 @@ def _only_style(stats: ColumnStats, styles: tuple[str, str]) -> str | None:
     return seen[0] if seen else None
 
 
-def _decimal(stats: ColumnStats, source: Source, findings: list[Finding]) -> str | None:
+def _decimal(
+    stats: ColumnStats, source: Source, dtypes: set[pl.DataType | None], findings: list[Finding]
+) -> str | None:
+    """Return the mark that the parts show, or None if they differ and each is read with its own."""
+    cell = stats.first.get("unsettled number")
     if stats.counts["."] and stats.counts[","] and not stats.counts["both marks"]:
-        if cell := stats.first.get("unsettled number"):
-            raise errors.ambiguous(cell, "number")
-        return None  # the parts differ, and each is read with its own mark
+        if cell := cell or stats.first.get("assumed point"):
+            raise errors.ambiguous_among_parts(cell)
+        return None
     mark = _only_style(stats, (".", ","))
-    cell = stats.first.get("ambiguous number")
-    if mark or not cell:
+    if not cell:
         return mark
-    if stats.counts["has ."] and stats.counts["has ,"] and not source.decimal:
+    # Neither a part that is written otherwise, nor stored numbers, can settle the cell.
+    if source.mixed_marks or ("," in cell.text and any(d and d.is_float() for d in dtypes)):
+        raise errors.ambiguous_among_parts(cell)
+    if mark:
+        return mark
+    mark = usual_mark(cell.text, source.separator)
+    if mark is None or (stats.counts["has ."] and stats.counts["has ,"]):
         raise errors.ambiguous(cell, "number")
-    mark = source.decimal or usual_mark(cell.text, source.separator)
-    if mark is None:
-        raise errors.ambiguous(cell, "number")
-    if stats.counts["has ,"] and not source.decimal:
+    if stats.counts["has ,"]:
         has_whole_numbers = stats.counts["number"] > stats.counts["ambiguous number"]
         has_amounts = has_whole_numbers or any(map(is_currency, stats.units))
         findings += errors.assumed_mark(cell, mark, has_amounts)

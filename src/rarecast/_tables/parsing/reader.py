@@ -64,6 +64,7 @@ class ColumnReader:
         given = options.decimal_mark if is_number else options.date_order
         self._fixed = given or (self._saved if strict else None)
         self._source_style = source.decimal if is_number else None
+        self._respells = source.mixed_marks and column.kind == "category"
         self._votes: Counter[str] = Counter()
         self._assumed: dict[str, errors.Cell] = {}  # the first cell read in each assumed style
         self._has_zone_fault = False
@@ -99,6 +100,8 @@ class ColumnReader:
             values = all_as_text(stored)
         elif kind in STRING_KINDS:
             values = self._trimmed(all_as_text(stored))
+            if self._respells:  # so that 1,5 in one part is the level 1.5 of another
+                values = values.str.replace("^([+-]?[0-9]+),([0-9]+)$", "${1}.${2}")
         elif kind_of(stored.dtype) == kind:
             values = _to_standard_type(stored)
         elif kind == "number" and stored.dtype == pl.Time:  # durations that are all under a day
@@ -242,7 +245,9 @@ class ColumnReader:
     ) -> None:
         """Choose a style for an ambiguous cell. ``observed`` is the style of the other cells."""
         column, separator = self._column, self._source.separator
-        if column.kind == "number":
+        if column.kind == "number" and self._strict and observed:  # the parts' marks may differ
+            style: str | None = observed
+        elif column.kind == "number":
             style = expected_mark(cell.text, column, separator) or observed
         elif self._saved in ("dmy", "mdy"):
             style = self._saved
