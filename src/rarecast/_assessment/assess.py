@@ -7,6 +7,7 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._assessment.corroboration import corroborate, latest_findings
+from rarecast._assessment.labelling import with_labelling
 from rarecast._core.finding import Finding, about_model, relevant_to
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
 from rarecast._evaluation.cross_validation import cross_validated_flags
@@ -97,8 +98,10 @@ def assess(
         and main_scores.tally.timeline(tallies, evidence.confidence_level),
     )
     if subject == "model":
-        return _compared_with_training(evidence, main, artifacts[main])
-    return _as_own_report(evidence, artifacts[main], main_scores.log_odds)
+        evidence = _compared_with_training(evidence, main, artifacts[main])
+    else:
+        evidence = _as_own_report(evidence, artifacts[main], main_scores.log_odds)
+    return with_labelling(evidence, main_scores.labelling)
 
 
 def assess_challengers(
@@ -150,12 +153,14 @@ def assess_challengers(
         )
     periods = {parse_rule(decision.rule).per for decision in decisions.values()}
     tally = first.tally if len(tallies) == len(artifacts) and len(periods) == 1 else None
-    return structs.replace(
+    evidence = structs.replace(
         evidence,
         findings=(*model_findings, *RESTATED_FOR_A_SAVED_MODEL.dropped_from(all_findings)),
         contrast=structs.replace(evidence.contrast, overlaps=overlaps(flags)),
         timeline=tally and tally.timeline(tallies, evidence.confidence_level),
     )
+    labellings = (rows.labelling for rows in scores.values())
+    return with_labelling(evidence, max(labellings, key=lambda labelling: labelling.hidden_share))
 
 
 def _calibrated(

@@ -33,7 +33,7 @@ from rarecast._evaluation.results import (
 from rarecast._evaluation.segments.calibration import FAULTS
 from rarecast._findings.conclusions import Conclusions, Flaw, conclusions_of
 from rarecast._metrics.catalogue import METRICS
-from rarecast._metrics.tolerances import Outcome
+from rarecast._metrics.tolerances import MAX_UNLABELLED, NEARLY_ALL_FLAGGED, Outcome
 from rarecast._thresholds.floors import Floor
 from rarecast._thresholds.rules import Rule, parse_rule
 
@@ -41,7 +41,7 @@ Verdict = Literal["better", "worse", "unclear", "untested"]
 Judge = Callable[[Estimates], Outcome]
 
 _MIN_EVENTS = 10  # below this, only the exact interval of the event rate can be relied on
-_NEARLY_ALL = 0.99  # of the rows
+_OF_ANY_ROWS = ("new rows", "beats guessing")  # the questions that need no fair sample
 _UNTESTED_FLAWS = ("no skill", "backwards")  # a few events can give these by chance
 
 
@@ -145,6 +145,10 @@ def decide_checks(evidence: Evidence, name: str) -> dict[str, CheckResult]:
         }
     if evidence.subject == "backtest" and (timeline := evidence.timeline):
         checks |= _backtest(model, timeline)
+    if evidence.labelling.hidden_share:
+        hidden = [name for name, check in checks.items() if check and name not in _OF_ANY_ROWS]
+        hidden += ["promise"] if model.floor else []
+        checks |= dict.fromkeys(hidden, CheckResult("cannot tell", "outcomes hidden"))
     return {question: result for question, result in checks.items() if result}
 
 
@@ -180,6 +184,8 @@ def _promise(model: _ModelEvidence) -> CheckResult | None:
         return CheckResult("cannot tell", "unconfirmed")
     if model.known.rows_chose_threshold:
         return CheckResult("cannot tell", "fitted here")
+    if model.evidence.corroboration.unlabelled_share > MAX_UNLABELLED:
+        return CheckResult("cannot tell", "labels missing")
     return model.confirmed(model.judge_floor)
 
 
@@ -188,7 +194,7 @@ def _is_empty_promise(model: _ModelEvidence) -> bool:
     flag_rate, rate = (model.estimate(metric).estimate for metric in ("flag_rate", "event_rate"))
     if model.floor and model.floor.name == "min_precision" and model.floor.bound <= (rate or 0):
         return True
-    return flag_rate is not None and not 0 < flag_rate < _NEARLY_ALL
+    return flag_rate is not None and not 0 < flag_rate < NEARLY_ALL_FLAGGED
 
 
 def _costs(model: _ModelEvidence) -> CheckResult | None:
@@ -231,6 +237,8 @@ def _calibration(model: _ModelEvidence) -> CheckResult:
         return CheckResult("no", "rough")
     if model.evidence.subject == "own report" and model.evidence.basis != "test":
         return CheckResult("cannot tell", "fitted here")
+    if (delays := model.evidence.labelling.delays) and not delays.has_ended:
+        return CheckResult("cannot tell", "delays unfinished")
     return model.confirmed(model.judge_calibration)
 
 
@@ -329,6 +337,8 @@ def _by_period(
         return CheckResult("no", "weaker floor")
     if check == "floor" and _is_empty_promise(model):
         return CheckResult("cannot tell", "empty")
+    if check == "floor" and model.evidence.corroboration.unlabelled_share > MAX_UNLABELLED:
+        return CheckResult("cannot tell", "labels missing")
     floor = model.floor if check == "floor" else None
     if floor and (model.estimate(floor.metric).estimate or 0) < floor.bound:
         return CheckResult("cannot tell", "unconfirmed")

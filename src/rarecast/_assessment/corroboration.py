@@ -90,8 +90,9 @@ def by_metric(estimates: Iterable[Estimate], name: str) -> dict[str, Estimate]:
 def _earlier_auc(artifact: Artifact, basis: Basis) -> Estimate | None:
     if basis == "given":
         return artifact.record.roc_auc
-    if basis == "test" and artifact.time and artifact.held_out:  # the test rows are the latest
-        return estimate_metrics(artifact.held_out, _OF_RANKING)["roc_auc"]
+    earlier = artifact.judged or artifact.held_out
+    if basis == "test" and artifact.time and earlier:  # the test rows are the latest
+        return estimate_metrics(earlier, _OF_RANKING)["roc_auc"]
     return None
 
 

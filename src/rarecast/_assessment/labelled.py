@@ -10,28 +10,28 @@ import polars as pl
 from msgspec import structs
 
 from rarecast._assessment.fair_rows import unfair_row_findings
+from rarecast._assessment.roles import final_label_findings, find_roles, maturity_of
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column, Roles
-from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import Hashes, draw
 from rarecast._core.runner import Progress, Runner, silent
-from rarecast._core.time.duration import Duration
 from rarecast._dataset.checks.labels import label_findings
 from rarecast._drift.findings import drift_findings
 from rarecast._drift.input_issues import InputIssues
-from rarecast._drift.reference import drift_counts
+from rarecast._drift.reference import DriftCounts, drift_counts
+from rarecast._findings.labels import UNLABELLED_LEFT_OUT
 from rarecast._findings.traits import RAISED_BY_SCORING
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
 from rarecast._policies.policy import Setting
 from rarecast._policies.registry import policy_for
 from rarecast._roles.names import settle_names
-from rarecast._roles.times import time_range
+from rarecast._rows.blocks import Blocks
 from rarecast._rows.bound import BoundTable, Rows
 from rarecast._rows.fingerprint import Fingerprint
 from rarecast._rows.labels import count_labels
-from rarecast._rows.maturity import Maturity
+from rarecast._rows.observation import Observation, observe
 from rarecast._rows.targets import TargetReader, Targets, cost_columns
 from rarecast._scan import Collector, scan
 from rarecast._scoring.checks import judge_inputs, with_cost_issues
@@ -39,11 +39,13 @@ from rarecast._scoring.collectors import (
     LabelledScores,
     LatestScores,
     ScoreAccumulator,
+    labelling_of,
     single_rows,
     timed_rows,
 )
 from rarecast._scoring.inputs import with_history
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
+from rarecast._scoring.selection import LabelsByRisk
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table
 from rarecast._thresholds.rules import Rule
@@ -62,6 +64,7 @@ class ScoredTable:
     read_findings: list[Finding]  # the findings that are also raised as Python warnings
     findings: list[Finding]  # with any refusal of the rows, for the caller to enforce
     fingerprint: str | None
+    blocks: Blocks | None
 
 
 def score_labelled(
@@ -81,25 +84,31 @@ def score_labelled(
     chooses_threshold: bool = False,
     rows_in_all: int = 0,
     other_models: Sequence[FrozenModel] = (),
+    for_fitting: bool = False,
+    observed: Observation | None = None,
 ) -> ScoredTable:
     """Score every row whose label is known. ``rule`` is the one to be measured.
 
     Where several tables' scores will be joined, ``rows_in_all`` is their total number of rows, so
     that either all the tables' scores are pooled or none are. Any ``other_models`` will score the
-    same rows: they share this model's history table, and need each row's score kept.
+    same rows: they share this model's history table, and need each row's score kept. Rows
+    ``for_fitting`` are read as training reads them. ``observed`` is given for a part of a table.
     """
-    model, roles = artifact.model, _find_roles(artifact, table, target, weight, group)
+    model, roles = artifact.model, find_roles(artifact, table, target, weight, group)
     if group and roles.group:
         [grouping], _ = settle_names(table, [], runner, [roles.group])
         roles = structs.replace(roles, group=grouping)
     uses_history = any(candidate.history for candidate in (model, *other_models))
     if model.history or not uses_history:
         table = with_history(model, table, history, runner, progress, roles.target.name)
-    maturity = _maturity(roles, [table, history] if uses_history and history else [table], runner)
-    counts = count_labels(table, roles.target, runner, maturity)
+    if observed is None:
+        maturity = maturity_of(roles, roles.time, table, history if uses_history else None, runner)
+        observed = observe(table, roles, model.classes, maturity, runner)
     scorer, by = ModelScorer.of(model, table), by and table.find(by)
     costs = cost_columns(table, rule, runner, scorer.columns)
-    reader = TargetReader(roles, model.classes, costs, maturity)
+    reader = TargetReader(roles, model.classes, costs, observed.maturity, blocks=observed.blocks)
+    reader = reader if for_fitting else reader.judging()
+    counts = count_labels(table, roles, runner, reader.maturity)
     bound = BoundTable(table.name, counts.parts, reader, runner, progress, strict=False)
     read = [*reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
@@ -123,14 +132,22 @@ def score_labelled(
     scores = results.get(singles) or LabelledScores(results[pooled])
     ignored = ignored_types(table, [*read, *scorer.read_columns], [by] if by else [])
     cells, targets = results[sample]
-    of_events = cells.filter(targets.event)
+    of_events, drift = cells.filter(targets.event), results[issues].drift
+    labelling = labelling_of(reader, rule)
+    if counts.unlabelled or reader.blocks:  # the labelled rows alone need not be like training's
+        drift, are_chosen = _of_every_row(bound, scorer, dates, cells)
+        if are_chosen and UNLABELLED_LEFT_OUT.code not in table.allow:
+            share = labelling.hidden_share + counts.unlabelled_share
+            labelling = structs.replace(labelling, hidden_share=share)
     findings = [
         *ignored,
         *scorer.findings,
         *table.findings,
         *counts.findings,
         *judge_inputs(model, results[issues].without_examples(), table.allow),
-        *drift_findings(model.reference if check_drift else None, results[issues].drift),
+        *drift_findings(model.reference if check_drift else None, drift),
+        *observed.findings,
+        *final_label_findings(artifact, roles),
         *unfair_row_findings(artifact, roles, scores.log_odds, results[events], of_events),
         *label_findings(
             cells, targets, keep_rate, roles, dates, counts.unlabelled, (bound, checked)
@@ -143,12 +160,14 @@ def score_labelled(
             tally=results.get(tally),
             latest=LatestScores.of(*results[timed], dates[0]) if timed else None,
             unlabelled_share=counts.unlabelled_share,
+            labelling=labelling,
         ),
         model.schema.row_hashes(results[events]),
         roles,
         [*ignored, *history_findings, *results[issues].reading],
         findings,
         str(results[fingerprint]) if fingerprint else None,
+        reader.blocks,
     )
 
 
@@ -157,10 +176,29 @@ def _input_issues(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIs
     scored = rows.scored
     costs = rule.by_column(scored.cost_fp, scored.cost_fn)
     issues, _ = with_cost_issues(model, rows.encoded.issues, costs, rows.batch, 0)
-    drift = model.reference and drift_counts(
-        model.reference, rows.encoded.inputs, scored.score, model.decision.alerts(scored)
+    return structs.replace(issues, drift=_drift(model, rows).drift)
+
+
+def _drift(model: FrozenModel, rows: EncodedBatch) -> InputIssues:
+    if model.reference is None:
+        return InputIssues()
+    flagged = model.decision.alerts(rows.scored)
+    return InputIssues(
+        drift=drift_counts(model.reference, rows.encoded.inputs, rows.probability, flagged)
     )
-    return structs.replace(issues, drift=drift)
+
+
+def _of_every_row(
+    bound: BoundTable, scorer: ModelScorer, dates: Sequence[Column], labelled: pl.DataFrame
+) -> tuple[DriftCounts | None, bool]:
+    """Score all the rows. Return the drift, and whether risk decided which have labels."""
+    time = dates[0] if dates and not dates[0].unit else None
+    times = labelled[time.name].drop_nulls().to_physical().to_numpy() if time else np.empty(0)
+    until = float(times.max()) if len(times) else np.inf
+    by_risk = LabelsByRisk.collector(bound.reader, time, until)
+    drift = Collector(partial(_drift, scorer.model), partial(reduce, add))
+    results = scan(replace(bound, skips_rows=False).scored(scorer), by_risk, drift, stage="Scoring")
+    return results[drift].drift, results[by_risk].are_chosen
 
 
 def _event_cells(model: FrozenModel, rows: EncodedBatch) -> Floats:
@@ -184,61 +222,3 @@ def _dating_columns(artifact: Artifact, table: Table, scorer: ModelScorer) -> li
     if (time := artifact.time) is None:
         return [column for column in scorer.columns if column.kind == "date"][:1]
     return [Setting(table, scorer.columns).find(time)] if table.has(time.name) else []
-
-
-def _maturity(roles: Roles, tables: Sequence[Table], runner: Runner) -> Maturity | None:
-    """Return the model's label delay, on a table and on any history after it."""
-    if not roles.label_delay or roles.time is None:
-        return None
-    dated = (table for table in tables if table.has(roles.time.name))
-    ranges = (time_range(table, roles.time, runner) for table in dated)
-    return Maturity(roles.time, Duration(roles.label_delay), *ranges)
-
-
-def _find_roles(
-    artifact: Artifact,
-    table: Table,
-    target: str | None,
-    weight: str | None,
-    group: str | None,
-) -> Roles:
-    """Use the columns named, or else the columns that had each role in training, if present."""
-    if artifact.roles:
-        old = artifact.roles
-    else:
-        features = {column.name for column in ModelScorer.of(artifact.model, table).columns}
-        others = [target] if target else [name for name in table.columns if name not in features]
-        if len(others) != 1:
-            raise DataError(
-                f"{table.name}: the model was trained elsewhere and does not know which column "
-                "holds the labels. Name it with target (--target)."
-            )
-        old = Roles(Column(others[0], "category"))
-    roles = inherited_roles(old, table, artifact.model.schema.columns)
-    return structs.replace(
-        roles,
-        target=table.category(target or old.target.name, old.target),
-        weight=Column(table.find(weight), "number") if weight else roles.weight,
-        group=Column(table.find(group), "category") if group else roles.group,
-    )
-
-
-def inherited_roles(old: Roles, table: Table, inputs: Sequence[Column]) -> Roles:
-    """Keep the roles of training that the table has columns for, spelt as in the table.
-
-    A column that is one of the model's ``inputs`` too keeps that name, so that it is read once.
-    """
-
-    def inherited(column: Column | None) -> Column | None:
-        if column is None or not table.has(column.name):
-            return None
-        return structs.replace(column, name=Setting(table, inputs).find(column).name)
-
-    return Roles(
-        old.target,
-        inherited(old.weight),
-        inherited(old.group),
-        inherited(old.time) if old.label_delay else None,
-        inherited(old.entity),
-        old.label_delay,
-    )

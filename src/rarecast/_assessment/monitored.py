@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Literal
 
 from rarecast._assessment.checks import CheckResult, asked_rule
+from rarecast._evaluation.model_checks import judge_calibration
 from rarecast._evaluation.results import (
     ChangeKind,
     DetectedChange,
@@ -12,8 +13,15 @@ from rarecast._evaluation.results import (
     Evidence,
     MeasuredPeriods,
 )
-from rarecast._metrics.tolerances import BASE_RATE, LARGE_AUC_FALL, LARGE_FLOOR_MISS, judge_slope
-from rarecast._thresholds.rules import parse_rule
+from rarecast._metrics.tolerances import (
+    BASE_RATE,
+    LARGE_AUC_FALL,
+    LARGE_FLOOR_MISS,
+    MAX_UNLABELLED,
+    NEARLY_ALL_FLAGGED,
+    judge_slope,
+)
+from rarecast._thresholds.rules import Rule, parse_rule
 
 PeriodBasis = Literal["expected", "observed"]
 Bounds = tuple[float | None, float | None, float | None]  # an estimate and its interval
@@ -133,8 +141,14 @@ def _ranking(periods: MonitoredEvidence) -> CheckResult:
 
 def _calibration(periods: MonitoredEvidence) -> CheckResult:
     check = _of_labels(periods, "calibration", _is_calibrated)
-    if check.outcome == "yes" and periods.labelled[-1] in periods.monitoring.selected:
+    if check.outcome != "yes":
+        return check
+    if periods.labelled[-1] in periods.monitoring.selected:
         return CheckResult("cannot tell", "chosen cases")
+    for stretch in periods.monitoring.measured:
+        estimates = {estimate.metric: estimate for estimate in stretch.estimates}
+        if judge_calibration(estimates, _unlabelled_share(stretch)) != "yes":
+            return CheckResult("cannot tell", "labels missing")
     return check
 
 
@@ -149,7 +163,35 @@ def _promise(periods: MonitoredEvidence) -> CheckResult:
         return CheckResult("cannot tell", "expected to fail", change=expected[0])
     if stopped := periods.changes("no alerts"):
         return CheckResult("cannot tell", "no alerts", change=stopped[0])
+    if check.outcome != "yes":
+        return check
+    measured, rule = periods.monitoring.measured, parse_rule(fallback) if fallback else periods.rule
+    if any(_is_empty_promise(periods, stretch, rule) for stretch in measured):
+        return CheckResult("cannot tell", "empty")
+    # Precision needs only the labels of the alerts, which are the cases that get chosen.
+    is_chosen = periods.labelled[-1] in periods.monitoring.selected
+    if not is_chosen and max(map(_unlabelled_share, measured)) > MAX_UNLABELLED:
+        return CheckResult("cannot tell", "labels missing")
     return check
+
+
+def _is_empty_promise(
+    periods: MonitoredEvidence, stretch: MeasuredPeriods, rule: Rule | None
+) -> bool:
+    """Say whether the floor is met with no help from the model, by flagging every row."""
+    indices = range(stretch.first, stretch.last + 1)
+    alerts, passed = (
+        sum(periods.total(indices, "expected", count) for count in counts)
+        for counts in (("tp", "fp"), ("fn", "tn"))
+    )
+    is_precision = rule and rule.name == "min_precision" and not periods.monitoring.selected
+    if rule and is_precision and rule.value <= (_bounds(stretch, "event_rate")[0] or 0):
+        return True
+    return alerts >= NEARLY_ALL_FLAGGED * (alerts + passed)
+
+
+def _unlabelled_share(stretch: MeasuredPeriods) -> float:
+    return _bounds(stretch, "unlabelled_share")[0] or 0.0
 
 
 def _of_labels(periods: MonitoredEvidence, question: str, holds: Holds) -> CheckResult:

@@ -1,7 +1,7 @@
 """What is decided between the survey of a table and a fit: the split and the inputs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np

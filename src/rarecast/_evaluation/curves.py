@@ -24,6 +24,8 @@ net_benefit
     threshold, net_benefit, flag_everything. The threshold rises; flagging nothing scores 0.
 importance
     feature, importance (the mean absolute effect on the log-odds). Largest first.
+delays
+    age (in days, or in the unit of a numeric time), reported (the share of the events by then).
 actual
     predicted, actual. For up to 5,000 rows.
 residuals
@@ -40,6 +42,7 @@ from rarecast._core.arrays import Floats
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.forks import require_polars_threads
 from rarecast._core.odds import sigmoid
+from rarecast._core.time.duration import DAY
 from rarecast._evaluation.bands import risk_bands
 from rarecast._evaluation.reliability import reliability
 from rarecast._evaluation.results import Evidence, RiskBand
@@ -96,6 +99,9 @@ def _why_unavailable(evidence: Evidence, model: str, name: str) -> str | None:
     if name == "importance":
         is_known = evidence.explanation.importance and model == _models(evidence)[0]
         return None if is_known else "only the report of a trained model has one"
+    if name == "delays":
+        has_curve = evidence.labelling.delays and model == _models(evidence)[0]
+        return None if has_curve else "the labels have no times"
     if name in ("reliability", "net_benefit"):
         return why_not_probabilities(scored.score)
     if name in ("roc", "precision_recall", "gain") and not scored.event.any():
@@ -200,6 +206,13 @@ def _importance(evidence: Evidence, model: str) -> pl.DataFrame:
     return pl.DataFrame(ranked, {"feature": pl.String, "importance": pl.Float64}, orient="row")
 
 
+def _delays(evidence: Evidence, model: str) -> pl.DataFrame:
+    delays, time = evidence.labelling.delays, evidence.labelling.time
+    assert delays is not None
+    unit = DAY if time and time.kind == "date" else 1.0
+    return pl.DataFrame({"age": np.array(delays.ages) / unit, "reported": delays.shares})
+
+
 def _actual(evidence: Evidence, model: str) -> pl.DataFrame:
     pairs = evidence.curves.pairs[model]
     return pl.DataFrame({"predicted": pairs.predicted, "actual": pairs.actual})
@@ -220,6 +233,7 @@ _BUILDERS: dict[str, Callable[[Evidence, str], pl.DataFrame]] = {
     "bands": _bands,
     "net_benefit": _net_benefit,
     "importance": _importance,
+    "delays": _delays,
     "actual": _actual,
     "residuals": _residuals,
 }

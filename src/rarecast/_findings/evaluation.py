@@ -177,6 +177,11 @@ PROMISE_UNCLEAR = note(
     "The promise {rule} is missed, but by no more than chance allows: the {title} on {rows} is "
     "{value}.",
 )
+PROMISE_UNTESTED = note(
+    "promise-unclear",
+    "The saved model's promise, {rule}, was not tested: with fewer rows, the tested model could "
+    "not make that promise. So its precision and recall may be far from the saved model's.",
+)
 PROMISE_UNPROVEN = note(
     "promise-unclear",
     "The promise {rule} is met, but on too few rows to confirm it: the {title} on {rows} is "

@@ -96,8 +96,9 @@ EVENTS_APPENDED = refusal(
 )
 NON_EVENTS_COPIED = refusal(
     "duplicate-rows",
-    "Most of the non-events are in the table more than once, and the events are not. If a join or "
-    "an append has repeated them, every probability would be too low: keep one row of each case.",
+    "{share:.0%} of the non-events are copies of another, and the events are not copied. If a join "
+    "or an append has repeated them, every probability would be too low: keep one row of each "
+    "case.",
 )
 ONE_NON_EVENT_COPIED = refusal(
     "duplicate-rows",
@@ -134,10 +135,10 @@ REPEATS_ACROSS_GROUPS = refusal(
 )
 GROUPS_UNKNOWN = refusal(
     "duplicate-rows",
-    '"{group}" is empty in {share:.0%} of the rows, so each of those is a group of its own. If '
-    "they belong with other rows, they would fall on both sides of a split and flatter the "
-    "figures. Fill in the cells, or drop those rows; allow this if each truly stands alone, as "
-    "a guest may.",
+    '"{group}" is empty in {share:.0%} of the rows, which may have lost their group. Each '
+    "would be a group of its own, so rows that belong together would fall on both sides of a split "
+    "and flatter the figures. Fill in the cells, or drop those rows; allow this if each truly "
+    "stands alone, as a guest may.",
 )
 OVERSAMPLED = refusal(
     "duplicate-rows",
@@ -211,14 +212,30 @@ RISKIEST_UNLABELLED = refusal(
 )
 OUTCOMES_HIDDEN = note(
     "outcomes-hidden",
-    "The outcomes of {share} of the rows are hidden, and those are among the riskiest. The figures "
-    "are of the other rows alone, so they understate how well the model ranks. Precision, recall, "
-    "costs and the true event rate cannot be known without an audit: let a random few of the "
-    "blocked cases through, and mark them with audited (--audited).",
+    "The outcomes of {share} of the rows are hidden, and those rows are unlike the others. The "
+    "figures are of the others alone, so they may understate how well the model ranks. ",
+    When(
+        "audited",
+        "A queue's figures cannot be known, as the blocked rows would have taken its places.",
+        "Precision, recall, costs and the true event rate cannot be known without an audit: let a "
+        "random few of the blocked cases through, and mark them with audited (--audited).",
+    ),
+)
+OUTCOMES_HIDDEN_FROM_RETUNING = refusal(
+    "unlabelled-rows",
+    "{table}: the rows that have labels are unlike those that do not, as when only alerts are "
+    "looked into, or blocked cases get no outcome. A threshold chosen on them would be wrong. Give "
+    "a random sample of all the rows; or train with blocked (--blocked) and logged (--logged), and "
+    "give those columns.",
+)
+LABELS_TAKEN_AS_FINAL = note(
+    "labels-immature",
+    'The model was trained with the labels\' times in "{column}", which this table lacks, so its '
+    "labels are taken as final. Add that column if some may still come.",
 )
 BLOCKED_UNKNOWN = warning(
     "outcomes-hidden",
-    "The model knows nothing of the {rows} that were blocked and have no logged probability",
+    "The model knows nothing of the {rows} with no logged probability",
     When("trait", ": {trait}"),
     ". It may rate such cases as safe. Give the probabilities that were logged for them "
     "(--logged), or keep the rule that blocks them.",

@@ -50,6 +50,12 @@ ABOUT_THE_TABLE = Trait(
 RESTATED_FOR_A_SAVED_MODEL = Trait(*ABOUT_THE_MEAN_PROBABILITY.codes, "calibration-slope")
 # A back-test drops these from its latest training, and finds them again for the whole table.
 RESTATED_BY_A_BACKTEST = Trait("labels-immature", "unlabelled-rows", "ranking-decayed")
+# Not known while outcomes are hidden: the labelled rows are then not like all the rows.
+NEEDS_EVERY_OUTCOME = Trait(
+    *ABOUT_THE_PROMISE.codes, *RESTATED_FOR_A_SAVED_MODEL.codes, "calibration-drift",
+    "calibration-holds", "calibration-imprecise", "queue-weakened", "ranking-decayed",
+    "segment-miscalibrated", "worse-than-constant",
+)  # fmt: skip
 # Still true after a change of threshold, and not found again without the rows.
 OUTLASTS_A_NEW_THRESHOLD = Trait("segment-miscalibrated", "level-moved")
 _DECAY = Trait("ranking-decayed")

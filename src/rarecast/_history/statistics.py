@@ -176,7 +176,7 @@ class _EntityPast:
     @cached_property
     def _known_before(self) -> Floats:
         """The time before which labels are known: old enough, and strictly earlier."""
-        return np.minimum(np.nextafter(self._known_until, np.inf), self._now)
+        return np.asarray(np.minimum(np.nextafter(self._known_until, np.inf), self._now))
 
 
 def fixed_point(numbers: pl.Series) -> pl.Series:

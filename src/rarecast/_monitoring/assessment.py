@@ -1,5 +1,6 @@
 """From the periods' summaries to the evidence of a monitoring report."""
 
+from bisect import bisect_right
 from collections.abc import Container, Mapping, Sequence
 
 import numpy as np
@@ -36,9 +37,11 @@ from rarecast._monitoring.outcomes import OutcomeSeries
 from rarecast._monitoring.scores import check_scores
 from rarecast._monitoring.tally import BUCKETS, PeriodCollector, PeriodSummary, Summary
 from rarecast._roles.periods import PeriodSpan, period_ends
+from rarecast._scoring.collectors import labelling_of
 
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
 _NEARLY_ALL = 0.9  # of a period's rows
+_YOUNG = 3  # label delays
 _UNLIKE = 1.2  # a ratio of mean probabilities
 _MAX_SUSPECTS = 8  # changes of columns, with the largest effects, in whose periods "yes" must hold
 _OF_TRAINING = ("precision", "recall", "roc_auc", "event_rate")
@@ -75,10 +78,29 @@ def assess_periods(
             outcomes[index] = rows.condensed() if is_long else rows
 
     complete = {i for i, period in observed.items() if period.rows > _NEARLY_ALL * expected[i].rows}
-    selected = {i for i in observed.keys() - complete if _is_selected(expected[i], observed[i])}
+    ratios = {
+        i: _risk_ratio(expected[i], period)
+        for i, period in observed.items()
+        if period.rows < expected[i].rows
+    }
+    blocked = (i for i in observed if spans[starts[i]].blocked)
+    hidden = {i for i, ratio in ratios.items() if ratio < 1 / _UNLIKE}
+    hidden.update(
+        blocked if labelling_of(collector.reader, collector.policy.rule).hidden_share else ()
+    )
+    selected = hidden | {i for i, ratio in ratios.items() if ratio > _UNLIKE}
+    lacking = [summary.sums.lacking if summary else 0 for summary in summaries]
     seen = _seen_periods(artifact, summaries)
     unseen = {index: rows for index, rows in outcomes.items() if index >= seen}
-    labelled = LabelledPeriods(artifact, unseen, _buckets(summaries, unseen), selected)
+    labelled = LabelledPeriods(
+        artifact,
+        unseen,
+        _buckets(summaries, unseen),
+        selected,
+        hidden,
+        lacking,
+        _first_young(collector, starts),
+    )
     of_inputs = [*columns.changes, *check_rows(expected, collector.time, every.length)]
     diagnosis = Diagnosis(complete, of_inputs, list(columns.causes))
     checked, measured = _check_labels(labelled, observed, diagnosis) if unseen else ([], ())
@@ -122,10 +144,18 @@ def assess_periods(
     )
 
 
-def _is_selected(expected: Period, observed: Period) -> bool:
-    """Say whether the labelled rows are riskier or safer than the rest, as alerts are."""
+def _risk_ratio(expected: Period, observed: Period) -> float:
+    """Return how much riskier the labelled rows are than all the rows, as alerts are."""
     of_all, of_labelled = (_figure(p, "mean_probability") or 0 for p in (expected, observed))
-    return max(of_all, of_labelled) > _UNLIKE * min(of_all, of_labelled)
+    return of_labelled / of_all if of_all else 1.0
+
+
+def _first_young(collector: PeriodCollector, starts: Sequence[float]) -> int:
+    """Return the first period whose labels may still come, if the label delay is too short."""
+    maturity = collector.reader.maturity
+    if maturity is None or maturity.delays:
+        return len(starts)
+    return max(bisect_right(starts, maturity.today - _YOUNG * maturity.delay.length) - 1, 0)
 
 
 def _figure(period: Period, metric: str) -> float | None:

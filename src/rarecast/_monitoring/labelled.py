@@ -37,12 +37,15 @@ class LabelledPeriods:
     # A row for every period: its events by bucket, and then its expected events by bucket.
     buckets: Floats
     selected: Set[int]  # the periods whose labelled rows are unlike the rest
+    hidden: Set[int]  # those of them in which the riskiest rows lack their labels
+    lacking: Sequence[int]  # for every period: the rows that should have had a label
+    first_young: int  # from this period on, too few events may only mean that labels are late
 
     @cached_property
     def flags(self) -> dict[int, Flags]:
         """The decisions that can test the floor. Only precision can be measured on alerts alone."""
         promise = self.artifact.model.decision.promise
-        skipped = self.selected if promise and promise.name != "min_precision" else ()
+        skipped = self.selected if promise and promise.name != "min_precision" else self.hidden
         return {i: period.flags for i, period in self.outcomes.items() if i not in skipped}
 
     @cached_property
@@ -97,12 +100,15 @@ class LabelledPeriods:
 
     def _measure(self, span: range, latest: int) -> MeasuredPeriods:
         periods = [index for index in span if index in self.outcomes]
-        roc_auc = self.roc_auc(periods)
+        roc_auc, lacking = self.roc_auc(periods), sum(self.lacking[index] for index in periods)
+        labelled = sum(self.outcomes[index].log_odds.rows for index in periods)
         estimates = [
             self.estimate("calibration_intercept", periods),
             self.estimate("calibration_slope", periods),
             roc_auc,
             roc_auc_fall(self.roc_auc_before(latest), roc_auc),
+            self.estimate("event_rate", periods),
+            Estimate("model", "unlabelled_share", lacking / max(lacking + labelled, 1)),
         ]
         promise = self.artifact.model.decision.promise
         if promise and (flags := [self.flags[i] for i in periods if i in self.flags]):

@@ -132,7 +132,8 @@ class OutcomeSeries:
         weight = self.labelled.probabilities(run.periods).weights.sum()
         rate, mean = (percentage(run.sums[part].sum() / weight) for part in (OBSERVED, EXPECTED))
         detail = f"{rate} of the cases were events, where the model expected {mean}"
-        return "check the labels" if ratio(run.sums) < _VANISHED else "retune", detail
+        least = 1 if run.first >= self.labelled.first_young else _VANISHED
+        return "check the labels" if ratio(run.sums) < least else "retune", detail
 
     def _describe_slope(self, run: Stretch) -> tuple[Remedy, str]:
         slope = self._slope(run)

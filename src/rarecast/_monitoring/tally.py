@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
 import numpy as np
 from msgspec import structs
 
-from rarecast._core.arrays import Bools, Floats, Ints
+from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.hashing import Hashes, draw
 from rarecast._core.runner import Progress, Runner
@@ -20,10 +20,11 @@ from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
 from rarecast._monitoring.expected import Moments
 from rarecast._policies.policy import Policy, Tally
-from rarecast._roles.columns import events_of, times_of
+from rarecast._roles.columns import times_of
 from rarecast._roles.periods import PeriodSpan
 from rarecast._rows.bound import BoundTable
 from rarecast._rows.targets import TargetReader, Targets
+from rarecast._rows.unreported import YoungRisks
 from rarecast._scan import Collector, collect
 from rarecast._scoring.collectors import ScoreAccumulator
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
@@ -50,6 +51,7 @@ class PeriodSums:
     # A sketch whose sum of squares estimates that of the clusters' sizes (Alon 1996).
     sketch: Floats
     buckets: Floats  # of the labelled rows: the weight of events, observed and expected
+    lacking: int  # the rows with no label, up to the time of the table's last label
 
     def __add__(self, other: "PeriodSums") -> "PeriodSums":
         return PeriodSums(*(value + getattr(other, name) for name, value in vars(self).items()))
@@ -92,6 +94,7 @@ class PeriodCollector:
     has_labels: bool
     time: Column
     spans: Sequence[PeriodSpan]
+    risks: YoungRisks | None = None
 
     def tally(
         self, table: Table, scorer: ModelScorer, runner: Runner, progress: Progress
@@ -101,7 +104,10 @@ class PeriodCollector:
         bound = BoundTable(
             table.name, parts, self.reader, runner, progress, strict=False, skips_rows=False
         )
-        collector = Collector(self._summarise, self._merge, [self.time, *self.policy.columns])
+        risks = replace(bound, skips_rows=True).young_risks(scorer) if self.reader.delays else None
+        collector = Collector(
+            replace(self, risks=risks)._summarise, self._merge, [self.time, *self.policy.columns]
+        )
         return collect(bound.scored(scorer), collector, "Scoring")
 
     def _summarise(self, rows: EncodedBatch) -> Summary:
@@ -150,14 +156,15 @@ class _Periods:
         self._frame, self._inputs, self._issues, faults = rows.encoded
         self._log_odds, self._probability = rows.log_odds, rows.probability
         self._times = times_of(batch, collector.time)
-        self._labelled = self._event = np.zeros(batch.rows, np.bool_)
+        self._labelled = self._event = self._lacking = np.zeros(batch.rows, np.bool_)
+        self._cells = cells = collector.reader.cells(batch)
         if collector.has_labels:
-            events = events_of(batch, collector.reader.roles.target, collector.model.classes)
-            is_judged = self._times <= collector.reader.mature_until
+            is_judged = self._times <= max(span.last_label for span in collector.spans)
             if (unscored := rows_with(faults)) is not None:
                 is_judged &= ~unscored
-            self._labelled = events.is_not_null().to_numpy() & is_judged
-            self._event = events.fill_null(False).to_numpy() & is_judged
+            self._labelled = cells.is_labelled & is_judged
+            self._lacking = ~(cells.is_labelled | cells.blocked) & is_judged
+            self._event = cells.events(self._model.classes).fill_null(False).to_numpy() & is_judged
 
     def summary(self) -> Summary:
         collector, untimed = self._collector, np.isnan(self._times)
@@ -188,20 +195,24 @@ class _Periods:
         known, span = self._labelled[rows], collector.spans[index]
         size = min(_SAMPLE_ROWS, _SAMPLE_CELLS / len(collector.spans) / self._inputs.shape[1])
         sampled = draw(0, "monitoring sample", targets.position) < size / span.rows
-        log_odds = []
+        judged, log_odds = targets.take(known), []
         if known.any():
-            accumulator = collector.accumulator(index)
-            log_odds.append(accumulator.summarise(targets.take(known), self._log_odds[rows[known]]))
+            scores = self._log_odds[rows[known]]
+            judged = collector.reader.adjusted(judged, self._cells, self._start)
+            judged = replace(judged, risk=collector.risks.at(scores)) if collector.risks else judged
+            log_odds.append(collector.accumulator(index).summarise(judged, scores))
         return PeriodSummary(
-            self._sums(span, targets, rows, known),
+            self._sums(span, targets, judged),
             log_odds,
             [hashes[rows[targets.event]]],
             [np.column_stack([self._inputs[rows[sampled]], self._times[rows[sampled]]])],
-            self._decisions(targets, with_labels=False),
-            self._decisions(targets.take(known), with_labels=True),
+            # With weights, the labels show whether a non-event takes several places in a queue.
+            self._decisions(targets, with_labels=targets.weight is not None),
+            self._decisions(judged, with_labels=True),
         )
 
-    def _sums(self, span: PeriodSpan, targets: Targets, rows: Ints, known: Bools) -> PeriodSums:
+    def _sums(self, span: PeriodSpan, targets: Targets, judged: Targets) -> PeriodSums:
+        rows = targets.position - self._start
         scored = targets.scored(self._probability[rows])
         probability, weight = scored.score, scored.weights
         if (flagged := self._model.decision.alerts(scored)) is None:
@@ -209,7 +220,8 @@ class _Periods:
         costs = self._collector.policy.rule.costs or (0.0, 0.0)
         false_alarm, miss = map(checked_cost, costs, (scored.cost_fp, scored.cost_fn))
         bucket, sign = _buckets(span, targets)
-        outcomes = weight * targets.event, weight * probability * known
+        known, labelled = self._labelled[rows], judged.scored(probability[self._labelled[rows]])
+        outcomes = labelled.weights * labelled.event, labelled.weights * labelled.score
         return PeriodSums(
             len(rows),
             Moments.of(weight, probability),
@@ -218,7 +230,8 @@ class _Periods:
             Moments.of(weight * miss * ~flagged, probability),
             *self._column_sums(rows),
             np.bincount(bucket, sign, BUCKETS).astype(np.float64),
-            np.stack([np.bincount(bucket, weights, BUCKETS) for weights in outcomes]),
+            np.array([np.bincount(bucket[known], w, BUCKETS) for w in outcomes], np.float64),
+            int(self._lacking[rows].sum()),
         )
 
     def _column_sums(self, rows: Ints) -> tuple[Floats, Floats]:

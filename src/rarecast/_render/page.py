@@ -75,7 +75,8 @@ def report_page(evidence: Evidence) -> str:
 
 
 def _monitoring_page(evidence: Evidence) -> str:
-    periods = MonitoredPeriods(evidence)
+    periods, has_delays = MonitoredPeriods(evidence), "delays" in available_curves(evidence)
+    delays = {"delays": drawing(Lookup(evidence), "delays")} if has_delays else {}
     return render(
         "monitoring.html",
         title=": ".join(filter(None, ["Monitoring", evidence.provenance.target])),
@@ -88,7 +89,8 @@ def _monitoring_page(evidence: Evidence) -> str:
         checks=strips.of_checks(periods),
         columns=strips.of_columns(periods),
         axis=strips.axis(periods),
-        charts={name: monitoring_drawing(periods, name) for name in monitored_panels(periods)},
+        charts={name: monitoring_drawing(periods, name) for name in monitored_panels(periods)}
+        | delays,
         rates=monitoring_tables.rates_table(periods),
         counts=monitoring_tables.counts_table(periods),
         drift=monitoring_tables.drift_table(periods),

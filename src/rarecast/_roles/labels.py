@@ -58,16 +58,13 @@ class LabelCells:
         """Marks the rows whose label is empty only because no event has been reported so far."""
         if self.columns.time is None:
             return np.zeros(self.batch.rows, np.bool_)
-        return (
-            self.batch.frame[self.columns.time.name].is_null().to_numpy()
-            & self.written.is_null().to_numpy()
-            & ~self.blocked
-        )
+        are_empty = self.batch.frame[self.columns.time.name].is_null() & self.written.is_null()
+        return np.asarray(are_empty.to_numpy() & ~self.blocked)
 
     @property
     def is_labelled(self) -> Bools:
         """Marks the rows that have a label, or that count as non-events so far."""
-        return self.written.is_not_null().to_numpy() | self.unreported
+        return np.asarray(self.written.is_not_null().to_numpy() | self.unreported)
 
     def events(self, classes: Classes) -> pl.Series:
         """Say of each row whether it is an event, as far as is known; null if it has no label."""

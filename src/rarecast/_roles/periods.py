@@ -32,7 +32,14 @@ class PeriodSpan:
     last: float  # the time of its latest row
     rows: int
     labelled: int
+    blocked: int
+    last_label: float  # the time of its latest row whose label counts
     partial: bool = False  # whether the table starts or ends within the period
+
+    @property
+    def unlabelled(self) -> int:
+        """The rows that have no label that counts, and were not blocked."""
+        return self.rows - self.labelled - self.blocked
 
 
 def table_periods(
@@ -55,7 +62,7 @@ def table_periods(
     collector = Collector(count, _merged, [time, *labels], takes_empty=True)
     totals = collect(batches_of(table, runner, strict=strict), collector)
     starts = totals["start"].to_numpy()
-    counts = totals.select("first", "last", "rows", "labelled").iter_rows()
+    counts = totals.select("first", "last", "rows", "labelled", "blocked", "last_label").iter_rows()
     ends = period_ends(every, starts, time).tolist()
     spans = [
         PeriodSpan(start, end, *rest)
@@ -88,23 +95,29 @@ def _of_batch(
 ) -> pl.DataFrame:
     times = times_of(batch, time)
     known, labelled = extent.holds(times), np.zeros(batch.rows, np.bool_)
+    blocked = labelled
     if roles:
-        labelled = LabelCells(batch, roles.target, roles.labels).is_labelled
+        cells = LabelCells(batch, roles.target, roles.labels)
+        labelled, blocked = cells.is_labelled, cells.blocked
     if strict and (lacking := labelled & np.isnan(times)).any():
         raise DataError(
             f'{batch.locate(int(lacking.argmax()))}, column "{time.name}": found no value. '
             "Each row needs a time: fill it or drop it."
         )
+    counts = labelled & (times <= mature_until)
     rows = {
         "start": every.period_start(times[known], time),
         "first": times[known],
         "last": times[known],
         "rows": np.ones(known.sum(), np.int64),
-        "labelled": (labelled & (times <= mature_until))[known].astype(np.int64),
+        "labelled": counts[known].astype(np.int64),
+        "blocked": blocked[known].astype(np.int64),
+        "last_label": np.where(counts, times, -np.inf)[known],
     }
     return _merged([pl.DataFrame(rows)])
 
 
 def _merged(summaries: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    totals = pl.col("first").min(), pl.col("last").max(), pl.col("rows", "labelled").sum()
+    counts = pl.col("rows", "labelled", "blocked").sum()
+    totals = pl.col("first").min(), pl.col("last", "last_label").max(), counts
     return pl.concat(summaries).group_by("start").agg(*totals).sort("start")

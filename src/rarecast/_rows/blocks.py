@@ -22,7 +22,7 @@ class Blocks:
     blocked: int
     unlogged: int  # of the blocked rows, those with no logged probability
     audited: int
-    share: float  # of the table's rows that are blocked
+    share: float  # of the table's rows that are blocked; 0 if they are too few to matter
     shift: float = 0.0  # by which the audit corrects the logged log-odds
     seed: int = 0
 
@@ -37,16 +37,16 @@ class Blocks:
         return is_drawn, is_drawn & (draw(self.seed, "blocked", positions) < chance)
 
     def weights(self, cells: LabelCells, *, has_drawn_labels: bool) -> Floats | None:
-        """Weight the audited rows so that they also stand for the blocked rows that are left out."""
+        """Weight the audited rows to stand also for the blocked rows that are left out."""
         left_out = self.unlogged if has_drawn_labels else self.blocked
         if not (left_out and self.audited):
             return None
         return np.where(cells.audited, 1 + left_out / self.audited, 1.0)
 
     @property
-    def hidden_share(self) -> float:
-        """The share of the rows that nothing stands for in the figures."""
-        return 0.0 if self.audited else self.share
+    def are_unknown(self) -> bool:
+        """Whether nothing stands in for some of the blocked rows in a fit."""
+        return bool(self.share and self.unlogged and not self.audited)
 
 
 def audit_shift(logged: Floats, event: Bools, reported: Floats) -> float:

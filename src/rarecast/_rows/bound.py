@@ -99,7 +99,9 @@ class BoundTable:
 
     def young_risks(self, scorer: Scorer[B_co]) -> YoungRisks:
         """Score the table, to estimate the risks of the rows whose labels may still come."""
-        risks = Collector(_young_risks, partial(reduce, add), takes_empty=True)
+        risks: Collector[ScoredBatch, YoungRisks] = Collector(
+            _young_risks, partial(reduce, add), takes_empty=True
+        )
         return collect(self._batches(scorer.columns, scorer), risks, "Allowing for late labels")
 
     def judging(self) -> "BoundTable":

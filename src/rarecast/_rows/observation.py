@@ -25,6 +25,7 @@ from rarecast._rows.maturity import Maturity
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.table import Batch, Table
 
+_FEW_BLOCKED = 0.02  # for each event
 _MIN_EVENTS = 100  # for a new table's own delays to replace those that a model remembers
 
 
@@ -70,7 +71,7 @@ def observe(
     """
     if not roles.labels.columns:
         return Observation(maturity)
-    columns = [roles.target, *roles.labels.columns, *filter(None, [maturity and maturity.time])]
+    columns = [roles.target, *roles.labels.columns, *([maturity.time] if maturity else [])]
     collector = Collector(partial(_sightings, roles, classes, maturity), _merged, columns)
     seen = collect(batches_of(table, runner, strict=False), collector)
     if maturity and roles.labels.time:
@@ -81,8 +82,9 @@ def observe(
     judged = seen.rows.filter(pl.col("logged").is_not_nan())
     judged = judged.filter(maturity.counts(judged["time"].to_numpy())) if maturity else judged
     reported = maturity.reported(judged["time"].to_numpy()) if maturity else np.ones(judged.height)
+    share = blocked / rows if blocked > _FEW_BLOCKED * int(seen.rows["event"].sum()) else 0.0
     shift = audit_shift(judged["logged"].to_numpy(), judged["event"].to_numpy(), reported)
-    return Observation(maturity, Blocks(blocked, unlogged, audited, blocked / rows, shift, seed))
+    return Observation(maturity, Blocks(blocked, unlogged, audited, share, shift, seed))
 
 
 def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sightings) -> Maturity:

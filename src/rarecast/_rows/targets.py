@@ -125,6 +125,7 @@ class TargetReader:
         """The columns to read."""
         roles = self.roles
         wanted = (roles.target, roles.weight, roles.group, roles.time, roles.entity, *self.costs)
+        wanted += (self.maturity.time,) if self.maturity and not roles.time else ()
         wanted += (*roles.labels.columns, *(self.key.columns if self.key else ()))
         return [column for column in wanted if isinstance(column, Column) and column.name]
 
@@ -161,7 +162,8 @@ class TargetReader:
             is_drawn, drawn = self.blocks.drawn_events(cells, start)
             usable, event = usable | is_drawn, event | drawn
         time = _times(batch, roles.time, usable) if roles.time else None
-        if time is not None and self.maturity:
+        if self.maturity:
+            time = times_of(batch, self.maturity.time) if time is None else time
             usable = usable & self.maturity.counts(time)
         return self.adjusted(self.targets(batch, start, usable, event, time), cells, start)
 

@@ -37,7 +37,8 @@ class YoungRisks:
     def of(cls, log_odds: Floats, event: Bools, reported: Floats, weight: Floats) -> "YoungRisks":
         """Sum some rows. Each counts by the share of its events that is still to come."""
         bins, pending, count = _bins(log_odds), weight * (1 - reported), len(_EDGES) + 1
-        return cls(*(np.bincount(bins, pending * values, count) for values in (event, reported)))
+        sums = [np.bincount(bins, pending * values, count) for values in (event, reported)]
+        return cls(*np.array(sums, np.float64))
 
     def __add__(self, other: "YoungRisks") -> "YoungRisks":
         return YoungRisks(self.events + other.events, self.exposure + other.exposure)

@@ -1,7 +1,7 @@
 """The collectors of labelled scores: pooled for a long table, or row by row with their segments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from rarecast._core.hashing import draw
 from rarecast._core.time.duration import time_in_words
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.intervals.design import event_design_effect, renumber_groups
+from rarecast._evaluation.results import Labelling
 from rarecast._metrics.scores import Scored
 from rarecast._metrics.tolerances import LATEST_EVENTS
 from rarecast._model.model import FrozenModel
@@ -22,6 +23,7 @@ from rarecast._roles.columns import times_of
 from rarecast._rows.bound import ScoredBatch
 from rarecast._rows.targets import TargetReader, Targets
 from rarecast._scan import Collector
+from rarecast._thresholds.rules import Rule
 
 _MAX_EXACT_ROWS = 250_000
 _STEPS_PER_UNIT = 2048
@@ -59,6 +61,7 @@ class LabelledScores:
     tally: Tally | None = None  # of the decisions, where rows compete
     latest: LatestScores | None = None
     unlabelled_share: float = 0.0  # of the table's rows that should have had a label
+    labelling: Labelling = field(default_factory=Labelling)
 
     @property
     def segment_column(self) -> str | None:
@@ -71,6 +74,18 @@ class LabelledScores:
             return self.tally.flags(self.positions)
         rows = model.calibration.apply_to(self.log_odds)
         return Flags.of(rows, model.decision.flag(rows.score, rows.cost_fp, rows.cost_fn))
+
+
+def labelling_of(reader: TargetReader, rule: Rule) -> Labelling:
+    """Say what figures allow for. An audited row cannot take the places of several in a queue."""
+    blocks, time = (
+        reader.blocks,
+        reader.maturity.time if reader.maturity and reader.delays else None,
+    )
+    if blocks is None:
+        return Labelling(reader.delays, time)
+    hidden_share = 0.0 if blocks.audited and not rule.competes else blocks.share
+    return Labelling(reader.delays, time, blocks.blocked, blocks.audited, hidden_share)
 
 
 def single_rows(by: str | None) -> Collector[ScoredBatch, LabelledScores]:

@@ -57,9 +57,8 @@ def validate(artifact: Artifact) -> None:
         _check_reference(model.reference, Schema(model.schema.inputs[: model.own_inputs]))
     if artifact.roles and artifact.roles.time:
         _check_delay(artifact.roles.label_delay, artifact.roles.time)
-    labelling = artifact.evidence.labelling if artifact.evidence else None
-    for delays in filter(None, (owner and owner.delays for owner in (artifact.roles, labelling))):
-        _check_delay_curve(delays)
+    _check_delay_curve(artifact.roles.delays if artifact.roles else None)
+    _check_delay_curve(artifact.evidence.labelling.delays if artifact.evidence else None)
     for scored in filter(None, (artifact.held_out, artifact.test, artifact.judged)):
         _check_scored(scored)
     for provenance in (
@@ -140,7 +139,9 @@ def _check_schema(schema: Schema) -> None:
             require(is_valid and is_bounded(scorer.intercept), "a text model is out of range")
 
 
-def _check_delay_curve(delays: DelayCurve) -> None:
+def _check_delay_curve(delays: DelayCurve | None) -> None:
+    if delays is None:
+        return
     ages, shares = np.array(delays.ages), np.array(delays.shares)
     require(
         len(ages) == len(shares) > 0

@@ -4,10 +4,8 @@ import numpy as np
 
 from rarecast._calibration.base_rate import latest_shift
 from rarecast._calibration.calibration_map import CalibrationMap
-from rarecast._core.finding import Finding
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.split import period_starts
-from rarecast._findings.models import EVENT_RATE_MOVED
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import Predictor
 
@@ -15,10 +13,10 @@ _MAX_PERIODS, _MIN_EVENTS_PER_PERIOD = 30, 20
 _MIN_SHIFT = 0.02
 
 
-def at_latest_base_rate(
-    data: PreparedData, predictor: Predictor, calibration: CalibrationMap, held_out: Scored
-) -> tuple[CalibrationMap, Scored, list[Finding]]:
-    """Shift the calibration, and weight the held-out rows so that the threshold suits it too.
+def latest_base_rate_shift(
+    data: PreparedData, predictor: Predictor, calibration: CalibrationMap
+) -> float:
+    """Return the shift of the log-odds that suits the latest rows; 0 if none is needed.
 
     The final model is used, on its own training rows: a fold's model would also show the changes
     that the final one has since learnt from the columns.
@@ -33,9 +31,10 @@ def at_latest_base_rate(
         risks = sample.targets.young_risks(log_odds, sample.rows_represented())
         sample = sample.with_risks(log_odds, risks)
     shift = latest_shift(log_odds, event, sample.weights() * sample.rows_represented(), period)
-    if abs(shift) < _MIN_SHIFT:
-        return calibration, held_out, []
-    shifted = calibration.shifted(shift)
-    old, new = calibration.apply(held_out.score), shifted.apply(held_out.score)
-    likelihood_ratio = np.where(held_out.event, new / old, (1 - new) / (1 - old))
-    return shifted, held_out.reweighted(likelihood_ratio), [EVENT_RATE_MOVED(ratio=np.exp(shift))]
+    return shift if abs(shift) >= _MIN_SHIFT else 0.0
+
+
+def at_shifted_rate(rows: Scored, calibration: CalibrationMap, shift: float) -> Scored:
+    """Weight held-out rows so that they suit the shifted calibration, as its threshold must."""
+    old, new = calibration.apply(rows.score), calibration.shifted(shift).apply(rows.score)
+    return rows.reweighted(np.where(rows.event, new / old, (1 - new) / (1 - old)))

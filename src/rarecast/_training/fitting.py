@@ -13,12 +13,13 @@ from rarecast._core.finding import Finding
 from rarecast._dataset.prepare import PreparedData
 from rarecast._evaluation.results import Sampling
 from rarecast._features.derivation import Deriver
+from rarecast._findings.models import EVENT_RATE_MOVED
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel, Predictor
 from rarecast._options import TrainOptions
 from rarecast._thresholds.choose import decide
 from rarecast._training.bagging import fit_bags
-from rarecast._training.base_rate import at_latest_base_rate
+from rarecast._training.base_rate import at_shifted_rate, latest_base_rate_shift
 from rarecast._training.effects import centred
 from rarecast._training.features.fold_data import FeatureSpec, FittedBag, ensemble_predictor
 from rarecast._training.features.selection import (
@@ -77,6 +78,7 @@ class CalibratedFit:
     findings: list[Finding]
     fold_scorers: Scorers
     is_base_rate_moved: bool  # if so, `held_out` is weighted to the latest event rate
+    judged: Scored  # the held-out rows as figures see them
 
 
 def fit(data: PreparedData, options: TrainOptions) -> UncalibratedFit:
@@ -140,13 +142,17 @@ def calibrate_and_choose_threshold(
         scorers = _quantile_mapped(data, fitted)
     predictor = ensemble_predictor(fitted.spec, fitted.final)
     predictor = centred(data, predictor) if options.has_shapes else predictor
-    held_out = score_folds(data, "Scoring held-out rows", scorers)
-    calibration = fit_calibration(held_out, options.calibration)
-    base_rate_findings: list[Finding] = []
-    if data.split.forward and options.follows_base_rate and data.has_final_labels:
-        calibration, held_out, base_rate_findings = at_latest_base_rate(
-            data, predictor, calibration, held_out
+    held_out = judged = score_folds(data, "Scoring held-out rows", scorers)
+    if reader.adjusts_labels:
+        judged = score_folds(replace(data, table=data.table.judging()), "Judging them", scorers)
+    calibration, base_rate_findings = fit_calibration(held_out, options.calibration), []
+    follows = data.split.forward and options.follows_base_rate and data.has_final_labels
+    if follows and (shift := latest_base_rate_shift(data, predictor, calibration)):
+        held_out, judged = (
+            at_shifted_rate(rows, calibration, shift) for rows in (held_out, judged)
         )
+        calibration = calibration.shifted(shift)
+        base_rate_findings.append(EVENT_RATE_MOVED(ratio=np.exp(shift)))
     probabilities = calibration.apply_to(held_out)
     decision, findings = decide(
         options.rule,
@@ -166,9 +172,8 @@ def calibrate_and_choose_threshold(
         history=data.history,
         name_columns=data.name_columns,
     ).with_cost_ranges(held_out)
-    return CalibratedFit(
-        model, fitted, held_out, [*findings, *base_rate_findings], scorers, bool(base_rate_findings)
-    )
+    findings, is_moved = [*findings, *base_rate_findings], bool(base_rate_findings)
+    return CalibratedFit(model, fitted, held_out, findings, scorers, is_moved, judged)
 
 
 def _quantile_mapped(data: PreparedData, fitted: UncalibratedFit) -> Scorers:

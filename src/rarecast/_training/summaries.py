@@ -45,7 +45,7 @@ def new_artifact(
     record = TrainingRecord(
         structs.replace(provenance, recipe=recipe),
         importance,
-        (*data.findings, *_decay_findings(data, calibrated.held_out, test)),
+        (*data.findings, *_decay_findings(data, calibrated.judged, test)),
         events=sketch_events(data),
         event_groups=_sketch_groups(data),
         event_parts=tuple(RowSketch.faint(hashes, groups) for hashes in data.event_parts),
@@ -57,6 +57,7 @@ def new_artifact(
         roles=data.table.reader.roles,
         record=record,
         test=test and for_storage(test),
+        judged=for_storage(calibrated.judged) if data.table.reader.adjusts_labels else None,
     )
 
 

@@ -17,6 +17,7 @@ from rarecast._scoring.collectors import (
     LabelledScores,
     LatestScores,
     ScoreAccumulator,
+    labelling_of,
     single_rows,
     timed_rows,
 )
@@ -42,7 +43,8 @@ def validate(
     The scores that a model keeps may be pooled, so segments have a collector of their own.
     """
     model, test, timed, scorers = fit.model, None, None, fit.fold_scorers
-    time = data.table.reader.roles.time
+    table = data.table.judging()
+    time, labelling = table.reader.roles.time, labelling_of(table.reader, policy.rule)
     if data.split.has_test:
         test_rows = data.rows - data.uniform_sample.rows_represented().sum()
         test = ScoreAccumulator.of(test_rows, data.table.reader, model).collector()
@@ -51,21 +53,23 @@ def validate(
     latest = None if test else _latest_out_of_fold(data, fit)
     segments, tally = single_rows(by) if by else None, policy.collector()
     if not (test or segments or tally):
-        return LabelledScores(fit.held_out, latest=latest), None
-    batches = data.table.scored(FoldScorer(data.encoder, scorers, model.calibration))
+        return LabelledScores(fit.judged, latest=latest, labelling=labelling), None
+    batches = table.scored(FoldScorer(data.encoder, scorers, model.calibration))
     results = scan(batches, test, segments, tally, timed, stage="Testing")
     latest = LatestScores.of(*results[timed], time) if time and timed else latest
-    scores = results.get(segments) or LabelledScores(results.get(test) or fit.held_out)
+    scores = results.get(segments) or LabelledScores(results.get(test) or fit.judged)
     if segments and not test and fit.is_base_rate_moved:
-        factors = _weight_factors(scores.log_odds, fit.held_out)
+        factors = _weight_factors(scores.log_odds, fit.judged)
         scores = replace(scores, log_odds=scores.log_odds.reweighted(factors))
-    return replace(scores, tally=results.get(tally), latest=latest), results.get(test)
+    scores = replace(scores, tally=results.get(tally), latest=latest, labelling=labelling)
+    return scores, results.get(test)
 
 
 def _latest_out_of_fold(data: PreparedData, fit: CalibratedFit) -> LatestScores | None:
     """Score the sample that is in memory, as the held-out scores do not keep their times."""
     sample, time = data.uniform_sample, data.table.reader.roles.time
-    if time is None or fit.held_out.events <= LATEST_EVENTS:
+    # The sample's blocked rows have drawn labels, on which no figure may rest.
+    if time is None or fit.held_out.events <= LATEST_EVENTS or data.table.reader.blocks:
         return None
     sample = sample.take(np.isin(sample.fold_ids, list(fit.fold_scorers)))
     assert sample.targets.time is not None
@@ -80,7 +84,7 @@ def match_refit(
     """Score the test rows with the refitted model, and match it to the tested probabilities."""
     scorer = FoldScorer(data.encoder, {TEST: saved.log_odds}, split=first_split)
     collector = ScoreAccumulator(pools=tested.count is not None).collector()
-    log_odds = collect(data.table.scored(scorer), collector, "Matching the thresholds")
+    log_odds = collect(data.table.judging().scored(scorer), collector, "Matching the thresholds")
     return RefitMap.of(tested, saved.calibration.apply_to(log_odds))
 
 

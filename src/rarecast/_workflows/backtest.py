@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Integral
 
 import numpy as np
@@ -10,6 +11,7 @@ from msgspec import structs
 from rarecast._assessment.assess import segments_of
 from rarecast._assessment.corroboration import measure_latest
 from rarecast._assessment.labelled import score_labelled
+from rarecast._assessment.labelling import with_labelling
 from rarecast._core.column import Column, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -39,9 +41,12 @@ from rarecast._options import TrainOptions
 from rarecast._policies.policy import Setting
 from rarecast._policies.registry import policy_for
 from rarecast._roles.periods import PeriodSpan, table_periods
-from rarecast._roles.time_window import rows_between
+from rarecast._roles.time_window import known_before, rows_between
 from rarecast._roles.times import infer_time, stray_findings, time_range
 from rarecast._rows.maturity import Maturity
+from rarecast._rows.observation import Observation
+from rarecast._rows.targets import TargetReader
+from rarecast._scoring.collectors import labelling_of
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import fixed_threshold, require_floor
 from rarecast._workflows.train import train
@@ -67,22 +72,28 @@ def backtest(
     time, rule = _time_column(table, options, runner), options.rule
     every, extent = every.on("every", time), time_range(table, time, runner)
     every.check_period("every", time)
-    target = table.category(options.target)
-    all_spans = table_periods(table, time, extent, every, target, runner)
-    spans, findings = _testable(table, all_spans, time, extent, every, options)
+    # Survey the whole table, as no period's training checks the latest period's labels.
+    surveyed = cache(lambda: survey(table, options, runner, progress).table.reader.judging())
+    reader = surveyed() if options.label_time or options.blocked else None
+    roles = reader.roles if reader else Roles(table.category(options.target))
+    all_spans = table_periods(table, time, extent, every, roles, runner)
+    spans, findings = _testable(table, all_spans, time, extent, every, options, reader)
     spans = spans[-periods:]
     policy = policy_for(rule, Setting(table, time=time, runner=runner))  # fails before any training
     policy.check_periods(every, spans, time)
-    # Survey the whole table, as no period's training checks the latest period's labels.
-    survey(table, options, runner, progress)
+    reader = surveyed()
+    observed = Observation(reader.maturity if reader.delays else None, reader.blocks)
     by = options.by and table.find(options.by)
     period_options = replace(
         options, threshold=policy.in_periods(every), by=None, backtest_period=every
     )
-    walk_forward = _WalkForward(table, time, extent, spans, period_options, runner, progress, by)
+    walk_forward = _WalkForward(
+        table, time, extent, spans, period_options, runner, progress, by, roles, observed
+    )
     latest, measured, skipped, period_findings = walk_forward.run()
     findings = [
         *period_findings,
+        *observed.findings,
         *findings,
         *_skipped_findings(time, periods, len(measured), skipped),
     ]
@@ -110,7 +121,7 @@ def backtest(
         *findings,
         *RESTATED_BY_A_BACKTEST.dropped_from(latest.record.findings),
     ]
-    return structs.replace(
+    evidence = structs.replace(
         evidence,
         timeline=timeline,
         corroboration=_corroboration(measured, whole, spans, time),
@@ -118,13 +129,14 @@ def backtest(
         explanation=Explanation(latest.record.importance),
         provenance=latest.record.provenance,
     )
+    return with_labelling(evidence, labelling_of(reader, rule))
 
 
 def _corroboration(
     periods: Sequence[PeriodScores], whole: PeriodScores, spans: Sequence[PeriodSpan], time: Column
 ) -> Corroboration:
     """Gather the models' mean figures in training, and measure the latest periods alone."""
-    labelled_share = sum(span.labelled for span in spans) / sum(span.rows for span in spans)
+    labelled_share = 1 - sum(span.unlabelled for span in spans) / sum(span.rows for span in spans)
     trained = tuple(whole.expected.estimates.values())
     effect = event_design_effect(whole.scored)
     if not (first := latest_start([period.scored.events / effect for period in periods])):
@@ -146,6 +158,8 @@ class _WalkForward:
     runner: Runner
     progress: Progress
     by: str | None
+    roles: Roles
+    observed: Observation  # of the whole table, whose last time is today
 
     def run(self) -> tuple[Artifact, list[PeriodScores], dict[PeriodSpan, str], list[Finding]]:
         """Return the latest model, the periods' scores, why any was skipped, and findings.
@@ -177,7 +191,7 @@ class _WalkForward:
         return latest, [scores for scores, _ in results], skipped, list(by_code.values())
 
     def _train(self, span: PeriodSpan, options: TrainOptions) -> Artifact:
-        earlier = self._before(span).allowing(_NOT_FORWARD)
+        earlier = known_before(self._before(span), self.roles, span.start).allowing(_NOT_FORWARD)
         artifact = train(earlier, options, self.runner, self._shown(span))
         require_floor(artifact.evidence.findings if artifact.evidence else (), earlier.allow)
         return artifact
@@ -198,6 +212,7 @@ class _WalkForward:
             history=self._before(span) if model.history else None,
             by=self.by,
             check_drift=False,
+            observed=self.observed,
             rows_in_all=sum(period.labelled for period in self.spans),
         )
         scores = rows.scores
@@ -247,6 +262,7 @@ def _testable(
     extent: TimeRange,
     every: Duration,
     options: TrainOptions,
+    reader: TargetReader | None,
 ) -> tuple[list[PeriodSpan], list[Finding]]:
     """Return the periods that have earlier labels to train on, and whose labels are all mature."""
     labelled, findings = [span for span in spans if span.labelled], stray_findings(extent, time)
@@ -256,13 +272,14 @@ def _testable(
             f"{plural(len(labelled), 'period')}. A back-test needs one to train on and a later one "
             "to test. Give a shorter every (--every), or more rows."
         )
-    mature = spans
+    mature, maturity = spans, reader.maturity if reader and reader.delays else None
     if (delay := options.label_delay) is not None:
         maturity = Maturity(time, delay.on("label_delay", time), extent)
+    if maturity:
         mature = [span for span in spans if span.last <= maturity.until]
         labelled = [span for span in mature if span.labelled]
         findings += _immature_findings(table.name, maturity, labelled, spans[len(mature) :])
-    if unlabelled := sum(span.rows - span.labelled for span in mature):
+    if unlabelled := sum(span.unlabelled for span in mature):
         findings.append(UNLABELLED_LEFT_OUT(target=options.target, unlabelled=unlabelled))
     return labelled[1:], findings
 

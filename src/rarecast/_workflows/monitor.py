@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import structs
 
 from rarecast._assessment.fair_rows import copy_findings, weight_findings
-from rarecast._assessment.labelled import inherited_roles
-from rarecast._core.column import Column, Roles
+from rarecast._assessment.roles import final_label_findings, inherited_roles, maturity_of
+from rarecast._core.column import Column, LabelColumns, Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner, silent
@@ -38,7 +38,9 @@ from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._roles.periods import PeriodSpan, table_periods
 from rarecast._roles.times import check_time_kind, infer_time, stray_findings, time_range
 from rarecast._rows.maturity import Maturity
+from rarecast._rows.observation import observe
 from rarecast._rows.targets import TargetReader, cost_columns
+from rarecast._scoring.collectors import labelling_of
 from rarecast._scoring.inputs import with_history
 from rarecast._scoring.scorer import ModelScorer
 from rarecast._tables.ignored import ignored_types
@@ -82,21 +84,26 @@ def monitor(
             target=roles.target,
             time=None,
         )
-    maturity = _maturity(roles, times, extent, history if model.history else None, runner)
+    roles = roles if labels else structs.replace(roles, labels=LabelColumns())
+    maturity = maturity_of(roles, times, table, history if model.history else None, runner)
+    observed = observe(table, roles, model.classes, maturity, runner)
+    maturity = observed.maturity and observed.maturity.judging()
     until = maturity.until if maturity else np.inf
     cut = partial(
         table_periods,
         table,
         times,
         extent,
-        target=labels,
+        roles=roles if labels else None,
         runner=runner,
         mature_until=until,
         strict=False,
     )
     scorer = ModelScorer.of(model, table)
     costs = cost_columns(table, rule, runner, scorer.columns)
-    reader = TargetReader(roles, model.classes, costs, maturity)
+    reader = TargetReader(
+        roles, model.classes, costs, maturity, blocks=observed.blocks, is_judging=True
+    )
     read = [times, *reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
     length, spans = _periods(table, times, extent, length, policy, cut)
@@ -121,10 +128,14 @@ def monitor(
         *enforce(refusals, table.allow),
         *stray_findings(extent, times),
         *_row_findings(collector, summary, maturity),
+        *observed.findings,
+        *(final_label_findings(artifact, roles) if labels else ()),
         *_limit_findings(artifact, rule, labels),
     )
     provenance = Provenance(table.name, target)
-    return structs.replace(evidence, findings=findings, provenance=provenance)
+    return structs.replace(
+        evidence, findings=findings, provenance=provenance, labelling=labelling_of(reader, rule)
+    )
 
 
 def _target(artifact: Artifact, table: Table, target: str | None) -> Column | None:
@@ -155,17 +166,6 @@ def _time(artifact: Artifact, table: Table, time: str | None, runner: Runner) ->
             kept = [name] if column is trained else list(table.stated_kinds())
             return with_calendar_numbers(table, columns, name, kept, runner)[0]
     return infer_time(table, name, None, runner)
-
-
-def _maturity(
-    roles: Roles, time: Column, extent: TimeRange, history: Table | None, runner: Runner
-) -> Maturity | None:
-    """Return the model's label delay, with the last time of the table or its history as today."""
-    if not roles.label_delay:
-        return None
-    delay = Duration(roles.label_delay).on("The model's label_delay", time)
-    past = time_range(history, time, runner) if history and history.has(time.name) else TimeRange()
-    return Maturity(time, delay, extent, past)
 
 
 def _periods(
@@ -252,7 +252,7 @@ def _row_findings(
         until = time_in_words(maturity.until, time)
         findings.append(LABELS_NOT_FINAL(until=until, cause=maturity.cause))
     mature = [span for span in collector.spans if span.last <= collector.reader.mature_until]
-    if lacking := sum(span.rows - span.labelled for span in mature if span.labelled):
+    if lacking := sum(span.unlabelled for span in mature if span.labelled):
         findings.append(PARTLY_LABELLED(rows=plural(lacking, "row")))
     decisions = [period.decisions for period in summary.periods.values() if period.decisions]
     return [*findings, *(decisions[0].merge(decisions).findings() if decisions else ())]

@@ -1,6 +1,9 @@
 """Retune: give a model a new calibration, event rate or threshold, without training it again."""
 
 import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -22,9 +25,10 @@ from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
 from rarecast._evaluation.model_checks import ranking_findings
 from rarecast._evaluation.overlap import RowSketch
-from rarecast._evaluation.results import Basis, Corroboration, Estimate, Retuning
+from rarecast._evaluation.results import Basis, Corroboration, Estimate, Labelling, Retuning
 from rarecast._findings.conclusions import conclusions_of
 from rarecast._findings.evaluation import OPTIMISTIC_THRESHOLD
+from rarecast._findings.labels import OUTCOMES_HIDDEN_FROM_RETUNING
 from rarecast._findings.models import (
     EVENTS_OVER_REPRESENTED,
     LABELS_SWAPPED,
@@ -38,7 +42,7 @@ from rarecast._findings.rules import COSTS_UNSEEN, PROMISE_REPLACED, PROMISE_VOI
 from rarecast._findings.traits import OUTLASTS_A_NEW_THRESHOLD, with_event_rate_mended
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact, TuningRecord
-from rarecast._scoring.collectors import LabelledScores
+from rarecast._scoring.collectors import LabelledScores, for_storage
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, fixed_decision, require_floor
 from rarecast._thresholds.decisions import Decision
@@ -81,9 +85,10 @@ def retune(
     if table is None:
         unused = [name for name, given in (("target", target), ("history", history)) if given]
         table_findings = [option_ignored(name, "no data is given") for name in unused]
+        labelling = old.evidence.labelling if old.evidence else Labelling()
         corroboration = after_retuning(old.evidence, recalibrated=bool(calibration or prevalence))
     else:
-        artifact, table_findings, fingerprint, corroboration = _with_rows_of(
+        artifact, table_findings, fingerprint, corroboration, labelling = _with_rows_of(
             table, history, artifact, rule, runner, target
         )
         method = old.model.calibration.method
@@ -123,7 +128,7 @@ def retune(
     # A new threshold alone leaves the probabilities, and so their faults in each segment.
     earlier = old.evidence.findings if old.evidence and not (calibration or prevalence) else ()
     kept = OUTLASTS_A_NEW_THRESHOLD.among(earlier)
-    artifact = _with_evidence(artifact, change, [*findings, *kept], again, corroboration)
+    artifact = _with_evidence(artifact, change, [*findings, *kept], again, corroboration, labelling)
     return artifact, [*table_findings, *findings]
 
 
@@ -140,21 +145,15 @@ def _with_rows_of(
     rule: Rule,
     runner: Runner,
     target: str | None,
-) -> tuple[Artifact, list[Finding], str | None, Corroboration]:
+) -> tuple[Artifact, list[Finding], str | None, Corroboration, Labelling]:
     """Replace the model's held-out and test scores with a table's, and describe that table."""
     # Drift is the usual reason to retune, so it is not reported here.
-    rows = score_labelled(
-        artifact,
-        table,
-        rule,
-        runner,
-        history=history,
-        target=target,
-        check_drift=False,
-        with_fingerprint=True,
-        chooses_threshold=True,
-    )
+    options: dict[str, Any] = {"check_drift": False, "chooses_threshold": True}
+    score = partial(score_labelled, artifact, table, rule, runner, history=history, target=target)
+    rows = judged = score(with_fingerprint=True, for_fitting=True, **options)
     log_odds, model, sketch = rows.scores.log_odds, artifact.model, None
+    if (labelling := rows.scores.labelling).delays or labelling.blocked:
+        judged = score(**options)
     if log_odds.event.any():
         groups = (
             log_odds.group[log_odds.event]
@@ -164,9 +163,11 @@ def _with_rows_of(
         sketch = RowSketch.of(rows.events, groups)
         reference = model.reference and at_event_rate(model.reference, log_odds.event_rate)
         model = structs.replace(model, reference=reference)
-    roc_auc = estimate_ranking(log_odds)["roc_auc"]
+    roc_auc = estimate_ranking(judged.scores.log_odds)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
-    refusals = _swapped_findings(roc_auc)
+    decay, refusals = [] if labelling.hidden_share else decay, _swapped_findings(roc_auc)
+    if rows.blocks.are_unknown if rows.blocks else labelling.hidden_share:
+        refusals.append(OUTCOMES_HIDDEN_FROM_RETUNING(table=table.name))
     if 2 * log_odds.events < log_odds.rows:
         weights = log_odds.weights / log_odds.counts
         refusals += class_weight_findings(log_odds.event, weights, rows.roles.weight)
@@ -182,9 +183,12 @@ def _with_rows_of(
         roles=artifact.roles or rows.roles,
         record=record,
         tuning=TuningRecord(sketch, tuple(findings)),
+        judged=None if judged is rows else judged.scores.log_odds,
     )
-    corroboration = corroborate({"model": artifact}, {"model": rows.scores}, "own report", "given")
-    return retuned, findings, rows.fingerprint, corroboration
+    corroboration = corroborate(
+        {"model": artifact}, {"model": judged.scores}, "own report", "given"
+    )
+    return retuned, findings, rows.fingerprint, corroboration, labelling
 
 
 def _swapped_findings(roc_auc: Estimate | None) -> list[Finding]:
@@ -196,7 +200,7 @@ def _swapped_findings(roc_auc: Estimate | None) -> list[Finding]:
 
 def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None) -> Artifact:
     """Refit the calibration, shift it to an event rate, and reweight the rows to that rate."""
-    model, rows, test = artifact.model, artifact.held_out, artifact.test
+    model, rows, test, judged = artifact.model, artifact.held_out, artifact.test, artifact.judged
     assert rows is not None
     if artifact.refit_map and (method or prevalence):
         test = None  # those are another model's probabilities, so they say nothing of the new ones
@@ -207,7 +211,9 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
             raise DataError("prevalence: the rows need both events and non-events. Give more.")
         factors = prevalence / rate, (1 - prevalence) / (1 - rate)
         rows = rows.reweighted(np.where(rows.event, *factors))
-        test = test and test.reweighted(np.where(test.event, *factors))
+        test, judged = (
+            other and other.reweighted(np.where(other.event, *factors)) for other in (test, judged)
+        )
         calibration = calibration.shifted(math.log(prevalence_factor(rate, prevalence)))
         reference = model.reference and at_event_rate(model.reference, prevalence)
         model = structs.replace(model, reference=reference)
@@ -215,7 +221,9 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
     if prevalence and calibration.method == "none":  # nothing else has set the intercept
         calibration = fit_intercept(rows)
     model = structs.replace(model, calibration=calibration)
-    return structs.replace(artifact, model=model, held_out=rows, test=test, prevalence=prevalence)
+    return structs.replace(
+        artifact, model=model, held_out=rows, test=test, prevalence=prevalence, judged=judged
+    )
 
 
 def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Finding]]:
@@ -247,10 +255,11 @@ def _with_evidence(
     findings: list[Finding],
     again: LabelledScores | None,
     corroboration: Corroboration | None,
+    labelling: Labelling,
 ) -> Artifact:
     """Record the change, and measure the model on its test rows, or else on its tuning rows."""
-    rows, record = artifact.held_out, artifact.record
-    assert rows is not None
+    held_out, record = artifact.held_out, artifact.record
+    assert held_out is not None
     provenance = structs.replace(
         record.provenance, retunings=(*record.provenance.retunings, change)
     )
@@ -259,7 +268,10 @@ def _with_evidence(
         training = structs.replace(provenance.training, refitted_threshold=threshold)
         provenance = structs.replace(provenance, training=training)
     record = structs.replace(record, provenance=provenance)
-    artifact = structs.replace(artifact, evidence=None, held_out=rows.pooled(), record=record)
+    rows, judged = artifact.judged or held_out, artifact.judged and for_storage(artifact.judged)
+    artifact = structs.replace(
+        artifact, evidence=None, held_out=held_out.pooled(), judged=judged, record=record
+    )
     if _lacks_costs(parse_rule(change.rule), rows):
         return artifact
     by, segments = _segment_column(artifact), again.segments if again else None
@@ -279,7 +291,7 @@ def _with_evidence(
         findings = [*findings, OPTIMISTIC_THRESHOLD(rule=rule)]
     evidence = assess(
         {"model": _as_tested(artifact)},
-        {"model": scores},
+        {"model": replace(scores, labelling=labelling)},
         [*tuning_findings, *findings, retuned],
         subject="own report",
         basis=basis,

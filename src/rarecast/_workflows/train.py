@@ -10,7 +10,9 @@ from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.decisions import with_fallback_of
+from rarecast._findings.evaluation import PROMISE_UNTESTED
 from rarecast._findings.models import REFITTED
+from rarecast._findings.refusals import enforce
 from rarecast._findings.traits import ABOUT_THE_PROMISE, with_event_rate_mended
 from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact
@@ -21,6 +23,7 @@ from rarecast._training.features.steps import FeatureSteps
 from rarecast._training.fitting import CalibratedFit, calibrate_and_choose_threshold, fit
 from rarecast._training.recipe import recipe_of
 from rarecast._training.summaries import new_artifact
+from rarecast._training.unlabelled import unlabelled_findings
 from rarecast._training.validation import match_refit, training_policy, validate
 
 
@@ -35,6 +38,8 @@ def train(table: Table, options: TrainOptions, runner: Runner, progress: Progres
         data = prepare(options)
         policy = training_policy(table, data, options.rule)
         calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)
+        of_unlabelled = enforce(unlabelled_findings(surveyed, data, calibrated.model), table.allow)
+        data = replace(data, findings=(*data.findings, *of_unlabelled))
         scores, test = validate(data, calibrated, policy, by)
         scores = replace(scores, unlabelled_share=surveyed.unlabelled_share)
         artifact = new_artifact(data, calibrated, test, options, recipe)
@@ -48,7 +53,9 @@ def train(table: Table, options: TrainOptions, runner: Runner, progress: Progres
             chose_threshold=not test,
             random_state=options.random_state,
         )
-        record = structs.replace(artifact.record, roc_auc=evidence.find("roc_auc"))
+        # A ROC AUC that lacks the riskiest rows would be too low a mark for later rows.
+        roc_auc = None if evidence.labelling.hidden_share else evidence.find("roc_auc")
+        record = structs.replace(artifact.record, roc_auc=roc_auc)
         artifact = structs.replace(artifact, evidence=evidence, record=record)
         if not (options.refit and test):
             return artifact
@@ -56,6 +63,7 @@ def train(table: Table, options: TrainOptions, runner: Runner, progress: Progres
         first_split, tested = data.split, calibrated.model.calibration.apply_to(test)
         del data, calibrated, scores, test  # the refit needs their memory
         data = prepare(replace(options, test_size=0))
+        data = replace(data, findings=(*data.findings, *of_unlabelled))
         calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)
         saved = new_artifact(data, calibrated, None, options, recipe)
         refit_map = match_refit(data, saved.model, first_split, tested)
@@ -93,6 +101,7 @@ def _refitted(
     test_findings = [finding for finding in evidence.findings if finding not in outdated]
     if decision.promise != tested.model.decision.promise:  # the test was of another promise
         test_findings = ABOUT_THE_PROMISE.dropped_from(test_findings)
+        test_findings += [PROMISE_UNTESTED(rule=decision.promise)] if decision.promise else []
     if calibrated.is_base_rate_moved:
         test_findings = with_event_rate_mended(test_findings)
     findings = [

@@ -35,6 +35,7 @@ _DRAW: dict[str, Callable[[Axes, pl.DataFrame, Lookup], None]] = {
     "bands": bands.bands,
     "net_benefit": decisions.net_benefit,
     "importance": others.importance,
+    "delays": others.delays,
     "actual": others.actual,
     "residuals": others.residuals,
 }

@@ -22,6 +22,7 @@ _TITLES = {
     "reliability": "Are the probabilities true?",
     "gain": "Events caught by checking the riskiest cases",
     "importance": "The columns it relies on",
+    "delays": "How fast events are reported",
     "actual": "Actual against predicted",
     "residuals": "Residuals",
 }

@@ -1,4 +1,4 @@
-"""The column importance chart, and the regression charts."""
+"""The charts of the columns' importance and of the labels' delays, and the regression charts."""
 
 from itertools import cycle
 
@@ -31,6 +31,16 @@ def importance(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
     rest = f" (top {top.height} of {frame.height:,})" if frame.height > top.height else ""
     style.finish(ax, f"Mean effect on the log-odds{rest}", "")
     ax.grid(False, axis="y")
+
+
+def delays(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:
+    """Draw the share of the events that have been reported by each age."""
+    ages, time = np.append(0, frame["age"]), results.evidence.labelling.time
+    ax.step(ages, np.append(0, frame["reported"]), where="post", color=style.BLUE)
+    ax.set(xlim=(0, 1.04 * ages[-1] or 1), ylim=(0, 1.02))
+    style.in_percent(ax.yaxis)
+    unit = "Days" if time and time.kind == "date" else "Time"
+    style.finish(ax, f"{unit} since the case", "Events reported")
 
 
 def actual(ax: Axes, frame: pl.DataFrame, results: Lookup) -> None:

@@ -9,7 +9,13 @@ from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Answer, Figure, Point, Tone
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.periods import backtest_headline, backtest_points, backtest_subject
-from rarecast._render.content.questions import classifier_points, cost_point, flag_point, worded
+from rarecast._render.content.questions import (
+    classifier_points,
+    cost_point,
+    flag_point,
+    labels_point,
+    worded,
+)
 from rarecast._render.content.rules import rule_words
 
 _ROWS = {
@@ -57,6 +63,7 @@ def answer(results: Lookup) -> Answer:
     if results.is_backtest and (timeline := results.evidence.timeline):
         points = [*backtest_points(results, timeline), flag_point(results)]
         points += filter(None, [Point("What would it have done?", headline), cost_point(results)])
+        points += filter(None, [labels_point(results)])
         subject = f"{subject} {backtest_subject(timeline)}"
         return Answer(subject, backtest_headline(results, timeline), points, figures, caption)
     if not several:

@@ -66,7 +66,8 @@ class Lookup:
         """Whether another threshold on these scores would be an alternative to the decisions."""
         rules = (asked_rule(self.evidence, model) for model in self.models)
         is_tallied = any(rule and rule.is_tallied for rule in rules)
-        return not (self.is_backtest or is_tallied or any(map(self.lacks_threshold, self.models)))
+        is_fixed = self.is_backtest or is_tallied or self.evidence.labelling.hidden_share
+        return not (is_fixed or any(map(self.lacks_threshold, self.models)))
 
     def lacks_threshold(self, model: str | None = None) -> bool:
         """Say whether a model, by default the lead, has scores but nothing to cut them at."""

@@ -52,6 +52,9 @@ _HEADLINES = {
     "unconfirmed lately": "The latest of {tested} cannot confirm that the results still hold up.",
     "weaker floor": "In {tested}, only a weaker promise than was asked for could be made.",
     "empty": "In {tested}, the promise is one that flagging every case, or none, would keep.",
+    "labels missing": "Too many rows have no label to tell whether the results hold up in {tested}.",
+    "outcomes hidden": "Without an audit of the blocked rows, {tested} cannot show whether the "
+    "results hold up.",
 }
 _REPLIES = {
     "holds": "Yes. {detail}",
@@ -63,6 +66,8 @@ _REPLIES = {
     "unconfirmed": "These periods can neither confirm nor refute it. {detail}",
     "unconfirmed lately": "On the whole, but the latest periods alone cannot confirm it. {detail}",
     "empty": "That shows nothing here: flagging every case, or none, would keep it. {detail}",
+    "labels missing": "Too many rows have no label to tell. {detail}",
+    "outcomes hidden": "That cannot be known while outcomes are hidden. {detail}",
 }
 _TONES: dict[str, Tone] = {"holds": "good", "unconfirmed": "plain", "unconfirmed lately": "plain"}
 

@@ -1,6 +1,7 @@
 """The questions and answers about a classifier in a report's summary."""
 
 from rarecast._assessment.checks import CheckResult, asked_rule
+from rarecast._core.time.duration import length_in_words
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Point, Tone
 from rarecast._render.content.lookup import Lookup
@@ -20,6 +21,8 @@ _OF_ANY_CHECK: Replies = {
     "unconfirmed": ("These rows can neither confirm nor refute it", "plain"),
     "unconfirmed lately": ("On the whole, but the latest rows alone cannot confirm it", "plain"),
     "failed lately": ("No, not in the latest rows", "caution"),
+    "labels missing": ("Cannot tell: too many rows have no label, and were left out", "caution"),
+    "outcomes hidden": ("Cannot tell: the rows with known outcomes are unlike the rest", "plain"),
 }
 _PROMISE: Replies = {
     "holds": ("Yes, on these rows", "good"),
@@ -38,7 +41,7 @@ _CALIBRATION: Replies = {
     "backwards": ("No: they run the wrong way", "caution"),
     "certain and wrong": ("No: some claim certainty and are wrong", "caution"),
     "rough": ("No: they are off here, as those calibrated on few events can be", "caution"),
-    "labels missing": ("Cannot tell: too many rows have no label, and were left out", "caution"),
+    "delays unfinished": ("Cannot tell: the table is too short to show every late label", "plain"),
     "fitted here": ("They are calibrated on these rows, so only new rows can confirm it", "plain"),
 }
 _RANKING: Replies = {
@@ -55,6 +58,7 @@ def classifier_points(results: Lookup) -> list[Point]:
     asked = (
         flag_point,
         _refit,
+        labels_point,
         _alerts,
         variation_point,
         _promise,
@@ -79,6 +83,24 @@ def flag_point(results: Lookup) -> Point:
     return Point("When is a case flagged?", rule_words(results).when_flagged())
 
 
+def labels_point(results: Lookup) -> Point | None:
+    """Say how the figures allow for late labels and for blocked rows."""
+    labelling, sentences = results.evidence.labelling, []
+    if (delays := labelling.delays) and (time := labelling.time):
+        half, most = (length_in_words(float(delays.age_at(s)), time) for s in (0.5, 0.9))
+        sentences.append(
+            f"Half of the events are reported within {half}, and nine in ten within {most}. The "
+            "figures allow for those still to come."
+        )
+    if labelling.blocked:
+        blocked, audited = (f"{rows:,}" for rows in (labelling.blocked, labelling.audited))
+        standing = (
+            f"{audited} audited ones stand for them" if labelling.audited else "none is audited"
+        )
+        sentences.append(f"Blocked rows have no outcome: there are {blocked}, and {standing}.")
+    return Point("Are the labels all in?", f"No. {' '.join(sentences)}") if sentences else None
+
+
 def _refit(results: Lookup) -> Point | None:
     if not results.evidence.is_refitted:
         return None
@@ -92,7 +114,7 @@ def _refit(results: Lookup) -> Point | None:
 
 def _alerts(results: Lookup) -> Point | None:
     question = "How good are the alerts?"
-    if results.lacks_threshold():
+    if results.lacks_threshold() or results.evidence.labelling.hidden_share:
         return None
     if results.value("tp") is None:
         return Point(question, "That is not known. Evaluate the model on labelled rows.", "caution")
@@ -173,7 +195,7 @@ def _ranking(results: Lookup) -> Point | None:
     event = "An event" if check.reason in ("holds", "seen rows") else "Here an event"
     detail = (
         f"{event} outscores a "
-        f"non-event {check.figures['roc_auc']:.0%} of the time{doubt}; guessing gives 50%."
+        f"non-event {results.value('roc_auc'):.0%} of the time{doubt}; guessing gives 50%."
         f"{results.lately(check, 'roc_auc')}"
     )
     return worded("Does it tell events from the rest?", check, detail, _RANKING)

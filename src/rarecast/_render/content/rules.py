@@ -142,8 +142,27 @@ class _NoThresholdWords(RuleWords):
         )
 
 
+@dataclass(frozen=True)
+class _HiddenOutcomeWords(RuleWords):
+    """The words for a rule whose results cannot be counted."""
+
+    of_rule: RuleWords
+
+    def headline(self) -> tuple[str, list[Figure], str]:
+        share = numbers.percent(self.results.evidence.labelling.hidden_share)
+        return f"What the alerts catch is not known: {share} of the outcomes are hidden.", [], ""
+
+    def when_flagged(self) -> str:
+        return self.of_rule.when_flagged()
+
+
 def rule_words(results: Lookup) -> RuleWords:
     """Return the words for the leading model's rule."""
+    words = _words_by_kind(results)
+    return _HiddenOutcomeWords(results, words) if results.evidence.labelling.hidden_share else words
+
+
+def _words_by_kind(results: Lookup) -> RuleWords:
     rule, timeline = results.rule, results.evidence.timeline
     if results.lacks_threshold():
         return _NoThresholdWords(results)

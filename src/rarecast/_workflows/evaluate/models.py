@@ -135,11 +135,16 @@ def _shared_roles(of_models: Sequence[Roles]) -> Roles | None:
     """Take each role from the first model that has it."""
     if not of_models:
         return None
-    delayed = next((roles for roles in of_models if roles.label_delay), of_models[0])
+    delayed = next(
+        (roles for roles in of_models if roles.label_delay or roles.delays), of_models[0]
+    )
+    blocking = next((roles.labels for roles in of_models if roles.labels.blocked), delayed.labels)
     return structs.replace(
         of_models[0],
         weight=next((roles.weight for roles in of_models if roles.weight), None),
         group=next((roles.group for roles in of_models if roles.group), None),
         time=delayed.time,
         label_delay=delayed.label_delay,
+        labels=structs.replace(blocking, time=delayed.labels.time, lag=delayed.labels.lag),
+        delays=delayed.delays,
     )

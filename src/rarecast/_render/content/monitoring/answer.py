@@ -54,6 +54,8 @@ _REPLIES: dict[str, tuple[str, Tone]] = {
     "no labels": ("That is not known. There are no labels yet.", "plain"),
     "seen rows": ("That is not known. The model has already seen the labelled rows.", "plain"),
     "chosen cases": ("That is not known. Only chosen cases have labels.", "plain"),
+    "labels missing": ("That is not known. Too many rows have no label.", "plain"),
+    "empty": ("That shows nothing here: flagging every case would keep it.", "caution"),
     "few events": ("That is not known. Too few events have labels.", "plain"),
     "not shown": ("That is not known. {Where}, the labels do not rule out a large fault.", "plain"),
     "like guessing": ("Not clearly: it does about as well as guessing.", "caution"),

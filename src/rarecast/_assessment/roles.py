@@ -1,0 +1,92 @@
+"""The roles that a model remembers, found again in a table of later rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from rarecast._core.column import Column, Roles
+from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
+from rarecast._core.runner import Runner
+from rarecast._core.time.duration import Duration
+from rarecast._findings.labels import LABELS_TAKEN_AS_FINAL
+from rarecast._model.artifact import Artifact
+from rarecast._policies.policy import Setting
+from rarecast._roles.times import time_range
+from rarecast._rows.maturity import Maturity
+from rarecast._scoring.scorer import ModelScorer
+from rarecast._tables.table import Table
+
+
+def find_roles(
+    artifact: Artifact,
+    table: Table,
+    target: str | None,
+    weight: str | None,
+    group: str | None,
+) -> Roles:
+    """Use the columns named, or else the columns that had each role in training, if present."""
+    if artifact.roles:
+        old = artifact.roles
+    else:
+        features = {column.name for column in ModelScorer.of(artifact.model, table).columns}
+        others = [target] if target else [name for name in table.columns if name not in features]
+        if len(others) != 1:
+            raise DataError(
+                f"{table.name}: the model was trained elsewhere and does not know which column "
+                "holds the labels. Name it with target (--target)."
+            )
+        old = Roles(Column(others[0], "category"))
+    roles = inherited_roles(old, table, artifact.model.schema.columns)
+    return structs.replace(
+        roles,
+        target=table.category(target or old.target.name, old.target),
+        weight=Column(table.find(weight), "number") if weight else roles.weight,
+        group=Column(table.find(group), "category") if group else roles.group,
+    )
+
+
+def inherited_roles(old: Roles, table: Table, inputs: Sequence[Column]) -> Roles:
+    """Keep the roles of training that the table has columns for, spelt as in the table.
+
+    A column that is one of the model's ``inputs`` too keeps that name, so that it is read once.
+    """
+
+    def inherited(column: Column | None) -> Column | None:
+        if column is None or not table.has(column.name):
+            return None
+        return structs.replace(column, name=Setting(table, inputs).find(column).name)
+
+    labels = old.labels.among(table.has)
+    if labels.time and old.time:
+        table.find(old.time.name)  # a label's time means nothing without the row's
+    return Roles(
+        old.target,
+        inherited(old.weight),
+        inherited(old.group),
+        inherited(old.time) if old.label_delay or labels.time else None,
+        inherited(old.entity),
+        old.label_delay,
+        labels,
+        old.delays,
+    )
+
+
+def maturity_of(
+    roles: Roles, time: Column | None, table: Table, history: Table | None, runner: Runner
+) -> Maturity | None:
+    """Return the model's label delay, with the last time of the table or its history as today."""
+    if time is None or not (roles.label_delay or roles.labels.time):
+        return None
+    delay = Duration(roles.label_delay or 0.0).on("The model's label_delay", time)
+    maturity = Maturity(time, delay, time_range(table, time, runner))
+    if history and history.has(time.name):
+        return replace(maturity, known_until=time_range(history, time, runner).last)
+    return maturity
+
+
+def final_label_findings(artifact: Artifact, roles: Roles) -> list[Finding]:
+    """Note that a table lacks the labels' times that training had."""
+    trained = artifact.roles.labels.time if artifact.roles else None
+    return [LABELS_TAKEN_AS_FINAL(column=trained.name)] if trained and not roles.labels.time else []

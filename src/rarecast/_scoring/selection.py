@@ -1,0 +1,67 @@
+"""Whether the rows that have labels were chosen by their risk, as alerts and blocked cases are."""
+
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
+from rarecast._roles.columns import times_of
+from rarecast._rows.bound import ScoredBatch
+from rarecast._rows.targets import TargetReader
+from rarecast._scan import Collector
+
+MIN_UNLABELLED = 20
+_EDGES = np.arange(-12, 8, 0.1)  # of the bins of log-odds
+# The riskiest rows lack their labels if this share of them do, this many times the share of the
+# rest, and the unlabelled ones among them hold this share of all the expected events.
+_MANY, _FAR_MORE, _WORTH = 0.25, 4, 0.03
+_RISKIER = 1.15  # the labelled rows' mean probability over that of all the rows
+
+
+@dataclass(frozen=True)
+class LabelsByRisk:
+    """By bin of log-odds, riskiest first: first the labelled rows, and then the unlabelled ones."""
+
+    rows: Floats
+    expected: Floats  # the sum of their probabilities
+
+    @classmethod
+    def collector(
+        cls, reader: TargetReader, time: Column | None, until: float
+    ) -> "Collector[ScoredBatch, LabelsByRisk]":
+        """Count every row that is not blocked, up to the time of the last label that counts."""
+        summarise = partial(cls._of_batch, reader, time, until)
+        return Collector(summarise, partial(reduce, add), [time] if time else [])
+
+    @classmethod
+    def _of_batch(
+        cls, reader: TargetReader, time: Column | None, until: float, rows: ScoredBatch
+    ) -> "LabelsByRisk":
+        cells, count = reader.cells(rows.batch), len(_EDGES) + 1
+        is_due = ~cells.blocked & (times_of(rows.batch, time) <= until if time else True)
+        place = count * ~cells.is_labelled + len(_EDGES) - _EDGES.searchsorted(rows.log_odds)
+        sums = [np.bincount(place, is_due * x, 2 * count) for x in (1.0, rows.probability)]
+        return cls(*np.array(sums, np.float64).reshape(2, 2, count))
+
+    def __add__(self, other: "LabelsByRisk") -> "LabelsByRisk":
+        return LabelsByRisk(self.rows + other.rows, self.expected + other.expected)
+
+    def riskiest_unlabelled(self) -> tuple[float, float] | None:
+        """Return the unlabelled shares of the riskiest rows and of the rest, if far apart."""
+        lacking, rows = np.cumsum(self.rows[1]), np.cumsum(self.rows.sum(axis=0))
+        top, rest = lacking / rows.clip(1), (lacking[-1] - lacking) / (rows[-1] - rows).clip(1)
+        matters = np.cumsum(self.expected[1]) > _WORTH * self.expected.sum()
+        is_cut = matters & (lacking >= MIN_UNLABELLED) & (2 * rows < rows[-1])
+        is_cut &= top >= np.maximum(_MANY, _FAR_MORE * rest)
+        best = int(np.argmax(is_cut * (top - rest)))
+        return (float(top[best]), float(rest[best])) if is_cut.any() else None
+
+    @property
+    def are_chosen(self) -> bool:
+        """Whether the labelled rows are too unlike the others to stand for all."""
+        rows, expected = self.rows.sum(axis=1), self.expected.sum(axis=1)
+        are_riskier = expected[0] * rows.sum() > _RISKIER * expected.sum() * rows[0]
+        return bool((are_riskier and rows[1] >= MIN_UNLABELLED) or self.riskiest_unlabelled())
