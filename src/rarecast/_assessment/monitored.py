@@ -208,6 +208,8 @@ def _of_labels(periods: MonitoredEvidence, question: str, holds: Holds) -> Check
     if not (judged and measured):
         return CheckResult("cannot tell", _lack_of_labels(periods))
     if doubtful := next((stretch for stretch in measured if not holds(stretch)), None):
+        if periods.labelled[-1] in periods.monitoring.selected:
+            return CheckResult("cannot tell", "chosen cases")
         where = {"first": doubtful.first, "last": doubtful.last}
         return CheckResult("cannot tell", "not shown", where)
     return CheckResult("yes", "holds so far" if measured[0].last < periods.indices[-1] else "holds")

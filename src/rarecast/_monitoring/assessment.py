@@ -35,12 +35,13 @@ from rarecast._monitoring.floor import check_expected_floor, check_floor
 from rarecast._monitoring.labelled import LabelledPeriods
 from rarecast._monitoring.outcomes import OutcomeSeries
 from rarecast._monitoring.scores import check_scores
-from rarecast._monitoring.tally import BUCKETS, PeriodCollector, PeriodSummary, Summary
+from rarecast._monitoring.tally import BUCKETS, PeriodCollector, PeriodSummary, PeriodSums, Summary
 from rarecast._roles.periods import PeriodSpan, period_ends
 from rarecast._scoring.collectors import labelling_of
 
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
 _NEARLY_ALL = 0.9  # of a period's rows
+_MATERIAL_SHARE, _FAR_RISKIER = 0.05, 3  # of the expected events; a ratio of mean probabilities
 _YOUNG = 3  # label delays
 _UNLIKE = 1.2  # a ratio of mean probabilities
 _MAX_SUSPECTS = 8  # changes of columns, with the largest effects, in whose periods "yes" must hold
@@ -78,18 +79,16 @@ def assess_periods(
             outcomes[index] = rows.condensed() if is_long else rows
 
     complete = {i for i, period in observed.items() if period.rows > _NEARLY_ALL * expected[i].rows}
-    ratios = {
-        i: _risk_ratio(expected[i], period)
-        for i, period in observed.items()
-        if period.rows < expected[i].rows
+    has_audit = not labelling_of(collector.reader, collector.policy.rule).hidden_share
+    hidden = {
+        i
+        for i, period_summary in enumerate(summaries)
+        if i in observed and period_summary
+        if _lacks_riskiest(period_summary.sums) or (spans[starts[i]].blocked and not has_audit)
     }
-    blocked = (i for i in observed if spans[starts[i]].blocked)
-    hidden = {i for i, ratio in ratios.items() if ratio < 1 / _UNLIKE}
-    hidden.update(
-        blocked if labelling_of(collector.reader, collector.policy.rule).hidden_share else ()
-    )
-    selected = hidden | {i for i, ratio in ratios.items() if ratio > _UNLIKE}
-    lacking = [summary.sums.lacking if summary else 0 for summary in summaries]
+    partial = (i for i in observed.keys() - complete if not spans[starts[i]].blocked)
+    selected = hidden | {i for i in partial if _is_selected(expected[i], observed[i])}
+    lacking = [int(summary.sums.lacking[0]) if summary else 0 for summary in summaries]
     seen = _seen_periods(artifact, summaries)
     unseen = {index: rows for index, rows in outcomes.items() if index >= seen}
     labelled = LabelledPeriods(
@@ -144,10 +143,17 @@ def assess_periods(
     )
 
 
-def _risk_ratio(expected: Period, observed: Period) -> float:
-    """Return how much riskier the labelled rows are than all the rows, as alerts are."""
+def _is_selected(expected: Period, observed: Period) -> bool:
+    """Say whether the labelled rows are riskier or safer than the rest, as alerts are."""
     of_all, of_labelled = (_figure(p, "mean_probability") or 0 for p in (expected, observed))
-    return of_labelled / of_all if of_all else 1.0
+    return max(of_all, of_labelled) > _UNLIKE * min(of_all, of_labelled)
+
+
+def _lacks_riskiest(sums: PeriodSums) -> bool:
+    """Say whether the rows with no label are far riskier than the rest, as blocked ones are."""
+    rows, events = sums.lacking.tolist()
+    share = events / sums.everything.mean if events else 0.0
+    return share > max(_MATERIAL_SHARE, _FAR_RISKIER * rows / sums.rows)
 
 
 def _first_young(collector: PeriodCollector, starts: Sequence[float]) -> int:

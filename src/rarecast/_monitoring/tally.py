@@ -51,7 +51,8 @@ class PeriodSums:
     # A sketch whose sum of squares estimates that of the clusters' sizes (Alon 1996).
     sketch: Floats
     buckets: Floats  # of the labelled rows: the weight of events, observed and expected
-    lacking: int  # the rows with no label, up to the time of the table's last label
+    # The rows with no label, up to the time of the table's last label; and their expected events.
+    lacking: Floats
 
     def __add__(self, other: "PeriodSums") -> "PeriodSums":
         return PeriodSums(*(value + getattr(other, name) for name, value in vars(self).items()))
@@ -221,6 +222,7 @@ class _Periods:
         false_alarm, miss = map(checked_cost, costs, (scored.cost_fp, scored.cost_fn))
         bucket, sign = _buckets(span, targets)
         known, labelled = self._labelled[rows], judged.scored(probability[self._labelled[rows]])
+        lacking = self._lacking[rows]
         outcomes = labelled.weights * labelled.event, labelled.weights * labelled.score
         return PeriodSums(
             len(rows),
@@ -231,7 +233,7 @@ class _Periods:
             *self._column_sums(rows),
             np.bincount(bucket, sign, BUCKETS).astype(np.float64),
             np.array([np.bincount(bucket[known], w, BUCKETS) for w in outcomes], np.float64),
-            int(self._lacking[rows].sum()),
+            np.array([lacking.sum(), (weight * probability) @ lacking]),
         )
 
     def _column_sums(self, rows: Ints) -> tuple[Floats, Floats]:

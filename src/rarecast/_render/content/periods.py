@@ -52,7 +52,7 @@ _HEADLINES = {
     "unconfirmed lately": "The latest of {tested} cannot confirm that the results still hold up.",
     "weaker floor": "In {tested}, only a weaker promise than was asked for could be made.",
     "empty": "In {tested}, the promise is one that flagging every case, or none, would keep.",
-    "labels missing": "Too many rows have no label to tell whether the results hold up in {tested}.",
+    "labels missing": "Too many rows lack labels to tell whether the results hold up in {tested}.",
     "outcomes hidden": "Without an audit of the blocked rows, {tested} cannot show whether the "
     "results hold up.",
 }
