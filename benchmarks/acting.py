@@ -33,4 +33,6 @@ def with_blocks(table, probability, cut, audit=0.0, seed=0):
     is_risky = probability >= cut
     audited = is_risky & (np.random.default_rng(seed).random(len(table)) < audit)
     marked = table.with_columns(blocked=is_risky & ~audited, logged=probability, audited=audited)
-    return marked.with_columns(pl.when(~pl.col("blocked")).then(name) for name in ("fraud", "reported"))
+    return marked.with_columns(
+        pl.when(~pl.col("blocked")).then(name) for name in ("fraud", "reported")
+    )

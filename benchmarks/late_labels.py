@@ -65,7 +65,9 @@ def payments(day, entities):
     today = table["at"].dt.truncate("1d").min() + timedelta(days=day)
     known = as_of(table, today, "at")
     later = table.filter(pl.col("at").is_between(today, today + timedelta(days=60), closed="left"))
-    ways = {f"{days} days": {"label_delay": f"{days}d", "ignore": "reported"} for days in (7, 30, 60)}
+    ways = {
+        f"{days} days": {"label_delay": f"{days}d", "ignore": "reported"} for days in (7, 30, 60)
+    }
     for name, options in {"label_time": {"label_time": "reported"}, **ways}.items():
         try:
             model = rarecast.train(known, "fraud", time="at", entities=entities, **options)
@@ -76,10 +78,13 @@ def payments(day, entities):
         history = as_of(table, later["at"].max() + timedelta(seconds=1), "at") if entities else None
         rows = later.drop("fraud", "reported")
         probability = model.predict_proba(rows, history=history)[:, 1]
-        yield name, (
-            f"log loss {log_loss(later['fraud'], probability):.4f}, average precision "
-            f"{average_precision_score(later['fraud'], probability):.3f}, mean over rate "
-            f"{probability.mean() / later['fraud'].mean():.2f}"
+        yield (
+            name,
+            (
+                f"log loss {log_loss(later['fraud'], probability):.4f}, average precision "
+                f"{average_precision_score(later['fraud'], probability):.3f}, mean over rate "
+                f"{probability.mean() / later['fraud'].mean():.2f}"
+            ),
         )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import or_
 
@@ -111,6 +111,25 @@ class DataProfile:
     def all_cells(self) -> pl.DataFrame:
         """The sample's candidate inputs, and the ignored columns that may name a customer."""
         return self.frame.hstack(self.ignored.get_columns())
+
+    def with_true_labels(self) -> "DataProfile":
+        """Leave out the blocked rows. Their drawn labels would hide which rows share an outcome."""
+        if self.targets.is_drawn is None:
+            return self
+        kept = ~self.targets.is_drawn
+        frame, written, ignored = (
+            cells.filter(kept) if cells.width else cells
+            for cells in (self.frame, self.written, self.ignored)
+        )
+        targets, unstratified = self.targets.take(kept), self.unstratified[kept]
+        return replace(
+            self,
+            targets=targets,
+            frame=frame,
+            unstratified=unstratified,
+            written=written,
+            ignored=ignored,
+        )
 
 
 def profile_data(

@@ -119,7 +119,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     )
     entities = [column for column in features if column.name in map(table.find, options.entities)]
     stated = {*table.stated_kinds(options.types), roles.time.name if roles.time else ""}
-    repeats = find_repeats(profile, features, roles, stated, entities)
+    repeats = find_repeats(profile.with_true_labels(), features, roles, stated, entities)
     bound, profile = with_row_key(bound, profile, repeats.key)
     return Survey(
         source=table,

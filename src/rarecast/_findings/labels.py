@@ -199,9 +199,9 @@ EVENTS_DWINDLE_AFTER_DELAY = warning(
 )
 DELAYS_UNFINISHED = warning(
     "labels-immature",
-    "The table is too short to show the end of the delays: events were still being reported after "
-    "{age}, and few rows are older. So the probabilities and the figures are of the events that "
-    "are reported by about that age. To count the later ones too, add older rows.",
+    "The table is too short to show the end of the delays: few of its events are over {age} old, "
+    "and reports still come at nearly that age. So the probabilities and the figures are of the "
+    "events that are reported by about then. To count any later ones too, add older rows.",
 )
 RISKIEST_UNLABELLED = refusal(
     "unlabelled-rows",

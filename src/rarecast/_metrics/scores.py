@@ -21,7 +21,7 @@ class Scored(Struct, frozen=True, eq=False):
     score: Floats
     event: Bools
     weight: Floats | None = None  # summed over the entry's rows
-    weight_squared: Floats | None = None  # summed likewise; None where entries are single rows
+    weight_squared: Floats | None = None  # summed likewise; if None, the square of a row's weight
     count: Ints | None = None
     group: Ints | None = None
     cost_fp: Floats | None = None
@@ -91,7 +91,8 @@ class Scored(Struct, frozen=True, eq=False):
 
     def reweighted(self, factor: Floats) -> "Scored":
         """Multiply the weight of each entry's rows by a factor."""
-        squared = None if self.count is None else self.squared_weights * factor**2
+        is_implied = self.count is None and self.weight_squared is None
+        squared = None if is_implied else self.squared_weights * factor**2
         return structs.replace(self, weight=self.weights * factor, weight_squared=squared)
 
     def pooled(self, *, by_group: bool = False) -> "Scored":

@@ -84,7 +84,8 @@ def assess_periods(
         i
         for i, period_summary in enumerate(summaries)
         if i in observed and period_summary
-        if _lacks_riskiest(period_summary.sums) or (spans[starts[i]].blocked and not has_audit)
+        if _lacks_riskiest(period_summary.sums)
+        or (spans[starts[i]].blocked and not (has_audit and spans[starts[i]].audited))
     }
     partial = (i for i in observed.keys() - complete if not spans[starts[i]].blocked)
     selected = hidden | {i for i in partial if _is_selected(expected[i], observed[i])}

@@ -199,7 +199,10 @@ class _Periods:
         judged, log_odds = targets.take(known), []
         if known.any():
             scores = self._log_odds[rows[known]]
-            judged = collector.reader.adjusted(judged, self._cells, self._start)
+            blocks = collector.reader.blocks and collector.reader.blocks.within(span)
+            judged = replace(collector.reader, blocks=blocks).adjusted(
+                judged, self._cells, self._start
+            )
             judged = replace(judged, risk=collector.risks.at(scores)) if collector.risks else judged
             log_odds.append(collector.accumulator(index).summarise(judged, scores))
         return PeriodSummary(

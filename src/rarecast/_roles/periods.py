@@ -33,6 +33,7 @@ class PeriodSpan:
     rows: int
     labelled: int
     blocked: int
+    audited: int
     last_label: float  # the time of its latest row whose label counts
     partial: bool = False  # whether the table starts or ends within the period
 
@@ -62,7 +63,9 @@ def table_periods(
     collector = Collector(count, _merged, [time, *labels], takes_empty=True)
     totals = collect(batches_of(table, runner, strict=strict), collector)
     starts = totals["start"].to_numpy()
-    counts = totals.select("first", "last", "rows", "labelled", "blocked", "last_label").iter_rows()
+    counts = totals.select(
+        "first", "last", "rows", "labelled", "blocked", "audited", "last_label"
+    ).iter_rows()
     ends = period_ends(every, starts, time).tolist()
     spans = [
         PeriodSpan(start, end, *rest)
@@ -95,10 +98,10 @@ def _of_batch(
 ) -> pl.DataFrame:
     times = times_of(batch, time)
     known, labelled = extent.holds(times), np.zeros(batch.rows, np.bool_)
-    blocked = labelled
+    blocked = audited = labelled
     if roles:
         cells = LabelCells(batch, roles.target, roles.labels)
-        labelled, blocked = cells.is_labelled, cells.blocked
+        labelled, blocked, audited = cells.is_labelled, cells.blocked, cells.audited
     if strict and (lacking := labelled & np.isnan(times)).any():
         raise DataError(
             f'{batch.locate(int(lacking.argmax()))}, column "{time.name}": found no value. '
@@ -112,12 +115,13 @@ def _of_batch(
         "rows": np.ones(known.sum(), np.int64),
         "labelled": counts[known].astype(np.int64),
         "blocked": blocked[known].astype(np.int64),
+        "audited": (audited & labelled)[known].astype(np.int64),
         "last_label": np.where(counts, times, -np.inf)[known],
     }
     return _merged([pl.DataFrame(rows)])
 
 
 def _merged(summaries: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    counts = pl.col("rows", "labelled", "blocked").sum()
+    counts = pl.col("rows", "labelled", "blocked", "audited").sum()
     totals = pl.col("first").min(), pl.col("last", "last_label").max(), counts
     return pl.concat(summaries).group_by("start").agg(*totals).sort("start")

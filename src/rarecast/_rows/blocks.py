@@ -1,6 +1,6 @@
 """Rows whose outcome an earlier decision hid: what stands in for them in a fit, and in figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from rarecast._core.hashing import draw
 from rarecast._core.odds import logit, sigmoid
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._roles.labels import LabelCells
+from rarecast._roles.periods import PeriodSpan
 from rarecast._rows.unreported import unreported_weight
 
 _SHIFT_PRIOR = 0.5  # the standard deviation, in log-odds, of the logged probabilities' error
@@ -42,6 +43,10 @@ class Blocks:
         if not (left_out and self.audited):
             return None
         return np.where(cells.audited, 1 + left_out / self.audited, 1.0)
+
+    def within(self, span: PeriodSpan) -> "Blocks":
+        """Let a period's own audited rows stand for its blocked rows, for the right totals."""
+        return replace(self, blocked=span.blocked, audited=span.audited)
 
     @property
     def are_unknown(self) -> bool:

@@ -20,7 +20,7 @@ from rarecast._roles.labels import LabelCells
 from rarecast._rows.blocks import Blocks
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.row_key import RowKey
-from rarecast._rows.unreported import YoungRisks, unreported_weight
+from rarecast._rows.unreported import YoungRisks, unreported_weight, variance_factor
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.rules import Rule
 
@@ -44,6 +44,7 @@ class Targets:
     arrival: Floats | None = None
     reported: Floats | None = None
     risk: Floats | None = None
+    is_drawn: Bools | None = None  # marks the blocked rows, whose labels were drawn for a fit
 
     def __len__(self) -> int:
         return len(self.position)
@@ -88,10 +89,14 @@ class Targets:
 
     def scored(self, score: Floats) -> Scored:
         """Pair the rows with their scores."""
+        weights, squared = self.weights, None
+        if weights is not None and self.reported is not None and self.risk is not None:
+            squared = weights**2 * variance_factor(self.event, self.reported, self.risk)
         return Scored(
             score,
             self.event,
-            self.weights,
+            weights,
+            squared,
             group=self.cluster,
             cost_fp=self.cost_fp,
             cost_fn=self.cost_fn,
@@ -172,6 +177,7 @@ class TargetReader:
         rows, is_fit = targets.position - start, not self.is_judging
         audit = self.blocks.weights(cells, has_drawn_labels=is_fit) if self.blocks else None
         targets = targets if audit is None else _reweighted(targets, audit[rows])
+        targets = replace(targets, is_drawn=cells.blocked[rows]) if self.blocks else targets
         if not (self.maturity and (delays := self.delays)):
             return targets
         assert targets.time is not None

@@ -25,6 +25,16 @@ def unreported_weight(reported: Floats, risk: Floats | float) -> Floats:
     return np.asarray(reported * (1 - risk) / (1 - risk * reported))
 
 
+def variance_factor(event: Bools, reported: Floats, risk: Floats) -> Floats:
+    """Return how much more a row adds to a variance than its weight alone would say.
+
+    A reported event also stands for hidden ones among the non-events, which moves both classes. And
+    the share reported is itself an estimate, taken to rest on twice the young rows' events.
+    """
+    both_classes = ((1 - risk * reported) / (1 - risk)) ** 2
+    return np.asarray(np.minimum(both_classes, 1 / reported) + event * (1 - reported) / 2)
+
+
 @dataclass(frozen=True)
 class YoungRisks:
     """The risk of the rows whose labels may still come, by their log-odds."""

@@ -199,7 +199,7 @@ class _WalkForward:
     def _score(
         self, span: PeriodSpan, artifact: Artifact, roles: Roles
     ) -> tuple[PeriodScores, list[Finding]]:
-        model, trained = artifact.model, artifact.evidence
+        model, trained, blocks = artifact.model, artifact.evidence, self.observed.blocks
         assert trained is not None
         rows = score_labelled(
             structs.replace(artifact, roles=roles),
@@ -212,7 +212,9 @@ class _WalkForward:
             history=self._before(span) if model.history else None,
             by=self.by,
             check_drift=False,
-            observed=self.observed,
+            observed=replace(
+                self.observed, blocks=blocks.within(span) if blocks and span.audited else blocks
+            ),
             rows_in_all=sum(period.labelled for period in self.spans),
         )
         scores = rows.scores
