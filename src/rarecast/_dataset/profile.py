@@ -114,9 +114,9 @@ class DataProfile:
 
     def with_true_labels(self) -> "DataProfile":
         """Leave out the blocked rows. Their drawn labels would hide which rows share an outcome."""
-        if self.targets.is_drawn is None:
+        if self.targets.drawn_from is None:
             return self
-        kept = ~self.targets.is_drawn
+        kept = np.isnan(self.targets.drawn_from)
         frame, written, ignored = (
             cells.filter(kept) if cells.width else cells
             for cells in (self.frame, self.written, self.ignored)

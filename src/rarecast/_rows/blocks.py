@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rarecast._core.arrays import Bools, Floats
-from rarecast._core.hashing import draw
 from rarecast._core.odds import logit, sigmoid
 from rarecast._metrics.logistic import fit_logistic
 from rarecast._roles.labels import LabelCells
@@ -27,15 +26,13 @@ class Blocks:
     shift: float = 0.0  # by which the audit corrects the logged log-odds
     seed: int = 0
 
-    def drawn_events(self, cells: LabelCells, start: int) -> tuple[Bools, Bools]:
-        """Mark the blocked rows that have a logged probability, and draw their labels from it.
+    def chances(self, cells: LabelCells) -> Floats:
+        """Return each blocked row's chance of an event; NaN for the rest, and if none was logged.
 
-        A drawn label has the mean of a soft label, and each later step still sees a plain one.
+        A fit draws the row's label with this chance, so that every step sees a plain label. The
+        learners alone are then given both labels, each with its weight.
         """
-        is_drawn = cells.blocked & ~np.isnan(cells.logged)
-        chance = sigmoid(_log_odds(np.nan_to_num(cells.logged)) + self.shift)
-        positions = start + np.arange(len(chance))
-        return is_drawn, is_drawn & (draw(self.seed, "blocked", positions) < chance)
+        return np.where(cells.blocked, sigmoid(_log_odds(cells.logged) + self.shift), np.nan)
 
     def weights(self, cells: LabelCells, *, has_drawn_labels: bool) -> Floats | None:
         """Weight the audited rows to stand also for the blocked rows that are left out."""

@@ -44,7 +44,9 @@ class Targets:
     arrival: Floats | None = None
     reported: Floats | None = None
     risk: Floats | None = None
-    is_drawn: Bools | None = None  # marks the blocked rows, whose labels were drawn for a fit
+    drawn_from: Floats | None = (
+        None  # in a fit: a blocked row's chance of an event; NaN for the rest
+    )
 
     def __len__(self) -> int:
         return len(self.position)
@@ -164,8 +166,9 @@ class TargetReader:
         roles, cells = self.roles, self.cells(batch)
         usable, event = cells.is_labelled, cells.events(self.classes).fill_null(False).to_numpy()
         if self.blocks and not self.is_judging:
-            is_drawn, drawn = self.blocks.drawn_events(cells, start)
-            usable, event = usable | is_drawn, event | drawn
+            chance, positions = self.blocks.chances(cells), start + np.arange(batch.rows)
+            usable = usable | ~np.isnan(chance)
+            event = event | (draw(self.blocks.seed, "blocked", positions) < chance)
         time = _times(batch, roles.time, usable) if roles.time else None
         if self.maturity:
             time = times_of(batch, self.maturity.time) if time is None else time
@@ -177,7 +180,8 @@ class TargetReader:
         rows, is_fit = targets.position - start, not self.is_judging
         audit = self.blocks.weights(cells, has_drawn_labels=is_fit) if self.blocks else None
         targets = targets if audit is None else _reweighted(targets, audit[rows])
-        targets = replace(targets, is_drawn=cells.blocked[rows]) if self.blocks else targets
+        if self.blocks and is_fit:
+            targets = replace(targets, drawn_from=self.blocks.chances(cells)[rows])
         if not (self.maturity and (delays := self.delays)):
             return targets
         assert targets.time is not None

@@ -128,7 +128,8 @@ class FoldData:
         """Return the training rows that this bag draws."""
         sample = sample if self.targets is None else sample.relabelled(self.targets)
         rows = self.train_mask & sample.drawn_by(self.bag)
-        return replace(self.training_set(sample, rows), cache=self.cache)
+        train = replace(self.training_set(sample, rows), cache=self.cache)
+        return train if sample.targets.drawn_from is None else _softened(train, sample.take(rows))
 
     def training_set(self, sample: Sample, rows: Bools) -> TrainingSet:
         """Return the selected rows as input for a learner."""
@@ -159,17 +160,53 @@ class FoldData:
         return matrix
 
 
+def _softened(train: TrainingSet, rows: Sample) -> TrainingSet:
+    """Give each row that has a drawn label the other label too, each weighted by its chance."""
+    targets = rows.targets
+    assert targets.drawn_from is not None
+    is_drawn = ~np.isnan(targets.drawn_from)
+    as_event = targets.drawn_from * (1 if targets.reported is None else targets.reported)
+    as_event /= as_event + (1 - as_event) * rows.keep_rate  # given that the bag has drawn the row
+    own = np.where(targets.event, as_event, 1 - as_event)
+    flipped = replace(targets, event=~targets.event).weights
+    other = (
+        1.0
+        if flipped is None or targets.weights is None
+        else flipped / targets.weights.clip(1e-300)
+    )
+    both = np.append(np.arange(len(targets)), np.flatnonzero(is_drawn))
+    return replace(
+        train,
+        matrix=np.asfortranarray(train.matrix[both]),
+        event=np.append(train.event, ~train.event[is_drawn]),
+        weight=train.weight[both]
+        * np.append(np.where(is_drawn, own, 1), (other * (1 - own))[is_drawn]),
+        offset=train.offset[both],
+    )
+
+
 def encoding_rows(
     sample: Sample, derived: Sequence[Derived], rows: Bools, bag: int
 ) -> EncodingRows:
-    """Return the rows to fit encodings on. A group stays within one encoding fold."""
-    folds = draw(sample.seed, f"slice {bag}", sample.targets.unit[rows]) * _ENCODING_FOLDS
+    """Return the rows to fit encodings on. A group stays within one encoding fold.
+
+    With a time, each fold is a stretch of it. Otherwise the rows of a burst on one device would be
+    encoded by each other's labels, which no new row can be.
+    """
+    targets = sample.targets.take(rows)
+    units = np.unique(targets.unit, return_inverse=True)[1]
+    place = draw(sample.seed, f"slice {bag}", targets.unit)
+    if targets.time is not None:
+        starts = np.full(units.max() + 1, np.inf)
+        np.minimum.at(starts, units, targets.time)
+        turn = draw(sample.seed, f"slice {bag}", np.zeros(1, np.int64))  # each bag cuts elsewhere
+        place = (np.sort(targets.time).searchsorted(starts[units]) / len(units) + turn) % 1
     return EncodingRows(
         Deriver.pack(derived).extend(sample.matrix[rows]),
-        sample.targets.event[rows],
+        targets.event,
         (sample.weights() * sample.rows_represented())[rows],
-        folds.astype(np.int64),
-        np.unique(sample.targets.unit[rows], return_inverse=True)[1],
+        (place * _ENCODING_FOLDS).astype(np.int64),
+        units,
     )
 
 
