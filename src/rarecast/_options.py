@@ -17,7 +17,7 @@ from rarecast._learners.base import Learner
 from rarecast._learners.registry import learners_for
 from rarecast._model.ensemble import MAX_BAGS
 from rarecast._tables.names import column_name
-from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
 
 Check = Callable[[str, Any], Any]
 """Takes a keyword and the value given for it. Returns the value to use, or raises UsageError."""
@@ -123,7 +123,7 @@ class TrainOptions:
     negatives_per_positive: float | str = _keyword("auto", _RATIO)
     n_bags: int | str = _keyword("auto", _BAGS)
     calibration: str = _keyword("auto", _choice(*METHODS))
-    threshold: str | float | Rule = _keyword("f1")
+    threshold: ThresholdRule | Rule = _keyword("f1")
     test_size: float | str = _keyword("auto", _SHARE)
     refit: bool = _keyword(False, _refit)
     allow: Allowed = _keyword(frozenset(), lambda _, given: allowed_codes(given))

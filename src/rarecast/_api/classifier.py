@@ -25,6 +25,7 @@ from rarecast._roles.classes import choose_classes
 from rarecast._storage.pickles import pickled_by_public_name
 from rarecast._tables.limits import check_width
 from rarecast._tables.table import open_table
+from rarecast._thresholds.rules import ThresholdRule
 
 _MAX_DENSE_CELLS = 2**27  # a GiB of floats, which training copies several times
 _CELLS_SCORED_AT_ONCE = 2**24
@@ -83,7 +84,7 @@ class RareEventClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         negatives_per_positive: float | Literal["auto"] = "auto",
         n_bags: int | Literal["auto"] = "auto",
         calibration: str = "auto",
-        threshold: str | float = "f1",
+        threshold: ThresholdRule = "f1",
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:

@@ -10,6 +10,7 @@ from rarecast._evaluation.estimates import IntervalSettings
 from rarecast._evaluation.inputs.columns import EvaluationColumns
 from rarecast._policies.policy import Setting
 from rarecast._policies.registry import policy_for
+from rarecast._thresholds.rules import ThresholdRule
 from rarecast._workflows.evaluate.predictions import (
     evaluate_classifiers,
     evaluate_regressors,
@@ -22,7 +23,7 @@ def evaluate(
     y_true: ArrayLike,
     y_proba: ArrayLike | Mapping[str, ArrayLike],
     *,
-    threshold: str | float | None = None,
+    threshold: ThresholdRule | None = None,
     pos_label: object = None,
     sample_weight: ArrayLike | None = None,
     groups: ArrayLike | None = None,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rarecast._api.model import Model
 from rarecast._findings.refusals import Allow, allowed_codes
+from rarecast._thresholds.rules import ThresholdRule
 from rarecast._workflows.from_lightgbm import import_models
 
 
@@ -11,7 +12,7 @@ def from_lightgbm(
     models: object,
     *,
     negative_keep_rate: float | Sequence[float] = 1.0,
-    threshold: str | float = 0.5,
+    threshold: ThresholdRule = 0.5,
     pos_label: object = None,
     categorical_feature: Sequence[str | int] | None = None,
     allow: Allow = (),

@@ -27,6 +27,7 @@ from rarecast._storage.pickles import (
     pickled_by_public_name,
 )
 from rarecast._tables.names import column_name
+from rarecast._thresholds.rules import ThresholdRule
 from rarecast._workflows.effects import column_effects
 from rarecast._workflows.predict import contributions, flags, probabilities, score_file, score_table
 
@@ -78,7 +79,7 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        """The probability from which a row is flagged; None for a queue, or costs by row."""
+        """The probability from which a row is flagged; None for a queue, actions or row costs."""
         return self._model.decision.threshold
 
     @property
@@ -178,8 +179,9 @@ class Model:
             The kept columns, ``probability`` and ``prediction``; then ``reason_1`` (a column's
             name), ``reason_1_value``, ``reason_1_effect`` (on the log-odds), and so on. Under a
             queue rule ``rank`` follows ``prediction``: the row's place in its period, from 1, or
-            null where a riskier row stands for its entity. A row that cannot be scored is null, and
-            one that lacks its cost or its period has only its probability.
+            null where a riskier row stands for its entity. Under a rule with actions, ``action``
+            follows it. A row that cannot be scored is null, and one that lacks its cost or its
+            period has only its probability.
         """
         frame, findings = score_table(
             self._model, data, history, keep, top, reasons, adverse, allow, n_jobs
@@ -276,7 +278,7 @@ class Model:
         history: object = None,
         target: str | None = None,
         by: str | None = None,
-        threshold: str | float | None = None,
+        threshold: ThresholdRule | None = None,
         against: "Model | Mapping[str, Model] | None" = None,
         allow: Allow = (),
         n_jobs: int | None = None,
@@ -294,7 +296,7 @@ class Model:
             The labels' column, where it is not the one that the model was trained on.
         by : str, optional
             A column for each of whose values the metrics are also given.
-        threshold : str or float, optional
+        threshold : str, float or dict, optional
             Another threshold rule, which is applied to these rows.
         against : Model or dict of them, optional
             Challengers, by name; a lone one is called "challenger", and this one "model". Each is
@@ -412,7 +414,7 @@ class Model:
         data: object = None,
         *,
         history: object = None,
-        threshold: str | float | None = None,
+        threshold: ThresholdRule | None = None,
         calibration: str | None = None,
         prevalence: float | None = None,
         target: str | None = None,

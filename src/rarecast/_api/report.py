@@ -1,13 +1,16 @@
 """The results of training, comparing or evaluating."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from rarecast._core.finding import Finding
+from rarecast._core.errors import UsageError
+from rarecast._core.finding import Finding, warn_of
 from rarecast._core.outputs import atomic_output
+from rarecast._core.runner import Threads, thread_count
 from rarecast._evaluation.periods.frame import periods_frame
 from rarecast._evaluation.results import Evidence
 from rarecast._render.formats import evidence_dict, report_writer
@@ -15,9 +18,12 @@ from rarecast._storage import manifest
 from rarecast._storage.archive import decode, encode
 from rarecast._storage.conversion import from_stored, to_stored
 from rarecast._storage.pickles import pickled_by_public_name
+from rarecast._tables.names import as_written
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from rarecast._workflows.replay import Replay
 
 _METRIC_COLUMNS = {
     "model": pl.String,
@@ -50,8 +56,8 @@ class Report:
 
     # Drawing and templating load on first use, because scoring a model must not import them.
 
-    def __init__(self, evidence: Evidence) -> None:
-        self._evidence = evidence
+    def __init__(self, evidence: Evidence, replay: "Replay | None" = None) -> None:
+        self._evidence, self._replay = evidence, replay
 
     @property
     def metrics(self) -> pl.DataFrame:
@@ -75,6 +81,48 @@ class Report:
         (0, 7)
         """
         return periods_frame(self._evidence.timeline)
+
+    def scored_rows(
+        self, keep: str | Sequence[str] = (), *, n_jobs: int | None = None
+    ) -> pl.DataFrame:
+        """Return every row of a back-test's periods, labelled or not, as its own model scores it.
+
+        The back-test's table is read again. A pickled report has neither that nor the models.
+
+        Parameters
+        ----------
+        keep : column names
+            Columns to copy to the output, such as the target and the amount.
+        n_jobs : int, optional
+            Threads; by default all cores.
+
+        Returns
+        -------
+        polars.DataFrame
+            ``row``, the row's position in the table from 0; ``period``, as in `periods`; and the
+            columns of `Model.predict_table`. The periods are in order, and so are the rows of each.
+
+        Examples
+        --------
+        >>> import numpy as np, polars as pl, rarecast
+        >>> amount, noise = np.random.default_rng(0).logistic(size=(2, 4000))
+        >>> table = pl.DataFrame({"day": np.arange(4000) // 100, "amount": amount})
+        >>> table = table.with_columns(fraud=amount + noise > 4)
+        >>> report = rarecast.backtest(
+        ...     table, "fraud", time="day", every=10, periods=1, learner="logistic"
+        ... )
+        >>> report.scored_rows(keep="fraud").columns
+        ['row', 'period', 'fraud', 'probability', 'prediction']
+        """
+        if self._replay is None:
+            raise UsageError(
+                "Only the report that backtest returned has scored rows, and a pickle loses them. "
+                "For one model's scores, use Model.predict_table."
+            )
+        findings: list[Finding] = []
+        frames = list(self._replay.frames(keep, Threads(thread_count(n_jobs)), findings))
+        warn_of(findings)
+        return as_written(pl.concat(frames, how="vertical_relaxed", rechunk=True))
 
     @property
     def findings(self) -> list[Finding]:
@@ -176,7 +224,7 @@ class Report:
         stored = state.get("_evidence") or decode(
             state["manifest"], state["arrays"], manifest.Evidence
         )
-        self._evidence = from_stored(stored)
+        self._evidence, self._replay = from_stored(stored), None
 
     def __repr__(self) -> str:
         from rarecast._render.text import summary_text

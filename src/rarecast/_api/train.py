@@ -21,6 +21,7 @@ from rarecast._render.progress import progress_display
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
 from rarecast._thresholds.choose import require_floor
+from rarecast._thresholds.rules import ThresholdRule
 from rarecast._workflows.backtest import backtest as backtest_workflow
 from rarecast._workflows.compare import compare as compare_workflow
 from rarecast._workflows.train import train as train_workflow
@@ -52,7 +53,7 @@ def train(
     negatives_per_positive: float | Literal["auto"] = "auto",
     n_bags: int | Literal["auto"] = "auto",
     calibration: str = "auto",
-    threshold: str | float = "f1",
+    threshold: ThresholdRule = "f1",
     test_size: float | Literal["auto"] = "auto",
     refit: bool | Literal["auto"] = "auto",
     allow: Allow = (),
@@ -112,6 +113,8 @@ def train(
     threshold
         A number or a rule, such as "f1", "min_precision=0.8" or "cost_fp=5,cost_fn=100"; or a
         queue, such as "top=100,per=1d,one_per=card" for the 100 riskiest cards of each day.
+        A dict gives each row the action of least expected cost, from each action's costs for a
+        non-event and for an event: {"approve": [0, "15 + amount"], "block": [10, 0]}.
     test_size
         The share of rows that the report's figures are measured on; with 0 they are out of fold.
         "auto" is 0, or with ``time`` and 500 events or more, the latest fifth of the rows.
@@ -172,7 +175,7 @@ def compare(
     negatives_per_positive: float | Literal["auto"] = "auto",
     n_bags: int | Literal["auto"] = "auto",
     calibration: str = "auto",
-    threshold: str | float = "f1",
+    threshold: ThresholdRule = "f1",
     test_size: float | Literal["auto"] = 0.2,
     allow: Allow = (),
     random_state: int | None = 0,
@@ -241,7 +244,7 @@ def backtest(
     negatives_per_positive: float | Literal["auto"] = "auto",
     n_bags: int | Literal["auto"] = "auto",
     calibration: str = "auto",
-    threshold: str | float = "f1",
+    threshold: ThresholdRule = "f1",
     test_size: float | Literal["auto"] = 0,
     refit: bool | Literal["auto"] = "auto",
     allow: Allow = (),
@@ -272,6 +275,7 @@ def backtest(
     -------
     Report
         Its ``metrics`` are of all the periods together, and its ``periods`` of each.
+        `Report.scored_rows` gives every row of those periods with its probability and decision.
 
     Examples
     --------
@@ -289,9 +293,9 @@ def backtest(
     options, length = _checked(locals()), Duration.of("every", every)
     table, runner = _opened(data, options), runner_for(client, n_jobs)
     with progress_display(progress) as show:
-        evidence = backtest_workflow(table, options, length, periods, runner, show)
+        evidence, replay = backtest_workflow(table, options, length, periods, runner, show)
     warn_of(findings_to_warn_of(evidence))
-    return Report(evidence)
+    return Report(evidence, replay)
 
 
 def _checked(arguments: Mapping[str, Any]) -> TrainOptions:

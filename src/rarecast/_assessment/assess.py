@@ -118,10 +118,7 @@ def assess_challengers(
     rule, costs = parse_rule(decisions[baseline].rule), scored[baseline]
     section = decisions_section(decisions, baseline)
     evidence = evaluate_scored(
-        {
-            name: structs.replace(rows, cost_fp=costs.cost_fp, cost_fn=costs.cost_fn)
-            for name, rows in scored.items()
-        },
+        {name: structs.replace(rows, cost_cells=costs.cost_cells) for name, rows in scored.items()},
         decisions=section,
         classes=artifacts[baseline].model.classes,
         costs=rule.costs,

@@ -151,7 +151,7 @@ def decide_checks(evidence: Evidence, name: str) -> dict[str, CheckResult]:
 def asked_rule(evidence: Evidence, name: str) -> Rule | None:
     """Return the rule that was asked for; None for a number, which need not be a probability."""
     asked = evidence.decisions.other_rules.get(name, evidence.decisions.rule)
-    return parse_rule(asked) if asked and asked[0].isalpha() else None
+    return parse_rule(asked) if asked and (asked[0].isalpha() or asked[0] == "{") else None
 
 
 def verdict_of(comparison: Comparison | None) -> Verdict:
@@ -192,7 +192,7 @@ def _is_empty_promise(model: _ModelEvidence) -> bool:
 
 
 def _costs(model: _ModelEvidence) -> CheckResult | None:
-    """Ask whether the rule costs less than flagging nothing or everything, for 1,000 cases."""
+    """Ask whether the rule saves money over any one action for all rows; a queue, over none."""
     totals = {
         cost.policy: cost.total
         for cost in model.evidence.decisions.costs
@@ -200,20 +200,14 @@ def _costs(model: _ModelEvidence) -> CheckResult | None:
     }
     if not totals:
         return None
-    cases = sum(model.estimate(count).estimate or 0.0 for count in ("tp", "fp", "fn", "tn"))
-    figures: dict[str, float] = {policy: total / cases * 1000 for policy, total in totals.items()}
-    saving = min(totals["flag_nothing"], totals["flag_everything"]) - totals["rule"]
-    if saving <= 0:
-        return CheckResult("no", "no saving", figures)
-    # Each point of recall costs a hundredth of flagging nothing; likewise for specificity.
-    recall, specificity = model.estimate("recall"), model.estimate("specificity")
-    margin = math.hypot(
-        totals["flag_nothing"] * ((recall.estimate or 0) - (recall.lower or 0)),
-        totals["flag_everything"] * ((specificity.estimate or 0) - (specificity.lower or 0)),
+    if totals["rule"] >= min(totals["flag_nothing"], totals.get("flag_everything", math.inf)):
+        return CheckResult("no", "no saving")
+    saving = model.estimate(
+        "money_saved_over_best" if "flag_everything" in totals else "money_saved"
     )
-    if saving <= margin:
-        return CheckResult("cannot tell", "unconfirmed", figures)
-    return model.affirmed(**figures)
+    if saving.lower is None or saving.lower <= 0:
+        return CheckResult("cannot tell", "unconfirmed")
+    return model.affirmed()
 
 
 def _calibration(model: _ModelEvidence) -> CheckResult:

@@ -106,7 +106,7 @@ def score_labelled(
     dates = _dating_columns(artifact, table, scorer)
     read += [*policy.columns, *dates]
 
-    singles = single_rows(by) if by or other_models else None
+    singles = single_rows(by) if by or other_models or rule.ranks_by_saving else None
     decided = None if chooses_threshold else model
     pooled = ScoreAccumulator.of(rows_in_all or counts.rows, reader, decided).collector()
     issues = Collector(partial(_input_issues, model, rule), partial(reduce, add))
@@ -155,10 +155,14 @@ def score_labelled(
 def _input_issues(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIssues:
     """Return the issues of the rows' inputs and costs, and how the rows differ from training's."""
     scored = rows.scored
-    costs = rule.by_column(scored.cost_fp, scored.cost_fn)
+    costs = rule.by_column(scored.cost_cells)
     issues, _ = with_cost_issues(model, rows.encoded.issues, costs, rows.batch, 0)
+    has_own_costs = rule.cost_columns == model.decision.parsed.cost_columns
+    alerts = model.decision.alerts(
+        scored if has_own_costs else structs.replace(scored, cost_cells=None)
+    )
     drift = model.reference and drift_counts(
-        model.reference, rows.encoded.inputs, scored.score, model.decision.alerts(scored)
+        model.reference, rows.encoded.inputs, scored.score, alerts
     )
     return structs.replace(issues, drift=drift)
 

@@ -8,6 +8,7 @@ from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings
 from rarecast._cluster import connect
+from rarecast._core.finding import Finding
 
 
 @click.command()
@@ -21,10 +22,16 @@ from rarecast._cluster import connect
     metavar="N",
     help="How many of the latest periods to test.  [default: 6]",
 )
+@click.option(
+    "-o", "--out", metavar="OUT", help="Write the scored rows: .csv, .tsv, .jsonl or .parquet."
+)
+@options.column("--keep", "A column to copy to the scored rows. Repeatable.", multiple=True)
 @options.together(options.recipe, options.refit)
 @options.together(options.reporting, options.computing, options.reading)
 def backtest(
     data: str,
+    out: str | None,
+    keep: tuple[str, ...],
     reports: tuple[str, ...],
     as_json: bool,
     strict: bool,
@@ -39,13 +46,32 @@ def backtest(
     """
     if keywords["time"] is None:
         raise click.UsageError("Name the column that says when each row happened with --time.")
+    if keep and out is None:
+        raise click.UsageError(
+            "--keep copies a column to the scored rows. Name their file with -o."
+        )
+    if out == "-":
+        raise click.UsageError("The report takes standard output. Give -o the name of a file.")
 
     from rarecast._api.train import backtest
     from rarecast._cli import steps
+    from rarecast._core.runner import Threads, thread_count
+    from rarecast._tables.writing import output_format, write_table
+    from rarecast._workflows.replay import kept_columns
 
     with watch_warnings(strict) as warnings:
         table = steps.open_data(data, take(keywords, *READING))
-        steps.check_outputs([], reports, table)
+        written = [] if out is None else [out]
+        steps.check_outputs(written, reports, table)
+        if out is not None:  # refuse these before any model is trained
+            output_format(out)
+            kept_columns(table, keep)
         with connect(scheduler, workers) as client:
             report = backtest(table, client=client, **given(**keywords))
-        steps.deliver(report, warnings, reports=reports, as_json=as_json, data=data)
+        if out is not None and (replay := report._replay):
+            threads, findings = Threads(thread_count(keywords["n_jobs"])), list[Finding]()
+            write_table(replay.frames(keep, threads, findings), out)
+            warnings.add(findings)
+        steps.deliver(
+            report, warnings, reports=reports, as_json=as_json, written=written, data=data
+        )

@@ -1,6 +1,7 @@
 """Options that several commands share. An option left unset keeps the library's default."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,6 +9,9 @@ import click
 
 F = TypeVar("F", bound=Callable[..., Any])
 Decorator = Callable[[F], F]
+
+_ACTIONS = "rarecast.actions"  # where --action leaves its value for --threshold
+_UNQUOTED_COMMA = re.compile(r',(?=(?:[^"]*"[^"]*")*[^"]*\Z)')
 
 
 def given(**options: Any) -> dict[str, Any]:
@@ -73,6 +77,23 @@ def _header(context: click.Context, option: click.Parameter, text: str | None) -
     return words[key] if key in words else click.INT(text, option, context)
 
 
+def _actions(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> None:
+    actions = context.meta[_ACTIONS] = {}
+    for text in texts:
+        name, _, written = text.partition("=")
+        if len(costs := _UNQUOTED_COMMA.split(written)) != 2:
+            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
+        if name.strip() in actions:
+            raise click.BadParameter(f"{name.strip()!r} is given twice.")
+        actions[name.strip()] = costs
+
+
+def _rule(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if context.meta[_ACTIONS] and text is not None:
+        raise click.UsageError("--action and --threshold each give a rule. Give one of the two.")
+    return context.meta[_ACTIONS] or text
+
+
 READING = (
     *("types", "encoding", "separator", "decimal", "thousands"),
     *("date_order", "missing", "sheet", "header", "allow"),
@@ -103,11 +124,15 @@ reading = together(
     reading_without_types,
 )
 
-threshold = click.option(
-    "--threshold", metavar="RULE",
-    help="A number, or a rule: f1, fbeta=2, mcc, youden, accuracy, min_precision=0.8, "
-         "min_recall=0.9, max_fpr=0.01, max_flag_rate=0.01, cost_fp=5,cost_fn=100, "
-         "top=100,per=1d,one_per=COL.",
+threshold = together(
+    click.option("--threshold", metavar="RULE", callback=_rule,
+                 help="A number, or a rule: f1, fbeta=2, mcc, youden, accuracy, min_precision=0.8, "
+                      "min_recall=0.9, max_fpr=0.01, max_flag_rate=0.01, cost_fp=5,cost_fn=100, "
+                      "top=100,per=1d,one_per=COL,cost_fn=COL."),
+    click.option("--action", metavar="NAME=COST,COST", multiple=True, callback=_actions,
+                 is_eager=True, expose_value=False,
+                 help="An action, and its costs for a non-event and for an event, as in "
+                      "review=4,4+0.05*amount. Repeat it, with doing nothing first."),
 )
 calibration = click.option(
     "--calibration", type=click.Choice(["auto", "sigmoid", "beta", "isotonic", "none"]),

@@ -35,7 +35,7 @@ def retune(
     """
     reading = take(keywords, *READING)
     if data is None and not given(**keywords):
-        raise click.UsageError("Give DATA, --threshold, --calibration or --prevalence.")
+        raise click.UsageError("Give DATA, --threshold, --action, --calibration or --prevalence.")
 
     from rarecast._api.report import Report
     from rarecast._cli import steps

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
-from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._core.finding import about_model
+from rarecast._core.arrays import Bools, Ints
+from rarecast._core.finding import Finding, about_model
 from rarecast._core.label import Classes
 from rarecast._evaluation.bands import risk_bands
 from rarecast._evaluation.curves import condense
@@ -22,12 +22,13 @@ from rarecast._evaluation.findings import classifier_findings, sample_findings
 from rarecast._evaluation.flags import FlagEstimator, Flags
 from rarecast._evaluation.intervals.classification import ClassificationEstimator
 from rarecast._evaluation.intervals.design import SamplingDesign, renumber_groups
+from rarecast._evaluation.money.estimator import MoneyEstimator, estimate_money
 from rarecast._evaluation.results import (
+    ActionOutcome,
     Basis,
     Breakdown,
     Comparison,
     Contrast,
-    Cost,
     CurveData,
     Decisions,
     Disparity,
@@ -39,12 +40,13 @@ from rarecast._evaluation.results import (
 from rarecast._evaluation.segments.calibration import calibration_verdicts, segment_findings
 from rarecast._evaluation.segments.disparities import SegmentedRows, disparities
 from rarecast._evaluation.segments.rows import segment_rows
+from rarecast._findings.rules import ACTION_UNUSED
 from rarecast._metrics.catalogue import CLASSIFICATION, METRICS
 from rarecast._metrics.probability import only_zero_and_one, why_not_probabilities
 from rarecast._metrics.ranking import RANKING
 from rarecast._metrics.scores import Scored
 from rarecast._metrics.statistic import NO_THRESHOLD
-from rarecast._thresholds.decisions import checked_cost, flag_by_cost
+from rarecast._thresholds.costs import CostMatrix
 
 _ONLY_LABELS = "the predictions are labels, not scores"
 
@@ -54,7 +56,7 @@ def evaluate_scored(
     *,
     decisions: Decisions,
     classes: Classes | None,
-    costs: tuple[float | str, float | str] | None = None,
+    costs: CostMatrix | None = None,
     subject: Subject = "predictions",
     basis: Basis = "given",
     by: object = None,
@@ -68,8 +70,8 @@ def evaluate_scored(
     """Measure models that scored the same rows; the first is the baseline.
 
     With ``paired`` their entries match one to one; without it, differences get no intervals.
-    ``by`` has a value for each entry. ``costs`` supplies whichever of the two costs the entries do
-    not carry. With a threshold of None, a row is flagged if flagging has the lower expected cost.
+    ``by`` has a value for each entry. With ``costs`` and a threshold of None, a row gets the action
+    of least expected cost.
     ``flags`` gives the decisions where neither a threshold nor costs can, as when rows compete.
     """
     settings = IntervalSettings(confidence_level, n_resamples, random_state)
@@ -83,7 +85,8 @@ def evaluate_scored(
 
     paired = paired and len(models) > 1
     estimators = {name: scores.estimator(settings, paired) for name, scores in model_scores.items()}
-    estimates, comparisons = _estimates(model_scores, estimators, settings, paired)
+    money = _money_estimators(model_scores, confidence_level)
+    estimates, comparisons = _estimates(model_scores, estimators, money, settings, paired)
     deciding: Mapping[str, MetricEstimator] = estimators
     if flags and deciding_metric(estimates) == "f1":
         deciding = _flag_estimators(model_scores, settings)
@@ -92,13 +95,17 @@ def evaluate_scored(
         name: condense(estimator.ranked, thresholds[name]) for name, estimator in estimators.items()
     }
 
+    ledgers = {name: estimator.ledger for name, estimator in money.items() if estimator.ledger}
+    totals = tuple(cost for name, ledger in ledgers.items() for cost in ledger.totals(name))
+    outcomes = tuple(o for name, ledger in ledgers.items() for o in ledger.outcomes(name))
+
     baseline = next(iter(estimators.values()))
     findings = sample_findings(baseline.design, baseline.ranked.event, classes)
     for name, estimator in estimators.items():
         by_metric = {e.metric: e for e in estimates if e.model == name}
         diagnosed = classifier_findings(by_metric, estimator.ranked, classes, subject)
+        diagnosed += _unused_actions(name, outcomes)
         findings += about_model(name, models, [*diagnosed, *segment_findings(name, segments)])
-    totals = tuple(cost for name, scores in model_scores.items() for cost in scores.costs(name))
     bands = {
         name: risk_bands(measured.ranked, measured.ranked.score, confidence_level)
         for name, measured in estimators.items()
@@ -113,7 +120,7 @@ def evaluate_scored(
         confidence_level=float(confidence_level),
         estimates=estimates,
         findings=tuple(findings),
-        decisions=structs.replace(decisions, costs=totals),
+        decisions=structs.replace(decisions, costs=totals, actions=outcomes),
         contrast=Contrast(
             comparisons, compare_best(deciding, estimates, confidence_level, paired=paired)
         ),
@@ -124,6 +131,10 @@ def evaluate_scored(
             bands,
         ),
     )
+
+
+def _unused_actions(model: str, outcomes: Sequence[ActionOutcome]) -> list[Finding]:
+    return [ACTION_UNUSED(action=o.action) for o in outcomes if o.model == model and not o.share]
 
 
 def estimate_metrics(
@@ -141,15 +152,14 @@ def estimate_decisions(
     scored: Scored,
     metrics: Sequence[str],
     threshold: float | None,
-    costs: tuple[float | str, float | str] | None,
+    costs: CostMatrix | None,
     flags: Flags | None,
 ) -> tuple[Estimate, ...]:
-    """Return one model's estimates of some metrics, and the total cost of its errors."""
+    """Return one model's estimates of some metrics, and with costs its cost and money saved."""
     scores, settings = _ModelScores.of(scored, threshold, costs, flags), IntervalSettings()
     estimator = scores.estimator(settings, paired=False)
-    estimates, _ = _estimates({"model": scores}, {"model": estimator}, settings, False, metrics)
-    totals = (cost.total for cost in scores.costs("model") if cost.policy == "rule")
-    return (*estimates, *(Estimate("model", "cost", total) for total in totals))
+    estimates, _ = _estimates({"model": scores}, {"model": estimator}, {}, settings, False, metrics)
+    return (*estimates, *estimate_money(scored, scores.all_flags, costs)) if costs else estimates
 
 
 def estimate_ranking(log_odds: Scored) -> dict[str, Estimate]:
@@ -166,7 +176,7 @@ class _ModelScores:
 
     scored: Scored
     threshold: float | None
-    fixed_costs: tuple[float | str, float | str] | None
+    costs: CostMatrix | None
     unavailable: dict[str, str]
     flags: Flags | None = None
 
@@ -175,7 +185,7 @@ class _ModelScores:
         cls,
         scored: Scored,
         threshold: float | None,
-        costs: tuple[float | str, float | str] | None,
+        costs: CostMatrix | None,
         flags: Flags | None,
     ) -> "_ModelScores":
         counted = scored.score if scored.weight is None else scored.score[scored.weight > 0]
@@ -221,63 +231,62 @@ class _ModelScores:
         flagged[flags.entry] = flags.cases.score
         return SegmentedRows.of(self.scored.with_score(flagged), segment)
 
-    def costs(self, model: str) -> list[Cost]:
-        scored = self.scored
-        if self.fixed_costs is None and (scored.cost_fp is None or scored.cost_fn is None):
-            return []
-        false_alarm, miss = self._costs_of(scored)
-        if_wrong = scored.weights * np.where(scored.event, miss, false_alarm)
-
-        def total(flagged: Bools | bool) -> float:
-            return float(if_wrong[scored.event != flagged].sum())
-
-        by_rule = self.flags.cases.score > 0 if self.flags else self._flag(scored)
-        return [
-            Cost(model, "rule", total(by_rule)),
-            Cost(model, "flag_nothing", total(False)),
-            Cost(model, "flag_everything", total(True)),
-            Cost(model, "cut_at_half", total(scored.score >= 0.5)),
-        ]
+    @property
+    def all_flags(self) -> Flags:
+        """The decisions that were given, or else those of the threshold or the costs."""
+        if self.flags is None and "threshold" in self.unavailable:
+            return Flags.unknown(self.unavailable["threshold"])
+        return self.flags or Flags.of(self.scored, self._act(self.scored))
 
     def _flag(self, scored: Scored) -> Bools:
         # The metrics at the threshold then come from a FlagEstimator, or are undefined.
         if self.flags or "threshold" in self.unavailable:
             return np.zeros(len(scored.score), np.bool_)
+        return np.asarray(self._act(scored), np.bool_)
+
+    def _act(self, scored: Scored) -> Bools | Ints:
         if self.threshold is not None:
             return scored.score >= self.threshold
-        return flag_by_cost(scored.score, *self._costs_of(scored))
-
-    def _costs_of(self, scored: Scored) -> tuple[Floats | float, Floats | float]:
-        false_alarm, miss = self.fixed_costs or ("cost_fp", "cost_fn")
-        return _cost(scored.cost_fp, false_alarm), _cost(scored.cost_fn, miss)
-
-
-def _cost(by_row: Floats | None, fixed: float | str) -> Floats | float:
-    return checked_cost(fixed, None) if by_row is None else by_row
+        assert self.costs is not None
+        return self.costs.cheapest(scored.score, scored.cost_cells)
 
 
 def _estimates(
     model_scores: Mapping[str, _ModelScores],
     estimators: Mapping[str, ClassificationEstimator],
+    money: Mapping[str, MoneyEstimator],
     settings: IntervalSettings,
     paired: bool,
     metrics: Sequence[str] = CLASSIFICATION,
 ) -> tuple[tuple[Estimate, ...], tuple[Comparison, ...]]:
     """Estimate every metric. Separate flags get paired tests only if they are marked as paired."""
     confidence, of_flags = settings.confidence_level, _flag_estimators(model_scores, settings)
-    if not of_flags:
-        return estimate_all(estimators, metrics, confidence, paired=paired)
-    decided = [name for name in metrics if METRICS[name].family == "threshold"]
-    others = [name for name in metrics if name not in decided]
-    flags_paired = paired and all(
-        scores.flags and scores.flags.paired for scores in model_scores.values()
-    )
-    first = estimate_all(of_flags, decided, confidence, paired=flags_paired)
-    second = estimate_all(estimators, others, confidence, paired=paired)
+    results = []
+    if of_flags:
+        decided = [name for name in metrics if METRICS[name].family == "threshold"]
+        metrics = [name for name in metrics if name not in decided]
+        flags_paired = paired and all(
+            scores.flags and scores.flags.paired for scores in model_scores.values()
+        )
+        results.append(estimate_all(of_flags, decided, confidence, paired=flags_paired))
+    results.append(estimate_all(estimators, metrics, confidence, paired=paired))
+    if money:
+        of_money = next(iter(money.values())).metrics
+        results.append(estimate_all(money, of_money, confidence, paired=paired))
     return (
-        tuple(e for model in estimators for e in first[0] + second[0] if e.model == model),
-        tuple(c for model in estimators for c in first[1] + second[1] if c.model == model),
+        tuple(e for model in estimators for part, _ in results for e in part if e.model == model),
+        tuple(c for model in estimators for _, part in results for c in part if c.model == model),
     )
+
+
+def _money_estimators(
+    model_scores: Mapping[str, _ModelScores], confidence: float
+) -> dict[str, MoneyEstimator]:
+    return {
+        name: MoneyEstimator(scores.scored, scores.all_flags, scores.costs, confidence)
+        for name, scores in model_scores.items()
+        if scores.costs
+    }
 
 
 def _flag_estimators(
@@ -303,7 +312,8 @@ def _segments(
             estimators = {
                 name: subset.estimator(settings, paired=False) for name, subset in subsets.items()
             }
-            estimates, _ = _estimates(subsets, estimators, settings, paired=False)
+            money = _money_estimators(subsets, confidence)
+            estimates, _ = _estimates(subsets, estimators, money, settings, paired=False)
             index[rows] = len(segments)
             segments.append(Segment(value, first.rows, first.events, estimates, {}))
             sizes.append(first.weights.sum())

@@ -35,11 +35,13 @@ class Flags:
     entry: Ints | None = None  # each case's row in the scores, where segments need it
     reason: str | None = None  # why the decisions are not known, if they are not
     paired: bool = False  # whether other models' decisions are on the same cases, in this order
+    action: Ints | None = None  # for every entry of the scores: the index of its action
 
     @classmethod
-    def of(cls, scored: Scored, flagged: Bools) -> "Flags":
-        """Return the decisions on every entry."""
-        return cls(scored.with_score(flagged.astype(np.float64)), entry=np.arange(len(flagged)))
+    def of(cls, scored: Scored, action: Bools | Ints) -> "Flags":
+        """Return the decisions on every entry. Any action but the first flags it."""
+        cases = scored.with_score((action > 0).astype(np.float64))
+        return cls(cases, entry=np.arange(len(action)), action=np.asarray(action, np.int64))
 
     @classmethod
     def unknown(cls, reason: str) -> "Flags":
@@ -56,16 +58,23 @@ class Flags:
         if len(entries) == len(sizes) == len(parts):
             starts = accumulate(sizes, initial=0)
             entry = np.concatenate([part_entries + next(starts) for part_entries in entries])
-        return cls(cases, sum(omitted) if len(omitted) == len(parts) else None, entry)
+        actions = [part.action for part in parts if part.action is not None]
+        return cls(
+            cases,
+            sum(omitted) if len(omitted) == len(parts) else None,
+            entry,
+            action=np.concatenate(actions) if len(actions) == len(parts) else None,
+        )
 
     def among(self, entries: Ints, scored: Scored) -> "Flags":
         """Return the decisions in a segment, given its entries and their scores."""
         assert self.entry is not None
         cases = self.cases.take(np.isin(self.entry, entries))
+        action = None if self.action is None else self.action[entries]
         if self.omitted is None:
-            return Flags(cases, None)
+            return Flags(cases, None, action=action)
         non_events = scored.weights[~scored.event].sum() - cases.weights[~cases.event].sum()
-        return Flags(cases, max(float(non_events), 0.0))
+        return Flags(cases, max(float(non_events), 0.0), action=action)
 
     def estimates(
         self, metrics: Sequence[str], confidence: float, model: str = "model"

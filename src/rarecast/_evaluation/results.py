@@ -194,11 +194,25 @@ class Monitoring(Struct, frozen=True):
 
 
 class Cost(Struct, frozen=True):
-    """The total cost of one model's errors under one way of deciding."""
+    """The total cost of one model's rows under one way of deciding."""
 
     model: str
-    policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half"]
+    # Under several actions, "flag_everything" is the best action to give to every row, and
+    # "one_action" the best to give only to the rows where it is expected to pay.
+    policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half", "one_action"]
     total: float
+    action: str | None = None  # the name of the action that the policy gives
+
+
+class ActionOutcome(Struct, frozen=True):
+    """The rows that one model gave one named action. The counts are weighted."""
+
+    model: str
+    action: str
+    share: float
+    cases: float
+    events: float
+    cost: float
 
 
 class Pairs(Struct, frozen=True, eq=False):
@@ -307,6 +321,7 @@ class Decisions(Struct, frozen=True):
     other_rules: dict[str, str] = {}  # of the models whose rule is not `rule`
     fallback_rules: dict[str, str] = {}  # in force where the rows could not support the rule
     costs: tuple[Cost, ...] = ()
+    actions: tuple[ActionOutcome, ...] = ()
 
 
 class Contrast(Struct, frozen=True):

@@ -1,6 +1,8 @@
 """A model as a graph: its features, bag models, their average, the calibration and the decision."""
 
 from collections.abc import Iterator
+from functools import reduce
+from operator import and_
 
 import numpy as np
 from msgspec import structs
@@ -9,7 +11,7 @@ from rarecast._calibration.calibration_map import HIGHEST, LOWEST, CalibrationMa
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError
 from rarecast._core.text import text_key
-from rarecast._export.arithmetic import LARGEST, clip, softplus
+from rarecast._export.arithmetic import clip, softplus
 from rarecast._export.features import FeatureNodes
 from rarecast._export.graph import (
     Checked,
@@ -32,7 +34,8 @@ from rarecast._model.model import FrozenModel
 from rarecast._model.trees.arrays import CATEGORY, NUMBER, Forest
 from rarecast._model.trees.component import Trees
 from rarecast._tables.names import quoted
-from rarecast._thresholds.rules import parse_rule
+from rarecast._thresholds.costs import CostMatrix
+from rarecast._thresholds.formulas import MAX_MAGNITUDE
 
 # A threshold is often the very score of some rows, and an engine that adds in another order may
 # put them a few bits below it. So log-odds within this much of the threshold count as on it.
@@ -61,7 +64,8 @@ def model_graph(model: FrozenModel, checks_ranges: bool = True) -> Graph:
     own = {read.column.name for read in features.reads}
     reads = [*features.reads, *(Read(column) for column in model.columns if column.name not in own)]
     if model.decision.threshold is None:
-        return _with_costs(reads, features, probability, model.decision.rule)
+        assert model.decision.parsed.costs is not None
+        return _with_costs(reads, features, probability, model.decision.parsed.costs)
     flagged = calibrated(log_odds + _TIE) >= _cut(model.decision.threshold)
     return Graph(tuple(reads), probability, flagged)
 
@@ -139,14 +143,14 @@ def _cut(threshold: float) -> float:
     return high
 
 
-def _with_costs(reads: list[Read], features: FeatureNodes, probability: Node, rule: str) -> Graph:
-    """Flag by each row's own costs. A cost column that is no feature becomes an input."""
+def _with_costs(
+    reads: list[Read], features: FeatureNodes, probability: Node, costs: CostMatrix
+) -> Graph:
+    """Give each row its cheapest action. A cost column that is no feature becomes an input."""
     values: dict[str, Node] = {read.column.name: read for read in reads}
     values |= {read.column.name: x for read, x in zip(features.reads, features.given, strict=True)}
 
-    def cost(stated: float | str) -> Node:
-        if not isinstance(stated, str):
-            return Constant(stated)
+    def cell(stated: str) -> Node:
         alike = [read.column for read in reads if text_key(read.column.name) == text_key(stated)]
         column = min(alike, key=lambda c: c.name != stated, default=Column(stated, "number"))
         if column.kind != "number":
@@ -159,8 +163,15 @@ def _with_costs(reads: list[Read], features: FeatureNodes, probability: Node, ru
             values[column.name] = reads[-1]
         return values[column.name]
 
-    false_alarm, miss = map(cost, parse_rule(rule).costs or ())
-    is_valid = (false_alarm >= 0) & (false_alarm <= LARGEST) & (miss >= 0) & (miss <= LARGEST)
-    flagged = probability * miss >= (1 - probability) * false_alarm
-    checked = Checked(flagged, is_valid, "a cost is missing, infinite or negative")
-    return Graph(tuple(reads), probability, checked)
+    cells = {name: cell(name) for name in costs.columns}
+    least, *others = costs.expected(probability, cells)
+    action: Node = Constant(0.0)
+    for index, cost in enumerate(others, 1):  # as `CostMatrix.cheapest` does
+        is_cheapest = cost <= least
+        action, least = where(is_cheapest, index, action), where(is_cheapest, cost, least)
+    are_usable = [abs(value) <= MAX_MAGNITUDE for value in cells.values()]
+    action = where(reduce(and_, are_usable, probability >= 0), action)
+    flagged = action > 0
+    if are_usable:
+        flagged = Checked(flagged, reduce(and_, are_usable), "a cost is missing or infinite")
+    return Graph(tuple(reads), probability, flagged, action if costs.names else None, costs.names)

@@ -15,7 +15,6 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._model.trees.arrays import Forest
 
-OUTPUTS = ("probability", "flagged")
 PREFIX = "_rc_"  # starts the names that an export gives to intermediate values
 
 Operator = Literal[
@@ -190,10 +189,18 @@ class Graph:
     inputs: tuple[Read, ...]
     probability: Node
     flagged: Node
+    action: Node | None = None  # an index into `action_names`; missing where a row has no action
+    action_names: tuple[str, ...] = ()
+
+    @property
+    def outputs(self) -> dict[str, Node]:
+        """The results, by name."""
+        outputs = {"probability": self.probability, "flagged": self.flagged}
+        return outputs if self.action is None else outputs | {"action": self.action}
 
     def nodes(self) -> list[Node]:
         """Return the nodes that the outputs need, each after its operands."""
-        return in_order(self.probability, self.flagged)
+        return in_order(*self.outputs.values())
 
 
 def in_order(*outputs: Node) -> list[Node]:

@@ -9,7 +9,6 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from rarecast import __version__
 from rarecast._export.graph import (
-    OUTPUTS,
     PREFIX,
     Call,
     Checked,
@@ -49,6 +48,11 @@ _OPERATORS: dict[Operator, str] = {
     "and": "And",
     "where": "Where",
 }
+_OUTPUTS = {
+    "probability": TensorProto.DOUBLE,
+    "flagged": TensorProto.BOOL,
+    "action": TensorProto.STRING,
+}
 _INPUTS = {
     "number": (TensorProto.DOUBLE, "A number, or a duration in seconds; NaN is missing."),
     "date": (TensorProto.DOUBLE, "Days since 1970 in UTC; NaN is missing."),
@@ -60,20 +64,20 @@ _INPUTS = {
 def onnx_bytes(graph: Graph) -> bytes:
     """Return the content of the file."""
     writer = _OnnxWriter()
-    writer.write(graph.probability, graph.flagged)
+    writer.write(*graph.outputs.values())
+    results = {name: writer.names[node] for name, node in graph.outputs.items()}
+    if graph.action:
+        results["action"] = writer.named(results["action"], graph.action_names)
     # A model that reads none of its inputs must still give a result for each row.
     shape = writer.add("Shape", graph.inputs[0].column.name)
-    for name, node in zip(OUTPUTS, (graph.probability, graph.flagged), strict=True):
-        writer.nodes.append(helper.make_node("Expand", [writer.names[node], shape], [name]))
+    for name, result in results.items():
+        writer.nodes.append(helper.make_node("Expand", [result, shape], [name]))
     inputs = [
         helper.make_tensor_value_info(read.column.name, dtype, _SHAPE, description)
         for read in graph.inputs
         for dtype, description in [_INPUTS[read.column.kind]]
     ]
-    outputs = [
-        helper.make_tensor_value_info(name, dtype, _SHAPE)
-        for name, dtype in zip(OUTPUTS, (TensorProto.DOUBLE, TensorProto.BOOL), strict=True)
-    ]
+    outputs = [helper.make_tensor_value_info(name, _OUTPUTS[name], _SHAPE) for name in results]
     model = helper.make_model(
         helper.make_graph(writer.nodes, "rarecast", inputs, outputs, writer.initializers),
         ir_version=_IR_VERSION,
@@ -137,6 +141,12 @@ class _OnnxWriter:
         output = f"{PREFIX}{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
         return output
+
+    def named(self, index: str, names: tuple[str, ...]) -> str:
+        """Turn indices into names, and a missing index into an empty text."""
+        known = self.add("Where", self.add("IsNaN", index), self._constant(len(names)), index)
+        position = self.add("Cast", known, to=TensorProto.INT64)
+        return self.add("Gather", self._constant([*names, ""], np.str_), position)
 
     def _constant(self, value: ArrayLike, dtype: DTypeLike = np.float64) -> str:
         array = np.asarray(value, dtype)

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from rarecast._core.errors import UsageError
-from rarecast._export.graph import OUTPUTS, PREFIX, Graph, Interpolation
+from rarecast._export.graph import PREFIX, Graph, Interpolation
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import listed, quoted
 from rarecast._tables.parsing.spelling import trim
@@ -72,11 +72,11 @@ def check_sql_categories(model: FrozenModel, dialect: str | None) -> None:
 def check_graph(graph: Graph) -> None:
     """Refuse a column whose name the export needs for itself, and a line that is vertical."""
     for name in (read.column.name for read in graph.inputs):
-        if name.lower() in OUTPUTS or name.lower().startswith(PREFIX):
+        if name.lower() in graph.outputs or name.lower().startswith(PREFIX):
             raise UsageError(
                 f"Cannot export this model: it reads the column {quoted(name)}, and an export "
-                f"keeps {listed(OUTPUTS)} and names that start with {PREFIX} for its own values. "
-                "Rename the column, and train again."
+                f"keeps {listed([*graph.outputs])} and names that start with {PREFIX} for its own "
+                "values. Rename the column, and train again."
             )
     for node in graph.nodes():
         if isinstance(node, Interpolation) and not np.isfinite(node.slopes).all():

@@ -73,7 +73,7 @@ SPLIT_COLUMN = RowFault(
 # The probability is known, and the rule lacks a value. Nothing can overrule that.
 NO_DECISION = RowFault(
     "no-decision",
-    "the threshold rule lacks a period, or a cost of zero or more",
+    "the threshold rule lacks a period or a cost",
     "Fill in the column, or fix its cells.",
     can_be_allowed=False,
     nulls="prediction",

@@ -24,6 +24,11 @@ COSTS_UNSEEN = warning(
     "A model keeps no costs, so under {rule} the new one has no report, and nothing has checked "
     "that the cost is known before the outcome. Give retune labelled data for both.",
 )
+ACTION_UNUSED = note(
+    "action-unused",
+    'The action "{action}" is never the cheapest on these rows, so none of them gets it. Check its '
+    "costs, or leave it out.",
+)
 PROMISE_REPLACED = note(
     "promise-void", "The earlier promise {promise} no longer applies to this model."
 )

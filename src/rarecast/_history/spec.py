@@ -115,6 +115,12 @@ class HistorySpec(Struct, frozen=True):
         return [column for column in self.sources if column.kind == "number"]
 
     @property
+    def features_in_days(self) -> list[str]:
+        """The names of the features that are a length of time, in days."""
+        lengths = (f.name for f in self.features if f.statistic in ("recency", "event_recency"))
+        return list(lengths) if self.time.kind == "date" else []
+
+    @property
     def uses_labels(self) -> bool:
         """Whether any feature is computed from earlier labels."""
         return any(feature.statistic in OF_LABELS for feature in self.features)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-Family = Literal["threshold", "ranking", "probability", "regression"]
+Family = Literal["threshold", "ranking", "probability", "money", "regression"]
 Direction = Literal["higher", "lower", "zero", "one"]
 
 
@@ -81,6 +81,12 @@ _ALL = (
            "It should match the event rate.", None, _UNIT, True),
     Metric("event_rate", "probability", "Event rate",
            "The share of rows that are events.", None, _UNIT, True),
+    Metric("cost", "money", "Cost",
+           "The total cost of the actions taken.", "lower", _REAL, False),
+    Metric("money_saved", "money", "Money saved",
+           "The cost of doing nothing, less that cost.", "higher", _REAL, False),
+    Metric("money_saved_over_best", "money", "Saved over the best single action",
+           "The saving against giving every row the same action.", "higher", _REAL, False),
     Metric("mse", "regression", "MSE",
            "The mean squared error.", "lower", _POSITIVE, False),
     Metric("rmse", "regression", "RMSE",
@@ -102,5 +108,6 @@ _ALL = (
 
 METRICS = {metric.name: metric for metric in _ALL}
 COUNTS = ("tp", "fp", "tn", "fn")
-CLASSIFICATION = tuple(metric.name for metric in _ALL if metric.family != "regression")
+CLASSIFICATION = tuple(m.name for m in _ALL if m.family not in ("money", "regression"))
+MONEY = tuple(metric.name for metric in _ALL if metric.family == "money")
 REGRESSION = tuple(metric.name for metric in _ALL if metric.family == "regression")

@@ -24,8 +24,7 @@ class Scored(Struct, frozen=True, eq=False):
     weight_squared: Floats | None = None  # summed likewise; None where entries are single rows
     count: Ints | None = None
     group: Ints | None = None
-    cost_fp: Floats | None = None
-    cost_fn: Floats | None = None
+    cost_cells: Floats | None = None  # a column for each column that the rule's costs depend on
 
     @property
     def counts(self) -> Ints:
@@ -99,7 +98,7 @@ class Scored(Struct, frozen=True, eq=False):
 
         Costs are dropped. So are groups, unless only the entries of one group are to be merged.
         """
-        ranked = structs.replace(self, cost_fp=None, cost_fn=None)
+        ranked = structs.replace(self, cost_cells=None)
         if by_group and self.group is not None:
             ranked = ranked.take(np.lexsort((self.group, self.score, self.event)))
         else:

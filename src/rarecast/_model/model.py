@@ -25,7 +25,6 @@ from rarecast._model.ensemble import Ensemble
 from rarecast._model.trees.arrays import CATEGORY
 from rarecast._model.trees.component import Trees
 from rarecast._thresholds.decisions import Decision
-from rarecast._thresholds.rules import parse_rule
 
 _MOSTLY_WORDLESS = 0.8  # the share of texts that have no word with a weight
 
@@ -119,7 +118,7 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     def with_cost_ranges(self, rows: Scored) -> "FrozenModel":
         """Record the range of each cost column in labelled rows, unless the column is an input."""
         inputs, order = set(map(text_key, self.column_names)), [np.arange(len(rows.event))]
-        costs = parse_rule(self.decision.rule).by_column(rows.cost_fp, rows.cost_fn)
+        costs = self.decision.parsed.by_column(rows.cost_cells)
         ranges = {
             name: limits
             for name, values in costs.items()

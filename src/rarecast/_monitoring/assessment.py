@@ -188,7 +188,7 @@ def _overall(artifact: Artifact, outcomes: Sequence[Outcomes]) -> Evidence:
             decisions=decisions,
         )
     rows = Scored.concatenate([period.log_odds for period in outcomes])
-    rows = structs.replace(rows, cost_fp=None, cost_fn=None)
+    rows = structs.replace(rows, cost_cells=None)
     flags = Flags.concatenate([period.flags for period in outcomes])
     if rows.count is not None:
         rows = rows.pooled(by_group=True)

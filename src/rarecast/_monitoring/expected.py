@@ -20,8 +20,18 @@ _MODEL_ERROR = 2.0
 _TAILS = np.array([0.025, 0.975])
 
 
+class _Sums:
+    """A dataclass whose fields are sums over rows, so that it adds field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(value + getattr(other, name) for name, value in vars(self).items()))
+
+    def __sub__(self, part: Self) -> Self:
+        return type(self)(*(value - getattr(part, name) for name, value in vars(self).items()))
+
+
 @dataclass(frozen=True)
-class Moments:
+class Moments(_Sums):
     """The moments of the sum of ``weight * label`` over some rows. They add across rows."""
 
     weight: float  # the sum if every row were an event
@@ -36,16 +46,26 @@ class Moments:
         gradient = _beta_terms(probability) @ spread
         return cls(weight.sum(), float(weight @ probability), float(weight @ spread), gradient)
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*(value + getattr(other, name) for name, value in vars(self).items()))
-
-    def __sub__(self, part: Self) -> Self:
-        return type(self)(*(value - getattr(part, name) for name, value in vars(self).items()))
-
     def times(self, factor: float) -> Self:
         """Return the moments with every weight multiplied by a factor."""
         weight, mean, gradient = self.weight * factor, self.mean * factor, self.gradient * factor
         return type(self)(weight, mean, self.variance * factor**2, gradient)
+
+
+@dataclass(frozen=True)
+class CostMoments(_Sums):
+    """The cost of some rows' actions: a part that is certain, and parts that the labels decide."""
+
+    least: float  # the total if each row had its cheaper outcome
+    non_events: Moments  # weighted by how much more a row costs if it is a non-event
+    events: Moments  # weighted by how much more a row costs if it is an event
+
+    @classmethod
+    def of(cls, weight: Floats, probability: Floats, non_event: Floats, event: Floats) -> Self:
+        """Sum over rows, given what each costs under either outcome."""
+        least = np.minimum(non_event, event)
+        excesses = (Moments.of(weight * (cost - least), probability) for cost in (non_event, event))
+        return cls(float(weight @ least), *excesses)
 
 
 def _beta_terms(probability: Floats) -> Floats:
@@ -128,11 +148,13 @@ class Forecast:
             _estimate("recall", _predicted(recall, self._variance(deviation), 1.0)),
         ]
 
-    def of_cost(self, false_alarms: Moments, misses: Moments) -> Estimate:
-        """Return the cost of the errors, from the flagged and passed rows weighted by cost."""
-        mean = false_alarms.weight - false_alarms.mean + misses.mean
-        variance = self._variance(misses + false_alarms.times(-1))
-        return _estimate("cost", _predicted(mean, variance, false_alarms.weight + misses.weight))
+    def of_cost(self, cost: CostMoments) -> Estimate:
+        """Return the total cost of the rows' actions."""
+        non_events, events = cost.non_events, cost.events
+        mean = non_events.weight - non_events.mean + events.mean
+        variance = self._variance(events + non_events.times(-1))
+        excess = _predicted(mean, variance, non_events.weight + events.weight)
+        return _estimate("cost", cost.least + excess)
 
     def _events(self, rows: Moments) -> Floats:
         counts = _predicted(rows.mean, self._variance(rows), rows.weight)

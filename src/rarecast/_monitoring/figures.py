@@ -1,6 +1,7 @@
 """Each period's figures: expected for all its rows, and observed for those that have labels."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from msgspec import structs
@@ -11,7 +12,7 @@ from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import Estimate, Period
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
-from rarecast._monitoring.expected import Forecast, Moments
+from rarecast._monitoring.expected import CostMoments, Forecast, Moments
 from rarecast._monitoring.tally import PeriodSummary
 from rarecast._roles.periods import PeriodSpan
 from rarecast._scoring.collectors import LabelledScores
@@ -40,7 +41,7 @@ def expected_period(
     if not rule.one_per:
         estimates += forecast.of_decisions(sums.everything, flagged)
     if rule.costs:
-        estimates.append(forecast.of_cost(sums.false_alarms, sums.misses))
+        estimates.append(forecast.of_cost(_cost_moments(summary)))
     return Period(span.start, sums.rows, 0, tuple(estimates), "expected", span.partial)
 
 
@@ -57,6 +58,18 @@ def flagged_moments(summary: PeriodSummary) -> Moments:
     return Moments.of(summary.decisions.flagged["weight"], summary.decisions.flagged["probability"])
 
 
+def _cost_moments(summary: PeriodSummary) -> CostMoments:
+    """Return the cost of all the rows. A place in a queue trades a miss for a false alarm."""
+    if summary.decisions is None:
+        return summary.sums.cost
+    rows = summary.decisions.flagged
+    of_rows, free = (
+        partial(CostMoments.of, rows["weight"], rows["probability"]),
+        np.zeros(len(rows)),
+    )
+    return summary.sums.cost - of_rows(free, rows["cost_fn"]) + of_rows(rows["cost_fp"], free)
+
+
 @dataclass(frozen=True)
 class Outcomes:
     """A period's labelled rows: their log-odds before calibration, and the decisions on them."""
@@ -68,7 +81,9 @@ class Outcomes:
     def of(cls, summary: PeriodSummary, model: FrozenModel) -> "Outcomes":
         """Join the pieces of a period that has labels."""
         rows = Scored.concatenate(summary.log_odds)
-        return cls(rows, LabelledScores(rows, tally=summary.labelled_decisions).flags(model))
+        positions = np.concatenate(summary.positions) if summary.positions else None
+        scores = LabelledScores(rows, positions, tally=summary.labelled_decisions)
+        return cls(rows, scores.flags(model))
 
     def observed_period(self, span: PeriodSpan, model: FrozenModel, rule: Rule) -> Period:
         """Return the figures that `evaluate` gives for these rows."""

@@ -18,7 +18,7 @@ from rarecast._drift.faults import rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
-from rarecast._monitoring.expected import Moments
+from rarecast._monitoring.expected import CostMoments, Moments
 from rarecast._policies.policy import Policy, Tally
 from rarecast._roles.columns import events_of, times_of
 from rarecast._roles.periods import PeriodSpan
@@ -28,7 +28,6 @@ from rarecast._scan import Collector, collect
 from rarecast._scoring.collectors import ScoreAccumulator
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
 from rarecast._tables.table import Table
-from rarecast._thresholds.decisions import checked_cost
 
 BUCKETS = 128  # clusters of rows are hashed into this many, enough to estimate a variance
 _SLICES = 16  # of a period; they are its clusters where the rows have no groups
@@ -43,8 +42,7 @@ class PeriodSums:
     rows: int
     everything: Moments
     flagged: Moments  # empty where rows compete, as a batch alone cannot decide
-    false_alarms: Moments  # of the flagged rows, weighted by what a false alarm costs
-    misses: Moments  # of the unflagged rows, weighted by what a miss costs
+    cost: CostMoments  # where rows compete, as if none were flagged
     bins: Floats  # the rows in each bin of each column
     magnitudes: Floats  # for each column: its non-zero numbers, and the sum of their logarithms
     # A sketch whose sum of squares estimates that of the clusters' sizes (Alon 1996).
@@ -70,6 +68,7 @@ class PeriodSummary:
     sample: list[Floats]  # of the encoded rows, each with its time as a last column
     decisions: Tally | None  # where rows compete: among all the rows
     labelled_decisions: Tally | None
+    positions: list[Ints]  # of the rows of `log_odds`, under a queue with costs
 
 
 @dataclass(frozen=True)
@@ -138,6 +137,7 @@ def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> P
         [rows for piece in pieces for rows in piece.sample],
         joined(piece.decisions for piece in pieces),
         joined(piece.labelled_decisions for piece in pieces),
+        [positions for piece in pieces for positions in piece.positions],
     )
 
 
@@ -199,23 +199,24 @@ class _Periods:
             [np.column_stack([self._inputs[rows[sampled]], self._times[rows[sampled]]])],
             self._decisions(targets, with_labels=False),
             self._decisions(targets.take(known), with_labels=True),
+            [targets.position[known]] if collector.policy.rule.ranks_by_saving else [],
         )
 
     def _sums(self, span: PeriodSpan, targets: Targets, rows: Ints, known: Bools) -> PeriodSums:
         scored = targets.scored(self._probability[rows])
         probability, weight = scored.score, scored.weights
-        if (flagged := self._model.decision.alerts(scored)) is None:
-            flagged = np.zeros(len(rows), np.bool_)
-        costs = self._collector.policy.rule.costs or (0.0, 0.0)
-        false_alarm, miss = map(checked_cost, costs, (scored.cost_fp, scored.cost_fn))
+        decision, action = self._model.decision, np.zeros(len(rows), np.int64)
+        if not decision.is_tallied:
+            action = decision.act(probability, scored.cost_cells)
+        flagged, costs = action > 0, decision.parsed.costs
+        by_outcome = costs.by_outcome(action, scored.cost_cells) if costs else (0 * weight,) * 2
         bucket, sign = _buckets(span, targets)
         outcomes = weight * targets.event, weight * probability * known
         return PeriodSums(
             len(rows),
             Moments.of(weight, probability),
             Moments.of(weight[flagged], probability[flagged]),
-            Moments.of((weight * false_alarm)[flagged], probability[flagged]),
-            Moments.of(weight * miss * ~flagged, probability),
+            CostMoments.of(weight, probability, *by_outcome),
             *self._column_sums(rows),
             np.bincount(bucket, sign, BUCKETS).astype(np.float64),
             np.stack([np.bincount(bucket, weights, BUCKETS) for weights in outcomes]),

@@ -1,4 +1,7 @@
-"""The order of a queue: in each period the riskiest row first, and among equals the earliest."""
+"""The order of a queue: in each period the highest priority first; among equals, the earliest.
+
+A row's priority is its probability, or with costs its expected saving.
+"""
 
 from typing import Any, NamedTuple
 
@@ -10,10 +13,15 @@ from rarecast._core.arrays import Bools, Floats, Ints
 Candidates = NDArray[Any]
 """Rows that compete for a queue: a structured array with at least the fields of ``CANDIDATE``."""
 
-CANDIDATE = np.dtype(
-    [("position", "i8"), ("period", "i8"), ("entity", "i8"), ("probability", "f8")]
+CANDIDATE = np.dtype([("position", "i8"), ("period", "i8"), ("entity", "i8"), ("priority", "f8")])
+# A labelled row. Its costs of a false alarm and of a miss are 0 where the rule has none.
+WEIGHTED = np.dtype(
+    [
+        *CANDIDATE.descr,
+        *((name, "f8") for name in ("probability", "weight", "cost_fp", "cost_fn")),
+        ("group", "i8"),
+    ]
 )
-WEIGHTED = np.dtype([*CANDIDATE.descr, ("weight", "f8"), ("group", "i8")])
 NO_ENTITY = 0  # the key of a row that competes alone
 NO_PERIOD = int(np.array(np.nan).view(np.int64))  # the key of the rows that lack a period
 
@@ -26,12 +34,12 @@ class Contenders(NamedTuple):
 
 
 def candidates(
-    position: Ints, period: Ints, entity: Ints, probability: Floats, dtype: Any = CANDIDATE
+    position: Ints, period: Ints, entity: Ints, priority: Floats, dtype: Any = CANDIDATE
 ) -> Candidates:
     """Put the columns together. Any further fields of ``dtype`` are left as zeros."""
     rows = np.zeros(len(position), dtype)
     rows["position"], rows["period"] = position, period
-    rows["entity"], rows["probability"] = entity, probability
+    rows["entity"], rows["priority"] = entity, priority
     return rows
 
 
@@ -46,8 +54,8 @@ def riskiest_by_entity(rows: Candidates) -> Candidates:
         return rows
     case = _dense(_dense(rows["period"]) * len(rows) + _dense(entity_or_row(rows)))
     highest, earliest = np.full(len(rows), -np.inf), np.full(len(rows), np.iinfo(np.int64).max)
-    np.maximum.at(highest, case, rows["probability"])
-    tied = np.flatnonzero(rows["probability"] == highest[case])
+    np.maximum.at(highest, case, rows["priority"])
+    tied = np.flatnonzero(rows["priority"] == highest[case])
     position = rows["position"][tied]
     np.minimum.at(earliest, case[tied], position)
     return np.asarray(rows.take(tied[position == earliest[case[tied]]]))
@@ -55,7 +63,7 @@ def riskiest_by_entity(rows: Candidates) -> Candidates:
 
 def ranked(rows: Candidates) -> tuple[Candidates, Ints]:
     """Return the rows in the queues' order, and each one's rank within its period, from 1."""
-    key = _dense(rows["period"]) * len(rows) + _dense(-rows["probability"])
+    key = _dense(rows["period"]) * len(rows) + _dense(-rows["priority"])
     rows = rows.take(np.argsort(_dense(key) * len(rows) + _dense(rows["position"])))
     index = np.arange(len(rows))
     return rows, index - np.maximum.accumulate(index * run_starts(rows["period"])) + 1
@@ -71,10 +79,10 @@ def leading(rows: Candidates, size: int) -> Candidates:
     """Do what `queued` does, more quickly, for rows in order that have no periods or entities."""
     if len(rows) <= size:
         return rows
-    probability = rows["probability"]
-    cut = np.partition(probability, -size)[-size] if size else np.inf
-    chosen = probability > cut
-    chosen[np.flatnonzero(probability == cut)[: size - chosen.sum()]] = True
+    priority = rows["priority"]
+    cut = np.partition(priority, -size)[-size] if size else np.inf
+    chosen = priority > cut
+    chosen[np.flatnonzero(priority == cut)[: size - chosen.sum()]] = True
     return rows.compress(chosen)
 
 

@@ -14,7 +14,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._policies.order import entity_or_row
 from rarecast._policies.policy import Tally
 from rarecast._thresholds.decisions import Decision
-from rarecast._thresholds.rules import parse_rule
+from rarecast._thresholds.rules import Rule
 
 
 def paired_flags(
@@ -23,8 +23,11 @@ def paired_flags(
     tallies: Mapping[str, Tally],
     positions: Ints,
 ) -> dict[str, Flags]:
-    """Return each model's decisions: on every row, or on entities under a queue with one_per."""
-    rules = [parse_rule(decision.rule) for decision in decisions.values()]
+    """Return each model's decisions: on every row, or on entities under a queue with one_per.
+
+    The actions are numbered as in the first model's rule, at whose costs all are charged.
+    """
+    rules = [decision.parsed for decision in decisions.values()]
     units = {(rule.per, rule.one_per) if rule.one_per else None for rule in rules}
     if len(units) > 1:
         listed = "; ".join(f'"{name}" has {decision.rule}' for name, decision in decisions.items())
@@ -32,16 +35,25 @@ def paired_flags(
             f"These models' rules count different things, so they cannot be compared: {listed}. "
             "Give threshold (--threshold) one rule for all."
         )
-    if units != {None}:
-        return _of_entities(tallies, positions)
     flags = {}
     for name, rows in scored.items():
         if name in tallies:
-            flagged = np.isin(positions, tallies[name].flagged["position"])
+            flags[name] = Flags.of(rows, np.isin(positions, tallies[name].flagged["position"]))
         else:
-            flagged = decisions[name].flag(rows.score, rows.cost_fp, rows.cost_fn)
-        flags[name] = replace(Flags.of(rows, flagged), paired=True)
-    return flags
+            flags[name] = Flags.of(rows, decisions[name].act(rows.score, rows.cost_cells))
+    cases = flags if units == {None} else _of_entities(tallies, positions)
+    return {
+        name: replace(cases[name], paired=True, action=_renumbered(of_rows.action, rule, rules[0]))
+        for (name, of_rows), rule in zip(flags.items(), rules, strict=True)
+    }
+
+
+def _renumbered(action: Ints | None, rule: Rule, baseline: Rule) -> Ints | None:
+    """Return the actions' indices under the baseline's rule; None if it lacks any of them."""
+    if action is not None and rule.actions and set(rule.actions) <= set(baseline.actions):
+        return np.array([baseline.actions.index(name) for name in rule.actions]).take(action)
+    is_two_way = max(len(rule.actions), len(baseline.actions)) <= 2
+    return action if is_two_way else None
 
 
 def _of_entities(tallies: Mapping[str, Tally], positions: Ints) -> dict[str, Flags]:
@@ -58,7 +70,7 @@ def _of_entities(tallies: Mapping[str, Tally], positions: Ints) -> dict[str, Fla
         aligned = joined.take(source).with_score(flagged)
         entry = positions.searchsorted(everything["position"][source])
         group = joined.take(first).group  # the same for all the models, as a paired test needs
-        flags[name] = Flags(structs.replace(aligned, group=group), None, entry, paired=True)
+        flags[name] = Flags(structs.replace(aligned, group=group), None, entry)
     return flags
 
 

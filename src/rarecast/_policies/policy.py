@@ -1,4 +1,4 @@
-"""The interface of every policy. By itself it is a threshold on each row's probability."""
+"""The interface of every policy. By itself it decides each row alone, by a threshold or costs."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,6 +25,7 @@ from rarecast._rows.bound import ScoredBatch
 from rarecast._scan import Collector
 from rarecast._tables.table import Table
 from rarecast._thresholds.decisions import Decision
+from rarecast._thresholds.formulas import MAX_MAGNITUDE
 from rarecast._thresholds.rules import Rule
 
 
@@ -45,11 +46,16 @@ class Setting:
         shared = [c for c in self.read if table.has(c.name) and table.find(c.name) == name]
         return shared[-1] if shared else structs.replace(column, name=name)
 
+    def cost_columns(self, rule: Rule) -> tuple[Column, ...]:
+        """Return the columns of a rule's costs. Arrays have none."""
+        names = rule.cost_columns if self.table else ()
+        return tuple(self.find(Column(name, "number")) for name in names)
+
 
 class Decided(NamedTuple):
     """What a policy can say of some rows, without seeing the rest of the table."""
 
-    flagged: Bools | None  # None where rows compete
+    action: Ints | Bools | None  # each row's, as an index or a flag; None where rows compete
     lacking: Mapping[str, Bools] = {}  # for each column, the rows that lack a value that it needs
     contenders: Contenders | None = None
     costs: Mapping[str, Floats] = {}  # keyed by the rule's name for each cost column
@@ -85,24 +91,39 @@ class Policy:
     """A rule, matched to one table's columns. It pickles, to run wherever the parts are."""
 
     rule: Rule
+    cost_columns: tuple[Column, ...] = field(default=(), kw_only=True)
     competes: ClassVar[bool] = False  # whether a row's decision depends on the other rows
     shows_ranks: ClassVar[bool] = False
 
     @classmethod
     def of(cls, rule: Rule, setting: Setting) -> "Policy":
         """Find the rule's columns, or refuse a table that lacks them."""
-        return cls(rule)
+        return cls(rule, cost_columns=setting.cost_columns(rule))
 
     @property
     def columns(self) -> list[Column]:
         """The columns to read."""
-        return []
+        return list(dict.fromkeys(self.cost_columns))
 
     def decide(
         self, decision: Decision, frame: pl.DataFrame, probability: Floats, unscored: Bools | None
     ) -> Decided:
         """Decide on some rows. The rows that are ``unscored`` will get no decision."""
-        return Decided(decision.flag(probability))
+        cells, decided = self.read_costs(frame)
+        return decided._replace(action=decision.act(probability, cells))
+
+    def read_costs(self, frame: pl.DataFrame) -> tuple[Floats | None, Decided]:
+        """Return the rows' cost cells, with 0 where one is unusable; and which rows those are."""
+        if not self.cost_columns:
+            return None, Decided(None)
+        names = [column.name for column in self.cost_columns]
+        cells = np.array(
+            [frame[name].alias("").cast(pl.Float64, strict=False).to_numpy() for name in names]
+        ).T
+        is_usable = np.abs(cells) <= MAX_MAGNITUDE
+        lacking = dict(zip(names, ~is_usable.T, strict=True))
+        decided = Decided(None, lacking, costs=self.rule.by_column(cells))
+        return np.where(is_usable, cells, 0.0), decided
 
     def places(self, contenders: Iterable[Contenders], allow: Allowed) -> Places:
         """Rank all the rows of a table, given in order. Only a policy that `competes` is asked."""
@@ -122,8 +143,8 @@ class Policy:
         if not self.rule.is_tallied:
             return None
         decided = self.decide(Decision(str(self.rule), None), frame, scored.score, None)
-        assert decided.flagged is not None
-        return RowTally.of(position, scored, decided.flagged)
+        assert decided.action is not None
+        return RowTally.of(position, scored, decided.action > 0)
 
     def collector(self) -> Collector[ScoredBatch, Tally] | None:
         """Return the collector of the `tally` of a whole table."""
@@ -155,33 +176,3 @@ class Policy:
 
 def _merged(parts: Sequence[Tally]) -> Tally:
     return parts[0].merge(parts)
-
-
-@dataclass(frozen=True)
-class RowCosts(Policy):
-    """Flags a row if that has the lower expected cost, where a cost comes from a column."""
-
-    sources: Mapping[str, Column]  # keyed by the rule's name for each cost column
-
-    @classmethod
-    def of(cls, rule: Rule, setting: Setting) -> Policy:
-        """Find the columns of costs. Arrays bring their costs with them."""
-        names = rule.cost_columns if setting.table else ()
-        return cls(rule, {name: setting.find(Column(name, "number")) for name in names})
-
-    @property
-    def columns(self) -> list[Column]:
-        """The columns of costs."""
-        return list(self.sources.values())
-
-    def decide(
-        self, decision: Decision, frame: pl.DataFrame, probability: Floats, unscored: Bools | None
-    ) -> Decided:
-        """Decide on the rows whose costs are zero or more."""
-        costs, usable, lacking = {}, dict[float | str, Floats](), {}
-        for name, column in self.sources.items():
-            cost = frame[column.name].alias("").cast(pl.Float64, strict=False).to_numpy()
-            lacking[column.name] = ~(np.isfinite(cost) & (cost >= 0))
-            costs[name], usable[name] = cost, np.where(lacking[column.name], 0.0, cost)
-        flagged = decision.flag(probability, *map(usable.get, self.rule.costs or ()))
-        return Decided(flagged, lacking, costs=costs)

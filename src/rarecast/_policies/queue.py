@@ -39,7 +39,7 @@ from rarecast._thresholds.rules import Rule
 
 @dataclass(frozen=True)
 class Queue(Policy):
-    """Flags a fixed number of the riskiest rows, or entities, of each period."""
+    """Flags a fixed number of each period's rows or entities: those of highest `priority`."""
 
     period: Column | None = None
     entity: Column | None = None
@@ -71,7 +71,8 @@ class Queue(Policy):
             period = found(Column(rule.per, "category"), "a duration such as 1d, or that column")
         if rule.one_per is not None:
             entity = found(Column(rule.one_per, "category"), "each row's entity")
-        return cls(rule, period, entity)._settled(setting.table, setting.names, setting.runner)
+        queue = cls(rule, period, entity, cost_columns=setting.cost_columns(rule))
+        return queue._settled(setting.table, setting.names, setting.runner)
 
     def for_records(self, frame: pl.DataFrame, names: Sequence[Column]) -> Policy:
         """Settle how names match from these records, in the columns that training did not see."""
@@ -110,7 +111,12 @@ class Queue(Policy):
     @property
     def columns(self) -> list[Column]:
         """The columns to read."""
-        return list(dict.fromkeys(filter(None, (self.period, self.entity))))
+        return list(dict.fromkeys(filter(None, (self.period, self.entity, *self.cost_columns))))
+
+    def priority(self, probability: Floats, cost_cells: Floats | None) -> Floats:
+        """Return what the rows are ranked by: their expected saving, or else their risk."""
+        costs = self.rule.costs
+        return costs.expected_saving(probability, cost_cells) if costs else probability
 
     def decide(
         self, decision: Decision, frame: pl.DataFrame, probability: Floats, unscored: Bools | None
@@ -118,11 +124,14 @@ class Queue(Policy):
         """Enter the rows for the queue of their period."""
         count = len(probability)
         period, entity = self.keys(frame, count)
+        cells, decided = self.read_costs(frame)
         lacking = {self.period.name: period == NO_PERIOD} if self.period else {}
-        rows = candidates(np.arange(count), period, entity, probability)
-        if unscored is not None:
-            rows["period"][unscored] = NO_PERIOD
-        return Decided(None, lacking, Contenders(count, rows))
+        rows = candidates(np.arange(count), period, entity, self.priority(probability, cells))
+        for cannot_compete in (unscored, *decided.lacking.values()):
+            if cannot_compete is not None:
+                rows["period"][cannot_compete] = NO_PERIOD
+        lacking |= decided.lacking
+        return decided._replace(lacking=lacking, contenders=Contenders(count, rows))
 
     def places(self, contenders: Iterable[Contenders], allow: Allowed) -> Places:
         """Rank a table's rows. Refuse so few that all would be flagged, for lack of rivals."""

@@ -114,8 +114,10 @@ def _by_entity(count: int, rows: Candidates) -> Ints:
 
 
 def _order_keys(rows: Candidates) -> NDArray[Any]:
-    """Return byte strings that sort as `ranked` does. Probabilities are never negative."""
+    """Return byte strings that sort as `ranked` does."""
     period = rows["period"].view(np.uint64) ^ np.uint64(1 << 63)
-    falling = ~(rows["probability"] + 0.0).view(np.uint64)
+    # The bits of a negative float rise as it falls; those of a positive one are turned round.
+    bits = (rows["priority"] + 0.0).view(np.uint64)
+    falling = np.where(rows["priority"] < 0, bits, bits ^ np.uint64((1 << 63) - 1))
     keys = np.column_stack([period, falling, rows["position"].view(np.uint64)])
     return keys.astype(">u8").view("S24")[:, 0]

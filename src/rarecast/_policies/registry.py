@@ -1,13 +1,13 @@
 """The policy of each kind of rule."""
 
-from rarecast._policies.policy import Policy, RowCosts, Setting
+from rarecast._policies.policy import Policy, Setting
 from rarecast._policies.queue import Queue, Top
 from rarecast._thresholds.rules import Rule
 
 
 def policy_for(rule: Rule, setting: Setting) -> Policy:
     """Match a rule to a table."""
-    kind = Queue if rule.competes else RowCosts if rule.cost_columns else Policy
+    kind = Queue if rule.competes else Policy
     return kind.of(rule, setting)
 
 

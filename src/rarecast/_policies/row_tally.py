@@ -24,7 +24,7 @@ class RowTally:
         """Tally one batch, given its rows' places in the table and their probabilities."""
         kept, none = flagged | scored.event, np.zeros_like(position)
         rows = candidates(position, none, none, scored.score, WEIGHTED)
-        rows["weight"] = scored.weights
+        rows["probability"], rows["weight"] = scored.score, scored.weights
         cases = Flags.of(scored, flagged).cases.take(kept)
         return cls(rows[kept], Flags(cases, float(scored.weights[~kept].sum())))
 

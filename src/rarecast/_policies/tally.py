@@ -80,7 +80,12 @@ class QueueTally:
         """
         other = np.empty(0, np.int64) if others is None else queue.period_keys(others)
         period, entity = queue.keys(frame, len(position))
-        rows = candidates(position, period, entity, scored.score, WEIGHTED)
+        priority = queue.priority(scored.score, scored.cost_cells)
+        rows = candidates(position, period, entity, priority, WEIGHTED)
+        rows["probability"] = scored.score
+        if costs := queue.rule.costs:
+            columns = costs.by_column(scored.cost_cells)
+            rows["cost_fp"], rows["cost_fn"] = (cost.of(columns) for cost in costs.errors)
         rows["weight"] = weight = scored.weights
         rows["group"] = entity_or_row(rows) if scored.group is None else scored.group
         counted = np.column_stack([np.ones(len(rows)), scored.event, weight * ~scored.event])
@@ -175,14 +180,17 @@ class QueueTally:
         return float(weight / (rows - events) / self.events["weight"].mean())
 
     def flags(self, positions: Ints | None = None) -> Flags:
-        """Return the decisions. Segments need the ``positions`` of all the rows, in order."""
+        """Return the decisions. Segments and money need all the rows' ``positions``, in order."""
         rows, cases = self.cases
         omitted = None
         if self.queue.entity is None:
             passed = self.totals[:, 2].sum() - cases.weights[~cases.event].sum()
             omitted = float(passed) if self.rows > len(rows) else 0.0
-        entry = None if positions is None else positions.searchsorted(rows["position"])
-        return Flags(cases, omitted, entry)
+        if positions is None:
+            return Flags(cases, omitted)
+        action = np.zeros(len(positions), np.int64)
+        action[positions.searchsorted(self.flagged["position"])] = 1
+        return Flags(cases, omitted, positions.searchsorted(rows["position"]), action=action)
 
     def findings(self) -> list[Finding]:
         """Report the rows that lack a period or an entity."""

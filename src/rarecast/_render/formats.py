@@ -48,6 +48,7 @@ def evidence_dict(evidence: Evidence) -> dict[str, Any]:
             "changes": change_rows(evidence),
             "overlaps": evidence.contrast.overlaps,
             "costs": evidence.decisions.costs,
+            "actions": evidence.decisions.actions,
             "findings": evidence.findings,
             "fit_seconds": evidence.contrast.fit_seconds,
             "importance": evidence.explanation.importance,

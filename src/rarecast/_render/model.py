@@ -62,7 +62,8 @@ def model_dict(artifact: Artifact) -> dict[str, Any]:
 def _facts(artifact: Artifact) -> ReportTable:
     model = artifact.model
     target = f' in "{artifact.roles.target.name}"' if artifact.roles else ""
-    cut = "none" if model.decision.is_tallied else numbers.cut(model.decision.threshold)
+    has_none = model.decision.is_tallied or model.decision.parsed.actions
+    cut = "none" if has_none else numbers.cut(model.decision.threshold)
     rows: list[Row] = [
         ("Predicts", f'"{model.classes.positive}" against "{model.classes.negative}"{target}'),
         ("Threshold", f"{cut} (rule: {_rule(model.decision)})"),

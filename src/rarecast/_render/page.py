@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import structs
 
 from rarecast import __version__
+from rarecast._assessment.checks import asked_rule
 from rarecast._evaluation.curves import available_curves, curve
 from rarecast._evaluation.results import Evidence
 from rarecast._render.charts.decisions import threshold_axis
@@ -12,7 +13,7 @@ from rarecast._render.charts.drawing import drawing, monitoring_drawing, shape_d
 from rarecast._render.charts.monitoring import monitored_panels
 from rarecast._render.charts.style import MAX_MODELS
 from rarecast._render.charts.timeline import panels_of
-from rarecast._render.content import bands, numbers, periods, segments, tables, validation
+from rarecast._render.content import bands, money, numbers, periods, segments, tables, validation
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
@@ -25,7 +26,6 @@ from rarecast._render.content.rules import rule_words
 from rarecast._render.html import render
 from rarecast._render.offers import instructions
 from rarecast._render.slider import MARKED, slider_stops
-from rarecast._thresholds.rules import parse_rule
 
 
 def report_page(evidence: Evidence) -> str:
@@ -59,7 +59,9 @@ def report_page(evidence: Evidence) -> str:
         weighted=any(scored.weight is not None for scored in evidence.curves.scored.values()),
         main=tables.main_table(results),
         decisions=tables.confusion_table(results) if evidence.task == "classification" else None,
-        costs=tables.cost_table(results),
+        actions=money.action_table(results),
+        savings=money.saving_table(results),
+        costs=money.cost_table(results),
         bins=_bin_table(charted) if "reliability" in drawings else None,
         metrics=tables.metric_tables(results),
         overlaps=tables.overlap_table(results),
@@ -148,8 +150,8 @@ def _fixed_decisions(results: Lookup) -> dict[str, Any]:
 def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:
     models = slider_stops(results, drawings)
     lead = [model["name"] for model in models].index(results.lead)
-    rule = results.evidence.decisions.rule
-    costs = parse_rule(rule).costs if rule and rule.startswith("cost") else None
+    rule = asked_rule(results.evidence, next(iter(results.evidence.decisions.thresholds)))
+    costs = rule.costs.errors if rule and rule.costs else ()
     cost = models[lead]["homeCost"]
     return {
         "data": {"models": models, "lead": lead},
@@ -157,8 +159,9 @@ def _slider(results: Lookup, drawings: dict[str, Any]) -> dict[str, Any]:
         "now": models[lead]["text"][models[lead]["home"]],
         "cost": numbers.UNDEFINED if cost is None else numbers.amount(cost),
         "offers": [instructions(results, model["name"]) for model in models],
-        "by_row": [isinstance(c, str) for c in costs or (0, 0)],
-        "prices": [f"{c:.15g}" if isinstance(c, float) else "" for c in costs or ("", "")],
+        "by_row": [bool(c.terms) for c in costs] or [False, False],
+        "prices": ["" if c.terms or c.constant < 0 else f"{c.constant:.15g}" for c in costs]
+        or ["", ""],
     }
 
 

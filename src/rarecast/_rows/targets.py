@@ -17,9 +17,8 @@ from rarecast._roles.columns import entity_keys, events_of, times_of
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.row_key import RowKey
 from rarecast._tables.table import Batch, Table
+from rarecast._thresholds.formulas import MAX_MAGNITUDE
 from rarecast._thresholds.rules import Rule
-
-CostSource = float | Column
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,7 @@ class Targets:
     weight: Floats | None = None
     group: Ints | None = None
     time: Floats | None = None
-    cost_fp: Floats | None = None
-    cost_fn: Floats | None = None
+    cost_cells: Floats | None = None
     entity: Ints | None = None
 
     def __len__(self) -> int:
@@ -60,8 +58,7 @@ class Targets:
             self.event,
             self.weight,
             group=self.cluster,
-            cost_fp=self.cost_fp,
-            cost_fn=self.cost_fn,
+            cost_cells=self.cost_cells,
         )
 
     @classmethod
@@ -77,8 +74,7 @@ class TargetReader:
 
     roles: Roles
     classes: Classes
-    # The costs of a false alarm and of a miss, if either is a column.
-    costs: tuple[CostSource, ...] = ()
+    costs: tuple[Column, ...] = ()  # the columns that the rule's costs depend on
     maturity: Maturity | None = None
     key: RowKey | None = None  # gives the groups, where training found them
 
@@ -113,27 +109,23 @@ class TargetReader:
         weight = _read_non_negative(batch, roles.weight, usable, "weight") if roles.weight else None
         if weight is not None:
             usable = usable & (weight > 0)
-        cost_fp, cost_fn = (
-            [_read_non_negative(batch, cost, usable, "cost") for cost in self.costs]
-            if self.costs
-            else (None, None)
-        )
+        cost_cells = _read_cost_cells(batch, self.costs, usable) if self.costs else None
         group = entity = None
         if roles.group:
             group = cluster_keys(batch.frame, roles.group, position)
         else:
             group = self.key.groups(batch.frame, position, time) if self.key else None
             entity = cluster_keys(batch.frame, roles.entity, position) if roles.entity else None
-        targets = Targets(position, event, weight, group, time, cost_fp, cost_fn, entity)
+        targets = Targets(position, event, weight, group, time, cost_cells, entity)
         return targets if usable.all() else targets.take(usable)
 
 
 def cost_columns(
     table: Table, rule: Rule, runner: Runner, known: Sequence[Column] = ()
-) -> tuple[CostSource, ...]:
-    """Return a rule's two costs, if either is a column. ``known`` columns are not read again."""
+) -> tuple[Column, ...]:
+    """Return the columns of a rule's costs. ``known`` columns are not read again."""
     names = {cost: table.find(cost) for cost in rule.cost_columns}
-    if not names or rule.costs is None:
+    if not names:
         return ()
     read = {table.find(column.name): column for column in known if table.has(column.name)}
     columns = {name: column for name, column in read.items() if name in names.values()}
@@ -144,12 +136,19 @@ def cost_columns(
         )
     if kinds := {name: "number" for name in names.values() if name not in columns}:
         columns |= {column.name: column for column in table.infer(list(kinds), kinds, runner)[0]}
-    return tuple(columns[names[cost]] if isinstance(cost, str) else cost for cost in rule.costs)
+    return tuple(columns[name] for name in names.values())
 
 
-def _read_non_negative(batch: Batch, source: CostSource, needed: Bools, meaning: str) -> Floats:
-    if not isinstance(source, Column):
-        return np.full(batch.rows, float(source))
+def _read_cost_cells(batch: Batch, columns: Sequence[Column], needed: Bools) -> Floats:
+    cells = np.column_stack([batch.frame[column.name].to_numpy() for column in columns])
+    for column, values in zip(columns, cells.T, strict=True):
+        _raise_at_first(batch, column, needed & ~np.isfinite(values), "Each row needs a cost.")
+        is_huge = np.abs(values) > MAX_MAGNITUDE
+        _raise_at_first(batch, column, needed & is_huge, "Rescale the column to nearer 1.")
+    return cells
+
+
+def _read_non_negative(batch: Batch, source: Column, needed: Bools, meaning: str) -> Floats:
     values: Floats = batch.frame[source.name].to_numpy()
     valid = np.isfinite(values) & (values >= 0)
     _raise_at_first(batch, source, needed & ~valid, f"Each row needs a {meaning} of zero or more.")

@@ -26,7 +26,6 @@ from rarecast._findings.scoring import (
 from rarecast._model.model import FrozenModel
 from rarecast._tables.names import quoted
 from rarecast._tables.table import Batch
-from rarecast._thresholds.rules import parse_rule
 
 MIN_LOST_ROWS = 20  # fewer rows say nothing about the column's source
 _MAX_ERROR = 0.1  # the mean change in the log-odds, over all the rows, from losing a column
@@ -80,7 +79,7 @@ def lost_columns(model: FrozenModel, issues: InputIssues) -> list[Finding]:
 def _shifted_findings(model: FrozenModel, issues: InputIssues) -> list[Finding]:
     if not issues.shifted:
         return []
-    costs = set(map(text_key, parse_rule(model.decision.rule).cost_columns))
+    costs = set(map(text_key, model.decision.parsed.cost_columns))
     many = max(MIN_LOST_ROWS, _MIN_SHIFTED * issues.rows)
     numbers = [
         _beyond(name, limits, count)
@@ -152,7 +151,7 @@ def with_cost_issues(
         limits, cells = model.cost_limits(name), values[:, None]
         if name in model.cost_ranges and (count := limits.shifted(cells).get(0)):
             shifted[name] = count
-        if (is_code := limits.no_readings(cells).get(0, False) & (values > 0)).any():
+        if (is_code := limits.no_readings(cells).get(0, False) & (values != 0)).any():
             faults.append(Fault(FAR_NUMBER.code, name, is_code))
     counts = count_faults(faults, batch, start) | issues.faults
     return structs.replace(issues, shifted=issues.shifted | shifted, faults=counts), faults

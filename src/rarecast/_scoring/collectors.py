@@ -70,7 +70,7 @@ class LabelledScores:
         if self.tally:
             return self.tally.flags(self.positions)
         rows = model.calibration.apply_to(self.log_odds)
-        return Flags.of(rows, model.decision.flag(rows.score, rows.cost_fp, rows.cost_fn))
+        return Flags.of(rows, model.decision.act(rows.score, rows.cost_cells))
 
 
 def single_rows(by: str | None) -> Collector[ScoredBatch, LabelledScores]:
@@ -128,7 +128,8 @@ class ScoreAccumulator:
     ) -> "ScoreAccumulator":
         """Pool if there are many rows, unless they have groups or costs that must be kept."""
         pools = rows > _MAX_EXACT_ROWS and not (reader.roles.group or reader.costs)
-        return cls(pools, model if model and model.decision.threshold is not None else None)
+        pools &= not (model and model.decision.parsed.ranks_by_saving)
+        return cls(pools, model if model and model.decision.goes_by_probability else None)
 
     def collector(self) -> Collector[ScoredBatch, Scored]:
         """Return the collector of the log-odds of a whole table."""
@@ -145,9 +146,9 @@ class ScoreAccumulator:
         rounding = np.floor if self.model is None else np.rint
         rounded = rounding(log_odds * _STEPS_PER_UNIT) / _STEPS_PER_UNIT
         if self.model is not None:
-            flag, calibrate = self.model.decision.flag, self.model.calibration.apply
+            act, calibrate = self.model.decision.act, self.model.calibration.apply
             rounded = np.where(
-                flag(calibrate(rounded)) == flag(calibrate(log_odds)), rounded, log_odds
+                act(calibrate(rounded)) == act(calibrate(log_odds)), rounded, log_odds
             )
         if targets.cluster is not None:
             random_group = draw(0, "random groups", targets.cluster) * _RANDOM_GROUPS
@@ -165,4 +166,4 @@ def for_storage(scored: Scored) -> Scored:
     if scored.group is None or len(scored.group) > _MAX_EXACT_ROWS:
         return scored.pooled()
     group = renumber_groups(scored.group)
-    return structs.replace(scored, group=group, cost_fp=None, cost_fn=None).ranked()
+    return structs.replace(scored, group=group, cost_cells=None).ranked()

@@ -17,7 +17,7 @@ from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import drift_counts
 from rarecast._findings.row_faults import NO_DECISION
 from rarecast._model.model import FrozenModel
-from rarecast._policies.order import Contenders
+from rarecast._policies.order import NO_PERIOD, Contenders
 from rarecast._policies.policy import Decided, Policy, Setting
 from rarecast._policies.registry import policy_for, top_policy
 from rarecast._scoring.checks import with_cost_issues
@@ -25,7 +25,6 @@ from rarecast._scoring.reasons import most_adverse, reason_names, strongest, wit
 from rarecast._scoring.scorer import ModelScorer, RowRange
 from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.table import Table
-from rarecast._thresholds.rules import parse_rule
 
 
 @dataclass(frozen=True)
@@ -33,13 +32,18 @@ class Output:
     """The output for one range of rows."""
 
     probability: Floats  # NaN where a row has none
-    flagged: Bools
+    action: Ints | Bools  # each row's, as an index or a flag
     kept: Sequence[pl.Series]
     reasons: Sequence[pl.Series]
     issues: InputIssues
     faults: Sequence[Fault]  # a row with any of them has no prediction
     contenders: Contenders | None  # where rows compete, until they are ranked
     rank: Ints | None = None  # once competing rows are ranked; 0 where a row has no rank
+
+    @property
+    def flagged(self) -> Bools:
+        """Whether each row's action is another than the first."""
+        return self.action > 0
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ class Job:
         """Return a job that gives probabilities, and decisions under the model's rule."""
         scorer, decision = ModelScorer.of(model, table), model.decision
         setting = Setting(table, scorer.columns, decision.time, model.name_columns)
-        return cls(scorer, policy_for(parse_rule(decision.rule), setting))
+        return cls(scorer, policy_for(decision.parsed, setting))
 
     @property
     def model(self) -> FrozenModel:
@@ -72,6 +76,11 @@ class Job:
         """The columns to read: the inputs, and then the others."""
         others = [*(self.policy.columns if self.policy else ()), *(self.history_sources or ())]
         return list({column.name: column for column in (*self.scorer.columns, *others)}.values())
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The names of the actions, if the output has them."""
+        return self.policy.rule.actions if self.policy else ()
 
     def for_ranking(self) -> "Job":
         """Return the job that gives only what is needed to rank the rows."""
@@ -99,7 +108,7 @@ class Job:
             self._explained(span, frame, inputs) if self.reasons else (model.log_odds(inputs), [])
         )
         probability, unscored = model.calibration.apply(log_odds), rows_with(faults)
-        flagged, lacking, contenders, costs = (
+        action, lacking, contenders, costs = (
             self.policy.decide(model.decision, span.frame, probability, unscored)
             if self.policy
             else Decided(None)
@@ -108,6 +117,8 @@ class Job:
             issues, cost_faults = with_cost_issues(model, issues, costs, span.batch, span.start)
             faults += [fault for fault in cost_faults if fault.code not in self.scorer.allow]
             unscored = rows_with(faults)
+            if contenders and unscored is not None:
+                contenders.candidates["period"][unscored] = NO_PERIOD
         rule_faults = [
             Fault(NO_DECISION.code, name, rows) for name, rows in lacking.items() if rows.any()
         ]
@@ -115,7 +126,7 @@ class Job:
         if self.checks_drift and model.reference:
             rows = slice(None) if undecided is None else ~undecided
             if len(counted := probability[rows]):
-                alerts = None if flagged is None else flagged[rows]
+                alerts = None if action is None else action[rows] > 0
                 drift = drift_counts(model.reference, inputs[rows], counted, alerts)
                 issues = structs.replace(issues, drift=drift)
         if undecided is not None:
@@ -126,7 +137,7 @@ class Job:
             reasons = [with_nulls(column, unscored) for column in reasons]
         return Output(
             probability,
-            np.zeros(span.rows, np.bool_) if flagged is None else flagged,
+            np.zeros(span.rows, np.bool_) if action is None else action,
             self._kept(span) if self.keep else (),
             reasons,
             issues,
@@ -147,7 +158,8 @@ class Job:
         if self.history_sources is None:
             _, effects = model.effects(inputs, scores=log_odds)
             shown = with_local_times(frame, model.columns)
-            return log_odds, strongest(shown, effects, self.reasons, scorers, own_inputs)
+            in_days = model.history.features_in_days if model.history else ()
+            return log_odds, strongest(shown, effects, self.reasons, scorers, own_inputs, in_days)
         values = [
             *frame.get_columns()[:own_inputs],
             *(span.frame[c.name] for c in self.history_sources),
@@ -168,6 +180,10 @@ class Job:
             pl.Series("probability", result.probability, nan_to_null=undecided is not None),
             with_nulls(prediction, undecided),
         ]
+        if self.actions:
+            scores.append(
+                with_nulls(pl.Series("action", self.actions).gather(result.action), undecided)
+            )
         if result.rank is not None and self.policy and self.policy.shows_ranks:
             scores.append(with_nulls(pl.Series("rank", result.rank), result.rank == 0))
         return pl.DataFrame([*result.kept, *scores, *result.reasons])
@@ -227,6 +243,7 @@ def table_job(
     job = (job.adverse(table) if adverse else job).with_reasons(count)
     output_names = {"probability", "prediction", *reason_names(job.reasons)}
     output_names |= {"rank"} if job.policy and job.policy.shows_ranks else set()
+    output_names |= {"action"} if job.actions else set()
     for name in output_names.intersection(kept):
         raise UsageError(f'keep names "{name}", a name that the output uses. Rename that column.')
     as_text = frozenset(name for name in kept if _share_no_type(table.dtypes(name) - {pl.Null()}))

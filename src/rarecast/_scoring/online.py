@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from msgspec import UNSET, Struct, UnsetType
 
-from rarecast._core.arrays import Bools, Floats
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.label import Label
@@ -37,7 +37,7 @@ from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWa
 from rarecast._scoring.scorer import RowRange
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.table import Table, open_table
-from rarecast._thresholds.rules import parse_rule
+from rarecast._thresholds.formulas import MAX_MAGNITUDE
 
 _FEW_RECORDS = 16
 _IGNORED = RecordWarning("option-ignored")
@@ -60,6 +60,7 @@ class Prediction(Struct):
     reasons: list[Reason | None]  # padded with None where there are too few adverse reasons
     warnings: list[RecordWarning]
     rank: int | UnsetType | None = UNSET  # where rows compete
+    action: str | UnsetType | None = UNSET  # under named actions; None where the prediction is
 
 
 class OnlineScorer:
@@ -80,6 +81,7 @@ class OnlineScorer:
         self._adverse_job = self._batch_job.adverse(table)
         self.reader = _record_reader(model, self._batch_job)
         self.history_reader = _history_reader(model)
+        self._cost_names = _quick_cost_names(model, self._batch_job)
 
     def allowing(self, code: str) -> "OnlineScorer":
         """Return the scorer with one more refusal overruled."""
@@ -90,7 +92,7 @@ class OnlineScorer:
     def is_quick(self, records: int, reasons: int, history: int) -> bool:
         """Say whether a request of these sizes is scored without building a frame, and at once."""
         most = _FEW_RECORDS if self._index is None else 0 if history else 1
-        return records <= most and not reasons and self.model.decision.threshold is not None
+        return records <= most and not reasons and self._cost_names is not None
 
     def score(
         self,
@@ -120,19 +122,31 @@ class OnlineScorer:
         if len(warnings) >= MIN_LOST_ROWS:
             issues.shifted.update(self.model.shifted_inputs(inputs))
             enforce(lost_columns(self.model, issues.without_examples()), self._allow)
-        needs_job = reasons or faults or self.model.decision.threshold is None
+        cost_cells = self._cost_cells(records)
+        needs_job = reasons or faults or cost_cells is None
         if needs_job or self._may_have_fault(records, inputs):
             job = self._adverse_job if adverse else self._batch_job
             predictions = self._through_frame(job.with_reasons(reasons), records, features, faults)
         else:
             probability = self.model.probability(inputs)
-            predictions = self._predictions(probability, self.model.decision.flag(probability))
+            predictions = self._predictions(
+                probability, self.model.decision.act(probability, cost_cells)
+            )
         for prediction, cell_warnings in zip(predictions, warnings, strict=True):
             fault_warnings = [
                 warning for warning in prediction.warnings if warning not in cell_warnings
             ]
             prediction.warnings = [*cell_warnings, *fault_warnings, *request_warnings]
         return predictions
+
+    def _cost_cells(self, records: Records) -> Floats | None:
+        """Return the cells that the rule's costs need; None if the batch job must decide."""
+        if self._cost_names is None:
+            return None
+        rows = [[cells[name] for name in self._cost_names] for cells in records.cells]
+        cost_cells = np.array(rows, np.float64)
+        is_usable = not self._cost_names or (np.abs(cost_cells) <= MAX_MAGNITUDE).all()
+        return cost_cells if is_usable else None
 
     def _may_have_fault(self, records: Records, inputs: Floats) -> bool:
         """Say whether a record may have no score, which the batch job then decides."""
@@ -201,7 +215,7 @@ class OnlineScorer:
     def _through_frame(
         self, job: Job, records: Records, features: Values, faults: Sequence[Fault]
     ) -> list[Prediction]:
-        """Run the batch job, for reasons, for faults, or for a rule with no single threshold."""
+        """Run the batch job, for reasons, for faults, or for a rule that needs it."""
         batch = records.batch()
         computed = self.model.schema.columns[self.model.own_inputs :]
         columns = {series.name: series for series in batch.frame} | {
@@ -216,7 +230,7 @@ class OnlineScorer:
         if self.model.cost_ranges:
             cost_issues = InputIssues(batch.rows, shifted=result.issues.shifted)
             enforce(lost_columns(self.model, cost_issues), self._allow)
-        predictions = self._predictions(result.probability, result.flagged)
+        predictions = self._predictions(result.probability, result.action)
         if result.contenders:
             places = policy.places([result.contenders], frozenset({PARTIAL}))
             ranks = places.ranks
@@ -229,6 +243,7 @@ class OnlineScorer:
         for fault in result.faults:
             for row in np.flatnonzero(fault.rows).tolist():
                 predictions[row].prediction = None
+                predictions[row].action = None if job.actions else UNSET
                 predictions[row].warnings.append(RecordWarning(fault.code, fault.column or None))
         for start in range(0, len(result.reasons), 3):
             parts = (series.to_list() for series in result.reasons[start : start + 3])
@@ -244,16 +259,17 @@ class OnlineScorer:
             prediction.prediction = None
             prediction.warnings.append(_PARTIAL)
 
-    def _predictions(self, probability: Floats, flagged: Bools) -> list[Prediction]:
-        classes = self.model.classes
+    def _predictions(self, probability: Floats, actions: Ints | Bools) -> list[Prediction]:
+        classes, names = self.model.classes, self._batch_job.actions
         return [
             Prediction(
                 None if isnan(value) else value,
-                classes.positive if is_flagged else classes.negative,
+                classes.positive if action else classes.negative,
                 [],
                 [],
+                action=names[action] if names else UNSET,
             )
-            for value, is_flagged in zip(probability.tolist(), flagged.tolist(), strict=True)
+            for value, action in zip(probability.tolist(), actions.tolist(), strict=True)
         ]
 
     def _warnings(
@@ -276,6 +292,18 @@ class OnlineScorer:
 
 def _is_unknown_time(time: float | str | None) -> bool:
     return time is None or (isinstance(time, float) and not isfinite(time))
+
+
+def _quick_cost_names(model: FrozenModel, job: Job) -> list[str] | None:
+    """Return the columns of costs, if a record needs no frame to be decided.
+
+    Each must then be a numeric input, whose cells are checked with the other inputs.
+    """
+    assert job.policy is not None
+    inputs, columns = model.schema.columns[: model.own_inputs], job.policy.cost_columns
+    if model.decision.is_tallied or any(c.kind != "number" or c not in inputs for c in columns):
+        return None
+    return [column.name for column in columns]
 
 
 def _record_reader(model: FrozenModel, job: Job) -> RecordReader:
@@ -302,7 +330,7 @@ def _label_columns(model: FrozenModel) -> list[Column]:
 
 def _empty_table(model: FrozenModel) -> Table:
     """Return a table that has just the columns of the model and of its rule."""
-    rule, time = parse_rule(model.decision.rule), model.decision.time
+    rule, time = model.decision.parsed, model.decision.time
     names = list(dict.fromkeys(column.name for column in (*model.schema.columns, *model.columns)))
     for name in (*rule.cost_columns, *rule.columns, rule.per, rule.one_per, time and time.name):
         if isinstance(name, str) and not ColumnNames("", names).has(name):

@@ -1,6 +1,6 @@
 """Each row's strongest columns, with their values and their effects on the log-odds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from rarecast._features.text.scorer import TextScorer
 from rarecast._scoring.words import strongest_words
 
 _ROUNDING = 1e-12  # a smaller contribution is what is left of terms that cancel
+_SHORT_UNITS = {"h": 24, "min": 24 * 60, "s": 24 * 60 * 60}  # how many a day has
 
 
 def reason_names(count: int) -> list[str]:
@@ -35,11 +36,13 @@ def strongest(
     count: int,
     scorers: Sequence[TextScorer | None],
     own_inputs: int,
+    in_days: Collection[str] = (),
 ) -> list[pl.Series]:
     """Pick the largest effects of either sign; among equals, the earlier column.
 
     ``effects`` has a column for each of the frame's first columns, and so has ``scorers``. The
-    columns after the first ``own_inputs`` are history features.
+    columns after the first ``own_inputs`` are history features, of which those named ``in_days``
+    are lengths of time.
     """
     rows, width = effects.shape
     chosen = _largest(effects, count)
@@ -52,7 +55,9 @@ def strongest(
         if not len(cells):
             continue
         values, scorer = frame.to_series(column).alias("").gather(cells // count), scorers[column]
-        if column >= own_inputs:  # history features have only single precision
+        if names[column] in in_days:
+            values = _length_of_time(values)
+        elif column >= own_inputs:  # history features have only single precision
             values = values.round_sig_figs(6)
         shown.append(
             _words(scorer, values, effects[cells // count, column]) if scorer else _as_text(values)
@@ -96,6 +101,16 @@ def _largest(effects: Floats, count: int) -> Ints:
 def _words(scorer: TextScorer, texts: pl.Series, effects: Floats) -> pl.Series:
     words = strongest_words(scorer, texts.to_list(), effects >= 0)
     return pl.Series(words, dtype=pl.String)
+
+
+def _length_of_time(days: pl.Series) -> pl.Series:
+    """Write a day or more as a plain number of days, and less in a unit that suits it."""
+    shown, is_short = _as_text(days.round_sig_figs(6)), (days > 0) & (days < 1)
+    for unit, in_a_day in _SHORT_UNITS.items():
+        length = (days * in_a_day).round_sig_figs(3)
+        shown = (_as_text(length) + f" {unit}").zip_with(is_short.fill_null(False), shown)
+        is_short &= length < 1
+    return shown
 
 
 def _as_text(values: pl.Series) -> pl.Series:

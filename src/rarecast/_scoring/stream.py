@@ -67,7 +67,7 @@ class ScoringPass:
                     self.issues += InputIssues(reading=(NO_RIVALS_UNDECIDED(),))
                 if (undecided := rows_with(result.faults)) is not None:
                     rank = rank * ~undecided
-                result = replace(result, flagged=places.flag(rank), rank=rank)
+                result = replace(result, action=places.flag(rank), rank=rank)
             yield self._job.frame(result)
 
     def contributions(self) -> tuple[float, Floats]:

@@ -9,7 +9,6 @@ from rarecast._core.column import Column
 from rarecast._scoring.online import OnlineScorer
 from rarecast._scoring.records import RecordReader
 from rarecast._server.messages import MAX_BODY_BYTES, MAX_HISTORY, MAX_RECORDS, PredictResponse
-from rarecast._thresholds.rules import parse_rule
 
 Json = dict[str, Any]
 
@@ -27,6 +26,7 @@ _REFERENCE = "#/components/schemas/{name}"
 _WHEN_NULL = {
     "probability": "Null if the record cannot be scored. Its warnings say why.",
     "prediction": "Null if the probability is, or if the threshold rule cannot decide.",
+    "action": "The action of least expected cost. Null if the prediction is.",
     "reasons": "Null with no probability, and with adverse where fewer raise the risk.",
 }
 _ERRORS = {
@@ -101,8 +101,8 @@ def _column(scorer: OnlineScorer, column: Column) -> Json:
     model = scorer.model
     if model.history and column == model.history.target:
         return _labels(scorer, None) | {"description": "The label; null until it is known."}
-    if column.name in parse_rule(model.decision.rule).cost_columns:
-        return {"type": ["number", "null"], "minimum": 0, "description": "A cost, for the rule."}
+    if column.name in model.decision.parsed.cost_columns:
+        return {"type": ["number", "null"], "description": "A number for the rule's costs."}
     levels = next(
         (feature.levels for feature in model.schema.inputs if feature.column == column), ()
     )
@@ -129,14 +129,17 @@ def _response_schemas(scorer: OnlineScorer) -> Json:
     fields = schemas["Prediction"]["properties"]
     fields["probability"] |= {"minimum": 0, "maximum": 1}
     fields["prediction"] = _labels(scorer, None)
+    actions = scorer.model.decision.parsed.actions
+    fields["action"] = _OPTIONAL_STRING | {"enum": [*actions, None]}
     fields["warnings"] = _list_of("Warning")
     fields["rank"]["minimum"] = 1
     for name, description in _WHEN_NULL.items():
         fields[name]["description"] = description
-    if scorer.model.decision.competes:
-        schemas["Prediction"]["required"].append("rank")
-    else:
-        del fields["rank"]
+    for name, is_given in (("rank", scorer.model.decision.competes), ("action", bool(actions))):
+        if is_given:
+            schemas["Prediction"]["required"].append(name)
+        else:
+            del fields[name]
     return schemas | {"Health": _object({"status": _STRING}), "Error": _object({"error": _STRING})}
 
 

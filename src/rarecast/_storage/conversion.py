@@ -19,6 +19,7 @@ from rarecast._evaluation.decisions import with_fallback_of
 from rarecast._evaluation.estimates import lead_among
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import (
+    ActionOutcome,
     Breakdown,
     CalibrationCurve,
     ColumnDrift,
@@ -61,11 +62,13 @@ from rarecast._model.model import FrozenModel
 from rarecast._model.trees.arrays import Forest
 from rarecast._model.trees.component import Trees
 from rarecast._storage import manifest
+from rarecast._storage.old_costs import with_cost_formulas
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.proportions import DesignEffects
 from rarecast._thresholds.refit_map import RefitMap
 
 _STORED_AS: dict[type[Struct], type[Struct]] = {
+    ActionOutcome: manifest.ActionOutcome,
     Artifact: manifest.Trained,
     Bins: manifest.Bins,
     CalibrationCurve: manifest.CalibrationCurve,
@@ -122,6 +125,7 @@ _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
 # A stored field maps to the attribute of the same name, except for these. None: no attribute.
 _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (manifest.Decision, "clustering"): "design_effects",
+    (manifest.Decision, "cost_formulas"): None,
     (manifest.Ensemble, "bags"): "models",
     (manifest.Forest, "splits"): "split_counts",
     (manifest.Forest, "parent"): "parent_leaf",
@@ -130,6 +134,8 @@ _ATTRIBUTES: dict[tuple[type[Struct], str], str | None] = {
     (manifest.Forest, "value"): "leaf_value",
     (manifest.FrozenModel, "profile"): "reference",
     (manifest.HistorySpec, "zoned"): None,
+    (manifest.Scored, "cost_fn"): None,
+    (manifest.Scored, "cost_fp"): None,
 }
 
 # A file holds the fields of all these sections of the evidence side by side, some by other names.
@@ -152,7 +158,8 @@ def to_stored(value: Any) -> Any:
     if not isinstance(value, Struct):
         return _each(to_stored, value)
     stored = _STORED_AS[type(value)]
-    return stored(**{field: to_stored(getattr(value, name)) for field, name in _fields(stored)})
+    fields = {field: to_stored(getattr(value, name)) for field, name in _fields(stored)}
+    return stored(**fields | ({"cost_formulas": True} if stored is manifest.Decision else {}))
 
 
 def from_stored(value: Any) -> Any:
@@ -163,6 +170,8 @@ def from_stored(value: Any) -> Any:
         return _each(from_stored, value)
     if isinstance(value, manifest.Trained):
         return _artifact(value)
+    if isinstance(value, manifest.Decision) and not value.cost_formulas:
+        value = structs.replace(value, rule=with_cost_formulas(value.rule))
     return _evidence(value) if isinstance(value, manifest.Evidence) else _loaded(value)
 
 
@@ -224,13 +233,20 @@ def _stored_evidence(evidence: Evidence) -> manifest.Evidence:
         of_section = structs.asdict(fields[section])
         fields |= {_FLAT_NAMES.get(name, name): value for name, value in of_section.items()}
     stored = fields.keys() & manifest.Evidence.__struct_fields__
-    return manifest.Evidence(**{name: to_stored(fields[name]) for name in stored})
+    return manifest.Evidence(
+        **{name: to_stored(fields[name]) for name in stored}, cost_formulas=True
+    )
 
 
 def _evidence(stored: manifest.Evidence) -> Evidence:
     """Load evidence. The first release stored no lead, and provenance only as ``origin``."""
     fields = {name: from_stored(value) for name, value in structs.asdict(stored).items()}
     origin = fields.pop("origin")
+    if not fields.pop("cost_formulas"):
+        fields["threshold_rule"] = stored.threshold_rule and with_cost_formulas(
+            stored.threshold_rule
+        )
+        fields["rules"] = {model: with_cost_formulas(rule) for model, rule in stored.rules.items()}
     fields["provenance"] = fields["provenance"] or Provenance(
         origin.get("data"), origin.get("target"), text=origin
     )

@@ -152,6 +152,7 @@ class Decision(Struct, frozen=True):
     promised: float | None = None
     clustering: Clustering | None = None
     time: Column | None = None
+    cost_formulas: bool = False
 
 
 class Bins(Struct, frozen=True):
@@ -387,8 +388,18 @@ class Overlap(Struct, frozen=True):
 
 class Cost(Struct, frozen=True):
     model: str
-    policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half"]
+    policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half", "one_action"]
     total: float
+    action: str | None = None
+
+
+class ActionOutcome(Struct, frozen=True):
+    model: str
+    action: str
+    share: float
+    cases: float
+    events: float
+    cost: float
 
 
 class Pairs(Struct, frozen=True):
@@ -512,6 +523,8 @@ class Evidence(Struct, frozen=True, kw_only=True):
     shapes: tuple[Shape, ...] = ()
     corroboration: Corroboration = Corroboration()
     calibration_curve: CalibrationCurve | None = None
+    actions: tuple[ActionOutcome, ...] = ()
+    cost_formulas: bool = False
 
 
 class RowSketch(Struct, frozen=True):

@@ -30,7 +30,7 @@ from rarecast._model.ensemble import MAX_BAGS, Ensemble
 from rarecast._model.trees.component import Trees
 from rarecast._model.trees.traversal import MAX_CATEGORY_BITS, bitset_lengths
 from rarecast._thresholds.decisions import Decision
-from rarecast._thresholds.rules import FLOORS, parse_rule
+from rarecast._thresholds.rules import FLOORS
 
 MAX_FEATURES = 100_000
 _MAX_UNITS, _MAX_UNIT_CHARACTERS, _MAX_ZONES = 100, 32, 100  # of one column
@@ -227,13 +227,15 @@ def _check_calibration(calibration: CalibrationMap) -> None:
 
 
 def _check_decision(decision: Decision) -> None:
-    rule = parse_rule(decision.rule)
+    rule = decision.parsed
     if rule.is_tallied:
         require(decision.threshold is None, "its rule allows no threshold")
         require(decision.time or not isinstance(rule.per, Duration), "its rule has no time column")
         rule.measured_on(decision.time)
     else:
         require(decision.threshold is not None or rule.costs, "it has neither threshold nor costs")
+        has_none = rule.costs and rule.costs.threshold is None
+        require(decision.threshold is None or not has_none, "its costs allow no threshold")
     if design_effects := decision.design_effects:
         lengths = {len(design_effects.effects.get(floor, ())) for floor in FLOORS}
         require(lengths == {len(design_effects.row_share)} != {0}, "its design effects are ragged")

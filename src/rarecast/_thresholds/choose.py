@@ -101,12 +101,7 @@ def fixed_threshold(rule: Rule) -> float | None:
     """Return the threshold of a rule that needs no rows; None if it has no single one."""
     if rule.is_tallied:
         return None
-    if rule.costs is None:
-        return rule.value
-    false_alarm, miss = rule.costs
-    if isinstance(false_alarm, str) or isinstance(miss, str):
-        return None
-    return false_alarm / (false_alarm + miss)
+    return rule.costs.threshold if rule.costs else rule.value
 
 
 def _check_classes(rule: Rule, scored: Scored) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
@@ -10,6 +11,11 @@ from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.errors import UsageError, did_you_mean
 from rarecast._core.time.duration import Duration
+from rarecast._thresholds.costs import CostMatrix, parse_actions
+from rarecast._thresholds.formulas import CostFormula, parse_cost
+
+ThresholdRule = str | float | Mapping[str, Sequence[str | float]]
+"""A rule as a user gives it: text, a number, or each action's two costs."""
 
 MAXIMISED_METRICS = ("f1", "mcc", "youden", "accuracy")
 FLOORS = ("min_precision", "min_recall", "max_fpr")
@@ -24,11 +30,14 @@ _RANKING_METRICS = ("roc_auc", "auc", "average_precision", "pr_auc", "log_loss",
 _LIST_OF_RULES = (
     "The rules are: a number from 0 to 1; f1, fbeta=2, mcc, youden, accuracy; min_precision=0.8, "
     "min_recall=0.9, max_fpr=0.01 (each may end in ,confidence=0.95 or ,confidence=none); "
-    "max_flag_rate=0.01; cost_fp=5,cost_fn=100 (either cost may be a column's name); "
-    "top=100,per=1d,one_per=card (per, a duration or a column, and one_per are optional)."
+    "max_flag_rate=0.01; cost_fp=5,cost_fn=100 (a cost may use columns, as in 15 + amount); "
+    "top=100,per=1d,one_per=card,cost_fn=amount (all but top are optional); and actions with "
+    "their costs, as a dict (--action)."
 )
 # A comma ends a part only before another key, so that a column's name may hold commas.
 _BETWEEN_PARTS = re.compile(r",(?=\s*[\w-]+\s*=)")
+# In a rule with costs, it must also be outside double quotes.
+_BETWEEN_COSTS = re.compile(_BETWEEN_PARTS.pattern + r'(?=(?:[^"]*"[^"]*")*[^"]*\Z)')
 
 
 @dataclass(frozen=True)
@@ -38,7 +47,7 @@ class Rule:
     name: str
     value: float = 0.0  # the threshold, beta, floor, rate or length of the queue
     confidence: float | None = None
-    costs: tuple[float | str, float | str] | None = None  # the costs of a false alarm and of a miss
+    costs: CostMatrix | None = None
     per: Duration | str | None = None  # a queue's period: a length of time, or a column's name
     one_per: str | None = None  # the column of the entities that a queue holds once each
     columns: tuple[str, ...] = ()  # any others whose cells, beside its score, decide on a row
@@ -75,8 +84,18 @@ class Rule:
 
     @property
     def cost_columns(self) -> tuple[str, ...]:
-        """The columns that hold a cost for each row."""
-        return tuple(dict.fromkeys(cost for cost in self.costs or () if isinstance(cost, str)))
+        """The columns that the costs depend on."""
+        return self.costs.columns if self.costs else ()
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """The names of the rule's actions; none if it only flags rows or passes them."""
+        return self.costs.names if self.costs else ()
+
+    @property
+    def ranks_by_saving(self) -> bool:
+        """Whether it is a queue with costs, whose money can only be counted on single rows."""
+        return self.competes and self.costs is not None
 
     def measured_on(self, time: Column | None) -> Column | None:
         """Return the time column if the rule needs it, and refuse one that does not suit it."""
@@ -96,14 +115,13 @@ class Rule:
         """The columns whose values name the rule's periods and entities."""
         return [name for name in (self.per, self.one_per) if isinstance(name, str)]
 
-    def by_column(self, *costs: Floats | None) -> dict[str, Floats]:
-        """Name the rows' costs of a false alarm and of a miss, where those come from columns."""
-        pairs = zip(self.costs or (), costs, strict=False)
-        return {name: cost for name, cost in pairs if isinstance(name, str) and cost is not None}
+    def by_column(self, cost_cells: Floats | None) -> dict[str, Floats]:
+        """Return the rows' cells of each of `cost_columns`, under its name."""
+        return self.costs.by_column(cost_cells) if self.costs else {}
 
     def __str__(self) -> str:
-        if self.costs:
-            return f"cost_fp={_format(self.costs[0])},cost_fn={_format(self.costs[1])}"
+        if self.name == "cost":
+            return str(self.costs)
         if self.name == "fixed":
             return _format(self.value)
         if self.name in MAXIMISED_METRICS:
@@ -111,13 +129,14 @@ class Rule:
         text = f"{self.name}={_format(self.value)}"
         if self.competes:
             options = {"per": self.per, "one_per": self.one_per}
-            return ",".join([text, *(f"{k}={v}" for k, v in options.items() if v is not None)])
+            parts = [f"{key}={value}" for key, value in options.items() if value is not None]
+            return ",".join([text, *parts, *([str(self.costs)] if self.costs else [])])
         if self.is_floor and self.confidence != DEFAULT_CONFIDENCE:
             return f"{text},confidence={_format(self.confidence or 'none')}"
         return text
 
 
-def parse_rule(rule: "str | float | Rule") -> Rule:
+def parse_rule(rule: ThresholdRule | Rule) -> Rule:
     """Read a rule, or say what is wrong with it and list the valid ones.
 
     >>> str(parse_rule(" Min-Precision = 80% , confidence=0.95"))
@@ -125,6 +144,11 @@ def parse_rule(rule: "str | float | Rule") -> Rule:
     """
     if isinstance(rule, Rule):
         return rule
+    if isinstance(rule, Mapping) or (isinstance(rule, str) and rule.lstrip().startswith("{")):
+        try:
+            return Rule("cost", costs=parse_actions(rule))
+        except UsageError as cause:
+            raise UsageError(f"threshold rule with actions: {cause}") from None
     try:
         if isinstance(rule, bool) or not isinstance(rule, str | Real):
             raise UsageError("it is neither text nor a number.")
@@ -140,7 +164,8 @@ def parse_rule(rule: "str | float | Rule") -> Rule:
 
 def _parts(text: str) -> dict[str, str]:
     parts: dict[str, str] = {}
-    for part in _BETWEEN_PARTS.split(text):
+    has_costs = re.search("cost[-_]f[pn]", text, re.IGNORECASE)
+    for part in (_BETWEEN_COSTS if has_costs else _BETWEEN_PARTS).split(text):
         written, _, value = part.partition("=")
         key = written.strip().lower().replace("-", "_")
         if key in _RANKING_METRICS:
@@ -159,7 +184,7 @@ def _from_parts(parts: dict[str, str]) -> Rule:
         raise UsageError(f"confidence goes with {', '.join(FLOORS)}.")
     if parts and parts.keys() <= set(_COSTS):
         return _cost_rule(parts)
-    if parts and parts.keys() <= set(_QUEUE):
+    if parts and parts.keys() <= {*_QUEUE, *_COSTS}:
         return _queue_rule(parts)
     if len(parts) != 1:
         raise UsageError("give one rule at a time.")
@@ -190,17 +215,20 @@ def _confidence(text: str | None) -> float | None:
 
 
 def _cost_rule(parts: dict[str, str]) -> Rule:
-    costs: list[float | str] = []
     for key in _COSTS:
         if not parts.get(key):
             raise UsageError(f"{key} is missing: both costs are needed.")
-        number = _number(parts[key])
-        if number is not None and not 0 < number < math.inf:
-            raise UsageError(f"{key} must be a positive number or a column's name.")
-        if number is None and not any(map(str.isalpha, parts[key])):
-            raise UsageError(f"write {key} as a plain number, such as 1000 or 2.5.")
-        costs.append(parts[key] if number is None else number)
-    return Rule("cost", costs=(costs[0], costs[1]))
+    false_alarm, miss = (parse_cost(parts[key]) for key in _COSTS)
+    return Rule("cost", costs=CostMatrix.two_way(false_alarm, miss))
+
+
+def _queue_costs(parts: dict[str, str]) -> CostMatrix | None:
+    if not parts.keys() & _COSTS:
+        return None
+    if not parts.get("cost_fn"):
+        raise UsageError("cost_fn is missing: a queue ranks by what a miss would cost.")
+    false_alarm = parse_cost(parts["cost_fp"]) if "cost_fp" in parts else CostFormula()
+    return CostMatrix.two_way(false_alarm, parse_cost(parts["cost_fn"]), is_rationed=True)
 
 
 def _queue_rule(parts: dict[str, str]) -> Rule:
@@ -218,7 +246,7 @@ def _queue_rule(parts: dict[str, str]) -> Rule:
         per = Duration.of("per", per)
     if isinstance(per, str) and re.fullmatch("[0-9]+MS?", per):
         Duration.of("per", per)  # raises the error that explains the capital M
-    return Rule("top", size, per=per, one_per=parts.get("one_per"))
+    return Rule("top", size, costs=_queue_costs(parts), per=per, one_per=parts.get("one_per"))
 
 
 def _number(text: str) -> float | None:

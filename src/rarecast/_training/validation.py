@@ -49,7 +49,8 @@ def validate(
         timed = timed_rows(time, test_rows) if time else None
         scorers = {TEST: model.log_odds}
     latest = None if test else _latest_out_of_fold(data, fit)
-    segments, tally = single_rows(by) if by else None, policy.collector()
+    segments = single_rows(by) if by or policy.rule.ranks_by_saving else None
+    tally = policy.collector()
     if not (test or segments or tally):
         return LabelledScores(fit.held_out, latest=latest), None
     batches = data.table.scored(FoldScorer(data.encoder, scorers, model.calibration))

@@ -1,7 +1,7 @@
 """Backtest: for each period, train on the rows before it, and measure that model on the period."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 
 import numpy as np
@@ -44,6 +44,7 @@ from rarecast._roles.times import infer_time, stray_findings, time_range
 from rarecast._rows.maturity import Maturity
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import fixed_threshold, require_floor
+from rarecast._workflows.replay import PeriodModel, Replay
 from rarecast._workflows.train import train
 
 # A period in which a column was lost is measured, to show what that would have cost.
@@ -59,7 +60,7 @@ def backtest(
     periods: int,
     runner: Runner,
     progress: Progress,
-) -> Evidence:
+) -> tuple[Evidence, Replay]:
     """Measure the latest periods whose labels are known, and check that the results hold up."""
     if isinstance(periods, bool) or not isinstance(periods, Integral) or periods < 1:
         raise UsageError(f"periods is {periods!r}. Give a whole number, 1 or more.")
@@ -103,14 +104,14 @@ def backtest(
         segment_column=by,
     )
     unmeasured = [Period(span.start, span.labelled, 0) for span in skipped]
-    timeline = measure_timeline(time, every, measured, unmeasured)
+    timeline = measure_timeline(time, every, measured, unmeasured, rule.costs)
     findings = [
         *fault_findings(timeline, evidence.estimates),
         *ABOUT_THE_MEAN_PROBABILITY.dropped_from(evidence.findings),
         *findings,
         *RESTATED_BY_A_BACKTEST.dropped_from(latest.record.findings),
     ]
-    return structs.replace(
+    evidence = structs.replace(
         evidence,
         timeline=timeline,
         corroboration=_corroboration(measured, whole, spans, time),
@@ -118,6 +119,7 @@ def backtest(
         explanation=Explanation(latest.record.importance),
         provenance=latest.record.provenance,
     )
+    return evidence, Replay(table, time, walk_forward.models[::-1])
 
 
 def _corroboration(
@@ -146,6 +148,7 @@ class _WalkForward:
     runner: Runner
     progress: Progress
     by: str | None
+    models: list[PeriodModel] = field(default_factory=list)  # of the scored periods, latest first
 
     def run(self) -> tuple[Artifact, list[PeriodScores], dict[PeriodSpan, str], list[Finding]]:
         """Return the latest model, the periods' scores, why any was skipped, and findings.
@@ -187,15 +190,18 @@ class _WalkForward:
     ) -> tuple[PeriodScores, list[Finding]]:
         model, trained = artifact.model, artifact.evidence
         assert trained is not None
+        window = rows_between(
+            self.table, self.time, span.first, np.nextafter(span.last, np.inf)
+        ).allowing(_LOST_COLUMNS)
+        history = self._before(span) if model.history else None
+        self.models.append(PeriodModel(span, model, window, history, roles.target.name))
         rows = score_labelled(
             structs.replace(artifact, roles=roles),
-            rows_between(
-                self.table, self.time, span.first, np.nextafter(span.last, np.inf)
-            ).allowing(_LOST_COLUMNS),
+            window,
             self.options.rule,
             self.runner,
             self._shown(span),
-            history=self._before(span) if model.history else None,
+            history=history,
             by=self.by,
             check_drift=False,
             rows_in_all=sum(period.labelled for period in self.spans),

@@ -20,13 +20,13 @@ from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
 from rarecast._roles.classes import choose_classes
 from rarecast._thresholds.choose import fixed_decision
-from rarecast._thresholds.rules import parse_rule
+from rarecast._thresholds.rules import ThresholdRule, parse_rule
 
 
 def import_models(
     models: object,
     negative_keep_rate: float | Sequence[float],
-    threshold: str | float,
+    threshold: ThresholdRule,
     pos_label: object,
     categorical_feature: Sequence[str | int] | None,
     allow: Allowed,

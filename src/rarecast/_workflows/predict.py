@@ -61,7 +61,7 @@ def flags(
 ) -> tuple[Bools, list[Finding]]:
     """Say which rows are flagged."""
     decision = model.decision
-    if decision.threshold is not None:
+    if decision.goes_by_probability:
         probability, findings = probabilities(model, data, history, allow, n_jobs)
         return decision.flag(probability), findings
     table = _table(model, data, history, allow, n_jobs)

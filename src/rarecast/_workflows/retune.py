@@ -42,7 +42,7 @@ from rarecast._scoring.collectors import LabelledScores
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, fixed_decision, require_floor
 from rarecast._thresholds.decisions import Decision
-from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 # The rise in the odds of an event that means a sample: where events are as common as in a
@@ -58,7 +58,7 @@ def retune(
     *,
     history: Table | None = None,
     target: str | None = None,
-    threshold: str | float | None = None,
+    threshold: ThresholdRule | None = None,
     calibration: str | None = None,
     prevalence: float | None = None,
     allow: Allowed = frozenset(),
@@ -224,7 +224,9 @@ def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Find
     assert rows is not None
     scored = model.calibration.apply_to(rows)
     if _lacks_costs(rule, rows):
-        decision = Decision(str(rule), None, design_effects=design_effects)
+        decision = structs.replace(
+            fixed_decision(rule, artifact.time), design_effects=design_effects
+        )
         findings = [COSTS_UNSEEN(rule=rule)]
     else:
         decision, findings = decide(
@@ -264,7 +266,7 @@ def _with_evidence(
         return artifact
     by, segments = _segment_column(artifact), again.segments if again else None
     scores = LabelledScores(artifact.test or rows, tally=again.tally if again else None)
-    scores = again if again and segments is not None else scores
+    scores = again if again and again.positions is not None else scores
     basis: Basis = "test" if artifact.test else "given" if artifact.tuning else "out-of-fold"
     had_groups = artifact.roles and (artifact.roles.group or artifact.roles.entity)
     retuned = RETUNED(
@@ -307,7 +309,7 @@ def _as_tested(artifact: Artifact) -> Artifact:
 
 
 def _lacks_costs(rule: Rule, rows: Scored) -> bool:
-    return bool(rule.cost_columns) and rows.cost_fp is None
+    return bool(rule.cost_columns) and rows.cost_cells is None
 
 
 def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:

@@ -43,7 +43,7 @@ def cost_code_findings(rule: Rule, rows: Targets) -> list[Finding]:
     """Refuse costs that are codes for no value, such as 9999999."""
     return [
         COST_IS_A_CODE(column=name, cost=codes[-1])
-        for name, costs in rule.by_column(rows.cost_fp, rows.cost_fn).items()
+        for name, costs in rule.by_column(rows.cost_cells).items()
         if (codes := missing_codes(np.sort(costs)))
     ]
 

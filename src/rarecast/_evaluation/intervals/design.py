@@ -76,6 +76,16 @@ class SamplingDesign:
         """Return the standard error that ignores the groups."""
         return sqrt(np.einsum("i,i,i", self.squared_weight, influence, influence))
 
+    def skewness(self, influence: Floats) -> float:
+        """Return the skewness of an estimate's error, which a few large units make far from 0."""
+        parts = self.contributions(influence)
+        if not 0 < (spread := sqrt(parts @ parts)) < inf:
+            return 0.0
+        cubes = (parts / spread) ** 3
+        if self.group is None and self.count is not None:  # an entry is several units
+            cubes /= np.sqrt(self.count)
+        return float(cubes.sum())
+
     def effective_size(self, among: Bools) -> float:
         """Return the effective sample size of some of the entries, in independent units (Kish)."""
         weight = float(self.weight.sum(where=among))

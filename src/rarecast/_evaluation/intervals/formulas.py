@@ -1,7 +1,7 @@
 """Interval formulas. Each takes an estimate and its margin of error on the estimate's own scale."""
 
 from collections.abc import Callable
-from math import exp
+from math import cbrt, exp
 from typing import NamedTuple
 
 from rarecast._core.odds import logit, sigmoid
@@ -30,6 +30,20 @@ def on_log_scale(value: float, margin: float) -> Interval:
     """Return an interval for a positive quantity, symmetric on the log scale."""
     factor = exp(min(margin / value, 700)) if value else 1.0
     return Interval(value / factor, value * factor, "log")
+
+
+def for_skewed_sum(value: float, margin: float, skewness: float, confidence: float) -> Interval:
+    """Return a symmetric interval, lengthened on the side of the long tail (Hall 1992).
+
+    A sample that lacks the rare large amounts has both a low total and a low standard error.
+    """
+    if abs(skewness) < 1e-6:
+        return symmetric(value, margin)
+    normal, bend = StandardError(1).margin(confidence), abs(skewness)
+    stretched = (1 - cbrt(1 - bend * (normal + bend / 6))) * 3 / bend
+    far = margin * max(stretched / normal, 1)
+    below, above = (margin, far) if skewness > 0 else (far, margin)
+    return Interval(value - below, value + above, "sandwich")
 
 
 def of_skill(value: float, margin: float) -> Interval:

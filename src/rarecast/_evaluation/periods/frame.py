@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from rarecast._core.column import Column
 from rarecast._core.time.duration import time_in_words
 from rarecast._evaluation.results import Estimate, Evidence, Period, Timeline
 from rarecast._findings.monitoring import CHANGES
@@ -59,10 +60,14 @@ def _distinct_starts(timeline: Timeline | None) -> list[Any]:
 
 
 def _start_series(timeline: Timeline | None, starts: list[float | str | None]) -> pl.Series:
-    kind = timeline.column.kind if timeline else "date"
-    series = pl.Series("period", starts, pl.String if kind == "category" else pl.Float64)
-    zone = next(iter(timeline.column.zones or ()), None) if timeline else None
-    return series.cast(pl.Int64).cast(pl.Datetime("us", zone)) if kind == "date" else series
+    return period_starts(timeline.column if timeline else Column("", "date"), starts)
+
+
+def period_starts(column: Column, starts: list[float | str | None]) -> pl.Series:
+    """Return the starts of some periods as the column ``period``, in the type of their times."""
+    series = pl.Series("period", starts, pl.String if column.kind == "category" else pl.Float64)
+    zone = next(iter(column.zones or ()), None)
+    return series.cast(pl.Int64).cast(pl.Datetime("us", zone)) if column.kind == "date" else series
 
 
 def period_name(timeline: Timeline, period: Period) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
@@ -9,9 +10,11 @@ from rarecast._core.column import Column
 from rarecast._core.time.duration import Duration
 from rarecast._evaluation.classification import estimate_metrics
 from rarecast._evaluation.flags import Flags
+from rarecast._evaluation.money.estimator import estimate_money
 from rarecast._evaluation.periods.checks import Expectation, check_period, significance
 from rarecast._evaluation.results import Check, Period, Timeline
 from rarecast._metrics.scores import Scored
+from rarecast._thresholds.costs import CostMatrix
 
 _OF_FLAGS = ("tp", "fp", "fn", "precision", "recall", "specificity")
 _OF_SCORES = ("roc_auc", "average_precision", "log_loss", "mean_probability", "event_rate")
@@ -47,7 +50,11 @@ def together(periods: Sequence[PeriodScores]) -> PeriodScores:
 
 
 def measure_timeline(
-    time: Column, every: Duration, periods: Sequence[PeriodScores], skipped: Sequence[Period] = ()
+    time: Column,
+    every: Duration,
+    periods: Sequence[PeriodScores],
+    skipped: Sequence[Period] = (),
+    costs: CostMatrix | None = None,
 ) -> Timeline:
     """Estimate and check each period; check them together too, for faults too small for one."""
     alpha = significance(len(periods))
@@ -55,7 +62,7 @@ def measure_timeline(
     checks = [
         check_period(period.expected, period.scored, period.flags, alpha) for period in tested
     ]
-    measured = [*map(_measured, periods, checks), *skipped]
+    measured = [*map(partial(_measured, costs), periods, checks), *skipped]
     return Timeline(
         time,
         str(every),
@@ -66,11 +73,12 @@ def measure_timeline(
     )
 
 
-def _measured(period: PeriodScores, checks: dict[Check, bool]) -> Period:
+def _measured(costs: CostMatrix | None, period: PeriodScores, checks: dict[Check, bool]) -> Period:
     scored = period.scored
     estimates = (
         *period.flags.estimates(_OF_FLAGS, _CONFIDENCE),
         *estimate_metrics(scored, _OF_SCORES, _CONFIDENCE).values(),
+        *estimate_money(scored, period.flags, costs),
     )
     return Period(
         period.start,

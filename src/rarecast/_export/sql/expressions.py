@@ -130,6 +130,10 @@ class ExpressionWriter:
         ]
         return reduce(lambda text, part: exp.DPipe(this=text, expression=part), parts)
 
+    def named(self, index: exp.Expr, names: Sequence[str]) -> exp.Expr:
+        """Return the name that an index stands for; null where the index is."""
+        return _case([(_integer(n), self.key(name)) for n, name in enumerate(names)], None, index)
+
     def _formula(self, formula: str, argument: exp.Expr) -> exp.Expr:
         return _parsed(formula, self._dialect.name).transform(
             lambda part: argument.copy() if part == exp.column("x") else part

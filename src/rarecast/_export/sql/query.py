@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from rarecast._core.errors import check_choice
-from rarecast._export.graph import OUTPUTS, PREFIX, Graph, Node, Read, TableLookup, in_order
+from rarecast._export.graph import PREFIX, Graph, Node, Read, TableLookup, in_order
 from rarecast._export.sql.dialects import DEFAULT_DIALECT, DIALECTS, SqlDialect
 from rarecast._export.sql.expressions import ExpressionWriter
 from rarecast._export.sql.limits import check_length, check_names, check_size
@@ -53,15 +53,22 @@ class _QueryWriter:
         self._read([node for node in graph.nodes() if isinstance(node, Read)], is_numbered)
         for step in steps:
             self._compute(step)
-        results = self._refer(graph.probability), self._refer(graph.flagged)
+        results = [self._refer(node) for node in graph.outputs.values()]
         if self._dialect.layout == "correlated":
-            return self._for_each_row(*results, faults=self._unreadable(graph))
+            return self._for_each_row(graph, *results)
         own: exp.Expr = exp.Star(except_=[exp.column(name) for name in self._added])
         if self._dialect.layout == "record":
             own = exp.Dot(this=exp.Paren(this=exp.column(_RECORD)), expression=exp.Star())
-        query = _select([own, *map(_named, results, OUTPUTS)], self._previous())
+        query = _select([own, *self._outputs(graph, results)], self._previous())
         query.set("with_", exp.With(expressions=[*self._tables, *self._steps]))
         return query.order_by(_ORDER, copy=False) if is_numbered else query
+
+    def _outputs(self, graph: Graph, results: list[exp.Expr]) -> list[exp.Expr]:
+        """Name the results, and turn the index of an action into its name."""
+        outputs = dict(zip(graph.outputs, results, strict=True))
+        if graph.action:
+            outputs["action"] = self._writer.named(outputs["action"], graph.action_names)
+        return [_named(value, name) for name, value in outputs.items()]
 
     def _read(self, reads: list[Read], is_numbered: bool) -> None:
         """Add the first step, which alone names the table's columns."""
@@ -134,21 +141,20 @@ class _QueryWriter:
             if isinstance(node, Read) and node.column.kind != "category"
         ]
 
-    def _for_each_row(
-        self, probability: exp.Expr, flagged: exp.Expr, faults: list[exp.Expr]
-    ) -> exp.Select:
+    def _for_each_row(self, graph: Graph, probability: exp.Expr, *others: exp.Expr) -> exp.Select:
         """Use json_each as SQLite's lateral join. QUOTE keeps every digit of a number."""
         exact = exp.Anonymous(this="QUOTE", expressions=[probability])
-        pair: exp.Expr = exp.Anonymous(this="JSON_ARRAY", expressions=[exact, flagged])
-        if faults:
-            pair = exp.Case(ifs=[exp.If(this=f, true=exp.Null()) for f in faults], default=pair)
-        scores = _select([exp.Anonymous(this="JSON_ARRAY", expressions=[pair])], self._previous())
+        row: exp.Expr = exp.Anonymous(this="JSON_ARRAY", expressions=[exact, *others])
+        if faults := self._unreadable(graph):
+            row = exp.Case(ifs=[exp.If(this=f, true=exp.Null()) for f in faults], default=row)
+        scores = _select([exp.Anonymous(this="JSON_ARRAY", expressions=[row])], self._previous())
         scores.set("with_", exp.With(expressions=self._steps))
         json_each = exp.Anonymous(this="JSON_EACH", expressions=[exp.Subquery(this=scores)])
         name = f"{PREFIX}scores"
-        results = (f"CAST(NULLIF({name}.value ->> 0, 'NULL') AS REAL)", f"{name}.value ->> 1")
-        parsed = (sqlglot.parse_one(result, dialect="sqlite") for result in results)
-        query = _select([_star(_SOURCE), *map(_named, parsed, OUTPUTS)], self._source())
+        results = [f"CAST(NULLIF({name}.value ->> 0, 'NULL') AS REAL)"]
+        results += [f"{name}.value ->> {index + 1}" for index in range(len(others))]
+        parsed: list[exp.Expr] = [sqlglot.parse_one(result, dialect="sqlite") for result in results]
+        query = _select([_star(_SOURCE), *self._outputs(graph, parsed)], self._source())
         query.set("joins", [exp.Join(this=_aliased(exp.Table(this=json_each), name), kind="CROSS")])
         if self._tables:
             query.set("with_", exp.With(expressions=self._tables))

@@ -21,7 +21,7 @@ def plan_steps(graph: Graph) -> list[QueryStep]:
     """Name each value that would otherwise be written twice, in the earliest step that can."""
     nodes = graph.nodes()
     uses = Counter(operand for node in nodes for operand in node.operands)
-    named = {graph.probability, graph.flagged}
+    named = set(graph.outputs.values())
     for node in nodes:
         if isinstance(node, Read) or is_joined(node) or uses[node] > 1:
             named.add(node)

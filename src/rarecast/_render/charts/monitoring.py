@@ -19,7 +19,7 @@ _PANELS: dict[str, tuple[str, tuple[ChangeKind, ...]]] = {
     "precision": ("Precision", SERIOUS),
     "recall": ("Recall", SERIOUS),
     "roc_auc": ("ROC AUC", ("ranking",)),
-    "cost": ("Cost of the errors", SERIOUS),
+    "cost": ("Cost", SERIOUS),
 }
 _MAX_WITH_MARKERS = 62
 
@@ -43,6 +43,8 @@ def panel(periods: MonitoredPeriods, metric: str, ax: Axes) -> None:
     ax.set_xlim(-0.5, len(x) - 0.5)
     if metric == "roc_auc":
         ax.set_ylim(min(0.5, ax.get_ylim()[0]), 1)
+    elif metric == "cost":  # refunds can make it negative
+        ax.set_ylim(min(0, ax.dataLim.ymin * 1.05), None)
     else:
         ax.set_ylim(0, min(ax.get_ylim()[1], 1.02) if metric in ("precision", "recall") else None)
     if metric in ("alerts", "cost"):

@@ -8,8 +8,9 @@ from rarecast._metrics.catalogue import METRICS
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Answer, Figure, Point, Tone
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.money import cost_point
 from rarecast._render.content.periods import backtest_headline, backtest_points, backtest_subject
-from rarecast._render.content.questions import classifier_points, cost_point, flag_point, worded
+from rarecast._render.content.questions import classifier_points, flag_point, worded
 from rarecast._render.content.rules import rule_words
 
 _ROWS = {
@@ -84,9 +85,10 @@ def _challenger_points(results: Lookup) -> list[Point]:
             f"that it catches. Its false alarms are {fp}, against {old_fp}. Its "
             f"{', and its '.join(verdicts)}."
         )
-        if totals:
+        if pair.model in totals and pair.baseline in totals:
             cost, old_cost = (numbers.amount(totals[m]) for m in (pair.model, pair.baseline))
-            text += f" Its errors cost {cost}, against {old_cost}."
+            noun = "actions" if results.evidence.decisions.actions else "errors"
+            text += f" Its {noun} cost {cost}, against {old_cost}."
         points.append(Point(f'What would "{pair.model}" change?', text))
     return points
 

@@ -7,7 +7,7 @@ from rarecast._assessment.checks import CheckResult, Verdict, asked_rule, decide
 from rarecast._assessment.corroboration import by_metric
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.estimates import deciding_metric
-from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
+from rarecast._evaluation.results import ActionOutcome, Comparison, Estimate, Evidence, Period
 from rarecast._findings.conclusions import Conclusions, conclusions_of
 from rarecast._metrics.catalogue import METRICS
 from rarecast._metrics.statistic import NO_THRESHOLD
@@ -53,9 +53,14 @@ class Lookup:
 
     @property
     def rule_costs(self) -> dict[str, float]:
-        """What the errors of each model cost under its rule."""
+        """What the decisions of each model cost under its rule."""
         costs = self.evidence.decisions.costs
         return {cost.model: cost.total for cost in costs if cost.policy == "rule"}
+
+    @property
+    def action_outcomes(self) -> list[ActionOutcome]:
+        """The rows that the lead gave each named action; none if that is not known."""
+        return [o for o in self.evidence.decisions.actions if o.model == self.lead]
 
     def threshold(self, model: str | None = None) -> float | None:
         """Return the threshold at which a model, by default the lead, was measured."""
@@ -65,8 +70,8 @@ class Lookup:
     def has_threshold_to_move(self) -> bool:
         """Whether another threshold on these scores would be an alternative to the decisions."""
         rules = (asked_rule(self.evidence, model) for model in self.models)
-        is_tallied = any(rule and rule.is_tallied for rule in rules)
-        return not (self.is_backtest or is_tallied or any(map(self.lacks_threshold, self.models)))
+        has_none = any(rule and (rule.is_tallied or rule.actions) for rule in rules)
+        return not (self.is_backtest or has_none or any(map(self.lacks_threshold, self.models)))
 
     def lacks_threshold(self, model: str | None = None) -> bool:
         """Say whether a model, by default the lead, has scores but nothing to cut them at."""

@@ -19,6 +19,7 @@ _OF_QUEUE = ("precision", "recall")
 _COUNTS = ("tp", "fn", "fp")
 _OF_ALERTS = ("rows", *_COUNTS, *_OF_QUEUE)
 _OF_BACKTEST_ALERTS = (*_COUNTS, "precision", "trained precision", "recall", "trained recall")
+_OF_BACKTEST_MONEY = ("cost", "money_saved")
 _OF_BACKTEST_SCORES = (
     *("rows", "events", "roc_auc", "trained roc_auc"),
     *("mean_probability", "event_rate"),
@@ -79,7 +80,9 @@ def period_tables(results: Lookup, most: int = MAX_ON_A_PAGE) -> list[ReportTabl
     if not results.is_backtest:
         return [_period_table(results, timeline, most, f"By {by}", _OF_ALERTS, counted)]
     trained = "A figure in training is from the report of that period's own model. "
+    money = _period_table(results, timeline, most, f"Money by {by}", _OF_BACKTEST_MONEY, "")
     return [
+        *([money] if rule and rule.costs else []),
         _period_table(results, timeline, most, f"Alerts by {by}", _OF_BACKTEST_ALERTS, counted),
         _period_table(results, timeline, most, f"Scores by {by}", _OF_BACKTEST_SCORES, trained),
     ]

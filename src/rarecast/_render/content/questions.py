@@ -1,11 +1,12 @@
 """The questions and answers about a classifier in a report's summary."""
 
-from rarecast._assessment.checks import CheckResult, asked_rule
+from rarecast._assessment.checks import CheckResult
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Point, Tone
 from rarecast._render.content.lookup import Lookup
+from rarecast._render.content.money import cost_point
 from rarecast._render.content.periods import variation_point
-from rarecast._render.content.rules import costs_in_words, floor_in_words, rule_words, share_of
+from rarecast._render.content.rules import floor_in_words, rule_words, share_of
 from rarecast._render.content.segments import segment_point
 from rarecast._thresholds.floors import Floor
 
@@ -133,28 +134,6 @@ def _promise(results: Lookup) -> Point | None:
     else:
         detail = "The promise is that of the model's own rule, at its own threshold."
     return worded("Is the promise kept?", check, detail, _PROMISE)
-
-
-def cost_point(results: Lookup) -> Point | None:
-    """Say what the errors cost, where the rule gives costs."""
-    if not (check := results.checks.get("costs")):
-        return None
-    ours, nothing, everything = (
-        numbers.amount(check.figures[policy])
-        for policy in ("rule", "flag_nothing", "flag_everything")
-    )
-    text = (
-        f"{ours} for every 1,000 cases, against {nothing} for flagging nothing and "
-        f"{everything} for flagging everything."
-    )
-    decisions = results.evidence.decisions
-    if results.lead in decisions.other_rules and (
-        rule := asked_rule(results.evidence, results.models[0])
-    ):
-        text += f' Every model is charged as "{results.models[0]}" is: {costs_in_words(rule)}.'
-    if check.reason == "unconfirmed":
-        return Point("What do the errors cost?", f"{text} That saving may be chance.")
-    return Point("What do the errors cost?", text, "good" if check.outcome == "yes" else "caution")
 
 
 def _calibration(results: Lookup) -> Point:

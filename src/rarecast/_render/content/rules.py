@@ -8,6 +8,7 @@ from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.content.numbers import PERIOD_NOUNS, period_noun
+from rarecast._thresholds.formulas import CostFormula
 from rarecast._thresholds.rules import Rule
 
 _MIN_EVENTS_SHOWN = 1
@@ -100,6 +101,12 @@ class _QueueWords(RuleWords):
     def when_flagged(self) -> str:
         rule = self.rule
         scope = "the rows scored together" if rule.per is None else f"its {_period(rule.per)}"
+        if rule.costs:
+            entity = f', with one place for each "{rule.one_per}"' if rule.one_per else ""
+            return (
+                f"When its expected saving is among the top {rule.value:,.0f} of {scope}{entity}, "
+                f"given that {costs_in_words(rule)}. There is no threshold."
+            )
         among = "the riskiest" if rule.value == 1 else f"among the {rule.value:,.0f} riskiest"
         if rule.one_per is None:
             return f"When it is {among} of {scope}. There is no threshold."
@@ -126,6 +133,27 @@ class _QueueWords(RuleWords):
         return f', counting a "{entity}" once{self._for_each_period}' if entity else ""
 
 
+@dataclass(frozen=True)
+class _ActionWords(RuleWords):
+    rule: Rule
+    metrics_title = "Flagged: any action but the first"
+
+    def headline(self) -> tuple[str, list[Figure], str]:
+        if self.results.value("tp") is None:
+            return "What the actions achieve is not known on these rows.", [], ""
+        if not (outcomes := self.results.action_outcomes):
+            return super().headline()
+        figures = [Figure(numbers.percent(o.share), o.action) for o in outcomes]
+        *others, last = (f'{figure.text} get "{figure.detail}"' for figure in figures)
+        return f"Of all the cases, {', '.join(others)} and {last}.", figures, "Of all the cases"
+
+    def when_flagged(self) -> str:
+        return (
+            "Each case gets the action of least expected cost, and is flagged unless that is "
+            f'"{self.rule.actions[0]}".'
+        )
+
+
 class _NoThresholdWords(RuleWords):
     """The words for scores that are not probabilities, when no threshold was given."""
 
@@ -147,6 +175,8 @@ def rule_words(results: Lookup) -> RuleWords:
     rule, timeline = results.rule, results.evidence.timeline
     if results.lacks_threshold():
         return _NoThresholdWords(results)
+    if rule and rule.actions:
+        return _ActionWords(results, rule)
     if rule is None or not rule.competes:
         return RuleWords(results)
     if results.is_backtest and timeline and rule.per is None:  # it then runs once a period
@@ -182,8 +212,16 @@ def floor_in_words(rule: Rule) -> str:
 
 def costs_in_words(rule: Rule) -> str:
     """Say what each kind of error costs under a rule of costs."""
-    false_alarm, miss = (f'"{c}"' if isinstance(c, str) else f"{c:,.10g}" for c in rule.costs or ())
+    assert rule.costs is not None
+    false_alarm, miss = map(_cost_in_words, rule.costs.errors)
     return f"a false alarm costs {false_alarm} and a miss {miss}"
+
+
+def _cost_in_words(cost: CostFormula) -> str:
+    if not cost.terms:
+        return f"{cost.constant:,.10g}"
+    name = cost.columns[0]
+    return f'"{name}"' if cost == CostFormula(terms=((name, 1),)) else str(cost)
 
 
 def _aim(rule: Rule) -> str:

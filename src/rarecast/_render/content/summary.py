@@ -1,6 +1,6 @@
 """What a report holds without its charts: in short for a terminal or a notebook, or in full."""
 
-from rarecast._render.content import bands, periods, segments, tables, validation
+from rarecast._render.content import bands, money, periods, segments, tables, validation
 from rarecast._render.content.answer import answer
 from rarecast._render.content.blocks import Answer, ReportTable
 from rarecast._render.content.lookup import Lookup
@@ -14,6 +14,8 @@ def summary(results: Lookup) -> tuple[Answer, list[ReportTable]]:
     if results.evidence.monitoring:
         return _monitoring(results, periods.MAX_IN_A_SUMMARY)
     return answer(results), [
+        money.action_table(results),
+        money.saving_table(results),
         tables.main_table(results),
         tables.overlap_table(results),
         *periods.period_tables(results, periods.MAX_IN_A_SUMMARY),
@@ -32,7 +34,9 @@ def in_full(results: Lookup) -> tuple[Answer, list[ReportTable]]:
         tables.overlap_table(results),
         *periods.period_tables(results),
         *([tables.confusion_table(results)] if is_classification else []),
-        tables.cost_table(results),
+        money.action_table(results),
+        money.saving_table(results),
+        money.cost_table(results),
         *tables.metric_tables(results),
         tables.difference_table(results),
         bands.band_table(results),

@@ -14,6 +14,7 @@ from rarecast._render.content.rules import rule_words
 MAX_SEGMENTS = 50
 
 _FAMILIES: dict[str, str] = {
+    "money": "Money",
     "ranking": "Ranking",
     "probability": "Probabilities",
     "regression": "Errors",
@@ -30,12 +31,6 @@ _UNDIRECTED = ("mean_probability", "event_rate", "bias")  # neither more nor les
 _BY_SEGMENT = {
     "classification": ("event_rate", "mean_probability", "precision", "recall", "roc_auc"),
     "regression": ("mae", "rmse", "r2", "bias"),
-}
-_POLICIES = {
-    "rule": "This threshold",
-    "cut_at_half": "Threshold 0.5",
-    "flag_nothing": "Flag nothing",
-    "flag_everything": "Flag everything",
 }
 
 
@@ -88,17 +83,6 @@ def confusion_table(results: Lookup) -> ReportTable:
     ]
     note = rule_words(results).note()
     return ReportTable("Decisions", ["Model", *cuts, *titles.values()], rows, note)
-
-
-def cost_table(results: Lookup) -> ReportTable:
-    """Return what the errors cost under the rule, and under the obvious alternatives."""
-    totals = {(cost.model, cost.policy): cost.total for cost in results.evidence.decisions.costs}
-    policies = list(dict.fromkeys(policy for _, policy in totals))
-    rows: list[Row] = [
-        [model, *(Figure(numbers.amount(totals[model, policy])) for policy in policies)]
-        for model in dict.fromkeys(model for model, _ in totals)
-    ]
-    return ReportTable("Cost of the errors", ["Model", *(_POLICIES[p] for p in policies)], rows)
 
 
 def difference_table(results: Lookup) -> ReportTable:

@@ -20,7 +20,7 @@ from rarecast._model.artifact import Artifact
 from rarecast._scoring.collectors import LabelledScores
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, require_floor
-from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
 
 
 def evaluate_models(
@@ -33,7 +33,7 @@ def evaluate_models(
     target: str | None = None,
     sample_weight: str | None = None,
     groups: str | None = None,
-    threshold: str | float | None = None,
+    threshold: ThresholdRule | None = None,
     by: str | None = None,
     **settings: Any,
 ) -> tuple[Evidence, list[Finding]]:

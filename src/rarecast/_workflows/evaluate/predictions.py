@@ -1,6 +1,6 @@
 """Evaluating any model's predictions, from a table's columns or from arrays."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from math import isfinite
 
@@ -33,7 +33,8 @@ from rarecast._policies.policy import Policy, Setting, Tally
 from rarecast._policies.registry import policy_for
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide
-from rarecast._thresholds.rules import Rule, parse_rule
+from rarecast._thresholds.formulas import MAX_MAGNITUDE
+from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
 
 
 def evaluate_columns(
@@ -47,7 +48,7 @@ def evaluate_columns(
     by: str | None = None,
     sample_weight: str | None = None,
     groups: str | None = None,
-    threshold: str | float | None = None,
+    threshold: ThresholdRule | None = None,
     pos_label: object = None,
     confidence_level: float = 0.95,
     n_resamples: int = 1000,
@@ -131,7 +132,8 @@ def evaluate_classifiers(
     classes, findings = read_classes(columns.truth, pos_label, text_labels)
     event = read_events(columns.truth, classes)
     weight, group = read_weights(columns.weights), columns.group_numbers()
-    cost_fp, cost_fn = (_read_cost(columns, cost) for cost in rule.costs or (0, 0))
+    costs = [_read_cost(columns, name) for name in rule.cost_columns]
+    cost_cells = np.column_stack(costs) if costs else None
     models = {}
     for name, predicted in columns.predictions.items():
         if holds_labels(predicted, classes) if labelled is None else name in labelled:
@@ -144,7 +146,7 @@ def evaluate_classifiers(
             )
         if rule.name == "fixed":
             score = _widened(score, rule.value)
-        models[name] = Scored(score, event, weight, group=group, cost_fp=cost_fp, cost_fn=cost_fn)
+        models[name] = Scored(score, event, weight, group=group, cost_cells=cost_cells)
 
     thresholds, threshold_findings = _choose_thresholds(policy, models)
     if is_default_rule:
@@ -191,10 +193,12 @@ def evaluate_regressors(columns: EvaluationColumns, settings: IntervalSettings) 
     return structs.replace(evidence, findings=(*unlabelled, *evidence.findings))
 
 
-def read_rule(threshold: str | float | None) -> Rule:
+def read_rule(threshold: ThresholdRule | None) -> Rule:
     """Parse a rule, letting a number lie outside 0..1, as scores may. The default is 0.5."""
     if threshold is None:
         return Rule("fixed", 0.5)
+    if isinstance(threshold, Mapping):
+        return parse_rule(threshold)
     try:
         number = float(threshold)
     except (TypeError, ValueError):
@@ -209,9 +213,7 @@ def ignored_by_regression(n_resamples: int) -> list[Finding]:
     return [option_ignored("n_resamples", "a regression needs no bootstrap")] if is_asked else []
 
 
-def _read_cost(columns: EvaluationColumns, cost: float | str) -> Floats | None:
-    if not isinstance(cost, str):
-        return None
+def _read_cost(columns: EvaluationColumns, cost: str) -> Floats:
     if cost not in columns.costs:
         raise UsageError(
             f'threshold: the cost "{cost}" is not a number, and arrays have no columns to take it '
@@ -219,7 +221,7 @@ def _read_cost(columns: EvaluationColumns, cost: float | str) -> Floats | None:
         )
     column = columns.costs[cost]
     values = column.numbers()
-    column.refuse(values < 0, "negative", "A cost must be zero or more.")
+    column.refuse(np.abs(values) > MAX_MAGNITUDE, "too large", "Rescale the column to nearer 1.")
     return values
 
 

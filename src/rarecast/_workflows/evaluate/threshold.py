@@ -20,6 +20,11 @@ def single_threshold_rule(rule: str | float) -> Rule:
             f"threshold rule {parsed}: costs that differ by row give no single threshold. Give "
             "two numbers here, or use the rule with train or retune, which have a table."
         )
+    if parsed.costs and parsed.costs.threshold is None:
+        raise UsageError(
+            f"threshold rule {parsed}: only two positive costs, cost_fp and cost_fn, give a single "
+            "threshold. Use the rule with train, retune or evaluate."
+        )
     return parsed
 
 

@@ -272,8 +272,9 @@ def _results(periods: MonitoredPeriods, indices: Sequence[int], basis: PeriodBas
         return ""
     text = f"{numbers.percent(tp / (tp + fn))} of the events were caught"
     text += f" and {numbers.percent(tp / (tp + fp))} of the alerts were real" if tp + fp else ""
+    noun = "the actions" if periods.rule and periods.rule.actions else "errors"
     return text + (
-        f", and errors cost {numbers.amount(1000 * cost / rows)} for every 1,000 rows"
+        f", and {noun} cost {numbers.amount(1000 * cost / rows)} for every 1,000 rows"
         if cost
         else ""
     )

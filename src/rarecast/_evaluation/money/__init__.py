@@ -1,0 +1,1 @@
+"""What the actions on labelled rows cost and saved."""
