@@ -185,7 +185,9 @@ def test_an_unusable_cost_is_located(frame, tmp_path):
     m = model(decision=Decision("cost_fp=5,cost_fn=stake", None))
     with pytest.raises(DataError, match='no column "stake"'):
         m.predict(frame)
-    frame.with_columns(stake=20 - pl.int_range(pl.len())).write_csv(tmp_path / "a.csv")
+    frame.with_columns(stake=pl.when(pl.int_range(pl.len()) <= 20).then(9)).write_csv(
+        tmp_path / "a.csv"
+    )
     with pytest.raises(DataError, match=r'a\.csv, line 23: .*"stake" in 679 of 700'):
         m.predict(tmp_path / "a.csv")
 

@@ -129,7 +129,7 @@ USUAL = {
 # These have no keyword, and are tested with the commands and with the cluster.
 WITHOUT_KEYWORD = {"out", "reports", "as_json", "strict", "escape_formulas", "progress"}
 WITHOUT_KEYWORD |= {"scheduler", "workers"}
-TESTED_ELSEWHERE = {"history", "allow"}  # with entities, and with each refusal
+TESTED_ELSEWHERE = {"history", "allow", "action"}  # with entities, each refusal, and actions
 
 
 @pytest.fixture(scope="module")

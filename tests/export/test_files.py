@@ -68,7 +68,7 @@ def test_a_logarithm_in_onnx_is_rounded_correctly():
 def test_onnx_fails_on_a_cost_that_the_library_refuses(tmp_path):
     model = models.of_numbers().retune(threshold="cost_fp=1,cost_fn=loss")
     rows = pl.DataFrame({"x": [1.0, 1.0], "loss": [1.0, None]})
-    with pytest.raises(Exception, match="a cost is missing, infinite or negative"):
+    with pytest.raises(Exception, match="a cost is missing or infinite"):
         engines.Engine("onnx", tmp_path).scores(model, rows)
 
 

@@ -186,7 +186,7 @@ def test_a_decimal_category_loses_its_trailing_zeros_and_a_text_does_not(databas
 def test_a_row_without_a_valid_cost_has_no_flag(database):
     model = models.of_numbers().retune(threshold="cost_fp=1,cost_fn=x")
     found = database.scores(model, pl.DataFrame({"x": [3.0, 0.0, None, -1.0, np.inf]}))
-    assert found["flagged"].to_list() == [True, False, None, None, None]
+    assert found["flagged"].to_list() == [True, False, None, False, None]
 
 
 def _balanced(leaves):

@@ -35,7 +35,7 @@ def assert_equals_evaluate(model, table, report):
         evaluated = model.evaluate(rows)
         own = observed.filter(period=period)
         both = own.join(evaluated.metrics, "metric", suffix="_")
-        assert both.height == own.height - 2 - ("cost" in own["metric"]) > 14
+        assert both.height == own.height - 2 > 14
         for name in ("estimate", "lower", "upper"):
             np.testing.assert_allclose(both[name], both[f"{name}_"], rtol=1e-9)
         costs = [each["total"] for each in evaluated.to_dict()["costs"] if each["policy"] == "rule"]

@@ -16,7 +16,7 @@ import rarecast
 from rarecast._cli.main import cli, main
 from rarecast._core.column import Kind
 from rarecast._evaluation.results import Remedy
-from rarecast._export.graph import OUTPUTS
+from rarecast._export.chain import model_graph
 from rarecast._export.sql.dialects import DIALECTS
 from rarecast._server import metrics as service_metrics
 from rarecast._server.access import TOKEN_VARIABLE
@@ -26,6 +26,7 @@ from rarecast._thresholds import rules
 from rarecast._workflows.serve import online_scorer
 from tests.synthetic import claims
 
+ACTIONS = {"pass": [0, 9], "block": [1, 0]}
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 # tests/docs holds it to the source
 FINDINGS = Path(__file__).parents[2] / "docs/reference/findings.md"
@@ -69,6 +70,11 @@ def command_surface():
                 yield from (f"rarecast {name} {each.opts[0]} {c}" for c in each.type.choices)
 
 
+def with_actions():
+    model = rarecast.load(SNAPSHOT.with_name("format_1") / "imported.rarecast")
+    return model.retune(threshold=ACTIONS)._model
+
+
 def value_surface():
     """Yield the strings that programs pass in, or test for."""
     codes = re.findall(r"^\| `([a-z-]+)`", FINDINGS.read_text(encoding="utf-8"), re.MULTILINE)
@@ -78,7 +84,7 @@ def value_surface():
         "column kind": get_args(Kind),
         "threshold rule key": rules._KEYS,
         "export dialect": DIALECTS,
-        "export output": OUTPUTS,
+        "export output": model_graph(with_actions()).outputs,
     }
     yield from (f"{kind} {value}" for kind, listed in values.items() for value in listed)
 
@@ -87,8 +93,8 @@ def service_surface():
     yield f"service variable {TOKEN_VARIABLE}"
     for name in re.findall(r'"(rarecast_\w+)"', inspect.getsource(service_metrics)):
         yield f"service metric {name}"
-    for name in ("history", "queue"):
-        model = load_model(SNAPSHOT.with_name("format_2") / f"{name}.rarecast").model
+    paths = (SNAPSHOT.with_name("format_2") / f"{name}.rarecast" for name in ("history", "queue"))
+    for model in (*(load_model(path).model for path in paths), with_actions()):
         document = describe_service(online_scorer(model, None)[0], "", needs_token=True)
         for route, methods in document["paths"].items():
             for method, operation in methods.items():
@@ -122,7 +128,12 @@ def data_surface(folder):
     queued = model.retune(claims(2000, seed=1)[0], threshold="top=5,per=region")
     yield from keys("json report", report.to_dict())
     yield from keys("json report", {"periods": queued.report.to_dict()["periods"]})
+    acting = model.retune(threshold=ACTIONS)
+    yield from keys("json report", acting.report.to_dict())
+    yield from (f"predict_table column {name}" for name in acting.predict_table(table).columns)
     weeks = claims(2000, seed=2)[0].with_columns(pl.col("a") + 1, week=np.arange(2000) // 1000)
+    tested = rarecast.backtest(weeks, "y", time="week", every=1, learner="logistic")
+    yield from (f"Report.scored_rows column {name}" for name in tested.scored_rows().columns)
     monitored = model.retune(threshold="cost_fp=1,cost_fn=9").monitor(weeks, time="week")
     yield from keys("json report", monitored.to_dict())
     for basis, metric in monitored.periods.select("basis", "metric").rows():

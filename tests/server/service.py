@@ -137,4 +137,4 @@ def assert_as_library(predictions, table):
             "probability": probability,
             "prediction": row["prediction"],
             "reasons": reasons,
-        } | ({"rank": row["rank"]} if "rank" in row else {})
+        } | {name: row[name] for name in ("rank", "action") if name in row}

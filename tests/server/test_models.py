@@ -32,7 +32,7 @@ RELEASED = {
     "queue": "format_2/queue",
     "history": "format_2/history",
 }
-KINDS = [*RELEASED, "logistic", "odd_names", "other_cost", "detected_text"]
+KINDS = [*RELEASED, "logistic", "odd_names", "other_cost", "actions", "detected_text"]
 FEW = "queue-periods-partial"  # the library refuses what the service answers with nulls
 SHORT = "history-short"  # which the service allows
 ODD = 'a "b"\n{c}\\'
@@ -70,6 +70,8 @@ def folder(tmp_path_factory, few_resamples, one_thread):
     table = table.with_columns(loss=np.linspace(1, 90, 1500)[np.arange(1500) * 7 % 1500])
     by_cost = logistic.retune(table, threshold="cost_fp=2,cost_fn=loss", allow="seen-rows")
     add("other_cost", by_cost, table.to_dicts())
+    actions = {"pass": [0, "loss"], "check": [1, "0.4 * loss"], "block": ["4 + b", 0]}
+    add("actions", by_cost.retune(threshold=actions), table.to_dicts())
     notes = messages(600)
     add("detected_text", rarecast.train(notes, "y", learner="logistic"), notes.to_dicts())
     frame = pd.DataFrame({"net pay": table["loss"].to_numpy(), "Shop": table[ODD].to_list()})
@@ -209,12 +211,13 @@ def test_a_text_is_needed_and_a_long_one_is_cut(served):
     assert (without.status, 'no column "note"' in without.json["error"]) == (422, True)
 
 
-@pytest.mark.parametrize("kind", ["other_cost"])
-@pytest.mark.parametrize("cost", [None, -1, "much"])
+@pytest.mark.parametrize("kind", ["other_cost", "actions"])
+@pytest.mark.parametrize("cost", [None, "inf", "much"])
 def test_a_record_with_no_cost_has_a_probability_alone(served, cost):
     answer = served.predict([served.records[0], served.records[0] | {"loss": cost}])
     whole, lacking = answer.predictions
     assert (lacking["probability"], lacking["prediction"]) == (whole["probability"], None)
+    assert lacking.get("action") is None
     assert {"code": "no-decision", "column": "loss"} in lacking["warnings"]
     Draft202012Validator(served.schema("Response")).validate(answer.json)
 

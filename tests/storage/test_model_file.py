@@ -64,6 +64,19 @@ def test_a_loaded_model_is_the_same_model(path):
     assert loaded.retune(threshold="mcc").threshold == model().retune(threshold="mcc").threshold
 
 
+@pytest.mark.filterwarnings("ignore:The alert rate has moved")
+@pytest.mark.parametrize("name", ["stake-2", 'Stake ("EUR"), net'])
+def test_a_cost_column_of_an_earlier_format_is_one_name_whatever_its_signs(path, name):
+    manifest, arrays = pieces()
+    decision = {"rule": f"cost_fp=5,cost_fn={name}", "threshold": None}
+    manifest["model"]["decision"] = decision
+    write(path, manifest, arrays, format=2)
+    stake = np.linspace(1, 500, 200)
+    scored = rarecast.load(path).predict_table(rows(200).with_columns(**{name: stake}))
+    p = scored["probability"].to_numpy()
+    assert (scored["prediction"] == "fraud").to_list() == (p * stake >= (1 - p) * 5).tolist()
+
+
 def test_the_same_model_gives_the_same_bytes(path, tmp_path):
     pickle.loads(pickle.dumps(rarecast.load(path))).save(tmp_path / "again.rarecast")
     assert (tmp_path / "again.rarecast").read_bytes() == path.read_bytes()

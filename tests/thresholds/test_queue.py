@@ -48,6 +48,7 @@ def test_ranks_match_the_reference_in_memory_and_on_disk(rule, in_memory, monkey
     monkeypatch.setattr(queue_ranks, "MAX_ROWS_IN_MEMORY", in_memory)
     for seed in range(10):
         frame, queue, period, entity, pieces = drawn(seed, rule)
+        frame = frame.with_columns(pl.col("p") - 6 / 11)  # an expected saving may be negative
         batches = (
             candidates(rows, *queue.keys(frame[rows], len(rows)), frame["p"][rows].to_numpy())
             for rows in pieces

@@ -20,17 +20,13 @@ from rarecast._thresholds.rules import parse_rule
         ("min_precision=0.8,confidence=None", "min_precision=0.8,confidence=none"),
         ("max_flag_rate=0.01", "max_flag_rate=0.01"),
         ("cost_fn=100,cost_fp=5", "cost_fp=5,cost_fn=100"),
-        ("cost_fp=5,cost_fn=Amount, in EUR", "cost_fp=5,cost_fn=Amount, in EUR"),
+        ('cost_fp=-5,cost_fn=2*"Amount, in EUR"', 'cost_fp=-5,cost_fn=2 * "Amount, in EUR"'),
+        ("cost_fn=amount,top=9,cost_fp=0", "top=9,cost_fn=amount"),
     ],
 )
 def test_a_rule_has_a_canonical_form_that_round_trips(written, canonical):
     assert str(parse_rule(written)) == canonical
     assert parse_rule(canonical) == parse_rule(written)
-
-
-def test_costs_are_numbers_or_columns():
-    rule = parse_rule("cost_fp=5,cost_fn=amount")
-    assert (rule.costs, rule.cost_columns, rule.is_fitted) == ((5, "amount"), ("amount",), False)
 
 
 @pytest.mark.parametrize(
@@ -53,8 +49,8 @@ def test_costs_are_numbers_or_columns():
         ("min_recall=0.9,confidence=90", "below 1"),
         ("max_flag_rate=0.1,confidence=0.9", "confidence goes with"),
         ("cost_fp=5", "cost_fn is missing"),
-        ("cost_fp=-5,cost_fn=1", "positive number"),
-        ("cost_fp=5,cost_fn=inf", "positive number"),
+        ("top=9,cost_fp=1", "cost_fn is missing"),
+        ("cost_fp=5,cost_fn=inf", "not a finite number"),
         ("cost_fp=5,cost_fn=1,000", "plain number"),
         ("cost_fp=$5,cost_fn=100", "plain number"),
     ],

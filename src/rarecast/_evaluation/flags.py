@@ -68,6 +68,8 @@ class Flags:
 
     def among(self, entries: Ints, scored: Scored) -> "Flags":
         """Return the decisions in a segment, given its entries and their scores."""
+        if self.reason:
+            return self
         assert self.entry is not None
         cases = self.cases.take(np.isin(self.entry, entries))
         action = None if self.action is None else self.action[entries]

@@ -12,7 +12,7 @@ import msgspec
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._evaluation.periods.frame import change_rows, drift_rows, periods_frame
-from rarecast._evaluation.results import Evidence
+from rarecast._evaluation.results import Cost, Evidence
 from rarecast._render.content.provenance import origin_of
 
 SCHEMA = 1
@@ -47,7 +47,7 @@ def evidence_dict(evidence: Evidence) -> dict[str, Any]:
             "drift": drift_rows(evidence),
             "changes": change_rows(evidence),
             "overlaps": evidence.contrast.overlaps,
-            "costs": evidence.decisions.costs,
+            "costs": list(map(_cost_dict, evidence.decisions.costs)),
             "actions": evidence.decisions.actions,
             "findings": evidence.findings,
             "fit_seconds": evidence.contrast.fit_seconds,
@@ -55,6 +55,11 @@ def evidence_dict(evidence: Evidence) -> dict[str, Any]:
             "origin": origin_of(evidence),
         }
     )
+
+
+def _cost_dict(cost: Cost) -> dict[str, Any]:
+    """Give ``action`` only where the policy has one."""
+    return {key: value for key, value in msgspec.structs.asdict(cost).items() if value is not None}
 
 
 def plain_data(data: dict[str, Any]) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from rarecast._core.errors import UsageError
 from rarecast._thresholds.formulas import CostFormula, parse_cost
 
 # A step of an isotonic calibration can lie exactly where two actions cost the same, and an export's
-# engine rounds that probability otherwise than NumPy. Raising the odds by this factor settles such
+# engine rounds that probability otherwise than NumPy. Raising the odds by this share settles such
 # a tie alike everywhere: for the action that costs less for an event, as a threshold does.
-_TIE_BREAK = 1 + 1e-9
+_TIE_BREAK = 1e-9
 _EXAMPLE = '{"approve": [0, "15 + amount"], "block": [10, 0]}'
 
 
@@ -78,7 +78,8 @@ class CostMatrix:
 
     def expected(self, probability: Any, columns: Mapping[str, Any]) -> Iterator[Any]:
         """Yield each action's expected cost, from arrays or from an export's nodes."""
-        of_non_event, of_event = 1 - probability, probability * _TIE_BREAK
+        # A sum, as ONNX Runtime drops a factor that is 1 in single precision.
+        of_non_event, of_event = 1 - probability, probability + probability * _TIE_BREAK
         for action in self.actions:
             yield of_non_event * action.non_event.of(columns) + of_event * action.event.of(columns)
 

@@ -75,12 +75,11 @@ def parse_cost(cost: object) -> CostFormula:
     """
     if isinstance(cost, bool) or not isinstance(cost, str | Real):
         raise UsageError(f"the cost {cost!r} is neither a number nor text. {_FORM}")
-    sums: Mapping[str | None, Any]
-    sums = _sums_by_column(cost) if isinstance(cost, str) else {None: cost}
+    sums = _sums_by_column(str(cost))
     if not all(abs(number) <= MAX_MAGNITUDE for number in sums.values()):
         raise UsageError(f"the cost {cost!r} is not a finite number, or is too large.")
-    terms = tuple((name, float(number)) for name, number in sums.items() if name is not None)
-    return CostFormula(float(sums.get(None, 0.0)) + 0.0, terms)
+    terms = tuple((name, number) for name, number in sums.items() if name is not None)
+    return CostFormula(sums.get(None, 0.0), terms)
 
 
 def _sums_by_column(text: str) -> dict[str | None, float]:

@@ -7,7 +7,7 @@ from rarecast._assessment.checks import CheckResult, Verdict, asked_rule, decide
 from rarecast._assessment.corroboration import by_metric
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.estimates import deciding_metric
-from rarecast._evaluation.results import ActionOutcome, Comparison, Estimate, Evidence, Period
+from rarecast._evaluation.results import ActionOutcome, Comparison, Cost, Estimate, Evidence, Period
 from rarecast._findings.conclusions import Conclusions, conclusions_of
 from rarecast._metrics.catalogue import METRICS
 from rarecast._metrics.statistic import NO_THRESHOLD
@@ -56,6 +56,11 @@ class Lookup:
         """What the decisions of each model cost under its rule."""
         costs = self.evidence.decisions.costs
         return {cost.model: cost.total for cost in costs if cost.policy == "rule"}
+
+    @property
+    def lead_costs(self) -> dict[str, Cost]:
+        """What the lead's rows cost under each policy."""
+        return {c.policy: c for c in self.evidence.decisions.costs if c.model == self.lead}
 
     @property
     def action_outcomes(self) -> list[ActionOutcome]:

@@ -1,7 +1,6 @@
 """What a report says of a rule's actions, and of the money that they cost and save."""
 
 from rarecast._assessment.checks import CheckResult, asked_rule
-from rarecast._evaluation.results import Cost
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, Point, ReportTable, Row, Tone
 from rarecast._render.content.lookup import Lookup
@@ -40,7 +39,7 @@ def cost_point(results: Lookup) -> Point | None:
 
 
 def _errors_by_the_thousand(results: Lookup) -> str:
-    costs, cases = _costs(results), sum(results.counts())
+    costs, cases = results.lead_costs, sum(results.counts())
     ours, nothing, everything = (
         numbers.amount(costs[policy].total / cases * 1000)
         for policy in ("rule", "flag_nothing", "flag_everything")
@@ -52,21 +51,24 @@ def _errors_by_the_thousand(results: Lookup) -> str:
 
 
 def _savings(results: Lookup, check: CheckResult) -> str:
-    costs = _costs(results)
+    costs = results.lead_costs
     nothing, everything = costs["flag_nothing"], costs.get("flag_everything")
     text = (
         f"{_with_interval(results, 'money_saved')} of the {numbers.amount(nothing.total)} that "
         "doing nothing would cost."
     )
+    if alone := costs.get("one_action"):
+        saved = numbers.amount(nothing.total - alone.total)
+        text += f' The best single action, "{alone.action}" where it pays, would save {saved}.'
     if everything is None:
         return text
     best = min(nothing, everything, key=lambda cost: cost.total)
     if check.reason == "no saving":
         return f'{text} Giving every case "{best.action}" would do at least as well.'
     if best is nothing:
-        return f"{text} No one action for every case beats doing nothing."
+        return text
     margin = _with_interval(results, "money_saved_over_best")
-    return f'{text} That is {margin} more than giving every case "{best.action}" would save.'
+    return f'{text} Giving every case "{best.action}" would cost {margin} more.'
 
 
 def _with_interval(results: Lookup, metric: str) -> str:
@@ -94,7 +96,7 @@ def action_table(results: Lookup) -> ReportTable:
 
 def saving_table(results: Lookup) -> ReportTable:
     """Return what the leading model's actions cost and save, beside the simpler policies."""
-    costs, rows = _costs(results), list[Row]()
+    costs, rows = results.lead_costs, list[Row]()
     for policy in filter(costs.__contains__, _OF_ACTIONS if results.action_outcomes else ()):
         cost, loss = costs[policy], costs["flag_nothing"].total
         saved = results.estimate("money_saved")
@@ -127,10 +129,6 @@ def cost_table(results: Lookup) -> ReportTable:
     ]
     title = "Cost of the actions" if decisions.actions else "Cost of the errors"
     return ReportTable(title, ["Model", *(titles[policy] for policy in policies)], rows)
-
-
-def _costs(results: Lookup) -> dict[str, Cost]:
-    return {c.policy: c for c in results.evidence.decisions.costs if c.model == results.lead}
 
 
 def _share(part: float, whole: float) -> str:

@@ -144,8 +144,12 @@ class _ActionWords(RuleWords):
         if not (outcomes := self.results.action_outcomes):
             return super().headline()
         figures = [Figure(numbers.percent(o.share), o.action) for o in outcomes]
-        *others, last = (f'{figure.text} get "{figure.detail}"' for figure in figures)
-        return f"Of all the cases, {', '.join(others)} and {last}.", figures, "Of all the cases"
+        totals = {policy: numbers.amount(c.total) for policy, c in self.results.lead_costs.items()}
+        headline = (
+            f"The actions cost {totals['rule']} in all, where doing nothing would cost "
+            f"{totals['flag_nothing']}."
+        )
+        return headline, figures, "The share of the cases that get each action"
 
     def when_flagged(self) -> str:
         return (
