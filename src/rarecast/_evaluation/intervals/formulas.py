@@ -38,12 +38,12 @@ def for_skewed_sum(value: float, margin: float, skewness: float, confidence: flo
     A sample that lacks the rare large amounts has both a low total and a low standard error.
     """
     if abs(skewness) < 1e-6:
-        return symmetric(value, margin)
+        return symmetric(value, margin, "skewed")
     normal, bend = StandardError(1).margin(confidence), abs(skewness)
     stretched = (1 - cbrt(1 - bend * (normal + bend / 6))) * 3 / bend
     far = margin * max(stretched / normal, 1)
     below, above = (margin, far) if skewness > 0 else (far, margin)
-    return Interval(value - below, value + above, "sandwich")
+    return Interval(value - below, value + above, "skewed")
 
 
 def of_skill(value: float, margin: float) -> Interval:
