@@ -148,7 +148,11 @@ def test_either_class_can_be_the_event_and_weights_act_as_repeats(name, forecast
 
 def test_the_module_has_every_metric_and_no_other_public_name():
     public = {name for name in vars(metrics) if name[0].isalpha()}
-    assert public == set(metrics.__all__) == {*METRICS, "fbeta"}
+    assert (
+        public
+        == set(metrics.__all__)
+        == {*METRICS, "fbeta"} - {"cost", "money_saved", "money_saved_over_best"}
+    )
     assert pickle.loads(pickle.dumps(metrics.roc_auc)) is metrics.roc_auc
 
 

@@ -134,6 +134,7 @@ def test_challengers_are_charged_by_the_names_of_their_actions(model):
     expected = total_cost(actions_of(model, LATER, among=fewer), LATER)
     assert estimate(report, "cost", "fewer") == pytest.approx(expected)
     assert estimate(report, "cost", "flags") is None
+    assert "action-unused" not in [finding.code for finding in report.findings]
     assert f"Its actions cost {expected:,.0f}" in " ".join(str(report).split())
 
 

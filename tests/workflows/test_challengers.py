@@ -43,6 +43,8 @@ def test_each_gets_the_figures_that_it_gets_alone_and_the_overlap_is_counted(
     report = old.evaluate(TABLE, against=new, by="region")
     for name, model in (("model", old), ("challenger", new)):
         alone, beside = model.evaluate(TABLE).metrics, report.metrics.filter(model=name)
+        if not model.threshold_rule.startswith("cost"):  # it is charged at the first model's costs
+            beside = beside.filter(~pl.col("metric").str.contains("cost|money"))
         assert_frame_equal(beside["metric", "estimate"], alone["metric", "estimate"])
     cases = TABLE.with_columns(old=old.predict(TABLE), new=new.predict(TABLE))
     if rules[0] == ONE_PER:

@@ -205,7 +205,9 @@ def _costs(model: _ModelEvidence) -> CheckResult | None:
     saving = model.estimate(
         "money_saved_over_best" if "flag_everything" in totals else "money_saved"
     )
-    if saving.lower is None or saving.lower <= 0:
+    if saving.lower is None:
+        return CheckResult("cannot tell", "no interval")
+    if saving.lower <= 0:
         return CheckResult("cannot tell", "unconfirmed")
     return model.affirmed()
 

@@ -23,8 +23,8 @@ from rarecast._evaluation.flags import FlagEstimator, Flags
 from rarecast._evaluation.intervals.classification import ClassificationEstimator
 from rarecast._evaluation.intervals.design import SamplingDesign, renumber_groups
 from rarecast._evaluation.money.estimator import MoneyEstimator, estimate_money
+from rarecast._evaluation.money.totals import ActionOutcome
 from rarecast._evaluation.results import (
-    ActionOutcome,
     Basis,
     Breakdown,
     Comparison,
@@ -104,7 +104,8 @@ def evaluate_scored(
     for name, estimator in estimators.items():
         by_metric = {e.metric: e for e in estimates if e.model == name}
         diagnosed = classifier_findings(by_metric, estimator.ranked, classes, subject)
-        diagnosed += _unused_actions(name, outcomes)
+        if name not in decisions.other_rules:  # a challenger may lack some of the actions
+            diagnosed += _unused_actions(name, outcomes)
         findings += about_model(name, models, [*diagnosed, *segment_findings(name, segments)])
     bands = {
         name: risk_bands(measured.ranked, measured.ranked.score, confidence_level)

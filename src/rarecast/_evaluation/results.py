@@ -9,6 +9,7 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.text import percentage
+from rarecast._evaluation.money.totals import ActionOutcome, Cost
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.refit_map import RefitMap
 
@@ -191,28 +192,6 @@ class Monitoring(Struct, frozen=True):
     symptoms: tuple[DetectedChange, ...] = ()  # these follow from a change, and have no finding
     # Where a "yes" must hold: the latest stretch, all the periods, and those of each moved column.
     measured: tuple[MeasuredPeriods, ...] = ()
-
-
-class Cost(Struct, frozen=True):
-    """The total cost of one model's rows under one way of deciding."""
-
-    model: str
-    # Under several actions, "flag_everything" is the best action to give to every row, and
-    # "one_action" the best to give only to the rows where it is expected to pay.
-    policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half", "one_action"]
-    total: float
-    action: str | None = None  # the name of the action that the policy gives
-
-
-class ActionOutcome(Struct, frozen=True):
-    """The rows that one model gave one named action. The counts are weighted."""
-
-    model: str
-    action: str
-    share: float
-    cases: float
-    events: float
-    cost: float
 
 
 class Pairs(Struct, frozen=True, eq=False):

@@ -11,8 +11,9 @@ import msgspec
 
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
+from rarecast._evaluation.money.totals import Cost
 from rarecast._evaluation.periods.frame import change_rows, drift_rows, periods_frame
-from rarecast._evaluation.results import Cost, Evidence
+from rarecast._evaluation.results import Evidence
 from rarecast._render.content.provenance import origin_of
 
 SCHEMA = 1

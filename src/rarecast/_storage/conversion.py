@@ -17,16 +17,15 @@ from rarecast._drift.reference import DriftReference, ScoreSummary
 from rarecast._drift.statistics import Histograms
 from rarecast._evaluation.decisions import with_fallback_of
 from rarecast._evaluation.estimates import lead_among
+from rarecast._evaluation.money.totals import ActionOutcome, Cost
 from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import (
-    ActionOutcome,
     Breakdown,
     CalibrationCurve,
     ColumnDrift,
     Comparison,
     Contrast,
     Corroboration,
-    Cost,
     CurveData,
     Decisions,
     DetectedChange,

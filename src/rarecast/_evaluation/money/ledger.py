@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from rarecast._core.arrays import Floats, Ints
-from rarecast._evaluation.results import ActionOutcome, Cost
+from rarecast._evaluation.money.totals import ActionOutcome, Cost
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.costs import CostMatrix
 

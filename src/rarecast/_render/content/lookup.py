@@ -7,7 +7,8 @@ from rarecast._assessment.checks import CheckResult, Verdict, asked_rule, decide
 from rarecast._assessment.corroboration import by_metric
 from rarecast._core.finding import Finding, relevant_to
 from rarecast._evaluation.estimates import deciding_metric
-from rarecast._evaluation.results import ActionOutcome, Comparison, Cost, Estimate, Evidence, Period
+from rarecast._evaluation.money.totals import ActionOutcome, Cost
+from rarecast._evaluation.results import Comparison, Estimate, Evidence, Period
 from rarecast._findings.conclusions import Conclusions, conclusions_of
 from rarecast._metrics.catalogue import METRICS
 from rarecast._metrics.statistic import NO_THRESHOLD

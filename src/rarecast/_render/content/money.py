@@ -18,7 +18,7 @@ _OF_ACTIONS = {
     "flag_everything": "One action, for every case",
     "flag_nothing": "Do nothing",
 }
-_TONES: dict[str, Tone] = {"holds": "good", "unconfirmed": "plain"}
+_TONES: dict[str, Tone] = {"holds": "good", "unconfirmed": "plain", "no interval": "plain"}
 
 
 def cost_point(results: Lookup) -> Point | None:
