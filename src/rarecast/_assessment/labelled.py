@@ -115,7 +115,7 @@ def score_labelled(
     dates = _dating_columns(artifact, table, scorer)
     read += [*policy.columns, *dates]
 
-    singles = single_rows(by) if by or other_models else None
+    singles = single_rows(by) if by or other_models or rule.ranks_by_saving else None
     decided = None if chooses_threshold else model
     pooled = ScoreAccumulator.of(rows_in_all or counts.rows, reader, decided).collector()
     issues = Collector(partial(_input_issues, model, rule), partial(reduce, add))
@@ -174,15 +174,18 @@ def score_labelled(
 def _input_issues(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIssues:
     """Return the issues of the rows' inputs and costs, and how the rows differ from training's."""
     scored = rows.scored
-    costs = rule.by_column(scored.cost_fp, scored.cost_fn)
+    costs = rule.by_column(scored.cost_cells)
     issues, _ = with_cost_issues(model, rows.encoded.issues, costs, rows.batch, 0)
-    return structs.replace(issues, drift=_drift(model, rows).drift)
+    return structs.replace(issues, drift=_drift(model, rule, rows).drift)
 
 
-def _drift(model: FrozenModel, rows: EncodedBatch) -> InputIssues:
+def _drift(model: FrozenModel, rule: Rule, rows: EncodedBatch) -> InputIssues:
     if model.reference is None:
         return InputIssues()
-    flagged = model.decision.alerts(rows.scored)
+    scored, has_own_costs = rows.scored, rule.cost_columns == model.decision.parsed.cost_columns
+    flagged = model.decision.alerts(
+        scored if has_own_costs else structs.replace(scored, cost_cells=None)
+    )
     return InputIssues(
         drift=drift_counts(model.reference, rows.encoded.inputs, rows.probability, flagged)
     )
@@ -196,7 +199,9 @@ def _of_every_row(
     times = labelled[time.name].drop_nulls().to_physical().to_numpy() if time else np.empty(0)
     until = float(times.max()) if len(times) else np.inf
     by_risk = LabelsByRisk.collector(bound.reader, time, until)
-    drift = Collector(partial(_drift, scorer.model), partial(reduce, add))
+    drift = Collector(
+        partial(_drift, scorer.model, scorer.model.decision.parsed), partial(reduce, add)
+    )
     results = scan(replace(bound, skips_rows=False).scored(scorer), by_risk, drift, stage="Scoring")
     return results[drift].drift, results[by_risk].are_chosen
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
+from rarecast._assessment.checks import asked_rule
 from rarecast._core.text import percentage
 from rarecast._evaluation.results import Estimate, Evidence, Labelling
 from rarecast._findings.labels import OUTCOMES_HIDDEN
@@ -29,12 +30,13 @@ def with_labelling(evidence: Evidence, labelling: Labelling) -> Evidence:
         structs.replace(segment, estimates=_withdrawn(segment.estimates), calibration={})
         for segment in breakdown.segments
     )
-    hidden = OUTCOMES_HIDDEN(share=percentage(labelling.hidden_share), audited=labelling.audited)
+    in_a_queue = (rule := asked_rule(evidence, evidence.estimates[0].model)) and rule.competes
+    hidden = OUTCOMES_HIDDEN(share=percentage(labelling.hidden_share), in_a_queue=in_a_queue)
     return structs.replace(
         evidence,
         estimates=_withdrawn(evidence.estimates),
         findings=(hidden, *NEEDS_EVERY_OUTCOME.dropped_from(evidence.findings)),
-        decisions=structs.replace(evidence.decisions, costs=()),
+        decisions=structs.replace(evidence.decisions, costs=(), actions=()),
         contrast=structs.replace(
             evidence.contrast,
             comparisons=tuple(c for c in evidence.contrast.comparisons if _is_known(c.metric)),
@@ -46,7 +48,7 @@ def with_labelling(evidence: Evidence, labelling: Labelling) -> Evidence:
 
 
 def _is_known(metric: str) -> bool:
-    return metric in METRICS and METRICS[metric].family != "threshold"
+    return metric in METRICS and METRICS[metric].family not in ("threshold", "money")
 
 
 def _withdrawn(estimates: Iterable[Estimate]) -> tuple[Estimate, ...]:

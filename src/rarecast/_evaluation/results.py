@@ -10,6 +10,7 @@ from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
 from rarecast._core.text import percentage
 from rarecast._core.time.delays import DelayCurve
+from rarecast._evaluation.money.totals import ActionOutcome, Cost
 from rarecast._metrics.scores import Scored
 from rarecast._thresholds.refit_map import RefitMap
 
@@ -194,14 +195,6 @@ class Monitoring(Struct, frozen=True):
     measured: tuple[MeasuredPeriods, ...] = ()
 
 
-class Cost(Struct, frozen=True):
-    """The total cost of one model's errors under one way of deciding."""
-
-    model: str
-    policy: Literal["rule", "flag_nothing", "flag_everything", "cut_at_half"]
-    total: float
-
-
 class Pairs(Struct, frozen=True, eq=False):
     """A bounded sample of a regression's rows, for its charts."""
 
@@ -308,6 +301,7 @@ class Decisions(Struct, frozen=True):
     other_rules: dict[str, str] = {}  # of the models whose rule is not `rule`
     fallback_rules: dict[str, str] = {}  # in force where the rows could not support the rule
     costs: tuple[Cost, ...] = ()
+    actions: tuple[ActionOutcome, ...] = ()
 
 
 class Contrast(Struct, frozen=True):

@@ -215,10 +215,10 @@ OUTCOMES_HIDDEN = note(
     "The outcomes of {share} of the rows are hidden, and those rows are unlike the others. The "
     "figures are of the others alone, so they may understate how well the model ranks. ",
     When(
-        "audited",
+        "in_a_queue",
         "A queue's figures cannot be known, as the blocked rows would have taken its places.",
         "Precision, recall, costs and the true event rate cannot be known without an audit: let a "
-        "random few of the blocked cases through, and mark them with audited (--audited).",
+        "random share of the blocked cases through, and mark them with audited (--audited).",
     ),
 )
 OUTCOMES_HIDDEN_FROM_RETUNING = refusal(

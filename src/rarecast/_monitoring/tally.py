@@ -18,7 +18,7 @@ from rarecast._drift.faults import rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
-from rarecast._monitoring.expected import Moments
+from rarecast._monitoring.expected import CostMoments, Moments
 from rarecast._policies.policy import Policy, Tally
 from rarecast._roles.columns import times_of
 from rarecast._roles.periods import PeriodSpan
@@ -29,7 +29,6 @@ from rarecast._scan import Collector, collect
 from rarecast._scoring.collectors import ScoreAccumulator
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
 from rarecast._tables.table import Table
-from rarecast._thresholds.decisions import checked_cost
 
 BUCKETS = 128  # clusters of rows are hashed into this many, enough to estimate a variance
 _SLICES = 16  # of a period; they are its clusters where the rows have no groups
@@ -44,8 +43,7 @@ class PeriodSums:
     rows: int
     everything: Moments
     flagged: Moments  # empty where rows compete, as a batch alone cannot decide
-    false_alarms: Moments  # of the flagged rows, weighted by what a false alarm costs
-    misses: Moments  # of the unflagged rows, weighted by what a miss costs
+    cost: CostMoments  # where rows compete, as if none were flagged
     bins: Floats  # the rows in each bin of each column
     magnitudes: Floats  # for each column: its non-zero numbers, and the sum of their logarithms
     # A sketch whose sum of squares estimates that of the clusters' sizes (Alon 1996).
@@ -73,6 +71,7 @@ class PeriodSummary:
     sample: list[Floats]  # of the encoded rows, each with its time as a last column
     decisions: Tally | None  # where rows compete: among all the rows
     labelled_decisions: Tally | None
+    positions: list[Ints]  # of the rows of `log_odds`, under a queue with costs
 
 
 @dataclass(frozen=True)
@@ -145,6 +144,7 @@ def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> P
         [rows for piece in pieces for rows in piece.sample],
         joined(piece.decisions for piece in pieces),
         joined(piece.labelled_decisions for piece in pieces),
+        [positions for piece in pieces for positions in piece.positions],
     )
 
 
@@ -163,6 +163,8 @@ class _Periods:
             is_judged = self._times <= max(span.last_label for span in collector.spans)
             if (unscored := rows_with(faults)) is not None:
                 is_judged &= ~unscored
+            for cost in collector.reader.costs:  # scoring gives no decision to a row that lacks one
+                is_judged &= np.isfinite(batch.frame[cost.name].to_numpy())
             self._labelled = cells.is_labelled & is_judged
             self._lacking = ~(cells.is_labelled | cells.blocked) & is_judged
             self._event = cells.events(self._model.classes).fill_null(False).to_numpy() & is_judged
@@ -213,16 +215,18 @@ class _Periods:
             # With weights, the labels show whether a non-event takes several places in a queue.
             self._decisions(targets, with_labels=targets.weight is not None),
             self._decisions(judged, with_labels=True),
+            [judged.position] if collector.policy.rule.ranks_by_saving else [],
         )
 
     def _sums(self, span: PeriodSpan, targets: Targets, judged: Targets) -> PeriodSums:
         rows = targets.position - self._start
         scored = targets.scored(self._probability[rows])
         probability, weight = scored.score, scored.weights
-        if (flagged := self._model.decision.alerts(scored)) is None:
-            flagged = np.zeros(len(rows), np.bool_)
-        costs = self._collector.policy.rule.costs or (0.0, 0.0)
-        false_alarm, miss = map(checked_cost, costs, (scored.cost_fp, scored.cost_fn))
+        decision, action = self._model.decision, np.zeros(len(rows), np.int64)
+        if not decision.is_tallied:
+            action = decision.act(probability, scored.cost_cells)
+        flagged, costs = action > 0, decision.parsed.costs
+        by_outcome = costs.by_outcome(action, scored.cost_cells) if costs else (0 * weight,) * 2
         bucket, sign = _buckets(span, targets)
         known, labelled = self._labelled[rows], judged.scored(probability[self._labelled[rows]])
         lacking = self._lacking[rows]
@@ -231,8 +235,7 @@ class _Periods:
             len(rows),
             Moments.of(weight, probability),
             Moments.of(weight[flagged], probability[flagged]),
-            Moments.of((weight * false_alarm)[flagged], probability[flagged]),
-            Moments.of(weight * miss * ~flagged, probability),
+            CostMoments.of(weight, probability, *by_outcome),
             *self._column_sums(rows),
             np.bincount(bucket, sign, BUCKETS).astype(np.float64),
             np.array([np.bincount(bucket[known], w, BUCKETS) for w in outcomes], np.float64),

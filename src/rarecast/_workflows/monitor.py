@@ -102,7 +102,13 @@ def monitor(
     scorer = ModelScorer.of(model, table)
     costs = cost_columns(table, rule, runner, scorer.columns)
     reader = TargetReader(
-        roles, model.classes, costs, maturity, blocks=observed.blocks, is_judging=True
+        roles,
+        model.classes,
+        costs,
+        maturity,
+        blocks=observed.blocks,
+        is_judging=True,
+        needs_costs=False,
     )
     read = [times, *reader.columns, *scorer.columns]
     policy = policy_for(rule, Setting(table, read, artifact.time, model.name_columns, runner))
