@@ -53,6 +53,7 @@ READ = {
 }
 READ_FOR_MODEL = READ | {"types": Flag("code=category", {"code": "category"}, matters=False)}
 ROLES = {"pos_label": same(0), "sample_weight": same("weight"), "groups": same("customer")}
+ACTED = {"time": "day", "ignore": ["reported", "blocked", "logged", "audited"]}
 THREADS = {"n_jobs": same(2, matters=False)}
 RECIPE = {
     "target": same("other"),
@@ -61,6 +62,10 @@ RECIPE = {
     "time": same("day"),
     "entities": same("customer", beside={"time": "day"}),
     "label_delay": same("5d", beside={"time": "day"}),
+    "label_time": same("reported", data="acted.csv", beside=ACTED),
+    "blocked": same("blocked", data="acted.csv", beside=ACTED),
+    "logged": same("logged", data="acted.csv", beside=ACTED | {"blocked": "blocked"}),
+    "audited": same("audited", data="acted.csv", beside=ACTED | {"blocked": "blocked"}),
     "by": same("shop"),
     "learner": same("lightgbm", beside={"n_bags": 1, "learner_params": {"num_iterations": 3}}),
     "learner_params": Flag("C=0.001", {"C": 0.001}),
@@ -154,7 +159,14 @@ def folder(tmp_path_factory):
     text = table.write_csv()
     slashes = table.with_columns(pl.col("day").str.to_date().dt.to_string("%d/%m/%Y"))
     thousands = table.with_columns(score=1).write_csv(float_precision=3)
+    acted = table.with_columns(
+        reported=pl.when(y=1).then(pl.col("day").str.to_date().dt.offset_by("3d")),
+        blocked=pl.col("weight") * pl.col("code") == 12,
+        logged="score",
+        audited=pl.col("weight") * pl.col("code") == 9,
+    )
     texts = {
+        "acted.csv": acted.write_csv(),
         "t.csv": text,
         "colons.csv": table.write_csv(separator=":"),
         "three-places.csv": thousands,
@@ -225,7 +237,7 @@ def figures(results):
 def words(keywords):
     for name, value in keywords.items():
         values = [f"{k}={v}" for k, v in value.items()] if isinstance(value, dict) else [value]
-        for each in value if name == "allow" and isinstance(value, list) else values:
+        for each in value if isinstance(value, list) else values:
             flag = name.replace("_", "-")
             if isinstance(each, bool):
                 yield f"--{flag}" if each else f"--no-{flag}"

@@ -104,7 +104,7 @@ def test_importance_is_ranked():
 )
 def test_a_curve_is_given_or_refused_with_the_reason(y, scores, missing):
     report = evaluate(y, scores, n_resamples=0)
-    refused = {*missing.split(), "importance", "actual", "residuals"}
+    refused = {*missing.split(), "importance", "delays", "actual", "residuals"}
     assert set(available_curves(report._evidence)) == set(CURVES) - refused
     for name in CURVES:
         if name in refused:

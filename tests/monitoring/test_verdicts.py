@@ -184,3 +184,33 @@ def test_a_season_is_no_broken_feed_and_a_fault_in_a_seasonal_column_is(swing, t
             weather=pl.when(MONTH < OCTOBER).then("weather").otherwise(broken)
         )
         assert remedies(monitor(model, table=table)) == {"mend the feed": OCTOBER}
+
+
+def test_labels_that_many_non_events_lack_earn_no_yes(model):
+    table = loans(1, [Fault("rate", 0, size=0.5)])
+    is_closed = pl.col("default") | (pl.col("weather") > 0)
+    report = monitor(model, table=table.with_columns(pl.when(is_closed).then("default")))
+    assert "yes" not in outcomes(report, "works", "calibration", "promise")
+
+
+def test_a_floor_that_is_kept_by_flagging_every_row_earns_no_yes(model):
+    eager = model.retune(threshold="min_recall=0.7")
+    table = loans(1).with_columns(pl.col("debt", "arrears") + 10 * (MONTH >= SEPTEMBER))
+    assert outcomes(monitor(eager, table=table), "promise") == ["cannot tell"]
+    assert outcomes(monitor(eager), "promise") == ["yes"]
+
+
+def test_a_sampled_non_event_takes_several_places_in_a_queue():
+    table = loans(0, months=6, start=6).drop("truth").with_columns(weight=1.0)
+    options = {"time": "day", "learner": "logistic", "sample_weight": "weight"}
+    queue = rarecast.train(table, "default", threshold="top=200,per=1mo", **options)
+    sampled = loans(1, months=2).filter(pl.col("default") | (pl.col("weather") > 0.8416))
+    report = monitor(queue, table=sampled.with_columns(weight=5.0 - 4 * pl.col("default")))
+    alerts = report.periods.filter(metric="alerts", basis="expected")["estimate"]
+    assert alerts.to_list() == pytest.approx([200, 200], rel=0.05)
+
+
+def test_a_lost_column_of_costs_is_a_broken_feed(model):
+    costed = model.retune(loans(2, months=2).drop("truth"), threshold="cost_fp=5000,cost_fn=income")
+    report = monitor(costed, Fault("empty", OCTOBER, column="income"))
+    assert remedies(report) == {"mend the feed": OCTOBER}

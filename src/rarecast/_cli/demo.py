@@ -29,6 +29,20 @@ _QUEUE = {
     "queue.html": "the evidence for it, day by day",
     "queue.csv": "today's payments, with the ten cards to check ranked",
 }
+_ACTIONS = {
+    "chargebacks.csv": "when each fraud among those payments was reported",
+    "actions.rarecast": "a model that allows for late reports, and approves, reviews or blocks",
+    "actions.html": "the evidence for it, with the money that it saves",
+    "actions.csv": "today's payments, each with its action",
+}
+_SECONDS = "%Y-%m-%d %H:%M:%S"
+_FILES = _MONTHS | _QUEUE | _ACTIONS
+# Each action's cost for a genuine payment, and for a fraud.
+_COSTS: dict[str, list[float | str]] = {
+    "approve": [0, "15 + amount"],
+    "review": [4, "4 + 0.05 * amount"],
+    "block": ["10 + 0.1 * amount", 0],
+}
 _NEXT = (
     "rarecast evaluate {next_month} --model {model} --by channel",
     "rarecast retune {model} --threshold min_recall=0.8 -o {eager}",
@@ -61,21 +75,23 @@ def demo(out: str) -> None:
     except OSError as error:
         raise UsageError(f"Cannot make the folder {folder}: {error.strerror}.") from None
     _refuse_others_files(folder, _MONTHS, first.columns)
-    _refuse_others_files(folder, _QUEUE, payments.columns)
-    steps.check_outputs([str(folder / name) for name in _MONTHS | _QUEUE], [])
+    _refuse_others_files(folder, _QUEUE | _ACTIONS, payments.columns)
+    steps.check_outputs([str(folder / name) for name in _FILES], [])
 
     with watch_warnings(strict=False) as warnings:
         click.echo("1. A frozen table, with a cost for each kind of error\n")
         _score_a_month(folder, first, second, warnings)
         click.echo("\n2. Payments as they arrive, and a queue of ten cards a day\n")
         _queue_a_day(folder, payments, warnings)
+        click.echo("\n3. Chargebacks that come late, and three actions with their costs\n")
+        _act_on_a_day(folder, payments, warnings)
 
     names = {
         Path(name).stem: shlex.quote(str(folder / name)) for name in (*_MONTHS, "eager.rarecast")
     }
     lines = [
         *("", f"Wrote to {folder}:"),
-        *(f"  {name:<18}{meaning}" for name, meaning in (_MONTHS | _QUEUE).items()),
+        *(f"  {name:<18}{meaning}" for name, meaning in _FILES.items()),
         *("", "Try next:"),
         *(f"  {command.format(**names)}" for command in _NEXT),
     ]
@@ -118,7 +134,7 @@ def _queue_a_day(folder: Path, payments: "pl.DataFrame", warnings: Warnings) -> 
     midnight = time.max().dt.truncate("1d")
     is_today, is_known = time >= midnight, time < midnight - timedelta(days=7)
     known = payments.with_columns(pl.when(is_known).then("fraud"))
-    as_text = time.dt.to_string("%Y-%m-%d %H:%M:%S")
+    as_text = time.dt.to_string(_SECONDS)
     write_table([known.filter(~is_today).with_columns(as_text)], history)
     write_table([known.filter(is_today).with_columns(as_text).drop("fraud")], today)
     model = train(
@@ -134,6 +150,40 @@ def _queue_a_day(folder: Path, payments: "pl.DataFrame", warnings: Warnings) -> 
     model.save(model_file)
     steps.named(model.report, str(model_file), str(history)).save(page)
     model.predict_file(today, queue, history=history, keep=["timestamp", "card"], reasons=2)
+    steps.deliver(model.report, warnings, reports=(), as_json=False)
+
+
+def _act_on_a_day(folder: Path, payments: "pl.DataFrame", warnings: Warnings) -> None:
+    import polars as pl
+
+    from rarecast._api.train import train
+    from rarecast._cli import steps
+    from rarecast._cli.transactions import synthetic_chargebacks
+    from rarecast._tables.writing import write_table
+
+    chargebacks, model_file, page, acted = (folder / name for name in _ACTIONS)
+    midnight = payments.select(pl.col("timestamp").max().dt.truncate("1d")).item()
+    reports = synthetic_chargebacks(payments, seed=0).filter(pl.col("reported") < midnight)
+    write_table([reports.with_columns(pl.selectors.datetime().dt.to_string(_SECONDS))], chargebacks)
+    known = (
+        payments.filter(pl.col("timestamp") < midnight)
+        .join(reports, on=["timestamp", "card"], how="left", maintain_order="left")
+        .with_columns(fraud=pl.col("reported").is_not_null())
+    )
+    model = train(
+        known,
+        "fraud",
+        time="timestamp",
+        entities=["card", "terminal"],
+        label_time="reported",
+        learner="logistic",
+        threshold=_COSTS,
+        test_size=0,
+        progress=True,
+    )
+    model.save(model_file)
+    steps.named(model.report, str(model_file), None).save(page)
+    model.predict_file(folder / "today.csv", acted, history=known, keep=["timestamp", "card"])
     steps.deliver(model.report, warnings, reports=(), as_json=False)
 
 

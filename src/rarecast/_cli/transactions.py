@@ -108,3 +108,11 @@ def synthetic_payments(
         }
     )
     return table.filter(day < days).sort("timestamp", maintain_order=True)
+
+
+def synthetic_chargebacks(payments: pl.DataFrame, *, seed: int) -> pl.DataFrame:
+    """Draw the time at which each fraud is reported: as a rule in three days, at most in seven."""
+    frauds = payments.filter(fraud=1).select("timestamp", "card").unique(maintain_order=True)
+    days = np.random.default_rng(seed).lognormal(np.log(3), 0.45, frauds.height).clip(max=7)
+    seconds = pl.lit(pl.Series((days * 86_400).astype(np.int64)))
+    return frauds.with_columns(reported=pl.col("timestamp") + pl.duration(seconds=seconds))

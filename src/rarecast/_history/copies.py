@@ -8,7 +8,7 @@ import polars as pl
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY, HOUR, MINUTE, SECOND
-from rarecast._history.rows import ARRIVAL, COUNTS, EVENT, IDENTITY, TIME, key_of
+from rarecast._history.rows import ARRIVAL, COUNTS, EVENT, IDENTITY, TIME, key_of, label_names
 from rarecast._history.spec import HistorySpec
 
 # What a database or a spreadsheet may cut times to, coarsest first.
@@ -131,7 +131,7 @@ def joined(
         moments = [time.cast(pl.Int64, strict=False) // int(unit) for time in cut_or_rounded]
     pairs = max((_pairs(history, data, spec.entities, moment) for moment in moments), key=len)
     if pairs.height:
-        labels = _label_names(history)
+        labels = label_names(history)
         old, new = pl.col(EVENT), pl.col(f"{EVENT}_right")
         takes_new = new.is_not_null() if relabel else old.is_null()
         if ARRIVAL in labels and not relabel:  # a non-event is one only until a report comes
@@ -147,10 +147,6 @@ def joined(
         history = _updated(history, pairs, "index", [*labels, TIME])
         data = _updated(data, pairs, "index_right", [COUNTS, TIME])
     return pl.concat([history, data], how="diagonal").drop(IDENTITY)
-
-
-def _label_names(rows: pl.DataFrame) -> list[str]:
-    return [name for name in (EVENT, ARRIVAL) if name in rows]
 
 
 def _cut_to(history: pl.DataFrame, old_unit: float, new_unit: float, time: Column) -> float:
@@ -174,7 +170,7 @@ def _pairs(
         shared = rows.filter(pl.col("moment").is_in(other.select(moment).to_series().implode()))
         labelled_first = shared.sort(COUNTS, EVENT, TIME, descending=True, nulls_last=True)
         copy = pl.int_range(pl.len()).over(same)
-        return labelled_first.select("index", *_label_names(rows), TIME, *same, copy=copy)
+        return labelled_first.select("index", *label_names(rows), TIME, *same, copy=copy)
 
     return numbered(history, data).join(
         numbered(data, history), on=[*same, "copy"], nulls_equal=True

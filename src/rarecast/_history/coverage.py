@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from rarecast._core.arrays import Bools, Floats, Ints
-from rarecast._history.rows import EVENT, TIME, key_of
+from rarecast._history.rows import EVENT, TIME, key_of, known_events
 from rarecast._history.spec import HistorySpec
 
 # Rows that arrive at random leave a gap of 20 times their mean gap once in 500 million.
@@ -68,7 +68,7 @@ class SortedValues:
 class Coverage:
     """What one or more tables hold. The labels are counted only if a feature uses them."""
 
-    rows: SortedValues  # `rows`, `labels` and `events` each hold the times of their rows
+    rows: SortedValues  # `rows`, `labels` and `events` hold times; an event's is when it counts
     labels: SortedValues
     events: SortedValues
     entities: tuple[SortedValues, ...]  # the distinct keys of each of the spec's entities
@@ -80,14 +80,12 @@ class Coverage:
     def of(cls, spec: HistorySpec, table: pl.DataFrame) -> "Coverage":
         """Summarise one table."""
         rows = SortedValues.of(table[TIME])
-        labelled = (
-            table.select(TIME, EVENT).head(table.height if spec.uses_labels else 0).drop_nulls()
-        )
+        labelled = (table if spec.uses_labels else table.clear()).drop_nulls([TIME, EVENT])
         pause = max(spec.max_pause, _CHANCE_GAPS * _mean_gap(rows.all))
         return cls(
             rows,
             SortedValues.of(labelled[TIME]),
-            SortedValues.of(labelled[TIME].filter(labelled[EVENT])),
+            SortedValues.of(known_events(labelled)[TIME]),
             tuple(SortedValues.of(table[key_of(entity)].unique()) for entity in spec.entities),
             pause,
             _gaps(np.concatenate([[-np.inf], rows.all, [np.inf]]), pause),

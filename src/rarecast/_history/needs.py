@@ -11,7 +11,7 @@ from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange
 from rarecast._history.copies import repeats_rows
-from rarecast._history.rows import EVENT, TIME, key_of
+from rarecast._history.rows import ARRIVAL, EVENT, TIME, key_of, known_events, label_names
 from rarecast._history.spec import HistoryFeature, HistorySpec
 
 _HOLIDAY = 2 * DAY
@@ -28,7 +28,7 @@ def with_features(
     if not features:
         return spec
     spec = structs.replace(spec, features=tuple(features))
-    rows = rows.select(TIME, EVENT, *map(key_of, spec.sources)).drop_nulls(TIME)
+    rows = rows.select(TIME, *label_names(rows), *map(key_of, spec.sources)).drop_nulls(TIME)
     span = TimeRange.of(rows[TIME].to_numpy(), spec.time)
     rows = rows.filter(pl.col(TIME).is_between(span.first, span.last))
     times, labels = np.sort(rows[TIME].to_numpy()), rows[EVENT]
@@ -49,7 +49,7 @@ def with_features(
         ),
         labelled_share=labels.count() / len(times),
         event_rate=int(labels.sum()) / max(labels.count(), 1),
-        max_quiet=_max_quiet(rows.sort(TIME)[EVENT].drop_nulls()),
+        max_quiet=_max_quiet(rows.drop_nulls(EVENT).sort(TIME)),
         known_shares=tuple(known_share(e, latest, rows, min_past / 4) for e in spec.entities),
         copied_events=copied_share(spec, rows.filter(pl.col(EVENT))),
         repeats_rows=repeats_rows(spec, rows),
@@ -85,8 +85,12 @@ def copied_share(spec: HistorySpec, rows: pl.DataFrame) -> float:
     return 1 - distinct / rows.height if rows.height else 0.0
 
 
-def _max_quiet(labels: pl.Series) -> int:
-    return int(np.diff(np.flatnonzero(labels.to_numpy()), prepend=0, append=len(labels)).max())
+def _max_quiet(labelled: pl.DataFrame) -> int:
+    """Return the most labelled rows between one event and the next, or one report and the next."""
+    places = np.flatnonzero(labelled[EVENT].to_numpy())
+    if ARRIVAL in labelled:
+        places = labelled[TIME].to_numpy().searchsorted(known_events(labelled)[TIME].sort())
+    return int(np.diff(places, prepend=0, append=labelled.height).max())
 
 
 def usual_sizes(numbers: pl.Series) -> tuple[float, float]:

@@ -29,6 +29,11 @@ def key_of(column: Column) -> str:
     return f"{column.kind} {column.name}"
 
 
+def label_names(rows: pl.DataFrame) -> list[str]:
+    """Return the columns that hold the rows' labels."""
+    return [name for name in (EVENT, ARRIVAL) if name in rows]
+
+
 def known_events(rows: pl.DataFrame) -> pl.DataFrame:
     """Return the events, each with the time from which it counts as its time."""
     events = rows.filter(EVENT)

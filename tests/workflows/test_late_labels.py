@@ -1,0 +1,215 @@
+"""Labels that come late: true probabilities and figures, and no label used before its time."""
+
+import pickle
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+import rarecast
+from benchmarks.acting import as_of, cases
+from rarecast._training.features.fold_data import FoldData
+
+pytestmark = pytest.mark.usefixtures("few_resamples", "one_thread")
+TIMED = {"time": "day", "learner": "logistic", "threshold": 0.2}
+LATE = TIMED | {"label_time": "reported"}
+
+
+def late(seed=0, rows=20_000, days=150, start=0, intercept=-4.0):
+    return as_of(cases(seed, rows, days, start, intercept), start + days).drop("truth")
+
+
+def figure(report, metric):
+    return report.metrics.filter(metric=metric).row(0, named=True)
+
+
+def level(model):
+    fresh = cases(99, 50_000, 1, intercept=-4.0)
+    return model.predict_proba(fresh)[:, 1].mean() / fresh["truth"].mean()
+
+
+def warned(report):
+    return {finding.code for finding in report.findings if finding.level == "warning"}
+
+
+def as_dates(table):
+    start, days = datetime(2026, 1, 5), pl.col("day", "reported")
+    return table.with_columns(
+        (days * 86_400).cast(int).cast(pl.Duration("ms")) * 1000
+    ).with_columns(days + start)
+
+
+@pytest.fixture(scope="module")
+def model(few_resamples):
+    return rarecast.train(late(rows=40_000), "fraud", **LATE)
+
+
+def test_the_probabilities_are_true_while_a_fifth_of_the_events_are_unreported(model):
+    final = cases(0, 40_000, 150, intercept=-4.0)
+    assert late(rows=40_000)["fraud"].sum() < 0.82 * final["fraud"].sum()
+    assert model.predict_proba(final)[:, 1].mean() == pytest.approx(final["fraud"].mean(), rel=0.08)
+    assert not warned(model.report)
+    assert set(model.features) == {"a", "b", "c", "amount"}
+    curve = model.report.curve("delays")
+    assert np.interp(25, curve["age"], curve["reported"]) == pytest.approx(0.5, abs=0.04)
+
+
+def test_high_risks_are_true_too():
+    trained = rarecast.train(late(days=110, intercept=-1.5), "fraud", test_size=0, **LATE)
+    fresh = cases(99, 50_000, 1, intercept=-1.5).filter(pl.col("truth") > 0.7)
+    assert trained.predict_proba(fresh)[:, 1].mean() == pytest.approx(
+        fresh["truth"].mean(), abs=0.03
+    )
+
+
+def test_the_figures_are_those_that_the_final_labels_will_give(model):
+    final = cases(1, 150_000, 60, start=150, intercept=-4.0)
+    report = model.evaluate(as_of(final, 210))
+    judged = final.head(report.to_dict()["rows"])
+    flagged, event = model.predict(judged) == 1, judged["fraud"].to_numpy() == 1
+    assert as_of(judged, 210)["fraud"].sum() < 0.75 * event.sum()
+    counted = {
+        "tp": np.sum(flagged & event),
+        "fp": np.sum(flagged & ~event),
+        "fn": np.sum(~flagged & event),
+    }
+    for metric, count in counted.items():
+        assert figure(report, metric)["estimate"] == pytest.approx(count, rel=0.1), metric
+
+
+def test_a_model_that_has_gone_wrong_cannot_vouch_for_itself(model):
+    table = late(2, rows=60_000, days=45, start=150)
+    wrong = table.with_columns(a=pl.col("a").shuffle(0) * 3, b=pl.col("b").shuffle(1))
+    report = model.evaluate(wrong, allow="out-of-range")
+    precision, rate = (figure(report, metric)["estimate"] for metric in ("precision", "event_rate"))
+    assert precision == pytest.approx(rate, rel=0.2)
+
+
+def test_on_noise_nothing_is_found():
+    aucs = []
+    for seed in range(4):
+        table = late(seed, rows=10_000).with_columns(pl.col("a", "b").shuffle(seed))
+        aucs.append(figure(rarecast.train(table, "fraud", **LATE).report, "roc_auc")["estimate"])
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.03)
+
+
+def test_no_fold_learns_an_event_before_its_report(monkeypatch):
+    seen, of_fold = [], FoldData.of_fold.__func__
+
+    def spy(cls, sample, spec, split, fold, *rest):
+        data = of_fold(cls, sample, spec, split, fold, *rest)
+        start = split.test_from if fold is None else split.start_of(fold)
+        seen.append((data.train(sample).event.sum(), start))
+        return data
+
+    monkeypatch.setattr(FoldData, "of_fold", classmethod(spy))
+    table = late()
+    rarecast.train(table, "fraud", refit=False, **LATE)
+    assert len({start for _, start in seen}) == 6
+    for events, start in seen:
+        assert 0.9 <= events / (table["reported"] < start).sum() <= 1
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_label_that_had_not_come_changes_nothing_in_a_back_test(seed):
+    table = late(seed, rows=8000, days=200).with_columns(shop=pl.int_range(pl.len()) % 40)
+    is_its_turn = pl.col("shop") % 10 == (pl.col("day") + pl.col("shop")) // 30
+    shop_is_bad = is_its_turn & (pl.col("c") > -0.5) & (pl.col("day") < 190)
+    table = table.with_columns(
+        fraud=pl.col("fraud") | shop_is_bad.cast(int),
+        reported=pl.when(shop_is_bad).then(pl.col("day") + 8).otherwise("reported"),
+    )
+    options = LATE | {"entities": "shop", "ignore": "shop", "every": 40, "periods": 1}
+    report = rarecast.backtest(table, "fraud", **options)
+    assert "event" in report.to_dict()["origin"]["history"]
+    # Each of these reports comes after the tested period, and is of an earlier row.
+    is_changed = (pl.col("day") < 120) & (pl.col("a") > 2) & pl.col("reported").is_null()
+    changed = table.with_columns(
+        fraud=pl.when(is_changed).then(1).otherwise("fraud"),
+        reported=pl.when(is_changed).then(160 + pl.col("amount") % 39).otherwise("reported"),
+    )
+    other = rarecast.backtest(changed, "fraud", **options | {"periods": 2})
+    scored = report.scored_rows()
+    assert scored["period"].unique().to_list() == [120]
+    assert other.scored_rows().filter(period=120).equals(scored)
+
+
+def test_empty_targets_dates_and_files_give_the_same_model(tmp_path):
+    table = as_dates(late(rows=6000))
+    clean = rarecast.train(table, "fraud", **LATE)
+    table.with_columns(fraud=pl.when(fraud=1).then(pl.lit("chargeback"))).write_csv(
+        tmp_path / "t.csv"
+    )
+    from_file = rarecast.train(tmp_path / "t.csv", "fraud", **LATE)
+    np.testing.assert_allclose(from_file.predict_proba(table), clean.predict_proba(table))
+
+
+def test_a_label_with_only_a_date_may_come_on_the_day_of_its_row():
+    table = as_dates(late(rows=6000))
+    same_day = table.with_columns(reported=pl.when(fraud=1).then(pl.col("day").dt.date()))
+    curve = rarecast.train(same_day, "fraud", allow="labels-immature", **LATE).report.curve(
+        "delays"
+    )
+    assert 0.9 < curve["age"].max() <= 1
+
+
+def test_a_short_table_says_so_and_earns_no_yes():
+    report = rarecast.train(late(rows=40_000, days=55), "fraud", **LATE).evaluate(
+        late(1, 40_000, 55, 55)
+    )
+    assert "labels-immature" in warned(report)
+    assert "too short" in str(report)
+    assert "trusted? Yes" not in str(report)
+
+
+def test_a_saved_model_remembers_and_retunes_to_the_final_rate(model, tmp_path):
+    model.save(tmp_path / "m.rarecast")
+    loaded = pickle.loads(pickle.dumps(rarecast.load(tmp_path / "m.rarecast")))
+    retuned = loaded.retune(late(3, rows=100_000, days=50, start=150), threshold="f1")
+    assert level(retuned) == pytest.approx(1, abs=0.1)
+    retuned.report.save(tmp_path / "page.html")
+    assert "Events reported, by age" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_monitoring_allows_for_the_labels_to_come_and_still_sees_a_change(model):
+    steady = late(4, rows=60_000, days=120, start=150)
+    assert not warned(model.monitor(steady, every=15))
+    risen = pl.concat([steady.filter(pl.col("day") < 225), late(5, 22_000, 45, 225, -3.2)])
+    [change] = model.monitor(risen, every=15).to_dict()["changes"]
+    assert (change["period"], change["remedy"]) == (225, "retune")
+
+
+def test_events_that_dwindle_at_the_end_are_refused_or_not_followed():
+    table = late(rows=40_000, days=240).drop("reported")
+    with pytest.raises(rarecast.DataError, match=r"dwindles.*label_time"):
+        rarecast.train(table, "fraud", **TIMED)
+    delayed = rarecast.train(table, "fraud", label_delay=12, test_size=0, **TIMED)
+    assert "labels-immature" in warned(delayed.report)
+    assert level(delayed) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("reported", "message"),
+    [
+        (pl.col("reported") - 200, r'row \d+, column "reported": .* is before the row\'s "day"'),
+        (pl.when(pl.col("a") > 0).then("reported"), r'row \d+, column "reported": found no time'),
+    ],
+)
+def test_a_wrong_label_time_is_named(reported, message):
+    with pytest.raises(rarecast.DataError, match=message):
+        rarecast.train(late(rows=3000).with_columns(reported=reported), "fraud", **LATE)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"label_delay": 7}, "Leave out label_delay"),
+        ({"time": None}, "label_time needs"),
+        ({"label_time": "day"}, "another role"),
+        ({"logged": "c"}, "with blocked"),
+    ],
+)
+def test_options_that_contradict_are_refused(options, message):
+    with pytest.raises(rarecast.UsageError, match=message):
+        rarecast.train(late(rows=300), "fraud", **LATE | options)
