@@ -67,10 +67,8 @@ def audits(seeds):
         saving = np.mean(flagged * (truth * missed - (1 - truth) * 10))
         metrics = {row["metric"]: row for row in report.metrics.iter_rows(named=True)}
         cases_counted = sum(metrics[count]["estimate"] for count in ("tp", "fp", "fn", "tn"))
-        true = {"precision": truth[flagged].mean(), "saving": saving * cases_counted}
-        covered = {
-            m: metrics[m]["lower"] <= true[m] <= metrics[m]["upper"] for m in true if m in metrics
-        }
+        true = {"precision": truth[flagged].mean(), "money_saved": saving * cases_counted}
+        covered = {m: metrics[m]["lower"] <= true[m] <= metrics[m]["upper"] for m in true}
         runs.append({"audited rows": table["audited"].sum(), **covered})
     return pl.DataFrame(runs)
 
@@ -84,8 +82,6 @@ def monitoring(seeds):
             model, table = in_use(seed, rule, 60_000, 360, audit)
             findings = model.monitor(table, every=30, n_jobs=1).findings
             warned[name] = any(finding.level == "warning" for finding in findings)
-            if warned[name]:
-                print(seed, rule, name, [f.message[:150] for f in findings if f.level == "warning"])
         runs.append(warned)
     return pl.DataFrame(runs)
 

@@ -52,6 +52,7 @@ from rarecast._metrics.scores import Scored, sweep
 from rarecast._metrics.statistic import NO_EVENTS, NO_NON_EVENTS
 
 _MAX_BINS = 40
+_OF_DECISIONS = ("precision_recall", "thresholds", "gain", "net_benefit", "roc")
 
 _MAX_EXACT_SCORES = 4_000
 
@@ -99,6 +100,8 @@ def _why_unavailable(evidence: Evidence, model: str, name: str) -> str | None:
     if name == "importance":
         is_known = evidence.explanation.importance and model == _models(evidence)[0]
         return None if is_known else "only the report of a trained model has one"
+    if evidence.labelling.hidden_share and name in _OF_DECISIONS:
+        return "some outcomes are hidden"
     if name == "delays":
         has_curve = evidence.labelling.delays and model == _models(evidence)[0]
         return None if has_curve else "the labels have no times"

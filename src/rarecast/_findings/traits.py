@@ -54,7 +54,7 @@ RESTATED_BY_A_BACKTEST = Trait("labels-immature", "unlabelled-rows", "ranking-de
 NEEDS_EVERY_OUTCOME = Trait(
     *ABOUT_THE_PROMISE.codes, *RESTATED_FOR_A_SAVED_MODEL.codes, "calibration-drift",
     "calibration-holds", "calibration-imprecise", "queue-weakened", "ranking-decayed",
-    "segment-miscalibrated", "worse-than-constant",
+    "segment-miscalibrated", "worse-than-constant", "accuracy-no-better",
 )  # fmt: skip
 # Still true after a change of threshold, and not found again without the rows.
 OUTLASTS_A_NEW_THRESHOLD = Trait("segment-miscalibrated", "level-moved")

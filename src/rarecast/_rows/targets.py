@@ -25,6 +25,8 @@ from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.formulas import MAX_MAGNITUDE
 from rarecast._thresholds.rules import Rule
 
+_LEAST_REPORTED = 1e-6  # so that no weight is 0
+
 
 @dataclass(frozen=True)
 class Targets:
@@ -80,7 +82,8 @@ class Targets:
         assert self.reported is not None
         earlier, by_then = self.time < start, delays.share(np.nextafter(start - self.time, -np.inf))
         event = self.event & ~(earlier & (self.arrival >= start))
-        return replace(self, event=event, reported=np.where(earlier, by_then, self.reported))
+        reported = np.where(earlier, by_then.clip(_LEAST_REPORTED), self.reported)
+        return replace(self, event=event, reported=reported)
 
     def take(self, selection: Bools | Ints) -> Self:
         """Return the selected rows."""
