@@ -49,7 +49,9 @@ def assert_equals_evaluate(model, table, report):
 )
 def test_observed_figures_are_those_of_evaluate_on_each_period(model, steady, rule):
     model = model.retune(threshold=rule)
-    table = steady[:15_000].with_columns(fraud=pl.when(pl.col("x2") < 1).then("fraud"))
+    table = steady[:15_000].with_columns(
+        fraud=pl.when(pl.int_range(pl.len()) % 6 > 0).then("fraud")
+    )
     table = table.sample(fraction=1, shuffle=True, seed=0).with_columns(pl.col("card") % 900)
     assert_equals_evaluate(model, table, model.monitor(table, every="1mo"))
 

@@ -214,3 +214,10 @@ def test_a_lost_column_of_costs_is_a_broken_feed(model):
     costed = model.retune(loans(2, months=2).drop("truth"), threshold="cost_fp=5000,cost_fn=income")
     report = monitor(costed, Fault("empty", OCTOBER, column="income"))
     assert remedies(report) == {"mend the feed": OCTOBER}
+
+
+@pytest.mark.parametrize("broken", [pl.col("debt") * 100, pl.lit(0.1)])
+def test_a_feed_that_breaks_in_one_region_is_a_broken_feed(model, broken):
+    is_broken = (MONTH >= SEPTEMBER) & (pl.col("weather") > 0.7)
+    table = loans(1).with_columns(debt=pl.when(is_broken).then(broken).otherwise("debt"))
+    assert remedies(monitor(model, table=table)) == {"mend the feed": SEPTEMBER}

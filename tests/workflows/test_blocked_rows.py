@@ -145,3 +145,29 @@ def test_late_labels_and_blocks_together_raise_no_alarm(audit):
 def test_a_wrong_cell_is_named(change, message):
     with pytest.raises(rarecast.DataError, match=message):
         rarecast.train(blocked(rows=2000).with_columns(**change), "fraud", **QUICK, **HIDING)
+
+
+@pytest.mark.parametrize("kept", [pl.col("blocked"), pl.lit(False)])
+def test_an_audit_allows_for_sample_weights(kept):
+    table = blocked(rows=60_000, audit=0.3)
+    is_whole = (pl.col("fraud") == 1).fill_null(False) | kept
+    sampled = table.filter(is_whole | (pl.col("c") > 0.8416)).drop("c")
+    weighted = sampled.with_columns(weight=pl.when(is_whole).then(1).otherwise(5))
+    trained = rarecast.train(weighted, "fraud", sample_weight="weight", **QUICK, **HIDING)
+    assert level(trained) == pytest.approx(1, abs=0.07)
+    rate = cases(0, 60_000, 240, intercept=-4.0)["fraud"].mean()
+    assert figure(trained.report, "event_rate")["estimate"] == pytest.approx(rate, rel=0.07)
+
+
+def test_periods_that_no_audit_reached_give_no_recall(model):
+    table = blocked(1, audit=0.2)
+    was_audited = pl.col("audited") & (pl.col("day") > 200)
+    lately = table.with_columns(
+        blocked=pl.col("blocked") | (pl.col("audited") & ~was_audited), audited=was_audited
+    )
+    monitored = model.monitor(lately, time="day", every=40)
+    by_period = monitored.periods.filter(metric="recall", basis="observed")["estimate"]
+    assert by_period.is_null().to_list() == [True] * 5 + [False]
+    options = QUICK | HIDING | {"ignore": "reported", "time": "day", "every": 40, "periods": 2}
+    for report in (monitored, rarecast.backtest(lately, "fraud", **options)):
+        assert figure(report, "recall")["estimate"] is None

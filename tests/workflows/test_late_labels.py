@@ -213,3 +213,19 @@ def test_a_wrong_label_time_is_named(reported, message):
 def test_options_that_contradict_are_refused(options, message):
     with pytest.raises(rarecast.UsageError, match=message):
         rarecast.train(late(rows=300), "fraud", **LATE | options)
+
+
+@pytest.mark.parametrize(
+    "reported",
+    [
+        pl.col("reported").fill_null(99_999),
+        pl.when(pl.col("reported") == pl.col("reported").max()).then(170).otherwise("reported"),
+    ],
+)
+def test_a_placeholder_or_a_mistyped_label_time_does_not_set_today(model, reported):
+    table = late(1, start=0)
+    clean, untidy = (
+        figure(model.evaluate(rows), "event_rate")["estimate"]
+        for rows in (table, table.with_columns(reported=reported))
+    )
+    assert untidy == pytest.approx(clean, rel=0.01)

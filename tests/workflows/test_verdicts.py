@@ -208,3 +208,29 @@ def test_a_backtest_counts_only_the_periods_that_it_measured():
     assert set(skipped) == {"\N{EN DASH}"}
     assert report._evidence.timeline.measured == measured
     assert re.search(r"against 0\.\d+ in training", words(report))
+
+
+def with_late_fall(table, day, kept):
+    """Turn all but a share of the events after a day into non-events."""
+    is_lost = (pl.col("day") > day) & (pl.int_range(pl.len()).hash(0) % 100 >= 100 * kept)
+    return table.with_columns(y=pl.col("y") & ~is_lost)
+
+
+def test_a_rule_that_loses_money_lately_earns_no_tick(model):
+    later = with_late_fall(rows(6000, (400, 500), seed=1), 470, 0.1)
+    report = model.evaluate(later, threshold="cost_fp=10,cost_fn=40")
+    assert "it loses money" in words(report)
+
+
+def test_the_latest_rows_are_named_where_they_are_further_off_than_the_whole(model):
+    report = model.evaluate(with_late_fall(rows(4000, (400, 500), seed=1), 470, 0.35))
+    [advice] = (f.message for f in report.findings if f.code == "calibration-drift")
+    assert "off in the rows from" in advice
+
+
+@pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
+def test_labels_of_the_riskier_rows_alone_are_refused_in_training(model):
+    table = rows(1500, (400, 580), seed=1)
+    is_known = (pl.col("day") < 540) | pl.Series(model.predict(table) == 1)
+    with pytest.raises(rarecast.DataError, match="unlike those that do not"):
+        rarecast.train(table.with_columns(pl.when(is_known).then("y")), "y", time="day", **QUICK)

@@ -23,6 +23,7 @@ from rarecast._evaluation.segments.rows import with_one_spelling, with_small_one
 from rarecast._evaluation.shapes import calibrated, calibration_curve
 from rarecast._findings.evaluation import OPTIMISTIC_CALIBRATION, OPTIMISTIC_THRESHOLD
 from rarecast._findings.traits import (
+    ABOUT_THE_PROMISE,
     RESTATED_FOR_A_SAVED_MODEL,
     with_retuning_as_stopgap,
     without_contradicted,
@@ -100,7 +101,7 @@ def assess(
     if subject == "model":
         evidence = _compared_with_training(evidence, main, artifacts[main])
     else:
-        evidence = _as_own_report(evidence, artifacts[main], main_scores.log_odds)
+        evidence = _as_own_report(evidence, main, artifacts[main], main_scores.log_odds)
     return with_labelling(evidence, main_scores.labelling)
 
 
@@ -192,7 +193,7 @@ def _compared_with_training(evidence: Evidence, name: str, artifact: Artifact) -
     return structs.replace(evidence, findings=tuple(findings))
 
 
-def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> Evidence:
+def _as_own_report(evidence: Evidence, name: str, artifact: Artifact, log_odds: Scored) -> Evidence:
     """Add the model's training record: its findings, importance and provenance."""
     estimates, findings, record = evidence.estimates, evidence.findings, artifact.record
     if evidence.basis != "test" and artifact.model.calibration.method == "isotonic":
@@ -200,10 +201,12 @@ def _as_own_report(evidence: Evidence, artifact: Artifact, log_odds: Scored) -> 
         ranking = estimate_ranking(log_odds)
         estimates = tuple(ranking.get(estimate.metric, estimate) for estimate in estimates)
         findings = (*findings, OPTIMISTIC_CALIBRATION())
+    lately = latest_findings(evidence, name, artifact.model.decision, findings)
+    lately = ABOUT_THE_PROMISE.among(lately)
     return structs.replace(
         evidence,
         estimates=estimates,
-        findings=(*findings, *record.findings),
+        findings=(*lately, *without_contradicted(findings, lately), *record.findings),
         explanation=explanation_of(artifact),
         provenance=record.provenance,
     )

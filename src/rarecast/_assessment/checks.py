@@ -215,6 +215,11 @@ def _costs(model: _ModelEvidence) -> CheckResult | None:
         return CheckResult("cannot tell", "no interval")
     if saving.lower <= 0:
         return CheckResult("cannot tell", "unconfirmed")
+    latest = by_metric(model.evidence.corroboration.latest, model.name).get("money_saved")
+    if latest and latest.upper is not None and latest.upper < 0:
+        return CheckResult("no", "failed lately")
+    if latest and (latest.lower or 0) <= 0:
+        return CheckResult("cannot tell", "unconfirmed lately")
     return model.affirmed()
 
 

@@ -9,12 +9,15 @@ from rarecast._core.text import percentage
 from rarecast._evaluation.classification import estimate_metrics
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.model_checks import judge_calibration, judge_floor, ranking_findings
+from rarecast._evaluation.money.estimator import estimate_money
 from rarecast._evaluation.results import Basis, Corroboration, Estimate, Evidence, Subject
 from rarecast._findings.conclusions import conclusions_of
 from rarecast._findings.evaluation import DRIFTED_LATELY, PROMISE_BROKEN_LATELY
+from rarecast._metrics.catalogue import MONEY
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._scoring.collectors import LabelledScores
+from rarecast._thresholds.costs import CostMatrix
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.floors import Floor
 
@@ -36,20 +39,26 @@ def corroborate(
         if rows := scores[name].latest:
             start, model = rows.start, artifact.model
             scored = model.calibration.apply_to(rows.log_odds)
-            if subject == "own report" and basis != "test":  # these rows set all but the ranking
-                latest += _named(name, estimate_metrics(rows.log_odds, _OF_RANKING).values())
-            else:
-                flagged = model.decision.alerts(scored) if model.decision.promise else None
-                flags = None if flagged is None else Flags.of(scored, flagged)
-                latest += _named(name, measure_latest(scored, flags))
+            decision, flags = model.decision, None
+            if decision.alerts(scored) is not None:
+                flags = Flags.of(scored, decision.act(scored.score, scored.cost_cells))
+            estimates = measure_latest(scored, flags, decision.parsed.costs)
+            if subject == "own report" and basis != "test":  # these rows set the calibration
+                of_money = (estimate for estimate in estimates if estimate.metric in MONEY)
+                estimates = (*estimate_metrics(rows.log_odds, _OF_RANKING).values(), *of_money)
+            latest += _named(name, estimates)
     unlabelled_share = next(iter(scores.values())).unlabelled_share
     return Corroboration(tuple(trained), tuple(latest), start, unlabelled_share)
 
 
-def measure_latest(scored: Scored, flags: Flags | None) -> tuple[Estimate, ...]:
+def measure_latest(
+    scored: Scored, flags: Flags | None, costs: CostMatrix | None
+) -> tuple[Estimate, ...]:
     """Return the estimates that the checks ask of the latest rows."""
     of_scores = estimate_metrics(scored, (*_OF_RANKING, *_OF_PROBABILITIES)).values()
-    return (*of_scores, *(flags.estimates(_OF_FLOORS, 0.95) if flags else ()))
+    if flags is None:
+        return tuple(of_scores)
+    return (*of_scores, *flags.estimates(_OF_FLOORS, 0.95), *estimate_money(scored, flags, costs))
 
 
 def after_retuning(evidence: Evidence | None, *, recalibrated: bool) -> Corroboration | None:
@@ -70,7 +79,8 @@ def latest_findings(
     if not known.ranking_decayed:
         before = by_metric(section.trained, name).get("roc_auc")
         findings += ranking_findings(before, latest.get("roc_auc"), f"in the rows from {start}")
-    if not (known.flaws or known.rows_were_seen) and judge_calibration(latest) == "no":
+    is_news = not known.flaws or _differs(latest, by_metric(evidence.estimates, name))
+    if is_news and not known.rows_were_seen and judge_calibration(latest) == "no":
         mean, rate = (latest[metric].estimate or 0 for metric in ("mean_probability", "event_rate"))
         findings.append(DRIFTED_LATELY(start=start, mean=percentage(mean), rate=percentage(rate)))
     floor = Floor.of(decision.promise) if decision.promise else None
@@ -80,6 +90,14 @@ def latest_findings(
             PROMISE_BROKEN_LATELY(rule=floor.rule, title=floor.title, start=start, value=value)
         )
     return findings
+
+
+def _differs(latest: Mapping[str, Estimate], whole: Mapping[str, Estimate]) -> bool:
+    """Say whether the latest rows' base rate is clearly off by another amount than the whole's."""
+    shift, pooled = (estimates.get("calibration_intercept") for estimates in (latest, whole))
+    if not (shift and pooled) or shift.lower is None or shift.upper is None:
+        return False
+    return not shift.lower <= (pooled.estimate or 0) <= shift.upper
 
 
 def by_metric(estimates: Iterable[Estimate], name: str) -> dict[str, Estimate]:

@@ -22,19 +22,21 @@ def with_labelling(evidence: Evidence, labelling: Labelling) -> Evidence:
     timeline, breakdown = evidence.timeline, evidence.breakdown
     if timeline:
         periods = tuple(
-            structs.replace(p, estimates=_withdrawn(p.estimates), faults=())
+            structs.replace(p, estimates=withdrawn(p.estimates), faults=())
             for p in timeline.periods
         )
         timeline = structs.replace(timeline, periods=periods, faults=())
     segments = tuple(
-        structs.replace(segment, estimates=_withdrawn(segment.estimates), calibration={})
+        structs.replace(segment, estimates=withdrawn(segment.estimates), calibration={})
         for segment in breakdown.segments
     )
     in_a_queue = (rule := asked_rule(evidence, evidence.estimates[0].model)) and rule.competes
-    hidden = OUTCOMES_HIDDEN(share=percentage(labelling.hidden_share), in_a_queue=in_a_queue)
+    hidden = OUTCOMES_HIDDEN(
+        share=percentage(labelling.hidden_share), in_a_queue=in_a_queue and labelling.audited
+    )
     return structs.replace(
         evidence,
-        estimates=_withdrawn(evidence.estimates),
+        estimates=withdrawn(evidence.estimates),
         findings=(hidden, *NEEDS_EVERY_OUTCOME.dropped_from(evidence.findings)),
         decisions=structs.replace(evidence.decisions, costs=(), actions=()),
         contrast=structs.replace(
@@ -48,10 +50,11 @@ def with_labelling(evidence: Evidence, labelling: Labelling) -> Evidence:
 
 
 def _is_known(metric: str) -> bool:
-    return metric in METRICS and METRICS[metric].family not in ("threshold", "money")
+    return metric not in METRICS or METRICS[metric].family not in ("threshold", "money")
 
 
-def _withdrawn(estimates: Iterable[Estimate]) -> tuple[Estimate, ...]:
+def withdrawn(estimates: Iterable[Estimate]) -> tuple[Estimate, ...]:
+    """Leave undefined the figures of decisions and of money."""
     return tuple(
         e if _is_known(e.metric) else Estimate(e.model, e.metric, None, reason=_HIDDEN)
         for e in estimates

@@ -155,7 +155,7 @@ EVENT_RATE_DRIFTED = warning(
 )
 DRIFTED_LATELY = warning(
     "calibration-drift",
-    f"The calibration is off in the rows from {{start}}, where {_AVERAGE}. {_MONITOR}",
+    f"The calibration is off in the rows from {{start}}: {_AVERAGE}. {_MONITOR}",
 )
 PROMISE_BROKEN_LATELY = warning(
     "promise-broken",

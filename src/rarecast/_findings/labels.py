@@ -212,19 +212,20 @@ RISKIEST_UNLABELLED = refusal(
 )
 OUTCOMES_HIDDEN = note(
     "outcomes-hidden",
-    "The outcomes of {share} of the rows are hidden, and those rows are unlike the others. The "
-    "figures are of the others alone, so they may understate how well the model ranks. ",
+    "The outcomes of {share} of the rows are hidden, and those rows are unlike the others. ",
     When(
         "in_a_queue",
-        "A queue's figures cannot be known, as the blocked rows would have taken its places.",
-        "Precision, recall, costs and the true event rate cannot be known without an audit: let a "
-        "random share of the blocked cases through, and mark them with audited (--audited).",
+        "A queue's figures cannot be known even with an audit, as the blocked rows would have "
+        "taken its places.",
+        "The figures lack them, and so may understate how well the model ranks. Precision, recall, "
+        "costs and the true event rate cannot be known without an audit: let a random share of the "
+        "blocked cases through, several in each period, and mark them with audited (--audited).",
     ),
 )
-OUTCOMES_HIDDEN_FROM_RETUNING = refusal(
+LABELS_CHOSEN = refusal(
     "unlabelled-rows",
     "{table}: the rows that have labels are unlike those that do not, as when only alerts are "
-    "looked into, or blocked cases get no outcome. A threshold chosen on them would be wrong. Give "
+    "looked into, or blocked cases get no outcome. Their threshold and figures would be wrong. Give "
     "a random sample of all the rows; or train with blocked (--blocked) and logged (--logged), and "
     "give those columns.",
 )

@@ -61,15 +61,15 @@ OUTLASTS_A_NEW_THRESHOLD = Trait("segment-miscalibrated", "level-moved")
 _DECAY = Trait("ranking-decayed")
 _ADVISES_RETUNING = Trait("calibration-drift", "promise-broken")
 _STOPGAP = "As the ranking has decayed too, that is only a stopgap until you train again."
-# The notes that a warning with this code would contradict.
+# The findings on all the rows that a warning with this code would contradict.
 _CONTRADICTS = {
-    "calibration-drift": ("calibration-holds", "calibration-imprecise"),
+    "calibration-drift": ("calibration-drift", "calibration-holds", "calibration-imprecise"),
     "promise-broken": ("promise-holds", "promise-unclear"),
 }
 
 
 def without_contradicted(findings: Iterable[Finding], by: Iterable[Finding]) -> list[Finding]:
-    """Drop the notes that some later warnings contradict."""
+    """Drop the findings that some later warnings contradict."""
     codes = (code for warning in by for code in _CONTRADICTS.get(warning.code, ()))
     return Trait(*codes).dropped_from(findings)
 

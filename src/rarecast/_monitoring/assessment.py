@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 import numpy as np
 from msgspec import structs
 
+from rarecast._assessment.labelling import withdrawn
 from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
@@ -89,6 +90,9 @@ def assess_periods(
     }
     partial = (i for i in observed.keys() - complete if not spans[starts[i]].blocked)
     selected = hidden | {i for i in partial if _is_selected(expected[i], observed[i])}
+    observed |= {
+        i: structs.replace(observed[i], estimates=withdrawn(observed[i].estimates)) for i in hidden
+    }
     lacking = [int(summary.sums.lacking[0]) if summary else 0 for summary in summaries]
     seen = _seen_periods(artifact, summaries)
     unseen = {index: rows for index, rows in outcomes.items() if index >= seen}
@@ -121,6 +125,8 @@ def assess_periods(
         _overall(artifact, list(outcomes.values())),
         Calendar(collector.time, starts),
     )
+    if len(hidden) > (1 - _NEARLY_ALL) * len(observed):
+        evidence = structs.replace(evidence, estimates=withdrawn(evidence.estimates))
     return structs.replace(
         evidence,
         rows=sum(period.rows for period in expected),

@@ -25,6 +25,7 @@ RESCALED = math.log(1.5)
 
 _ABRUPT, _EXTREME = 1.0, 2.0  # moves from one period to the next, in about standard deviations
 _NEW_UNIT = math.log(20)  # no season changes a column's typical size so much from period to period
+_SOME_ROWS, _COMMON_BIN, _UNMOVED = 0.12, 0.2, 0.15  # two shares, and a move of the other rows
 _MANY_STEPS = 5  # more than one fault gives, even if it begins and ends within periods
 _RARE_BIN = 0.02  # of the training rows; a number's two bins at each end hold fewer
 _CALENDAR_NAME = re.compile(
@@ -113,6 +114,8 @@ def _is_fault(bins: Bins, before: Floats, after: Floats) -> bool:
     move = _angle_among(compared, old, new)
     if not bins.edges or bins.is_text:
         return move > _EXTREME
+    if _is_fault_in_part(old, new):
+        return True
     if old[:MISSING].max() > 0.5:
         compared[old[:MISSING].argmax()] = False
         move = max(move, _angle_among(compared, old, new))
@@ -123,6 +126,15 @@ def _is_fault(bins: Bins, before: Floats, after: Floats) -> bool:
         is_squeezed = np.count_nonzero(new[compared]) <= 2
         return move > (_ABRUPT + _EXTREME) / 2 and bool(is_strange or is_squeezed)
     return move > (_ABRUPT if abs(scale) > RESCALED else _EXTREME)
+
+
+def _is_fault_in_part(old: Floats, new: Floats) -> bool:
+    """Say whether some rows, as of one region, went to extremes or to one value, and no others."""
+    suspect = (old < _RARE_BIN) & (new > old)
+    suspect[np.where(old < _COMMON_BIN, new - old, 0)[:MISSING].argmax()] = True
+    suspect[MISSING] = False
+    rest = ~suspect & (np.arange(BINS) != MISSING)
+    return bool((new - old)[suspect].sum() > _SOME_ROWS and _angle_among(rest, old, new) < _UNMOVED)
 
 
 def _is_fault_in_season(bins: Bins, before: Floats, after: Floats) -> bool:

@@ -66,7 +66,13 @@ def _retune_steps(evidence: Evidence, model: str) -> list[Step]:
     if evidence.subject == "model":
         words = "To see these counts again"
         words += ":" if evidence.data_file else ", with the same reading options and weights:"
-        command = f"rarecast evaluate {_labelled(evidence, evidence.data_options)} --model NEW"
+        # The other models stay, as their weights and label delays decide which rows count.
+        paths = [
+            "NEW" if name == model else _path(name if evidence.names_are_files else None, "OTHER")
+            for name in evidence.decisions.thresholds
+        ]
+        data = _labelled(evidence, evidence.data_options)
+        command = f"rarecast evaluate {data} --model {' --model '.join(paths)}"
         steps.append(Step(words, (command,)))
     return steps
 

@@ -1,5 +1,6 @@
 """Rows whose outcome an earlier decision hid: what stands in for them in a fit, and in figures."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from rarecast._rows.unreported import unreported_weight
 
 _SHIFT_PRIOR = 0.5  # the standard deviation, in log-odds, of the logged probabilities' error
 _SUREST = 1e-6
+_FEW = 0.1  # of the blocked rows
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Blocks:
     unlogged: int  # of the blocked rows, those with no logged probability
     audited: int
     share: float  # of the table's rows that are blocked; 0 if they are too few to matter
+    # The sample weights of those three kinds of row, if the table has any.
+    sampled: tuple[float, float, float] | None = None
     shift: float = 0.0  # by which the audit corrects the logged log-odds
     seed: int = 0
 
@@ -36,14 +40,22 @@ class Blocks:
 
     def weights(self, cells: LabelCells, *, has_drawn_labels: bool) -> Floats | None:
         """Weight the audited rows to stand also for the blocked rows that are left out."""
-        left_out = self.unlogged if has_drawn_labels else self.blocked
-        if not (left_out and self.audited):
-            return None
-        return np.where(cells.audited, 1 + left_out / self.audited, 1.0)
+        blocked, unlogged, audited = self.sampled or (self.blocked, self.unlogged, self.audited)
+        left_out = unlogged if has_drawn_labels else blocked
+        return (
+            np.where(cells.audited, 1 + left_out / audited, 1.0) if left_out and audited else None
+        )
 
     def within(self, span: PeriodSpan) -> "Blocks":
         """Let a period's own audited rows stand for its blocked rows, for the right totals."""
+        if self.sampled or not (self.audited and span.audited):
+            return self
         return replace(self, blocked=span.blocked, audited=span.audited)
+
+    def are_audited(self, spans: Sequence[PeriodSpan] = ()) -> bool:
+        """Say whether audited rows stand for the blocked ones, in nearly all of any periods."""
+        unaudited = sum(span.blocked for span in spans if not span.audited)
+        return bool(self.audited) and unaudited <= _FEW * sum(span.blocked for span in spans)
 
     @property
     def are_unknown(self) -> bool:
@@ -51,12 +63,15 @@ class Blocks:
         return bool(self.share and self.unlogged and not self.audited)
 
 
-def audit_shift(logged: Floats, event: Bools, reported: Floats) -> float:
+def audit_shift(logged: Floats, event: Bools, reported: Floats, weight: Floats) -> float:
     """Return how far the audited rows' outcomes move the logged log-odds; little if they are few.
 
     ``reported`` is the share of each row's events that would have been reported by now.
     """
-    weight = np.where(event, 1, unreported_weight(reported, logged.clip(max=1 - _SUREST)))
+    if not len(event):
+        return 0.0
+    weight = weight * weight.sum() / (weight @ weight)  # they add up to the effective sample size
+    weight = weight * np.where(event, 1, unreported_weight(reported, logged.clip(max=1 - _SUREST)))
     ones = np.ones((len(event), 1))
     return float(fit_logistic(ones, event, weight, _log_odds(logged), 1 / _SHIFT_PRIOR**2)[0])
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Floats
 from rarecast._core.column import Roles
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
@@ -16,7 +17,7 @@ from rarecast._core.label import Classes
 from rarecast._core.runner import Runner
 from rarecast._core.time.delays import DelayCurve
 from rarecast._core.time.duration import length_in_words
-from rarecast._core.time.span import TimeRange, TimeSketch
+from rarecast._core.time.span import TimeSketch
 from rarecast._findings.labels import DELAYS_UNFINISHED
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
@@ -26,6 +27,10 @@ from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.table import Batch, Table
 
 _FEW_BLOCKED = 0.02  # for each event
+_MIN_AUDITED = 5  # with fewer, the intervals cover the truth too seldom
+# Reports have stopped at a pause of this many times the mean gap among the recent ones, if no more
+# than a few follow it.
+_LONG_PAUSE, _RECENT, _FEW_REPORTS = 8, 30, 5
 _MIN_EVENTS = 100  # for a new table's own delays to replace those that a model remembers
 
 
@@ -54,7 +59,8 @@ class _Sightings(NamedTuple):
 
     rows: pl.DataFrame  # the events and the audited rows
     label_times: TimeSketch
-    counts: np.ndarray  # of all the rows, the blocked, those of them unlogged, and the audited
+    # The counts, and then the weights: of all the rows, the blocked, the unlogged and the audited.
+    totals: Floats
 
 
 def observe(
@@ -72,27 +78,42 @@ def observe(
     if not roles.labels.columns:
         return Observation(maturity)
     columns = [roles.target, *roles.labels.columns, *([maturity.time] if maturity else [])]
+    columns += [roles.weight] if roles.weight else []
     collector = Collector(partial(_sightings, roles, classes, maturity), _merged, columns)
     seen = collect(batches_of(table, runner, strict=False), collector)
     if maturity and roles.labels.time:
         maturity = _with_delays(table, roles, maturity, seen)
-    rows, blocked, unlogged, audited = seen.counts.tolist()
+    return Observation(maturity, _blocks(roles, maturity, seen, seed))
+
+
+def _blocks(roles: Roles, maturity: Maturity | None, seen: _Sightings, seed: int) -> Blocks | None:
+    (rows, blocked, unlogged, audited), (_, *weights) = seen.totals.tolist()
     if not blocked:
-        return Observation(maturity)
-    judged = seen.rows.filter(pl.col("logged").is_not_nan())
+        return None
+    judged = seen.rows.filter(pl.col("logged").is_not_nan(), pl.col("weight") > 0)
     judged = judged.filter(maturity.counts(judged["time"].to_numpy())) if maturity else judged
-    reported = maturity.reported(judged["time"].to_numpy()) if maturity else np.ones(judged.height)
-    share = blocked / rows if blocked > _FEW_BLOCKED * int(seen.rows["event"].sum()) else 0.0
-    shift = audit_shift(judged["logged"].to_numpy(), judged["event"].to_numpy(), reported)
-    return Observation(maturity, Blocks(blocked, unlogged, audited, share, shift, seed))
+    logged, event, times, weight = (
+        judged[n].to_numpy() for n in ("logged", "event", "time", "weight")
+    )
+    reported = maturity.reported(times) if maturity else np.ones(len(times))
+    is_audited = audited >= _MIN_AUDITED
+    return Blocks(
+        int(blocked),
+        int(unlogged),
+        int(audited) if is_audited else 0,
+        blocked / rows if blocked > _FEW_BLOCKED * int(seen.rows["event"].sum()) else 0.0,
+        (weights[0], weights[1], weights[2] * is_audited) if roles.weight else None,
+        audit_shift(logged, event, reported, weight),
+        seed,
+    )
 
 
 def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sightings) -> Maturity:
     """Estimate the delays. A table that is short, or has few events, takes those of training."""
     assert roles.labels.time is not None
-    latest = TimeRange.of(seen.label_times, roles.labels.time).last
-    maturity = replace(maturity, known_until=max(maturity.known_until, latest))
     times, arrivals = (seen.rows[name].to_numpy() for name in ("time", "arrival"))
+    latest = _last_label_time(np.sort(arrivals[~np.isnan(arrivals)]), seen.label_times.times)
+    maturity = replace(maturity, known_until=max(maturity.known_until, latest))
     usable = maturity.extent.holds(times) & (arrivals <= maturity.today)
     times, arrivals, remembered = times[usable], arrivals[usable], roles.delays
     own = DelayCurve.lynden_bell(arrivals - times, maturity.today - times) if len(times) else None
@@ -107,6 +128,20 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     return maturity.with_delays(delays)
 
 
+def _last_label_time(reports: Floats, label_times: Floats) -> float:
+    """Return the last label time that follows on from the flow of the events' reports.
+
+    A mistyped date, or a placeholder such as 9999-12-31, would make every row seem old.
+    """
+    if len(reports) <= _RECENT:
+        return float(reports.max(initial=-np.inf))
+    limits = reports[_RECENT:] + _LONG_PAUSE * (reports[_RECENT:] - reports[:-_RECENT]) / _RECENT
+    few = max(_FEW_REPORTS, len(reports) // 100)
+    is_last = np.append(reports[_RECENT + 1 :] > limits[:-1], True)[-few - 1 :]
+    last = int(is_last.argmax()) - len(is_last)
+    return float(label_times[label_times <= limits[last]].max(initial=reports[last]))
+
+
 def _sightings(
     roles: Roles, classes: Classes, maturity: Maturity | None, batch: Batch
 ) -> _Sightings:
@@ -114,21 +149,27 @@ def _sightings(
     none = np.full(batch.rows, np.nan)
     event = cells.events(classes).fill_null(False).to_numpy()
     audited, label_time = cells.audited & cells.is_labelled, roles.labels.time
+    weight = (
+        batch.frame[roles.weight.name].fill_null(1).to_numpy()
+        if roles.weight
+        else np.ones(batch.rows)
+    )
     rows = {
+        "weight": weight,
         "event": event,
         "time": times_of(batch, maturity.time) if maturity else none,
         "arrival": cells.arrivals(event) if label_time else none,
         "logged": np.where(audited, cells.logged, np.nan),
     }
     label_times = cells.known_from[~cells.blocked] if label_time else none
-    counted = cells.blocked, cells.blocked & np.isnan(cells.logged), audited
+    counted = np.ones(batch.rows), cells.blocked, cells.blocked & np.isnan(cells.logged), audited
     return _Sightings(
         pl.DataFrame(rows).filter(event | audited),
         TimeSketch.of(label_times),
-        np.array([batch.rows, *map(np.count_nonzero, counted)]),
+        np.array([np.ones(batch.rows), weight]) @ np.column_stack(counted),
     )
 
 
 def _merged(parts: Sequence[_Sightings]) -> _Sightings:
-    rows, label_times, counts = zip(*parts, strict=True)
-    return _Sightings(pl.concat(rows), reduce(or_, label_times), np.sum(counts, axis=0))
+    rows, label_times, totals = zip(*parts, strict=True)
+    return _Sightings(pl.concat(rows), reduce(or_, label_times), np.sum(totals, axis=0))

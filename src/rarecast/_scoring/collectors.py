@@ -20,13 +20,13 @@ from rarecast._metrics.tolerances import LATEST_EVENTS
 from rarecast._model.model import FrozenModel
 from rarecast._policies.policy import Tally
 from rarecast._roles.columns import times_of
+from rarecast._roles.periods import PeriodSpan
 from rarecast._rows.bound import ScoredBatch
 from rarecast._rows.targets import TargetReader, Targets
 from rarecast._scan import Collector
 from rarecast._thresholds.rules import Rule
 
 _MAX_EXACT_ROWS = 250_000
-_MIN_AUDITED = 5  # with fewer, the intervals cover the truth too seldom
 _STEPS_PER_UNIT = 2048
 # Pooled scores keep whole clusters in this many groups, which is enough to estimate a variance.
 _RANDOM_GROUPS = 64
@@ -77,7 +77,7 @@ class LabelledScores:
         return Flags.of(rows, model.decision.act(rows.score, rows.cost_cells))
 
 
-def labelling_of(reader: TargetReader, rule: Rule) -> Labelling:
+def labelling_of(reader: TargetReader, rule: Rule, spans: Sequence[PeriodSpan] = ()) -> Labelling:
     """Say what figures allow for. An audited row cannot take the places of several in a queue."""
     blocks, time = (
         reader.blocks,
@@ -85,7 +85,7 @@ def labelling_of(reader: TargetReader, rule: Rule) -> Labelling:
     )
     if blocks is None:
         return Labelling(reader.delays, time)
-    hidden_share = 0.0 if blocks.audited >= _MIN_AUDITED and not rule.competes else blocks.share
+    hidden_share = 0.0 if blocks.are_audited(spans) and not rule.competes else blocks.share
     return Labelling(reader.delays, time, blocks.blocked, blocks.audited, hidden_share)
 
 

@@ -18,7 +18,9 @@ _EDGES = np.arange(-12, 8, 0.1)  # of the bins of log-odds
 # The riskiest rows lack their labels if this share of them do, this many times the share of the
 # rest, and the unlabelled ones among them hold this share of all the expected events.
 _MANY, _FAR_MORE, _WORTH = 0.25, 4, 0.03
-_RISKIER = 1.15  # the labelled rows' mean probability over that of all the rows
+# The unlabelled rows were passed over if they are this share of the rows, and the labelled ones
+# have this many times their mean probability.
+_SOME, _RISKIER = 0.1, 1.5
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,13 @@ class LabelsByRisk:
         return (float(top[best]), float(rest[best])) if is_cut.any() else None
 
     @property
+    def are_riskier(self) -> bool:
+        """Whether the labelled rows were picked for their risk, as alerts are."""
+        rows, expected = self.rows.sum(axis=1), self.expected.sum(axis=1)
+        are_many = rows[1] >= max(MIN_UNLABELLED, _SOME * rows.sum())
+        return bool(are_many and expected[0] * rows[1] > _RISKIER * expected[1] * rows[0])
+
+    @property
     def are_chosen(self) -> bool:
         """Whether the labelled rows are too unlike the others to stand for all."""
-        rows, expected = self.rows.sum(axis=1), self.expected.sum(axis=1)
-        are_riskier = expected[0] * rows.sum() > _RISKIER * expected.sum() * rows[0]
-        return bool((are_riskier and rows[1] >= MIN_UNLABELLED) or self.riskiest_unlabelled())
+        return self.are_riskier or self.riskiest_unlabelled() is not None

@@ -11,7 +11,7 @@ from rarecast._core.hashing import draw
 from rarecast._core.text import plural
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.survey import Survey
-from rarecast._findings.labels import BLOCKED_UNKNOWN, RISKIEST_UNLABELLED
+from rarecast._findings.labels import BLOCKED_UNKNOWN, LABELS_CHOSEN, RISKIEST_UNLABELLED
 from rarecast._history.extension import ANY_TIME
 from rarecast._model.model import FrozenModel
 from rarecast._rows.targets import TargetReader
@@ -24,7 +24,7 @@ _MOST, _FEW = 0.9, 0.5  # a range that describes them holds most of them, and fe
 
 
 def unlabelled_findings(survey: Survey, data: PreparedData, model: FrozenModel) -> list[Finding]:
-    """Refuse a table whose riskiest rows lack labels. Describe any unknown blocked rows."""
+    """Refuse a table whose labels were chosen by risk. Describe any unknown blocked rows."""
     reader, findings = data.table.reader, []
     blocks = reader.blocks if reader.blocks and reader.blocks.are_unknown else None
     if not (survey.unlabelled_share or blocks):
@@ -41,6 +41,8 @@ def unlabelled_findings(survey: Survey, data: PreparedData, model: FrozenModel) 
     if shares := results[by_risk].riskiest_unlabelled():
         place = {"table": data.table.name, "target": reader.roles.target.name}
         findings.append(RISKIEST_UNLABELLED(**place, top=shares[0], rest=shares[1]))
+    elif results[by_risk].are_riskier:
+        findings.append(LABELS_CHOSEN(table=data.table.name))
     if blocks and unknown:
         rows = plural(blocks.unlogged, "blocked row")
         findings.append(BLOCKED_UNKNOWN(rows=rows, trait=_trait(data, results[unknown])))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Integral
+from statistics import fmean
 
 import numpy as np
 from msgspec import structs
@@ -49,6 +50,7 @@ from rarecast._rows.targets import TargetReader
 from rarecast._scoring.collectors import labelling_of
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import fixed_threshold, require_floor
+from rarecast._thresholds.rules import Rule
 from rarecast._workflows.replay import PeriodModel, Replay
 from rarecast._workflows.train import train
 
@@ -125,17 +127,23 @@ def backtest(
     evidence = structs.replace(
         evidence,
         timeline=timeline,
-        corroboration=_corroboration(measured, whole, spans, time),
+        corroboration=_corroboration(measured, whole, spans, time, rule),
         findings=tuple(findings),
         explanation=Explanation(latest.record.importance),
         provenance=latest.record.provenance,
     )
-    evidence = with_labelling(evidence, labelling_of(reader, rule))
+    labelling = labelling_of(reader, rule, spans)
+    hidden_share = labelling.hidden_share or fmean(period.hidden_share for period in measured)
+    evidence = with_labelling(evidence, structs.replace(labelling, hidden_share=hidden_share))
     return evidence, Replay(table, time, walk_forward.models[::-1])
 
 
 def _corroboration(
-    periods: Sequence[PeriodScores], whole: PeriodScores, spans: Sequence[PeriodSpan], time: Column
+    periods: Sequence[PeriodScores],
+    whole: PeriodScores,
+    spans: Sequence[PeriodSpan],
+    time: Column,
+    rule: Rule,
 ) -> Corroboration:
     """Gather the models' mean figures in training, and measure the latest periods alone."""
     labelled_share = 1 - sum(span.unlabelled for span in spans) / sum(span.rows for span in spans)
@@ -144,7 +152,7 @@ def _corroboration(
     if not (first := latest_start([period.scored.events / effect for period in periods])):
         return Corroboration(trained, unlabelled_share=1 - labelled_share)
     latest = together(periods[first:])
-    estimates = measure_latest(latest.scored, latest.flags)
+    estimates = measure_latest(latest.scored, latest.flags, rule.costs)
     return Corroboration(trained, estimates, time_in_words(latest.start, time), 1 - labelled_share)
 
 
@@ -218,9 +226,7 @@ class _WalkForward:
             history=history,
             by=self.by,
             check_drift=False,
-            observed=replace(
-                self.observed, blocks=blocks.within(span) if blocks and span.audited else blocks
-            ),
+            observed=replace(self.observed, blocks=blocks and blocks.within(span)),
             rows_in_all=sum(period.labelled for period in self.spans),
         )
         scores = rows.scores
@@ -243,7 +249,15 @@ class _WalkForward:
             *placed(ABOUT_GAPS_IN_HISTORY.among(rows.findings)),  # if they were allowed
         ]
         flags = scores.flags(model)
-        period = PeriodScores(span.start, scored, flags, expected, span.partial, scores.segments)
+        period = PeriodScores(
+            span.start,
+            scored,
+            flags,
+            expected,
+            span.partial,
+            scores.segments,
+            scores.labelling.hidden_share,
+        )
         return period, findings
 
     def _before(self, span: PeriodSpan) -> Table:

@@ -28,7 +28,7 @@ from rarecast._evaluation.overlap import RowSketch
 from rarecast._evaluation.results import Basis, Corroboration, Estimate, Labelling, Retuning
 from rarecast._findings.conclusions import conclusions_of
 from rarecast._findings.evaluation import OPTIMISTIC_THRESHOLD
-from rarecast._findings.labels import OUTCOMES_HIDDEN_FROM_RETUNING
+from rarecast._findings.labels import LABELS_CHOSEN
 from rarecast._findings.models import (
     EVENTS_OVER_REPRESENTED,
     LABELS_SWAPPED,
@@ -167,7 +167,7 @@ def _with_rows_of(
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
     decay, refusals = [] if labelling.hidden_share else decay, _swapped_findings(roc_auc)
     if rows.blocks.are_unknown if rows.blocks else labelling.hidden_share:
-        refusals.append(OUTCOMES_HIDDEN_FROM_RETUNING(table=table.name))
+        refusals.append(LABELS_CHOSEN(table=table.name))
     if 2 * log_odds.events < log_odds.rows:
         weights = log_odds.weights / log_odds.counts
         refusals += class_weight_findings(log_odds.event, weights, rows.roles.weight)

@@ -32,6 +32,7 @@ class PeriodScores:
     expected: Expectation
     partial: bool = False
     segments: pl.Series | None = None  # each entry's segment
+    hidden_share: float = 0.0  # as in `Labelling`
 
 
 def together(periods: Sequence[PeriodScores]) -> PeriodScores:

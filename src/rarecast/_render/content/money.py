@@ -18,7 +18,17 @@ _OF_ACTIONS = {
     "flag_everything": "One action, for every case",
     "flag_nothing": "Do nothing",
 }
-_TONES: dict[str, Tone] = {"holds": "good", "unconfirmed": "plain", "no interval": "plain"}
+_DOUBTS = {
+    "unconfirmed": " That saving may be chance.",
+    "unconfirmed lately": " The rows from {start} alone cannot confirm that it still saves money.",
+    "failed lately": " But in the rows from {start} it loses money.",
+}
+_TONES: dict[str, Tone] = {
+    "holds": "good",
+    "unconfirmed": "plain",
+    "unconfirmed lately": "plain",
+    "no interval": "plain",
+}
 
 
 def cost_point(results: Lookup) -> Point | None:
@@ -34,7 +44,7 @@ def cost_point(results: Lookup) -> Point | None:
     if results.lead in results.evidence.decisions.other_rules:
         text += f' Every model is charged as "{results.models[0]}" is'
         text += "." if rule.actions else f": {costs_in_words(rule)}."
-    text += " That saving may be chance." if check.reason == "unconfirmed" else ""
+    text += _DOUBTS.get(check.reason, "").format(start=results.evidence.corroboration.latest_from)
     return Point(question, text, _TONES.get(check.reason, "caution"))
 
 

@@ -165,7 +165,13 @@ def backtest_headline(results: Lookup, timeline: Timeline) -> str:
     tested = f"the one {noun} tested" if len(judged) == 1 else f"the {len(judged)} {noun}s tested"
     check = results.checks["backtest"]
     failed = check.figures.get("failed")
-    share = "" if len(judged) == 1 else "any of " if failed == len(judged) else f"{failed} of "
+    share = (
+        ""
+        if len(judged) == 1
+        else f"{'either' if failed == 2 else 'any'} of "
+        if failed == len(judged)
+        else f"{failed} of "
+    )
     return _HEADLINES[check.reason].format(tested=tested, share=share)
 
 

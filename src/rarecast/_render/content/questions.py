@@ -96,7 +96,7 @@ def labels_point(results: Lookup) -> Point | None:
     if labelling.blocked:
         blocked, audited = (f"{rows:,}" for rows in (labelling.blocked, labelling.audited))
         standing = (
-            f"{audited} audited ones stand for them" if labelling.audited else "none is audited"
+            f"{audited} audited ones stand for them" if labelling.audited else "too few are audited"
         )
         sentences.append(f"Blocked rows have no outcome: there are {blocked}, and {standing}.")
     return Point("Are the labels all in?", f"No. {' '.join(sentences)}") if sentences else None
