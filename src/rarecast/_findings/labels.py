@@ -225,9 +225,9 @@ OUTCOMES_HIDDEN = note(
 LABELS_CHOSEN = refusal(
     "unlabelled-rows",
     "{table}: the rows that have labels are unlike those that do not, as when only alerts are "
-    "looked into, or blocked cases get no outcome. Their threshold and figures would be wrong. Give "
-    "a random sample of all the rows; or train with blocked (--blocked) and logged (--logged), and "
-    "give those columns.",
+    "looked into, or blocked cases get no outcome. Their threshold and figures would be wrong. "
+    "Give a random sample of all the rows; or train with blocked (--blocked) and logged "
+    "(--logged), and give those columns.",
 )
 LABELS_TAKEN_AS_FINAL = note(
     "labels-immature",

@@ -8,9 +8,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from statistics import NormalDist
 
 import numpy as np
+from scipy.special import ndtri
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.text import percentage
@@ -91,8 +93,8 @@ class OutcomeSeries:
             if fall.lower is None or not is_large_decay(before, now):
                 continue
             if fall.lower > 0 or (slope.upper is not None and slope.upper < 1):
-                decays[stretch] = (1 - _separation(now) / _separation(before)) / _MATERIAL_DECAY
-        return decays
+                decays[stretch] = (1 - _separation(now) / _separation(before)[0]) / _MATERIAL_DECAY
+        return _steadied(decays)
 
     def _describe_decay(self, run: Stretch) -> tuple[Remedy, str]:
         """Blame the model, unless its probabilities expect the fall, as for cases more alike."""
@@ -118,8 +120,10 @@ class OutcomeSeries:
             )
             size, margin = math.log(observed / expected), z * math.sqrt(dispersion / observed)
             if BASE_RATE.judge(size, size - margin, size + margin) == "no":
-                faults[stretch] = size / BASE_RATE.material
-        return faults
+                faults[stretch] = (
+                    np.array([size, size - margin, size + margin]) / BASE_RATE.material
+                )
+        return _steadied(faults)
 
     def _large_fault_throughout(self, testable: Bools) -> Faults:
         """Test all the periods together. A calibration on few events may never have fitted."""
@@ -209,15 +213,33 @@ class OutcomeSeries:
 
 
 def _slope_faults(slopes: Mapping[Stretch, Estimate]) -> Faults:
-    return {
-        stretch: math.log(max(slope.estimate or 0, 0.01)) / SLOPE.material
-        for stretch, slope in slopes.items()
-        if judge_slope(slope.estimate, slope.lower, slope.upper) == "no"
-    }
+    return _steadied(
+        {
+            stretch: np.log(np.array(slope.bounded, float).clip(0.01)) / SLOPE.material
+            for stretch, slope in slopes.items()
+            if judge_slope(*slope.bounded) == "no"
+        }
+    )
 
 
-def _separation(roc_auc: Estimate) -> float:
-    return NormalDist().inv_cdf(min(max(roc_auc.estimate or 0, 0.001), 0.999))
+def _steadied(sizes: Mapping[Stretch, Floats]) -> Faults:
+    """Give each fault its size, or the size of the one before it if their intervals overlap.
+
+    ``sizes`` has each estimate, and the ends of its interval. A fault makes the tests noisier than
+    they assume, so they cut it where nothing has changed.
+    """
+    faults: dict[Stretch, float] = {}
+    for earlier, stretch in pairwise([None, *sizes]):
+        assert stretch is not None
+        own, other = sizes[stretch], sizes[earlier or stretch]
+        is_alike = earlier and own.min() <= other.max() and other.min() <= own.max()
+        faults[stretch] = faults[earlier] if earlier and is_alike else float(own[0])
+    return faults
+
+
+def _separation(roc_auc: Estimate) -> Floats:
+    """Return the normal quantiles of a ROC AUC and of the ends of its interval."""
+    return np.asarray(ndtri(np.array(roc_auc.bounded, float).clip(0.001, 0.999)))
 
 
 def _trials(roc_auc: Estimate) -> float:
