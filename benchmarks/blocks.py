@@ -1,6 +1,6 @@
 """Measure retraining, figures and monitoring while a model's blocks hide outcomes.
 
-    python -m benchmarks.blocks [--runs 200] [--seed 1] [--only retraining|audits|monitoring]
+    python -m benchmarks.blocks [--runs 120] [--seed 1] [--learner NAME] [--only PART]
 
 Retraining uses the payments of RARECAST_DATA, and the rest use synthetic cases.
 """
@@ -25,7 +25,7 @@ WAYS = {
 COSTS = "cost_fp=10,cost_fn=amount"
 
 
-def retraining(way, seed):
+def retraining(way, seed, learner):
     """Return the average precision of each of four retrained models, over its next 40 days."""
     table = payments_table()
     index = (table["at"] - table["at"].min()).dt.total_days() // ROUND_DAYS
@@ -35,7 +35,7 @@ def retraining(way, seed):
         .partition_by("index", include_key=False)
     )
     known, precisions = with_blocks(first, np.zeros(len(first)), CUT).drop("reported"), []
-    options = {"time": "at", "entities": ["card", "merchant"], "learner": "lightgbm"}
+    options = {"time": "at", "entities": ["card", "merchant"], "learner": learner}
     for rows in later:
         model = rarecast.train(
             known, "fraud", test_size=0, random_state=seed, **options, **WAYS[way]
@@ -88,14 +88,15 @@ def monitoring(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=120)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--learner", default="auto", help="for retraining")
     parser.add_argument("--only", choices=["retraining", "audits", "monitoring"])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", rarecast.DataWarning)
     seeds = range(arguments.seed * arguments.runs, (arguments.seed + 1) * arguments.runs)
     for way in WAYS if arguments.only in (None, "retraining") else ():
-        by_round = np.mean([retraining(way, seed) for seed in seeds[:3]], axis=0)
+        by_round = np.mean([retraining(way, seed, arguments.learner) for seed in seeds[:3]], axis=0)
         print(f"{way:10} average precision {by_round.mean():.3f}, by round {by_round.round(3)}")
     for measure in (audits, monitoring):
         if arguments.only in (None, measure.__name__):

@@ -39,7 +39,8 @@ def measure(entry, earlier, later, seed):
         random_state=seed,
         n_jobs=1,
     )
-    probability = model.predict_proba(later, history=earlier, n_jobs=1)[:, 1]
+    # One row of appointment_no_show has an age that training never saw.
+    probability = model.predict_proba(later, history=earlier, allow="out-of-range", n_jobs=1)[:, 1]
     seconds = process_time() - start
     event = (later[entry["target"]] == entry["positive_label"]).to_numpy()
     return (

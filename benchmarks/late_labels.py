@@ -1,6 +1,6 @@
 """Measure what `label_time` gives while a quarter of the events are still to be reported.
 
-    python -m benchmarks.late_labels [--runs 200] [--seed 1] [--only synthetic|payments]
+    python -m benchmarks.late_labels [--runs 300] [--seed 1] [--only synthetic|payments]
 
 The synthetic runs hold the mean probability, and the intervals of a saved model's figures, against
 the truth. The payments of RARECAST_DATA hold it against fixed delays, over the next 60 days.
@@ -90,7 +90,7 @@ def payments(day, entities):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=300)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--learner", default="logistic")
     parser.add_argument("--only", choices=["synthetic", "payments"])

@@ -28,11 +28,11 @@ def unreported_weight(reported: Floats, risk: Floats | float) -> Floats:
 def variance_factor(event: Bools, reported: Floats, risk: Floats) -> Floats:
     """Return how much more a row adds to a variance than its weight alone would say.
 
-    A reported event also stands for hidden ones among the non-events, which moves both classes. And
-    the share reported is itself an estimate, taken to rest on twice the young rows' events.
+    The hidden events that are taken out of the non-events are themselves uncertain. So is the share
+    reported, which scales the events, and is taken to rest on twice as many as the young rows have.
     """
-    both_classes = ((1 - risk * reported) / (1 - risk)) ** 2
-    return np.asarray(np.minimum(both_classes, 1 / reported) + event * (1 - reported) / 2)
+    of_non_events = ((1 - risk * reported) / (1 - risk)) ** 2
+    return np.where(event, 1 + (1 - reported) / 2, np.minimum(of_non_events, 1 / reported))
 
 
 @dataclass(frozen=True)
