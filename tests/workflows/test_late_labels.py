@@ -229,3 +229,25 @@ def test_a_placeholder_or_a_mistyped_label_time_does_not_set_today(model, report
         for rows in (table, table.with_columns(reported=reported))
     )
     assert untidy == pytest.approx(clean, rel=0.01)
+
+
+def test_a_bare_date_counts_from_the_end_of_its_day_whatever_training_had():
+    trained = rarecast.train(as_dates(late(rows=6000)), "fraud", **LATE)
+    later = as_dates(late(1, rows=6000, start=150))
+    day = pl.when(fraud=1).then(pl.col("day").dt.truncate("1d"))
+    as_date, as_end = (
+        trained.evaluate(later.with_columns(reported=reported)).metrics
+        for reported in (day.dt.date(), day + pl.duration(days=1, microseconds=-1))
+    )
+    assert as_date.equals(as_end)
+
+
+def test_empty_labels_of_just_the_riskiest_rows_are_not_taken_for_non_events(model):
+    table = late(1, start=150)
+    hidden = table.with_columns(
+        pl.when(pl.col("a") < 1.8).then(name) for name in ("fraud", "reported")
+    )
+    assert figure(model.evaluate(hidden), "recall")["estimate"] is None
+    for call in (model.retune, lambda rows: rarecast.train(rows, "fraud", **LATE)):
+        with pytest.raises(rarecast.DataError, match="blocked"):
+            call(hidden)

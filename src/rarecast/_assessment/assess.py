@@ -24,6 +24,7 @@ from rarecast._evaluation.shapes import calibrated, calibration_curve
 from rarecast._findings.evaluation import OPTIMISTIC_CALIBRATION, OPTIMISTIC_THRESHOLD
 from rarecast._findings.traits import (
     ABOUT_THE_PROMISE,
+    ABOUT_YOUNG_LABELS,
     RESTATED_FOR_A_SAVED_MODEL,
     with_retuning_as_stopgap,
     without_contradicted,
@@ -203,10 +204,14 @@ def _as_own_report(evidence: Evidence, name: str, artifact: Artifact, log_odds: 
         findings = (*findings, OPTIMISTIC_CALIBRATION())
     lately = latest_findings(evidence, name, artifact.model.decision, findings)
     lately = ABOUT_THE_PROMISE.among(lately)
+    # Rows given to retune have their own youngest labels.
+    trained = (
+        ABOUT_YOUNG_LABELS.dropped_from(record.findings) if artifact.tuning else record.findings
+    )
     return structs.replace(
         evidence,
         estimates=estimates,
-        findings=(*lately, *without_contradicted(findings, lately), *record.findings),
+        findings=(*lately, *without_contradicted(findings, lately), *trained),
         explanation=explanation_of(artifact),
         provenance=record.provenance,
     )

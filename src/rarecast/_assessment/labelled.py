@@ -134,10 +134,12 @@ def score_labelled(
     cells, targets = results[sample]
     of_events, drift = cells.filter(targets.event), results[issues].drift
     labelling = labelling_of(reader, rule)
-    if counts.unlabelled or reader.blocks:  # the labelled rows alone need not be like training's
+    if counts.has_gaps or reader.blocks:  # the labelled rows alone need not be like training's
         drift, are_chosen = _of_every_row(bound, scorer, dates, cells)
         if are_chosen and UNLABELLED_LEFT_OUT.code not in table.allow:
-            share = labelling.hidden_share + counts.unlabelled_share
+            share = labelling.hidden_share + (
+                counts.unlabelled_share or counts.unreported / counts.rows
+            )
             labelling = structs.replace(labelling, hidden_share=share)
     findings = [
         *ignored,

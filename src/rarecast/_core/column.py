@@ -70,7 +70,7 @@ class LabelColumns(Struct, frozen=True):
     """The columns that say when a label came, and whether an earlier decision hid it."""
 
     time: Column | None = None
-    # Added to those times. A label that has only a date is known by the end of that day.
+    # Added to a time at midnight: where rows have hours, a bare date means the end of that day.
     lag: float = 0.0
     blocked: Column | None = None
     logged: Column | None = None

@@ -59,6 +59,7 @@ class Survey:
     rows: int  # that have a label
     non_events: int
     unlabelled_share: float
+    has_gaps: bool  # see `LabelCounts`
     has_final_labels: bool  # false if the latest may still be arriving, and nothing allows for it
     profile: DataProfile
     fingerprint: Fingerprint
@@ -78,16 +79,15 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     names = distinct_names(table, [*named, *groups])
     times = time_sketch(roles.time) if roles.time else None
     labels = label_counter(roles, None)
-    label_times = time_sketch(roles.labels.time) if roles.labels.time else None
-    results = scan(batches_of(table, runner), segments, names, times, labels, label_times)
+    results = scan(batches_of(table, runner), segments, names, times, labels)
 
     name_columns, name_findings = settled_names(table, named, groups, results.get(names))
     features = updated(features, name_columns)
     if roles.group:
         roles = structs.replace(roles, group=updated([roles.group], name_columns)[0])
     span = TimeRange.of(results[times], roles.time) if times and roles.time else TimeRange()
-    if times and label_times:
-        roles = _with_lag(roles, results[times], results[label_times])
+    if times and roles.time and roles.labels.time:
+        roles = _with_lag(roles, roles.time, results[times])
     counts = label_counts(table, roles.target, None, results[labels], results.part_rows)
     reader, counts, label_choice_findings = _reader(
         table, options, roles, features, counts, span, runner
@@ -133,6 +133,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         rows=counts.rows,
         non_events=non_events,
         unlabelled_share=counts.unlabelled_share,
+        has_gaps=counts.has_gaps,
         has_final_labels=not dwindling or "labels-immature" in table.allow,
         profile=profile,
         fingerprint=fingerprint,
@@ -194,15 +195,8 @@ def _reader(
     return reader, counts, findings
 
 
-def _with_lag(roles: Roles, times: TimeSketch, label_times: TimeSketch) -> Roles:
-    """Count a label from the end of its day, if it has only a date and the rows have hours."""
-
-    def are_dates(sketch: TimeSketch, column: Column | None) -> bool:
-        assert column is not None
-        return (
-            column.kind == "date" and not (clock_of(column.zones).reading(sketch.times) % DAY).any()
-        )
-
-    if are_dates(times, roles.time) or not are_dates(label_times, roles.labels.time):
+def _with_lag(roles: Roles, time: Column, times: TimeSketch) -> Roles:
+    """Count a label that has only a date from the end of that day, if the rows have hours."""
+    if time.kind != "date" or not (clock_of(time.zones).reading(times.times) % DAY).any():
         return roles
     return structs.replace(roles, labels=structs.replace(roles.labels, lag=DAY - 1))

@@ -11,7 +11,7 @@ from rarecast._core.column import Column, LabelColumns
 from rarecast._core.errors import DataError
 from rarecast._core.label import TRUTH, Classes
 from rarecast._core.text import text_key
-from rarecast._core.time.duration import time_in_words
+from rarecast._core.time.duration import DAY, time_in_words
 from rarecast._core.time.zones import clock_of
 from rarecast._roles.columns import events_of, times_of
 from rarecast._tables.table import Batch
@@ -25,7 +25,11 @@ def label_arrivals(label_times: Floats, columns: LabelColumns, time: Column) -> 
         label_times = clock_of(time.zones).instant(label_times)
     elif zones and time.zones == ():
         label_times = clock_of(zones).reading(label_times)
-    return label_times + columns.lag
+    if not columns.lag:
+        return label_times
+    return np.asarray(
+        label_times + columns.lag * (clock_of(time.zones).reading(label_times) % DAY == 0)
+    )
 
 
 @dataclass(frozen=True)
@@ -86,15 +90,15 @@ class LabelCells:
         known, times = self.known_from, times_of(self.batch, time)
         if (lacking := event & np.isnan(known)).any():
             raise DataError(
-                f'{self._place(lacking, column)}: found no time, but "{self.target.name}" marks an '
-                "event. Give the time at which it was reported; or, if it has not been, empty the "
-                "label."
+                f"{self._place(lacking, column)}: found no time that can be read, but "
+                f'"{self.target.name}" marks an event. Give the time at which it was reported, '
+                "written as in training; or, if it has not been, empty the label."
             )
         if (early := (known < times) & ~self.blocked).any():
             row = early.argmax()
             raise DataError(
                 f"{self._place(early, column)}: the label's time, "
-                f"{time_in_words(known[row] - self.columns.lag, time)}, is before the row's "
+                f"{time_in_words(times_of(self.batch, column)[row], column)}, is before the row's "
                 f'"{time.name}", {time_in_words(times[row], time)}. Correct it, and check that '
                 "the two columns have one time zone and that the labels were joined to the right "
                 "rows."

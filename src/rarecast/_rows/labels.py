@@ -44,6 +44,11 @@ class LabelCounts:
         return sum(self.labels.values()) + self.unreported
 
     @property
+    def has_gaps(self) -> bool:
+        """Whether some labels are missing, or are empty where most non-events are written out."""
+        return bool(self.unlabelled) or 0 < 2 * self.unreported < self.rows
+
+    @property
     def unlabelled_share(self) -> float:
         """The share of the rows that should have a label, and have none."""
         return self.unlabelled / max(self.rows + self.unlabelled, 1)

@@ -25,7 +25,10 @@ _SOME, _RISKIER = 0.1, 1.5
 
 @dataclass(frozen=True)
 class LabelsByRisk:
-    """By bin of log-odds, riskiest first: first the labelled rows, and then the unlabelled ones."""
+    """By bin of log-odds, riskiest first: the labelled rows, the unlabelled, and the unreported.
+
+    An unreported row has an empty label, which with label times counts as a non-event.
+    """
 
     rows: Floats
     expected: Floats  # the sum of their probabilities
@@ -44,18 +47,19 @@ class LabelsByRisk:
     ) -> "LabelsByRisk":
         cells, count = reader.cells(rows.batch), len(_EDGES) + 1
         is_due = ~cells.blocked & (times_of(rows.batch, time) <= until if time else True)
-        place = count * ~cells.is_labelled + len(_EDGES) - _EDGES.searchsorted(rows.log_odds)
-        sums = [np.bincount(place, is_due * x, 2 * count) for x in (1.0, rows.probability)]
-        return cls(*np.array(sums, np.float64).reshape(2, 2, count))
+        kind = ~cells.is_labelled + 2 * cells.unreported
+        place = count * kind + len(_EDGES) - _EDGES.searchsorted(rows.log_odds)
+        sums = [np.bincount(place, is_due * x, 3 * count) for x in (1.0, rows.probability)]
+        return cls(*np.array(sums, np.float64).reshape(2, 3, count))
 
     def __add__(self, other: "LabelsByRisk") -> "LabelsByRisk":
         return LabelsByRisk(self.rows + other.rows, self.expected + other.expected)
 
     def riskiest_unlabelled(self) -> tuple[float, float] | None:
         """Return the unlabelled shares of the riskiest rows and of the rest, if far apart."""
-        lacking, rows = np.cumsum(self.rows[1]), np.cumsum(self.rows.sum(axis=0))
+        lacking, rows = np.cumsum(self.rows[1:].sum(axis=0)), np.cumsum(self.rows.sum(axis=0))
         top, rest = lacking / rows.clip(1), (lacking[-1] - lacking) / (rows[-1] - rows).clip(1)
-        matters = np.cumsum(self.expected[1]) > _WORTH * self.expected.sum()
+        matters = np.cumsum(self.expected[1:].sum(axis=0)) > _WORTH * self.expected.sum()
         is_cut = matters & (lacking >= MIN_UNLABELLED) & (2 * rows < rows[-1])
         is_cut &= top >= np.maximum(_MANY, _FAR_MORE * rest)
         best = int(np.argmax(is_cut * (top - rest)))
@@ -66,7 +70,9 @@ class LabelsByRisk:
         """Whether the labelled rows were picked for their risk, as alerts are."""
         rows, expected = self.rows.sum(axis=1), self.expected.sum(axis=1)
         are_many = rows[1] >= max(MIN_UNLABELLED, _SOME * rows.sum())
-        return bool(are_many and expected[0] * rows[1] > _RISKIER * expected[1] * rows[0])
+        return bool(
+            are_many and expected[::2].sum() * rows[1] > _RISKIER * expected[1] * rows[::2].sum()
+        )
 
     @property
     def are_chosen(self) -> bool:

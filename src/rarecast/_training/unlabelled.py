@@ -27,7 +27,7 @@ def unlabelled_findings(survey: Survey, data: PreparedData, model: FrozenModel) 
     """Refuse a table whose labels were chosen by risk. Describe any unknown blocked rows."""
     reader, findings = data.table.reader, []
     blocks = reader.blocks if reader.blocks and reader.blocks.are_unknown else None
-    if not (survey.unlabelled_share or blocks):
+    if not (survey.has_gaps or blocks):
         return []
     times = survey.profile.targets.time
     until = np.inf if times is None else times.max()

@@ -171,7 +171,7 @@ def _with_rows_of(
     if 2 * log_odds.events < log_odds.rows:
         weights = log_odds.weights / log_odds.counts
         refusals += class_weight_findings(log_odds.event, weights, rows.roles.weight)
-    findings = [*enforce([*rows.findings, *refusals], table.allow), *decay]
+    findings = [*enforce([*judged.findings, *refusals], table.allow), *decay]
     # An imported model takes its target column and its baseline ROC AUC from these rows. The latest
     # rows are used, as earlier ones may have been its training rows.
     is_imported = artifact.record.provenance.target is None
