@@ -208,7 +208,7 @@ def _of_labels(periods: MonitoredEvidence, question: str, holds: Holds) -> Check
     if not (judged and measured):
         return CheckResult("cannot tell", _lack_of_labels(periods))
     if doubtful := next((stretch for stretch in measured if not holds(stretch)), None):
-        if periods.labelled[-1] in periods.monitoring.selected:
+        if any(doubtful.first <= index <= doubtful.last for index in periods.monitoring.selected):
             return CheckResult("cannot tell", "chosen cases")
         where = {"first": doubtful.first, "last": doubtful.last}
         return CheckResult("cannot tell", "not shown", where)
