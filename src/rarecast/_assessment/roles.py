@@ -10,6 +10,7 @@ from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner
 from rarecast._core.time.duration import Duration
+from rarecast._core.time.span import TimeRange
 from rarecast._findings.labels import LABELS_TAKEN_AS_FINAL
 from rarecast._model.artifact import Artifact
 from rarecast._policies.policy import Setting
@@ -74,13 +75,21 @@ def inherited_roles(old: Roles, table: Table, inputs: Sequence[Column]) -> Roles
 
 
 def maturity_of(
-    roles: Roles, time: Column | None, table: Table, history: Table | None, runner: Runner
+    roles: Roles,
+    time: Column | None,
+    table: Table,
+    history: Table | None,
+    runner: Runner,
+    extent: TimeRange | None = None,
 ) -> Maturity | None:
-    """Return the model's label delay, with the last time of the table or its history as today."""
+    """Return the model's label delay, with the last time of the table or its history as today.
+
+    ``extent`` is the range of the table's times, if it has been read already.
+    """
     if time is None or not (roles.label_delay or roles.labels.time):
         return None
     delay = Duration(roles.label_delay or 0.0).on("The model's label_delay", time)
-    maturity = Maturity(time, delay, time_range(table, time, runner))
+    maturity = Maturity(time, delay, extent or time_range(table, time, runner))
     if history and history.has(time.name):
         return replace(maturity, known_until=time_range(history, time, runner).last)
     return maturity

@@ -65,7 +65,7 @@ class LabelCells:
         are_empty = self.batch.frame[self.columns.time.name].is_null() & self.written.is_null()
         return np.asarray(are_empty.to_numpy() & ~self.blocked)
 
-    @property
+    @cached_property
     def is_labelled(self) -> Bools:
         """Marks the rows that have a label, or that count as non-events so far."""
         return np.asarray(self.written.is_not_null().to_numpy() | self.unreported)

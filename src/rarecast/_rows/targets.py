@@ -44,9 +44,8 @@ class Targets:
     arrival: Floats | None = None
     reported: Floats | None = None
     risk: Floats | None = None
-    drawn_from: Floats | None = (
-        None  # in a fit: a blocked row's chance of an event; NaN for the rest
-    )
+    # In a fit: a blocked row's chance of an event, and NaN for the rest.
+    drawn_from: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.position)

@@ -85,7 +85,7 @@ def monitor(
             time=None,
         )
     roles = roles if labels else structs.replace(roles, labels=LabelColumns())
-    maturity = maturity_of(roles, times, table, history if model.history else None, runner)
+    maturity = maturity_of(roles, times, table, history if model.history else None, runner, extent)
     observed = observe(table, roles, model.classes, maturity, runner)
     maturity = observed.maturity and observed.maturity.judging()
     until = maturity.until if maturity else np.inf
