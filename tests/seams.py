@@ -15,7 +15,7 @@ _LIMITS = {
     "cells_scored_at_once": "_api.classifier._CELLS_SCORED_AT_ONCE",
     "csv_block_bytes": "_tables.formats.csv.file.BLOCK_BYTES",
     "exact_rows": "_scoring.collectors._MAX_EXACT_ROWS",
-    "history_task_rows": "_history.extension._TASK_ROWS",
+    "history_task_rows": "_history.partitions._TASK_ROWS",
     "overlap_events": "_evaluation.overlap._MAX_EVENTS",
     "pooling_steps": "_scoring.collectors._STEPS_PER_UNIT",
     "profiled_levels": "_dataset.profile._MAX_LEVELS",
@@ -31,7 +31,8 @@ def set_limits(monkeypatch, **limits):
         monkeypatch.setattr(f"rarecast.{_LIMITS[name]}", value)
 
 
-def scorer_of(model, history=None, allow=()):
+def scorer_of(model, history=None, allow=(), related=None):
     """Return what scores the service's requests for a `Model`, without starting a server."""
     table = None if history is None else scan_table(history)
-    return online_scorer(model._model, table, frozenset(allow))[0]
+    tables = {name: scan_table(data) for name, data in (related or {}).items()}
+    return online_scorer(model._model, table, frozenset(allow), tables)[0]

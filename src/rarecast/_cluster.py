@@ -1,18 +1,20 @@
 """Running tasks on Dask: connecting to a cluster or starting one, and its ``Runner``."""
 
 import logging
+import pickle
+import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pickle import dumps, loads
+from io import BytesIO
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from rarecast._core.errors import UsageError, needs_extra
 from rarecast._core.finding import warn_of
-from rarecast._core.runner import Runner, Threads, thread_count
+from rarecast._core.runner import Held, Runner, Threads, thread_count
 from rarecast._findings.models import option_ignored
 
 T = TypeVar("T")
@@ -81,27 +83,104 @@ class Cluster:
 
     client: Any
 
+    @property
+    def max_buckets(self) -> int:
+        """Each piece is a task of its own, so there are only enough to balance the workers."""
+        return self._max_pending
+
+    @property
+    def _max_pending(self) -> int:
+        return _PENDING_TASKS_PER_THREAD * max(1, sum(self.client.nthreads().values()))
+
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Yield the results in order. Few tasks are pending at once, which bounds memory."""
-        client = self.client
-        shared = self._submit(bytes, dumps(function))
-        max_pending = _PENDING_TASKS_PER_THREAD * max(1, sum(client.nthreads().values()))
+        shared, max_pending = self._submit(_Pickled, *_pickled(function)), self._max_pending
         pending: deque[Any] = deque()
         try:
             for item in items:
-                pending.append(self._submit(_run, shared, dumps(item)))
+                pending.append(self._submit(_run, shared, *_pickled(item)))
                 if len(pending) > max_pending:
-                    yield loads(pending.popleft().result())
+                    yield pending.popleft().result().value
             while pending:
-                yield loads(pending.popleft().result())
+                yield pending.popleft().result().value
         finally:
-            client.cancel([*pending, shared])
+            self.client.cancel([*pending, shared])
 
-    def _submit(self, function: Callable[..., bytes], *arguments: object) -> Any:
+    def hold(self, function: Callable[[T], R], items: Iterable[T]) -> list[Held[R]]:
+        """Start the tasks. A worker keeps each result for as long as anything here refers to it."""
+        shared = self._submit(_Pickled, *_pickled(function))
+        return [_OnWorker(self._submit(_run, shared, *_pickled(item))) for item in items]
+
+    def _submit(self, function: Callable[..., object], *arguments: object) -> Any:
         with warnings.catch_warnings():
             # Scattering would bypass the scheduler, but scattered data is lost if its worker dies.
             warnings.filterwarnings("ignore", "Sending large graph")
             return self.client.submit(function, *arguments, pure=False)
+
+
+class _OnWorker(Held[T]):
+    """The client's handle on a result that a worker holds."""
+
+    def __init__(self, future: Any) -> None:
+        self.future = future
+
+    @property
+    def value(self) -> T:
+        result: Held[T] = self.future.result()
+        return result.value
+
+    def __getitem__(self, index: int) -> Held[Any]:
+        return _OnWorker(self.future.client.submit(_item, self.future, index))
+
+
+class _Result(Held[T]):
+    """A result on a worker. Its size lets Dask take a task to the data, and not the reverse."""
+
+    def __sizeof__(self) -> int:
+        return _size_of(self.value)
+
+
+def _size_of(value: Any) -> int:
+    if isinstance(value, list | tuple):
+        return sum(map(_size_of, value))
+    if hasattr(value, "estimated_size"):
+        return int(value.estimated_size())
+    return int(getattr(value, "nbytes", 0)) or sys.getsizeof(value)
+
+
+def _pickled(value: object) -> tuple[bytes, list[Any]]:
+    """Pickle a value, and list the futures of the held results in it, which Dask then supplies.
+
+    Values are pickled here, or Dask would search them for its own tasks and keys.
+    """
+    stream, futures = BytesIO(), list[Any]()
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, part: object) -> int | None:
+            if not isinstance(part, _OnWorker):
+                return None
+            futures.append(part.future)
+            return len(futures) - 1
+
+    Pickler(stream).dump(value)
+    return stream.getvalue(), futures
+
+
+@dataclass(frozen=True)
+class _Pickled:
+    """What `_pickled` returned, on a worker, with the results in place of the futures."""
+
+    content: bytes
+    results: Sequence[Held[Any]]
+
+    def load(self) -> Any:
+        results = self.results
+
+        class Unpickler(pickle.Unpickler):
+            def persistent_load(self, index: int) -> Held[Any]:
+                return results[index]
+
+        return Unpickler(BytesIO(self.content)).load()
 
 
 def runner_for(client: Any, n_jobs: int | None) -> Runner:
@@ -139,6 +218,9 @@ def cluster_runner(client: Any) -> Runner:
     return Cluster(client)
 
 
-def _run(function: bytes, item: bytes) -> bytes:
-    # Arguments and results are pickled here, or Dask would search them for its own tasks and keys.
-    return dumps(loads(function)(loads(item)))
+def _run(function: _Pickled, item: bytes, results: Sequence[Held[Any]]) -> Held[Any]:
+    return _Result(function.load()(_Pickled(item, results).load()))
+
+
+def _item(result: Held[Any], index: int) -> Held[Any]:
+    return _Result(result.value[index])

@@ -13,10 +13,12 @@ from rarecast._calibration.fit import METHODS
 from rarecast._core.errors import UsageError, check_choice
 from rarecast._core.time.duration import Duration
 from rarecast._findings.refusals import Allowed, allowed_codes
+from rarecast._history.related.relations import Relation, relations
 from rarecast._learners.base import Learner
 from rarecast._learners.registry import learners_for
 from rarecast._model.ensemble import MAX_BAGS
 from rarecast._tables.names import column_name
+from rarecast._tables.table import Table
 from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
 
 Check = Callable[[str, Any], Any]
@@ -114,6 +116,7 @@ class TrainOptions:
     groups: str | None = _keyword(None, column_name)
     time: str | None = _keyword(None, column_name)
     entities: Sequence[str] = _keyword((), _names)
+    related: Mapping[str, Relation] = _keyword({}, relations)
     label_delay: Duration | None = _keyword(None, _delay)
     label_time: str | None = _keyword(None, column_name)
     blocked: str | None = _keyword(None, column_name)
@@ -159,6 +162,7 @@ class TrainOptions:
         """Refuse a role that needs another, or that contradicts another."""
         timed = {
             "entities need": bool(self.entities),
+            "related tables with a time need": bool(self.timed_keys),
             "label_delay needs": self.label_delay is not None,
             "label_time needs": self.label_time is not None,
         }
@@ -176,6 +180,25 @@ class TrainOptions:
                 f"{'logged' if self.logged is not None else 'audited'} says what stands in for the "
                 "blocked rows. Name the column that marks those with blocked (--blocked)."
             )
+
+    @property
+    def timed_keys(self) -> list[str]:
+        """The columns by which rows find their earlier rows in related tables."""
+        return [relation.on for relation in self.related.values() if relation.time]
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns of things that have a past: the entities, and those keys."""
+        return [*self.entities, *self.timed_keys]
+
+    def ignored_in(self, table: Table) -> list[str]:
+        """Find the ignored columns in a table, except those that only a related table has."""
+        related = list(filter(None, table.related.values()))
+        return [
+            table.find(name)
+            for name in self.ignore
+            if table.has(name) or not any(other.has(name) for other in related)
+        ]
 
     @cached_property
     def learners(self) -> Sequence[Learner]:

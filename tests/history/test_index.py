@@ -37,11 +37,9 @@ def test_one_row_gets_the_same_bits_as_in_a_table(rows, window, delay, scale):
     np.testing.assert_array_equal(found.T, computed(rows, window, delay))
 
 
-@pytest.mark.parametrize("lookups", [0, 100])
-@settings(max_examples=5)
+@settings(max_examples=10)
 @given(tables, windows, delays)
-def test_a_row_that_is_given_twice_counts_once(monkeypatch, lookups, rows, window, delay):
-    monkeypatch.setattr("rarecast._history.index._MAX_LOOKUPS", lookups)
+def test_a_row_that_is_given_twice_counts_once(rows, window, delay):
     stored, sent, data = rows[::2], rows[len(rows) // 3 :], rows[::3]
     found, _ = indexed(stored, window, delay).features(as_batch(data), as_batch(sent))
     history = stored + [row for row in sent if row not in stored]

@@ -13,7 +13,6 @@ from rarecast._core.label import Classes
 from rarecast._core.runner import Threads, silent
 from rarecast._history.index import HistoryIndex
 from rarecast._history.scoring import extend_for_scoring
-from rarecast._history.spec import OF_LABELS
 from tests.history.test_statistics import INPUTS, SCHEMA, spec_of, tables, windows
 
 LABELS = LabelColumns(Column("came", "number"), blocked=Column("blocked", "category"))
@@ -30,7 +29,7 @@ def with_label_times(rows):
 
 def spec(window):
     every = spec_of(window, None)
-    features = tuple(feature for feature in every.features if feature.statistic in OF_LABELS)
+    features = tuple(feature for feature in every.features if feature.reads == "labels")
     return structs.replace(every, features=features, labels=LABELS)
 
 

@@ -15,7 +15,8 @@ from rarecast._history.coverage import Coverage
 from rarecast._history.needs import with_features
 from rarecast._history.rows import EVENT, key_of
 from rarecast._history.shortfalls import shortfalls
-from rarecast._history.spec import HistoryFeature, HistorySpec
+from rarecast._history.spec import HistorySpec
+from rarecast._history.statistics import HistoryFeature
 from rarecast._model.artifact import Artifact
 from rarecast._scoring.records import RecordWarning
 from rarecast._storage.validation import validate

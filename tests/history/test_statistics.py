@@ -14,13 +14,8 @@ from rarecast._core.column import Column
 from rarecast._core.label import Classes
 from rarecast._core.runner import Threads, silent
 from rarecast._history.scoring import extend_for_scoring
-from rarecast._history.spec import (
-    OF_CATEGORIES,
-    OF_NUMBERS,
-    STATISTICS,
-    HistoryFeature,
-    HistorySpec,
-)
+from rarecast._history.spec import HistorySpec
+from rarecast._history.statistics import STATISTICS, HistoryFeature
 from tests.seams import set_limits
 
 TIME, CARD = Column("t", "number"), Column("card", "category")
@@ -56,11 +51,14 @@ def spec_of(window, delay):
             CARD,
             window,
             TIME,
-            AMOUNT if name in OF_NUMBERS else SHOP if name in OF_CATEGORIES else None,
+            {"number": AMOUNT, "category": SHOP}.get(
+                statistic.reads, SHOP if name == "fraction" else None
+            ),
             window / 2,
             (0.5, 2.0),
+            "A1" if name == "fraction" else None,
         )
-        for name in STATISTICS
+        for name, statistic in STATISTICS.items()
     )
     return HistorySpec(TIME, Column("y", "category"), delay, features)
 
@@ -96,7 +94,12 @@ def by_definition(row, rows, window, delay):
 
     typical, shop = mean(r["amount"] for r in past), row["shop"]
     recent = mean(r["amount"] for r in past if r["t"] >= now - window / 2)
+    amounts = [(r["t"], r["amount"]) for r in past if r["amount"] is not None]
     values = {
+        "fraction": mean(r["shop"] == "a1" for r in past),
+        "min": min((amount for _, amount in amounts), default=math.nan),
+        "max": max((amount for _, amount in amounts), default=math.nan),
+        "last": mean(amount for t, amount in amounts if t == max(amounts)[0]),
         "count": len(past),
         "recency": now - last_time,
         "sum": sum(r["amount"] or 0 for r in past),

@@ -34,6 +34,8 @@ from rarecast._workflows.predict import contributions, flags, probabilities, sco
 if TYPE_CHECKING:
     from rarecast._api.report import Report
 
+Related = Mapping[str, Any] | None
+
 
 @pickled_by_public_name
 class Model:
@@ -52,7 +54,8 @@ class Model:
 
     A model with features of ``entities`` needs ``history``: their earlier rows, in any form
     that ``data`` takes, with labels where they are known. Rows of ``data`` are history for its
-    later rows too, and a row that is in both counts once.
+    later rows too, and a row that is in both counts once. A model that kept related tables needs
+    ``related``: a dict of them by the names of training, each in any form that ``data`` takes.
 
     Examples
     --------
@@ -96,7 +99,7 @@ class Model:
     @property
     def features(self) -> list[str]:
         """The columns that the model reads, in the order that an array must have."""
-        return [column.name for column in self._model.columns]
+        return [column.name for column in self._model.given_columns]
 
     @property
     def report(self) -> "Report":
@@ -123,20 +126,32 @@ class Model:
         return recipe_dict(self._artifact.record.provenance)
 
     def predict_proba(
-        self, data: object, *, history: object = None, allow: Allow = (), n_jobs: int | None = None
+        self,
+        data: object,
+        *,
+        history: object = None,
+        related: Related = None,
+        allow: Allow = (),
+        n_jobs: int | None = None,
     ) -> Floats:
         """Return two columns: the probability of no event, and of the event."""
-        probability, findings = probabilities(self._model, data, history, allow, n_jobs)
+        probability, findings = probabilities(self._model, data, history, related, allow, n_jobs)
         warn_of(findings)
         both = np.empty((len(probability), 2))
         both[:, 0], both[:, 1] = 1 - probability, probability
         return both
 
     def predict(
-        self, data: object, *, history: object = None, allow: Allow = (), n_jobs: int | None = None
+        self,
+        data: object,
+        *,
+        history: object = None,
+        related: Related = None,
+        allow: Allow = (),
+        n_jobs: int | None = None,
     ) -> NDArray[Any]:
         """Return each row's label: the event's where the row is flagged."""
-        flagged, findings = flags(self._model, data, history, allow, n_jobs)
+        flagged, findings = flags(self._model, data, history, related, allow, n_jobs)
         warn_of(findings)
         return np.array(self.classes).take(flagged)
 
@@ -145,6 +160,7 @@ class Model:
         data: object,
         *,
         history: object = None,
+        related: Related = None,
         keep: str | Sequence[str] = (),
         top: int | None = None,
         reasons: int = 0,
@@ -184,7 +200,7 @@ class Model:
             period has only its probability.
         """
         frame, findings = score_table(
-            self._model, data, history, keep, top, reasons, adverse, allow, n_jobs
+            self._model, data, history, related, keep, top, reasons, adverse, allow, n_jobs
         )
         warn_of(findings)
         return frame
@@ -195,6 +211,7 @@ class Model:
         out: str | os.PathLike[str],
         *,
         history: object = None,
+        related: Related = None,
         keep: str | Sequence[str] = (),
         top: int | None = None,
         reasons: int = 0,
@@ -215,6 +232,7 @@ class Model:
                 data,
                 out,
                 history=history,
+                related=related,
                 keep=keep,
                 top=top,
                 reasons=reasons,
@@ -227,12 +245,19 @@ class Model:
         warn_of(findings)
 
     def contributions(
-        self, data: object, *, history: object = None, allow: Allow = (), n_jobs: int | None = None
+        self,
+        data: object,
+        *,
+        history: object = None,
+        related: Related = None,
+        allow: Allow = (),
+        n_jobs: int | None = None,
     ) -> pl.DataFrame:
         """Return what each column adds to each row's log-odds: TreeSHAP, and additive terms.
 
-        There is a column for each of `features`, and then ``baseline``. A row adds up to the
-        log-odds of its probability from `predict_proba`, so a positive value raises the risk.
+        There is a column for each of `features`, for what related tables add, and then
+        ``baseline``. A row adds up to the log-odds of its probability from `predict_proba`, so a
+        positive value raises the risk.
 
         Examples
         --------
@@ -244,7 +269,7 @@ class Model:
         >>> list(row), row["debt"] > 0 > row["age"]
         (['debt', 'age', 'baseline'], True)
         """
-        frame, findings = contributions(self._model, data, history, allow, n_jobs)
+        frame, findings = contributions(self._model, data, history, related, allow, n_jobs)
         warn_of(findings)
         return frame
 
@@ -276,6 +301,7 @@ class Model:
         data: object,
         *,
         history: object = None,
+        related: Related = None,
         target: str | None = None,
         by: str | None = None,
         threshold: ThresholdRule | None = None,
@@ -323,7 +349,7 @@ class Model:
 
         target, by = column_name("target", target), column_name("by", by)
         artifacts = {"model": self._artifact, **_challengers(against)}
-        table, earlier = as_tables(self._model, data, history, allow)
+        table, earlier = as_tables(self._model, data, history, related, allow)
         runner = runner_for(client, n_jobs)
         with progress_display("auto") as show:
             evidence, read_findings = evaluate_models(
@@ -344,6 +370,7 @@ class Model:
         data: object,
         *,
         history: object = None,
+        related: Related = None,
         every: str | float | timedelta | None = None,
         time: str | None = None,
         target: str | None = None,
@@ -394,7 +421,7 @@ class Model:
         from rarecast._workflows.monitor import monitor
 
         target, time = column_name("target", target), column_name("time", time)
-        table, earlier = as_tables(self._model, data, history, allow)
+        table, earlier = as_tables(self._model, data, history, related, allow)
         runner = runner_for(client, n_jobs)
         with progress_display("auto") as show:
             evidence = monitor(
@@ -414,6 +441,7 @@ class Model:
         data: object = None,
         *,
         history: object = None,
+        related: Related = None,
         threshold: ThresholdRule | None = None,
         calibration: str | None = None,
         prevalence: float | None = None,
@@ -441,7 +469,9 @@ class Model:
         from rarecast._workflows.retune import retune
 
         target = column_name("target", target)
-        table, earlier = as_tables(self._model, [] if data is None else data, history, allow)
+        table, earlier = as_tables(
+            self._model, [] if data is None else data, history, related, allow
+        )
         artifact, findings = retune(
             self._artifact,
             None if data is None else table,

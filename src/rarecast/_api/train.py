@@ -15,6 +15,7 @@ from rarecast._evaluation.results import Evidence
 from rarecast._findings.models import option_ignored
 from rarecast._findings.refusals import Allow
 from rarecast._findings.traits import RAISED_BY_TRAINING
+from rarecast._history.related.relations import with_related
 from rarecast._learners.registry import LEARNERS
 from rarecast._options import TrainOptions
 from rarecast._render.progress import progress_display
@@ -44,6 +45,7 @@ def train(
     groups: str | None = None,
     time: str | None = None,
     entities: str | Iterable[str] = (),
+    related: Mapping[str, Mapping[str, Any]] | None = None,
     label_delay: str | float | timedelta | None = None,
     label_time: str | None = None,
     blocked: str | None = None,
@@ -91,6 +93,11 @@ def train(
     entities
         Columns of things that recur, such as a card. Features are built from each one's earlier
         rows, and scoring then needs ``history``. They need ``time``.
+    related
+        Other tables, by name: {"logins": {"data": logins, "on": "customer", "time": "at"}}. "on" is
+        a column of both tables, or a pair of ours and theirs, and may come from a table named
+        earlier. With no "time", a table has one row for each key, and its columns are joined. With
+        one, features are built from its strictly earlier rows. Scoring needs the tables kept.
     label_delay
         How long a label takes to be known: "7d", a timedelta, or a number in the unit of ``time``.
         Younger labels are not used, and every split keeps this gap. An entity's earlier labels
@@ -166,7 +173,7 @@ def train(
     [False, True]
     """
     options = _checked(locals())
-    return fit_model(data, options, n_jobs, client, progress)
+    return fit_model(_opened(data, options, related), options, n_jobs, client, progress)
 
 
 def compare(
@@ -181,6 +188,7 @@ def compare(
     groups: str | None = None,
     time: str | None = None,
     entities: str | Iterable[str] = (),
+    related: Mapping[str, Mapping[str, Any]] | None = None,
     label_delay: str | float | timedelta | None = None,
     label_time: str | None = None,
     blocked: str | None = None,
@@ -232,7 +240,7 @@ def compare(
         warn_of([option_ignored("test_size", "the rows of test (--test) are the test rows")])
     if test is not None or test_size == "auto":
         options = replace(options, test_size=_COMPARED_SHARE if test is None else 0)
-    table = _opened(data, options)
+    table = _opened(data, options, related)
     test_table = None if test is None else _opened(test, options)
     runner = runner_for(client, n_jobs)
     with progress_display(progress) as show:
@@ -254,6 +262,7 @@ def backtest(
     sample_weight: str | None = None,
     groups: str | None = None,
     entities: str | Iterable[str] = (),
+    related: Mapping[str, Mapping[str, Any]] | None = None,
     label_delay: str | float | timedelta | None = None,
     label_time: str | None = None,
     blocked: str | None = None,
@@ -314,7 +323,7 @@ def backtest(
     [20.0, 30.0]
     """
     options, length = _checked(locals()), Duration.of("every", every)
-    table, runner = _opened(data, options), runner_for(client, n_jobs)
+    table, runner = _opened(data, options, related), runner_for(client, n_jobs)
     with progress_display(progress) as show:
         evidence, replay = backtest_workflow(table, options, length, periods, runner, show)
     warn_of(findings_to_warn_of(evidence))
@@ -326,8 +335,8 @@ def _checked(arguments: Mapping[str, Any]) -> TrainOptions:
     return TrainOptions.of(arguments)
 
 
-def _opened(data: object, options: TrainOptions) -> Table:
-    return open_table(data, ReadOptions(allow=options.allow))
+def _opened(data: object, options: TrainOptions, related: object = None) -> Table:
+    return with_related(open_table(data, ReadOptions(allow=options.allow)), related)
 
 
 def fit_model(

@@ -43,7 +43,7 @@ from rarecast._scoring.collectors import (
     single_rows,
     timed_rows,
 )
-from rarecast._scoring.inputs import with_history
+from rarecast._scoring.inputs import unknown_tables, with_history, with_joins
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
 from rarecast._scoring.selection import LabelsByRisk
 from rarecast._tables.ignored import ignored_types
@@ -94,6 +94,9 @@ def score_labelled(
     same rows: they share this model's history table, and need each row's score kept. Rows
     ``for_fitting`` are read as training reads them. ``observed`` is given for a part of a table.
     """
+    is_own_history = history is table
+    table = with_joins(artifact.model, table, runner)
+    history = table if is_own_history else history
     model, roles = artifact.model, find_roles(artifact, table, target, weight, group)
     if group and roles.group:
         [grouping], _ = settle_names(table, [], runner, [roles.group])
@@ -131,6 +134,7 @@ def score_labelled(
 
     scores = results.get(singles) or LabelledScores(results[pooled])
     ignored = ignored_types(table, [*read, *scorer.read_columns], [by] if by else [])
+    ignored += unknown_tables([model, *other_models], table)
     cells, targets = results[sample]
     of_events, drift = cells.filter(targets.event), results[issues].drift
     labelling = labelling_of(reader, rule)

@@ -60,12 +60,12 @@ def backtest(
     from rarecast._workflows.replay import kept_columns
 
     with watch_warnings(strict) as warnings:
-        table = steps.open_data(data, take(keywords, *READING))
+        table = steps.open_data(data, take(keywords, *READING), keywords["related"])
         written = [] if out is None else [out]
         steps.check_outputs(written, reports, table)
         if out is not None:  # refuse these before any model is trained
             output_format(out)
-            kept_columns(table, keep)
+            kept_columns(table, [n for n in keep if table.has(n) or not table.related])
         with connect(scheduler, workers) as client:
             report = backtest(table, client=client, **given(**keywords))
         if out is not None and (replay := report._replay):

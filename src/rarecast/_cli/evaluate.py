@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rarecast._evaluation.results import Evidence
     from rarecast._tables.table import Table
 
-_OF_DATA = ("history", "sample_weight", "groups")
+_OF_DATA = ("history", "related", "sample_weight", "groups")
 _FOR_COLUMNS = ("probability", "prediction", "regression", "negative_keep_rate", "pos_label")
 
 
@@ -72,7 +72,9 @@ def evaluate(
     from rarecast._workflows.evaluate.predictions import evaluate_columns, ignored_by_regression
 
     with watch_warnings(strict) as warnings:
-        table, history = steps.open_with_history(data, keywords.pop("history", None), reading)
+        table, history = steps.open_with_history(
+            data, keywords.pop("history", None), reading, keywords.pop("related", None)
+        )
         steps.check_outputs([], reports, table, history, *models)
         if not models:
             if keywords.pop("n_jobs", 1) != 1:
@@ -100,8 +102,8 @@ def _check_together(models: tuple[str, ...], keywords: dict[str, Any]) -> None:
         raise click.UsageError("Name the column that holds the outcome with --target.")
     elif keywords.keys() & {"scheduler", "workers"}:
         raise click.UsageError("--scheduler and --workers go with --model.")
-    elif "history" in keywords:
-        raise click.UsageError("--history goes with --model.")
+    elif stray := [name for name in ("history", "related") if name in keywords]:
+        raise click.UsageError(f"--{stray[0]} goes with --model.")
 
 
 def _of_models(

@@ -25,6 +25,7 @@ def monitor(
     model: str,
     data: str,
     history: str | None,
+    related: dict[str, str] | None,
     reports: tuple[str, ...],
     as_json: bool,
     strict: bool,
@@ -48,7 +49,7 @@ def monitor(
 
     with watch_warnings(strict) as warnings:
         artifact = load_model(model)
-        table, earlier = steps.open_with_history(data, history, take(keywords, *READING))
+        table, earlier = steps.open_with_history(data, history, take(keywords, *READING), related)
         steps.check_outputs([], reports, table, earlier, model)
         with connect(scheduler, workers) as client, terminal_progress(progress) as advance:
             runner = runner_for(client, n_jobs)

@@ -94,6 +94,30 @@ def _rule(context: click.Context, option: click.Parameter, text: str | None) -> 
     return context.meta[_ACTIONS] or text
 
 
+def _by_table(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    by_name = context.meta[option.name] = {}
+    for text in texts:
+        name, _, value = text.partition("=")
+        if not (name and value):
+            raise click.BadParameter(f"{text!r} is not of the form {option.metavar}.")
+        if name in by_name:
+            raise click.BadParameter(f"{name!r} is given twice.")
+        by_name[name] = value
+    return by_name or None
+
+
+def _relations(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    tables = _by_table(context, option, texts) or {}
+    keys, times = context.meta["related_on"], context.meta["related_time"]
+    for name in {*keys, *times} - {*tables}:
+        raise click.UsageError(f"No table is called {name!r}. Give it with --related {name}=DATA.")
+    pairs = {name: on.split("=", 1) if "=" in on else on for name, on in keys.items()}
+    entries = {
+        n: given(data=data, on=pairs.get(n), time=times.get(n)) for n, data in tables.items()
+    }
+    return entries or None
+
+
 READING = (
     *("types", "encoding", "separator", "decimal", "thousands"),
     *("date_order", "missing", "sheet", "header", "allow"),
@@ -154,6 +178,14 @@ recipe = together(
     column("--time", "A column of dates: validate on later rows, and learn its cycles."),
     column("--entities", "A column of things that recur, such as a card: learn from each one's "
            "earlier rows. Repeatable.", multiple=True),
+    click.option("--related", metavar="NAME=DATA", multiple=True, callback=_relations,
+                 help="Another table to learn from, such as logins. Repeatable."),
+    click.option("--related-on", metavar="NAME=COL", multiple=True, callback=_by_table,
+                 is_eager=True, expose_value=False,
+                 help="That table's key; NAME=OURS=THEIRS if the two columns' names differ."),
+    click.option("--related-time", metavar="NAME=COL", multiple=True, callback=_by_table,
+                 is_eager=True, expose_value=False,
+                 help="That table's time. Without one, it needs one row for each key."),
     click.option("--label-delay", metavar="DURATION",
                  help="How long a label takes to be known, such as 7d; 0 for at once."),
     column("--label-time", "A column of when each label became known, in place of --label-delay."),
@@ -181,8 +213,12 @@ recipe = together(
 )
 refit = click.option("--refit/--no-refit", default=None,
                      help="After the test, fit again with the test rows.  [default: refit]")
-history = click.option("--history", metavar="DATA",
-                       help="Earlier rows, with their labels, for a model that has entities.")
+history = together(
+    click.option("--history", metavar="DATA",
+                 help="Earlier rows, with their labels, for a model that has entities."),
+    click.option("--related", metavar="NAME=DATA", multiple=True, callback=_by_table,
+                 help="A related table that the model kept. Repeatable."),
+)
 
 n_jobs = click.option("--n-jobs", type=int, metavar="N", help="Threads.  [default: every core]")
 computing = together(

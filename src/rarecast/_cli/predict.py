@@ -42,6 +42,7 @@ def predict(
     data: str,
     out: str,
     history: str | None,
+    related: dict[str, str] | None,
     strict: bool,
     scheduler: str | None,
     workers: int | None,
@@ -64,7 +65,7 @@ def predict(
         raise click.UsageError("A cluster writes a folder of parts. Name it with -o.")
     with watch_warnings(strict) as warnings:
         frozen = load_model(model).model
-        table, earlier = steps.open_with_history(data, history, take(keywords, *READING))
+        table, earlier = steps.open_with_history(data, history, take(keywords, *READING), related)
         if is_local and out != "-":
             steps.check_outputs([out], [], table, earlier, model)
             output_format(out)

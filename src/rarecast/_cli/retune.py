@@ -22,6 +22,7 @@ def retune(
     data: str | None,
     out: str,
     history: str | None,
+    related: dict[str, str] | None,
     target: str | None,
     reports: tuple[str, ...],
     as_json: bool,
@@ -50,9 +51,13 @@ def retune(
         allow = allowed_codes(reading.get("allow"))
         if data is None:
             reading.pop("allow", None)
-            warnings.ignore([*reading, *given(history=history)], "no data is given")
+            warnings.ignore(
+                [*reading, *given(history=history, related=related)], "no data is given"
+            )
         table, earlier = (
-            steps.open_with_history(data, history, reading) if data is not None else (None, None)
+            steps.open_with_history(data, history, reading, related)
+            if data is not None
+            else (None, None)
         )
         steps.check_outputs([out], reports, table, earlier, model)
         threads = Threads(thread_count(None))

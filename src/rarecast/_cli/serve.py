@@ -38,6 +38,7 @@ def serve(
     port: int,
     workers: int,
     history: str | None,
+    related: dict[str, str] | None,
     no_auth: bool,
     **reading: Any,
 ) -> None:
@@ -45,7 +46,7 @@ def serve(
 
     POST /predict takes {"records": [{...}]}, and GET /openapi.json describes the model's columns.
     If RARECAST_TOKEN is set, every route but /health needs it as a bearer token. The options for
-    reading a table apply to --history, and --allow to the requests too.
+    reading a table apply to --history and --related, and --allow to the requests too.
     """
     from rarecast._server.access import TOKEN_VARIABLE, required_token
 
@@ -55,7 +56,7 @@ def serve(
         from rarecast._server.workers import run_workers
     except ModuleNotFoundError as error:
         raise ImportError(needs_extra("The service", error.name, "serve")) from None
-    from rarecast._cli.steps import open_data
+    from rarecast._cli.steps import open_data, open_related
     from rarecast._storage.archive import load_model
     from rarecast._storage.pickles import model_digest
     from rarecast._workflows.serve import online_scorer
@@ -66,10 +67,10 @@ def serve(
         frozen = load_model(model).model
         reading = options.given(**reading)
         allow = allowed_codes(reading.get("allow"))
-        if history is None:
+        if history is None and related is None:
             unused = [keyword for keyword in reading if keyword != "allow"]
             warnings.ignore(unused, "it applies to --history, which is not given")
         table = None if history is None else open_data(history, reading)
-        scorer, findings = online_scorer(frozen, table, allow)
+        scorer, findings = online_scorer(frozen, table, allow, open_related(related, reading))
         warnings.add(findings)
     run_workers(scorer, model_digest(frozen), token, host, port, workers)

@@ -1,6 +1,6 @@
 """What commands do before and after their work. Importing this loads the numeric libraries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,35 +13,50 @@ from rarecast._cli import terminal
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import warn_of
 from rarecast._core.outputs import check_output, own_descriptor
+from rarecast._history.related.relations import naming_the_table
 from rarecast._render.formats import json_text, report_writer
 from rarecast._render.text import summary_text
 from rarecast._tables.ignored import ignored_options
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
 
+Related = Mapping[str, Any] | None  # what --related gives: paths, or the entries of a training
 
-def open_data(data: str, reading: dict[str, Any]) -> Table:
+
+def open_data(data: str, reading: dict[str, Any], related: Related = None) -> Table:
     """Open a table without reading its rows, and warn of the options that do not suit it."""
     table = open_table(data, ReadOptions(**reading))
     warn_of(ignored_options(table))
-    return table
+    return table.with_related(open_related(related, reading))
 
 
 def open_with_history(
-    data: str, history: str | None, reading: dict[str, Any]
+    data: str, history: str | None, reading: dict[str, Any], related: Related
 ) -> tuple[Table, Table | None]:
     """Open a table and its history, which may be the same."""
     if history is not None and history != data:
-        return open_two(data, history, reading)
-    table = open_data(data, reading)
+        return open_two(data, history, reading, related)
+    table = open_data(data, reading, related)
     return table, None if history is None else table
 
 
-def open_two(data: str, other: str, reading: dict[str, Any]) -> tuple[Table, Table]:
+def open_two(
+    data: str, other: str, reading: dict[str, Any], related: Related
+) -> tuple[Table, Table]:
     """Open two tables. An option may suit just one, and ``types`` applies only to the first."""
     options = ReadOptions(**reading)
     tables = open_table(data, options), open_table(other, replace(options, types=None))
     warn_of(ignored_options(*tables))
+    return tables[0].with_related(open_related(related, reading)), tables[1]
+
+
+def open_related(related: Related, reading: dict[str, Any]) -> dict[str, Table]:
+    """Open the tables of --related. They share the options for text, but not those of layout."""
+    options = replace(ReadOptions(**reading), types=None, sheet=None, header=None)
+    tables = {}
+    for name, entry in (related or {}).items():
+        with naming_the_table(name):
+            tables[name] = open_table(entry if isinstance(entry, str) else entry["data"], options)
     return tables
 
 
@@ -51,7 +66,7 @@ def check_outputs(
     """Refuse, before the work starts, any output that could not be written or would lose a file."""
     read: list[Path | str] = ["/dev/stdin"]  # which may be redirected from a file
     for source in filter(None, inputs):
-        read += source.paths if isinstance(source, Table) else [source]
+        read += source.all_paths if isinstance(source, Table) else [source]
     written: set[Path] = set()
     for output in (*outputs, *reports):
         if output == "-":

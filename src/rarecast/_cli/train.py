@@ -42,7 +42,7 @@ def train(
     from rarecast._cli import steps
 
     with watch_warnings(strict) as warnings:
-        table = steps.open_data(data, take(keywords, *READING))
+        table = steps.open_data(data, take(keywords, *READING), keywords["related"])
         steps.check_outputs([out], reports, table)
         try:
             with connect(scheduler, workers) as client:
@@ -103,9 +103,9 @@ def compare(
     with watch_warnings(strict) as warnings:
         reading = take(keywords, *READING)
         if test is None:
-            table, held_out = steps.open_data(data, reading), None
+            table, held_out = steps.open_data(data, reading, keywords["related"]), None
         else:
-            table, held_out = steps.open_two(data, test, reading)
+            table, held_out = steps.open_two(data, test, reading, keywords["related"])
             # Warn here, because `compare` cannot tell an explicit 0.2 from its default.
             if keywords.pop("test_size"):
                 warnings.ignore(["test_size"], "the rows of test (--test) are the test rows")

@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
-from typing import Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast
 
 from rarecast._core.errors import UsageError
 from rarecast._core.outputs import Terminated
@@ -20,11 +21,43 @@ Progress = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and the steps in all (0 where unknown)."""
 
 
+class Held(Generic[T]):
+    """A task's result that stays where it was computed. It may be any part of a later task."""
+
+    def __init__(self, value: T) -> None:
+        self._value = value
+
+    @property
+    def value(self) -> T:
+        """The result. Outside a task, this fetches it from a cluster."""
+        return self._value
+
+    def __getitem__(self, index: int) -> "Held[Any]":
+        """Hold one item of a result that is a sequence."""
+        return Held(cast(Any, self._value)[index])
+
+
 class Runner(Protocol):
     """Runs independent tasks. On a cluster the function, items and results are pickled."""
 
+    @property
+    def max_buckets(self) -> int:
+        """The most pieces that each part is worth cutting into, to regroup a table's rows."""
+
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Yield the results in the order of the items."""
+
+    def hold(self, function: Callable[[T], R], items: Iterable[T]) -> list[Held[R]]:
+        """Run the tasks, and leave their results where they are."""
+
+
+def run_one(runner: Runner, function: Callable[..., R], *arguments: object) -> Held[R]:
+    """Run one task, such as one that needs the held parts of a table together."""
+    return runner.hold(_call, [partial(function, *arguments)])[0]
+
+
+def _call(task: Callable[[], R]) -> R:
+    return task()
 
 
 @dataclass(frozen=True)
@@ -32,6 +65,11 @@ class Threads:
     """Runs tasks on threads, which is parallel because the heavy code releases the GIL."""
 
     count: int = 1
+    max_buckets: ClassVar[int] = 256
+
+    def hold(self, function: Callable[[T], R], items: Iterable[T]) -> list[Held[R]]:
+        """Run the tasks, and keep their results in this process."""
+        return list(map(Held, self.map(function, items)))
 
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Yield the results in order. Few tasks are pending at once, which bounds memory."""

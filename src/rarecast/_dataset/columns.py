@@ -10,10 +10,35 @@ from rarecast._core.runner import Runner
 from rarecast._features.calendar import features_relative_to
 from rarecast._features.inputs import Schema
 from rarecast._findings.columns import INDEX_LEFT_OUT
+from rarecast._history.related.joins import joined_for_training, joins_of
 from rarecast._options import TrainOptions
 from rarecast._roles.calendar_numbers import with_calendar_numbers
 from rarecast._tables.names import listed
 from rarecast._tables.table import Table
+
+
+def with_joins(table: Table, options: TrainOptions, runner: Runner) -> Table:
+    """Join the related tables that have no time, unless the table already has their columns."""
+    keys = [*options.keys, *(relation.on for relation in options.related.values()), options.groups]
+    # A key keeps its spelling, and an ignored column may hold anything.
+    types = {
+        **dict.fromkeys(options.ignore, "category"),
+        **(table.options.types or {}),
+        **options.types,
+    }
+    types |= dict.fromkeys(filter(None, [*keys, options.target]), "category")
+    done = {join.name for join in joins_of(table)}
+    for name, relation in options.related.items():
+        try:
+            table.find(relation.on)
+        except DataError as error:
+            raise DataError(
+                f'The key of the related table "{name}" is not in the rows, or in a table with no '
+                f"time that is named before it. {error}"
+            ) from None
+        if relation.time is None and name not in done:
+            table = joined_for_training(table, name, relation, types, runner)
+    return table
 
 
 def read_columns(
@@ -22,20 +47,20 @@ def read_columns(
     """Return the roles, the candidate inputs (including any entities), and the findings."""
     given = options.target, options.sample_weight, options.groups, options.time
     target, weight, group, time = named = [name and table.find(name) for name in given]
-    entities = set(map(table.find, options.entities))
+    entities = set(map(table.find, options.keys))
     if target in named[1:] or (weight and weight in named[2:]) or (group and group == time):
         raise UsageError(
             "target, sample_weight, groups and time name the same column twice. Give each its own."
         )
     for name in entities & {target, weight, time}:
-        raise UsageError(f'entities names "{name}", which has another role. Name what recurs.')
+        raise UsageError(f'"{name}" is an entity or a key, and has another role. Name what recurs.')
     of_labels = _label_names(table, options, {*named, *entities})
     excluded = {
         target,
         weight,
         group,
         *of_labels.values(),
-        *map(table.find, options.ignore),
+        *options.ignored_in(table),
     } - entities
     wanted = {*excluded, *entities, time, *table.stated_kinds(options.types)}
     index = [name for name in table.index if name not in wanted]

@@ -39,6 +39,7 @@ from rarecast._dataset.split import (
 from rarecast._dataset.survey import Survey
 from rarecast._features.inputs import Encoder, Schema
 from rarecast._findings.refusals import enforce
+from rarecast._history.related.joins import Join, joins_of
 from rarecast._history.spec import HistorySpec
 from rarecast._options import TrainOptions
 from rarecast._rows.bound import BoundTable
@@ -65,6 +66,9 @@ class PreparedData:
     # The direction of each constrained input, by its index. No feature is derived from these
     # inputs.
     monotone: Mapping[int, int] = field(default_factory=dict)
+    keys: tuple[Column, ...] = ()  # see Survey
+    joins: tuple[Join, ...] = ()
+    of_earlier_rows: tuple[Column, ...] = ()  # the numbers that only unlabelled rows have
     name_columns: tuple[Column, ...] = ()
     has_final_labels: bool = True  # see Survey
     # By a category's name: how the table writes each level that a report may name.
@@ -100,36 +104,36 @@ class PreparedData:
 def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     """Plan the split, and choose the inputs from the training rows alone."""
     table, labelled, profile, repeats = survey.source, survey.table, survey.profile, survey.repeats
-    features, entities, stated = survey.features, survey.entities, survey.stated
+    features, keys, stated = survey.features, survey.keys, survey.stated
     roles, rule, findings = labelled.reader.roles, options.rule, list(survey.findings)
     split = _planned_split(labelled, profile, options, survey.span)
     if split.delays and split.has_test:  # no label may count that came in the test period
         labelled = replace(labelled, reader=replace(labelled.reader, tested_from=split.test_from))
-        read = list(dict.fromkeys([*features, *entities]))
+        read = list(dict.fromkeys([*features, *keys]))
         profile, _ = profile_data(labelled, read, survey.non_events, options.random_state)
     fold_ids = split.fold_ids(profile.targets)
     _check_folds(profile, fold_ids, split, f'{table.name}, column "{roles.target.name}"')
 
-    if entities:
-        labelled, profile = with_cluster_entity(labelled, profile, entities, fold_ids >= 0)
-        ignored = {*map(table.find, options.ignore), roles.group and roles.group.name}
+    if keys:
+        labelled, profile = with_cluster_entity(labelled, profile, keys, fold_ids >= 0)
+        ignored = {*options.ignored_in(table), roles.group and roles.group.name}
         features = [
             column
             for column in features
-            if column not in entities
+            if column not in keys
             or (column.name not in ignored and has_events_to_encode(profile, column, fold_ids >= 0))
         ]
     features, kept_apart = keep_spellings_apart(features, profile, fold_ids >= 0)
     if kept_apart:  # the same rows are drawn again, and their cells are read in the new way
-        entities = updated(entities, features)
-        read = list(dict.fromkeys([*features, *entities]))
+        keys = updated(keys, features)
+        read = list(dict.fromkeys([*features, *keys]))
         profile, _ = profile_data(labelled, read, survey.non_events, options.random_state)
         fold_ids = split.fold_ids(profile.targets)
     features = [with_other_forms(column, profile.frame[column.name]) for column in features]
     contents = training_contents(labelled, profile, features, split)
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
     matrix = Encoder(schema).matrix(profile.frame)
-    if not entities:  # with entities, the history features need the time in any case
+    if not keys:  # with keys, the history features need the time in any case
         schema, matrix = without_idle_time(schema, matrix, roles.time)
     if not schema.inputs:
         reasons = " ".join(finding.message for finding in column_findings)
@@ -149,10 +153,10 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     findings += [*survey.name_findings, *kept_apart]
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     # A category that is useless alone may still help through an entity's history.
-    needed = {column.name for column in features} if entities else stated
+    needed = {column.name for column in features} if keys else stated
     one_per = [c for c in features if rule.one_per and c.name == table.find(rule.one_per)]
     one_per = [column for column in one_per if column.kind == "category"]
-    people = finest_entity(profile, [*entities, *one_per], fold_ids >= 0)
+    people = finest_entity(profile, [*keys, *one_per], fold_ids >= 0)
     schema, training, level_findings = with_rare_levels_hidden(
         labelled, split, schema, training, needed, people, in_clear="rare-levels" in table.allow
     )
@@ -162,7 +166,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     event_cells = training.matrix[training.targets.event]
     is_training_event = profile.targets.event & (fold_ids >= 0)
     history = None
-    if entities and roles.time:
+    if keys and roles.time:
         history = HistorySpec(
             roles.time,
             roles.target,
@@ -180,9 +184,11 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
         event_cells,
         partial_hashes(event_cells, (text.filter(is_training_event) for text in texts)),
         profile.frame.filter(fold_ids >= 0) if texts else None,
-        tuple(entities),
+        tuple(updated(survey.entities, keys)),
         history,
         {j: sign for j, c in enumerate(schema.columns) if (sign := survey.directions.get(c.name))},
+        keys=tuple(keys),
+        joins=joins_of(table),
         name_columns=survey.name_columns,
         has_final_labels=survey.has_final_labels,
         spellings={

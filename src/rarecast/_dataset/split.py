@@ -19,6 +19,7 @@ from rarecast._scan import Collector, collect
 TEST, UNUSED = -1, -2
 NO_DELAY = Duration(0.0)
 _TEST_SIZE, _MIN_TEST_EVENTS = 0.2, 100
+_MIN_TIMES = 3  # one to learn from, one to validate on, and one to test on
 _MAX_UNITS_TO_ASSIGN = 2000
 _MIN_LATER_SHARE = 1 / 6  # of the events must be later, to cut where most share the first time
 
@@ -129,6 +130,8 @@ def automatic_test_size(rows: Targets, delay: Duration) -> float:
     """
     # The gap of one label delay before the test rows must not take much of the table.
     if rows.time is None or _TEST_SIZE * np.ptp(rows.time) <= delay.length:
+        return 0.0
+    if len(np.unique(rows.time[rows.event])) < _MIN_TIMES:
         return 0.0
     return _TEST_SIZE if _TEST_SIZE * rows.event.sum() >= _MIN_TEST_EVENTS else 0.0
 

@@ -52,6 +52,7 @@ class Survey:
     table: BoundTable
     features: Sequence[Column]  # the candidate inputs, among which are the entities
     entities: Sequence[Column]
+    keys: Sequence[Column]  # the entities, and the keys of the related tables that have a time
     stated: set[str]  # the columns whose kind the user gave, and the time
     directions: Mapping[str, int]
     name_columns: tuple[Column, ...]  # the entities, the groups and the rule's columns of names
@@ -100,7 +101,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     bound = BoundTable(table.name, counts.parts, reader, runner, progress)
     non_events = sum(n for label, n in counts.labels.items() if not reader.classes.is_event(label))
     non_events = max(non_events + counts.unreported, 1)
-    ids = ignored_ids(table, options.ignore, [*features, *reader.columns])
+    ids = ignored_ids(table, options.ignored_in(table), [*features, *reader.columns])
     profile, fingerprint = profile_data(bound, features, non_events, options.random_state, by, ids)
     sample, frame = profile.targets, profile.frame
     check_cost_columns(options.rule, sample.scored(np.zeros(len(sample))))
@@ -118,6 +119,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         [*dwindling, *blank_group_findings(profile, features, roles.group)], table.allow
     )
     entities = [column for column in features if column.name in map(table.find, options.entities)]
+    keys = [column for column in features if column.name in map(table.find, options.keys)]
     stated = {*table.stated_kinds(options.types), roles.time.name if roles.time else ""}
     repeats = find_repeats(profile.with_true_labels(), features, roles, stated, entities)
     bound, profile = with_row_key(bound, profile, repeats.key)
@@ -126,6 +128,7 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         table=bound,
         features=[column for column in features if column not in repeats.identifiers],
         entities=entities,
+        keys=keys,
         stated=stated,
         directions=directions,
         name_columns=tuple(name_columns),
@@ -152,7 +155,7 @@ def _name_columns(
     """
     read = {c.name: c for c in (roles.group, roles.weight, roles.time, *features) if c}
     rule_names = filter(table.has, options.rule.name_columns)
-    names = dict.fromkeys(map(table.find, [*options.entities, *rule_names]))
+    names = dict.fromkeys(map(table.find, [*options.keys, *rule_names]))
     columns = [read.get(name, Column(name, "category")) for name in names]
     groups = [roles.group] if roles.group and roles.group.name not in names else []
     return [column for column in columns if column.kind == "category"], groups

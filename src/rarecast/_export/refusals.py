@@ -27,6 +27,11 @@ def check_model(model: FrozenModel) -> None:
             f"It has features from the history of {listed(entities)}: train it without entities "
             "(--entities)."
         )
+    if model.history and (tables := [table.name for table in model.history.kept_tables]):
+        causes.append(
+            f"It has features from the earlier rows of {listed(tables)}: train it without related "
+            "tables that have a time (--related-time)."
+        )
     if padded := [c.name for c in model.schema.columns if any(t != trim(t) for t in c.exact)]:
         causes.append(
             f"It tells categories of {listed(padded)} apart by their padding, which an export "

@@ -1,17 +1,19 @@
 """The history features to try on a table, in windows that suit the gaps between its rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Floats
 from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY, HOUR, MINUTE, SECOND
 from rarecast._core.time.span import TimeRange
-from rarecast._history.extension import partitions
+from rarecast._history.partitions import bucket_of
 from rarecast._history.rows import TIME, key_of
-from rarecast._history.spec import HistoryFeature, HistorySpec
+from rarecast._history.spec import HistorySpec, RelatedSpec
+from rarecast._history.statistics import HistoryFeature
 
 # Windows are rounded to lengths that people use.
 _DATE_WINDOWS = np.array(
@@ -26,27 +28,38 @@ _DATE_WINDOWS = np.array(
 _NUMBER_WINDOWS = np.array([float(f"{n}e{power}") for power in range(-9, 19) for n in (1, 2, 5)])
 _MAX_WINDOWS, _MAX_TRENDS = 7, 2
 _SHORT_GAPS = 0.1  # the quantile of the gaps that the shortest window covers
+_SHORT_WAITS = 0.02  # the same, of the times since a row's last related row
 _ROWS_FOR_GAPS = 250_000
 _PRIOR_ROWS = 2.0
 _FEW_ROWS = 0.01
 
+Make = Callable[..., HistoryFeature]
 
-def candidates(
+
+def own_candidates(
     spec: HistorySpec,
     rows: pl.DataFrame,
     entities: Sequence[Column],
     columns: Sequence[Column],
+    of_earlier_rows: Sequence[Column],
     event_rate: float,
 ) -> list[HistoryFeature]:
-    """Return the features of each entity that recurs, on the given numbers and categories."""
-    features = []
+    """Return the features of each entity that recurs.
+
+    A row's own ``columns`` are compared with their past. The labelled rows have no value in the
+    numbers ``of_earlier_rows``, so those are only summarised.
+    """
+    features, span = [], TimeRange.of(rows[TIME].to_numpy(), spec.time)
     for entity in entities:
-        if not (windows := _windows(rows, entity, spec.time)):
+        if not len(gaps := _gaps(rows, entity)):
             continue
+        windows = _windows(float(np.quantile(gaps, _SHORT_GAPS)), span.length, spec.time)
         of = partial(HistoryFeature.of, entity=entity, window=windows[-1], time=spec.time)
         features += [of("recency"), *(of("count", window=window) for window in windows)]
         for column in (other for other in columns if other != entity):
-            features += _of_column(partial(of, column=column), rows[key_of(column)], windows)
+            features += _comparisons(partial(of, column=column), rows[key_of(column)], windows)
+        for column in of_earlier_rows:
+            features += _summaries(partial(of, column=column), windows[len(windows) // 2 :])
         if spec.knows_labels:
             prior = _PRIOR_ROWS * event_rate, _PRIOR_ROWS
             features += [of("event_rate", window=window, prior=prior) for window in windows]
@@ -54,9 +67,38 @@ def candidates(
     return list(dict.fromkeys(features))
 
 
-def _of_column(
-    of: Callable[..., HistoryFeature], values: pl.Series, windows: Sequence[float]
+def related_candidates(
+    related: RelatedSpec,
+    time: Column,
+    waits: Floats,
+    longest: float,
+    numbers: Sequence[Column],
+    levels: Mapping[Column, Sequence[str]],
 ) -> list[HistoryFeature]:
+    """Return the features of a related table.
+
+    ``waits`` are the times since some rows' last related rows, and ``longest`` is the most past
+    that any row has. ``levels`` are the common values of its categories and its flags.
+    """
+    short, usual = np.quantile(waits, [_SHORT_WAITS, 0.5])
+    windows = _windows(short, longest, time)
+    if windows[-1] < usual:  # as where the table is one snapshot
+        windows = _windows(usual, usual, time)
+    filled = [window for window in windows if window >= usual]  # most of these have a row
+    of = partial(
+        HistoryFeature.of, entity=related.on, window=windows[-1], time=time, table=related.name
+    )
+    features = [of("recency"), *(of("count", window=window) for window in windows)]
+    for column in numbers:
+        features += _summaries(partial(of, column=column), filled)
+    for column, values in levels.items():
+        for of_level in (partial(of, column=column, level=level) for level in values):
+            counts = (of_level("count", window=window) for window in _spread(windows, 4))
+            features += [of_level("recency"), of_level("fraction"), *counts]
+    return list(dict.fromkeys(features))
+
+
+def _comparisons(of: Make, values: pl.Series, windows: Sequence[float]) -> list[HistoryFeature]:
     if not values.dtype.is_float():
         return [of("share"), of("changed")]
     middle = windows[len(windows) // 2]
@@ -67,21 +109,35 @@ def _of_column(
     return [*features, of("ratio", window=middle), of("ratio"), *trends]
 
 
-def _windows(rows: pl.DataFrame, entity: Column, time: Column) -> list[float]:
-    """Spread windows geometrically, from an entity's short gaps to the span of the table."""
-    sampled = next(
-        filter(len, partitions(rows, entity, -(-rows.height // _ROWS_FOR_GAPS))), rows.clear()
-    )
+def _summaries(of: Make, windows: Sequence[float]) -> list[HistoryFeature]:
+    three = _spread(windows, 3)
+    totals = (of(statistic, window=window) for statistic in ("mean", "sum") for window in three)
+    middle = three[len(three) // 2]
+    return [of("last"), *totals, of("min", window=middle), of("max", window=middle)]
+
+
+def _spread(windows: Sequence[float], count: int) -> list[float]:
+    steps = np.linspace(0, len(windows) - 1, count).round().astype(int)
+    return [float(windows[step]) for step in np.unique(steps)]
+
+
+def _gaps(rows: pl.DataFrame, entity: Column) -> Floats:
+    """Return the times between the rows of a sample of the entities."""
     key = key_of(entity)
-    gaps = sampled.sort(key, TIME).select(
-        pl.when(pl.col(key) == pl.col(key).shift()).then(pl.col(TIME).diff())
+    bucket = bucket_of(key, -(-rows.height // _ROWS_FOR_GAPS))
+    rows = rows.select(key, TIME).drop_nulls()
+    gaps = (
+        rows.filter(bucket == bucket.min())
+        .sort(key, TIME)
+        .select(pl.when(pl.col(key) == pl.col(key).shift()).then(pl.col(TIME).diff()))
+        .to_series()
     )
-    positive = gaps.to_series().filter(gaps.to_series() > 0).to_numpy()
-    if not len(positive):
-        return []
+    return gaps.filter(gaps > 0).to_numpy()
+
+
+def _windows(shortest: float, longest: float, time: Column) -> list[float]:
+    """Spread windows geometrically, from one that covers ``shortest`` to one within ``longest``."""
     usual = _DATE_WINDOWS if time.kind == "date" else _NUMBER_WINDOWS
-    shortest = usual.searchsorted(np.quantile(positive, _SHORT_GAPS)).clip(max=len(usual) - 1)
-    span = TimeRange.of(rows[TIME].to_numpy(), time)
-    longest = max(shortest, usual.searchsorted(span.length, "right") - 1)
-    steps = np.linspace(shortest, longest, _MAX_WINDOWS).round().astype(int)
-    return [float(usual[step]) for step in np.unique(steps)]
+    first = min(int(usual.searchsorted(shortest)), len(usual) - 1)
+    last = max(first, int(usual.searchsorted(longest, "right")) - 1)
+    return _spread(usual[first : last + 1].tolist(), _MAX_WINDOWS)

@@ -7,21 +7,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rarecast._core.column import STRING_KINDS, Column
+from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
-from rarecast._core.names.identifiers import identifier_key
-from rarecast._core.runner import Runner, Threads, silent
-from rarecast._core.time.duration import DAY
+from rarecast._core.runner import Runner
 from rarecast._core.time.span import TimeRange
 from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history import checks
 from rarecast._history.copies import counted_once, joined, may_overlap, time_unit
 from rarecast._history.coverage import Coverage
-from rarecast._history.extension import feature_values, with_outputs
-from rarecast._history.lookup import index_entities, look_up
-from rarecast._history.rows import COUNTS, IDENTITY, OUTPUT, TIME, RowReader, key_of
+from rarecast._history.rows import COUNTS, IDENTITY, TIME, RowReader, as_read, key_of
 from rarecast._history.scoring import check_columns, labels_in, naming_the_history
 from rarecast._history.shortfalls import Shortfall, plainly_covers, shortfalls
 from rarecast._history.spec import HistorySpec
@@ -29,7 +25,7 @@ from rarecast._history.statistics import Values
 from rarecast._roles.times import time_range
 from rarecast._tables.table import Batch, Table
 
-_MAX_LOOKUPS = 200  # for more rows, computing whole columns is quicker
+_NO_VALUES = np.empty(0, np.float32)
 _CELL = "cell "  # starts the name of a column that helps to recognise a row
 
 
@@ -62,9 +58,8 @@ class HistoryIndex:
             check_columns(history, spec, labels)
             self._latest = time_range(history, spec.time, runner).latest
             present = [column for column in inputs if history.has(column.name)]
-            self._rows, _, unreadable = replace(self._reader, identity=present).read(
-                history, runner
-            )
+            held, unreadable = replace(self._reader, identity=present).read(history, runner)
+        self._rows = held.whole()
         self.findings: list[Finding] = [
             *history.findings,
             *checks.unreadable_findings(spec, self._rows[TIME], unreadable),
@@ -73,7 +68,7 @@ class HistoryIndex:
         self._rows = counted_once(spec, self._rows).filter(COUNTS).rechunk()
         self._coverage = Coverage.of(spec, self._rows)
         self._time_unit = time_unit(self._coverage.rows.all, spec.time)
-        self._entities = index_entities(spec, self._rows)
+        self._entities = [(group, group.sorted(self._rows)) for group in spec.groups]
 
     def features_of_row(self, cells: Mapping[str, Any]) -> tuple[Values | None, bool]:
         """Return one row's features, and whether the history may be short for it.
@@ -81,21 +76,13 @@ class HistoryIndex:
         The cells are as `read_cell` returns them. If the index may hold a copy of the row with a
         coarser time, only `features` can give the values, and they are None.
         """
-        time = cells[self.spec.time.name]
-        if time is not None and self.spec.time.kind == "date":
-            time = float(round(time * DAY))
-        row = {TIME: time if time is not None and np.isfinite(time) else None}
-        for column in self._sources:
-            cell = cells[column.name]
-            cell = None if cell in self.spec.codes.get(column.name, ()) else cell
-            row[key_of(column)] = (
-                identifier_key(cell, column) if cell and column.kind in STRING_KINDS else cell
-            )
-        has_time = row[TIME] is not None
-        if has_time and self._may_hold_coarser_copy(time):
+        row = as_read(cells, self.spec.time, self._sources, self.spec.codes)
+        time = row[TIME]
+        if time is not None and self._may_hold_coarser_copy(time):
             return None, False
-        may_be_short = has_time and not plainly_covers(self.spec, self._coverage, time)
-        return look_up(self.spec, self._entities, [row]), may_be_short
+        may_be_short = time is not None and not plainly_covers(self.spec, self._coverage, time)
+        values = (group.of_row(rows, row) for group, rows in self._entities)
+        return np.concatenate([_NO_VALUES, *values])[:, None], may_be_short
 
     def features(
         self, data: Batch, extra_history: Batch | None, allow: Allowed = frozenset()
@@ -105,7 +92,7 @@ class HistoryIndex:
         A row that is in any two of the index, the data and ``extra_history`` counts once. A label
         in ``extra_history`` replaces the index's.
         """
-        rows, coverage = counted_once(self.spec, with_outputs(self._frame(data))), self._coverage
+        rows, coverage = counted_once(self.spec, self._frame(data)), self._coverage
         enforce(checks.lost_entity_findings(self.spec, rows, self._rows), allow)
         earlier = self._of_entities_in(rows)
         enforce(checks.unit_findings(self.spec, earlier, rows, is_excerpt=True), allow)
@@ -115,11 +102,9 @@ class HistoryIndex:
             earlier = self._joined(earlier, added, relabel=True).filter(COUNTS)
             coverage |= Coverage.of(self.spec, added)
         both = self._joined(earlier, rows)
-        if rows.height <= _MAX_LOOKUPS:
-            entities = index_entities(self.spec, both.filter(COUNTS))
-            values = look_up(self.spec, entities, both.drop_nulls(OUTPUT).to_dicts())
-        else:
-            values = feature_values(self.spec, both, Threads(), silent)
+        past, wanted = both.filter(COUNTS), both.tail(rows.height)
+        by_entity = (group.of_rows(group.sorted(past), wanted) for group in self.spec.groups)
+        values = np.vstack([np.empty((0, rows.height), np.float32), *by_entity])
         parts = (Coverage.of(self.spec, part) for part in self._apart_from_strays(rows))
         return values, [
             shortfall for part in parts for shortfall in shortfalls(self.spec, coverage, part)
@@ -146,7 +131,7 @@ class HistoryIndex:
     def _of_entities_in(self, rows: pl.DataFrame) -> pl.DataFrame:
         by_key = [
             entity.positions(key)
-            for entity in self._entities
+            for _, entity in self._entities
             for key in rows[entity.key].drop_nulls().unique()
         ]
         positions = np.unique(np.concatenate([np.empty(0, np.int64), *by_key]))

@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Bools, Floats
+from rarecast._core.arrays import Bools
 from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange
 from rarecast._history.copies import repeats_rows
 from rarecast._history.rows import ARRIVAL, EVENT, TIME, key_of, known_events, label_names
-from rarecast._history.spec import HistoryFeature, HistorySpec
+from rarecast._history.spec import HistorySpec
+from rarecast._history.statistics import HistoryFeature
 
 _HOLIDAY = 2 * DAY
 _STRETCHES = 1000  # about how many stretches of time the rows are counted in
@@ -40,7 +41,9 @@ def with_features(
     return structs.replace(
         spec,
         min_past=min_past,
-        max_pause=_max_pause(spec, times),
+        max_pause=max_pause(
+            [f.window for f in spec.features], float(np.diff(times).max()), spec.time
+        ),
         start=float(times[0]),
         rows=len(times),
         min_rows=int((times.searchsorted(ends) - times.searchsorted(ends - min_past)).min()),
@@ -111,10 +114,9 @@ def is_rescaled(
     return (low > factor or high < 1 / factor) and high < _ALIKE * low
 
 
-def _max_pause(spec: HistorySpec, times: Floats) -> float:
-    """Return the longest ordinary time with no row: as in training, or too short to matter."""
-    windows, seen = [feature.window for feature in spec.features], float(np.diff(times).max())
-    slack = _HOLIDAY if spec.time.kind == "date" else max(windows) / 30
-    has_weekends = spec.time.kind == "date" and 1.5 * DAY < seen < 5 * DAY
+def max_pause(windows: Sequence[float], seen: float, time: Column) -> float:
+    """Return the longest ordinary time with no row: as ``seen``, or too short to matter."""
+    slack = _HOLIDAY if time.kind == "date" else max(windows) / 30
+    has_weekends = time.kind == "date" and 1.5 * DAY < seen < 5 * DAY
     negligible = min(max(min(windows) / 4, slack), max(windows) / 10)
     return max(1.5 * seen, seen + _HOLIDAY if has_weekends else seen, negligible)

@@ -1,27 +1,34 @@
 """Reading the few columns that history needs into one compact frame."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
+from math import isfinite
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
+from rarecast._core.arrays import Ints
 from rarecast._core.column import STRING_KINDS, Column, LabelColumns
 from rarecast._core.hashing import hash_rows
 from rarecast._core.label import Classes
-from rarecast._core.runner import Runner
+from rarecast._core.names.identifiers import identifier_key
+from rarecast._core.runner import Held, Runner
 from rarecast._core.time.duration import DAY
 from rarecast._roles.columns import entity_keys, times_of
 from rarecast._roles.labels import LabelCells
 from rarecast._tables.table import Batch, Part, Table
 
+T = TypeVar("T")
+
 TIME, EVENT = "time", "event"  # null where there is none
 ARRIVAL = "arrival"  # when an event was reported, where labels have times
-OUTPUT = "output"  # the position of a row whose features are wanted; otherwise null
 COUNTS = "counts"  # whether the row is history for later rows; a second copy of a row is not
 IDENTITY = "identity"
+_NO_CLASSES, _NO_LABELS = Classes(0, 1), LabelColumns()
 
 
 def key_of(column: Column) -> str:
@@ -34,10 +41,59 @@ def label_names(rows: pl.DataFrame) -> list[str]:
     return [name for name in (EVENT, ARRIVAL) if name in rows]
 
 
+def as_read(
+    cells: Mapping[str, Any],
+    time: Column,
+    columns: Sequence[Column],
+    codes: Mapping[str, tuple[float, ...]],
+) -> dict[str, Any]:
+    """Turn one record's cells, as `read_cell` returns them, into a row of `RowReader`'s frames."""
+    moment = cells[time.name]
+    if moment is not None and isfinite(moment):
+        row = {TIME: float(round(moment * DAY)) if time.kind == "date" else moment}
+    else:
+        row = {TIME: None}
+    for column in columns:
+        cell = None if cells[column.name] in codes.get(column.name, ()) else cells[column.name]
+        row[key_of(column)] = identifier_key(cell, column) if isinstance(cell, str) else cell
+    return row
+
+
 def known_events(rows: pl.DataFrame) -> pl.DataFrame:
     """Return the events, each with the time from which it counts as its time."""
     events = rows.filter(EVENT)
     return events.with_columns(pl.max_horizontal(TIME, ARRIVAL)) if ARRIVAL in rows else events
+
+
+@dataclass(frozen=True)
+class HeldRows:
+    """The frames that `RowReader` makes of a table's parts. They stay where they were read."""
+
+    frames: Sequence[Held[pl.DataFrame]]
+    sizes: Sequence[int]
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> "HeldRows":
+        """Hold one frame here."""
+        return cls([Held(frame)], [frame.height])
+
+    def whole(self) -> pl.DataFrame:
+        """Return all the rows. Call it within a task, or a cluster's client would fetch them."""
+        return pl.concat(frame.value for frame in self.frames)
+
+    def at(self, positions: Ints, runner: Runner) -> pl.DataFrame:
+        """Fetch some rows, given their rising positions in the table."""
+        return pl.concat(runner.map(_take, by_part(self.frames, self.sizes, positions)))
+
+
+def by_part(parts: Sequence[T], sizes: Sequence[int], positions: Ints) -> Iterator[tuple[T, Ints]]:
+    """Pair each part with the positions in it, given rising positions in the whole table."""
+    for part, size, end in zip(parts, sizes, accumulate(sizes), strict=True):
+        yield part, positions[slice(*positions.searchsorted([end - size, end]))] - (end - size)
+
+
+def _take(task: tuple[Held[pl.DataFrame], Ints]) -> pl.DataFrame:
+    return task[0].value[task[1]]
 
 
 @dataclass(frozen=True)
@@ -46,16 +102,24 @@ class RowReader:
 
     time: Column
     columns: Sequence[Column]
-    target: Column | None
-    classes: Classes
-    codes: Mapping[str, tuple[float, ...]]  # as in `HistorySpec`
-    labels: LabelColumns  # those that a table lacks are left out
+    target: Column | None = None
+    classes: Classes = _NO_CLASSES
+    codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as in `HistorySpec`
+    labels: LabelColumns = _NO_LABELS  # those that a table lacks are left out
     identity: Sequence[Column] = ()  # the columns by which a row is recognised in another table
 
-    def read(self, table: Table, runner: Runner) -> tuple[pl.DataFrame, list[int], Counter[str]]:
-        """Return the rows, the size of each part, and the unreadable cells in each column."""
-        frames, unreadable = zip(*runner.map(partial(_read_part, self), table.parts), strict=True)
-        return pl.concat(frames), [frame.height for frame in frames], sum(unreadable, Counter())
+    def read(self, table: Table, runner: Runner) -> tuple[HeldRows, Counter[str]]:
+        """Return the rows, and the number of unreadable cells in each column."""
+        read = runner.hold(partial(_read_part, self), table.parts)
+        frames, counts = ([of_part[index] for of_part in read] for index in (0, 1))
+        sizes, unreadable = zip(*(held.value for held in counts), strict=True)
+        return HeldRows(frames, sizes), sum(unreadable, Counter())
+
+    def batches(self, part: Part) -> Iterator[Batch]:
+        """Stream the columns that `frame` needs."""
+        labels = self.labels.among(part.source.names.has).columns if self.target else []
+        wanted = filter(None, [self.time, self.target, *labels, *self.columns, *self.identity])
+        return part.batches(list(dict.fromkeys(wanted)), strict=False)
 
     def frame(self, batch: Batch) -> pl.DataFrame:
         """Convert one batch."""
@@ -102,14 +166,13 @@ class RowReader:
         return (_values(batch, column).to_physical() % (2**24 - 3)).cast(pl.Float64).to_numpy()
 
 
-def _read_part(reader: RowReader, part: Part) -> tuple[pl.DataFrame, Counter[str]]:
-    labels = reader.labels.among(part.source.names.has).columns if reader.target else []
-    wanted = filter(None, [reader.time, reader.target, *labels, *reader.columns, *reader.identity])
+def _read_part(reader: RowReader, part: Part) -> tuple[pl.DataFrame, tuple[int, Counter[str]]]:
     frames, unreadable = [], Counter[str]()
-    for batch in part.batches(list(dict.fromkeys(wanted)), strict=False):
+    for batch in reader.batches(part):
         frames.append(reader.frame(batch))
         unreadable.update(batch.unreadable)
-    return pl.concat(frames), unreadable
+    rows = pl.concat(frames, rechunk=True)
+    return rows, (rows.height, unreadable)
 
 
 def _values(batch: Batch, column: Column) -> pl.Series:

@@ -1,8 +1,10 @@
 """History at scoring: reading it, and joining it to the rows to score."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import accumulate
 
 import polars as pl
 from msgspec import structs
@@ -11,19 +13,20 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.label import Classes
-from rarecast._core.runner import Progress, Runner
+from rarecast._core.runner import Progress, Runner, run_one
 from rarecast._findings.refusals import enforce
 from rarecast._history import checks
 from rarecast._history.copies import counted_once, joined, may_overlap
-from rarecast._history.extension import TimeLimits, extended, feature_values, with_outputs
-from rarecast._history.rows import COUNTS, TIME, RowReader, key_of
+from rarecast._history.extension import ANY_TIME, FeatureColumns, TimeLimits, extended
+from rarecast._history.related.scoring import related_features
+from rarecast._history.rows import COUNTS, IDENTITY, TIME, HeldRows, RowReader, key_of
 from rarecast._history.spec import HistorySpec
 from rarecast._roles.times import time_range
 from rarecast._tables.table import Table
 
-# The rows, the size of each part of the data, the times at which the data can be scored, and the
-# findings.
-_Rows = tuple[pl.DataFrame, list[int], TimeLimits, list[Finding]]
+# The rows that count as history, and the rows to score by part. Then what the client needs: the
+# number of the former, the times at which the data can be scored, and the findings.
+_Settled = tuple[pl.DataFrame, list[pl.DataFrame], tuple[int, TimeLimits, list[Finding]]]
 
 
 def extend_for_scoring(
@@ -41,58 +44,78 @@ def extend_for_scoring(
     ``inputs`` are the columns that the model reads, and ``target`` is another name for its labels.
     """
     progress("Reading the history", 0, 0)
+    features, (first, last), findings = [], ANY_TIME, []
+    if spec.features:
+        wanted, past, (first, last), found = _own_rows(
+            spec, inputs, classes, table, history, runner, target
+        )
+        findings += enforce(found, table.allow)
+        progress("Computing history", 0, 0)
+        features += [FeatureColumns.of(group, wanted, past, runner) for group in spec.groups]
+        del wanted, past  # the related tables need their memory
+    span = time_range(table, spec.time, runner) if spec.kept_tables else None
+    for related in spec.kept_tables if span else ():
+        assert span is not None
+        progress(f"Reading {related.name}", 0, 0)
+        columns, limits, found = related_features(spec, related, table, span, runner)
+        findings += enforce(found, table.allow)
+        features.append(columns)
+        first, last = max(first, limits[0]), min(last, limits[1])
+    return extended(table, features, (first, last)), findings
+
+
+def _own_rows(
+    spec: HistorySpec,
+    inputs: Sequence[Column],
+    classes: Classes,
+    table: Table,
+    history: Table | None,
+    runner: Runner,
+    target: str | None,
+) -> tuple[HeldRows, HeldRows, TimeLimits, list[Finding]]:
+    """Return the rows to score and the rows that are their history, with limits and findings."""
     labels = labels_in(table, spec, target)
     reader = RowReader(spec.time, spec.sources, labels, classes, spec.codes, spec.labels)
+    earlier, unreadable = None, Counter[str]()
+    if history is not None:
+        labels = labels_in(history, spec, target)
+        with naming_the_history():
+            check_columns(history, spec, labels)
+            past = time_range(history, spec.time, runner)
+        if may_overlap(past.latest, time_range(table, spec.time, runner).earliest, spec.time):
+            shared = [c for c in inputs if history.has(c.name) and table.has(c.name)]
+            reader = replace(reader, identity=shared)
+        with naming_the_history():
+            earlier, unreadable = replace(reader, target=labels).read(history, runner)
+    data, _ = reader.read(table, runner)
+    settled = run_one(runner, _settled, spec, data, earlier, unreadable)
+    rows, limits, findings = settled[2].value
+    by_part = settled[1]
+    wanted = HeldRows([by_part[part] for part in range(len(data.sizes))], data.sizes)
+    findings = [*(history.findings if history else ()), *findings]
+    return wanted, HeldRows([settled[0]], [rows]), limits, findings
+
+
+def _settled(
+    spec: HistorySpec, held: HeldRows, history: HeldRows | None, unreadable: Counter[str]
+) -> _Settled:
+    """Judge the history, and make each row count once. Both need the rows of every entity."""
+    data = held.whole()
     if history is None:
-        rows, part_rows, limits, findings = _alone(spec, reader, table, runner)
+        limits, findings = checks.judge_history(spec, data, None)
+        both = counted_once(spec, data)
     else:
-        shared = [
-            column for column in inputs if history.has(column.name) and table.has(column.name)
-        ]
-        reader, labels = replace(reader, identity=shared), labels_in(history, spec, target)
-        rows, part_rows, limits, findings = _with_history(
-            spec, reader, labels, table, history, runner
-        )
-    findings = enforce(findings, table.allow)
-    values = feature_values(spec, rows, runner, progress)
-    return extended(table, spec, values, part_rows, limits), findings
-
-
-def _alone(spec: HistorySpec, reader: RowReader, table: Table, runner: Runner) -> _Rows:
-    data, part_rows, _ = reader.read(table, runner)
-    limits, refusals = checks.judge_history(spec, data, None)
-    return counted_once(spec, with_outputs(data)), part_rows, limits, refusals
-
-
-def _with_history(
-    spec: HistorySpec,
-    reader: RowReader,
-    labels: Column | None,
-    table: Table,
-    history: Table,
-    runner: Runner,
-) -> _Rows:
-    with naming_the_history():
-        check_columns(history, spec, labels)
-        past = time_range(history, spec.time, runner)
-    span = time_range(table, spec.time, runner)
-    findings = list(history.findings)
-    may_share_rows = may_overlap(past.latest, span.earliest, spec.time)
-    reader = reader if may_share_rows else replace(reader, identity=())
-    data, part_rows, _ = reader.read(table, runner)
-    with naming_the_history():
-        earlier, _, unreadable = replace(reader, target=labels).read(history, runner)
-    earlier = counted_once(spec, earlier)
-    limits, refusals = checks.judge_history(spec, data, earlier.filter(COUNTS))
-    findings += [*checks.unreadable_findings(spec, earlier[TIME], unreadable), *refusals]
-    shared_entities = (
-        pl.col(k).is_in(data[k].unique().implode()) for k in map(key_of, spec.entities)
-    )
-    can_matter = pl.any_horizontal(False, *shared_entities) & (pl.col(TIME) <= span.latest)
-    earlier, data = earlier.filter(can_matter), counted_once(spec, with_outputs(data))
-    if may_share_rows:
-        return joined(earlier, data, spec), part_rows, limits, findings
-    return pl.concat([earlier, data], how="diagonal"), part_rows, limits, findings
+        earlier = counted_once(spec, history.whole())
+        limits, refusals = checks.judge_history(spec, data, earlier.filter(COUNTS))
+        findings = [*checks.unreadable_findings(spec, earlier[TIME], unreadable), *refusals]
+        shared = (pl.col(k).is_in(data[k].unique().implode()) for k in map(key_of, spec.entities))
+        can_matter = pl.any_horizontal(shared) & (pl.col(TIME) <= pl.lit(data[TIME].max()))
+        tables = earlier.filter(can_matter), counted_once(spec, data)
+        both = joined(*tables, spec) if IDENTITY in data else pl.concat(tables, how="diagonal")
+    starts = accumulate(held.sizes, initial=both.height - data.height)
+    by_part = [both.slice(start, size) for start, size in zip(starts, held.sizes, strict=False)]
+    past = both.filter(COUNTS)
+    return past, by_part, (past.height, limits, findings)
 
 
 @contextmanager

@@ -1,69 +1,109 @@
 """What a model stores of history: how to compute each feature, and no rows."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+import numpy as np
+import polars as pl
 from msgspec import Struct
 
 from rarecast._core.column import Column, LabelColumns
-from rarecast._core.time.duration import Duration, length_in_words
-
-# Each statistic in plain words. docs/reference/model-format.md defines them.
-STATISTICS = {
-    "count": "rows in the last {window}",
-    "recency": "{unit} since the last row",
-    "sum": "total {column} in the last {window}",
-    "mean": "mean {column} in the last {window}",
-    "ratio": "{column} over its mean in the last {window}",
-    "deviation": "{column} minus its mean in the last {window}",
-    "trend": "mean {column} in the last {recent} over its mean in the last {window}",
-    "change": "change in {column} since the last row",
-    "share": "share of rows with the same {column} in the last {window}",
-    "changed": "{column} differs from the last row",
-    "event_rate": "event rate in the last {window} with known labels",
-    "event_recency": "{unit} since the last known event",
-    "rows_since_event": "labelled rows since the last known event",
-}
-HistoryStatistic = Literal[
-    "count", "recency", "sum", "mean", "ratio", "deviation", "trend", "change", "share",
-    "changed", "event_rate", "event_recency", "rows_since_event",
-]  # fmt: skip
-OF_NUMBERS = ("sum", "mean", "ratio", "deviation", "trend", "change")
-OF_CATEGORIES = ("share", "changed")
-OF_LABELS = ("event_rate", "event_recency", "rows_since_event")
+from rarecast._core.time.duration import DAY, Duration
+from rarecast._history.rows import ARRIVAL, EVENT, TIME, key_of
+from rarecast._history.statistics import STATISTICS, HistoryFeature, Values, values_of
+from rarecast._history.windows import Past, SortedRows
 
 
-class HistoryFeature(Struct, frozen=True):
-    """A statistic of one entity's rows in a window of time that ends before the row."""
+@dataclass(frozen=True)
+class FeatureGroup:
+    """The features that look back on one table by one key, and so share one sort of its rows."""
 
-    name: str  # the name of the model's input that it fills
-    statistic: HistoryStatistic
-    entity: Column
-    window: float  # in the unit of times; nothing earlier is seen
-    column: Column | None = None
-    recent: float = 0.0  # a shorter window, which a trend compares with the whole
-    # Added to an event rate's counts, so that a few rows cannot give a rate of 0 or 1.
-    prior_events: float = 0.0
-    prior_rows: float = 0.0
+    features: Sequence[HistoryFeature]
+    time: Column
+    delay: Duration
 
-    @classmethod
-    def of(
-        cls,
-        statistic: HistoryStatistic,
-        entity: Column,
-        window: float,
-        time: Column,
-        column: Column | None = None,
-        recent: float = 0.0,
-        prior: tuple[float, float] = (0.0, 0.0),
-    ) -> "HistoryFeature":
-        """Make a feature, and name it in plain words."""
-        words = STATISTICS[statistic].format(
-            window=length_in_words(window, time).removeprefix("1 "),
-            recent=length_in_words(recent, time).removeprefix("1 "),
-            unit="days" if time.kind == "date" else f"units of {time.name}",
-            column=column and column.name,
-        )
-        return cls(f"{entity.name}: {words}", statistic, entity, window, column, recent, *prior)
+    @property
+    def key(self) -> Column:
+        """The column of the rows to score that says whose past they see."""
+        return self.features[0].entity
+
+    @property
+    def own_columns(self) -> list[str]:
+        """What the features read of the row itself, named as in `RowReader`'s frames."""
+        compared = (f.column for f in self.features if STATISTICS[f.statistic].reads_own_cell)
+        return [TIME, *map(key_of, dict.fromkeys(filter(None, [self.key, *compared])))]
+
+    @property
+    def past_columns(self) -> list[str]:
+        """What the features may read of the earlier rows."""
+        columns = dict.fromkeys(filter(None, [self.key, *(f.column for f in self.features)]))
+        return [TIME, EVENT, ARRIVAL, *map(key_of, columns)]
+
+    def sorted(self, rows: pl.DataFrame) -> SortedRows:
+        """Prepare the earlier rows, for any number of calls."""
+        read = pl.selectors.by_name(self.past_columns, require_all=False)
+        return SortedRows(rows.select(read), self.key)
+
+    def of_row(self, past: SortedRows, row: Mapping[str, Any]) -> Values:
+        """Return one row's features. A missing cell is None."""
+        if row[TIME] is None or row[past.key] is None:
+            return np.full(len(self.features), np.nan, np.float32)
+        cells = {name: _missing(name) if cell is None else cell for name, cell in row.items()}
+        return self._values(past, cells)
+
+    def of_rows(self, past: SortedRows, rows: pl.DataFrame) -> Values:
+        """Return an array of features by rows."""
+        values = np.full((len(self.features), rows.height), np.nan, np.float32)
+        # Binary searches are several times as fast when their keys are in order.
+        rows = rows.select(self.own_columns).with_row_index().drop_nulls([past.key, TIME])
+        rows = rows.sort(past.key, TIME)
+        cells = {column.name: column.fill_null(_missing(column.name)).to_numpy() for column in rows}
+        values[:, cells["index"]] = self._values(past, cells)
+        return values
+
+    def _values(self, past: SortedRows, cells: Mapping[str, Any]) -> Values:
+        unit = DAY if self.time.kind == "date" else 1.0
+        return values_of(self.features, Past(past, cells, self.delay, unit))
+
+
+def _missing(name: str) -> float:
+    return np.nan if name.startswith("number ") else 0
+
+
+class UsualRows(Struct, frozen=True):
+    """A description of a related table in training, which later ones are compared with."""
+
+    start: float  # its first time
+    min_past: float  # a table that reaches back less far starts too late
+    max_wait: float  # a row that comes longer after the table's last has a stale past
+    max_pause: float  # a longer time with no row is a gap
+    stretch: float  # a length of time,
+    min_rows: int  # and the fewest rows in one such stretch
+    keys: int  # about how many distinct keys it had
+    known_share: float  # the share of the latest training rows whose key had an earlier row
+    copied_share: float  # the share of its rows that repeat another
+    shares: dict[str, float]  # by feature: the share of its rows that have the value or the level
+    sizes: dict[str, tuple[float, float]]  # by column: the `usual_sizes` of its numbers
+
+
+class RelatedSpec(Struct, frozen=True):
+    """A related table that has a time, and the features that a model takes from it."""
+
+    name: str
+    on: Column  # the key in the rows to score
+    key: Column  # the key in the related table
+    time: Column
+    # "1d" or "1mo", where its rows have only a day or a month, and so count from the end of that.
+    period: str | None = None
+    features: tuple[HistoryFeature, ...] = ()
+    codes: dict[str, tuple[float, ...]] = {}  # by column: the numbers that count as missing
+    usual: UsualRows | None = None  # None if there are no features
+
+    @property
+    def columns(self) -> list[Column]:
+        """The columns that the features read, besides the key and the time."""
+        return list(dict.fromkeys(feature.column for feature in self.features if feature.column))
 
 
 class LookBack(NamedTuple):
@@ -79,10 +119,10 @@ class HistorySpec(Struct, frozen=True):
     time: Column
     target: Column
     label_delay: str | float | None  # a `Duration`'s value; None where labels are not used
-    features: tuple[HistoryFeature, ...] = ()
+    features: tuple[HistoryFeature, ...] = ()  # of the entities' own earlier rows
     min_past: float = 0.0  # a history that reaches back less far is short
     max_pause: float = 0.0  # a longer time with no row is a gap
-    # The remaining fields describe the training rows, which a history is compared with.
+    # The next fields describe the training rows, which a history is compared with.
     start: float | None = None  # the first time
     rows: int = 0
     min_rows: int = 0  # the fewest rows in any stretch as long as `min_past`
@@ -98,6 +138,31 @@ class HistorySpec(Struct, frozen=True):
     # The shares of `blanks` in each of `sources`.
     blank_shares: tuple[tuple[float, float], ...] = ()
     labels: LabelColumns = LabelColumns()  # with their times, an event counts from its report
+    related: tuple[RelatedSpec, ...] = ()  # their features follow those of the entities
+
+    @property
+    def all_features(self) -> list[HistoryFeature]:
+        """The features of the entities, and then those of the related tables."""
+        return [*self.features, *(feature for table in self.related for feature in table.features)]
+
+    @property
+    def groups(self) -> list[FeatureGroup]:
+        """The features of each entity."""
+        return [self.group([f for f in self.features if f.entity == e]) for e in self.entities]
+
+    def group(self, features: Sequence[HistoryFeature]) -> FeatureGroup:
+        """Return some features of one table and one key, ready to be computed."""
+        return FeatureGroup(features, self.time, self.delay)
+
+    @property
+    def kept_tables(self) -> list[RelatedSpec]:
+        """The related tables that have a feature."""
+        return [table for table in self.related if table.features]
+
+    @property
+    def keys(self) -> list[Column]:
+        """The columns by which the rows to score find their rows in those tables."""
+        return list(dict.fromkeys(table.on for table in self.kept_tables))
 
     @property
     def knows_labels(self) -> bool:
@@ -128,13 +193,13 @@ class HistorySpec(Struct, frozen=True):
     @property
     def features_in_days(self) -> list[str]:
         """The names of the features that are a length of time, in days."""
-        lengths = (f.name for f in self.features if f.statistic in ("recency", "event_recency"))
+        lengths = (f.name for f in self.all_features if f.statistic.endswith("recency"))
         return list(lengths) if self.time.kind == "date" else []
 
     @property
     def uses_labels(self) -> bool:
         """Whether any feature is computed from earlier labels."""
-        return any(feature.statistic in OF_LABELS for feature in self.features)
+        return any(feature.reads == "labels" for feature in self.features)
 
     @property
     def delay(self) -> Duration:
@@ -144,11 +209,11 @@ class HistorySpec(Struct, frozen=True):
     @property
     def label_windows(self) -> list[float]:
         """The windows of the features that use labels, shortest first."""
-        return sorted({f.window for f in self.features if f.statistic in OF_LABELS})
+        return sorted({f.window for f in self.features if f.reads == "labels"})
 
     @property
     def look_backs(self) -> list[LookBack]:
         """The longest window of the features that use no labels, and of the features that do."""
-        plain = [feature.window for feature in self.features if feature.statistic not in OF_LABELS]
+        plain = [feature.window for feature in self.features if feature.reads != "labels"]
         kinds = (plain, Duration(0.0)), (self.label_windows, self.delay)
         return [LookBack(max(windows), delay) for windows, delay in kinds if windows]

@@ -1,185 +1,185 @@
-"""Computing the history features of some entities, given all of their rows.
+"""The table of statistics: what each one reads, its name in plain words, and its formula.
 
-One sort by entity and time, cumulative sums and binary searches give every statistic. The sums are
-of integers, so a value does not depend on the order of the rows, or on any row outside its window.
+It serves an entity's own rows and related tables, for one record and for whole columns.
+docs/reference/model-format.md defines the statistics.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
-import polars as pl
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from rarecast._core.arrays import Floats, Ints
-from rarecast._core.hashing import hash_pairs
-from rarecast._core.time.duration import DAY
-from rarecast._history.rows import COUNTS, EVENT, OUTPUT, TIME, key_of, known_events
-from rarecast._history.spec import OF_CATEGORIES, OF_LABELS, HistoryFeature, HistorySpec
+from rarecast._core.column import Column
+from rarecast._core.time.duration import length_in_words
+from rarecast._history.windows import Past, PerRow, Window
 
 Values = NDArray[np.float32]
 
-# Numbers are summed in 128-bit fixed point, with room for 2**29 rows of the largest number.
-RESOLUTION, LARGEST = 2.0**-40, 2.0**57
+StatisticName = Literal[
+    "count", "recency", "fraction", "sum", "mean", "min", "max", "last", "ratio", "deviation",
+    "trend", "change", "share", "changed", "event_rate", "event_recency", "rows_since_event",
+]  # fmt: skip
 
 
-def compute_features(
-    spec: HistorySpec, features: Sequence[HistoryFeature], rows: pl.DataFrame
-) -> tuple[Ints, Values]:
-    """Return the wanted rows' output positions, and an array of features by wanted rows.
+class HistoryFeature(Struct, frozen=True):
+    """A statistic of the rows that have a row's key, in a window that ends before the row."""
 
-    The features are all of one entity column.
-    """
-    past = _EntityPast(spec, rows, key_of(features[0].entity))
-    values = np.empty((len(features), past.wanted.height), np.float32)
-    with np.errstate(all="ignore"):
-        for row, feature in zip(values, features, strict=True):
-            row[:] = past.value(feature)
-    values[np.isinf(values)] = np.nan
-    return past.wanted[OUTPUT].to_numpy().astype(np.int64), values
+    name: str  # the name of the model's input that it fills
+    statistic: StatisticName
+    entity: Column  # the row's key
+    window: float  # in the unit of times; nothing earlier is seen
+    column: Column | None = None
+    recent: float = 0.0  # a shorter window, which a trend compares with the whole
+    # Added to an event rate's counts, so that a few rows cannot give a rate of 0 or 1.
+    prior_events: float = 0.0
+    prior_rows: float = 0.0
+    level: str | None = None  # only the rows with this value of the column count
+    # When the training table began. A total over a window that starts before then is scaled up to
+    # the whole window, or else it would grow with time in training and stop growing in use.
+    origin: float | None = None
 
-
-def _sort_key(owner: pl.Series, times: Floats) -> pl.Series:
-    """Combine a 64-bit key and a time into one integer that sorts by both."""
-    bits = (times + 0.0).view(np.int64)  # adding 0 turns -0 into 0
-    in_order = pl.Series(bits ^ ((bits >> 63) & np.int64(2**63 - 1)))
-    return owner.cast(pl.Int128) * pl.Series([2**64], dtype=pl.Int128) + in_order
-
-
-class _SortedRows:
-    """The rows that count as history, sorted by key and time, and searched for the wanted rows."""
-
-    def __init__(self, rows: pl.DataFrame, key: pl.Series, wanted: pl.Series | None = None) -> None:
-        counted = rows.filter(COUNTS)
-        keys = _sort_key(key.filter(rows[COUNTS]), counted[TIME].to_numpy())
-        order = keys.arg_sort()
-        self.rows, self._keys = counted[order], keys.gather(order)
-        self._owner = key.filter(rows[OUTPUT].is_not_null()) if wanted is None else wanted
-        self._times = np.append(self.rows[TIME].to_numpy(), np.nan)
-
-    def first_at(self, times: Floats) -> Ints:
-        """Return, for each wanted row, the index of its key's first row at or after a time."""
-        indices = self._keys.search_sorted(_sort_key(self._owner, times), "left")
-        return indices.to_numpy().astype(np.int64)
-
-    def time_of_last(self, start: Ints, end: Ints) -> Floats:
-        """Return the time of the last row of each range, or NaN if the range is empty."""
-        return np.where(end > start, self._times[end - 1], np.nan)
-
-
-class RunningSum:
-    """Exact sums of any ranges of a column of integers or booleans. A null counts as 0."""
-
-    def __init__(self, values: pl.Series) -> None:
-        values = values.cast(pl.Int64) if values.dtype == pl.Boolean else values
-        self._before = pl.concat([values.clear(1), values], rechunk=True).fill_null(0).cum_sum()
-
-    def of(self, start: Ints, end: Ints) -> Floats:
-        """Return the sum of each range."""
-        return (self._before.gather(end) - self._before.gather(start)).cast(pl.Float64).to_numpy()
-
-    def of_one(self, start: int, end: int) -> float:
-        """Return the sum of one range."""
-        return float(self._before[end] - self._before[start])
-
-
-class _EntityPast:
-    """The statistics of each wanted row's past. A range is of sorted rows, without its end."""
-
-    def __init__(self, spec: HistorySpec, rows: pl.DataFrame, entity: str) -> None:
-        self._entity, self._unit = entity, DAY if spec.time.kind == "date" else 1.0
-        self._delay = spec.delay
-        self._all = rows[_sort_key(rows[entity], rows[TIME].to_numpy()).arg_sort()]
-        self.wanted = self._all.filter(pl.col(OUTPUT).is_not_null())
-        self._now = self.wanted[TIME].to_numpy()
-        self._past = _SortedRows(self._all, self._all[entity])
-        self._end = self._past.first_at(self._now)
-        self._starts: dict[float, Ints] = {}
-        self._totals: dict[str, tuple[RunningSum, RunningSum]] = {}
-
-    def value(self, feature: HistoryFeature) -> Floats:
-        """Return one feature of every wanted row."""
-        if feature.statistic in OF_LABELS:
-            return self._of_labels(feature)
-        start = self._start(feature.window)
-        if feature.column is not None:
-            of_column = self._of_category if feature.statistic in OF_CATEGORIES else self._of_number
-            return of_column(feature, key_of(feature.column), start)
-        if feature.statistic == "count":
-            return (self._end - start).astype(np.float64)
-        return self._since(self._past.time_of_last(start, self._end))
-
-    def _since(self, times: Floats) -> Floats:
-        return np.asarray((self._now - times) / self._unit)
-
-    def _start(self, window: float) -> Ints:
-        if window not in self._starts:
-            self._starts[window] = self._past.first_at(self._now - window)
-        return self._starts[window]
-
-    def _of_number(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
-        if key not in self._totals:
-            fixed = fixed_point(self._past.rows[key])
-            self._totals[key] = RunningSum(fixed), RunningSum(fixed.is_not_null())
-        total, count = self._totals[key]
-
-        def mean(start: Ints) -> Floats:
-            return total.of(start, self._end) * RESOLUTION / count.of(start, self._end)
-
-        match feature.statistic:
-            case "sum":
-                return total.of(start, self._end) * RESOLUTION
-            case "mean":
-                return mean(start)
-            case "trend":
-                return mean(self._start(feature.recent)) / mean(start)
-            case "change":  # from the mean of the rows that share the last time
-                last = self._past.time_of_last(start, self._end)
-                start = self._past.first_at(np.where(np.isnan(last), self._now, last))
-        current: Floats = fixed_point(self.wanted[key]).cast(pl.Float64).to_numpy() * RESOLUTION
-        return current / mean(start) if feature.statistic == "ratio" else current - mean(start)
-
-    def _of_category(self, feature: HistoryFeature, key: str, start: Ints) -> Floats:
-        entities, categories = self._all[self._entity], self._all[key].fill_null(0)
-        alike = _SortedRows(
-            self._all, pl.Series(hash_pairs(entities.to_numpy(), categories.to_numpy()))
+    @classmethod
+    def of(
+        cls,
+        statistic: StatisticName,
+        entity: Column,
+        window: float,
+        time: Column,
+        column: Column | None = None,
+        recent: float = 0.0,
+        prior: tuple[float, float] = (0.0, 0.0),
+        level: str | None = None,
+        table: str | None = None,
+    ) -> "HistoryFeature":
+        """Make a feature, and name it in plain words, after its related table or its entity."""
+        words = STATISTICS[statistic].words.format(
+            window=length_in_words(window, time).removeprefix("1 "),
+            recent=length_in_words(recent, time).removeprefix("1 "),
+            unit="days" if time.kind == "date" else f"units of {time.name}",
+            column=column and column.name,
+            having=f" with {column.name} = {level}" if column and level is not None else "",
         )
-        first, end = alike.first_at(self._now - feature.window), alike.first_at(self._now)
-        if feature.statistic == "share":
-            return (end - first) / (self._end - start)
-        last = self._past.time_of_last(start, self._end)
-        return np.where(np.isnan(last), np.nan, alike.time_of_last(first, end) != last)
+        name = f"{table or entity.name}: {words}"
+        return cls(name, statistic, entity, window, column, recent, *prior, level)
 
-    def _of_labels(self, feature: HistoryFeature) -> Floats:
-        first = self._known_until - feature.window
-        start, end = self._past.first_at(first), self._past.first_at(self._known_before)
-        labelled = RunningSum(self._past.rows[EVENT].is_not_null())
-        events = self._events.first_at(first), self._events.first_at(self._known_before)
-        if feature.statistic == "event_rate":
-            rows = labelled.of(start, end)
-            return (events[1] - events[0] + feature.prior_events) / (rows + feature.prior_rows)
-        last = self._events.time_of_last(*events)
-        if feature.statistic == "event_recency":
-            return self._since(last)
-        after = self._past.first_at(np.nextafter(np.nan_to_num(last), np.inf))
-        return np.where(np.isnan(last), np.nan, labelled.of(after, end))
-
-    @cached_property
-    def _events(self) -> _SortedRows:
-        events = known_events(self._all)
-        return _SortedRows(events, events[self._entity], self.wanted[self._entity])
-
-    @cached_property
-    def _known_until(self) -> Floats:
-        return self._delay.before(self._now)
-
-    @cached_property
-    def _known_before(self) -> Floats:
-        """The time before which labels are known: old enough, and strictly earlier."""
-        return np.asarray(np.minimum(np.nextafter(self._known_until, np.inf), self._now))
+    @property
+    def reads(self) -> str:
+        """What the statistic reads."""
+        return STATISTICS[self.statistic].reads
 
 
-def fixed_point(numbers: pl.Series) -> pl.Series:
-    """Scale numbers to integers. A number that is too large, or infinite, becomes missing."""
-    usable = pl.select(pl.when(numbers.abs() < LARGEST).then(numbers)).to_series()
-    return (usable / RESOLUTION).round().cast(pl.Int128)
+class HistoryStatistic(NamedTuple):
+    """One row of the table of statistics."""
+
+    reads: Literal["times", "number", "category", "labels"]  # those of times may have a level
+    words: str
+    formula: Callable[[Window, HistoryFeature], PerRow]
+    reads_own_cell: bool = False  # whether it compares the past with the row itself
+
+
+def _pro_rata(total: PerRow, window: Window, feature: HistoryFeature) -> PerRow:
+    if feature.origin is None:
+        return total
+    seen = window.past.now - feature.origin
+    return total * np.where((seen > 0) & (seen < window.length), window.length / seen, 1.0)
+
+
+def _changed(window: Window, _: HistoryFeature) -> PerRow:
+    last = window.rows.last_time
+    return np.where(np.isnan(last), np.nan, window.alike.last_time != last)
+
+
+STATISTICS: dict[StatisticName, HistoryStatistic] = {
+    "count": HistoryStatistic(
+        "times",
+        "rows{having} in the last {window}",
+        lambda w, feature: _pro_rata(w.matching.size, w, feature),
+    ),
+    "recency": HistoryStatistic(
+        "times",
+        "{unit} since the last row{having}",
+        lambda w, _: w.past.since(w.matching.last_time),
+    ),
+    "fraction": HistoryStatistic(
+        "times",
+        "share of rows{having} in the last {window}",
+        lambda w, _: w.matching.size / w.rows.size,
+    ),
+    "sum": HistoryStatistic(
+        "number",
+        "total {column} in the last {window}",
+        lambda w, feature: _pro_rata(w.numbers.sum(w.rows), w, feature),
+    ),
+    "mean": HistoryStatistic("number", "mean {column} in the last {window}", lambda w, _: w.mean()),
+    "min": HistoryStatistic(
+        "number",
+        "lowest {column} in the last {window}",
+        lambda w, _: w.numbers.extreme(w.rows, np.fmin),
+    ),
+    "max": HistoryStatistic(
+        "number",
+        "highest {column} in the last {window}",
+        lambda w, _: w.numbers.extreme(w.rows, np.fmax),
+    ),
+    "last": HistoryStatistic("number", "latest {column}", lambda w, _: w.mean_at_end_of(w.valued)),
+    "trend": HistoryStatistic(
+        "number",
+        "mean {column} in the last {recent} over its mean in the last {window}",
+        lambda w, feature: w.lasting(feature.recent).mean() / w.mean(),
+    ),
+    "ratio": HistoryStatistic(
+        "number",
+        "{column} over its mean in the last {window}",
+        lambda w, _: w.own / w.mean(),
+        reads_own_cell=True,
+    ),
+    "deviation": HistoryStatistic(
+        "number",
+        "{column} minus its mean in the last {window}",
+        lambda w, _: w.own - w.mean(),
+        reads_own_cell=True,
+    ),
+    "change": HistoryStatistic(
+        "number",
+        "change in {column} since the last row",
+        lambda w, _: w.own - w.mean_at_end_of(w.rows),
+        reads_own_cell=True,
+    ),
+    "share": HistoryStatistic(
+        "category",
+        "share of rows with the same {column} in the last {window}",
+        lambda w, _: w.alike.size / w.rows.size,
+        reads_own_cell=True,
+    ),
+    "changed": HistoryStatistic(
+        "category", "{column} differs from the last row", _changed, reads_own_cell=True
+    ),
+    "event_rate": HistoryStatistic(
+        "labels",
+        "event rate in the last {window} with known labels",
+        lambda w, f: (w.events.size + f.prior_events) / (w.labelled.size + f.prior_rows),
+    ),
+    "event_recency": HistoryStatistic(
+        "labels",
+        "{unit} since the last known event",
+        lambda w, _: w.past.since(w.events.last_time),
+    ),
+    "rows_since_event": HistoryStatistic(
+        "labels",
+        "labelled rows since the last known event",
+        lambda w, _: w.labelled_after(w.events.last_time),
+    ),
+}
+
+
+def values_of(features: Sequence[HistoryFeature], past: Past) -> Values:
+    """Return an array of features by rows, or one row's features. An undefined value is NaN."""
+    values = np.empty((len(features), *np.shape(past.now)), np.float32)
+    with np.errstate(all="ignore"):
+        for index, feature in enumerate(features):
+            window = Window(past, feature.window, feature.column, feature.level)
+            values[index] = STATISTICS[feature.statistic].formula(window, feature)
+    values[np.isinf(values)] = np.nan
+    return values

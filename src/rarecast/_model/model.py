@@ -18,6 +18,7 @@ from rarecast._drift.reference import DriftReference, renamed_rows
 from rarecast._features.derivation import Derived, Deriver, Feature, describe_features
 from rarecast._features.inputs import Encoder, Input, Schema, text_codes
 from rarecast._features.ranges import Range, Ranges, range_of
+from rarecast._history.related.joins import Join, needed_columns
 from rarecast._history.spec import HistorySpec
 from rarecast._metrics.scores import Scored
 from rarecast._model.attribution import ARITHMETIC, operand_shares
@@ -70,22 +71,49 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     # trained on such values.
     rounds_integers: bool = False
     cost_ranges: dict[str, Range] = {}  # the ranges of the rule's cost columns that are not inputs
+    joins: tuple[Join, ...] = ()  # the related tables with no time, which give some of `columns`
 
     @cached_property
     def own_inputs(self) -> int:
         """The number of inputs that a row holds itself. The rest come from history."""
-        return len(self.schema.inputs) - len(self.history.features if self.history else ())
+        return len(self.schema.inputs) - len(self.history.all_features if self.history else ())
 
     @cached_property
     def columns(self) -> list[Column]:
-        """The columns that the rows to score must have."""
-        sources = [self.history.time, *self.history.sources] if self.history else []
+        """The columns that the rows to score must have, once related tables are joined."""
+        sources = (
+            [self.history.time, *self.history.sources, *self.history.keys] if self.history else []
+        )
         return list(dict.fromkeys([*self.schema.columns[: self.own_inputs], *sources]))
 
     @cached_property
+    def joined_columns(self) -> dict[str, set[str]]:
+        """By related table with no time: the columns that scoring and the rule need from it."""
+        rule = self.decision.parsed
+        names = [*(column.name for column in self.columns), *rule.cost_columns, *rule.name_columns]
+        return needed_columns(self.joins, names)
+
+    @cached_property
+    def given_columns(self) -> list[Column]:
+        """The columns that the rows to score must have before that."""
+        keys = [join.on for join in self.joins if join.name in self.joined_columns]
+        joined = {name for names in self.joined_columns.values() for name in names}
+        by_name = {column.name: column for column in reversed([*self.columns, *keys])}
+        return [
+            by_name[name]
+            for name in dict.fromkeys(c.name for c in (*self.columns, *keys))
+            if name not in joined
+        ]
+
+    @cached_property
     def column_names(self) -> list[str]:
-        """The names of `columns`, each once. The inputs that a row holds itself come first."""
-        return list(dict.fromkeys(column.name for column in self.columns))
+        """The names of `columns`, each once, and then of the features of related tables.
+
+        The inputs that a row holds itself come first.
+        """
+        own_history = len(self.history.features) if self.history else 0
+        of_related = self.schema.columns[self.own_inputs + own_history :]
+        return list(dict.fromkeys(column.name for column in (*self.columns, *of_related)))
 
     @cached_property
     def string_inputs(self) -> list[tuple[int, Input]]:
@@ -217,9 +245,10 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
         slope = self.calibration.mean_slope(base, scores)
         by_column = np.zeros((len(self.column_names), len(inputs)))
         by_column[: self.own_inputs] = effects.T[: self.own_inputs]
-        of_history = self.history.features if self.history else ()
+        of_history = self.history.all_features if self.history else ()
         for index, feature in enumerate(of_history, self.own_inputs):
             sources = [column.name for column in (feature.entity, feature.column) if column]
+            sources = [feature.name] if feature.name in self.column_names else sources
             for name in sources:
                 by_column[self.column_names.index(name)] += effects[:, index] / len(sources)
         return float(self.calibration.log_odds(np.array([base]))[0]), (by_column * slope).T

@@ -12,6 +12,7 @@ from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.lookup import Lookup
 from rarecast._render.formats import SCHEMA, evidence_dict, plain_data
 from rarecast._render.recipe import recipe_dict
+from rarecast._tables.names import listed
 from rarecast._thresholds.decisions import Decision
 
 _MAX_COLUMNS = 15
@@ -72,6 +73,9 @@ def _facts(artifact: Artifact) -> ReportTable:
     if model.history and model.history.features:
         features = plural(len(model.history.features), "feature")
         rows.append(("History", f"{features} from earlier rows, which scoring needs (--history)"))
+    timed = model.history.kept_tables if model.history else ()
+    if tables := [*reversed(model.joined_columns), *(table.name for table in timed)]:
+        rows.append(("Related", f"{listed(tables)}, which scoring needs (--related)"))
     sizes = Counter({"bag": len(model.ensemble.models)})
     for component in model.ensemble.components:
         sizes.update(component.size)

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from rarecast._evaluation.results import Evidence
 from rarecast._metrics.probability import only_zero_and_one
@@ -96,12 +97,23 @@ def _train_steps(evidence: Evidence) -> list[Step]:
 
 def _flags(keyword: str, value: object) -> list[str]:
     """Write a keyword of `train` or of `scan_table` as it is typed in a command."""
+    if keyword == "related" and isinstance(value, dict):
+        return [flag for name, entry in value.items() for flag in _related_flags(name, entry)]
     if isinstance(value, dict):
         texts = [f"{key}={_typed(item)}" for key, item in value.items()]
     else:
         values = value if isinstance(value, list | tuple) else [value]
         texts = [_typed(item) for item in values if item is not None]
     return [f"--{keyword.replace('_', '-')}={text}" for text in texts]
+
+
+def _related_flags(name: str, entry: str | Mapping[str, Any]) -> list[str]:
+    """Write a related table's path, or its entry in a recipe, which has no path."""
+    if isinstance(entry, str):
+        return [f"--related={name}={entry}"]
+    on = entry["on"] if isinstance(entry["on"], str) else "=".join(entry["on"])
+    time = [f"--related-time={name}={entry['time']}"] if "time" in entry else []
+    return [f"--related={name}=DATA", f"--related-on={name}={on}", *time]
 
 
 def _typed(value: object) -> str:

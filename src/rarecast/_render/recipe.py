@@ -55,10 +55,20 @@ def _shown_by(retuning: Retuning) -> dict[str, Any]:
     return options
 
 
+class _Code(str):
+    """A variable's name, which is written without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def recipe_calls(recipe: Mapping[str, Any]) -> list[str]:
     """Return the Python statements that make the model again from ``data``, the same table."""
     options = {k: v for k, v in recipe["options"].items() if not _is_default(k, v)}
-    calls = []
+    calls, related = [], options.get("related") or {}
+    tables = {name: _Code(f"related_{number}") for number, name in enumerate(related, 1)}
+    if related:
+        options["related"] = {name: {"data": tables[name], **related[name]} for name in related}
     if reading := recipe["data"]["reading"]:
         allow = {"allow": options["allow"]} if "allow" in options else {}
         calls.append(_call("data = rarecast.scan_table", ["data"], reading | allow))
@@ -66,6 +76,7 @@ def recipe_calls(recipe: Mapping[str, Any]) -> list[str]:
     for number, retuning in enumerate(recipe["data"]["retunings"], 1):
         rows = [f"rows_of_retuning_{number}"] if retuning["fingerprint"] else []
         rows += [f"history=history_of_retuning_{number}"] if rows and "entities" in options else []
+        rows += [f"related={tables!r}"] if rows and tables else []
         calls.append(_call("model = model.retune", rows, retuning["options"]))
     return calls
 

@@ -20,7 +20,8 @@ def rows_between(table: Table, time: Column, start: float, end: float) -> Table:
     sources = [TimeWindow(part.source, table.options, time, start, end) for part in table.parts]
     # A few days alone may not show whether the day or the month comes first.
     options = replace(table.options, date_order=table.options.date_order or time.date_order)
-    return Table(table.name, sources, (), options)  # no paths: the files hold other rows too
+    window = Table(table.name, sources, (), options)  # no paths: the files hold other rows too
+    return window.with_related(table.related)
 
 
 class TimeWindow(SourceView):
@@ -47,7 +48,7 @@ def known_before(table: Table, roles: Roles, moment: float) -> Table:
     if roles.labels.time is None:
         return table
     sources = [LabelsBefore(part.source, table.options, roles, moment) for part in table.parts]
-    return Table(table.name, sources, (), table.options)
+    return Table(table.name, sources, (), table.options).with_related(table.related)
 
 
 class LabelsBefore(SourceView):

@@ -1,23 +1,28 @@
 """The rows that a finished model is given: opened as a table, and extended by their history."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
 from rarecast._core.errors import DataError, UsageError
+from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner, silent
 from rarecast._findings.models import option_ignored
 from rarecast._findings.refusals import Allow, allowed_codes
+from rarecast._history.related.joins import joined, joined_for_scoring, joins_of, lookup_in
+from rarecast._history.related.relations import with_related
 from rarecast._history.scoring import extend_for_scoring
 from rarecast._model.model import FrozenModel
+from rarecast._tables.names import listed
 from rarecast._tables.options import ReadOptions
 from rarecast._tables.table import Table, open_table
 
 
 def as_table(model: FrozenModel, data: object, options: ReadOptions) -> Table:
     """Open any kind of data. Rows that have no names take the model's, in order."""
-    names = [column.name for column in model.columns]
+    names = [column.name for column in model.given_columns]
     if isinstance(data, list | tuple) and not data:
         return open_table({name: [] for name in names}, options)
     if isinstance(data, list | tuple) and isinstance(data[0], list | tuple | np.ndarray):
@@ -34,15 +39,17 @@ def as_table(model: FrozenModel, data: object, options: ReadOptions) -> Table:
 
 
 def as_tables(
-    model: FrozenModel, data: object, history: object, allow: Allow
+    model: FrozenModel, data: object, history: object, related: object, allow: Allow
 ) -> tuple[Table, Table | None]:
-    """Open the data and its history, which may be the same object, or empty."""
+    """Open the data, its related tables, and its history, which may be the data again, or empty."""
     options = ReadOptions(allow=allowed_codes(allow))
-    table = as_table(model, data, options)
+    table = with_related(as_table(model, data, options), related)
     if history is None or history is data:
         return table, None if history is None else table
     if model.history and isinstance(history, list | tuple) and not history:
-        history = {column.name: [] for column in (*model.columns, *model.history.label_columns)}
+        history = {
+            column.name: [] for column in (*model.given_columns, *model.history.label_columns)
+        }
     return table, as_table(model, history, options)
 
 
@@ -54,30 +61,63 @@ def with_history(
     progress: Progress = silent,
     target: str | None = None,
 ) -> Table:
-    """Return the table with the model's history features, and the findings on its history."""
-    if model.history is None:
+    """Return the table with the model's joins and history features, and the findings on them."""
+    is_own_history = history is None or _is_same(table, history)
+    table, spec = with_joins(model, table, runner), model.history
+    if spec is None:
         findings = [option_ignored("history", "the model has no entities")] if history else []
-    elif history is None and model.history.features:
+    elif history is None and spec.features:
         raise UsageError(
             "This model was trained with entities, so it needs their earlier rows to score new "
             "ones. Give them as history (--history), with their labels where those are known. If "
             "the data holds them all, give the same table again."
         )
     else:
+        earlier = (
+            None if is_own_history or history is None else joined_history(model, history, table)
+        )
         table, findings = extend_for_scoring(
-            model.history,
-            model.columns,
-            model.classes,
-            table,
-            None if history is None or _is_same(table, history) else history,
-            runner,
-            progress,
-            target,
+            spec, model.columns, model.classes, table, earlier, runner, progress, target
         )
     if findings:
         table = copy(table)
         table.findings = [*table.findings, *findings]
     return table
+
+
+def with_joins(model: FrozenModel, table: Table, runner: Runner) -> Table:
+    """Join the tables with no time that the model needs, and any other of training's that is given.
+
+    Those may hold its labels or its groups. A table that has been joined is returned as it is.
+    """
+    done = {join.name for join in joins_of(table)}
+    for join in (join for join in model.joins if join.name not in done):
+        if needed := model.joined_columns.get(join.name):
+            table = joined_for_scoring(table, lookup_in(table, join, needed), runner)
+        elif join.name in table.related and table.has(join.on.name):
+            table = joined(table, lookup_in(table, join, ()))
+    return table
+
+
+def joined_history(model: FrozenModel, history: Table, table: Table) -> Table:
+    """Join the tables of the rows to score to their history, wherever it has the key."""
+    done = {join.name for join in joins_of(history)}
+    for join in model.joins:
+        if join.name in table.related and join.name not in done and history.has(join.on.name):
+            history = joined(history, lookup_in(table, join, ()))
+    return history
+
+
+def unknown_tables(models: Sequence[FrozenModel], table: Table) -> list[Finding]:
+    """Report the related tables that no model was trained with."""
+    known = {join.name for model in models for join in model.joins}
+    known |= {
+        related.name for model in models if model.history for related in model.history.related
+    }
+    unknown = [name for name in table.related if name not in known]
+    return (
+        [option_ignored("related", f"training had no table {listed(unknown)}")] if unknown else []
+    )
 
 
 def _is_same(table: Table, other: Table) -> bool:

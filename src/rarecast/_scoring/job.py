@@ -95,7 +95,9 @@ class Job:
     def adverse(self, table: Table) -> "Job":
         """Return the job whose reasons are adverse. It reads the entities, for their values."""
         model, setting = self.model, Setting(table, self.columns)
-        sources = {column.name: column for column in reversed(model.columns)}
+        sources = {
+            column.name: column for column in reversed([*model.columns, *model.schema.columns])
+        }
         columns = (setting.find(sources[name]) for name in model.column_names[model.own_inputs :])
         return replace(self, history_sources=tuple(columns))
 
@@ -155,10 +157,10 @@ class Job:
         """Return the log-odds and the reasons, from one pass through the model."""
         model, own_inputs, log_odds = self.model, self.model.own_inputs, np.empty(span.rows)
         scorers = [feature.scorer for feature in model.schema.inputs]
+        in_days = model.history.features_in_days if model.history else ()
         if self.history_sources is None:
             _, effects = model.effects(inputs, scores=log_odds)
             shown = with_local_times(frame, model.columns)
-            in_days = model.history.features_in_days if model.history else ()
             return log_odds, strongest(shown, effects, self.reasons, scorers, own_inputs, in_days)
         values = [
             *frame.get_columns()[:own_inputs],
@@ -168,7 +170,7 @@ class Job:
         shown = with_local_times(shown, model.columns)
         scorers[own_inputs:] = [None] * len(self.history_sources)
         _, contributions = model.contributions(inputs, log_odds)
-        return log_odds, most_adverse(shown, contributions, self.reasons, scorers)
+        return log_odds, most_adverse(shown, contributions, self.reasons, scorers, in_days)
 
     def frame(self, result: Output) -> pl.DataFrame:
         """Lay out a result as rows of the output."""

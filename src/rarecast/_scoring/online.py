@@ -25,6 +25,9 @@ from rarecast._findings.history import HISTORY_SHORT
 from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history.checks import short_findings, unreadable_findings
 from rarecast._history.index import HistoryIndex
+from rarecast._history.related.joins import Lookup
+from rarecast._history.related.scoring import RelatedIndex
+from rarecast._history.rows import TIME, as_read
 from rarecast._history.statistics import Values
 from rarecast._model.model import FrozenModel
 from rarecast._policies.places import PARTIAL
@@ -33,7 +36,13 @@ from rarecast._scoring.checks import MIN_LOST_ROWS, lost_columns
 from rarecast._scoring.fast_path import encode_cells
 from rarecast._scoring.hours import may_lack_hour
 from rarecast._scoring.job import Job
-from rarecast._scoring.records import RawRecord, RecordReader, Records, RecordWarning
+from rarecast._scoring.records import (
+    RawRecord,
+    RecordReader,
+    Records,
+    RecordWarning,
+    with_joined_cells,
+)
 from rarecast._scoring.scorer import RowRange
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.table import Table, open_table
@@ -67,12 +76,19 @@ class OnlineScorer:
     """Scores records as `predict_table` does. Threads may share it, and it pickles.
 
     A model with entities has an ``index``, which is empty unless it ``has_history`` of its own.
+    ``lookups`` are its related tables with no time, and ``related`` those with one.
     """
 
     def __init__(
-        self, model: FrozenModel, index: HistoryIndex | None, has_history: bool, allow: Allowed
+        self,
+        model: FrozenModel,
+        index: HistoryIndex | None,
+        has_history: bool,
+        allow: Allowed,
+        lookups: Sequence[Lookup] = (),
+        related: Sequence[RelatedIndex] = (),
     ) -> None:
-        self.model = model
+        self.model, self.lookups, self._related = model, lookups, related
         self.needs_history = index is not None and bool(index.spec.features) and not has_history
         self._index = index
         self._inputs = model.schema.inputs[: model.own_inputs]
@@ -82,6 +98,15 @@ class OnlineScorer:
         self.reader = _record_reader(model, self._batch_job)
         self.history_reader = _history_reader(model)
         self._cost_names = _quick_cost_names(model, self._batch_job)
+
+    def as_sent(self, reader: RecordReader) -> RecordReader:
+        """Describe the columns that a caller sends: keys, in place of the columns joined."""
+        joined = {name for lookup in self.lookups for name in lookup.cells.columns}
+        keys = [lookup.join.on for lookup in self.lookups]
+        added = [key for key in keys if all(key.name != column.name for column in reader.columns)]
+        columns = [column for column in (*reader.columns, *added) if column.name not in joined]
+        optional = [key.name for key in added if reader is self.history_reader]
+        return RecordReader(reader.name, columns, {*reader.optional, *optional})
 
     def allowing(self, code: str) -> "OnlineScorer":
         """Return the scorer with one more refusal overruled."""
@@ -109,10 +134,19 @@ class OnlineScorer:
             )
         if not raw_records:
             return []
+        join_warnings: Sequence[list[RecordWarning]] = ()
+        if self.lookups:
+            join = partial(with_joined_cells, lookups=self.lookups, allow=self._allow)
+            raw_records, join_warnings = join("records", raw_records)
+            history = history and join("history", history)[0]
         records = self.reader.read(raw_records, self._allow)
         features, is_short, request_warnings = self._history_features(records, history)
+        if self._related:
+            features, is_short = self._with_related_features(records, features, is_short)
         issues = InputIssues(len(records.cells))
         warnings = list(map(partial(self._warnings, issues), records.cells, records.unreadable))
+        for of_record, of_joins in zip(warnings, join_warnings, strict=False):
+            of_record += [warning for warning in of_joins if warning not in of_record]
         for of_record in compress(warnings, is_short):
             of_record.append(RecordWarning(HISTORY_SHORT.code))
         faults = []
@@ -194,6 +228,23 @@ class OnlineScorer:
             findings = unreadable_findings(spec, times, Counter(chain(*earlier.unreadable)))
             warnings = [RecordWarning(finding.code) for finding in enforce(findings, allow)]
         return features, is_short, warnings
+
+    def _with_related_features(
+        self, records: Records, features: Values, is_short: Bools
+    ) -> tuple[Values, Bools]:
+        """Add the features of the related tables, and the records whose past those lack.
+
+        Raise DataError if they lack it for every record.
+        """
+        spec = self.model.history
+        assert spec is not None
+        rows = [as_read(cells, spec.time, spec.keys, {}) for cells in records.cells]
+        for index in self._related:
+            refusals = [index.lack_at(row[TIME]) for row in rows]
+            if all(refusals):
+                enforce(filter(None, refusals[:1]), self._allow)
+            is_short = is_short | [refusal is not None for refusal in refusals]
+        return np.vstack([features, *(index.features(rows) for index in self._related)]), is_short
 
     def _check_labels(self, records: Records, name: str) -> None:
         classes = self.model.classes

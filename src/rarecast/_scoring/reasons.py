@@ -79,11 +79,15 @@ def strongest(
 
 
 def most_adverse(
-    frame: pl.DataFrame, contributions: Floats, count: int, scorers: Sequence[TextScorer | None]
+    frame: pl.DataFrame,
+    contributions: Floats,
+    count: int,
+    scorers: Sequence[TextScorer | None],
+    in_days: Collection[str] = (),
 ) -> list[pl.Series]:
     """Pick the largest contributions that raise the risk, and give null where there are fewer."""
     raising = np.where(contributions > _ROUNDING, contributions, 0.0)
-    columns = strongest(frame, raising, count, scorers, frame.width)
+    columns = strongest(frame, raising, count, scorers, frame.width, in_days)
     is_absent = [effect == 0 for effect in columns[2::3]]
     return [column.set(is_absent[index // 3], None) for index, column in enumerate(columns)]
 

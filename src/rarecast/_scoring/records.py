@@ -12,6 +12,8 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._findings.refusals import Allowed, enforce
+from rarecast._findings.related import KEYS_NEW
+from rarecast._history.related.joins import NEARLY_ALL, Lookup
 from rarecast._scoring.scorer import name_in
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series
@@ -154,3 +156,24 @@ class RecordReader:
                 cells[name] = None
                 unreadable.append(name)
         return cells, unreadable
+
+
+def with_joined_cells(
+    name: str, records: Sequence[RawRecord], lookups: Sequence[Lookup], allow: Allowed
+) -> tuple[Sequence[RawRecord], list[list[RecordWarning]]]:
+    """Add the columns of related tables with no time. Warn of a key that unusually has no row.
+
+    Earlier rows, in ``history``, need only the keys that their features use.
+    """
+    warnings: list[list[RecordWarning]] = [[] for _ in records]
+    for lookup in lookups:
+        on, extended = lookup.join.on, list[RawRecord]()
+        keys = RecordReader(name, [on], [on.name] if name == "history" else ()).read(records, allow)
+        for record, key, of_record in zip(records, keys.cells, warnings, strict=True):
+            cells = lookup.cells_of(key.get(on.name))
+            if cells is None and lookup.join.matched_share >= NEARLY_ALL:
+                of_record.append(RecordWarning(KEYS_NEW.code, on.name))
+            added = cells or dict.fromkeys(lookup.cells.columns if key else ())
+            extended.append({**record, **added})
+        records = extended
+    return records, warnings

@@ -94,7 +94,7 @@ class ModelScorer:
     def history_time(self) -> Column | None:
         """The time that history features look back from, if the model has any."""
         spec = self.model.history
-        return spec.time if spec and spec.features else None
+        return spec.time if spec and spec.all_features else None
 
     def __call__(self, rows: Rows) -> EncodedBatch:
         """Score a batch. Its rows that have a fault are scored too: ``encoded`` marks them."""

@@ -89,6 +89,7 @@ def _request_schemas(scorer: OnlineScorer) -> Json:
 
 
 def _record(scorer: OnlineScorer, reader: RecordReader) -> Json:
+    reader = scorer.as_sent(reader)
     return _object({column.name: _column(scorer, column) for column in reader.columns}) | {
         "required": [
             column.name for column in reader.columns if column.name not in reader.optional

@@ -54,7 +54,9 @@ from rarecast._features.inputs import Input, Schema
 from rarecast._features.ranges import Range
 from rarecast._features.text.scorer import TextScorer
 from rarecast._findings.traits import ABOUT_THE_TABLE
-from rarecast._history.spec import HistoryFeature, HistorySpec
+from rarecast._history.related.joins import Join
+from rarecast._history.spec import HistorySpec, RelatedSpec, UsualRows
+from rarecast._history.statistics import HistoryFeature
 from rarecast._metrics.scores import Scored
 from rarecast._model.additive import AdditiveTerms, Curve, Levels
 from rarecast._model.artifact import Artifact, TrainingRecord, TuningRecord
@@ -97,6 +99,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     HistoryFeature: manifest.HistoryFeature,
     HistorySpec: manifest.HistorySpec,
     Input: manifest.Input,
+    Join: manifest.Join,
     LabelColumns: manifest.LabelColumns,
     Labelling: manifest.Labelling,
     Levels: manifest.Levels,
@@ -109,6 +112,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Range: manifest.Range,
     Recipe: manifest.Recipe,
     RefitMap: manifest.RefitMap,
+    RelatedSpec: manifest.RelatedSpec,
     Retuning: manifest.Retuning,
     RiskBand: manifest.RiskBand,
     Roles: manifest.Roles,
@@ -123,6 +127,7 @@ _STORED_AS: dict[type[Struct], type[Struct]] = {
     Training: manifest.Training,
     TrainingRecord: manifest.TrainingRecord,
     TuningRecord: manifest.TuningRecord,
+    UsualRows: manifest.UsualRows,
 }
 _LOADED_AS = {stored: kind for kind, stored in _STORED_AS.items()}
 

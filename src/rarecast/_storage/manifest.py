@@ -203,7 +203,8 @@ class HistoryFeature(Struct, frozen=True):
     name: str
     statistic: Literal[
         "count", "recency", "sum", "mean", "ratio", "deviation", "trend", "change", "share",
-        "changed", "event_rate", "event_recency", "rows_since_event",
+        "changed", "event_rate", "event_recency", "rows_since_event", "fraction", "min", "max",
+        "last",
     ]  # fmt: skip
     entity: Column
     window: float
@@ -211,6 +212,42 @@ class HistoryFeature(Struct, frozen=True):
     recent: float = 0.0
     prior_events: float = 0.0
     prior_rows: float = 0.0
+    level: str | None = None
+    origin: float | None = None
+
+
+class UsualRows(Struct, frozen=True):
+    start: float
+    min_past: float
+    max_wait: float
+    max_pause: float
+    stretch: float
+    min_rows: int
+    keys: int
+    known_share: float
+    copied_share: float
+    shares: dict[str, float]
+    sizes: dict[str, tuple[float, float]]
+
+
+class RelatedSpec(Struct, frozen=True):
+    name: str
+    on: Column
+    key: Column
+    time: Column
+    period: Literal["1d", "1mo"] | None = None
+    features: tuple[HistoryFeature, ...] = ()
+    codes: dict[str, tuple[float, ...]] = {}
+    usual: UsualRows | None = None
+
+
+class Join(Struct, frozen=True):
+    name: str
+    on: Column
+    key: str
+    columns: tuple[Column, ...]
+    names: tuple[str, ...]
+    matched_share: float = 1.0
 
 
 class HistorySpec(Struct, frozen=True):
@@ -235,6 +272,7 @@ class HistorySpec(Struct, frozen=True):
     copied_events: float = 1.0
     blank_shares: tuple[tuple[float, float], ...] = ()
     labels: LabelColumns = LabelColumns()
+    related: tuple[RelatedSpec, ...] = ()
 
 
 class FrozenModel(Struct, frozen=True):
@@ -249,6 +287,7 @@ class FrozenModel(Struct, frozen=True):
     name_columns: tuple[Column, ...] = ()
     rounds_integers: bool = False
     cost_ranges: dict[str, Range] = {}
+    joins: tuple[Join, ...] = ()
 
 
 class Scored(Struct, frozen=True):

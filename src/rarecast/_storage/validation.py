@@ -17,7 +17,8 @@ from rarecast._evaluation.results import Evidence, Shape
 from rarecast._features.derivation import CYCLES, OPERATIONS, VARIADIC, Derived
 from rarecast._features.inputs import MAX_SPELLING_CHARACTERS, MAX_SPELLINGS, Schema
 from rarecast._features.text.terms import BUCKETS
-from rarecast._history.spec import OF_CATEGORIES, OF_NUMBERS, HistorySpec
+from rarecast._history.spec import HistorySpec, RelatedSpec
+from rarecast._history.statistics import STATISTICS, HistoryFeature
 from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.component import (
@@ -53,6 +54,10 @@ def validate(artifact: Artifact) -> None:
     require(model.classes.negative != model.classes.positive, "its two labels are the same")
     if model.history:
         _check_history(model.history, model.schema)
+    require(
+        all(len(j.columns) == len(j.names) and j.on.kind == "category" for j in model.joins),
+        "a join lacks its names or its key",
+    )
     if model.reference:
         _check_reference(model.reference, Schema(model.schema.inputs[: model.own_inputs]))
     if artifact.roles and artifact.roles.time:
@@ -155,7 +160,7 @@ def _check_delay_curve(delays: DelayCurve | None) -> None:
 
 
 def _check_history(spec: HistorySpec, schema: Schema) -> None:
-    filled = [Column(feature.name, "number") for feature in spec.features]
+    filled = [Column(feature.name, "number") for feature in spec.all_features]
     last = list(schema.columns[len(schema.columns) - len(filled) :])
     require(last == filled, "its history features are not its last inputs")
     require(spec.time.kind in ("date", "number"), "its time is neither dates nor numbers")
@@ -177,24 +182,51 @@ def _check_history(spec: HistorySpec, schema: Schema) -> None:
         and (len(counts) == len(spec.entities) or not (counts or spec.min_rows)),
         "its description of the training history is out of range",
     )
-    for feature in spec.features:
-        statistic = feature.statistic
-        kind = (
-            "number"
-            if statistic in OF_NUMBERS
-            else "category"
-            if statistic in OF_CATEGORIES
-            else None
-        )
-        require(
-            feature.entity.kind == "category" and (feature.column and feature.column.kind) == kind,
-            "a history feature is of the wrong kind of column",
-        )
-        require(
-            0 <= feature.recent < feature.window
-            and 0 <= feature.prior_events <= feature.prior_rows,
-            "a history feature's window or prior is out of range",
-        )
+    for feature in spec.all_features:
+        _check_history_feature(feature)
+    for related in spec.related:
+        _check_related(related, spec.time)
+
+
+def _check_history_feature(feature: HistoryFeature) -> None:
+    kinds: tuple[str | None, ...] = (feature.reads,)
+    if feature.reads in ("times", "labels"):
+        kinds = (None,) if feature.level is None else ("number", "category")
+    require(
+        feature.entity.kind == "category" and (feature.column and feature.column.kind) in kinds,
+        "a history feature is of the wrong kind of column",
+    )
+    require(
+        0 <= feature.recent < feature.window and 0 <= feature.prior_events <= feature.prior_rows,
+        "a history feature's window or prior is out of range",
+    )
+
+
+def _check_related(related: RelatedSpec, time: Column) -> None:
+    names = [column.name for column in (related.key, related.time, *related.columns)]
+    require(
+        related.time.kind == time.kind
+        and related.key.kind == "category"
+        and len(set(names)) == len(names)
+        and (related.period is None or time.kind == "date")
+        and all(
+            f.entity == related.on
+            and f.reads != "labels"
+            and not STATISTICS[f.statistic].reads_own_cell
+            for f in related.features
+        ),
+        "a related table's columns are of the wrong kind",
+    )
+    usual = related.usual
+    require(
+        not related.features
+        or (
+            usual is not None
+            and usual.max_pause > 0
+            and all(f.name in usual.shares for f in related.features if f.column)
+        ),
+        "its description of a related table is out of range",
+    )
 
 
 def _check_delay(delay: str | float | None, time: Column) -> None:

@@ -130,8 +130,8 @@ class Part:
             )
 
     def digest(self) -> str:
-        """Return a digest of what a subclass adds to the source's data; a plain part adds none."""
-        return ""
+        """Return a digest of what is added to the stored data; empty if nothing is."""
+        return self.source.digest
 
     def _chunks(self, names: Sequence[str], numbers: set[str]) -> Iterator[Chunk]:
         for chunk in self.source.chunks(names, numbers):
@@ -176,6 +176,8 @@ class Table:
         findings = dict.fromkeys(f for source in sources for f in source.findings)
         self.findings = enforce(findings, options.allow)
         self.added: frozenset[str] = frozenset()  # computed columns, which the parts also give
+        # The tables that its rows have keys of, by name. None stands for one with no rows.
+        self.related: Mapping[str, Table | None] = {}
 
     def __repr__(self) -> str:
         return f"<Table {self.name}: {len(self.columns):,} columns>"
@@ -190,6 +192,17 @@ class Table:
         if allow <= self.allow:
             return self
         return self._with_options(replace(self.options, allow=self.allow | allow))
+
+    def with_related(self, related: Mapping[str, "Table | None"]) -> "Table":
+        """Return the table with these related tables."""
+        table = copy(self)
+        table.related = related
+        return table
+
+    @property
+    def all_paths(self) -> list[Path]:
+        """The files of the table and of its related tables, which no output may replace."""
+        return [path for table in (self, *self.related.values()) if table for path in table.paths]
 
     def with_empty_rows(self) -> "Table":
         """Return the table with a row for each of its files' records that have no values."""

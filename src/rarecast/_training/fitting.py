@@ -170,6 +170,7 @@ def calibrate_and_choose_threshold(
         decision,
         reader.classes,
         history=data.history,
+        joins=data.joins,
         name_columns=data.name_columns,
     ).with_cost_ranges(held_out)
     findings, is_moved = [*findings, *base_rate_findings], bool(base_rate_findings)

@@ -34,6 +34,8 @@ def recipe_of(options: TrainOptions, table: Table, fingerprint: Fingerprint) -> 
     learner, parameters, versions = _learner(options)
     keywords = {name: getattr(options, name) for name in KEYWORDS if name != "target"} | {
         "types": table.stated_kinds(options.types) or None,
+        "related": {name: relation.as_given() for name, relation in options.related.items()}
+        or None,
         "learner": learner,
         "learner_params": parameters or None,
         "monotone": options.monotone or None,

@@ -20,6 +20,7 @@ from rarecast._core.runner import Progress, Runner
 from rarecast._core.text import plural
 from rarecast._core.time.duration import Duration, time_in_words
 from rarecast._core.time.span import TimeRange
+from rarecast._dataset.columns import with_joins
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.classification import evaluate_scored
 from rarecast._evaluation.intervals.design import event_design_effect
@@ -72,6 +73,7 @@ def backtest(
     if isinstance(periods, bool) or not isinstance(periods, Integral) or periods < 1:
         raise UsageError(f"periods is {periods!r}. Give a whole number, 1 or more.")
     progress("Reading the table", 0, 0)
+    table = with_joins(table, options, runner)
     time, rule = _time_column(table, options, runner), options.rule
     every, extent = every.on("every", time), time_range(table, time, runner)
     every.check_period("every", time)

@@ -13,11 +13,13 @@ from rarecast._core.errors import UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
 from rarecast._core.runner import Progress, Runner
+from rarecast._dataset.columns import with_joins
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.results import Evidence
 from rarecast._evaluation.segments.rows import check_segments
 from rarecast._findings.refusals import enforce
+from rarecast._history.related.joins import joined_like
 from rarecast._learners.base import one_blas_thread
 from rarecast._model.artifact import Artifact, TrainingRecord
 from rarecast._model.ensemble import BagModel
@@ -44,17 +46,19 @@ def compare(
 
     Also return the findings on how the test table was read.
     """
+    table = with_joins(table, options, runner)
+    test = test and joined_like(table, test, runner)
     by = check_segments(test or table, options.by, options.target, runner)
     # Training must not look for `by`: the test table may be the only one that has that column.
     options, rule = replace(options, by=None), options.rule
     with one_blas_thread():
         surveyed = survey(table, options, runner, progress)
-        data = FeatureSteps(surveyed)(options)
+        data = FeatureSteps(surveyed, options)(options)
         if test is None and not data.split.has_test:
             raise UsageError(
                 "compare needs rows to test on. Give test_size above 0, or a test table."
             )
-        policy, history = training_policy(table, data, rule), table if data.history else None
+        policy, history = training_policy(table, data, rule), table if data.entities else None
         roles, record = data.table.reader.roles, TrainingRecord(events=sketch_events(data))
         artifacts, scores, seconds, findings, read_findings = {}, {}, {}, list(data.findings), []
         for name, calibrated, taken in _strategies(data, options):

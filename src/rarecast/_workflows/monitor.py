@@ -41,7 +41,7 @@ from rarecast._rows.maturity import Maturity
 from rarecast._rows.observation import observe
 from rarecast._rows.targets import TargetReader, cost_columns
 from rarecast._scoring.collectors import labelling_of
-from rarecast._scoring.inputs import with_history
+from rarecast._scoring.inputs import with_history, with_joins
 from rarecast._scoring.scorer import ModelScorer
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table
@@ -68,6 +68,9 @@ def monitor(
     length = None if every is None else Duration.of("every", every)
     model, rule = artifact.model, parse_rule(artifact.model.decision.rule)
     progress("Reading the table", 0, 0)
+    is_own_history = history is table
+    table = with_joins(model, table, runner)
+    history = table if is_own_history else history
     labels, times = _target(artifact, table, target), _time(artifact, table, time, runner)
     target = labels.name if labels else None
     extent = time_range(table, times, runner)

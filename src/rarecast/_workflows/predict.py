@@ -20,7 +20,7 @@ from rarecast._findings.refusals import Allow
 from rarecast._model.model import FrozenModel
 from rarecast._scoring.checks import judge_inputs
 from rarecast._scoring.fast_path import encode_records, score_array, score_records
-from rarecast._scoring.inputs import as_tables, with_history
+from rarecast._scoring.inputs import as_tables, unknown_tables, with_history
 from rarecast._scoring.job import (
     Job,
     require_own_learner,
@@ -38,18 +38,23 @@ from rarecast._tables.writing import write_table
 
 
 def probabilities(
-    model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
+    model: FrozenModel,
+    data: object,
+    history: object,
+    related: object,
+    allow: Allow,
+    n_jobs: int | None,
 ) -> tuple[Floats, list[Finding]]:
     """Return each row's probability."""
     fast_result = None
-    if _may_skip_table(model, history, allow, n_jobs):
+    if _may_skip_table(model, history, related, allow, n_jobs):
         if type(data) is np.ndarray:
             fast_result = score_array(model, data, Threads(thread_count(n_jobs)))
         else:
             fast_result = score_records(model, data)
     if fast_result:
         return fast_result[0], judge_inputs(model, fast_result[1])
-    table = _table(model, data, history, allow, n_jobs)
+    table = _table(model, data, history, related, allow, n_jobs)
     job = Job(ModelScorer.of(model, table))
     scoring = _scoring(job, table, n_jobs)
     probability = np.concatenate([result.probability for result in scoring.results()])
@@ -57,14 +62,19 @@ def probabilities(
 
 
 def flags(
-    model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
+    model: FrozenModel,
+    data: object,
+    history: object,
+    related: object,
+    allow: Allow,
+    n_jobs: int | None,
 ) -> tuple[Bools, list[Finding]]:
     """Say which rows are flagged."""
     decision = model.decision
     if decision.goes_by_probability:
-        probability, findings = probabilities(model, data, history, allow, n_jobs)
+        probability, findings = probabilities(model, data, history, related, allow, n_jobs)
         return decision.flag(probability), findings
-    table = _table(model, data, history, allow, n_jobs)
+    table = _table(model, data, history, related, allow, n_jobs)
     job = Job.deciding(model, table)
     scoring = _scoring(job, table, n_jobs)
     return scoring.flags(), _findings(job, table, scoring.issues, has_nulls=False)
@@ -74,6 +84,7 @@ def score_table(
     model: FrozenModel,
     data: object,
     history: object,
+    related: object,
     keep: str | Sequence[str],
     top: int | None,
     reasons: int,
@@ -82,21 +93,28 @@ def score_table(
     n_jobs: int | None,
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return the whole output as a frame."""
-    table = _table(model, data, history, allow, n_jobs)
+    table = _table(model, data, history, related, allow, n_jobs)
     job = table_job(model, table, keep, reasons, top, adverse)
     scoring = _scoring(job, table, n_jobs)
     return scoring.table(), _findings(job, table, scoring.issues)
 
 
 def contributions(
-    model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
+    model: FrozenModel,
+    data: object,
+    history: object,
+    related: object,
+    allow: Allow,
+    n_jobs: int | None,
 ) -> tuple[pl.DataFrame, list[Finding]]:
     """Return each column's contribution to each row's log-odds, and the baseline."""
     require_own_learner(model, "Contributions", "explain predict_proba with a model-agnostic tool")
-    if _may_skip_table(model, history, allow, n_jobs) and (encoded := encode_records(model, data)):
+    if _may_skip_table(model, history, related, allow, n_jobs) and (
+        encoded := encode_records(model, data)
+    ):
         frame = contribution_frame(model.column_names, *model.contributions(encoded[0]))
         return frame, judge_inputs(model, encoded[1])
-    table = _table(model, data, history, allow, n_jobs)
+    table = _table(model, data, history, related, allow, n_jobs)
     job = Job(ModelScorer.of(model, table))
     scoring = _scoring(job, table, n_jobs)
     frame = contribution_frame(model.column_names, *scoring.contributions())
@@ -109,6 +127,7 @@ def score_file(
     out: str | os.PathLike[str],
     *,
     history: object = None,
+    related: object = None,
     keep: str | Sequence[str] = (),
     top: int | None = None,
     reasons: int = 0,
@@ -120,9 +139,9 @@ def score_file(
     progress: Progress = silent,
 ) -> list[Finding]:
     """Write the output to a file, or with a client to a folder of parts."""
-    table, earlier = _tables(model, data, history, allow)
+    table, earlier = _tables(model, data, history, related, allow)
     if client is None:
-        check_output(out, [*table.paths, *(earlier.paths if earlier else ())])
+        check_output(out, [*table.all_paths, *(earlier.paths if earlier else ())])
     runner = runner_for(client, n_jobs)
     with fallbacks(lambda: client is None and is_short(model, table, has_reasons=bool(reasons))):
         table = with_history(model, table, earlier, runner, progress)
@@ -148,31 +167,42 @@ def score_file(
     return findings
 
 
-def _may_skip_table(model: FrozenModel, history: object, allow: Allow, n_jobs: int | None) -> bool:
+def _may_skip_table(
+    model: FrozenModel, history: object, related: object, allow: Allow, n_jobs: int | None
+) -> bool:
     """Say whether the fast paths apply. A table checks ``n_jobs`` and ``allow``."""
     is_valid = n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)
-    return is_valid and model.history is None and history is None and not allow
+    is_plain = model.history is None and not (model.joins and model.joined_columns)
+    return is_valid and is_plain and history is None and related is None and not allow
 
 
 def _tables(
-    model: FrozenModel, data: object, history: object, allow: Allow
+    model: FrozenModel, data: object, history: object, related: object, allow: Allow
 ) -> tuple[Table, Table | None]:
     """Open the data and its history. An empty record is scored too, so that the output lines up."""
-    table, earlier = as_tables(model, data, history, allow)
+    table, earlier = as_tables(model, data, history, related, allow)
     whole = table.with_empty_rows()
     return whole, whole if earlier is table else earlier
 
 
 def _table(
-    model: FrozenModel, data: object, history: object, allow: Allow, n_jobs: int | None
+    model: FrozenModel,
+    data: object,
+    history: object,
+    related: object,
+    allow: Allow,
+    n_jobs: int | None,
 ) -> Table:
-    return with_history(model, *_tables(model, data, history, allow), Threads(thread_count(n_jobs)))
+    return with_history(
+        model, *_tables(model, data, history, related, allow), Threads(thread_count(n_jobs))
+    )
 
 
 def _findings(job: Job, table: Table, issues: InputIssues, has_nulls: bool = True) -> list[Finding]:
     """Return what deserves a look, or raise DataError if the scores cannot be given."""
     return [
         *ignored_types(table, [*job.columns, *job.scorer.read_columns], job.keep),
+        *unknown_tables([job.model], table),
         *table.findings,
         *judge_inputs(job.model, issues, table.allow, has_nulls),
         *drift_findings(job.model.reference, issues.drift),

@@ -8,6 +8,7 @@ from msgspec import structs
 from rarecast._assessment.assess import assess, explanation_of
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Progress, Runner
+from rarecast._dataset.columns import with_joins
 from rarecast._dataset.survey import survey
 from rarecast._evaluation.decisions import with_fallback_of
 from rarecast._findings.evaluation import PROMISE_UNTESTED
@@ -29,12 +30,12 @@ from rarecast._training.validation import match_refit, training_policy, validate
 
 def train(table: Table, options: TrainOptions, runner: Runner, progress: Progress) -> Artifact:
     """Return a model that has been measured on the test rows, or else out of fold."""
-    table = table.divided()
+    table = with_joins(table, options, runner).divided()
     by = options.by and table.find(options.by)
     with one_blas_thread():
         surveyed = survey(table, options, runner, progress)
         recipe = recipe_of(options, table, surveyed.fingerprint)
-        prepare = FeatureSteps(surveyed)
+        prepare = FeatureSteps(surveyed, options)
         data = prepare(options)
         policy = training_policy(table, data, options.rule)
         calibrated = calibrate_and_choose_threshold(data, fit(data, options), options)

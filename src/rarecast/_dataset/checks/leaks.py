@@ -1,10 +1,13 @@
 """Finding columns that give the answer away, as those written after the outcome do."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.finding import Finding
@@ -30,12 +33,10 @@ _COMMON_RATE, _SHARE_IF_COMMON, _MAX_RATE = 0.2, 0.5, 1 / 3
 
 def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[Finding]:
     """Refuse the columns that predict the label almost perfectly. ``frame`` holds the sample."""
-    rows, probability = sample.subsample(_MAX_ROWS_PER_CLASS, _MAX_ROWS_PER_CLASS)
-    event = sample.targets.event[rows]
-    if min(event.sum(), (~event).sum()) < _MIN_EVENTS:
+    rows, labels = _labels_of(sample)
+    if labels is None:
         return []
-    half = (draw(sample.seed, "leak check", sample.targets.unit[rows]) < 0.5).astype(np.int64)
-    labels, leaking = _Labels(event, 1 / probability, half), []
+    event, leaking = labels.event, []
     columns = np.ascontiguousarray(sample.matrix[rows].T)
     for feature, values in zip(schema.inputs, columns, strict=True):
         name = feature.column.name
@@ -56,6 +57,23 @@ def leak_findings(sample: Sample, schema: Schema, frame: pl.DataFrame) -> list[F
     if not leaking:
         return _pair_findings(columns, schema, labels)
     return [LEAKING_COLUMNS(names=", ".join(leaking), is_one=len(leaking) == 1)]
+
+
+def leaking_numbers(sample: Sample, names: Sequence[str], columns: NDArray[Any]) -> list[str]:
+    """Name the columns of numbers that predict the sample's labels almost perfectly."""
+    rows, labels = _labels_of(sample)
+    pairs = zip(names, columns, strict=True)
+    return [name for name, values in pairs if labels and _number_leaks(values[rows], labels)]
+
+
+def _labels_of(sample: Sample) -> tuple[Bools, "_Labels | None"]:
+    """Return the rows to examine, and their labels unless one class has too few."""
+    rows, probability = sample.subsample(_MAX_ROWS_PER_CLASS, _MAX_ROWS_PER_CLASS)
+    event = sample.targets.event[rows]
+    if min(event.sum(), (~event).sum()) < _MIN_EVENTS:
+        return rows, None
+    half = (draw(sample.seed, "leak check", sample.targets.unit[rows]) < 0.5).astype(np.int64)
+    return rows, _Labels(event, 1 / probability, half)
 
 
 def _pair_findings(columns: Floats, schema: Schema, labels: "_Labels") -> list[Finding]:

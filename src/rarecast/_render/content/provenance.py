@@ -65,7 +65,11 @@ def _choices(training: Training) -> dict[str, str]:
         "learner": _learners(training.learners),
         "sampling": _SAMPLING[training.sampling].format(100 * training.keep_rate),
         "bags": str(training.bags),
-        **({"history": _history(training)} if training.entities else {}),
+        **(
+            {"history": _history(training)}
+            if training.entities or training.history_features
+            else {}
+        ),
         **({"derived_features": _first_few(derived)} if derived else {}),
         "calibration": f"auto, which chose {shape}" if is_auto else training.calibration,
     }

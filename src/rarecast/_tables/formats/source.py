@@ -60,6 +60,7 @@ class Source(ABC):
     labelled_as_numbers: frozenset[str] = frozenset()  # columns whose labels are other codes
     serial_shift = 0  # days to add to serial numbers, as in a workbook of the 1904 system
     checks_rows = False  # whether its chunks can have findings
+    digest = ""  # identifies what a view adds to the stored data
 
     def __init__(
         self,

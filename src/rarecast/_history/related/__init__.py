@@ -1,0 +1,1 @@
+"""Related tables: joined by a key, or looked back on as of each row's time."""

@@ -1,0 +1,302 @@
+"""A table's rows sorted by key and time, and the windows of them that a row looks back on.
+
+Binary searches and running sums answer every question about a window. The code is the same for one
+row, given as scalars, and for many, given as arrays. The sums are of integers, so a value does not
+depend on the order of the rows, or on any row outside its window.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from rarecast._core.arrays import Floats, Ints
+from rarecast._core.column import Column
+from rarecast._core.names.identifiers import identifier_key
+from rarecast._core.time.duration import Duration
+from rarecast._history.rows import EVENT, TIME, key_of, known_events
+
+PerRow = Any  # a scalar for one row, or an array for many
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Numbers are summed in 128-bit fixed point, with room for 2**29 rows of the largest number.
+_RESOLUTION, _LARGEST = 2.0**-40, 2.0**57
+_ABSENT = -1
+
+
+def _remembered(method: F) -> F:
+    """Cache a method's results on its object, which stays picklable."""
+
+    @wraps(method)
+    def cached(self: Any, *arguments: object) -> Any:
+        if (call := (method.__name__, *arguments)) not in self._results:
+            self._results[call] = method(self, *arguments)
+        return self._results[call]
+
+    return cached  # type: ignore[return-value]
+
+
+class _Ranks:
+    """Numbers the distinct values of a column of keys, in their order."""
+
+    def __init__(self, keys: pl.Series) -> None:
+        self._keys = np.append(keys.unique().sort().to_numpy(), np.iinfo(np.int64).max)
+        self.count = len(self._keys)
+
+    def of(self, keys: PerRow) -> PerRow:
+        """Return each key's number, or `_ABSENT`."""
+        ranks = self._keys.searchsorted(keys)
+        return (ranks - _ABSENT) * (self._keys[ranks] == keys) + _ABSENT
+
+
+class _Timeline:
+    """The times of some rows, in order within each owner."""
+
+    def __init__(self, places: PerRow) -> None:
+        # A place is owner + time * 1j, as NumPy orders complex numbers by their real part first.
+        self.places = np.append(places, complex(np.nan, np.nan))
+
+    def first_at(self, owner: PerRow, time: PerRow) -> PerRow:
+        """Return the index of the owner's first row at or after a time."""
+        return self.places.searchsorted(owner + time * 1j)
+
+
+class Span(NamedTuple):
+    """Consecutive rows of a timeline, without the row at ``end``."""
+
+    timeline: _Timeline
+    start: PerRow
+    end: PerRow
+
+    @property
+    def size(self) -> PerRow:
+        """The number of rows."""
+        return self.end - self.start
+
+    @property
+    def last_time(self) -> PerRow:
+        """The time of the last row; NaN if there is none."""
+        return np.where(self.end > self.start, self.timeline.places[self.end - 1].imag, np.nan)[()]
+
+
+class _Numbers:
+    """A column of numbers, ready for the sum, the count or an extreme of any span of it."""
+
+    def __init__(self, cells: pl.Series) -> None:
+        self.values = _in_fixed_point(cells.to_numpy())
+        scaled = pl.Series(np.append(0, np.nan_to_num(self.values) / _RESOLUTION))
+        self._sums = scaled.cast(pl.Int128).cum_sum()
+        self._counts = np.append(0, np.cumsum(~np.isnan(self.values)))
+
+    def sum(self, span: Span) -> PerRow:
+        if not span.end.ndim:
+            return float(self._sums[int(span.end)] - self._sums[int(span.start)]) * _RESOLUTION
+        exact = self._sums.gather(span.end) - self._sums.gather(span.start)
+        return exact.cast(pl.Float64).to_numpy() * _RESOLUTION
+
+    def mean(self, span: Span) -> PerRow:
+        return self.sum(span) / (self._counts[span.end] - self._counts[span.start])
+
+    def extreme(self, span: Span, of_two: np.ufunc) -> PerRow:
+        """Reduce each span by `np.fmin` or `np.fmax`.
+
+        Two runs whose length is a power of two cover a span, so long spans cost little more.
+        """
+        if not span.end.ndim:
+            return of_two.reduce(self.values[span.start : span.end], initial=np.nan)
+        extremes, runs, length = np.full(len(span.end), np.nan), self.values, 1
+        lengths = span.size
+        while length <= lengths.max(initial=0):
+            rows = np.flatnonzero((length <= lengths) & (lengths < 2 * length))
+            extremes[rows] = of_two(runs[span.start[rows]], runs[span.end[rows] - length])
+            runs, length = of_two(runs[:-length], runs[length:]), 2 * length
+        return extremes
+
+
+def _in_fixed_point(numbers: PerRow) -> PerRow:
+    """Round numbers to the resolution of the sums. One that is too large becomes missing."""
+    usable = np.where(abs(numbers) < _LARGEST, numbers, np.nan)
+    return np.rint(usable / _RESOLUTION) * _RESOLUTION
+
+
+class SortedRows:
+    """The rows that have a key and a time. Threads may share them, and they pickle."""
+
+    def __init__(self, rows: pl.DataFrame, key: Column) -> None:
+        self.key = key_of(key)
+        self._rows = rows.with_row_index().drop_nulls([self.key, TIME]).sort(self.key, TIME)
+        self.owners = _Ranks(self._rows[self.key])
+        self.all = _Timeline(self._places(self._rows))
+        self._results: dict[object, Any] = {}
+
+    def _places(self, rows: pl.DataFrame) -> PerRow:
+        return self.owners.of(rows[self.key].to_numpy()) + rows[TIME].to_numpy() * 1j
+
+    def _where(self, is_wanted: PerRow) -> _Timeline:
+        return _Timeline(self.all.places[:-1][is_wanted])
+
+    def positions(self, key: int) -> Ints:
+        """Return where a key's rows were before they were sorted."""
+        start, end = self.all.places.searchsorted(self.owners.of(key) + np.array([-0.5, 0.5]))
+        return self._rows["index"][start:end].to_numpy()
+
+    @_remembered
+    def numbers(self, column: Column) -> _Numbers:
+        """Return a column of numbers."""
+        return _Numbers(self._rows[key_of(column)])
+
+    @_remembered
+    def with_value(self, column: Column) -> _Timeline:
+        """Return the rows in which a number is not missing."""
+        return self._where(~np.isnan(self.numbers(column).values))
+
+    @_remembered
+    def with_level(self, column: Column, level: str) -> _Timeline:
+        """Return the rows that have one level of a category, or in which a flag is set."""
+        wanted = identifier_key(level, column) if column.kind == "category" else 1
+        return self._where((self._rows[key_of(column)] == wanted).fill_null(False).to_numpy())
+
+    @_remembered
+    def by_level(self, column: Column) -> tuple[_Ranks, _Timeline]:
+        """Return a category's levels, and a timeline whose owners are pairs of key and level."""
+        cells, places = self._rows[key_of(column)].fill_null(0), self.all.places[:-1]
+        levels = _Ranks(cells)
+        owners = _paired(places.real, levels.of(cells.to_numpy()), levels)
+        return levels, _Timeline(np.sort(owners + places.imag * 1j))
+
+    @cached_property
+    def labelled(self) -> _Timeline:
+        """The rows that have a label."""
+        return self._where(self._rows[EVENT].is_not_null().to_numpy())
+
+    @cached_property
+    def events(self) -> _Timeline:
+        """The events, each at the time from which it counts."""
+        return _Timeline(np.sort(self._places(known_events(self._rows))))
+
+
+def _paired(owner: PerRow, level: PerRow, levels: _Ranks) -> PerRow:
+    """Give each pair a number. If either part is absent, no row has that number."""
+    return owner * levels.count + level
+
+
+class Past:
+    """What one row, or each of many, can see: its key's rows at strictly earlier times.
+
+    ``cells`` are the rows' own, by `key_of`. None of their times or keys may be missing. A missing
+    number is NaN, and a missing category is 0. ``unit`` is the length of one day, or else 1.
+    """
+
+    def __init__(
+        self, rows: SortedRows, cells: Mapping[str, PerRow], delay: Duration, unit: float
+    ) -> None:
+        self.rows, self.cells, self.now = rows, cells, cells[TIME]
+        self.owner, self._delay, self._unit = rows.owners.of(cells[rows.key]), delay, unit
+        self._results: dict[object, Any] = {}
+
+    @_remembered
+    def start(self, timeline: _Timeline, length: float) -> PerRow:
+        """Return the index of the first row that is no older than this."""
+        return timeline.first_at(self.owner, self.now - length)
+
+    def since(self, time: PerRow) -> PerRow:
+        """Return how long ago a time was."""
+        return (self.now - time) / self._unit
+
+    @cached_property
+    def known_until(self) -> PerRow:
+        """The last time whose labels are old enough."""
+        times: Floats = self._delay.before(np.atleast_1d(self.now))
+        return times.reshape(np.shape(self.now))[()]
+
+    @_remembered
+    def known_end(self, timeline: _Timeline) -> PerRow:
+        """Return the index after the last label that is old enough, and strictly earlier."""
+        before = np.minimum(np.nextafter(self.known_until, np.inf), self.now)
+        return timeline.first_at(self.owner, before)
+
+
+@dataclass(slots=True)
+class Window:
+    """The latest stretch of a past, with the column and the level that a statistic is about."""
+
+    past: Past
+    length: float
+    column: Any  # a Column, for the methods that read one
+    level: str | None = None
+
+    def lasting(self, length: float) -> "Window":
+        """Return the window of another length."""
+        return Window(self.past, length, self.column, self.level)
+
+    def _of(self, timeline: _Timeline) -> Span:
+        return Span(timeline, self.past.start(timeline, self.length), self.past.start(timeline, 0))
+
+    @property
+    def rows(self) -> Span:
+        """All the rows."""
+        return self._of(self.past.rows.all)
+
+    @property
+    def matching(self) -> Span:
+        """The rows that have the level, or all the rows if there is none."""
+        if self.level is None:
+            return self.rows
+        return self._of(self.past.rows.with_level(self.column, self.level))
+
+    @property
+    def valued(self) -> Span:
+        """The rows in which the number is not missing."""
+        return self._of(self.past.rows.with_value(self.column))
+
+    @property
+    def alike(self) -> Span:
+        """The rows that have the row's own level of the category."""
+        past = self.past
+        levels, timeline = past.rows.by_level(self.column)
+        owner = _paired(past.owner, levels.of(past.cells[key_of(self.column)]), levels)
+        times = past.now - self.length, past.now
+        return Span(timeline, *(timeline.first_at(owner, time) for time in times))
+
+    @property
+    def own(self) -> PerRow:
+        """The row's own number."""
+        return _in_fixed_point(self.past.cells[key_of(self.column)])
+
+    @property
+    def numbers(self) -> _Numbers:
+        """The column of numbers."""
+        return self.past.rows.numbers(self.column)
+
+    def mean(self) -> PerRow:
+        """Return the mean of the numbers."""
+        return self.numbers.mean(self.rows)
+
+    def mean_at_end_of(self, span: Span) -> PerRow:
+        """Return the mean number of the rows that share a span's last time."""
+        timeline, end = self.past.rows.all, self.rows.end
+        start = np.minimum(timeline.first_at(self.past.owner, span.last_time), end)
+        return self.numbers.mean(Span(timeline, start, end))
+
+    def _known(self, timeline: _Timeline) -> Span:
+        start = timeline.first_at(self.past.owner, self.past.known_until - self.length)
+        return Span(timeline, start, self.past.known_end(timeline))
+
+    @property
+    def labelled(self) -> Span:
+        """The rows with a known label. Their window ends a label's delay before the row."""
+        return self._known(self.past.rows.labelled)
+
+    @property
+    def events(self) -> Span:
+        """The events that count in that window."""
+        return self._known(self.past.rows.events)
+
+    def labelled_after(self, time: PerRow) -> PerRow:
+        """Count the rows with a known label after a time; NaN where the time is."""
+        timeline = self.past.rows.labelled
+        start = timeline.first_at(self.past.owner, np.nextafter(time, np.inf))
+        return np.where(np.isnan(time), np.nan, self.past.known_end(timeline) - start)

@@ -1,0 +1,258 @@
+"""A timed related table in training: how to read it, the features to try, and those kept."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+
+from rarecast._core.column import Column
+from rarecast._core.errors import DataError
+from rarecast._core.finding import Finding
+from rarecast._core.privacy import MIN_ROWS
+from rarecast._core.runner import Held, Runner
+from rarecast._core.time.duration import DAY, Duration
+from rarecast._core.time.span import TimeRange
+from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.profile import is_named_as_id
+from rarecast._dataset.sample import Sample
+from rarecast._features.special_values import missing_codes
+from rarecast._findings.refusals import enforce
+from rarecast._findings.related import KEYS_UNMATCHED, RELATED_ALL_LATER
+from rarecast._history.candidates import related_candidates
+from rarecast._history.extension import FeatureColumns
+from rarecast._history.related.checks import (
+    RelatedRows,
+    training_findings,
+    unreadable_findings,
+    usual_rows,
+)
+from rarecast._history.related.matching import hardly_match
+from rarecast._history.related.outline import (
+    KEY,
+    KeyedReader,
+    Outline,
+    share_found,
+    their_key,
+    written,
+)
+from rarecast._history.related.relations import Relation, naming_the_table, related_table
+from rarecast._history.rows import TIME, HeldRows, key_of
+from rarecast._history.spec import HistorySpec, RelatedSpec
+from rarecast._history.statistics import HistoryFeature, Values
+from rarecast._roles.times import infer_time, time_sketch
+from rarecast._scan import batches_of, collect
+from rarecast._tables.names import quoted
+from rarecast._tables.parsing.reader import is_readable
+from rarecast._tables.table import Table
+from rarecast._training.features.screening import Candidates, with_pro_rata
+
+_MAX_NUMBERS, _MAX_CATEGORIES, _MAX_LEVELS = 40, 8, 8
+_MIN_LEVEL_SHARE = 0.002
+_MIN_LEVEL_KEYS = 2 * MIN_ROWS  # a level is written in the model file, so it must not be personal
+_MOSTLY_BARE = 0.9  # the share of the distinct times that are midnights, in a table of days
+_TICKS = 8192  # in the training table's span
+
+
+class RelatedColumns:
+    """What is decided once of a related table: the kinds of its columns, and its range of times."""
+
+    def __init__(
+        self,
+        table: Table,
+        name: str,
+        relation: Relation,
+        time: Column,
+        ignored: Sequence[str],
+        runner: Runner,
+    ) -> None:
+        assert relation.time is not None
+        self.name, self.relation = name, relation
+        self.table = related = related_table(table, name, [relation.key, relation.time]).divided()
+        with naming_the_table(name):
+            key, their_time = related.find_all([relation.key, relation.time])
+            self.time = _time_like(related, their_time, time, runner)
+            left_out = {key, their_time, *related.index}
+            left_out |= {related.find(n) for n in (relation.on, *ignored) if related.has(n)}
+            names = [n for n in related.columns if n not in left_out and _may_summarise(related, n)]
+            self.columns, findings = related.infer(names, None, runner)
+            self.sketch = collect(batches_of(related, runner), time_sketch(self.time))
+        self.findings = [*related.findings, *findings]
+
+
+def _time_like(related: Table, name: str, ours: Column, runner: Runner) -> Column:
+    """Read a related table's time as the same kind as the rows' time."""
+    theirs = infer_time(related, name, None, runner)
+    if theirs.kind == ours.kind:
+        return theirs
+    if ours.epoch:
+        return infer_time(related, name, {name: "date"}, runner)
+    raise DataError(
+        f'column "{name}" holds {theirs.kind}s, and the rows\' time, "{ours.name}", holds '
+        f"{ours.kind}s. Write both in the same way, so that it is clear which came first."
+    )
+
+
+def _may_summarise(table: Table, name: str) -> bool:
+    dtypes = table.dtypes(name)
+    return all(
+        dtype is None or (is_readable(dtype) and not dtype.is_temporal()) or dtype == pl.Duration
+        for dtype in dtypes
+    )
+
+
+class RelatedHistory:
+    """A related table as the history of the training rows."""
+
+    def __init__(
+        self,
+        data: PreparedData,
+        spec: HistorySpec,
+        table: Table,
+        span: TimeRange,
+        related: RelatedColumns,
+    ) -> None:
+        self._related, self._history, self._span = related, spec, span
+        self._runner, self._allow = data.table.runner, table.allow
+        [on] = (key for key in data.keys if key.name == table.find(related.relation.on))
+        self._reader = KeyedReader.of_rows(on, spec.time, span.length / _TICKS or 1.0)
+        self._ours, self._our_outline = self._reader.read(table, self._runner)
+        key = their_key(related.table, related.relation.key, on)
+        period = _period_of(related, spec.time, self._our_outline)
+        self._spec = RelatedSpec(related.name, on, key, related.time, period)
+        times = data.uniform_sample.targets.time
+        assert times is not None
+        self._until = float(times.max())  # later rows are for the test, and have no say
+        self._start, self.findings = -np.inf, list(related.findings)
+
+    def _read(
+        self, columns: Sequence[Column], until: float, keys: pl.Series | None
+    ) -> tuple[HeldRows, Outline]:
+        reader = replace(
+            self._reader,
+            sampled=(-np.inf, np.nextafter(self._until, -np.inf)),
+            until=until,
+            keys=keys,
+        )
+        with naming_the_table(self._spec.name):
+            return reader.of_related(self._spec, columns).read(self._related.table, self._runner)
+
+    def candidates(self, sample: Sample) -> Candidates:
+        """Return the features to try, with their values in a sample of the training rows."""
+        on, time, columns = self._spec.on, self._history.time, self._related.columns
+        numbers = [c for c in columns if c.kind == "number" and not is_named_as_id(c.name)]
+        numbers, categories = numbers[:_MAX_NUMBERS], [c for c in columns if c.kind == "category"]
+        wanted = self._ours.at(sample.targets.position, self._runner)
+        keys = wanted[key_of(on)].drop_nulls().unique()
+        rows, outline = self._read([*numbers, *categories], np.inf, keys)
+        self._check_keys(keys, rows, outline)
+        if codes := _codes(outline.sample, numbers):
+            self._spec = structs.replace(self._spec, codes=codes)
+            rows, outline = self._read([*numbers, *categories], np.inf, keys)
+        self._start = start = outline.first_usual(time)
+        held = HeldRows.of(_untimed_until(start, Held(wanted)))
+
+        def values(features: Sequence[HistoryFeature]) -> Values:
+            group = self._history.group(features)
+            return FeatureColumns.of(group, held, rows, self._runner).by_part[0].value
+
+        longest = max(self._until - start, 0.0)
+        [waits] = values([HistoryFeature.of("recency", on, 2 * longest, time)]).astype(np.float64)
+        waits = waits[~np.isnan(waits)] * (DAY if time.kind == "date" else 1)
+        if not len(waits):
+            self.findings += enforce([RELATED_ALL_LATER(table=self._spec.name)], self._allow)
+            return Candidates([], np.empty((0, wanted.height), np.float32))
+        levels = _levels_to_try(outline.sample, numbers, categories)
+        numbers = [column for column in numbers if column not in levels]
+        tried = related_candidates(self._spec, time, waits, longest, numbers, levels)
+        tried = with_pro_rata(tried, start)
+        return Candidates(tried, values(tried))
+
+    def _check_keys(self, keys: pl.Series, rows: HeldRows, outline: Outline) -> None:
+        spec, runner = self._spec, self._runner
+        findings = unreadable_findings(spec, outline)
+        ours = share_found(keys, rows, spec.on, runner)
+        if hardly_match(ours, share_found(outline.keys[KEY], self._ours, spec.on, runner)):
+            examples = (
+                quoted(next(iter(of.sample[written(key)]), ""))
+                for of, key in ((self._our_outline, spec.on), (outline, spec.key))
+            )
+            names = {"table": spec.name, "on": spec.on.name, "key": spec.key.name}
+            findings.append(KEYS_UNMATCHED(**names, ours=next(examples), theirs=next(examples)))
+        self.findings += enforce(findings, self._allow)
+
+    def kept(
+        self, features: Sequence[HistoryFeature]
+    ) -> tuple[RelatedSpec, list[FeatureColumns], list[Finding]]:
+        """Return the spec of the chosen features, their values in every row, and the findings."""
+        spec, time = structs.replace(self._spec, features=tuple(features)), self._history.time
+        if not features:
+            return structs.replace(spec, codes={}), [], self.findings
+        theirs, outline = self._read(spec.columns, self._span.latest, None)
+        span = replace(self._span, last=self._until)
+        rows = RelatedRows(
+            spec, time, span, self._ours, self._our_outline, theirs, outline, self._runner
+        )
+        findings = training_findings(replace(rows, span=self._span), self._start)
+        spec = structs.replace(spec, usual=usual_rows(rows, self._start))
+        group = self._history.group(features)
+        wanted = HeldRows(
+            self._runner.hold(partial(_untimed_until, self._start), self._ours.frames),
+            self._ours.sizes,
+        )
+        return (
+            spec,
+            [FeatureColumns.of(group, wanted, theirs, self._runner)],
+            [*self.findings, *findings],
+        )
+
+
+def _untimed_until(start: float, rows: Held[pl.DataFrame]) -> pl.DataFrame:
+    """Give the rows from before a related table began missing features, and not counts of 0."""
+    return rows.value.with_columns(pl.when(pl.col(TIME) > start).then(TIME))
+
+
+def _period_of(related: RelatedColumns, time: Column, ours: Outline) -> str | None:
+    """Return the day or month that a table's rows are dated by, if the rows' own times are finer.
+
+    A login of 1 March may have come after a payment at noon that day.
+    """
+    if time.kind != "date":
+        return None
+    period = Duration("1mo" if related.time.unit == "mo" else "1d")
+    times = related.sketch.times
+    are_bare = period.period_start(times, related.time) == times
+    are_finer = (period.period_start(ours.times, time) != ours.times).any()
+    return str(period) if are_finer and are_bare.mean() > _MOSTLY_BARE else None
+
+
+def _codes(sample: pl.DataFrame, numbers: Sequence[Column]) -> dict[str, tuple[float, ...]]:
+    """Return the codes for a missing value, such as -999, that these numbers have."""
+    cells = ((column.name, sample[key_of(column)].to_numpy()) for column in numbers)
+    codes = {name: missing_codes(np.sort(values[np.isfinite(values)])) for name, values in cells}
+    return {name: values for name, values in codes.items() if values}
+
+
+def _levels_to_try(
+    sample: pl.DataFrame, numbers: Sequence[Column], categories: Sequence[Column]
+) -> dict[Column, list[str]]:
+    """Return the common values of the first categories that have any, and the flags' value."""
+    common = [(c, levels) for c in categories if (levels := _common_levels(sample, c))]
+    flags = (c for c in numbers if set(sample[key_of(c)].drop_nulls().unique()) == {0, 1})
+    return dict(common[:_MAX_CATEGORIES]) | {c: ["true" if c.boolean else "1"] for c in flags}
+
+
+def _common_levels(sample: pl.DataFrame, column: Column) -> list[str]:
+    """Return the commonest values of a category, each in its commonest spelling."""
+    name = pl.col(written(column))
+    levels = (
+        sample.drop_nulls(key_of(column))
+        .group_by(key_of(column))
+        .agg(level=name.mode().min(), rows=pl.len(), keys=pl.col(KEY).n_unique())
+        .filter(
+            pl.col("rows") >= _MIN_LEVEL_SHARE * sample.height, pl.col("keys") >= _MIN_LEVEL_KEYS
+        )
+    )
+    return levels.sort("rows", "level", descending=True)["level"].head(_MAX_LEVELS).to_list()
