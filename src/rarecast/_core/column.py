@@ -58,7 +58,8 @@ class Column(Struct, frozen=True):
     zones: tuple[str, ...] | None = None
     # Set for a date that is a number, such as 20240401 or 202404.
     unit: Literal["d", "mo"] | None = None
-    units: tuple[str, ...] = ()  # the units that its numbers were written with, such as "kg" or "$"
+    # The units that its numbers were written with, such as "kg"; or a date's layout, as "mmddyy".
+    units: tuple[str, ...] = ()
     last_year: int = LAST_SHORT_YEAR  # the latest year that a two-digit year stands for
     # Whether yes means true: the numbers are booleans, or the levels are answers.
     boolean: bool = False

@@ -101,7 +101,7 @@ def _read_as(column: Column) -> str:
         if mark
     ]
     kind = f"{column.kind} in {' or '.join(column.units)}" if column.units else column.kind
-    return ", ".join(filter(None, [kind, *marks, column.date_order]))
+    return ", ".join(filter(None, [kind, *marks, None if column.units else column.date_order]))
 
 
 def _short(value: object) -> str:

@@ -12,6 +12,7 @@ from rarecast._core.column import Column
 from rarecast._core.runner import Runner
 from rarecast._tables.parsing.dates import calendar_unit, read_date, read_dates
 from rarecast._tables.parsing.epochs import are_placeholders, epoch_of
+from rarecast._tables.parsing.layouts import are_counts, digits_of
 from rarecast._tables.table import Part, Table
 
 _FIRST_DAY, _LAST_DAY = 1900_01_01, 2199_12_31
@@ -57,7 +58,7 @@ def with_calendar_numbers(
     a column that looks like dates in that batch.
     """
     undecided = [c for c in columns if c.kind in ("number", "category") and c.name not in kept]
-    if names := _spelt_as_times(table, undecided, time):
+    if names := _spelt_as_times(table, undecided, time, runner):
         inferred, _ = table.infer(names, dict.fromkeys(names, "date"), runner)
         by_name = dict(zip(names, inferred, strict=True))
         columns = [by_name.get(column.name, column) for column in columns]
@@ -78,8 +79,10 @@ def with_calendar_numbers(
     return [dates.get(column, column) for column in columns]
 
 
-def _spelt_as_times(table: Table, columns: Sequence[Column], time: str | None) -> list[str]:
-    """Name the columns of Unix times, and ``time`` if it holds dates like codes, as 2024-04 is."""
+def _spelt_as_times(
+    table: Table, columns: Sequence[Column], time: str | None, runner: Runner
+) -> list[str]:
+    """Name the columns of Unix times, and ``time`` if it holds dates like codes, as 123024 is."""
     columns = [c for c in columns if c.name == time or _NAMED_AS_TIME.search(c.name)]
     if not columns:
         return []
@@ -88,10 +91,16 @@ def _spelt_as_times(table: Table, columns: Sequence[Column], time: str | None) -
 
     def holds_times(column: Column) -> bool:
         cells = first[column.name].alias("").drop_nulls().head(_FIRST_CELLS)
-        if _unix_ticks(cells.cast(pl.Float64, strict=False).to_numpy()):
+        numbers = cells.cast(pl.Float64, strict=False)
+        if _unix_ticks(numbers.to_numpy()):
             return True
         if column.name != time:
             return False
+        if digits_of(numbers.drop_nulls().unique().to_list()):
+            as_number = Column(column.name, "number", missing=column.missing)
+            digits = digits_of(_all_distinct(table, as_number, runner).tolist())
+            if digits and not are_counts(digits):
+                return True
         if column.kind == "number":  # numbers with no time of day are left to `numbers_as_dates`
             cells = cells.set(cells.str.len_bytes() < _STAMP_DIGITS, None)
         return read_dates(cells, ("ymd",))["ymd"].count() > _MOST * len(cells)

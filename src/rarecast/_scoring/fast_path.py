@@ -27,6 +27,7 @@ from rarecast._scoring.scorer import even_ranges
 from rarecast._tables.limits import MAX_COLUMNS
 from rarecast._tables.parsing.cells import read_cell
 from rarecast._tables.parsing.dates import read_date
+from rarecast._tables.parsing.layouts import has_layout, with_marks
 from rarecast._tables.parsing.numbers import AMBIGUOUS_NUMBER, read_number
 from rarecast._tables.parsing.spelling import trim
 
@@ -131,6 +132,9 @@ def _reads_alike(value: object, cell: Any, column: Column) -> bool:
         return True
     if column.kind == "date" and abs(cell) > _EXACT_DAYS:
         return type(value) is date
+    if has_layout(column) and column.date_order:
+        marked = with_marks(trim(str(value)), column.units[0])
+        return read_date(marked, column.date_order) is not None
     if not isinstance(value, str):
         if isinstance(value, float) and column.kind == "category":
             return not re.match(AMBIGUOUS_NUMBER, cell)

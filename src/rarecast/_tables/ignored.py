@@ -11,6 +11,7 @@ from rarecast._core.finding import Finding
 from rarecast._findings.models import option_ignored
 from rarecast._tables.formats.source import Source
 from rarecast._tables.names import quoted
+from rarecast._tables.parsing.layouts import digits_of
 from rarecast._tables.parsing.reader import kind_of
 from rarecast._tables.table import Table
 
@@ -42,7 +43,15 @@ def ignored_options(*tables: Table) -> list[Finding]:
         reasons |= dict.fromkeys(
             _TEXT_OPTIONS, f"it applies to text, and there is none in {described}"
         )
+        if options.date_order and any(map(_may_spell_dates, tables)):
+            del reasons["date_order"]
     return [option_ignored(k, why) for k, why in reasons.items() if getattr(options, k) is not None]
+
+
+def _may_spell_dates(table: Table) -> bool:
+    columns = next(table.parts[0].stored_chunks(table.columns)).columns.values()
+    numbers = (c.drop_nulls().head(100).cast(pl.Float64) for c in columns if c.dtype.is_numeric())
+    return any(digits_of(set(some)) for some in numbers)
 
 
 def _has_text(source: Source) -> bool:

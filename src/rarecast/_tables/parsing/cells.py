@@ -12,6 +12,7 @@ import polars as pl
 from rarecast._core.column import STRING_KINDS, Column
 from rarecast._tables.parsing.dates import DAY, HOUR, read_date, read_time
 from rarecast._tables.parsing.epochs import read_count
+from rarecast._tables.parsing.layouts import has_layout, with_marks
 from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, read_number
 from rarecast._tables.parsing.spelling import as_text, missing_words, plain_value, trim
 from rarecast._tables.parsing.units import read_quantity
@@ -134,6 +135,7 @@ def _read_text(text: str, column: Column) -> float | str | None:
         return _pick({"": read_time(text)}, None, text) / HOUR
     if column.epoch and (moment := read_count(text, column.epoch)) is not None:
         return moment / DAY
+    text = with_marks(text, column.units[0]) if has_layout(column) else text
     parsed = {o: read_date(text, o, column.last_year) for o in date_orders(column.date_order)}
     return _pick(parsed, column.date_order, text) / DAY
 

@@ -22,6 +22,7 @@ from rarecast._tables.parsing.dates import (
     read_times,
 )
 from rarecast._tables.parsing.errors import Cell
+from rarecast._tables.parsing.layouts import MONTH_AND_YEAR, digits_of, layout_of
 from rarecast._tables.parsing.numbers import (
     AMBIGUOUS_NUMBER,
     BOOLEANS,
@@ -43,6 +44,7 @@ from rarecast._tables.parsing.zones import offsets_by_day, written_offsets
 MAX_DISTINCT = 21
 """Distinct numbers and words are collected up to this count."""
 MAX_PHRASES = 2000
+_MAX_DAYS = 40_000
 
 _SPECIAL_WORD = f"(?i)^(?:{'|'.join(map(pl.escape_regex, [*PLACEHOLDERS, *BOOLEANS]))})$"
 # Codes such as 007 and 12E3, whose spelling would be lost if they were read as numbers.
@@ -70,6 +72,7 @@ class ColumnStats:
     numbers: set[float] = field(default_factory=set)
     words: set[str] = field(default_factory=set)
     units: set[str] = field(default_factory=set)  # "" stands for none
+    unmarked: set[str] = field(default_factory=set)  # cells for `layout_of`, such as 123024
     # The days and years of the dates with a two-digit year, read with the day first if possible.
     short_days: set[int] = field(default_factory=set)
     short_years: set[int] = field(default_factory=set)
@@ -102,12 +105,29 @@ class ColumnStats:
             self.units |= later.units
         if len(self.numbers) < MAX_DISTINCT:
             self.numbers |= later.numbers
+        if len(self.unmarked) < _MAX_DAYS:
+            self.unmarked |= later.unmarked
         if len(self.words) < MAX_DISTINCT:
             self.words |= later.words
         if len(self.phrases) < MAX_PHRASES:
             self.phrases.update(later.phrases)
         if len(self.others) < MAX_PHRASES:
             self.others |= later.others
+
+    def add_digits(self, numbers: pl.Series) -> None:
+        """Keep a chunk's distinct numbers, if its first ones may spell dates."""
+        if digits_of(self.numbers):
+            distinct = numbers.unique().cast(pl.Float64).drop_nulls().drop_nans().head(_MAX_DAYS)
+            self.unmarked = digits_of(distinct.to_list())
+        if self.unmarked:
+            self.counts["unmarked"] = self.counts["number"]
+            self.first["unmarked"] = self.first["number"]
+
+    def layout(self, order: str | None) -> tuple[tuple[str, ...], str | None]:
+        """Apply `layout_of` to a column of dates, if it needs a layout."""
+        if 2 * self.counts["unmarked"] <= self.counts["number"]:
+            return (), order
+        return layout_of(self.unmarked, order, self.first["unmarked"], bool(self.counts["code"]))
 
     def of_part(self, source: Source) -> "ColumnStats":
         """Note what a whole part shows of this column's decimal mark, and return the statistics."""
@@ -155,10 +175,9 @@ def collect_stats(
         _classify_dates(rest, options.date_order)
         examples = filter(None, map(stats.first.get, ("dmy", "mdy", "ambiguous date")))
         layouts = {(_date_mark(cell.text), separator == ";"): cell for cell in examples}
-        if stats.counts["dmy"] or stats.counts["mdy"]:
-            stats.settled_layouts = set(layouts)
-        else:
-            stats.open_layouts = layouts
+        is_settled = stats.counts["dmy"] or stats.counts["mdy"]
+        stats.settled_layouts = set(layouts if is_settled else ())
+        stats.open_layouts = {} if is_settled else layouts
     if rest.has("[0-9]:"):
         rest.classify("time", read_times(rest.text).is_not_null())
         rest.record("duration", rest.text.str.contains(f"{DURATION}|{MINUTES_AND_SECONDS}"))
@@ -166,6 +185,9 @@ def collect_stats(
         rest.record("ISO duration", rest.text.str.contains(ISO_DURATION))
     if rest.text.head(MAX_DISTINCT).str.contains(WITH_UNIT).any():
         stats.quantities = _quantity_stats(rest)
+    if rest.text.head(MAX_DISTINCT).str.contains(MONTH_AND_YEAR).any():
+        rest.record("unmarked", is_month := rest.text.str.contains(MONTH_AND_YEAR))
+        stats.unmarked = set(rest.text.filter(is_month).unique())
     stats.words = set(rest.text.head(50 * MAX_DISTINCT).unique(maintain_order=True)[:MAX_DISTINCT])
     is_phrase = rest.text.str.contains(_PHRASE)
     stats.others = set(hash_texts(rest.text.filter(~is_phrase).unique().head(MAX_PHRASES)).tolist())
@@ -231,6 +253,7 @@ def _count_typed(stats: ColumnStats, name: str, values: pl.Series, locate: Locat
     record("number", present, count)
     record("fraction", fractions, count)
     record(".", fractions, count)
+    stats.add_digits(values)
     if values.dtype.is_integer():
         record("code", np.abs(numbers) >= EXACT_INTEGERS, 1)
     stats.units = {""} if any(stats.numbers) else set()
@@ -323,6 +346,7 @@ def _classify_numbers(rest: _UnclassifiedCells) -> None:
     rest.stats.units |= set(signs_of(text.filter(values != 0)).fill_null("").unique())
     rest.stats.numbers |= set(values.drop_nulls().unique(maintain_order=True).head(MAX_DISTINCT))
     rest.classify("number", is_number)
+    rest.stats.add_digits(values)
 
 
 def _quantity_stats(rest: _UnclassifiedCells) -> ColumnStats:

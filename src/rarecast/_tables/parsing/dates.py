@@ -22,18 +22,18 @@ _EPOCH = date(1970, 1, 1).toordinal()
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: number for number, name in enumerate(_NAMES.split(), 1) for n in (9, 3, 4)}
 
-_MONTH = f"(?:{'|'.join(_MONTHS)})"
+MONTH = f"(?:{'|'.join(_MONTHS)})"
 _N, _NN, _YEAR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
 _NTH = f"{_N}(?:st|nd|rd|th)?"
 SHORT_YEAR = f"{_N}/{_N}/{_NN}|{_NN}-{_NN}-{_NN}|{_NN}[.]{_NN}[.]{_NN}"
-SHORT_YEAR_AFTER_MONTH = f"{_NTH}[-/. ]*{_MONTH}[-/., ]*{_NN}"
+SHORT_YEAR_AFTER_MONTH = f"{_NTH}[-/. ]*{MONTH}[-/., ]*{_NN}"
 _DAYS = (
     *(f"{_YEAR}{mark}{_N}{mark}{_N}|{_N}{mark}{_N}{mark}{_YEAR}" for mark in ("-", "/", "[.] ?")),
     SHORT_YEAR,
     f"{_YEAR}[年년] ?{_N}[月월] ?{_N}[日일]",
-    f"{_NTH}[-/. ]*{_MONTH}[-/., ]*(?:{_YEAR}|{_NN})",
-    f"{_MONTH}(?:[-/. ]+{_NTH})?[-/, ]+{_YEAR}",
-    f"{_YEAR}[-/ ]{_MONTH}(?:[-/ ]{_N})?",
+    f"{_NTH}[-/. ]*{MONTH}[-/., ]*(?:{_YEAR}|{_NN})",
+    f"{MONTH}(?:[-/. ]+{_NTH})?[-/, ]+{_YEAR}",
+    f"{_YEAR}[-/ ]{MONTH}(?:[-/ ]{_N})?",
 )
 CODE_LIKE_DAY = f"(?:[0-9]{{8}}|(?:19|20|21){_YEAR})(?:[.]0+)?|{_YEAR}-{_NN}|{_N}/{_YEAR}"
 """Spellings such as 2024-01 may be codes or seasons, so they count only in a column of dates."""
@@ -71,6 +71,12 @@ def read_date(text: str, order: str, last_year: int = LAST_SHORT_YEAR) -> int | 
     day = _day(match["day"], order, last_year)
     clock, zone = _time_of(match), read_zone(match["zone"] or "+00")
     return None if day is None or clock is None or zone is None else day + clock - zone
+
+
+def day_of(text: str, order: str) -> date | None:
+    """Return the day that a plain date names, or None."""
+    moment = read_date(text, order)
+    return None if moment is None else date.fromordinal(_EPOCH + moment // DAY)
 
 
 def is_plain_date(text: str) -> bool:
@@ -185,7 +191,7 @@ def read_zone(text: str) -> int | None:
 
 
 def _day(text: str, order: str, last_year: int) -> int | None:
-    fields = re.findall(f"[0-9]+|{_MONTH}", text)
+    fields = re.findall(f"[0-9]+|{MONTH}", text)
     if len(digits := fields[0]) > 4 and digits.isdigit():
         fields = [digits[:4], digits[4:6], digits[6:] or "1"]
     if len(fields[0]) == 4 and fields[0].isdigit():

@@ -19,9 +19,9 @@ PLACEHOLDER_COUNTS = (-9999, 1)
 """The range of the codes for no time among Unix times, such as 0 and -1."""
 PLACEHOLDER_DAYS = (2_932_895, 2_932_897)
 """The range of the days since 1970 that stand for never: 31 December 9999, in any zone."""
-_MONTH, _DAY, _CLOCK = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])", "([01][0-9]|2[0-3])[0-5][0-9]"
+MM, DD, _CLOCK = "(0[1-9]|1[0-2])", "(0[1-9]|[12][0-9]|3[01])", "([01][0-9]|2[0-3])[0-5][0-9]"
 DATE_DIGITS = (
-    f"^([0-9]{{2}}{_MONTH}{_DAY}{_CLOCK}([0-5][0-9]([0-9]{{3}})?)?|({_DAY}{_MONTH}|{_MONTH}{_DAY})"
+    f"^([0-9]{{2}}{MM}{DD}{_CLOCK}([0-5][0-9]([0-9]{{3}})?)?|({DD}{MM}|{MM}{DD})"
     f"([0-9]{{2}}{_CLOCK}[0-5][0-9]|(19|20)[0-9]{{2}}{_CLOCK}))$"
 )
 """A date and a time, such as yymmddHHMMSS, whose digits have the size of a Unix time."""

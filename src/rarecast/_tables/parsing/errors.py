@@ -119,6 +119,18 @@ def digits_or_count(cell: Cell) -> DataError:
     )
 
 
+def unclear_layout(cell: Cell, readings: list[str]) -> DataError:
+    """Return the error for dates such as 010224 or Aug-24 that have no reading, or several."""
+    cause = f"could be {' or '.join(readings)}, and no other row settles it"
+    if not readings:
+        cause = "looks like a date, but no order of day, month and year fits all rows and options"
+    order = "Pass date_order (--date-order), or write" if "mmdd" in cause else "Write"
+    return DataError(
+        f"{cell}: {quoted(cell.text)} {cause}. {order} the dates as in 2024-01-31. If these are "
+        "no dates, state another kind with types (--types)."
+    )
+
+
 def two_fields(cell: Cell) -> DataError:
     """Return the error for durations such as 26:03, which do not say their unit."""
     return DataError(

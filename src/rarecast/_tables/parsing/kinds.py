@@ -23,8 +23,9 @@ from rarecast._tables.names import listed, quoted
 from rarecast._tables.options import OTHER_MARK, ReadOptions
 from rarecast._tables.parsing import errors
 from rarecast._tables.parsing.column_stats import MAX_DISTINCT, MAX_PHRASES, ColumnStats
-from rarecast._tables.parsing.dates import calendar_unit
+from rarecast._tables.parsing.dates import calendar_unit, day_of
 from rarecast._tables.parsing.epochs import epoch_of
+from rarecast._tables.parsing.layouts import with_marks
 from rarecast._tables.parsing.numbers import usual_mark
 from rarecast._tables.parsing.units import SECONDS, is_currency, unit_name
 from rarecast._tables.parsing.years import last_short_year, may_start_with_year
@@ -74,7 +75,11 @@ def decide(
             thousands = OTHER_MARK[decimal]
         units = _units(name, stats, source, findings)
     elif kind == "date":
-        order = options.date_order or _date_order(stats, findings)
+        units, order = stats.layout(options.date_order or _date_order(stats, findings))
+        if units and "yyyy" not in units[0]:
+            days = (day_of(with_marks(text, *units), order or "dmy") for text in stats.unmarked)
+            stats.short_years |= {day.year for day in days if day}
+            stats.first.setdefault("short year", stats.first["unmarked"])
         last_year = _last_year(stats, findings)
     if kind not in STRING_KINDS and (cell := stats.first.get("placeholder")):
         count = stats.counts["placeholder"]
@@ -89,6 +94,8 @@ def decide(
 
 def _with_clock(column: Column, stats: ColumnStats) -> Column:
     """Give a column of dates its time zones and, if the dates are numbers, their epoch or unit."""
+    if column.units:  # a layout, such as mmddyy
+        return structs.replace(column, zones=())
     if epoch := epoch_of(stats.numbers):  # a Unix time is in UTC, and a serial number has no zone
         return structs.replace(column, zones=() if epoch == "serial" else None, epoch=epoch)
     if not stats.counts["date"] and stats.numbers:

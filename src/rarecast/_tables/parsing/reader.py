@@ -23,6 +23,13 @@ from rarecast._tables.parsing.cells import (
 )
 from rarecast._tables.parsing.dates import DAY, read_dates, read_times, swappable_dates
 from rarecast._tables.parsing.epochs import DATE_DIGITS, epoch_of, read_counts
+from rarecast._tables.parsing.layouts import (
+    MONTH_AND_YEAR,
+    digits_of,
+    has_layout,
+    layout_of,
+    with_marks,
+)
 from rarecast._tables.parsing.numbers import boolean_spellings, expected_mark, usual_mark
 from rarecast._tables.parsing.spelling import all_as_text, missing_words, trim, trim_all
 from rarecast._tables.parsing.units import read_quantities, signs_of
@@ -71,7 +78,7 @@ class ColumnReader:
         # If `types` calls the column dates, it may hold Unix times or serial numbers, even though
         # training had real dates.
         stated = (n for n, kind in (options.types or {}).items() if kind == column.kind == "date")
-        self._may_count = not (strict or column.epoch) and any(
+        self._may_count = not (strict or column.epoch or has_layout(column)) and any(
             source.names.has(n) and source.names.find(n) == source.names.find(column.name)
             for n in stated
         )
@@ -171,10 +178,6 @@ class ColumnReader:
             if all_read or not trim_all(text.filter(values.is_null()), self._missing).count():
                 return values, []
         text = trim_all(text, self._missing)
-        if self._may_count and text.count():
-            first = text.drop_nulls().head(1000).str.replace(",", ".")
-            epoch = epoch_of(first.cast(pl.Float64, strict=False).drop_nulls().to_list())
-            self._column, self._may_count = structs.replace(self._column, epoch=epoch), False
 
         def cell(where: pl.Series) -> errors.Cell:
             row = where.arg_true()[0]
@@ -184,21 +187,7 @@ class ColumnReader:
             parsed = {"": (read_times(text) * 1000).cast(pl.Time)}
             values = parsed[""]
         elif kind == "date":
-            parsed = read_dates(
-                text, date_orders(self._fixed or self._saved), self._column.last_year
-            )
-            is_swapped = swappable_dates(text, parsed)
-            least = 1 if "sheet" in self._source.file_options else _MIN_SWAPPED
-            if is_swapped.any() and text.filter(is_swapped).n_unique() >= least:
-                raise errors.half_converted(cell(is_swapped))
-            if epoch := self._column.epoch:
-                if self._checks_digits and text.count():
-                    self._checks_digits = False
-                    if text.str.replace("^[0-9]{11}$", "0${0}").str.contains(DATE_DIGITS).all():
-                        raise errors.digits_or_count(cell(text.is_not_null()))
-                shift = self._source.serial_shift * DAY if epoch == "serial" else 0
-                counted = read_counts(text, epoch) + shift
-                parsed = {order: counted.fill_null(dates) for order, dates in parsed.items()}
+            parsed = self._dates(text, cell)
             values = self._choose(text, parsed, cell).cast(pl.Datetime("us"))
         else:
             spelt = text.replace(boolean_spellings(self._column))
@@ -210,6 +199,42 @@ class ColumnReader:
             has_other_style = any(other[unreadable[0]] is not None for other in parsed.values())
             raise errors.wrong_kind(cell(failed), kind, self._fixed if has_other_style else None)
         return values, unreadable
+
+    def _dates(
+        self, text: pl.Series, cell: Callable[[pl.Series], errors.Cell]
+    ) -> dict[str, pl.Series]:
+        """Return the cells' dates in each order."""
+        if self._may_count and text.count():
+            self._settle_counts(text, cell(text.is_not_null()))
+        marked, orders = text, date_orders(self._fixed or self._saved)
+        if has_layout(self._column) and text.count():
+            [layout] = self._column.units
+            marked = text.replace({t: with_marks(t, layout) for t in text.drop_nulls().unique()})
+        parsed = read_dates(marked, orders, self._column.last_year)
+        is_swapped = swappable_dates(text, parsed)
+        least = 1 if "sheet" in self._source.file_options else _MIN_SWAPPED
+        if is_swapped.any() and text.filter(is_swapped).n_unique() >= least:
+            raise errors.half_converted(cell(is_swapped))
+        if epoch := self._column.epoch:
+            if self._checks_digits and text.count():
+                self._checks_digits = False
+                if text.str.replace("^[0-9]{11}$", "0${0}").str.contains(DATE_DIGITS).all():
+                    raise errors.digits_or_count(cell(text.is_not_null()))
+            shift = self._source.serial_shift * DAY if epoch == "serial" else 0
+            counted = read_counts(text, epoch) + shift
+            parsed = {order: counted.fill_null(dates) for order, dates in parsed.items()}
+        return parsed
+
+    def _settle_counts(self, text: pl.Series, cell: errors.Cell) -> None:
+        """Learn from the first cells what they count, or how they spell a date."""
+        numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls()
+        months = text.filter(text.str.contains(MONTH_AND_YEAR))
+        units, self._may_count = tuple[str, ...](), False
+        if texts := digits_of(numbers.unique().to_list()) or set(months.unique()):
+            is_padded = text.str.contains("^0[0-9]").any()
+            units, self._fixed = layout_of(texts, self._fixed, cell, is_padded)
+        epoch = None if units else epoch_of(numbers.head(1000).to_list())
+        self._column = structs.replace(self._column, epoch=epoch, units=units)
 
     def _choose(
         self,
