@@ -210,6 +210,16 @@ def test_subtotals_whose_label_comes_before_their_group_are_refused(save):
         read_table(save(rows))
 
 
+@pytest.mark.parametrize(
+    "label",
+    ["Mittelwert", "Gemiddelde", "Moyenne :", "Promedio", "Média", "Średnia", "平均", "Среднее"],
+)
+def test_a_mean_is_known_in_the_languages_of_a_total(save, label):
+    with pytest.raises(DataError, match="looks like a summary"):
+        read_table(save([*SHOPS, [label, None, 114.8, None]]))
+    assert len(read_table(save([*SHOPS, [label, "north", 114, 2.25]]))) == len(SHOPS) + 1
+
+
 def test_a_last_average_is_refused_and_a_case_named_max_is_not(save):
     with pytest.raises(DataError, match='"Average", looks like a summary'):
         read_table(save([*SHOPS, ["Average", None, 114.8, None]]))

@@ -32,7 +32,11 @@ _WORDS = "total|sum|gesamt|ergebnis|totaal|razem|合計|合计|总计|итого
 _LABEL = re.compile(rf"((grand |sub-?)?totals?|totale|summe|gesamtergebnis|{_WORDS}) ?:?", re.I)
 # A subtotal's label may name its group, as in "West Total" or "Total West".
 _INNER_LABEL = re.compile(rf"(?i)^((.*\s)?{_LABEL.pattern}|{_LABEL.pattern}(\s+\S+){{1,3}})\s*$")
-_STATISTIC = re.compile(r"(average|avg|mean|median|count|min(imum)?|max(imum)?)[.:]?", re.I)
+_MEANS = (
+    "average|avg|mean|mittelwert|durchschnitt|gemiddelde?|moyenne|promedio|m[eé]dia|[sś]rednia"
+    "|平均[値值]?|среднее( значение)?"
+)
+_STATISTIC = re.compile(rf"({_MEANS}|median|count|min(imum)?|max(imum)?) ?[.:]?", re.I)
 _MIN_SUMMANDS = 4
 _MAX_COLUMNS = 50
 _FAR_LARGER = 20  # a labelled row this many times larger than every case holds totals
