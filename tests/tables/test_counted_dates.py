@@ -198,3 +198,10 @@ def test_a_model_of_real_dates_takes_counts_where_types_says_so(unit, zone):
     model = rarecast.train(dated, "y", learner="logistic", n_jobs=1)
     counted = rarecast.scan_table(dated.with_columns(COUNTS[unit]), types={"at": "date"})
     np.testing.assert_array_equal(model.predict_proba(counted), model.predict_proba(dated))
+    for rows in (numbers := dated.with_columns(COUNTS[unit]), numbers.row(0, named=True)):
+        with pytest.raises(DataError, match="--types at=date"):
+            model.predict_proba(rows)
+    for cell in ("soon", [1]):
+        with pytest.raises(DataError) as caught:
+            model.predict_proba({"at": cell, "size": 0.5})
+        assert "at=date" not in str(caught.value)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rarecast._core.arrays import Bools
 from rarecast._core.errors import DataError
@@ -28,6 +28,7 @@ class Fault(NamedTuple):
     code: str
     column: str
     rows: Bools
+    hint: str = ""  # a remedy for these cells, to follow the fault's usual one
 
 
 class FaultCount(Struct, frozen=True):
@@ -35,9 +36,11 @@ class FaultCount(Struct, frozen=True):
 
     columns: dict[str, int]
     first: str
+    hints: tuple[str, ...] = ()
 
     def __add__(self, later: "FaultCount") -> "FaultCount":
-        return FaultCount(dict(Counter(self.columns) + Counter(later.columns)), self.first)
+        columns = dict(Counter(self.columns) + Counter(later.columns))
+        return FaultCount(columns, self.first, tuple(dict.fromkeys(self.hints + later.hints)))
 
 
 def rows_with(faults: Iterable[Fault]) -> Bools | None:
@@ -52,9 +55,8 @@ def count_faults(faults: Sequence[Fault], batch: Batch, start: int) -> dict[str,
     for code in dict.fromkeys(fault.code for fault in faults):
         with_code = [fault for fault in faults if fault.code == code]
         first = batch.locate(start + min(int(fault.rows.argmax()) for fault in with_code))
-        counts[code] = FaultCount(
-            {fault.column: int(fault.rows.sum()) for fault in with_code}, first
-        )
+        columns = {fault.column: int(fault.rows.sum()) for fault in with_code}
+        counts[code] = FaultCount(columns, first, tuple(f.hint for f in with_code if f.hint))
     return counts
 
 
@@ -65,6 +67,7 @@ def fault_findings(
     findings, error = [], None
     for code, count in counts.items():
         fault, columns = ROW_FAULTS[code], column_counts(count.columns, rows)
+        fault = structs.replace(fault, remedy=" ".join([fault.remedy, *count.hints[:_MAX_NAMED]]))
         if code in allow:
             findings.append(fault.allowed(count.first, columns))
         elif has_nulls:

@@ -47,6 +47,10 @@ UNREADABLE_CELL = RowFault(
     "Write them as in training: a date in its form and unit, with all its digits, and a time not "
     "as a duration. Or say how they are written with decimal, thousands or date_order.",
 )
+COUNTED_DATES = (
+    "If the numbers are a spreadsheet's serial numbers or Unix times, pass --types {option} (in "
+    "Python, scan_table takes types=)."
+)
 EMPTY_ROW = RowFault(
     "newly-missing", "every column of the model is empty", "Fill in such rows, or drop them."
 )

@@ -1,5 +1,6 @@
 """A saved model matched to one table's columns: it encodes rows, and finds those with a fault."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +17,13 @@ from rarecast._core.text import text_key
 from rarecast._drift.faults import Fault, count_faults, rows_with
 from rarecast._drift.input_issues import InputIssues, count_input_issues, is_empty, text_findings
 from rarecast._findings.refusals import Allowed, enforce
-from rarecast._findings.row_faults import EMPTY_ROW, NO_TIME, SPLIT_COLUMN, UNREADABLE_CELL
+from rarecast._findings.row_faults import (
+    COUNTED_DATES,
+    EMPTY_ROW,
+    NO_TIME,
+    SPLIT_COLUMN,
+    UNREADABLE_CELL,
+)
 from rarecast._findings.scoring import CATEGORY_CODES_UNKNOWN
 from rarecast._history.extension import TimeLimits, time_limits
 from rarecast._model.model import FrozenModel
@@ -25,6 +32,8 @@ from rarecast._rows.bound import Rows, ScoredBatch
 from rarecast._scoring.checks import blank_zeros, rows_out_of_range
 from rarecast._scoring.hours import rows_without_hour
 from rarecast._tables.names import ColumnNames, listed
+from rarecast._tables.parsing.epochs import epoch_of
+from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.table import Batch, Table
 
 # rows per task: enough to repay a thread's overhead, few enough to balance the threads
@@ -126,6 +135,17 @@ class ModelScorer:
         )
         return EncodedRows(typed, inputs, issues, [f for f in faults if f.code not in self.allow])
 
+    def _hint(self, span: RowRange, name: str) -> str:
+        """Name the option that reads serial numbers or Unix times where training had dates."""
+        column = next(column for column in self.columns if column.name == name)
+        if column.kind != "date" or column.epoch or column.units:
+            return ""
+        cells = span.batch.stored_dates[name].filter(span.batch.unreadable_rows[name]).head(100)
+        numbers = all_as_text(cells).str.replace(",", ".").cast(pl.Float64, strict=False)
+        if not epoch_of(numbers.drop_nulls().to_list()):
+            return ""
+        return COUNTED_DATES.format(option=shlex.quote(f"{name}=date"))
+
     def _faults(self, span: RowRange, names: dict[str, str], inputs: Floats) -> Iterator[Fault]:
         """Yield each reason why rows may have no probability.
 
@@ -133,7 +153,7 @@ class ModelScorer:
         """
         frame, rows = span.frame, slice(span.start, span.start + span.rows)
         unreadable = [
-            Fault(UNREADABLE_CELL.code, names[name], mask[rows])
+            Fault(UNREADABLE_CELL.code, names[name], mask[rows], self._hint(span, name))
             for name, mask in span.batch.unreadable_rows.items()
             if name in names
         ]
