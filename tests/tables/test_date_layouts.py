@@ -1,6 +1,6 @@
 """Dates that only their column explains: digits such as 12302024, and months such as Aug-24."""
 
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,8 @@ import rarecast
 from rarecast import DataError, read_table, scan_table
 from rarecast._core.runner import Threads
 from rarecast._roles.times import infer_time
+from rarecast._tables.parsing.dates import read_date
+from rarecast._tables.parsing.zones import written_offset
 
 DAYS = pl.Series("at", [date(2022, 1, 1) + timedelta(n) for n in range(1096)])
 AS_DATE = {"types": {"at": "date"}}
@@ -104,3 +106,22 @@ def test_a_month_has_its_year_only_if_that_is_no_day():
     for cells in (["Aug-24", "Sep-24"], DAYS.dt.strftime("%b-%d")[:365]):
         with pytest.raises(DataError, match="a month and its day"):
             read_table({"at": cells}, **AS_DATE)
+
+
+@pytest.mark.parametrize(
+    ("text", "offset"),
+    [
+        ("2024/08/18 10:29:00 AM GMT+1", 1),
+        ("2024/08/18 10:29 UTC-7", -7),
+        ("2024/08/18 10:29 GMT+5:30", 5.5),
+        ("18.08.2024 10.29 +02:00", 2),
+        ("18.08.2024 10.29", None),
+        ("18.8.2024, 10.29", None),
+        ("Sun 18.08.2024-10.29.00", None),
+    ],
+)
+def test_an_offset_may_have_one_digit_and_a_clock_a_dot(text, offset):
+    expected = datetime(2024, 8, 18, 10, 29, tzinfo=UTC) - timedelta(hours=offset or 0)
+    found = read_table({"at": [text]}, **AS_DATE)["at"].dt.epoch("us")[0]
+    assert found == read_date(text, "dmy") == expected.timestamp() * 1e6
+    np.testing.assert_equal(written_offset(text), np.nan if offset is None else offset * 3600e6)

@@ -39,7 +39,7 @@ def check_model(model: FrozenModel) -> None:
         )
     if digits := [c.name for c in model.schema.columns if c.kind == "date" and c.units]:
         causes.append(
-            f"It reads dates from cells such as 20240805023712, 12302024 or Aug-24 in "
+            f"It reads dates from cells such as Aug-24, 12302024 or 20240805023712 in "
             f"{listed(digits)}: store those as timestamps, and train again."
         )
     if model.decision.is_tallied:

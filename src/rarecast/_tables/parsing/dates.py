@@ -40,7 +40,8 @@ CODE_LIKE_DAY = f"(?:[0-9]{{8}}|(?:19|20|21){_YEAR})(?:[.]0+)?|{_YEAR}-{_NN}|{_N
 _CLOCK = f"{_N}:{_NN}(?::{_NN})?"
 _BASIC = f"t{_NN}{_NN}(?:{_NN})?"
 # The time that follows a date, including the forms of SAS, Oracle, DB2 and ISO's basic format.
-_LATER_CLOCK = f"(?:t|,? +| at ){_CLOCK}|:{_N}:{_NN}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|{_BASIC}"
+_DOTTED = f"[- ]{_N}[.]{_NN}[.]{_NN}"
+_LATER_CLOCK = f"(?:t|,? +| at ){_CLOCK}|:{_N}:{_NN}:{_NN}|{_DOTTED}|,? {_N}[.]{_NN}|{_BASIC}"
 _HALF = "[ \xa0\u202f]?(?P<half>[ap][.]?m[.]?)?"
 _FRACTION = "(?P<fraction>[0-9]{1,9})"
 _ZONE = rf" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]{_NN}(?::?{_NN})?)(?: [a-z]{{3,4}}| ?[\[(].*[\])])?)?"
@@ -51,11 +52,15 @@ _DATE = re.compile(
 _TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
 MINUTES_AND_SECONDS = "^(-?)([0-5]?[0-9]):([0-5][0-9][.,][0-9]+)$"
 """A spreadsheet's mm:ss.0. Only seconds have a fraction, so it is no time of day."""
-_YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime
-_DIGITS_ONLY = re.compile("^((?:19|20|21)[0-9]{6})((?:[0-9]{2}){2,3})(?:[.]0+)?$")  # day and time
+_REWRITES = {  # for C's ctime, a day and a time in digits alone, and GMT+1
+    f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$": "${1}${3}${2}",
+    "^((?:19|20|21)[0-9]{6})((?:[0-9]{2}){2,3})(?:[.]0+)?$": "${1}t${2}",
+    "((?:utc|gmt)[+-])([0-9](?:[^0-9]|$))": "${1}0${2}",
+}
 WRITTEN_ZONE = (
-    rf"(?i)(?:{_N}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|{_BASIC})(?:[.,:][0-9]+)*"
-    rf"\s?(?:[ap][.]?m[.]?)? ?((?:z|utc|gmt)?[+-]{_NN}(?::?{_NN})?|z|utc|gmt)"
+    rf"(?i)(?:{_N}:{_NN}|{_DOTTED}|[0-9],? {_N}[.]{_NN}|{_BASIC})(?:[.,:][0-9]+)*"
+    rf"\s?(?:[ap][.]?m[.]?)? ?"
+    rf"((?:z|utc|gmt)?[+-]{_NN}(?::?{_NN})?|(?:utc|gmt)(?:[+-][0-9](?::{_NN})?)?|z)"
 )
 _ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
 
@@ -87,9 +92,11 @@ def is_plain_date(text: str) -> bool:
 
 
 def _match(text: str) -> re.Match[str] | None:
-    return _DATE.match(text) or _DATE.match(
-        _DIGITS_ONLY.sub(r"\1t\2", _YEAR_LAST.sub(r"\1\3\2", text))
-    )
+    if match := _DATE.match(text):
+        return match
+    for pattern, new in _REWRITES.items():
+        text = re.sub(pattern, new.replace("${", r"\g<").replace("}", ">"), text)
+    return _DATE.match(text)
 
 
 def read_time(text: str) -> int | None:
@@ -147,8 +154,9 @@ def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"] | None:
 
 def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.DataFrame]:
     distinct = cells.unique()
-    text = distinct.str.to_lowercase().str.replace(_YEAR_LAST.pattern, "${1}${3}${2}")
-    text = text.str.replace(_DIGITS_ONLY.pattern, "${1}t${2}")
+    text = distinct.str.to_lowercase()
+    for old, new in _REWRITES.items():
+        text = text.str.replace(old, new)
     fits = text.str.contains(pattern.pattern)
     return distinct.filter(fits), text.filter(fits).str.extract_groups(
         pattern.pattern

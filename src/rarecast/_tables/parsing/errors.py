@@ -124,9 +124,10 @@ def unclear_layout(cell: Cell, readings: list[str]) -> DataError:
     cause = f"could be {' or '.join(readings)}, and no other row settles it"
     if not readings:
         cause = "looks like a date, but no order of day, month and year fits all rows and options"
+    text = quoted(cell.text.removesuffix(".0"))
     order = "Pass date_order (--date-order), or write" if "mmdd" in cause else "Write"
     return DataError(
-        f"{cell}: {quoted(cell.text)} {cause}. {order} the dates as in 2024-01-31. If these are "
+        f"{cell}: {text} {cause}. {order} the dates as in 2024-01-31. If these are "
         "no dates, state another kind with types (--types)."
     )
 
