@@ -22,25 +22,26 @@ _EPOCH = date(1970, 1, 1).toordinal()
 _NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: number for number, name in enumerate(_NAMES.split(), 1) for n in (9, 3, 4)}
 
-_MONTH = f"(?:{'|'.join(_MONTHS)})"
+MONTH = f"(?:{'|'.join(_MONTHS)})"
 _N, _NN, _YEAR = "[0-9]{1,2}", "[0-9]{2}", "[0-9]{4}"
 _NTH = f"{_N}(?:st|nd|rd|th)?"
 SHORT_YEAR = f"{_N}/{_N}/{_NN}|{_NN}-{_NN}-{_NN}|{_NN}[.]{_NN}[.]{_NN}"
-SHORT_YEAR_AFTER_MONTH = f"{_NTH}[-/. ]*{_MONTH}[-/., ]*{_NN}"
+SHORT_YEAR_AFTER_MONTH = f"{_NTH}[-/. ]*{MONTH}[-/., ]*{_NN}"
 _DAYS = (
     *(f"{_YEAR}{mark}{_N}{mark}{_N}|{_N}{mark}{_N}{mark}{_YEAR}" for mark in ("-", "/", "[.] ?")),
     SHORT_YEAR,
     f"{_YEAR}[年년] ?{_N}[月월] ?{_N}[日일]",
-    f"{_NTH}[-/. ]*{_MONTH}[-/., ]*(?:{_YEAR}|{_NN})",
-    f"{_MONTH}(?:[-/. ]+{_NTH})?[-/, ]+{_YEAR}",
-    f"{_YEAR}[-/ ]{_MONTH}(?:[-/ ]{_N})?",
+    f"{_NTH}[-/. ]*{MONTH}[-/., ]*(?:{_YEAR}|{_NN})",
+    f"{MONTH}(?:[-/. ]+{_NTH})?[-/, ]+{_YEAR}",
+    f"{_YEAR}[-/ ]{MONTH}(?:[-/ ]{_N})?",
 )
 CODE_LIKE_DAY = f"(?:[0-9]{{8}}|(?:19|20|21){_YEAR})(?:[.]0+)?|{_YEAR}-{_NN}|{_N}/{_YEAR}"
 """Spellings such as 2024-01 may be codes or seasons, so they count only in a column of dates."""
 _CLOCK = f"{_N}:{_NN}(?::{_NN})?"
 _BASIC = f"t{_NN}{_NN}(?:{_NN})?"
 # The time that follows a date, including the forms of SAS, Oracle, DB2 and ISO's basic format.
-_LATER_CLOCK = f"(?:t|,? +| at ){_CLOCK}|:{_N}:{_NN}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|{_BASIC}"
+_DOTTED = f"[- ]{_N}[.]{_NN}[.]{_NN}"
+_LATER_CLOCK = f"(?:t|,? +| at ){_CLOCK}|:{_N}:{_NN}:{_NN}|{_DOTTED}|,? {_N}[.]{_NN}|{_BASIC}"
 _HALF = "[ \xa0\u202f]?(?P<half>[ap][.]?m[.]?)?"
 _FRACTION = "(?P<fraction>[0-9]{1,9})"
 _ZONE = rf" ?(?:z|utc|gmt)?(?:(?P<zone>[+-]{_NN}(?::?{_NN})?)(?: [a-z]{{3,4}}| ?[\[(].*[\])])?)?"
@@ -51,11 +52,15 @@ _DATE = re.compile(
 _TIME = re.compile(f"^(?P<clock>{_CLOCK})(?:[.,]{_FRACTION})?{_HALF}$")
 MINUTES_AND_SECONDS = "^(-?)([0-5]?[0-9]):([0-5][0-9][.,][0-9]+)$"
 """A spreadsheet's mm:ss.0. Only seconds have a fraction, so it is no time of day."""
-_YEAR_LAST = re.compile(f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$")  # as in C's ctime
-_DIGITS_ONLY = re.compile("^((?:19|20|21)[0-9]{6})((?:[0-9]{2}){2,3})(?:[.]0+)?$")  # day and time
+_REWRITES = {  # for C's ctime, a day and a time in digits alone, and GMT+1
+    f"^(.*[a-z] +{_N})( {_CLOCK}(?: [^ ]+)?)( {_YEAR})$": "${1}${3}${2}",
+    "^((?:19|20|21)[0-9]{6})((?:[0-9]{2}){2,3})(?:[.]0+)?$": "${1}t${2}",
+    "((?:utc|gmt)[+-])([0-9](?:[^0-9]|$))": "${1}0${2}",
+}
 WRITTEN_ZONE = (
-    rf"(?i)(?:{_N}:{_NN}|[- ]{_N}[.]{_NN}[.]{_NN}|{_BASIC})(?:[.,:][0-9]+)*"
-    rf"\s?(?:[ap][.]?m[.]?)? ?((?:z|utc|gmt)?[+-]{_NN}(?::?{_NN})?|z|utc|gmt)"
+    rf"(?i)(?:{_N}:{_NN}|{_DOTTED}|[0-9],? {_N}[.]{_NN}|{_BASIC})(?:[.,:][0-9]+)*"
+    rf"\s?(?:[ap][.]?m[.]?)? ?"
+    rf"((?:z|utc|gmt)?[+-]{_NN}(?::?{_NN})?|(?:utc|gmt)(?:[+-][0-9](?::{_NN})?)?|z)"
 )
 _ISO_STAMP = f"^[1-9][0-9]{{3}}-{_NN}-{_NN}[T ]{_NN}:{_NN}:[0-5][0-9](?:[.][0-9]{{1,6}})?Z?$"
 
@@ -73,6 +78,12 @@ def read_date(text: str, order: str, last_year: int = LAST_SHORT_YEAR) -> int | 
     return None if day is None or clock is None or zone is None else day + clock - zone
 
 
+def day_of(text: str, order: str) -> date | None:
+    """Return the day that a plain date names, or None."""
+    moment = read_date(text, order)
+    return None if moment is None else date.fromordinal(_EPOCH + moment // DAY)
+
+
 def is_plain_date(text: str) -> bool:
     """Say whether a text is a date with no time of day. The count 86400000 is not a date."""
     match = _match(text.lower())
@@ -81,9 +92,11 @@ def is_plain_date(text: str) -> bool:
 
 
 def _match(text: str) -> re.Match[str] | None:
-    return _DATE.match(text) or _DATE.match(
-        _DIGITS_ONLY.sub(r"\1t\2", _YEAR_LAST.sub(r"\1\3\2", text))
-    )
+    if match := _DATE.match(text):
+        return match
+    for pattern, new in _REWRITES.items():
+        text = re.sub(pattern, new.replace("${", r"\g<").replace("}", ">"), text)
+    return _DATE.match(text)
 
 
 def read_time(text: str) -> int | None:
@@ -141,8 +154,9 @@ def calendar_unit(numbers: Iterable[float]) -> Literal["d", "mo"] | None:
 
 def _pieces(cells: pl.Series, pattern: re.Pattern[str]) -> tuple[pl.Series, pl.DataFrame]:
     distinct = cells.unique()
-    text = distinct.str.to_lowercase().str.replace(_YEAR_LAST.pattern, "${1}${3}${2}")
-    text = text.str.replace(_DIGITS_ONLY.pattern, "${1}t${2}")
+    text = distinct.str.to_lowercase()
+    for old, new in _REWRITES.items():
+        text = text.str.replace(old, new)
     fits = text.str.contains(pattern.pattern)
     return distinct.filter(fits), text.filter(fits).str.extract_groups(
         pattern.pattern
@@ -185,7 +199,7 @@ def read_zone(text: str) -> int | None:
 
 
 def _day(text: str, order: str, last_year: int) -> int | None:
-    fields = re.findall(f"[0-9]+|{_MONTH}", text)
+    fields = re.findall(f"[0-9]+|{MONTH}", text)
     if len(digits := fields[0]) > 4 and digits.isdigit():
         fields = [digits[:4], digits[4:6], digits[6:] or "1"]
     if len(fields[0]) == 4 and fields[0].isdigit():
