@@ -3,8 +3,10 @@ VENV ?= .venv
 JOBS ?= 2
 BIN := $(VENV)/bin
 
-# Whole runs of the product: the manual's examples, the real tables and slices of the benchmarks.
-LONG := tests/docs/test_pages.py tests/examples tests/workflows/test_real_tables.py tests/benchmarks
+# Whole runs of the product: the manual's examples, the real tables, slices of the benchmarks,
+# and object storage on a real server.
+LONG := tests/docs/test_pages.py tests/examples tests/workflows/test_real_tables.py tests/benchmarks \
+	tests/cluster/test_object_storage.py
 
 # What runs on the lowest versions: reading, training, scoring, storage, promises and each extra.
 CORE := tests/tables tests/storage tests/promises tests/scoring \
@@ -12,7 +14,7 @@ CORE := tests/tables tests/storage tests/promises tests/scoring \
 	tests/api/test_from_lightgbm.py tests/api/test_recipe.py tests/history/test_scoring.py \
 	tests/history/test_index.py tests/cli/test_commands.py tests/render/test_charts.py \
 	tests/export/test_agreement.py tests/export/test_sql.py::test_any_name_and_value_stays_text \
-	tests/server/test_command.py \
+	tests/server/test_command.py tests/cluster/test_object_storage.py \
 	tests/cluster/test_cluster.py::test_one_local_worker_gives_the_same_model_and_listens_on_loopback_only
 
 # Starts a command that has a folder outside the checkout, $$scratch, until it ends.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from rarecast._cli.terminal import Warnings, watch_warnings
+from rarecast._core.cloud.address import location
 from rarecast._core.errors import UsageError
 from rarecast._render.escapes import visible
 
@@ -65,7 +66,8 @@ def demo(out: str) -> None:
     from rarecast._cli import steps
     from rarecast._cli.transactions import synthetic_payments, synthetic_transactions
 
-    folder = Path(out).expanduser()
+    if not isinstance(folder := location(out), Path):
+        raise UsageError(f"{out} is an address, and the demo needs a local folder. Name one.")
     first = synthetic_transactions(30_000, start=datetime(2025, 3, 1), first_id=1, seed=0)
     second = synthetic_transactions(30_000, start=datetime(2025, 4, 1), first_id=30_001, seed=1)
     # With few terminals, a handful of tampered ones would hold too much of the fraud to judge by.

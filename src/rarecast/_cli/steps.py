@@ -10,6 +10,7 @@ from msgspec import structs
 
 from rarecast._api.report import Report
 from rarecast._cli import terminal
+from rarecast._core.cloud.address import Location
 from rarecast._core.errors import UsageError
 from rarecast._core.finding import warn_of
 from rarecast._core.outputs import check_output, own_descriptor
@@ -49,7 +50,7 @@ def check_outputs(
     outputs: Sequence[str], reports: Sequence[str], *inputs: Table | str | None
 ) -> None:
     """Refuse, before the work starts, any output that could not be written or would lose a file."""
-    read: list[Path | str] = ["/dev/stdin"]  # which may be redirected from a file
+    read: list[Location | str] = ["/dev/stdin"]  # which may be redirected from a file
     for source in filter(None, inputs):
         read += source.paths if isinstance(source, Table) else [source]
     written: set[Path] = set()

@@ -11,6 +11,7 @@ from rarecast._cli import options
 from rarecast._cli.options import READING, given, take
 from rarecast._cli.terminal import watch_warnings
 from rarecast._cluster import connect
+from rarecast._core.cloud.address import location
 from rarecast._core.errors import DataError
 from rarecast._core.outputs import own_descriptor
 
@@ -68,10 +69,10 @@ def _set_aside(model: "Model", out: str) -> str:
 
     It gets a new name, since ``out`` may be the model in use.
     """
-    wanted = Path(out).expanduser() if own_descriptor(out) is None else Path("model.rarecast")
+    wanted = location(out) if own_descriptor(out) is None else Path("model.rarecast")
     names = (wanted.with_stem(f"{wanted.stem}-refused-{number}") for number in count(1))
     path = next(name for name in names if not name.exists())
-    model.save(path)
+    model.save(str(path))
     command = shlex.join(["rarecast", "retune", str(path), "--threshold", "RULE", "-o", out])
     return f"The fitted model is in {path}. To give it another rule: {command}"
 

@@ -10,8 +10,10 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
+from rarecast._core.cloud.address import Address, Location, location
 from rarecast._core.errors import UsageError
 
 StrPath = str | os.PathLike[str]
@@ -23,27 +25,52 @@ _SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "S
 _temporary: dict[Path, int] = {}  # each file's creator, since a child process may inherit this dict
 
 
-def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
+def check_output(path: StrPath | Address, inputs: Iterable[StrPath | Address] = ()) -> None:
     """Refuse, before any work is done, a path that cannot be written or that names an input."""
-    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+    if not isinstance(path, str | os.PathLike | Address) or not _as_given(path):
         raise UsageError(f"The output is {path!r}. Give the path of a file.")
     if path == "-":
         return
     try:
-        problem = _why_unwritable(path, inputs)
+        problem = _why_unwritable(path, [location(source) for source in inputs])
+    except UsageError:
+        raise
     except (OSError, RuntimeError, ValueError) as error:
         problem = f"{getattr(error, 'strerror', None) or error}. Choose another path"
     if problem:
         raise UsageError(f"Cannot write {path}: {problem}.")
 
 
-def _why_unwritable(path: StrPath, inputs: Iterable[StrPath]) -> str | None:
-    target = Path(path).expanduser()
-    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+def _why_unwritable(path: StrPath | Address, inputs: Iterable[Location]) -> str | None:
+    target = location(path)
+    try:
+        is_folder = target.is_dir() if isinstance(target, Path) else _is_prefix(target)
+    except OSError as error:
+        if isinstance(target, Path):
+            raise
+        return error.strerror  # a store's error has its own remedy
+    if is_folder or _as_given(path).endswith(("/", os.sep)):
         return "it is a folder. Give the path of a file"
-    sources = (Path(source).expanduser() for source in inputs)
-    if target.is_file() and any(source.exists() and target.samefile(source) for source in sources):
+    if any(_is_same_file(target, source) for source in inputs):
         return "it would overwrite an input. Choose another name"
+    return _why_not_on_disk(target) if isinstance(target, Path) else None
+
+
+def _as_given(path: StrPath | Address) -> str:
+    return str(path) if isinstance(path, Address) else os.fspath(path)
+
+
+def _is_prefix(address: Address) -> bool:
+    return not address.name or address.holds_objects()
+
+
+def _is_same_file(target: Location, source: Location) -> bool:
+    if isinstance(target, Path) and isinstance(source, Path):
+        return target.is_file() and source.exists() and target.samefile(source)
+    return target == source
+
+
+def _why_not_on_disk(target: Path) -> str | None:
     if (descriptor := own_descriptor(target)) is not None:
         os.write(descriptor, b"")  # fails unless it is open for writing
     if _is_stream(target):
@@ -52,7 +79,7 @@ def _why_unwritable(path: StrPath, inputs: Iterable[StrPath]) -> str | None:
         return "the file is read-only. Choose another name"
     folder = target.resolve().parent
     if not folder.is_dir():
-        return f"the folder {Path(path).parent} does not exist. Create it, or choose another"
+        return f"the folder {target.parent} does not exist. Create it, or choose another"
     if not os.access(folder, os.W_OK | os.X_OK):
         return "its folder is read-only. Choose another"
     return None
@@ -93,13 +120,18 @@ def _open_stream(path: Path) -> BinaryIO:
 
 
 @contextmanager
-def atomic_output(path: StrPath) -> Iterator[BinaryIO]:
+def atomic_output(path: StrPath | Address) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces ``path`` only if the ``with`` block succeeds.
 
     A stream is written to directly, in order: the caller must not seek.
     """
     check_output(path)
-    target = Path(path).expanduser()
+    target = location(path)
+    if isinstance(target, Address):
+        with TemporaryFile(prefix="rarecast-") as whole:
+            yield whole
+            target.upload(whole)
+        return
     if _is_stream(target):
         with _open_stream(target) as stream:
             yield stream
@@ -117,7 +149,7 @@ def atomic_output(path: StrPath) -> Iterator[BinaryIO]:
         draft.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
-            error.filename = os.fspath(path)
+            error.filename = _as_given(path)
         raise
     finally:
         remove_temporary(draft)

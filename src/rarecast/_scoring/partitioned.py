@@ -6,8 +6,8 @@ another job.
 """
 
 import hashlib
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,8 +16,9 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from rarecast._core.cloud.address import Address, Location, location, spelled
 from rarecast._core.errors import DataError, UsageError
-from rarecast._core.outputs import atomic_output
+from rarecast._core.outputs import StrPath, atomic_output
 from rarecast._core.runner import Progress, Runner, Threads, silent, tracked
 from rarecast._drift.input_issues import InputIssues
 from rarecast._policies.order import Contenders
@@ -36,18 +37,18 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".jsonl")
 class _PartTask:
     part: Part
     places: Places | None
-    out: Path
+    out: Location
 
     @property
-    def issues_file(self) -> Path:
+    def issues_file(self) -> Location:
         """Where the part's counts are kept, for the findings of a later run."""
-        return self.out.with_name(f".{self.out.name}.json")
+        return self.out.parent / f".{self.out.name}.json"
 
 
 def score_into_folder(
     job: Job,
     table: Table,
-    out: Path,
+    out: StrPath,
     runner: Runner,
     *,
     model_digest: str,
@@ -60,7 +61,8 @@ def score_into_folder(
     """
     folder = _make_folder(out, table)
     by_part = _places_by_part(job, table, runner, progress)
-    suffix = out.suffix.lower() if out.suffix.lower() in _TEXT_SUFFIXES else ".parquet"
+    suffix = Path(out).suffix.lower()
+    suffix = suffix if suffix in _TEXT_SUFFIXES else ".parquet"
     reasons = (job.reasons, "adverse") if job.history_sources is not None else job.reasons
     options = replace(table.options, allow=frozenset()), sorted(table.allow)  # a set has no order
     settings = (model_digest, job.columns, job.keep, reasons, options, escape_formulas)
@@ -76,7 +78,8 @@ def score_into_folder(
     todo = [task for task, issues in zip(tasks, saved, strict=True) if issues is None]
     results = runner.map(partial(_score_part, job, escape_formulas), todo)
     fresh = iter(list(tracked(progress, "Scoring", results, len(todo))))
-    remove_drafts(folder)
+    if isinstance(folder, Path):  # a store shows no unfinished object
+        remove_drafts(folder)
     total = sum((issues or next(fresh) for issues in saved), InputIssues())
     try:
         judge_inputs(job.model, total, job.scorer.allow, has_nulls=True)
@@ -144,7 +147,7 @@ def _fingerprint(job: Job, table: Table, index: int) -> object:
         return (
             str(path),
             path.stat().st_size,
-            path.stat().st_mtime_ns,
+            path.stat().etag if isinstance(path, Address) else path.stat().st_mtime_ns,
             *filter(None, [table.parts[index].digest()]),
         )
     digest = hashlib.sha256()
@@ -156,20 +159,38 @@ def _fingerprint(job: Job, table: Table, index: int) -> object:
     return digest.hexdigest()
 
 
-def _make_folder(out: Path, table: Table) -> Path:
-    folder = out.expanduser().resolve()
-    if os.fspath(out) == "-" or folder.is_file():
+def _make_folder(out: StrPath, table: Table) -> Location:
+    folder = location(out).resolve()
+    if isinstance(folder, Address):
+        try:
+            folder.holds_objects()
+        except OSError as error:
+            raise UsageError(f"Cannot write {out}: {error.strerror}.") from None
+    if Path(out) == Path("-") or _is_file(folder):
         raise UsageError(f"Cannot write {out}: on a cluster the output is a folder. Name one.")
-    if table.paths and folder.is_relative_to(Path(table.name).expanduser().resolve()):
+    if table.paths and _is_inside(folder, table.name):
         raise UsageError(f"Cannot write {out}: it is inside the input. Choose another folder.")
     try:
-        folder.mkdir(exist_ok=True)
+        if isinstance(folder, Path):
+            folder.mkdir(exist_ok=True)
     except OSError as error:
         raise UsageError(f"Cannot write {out}: {error.strerror}. Choose another folder.") from None
     return folder
 
 
-def _refuse_other_files(folder: Path, expected: set[str]) -> None:
+def _is_inside(folder: Location, name: str) -> bool:
+    with suppress(UsageError):  # the name of a list of files may be no address
+        return spelled(folder).is_relative_to(spelled(location(name).resolve()))
+    return False
+
+
+def _is_file(folder: Location) -> bool:
+    with suppress(PermissionError):  # what S3 says of an absent key, to some credentials
+        return folder.is_file()
+    return False
+
+
+def _refuse_other_files(folder: Location, expected: set[str]) -> None:
     present = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
     if others := sorted(present - expected - {_SUCCESS_FILE}):
         more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""

@@ -18,6 +18,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from rarecast import __version__
+from rarecast._core.cloud.address import location
 from rarecast._core.errors import ModelFileError, UsageError
 from rarecast._core.outputs import atomic_output
 from rarecast._model.artifact import Artifact
@@ -97,7 +98,7 @@ def load_model(path: str | os.PathLike[str]) -> Artifact:
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"path is a {type(path).__name__}. Give the path of a model file.")
     try:
-        file = Path(path).expanduser().open("rb")
+        file = location(path, ModelFileError).open("rb")
     except OSError as cause:
         raise ModelFileError(f"{path}: {cause.strerror}. Give the path of a model file.") from None
     with file:

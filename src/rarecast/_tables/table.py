@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from rarecast._core.arrays import Bools, Ints
+from rarecast._core.cloud.address import Location
 from rarecast._core.column import Column, Kind
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
@@ -164,7 +165,7 @@ class Table:
     """A table that is read only when it is needed. ``scan_table`` makes one."""
 
     def __init__(
-        self, name: str, sources: Sequence[Source], paths: Sequence[Path], options: ReadOptions
+        self, name: str, sources: Sequence[Source], paths: Sequence[Location], options: ReadOptions
     ) -> None:
         self.name = name
         self.options = options

@@ -1,7 +1,6 @@
 """Writing a table one frame at a time, to a file that appears only when it is complete."""
 
 import gzip
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from rarecast._core.cloud.address import Address, location
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.outputs import StrPath, atomic_output
 from rarecast._tables.names import as_written, quoted
@@ -25,20 +25,20 @@ _FORMULA = r"^(?:[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])"
 _NOT_A_FORMULA = r"^ *(?:-+|[+-][$€£¥]?[0-9.,][0-9.,' ]*(?:[eE][+-]?[0-9]+)? ?[%€]?) *$"
 
 
-def output_format(out: StrPath) -> str:
+def output_format(out: StrPath | Address) -> str:
     """Return the format that a file name's suffix selects. Raise UsageError if there is none."""
-    name = Path(out).name.lower()
+    name = location(out).name.lower()
     file_format = _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
     if file_format is None or (file_format == "parquet" and name.endswith(".gz")):
         raise UsageError(
-            f"Cannot tell what to write to {os.fspath(out)}. End the name with .csv, .tsv, "
+            f"Cannot tell what to write to {out}. End the name with .csv, .tsv, "
             ".jsonl (each also with .gz) or .parquet."
         )
     return file_format
 
 
 def write_table(
-    frames: Iterable[pl.DataFrame], out: StrPath, *, escape_formulas: bool = True
+    frames: Iterable[pl.DataFrame], out: StrPath | Address, *, escape_formulas: bool = True
 ) -> None:
     """Write frames with the same columns as one table; "-" is CSV on standard output.
 
@@ -57,7 +57,7 @@ def write_table(
             file = getattr(sys.stdout, "buffer", None)
         else:
             file = stack.enter_context(atomic_output(out))
-        if os.fspath(out).lower().endswith(".gz"):
+        if location(out).name.lower().endswith(".gz"):
             packed = gzip.GzipFile("", "wb", compresslevel=4, fileobj=file, mtime=0)
             file = stack.enter_context(packed)
         for number, frame in enumerate(frames):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from numbers import Integral
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -131,7 +130,7 @@ def score_file(
             issues = score_into_folder(
                 job,
                 table,
-                Path(out),
+                out,
                 runner,
                 model_digest=model_digest(model),
                 escape_formulas=escape_formulas,

@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any
 
+from rarecast._core.cloud.address import Address, Location, location, spelled
 from rarecast._core.errors import DataError, did_you_mean
 from rarecast._tables.formats.csv.file import CsvFile
 from rarecast._tables.formats.decoding import TextDecoder
@@ -26,7 +27,7 @@ from rarecast._tables.limits import check_unpacked
 from rarecast._tables.names import listed
 from rarecast._tables.options import ReadOptions
 
-Opened = tuple[str, list[Source], list[Path]]
+Opened = tuple[str, list[Source], list[Location]]
 
 # The first bytes of files that cannot be read, and what to call them in the error.
 _UNSUPPORTED = {
@@ -62,10 +63,10 @@ def open_files(data: Any, options: ReadOptions) -> Opened:
         return name, [_open(StoredFile.copy_of(stream, name), options)], []
     name = os.fsdecode(data)
     try:
-        path = Path(name).expanduser()
+        path = location(name, DataError)
         if not name or not path.exists():
             raise DataError(_not_found(name, path))
-        if (path / "_delta_log").is_dir():
+        if isinstance(path, Path) and (path / "_delta_log").is_dir():
             from rarecast._tables.formats.parquet import open_delta  # pyarrow is slow to import
 
             return name, [TotalsRefused(open_delta(path))], [path / "_delta_log"]
@@ -84,21 +85,21 @@ def _open_list(given: Sequence[Any], options: ReadOptions) -> Opened:
     sources, paths = [*chain(*by_item)], [path.absolute() for path in chain(*paths_by_item)]
     if len(sources) != len(paths):
         raise DataError("A list can hold files and folders, but not a pipe. Save that as a file.")
-    [(path, count)] = Counter(map(Path.resolve, paths)).most_common(1)
+    [(path, count)] = Counter(path.resolve() for path in paths).most_common(1)
     if count > 1:
         raise DataError(f"The list of files has {path} {count} times. Give each file once.")
-    root = Path(os.path.commonpath([path.parent for path in paths]))
+    root = Path(os.path.commonpath([spelled(path).parent for path in paths]))
     while "=" in root.name:  # so that a partition's column is there, whichever files are listed
         root = root.parent
     name = names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")
     return name, as_one_table(sources, paths, root), paths
 
 
-def _not_found(name: str, path: Path) -> str:
-    if "://" in name:
-        return f"{name} is an address. Download the file, and give its path."
+def _not_found(name: str, path: Location) -> str:
     if "*" in name:
         return f"There is no file {name}. To read several files, give their folder or a list."
+    if isinstance(path, Address):
+        return f"There is no object {name}, and none below it. Check the address."
     siblings = [other.name for other in path.parent.iterdir()] if path.parent.is_dir() else []
     return f'There is no file "{name}".{did_you_mean(path.name, siblings) or " Check the path."}'
 
@@ -115,10 +116,10 @@ def _open(file: StoredFile, options: ReadOptions, may_unpack: bool = True) -> So
 
         return TotalsRefused(open_ipc(file.uncompressed()))
     if file.start.startswith(b"\xd0\xcf\x11\xe0"):
-        return open_sheet(file.uncompressed(), "xls", options)
+        return open_sheet(file.on_disk(), "xls", options)
     if file.start.startswith(b"PK\3\4") or file.start[257:263] in (b"ustar\0", b"ustar "):
         if isinstance(member := _archived_table(file := file.uncompressed()), str):
-            return open_sheet(file, member, options)
+            return open_sheet(file.on_disk(), member, options)
         if not may_unpack:
             raise DataError(f"{file.name} holds an archive inside an archive. Unpack it.")
         return _open(member, options, may_unpack=False)

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from rarecast._core.cloud.address import Address, Location, spelled
 from rarecast._core.errors import DataError
 from rarecast._core.text import text_key
 from rarecast._findings.files import FILES_SKIPPED, LABELS_BESIDE_CODES, LAKE_FILES
@@ -43,20 +44,20 @@ _LAKES = {
 }
 
 
-def suffix_of(path: PurePath) -> str:
+def suffix_of(path: PurePath | Address) -> str:
     """Return the suffix that says the format, without one that says the compression."""
     return _unpacked(path).suffix
 
 
-def _unpacked(path: PurePath) -> PurePath:
+def _unpacked(path: PurePath | Address) -> PurePath:
     return PurePath(re.sub(r"\.(gz|bz2|xz|zst|zstd|lz4|zip)$", "", path.name.lower()))
 
 
-def _stem(path: Path) -> Path:
+def _stem(path: Location) -> Location:
     return path.parent / path.name[: len(_unpacked(path).stem)]
 
 
-def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Path]]:
+def open_folder(folder: Location, open_file: Opener) -> tuple[list[Source], list[Location]]:
     """Return the parts in natural order, and their paths."""
     files = sorted(_visible_files(folder), key=natural_order)
     suffixes = set(map(suffix_of, files))
@@ -70,8 +71,10 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
         )
     for path, other in _twins(paths):
         raise DataError(f"{path} and {other.name} seem to be one part, saved twice. Remove one.")
-    sources = as_one_table([open_file(StoredFile(p, str(p))) for p in paths], paths, folder)
-    if others := sorted(set(files) - set(paths)):
+    sources = as_one_table(
+        [open_file(StoredFile(p, str(p))) for p in paths], paths, spelled(folder)
+    )
+    if others := sorted(set(files) - set(paths), key=spelled):
         stems = set(map(_stem, paths))  # data.zip may be the source of data.csv
         archives = {f for f in others if _stem(f) in stems and suffix_of(f) in ("", ".tar", ".tgz")}
         for other in [file for file in others if file not in archives][:_MAX_TRIED]:
@@ -81,16 +84,16 @@ def open_folder(folder: Path, open_file: Opener) -> tuple[list[Source], list[Pat
     return sources, paths
 
 
-def _twins(paths: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+def _twins(paths: Sequence[Location]) -> Iterator[tuple[Location, Location]]:
     """Yield each file that links to an earlier one, or has its name with another suffix."""
-    seen: dict[Path, Path] = {}
+    seen: dict[Location, Location] = {}
     for path in paths:
         for key in {path.resolve(), _stem(path)}:
             if seen.setdefault(key, path) != path:
                 yield seen[key], path
 
 
-def _refuse_stray_part(path: Path, first: Source, open_file: Opener) -> None:
+def _refuse_stray_part(path: Location, first: Source, open_file: Opener) -> None:
     """Refuse a file that its name would have skipped, if it has the columns of the parts."""
     columns, usual = set[str](), set(first.names.columns)
     with suppress(DataError):
@@ -102,7 +105,7 @@ def _refuse_stray_part(path: Path, first: Source, open_file: Opener) -> None:
         )
 
 
-def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -> list[Source]:
+def as_one_table(sources: Sequence[Source], paths: Sequence[Location], root: Path) -> list[Source]:
     """Give the parts the columns of their folders below ``root``, and check that they agree."""
     # Spark leaves a key out of a JSON part in which it is always null.
     is_json = all(source.details["format"].startswith("JSON") for source in sources)
@@ -111,7 +114,8 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
     for source, path in zip(sources, paths, strict=True):
         own = set(map(text_key, source.names.columns))
         added: dict[str, str | None] = {name: None for key, name in keys.items() if key not in own}
-        for key, equals, value in (p.partition("=") for p in path.relative_to(root).parent.parts):
+        folders = spelled(path).relative_to(root).parent.parts
+        for key, equals, value in (folder.partition("=") for folder in folders):
             if equals and unquote(key) not in source.names.positions:
                 is_null = value == "__HIVE_DEFAULT_PARTITION__"
                 added[unquote(key)] = None if is_null else unquote(value)
@@ -134,7 +138,8 @@ def as_one_table(sources: Sequence[Source], paths: Sequence[Path], root: Path) -
     files = (path for path in paths if path.name != "_delta_log")
     for parent in dict.fromkeys(folder for file in files for folder in file.resolve().parents):
         if lake := _lake(parent):
-            parts[0].findings.append(LAKE_FILES(lake=lake, folder=parent, is_delta="Delta" in lake))
+            is_delta = _is_local_delta(lake, parent)
+            parts[0].findings.append(LAKE_FILES(lake=lake, folder=parent, is_delta=is_delta))
     if len(parts) > 1:
         parts[0].details["parts"] = f"{len(parts):,}"
     return parts
@@ -145,21 +150,30 @@ def _may_hold_labels(part: Source, name: str) -> bool:
     return own not in part.labels and dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
-def _lake(folder: Path) -> str | None:
+def _lake(folder: Location) -> str | None:
     return next((lake for marker, lake in _LAKES.items() if any(folder.glob(marker))), None)
 
 
-def _visible_files(folder: Path) -> Iterator[Path]:
+def _is_local_delta(lake: str, folder: Location) -> bool:
+    """Say whether this is the one kind of lake table that can be read."""
+    return "Delta" in lake and isinstance(folder, Path)
+
+
+def _visible_files(folder: Location) -> Iterator[Location]:
+    # Listed first, so that an address asks the store for no marker that is absent.
+    paths: list[Location] = [*folder.iterdir()]
     if lake := _lake(folder):
-        remedy = "Give that folder itself" if "Delta" in lake else "Export it to Parquet"
+        remedy = (
+            "Give that folder itself" if _is_local_delta(lake, folder) else "Export it to Parquet"
+        )
         raise DataError(f"{folder} is {lake}, whose files may hold deleted rows. {remedy}.")
-    for path in folder.iterdir():
+    for path in paths:
         is_hidden = re.match(r"\.|~\$|_[^=]*$", path.name)  # also locks, and markers like _SUCCESS
         if not is_hidden and (path.is_dir() or path.stat().st_size):
             yield from _visible_files(path) if path.is_dir() else [path]
 
 
-def natural_order(path: Path) -> tuple[list[str | int], str]:
+def natural_order(path: Location) -> tuple[list[str | int], str]:
     """Return a key that sorts part-2 before part-10."""
     pieces = re.split("([0-9]+)", path.as_posix())
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], path.name

@@ -29,10 +29,17 @@ def open_parquet(file: StoredFile) -> Source:
     """Open a Parquet file."""
     with file.reading("Parquet file") as stream:
         try:
-            pq.read_schema(file.path)
+            with _arrow_file(file, stream) as native:
+                pq.read_schema(native)
         except pa.ArrowNotImplementedError:  # Polars' own 128-bit integers
             return whole_file(file.name, [(c.name, c) for c in pl.read_parquet(stream)], "Parquet")
     return ParquetFile(file)
+
+
+def _arrow_file(file: StoredFile, stream: IO[bytes]) -> Any:
+    """Return the file for pyarrow, which reads a local one without Python's help."""
+    path = file.path
+    return pa.OSFile(bytes(path)) if isinstance(path, Path) else pa.PythonFile(stream, "r")
 
 
 def open_delta(folder: Path) -> Source:
@@ -86,7 +93,7 @@ class ParquetFile(Source):
     def _reader(self) -> Iterator[Any]:
         # INT96, the timestamp of Spark and Hive, would overflow as nanoseconds after 2262.
         options = {"coerce_int96_timestamp_unit": "us", "pre_buffer": False, "buffer_size": 2**20}
-        with self._file.reading("Parquet file"), pa.OSFile(bytes(self._file.path)) as stream:
+        with self._file.reading("Parquet file") as file, _arrow_file(self._file, file) as stream:
             yield pq.ParquetFile(stream, page_checksum_verification=True, **options)
 
     def chunks(self, names: Sequence[str], numbers: Collection[str] = ()) -> Iterator[Chunk]:

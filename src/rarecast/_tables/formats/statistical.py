@@ -66,7 +66,7 @@ def open_statistical(file: StoredFile, options: ReadOptions) -> Source | None:
     read = getattr(imported("pyreadstat", "stats", f"{file.name} is a {kind} file"), reader)
     encoding, missing = options.encoding, missing_numbers(options.missing_spellings)
     stated = {} if reader == "read_por" else {"encoding": encoding and _iconv_name(encoding)}
-    with (file := file.uncompressed()).reading(f"{kind} file"):
+    with (file := file.on_disk()).reading(f"{kind} file"):
         if reader == "read_xport" and file.size % 80:
             raise EOFError("it ends within a record")
         if reader == "read_xport" and sum(b.count(_MEMBER) for b in file.blocks(80 * 2**16)) > 1:

@@ -15,6 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
+from rarecast._core.cloud.address import Address, Location
 from rarecast._core.errors import DataError, needs_extra
 from rarecast._core.outputs import mark_temporary, remove_temporary
 from rarecast._tables.limits import MAX_COMPRESSION_RATIO, check_unpacked
@@ -42,7 +43,7 @@ class StoredFile:
     ``start`` is its first bytes, decompressed.
     """
 
-    def __init__(self, path: Path, name: str) -> None:
+    def __init__(self, path: Location, name: str) -> None:
         self.path, self.name = path.absolute(), name
         self._state: tuple[int, int] | None = None
         self._is_measured = False
@@ -79,9 +80,14 @@ class StoredFile:
         return cls.written_by(lambda file: file.writelines(encoded), name)
 
     def uncompressed(self) -> "StoredFile":
-        """Return the file, or a decompressed copy, for a reader that needs a path."""
-        if not self.compression:
-            return self
+        """Return the file, or a decompressed copy, for a reader that seeks."""
+        return self._copy() if self.compression else self
+
+    def on_disk(self) -> "StoredFile":
+        """Return the file, or a decompressed local copy, for a reader that needs a path."""
+        return self._copy() if isinstance(self.path, Address) else self.uncompressed()
+
+    def _copy(self) -> "StoredFile":
         return self.written_by(lambda file: file.writelines(self.blocks(2**22)), self.name)
 
     def blocks(self, size: int) -> Iterator[bytes]:
@@ -89,7 +95,7 @@ class StoredFile:
         unpack = _COMPRESSIONS[self.compression][1] if self.compression else nullcontext
         with (
             self.reading("compressed file") as file,
-            os.fdopen(file.fileno(), "rb", closefd=False) as own,  # pyarrow may close this
+            self._closable(file) as own,
             unpack(own) as stream,
         ):
             total = 0
@@ -100,6 +106,11 @@ class StoredFile:
                     self._is_measured = True  # check the whole unpacked size before parsing more
                     sum(map(len, self.blocks(2**22)))
                 yield block
+
+    def _closable(self, file: IO[bytes]) -> IO[bytes]:
+        """Return a handle that pyarrow may close, while the file stays open."""
+        is_local = isinstance(self.path, Path)
+        return os.fdopen(file.fileno(), "rb", closefd=False) if is_local else file
 
     @contextmanager
     def reading(self, description: str) -> Iterator[IO[bytes]]:
@@ -115,6 +126,8 @@ class StoredFile:
 
     def check_unchanged(self, file: IO[bytes]) -> None:
         """Check by descriptor, so that a new file renamed over this one does not end a pass."""
+        if isinstance(self.path, Address):  # the store checks each request
+            return
         status = os.fstat(file.fileno())
         self._state = self._state or (status.st_size, status.st_mtime_ns)
         if self._state != (status.st_size, status.st_mtime_ns):

@@ -185,7 +185,7 @@ def _book(file: StoredFile, stream: IO[bytes], kind: str) -> CalamineWorkbook:
         raise DataError(f"{file.name} {_LOCKED if found[0].startswith(b'E') else other}")
     # calamine gives the cause of a failure only where a suffix says the format.
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        return CalamineWorkbook.from_path(shutil.copyfile(file.path, f"{folder}/book.{kind}"))
+        return CalamineWorkbook.from_path(shutil.copyfile(str(file.path), f"{folder}/book.{kind}"))
 
 
 @contextmanager
