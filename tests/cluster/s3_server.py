@@ -65,7 +65,7 @@ def s3_server(folder, bucket):
     command = [PROGRAM, "server", *(f"-{flag}={value}" for flag, value in flags.items())]
     with (folder / "log").open("wb") as log:
         own = {"HOME": os.fspath(folder), "TMPDIR": os.fspath(folder), "GOMAXPROCS": "1"}
-        own["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"  # a second volume would wait 15 seconds
+        own["WEED_MASTER_VOLUME_GROWTH_COPY_1"] = "1"  # one volume for the bucket, not seven
         process = subprocess.Popen(command, cwd=folder, env=own, stdout=log, stderr=log)
     try:
         deadline = time.monotonic() + 60
