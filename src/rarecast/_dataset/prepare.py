@@ -37,8 +37,9 @@ from rarecast._dataset.split import (
     plan_split,
 )
 from rarecast._dataset.survey import Survey
-from rarecast._features.inputs import Encoder, Schema
+from rarecast._features.inputs import Encoder, Input, Schema
 from rarecast._findings.refusals import enforce
+from rarecast._findings.traits import NEEDS_SEVERAL_TIMES
 from rarecast._history.related.joins import Join, joins_of
 from rarecast._history.spec import HistorySpec
 from rarecast._options import TrainOptions
@@ -132,6 +133,8 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     features = [with_other_forms(column, profile.frame[column.name]) for column in features]
     contents = training_contents(labelled, profile, features, split)
     schema, column_findings = choose_inputs(profile, fold_ids >= 0, contents, features, stated)
+    if keys and not schema.inputs and roles.time:  # every feature is to come from history
+        schema = Schema((Input(roles.time, (), had_missing=False),))
     matrix = Encoder(schema).matrix(profile.frame)
     if not keys:  # with keys, the history features need the time in any case
         schema, matrix = without_idle_time(schema, matrix, roles.time)
@@ -148,6 +151,8 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     )
     findings += column_findings
     row_findings = table_findings(all_rows, profile.frame, schema, roles, split)
+    if options.timed_keys and not survey.span.length:  # one cut-off for all the rows is usual
+        row_findings = NEEDS_SEVERAL_TIMES.dropped_from(row_findings)
     row_findings += backtest_findings(profile.targets, repeats.key, options.backtest_period)
     findings += enforce([*row_findings, *repeats.findings], table.allow)
     findings += [*survey.name_findings, *kept_apart]

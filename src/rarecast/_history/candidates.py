@@ -31,7 +31,7 @@ _SHORT_GAPS = 0.1  # the quantile of the gaps that the shortest window covers
 _SHORT_WAITS = 0.02  # the same, of the times since a row's last related row
 _ROWS_FOR_GAPS = 250_000
 _PRIOR_ROWS = 2.0
-_FEW_ROWS = 0.01
+_FEW_ROWS, _FEW_PERIODS = 0.01, 6
 
 Make = Callable[..., HistoryFeature]
 
@@ -62,6 +62,9 @@ def own_candidates(
             features += _summaries(partial(of, column=column), windows[len(windows) // 2 :])
         if spec.knows_labels:
             prior = _PRIOR_ROWS * event_rate, _PRIOR_ROWS
+            if span.length < _FEW_PERIODS * np.median(gaps):
+                # In a short panel, each period to come adds much to what a rate knows.
+                windows[-1] = _windows(2 * span.length, 0, spec.time)[0]
             features += [of("event_rate", window=window, prior=prior) for window in windows]
             features += [of("event_recency"), of("rows_since_event")]
     return list(dict.fromkeys(features))

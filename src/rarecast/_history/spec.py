@@ -84,6 +84,9 @@ class UsualRows(Struct, frozen=True):
     known_share: float  # the share of the latest training rows whose key had an earlier row
     copied_share: float  # the share of its rows that repeat another
     shares: dict[str, float]  # by feature: the share of its rows that have the value or the level
+    levels: dict[
+        str, tuple[tuple[str, ...], float]
+    ]  # by column: its common levels, and their share
     sizes: dict[str, tuple[float, float]]  # by column: the `usual_sizes` of its numbers
 
 

@@ -227,6 +227,7 @@ class UsualRows(Struct, frozen=True):
     known_share: float
     copied_share: float
     shares: dict[str, float]
+    levels: dict[str, tuple[tuple[str, ...], float]]
     sizes: dict[str, tuple[float, float]]
 
 

@@ -223,6 +223,7 @@ def _check_related(related: RelatedSpec, time: Column) -> None:
         or (
             usual is not None
             and usual.max_pause > 0
+            and all(c.name in usual.levels for c in related.columns if c.kind == "category")
             and all(f.name in usual.shares for f in related.features if f.column)
         ),
         "its description of a related table is out of range",

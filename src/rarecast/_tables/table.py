@@ -201,7 +201,7 @@ class Table:
         return table
 
     @property
-    def all_paths(self) -> list[Path]:
+    def all_paths(self) -> list[Location]:
         """The files of the table and of its related tables, which no output may replace."""
         return [path for table in (self, *self.related.values()) if table for path in table.paths]
 

@@ -1,6 +1,6 @@
 """What a related table was like in training, and the ways in which a later one can fall short."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from rarecast._findings.related import (
 )
 from rarecast._history.needs import is_rescaled, max_pause, usual_sizes
 from rarecast._history.related.matching import are_far_fewer
-from rarecast._history.related.outline import KEY, Outline, first_times, share_found
+from rarecast._history.related.outline import KEY, Outline, common_levels, first_times, share_found
 from rarecast._history.rows import TIME, HeldRows, key_of
 from rarecast._history.spec import RelatedSpec, UsualRows
 from rarecast._history.statistics import HistoryFeature
@@ -36,6 +36,7 @@ _SPARSE = 0.1  # related rows for each row, below which a table may miss one per
 _ENOUGH_PAST, _GAP_MEMORY = 0.9, 3  # a share of the past; a gap matters for so many of its lengths
 _STRETCHES = 4  # in training's span
 _THINNER, _RARER = 3, 10  # the factors by which a sample has fewer rows, and a lost value is rarer
+_MAX_LEVELS = 50
 _MORE_COPIES, _OTHER_UNIT = 0.2, 6
 
 
@@ -88,6 +89,9 @@ def usual_rows(rows: RelatedRows, start: float) -> UsualRows:
         known_share=rows.known_share(float(np.quantile(ours, 0.75, method="lower")))[0],
         copied_share=_copied_share(spec, recent),
         shares={f.name: _share(f, recent) for f in spec.features if f.column},
+        levels={
+            c.name: _usual_levels(c, outline.sample) for c in spec.columns if c.kind == "category"
+        },
         sizes={c.name: usual_sizes(recent[key_of(c)]) for c in spec.columns if c.kind == "number"},
     )
 
@@ -107,6 +111,31 @@ def _share(feature: HistoryFeature, rows: pl.DataFrame) -> float:
         return cells.count() / max(len(cells), 1)
     wanted = identifier_key(level, feature.column) if feature.column.kind == "category" else 1
     return int((cells == wanted).sum()) / max(len(cells), 1)
+
+
+def _usual_levels(column: Column, sample: pl.DataFrame) -> tuple[tuple[str, ...], float]:
+    levels = tuple(common_levels(sample, column, _MAX_LEVELS))
+    return levels, _share_among(column, levels, sample)
+
+
+def _share_among(column: Column, levels: Sequence[str], sample: pl.DataFrame) -> float:
+    keys = [identifier_key(level, column) for level in levels]
+    return int(sample[key_of(column)].is_in(keys).sum()) / max(sample.height, 1)
+
+
+def _is_lost(feature: HistoryFeature, usual: UsualRows, sample: pl.DataFrame) -> bool:
+    """Say whether the value that a feature looks for has all but gone.
+
+    A level may give way to another usual one, as with the seasons, but not to a new name.
+    """
+    assert feature.column is not None
+    share = usual.shares[feature.name]
+    if share * sample.height < 2 * _MANY or _share(feature, sample) >= share / _RARER:
+        return False
+    if feature.column.kind != "category":
+        return True
+    levels, of_levels = usual.levels[feature.column.name]
+    return _share_among(feature.column, levels, sample) < of_levels - share / 2
 
 
 def _copied_share(spec: RelatedSpec, sample: pl.DataFrame) -> float:
@@ -211,13 +240,7 @@ def content_findings(spec: RelatedSpec, outline: Outline, *, is_whole: bool) -> 
     assert usual is not None
     if not is_whole:
         return findings
-    lost = [
-        feature.column.name
-        for feature in spec.features
-        if feature.column
-        and (share := usual.shares[feature.name]) * sample.height >= 2 * _MANY
-        and _share(feature, sample) < share / _RARER
-    ]
+    lost = [f.column.name for f in spec.features if f.column and _is_lost(f, usual, sample)]
     if lost:
         cause = f"has hardly any of the values that training had in {listed(dict.fromkeys(lost))}"
         findings.append(RELATED_SHORT(table=spec.name, cause=cause))

@@ -12,6 +12,7 @@ from msgspec import structs
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column, LabelColumns
 from rarecast._core.hashing import hash_pairs
+from rarecast._core.privacy import MIN_ROWS
 from rarecast._core.runner import Held, Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange, TimeSketch
@@ -22,6 +23,8 @@ from rarecast._tables.table import Batch, Part, Table
 
 KEY = "key"  # in an outline's sample
 _SAMPLED_ROWS, _SAMPLED_KEYS = 20_000, 2000
+_MIN_LEVEL_SHARE = 0.002
+_MIN_LEVEL_KEYS = 2 * MIN_ROWS  # a level is written in the model file, so it must not be personal
 
 
 def written(column: Column) -> str:
@@ -176,6 +179,20 @@ class KeyedReader:
             frame.height,
             Counter(batch.unreadable | {self.cells.time.name: frame[TIME].null_count()}),
         )
+
+
+def common_levels(sample: pl.DataFrame, column: Column, count: int) -> list[str]:
+    """Return the commonest values of a category in a sample, each in its commonest spelling."""
+    name = pl.col(written(column))
+    levels = (
+        sample.drop_nulls(key_of(column))
+        .group_by(key_of(column))
+        .agg(level=name.mode().min(), rows=pl.len(), keys=pl.col(KEY).n_unique())
+        .filter(
+            pl.col("rows") >= _MIN_LEVEL_SHARE * sample.height, pl.col("keys") >= _MIN_LEVEL_KEYS
+        )
+    )
+    return levels.sort("rows", "level", descending=True)["level"].head(count).to_list()
 
 
 def first_times(rows: HeldRows, on: Column, keys: pl.Series, runner: Runner) -> pl.DataFrame:

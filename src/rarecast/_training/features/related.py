@@ -11,7 +11,6 @@ from msgspec import structs
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
-from rarecast._core.privacy import MIN_ROWS
 from rarecast._core.runner import Held, Runner
 from rarecast._core.time.duration import DAY, Duration
 from rarecast._core.time.span import TimeRange
@@ -34,6 +33,7 @@ from rarecast._history.related.outline import (
     KEY,
     KeyedReader,
     Outline,
+    common_levels,
     share_found,
     their_key,
     written,
@@ -50,8 +50,6 @@ from rarecast._tables.table import Table
 from rarecast._training.features.screening import Candidates, with_pro_rata
 
 _MAX_NUMBERS, _MAX_CATEGORIES, _MAX_LEVELS = 40, 8, 8
-_MIN_LEVEL_SHARE = 0.002
-_MIN_LEVEL_KEYS = 2 * MIN_ROWS  # a level is written in the model file, so it must not be personal
 _MOSTLY_BARE = 0.9  # the share of the distinct times that are midnights, in a table of days
 _TICKS = 8192  # in the training table's span
 
@@ -239,20 +237,6 @@ def _levels_to_try(
     sample: pl.DataFrame, numbers: Sequence[Column], categories: Sequence[Column]
 ) -> dict[Column, list[str]]:
     """Return the common values of the first categories that have any, and the flags' value."""
-    common = [(c, levels) for c in categories if (levels := _common_levels(sample, c))]
+    common = [(c, levels) for c in categories if (levels := common_levels(sample, c, _MAX_LEVELS))]
     flags = (c for c in numbers if set(sample[key_of(c)].drop_nulls().unique()) == {0, 1})
     return dict(common[:_MAX_CATEGORIES]) | {c: ["true" if c.boolean else "1"] for c in flags}
-
-
-def _common_levels(sample: pl.DataFrame, column: Column) -> list[str]:
-    """Return the commonest values of a category, each in its commonest spelling."""
-    name = pl.col(written(column))
-    levels = (
-        sample.drop_nulls(key_of(column))
-        .group_by(key_of(column))
-        .agg(level=name.mode().min(), rows=pl.len(), keys=pl.col(KEY).n_unique())
-        .filter(
-            pl.col("rows") >= _MIN_LEVEL_SHARE * sample.height, pl.col("keys") >= _MIN_LEVEL_KEYS
-        )
-    )
-    return levels.sort("rows", "level", descending=True)["level"].head(_MAX_LEVELS).to_list()

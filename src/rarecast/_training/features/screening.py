@@ -6,7 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from msgspec import structs
+from scipy.special import ndtri
 
 from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
@@ -27,9 +29,11 @@ _LEARNER = LightGbmLearner(
 )
 _BASELINE = LightGbmLearner("baseline", {"num_leaves": 4, "learning_rate": 0.2, "max_bin": 63})
 _ROUNDS = 60
-_MIN_FEATURES, _MAX_FEATURES = 8, 20
+_MIN_FEATURES, _MAX_FEATURES = 8, 40
 _MAX_VALUES = 2e8  # of the features, which are held in memory for every row
-_MIN_Z_OF_ALL, _MIN_Z_OF_EACH = 2.5, 2.0
+_MIN_Z, _STRONG_Z = 2.5, 6.0
+_FEW_EVENTS, _FALSE_ALARMS = 2000, 0.005  # the test of ranks: below which it is made, and its level
+_NEGLIGIBLE = 0.03  # a feature's worth, over that of the best
 
 
 class Candidates(NamedTuple):
@@ -37,6 +41,17 @@ class Candidates(NamedTuple):
 
     features: Sequence[HistoryFeature]
     values: Values
+
+
+class _Evidence(NamedTuple):
+    """What one fold's rows say of the candidates. A score test sums its terms over the rows."""
+
+    rows: Ints  # their places in the sample
+    sizes: Floats  # by candidate: the standard deviation of its effect
+    of_effects: Floats  # by row and candidate: the terms of the test of its effect
+    of_tables: Floats  # by row and table: the same, of the table's whole effect
+    of_ranks: Floats  # by row and candidate: the same, of its ranks
+    rank_variances: Floats  # by candidate: the variance of that sum, if it is noise
 
 
 def screen(
@@ -51,41 +66,69 @@ def screen(
     features = base_spec(with_inputs(data, sample, tried, values), Learner.max_levels)
     inputs = len(data.schema.inputs) + np.arange(len(tried))
     sample = replace(sample, matrix=np.hstack([sample.matrix, values.T]))
-    test = partial(_score_terms, sample, features, data.split, inputs, source)
-    of_each, of_table = map(
-        _z_statistics, zip(*data.table.runner.map(test, data.split.validated), strict=True)
-    )
-    of_each[of_table[source] < _MIN_Z_OF_ALL] = 0
+    test = partial(_evidence, sample, features, data.split, inputs, source)
+    folds = list(filter(None, data.table.runner.map(test, data.split.validated)))
+    worth = _worth(folds, sample, source) if folds else np.zeros(len(tried))
     affordable = int(np.clip(_MAX_VALUES / data.rows, _MIN_FEATURES, _MAX_FEATURES))
-    best = sorted(np.argsort(-of_each, kind="stable")[:affordable])
-    kept = [j for j in best if of_each[j] >= _MIN_Z_OF_EACH]
+    kept = sorted(j for j in np.argsort(-worth, kind="stable")[:affordable] if worth[j])
     return [[tried[j] for j in kept if source[j] == table] for table in range(len(tables))]
 
 
-def _z_statistics(by_fold: Sequence[Floats]) -> Floats:
-    terms = np.vstack(by_fold)
-    return np.asarray(terms.sum(axis=0) / np.sqrt((terms**2).sum(axis=0) + 1e-12))
+DEBUG = {}
 
 
-def _score_terms(
+def _worth(folds: Sequence[_Evidence], sample: Sample, source: Ints) -> Floats:
+    """Rank the candidates, and give 0 to those that are not to be kept.
+
+    A table must pass as a whole. If it passes by far, its features need not pass alone, which few
+    could, as they overlap. Otherwise the noise of the useless ones would drown its weak signal.
+    """
+    rows, sizes, of_effects, of_tables, of_ranks, variances = zip(*folds, strict=True)
+    effect_terms, rank_terms = np.vstack(of_effects), np.vstack(of_ranks)
+    if (clusters := sample.targets.cluster) is not None:  # one entity's rows are alike
+        index = np.unique(clusters[np.concatenate(rows)], return_inverse=True)[1]
+        rank_terms = np.column_stack([np.bincount(index, terms) for terms in rank_terms.T])
+    table_z = _z_statistics(np.vstack(of_tables))[source]
+    rank_z = np.abs(_z_statistics(rank_terms, np.sum(variances, axis=0)))
+    stands_out = rank_z >= -ndtri(_FALSE_ALARMS / (2 * np.bincount(source)[source]))
+    # With many events, trees lack no power, and the ranks would show every small misfit.
+    stands_out &= sample.targets.event.sum() < _FEW_EVENTS
+    DEBUG.update(zt=np.unique(table_z).round(1), z=rank_z.max().round(1))
+    worth = _as_shares(effect_terms.sum(axis=0).clip(min=0)) + _as_shares(np.sum(sizes, axis=0))
+    has_passed = (table_z >= _MIN_Z) | np.isin(source, source[stands_out])
+    passes_alone = np.maximum(_z_statistics(effect_terms), rank_z) >= _MIN_Z
+    is_used = (table_z >= _STRONG_Z) & (worth > _NEGLIGIBLE * worth.max())
+    return np.where(has_passed & (passes_alone | is_used), worth + 1e-6 * rank_z, 0.0)
+
+
+def _as_shares(sizes: Floats) -> Floats:
+    return np.asarray(sizes / (sizes.sum() or 1))
+
+
+def _z_statistics(terms: Floats, least_variance: Floats | float = 1e-12) -> Floats:
+    variance = np.maximum((terms**2).sum(axis=0), least_variance)
+    return np.asarray(terms.sum(axis=0) / np.sqrt(variance + 1e-12))
+
+
+def _evidence(
     sample: Sample, spec: FeatureSpec, split: Split, inputs: Ints, source: Ints, fold: int
-) -> tuple[Floats, Floats]:
-    """Return each validation row's term in the score test of each input, and of each table.
+) -> _Evidence | None:
+    """Fit small trees to a fold's training rows, and test their effects on its own rows.
 
-    A term is the input's effect times the residual of the model without that effect. Its mean is
+    A term of the test is an effect times the residual of the model without that effect. Its mean is
     0 if the effect is noise, however much the model has overfitted.
     """
-    of_table = source[:, None] == np.arange(source.max() + 1)
     with one_blas_thread():
         fold_data = FoldData.of_fold(sample, spec, split, fold, fold)
         train = fold_data.train(sample)
         valid = fold_data.training_set(sample, sample.fold_ids == fold)
         if any(len(np.unique(rows.event)) < 2 for rows in (train, valid)):
-            return np.zeros((1, len(inputs))), np.zeros((1, of_table.shape[1]))
+            return None
         tested = spec.learner_features.searchsorted(inputs)
         train, valid = _after_other_columns(train, valid, tested)
         model = Ensemble((_LEARNER.fit(train, _ROUNDS, fold).model(_ROUNDS),))
         base, effects = model.contributions(valid.matrix)
+        of_ranks = _rank_terms(valid, tested)
     log_odds, weight = base + effects.sum(axis=1) + valid.offset, valid.weight[:, None]
 
     def terms(effect: Floats) -> Floats:
@@ -95,7 +138,24 @@ def _score_terms(
         centred = effect - (variance * effect).sum(axis=0) / variance.sum(axis=0)
         return np.asarray(weight * (valid.event[:, None] - without) * centred)
 
-    return terms(effects[:, tested]), terms(effects[:, tested] @ of_table)
+    effects, of_table = effects[:, tested], source[:, None] == np.arange(source.max() + 1)
+    rows = np.flatnonzero(sample.fold_ids == fold)
+    return _Evidence(rows, effects.std(axis=0), terms(effects), terms(effects @ of_table), *of_ranks)
+
+
+def _rank_terms(rows: TrainingSet, tested: Ints) -> tuple[Floats, Floats]:
+    """Return the terms and variances of a test of each candidate's ranks, which needs no fit.
+
+    With few events, the early folds' trees learn too little to show that a feature helps. What the
+    row's other numbers and their model explain of the ranks is taken out first.
+    """
+    cells = np.column_stack([np.nan_to_num(rows.matrix, nan=-np.inf), rows.offset])
+    ranks = pl.DataFrame(cells, orient="row").select(pl.all().rank()).to_numpy() / len(cells)
+    numbers = np.setdiff1d(np.flatnonzero(rows.levels == 0), tested)
+    known = np.column_stack([np.ones(len(ranks)), ranks[:, [*numbers, -1]]])
+    left = ranks[:, tested] - known @ np.linalg.lstsq(known, ranks[:, tested], rcond=None)[0]
+    residual = rows.weight * (rows.event - np.average(rows.event, weights=rows.weight))
+    return residual[:, None] * left, (residual**2).mean() * (left**2).sum(axis=0)
 
 
 def _after_other_columns(train: TrainingSet, valid: TrainingSet, tested: Ints) -> list[TrainingSet]:
