@@ -9,4 +9,4 @@ from rarecast._training.features.steps import FeatureSteps
 
 def prepared_with(table, **keywords):
     options = TrainOptions.of({"target": "y", **keywords})
-    return FeatureSteps(survey(scan_table(table), options, Threads(), silent))(options)
+    return FeatureSteps(survey(scan_table(table), options, Threads(), silent), options)(options)
