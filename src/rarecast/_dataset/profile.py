@@ -25,6 +25,7 @@ from rarecast._dataset.categories.spellings import (
     unusual_spellings,
     with_spellings,
 )
+from rarecast._dataset.counters import restarts_in_extracts
 from rarecast._dataset.split import Split
 from rarecast._features.inputs import Input, Schema, time_of_day
 from rarecast._features.text.terms import MAX_CHARACTERS
@@ -111,6 +112,13 @@ class DataProfile:
     def all_cells(self) -> pl.DataFrame:
         """The sample's candidate inputs, and the ignored columns that may name a customer."""
         return self.frame.hstack(self.ignored.get_columns())
+
+    def identifies_rows(self, name: str) -> bool:
+        """Say whether a column names each row, in the table or in the extract that it came from."""
+        values = self.frame[name]
+        return is_identifier(values, self.keep_rate) or restarts_in_extracts(
+            values, self.targets, self.unstratified, self.keep_rate
+        )
 
     def with_true_labels(self) -> "DataProfile":
         """Leave out the blocked rows. Their drawn labels would hide which rows share an outcome."""
@@ -259,7 +267,7 @@ def choose_inputs(
             midnights = _midnight_rows(values.filter(training), column, profile.keep_rate)
             inputs.append(Input(column, (), content.has_missing, midnight_rows=midnights))
         elif column.name not in stated and (
-            is_identifier(values, profile.keep_rate)
+            profile.identifies_rows(column.name)
             or _is_id_repeated_in_one_class(values, profile.targets.event, profile.keep_rate)
             or _is_personal_number(values)
         ):

@@ -107,9 +107,9 @@ CONSTANT_COLUMNS = note(
 )
 IDENTIFIER_COLUMNS = note(
     "identifier-column",
-    "Left out, because nearly every row has a value of its own, in one class at least, as an "
-    "identifier does, or a phone or card number: {names}. To use one anyway, state its kind, such "
-    "as text, in types (--types).",
+    "Left out, because nearly every row has a value of its own, in one class or extract at "
+    "least, as an identifier does, or a phone or card number: {names}. To use one anyway, state "
+    "its kind, such as text, in types (--types).",
 )
 IDENTIFIERS_LEARNT = note(
     "identifier-column",

@@ -84,7 +84,7 @@ def find_repeats(
     whole_row = [
         column
         for column in features
-        if column.kind == "text" or not is_identifier(profile.frame[column.name], profile.keep_rate)
+        if column.kind == "text" or not profile.identifies_rows(column.name)
     ]
     if not whole_row or not 0 < profile.targets.event.sum() < len(profile.targets):
         return Repeats()
