@@ -46,6 +46,31 @@ def test_durations_keep_their_fractions_and_whole_days():
     assert read_table({"x": ["0:00:01.5"]}, types={"x": "number"})["x"].to_list() == [1.5]
 
 
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.02:03:04", "02:03:04.5000000", "-1.02:03:04", "-02:03:04"],
+        ["1.02:03:04", "0.02:03:04.5", "-1.02:03:04", "-0.02:03:04"],
+        ["+01 02:03:04.000000", "+00 02:03:04.500000", "-01 02:03:04.000000", "-00 02:03:04"],
+        ["+000000001 02:03:04", "+0 02:03:04.5", "-000000001 02:03:04", "-0 02:03:04.000"],
+        ["1 02:03:04", "02:03:04.500000", "-2 21:56:56", "-1 21:56:56"],
+        [
+            f"INTERVAL '{span}' DAY TO SECOND"
+            for span in ("1 02:03:04", "0 02:03:04.5", "-1 02:03:04", "-0 02:03:04")
+        ],
+    ],
+    ids=[".NET", "Power Query", "Oracle", "Oracle's other widths", "Django", "Spark"],
+)
+def test_days_before_a_clock_need_no_word(cells):
+    assert read_table({"x": cells})["x"].to_list() == [93_784, 7384.5, -93_784, -7384]
+
+
+def test_a_sign_that_may_be_the_days_or_the_whole_durations_is_refused():
+    assert read_table({"x": ["-10 12:00:00.000000"]})["x"].to_list() == [-10.5 * 86_400]
+    with pytest.raises(DataError, match="-10 12:00:00"):
+        read_table({"x": ["1 02:03:04", "-10 12:00:00"]})
+
+
 def test_a_model_of_plain_numbers_takes_no_durations(waits):
     model = rarecast.train(waits.assign(wait=waits["wait"].dt.total_seconds()), "y", **QUICK)
     with pytest.raises(DataError, match="cannot be read"):

@@ -38,7 +38,13 @@ from rarecast._tables.parsing.spelling import (
     mostly_repeats,
     trim_all,
 )
-from rarecast._tables.parsing.units import DURATION, ISO_DURATION, WITH_UNIT, signs_of
+from rarecast._tables.parsing.units import (
+    DAYS_AND_CLOCK,
+    DURATION,
+    ISO_DURATION,
+    WITH_UNIT,
+    signs_of,
+)
 from rarecast._tables.parsing.zones import offsets_by_day, written_offsets
 
 MAX_DISTINCT = 21
@@ -180,7 +186,8 @@ def collect_stats(
         stats.open_layouts = {} if is_settled else layouts
     if rest.has("[0-9]:"):
         rest.classify("time", read_times(rest.text).is_not_null())
-        rest.record("duration", rest.text.str.contains(f"{DURATION}|{MINUTES_AND_SECONDS}"))
+        spans = f"{DURATION}|{DAYS_AND_CLOCK}|{MINUTES_AND_SECONDS}"
+        rest.record("duration", rest.text.str.contains(spans))
     if rest.text.head(MAX_DISTINCT).str.contains(ISO_DURATION).any():
         rest.record("ISO duration", rest.text.str.contains(ISO_DURATION))
     if rest.text.head(MAX_DISTINCT).str.contains(WITH_UNIT).any():

@@ -29,6 +29,12 @@ DURATION = (
     r"(?:([+-]?)([0-9]{1,7}):([0-5][0-9]):([0-5][0-9])(?:[.,]([0-9]+))?)?$"
 )
 """A duration of pandas, Python, a spreadsheet or a database. Days and clock are signed apart."""
+DAYS_AND_CLOCK = (
+    r"^(?:INTERVAL ')?(?:([+-])0*)?([0-9]{1,5})[. ]"
+    r"((?:[01]?[0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](?:[.,][0-9]+)?)(?:' DAY TO SECOND)?$"
+)
+"""A duration of .NET, Oracle, Spark or Django. Only Django's sign is that of the days alone."""
+_NEGATIVE_OF_DJANGO = r"-[1-9][0-9]* [0-9:]{8}(?:\.(?!0{6})[0-9]{6})?"
 ISO_DURATION = r"^-?P(?:-?[0-9]{1,7}D|(?:-?[0-9]{1,7}D)?T(?:[0-9]{1,12}(?:[.][0-9]+)?[HMS]){1,3})$"
 """An ISO 8601 duration, without months or years, which have no fixed length."""
 _ISO_MICROSECONDS = {"D": 86_400e6, "H": 3600e6, "M": 60e6, "S": 1e6}
@@ -95,6 +101,12 @@ def _seconds(text: str) -> float | None:
         return (-total if text[0] == "-" else total) / 1e6
     if short := re.match(MINUTES_AND_SECONDS, text):
         text = f"{short[1]}0:{short[2]:0>2}:{short[3]}"
+    elif bare := re.match(DAYS_AND_CLOCK, text):
+        is_django = re.fullmatch(_NEGATIVE_OF_DJANGO, text)
+        if is_django and len(bare[2]) > 1:  # Oracle, which pads to two digits, writes the same
+            return None
+        minus = "-" * (bare[1] == "-")
+        text = f"{minus}{bare[2]} days {'' if is_django else minus}{bare[3]}"
     if not (text and (found := re.match(DURATION, text))):
         return None
     days, sign, hours, minutes, seconds, fraction = found.groups("0")
