@@ -174,3 +174,11 @@ def test_without_its_extra_the_command_says_what_to_install(extra, package, monk
     assert main(["export", "m", "-o", f"m.{extra}"]) == 1
     assert f"rarecast[{extra}]" in capsys.readouterr().err
     assert not Path(f"m.{extra}").exists()
+
+
+def test_the_onnx_file_has_no_constant_that_no_node_reads():
+    read = Read(Column("x", "number"))
+    is_listed = call("among", read, 2.0, 3.0)
+    graph = onnx.load_from_string(onnx_bytes(Graph((read,), is_listed, is_listed))).graph
+    used = {name for node in graph.node for name in node.input}
+    assert {tensor.name for tensor in graph.initializer} <= used

@@ -78,8 +78,11 @@ def onnx_bytes(graph: Graph) -> bytes:
         for dtype, description in [_INPUTS[read.column.kind]]
     ]
     outputs = [helper.make_tensor_value_info(name, _OUTPUTS[name], _SHAPE) for name in results]
+    # ONNX Runtime warns of each constant that no node reads, such as a member of a list.
+    used = {name for node in writer.nodes for name in node.input}
+    initializers = [tensor for tensor in writer.initializers if tensor.name in used]
     model = helper.make_model(
-        helper.make_graph(writer.nodes, "rarecast", inputs, outputs, writer.initializers),
+        helper.make_graph(writer.nodes, "rarecast", inputs, outputs, initializers),
         ir_version=_IR_VERSION,
         opset_imports=[helper.make_opsetid("", _OPSET), helper.make_opsetid(_ML, _ML_OPSET)],
         producer_name="rarecast",
