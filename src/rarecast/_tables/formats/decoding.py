@@ -66,7 +66,12 @@ class TextDecoder:
         has_letters = not all(word.strip(_OF_AMOUNTS).isascii() for word in words)
         sample = block if is_wide else b"\n".join(dict.fromkeys(words if has_letters else ()))
         found = chardet.detect(
-            sample, prefer_superset=True, compat_names=False, empty_input_encoding="cp1252"
+            sample,
+            prefer_superset=True,
+            compat_names=False,
+            empty_input_encoding="cp1252",
+            # Windows-1252's apostrophe, ñ and à are common letters in these obsolete code pages.
+            exclude_encodings=("mac-latin2", "mac-iceland", "iso8859-4"),
         )["encoding"]
         encoding = codecs.lookup(found or "utf-8").name
         if is_wide or encoding.startswith("utf"):
