@@ -102,3 +102,5 @@ class Roles(Struct, frozen=True):
     label_delay: str | float | None = None  # a `Duration`'s value
     labels: LabelColumns = LabelColumns()
     delays: DelayCurve | None = None  # of the labels' times, as training estimated them
+    # An unlabelled row with a value in any of these is only history, and lacks no label.
+    of_earlier_rows: tuple[Column, ...] = ()

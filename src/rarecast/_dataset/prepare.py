@@ -69,7 +69,6 @@ class PreparedData:
     monotone: Mapping[int, int] = field(default_factory=dict)
     keys: tuple[Column, ...] = ()  # see Survey
     joins: tuple[Join, ...] = ()
-    of_earlier_rows: tuple[Column, ...] = ()  # the numbers that only unlabelled rows have
     name_columns: tuple[Column, ...] = ()
     has_final_labels: bool = True  # see Survey
     # By a category's name: how the table writes each level that a report may name.
@@ -177,6 +176,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
             roles.target,
             roles.label_delay,
             labels=structs.replace(roles.labels, logged=None),
+            of_earlier_rows=roles.of_earlier_rows,
         )
     return PreparedData(
         labelled,

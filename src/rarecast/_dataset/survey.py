@@ -24,6 +24,7 @@ from rarecast._dataset.checks.repeats import (
     with_row_key,
 )
 from rarecast._dataset.columns import read_columns, updated
+from rarecast._dataset.earlier_rows import columns_of_earlier_rows
 from rarecast._dataset.monotone import find_directions
 from rarecast._dataset.profile import DataProfile, profile_data
 from rarecast._evaluation.segments.rows import segment_counter
@@ -90,6 +91,12 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
     if times and roles.time and roles.labels.time:
         roles = _with_lag(roles, roles.time, results[times])
     counts = label_counts(table, roles.target, None, results[labels], results.part_rows)
+    if options.entities and counts.unlabelled:
+        own = [column for column in features if column not in (*name_columns, roles.time)]
+        if of_earlier_rows := columns_of_earlier_rows(table, roles, own, runner):
+            roles = structs.replace(roles, of_earlier_rows=of_earlier_rows)
+            features = [column for column in features if column not in of_earlier_rows]
+            counts = count_labels(table, roles, runner)
     reader, counts, label_choice_findings = _reader(
         table, options, roles, features, counts, span, runner
     )

@@ -1,7 +1,9 @@
 """The history features to try on a table, in windows that suit the gaps between its rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from rarecast._core.column import Column
 from rarecast._core.time.duration import DAY, HOUR, MINUTE, SECOND
 from rarecast._core.time.span import TimeRange
 from rarecast._history.partitions import bucket_of
+from rarecast._history.related.outline import common_levels
 from rarecast._history.rows import TIME, key_of
 from rarecast._history.spec import HistorySpec, RelatedSpec
 from rarecast._history.statistics import HistoryFeature
@@ -32,8 +35,31 @@ _SHORT_WAITS = 0.02  # the same, of the times since a row's last related row
 _ROWS_FOR_GAPS = 250_000
 _PRIOR_ROWS = 2.0
 _FEW_ROWS, _FEW_PERIODS = 0.01, 6
+_MAX_NUMBERS, _MAX_CATEGORIES, _MAX_LEVELS = 40, 8, 8  # of the columns that are summarised
 
 Make = Callable[..., HistoryFeature]
+
+
+class Summarised(NamedTuple):
+    """The columns of earlier rows to summarise: numbers, and the levels to count."""
+
+    numbers: Sequence[Column]
+    levels: Mapping[Column, Sequence[str]]
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], sample: pl.DataFrame) -> "Summarised":
+        """Choose from an outline's sample. A number that is 0 or 1 is a flag, with one level."""
+        numbers = [column for column in columns if column.kind == "number"][:_MAX_NUMBERS]
+        categories = (column for column in columns if column.kind == "category")
+        common = [
+            (c, levels) for c in categories if (levels := common_levels(sample, c, _MAX_LEVELS))
+        ]
+        flags = {
+            column: ["true" if column.boolean else "1"]
+            for column in numbers
+            if set(sample[key_of(column)].drop_nulls().unique()) == {0, 1}
+        }
+        return cls([c for c in numbers if c not in flags], dict(common[:_MAX_CATEGORIES]) | flags)
 
 
 def own_candidates(
@@ -41,13 +67,13 @@ def own_candidates(
     rows: pl.DataFrame,
     entities: Sequence[Column],
     columns: Sequence[Column],
-    of_earlier_rows: Sequence[Column],
+    of_earlier_rows: Summarised,
     event_rate: float,
 ) -> list[HistoryFeature]:
     """Return the features of each entity that recurs.
 
     A row's own ``columns`` are compared with their past. The labelled rows have no value in the
-    numbers ``of_earlier_rows``, so those are only summarised.
+    columns ``of_earlier_rows``, so those are only summarised.
     """
     features, span = [], TimeRange.of(rows[TIME].to_numpy(), spec.time)
     for entity in entities:
@@ -58,8 +84,7 @@ def own_candidates(
         features += [of("recency"), *(of("count", window=window) for window in windows)]
         for column in (other for other in columns if other != entity):
             features += _comparisons(partial(of, column=column), rows[key_of(column)], windows)
-        for column in of_earlier_rows:
-            features += _summaries(partial(of, column=column), windows[len(windows) // 2 :])
+        features += _summaries(of, of_earlier_rows, windows, windows[len(windows) // 2])
         if spec.knows_labels:
             prior = _PRIOR_ROWS * event_rate, _PRIOR_ROWS
             if span.length < _FEW_PERIODS * np.median(gaps):
@@ -75,30 +100,22 @@ def related_candidates(
     time: Column,
     waits: Floats,
     longest: float,
-    numbers: Sequence[Column],
-    levels: Mapping[Column, Sequence[str]],
+    columns: Summarised,
 ) -> list[HistoryFeature]:
     """Return the features of a related table.
 
     ``waits`` are the times since some rows' last related rows, and ``longest`` is the most past
-    that any row has. ``levels`` are the common values of its categories and its flags.
+    that any row has.
     """
     short, usual = np.quantile(waits, [_SHORT_WAITS, 0.5])
     windows = _windows(short, longest, time)
     if windows[-1] < usual:  # as where the table is one snapshot
         windows = _windows(usual, usual, time)
-    filled = [window for window in windows if window >= usual]  # most of these have a row
     of = partial(
         HistoryFeature.of, entity=related.on, window=windows[-1], time=time, table=related.name
     )
     features = [of("recency"), *(of("count", window=window) for window in windows)]
-    for column in numbers:
-        features += _summaries(partial(of, column=column), filled)
-    for column, values in levels.items():
-        for of_level in (partial(of, column=column, level=level) for level in values):
-            counts = (of_level("count", window=window) for window in _spread(windows, 4))
-            features += [of_level("recency"), of_level("fraction"), *counts]
-    return list(dict.fromkeys(features))
+    return list(dict.fromkeys([*features, *_summaries(of, columns, windows, usual)]))
 
 
 def _comparisons(of: Make, values: pl.Series, windows: Sequence[float]) -> list[HistoryFeature]:
@@ -112,11 +129,21 @@ def _comparisons(of: Make, values: pl.Series, windows: Sequence[float]) -> list[
     return [*features, of("ratio", window=middle), of("ratio"), *trends]
 
 
-def _summaries(of: Make, windows: Sequence[float]) -> list[HistoryFeature]:
-    three = _spread(windows, 3)
-    totals = (of(statistic, window=window) for statistic in ("mean", "sum") for window in three)
-    middle = three[len(three) // 2]
-    return [of("last"), *totals, of("min", window=middle), of("max", window=middle)]
+def _summaries(
+    of: Make, columns: Summarised, windows: Sequence[float], usual_wait: float
+) -> Iterator[HistoryFeature]:
+    """Summarise numbers in the windows that mostly have a row, and levels in short ones too."""
+    filled = _spread([window for window in windows if window >= usual_wait], 3)
+    for column in columns.numbers:
+        yield of("last", column=column)
+        for statistic, window in product(("mean", "sum"), filled):
+            yield of(statistic, column=column, window=window)
+        for statistic in ("min", "max"):
+            yield of(statistic, column=column, window=filled[len(filled) // 2])
+    for column, levels in columns.levels.items():
+        for of_level in (partial(of, column=column, level=level) for level in levels):
+            yield from (of_level("recency"), of_level("fraction"))
+            yield from (of_level("count", window=window) for window in _spread(windows, 4))
 
 
 def _spread(windows: Sequence[float], count: int) -> list[float]:

@@ -49,10 +49,17 @@ class HistoryIndex:
         history: Table,
         runner: Runner,
     ) -> None:
-        self.spec, self._sources = spec, spec.sources
+        self.spec, self._own_sources = spec, spec.own_sources
         labels = labels_in(history, spec, None)
         self._reader = _CellReader(
-            spec.time, self._sources, labels, classes, spec.codes, spec.labels, inputs
+            spec.time,
+            spec.sources,
+            labels,
+            classes,
+            spec.codes,
+            spec.labels,
+            inputs,
+            spec.of_earlier_rows,
         )
         with naming_the_history():
             check_columns(history, spec, labels)
@@ -76,7 +83,7 @@ class HistoryIndex:
         The cells are as `read_cell` returns them. If the index may hold a copy of the row with a
         coarser time, only `features` can give the values, and they are None.
         """
-        row = as_read(cells, self.spec.time, self._sources, self.spec.codes)
+        row = as_read(cells, self.spec.time, self._own_sources, self.spec.codes)
         time = row[TIME]
         if time is not None and self._may_hold_coarser_copy(time):
             return None, False

@@ -107,6 +107,7 @@ class RowReader:
     codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # as in `HistorySpec`
     labels: LabelColumns = _NO_LABELS  # those that a table lacks are left out
     identity: Sequence[Column] = ()  # the columns by which a row is recognised in another table
+    optional: Sequence[Column] = ()  # those of `columns` that are empty if a table lacks them
 
     def read(self, table: Table, runner: Runner) -> tuple[HeldRows, Counter[str]]:
         """Return the rows, and the number of unreadable cells in each column."""
@@ -118,7 +119,8 @@ class RowReader:
     def batches(self, part: Part) -> Iterator[Batch]:
         """Stream the columns that `frame` needs."""
         labels = self.labels.among(part.source.names.has).columns if self.target else []
-        wanted = filter(None, [self.time, self.target, *labels, *self.columns, *self.identity])
+        own = [c for c in self.columns if c not in self.optional or part.source.names.has(c.name)]
+        wanted = filter(None, [self.time, self.target, *labels, *own, *self.identity])
         return part.batches(list(dict.fromkeys(wanted)), strict=False)
 
     def frame(self, batch: Batch) -> pl.DataFrame:
@@ -140,6 +142,10 @@ class RowReader:
         return {EVENT: events} | ({ARRIVAL: arrivals} if self.labels.time else {})
 
     def _known(self, batch: Batch, column: Column) -> pl.Series:
+        if column.name not in batch.frame and column in self.optional:
+            return pl.Series(dtype=pl.Float64 if column.kind == "number" else pl.Int64).clear(
+                batch.rows
+            )
         values = _values(batch, column)
         if column.kind != "number" or not (codes := self.codes.get(column.name)):
             return values

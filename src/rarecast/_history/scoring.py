@@ -75,7 +75,15 @@ def _own_rows(
 ) -> tuple[HeldRows, HeldRows, TimeLimits, list[Finding]]:
     """Return the rows to score and the rows that are their history, with limits and findings."""
     labels = labels_in(table, spec, target)
-    reader = RowReader(spec.time, spec.sources, labels, classes, spec.codes, spec.labels)
+    reader = RowReader(
+        spec.time,
+        spec.sources,
+        labels,
+        classes,
+        spec.codes,
+        spec.labels,
+        optional=spec.of_earlier_rows,
+    )
     earlier, unreadable = None, Counter[str]()
     if history is not None:
         labels = labels_in(history, spec, target)

@@ -142,6 +142,7 @@ class HistorySpec(Struct, frozen=True):
     blank_shares: tuple[tuple[float, float], ...] = ()
     labels: LabelColumns = LabelColumns()  # with their times, an event counts from its report
     related: tuple[RelatedSpec, ...] = ()  # their features follow those of the entities
+    of_earlier_rows: tuple[Column, ...] = ()  # the columns that the rows to score need not have
 
     @property
     def all_features(self) -> list[HistoryFeature]:
@@ -187,6 +188,11 @@ class HistorySpec(Struct, frozen=True):
         """The columns that the features are computed from, besides the time and the target."""
         columns = (feature.column for feature in self.features if feature.column)
         return list(dict.fromkeys([*self.entities, *columns]))
+
+    @property
+    def own_sources(self) -> list[Column]:
+        """The sources that the rows to score must have."""
+        return [column for column in self.sources if column not in self.of_earlier_rows]
 
     @property
     def numbers(self) -> list[Column]:

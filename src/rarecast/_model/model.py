@@ -82,7 +82,9 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
     def columns(self) -> list[Column]:
         """The columns that the rows to score must have, once related tables are joined."""
         sources = (
-            [self.history.time, *self.history.sources, *self.history.keys] if self.history else []
+            [self.history.time, *self.history.own_sources, *self.history.keys]
+            if self.history
+            else []
         )
         return list(dict.fromkeys([*self.schema.columns[: self.own_inputs], *sources]))
 
@@ -107,13 +109,15 @@ class FrozenModel(Struct, frozen=True, eq=False, dict=True):
 
     @cached_property
     def column_names(self) -> list[str]:
-        """The names of `columns`, each once, and then of the features of related tables.
+        """The names of `columns`, each once, and then of the features of other rows' columns.
 
         The inputs that a row holds itself come first.
         """
-        own_history = len(self.history.features) if self.history else 0
-        of_related = self.schema.columns[self.own_inputs + own_history :]
-        return list(dict.fromkeys(column.name for column in (*self.columns, *of_related)))
+        names = [column.name for column in self.columns]
+        if spec := self.history:
+            names += [f.name for f in spec.features if f.column in spec.of_earlier_rows]
+            names += [feature.name for table in spec.related for feature in table.features]
+        return list(dict.fromkeys(names))
 
     @cached_property
     def string_inputs(self) -> list[tuple[int, Input]]:

@@ -9,6 +9,7 @@ from itertools import accumulate, takewhile
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from rarecast._core.column import Column, Roles
 from rarecast._core.finding import Finding
@@ -65,7 +66,12 @@ class CountedLabels(NamedTuple):
 
 def label_counter(roles: Roles, maturity: Maturity | None) -> Collector[Batch, CountedLabels]:
     """Return the collector that counts the labels that are known."""
-    columns = [roles.target, *roles.labels.columns, *([maturity.time] if maturity else [])]
+    columns = [
+        roles.target,
+        *roles.labels.columns,
+        *roles.of_earlier_rows,
+        *([maturity.time] if maturity else []),
+    ]
     return Collector(partial(_count_batch, roles, maturity), _merged, columns, takes_empty=True)
 
 
@@ -73,7 +79,8 @@ def count_labels(
     table: Table, roles: Roles, runner: Runner, maturity: Maturity | None = None
 ) -> LabelCounts:
     """Count the labels that are known, reading no feature."""
-    counter = label_counter(roles, maturity)
+    present = tuple(column for column in roles.of_earlier_rows if table.has(column.name))
+    counter = label_counter(structs.replace(roles, of_earlier_rows=present), maturity)
     results = scan(batches_of(table, runner), counter)
     return label_counts(table, roles.target, maturity, results[counter], results.part_rows)
 
@@ -131,7 +138,10 @@ def _count_batch(roles: Roles, maturity: Maturity | None, batch: Batch) -> Count
     if maturity:
         times = times_of(batch, maturity.time)
         is_mature = maturity.counts(times) | np.isnan(times)
-    labels = cells.written.alias("label").filter(is_mature & ~cells.blocked & ~cells.unreported)
+    is_case = ~cells.blocked
+    for column in roles.of_earlier_rows:
+        is_case &= (batch.frame[column.name].is_null() | cells.written.is_not_null()).to_numpy()
+    labels = cells.written.alias("label").filter(is_mature & is_case & ~cells.unreported)
     following = labels[1:].filter(labels[:-1].is_null()) if labels.has_nulls() else labels.clear()
     counts, after_gaps = (
         Counter(dict(values.value_counts().iter_rows()) if len(values) else {})

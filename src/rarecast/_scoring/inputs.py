@@ -47,8 +47,10 @@ def as_tables(
     if history is None or history is data:
         return table, None if history is None else table
     if model.history and isinstance(history, list | tuple) and not history:
+        spec = model.history
         history = {
-            column.name: [] for column in (*model.given_columns, *model.history.label_columns)
+            column.name: []
+            for column in (*model.given_columns, *spec.label_columns, *spec.of_earlier_rows)
         }
     return table, as_table(model, history, options)
 

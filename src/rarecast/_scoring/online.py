@@ -210,11 +210,11 @@ class OnlineScorer:
         if len(records.cells) == 1 and not history:
             features, is_short[0] = self._index.features_of_row(records.cells[0])
         if features is None or (is_short[0] and HISTORY_SHORT.code not in allow):
+            may_be_sparse = {c.name for c in (*spec.label_columns, *spec.of_earlier_rows)}
             # A column that a row lacks would count as missing, so the row would no longer match its
             # copy in the history.
             batch, earlier_batch = (
-                read.batch(without=read.incomplete() - {c.name for c in spec.label_columns})
-                for read in (records, earlier)
+                read.batch(without=read.incomplete() - may_be_sparse) for read in (records, earlier)
             )
             sent = earlier_batch if history else None
             features, shortfalls = self._index.features(batch, sent, allow)
@@ -370,9 +370,10 @@ def _history_reader(model: FrozenModel) -> RecordReader | None:
     """Return the reader of earlier rows, which need only the columns that history features use."""
     if model.history is None:
         return None
-    required = {column.name for column in (model.history.time, *model.history.sources)}
-    optional = {column.name for column in model.columns} - required
-    return RecordReader("history", [*model.columns, *_label_columns(model)], optional)
+    required = {column.name for column in (model.history.time, *model.history.own_sources)}
+    columns = [*model.columns, *model.history.sources]
+    optional = {column.name for column in columns} - required
+    return RecordReader("history", [*columns, *_label_columns(model)], optional)
 
 
 def _label_columns(model: FrozenModel) -> list[Column]:

@@ -67,8 +67,10 @@ def score_into_folder(
     options = replace(table.options, allow=frozenset()), sorted(table.allow)  # a set has no order
     settings = (model_digest, job.columns, job.keep, reasons, options, escape_formulas)
     tasks = []
+    # A part's history features are on a worker, so they are identified there.
+    contents = runner.map(partial(_content_digest, job, bool(table.paths)), table.parts)
     for index, (part, places) in enumerate(zip(table.parts, by_part, strict=True)):
-        identity = repr((settings, places, _fingerprint(job, table, index)))
+        identity = repr((settings, places, _file_state(table, index), next(contents)))
         digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:16]
         tasks.append(_PartTask(part, places, folder / f"part-{index:05}-{digest}{suffix}"))
     _refuse_other_files(folder, {task.out.name for task in tasks})
@@ -140,18 +142,21 @@ def _saved_issues(task: _PartTask) -> InputIssues | None:
         return None
 
 
-def _fingerprint(job: Job, table: Table, index: int) -> object:
-    """Return a value that changes when the part's content does."""
-    if table.paths:
-        path = table.paths[index].resolve()
-        return (
-            str(path),
-            path.stat().st_size,
-            path.stat().etag if isinstance(path, Address) else path.stat().st_mtime_ns,
-            *filter(None, [table.parts[index].digest()]),
-        )
+def _file_state(table: Table, index: int) -> object:
+    """Return a value that changes when the part's file does, if it has one."""
+    if not table.paths:
+        return None
+    path = table.paths[index].resolve()
+    version = path.stat().etag if isinstance(path, Address) else path.stat().st_mtime_ns
+    return str(path), path.stat().st_size, version
+
+
+def _content_digest(job: Job, is_file: bool, part: Part) -> str:
+    """Return a digest of what the state of a part's file does not cover."""
+    if is_file:
+        return part.digest()
     digest = hashlib.sha256()
-    for batch in table.parts[index].batches(job.columns, raw=job.keep, strict=False):
+    for batch in part.batches(job.columns, raw=job.keep, strict=False):
         for rows in batch.unreadable_rows.values():
             digest.update(rows.tobytes())
         for column in (*batch.frame, *batch.raw):

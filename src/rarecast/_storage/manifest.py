@@ -64,6 +64,7 @@ class Roles(Struct, frozen=True):
     label_delay: str | float | None = None
     labels: LabelColumns = LabelColumns()
     delays: DelayCurve | None = None
+    of_earlier_rows: tuple[Column, ...] = ()
 
 
 class Classes(Struct, frozen=True):
@@ -274,6 +275,7 @@ class HistorySpec(Struct, frozen=True):
     blank_shares: tuple[tuple[float, float], ...] = ()
     labels: LabelColumns = LabelColumns()
     related: tuple[RelatedSpec, ...] = ()
+    of_earlier_rows: tuple[Column, ...] = ()
 
 
 class FrozenModel(Struct, frozen=True):

@@ -29,7 +29,10 @@ def online_scorer(
 ) -> tuple[OnlineScorer, list[Finding]]:
     """Index the history and the related tables, and return the scorer with the findings."""
     spec, threads = model.history, Threads(thread_count(None))
-    columns = [*model.given_columns, *(spec.label_columns if spec else ())]
+    columns = [
+        *model.given_columns,
+        *((*spec.label_columns, *spec.of_earlier_rows) if spec else ()),
+    ]
     empty = open_table({c.name: [] for c in columns}).allowing(allow).with_related(related or {})
     findings = unknown_tables([model], empty)
     if model.decision.competes and SERVED_WITHOUT_RIVALS.code not in allow:

@@ -16,6 +16,7 @@ from rarecast._core.privacy import MIN_ROWS
 from rarecast._core.runner import Held, Runner
 from rarecast._core.time.duration import Duration
 from rarecast._core.time.span import TimeRange, TimeSketch
+from rarecast._features.special_values import missing_codes
 from rarecast._history.rows import TIME, HeldRows, RowReader, key_of
 from rarecast._history.spec import RelatedSpec
 from rarecast._roles.labels import label_arrivals
@@ -217,3 +218,14 @@ def their_key(table: Table, name: str, on: Column) -> Column:
     """Return a related table's key, whose names are matched by the rule of ours."""
     key = table.category(name)
     return structs.replace(key, cased=on.cased, zeros=on.zeros, exact=on.exact)
+
+
+def codes_in(sample: pl.DataFrame, columns: Sequence[Column]) -> dict[str, tuple[float, ...]]:
+    """Return the codes for a missing value, such as -999, that a sample's numbers have."""
+    cells = (
+        (column.name, sample[key_of(column)].to_numpy())
+        for column in columns
+        if column.kind == "number"
+    )
+    codes = {name: missing_codes(np.sort(values[np.isfinite(values)])) for name, values in cells}
+    return {name: values for name, values in codes.items() if values}

@@ -1,7 +1,8 @@
 """An entity's own earlier rows in training: the features to try, and the checks on those kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -16,17 +17,18 @@ from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
 from rarecast._features.special_values import missing_codes
 from rarecast._findings.history import HISTORY_SAMPLED, HISTORY_UNUSED, LABEL_FIXED_BY_ENTITY
-from rarecast._history.candidates import own_candidates
+from rarecast._history.candidates import Summarised, own_candidates
 from rarecast._history.checks import later_copy_findings
 from rarecast._history.extension import FeatureColumns
 from rarecast._history.needs import with_features
+from rarecast._history.related.outline import KeyedReader, codes_in
 from rarecast._history.rows import EVENT, TIME, HeldRows, RowReader, key_of
 from rarecast._history.spec import HistorySpec
 from rarecast._history.statistics import HistoryFeature
 from rarecast._learners.base import Learner
 from rarecast._tables.names import listed
 from rarecast._tables.table import Table
-from rarecast._training.features.screening import Candidates, with_pro_rata
+from rarecast._training.features.screening import Candidates, may_help, with_pro_rata
 from rarecast._training.features.selection import base_spec
 from rarecast._training.pilot import fit_pilot
 
@@ -57,23 +59,38 @@ class EntityHistory:
     def __init__(self, data: PreparedData, spec: HistorySpec, reading: LastReading) -> None:
         self._data, self._runner = data, data.table.runner
         self._columns = _columns_to_try(data)
-        self._spec = spec = structs.replace(spec, codes=_codes_in(data, self._columns))
-        self._read = list(dict.fromkeys([*data.entities, *self._columns, *data.of_earlier_rows]))
-        target, classes = spec.target if spec.knows_labels else None, data.table.reader.classes
-        reader = RowReader(spec.time, self._read, target, classes, spec.codes, spec.labels)
-        self._rows = reading.read(reader, self._runner)
         times = data.uniform_sample.targets.time
         assert times is not None
         self._until = float(times.max())  # later rows are for the test, and have no say
+        self._summarised, codes = Summarised((), {}), _codes_in(data, self._columns)
+        if earlier := list(filter(may_help, spec.of_earlier_rows)):
+            cells = RowReader(spec.time, [data.entities[0], *earlier])
+            sampler = KeyedReader(
+                cells.columns[0], spec.time, cells, np.inf, None, (-np.inf, self._until), -np.inf
+            )
+            sample = sampler.read(reading.table, self._runner)[1].sample
+            self._summarised, codes = (
+                Summarised.of(earlier, sample),
+                codes | codes_in(sample, earlier),
+            )
+        self._spec = spec = structs.replace(spec, codes=codes)
+        self._read = list(dict.fromkeys([*data.entities, *self._columns, *earlier]))
+        target, classes = spec.target if spec.knows_labels else None, data.table.reader.classes
+        reader = RowReader(spec.time, self._read, target, classes, spec.codes, spec.labels)
+        self._rows = reading.read(reader, self._runner)
 
     def candidates(self, sample: Sample) -> Candidates:
         """Return the features to try, with their values in a sample of the training rows."""
         data, whole, runner = self._data, self._data.uniform_sample, self._runner
         rate = float(np.average(whole.targets.event, weights=whole.rows_represented()))
-        columns = data.entities, self._columns, data.of_earlier_rows
-        tried = run_one(
-            runner, _candidates, self._spec, self._rows, self._until, columns, rate
-        ).value
+        make = partial(
+            own_candidates,
+            entities=data.entities,
+            columns=self._columns,
+            of_earlier_rows=self._summarised,
+            event_rate=rate,
+        )
+        tried = run_one(runner, _candidates, make, self._spec, self._rows, self._until).value
         wanted = HeldRows.of(self._rows.at(sample.targets.position, runner))
         groups = (self._spec.group(list(of)) for _, of in groupby(tried, lambda f: f.entity))
         values = [FeatureColumns.of(g, wanted, self._rows, runner).by_part[0].value for g in groups]
@@ -98,15 +115,10 @@ def _before_the_test(rows: HeldRows, until: float) -> pl.DataFrame:
 
 
 def _candidates(
-    spec: HistorySpec,
-    held: HeldRows,
-    until: float,
-    columns: Sequence[Sequence[Column]],
-    rate: float,
+    make: Callable[..., list[HistoryFeature]], spec: HistorySpec, held: HeldRows, until: float
 ) -> list[HistoryFeature]:
-    rows, (entities, compared, summarised) = _before_the_test(held, until), columns
-    features = own_candidates(spec, rows, entities, compared, summarised, rate)
-    return with_pro_rata(features, TimeRange.of(rows[TIME].to_numpy(), spec.time).first)
+    rows = _before_the_test(held, until)
+    return with_pro_rata(make(spec, rows), TimeRange.of(rows[TIME].to_numpy(), spec.time).first)
 
 
 def _described(

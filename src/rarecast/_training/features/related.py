@@ -15,12 +15,10 @@ from rarecast._core.runner import Held, Runner
 from rarecast._core.time.duration import DAY, Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.prepare import PreparedData
-from rarecast._dataset.profile import is_named_as_id
 from rarecast._dataset.sample import Sample
-from rarecast._features.special_values import missing_codes
 from rarecast._findings.refusals import enforce
 from rarecast._findings.related import KEYS_UNMATCHED, RELATED_ALL_LATER
-from rarecast._history.candidates import related_candidates
+from rarecast._history.candidates import Summarised, related_candidates
 from rarecast._history.extension import FeatureColumns
 from rarecast._history.related.checks import (
     RelatedRows,
@@ -33,7 +31,7 @@ from rarecast._history.related.outline import (
     KEY,
     KeyedReader,
     Outline,
-    common_levels,
+    codes_in,
     share_found,
     their_key,
     written,
@@ -47,9 +45,8 @@ from rarecast._scan import batches_of, collect
 from rarecast._tables.names import quoted
 from rarecast._tables.parsing.reader import is_readable
 from rarecast._tables.table import Table
-from rarecast._training.features.screening import Candidates, with_pro_rata
+from rarecast._training.features.screening import Candidates, may_help, with_pro_rata
 
-_MAX_NUMBERS, _MAX_CATEGORIES, _MAX_LEVELS = 40, 8, 8
 _MOSTLY_BARE = 0.9  # the share of the distinct times that are midnights, in a table of days
 _TICKS = 8192  # in the training table's span
 
@@ -75,8 +72,9 @@ class RelatedColumns:
             left_out = {key, their_time, *related.index}
             left_out |= {related.find(n) for n in (relation.on, *ignored) if related.has(n)}
             names = [n for n in related.columns if n not in left_out and _may_summarise(related, n)]
-            self.columns, findings = related.infer(names, None, runner)
+            columns, findings = related.infer(names, None, runner)
             self.sketch = collect(batches_of(related, runner), time_sketch(self.time))
+        self.columns = list(filter(may_help, columns))
         self.findings = [*related.findings, *findings]
 
 
@@ -140,15 +138,13 @@ class RelatedHistory:
     def candidates(self, sample: Sample) -> Candidates:
         """Return the features to try, with their values in a sample of the training rows."""
         on, time, columns = self._spec.on, self._history.time, self._related.columns
-        numbers = [c for c in columns if c.kind == "number" and not is_named_as_id(c.name)]
-        numbers, categories = numbers[:_MAX_NUMBERS], [c for c in columns if c.kind == "category"]
         wanted = self._ours.at(sample.targets.position, self._runner)
         keys = wanted[key_of(on)].drop_nulls().unique()
-        rows, outline = self._read([*numbers, *categories], np.inf, keys)
+        rows, outline = self._read(columns, np.inf, keys)
         self._check_keys(keys, rows, outline)
-        if codes := _codes(outline.sample, numbers):
+        if codes := codes_in(outline.sample, columns):
             self._spec = structs.replace(self._spec, codes=codes)
-            rows, outline = self._read([*numbers, *categories], np.inf, keys)
+            rows, outline = self._read(columns, np.inf, keys)
         self._start = start = outline.first_usual(time)
         held = HeldRows.of(_untimed_until(start, Held(wanted)))
 
@@ -162,9 +158,8 @@ class RelatedHistory:
         if not len(waits):
             self.findings += enforce([RELATED_ALL_LATER(table=self._spec.name)], self._allow)
             return Candidates([], np.empty((0, wanted.height), np.float32))
-        levels = _levels_to_try(outline.sample, numbers, categories)
-        numbers = [column for column in numbers if column not in levels]
-        tried = related_candidates(self._spec, time, waits, longest, numbers, levels)
+        summarised = Summarised.of(columns, outline.sample)
+        tried = related_candidates(self._spec, time, waits, longest, summarised)
         tried = with_pro_rata(tried, start)
         return Candidates(tried, values(tried))
 
@@ -224,19 +219,3 @@ def _period_of(related: RelatedColumns, time: Column, ours: Outline) -> str | No
     are_bare = period.period_start(times, related.time) == times
     are_finer = (period.period_start(ours.times, time) != ours.times).any()
     return str(period) if are_finer and are_bare.mean() > _MOSTLY_BARE else None
-
-
-def _codes(sample: pl.DataFrame, numbers: Sequence[Column]) -> dict[str, tuple[float, ...]]:
-    """Return the codes for a missing value, such as -999, that these numbers have."""
-    cells = ((column.name, sample[key_of(column)].to_numpy()) for column in numbers)
-    codes = {name: missing_codes(np.sort(values[np.isfinite(values)])) for name, values in cells}
-    return {name: values for name, values in codes.items() if values}
-
-
-def _levels_to_try(
-    sample: pl.DataFrame, numbers: Sequence[Column], categories: Sequence[Column]
-) -> dict[Column, list[str]]:
-    """Return the common values of the first categories that have any, and the flags' value."""
-    common = [(c, levels) for c in categories if (levels := common_levels(sample, c, _MAX_LEVELS))]
-    flags = (c for c in numbers if set(sample[key_of(c)].drop_nulls().unique()) == {0, 1})
-    return dict(common[:_MAX_CATEGORIES]) | {c: ["true" if c.boolean else "1"] for c in flags}

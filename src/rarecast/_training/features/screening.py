@@ -14,6 +14,7 @@ from rarecast._core.arrays import Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.odds import sigmoid
 from rarecast._dataset.prepare import PreparedData
+from rarecast._dataset.profile import is_named_as_id
 from rarecast._dataset.sample import Sample
 from rarecast._dataset.split import Split
 from rarecast._features.inputs import Input, Schema
@@ -33,7 +34,7 @@ _MIN_FEATURES, _MAX_FEATURES = 8, 40
 _MAX_VALUES = 2e8  # of the features, which are held in memory for every row
 _MIN_Z, _STRONG_Z = 2.5, 6.0
 _FEW_EVENTS, _FALSE_ALARMS = 2000, 0.005  # the test of ranks: below which it is made, and its level
-_NEGLIGIBLE = 0.03  # a feature's worth, over that of the best
+_NEGLIGIBLE = 0.1  # a feature's worth, over that of the best
 
 
 class Candidates(NamedTuple):
@@ -74,9 +75,6 @@ def screen(
     return [[tried[j] for j in kept if source[j] == table] for table in range(len(tables))]
 
 
-DEBUG = {}
-
-
 def _worth(folds: Sequence[_Evidence], sample: Sample, source: Ints) -> Floats:
     """Rank the candidates, and give 0 to those that are not to be kept.
 
@@ -93,7 +91,6 @@ def _worth(folds: Sequence[_Evidence], sample: Sample, source: Ints) -> Floats:
     stands_out = rank_z >= -ndtri(_FALSE_ALARMS / (2 * np.bincount(source)[source]))
     # With many events, trees lack no power, and the ranks would show every small misfit.
     stands_out &= sample.targets.event.sum() < _FEW_EVENTS
-    DEBUG.update(zt=np.unique(table_z).round(1), z=rank_z.max().round(1))
     worth = _as_shares(effect_terms.sum(axis=0).clip(min=0)) + _as_shares(np.sum(sizes, axis=0))
     has_passed = (table_z >= _MIN_Z) | np.isin(source, source[stands_out])
     passes_alone = np.maximum(_z_statistics(effect_terms), rank_z) >= _MIN_Z
@@ -140,7 +137,9 @@ def _evidence(
 
     effects, of_table = effects[:, tested], source[:, None] == np.arange(source.max() + 1)
     rows = np.flatnonzero(sample.fold_ids == fold)
-    return _Evidence(rows, effects.std(axis=0), terms(effects), terms(effects @ of_table), *of_ranks)
+    return _Evidence(
+        rows, effects.std(axis=0), terms(effects), terms(effects @ of_table), *of_ranks
+    )
 
 
 def _rank_terms(rows: TrainingSet, tested: Ints) -> tuple[Floats, Floats]:
@@ -183,6 +182,13 @@ def with_inputs(
         data,
         schema=Schema((*data.schema.inputs, *added)),
         uniform_sample=replace(sample, matrix=np.hstack([sample.matrix, values.T])),
+    )
+
+
+def may_help(column: Column) -> bool:
+    """Say whether a column of earlier rows is worth summarising. A mean of ids is only a clock."""
+    return column.kind == "category" or (
+        column.kind == "number" and not is_named_as_id(column.name)
     )
 
 
