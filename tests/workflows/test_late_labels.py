@@ -251,3 +251,11 @@ def test_empty_labels_of_just_the_riskiest_rows_are_not_taken_for_non_events(mod
     for call in (model.retune, lambda rows: rarecast.train(rows, "fraud", **LATE)):
         with pytest.raises(rarecast.DataError, match="blocked"):
             call(hidden)
+
+
+def test_retuning_follows_a_fall_in_the_rate_while_its_labels_still_arrive(model):
+    before, after = cases(1, 20_000, 200, 150), cases(1, 15_000, 150, 350, intercept=-5.6)
+    retuned = model.retune(as_of(pl.concat([before, after]), 500))
+    assert retuned.predict_proba(after)[:, 1].mean() == pytest.approx(
+        after["truth"].mean(), rel=0.15
+    )

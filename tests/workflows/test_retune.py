@@ -1,3 +1,5 @@
+import re
+
 import lightgbm
 import numpy as np
 import polars as pl
@@ -272,3 +274,51 @@ def test_riskier_rows_and_a_real_rise_are_no_case_control_sample():
         assert "prevalence-dropped" not in codes(trained.retune(riskier))
     risen = table(11, shift=1.5)
     assert risk(trained.retune(risen), risen).mean() == pytest.approx(risen["y"].mean(), rel=0.01)
+
+
+def test_a_rise_that_may_be_a_mild_sample_is_named():
+    def notes(retuned):
+        return " ".join(finding.message for finding in retuned.report.findings)
+
+    trained, everyone = fit(table(0)), table(11, 30_000)
+    sample = everyone.filter(pl.col("y") | (pl.int_range(pl.len()) % 3 == 0))
+    assert re.search(r"odds of an event (2\.[7-9]|3\.[0-3]) times", notes(trained.retune(sample)))
+    assert "raise the odds" not in notes(trained.retune(everyone))
+
+
+def over_time(seed, shift, rows=30_000):
+    """Return 100 days of rows, whose log-odds are shifted by a function of the day."""
+    day = np.linspace(0, 100, rows)
+    columns = {"day": day + 100 * seed, "shop": np.where(np.arange(rows) % 2, "north", "south")}
+    return table(seed, rows, shift(day)).with_columns(**columns)
+
+
+@pytest.fixture(scope="module")
+def timed():
+    past = over_time(0, lambda day: 0, 12_000)
+    return fit(past, time="day", by="shop", threshold="min_precision=0.6")
+
+
+@pytest.mark.parametrize(("start", "shift"), [(75, -1.2), (85, 1.0), (0, -1.2)])
+def test_new_rows_set_the_level_of_their_latest_steady_stretch(timed, start, shift):
+    retuned = timed.retune(over_time(1, lambda day: shift * (day >= start)))
+    later = over_time(2, lambda day: shift)
+    truth = expit(-5 + shift + 2.5 * later["a"].to_numpy() + 0.5 * later["b"].to_numpy())
+    probability = risk(retuned, later)
+    assert probability.mean() == pytest.approx(truth.mean(), rel=0.12)
+    assert truth[probability >= retuned.threshold].mean() == pytest.approx(0.63, abs=0.06)
+    own = estimates(retuned.report)
+    assert own["mean_probability"] == pytest.approx(own["event_rate"], rel=0.03)
+    moved = [f.message for f in retuned.report.findings if f.code == "level-moved"]
+    starts = [float(re.search(r"from ([\d.]+)", message)[1]) for message in moved]
+    assert starts == pytest.approx([100 + start] if start else [], abs=2.6)
+
+
+def test_a_fall_that_late_labels_would_give_is_not_followed(timed):
+    rows = over_time(1, lambda day: np.log((1.001 - day / 100) * 4).clip(max=0))
+    with pytest.raises(rarecast.DataError, match="still arriving") as caught:
+        timed.retune(rows)
+    assert caught.value.code == "labels-immature"
+    assert "level-moved" in codes(timed.retune(rows, allow="labels-immature"))
+    with pytest.warns(rarecast.DataWarning, match="promise"):
+        assert "level-moved" not in codes(timed.retune(rows, prevalence=0.05))

@@ -425,8 +425,9 @@ class Model:
         Parameters
         ----------
         data : path or frame, optional
-            Labelled rows that the model was not trained on; the calibration is fitted to them.
-            Without them, the held-out scores that the model keeps are used.
+            Labelled rows that the model was not trained on; the calibration is fitted to them,
+            and with a time, set to their latest steady event rate. Without them, the held-out
+            scores that the model keeps are used.
         history : path or frame, optional
             The earlier rows of their entities.
         threshold : str or float, optional

@@ -22,6 +22,7 @@ from rarecast._drift.input_issues import InputIssues
 from rarecast._drift.reference import DriftCounts, drift_counts
 from rarecast._findings.labels import UNLABELLED_LEFT_OUT
 from rarecast._findings.traits import RAISED_BY_SCORING
+from rarecast._metrics.scores import Scored
 from rarecast._model.artifact import Artifact
 from rarecast._model.model import FrozenModel
 from rarecast._policies.policy import Setting
@@ -39,6 +40,7 @@ from rarecast._scoring.collectors import (
     LabelledScores,
     LatestScores,
     ScoreAccumulator,
+    TimedScores,
     labelling_of,
     single_rows,
     timed_rows,
@@ -65,6 +67,9 @@ class ScoredTable:
     findings: list[Finding]  # with any refusal of the rows, for the caller to enforce
     fingerprint: str | None
     blocks: Blocks | None
+    # The log-odds to calibrate on, and a sample of them with times: see ``for_fitting``.
+    fitting: Scored
+    timed: TimedScores | None
 
 
 def score_labelled(
@@ -91,8 +96,9 @@ def score_labelled(
 
     Where several tables' scores will be joined, ``rows_in_all`` is their total number of rows, so
     that either all the tables' scores are pooled or none are. Any ``other_models`` will score the
-    same rows: they share this model's history table, and need each row's score kept. Rows
-    ``for_fitting`` are read as training reads them. ``observed`` is given for a part of a table.
+    same rows: they share this model's history table, and need each row's score kept. With
+    ``for_fitting``, late or blocked labels are also read as training reads them, in a second pass.
+    ``observed`` is given for a part of a table.
     """
     model, roles = artifact.model, find_roles(artifact, table, target, weight, group)
     if group and roles.group:
@@ -106,8 +112,8 @@ def score_labelled(
         observed = observe(table, roles, model.classes, maturity, runner)
     scorer, by = ModelScorer.of(model, table), by and table.find(by)
     costs = cost_columns(table, rule, runner, scorer.columns)
-    reader = TargetReader(roles, model.classes, costs, observed.maturity, blocks=observed.blocks)
-    reader = reader if for_fitting else reader.judging()
+    of_fit = TargetReader(roles, model.classes, costs, observed.maturity, blocks=observed.blocks)
+    reader = of_fit.judging()
     counts = count_labels(table, roles, runner, reader.maturity)
     bound = BoundTable(table.name, counts.parts, reader, runner, progress, strict=False)
     read = [*reader.columns, *scorer.columns]
@@ -130,6 +136,11 @@ def score_labelled(
     results = scan(bound.scored(scorer), *collectors, stage="Scoring")
 
     scores = results.get(singles) or LabelledScores(results[pooled])
+    fitting, timed_scores = scores.log_odds, results.get(timed)
+    latest = LatestScores.of(*timed_scores) if timed_scores else None
+    if for_fitting and reader.adjusts_labels:
+        again = scan(replace(bound, reader=of_fit).scored(scorer), pooled, timed, stage="Scoring")
+        fitting, timed_scores = again[pooled], again.get(timed)
     ignored = ignored_types(table, [*read, *scorer.read_columns], [by] if by else [])
     cells, targets = results[sample]
     of_events, drift = cells.filter(targets.event), results[issues].drift
@@ -160,7 +171,7 @@ def score_labelled(
         replace(
             scores,
             tally=results.get(tally),
-            latest=LatestScores.of(*results[timed], dates[0]) if timed else None,
+            latest=latest,
             unlabelled_share=counts.unlabelled_share,
             labelling=labelling,
         ),
@@ -170,6 +181,8 @@ def score_labelled(
         findings,
         str(results[fingerprint]) if fingerprint else None,
         reader.blocks,
+        fitting,
+        timed_scores,
     )
 
 

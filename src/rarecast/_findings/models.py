@@ -32,6 +32,19 @@ EVENT_RATE_MOVED = note(
     "predict, and the change has lasted. The probabilities and the threshold are set for that "
     "level. Out-of-fold figures, other than a queue's, are weighted to it.",
 )
+RETUNED_TO_LATEST = note(
+    "level-moved",
+    "In the rows from {start} the odds of an event are {ratio:.2f} times those of the whole table, "
+    "beyond what the columns explain. The probabilities and the threshold are set for that level, "
+    "from its {events:,} events. The figures, other than a queue's, are weighted to it.",
+)
+FALL_UNSETTLED = refusal(
+    "labels-immature",
+    "The event rate is lower in the rows from {start}, and ",
+    When("is_falling", "is still falling", "they hold too few events to set it: {events:,}"),
+    ". If their labels are still arriving, leave those rows out. Otherwise give later rows too, or "
+    "give the true event rate as prevalence (--prevalence).",
+)
 REFITTED = note(
     "refitted",
     "The figures measure a model that did not see the {test_rows:,} test rows. The saved model "
@@ -95,6 +108,12 @@ EVENTS_OVER_REPRESENTED = refusal(
     "{table}: {now} of the rows are events, against the model's {usual}. If the non-events "
     "were sampled, as in a case-control study, every probability would be far too high. Give the "
     "true event rate as prevalence (--prevalence), or give all the rows.",
+)
+ODDS_RAISED = note(
+    "retuned",
+    "These rows raise the odds of an event {rise:.1f} times, which is taken as a real rise. A "
+    "sample that keeps only some of the non-events looks the same: if this is one, give the true "
+    "event rate as prevalence (--prevalence).",
 )
 
 

@@ -31,7 +31,7 @@ from rarecast._scoring.scorer import EncodedBatch, ModelScorer
 from rarecast._tables.table import Table
 
 BUCKETS = 128  # clusters of rows are hashed into this many, enough to estimate a variance
-_SLICES = 16  # of a period; they are its clusters where the rows have no groups
+SLICES = 16  # of a period; they are its clusters where the rows have no groups
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 4_000_000  # the most in one period, and in all
 _PART_SPACING = 2**40  # between the parts' positions, which must only be distinct and in order
 
@@ -274,4 +274,4 @@ def _buckets(span: PeriodSpan, targets: Targets) -> tuple[Ints, Floats]:
     assert targets.time is not None
     share = (targets.time - span.start) / (span.end - span.start)
     offset = draw(0, "monitoring buckets", np.array([span.start]).view(np.int64)) * BUCKETS
-    return (share * _SLICES + np.floor(offset)).astype(np.int64) % BUCKETS, np.zeros(len(targets))
+    return (share * SLICES + np.floor(offset)).astype(np.int64) % BUCKETS, np.zeros(len(targets))

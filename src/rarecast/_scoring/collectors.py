@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,14 @@ _RANDOM_GROUPS = 64
 # A timed sample keeps about this many non-events at random, and a risky one with a chance of this
 # many times its probability.
 _TIMED_ROWS, _RISK_FACTOR = 100_000, 10
+
+
+class TimedScores(NamedTuple):
+    """Log-odds with their times. Some non-events may stand for others, by their weights."""
+
+    log_odds: Scored
+    times: Floats
+    time: Column
 
 
 @dataclass(frozen=True)
@@ -108,27 +117,26 @@ def _joined(parts: Sequence[LabelledScores]) -> LabelledScores:
     )
 
 
-def timed_rows(time: Column, rows: float) -> Collector[ScoredBatch, tuple[Scored, Floats]]:
+def timed_rows(time: Column, rows: float) -> Collector[ScoredBatch, TimedScores]:
     """Return the collector of the log-odds and times that `LatestScores` is chosen from."""
     summarise = partial(_timed_sample, time, _TIMED_ROWS / max(rows, 1))
     return Collector(summarise, _joined_with_times, [time])
 
 
-def _timed_sample(time: Column, keep_rate: float, rows: ScoredBatch) -> tuple[Scored, Floats]:
+def _timed_sample(time: Column, keep_rate: float, rows: ScoredBatch) -> TimedScores:
     """Keep every event, and favour the risky non-events, which add most to the variance."""
     targets = rows.targets
     chance = np.where(targets.event, 1, (_RISK_FACTOR * rows.probability).clip(keep_rate, None))
     kept = draw(0, "latest", targets.position) < chance
     times = times_of(rows.batch, time) if targets.time is None else targets.time
     scored = targets.scored(rows.log_odds).take(kept)
-    return scored if keep_rate >= 1 else scored.reweighted(1 / chance[kept].clip(max=1)), times[
-        kept
-    ]
+    scored = scored if keep_rate >= 1 else scored.reweighted(1 / chance[kept].clip(max=1))
+    return TimedScores(scored, times[kept], time)
 
 
-def _joined_with_times(parts: Sequence[tuple[Scored, Floats]]) -> tuple[Scored, Floats]:
-    scored, times = zip(*parts, strict=True)
-    return Scored.concatenate(scored), np.concatenate(times)
+def _joined_with_times(parts: Sequence[TimedScores]) -> TimedScores:
+    scored, times, columns = zip(*parts, strict=True)
+    return TimedScores(Scored.concatenate(scored), np.concatenate(times), columns[0])
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def validate(
         return LabelledScores(fit.judged, latest=latest, labelling=labelling), None
     batches = table.scored(FoldScorer(data.encoder, scorers, model.calibration))
     results = scan(batches, test, segments, tally, timed, stage="Testing")
-    latest = LatestScores.of(*results[timed], time) if time and timed else latest
+    latest = LatestScores.of(*results[timed]) if timed else latest
     scores = results.get(segments) or LabelledScores(results.get(test) or fit.judged)
     if segments and not test and fit.is_base_rate_moved:
         factors = _weight_factors(scores.log_odds, fit.judged)

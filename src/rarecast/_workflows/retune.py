@@ -2,8 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -11,15 +9,17 @@ from msgspec import structs
 from rarecast._assessment.assess import assess, explanation_of
 from rarecast._assessment.corroboration import after_retuning, corroborate
 from rarecast._assessment.fair_rows import sampled_rate
-from rarecast._assessment.labelled import score_labelled
+from rarecast._assessment.labelled import ScoredTable, score_labelled
 from rarecast._calibration.calibration_map import CalibrationMap
 from rarecast._calibration.correction import checked_event_rate, prevalence_factor
 from rarecast._calibration.fit import fit_calibration, fit_intercept
+from rarecast._core.column import Roles
 from rarecast._core.errors import DataError, UsageError
 from rarecast._core.finding import Finding
 from rarecast._core.odds import logit
 from rarecast._core.runner import Runner
 from rarecast._core.text import percentage
+from rarecast._core.time.duration import time_in_words
 from rarecast._dataset.checks.labels import class_weight_findings
 from rarecast._drift.reference import at_event_rate, rescored
 from rarecast._evaluation.classification import estimate_ranking
@@ -31,9 +31,12 @@ from rarecast._findings.evaluation import OPTIMISTIC_THRESHOLD
 from rarecast._findings.labels import LABELS_CHOSEN
 from rarecast._findings.models import (
     EVENTS_OVER_REPRESENTED,
+    FALL_UNSETTLED,
     LABELS_SWAPPED,
+    ODDS_RAISED,
     PREVALENCE_DROPPED,
     RETUNED,
+    RETUNED_TO_LATEST,
     SOURCES_OF_FIGURES,
     option_ignored,
 )
@@ -41,18 +44,22 @@ from rarecast._findings.refusals import Allowed, enforce
 from rarecast._findings.rules import COSTS_UNSEEN, PROMISE_REPLACED, PROMISE_VOID, RULE_UNMEASURED
 from rarecast._findings.traits import OUTLASTS_A_NEW_THRESHOLD, with_event_rate_mended
 from rarecast._metrics.scores import Scored
+from rarecast._metrics.tolerances import BASE_RATE
 from rarecast._model.artifact import Artifact, TuningRecord
-from rarecast._scoring.collectors import LabelledScores, for_storage
+from rarecast._monitoring.latest import latest_stretch
+from rarecast._scoring.collectors import LabelledScores, TimedScores, for_storage
 from rarecast._tables.table import Table
 from rarecast._thresholds.choose import decide, fixed_decision, require_floor
 from rarecast._thresholds.decisions import Decision
 from rarecast._thresholds.rules import Rule, ThresholdRule, parse_rule
+from rarecast._training.base_rate import at_shifted_rate
 
 _MAX_RATE_RATIO = 1.25  # a ratio of mean probabilities
 # The rise in the odds of an event that means a sample: where events are as common as in a
 # case-control study, and anywhere else.
 _CASE_CONTROL_RATE, _CASE_CONTROL_ODDS, _SAMPLED_ODDS = 0.15, 5, 10
 _STANDARD_ERRORS = 2
+_MIN_SETTLED_EVENTS = 30  # since a fall in the base rate; fewer cannot show that it has ended
 
 
 def retune(
@@ -81,38 +88,53 @@ def retune(
     given = {"threshold": threshold, "calibration": calibration, "prevalence": prevalence}
     given |= {"threshold": str(rule)} if threshold is not None else {}
     given |= {"target": target} if table else {}
-    options, fingerprint = {name: value for name, value in given.items() if value is not None}, None
+    options, rows = {name: value for name, value in given.items() if value is not None}, None
     if table is None:
         unused = [name for name, given in (("target", target), ("history", history)) if given]
         table_findings = [option_ignored(name, "no data is given") for name in unused]
         labelling = old.evidence.labelling if old.evidence else Labelling()
         corroboration = after_retuning(old.evidence, recalibrated=bool(calibration or prevalence))
     else:
-        artifact, table_findings, fingerprint, corroboration, labelling = _with_rows_of(
-            table, history, artifact, rule, runner, target
+        rows = score_labelled(
+            artifact,
+            table,
+            rule,
+            runner,
+            history=history,
+            target=target,
+            check_drift=False,  # drift is the usual reason to retune
+            with_fingerprint=True,
+            chooses_threshold=True,
+            for_fitting=True,
         )
-        method = old.model.calibration.method
+        artifact, table_findings = _with_rows(artifact, rows, table)
+        corroboration = corroborate({"model": old}, {"model": rows.scores}, "own report", "given")
+        labelling, method = rows.scores.labelling, old.model.calibration.method
         calibration = calibration or ("auto" if method == "none" else method)
     if artifact.held_out is None:
         recalibrates = calibration is not None or prevalence is not None
         return _without_rows(artifact, rule, recalibrates), table_findings
 
-    sampled = enforce(_sampled_findings(old, artifact, table) if prevalence is None else [], allow)
     rates = None if prevalence is None else (artifact.held_out.event_rate, prevalence)
     artifact = _calibrated(artifact, calibration, prevalence)
+    of_all_rows, shift, of_rate = artifact.model.calibration, 0.0, list[Finding]()
+    if rows and rows.timed and prevalence is None and calibration != "none":
+        shift, of_rate = _latest_shift(rows.timed, rows.roles, of_all_rows, allow)
+        artifact = _shifted(artifact, shift) if shift else artifact
+    of_rate += enforce(_sampled_findings(old, artifact, table) if prevalence is None else [], allow)
     artifact, findings = _with_threshold(artifact, rule)
     require_floor(findings, allow)
     findings += _promise_findings(
         old.model.decision, artifact.model.decision, moved=rates is not None
     )
-    findings += [*sampled, *enforce(_prevalence_dropped(old, artifact), allow)]
+    findings += [*of_rate, *enforce(_prevalence_dropped(old, artifact), allow)]
     change = Retuning(
         str(rule),
         artifact.model.calibration.method,
         calibration is not None,
         rates,
         options,
-        fingerprint,
+        rows.fingerprint if rows else None,
     )
     by, again = _segment_column(artifact), None
     if table is not None and prevalence is None:
@@ -123,6 +145,8 @@ def retune(
             again = score_labelled(
                 artifact, table, rule, runner, history=history, target=target, by=by_here
             ).scores
+            if shift:
+                again = replace(again, log_odds=at_shifted_rate(again.log_odds, of_all_rows, shift))
     elif rule.is_tallied:
         findings.append(RULE_UNMEASURED())
     # A new threshold alone leaves the probabilities, and so their faults in each segment.
@@ -138,32 +162,21 @@ def _segment_column(artifact: Artifact) -> str | None:
     return by if isinstance(by, str) else None
 
 
-def _with_rows_of(
-    table: Table,
-    history: Table | None,
-    artifact: Artifact,
-    rule: Rule,
-    runner: Runner,
-    target: str | None,
-) -> tuple[Artifact, list[Finding], str | None, Corroboration, Labelling]:
-    """Replace the model's held-out and test scores with a table's, and describe that table."""
-    # Drift is the usual reason to retune, so it is not reported here.
-    options: dict[str, Any] = {"check_drift": False, "chooses_threshold": True}
-    score = partial(score_labelled, artifact, table, rule, runner, history=history, target=target)
-    rows = judged = score(with_fingerprint=True, for_fitting=True, **options)
-    log_odds, model, sketch = rows.scores.log_odds, artifact.model, None
-    if (labelling := rows.scores.labelling).delays or labelling.blocked:
-        judged = score(**options)
-    if log_odds.event.any():
+def _with_rows(
+    artifact: Artifact, rows: ScoredTable, table: Table
+) -> tuple[Artifact, list[Finding]]:
+    """Replace the model's held-out and test scores with a table's, and check that table."""
+    log_odds, judged, labelling = rows.fitting, rows.scores.log_odds, rows.scores.labelling
+    model, sketch = artifact.model, None
+    if judged.event.any():
         groups = (
-            log_odds.group[log_odds.event]
-            if log_odds.group is not None and rows.roles.group
-            else None
+            judged.group[judged.event] if judged.group is not None and rows.roles.group else None
         )
         sketch = RowSketch.of(rows.events, groups)
+    if log_odds.event.any():
         reference = model.reference and at_event_rate(model.reference, log_odds.event_rate)
         model = structs.replace(model, reference=reference)
-    roc_auc = estimate_ranking(judged.scores.log_odds)["roc_auc"]
+    roc_auc = estimate_ranking(judged)["roc_auc"]
     decay = ranking_findings(artifact.record.roc_auc, roc_auc, "on the rows given to retune")
     decay, refusals = [] if labelling.hidden_share else decay, _swapped_findings(roc_auc)
     if rows.blocks.are_unknown if rows.blocks else labelling.hidden_share:
@@ -171,7 +184,7 @@ def _with_rows_of(
     if 2 * log_odds.events < log_odds.rows:
         weights = log_odds.weights / log_odds.counts
         refusals += class_weight_findings(log_odds.event, weights, rows.roles.weight)
-    findings = [*enforce([*judged.findings, *refusals], table.allow), *decay]
+    findings = [*enforce([*rows.findings, *refusals], table.allow), *decay]
     # An imported model takes its target column and its baseline ROC AUC from these rows. The latest
     # rows are used, as earlier ones may have been its training rows.
     is_imported = artifact.record.provenance.target is None
@@ -183,12 +196,9 @@ def _with_rows_of(
         roles=artifact.roles or rows.roles,
         record=record,
         tuning=TuningRecord(sketch, tuple(findings)),
-        judged=None if judged is rows else judged.scores.log_odds,
+        judged=None if judged is log_odds else judged,
     )
-    corroboration = corroborate(
-        {"model": artifact}, {"model": judged.scores}, "own report", "given"
-    )
-    return retuned, findings, rows.fingerprint, corroboration, labelling
+    return retuned, findings
 
 
 def _swapped_findings(roc_auc: Estimate | None) -> list[Finding]:
@@ -224,6 +234,43 @@ def _calibrated(artifact: Artifact, method: str | None, prevalence: float | None
     return structs.replace(
         artifact, model=model, held_out=rows, test=test, prevalence=prevalence, judged=judged
     )
+
+
+def _latest_shift(
+    timed: TimedScores, roles: Roles, calibration: CalibrationMap, allow: Allowed
+) -> tuple[float, list[Finding]]:
+    """Return the shift of the log-odds that suits the latest steady stretch; 0 if none is needed.
+
+    A fall that has not settled is refused: to follow labels that are only late would make the
+    probabilities far too low.
+    """
+    has_time = np.isfinite(timed.times)
+    rows, times = timed.log_odds.take(has_time), timed.times[has_time]
+    rows = rows.with_score(calibration.log_odds(rows.score))
+    if not rows.event.any() or (stretch := latest_stretch(rows, times)) is None:
+        return 0.0, []
+    latest, start = stretch.log_odds, time_in_words(stretch.start, timed.time)
+    unsettled = FALL_UNSETTLED(start=start, events=latest.events, is_falling=stretch.is_falling)
+    if not 0 < latest.event_rate < 1:  # no shift suits such rows
+        return 0.0, [] if latest.events else enforce([unsettled], allow)
+    shift = fit_intercept(latest).intercept
+    if abs(shift) < BASE_RATE.material:
+        return 0.0, []
+    may_be_late = stretch.is_falling and not roles.labels.time
+    is_unsettled = shift < 0 and (may_be_late or latest.events < _MIN_SETTLED_EVENTS)
+    moved = RETUNED_TO_LATEST(start=start, ratio=math.exp(shift), events=latest.events)
+    return shift, enforce([unsettled, moved] if is_unsettled else [moved], allow)
+
+
+def _shifted(artifact: Artifact, shift: float) -> Artifact:
+    """Shift the calibration, and weight the rows to suit it."""
+    model, calibration = artifact.model, artifact.model.calibration
+    assert artifact.held_out is not None
+    rows = at_shifted_rate(artifact.held_out, calibration, shift)
+    judged = artifact.judged and at_shifted_rate(artifact.judged, calibration, shift)
+    reference = model.reference and at_event_rate(model.reference, rows.event_rate)
+    model = structs.replace(model, calibration=calibration.shifted(shift), reference=reference)
+    return structs.replace(artifact, model=model, held_out=rows, judged=judged)
 
 
 def _with_threshold(artifact: Artifact, rule: Rule) -> tuple[Artifact, list[Finding]]:
@@ -336,7 +383,10 @@ def _prevalence_dropped(old: Artifact, new: Artifact) -> list[Finding]:
 
 
 def _sampled_findings(old: Artifact, new: Artifact, table: Table | None) -> list[Finding]:
-    """Refuse new rows with many times the model's event rate, unless their columns explain it."""
+    """Refuse new rows with many times the model's event rate, unless their columns explain it.
+
+    A smaller rise gets a note: sampled non-events and more events give the very same rows.
+    """
     before, rows = old.held_out, new.held_out
     if table is None or before is None or rows is None:
         return []
@@ -346,8 +396,9 @@ def _sampled_findings(old: Artifact, new: Artifact, table: Table | None) -> list
     unexplained = fit_intercept(rows.with_score(log_odds)).intercept
     rise = min(unexplained, float(logit(rows.event_rate) - logit(before.event_rate)))
     least = _CASE_CONTROL_ODDS if rows.event_rate >= _CASE_CONTROL_RATE else _SAMPLED_ODDS
-    if rise - _STANDARD_ERRORS / math.sqrt(rows.events) < math.log(least):
-        return []
+    if (sure_rise := rise - _STANDARD_ERRORS / math.sqrt(rows.events)) < math.log(least):
+        is_clear = sure_rise > math.log(_MAX_RATE_RATIO)
+        return [ODDS_RAISED(rise=math.exp(unexplained))] if is_clear else []
     now, usual = percentage(rows.event_rate), percentage(before.event_rate)
     return [EVENTS_OVER_REPRESENTED(table=table.name, now=now, usual=usual)]
 
