@@ -259,3 +259,37 @@ def test_retuning_follows_a_fall_in_the_rate_while_its_labels_still_arrive(model
     assert retuned.predict_proba(after)[:, 1].mean() == pytest.approx(
         after["truth"].mean(), rel=0.15
     )
+
+
+def emptied(table, rows):
+    return table.with_columns(pl.when(~rows).then(name) for name in ("fraud", "reported"))
+
+
+def test_trees_do_not_learn_that_the_riskiest_rows_with_empty_labels_are_safe():
+    table = emptied(late(1, days=240), 1.5 * pl.col("a") + 0.8 * pl.col("b") > 2.5)
+    with pytest.raises(rarecast.DataError, match=r"riskiest rows have no label.*blocked"):
+        rarecast.train(table, "fraud", **LATE | {"learner": "lightgbm", "refit": False})
+
+
+@pytest.mark.parametrize("unwritten", [pl.col("c") > 1, pl.col("day") > 150])
+def test_a_source_or_a_stretch_that_writes_only_its_events_is_no_fault(unwritten):
+    table = emptied(late(1, days=240), unwritten & (pl.col("fraud") == 0))
+    assert level(rarecast.train(table, "fraud", refit=False, **LATE)) == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize(("every", "since"), [(30, 0), (5, 0), (30, 300)])
+def test_monitoring_does_not_blame_a_model_for_empty_labels_of_its_riskiest_rows(
+    model, every, since
+):
+    is_risky = 1.5 * pl.col("a") + 0.8 * pl.col("b") > 3.2
+    table = emptied(late(1, days=240, start=150), is_risky & (pl.col("day") >= since))
+    report = model.monitor(table, every=every)
+    assert not warned(report)
+    recall = report.periods.filter(metric="recall", basis="observed")
+    assert recall["estimate"].is_null().to_list() == (recall["period"] >= since).to_list()
+
+
+def test_the_labels_that_a_back_test_holds_back_are_not_taken_for_hidden_ones():
+    table = late(rows=8000, days=160).with_columns(a=pl.col("a") + 2.5 * pl.col("fraud"))
+    report = rarecast.backtest(table, "fraud", every=70, periods=1, **LATE)
+    assert figure(report, "recall")["estimate"] > 0.8

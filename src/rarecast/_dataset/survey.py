@@ -133,7 +133,8 @@ def survey(table: Table, options: TrainOptions, runner: Runner, progress: Progre
         rows=counts.rows,
         non_events=non_events,
         unlabelled_share=counts.unlabelled_share,
-        has_gaps=counts.has_gaps,
+        # A back-test itself empties the labels that had not come, and those are of risky rows.
+        has_gaps=counts.has_gaps and not (options.backtest_period and options.label_time),
         has_final_labels=not dwindling or "labels-immature" in table.allow,
         profile=profile,
         fingerprint=fingerprint,

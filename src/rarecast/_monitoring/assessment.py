@@ -2,6 +2,8 @@
 
 from bisect import bisect_right
 from collections.abc import Container, Mapping, Sequence
+from functools import reduce
+from operator import add
 
 import numpy as np
 from msgspec import structs
@@ -36,13 +38,13 @@ from rarecast._monitoring.floor import check_expected_floor, check_floor
 from rarecast._monitoring.labelled import LabelledPeriods
 from rarecast._monitoring.outcomes import OutcomeSeries
 from rarecast._monitoring.scores import check_scores
-from rarecast._monitoring.tally import BUCKETS, PeriodCollector, PeriodSummary, PeriodSums, Summary
+from rarecast._monitoring.tally import BUCKETS, PeriodCollector, PeriodSummary, Summary
 from rarecast._roles.periods import PeriodSpan, period_ends
 from rarecast._scoring.collectors import labelling_of
 
 _MAX_EXACT_ROWS = 250_000  # for the figures of all the periods together
 _NEARLY_ALL = 0.9  # of a period's rows
-_MATERIAL_SHARE, _FAR_RISKIER = 0.05, 3  # of the expected events; a ratio of mean probabilities
+_MIN_UNLABELLED = 5  # of a period's riskiest rows, unless all the periods together show the lack
 _YOUNG = 3  # label delays
 _UNLIKE = 1.2  # a ratio of mean probabilities
 _MAX_SUSPECTS = 8  # changes of columns, with the largest effects, in whose periods "yes" must hold
@@ -81,21 +83,24 @@ def assess_periods(
 
     complete = {i for i, period in observed.items() if period.rows > _NEARLY_ALL * expected[i].rows}
     has_audit = not labelling_of(collector.reader, collector.policy.rule).hidden_share
-    hidden = {
+    labels = {i: summary.sums.labels for i, summary in enumerate(summaries) if summary}
+    least = 1 if reduce(add, labels.values()).riskiest_unlabelled() else _MIN_UNLABELLED
+    hidden = {i for i in observed if labels[i].riskiest_unlabelled(least)}
+    # Where empty labels pass for non-events, even the labelled rows cannot judge the model.
+    mislabelled = {i for i in hidden if labels[i].unreported}
+    hidden |= {
         i
-        for i, period_summary in enumerate(summaries)
-        if i in observed and period_summary
-        if _lacks_riskiest(period_summary.sums)
-        or (spans[starts[i]].blocked and not (has_audit and spans[starts[i]].audited))
+        for i in observed
+        if spans[starts[i]].blocked and not (has_audit and spans[starts[i]].audited)
     }
     partial = (i for i in observed.keys() - complete if not spans[starts[i]].blocked)
     selected = hidden | {i for i in partial if _is_selected(expected[i], observed[i])}
     observed |= {
         i: structs.replace(observed[i], estimates=withdrawn(observed[i].estimates)) for i in hidden
     }
-    lacking = [int(summary.sums.lacking[0]) if summary else 0 for summary in summaries]
+    lacking = [labels[i].unlabelled if i in labels else 0 for i in range(len(starts))]
     seen = _seen_periods(artifact, summaries)
-    unseen = {index: rows for index, rows in outcomes.items() if index >= seen}
+    unseen = {i: rows for i, rows in outcomes.items() if i >= seen and i not in mislabelled}
     labelled = LabelledPeriods(
         artifact,
         unseen,
@@ -154,13 +159,6 @@ def _is_selected(expected: Period, observed: Period) -> bool:
     """Say whether the labelled rows are riskier or safer than the rest, as alerts are."""
     of_all, of_labelled = (_figure(p, "mean_probability") or 0 for p in (expected, observed))
     return max(of_all, of_labelled) > _UNLIKE * min(of_all, of_labelled)
-
-
-def _lacks_riskiest(sums: PeriodSums) -> bool:
-    """Say whether the rows with no label are far riskier than the rest, as blocked ones are."""
-    rows, events = sums.lacking.tolist()
-    share = events / sums.everything.mean if events else 0.0
-    return share > max(_MATERIAL_SHARE, _FAR_RISKIER * rows / sums.rows)
 
 
 def _first_young(collector: PeriodCollector, starts: Sequence[float]) -> int:

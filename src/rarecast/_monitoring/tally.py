@@ -28,6 +28,7 @@ from rarecast._rows.unreported import YoungRisks
 from rarecast._scan import Collector, collect
 from rarecast._scoring.collectors import ScoreAccumulator
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
+from rarecast._scoring.selection import LabelsByRisk
 from rarecast._tables.table import Table
 
 BUCKETS = 128  # clusters of rows are hashed into this many, enough to estimate a variance
@@ -49,8 +50,7 @@ class PeriodSums:
     # A sketch whose sum of squares estimates that of the clusters' sizes (Alon 1996).
     sketch: Floats
     buckets: Floats  # of the labelled rows: the weight of events, observed and expected
-    # The rows with no label, up to the time of the table's last label; and their expected events.
-    lacking: Floats
+    labels: LabelsByRisk  # of the rows that are not blocked, up to the table's last label
 
     def __add__(self, other: "PeriodSums") -> "PeriodSums":
         return PeriodSums(*(value + getattr(other, name) for name, value in vars(self).items()))
@@ -157,7 +157,9 @@ class _Periods:
         self._frame, self._inputs, self._issues, faults = rows.encoded
         self._log_odds, self._probability = rows.log_odds, rows.probability
         self._times = times_of(batch, collector.time)
-        self._labelled = self._event = self._lacking = np.zeros(batch.rows, np.bool_)
+        self._labelled = self._event = self._is_due = self._unreported = np.zeros(
+            batch.rows, np.bool_
+        )
         self._cells = cells = collector.reader.cells(batch)
         if collector.has_labels:
             is_judged = self._times <= max(span.last_label for span in collector.spans)
@@ -166,7 +168,10 @@ class _Periods:
             for cost in collector.reader.costs:  # scoring gives no decision to a row that lacks one
                 is_judged &= np.isfinite(batch.frame[cost.name].to_numpy())
             self._labelled = cells.is_labelled & is_judged
-            self._lacking = ~(cells.is_labelled | cells.blocked) & is_judged
+            self._is_due, self._unreported = (
+                ~cells.blocked & is_judged,
+                cells.unreported & is_judged,
+            )
             self._event = cells.events(self._model.classes).fill_null(False).to_numpy() & is_judged
 
     def summary(self) -> Summary:
@@ -229,7 +234,6 @@ class _Periods:
         by_outcome = costs.by_outcome(action, scored.cost_cells) if costs else (0 * weight,) * 2
         bucket, sign = _buckets(span, targets)
         known, labelled = self._labelled[rows], judged.scored(probability[self._labelled[rows]])
-        lacking = self._lacking[rows]
         outcomes = labelled.weights * labelled.event, labelled.weights * labelled.score
         return PeriodSums(
             len(rows),
@@ -239,7 +243,13 @@ class _Periods:
             *self._column_sums(rows),
             np.bincount(bucket, sign, BUCKETS).astype(np.float64),
             np.array([np.bincount(bucket[known], w, BUCKETS) for w in outcomes], np.float64),
-            np.array([lacking.sum(), (weight * probability) @ lacking]),
+            LabelsByRisk.of(
+                self._log_odds[rows],
+                probability,
+                ~known,
+                self._unreported[rows],
+                self._is_due[rows],
+            ),
         )
 
     def _column_sums(self, rows: Ints) -> tuple[Floats, Floats]:

@@ -44,6 +44,7 @@ class Targets:
     arrival: Floats | None = None
     reported: Floats | None = None
     risk: Floats | None = None
+    is_empty: Bools | None = None  # with label times: a non-event so far, whose label is empty
     # In a fit: a blocked row's chance of an event, and NaN for the rest.
     drawn_from: Floats | None = None
 
@@ -189,7 +190,13 @@ class TargetReader:
         arrival = np.where(cells.blocked[rows], drawn, cells.known_from[rows])
         event = targets.event & ~(cells.blocked[rows] & (arrival > self.maturity.today))
         reported = self.maturity.reported(targets.time).clip(delays.shares[0])
-        targets = replace(targets, event=event, arrival=arrival, reported=reported)
+        targets = replace(
+            targets,
+            event=event,
+            arrival=arrival,
+            reported=reported,
+            is_empty=cells.unreported[rows],
+        )
         if self.is_judging:
             return _reweighted(targets, 1 / reported)
         return targets.as_of(self.tested_from, delays) if self.tested_from < np.inf else targets

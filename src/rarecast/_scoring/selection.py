@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from rarecast._core.arrays import Floats
+from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
 from rarecast._roles.columns import times_of
 from rarecast._rows.bound import ScoredBatch
@@ -45,22 +45,47 @@ class LabelsByRisk:
     def _of_batch(
         cls, reader: TargetReader, time: Column | None, until: float, rows: ScoredBatch
     ) -> "LabelsByRisk":
-        cells, count = reader.cells(rows.batch), len(_EDGES) + 1
+        cells = reader.cells(rows.batch)
         is_due = ~cells.blocked & (times_of(rows.batch, time) <= until if time else True)
-        kind = ~cells.is_labelled + 2 * cells.unreported
-        place = count * kind + len(_EDGES) - _EDGES.searchsorted(rows.log_odds)
-        sums = [np.bincount(place, is_due * x, 3 * count) for x in (1.0, rows.probability)]
+        return cls.of(rows.log_odds, rows.probability, ~cells.is_labelled, cells.unreported, is_due)
+
+    @classmethod
+    def of(
+        cls,
+        log_odds: Floats,
+        probability: Floats,
+        unlabelled: Bools,
+        unreported: Bools,
+        weight: Floats | Bools,
+    ) -> "LabelsByRisk":
+        """Count some rows, each as many times as its weight."""
+        count = len(_EDGES) + 1
+        place = count * (unlabelled + 2 * unreported) + len(_EDGES) - _EDGES.searchsorted(log_odds)
+        sums = [np.bincount(place, weight * x, 3 * count) for x in (1.0, probability)]
         return cls(*np.array(sums, np.float64).reshape(2, 3, count))
 
     def __add__(self, other: "LabelsByRisk") -> "LabelsByRisk":
         return LabelsByRisk(self.rows + other.rows, self.expected + other.expected)
 
-    def riskiest_unlabelled(self) -> tuple[float, float] | None:
-        """Return the unlabelled shares of the riskiest rows and of the rest, if far apart."""
+    @property
+    def unlabelled(self) -> int:
+        """The number of rows that should have had a label."""
+        return int(self.rows[1].sum())
+
+    @property
+    def unreported(self) -> int:
+        """The number of empty labels that count as non-events."""
+        return int(self.rows[2].sum())
+
+    def riskiest_unlabelled(self, least: int = MIN_UNLABELLED) -> tuple[float, float] | None:
+        """Return the unlabelled shares of the riskiest rows and of the rest, if far apart.
+
+        At ``least`` this many of the riskiest rows must lack their labels.
+        """
         lacking, rows = np.cumsum(self.rows[1:].sum(axis=0)), np.cumsum(self.rows.sum(axis=0))
         top, rest = lacking / rows.clip(1), (lacking[-1] - lacking) / (rows[-1] - rows).clip(1)
         matters = np.cumsum(self.expected[1:].sum(axis=0)) > _WORTH * self.expected.sum()
-        is_cut = matters & (lacking >= MIN_UNLABELLED) & (2 * rows < rows[-1])
+        is_cut = matters & (lacking >= least) & (2 * rows < rows[-1])
         is_cut &= top >= np.maximum(_MANY, _FAR_MORE * rest)
         best = int(np.argmax(is_cut * (top - rest)))
         return (float(top[best]), float(rest[best])) if is_cut.any() else None
