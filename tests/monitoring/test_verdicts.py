@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import rarecast
+from benchmarks.acting import as_of, cases
 from benchmarks.monitored_loans import Fault, loans, trained
 from rarecast._assessment.monitored import MonitoredEvidence
 
@@ -208,6 +209,30 @@ def test_a_sampled_non_event_takes_several_places_in_a_queue():
     report = monitor(queue, table=sampled.with_columns(weight=5.0 - 4 * pl.col("default")))
     alerts = report.periods.filter(metric="alerts", basis="expected")["estimate"]
     assert alerts.to_list() == pytest.approx([200, 200], rel=0.05)
+
+
+@pytest.fixture(scope="module")
+def weighted_queue(few_resamples):
+    past = as_of(cases(0, 20_000, 150, intercept=-4.0), 150).drop("truth").with_columns(weight=1.0)
+    options = {"time": "day", "label_time": "reported", "learner": "logistic", "refit": False}
+    return rarecast.train(
+        past, "fraud", sample_weight="weight", threshold="top=12,per=1", **options
+    )
+
+
+@pytest.mark.parametrize("since", [150, 195, 230])
+def test_sampling_that_starts_at_any_time_changes_no_alerts_and_loses_no_rows(
+    weighted_queue, since
+):
+    table = as_of(cases(1, 40_000, 120, 150, intercept=-4.0), 270).drop("truth")
+    is_sampled = (pl.col("day") >= since) & (pl.col("fraud") == 0)
+    sampled = table.filter(~is_sampled | (pl.int_range(pl.len()) % 8 == 0))
+    sampled = sampled.with_columns(weight=1.0 + 7 * is_sampled)
+    report = weighted_queue.monitor(sampled, every=10)
+    assert report.to_dict()["changes"] == []
+    for basis, periods in (("expected", 12), ("observed", 10)):
+        alerts = report.periods.filter(metric="alerts", basis=basis)["estimate"][:periods]
+        assert alerts.to_list() == pytest.approx([120] * periods, rel=0.08)
 
 
 def test_a_lost_column_of_costs_is_a_broken_feed(model):

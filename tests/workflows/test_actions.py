@@ -10,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import rarecast
+from benchmarks.acting import cases
 from tests.actions import ACTIONS, cheapest, costs_of, priced_payments, total_cost
 from tests.queues import MONDAY, ranks_of
 from tests.seams import main, scorer_of, set_limits
@@ -147,6 +148,35 @@ def test_monitoring_has_the_expected_and_the_observed_cost_of_each_period(model)
         expected.append(sum(total_cost(actions, outcome) for outcome in weighted))
     assert by_period(report, "cost") == pytest.approx(observed)
     assert by_period(report, "cost", "expected") == pytest.approx(expected)
+
+
+def test_monitoring_has_the_share_of_each_action_in_each_period(model, tmp_path):
+    report, weeks = (
+        model.monitor(LATER, every="1w"),
+        LATER.with_columns(week=WEEK).partition_by("week"),
+    )
+    for action in ACTIONS:
+        shares = [actions_of(model, rows).count(action) / rows.height for rows in weeks]
+        assert by_period(report, f"share_{action}", "expected") == pytest.approx(shares)
+    report.save(tmp_path / "page.html")
+    assert "The share of each action" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("rule", [0.2, "cost_fp=1,cost_fn=1000", "top=8,per=1"])
+def test_a_challenger_is_charged_the_baselines_costs_on_the_latest_rows_too(rule):
+    past, later = (cases(0, 8000, 100, start, -3.5).drop("truth", "reported") for start in (0, 100))
+    options = {"time": "day", "learner": "logistic", "threshold": "cost_fp=5,cost_fn=amount"}
+    baseline = rarecast.train(past, "fraud", **options)
+    challenger = baseline.retune(threshold=rule)
+    section = baseline.evaluate(later, against=challenger)._evidence.corroboration
+    latest = later.with_columns(flagged=challenger.predict_table(later)["prediction"]).filter(
+        pl.col("day") >= pl.col("day").filter(fraud=1).sort().tail(150).first()
+    )
+    saved = latest.select(pl.col("flagged") * pl.when(fraud=1).then("amount").otherwise(-5)).sum()
+    [estimated] = (
+        e for e in section.latest if (e.model, e.metric) == ("challenger", "money_saved")
+    )
+    assert estimated.estimate == pytest.approx(saved.item())
 
 
 @pytest.mark.parametrize("entity", ["", ",one_per=card"])

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from msgspec import structs
 
-from rarecast._assessment.corroboration import corroborate, latest_findings
+from rarecast._assessment.corroboration import at_baseline_costs, corroborate, latest_findings
 from rarecast._assessment.labelling import with_labelling
 from rarecast._core.finding import Finding, about_model, relevant_to
 from rarecast._evaluation.classification import estimate_ranking, evaluate_scored
@@ -134,6 +134,7 @@ def assess_challengers(
         **settings,
     )
     corroboration = corroborate(artifacts, scores, "model", "given")
+    corroboration = at_baseline_costs(corroboration, first, flags, rule.costs)
     evidence = structs.replace(evidence, corroboration=corroboration)
     all_findings = [*findings, *(f for tally in tallies.values() for f in tally.findings())]
     all_findings += [OPTIMISTIC_THRESHOLD(rule=rule)] if chose_threshold and rule.is_fitted else []

@@ -51,6 +51,23 @@ def corroborate(
     return Corroboration(tuple(trained), tuple(latest), start, unlabelled_share)
 
 
+def at_baseline_costs(
+    section: Corroboration,
+    baseline: LabelledScores,
+    flags: Mapping[str, Flags],
+    costs: CostMatrix | None,
+) -> Corroboration:
+    """Charge every model's actions on the latest rows at the baseline's costs, and not its own."""
+    latest = [estimate for estimate in section.latest if estimate.metric not in MONEY]
+    if (rows := baseline.latest) and baseline.positions is not None:
+        entries = baseline.positions.searchsorted(rows.positions)
+        for name, decided in flags.items():
+            if decided.action is not None:
+                actions = Flags.of(rows.log_odds, decided.action[entries])
+                latest += _named(name, estimate_money(rows.log_odds, actions, costs))
+    return structs.replace(section, latest=tuple(latest))
+
+
 def measure_latest(
     scored: Scored, flags: Flags | None, costs: CostMatrix | None
 ) -> tuple[Estimate, ...]:

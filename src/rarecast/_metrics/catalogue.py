@@ -111,3 +111,8 @@ COUNTS = ("tp", "fp", "tn", "fn")
 CLASSIFICATION = tuple(m.name for m in _ALL if m.family not in ("money", "regression"))
 MONEY = tuple(metric.name for metric in _ALL if metric.family == "money")
 REGRESSION = tuple(metric.name for metric in _ALL if metric.family == "regression")
+
+
+def share_metric(action: str) -> str:
+    """Return the name under which a period gives the share of its rows that get an action."""
+    return f"share_{action}"

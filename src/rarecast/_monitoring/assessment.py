@@ -110,7 +110,8 @@ def assess_periods(
         lacking,
         _first_young(collector, starts),
     )
-    of_inputs = [*columns.changes, *check_rows(expected, collector.time, every.length)]
+    weights = [summary.sums.everything.weight if summary else 0.0 for summary in summaries]
+    of_inputs = [*columns.changes, *check_rows(expected, weights, collector.time, every.length)]
     diagnosis = Diagnosis(complete, of_inputs, list(columns.causes))
     checked, measured = _check_labels(labelled, observed, diagnosis) if unseen else ([], ())
     unknown = {i for i, period in enumerate(expected) if period.rows} - labelled.flags.keys()

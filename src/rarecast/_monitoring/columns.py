@@ -128,6 +128,7 @@ class _ColumnSeries:
             if summary:
                 sums = summary.sums
                 row[:BINS], row[NUMBERS:] = sums.bins[index], sums.magnitudes[index]
+                row *= sums.rows / sums.everything.weight  # whatever the weights' scale
                 row[SQUARED] = sums.rows**2 / sums.effective_rows
         # After training with weights, the rows may be like the table or like its population.
         first = shares_of(periods[periods[:, SQUARED] > 0][0])

@@ -35,6 +35,7 @@ _CALENDAR_NAME = re.compile(
 )
 _LOST_SHARE = 0.2  # of the cells that were filled or known
 _SPARSE_SHARE, _MIN_USUAL_ROWS = 0.25, 30
+_SAMPLED_SHARE = 0.5  # of the usual weight; a sample's total is noisy
 _LONG_WEEKEND, _MIN_SPARSE_PERIODS = 4 * DAY, 3  # shorter gaps are usual, in dates and in numbers
 
 
@@ -175,16 +176,22 @@ def follows_time(sample: Floats, time: Column, names: Sequence[str]) -> Bools:
     return follows
 
 
-def check_rows(periods: Sequence[Period], time: Column, length: float) -> Iterator[DetectedChange]:
-    """Find the runs of periods that have few of the rows that earlier ones had, or none."""
+def check_rows(
+    periods: Sequence[Period], weights: Sequence[float], time: Column, length: float
+) -> Iterator[DetectedChange]:
+    """Find the runs of periods that have few of the rows that earlier ones had, or none.
+
+    No rows are missing from a period that has its usual total weight: they were sampled.
+    """
     least = _LONG_WEEKEND / length if time.kind == "date" and length else _MIN_SPARSE_PERIODS
     usual: list[int] = []
     sparse: list[int] = []
     for index, period in enumerate([*periods, None]):
         if period and period.partial:
             continue
-        rows = median(usual) if usual else 0
-        if period and rows >= _MIN_USUAL_ROWS and period.rows < _SPARSE_SHARE * rows:
+        rows = median(periods[i].rows for i in usual) if usual else 0
+        is_few = period and rows >= _MIN_USUAL_ROWS and period.rows < _SPARSE_SHARE * rows
+        if is_few and weights[index] < _SAMPLED_SHARE * median(weights[i] for i in usual):
             sparse.append(index)
             continue
         if sparse and len(sparse) >= least:
@@ -192,4 +199,4 @@ def check_rows(periods: Sequence[Period], time: Column, length: float) -> Iterat
             detail = f"a period had {mean_rows:,.0f} on average, where {rows:,.0f} was usual"
             yield DetectedChange("rows", sparse[0], sparse[-1], not period, "mend the feed", detail)
         sparse = []
-        usual += [period.rows] if period else []
+        usual += [index] if period else []

@@ -10,6 +10,7 @@ from rarecast._core.hashing import draw
 from rarecast._evaluation.classification import estimate_decisions
 from rarecast._evaluation.flags import Flags
 from rarecast._evaluation.results import Estimate, Period
+from rarecast._metrics.catalogue import share_metric
 from rarecast._metrics.scores import Scored
 from rarecast._model.model import FrozenModel
 from rarecast._monitoring.expected import CostMoments, Forecast, Moments
@@ -42,6 +43,10 @@ def expected_period(
         estimates += forecast.of_decisions(sums.everything, flagged)
     if rule.costs:
         estimates.append(forecast.of_cost(_cost_moments(summary)))
+    for action, weight in zip(rule.actions, sums.actions.tolist(), strict=True):
+        estimates.append(
+            Estimate("model", share_metric(action), weight / sums.actions.sum().item())
+        )
     return Period(span.start, sums.rows, 0, tuple(estimates), "expected", span.partial)
 
 

@@ -42,11 +42,13 @@ class PeriodSums:
     """Totals over all of a period's rows, with or without labels."""
 
     rows: int
+    squared_weight: float
     everything: Moments
     flagged: Moments  # empty where rows compete, as a batch alone cannot decide
     cost: CostMoments  # where rows compete, as if none were flagged
-    bins: Floats  # the rows in each bin of each column
-    magnitudes: Floats  # for each column: its non-zero numbers, and the sum of their logarithms
+    actions: Floats  # the weight of the rows that get each named action
+    bins: Floats  # the weight in each bin of each column
+    magnitudes: Floats  # for each column: the weighted count of non-zero numbers, and sum of logs
     # A sketch whose sum of squares estimates that of the clusters' sizes (Alon 1996).
     sketch: Floats
     buckets: Floats  # of the labelled rows: the weight of events, observed and expected
@@ -58,7 +60,9 @@ class PeriodSums:
     @property
     def effective_rows(self) -> float:
         """The number of independent rows that these are worth, if a group's rows move together."""
-        return self.rows**2 / max(float(self.sketch @ self.sketch), self.rows)
+        return self.everything.weight**2 / max(
+            float(self.sketch @ self.sketch), self.squared_weight
+        )
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,7 @@ class PeriodCollector:
         collector = Collector(
             replace(self, risks=risks)._summarise, self._merge, [self.time, *self.policy.columns]
         )
-        return collect(bound.scored(scorer), collector, "Scoring")
+        return _with_one_scale(collect(bound.scored(scorer), collector, "Scoring"))
 
     def _summarise(self, rows: EncodedBatch) -> Summary:
         return _Periods(self, rows).summary()
@@ -129,6 +133,24 @@ class PeriodCollector:
             sum(summary.untimed for summary in summaries),
             next((summary.untimed_place for summary in summaries if summary.untimed), None),
         )
+
+
+def _with_one_scale(summary: Summary) -> Summary:
+    """Read each period's weights as the whole table's, since a period may have no event."""
+    tallies = [period.decisions for period in summary.periods.values() if period.decisions]
+    if not tallies:
+        return summary
+    whole = tallies[0].merge(tallies)
+    periods = {
+        index: replace(
+            period,
+            decisions=period.decisions and period.decisions.within(whole),
+            labelled_decisions=period.labelled_decisions
+            and period.labelled_decisions.within(whole),
+        )
+        for index, period in summary.periods.items()
+    }
+    return replace(summary, periods=periods)
 
 
 def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> PeriodSummary:
@@ -230,18 +252,20 @@ class _Periods:
         decision, action = self._model.decision, np.zeros(len(rows), np.int64)
         if not decision.is_tallied:
             action = decision.act(probability, scored.cost_cells)
-        flagged, costs = action > 0, decision.parsed.costs
+        flagged, costs, names = action > 0, decision.parsed.costs, decision.parsed.actions
         by_outcome = costs.by_outcome(action, scored.cost_cells) if costs else (0 * weight,) * 2
         bucket, sign = _buckets(span, targets)
         known, labelled = self._labelled[rows], judged.scored(probability[self._labelled[rows]])
         outcomes = labelled.weights * labelled.event, labelled.weights * labelled.score
         return PeriodSums(
             len(rows),
+            float(weight @ weight),
             Moments.of(weight, probability),
             Moments.of(weight[flagged], probability[flagged]),
             CostMoments.of(weight, probability, *by_outcome),
-            *self._column_sums(rows),
-            np.bincount(bucket, sign, BUCKETS).astype(np.float64),
+            np.bincount(action, weight, len(names)) if names else np.zeros(0),
+            *self._column_sums(rows, weight),
+            np.bincount(bucket, sign * weight, BUCKETS).astype(np.float64),
             np.array([np.bincount(bucket[known], w, BUCKETS) for w in outcomes], np.float64),
             LabelsByRisk.of(
                 self._log_odds[rows],
@@ -252,16 +276,17 @@ class _Periods:
             ),
         )
 
-    def _column_sums(self, rows: Ints) -> tuple[Floats, Floats]:
+    def _column_sums(self, rows: Ints, weight: Floats) -> tuple[Floats, Floats]:
         reference = self._model.reference
         column_bins = reference.column_bins if reference else ()
         counts, magnitudes = np.zeros((len(column_bins), BINS)), np.zeros((len(column_bins), 2))
         for j, bins in enumerate(column_bins):
             values = self._inputs[rows, j]
-            counts[j] = np.bincount(bins.bin_of(values), minlength=BINS)
+            counts[j] = np.bincount(bins.bin_of(values), weight, BINS)
             if bins.edges:
-                sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-                magnitudes[j] = len(sizes), np.log(sizes).sum()
+                has_size = np.isfinite(values) & (values != 0)
+                sizes, weights = np.abs(values[has_size]), weight[has_size]
+                magnitudes[j] = weights.sum(), weights @ np.log(sizes)
         return counts, magnitudes
 
     def _decisions(self, targets: Targets, with_labels: bool) -> Tally | None:
@@ -273,7 +298,7 @@ class _Periods:
         scored = structs.replace(scored, event=scored.event & with_labels)
         frame = self._batch.frame[:, [column.name for column in policy.columns]]
         frame = frame[rows] if frame.width else frame
-        return policy.tally(frame, targets.position, scored)
+        return policy.tally(frame, targets.position, scored, reported=targets.reported)
 
 
 def _buckets(span: PeriodSpan, targets: Targets) -> tuple[Ints, Floats]:

@@ -14,11 +14,12 @@ Candidates = NDArray[Any]
 """Rows that compete for a queue: a structured array with at least the fields of ``CANDIDATE``."""
 
 CANDIDATE = np.dtype([("position", "i8"), ("period", "i8"), ("entity", "i8"), ("priority", "f8")])
-# A labelled row. Its costs of a false alarm and of a miss are 0 where the rule has none.
+# A labelled row. Its costs of a false alarm and of a miss are 0 where the rule has none. With late
+# labels, an event's weight is its sample weight over the share of such events that are reported.
 WEIGHTED = np.dtype(
     [
         *CANDIDATE.descr,
-        *((name, "f8") for name in ("probability", "weight", "cost_fp", "cost_fn")),
+        *((name, "f8") for name in ("probability", "weight", "reported", "cost_fp", "cost_fn")),
         ("group", "i8"),
     ]
 )

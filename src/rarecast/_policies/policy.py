@@ -79,6 +79,9 @@ class Tally(Protocol):
     def flags(self, positions: Ints | None = None) -> Flags:
         """Return the decisions. Segments need the ``positions`` of all the rows, in order."""
 
+    def within(self, whole: Any) -> Self:
+        """Return the tally of some rows, with their weights read as those of the whole table."""
+
     def findings(self) -> list[Finding]:
         """Report the rows that could not compete as the rule asks."""
 
@@ -135,10 +138,12 @@ class Policy:
         position: Ints,
         scored: Scored,
         others: pl.DataFrame | None = None,
+        reported: Floats | None = None,
     ) -> Tally | None:
         """Tally the decisions on labelled rows. Return None if scores and costs give them.
 
-        ``others`` are rows that would compete in use, but cannot be judged.
+        ``others`` are rows that would compete in use, but cannot be judged. ``reported`` is as in
+        `Targets`.
         """
         if not self.rule.is_tallied:
             return None
@@ -154,7 +159,10 @@ class Policy:
 
     def _tally_batch(self, rows: ScoredBatch) -> Tally:
         others = rows.unscored.batch.frame if rows.unscored else None
-        tally = self.tally(rows.batch.frame, rows.targets.position, rows.scored, others)
+        targets = rows.targets
+        tally = self.tally(
+            rows.batch.frame, targets.position, rows.scored, others, targets.reported
+        )
         assert tally is not None
         return tally
 

@@ -150,9 +150,12 @@ class Queue(Policy):
         position: Ints,
         scored: Scored,
         others: pl.DataFrame | None = None,
+        reported: Floats | None = None,
     ) -> Tally:
         """Keep each period's leading rows and its events."""
-        return QueueTally.of(self, frame, position, scored, others if self.period else None)
+        return QueueTally.of(
+            self, frame, position, scored, others if self.period else None, reported
+        )
 
     def in_periods(self, every: Duration) -> Rule:
         """Give each period a queue of its own, if the rule has no shorter periods."""

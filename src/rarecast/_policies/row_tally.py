@@ -49,6 +49,10 @@ class RowTally:
         entry = None if positions is None else positions.searchsorted(self.rows["position"])
         return replace(self.decided, entry=entry)
 
+    def within(self, whole: "RowTally") -> "RowTally":
+        """Return this tally, as no decision depends on a weight."""
+        return self
+
     def findings(self) -> list[Finding]:
         """Report nothing: every row can be decided."""
         return []

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.names.personal import personal_levels
@@ -64,6 +65,7 @@ class QueueTally:
     # Sorted: the periods of the rows that were kept out of the queue, such as training rows.
     other_periods: Ints
     other_rows: Floats  # one column: the number of kept-out rows in each of `other_periods`
+    whole: "QueueTally | None" = None  # of the table, if these are only some of its rows
 
     @classmethod
     def of(
@@ -73,6 +75,7 @@ class QueueTally:
         position: Ints,
         scored: Scored,
         others: pl.DataFrame | None = None,
+        reported: Floats | None = None,
     ) -> "QueueTally":
         """Tally one batch, given its rows' places in the table and their probabilities.
 
@@ -87,6 +90,7 @@ class QueueTally:
             columns = costs.by_column(scored.cost_cells)
             rows["cost_fp"], rows["cost_fn"] = (cost.of(columns) for cost in costs.errors)
         rows["weight"] = weight = scored.weights
+        rows["reported"] = 1.0 if reported is None else reported
         rows["group"] = entity_or_row(rows) if scored.group is None else scored.group
         counted = np.column_stack([np.ones(len(rows)), scored.event, weight * ~scored.event])
         periods, first = np.unique(period, return_index=True)
@@ -163,21 +167,35 @@ class QueueTally:
         places = np.diff(np.floor(np.cumsum(self.shares * self.queue.size) + 0.5), prepend=0)
         rows, rank = ranked(self.leaders)
         places = places[self.periods.searchsorted(rows["period"])]
-        if (stands_for := self._non_events_per_row) < _SAMPLED:
+        if (unit := (self.whole or self).unsampled_weight) is None:
             return rows.compress(rank <= places)
-        taken = np.where(np.isin(rows["position"], self.events["position"]), 1, stands_for)
-        through = np.cumsum(taken)
-        # Count from the first row of each period.
-        through -= (through - taken)[np.arange(len(rows)) - (rank - 1)]
-        return rows.compress(through - taken / 2 <= places)
+        # A row takes a place for each row that it stands for.
+        is_event = np.isin(rows["position"], self.events["position"])
+        taken = np.where(is_event, 1 / rows["reported"], rows["weight"] / unit)
+        return rows.compress(_filled(taken, places, np.flatnonzero(rank == 1)))
 
-    @property
-    def _non_events_per_row(self) -> float:
-        """How many places a sampled non-event takes: one for each row that it stands for."""
+    @cached_property
+    def unsampled_weight(self) -> float | None:
+        """The weight of a row that stands for itself alone; None unless non-events were sampled.
+
+        If the events share one weight, any heavier non-event was sampled, however few such are.
+        """
         rows, events, weight = self.totals.sum(axis=0)
         if not (self.has_weights and 0 < events < rows):
-            return 1.0
-        return float(weight / (rows - events) / self.events["weight"].mean())
+            return None
+        of_events, of_others = (
+            self.events["weight"] * self.events["reported"],
+            weight / (rows - events),
+        )
+        unit = float(of_events.mean())
+        if events > 1 and np.allclose(of_events, unit, atol=0):
+            is_event = np.isin(self.leaders["position"], self.events["position"])
+            of_others = self.leaders["weight"][~is_event].max(initial=of_others)
+        return unit if of_others >= _SAMPLED * unit else None
+
+    def within(self, whole: "QueueTally") -> "QueueTally":
+        """Return this tally, with its weights read as those of the whole table."""
+        return replace(self, whole=whole)
 
     def flags(self, positions: Ints | None = None) -> Flags:
         """Return the decisions. Segments and money need all the rows' ``positions``, in order."""
@@ -244,6 +262,20 @@ class QueueTally:
             rows["weight"] if self.has_weights else None,
             group=rows["group"] if self.has_groups else None,
         )
+
+
+def _filled(taken: Floats, places: Floats, firsts: Ints) -> Bools:
+    """Mark the rows that fill each period's places, given the index of each period's first row.
+
+    A heavy row seldom fits exactly, so what it takes too much or leaves is carried to the next.
+    """
+    is_flagged, carried = np.zeros(len(taken), np.bool_), 0.0
+    for first, end in pairwise([*firsts, len(taken)]):
+        sizes, room = taken[first:end], places[first] + carried
+        is_flagged[first:end] = fits = np.cumsum(sizes) - sizes / 2 <= room
+        left = room - sizes[fits].sum()
+        carried = min(left, max(carried, 0.0)) if fits.all() else left
+    return is_flagged
 
 
 def _summed(period: Ints, values: Floats) -> tuple[Ints, Floats]:

@@ -95,6 +95,7 @@ def _monitoring_page(evidence: Evidence) -> str:
         | delays,
         rates=monitoring_tables.rates_table(periods),
         counts=monitoring_tables.counts_table(periods),
+        actions=monitoring_tables.actions_table(periods),
         drift=monitoring_tables.drift_table(periods),
         assumptions=monitoring_tables.ASSUMPTIONS,
     )

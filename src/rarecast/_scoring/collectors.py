@@ -41,6 +41,7 @@ class TimedScores(NamedTuple):
 
     log_odds: Scored
     times: Floats
+    positions: Ints
     time: Column
 
 
@@ -49,16 +50,21 @@ class LatestScores:
     """The log-odds of the latest rows. Some non-events may stand for others, by their weights."""
 
     log_odds: Scored
+    positions: Ints
     start: str  # in words
 
     @classmethod
-    def of(cls, log_odds: Scored, times: Floats, time: Column) -> "LatestScores | None":
+    def of(
+        cls, log_odds: Scored, times: Floats, positions: Ints, time: Column
+    ) -> "LatestScores | None":
         """Keep the rows that hold the last tenth of the events; None if that takes all the rows."""
         event_times = np.sort(times[log_odds.event & ~np.isnan(times)])
         wanted = max(round(LATEST_EVENTS * event_design_effect(log_odds)), len(event_times) // 10)
         if len(event_times) <= wanted or (start := event_times[-wanted]) == event_times[0]:
             return None
-        return cls(log_odds.take(times >= start), time_in_words(start, time))
+        return cls(
+            log_odds.take(times >= start), positions[times >= start], time_in_words(start, time)
+        )
 
 
 @dataclass(frozen=True)
@@ -131,12 +137,14 @@ def _timed_sample(time: Column, keep_rate: float, rows: ScoredBatch) -> TimedSco
     times = times_of(rows.batch, time) if targets.time is None else targets.time
     scored = targets.scored(rows.log_odds).take(kept)
     scored = scored if keep_rate >= 1 else scored.reweighted(1 / chance[kept].clip(max=1))
-    return TimedScores(scored, times[kept], time)
+    return TimedScores(scored, times[kept], targets.position[kept], time)
 
 
 def _joined_with_times(parts: Sequence[TimedScores]) -> TimedScores:
-    scored, times, columns = zip(*parts, strict=True)
-    return TimedScores(Scored.concatenate(scored), np.concatenate(times), columns[0])
+    scored, times, positions, columns = zip(*parts, strict=True)
+    return TimedScores(
+        Scored.concatenate(scored), np.concatenate(times), np.concatenate(positions), columns[0]
+    )
 
 
 @dataclass(frozen=True)

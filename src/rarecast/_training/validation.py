@@ -76,7 +76,7 @@ def _latest_out_of_fold(data: PreparedData, fit: CalibratedFit) -> LatestScores 
     assert sample.targets.time is not None
     log_odds = log_odds_by_fold(fit.fold_scorers, sample.matrix, sample.fold_ids)
     scored = sample.targets.scored(log_odds).reweighted(sample.rows_represented())
-    return LatestScores.of(scored, sample.targets.time, time)
+    return LatestScores.of(scored, sample.targets.time, sample.targets.position, time)
 
 
 def match_refit(

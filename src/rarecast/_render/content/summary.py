@@ -52,6 +52,7 @@ def _monitoring(results: Lookup, most: int) -> tuple[Answer, list[ReportTable]]:
     return monitoring_answer(monitored), [
         monitoring_tables.rates_table(monitored, most),
         monitoring_tables.counts_table(monitored, most),
+        monitoring_tables.actions_table(monitored, most),
         monitoring_tables.drift_table(monitored, most),
         ReportTable("About the expected figures", (), monitoring_tables.ASSUMPTIONS),
     ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rarecast._assessment.monitored import PeriodBasis
 from rarecast._core.text import effect_in_words
+from rarecast._metrics.catalogue import share_metric
 from rarecast._render.content import numbers
 from rarecast._render.content.blocks import Figure, ReportTable, Row
 from rarecast._render.content.monitoring.periods import BASES, MonitoredPeriods
@@ -54,6 +55,16 @@ def counts_table(periods: MonitoredPeriods, most: int = MAX_ON_A_PAGE) -> Report
     is_partial = any(0 < periods.labelled_share(index) < 1 for index in shown)
     note = "Expected counts are of all the rows, and observed ones of the labelled rows alone."
     return _table(periods, "The counts", shown, columns, note if is_partial else "")
+
+
+def actions_table(periods: MonitoredPeriods, most: int = MAX_ON_A_PAGE) -> ReportTable:
+    """Return the share of each period's rows that get each action."""
+    columns: dict[str, tuple[PeriodBasis, str]] = {
+        action: ("expected", share_metric(action))
+        for action in (periods.rule.actions if periods.rule else ())
+    }
+    shown = periods.indices[-most:] if columns else range(0)
+    return _table(periods, "The share of each action", shown, columns, "")
 
 
 def drift_table(periods: MonitoredPeriods, most: int = MAX_ON_A_PAGE) -> ReportTable:
@@ -129,6 +140,9 @@ def _label(periods: MonitoredPeriods, index: int) -> str:
 
 def _figure(periods: MonitoredPeriods, index: int, basis: PeriodBasis, metric: str) -> Figure:
     estimate = periods.estimate(index, basis, metric)
+    if metric.startswith(share_metric("")):
+        share = estimate.estimate
+        return Figure(numbers.UNDEFINED if share is None else numbers.percent(share))
     if metric not in ("rows", "alerts", *_COUNTS):
         span = numbers.interval(metric, estimate.lower, estimate.upper)
         return Figure(numbers.metric_value(metric, estimate.estimate), span)
