@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import logit
 
 import rarecast
 from benchmarks.acting import ROLES, as_of, cases, with_blocks
@@ -37,6 +38,19 @@ def test_logged_probabilities_keep_what_trees_would_forget():
         f.message for f in lost.report.findings if f.level == "warning" and "knows" in f.message
     )
     assert 'most have "a" from' in unknown
+
+
+def test_true_labels_outvote_an_earlier_models_error():
+    table = cases(0, 20_000, 240, intercept=-4.0)
+    # The earlier model also blocked half of some rows for a pattern that does not exist.
+    is_wronged = (pl.col("c") > 1.8) & (pl.col("amount") > 20)
+    logged = table.select(pl.when(is_wronged).then(0.5).otherwise("truth")).to_series().to_numpy()
+    rows = with_blocks(table, logged, 0.3).drop("truth", "amount")
+    trained = rarecast.train(rows, "fraud", **QUICK, **HIDING)
+    fresh = cases(1, 20_000, 240, intercept=-4.0)
+    assert (
+        np.corrcoef(logit(trained.predict_proba(fresh)[:, 1]), logit(fresh["truth"]))[0, 1] > 0.99
+    )
 
 
 def test_the_target_of_a_blocked_row_is_ignored(model):

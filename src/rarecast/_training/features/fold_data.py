@@ -20,6 +20,10 @@ from rarecast._model.trees.component import Trees
 from rarecast._rows.targets import Targets
 
 _ENCODING_FOLDS = 10
+# A blocked row's weight, against that of a row with a true label. Its logged probability is only an
+# earlier model's belief. At full weight, that model's errors would outvote the true labels nearby;
+# where there are none, a small weight keeps the belief as well.
+_SOFT_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -175,12 +179,12 @@ def _softened(train: TrainingSet, rows: Sample) -> TrainingSet:
         else flipped / targets.weights.clip(1e-300)
     )
     both = np.append(np.arange(len(targets)), np.flatnonzero(is_drawn))
+    shares = np.where(is_drawn, _SOFT_WEIGHT * own, 1), _SOFT_WEIGHT * (other * (1 - own))[is_drawn]
     return replace(
         train,
         matrix=np.asfortranarray(train.matrix[both]),
         event=np.append(train.event, ~train.event[is_drawn]),
-        weight=train.weight[both]
-        * np.append(np.where(is_drawn, own, 1), (other * (1 - own))[is_drawn]),
+        weight=train.weight[both] * np.concatenate(shares),
         offset=train.offset[both],
     )
 
