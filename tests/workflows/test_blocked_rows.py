@@ -107,6 +107,17 @@ def test_no_figure_rests_on_a_drawn_label_even_after_retuning():
         assert auc["lower"] < 0.5 < auc["upper"]
 
 
+def test_on_noise_nothing_is_found_with_blocked_alone():
+    aucs = []
+    for seed in range(4):
+        table = blocked(seed, rows=10_000).drop("logged", "audited")
+        labelled = table.filter(~pl.col("blocked")).with_columns(pl.col("fraud").shuffle(seed))
+        noise = pl.concat([labelled, table.filter("blocked")])
+        report = rarecast.train(noise, "fraud", blocked="blocked", **QUICK).report
+        aucs.append(figure(report, "roc_auc")["estimate"])
+    assert np.mean(aucs) == pytest.approx(0.5, abs=0.03)
+
+
 def test_training_stops_where_just_the_riskiest_rows_lack_labels():
     table = blocked().drop(*HIDING)
     with pytest.raises(rarecast.DataError, match=r"riskiest rows have no label.*blocked"):

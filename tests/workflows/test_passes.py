@@ -1,4 +1,4 @@
-"""How often training reads its table."""
+"""How often training and retuning read their tables."""
 
 from datetime import datetime
 
@@ -6,26 +6,32 @@ import polars as pl
 import pytest
 
 import rarecast
+from benchmarks.acting import cases, with_blocks
 from rarecast._cli.transactions import synthetic_payments
 from rarecast._tables.formats.csv.file import CsvFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::rarecast.DataWarning")
 
 
-def test_a_training_with_every_option_makes_nine_passes(tmp_path, monkeypatch):
+@pytest.fixture
+def passes(monkeypatch):
+    made, chunks = [], CsvFile.chunks
+
+    def counted(*arguments):
+        yield from chunks(*arguments)
+        made.append(arguments[1])  # a look at the first block alone does not come here
+
+    monkeypatch.setattr(CsvFile, "chunks", counted)
+    return made
+
+
+def test_a_training_with_every_option_makes_nine_passes(tmp_path, passes):
     payments = synthetic_payments(400, 100, start=datetime(2025, 1, 1), seed=1)
     payments.with_columns(
         region=pl.col("card").str.tail(1),
         note=pl.format("paid at the till {} with a card as usual", pl.col("amount") // 50),
         weight=1.0,
     ).write_csv(tmp_path / "t.csv")
-    passes, chunks = [], CsvFile.chunks
-
-    def counted(*arguments):
-        yield from chunks(*arguments)
-        passes.append(arguments[1])  # a look at the first block alone does not come here
-
-    monkeypatch.setattr(CsvFile, "chunks", counted)
     model = rarecast.train(
         tmp_path / "t.csv",
         "fraud",
@@ -41,3 +47,15 @@ def test_a_training_with_every_option_makes_nine_passes(tmp_path, monkeypatch):
     )
     assert "refitted" in [finding.code for finding in model.report.findings]
     assert 5 < len(passes) <= 9, passes
+
+
+def test_a_retuning_with_blocked_rows_repeats_only_its_scoring(tmp_path, passes):
+    past, later = (cases(seed, 6000, 100, intercept=-3.5) for seed in (0, 1))
+    past, later = (
+        with_blocks(t, t["truth"].to_numpy(), 0.3).drop("truth", "audited", "reported", "day")
+        for t in (past, later)
+    )
+    model = rarecast.train(past, "fraud", blocked="blocked", logged="logged", learner="logistic")
+    later.write_csv(tmp_path / "t.csv")
+    model.retune(tmp_path / "t.csv")
+    assert len(passes) == 5, passes

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from numbers import Integral
 from statistics import fmean
 
@@ -75,23 +74,20 @@ def backtest(
     time, rule = _time_column(table, options, runner), options.rule
     every, extent = every.on("every", time), time_range(table, time, runner)
     every.check_period("every", time)
+    policy = policy_for(rule, Setting(table, time=time, runner=runner))  # fails before any training
     # Survey the whole table, as no period's training checks the latest period's labels.
-    surveyed = cache(lambda: survey(table, options, runner, progress).table.reader.judging())
-    reader = surveyed() if options.label_time or options.blocked else None
-    roles = reader.roles if reader else Roles(table.category(options.target))
-    all_spans = table_periods(table, time, extent, every, roles, runner)
+    reader = survey(table, options, runner, progress).table.reader.judging()
+    all_spans = table_periods(table, time, extent, every, reader.roles, runner)
     spans, findings = _testable(table, all_spans, time, extent, every, options, reader)
     spans = spans[-periods:]
-    policy = policy_for(rule, Setting(table, time=time, runner=runner))  # fails before any training
     policy.check_periods(every, spans, time)
-    reader = surveyed()
     observed = Observation(reader.maturity if reader.delays else None, reader.blocks)
     by = options.by and table.find(options.by)
     period_options = replace(
         options, threshold=policy.in_periods(every), by=None, backtest_period=every
     )
     walk_forward = _WalkForward(
-        table, time, extent, spans, period_options, runner, progress, by, roles, observed
+        table, time, extent, spans, period_options, runner, progress, by, reader.roles, observed
     )
     latest, measured, skipped, period_findings = walk_forward.run()
     findings = [
@@ -284,7 +280,7 @@ def _testable(
     extent: TimeRange,
     every: Duration,
     options: TrainOptions,
-    reader: TargetReader | None,
+    reader: TargetReader,
 ) -> tuple[list[PeriodSpan], list[Finding]]:
     """Return the periods that have earlier labels to train on, and whose labels are all mature."""
     labelled, findings = [span for span in spans if span.labelled], stray_findings(extent, time)
@@ -294,7 +290,7 @@ def _testable(
             f"{plural(len(labelled), 'period')}. A back-test needs one to train on and a later one "
             "to test. Give a shorter every (--every), or more rows."
         )
-    mature, maturity = spans, reader.maturity if reader and reader.delays else None
+    mature, maturity = spans, reader.maturity if reader.delays else None
     if (delay := options.label_delay) is not None:
         maturity = Maturity(time, delay.on("label_delay", time), extent)
     if maturity:
