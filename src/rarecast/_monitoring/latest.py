@@ -46,7 +46,9 @@ def latest_stretch(log_odds: Scored, times: Floats) -> LatestStretch | None:
         bucket = (draw(0, "monitoring buckets", log_odds.group) * BUCKETS).astype(np.int64)
     cell, cells = period[moment] * BUCKETS + bucket, len(firsts) * BUCKETS
     outcomes = log_odds.weights * log_odds.event, expected
-    sums = np.hstack([np.bincount(cell, w, cells).reshape(-1, BUCKETS) for w in outcomes])
+    sums = np.hstack(
+        [np.bincount(cell, w, cells).reshape(-1, BUCKETS) for w in outcomes], dtype=np.float64
+    )
     dispersion = max(row_dispersion([log_odds]), bucket_dispersion(sums), period_dispersion(sums))
     contrast, every_period = partial(base_rate_contrast, dispersion), np.ones(len(sums) - 1, bool)
     stretches = find_stretches(sums[0], sums[1:], every_period, contrast).stretches

@@ -263,7 +263,7 @@ class _Periods:
             Moments.of(weight, probability),
             Moments.of(weight[flagged], probability[flagged]),
             CostMoments.of(weight, probability, *by_outcome),
-            np.bincount(action, weight, len(names)) if names else np.zeros(0),
+            np.array([weight @ (action == index) for index in range(len(names))]),
             *self._column_sums(rows, weight),
             np.bincount(bucket, sign * weight, BUCKETS).astype(np.float64),
             np.array([np.bincount(bucket[known], w, BUCKETS) for w in outcomes], np.float64),
