@@ -28,10 +28,11 @@ from rarecast._rows.unreported import YoungRisks
 from rarecast._scan import Collector, collect
 from rarecast._scoring.collectors import ScoreAccumulator
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
+from rarecast._scoring.selection import LabelsByRisk
 from rarecast._tables.table import Table
 
 BUCKETS = 128  # clusters of rows are hashed into this many, enough to estimate a variance
-_SLICES = 16  # of a period; they are its clusters where the rows have no groups
+SLICES = 16  # of a period; they are its clusters where the rows have no groups
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 4_000_000  # the most in one period, and in all
 _PART_SPACING = 2**40  # between the parts' positions, which must only be distinct and in order
 
@@ -41,16 +42,17 @@ class PeriodSums:
     """Totals over all of a period's rows, with or without labels."""
 
     rows: int
+    squared_weight: float
     everything: Moments
     flagged: Moments  # empty where rows compete, as a batch alone cannot decide
     cost: CostMoments  # where rows compete, as if none were flagged
-    bins: Floats  # the rows in each bin of each column
-    magnitudes: Floats  # for each column: its non-zero numbers, and the sum of their logarithms
+    actions: Floats  # the weight of the rows that get each named action
+    bins: Floats  # the weight in each bin of each column
+    magnitudes: Floats  # for each column: the weighted count of non-zero numbers, and sum of logs
     # A sketch whose sum of squares estimates that of the clusters' sizes (Alon 1996).
     sketch: Floats
     buckets: Floats  # of the labelled rows: the weight of events, observed and expected
-    # The rows with no label, up to the time of the table's last label; and their expected events.
-    lacking: Floats
+    labels: LabelsByRisk  # of the rows that are not blocked, up to the table's last label
 
     def __add__(self, other: "PeriodSums") -> "PeriodSums":
         return PeriodSums(*(value + getattr(other, name) for name, value in vars(self).items()))
@@ -58,7 +60,9 @@ class PeriodSums:
     @property
     def effective_rows(self) -> float:
         """The number of independent rows that these are worth, if a group's rows move together."""
-        return self.rows**2 / max(float(self.sketch @ self.sketch), self.rows)
+        return self.everything.weight**2 / max(
+            float(self.sketch @ self.sketch), self.squared_weight
+        )
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,7 @@ class PeriodCollector:
         collector = Collector(
             replace(self, risks=risks)._summarise, self._merge, [self.time, *self.policy.columns]
         )
-        return collect(bound.scored(scorer), collector, "Scoring")
+        return _with_one_scale(collect(bound.scored(scorer), collector, "Scoring"))
 
     def _summarise(self, rows: EncodedBatch) -> Summary:
         return _Periods(self, rows).summary()
@@ -129,6 +133,24 @@ class PeriodCollector:
             sum(summary.untimed for summary in summaries),
             next((summary.untimed_place for summary in summaries if summary.untimed), None),
         )
+
+
+def _with_one_scale(summary: Summary) -> Summary:
+    """Read each period's weights as the whole table's, since a period may have no event."""
+    tallies = [period.decisions for period in summary.periods.values() if period.decisions]
+    if not tallies:
+        return summary
+    whole = tallies[0].merge(tallies)
+    periods = {
+        index: replace(
+            period,
+            decisions=period.decisions and period.decisions.within(whole),
+            labelled_decisions=period.labelled_decisions
+            and period.labelled_decisions.within(whole),
+        )
+        for index, period in summary.periods.items()
+    }
+    return replace(summary, periods=periods)
 
 
 def _merged(pieces: Sequence[PeriodSummary], accumulator: ScoreAccumulator) -> PeriodSummary:
@@ -157,7 +179,9 @@ class _Periods:
         self._frame, self._inputs, self._issues, faults = rows.encoded
         self._log_odds, self._probability = rows.log_odds, rows.probability
         self._times = times_of(batch, collector.time)
-        self._labelled = self._event = self._lacking = np.zeros(batch.rows, np.bool_)
+        self._labelled = self._event = self._is_due = self._unreported = np.zeros(
+            batch.rows, np.bool_
+        )
         self._cells = cells = collector.reader.cells(batch)
         if collector.has_labels:
             is_judged = self._times <= max(span.last_label for span in collector.spans)
@@ -166,7 +190,10 @@ class _Periods:
             for cost in collector.reader.costs:  # scoring gives no decision to a row that lacks one
                 is_judged &= np.isfinite(batch.frame[cost.name].to_numpy())
             self._labelled = cells.is_labelled & is_judged
-            self._lacking = ~(cells.is_labelled | cells.blocked) & is_judged
+            self._is_due, self._unreported = (
+                ~cells.blocked & is_judged,
+                cells.unreported & is_judged,
+            )
             self._event = cells.events(self._model.classes).fill_null(False).to_numpy() & is_judged
 
     def summary(self) -> Summary:
@@ -225,33 +252,41 @@ class _Periods:
         decision, action = self._model.decision, np.zeros(len(rows), np.int64)
         if not decision.is_tallied:
             action = decision.act(probability, scored.cost_cells)
-        flagged, costs = action > 0, decision.parsed.costs
+        flagged, costs, names = action > 0, decision.parsed.costs, decision.parsed.actions
         by_outcome = costs.by_outcome(action, scored.cost_cells) if costs else (0 * weight,) * 2
         bucket, sign = _buckets(span, targets)
         known, labelled = self._labelled[rows], judged.scored(probability[self._labelled[rows]])
-        lacking = self._lacking[rows]
         outcomes = labelled.weights * labelled.event, labelled.weights * labelled.score
         return PeriodSums(
             len(rows),
+            float(weight @ weight),
             Moments.of(weight, probability),
             Moments.of(weight[flagged], probability[flagged]),
             CostMoments.of(weight, probability, *by_outcome),
-            *self._column_sums(rows),
-            np.bincount(bucket, sign, BUCKETS).astype(np.float64),
+            np.array([weight @ (action == index) for index in range(len(names))]),
+            *self._column_sums(rows, weight),
+            np.bincount(bucket, sign * weight, BUCKETS).astype(np.float64),
             np.array([np.bincount(bucket[known], w, BUCKETS) for w in outcomes], np.float64),
-            np.array([lacking.sum(), (weight * probability) @ lacking]),
+            LabelsByRisk.of(
+                self._log_odds[rows],
+                probability,
+                ~known,
+                self._unreported[rows],
+                self._is_due[rows],
+            ),
         )
 
-    def _column_sums(self, rows: Ints) -> tuple[Floats, Floats]:
+    def _column_sums(self, rows: Ints, weight: Floats) -> tuple[Floats, Floats]:
         reference = self._model.reference
         column_bins = reference.column_bins if reference else ()
         counts, magnitudes = np.zeros((len(column_bins), BINS)), np.zeros((len(column_bins), 2))
         for j, bins in enumerate(column_bins):
             values = self._inputs[rows, j]
-            counts[j] = np.bincount(bins.bin_of(values), minlength=BINS)
+            counts[j] = np.bincount(bins.bin_of(values), weight, BINS)
             if bins.edges:
-                sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-                magnitudes[j] = len(sizes), np.log(sizes).sum()
+                has_size = np.isfinite(values) & (values != 0)
+                sizes, weights = np.abs(values[has_size]), weight[has_size]
+                magnitudes[j] = weights.sum(), weights @ np.log(sizes)
         return counts, magnitudes
 
     def _decisions(self, targets: Targets, with_labels: bool) -> Tally | None:
@@ -263,7 +298,7 @@ class _Periods:
         scored = structs.replace(scored, event=scored.event & with_labels)
         frame = self._batch.frame[:, [column.name for column in policy.columns]]
         frame = frame[rows] if frame.width else frame
-        return policy.tally(frame, targets.position, scored)
+        return policy.tally(frame, targets.position, scored, reported=targets.reported)
 
 
 def _buckets(span: PeriodSpan, targets: Targets) -> tuple[Ints, Floats]:
@@ -274,4 +309,4 @@ def _buckets(span: PeriodSpan, targets: Targets) -> tuple[Ints, Floats]:
     assert targets.time is not None
     share = (targets.time - span.start) / (span.end - span.start)
     offset = draw(0, "monitoring buckets", np.array([span.start]).view(np.int64)) * BUCKETS
-    return (share * _SLICES + np.floor(offset)).astype(np.int64) % BUCKETS, np.zeros(len(targets))
+    return (share * SLICES + np.floor(offset)).astype(np.int64) % BUCKETS, np.zeros(len(targets))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -35,21 +36,35 @@ _RANDOM_GROUPS = 64
 _TIMED_ROWS, _RISK_FACTOR = 100_000, 10
 
 
+class TimedScores(NamedTuple):
+    """Log-odds with their times. Some non-events may stand for others, by their weights."""
+
+    log_odds: Scored
+    times: Floats
+    positions: Ints
+    time: Column
+
+
 @dataclass(frozen=True)
 class LatestScores:
     """The log-odds of the latest rows. Some non-events may stand for others, by their weights."""
 
     log_odds: Scored
+    positions: Ints
     start: str  # in words
 
     @classmethod
-    def of(cls, log_odds: Scored, times: Floats, time: Column) -> "LatestScores | None":
+    def of(
+        cls, log_odds: Scored, times: Floats, positions: Ints, time: Column
+    ) -> "LatestScores | None":
         """Keep the rows that hold the last tenth of the events; None if that takes all the rows."""
         event_times = np.sort(times[log_odds.event & ~np.isnan(times)])
         wanted = max(round(LATEST_EVENTS * event_design_effect(log_odds)), len(event_times) // 10)
         if len(event_times) <= wanted or (start := event_times[-wanted]) == event_times[0]:
             return None
-        return cls(log_odds.take(times >= start), time_in_words(start, time))
+        return cls(
+            log_odds.take(times >= start), positions[times >= start], time_in_words(start, time)
+        )
 
 
 @dataclass(frozen=True)
@@ -108,27 +123,28 @@ def _joined(parts: Sequence[LabelledScores]) -> LabelledScores:
     )
 
 
-def timed_rows(time: Column, rows: float) -> Collector[ScoredBatch, tuple[Scored, Floats]]:
+def timed_rows(time: Column, rows: float) -> Collector[ScoredBatch, TimedScores]:
     """Return the collector of the log-odds and times that `LatestScores` is chosen from."""
     summarise = partial(_timed_sample, time, _TIMED_ROWS / max(rows, 1))
     return Collector(summarise, _joined_with_times, [time])
 
 
-def _timed_sample(time: Column, keep_rate: float, rows: ScoredBatch) -> tuple[Scored, Floats]:
+def _timed_sample(time: Column, keep_rate: float, rows: ScoredBatch) -> TimedScores:
     """Keep every event, and favour the risky non-events, which add most to the variance."""
     targets = rows.targets
     chance = np.where(targets.event, 1, (_RISK_FACTOR * rows.probability).clip(keep_rate, None))
     kept = draw(0, "latest", targets.position) < chance
     times = times_of(rows.batch, time) if targets.time is None else targets.time
     scored = targets.scored(rows.log_odds).take(kept)
-    return scored if keep_rate >= 1 else scored.reweighted(1 / chance[kept].clip(max=1)), times[
-        kept
-    ]
+    scored = scored if keep_rate >= 1 else scored.reweighted(1 / chance[kept].clip(max=1))
+    return TimedScores(scored, times[kept], targets.position[kept], time)
 
 
-def _joined_with_times(parts: Sequence[tuple[Scored, Floats]]) -> tuple[Scored, Floats]:
-    scored, times = zip(*parts, strict=True)
-    return Scored.concatenate(scored), np.concatenate(times)
+def _joined_with_times(parts: Sequence[TimedScores]) -> TimedScores:
+    scored, times, positions, columns = zip(*parts, strict=True)
+    return TimedScores(
+        Scored.concatenate(scored), np.concatenate(times), np.concatenate(positions), columns[0]
+    )
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def validate(
         return LabelledScores(fit.judged, latest=latest, labelling=labelling), None
     batches = table.scored(FoldScorer(data.encoder, scorers, model.calibration))
     results = scan(batches, test, segments, tally, timed, stage="Testing")
-    latest = LatestScores.of(*results[timed], time) if time and timed else latest
+    latest = LatestScores.of(*results[timed]) if timed else latest
     scores = results.get(segments) or LabelledScores(results.get(test) or fit.judged)
     if segments and not test and fit.is_base_rate_moved:
         factors = _weight_factors(scores.log_odds, fit.judged)
@@ -76,7 +76,7 @@ def _latest_out_of_fold(data: PreparedData, fit: CalibratedFit) -> LatestScores 
     assert sample.targets.time is not None
     log_odds = log_odds_by_fold(fit.fold_scorers, sample.matrix, sample.fold_ids)
     scored = sample.targets.scored(log_odds).reweighted(sample.rows_represented())
-    return LatestScores.of(scored, sample.targets.time, time)
+    return LatestScores.of(scored, sample.targets.time, sample.targets.position, time)
 
 
 def match_refit(
