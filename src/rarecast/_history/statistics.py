@@ -83,7 +83,9 @@ def _pro_rata(total: PerRow, window: Window, feature: HistoryFeature) -> PerRow:
     if feature.origin is None:
         return total
     seen = window.past.now - feature.origin
-    return total * np.where((seen > 0) & (seen < window.length), window.length / seen, 1.0)
+    return total * (
+        window.length / np.where((seen > 0) & (seen < window.length), seen, window.length)
+    )
 
 
 def _changed(window: Window, _: HistoryFeature) -> PerRow:
