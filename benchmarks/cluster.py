@@ -31,18 +31,24 @@ def peak_gib():
 def drive(address, parts):
     moved = {"sent": 0, "received": 0}
 
-    def dumps(value):
-        data = pickle.dumps(value)
-        moved["sent"] += len(data)
-        return data
+    pickled, mapped = runner._pickled, runner.Cluster.map
 
-    def loads(data):
-        moved["received"] += len(data)
-        return pickle.loads(data)
+    def counting_pickled(value):
+        content, futures = pickled(value)
+        moved["sent"] += len(content)
+        return content, futures
+
+    def counting_map(cluster, function, items):
+        for result in mapped(cluster, function, items):
+            moved["received"] += len(pickle.dumps(result))
+            yield result
 
     with Client(address) as client:
         rarecast.train(draw(50_000, 0)[0], "y", learner="lightgbm", client=client)  # warms up
-        with mock.patch.multiple(runner, dumps=dumps, loads=loads):
+        with (
+            mock.patch.object(runner, "_pickled", counting_pickled),
+            mock.patch.object(runner.Cluster, "map", counting_map),
+        ):
             start = perf_counter()
             rarecast.train(parts, "y", learner="lightgbm", client=client)
             return perf_counter() - start, peak_gib(), moved["sent"], moved["received"]

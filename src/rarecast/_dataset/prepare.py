@@ -157,7 +157,7 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     findings += [*survey.name_findings, *kept_apart]
     training, unstratified = all_rows.take(fold_ids >= 0), profile.unstratified[fold_ids >= 0]
     # A category that is useless alone may still help through an entity's history.
-    needed = {column.name for column in features} if keys else stated
+    needed = {column.name for column in features} if survey.entities else stated
     one_per = [c for c in features if rule.one_per and c.name == table.find(rule.one_per)]
     one_per = [column for column in one_per if column.kind == "category"]
     people = finest_entity(profile, [*keys, *one_per], fold_ids >= 0)

@@ -8,14 +8,13 @@ from rarecast._findings import (
     labels,
     models,
     monitoring,
-    related,
     row_faults,
     rules,
     scoring,
 )
 from rarecast._findings.wording import Wording
 
-_TOPICS = files, columns, labels, history, related, models, rules, scoring, evaluation, monitoring
+_TOPICS = files, columns, labels, history, models, rules, scoring, evaluation, monitoring
 
 ENTRIES = (
     *(entry for topic in _TOPICS for entry in vars(topic).values() if isinstance(entry, Wording)),

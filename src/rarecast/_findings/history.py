@@ -1,4 +1,4 @@
-"""Findings on the history of entities, in training and in scoring."""
+"""Findings on the history of entities and on related tables, in training and in scoring."""
 
 from rarecast._findings.wording import note, refusal, warning
 
@@ -51,4 +51,62 @@ HISTORY_UNUSED = note(
     "history-unused",
     "The earlier rows of {names} did not help to predict later ones, beyond chance, so the model "
     "takes nothing from them, and can score without a history.",
+)
+
+_TABLE = 'The related table "{table}"'
+_BAD_CELLS = f"{_TABLE} has {{rows:,}} rows, and some have no value that can be read: {{cells}}."
+
+KEYS_UNMATCHED = refusal(
+    "keys-unmatched",
+    f'{_TABLE} hardly matches the rows: its "{{key}}" has values such as {{theirs}}, and their '
+    '"{on}" has values such as {ours}. Name the right columns as "on" (--related-on), and write '
+    "the key in the same way in both tables.",
+)
+KEYS_LOST = refusal(
+    "keys-unmatched",
+    f'{_TABLE} has no row for the "{{on}}" of {{share:.0%}} of the rows to score, against '
+    "{usual:.0%} in training. That makes the probabilities wrong. Give the table as it is now, "
+    "with its keys written as in training.",
+)
+KEYS_NEW = warning(
+    "newly-missing",
+    f'{_TABLE} has no row for the "{{on}}" of some rows ({{count:,}}), so its columns are unknown '
+    "there. Check that the table is up to date.",
+)
+RELATED_SHORT = refusal(
+    "history-short",
+    f"{_TABLE} {{cause}}. That makes the probabilities wrong. Give all of its rows up to the time "
+    "of the last row that looks back on it.",
+)
+RELATED_ALL_LATER = refusal(
+    "history-short",
+    f"{_TABLE} has no row that is earlier than a training row of the same key, so it can tell "
+    'nothing. Check that its "time" (--related-time) is the right column, in the unit of time.',
+)
+RELATED_UNREADABLE = refusal(
+    "history-short", f"{_BAD_CELLS} That makes the probabilities wrong. {_FIX_CELLS}"
+)
+RELATED_CELLS_SKIPPED = warning(
+    "unreadable-value", f"{_BAD_CELLS} The features skip those. {_FIX_CELLS}"
+)
+RELATED_IN_OTHER_UNIT = refusal(
+    "mixed-units",
+    f"{_TABLE} has numbers in {{names}} that are many times as large or as small as in training, "
+    "as if in another unit. That makes the probabilities wrong. Write them as in training.",
+)
+RELATED_COPIES = refusal(
+    "duplicate-rows",
+    f"{_TABLE} repeats {{share:.0%}} of its recent rows, against {{usual:.0%}} in training, as "
+    "exports that overlap do. That makes its counts wrong. Drop the copies.",
+)
+RELATED_LEAKS = refusal(
+    "leakage",
+    "{names} predicts the label almost perfectly, as if the related rows were written after the "
+    'outcome. Give as that table\'s "time" (--related-time) the column that says when each row '
+    "became known, or put the late column in ignore (--ignore).",
+)
+RELATED_UNUSED = note(
+    "history-unused",
+    "The earlier rows of the related table {names} did not help to predict, beyond chance, so the "
+    "model takes nothing from them, and can score without them.",
 )

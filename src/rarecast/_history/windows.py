@@ -52,7 +52,7 @@ class _Ranks:
         return (ranks - _ABSENT) * (self._keys[ranks] == keys) + _ABSENT
 
 
-class _Timeline:
+class _KeyedTimes:
     """The times of some rows, in order within each owner."""
 
     def __init__(self, places: PerRow) -> None:
@@ -67,7 +67,7 @@ class _Timeline:
 class Span(NamedTuple):
     """Consecutive rows of a timeline, without the row at ``end``."""
 
-    timeline: _Timeline
+    timeline: _KeyedTimes
     start: PerRow
     end: PerRow
 
@@ -129,14 +129,14 @@ class SortedRows:
         self.key = key_of(key)
         self._rows = rows.with_row_index().drop_nulls([self.key, TIME]).sort(self.key, TIME)
         self.owners = _Ranks(self._rows[self.key])
-        self.all = _Timeline(self._places(self._rows))
+        self.all = _KeyedTimes(self._places(self._rows))
         self._results: dict[object, Any] = {}
 
     def _places(self, rows: pl.DataFrame) -> PerRow:
         return self.owners.of(rows[self.key].to_numpy()) + rows[TIME].to_numpy() * 1j
 
-    def _where(self, is_wanted: PerRow) -> _Timeline:
-        return _Timeline(self.all.places[:-1][is_wanted])
+    def _where(self, is_wanted: PerRow) -> _KeyedTimes:
+        return _KeyedTimes(self.all.places[:-1][is_wanted])
 
     def positions(self, key: int) -> Ints:
         """Return where a key's rows were before they were sorted."""
@@ -149,33 +149,33 @@ class SortedRows:
         return _Numbers(self._rows[key_of(column)])
 
     @_remembered
-    def with_value(self, column: Column) -> _Timeline:
+    def with_value(self, column: Column) -> _KeyedTimes:
         """Return the rows in which a number is not missing."""
         return self._where(~np.isnan(self.numbers(column).values))
 
     @_remembered
-    def with_level(self, column: Column, level: str) -> _Timeline:
+    def with_level(self, column: Column, level: str) -> _KeyedTimes:
         """Return the rows that have one level of a category, or in which a flag is set."""
         wanted = identifier_key(level, column) if column.kind == "category" else 1
         return self._where((self._rows[key_of(column)] == wanted).fill_null(False).to_numpy())
 
     @_remembered
-    def by_level(self, column: Column) -> tuple[_Ranks, _Timeline]:
+    def by_level(self, column: Column) -> tuple[_Ranks, _KeyedTimes]:
         """Return a category's levels, and a timeline whose owners are pairs of key and level."""
         cells, places = self._rows[key_of(column)].fill_null(0), self.all.places[:-1]
         levels = _Ranks(cells)
         owners = _paired(places.real, levels.of(cells.to_numpy()), levels)
-        return levels, _Timeline(np.sort(owners + places.imag * 1j))
+        return levels, _KeyedTimes(np.sort(owners + places.imag * 1j))
 
     @cached_property
-    def labelled(self) -> _Timeline:
+    def labelled(self) -> _KeyedTimes:
         """The rows that have a label."""
         return self._where(self._rows[EVENT].is_not_null().to_numpy())
 
     @cached_property
-    def events(self) -> _Timeline:
+    def events(self) -> _KeyedTimes:
         """The events, each at the time from which it counts."""
-        return _Timeline(np.sort(self._places(known_events(self._rows))))
+        return _KeyedTimes(np.sort(self._places(known_events(self._rows))))
 
 
 def _paired(owner: PerRow, level: PerRow, levels: _Ranks) -> PerRow:
@@ -198,7 +198,7 @@ class Past:
         self._results: dict[object, Any] = {}
 
     @_remembered
-    def start(self, timeline: _Timeline, length: float) -> PerRow:
+    def start(self, timeline: _KeyedTimes, length: float) -> PerRow:
         """Return the index of the first row that is no older than this."""
         return timeline.first_at(self.owner, self.now - length)
 
@@ -213,7 +213,7 @@ class Past:
         return times.reshape(np.shape(self.now))[()]
 
     @_remembered
-    def known_end(self, timeline: _Timeline) -> PerRow:
+    def known_end(self, timeline: _KeyedTimes) -> PerRow:
         """Return the index after the last label that is old enough, and strictly earlier."""
         before = np.minimum(np.nextafter(self.known_until, np.inf), self.now)
         return timeline.first_at(self.owner, before)
@@ -232,7 +232,7 @@ class Window:
         """Return the window of another length."""
         return Window(self.past, length, self.column, self.level)
 
-    def _of(self, timeline: _Timeline) -> Span:
+    def _of(self, timeline: _KeyedTimes) -> Span:
         return Span(timeline, self.past.start(timeline, self.length), self.past.start(timeline, 0))
 
     @property
@@ -281,7 +281,7 @@ class Window:
         start = np.minimum(timeline.first_at(self.past.owner, span.last_time), end)
         return self.numbers.mean(Span(timeline, start, end))
 
-    def _known(self, timeline: _Timeline) -> Span:
+    def _known(self, timeline: _KeyedTimes) -> Span:
         start = timeline.first_at(self.past.owner, self.past.known_until - self.length)
         return Span(timeline, start, self.past.known_end(timeline))
 

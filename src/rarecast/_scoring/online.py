@@ -25,7 +25,7 @@ from rarecast._findings.history import HISTORY_SHORT
 from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history.checks import short_findings, unreadable_findings
 from rarecast._history.index import HistoryIndex
-from rarecast._history.related.joins import Lookup
+from rarecast._history.related.joins import RowsByKey
 from rarecast._history.related.scoring import RelatedIndex
 from rarecast._history.rows import TIME, as_read
 from rarecast._history.statistics import Values
@@ -85,7 +85,7 @@ class OnlineScorer:
         index: HistoryIndex | None,
         has_history: bool,
         allow: Allowed,
-        lookups: Sequence[Lookup] = (),
+        lookups: Sequence[RowsByKey] = (),
         related: Sequence[RelatedIndex] = (),
     ) -> None:
         self.model, self.lookups, self._related = model, lookups, related

@@ -11,9 +11,9 @@ from msgspec import Struct
 from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._features.text.terms import MAX_CHARACTERS
+from rarecast._findings.history import KEYS_NEW
 from rarecast._findings.refusals import Allowed, enforce
-from rarecast._findings.related import KEYS_NEW
-from rarecast._history.related.joins import NEARLY_ALL, Lookup
+from rarecast._history.related.joins import NEARLY_ALL, RowsByKey
 from rarecast._scoring.scorer import name_in
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series
@@ -159,7 +159,7 @@ class RecordReader:
 
 
 def with_joined_cells(
-    name: str, records: Sequence[RawRecord], lookups: Sequence[Lookup], allow: Allowed
+    name: str, records: Sequence[RawRecord], lookups: Sequence[RowsByKey], allow: Allowed
 ) -> tuple[Sequence[RawRecord], list[list[RecordWarning]]]:
     """Add the columns of related tables with no time. Warn of a key that unusually has no row.
 

@@ -14,7 +14,7 @@ from rarecast._core.names.identifiers import identifier_key
 from rarecast._core.runner import Runner
 from rarecast._core.time.duration import DAY, length_in_words, time_in_words
 from rarecast._core.time.span import TimeRange
-from rarecast._findings.related import (
+from rarecast._findings.history import (
     RELATED_CELLS_SKIPPED,
     RELATED_COPIES,
     RELATED_IN_OTHER_UNIT,

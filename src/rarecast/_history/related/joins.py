@@ -21,8 +21,8 @@ from rarecast._core.finding import Finding
 from rarecast._core.names.identifiers import identifier_key, identifier_keys
 from rarecast._core.runner import Runner, Threads
 from rarecast._core.text import text_key
+from rarecast._findings.history import KEYS_LOST, KEYS_NEW, KEYS_UNMATCHED
 from rarecast._findings.refusals import enforce
-from rarecast._findings.related import KEYS_LOST, KEYS_NEW, KEYS_UNMATCHED
 from rarecast._history.related.matching import are_far_fewer, hardly_match
 from rarecast._history.related.relations import Relation, naming_the_table, related_table
 from rarecast._roles.names import settle_names
@@ -49,7 +49,7 @@ class Join(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Lookup:
+class RowsByKey:
     """A related table in memory, in the order of its keys."""
 
     join: Join
@@ -58,7 +58,7 @@ class Lookup:
     example: str | None  # one key as it is written
 
     @classmethod
-    def of(cls, join: Join, table: Table, needed: Collection[str]) -> "Lookup":
+    def of(cls, join: Join, table: Table, needed: Collection[str]) -> "RowsByKey":
         """Read the columns that the table has. It must have those of the ``needed`` names."""
         pairs = zip(join.columns, join.names, strict=True)
         names = {column: name for column, name in pairs if name in needed or table.has(column.name)}
@@ -114,7 +114,7 @@ def _refuse_unreadable(batch: Batch, names: Sequence[str]) -> None:
 class _Joined(SourceView):
     """A source with the columns of a lookup. They replace any of its own that have their names."""
 
-    def __init__(self, source: Source, options: ReadOptions, lookup: Lookup) -> None:
+    def __init__(self, source: Source, options: ReadOptions, lookup: RowsByKey) -> None:
         super().__init__(source)
         self._options, self._lookup = options, lookup
         self.joins = (*_joins_of(source), lookup.join)
@@ -153,7 +153,7 @@ def _joins_of(source: Source) -> tuple[Join, ...]:
     return getattr(source, "joins", ())
 
 
-def joined(table: Table, lookup: Lookup, findings: Sequence[Finding] = ()) -> Table:
+def joined(table: Table, lookup: RowsByKey, findings: Sequence[Finding] = ()) -> Table:
     """Return the table with the columns of a lookup."""
     result = copy(table)
     result.parts = tuple(
@@ -174,13 +174,13 @@ class _Matches(NamedTuple):
     example: str | None  # a key with no match
 
     @classmethod
-    def of(cls, table: Table, lookup: Lookup, runner: Runner) -> "_Matches":
+    def of(cls, table: Table, lookup: RowsByKey, runner: Runner) -> "_Matches":
         on = lookup.join.on
         counter = Collector(partial(cls._of_batch, lookup), cls._merged, [on], takes_empty=True)
         return collect(batches_of(table, runner), counter)
 
     @classmethod
-    def _of_batch(cls, lookup: Lookup, batch: Batch) -> "_Matches":
+    def _of_batch(cls, lookup: RowsByKey, batch: Batch) -> "_Matches":
         names = batch.frame[lookup.join.on.name]
         rows = lookup.rows_of(names)
         example = next(iter(names.filter(rows.is_null()).drop_nulls().head(1)), None)
@@ -213,7 +213,7 @@ def joined_for_training(
         kinds = {their: by_key[our] for their, our in pairs if our in by_key}
         columns, more_findings = related.infer(theirs, kinds)
         on = structs.replace(on, cased=key.cased, zeros=key.zeros)
-        lookup = Lookup.of(Join(name, on, key.name, columns, tuple(names)), related, names)
+        lookup = RowsByKey.of(Join(name, on, key.name, columns, tuple(names)), related, names)
     findings += [*related.findings, *more_findings]
     matches = _Matches.of(table, lookup, runner)
     if hardly_match(matches.share, len(matches.found) / max(len(lookup.keys), 1)):
@@ -235,14 +235,14 @@ def needed_columns(joins: Sequence[Join], wanted: Collection[str]) -> dict[str, 
     return needed
 
 
-def lookup_in(table: Table, join: Join, needed: Collection[str]) -> Lookup:
+def lookup_in(table: Table, join: Join, needed: Collection[str]) -> RowsByKey:
     """Read the related table that a model's join names."""
     related = related_table(table, join.name, [join.key, *(c.name for c in join.columns)])
     with naming_the_table(join.name):
-        return Lookup.of(join, related, needed)
+        return RowsByKey.of(join, related, needed)
 
 
-def joined_for_scoring(table: Table, lookup: Lookup, runner: Runner) -> Table:
+def joined_for_scoring(table: Table, lookup: RowsByKey, runner: Runner) -> Table:
     """Join a table that a model needs, and compare its matches with those of training."""
     join, matches = lookup.join, _Matches.of(table, lookup, runner)
     unmatched, usual = matches.rows - matches.matched, 1 - join.matched_share

@@ -10,7 +10,7 @@ import polars as pl
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Runner, Threads
 from rarecast._core.time.span import TimeRange
-from rarecast._findings.related import RELATED_SHORT
+from rarecast._findings.history import RELATED_SHORT
 from rarecast._history.extension import FeatureColumns, TimeLimits
 from rarecast._history.related.checks import (
     RelatedRows,

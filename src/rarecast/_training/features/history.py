@@ -10,8 +10,8 @@ from rarecast._core.finding import Finding
 from rarecast._dataset.checks.leaks import leaking_numbers
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.survey import Survey
+from rarecast._findings.history import RELATED_LEAKS, RELATED_UNUSED
 from rarecast._findings.refusals import enforce
-from rarecast._findings.related import RELATED_LEAKS, RELATED_UNUSED
 from rarecast._history.extension import FeatureColumns, extended
 from rarecast._history.spec import HistorySpec
 from rarecast._options import TrainOptions

@@ -16,8 +16,8 @@ from rarecast._core.time.duration import DAY, Duration
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
+from rarecast._findings.history import KEYS_UNMATCHED, RELATED_ALL_LATER
 from rarecast._findings.refusals import enforce
-from rarecast._findings.related import KEYS_UNMATCHED, RELATED_ALL_LATER
 from rarecast._history.candidates import Summarised, related_candidates
 from rarecast._history.extension import FeatureColumns
 from rarecast._history.related.checks import (

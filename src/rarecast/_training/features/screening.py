@@ -44,7 +44,7 @@ class Candidates(NamedTuple):
     values: Values
 
 
-class _Evidence(NamedTuple):
+class _FoldTests(NamedTuple):
     """What one fold's rows say of the candidates. A score test sums its terms over the rows."""
 
     rows: Ints  # their places in the sample
@@ -67,7 +67,7 @@ def screen(
     features = base_spec(with_inputs(data, sample, tried, values), Learner.max_levels)
     inputs = len(data.schema.inputs) + np.arange(len(tried))
     sample = replace(sample, matrix=np.hstack([sample.matrix, values.T]))
-    test = partial(_evidence, sample, features, data.split, inputs, source)
+    test = partial(_fold_tests, sample, features, data.split, inputs, source)
     folds = list(filter(None, data.table.runner.map(test, data.split.validated)))
     worth = _worth(folds, sample, source) if folds else np.zeros(len(tried))
     affordable = int(np.clip(_MAX_VALUES / data.rows, _MIN_FEATURES, _MAX_FEATURES))
@@ -75,7 +75,7 @@ def screen(
     return [[tried[j] for j in kept if source[j] == table] for table in range(len(tables))]
 
 
-def _worth(folds: Sequence[_Evidence], sample: Sample, source: Ints) -> Floats:
+def _worth(folds: Sequence[_FoldTests], sample: Sample, source: Ints) -> Floats:
     """Rank the candidates, and give 0 to those that are not to be kept.
 
     A table must pass as a whole. If it passes by far, its features need not pass alone, which few
@@ -107,9 +107,9 @@ def _z_statistics(terms: Floats, least_variance: Floats | float = 1e-12) -> Floa
     return np.asarray(terms.sum(axis=0) / np.sqrt(variance + 1e-12))
 
 
-def _evidence(
+def _fold_tests(
     sample: Sample, spec: FeatureSpec, split: Split, inputs: Ints, source: Ints, fold: int
-) -> _Evidence | None:
+) -> _FoldTests | None:
     """Fit small trees to a fold's training rows, and test their effects on its own rows.
 
     A term of the test is an effect times the residual of the model without that effect. Its mean is
@@ -137,7 +137,7 @@ def _evidence(
 
     effects, of_table = effects[:, tested], source[:, None] == np.arange(source.max() + 1)
     rows = np.flatnonzero(sample.fold_ids == fold)
-    return _Evidence(
+    return _FoldTests(
         rows, effects.std(axis=0), terms(effects), terms(effects @ of_table), *of_ranks
     )
 
