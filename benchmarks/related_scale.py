@@ -21,16 +21,8 @@ from scipy.special import expit
 
 PART_ROWS, DAYS, LOGINS = 250_000, 100, 4
 START = np.datetime64("2025-01-01", "ms")
-OPTIONS = ["--target=fraud", "--time=at", "--related-on=logins=customer", "--related-time=logins=at"]
-    "--target",
-    "fraud",
-    "--time",
-    "at",
-    "--related-on",
-    "logins=customer",
-    "--related-time",
-    "logins=at",
-]
+OPTIONS = ["--target=fraud", "--time=at", "--related-on=logins=customer"]
+OPTIONS += ["--related-time=logins=at"]
 
 
 def draw(random, size, customers, first_day, days):
