@@ -193,12 +193,7 @@ class TrainOptions:
 
     def ignored_in(self, table: Table) -> list[str]:
         """Find the ignored columns in a table, except those that only a related table has."""
-        related = list(filter(None, table.related.values()))
-        return [
-            table.find(name)
-            for name in self.ignore
-            if table.has(name) or not any(other.has(name) for other in related)
-        ]
+        return [table.find(name) for name in self.ignore if not table.only_related_has(name)]
 
     @cached_property
     def learners(self) -> Sequence[Learner]:

@@ -239,3 +239,63 @@ def test_a_steady_level_is_left_alone_even_with_bursts(bursts):
         event = rng.random(6000) < expit(log_odds + rng.normal(0, bursts, 30)[period])
         moved += latest_shift(log_odds, event, np.ones(6000), period) != 0
     assert moved <= 2
+
+
+def short_panel(seed, people=3000):
+    rng = np.random.default_rng(seed)
+    who, year = np.tile(np.arange(people), 4), np.repeat(np.arange(4), people)
+    risk = 1.2 * rng.normal(size=people)[who]
+    columns = {f"x{k}": rng.normal(size=len(who)) for k in range(5)}
+    return pl.DataFrame(
+        columns | {"who": who, "year": year, "y": risk + rng.logistic(size=len(who)) > 3}
+    )
+
+
+def test_a_lasting_risk_is_found_in_three_periods_and_none_in_noise():
+    rows = short_panel(7)
+    options = {
+        "time": "year",
+        "entities": "who",
+        "label_delay": 0,
+        "learner": "logistic",
+        "n_jobs": 1,
+    }
+    past, last = rows.filter(pl.col("year") < 3), rows.filter(year=3)
+    scores = rarecast.train(past, "y", **options).predict_proba(last, history=past)[:, 1]
+    by_count = past["y"].to_numpy().reshape(3, -1).sum(axis=0)
+    assert roc_auc_score(last["y"], scores) > roc_auc_score(last["y"], by_count) - 0.03
+    assert "history-unused" in codes(
+        rarecast.train(past.with_columns(pl.col("y").shuffle(0)), "y", **options)
+    )
+
+
+def test_columns_that_only_unlabelled_rows_have_are_summarised():
+    rng = np.random.default_rng(3)
+    is_ill, day, who = (
+        rng.random(1500) < 0.2,
+        rng.integers(100, 400, 1500),
+        np.repeat(np.arange(1500), 2),
+    )
+    result = np.where(is_ill[who] & (rng.random(3000) < 0.8), "high", "normal")
+    tests = pl.DataFrame({"id": who, "day": day[who] - rng.integers(1, 40, 3000), "result": result})
+    event = rng.random(1500) < np.where(is_ill, 0.5, 0.02)
+    visits = pl.DataFrame(
+        {"id": np.arange(1500), "day": day, "age": rng.normal(size=1500), "y": event}
+    )
+    rows = pl.concat([tests, visits], how="diagonal")
+    model = rarecast.train(rows, "y", time="day", entities="id", learner="logistic", n_jobs=1)
+    assert "result = high" in model.report.to_dict()["origin"]["history"]
+    assert "unlabelled-rows" not in codes(model)
+    scores = model.predict_proba(visits.drop("y"), history=rows)[:, 1]
+    assert roc_auc_score(event, scores) > 0.85
+    [served] = scorer_of(model, rows).score([visits.drop("y").row(0, named=True)], 0, None)
+    assert served.probability == pytest.approx(scores[0])
+
+
+def test_a_challenger_may_read_an_entity_as_a_number():
+    rows, options = short_panel(1, 400), {"learner": "logistic", "n_jobs": 1}
+    past, last = rows.filter(pl.col("year") < 3), rows.filter(year=3)
+    plain = rarecast.train(past, "y", types={"who": "number"}, **options)
+    model = rarecast.train(past, "y", time="year", entities="who", **options)
+    metrics = model.evaluate(last, history=past, against=plain, allow="seen-rows").metrics
+    assert set(metrics["model"]) == {"model", "challenger"}

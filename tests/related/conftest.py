@@ -55,6 +55,11 @@ def shop(seed=0, payments=6000, customers=300, days=100):
     return pl.DataFrame(rows | {"fraud": rng.random(payments) < risk}), cards, logins
 
 
+def renamed_from(moment):
+    customer = pl.when(pl.col("at") < moment).then("customer").otherwise("x" + pl.col("customer"))
+    return lambda logins: logins.with_columns(customer)
+
+
 def relations(cards, logins):
     return {
         "cards": {"data": cards, "on": "card"},

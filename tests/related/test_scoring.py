@@ -11,7 +11,7 @@ import rarecast
 from rarecast import DataError, DataWarning
 from rarecast._cluster import connect
 from rarecast._server.openapi import describe_service
-from tests.related.conftest import CUT, QUICK, relations
+from tests.related.conftest import CUT, QUICK, relations, renamed_from
 from tests.seams import main, scorer_of, set_limits
 from tests.synthetic import in_parts
 
@@ -71,6 +71,15 @@ def test_evaluate_monitor_and_retune_take_related_tables(model, later, related, 
             lambda t: t.filter(~AT.is_between(CUT, CUT + timedelta(5))),
             "history-short",
             "no row in the 5",
+        ),
+        ("logins", renamed_from(CUT), "history-short", "empty of late"),
+        ("logins", lambda t: t.filter(event="ok"), "history-short", "hardly any"),
+        ("logins", lambda t: t.with_columns(AT.dt.date()), "time-missing", "no time of day"),
+        (
+            "cards",
+            lambda t: t.with_columns(pl.when(plan="prepaid").then("customer")),
+            "newly-missing",
+            'have no "customer"',
         ),
         ("logins", lambda t: t[::5], "history-short", "looks like a sample"),
         ("logins", lambda t: [], "history-short", "has an earlier row for"),

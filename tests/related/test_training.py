@@ -10,7 +10,9 @@ from sklearn.metrics import roc_auc_score
 
 import rarecast
 from rarecast import DataError
-from tests.related.conftest import CUT, QUICK, START, relations, shop
+from rarecast._workflows.serve import warm_up
+from tests.related.conftest import CUT, QUICK, START, relations, renamed_from, shop
+from tests.seams import scorer_of
 
 pytestmark = pytest.mark.filterwarnings("error::rarecast.DataWarning")
 AT = pl.col("at")
@@ -78,16 +80,56 @@ def test_rows_from_after_the_outcome_do_not_leak(earlier):
     assert auc_of(model)["estimate"] < 0.56
 
 
-def test_a_row_with_only_a_day_counts_from_the_end_of_that_day(earlier):
+@pytest.mark.parametrize(
+    "cut",
+    [
+        AT.dt.date(),
+        AT.dt.strftime("%Y-%m"),
+        AT.dt.truncate("1w"),
+        AT.dt.truncate("1h"),
+        pl.when(pl.int_range(pl.len()) % 3 == 0).then(AT.dt.truncate("1d")).otherwise(AT),
+        (AT - timedelta(hours=5)).dt.truncate("1d") + timedelta(hours=5),
+    ],
+)
+def test_a_row_whose_time_was_cut_short_counts_from_the_end_of_its_period(earlier, cut):
     """Otherwise the dispute of a payment at noon would seem to come before it."""
     rows = earlier.with_columns(pl.col("card").shuffle(0))
-    disputes = {
-        "data": rows.filter("fraud").select("card", day=AT.dt.date()),
-        "on": "card",
-        "time": "day",
-    }
+    disputes = {"data": rows.filter("fraud").select("card", at=cut), "on": "card", "time": "at"}
     model = rarecast.train(rows, "fraud", time="at", related={"d": disputes}, **QUICK)
     assert auc_of(model)["estimate"] < 0.56
+
+
+def test_a_model_of_days_sees_nothing_of_a_rows_own_day(tables, earlier, later):
+    def daily(table, days=0):
+        return table.with_columns(AT.dt.truncate("1d") - timedelta(days))
+
+    related = {"cards": tables[1], "logins": daily(tables[2], 1)}
+    model = train(daily(earlier), **related)
+    rows = later.filter(AT.dt.month() == 3)
+    expected = model.predict_proba(daily(rows), related=related)[:, 1]
+    assert roc_auc_score(rows["fraud"], expected) > 0.8
+    np.testing.assert_array_equal(model.predict_proba(rows, related=related)[:, 1], expected)
+    records = rows.head(9).with_columns(AT.cast(str)).to_dicts()
+    served = scorer_of(model, related=related).score(records, 0, None)
+    assert [prediction.probability for prediction in served] == pytest.approx(expected[:9])
+
+
+def test_the_values_that_few_keys_share_are_not_written_in_clear(earlier, related, tmp_path):
+    busy = earlier.with_columns(card="c" + (pl.col("card").str.slice(1).cast(int) % 60).cast(str))
+    cards = related["cards"].with_columns(holder="Holder " + pl.col("card"))
+    given = {"cards": {"data": cards, "on": "card"}}
+    rarecast.train(busy, "fraud", related=given, types={"holder": "category"}, **QUICK).save(
+        tmp_path / "m"
+    )
+    with zipfile.ZipFile(tmp_path / "m") as file:
+        assert b"older c" not in b"".join(map(file.read, file.namelist()))
+
+
+def test_types_reach_the_columns_of_a_related_table(earlier, related):
+    logins = related["logins"].with_columns(event=pl.when(event="ok").then(200).otherwise(401))
+    model = train(earlier, related["cards"], logins, types={"event": "category"})
+    assert "event = 401" in model.report.to_dict()["origin"]["history"]
+    assert model.recipe["options"]["types"] == {"event": "category"}
 
 
 def test_rows_that_are_dated_before_they_were_known_are_refused(earlier):
@@ -156,6 +198,7 @@ def test_entities_may_come_from_a_joined_table(earlier, later, related):
     is_crook = pl.col("card").str.slice(1).cast(int) < 20
     rows = earlier.with_columns(fraud=pl.col("fraud") | (is_crook & (pl.col("amount") > 10)))
     model = train(rows, **related, entities="customer", label_delay=0, ignore="card")
+    warm_up(scorer_of(model, rows, related=related))
     assert "customer: event rate" in model.report.to_dict()["origin"]["history"]
     whole = pl.concat([rows, later])
     expected = model.predict_proba(whole, history=whole, related=related)[rows.height :]
@@ -175,6 +218,9 @@ def test_entities_may_come_from_a_joined_table(earlier, later, related):
             lambda t: pl.concat([t, t.head(1).with_columns(plan=pl.lit("x"))]),
             "several rows",
         ),
+        ("cards", lambda t: t.select("card"), "nothing to join"),
+        ("logins", lambda t: t.with_columns(AT.dt.replace_time_zone("UTC")), "with a zone, and"),
+        ("logins", renamed_from(CUT - timedelta(25)), "written in another way"),
         ("logins", lambda t: t.drop("at"), 'related table "logins": .* no column "at"'),
         ("logins", lambda t: t.with_columns(customer=AT.dt.date()), "hardly matches"),
         ("logins", lambda t: t.with_columns(at=pl.int_range(pl.len())), "holds numbers, and"),

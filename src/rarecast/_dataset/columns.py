@@ -69,7 +69,9 @@ def read_columns(
         raise DataError(
             f"{table.name}: no column is left to learn from. Ignore fewer, or add some."
         )
-    types = {table.find(name): kind for name, kind in options.types.items()}
+    types = {
+        table.find(n): kind for n, kind in options.types.items() if not table.only_related_has(n)
+    }
     types |= dict.fromkeys(entities, "category") | ({weight: "number"} if weight else {})
     read = dict.fromkeys([*names, *filter(None, (weight, time))])
     inferred, findings = table.infer(list(read), types, runner)

@@ -40,7 +40,7 @@ from rarecast._dataset.survey import Survey
 from rarecast._features.inputs import Encoder, Input, Schema
 from rarecast._findings.refusals import enforce
 from rarecast._findings.traits import NEEDS_SEVERAL_TIMES
-from rarecast._history.related.joins import Join, joins_of
+from rarecast._history.related.joins import Join, joins_of, personal_columns
 from rarecast._history.spec import HistorySpec
 from rarecast._options import TrainOptions
 from rarecast._rows.bound import BoundTable
@@ -162,7 +162,14 @@ def prepare(survey: Survey, options: TrainOptions) -> PreparedData:
     one_per = [column for column in one_per if column.kind == "category"]
     people = finest_entity(profile, [*keys, *one_per], fold_ids >= 0)
     schema, training, level_findings = with_rare_levels_hidden(
-        labelled, split, schema, training, needed, people, in_clear="rare-levels" in table.allow
+        labelled,
+        split,
+        schema,
+        training,
+        needed,
+        people,
+        "rare-levels" in table.allow,
+        personal_columns(table),
     )
     findings += level_findings
     schema = with_ranges(schema, training, roles.time)

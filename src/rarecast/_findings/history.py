@@ -1,6 +1,6 @@
 """Findings on the history of entities and on related tables, in training and in scoring."""
 
-from rarecast._findings.wording import note, refusal, warning
+from rarecast._findings.wording import When, note, refusal, warning
 
 _UNREADABLE = "Of the history's {rows:,} rows, some have no value that can be read: {cells}."
 _FIX_CELLS = "Fix the cells, or say how they are written with decimal, thousands or date_order."
@@ -73,10 +73,32 @@ KEYS_NEW = warning(
     f'{_TABLE} has no row for the "{{on}}" of some rows ({{count:,}}), so its columns are unknown '
     "there. Check that the table is up to date.",
 )
+KEYS_EMPTY = refusal(
+    "newly-missing",
+    '{share:.0%} of the rows to score have no "{on}", against {usual:.0%} in training, so they '
+    'would lose their rows in the related table "{table}". Mend the source of those values.',
+)
+FEW_KEYS_EMPTY = warning(
+    "newly-missing",
+    'Some rows ({count:,}) have no "{on}", so their past in "{table}" is unknown.',
+)
+HOURS_LOST = refusal(
+    "time-missing",
+    When("is_theirs", f"{_TABLE} has", 'The rows that look back on "{table}" have'),
+    " dates with no time of day, unlike in training, so it is not known what happened in the hours "
+    "before each row. Give the times as in training.",
+)
 RELATED_SHORT = refusal(
     "history-short",
     f"{_TABLE} {{cause}}. That makes the probabilities wrong. Give all of its rows up to the time "
     "of the last row that looks back on it.",
+)
+RELATED_ZONE_UNKNOWN = refusal(
+    "time-zone-changed",
+    f"{_TABLE} has times ",
+    When("has_zone", "with a zone, and the rows have none", "with no zone, and the rows have one"),
+    ", so it is not known which came first. Give a zone to both, or to neither. If both are on one "
+    "clock, go on.",
 )
 RELATED_ALL_LATER = refusal(
     "history-short",

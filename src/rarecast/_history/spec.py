@@ -71,6 +71,11 @@ def _missing(name: str) -> float:
     return np.nan if name.startswith("number ") else 0
 
 
+# A wait; the share of some rows whose key has a related row within it; and the mean number of all
+# the related rows within it.
+RecentMatches = tuple[float, float, float]
+
+
 class UsualRows(Struct, frozen=True):
     """A description of a related table in training, which later ones are compared with."""
 
@@ -83,11 +88,11 @@ class UsualRows(Struct, frozen=True):
     keys: int  # about how many distinct keys it had
     known_share: float  # the share of the latest training rows whose key had an earlier row
     copied_share: float  # the share of its rows that repeat another
-    shares: dict[str, float]  # by feature: the share of its rows that have the value or the level
-    levels: dict[
-        str, tuple[tuple[str, ...], float]
-    ]  # by column: its common levels, and their share
+    shares: dict[str, float]  # by feature: the least share of its rows with the value or level
     sizes: dict[str, tuple[float, float]]  # by column: the `usual_sizes` of its numbers
+    recent: RecentMatches
+    keyless_share: float  # of the training rows
+    midnight_shares: tuple[float, float]  # of the training rows, and of its own
 
 
 class RelatedSpec(Struct, frozen=True):
@@ -97,11 +102,15 @@ class RelatedSpec(Struct, frozen=True):
     on: Column  # the key in the rows to score
     key: Column  # the key in the related table
     time: Column
-    # "1d" or "1mo", where its rows have only a day or a month, and so count from the end of that.
-    period: str | None = None
+    periods: tuple[str, ...] = ()  # such as "1d": a row dated by one counts from its end
     features: tuple[HistoryFeature, ...] = ()
     codes: dict[str, tuple[float, ...]] = {}  # by column: the numbers that count as missing
     usual: UsualRows | None = None  # None if there are no features
+
+    @property
+    def is_daily(self) -> bool:
+        """Whether both tables had only days in training, so that a row sees none of its own day."""
+        return self.usual is not None and min(self.usual.midnight_shares) == 1
 
     @property
     def columns(self) -> list[Column]:

@@ -21,6 +21,7 @@ from rarecast._rows.blocks import Blocks
 from rarecast._rows.maturity import Maturity
 from rarecast._rows.row_key import RowKey
 from rarecast._rows.unreported import YoungRisks, unreported_weight, variance_factor
+from rarecast._tables.parsing.spelling import all_as_text
 from rarecast._tables.table import Batch, Table
 from rarecast._thresholds.formulas import MAX_MAGNITUDE
 from rarecast._thresholds.rules import Rule
@@ -266,7 +267,8 @@ def _read_non_negative(batch: Batch, source: Column, needed: Bools, meaning: str
 
 def cluster_keys(frame: pl.DataFrame, entity: Column, position: Ints) -> Ints:
     """Return each row's group or entity as a key. A row with none has its position as its key."""
-    return entity_keys(frame[entity.name], entity).fill_null(pl.Series(position)).to_numpy()
+    names = all_as_text(frame[entity.name].alias(""))  # a challenger may read it as a number
+    return entity_keys(names, entity).fill_null(pl.Series(position)).to_numpy()
 
 
 def _times(batch: Batch, column: Column, needed: Bools) -> Floats:

@@ -21,11 +21,12 @@ from rarecast._drift.faults import Fault, rows_with
 from rarecast._drift.input_issues import InputIssues
 from rarecast._features.inputs import is_unseen
 from rarecast._features.text.terms import MAX_CHARACTERS
-from rarecast._findings.history import HISTORY_SHORT
+from rarecast._findings.history import FEW_KEYS_EMPTY, HISTORY_SHORT
 from rarecast._findings.refusals import Allowed, enforce
 from rarecast._history.checks import short_findings, unreadable_findings
 from rarecast._history.index import HistoryIndex
 from rarecast._history.related.joins import RowsByKey
+from rarecast._history.related.matching import NEARLY_ALL
 from rarecast._history.related.scoring import RelatedIndex
 from rarecast._history.rows import TIME, as_read
 from rarecast._history.statistics import Values
@@ -91,6 +92,10 @@ class OnlineScorer:
         self.model, self.lookups, self._related = model, lookups, related
         self.needs_history = index is not None and bool(index.spec.features) and not has_history
         self._index = index
+        tables = model.history.kept_tables if model.history else ()
+        self._usual_keys = [
+            t.on.name for t in tables if t.usual and t.usual.keyless_share <= 1 - NEARLY_ALL
+        ]
         self._inputs = model.schema.inputs[: model.own_inputs]
         table = _empty_table(model)
         self._allow, self._batch_job = allow, Job.deciding(model, table)
@@ -145,8 +150,7 @@ class OnlineScorer:
             features, is_short = self._with_related_features(records, features, is_short)
         issues = InputIssues(len(records.cells))
         warnings = list(map(partial(self._warnings, issues), records.cells, records.unreadable))
-        for of_record, of_joins in zip(warnings, join_warnings, strict=False):
-            of_record += [warning for warning in of_joins if warning not in of_record]
+        self._warn_of_keys(records, join_warnings, warnings)
         for of_record in compress(warnings, is_short):
             of_record.append(RecordWarning(HISTORY_SHORT.code))
         faults = []
@@ -172,6 +176,20 @@ class OnlineScorer:
             ]
             prediction.warnings = [*cell_warnings, *fault_warnings, *request_warnings]
         return predictions
+
+    def _warn_of_keys(
+        self,
+        records: Records,
+        of_joins: Sequence[list[RecordWarning]],
+        warnings: Sequence[list[RecordWarning]],
+    ) -> None:
+        """Add the warnings of keys that unusually have no row in a related table, or are empty."""
+        for row, cells in enumerate(records.cells if self.lookups or self._usual_keys else ()):
+            empty = (
+                RecordWarning(FEW_KEYS_EMPTY.code, k) for k in self._usual_keys if cells[k] is None
+            )
+            added = [*(of_joins[row] if of_joins else ()), *empty]
+            warnings[row][:] = dict.fromkeys([*warnings[row], *added])
 
     def _cost_cells(self, records: Records) -> Floats | None:
         """Return the cells that the rule's costs need; None if the batch job must decide."""

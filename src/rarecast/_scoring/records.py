@@ -13,7 +13,8 @@ from rarecast._core.errors import DataError
 from rarecast._features.text.terms import MAX_CHARACTERS
 from rarecast._findings.history import KEYS_NEW
 from rarecast._findings.refusals import Allowed, enforce
-from rarecast._history.related.joins import NEARLY_ALL, RowsByKey
+from rarecast._history.related.joins import RowsByKey
+from rarecast._history.related.matching import NEARLY_ALL
 from rarecast._scoring.scorer import name_in
 from rarecast._tables.names import ColumnNames, quoted
 from rarecast._tables.parsing.cells import AmbiguousCellError, read_cell, typed_series

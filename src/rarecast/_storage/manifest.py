@@ -228,8 +228,10 @@ class UsualRows(Struct, frozen=True):
     known_share: float
     copied_share: float
     shares: dict[str, float]
-    levels: dict[str, tuple[tuple[str, ...], float]]
     sizes: dict[str, tuple[float, float]]
+    recent: tuple[float, float, float]
+    keyless_share: float
+    midnight_shares: tuple[float, float]
 
 
 class RelatedSpec(Struct, frozen=True):
@@ -237,7 +239,7 @@ class RelatedSpec(Struct, frozen=True):
     on: Column
     key: Column
     time: Column
-    period: Literal["1d", "1mo"] | None = None
+    periods: tuple[Literal["1y", "1q", "1mo", "1w", "1d", "1h", "1m", "1s", "day", "1"], ...] = ()
     features: tuple[HistoryFeature, ...] = ()
     codes: dict[str, tuple[float, ...]] = {}
     usual: UsualRows | None = None

@@ -208,7 +208,7 @@ def _check_related(related: RelatedSpec, time: Column) -> None:
         related.time.kind == time.kind
         and related.key.kind == "category"
         and len(set(names)) == len(names)
-        and (related.period is None or time.kind == "date")
+        and all((period == "1") == (time.kind == "number") for period in related.periods)
         and all(
             f.entity == related.on
             and f.reads != "labels"
@@ -223,7 +223,6 @@ def _check_related(related: RelatedSpec, time: Column) -> None:
         or (
             usual is not None
             and usual.max_pause > 0
-            and all(c.name in usual.levels for c in related.columns if c.kind == "category")
             and all(f.name in usual.shares for f in related.features if f.column)
         ),
         "its description of a related table is out of range",

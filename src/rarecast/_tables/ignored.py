@@ -76,6 +76,8 @@ def ignored_types(
     stored = {table.find(name): table.dtype(name) for name in copied}
 
     def reason(name: str, kind: str) -> str | None:
+        if table.only_related_has(name):
+            return None
         try:
             actual = table.find(name)
         except DataError:

@@ -236,6 +236,10 @@ class Table:
         """Say whether `find` finds a column."""
         return name in self.added or self.parts[0].source.names.has(name)
 
+    def only_related_has(self, name: str) -> bool:
+        """Say whether a column is in a related table, and not in this one."""
+        return not self.has(name) and any(t.has(name) for t in self.related.values() if t)
+
     def category(self, name: str, known: Column | None = None) -> Column:
         """Return a column to be read as names, with the value labels of ``known`` or its own."""
         labels = known.labels if known else ()
@@ -279,6 +283,8 @@ class Table:
     def _by_actual_name(self, types: Mapping[str, str] | None) -> dict[str, Kind]:
         kinds: dict[str, Kind] = {}
         for name, kind in (types or {}).items():
+            if self.only_related_has(name):
+                continue
             if (first := kinds.setdefault(self.find(name), cast(Kind, kind))) != kind:
                 raise UsageError(f'types gives "{name}" as both {first} and {kind}. Give one.')
         return kinds

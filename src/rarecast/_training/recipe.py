@@ -32,8 +32,10 @@ def recipe_of(options: TrainOptions, table: Table, fingerprint: Fingerprint) -> 
     import scipy
 
     learner, parameters, versions = _learner(options)
+    types = {**(table.options.types or {}), **options.types}
+    of_related = {name: kind for name, kind in types.items() if table.only_related_has(name)}
     keywords = {name: getattr(options, name) for name in KEYWORDS if name != "target"} | {
-        "types": table.stated_kinds(options.types) or None,
+        "types": (table.stated_kinds(options.types) | of_related) or None,
         "related": {name: relation.as_given() for name, relation in options.related.items()}
         or None,
         "learner": learner,

@@ -53,7 +53,13 @@ def online_scorer(
 def warm_up(scorer: OnlineScorer) -> None:
     """Score requests of every shape, so that no real one waits for a kernel to be compiled."""
     # No history covers these records, and the model does not know their values or zone.
-    for code in (HISTORY_SHORT.code, "out-of-range", "unseen-category", "time-zone-changed"):
+    for code in (
+        HISTORY_SHORT.code,
+        "newly-missing",
+        "out-of-range",
+        "unseen-category",
+        "time-zone-changed",
+    ):
         scorer = scorer.allowing(code)
     record: RawRecord = {
         column.name: _example(column)

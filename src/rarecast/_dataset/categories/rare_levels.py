@@ -57,11 +57,13 @@ def with_rare_levels_hidden(
     needed: Collection[str],
     people: Ints | None,
     in_clear: bool,
+    of_people: Collection[str] = (),
 ) -> tuple[Schema, Sample, list[Finding]]:
     """Return the inputs to keep, and the sample of the training rows encoded for those inputs.
 
     The columns that are ``needed`` are never left out. ``in_clear`` changes no score.
     ``people`` are the rows' entities. Many levels that few of them share are hashed, never pooled.
+    So is every level of the columns ``of_people``.
     """
     rare = {
         index: _rare_in(sample.matrix[:, index], sample.targets, category)
@@ -69,6 +71,8 @@ def with_rare_levels_hidden(
         if category.levels
     }
     personal = {index: _personal_in(schema.inputs[index]) for index in rare}
+    for index in (index for index in rare if schema.columns[index].name in of_people):
+        personal[index] = np.array([level != "" for level in schema.inputs[index].levels])
     everything = np.ones(len(sample.matrix), np.bool_)
     useless = {
         index

@@ -1,7 +1,8 @@
 """What a related table was like in training, and the ways in which a later one can fall short."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ from rarecast._core.column import Column
 from rarecast._core.finding import Finding
 from rarecast._core.names.identifiers import identifier_key
 from rarecast._core.runner import Runner
-from rarecast._core.time.duration import DAY, length_in_words, time_in_words
+from rarecast._core.time.duration import DAY, Duration, length_in_words, time_in_words
 from rarecast._core.time.span import TimeRange
 from rarecast._findings.history import (
+    FEW_KEYS_EMPTY,
+    HOURS_LOST,
+    KEYS_EMPTY,
     RELATED_CELLS_SKIPPED,
     RELATED_COPIES,
     RELATED_IN_OTHER_UNIT,
@@ -22,10 +26,11 @@ from rarecast._findings.history import (
     RELATED_UNREADABLE,
 )
 from rarecast._history.needs import is_rescaled, max_pause, usual_sizes
-from rarecast._history.related.matching import are_far_fewer
-from rarecast._history.related.outline import KEY, Outline, common_levels, first_times, share_found
+from rarecast._history.partitions import feature_values
+from rarecast._history.related.matching import NEARLY_ALL, are_far_fewer, are_many_more
+from rarecast._history.related.outline import KEY, Outline, share_found
 from rarecast._history.rows import TIME, HeldRows, key_of
-from rarecast._history.spec import RelatedSpec, UsualRows
+from rarecast._history.spec import FeatureGroup, RecentMatches, RelatedSpec, UsualRows
 from rarecast._history.statistics import HistoryFeature
 from rarecast._tables.names import listed
 
@@ -36,7 +41,7 @@ _SPARSE = 0.1  # related rows for each row, below which a table may miss one per
 _ENOUGH_PAST, _GAP_MEMORY = 0.9, 3  # a share of the past; a gap matters for so many of its lengths
 _STRETCHES = 4  # in training's span
 _THINNER, _RARER = 3, 10  # the factors by which a sample has fewer rows, and a lost value is rarer
-_MAX_LEVELS = 50
+_SEASONS = 12
 _MORE_COPIES, _OTHER_UNIT = 0.2, 6
 
 
@@ -53,12 +58,28 @@ class RelatedRows:
     outline: Outline
     runner: Runner
 
+    @cached_property
+    def waits(self) -> pl.DataFrame:
+        """A sample of our rows, each with the `wait` since its key's last row, or NaN."""
+        sample, on = self.our_outline.sample, self.spec.on
+        # A number as its time keeps the wait in the unit of times.
+        time = Column(self.time.name, "number")
+        recency = HistoryFeature("wait", "recency", on, np.finfo(np.float64).max)
+        wanted = HeldRows.of(sample.select(TIME, pl.col(KEY).alias(key_of(on))))
+        group = FeatureGroup([recency], time, Duration(0.0))
+        [held] = feature_values(group, wanted, self.theirs, self.runner)
+        return sample.select(KEY, TIME, wait=held.value[0])
+
     def known_share(self, since: float) -> tuple[float, int]:
         """Return the share of our rows whose key has an earlier row, and the keys examined."""
-        rows = self.our_outline.sample.filter(pl.col(TIME) >= since)
-        firsts = first_times(self.theirs, self.spec.on, rows[KEY], self.runner)
-        known = rows.join(firsts, on=KEY).filter(pl.col("first") < pl.col(TIME))
-        return known.height / max(rows.height, 1), rows[KEY].n_unique()
+        rows = self.waits.filter(pl.col(TIME) >= since)
+        return len(rows["wait"].drop_nans()) / max(rows.height, 1), rows[KEY].n_unique()
+
+    def recent_matches(self, rows: pl.DataFrame, wait: float) -> RecentMatches:
+        """Summarise some of `waits`."""
+        times, count = rows[TIME].to_numpy(), max(rows.height, 1)
+        pace = (self.outline.rows_before(times) - self.outline.rows_before(times - wait)).sum()
+        return wait, float((rows["wait"].to_numpy() <= wait).sum() / count), float(pace / count)
 
 
 def usual_rows(rows: RelatedRows, start: float) -> UsualRows:
@@ -88,12 +109,39 @@ def usual_rows(rows: RelatedRows, start: float) -> UsualRows:
         keys=outline.key_count,
         known_share=rows.known_share(float(np.quantile(ours, 0.75, method="lower")))[0],
         copied_share=_copied_share(spec, recent),
-        shares={f.name: _share(f, recent) for f in spec.features if f.column},
-        levels={
-            c.name: _usual_levels(c, outline.sample) for c in spec.columns if c.kind == "category"
-        },
+        shares={f.name: _least_share(f, outline.sample) for f in spec.features if f.column},
         sizes={c.name: usual_sizes(recent[key_of(c)]) for c in spec.columns if c.kind == "number"},
+        recent=_usual_matches(rows, start),
+        keyless_share=rows.our_outline.keyless / rows.our_outline.rows,
+        midnight_shares=(_midnight_share(rows.our_outline), _midnight_share(outline)),
     )
+
+
+def _midnight_share(outline: Outline) -> float:
+    return outline.midnights / max(outline.rows, 1)
+
+
+def _usual_matches(rows: RelatedRows, start: float) -> RecentMatches:
+    """Return how the earlier half of the training rows match, within their median wait."""
+    sample = rows.waits.filter(pl.col(TIME).is_between(start, rows.span.last, closed="right"))
+    sample = sample.filter(pl.col(TIME) <= pl.col(TIME).median())
+    wait = float(np.median(waits)) if len(waits := sample["wait"].drop_nans()) else 0.0
+    return rows.recent_matches(sample, wait)
+
+
+def _unmatched_of_late(rows: RelatedRows, usual: RecentMatches, scale: float = 1) -> Iterator[str]:
+    """Find a table whose rows keep coming, but no longer for our keys, as when ids are renamed."""
+    wait, usual_share, usual_pace = usual
+    sample = rows.waits.filter(pl.col(TIME).is_between(rows.span.first, rows.span.last))
+    sample = sample.filter(pl.col(TIME) >= pl.col(TIME).quantile(0.75, "lower"))
+    _, share, pace = rows.recent_matches(sample, wait)
+    expected = usual_share * min(1, scale * pace / usual_pace) if usual_pace else 0.0
+    if expected * sample[KEY].n_unique() >= 2 * _MANY and share < expected / _FAR_LONGER:
+        yield (
+            f"has a row in the last {length_in_words(wait, rows.time)} for the "
+            f'"{rows.spec.on.name}" of only {share:.0%} of the latest rows, against '
+            f"{usual_share:.0%} earlier: its keys may be empty of late, or written in another way"
+        )
 
 
 def _mean_gap(outline: Outline, start: float, span: TimeRange) -> float:
@@ -113,29 +161,10 @@ def _share(feature: HistoryFeature, rows: pl.DataFrame) -> float:
     return int((cells == wanted).sum()) / max(len(cells), 1)
 
 
-def _usual_levels(column: Column, sample: pl.DataFrame) -> tuple[tuple[str, ...], float]:
-    levels = tuple(common_levels(sample, column, _MAX_LEVELS))
-    return levels, _share_among(column, levels, sample)
-
-
-def _share_among(column: Column, levels: Sequence[str], sample: pl.DataFrame) -> float:
-    keys = [identifier_key(level, column) for level in levels]
-    return int(sample[key_of(column)].is_in(keys).sum()) / max(sample.height, 1)
-
-
-def _is_lost(feature: HistoryFeature, usual: UsualRows, sample: pl.DataFrame) -> bool:
-    """Say whether the value that a feature looks for has all but gone.
-
-    A level may give way to another usual one, as with the seasons, but not to a new name.
-    """
-    assert feature.column is not None
-    share = usual.shares[feature.name]
-    if share * sample.height < 2 * _MANY or _share(feature, sample) >= share / _RARER:
-        return False
-    if feature.column.kind != "category":
-        return True
-    levels, of_levels = usual.levels[feature.column.name]
-    return _share_among(feature.column, levels, sample) < of_levels - share / 2
+def _least_share(feature: HistoryFeature, sample: pl.DataFrame) -> float:
+    """Return the least `_share` in any stretch of training. That of a seasonal level is about 0."""
+    rows, length = sample.sort(TIME), -(-sample.height // _SEASONS) or 1
+    return min((_share(feature, stretch) for stretch in rows.iter_slices(length)), default=0.0)
 
 
 def _copied_share(spec: RelatedSpec, sample: pl.DataFrame) -> float:
@@ -144,7 +173,12 @@ def _copied_share(spec: RelatedSpec, sample: pl.DataFrame) -> float:
 
 
 def training_findings(rows: RelatedRows, start: float) -> list[Finding]:
-    """Refuse a table that has one long gap, or that ends early, while the training rows go on."""
+    """Refuse a table that has one long gap, ends early or changes its keys during training."""
+    causes = [*_long_gap(rows, start), *_unmatched_of_late(rows, _usual_matches(rows, start))]
+    return [RELATED_SHORT(table=rows.spec.name, cause=cause) for cause in causes[:1]]
+
+
+def _long_gap(rows: RelatedRows, start: float) -> list[str]:
     span, times = rows.span, rows.outline.times
     times = np.append(times[(times >= start) & (times < span.last)], span.last)
     gaps = np.diff(times)
@@ -155,7 +189,7 @@ def training_findings(rows: RelatedRows, start: float) -> list[Finding]:
     usual = max(np.sort(gaps)[-2], DAY if rows.time.kind == "date" else 0.0)
     if gaps.max() < _FAR_LONGER * usual or inside < max(_MANY, _FEW_SHARE * rows.our_outline.rows):
         return []
-    return [RELATED_SHORT(table=rows.spec.name, cause=_gap_in_words(first, last, rows.time))]
+    return [_gap_in_words(first, last, rows.time)]
 
 
 def _gap_in_words(first: float, last: float, time: Column) -> str:
@@ -216,8 +250,27 @@ def scoring_findings(rows: RelatedRows) -> tuple[list[Uncovered], list[Finding]]
             f'has an earlier row for the "{spec.on.name}" of {share:.0%} of the rows to score, '
             f"against {usual.known_share:.0%} in training: the keys may be written in another way"
         )
+    causes += _unmatched_of_late(rows, usual.recent, scale)
     short = [RELATED_SHORT(table=spec.name, cause=cause) for cause in causes[:1]]
-    return ranges, short or content_findings(spec, outline, is_whole=scale == 1)
+    of_table = short or content_findings(spec, outline, is_whole=scale == 1)
+    return ranges, [*_row_findings(spec, usual, rows.our_outline), *of_table]
+
+
+def _row_findings(spec: RelatedSpec, usual: UsualRows, ours: Outline) -> list[Finding]:
+    """Find rows to score that have lost their key, or their time of day."""
+    findings, names = [], {"table": spec.name, "on": spec.on.name}
+    if are_many_more(ours.keyless, ours.rows, usual.keyless_share):
+        share = ours.keyless / ours.rows
+        findings.append(KEYS_EMPTY(**names, share=share, usual=usual.keyless_share))
+    elif ours.keyless and usual.keyless_share <= 1 - NEARLY_ALL:
+        findings.append(FEW_KEYS_EMPTY(**names, count=ours.keyless))
+    if _has_lost_hours(ours, usual.midnight_shares[0]):
+        findings.append(HOURS_LOST(table=spec.name, is_theirs=False))
+    return findings
+
+
+def _has_lost_hours(outline: Outline, usual: float) -> bool:
+    return outline.midnights >= _MANY and _midnight_share(outline) > usual + 0.5
 
 
 def _thinned(rows: RelatedRows, times: Floats) -> Iterator[str]:
@@ -238,9 +291,17 @@ def content_findings(spec: RelatedSpec, outline: Outline, *, is_whole: bool) -> 
     """Compare the cells with those of training. A few keys' rows may have any values."""
     usual, sample, findings = spec.usual, outline.sample, unreadable_findings(spec, outline)
     assert usual is not None
+    if _has_lost_hours(outline, usual.midnight_shares[1]):
+        findings.append(HOURS_LOST(table=spec.name, is_theirs=True))
     if not is_whole:
         return findings
-    lost = [f.column.name for f in spec.features if f.column and _is_lost(f, usual, sample)]
+    lost = [
+        feature.column.name
+        for feature in spec.features
+        if feature.column
+        and (share := usual.shares[feature.name]) * sample.height >= 2 * _MANY
+        and _share(feature, sample) < share / _RARER
+    ]
     if lost:
         cause = f"has hardly any of the values that training had in {listed(dict.fromkeys(lost))}"
         findings.append(RELATED_SHORT(table=spec.name, cause=cause))

@@ -19,11 +19,17 @@ from rarecast._core.column import Column
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.names.identifiers import identifier_key, identifier_keys
+from rarecast._core.privacy import MIN_ROWS
 from rarecast._core.runner import Runner, Threads
 from rarecast._core.text import text_key
 from rarecast._findings.history import KEYS_LOST, KEYS_NEW, KEYS_UNMATCHED
 from rarecast._findings.refusals import enforce
-from rarecast._history.related.matching import are_far_fewer, hardly_match
+from rarecast._history.related.matching import (
+    NEARLY_ALL,
+    are_far_fewer,
+    are_many_more,
+    hardly_match,
+)
 from rarecast._history.related.relations import Relation, naming_the_table, related_table
 from rarecast._roles.names import settle_names
 from rarecast._scan import Collector, batches_of, collect
@@ -33,8 +39,7 @@ from rarecast._tables.options import ReadOptions
 from rarecast._tables.parsing.reader import ColumnReader
 from rarecast._tables.table import Batch, Table
 
-NEARLY_ALL = 0.99  # the share of training's rows that had a match, from which a lack is remarked
-_MANY_ROWS, _MANY_MORE, _TIMES_MORE = 20, 0.05, 10  # rows with no match: a count, share and factor
+_MANY_LEVELS = 20
 
 
 class Join(Struct, frozen=True):
@@ -97,6 +102,18 @@ class RowsByKey:
         return self.cells.row(row, named=True) if key in self.keys[row : row + 1] else None
 
     @cached_property
+    def personal(self) -> list[str]:
+        """The categories whose values mostly belong to a few keys each, as people's names do."""
+        counts = (
+            (c.name, c.drop_nulls().unique_counts()) for c in self.cells if c.dtype == pl.String
+        )
+        return [
+            n
+            for n, keys in counts
+            if len(keys) > _MANY_LEVELS and (keys < MIN_ROWS).sum() > len(keys) / 2
+        ]
+
+    @cached_property
     def digest(self) -> str:
         """Identifies the content."""
         hashes = (column.alias("").hash().to_numpy() for column in self.cells)
@@ -117,7 +134,7 @@ class _Joined(SourceView):
     def __init__(self, source: Source, options: ReadOptions, lookup: RowsByKey) -> None:
         super().__init__(source)
         self._options, self._lookup = options, lookup
-        self.joins = (*_joins_of(source), lookup.join)
+        self.lookups = (*_lookups_of(source), lookup)
         self.digest = source.digest + lookup.digest
         added = [name for name in lookup.cells.columns if not source.names.has(name)]
         self.names = ColumnNames(self.name, [*source.names.columns, *added])
@@ -146,11 +163,16 @@ class _Joined(SourceView):
 
 def joins_of(table: Table) -> tuple[Join, ...]:
     """Return the joins that a table has had, in order."""
-    return _joins_of(table.parts[0].source)
+    return tuple(lookup.join for lookup in _lookups_of(table.parts[0].source))
 
 
-def _joins_of(source: Source) -> tuple[Join, ...]:
-    return getattr(source, "joins", ())
+def personal_columns(table: Table) -> list[str]:
+    """Return the joined categories whose values mostly belong to a few keys each."""
+    return [name for lookup in _lookups_of(table.parts[0].source) for name in lookup.personal]
+
+
+def _lookups_of(source: Source) -> tuple[RowsByKey, ...]:
+    return getattr(source, "lookups", ())
 
 
 def joined(table: Table, lookup: RowsByKey, findings: Sequence[Finding] = ()) -> Table:
@@ -207,6 +229,11 @@ def joined_for_training(
         on, key = table.category(relation.on), related.category(relation.key)
         [key], findings = settle_names(related, [key], Threads())
         theirs = [n for n in related.columns if n != key.name and n not in related.index]
+        if not theirs:
+            raise DataError(
+                "it has no column but its key, so there is nothing to join. If being listed is "
+                "what matters, add a column that is 1 in every row."
+            )
         names = [f"{name}: {n}" if table.has(n) else n for n in theirs]
         by_key = {text_key(given): kind for given, kind in types.items()}
         pairs = zip(theirs, map(text_key, names), strict=True)
@@ -247,7 +274,7 @@ def joined_for_scoring(table: Table, lookup: RowsByKey, runner: Runner) -> Table
     join, matches = lookup.join, _Matches.of(table, lookup, runner)
     unmatched, usual = matches.rows - matches.matched, 1 - join.matched_share
     values = {"table": join.name, "on": join.on.name, "count": unmatched, "usual": usual}
-    are_many = unmatched >= max(_MANY_ROWS, (_MANY_MORE + _TIMES_MORE * usual) * matches.rows)
+    are_many = are_many_more(unmatched, matches.rows, usual)
     if are_many or are_far_fewer(matches.share, join.matched_share, matches.keys):
         return joined(table, lookup, [KEYS_LOST(**values, share=1 - matches.share)])
     is_new = unmatched and join.matched_share >= NEARLY_ALL

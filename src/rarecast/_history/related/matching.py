@@ -1,6 +1,8 @@
 """When the keys of two tables match too seldom."""
 
+NEARLY_ALL = 0.99  # the share of training's rows that had a match, from which a lack is remarked
 _HARDLY = 0.2
+_MANY_MORE, _TIMES_MORE = 0.05, 5
 _MANY = 20  # the matches that must be expected, for their lack to be no accident
 
 
@@ -15,3 +17,9 @@ def hardly_match(ours: float, theirs: float) -> bool:
 def are_far_fewer(share: float, usual: float, keys: int) -> bool:
     """Say whether the share of some keys that match is far below that of training."""
     return usual * keys >= _MANY and share < usual / (2 if usual >= 0.5 else 4)
+
+
+def are_many_more(unmatched: int, rows: int, usual: float) -> bool:
+    """Say whether far more rows have no match than the usual share."""
+    limit = min(_MANY_MORE + _TIMES_MORE * usual, (1 + usual) / 2)
+    return unmatched >= _MANY and unmatched > limit * rows

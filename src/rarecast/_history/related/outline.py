@@ -14,11 +14,14 @@ from rarecast._core.column import Column, LabelColumns
 from rarecast._core.hashing import hash_pairs
 from rarecast._core.privacy import MIN_ROWS
 from rarecast._core.runner import Held, Runner
-from rarecast._core.time.duration import Duration
+from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange, TimeSketch
+from rarecast._core.time.zones import clock_of
 from rarecast._features.special_values import missing_codes
+from rarecast._history.related.periods import at_period_ends, day_starts
 from rarecast._history.rows import TIME, HeldRows, RowReader, key_of
 from rarecast._history.spec import RelatedSpec
+from rarecast._roles.columns import times_of
 from rarecast._roles.labels import label_arrivals
 from rarecast._tables.table import Batch, Part, Table
 
@@ -41,6 +44,8 @@ class Outline:
     sample: pl.DataFrame  # the rows whose key and time have the least `hash`
     keys: pl.DataFrame  # the distinct keys that have the least `hash`
     rows: int
+    keyless: int  # the rows with no key
+    midnights: int  # the rows that have a date with no time of day
     unreadable: Counter[str]  # by column. A missing time counts.
 
     def __or__(self, other: "Outline") -> "Outline":
@@ -50,6 +55,8 @@ class Outline:
             _least(pl.concat([self.sample, other.sample]), _SAMPLED_ROWS),
             _least(pl.concat([self.keys, other.keys]).unique("hash"), _SAMPLED_KEYS),
             self.rows + other.rows,
+            self.keyless + other.keyless,
+            self.midnights + other.midnights,
             self.unreadable + other.unreadable,
         )
 
@@ -97,10 +104,11 @@ class KeyedReader:
     clock: Column  # their time
     cells: RowReader  # its first column is the table's own key
     tick: float
-    period: Duration | None = None  # a row counts from the end of the period that it is dated by
+    periods: tuple[str, ...] = ()  # as in `RelatedSpec`
     sampled: tuple[float, float] = (-np.inf, np.inf)  # the times that the sample is drawn from
     until: float = np.inf  # later rows are only outlined
     keys: pl.Series | None = field(default=None, compare=False)  # so are the rows of other keys
+    is_daily: bool = False  # as in `RelatedSpec`
 
     @classmethod
     def of_rows(cls, on: Column, time: Column, tick: float) -> "KeyedReader":
@@ -110,7 +118,7 @@ class KeyedReader:
     def of_related(self, spec: RelatedSpec, columns: Sequence[Column]) -> "KeyedReader":
         """Return the reader of the table that they look back on."""
         cells = RowReader(spec.time, [spec.key, *columns], codes=spec.codes)
-        return replace(self, cells=cells, period=Duration(spec.period) if spec.period else None)
+        return replace(self, cells=cells, periods=spec.periods)
 
     def read(self, table: Table, runner: Runner) -> tuple[HeldRows, Outline]:
         """Return the rows, which stay where they were read, and their outline."""
@@ -138,16 +146,9 @@ class KeyedReader:
         """Convert one batch."""
         frame = self.cells.frame(batch).rename({key_of(self.cells.columns[0]): key_of(self.on)})
         times = label_arrivals(frame[TIME].to_numpy(), LabelColumns(self.cells.time), self.clock)
-        if self.period:
-            times = self._at_period_ends(times, self.period)
-        return frame.with_columns(pl.Series(TIME, times, nan_to_null=True))
-
-    def _at_period_ends(self, times: Floats, period: Duration) -> Floats:
-        """Move each bare date to the last microsecond of its period."""
-        is_bare = period.period_start(times, self.clock) == times
-        # Half a period more allows for a day on which the clocks change.
-        ends = period.period_start(times + 1.5 * period.length, self.clock) - 1
-        return np.where(is_bare, ends, times)
+        moved = at_period_ends(times, self.periods, self.clock)
+        moved = day_starts(moved, self.clock) if self.is_daily else moved
+        return frame.with_columns(pl.Series(TIME, moved, nan_to_null=True))
 
     def _outline(self, frame: pl.DataFrame, batch: Batch) -> Outline:
         time, key = pl.col(TIME), key_of(self.on)
@@ -178,8 +179,15 @@ class KeyedReader:
             _least(sample.rename({key: KEY}), _SAMPLED_ROWS),
             _least(by_hash, _SAMPLED_KEYS),
             frame.height,
+            frame[key].null_count(),
+            _midnights(batch, self.cells.time),
             Counter(batch.unreadable | {self.cells.time.name: frame[TIME].null_count()}),
         )
+
+
+def _midnights(batch: Batch, time: Column) -> int:
+    local = clock_of(time.zones).reading(times_of(batch, time))
+    return int((local % DAY == 0).sum()) if time.kind == "date" else 0
 
 
 def common_levels(sample: pl.DataFrame, column: Column, count: int) -> list[str]:

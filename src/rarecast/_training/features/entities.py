@@ -66,7 +66,7 @@ class EntityHistory:
         if earlier := list(filter(may_help, spec.of_earlier_rows)):
             cells = RowReader(spec.time, [data.entities[0], *earlier])
             sampler = KeyedReader(
-                cells.columns[0], spec.time, cells, np.inf, None, (-np.inf, self._until), -np.inf
+                cells.columns[0], spec.time, cells, np.inf, (), (-np.inf, self._until), -np.inf
             )
             sample = sampler.read(reading.table, self._runner)[1].sample
             self._summarised, codes = (

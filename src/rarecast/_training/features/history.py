@@ -30,8 +30,10 @@ class HistoryStep:
         self._table, self._span, self._reading = table, survey.span, LastReading(table)
         # Labels in a related table would count before they were known.
         ignored = [*options.ignore, roles.target.name, *(c.name for c in roles.labels.columns)]
+        types = {**(table.options.types or {}), **options.types}
+        types = {name: kind for name, kind in types.items() if not table.has(name)}
         self._related = [
-            RelatedColumns(table, name, relation, roles.time, ignored, survey.table.runner)
+            RelatedColumns(table, name, relation, roles.time, ignored, types, survey.table.runner)
             for name, relation in options.related.items()
             if relation.time and roles.time
         ]

@@ -1,6 +1,6 @@
 """A timed related table in training: how to read it, the features to try, and those kept."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,15 +8,16 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.column import Column
+from rarecast._core.arrays import Floats
+from rarecast._core.column import Column, LabelColumns
 from rarecast._core.errors import DataError
 from rarecast._core.finding import Finding
 from rarecast._core.runner import Held, Runner
-from rarecast._core.time.duration import DAY, Duration
+from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
-from rarecast._findings.history import KEYS_UNMATCHED, RELATED_ALL_LATER
+from rarecast._findings.history import KEYS_UNMATCHED, RELATED_ALL_LATER, RELATED_ZONE_UNKNOWN
 from rarecast._findings.refusals import enforce
 from rarecast._history.candidates import Summarised, related_candidates
 from rarecast._history.extension import FeatureColumns
@@ -36,10 +37,12 @@ from rarecast._history.related.outline import (
     their_key,
     written,
 )
+from rarecast._history.related.periods import periods_of
 from rarecast._history.related.relations import Relation, naming_the_table, related_table
 from rarecast._history.rows import TIME, HeldRows, key_of
 from rarecast._history.spec import HistorySpec, RelatedSpec
 from rarecast._history.statistics import HistoryFeature, Values
+from rarecast._roles.labels import label_arrivals
 from rarecast._roles.times import infer_time, time_sketch
 from rarecast._scan import batches_of, collect
 from rarecast._tables.names import quoted
@@ -47,7 +50,7 @@ from rarecast._tables.parsing.reader import is_readable
 from rarecast._tables.table import Table
 from rarecast._training.features.screening import Candidates, may_help, with_pro_rata
 
-_MOSTLY_BARE = 0.9  # the share of the distinct times that are midnights, in a table of days
+_QUANTILES = 1000
 _TICKS = 8192  # in the training table's span
 
 
@@ -61,6 +64,7 @@ class RelatedColumns:
         relation: Relation,
         time: Column,
         ignored: Sequence[str],
+        types: Mapping[str, str],
         runner: Runner,
     ) -> None:
         assert relation.time is not None
@@ -72,8 +76,22 @@ class RelatedColumns:
             left_out = {key, their_time, *related.index}
             left_out |= {related.find(n) for n in (relation.on, *ignored) if related.has(n)}
             names = [n for n in related.columns if n not in left_out and _may_summarise(related, n)]
-            columns, findings = related.infer(names, None, runner)
-            self.sketch = collect(batches_of(related, runner), time_sketch(self.time))
+            columns, findings = related.infer(
+                names,
+                {
+                    n: kind
+                    for n, kind in types.items()
+                    if related.has(n) and related.find(n) in names
+                },
+                runner,
+            )
+            sketch = collect(batches_of(related, runner), time_sketch(self.time))
+        quantiles = np.linspace(1, sketch.ranks.max(initial=1), _QUANTILES)
+        self.times = (
+            sketch.times[sketch.ranks.searchsorted(quantiles)]
+            if len(sketch.times)
+            else sketch.times
+        )
         self.columns = list(filter(may_help, columns))
         self.findings = [*related.findings, *findings]
 
@@ -116,12 +134,19 @@ class RelatedHistory:
         self._reader = KeyedReader.of_rows(on, spec.time, span.length / _TICKS or 1.0)
         self._ours, self._our_outline = self._reader.read(table, self._runner)
         key = their_key(related.table, related.relation.key, on)
-        period = _period_of(related, spec.time, self._our_outline)
-        self._spec = RelatedSpec(related.name, on, key, related.time, period)
+        theirs = related.times
+        theirs = label_arrivals(theirs, LabelColumns(related.time), spec.time)
+        ours = self._our_outline.sample[TIME].to_numpy()
+        periods = periods_of(theirs, ours, spec.time)
+        zone_findings = _zone_findings(related, spec.time, ours)
+        self._spec = RelatedSpec(related.name, on, key, related.time, periods)
         times = data.uniform_sample.targets.time
         assert times is not None
         self._until = float(times.max())  # later rows are for the test, and have no say
-        self._start, self.findings = -np.inf, list(related.findings)
+        self._start, self.findings = (
+            -np.inf,
+            [*related.findings, *enforce(zone_findings, table.allow)],
+        )
 
     def _read(
         self, columns: Sequence[Column], until: float, keys: pl.Series | None
@@ -161,7 +186,7 @@ class RelatedHistory:
         summarised = Summarised.of(columns, outline.sample)
         tried = related_candidates(self._spec, time, waits, longest, summarised)
         tried = with_pro_rata(tried, start)
-        return Candidates(tried, values(tried))
+        return Candidates(tried, values(tried), are_summaries=True)
 
     def _check_keys(self, keys: pl.Series, rows: HeldRows, outline: Outline) -> None:
         spec, runner = self._spec, self._runner
@@ -207,15 +232,11 @@ def _untimed_until(start: float, rows: Held[pl.DataFrame]) -> pl.DataFrame:
     return rows.value.with_columns(pl.when(pl.col(TIME) > start).then(TIME))
 
 
-def _period_of(related: RelatedColumns, time: Column, ours: Outline) -> str | None:
-    """Return the day or month that a table's rows are dated by, if the rows' own times are finer.
-
-    A login of 1 March may have come after a payment at noon that day.
-    """
-    if time.kind != "date":
-        return None
-    period = Duration("1mo" if related.time.unit == "mo" else "1d")
-    times = related.sketch.times
-    are_bare = period.period_start(times, related.time) == times
-    are_finer = (period.period_start(ours.times, time) != ours.times).any()
-    return str(period) if are_finer and are_bare.mean() > _MOSTLY_BARE else None
+def _zone_findings(related: RelatedColumns, time: Column, ours: Floats) -> list[Finding]:
+    """Refuse times of day that have a zone in one table only: which came first is then unknown."""
+    if time.kind != "date" or bool(time.zones) == bool(related.time.zones):
+        return []
+    without_zone = related.times if time.zones else ours
+    if not (without_zone % DAY).any():  # bare dates are on the other table's clock
+        return []
+    return [RELATED_ZONE_UNKNOWN(table=related.name, has_zone=bool(related.time.zones))]

@@ -10,7 +10,7 @@ import polars as pl
 from msgspec import structs
 from scipy.special import ndtri
 
-from rarecast._core.arrays import Floats, Ints
+from rarecast._core.arrays import Bools, Floats, Ints
 from rarecast._core.column import Column
 from rarecast._core.odds import sigmoid
 from rarecast._dataset.prepare import PreparedData
@@ -32,7 +32,7 @@ _BASELINE = LightGbmLearner("baseline", {"num_leaves": 4, "learning_rate": 0.2, 
 _ROUNDS = 60
 _MIN_FEATURES, _MAX_FEATURES = 8, 40
 _MAX_VALUES = 2e8  # of the features, which are held in memory for every row
-_MIN_Z, _STRONG_Z = 2.5, 6.0
+_MIN_Z, _STRONG_Z, _MIN_Z_OF_EACH = 2.5, 6.0, 2.0
 _FEW_EVENTS, _FALSE_ALARMS = 2000, 0.005  # the test of ranks: below which it is made, and its level
 _NEGLIGIBLE = 0.1  # a feature's worth, over that of the best
 
@@ -42,6 +42,7 @@ class Candidates(NamedTuple):
 
     features: Sequence[HistoryFeature]
     values: Values
+    are_summaries: bool = False  # a related table's, which overlap far more than an entity's do
 
 
 class _FoldTests(NamedTuple):
@@ -69,17 +70,21 @@ def screen(
     sample = replace(sample, matrix=np.hstack([sample.matrix, values.T]))
     test = partial(_fold_tests, sample, features, data.split, inputs, source)
     folds = list(filter(None, data.table.runner.map(test, data.split.validated)))
-    worth = _worth(folds, sample, source) if folds else np.zeros(len(tried))
+    are_summaries = np.array([table.are_summaries for table in tables])[source]
+    worth = _worth(folds, sample, source, are_summaries) if folds else np.zeros(len(tried))
     affordable = int(np.clip(_MAX_VALUES / data.rows, _MIN_FEATURES, _MAX_FEATURES))
     kept = sorted(j for j in np.argsort(-worth, kind="stable")[:affordable] if worth[j])
     return [[tried[j] for j in kept if source[j] == table] for table in range(len(tables))]
 
 
-def _worth(folds: Sequence[_FoldTests], sample: Sample, source: Ints) -> Floats:
+def _worth(
+    folds: Sequence[_FoldTests], sample: Sample, source: Ints, are_summaries: Bools
+) -> Floats:
     """Rank the candidates, and give 0 to those that are not to be kept.
 
-    A table must pass as a whole. If it passes by far, its features need not pass alone, which few
-    could, as they overlap. Otherwise the noise of the useless ones would drown its weak signal.
+    A table must pass as a whole, and then each feature alone: by its effect, or by its ranks where
+    the trees' evidence is weak. Summaries overlap so much that few could pass alone, so if their
+    table passes by far, it is enough that the trees use them.
     """
     rows, sizes, of_effects, of_tables, of_ranks, variances = zip(*folds, strict=True)
     effect_terms, rank_terms = np.vstack(of_effects), np.vstack(of_ranks)
@@ -93,9 +98,11 @@ def _worth(folds: Sequence[_FoldTests], sample: Sample, source: Ints) -> Floats:
     stands_out &= sample.targets.event.sum() < _FEW_EVENTS
     worth = _as_shares(effect_terms.sum(axis=0).clip(min=0)) + _as_shares(np.sum(sizes, axis=0))
     has_passed = (table_z >= _MIN_Z) | np.isin(source, source[stands_out])
-    passes_alone = np.maximum(_z_statistics(effect_terms), rank_z) >= _MIN_Z
-    is_used = (table_z >= _STRONG_Z) & (worth > _NEGLIGIBLE * worth.max())
-    return np.where(has_passed & (passes_alone | is_used), worth + 1e-6 * rank_z, 0.0)
+    is_strong = table_z >= _STRONG_Z
+    is_kept = _z_statistics(effect_terms) >= _MIN_Z_OF_EACH
+    is_kept |= (are_summaries | ~is_strong) & (rank_z >= _MIN_Z)
+    is_kept |= are_summaries & is_strong & (worth > _NEGLIGIBLE * worth.max())
+    return np.where(has_passed & is_kept, worth + 1e-6 * rank_z, 0.0)
 
 
 def _as_shares(sizes: Floats) -> Floats:
@@ -206,7 +213,7 @@ def distinct(candidates: Candidates, times: Floats, taken: set[str]) -> Candidat
 
     A total that grows as its window fills would act as a clock, and stop doing so in use.
     """
-    features, values = candidates
+    features, values, are_summaries = candidates
     by_name: dict[str, int] = {}
     for j, feature in enumerate(features):
         twin = by_name.setdefault(feature.name, j)
@@ -218,7 +225,7 @@ def distinct(candidates: Candidates, times: Floats, taken: set[str]) -> Candidat
             by_values.setdefault(values[j].tobytes(), j)
     kept = list(by_values.values())
     taken.update(features[j].name for j in kept)
-    return Candidates([features[j] for j in kept], values[kept])
+    return Candidates([features[j] for j in kept], values[kept], are_summaries)
 
 
 def _trend(values: Values, times: Floats) -> float:

@@ -1,0 +1,69 @@
+"""Related rows whose times were cut short, to the day or the month, say.
+
+A login of 1 March may have come after a payment at noon that day. So such a row counts only from
+the end of its period, unless the rows that look back are dated in the same way.
+"""
+
+import numpy as np
+
+from rarecast._core.arrays import Floats
+from rarecast._core.column import Column
+from rarecast._core.time.duration import DAY, Duration
+from rarecast._core.time.zones import clock_of
+
+# Coarsest first, each with the distinct times that it takes to rule out chance.
+_OF_DATES = {"1y": 3, "1q": 4, "1mo": 2, "1w": 4, "1d": 1, "1h": 1, "1m": 1, "1s": 1}
+_MOSTLY = 0.9
+_MANY_MIDNIGHTS = 3 / 24  # a share of hourly times
+_SHIFTED_DAY = "day"  # the rows are dated by the midnights of another zone
+
+
+def periods_of(theirs: Floats, ours: Floats, time: Column) -> tuple[str, ...]:
+    """Return the periods that a table's rows are dated by, given samples of both tables' times."""
+
+    def share(period: str, times: Floats) -> float:
+        return (
+            float((_length(period).period_start(times, time) == times).mean())
+            if len(times)
+            else 1.0
+        )
+
+    if time.kind != "date":
+        return ("1",) if share("1", theirs) >= _MOSTLY and share("1", ours) < 1 else ()
+    distinct = len(np.unique(theirs))
+    cut_to = (
+        p for p, least in _OF_DATES.items() if distinct >= least and share(p, theirs) >= _MOSTLY
+    )
+    periods = [period for period in cut_to if share(period, ours) < 1][:1]
+    if share("1d", ours) == 1 or share("1d", theirs) >= _MOSTLY:
+        return tuple(periods)
+    clock = np.unique(clock_of(time.zones).reading(theirs) % DAY, return_counts=True)[1]
+    if distinct > 2 and np.sort(clock)[-2:].sum() >= _MOSTLY * len(theirs):  # summer and winter
+        return (_SHIFTED_DAY,)
+    # Any single row may have lost its hour, unless midnight is just one of the hours.
+    is_hourly = share("1h", theirs) >= _MOSTLY and share("1d", theirs) < _MANY_MIDNIGHTS
+    return (*periods, *(() if is_hourly else ("1d",)))
+
+
+def _length(period: str) -> Duration:
+    return Duration.of("period", period)
+
+
+def at_period_ends(times: Floats, periods: tuple[str, ...], time: Column) -> Floats:
+    """Move each time that is the start of one of the periods to the last moment of that period."""
+    moved = times
+    for period in periods:
+        if period == _SHIFTED_DAY:
+            ends = times + DAY
+        else:
+            length = _length(period)
+            # Half a period more allows for months of any length, and for clocks that change.
+            following = length.period_start(times + 1.5 * length.length, time)
+            ends = np.where(length.period_start(times, time) == times, following, -np.inf)
+        moved = np.fmax(moved, np.where(np.isfinite(ends), np.nextafter(ends, -np.inf), np.nan))
+    return moved
+
+
+def day_starts(times: Floats, time: Column) -> Floats:
+    """Cut times to their days."""
+    return _length("1d").period_start(times, time)
