@@ -293,3 +293,27 @@ def test_the_labels_that_a_back_test_holds_back_are_not_taken_for_hidden_ones():
     table = late(rows=8000, days=160).with_columns(a=pl.col("a") + 2.5 * pl.col("fraud"))
     report = rarecast.backtest(table, "fraud", every=70, periods=1, **LATE)
     assert figure(report, "recall")["estimate"] > 0.8
+
+
+def in_batches(table, days):
+    return table.with_columns(reported=(pl.col("reported") / days).ceil() * days)
+
+
+def test_ages_are_counted_to_the_last_report_of_an_older_export(model):
+    reported = pl.when(pl.col("reported") < 280).then("reported")
+    stale = late(1, 40_000, start=150).with_columns(
+        reported, fraud=reported.is_not_null().cast(int)
+    )
+    assert level(rarecast.train(stale, "fraud", **LATE)) == pytest.approx(1, abs=0.1)
+    assert level(model.retune(stale)) == pytest.approx(1, abs=0.1)
+    monitored = model.monitor(stale, every=15)
+    assert not warned(monitored)
+    assert any("the reports end at about 279" in f.message for f in monitored.findings)
+
+
+@pytest.mark.parametrize("today", [169, 180, 195])
+def test_reports_in_batches_give_true_probabilities_on_any_day(today):
+    table = as_of(in_batches(cases(1, 40_000, today, intercept=-4.0), 28), today).drop("truth")
+    trained = rarecast.train(table, "fraud", **LATE)
+    assert level(trained) == pytest.approx(1, abs=0.1)
+    assert not warned(trained.report)

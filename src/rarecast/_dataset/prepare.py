@@ -222,7 +222,9 @@ def _planned_split(
     if roles.time and (roles.group or (key and not key.with_time)):
         split = plan_group_time_split(table, rows, split, test_size)
     if (maturity := table.reader.maturity) and maturity.delays:
-        return replace(split, delay=maturity.delay, delays=maturity.delays)
+        return replace(
+            split, delay=maturity.delay, delays=maturity.delays, batches=maturity.batches
+        )
     return split
 
 

@@ -13,6 +13,7 @@ from rarecast._core.hashing import draw
 from rarecast._core.time.delays import DelayCurve
 from rarecast._core.time.duration import Duration
 from rarecast._rows.bound import BoundTable, Rows
+from rarecast._rows.maturity import NO_BATCHES, ReportBatches
 from rarecast._rows.targets import Targets
 from rarecast._scan import Collector, collect
 
@@ -45,6 +46,7 @@ class Split:
     test_from: float = np.inf
     delay: Duration = NO_DELAY  # a model learns only labels that were known when its period began
     delays: DelayCurve | None = None  # with label times; `delay` is then the shortest that counts
+    batches: ReportBatches = NO_BATCHES
 
     @property
     def folds(self) -> int:
@@ -82,7 +84,7 @@ class Split:
         """Give the rows before a fold's period the labels that they had when it began."""
         if fold is None or not (self.forward and self.delays):
             return rows
-        return rows.as_of(self.start_of(fold), self.delays)
+        return rows.as_of(self.start_of(fold), self.delays, self.batches)
 
     def _is_known(self, rows: Targets, start: float) -> Bools:
         """Mark the rows whose labels are known when a period starts."""

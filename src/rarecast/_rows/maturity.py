@@ -1,5 +1,6 @@
 """Which labels count: those that are old enough to be final, of rows whose time is not stray."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +22,26 @@ _TO_LEARN, _TO_JUDGE = 0.01, 0.25
 
 
 @dataclass(frozen=True)
+class ReportBatches:
+    """The times of reports that come in batches, and how long a report waits for its batch."""
+
+    times: tuple[float, ...] = ()  # rising; none if the reports flow steadily
+    wait: float = 0.0
+
+    def today_at(self, moment: float) -> float:
+        """Return the time to which ages are counted, for the labels known before a moment.
+
+        The delays include the wait. No report is waiting just after a batch, so the rows then count
+        as older by the wait, and they grow no older until the next batch.
+        """
+        earlier = bisect_left(self.times, moment)
+        return self.times[earlier - 1] + self.wait if earlier else moment
+
+
+NO_BATCHES = ReportBatches()
+
+
+@dataclass(frozen=True)
 class Maturity:
     """A label delay, or the delays that the labels' times show, on a table's times."""
 
@@ -29,6 +50,8 @@ class Maturity:
     extent: TimeRange
     known_until: float = -np.inf  # the last time of any history, or of any label
     delays: DelayCurve | None = None
+    reports_until: float | None = None  # today, where the reports have stopped or come in batches
+    batches: ReportBatches = NO_BATCHES
 
     def with_delays(self, delays: DelayCurve, share: float = _TO_LEARN) -> "Maturity":
         """Count the rows by whose age this share of the events has been reported."""
@@ -44,7 +67,9 @@ class Maturity:
 
     @property
     def today(self) -> float:
-        """The last time of the table, of its history or of a label."""
+        """The last time of the table, of its history or of a label; or where the reports end."""
+        if self.reports_until is not None:
+            return self.reports_until
         return max(self.extent.last, self.known_until)
 
     @property
@@ -58,7 +83,8 @@ class Maturity:
         today = time_in_words(self.today, self.time)
         if self.delays:
             age = length_in_words(self.delay.length, self.time)
-            return f"too few events are reported within {age}, and the last time is {today}"
+            end = "the last time is" if self.reports_until is None else "the reports end at about"
+            return f"too few events are reported within {age}, and {end} {today}"
         return f'label_delay is {self.delay}, and the last "{self.time.name}" is {today}'
 
     def counts(self, times: Floats) -> Bools:

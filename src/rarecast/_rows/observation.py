@@ -22,7 +22,7 @@ from rarecast._findings.labels import DELAYS_UNFINISHED
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
 from rarecast._rows.blocks import Blocks, audit_shift
-from rarecast._rows.maturity import Maturity
+from rarecast._rows.maturity import NO_BATCHES, Maturity, ReportBatches
 from rarecast._scan import Collector, batches_of, collect
 from rarecast._tables.table import Batch, Table
 
@@ -31,6 +31,7 @@ _MIN_AUDITED = 5  # with fewer, the intervals cover the truth too seldom
 # Reports have stopped at a pause of this many times the mean gap among the recent ones, if no more
 # than a few follow it.
 _LONG_PAUSE, _RECENT, _FEW_REPORTS = 8, 30, 5
+_MIN_FLOW = 10  # with no more reports than this, no pause is long
 _MIN_EVENTS = 100  # for a new table's own delays to replace those that a model remembers
 
 
@@ -112,8 +113,7 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     """Estimate the delays. A table that is short, or has few events, takes those of training."""
     assert roles.labels.time is not None
     times, arrivals = (seen.rows[name].to_numpy() for name in ("time", "arrival"))
-    latest = _last_label_time(np.sort(arrivals[~np.isnan(arrivals)]), seen.label_times.times)
-    maturity = replace(maturity, known_until=max(maturity.known_until, latest))
+    maturity = _with_today(maturity, times, arrivals, seen.label_times.times)
     usable = maturity.extent.holds(times) & (arrivals <= maturity.today)
     times, arrivals, remembered = times[usable], arrivals[usable], roles.delays
     own = DelayCurve.lynden_bell(arrivals - times, maturity.today - times) if len(times) else None
@@ -128,18 +128,51 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     return maturity.with_delays(delays)
 
 
-def _last_label_time(reports: Floats, label_times: Floats) -> float:
-    """Return the last label time that follows on from the flow of the events' reports.
+def _with_today(
+    maturity: Maturity, times: Floats, arrivals: Floats, label_times: Floats
+) -> Maturity:
+    """Set the time to which ages are counted: the last time, unless the reports stop before it."""
+    is_reported = ~np.isnan(arrivals) & maturity.extent.holds(times)
+    times, arrivals = times[is_reported], arrivals[is_reported]
+    if len(arrivals) <= _MIN_FLOW:
+        return replace(maturity, known_until=float(arrivals.max(initial=maturity.known_until)))
+    last, limit = _end_of_flow(np.sort(arrivals))
+    latest = float(label_times[label_times <= limit].max(initial=last))
+    maturity = replace(maturity, known_until=max(maturity.known_until, latest))
+    in_flow = arrivals <= last
+    batches = _report_batches(times[in_flow], arrivals[in_flow])
+    if batches.times or maturity.today > limit:
+        return replace(maturity, reports_until=last + batches.wait, batches=batches)
+    return maturity
+
+
+def _report_batches(times: Floats, arrivals: Floats) -> ReportBatches:
+    """Find whether the reports pause for far longer than chance, or the rows' times, explain."""
+    longest = float((arrivals - times).max())
+    pause = _usual_pause(arrivals, longest) - _usual_pause(times, longest)
+    if pause <= _LONG_PAUSE * np.ptp(arrivals) / len(arrivals):
+        return NO_BATCHES
+    return ReportBatches(tuple(np.unique(arrivals).tolist()), pause / 2)
+
+
+def _end_of_flow(reports: Floats) -> tuple[float, float]:
+    """Return the last report of the steady flow, and the time by which another would have come.
 
     A mistyped date, or a placeholder such as 9999-12-31, would make every row seem old.
     """
-    if len(reports) <= _RECENT:
-        return float(reports.max(initial=-np.inf))
-    limits = reports[_RECENT:] + _LONG_PAUSE * (reports[_RECENT:] - reports[:-_RECENT]) / _RECENT
+    recent = min(_RECENT, len(reports) - 1)
+    limits = reports[recent:] + _LONG_PAUSE * (reports[recent:] - reports[:-recent]) / recent
     few = max(_FEW_REPORTS, len(reports) // 100)
-    is_last = np.append(reports[_RECENT + 1 :] > limits[:-1], True)[-few - 1 :]
+    is_last = np.append(reports[recent + 1 :] > limits[:-1], True)[-few - 1 :]
     last = int(is_last.argmax()) - len(is_last)
-    return float(label_times[label_times <= limits[last]].max(initial=reports[last]))
+    return float(reports[last]), float(limits[last])
+
+
+def _usual_pause(times: Floats, longest: float) -> float:
+    """Return the median length of the pause between these times in which a random moment falls."""
+    pauses = np.sort(np.diff(np.sort(times))).clip(max=longest)
+    elapsed = np.cumsum(pauses)
+    return float(pauses[elapsed.searchsorted(elapsed[-1] / 2)])
 
 
 def _sightings(

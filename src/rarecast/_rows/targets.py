@@ -18,7 +18,7 @@ from rarecast._metrics.scores import Scored
 from rarecast._roles.columns import entity_keys, times_of
 from rarecast._roles.labels import LabelCells
 from rarecast._rows.blocks import Blocks
-from rarecast._rows.maturity import Maturity
+from rarecast._rows.maturity import Maturity, ReportBatches
 from rarecast._rows.row_key import RowKey
 from rarecast._rows.unreported import YoungRisks, unreported_weight, variance_factor
 from rarecast._tables.table import Batch, Table
@@ -75,13 +75,16 @@ class Targets:
         weight = represented * (np.ones(len(self)) if self.weight is None else self.weight)
         return YoungRisks.of(log_odds, self.event, self.reported, weight)
 
-    def as_of(self, start: float, delays: DelayCurve) -> Self:
+    def as_of(self, start: float, delays: DelayCurve, batches: ReportBatches) -> Self:
         """Give the rows before a time the labels that they had then."""
         assert self.time is not None
         assert self.arrival is not None
         assert self.reported is not None
-        earlier, by_then = self.time < start, delays.share(np.nextafter(start - self.time, -np.inf))
-        event = self.event & ~(earlier & (self.arrival >= start))
+        earlier, today = self.time < start, batches.today_at(start)
+        by_then = delays.share(np.nextafter(today - self.time, -np.inf))
+        # A drawn event's report belongs to no batch.
+        is_drawn = False if self.drawn_from is None else ~np.isnan(self.drawn_from)
+        event = self.event & ~(earlier & (self.arrival >= np.where(is_drawn, today, start)))
         reported = np.where(earlier, by_then.clip(_LEAST_REPORTED), self.reported)
         return replace(self, event=event, reported=reported)
 
@@ -199,7 +202,9 @@ class TargetReader:
         )
         if self.is_judging:
             return _reweighted(targets, 1 / reported)
-        return targets.as_of(self.tested_from, delays) if self.tested_from < np.inf else targets
+        if self.tested_from < np.inf:
+            return targets.as_of(self.tested_from, delays, self.maturity.batches)
+        return targets
 
     def targets(
         self, batch: Batch, start: int, usable: Bools, event: Bools, time: Floats | None
