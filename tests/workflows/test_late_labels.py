@@ -317,3 +317,24 @@ def test_reports_in_batches_give_true_probabilities_on_any_day(today):
     trained = rarecast.train(table, "fraud", **LATE)
     assert level(trained) == pytest.approx(1, abs=0.1)
     assert not warned(trained.report)
+
+
+def with_delays_scaled(factor, days):
+    table = cases(1, 40_000, days, 150, intercept=-4.0)
+    reported = pl.col("day") + factor * (pl.col("reported") - pl.col("day"))
+    return as_of(table.with_columns(reported=reported), 150 + days).drop("truth")
+
+
+def test_reports_that_have_become_faster_replace_the_remembered_delays(model):
+    table = with_delays_scaled(0.25, 45)
+    assert level(model.retune(table)) == pytest.approx(1, abs=0.1)
+    rate = cases(1, 40_000, 45, 150, intercept=-4.0)["fraud"].mean()
+    assert figure(model.evaluate(table), "event_rate")["estimate"] == pytest.approx(rate, rel=0.05)
+    assert not warned(model.monitor(table, every=5))
+
+
+@pytest.mark.parametrize(("factor", "days"), [(0.5, 25), (2, 60)])
+def test_new_delays_that_the_table_is_too_short_to_show_are_refused(model, factor, days):
+    for call in (model.retune, model.evaluate, model.monitor):
+        with pytest.raises(rarecast.DataError, match="sooner or later than in training"):
+            call(with_delays_scaled(factor, days))

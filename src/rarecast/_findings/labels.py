@@ -203,6 +203,12 @@ DELAYS_UNFINISHED = warning(
     "and reports still come at nearly that age. So the probabilities and the figures are of the "
     "events that are reported by about then. To count any later ones too, add older rows.",
 )
+DELAYS_CHANGED = refusal(
+    "labels-immature",
+    '{table}, column "{column}": the events are reported sooner or later than in training, and the '
+    "table is too short to show the new delays. So the number of events still to come is not "
+    "known. Give rows of a longer time, with their latest labels.",
+)
 RISKIEST_UNLABELLED = refusal(
     "unlabelled-rows",
     '{table}, column "{target}": {top:.0%} of the riskiest rows have no label, against {rest:.0%} '

@@ -18,7 +18,8 @@ from rarecast._core.runner import Runner
 from rarecast._core.time.delays import DelayCurve
 from rarecast._core.time.duration import length_in_words
 from rarecast._core.time.span import TimeSketch
-from rarecast._findings.labels import DELAYS_UNFINISHED
+from rarecast._findings.labels import DELAYS_CHANGED, DELAYS_UNFINISHED
+from rarecast._findings.refusals import enforce
 from rarecast._roles.columns import times_of
 from rarecast._roles.labels import LabelCells
 from rarecast._rows.blocks import Blocks, audit_shift
@@ -110,7 +111,10 @@ def _blocks(roles: Roles, maturity: Maturity | None, seen: _Sightings, seed: int
 
 
 def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sightings) -> Maturity:
-    """Estimate the delays. A table that is short, or has few events, takes those of training."""
+    """Estimate the delays.
+
+    A table that is short, or has few events, takes those of training, unless its reports differ.
+    """
     assert roles.labels.time is not None
     times, arrivals = (seen.rows[name].to_numpy() for name in ("time", "arrival"))
     maturity = _with_today(maturity, times, arrivals, seen.label_times.times)
@@ -119,7 +123,12 @@ def _with_delays(table: Table, roles: Roles, maturity: Maturity, seen: _Sighting
     own = DelayCurve.lynden_bell(arrivals - times, maturity.today - times) if len(times) else None
     if own and remembered:
         is_longer = own.horizon >= min(remembered.horizon, remembered.ages[-1])
-        own = own if is_longer and own.events >= _MIN_EVENTS else None
+        if remembered.fits(arrivals - times, maturity.today - times):
+            own = own if is_longer and own.events >= _MIN_EVENTS else None
+        elif not (is_longer or own.has_ended):
+            changed = DELAYS_CHANGED(table=table.name, column=roles.labels.time.name)
+            enforce([changed], table.allow)
+            own = None
     if (delays := own or remembered) is None:
         raise DataError(
             f'{table.name}, column "{roles.labels.time.name}": no event has been reported. Give '

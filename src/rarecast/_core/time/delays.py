@@ -11,6 +11,9 @@ _MIN_AT_RISK = 20
 # The oldest tenth of the events show the longest delays. The curve has ended if it gains less than
 # `_STILL_RISING` over the last `_LAST_STRETCH` of their age.
 _OLDEST, _LAST_STRETCH, _STILL_RISING = 0.9, 0.2, 0.05
+# Other delays differ from a curve's if their mean rank on it is further from a half than both this
+# number of standard errors and this material distance.
+_BEYOND_CHANCE, _MATERIAL_RANK = 3.3, 0.03
 
 
 class DelayCurve(Struct, frozen=True):
@@ -48,6 +51,19 @@ class DelayCurve(Struct, frozen=True):
     def age_at(self, shares: Floats | float) -> Floats:
         """Return the least age by which each share of the events has been reported."""
         return np.asarray(np.take(self.ages, np.searchsorted(self.shares, shares)))
+
+    def fits(self, delays: Floats, ages: Floats) -> bool:
+        """Say whether events of these ages could have had these delays, were the curve true.
+
+        A delay's rank among the delays that its event was old enough to show is then uniform.
+        """
+        reported = self.share(ages)
+        if not (is_ranked := reported > 0).any():
+            return True
+        shares = (self.share(np.nextafter(delays, -np.inf)) + self.share(delays)) / 2
+        ranks = shares[is_ranked] / reported[is_ranked]
+        error = np.sqrt((1 / len(ranks) + 1 / self.events) / 12)
+        return bool(abs(ranks.mean() - 0.5) <= max(_BEYOND_CHANCE * error, _MATERIAL_RANK))
 
     @property
     def has_ended(self) -> bool:
