@@ -196,3 +196,22 @@ def test_periods_that_no_audit_reached_give_no_recall(model):
     options = QUICK | HIDING | {"ignore": "reported", "time": "day", "every": 40, "periods": 2}
     for report in (monitored, rarecast.backtest(lately, "fraud", **options)):
         assert figure(report, "recall")["estimate"] is None
+
+
+@pytest.mark.parametrize("has_logs", [True, False])
+def test_an_audit_of_all_the_traffic_is_refused(model, has_logs):
+    fair = blocked(1, rows=10_000, audit=0.2)
+    is_marked = (pl.col("logged") < 0.3) & (pl.int_range(pl.len()) % 5 == 0) & (pl.col("day") > 180)
+    table = fair.with_columns(audited=pl.col("audited") | is_marked)
+    table = table if has_logs else table.with_columns(logged=pl.lit(None, pl.Float64))
+    timed = QUICK | HIDING | {"ignore": "reported", "time": "day", "every": 60, "periods": 1}
+    for call in (
+        model.evaluate,
+        model.retune,
+        lambda rows: model.monitor(rows, time="day"),
+        lambda rows: rarecast.train(rows, "fraud", **QUICK, **HIDING),
+        lambda rows: rarecast.backtest(rows, "fraud", **timed),
+    ):
+        with pytest.raises(rarecast.DataError, match="audited rows are safer"):
+            call(table)
+    assert "outcomes-hidden" in codes(model.evaluate(table, allow="outcomes-hidden"))

@@ -47,7 +47,7 @@ from rarecast._scoring.collectors import (
 )
 from rarecast._scoring.inputs import unknown_tables, with_history, with_joins
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
-from rarecast._scoring.selection import LabelsByRisk
+from rarecast._scoring.selection import LabelsByRisk, audit_findings
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table
 from rarecast._thresholds.rules import Rule
@@ -164,6 +164,7 @@ def score_labelled(
         *judge_inputs(model, results[issues].without_examples(), table.allow),
         *drift_findings(model.reference if check_drift else None, drift),
         *observed.findings,
+        *audit_findings(bound, scorer),
         *final_label_findings(artifact, roles),
         *unfair_row_findings(artifact, roles, scores.log_odds, results[events], of_events),
         *label_findings(

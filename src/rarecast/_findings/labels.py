@@ -228,6 +228,12 @@ OUTCOMES_HIDDEN = note(
         "blocked cases through, several in each period, and mark them with audited (--audited).",
     ),
 )
+AUDITED_TOO_SAFE = refusal(
+    "outcomes-hidden",
+    '{table}, column "{column}": {share:.0%} of the audited rows are safer than nearly all the '
+    "blocked rows, as when a share of all the traffic is marked. They cannot stand for the blocked "
+    "rows, so the figures would be wrong. Mark only the rows that would have been blocked.",
+)
 LABELS_CHOSEN = refusal(
     "unlabelled-rows",
     "{table}: the rows that have labels are unlike those that do not, as when only alerts are "

@@ -36,6 +36,7 @@ ABOUT_THE_RULE = Trait("default-threshold", "floor-not-supported")
 ABOUT_THE_PROMISE = Trait("promise-holds", "promise-unclear", "promise-broken", "promise-void")
 ABOUT_THE_MEAN_PROBABILITY = Trait("probabilities-too-high", "probabilities-too-low")
 ABOUT_YOUNG_LABELS = Trait("labels-immature")
+ABOUT_HIDDEN_OUTCOMES = Trait("outcomes-hidden")
 NEEDS_SEVERAL_TIMES = Trait("validation-not-forward")
 ABOUT_GAPS_IN_HISTORY = Trait("history-short")
 # The first release kept these only in the report, among the findings that retuning outdates. Some

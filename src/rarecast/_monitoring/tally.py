@@ -100,14 +100,18 @@ class PeriodCollector:
     spans: Sequence[PeriodSpan]
     risks: YoungRisks | None = None
 
+    def bound(self, table: Table, runner: Runner, progress: Progress) -> BoundTable:
+        """Bind every row of a table, with or without a label."""
+        parts = [(part, index * _PART_SPACING) for index, part in enumerate(table.parts)]
+        return BoundTable(
+            table.name, parts, self.reader, runner, progress, strict=False, skips_rows=False
+        )
+
     def tally(
         self, table: Table, scorer: ModelScorer, runner: Runner, progress: Progress
     ) -> Summary:
         """Score and summarise every row, with or without a label."""
-        parts = [(part, index * _PART_SPACING) for index, part in enumerate(table.parts)]
-        bound = BoundTable(
-            table.name, parts, self.reader, runner, progress, strict=False, skips_rows=False
-        )
+        bound = self.bound(table, runner, progress)
         risks = replace(bound, skips_rows=True).young_risks(scorer) if self.reader.delays else None
         collector = Collector(
             replace(self, risks=risks)._summarise, self._merge, [self.time, *self.policy.columns]

@@ -1,6 +1,6 @@
 """Whether the rows that have labels were chosen by their risk, as alerts and blocked cases are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
 
@@ -8,10 +8,12 @@ import numpy as np
 
 from rarecast._core.arrays import Bools, Floats
 from rarecast._core.column import Column
+from rarecast._core.finding import Finding
+from rarecast._findings.labels import AUDITED_TOO_SAFE
 from rarecast._roles.columns import times_of
-from rarecast._rows.bound import ScoredBatch
+from rarecast._rows.bound import BoundTable, ScoredBatch, Scorer
 from rarecast._rows.targets import TargetReader
-from rarecast._scan import Collector
+from rarecast._scan import Collector, scan
 
 MIN_UNLABELLED = 20
 _EDGES = np.arange(-12, 8, 0.1)  # of the bins of log-odds
@@ -21,6 +23,10 @@ _MANY, _FAR_MORE, _WORTH = 0.25, 4, 0.03
 # The unlabelled rows were passed over if they are this share of the rows, and the labelled ones
 # have this many times their mean probability.
 _SOME, _RISKIER = 0.1, 1.5
+# An audit is not of the rows to block if over a third of its rows are below this quantile of the
+# blocked rows' risks, and a fair audit would have as many there with less than this chance.
+_SAFEST, _TOO_MANY, _BY_CHANCE = 0.05, 1 / 3, 1e-4
+_MOSTLY_LOGGED = 0.9
 
 
 @dataclass(frozen=True)
@@ -103,3 +109,39 @@ class LabelsByRisk:
     def are_chosen(self) -> bool:
         """Whether the labelled rows are too unlike the others to stand for all."""
         return self.are_riskier or self.riskiest_unlabelled() is not None
+
+
+def audit_findings(table: BoundTable, scorer: Scorer[ScoredBatch]) -> list[Finding]:
+    """Refuse audited rows that are far safer than the blocked rows for which they would stand.
+
+    A row's risk is its logged probability or, if those are lacking, the model's.
+    """
+    reader = table.reader
+    if not (reader.blocks and reader.blocks.audited and (column := reader.roles.labels.audited)):
+        return []
+    risks = Collector(partial(_blocked_and_audited, reader), np.concatenate)
+    every_row = replace(table, skips_rows=False, strict=False).scored(scorer)
+    audited, logged, probability = scan(every_row, risks, stage="Checking the audit")[risks].T
+    kinds = audited == 0, audited == 1
+    has_logs = all(np.isfinite(logged[kind]).sum() >= _MOSTLY_LOGGED * kind.sum() for kind in kinds)
+    risk = logged if has_logs else probability
+    of_blocked, of_audited = (np.sort(risk[kind & np.isfinite(risk)]) for kind in kinds)
+    if not len(of_blocked):
+        return []
+    rank = int(_SAFEST * len(of_blocked))
+    safer = int(of_audited.searchsorted(of_blocked[rank]))
+    if safer <= _TOO_MANY * len(of_audited):
+        return []
+    from scipy.stats import hypergeom
+
+    # Fisher's exact test, on the rows of both kinds that are below that blocked row.
+    rows = len(of_blocked) + len(of_audited)
+    if hypergeom.sf(safer - 1, rows, len(of_audited), safer + rank) > _BY_CHANCE:
+        return []
+    return [AUDITED_TOO_SAFE(table=table.name, column=column.name, share=safer / len(of_audited))]
+
+
+def _blocked_and_audited(reader: TargetReader, rows: ScoredBatch) -> Floats:
+    cells = reader.cells(rows.batch)
+    columns = cells.audited.astype(np.float64), cells.logged, rows.probability
+    return np.column_stack(columns)[cells.blocked | cells.audited]

@@ -20,7 +20,7 @@ from rarecast._model.model import FrozenModel
 from rarecast._rows.targets import TargetReader
 from rarecast._scan import Collector, scan
 from rarecast._scoring.scorer import EncodedBatch, ModelScorer
-from rarecast._scoring.selection import MIN_UNLABELLED, LabelsByRisk
+from rarecast._scoring.selection import MIN_UNLABELLED, LabelsByRisk, audit_findings
 from rarecast._training.features.selection import base_spec
 from rarecast._training.pilot import fit_pilot
 
@@ -31,18 +31,18 @@ _ONLY_EVENTS = 0.8  # a share of some written labels
 
 
 def unlabelled_findings(survey: Survey, data: PreparedData, model: FrozenModel) -> list[Finding]:
-    """Refuse a table whose labels were chosen by risk. Describe any unknown blocked rows."""
-    reader, findings = data.table.reader, []
+    """Refuse labels chosen by risk, and an unfair audit. Describe unknown blocked rows."""
+    scorer = ModelScorer(model, tuple(model.schema.columns), frozenset(), (), ANY_TIME, ())
+    reader, findings = data.table.reader, audit_findings(data.table, scorer)
     blocks = reader.blocks if reader.blocks and reader.blocks.are_unknown else None
     if not (survey.has_gaps or blocks):
-        return []
+        return findings
     times = survey.profile.targets.time
     until = np.inf if times is None else times.max()
     by_risk, unknown = LabelsByRisk.collector(reader, reader.roles.time, until), None
     if blocks:
         sample = partial(_unknown_rows, reader, _DESCRIBED_ROWS / blocks.unlogged)
         unknown = Collector(sample, np.concatenate)
-    scorer = ModelScorer(model, tuple(model.schema.columns), frozenset(), (), ANY_TIME, ())
     every_row = replace(data.table, skips_rows=False, strict=False).scored(scorer)
     results = scan(every_row, by_risk, unknown, stage="Checking the unlabelled rows")
     if survey.has_gaps and (

@@ -30,8 +30,10 @@ from rarecast._evaluation.results import Corroboration, Decisions, Evidence, Exp
 from rarecast._evaluation.segments.rows import with_small_ones_pooled
 from rarecast._findings.labels import UNLABELLED_LEFT_OUT
 from rarecast._findings.monitoring import NO_MORE_PERIODS, PERIODS_TOO_YOUNG, PERIODS_UNTRAINED
+from rarecast._findings.refusals import enforce
 from rarecast._findings.traits import (
     ABOUT_GAPS_IN_HISTORY,
+    ABOUT_HIDDEN_OUTCOMES,
     ABOUT_THE_MEAN_PROBABILITY,
     ABOUT_THE_RULE,
     RESTATED_BY_A_BACKTEST,
@@ -245,6 +247,7 @@ class _WalkForward:
             *(placed(rule_findings) if self.options.rule.is_floor else rule_findings),
             *placed(scores.tally.findings() if scores.tally else []),
             *placed(ABOUT_GAPS_IN_HISTORY.among(rows.findings)),  # if they were allowed
+            *enforce(placed(ABOUT_HIDDEN_OUTCOMES.among(rows.findings)), self.table.allow),
         ]
         flags = scores.flags(model)
         period = PeriodScores(

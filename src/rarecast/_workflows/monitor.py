@@ -43,6 +43,7 @@ from rarecast._rows.targets import TargetReader, cost_columns
 from rarecast._scoring.collectors import labelling_of
 from rarecast._scoring.inputs import with_history, with_joins
 from rarecast._scoring.scorer import ModelScorer
+from rarecast._scoring.selection import audit_findings
 from rarecast._tables.ignored import ignored_types
 from rarecast._tables.table import Table
 from rarecast._thresholds.rules import Rule, parse_rule
@@ -125,6 +126,7 @@ def monitor(
         evidence = assess_periods(artifact, collector, length, summary)
     judged = evidence.curves.scored.get("model")
     refusals = weight_findings(artifact, roles, judged)
+    refusals += audit_findings(collector.bound(table, runner, progress), scorer)
     if judged and not (roles.group or roles.entity):
         events = [hashes for period in summary.periods.values() for hashes in period.events]
         refusals += copy_findings(artifact, judged, np.concatenate(events))
