@@ -246,3 +246,11 @@ def test_a_feed_that_breaks_in_one_region_is_a_broken_feed(model, broken):
     is_broken = (MONTH >= SEPTEMBER) & (pl.col("weather") > 0.7)
     table = loans(1).with_columns(debt=pl.when(is_broken).then(broken).otherwise("debt"))
     assert remedies(monitor(model, table=table)) == {"mend the feed": SEPTEMBER}
+
+
+@pytest.mark.parametrize("swapped", [~pl.col("default"), pl.lit(True)])
+def test_labels_that_change_places_are_to_be_checked_and_not_learnt(model, swapped):
+    table = loans(1).with_columns(
+        default=pl.when(MONTH >= SEPTEMBER).then(swapped).otherwise("default")
+    )
+    assert remedies(monitor(model, table=table)) == {"check the labels": SEPTEMBER}

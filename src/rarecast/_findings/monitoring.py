@@ -127,6 +127,10 @@ _CASES_ALIKE = (
     "The model's own probabilities expect that, so the cases differed less from each other. Check "
     "the source: if the change is real, training again would help only with new columns."
 )
+_SWAPPED = (
+    "Check the labels: most cases are marked as events, and the riskiest are not, as if the two "
+    "labels had changed places. Do not train or retune on those rows until that is settled."
+)
 _ENDED = "That spell is over, and is no reason to change the model; look for what happened then."
 
 
@@ -145,6 +149,8 @@ def _advice(kind: str, remedy: str, ongoing: bool) -> str:
         return f"{cause}: mend it, and look again." if ongoing else f"{cause}."
     if kind == "ranking" and remedy == "watch":
         return _CASES_ALIKE
+    if kind == "ranking" and remedy == "check the labels":
+        return _SWAPPED
     if not ongoing and remedy == "mend the feed":
         return "The feed has recovered. Score those rows again, once they are corrected."
     return _REMEDIES[remedy] if ongoing or remedy == "check the labels" else _ENDED

@@ -101,7 +101,19 @@ class OutcomeSeries:
         before, now = self._roc_aucs(run)
         is_expected = self._slope(run) > _INTACT_SLOPE and not self._was_tuned_after_decay()
         detail = f"ROC AUC fell from {before.estimate:.3f} to {now.estimate:.3f}"
+        if self._has_swapped_labels(run):
+            return "check the labels", detail
         return "watch" if is_expected else "train again", detail
+
+    def _has_swapped_labels(self, run: Stretch) -> bool:
+        """Say whether events became most of some periods' rows, and rank below the other rows."""
+        labelled, swapped = self.labelled, []
+        for index in labelled.outcomes.keys() & run.periods:
+            half, sums = labelled.outcomes[index].log_odds.weights.sum() / 2, self._periods[index]
+            if sums[OBSERVED].sum() > half > sums[EXPECTED].sum():
+                swapped.append(index)
+        upper = labelled.estimate("roc_auc", sorted(swapped)).upper  # None if all are events
+        return labelled.events(swapped) >= _MIN_EVENTS and (upper is None or upper < 0.5)
 
     def _was_tuned_after_decay(self) -> bool:
         """Say whether retuning has restored the slope of a model that had decayed."""
@@ -137,7 +149,8 @@ class OutcomeSeries:
         rate, mean = (percentage(run.sums[part].sum() / weight) for part in (OBSERVED, EXPECTED))
         detail = f"{rate} of the cases were events, where the model expected {mean}"
         least = 1 if run.first >= self.labelled.first_young else _VANISHED
-        return "check the labels" if ratio(run.sums) < least else "retune", detail
+        is_doubtful = ratio(run.sums) < least or self._has_swapped_labels(run)
+        return "check the labels" if is_doubtful else "retune", detail
 
     def _describe_slope(self, run: Stretch) -> tuple[Remedy, str]:
         slope = self._slope(run)
