@@ -254,3 +254,9 @@ def test_labels_that_change_places_are_to_be_checked_and_not_learnt(model, swapp
         default=pl.when(MONTH >= SEPTEMBER).then(swapped).otherwise("default")
     )
     assert remedies(monitor(model, table=table)) == {"check the labels": SEPTEMBER}
+
+
+def test_the_ranking_is_not_known_once_the_events_have_vanished(model):
+    report = monitor(model, table=loans(1).with_columns(pl.col("default") & (MONTH < SEPTEMBER)))
+    assert outcomes(report, "ranking") == ["cannot tell"]
+    assert "That is not known. In the months from 2025-09-01 to 2025-12-01" in text(report)

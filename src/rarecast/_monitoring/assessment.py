@@ -196,6 +196,8 @@ def _check_labels(
     check_floor(decision, len(labelled.buckets), labelled.flags, diagnosis)
     has_floor = decision.promise and any(flags.cases.events for flags in labelled.flags.values())
     moves = [cause.change for cause in diagnosis.causes if cause.change.column][:_MAX_SUSPECTS]
+    # Where events have vanished, the latest stretch has its events from before they did.
+    moves += [c for c in diagnosis.changes if c.ongoing and c.remedy == "check the labels"]
     return (
         [*series.checked, "floor"] if has_floor else series.checked,
         labelled.measured(range(move.first, move.last + 1) for move in moves),
