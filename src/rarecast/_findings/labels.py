@@ -203,6 +203,12 @@ DELAYS_UNFINISHED = warning(
     "and reports still come at nearly that age. So the probabilities and the figures are of the "
     "events that are reported by about then. To count any later ones too, add older rows.",
 )
+DELAYS_CHANGED = refusal(
+    "labels-immature",
+    '{table}, column "{column}": the events are reported sooner or later than in training, and the '
+    "table is too short to show the new delays. So the number of events still to come is not "
+    "known. Give rows of a longer time, with their latest labels.",
+)
 RISKIEST_UNLABELLED = refusal(
     "unlabelled-rows",
     '{table}, column "{target}": {top:.0%} of the riskiest rows have no label, against {rest:.0%} '
@@ -221,6 +227,12 @@ OUTCOMES_HIDDEN = note(
         "costs and the true event rate cannot be known without an audit: let a random share of the "
         "blocked cases through, several in each period, and mark them with audited (--audited).",
     ),
+)
+AUDITED_TOO_SAFE = refusal(
+    "outcomes-hidden",
+    '{table}, column "{column}": {share:.0%} of the audited rows are safer than nearly all the '
+    "blocked rows, as when a share of all the traffic is marked. They cannot stand for the blocked "
+    "rows, so the figures would be wrong. Mark only the rows that would have been blocked.",
 )
 LABELS_CHOSEN = refusal(
     "unlabelled-rows",
