@@ -13,6 +13,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import rarecast
 from rarecast import DataError, DataWarning, UsageError
+from rarecast._scoring import checks
 from tests.seams import main, scorer_of
 from tests.synthetic import claims, estimate, in_parts
 
@@ -256,3 +257,11 @@ def test_a_challenger_without_entities_is_judged_on_the_same_rows(model, earlier
     plain = rarecast.train(earlier["amount", "fraud"], "fraud", learner="logistic", test_size=0)
     report = model.evaluate(later, history=earlier, against=plain)
     assert report.to_dict()["rows"] == model.evaluate(later, history=earlier).to_dict()["rows"]
+
+
+def test_how_far_a_model_relies_on_a_column_does_not_depend_on_stale_memory(model, monkeypatch):
+    """The trial rows have no history features, which must be missing and not left as found."""
+    expected = checks._error_without(model._model, 0)
+    empty = np.empty
+    monkeypatch.setattr(checks.np, "empty", lambda *a, **k: np.full_like(empty(*a, **k), 3))
+    assert checks._error_without(model._model, 0) == expected

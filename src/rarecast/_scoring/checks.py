@@ -184,7 +184,7 @@ def _error_without(
     if not (model.reference and model.reference.columns):
         return 0.0
     random, histograms = np.random.default_rng(0), model.reference.columns[0]
-    inputs = np.empty((len(model.schema.inputs), _TRIAL_ROWS)).T
+    inputs = np.full((len(model.schema.inputs), _TRIAL_ROWS), np.nan).T  # as with no history
     for j, bins in enumerate(model.reference.column_bins):
         if model.schema.inputs[j].column.kind == "date":
             inputs[:, j] = random.uniform(*_TRIAL_DAYS, _TRIAL_ROWS)
