@@ -86,6 +86,12 @@ class PreparedData:
         columns, time = self.schema.columns, self.table.reader.roles.time
         return columns.index(time) if time in columns else None
 
+    @property
+    def last_training_time(self) -> float:
+        """Later rows are for the test, and so have no say in the choice of features."""
+        assert self.uniform_sample.targets.time is not None
+        return float(self.uniform_sample.targets.time.max())
+
     @cached_property
     def mapping_rows(self) -> Sample:
         """The rows on which the quantile map from fold models to the ensemble is fitted."""

@@ -31,6 +31,11 @@ class TimeSketch:
         """Sketch the times that are not NaN."""
         return cls._thinned(*np.unique(times[~np.isnan(times)], return_counts=True))
 
+    def quantiles(self, count: int) -> Floats:
+        """Return so many times, evenly spaced among the rows; none if there are no rows."""
+        ranks = np.linspace(1, self.ranks[-1], count) if len(self.ranks) else []
+        return self.times[self.ranks.searchsorted(ranks)]
+
     def __or__(self, other: "TimeSketch") -> "TimeSketch":
         times, index = np.unique(np.append(self.times, other.times), return_inverse=True)
         counts = np.append(np.diff(self.ranks, prepend=0), np.diff(other.ranks, prepend=0))

@@ -59,9 +59,7 @@ class EntityHistory:
     def __init__(self, data: PreparedData, spec: HistorySpec, reading: LastReading) -> None:
         self._data, self._runner = data, data.table.runner
         self._columns = _columns_to_try(data)
-        times = data.uniform_sample.targets.time
-        assert times is not None
-        self._until = float(times.max())  # later rows are for the test, and have no say
+        self._until = data.last_training_time
         self._summarised, codes = Summarised((), {}), _codes_in(data, self._columns)
         if earlier := list(filter(may_help, spec.of_earlier_rows)):
             cells = RowReader(spec.time, [data.entities[0], *earlier])

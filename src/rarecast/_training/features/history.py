@@ -17,7 +17,8 @@ from rarecast._history.spec import HistorySpec
 from rarecast._options import TrainOptions
 from rarecast._tables.names import listed, quoted
 from rarecast._training.features.entities import EntityHistory, LastReading
-from rarecast._training.features.related import RelatedColumns, RelatedHistory
+from rarecast._training.features.related import RelatedHistory
+from rarecast._training.features.related_columns import RelatedColumns
 from rarecast._training.features.screening import distinct, screen, with_inputs
 from rarecast._training.pilot import pilot_sample
 

@@ -1,6 +1,6 @@
-"""A timed related table in training: how to read it, the features to try, and those kept."""
+"""A timed related table in training: the features to try, and those kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -8,16 +8,14 @@ import numpy as np
 import polars as pl
 from msgspec import structs
 
-from rarecast._core.arrays import Floats
-from rarecast._core.column import Column, LabelColumns
-from rarecast._core.errors import DataError
+from rarecast._core.column import Column
 from rarecast._core.finding import Finding
-from rarecast._core.runner import Held, Runner
+from rarecast._core.runner import Held
 from rarecast._core.time.duration import DAY
 from rarecast._core.time.span import TimeRange
 from rarecast._dataset.prepare import PreparedData
 from rarecast._dataset.sample import Sample
-from rarecast._findings.history import KEYS_UNMATCHED, RELATED_ALL_LATER, RELATED_ZONE_UNKNOWN
+from rarecast._findings.history import KEYS_UNMATCHED, RELATED_ALL_LATER
 from rarecast._findings.refusals import enforce
 from rarecast._history.candidates import Summarised, related_candidates
 from rarecast._history.extension import FeatureColumns
@@ -37,84 +35,16 @@ from rarecast._history.related.outline import (
     their_key,
     written,
 )
-from rarecast._history.related.periods import periods_of
-from rarecast._history.related.relations import Relation, naming_the_table, related_table
+from rarecast._history.related.relations import naming_the_table
 from rarecast._history.rows import TIME, HeldRows, key_of
 from rarecast._history.spec import HistorySpec, RelatedSpec
 from rarecast._history.statistics import HistoryFeature, Values
-from rarecast._roles.labels import label_arrivals
-from rarecast._roles.times import infer_time, time_sketch
-from rarecast._scan import batches_of, collect
 from rarecast._tables.names import quoted
-from rarecast._tables.parsing.reader import is_readable
 from rarecast._tables.table import Table
-from rarecast._training.features.screening import Candidates, may_help, with_pro_rata
+from rarecast._training.features.related_columns import RelatedColumns
+from rarecast._training.features.screening import Candidates, with_pro_rata
 
-_QUANTILES = 1000
 _TICKS = 8192  # in the training table's span
-
-
-class RelatedColumns:
-    """What is decided once of a related table: the kinds of its columns, and its range of times."""
-
-    def __init__(
-        self,
-        table: Table,
-        name: str,
-        relation: Relation,
-        time: Column,
-        ignored: Sequence[str],
-        types: Mapping[str, str],
-        runner: Runner,
-    ) -> None:
-        assert relation.time is not None
-        self.name, self.relation = name, relation
-        self.table = related = related_table(table, name, [relation.key, relation.time]).divided()
-        with naming_the_table(name):
-            key, their_time = related.find_all([relation.key, relation.time])
-            self.time = _time_like(related, their_time, time, runner)
-            left_out = {key, their_time, *related.index}
-            left_out |= {related.find(n) for n in (relation.on, *ignored) if related.has(n)}
-            names = [n for n in related.columns if n not in left_out and _may_summarise(related, n)]
-            columns, findings = related.infer(
-                names,
-                {
-                    n: kind
-                    for n, kind in types.items()
-                    if related.has(n) and related.find(n) in names
-                },
-                runner,
-            )
-            sketch = collect(batches_of(related, runner), time_sketch(self.time))
-        quantiles = np.linspace(1, sketch.ranks.max(initial=1), _QUANTILES)
-        self.times = (
-            sketch.times[sketch.ranks.searchsorted(quantiles)]
-            if len(sketch.times)
-            else sketch.times
-        )
-        self.columns = list(filter(may_help, columns))
-        self.findings = [*related.findings, *findings]
-
-
-def _time_like(related: Table, name: str, ours: Column, runner: Runner) -> Column:
-    """Read a related table's time as the same kind as the rows' time."""
-    theirs = infer_time(related, name, None, runner)
-    if theirs.kind == ours.kind:
-        return theirs
-    if ours.epoch:
-        return infer_time(related, name, {name: "date"}, runner)
-    raise DataError(
-        f'column "{name}" holds {theirs.kind}s, and the rows\' time, "{ours.name}", holds '
-        f"{ours.kind}s. Write both in the same way, so that it is clear which came first."
-    )
-
-
-def _may_summarise(table: Table, name: str) -> bool:
-    dtypes = table.dtypes(name)
-    return all(
-        dtype is None or (is_readable(dtype) and not dtype.is_temporal()) or dtype == pl.Duration
-        for dtype in dtypes
-    )
 
 
 class RelatedHistory:
@@ -134,18 +64,12 @@ class RelatedHistory:
         self._reader = KeyedReader.of_rows(on, spec.time, span.length / _TICKS or 1.0)
         self._ours, self._our_outline = self._reader.read(table, self._runner)
         key = their_key(related.table, related.relation.key, on)
-        theirs = related.times
-        theirs = label_arrivals(theirs, LabelColumns(related.time), spec.time)
         ours = self._our_outline.sample[TIME].to_numpy()
-        periods = periods_of(theirs, ours, spec.time)
-        zone_findings = _zone_findings(related, spec.time, ours)
+        periods = related.periods(spec.time, ours)
         self._spec = RelatedSpec(related.name, on, key, related.time, periods)
-        times = data.uniform_sample.targets.time
-        assert times is not None
-        self._until = float(times.max())  # later rows are for the test, and have no say
-        self._start, self.findings = (
-            -np.inf,
-            [*related.findings, *enforce(zone_findings, table.allow)],
+        self._until, self._start = data.last_training_time, -np.inf
+        self._findings = related.findings + enforce(
+            related.zone_findings(spec.time, ours), table.allow
         )
 
     def _read(
@@ -181,7 +105,7 @@ class RelatedHistory:
         [waits] = values([HistoryFeature.of("recency", on, 2 * longest, time)]).astype(np.float64)
         waits = waits[~np.isnan(waits)] * (DAY if time.kind == "date" else 1)
         if not len(waits):
-            self.findings += enforce([RELATED_ALL_LATER(table=self._spec.name)], self._allow)
+            self._findings += enforce([RELATED_ALL_LATER(table=self._spec.name)], self._allow)
             return Candidates([], np.empty((0, wanted.height), np.float32))
         summarised = Summarised.of(columns, outline.sample)
         tried = related_candidates(self._spec, time, waits, longest, summarised)
@@ -199,7 +123,7 @@ class RelatedHistory:
             )
             names = {"table": spec.name, "on": spec.on.name, "key": spec.key.name}
             findings.append(KEYS_UNMATCHED(**names, ours=next(examples), theirs=next(examples)))
-        self.findings += enforce(findings, self._allow)
+        self._findings += enforce(findings, self._allow)
 
     def kept(
         self, features: Sequence[HistoryFeature]
@@ -207,7 +131,7 @@ class RelatedHistory:
         """Return the spec of the chosen features, their values in every row, and the findings."""
         spec, time = structs.replace(self._spec, features=tuple(features)), self._history.time
         if not features:
-            return structs.replace(spec, codes={}), [], self.findings
+            return structs.replace(spec, codes={}), [], self._findings
         theirs, outline = self._read(spec.columns, self._span.latest, None)
         span = replace(self._span, last=self._until)
         rows = RelatedRows(
@@ -215,28 +139,12 @@ class RelatedHistory:
         )
         findings = training_findings(replace(rows, span=self._span), self._start)
         spec = structs.replace(spec, usual=usual_rows(rows, self._start))
-        group = self._history.group(features)
-        wanted = HeldRows(
-            self._runner.hold(partial(_untimed_until, self._start), self._ours.frames),
-            self._ours.sizes,
-        )
-        return (
-            spec,
-            [FeatureColumns.of(group, wanted, theirs, self._runner)],
-            [*self.findings, *findings],
-        )
+        frames = self._runner.hold(partial(_untimed_until, self._start), self._ours.frames)
+        wanted, group = HeldRows(frames, self._ours.sizes), self._history.group(features)
+        columns = FeatureColumns.of(group, wanted, theirs, self._runner)
+        return spec, [columns], self._findings + findings
 
 
 def _untimed_until(start: float, rows: Held[pl.DataFrame]) -> pl.DataFrame:
     """Give the rows from before a related table began missing features, and not counts of 0."""
     return rows.value.with_columns(pl.when(pl.col(TIME) > start).then(TIME))
-
-
-def _zone_findings(related: RelatedColumns, time: Column, ours: Floats) -> list[Finding]:
-    """Refuse times of day that have a zone in one table only: which came first is then unknown."""
-    if time.kind != "date" or bool(time.zones) == bool(related.time.zones):
-        return []
-    without_zone = related.times if time.zones else ours
-    if not (without_zone % DAY).any():  # bare dates are on the other table's clock
-        return []
-    return [RELATED_ZONE_UNKNOWN(table=related.name, has_zone=bool(related.time.zones))]
