@@ -33,7 +33,7 @@ class TimeSketch:
 
     def quantiles(self, count: int) -> Floats:
         """Return so many times, evenly spaced among the rows; none if there are no rows."""
-        ranks = np.linspace(1, self.ranks[-1], count) if len(self.ranks) else []
+        ranks = np.linspace(1, self.ranks.max(initial=1), count if len(self.ranks) else 0)
         return self.times[self.ranks.searchsorted(ranks)]
 
     def __or__(self, other: "TimeSketch") -> "TimeSketch":
